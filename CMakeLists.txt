@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(ternmq VERSION 0.1.0 DESCRIPTION "A fast, lean MQTT broker" LANGUAGES CXX)
+
+option(TERNMQ_TOOLS "Build ternmq-ctl and ternmq-load" ON)
+option(TERNMQ_TESTS "Build the tests" OFF)
+option(TERNMQ_MICROBENCHMARKS "Build the Google Benchmark cases" OFF)
+option(TERNMQ_WERROR "Treat compiler warnings as errors" OFF)
+set(TERNMQ_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+if(TERNMQ_TOOLS)
+  add_subdirectory(tools)
+endif()
+if(TERNMQ_TESTS)
+  add_subdirectory(tests)
+endif()
+if(TERNMQ_MICROBENCHMARKS)
+  add_subdirectory(bench/micro)
+endif()
+
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)

@@ -1,0 +1,50 @@
+# The flags that all targets share.
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+# Designated initialisers leave fields out on purpose.
+add_compile_options(-Wall -Wextra -Wconversion -Wno-sign-conversion -Wshadow -Wnon-virtual-dtor
+                    -Wimplicit-fallthrough -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict) # It misfires inside std::string: GCC bug 105329.
+endif()
+if(TERNMQ_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+set(pool_mib 8)
+if(TERNMQ_SANITIZE)
+  # The core has no type information for vptr to check.
+  add_compile_options(-fsanitize=${TERNMQ_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TERNMQ_SANITIZE})
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  if(TERNMQ_SANITIZE MATCHES "address")
+    set(pool_mib 0)
+  endif()
+endif()
+add_compile_definitions(TERNMQ_POOL_MIB=${pool_mib} TERNMQ_VERSION="${PROJECT_VERSION}")
+
+# The hot path crosses many small files, so the daemon is optimised as a whole. The objects keep their machine code
+# too, and other programs link that, which is quicker.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(TERNMQ_LINK_TIME_OPTIMISATION ON)
+  add_link_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,ternmq>>:-fno-lto>)
+endif()
+
+# Code that the unikernel links too. tests/project checks its symbols.
+function(ternmq_core_library name)
+  add_library(${name} STATIC ${ARGN})
+  target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
+  if(TERNMQ_LINK_TIME_OPTIMISATION AND name MATCHES "base|mqtt|broker")
+    target_compile_options(${name} PRIVATE -flto -ffat-lto-objects)
+  endif()
+endfunction()

@@ -1,0 +1,37 @@
+ternmq_core_library(ternmq_base
+  base/address.cpp base/assert.cpp base/base64.cpp base/buffer.cpp base/keyed_hash.cpp base/log.cpp
+  base/text.cpp base/timer_wheel.cpp)
+target_include_directories(ternmq_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(ternmq_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(ternmq_base PUBLIC fmt::fmt)
+
+ternmq_core_library(ternmq_mqtt mqtt/encode.cpp mqtt/parse.cpp mqtt/properties.cpp mqtt/topic.cpp)
+target_link_libraries(ternmq_mqtt PUBLIC ternmq_base)
+
+ternmq_core_library(ternmq_config
+  config/acl_file.cpp config/diagnostic.cpp config/files.cpp config/mosquitto_listener.cpp
+  config/mosquitto_option.cpp config/mosquitto_reader.cpp config/password_file.cpp config/reference.cpp
+  config/schema.cpp config/strict_rules.cpp)
+target_link_libraries(ternmq_config PUBLIC ternmq_mqtt)
+
+# Apart, because toml++ brings iostreams with it.
+add_library(ternmq_config_load STATIC config/load.cpp config/toml_reader.cpp)
+target_compile_options(ternmq_config_load PRIVATE -fno-exceptions)
+target_compile_definitions(ternmq_config_load PRIVATE TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0)
+target_include_directories(ternmq_config_load SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
+target_link_libraries(ternmq_config_load PUBLIC ternmq_config)
+
+ternmq_core_library(ternmq_tls
+  tls/aead.cpp tls/contexts.cpp tls/identity.cpp tls/openssl_crypto.cpp tls/password.cpp tls/pem.cpp
+  tls/record_layer.cpp tls/ssl_channel.cpp)
+target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL)
+
+ternmq_core_library(ternmq_broker
+  broker/access.cpp broker/commons.cpp broker/dispatcher.cpp broker/drops.cpp broker/endings.cpp
+  broker/groups.cpp broker/inbound.cpp broker/lockout.cpp broker/login.cpp broker/members.cpp
+  broker/message.cpp broker/outbound.cpp broker/post.cpp broker/pressure.cpp broker/receipts.cpp
+  broker/reception.cpp broker/retained_store.cpp broker/router.cpp broker/scanner.cpp broker/sessions.cpp
+  broker/shard.cpp broker/shutdown.cpp broker/subscriptions.cpp broker/transport.cpp)
+target_link_libraries(ternmq_broker PUBLIC ternmq_config)
+
+add_subdirectory(platform/linux)

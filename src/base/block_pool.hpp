@@ -1,0 +1,80 @@
+// Keeps one shard's freed memory blocks for reuse, so that steady traffic stays off the heap.
+#pragma once
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include "base/bytes.hpp"
+#include "base/pinned.hpp"
+
+namespace ternmq {
+
+// Every block is a heap allocation of its own, so one may be given back to another shard's pool.
+// A null pool stands for the plain heap.
+class BlockPool : Pinned {
+ public:
+  ~BlockPool() {
+    for (FreeBlock* block : free_) {
+      while (block != nullptr) {
+        ::operator delete(std::exchange(block, block->next));
+      }
+    }
+  }
+
+  // What a block asked for with this size really holds: 64, 96, 128, 192, 256 and so on.
+  static constexpr std::size_t block_size(std::size_t size) {
+    if (size > largest_block) {
+      return size;
+    }
+    const std::size_t index = size_class(size);
+    return (smallest_block / 2 * (2 + index % 2)) << (index / 2);
+  }
+
+  static void* take(BlockPool* pool, std::size_t size) {
+    if (pool != nullptr && size <= largest_block) {
+      FreeBlock*& head = pool->free_[size_class(size)];
+      if (head != nullptr) {
+        pool->kept_bytes_ -= block_size(size);
+        return std::exchange(head, head->next);
+      }
+    }
+    return ::operator new(block_size(size));
+  }
+
+  static void give_back(BlockPool* pool, void* block, std::size_t size) {
+    if (pool == nullptr || size > largest_block || pool->kept_bytes_ + size > kept_bytes_max) {
+      ::operator delete(block);
+      return;
+    }
+    FreeBlock*& head = pool->free_[size_class(size)];
+    head = new (block) FreeBlock{head};
+    pool->kept_bytes_ += block_size(size);
+  }
+
+ private:
+  struct FreeBlock {
+    FreeBlock* next;
+  };
+
+  static constexpr std::size_t smallest_block = 64;
+  static constexpr std::size_t largest_block = mib;
+  static constexpr std::size_t size_classes = 29;
+  // The sanitizer build sets this to 0: a kept block would hide a use after free.
+  static constexpr std::size_t kept_bytes_max = TERNMQ_POOL_MIB * mib;
+
+  static constexpr std::size_t size_class(std::size_t size) {
+    if (size <= smallest_block) {
+      return 0;
+    }
+    const std::size_t width = std::bit_width(size - 1);
+    return 2 * (width - 7) + (((size - 1) >> (width - 2)) & 1) + 1;
+  }
+
+  std::array<FreeBlock*, size_classes> free_{};
+  std::size_t kept_bytes_ = 0;
+};
+
+}  // namespace ternmq

@@ -1,0 +1,89 @@
+#include "base/text.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cstdint>
+
+namespace ternmq {
+namespace {
+
+constexpr bool is_printable_ascii(char c) { return c >= ' ' && c <= '~'; }
+
+// The size of the clean character that starts the text, or 0 if it has none.
+std::size_t clean_character_size(std::string_view text) {
+  if (is_printable_ascii(text.front())) {
+    return 1;
+  }
+  const auto lead = static_cast<std::uint8_t>(text.front());
+  if (lead < 0xC2 || lead > 0xF4) {
+    return 0;
+  }
+  const std::size_t size = 2U + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
+  if (text.size() < size) {
+    return 0;
+  }
+  std::uint32_t point = lead & (0x7FU >> size);
+  for (const char c : text.substr(1, size - 1)) {
+    if ((c & 0xC0) != 0x80) {
+      return 0;
+    }
+    point = point << 6 | (c & 0x3F);
+  }
+  // Below these a form is overlong, or for two bytes a C1 control.
+  constexpr std::array<std::uint32_t, 3> lowest{0xA0, 0x800, 0x10000};
+  const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
+  const bool non_character = (point >= 0xFDD0 && point <= 0xFDEF) || (point & 0xFFFE) == 0xFFFE;
+  return point < lowest[size - 2] || point > 0x10FFFF || surrogate || non_character ? 0 : size;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(blanks);
+  return first == std::string_view::npos ? text.substr(text.size())
+                                         : text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::size_t shown_bytes_max = 256;
+  std::string quoted = "\"";
+  while (!text.empty() && quoted.size() < shown_bytes_max) {
+    const std::size_t size = clean_character_size(text);
+    if (size == 0) {
+      quoted += fmt::format("\\x{:02x}", static_cast<std::uint8_t>(text.front()));
+      text.remove_prefix(1);
+      continue;
+    }
+    if (text.front() == '"' || text.front() == '\\') {
+      quoted += '\\';
+    }
+    quoted += text.substr(0, size);
+    text.remove_prefix(size);
+  }
+  return quoted + (text.empty() ? "\"" : "\"...");
+}
+
+bool is_clean_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const std::size_t size = is_printable_ascii(text.front()) ? 1 : clean_character_size(text);
+    if (size == 0) {
+      return false;
+    }
+    text.remove_prefix(size);
+  }
+  return true;
+}
+
+}  // namespace ternmq

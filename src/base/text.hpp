@@ -1,0 +1,29 @@
+// Small operations on text that the standard library lacks.
+#pragma once
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ternmq {
+
+std::string_view trim(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// Makes someone else's text safe for a log line or an error: in quotes, escaped, and cut if long.
+std::string quote(std::string_view text);
+
+// Valid UTF-8 without control characters or Unicode non-characters.
+[[nodiscard]] bool is_clean_utf8(std::string_view text);
+
+// The whole text must be the number.
+template <typename Number>
+[[nodiscard]] std::optional<Number> parse_number(std::string_view text, int base = 10) {
+  Number value{};
+  const char* const begin = std::to_address(text.begin());
+  const auto [end, error] = std::from_chars(begin, begin + text.size(), value, base);
+  return error == std::errc{} && end == begin + text.size() ? std::optional{value} : std::nullopt;
+}
+
+}  // namespace ternmq

@@ -1,0 +1,47 @@
+// Decides what a client may publish, subscribe to and receive.
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "config/config.hpp"
+
+namespace ternmq::broker {
+
+// Whom a login proved, or trusted, a client to be.
+struct Principal {
+  std::string identity;  // Empty for Mosquitto's anonymous clients.
+  const config::Policy* policy = nullptr;
+  config::Role role = config::Role::device;
+  bool has_certificate = false;
+
+  bool operator==(const Principal&) const = default;
+};
+
+struct Actor {
+  const Principal& principal;
+  std::string_view client_id;
+};
+
+class Access {
+ public:
+  explicit Access(config::Dialect dialect) : is_mosquitto_(dialect == config::Dialect::mosquitto) {}
+
+  [[nodiscard]] bool may_publish(Actor actor, std::string_view topic);
+  // For a shared subscription, pass the filter after the group's name.
+  [[nodiscard]] bool may_subscribe(Actor actor, std::string_view filter);
+  // A granted filter can still match a denied topic, so each delivery is checked too.
+  [[nodiscard]] bool may_receive(Actor actor, std::string_view topic);
+
+ private:
+  using Direction = bool config::Rule::*;
+
+  bool permits(Actor actor, Direction direction, std::string_view topic);
+  bool any_covers(const config::Rules& rules, config::Effect effect, Actor actor, Direction direction,
+                  std::string_view topic);
+  bool expand(const config::Rule& rule, Actor actor);
+
+  bool is_mosquitto_;
+  std::string expanded_;
+};
+
+}  // namespace ternmq::broker

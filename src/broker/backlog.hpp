@@ -1,0 +1,102 @@
+// The messages that wait for a session or a shared group.
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/ring_queue.hpp"
+#include "base/timer_wheel.hpp"
+#include "broker/message.hpp"
+#include "platform/machine.hpp"
+
+namespace ternmq::broker {
+
+struct Group;
+struct Membership;
+struct Session;
+
+// One message for one recipient.
+struct Delivery {
+  MessageRef message;                // Null once a QoS 2 message only awaits PUBCOMP.
+  Membership* membership = nullptr;  // Set while a shared group waits to hear what became of it.
+  std::unique_ptr<std::vector<std::uint32_t>> several_ids;
+  std::uint32_t only_id = 0;
+  std::uint32_t group_order = 0;
+  mqtt::PacketId packet_id{};
+  mqtt::Qos qos = mqtt::Qos::at_most_once;
+  bool retain = false;
+
+  void set_subscription_ids(std::span<const std::uint32_t> ids) {
+    if (ids.size() > 1) {
+      several_ids = std::make_unique<std::vector<std::uint32_t>>(ids.begin(), ids.end());
+    } else if (!ids.empty()) {
+      only_id = ids.front();
+    }
+  }
+
+  [[nodiscard]] std::span<const std::uint32_t> subscription_ids() const {
+    return several_ids != nullptr ? std::span{*several_ids} : std::span{&only_id, only_id != 0 ? 1U : 0U};
+  }
+};
+
+// The owner of a backlog: exactly one of the two is set.
+struct Recipient {
+  Session* session = nullptr;
+  Group* group = nullptr;
+};
+
+// Exists only while a backlog is, or lately was, under pressure, or holds a message that can expire.
+struct Strain : Timer {
+  enum class Phase : std::uint8_t { flowing, holding, shedding };
+
+  Recipient recipient;
+  Phase phase = Phase::flowing;
+  Duration spent{};  // Of the budget for holding publishers, as of `at`.
+  RunTime at;
+  RunTime purge_at = never;
+  std::set<std::tuple<ShardIndex, std::uint32_t, std::uint32_t>> held;  // Shard, slot and generation.
+  std::uint64_t full_at_bytes = 0;  // Not 0 while all shards refuse messages for these filters:
+  std::vector<std::string> filters_announced_full;
+};
+
+struct Backlog {
+  explicit Backlog(BlockPool* pool) : queue(pool) {}
+
+  // What a message counts towards a quota: its bytes and our bookkeeping.
+  static std::uint64_t cost(std::size_t message_size) { return message_size + 96; }
+
+  void push(Delivery delivery) {
+    bytes += cost(delivery.message.size());
+    queue.push_back(std::move(delivery));
+  }
+
+  void insert(std::size_t index, Delivery delivery) {
+    bytes += cost(delivery.message.size());
+    queue.insert(index, std::move(delivery));
+  }
+
+  Delivery pop() {
+    bytes -= cost(queue.front().message.size());
+    return queue.pop_front();
+  }
+
+  template <typename Predicate>
+  void remove_if(Predicate removes) {
+    queue.remove_if([&](Delivery& delivery) {
+      const std::uint64_t its_cost = cost(delivery.message.size());
+      const bool removed = removes(delivery);
+      bytes -= removed ? its_cost : 0;
+      return removed;
+    });
+  }
+
+  RingQueue<Delivery> queue;
+  std::uint64_t bytes = 0;
+  std::unique_ptr<Strain> strain;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,117 @@
+// The state of one network connection. An idle one owns no buffer.
+#pragma once
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/ring_queue.hpp"
+#include "base/timer_wheel.hpp"
+#include "broker/access.hpp"
+#include "broker/message.hpp"
+#include "mqtt/encode.hpp"
+#include "platform/crypto.hpp"
+
+namespace ternmq::broker {
+
+struct Session;
+
+// Numbers a request for receipts from other shards. 0 waits for nothing.
+using Ticket = std::uint64_t;
+
+// What is known of a client between its handshake and its CONNACK. It may change shards.
+struct Arrival {
+  TlsPeer certificate;
+  std::vector<std::uint8_t> packet;
+  mqtt::Connect connect;  // Borrows `packet`.
+  Principal principal;
+  std::string session_key;
+  bool has_assigned_id = false;
+};
+
+struct PendingAcknowledgement {
+  Ticket waits_for;
+  mqtt::Acknowledgement packet;
+};
+
+// Exists only while bytes or acknowledgements are on their way through the connection.
+struct Traffic : Pinned {
+  explicit Traffic(BlockPool* its_pool) : pool(its_pool) {}
+
+  BlockPool* pool;
+  Buffer output{pool};  // Packets to send.
+  Buffer sealed{pool};  // TLS records to send.
+  Buffer wire{pool};    // Received TLS records that are not opened yet.
+  Buffer input{pool};   // Received plaintext that is not handled yet.
+  Buffer stash{pool};   // Whole packets, put aside while the connection is held. They come before `input`.
+  Buffer suback{pool};  // Waits until every shard knows the filters. So does further input.
+  RingQueue<PendingAcknowledgement> pending{pool};
+
+  // A large payload is sent in pieces from its message. It belongs after the first `stream_at` bytes of `output`.
+  MessageRef streamed;
+  Bytes stream_rest;
+  std::size_t stream_at = 0;
+
+  [[nodiscard]] bool has_output() const { return !output.empty() || !sealed.empty() || streamed; }
+  [[nodiscard]] std::size_t received_bytes() const { return wire.size() + input.size() + stash.size(); }
+
+  struct Recycle {
+    void operator()(Traffic* traffic) const {
+      BlockPool* const home = traffic->pool;
+      std::destroy_at(traffic);
+      BlockPool::give_back(home, traffic, sizeof(Traffic));
+    }
+  };
+};
+
+struct TopicAliases {
+  std::map<std::uint16_t, std::string> received;
+  std::map<std::string, std::uint16_t, std::less<>> sent;
+  std::uint16_t sent_max = 0;
+};
+
+enum class Phase : std::uint8_t { handshaking, awaiting_connect, logging_in, moving, connected, closing };
+
+struct Connection : Timer {
+  Connection(ConnectionId its_id, ListenerIndex its_listener, const Endpoint& its_remote)
+      : id(its_id), listener(its_listener), remote(its_remote) {}
+
+  ConnectionId id;
+  Session* session = nullptr;  // Set exactly while the phase is `connected`.
+  std::unique_ptr<Traffic, Traffic::Recycle> traffic;
+  std::unique_ptr<TlsChannel> tls;
+  std::unique_ptr<Arrival> arrival;
+  std::unique_ptr<TopicAliases> aliases;
+  RunTime last_heard;
+  mqtt::Peer peer;
+  Socket socket{};
+  std::uint32_t holds = 0;  // How many reasons there are to take no more of its messages.
+  ListenerIndex listener;
+  Endpoint remote;
+  std::uint16_t keep_alive_s = 0;
+  std::uint16_t send_window = 0;
+  Phase phase = Phase::awaiting_connect;
+  std::uint8_t output_size_bits = 0;  // Of the last flush: a guess for the next buffer's size.
+
+  bool is_touched : 1 = false;  // On the list to flush, with `traffic` set.
+  bool is_sending : 1 = false;
+  bool send_failed : 1 = false;
+  bool has_finished_sending : 1 = false;
+  bool is_paused : 1 = false;
+  bool input_ended : 1 = false;  // Nothing more is taken, but what came is still handled.
+  bool socket_ended : 1 = false;
+  bool awaits_handshake_turn : 1 = false;
+  bool is_being_drained : 1 = false;
+  bool is_bridge : 1 = false;
+  bool asked_for_session_expiry : 1 = false;
+};
+
+// Where a message came in. A will has no connection.
+struct Publisher {
+  ShardIndex shard = 0;
+  ConnectionId connection;
+};
+
+}  // namespace ternmq::broker

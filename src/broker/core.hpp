@@ -1,0 +1,83 @@
+// A shard's parts, wired together. Only src/broker sees this.
+#pragma once
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "broker/dispatcher.hpp"
+#include "broker/drops.hpp"
+#include "broker/endings.hpp"
+#include "broker/groups.hpp"
+#include "broker/inbound.hpp"
+#include "broker/login.hpp"
+#include "broker/members.hpp"
+#include "broker/outbound.hpp"
+#include "broker/post.hpp"
+#include "broker/pressure.hpp"
+#include "broker/receipts.hpp"
+#include "broker/reception.hpp"
+#include "broker/retained_store.hpp"
+#include "broker/scanner.hpp"
+#include "broker/sessions.hpp"
+#include "broker/shutdown.hpp"
+#include "broker/subscriptions.hpp"
+#include "broker/transport.hpp"
+
+namespace ternmq::broker {
+
+struct Core : Pinned {
+  Core(Commons& its_commons, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log)
+      : commons(its_commons), self(index), machine(its_machine), crypto(its_crypto), log(its_log) {
+    others.set(self, false);
+  }
+
+  [[nodiscard]] const config::Listener& listener_of(const Connection& connection) const {
+    return config.listeners[connection.listener];
+  }
+
+  // The answer to what the access rules forbid.
+  [[nodiscard]] mqtt::Reason denial() const {
+    return config.access.conceal_refusals ? mqtt::Reason::unspecified_error : mqtt::Reason::not_authorized;
+  }
+
+  Commons& commons;
+  const ShardIndex self;
+  Machine& machine;
+  Crypto& crypto;
+  LogSink& log;
+  const config::Config& config = commons.config;
+  const config::Limits& limits = config.limits;
+  const ShardSet everyone = ShardSet::first(commons.shard_count);
+  ShardSet others = everyone;
+  Now now;
+
+  // These must outlive all that follows.
+  BlockPool pool;
+  TimerWheel connection_timers;
+  TimerWheel session_timers;
+  TimerWheel strain_timers;
+  TimerWheel retained_timers;
+
+  Slab<Connection> connections;
+  Post post{commons, machine, self};
+  Access access{config.dialect};
+
+  Transport transport{*this};
+  Reception reception{*this};
+  Login login{*this};
+  Endings endings{*this};
+  Sessions sessions{*this};
+  Inbound inbound{*this};
+  Subscriptions subscriptions{*this};
+  Router router{*this};
+  Dispatcher dispatcher{*this};
+  Outbound outbound{*this};
+  Pressure pressure{*this};
+  RetainedStore retained{*this};
+  Scanner scanner{*this};
+  Groups groups{*this};
+  Members members{*this};
+  Receipts receipts{*this};
+  Drops drops{*this};
+  Shutdown shutdown{*this};
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,74 @@
+#include "broker/dispatcher.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+
+Ticket Dispatcher::publish(Publication& publication, const Route& route) {
+  MessageFacts& facts = publication.message.facts;
+  facts.published_at = core_.now.run;
+  ShardSet recipients = route.other_shards;
+  ShardIndex owner = core_.self;
+  if (facts.retain) {
+    facts.version = next_retained_version();
+    owner = core_.commons.home_of(publication.message.topic);
+    if (owner == core_.self) {
+      core_.retained.store(publication.keep(core_.pool));
+    } else {
+      recipients.set(owner, true);
+    }
+  }
+  recipients.for_each([&](ShardIndex shard) {
+    forward(shard, publication, {publication.publisher, route.other_shards.has(shard), shard == owner});
+  });
+  fan_out(publication, route);
+  return owner == core_.self ? 0 : core_.receipts.expect(ReceiptKind::stored, ShardSet::only(owner));
+}
+
+// Made from the time, so that an owner orders two shards' messages as they happened and not as they reached it.
+std::uint64_t Dispatcher::next_retained_version() {
+  const auto now = static_cast<std::uint64_t>(core_.now.run.time_since_epoch().count());
+  const std::uint64_t tick = std::max(now / config::shards_max, last_retained_version_ / config::shards_max + 1);
+  return last_retained_version_ = tick * config::shards_max + core_.self;
+}
+
+void Dispatcher::forward(ShardIndex to, Publication& publication, const Forwarded& forwarded) {
+  if (publication.message.is_large()) {
+    core_.post.send(to, letter::LargeMessage{forwarded, publication.keep(core_.pool).for_another_shard()});
+  } else {
+    core_.post.send_small_message(to, forwarded, publication.message);
+  }
+}
+
+void Dispatcher::fan_out(Publication& publication, const Route& route) {
+  for (const Target& target : route.targets) {
+    const bool is_own = target.session == publication.session;
+    if (target.source != (is_own ? Target::Source::others : Target::Source::itself)) {
+      core_.outbound.deliver(publication, target, route.ids_of(target));
+    }
+  }
+  for (Group* const group : route.groups) {
+    core_.groups.offer(*group, publication);
+  }
+}
+
+void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored) {
+  Publication publication{.message = message, .publisher = forwarded.publisher, .stored = std::move(stored)};
+  if (forwarded.to_retain) {
+    core_.retained.store(publication.keep(core_.pool));
+  }
+  if (forwarded.to_deliver) {
+    const auto route = core_.router.route(message.topic);
+    TERNMQ_ASSERT(route.has_value());  // The publisher's shard checked the name.
+    fan_out(publication, **route);
+  }
+}
+
+void Dispatcher::on_letter(ShardIndex /*from*/, letter::LargeMessage& large) {
+  const MessageView message = large.message.view();
+  on_message(large.forwarded, message, std::move(large.message));
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,49 @@
+// Takes a published message to its subscribers here, to the other shards that want it, and to its retained store.
+#pragma once
+#include <array>
+
+#include "broker/router.hpp"
+
+namespace ternmq::broker {
+
+// A message during its fan-out, with what its recipients can share.
+struct Publication {
+  MessageView message;
+  Publisher publisher;
+  const Session* session = nullptr;  // The publisher's, if it is on this shard.
+  MessageRef stored;
+  std::array<Bytes, 2> plain_packets;
+
+  // Copies the message when the first recipient has to keep it.
+  const MessageRef& keep(BlockPool& pool) {
+    if (!stored) {
+      stored = MessageRef(message, &pool);
+    }
+    return stored;
+  }
+
+  // The whole PUBLISH at QoS 0 with no flag, alias or identifier. Empty until someone encodes it.
+  Bytes& plain_packet(mqtt::Version version) { return plain_packets[version == mqtt::Version::v5 ? 1 : 0]; }
+};
+
+class Dispatcher : public Part {
+ public:
+  using Part::Part;
+
+  // Stamps the message and sends it on. Returns the `stored` ticket that its acknowledgement must wait for.
+  Ticket publish(Publication& publication, const Route& route);
+
+  void on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored = {});
+  void on_letter(ShardIndex from, letter::LargeMessage& large);
+
+  [[nodiscard]] std::uint64_t last_retained_version() const { return last_retained_version_; }
+
+ private:
+  void fan_out(Publication& publication, const Route& route);
+  void forward(ShardIndex to, Publication& publication, const Forwarded& forwarded);
+  std::uint64_t next_retained_version();
+
+  std::uint64_t last_retained_version_ = 0;
+};
+
+}  // namespace ternmq::broker

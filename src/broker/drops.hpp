@@ -1,0 +1,39 @@
+// Counts every dropped message, and logs whom it concerned without flooding the log.
+#pragma once
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "broker/backlog.hpp"
+#include "broker/drop_reason.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+// A subject's first drop for a reason is logged at once. Further ones are summed up at the end of a period.
+class Drops : public Part {
+ public:
+  using Part::Part;
+
+  // The subject may be empty: the retained store, or a group that is gone.
+  void record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count = 1);
+
+  [[nodiscard]] const DropCounts& counts() const { return counts_; }
+  [[nodiscard]] RunTime next_deadline() const { return period_ends_at_; }
+  void end_period();
+
+ private:
+  struct Entry {
+    std::uint64_t subject = 0;
+    DropReason reason{};
+    std::string name;  // Empty while the entry is free.
+    std::uint64_t unlogged = 0;
+  };
+
+  DropCounts counts_{};
+  DropCounts unnamed_{};
+  std::array<Entry, 61> entries_;
+  RunTime period_ends_at_ = never;
+};
+
+}  // namespace ternmq::broker

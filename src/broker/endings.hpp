@@ -1,0 +1,48 @@
+// The ways in which a connection ends: what the client is told, what is logged, and what becomes of its will.
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "base/log.hpp"
+#include "broker/connection.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+// As in: client "meter-7" at 10.0.0.7:50412
+std::string describe(const Connection& connection);
+
+// Each call does nothing to a connection that is already closing.
+class Endings : public Part {
+ public:
+  explicit Endings(Core& core);
+
+  // Tells the client the reason: in a CONNACK, or after one in a DISCONNECT. `detail` goes to the log alone.
+  void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail = {});
+  // For a peer that has not shown that it speaks MQTT.
+  void drop(Connection& connection, std::string_view why);
+  // The stream ended without a DISCONNECT.
+  void lose(Connection& connection);
+  void on_disconnect(Connection& connection, const mqtt::Disconnect& disconnect);
+  // Wills are not published: their clients did not fail.
+  void shut_down(Connection& connection);
+
+  void watch_keep_alive(Connection& connection);
+  void on_timer(Connection& connection);
+
+  // For warnings that a stranger can provoke.
+  template <typename MakeLine>
+  void warn(MakeLine make_line) {
+    warnings_.warn(now(), make_line);
+  }
+
+ private:
+  [[nodiscard]] RunTime now() const;
+  void tell(Connection& connection, const mqtt::Violation& cause);
+  void note_departure(const Connection& connection, std::string_view how);
+  void finish(Connection& connection, bool publishes_will);
+
+  ThrottledLog warnings_;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,346 @@
+#include "broker/inbound.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+#include "mqtt/properties.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using mqtt::PacketType;
+using mqtt::Qos;
+using mqtt::Reason;
+using mqtt::Violation;
+
+// Room for a client id, a will and credentials, each of the greatest length.
+constexpr std::size_t connect_bytes_max = 384 * kib;
+// Messages stop at a far lower mark. Only replies to a client that never reads get here.
+constexpr std::size_t unread_bytes_max = 4 * mib;
+constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
+constexpr Violation refused_for_quota{Reason::quota_exceeded, "a subscriber's queue is full"};
+
+bool overtakes_hold(PacketType type) {
+  return type == PacketType::puback || type == PacketType::pubrec || type == PacketType::pubcomp ||
+         type == PacketType::pingreq;
+}
+
+bool takes_packets(const Connection& connection) {
+  return connection.phase == Phase::connected && (connection.traffic->suback.empty() || connection.is_being_drained);
+}
+
+}  // namespace
+
+bool Inbound::is_blocked(const Connection& connection) {
+  const Traffic* const traffic = connection.traffic.get();
+  return connection.holds != 0 || connection.awaits_handshake_turn || connection.phase == Phase::logging_in ||
+         connection.phase == Phase::moving ||
+         (traffic != nullptr && !(traffic->suback.empty() && traffic->stash.empty()));
+}
+
+void Inbound::receive(Connection& connection, Bytes fresh) {
+  Traffic& traffic = core_.transport.touch(connection);
+  if (!traffic.stash.empty()) {
+    traffic.stash.drop_front(consume(connection, traffic.stash.bytes(), true));
+  }
+  if (traffic.input.empty()) {
+    traffic.input.append(fresh.subspan(consume(connection, fresh, false)));
+  } else {
+    traffic.input.append(fresh);
+    traffic.input.drop_front(consume(connection, traffic.input.bytes(), false));
+  }
+  if (connection.input_ended && !is_blocked(connection)) {
+    core_.endings.lose(connection);
+  } else if (traffic.output.size() > unread_bytes_max) {
+    core_.endings.reject(connection, never_reads);
+  }
+  core_.transport.regulate(connection);
+}
+
+void Inbound::drain(Connection& connection) {
+  connection.is_being_drained = true;
+  receive(connection, {});
+}
+
+std::size_t Inbound::consume_connect(Connection& connection, Bytes bytes) {
+  constexpr std::uint8_t tls_handshake = 0x16;
+  if (bytes.empty()) {
+    return 0;
+  }
+  if (bytes.front() == tls_handshake && connection.tls == nullptr) {
+    core_.endings.drop(connection, "the client speaks TLS to a plain port");
+  } else if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connect) {
+    core_.endings.drop(connection, mqtt::violation::not_connect.text);
+  } else if (const auto frame =
+                 mqtt::next_frame(bytes, std::min<std::size_t>(connect_bytes_max, core_.limits.packet_bytes_max));
+             !frame) {
+    core_.endings.drop(connection, frame.error()->text);
+  } else if (!frame->empty()) {
+    core_.reception.on_connect(connection, *frame);
+    return frame->whole.size();
+  }
+  return 0;
+}
+
+std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash) {
+  Bytes rest = bytes.subspan(connection.phase == Phase::awaiting_connect ? consume_connect(connection, bytes) : 0);
+  Buffer& stash = connection.traffic->stash;
+  const std::size_t packet_bytes_max = std::min(core_.limits.packet_bytes_max, mqtt::varint_max);
+  while (takes_packets(connection)) {
+    const auto frame = mqtt::next_frame(rest, packet_bytes_max);
+    const bool must_wait = (connection.holds != 0 && !connection.is_being_drained) || (!is_stash && !stash.empty());
+    if (!frame) [[unlikely]] {
+      if (!must_wait) {
+        core_.endings.reject(connection, *frame.error());
+      }
+      break;
+    }
+    if (frame->empty() || (must_wait && is_stash)) {
+      break;
+    }
+    rest = rest.subspan(frame->whole.size());
+    if (must_wait && !overtakes_hold(frame->type())) [[unlikely]] {
+      stash.append(frame->whole);
+    } else if (const Violation* const violation = handle(connection, *frame)) [[unlikely]] {
+      core_.endings.reject(connection, *violation);
+    }
+  }
+  return bytes.size() - rest.size();
+}
+
+const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& frame) {
+  const mqtt::Version version = connection.peer.version;
+  if (version == mqtt::Version::v5 && mqtt::has_padded_length(frame)) [[unlikely]] {
+    return &mqtt::violation::bad_varint;
+  }
+  switch (frame.type()) {
+    case PacketType::publish:
+      return on_publish(connection, frame);
+    case PacketType::puback:
+    case PacketType::pubrec:
+    case PacketType::pubrel:
+    case PacketType::pubcomp: {
+      const auto ack = mqtt::parse_acknowledgement(frame, version);
+      if (ack && ack->type == PacketType::pubrel) {
+        on_pubrel(connection, ack->id);
+        return nullptr;
+      }
+      return ack ? core_.outbound.on_acknowledgement(connection, *ack) : ack.error();
+    }
+    case PacketType::subscribe:
+    case PacketType::unsubscribe: {
+      const auto request = mqtt::parse_subscribe(frame, version);
+      return request ? core_.subscriptions.on_request(connection, frame.type(), *request) : request.error();
+    }
+    case PacketType::pingreq: {
+      const Violation* const violation = mqtt::check_empty_packet(frame);
+      if (violation == nullptr) {
+        mqtt::encode_pingresp(core_.transport.output(connection));
+      }
+      return violation;
+    }
+    case PacketType::disconnect: {
+      const auto disconnect = mqtt::parse_disconnect(frame, version);
+      if (!disconnect) {
+        return disconnect.error();
+      }
+      core_.endings.on_disconnect(connection, *disconnect);
+      return nullptr;
+    }
+    case PacketType::reserved:
+      return &mqtt::violation::reserved_packet;
+    default:
+      return frame.flags() != 0 ? &mqtt::violation::bad_flags : &mqtt::violation::unexpected_packet;
+  }
+}
+
+const Violation* Inbound::check_offered(const Connection& connection, const mqtt::Publish& publish) const {
+  if (publish.qos != Qos::at_most_once && static_cast<unsigned>(publish.qos) > core_.listener_of(connection).qos_max) {
+    return &mqtt::violation::qos_too_high;
+  }
+  return publish.retain && !core_.config.server.retain_available ? &mqtt::violation::retain_is_off : nullptr;
+}
+
+const Violation* Inbound::resolve_alias(Connection& connection, mqtt::Publish& publish) const {
+  if (publish.alias > core_.listener_of(connection).topic_aliases_max) {
+    return &mqtt::violation::bad_alias;
+  }
+  if (connection.aliases == nullptr) {
+    connection.aliases = std::make_unique<TopicAliases>();
+  }
+  std::string& topic = connection.aliases->received[publish.alias];
+  if (publish.topic.empty()) {
+    publish.topic = topic;
+  } else {
+    topic = publish.topic;
+  }
+  return publish.topic.empty() ? &mqtt::violation::unset_alias : nullptr;
+}
+
+const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& frame) {
+  auto publish = mqtt::parse_publish(frame, connection.peer.version);
+  if (!publish) [[unlikely]] {
+    return publish.error();
+  }
+  if (const Violation* const violation = check_offered(connection, *publish)) [[unlikely]] {
+    return violation;
+  }
+  if (const Violation* const violation = publish->alias != 0 ? resolve_alias(connection, *publish) : nullptr) {
+    return violation;
+  }
+  const auto route = core_.router.route(publish->topic);
+  if (!route) [[unlikely]] {
+    return route.error();
+  }
+  if (publish->qos == Qos::at_most_once) {
+    if (judge(connection, *publish, **route) == Reason::success) [[likely]] {
+      accept(connection, *publish, frame, **route);
+    }
+    return nullptr;
+  }
+
+  const bool is_v5 = connection.peer.version == mqtt::Version::v5;
+  const bool is_qos2 = publish->qos == Qos::exactly_once;
+  std::vector<mqtt::PacketId>& awaiting = connection.session->awaiting_pubrel;
+  const auto place = std::ranges::lower_bound(awaiting, publish->id);
+  if (is_qos2 && place != awaiting.end() && *place == publish->id) {  // v5 [MQTT-4.3.3-10]
+    acknowledge(connection, {PacketType::pubrec, Reason::success, publish->id});
+    return nullptr;
+  }
+  if (is_v5 && awaiting.size() >= core_.limits.receive_max) {
+    return &mqtt::violation::too_many_in_flight;
+  }
+  Reason reason = judge(connection, *publish, **route);
+  if (reason == Reason::quota_exceeded && !is_v5) {  // Closing is the only refusal that older versions have.
+    return &refused_for_quota;
+  }
+  if (is_qos2 && (reason == Reason::success || !is_v5)) {
+    awaiting.insert(place, publish->id);
+  }
+  Ticket waits_for = 0;
+  if (reason == Reason::success) {
+    reason = is_qos2 || publish->retain || !(*route)->empty() ? reason : Reason::no_matching_subscribers;
+    waits_for = accept(connection, *publish, frame, **route);
+  }
+  acknowledge(connection, {is_qos2 ? PacketType::pubrec : PacketType::puback, reason, publish->id}, waits_for);
+  return nullptr;
+}
+
+Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Route& route) {
+  const auto refuse = [&](DropReason why, Reason reason) {
+    core_.drops.record(why, {.session = connection.session}, publish.topic);
+    return reason;
+  };
+  if (route.permitted != connection.id) {
+    if (!core_.access.may_publish(connection.session->actor(), publish.topic)) {
+      return refuse(DropReason::publish_denied, core_.denial());
+    }
+    route.permitted = connection.id;
+  }
+  if (publish.payload.size() > core_.limits.payload_bytes_max) [[unlikely]] {
+    return refuse(DropReason::payload_too_large, Reason::implementation_specific_error);
+  }
+  if (route.meets_full_queue && publish.qos != Qos::at_most_once) [[unlikely]] {
+    return refuse(DropReason::refused_when_full, Reason::quota_exceeded);
+  }
+  return Reason::success;
+}
+
+Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route) {
+  Publication publication{
+      .message = {.topic = publish.topic,
+                  .properties = publish.properties,
+                  .payload = publish.payload,
+                  .facts = {.expiry_s = publish.expiry_s, .qos = publish.qos, .retain = publish.retain}},
+      .publisher = {core_.self, connection.id},
+      .session = connection.session,
+  };
+  Buffer forwarded(&core_.pool);
+  if (publish.alias != 0 || publish.expiry_s) {
+    mqtt::copy_forwarded_properties(publish.properties, forwarded);
+    publication.message.properties = forwarded.bytes();
+  }
+  if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame)) {
+    publication.plain_packet(connection.peer.version) = frame.whole;
+  }
+  const Ticket waits_for = core_.dispatcher.publish(publication, route);
+  if (core_.post.is_congested() && connection.holds == 0) [[unlikely]] {
+    hold(connection);
+    held_by_post_.push_back(connection.id);
+  }
+  return waits_for;
+}
+
+void Inbound::on_pubrel(Connection& connection, mqtt::PacketId id) {
+  std::vector<mqtt::PacketId>& awaiting = connection.session->awaiting_pubrel;
+  const auto place = std::ranges::lower_bound(awaiting, id);
+  const bool is_known = place != awaiting.end() && *place == id;
+  if (is_known) {
+    awaiting.erase(place);
+  }
+  acknowledge(connection, {PacketType::pubcomp, is_known ? Reason::success : Reason::packet_identifier_not_found, id});
+}
+
+void Inbound::acknowledge(Connection& connection, mqtt::Acknowledgement packet, Ticket waits_for) {
+  RingQueue<PendingAcknowledgement>& pending = connection.traffic->pending;
+  if (waits_for == 0 && pending.empty()) [[likely]] {
+    mqtt::encode_acknowledgement(core_.transport.output(connection), connection.peer.version, packet);
+    return;
+  }
+  pending.push_back({waits_for, packet});
+  if (waits_for != 0) {
+    waiters_.push_back({waits_for, connection.id});
+  }
+  if (pending.size() > UINT16_MAX) {  // More than there are packet identifiers.
+    core_.endings.reject(connection, mqtt::violation::too_many_in_flight);
+  }
+}
+
+void Inbound::release_acknowledgements() {
+  const auto is_confirmed = [&](Ticket ticket) { return core_.receipts.is_confirmed(ReceiptKind::stored, ticket); };
+  while (!waiters_.empty() && is_confirmed(waiters_.front().ticket)) {
+    Connection* const connection = core_.connections.find(waiters_.pop_front().connection);
+    if (connection == nullptr || connection->phase != Phase::connected) {
+      continue;
+    }
+    RingQueue<PendingAcknowledgement>& pending = core_.transport.touch(*connection).pending;
+    while (!pending.empty() && is_confirmed(pending.front().waits_for)) {
+      mqtt::encode_acknowledgement(core_.transport.output(*connection), connection->peer.version,
+                                   pending.pop_front().packet);
+    }
+  }
+}
+
+void Inbound::release(Connection& connection) {
+  TERNMQ_ASSERT(connection.holds > 0);
+  if (--connection.holds == 0) {
+    resume(connection);
+  }
+}
+
+void Inbound::on_letter(ShardIndex /*from*/, const letter::Hold& hold) {
+  if (Connection* const connection = core_.connections.find(hold.connection)) {
+    if (hold.is_held) {
+      Inbound::hold(*connection);
+    } else {
+      release(*connection);
+    }
+  }
+}
+
+bool Inbound::has_work() const { return !to_resume_.empty() || (!held_by_post_.empty() && !core_.post.is_congested()); }
+
+void Inbound::run_resumed() {
+  if (!held_by_post_.empty() && !core_.post.is_congested()) {
+    for (const ConnectionId id : std::exchange(held_by_post_, {})) {
+      on_letter(core_.self, {id, false});
+    }
+  }
+  for (std::size_t count = to_resume_.size(); count > 0; --count) {
+    if (Connection* const connection = core_.connections.find(to_resume_.pop_front())) {
+      receive(*connection, {});
+    }
+  }
+}
+
+}  // namespace ternmq::broker

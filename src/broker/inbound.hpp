@@ -1,0 +1,58 @@
+// Cuts a connection's plaintext into packets and acts on them, as far as back-pressure allows.
+#pragma once
+#include <vector>
+
+#include "broker/letters.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+struct Route;
+
+class Inbound : public Part {
+ public:
+  using Part::Part;
+
+  // Handles what is waiting in the connection's buffers, then `fresh`. Keeps what cannot be handled yet.
+  void receive(Connection& connection, Bytes fresh);
+  // Handles all that has arrived, held or not, because the connection is about to end.
+  void drain(Connection& connection);
+
+  // A held connection's acknowledgements and pings are handled at once. Its other packets wait, unacknowledged.
+  static void hold(Connection& connection) { ++connection.holds; }
+  void release(Connection& connection);
+  void on_letter(ShardIndex from, const letter::Hold& hold);
+  [[nodiscard]] static bool is_blocked(const Connection& connection);
+
+  // Looks at the connection's waiting input later in this turn.
+  void resume(const Connection& connection) { to_resume_.push_back(connection.id); }
+  void run_resumed();
+  [[nodiscard]] bool has_work() const;
+
+  void release_acknowledgements();
+
+  // Whether the listener offers this message's QoS and retain flag.
+  [[nodiscard]] const mqtt::Violation* check_offered(const Connection& connection, const mqtt::Publish& publish) const;
+
+ private:
+  struct Waiter {
+    Ticket ticket;
+    ConnectionId connection;
+  };
+
+  std::size_t consume(Connection& connection, Bytes bytes, bool is_stash);
+  std::size_t consume_connect(Connection& connection, Bytes bytes);
+  [[nodiscard]] const mqtt::Violation* handle(Connection& connection, const mqtt::Frame& frame);
+  [[nodiscard]] const mqtt::Violation* on_publish(Connection& connection, const mqtt::Frame& frame);
+  [[nodiscard]] const mqtt::Violation* resolve_alias(Connection& connection, mqtt::Publish& publish) const;
+  [[nodiscard]] mqtt::Reason judge(Connection& connection, const mqtt::Publish& publish, Route& route);
+  Ticket accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route);
+  void on_pubrel(Connection& connection, mqtt::PacketId id);
+  void acknowledge(Connection& connection, mqtt::Acknowledgement packet, Ticket waits_for = 0);
+
+  RingQueue<ConnectionId> to_resume_;
+  RingQueue<Waiter> waiters_;
+  std::vector<ConnectionId> held_by_post_;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,128 @@
+// What shards say to each other. Between two shards, letters on one lane arrive in the order of sending.
+#pragma once
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "broker/session.hpp"
+
+namespace ternmq::broker {
+
+// The fixed part of a message that goes to another shard.
+struct Forwarded {
+  Publisher publisher;
+  bool to_deliver = false;  // The receiver has subscribers.
+  bool to_retain = false;   // The receiver owns the topic.
+};
+
+// A `stored` receipt says that the sender's earlier letters were handled. A `known` receipt adds that the answering
+// shard's own earlier letters were too.
+enum class ReceiptKind : std::uint8_t { stored, known };
+
+namespace letter {
+
+// Small messages travel inside the batch instead.
+struct LargeMessage {
+  Forwarded forwarded;
+  MessageRef message;
+};
+
+struct InterestChanged {
+  std::string filter;
+  bool is_wanted;
+};
+
+struct FullnessChanged {
+  std::string filter;
+  bool is_full;
+};
+
+struct ReceiptRequest {
+  ReceiptKind kind;
+  Ticket ticket;
+};
+
+struct Receipt {
+  ReceiptKind kind;
+  Ticket ticket;
+  std::uint64_t last_retained_version;
+};
+
+struct ScanRequest {
+  SessionId session;
+  std::string filter;
+  std::string cursor;
+};
+
+struct ScanPage {
+  SessionId session;
+  std::vector<MessageRef> messages;
+  std::string cursor;  // Where to go on. Empty when the owner has no more.
+};
+
+// Also sent whenever the member goes online or offline.
+struct GroupJoin {
+  struct Details {
+    std::string name;
+    Principal principal;
+    std::string client_id;
+  };
+  MembershipId membership;
+  std::uint32_t window;  // 0 while it is offline.
+  std::unique_ptr<Details> details;
+};
+
+struct GroupLeave {
+  MembershipId membership;
+};
+
+struct GroupLeft {
+  MembershipId membership;
+};
+
+struct GroupDelivery {
+  MembershipId membership;
+  MessageRef message;
+  std::uint32_t order;
+};
+
+// Frees a place in the member's window. With a message, the member gives that back.
+struct GroupSettled {
+  MembershipId membership;
+  MessageRef returned;
+  std::uint32_t order = 0;
+  std::string name;
+};
+
+struct Hold {
+  ConnectionId connection;
+  bool is_held;
+};
+
+struct Handover {
+  struct State {
+    DetachedSocket socket{};
+    ListenerIndex listener = 0;
+    Endpoint remote;
+    std::unique_ptr<TlsChannel> tls;
+    std::unique_ptr<Arrival> arrival;
+    Buffer wire;
+    Buffer input;
+    Buffer sealed;
+    bool input_ended = false;
+  };
+  std::unique_ptr<State> state;
+};
+
+// No message from a client follows.
+struct Stopping {};
+
+}  // namespace letter
+
+using Letter = std::variant<letter::LargeMessage, letter::InterestChanged, letter::FullnessChanged,
+                            letter::ReceiptRequest, letter::Receipt, letter::ScanRequest, letter::ScanPage,
+                            letter::GroupJoin, letter::GroupLeave, letter::GroupLeft, letter::GroupDelivery,
+                            letter::GroupSettled, letter::Hold, letter::Handover, letter::Stopping>;
+
+}  // namespace ternmq::broker

@@ -1,0 +1,272 @@
+#include "broker/outbound.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using mqtt::PacketType;
+using mqtt::Qos;
+using mqtt::Reason;
+
+constexpr std::uint64_t in_flight_bytes_max = 16 * mib;
+
+bool has_window(const Session& session) {
+  return session.in_flight.size() - session.to_resend < session.connection->send_window;
+}
+
+bool may_start(const Session& session, Qos qos) {
+  return qos == Qos::at_most_once || (has_window(session) && session.in_flight_bytes < in_flight_bytes_max);
+}
+
+std::size_t find_in_flight(const Session& session, mqtt::PacketId id) {
+  std::size_t index = 0;
+  while (index < session.in_flight.size() && session.in_flight[index].packet_id != id) {
+    ++index;
+  }
+  return index;
+}
+
+// Identifiers rise, so the first that can be in use is the oldest in flight. Only after that is a search needed.
+mqtt::PacketId next_packet_id(Session& session) {
+  for (;;) {
+    session.last_packet_id = static_cast<std::uint16_t>(session.last_packet_id % UINT16_MAX + 1);
+    const mqtt::PacketId id{session.last_packet_id};
+    session.packet_ids_have_wrapped =
+        !session.in_flight.empty() && (session.packet_ids_have_wrapped || session.in_flight.front().packet_id == id);
+    if (!session.packet_ids_have_wrapped || find_in_flight(session, id) == session.in_flight.size()) {
+      return id;
+    }
+  }
+}
+
+mqtt::OutgoingPublish outgoing(const MessageView& message, RunTime now) {
+  return {.topic = message.topic,
+          .properties = message.properties,
+          .payload_size = message.payload.size(),
+          .expiry_s = message.facts.expiry_left_s(now)};
+}
+
+// The first topics keep their aliases for the whole connection.
+bool encode_with_alias(Buffer& output, Connection& connection, mqtt::OutgoingPublish publish) {
+  auto& sent = connection.aliases->sent;
+  const auto known = sent.find(publish.topic);
+  if (known != sent.end()) {
+    publish.alias = known->second;
+    publish.topic = {};
+    return mqtt::encode_publish_head(output, connection.peer, publish);
+  }
+  publish.alias = static_cast<std::uint16_t>(sent.size() + 1);
+  if (sent.size() == connection.aliases->sent_max || !mqtt::encode_publish_head(output, connection.peer, publish)) {
+    return false;
+  }
+  sent.emplace(publish.topic, publish.alias);
+  return true;
+}
+
+}  // namespace
+
+void Outbound::deliver(Publication& publication, const Target& target,
+                       std::span<const std::uint32_t> subscription_ids) {
+  Session& session = *target.session;
+  Connection* const connection = session.connection;
+  const MessageFacts& facts = publication.message.facts;
+  const Qos qos = std::min(facts.qos, target.qos);
+  const bool retain = facts.retain && target.retain_as_published;
+  const bool goes_now = connection != nullptr && session.backlog.queue.empty() && session.scans == nullptr &&
+                        session.to_resend == 0 && Transport::has_room(*connection) && may_start(session, qos);
+  if (goes_now && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
+      (connection->aliases == nullptr || connection->aliases->sent_max == 0)) [[likely]] {
+    send_plain(*connection, publication);
+    return;
+  }
+  if (!goes_now && !core_.pressure.admits({.session = &session}, publication, qos)) {
+    return;
+  }
+  Delivery delivery{.message = publication.keep(core_.pool), .qos = qos, .retain = retain};
+  delivery.set_subscription_ids(subscription_ids);
+  if (goes_now) {
+    start(session, std::move(delivery));
+    return;
+  }
+  session.backlog.push(std::move(delivery));
+  core_.pressure.note_queued({.session = &session}, facts);
+  if (session.scans != nullptr) {
+    core_.scanner.note_live(session, publication.message);
+    pump(session);
+  }
+}
+
+void Outbound::send_plain(Connection& connection, Publication& publication) {
+  const mqtt::Version version = connection.peer.version;
+  Bytes& packet = publication.plain_packet(version);
+  if (packet.empty()) {
+    Buffer& encoded = plain_packets_[version == mqtt::Version::v5 ? 1 : 0];
+    encoded.drop_back(encoded.size());
+    TERNMQ_ASSERT(mqtt::encode_publish_head(encoded, {version}, outgoing(publication.message, core_.now.run)));
+    encoded.append(publication.message.payload);
+    packet = encoded.bytes();
+  }
+  if (packet.size() <= connection.peer.packet_bytes_max) [[likely]] {
+    core_.transport.output(connection).append(packet);
+  } else {
+    core_.drops.record(DropReason::too_large_for_client, {.session = connection.session}, publication.message.topic);
+  }
+}
+
+bool Outbound::write(Connection& connection, const Delivery& delivery, bool is_repeat) {
+  const MessageView message = delivery.message.view();
+  mqtt::OutgoingPublish publish = outgoing(message, core_.now.run);
+  publish.subscription_ids = delivery.subscription_ids();
+  publish.id = delivery.packet_id;
+  publish.qos = delivery.qos;
+  publish.retain = delivery.retain;
+  publish.dup = is_repeat;
+  Buffer& output = core_.transport.output(connection);
+  if (!(connection.aliases != nullptr && encode_with_alias(output, connection, publish)) &&
+      !mqtt::encode_publish_head(output, connection.peer, publish)) {
+    core_.drops.record(DropReason::too_large_for_client, {.session = connection.session}, message.topic);
+    return false;  // v5 [MQTT-3.1.2-25]
+  }
+  if (message.is_large()) {
+    core_.transport.stream_payload(connection, delivery.message);
+  } else {
+    output.append(message.payload);
+  }
+  return true;
+}
+
+void Outbound::start(Session& session, Delivery delivery) {
+  if (delivery.qos != Qos::at_most_once) {
+    delivery.packet_id = next_packet_id(session);
+  }
+  if (write(*session.connection, delivery, false) && delivery.qos != Qos::at_most_once) {
+    session.in_flight_bytes += delivery.message.size();
+    session.in_flight.push_back(std::move(delivery));
+  } else {
+    core_.members.settle(delivery);
+  }
+}
+
+void Outbound::resend_next(Session& session) {
+  const std::size_t index = session.in_flight.size() - session.to_resend;
+  const Delivery& delivery = session.in_flight[index];
+  if (!delivery.message || write(*session.connection, delivery, true)) {
+    --session.to_resend;
+  } else {
+    remove_in_flight(session, index);
+  }
+}
+
+// Retained messages come before live ones, as long as that puts no strain on the queue.
+bool Outbound::may_send_from_queue(const Session& session) const {
+  return !session.backlog.queue.empty() && (session.scans == nullptr || !core_.pressure.is_light(session.backlog));
+}
+
+void Outbound::pump(Session& session) {
+  while (session.connection != nullptr && Transport::has_room(*session.connection)) {
+    if (session.to_resend != 0) {
+      if (!has_window(session)) {
+        break;
+      }
+      resend_next(session);
+      continue;
+    }
+    const bool is_retained = session.scans != nullptr && !session.scans->page.empty();
+    if (!is_retained && session.scans != nullptr) {
+      core_.scanner.advance(session);
+    }
+    if ((!is_retained && !may_send_from_queue(session)) ||
+        !may_start(session, (is_retained ? session.scans->page : session.backlog.queue).front().qos)) {
+      break;
+    }
+    Delivery delivery = is_retained ? session.scans->page.pop_front() : session.backlog.pop();
+    if (delivery.message.facts().has_expired(core_.now.run)) {
+      core_.drops.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
+      core_.members.settle(delivery);
+    } else {
+      start(session, std::move(delivery));
+    }
+  }
+  if (session.backlog.strain != nullptr) {
+    core_.pressure.relax({.session = &session});
+  }
+}
+
+void Outbound::resume(Session& session) {
+  Connection& connection = *session.connection;
+  session.to_resend = static_cast<std::uint16_t>(session.in_flight.size());
+  // A PUBREL does not wait for the window: v5 [MQTT-3.3.4-10].
+  for (std::size_t i = 0; i < session.in_flight.size(); ++i) {
+    if (const Delivery& delivery = session.in_flight[i]; !delivery.message) {
+      mqtt::encode_acknowledgement(core_.transport.output(connection), connection.peer.version,
+                                   {PacketType::pubrel, Reason::success, delivery.packet_id});
+    }
+  }
+  pump(session);
+}
+
+// The client has the message, or has turned it down.
+void Outbound::finish(Session& session, Delivery& delivery) {
+  if (delivery.message) {
+    core_.members.settle(delivery);
+    session.in_flight_bytes -= delivery.message.size();
+    delivery.message = {};
+  }
+}
+
+void Outbound::remove_in_flight(Session& session, std::size_t index) {
+  if (index >= session.in_flight.size() - session.to_resend) {
+    --session.to_resend;
+  }
+  finish(session, session.in_flight[index]);
+  session.in_flight.take(index);
+}
+
+const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack) {
+  Session& session = *connection.session;
+  const std::size_t index = find_in_flight(session, ack.id);
+  const bool is_known = index < session.in_flight.size();
+  const bool needs_pubrel = ack.type == PacketType::pubrec && !mqtt::is_failure(ack.reason);
+  if (is_known) {
+    Delivery& delivery = session.in_flight[index];
+    if ((ack.type == PacketType::puback) != (delivery.qos == Qos::at_least_once) ||
+        (ack.type == PacketType::pubcomp && delivery.message)) {
+      return &mqtt::violation::wrong_acknowledgement;
+    }
+    if (needs_pubrel) {
+      finish(session, delivery);
+    } else {
+      remove_in_flight(session, index);
+    }
+  }
+  if (needs_pubrel) {
+    mqtt::encode_acknowledgement(
+        core_.transport.output(connection), connection.peer.version,
+        {PacketType::pubrel, is_known ? Reason::success : Reason::packet_identifier_not_found, ack.id});
+  }
+  if (!session.backlog.queue.empty() || session.scans != nullptr || session.to_resend != 0) {
+    pump(session);
+  }
+  return nullptr;
+}
+
+void Outbound::withdraw_forbidden(Session& session) {
+  const auto is_forbidden = [&](const Delivery& delivery) {
+    const std::string_view topic = delivery.message.view().topic;
+    if (core_.access.may_receive(session.actor(), topic)) {
+      return false;
+    }
+    core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
+    return true;
+  };
+  session.backlog.remove_if(is_forbidden);
+  remove_in_flight_if(session, is_forbidden);
+  if (session.scans != nullptr) {
+    session.scans->page.remove_if(is_forbidden);
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,48 @@
+// Sends a session its messages: at once where nothing is in the way, else from its queue, within its window.
+#pragma once
+#include <array>
+#include <span>
+
+#include "broker/dispatcher.hpp"
+
+namespace ternmq::broker {
+
+class Outbound : public Part {
+ public:
+  using Part::Part;
+
+  void deliver(Publication& publication, const Target& target, std::span<const std::uint32_t> subscription_ids);
+  // Sends what the window and the output have room for.
+  void pump(Session& session);
+  // On a new connection: what was in flight is sent again first.
+  void resume(Session& session);
+
+  [[nodiscard]] const mqtt::Violation* on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack);
+
+  // After another principal has taken the session over.
+  void withdraw_forbidden(Session& session);
+
+  // Removes from what is in flight. The predicate may move from a delivery that it removes.
+  template <typename Predicate>
+  static void remove_in_flight_if(Session& session, Predicate removes) {
+    session.in_flight.remove_if([&](Delivery& delivery) {
+      const std::size_t size = delivery.message ? delivery.message.size() : 0;
+      const bool removed = size != 0 && removes(delivery);
+      session.in_flight_bytes -= removed ? size : 0;
+      return removed;
+    });
+  }
+
+ private:
+  void send_plain(Connection& connection, Publication& publication);
+  void start(Session& session, Delivery delivery);
+  void resend_next(Session& session);
+  [[nodiscard]] bool write(Connection& connection, const Delivery& delivery, bool is_repeat);
+  [[nodiscard]] bool may_send_from_queue(const Session& session) const;
+  void finish(Session& session, Delivery& delivery);
+  void remove_in_flight(Session& session, std::size_t index);
+
+  std::array<Buffer, 2> plain_packets_;  // Behind Publication::plain_packets.
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,40 @@
+// Decides what happens when a queue grows: hold its publishers for a while, then shed, and at its quota drop.
+#pragma once
+#include "broker/dispatcher.hpp"
+
+namespace ternmq::broker {
+
+class Pressure : public Part {
+ public:
+  using Part::Part;
+
+  // Whether the message may be queued. If not, the drop is recorded. Either way the publisher may now be held.
+  [[nodiscard]] bool admits(Recipient recipient, const Publication& publication, mqtt::Qos qos);
+  void note_queued(Recipient recipient, const MessageFacts& facts);
+  // After the queue has shrunk, or its recipient has gone offline.
+  void relax(Recipient recipient);
+  // Before the recipient is destroyed.
+  void forget(Recipient recipient);
+
+  // Far from any limit.
+  [[nodiscard]] bool is_light(const Backlog& backlog) const;
+
+  void on_timer(Strain& strain);
+
+ private:
+  // Whether the backlog has reached this part of the mark at which holding starts.
+  [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
+  [[nodiscard]] bool is_full(const Backlog& backlog) const;
+  [[nodiscard]] std::uint64_t overshoot_bytes() const;
+  [[nodiscard]] Duration budget() const;
+
+  Strain& strain_of(Recipient recipient);
+  void enter(Strain& strain, Strain::Phase phase);
+  void set_timer(Strain& strain);
+  void hold(Strain& strain, const Publisher& publisher);
+  void tell_publisher(const Publisher& publisher, bool is_held);
+  void announce_fullness(Strain& strain, bool is_full);
+  void purge_expired(Strain& strain);
+};
+
+}  // namespace ternmq::broker

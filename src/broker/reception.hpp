@@ -1,0 +1,33 @@
+// Takes a connection from its CONNECT to its CONNACK: checks, login, and the move to its session's home.
+#pragma once
+#include <string>
+
+#include "broker/letters.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+class Reception : public Part {
+ public:
+  using Part::Part;
+
+  void on_connect(Connection& connection, const mqtt::Frame& frame);
+  void on_detached(Connection& connection, DetachedSocket socket);
+  void on_letter(ShardIndex from, letter::Handover& handover);
+
+  // Checks passwords, for a bounded share of the turn.
+  void run_logins();
+  [[nodiscard]] bool has_work() const { return !awaiting_login_.empty(); }
+
+ private:
+  [[nodiscard]] const mqtt::Violation* check(const Connection& connection) const;
+  void log_in(Connection& connection);
+  [[nodiscard]] bool name_session(Connection& connection);
+  [[nodiscard]] bool vet_will(Connection& connection);
+  [[nodiscard]] mqtt::Connack negotiate(Connection& connection) const;
+  void welcome(Connection& connection);
+
+  RingQueue<ConnectionId> awaiting_login_;
+};
+
+}  // namespace ternmq::broker

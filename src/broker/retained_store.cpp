@@ -1,0 +1,125 @@
+#include "broker/retained_store.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr auto deletion_memory = std::chrono::seconds{10};
+constexpr std::size_t deletions_max = 100'000;
+constexpr std::size_t page_steps_max = 512;
+constexpr std::size_t page_bytes_max = 256 * kib;
+
+// Sorts after '/' and before every character that a topic can have.
+constexpr char past_subtree = '\x01';
+
+// For a topic that does not match: the first name after it that might. Nothing if no later one can.
+std::optional<std::string> next_candidate(std::string_view filter, std::string_view topic) {
+  mqtt::Levels wanted(filter);
+  mqtt::Levels found(topic);
+  if (topic.starts_with('$') && mqtt::has_wildcard(filter.substr(0, 1))) {
+    return std::string(1, '$' + 1);
+  }
+  for (;;) {
+    const std::size_t start = found.offset();
+    const auto skip_parent = [&]() -> std::optional<std::string> {
+      return start == 0 ? std::nullopt : std::optional{std::string(topic.substr(0, start - 1)) + past_subtree};
+    };
+    if (found.done()) {
+      return std::string(topic) + '/';
+    }
+    if (wanted.done()) {
+      return skip_parent();
+    }
+    const std::string_view level = wanted.next();
+    const std::string_view other = found.next();
+    if (level != "+" && level != other) {
+      return other < level ? std::string(topic.substr(0, start)).append(level) : skip_parent();
+    }
+  }
+}
+
+}  // namespace
+
+bool RetainedStore::TopicOrder::operator()(std::string_view a, std::string_view b) const {
+  const auto [in_a, in_b] = std::ranges::mismatch(a, b);
+  const auto rank = [](char c) { return c == '/' ? 0 : static_cast<std::uint8_t>(c); };
+  return in_b != b.end() && (in_a == a.end() || rank(*in_a) < rank(*in_b));
+}
+
+void RetainedStore::store(const MessageRef& message) {
+  const MessageView view = message.view();
+  auto place = entries_.lower_bound(view.topic);
+  if (place == entries_.end() || place->first != view.topic) {
+    place = entries_.try_emplace(place, std::string(view.topic));
+    place->second.topic = &place->first;
+    ++deletions_;
+  }
+  Entry& entry = place->second;
+  if (view.facts.version < entry.version) {
+    return;
+  }
+  entry.version = view.facts.version;
+  clear(entry);  // Even if the new message does not fit: a stale value is worse than none.
+  if (!view.payload.empty() && take_quota(message)) {
+    entry.message = message;
+    --deletions_;
+    core_.retained_timers.set(entry, view.facts.expires_at());
+  } else if (!core_.others.empty() && deletions_ <= deletions_max) {
+    core_.retained_timers.set(entry, core_.now.run + deletion_memory);
+  } else {
+    erase(place);
+  }
+}
+
+bool RetainedStore::take_quota(const MessageRef& message) {
+  Commons& commons = core_.commons;
+  if (commons.retained_messages.take(1, core_.limits.retained_messages_max)) {
+    if (commons.retained_bytes.take(message.size(), core_.limits.retained_bytes_max)) {
+      return true;
+    }
+    commons.retained_messages.give_back(1);
+  }
+  core_.drops.record(DropReason::retained_full, {}, message.view().topic);
+  return false;
+}
+
+void RetainedStore::clear(Entry& entry) {
+  if (entry.message) {
+    core_.commons.retained_messages.give_back(1);
+    core_.commons.retained_bytes.give_back(entry.message.size());
+    entry.message = {};
+    ++deletions_;
+  }
+}
+
+void RetainedStore::erase(Entries::iterator entry) {
+  clear(entry->second);
+  --deletions_;
+  entries_.erase(entry);
+}
+
+void RetainedStore::on_letter(ShardIndex from, const letter::ScanRequest& request) {
+  letter::ScanPage page{.session = request.session};
+  std::size_t bytes = 0;
+  auto at = entries_.lower_bound(request.cursor);
+  for (std::size_t step = 0; at != entries_.end() && step < page_steps_max && bytes < page_bytes_max; ++step) {
+    if (mqtt::covers(request.filter, at->first)) {
+      if (const MessageRef& message = (at++)->second.message) {
+        bytes += message.size();
+        page.messages.push_back(message.for_another_shard());
+      }
+    } else {
+      const auto candidate = next_candidate(request.filter, at->first);
+      at = candidate ? entries_.lower_bound(*candidate) : entries_.end();
+    }
+  }
+  if (at != entries_.end()) {
+    page.cursor = at->first;
+  }
+  core_.post.send(from, std::move(page));
+}
+
+}  // namespace ternmq::broker

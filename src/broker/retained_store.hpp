@@ -1,0 +1,44 @@
+// The retained messages whose topics this shard owns.
+#pragma once
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "broker/letters.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+class RetainedStore : public Part {
+ public:
+  using Part::Part;
+
+  struct Entry : Timer {
+    const std::string* topic = nullptr;
+    MessageRef message;  // Null for a recent deletion, which is remembered so that a late, older message stays out.
+    std::uint64_t version = 0;
+  };
+
+  // An empty payload deletes.
+  void store(const MessageRef& message);
+  // Answers with a bounded page. The request carries the cursor, so a scan leaves no state here.
+  void on_letter(ShardIndex from, const letter::ScanRequest& request);
+  void on_timer(Entry& entry) { erase(entries_.find(*entry.topic)); }
+
+ private:
+  // Sorts level by level, so that each subtree is one range that a scan can skip.
+  struct TopicOrder {
+    using is_transparent = void;
+    bool operator()(std::string_view a, std::string_view b) const;
+  };
+  using Entries = std::map<std::string, Entry, TopicOrder>;
+
+  [[nodiscard]] bool take_quota(const MessageRef& message);
+  void clear(Entry& entry);
+  void erase(Entries::iterator entry);
+
+  Entries entries_;
+  std::size_t deletions_ = 0;
+};
+
+}  // namespace ternmq::broker

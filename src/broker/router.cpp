@@ -1,0 +1,209 @@
+#include "broker/router.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::size_t cached_bytes_max = 16 * mib;
+
+std::size_t bytes_of(const Route& route) {
+  return route.topic.capacity() + route.targets.capacity() * sizeof(Target) + route.groups.capacity() * sizeof(void*) +
+         route.subscription_ids.capacity() * sizeof(std::uint32_t);
+}
+
+}  // namespace
+
+Router::Router(Core& core) : Part(core), tree_(core.commons.hash), full_queues_(core.commons.hash) {}
+
+mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
+  std::unique_ptr<Route>& slot = cache_[core_.commons.hash(topic) % cache_.size()];
+  const bool is_known = slot != nullptr && slot->topic == topic;
+  if (is_known && slot->generation == generation_) {
+    return last_ = slot.get();
+  }
+  if (!is_known) {
+    if (const mqtt::Violation* const violation = mqtt::check_topic_name(topic)) {
+      return std::unexpected(violation);
+    }
+    if (topic.size() >= core_.limits.topic_levels_max && mqtt::count_levels(topic) > core_.limits.topic_levels_max) {
+      return std::unexpected(&mqtt::violation::topic_too_deep);
+    }
+  }
+  const std::size_t bytes_before = slot != nullptr ? bytes_of(*slot) : 0;
+  if (slot == nullptr) {
+    slot = std::make_unique<Route>();
+  }
+  if (!is_known) {
+    slot->topic = topic;
+    slot->permitted = {};
+  }
+  last_ = slot.get();
+  build(*last_);
+  account_for(*last_, bytes_before);
+  return last_;
+}
+
+void Router::account_for(Route& route, std::size_t bytes_before) {
+  cached_bytes_ += bytes_of(route) - bytes_before;
+  if (cached_bytes_ > cached_bytes_max + bytes_of(route)) {
+    for (std::unique_ptr<Route>& slot : cache_) {
+      if (slot.get() != &route) {
+        slot.reset();
+      }
+    }
+    cached_bytes_ = bytes_of(route);
+  }
+}
+
+void Router::build(Route& route) {
+  route.generation = generation_;
+  route.targets.clear();
+  route.groups.clear();
+  route.subscription_ids.clear();
+  route.other_shards = {};
+  route.meets_full_queue = false;
+  if (full_queues_.node_count() != 0) {
+    full_queues_.match(route.topic, [&](const FullQueues&) { route.meets_full_queue = true; });
+  }
+
+  matches_.clear();
+  std::size_t filters_with_subscribers = 0;
+  tree_.match(route.topic, [&](const Interest& interest) {
+    route.other_shards.add(interest.other_shards);
+    route.groups.insert(route.groups.end(), interest.groups.begin(), interest.groups.end());
+    filters_with_subscribers += interest.subscribers.empty() ? 0U : 1U;
+    for (const Subscriber& subscriber : interest.subscribers) {
+      matches_.push_back(&subscriber);
+    }
+  });
+  if (filters_with_subscribers > 1) {
+    std::ranges::sort(matches_, {},
+                      [](const Subscriber* it) { return std::pair(it->session->id.slot, it->place_in_session); });
+  }
+  for (auto first = matches_.begin(); first != matches_.end();) {
+    const Session* const session = (*first)->session;
+    const auto last = std::find_if(first, matches_.end(), [&](const Subscriber* it) { return it->session != session; });
+    if (core_.access.may_receive(session->actor(), route.topic)) {
+      add_targets(route, {first, last});
+    }
+    first = last;
+  }
+}
+
+void Router::add_targets(Route& route, std::span<const Subscriber* const> of_one_session) {
+  const auto merge = [&](Target::Source source) {
+    Target target{.first_id = static_cast<std::uint32_t>(route.subscription_ids.size()), .source = source};
+    for (const Subscriber* const subscriber : of_one_session) {
+      const mqtt::SubscriptionOptions& options = subscriber->options;
+      if (source != Target::Source::itself || !options.no_local) {
+        target.session = subscriber->session;
+        target.qos = std::max(target.qos, options.qos);
+        target.retain_as_published |= options.retain_as_published;
+        if (options.identifier != 0) {
+          route.subscription_ids.push_back(options.identifier);
+          ++target.id_count;
+        }
+      }
+    }
+    if (target.session != nullptr) {
+      route.targets.push_back(target);
+    }
+  };
+  if (std::ranges::none_of(of_one_session, [](const Subscriber* it) { return it->options.no_local; })) {
+    merge(Target::Source::anyone);
+  } else {
+    merge(Target::Source::others);
+    merge(Target::Source::itself);
+  }
+}
+
+Subscriber* Router::find(const Session& session, std::string_view filter) {
+  FilterNode* const node = tree_.find(filter);
+  if (node == nullptr) {
+    return nullptr;
+  }
+  std::vector<Subscriber>& subscribers = node->value.subscribers;
+  if (subscribers.size() <= session.subscriptions.size()) {  // Either list can be long, but seldom both.
+    const auto found = std::ranges::find(subscribers, &session, &Subscriber::session);
+    return found == subscribers.end() ? nullptr : &*found;
+  }
+  const auto found = std::ranges::find(session.subscriptions, node, &Subscription::node);
+  return found == session.subscriptions.end() ? nullptr : &found->subscriber();
+}
+
+void Router::add(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options) {
+  FilterNode& node = want(filter);
+  std::vector<Subscriber>& subscribers = node.value.subscribers;
+  subscribers.push_back({&session, options, static_cast<std::uint32_t>(session.subscriptions.size())});
+  session.subscriptions.push_back({&node, static_cast<std::uint32_t>(subscribers.size() - 1)});
+}
+
+// Each list closes its gap with its last entry.
+void Router::remove(Subscriber subscriber) {
+  std::vector<Subscription>& subscriptions = subscriber.session->subscriptions;
+  const Subscription subscription = subscriptions[subscriber.place_in_session];
+  std::vector<Subscriber>& subscribers = subscription.node->value.subscribers;
+
+  const Subscriber moved = subscribers.back();
+  moved.session->subscriptions[moved.place_in_session].place_in_node = subscription.place_in_node;
+  subscribers[subscription.place_in_node] = moved;
+  subscribers.pop_back();
+
+  if (subscriber.place_in_session + 1 != subscriptions.size()) {
+    subscriptions.back().subscriber().place_in_session = subscriber.place_in_session;
+    subscriptions[subscriber.place_in_session] = subscriptions.back();
+  }
+  subscriptions.pop_back();
+  after_removal(*subscription.node);
+}
+
+FilterNode& Router::add(Group& group, std::string_view filter) {
+  FilterNode& node = want(filter);
+  node.value.groups.push_back(&group);
+  return node;
+}
+
+void Router::remove(Group& group, FilterNode& node) {
+  std::erase(node.value.groups, &group);
+  after_removal(node);
+}
+
+FilterNode& Router::want(std::string_view filter) {
+  forget_routes();
+  FilterNode& node = tree_.find_or_add(filter);
+  if (!node.value.is_local()) {
+    announce(std::string(filter), true);
+  }
+  return node;
+}
+
+void Router::after_removal(FilterNode& node) {
+  forget_routes();
+  if (!node.value.is_local() && !core_.others.empty()) {
+    announce(TopicTree<Interest>::filter_of(node), false);
+  }
+  tree_.prune(node);
+}
+
+void Router::announce(const std::string& filter, bool is_wanted) {
+  core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::InterestChanged{filter, is_wanted}); });
+}
+
+void Router::on_letter(ShardIndex from, const letter::InterestChanged& change) {
+  forget_routes();
+  FilterNode& node = tree_.find_or_add(change.filter);
+  node.value.other_shards.set(from, change.is_wanted);
+  tree_.prune(node);
+}
+
+void Router::on_letter(ShardIndex /*from*/, const letter::FullnessChanged& change) {
+  forget_routes();
+  auto& node = full_queues_.find_or_add(change.filter);
+  node.value.count = change.is_full ? node.value.count + 1 : node.value.count - 1;
+  full_queues_.prune(node);
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,90 @@
+// Knows who wants which filter, and caches the answer for each topic name.
+#pragma once
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "broker/letters.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+// One session's matching subscriptions, merged so that it gets one copy.
+struct Target {
+  // No Local can make a session's own messages match fewer subscriptions than others' do.
+  enum class Source : std::uint8_t { anyone, others, itself };
+
+  Session* session = nullptr;
+  std::uint32_t first_id = 0;
+  std::uint32_t id_count = 0;
+  mqtt::Qos qos = mqtt::Qos::at_most_once;
+  bool retain_as_published = false;
+  Source source = Source::anyone;
+};
+
+// Where one topic's messages go. Sessions that may not receive it are left out.
+struct Route {
+  std::string topic;
+  std::uint64_t generation = 0;
+  std::vector<Target> targets;
+  std::vector<Group*> groups;
+  std::vector<std::uint32_t> subscription_ids;
+  ShardSet other_shards;
+  ConnectionId permitted;  // The last connection that was found to be allowed to publish here.
+  bool meets_full_queue = false;
+
+  [[nodiscard]] bool empty() const { return targets.empty() && groups.empty() && other_shards.empty(); }
+  [[nodiscard]] std::span<const std::uint32_t> ids_of(const Target& target) const {
+    return std::span(subscription_ids).subspan(target.first_id, target.id_count);
+  }
+};
+
+class Router : public Part {
+ public:
+  explicit Router(Core& core);
+
+  // Fails for a bad topic name. The route is valid until the next call to the router.
+  [[nodiscard]] mqtt::Parsed<Route*> route(std::string_view topic) {
+    return last_->generation == generation_ && last_->topic == topic ? last_ : look_up(topic);
+  }
+
+  [[nodiscard]] Subscriber* find(const Session& session, std::string_view filter);
+  // The session must not have the filter yet.
+  void add(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options);
+  void remove(Subscriber subscriber);
+  FilterNode& add(Group& group, std::string_view filter);
+  void remove(Group& group, FilterNode& node);
+
+  void forget_routes() { ++generation_; }
+  [[nodiscard]] std::size_t node_count() const { return tree_.node_count(); }
+
+  void on_letter(ShardIndex from, const letter::InterestChanged& change);
+  void on_letter(ShardIndex from, const letter::FullnessChanged& change);
+
+ private:
+  struct FullQueues {
+    std::uint32_t count = 0;
+    [[nodiscard]] bool empty() const { return count == 0; }
+  };
+
+  mqtt::Parsed<Route*> look_up(std::string_view topic);
+  void build(Route& route);
+  void add_targets(Route& route, std::span<const Subscriber* const> of_one_session);
+  void account_for(Route& route, std::size_t bytes_before);
+  FilterNode& want(std::string_view filter);
+  void after_removal(FilterNode& node);
+  void announce(const std::string& filter, bool is_wanted);
+
+  TopicTree<Interest> tree_;
+  TopicTree<FullQueues> full_queues_;
+  std::uint64_t generation_ = 1;
+  std::array<std::unique_ptr<Route>, 4096> cache_;
+  std::size_t cached_bytes_ = 0;
+  Route none_;
+  Route* last_ = &none_;
+  std::vector<const Subscriber*> matches_;
+};
+
+}  // namespace ternmq::broker

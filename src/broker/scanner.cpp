@@ -1,0 +1,96 @@
+#include "broker/scanner.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+
+void Scanner::add(Session& session, std::string_view filter, Ticket ticket) {
+  if (session.scans == nullptr) {
+    session.scans = std::make_unique<Scans>();
+  }
+  session.scans->queue.push_back({std::string(filter), ticket, ++last_serial_});
+}
+
+void Scanner::advance(Session& session) {
+  Scans& scans = *session.scans;
+  if (scans.awaits_page) {
+    return;
+  }
+  if (scans.queue.empty()) {
+    session.scans.reset();
+    return;
+  }
+  const Scans::Scan& scan = scans.queue.front();
+  if (!core_.receipts.is_confirmed(ReceiptKind::known, scan.waits_for)) {
+    return;
+  }
+  if (scans.owners_left.empty()) {
+    scans.owners_left =
+        mqtt::has_wildcard(scan.filter) ? core_.everyone : ShardSet::only(core_.commons.home_of(scan.filter));
+  }
+  scans.awaits_page = true;
+  core_.post.send(scans.owners_left.lowest(), letter::ScanRequest{session.id, scan.filter, scans.cursor});
+}
+
+void Scanner::note_live(Session& session, const MessageView& message) {
+  Scans& scans = *session.scans;
+  if (!message.facts.retain || scans.queue.empty()) {
+    return;
+  }
+  Scans::SeenLive& seen = scans.seen_live[core_.commons.hash(message.topic)];
+  seen = {std::max(seen.version, message.facts.version), last_serial_};
+  // More topics than can exist have changed, so the client is getting nowhere.
+  if (scans.seen_live.size() > std::size_t{2} * core_.limits.retained_messages_max + 100'000) {
+    core_.drops.record(DropReason::slow_subscriber, {.session = &session}, scans.queue.front().filter);
+    scans.seen_live.clear();
+    for (std::size_t i = 0; i < scans.queue.size(); ++i) {
+      scans.queue[i].is_abandoned = true;
+    }
+  }
+}
+
+bool Scanner::is_owed(const Session& session, const MessageView& message) {
+  const Scans& scans = *session.scans;
+  if (!scans.seen_live.empty()) {
+    const auto seen = scans.seen_live.find(core_.commons.hash(message.topic));
+    if (seen != scans.seen_live.end() && seen->second.newest_serial >= scans.queue[0].serial &&
+        seen->second.version >= message.facts.version) {
+      return false;
+    }
+  }
+  return !core_.receipts.comes_live(message.facts.version) && core_.access.may_receive(session.actor(), message.topic);
+}
+
+void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {
+  Session* const session = core_.sessions.find(page.session);
+  if (session == nullptr) {
+    return;
+  }
+  Scans& scans = *session->scans;
+  scans.awaits_page = false;
+  const Scans::Scan& scan = scans.queue.front();
+  const Subscriber* const subscriber = scan.is_abandoned ? nullptr : core_.router.find(*session, scan.filter);
+  if (subscriber == nullptr) {
+    page = {};
+    scans.owners_left = {};
+  }
+  for (MessageRef& message : page.messages) {
+    if (is_owed(*session, message.view())) {
+      const mqtt::Qos qos = std::min(message.facts().qos, subscriber->options.qos);
+      scans.page.push_back(
+          {.message = std::move(message), .only_id = subscriber->options.identifier, .qos = qos, .retain = true});
+    }
+  }
+  scans.cursor = std::move(page.cursor);
+  if (scans.cursor.empty()) {
+    scans.owners_left.set(from, false);
+    if (scans.owners_left.empty()) {
+      scans.queue.pop_front();
+    }
+  }
+  core_.outbound.pump(*session);
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,28 @@
+// Streams retained messages to a new subscription, page by page from each owner, at the client's pace.
+#pragma once
+#include "broker/letters.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+// A scan runs beside live traffic, and never gives an older value after a newer one. It skips a topic whose newer
+// message has come live, and a message so new that it will.
+class Scanner : public Part {
+ public:
+  using Part::Part;
+
+  // The scan starts once the `known` ticket is confirmed.
+  void add(Session& session, std::string_view filter, Ticket ticket);
+  // Once the last page is sent: asks for the next, or ends the session's scans.
+  void advance(Session& session);
+  void note_live(Session& session, const MessageView& message);
+
+  void on_letter(ShardIndex from, letter::ScanPage& page);
+
+ private:
+  [[nodiscard]] bool is_owed(const Session& session, const MessageView& message);
+
+  std::uint64_t last_serial_ = 0;
+};
+
+}  // namespace ternmq::broker

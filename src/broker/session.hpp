@@ -1,0 +1,120 @@
+// The state of one MQTT session. It lives on its home shard, which its key decides.
+#pragma once
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/slab.hpp"
+#include "broker/backlog.hpp"
+#include "broker/connection.hpp"
+#include "broker/shard_set.hpp"
+#include "broker/topic_tree.hpp"
+
+namespace ternmq::broker {
+
+using SessionId = Id<Session>;
+using MembershipId = Id<Membership>;
+
+// A subscription is listed by its filter's node and by its session. Each side knows its place in the other.
+struct Subscriber {
+  Session* session;
+  mqtt::SubscriptionOptions options;
+  std::uint32_t place_in_session;
+};
+
+// Who wants the messages that match one filter.
+struct Interest {
+  std::vector<Subscriber> subscribers;
+  std::vector<Group*> groups;  // Those whose home is this shard.
+  ShardSet other_shards;
+
+  [[nodiscard]] bool is_local() const { return !subscribers.empty() || !groups.empty(); }
+  [[nodiscard]] bool empty() const { return !is_local() && other_shards.empty(); }
+};
+
+using FilterNode = TopicTree<Interest>::Node;
+
+struct Subscription {
+  FilterNode* node;
+  std::uint32_t place_in_node;
+
+  [[nodiscard]] Subscriber& subscriber() const { return node->value.subscribers[place_in_node]; }
+};
+
+struct Will {
+  MessageRef message;
+  std::uint32_t delay_s = 0;
+};
+
+// The retained messages that new subscriptions are still owed.
+struct Scans {
+  struct Scan {
+    std::string filter;
+    Ticket waits_for = 0;
+    std::uint64_t serial = 0;
+    bool is_abandoned = false;
+  };
+  struct SeenLive {
+    std::uint64_t version = 0;
+    std::uint64_t newest_serial = 0;  // It says nothing to scans that began later.
+  };
+
+  RingQueue<Scan> queue;
+  ShardSet owners_left;  // These three are of the first scan.
+  std::string cursor;
+  bool awaits_page = false;
+  RingQueue<Delivery> page;
+  std::unordered_map<std::uint64_t, SeenLive> seen_live;  // By the topic's hash.
+};
+
+// A session's side of a shared subscription. It outlives the subscription until its messages are settled.
+struct Membership {
+  MembershipId id;
+  Session* session = nullptr;  // Null after it left.
+  std::string name;            // "$share/GROUP/FILTER"
+  ShardIndex home = 0;
+  mqtt::SubscriptionOptions options;
+  std::uint32_t unsettled = 0;
+  bool home_knows_it_left = false;
+
+  explicit Membership(MembershipId its_id) : id(its_id) {}
+};
+
+using Memberships = std::map<std::string_view, Membership*>;  // The key borrows the membership's name.
+
+// A session's key is its namespace, a NUL, and the client id.
+inline std::string_view client_id_in(std::string_view session_key) {
+  return session_key.substr(session_key.find('\0') + 1);
+}
+
+struct Session : Timer {
+  Session(SessionId its_id, std::string its_key, BlockPool* pool)
+      : backlog(pool), in_flight(pool), id(its_id), key(std::move(its_key)) {}
+
+  [[nodiscard]] std::string_view client_id() const { return client_id_in(key); }
+  [[nodiscard]] Actor actor() const { return {principal, client_id()}; }
+
+  Connection* connection = nullptr;
+  std::unique_ptr<Scans> scans;
+  Backlog backlog;
+  RingQueue<Delivery> in_flight;  // In the order of sending.
+  std::uint64_t in_flight_bytes = 0;
+  std::uint16_t to_resend = 0;  // How many at the end of `in_flight` this connection has not seen.
+  std::uint16_t last_packet_id = 0;
+  bool packet_ids_have_wrapped = false;
+
+  SessionId id;
+  std::uint32_t expiry_s = 0;
+  RunTime ends_at = never;
+  std::string key;
+  Principal principal;
+  std::vector<Subscription> subscriptions;
+  std::unique_ptr<Memberships> memberships;
+  std::vector<mqtt::PacketId> awaiting_pubrel;  // Sorted.
+  std::unique_ptr<Will> will;
+};
+
+}  // namespace ternmq::broker

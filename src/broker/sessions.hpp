@@ -1,0 +1,45 @@
+// The life of the sessions whose home is this shard: takeover, resumption, wills and expiry.
+#pragma once
+#include <string_view>
+
+#include "base/hash_index.hpp"
+#include "broker/part.hpp"
+#include "broker/session.hpp"
+
+namespace ternmq::broker {
+
+class Sessions : public Part {
+ public:
+  using Part::Part;
+
+  struct Claim {
+    Session* session;  // Null if there may be no more sessions.
+    bool was_present;
+  };
+
+  // Finds or makes the session that a connection asks for, and evicts the connection that has it.
+  Claim claim(const Connection& connection);
+  // After CONNACK is written.
+  void attach(Session& session, Connection& connection);
+  // May end the session.
+  void detach(Session& session, bool publishes_will);
+
+  [[nodiscard]] std::uint32_t granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const;
+  [[nodiscard]] Session* find(SessionId id) { return sessions_.find(id); }
+
+  void on_timer(Session& session);
+  // Counts what the end of the process loses.
+  void record_undelivered();
+
+ private:
+  [[nodiscard]] Session* find(std::string_view key) const;
+  void evict(Connection& old, const Connection& successor);
+  void publish_will(Session& session);
+  void record_undelivered(Session& session);
+  void end(Session& session);
+
+  Slab<Session> sessions_;
+  HashIndex<Session> by_key_;
+};
+
+}  // namespace ternmq::broker

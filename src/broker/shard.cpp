@@ -1,0 +1,128 @@
+#include "broker/shard.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+// Enough for a SUBSCRIBE and its retained messages to finish in one turn, when no other shard is involved.
+constexpr int rounds_per_turn = 6;
+
+Connection& connection_of(Core& core, ConnectionId id) {
+  Connection* const connection = core.connections.find(id);
+  TERNMQ_ASSERT(connection != nullptr);  // No event follows a close.
+  return *connection;
+}
+
+template <typename Reader, typename Kind>
+concept Reads = requires(Reader& part, Kind& letter) { part.on_letter(0, letter); };
+
+// Hands a letter to the one part that reads its kind.
+template <typename Kind, typename... Parts>
+void hand_to_reader(ShardIndex from, Kind& letter, Parts&... parts) {
+  static_assert(((Reads<Parts, Kind> ? 1 : 0) + ...) == 1);
+  const auto offer = [&]<typename Reader>(Reader& part) {
+    if constexpr (Reads<Reader, Kind>) {
+      part.on_letter(from, letter);
+    }
+  };
+  (offer(parts), ...);
+}
+
+}  // namespace
+
+Shard::Shard(Commons& commons, ShardIndex index, Machine& machine, Crypto& crypto, LogSink& log)
+    : core_(std::make_unique<Core>(commons, index, machine, crypto, log)) {}
+
+Shard::~Shard() = default;
+
+void Shard::begin_turn(Now now) {
+  core_->post.end_sleep();
+  core_->now = now;
+}
+
+RunTime Shard::end_turn() {
+  Core& core = *core_;
+  core.transport.run_handshakes();
+  core.reception.run_logins();
+  for (int round = 0; round == 0 || (round < rounds_per_turn && has_own_work()); ++round) {
+    read_post();
+    fire_timers();
+    core.inbound.run_resumed();
+    core.receipts.send_requests();
+    core.post.flush();
+  }
+  core.shutdown.advance();
+  core.transport.flush();
+  if (has_own_work() || core.transport.has_work() || core.reception.has_work()) {
+    return core.now.run;
+  }
+  return std::min({core.connection_timers.next_deadline(), core.session_timers.next_deadline(),
+                   core.strain_timers.next_deadline(), core.retained_timers.next_deadline(), core.drops.next_deadline(),
+                   core.shutdown.next_deadline()});
+}
+
+bool Shard::has_own_work() {
+  return core_->inbound.has_work() || core_->receipts.has_requests_to_send() || core_->post.has_mail_from(core_->self);
+}
+
+bool Shard::may_sleep() { return core_->post.begin_sleep(); }
+
+void Shard::read_post() {
+  Core& core = *core_;
+  const auto on_letter = [&](ShardIndex from, Letter& letter) {
+    std::visit(
+        [&](auto& content) {
+          hand_to_reader(from, content, core.dispatcher, core.router, core.receipts, core.retained, core.scanner,
+                         core.groups, core.members, core.inbound, core.reception, core.shutdown);
+        },
+        letter);
+  };
+  core.post.receive(on_letter, [&](const Forwarded& forwarded, const MessageView& message) {
+    core.dispatcher.on_message(forwarded, message);
+  });
+}
+
+void Shard::fire_timers() {
+  Core& core = *core_;
+  const RunTime now = core.now.run;
+  core.connection_timers.expire<Connection>(now, [&](Connection& it) { core.endings.on_timer(it); });
+  core.session_timers.expire<Session>(now, [&](Session& it) { core.sessions.on_timer(it); });
+  core.strain_timers.expire<Strain>(now, [&](Strain& it) { core.pressure.on_timer(it); });
+  core.retained_timers.expire<RetainedStore::Entry>(now, [&](RetainedStore::Entry& it) { core.retained.on_timer(it); });
+  if (core.drops.next_deadline() <= now) {
+    core.drops.end_period();
+  }
+}
+
+bool Shard::admits(ListenerIndex listener, const Endpoint& remote) { return core_->transport.admits(listener, remote); }
+
+std::optional<ConnectionId> Shard::on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket) {
+  return core_->transport.accept(listener, remote, socket);
+}
+
+void Shard::on_received(ConnectionId connection, Bytes bytes) {
+  core_->transport.on_received(connection_of(*core_, connection), bytes);
+}
+
+void Shard::on_receiving_ended(ConnectionId connection) {
+  core_->transport.on_receiving_ended(connection_of(*core_, connection));
+}
+
+void Shard::on_sent(ConnectionId connection, bool succeeded) {
+  core_->transport.on_sent(connection_of(*core_, connection), succeeded);
+}
+
+void Shard::on_detached(ConnectionId connection, DetachedSocket socket) {
+  core_->reception.on_detached(connection_of(*core_, connection), socket);
+}
+
+void Shard::stop() { core_->shutdown.begin(); }
+bool Shard::has_stopped() const { return core_->shutdown.is_complete(); }
+
+const DropCounts& Shard::drops() const { return core_->drops.counts(); }
+std::size_t Shard::filter_node_count() const { return core_->router.node_count(); }
+
+}  // namespace ternmq::broker

@@ -1,0 +1,56 @@
+// The broker on one CPU, without I/O: events and the time go in, and calls to the Machine come out.
+#pragma once
+#include <memory>
+#include <optional>
+
+#include "base/address.hpp"
+#include "base/log.hpp"
+#include "broker/drop_reason.hpp"
+#include "platform/crypto.hpp"
+
+namespace ternmq::broker {
+
+class Commons;
+struct Core;
+
+// A turn is `begin_turn`, any events, then `end_turn`. All calls come from one thread.
+// The machine must drop the buffers that it still holds before the shard is destroyed.
+class Shard : Pinned {
+ public:
+  Shard(Commons& commons, ShardIndex index, Machine& machine, Crypto& crypto, LogSink& log);
+  ~Shard();
+
+  // May be called again within a turn, to bring the time up to date.
+  void begin_turn(Now now);
+  // Does the turn's remaining work, and flushes. The next turn is due at the time returned, or at the next event.
+  [[nodiscard]] RunTime end_turn();
+  // Call this before waiting for events, and do not wait if it is false.
+  [[nodiscard]] bool may_sleep();
+
+  // Whether the address may connect, for a machine that can ask before it keeps any state.
+  [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
+  // Nothing if the connection is refused: the machine then closes it.
+  [[nodiscard]] std::optional<ConnectionId> on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket);
+  // The bytes are borrowed for the call.
+  void on_received(ConnectionId connection, Bytes bytes);
+  // The peer has finished, or the stream has failed.
+  void on_receiving_ended(ConnectionId connection);
+  void on_sent(ConnectionId connection, bool succeeded);
+  void on_detached(ConnectionId connection, DetachedSocket socket);
+
+  // Every shard must be told. Turns must go on until it has stopped, which takes four seconds at most.
+  void stop();
+  [[nodiscard]] bool has_stopped() const;
+
+  [[nodiscard]] const DropCounts& drops() const;
+  [[nodiscard]] std::size_t filter_node_count() const;
+
+ private:
+  void read_post();
+  void fire_timers();
+  [[nodiscard]] bool has_own_work();
+
+  std::unique_ptr<Core> core_;
+};
+
+}  // namespace ternmq::broker

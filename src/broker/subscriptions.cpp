@@ -1,0 +1,126 @@
+#include "broker/subscriptions.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using mqtt::PacketType;
+using mqtt::Reason;
+
+constexpr mqtt::Violation reply_too_large{Reason::packet_too_large, "the reply would exceed its Maximum Packet Size"};
+
+std::size_t subscription_count(const Session& session) {
+  return session.subscriptions.size() + (session.memberships != nullptr ? session.memberships->size() : 0);
+}
+
+}  // namespace
+
+const mqtt::Violation* Subscriptions::on_request(Connection& connection, PacketType type,
+                                                 const mqtt::Subscribe& request) {
+  const bool subscribes = type == PacketType::subscribe;
+  const Ticket ticket = subscribes ? core_.receipts.expect(ReceiptKind::known, core_.everyone) : 0;
+  std::vector<Reason> reasons;
+  reasons.reserve(request.requests.size());
+  for (const mqtt::SubscriptionRequest& each : request.requests) {
+    reasons.push_back(subscribes ? subscribe(connection, each, ticket) : unsubscribe(*connection.session, each.filter));
+  }
+  if (subscribes) {
+    waiters_.push_back({ticket, connection.id, connection.session->id});
+  }
+  Buffer& reply = subscribes ? connection.traffic->suback : core_.transport.output(connection);
+  const PacketType reply_type = subscribes ? PacketType::suback : PacketType::unsuback;
+  return mqtt::encode_suback(reply, connection.peer, reply_type, request.id, reasons) ? nullptr : &reply_too_large;
+}
+
+Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionRequest request, Ticket ticket) {
+  Session& session = *connection.session;
+  mqtt::SubscriptionOptions& options = request.options;
+  const auto shared = mqtt::split_shared(request.filter);
+  const std::string_view filter = shared ? shared->filter : request.filter;
+  if (mqtt::count_levels(filter) > core_.limits.topic_levels_max) {
+    return refuse(connection, request.filter, Reason::topic_filter_invalid, "it has too many levels");
+  }
+  if (!core_.access.may_subscribe(session.actor(), filter)) {
+    return refuse(connection, request.filter, core_.denial(), "no rule allows it");
+  }
+  options.qos = std::min(options.qos, static_cast<mqtt::Qos>(core_.listener_of(connection).qos_max));
+  if (connection.is_bridge) {
+    options.no_local = options.retain_as_published = true;
+  }
+
+  Subscriber* const existing = shared ? nullptr : core_.router.find(session, filter);
+  const bool is_new = shared ? Members::find(session, request.filter) == nullptr : existing == nullptr;
+  const std::size_t session_max = core_.limits.session_subscriptions_max;
+  if ((session.scans != nullptr && session.scans->queue.size() > session_max) ||
+      (is_new && (subscription_count(session) >= session_max ||
+                  !core_.commons.subscriptions.take(1, core_.limits.subscriptions_max)))) {
+    return refuse(connection, request.filter, Reason::quota_exceeded,
+                  "there are as many subscriptions as there may be");
+  }
+  if (shared) {
+    core_.members.join(session, request.filter, options);
+  } else if (is_new) {
+    core_.router.add(session, filter, options);
+  } else {
+    existing->options = options;
+    core_.router.forget_routes();
+  }
+  if (!shared && (options.retain_handling == mqtt::RetainHandling::send ||
+                  (options.retain_handling == mqtt::RetainHandling::send_if_new && is_new))) {
+    core_.scanner.add(session, filter, ticket);
+  }
+  if (core_.log.wants(LogLevel::debug)) {
+    core_.log.print(LogLevel::debug, "{} subscribed to {} at QoS {}", describe(connection), quote(request.filter),
+                    static_cast<int>(options.qos));
+  }
+  return static_cast<Reason>(options.qos);
+}
+
+Reason Subscriptions::refuse(const Connection& connection, std::string_view filter, Reason reason,
+                             std::string_view why) {
+  core_.endings.warn(
+      [&] { return fmt::format("{} may not subscribe to {}: {}", describe(connection), quote(filter), why); });
+  return reason;
+}
+
+Reason Subscriptions::unsubscribe(Session& session, std::string_view filter) {
+  if (Membership* const membership = Members::find(session, filter)) {
+    core_.members.leave(*membership);
+  } else if (const Subscriber* const subscriber = core_.router.find(session, filter)) {
+    core_.router.remove(*subscriber);
+  } else {
+    return Reason::no_subscription_existed;
+  }
+  core_.commons.subscriptions.give_back(1);
+  return Reason::success;
+}
+
+void Subscriptions::remove_all(Session& session) {
+  core_.commons.subscriptions.give_back(subscription_count(session));
+  while (!session.subscriptions.empty()) {
+    core_.router.remove(session.subscriptions.back().subscriber());
+  }
+  while (session.memberships != nullptr && !session.memberships->empty()) {
+    core_.members.leave(*session.memberships->begin()->second);
+  }
+}
+
+void Subscriptions::release_subacks() {
+  while (!waiters_.empty() && core_.receipts.is_confirmed(ReceiptKind::known, waiters_.front().ticket)) {
+    const Waiter waiter = waiters_.pop_front();
+    Connection* const connection = core_.connections.find(waiter.connection);
+    if (connection != nullptr && connection->phase == Phase::connected) {
+      const Buffer suback = core_.transport.touch(*connection).suback.take();
+      core_.transport.output(*connection).append(suback.bytes());
+      core_.inbound.resume(*connection);
+    }
+    if (Session* const session = core_.sessions.find(waiter.session)) {
+      core_.outbound.pump(*session);
+    }
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,32 @@
+// Acts on SUBSCRIBE and UNSUBSCRIBE.
+#pragma once
+#include "broker/part.hpp"
+#include "broker/session.hpp"
+
+namespace ternmq::broker {
+
+class Subscriptions : public Part {
+ public:
+  using Part::Part;
+
+  [[nodiscard]] const mqtt::Violation* on_request(Connection& connection, mqtt::PacketType type,
+                                                  const mqtt::Subscribe& request);
+  // Sends each SUBACK whose filters every shard now knows.
+  void release_subacks();
+  void remove_all(Session& session);
+
+ private:
+  struct Waiter {
+    Ticket ticket;
+    ConnectionId connection;
+    SessionId session;
+  };
+
+  mqtt::Reason subscribe(Connection& connection, mqtt::SubscriptionRequest request, Ticket ticket);
+  mqtt::Reason unsubscribe(Session& session, std::string_view filter);
+  mqtt::Reason refuse(const Connection& connection, std::string_view filter, mqtt::Reason reason, std::string_view why);
+
+  RingQueue<Waiter> waiters_;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,151 @@
+// Maps topic filters to values, and finds those that match a topic name.
+#pragma once
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/hash_index.hpp"
+#include "base/keyed_hash.hpp"
+#include "base/pinned.hpp"
+#include "mqtt/topic.hpp"
+
+namespace ternmq::broker {
+
+// All edges live in one hash table, so a level with a million children costs what one with two does.
+// A Value says through `empty()` whether its node may be freed.
+template <typename Value>
+class TopicTree : Pinned {
+ public:
+  struct Node {
+    std::string level;
+    Node* parent = nullptr;
+    Node* plus = nullptr;
+    Node* hash_sign = nullptr;
+    std::uint64_t hash = 0;
+    std::uint32_t named_children = 0;
+    Value value;
+  };
+
+  explicit TopicTree(const KeyedHash& hash) : hash_(hash) {}
+  ~TopicTree() {
+    edges_.for_each([](const Node& node) { delete &node; });
+  }
+
+  [[nodiscard]] std::size_t node_count() const { return edges_.size(); }
+
+  [[nodiscard]] Node* find(std::string_view filter) {
+    Node* node = &root_;
+    for (mqtt::Levels levels(filter); node != nullptr && !levels.done();) {
+      const std::string_view level = levels.next();
+      node = child(*node, level, hash_(level));
+    }
+    return node;
+  }
+
+  Node& find_or_add(std::string_view filter) {
+    Node* node = &root_;
+    for (mqtt::Levels levels(filter); !levels.done();) {
+      const std::string_view level = levels.next();
+      const std::uint64_t level_hash = hash_(level);
+      Node* const next = child(*node, level, level_hash);
+      node = next != nullptr ? next : &add_child(*node, level, level_hash);
+    }
+    return *node;
+  }
+
+  // Frees the node, and its ancestors, as far as nothing needs them.
+  void prune(Node& start) {
+    for (Node* node = &start; node != &root_ && is_unused(*node);) {
+      const std::unique_ptr<Node> unused(std::exchange(node, node->parent));
+      edges_.erase(unused->hash, *unused);
+      if (Node** const shortcut = wildcard_edge(*node, unused->level)) {
+        *shortcut = nullptr;
+      } else {
+        --node->named_children;
+      }
+    }
+  }
+
+  // Calls `visit` once with the value of each matching filter. It must not change the tree.
+  template <typename Visit>
+  void match(std::string_view topic, Visit visit) {
+    frontier_.assign(1, &root_);
+    bool wildcards_apply = !topic.starts_with('$');  // v5 [MQTT-4.7.2-1]
+    for (mqtt::Levels levels(topic); !levels.done() && !frontier_.empty(); wildcards_apply = true) {
+      const std::string_view level = levels.next();
+      const std::uint64_t level_hash = hash_(level);
+      next_frontier_.clear();
+      for (Node* const node : frontier_) {
+        if (wildcards_apply && node->hash_sign != nullptr) {
+          visit(node->hash_sign->value);
+        }
+        if (wildcards_apply && node->plus != nullptr) {
+          next_frontier_.push_back(node->plus);
+        }
+        if (Node* const next = node->named_children != 0 ? child(*node, level, level_hash) : nullptr) {
+          next_frontier_.push_back(next);
+        }
+      }
+      frontier_.swap(next_frontier_);
+    }
+    for (Node* const node : frontier_) {
+      if (!node->value.empty()) {
+        visit(node->value);
+      }
+      if (node->hash_sign != nullptr) {  // "a/#" matches "a" too.
+        visit(node->hash_sign->value);
+      }
+    }
+  }
+
+  static std::string filter_of(const Node& leaf) {
+    std::string filter = leaf.level;
+    for (const Node* node = leaf.parent; node->parent != nullptr; node = node->parent) {
+      filter.insert(0, node->level + '/');
+    }
+    return filter;
+  }
+
+ private:
+  static std::uint64_t edge_hash(const Node& parent, std::uint64_t level_hash) {
+    return std::rotl(parent.hash * 0x9E3779B97F4A7C15, 32) ^ level_hash;
+  }
+
+  static Node** wildcard_edge(Node& parent, std::string_view level) {
+    if (level == "+") {
+      return &parent.plus;
+    }
+    return level == "#" ? &parent.hash_sign : nullptr;
+  }
+
+  static bool is_unused(const Node& node) {
+    return node.value.empty() && node.named_children == 0 && node.plus == nullptr && node.hash_sign == nullptr;
+  }
+
+  Node* child(const Node& parent, std::string_view level, std::uint64_t level_hash) const {
+    return edges_.find(edge_hash(parent, level_hash),
+                       [&](const Node& node) { return node.parent == &parent && node.level == level; });
+  }
+
+  Node& add_child(Node& parent, std::string_view level, std::uint64_t level_hash) {
+    Node& node = *new Node{.level = std::string(level), .parent = &parent, .hash = edge_hash(parent, level_hash)};
+    edges_.insert(node.hash, node);  // The table owns the nodes.
+    if (Node** const shortcut = wildcard_edge(parent, level)) {
+      *shortcut = &node;
+    } else {
+      ++parent.named_children;
+    }
+    return node;
+  }
+
+  const KeyedHash& hash_;
+  Node root_{};
+  HashIndex<Node> edges_;
+  std::vector<Node*> frontier_;
+  std::vector<Node*> next_frontier_;
+};
+
+}  // namespace ternmq::broker

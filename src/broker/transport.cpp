@@ -1,0 +1,314 @@
+#include "broker/transport.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using Status = TlsProgress::Status;
+
+// About 2 ms of work: a reconnect storm delays other traffic by no more than that.
+constexpr int handshake_steps_per_turn = 4;
+constexpr std::size_t stash_bytes_max = 512 * kib;
+constexpr std::size_t stream_piece_bytes = 256 * kib;
+// Closing at once could reset the stream, and the client would never read why it was closed.
+constexpr auto linger = std::chrono::seconds{2};
+
+// The plaintext for the next send.
+Buffer take_output(Traffic& traffic) {
+  if (!traffic.streamed) {
+    return traffic.output.take();
+  }
+  const Bytes piece = traffic.stream_rest.first(std::min(traffic.stream_rest.size(), stream_piece_bytes));
+  Buffer plaintext(traffic.pool);
+  plaintext.reserve(traffic.stream_at + piece.size());
+  plaintext.append(traffic.output.bytes().first(traffic.stream_at));
+  plaintext.append(piece);
+  traffic.output.drop_front(std::exchange(traffic.stream_at, 0));
+  traffic.stream_rest = traffic.stream_rest.subspan(piece.size());
+  if (traffic.stream_rest.empty()) {
+    traffic.streamed = {};
+  }
+  return plaintext;
+}
+
+}  // namespace
+
+bool Transport::admits(ListenerIndex listener, const Endpoint& remote) {
+  const config::Listener& settings = core_.config.listeners[listener];
+  const auto contains_it = [&](const Network& network) { return network.contains(remote.address); };
+  if (settings.allow_from.empty() || std::ranges::any_of(settings.allow_from, contains_it)) {
+    return true;
+  }
+  core_.endings.warn(
+      [&] { return fmt::format("refused {}: it is not in the listener's allow_from", to_string(remote)); });
+  return false;
+}
+
+std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endpoint& remote, Socket socket) {
+  const config::Listener& settings = core_.config.listeners[listener];
+  if (core_.shutdown.has_begun() || !admits(listener, remote)) {
+    return std::nullopt;
+  }
+  const bool broker_has_room = core_.commons.connections.take(1, core_.limits.connections_max);
+  if (!broker_has_room || !core_.commons.listener_connections[listener].take(1, settings.connections_max)) {
+    core_.commons.connections.give_back(broker_has_room ? 1 : 0);
+    core_.endings.warn([&] {
+      return fmt::format("refused {}: the {} has its {} connections", to_string(remote),
+                         broker_has_room ? "listener" : "broker",
+                         broker_has_room ? settings.connections_max : core_.limits.connections_max);
+    });
+    return std::nullopt;
+  }
+  Connection& connection = core_.connections.create(listener, remote);
+  connection.socket = socket;
+  connection.phase = settings.transport == config::Transport::tls ? Phase::handshaking : Phase::awaiting_connect;
+  core_.connection_timers.set(connection, core_.now.run + std::chrono::seconds{core_.limits.connect_timeout_s});
+  return connection.id;
+}
+
+void Transport::on_received(Connection& connection, Bytes bytes) {
+  if (connection.phase == Phase::closing || connection.input_ended) {
+    return;
+  }
+  connection.last_heard = core_.now.run;
+  if (connection.phase == Phase::handshaking) {
+    touch(connection).wire.append(bytes);
+    if (!connection.awaits_handshake_turn) {
+      connection.awaits_handshake_turn = true;
+      (connection.tls == nullptr ? starting_ : finishing_).push_back(connection.id);
+    }
+    regulate(connection);
+  } else if (connection.tls != nullptr) {
+    open_records(connection, bytes);
+  } else {
+    core_.inbound.receive(connection, bytes);
+  }
+}
+
+void Transport::on_receiving_ended(Connection& connection) {
+  connection.input_ended = connection.socket_ended = true;
+  touch(connection);
+  if (!connection.awaits_handshake_turn) {
+    core_.inbound.receive(connection, {});
+  }
+}
+
+void Transport::on_sent(Connection& connection, bool succeeded) {
+  // After a failure the connection lives until its input ends: a DISCONNECT may be waiting there.
+  connection.is_sending = false;
+  connection.send_failed = !succeeded;
+  if (connection.traffic != nullptr || connection.phase == Phase::closing) {
+    touch(connection);
+  }
+}
+
+void Transport::begin_traffic(Connection& connection) {
+  if (connection.traffic == nullptr) {
+    connection.traffic.reset(new (BlockPool::take(&core_.pool, sizeof(Traffic))) Traffic(&core_.pool));
+  }
+  connection.is_touched = true;
+  touched_.push_back(connection.id);
+}
+
+void Transport::run_handshakes() {
+  // Those under way come first, since their cost is half paid. One step is kept for newcomers.
+  for (int step = 1; step <= handshake_steps_per_turn && (!starting_.empty() || !finishing_.empty()); ++step) {
+    const bool starts = finishing_.empty() || (step == handshake_steps_per_turn && !starting_.empty());
+    Connection* const connection = core_.connections.find((starts ? starting_ : finishing_).pop_front());
+    if (connection != nullptr && connection->phase == Phase::handshaking) {
+      shake_hands(*connection);
+    }
+  }
+}
+
+void Transport::shake_hands(Connection& connection) {
+  connection.awaits_handshake_turn = false;
+  if (connection.tls == nullptr) {
+    connection.tls = core_.crypto.accept(connection.listener, core_.now.wall);
+  }
+  Traffic& traffic = touch(connection);
+  TlsPeer peer;
+  const TlsProgress progress =
+      connection.tls == nullptr ? TlsProgress{.status = Status::failed, .failure = "there is no memory for it"}
+                                : core_.crypto.shake_hands(connection.tls, traffic.wire.bytes(), traffic.sealed, peer);
+  traffic.wire.drop_front(progress.consumed);
+  if (progress.status == Status::established) {
+    connection.phase = Phase::awaiting_connect;
+    connection.arrival = std::make_unique<Arrival>(Arrival{.certificate = std::move(peer)});
+    open_records(connection, {});
+  } else if (progress.status == Status::failed) {
+    core_.endings.drop(connection, "the TLS handshake failed: " + progress.failure);
+  } else {
+    connection.input_ended = connection.input_ended || progress.status == Status::closed;
+    core_.inbound.receive(connection, {});
+  }
+}
+
+void Transport::open_records(Connection& connection, Bytes fresh) {
+  Traffic& traffic = touch(connection);
+  TlsProgress progress;
+  if (traffic.wire.empty()) {
+    progress = core_.crypto.open(*connection.tls, fresh, traffic.input, traffic.sealed);
+    traffic.wire.append(fresh.subspan(progress.consumed));
+  } else {
+    traffic.wire.append(fresh);
+    progress = core_.crypto.open(*connection.tls, traffic.wire.bytes(), traffic.input, traffic.sealed);
+    traffic.wire.drop_front(progress.consumed);
+  }
+  if (progress.status == Status::failed) {
+    core_.endings.warn([&] { return fmt::format("closing {}: {}", describe(connection), progress.failure); });
+  }
+  connection.input_ended = connection.input_ended || progress.status != Status::open;
+  core_.inbound.receive(connection, {});
+}
+
+void Transport::stream_payload(Connection& connection, const MessageRef& message) {
+  Traffic& traffic = touch(connection);
+  TERNMQ_ASSERT(!traffic.streamed);
+  traffic.streamed = message;
+  traffic.stream_rest = message.view().payload;
+  traffic.stream_at = traffic.output.size();
+}
+
+void Transport::regulate(Connection& connection) {
+  const bool pauses = connection.phase != Phase::closing && Inbound::is_blocked(connection) &&
+                      connection.traffic->received_bytes() > stash_bytes_max;
+  if (pauses == connection.is_paused) {
+    return;
+  }
+  connection.is_paused = pauses;
+  if (pauses) {
+    core_.machine.pause(connection.socket);
+  } else {
+    connection.last_heard = core_.now.run;
+    core_.machine.resume(connection.socket);
+  }
+}
+
+void Transport::flush() {
+  // Refilling one connection's output can touch another, so the list may grow.
+  for (std::size_t i = 0; i < touched_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    if (Connection* const connection = core_.connections.find(touched_[i])) {
+      flush(*connection);
+    }
+  }
+  touched_.clear();
+}
+
+void Transport::flush(Connection& connection) {
+  Traffic& traffic = *connection.traffic;
+  if (!connection.is_sending && !connection.send_failed && connection.phase != Phase::moving) {
+    const bool was_full = !has_room(connection);
+    send_next(connection);
+    if (was_full && connection.session != nullptr) {
+      core_.outbound.pump(*connection.session);
+    }
+  }
+  connection.is_touched = false;
+  if (connection.phase == Phase::closing) {
+    if (connection.send_failed || (!connection.is_sending && connection.socket_ended)) {
+      destroy(connection);
+    } else if (!connection.is_sending && !connection.has_finished_sending) {
+      connection.has_finished_sending = true;
+      core_.machine.finish_sending(connection.socket);
+    }
+  } else if (!traffic.has_output() && traffic.received_bytes() == 0 && traffic.suback.empty() &&
+             traffic.pending.empty()) {
+    connection.traffic.reset();
+  } else {
+    traffic.wire.shrink();
+    traffic.input.shrink();
+  }
+}
+
+void Transport::send_next(Connection& connection) {
+  Traffic& traffic = *connection.traffic;
+  Buffer bytes = take_output(traffic);
+  if (!bytes.empty()) {
+    connection.output_size_bits =
+        static_cast<std::uint8_t>(std::bit_width(std::min(bytes.size(), output_bytes_max / 2)));
+  }
+  if (connection.tls != nullptr) {
+    if (!bytes.empty() && !core_.crypto.seal(*connection.tls, bytes.bytes(), traffic.sealed)) {
+      core_.endings.lose(connection);
+    }
+    if (connection.phase == Phase::closing && traffic.output.empty() && !traffic.streamed) {
+      core_.crypto.seal_close_notify(*connection.tls, traffic.sealed);
+      core_.crypto.release(*connection.tls);
+      connection.tls.reset();
+    }
+    bytes = traffic.sealed.take();
+  }
+  if (!bytes.empty()) {
+    connection.is_sending = true;
+    core_.machine.send(connection.socket, std::move(bytes));
+  }
+}
+
+void Transport::close(Connection& connection) {
+  if (connection.phase == Phase::moving) {  // The machine has stopped receiving, so no end of input would come.
+    connection.send_failed = true;
+  }
+  connection.phase = Phase::closing;
+  touch(connection);
+  regulate(connection);
+  core_.connection_timers.set(connection, core_.now.run + linger);
+}
+
+void Transport::destroy(Connection& connection) {
+  core_.machine.close(connection.socket);
+  core_.commons.connections.give_back(1);
+  core_.commons.listener_connections[connection.listener].give_back(1);
+  if (connection.tls != nullptr) {
+    core_.crypto.release(*connection.tls);
+  }
+  core_.connections.destroy(connection.id);
+}
+
+void Transport::start_moving(Connection& connection) {
+  connection.phase = Phase::moving;
+  core_.machine.detach(connection.socket);
+}
+
+std::unique_ptr<letter::Handover::State> Transport::pack(Connection& connection, DetachedSocket socket) {
+  Traffic& traffic = touch(connection);
+  if (connection.tls != nullptr) {
+    core_.crypto.release(*connection.tls);
+  }
+  auto state = std::make_unique<letter::Handover::State>(letter::Handover::State{
+      .socket = socket,
+      .listener = connection.listener,
+      .remote = connection.remote,
+      .tls = std::move(connection.tls),
+      .arrival = std::move(connection.arrival),
+      .wire = traffic.wire.take(),
+      .input = traffic.input.take(),
+      .sealed = traffic.sealed.take(),
+      .input_ended = connection.input_ended,
+  });
+  for (Buffer* const buffer : {&state->wire, &state->input, &state->sealed}) {
+    buffer->rebind(nullptr);
+  }
+  core_.connections.destroy(connection.id);
+  return state;
+}
+
+Connection& Transport::unpack(letter::Handover::State& state) {
+  Connection& connection = core_.connections.create(state.listener, state.remote);
+  connection.socket = core_.machine.adopt(state.socket, connection.id);
+  connection.phase = Phase::logging_in;
+  connection.tls = std::move(state.tls);
+  connection.arrival = std::move(state.arrival);
+  connection.input_ended = state.input_ended;
+  Traffic& traffic = touch(connection);
+  traffic.wire.append(state.wire.bytes());
+  traffic.input.append(state.input.bytes());
+  traffic.sealed.append(state.sealed.bytes());
+  return connection;
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,75 @@
+// Moves a connection's bytes: accepting, TLS, sending, pausing, closing, and changing shards.
+#pragma once
+#include <optional>
+#include <vector>
+
+#include "broker/letters.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+class Transport : public Part {
+ public:
+  using Part::Part;
+
+  [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
+  [[nodiscard]] std::optional<ConnectionId> accept(ListenerIndex listener, const Endpoint& remote, Socket socket);
+  void on_received(Connection& connection, Bytes bytes);
+  void on_receiving_ended(Connection& connection);
+  void on_sent(Connection& connection, bool succeeded);
+
+  // The connection's buffers. It will be flushed at the end of the turn.
+  Traffic& touch(Connection& connection) {
+    if (!connection.is_touched) {
+      begin_traffic(connection);
+    }
+    return *connection.traffic;
+  }
+
+  Buffer& output(Connection& connection) {
+    Buffer& output = touch(connection).output;
+    if (output.empty()) {
+      output.reserve(std::size_t{1} << connection.output_size_bits);
+    }
+    return output;
+  }
+
+  // Whether another message may go to the output. One that may not waits in its session's queue.
+  [[nodiscard]] static bool has_room(const Connection& connection) {
+    const Traffic* const traffic = connection.traffic.get();
+    return traffic == nullptr || (traffic->output.size() < output_bytes_max && !traffic->streamed);
+  }
+
+  // Appends a large message's payload to the output, without copying it.
+  void stream_payload(Connection& connection, const MessageRef& message);
+
+  // Stops reading from a connection whose input has piled up, and starts again.
+  void regulate(Connection& connection);
+
+  // Sends what is left, then closes. The connection stays valid until the end of the turn.
+  void close(Connection& connection);
+  void destroy(Connection& connection);
+
+  void start_moving(Connection& connection);
+  std::unique_ptr<letter::Handover::State> pack(Connection& connection, DetachedSocket socket);
+  Connection& unpack(letter::Handover::State& state);
+
+  void run_handshakes();
+  void flush();
+  [[nodiscard]] bool has_work() const { return !touched_.empty() || !starting_.empty() || !finishing_.empty(); }
+
+ private:
+  static constexpr std::size_t output_bytes_max = 512 * kib;
+
+  void begin_traffic(Connection& connection);
+  void shake_hands(Connection& connection);
+  void open_records(Connection& connection, Bytes fresh);
+  void send_next(Connection& connection);
+  void flush(Connection& connection);
+
+  std::vector<ConnectionId> touched_;
+  RingQueue<ConnectionId> starting_;  // Handshakes that wait for their turn.
+  RingQueue<ConnectionId> finishing_;
+};
+
+}  // namespace ternmq::broker

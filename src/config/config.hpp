@@ -1,0 +1,158 @@
+// A broker's whole configuration, with the content of the files that it names. The defaults are TOML's.
+#pragma once
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/bytes.hpp"
+#include "base/log.hpp"
+#include "config/diagnostic.hpp"
+#include "config/policy.hpp"
+
+namespace ternmq::config {
+
+inline constexpr std::uint32_t shards_max = 64;
+inline constexpr std::uint32_t listeners_max = 256;
+// In `bind`, this means 127.0.0.1 and ::1, whatever the resolver says.
+inline constexpr std::string_view loopback_host = "localhost";
+
+// Whose conventions hold where the two differ: the order of access rules, and the codes of refusals.
+enum class Dialect : std::uint8_t { ternmq, mosquitto };
+
+enum class EventLoop : std::uint8_t { automatic, io_uring, asio };
+enum class ClientIdScope : std::uint8_t { identity, global };
+enum class WhenFull : std::uint8_t { drop, refuse };
+enum class Transport : std::uint8_t { tls, plain };
+enum class IdentityFrom : std::uint8_t { common_name, san_uri, subject };
+
+// `claimed` trusts the name in CONNECT, as Mosquitto does without a password file. TOML cannot choose it.
+enum class Login : std::uint8_t { certificate, password, anonymous, address, claimed };
+
+struct File {
+  std::string path;  // Empty if none was named.
+  std::string content;
+  Source named_at;
+
+  [[nodiscard]] bool given() const { return !path.empty(); }
+};
+
+struct Server {
+  std::uint32_t shards = 0;
+  EventLoop event_loop = EventLoop::automatic;
+  ClientIdScope client_id_scope = ClientIdScope::identity;
+  bool tcp_nodelay = true;
+  bool retain_available = true;
+  bool queue_qos0 = false;
+  std::string user;
+  std::string pid_file;
+};
+
+struct Logging {
+  LogLevel level = LogLevel::info;
+  bool to_stderr = true;
+  bool to_stdout = false;
+  bool to_syslog = false;
+  std::string file;
+  bool timestamps = true;
+  bool connections = true;
+
+  // Only a mosquitto.conf sets these.
+  std::uint8_t muted_levels = 0;  // A bit for each LogLevel.
+  std::uint32_t syslog_facility = 3;
+  std::string timestamp_format;
+};
+
+struct Limits {
+  std::uint32_t packet_bytes_max = 128 * mib;
+  std::uint32_t payload_bytes_max = 256 * mib;
+  std::uint32_t topic_levels_max = 200;
+  std::uint32_t client_id_bytes_max = 1024;
+  std::uint32_t connections_max = 2'000'000;
+  std::uint32_t sessions_max = 4'000'000;
+  std::uint32_t subscriptions_max = 20'000'000;
+  std::uint32_t session_subscriptions_max = 100'000;
+  std::uint32_t retained_messages_max = 10'000'000;
+  std::uint64_t retained_bytes_max = 4096 * std::uint64_t{mib};
+  std::uint32_t queued_messages_max = 1'000'000;
+  std::uint64_t queued_bytes_max = 256 * mib;
+  WhenFull when_full = WhenFull::drop;
+  std::uint32_t hold_bytes = mib;
+  std::uint32_t hold_budget_ms = 1000;
+  std::uint32_t in_flight_max = 256;
+  std::uint32_t receive_max = 1024;
+  std::uint32_t sent_topic_aliases_max = 64;
+  std::uint32_t keep_alive_max_s = UINT16_MAX;
+  std::uint32_t session_expiry_max_s = UINT32_MAX;
+  std::uint32_t connect_timeout_s = 30;
+};
+
+struct Access {
+  std::vector<std::string> services;
+  std::vector<std::string> operators;
+  std::vector<std::string> management;
+  bool roles_from_certificates = true;
+  bool default_rights = true;
+  bool conceal_refusals = false;
+  std::uint32_t login_failures_max = 5;
+  std::uint32_t lockout_s = 60;
+};
+
+// A [[rule]] as it is written.
+struct RuleEntry {
+  Effect effect = Effect::allow;
+  std::vector<std::string> identities;
+  std::vector<std::string> roles;
+  std::vector<std::string> publish;
+  std::vector<std::string> subscribe;
+};
+
+struct Listener {
+  Source source;
+  std::uint32_t port = 0;
+  std::vector<std::string> bind;
+  Transport transport = Transport::tls;
+  std::vector<Network> allow_from;
+  bool allow_from_anywhere = false;
+
+  Login login = Login::certificate;
+  File password_file;
+  std::string identity = "anonymous";
+  std::map<std::string, std::string> address_identities;
+  bool persistent_sessions = true;
+
+  File certificate;
+  File key;
+  File client_ca;
+  IdentityFrom identity_from = IdentityFrom::common_name;
+  bool allow_tls12 = false;
+  std::string tls12_ciphers;
+  std::string tls13_ciphers;
+
+  std::uint32_t connections_max = 100'000'000;
+  std::uint32_t qos_max = 2;
+  std::uint32_t topic_aliases_max = 64;
+
+  // Only a mosquitto.conf sets these apart from `login`.
+  bool require_certificate = false;
+  bool allow_anonymous = false;
+  bool allow_empty_client_id = true;
+  bool user_name_as_client_id = false;
+  std::string assigned_id_prefix = "auto-";
+
+  std::shared_ptr<const Accounts> accounts;  // Set where `login` is password.
+  std::shared_ptr<const Policy> policy;      // Null for Mosquitto's "no ACL file", which allows all.
+};
+
+struct Config {
+  Dialect dialect = Dialect::ternmq;
+  Server server;
+  Logging log;
+  Limits limits;
+  Access access;
+  std::vector<Listener> listeners;
+};
+
+}  // namespace ternmq::config

@@ -1,0 +1,36 @@
+// Says what is wrong with a user's file: where, what, and what to do.
+#pragma once
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ternmq::config {
+
+struct Source {
+  std::string file;
+  std::uint32_t line = 0;  // 0 for the file as a whole.
+};
+
+struct Diagnostic {
+  Source where;
+  std::string what;
+  std::string fix;
+};
+
+struct Report {
+  std::vector<Diagnostic> errors;
+  std::vector<Diagnostic> warnings;
+
+  void error(Source where, std::string what, std::string fix);
+  void warn(Source where, std::string what, std::string fix);
+};
+
+std::string to_string(const Source& source);
+std::string to_string(const Diagnostic& diagnostic);
+
+// "did you mean ...?" for a near miss, or else `otherwise`.
+std::string suggest(std::string_view given, std::span<const std::string_view> known, std::string_view otherwise);
+
+}  // namespace ternmq::config

@@ -1,0 +1,54 @@
+#include "config/load.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace ternmq::config {
+namespace {
+
+bool clash(const Listener& a, const Listener& b) {
+  return a.port == b.port && a.port != 0 &&
+         (a.bind.empty() || b.bind.empty() || std::ranges::find_first_of(a.bind, b.bind) != a.bind.end());
+}
+
+void check_listeners(const std::vector<Listener>& listeners, Report& report) {
+  if (listeners.size() > listeners_max) {
+    report.error(listeners[listeners_max].source, fmt::format("there are more than {} listeners", listeners_max),
+                 "let one listener serve several addresses");
+    return;
+  }
+  for (auto listener = listeners.begin(); listener != listeners.end(); ++listener) {
+    const auto earlier =
+        std::find_if(listeners.begin(), listener, [&](const auto& it) { return clash(it, *listener); });
+    if (earlier != listener) {
+      report.error(listener->source,
+                   fmt::format("port {} already has the listener at {}", listener->port, to_string(earlier->source)),
+                   "give each listener its own port or address");
+    }
+  }
+}
+
+bool has_toml_name(std::string_view path) { return path.ends_with(".toml") || path.ends_with(".TOML"); }
+
+}  // namespace
+
+Config load(FileSystem& files, const std::string& path, std::span<const std::uint16_t> ports, Report& report) {
+  const File file = path.empty() ? File{} : load_file(files, path, {path}, report);
+  if (!report.errors.empty()) {
+    return {};
+  }
+  if (has_toml_name(path) && !ports.empty()) {
+    report.error({path}, "-p cannot be used with a TOML file", "set the port in the file's [[listener]]");
+  }
+  Config config =
+      has_toml_name(path) ? read_toml(files, file, report) : read_mosquitto_conf(files, file, ports, report);
+  if (path.empty()) {  // There is nothing to migrate, so Mosquitto's small queues need not apply.
+    config.limits = {};
+    config.server.tcp_nodelay = true;
+  }
+  check_listeners(config.listeners, report);
+  return config;
+}
+
+}  // namespace ternmq::config

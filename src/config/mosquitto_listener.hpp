@@ -1,0 +1,33 @@
+// Turns a listener as mosquitto.conf describes it into one of ours.
+#pragma once
+#include <optional>
+
+#include "config/files.hpp"
+
+namespace ternmq::config {
+
+// The settings that are global, or per listener under per_listener_settings.
+struct MosquittoSecurity {
+  std::optional<Source> first_set_at;
+  std::optional<bool> allow_anonymous;
+  bool allow_empty_client_id = true;
+  std::string assigned_id_prefix = "auto-";
+  std::shared_ptr<const Accounts> accounts;
+  std::shared_ptr<const Policy> policy;
+  Source acl_named_at;
+};
+
+struct MosquittoListener {
+  Listener listener{.port = 1883, .allow_from_anywhere = true, .allow_tls12 = true, .topic_aliases_max = 10};
+  MosquittoSecurity security;
+  std::string all_addresses;  // From socket_domain.
+  bool uses_common_name = false;
+  bool uses_subject = false;
+  bool names_tls_setting = false;
+
+  [[nodiscard]] bool certificate_is_login() const { return uses_common_name || uses_subject; }
+};
+
+Listener complete_listener(MosquittoListener draft, const MosquittoSecurity& security, Report& report);
+
+}  // namespace ternmq::config

@@ -1,0 +1,18 @@
+// The password file: Mosquitto's format, one "name:hash" to a line.
+#pragma once
+#include <string>
+
+#include "config/files.hpp"
+
+namespace ternmq::config {
+
+// A hash is checked on a shard's thread, so its cost has a limit.
+inline constexpr std::uint32_t password_rounds_max = 1'000'000;
+
+// A bad line is an error under TOML. Under a mosquitto.conf it is skipped with a warning.
+Accounts read_password_file(const File& file, Dialect dialect, Report& report);
+
+// For PBKDF2 hashes, the only kind that we write.
+std::string to_string(const PasswordHash& hash);
+
+}  // namespace ternmq::config

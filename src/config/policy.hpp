@@ -1,0 +1,61 @@
+// Who may log in and what they may do, as data. TOML rules and Mosquitto's files both end up here.
+#pragma once
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ternmq::config {
+
+enum class Role : std::uint8_t { device, service, operator_role, management };
+inline constexpr std::array<std::string_view, 4> role_names{"device", "service", "operator", "management"};
+
+// A certificate carries a role as the organisational unit "ternmq:ROLE".
+inline constexpr std::string_view role_unit_prefix = "ternmq:";
+
+enum class Effect : std::uint8_t { allow, deny };
+
+// In a pattern, these stand for the client's identity and client id. No topic filter can contain them.
+inline constexpr char identity_mark = '\x01';
+inline constexpr char client_id_mark = '\x02';
+
+struct Rule {
+  Effect effect = Effect::allow;
+  bool publish = false;
+  bool subscribe = false;
+  std::string pattern;
+};
+
+using Rules = std::vector<Rule>;
+
+struct Policy {
+  std::map<std::string, Rules, std::less<>> by_identity;
+  Rules anonymous;
+  std::array<Rules, role_names.size()> by_role;
+  Rules everyone;
+};
+
+struct PasswordHash {
+  enum class Scheme : std::uint8_t { sha512, pbkdf2_sha512 };
+  using Digest = std::array<std::uint8_t, 64>;
+
+  Scheme scheme = Scheme::pbkdf2_sha512;
+  std::uint32_t rounds = 1;
+  std::vector<std::uint8_t> salt;
+  Digest digest{};
+};
+
+using Accounts = std::map<std::string, PasswordHash, std::less<>>;
+
+// Replaces each `written` in a pattern with `mark`.
+inline std::string with_mark(std::string pattern, std::string_view written, char mark) {
+  for (std::size_t at = pattern.find(written); at != std::string::npos; at = pattern.find(written, at)) {
+    pattern.replace(at, written.size(), 1, mark);
+  }
+  return pattern;
+}
+
+}  // namespace ternmq::config

@@ -1,0 +1,126 @@
+#include "config/schema.hpp"
+
+#include <array>
+
+namespace ternmq::config {
+namespace {
+
+template <typename Owner, typename Value>
+Owner owner_of(Value Owner::*);
+
+template <auto Member, typename Owner = decltype(owner_of(Member))>
+constexpr Field<Owner> field(FieldFacts facts) {
+  const auto slot = [](Owner& owner) -> Slot {
+    auto& value = owner.*Member;
+    if constexpr (std::is_enum_v<std::remove_reference_t<decltype(value)>>) {
+      static_assert(sizeof(value) == 1);
+      return Choice{reinterpret_cast<std::uint8_t*>(&value)};
+    } else {
+      return &value;
+    }
+  };
+  return {slot, facts};
+}
+
+constexpr std::uint64_t many = 1'000'000'000;
+constexpr std::uint64_t tib = std::uint64_t{1} << 40;
+
+// clang-format off
+constexpr std::array server_fields{
+    field<&Server::shards>({.name = "shards", .help = "Threads that serve clients. 0 is one for each allowed CPU.", .max = shards_max}),
+    field<&Server::event_loop>({.name = "event_loop", .help = "`auto` takes io_uring, and Boost.Asio where io_uring is forbidden.", .choices = "auto|io_uring|asio"}),
+    field<&Server::client_id_scope>({.name = "client_id_scope", .help = "With `identity`, each identity has its own client ids, so none can take over another's session.", .choices = "identity|global"}),
+    field<&Server::tcp_nodelay>({.name = "tcp_nodelay", .help = "Switches off Nagle's algorithm.", .mosquitto = "set_tcp_nodelay"}),
+    field<&Server::retain_available>({.name = "retain_available", .help = "Whether clients may retain messages.", .mosquitto = "retain_available"}),
+    field<&Server::queue_qos0>({.name = "queue_qos0", .help = "Queues QoS 0 messages for offline sessions too.", .mosquitto = "queue_qos0_messages"}),
+    field<&Server::user>({.name = "user", .help = "The user to become once the ports are open, if started as root.", .mosquitto = "user"}),
+    field<&Server::pid_file>({.name = "pid_file", .help = "Where to write the process id.", .mosquitto = "pid_file"}),
+};
+
+constexpr std::array log_fields{
+    field<&Logging::level>({.name = "level", .help = "The lowest level that is written.", .choices = "debug|info|notice|warning|error"}),
+    field<&Logging::to_stderr>({.name = "stderr", .help = "Writes to standard error."}),
+    field<&Logging::to_stdout>({.name = "stdout", .help = "Writes to standard output."}),
+    field<&Logging::to_syslog>({.name = "syslog", .help = "Writes to syslog."}),
+    field<&Logging::file>({.name = "file", .help = "Appends to this file. SIGHUP reopens it."}),
+    field<&Logging::timestamps>({.name = "timestamps", .help = "Starts each line with the time.", .mosquitto = "log_timestamp"}),
+    field<&Logging::connections>({.name = "connections", .help = "Logs each client's arrival and departure.", .mosquitto = "connection_messages"}),
+};
+
+constexpr std::array limits_fields{
+    field<&Limits::packet_bytes_max>({.name = "packet_bytes_max", .help = "A larger packet closes its connection.", .min = 20, .max = 256 * mib, .mosquitto = "max_packet_size"}),
+    field<&Limits::payload_bytes_max>({.name = "payload_bytes_max", .help = "A larger payload is refused, and its client stays.", .min = 1, .max = 256 * mib, .mosquitto = "message_size_limit"}),
+    field<&Limits::topic_levels_max>({.name = "topic_levels_max", .help = "Levels in a topic name or filter.", .min = 1, .max = 1000}),
+    field<&Limits::client_id_bytes_max>({.name = "client_id_bytes_max", .help = "Length of a client id.", .min = 23, .max = UINT16_MAX}),
+    field<&Limits::connections_max>({.name = "connections_max", .help = "Connections over all listeners. The open-file limit can lower it.", .min = 1, .max = many}),
+    field<&Limits::sessions_max>({.name = "sessions_max", .help = "Sessions, online and offline.", .min = 1, .max = many}),
+    field<&Limits::subscriptions_max>({.name = "subscriptions_max", .help = "Subscriptions over all sessions.", .min = 1, .max = many}),
+    field<&Limits::session_subscriptions_max>({.name = "session_subscriptions_max", .help = "Subscriptions of one session.", .min = 1, .max = many}),
+    field<&Limits::retained_messages_max>({.name = "retained_messages_max", .help = "Retained topics. Past it, a new one is delivered but not kept.", .min = 1, .max = many}),
+    field<&Limits::retained_bytes_max>({.name = "retained_bytes_max", .help = "Size of all retained messages.", .min = 1, .max = tib}),
+    field<&Limits::queued_messages_max>({.name = "queued_messages_max", .help = "The quota of one session or shared group, in messages.", .min = 1, .max = many, .mosquitto = "max_queued_messages"}),
+    field<&Limits::queued_bytes_max>({.name = "queued_bytes_max", .help = "The same quota in bytes.", .min = 1, .max = tib, .mosquitto = "max_queued_bytes"}),
+    field<&Limits::when_full>({.name = "when_full", .help = "At a quota, `drop` loses the message for that session alone; `refuse` turns the publish down for all.", .choices = "drop|refuse"}),
+    field<&Limits::hold_bytes>({.name = "hold_bytes", .help = "The backlog at which a subscriber starts to slow its publishers.", .min = kib, .max = 1024 * mib}),
+    field<&Limits::hold_budget_ms>({.name = "hold_budget_ms", .help = "How long it may slow them. The budget refills in ten times that.", .max = 60'000}),
+    field<&Limits::in_flight_max>({.name = "in_flight_max", .help = "Unacknowledged QoS 1 and 2 messages sent to one client.", .min = 1, .max = UINT16_MAX, .mosquitto = "max_inflight_messages"}),
+    field<&Limits::receive_max>({.name = "receive_max", .help = "Unacknowledged QoS 1 and 2 messages from one MQTT 5 client.", .min = 1, .max = UINT16_MAX}),
+    field<&Limits::sent_topic_aliases_max>({.name = "sent_topic_aliases_max", .help = "Topic aliases used towards a client that accepts them.", .max = UINT16_MAX}),
+    field<&Limits::keep_alive_max_s>({.name = "keep_alive_max_s", .help = "Imposed on MQTT 5 clients that ask for more or none. 65535 imposes nothing.", .min = 1, .max = UINT16_MAX, .mosquitto = "max_keepalive"}),
+    field<&Limits::session_expiry_max_s>({.name = "session_expiry_max_s", .help = "How long an offline session is kept at most. 4294967295 is for ever.", .max = UINT32_MAX}),
+    field<&Limits::connect_timeout_s>({.name = "connect_timeout_s", .help = "Time from accept to a finished login, the TLS handshake included.", .min = 1, .max = 3600}),
+};
+
+constexpr std::array access_fields{
+    field<&Access::services>({.name = "services", .help = "Certificate identities with the service role."}),
+    field<&Access::operators>({.name = "operators", .help = "Certificate identities with the operator role."}),
+    field<&Access::management>({.name = "management", .help = "Certificate identities with the management role."}),
+    field<&Access::roles_from_certificates>({.name = "roles_from_certificates", .help = "Honours the units `ternmq:service` and `ternmq:operator` in a certificate's subject."}),
+    field<&Access::default_rights>({.name = "default_rights", .help = "Gives each role its default rights. Without them only rules grant."}),
+    field<&Access::conceal_refusals>({.name = "conceal_refusals", .help = "Answers a forbidden publish or subscription with 0x80 (unspecified), not 0x87 (not authorised)."}),
+    field<&Access::login_failures_max>({.name = "login_failures_max", .help = "Wrong passwords for one name from one address, before a lockout. 0 never locks.", .max = 255}),
+    field<&Access::lockout_s>({.name = "lockout_s", .help = "How long a lockout lasts, and how long failures are remembered.", .min = 1, .max = 86'400}),
+};
+
+constexpr std::array listener_fields{
+    field<&Listener::port>({.name = "port", .help = "Required. 0 takes a free port, which the log names.", .max = UINT16_MAX}),
+    field<&Listener::bind>({.name = "bind", .help = "Local addresses or host names. None means all, IPv4 and IPv6."}),
+    field<&Listener::transport>({.name = "transport", .help = "Whether connections are encrypted.", .choices = "tls|plain"}),
+    field<&Listener::allow_from>({.name = "allow_from", .help = "The networks that may connect. A plain listener must have them."}),
+    field<&Listener::allow_from_anywhere>({.name = "allow_from_anywhere", .help = "Opens a plain listener to the whole internet."}),
+    field<&Listener::login>({.name = "login", .help = "TLS takes `certificate` or `password`. Plain takes the last three, and `password` by default.", .choices = "certificate|password|anonymous|address"}),
+    field<&Listener::password_file>({.name = "password_file", .help = "The accounts, as `ternmq-ctl passwd` writes them."}),
+    field<&Listener::identity>({.name = "identity", .help = "The identity that all clients share under `anonymous`."}),
+    field<&Listener::address_identities>({.name = "address_identities", .help = "Names for addresses under `address`. Any other address is its own identity."}),
+    field<&Listener::persistent_sessions>({.name = "persistent_sessions", .help = "Whether sessions may outlive their connection. Off by default on a plain listener."}),
+    field<&Listener::certificate>({.name = "certificate", .help = "The server's certificate in PEM, followed by its intermediates."}),
+    field<&Listener::key>({.name = "key", .help = "The server's private key in PEM, without a passphrase."}),
+    field<&Listener::client_ca>({.name = "client_ca", .help = "The authorities that issue client certificates, in PEM."}),
+    field<&Listener::identity_from>({.name = "identity_from", .help = "The part of a client's certificate that names it.", .choices = "common_name|san_uri|subject"}),
+    field<&Listener::allow_tls12>({.name = "allow_tls12", .help = "Accepts TLS 1.2 beside 1.3."}),
+    field<&Listener::tls12_ciphers>({.name = "tls12_ciphers", .help = "An OpenSSL cipher list for TLS 1.2.", .mosquitto = "ciphers"}),
+    field<&Listener::tls13_ciphers>({.name = "tls13_ciphers", .help = "TLS 1.3 suites in order of preference, joined by colons. AES-GCM and ChaCha20-Poly1305 only.", .mosquitto = "ciphers_tls1.3"}),
+    field<&Listener::connections_max>({.name = "connections_max", .help = "Connections on this listener.", .max = many}),
+    field<&Listener::qos_max>({.name = "qos_max", .help = "The highest QoS that clients may use.", .max = 2, .mosquitto = "max_qos"}),
+    field<&Listener::topic_aliases_max>({.name = "topic_aliases_max", .help = "Topic aliases that one client may set.", .max = UINT16_MAX, .mosquitto = "max_topic_alias"}),
+};
+
+constexpr std::array rule_fields{
+    field<&RuleEntry::effect>({.name = "effect", .help = "A deny beats every allow.", .choices = "allow|deny"}),
+    field<&RuleEntry::identities>({.name = "identities", .help = "The identities that the rule binds."}),
+    field<&RuleEntry::roles>({.name = "roles", .help = "The roles that it binds. With neither key, it binds everyone."}),
+    field<&RuleEntry::publish>({.name = "publish", .help = "Topic filters. `{id}` stands for the client's identity."}),
+    field<&RuleEntry::subscribe>({.name = "subscribe", .help = "Topic filters, likewise. They govern each delivery too."}),
+};
+// clang-format on
+
+}  // namespace
+
+constexpr Section<Server> server_section{"server", server_fields};
+constexpr Section<Logging> log_section{"log", log_fields};
+constexpr Section<Limits> limits_section{"limits", limits_fields};
+constexpr Section<Access> access_section{"access", access_fields};
+constexpr Section<Listener> listener_section{"listener", listener_fields};
+constexpr Section<RuleEntry> rule_section{"rule", rule_fields};
+
+}  // namespace ternmq::config

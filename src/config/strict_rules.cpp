@@ -1,0 +1,223 @@
+#include "config/strict_rules.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "config/password_file.hpp"
+#include "mqtt/topic.hpp"
+
+namespace ternmq::config {
+namespace {
+
+constexpr std::string_view identity_placeholder = "{id}";
+
+class ListenerCheck {
+ public:
+  ListenerCheck(Listener& listener, const WrittenKeys& keys, Report& report)
+      : listener_(listener), keys_(keys), report_(report) {}
+
+  void check_plain() {
+    forbid({"certificate", "key", "allow_tls12", "tls12_ciphers", "tls13_ciphers"}, "on a plain listener");
+    if (listener_.login == Login::certificate) {
+      error("login", "a plain listener cannot check certificates", "choose password, anonymous or address, or use TLS");
+    }
+    // Catches 0.0.0.0/1 with 128.0.0.0/1, and 2000::/3, as well as /0.
+    const bool is_wide_open =
+        std::ranges::any_of(listener_.allow_from, [](const Network& it) { return it.written_prefix_bits() <= 3; });
+    if (listener_.allow_from.empty() && !listener_.allow_from_anywhere) {
+      error("allow_from", fmt::format("the plain listener on port {} has no allow_from", listener_.port),
+            R"(name its networks, as in allow_from = ["10.0.0.0/24"], or use TLS)");
+    } else if (is_wide_open && !listener_.allow_from_anywhere) {
+      error("allow_from", "allow_from opens a plain listener to the internet",
+            "name smaller networks, or replace it with allow_from_anywhere = true");
+    }
+  }
+
+  void check_tls() {
+    require("certificate", R"(add certificate = "server.crt", or set transport = "plain")");
+    require("key", R"(add key = "server.key")");
+    if (listener_.login == Login::anonymous || listener_.login == Login::address) {
+      error("login", "a TLS listener logs in by certificate or by password", "choose one of those");
+    }
+    if (!listener_.allow_tls12) {
+      forbid({"tls12_ciphers"}, "without allow_tls12 = true");
+    }
+  }
+
+  void check_login() {
+    if (listener_.login != Login::certificate) {
+      forbid({"client_ca", "identity_from"}, "unless clients log in by certificate");
+    } else if (listener_.transport == Transport::tls) {
+      require("client_ca", R"(add client_ca = "ca.crt", or set login = "password")");
+    }
+    if (listener_.login == Login::password) {
+      require("password_file", "make one with ternmq-ctl passwd, or choose another login");
+      listener_.accounts =
+          std::make_shared<Accounts>(read_password_file(listener_.password_file, Dialect::ternmq, report_));
+    } else {
+      forbid({"password_file"}, R"(without login = "password")");
+    }
+    if (listener_.login != Login::anonymous) {
+      forbid({"identity"}, R"(without login = "anonymous")");
+    }
+    check_identity("identity", listener_.identity);
+    if (listener_.login != Login::address) {
+      forbid({"address_identities"}, R"(without login = "address")");
+    }
+  }
+
+  // Addresses are looked up by their text, so each gets its one standard spelling.
+  void normalise_addresses() {
+    for (const auto& [written, identity] : std::exchange(listener_.address_identities, {})) {
+      check_identity("address_identities", identity);
+      if (const auto address = parse_address(written)) {
+        listener_.address_identities[to_string(*address)] = identity;
+      } else {
+        error("address_identities", fmt::format("{} is not an IP address", quote(written)),
+              R"(write it as in { "10.0.0.7" = "boiler" })");
+      }
+    }
+  }
+
+  void require(std::string_view key, std::string fix) {
+    if (!keys_.has(key)) {
+      error(key, fmt::format("this listener has no {}", key), std::move(fix));
+    }
+  }
+
+ private:
+  void error(std::string_view key, std::string what, std::string fix) {
+    report_.error(keys_.where(key), std::move(what), std::move(fix));
+  }
+
+  // A setting that would have no effect suggests that its author believes in a protection that is not there.
+  void forbid(std::initializer_list<std::string_view> keys, std::string_view when) {
+    for (const std::string_view key : keys) {
+      if (keys_.has(key)) {
+        error(key, fmt::format("{} has no effect {}", key, when), "remove it, or change the listener to use it");
+      }
+    }
+  }
+
+  void check_identity(std::string_view key, std::string_view identity) {
+    if (identity.empty() || !is_clean_utf8(identity)) {
+      error(key, fmt::format("{} cannot be an identity", quote(identity)), "use a name without control characters");
+    }
+  }
+
+  Listener& listener_;
+  const WrittenKeys& keys_;
+  Report& report_;
+};
+
+std::optional<std::string> compile_pattern(const std::string& written, const Source& where, Report& report) {
+  std::string pattern = with_mark(written, identity_placeholder, identity_mark);
+  if (const mqtt::Violation* fault = mqtt::check_topic_filter(written)) {
+    report.error(where, fmt::format("{} is not a topic filter: {}", quote(written), fault->text),
+                 "+ and # take a whole level, and # only the last");
+  } else if (pattern.contains('{') || pattern.contains("%u") || pattern.contains("%c")) {
+    report.error(where, fmt::format("{} has an unknown placeholder", quote(written)), "the only one is {id}");
+  } else if (mqtt::split_shared(written)) {
+    report.error(where, fmt::format("{} names a shared group", quote(written)),
+                 "rules apply to the filter after $share/NAME/, so write only that");
+  } else {
+    return pattern;
+  }
+  return std::nullopt;
+}
+
+std::vector<Rules*> lists_bound_by(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report) {
+  std::vector<Rules*> lists;
+  for (const std::string& identity : entry.identities) {
+    if (identity.contains('*')) {
+      report.error(keys.where("identities"), fmt::format("{} has a *, but identities match exactly", quote(identity)),
+                   "list each identity, name a role, or leave the key out to bind everyone");
+    }
+    lists.push_back(&policy.by_identity[identity]);
+  }
+  for (const std::string& role : entry.roles) {
+    const auto index = static_cast<std::size_t>(std::ranges::find(role_names, role) - role_names.begin());
+    if (index < role_names.size()) {
+      lists.push_back(&policy.by_role[index]);
+    } else {
+      report.error(keys.where("roles"), fmt::format("there is no role {}", quote(role)),
+                   suggest(role, role_names, "choose device, service, operator or management"));
+    }
+  }
+  if (!keys.has("identities") && !keys.has("roles")) {  // An empty list binds nobody.
+    lists.push_back(&policy.everyone);
+  }
+  return lists;
+}
+
+}  // namespace
+
+void complete_listener(Listener& listener, const WrittenKeys& keys, Report& report) {
+  const bool plain = listener.transport == Transport::plain;
+  listener.source = keys.where();
+  if (plain && !keys.has("login")) {
+    listener.login = Login::password;
+  }
+  if (plain && !keys.has("persistent_sessions")) {
+    listener.persistent_sessions = false;
+  }
+  listener.require_certificate = listener.login == Login::certificate;
+
+  ListenerCheck check(listener, keys, report);
+  check.require("port", plain ? "add port = 1883" : "add port = 8883");
+  if (plain) {
+    check.check_plain();
+  } else {
+    check.check_tls();
+  }
+  if (keys.has("allow_from") && listener.allow_from_anywhere) {
+    report.error(keys.where("allow_from"), "allow_from contradicts allow_from_anywhere", "keep one of them");
+  } else if (keys.has("allow_from") && listener.allow_from.empty() && !plain) {
+    report.error(keys.where("allow_from"), "allow_from names no network", "name one, or remove it to allow all");
+  }
+  check.check_login();
+  check.normalise_addresses();
+}
+
+void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report) {
+  if (!keys.has("publish") && !keys.has("subscribe")) {
+    report.error(keys.where(), "this rule names no topics", R"(add publish = ["..."] or subscribe = ["..."])");
+  }
+  const std::vector<Rules*> lists = lists_bound_by(policy, entry, keys, report);
+  for (const bool publish : {true, false}) {
+    for (const std::string& written : publish ? entry.publish : entry.subscribe) {
+      if (const auto pattern = compile_pattern(written, keys.where(publish ? "publish" : "subscribe"), report)) {
+        for (Rules* const rules : lists) {
+          rules->push_back({entry.effect, publish, !publish, *pattern});
+        }
+      }
+    }
+  }
+}
+
+void add_default_rights(Policy& policy) {
+  const auto grant = [&](Role role, bool publish, bool subscribe, const char* written) {
+    policy.by_role[static_cast<std::size_t>(role)].push_back(
+        {Effect::allow, publish, subscribe, with_mark(written, identity_placeholder, identity_mark)});
+  };
+  grant(Role::device, true, false, "devices/{id}/#");
+  grant(Role::device, false, true, "devices/{id}/cmd/#");
+  grant(Role::service, true, true, "devices/#");
+  grant(Role::operator_role, false, true, "$SYS/#");
+}
+
+void check_roles(const Access& access, const WrittenKeys& keys, Report& report) {
+  std::map<std::string_view, const void*> role_of;
+  for (const auto* identities : {&access.services, &access.operators, &access.management}) {
+    for (const std::string& identity : *identities) {
+      if (role_of.emplace(identity, identities).first->second != identities) {
+        report.error(keys.where(), fmt::format("{} has two roles", quote(identity)),
+                     "keep one, and grant the rest with a [[rule]]");
+      }
+    }
+  }
+}
+
+}  // namespace ternmq::config

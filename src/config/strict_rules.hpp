@@ -1,0 +1,34 @@
+// What a TOML configuration must satisfy beyond its types, and what follows from it: it is closed by default.
+#pragma once
+#include <functional>
+#include <string_view>
+
+#include "config/config.hpp"
+
+namespace ternmq::config {
+
+// The keys that a table of the user's file has, with their places.
+class WrittenKeys {
+ public:
+  explicit WrittenKeys(Source table) : table_(std::move(table)) {}
+
+  void add(std::string_view key, Source where) { keys_.emplace(key, std::move(where)); }
+  [[nodiscard]] bool has(std::string_view key) const { return keys_.contains(key); }
+  // The table's own place, for a key that is missing.
+  [[nodiscard]] const Source& where(std::string_view key = {}) const {
+    return has(key) ? keys_.find(key)->second : table_;
+  }
+
+ private:
+  Source table_;
+  std::map<std::string, Source, std::less<>> keys_;
+};
+
+// Fills in the defaults that depend on the transport, checks the listener, and reads its accounts.
+void complete_listener(Listener& listener, const WrittenKeys& keys, Report& report);
+
+void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report);
+void add_default_rights(Policy& policy);
+void check_roles(const Access& access, const WrittenKeys& keys, Report& report);
+
+}  // namespace ternmq::config

@@ -1,0 +1,258 @@
+// Fills a configuration from TOML, key by key, as the schema says.
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include "base/text.hpp"
+#include "config/load.hpp"
+#include "config/schema.hpp"
+#include "config/strict_rules.hpp"
+
+namespace ternmq::config {
+namespace {
+
+constexpr std::array<std::string_view, 6> section_names{"server", "log", "limits", "access", "listener", "rule"};
+constexpr std::string_view from_environment = "env:";
+
+struct Document {
+  FileSystem& files;
+  const File& file;
+  Report& report;
+
+  [[nodiscard]] Source at(const toml::source_region& region) const { return {file.path, region.begin.line}; }
+
+  // Relative paths start at the TOML file, so that a folder of configuration can move as a whole.
+  [[nodiscard]] std::string resolve(const std::string& path) const {
+    return path.empty() || path.starts_with('/') ? path : file.path.substr(0, file.path.rfind('/') + 1) + path;
+  }
+};
+
+// Stores one value in its slot, or says why it cannot.
+struct Assignment {
+  const Document& document;
+  const FieldFacts& facts;
+  const toml::node& node;
+
+  void fail(std::string_view what, std::string fix) const {
+    document.report.error(document.at(node.source()), fmt::format("{} {}", facts.name, what), std::move(fix));
+  }
+
+  [[nodiscard]] const std::string* text_of(const toml::node& value) const {
+    const auto* const text = value.as_string();
+    if (text == nullptr) {
+      fail("takes text", "put the value in double quotes");
+      return nullptr;
+    }
+    if (!is_clean_utf8(text->get())) {
+      fail("has a control character", "remove it; a backslash needs single quotes around the text");
+      return nullptr;
+    }
+    return &text->get();
+  }
+
+  void operator()(bool* slot) const {
+    if (const auto* const value = node.as_boolean()) {
+      *slot = value->get();
+    } else {
+      fail("must be true or false", "write it without quotes");
+    }
+  }
+
+  template <std::unsigned_integral Number>
+  void operator()(Number* slot) const {
+    const auto* const value = node.as_integer();
+    if (value == nullptr) {
+      fail("must be a whole number", "write it without quotes or a unit");
+    } else if (std::cmp_less(value->get(), facts.min) || std::cmp_greater(value->get(), facts.max)) {
+      fail(fmt::format("cannot be {}", value->get()), fmt::format("choose from {} to {}", facts.min, facts.max));
+    } else {
+      *slot = static_cast<Number>(value->get());
+    }
+  }
+
+  void operator()(std::string* slot) const {
+    if (const std::string* const text = text_of(node)) {
+      *slot = *text;
+    }
+  }
+
+  // One text stands for a list of one.
+  void operator()(std::vector<std::string>* slot) const {
+    if (const toml::array* const list = node.as_array()) {
+      for (const toml::node& item : *list) {
+        if (const std::string* const text = text_of(item)) {
+          slot->push_back(*text);
+        }
+      }
+    } else if (const std::string* const text = text_of(node)) {
+      slot->push_back(*text);
+    }
+  }
+
+  void operator()(std::vector<Network>* slot) const {
+    std::vector<std::string> written;
+    (*this)(&written);
+    for (const std::string& text : written) {
+      if (const auto network = parse_network(text)) {
+        slot->push_back(*network);
+      } else {
+        fail(fmt::format("has {}, which is not a network", quote(text)),
+             R"(write an address, or a network's first address and its prefix, as in "10.0.0.0/24")");
+      }
+    }
+  }
+
+  void operator()(std::map<std::string, std::string>* slot) const {
+    const toml::table* const table = node.as_table();
+    if (table == nullptr) {
+      fail("must be a table", R"(write it as in { "10.0.0.7" = "boiler" })");
+      return;
+    }
+    for (const auto& [key, value] : *table) {
+      if (const std::string* const text = text_of(value)) {
+        slot->emplace(key.str(), *text);
+      }
+    }
+  }
+
+  void operator()(File* slot) const {
+    const std::string* const path = text_of(node);
+    if (path == nullptr) {
+      return;
+    }
+    const Source where = document.at(node.source());
+    if (!path->starts_with(from_environment)) {
+      *slot = load_file(document.files, document.resolve(*path), where, document.report);
+    } else if (auto content = document.files.environment(path->substr(from_environment.size()))) {
+      *slot = {*path, std::move(*content), where};
+    } else {
+      fail(fmt::format("names {}, but that variable is not set", quote(*path)), "set it to the file's content");
+    }
+  }
+
+  void operator()(Choice slot) const {
+    if (const std::string* const text = text_of(node)) {
+      const auto names = split(facts.choices, '|');
+      const auto found = std::ranges::find(names, *text);
+      if (found == names.end()) {
+        fail(fmt::format("cannot be {}", quote(*text)), suggest(*text, names, fmt::format("choose {}", facts.choices)));
+      } else {
+        *slot.index = static_cast<std::uint8_t>(found - names.begin());
+      }
+    }
+  }
+};
+
+// Advice for a key that is unknown where it stands, but known elsewhere or to Mosquitto.
+std::string advice_for_stray(std::string_view key, std::string otherwise) {
+  const auto look_in = [&](const auto& section, std::string_view brackets) {
+    const auto* field = section.find(&FieldFacts::name, key);
+    field = field != nullptr || key.empty() ? field : section.find(&FieldFacts::mosquitto, key);
+    if (field != nullptr) {
+      otherwise = fmt::format("write {} under {}{}{}", field->facts.name, brackets.substr(0, brackets.size() / 2),
+                              section.name, brackets.substr(brackets.size() / 2));
+    }
+  };
+  Config unused;
+  for_each_single_section(unused, [&](const auto& section, const auto& /*owner*/) { look_in(section, "[]"); });
+  look_in(listener_section, "[[]]");
+  look_in(rule_section, "[[]]");
+  return otherwise;
+}
+
+template <typename Owner>
+WrittenKeys read_table(const Document& document, const Section<Owner>& section, const toml::table& table,
+                       Owner& owner) {
+  WrittenKeys keys(document.at(table.source()));
+  for (const auto& [key, value] : table) {
+    if (const Field<Owner>* const field = section.find(&FieldFacts::name, key.str())) {
+      keys.add(key.str(), document.at(key.source()));
+      std::visit(Assignment{document, field->facts, value}, field->slot(owner));
+    } else {
+      const auto names = section.names(&FieldFacts::name);
+      document.report.error(
+          document.at(key.source()), fmt::format("{} has no key {}", section.name, quote(key.str())),
+          advice_for_stray(key.str(), suggest(key.str(), names, "ternmq-ctl config reference lists the keys")));
+    }
+  }
+  return keys;
+}
+
+// `complete` sees only tables that were read cleanly, so that one slip gives one error.
+template <typename Owner, typename Complete>
+void read_each(const Document& document, const Section<Owner>& section, const toml::table& root, Complete complete) {
+  const toml::node* const node = root.get(section.name);
+  if (node == nullptr) {
+    return;
+  }
+  if (!node->is_array_of_tables()) {
+    document.report.error(document.at(node->source()), fmt::format("{} must be a list of tables", section.name),
+                          fmt::format("start each with [[{}]]", section.name));
+    return;
+  }
+  for (const toml::node& item : *node->as_array()) {
+    Owner owner;
+    const std::size_t errors_before = document.report.errors.size();
+    const WrittenKeys keys = read_table(document, section, *item.as_table(), owner);
+    if (document.report.errors.size() == errors_before) {
+      complete(std::move(owner), keys);
+    }
+  }
+}
+
+void read_single_sections(const Document& document, const toml::table& root, Config& config) {
+  for_each_single_section(config, [&]<typename Owner>(const Section<Owner>& section, Owner& owner) {
+    const toml::node* const node = root.get(section.name);
+    if (node != nullptr && !node->is_table()) {
+      document.report.error(document.at(node->source()), fmt::format("{} must be one table", section.name),
+                            fmt::format("start it with [{}]", section.name));
+    } else if (node != nullptr) {
+      [[maybe_unused]] const WrittenKeys keys = read_table(document, section, *node->as_table(), owner);
+      if constexpr (std::is_same_v<Owner, Access>) {
+        check_roles(owner, keys, document.report);
+      }
+    }
+  });
+  config.log.file = document.resolve(config.log.file);
+  config.server.pid_file = document.resolve(config.server.pid_file);
+}
+
+}  // namespace
+
+Config read_toml(FileSystem& files, const File& file, Report& report) {
+  const Document document{files, file, report};
+  Config config;
+  const toml::parse_result parsed = toml::parse(file.content);
+  if (!parsed) {
+    report.error(document.at(parsed.error().source()),
+                 fmt::format("this is not TOML: {}", parsed.error().description()),
+                 R"(write key = value, with text in plain quotes; a mosquitto.conf must not be named *.toml)");
+    return config;
+  }
+  const toml::table& root = parsed.table();
+  for (const auto& [key, value] : root) {
+    if (std::ranges::find(section_names, key.str()) == section_names.end()) {
+      const std::string fix = suggest(key.str(), section_names, "ternmq-ctl config reference lists the sections");
+      report.error(document.at(key.source()), fmt::format("there is no section {}", quote(key.str())),
+                   advice_for_stray(key.str(), fix));
+    }
+  }
+  read_single_sections(document, root, config);
+
+  const auto policy = std::make_shared<Policy>();
+  if (config.access.default_rights) {
+    add_default_rights(*policy);
+  }
+  read_each(document, rule_section, root,
+            [&](const RuleEntry& entry, const WrittenKeys& keys) { add_rule(*policy, entry, keys, report); });
+  read_each(document, listener_section, root, [&](Listener listener, const WrittenKeys& keys) {
+    complete_listener(listener, keys, report);
+    listener.policy = policy;
+    config.listeners.push_back(std::move(listener));
+  });
+  if (config.listeners.empty() && report.errors.empty()) {
+    report.error({file.path}, "there is no listener", "add a [[listener]] with port, certificate, key and client_ca");
+  }
+  return config;
+}
+
+}  // namespace ternmq::config

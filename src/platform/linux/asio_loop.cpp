@@ -1,0 +1,232 @@
+// The event loop on Boost.Asio, for machines that forbid io_uring. It waits for readiness, and reads into one buffer.
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <deque>
+
+#include "platform/linux/event_loop.hpp"
+
+namespace ternmq::host {
+namespace {
+
+namespace asio = boost::asio;
+using boost::system::error_code;
+using Watched = asio::posix::stream_descriptor;
+
+// Handlers keep an Id, so one that runs after the stream is gone finds nothing.
+struct Stream {
+  Stream(Id<Stream> its_id, asio::io_context& context, int socket) : id(its_id), watched(context, socket) {}
+
+  Id<Stream> id;
+  Watched watched;
+  ConnectionId connection;
+  Buffer sending;
+  bool is_sending = false;
+  bool awaits_input = false;
+  bool is_paused = false;
+  bool has_ended = false;
+  bool is_detaching = false;
+};
+
+class AsioLoop final : public EventLoop {
+ public:
+  using EventLoop::EventLoop;
+
+  void run(broker::Shard& shard) override {
+    shard_ = &shard;
+    doorbell_.assign(::dup(site_.doorbells[index_].get()));
+    await_doorbell();
+    for (const Port& port : site_.ports) {
+      const int socket = port.sockets[index_].get();
+      fcntl(socket, F_SETFL, O_NONBLOCK);
+      await_connection(
+          acceptors_.emplace_back(port.listener, Watched(context_, ::dup(socket)), asio::steady_timer(context_)));
+    }
+    while (!shard.has_stopped()) {
+      const Now now = read_clocks();
+      shard.begin_turn(now);
+      const RunTime deadline = shard.end_turn();
+      if (deadline > now.run && !shard.has_stopped() && shard.may_sleep()) {
+        if (deadline == never) {
+          context_.run_one();
+        } else {
+          context_.run_one_for(deadline - now.run);
+        }
+      }
+      for (int events = 0; events < events_per_turn && context_.poll_one() != 0; ++events) {
+      }
+    }
+  }
+
+  void send(Socket socket, Buffer bytes) override {
+    Stream& stream = stream_of(socket);
+    stream.sending = std::move(bytes);
+    stream.is_sending = true;
+    send_rest(stream);
+  }
+
+  void finish_sending(Socket socket) override { ::shutdown(stream_of(socket).watched.native_handle(), SHUT_WR); }
+  void pause(Socket socket) override { stream_of(socket).is_paused = true; }
+
+  void resume(Socket socket) override {
+    stream_of(socket).is_paused = false;
+    await_input(stream_of(socket));
+  }
+
+  void close(Socket socket) override { streams_.destroy(stream_of(socket).id); }
+
+  void detach(Socket socket) override {
+    Stream& stream = stream_of(socket);
+    stream.is_detaching = true;
+    asio::post(context_, on(stream, [this](Stream& it) { finish_detaching(it); }));
+  }
+
+  Socket adopt(DetachedSocket socket, ConnectionId connection) override {
+    Stream& stream = streams_.create(context_, static_cast<int>(socket));
+    stream.connection = connection;
+    await_input(stream);
+    return Socket{stream.id.slot};
+  }
+
+ private:
+  static constexpr int events_per_turn = 64;
+
+  struct Acceptor {
+    ListenerIndex listener;
+    Watched watched;
+    asio::steady_timer rest;
+  };
+
+  template <typename Act>
+  struct Handler {
+    AsioLoop* loop;
+    Id<Stream> id;
+    Act act;
+
+    void operator()(const error_code& /*error*/ = {}) const {
+      if (Stream* const stream = loop->streams_.find(id)) {
+        loop->shard_->begin_turn(read_clocks());
+        act(*stream);
+      }
+    }
+  };
+
+  template <typename Act>
+  Handler<Act> on(const Stream& stream, Act act) {
+    return {this, stream.id, act};
+  }
+
+  Stream& stream_of(Socket socket) { return *streams_.at(static_cast<std::uint32_t>(socket)); }
+
+  void await_doorbell() {
+    doorbell_.async_wait(Watched::wait_read, [this](const error_code& /*error*/) {
+      eventfd_t count = 0;
+      eventfd_read(doorbell_.native_handle(), &count);
+      await_doorbell();
+      if (site_.is_stopping.load()) {
+        shard_->begin_turn(read_clocks());
+        shard_->stop();
+      }
+    });
+  }
+
+  void await_connection(Acceptor& acceptor) {
+    acceptor.watched.async_wait(Watched::wait_read,
+                                [this, &acceptor](const error_code& /*error*/) { accept(acceptor); });
+  }
+
+  void accept(Acceptor& acceptor) {
+    shard_->begin_turn(read_clocks());
+    for (int count = 0; count < events_per_turn; ++count) {
+      const int socket = accept4(acceptor.watched.native_handle(), nullptr, nullptr, SOCK_CLOEXEC);
+      if (socket < 0 && must_rest_after(errno)) {
+        acceptor.rest.expires_after(accept_rest);
+        acceptor.rest.async_wait([this, &acceptor](const error_code& /*error*/) { accept(acceptor); });
+        return;
+      }
+      if (socket < 0) {
+        break;
+      }
+      Stream& stream = streams_.create(context_, socket);
+      const auto remote = remote_of(socket);
+      if (const auto connection =
+              remote ? shard_->on_accepted(acceptor.listener, *remote, Socket{stream.id.slot}) : std::nullopt) {
+        stream.connection = *connection;
+        await_input(stream);
+      } else {
+        streams_.destroy(stream.id);
+      }
+    }
+    await_connection(acceptor);
+  }
+
+  static bool wants_input(const Stream& stream) {
+    return !stream.is_paused && !stream.has_ended && !stream.is_detaching;
+  }
+
+  void await_input(Stream& stream) {
+    if (wants_input(stream) && !std::exchange(stream.awaits_input, true)) {
+      stream.watched.async_wait(Watched::wait_read, on(stream, [this](Stream& it) { receive(it); }));
+    }
+  }
+
+  void receive(Stream& stream) {
+    stream.awaits_input = false;
+    if (!wants_input(stream)) {
+      return;
+    }
+    const ssize_t size = ::recv(stream.watched.native_handle(), input_.data(), input_.size(), MSG_DONTWAIT);
+    if (size > 0) {
+      shard_->on_received(stream.connection, Bytes(input_).first(static_cast<std::size_t>(size)));
+    } else if (size == 0 || errno != EAGAIN) {
+      stream.has_ended = true;
+      shard_->on_receiving_ended(stream.connection);
+    }
+    await_input(stream);
+  }
+
+  void send_rest(Stream& stream) {
+    const Bytes rest = stream.sending.bytes();
+    const ssize_t size = ::send(stream.watched.native_handle(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    const bool has_failed = size < 0 && errno != EAGAIN;
+    stream.sending.drop_front(has_failed ? rest.size() : static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+    if (!stream.sending.empty()) {
+      stream.watched.async_wait(Watched::wait_write, on(stream, [this](Stream& it) { send_rest(it); }));
+      return;
+    }
+    asio::post(context_, on(stream, [this, has_failed](Stream& it) {
+                 it.is_sending = false;
+                 shard_->on_sent(it.connection, !has_failed);
+                 finish_detaching(it);
+               }));
+  }
+
+  void finish_detaching(Stream& stream) {
+    if (stream.is_detaching && !stream.is_sending) {
+      const ConnectionId connection = stream.connection;
+      const DetachedSocket socket{static_cast<std::uint64_t>(stream.watched.release())};
+      streams_.destroy(stream.id);
+      shard_->on_detached(connection, socket);
+    }
+  }
+
+  broker::Shard* shard_ = nullptr;
+  asio::io_context context_{1};
+  Watched doorbell_{context_};
+  std::deque<Acceptor> acceptors_;
+  Slab<Stream> streams_;
+  std::array<std::uint8_t, 64 * kib> input_{};
+};
+
+}  // namespace
+
+std::unique_ptr<EventLoop> make_asio_loop(const Site& site, ShardIndex index) {
+  return std::make_unique<AsioLoop>(site, index);
+}
+
+}  // namespace ternmq::host

@@ -1,0 +1,179 @@
+#include "platform/linux/daemon.hpp"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "broker/commons.hpp"
+#include "platform/linux/daemon_log.hpp"
+#include "platform/linux/event_loop.hpp"
+#include "platform/linux/process.hpp"
+#include "tls/openssl_crypto.hpp"
+
+namespace ternmq::host {
+namespace {
+
+using Loops = std::vector<std::unique_ptr<EventLoop>>;
+
+sigset_t block_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) {
+    sigaddset(&signals, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  return signals;
+}
+
+void await_stop(const sigset_t& signals, DaemonLog& log) {
+  for (int signal = 0; signal != SIGTERM && signal != SIGINT;) {
+    sigwait(&signals, &signal);
+    if (signal != SIGHUP) {
+      continue;
+    }
+    if (const auto opened = log.open()) {
+      log.print(LogLevel::info, "reopened the log; a changed configuration needs a restart");
+    } else {
+      log.print(LogLevel::error, "cannot reopen the log: {}", opened.error());
+    }
+  }
+}
+
+// So that the shards refuse a connection, and say why, before accept starts to fail.
+void fit_to_open_file_limit(config::Limits& limits, std::uint64_t open_files, std::size_t own_files, LogSink& log) {
+  constexpr std::uint64_t worth_a_warning = 10'000;
+  const std::uint64_t room = open_files > own_files ? open_files - own_files : 1;
+  if (room < limits.connections_max) {
+    limits.connections_max = static_cast<std::uint32_t>(room);
+    log.print(
+        room < worth_a_warning ? LogLevel::warning : LogLevel::info,
+        "the open-file limit of {} leaves room for {} connections; for more, raise it with ulimit -n or LimitNOFILE",
+        open_files, room);
+  }
+}
+
+// Returns the name of the kind that it made.
+std::string_view make_loops(Loops& loops, const Site& site, config::EventLoop wanted, const config::Source& where,
+                            config::Report& report) {
+  while (wanted != config::EventLoop::asio && loops.size() < site.doorbells.size()) {
+    auto loop = make_uring_loop(site, static_cast<ShardIndex>(loops.size()));
+    if (loop) {
+      loops.push_back(std::move(*loop));
+    } else if (wanted == config::EventLoop::io_uring) {
+      report.error(where, "io_uring is not available: " + loop.error(), "allow it, or set the event loop to auto");
+      return {};
+    } else {
+      site.log.print(LogLevel::warning, "io_uring is not available ({}), so the Boost.Asio loop takes over",
+                     loop.error());
+      wanted = config::EventLoop::asio;
+      loops.clear();
+    }
+  }
+  while (loops.size() < site.doorbells.size()) {
+    loops.push_back(make_asio_loop(site, static_cast<ShardIndex>(loops.size())));
+  }
+  return wanted == config::EventLoop::asio ? "Boost.Asio" : "io_uring";
+}
+
+void log_drops(const std::vector<broker::DropCounts>& by_shard, LogSink& log) {
+  std::string totals;
+  for (std::size_t reason = 0; reason < broker::drop_facts.size(); ++reason) {
+    std::uint64_t total = 0;
+    for (const broker::DropCounts& counts : by_shard) {
+      total += counts[reason];
+    }
+    if (total != 0) {
+      totals += fmt::format(" {}={}", broker::drop_facts[reason].name, total);
+    }
+  }
+  log.print(LogLevel::info, "stopped; messages dropped:{}", totals.empty() ? " none" : totals);
+}
+
+class ShardThreads : Pinned {
+ public:
+  ShardThreads(const config::Config& config, const tls::Contexts& contexts, const Loops& loops, LogSink& log)
+      : commons_(config, static_cast<std::uint32_t>(loops.size()), *tls::make_crypto(contexts)), drops_(loops.size()) {
+    for (ShardIndex index = 0; index < loops.size(); ++index) {
+      threads_.emplace_back([&, index] {
+        pthread_setname_np(pthread_self(), fmt::format("shard-{}", index).c_str());
+        const std::unique_ptr<Crypto> crypto = tls::make_crypto(contexts);
+        broker::Shard shard(commons_, index, *loops[index], *crypto, log);
+        loops[index]->run(shard);
+        drops_[index] = shard.drops();
+      });
+    }
+  }
+
+  const std::vector<broker::DropCounts>& join() {
+    threads_.clear();
+    return drops_;
+  }
+
+ private:
+  broker::Commons commons_;
+  std::vector<broker::DropCounts> drops_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace
+
+void serve(config::Config& config, const tls::Contexts& contexts, const config::Source& where, config::Report& report) {
+  const sigset_t signals = block_signals();
+  const std::uint64_t open_files = raise_open_file_limit();
+  const std::uint32_t shard_count =
+      config.server.shards != 0 ? config.server.shards : std::min(allowed_cpu_count(), config::shards_max);
+  const std::vector<Port> ports = open_ports(config, shard_count, report);
+  if (report.errors.empty() && !config.server.pid_file.empty()) {
+    write_pid_file(config.server.pid_file, report);
+  }
+  const std::string user = drop_privileges(config, where, report);
+  if (!report.errors.empty()) {
+    return;
+  }
+  DaemonLog log(config.log);
+  if (const auto opened = log.open(); !opened) {
+    report.error(where, opened.error(), fmt::format("let {} write there", user.empty() ? "this user" : user));
+    return;
+  }
+  for (const config::Diagnostic& warning : std::exchange(report.warnings, {})) {
+    log.print(LogLevel::warning, "{}: {}; fix: {}", to_string(warning.where), warning.what, warning.fix);
+  }
+  fit_to_open_file_limit(config.limits, open_files, 16 + shard_count * (6 + 2 * ports.size()), log);
+
+  std::vector<Descriptor> doorbells;
+  while (doorbells.size() < shard_count) {
+    if (!doorbells.emplace_back(eventfd(0, EFD_CLOEXEC))) {
+      report.error(where, "cannot start a shard: " + error_text(), "raise the open-file limit");
+      return;
+    }
+  }
+  std::atomic<bool> is_stopping = false;
+  const Site site{ports, doorbells, is_stopping, log};
+  Loops loops;
+  const std::string_view loop_name = make_loops(loops, site, config.server.event_loop, where, report);
+  if (!report.errors.empty()) {
+    return;
+  }
+
+  for (const Port& port : ports) {
+    log.print(LogLevel::info, "listening on {} ({})", to_string(port.local),
+              config.listeners[port.listener].transport == config::Transport::tls ? "TLS" : "plain");
+  }
+  ShardThreads threads(config, contexts, loops, log);
+  log.print(LogLevel::info, "ternmq {} is ready: {} {} on {}{}", TERNMQ_VERSION, shard_count,
+            shard_count == 1 ? "shard" : "shards", loop_name, user.empty() ? "" : ", as the user " + user);
+  await_stop(signals, log);
+  log.print(LogLevel::info, "stopping");
+  is_stopping.store(true);
+  std::ranges::for_each(doorbells, ring);
+  log_drops(threads.join(), log);
+  if (!config.server.pid_file.empty()) {
+    ::unlink(config.server.pid_file.c_str());
+  }
+}
+
+}  // namespace ternmq::host

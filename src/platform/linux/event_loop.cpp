@@ -1,0 +1,26 @@
+#include "platform/linux/event_loop.hpp"
+
+#include <sys/eventfd.h>
+
+namespace ternmq::host {
+
+void ring(const Descriptor& doorbell) { eventfd_write(doorbell.get(), 1); }
+
+Now read_clocks() {
+  using namespace std::chrono;
+  return {RunTime{steady_clock::now().time_since_epoch()},
+          WallTime{floor<seconds>(system_clock::now().time_since_epoch())}};
+}
+
+bool EventLoop::must_rest_after(int accept_error) {
+  if (accept_error == ECONNABORTED || accept_error == EINTR || accept_error == EAGAIN) {
+    return false;
+  }
+  accept_warnings_.warn(read_clocks().run, [&] {
+    return fmt::format("cannot accept connections for now: {}{}", error_text(accept_error),
+                       accept_error == EMFILE ? "; raise the open-file limit" : "");
+  });
+  return true;
+}
+
+}  // namespace ternmq::host

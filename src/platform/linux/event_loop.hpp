@@ -1,0 +1,51 @@
+// A Machine on Linux, with the loop that turns its shard.
+#pragma once
+#include <atomic>
+#include <expected>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "broker/shard.hpp"
+#include "platform/linux/listening.hpp"
+
+namespace ternmq::host {
+
+// What the loops of one daemon share.
+struct Site {
+  std::span<const Port> ports;
+  std::span<const Descriptor> doorbells;  // An eventfd for each shard.
+  const std::atomic<bool>& is_stopping;
+  LogSink& log;
+};
+
+void ring(const Descriptor& doorbell);
+Now read_clocks();
+
+class EventLoop : public Machine {
+ public:
+  EventLoop(const Site& site, ShardIndex index) : site_(site), index_(index), accept_warnings_(site.log) {}
+
+  // On the shard's own thread. Returns once the shard has stopped, and holds none of its buffers by then.
+  virtual void run(broker::Shard& shard) = 0;
+
+  void wake(ShardIndex shard) final { ring(site_.doorbells[shard]); }
+
+ protected:
+  // Whether accepting must rest for `accept_rest` after this error, because trying again at once would spin.
+  bool must_rest_after(int accept_error);
+  static constexpr Duration accept_rest = std::chrono::milliseconds{250};
+
+  const Site& site_;
+  ShardIndex index_;
+
+ private:
+  ThrottledLog accept_warnings_;
+};
+
+// An error says why this machine cannot have it.
+[[nodiscard]] std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const Site& site,
+                                                                                     ShardIndex index);
+std::unique_ptr<EventLoop> make_asio_loop(const Site& site, ShardIndex index);
+
+}  // namespace ternmq::host

@@ -1,0 +1,160 @@
+#include "platform/linux/listening.hpp"
+
+#include <fmt/core.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <bit>
+#include <expected>
+#include <thread>
+
+#include "base/text.hpp"
+
+namespace ternmq::host {
+namespace {
+
+// Large enough for either family.
+struct SocketAddress {
+  sockaddr_in6 storage{};
+  socklen_t size = sizeof(storage);
+
+  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
+  [[nodiscard]] int family() const { return storage.sin6_family; }
+  // Both families keep the port in the same place.
+  void set_port(std::uint16_t port) { storage.sin6_port = htons(port); }
+
+  [[nodiscard]] Endpoint endpoint() const {
+    // Where IPv6 has its flow label, IPv4 has its address.
+    const Address address = family() == AF_INET
+                                ? Address::v4(std::bit_cast<std::array<std::uint8_t, 4>>(storage.sin6_flowinfo))
+                                : std::bit_cast<Address>(storage.sin6_addr);
+    return {address, ntohs(storage.sin6_port)};
+  }
+};
+static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port) &&
+              offsetof(sockaddr_in, sin_addr) == offsetof(sockaddr_in6, sin6_flowinfo));
+
+struct Candidate {
+  SocketAddress address;
+  bool is_optional;  // IPv6 that nobody asked for by name: the machine may have none.
+};
+
+std::expected<std::vector<Candidate>, std::string> resolve(const std::string& host) {
+  const bool is_loopback = host == config::loopback_host;
+  const addrinfo hints{.ai_flags = is_loopback ? 0 : AI_PASSIVE, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.empty() || is_loopback ? nullptr : host.c_str(), "0", &hints, &found)) {
+    return std::unexpected(gai_strerror(error));
+  }
+  std::vector<Candidate> candidates;
+  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+    SocketAddress address{.size = std::min<socklen_t>(entry->ai_addrlen, sizeof(sockaddr_in6))};
+    std::memcpy(&address.storage, entry->ai_addr, address.size);
+    const auto is_same = [&](const Candidate& it) {
+      return it.address.endpoint().address == address.endpoint().address;
+    };
+    if (std::ranges::none_of(candidates, is_same)) {
+      candidates.push_back({address, address.family() == AF_INET6 && (host.empty() || is_loopback)});
+    }
+  }
+  freeaddrinfo(found);
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& it) { return it.address.family(); });
+  return candidates;
+}
+
+bool switch_on(const Descriptor& socket, int level, int option) {
+  const int on = 1;
+  return setsockopt(socket.get(), level, option, &on, sizeof(on)) == 0;
+}
+
+// The kernel frees a killed broker's io_uring, and with it its sockets, a moment after the process.
+bool bind_patiently(const Descriptor& socket, SocketAddress& address) {
+  for (int tries = 1; ::bind(socket.get(), address.get(), address.size) != 0; ++tries) {
+    if (errno != EADDRINUSE || tries == 10) {
+      return false;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});
+  }
+  return true;
+}
+
+// Fills in the port, if it was 0. An error is an errno. Accepted sockets inherit the options.
+std::expected<std::vector<Descriptor>, int> listen_on(SocketAddress& address, std::uint32_t count, bool tcp_nodelay) {
+  std::vector<Descriptor> sockets;
+  while (sockets.size() < count) {
+    Descriptor socket(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
+    // The first binds before it offers to share, so that a second broker gets an error and not half the clients.
+    const bool is_open =
+        socket && switch_on(socket, SOL_SOCKET, SO_REUSEADDR) && switch_on(socket, SOL_SOCKET, SO_KEEPALIVE) &&
+        (!tcp_nodelay || switch_on(socket, IPPROTO_TCP, TCP_NODELAY)) &&
+        (address.family() != AF_INET6 || switch_on(socket, IPPROTO_IPV6, IPV6_V6ONLY)) &&
+        (sockets.empty() || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) && bind_patiently(socket, address) &&
+        (count == 1 || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) && ::listen(socket.get(), UINT16_MAX) == 0 &&
+        getsockname(socket.get(), address.get(), &address.size) == 0;
+    if (!is_open) {
+      return std::unexpected(errno);
+    }
+    sockets.push_back(std::move(socket));
+  }
+  return sockets;
+}
+
+std::string advice_for(int error) {
+  switch (error) {
+    case EADDRINUSE:
+      return "stop the program that has this port (ss -ltnp names it), or choose another port";
+    case EACCES:
+      return "a port below 1024 needs root or CAP_NET_BIND_SERVICE";
+    default:
+      return "name an address that this machine has";
+  }
+}
+
+}  // namespace
+
+std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_count, config::Report& report) {
+  std::vector<Port> ports;
+  for (std::size_t index = 0; index < config.listeners.size(); ++index) {
+    const config::Listener& listener = config.listeners[index];
+    auto port = static_cast<std::uint16_t>(listener.port);
+    for (const std::string& host : listener.bind.empty() ? std::vector<std::string>{""} : listener.bind) {
+      auto candidates = resolve(host);
+      if (!candidates) {
+        report.error(listener.source, fmt::format("cannot resolve {}: {}", quote(host), candidates.error()),
+                     advice_for(EADDRNOTAVAIL));
+        continue;
+      }
+      for (auto& [address, is_optional] : *candidates) {
+        address.set_port(port);
+        if (auto sockets = listen_on(address, shard_count, config.server.tcp_nodelay)) {
+          ports.push_back({static_cast<ListenerIndex>(index), address.endpoint(), std::move(*sockets)});
+          port = address.endpoint().port;
+        } else if (!is_optional || (sockets.error() != EAFNOSUPPORT && sockets.error() != EADDRNOTAVAIL)) {
+          report.error(
+              listener.source,
+              fmt::format("cannot listen on {}: {}", to_string(address.endpoint()), error_text(sockets.error())),
+              advice_for(sockets.error()));
+          break;
+        }
+      }
+    }
+  }
+  return ports;
+}
+
+std::optional<Endpoint> remote_of(int socket) {
+  // Unlike getpeername, this still answers for a sensor that has sent its message and reset the stream. It refuses a
+  // size larger than the address.
+  for (const socklen_t size : {socklen_t{sizeof(sockaddr_in6)}, socklen_t{sizeof(sockaddr_in)}}) {
+    SocketAddress address{.size = size};
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERNAME, address.get(), &address.size) == 0) {
+      return address.endpoint();
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace ternmq::host

@@ -1,0 +1,24 @@
+// Opens the listeners' sockets.
+#pragma once
+#include <optional>
+#include <vector>
+
+#include "config/config.hpp"
+#include "platform/linux/descriptor.hpp"
+#include "platform/machine.hpp"
+
+namespace ternmq::host {
+
+// One address of one listener. Each shard has a socket of its own, and the kernel spreads connections over them.
+struct Port {
+  ListenerIndex listener = 0;
+  Endpoint local;
+  std::vector<Descriptor> sockets;
+};
+
+std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_count, config::Report& report);
+
+// Nothing if the connection is already gone.
+std::optional<Endpoint> remote_of(int socket);
+
+}  // namespace ternmq::host

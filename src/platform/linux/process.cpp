@@ -1,0 +1,63 @@
+#include "platform/linux/process.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "platform/linux/descriptor.hpp"
+
+namespace ternmq::host {
+
+std::uint32_t allowed_cpu_count() {
+  cpu_set_t allowed;
+  // It fails only where there are more CPUs than the set holds.
+  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? static_cast<std::uint32_t>(CPU_COUNT(&allowed))
+                                                              : CPU_SETSIZE;
+}
+
+std::uint64_t raise_open_file_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report) {
+  const std::string& name = config.server.user;
+  if (geteuid() != 0 || name.empty() || name == "root") {
+    return {};
+  }
+  const passwd* user = getpwnam(name.c_str());
+  if (user == nullptr && config.dialect == config::Dialect::mosquitto && name == "mosquitto") {
+    user = getpwnam("nobody");
+  }
+  if (user == nullptr) {
+    report.error(where, fmt::format("there is no user {}", quote(name)), "create it, or set user to another");
+    return {};
+  }
+  const std::string found = user->pw_name;
+  const uid_t user_id = user->pw_uid;
+  const gid_t group_id = user->pw_gid;
+  if (initgroups(found.c_str(), group_id) != 0 || setgid(group_id) != 0 || setuid(user_id) != 0) {
+    report.error(where, fmt::format("cannot become the user {}: {}", quote(found), error_text()),
+                 "start as that user, or set user to root");
+  }
+  return found;
+}
+
+void write_pid_file(const std::string& path, config::Report& report) {
+  const std::string text = fmt::format("{}\n", getpid());
+  // Its directory often belongs to the broker's user, who must not be able to aim root's write through a link.
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644));
+  if (!file || ::write(file.get(), text.data(), text.size()) < 0) {
+    report.error({path}, "cannot write the pid file: " + error_text(), "create its directory, or remove pid_file");
+  }
+}
+
+}  // namespace ternmq::host

@@ -1,0 +1,20 @@
+// The process's standing with the system: its CPUs, its open files, its user.
+#pragma once
+#include <cstdint>
+#include <string>
+
+#include "config/config.hpp"
+
+namespace ternmq::host {
+
+std::uint32_t allowed_cpu_count();
+
+// Raises the limit as far as it is allowed, and returns it.
+std::uint64_t raise_open_file_limit();
+
+// Does nothing unless the process is root. Returns the name of the user that it has become.
+std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report);
+
+void write_pid_file(const std::string& path, config::Report& report);
+
+}  // namespace ternmq::host

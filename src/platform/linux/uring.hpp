@@ -1,0 +1,61 @@
+// One io_uring, with the receive buffers that it provides to the kernel.
+#pragma once
+#include <liburing.h>
+
+#include <cstdint>
+
+#include "base/bytes.hpp"
+#include "base/pinned.hpp"
+#include "base/time.hpp"
+
+namespace ternmq::host {
+
+class Uring : Pinned {
+ public:
+  static constexpr std::uint16_t buffer_group = 0;
+
+  ~Uring();
+
+  // Returns an errno, or 0. Any thread may open the ring; the one that then claims it is its only user.
+  [[nodiscard]] int open();
+  void claim();
+
+  // Prepare the entry before asking for the next.
+  io_uring_sqe& next_entry();
+  // Submits, and waits this long at most for a completion. Duration::max() has no limit.
+  void submit_and_wait(Duration patience);
+
+  // Calls `handle(tag, result, is_last, bytes)`. The bytes go back to the kernel when it returns.
+  template <typename Handle>
+  void reap(Handle handle) {
+    for (unsigned left = io_uring_cq_ready(&ring_); left > 0; --left) {
+      const io_uring_cqe done = ring_.cq.cqes[*ring_.cq.khead & ring_.cq.ring_mask];
+      io_uring_cq_advance(&ring_, 1);
+      const bool has_buffer = (done.flags & IORING_CQE_F_BUFFER) != 0;
+      const auto buffer = static_cast<std::uint16_t>(done.flags >> IORING_CQE_BUFFER_SHIFT);
+      handle(done.user_data, done.res, (done.flags & IORING_CQE_F_MORE) == 0,
+             has_buffer && done.res > 0 ? Bytes{address_of(buffer), static_cast<std::size_t>(done.res)} : Bytes{});
+      if (has_buffer) {
+        provide(buffer);
+      }
+    }
+  }
+
+ private:
+  static constexpr unsigned buffer_count = 128;
+  static constexpr std::size_t buffer_bytes = 32 * kib;
+  static constexpr std::size_t table_bytes = 64 * kib;  // A whole page on every architecture.
+  static constexpr std::size_t mapping_bytes = table_bytes + buffer_count * buffer_bytes;
+
+  [[nodiscard]] std::uint8_t* address_of(std::uint16_t buffer) const {
+    return mapping_ + table_bytes + buffer * buffer_bytes;
+  }
+  void provide(std::uint16_t buffer);
+
+  io_uring ring_{};
+  bool is_open_ = false;
+  std::uint8_t* mapping_ = nullptr;  // The table of provided buffers, then the buffers.
+  std::uint16_t provided_ = 0;
+};
+
+}  // namespace ternmq::host

@@ -1,0 +1,266 @@
+// The event loop on io_uring: multishot accept and receive, and one system call a turn.
+#include <sys/socket.h>
+
+#include "platform/linux/event_loop.hpp"
+#include "platform/linux/uring.hpp"
+
+namespace ternmq::host {
+namespace {
+
+enum class Operation : std::uint8_t { cancel, doorbell, accept, receive, send };
+
+// Lives until the kernel has completed its last operation, which can be after the shard has closed it.
+struct Stream {
+  Stream(Id<Stream> its_id, int socket) : id(its_id), descriptor(socket) {}
+
+  Id<Stream> id;
+  Descriptor descriptor;
+  ConnectionId connection;
+  bool is_receiving : 1 = false;
+  bool is_cancelling : 1 = false;
+  bool is_paused : 1 = false;
+  bool has_ended : 1 = false;
+  bool is_detaching : 1 = false;
+  bool is_closed : 1 = false;
+  Buffer sending;
+};
+
+// The generation keeps a late cancel from hitting the slot's next stream.
+std::uint64_t tag_of(Operation operation, std::uint32_t slot, std::uint32_t generation = 0) {
+  return std::uint64_t{slot} << 32 | generation << 3 | static_cast<unsigned>(operation);
+}
+std::uint64_t tag_of(Operation operation, const Stream& stream) {
+  return tag_of(operation, stream.id.slot, stream.id.generation);
+}
+
+class UringLoop final : public EventLoop {
+ public:
+  using EventLoop::EventLoop;
+
+  [[nodiscard]] int open() { return uring_.open(); }
+
+  void run(broker::Shard& shard) override {
+    shard_ = &shard;
+    uring_.claim();
+    await_doorbell();
+    for (std::uint32_t port = 0; port < site_.ports.size(); ++port) {
+      accept_on(port);
+    }
+    while (!shard.has_stopped() || streams_.size() != 0) {
+      const Now now = read_clocks();
+      shard.begin_turn(now);
+      uring_.reap(
+          [&](std::uint64_t tag, int result, bool is_last, Bytes bytes) { complete(tag, result, is_last, bytes); });
+      for (const Id<Stream> id : std::exchange(to_settle_, {})) {
+        if (Stream* const stream = streams_.find(id)) {
+          settle(*stream);
+        }
+      }
+      if (now.run >= accept_again_at_) {
+        accept_again_at_ = never;
+        for (const std::uint32_t port : std::exchange(resting_ports_, {})) {
+          accept_on(port);
+        }
+      }
+      const RunTime deadline = std::min(shard.end_turn(), accept_again_at_);
+      const bool is_done = shard.has_stopped() && streams_.size() == 0;
+      if (deadline <= now.run || !to_settle_.empty() || is_done || !shard.may_sleep()) {
+        uring_.submit_and_wait({});
+      } else {
+        uring_.submit_and_wait(deadline == never ? Duration::max() : deadline - now.run);
+      }
+    }
+  }
+
+  void send(Socket socket, Buffer bytes) override {
+    Stream& stream = stream_of(socket);
+    stream.sending = std::move(bytes);
+    send_rest(stream);
+  }
+
+  void finish_sending(Socket socket) override { ::shutdown(stream_of(socket).descriptor.get(), SHUT_WR); }
+
+  void pause(Socket socket) override {
+    stream_of(socket).is_paused = true;
+    steer_receiving(stream_of(socket));
+  }
+
+  void resume(Socket socket) override {
+    stream_of(socket).is_paused = false;
+    steer_receiving(stream_of(socket));
+  }
+
+  void close(Socket socket) override {
+    Stream& stream = stream_of(socket);
+    stream.is_closed = true;
+    if (!stream.sending.empty()) {
+      cancel(tag_of(Operation::send, stream));
+    }
+    settle(stream);
+  }
+
+  void detach(Socket socket) override {
+    Stream& stream = stream_of(socket);
+    stream.is_detaching = true;
+    to_settle_.push_back(stream.id);
+  }
+
+  Socket adopt(DetachedSocket socket, ConnectionId connection) override {
+    Stream& stream = streams_.create(static_cast<int>(socket));
+    stream.connection = connection;
+    steer_receiving(stream);
+    return Socket{stream.id.slot};
+  }
+
+ private:
+  Stream& stream_of(Socket socket) { return *streams_.at(static_cast<std::uint32_t>(socket)); }
+
+  template <typename Prepare>
+  io_uring_sqe& submit(std::uint64_t tag, Prepare prepare) {
+    io_uring_sqe& entry = uring_.next_entry();
+    prepare(&entry);
+    entry.user_data = tag;
+    return entry;
+  }
+
+  void await_doorbell() {
+    submit(tag_of(Operation::doorbell, 0), [&](io_uring_sqe* entry) {
+      io_uring_prep_read(entry, site_.doorbells[index_].get(), &doorbell_count_, sizeof(doorbell_count_), 0);
+    });
+  }
+
+  void accept_on(std::uint32_t port) {
+    submit(tag_of(Operation::accept, port), [&](io_uring_sqe* entry) {
+      io_uring_prep_multishot_accept(entry, site_.ports[port].sockets[index_].get(), nullptr, nullptr, SOCK_CLOEXEC);
+    });
+  }
+
+  void cancel(std::uint64_t tag) {
+    submit(tag_of(Operation::cancel, 0), [&](io_uring_sqe* entry) { io_uring_prep_cancel64(entry, tag, 0); });
+  }
+
+  void send_rest(Stream& stream) {
+    submit(tag_of(Operation::send, stream), [&](io_uring_sqe* entry) {
+      io_uring_prep_send(entry, stream.descriptor.get(), stream.sending.bytes().data(), stream.sending.size(),
+                         MSG_NOSIGNAL);
+    });
+  }
+
+  // A cancelled receive goes on completing until its last completion, and only then may the next begin.
+  void steer_receiving(Stream& stream) {
+    const bool should_receive = !stream.is_paused && !stream.has_ended && !stream.is_detaching && !stream.is_closed;
+    if (should_receive && !stream.is_receiving) {
+      stream.is_receiving = true;
+      io_uring_sqe& entry = submit(tag_of(Operation::receive, stream), [&](io_uring_sqe* fresh) {
+        io_uring_prep_recv_multishot(fresh, stream.descriptor.get(), nullptr, 0, 0);
+      });
+      entry.flags |= IOSQE_BUFFER_SELECT;
+      entry.buf_group = Uring::buffer_group;
+    } else if (!should_receive && stream.is_receiving && !stream.is_cancelling) {
+      stream.is_cancelling = true;
+      cancel(tag_of(Operation::receive, stream));
+    }
+  }
+
+  // Ends a closed or detaching stream, once the kernel has let go of it.
+  void settle(Stream& stream) {
+    steer_receiving(stream);
+    if ((!stream.is_closed && !stream.is_detaching) || stream.is_receiving || !stream.sending.empty()) {
+      return;
+    }
+    const ConnectionId connection = stream.connection;
+    const int detached = stream.is_closed ? -1 : stream.descriptor.release();
+    streams_.destroy(stream.id);
+    if (detached >= 0) {
+      shard_->on_detached(connection, DetachedSocket{static_cast<std::uint64_t>(detached)});
+    }
+  }
+
+  void complete(std::uint64_t tag, int result, bool is_last, Bytes bytes) {
+    const auto slot = static_cast<std::uint32_t>(tag >> 32);
+    switch (static_cast<Operation>(tag & 7)) {
+      case Operation::cancel:
+        break;
+      case Operation::doorbell:
+        await_doorbell();
+        if (site_.is_stopping.load()) {
+          shard_->stop();
+        }
+        break;
+      case Operation::accept:
+        on_accept(slot, result, is_last);
+        break;
+      case Operation::receive:
+        on_receive(*streams_.at(slot), result, is_last, bytes);
+        break;
+      case Operation::send:
+        on_send(*streams_.at(slot), result);
+        break;
+    }
+  }
+
+  void on_accept(std::uint32_t port, int result, bool is_last) {
+    if (result >= 0) {
+      Stream& stream = streams_.create(result);
+      const auto remote = remote_of(result);
+      const auto connection =
+          remote ? shard_->on_accepted(site_.ports[port].listener, *remote, Socket{stream.id.slot}) : std::nullopt;
+      stream.connection = connection.value_or(ConnectionId{});
+      stream.is_closed = !connection;
+      settle(stream);
+    }
+    if (is_last && result < 0 && must_rest_after(-result)) {
+      resting_ports_.push_back(port);
+      accept_again_at_ = std::min(accept_again_at_, read_clocks().run + accept_rest);
+    } else if (is_last) {
+      accept_on(port);
+    }
+  }
+
+  void on_receive(Stream& stream, int result, bool is_last, Bytes bytes) {
+    // Running out of buffers or being cancelled ends the request, but not the stream.
+    stream.has_ended = result == 0 || (result < 0 && result != -ENOBUFS && result != -ECANCELED);
+    if (!stream.is_closed && !bytes.empty()) {
+      shard_->on_received(stream.connection, bytes);
+    } else if (!stream.is_closed && stream.has_ended) {
+      shard_->on_receiving_ended(stream.connection);
+    }
+    if (is_last) {
+      stream.is_receiving = stream.is_cancelling = false;
+      settle(stream);
+    }
+  }
+
+  void on_send(Stream& stream, int result) {
+    const bool goes_on = result > 0 && !stream.is_closed;
+    stream.sending.drop_front(goes_on ? static_cast<std::size_t>(result) : stream.sending.size());
+    if (!stream.sending.empty()) {
+      send_rest(stream);
+      return;
+    }
+    if (!stream.is_closed) {
+      shard_->on_sent(stream.connection, result > 0);
+    }
+    settle(stream);
+  }
+
+  broker::Shard* shard_ = nullptr;
+  Slab<Stream> streams_;
+  std::vector<Id<Stream>> to_settle_;
+  std::vector<std::uint32_t> resting_ports_;
+  RunTime accept_again_at_ = never;
+  std::uint64_t doorbell_count_ = 0;
+  Uring uring_;
+};
+
+}  // namespace
+
+std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const Site& site, ShardIndex index) {
+  auto loop = std::make_unique<UringLoop>(site, index);
+  if (const int error = loop->open()) {
+    return std::unexpected(error == EINVAL ? "it needs Linux 6.1 or later" : error_text(error));
+  }
+  return loop;
+}
+
+}  // namespace ternmq::host

@@ -1,0 +1,51 @@
+// All that a shard needs of the machine that it runs on.
+#pragma once
+#include <cstdint>
+
+#include "base/buffer.hpp"
+#include "base/pinned.hpp"
+#include "base/slab.hpp"
+
+namespace ternmq {
+
+namespace broker {
+struct Connection;
+}
+
+using ConnectionId = Id<broker::Connection>;
+using ShardIndex = std::uint32_t;
+using ListenerIndex = std::uint16_t;
+
+// The machine's name for a stream. It is valid on one shard, until it is closed or detached.
+enum class Socket : std::uint32_t {};
+// A stream on its way to another shard: a descriptor on Linux.
+enum class DetachedSocket : std::uint64_t {};
+
+// One per shard, called on that shard's thread. No call fails, blocks, or calls back into the shard before it
+// returns: outcomes arrive later as the shard's `on_...` events.
+class Machine : Pinned {
+ public:
+  virtual ~Machine() = default;
+
+  // Sends all the bytes, then gives `on_sent`. A socket has one send at a time.
+  virtual void send(Socket socket, Buffer bytes) = 0;
+  // Ends the sending side after what was sent. Receiving goes on.
+  virtual void finish_sending(Socket socket) = 0;
+
+  // Bytes that were already on their way can still arrive after a pause.
+  virtual void pause(Socket socket) = 0;
+  virtual void resume(Socket socket) = 0;
+
+  // Abandons whatever is under way. No event follows.
+  virtual void close(Socket socket) = 0;
+
+  // Stops receiving and waits for the send, then gives `on_detached`. Until then the socket may still be closed.
+  virtual void detach(Socket socket) = 0;
+  // Starts receiving on a stream that another shard detached.
+  virtual Socket adopt(DetachedSocket socket, ConnectionId connection) = 0;
+
+  // Ends another shard's sleep, or its next one.
+  virtual void wake(ShardIndex shard) = 0;
+};
+
+}  // namespace ternmq

@@ -1,0 +1,17 @@
+// Reads who a certificate names.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "config/config.hpp"
+#include "tls/openssl.hpp"
+
+namespace ternmq::tls {
+
+// Empty unless there is exactly one such name, in clean UTF-8.
+std::string identity_of(const X509& certificate, config::IdentityFrom from);
+
+// Each value of a part of the subject, such as NID_organizationalUnitName.
+std::vector<std::string> subject_values(const X509& certificate, int part);
+
+}  // namespace ternmq::tls

@@ -1,0 +1,50 @@
+// Ownership of OpenSSL's objects, and its errors as text.
+#pragma once
+#include <openssl/bio.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/kdf.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include <memory>
+#include <string>
+
+namespace ternmq::tls {
+
+struct Free {
+  void operator()(BIGNUM* it) const { BN_free(it); }
+  void operator()(BIO* it) const { BIO_free(it); }
+  void operator()(BIO_METHOD* it) const { BIO_meth_free(it); }
+  void operator()(EVP_CIPHER* it) const { EVP_CIPHER_free(it); }
+  void operator()(EVP_CIPHER_CTX* it) const { EVP_CIPHER_CTX_free(it); }
+  void operator()(EVP_KDF* it) const { EVP_KDF_free(it); }
+  void operator()(EVP_KDF_CTX* it) const { EVP_KDF_CTX_free(it); }
+  void operator()(EVP_MD_CTX* it) const { EVP_MD_CTX_free(it); }
+  void operator()(EVP_PKEY* it) const { EVP_PKEY_free(it); }
+  void operator()(GENERAL_NAMES* it) const { GENERAL_NAMES_free(it); }
+  void operator()(SSL* it) const { SSL_free(it); }
+  void operator()(SSL_CTX* it) const { SSL_CTX_free(it); }
+  void operator()(SSL_SESSION* it) const { SSL_SESSION_free(it); }
+  void operator()(X509* it) const { X509_free(it); }
+  void operator()(X509_EXTENSION* it) const { X509_EXTENSION_free(it); }
+};
+
+template <typename T>
+using Owned = std::unique_ptr<T, Free>;
+
+// The first error in this thread's queue, which is then emptied.
+inline std::string take_error() {
+  const char* const reason = ERR_reason_error_string(ERR_peek_error());
+  ERR_clear_error();
+  return reason != nullptr ? reason : "OpenSSL gave no reason";
+}
+
+// What a memory BIO holds.
+inline std::string text_of(BIO& bio) {
+  char* data = nullptr;
+  const long size = BIO_get_mem_data(&bio, &data);
+  return {data, static_cast<std::size_t>(size)};
+}
+
+}  // namespace ternmq::tls

@@ -1,0 +1,58 @@
+#include "tls/pem.hpp"
+
+#include <openssl/pem.h>
+
+#include "config/files.hpp"
+
+namespace ternmq::tls {
+namespace {
+
+// Pasted PEM comes indented, or with any line ending.
+Owned<BIO> open_tidied(std::string_view pem) {
+  Owned<BIO> bio(BIO_new(BIO_s_secmem()));
+  const config::File file{.content = std::string(pem)};
+  for (const config::Line& line : config::lines_of(file)) {
+    if (!line.text.empty()) {
+      BIO_write(bio.get(), line.text.data(), static_cast<int>(line.text.size()));
+      BIO_write(bio.get(), "\n", 1);
+    }
+  }
+  BIO_set_mem_eof_return(bio.get(), 0);
+  return bio;
+}
+
+int no_passphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*context*/) { return -1; }
+
+}  // namespace
+
+std::expected<std::vector<Owned<X509>>, std::string> read_certificates(std::string_view pem) {
+  const Owned<BIO> bio = open_tidied(pem);
+  std::vector<Owned<X509>> certificates;
+  ERR_clear_error();
+  while (X509* const certificate = PEM_read_bio_X509_AUX(bio.get(), nullptr, no_passphrase, nullptr)) {
+    certificates.emplace_back(certificate);
+  }
+  const bool reached_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  const std::string cause = take_error();
+  if (!reached_end) {
+    return std::unexpected("has a damaged certificate: " + cause);
+  }
+  if (certificates.empty()) {
+    return std::unexpected(pem.contains("PRIVATE KEY") ? "holds a key, not a certificate" : "holds no PEM certificate");
+  }
+  return certificates;
+}
+
+std::expected<Owned<EVP_PKEY>, std::string> read_private_key(std::string_view pem) {
+  Owned<EVP_PKEY> key(PEM_read_bio_PrivateKey(open_tidied(pem).get(), nullptr, no_passphrase, nullptr));
+  ERR_clear_error();
+  if (key != nullptr) {
+    return key;
+  }
+  if (pem.contains("ENCRYPTED")) {
+    return std::unexpected("holds a key with a passphrase");
+  }
+  return std::unexpected(pem.contains("PRIVATE KEY") ? "has a damaged key" : "holds no PEM private key");
+}
+
+}  // namespace ternmq::tls

@@ -1,0 +1,16 @@
+// Reads certificates and keys from PEM text.
+#pragma once
+#include <expected>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tls/openssl.hpp"
+
+namespace ternmq::tls {
+
+// An error completes the sentence "the file ...". There is at least one certificate on success.
+[[nodiscard]] std::expected<std::vector<Owned<X509>>, std::string> read_certificates(std::string_view pem);
+[[nodiscard]] std::expected<Owned<EVP_PKEY>, std::string> read_private_key(std::string_view pem);
+
+}  // namespace ternmq::tls

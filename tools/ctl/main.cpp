@@ -1,0 +1,85 @@
+// ternmq-ctl's command line.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "config/password_file.hpp"
+#include "config/schema.hpp"
+#include "ctl/commands.hpp"
+
+namespace {
+
+using namespace ternmq;
+using ctl::Purpose;
+
+void add_cert_kind(CLI::App& cert, const std::string& kind, const std::string& help, ctl::Request defaults) {
+  const auto command = std::make_shared<ctl::CertCommand>(ctl::CertCommand{.request = std::move(defaults)});
+  ctl::Request& request = command->request;
+  CLI::App& app = *cert.add_subcommand(kind, help);
+  if (request.purpose == Purpose::server) {
+    app.add_option("hosts", request.hosts, "The names and addresses by which clients reach it")->required();
+  } else if (request.purpose == Purpose::client) {
+    app.add_option("name", request.name, "Its identity, and the name of its files")->required();
+  } else {
+    app.add_option("name", request.name, "The CA's name")->capture_default_str();
+  }
+  app.add_option("--dir", command->directory, "Where the CA is, and where files are written")->default_str(".");
+  app.add_option_function<int>(
+         "--days", [&request](int days) { request.validity = std::chrono::days{days}; }, "How long it is valid")
+      ->check(CLI::Range(1, 36'500))
+      ->default_str(std::to_string(request.validity.count()));
+  const auto set_key_type = [&request](const std::string& name) {
+    using enum ctl::KeyType;
+    request.key_type =
+        std::map<std::string, ctl::KeyType>{{"ecdsa", ecdsa}, {"ed25519", ed25519}, {"rsa", rsa}}.at(name);
+  };
+  app.add_option_function<std::string>("--key-type", set_key_type, "P-256, Ed25519 or RSA 2048")
+      ->check(CLI::IsMember({"ecdsa", "ed25519", "rsa"}))
+      ->default_str("ecdsa");
+  if (request.purpose != Purpose::authority) {  // A replaced CA would orphan every device.
+    app.add_flag("--force", command->replaces, "Replace files that exist");
+  }
+  app.callback([command] { ctl::run(*command); });
+}
+
+void add_cert(CLI::App& app) {
+  CLI::App& cert = *app.add_subcommand("cert", "Make a CA, and issue certificates")->require_subcommand(1);
+  add_cert_kind(cert, "ca", "Make ca.crt and ca.key",
+                {.purpose = Purpose::authority, .name = "ternmq CA", .validity = std::chrono::days{7300}});
+  add_cert_kind(cert, "server", "Issue server.crt and server.key", {.purpose = Purpose::server});
+  add_cert_kind(cert, "device", "Issue a certificate for one device's own topics", {});
+  add_cert_kind(cert, "service", "Issue a certificate for all devices' topics", {.role = config::Role::service});
+  add_cert_kind(cert, "operator", "Issue a certificate that may read $SYS", {.role = config::Role::operator_role});
+}
+
+void add_passwd(CLI::App& app) {
+  const auto command = std::make_shared<ctl::PasswdCommand>();
+  CLI::App& passwd = *app.add_subcommand("passwd", "Set a password, read from the terminal or standard input");
+  passwd.add_option("file", command->file, "The password file; it is created if need be")->required();
+  passwd.add_option("name", command->name, "The account")->required();
+  passwd.add_flag("--delete", command->deletes, "Delete the account instead");
+  passwd.add_option("--rounds", command->rounds, "PBKDF2 rounds. Each login spends them on a shard's thread")
+      ->check(CLI::Range(1U, config::password_rounds_max))
+      ->capture_default_str();
+  passwd.callback([command] { ctl::run(*command); });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  CLI::App app("Manages certificates, passwords and configuration for ternmq.", "ternmq-ctl");
+  app.require_subcommand(1);
+  app.set_version_flag("--version", "ternmq-ctl " TERNMQ_VERSION);
+  add_cert(app);
+  add_passwd(app);
+  app.add_subcommand("config", "Work with configurations")
+      ->require_subcommand(1)
+      ->add_subcommand("reference", "Print every TOML key, as Markdown")
+      ->callback([] { fmt::print("{}", config::markdown_reference()); });
+  CLI11_PARSE(app, argc, argv);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "ternmq-ctl: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,99 @@
+// ternmq-ctl passwd: sets or deletes one account, and leaves the file's other lines as they are.
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <openssl/rand.h>
+#include <sys/file.h>
+
+#include <iostream>
+#include <stdexcept>
+
+#include "base/text.hpp"
+#include "config/password_file.hpp"
+#include "ctl/commands.hpp"
+#include "ctl/save_file.hpp"
+#include "platform/linux/descriptor.hpp"
+#include "platform/linux/host_files.hpp"
+#include "tls/password.hpp"
+
+namespace ternmq::ctl {
+namespace {
+
+// Never from the command line, which other users can see.
+std::string read_password() {
+  std::string password;
+  if (isatty(STDIN_FILENO) == 0) {
+    std::getline(std::cin, password);
+    if (password.ends_with('\r')) {
+      password.pop_back();
+    }
+  } else {
+    std::array<char, 1024> typed{};
+    if (EVP_read_pw_string(typed.data(), typed.size() - 1, "Password: ", 1) != 0) {
+      throw std::runtime_error("the two passwords differ");
+    }
+    password = typed.data();
+  }
+  if (password.empty() || password.size() > UINT16_MAX || password.contains('\0')) {
+    throw std::runtime_error(
+        "the password must be 1 to 65535 bytes without a NUL; type it, or give it on standard input");
+  }
+  return password;
+}
+
+std::string make_line(const PasswdCommand& command) {
+  const std::string& name = command.name;
+  if (name.empty() || name != trim(name) || name.contains(':') || name.starts_with('#') || !is_clean_utf8(name)) {
+    throw std::runtime_error(
+        fmt::format("{} cannot be a name: it must be UTF-8 without a colon, a leading # or outer spaces", quote(name)));
+  }
+  // Mosquitto 2.0 reads only salts of this size.
+  config::PasswordHash hash{.rounds = command.rounds, .salt = std::vector<std::uint8_t>(12)};
+  const bool is_salted = RAND_bytes(hash.salt.data(), static_cast<int>(hash.salt.size())) == 1;
+  const auto digest = tls::hash_password(hash, to_bytes(read_password()));
+  if (!is_salted || !digest) {
+    throw std::runtime_error("OpenSSL failed: " + tls::take_error());
+  }
+  hash.digest = *digest;
+  return fmt::format("{}:{}\n", name, to_string(hash));
+}
+
+config::File read_if_there(const std::filesystem::path& path) {
+  host::HostFiles files;
+  config::Report report;
+  config::File file = std::filesystem::exists(path) ? config::load_file(files, path, {path}, report) : config::File{};
+  if (!report.errors.empty()) {
+    throw std::runtime_error(to_string(report.errors.front()));
+  }
+  return file;
+}
+
+}  // namespace
+
+void run(const PasswdCommand& command) {
+  std::string new_line = command.deletes ? "" : make_line(command);
+  // The file itself is replaced, so the lock against a second ternmq-ctl is on its directory.
+  const auto parent = std::filesystem::weakly_canonical(std::filesystem::absolute(command.file)).parent_path();
+  const host::Descriptor directory(::open(parent.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!directory || flock(directory.get(), LOCK_EX) != 0) {
+    throw std::runtime_error(fmt::format("cannot open {}: {}", quote(parent.string()), host::error_text()));
+  }
+  const config::File file = read_if_there(command.file);
+  std::string content;
+  bool was_there = false;
+  for (const config::Line& line : config::lines_of(file)) {
+    if (!line.is_blank_or_comment() && trim(line.text.substr(0, line.text.find(':'))) == command.name) {
+      content += std::exchange(new_line, "");
+      was_there = true;
+    } else {
+      content.append(line.raw).push_back('\n');
+    }
+  }
+  if (command.deletes && !was_there) {
+    throw std::runtime_error(fmt::format("{} has no account {}", quote(command.file.string()), quote(command.name)));
+  }
+  save_file(command.file, content + new_line, 0600);
+  fmt::print("{} {} in {}\n", command.deletes ? "deleted" : "set the password of", quote(command.name),
+             command.file.string());
+}
+
+}  // namespace ternmq::ctl

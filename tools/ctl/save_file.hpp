@@ -1,0 +1,13 @@
+// Writes files so that a crash leaves the old content or the new, never a part.
+#pragma once
+#include <sys/types.h>
+
+#include <filesystem>
+#include <string_view>
+
+namespace ternmq::ctl {
+
+// A file that exists keeps its owner and permissions, and a symlink keeps pointing at it.
+void save_file(const std::filesystem::path& path, std::string_view content, mode_t mode_if_new);
+
+}  // namespace ternmq::ctl
