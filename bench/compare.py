@@ -43,6 +43,12 @@ def workloads(idle_connections: int) -> list[Workload]:
             figure="broker_bytes_per_connection",
             unit="B",
         ),
+        Workload(
+            "a second of idleness, with 1000 connections",
+            "idle --connections 1000",
+            is_tls=False,
+            figure="broker_cpu_us_per_idle_second",
+        ),
     ]
 
 
@@ -91,7 +97,9 @@ def table_row(workload: Workload, samples: dict[str, list[Sample]]) -> str:
 
 def describe_machine(peer: brokers.Broker) -> str:
     cpu_lines = Path("/proc/cpuinfo").read_text().splitlines()
-    model = next((line.split(":")[1].strip() for line in cpu_lines if line.startswith("model name")), platform.machine())
+    model = next(
+        (line.split(":")[1].strip() for line in cpu_lines if line.startswith("model name")), platform.machine()
+    )
     version = subprocess.run([peer.program, "-h"], capture_output=True, text=True, check=False).stdout.splitlines()[0]
     return f"{model}, {os.cpu_count()} CPUs, Linux {platform.release()}, {version}"
 
@@ -99,7 +107,9 @@ def describe_machine(peer: brokers.Broker) -> str:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--runs", type=int, default=3, choices=range(1, 100), metavar="N", help="for each broker and load")
+    parser.add_argument(
+        "--runs", type=int, default=3, choices=range(1, 100), metavar="N", help="for each broker and load"
+    )
     parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
     parser.add_argument("--idle", type=int, default=10_000, metavar="N", help="connections in the idle load")
     parser.add_argument("--only", default="", metavar="TEXT", help="run the loads whose name has this text")

@@ -4,6 +4,7 @@ ternmq_core_library(ternmq_base
 target_include_directories(ternmq_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(ternmq_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(ternmq_base PUBLIC fmt::fmt)
+set_source_files_properties(base/keyed_hash.cpp PROPERTIES COMPILE_OPTIONS -O2) # xxHash fails to build at -Og.
 
 ternmq_core_library(ternmq_mqtt mqtt/encode.cpp mqtt/parse.cpp mqtt/properties.cpp mqtt/topic.cpp)
 target_link_libraries(ternmq_mqtt PUBLIC ternmq_base)

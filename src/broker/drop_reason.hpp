@@ -37,7 +37,7 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"publish_denied", "no rule lets it publish there", LogLevel::warning},
     {"receive_denied", "no rule lets it receive that topic", LogLevel::warning},
     {"retained_full", "the retained store is full, so it was delivered but not kept", LogLevel::warning},
-    {"offline", "it is offline, and QoS 0 is not queued", LogLevel::info},
+    {"offline", "it is offline, and QoS 0 is not queued", LogLevel::debug},
     {"expired", "the expiry interval passed", LogLevel::info},
     {"session_ended", "it ended with messages undelivered", LogLevel::info},
 });

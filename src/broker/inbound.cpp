@@ -15,7 +15,7 @@ using mqtt::Violation;
 
 // Room for a client id, a will and credentials, each of the greatest length.
 constexpr std::size_t connect_bytes_max = 384 * kib;
-// Messages stop at a far lower mark. Only replies to a client that never reads get here.
+// Messages stop at a far lower mark, and the head of a large one is not counted. Only unread replies get here.
 constexpr std::size_t unread_bytes_max = 4 * mib;
 constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
 constexpr Violation refused_for_quota{Reason::quota_exceeded, "a subscriber's queue is full"};
@@ -51,7 +51,7 @@ void Inbound::receive(Connection& connection, Bytes fresh) {
   }
   if (connection.input_ended && !is_blocked(connection)) {
     core_.endings.lose(connection);
-  } else if (traffic.output.size() > unread_bytes_max) {
+  } else if (traffic.output.size() - traffic.stream_at > unread_bytes_max) {
     core_.endings.reject(connection, never_reads);
   }
   core_.transport.regulate(connection);

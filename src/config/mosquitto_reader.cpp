@@ -287,6 +287,7 @@ void ConfReader::set_tls_version(const Option& option) {
     option.warn("tlsv1.1 is not supported, so the lowest version is TLS 1.2", "write tlsv1.2");
   }
   current_->listener.allow_tls12 = version != "tlsv1.3";
+  opened(*current_, option).names_tls_setting = true;
 }
 
 void ConfReader::set_listener_flag(const Option& option) {

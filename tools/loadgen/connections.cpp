@@ -66,8 +66,9 @@ ConnectionResult run_idle(Loop& loop, std::uint32_t count, double seconds, pid_t
   const Usage before = read_usage(broker);
   Dialler dialler(loop, true, [&](std::uint64_t dialled) { return dialled < count; });
   const std::uint64_t connections = dialler.run(at_once);
+  const Usage connected = read_usage(broker);
   loop.run_until([] { return false; }, Seconds{seconds});
-  return {read_usage(broker) - before, connections};
+  return {connected - before, connections, read_usage(broker) - connected};
 }
 
 }  // namespace ternmq::load

@@ -104,12 +104,14 @@ int run(const std::string& workload, const Flags& flags) {
     is_clean = result.lost + result.duplicated + result.reordered + result.corrupted + result.unacknowledged == 0;
   } else {
     const bool is_idle = workload == "idle";
-    const auto [usage, connections] = is_idle ? run_idle(loop, flags.idle_connections, flags.plan.seconds, flags.broker)
-                                              : run_handshakes(loop, flags.at_once, flags.plan.seconds, flags.broker);
+    const auto [usage, connections, while_idle] =
+        is_idle ? run_idle(loop, flags.idle_connections, flags.plan.seconds, flags.broker)
+                : run_handshakes(loop, flags.at_once, flags.plan.seconds, flags.broker);
     report["connections"] = connections;
     add_usage(report, usage, connections, "connection");
     if (is_idle && usage.broker_resident_bytes) {
       report["broker_bytes_per_connection"] = *usage.broker_resident_bytes / static_cast<std::int64_t>(connections);
+      report["broker_cpu_us_per_idle_second"] = while_idle.broker_cpu_s.value_or(0) * 1e6 / while_idle.seconds;
     }
   }
   report["transport"] = loop.negotiated();

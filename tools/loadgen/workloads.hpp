@@ -37,12 +37,13 @@ struct FlowResult {
 struct ConnectionResult {
   Usage usage;
   std::uint64_t connections = 0;
+  Usage while_idle;
 };
 
 FlowResult run_flows(Loop& loop, mqtt::Version version, const FlowPlan& plan, pid_t broker);
 // Each client connects in full, waits for CONNACK and leaves.
 ConnectionResult run_handshakes(Loop& loop, std::uint32_t at_once, double seconds, pid_t broker);
-// The clients connect and stay. The usage is from before the first to `seconds` after the last.
+// The clients connect and stay. They are then idle for `seconds`.
 ConnectionResult run_idle(Loop& loop, std::uint32_t count, double seconds, pid_t broker);
 
 }  // namespace ternmq::load

@@ -13,6 +13,7 @@ namespace ternmq::host {
 class Uring : Pinned {
  public:
   static constexpr std::uint16_t buffer_group = 0;
+  static constexpr unsigned buffer_count = 128;
 
   ~Uring();
 
@@ -42,7 +43,6 @@ class Uring : Pinned {
   }
 
  private:
-  static constexpr unsigned buffer_count = 128;
   static constexpr std::size_t buffer_bytes = 32 * kib;
   static constexpr std::size_t table_bytes = 64 * kib;  // A whole page on every architecture.
   static constexpr std::size_t mapping_bytes = table_bytes + buffer_count * buffer_bytes;

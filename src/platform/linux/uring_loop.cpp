@@ -1,6 +1,7 @@
 // The event loop on io_uring: multishot accept and receive, and one system call a turn.
 #include <sys/socket.h>
 
+#include "base/ring_queue.hpp"
 #include "platform/linux/event_loop.hpp"
 #include "platform/linux/uring.hpp"
 
@@ -51,17 +52,8 @@ class UringLoop final : public EventLoop {
       shard.begin_turn(now);
       uring_.reap(
           [&](std::uint64_t tag, int result, bool is_last, Bytes bytes) { complete(tag, result, is_last, bytes); });
-      for (const Id<Stream> id : std::exchange(to_settle_, {})) {
-        if (Stream* const stream = streams_.find(id)) {
-          settle(*stream);
-        }
-      }
-      if (now.run >= accept_again_at_) {
-        accept_again_at_ = never;
-        for (const std::uint32_t port : std::exchange(resting_ports_, {})) {
-          accept_on(port);
-        }
-      }
+      settle_waiting_streams();
+      end_accept_rest(now.run);
       const RunTime deadline = std::min(shard.end_turn(), accept_again_at_);
       const bool is_done = shard.has_stopped() && streams_.size() == 0;
       if (deadline <= now.run || !to_settle_.empty() || is_done || !shard.may_sleep()) {
@@ -102,7 +94,7 @@ class UringLoop final : public EventLoop {
   void detach(Socket socket) override {
     Stream& stream = stream_of(socket);
     stream.is_detaching = true;
-    to_settle_.push_back(stream.id);
+    settle_later(stream);
   }
 
   Socket adopt(DetachedSocket socket, ConnectionId connection) override {
@@ -162,7 +154,7 @@ class UringLoop final : public EventLoop {
     }
   }
 
-  // Ends a closed or detaching stream, once the kernel has let go of it.
+  // Starts or stops receiving, and ends a closed or detaching stream once the kernel has let go of it.
   void settle(Stream& stream) {
     steer_receiving(stream);
     if ((!stream.is_closed && !stream.is_detaching) || stream.is_receiving || !stream.sending.empty()) {
@@ -173,6 +165,26 @@ class UringLoop final : public EventLoop {
     streams_.destroy(stream.id);
     if (detached >= 0) {
       shard_->on_detached(connection, DetachedSocket{static_cast<std::uint64_t>(detached)});
+    }
+  }
+
+  void settle_later(const Stream& stream) { to_settle_.push_back(stream.id); }
+
+  // No more than there are buffers, or a crowd that ran out of them would run out again, turn after turn.
+  void settle_waiting_streams() {
+    for (unsigned count = 0; count < Uring::buffer_count && !to_settle_.empty(); ++count) {
+      if (Stream* const stream = streams_.find(to_settle_.pop_front())) {
+        settle(*stream);
+      }
+    }
+  }
+
+  void end_accept_rest(RunTime now) {
+    if (now >= accept_again_at_) {
+      accept_again_at_ = never;
+      for (const std::uint32_t port : std::exchange(resting_ports_, {})) {
+        accept_on(port);
+      }
     }
   }
 
@@ -227,7 +239,11 @@ class UringLoop final : public EventLoop {
     }
     if (is_last) {
       stream.is_receiving = stream.is_cancelling = false;
-      settle(stream);
+      if (result == -ENOBUFS) {
+        settle_later(stream);
+      } else {
+        settle(stream);
+      }
     }
   }
 
@@ -246,7 +262,7 @@ class UringLoop final : public EventLoop {
 
   broker::Shard* shard_ = nullptr;
   Slab<Stream> streams_;
-  std::vector<Id<Stream>> to_settle_;
+  RingQueue<Id<Stream>> to_settle_;
   std::vector<std::uint32_t> resting_ports_;
   RunTime accept_again_at_ = never;
   std::uint64_t doorbell_count_ = 0;

@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ternmq-tests ${test_sources})
+target_include_directories(ternmq-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="$<TARGET_FILE:ternmq>")
+# The tests' own code is not what they time or check, and builds twice as fast this way.
+target_compile_options(ternmq-tests PRIVATE -Og -Wno-sign-compare)
+target_link_libraries(ternmq-tests PRIVATE ternmq_authority ternmq_broker ternmq_config_load GTest::gtest_main)
+add_dependencies(ternmq-tests ternmq)
+
+set(on_any_target "Protocol/*:Mqtt5.*:Mqtt311.*")
+add_test(NAME unit COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=-${on_any_target}:Simulated*")
+
+foreach(target simulated:1 simulated:4 io_uring:1 io_uring:3 asio:1 asio:3)
+  set(filter ${on_any_target})
+  if(target MATCHES "^simulated")
+    string(APPEND filter ":Simulated*")
+  endif()
+  add_test(NAME protocol-${target} COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=${filter}")
+  set_tests_properties(protocol-${target} PROPERTIES ENVIRONMENT TERNMQ_TEST_TARGET=${target} TIMEOUT 1500)
+endforeach()

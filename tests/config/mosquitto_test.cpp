@@ -1,0 +1,162 @@
+// mosquitto.conf and the files that it names.
+#include <gtest/gtest.h>
+
+#include "support/memory_files.hpp"
+
+namespace ternmq::test {
+namespace {
+
+using config::Login;
+using Hosts = std::vector<std::string>;
+
+Loaded load_conf(const std::string& text, Files files = {}, const std::vector<std::uint16_t>& ports = {}) {
+  files.insert({{"mosquitto.conf", text}, {"empty", ""}});
+  return load(files, ports);
+}
+
+TEST(MosquittoConf, ItsDefaultsAreMosquittos) {
+  const Loaded loaded = load_conf("listener 1884");
+  const config::Limits& limits = loaded.config.limits;
+  EXPECT_EQ(std::tuple(limits.queued_messages_max, limits.in_flight_max, limits.receive_max, limits.packet_bytes_max),
+            std::tuple(1000, 20, 20, 256 * mib));
+  EXPECT_EQ(loaded.config.server.client_id_scope, config::ClientIdScope::global);
+  const config::Listener& listener = loaded.config.listeners.at(0);
+  EXPECT_TRUE(listener.bind.empty() && listener.login == Login::password && !listener.allow_anonymous);
+  EXPECT_EQ(listener.topic_aliases_max, 10);
+  EXPECT_TRUE(loaded.warnings.contains("nobody can log in on port 1884"));
+}
+
+TEST(MosquittoConf, WithoutAListenerItServesLoopback) {
+  const auto listeners = load_conf("", {}, {1, 2}).config.listeners;
+  ASSERT_EQ(listeners.size(), 2);
+  EXPECT_TRUE(listeners[1].port == 2 && listeners[1].bind == Hosts{"localhost"} &&
+              listeners[1].login == Login::claimed);
+  EXPECT_EQ(load_conf("allow_anonymous false").config.listeners.at(0).login, Login::password);
+  EXPECT_TRUE(load_conf("listener 5", {}, {6}).warnings.contains("-p is ignored"));
+}
+
+TEST(MosquittoConf, TheDefaultListenerOpensBesideTheOthers) {
+  for (const char* opener : {"max_connections 5", "bind_address 0.0.0.0", "max_qos 1"}) {
+    const auto listeners = load_conf(std::string(opener) + "\nlistener 9 # public\nlistener 10 ::1").config.listeners;
+    ASSERT_EQ(listeners.size(), 3) << opener;
+    EXPECT_TRUE(listeners[0].bind.empty() && listeners[1].bind == Hosts{"::1"} && listeners[2].port == 1883);
+  }
+  EXPECT_EQ(load_conf("listener 9\nport 7").config.listeners.at(1).port, 7);
+}
+
+TEST(MosquittoConf, ValuesAreReadAsMosquittoReadsThem) {
+  const Loaded loaded = load_conf(
+      "  max_queued_messages 5\r\nmax_queued_messages 0 # lifts it\r\nmax_inflight_messages 7\r\nset_tcp_nodelay 1\r\n"
+      "persistent_client_expiration 2m\r\nmessage_size_limit 9\r\npersistence false\r\nlog_dest file /my logs/#1\r\n"
+      "log_dest stdout\r\nlog_type error\r\nlog_type debug\r\nuser some one");
+  EXPECT_EQ(loaded.errors + loaded.warnings, "");
+  const auto& [dialect, server, log, limits, access, listeners] = loaded.config;
+  EXPECT_EQ(
+      std::tuple(limits.queued_messages_max, limits.receive_max, limits.session_expiry_max_s, limits.payload_bytes_max),
+      std::tuple(1'000'000'000, 7, 60 * 86'400, 9));
+  EXPECT_TRUE(server.tcp_nodelay && server.user == "some one");
+  EXPECT_TRUE(log.file == "/my logs/#1" && log.to_stdout && !log.to_stderr);
+  EXPECT_EQ(log.muted_levels & 0x1F, 0b01110);
+}
+
+TEST(MosquittoConf, WhatItsAuthorMeantIsReadWithAWarning) {
+  for (const char* text : {"\xEF\xBB\xBFlistener 7", "listener\t7", "  # note\nlistener 7"}) {
+    const Loaded loaded = load_conf(text);
+    EXPECT_EQ(loaded.config.listeners.at(0).port, 7);
+    EXPECT_TRUE(loaded.warnings.contains("Mosquitto would not")) << text;
+  }
+}
+
+TEST(MosquittoConf, SecuritySettingsAreGlobalUnlessPerListener) {
+  const std::string two = "listener 1\nallow_anonymous true\nlistener 2\nacl_file empty\n";
+  const auto global = load_conf(two).config.listeners;
+  EXPECT_TRUE(global[0].policy != nullptr && global[1].allow_anonymous);
+  const auto apart = load_conf("per_listener_settings true\n" + two).config.listeners;
+  EXPECT_TRUE(apart[0].policy == nullptr && apart[0].allow_anonymous && apart[1].policy != nullptr &&
+              !apart[1].allow_anonymous);
+}
+
+TEST(MosquittoConf, IncludedFilesComeInMosquittosOrderAndKeepTheirListenersToThemselves) {
+  Files files{{"d/skipped.txt", "nonsense"}};
+  int port = 0;
+  for (const char* name : {"10", "9", "A", "Az", "a", "ab", "B", "b", "_x"}) {
+    files["d/" + std::string(name) + ".conf"] = "listener " + std::to_string(++port);
+  }
+  const auto listeners = load_conf("listener 100\ninclude_dir d\nmax_qos 0", files).config.listeners;
+  ASSERT_EQ(listeners.size(), 10);
+  for (std::uint32_t i = 1; i < 10; ++i) {
+    EXPECT_TRUE(listeners[i].port == i && listeners[i].qos_max == 2) << i;
+  }
+  EXPECT_EQ(listeners[0].qos_max, 0);
+}
+
+TEST(MosquittoConf, EachMistakeStopsTheStart) {
+  const Files files{{"bad.acl", "topic read a/#\ntopic raed b\ntopic read c # note\nusr x"},
+                    {"argon", "ann:$argon2id$v=19$x"}};
+  const std::vector<std::pair<std::string, std::string>> mistakes{
+      {"\nalow_anonymous true",
+       "mosquitto.conf:2: there is no option \"alow_anonymous\"\n  fix: did you mean allow_anonymous?"},
+      {"Listener 1", "did you mean listener?"},
+      {"[[listener]]", "must end in .toml"},
+      {"allow_anonymous yes", "choose from true, false, 1, 0"},
+      {"allow_anonymous", "has no value"},
+      {"max_packet_size 100k", "cannot be \"100k\""},
+      {"listener 70000", "from 1 to 65535"},
+      {"persistent_client_expiration 5", "as in 14d"},
+      {"acl_file empty\nacl_file empty", ":2: acl_file is set twice"},
+      {"password_file \"empty\"", "quotes and a trailing comment count as part of the path"},
+      {"include_dir missing", "cannot be opened"},
+      {"allow_anonymous true\nper_listener_settings true", "move it to the top"},
+      {"per_listener_settings true\nacl_file empty\nlistener 1",
+       ":2: under per_listener_settings, this setting belongs to no"},
+      {"listener 1\nrequire_certificate true", "has TLS settings but no certfile"},
+      {"listener 1\ncafile empty\ncertfile empty", "has TLS settings but no keyfile"},
+      {"listener 1\ncertfile empty\nkeyfile empty\nrequire_certificate true", "has no cafile or capath"},
+      {"listener 1\ncertfile empty\nkeyfile empty\nuse_identity_as_username true", "add require_certificate true"},
+      {"listener 1\ntls_version tlsv1.3", "has TLS settings but no certfile"},
+      {"listener 1\nprotocol websockets", "websockets is not supported"},
+      {"connection uplink", "bridges are not supported"},
+      {"acl_file bad.acl", "bad.acl:2: \"raed\" is not an access word\n  fix: did you mean read?"},
+      {"acl_file bad.acl", "bad.acl:3: \"c # note\" is not a topic filter"},
+      {"acl_file bad.acl", "bad.acl:4: \"usr\" does not start an ACL line"},
+      {"password_file argon", "Argon2"},
+  };
+  for (const auto& [text, message] : mistakes) {
+    const std::string errors = load_conf(text, files).errors;
+    EXPECT_TRUE(errors.contains(message)) << text << "\n-- gave --\n" << errors;
+  }
+}
+
+TEST(MosquittoConf, AnUnsupportedSecuritySettingIsNeverIgnored) {
+  for (const char* line :
+       {"crlfile x", "psk_file x", "psk_hint x", "auth_plugin x", "plugin x", "auth_opt_db x", "mount_point x/",
+        "clientid_prefixes x", "bind_interface lo", "check_retain_source true", "tls_engine x", "tls_keyform engine"}) {
+    EXPECT_TRUE(load_conf(line).errors.contains("is a security setting that is not supported")) << line;
+  }
+  EXPECT_EQ(load_conf("check_retain_source false\ntls_keyform pem").errors, "");
+  EXPECT_TRUE(load_conf("persistence true").warnings.contains("end with the process"));
+}
+
+TEST(MosquittoConf, UserBlocksThatNobodyCanProveGetAWarning) {
+  EXPECT_TRUE(
+      load_conf("listener 1\nallow_anonymous true\nacl_file acl", {{"acl", "user admin\ntopic #"}})
+          .warnings.contains("mosquitto.conf:3: the ACL has user blocks, but on port 1 any client may claim any name"));
+}
+
+TEST(MosquittoConf, BadPasswordLinesAreSkippedAndNeverShown) {
+  const std::string digest = "$" + std::string(86, 'A') + "==";
+  const std::string salt = std::string(16, 'A');
+  const Loaded loaded = load_conf(
+      "password_file p",
+      {{"p", "\xEF\xBB\xBF ann : $7$1$" + salt + digest + "\r\n# note\r\nann:$7$2$" + salt + digest + "\r\nold:$6$" +
+                 salt + digest + "\r\nnew:$7$1000" + digest + digest + "\r\nbob:hunter2\r\nhunter3\r\n"}});
+  const config::Accounts& accounts = *loaded.config.listeners.at(0).accounts;
+  EXPECT_EQ(accounts.size(), 3);
+  EXPECT_EQ(accounts.at("ann").rounds, 2);
+  EXPECT_EQ(accounts.at("new").salt.size(), 64);
+  EXPECT_TRUE(loaded.warnings.contains("p:6:") && loaded.warnings.contains("p:7:") &&
+              !loaded.warnings.contains("hunter"));
+}
+
+}  // namespace
+}  // namespace ternmq::test

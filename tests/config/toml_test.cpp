@@ -1,0 +1,105 @@
+// TOML files, good and bad.
+#include <gtest/gtest.h>
+
+#include "support/certificates.hpp"
+#include "tls/contexts.hpp"
+
+namespace ternmq::test {
+namespace {
+
+Loaded load_toml(const std::string& text) {
+  return load(with_server_files({{"ternmq.toml", text}, {"passwords", "ann:plain\n"}}));
+}
+
+TEST(Toml, ValuesReachTheirFields) {
+  const Loaded loaded =
+      load_toml("\xEF\xBB\xBF[limits]\r\nqueued_bytes_max = 5_000_000_000\r\nwhen_full = 'refuse'\r\n" +
+                tls_listener("bind = '::1'\nallow_from = ['fd00::/8']\nallow_tls12 = true"));
+  ASSERT_EQ(loaded.errors, "");
+  EXPECT_EQ(loaded.config.limits.queued_bytes_max, 5'000'000'000);
+  EXPECT_EQ(loaded.config.limits.when_full, config::WhenFull::refuse);
+  const config::Listener& listener = loaded.config.listeners.at(0);
+  EXPECT_TRUE(listener.allow_tls12 && listener.require_certificate && listener.key.content.contains("PRIVATE KEY"));
+  EXPECT_EQ(listener.bind, std::vector<std::string>{"::1"});
+}
+
+TEST(Toml, AnErrorHasFileLineCauseAndFix) {
+  EXPECT_EQ(load_toml("\n[[listener]]\nport = 1883\ntransport = 'plain'\nlogin = 'anonymous'").errors,
+            "ternmq.toml:2: the plain listener on port 1883 has no allow_from\n"
+            "  fix: name its networks, as in allow_from = [\"10.0.0.0/24\"], or use TLS\n");
+}
+
+TEST(Toml, EachMistakeIsNamed) {
+  const std::string plain = "[[listener]]\nport = 1\ntransport = 'plain'\n";
+  const std::string open = plain + "allow_from = '10.0.0.0/8'\nlogin = 'anonymous'\n";
+  const std::vector<std::pair<std::string, std::string>> mistakes{
+      {"", "there is no listener"},
+      {"port 1883", ":1: this is not TOML"},
+      {"[limit]", "did you mean limits?"},
+      {"port = 1883", "write port under [[listener]]"},
+      {"[listener]\nport = 1", "start each with [[listener]]"},
+      {"[[limits]]", "start it with [limits]"},
+      {"[limits]\npacket_byte_max = 100",
+       ":2: limits has no key \"packet_byte_max\"\n  fix: did you mean packet_bytes_max?"},
+      {"[limits]\nmax_queued_messages = 1", "write queued_messages_max under [limits]"},
+      {"[limits]\nin_flight_max = 0", "cannot be 0\n  fix: choose from 1 to 65535"},
+      {"[limits]\nin_flight_max = -1", "cannot be -1"},
+      {"[limits]\nhold_bytes = '100k'", "must be a whole number"},
+      {"[server]\ntcp_nodelay = 'true'", "must be true or false"},
+      {"[server]\nevent_loop = 'iouring'", "did you mean io_uring?"},
+      {"[[listener]]\nport = 8883", "has no certificate"},
+      {"[[listener]]\nkey = 'missing.key'", ":2: cannot read \"missing.key\": No such file"},
+      {"[[listener]]\nkey = 'env:UNSET'", "that variable is not set"},
+      {tls_listener("login = 'anonymous'"), "by certificate or by password"},
+      {tls_listener("login = 'password'\npassword_file = 'passwords'"), "client_ca has no effect"},
+      {tls_listener("allow_from = []"), "names no network"},
+      {plain + "allow_from = '0.0.0.0/0'", "opens a plain listener to the internet"},
+      {plain + "allow_from = ['0.0.0.0/1', '128.0.0.0/1']", "opens a plain listener to the internet"},
+      {plain + "allow_from = '10.0.0.1/8'", "is not a network"},
+      {plain + "allow_from_anywhere = true", "has no password_file"},
+      {plain + "allow_from_anywhere = true\npassword_file = 'passwords'",
+       "passwords:1: \"ann\" has no valid password hash"},
+      {plain + "allow_from_anywhere = true\nlogin = 'certificate'", "cannot check certificates"},
+      {open + "key = 'server.key'", ":6: key has no effect on a plain listener"},
+      {open + "password_file = 'passwords'", "password_file has no effect"},
+      {open + open, ":6: port 1 already has the listener at ternmq.toml:1"},
+      {"[[rule]]\nroles = 'devices'\npublish = 'a'", "did you mean device?"},
+      {"[[rule]]\nidentities = '*'\npublish = 'a'", "identities match exactly"},
+      {"[[rule]]\npublish = 'a/#/b'", "is not a topic filter"},
+      {"[[rule]]\nsubscribe = 'a/{user}'", "unknown placeholder"},
+      {"[[rule]]\neffect = 'deny'", "names no topics"},
+      {"[access]\nservices = ['a']\noperators = ['a']", "has two roles"},
+      {std::string("\xFF\xFE[\0", 4), "saved as UTF-16"},
+  };
+  for (const auto& [text, message] : mistakes) {
+    const std::string errors = load_toml(text).errors;
+    EXPECT_TRUE(errors.contains(message)) << text << "\n-- gave --\n" << errors;
+  }
+}
+
+TEST(Toml, CertificateFilesAreChecked) {
+  const auto errors_with = [](const std::string& name, const std::string& content, const std::string& more = "") {
+    Files files = with_server_files({{"ternmq.toml", tls_listener(more)}});
+    files[name] = content;
+    const Loaded loaded = load(files);
+    config::Report report;
+    const tls::Contexts contexts(loaded.config, report);
+    return loaded.errors + joined(report.errors);
+  };
+  const std::string certificate = with_server_files({})["server.crt"];
+  EXPECT_TRUE(errors_with("server.key", test_authority().key_pem())
+                  .contains(R"(:4: "server.key" is not the key of "server.crt")"));
+  EXPECT_TRUE(errors_with("server.key", certificate).contains("holds no PEM private key"));
+  EXPECT_TRUE(errors_with("ca.crt", test_authority().key_pem()).contains("holds a key, not a certificate"));
+  EXPECT_TRUE(errors_with("ca.crt", certificate + certificate.substr(0, 300)).contains("has a damaged certificate"));
+  EXPECT_TRUE(errors_with("unused", "", "tls13_ciphers = 'TLS_AES_128_CCM_SHA256'").contains("are not all supported"));
+
+  std::string pasted = "\xEF\xBB\xBF";
+  for (const char c : certificate) {
+    pasted += c == '\n' ? " \r\n    " : std::string(1, c);
+  }
+  EXPECT_EQ(errors_with("server.crt", pasted), "");
+}
+
+}  // namespace
+}  // namespace ternmq::test

@@ -1,0 +1,100 @@
+"""Rules about the project's own shape."""
+
+import re
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build/release"
+
+pytestmark = pytest.mark.release
+
+# A folder includes only itself and what stands before it.
+LAYERS = [
+    "base",
+    "mqtt",
+    "config",
+    "platform",
+    "tls",
+    "storage",
+    "broker",
+    "net",
+    "platform/linux",
+    "platform/baremetal",
+]
+# These build for WebAssembly, so they reach libraries through src/platform's interfaces.
+WITHOUT_LIBRARIES = {"base", "mqtt", "config", "platform", "broker"}
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def include_faults(folder, source):
+    faults = []
+    for included in re.findall(r'^#include ["<](.+)[">]', source, re.MULTILINE):
+        other = str(Path(included).parent)
+        points_down = other in LAYERS and LAYERS.index(other) > LAYERS.index(folder)
+        is_library = folder in WITHOUT_LIBRARIES and other in {"openssl", "tls", "storage"}
+        if points_down or is_library or ".." in included:
+            faults.append(included)
+    return faults
+
+
+def test_includes_point_one_way():
+    sample = '#include "base/a.hpp"\n#include "platform/linux/b.hpp"\n#include <openssl/ssl.h>\n#include "../c.hpp"\n'
+    assert include_faults("broker", sample) == ["platform/linux/b.hpp", "openssl/ssl.h", "../c.hpp"]
+    for path in (ROOT / "src").rglob("*.?pp"):
+        assert include_faults(str(path.parent.relative_to(ROOT / "src")), path.read_text()) == [], path
+
+
+def test_the_core_has_no_conditional_compilation():
+    for folder in ("mqtt", "tls", "broker"):
+        for path in (ROOT / "src" / folder).iterdir():
+            assert not re.search(r"^\s*#\s*if", path.read_text(), re.MULTILINE), path
+
+
+# All that the core may ask of a runtime: memory, strings, containers, fmt, OpenSSL, and a way to report a bug.
+RUNTIME = re.compile(
+    r"operator (new|delete)|mem(chr|cmp|cpy|move|set)$|strlen$|abort$|fprintf$|stderr$"
+    r"|_GLOBAL_OFFSET_TABLE_$|__dso_handle$"
+    r"|__cxa_(atexit|pure_virtual)$|__stack_chk_fail$|__libc_single_threaded$|fmt::|std::__throw_|std::_Rb_tree_"
+    r"|std::__cxx11::basic_string<|std::__detail::_Prime_rehash_policy|std::_Sp_make_shared_tag"
+    r"|(ASN1|BIO|CRYPTO|ERR|EVP|GENERAL_NAMES?|OPENSSL|OSSL|PEM|PKCS5|RAND|SSL|TLS|X509)_"
+)
+
+
+def test_the_core_needs_no_system_call_thread_exception_or_iostream():
+    archives = [BUILD / f"src/libternmq_{name}.a" for name in ("base", "mqtt", "config", "tls", "broker")]
+    symbols = re.findall(
+        r"\d+: \w+ +\w+ \w+ +(?:GLOBAL|WEAK|UNIQUE) +\w+ +(\w+) (.+)", output_of("readelf", "-sWC", *archives)
+    )
+    needed = {name for section, name in symbols if section == "UND"} - {
+        name for section, name in symbols if section != "UND"
+    }
+    assert "memcpy" in needed
+    assert sorted(name for name in needed if not RUNTIME.match(name)) == []
+
+
+@pytest.mark.parametrize("version", ["v3.1.1", "v5"])
+def test_every_server_statement_has_a_test(version):
+    standard = tomllib.loads((ROOT / "tests/protocol/statements.toml").read_text())[version]
+    statements = {f"{section}-{n}" for section, count in standard["sections"].items() for n in range(1, count + 1)}
+    exempt = {statement for group in standard["exempt"].values() for statement in group}
+    sources = "".join(path.read_text() for path in (ROOT / "tests").rglob("*_test.cpp"))
+    claims = "".join(re.findall(rf'covers\(\s*"{re.escape(version)} ([^;]*)\);', sources))
+    assert set(re.findall(r"\[MQTT-(.+?)\]", claims)) == statements - exempt
+
+
+def test_the_docs_hold_the_schemas_reference():
+    assert (ROOT / "docs/settings.md").read_text().endswith(output_of(BUILD / "bin/ternmq-ctl", "config", "reference"))
+
+
+def test_installed_programs_run(tmp_path):
+    output_of("cmake", "--install", BUILD, "--prefix", tmp_path)
+    for program in ("ternmq", "ternmq-ctl", "ternmq-load"):
+        assert output_of(tmp_path / "bin" / program, "--version").startswith(program)
+    assert (tmp_path / "share/doc/ternmq/LICENSE").exists()

@@ -1,0 +1,72 @@
+// A third platform: several shards in one thread, with virtual time. A seed picks the schedule and the segment sizes.
+#pragma once
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "broker/drop_reason.hpp"
+#include "config/config.hpp"
+#include "platform/machine.hpp"
+#include "support/target.hpp"
+
+namespace ternmq::broker {
+class Commons;
+}
+namespace ternmq::tls {
+class Contexts;
+}
+
+namespace ternmq::test {
+
+// A shard runs only when it has an event, is woken or reaches its deadline, so a lost wake-up shows as a hang.
+class Simulator final : public Target, private LogSink {
+ public:
+  Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed);
+  ~Simulator() override;
+
+  std::unique_ptr<Wire> open() override { return open("127.0.0.1"); }
+  std::unique_ptr<Wire> open(std::string_view from, ListenerIndex listener = 0);
+
+  // Runs one turn of one shard. False if none has anything to do.
+  bool step();
+  void settle();
+  void advance(Duration span);
+  void step_wall_clock(std::chrono::seconds span) { now_.wall += span; }
+  // A stalled shard gets no turn.
+  void set_stalled(ShardIndex shard, bool is_stalled);
+  void stop();
+
+  [[nodiscard]] const std::string& log() const { return log_; }
+  [[nodiscard]] std::uint64_t drops(broker::DropReason reason) const;
+  [[nodiscard]] std::uint64_t all_drops() const;
+  [[nodiscard]] std::size_t filter_nodes() const;
+  [[nodiscard]] bool has_stopped() const;
+  [[nodiscard]] bool has_deadline() const;
+  // Written by clients and not yet taken by the broker.
+  [[nodiscard]] std::size_t unread_bytes() const;
+  [[nodiscard]] const tls::Contexts& contexts() const { return *contexts_; }
+  [[nodiscard]] broker::Commons& commons() const { return *commons_; }
+
+  // When false, a read returns what is there without running the broker first.
+  bool reads_settle = true;
+
+ private:
+  struct Pipe;
+  class PipeWire;
+  class Node;
+
+  [[nodiscard]] bool wants(LogLevel level) const override { return level > LogLevel::debug; }
+  void write(LogLevel /*level*/, std::string_view line) override { log_.append(line).push_back('\n'); }
+
+  config::Config config_;
+  std::mt19937 random_;
+  Now now_;
+  std::string log_;
+  std::unique_ptr<tls::Contexts> contexts_;
+  std::unique_ptr<broker::Commons> commons_;
+  std::vector<std::unique_ptr<Pipe>> pipes_;
+  std::vector<std::unique_ptr<Node>> nodes_;
+};
+
+}  // namespace ternmq::test
