@@ -37,8 +37,12 @@ add_compile_definitions(TERNMQ_POOL_MIB=${pool_mib} TERNMQ_VERSION="${PROJECT_VE
 # too, and other programs link that, which is quicker.
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set(TERNMQ_LINK_TIME_OPTIMISATION ON)
-  add_link_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,ternmq>>:-fno-lto>)
+  add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:TERNMQ_LINK_OPTIMISED>>,-flto=auto,-fno-lto>)
 endif()
+
+function(ternmq_link_optimised name)
+  set_target_properties(${name} PROPERTIES TERNMQ_LINK_OPTIMISED ON)
+endfunction()
 
 # Code that the unikernel links too. tests/project checks its symbols.
 function(ternmq_core_library name)

@@ -55,7 +55,9 @@ void Dispatcher::fan_out(Publication& publication, const Route& route) {
 }
 
 void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored) {
-  Publication publication{.message = message, .publisher = forwarded.publisher, .stored = std::move(stored)};
+  Publication publication(forwarded.publisher, nullptr);
+  publication.message = message;
+  publication.stored = std::move(stored);
   if (forwarded.to_retain) {
     core_.retained.store(publication.keep(core_.pool));
   }

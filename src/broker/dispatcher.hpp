@@ -8,9 +8,11 @@ namespace ternmq::broker {
 
 // A message during its fan-out, with what its recipients can share.
 struct Publication {
+  Publication(Publisher its_publisher, const Session* its_session) : publisher(its_publisher), session(its_session) {}
+
   MessageView message;
   Publisher publisher;
-  const Session* session = nullptr;  // The publisher's, if it is on this shard.
+  const Session* session;  // The publisher's, if it is on this shard.
   MessageRef stored;
   std::array<Bytes, 2> plain_packets;
 

@@ -247,18 +247,19 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
 }
 
 Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route) {
-  Publication publication{
-      .message = {.topic = publish.topic,
-                  .properties = publish.properties,
-                  .payload = publish.payload,
-                  .facts = {.expiry_s = publish.expiry_s, .qos = publish.qos, .retain = publish.retain}},
-      .publisher = {core_.self, connection.id},
-      .session = connection.session,
-  };
+  // Field by field: a temporary would be copied while its stores are still under way, which stalls the CPU.
+  Publication publication({core_.self, connection.id}, connection.session);
+  MessageView& message = publication.message;
+  message.topic = publish.topic;
+  message.properties = publish.properties;
+  message.payload = publish.payload;
+  message.facts.qos = publish.qos;
+  message.facts.retain = publish.retain;
   Buffer forwarded(&core_.pool);
   if (publish.alias != 0 || publish.expiry_s) {
     mqtt::copy_forwarded_properties(publish.properties, forwarded);
-    publication.message.properties = forwarded.bytes();
+    message.properties = forwarded.bytes();
+    message.facts.expiry_s = publish.expiry_s;
   }
   if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame)) {
     publication.plain_packet(connection.peer.version) = frame.whole;

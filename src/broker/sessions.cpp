@@ -114,7 +114,8 @@ void Sessions::on_timer(Session& session) {
 
 void Sessions::publish_will(Session& session) {
   if (const std::unique_ptr<Will> will = std::move(session.will)) {
-    Publication publication{.message = will->message.view(), .publisher = {core_.self}, .session = &session};
+    Publication publication({core_.self}, &session);
+    publication.message = will->message.view();
     const auto route = core_.router.route(publication.message.topic);
     TERNMQ_ASSERT(route.has_value());  // Checked at CONNECT.
     core_.dispatcher.publish(publication, **route);

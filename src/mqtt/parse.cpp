@@ -137,7 +137,11 @@ Parsed<Connect> parse_connect(const Frame& frame) {
 
 Parsed<Publish> parse_publish(const Frame& frame, Version version) {
   Reader in(frame.body());
-  Publish publish{.qos = static_cast<Qos>(frame.flags() >> 1 & 3), .retain = bit(frame.flags(), 0)};
+  // Filled in place: copying fields that were just written stalls the CPU for longer than parsing takes.
+  Parsed<Publish> parsed;
+  Publish& publish = *parsed;
+  publish.qos = static_cast<Qos>(frame.flags() >> 1 & 3);
+  publish.retain = bit(frame.flags(), 0);
   publish.topic = to_text(in.binary());
   if (publish.qos == Qos::at_most_once) {
     in.require(!bit(frame.flags(), 3), violation::dup_at_qos0);
@@ -153,7 +157,10 @@ Parsed<Publish> parse_publish(const Frame& frame, Version version) {
     }
   }
   publish.payload = in.rest();
-  return in.finish(publish);
+  if (in.failure() != nullptr) [[unlikely]] {
+    parsed = std::unexpected(in.failure());
+  }
+  return parsed;
 }
 
 Parsed<Acknowledgement> parse_acknowledgement(const Frame& frame, Version version) {

@@ -9,7 +9,5 @@ target_link_libraries(ternmq PRIVATE ternmq_broker ternmq_config_load ternmq_hos
 if(TERNMQ_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(asio_loop.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan) # For Asio's own fences.
 endif()
-if(TERNMQ_LINK_TIME_OPTIMISATION)
-  target_link_options(ternmq PRIVATE -flto=auto)
-endif()
+ternmq_link_optimised(ternmq)
 install(TARGETS ternmq)
