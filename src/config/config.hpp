@@ -1,5 +1,6 @@
 // A broker's whole configuration, with the content of the files that it names. The defaults are TOML's.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -26,6 +27,7 @@ enum class EventLoop : std::uint8_t { automatic, io_uring, asio };
 enum class ClientIdScope : std::uint8_t { identity, global };
 enum class WhenFull : std::uint8_t { drop, refuse };
 enum class Transport : std::uint8_t { tls, plain };
+enum class Family : std::uint8_t { both, ipv4, ipv6 };
 enum class IdentityFrom : std::uint8_t { common_name, san_uri, subject };
 
 // `claimed` trusts the name in CONNECT, as Mosquitto does without a password file. TOML cannot choose it.
@@ -136,6 +138,7 @@ struct Listener {
   std::uint32_t topic_aliases_max = 64;
 
   // Only a mosquitto.conf sets these apart from `login`.
+  Family family = Family::both;
   bool require_certificate = false;
   bool allow_anonymous = false;
   bool allow_empty_client_id = true;
@@ -144,6 +147,11 @@ struct Listener {
 
   std::shared_ptr<const Accounts> accounts;  // Set where `login` is password.
   std::shared_ptr<const Policy> policy;      // Null for Mosquitto's "no ACL file", which allows all.
+
+  [[nodiscard]] bool allows(const Address& address) const {
+    return allow_from.empty() ||
+           std::ranges::any_of(allow_from, [&](const Network& it) { return it.contains(address); });
+  }
 };
 
 struct Config {

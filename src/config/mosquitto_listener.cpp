@@ -38,9 +38,7 @@ Listener complete_listener(MosquittoListener draft, const MosquittoSecurity& sec
   if (wants_tls) {
     check_tls(draft, report);
   }
-  if (listener.bind.empty() && !draft.all_addresses.empty()) {
-    listener.bind = {draft.all_addresses};
-  }
+
   listener.allow_anonymous = security.allow_anonymous.value_or(false);
   listener.allow_empty_client_id = security.allow_empty_client_id;
   listener.assigned_id_prefix = security.assigned_id_prefix;

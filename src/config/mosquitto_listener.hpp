@@ -20,7 +20,7 @@ struct MosquittoSecurity {
 struct MosquittoListener {
   Listener listener{.port = 1883, .allow_from_anywhere = true, .allow_tls12 = true, .topic_aliases_max = 10};
   MosquittoSecurity security;
-  std::string all_addresses;  // From socket_domain.
+
   bool uses_common_name = false;
   bool uses_subject = false;
   bool names_tls_setting = false;

@@ -80,6 +80,17 @@ std::optional<std::uint64_t> MosquittoOption::number(std::uint64_t min, std::uin
   return number;
 }
 
+std::optional<std::uint64_t> MosquittoOption::limit(std::uint64_t min, std::uint64_t max) const {
+  if (min > 0 && (first_word() == "0" || first_word() == "-1")) {
+    return max;
+  }
+  if (min > 0 && parse_number<std::uint64_t>(first_word()) > max) {
+    warn(fmt::format("is lowered to {}", max), "write 0 for the highest limit");
+    return max;
+  }
+  return number(min, max);
+}
+
 std::optional<std::string_view> MosquittoOption::one_of(std::initializer_list<std::string_view> words) const {
   if (std::ranges::find(words, first_word()) != words.end()) {
     return first_word();

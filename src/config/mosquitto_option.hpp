@@ -25,6 +25,8 @@ struct MosquittoOption {
   [[nodiscard]] std::string_view first_word() const;
   [[nodiscard]] std::optional<bool> boolean() const;
   [[nodiscard]] std::optional<std::uint64_t> number(std::uint64_t min, std::uint64_t max) const;
+  // Where `min` is above 0, both 0 and -1 lift the limit. A value above `max` is lowered, with a warning.
+  [[nodiscard]] std::optional<std::uint64_t> limit(std::uint64_t min, std::uint64_t max) const;
   [[nodiscard]] std::optional<std::string_view> one_of(std::initializer_list<std::string_view> words) const;
   // As in "14d". The units are h, d, w, m for months, and y.
   [[nodiscard]] std::optional<std::uint32_t> period_s() const;

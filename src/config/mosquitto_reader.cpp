@@ -42,6 +42,14 @@ bool is_included_before(std::string_view a, std::string_view b) {
   return std::ranges::lexicographical_compare(a, b, {}, rank, rank);
 }
 
+// Setting most things on the default listener opens it.
+MosquittoListener& opened(MosquittoListener& draft, const Option& option) {
+  if (draft.listener.source.line == 0) {
+    draft.listener.source = option.source;
+  }
+  return draft;
+}
+
 class ConfReader {
  public:
   ConfReader(FileSystem& files, Report& report) : files_(files), report_(report) {}
@@ -75,8 +83,6 @@ class ConfReader {
   void set_expiration(const Option& option);
   void include_directory(const Option& option);
 
-  // Setting most things on the default listener opens it.
-  MosquittoListener& opened(MosquittoListener& draft, const Option& option);
   // Mosquitto refuses a second value for a text.
   bool is_first(const void* owner, const Option& option);
   std::vector<std::string> list(const Option& option);
@@ -90,6 +96,7 @@ class ConfReader {
   MosquittoListener* current_ = &default_;
   MosquittoSecurity global_;
   std::set<std::pair<const void*, std::string>> texts_set_;
+  bool default_is_named_ = false;
   bool per_listener_ = false;
   bool in_included_file_ = false;
   bool log_destination_set_ = false;
@@ -165,10 +172,8 @@ bool ConfReader::apply_field(const Section<Owner>& section, Owner& owner, const 
         *slot = option.value;
       }
     } else if constexpr (std::is_unsigned_v<std::remove_pointer_t<Pointer>>) {
-      const FieldFacts& facts = field->facts;
-      const bool lifts_limit = option.first_word() == "0" && facts.min > 0;
-      *slot = static_cast<std::remove_pointer_t<Pointer>>(
-          lifts_limit ? facts.max : option.number(facts.min, facts.max).value_or(*slot));
+      *slot =
+          static_cast<std::remove_pointer_t<Pointer>>(option.limit(field->facts.min, field->facts.max).value_or(*slot));
     }
   };
   std::visit(assign, field->slot(owner));
@@ -186,22 +191,19 @@ void ConfReader::report_unknown(const Option& option) {
   std::erase(known, "");
   const bool looks_like_toml =
       option.name.starts_with('[') || option.name.contains('=') || option.value.starts_with('=');
-  report_.error(option.source, fmt::format("there is no option {}", quote(option.name)),
-                looks_like_toml ? "write NAME VALUE without =; a TOML file's name must end in .toml"
-                                : suggest(option.name, known, "see mosquitto.conf(5) for the options"));
-}
-
-MosquittoListener& ConfReader::opened(MosquittoListener& draft, const Option& option) {
-  if (draft.listener.source.line == 0) {
-    draft.listener.source = option.source;
-  }
-  return draft;
+  // A key or a password file may have been given by mistake, so only what looks like an option's name is shown.
+  const bool looks_like_name = option.name.size() <= 40 && option.name.find_first_of(":$=+/") == std::string_view::npos;
+  report_.error(
+      option.source,
+      looks_like_name ? "there is no option " + quote(option.name) : "this line does not start with an option",
+      looks_like_toml ? "write NAME VALUE without =; a TOML file's name must end in .toml"
+                      : suggest(option.name, known, "see mosquitto.conf(5) for the options"));
 }
 
 bool ConfReader::is_first(const void* owner, const Option& option) {
   const bool first = texts_set_.emplace(owner, option.name).second;
   if (!first) {
-    option.error("is set twice", "keep one; to set it for each listener, it must follow that listener's line");
+    option.error("is set twice", "keep one; an option of a listener goes below that listener's line");
   }
   return first;
 }
@@ -231,6 +233,7 @@ void ConfReader::start_listener(const Option& option) {
 }
 
 void ConfReader::set_default_listener(const Option& option) {
+  default_is_named_ = true;
   Listener& listener = opened(default_, option).listener;
   if (option.name == "port") {
     listener.port = static_cast<std::uint32_t>(option.number(1, UINT16_MAX).value_or(0));
@@ -245,7 +248,7 @@ void ConfReader::set_socket(const Option& option) {
       option.error("websockets is not supported", "remove this listener");
     }
   } else if (option.name == "socket_domain") {
-    opened(*current_, option).all_addresses = option.one_of({"ipv4", "ipv6"}) == "ipv4" ? "0.0.0.0" : "::";
+    opened(*current_, option).listener.family = option.one_of({"ipv4", "ipv6"}) == "ipv4" ? Family::ipv4 : Family::ipv6;
   } else if (option.first_word() == "-1") {
     current_->listener.connections_max = Listener{}.connections_max;
   } else {
@@ -404,6 +407,11 @@ void ConfReader::include_directory(const Option& option) {
 Config ConfReader::finish(const File& file, std::span<const std::uint16_t> ports) {
   config_.limits.receive_max = config_.limits.in_flight_max;
   const bool default_is_open = default_.listener.source.line != 0;
+  if (default_is_open && !default_is_named_ && !listeners_.empty()) {
+    report_.warn(default_.listener.source,
+                 "this line stands before any listener, so it opens one more: port 1883, on all addresses",
+                 "move it below the listener line that it is meant for");
+  }
   if (default_is_open) {
     listeners_.push_back(default_);
   }

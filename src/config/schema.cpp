@@ -100,7 +100,7 @@ constexpr std::array listener_fields{
     field<&Listener::allow_tls12>({.name = "allow_tls12", .help = "Accepts TLS 1.2 beside 1.3."}),
     field<&Listener::tls12_ciphers>({.name = "tls12_ciphers", .help = "An OpenSSL cipher list for TLS 1.2.", .mosquitto = "ciphers"}),
     field<&Listener::tls13_ciphers>({.name = "tls13_ciphers", .help = "TLS 1.3 suites in order of preference, joined by colons. AES-GCM and ChaCha20-Poly1305 only.", .mosquitto = "ciphers_tls1.3"}),
-    field<&Listener::connections_max>({.name = "connections_max", .help = "Connections on this listener.", .max = many}),
+    field<&Listener::connections_max>({.name = "connections_max", .help = "Connections on this listener.", .min = 1, .max = many}),
     field<&Listener::qos_max>({.name = "qos_max", .help = "The highest QoS that clients may use.", .max = 2, .mosquitto = "max_qos"}),
     field<&Listener::topic_aliases_max>({.name = "topic_aliases_max", .help = "Topic aliases that one client may set.", .max = UINT16_MAX, .mosquitto = "max_topic_alias"}),
 };

@@ -74,9 +74,22 @@ class ListenerCheck {
       check_identity("address_identities", identity);
       if (const auto address = parse_address(written)) {
         listener_.address_identities[to_string(*address)] = identity;
+        if (!listener_.allows(*address)) {
+          error("address_identities", fmt::format("{} is outside allow_from", quote(written)), "add its network there");
+        }
       } else {
         error("address_identities", fmt::format("{} is not an IP address", quote(written)),
               R"(write it as in { "10.0.0.7" = "boiler" })");
+      }
+    }
+  }
+
+  void check_bind() {
+    for (const std::string& host : listener_.bind) {
+      const bool is_address = parse_address(host.substr(0, host.find('%'))).has_value();
+      if (!is_address && (host.empty() || host.find_first_of(":/ ") != std::string::npos)) {
+        error("bind", fmt::format("{} is neither an address nor a host name", quote(host)),
+              "write it without a port or prefix, or leave bind out to serve all addresses");
       }
     }
   }
@@ -117,8 +130,10 @@ std::optional<std::string> compile_pattern(const std::string& written, const Sou
   if (const mqtt::Violation* fault = mqtt::check_topic_filter(written)) {
     report.error(where, fmt::format("{} is not a topic filter: {}", quote(written), fault->text),
                  "+ and # take a whole level, and # only the last");
-  } else if (pattern.contains('{') || pattern.contains("%u") || pattern.contains("%c")) {
+  } else if (pattern.contains('{') || written.contains("${") || pattern.contains("%u") || pattern.contains("%c")) {
     report.error(where, fmt::format("{} has an unknown placeholder", quote(written)), "the only one is {id}");
+  } else if (std::ranges::any_of(split(written, '/'), [](std::string_view it) { return it == "*" || it == "**"; })) {
+    report.error(where, fmt::format("{} has * as a level", quote(written)), "MQTT's wildcards are + and #");
   } else if (mqtt::split_shared(written)) {
     report.error(where, fmt::format("{} names a shared group", quote(written)),
                  "rules apply to the filter after $share/NAME/, so write only that");
@@ -128,13 +143,17 @@ std::optional<std::string> compile_pattern(const std::string& written, const Sou
   return std::nullopt;
 }
 
+void check_is_exact(const std::string& identity, const Source& where, Report& report) {
+  if (identity.contains('*')) {
+    report.error(where, fmt::format("{} has a *, but identities match exactly", quote(identity)),
+                 "list each identity, or use a role");
+  }
+}
+
 std::vector<Rules*> lists_bound_by(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report) {
   std::vector<Rules*> lists;
   for (const std::string& identity : entry.identities) {
-    if (identity.contains('*')) {
-      report.error(keys.where("identities"), fmt::format("{} has a *, but identities match exactly", quote(identity)),
-                   "list each identity, name a role, or leave the key out to bind everyone");
-    }
+    check_is_exact(identity, keys.where("identities"), report);
     lists.push_back(&policy.by_identity[identity]);
   }
   for (const std::string& role : entry.roles) {
@@ -146,8 +165,11 @@ std::vector<Rules*> lists_bound_by(Policy& policy, const RuleEntry& entry, const
                    suggest(role, role_names, "choose device, service, operator or management"));
     }
   }
-  if (!keys.has("identities") && !keys.has("roles")) {  // An empty list binds nobody.
+  if (!keys.has("identities") && !keys.has("roles")) {
     lists.push_back(&policy.everyone);
+  } else if (entry.identities.empty() && entry.roles.empty()) {
+    report.error(keys.where(), "this rule binds nobody",
+                 "name someone, or leave identities and roles out to bind everyone");
   }
   return lists;
 }
@@ -177,12 +199,13 @@ void complete_listener(Listener& listener, const WrittenKeys& keys, Report& repo
   } else if (keys.has("allow_from") && listener.allow_from.empty() && !plain) {
     report.error(keys.where("allow_from"), "allow_from names no network", "name one, or remove it to allow all");
   }
+  check.check_bind();
   check.check_login();
   check.normalise_addresses();
 }
 
 void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report) {
-  if (!keys.has("publish") && !keys.has("subscribe")) {
+  if (entry.publish.empty() && entry.subscribe.empty()) {
     report.error(keys.where(), "this rule names no topics", R"(add publish = ["..."] or subscribe = ["..."])");
   }
   const std::vector<Rules*> lists = lists_bound_by(policy, entry, keys, report);
@@ -212,6 +235,7 @@ void check_roles(const Access& access, const WrittenKeys& keys, Report& report) 
   std::map<std::string_view, const void*> role_of;
   for (const auto* identities : {&access.services, &access.operators, &access.management}) {
     for (const std::string& identity : *identities) {
+      check_is_exact(identity, keys.where(), report);
       if (role_of.emplace(identity, identities).first->second != identities) {
         report.error(keys.where(), fmt::format("{} has two roles", quote(identity)),
                      "keep one, and grant the rest with a [[rule]]");

@@ -108,7 +108,9 @@ struct Assignment {
       return;
     }
     for (const auto& [key, value] : *table) {
-      if (const std::string* const text = text_of(value)) {
+      if (value.is_table()) {
+        fail("has a key with unquoted dots", "put each address in quotes");
+      } else if (const std::string* const text = text_of(value)) {
         slot->emplace(key.str(), *text);
       }
     }
@@ -144,6 +146,19 @@ struct Assignment {
 
 // Advice for a key that is unknown where it stands, but known elsewhere or to Mosquitto.
 std::string advice_for_stray(std::string_view key, std::string otherwise) {
+  constexpr auto equivalents = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"cafile", "client_ca"},
+      {"certfile", "certificate"},
+      {"keyfile", "key"},
+      {"max_connections", "connections_max"},
+      {"require_certificate", "login"},
+      {"allow_anonymous", "login"},
+      {"bind_address", "bind"},
+      {"tls_version", "allow_tls12"},
+  });
+  for (const auto& [mosquittos, ours] : equivalents) {
+    key = key == mosquittos ? ours : key;
+  }
   const auto look_in = [&](const auto& section, std::string_view brackets) {
     const auto* field = section.find(&FieldFacts::name, key);
     field = field != nullptr || key.empty() ? field : section.find(&FieldFacts::mosquitto, key);

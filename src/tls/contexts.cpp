@@ -43,8 +43,11 @@ void set_protocol(SSL_CTX* context, const Listener& listener, Report& report) {
     report.error(listener.source, fmt::format("the TLS 1.3 suites {} are not all supported", quote(suites)),
                  fmt::format("choose from {}", record_layer_suites));
   }
-  if (!listener.tls12_ciphers.empty() && SSL_CTX_set_cipher_list(context, listener.tls12_ciphers.c_str()) != 1) {
-    report.error(listener.source, fmt::format("the cipher list {} selects nothing", quote(listener.tls12_ciphers)),
+  if (!listener.tls12_ciphers.empty() &&
+      SSL_CTX_set_cipher_list(context, (listener.tls12_ciphers + ":!eNULL:!aNULL").c_str()) != 1) {
+    report.error(listener.source,
+                 fmt::format("the cipher list {} selects no cipher that encrypts and authenticates",
+                             quote(listener.tls12_ciphers)),
                  "try it with openssl ciphers");
   }
 }
@@ -57,6 +60,12 @@ void trust_authorities(SSL_CTX* context, const File& file, Report& report) {
   }
   for (const Owned<X509>& authority : *authorities) {
     X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority.get());
+  }
+  if (std::ranges::none_of(*authorities, [](const Owned<X509>& it) {
+        return X509_check_ca(it.get()) != 0 || X509_self_signed(it.get(), 0) == 1;
+      })) {
+    report.warn(file.named_at, quote(file.path) + " holds no CA certificate",
+                "name the CA that issues the clients' certificates");
   }
 }
 
@@ -87,6 +96,10 @@ void use_certificate(SSL_CTX* context, const Listener& listener, Report& report)
   }
   if (chain->size() == 1) {  // Intermediates among the authorities complete the chain, once and not per handshake.
     SSL_CTX_build_cert_chain(context, SSL_BUILD_CHAIN_FLAG_IGNORE_ERROR | SSL_BUILD_CHAIN_FLAG_NO_ROOT);
+  }
+  if (X509_check_purpose(leaf, X509_PURPOSE_SSL_SERVER, 0) != 1) {
+    report.warn(listener.certificate.named_at, quote(listener.certificate.path) + " is not meant for a server",
+                "issue one with ternmq-ctl cert server: clients will refuse this one");
   }
   if (X509_cmp_current_time(X509_get0_notAfter(leaf)) < 0) {
     report.warn(listener.certificate.named_at, fmt::format("{} has expired", quote(listener.certificate.path)),

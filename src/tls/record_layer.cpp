@@ -150,7 +150,7 @@ bool RecordLayer::renew_keys_if_due(Aead& aead, Buffer& wire) {
   const bool requests = asks && !owes_key_update_;
   asked_for_key_update_ = asked_for_key_update_ || requests;
   owes_key_update_ = false;
-  const std::array<std::uint8_t, 5> message{SSL3_MT_KEY_UPDATE, 0, 0, 1, requests};
+  const std::array<std::uint8_t, 5> message{SSL3_MT_KEY_UPDATE, 0, 0, 1, static_cast<std::uint8_t>(requests)};
   return seal_record(aead, handshake_record, message, wire) && aead.update(sending_);
 }
 

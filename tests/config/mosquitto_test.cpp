@@ -158,5 +158,22 @@ TEST(MosquittoConf, BadPasswordLinesAreSkippedAndNeverShown) {
               !loaded.warnings.contains("hunter"));
 }
 
+TEST(MosquittoConf, ALimitBeyondOursIsLiftedOrLowered) {
+  const Loaded loaded = load_conf("max_queued_messages -1\nmax_packet_size 1000000000\nmax_inflight_messages 5");
+  EXPECT_EQ(loaded.errors, "");
+  EXPECT_EQ(loaded.config.limits.queued_messages_max, 1'000'000'000);
+  EXPECT_TRUE(loaded.warnings.contains(":2: max_packet_size is lowered to 268435456"));
+}
+
+TEST(MosquittoConf, AListenerThatOpensUnaskedIsPointedOut) {
+  EXPECT_TRUE(load_conf("max_connections 5\nlistener 9").warnings.contains(":1: this line stands before any listener"));
+  EXPECT_FALSE(load_conf("port 5\nlistener 9").warnings.contains("before any listener"));
+}
+
+TEST(MosquittoConf, ASecretFileGivenByMistakeIsNotPrinted) {
+  const std::string errors = load_conf("ann:$7$101$secret\n" + std::string(64, 'K') + "\nsecret==\n").errors;
+  EXPECT_FALSE(errors.empty() || errors.contains("secret") || errors.contains("KKKK")) << errors;
+}
+
 }  // namespace
 }  // namespace ternmq::test

@@ -68,6 +68,18 @@ TEST(Toml, EachMistakeIsNamed) {
       {"[[rule]]\npublish = 'a/#/b'", "is not a topic filter"},
       {"[[rule]]\nsubscribe = 'a/{user}'", "unknown placeholder"},
       {"[[rule]]\neffect = 'deny'", "names no topics"},
+      {"[[rule]]\npublish = []", "names no topics"},
+      {"[[rule]]\npublish = 'a/${id}'", "unknown placeholder"},
+      {"[[rule]]\nsubscribe = 'a/*/b'", "MQTT's wildcards are + and #"},
+      {"[[rule]]\nidentities = []\npublish = 'a'", "binds nobody"},
+      {"[access]\nservices = ['svc-*']", "identities match exactly"},
+      {open + "bind = ''", "is neither an address nor a host name"},
+      {open + "bind = '127.0.0.1:1883'", "is neither an address nor a host name"},
+      {open + "connections_max = 0", "cannot be 0"},
+      {open + "cafile = 'ca.crt'", "write client_ca"},
+      {plain + "allow_from = '10.0.0.0/8'\nlogin = 'address'\naddress_identities = { '11.0.0.1' = 'a' }",
+       "is outside allow_from"},
+      {plain + "address_identities = { 10.0.0.7 = 'a' }", "put each address in quotes"},
       {"[access]\nservices = ['a']\noperators = ['a']", "has two roles"},
       {std::string("\xFF\xFE[\0", 4), "saved as UTF-16"},
   };
@@ -84,7 +96,7 @@ TEST(Toml, CertificateFilesAreChecked) {
     const Loaded loaded = load(files);
     config::Report report;
     const tls::Contexts contexts(loaded.config, report);
-    return loaded.errors + joined(report.errors);
+    return loaded.errors + joined(report.errors) + joined(report.warnings);
   };
   const std::string certificate = with_server_files({})["server.crt"];
   EXPECT_TRUE(errors_with("server.key", test_authority().key_pem())
@@ -93,6 +105,10 @@ TEST(Toml, CertificateFilesAreChecked) {
   EXPECT_TRUE(errors_with("ca.crt", test_authority().key_pem()).contains("holds a key, not a certificate"));
   EXPECT_TRUE(errors_with("ca.crt", certificate + certificate.substr(0, 300)).contains("has a damaged certificate"));
   EXPECT_TRUE(errors_with("unused", "", "tls13_ciphers = 'TLS_AES_128_CCM_SHA256'").contains("are not all supported"));
+
+  EXPECT_TRUE(errors_with("ca.crt", certificate).contains("holds no CA certificate"));
+  EXPECT_TRUE(errors_with("unused", "", "allow_tls12 = true\ntls12_ciphers = 'eNULL:@SECLEVEL=0'")
+                  .contains("selects no cipher"));
 
   std::string pasted = "\xEF\xBB\xBF";
   for (const char c : certificate) {

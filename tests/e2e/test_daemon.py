@@ -134,3 +134,13 @@ def test_root_becomes_the_configured_user_after_reading_its_keys(serve):
         assert "Uid:" + f"\t{pwd.getpwnam('nobody').pw_uid}" * 4 in (task / "status").read_text()
     with PahoClient(broker.port("TLS"), tls=("ca.crt", "sensor.crt", "sensor.key")) as device:
         assert device.code == 0
+
+
+def test_check_knows_the_users():
+    Path("a.toml").write_text(MUTUAL_TLS + '[server]\nuser = "no-such-user"')
+    assert 'there is no user "no-such-user"' in run(TERNMQ, "-c", "a.toml", "--check", check=False).stderr
+
+
+def test_socket_domain_limits_a_named_host(serve):
+    broker = serve(f"listener {free_port()} localhost\nsocket_domain ipv4\n", name="mosquitto.conf")
+    assert broker.output.count("listening on") == broker.output.count("listening on 127.0.0.1:") == 1

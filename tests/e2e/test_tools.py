@@ -36,6 +36,8 @@ def test_certificates_pass_openssls_strict_checks(key_type):
         (["device", "ca", "--force"], "reserved"),
         (["device", "../outside"], "has /, + or #"),
         (["device", "x" * 65], "1 to 64 bytes"),
+        (["device", " a"], "without outer spaces"),
+        (["server", "192.168.1.300", "--force"], "neither a host name nor an IP address"),
         (["server", "a,DNS:b", "--force"], "neither a host name nor an IP address"),
         (["device", "a", "--dir", "nowhere"], "make a CA first"),
     ],
@@ -56,6 +58,7 @@ def test_passwd_edits_one_account_and_the_broker_accepts_it(serve):
     for arguments, password in ((["a:b"], "x"), (["cy"], ""), (["bob", "--delete"], "")):
         assert ctl("passwd", "passwords", *arguments, input=password, check=False).returncode == 1
     assert [line.split(":")[0] for line in Path("real").read_text().splitlines()] == ["# ours", "ann"]
+    assert "not a password file" in ctl("passwd", "ca.crt", "ann", input="x", check=False).stderr
     assert Path("passwords").is_symlink()
     assert Path("real").stat().st_mode & 0o777 == 0o640
 

@@ -49,13 +49,15 @@ void check_names(const Request& request) {
     const auto fits_host_name = [](unsigned char c) {
       return std::isalnum(c) != 0 || std::string_view("-._*").contains(c);
     };
-    if (!parse_address(host) && (host.empty() || !std::ranges::all_of(host, fits_host_name))) {
+    const bool is_numeric = host.find_first_not_of("0123456789.") == std::string::npos;
+    if (!parse_address(host) && (is_numeric || !std::ranges::all_of(host, fits_host_name))) {
       throw std::runtime_error(quote(host) + " is neither a host name nor an IP address");
     }
   }
   const std::string& name = request.name;
-  if (name.empty() || name.size() > common_name_bytes_max || !is_clean_utf8(name)) {
-    throw std::runtime_error(fmt::format("the name {} must be 1 to 64 bytes of UTF-8", quote(name)));
+  if (name.empty() || name.size() > common_name_bytes_max || !is_clean_utf8(name) || name != trim(name)) {
+    throw std::runtime_error(
+        fmt::format("the name {} must be 1 to 64 bytes of UTF-8, without outer spaces", quote(name)));
   }
   if (request.purpose == Purpose::client && name.find_first_of("/+#") != std::string::npos) {
     throw std::runtime_error(fmt::format("the name {} has /, + or #, so it could not be a topic level", quote(name)));
@@ -91,6 +93,10 @@ void run(const CertCommand& command) {
   }
   const Credential authority = is_authority ? Credential{} : read_authority(command.directory);
   const Credential made = issue(request, is_authority ? nullptr : &authority);
+  if (!is_authority && ASN1_TIME_compare(X509_get0_notAfter(made.certificate.get()),
+                                         X509_get0_notAfter(authority.certificate.get())) > 0) {
+    fmt::print(stderr, "warning: the CA expires before this certificate, which stops working then\n");
+  }
   fs::create_directories(command.directory);
   save_file(key_file, made.key_pem(), 0600);
   save_file(certificate_file, made.certificate_pem(), 0644);

@@ -70,6 +70,7 @@ void add_passwd(CLI::App& app) {
 int main(int argc, char** argv) try {
   CLI::App app("Manages certificates, passwords and configuration for ternmq.", "ternmq-ctl");
   app.require_subcommand(1);
+  app.failure_message(CLI::FailureMessage::help);
   app.set_version_flag("--version", "ternmq-ctl " TERNMQ_VERSION);
   add_cert(app);
   add_passwd(app);

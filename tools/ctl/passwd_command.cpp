@@ -4,6 +4,7 @@
 #include <openssl/rand.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <iostream>
 #include <stdexcept>
 
@@ -78,9 +79,14 @@ void run(const PasswdCommand& command) {
     throw std::runtime_error(fmt::format("cannot open {}: {}", quote(parent.string()), host::error_text()));
   }
   const config::File file = read_if_there(command.file);
+  const std::vector<config::Line> lines = config::lines_of(file);
+  const auto first = std::ranges::find_if_not(lines, &config::Line::is_blank_or_comment);
+  if (first != lines.end() && !first->text.contains(':')) {
+    throw std::runtime_error(to_string(first->source) + ": this is not NAME:HASH, so the file is not a password file");
+  }
   std::string content;
   bool was_there = false;
-  for (const config::Line& line : config::lines_of(file)) {
+  for (const config::Line& line : lines) {
     if (!line.is_blank_or_comment() && trim(line.text.substr(0, line.text.find(':'))) == command.name) {
       content += std::exchange(new_line, "");
       was_there = true;

@@ -171,6 +171,7 @@ void serve(config::Config& config, const tls::Contexts& contexts, const config::
   is_stopping.store(true);
   std::ranges::for_each(doorbells, ring);
   log_drops(threads.join(), log);
+  release_ports(ports);
   if (!config.server.pid_file.empty()) {
     ::unlink(config.server.pid_file.c_str());
   }

@@ -8,7 +8,7 @@
 #include "config/config.hpp"
 
 namespace spdlog {
-class logger;
+class logger;  // NOLINT(readability-identifier-naming)
 }
 
 namespace ternmq::host {

@@ -42,9 +42,12 @@ struct Candidate {
   bool is_optional;  // IPv6 that nobody asked for by name: the machine may have none.
 };
 
-std::expected<std::vector<Candidate>, std::string> resolve(const std::string& host) {
+std::expected<std::vector<Candidate>, std::string> resolve(const std::string& host, config::Family family) {
+  constexpr std::array families{AF_UNSPEC, AF_INET, AF_INET6};
   const bool is_loopback = host == config::loopback_host;
-  const addrinfo hints{.ai_flags = is_loopback ? 0 : AI_PASSIVE, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  const addrinfo hints{.ai_flags = is_loopback ? 0 : AI_PASSIVE,
+                       .ai_family = families[static_cast<std::size_t>(family)],
+                       .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.empty() || is_loopback ? nullptr : host.c_str(), "0", &hints, &found)) {
     return std::unexpected(gai_strerror(error));
@@ -57,11 +60,12 @@ std::expected<std::vector<Candidate>, std::string> resolve(const std::string& ho
       return it.address.endpoint().address == address.endpoint().address;
     };
     if (std::ranges::none_of(candidates, is_same)) {
-      candidates.push_back({address, address.family() == AF_INET6 && (host.empty() || is_loopback)});
+      candidates.push_back(
+          {address, address.family() == AF_INET6 && family == config::Family::both && (host.empty() || is_loopback)});
     }
   }
   freeaddrinfo(found);
-  std::ranges::stable_sort(candidates, {}, [](const Candidate& it) { return it.address.family(); });
+  std::ranges::sort(candidates, {}, [](const Candidate& it) { return it.address.family(); });
   return candidates;
 }
 
@@ -121,7 +125,7 @@ std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_c
     const config::Listener& listener = config.listeners[index];
     auto port = static_cast<std::uint16_t>(listener.port);
     for (const std::string& host : listener.bind.empty() ? std::vector<std::string>{""} : listener.bind) {
-      auto candidates = resolve(host);
+      auto candidates = resolve(host, listener.family);
       if (!candidates) {
         report.error(listener.source, fmt::format("cannot resolve {}: {}", quote(host), candidates.error()),
                      advice_for(EADDRNOTAVAIL));
@@ -143,6 +147,14 @@ std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_c
     }
   }
   return ports;
+}
+
+void release_ports(const std::vector<Port>& ports) {
+  for (const Port& port : ports) {
+    for (const Descriptor& socket : port.sockets) {
+      ::shutdown(socket.get(), SHUT_RDWR);
+    }
+  }
 }
 
 std::optional<Endpoint> remote_of(int socket) {

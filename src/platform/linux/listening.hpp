@@ -18,6 +18,9 @@ struct Port {
 
 std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_count, config::Report& report);
 
+// Frees the ports at once. Closing would not: an io_uring holds its sockets until the kernel has torn it down.
+void release_ports(const std::vector<Port>& ports);
+
 // Nothing if the connection is already gone.
 std::optional<Endpoint> remote_of(int socket);
 

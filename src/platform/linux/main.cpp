@@ -7,6 +7,7 @@
 #include "config/load.hpp"
 #include "platform/linux/daemon.hpp"
 #include "platform/linux/host_files.hpp"
+#include "platform/linux/process.hpp"
 #include "tls/contexts.hpp"
 
 namespace {
@@ -60,6 +61,7 @@ int run(const Flags& flags) {
   apply(flags, config);
   if (report.errors.empty()) {
     const tls::Contexts contexts(config, report);
+    host::check_user(config, where, report);
     if (report.errors.empty() && !flags.check) {
       host::serve(config, contexts, where, report);
     }

@@ -28,10 +28,14 @@ std::uint64_t raise_open_file_limit() {
   return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
 }
 
-std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report) {
+namespace {
+
+// Null if the user is to stay, or is missing.
+const passwd* find_user(const config::Config& config, const config::Source& where, config::Report& report) {
   const std::string& name = config.server.user;
-  if (geteuid() != 0 || name.empty() || name == "root") {
-    return {};
+  // A mosquitto.conf names its user by default, and the name means nothing unless root starts it.
+  if (name.empty() || name == "root" || (geteuid() != 0 && config.dialect == config::Dialect::mosquitto)) {
+    return nullptr;
   }
   const passwd* user = getpwnam(name.c_str());
   if (user == nullptr && config.dialect == config::Dialect::mosquitto && name == "mosquitto") {
@@ -39,6 +43,19 @@ std::string drop_privileges(const config::Config& config, const config::Source& 
   }
   if (user == nullptr) {
     report.error(where, fmt::format("there is no user {}", quote(name)), "create it, or set user to another");
+  }
+  return user;
+}
+
+}  // namespace
+
+void check_user(const config::Config& config, const config::Source& where, config::Report& report) {
+  find_user(config, where, report);
+}
+
+std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report) {
+  const passwd* const user = find_user(config, where, report);
+  if (user == nullptr || geteuid() != 0) {
     return {};
   }
   const std::string found = user->pw_name;

@@ -12,6 +12,7 @@ std::uint32_t allowed_cpu_count();
 // Raises the limit as far as it is allowed, and returns it.
 std::uint64_t raise_open_file_limit();
 
+void check_user(const config::Config& config, const config::Source& where, config::Report& report);
 // Does nothing unless the process is root. Returns the name of the user that it has become.
 std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report);
 

@@ -44,7 +44,7 @@ int Uring::open() {
   return 0;
 }
 
-void Uring::claim() {
+void Uring::claim() const {
   // liburing 2.3 declares a function for this, but does not export it.
   TERNMQ_ASSERT(syscall(SYS_io_uring_register, ring_.ring_fd, IORING_REGISTER_ENABLE_RINGS, nullptr, 0) == 0);
 }

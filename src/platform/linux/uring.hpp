@@ -19,7 +19,7 @@ class Uring : Pinned {
 
   // Returns an errno, or 0. Any thread may open the ring; the one that then claims it is its only user.
   [[nodiscard]] int open();
-  void claim();
+  void claim() const;
 
   // Prepare the entry before asking for the next.
   io_uring_sqe& next_entry();
