@@ -103,7 +103,8 @@ void write_properties(Writer& writer, const OutgoingPublish& publish) {
 }  // namespace
 
 bool encode_connack(Buffer& out, Peer peer, const Connack& connack) {
-  const std::array<std::uint8_t, 2> fixed{connack.session_present && peer.version != Version::v31, 0};
+  const bool says_present = connack.session_present && peer.version != Version::v31;
+  const std::array<std::uint8_t, 2> fixed{static_cast<std::uint8_t>(says_present), 0};
   if (peer.version == Version::v5) {
     return encode_with_properties(out, peer, PacketType::connack, fixed, connack_properties(connack).bytes());
   }

@@ -15,6 +15,11 @@ std::uint32_t read_value(Reader& in, Property property) {
   using enum Property;
   switch (property) {
     case payload_format:
+    case maximum_qos:
+    case retain_available:
+    case wildcards_available:
+    case subscription_ids_available:
+    case shared_subscriptions_available:
     case request_problem_information:
     case request_response_information: {
       const std::uint8_t flag = in.u8();
@@ -22,6 +27,7 @@ std::uint32_t read_value(Reader& in, Property property) {
       return flag;
     }
     case topic_alias_maximum:
+    case server_keep_alive:
       return in.u16();
     case receive_maximum:
       return nonzero(in, in.u16());
@@ -42,6 +48,8 @@ std::uint32_t read_value(Reader& in, Property property) {
       in.text();
       [[fallthrough]];
     case content_type:
+    case assigned_client_id:
+    case response_information:
     case authentication_method:
     case server_reference:
     case reason_string:

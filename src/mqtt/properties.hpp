@@ -1,4 +1,4 @@
-// MQTT 5 properties: which exist, where a client may send them, and how they are read.
+// MQTT 5 properties: which exist, and how they are read.
 #pragma once
 #include <array>
 #include <cstdint>
@@ -25,6 +25,7 @@ enum class Property : std::uint8_t {
   request_problem_information = 0x17,
   will_delay = 0x18,
   request_response_information = 0x19,
+  response_information = 0x1A,
   server_reference = 0x1C,
   reason_string = 0x1F,
   receive_maximum = 0x21,
@@ -34,7 +35,12 @@ enum class Property : std::uint8_t {
   retain_available = 0x25,
   user_property = 0x26,
   maximum_packet_size = 0x27,
+  wildcards_available = 0x28,
+  subscription_ids_available = 0x29,
+  shared_subscriptions_available = 0x2A,
 };
+
+inline constexpr Property last_property = Property::shared_subscriptions_available;
 
 class PropertySet {
  public:
@@ -46,7 +52,7 @@ class PropertySet {
 
   constexpr void add(Property property) { bits_ |= std::uint64_t{1} << static_cast<unsigned>(property); }
   [[nodiscard]] constexpr bool has(Property property) const {
-    return property <= Property::maximum_packet_size && (bits_ >> static_cast<unsigned>(property) & 1) != 0;
+    return property <= last_property && (bits_ >> static_cast<unsigned>(property) & 1) != 0;
   }
 
  private:
@@ -57,7 +63,7 @@ class PropertySet {
 struct Properties {
   Bytes encoded;
   PropertySet present;
-  std::array<std::uint32_t, static_cast<std::size_t>(Property::maximum_packet_size) + 1> numbers{};
+  std::array<std::uint32_t, static_cast<std::size_t>(last_property) + 1> numbers{};
 
   [[nodiscard]] std::optional<std::uint32_t> number(Property property) const {
     return present.has(property) ? std::optional{numbers[static_cast<std::size_t>(property)]} : std::nullopt;

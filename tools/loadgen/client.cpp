@@ -10,6 +10,7 @@
 #include <boost/asio/write.hpp>
 #include <optional>
 
+#include "mqtt/properties.hpp"
 #include "mqtt/writer.hpp"
 
 namespace ternmq::load {
@@ -83,8 +84,9 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
         next(results...);
       } else if (!self->is_leaving_) {
         const Target& target = self->loop_.target;
-        throw std::runtime_error(
-            fmt::format("{} failed at {}:{}: {}", step, target.host, target.port, error.message()));
+        throw std::runtime_error(fmt::format(
+            "{} failed at {}:{}: {}", step, target.host, target.port,
+            error == asio::error::eof ? "the broker closed the connection; its log says why" : error.message()));
       }
     }
   };
@@ -156,14 +158,28 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
     read();
   }
 
+  void read_connack(mqtt::Reader in) {
+    using enum mqtt::Property;
+    in.u8();
+    if (const std::uint8_t code = in.u8(); code != 0) {
+      throw std::runtime_error(fmt::format("the broker refused CONNECT with code {:#04x}", code));
+    }
+    if (!in.empty()) {
+      const auto properties = mqtt::read_properties(
+          in, {session_expiry, receive_maximum, maximum_qos, retain_available, maximum_packet_size, assigned_client_id,
+               topic_alias_maximum, reason_string, user_property, wildcards_available, subscription_ids_available,
+               shared_subscriptions_available, server_keep_alive, response_information, server_reference});
+      in_flight_max = properties.number(receive_maximum).value_or(UINT16_MAX);
+    }
+  }
+
   void handle(const mqtt::Frame& frame) {
     if (frame.type() == mqtt::PacketType::connack) {
-      if (frame.body().size() < 2 || frame.body()[1] != 0) {
-        throw std::runtime_error(
-            fmt::format("the broker refused CONNECT with code {:#04x}",
-                        frame.whole[std::min<std::size_t>(frame.header_size + 1, frame.whole.size() - 1)]));
-      }
+      read_connack(mqtt::Reader(frame.body()));
       on_connected();
+    } else if (frame.type() == mqtt::PacketType::disconnect && !is_leaving_) {
+      throw std::runtime_error(
+          fmt::format("the broker disconnected with reason {:#04x}", mqtt::Reader(frame.body()).u8()));
     } else if (on_packet && !is_leaving_) {
       on_packet(frame);
     }

@@ -32,7 +32,8 @@ class Client : Pinned {
   // Sends DISCONNECT, then closes. No callback follows.
   virtual void leave() = 0;
 
-  std::function<void()> on_connected;  // At CONNACK.
+  std::uint32_t in_flight_max = UINT16_MAX;  // The broker's Receive Maximum.
+  std::function<void()> on_connected;        // At CONNACK.
   std::function<void(const mqtt::Frame&)> on_packet;
   std::function<void()> after_read;
 };

@@ -82,12 +82,12 @@ class Flow : Pinned {
   }
 
   void publish() {
-    std::uint64_t finished = plan_.qos == 0 ? published_ : acknowledged_;
+    std::uint64_t end = plan_.qos == 0 ? UINT64_MAX : acknowledged_ + std::min(plan_.window, publisher_->in_flight_max);
     for (const Subscriber& subscriber : subscribers_) {
-      finished = std::min(finished, subscriber.check.next());
+      end = std::min(end, subscriber.check.next() + plan_.window);
     }
     Buffer& output = publisher_->output();
-    for (; is_publishing_ && published_ < finished + plan_.window; ++published_) {
+    for (; is_publishing_ && published_ < end; ++published_) {
       const mqtt::OutgoingPublish head{.topic = topic_,
                                        .payload_size = plan_.payload_bytes,
                                        .id = mqtt::PacketId{static_cast<std::uint16_t>(published_ % UINT16_MAX + 1)},
@@ -107,8 +107,9 @@ class Flow : Pinned {
 
   void on_publisher_packet(const mqtt::Frame& frame) {
     const auto ack = mqtt::parse_acknowledgement(frame, version_);
-    if (frame.type() == PacketType::disconnect || !ack || mqtt::is_failure(ack->reason)) {
-      throw std::runtime_error(fmt::format("the broker refused a publish to {}", topic_));
+    if (!ack || mqtt::is_failure(ack->reason)) {
+      throw std::runtime_error(fmt::format("the broker answered a publish to {} with {:#04x}", topic_,
+                                           ack ? static_cast<unsigned>(ack->reason) : frame.whole.front()));
     }
     if (ack->type == PacketType::pubrec) {
       reply(*publisher_, PacketType::pubrel, ack->id);
