@@ -45,17 +45,7 @@ class RingQueue : Pinned {
     return item;
   }
 
-  // Insertion and removal cost the distance from the front.
-  void insert(std::size_t index, T item) {
-    make_room();
-    --head_;
-    ++size_;
-    std::construct_at(place(0), std::move(item));
-    for (std::size_t i = 0; i < index; ++i) {
-      std::swap(*place(i), *place(i + 1));
-    }
-  }
-
+  // Costs the distance from the front.
   T take(std::size_t index) {
     for (std::size_t i = index; i > 0; --i) {
       std::swap(*place(i), *place(i - 1));

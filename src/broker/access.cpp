@@ -65,7 +65,10 @@ bool Access::permits(Actor actor, Direction direction, std::string_view topic) {
 
 bool Access::any_covers(const Rules& rules, Effect effect, Actor actor, Direction direction, std::string_view topic) {
   return std::ranges::any_of(rules, [&](const config::Rule& rule) {
-    return rule.effect == effect && rule.*direction && expand(rule, actor) && mqtt::covers(expanded_, topic);
+    // Whoever denies "#" means the $ topics too.
+    const bool denies_all = effect == Effect::deny && !is_mosquitto_ && rule.pattern == "#";
+    return rule.effect == effect && rule.*direction &&
+           (denies_all || (expand(rule, actor) && mqtt::covers(expanded_, topic)));
   });
 }
 

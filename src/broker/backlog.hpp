@@ -58,6 +58,7 @@ struct Strain : Timer {
   Duration spent{};  // Of the budget for holding publishers, as of `at`.
   RunTime at;
   RunTime purge_at = never;
+  RunTime purge_not_before;
   std::set<std::tuple<ShardIndex, std::uint32_t, std::uint32_t>> held;  // Shard, slot and generation.
   std::uint64_t full_at_bytes = 0;  // Not 0 while all shards refuse messages for these filters:
   std::vector<std::string> filters_announced_full;
@@ -71,31 +72,35 @@ struct Backlog {
 
   void push(Delivery delivery) {
     bytes += cost(delivery.message.size());
+    payload_bytes += delivery.message.view().payload.size();
     queue.push_back(std::move(delivery));
   }
 
-  void insert(std::size_t index, Delivery delivery) {
-    bytes += cost(delivery.message.size());
-    queue.insert(index, std::move(delivery));
-  }
-
   Delivery pop() {
-    bytes -= cost(queue.front().message.size());
+    subtract(queue.front());
     return queue.pop_front();
   }
 
+  // The predicate must leave the delivery's message in place.
   template <typename Predicate>
   void remove_if(Predicate removes) {
     queue.remove_if([&](Delivery& delivery) {
-      const std::uint64_t its_cost = cost(delivery.message.size());
       const bool removed = removes(delivery);
-      bytes -= removed ? its_cost : 0;
+      if (removed) {
+        subtract(delivery);
+      }
       return removed;
     });
   }
 
+  void subtract(const Delivery& delivery) {
+    bytes -= cost(delivery.message.size());
+    payload_bytes -= delivery.message.view().payload.size();
+  }
+
   RingQueue<Delivery> queue;
   std::uint64_t bytes = 0;
+  std::uint64_t payload_bytes = 0;  // Mosquitto's quota counts these alone.
   std::unique_ptr<Strain> strain;
 };
 

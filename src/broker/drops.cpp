@@ -6,6 +6,7 @@ namespace ternmq::broker {
 namespace {
 
 constexpr auto period = std::chrono::seconds{10};
+constexpr std::size_t names_per_reason_max = 32;
 
 std::uint64_t key_of(Recipient subject) {
   if (subject.session != nullptr) {
@@ -26,32 +27,35 @@ std::string name_of(Recipient subject) {
 void Drops::record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count) {
   const auto index = static_cast<std::size_t>(reason);
   counts_[index] += count;
+  const DropFacts& facts = drop_facts[index];
+  if (!core_.log.wants(facts.level)) {
+    return;
+  }
   period_ends_at_ = std::min(period_ends_at_, core_.now.run + period);
-  const std::uint64_t key = key_of(subject);
-  Entry& entry = entries_[(key * drop_facts.size() + index) % entries_.size()];
-  if (entry.name.empty()) {
-    entry = {key, reason, name_of(subject)};
-    const DropFacts& facts = drop_facts[index];
-    core_.log.print(facts.level, "{}: dropped {} ({}): {}{}", entry.name, count, facts.name, facts.explanation,
-                    topic.empty() ? "" : "; topic " + quote(topic));
+  auto& [named, others] = by_reason_[index];
+  if (const auto known = named.find(key_of(subject)); known != named.end()) {
+    known->second.unlogged += count;
+  } else if (named.size() == names_per_reason_max) {
+    others += count;
   } else {
-    (entry.subject == key && entry.reason == reason ? entry.unlogged : unnamed_[index]) += count;
+    const std::string& name = named[key_of(subject)].name = name_of(subject);
+    core_.log.print(facts.level, "{}: dropped {} ({}): {}{}", name, count, facts.name, facts.explanation,
+                    topic.empty() ? "" : "; topic " + quote(topic));
   }
 }
 
 void Drops::end_period() {
-  const auto report = [&](std::string_view name, std::size_t reason, std::uint64_t count) {
-    if (count != 0) {
-      const DropFacts& facts = drop_facts[reason];
-      core_.log.print(facts.level, "{}: dropped {} more ({}): {}", name, count, facts.name, facts.explanation);
+  for (std::size_t index = 0; index < by_reason_.size(); ++index) {
+    const auto report = [&, &facts = drop_facts[index]](std::string_view name, std::uint64_t count) {
+      if (count != 0) {
+        core_.log.print(facts.level, "{}: dropped {} more ({}): {}", name, count, facts.name, facts.explanation);
+      }
+    };
+    const Unlogged unlogged = std::exchange(by_reason_[index], {});
+    for (const auto& [key, subject] : unlogged.named) {
+      report(subject.name, subject.unlogged);
     }
-  };
-  for (Entry& entry : entries_) {
-    report(entry.name, static_cast<std::size_t>(entry.reason), entry.unlogged);
-    entry = {};
-  }
-  for (std::size_t reason = 0; reason < unnamed_.size(); ++reason) {
-    report("other clients", reason, std::exchange(unnamed_[reason], 0));
+    report("other clients", unlogged.others);
   }
   period_ends_at_ = never;
 }

@@ -1,6 +1,7 @@
 // Counts every dropped message, and logs whom it concerned without flooding the log.
 #pragma once
 #include <array>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -23,16 +24,17 @@ class Drops : public Part {
   void end_period();
 
  private:
-  struct Entry {
-    std::uint64_t subject = 0;
-    DropReason reason{};
-    std::string name;  // Empty while the entry is free.
+  struct Named {
+    std::string name;
     std::uint64_t unlogged = 0;
+  };
+  struct Unlogged {
+    std::map<std::uint64_t, Named> named;
+    std::uint64_t others = 0;
   };
 
   DropCounts counts_{};
-  DropCounts unnamed_{};
-  std::array<Entry, 61> entries_;
+  std::array<Unlogged, drop_facts.size()> by_reason_;
   RunTime period_ends_at_ = never;
 };
 

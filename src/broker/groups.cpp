@@ -11,10 +11,23 @@ std::uint64_t seat_key(ShardIndex shard, MembershipId membership) {
   return std::uint64_t{shard} << 32 | membership.slot;
 }
 
-void set_window(Group& group, Group::Member& member, std::uint32_t window) {
-  group.members_online -= member.window != 0 ? 1 : 0;
-  member.window = window;
-  group.members_online += member.window != 0 ? 1 : 0;
+bool is_younger(const Delivery& a, const Delivery& b) {
+  return static_cast<std::int32_t>(a.group_order - b.group_order) > 0;
+}
+
+void put_back(Group& group, Delivery delivery) {
+  group.returned.push_back(std::move(delivery));
+  std::ranges::push_heap(group.returned, is_younger);
+}
+
+Delivery take_oldest(Group& group) {
+  if (group.returned.empty()) {
+    return group.backlog.pop();
+  }
+  std::ranges::pop_heap(group.returned, is_younger);
+  Delivery oldest = std::move(group.returned.back());
+  group.returned.pop_back();
+  return oldest;
 }
 
 }  // namespace
@@ -34,34 +47,34 @@ void Groups::offer(Group& group, Publication& publication) {
 }
 
 void Groups::dispatch(Group& group) {
-  while (group.members_online != 0 && !group.backlog.queue.empty() && dispatch_first(group)) {
+  while (!group.ready.empty() && !(group.returned.empty() && group.backlog.queue.empty()) && dispatch_oldest(group)) {
   }
   core_.pressure.relax({.group = &group});
 }
 
 // False if the message must wait for room.
-bool Groups::dispatch_first(Group& group) {
-  const std::string_view topic = group.backlog.queue.front().message.view().topic;
+bool Groups::dispatch_oldest(Group& group) {
+  const Delivery& oldest = group.returned.empty() ? group.backlog.queue.front() : group.returned.front();
+  const std::string_view topic = oldest.message.view().topic;
   const auto may_receive = [&](const Group::Member& it) {
     return core_.access.may_receive({it.principal, it.client_id}, topic);
   };
-  for (std::size_t tried = 0; tried < group.members.size(); ++tried) {
-    group.next_member = (group.next_member + 1) % group.members.size();
-    Group::Member& member = group.members[group.next_member];
-    if (member.unsettled < member.window && may_receive(member)) {
-      ++member.unsettled;
-      const Delivery delivery = group.backlog.pop();
-      core_.post.send(member.shard, letter::GroupDelivery{member.membership, delivery.message.for_another_shard(),
-                                                          delivery.group_order});
-      return true;
-    }
-  }
-  if (std::ranges::any_of(group.members, [&](const Group::Member& it) { return it.window != 0 && may_receive(it); })) {
+  const auto chosen = std::ranges::find_if(group.ready, may_receive);
+  if (chosen == group.ready.end() && std::ranges::any_of(group.busy, may_receive)) {
     return false;
   }
-  // Waiting for an offline member that may have it would block the queue for those who are here.
-  core_.drops.record(DropReason::receive_denied, {.group = &group}, topic);
-  group.backlog.pop();
+  Delivery delivery = take_oldest(group);
+  if (chosen != group.ready.end()) {
+    group.update(chosen, [](Group::Member& member) { ++member.unsettled; });
+    core_.post.send(chosen->shard, letter::GroupDelivery{chosen->membership, delivery.message.for_another_shard(),
+                                                         delivery.group_order});
+  } else if (std::ranges::none_of(group.offline, may_receive)) {
+    core_.drops.record(DropReason::receive_denied, {.group = &group}, topic);
+  } else if (core_.pressure.is_full(group.parked)) {
+    core_.drops.record(DropReason::queue_full, {.group = &group}, topic);
+  } else {
+    group.parked.push(std::move(delivery));
+  }
   return true;
 }
 
@@ -79,29 +92,27 @@ Group& Groups::find_or_add(const std::string& name) {
 
 void Groups::on_letter(ShardIndex from, letter::GroupJoin& join) {
   Group& group = find_or_add(join.details->name);
-  const auto [seat, is_new] = seats_.try_emplace(seat_key(from, join.membership), Seat{&group, group.members.size()});
+  const auto [seat, is_new] = seats_.try_emplace(seat_key(from, join.membership), Seat{&group});
   if (is_new) {
-    group.members.push_back({.shard = from, .membership = join.membership});
+    seat->second.member = group.offline.insert(group.offline.end(), {.shard = from, .membership = join.membership});
   }
-  Group::Member& member = group.members[seat->second.index];
-  member.principal = std::move(join.details->principal);
-  member.client_id = std::move(join.details->client_id);
-  set_window(group, member, join.window);
+  group.update(seat->second.member, [&](Group::Member& member) {
+    member.principal = std::move(join.details->principal);
+    member.client_id = std::move(join.details->client_id);
+    member.window = join.window;
+  });
+  while (join.window != 0 && !group.parked.queue.empty()) {
+    put_back(group, group.parked.pop());
+  }
   dispatch(group);
 }
 
 void Groups::on_letter(ShardIndex from, const letter::GroupLeave& leave) {
   core_.post.send(from, letter::GroupLeft{leave.membership});
-  const auto [group, index] = seats_.extract(seat_key(from, leave.membership)).mapped();
-  std::vector<Group::Member>& members = group->members;
-  set_window(*group, members[index], 0);
-  if (index + 1 != members.size()) {
-    members[index] = std::move(members.back());
-    seats_.find(seat_key(members[index].shard, members[index].membership))->second.index = index;
-  }
-  members.pop_back();
+  const auto [group, member] = seats_.extract(seat_key(from, leave.membership)).mapped();
+  group->list_of(*member).erase(member);
   dispatch(*group);
-  if (members.empty()) {
+  if (!group->is_online() && group->offline.empty()) {
     record_undelivered(*group);
     core_.pressure.forget({.group = group});
     core_.router.remove(*group, *group->node);
@@ -113,7 +124,7 @@ void Groups::on_letter(ShardIndex from, letter::GroupSettled& settled) {
   Group* group = nullptr;
   if (const auto seat = seats_.find(seat_key(from, settled.membership)); seat != seats_.end()) {
     group = seat->second.group;
-    --group->members[seat->second.index].unsettled;
+    group->update(seat->second.member, [](Group::Member& member) { --member.unsettled; });
   } else if (const auto named = groups_.find(settled.name); named != groups_.end()) {
     group = &named->second;
   }
@@ -124,20 +135,14 @@ void Groups::on_letter(ShardIndex from, letter::GroupSettled& settled) {
     return;
   }
   if (settled.returned) {
-    const RingQueue<Delivery>& queue = group->backlog.queue;
-    std::size_t place = 0;
-    while (place < queue.size() && static_cast<std::int32_t>(queue[place].group_order - settled.order) < 0) {
-      ++place;
-    }
-    core_.pressure.note_queued({.group = group}, settled.returned.facts());
-    group->backlog.insert(place, {.message = std::move(settled.returned), .group_order = settled.order});
+    put_back(*group, {.message = std::move(settled.returned), .group_order = settled.order});
   }
   dispatch(*group);
 }
 
 void Groups::record_undelivered(Group& group) {
-  if (!group.backlog.queue.empty()) {
-    core_.drops.record(DropReason::session_ended, {.group = &group}, {}, group.backlog.queue.size());
+  if (group.undelivered() != 0) {
+    core_.drops.record(DropReason::session_ended, {.group = &group}, {}, group.undelivered());
   }
 }
 

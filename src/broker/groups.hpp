@@ -1,5 +1,6 @@
 // The shared groups whose home is this shard. Each has one queue, and hands messages to members that have room.
 #pragma once
+#include <list>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -18,16 +19,38 @@ struct Group {
     std::uint32_t window = 0;  // 0 while it is offline.
     std::uint32_t unsettled = 0;
   };
+  using Members = std::list<Member>;
 
-  explicit Group(BlockPool* pool) : backlog(pool) {}
+  explicit Group(BlockPool* pool) : backlog(pool), parked(pool) {}
+
+  [[nodiscard]] bool is_online() const { return !ready.empty() || !busy.empty(); }
+  [[nodiscard]] std::size_t undelivered() const { return returned.size() + backlog.queue.size() + parked.queue.size(); }
+
+  Members& list_of(const Member& member) {
+    if (member.window == 0) {
+      return offline;
+    }
+    return member.unsettled < member.window ? ready : busy;
+  }
+
+  // Changes a member, and moves it to the end of the list that it then belongs to.
+  template <typename Change>
+  void update(Members::iterator member, Change change) {
+    Members& from = list_of(*member);
+    change(*member);
+    Members& to = list_of(*member);
+    to.splice(to.end(), from, member);
+  }
 
   std::string_view name;  // Borrows its key in the table.
   FilterNode* node = nullptr;
-  std::vector<Member> members;
-  std::size_t members_online = 0;
-  std::size_t next_member = 0;
+  Members ready;  // In the order of their turns.
+  Members busy;
+  Members offline;
   std::uint32_t last_order = 0;
+  std::vector<Delivery> returned;  // A heap with the oldest on top. These go before the backlog.
   Backlog backlog;
+  Backlog parked;  // Only offline members may read these. They wait aside, and block nobody.
 };
 
 class Groups : public Part {
@@ -46,13 +69,13 @@ class Groups : public Part {
  private:
   struct Seat {
     Group* group;
-    std::size_t index;
+    Group::Members::iterator member;
   };
 
   Group& find_or_add(const std::string& name);
   void record_undelivered(Group& group);
   void dispatch(Group& group);
-  [[nodiscard]] bool dispatch_first(Group& group);
+  [[nodiscard]] bool dispatch_oldest(Group& group);
 
   std::map<std::string, Group, std::less<>> groups_;
   std::unordered_map<std::uint64_t, Seat> seats_;  // By the member's shard and slot.

@@ -25,6 +25,10 @@ bool overtakes_hold(PacketType type) {
          type == PacketType::pingreq;
 }
 
+bool leaves_too_early(const Connection& connection, const mqtt::Frame& frame) {
+  return frame.type() == PacketType::disconnect && !connection.traffic->pending.empty() && !connection.is_being_drained;
+}
+
 bool takes_packets(const Connection& connection) {
   return connection.phase == Phase::connected && (connection.traffic->suback.empty() || connection.is_being_drained);
 }
@@ -35,7 +39,7 @@ bool Inbound::is_blocked(const Connection& connection) {
   const Traffic* const traffic = connection.traffic.get();
   return connection.holds != 0 || connection.awaits_handshake_turn || connection.phase == Phase::logging_in ||
          connection.phase == Phase::moving ||
-         (traffic != nullptr && !(traffic->suback.empty() && traffic->stash.empty()));
+         (traffic != nullptr && !(traffic->suback.empty() && traffic->stash.empty() && traffic->pending.empty()));
 }
 
 void Inbound::receive(Connection& connection, Bytes fresh) {
@@ -95,7 +99,7 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
       }
       break;
     }
-    if (frame->empty() || (must_wait && is_stash)) {
+    if (frame->empty() || (must_wait && is_stash) || leaves_too_early(connection, *frame)) {
       break;
     }
     rest = rest.subspan(frame->whole.size());
@@ -207,7 +211,8 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     acknowledge(connection, {PacketType::pubrec, Reason::success, publish->id});
     return nullptr;
   }
-  if (is_v5 && awaiting.size() >= core_.limits.receive_max) {
+  // Some clients ignore the maximum, and Mosquitto lets them.
+  if (is_v5 && awaiting.size() >= core_.limits.receive_max && core_.config.dialect == config::Dialect::ternmq) {
     return &mqtt::violation::too_many_in_flight;
   }
   Reason reason = judge(connection, *publish, **route);
@@ -308,6 +313,9 @@ void Inbound::release_acknowledgements() {
     while (!pending.empty() && is_confirmed(pending.front().waits_for)) {
       mqtt::encode_acknowledgement(core_.transport.output(*connection), connection->peer.version,
                                    pending.pop_front().packet);
+      if (pending.empty()) {
+        resume(*connection);
+      }
     }
   }
 }

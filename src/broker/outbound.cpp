@@ -42,6 +42,17 @@ mqtt::PacketId next_packet_id(Session& session) {
   }
 }
 
+Delivery take_waiting(Session& session) {
+  Scans* const scans = session.scans.get();
+  if (scans != nullptr && !scans->page.empty()) {
+    return scans->page.pop_front();
+  }
+  if (scans != nullptr && scans->queued_before != 0) {
+    --scans->queued_before;
+  }
+  return session.backlog.pop();
+}
+
 mqtt::OutgoingPublish outgoing(const MessageView& message, RunTime now) {
   return {.topic = message.topic,
           .properties = message.properties,
@@ -82,7 +93,11 @@ void Outbound::deliver(Publication& publication, const Target& target,
     send_plain(*connection, publication);
     return;
   }
-  if (!goes_now && !core_.pressure.admits({.session = &session}, publication, qos)) {
+  const bool is_admitted = goes_now || core_.pressure.admits({.session = &session}, publication, qos);
+  if (session.scans != nullptr) {
+    core_.scanner.note_live(session, publication.message, is_admitted);
+  }
+  if (!is_admitted) {
     return;
   }
   Delivery delivery{.message = publication.keep(core_.pool), .qos = qos, .retain = retain};
@@ -94,7 +109,6 @@ void Outbound::deliver(Publication& publication, const Target& target,
   session.backlog.push(std::move(delivery));
   core_.pressure.note_queued({.session = &session}, facts);
   if (session.scans != nullptr) {
-    core_.scanner.note_live(session, publication.message);
     pump(session);
   }
 }
@@ -160,9 +174,17 @@ void Outbound::resend_next(Session& session) {
   }
 }
 
-// Retained messages come before live ones, as long as that puts no strain on the queue.
-bool Outbound::may_send_from_queue(const Session& session) const {
-  return !session.backlog.queue.empty() && (session.scans == nullptr || !core_.pressure.is_light(session.backlog));
+// Null if nothing may be sent now. Retained messages come before live ones, while that puts no strain on the queue.
+const Delivery* Outbound::next_waiting(Session& session) {
+  if (session.scans != nullptr && !session.scans->page.empty()) {
+    return &session.scans->page.front();
+  }
+  if (session.scans != nullptr) {
+    core_.scanner.advance(session);
+  }
+  const bool waits_for_scan =
+      session.scans != nullptr && session.scans->queued_before == 0 && core_.pressure.is_light(session.backlog);
+  return session.backlog.queue.empty() || waits_for_scan ? nullptr : &session.backlog.queue.front();
 }
 
 void Outbound::pump(Session& session) {
@@ -174,15 +196,11 @@ void Outbound::pump(Session& session) {
       resend_next(session);
       continue;
     }
-    const bool is_retained = session.scans != nullptr && !session.scans->page.empty();
-    if (!is_retained && session.scans != nullptr) {
-      core_.scanner.advance(session);
-    }
-    if ((!is_retained && !may_send_from_queue(session)) ||
-        !may_start(session, (is_retained ? session.scans->page : session.backlog.queue).front().qos)) {
+    const Delivery* const next = next_waiting(session);
+    if (next == nullptr || !may_start(session, next->qos)) {
       break;
     }
-    Delivery delivery = is_retained ? session.scans->page.pop_front() : session.backlog.pop();
+    Delivery delivery = take_waiting(session);
     if (delivery.message.facts().has_expired(core_.now.run)) {
       core_.drops.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
       core_.members.settle(delivery);

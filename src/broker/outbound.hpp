@@ -38,7 +38,7 @@ class Outbound : public Part {
   void start(Session& session, Delivery delivery);
   void resend_next(Session& session);
   [[nodiscard]] bool write(Connection& connection, const Delivery& delivery, bool is_repeat);
-  [[nodiscard]] bool may_send_from_queue(const Session& session) const;
+  [[nodiscard]] const Delivery* next_waiting(Session& session);
   void finish(Session& session, Delivery& delivery);
   void remove_in_flight(Session& session, std::size_t index);
 

@@ -12,15 +12,16 @@ using mqtt::Qos;
 
 // So a subscriber that never catches up costs its publishers a tenth of their time at most.
 constexpr int refill_slowness = 10;
-// A purge walks the whole queue.
+// A purge walks the whole queue, so a long one is purged less often.
 constexpr auto purge_interval_min = std::chrono::seconds{1};
+constexpr auto purge_interval_per_message = std::chrono::microseconds{10};
 
 Backlog& backlog_of(Recipient recipient) {
   return recipient.session != nullptr ? recipient.session->backlog : recipient.group->backlog;
 }
 
 bool is_online(Recipient recipient) {
-  return recipient.session != nullptr ? recipient.session->connection != nullptr : recipient.group->members_online != 0;
+  return recipient.session != nullptr ? recipient.session->connection != nullptr : recipient.group->is_online();
 }
 
 // Those through which QoS 1 and 2 messages reach the queue.
@@ -49,7 +50,9 @@ bool Pressure::reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigne
 bool Pressure::is_light(const Backlog& backlog) const { return !reaches_mark(backlog.queue.size(), backlog.bytes, 8); }
 
 bool Pressure::is_full(const Backlog& backlog) const {
-  return backlog.queue.size() >= core_.limits.queued_messages_max || backlog.bytes >= core_.limits.queued_bytes_max;
+  const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
+  return backlog.queue.size() >= core_.limits.queued_messages_max ||
+         (is_mosquitto ? backlog.payload_bytes : backlog.bytes) >= core_.limits.queued_bytes_max;
 }
 
 // What can be on its way before a hold or a refusal takes effect. It is accepted, or the signal would be of no use.
@@ -83,7 +86,7 @@ bool Pressure::admits(Recipient recipient, const Publication& publication, Qos q
         (strain.phase == holding && backlog.bytes < core_.limits.hold_bytes + overshoot_bytes())) {
       return true;
     }
-    if (qos == Qos::at_most_once) {
+    if (qos == Qos::at_most_once && strain.phase == shedding) {
       return drop(DropReason::slow_subscriber);
     }
   }
@@ -99,8 +102,9 @@ bool Pressure::admits(Recipient recipient, const Publication& publication, Qos q
 void Pressure::note_queued(Recipient recipient, const MessageFacts& facts) {
   if (facts.expiry_s) {
     Strain& strain = strain_of(recipient);
-    if (const RunTime after_expiry = facts.expires_at() + Duration{1}; after_expiry < strain.purge_at) {
-      strain.purge_at = after_expiry;
+    if (const RunTime due = std::max(facts.expires_at() + Duration{1}, strain.purge_not_before);
+        due < strain.purge_at) {
+      strain.purge_at = due;
       set_timer(strain);
     }
   }
@@ -149,6 +153,7 @@ Strain& Pressure::strain_of(Recipient recipient) {
     strain = std::make_unique<Strain>();
     strain->recipient = recipient;
     strain->at = core_.now.run;
+    strain->purge_not_before = core_.now.run + purge_interval_min;
   }
   return *strain;
 }
@@ -202,14 +207,29 @@ void Pressure::announce_fullness(Strain& strain, bool is_full) {
     return;
   }
   strain.full_at_bytes = is_full ? backlog_of(strain.recipient).bytes : 0;
-  if (is_full) {
-    strain.filters_announced_full = filters_of(strain.recipient);
+  announce_filters(strain);
+}
+
+void Pressure::note_changed_filters(Session& session) {
+  if (session.backlog.strain != nullptr && session.backlog.strain->full_at_bytes != 0) {
+    announce_filters(*session.backlog.strain);
   }
-  for (const std::string& filter : strain.filters_announced_full) {
-    const letter::FullnessChanged change{filter, is_full};
-    core_.router.on_letter(core_.self, change);
-    core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, change, Lane::control); });
-  }
+}
+
+// The new list comes before the old one is withdrawn, so a filter in both is never open in between.
+void Pressure::announce_filters(Strain& strain) {
+  const auto announce = [&](const std::vector<std::string>& filters, bool is_full) {
+    for (const std::string& filter : filters) {
+      const letter::FullnessChanged change{filter, is_full};
+      core_.router.on_letter(core_.self, change);
+      core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, change, Lane::control); });
+    }
+  };
+  const std::vector<std::string> old =
+      std::exchange(strain.filters_announced_full,
+                    strain.full_at_bytes != 0 ? filters_of(strain.recipient) : std::vector<std::string>{});
+  announce(strain.filters_announced_full, true);
+  announce(old, false);
 }
 
 void Pressure::purge_expired(Strain& strain) {
@@ -224,7 +244,9 @@ void Pressure::purge_expired(Strain& strain) {
     core_.members.settle(delivery);
     return true;
   });
-  strain.purge_at = next == never ? never : std::max(next + Duration{1}, core_.now.run + purge_interval_min);
+  const auto left = static_cast<std::int64_t>(backlog_of(strain.recipient).queue.size());
+  strain.purge_not_before = core_.now.run + purge_interval_min + left * purge_interval_per_message;
+  strain.purge_at = next == never ? never : std::max(next + Duration{1}, strain.purge_not_before);
   if (strain.recipient.session != nullptr) {  // What expired may have blocked what stood behind it.
     core_.outbound.pump(*strain.recipient.session);
   }

@@ -13,9 +13,11 @@ class Pressure : public Part {
   void note_queued(Recipient recipient, const MessageFacts& facts);
   // After the queue has shrunk, or its recipient has gone offline.
   void relax(Recipient recipient);
+  void note_changed_filters(Session& session);
   // Before the recipient is destroyed.
   void forget(Recipient recipient);
 
+  [[nodiscard]] bool is_full(const Backlog& backlog) const;
   // Far from any limit.
   [[nodiscard]] bool is_light(const Backlog& backlog) const;
 
@@ -24,7 +26,7 @@ class Pressure : public Part {
  private:
   // Whether the backlog has reached this part of the mark at which holding starts.
   [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
-  [[nodiscard]] bool is_full(const Backlog& backlog) const;
+
   [[nodiscard]] std::uint64_t overshoot_bytes() const;
   [[nodiscard]] Duration budget() const;
 
@@ -34,6 +36,7 @@ class Pressure : public Part {
   void hold(Strain& strain, const Publisher& publisher);
   void tell_publisher(const Publisher& publisher, bool is_held);
   void announce_fullness(Strain& strain, bool is_full);
+  void announce_filters(Strain& strain);
   void purge_expired(Strain& strain);
 };
 

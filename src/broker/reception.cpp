@@ -39,7 +39,7 @@ std::string credentials(const Arrival& arrival, config::Dialect dialect) {
   const Principal& principal = arrival.principal;
   std::string text = principal.identity.empty() ? "anonymous" : quote(principal.identity);
   if (dialect == config::Dialect::ternmq) {
-    text += fmt::format(", a {}", config::role_names[static_cast<std::size_t>(principal.role)]);
+    text += fmt::format(" in the role {}", config::role_names[static_cast<std::size_t>(principal.role)]);
   }
   const TlsPeer& tls = arrival.certificate;
   return fmt::format("{} (MQTT {}, {}{})", text, mqtt::name(arrival.connect.protocol.version),

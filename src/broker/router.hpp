@@ -71,7 +71,7 @@ class Router : public Part {
 
   mqtt::Parsed<Route*> look_up(std::string_view topic);
   void build(Route& route);
-  void add_targets(Route& route, std::span<const Subscriber* const> of_one_session);
+  static void add_targets(Route& route, std::span<const Subscriber* const> of_one_session);
   void account_for(Route& route, std::size_t bytes_before);
   FilterNode& want(std::string_view filter);
   void after_removal(FilterNode& node);

@@ -11,11 +11,13 @@ void Scanner::add(Session& session, std::string_view filter, Ticket ticket) {
     session.scans = std::make_unique<Scans>();
   }
   session.scans->queue.push_back({std::string(filter), ticket, ++last_serial_});
+  session.scans->queued_before = session.backlog.queue.size();
 }
 
 void Scanner::advance(Session& session) {
   Scans& scans = *session.scans;
-  if (scans.awaits_page) {
+  scans.queued_before = std::min(scans.queued_before, session.backlog.queue.size());
+  if (scans.awaits_page || scans.queued_before != 0) {
     return;
   }
   if (scans.queue.empty()) {
@@ -34,13 +36,18 @@ void Scanner::advance(Session& session) {
   core_.post.send(scans.owners_left.lowest(), letter::ScanRequest{session.id, scan.filter, scans.cursor});
 }
 
-void Scanner::note_live(Session& session, const MessageView& message) {
+void Scanner::note_live(Session& session, const MessageView& message, bool is_queued) {
   Scans& scans = *session.scans;
   if (!message.facts.retain || scans.queue.empty()) {
     return;
   }
   Scans::SeenLive& seen = scans.seen_live[core_.commons.hash(message.topic)];
-  seen = {std::max(seen.version, message.facts.version), last_serial_};
+  if (is_queued) {
+    seen.version = std::max(seen.version, message.facts.version);
+    seen.newest_serial = last_serial_;
+  } else {
+    seen.dropped_version = std::max(seen.dropped_version, message.facts.version);
+  }
   // More topics than can exist have changed, so the client is getting nowhere.
   if (scans.seen_live.size() > std::size_t{2} * core_.limits.retained_messages_max + 100'000) {
     core_.drops.record(DropReason::slow_subscriber, {.session = &session}, scans.queue.front().filter);
@@ -53,14 +60,12 @@ void Scanner::note_live(Session& session, const MessageView& message) {
 
 bool Scanner::is_owed(const Session& session, const MessageView& message) {
   const Scans& scans = *session.scans;
-  if (!scans.seen_live.empty()) {
-    const auto seen = scans.seen_live.find(core_.commons.hash(message.topic));
-    if (seen != scans.seen_live.end() && seen->second.newest_serial >= scans.queue[0].serial &&
-        seen->second.version >= message.facts.version) {
-      return false;
-    }
-  }
-  return !core_.receipts.comes_live(message.facts.version) && core_.access.may_receive(session.actor(), message.topic);
+  const auto found = scans.seen_live.find(core_.commons.hash(message.topic));
+  const Scans::SeenLive seen = found != scans.seen_live.end() ? found->second : Scans::SeenLive{};
+  const std::uint64_t version = message.facts.version;
+  const bool came_live = seen.newest_serial >= scans.queue[0].serial && seen.version >= version;
+  const bool will_come_live = core_.receipts.comes_live(version) && version > seen.dropped_version;
+  return !came_live && !will_come_live && core_.access.may_receive(session.actor(), message.topic);
 }
 
 void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {

@@ -15,7 +15,7 @@ class Scanner : public Part {
   void add(Session& session, std::string_view filter, Ticket ticket);
   // Once the last page is sent: asks for the next, or ends the session's scans.
   void advance(Session& session);
-  void note_live(Session& session, const MessageView& message);
+  void note_live(Session& session, const MessageView& message, bool is_queued);
 
   void on_letter(ShardIndex from, letter::ScanPage& page);
 

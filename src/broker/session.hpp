@@ -60,10 +60,12 @@ struct Scans {
   struct SeenLive {
     std::uint64_t version = 0;
     std::uint64_t newest_serial = 0;  // It says nothing to scans that began later.
+    std::uint64_t dropped_version = 0;
   };
 
   RingQueue<Scan> queue;
-  ShardSet owners_left;  // These three are of the first scan.
+  std::size_t queued_before = 0;  // Messages from before the last SUBSCRIBE. They are older, so they go first.
+  ShardSet owners_left;           // These three are of the first scan.
   std::string cursor;
   bool awaits_page = false;
   RingQueue<Delivery> page;

@@ -57,9 +57,11 @@ Sessions::Claim Sessions::claim(const Connection& connection) {
 }
 
 void Sessions::evict(Connection& old, const Connection& successor) {
+  const bool has_unread_input = old.is_paused;
   core_.inbound.drain(old);  // Its last messages, and perhaps a DISCONNECT, may be waiting.
   core_.endings.reject(old, {mqtt::Reason::session_taken_over, "another connection took over its client id"},
-                       "from " + to_string(successor.remote));
+                       fmt::format("from {}{}", to_string(successor.remote),
+                                   has_unread_input ? "; it was held, so its last packets were never read" : ""));
 }
 
 void Sessions::attach(Session& session, Connection& connection) {

@@ -27,6 +27,7 @@ const mqtt::Violation* Subscriptions::on_request(Connection& connection, PacketT
   for (const mqtt::SubscriptionRequest& each : request.requests) {
     reasons.push_back(subscribes ? subscribe(connection, each, ticket) : unsubscribe(*connection.session, each.filter));
   }
+  core_.pressure.note_changed_filters(*connection.session);
   if (subscribes) {
     waiters_.push_back({ticket, connection.id, connection.session->id});
   }

@@ -38,9 +38,7 @@ Buffer take_output(Traffic& traffic) {
 }  // namespace
 
 bool Transport::admits(ListenerIndex listener, const Endpoint& remote) {
-  const config::Listener& settings = core_.config.listeners[listener];
-  const auto contains_it = [&](const Network& network) { return network.contains(remote.address); };
-  if (settings.allow_from.empty() || std::ranges::any_of(settings.allow_from, contains_it)) {
+  if (core_.config.listeners[listener].allows(remote.address)) {
     return true;
   }
   core_.endings.warn(

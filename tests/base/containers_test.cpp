@@ -57,12 +57,9 @@ TEST(RingQueue, BehavesLikeADeque) {
     const std::string item = std::to_string(step) + std::string(20, '.');
     const auto index = static_cast<std::ptrdiff_t>(random() % (model.size() + 1));
     const auto action = random() % 100;
-    if (action < 30) {
+    if (action < 60) {
       queue.push_back(item);
       model.push_back(item);
-    } else if (action < 60) {
-      queue.insert(index, item);
-      model.insert(model.begin() + index, item);
     } else if (action < 98 && index < std::ssize(model)) {
       ASSERT_EQ(queue.take(index), model[index]);
       model.erase(model.begin() + index);

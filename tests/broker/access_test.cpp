@@ -46,8 +46,8 @@ TEST_F(SimulatedTls, EachRoleHasItsDefaultRightsAndNoMore) {
     EXPECT_EQ(subscribable(client, filters), may_subscribe) << name;
   }
   log_in("unlisted", Role::management);
-  expect_log(R"(as "unlisted", a device)");
-  expect_log(R"(as "m", a management)");
+  expect_log(R"(as "unlisted" in the role device)");
+  expect_log(R"(as "m" in the role management)");
 }
 
 TEST_F(SimulatedTls, RolesInCertificatesAndDefaultRightsCanBeSwitchedOff) {
@@ -191,6 +191,27 @@ TEST_F(Simulated, UnderAMosquittoAclAForbiddenWillPassesAndASlashEntersNoPattern
   connect({.id = "a", .will = Publish{"forbidden"}}).vanish();
   expect_nothing(watcher);
   EXPECT_EQ(publishable(connect({.id = "a/b", .user = "me"}), {"c/a/b/x", "u/me/x"}), "u/me/x ");
+}
+
+TEST_F(Simulated, AMemberThatMayNotReadNeitherEmptiesNorBlocksItsGroup) {
+  start({{"mosquitto.conf", "listener 1883\nallow_anonymous true\nacl_file acl\n"},
+         {"acl", "topic write #\ntopic read jobs/public\nuser worker\ntopic read #\n"}});
+  Client& worker = connect_persistent({.id = "worker", .user = "worker"});
+  worker.subscribe("$share/g/jobs/#", 1);
+  worker.leave();
+  Client& source = connect("source");
+  for (const char* topic : {"jobs/1", "jobs/public", "jobs/2"}) {
+    source.publish({topic, "", 1});
+  }
+  subscriber("stranger", "$share/g/jobs/#", 1).expect("PUBLISH jobs/public= q1 #1");
+  Client& back = connect_persistent({.id = "worker", .user = "worker"}, "CONNACK 0x00 present");
+  back.expect("PUBLISH jobs/1= q1 #1");
+  back.expect("PUBLISH jobs/2= q1 #2");
+}
+
+TEST_F(SimulatedTls, DenyingEverythingCoversDollarTopicsToo) {
+  serve(tls_listener("[[rule]]\neffect = 'deny'\nidentities = 'lost'\nsubscribe = '#'"));
+  EXPECT_EQ(subscribable(log_in("lost", Role::operator_role), {"$SYS/#", "$SYS/x"}), "");
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ def test_openssl_client_resumes_and_updates_keys(broker, background):
     first.child.stdin.close()
     assert first.finish() == 0
     s_client("-sess_in", "ticket", "-maxfraglen", 512)
-    broker.wait_for('as "sensor", a device (MQTT 3.1.1, TLSv1.3 TLS_AES_128_GCM_SHA256, resumed)')
+    broker.wait_for('as "sensor" in the role device (MQTT 3.1.1, TLSv1.3 TLS_AES_128_GCM_SHA256, resumed)')
 
 
 def test_a_silent_client_times_out_and_its_will_is_published(broker):
@@ -165,7 +165,7 @@ def test_many_retained_topics_stream_while_others_are_served(broker, count):
     "workload",
     [
         "flows --publishers 6 --subscribers 3 --window 200",
-        "flows --publishers 6 --qos 2 --window 20 --mqtt 5",
+        "flows --publishers 6 --qos 2 --window 2000 --mqtt 5",
         "flows --subscribers 4 --qos 1 --window 4 --size 100000",
         "handshakes",
     ],

@@ -228,5 +228,52 @@ TEST_F(Simulated, AClientThatNeverReadsItsRepliesIsClosed) {
   expect_log("it keeps sending, but does not read the replies");
 }
 
+TEST_F(Simulated, NothingIsShedWhileThereIsBudgetAndQuota) {
+  Client& viewer = subscriber("viewer", "camera");
+  for (int camera = 0; camera < 40; ++camera) {
+    connect({.id = std::to_string(camera)}).send(Publish{"camera", std::string(mib, 'x')});
+  }
+  EXPECT_EQ(viewer.receive(40).size(), 40);
+}
+
+TEST_F(Simulated, RefusalsFollowAFullSessionsSubscriptions) {
+  configure("[limits]\nqueued_messages_max = 2\nin_flight_max = 1\nhold_budget_ms = 0\nwhen_full = 'refuse'");
+  Client& stuck = subscriber("stuck", "a", 1);
+  Client& source = connect("source");
+  for (int i = 0; i < 3; ++i) {
+    source.publish({"a", "", 1});
+  }
+  stuck.send(Unsubscribe{{"a"}});
+  stuck.subscribe("b", 1);
+  source.publish({"a", "", 1});
+  source.send(Publish{"b", "", 1});
+  source.expect("PUBACK #1 0x97");
+}
+
+TEST_F(Simulated, ACrowdOfOtherDropsDoesNotKeepASlowSubscriberOutOfTheLog) {
+  configure("[limits]\nhold_budget_ms = 0");
+  for (int i = 0; i < 800; ++i) {
+    Client& away = connect_persistent({.id = std::to_string(i)});
+    away.subscribe("broadcast");
+    away.leave();
+  }
+  subscriber("stuck", "a");
+  connect("source").send(encode(v5, Publish{"broadcast"}) + flood(v5, "a", 4000));
+  expect_log("dropped 1 (slow_subscriber)");
+}
+
+TEST_F(Simulated, UnderAMosquittoConfAByteQuotaCountsPayloadsAndReceiveMaximumIsLenient) {
+  start({{"mosquitto.conf", "max_queued_messages 0\nmax_queued_bytes 1000\nmax_inflight_messages 1\n"}});
+  Client& reader = connect_persistent({.id = "reader"});
+  reader.subscribe("a", 1);
+  reader.leave();
+  Client& source = connect("source");
+  for (unsigned id = 1; id <= 120; ++id) {
+    source.send(Publish{"a", "ten bytes.", 2, id});
+  }
+  EXPECT_EQ(count_packets(source), 120);
+  EXPECT_EQ(connect_persistent({.id = "reader"}, "CONNACK 0x00 present").receive(SIZE_MAX).size(), 100);
+}
+
 }  // namespace
 }  // namespace ternmq::test

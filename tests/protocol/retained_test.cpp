@@ -181,5 +181,52 @@ TEST_F(Simulated, AStalledOwnerKeepsTheLaterMessageAndDelaysItsAcknowledgement) 
   }
 }
 
+TEST_F(Simulated, AScanDoesNotOvertakeWhatWasQueuedBeforeIt) {
+  const Connect panel{.id = "panel", .properties = property("receive_max", 1)};
+  Client& first = connect_persistent(panel);
+  first.subscribe("#", 1);
+  first.leave();
+  Client& source = connect("source");
+  for (const Publish& message :
+       {Publish{"a", "", 1}, Publish{"b", "", 1}, retained("door", "old", 1), retained("door", "new")}) {
+    source.publish(message);
+  }
+  Client& back = connect_persistent(panel, "CONNACK 0x00 present");
+  back.subscribe("#", 1);
+  const std::vector<Publish> messages = back.receive(SIZE_MAX);
+  ASSERT_EQ(messages.size(), 4);
+  EXPECT_EQ(messages.back().payload, "new");
+}
+
+TEST_F(Simulated, AScanMakesUpForLiveValuesThatWereDropped) {
+  constexpr std::size_t count = 3000;
+  const auto update_all = [&](const char* id, unsigned qos) {
+    Client& source = connect(id);
+    for (std::size_t i = 0; i < count; ++i) {
+      source.send(retained("t/" + std::to_string(i), "x", qos));
+    }
+    source.leave();
+  };
+  update_all("a", 1);
+  Client& first = connect_persistent({.id = "reader", .properties = property("receive_max", 1)});
+  first.subscribe("#", 1);
+  first.vanish();
+  for (const char* id : {"b", "c", "d", "e", "f"}) {
+    update_all(id, 0);
+    EXPECT_GT(simulator->drops(broker::DropReason::offline), 0);
+  }
+  Client& back = connect_persistent({.id = "reader"}, "CONNACK 0x00 present");
+  EXPECT_EQ(topics_of(back.receive(SIZE_MAX)).size(), count);
+}
+
+TEST_P(BothVersions, ARetainedMessageIsAcknowledgedThoughItsClientIsLeaving) {
+  for (int i = 0; i < 12; ++i) {
+    Client& sensor = connect("sensor");
+    sensor.send(encode(version, retained("t/" + std::to_string(i), "x", 1)) + (i % 2 == 0 ? disconnect() : ""));
+    sensor.vanish();
+    sensor.expect("PUBACK #1");
+  }
+}
+
 }  // namespace
 }  // namespace ternmq::test
