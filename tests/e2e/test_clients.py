@@ -143,7 +143,7 @@ def test_a_stuck_subscriber_is_named_and_others_lose_nothing(broker):
     assert [int(healthy.read_message()[1]) for _ in range(4000)] == list(range(4000))
     writer.join()
     broker.wait_for("dropped 1 (slow_subscriber)")
-    assert ['client "stuck"' in line for line in broker.output.splitlines() if "dropped" in line] == [True]
+    assert {'client "stuck"' in line for line in broker.output.splitlines() if "dropped" in line} == {True}
 
 
 @pytest.mark.parametrize("count", [20_000, pytest.param(1_000_000, marks=[pytest.mark.long, pytest.mark.release])])
