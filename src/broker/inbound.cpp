@@ -17,6 +17,8 @@ using mqtt::Violation;
 constexpr std::size_t connect_bytes_max = 384 * kib;
 // Messages stop at a far lower mark, and the head of a large one is not counted. Only unread replies get here.
 constexpr std::size_t unread_bytes_max = 4 * mib;
+// With this many acknowledgements waiting for other shards, further input waits too.
+constexpr std::size_t pending_max = 4096;
 constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
 constexpr Violation refused_for_quota{Reason::quota_exceeded, "a subscriber's queue is full"};
 
@@ -30,7 +32,9 @@ bool leaves_too_early(const Connection& connection, const mqtt::Frame& frame) {
 }
 
 bool takes_packets(const Connection& connection) {
-  return connection.phase == Phase::connected && (connection.traffic->suback.empty() || connection.is_being_drained);
+  const Traffic& traffic = *connection.traffic;
+  return connection.phase == Phase::connected &&
+         ((traffic.suback.empty() && traffic.pending.size() < pending_max) || connection.is_being_drained);
 }
 
 }  // namespace
@@ -296,9 +300,6 @@ void Inbound::acknowledge(Connection& connection, mqtt::Acknowledgement packet, 
   pending.push_back({waits_for, packet});
   if (waits_for != 0) {
     waiters_.push_back({waits_for, connection.id});
-  }
-  if (pending.size() > UINT16_MAX) {  // More than there are packet identifiers.
-    core_.endings.reject(connection, mqtt::violation::too_many_in_flight);
   }
 }
 

@@ -228,5 +228,27 @@ TEST_P(BothVersions, ARetainedMessageIsAcknowledgedThoughItsClientIsLeaving) {
   }
 }
 
+TEST_F(Simulated, APublisherThatOutrunsAStalledOwnerWaitsAndStays) {
+  choice.shards = 2;
+  version = v311;
+  Client& source = connect("source");
+  const ShardIndex other = 1 - simulator->commons().home_of(std::string("puanonymous") + '\0' + "source");
+  std::string topic = "t";
+  while (simulator->commons().home_of(topic) != other) {
+    topic += 't';
+  }
+  simulator->set_stalled(other, true);
+  source.send(retained(topic, "x", 1));
+  constexpr int count = 70'000;
+  for (int i = 1; i < count; ++i) {
+    source.send(Publish{"nobody", "", 1});
+  }
+  source.expect("nothing");
+  simulator->set_stalled(other, false);
+  for (int i = 0; i < count; ++i) {
+    ASSERT_EQ(source.next().summary, "PUBACK #1");
+  }
+}
+
 }  // namespace
 }  // namespace ternmq::test

@@ -52,11 +52,8 @@ class AsioLoop final : public EventLoop {
       shard.begin_turn(now);
       const RunTime deadline = shard.end_turn();
       if (deadline > now.run && !shard.has_stopped() && shard.may_sleep()) {
-        if (deadline == never) {
-          context_.run_one();
-        } else {
-          context_.run_one_for(deadline - now.run);
-        }
+        wake_by(deadline, now.run);
+        context_.run_one();
       }
       for (int events = 0; events < events_per_turn && context_.poll_one() != 0; ++events) {
       }
@@ -122,6 +119,15 @@ class AsioLoop final : public EventLoop {
   }
 
   Stream& stream_of(Socket socket) { return *streams_.at(static_cast<std::uint32_t>(socket)); }
+
+  // A timer, because run_one_for would wake every second.
+  void wake_by(RunTime deadline, RunTime now) {
+    if (deadline < alarm_at_) {
+      alarm_at_ = deadline;
+      alarm_.expires_after(deadline - now);
+      alarm_.async_wait([this](const error_code& error) { alarm_at_ = error ? alarm_at_ : never; });
+    }
+  }
 
   void await_doorbell() {
     doorbell_.async_wait(Watched::wait_read, [this](const error_code& /*error*/) {
@@ -218,6 +224,8 @@ class AsioLoop final : public EventLoop {
   broker::Shard* shard_ = nullptr;
   asio::io_context context_{1};
   Watched doorbell_{context_};
+  asio::steady_timer alarm_{context_};
+  RunTime alarm_at_ = never;
   std::deque<Acceptor> acceptors_;
   Slab<Stream> streams_;
   std::array<std::uint8_t, 64 * kib> input_{};
