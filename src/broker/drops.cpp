@@ -46,7 +46,8 @@ void Drops::record(DropReason reason, Recipient subject, std::string_view topic,
 
 void Drops::end_period() {
   for (std::size_t index = 0; index < by_reason_.size(); ++index) {
-    const auto report = [&, &facts = drop_facts[index]](std::string_view name, std::uint64_t count) {
+    const DropFacts& facts = drop_facts[index];
+    const auto report = [&](std::string_view name, std::uint64_t count) {
       if (count != 0) {
         core_.log.print(facts.level, "{}: dropped {} more ({}): {}", name, count, facts.name, facts.explanation);
       }
