@@ -52,6 +52,11 @@ def ctl(*arguments, **options):
     return run(BIN / "ternmq-ctl", *arguments, **options)
 
 
+def as_identity(port, name):
+    """The flags with which Mosquitto's clients log in by certificate."""
+    return ["-h", "localhost", "-p", port, "--cafile", "ca.crt", "--cert", f"{name}.crt", "--key", f"{name}.key"]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import CONNACK, MUTUAL_TLS, PahoClient, connect_packet, free_port, run
+from harness import CONNACK, MUTUAL_TLS, PahoClient, as_identity, connect_packet, free_port, run
 
 KEYS = {"ecdsa": ["ec", "-pkeyopt", "ec_paramgen_curve:P-384"], "rsa": ["rsa:2048"], "ed25519": ["ed25519"]}
 
@@ -32,23 +32,7 @@ def test_chains_with_intermediates(serve, key_type):
     issue_chain(key_type)
     append("server.crt", "middle.crt")
     broker = serve(MUTUAL_TLS)
-    alone = run(
-        "mosquitto_pub",
-        "-h",
-        "localhost",
-        "-p",
-        broker.port("TLS"),
-        "--cafile",
-        "ca.crt",
-        "--cert",
-        "meter.crt",
-        "--key",
-        "meter.key",
-        "-t",
-        "a",
-        "-n",
-        check=False,
-    )
+    alone = run("mosquitto_pub", *as_identity(broker.port("TLS"), "meter"), "-t", "a", "-n", check=False)
     assert alone.returncode != 0
     broker.wait_for("lacks an intermediate")
     append("meter.crt", "middle.crt")
@@ -105,22 +89,6 @@ def test_capath_trusts_only_rehashed_files(serve):
         name="mosquitto.conf",
     )
     for name in ("dashboard", "retired"):
-        run(
-            "mosquitto_pub",
-            "-h",
-            "localhost",
-            "-p",
-            port,
-            "--cafile",
-            "ca.crt",
-            "--cert",
-            f"{name}.crt",
-            "--key",
-            f"{name}.key",
-            "-t",
-            "a",
-            "-n",
-            check=name == "dashboard",
-        )
+        run("mosquitto_pub", *as_identity(port, name), "-t", "a", "-n", check=name == "dashboard")
     broker.wait_for('connected as "CN=dashboard,OU=ternmq:service"')
     broker.wait_for('"CN=retired" is not from a known authority')

@@ -8,35 +8,22 @@ import threading
 
 import paho.mqtt.client as paho
 import pytest
-from harness import CONNACK, ROOT, PahoClient, RawClient, connect_packet, packet, publish_packet, run
+from harness import CONNACK, ROOT, PahoClient, RawClient, as_identity, connect_packet, packet, publish_packet, run
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
-
-
-def as_identity(broker, name):
-    return [
-        "-h",
-        "localhost",
-        "-p",
-        broker.port("TLS"),
-        "--cafile",
-        "ca.crt",
-        "--cert",
-        f"{name}.crt",
-        "--key",
-        f"{name}.key",
-    ]
 
 
 def test_mosquitto_clients_in_each_version_over_mutual_tls(broker, background):
     for version in ("mqttv31", "mqttv311", "mqttv5"):
         arguments = ["-V", version, "-d", "-q", 2, "-C", 3, "-t", "devices/#", "-F", "got %t %p at %q"]
-        subscriber = background("stdbuf", "-oL", "mosquitto_sub", *as_identity(broker, "dashboard"), *arguments)
+        subscriber = background(
+            "stdbuf", "-oL", "mosquitto_sub", *as_identity(broker.port("TLS"), "dashboard"), *arguments
+        )
         subscriber.wait_for("Subscribed")
         for qos in range(3):
             run(
                 "mosquitto_pub",
-                *as_identity(broker, "sensor"),
+                *as_identity(broker.port("TLS"), "sensor"),
                 "-V",
                 version,
                 "-q",

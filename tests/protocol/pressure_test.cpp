@@ -1,5 +1,4 @@
 // Back-pressure, shedding and quotas.
-#include "broker/commons.hpp"
 #include "support/fixtures.hpp"
 
 namespace ternmq::test {
@@ -187,7 +186,7 @@ TEST_F(Simulated, AStalledShardHoldsPublishersWithoutLoss) {
     readers.push_back(&subscriber(id, "a"));
   }
   Client& source = connect({.id = "source", .keep_alive_s = 1});
-  const ShardIndex other = 1 - simulator->commons().home_of(std::string("puanonymous") + '\0' + "source");
+  const ShardIndex other = 1 - home_of_client("source");
   simulator->set_stalled(other, true);
   source.send(flood(v5, "a", 6000));
   std::vector<std::size_t> counts(readers.size());

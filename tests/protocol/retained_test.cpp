@@ -163,7 +163,7 @@ TEST_F(Simulated, AStalledOwnerKeepsTheLaterMessageAndDelaysItsAcknowledgement) 
   for (ShardIndex shard = 0; shard < choice.shards; ++shard) {
     for (int n = 0; shard != owner && elsewhere.size() + (shard > owner ? 1 : 0) == shard; ++n) {
       const std::string id = std::to_string(n);
-      if (simulator->commons().home_of(std::string("puanonymous") + '\0' + id) == shard) {
+      if (home_of_client(id) == shard) {
         elsewhere.push_back(&connect(id.c_str()));
       }
     }
@@ -232,7 +232,7 @@ TEST_F(Simulated, APublisherThatOutrunsAStalledOwnerWaitsAndStays) {
   choice.shards = 2;
   version = v311;
   Client& source = connect("source");
-  const ShardIndex other = 1 - simulator->commons().home_of(std::string("puanonymous") + '\0' + "source");
+  const ShardIndex other = 1 - home_of_client("source");
   std::string topic = "t";
   while (simulator->commons().home_of(topic) != other) {
     topic += 't';

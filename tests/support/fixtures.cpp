@@ -1,6 +1,7 @@
 #include "support/fixtures.hpp"
 
 #include "base/text.hpp"
+#include "broker/commons.hpp"
 
 namespace ternmq::test {
 
@@ -110,6 +111,11 @@ void Conversation::expect_violation(const std::string& bytes, const std::string&
   Client& client = connect("offender", where);
   client.send(bytes);
   client.expect_closed_for(reason, where);
+}
+
+ShardIndex Simulated::home_of_client(const std::string& client_id) const {
+  // The session's key: plain, no certificate, the identity "anonymous", and the id.
+  return simulator->commons().home_of(std::string("puanonymous") + '\0' + client_id);
 }
 
 void Simulated::expect_log(const std::string& part, Where where) {

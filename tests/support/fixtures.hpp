@@ -73,6 +73,8 @@ class Simulated : public Conversation {
   Client& open_from(std::string_view address, ListenerIndex listener = 0) {
     return clients.emplace_back(simulator->open(address, listener), version);
   }
+  // For a client of `open_broker`.
+  [[nodiscard]] ShardIndex home_of_client(const std::string& client_id) const;
   void expect_log(const std::string& part, Where where = Where::current());
 };
 
