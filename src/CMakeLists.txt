@@ -10,9 +10,10 @@ ternmq_core_library(ternmq_mqtt mqtt/encode.cpp mqtt/parse.cpp mqtt/properties.c
 target_link_libraries(ternmq_mqtt PUBLIC ternmq_base)
 
 ternmq_core_library(ternmq_config
-  config/acl_file.cpp config/diagnostic.cpp config/files.cpp config/mosquitto_listener.cpp
-  config/mosquitto_option.cpp config/mosquitto_reader.cpp config/password_file.cpp config/reference.cpp
-  config/schema.cpp config/strict_rules.cpp)
+  config/acl_file.cpp config/blob.cpp config/blob_reader.cpp config/blob_writer.cpp config/canonical.cpp
+  config/diagnostic.cpp config/files.cpp config/mosquitto_listener.cpp config/mosquitto_option.cpp
+  config/mosquitto_reader.cpp config/networking.cpp config/password_file.cpp config/reference.cpp config/schema.cpp
+  config/strict_rules.cpp)
 target_link_libraries(ternmq_config PUBLIC ternmq_mqtt)
 
 # Apart, because toml++ brings iostreams with it.
@@ -23,8 +24,8 @@ target_include_directories(ternmq_config_load SYSTEM PRIVATE ${TOMLPLUSPLUS_INCL
 target_link_libraries(ternmq_config_load PUBLIC ternmq_config)
 
 ternmq_core_library(ternmq_tls
-  tls/aead.cpp tls/contexts.cpp tls/identity.cpp tls/openssl_crypto.cpp tls/password.cpp tls/pem.cpp
-  tls/record_layer.cpp tls/ssl_channel.cpp)
+  tls/aead.cpp tls/blob_crypto.cpp tls/contexts.cpp tls/identity.cpp tls/openssl_crypto.cpp tls/packed_config.cpp
+  tls/password.cpp tls/pem.cpp tls/record_layer.cpp tls/ssl_channel.cpp)
 target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL)
 
 ternmq_core_library(ternmq_broker

@@ -1,10 +1,11 @@
-# The tests issue their certificates with this too.
-add_library(ternmq_authority STATIC ctl/authority.cpp)
+# The tests issue their certificates and pack their configurations with this too.
+add_library(ternmq_authority STATIC ctl/authority.cpp ctl/packing.cpp)
 target_include_directories(ternmq_authority PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ternmq_authority PUBLIC ternmq_tls)
 
-add_executable(ternmq-ctl ctl/cert_command.cpp ctl/main.cpp ctl/passwd_command.cpp ctl/save_file.cpp)
-target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_host CLI11::CLI11)
+add_executable(ternmq-ctl ctl/cert_command.cpp ctl/config_command.cpp ctl/main.cpp ctl/passwd_command.cpp
+                          ctl/save_file.cpp ctl/signing_key.cpp)
+target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_config_load ternmq_host CLI11::CLI11)
 
 find_package(nlohmann_json REQUIRED)
 add_executable(ternmq-load loadgen/client.cpp loadgen/connections.cpp loadgen/flows.cpp loadgen/main.cpp

@@ -142,6 +142,10 @@ std::string to_string(const Address& address) {
   return address.is_v4() ? fmt::format("{}.{}.{}.{}", bytes[12], bytes[13], bytes[14], bytes[15]) : format_v6(address);
 }
 
+std::string to_string(const Network& network) {
+  return fmt::format("{}/{}", to_string(network.base), network.written_prefix_bits());
+}
+
 std::string to_string(const Endpoint& endpoint) {
   const std::string address = to_string(endpoint.address);
   return endpoint.address.is_v4() ? fmt::format("{}:{}", address, endpoint.port)

@@ -29,6 +29,7 @@ struct Network {
   [[nodiscard]] bool contains(const Address& address) const;
   // The prefix as people write it: at most 32 for IPv4.
   [[nodiscard]] unsigned written_prefix_bits() const { return base.is_v4() ? prefix_bits - 96 : prefix_bits; }
+  bool operator==(const Network&) const = default;
 };
 
 [[nodiscard]] std::optional<Address> parse_address(std::string_view text);
@@ -36,6 +37,7 @@ struct Network {
 [[nodiscard]] std::optional<Network> parse_network(std::string_view text);
 
 std::string to_string(const Address& address);
+std::string to_string(const Network& network);
 std::string to_string(const Endpoint& endpoint);
 
 }  // namespace ternmq

@@ -75,6 +75,14 @@ std::string quote(std::string_view text) {
   return quoted + (text.empty() ? "\"" : "\"...");
 }
 
+std::string to_hex(Bytes bytes) {
+  std::string text;
+  for (const std::uint8_t byte : bytes) {
+    text += fmt::format("{:02x}", byte);
+  }
+  return text;
+}
+
 bool is_clean_utf8(std::string_view text) {
   while (!text.empty()) {
     const std::size_t size = is_printable_ascii(text.front()) ? 1 : clean_character_size(text);

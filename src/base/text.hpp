@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/bytes.hpp"
+
 namespace ternmq {
 
 std::string_view trim(std::string_view text);
@@ -13,6 +15,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Makes someone else's text safe for a log line or an error: in quotes, escaped, and cut if long.
 std::string quote(std::string_view text);
+
+// Two lower-case digits for each byte.
+std::string to_hex(Bytes bytes);
 
 // Valid UTF-8 without control characters or Unicode non-characters.
 [[nodiscard]] bool is_clean_utf8(std::string_view text);

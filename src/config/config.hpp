@@ -17,6 +17,7 @@ namespace ternmq::config {
 
 inline constexpr std::uint32_t shards_max = 64;
 inline constexpr std::uint32_t listeners_max = 256;
+inline constexpr std::size_t id_prefix_bytes_max = 50;
 // In `bind`, this means 127.0.0.1 and ::1, whatever the resolver says.
 inline constexpr std::string_view loopback_host = "localhost";
 
@@ -28,6 +29,7 @@ enum class ClientIdScope : std::uint8_t { identity, global };
 enum class WhenFull : std::uint8_t { drop, refuse };
 enum class Transport : std::uint8_t { tls, plain };
 enum class Family : std::uint8_t { both, ipv4, ipv6 };
+enum class NetworkMode : std::uint8_t { automatic, dhcp, fixed };
 enum class IdentityFrom : std::uint8_t { common_name, san_uri, subject };
 
 // `claimed` trusts the name in CONNECT, as Mosquitto does without a password file. TOML cannot choose it.
@@ -39,6 +41,8 @@ struct File {
   Source named_at;
 
   [[nodiscard]] bool given() const { return !path.empty(); }
+
+  bool operator==(const File&) const = default;
 };
 
 struct Server {
@@ -50,6 +54,8 @@ struct Server {
   bool queue_qos0 = false;
   std::string user;
   std::string pid_file;
+
+  bool operator==(const Server&) const = default;
 };
 
 struct Logging {
@@ -65,6 +71,8 @@ struct Logging {
   std::uint8_t muted_levels = 0;  // A bit for each LogLevel.
   std::uint32_t syslog_facility = 3;
   std::string timestamp_format;
+
+  bool operator==(const Logging&) const = default;
 };
 
 struct Limits {
@@ -89,6 +97,8 @@ struct Limits {
   std::uint32_t keep_alive_max_s = UINT16_MAX;
   std::uint32_t session_expiry_max_s = UINT32_MAX;
   std::uint32_t connect_timeout_s = 30;
+
+  bool operator==(const Limits&) const = default;
 };
 
 struct Access {
@@ -100,6 +110,19 @@ struct Access {
   bool conceal_refusals = false;
   std::uint32_t login_failures_max = 5;
   std::uint32_t lockout_s = 60;
+
+  bool operator==(const Access&) const = default;
+};
+
+// How the unikernel gets its address. The daemon ignores it.
+struct Networking {
+  NetworkMode mode = NetworkMode::automatic;
+  std::string address;    // IPv4 with its prefix, or empty.
+  std::string gateway;    // May be outside the subnet, or empty.
+  std::uint32_t mtu = 0;  // 0 is the lease's, or 1500.
+  std::uint32_t dhcp_timeout_s = 15;
+
+  bool operator==(const Networking&) const = default;
 };
 
 // A [[rule]] as it is written.
@@ -152,6 +175,8 @@ struct Listener {
     return allow_from.empty() ||
            std::ranges::any_of(allow_from, [&](const Network& it) { return it.contains(address); });
   }
+
+  bool operator==(const Listener&) const = default;
 };
 
 struct Config {
@@ -160,7 +185,10 @@ struct Config {
   Logging log;
   Limits limits;
   Access access;
+  Networking network;
   std::vector<Listener> listeners;
+
+  bool operator==(const Config&) const = default;
 };
 
 }  // namespace ternmq::config

@@ -51,6 +51,17 @@ std::string to_string(const Diagnostic& diagnostic) {
   return fmt::format("{}: {}\n  fix: {}", to_string(diagnostic.where), diagnostic.what, diagnostic.fix);
 }
 
+std::string to_string(const Report& report) {
+  std::string text;
+  for (const Diagnostic& warning : report.warnings) {
+    text += to_string(Diagnostic{warning.where, "warning: " + warning.what, warning.fix}) + "\n";
+  }
+  for (const Diagnostic& error : report.errors) {
+    text += to_string(error) + "\n";
+  }
+  return text;
+}
+
 std::string suggest(std::string_view given, std::span<const std::string_view> known, std::string_view otherwise) {
   given = given.substr(0, 100);
   std::string_view best;

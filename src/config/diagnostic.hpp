@@ -11,6 +11,8 @@ namespace ternmq::config {
 struct Source {
   std::string file;
   std::uint32_t line = 0;  // 0 for the file as a whole.
+
+  bool operator==(const Source&) const = default;
 };
 
 struct Diagnostic {
@@ -29,6 +31,8 @@ struct Report {
 
 std::string to_string(const Source& source);
 std::string to_string(const Diagnostic& diagnostic);
+// The warnings and then the errors, each with a final newline.
+std::string to_string(const Report& report);
 
 // "did you mean ...?" for a near miss, or else `otherwise`.
 std::string suggest(std::string_view given, std::span<const std::string_view> known, std::string_view otherwise);

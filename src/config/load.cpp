@@ -33,7 +33,8 @@ bool has_toml_name(std::string_view path) { return path.ends_with(".toml") || pa
 
 }  // namespace
 
-Config load(FileSystem& files, const std::string& path, std::span<const std::uint16_t> ports, Report& report) {
+Config load(FileSystem& files, const std::string& path, std::span<const std::uint16_t> ports, Report& report,
+            const NetworkFlags& network_flags) {
   const File file = path.empty() ? File{} : load_file(files, path, {path}, report);
   if (!report.errors.empty()) {
     return {};
@@ -41,8 +42,11 @@ Config load(FileSystem& files, const std::string& path, std::span<const std::uin
   if (has_toml_name(path) && !ports.empty()) {
     report.error({path}, "-p cannot be used with a TOML file", "set the port in the file's [[listener]]");
   }
-  Config config =
-      has_toml_name(path) ? read_toml(files, file, report) : read_mosquitto_conf(files, file, ports, report);
+  Config config = has_toml_name(path) ? read_toml(files, file, report, network_flags)
+                                      : read_mosquitto_conf(files, file, ports, report);
+  if (!has_toml_name(path)) {
+    complete_network(config.network, WrittenKeys({path}), network_flags, report);
+  }
   if (path.empty()) {  // There is nothing to migrate, so Mosquitto's small queues need not apply.
     config.limits = {};
     config.server.tcp_nodelay = true;

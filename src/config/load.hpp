@@ -5,14 +5,16 @@
 #include <string>
 
 #include "config/files.hpp"
+#include "config/networking.hpp"
 
 namespace ternmq::config {
 
 // The result is usable only if the report has no errors. A name that ends in ".toml" is TOML; any other is a
 // mosquitto.conf, which serves `ports` on loopback if it has no listener. An empty name is no file at all.
-Config load(FileSystem& files, const std::string& path, std::span<const std::uint16_t> ports, Report& report);
+Config load(FileSystem& files, const std::string& path, std::span<const std::uint16_t> ports, Report& report,
+            const NetworkFlags& network_flags = {});
 
-Config read_toml(FileSystem& files, const File& file, Report& report);
+Config read_toml(FileSystem& files, const File& file, Report& report, const NetworkFlags& network_flags = {});
 Config read_mosquitto_conf(FileSystem& files, const File& file, std::span<const std::uint16_t> ports, Report& report);
 
 }  // namespace ternmq::config

@@ -254,7 +254,8 @@ void ConfReader::set_socket(const Option& option) {
   } else {
     // Mosquitto takes 0 for no limit too.
     const auto limit = static_cast<std::uint32_t>(option.number(0, INT32_MAX).value_or(0));
-    opened(*current_, option).listener.connections_max = limit == 0 ? Listener{}.connections_max : limit;
+    const std::uint32_t no_limit = Listener{}.connections_max;
+    opened(*current_, option).listener.connections_max = limit == 0 ? no_limit : std::min(limit, no_limit);
   }
 }
 
@@ -326,7 +327,7 @@ void ConfReader::set_security(const Option& option) {
   } else if (!is_first(&security, option)) {
     return;
   } else if (option.name == "auto_id_prefix") {
-    if (option.value.size() > 50 || !is_clean_utf8(option.value)) {
+    if (option.value.size() > id_prefix_bytes_max || !is_clean_utf8(option.value)) {
       option.error("must be at most 50 bytes of UTF-8", "shorten it");
     }
     security.assigned_id_prefix = option.value;

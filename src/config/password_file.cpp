@@ -8,9 +8,7 @@
 #include "base/text.hpp"
 
 namespace ternmq::config {
-namespace {
 
-// "$6$salt$digest" or "$7$rounds$salt$digest".
 std::optional<PasswordHash> parse_hash(std::string_view text) {
   const auto parts = split(text, '$');
   PasswordHash hash;
@@ -31,8 +29,6 @@ std::optional<PasswordHash> parse_hash(std::string_view text) {
   std::ranges::copy(*digest, hash.digest.begin());
   return hash;
 }
-
-}  // namespace
 
 Accounts read_password_file(const File& file, Dialect dialect, Report& report) {
   Accounts accounts;
@@ -66,7 +62,8 @@ Accounts read_password_file(const File& file, Dialect dialect, Report& report) {
 }
 
 std::string to_string(const PasswordHash& hash) {
-  return fmt::format("$7${}${}${}", hash.rounds, encode_base64(hash.salt), encode_base64(hash.digest));
+  const std::string scheme = hash.scheme == PasswordHash::Scheme::sha512 ? "6" : fmt::format("7${}", hash.rounds);
+  return fmt::format("${}${}${}", scheme, encode_base64(hash.salt), encode_base64(hash.digest));
 }
 
 }  // namespace ternmq::config

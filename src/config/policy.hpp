@@ -27,6 +27,8 @@ struct Rule {
   bool publish = false;
   bool subscribe = false;
   std::string pattern;
+
+  bool operator==(const Rule&) const = default;
 };
 
 using Rules = std::vector<Rule>;
@@ -36,6 +38,8 @@ struct Policy {
   Rules anonymous;
   std::array<Rules, role_names.size()> by_role;
   Rules everyone;
+
+  bool operator==(const Policy&) const = default;
 };
 
 struct PasswordHash {
@@ -46,6 +50,8 @@ struct PasswordHash {
   std::uint32_t rounds = 1;
   std::vector<std::uint8_t> salt;
   Digest digest{};
+
+  bool operator==(const PasswordHash&) const = default;
 };
 
 using Accounts = std::map<std::string, PasswordHash, std::less<>>;

@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "base/text.hpp"
+#include "config/networking.hpp"
+
 namespace ternmq::config {
 namespace {
 
@@ -28,21 +31,21 @@ constexpr std::uint64_t tib = std::uint64_t{1} << 40;
 // clang-format off
 constexpr std::array server_fields{
     field<&Server::shards>({.name = "shards", .help = "Threads that serve clients. 0 is one for each allowed CPU.", .max = shards_max}),
-    field<&Server::event_loop>({.name = "event_loop", .help = "`auto` takes io_uring, and Boost.Asio where io_uring is forbidden.", .choices = "auto|io_uring|asio"}),
+    field<&Server::event_loop>({.name = "event_loop", .help = "`auto` takes io_uring, and Boost.Asio where io_uring is forbidden.", .choices = "auto|io_uring|asio", .needs_host = true}),
     field<&Server::client_id_scope>({.name = "client_id_scope", .help = "With `identity`, each identity has its own client ids, so none can take over another's session.", .choices = "identity|global"}),
     field<&Server::tcp_nodelay>({.name = "tcp_nodelay", .help = "Switches off Nagle's algorithm.", .mosquitto = "set_tcp_nodelay"}),
     field<&Server::retain_available>({.name = "retain_available", .help = "Whether clients may retain messages.", .mosquitto = "retain_available"}),
     field<&Server::queue_qos0>({.name = "queue_qos0", .help = "Queues QoS 0 messages for offline sessions too.", .mosquitto = "queue_qos0_messages"}),
-    field<&Server::user>({.name = "user", .help = "The user to become once the ports are open, if started as root.", .mosquitto = "user"}),
-    field<&Server::pid_file>({.name = "pid_file", .help = "Where to write the process id.", .mosquitto = "pid_file"}),
+    field<&Server::user>({.name = "user", .help = "The user to become once the ports are open, if started as root.", .mosquitto = "user", .needs_host = true}),
+    field<&Server::pid_file>({.name = "pid_file", .help = "Where to write the process id.", .mosquitto = "pid_file", .needs_host = true}),
 };
 
 constexpr std::array log_fields{
     field<&Logging::level>({.name = "level", .help = "The lowest level that is written.", .choices = "debug|info|notice|warning|error"}),
-    field<&Logging::to_stderr>({.name = "stderr", .help = "Writes to standard error."}),
-    field<&Logging::to_stdout>({.name = "stdout", .help = "Writes to standard output."}),
-    field<&Logging::to_syslog>({.name = "syslog", .help = "Writes to syslog."}),
-    field<&Logging::file>({.name = "file", .help = "Appends to this file. SIGHUP reopens it."}),
+    field<&Logging::to_stderr>({.name = "stderr", .help = "Writes to standard error.", .needs_host = true}),
+    field<&Logging::to_stdout>({.name = "stdout", .help = "Writes to standard output.", .needs_host = true}),
+    field<&Logging::to_syslog>({.name = "syslog", .help = "Writes to syslog.", .needs_host = true}),
+    field<&Logging::file>({.name = "file", .help = "Appends to this file. SIGHUP reopens it.", .needs_host = true}),
     field<&Logging::timestamps>({.name = "timestamps", .help = "Starts each line with the time.", .mosquitto = "log_timestamp"}),
     field<&Logging::connections>({.name = "connections", .help = "Logs each client's arrival and departure.", .mosquitto = "connection_messages"}),
 };
@@ -82,13 +85,21 @@ constexpr std::array access_fields{
     field<&Access::lockout_s>({.name = "lockout_s", .help = "How long a lockout lasts, and how long failures are remembered.", .min = 1, .max = 86'400}),
 };
 
+constexpr std::array network_fields{
+    field<&Networking::mode>({.name = "mode", .help = "How the unikernel gets its address; the daemon ignores this section. `auto` tries DHCP, and falls back on `address` if there is one.", .choices = "auto|dhcp|static"}),
+    field<&Networking::address>({.name = "address", .help = "The static IPv4 address with its prefix, as in `203.0.113.7/24`. It may be a /32."}),
+    field<&Networking::gateway>({.name = "gateway", .help = "The router for the static address. It may be outside the subnet."}),
+    field<&Networking::mtu>({.name = "mtu", .help = "At least 576. 0 takes the lease's, or 1500.", .max = mtu_max}),
+    field<&Networking::dhcp_timeout_s>({.name = "dhcp_timeout_s", .help = "How long `auto` waits for a lease before it takes the static address.", .min = 1, .max = 3600}),
+};
+
 constexpr std::array listener_fields{
     field<&Listener::port>({.name = "port", .help = "Required. 0 takes a free port, which the log names.", .max = UINT16_MAX}),
     field<&Listener::bind>({.name = "bind", .help = "Local addresses or host names. None means all, IPv4 and IPv6."}),
     field<&Listener::transport>({.name = "transport", .help = "Whether connections are encrypted.", .choices = "tls|plain"}),
     field<&Listener::allow_from>({.name = "allow_from", .help = "The networks that may connect. A plain listener must have them."}),
     field<&Listener::allow_from_anywhere>({.name = "allow_from_anywhere", .help = "Opens a plain listener to the whole internet."}),
-    field<&Listener::login>({.name = "login", .help = "TLS takes `certificate` or `password`. Plain takes the last three, and `password` by default.", .choices = "certificate|password|anonymous|address"}),
+    field<&Listener::login>({.name = "login", .help = "TLS takes `certificate` or `password`. Plain takes the last three, and `password` by default.", .choices = "certificate|password|anonymous|address", .derived_choice = "claimed"}),
     field<&Listener::password_file>({.name = "password_file", .help = "The accounts, as `ternmq-ctl passwd` writes them."}),
     field<&Listener::identity>({.name = "identity", .help = "The identity that all clients share under `anonymous`."}),
     field<&Listener::address_identities>({.name = "address_identities", .help = "Names for addresses under `address`. Any other address is its own identity."}),
@@ -112,15 +123,44 @@ constexpr std::array rule_fields{
     field<&RuleEntry::publish>({.name = "publish", .help = "Topic filters. `{id}` stands for the client's identity."}),
     field<&RuleEntry::subscribe>({.name = "subscribe", .help = "Topic filters, likewise. They govern each delivery too."}),
 };
+
+constexpr std::array root_derived{
+    field<&Config::dialect>({.name = "dialect", .choices = "ternmq|mosquitto"}),
+};
+
+constexpr std::array log_derived{
+    field<&Logging::muted_levels>({.name = "muted_levels", .max = UINT8_MAX}),
+    field<&Logging::syslog_facility>({.name = "syslog_facility", .max = 23, .needs_host = true}),
+    field<&Logging::timestamp_format>({.name = "timestamp_format"}),
+};
+
+constexpr std::array listener_derived{
+    field<&Listener::family>({.name = "family", .choices = "both|ipv4|ipv6"}),
+    field<&Listener::require_certificate>({.name = "require_certificate"}),
+    field<&Listener::allow_anonymous>({.name = "allow_anonymous"}),
+    field<&Listener::allow_empty_client_id>({.name = "allow_empty_client_id"}),
+    field<&Listener::user_name_as_client_id>({.name = "user_name_as_client_id"}),
+    field<&Listener::assigned_id_prefix>({.name = "assigned_id_prefix"}),
+};
 // clang-format on
 
 }  // namespace
 
+std::vector<std::string_view> FieldFacts::all_choices() const {
+  std::vector<std::string_view> all = split(choices, '|');
+  if (!derived_choice.empty()) {
+    all.push_back(derived_choice);
+  }
+  return all;
+}
+
+constexpr Section<Config> root_section{"", {}, root_derived};
 constexpr Section<Server> server_section{"server", server_fields};
-constexpr Section<Logging> log_section{"log", log_fields};
+constexpr Section<Logging> log_section{"log", log_fields, log_derived};
 constexpr Section<Limits> limits_section{"limits", limits_fields};
 constexpr Section<Access> access_section{"access", access_fields};
-constexpr Section<Listener> listener_section{"listener", listener_fields};
+constexpr Section<Networking> network_section{"network", network_fields};
+constexpr Section<Listener> listener_section{"listener", listener_fields, listener_derived};
 constexpr Section<RuleEntry> rule_section{"rule", rule_fields};
 
 }  // namespace ternmq::config

@@ -1,4 +1,4 @@
-// Every setting's name, help and bounds. The readers and the reference in the docs are driven by it.
+// Every setting's name, help and bounds. The readers, the blob and the reference in the docs are driven by it.
 #pragma once
 #include <algorithm>
 #include <cstdint>
@@ -16,7 +16,8 @@ struct Choice {
   std::uint8_t* index;
 };
 
-using Slot = std::variant<bool*, std::uint32_t*, std::uint64_t*, std::string*, std::vector<std::string>*,
+// A list is a set: packing sorts it.
+using Slot = std::variant<bool*, std::uint8_t*, std::uint32_t*, std::uint64_t*, std::string*, std::vector<std::string>*,
                           std::vector<Network>*, std::map<std::string, std::string>*, File*, Choice>;
 
 struct FieldFacts {
@@ -24,8 +25,12 @@ struct FieldFacts {
   std::string_view help;
   std::uint64_t min = 0;
   std::uint64_t max = 0;
-  std::string_view choices;    // Separated by '|', in the enumeration's order.
-  std::string_view mosquitto;  // The mosquitto.conf option that sets this field directly, if any.
+  std::string_view choices;         // Separated by '|', in the enumeration's order.
+  std::string_view mosquitto;       // The mosquitto.conf option that sets this field directly, if any.
+  std::string_view derived_choice;  // One more, after `choices`, that TOML cannot name.
+  bool needs_host = false;          // It means nothing on a unikernel, so packing leaves it out.
+
+  [[nodiscard]] std::vector<std::string_view> all_choices() const;
 };
 
 template <typename Owner>
@@ -38,6 +43,13 @@ template <typename Owner>
 struct Section {
   std::string_view name;
   std::span<const Field<Owner>> fields;
+  std::span<const Field<Owner>> derived;  // No TOML key sets these, but a packed configuration carries them.
+
+  template <typename Visit>
+  void for_each_field(Visit visit) const {
+    std::ranges::for_each(fields, visit);
+    std::ranges::for_each(derived, visit);
+  }
 
   [[nodiscard]] const Field<Owner>* find(std::string_view FieldFacts::* column, std::string_view value) const {
     const auto found = std::ranges::find(fields, value, [&](const auto& field) { return field.facts.*column; });
@@ -53,10 +65,12 @@ struct Section {
   }
 };
 
+extern const Section<Config> root_section;
 extern const Section<Server> server_section;
 extern const Section<Logging> log_section;
 extern const Section<Limits> limits_section;
 extern const Section<Access> access_section;
+extern const Section<Networking> network_section;
 extern const Section<Listener> listener_section;
 extern const Section<RuleEntry> rule_section;
 
@@ -67,6 +81,7 @@ void for_each_single_section(Config& config, Visit visit) {
   visit(log_section, config.log);
   visit(limits_section, config.limits);
   visit(access_section, config.access);
+  visit(network_section, config.network);
 }
 
 // The tables of docs/configuration.md.

@@ -10,12 +10,14 @@
 namespace ternmq::config {
 namespace {
 
-constexpr std::array<std::string_view, 6> section_names{"server", "log", "limits", "access", "listener", "rule"};
+constexpr std::array<std::string_view, 7> section_names{"server",  "log",      "limits", "access",
+                                                        "network", "listener", "rule"};
 constexpr std::string_view from_environment = "env:";
 
 struct Document {
   FileSystem& files;
   const File& file;
+  const NetworkFlags& network_flags;
   Report& report;
 
   [[nodiscard]] Source at(const toml::source_region& region) const { return {file.path, region.begin.line}; }
@@ -215,6 +217,7 @@ void read_each(const Document& document, const Section<Owner>& section, const to
 }
 
 void read_single_sections(const Document& document, const toml::table& root, Config& config) {
+  WrittenKeys network_keys({document.file.path});
   for_each_single_section(config, [&]<typename Owner>(const Section<Owner>& section, Owner& owner) {
     const toml::node* const node = root.get(section.name);
     if (node != nullptr && !node->is_table()) {
@@ -224,17 +227,22 @@ void read_single_sections(const Document& document, const toml::table& root, Con
       [[maybe_unused]] const WrittenKeys keys = read_table(document, section, *node->as_table(), owner);
       if constexpr (std::is_same_v<Owner, Access>) {
         check_roles(owner, keys, document.report);
+      } else if constexpr (std::is_same_v<Owner, Networking>) {
+        network_keys = keys;
       }
     }
   });
+  if (document.report.errors.empty()) {
+    complete_network(config.network, network_keys, document.network_flags, document.report);
+  }
   config.log.file = document.resolve(config.log.file);
   config.server.pid_file = document.resolve(config.server.pid_file);
 }
 
 }  // namespace
 
-Config read_toml(FileSystem& files, const File& file, Report& report) {
-  const Document document{files, file, report};
+Config read_toml(FileSystem& files, const File& file, Report& report, const NetworkFlags& network_flags) {
+  const Document document{files, file, network_flags, report};
   Config config;
   const toml::parse_result parsed = toml::parse(file.content);
   if (!parsed) {

@@ -55,4 +55,16 @@ std::expected<Owned<EVP_PKEY>, std::string> read_private_key(std::string_view pe
   return std::unexpected(pem.contains("PRIVATE KEY") ? "has a damaged key" : "holds no PEM private key");
 }
 
+std::expected<Owned<EVP_PKEY>, std::string> read_public_key(std::string_view pem) {
+  if (pem.contains("PRIVATE KEY")) {
+    return read_private_key(pem);
+  }
+  Owned<EVP_PKEY> key(PEM_read_bio_PUBKEY(open_tidied(pem).get(), nullptr, no_passphrase, nullptr));
+  ERR_clear_error();
+  if (key == nullptr) {
+    return std::unexpected("holds no PEM public key");
+  }
+  return key;
+}
+
 }  // namespace ternmq::tls

@@ -23,6 +23,14 @@ TEST(Toml, ValuesReachTheirFields) {
   EXPECT_EQ(listener.bind, std::vector<std::string>{"::1"});
 }
 
+TEST(Toml, AStaticAddressMayStandAloneInItsSubnet) {
+  const Loaded loaded = load_toml(tls_listener("[network]\naddress = '203.0.113.0/32'\ngateway = '10.0.0.1'"));
+  ASSERT_EQ(loaded.errors, "");
+  EXPECT_EQ(loaded.config.network.mode, config::NetworkMode::automatic);
+  const auto host = config::parse_host_address(loaded.config.network.address);
+  EXPECT_TRUE(host && host->address == Address::v4({203, 0, 113, 0}) && host->prefix_bits == 32);
+}
+
 TEST(Toml, AnErrorHasFileLineCauseAndFix) {
   EXPECT_EQ(load_toml("\n[[listener]]\nport = 1883\ntransport = 'plain'\nlogin = 'anonymous'").errors,
             "ternmq.toml:2: the plain listener on port 1883 has no allow_from\n"
@@ -81,6 +89,18 @@ TEST(Toml, EachMistakeIsNamed) {
        "is outside allow_from"},
       {plain + "address_identities = { 10.0.0.7 = 'a' }", "put each address in quotes"},
       {"[access]\nservices = ['a']\noperators = ['a']", "has two roles"},
+      {"[network]\nmode = 'static'", ":2: the network is static, but has no address"},
+      {"[network]\nmode = 'dhcp'\naddress = '10.0.0.7/8'", ":3: the address has no effect"},
+      {"[network]\naddress = '10.0.0.7'", "has no prefix\n  fix: add its length, as in 10.0.0.7/24"},
+      {"[network]\naddress = '10.0.0.7/33'", "is not an IPv4 address with a prefix"},
+      {"[network]\naddress = '10.0.0.7/255.0.0.0'", "is not an IPv4 address with a prefix"},
+      {"[network]\naddress = '2001:db8::7/64'", "is IPv6"},
+      {"[network]\naddress = '10.0.0.0/24'", "cannot belong to a machine"},
+      {"[network]\naddress = '127.0.0.1/8'", "cannot belong to a machine"},
+      {"[network]\ngateway = '10.0.0.1'", "has no effect without a static address"},
+      {"[network]\naddress = '10.0.0.7/8'\ngateway = '10.0.0.1/8'", ":3: the gateway \"10.0.0.1/8\" is not"},
+      {"[network]\naddress = '10.0.0.7/8'\ngateway = '10.0.0.7'", "is the machine's own address"},
+      {"[network]\nmtu = 575", "mtu cannot be 575\n  fix: choose from 576 to 9000"},
       {std::string("\xFF\xFE[\0", 4), "saved as UTF-16"},
   };
   for (const auto& [text, message] : mistakes) {

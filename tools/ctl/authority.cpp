@@ -12,12 +12,6 @@ namespace {
 
 using tls::Owned;
 
-void require(bool succeeded) {
-  if (!succeeded) {
-    throw std::runtime_error("OpenSSL failed: " + tls::take_error());
-  }
-}
-
 Owned<EVP_PKEY> make_key(KeyType type) {
   if (type == KeyType::rsa) {
     return Owned<EVP_PKEY>(EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{2048}));
@@ -68,15 +62,21 @@ void add_extensions(X509* certificate, X509* issuer, const Request& request) {
 
 }  // namespace
 
+void require(bool succeeded) {
+  if (!succeeded) {
+    throw std::runtime_error("OpenSSL failed: " + tls::take_error());
+  }
+}
+
 std::string Credential::certificate_pem() const {
   const Owned<BIO> text(BIO_new(BIO_s_mem()));
   require(PEM_write_bio_X509(text.get(), certificate.get()) == 1);
   return tls::text_of(*text);
 }
 
-std::string Credential::key_pem() const {
+std::string private_key_pem(const EVP_PKEY& key) {
   const Owned<BIO> text(BIO_new(BIO_s_secmem()));
-  require(PEM_write_bio_PrivateKey(text.get(), key.get(), nullptr, nullptr, 0, nullptr, nullptr) == 1);
+  require(PEM_write_bio_PrivateKey(text.get(), &key, nullptr, nullptr, 0, nullptr, nullptr) == 1);
   return tls::text_of(*text);
 }
 

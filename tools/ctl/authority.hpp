@@ -21,12 +21,17 @@ struct Request {
   std::chrono::days validity{825};
 };
 
+// Throws OpenSSL's error unless a call succeeded.
+void require(bool succeeded);
+
+std::string private_key_pem(const EVP_PKEY& key);
+
 struct Credential {
   tls::Owned<X509> certificate;
   tls::Owned<EVP_PKEY> key;
 
   [[nodiscard]] std::string certificate_pem() const;
-  [[nodiscard]] std::string key_pem() const;
+  [[nodiscard]] std::string key_pem() const { return private_key_pem(*key); }
 };
 
 // Without an issuer, the certificate signs itself.

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "config/networking.hpp"
 #include "ctl/authority.hpp"
 
 namespace ternmq::ctl {
@@ -20,7 +21,22 @@ struct PasswdCommand {
   bool deletes = false;
 };
 
+struct PackCommand {
+  std::string file;
+  std::string output;
+  std::string iso_template;
+  std::string signing_key_file;
+  bool is_development = false;
+  config::NetworkFlags network;
+};
+
+struct KeygenCommand {
+  std::string file;
+};
+
 void run(const CertCommand& command);
 void run(const PasswdCommand& command);
+void run(const PackCommand& command);
+void run(const KeygenCommand& command);
 
 }  // namespace ternmq::ctl

@@ -65,6 +65,53 @@ void add_passwd(CLI::App& app) {
   passwd.callback([command] { ctl::run(*command); });
 }
 
+// An empty name, as from an unset variable, must not pass for a flag that was left out.
+std::string check_is_named(const std::string& path) { return path.empty() ? "the name is empty" : ""; }
+
+CLI::Option* add_file(CLI::App& app, const std::string& name, std::string& path, const std::string& help) {
+  return app.add_option(name, path, help)->type_name("FILE")->check(check_is_named);
+}
+
+void add_network_flags(CLI::App& pack, config::NetworkFlags& flags) {
+  const auto set_mode = [&flags](const std::string& name) {
+    using enum config::NetworkMode;
+    flags.mode =
+        std::map<std::string, config::NetworkMode>{{"auto", automatic}, {"dhcp", dhcp}, {"static", fixed}}.at(name);
+  };
+  pack.add_option_function<std::string>("--network", set_mode, "auto tries DHCP first, and then --address")
+      ->check(CLI::IsMember({"auto", "dhcp", "static"}));
+  pack.add_option("--address", flags.address, "The static address and its prefix, as in 203.0.113.7/24");
+  pack.add_option("--gateway", flags.gateway, "The router for the static address");
+  pack.add_option("--mtu", flags.mtu, "From 576 to 9000");
+}
+
+void add_pack(CLI::App& parent) {
+  const auto command = std::make_shared<ctl::PackCommand>();
+  CLI::App& pack = *parent.add_subcommand("pack", "Pack a configuration and its files for the unikernel");
+  add_file(pack, "file", command->file, "A *.toml file, or under any other name a mosquitto.conf")->required();
+  add_file(pack, "-o,--output", command->output, "The blob or ISO to write. It holds private keys")->required();
+  add_file(pack, "--sign", command->signing_key_file, "Sign it with this Ed25519 key");
+  pack.add_flag("--development", command->is_development, "Mark it so that a release image refuses it");
+  add_network_flags(pack, command->network);
+  pack.callback([command] { ctl::run(*command); });
+}
+
+void add_keygen(CLI::App& parent) {
+  const auto command = std::make_shared<ctl::KeygenCommand>();
+  CLI::App& keygen = *parent.add_subcommand("keygen", "Make a key that signs configurations");
+  add_file(keygen, "file", command->file, "Where to write the private key, in PEM")->required();
+  keygen.callback([command] { ctl::run(*command); });
+}
+
+void add_config(CLI::App& app) {
+  CLI::App& parent = *app.add_subcommand("config", "Work with configurations")->require_subcommand(1);
+  add_pack(parent);
+  add_keygen(parent);
+  parent.add_subcommand("reference", "Print every TOML key, as Markdown")->callback([] {
+    fmt::print("{}", config::markdown_reference());
+  });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -74,10 +121,7 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "ternmq-ctl " TERNMQ_VERSION);
   add_cert(app);
   add_passwd(app);
-  app.add_subcommand("config", "Work with configurations")
-      ->require_subcommand(1)
-      ->add_subcommand("reference", "Print every TOML key, as Markdown")
-      ->callback([] { fmt::print("{}", config::markdown_reference()); });
+  add_config(app);
   CLI11_PARSE(app, argc, argv);
   return 0;
 } catch (const std::exception& error) {

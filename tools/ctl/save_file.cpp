@@ -23,16 +23,17 @@ bool write_all(int file, std::string_view content) {
   return true;
 }
 
-}  // namespace
-
-void save_file(const std::filesystem::path& path, std::string_view content, mode_t mode_if_new) {
+void save(const std::filesystem::path& path, std::string_view content, mode_t mode, bool keeps_access) {
+  if (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)) {  // A device would be replaced.
+    throw std::runtime_error(fmt::format("cannot write {}: it is not a regular file", quote(path.string())));
+  }
   const std::filesystem::path target = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
   std::string draft = target.string() + ".XXXXXX";
   const host::Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
   struct stat old{};
-  const bool exists = file && ::stat(target.c_str(), &old) == 0;
-  const bool is_saved = file && (!exists || fchown(file.get(), old.st_uid, old.st_gid) == 0) &&
-                        fchmod(file.get(), exists ? old.st_mode & 0777 : mode_if_new) == 0 &&
+  const bool inherits = keeps_access && file && ::stat(target.c_str(), &old) == 0;
+  const bool is_saved = file && (!inherits || fchown(file.get(), old.st_uid, old.st_gid) == 0) &&
+                        fchmod(file.get(), inherits ? old.st_mode & 0777 : mode) == 0 &&
                         write_all(file.get(), content) && fsync(file.get()) == 0 &&
                         ::rename(draft.c_str(), target.c_str()) == 0;
   if (!is_saved) {
@@ -43,5 +44,13 @@ void save_file(const std::filesystem::path& path, std::string_view content, mode
     throw std::runtime_error(fmt::format("cannot write {}: {}", quote(path.string()), cause));
   }
 }
+
+}  // namespace
+
+void save_file(const std::filesystem::path& path, std::string_view content, mode_t mode_if_new) {
+  save(path, content, mode_if_new, true);
+}
+
+void save_secret(const std::filesystem::path& path, std::string_view content) { save(path, content, 0600, false); }
 
 }  // namespace ternmq::ctl

@@ -10,4 +10,7 @@ namespace ternmq::ctl {
 // A file that exists keeps its owner and permissions, and a symlink keeps pointing at it.
 void save_file(const std::filesystem::path& path, std::string_view content, mode_t mode_if_new);
 
+// Only the caller can read the file afterwards, whatever it replaces.
+void save_secret(const std::filesystem::path& path, std::string_view content);
+
 }  // namespace ternmq::ctl

@@ -66,12 +66,7 @@ int run(const Flags& flags) {
       host::serve(config, contexts, where, report);
     }
   }
-  for (const config::Diagnostic& warning : report.warnings) {
-    fmt::print(stderr, "{}\n", to_string(config::Diagnostic{warning.where, "warning: " + warning.what, warning.fix}));
-  }
-  for (const config::Diagnostic& error : report.errors) {
-    fmt::print(stderr, "{}\n", to_string(error));
-  }
+  fmt::print(stderr, "{}", to_string(report));
   if (flags.check && report.errors.empty()) {
     fmt::print("{} is valid\n", where.file);
   }

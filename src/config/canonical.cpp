@@ -1,0 +1,87 @@
+#include "config/canonical.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "config/schema.hpp"
+
+namespace ternmq::config {
+namespace {
+
+template <typename Item, typename Key = std::identity>
+void make_set(std::vector<Item>& items, Key key = {}) {
+  std::ranges::sort(items, {}, key);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+template <typename Owner>
+void tidy(const Section<Owner>& section, Owner& owner, const Source& place = {}) {
+  Owner defaults;
+  section.for_each_field([&](const Field<Owner>& field) {
+    const auto tidy_value = [&]<typename Pointer>(Pointer slot) {
+      if (field.facts.needs_host) {
+        const Pointer initial = std::get<Pointer>(field.slot(defaults));
+        if constexpr (std::is_same_v<Pointer, Choice>) {
+          *slot.index = *initial.index;
+        } else {
+          *slot = *initial;
+        }
+      } else if constexpr (std::is_same_v<Pointer, std::vector<std::string>*>) {
+        make_set(*slot);
+      } else if constexpr (std::is_same_v<Pointer, std::vector<Network>*>) {
+        make_set(*slot, [](const Network& it) { return to_string(it); });
+      } else if constexpr (std::is_same_v<Pointer, File*>) {
+        *slot = slot->content.empty() ? File{} : File{std::string(field.facts.name), slot->content, place};
+      }
+    };
+    std::visit(tidy_value, field.slot(owner));
+  });
+}
+
+// Within one list, no rule comes before another. Each gets one direction.
+void tidy(Rules& rules) {
+  for (const Rule& rule : std::exchange(rules, {})) {
+    for (const bool publish : {true, false}) {
+      if (publish ? rule.publish : rule.subscribe) {
+        rules.push_back({rule.effect, publish, !publish, rule.pattern});
+      }
+    }
+  }
+  make_set(rules, [](const Rule& it) { return std::tie(it.effect, it.publish, it.pattern); });
+}
+
+std::shared_ptr<const Policy> tidied(Policy policy) {
+  std::erase_if(policy.by_identity, [](const auto& entry) { return entry.second.empty(); });
+  for (auto& [identity, rules] : policy.by_identity) {
+    tidy(rules);
+  }
+  for (Rules& rules : policy.by_role) {
+    tidy(rules);
+  }
+  tidy(policy.anonymous);
+  tidy(policy.everyone);
+  return std::make_shared<Policy>(std::move(policy));
+}
+
+}  // namespace
+
+Config canonical(Config config) {
+  for_each_single_section(config, [](const auto& section, auto& owner) { tidy(section, owner); });
+  std::ranges::stable_sort(config.listeners, {}, &Listener::port);
+  std::map<std::shared_ptr<const Policy>, std::shared_ptr<const Policy>> replacements;
+  for (Listener& listener : config.listeners) {
+    listener.source = {fmt::format("the listener on port {}", listener.port)};
+    listener.password_file = {};  // `accounts` has all that counts in it.
+    tidy(listener_section, listener, listener.source);
+    if (listener.policy != nullptr) {
+      auto& replacement = replacements[listener.policy];
+      replacement = replacement != nullptr ? replacement : tidied(*listener.policy);
+      listener.policy = replacement;
+    }
+  }
+  return config;
+}
+
+}  // namespace ternmq::config

@@ -1,0 +1,24 @@
+// Turns a configuration into a blob, and handles the keys that sign it. Failures are exceptions.
+#pragma once
+#include <string>
+
+#include "config/blob.hpp"
+#include "tls/openssl.hpp"
+
+namespace ternmq::ctl {
+
+struct PackOptions {
+  bool is_development = false;
+  EVP_PKEY* signing_key = nullptr;  // Ed25519.
+};
+
+// Makes the checks of a boot that are left once a configuration is read or opened.
+void check_for_boot(const config::Config& config, const config::Source& whole, config::Report& report);
+
+// The configuration must have passed `check_for_boot`.
+std::string pack(config::Config config, const PackOptions& options);
+
+// The key must be Ed25519.
+config::PublicKey public_key_of(const EVP_PKEY& key);
+
+}  // namespace ternmq::ctl
