@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/tests/kernel/")
 add_executable(ternmq-tests ${test_sources})
 target_include_directories(ternmq-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="$<TARGET_FILE:ternmq>")

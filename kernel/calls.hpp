@@ -1,0 +1,9 @@
+// Carries out what programs ask of the nucleus.
+#pragma once
+#include <cstdint>
+
+namespace ternmq::nucleus {
+
+std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_t second, std::uint64_t third);
+
+}  // namespace ternmq::nucleus

@@ -1,0 +1,44 @@
+#include "fatal.hpp"
+
+#include <atomic>
+
+#include "arch.hpp"
+#include "console.hpp"
+#include "platform.hpp"
+
+namespace ternmq::nucleus {
+namespace {
+
+constexpr std::uint64_t reading_time_ns = 60'000'000'000;
+
+std::atomic<bool> has_served = false;
+std::atomic<bool> has_failed = false;
+
+}  // namespace
+
+void stop_machine(std::string_view heading, std::string_view cause) {
+  if (has_failed.exchange(true)) {
+    arch::halt();
+  }
+  arch::stop_other_cpus();
+  console::seize();
+  console::write("\n");
+  console::write(heading);
+  console::write(cause);
+  if (!has_served) {
+    console::write("\nHalted. A restart would end the same way.\n");
+    arch::halt();
+  }
+  console::write("\nRestarting in 60 seconds.\n");
+  const std::uint64_t until = now_ns() + reading_time_ns;
+  for (std::uint64_t now = now_ns(); now < until; now = now_ns()) {
+    arch::interrupt_after(until - now);
+    arch::await_interrupt();
+  }
+  arch::restart();
+}
+
+void mark_serving() { has_served = true; }
+bool is_stopping() { return has_failed; }
+
+}  // namespace ternmq::nucleus

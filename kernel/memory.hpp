@@ -1,0 +1,35 @@
+// Hands out physical memory. All of it is shared out at boot, and none comes back.
+#pragma once
+#include <cstdint>
+
+#include "boot_facts.hpp"
+
+namespace ternmq::nucleus::memory {
+
+constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t unit = abi::page_bytes) {
+  return value / unit * unit;
+}
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit = abi::page_bytes) {
+  return round_down(value + unit - 1, unit);
+}
+
+// The nucleus sees all RAM at its physical address, up to here.
+inline constexpr std::uint64_t address_limit = std::uint64_t{512} << 30;
+
+// All RAM is added before any is reserved or taken.
+void add(Range ram);
+void reserve(Range used);
+
+[[nodiscard]] bool overlaps_ram(Range range);
+[[nodiscard]] std::uint64_t top();
+[[nodiscard]] std::uint64_t free_bytes();
+
+// Whole pages, from the lowest place that has them. Running out is fatal.
+std::uint64_t take(std::uint64_t bytes);
+std::uint64_t take_cleared(std::uint64_t bytes);
+// At least a page, and at most `bytes_max`.
+Range take_some(std::uint64_t bytes_max);
+// The longest run of whole `unit`s, cut to `bytes_max`. Empty if there is none.
+Range take_longest(std::uint64_t unit, std::uint64_t bytes_max);
+
+}  // namespace ternmq::nucleus::memory

@@ -1,0 +1,12 @@
+// The facts about CPUs and clocks that the nucleus shares with its programs.
+#pragma once
+#include "arch.hpp"
+#include "platform/baremetal/processor.hpp"
+
+namespace ternmq::nucleus {
+
+inline constinit abi::Platform platform{};
+
+inline std::uint64_t now_ns() { return processor::nanoseconds(platform.cpus[arch::this_cpu()].clock); }
+
+}  // namespace ternmq::nucleus

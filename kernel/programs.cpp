@@ -1,0 +1,151 @@
+#include "programs.hpp"
+
+#include <elf.h>
+
+#include <span>
+
+#include "fatal.hpp"
+#include "memory.hpp"
+#include "platform.hpp"
+#include "scheduler.hpp"
+
+// The ELF files inside the image, each on a page boundary. A missing worker is null.
+extern "C" const std::array<const Elf64_Ehdr*, ternmq::abi::program_count> program_files;
+
+namespace ternmq::nucleus::programs {
+namespace {
+
+using abi::Program;
+using arch::Access;
+using processor::address_of;
+using processor::at_address;
+
+constexpr std::uint64_t stack_bytes = 256 << 10;
+constexpr std::uint64_t window_bytes = 1 << 20;
+constexpr std::uint64_t worker_heap_bytes = 4 << 20;
+
+struct Loaded {
+  arch::AddressSpace space;
+  std::uintptr_t next_address = load_address + (std::uintptr_t{1} << 30);
+  std::uint32_t thread_count = 0;
+
+  // The gap before a region is its guard.
+  std::uintptr_t next_region() { return next_address = memory::round_up(next_address + 1, arch::large_page_bytes); }
+
+  void append(Range physical, Access access) {
+    space.map(next_address, physical.begin, physical.bytes(), access);
+    next_address += physical.bytes();
+  }
+};
+
+constinit std::array<Loaded, abi::program_count> all;
+
+Loaded& loaded(Program program) { return all[static_cast<std::size_t>(program)]; }
+
+// Each program runs once, so its pages are used where they lie. Its linker script puts the zeroed data in the file.
+void map_segments(arch::AddressSpace& space, const Elf64_Ehdr& file) {
+  for (const Elf64_Phdr& segment : std::span(at_address<Elf64_Phdr>(address_of(&file) + file.e_phoff), file.e_phnum)) {
+    if (segment.p_type != PT_LOAD) {
+      continue;
+    }
+    const bool is_code = (segment.p_flags & PF_X) != 0;
+    const bool is_writable = (segment.p_flags & PF_W) != 0;
+    if ((is_code && is_writable) || segment.p_filesz != segment.p_memsz ||
+        (segment.p_offset | segment.p_vaddr | segment.p_memsz) % abi::page_bytes != 0) {
+      fatal("a program in this image was not linked for it");
+    }
+    const Access data_access = is_writable ? Access::write : Access::read;
+    space.map(load_address + segment.p_vaddr, address_of(&file) + segment.p_offset, segment.p_memsz,
+              is_code ? Access::execute : data_access);
+  }
+}
+
+Range take_range(std::uint64_t bytes, std::uint64_t (*take)(std::uint64_t) = memory::take) {
+  const std::uint64_t begin = take(bytes);
+  return {begin, begin + memory::round_up(bytes)};
+}
+
+abi::Region map_region(Program program, Range physical, Access access) {
+  return {physical.bytes() == 0 ? 0 : map_anywhere(program, physical, access), physical.bytes()};
+}
+
+// Large pages come first. What stays behind is for threads, and for the tables that will map this and the devices.
+void give_remaining_memory(Loaded& broker, abi::Start& start) {
+  const std::uint64_t kept =
+      platform.cpu_count * (stack_bytes + (48 << 10)) + (256 << 10) + (memory::free_bytes() >> 17);
+  start.heap.address = broker.next_region();
+  for (const std::uint64_t unit : {arch::large_page_bytes, std::uint64_t{abi::page_bytes}}) {
+    while (memory::free_bytes() > kept) {
+      const Range piece = memory::take_longest(unit, memory::free_bytes() - kept);
+      if (piece.bytes() == 0) {
+        break;
+      }
+      if (start.heap.bytes == 0) {
+        start.heap_physical = piece.begin;
+        start.contiguous_bytes = piece.bytes();
+      }
+      broker.append(piece, Access::write);
+      start.heap.bytes += piece.bytes();
+    }
+  }
+}
+
+void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts& facts) {
+  loaded(program).space = arch::AddressSpace::for_program();
+  map_segments(space(program), file);
+  const Range start_page = take_range(sizeof(abi::Start), memory::take_cleared);
+  abi::Start& start = *at_address<abi::Start>(start_page.begin);
+  start.platform = at_address<abi::Platform>(
+      map_anywhere(program, {address_of(&platform), address_of(&platform + 1)}, Access::read));
+  start.window = map_region(program, window, Access::write);
+  start.command_line = facts.command_line;
+  const std::uintptr_t start_address = map_anywhere(program, start_page, Access::read);
+  if (program == Program::broker) {
+    start.configuration = map_region(program, facts.configuration, Access::read);
+    give_remaining_memory(loaded(program), start);
+  } else {
+    start.heap = map_region(program, take_range(worker_heap_bytes, memory::take_cleared), Access::write);
+  }
+  // The worker goes where the broker has least to do: its first shard also runs the card.
+  start_thread(program, program == Program::broker ? 0 : platform.cpu_count - 1, load_address + file.e_entry,
+               start_address);
+}
+
+}  // namespace
+
+void start(const BootFacts& facts) {
+  const auto [broker, worker] = program_files;
+  Range window;
+  if (worker != nullptr) {
+    window = take_range(window_bytes, memory::take_cleared);
+    load(Program::worker, *worker, window, facts);
+  }
+  load(Program::broker, *broker, window, facts);
+}
+
+std::string_view name(Program program) { return program == Program::broker ? "the broker" : "the worker"; }
+arch::AddressSpace& space(Program program) { return loaded(program).space; }
+std::uint32_t thread_count(Program program) { return loaded(program).thread_count; }
+
+void start_thread(Program program, std::uint32_t cpu, std::uintptr_t function, std::uint64_t argument) {
+  const Range header_page = take_range(abi::page_bytes, memory::take_cleared);
+  const std::uintptr_t header = map_anywhere(program, header_page, Access::write);
+  *at_address<abi::ThreadHeader>(header_page.begin) = {.self = at_address<abi::ThreadHeader>(header), .cpu = cpu};
+
+  // In pieces, since the heap may have left no long run.
+  const std::uintptr_t stack = loaded(program).next_region();
+  while (loaded(program).next_address < stack + stack_bytes) {
+    loaded(program).append(memory::take_some(stack + stack_bytes - loaded(program).next_address), Access::write);
+  }
+  ++loaded(program).thread_count;
+  scheduler::add_thread(program, cpu,
+                        arch::make_context({program, space(program), function, argument, stack + stack_bytes, header}));
+}
+
+std::uintptr_t map_anywhere(Program program, Range physical, Access access) {
+  const std::uintptr_t address = loaded(program).next_region();
+  loaded(program).append({memory::round_down(physical.begin), memory::round_up(physical.end)}, access);
+  return address + physical.begin % abi::page_bytes;
+}
+
+}  // namespace ternmq::nucleus::programs

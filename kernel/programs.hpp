@@ -1,0 +1,24 @@
+// Gives each program in the image its address space, its memory and its threads.
+#pragma once
+#include <cstdint>
+#include <string_view>
+
+#include "arch.hpp"
+#include "boot_facts.hpp"
+
+namespace ternmq::nucleus::programs {
+
+// Loads and starts them. The broker's heap takes nearly all the memory that is left.
+void start(const BootFacts& facts);
+
+[[nodiscard]] std::string_view name(abi::Program program);
+[[nodiscard]] arch::AddressSpace& space(abi::Program program);
+// Where the address 0 of every program's file lies.
+inline constexpr std::uintptr_t load_address = std::uintptr_t{2} << 39;
+
+void start_thread(abi::Program program, std::uint32_t cpu, std::uintptr_t function, std::uint64_t argument);
+[[nodiscard]] std::uint32_t thread_count(abi::Program program);
+// Returns the address. An unmapped gap lies on either side.
+std::uintptr_t map_anywhere(abi::Program program, Range physical, arch::Access access);
+
+}  // namespace ternmq::nucleus::programs

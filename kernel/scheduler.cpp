@@ -1,0 +1,127 @@
+#include "scheduler.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "platform.hpp"
+
+namespace ternmq::nucleus::scheduler {
+namespace {
+
+using abi::Program;
+
+// The longest that a busy program keeps a busy one waiting.
+constexpr std::uint64_t slice_ns = 2'000'000;
+
+struct Thread {
+  std::atomic<arch::Context*> context = nullptr;
+  std::atomic<bool> was_woken = false;
+  bool is_asleep = false;
+  std::uint64_t deadline_ns = 0;
+
+  [[nodiscard]] bool can_run() const { return !is_asleep && context != nullptr; }
+
+  bool end_sleep(std::uint64_t now) {
+    const bool ends = is_asleep && (was_woken.exchange(false) || deadline_ns <= now);
+    is_asleep = is_asleep && !ends;
+    return ends;
+  }
+
+  [[nodiscard]] std::uint64_t next_deadline() const { return is_asleep ? deadline_ns : abi::no_deadline; }
+};
+
+struct alignas(64) Cpu {
+  Thread broker;
+  Thread worker;
+  Thread* running = nullptr;
+  std::uint64_t slice_end_ns = 0;
+  std::uint64_t timer_ns = abi::no_deadline;
+
+  Thread& thread(Program program) { return program == Program::broker ? broker : worker; }
+
+  // A broker that wakes goes first, since a client waits for it.
+  Thread* pick(std::uint64_t now) {
+    const bool broker_woke = broker.end_sleep(now);
+    worker.end_sleep(now);
+    if (!worker.can_run()) {
+      return broker.can_run() ? &broker : nullptr;
+    }
+    if (!broker.can_run()) {
+      return &worker;
+    }
+    if (broker_woke || running == nullptr) {
+      return &broker;
+    }
+    if (now < slice_end_ns) {
+      return running;
+    }
+    return running == &broker ? &worker : &broker;
+  }
+
+  // Setting the timer leaves the virtual machine, so one that is due sooner stays.
+  void set_timer(std::uint64_t now) {
+    const std::uint64_t due = std::min({broker.next_deadline(), worker.next_deadline(),
+                                        broker.can_run() && worker.can_run() ? slice_end_ns : timer_ns});
+    if (due < timer_ns) {
+      timer_ns = due;
+      arch::interrupt_after(due - now);
+    }
+  }
+};
+
+constinit std::array<Cpu, abi::cpus_max> cpus;
+
+Cpu& here() { return cpus[arch::this_cpu()]; }
+
+void nudge(std::uint32_t cpu) {
+  if (cpu != arch::this_cpu()) {
+    arch::interrupt_cpu(cpu);
+  }
+}
+
+}  // namespace
+
+bool has_thread(Program program, std::uint32_t cpu) { return cpus[cpu].thread(program).context != nullptr; }
+
+void add_thread(Program program, std::uint32_t cpu, arch::Context& context) {
+  cpus[cpu].thread(program).context = &context;
+  nudge(cpu);
+}
+
+void wake(Program program, std::uint32_t cpu) {
+  if (!cpus[cpu].thread(program).was_woken.exchange(true)) {
+    nudge(cpu);
+  }
+}
+
+Program running_program() { return here().running == &here().worker ? Program::worker : Program::broker; }
+
+void sleep_until(std::uint64_t deadline_ns) {
+  here().running->is_asleep = true;
+  here().running->deadline_ns = deadline_ns;
+}
+
+void on_timer() { here().timer_ns = abi::no_deadline; }
+
+void choose(arch::Frame& frame) {
+  Cpu& cpu = here();
+  std::uint64_t now = now_ns();
+  Thread* next = cpu.pick(now);
+  while (next == nullptr) {
+    cpu.set_timer(now);
+    arch::await_interrupt();
+    now = now_ns();
+    next = cpu.pick(now);
+  }
+  if (next != cpu.running || now >= cpu.slice_end_ns) {
+    cpu.slice_end_ns = now + slice_ns;
+  }
+  cpu.set_timer(now);
+  if (next != cpu.running) {
+    arch::Context* const previous = cpu.running == nullptr ? nullptr : cpu.running->context.load();
+    cpu.running = next;
+    arch::switch_thread(frame, previous, *next->context);
+  }
+}
+
+}  // namespace ternmq::nucleus::scheduler

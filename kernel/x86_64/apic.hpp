@@ -1,0 +1,16 @@
+// Each CPU's interrupt controller, with its timer.
+#pragma once
+#include <cstdint>
+
+namespace ternmq::nucleus::arch {
+
+// On each CPU, once its clock runs. The first also times the timer.
+void set_up_apic(std::uint32_t cpu);
+[[nodiscard]] std::uint8_t apic_id(std::uint32_t cpu);
+void end_interrupt();
+
+void send_reset_signal(std::uint8_t id);
+// The CPU begins in real mode at that page.
+void send_start_signal(std::uint8_t id, std::uintptr_t page);
+
+}  // namespace ternmq::nucleus::arch

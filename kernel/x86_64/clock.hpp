@@ -1,0 +1,32 @@
+// Starts the clocks: KVM's where it offers one, and else the CPU's counter and the battery clock.
+#pragma once
+#include <cstdint>
+
+namespace ternmq::nucleus::arch {
+
+void set_up_first_clock(std::uint16_t acpi_timer_port);
+void set_up_other_clock(std::uint32_t cpu);
+
+struct Reading {
+  std::uint64_t reference;
+  std::uint64_t value;
+};
+
+// Reads two counters at one instant. A vCPU can be stopped between any two instructions, so the closest try counts.
+template <typename ReadReference, typename ReadValue>
+Reading read_together(ReadReference read_reference, ReadValue read_value) {
+  Reading best{};
+  std::uint64_t best_gap = UINT64_MAX;
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    const std::uint64_t before = read_reference();
+    const std::uint64_t value = read_value();
+    const std::uint64_t gap = read_reference() - before;
+    if (gap < best_gap) {
+      best_gap = gap;
+      best = {before + gap / 2, value};
+    }
+  }
+  return best;
+}
+
+}  // namespace ternmq::nucleus::arch

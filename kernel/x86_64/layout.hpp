@@ -1,0 +1,19 @@
+// Where things lie in the nucleus's part of every address space. RAM lies at its physical address.
+#pragma once
+#include <cstdint>
+
+namespace ternmq::nucleus::arch {
+
+// Each CPU has a slot: a gap, the stack for emergencies, a gap, and its main stack.
+inline constexpr std::uintptr_t stacks_address = std::uintptr_t{1} << 39;
+inline constexpr std::uintptr_t stack_slot_bytes = 64 << 10;
+inline constexpr std::uintptr_t stack_bytes = 16 << 10;
+
+constexpr std::uintptr_t stack_top(std::uint32_t cpu) { return stacks_address + (cpu + 1) * stack_slot_bytes; }
+constexpr std::uintptr_t emergency_stack_top(std::uint32_t cpu) { return stack_top(cpu) - stack_slot_bytes / 2; }
+
+inline constexpr std::uintptr_t apic_address = stacks_address + (std::uintptr_t{1} << 30);
+inline constexpr std::uintptr_t display_address = stacks_address + (std::uintptr_t{2} << 30);
+inline constexpr std::uintptr_t trampoline_address = 0x8000;
+
+}  // namespace ternmq::nucleus::arch

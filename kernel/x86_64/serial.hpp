@@ -1,0 +1,8 @@
+// The first serial port, if there is one: 115200 baud, 8 bits, no parity.
+#pragma once
+
+namespace ternmq::nucleus::arch {
+
+void set_up_serial();
+
+}  // namespace ternmq::nucleus::arch

@@ -1,0 +1,79 @@
+// What the nucleus and its ring-3 programs agree on. They are linked into one image, so this has no version.
+#pragma once
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace ternmq::abi {
+
+inline constexpr std::size_t page_bytes = 4096;
+inline constexpr std::uint32_t cpus_max = 64;
+inline constexpr std::size_t text_bytes_max = 2048;
+inline constexpr std::uint64_t no_deadline = INT64_MAX;
+
+// The broker owns the devices and the configuration. The worker sees only its own memory and the window.
+enum class Program : std::uint8_t { broker, worker };
+inline constexpr std::size_t program_count = 2;
+
+// A call that breaks these rules is a fatal error.
+enum class Call : std::uint8_t {
+  sleep,  // (deadline_ns): returns then, or after a wake. A wake that came since the last sleep counts.
+  wake,   // (program, cpu)
+  write,  // (text, bytes, is_for_screen_too)
+  fail,   // (text, bytes, is_refusal): stops the machine.
+  seal,   // (address, bytes): makes pages read-only, before the program's second thread starts.
+  // The rest is for the broker alone.
+  start_thread,  // (cpu, function, argument)
+  map_device,    // (physical, bytes): returns the address, or 0 for a range that is not a device's.
+  grant_ports,   // (first, count)
+  mark_serving,  // From now on a fatal error ends in a restart.
+};
+
+// Turns the CPU's counter into nanoseconds. The layout is KVM's, which keeps it right through a live migration.
+struct ClockScale {
+  std::uint32_t version;  // Odd while it changes.
+  std::uint32_t unused;
+  std::uint64_t base_ticks;
+  std::uint64_t base_ns;
+  std::uint32_t multiplier;
+  std::int8_t shift;
+};
+
+struct alignas(64) Cpu {
+  ClockScale clock;
+  // A device that writes this message wakes the broker's thread on this CPU.
+  std::uint64_t message_address;
+  std::uint32_t message_data;
+};
+
+// Both programs can read this.
+struct alignas(page_bytes) Platform {
+  std::array<Cpu, cpus_max> cpus;
+  std::uint32_t cpu_count;
+  std::uint64_t wall_at_zero_ns;
+};
+
+struct Region {
+  std::uintptr_t address;
+  std::size_t bytes;
+};
+
+// The argument of a program's entry point. Its heap is not cleared.
+struct Start {
+  const Platform* platform;
+  Region window;  // Shared by the two programs; empty if there is one.
+  Region heap;
+  // This much of the heap's start is one piece of physical memory, which devices can use.
+  std::size_t contiguous_bytes;
+  std::uint64_t heap_physical;
+  Region configuration;
+  std::array<char, 512> command_line;
+};
+
+// Each thread's pointer register names a cleared page of its own, which begins with this.
+struct ThreadHeader {
+  ThreadHeader* self;
+  std::uint32_t cpu;
+};
+
+}  // namespace ternmq::abi

@@ -1,0 +1,57 @@
+// A program's side of the nucleus's calls. `abi::Call` says what each does.
+#pragma once
+#include <cstdint>
+#include <string_view>
+
+#include "base/time.hpp"
+#include "platform/baremetal/processor.hpp"
+
+namespace ternmq::metal {
+
+// Each program defines this. It runs on the first thread, after the constructors.
+[[noreturn]] void program_main();
+
+namespace nucleus {
+
+inline const abi::Start* start_facts = nullptr;
+
+inline const abi::Start& start() { return *start_facts; }
+inline const abi::Platform& platform() { return *start_facts->platform; }
+inline std::uint32_t this_cpu() { return processor::thread_header()->cpu; }
+
+inline RunTime run_time() { return RunTime{Duration{processor::nanoseconds(platform().cpus[this_cpu()].clock)}}; }
+inline Duration since_epoch(RunTime now) { return now.time_since_epoch() + Duration{platform().wall_at_zero_ns}; }
+
+inline std::uint64_t call(abi::Call call, std::uint64_t first = 0, std::uint64_t second = 0, std::uint64_t third = 0) {
+  return processor::call_nucleus(call, first, second, third);
+}
+
+inline void sleep_until(RunTime deadline) { call(abi::Call::sleep, deadline.time_since_epoch().count()); }
+inline void wake(abi::Program program, std::uint32_t cpu) {
+  call(abi::Call::wake, static_cast<std::uint64_t>(program), cpu);
+}
+
+// Cuts the text at `abi::text_bytes_max`.
+inline void pass_text(abi::Call kind, std::string_view text, bool flag) {
+  call(kind, processor::address_of(text.data()), text.substr(0, abi::text_bytes_max).size(), flag ? 1 : 0);
+}
+inline void write(std::string_view text, bool is_for_screen_too = true) {
+  pass_text(abi::Call::write, text, is_for_screen_too);
+}
+[[noreturn]] inline void fail(std::string_view cause) {
+  pass_text(abi::Call::fail, cause, false);
+  __builtin_trap();
+}
+[[noreturn]] inline void refuse(std::string_view cause) {
+  pass_text(abi::Call::fail, cause, true);
+  __builtin_trap();
+}
+
+// The function must not return.
+template <typename Argument>
+void start_thread(std::uint32_t cpu, void (*function)(Argument*), Argument* argument) {
+  call(abi::Call::start_thread, cpu, reinterpret_cast<std::uintptr_t>(function), processor::address_of(argument));
+}
+
+}  // namespace nucleus
+}  // namespace ternmq::metal

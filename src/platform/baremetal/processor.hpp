@@ -1,0 +1,32 @@
+// Picks the processor's own header, and reads the clock through it.
+#pragma once
+#include <cstdint>
+
+#include "platform/baremetal/abi.hpp"
+#include "platform/baremetal/x86_64/processor.hpp"
+
+namespace ternmq::processor {
+
+// The scale must be that of the CPU that calls.
+inline std::uint64_t nanoseconds(const volatile abi::ClockScale& scale) {
+  for (;;) {
+    const std::uint32_t version = scale.version;
+    const std::uint64_t elapsed = ticks() - scale.base_ticks;
+    const auto shift = static_cast<int>(scale.shift);  // NOLINT(bugprone-signed-char-misuse): it is a number.
+    const __uint128_t scaled = __uint128_t{shift < 0 ? elapsed >> -shift : elapsed << shift} * scale.multiplier;
+    const std::uint64_t now = scale.base_ns + static_cast<std::uint64_t>(scaled >> 32);
+    if (version % 2 == 0 && version == scale.version) {
+      return now;
+    }
+  }
+}
+
+// Addresses cross the nucleus's interface, and come from devices, as numbers.
+template <typename T>
+T* at_address(std::uintptr_t address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+inline std::uintptr_t address_of(const volatile void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+}  // namespace ternmq::processor

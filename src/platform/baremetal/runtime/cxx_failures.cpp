@@ -1,0 +1,34 @@
+// What libstdc++ would throw is a bug here, and stops the machine. This also keeps its unwinder out of the image.
+#include <cstddef>
+
+#include "platform/baremetal/nucleus.hpp"
+
+using ternmq::metal::nucleus::fail;
+
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): not our names.
+namespace std {
+
+void __throw_bad_alloc() { fail("out of memory"); }
+void __throw_bad_array_new_length() { fail("an array was too long"); }
+void __throw_bad_function_call() { fail("an empty function was called"); }
+void __throw_length_error(const char* what) { fail(what); }
+void __throw_logic_error(const char* what) { fail(what); }
+void __throw_out_of_range(const char* what) { fail(what); }
+void __throw_out_of_range_fmt(const char* what, ...) { fail(what); }
+void terminate() noexcept { fail("a library gave up"); }
+
+}  // namespace std
+
+extern "C" {
+
+void* __dso_handle = nullptr;
+
+// A program never ends, so nothing is run at its end.
+int __cxa_atexit(void (* /*function*/)(void*), void* /*argument*/, void* /*module*/) { return 0; }
+int atexit(void (* /*function*/)()) noexcept { return 0; }
+
+void __cxa_pure_virtual() { fail("a pure virtual function was called"); }
+void __stack_chk_fail() { fail("a stack frame was overwritten"); }
+void abort() noexcept { fail("a library called abort"); }
+}
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

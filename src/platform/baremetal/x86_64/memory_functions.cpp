@@ -1,0 +1,53 @@
+// The C library's memory functions, with AVX2 where the CPU has it.
+#include "platform/baremetal/block_moves.hpp"
+
+namespace {
+
+using namespace ternmq::metal::blocks;
+
+[[gnu::target("avx2")]] void* move_wide(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
+  move_long<32>(to, from, size);
+  return to;
+}
+
+[[gnu::target("avx2")]] void* fill_wide(std::uint8_t* to, std::uint8_t value, std::size_t size) {
+  fill_long<32>(to, value, size);
+  return to;
+}
+
+}  // namespace
+
+extern "C" {
+
+void* memmove(void* destination, const void* source, std::size_t size) noexcept {
+  auto* const to = static_cast<std::uint8_t*>(destination);
+  const auto* const from = static_cast<const std::uint8_t*>(source);
+  if (size <= short_bytes_max) [[likely]] {
+    move_short(to, from, size);
+  } else if (__builtin_cpu_supports("avx2")) {
+    return move_wide(to, from, size);
+  } else {
+    move_long<16>(to, from, size);
+  }
+  return destination;
+}
+
+[[gnu::alias("memmove")]] void* memcpy(void* destination, const void* source, std::size_t size) noexcept;
+
+void* memset(void* destination, int value, std::size_t size) noexcept {
+  auto* const to = static_cast<std::uint8_t*>(destination);
+  const auto byte = static_cast<std::uint8_t>(value);
+  if (size <= short_bytes_max) [[likely]] {
+    fill_short(to, byte, size);
+  } else if (__builtin_cpu_supports("avx2")) {
+    return fill_wide(to, byte, size);
+  } else {
+    fill_long<16>(to, byte, size);
+  }
+  return destination;
+}
+
+int memcmp(const void* left, const void* right, std::size_t size) noexcept {
+  return compare(static_cast<const std::uint8_t*>(left), static_cast<const std::uint8_t*>(right), size);
+}
+}

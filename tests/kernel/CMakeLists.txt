@@ -1,0 +1,5 @@
+foreach(role broker worker)
+  ternmq_ring3_program(probe-${role} probe_${role}.cpp)
+  target_include_directories(probe-${role} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+endforeach()
+ternmq_kernel_image(probe probe-broker probe-worker)

@@ -1,0 +1,153 @@
+// Stands in the broker's place, and tries the nucleus's services and protections.
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include "kernel/probe.hpp"
+
+namespace ternmq::probe {
+namespace {
+
+using namespace std::chrono_literals;
+using processor::address_of;
+using processor::at_address;
+
+void report(std::string_view name, std::uint64_t value) {
+  std::array<char, 24> digits{};
+  nucleus::write(name);
+  nucleus::write({digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr});
+  nucleus::write("\n");
+}
+
+// Neither program yields, and each must see the other get on, many times.
+void share_a_cpu() {
+  std::uint64_t seen = 0;
+  for (int turns = 0; turns < 20;) {
+    if (!registers_survive(0xAAAA'AAAA'0000'0000 + seen)) {
+      nucleus::fail("the broker's registers changed");
+    }
+    turns += std::exchange(seen, window().worker_rounds.load()) != seen ? 1 : 0;
+  }
+  report("worker rounds: ", seen);
+}
+
+std::atomic<std::uint32_t> baton = 0;
+constexpr std::uint32_t laps = 500;
+
+// The threads sleep with no deadline, so one lost wake ends the race for good.
+void run_relay() {
+  const std::uint32_t cpus = nucleus::platform().cpu_count;
+  for (std::uint32_t lap = 0; lap < laps; ++lap) {
+    while (baton != lap * cpus + nucleus::this_cpu()) {
+      nucleus::sleep_until(never);
+    }
+    ++baton;
+    nucleus::wake(abi::Program::broker, (nucleus::this_cpu() + 1) % cpus);
+  }
+}
+
+void pass_the_baton() {
+  const auto runner = [](void* /*unused*/) {
+    run_relay();
+    sleep_for_good();
+  };
+  for (std::uint32_t cpu = 1; cpu < nucleus::platform().cpu_count; ++cpu) {
+    nucleus::start_thread<void>(cpu, runner, nullptr);
+  }
+  const RunTime began = nucleus::run_time();
+  run_relay();
+  report("cpus: ", nucleus::platform().cpu_count);
+  report("ns per wake: ", (nucleus::run_time() - began).count() / baton);
+}
+
+void keep_time() {
+  for (const Duration nap : {Duration{1us}, Duration{1ms}, Duration{30ms}}) {
+    const RunTime deadline = nucleus::run_time() + nap;
+    nucleus::sleep_until(deadline);
+    if (nucleus::run_time() < deadline) {
+      nucleus::fail("a sleep ended early");
+    }
+  }
+  report("wall clock: ", nucleus::since_epoch(nucleus::run_time()) / 1s);
+}
+
+void use_all_memory() {
+  const abi::Region heap = nucleus::start().heap;
+  for (std::uintptr_t page = heap.address; page < heap.address + heap.bytes; page += abi::page_bytes) {
+    *at_address<volatile std::uintptr_t>(page) = page;
+  }
+  for (std::uintptr_t page = heap.address; page < heap.address + heap.bytes; page += abi::page_bytes) {
+    if (*at_address<volatile std::uintptr_t>(page) != page) {
+      nucleus::fail("two pages of the heap are one");
+    }
+  }
+  report("heap MiB: ", heap.bytes >> 20);
+}
+
+[[gnu::noinline]] int recurse(int depth) {
+  const volatile int deeper = depth + 1;
+  return deeper == 0 ? 0 : recurse(deeper) + deeper;
+}
+
+void poke(std::uintptr_t address) { *at_address<volatile std::uint8_t>(address) = 0xC3; }
+
+// 0xC3 is a return instruction.
+void poke_and_run(std::uintptr_t address) {
+  poke(address);
+  at_address<void()>(address)();
+}
+
+void show_the_worker_a_secret() {
+  nucleus::call(abi::Call::grant_ports, 0xCF8, 8);
+  processor::read_port<std::uint32_t>(0xCFC);
+  const std::uintptr_t place = nucleus::start().heap.address + (16 << 20);
+  std::string_view("secret").copy(at_address<char>(place), 6);
+  window().brokers_secret = place;
+  sleep_for_good();
+}
+
+struct Trial {
+  std::string_view name;
+  void (*run)();
+};
+
+extern const std::array<Trial, 18> trials;
+const std::array<Trial, 18> trials{{
+    {"preemption", share_a_cpu},
+    {"relay", pass_the_baton},
+    {"time", keep_time},
+    {"memory", use_all_memory},
+    {"write-code", [] { poke(reinterpret_cast<std::uintptr_t>(&report)); }},
+    {"write-pointers", [] { poke(address_of(&trials)); }},
+    {"write-nucleus", [] { poke(16 << 20); }},
+    {"write-null", [] { poke(baton); }},
+    {"write-past-heap", [] { poke(nucleus::start().heap.address + nucleus::start().heap.bytes); }},
+    {"run-heap", [] { poke_and_run(nucleus::start().heap.address); }},
+    {"run-stack", [] { poke_and_run(address_of(__builtin_frame_address(0)) - 1024); }},
+    {"overflow-stack", [] { recurse(0); }},
+    {"map-ram", [] { report("mapped at: ", nucleus::call(abi::Call::map_device, 16 << 20, abi::page_bytes)); }},
+    {"worker-reads-broker", show_the_worker_a_secret},
+    {"worker-prints-broker", show_the_worker_a_secret},
+    {"worker-uses-port", show_the_worker_a_secret},
+    {"worker-maps-device", sleep_for_good},
+    {"fail-while-serving",
+     [] {
+       nucleus::call(abi::Call::mark_serving);
+       report("wall clock: ", nucleus::since_epoch(nucleus::run_time()) / 1s);
+       nucleus::fail("the trial asked for it");
+     }},
+}};
+
+}  // namespace
+}  // namespace ternmq::probe
+
+void ternmq::metal::program_main() {
+  for (const probe::Trial& trial : probe::trials) {
+    if (probe::is_trial(trial.name)) {
+      trial.run();
+      nucleus::write("the trial has ended\n");
+      probe::sleep_for_good();
+    }
+  }
+  nucleus::refuse("the command line names no trial");
+}

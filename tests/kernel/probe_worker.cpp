@@ -1,0 +1,34 @@
+// Stands in the worker's place: it never yields, and tries what a worker may not do.
+#include "kernel/probe.hpp"
+
+namespace ternmq::metal {
+
+void program_main() {
+  using namespace probe;
+  if (is_trial("worker-reads-broker")) {
+    while (window().brokers_secret == 0) {
+      processor::relax();
+    }
+    nucleus::write(
+        {processor::at_address<char>(window().brokers_secret)[0] == 's' ? "the secret leaked\n" : "wrong\n"});
+  } else if (is_trial("worker-prints-broker")) {
+    while (window().brokers_secret == 0) {
+      processor::relax();
+    }
+    nucleus::write({processor::at_address<char>(window().brokers_secret), 6});
+  } else if (is_trial("worker-uses-port")) {
+    while (window().brokers_secret == 0) {
+      processor::relax();
+    }
+    processor::read_port<std::uint32_t>(0xCFC);
+  } else if (is_trial("worker-maps-device")) {
+    nucleus::call(abi::Call::map_device, 0xFEE0'0000, abi::page_bytes);
+  } else if (is_trial("preemption")) {
+    while (registers_survive(0x5555'5555'0000'0000 + ++window().worker_rounds)) {
+    }
+    nucleus::fail("the worker's registers changed");
+  }
+  sleep_for_good();
+}
+
+}  // namespace ternmq::metal
