@@ -3,8 +3,8 @@ add_library(ternmq_authority STATIC ctl/authority.cpp ctl/packing.cpp)
 target_include_directories(ternmq_authority PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ternmq_authority PUBLIC ternmq_tls)
 
-add_executable(ternmq-ctl ctl/cert_command.cpp ctl/config_command.cpp ctl/main.cpp ctl/passwd_command.cpp
-                          ctl/save_file.cpp ctl/signing_key.cpp)
+add_executable(ternmq-ctl ctl/cert_command.cpp ctl/config_command.cpp ctl/describe.cpp ctl/main.cpp
+                          ctl/passwd_command.cpp ctl/save_file.cpp ctl/signing_key.cpp)
 target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_config_load ternmq_host CLI11::CLI11)
 
 find_package(nlohmann_json REQUIRED)

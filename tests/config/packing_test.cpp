@@ -7,6 +7,7 @@
 
 #include "config/blob_body.hpp"
 #include "config/canonical.hpp"
+#include "config/iso_image.hpp"
 #include "config/schema.hpp"
 #include "ctl/packing.hpp"
 #include "support/certificates.hpp"
@@ -66,9 +67,13 @@ std::string tls_on_8883(const std::string& more = "") {
   return "[[listener]]\nport = 8883\ncertificate = 'server.crt'\nkey = 'server.key'\nclient_ca = 'ca.crt'\n" + more;
 }
 
+std::string packed_bytes(const Files& files, const ctl::PackOptions& options = {}) {
+  return serialise(ctl::pack(read(files), options));
+}
+
 std::string pack_toml(const std::string& text, Files files = {}) {
   files["ternmq.toml"] = text;
-  return ctl::pack(read(with_server_files(files)), {});
+  return packed_bytes(with_server_files(files));
 }
 
 // With a right digest, as anyone can compute it.
@@ -137,9 +142,8 @@ TEST(Packing, TheGoldenMosquittoBlobOpens) {
 }
 
 TEST(Packing, TheGoldenSourcesStillGiveTheGoldenBytes) {
-  EXPECT_EQ(ctl::pack(read(golden_sources("ternmq.toml")), {.signing_key = golden_key().get()}),
-            golden("toml-v1.blob"));
-  EXPECT_EQ(ctl::pack(read(golden_sources("mosquitto.conf")), {.is_development = true}), golden("mosquitto-v1.blob"));
+  EXPECT_EQ(packed_bytes(golden_sources("ternmq.toml"), {.signing_key = golden_key().get()}), golden("toml-v1.blob"));
+  EXPECT_EQ(packed_bytes(golden_sources("mosquitto.conf"), {.is_development = true}), golden("mosquitto-v1.blob"));
 }
 
 TEST(Packing, TheDefaultsThatABlobLeavesOutHaveNotChanged) {
@@ -329,6 +333,54 @@ TEST(Packing, OnlyListenersThatOtherMachinesCanReachCount) {
     EXPECT_FALSE(is_reachable({host})) << host;
   }
   EXPECT_FALSE(config::is_reachable_without_host({.family = config::Family::ipv6}));
+}
+
+// The least that passes for a template: a descriptor, three directories, GRUB's script and a slot, a sector each.
+std::string small_iso(const std::string& words) {
+  constexpr std::size_t sector = 2048;
+  const auto number = [](std::size_t value) {
+    std::string big_endian;
+    config::append_u32(big_endian, value);
+    return std::string(big_endian.rbegin(), big_endian.rend()) + big_endian;
+  };
+  const auto entry = [&](const std::string& name, std::size_t at) {
+    return std::string{static_cast<char>(33 + name.size()), 0} + number(at) + number(sector) + std::string(14, '\0') +
+           static_cast<char>(name.size()) + name;
+  };
+  std::string image(22 * sector, '\0');
+  const auto put = [&](std::size_t at, const std::string& bytes) { image.replace(at, bytes.size(), bytes); };
+  put(16 * sector, "\1CD001");
+  put(16 * sector + 80, number(22));
+  put(16 * sector + 156, entry("/", 17));
+  put(17 * sector, entry("BOOT", 18));
+  put(18 * sector, entry("GRUB", 19) + entry("TERNMQ.CONFIG;1", 21));
+  put(19 * sector, entry("GRUB.CFG;1", 20));
+  put(20 * sector, "multiboot2 /boot/ternmq.kernel " + words + "\n");
+  return image;
+}
+
+TEST(Packing, ASlotTakesABlobOfExactlyItsSizeAndNoMore) {
+  const std::string empty = small_iso("quiet");
+  const config::IsoImage image = config::read_iso(to_bytes(empty)).value();
+  EXPECT_EQ(image.command_line, "quiet");
+  config::Blob blob{.body = std::string(image.slot.size() - serialise(config::Blob{}).size(), 'x')};
+  EXPECT_EQ(config::fill_iso(image, blob).value(), empty.substr(0, empty.size() - image.slot.size()) + serialise(blob));
+  blob.body += 'x';
+  EXPECT_TRUE(config::fill_iso(image, blob).error().contains("takes 2049 bytes, and the image has room for 2048"));
+}
+
+TEST(Packing, NoDamageToAnIsoLeadsOutsideIt) {
+  const std::string intact = small_iso("");
+  for (std::size_t at = 32 * kib; at < intact.size(); at += at % 2048 < 200 ? 1 : 2048 - 200) {
+    EXPECT_FALSE(config::read_iso(to_bytes(intact).first(at))) << at;
+    for (const char byte : {'\0', '\1', '\xFF'}) {
+      std::string changed = intact;
+      changed[at] = byte;
+      if (const auto image = config::read_iso(to_bytes(changed))) {
+        ASSERT_LE(image->slot.data() + image->slot.size(), image->whole.data() + intact.size()) << at;
+      }
+    }
+  }
 }
 
 }  // namespace

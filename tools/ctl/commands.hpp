@@ -30,6 +30,15 @@ struct PackCommand {
   config::NetworkFlags network;
 };
 
+struct ShowCommand {
+  std::string file;
+};
+
+struct VerifyCommand {
+  std::string file;
+  std::string signer;  // Hex digits or a file's name. Empty accepts any signer, and none.
+};
+
 struct KeygenCommand {
   std::string file;
 };
@@ -37,6 +46,8 @@ struct KeygenCommand {
 void run(const CertCommand& command);
 void run(const PasswdCommand& command);
 void run(const PackCommand& command);
+void run(const ShowCommand& command);
+void run(const VerifyCommand& command);
 void run(const KeygenCommand& command);
 
 }  // namespace ternmq::ctl

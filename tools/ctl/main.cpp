@@ -65,11 +65,11 @@ void add_passwd(CLI::App& app) {
   passwd.callback([command] { ctl::run(*command); });
 }
 
-// An empty name, as from an unset variable, must not pass for a flag that was left out.
-std::string check_is_named(const std::string& path) { return path.empty() ? "the name is empty" : ""; }
+// An empty value, as from an unset variable, must not pass for a flag that was left out.
+std::string check_is_not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
 
 CLI::Option* add_file(CLI::App& app, const std::string& name, std::string& path, const std::string& help) {
-  return app.add_option(name, path, help)->type_name("FILE")->check(check_is_named);
+  return app.add_option(name, path, help)->type_name("FILE")->check(check_is_not_empty);
 }
 
 void add_network_flags(CLI::App& pack, config::NetworkFlags& flags) {
@@ -90,10 +90,28 @@ void add_pack(CLI::App& parent) {
   CLI::App& pack = *parent.add_subcommand("pack", "Pack a configuration and its files for the unikernel");
   add_file(pack, "file", command->file, "A *.toml file, or under any other name a mosquitto.conf")->required();
   add_file(pack, "-o,--output", command->output, "The blob or ISO to write. It holds private keys")->required();
+  add_file(pack, "--iso", command->iso_template, "Fill this template, or refill this ISO, and write an ISO");
   add_file(pack, "--sign", command->signing_key_file, "Sign it with this Ed25519 key");
   pack.add_flag("--development", command->is_development, "Mark it so that a release image refuses it");
   add_network_flags(pack, command->network);
   pack.callback([command] { ctl::run(*command); });
+}
+
+void add_show(CLI::App& parent) {
+  const auto command = std::make_shared<ctl::ShowCommand>();
+  CLI::App& show = *parent.add_subcommand("show", "Print a packed configuration, without its secrets");
+  add_file(show, "file", command->file, "A blob or an ISO")->required();
+  show.callback([command] { ctl::run(*command); });
+}
+
+void add_verify(CLI::App& parent) {
+  const auto command = std::make_shared<ctl::VerifyCommand>();
+  CLI::App& verify = *parent.add_subcommand("verify", "Check a packed configuration as a boot would");
+  add_file(verify, "file", command->file, "A blob or an ISO")->required();
+  verify.add_option("--signer", command->signer, "The key that must have signed it: 64 hex digits, or a PEM file")
+      ->type_name("PUBLIC_KEY")
+      ->check(check_is_not_empty);
+  verify.callback([command] { ctl::run(*command); });
 }
 
 void add_keygen(CLI::App& parent) {
@@ -106,6 +124,8 @@ void add_keygen(CLI::App& parent) {
 void add_config(CLI::App& app) {
   CLI::App& parent = *app.add_subcommand("config", "Work with configurations")->require_subcommand(1);
   add_pack(parent);
+  add_show(parent);
+  add_verify(parent);
   add_keygen(parent);
   parent.add_subcommand("reference", "Print every TOML key, as Markdown")->callback([] {
     fmt::print("{}", config::markdown_reference());

@@ -60,7 +60,7 @@ void check_for_boot(const config::Config& config, const config::Source& whole, c
   config::check_listeners_without_host(config, whole, report);
 }
 
-std::string pack(config::Config config, const PackOptions& options) {
+config::Blob pack(config::Config config, const PackOptions& options) {
   for (config::Listener& listener : config.listeners) {
     if (listener.transport == config::Transport::tls) {
       rewrite_pem(listener);
@@ -73,7 +73,7 @@ std::string pack(config::Config config, const PackOptions& options) {
   if (options.signing_key != nullptr) {
     blob->signature = sign(*options.signing_key, to_bytes(config::signed_message(blob->fingerprint)));
   }
-  return serialise(*blob);
+  return std::move(*blob);
 }
 
 config::PublicKey public_key_of(const EVP_PKEY& key) {

@@ -16,7 +16,7 @@ struct PackOptions {
 void check_for_boot(const config::Config& config, const config::Source& whole, config::Report& report);
 
 // The configuration must have passed `check_for_boot`.
-std::string pack(config::Config config, const PackOptions& options);
+config::Blob pack(config::Config config, const PackOptions& options);
 
 // The key must be Ed25519.
 config::PublicKey public_key_of(const EVP_PKEY& key);
