@@ -69,7 +69,7 @@ std::shared_ptr<const Policy> tidied(Policy policy) {
 
 Config canonical(Config config) {
   for_each_single_section(config, [](const auto& section, auto& owner) { tidy(section, owner); });
-  std::ranges::stable_sort(config.listeners, {}, &Listener::port);
+  std::ranges::sort(config.listeners, {}, &Listener::port);
   std::map<std::shared_ptr<const Policy>, std::shared_ptr<const Policy>> replacements;
   for (Listener& listener : config.listeners) {
     listener.source = {fmt::format("the listener on port {}", listener.port)};

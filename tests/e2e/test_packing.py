@@ -120,7 +120,9 @@ def test_show_tells_the_settings_and_no_secret():
 
 
 def test_a_mosquitto_conf_takes_its_network_from_flags():
-    conf = "user nobody-at-all\npid_file /run/m.pid\nlog_dest file /var/log/m.log\nlistener 1883\nallow_anonymous true\n"
+    conf = (
+        "user nobody-at-all\npid_file /run/m.pid\nlog_dest file /var/log/m.log\nlistener 1883\nallow_anonymous true\n"
+    )
     flags = ["--network", "static", "--address", "203.0.113.7/24", "--gateway", "203.0.113.1", "--mtu", 1460]
     pack(conf, *flags, name="mosquitto.conf")
     assert STATIC + "mtu = 1460\n" in show()
