@@ -1,10 +1,11 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/kernel/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|kernel)/[^/]*$")
 add_executable(ternmq-tests ${test_sources})
 target_include_directories(ternmq-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="$<TARGET_FILE:ternmq>")
+target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="$<TARGET_FILE:ternmq>"
+                           TERNMQ_GUEST_BROKER="${CMAKE_CURRENT_SOURCE_DIR}/e2e/guest_broker.py")
 # The tests' own code is not what they time or check, and builds twice as fast this way.
 target_compile_options(ternmq-tests PRIVATE -Og -Wno-sign-compare)
 target_link_libraries(ternmq-tests PRIVATE ternmq_authority ternmq_broker ternmq_config_load GTest::gtest_main)
@@ -21,3 +22,10 @@ foreach(target simulated:1 simulated:4 io_uring:1 io_uring:3 asio:1 asio:3)
   add_test(NAME protocol-${target} COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=${filter}")
   set_tests_properties(protocol-${target} PROPERTIES ENVIRONMENT TERNMQ_TEST_TARGET=${target} TIMEOUT 1500)
 endforeach()
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_subdirectory(baremetal)
+endif()
+if(TERNMQ_BUILDS_UNIKERNEL)
+  add_subdirectory(kernel)
+endif()

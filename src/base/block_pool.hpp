@@ -1,5 +1,6 @@
 // Keeps one shard's freed memory blocks for reuse, so that steady traffic stays off the heap.
 #pragma once
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -33,6 +34,9 @@ class BlockPool : Pinned {
     return (smallest_block / 2 * (2 + index % 2)) << (index / 2);
   }
 
+  // For a small machine, before any pool is used.
+  static void limit_kept_bytes(std::size_t bytes) { kept_bytes_max = std::min(kept_bytes_max, bytes); }
+
   static void* take(BlockPool* pool, std::size_t size) {
     if (pool != nullptr && size <= largest_block) {
       FreeBlock*& head = pool->free_[size_class(size)];
@@ -63,7 +67,7 @@ class BlockPool : Pinned {
   static constexpr std::size_t largest_block = mib;
   static constexpr std::size_t size_classes = 29;
   // The sanitizer build sets this to 0: a kept block would hide a use after free.
-  static constexpr std::size_t kept_bytes_max = TERNMQ_POOL_MIB * mib;
+  static inline std::size_t kept_bytes_max = TERNMQ_POOL_MIB * mib;
 
   static constexpr std::size_t size_class(std::size_t size) {
     if (size <= smallest_block) {

@@ -27,7 +27,7 @@ class Shard : Pinned {
   // Call this before waiting for events, and do not wait if it is false.
   [[nodiscard]] bool may_sleep();
 
-  // Whether the address may connect, for a machine that can ask before it keeps any state.
+  // Whether the address may connect and there is room, for a machine that can ask before it keeps any state.
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
   // Nothing if the connection is refused: the machine then closes it.
   [[nodiscard]] std::optional<ConnectionId> on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket);

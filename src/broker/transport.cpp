@@ -38,12 +38,26 @@ Buffer take_output(Traffic& traffic) {
 }  // namespace
 
 bool Transport::admits(ListenerIndex listener, const Endpoint& remote) {
-  if (core_.config.listeners[listener].allows(remote.address)) {
-    return true;
+  const config::Listener& settings = core_.config.listeners[listener];
+  if (!settings.allows(remote.address)) {
+    core_.endings.warn(
+        [&] { return fmt::format("refused {}: it is not in the listener's allow_from", to_string(remote)); });
+    return false;
   }
-  core_.endings.warn(
-      [&] { return fmt::format("refused {}: it is not in the listener's allow_from", to_string(remote)); });
-  return false;
+  const bool broker_has_room = core_.commons.connections.used() < core_.limits.connections_max;
+  if (!broker_has_room || core_.commons.listener_connections[listener].used() >= settings.connections_max) {
+    warn_of_no_room(listener, remote, broker_has_room);
+    return false;
+  }
+  return true;
+}
+
+void Transport::warn_of_no_room(ListenerIndex listener, const Endpoint& remote, bool broker_has_room) {
+  core_.endings.warn([&] {
+    return fmt::format(
+        "refused {}: the {} has its {} connections", to_string(remote), broker_has_room ? "listener" : "broker",
+        broker_has_room ? core_.config.listeners[listener].connections_max : core_.limits.connections_max);
+  });
 }
 
 std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endpoint& remote, Socket socket) {
@@ -51,14 +65,11 @@ std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endp
   if (core_.shutdown.has_begun() || !admits(listener, remote)) {
     return std::nullopt;
   }
+  // Another shard can have taken the last place since.
   const bool broker_has_room = core_.commons.connections.take(1, core_.limits.connections_max);
   if (!broker_has_room || !core_.commons.listener_connections[listener].take(1, settings.connections_max)) {
     core_.commons.connections.give_back(broker_has_room ? 1 : 0);
-    core_.endings.warn([&] {
-      return fmt::format("refused {}: the {} has its {} connections", to_string(remote),
-                         broker_has_room ? "listener" : "broker",
-                         broker_has_room ? settings.connections_max : core_.limits.connections_max);
-    });
+    warn_of_no_room(listener, remote, broker_has_room);
     return std::nullopt;
   }
   Connection& connection = core_.connections.create(listener, remote);

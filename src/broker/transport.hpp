@@ -59,6 +59,7 @@ class Transport : public Part {
   [[nodiscard]] bool has_work() const { return !touched_.empty() || !starting_.empty() || !finishing_.empty(); }
 
  private:
+  void warn_of_no_room(ListenerIndex listener, const Endpoint& remote, bool broker_has_room);
   static constexpr std::size_t output_bytes_max = 512 * kib;
 
   void begin_traffic(Connection& connection);

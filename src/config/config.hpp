@@ -72,6 +72,10 @@ struct Logging {
   std::uint32_t syslog_facility = 3;
   std::string timestamp_format;
 
+  [[nodiscard]] bool wants(LogLevel it) const {
+    return it >= level && (muted_levels >> static_cast<unsigned>(it) & 1) == 0;
+  }
+
   bool operator==(const Logging&) const = default;
 };
 

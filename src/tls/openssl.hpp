@@ -20,6 +20,8 @@ struct Free {
   void operator()(EVP_CIPHER_CTX* it) const { EVP_CIPHER_CTX_free(it); }
   void operator()(EVP_KDF* it) const { EVP_KDF_free(it); }
   void operator()(EVP_KDF_CTX* it) const { EVP_KDF_CTX_free(it); }
+  void operator()(EVP_MAC* it) const { EVP_MAC_free(it); }
+  void operator()(EVP_MAC_CTX* it) const { EVP_MAC_CTX_free(it); }
   void operator()(EVP_MD_CTX* it) const { EVP_MD_CTX_free(it); }
   void operator()(EVP_PKEY* it) const { EVP_PKEY_free(it); }
   void operator()(GENERAL_NAMES* it) const { GENERAL_NAMES_free(it); }

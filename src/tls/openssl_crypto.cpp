@@ -12,7 +12,7 @@ namespace {
 
 class OpensslCrypto final : public Crypto {
  public:
-  explicit OpensslCrypto(const Contexts& contexts) : contexts_(contexts) {}
+  OpensslCrypto(const Contexts& contexts, bool (*has_room)()) : contexts_(contexts), has_room_(has_room) {}
 
   void fill_random(MutableBytes out) override {
     TERNMQ_ASSERT(RAND_bytes(out.data(), static_cast<int>(out.size())) == 1);
@@ -24,6 +24,9 @@ class OpensslCrypto final : public Crypto {
   }
 
   std::unique_ptr<TlsChannel> accept(ListenerIndex listener, WallTime now) override {
+    if (has_room_ != nullptr && !has_room_()) {
+      return nullptr;
+    }
     return SslChannel::create(contexts_.context(listener), contexts_.bio_method(), now,
                               contexts_.listener(listener).identity_from);
   }
@@ -58,11 +61,14 @@ class OpensslCrypto final : public Crypto {
   static Channel& ours(TlsChannel& channel) { return static_cast<Channel&>(channel); }
 
   const Contexts& contexts_;
+  bool (*has_room_)();
   Aead aead_;
 };
 
 }  // namespace
 
-std::unique_ptr<Crypto> make_crypto(const Contexts& contexts) { return std::make_unique<OpensslCrypto>(contexts); }
+std::unique_ptr<Crypto> make_crypto(const Contexts& contexts, bool (*has_room)()) {
+  return std::make_unique<OpensslCrypto>(contexts, has_room);
+}
 
 }  // namespace ternmq::tls

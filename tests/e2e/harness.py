@@ -86,10 +86,13 @@ class Process:
                 self.has_ended = not more
                 self.changed.notify_all()
 
-    def wait_for(self, text):
+    def wait_for(self, text, unless=None):
+        def is_over():
+            return text in self.output or self.has_ended or (unless and unless in self.output)
+
         with self.changed:
-            self.changed.wait_for(lambda: text in self.output or self.has_ended, PATIENCE_S)
-            assert text in self.output
+            self.changed.wait_for(is_over, PATIENCE_S)
+            assert text in self.output, self.output[-3000:]
 
     def write(self, data):
         self.child.stdin.write(data)

@@ -1,5 +1,6 @@
 foreach(role broker worker)
   ternmq_ring3_program(probe-${role} probe_${role}.cpp)
+  target_link_libraries(probe-${role} PRIVATE ${MUSL_LIBC} gcc)
   target_include_directories(probe-${role} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endforeach()
 ternmq_kernel_image(probe probe-broker probe-worker)

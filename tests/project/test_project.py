@@ -33,10 +33,15 @@ def output_of(*command):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
+def layer_of(folder):
+    """The longest name in LAYERS that the folder is, or lies in."""
+    return max((it for it in LAYERS if Path(folder).is_relative_to(it)), key=len, default=folder)
+
+
 def include_faults(folder, source):
-    faults = []
+    folder, faults = layer_of(folder), []
     for included in re.findall(r'^#include ["<](.+)[">]', source, re.MULTILINE):
-        other = str(Path(included).parent)
+        other = layer_of(str(Path(included).parent))
         points_down = other in LAYERS and LAYERS.index(other) > LAYERS.index(folder)
         is_library = folder in WITHOUT_LIBRARIES and other in {"openssl", "tls", "storage"}
         if points_down or is_library or ".." in included:

@@ -1,4 +1,4 @@
-// The real daemon as a Target, over loopback.
+// The real daemon, or the unikernel in QEMU, as a Target, over loopback.
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
@@ -23,7 +23,7 @@ namespace {
 using host::Descriptor;
 
 // Only a failing test waits this long.
-constexpr int patience_ms = 20'000;
+constexpr int patience_ms = 60'000;
 
 std::optional<std::string> read_some(const Descriptor& from, int timeout_ms = patience_ms) {
   pollfd wanted{from.get(), POLLIN, 0};
@@ -58,7 +58,9 @@ class Daemon final : public Target {
   Daemon(const std::string& toml, const TargetChoice& choice) {
     const std::string file = testing::TempDir() + "ternmq-" + std::to_string(getpid()) + ".toml";
     std::ofstream(file) << toml;
-    spawn({TERNMQ_DAEMON, "-c", file, "--event-loop", choice.kind, "--shards", std::to_string(choice.shards)});
+    const bool is_daemon = choice.kind == "io_uring" || choice.kind == "asio";
+    spawn({is_daemon ? TERNMQ_DAEMON : TERNMQ_GUEST_BROKER, "-c", file, "--event-loop", choice.kind, "--shards",
+           std::to_string(choice.shards)});
     while (!log_.contains("is ready")) {
       const std::string more = read_some(stderr_).value_or("");
       if (more.empty()) {

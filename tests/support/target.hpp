@@ -25,7 +25,8 @@ class Target : Pinned {
   virtual std::unique_ptr<Wire> open() = 0;
 };
 
-// TERNMQ_TEST_TARGET is "simulated", "io_uring" or "asio", a colon, and the number of shards.
+// TERNMQ_TEST_TARGET is a kind, a colon, and the number of shards. The kinds are "simulated", the daemon's "io_uring"
+// and "asio", and the unikernel's "direct", "seabios" and "ovmf".
 struct TargetChoice {
   std::string kind = "simulated";
   std::uint32_t shards = 3;

@@ -71,9 +71,7 @@ std::expected<void, std::string> DaemonLog::open() {
   return {};
 }
 
-bool DaemonLog::wants(LogLevel level) const {
-  return level >= settings_.level && (settings_.muted_levels >> static_cast<unsigned>(level) & 1) == 0;
-}
+bool DaemonLog::wants(LogLevel level) const { return settings_.wants(level); }
 
 void DaemonLog::write(LogLevel level, std::string_view line) {
   using namespace spdlog::level;

@@ -1,5 +1,5 @@
-// What libstdc++ would throw is a bug here, and stops the machine. This also keeps its unwinder out of the image.
-#include <cstddef>
+// What libstdc++ would throw is a bug here, and stops the machine.
+#include <memory>
 
 #include "platform/baremetal/nucleus.hpp"
 
@@ -15,7 +15,11 @@ void __throw_length_error(const char* what) { fail(what); }
 void __throw_logic_error(const char* what) { fail(what); }
 void __throw_out_of_range(const char* what) { fail(what); }
 void __throw_out_of_range_fmt(const char* what, ...) { fail(what); }
+void __throw_system_error(int /*number*/) { fail("a lock was misused"); }
 void terminate() noexcept { fail("a library gave up"); }
+
+// Only code with type information can ask this.
+bool _Sp_make_shared_tag::_S_eq(const type_info& /*type*/) noexcept { return false; }
 
 }  // namespace std
 

@@ -32,7 +32,9 @@ void* memmove(void* destination, const void* source, std::size_t size) noexcept 
   return destination;
 }
 
-[[gnu::alias("memmove")]] void* memcpy(void* destination, const void* source, std::size_t size) noexcept;
+[[gnu::flatten]] void* memcpy(void* destination, const void* source, std::size_t size) noexcept {
+  return memmove(destination, source, size);
+}
 
 void* memset(void* destination, int value, std::size_t size) noexcept {
   auto* const to = static_cast<std::uint8_t*>(destination);

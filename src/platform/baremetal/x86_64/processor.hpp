@@ -1,6 +1,7 @@
 // The x86-64 instructions that C++ has no words for, in any ring.
 #pragma once
 #include <cstdint>
+#include <span>
 
 #include "platform/baremetal/abi.hpp"
 
@@ -38,6 +39,25 @@ inline Identity identify(std::uint32_t leaf) {
   Identity it{};
   asm volatile("cpuid" : "=a"(it.eax), "=b"(it.ebx), "=c"(it.ecx), "=d"(it.edx) : "a"(leaf), "c"(0));
   return it;
+}
+
+// From RDSEED, or else RDRAND. False if the CPU has neither, or they keep failing.
+inline bool fill_random(std::span<std::uint64_t> words) {
+  const bool has_rdseed = identify(0).eax >= 7 && (identify(7).ebx >> 18 & 1) != 0;
+  const bool has_rdrand = (identify(1).ecx >> 30 & 1) != 0;
+  for (std::uint64_t& word : words) {
+    bool is_ready = false;
+    for (int tries = 0; has_rdseed && !is_ready && tries < 100; ++tries) {
+      asm volatile("rdseed %0" : "=r"(word), "=@ccc"(is_ready));
+    }
+    for (int tries = 0; has_rdrand && !is_ready && tries < 10; ++tries) {
+      asm volatile("rdrand %0" : "=r"(word), "=@ccc"(is_ready));
+    }
+    if (!is_ready) {
+      return false;
+    }
+  }
+  return true;
 }
 
 template <typename Word>

@@ -1,0 +1,47 @@
+// The log on the console. A console is slow, so lines wait in a queue and get a bounded share of the time.
+#pragma once
+#include <atomic>
+#include <string>
+
+#include "base/log.hpp"
+#include "base/ring_queue.hpp"
+#include "config/config.hpp"
+#include "platform/baremetal/spin_lock.hpp"
+
+namespace ternmq::metal {
+
+// Notices, warnings and errors go to the screen too. The rest would only scroll them away.
+class ConsoleLog final : public LogSink {
+ public:
+  explicit ConsoleLog(const config::Logging& settings) : settings_(settings) {}
+
+  [[nodiscard]] bool wants(LogLevel level) const override;
+  void write(LogLevel level, std::string_view line) override;
+  // On both consoles, whatever the log's level, and with nothing before it.
+  void announce(std::string_view line);
+
+  // When `write_some` is due.
+  [[nodiscard]] RunTime next_deadline() const { return due_.load(std::memory_order_relaxed); }
+  void write_some(RunTime now);
+  void write_all();
+
+ private:
+  struct Line {
+    std::string text;
+    bool is_for_screen;
+  };
+
+  void enqueue(Line line);
+  bool write_next();
+
+  const config::Logging& settings_;
+  SpinLock queue_lock_;
+  RingQueue<Line> queue_;
+  std::size_t queued_bytes_ = 0;
+  std::uint64_t left_out_ = 0;
+  std::atomic<RunTime> due_ = never;
+  SpinLock writer_lock_;
+  RunTime paid_until_;
+};
+
+}  // namespace ternmq::metal

@@ -1,0 +1,87 @@
+// The unikernel's allocator: runs of pages for large blocks, and each CPU's own slabs for small ones.
+#pragma once
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "base/bytes.hpp"
+#include "base/pinned.hpp"
+#include "platform/baremetal/abi.hpp"
+#include "platform/baremetal/spin_lock.hpp"
+
+namespace ternmq::metal {
+
+// Any CPU may release any block. Blocks are aligned to 16 bytes, and one whose size is a power of two to its size, up
+// to a page. Memory is used from the start on, and a page that was never handed out is never touched.
+class Heap : Pinned {
+ public:
+  // The memory begins on a page boundary, and need not be cleared.
+  void take_over(MutableBytes memory);
+
+  // Null if there is no room.
+  [[nodiscard]] void* allocate(std::size_t bytes, std::uint32_t cpu);
+  void release(void* block);
+  [[nodiscard]] std::size_t usable_bytes(const void* block) const;
+
+  [[nodiscard]] std::size_t total_bytes() const { return std::size_t{page_count_} * abi::page_bytes; }
+  // In whole pages: the room inside slabs does not count.
+  [[nodiscard]] std::size_t free_bytes() const {
+    return std::size_t{free_pages_.load(std::memory_order_relaxed)} * abi::page_bytes;
+  }
+
+  static constexpr std::size_t size_classes = 48;
+
+ private:
+  using PageIndex = std::uint32_t;
+  static constexpr PageIndex no_page = UINT32_MAX;
+
+  enum class Use : std::uint8_t { free, large, slab };
+
+  // Valid for the first and last page of every run, and for all pages of a slab.
+  struct Page {
+    PageIndex first;
+    std::uint32_t run_pages;
+    PageIndex next;
+    PageIndex previous;
+    Use use;
+    // Only in a slab's first page.
+    std::uint8_t size_class;
+    std::uint8_t cpu;
+    std::uint16_t used_blocks;
+    void* free_blocks;  // If this is null, the first `used_blocks` blocks are the ones in use.
+  };
+
+  // The list's pages begin runs.
+  struct RunList {
+    PageIndex head = no_page;
+  };
+
+  struct alignas(64) Arena {
+    SpinLock lock;
+    std::array<RunList, size_classes> slabs_with_room;
+  };
+
+  [[nodiscard]] PageIndex first_page_of(const void* block) const;
+  [[nodiscard]] std::uint8_t* start_of(PageIndex page) const { return base_ + std::size_t{page} * abi::page_bytes; }
+  void push(RunList& list, PageIndex run);
+  void unlink(RunList& list, PageIndex run);
+
+  void mark(PageIndex first, std::uint32_t count, Use use);
+  void add_free_run(PageIndex first, std::uint32_t count);
+  RunList& free_list_for(std::uint32_t count);
+  PageIndex take_run(std::uint32_t count, Use use);
+  void give_back_run(PageIndex first);
+
+  void* allocate_small(std::size_t size_class, std::uint32_t cpu);
+  void release_small(PageIndex first, void* block);
+
+  std::uint8_t* base_ = nullptr;
+  Page* pages_ = nullptr;
+  std::uint32_t page_count_ = 0;
+  std::array<Arena, abi::cpus_max> arenas_;
+  SpinLock runs_lock_;                 // Taken after an arena's.
+  std::array<RunList, 33> free_runs_;  // By the bit width of their length.
+  std::atomic<std::uint32_t> free_pages_ = 0;
+};
+
+}  // namespace ternmq::metal

@@ -1,0 +1,94 @@
+// The unikernel's broker: checks the machine and the configuration, then runs a shard on each CPU.
+#include <openssl/crypto.h>
+#include <openssl/ssl.h>
+
+#include "platform/baremetal/entropy.hpp"
+#include "platform/baremetal/image_config.hpp"
+#include "platform/baremetal/memory_plan.hpp"
+#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/shard_loop.hpp"
+#include "platform/baremetal/virtio_device.hpp"
+#include "tls/openssl_crypto.hpp"
+
+namespace ternmq::metal {
+namespace {
+
+constexpr std::size_t shard_bytes_min = 12 * mib;
+
+std::uint32_t choose_shard_count(const config::Server& server) {
+  const auto affordable = static_cast<std::uint32_t>(heap().total_bytes() / shard_bytes_min);
+  if (affordable == 0) {
+    nucleus::refuse("this machine has too little memory; give it at least 64 MiB");
+  }
+  return std::min({nucleus::platform().cpu_count, server.shards != 0 ? server.shards : config::shards_max, affordable});
+}
+
+std::unique_ptr<NetworkCard> open_card(std::span<const PciFunction> virtio_functions, std::uint32_t shard_count,
+                                       std::size_t memory_bytes, LogSink& log) {
+  const std::vector<PciFunction> cards = of_kind(virtio_functions, VirtioKind::network);
+  if (cards.empty()) {
+    nucleus::refuse("there is no virtio network card; choose VirtIO as the machine's network model");
+  }
+  auto card = NetworkCard::open(cards.front(), shard_count, memory_bytes);
+  if (!card) {
+    nucleus::refuse(fmt::format("the network card {}", card.error()));
+  }
+  if (cards.size() > 1) {
+    log.print(LogLevel::warning, "there are {} network cards, and only the first is used", cards.size());
+  }
+  return std::move(*card);
+}
+
+void heed(const config::Report& report, LogSink& log) {
+  if (!report.errors.empty()) {
+    nucleus::refuse(fmt::format("{}; fix: {}", report.errors.front().what, report.errors.front().fix));
+  }
+  for (const config::Diagnostic& warning : report.warnings) {
+    log.print(LogLevel::warning, "{}; fix: {}", warning.what, warning.fix);
+  }
+}
+
+}  // namespace
+
+// Its objects live for good, since it never returns.
+void program_main() {
+  nucleus::write("\nternmq " TERNMQ_VERSION "\n");
+  const std::vector<PciFunction> virtio_functions = find_pci_functions(virtio_vendor);
+  const std::string entropy = start_entropy(virtio_functions);
+  if (entropy.empty()) {
+    nucleus::refuse("there is no source of entropy; add a virtio-rng device, or choose a CPU model with RDRAND");
+  }
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
+  config::Config config = open_image_config();
+  ConsoleLog log(config.log);
+
+  const std::uint32_t shard_count = choose_shard_count(config.server);
+  const MemoryPlan plan = plan_memory(shard_count);
+  BlockPool::limit_kept_bytes(plan.pool_bytes);
+  fit_to_memory(config.limits, log);
+  const std::unique_ptr<NetworkCard> card = open_card(virtio_functions, shard_count, plan.card_bytes, log);
+  config::Report report;
+  const tls::Contexts contexts(config, report);
+  heed(report, log);
+  log.announce(fmt::format("{} {}, {} MiB; entropy from {}", shard_count, shard_count == 1 ? "shard" : "shards",
+                           heap().total_bytes() / mib, entropy));
+  log.announce(card->describe());
+  log.write_all();
+
+  const std::unique_ptr<Crypto> crypto = tls::make_crypto(contexts);
+  broker::Commons commons(config, shard_count, *crypto);
+  KeyedHash flow_hash;
+  crypto->fill_random(flow_hash.key);
+  Switchboard switchboard(shard_count, flow_hash, plan.inbox_bytes);
+  AddressBoard board(config, shard_count, log);
+  Site site{config, contexts, log, *card, commons, switchboard, board, network_settings(config.network, card->mtu()),
+            {}};
+  site.network.buffer_bytes_max = plan.tcp_bytes;
+  crypto->fill_random(site.digest_key);
+  for (std::uint32_t cpu = 1; cpu < shard_count; ++cpu) {
+    nucleus::start_thread(cpu, run_shard, &site);
+  }
+  run_shard(&site);
+}
+
+}  // namespace ternmq::metal

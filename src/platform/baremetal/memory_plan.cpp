@@ -1,0 +1,36 @@
+#include "platform/baremetal/memory_plan.hpp"
+
+namespace ternmq::metal {
+
+MemoryPlan plan_memory(std::uint32_t shard_count) {
+  const std::size_t each = heap().total_bytes() / shard_count;
+  return {.card_bytes = std::min(heap().total_bytes() / 16, shard_count * (4 * mib)),
+          .inbox_bytes = std::clamp(each / 32, 256 * kib, 8 * mib),
+          .tcp_bytes = each / 6,
+          .pool_bytes = each / 48};
+}
+
+void fit_to_memory(config::Limits& limits, LogSink& log) {
+  const std::size_t total = heap().total_bytes();
+  std::string lowered;
+  const auto fit = [&]<typename Number>(std::string_view name, Number& limit, std::size_t most) {
+    if (limit > most) {
+      limit = static_cast<Number>(most);
+      lowered += fmt::format(" {}={}", name, most);
+    }
+  };
+  // A packet is in memory up to four times: in a buffer that has doubled, in that buffer's last block, and as a
+  // message.
+  fit("packet_bytes_max", limits.packet_bytes_max, total / 16);
+  fit("queued_bytes_max", limits.queued_bytes_max, total / 8);
+  fit("retained_bytes_max", limits.retained_bytes_max, total / 8);
+  fit("retained_messages_max", limits.retained_messages_max, total / (2 * kib));
+  fit("connections_max", limits.connections_max, total / (2 * kib));
+  fit("sessions_max", limits.sessions_max, total / (2 * kib));
+  fit("subscriptions_max", limits.subscriptions_max, total / kib);
+  if (!lowered.empty()) {
+    log.print(LogLevel::info, "limits lowered to fit {} MiB:{}", total / mib, lowered);
+  }
+}
+
+}  // namespace ternmq::metal

@@ -1,0 +1,132 @@
+#include "platform/baremetal/network_card.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "platform/baremetal/dma.hpp"
+#include "platform/baremetal/nucleus.hpp"
+
+namespace ternmq::metal {
+namespace {
+
+// Virtio 1.2, 5.1.3.
+namespace feature {
+constexpr std::uint64_t finishes_checksums = 1 << 0;
+constexpr std::uint64_t checks_checksums = 1 << 1;
+constexpr std::uint64_t mtu = 1 << 3;
+constexpr std::uint64_t mac = 1 << 5;
+constexpr std::uint64_t joins_segments = 1 << 7;
+constexpr std::uint64_t cuts_segments = 1 << 11;
+constexpr std::uint64_t merges_buffers = 1 << 15;
+constexpr std::uint64_t link_status = 1 << 16;
+constexpr std::uint64_t control_queue = 1 << 17;
+constexpr std::uint64_t many_queues = 1 << 22;
+constexpr std::uint64_t any_layout = 1 << 27;
+}  // namespace feature
+
+constexpr std::size_t status_offset = 6;
+constexpr std::size_t pairs_offset = 8;
+constexpr std::size_t mtu_offset = 10;
+
+// A feature may be taken only with those that it rests on.
+std::uint64_t choose_features(std::uint64_t offered) {
+  using namespace feature;
+  const auto with = [&](std::uint64_t needed, std::uint64_t it) { return (offered & needed) == needed ? it : 0; };
+  return finishes_checksums | checks_checksums | mtu | mac | merges_buffers | link_status | control_queue | any_layout |
+         with(finishes_checksums, cuts_segments) | with(checks_checksums | merges_buffers, joins_segments) |
+         with(control_queue, many_queues);
+}
+
+}  // namespace
+
+std::expected<std::unique_ptr<NetworkCard>, std::string_view> NetworkCard::open(PciFunction function,
+                                                                                std::uint32_t cpus,
+                                                                                std::size_t memory_bytes) {
+  const auto device = VirtioDevice::open(function, choose_features, cpus);
+  if (!device) {
+    return std::unexpected(device.error());
+  }
+  if (!device->has(feature::mac)) {
+    return std::unexpected("has no MAC address");
+  }
+  auto card = std::make_unique<NetworkCard>(*device);
+  card->facts_ = {.finishes_checksums = device->has(feature::finishes_checksums),
+                  .cuts_segments = device->has(feature::cuts_segments)};
+  for (std::size_t i = 0; i < card->facts_.mac.size(); ++i) {
+    card->facts_.mac[i] = device->settings().read<std::uint8_t>(i);
+  }
+  const std::uint32_t offered_pairs =
+      device->has(feature::many_queues) ? device->settings().read<std::uint16_t>(pairs_offset) : 1;
+  constexpr std::size_t pair_bytes_min = 512 * kib;
+  const auto affordable = static_cast<std::uint32_t>(std::min<std::size_t>(memory_bytes / pair_bytes_min, cpus));
+  const std::uint32_t pairs = std::max(1U, std::min({offered_pairs, device->cpus_that_wake(), affordable}));
+  while (card->receiving_.size() < pairs) {
+    if (!card->add_pair(std::max(memory_bytes / pairs, pair_bytes_min))) {
+      return std::unexpected("lacks a queue that it announces");
+    }
+  }
+  card->control_ = pairs > 1 ? device->make_queue(static_cast<std::uint16_t>(2 * offered_pairs)) : nullptr;
+  device->start();
+  if (pairs > 1 && !card->use_all_pairs()) {
+    card->receiving_.resize(1);
+    card->transmitting_.resize(1);
+  }
+  for (const auto& queue : card->receiving_) {
+    queue->refill();
+  }
+  return card;
+}
+
+bool NetworkCard::add_pair(std::size_t memory_bytes) {
+  const auto cpu = static_cast<std::uint16_t>(receiving_.size());
+  auto in = device_.make_queue(static_cast<std::uint16_t>(2 * cpu), cpu);
+  auto out = device_.make_queue(static_cast<std::uint16_t>(2 * cpu + 1));
+  if (in == nullptr || out == nullptr) {
+    return false;
+  }
+  const bool merges = device_.has(feature::merges_buffers);
+  const Framing framing{.header_bytes = device_.is_modern() || merges ? 12U : 10U,
+                        .header_stands_apart = !device_.is_modern() && !device_.has(feature::any_layout),
+                        .merges_buffers = merges};
+  receiving_.push_back(std::make_unique<ReceiveQueue>(std::move(in), framing, memory_bytes / 2));
+  const std::size_t transmit_bytes = std::min(memory_bytes / 2, mib) / abi::page_bytes * abi::page_bytes;
+  transmitting_.push_back(std::make_unique<TransmitQueue>(std::move(out), framing, transmit_bytes));
+  return true;
+}
+
+bool NetworkCard::use_all_pairs() {
+  if (control_ == nullptr) {
+    return false;
+  }
+  constexpr std::uint8_t queue_commands = 4;
+  constexpr std::uint8_t set_pairs = 0;
+  constexpr std::uint8_t no_answer = 0xFF;
+  const MutableBytes command = take_dma_memory(5);
+  std::ranges::copy(std::array<std::uint8_t, 5>{queue_commands, set_pairs, static_cast<std::uint8_t>(receiving_.size()),
+                                                0, no_answer},
+                    command.begin());
+  const std::array<Virtqueue::Piece, 3> pieces{{{command.first(2)}, {command.subspan(2, 2)}, {command.last(1), true}}};
+  return control_->ask(pieces).has_value() && command.back() == 0;
+}
+
+std::uint16_t NetworkCard::mtu() const {
+  return device_.has(feature::mtu) ? device_.settings().read<std::uint16_t>(mtu_offset) : std::uint16_t{0};
+}
+
+bool NetworkCard::has_link() const {
+  return !device_.has(feature::link_status) || (device_.settings().read<std::uint16_t>(status_offset) & 1) != 0;
+}
+
+std::string NetworkCard::describe() const {
+  const net::Mac& mac = facts_.mac;
+  std::string text = fmt::format("{} virtio-net {:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}, {} queue {}",
+                                 device_.is_modern() ? "modern" : "legacy", mac[0], mac[1], mac[2], mac[3], mac[4],
+                                 mac[5], receiving_.size(), receiving_.size() == 1 ? "pair" : "pairs");
+  text += facts_.finishes_checksums ? ", checksum offload" : "";
+  text += facts_.cuts_segments ? ", segmentation offload" : "";
+  text += can_interrupt() ? "" : ", polled for want of MSI-X";
+  return text;
+}
+
+}  // namespace ternmq::metal

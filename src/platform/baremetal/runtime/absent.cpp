@@ -1,0 +1,52 @@
+// Files, sockets and the like, which OpenSSL can use and the broker never asks it to. Each fails as POSIX says it may.
+// The real declarations stay out, since one body serves many of them.
+#include <cerrno>
+
+extern "C" {
+
+static long fail_with_minus_one() {
+  errno = ENOSYS;
+  return -1;
+}
+
+static long fail_with_zero() {
+  errno = ENOSYS;
+  return 0;
+}
+
+// The assembler names keep these apart from the compiler's built-in functions.
+#define TERNMQ_ABSENT(result, name) [[gnu::alias("fail_with_" #result)]] long absent_##name() asm(#name);
+
+#define TERNMQ_MINUS_ONE(name) TERNMQ_ABSENT(minus_one, name)
+#define TERNMQ_ZERO(name) TERNMQ_ABSENT(zero, name)
+
+// clang-format off
+// Files.
+TERNMQ_MINUS_ONE(close) TERNMQ_MINUS_ONE(closedir) TERNMQ_MINUS_ONE(fclose) TERNMQ_MINUS_ONE(fcntl)
+TERNMQ_MINUS_ONE(feof) TERNMQ_MINUS_ONE(ferror) TERNMQ_MINUS_ONE(fflush) TERNMQ_MINUS_ONE(fileno)
+TERNMQ_MINUS_ONE(fputc) TERNMQ_MINUS_ONE(fputs) TERNMQ_MINUS_ONE(fseek) TERNMQ_MINUS_ONE(fstat) TERNMQ_MINUS_ONE(ftell)
+TERNMQ_MINUS_ONE(ioctl) TERNMQ_MINUS_ONE(lseek) TERNMQ_MINUS_ONE(open) TERNMQ_MINUS_ONE(read) TERNMQ_MINUS_ONE(stat)
+TERNMQ_MINUS_ONE(tcgetattr) TERNMQ_MINUS_ONE(tcsetattr) TERNMQ_MINUS_ONE(write) TERNMQ_MINUS_ONE(__fprintf_chk)
+TERNMQ_MINUS_ONE(__vfprintf_chk) TERNMQ_MINUS_ONE(__isoc99_sscanf) TERNMQ_MINUS_ONE(snprintf)
+TERNMQ_ZERO(fgets) TERNMQ_ZERO(fopen) TERNMQ_ZERO(fopen64) TERNMQ_ZERO(fread) TERNMQ_ZERO(fwrite) TERNMQ_ZERO(opendir)
+TERNMQ_ZERO(perror) TERNMQ_ZERO(readdir)
+// Sockets.
+TERNMQ_MINUS_ONE(accept) TERNMQ_MINUS_ONE(bind) TERNMQ_MINUS_ONE(connect) TERNMQ_MINUS_ONE(getaddrinfo)
+TERNMQ_MINUS_ONE(getnameinfo) TERNMQ_MINUS_ONE(getsockname) TERNMQ_MINUS_ONE(getsockopt) TERNMQ_MINUS_ONE(listen)
+TERNMQ_MINUS_ONE(recvfrom) TERNMQ_MINUS_ONE(recvmsg) TERNMQ_MINUS_ONE(select) TERNMQ_MINUS_ONE(sendfile)
+TERNMQ_MINUS_ONE(sendmsg) TERNMQ_MINUS_ONE(sendto) TERNMQ_MINUS_ONE(setsockopt) TERNMQ_MINUS_ONE(shutdown)
+TERNMQ_MINUS_ONE(socket)
+TERNMQ_ZERO(freeaddrinfo) TERNMQ_ZERO(gai_strerror) TERNMQ_ZERO(gethostbyname) TERNMQ_ZERO(__fdelt_chk)
+// Processes and their memory.
+TERNMQ_MINUS_ONE(dlclose) TERNMQ_MINUS_ONE(getcontext) TERNMQ_MINUS_ONE(madvise) TERNMQ_MINUS_ONE(mlock)
+TERNMQ_MINUS_ONE(mmap) TERNMQ_MINUS_ONE(mprotect) TERNMQ_MINUS_ONE(munmap) TERNMQ_MINUS_ONE(setcontext)
+TERNMQ_MINUS_ONE(shmat) TERNMQ_MINUS_ONE(shmdt) TERNMQ_MINUS_ONE(shmget) TERNMQ_MINUS_ONE(sigaction)
+TERNMQ_MINUS_ONE(signal) TERNMQ_MINUS_ONE(syscall) TERNMQ_MINUS_ONE(sysconf) TERNMQ_MINUS_ONE(uname)
+TERNMQ_MINUS_ONE(usleep)
+TERNMQ_ZERO(dladdr) TERNMQ_ZERO(dlerror) TERNMQ_ZERO(dlopen) TERNMQ_ZERO(dlsym) TERNMQ_ZERO(getauxval)
+TERNMQ_ZERO(getenv) TERNMQ_ZERO(makecontext) TERNMQ_ZERO(secure_getenv) TERNMQ_ZERO(sleep)
+    // clang-format on
+
+    void* absent_stdin asm("stdin") = nullptr;
+void* absent_stderr asm("stderr") = nullptr;
+}

@@ -1,0 +1,240 @@
+#include "platform/baremetal/shard_loop.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "broker/shard.hpp"
+#include "platform/baremetal/memory_plan.hpp"
+#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/poll_window.hpp"
+#include "platform/baremetal/runtime/threads.hpp"
+#include "platform/baremetal/status.hpp"
+#include "tls/openssl_crypto.hpp"
+
+namespace ternmq::metal {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int frames_per_turn = 128;
+// For what gives no interrupt: room in the transmit ring, and a card without MSI-X.
+constexpr Duration look_again = 1ms;
+constexpr Duration link_check_period = 100ms;
+
+net::Handle handle_of(Socket socket) { return net::Handle{std::to_underlying(socket)}; }
+Socket socket_of(net::Handle handle) { return Socket{std::to_underlying(handle)}; }
+ConnectionId id_of(net::Tag tag) { return std::bit_cast<ConnectionId>(tag); }
+Endpoint remote_of(const net::Flow& flow) { return {net::to_address(flow.remote), flow.remote_port}; }
+
+net::Settings settings_for(const Site& site, ShardIndex index) {
+  net::Settings settings = site.network;
+  settings.is_first = index == 0;
+  return settings;
+}
+
+class ShardLoop final : public Machine, public net::Owner, public net::Nic {
+ public:
+  ShardLoop(Site& site, ShardIndex index)
+      : site_(site),
+        index_(index),
+        receiving_(site.card.receive_queue(index)),
+        transmitting_(site.card.transmit_queue(index)),
+        digest_(site.digest_key),
+        refusals_(site.log),
+        now_(nucleus::run_time()),
+        status_(index, site.log, now_),
+        crypto_(tls::make_crypto(site.contexts, has_room_for_handshake)),
+        shard_(site.commons, index, *this, *crypto_, site.log),
+        stack_(settings_for(site, index), *this, *this, site.log) {}
+
+  [[noreturn]] void run() {
+    for (;;) {
+      const RunTime deadline = take_turn();
+      if (std::exchange(was_busy_, false) || deadline <= now_) {
+        poll_window_.on_work(now_);
+      } else if (poll_window_.has_ended(now_)) {
+        sleep_until(deadline);
+      } else {
+        processor::relax();
+      }
+    }
+  }
+
+ private:
+  RunTime take_turn() {
+    now_ = std::max(now_, nucleus::run_time());
+    shard_.begin_turn({now_, WallTime{std::chrono::floor<std::chrono::seconds>(nucleus::since_epoch(now_))}});
+    stack_.begin_turn(now_);
+    follow_address();
+    receive_frames();
+    stack_.advance();
+    const RunTime shard_deadline = shard_.end_turn();
+    const RunTime stack_deadline = stack_.flush();
+    if (std::exchange(has_unsent_, false)) {
+      transmitting_.send_added();
+    }
+    const RunTime address_deadline = index_ == 0 ? share_address() : never;
+    if (status_.next_deadline() <= now_) {
+      status_.report(now_, stack_.counters(), site_.switchboard.dropped_frames());
+    }
+    site_.log.write_some(now_);
+    const bool must_look = stack_.awaits_ring() || (receiving_ != nullptr && !site_.card.can_interrupt());
+    return std::min({shard_deadline, stack_deadline, address_deadline, status_.next_deadline(),
+                     site_.log.next_deadline(), must_look ? now_ + look_again : never});
+  }
+
+  void receive_frames() {
+    Switchboard& switchboard = site_.switchboard;
+    was_busy_ |= switchboard.read_inbox(index_, [&](const net::IncomingFrame& frame) { stack_.receive(frame); });
+    if (receiving_ != nullptr && receiving_->queue().has_done()) {
+      was_busy_ = true;
+      for (int count = 0; count < frames_per_turn && receiving_->queue().has_done(); ++count) {
+        const net::IncomingFrame frame = *receiving_->next();
+        if (switchboard.route(index_, frame)) {
+          stack_.receive(frame);
+        }
+      }
+      receiving_->refill();
+      receiving_->queue().decline_interrupts();
+    }
+    for (std::uint64_t sleepers = switchboard.take_sleepers(index_); sleepers != 0; sleepers &= sleepers - 1) {
+      wake(std::countr_zero(sleepers));
+    }
+  }
+
+  void sleep_until(RunTime deadline) {
+    if (shard_.may_sleep() && site_.switchboard.may_sleep(index_) &&
+        (receiving_ == nullptr || receiving_->queue().ask_for_interrupt())) {
+      nucleus::sleep_until(deadline);
+      poll_window_.on_woken(nucleus::run_time());
+    }
+    site_.switchboard.end_sleep(index_);
+    if (receiving_ != nullptr) {
+      receiving_->queue().decline_interrupts();
+    }
+  }
+
+  // An address is of no use, and nothing is ready, while the link is down.
+  RunTime share_address() {
+    if (stack_.addressing() == shared_addressing_) {
+      return never;
+    }
+    if (!site_.card.has_link()) {
+      if (!std::exchange(has_warned_of_link_, true)) {
+        site_.log.print(LogLevel::warning, "the network card has no link; waiting for one");
+      }
+      return now_ + link_check_period;
+    }
+    shared_addressing_ = stack_.addressing();
+    site_.board.post(shared_addressing_);
+    return never;
+  }
+
+  void follow_address() {
+    const auto addressing = site_.board.take_news(index_);
+    if (!addressing) {
+      return;
+    }
+    if (index_ != 0) {
+      stack_.set_addressing(*addressing);
+    }
+    open_listeners_.clear();
+    for (std::size_t listener = 0; listener < site_.config.listeners.size(); ++listener) {
+      if (listens_on(site_.config.listeners[listener], addressing->address)) {
+        open_listeners_.push_back(static_cast<ListenerIndex>(listener));
+      }
+    }
+  }
+
+  std::optional<ListenerIndex> listener_of(const net::Flow& flow) const {
+    const auto found = std::ranges::find(open_listeners_, flow.local_port,
+                                         [&](ListenerIndex it) { return site_.config.listeners[it].port; });
+    return found == open_listeners_.end() ? std::nullopt : std::optional(*found);
+  }
+
+  // A client that is reset tries again at once, and one that is ignored backs off.
+  net::Admission admit(const net::Flow& flow) override {
+    const auto listener = listener_of(flow);
+    if (!listener) {
+      // Before this shard knows the address, no port is known to be closed.
+      return open_listeners_.empty() ? net::Admission::ignore : net::Admission::reset;
+    }
+    if (!has_room_for_connection()) {
+      refusals_.warn(now_, [&] { return fmt::format("refused {}: memory is short", to_string(remote_of(flow))); });
+      return net::Admission::ignore;
+    }
+    return shard_.admits(*listener, remote_of(flow)) ? net::Admission::accept : net::Admission::ignore;
+  }
+
+  std::optional<net::Tag> on_accepted(const net::Flow& flow, net::Handle handle) override {
+    const auto listener = listener_of(flow);
+    const auto id = listener ? shard_.on_accepted(*listener, remote_of(flow), socket_of(handle)) : std::nullopt;
+    return id ? std::optional(std::bit_cast<net::Tag>(*id)) : std::nullopt;
+  }
+
+  void on_received(net::Tag tag, Bytes bytes) override { shard_.on_received(id_of(tag), bytes); }
+  void on_receiving_ended(net::Tag tag) override { shard_.on_receiving_ended(id_of(tag)); }
+  void on_sent(net::Tag tag, bool succeeded) override { shard_.on_sent(id_of(tag), succeeded); }
+
+  void on_detached(net::Tag tag, std::unique_ptr<net::MovingConnection> connection) override {
+    site_.switchboard.begin_move(connection->flow());
+    shard_.on_detached(id_of(tag), DetachedSocket{processor::address_of(connection.release())});
+  }
+
+  Socket adopt(DetachedSocket socket, ConnectionId id) override {
+    std::unique_ptr<net::MovingConnection> connection(
+        processor::at_address<net::MovingConnection>(std::to_underlying(socket)));
+    site_.switchboard.end_move(index_, connection->flow());
+    return socket_of(stack_.adopt(std::move(connection), std::bit_cast<net::Tag>(id)));
+  }
+
+  void on_adopted_flow_gone(const net::Flow& flow) override { site_.switchboard.forget(flow); }
+  std::uint64_t keyed_digest(Bytes bytes) override { return digest_(bytes); }
+
+  void send(Socket socket, Buffer bytes) override { stack_.send(handle_of(socket), std::move(bytes)); }
+  void finish_sending(Socket socket) override { stack_.finish_sending(handle_of(socket)); }
+  void pause(Socket socket) override { stack_.pause(handle_of(socket)); }
+  void resume(Socket socket) override { stack_.resume(handle_of(socket)); }
+  void close(Socket socket) override { stack_.close(handle_of(socket)); }
+  void detach(Socket socket) override { stack_.detach(handle_of(socket)); }
+  void wake(ShardIndex shard) override { nucleus::wake(abi::Program::broker, shard); }
+
+  [[nodiscard]] Facts facts() const override { return site_.card.facts(); }
+
+  bool transmit(const net::OutgoingFrame& frame) override {
+    const bool fits = transmitting_.add(frame);
+    has_unsent_ |= fits;
+    was_busy_ |= fits;
+    return fits;
+  }
+
+  Site& site_;
+  ShardIndex index_;
+  ReceiveQueue* receiving_;
+  TransmitQueue& transmitting_;
+  FlowDigest digest_;
+  ThrottledLog refusals_;
+  RunTime now_;
+  Status status_;
+  PollWindow poll_window_;
+  bool was_busy_ = false;
+  bool has_unsent_ = false;
+  bool has_warned_of_link_ = false;
+  net::Addressing shared_addressing_;
+  std::vector<ListenerIndex> open_listeners_;
+  std::unique_ptr<Crypto> crypto_;
+  broker::Shard shard_;
+  net::Stack stack_;
+};
+
+}  // namespace
+
+// No frame below this one has a canary yet, and none above it returns.
+void run_shard(Site* site) {
+  std::array<std::uint8_t, sizeof(ThreadPage::stack_canary)> canary{};
+  tls::make_crypto(site->contexts)->fill_random(canary);
+  this_thread().stack_canary = std::bit_cast<std::uint64_t>(canary);
+  std::make_unique<ShardLoop>(*site, nucleus::this_cpu())->run();
+}
+
+}  // namespace ternmq::metal

@@ -1,0 +1,26 @@
+// All that the unikernel's shards share, beyond the broker's own Commons.
+#pragma once
+#include "broker/commons.hpp"
+#include "net/stack.hpp"
+#include "platform/baremetal/address_board.hpp"
+#include "platform/baremetal/console_log.hpp"
+#include "platform/baremetal/flow_digest.hpp"
+#include "platform/baremetal/network_card.hpp"
+#include "platform/baremetal/switchboard.hpp"
+#include "tls/contexts.hpp"
+
+namespace ternmq::metal {
+
+struct Site {
+  const config::Config& config;
+  const tls::Contexts& contexts;
+  ConsoleLog& log;
+  NetworkCard& card;
+  broker::Commons& commons;
+  Switchboard& switchboard;
+  AddressBoard& board;
+  net::Settings network;
+  FlowDigest::Key digest_key;
+};
+
+}  // namespace ternmq::metal

@@ -1,0 +1,108 @@
+"""Packs configurations for the unikernel, and watches a guest through QEMU."""
+
+import json
+import re
+import socket
+from pathlib import Path
+
+import qemu
+from harness import BIN, PATIENCE_S, ctl
+
+KERNEL = BIN.parent / "ternmq.kernel"
+TEMPLATE = BIN.parent / "ternmq-template.iso"
+PLAIN_PORT, TLS_PORT = 1883, 8883
+READY = "TERNMQ READY"
+
+
+def guest_config(clients=qemu.USER_NETWORK_CLIENTS, more=""):
+    return f"""
+{more}
+[[rule]]
+identities = ["anonymous"]
+publish = ["#"]
+subscribe = ["#"]
+
+[[listener]]
+port = {PLAIN_PORT}
+transport = "plain"
+allow_from = ["{clients}"]
+login = "anonymous"
+persistent_sessions = true
+
+[[listener]]
+port = {TLS_PORT}
+certificate = "server.crt"
+key = "server.key"
+client_ca = "ca.crt"
+"""
+
+
+def pack(config, *flags, out="guest.blob"):
+    Path("guest.toml").write_text(config)
+    ctl("config", "pack", "guest.toml", "-o", out, *flags)
+    return Path(out)
+
+
+def pack_iso(config, *flags):
+    return pack(config, "--iso", TEMPLATE, *flags, out="guest.iso")
+
+
+class Monitor:
+    """QEMU's control socket. QEMU connects to it, so there is no waiting for it to appear."""
+
+    def __init__(self, path="monitor.socket"):
+        Path(path).unlink(missing_ok=True)
+        self.server = socket.create_server(str(path), family=socket.AF_UNIX)
+        self.server.settimeout(PATIENCE_S)
+        self.flags = ["-qmp", f"unix:{path}"]
+        self.stream = None
+        self.events = []
+
+    def read(self):
+        message = json.loads(self.stream.readline())
+        if "event" in message:
+            self.events.append(message)
+        return message
+
+    def ask(self, command, **arguments):
+        if self.stream is None:
+            connection = self.server.accept()[0]
+            connection.settimeout(PATIENCE_S)
+            self.stream = connection.makefile("rw")
+            self.ask("qmp_capabilities")
+        print(json.dumps({"execute": command, "arguments": arguments}), file=self.stream, flush=True)
+        while not {"return", "error"} & (message := self.read()).keys():
+            pass
+        assert "return" in message, message
+        return message["return"]
+
+    def wait_for_event(self, is_awaited):
+        while not any(map(is_awaited, self.events)):
+            self.read()
+
+    def registers(self):
+        return self.ask("human-monitor-command", **{"command-line": "info registers -a"})
+
+    def screen(self):
+        """The text that a user would see, with rows that were wrapped joined again."""
+        self.ask("screendump", filename="screen.ppm")
+        _, size, _, pixels = Path("screen.ppm").read_bytes().split(b"\n", 3)
+        width, height = map(int, size.split())
+        if (width, height) != (720, 400):
+            rows = read_glyphs(pixels[::3], width, height)
+        else:
+            self.ask("pmemsave", val=0xB8000, size=4000, filename="screen.text")
+            rows = re.findall(".{80}", Path("screen.text").read_bytes()[::2].decode("latin-1"), re.DOTALL)
+        return "".join(row.rstrip() + "\n" if row.endswith("  ") else row for row in rows)
+
+
+def read_glyphs(reds, width, height):
+    font = bytes(int(it, 16) for it in re.findall("0x..", Path("/usr/share/grub/ascii.h").read_text()))
+    letters = {font[code * 16 : code * 16 + 16]: chr(code) for code in range(32, 127)}
+    digits = reds.translate(b"0" * 128 + b"1" * 128)
+
+    def letter(row, column):
+        starts = ((row * 16 + y) * width + column * 8 for y in range(16))
+        return letters.get(bytes(int(digits[start : start + 8], 2) for start in starts), "?")
+
+    return ["".join(letter(row, column) for column in range(min(width // 8, 128))) for row in range(height // 16)]
