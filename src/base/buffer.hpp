@@ -24,6 +24,7 @@ class Buffer {
   [[nodiscard]] Bytes bytes() const { return {data_ + begin_, size()}; }
   [[nodiscard]] std::size_t size() const { return end_ - begin_; }
   [[nodiscard]] bool empty() const { return begin_ == end_; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
 
   void reserve(std::size_t more) {
     if (capacity_ - end_ < more) [[unlikely]] {

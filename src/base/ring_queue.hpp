@@ -67,6 +67,24 @@ class RingQueue : Pinned {
     }
   }
 
+  // The index of the first item that fails the test, where all that pass it stand in front.
+  template <typename Predicate>
+  [[nodiscard]] std::size_t partition_point(Predicate passes) const {
+    std::size_t low = 0;
+    for (std::size_t high = size_; low < high;) {
+      const std::size_t middle = (low + high) / 2;
+      if (passes(*place(middle))) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
+
+  // For a queue that changes threads: a pool belongs to one.
+  void rebind(BlockPool* pool) { pool_ = pool; }
+
  private:
   [[nodiscard]] T* place(std::size_t index) const { return items_ + ((head_ + index) & (capacity_ - 1)); }
 
