@@ -36,4 +36,5 @@ ternmq_core_library(ternmq_broker
   broker/shard.cpp broker/shutdown.cpp broker/subscriptions.cpp broker/transport.cpp)
 target_link_libraries(ternmq_broker PUBLIC ternmq_config)
 
+add_subdirectory(net)
 add_subdirectory(platform/linux)

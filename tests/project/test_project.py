@@ -57,7 +57,7 @@ def test_includes_point_one_way():
 
 
 def test_the_core_has_no_conditional_compilation():
-    for folder in ("mqtt", "tls", "broker"):
+    for folder in ("mqtt", "tls", "broker", "net"):
         for path in (ROOT / "src" / folder).iterdir():
             assert not re.search(r"^\s*#\s*if", path.read_text(), re.MULTILINE), path
 
@@ -75,6 +75,7 @@ RUNTIME = re.compile(
 
 def test_the_core_needs_no_system_call_thread_exception_or_iostream():
     archives = [BUILD / f"src/libternmq_{name}.a" for name in ("base", "mqtt", "config", "tls", "broker")]
+    archives.append(BUILD / "src/net/libternmq_net.a")
     symbols = re.findall(
         r"\d+: \w+ +\w+ \w+ +(?:GLOBAL|WEAK|UNIQUE) +\w+ +(\w+) (.+)", output_of("readelf", "-sWC", *archives)
     )

@@ -1,0 +1,76 @@
+// One CPU's network stack, without I/O: frames and the time go in, and frames and events come out.
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "base/buffer.hpp"
+#include "base/log.hpp"
+#include "base/time.hpp"
+#include "net/counters.hpp"
+#include "net/nic.hpp"
+#include "net/owner.hpp"
+
+namespace ternmq::net {
+
+struct Settings {
+  // The first stack answers ARP and ping, and gets the address. The others are told it, through `set_addressing`.
+  bool is_first = true;
+  bool uses_dhcp = true;
+  // Used at once without DHCP. With DHCP it is used after `dhcp_timeout`, and when the lease is lost.
+  std::optional<Addressing> fixed;
+  Duration dhcp_timeout = std::chrono::seconds{15};
+  std::uint16_t mtu = 0;  // If not zero, this holds whatever a lease says.
+  // For all that this stack's connections hold together: unacknowledged, out of order, or received while paused.
+  std::size_t buffer_bytes_max = 64 * mib;
+};
+
+// Which stack a frame is for, on a machine that has several.
+struct Destination {
+  enum class Kind : std::uint8_t {
+    flow,   // TCP, or an ICMP error about it.
+    every,  // ARP.
+    first,  // All else, bad frames too.
+  };
+  Kind kind = Kind::first;
+  Flow flow;
+};
+[[nodiscard]] Destination destination_of(Bytes frame);
+
+// A turn is `begin_turn`, any `receive`, `advance`, the owner's work, then `flush`. All calls come from one thread.
+// The pools of the buffers given to `send` must outlive the stack.
+class Stack : Pinned {
+ public:
+  Stack(const Settings& settings, Nic& nic, Owner& owner, LogSink& log);
+  ~Stack();
+
+  void begin_turn(RunTime now);
+  void receive(const IncomingFrame& frame);
+  // Fires the timers that are due, and gives the events that wait.
+  void advance();
+  // Transmits, and gives no event. The next turn is due at the time returned, or at the next frame.
+  [[nodiscard]] RunTime flush();
+  // The card refused a frame, so a turn is also due when it has room.
+  [[nodiscard]] bool awaits_ring() const;
+
+  // Its address is zero while the machine has none.
+  [[nodiscard]] const Addressing& addressing() const;
+  void set_addressing(const Addressing& addressing);
+
+  // These mean what `Machine`'s methods of the same names do, and give no event before they return.
+  void send(Handle handle, Buffer bytes);
+  void finish_sending(Handle handle);
+  void pause(Handle handle);
+  void resume(Handle handle);
+  void close(Handle handle);
+  void detach(Handle handle);
+  Handle adopt(std::unique_ptr<MovingConnection> connection, Tag tag);
+
+  [[nodiscard]] const Counters& counters() const;
+
+ private:
+  class Layers;
+  std::unique_ptr<Layers> layers_;
+};
+
+}  // namespace ternmq::net

@@ -1,0 +1,101 @@
+// The wire formats of Ethernet, ARP, IPv4, ICMP and UDP. What is parsed borrows the frame.
+#pragma once
+#include <cstdint>
+#include <expected>
+#include <utility>
+
+#include "base/bytes.hpp"
+#include "net/checksum.hpp"
+#include "net/counters.hpp"
+#include "net/types.hpp"
+
+namespace ternmq::net {
+
+inline constexpr std::size_t ethernet_header_bytes = 14;
+inline constexpr std::size_t ip_header_bytes = 20;
+inline constexpr std::size_t transport_offset = ethernet_header_bytes + ip_header_bytes;
+inline constexpr std::size_t arp_frame_bytes = 42;
+inline constexpr std::size_t icmp_header_bytes = 8;
+inline constexpr std::size_t udp_header_bytes = 8;
+inline constexpr std::uint16_t mtu_min = 576;
+inline constexpr Mac broadcast_mac{0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF};
+inline constexpr Ipv4 broadcast_address{UINT32_MAX};
+
+// The caller has checked the length.
+inline std::uint16_t load16(Bytes bytes, std::size_t at) {
+  return static_cast<std::uint16_t>(bytes[at] << 8 | bytes[at + 1]);
+}
+inline std::uint32_t load32(Bytes bytes, std::size_t at) {
+  return std::uint32_t{load16(bytes, at)} << 16 | load16(bytes, at + 2);
+}
+
+// These return the end of what they wrote.
+inline std::uint8_t* put16(std::uint8_t* to, std::size_t number) {
+  to[0] = static_cast<std::uint8_t>(number >> 8);
+  to[1] = static_cast<std::uint8_t>(number);
+  return to + 2;
+}
+inline std::uint8_t* put32(std::uint8_t* to, std::uint32_t number) { return put16(put16(to, number >> 16), number); }
+inline std::uint8_t* put(std::uint8_t* to, Ipv4 address) { return put32(to, std::to_underlying(address)); }
+
+enum class EtherType : std::uint16_t { ipv4 = 0x0800, arp = 0x0806 };
+enum class Protocol : std::uint8_t { icmp = 1, tcp = 6, udp = 17 };
+
+struct Ethernet {
+  Mac to{};
+  Mac from{};
+  EtherType type{};
+  Bytes payload;
+};
+
+struct Arp {
+  bool is_request = false;
+  Mac sender_mac{};
+  Ipv4 sender{};
+  Mac target_mac{};
+  Ipv4 target{};
+};
+
+struct IpHeader {
+  Ipv4 from{};
+  Ipv4 to{};
+  Protocol protocol{};
+};
+
+struct IpPacket {
+  IpHeader header;
+  Bytes payload;
+};
+
+struct Datagram {
+  std::uint16_t from_port = 0;
+  std::uint16_t to_port = 0;
+  Bytes payload;
+};
+
+// A router's word that a segment of ours was too big for it.
+struct TooBig {
+  Ipv4 local{};
+  Flow flow;
+  std::uint32_t sequence = 0;
+  std::uint16_t mtu = 0;
+};
+
+[[nodiscard]] std::expected<Ethernet, Fault> parse_ethernet(Bytes frame);
+[[nodiscard]] std::expected<Arp, Fault> parse_arp(Bytes bytes);
+[[nodiscard]] std::expected<IpPacket, Fault> parse_ip(Bytes bytes);
+[[nodiscard]] std::expected<Datagram, Fault> parse_udp(const IpPacket& packet, bool checksum_is_trusted);
+// These two take an ICMP message, and leave its checksum to the caller.
+[[nodiscard]] bool is_echo_request(Bytes icmp);
+[[nodiscard]] std::expected<TooBig, Fault> parse_too_big(Bytes icmp);
+
+Checksum pseudo_header_sum(const IpHeader& header, std::size_t payload_bytes);
+
+void write_ethernet(std::uint8_t* frame, const Mac& to, const Mac& from, EtherType type);
+// These write at their place in the frame, behind the headers of the layers below.
+void write_arp(std::uint8_t* frame, const Arp& arp);
+void write_ip(std::uint8_t* frame, const IpHeader& header, std::size_t payload_bytes);
+void write_udp(std::uint8_t* frame, const IpHeader& header, const Datagram& datagram);
+void write_echo_reply(std::uint8_t* frame, Bytes request);
+
+}  // namespace ternmq::net
