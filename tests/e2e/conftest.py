@@ -1,13 +1,13 @@
 import shutil
 
 import pytest
-from harness import BIN, MUTUAL_TLS, OPEN_PLAIN, Process, ctl
+from harness import BIN, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
 
 
 @pytest.fixture(scope="session")
 def issued(tmp_path_factory):
     directory = tmp_path_factory.mktemp("certificates")
-    for what in (["ca"], ["server", "localhost", "127.0.0.1"], ["device", "sensor"], ["service", "dashboard"]):
+    for what in (["ca"], ["server", "localhost", "127.0.0.1", "192.0.2.10"], ["device", "sensor"], ["service", "dashboard"]):
         ctl("cert", *what, "--dir", directory)
     return directory
 
@@ -38,9 +38,9 @@ def serve(background, tmp_path):
     """Starts ternmq. It must then stop cleanly, which is also how the sanitizers report."""
     brokers = []
 
-    def start(config, *flags, name="ternmq.toml", ready="is ready", **options):
+    def start(config, *flags, name="ternmq.toml", ready="is ready", program=BIN / "ternmq", **options):
         (tmp_path / name).write_text(config)
-        brokers.append(background(BIN / "ternmq", "-c", name, *flags, **options))
+        brokers.append(background(program, "-c", name, *flags, **options))
         brokers[-1].wait_for(ready)
         return brokers[-1]
 
@@ -49,7 +49,18 @@ def serve(background, tmp_path):
         assert broker.stop() == 0, broker.output[-5000:]
 
 
-@pytest.fixture(params=["io_uring-1", "io_uring-3", "asio-1", "asio-3"])
+GUESTS = [
+    pytest.param("direct-2", marks=pytest.mark.release),
+    *(pytest.param(it, marks=[pytest.mark.release, pytest.mark.long]) for it in ("direct-1", "seabios-2", "ovmf-1")),
+]
+
+
+@pytest.fixture(params=["io_uring-1", "io_uring-3", "asio-1", "asio-3", *GUESTS])
 def broker(request, serve):
     loop, shards = request.param.split("-")
-    return serve(OPEN_PLAIN + MUTUAL_TLS, "--event-loop", loop, "--shards", shards)
+    flags = ["--event-loop", loop, "--shards", shards]
+    if loop in ("io_uring", "asio"):
+        return serve(OPEN_PLAIN + MUTUAL_TLS, *flags)
+    if marker := request.node.get_closest_marker("daemon_only"):
+        pytest.skip(marker.args[0])
+    return serve(OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, program=ROOT / "tests/e2e/guest_broker.py")

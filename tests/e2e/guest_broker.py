@@ -1,15 +1,19 @@
 #!/usr/bin/python3 -B
 """Boots the unikernel behind the daemon's command line, so that the daemon's own tests run against it.
 
-Usage: guest_broker.py -c FILE.toml --event-loop direct|seabios|ovmf --shards VCPUS
+Usage: guest_broker.py -c FILE.toml --event-loop direct|seabios|ovmf --shards VCPUS [--memory MIB] [--saved-boots DIR]
 
 The file's listeners are on loopback, with port 0. They become the guest's, behind forwarded ports. Like the daemon it
 logs to stderr, says where it listens and that it is ready, and exits with 0 on SIGTERM if nothing went wrong.
+
+Firmware takes seconds. With --saved-boots each configuration boots once, and later guests resume a copy of that machine
+as it was when it became ready.
 """
 
 import argparse
 import itertools
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -19,7 +23,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
 
 import qemu
-from guests import KERNEL, READY, TEMPLATE, Monitor
+from guests import KERNEL, READY, TEMPLATE, Monitor, poll
 from harness import ctl
 
 FIRST_PORT = 1883
@@ -32,36 +36,62 @@ def for_guest(config):
     return re.sub(r"(?m)^allow_from = .*$", f'allow_from = ["{qemu.USER_NETWORK_CLIENTS}"]', config), next(ports)
 
 
-def boot_flags(kind, cpus, config_file, directory):
-    image = directory / "image"
-    ctl("config", "pack", config_file, "-o", image, *([] if kind == "direct" else ["--iso", TEMPLATE]))
-    if kind == "direct":
-        return qemu.machine(cpus=cpus, memory_mib=2048, kvm=qemu.has_kvm()) + qemu.direct_boot(KERNEL, image)
-    return qemu.machine(cpus=cpus, memory_mib=2048) + qemu.iso_boot(image, kind)
-
-
-def announce(ready_line, monitor):
-    forwards = monitor.ask("human-monitor-command", **{"command-line": "info usernet"})
-    for port, transport in re.findall(r":(\d+) \((\w+)\)", ready_line):
-        outside = re.search(rf"127\.0\.0\.1 +(\d+) +{qemu.USER_NETWORK_GUEST} +{port} ", forwards)[1]
-        print(f"listening on 127.0.0.1:{outside} ({transport})", file=sys.stderr)
-    print("the guest is ready", file=sys.stderr, flush=True)
-
-
-def serve(arguments, directory):
+def pack_image(arguments, image):
+    """Returns the guest's ports, and the configuration's fingerprint."""
     config, end_port = for_guest(arguments.c.read_text())
     # Beside the original, whose paths are relative.
     with tempfile.NamedTemporaryFile("w", dir=arguments.c.parent, suffix=".toml") as file:
         print(config, file=file, flush=True)
-        command = boot_flags(arguments.event_loop, arguments.shards, file.name, directory)
+        template = [] if arguments.event_loop == "direct" else ["--iso", TEMPLATE]
+        packed = ctl("config", "pack", file.name, "-o", image, *template)
+    return range(FIRST_PORT, end_port), re.search("[0-9a-f]{64}", packed.stdout)[0]
+
+
+def machine_for(arguments, image, ports):
+    is_direct = arguments.event_loop == "direct"
+    return [
+        *["setpriv", "--pdeathsig", "KILL"],
+        *qemu.machine(cpus=arguments.shards, memory_mib=arguments.memory, kvm=is_direct and qemu.has_kvm()),
+        *(qemu.direct_boot(KERNEL, image) if is_direct else qemu.iso_boot(image, arguments.event_loop)),
+        *qemu.user_network([(0, port) for port in ports]),
+        *qemu.card(),
+    ]
+
+
+def save(monitor, saved, ready_line):
+    monitor.ask("stop")
+    monitor.ask("migrate-set-parameters", **{"max-bandwidth": 1 << 40})
+    monitor.ask("migrate", uri=f"exec:cat >{shlex.quote(str(saved))}")
+    poll(lambda: monitor.ask("query-migrate")["status"], "completed".__eq__)
+    saved.with_suffix(".ready").write_text(ready_line)
+    monitor.ask("cont")
+
+
+def announce(ready_line, monitor):
+    for port, transport in re.findall(r":(\d+) \((\w+)\)", ready_line):
+        print(f"listening on 127.0.0.1:{monitor.forwarded_port(port)} ({transport})", file=sys.stderr)
+    print("the guest is ready", file=sys.stderr, flush=True)
+
+
+def serve(arguments, directory):
+    ports, fingerprint = pack_image(arguments, directory / "image")
     monitor = Monitor(directory / "monitor")
-    network = qemu.user_network([(0, port) for port in range(FIRST_PORT, end_port)])
-    command = ["setpriv", "--pdeathsig", "KILL", *command, *network, *qemu.card(), *monitor.flags]
+    command = machine_for(arguments, directory / "image", ports) + monitor.flags
+    saved = arguments.saved_boots and arguments.saved_boots / fingerprint
+    resumes = saved and saved.with_suffix(".ready").exists()
+    if resumes:
+        command += ["-incoming", f"exec:cat {shlex.quote(str(saved))}"]
     guest = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     signal.signal(signal.SIGTERM, lambda *_: guest.kill())
+    if resumes:
+        poll(lambda: monitor.ask("query-status")["status"], "paused".__eq__)
+        monitor.ask("cont")
+        announce(saved.with_suffix(".ready").read_text(), monitor)
     for line in (it.decode("latin-1").rstrip() for it in guest.stdout):
         print(line, file=sys.stderr, flush=True)
         if READY in line:
+            if saved:
+                save(monitor, saved, line)
             announce(line, monitor)
         elif line.startswith(("Halted", "Restarting")):
             guest.terminate()
@@ -73,6 +103,8 @@ if __name__ == "__main__":
     parser.add_argument("-c", type=Path)
     parser.add_argument("--event-loop")
     parser.add_argument("--shards", type=int)
+    parser.add_argument("--memory", type=int, default=256)
+    parser.add_argument("--saved-boots", type=Path)
     with tempfile.TemporaryDirectory() as scratch:
         status = serve(parser.parse_args(), Path(scratch))
     sys.exit(status)

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import time
 from pathlib import Path
 
 import qemu
@@ -47,6 +48,15 @@ def pack_iso(config, *flags):
     return pack(config, "--iso", TEMPLATE, *flags, out="guest.iso")
 
 
+def poll(look, is_awaited):
+    """For what gives no event."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not is_awaited(seen := look()):
+        assert time.monotonic() < deadline, seen
+        time.sleep(0.005)
+    return seen
+
+
 class Monitor:
     """QEMU's control socket. QEMU connects to it, so there is no waiting for it to appear."""
 
@@ -80,8 +90,21 @@ class Monitor:
         while not any(map(is_awaited, self.events)):
             self.read()
 
-    def registers(self):
-        return self.ask("human-monitor-command", **{"command-line": "info registers -a"})
+    def info(self, subject):
+        return self.ask("human-monitor-command", **{"command-line": f"info {subject}"})
+
+    def forwarded_port(self, guests_port):
+        rule = rf"HOST_FORWARD\] +\d+ +127\.0\.0\.1 +(\d+) +\S+ +{guests_port} "
+        return int(re.search(rule, self.info("usernet"))[1])
+
+    def wait_until_halted_for_good(self, cpus):
+        """A CPU that halts with interrupts masked never runs again."""
+        interrupts_enabled = 0x200
+        flags = poll(lambda: re.findall(r"RFL=(\w+).* HLT=1", self.info("registers -a")), lambda it: len(it) == cpus)
+        assert [int(it, 16) & interrupts_enabled for it in flags] == [0] * cpus
+
+    def wait_for_screen(self, text):
+        poll(self.screen, lambda it: text in it)
 
     def screen(self):
         """The text that a user would see, with rows that were wrapped joined again."""

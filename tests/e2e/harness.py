@@ -4,6 +4,7 @@ import os
 import queue
 import re
 import socket
+import struct
 import subprocess
 import threading
 from pathlib import Path
@@ -180,11 +181,16 @@ CONNACK = b"\x20\x02\x00\x00"
 class RawClient:
     """MQTT 3.1.1 on a blocking socket, for floods and for clients that misbehave."""
 
-    def __init__(self, port, name, **connect_options):
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE_S)
+    def __init__(self, port, name, host="127.0.0.1", source="", **connect_options):
+        self.socket = socket.create_connection((host, port), PATIENCE_S, (source, 0))
         self.stream = self.socket.makefile("rb")
         self.socket.sendall(connect_packet(name, **connect_options))
         assert self.stream.read(4) == CONNACK
+
+    def reset(self):
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.stream.close()
+        self.socket.close()
 
     def subscribe(self, topic_filter, qos=0):
         self.socket.sendall(packet(0x82, b"\0\1" + text(topic_filter) + bytes([qos])))

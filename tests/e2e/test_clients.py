@@ -1,4 +1,4 @@
-"""Real clients, on both loops, with one shard and with several."""
+"""Real clients, on both loops and on the unikernel, with one shard and with several."""
 
 import json
 import random
@@ -37,6 +37,7 @@ def test_mosquitto_clients_in_each_version_over_mutual_tls(broker, background):
         assert subscriber.finish() == 0
 
 
+@pytest.mark.daemon_only("the unikernel has no IPv6")
 def test_ipv4_and_ipv6_share_one_broker(broker):
     run("mosquitto_pub", "-h", "::1", "-p", broker.port(), "-q", 1, "-r", "-t", "a", "-m", "six")
     assert run("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.port(), "-t", "a", "-C", 1).stdout == "six\n"

@@ -109,10 +109,7 @@ def test_an_image_that_never_served_halts_for_good_with_every_cpu(trial):
     monitor = Monitor()
     guest = trial("no-such-trial", *monitor.flags, until=HALTED, cpus=2)
     assert "refusing to serve: the command line names no trial" in guest.output
-    while (registers := monitor.registers()).count("HLT=1") < 2:
-        pass
-    interrupts_enabled = 0x200
-    assert [int(it, 16) & interrupts_enabled for it in re.findall(r"RFL=(\w+)", registers)] == [0, 0]
+    monitor.wait_until_halted_for_good(cpus=2)
 
 
 def test_a_32_bit_cpu_is_told_so(trial):

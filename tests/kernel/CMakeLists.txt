@@ -4,3 +4,18 @@ foreach(role broker worker)
   target_include_directories(probe-${role} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endforeach()
 ternmq_kernel_image(probe probe-broker probe-worker)
+
+# The daemon's protocol tests, against the ISO. scripts/test gives each of the four machines a quarter of them.
+set(quarter 0)
+foreach(target seabios:1 seabios:2 ovmf:1 ovmf:2 direct:1 direct:2)
+  set(command ternmq-tests --gtest_brief=1 "--gtest_filter=${on_any_target}")
+  set(environment TERNMQ_TEST_TARGET=${target} TERNMQ_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  add_test(NAME protocol-${target}-long COMMAND ${command})
+  set_tests_properties(protocol-${target}-long PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 1500)
+  if(quarter LESS 4)
+    add_test(NAME protocol-${target}-quarter COMMAND ${command})
+    set_tests_properties(protocol-${target}-quarter PROPERTIES TIMEOUT 1500
+                         ENVIRONMENT "${environment};GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${quarter}")
+  endif()
+  math(EXPR quarter "${quarter} + 1")
+endforeach()

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -53,14 +54,27 @@ class SocketWire final : public Wire {
   Descriptor socket_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
 };
 
+struct ScratchDirectory : Pinned {
+  ScratchDirectory() { EXPECT_NE(mkdtemp(path.data()), nullptr); }
+  ~ScratchDirectory() { std::filesystem::remove_all(path); }
+
+  std::string path = testing::TempDir() + "ternmq-XXXXXX";
+};
+
 class Daemon final : public Target {
  public:
   Daemon(const std::string& toml, const TargetChoice& choice) {
     const std::string file = testing::TempDir() + "ternmq-" + std::to_string(getpid()) + ".toml";
     std::ofstream(file) << toml;
-    const bool is_daemon = choice.kind == "io_uring" || choice.kind == "asio";
-    spawn({is_daemon ? TERNMQ_DAEMON : TERNMQ_GUEST_BROKER, "-c", file, "--event-loop", choice.kind, "--shards",
-           std::to_string(choice.shards)});
+    std::vector<std::string> words{TERNMQ_DAEMON, "-c", file, "--event-loop", choice.kind, "--shards", std::to_string(choice.shards)};
+    if (choice.kind != "io_uring" && choice.kind != "asio") {
+      static const ScratchDirectory saved_boots;
+      words.front() = TERNMQ_GUEST_BROKER;
+      if (choice.kind != "direct") {
+        words.push_back("--saved-boots=" + saved_boots.path);
+      }
+    }
+    spawn(std::move(words));
     while (!log_.contains("is ready")) {
       const std::string more = read_some(stderr_).value_or("");
       if (more.empty()) {

@@ -1,0 +1,276 @@
+"""Measures the unikernel on KVM beside the daemon: boot time, idle cost, memory, and one flow over a lossy link."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import queue
+import re
+import resource
+import socket
+import ssl
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import qemu
+from lossy_link import LossyLink
+from namespaces import Namespace, ip, set_sysctl
+
+NEAR, FAR, GUEST = "192.0.2.1", "192.0.2.2", "192.0.2.10"
+PLAIN_PORT, TLS_PORT = 1883, 8883
+KEEP_ALIVE_S = 60
+ROUND_TRIP_S = 0.015
+KINDS = ("unikernel", "daemon")
+
+CONFIG = f"""
+[network]
+mode = "static"
+address = "{GUEST}/24"
+
+[limits]
+hold_bytes = 4_000_000
+
+[[listener]]
+port = {PLAIN_PORT}
+transport = "plain"
+allow_from = ["{NEAR}", "{FAR}"]
+login = "anonymous"
+
+[[listener]]
+port = {TLS_PORT}
+certificate = "server.crt"
+key = "server.key"
+client_ca = "ca.crt"
+
+[[rule]]
+publish = ["devices/#"]
+subscribe = ["devices/#"]
+
+[log]
+connections = false
+"""
+
+
+@dataclass
+class Running:
+    address: str
+    pid: int
+    lines: queue.Queue[str]
+    start_s: float = 0
+
+    def await_line(self, pattern: str) -> re.Match[str]:
+        while not (found := re.search(pattern, self.lines.get(timeout=30))):
+            pass
+        return found
+
+    def cpu_s(self) -> float:
+        tasks = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+        return sum(int(it.read_text().split()[0]) for it in tasks) / 1e9
+
+    def resident_kib(self) -> int:
+        return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * resource.getpagesize() // 1024
+
+    def own_count_kib(self) -> int:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self.lines.get_nowait()
+        return int(self.await_line(r"used_kib=(\d+)")[1])
+
+
+@contextlib.contextmanager
+def private_network() -> Iterator[Namespace]:
+    with contextlib.closing(Namespace()) as namespace, namespace.entered():
+        set_sysctl("net.ipv4.tcp_no_metrics_save", "1")
+        yield namespace
+
+
+def join(device: str, address: str) -> None:
+    ip(f"address add {address}/32 dev {device}", f"route add 192.0.2.0/24 dev {device} congctl cubic")
+
+
+def make_tap() -> None:
+    ip("tuntap add dev tap mode tap", "link set tap up txqueuelen 5000")
+
+
+@contextlib.contextmanager
+def start(kind: str, bin_dir: Path, cpus: int = 1, log_level: str = "info") -> Iterator[Running]:
+    Path("broker.toml").write_text(f'{CONFIG}level = "{log_level}"\n')
+    command = [str(bin_dir / "ternmq"), "-c", "broker.toml", "--shards", str(cpus)]
+    if kind == "unikernel":
+        pack = [str(bin_dir / "ternmq-ctl"), "config", "pack", "broker.toml", "-o", "broker.blob"]
+        subprocess.run(pack, check=True, capture_output=True)
+        command = qemu.machine(cpus=cpus, memory_mib=64, kvm=True) + qemu.tap_network("tap") + qemu.card()
+        command += qemu.direct_boot(bin_dir.parent / "ternmq.kernel", Path("broker.blob"))
+    began = time.monotonic()
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        running = Running(GUEST if kind == "unikernel" else NEAR, process.pid, queue.Queue())
+        reader = threading.Thread(target=lambda: list(map(running.lines.put, process.stdout or [])))
+        reader.start()
+        try:
+            running.await_line("TERNMQ READY|is ready")
+            running.start_s = time.monotonic() - began
+            yield running
+        finally:
+            process.kill()
+            reader.join()
+
+
+@contextlib.contextmanager
+def on_clean_link(kind: str, bin_dir: Path, cpus: int, log_level: str = "info") -> Iterator[Running]:
+    with private_network():
+        make_tap()
+        join("tap", NEAR)
+        with start(kind, bin_dir, cpus, log_level) as running:
+            yield running
+
+
+def log_in(stream: socket.socket, name: str, keep_alive_s: int = 0) -> socket.socket:
+    body = b"\0\4MQTT\4\2" + keep_alive_s.to_bytes(2) + len(name).to_bytes(2) + name.encode()
+    stream.sendall(bytes([0x10, len(body)]) + body)
+    if stream.recv(4) != b"\x20\2\0\0":
+        raise SystemExit(f"{name} was refused")
+    return stream
+
+
+def connect_devices(broker: Running, numbers: range, keep_alive_s: int = 0) -> list[socket.socket]:
+    context = ssl.create_default_context(cafile="ca.crt")
+    context.load_cert_chain("load.crt", "load.key")
+    context.set_ecdh_curve("prime256v1")
+
+    def connect(number: int) -> socket.socket:
+        stream = socket.create_connection((broker.address, TLS_PORT), 30)
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return log_in(context.wrap_socket(stream, server_hostname=broker.address), f"device-{number}", keep_alive_s)
+
+    return [connect(number) for number in numbers]
+
+
+def start_time_s(kind: str, bin_dir: Path, cpus: int) -> float:
+    times = []
+    for _ in range(9):
+        with on_clean_link(kind, bin_dir, cpus) as broker:
+            times.append(broker.start_s)
+    return statistics.median(times)
+
+
+def idle_cpu_percent(kind: str, bin_dir: Path, cpus: int, seconds: float) -> float:
+    """A thousand devices, whose pings are spread evenly over their keep-alive."""
+    with on_clean_link(kind, bin_dir, cpus) as broker:
+        devices = connect_devices(broker, range(1000), KEEP_ALIVE_S)
+        began, cpu_before = time.monotonic(), broker.cpu_s()
+        for device in itertools.takewhile(lambda _: time.monotonic() < began + seconds, itertools.cycle(devices)):
+            device.sendall(b"\xc0\0")
+            device.recv(2)
+            time.sleep(KEEP_ALIVE_S / len(devices))
+        return 100 * (broker.cpu_s() - cpu_before) / (time.monotonic() - began)
+
+
+def bytes_per_connection(kind: str, bin_dir: Path, cpus: int, count: int) -> float:
+    """The first thousand fill the caches of fixed size."""
+    with on_clean_link(kind, bin_dir, cpus, "debug") as broker:
+        used_kib = broker.own_count_kib if kind == "unikernel" else broker.resident_kib
+        devices = connect_devices(broker, range(1000))
+        before = used_kib()
+        devices += connect_devices(broker, range(1000, 1000 + count))
+        return (used_kib() - before) * 1024 / count
+
+
+def stream_mbit_s(publisher: socket.socket, subscriber: socket.socket, seconds: float) -> float:
+    """Messages of 16 kB at QoS 0, with 2 MB on their way. The first two seconds do not count."""
+    subscriber.sendall(b"\x82\x0e\0\1\0\x09devices/a\0")
+    subscriber.recv(5)
+    message, on_their_way = b"\x30\x80\x7d\0\x09devices/a".ljust(3 + 16_000), threading.Semaphore(125)
+
+    def publish() -> None:
+        with contextlib.suppress(OSError):
+            while on_their_way.acquire():
+                publisher.sendall(message)
+
+    writer = threading.Thread(target=publish)
+    writer.start()
+    began, counted, incoming = time.monotonic() + 2, 0, subscriber.makefile("rb")
+    while time.monotonic() < began + seconds:
+        if incoming.read(len(message)) != message:
+            raise SystemExit("a message arrived changed")
+        on_their_way.release()
+        counted += time.monotonic() > began
+    publisher.shutdown(socket.SHUT_RDWR)
+    on_their_way.release()
+    writer.join()
+    return counted * len(message) * 8 / seconds / 1e6
+
+
+def lossy_mbit_s(kind: str, bin_dir: Path, loss: float, outward: bool, seconds: float, seed: int) -> float:
+    with private_network(), contextlib.closing(Namespace()) as far:
+        make_tap()
+        with LossyLink(far, "tap", delay_s=ROUND_TRIP_S / 2, loss=loss, seed=seed) as link:
+            join(link.bridge, NEAR)
+            with start(kind, bin_dir) as broker:
+                near_client = log_in(socket.create_connection((broker.address, PLAIN_PORT), 30), "near")
+                with far.entered():
+                    join(link.far_end, FAR)
+                    far_client = log_in(socket.create_connection((broker.address, PLAIN_PORT), 30), "far")
+                publisher, subscriber = (near_client, far_client) if outward else (far_client, near_client)
+                return stream_mbit_s(publisher, subscriber, seconds)
+
+
+def measure(options: argparse.Namespace) -> Iterator[tuple[str, dict[str, list[float]]]]:
+    bin_dir = options.bin
+    for cpus in (1, 2):
+        on = f"{cpus} CPU{'s' if cpus > 1 else ''}"
+        if "start" in options.only:
+            yield f"seconds to ready, {on}", {it: [start_time_s(it, bin_dir, cpus)] for it in KINDS}
+        if "idle" in options.only:
+            yield f"% of a CPU when idle, {on}", {it: [idle_cpu_percent(it, bin_dir, cpus, options.seconds)] for it in KINDS}
+        if "memory" in options.only:
+            sizes = {it: [bytes_per_connection(it, bin_dir, cpus, options.connections)] for it in KINDS}
+            yield f"bytes per idle connection, {on}", sizes
+    for loss, outward in itertools.product((0.001, 0.005) if "loss" in options.only else (), (True, False)):
+        rates: dict[str, list[float]] = {it: [] for it in KINDS}
+        for seed, kind in itertools.product(range(options.runs), KINDS):
+            rates[kind].append(lossy_mbit_s(kind, bin_dir, loss, outward, options.seconds, seed))
+        yield f"Mbit/s {'to a subscriber' if outward else 'from a publisher'}, {loss:.1%} loss", rates
+
+
+def describe(values: list[float]) -> str:
+    spread = f" ({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else ""
+    return f"{statistics.median(values):.4g}{spread}"
+
+
+def main() -> None:
+    parts = ["start", "idle", "memory", "loss"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bin", type=lambda it: Path(it).resolve(), required=True)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seconds", type=float, default=20, help="of each idle and lossy run")
+    parser.add_argument("--runs", type=int, default=3, help="of each lossy flow, each with its own seed")
+    parser.add_argument("--connections", type=int, default=10_000, help="for the memory figure")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    if os.geteuid() != 0 or not qemu.has_kvm():
+        raise SystemExit("this needs root, for its private networks, and /dev/kvm: emulation gives no useful figure")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
+        for what in (["ca"], ["server", NEAR, GUEST], ["device", "load"]):
+            subprocess.run([options.bin / "ternmq-ctl", "cert", *what], check=True, capture_output=True)
+        if options.json:
+            print(json.dumps(dict(measure(options))))
+            return
+        print(f"{'':40}{'unikernel':>24}{'daemon':>24}{'ratio':>8}")
+        for name, figures in measure(options):
+            ours, daemons = (statistics.median(figures[it]) for it in KINDS)
+            cells = "".join(f"{describe(figures[it]):>24}" for it in KINDS)
+            print(f"{name:40}{cells}{ours / daemons if daemons else float('nan'):8.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

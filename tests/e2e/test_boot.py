@@ -1,0 +1,225 @@
+"""The ISO and the kernel on the machines that providers offer, and what they do when they cannot serve."""
+
+import hashlib
+import re
+import shlex
+import socket
+from pathlib import Path
+
+import pytest
+import qemu
+from guests import KERNEL, PLAIN_PORT, READY, TEMPLATE, TLS_PORT, Monitor, guest_config, pack, pack_iso
+from harness import BIN, PATIENCE_S, ROOT, PahoClient, as_identity, ctl, free_port, run
+
+pytestmark = pytest.mark.release
+
+HALTED = "Halted."
+STATIC = ["--network", "static", "--address", f"{qemu.USER_NETWORK_GUEST}/24"]
+
+
+@pytest.fixture
+def boot(background):
+    def start(*flags, card=True, until=READY, **machine):
+        monitor = Monitor()
+        network = qemu.user_network([(0, PLAIN_PORT), (0, TLS_PORT)])
+        guest = background(*qemu.machine(**machine), *monitor.flags, *network, *flags, *(qemu.card() if card else []))
+        guest.monitor = monitor
+        guest.wait_for(until, unless=HALTED)
+        return guest
+
+    return start
+
+
+def direct(*flags, **options):
+    return qemu.direct_boot(KERNEL, pack(guest_config(), *flags), **options)
+
+
+def expect_service(guest):
+    """A device publishes over mutual TLS, and a plain client reads it."""
+    tls = as_identity(guest.monitor.forwarded_port(TLS_PORT), "sensor")
+    run("mosquitto_pub", *tls, "-q", 1, "-r", "-t", "devices/sensor/t", "-m", "21.5")
+    with PahoClient(guest.monitor.forwarded_port(PLAIN_PORT)) as reader:
+        reader.subscribe("devices/#")
+        assert reader.receive().payload == b"21.5"
+
+
+def fingerprint_of(file):
+    return re.search("[0-9a-f]{64}", ctl("config", "verify", file).stdout)[0]
+
+
+@pytest.mark.parametrize(
+    ("firmware", "medium", "cpus"),
+    [("seabios", "cd", 1), ("seabios", "disk", 2), ("ovmf", "cd", 2), ("ovmf", "disk", 1)],
+)
+def test_the_iso_serves_shows_it_on_the_screen_and_writes_nothing(boot, firmware, medium, cpus):
+    iso = pack_iso(guest_config())
+    before = hashlib.sha256(iso.read_bytes()).digest()
+    memory_mib = 64 if firmware == "seabios" else 128
+    guest = boot(*qemu.iso_boot(iso, firmware, medium), "-vga", "std", cpus=cpus, memory_mib=memory_mib)
+    expect_service(guest)
+    assert f"{cpus} shard" in guest.output
+    for shown in (guest.output, guest.monitor.screen()):
+        assert f"{READY} 10.0.2.15:1883 (plain), 10.0.2.15:8883 (TLS)" in shown
+        assert fingerprint_of(iso) in shown
+    assert [it["stats"]["wr_bytes"] for it in guest.monitor.ask("query-blockstats") if it["device"] == "boot"] == [0]
+    assert hashlib.sha256(iso.read_bytes()).digest() == before
+
+
+def test_the_iso_is_under_16_mb():
+    assert TEMPLATE.stat().st_size < 16_000_000
+
+
+def test_the_broker_has_no_instruction_that_calls_linux():
+    code = run("objdump", "-d", "--no-show-raw-insn", BIN.parent / "unikernel/ternmq-unikernel.elf").stdout
+    assert "\tint3" in code
+    assert "\taesenc" in code
+    assert not re.search(r"\tsyscall", code)
+
+
+def test_without_a_serial_port_the_screen_says_it_all(boot):
+    guest = boot(*qemu.iso_boot(pack_iso(guest_config()), "seabios"), "-vga", "std", serial=False, until="")
+    guest.monitor.wait_for_screen(READY)
+    expect_service(guest)
+
+
+def test_a_serial_port_that_nobody_reads_holds_nothing_up(boot):
+    with socket.create_server("serial.socket", family=socket.AF_UNIX) as server:
+        guest = boot(*direct(), "-serial", "unix:serial.socket", serial=False, until="")
+        server.settimeout(PATIENCE_S)
+        with server.accept()[0] as console:
+            heard = b""
+            while READY.encode() not in heard:
+                heard += console.recv(4096)
+            # QEMU sends each letter by itself, so a few lines fill the socket.
+            for number in range(40):
+                with PahoClient(guest.monitor.forwarded_port(PLAIN_PORT), f"client-{number}") as client:
+                    assert client.code == 0
+
+
+def test_a_cpu_without_aes_avx_or_a_generator_serves_on_jitter_alone(boot):
+    guest = boot(*direct(), cpu="qemu64", cpus=2)
+    assert "entropy from timing jitter\r" in guest.output
+    expect_service(guest)
+
+
+# Counted instructions take the same time each time.
+NO_JITTER = ["-icount", "shift=0"]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "device", "source"),
+    [
+        ("qemu64", "virtio-rng-pci,disable-legacy=on", "virtio-rng"),
+        ("qemu64", "virtio-rng-pci,disable-modern=on", "virtio-rng"),
+        ("qemu64,+rdrand", "virtio-balloon-pci", "the CPU's generator"),
+    ],
+)
+def test_each_source_of_entropy_is_enough(boot, cpu, device, source):
+    assert f"entropy from {source}\r" in boot(*direct(*STATIC), *NO_JITTER, "-device", device, cpu=cpu).output
+
+
+def expect_refusal(boot, cause, *flags, **options):
+    guest = boot(*flags, until=HALTED, **options)
+    assert re.search(f"refusing to serve: .*{cause}", guest.output), guest.output
+    assert READY not in guest.output
+    return guest
+
+
+def test_without_entropy_it_refuses(boot):
+    expect_refusal(boot, "no source of entropy", *direct(), *NO_JITTER, cpu="qemu64")
+
+
+def test_a_generator_that_gives_zeros_is_no_source(boot):
+    broken = ["-object", "rng-random,id=zeros,filename=/dev/zero", "-device", "virtio-rng-pci,rng=zeros"]
+    expect_refusal(boot, "no source of entropy", *direct(), *NO_JITTER, *broken, cpu="qemu64")
+
+
+def test_the_bare_template_refuses_on_the_screen_and_does_not_restart(boot):
+    guest = expect_refusal(boot, "no configuration", *qemu.iso_boot(TEMPLATE, "seabios"), "-vga", "std")
+    assert "refusing to serve: there is no configuration" in guest.monitor.screen()
+    guest.monitor.wait_until_halted_for_good(cpus=1)
+
+
+def test_a_damaged_configuration_is_refused(boot):
+    blob = pack(guest_config())
+    damaged = bytearray(blob.read_bytes())
+    damaged[200] ^= 1
+    blob.write_bytes(damaged)
+    expect_refusal(boot, "damaged", *qemu.direct_boot(KERNEL, blob))
+
+
+def test_a_development_configuration_needs_a_development_image(boot):
+    blob = pack(guest_config(), "--development")
+    run(ROOT / "kernel/iso/make-iso", KERNEL, "release.iso", "--config", blob)
+    expect_refusal(boot, "development", *qemu.iso_boot(Path("release.iso"), "seabios"))
+    run(ROOT / "kernel/iso/make-iso", KERNEL, "development.iso", "--config", blob, "--command-line", "development")
+    assert READY in boot(*qemu.iso_boot(Path("development.iso"), "seabios")).output
+
+
+def test_an_image_that_names_a_signer_takes_no_other(boot):
+    signer = re.search("[0-9a-f]{64}", ctl("config", "keygen", "sign.key").stdout)[0]
+    expect_refusal(boot, "not signed", *direct(command_line=f"signer={signer}"))
+    assert f"signed by {signer}" in boot(*direct("--sign", "sign.key", command_line=f"signer={signer}")).output
+
+
+def test_another_kind_of_card_is_named_as_the_cause(boot):
+    expect_refusal(boot, "no virtio network card", *direct(), "-device", "e1000,netdev=net,romfile=", card=False)
+
+
+def test_too_little_memory_is_named_as_the_cause(boot):
+    expect_refusal(boot, "too little memory", *qemu.direct_boot(KERNEL, pack(guest_config())), memory_mib=24)
+
+
+@pytest.mark.parametrize(
+    ("machine", "options", "described"),
+    [
+        ("", "disable-modern=on", "legacy virtio-net"),
+        ("", "disable-modern=on,any_layout=off,mrg_rxbuf=off,event_idx=off", "legacy virtio-net"),
+        ("", "disable-modern=on,vectors=0", "polled for want of MSI-X"),
+        ("", "disable-legacy=on,mrg_rxbuf=off,event_idx=off,status=off,ctrl_vq=off", "modern virtio-net"),
+        (
+            "-device pci-bridge,id=a,chassis_nr=1 -device pci-bridge,id=b,bus=a,addr=3,chassis_nr=2",
+            "bus=b,addr=5",
+            "modern virtio-net",
+        ),
+        ("-machine q35 -device pcie-root-port,id=a,chassis=1", "bus=a", "modern virtio-net"),
+        (
+            "-machine q35 -device pxb-pcie,id=a,bus_nr=64 -device pcie-root-port,id=b,bus=a,chassis=1",
+            "bus=b",
+            "modern virtio-net",
+        ),
+    ],
+    ids=["legacy", "oldest", "no-msi-x", "modern-bare", "two-bridges", "express", "second-root"],
+)
+def test_the_card_is_found_and_driven(boot, machine, options, described):
+    guest = boot(*direct(qboot=False), *machine.split(), *qemu.card(options), card=False, cpus=2)
+    assert described in guest.output
+    expect_service(guest)
+
+
+def test_it_is_not_ready_while_the_link_is_down(boot):
+    guest = boot(*direct(*STATIC), "-S", until="")
+    guest.monitor.ask("set_link", name="net", up=False)
+    guest.monitor.ask("cont")
+    guest.wait_for("has no link")
+    assert READY not in guest.output
+    guest.monitor.ask("set_link", name="net", up=True)
+    guest.wait_for(READY)
+    expect_service(guest)
+
+
+def test_a_mosquitto_conf_serves(boot):
+    ctl("passwd", "passwords", "meter", input="secret\n")
+    Path("mosquitto.conf").write_text(f"listener {PLAIN_PORT}\npassword_file passwords\n")
+    ctl("config", "pack", "mosquitto.conf", "-o", "guest.blob")
+    port = boot(*qemu.direct_boot(KERNEL, Path("guest.blob"))).monitor.forwarded_port(PLAIN_PORT)
+    assert [PahoClient(port, login=("meter", word)).code == 0 for word in ("secret", "wrong")] == [True, False]
+
+
+def test_scripts_boot_prints_client_lines_that_work(background):
+    script = background(ROOT / "scripts/boot", "--dir", "dev", "--port", free_port(), "--cpus", 2)
+    script.wait_for("Ctrl-C stops")
+    subscribe, publish = (shlex.split(it) for it in re.findall(r"(?m)^  (mosquitto_.*)$", script.output))
+    run(*publish)
+    assert run(*subscribe, "-C", 1).stdout == "devices/sensor-1/temperature 21.5\n"
+    assert script.stop() == 0
