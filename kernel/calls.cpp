@@ -94,8 +94,8 @@ std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_
       require(first < abi::program_count && second < platform.cpu_count, "woke a thread that cannot exist");
       scheduler::wake(static_cast<Program>(first), static_cast<std::uint32_t>(second));
       return 0;
-    case Call::write:
-      with_text(first, second, [&](std::string_view text) { console::write(text, third != 0); });
+    case Call::write_line:
+      with_text(first, second, [&](std::string_view text) { console::write_line(text, {}, third != 0); });
       return 0;
     case Call::fail:
       with_text(first, second, third != 0 ? refuse : fatal);

@@ -11,13 +11,15 @@ namespace {
 SpinLock lock;
 }
 
-void write(std::string_view text, bool is_for_screen_too) {
+void write_line(std::string_view heading, std::string_view rest, bool is_for_screen_too) {
   const std::scoped_lock guard(lock);
   // The screen comes first, so that it shows whatever the serial port has said.
   if (is_for_screen_too) {
-    screen::write(text);
+    screen::write_line(heading, rest);
   }
-  arch::write_serial(text);
+  arch::write_serial(heading);
+  arch::write_serial(rest);
+  arch::write_serial("\r\n");
 }
 
 void seize() { lock.unlock(); }

@@ -4,7 +4,7 @@
 
 namespace ternmq::nucleus::console {
 
-void write(std::string_view text, bool is_for_screen_too = true);
+void write_line(std::string_view heading, std::string_view rest = {}, bool is_for_screen_too = true);
 // For a fatal error: the CPU that holds the console may have been stopped.
 void seize();
 

@@ -22,14 +22,13 @@ void stop_machine(std::string_view heading, std::string_view cause) {
   }
   arch::stop_other_cpus();
   console::seize();
-  console::write("\n");
-  console::write(heading);
-  console::write(cause);
+  console::write_line("");
+  console::write_line(heading, cause);
   if (!has_served) {
-    console::write("\nHalted. A restart would end the same way.\n");
+    console::write_line("Halted. A restart would end the same way.");
     arch::halt();
   }
-  console::write("\nRestarting in 60 seconds.\n");
+  console::write_line("Restarting in 60 seconds.");
   const std::uint64_t until = now_ns() + reading_time_ns;
   for (std::uint64_t now = now_ns(); now < until; now = now_ns()) {
     arch::interrupt_after(until - now);

@@ -3,7 +3,6 @@
 #include <ascii.h>  // GRUB's copy of GNU Unifont.
 
 #include <algorithm>
-#include <bit>
 
 #include "platform/baremetal/processor.hpp"
 
@@ -23,13 +22,19 @@ struct Row {
 
 // Video memory is slow to read, so the text is kept here, in a ring.
 std::array<Row, rows_max> ring;
-std::uint32_t rows_begun = 1;
+std::uint32_t rows_begun = 0;
 // How much of each row on the display may not be blank.
 std::array<std::uint32_t, rows_max> painted_lengths;
 
 Display device;
 std::uint32_t columns = 0;
 std::uint32_t rows = 0;
+
+Row& begin_row() {
+  Row& row = ring[rows_begun++ % rows_max];
+  row.length = 0;
+  return row;
+}
 
 void paint(std::uint32_t row, std::uint32_t column, char letter) {
   using processor::at_address;
@@ -83,18 +88,16 @@ void attach(const Display& display) {
   }
 }
 
-void write(std::string_view text) {
+void write_line(std::string_view heading, std::string_view rest) {
   if (device.kind == Display::Kind::none) {
     return;
   }
-  const std::uint32_t first_changed = rows_begun - 1;
-  for (const char letter : text) {
-    if (letter == '\n' || ring[(rows_begun - 1) % rows_max].length == columns) {
-      ring[rows_begun++ % rows_max].length = 0;
-    }
-    if (letter != '\n') {
-      Row& row = ring[(rows_begun - 1) % rows_max];
-      row.text[row.length++] = letter >= ' ' && letter <= '~' ? letter : '?';
+  const std::uint32_t first_changed = rows_begun;
+  Row* row = &begin_row();
+  for (const std::string_view text : {heading, rest}) {
+    for (const char letter : text) {
+      row = row->length < columns ? row : &begin_row();
+      row->text[row->length++] = letter >= ' ' && letter <= '~' ? letter : '?';
     }
   }
   paint_from(first_changed);

@@ -8,6 +8,6 @@ namespace ternmq::nucleus::screen {
 
 // The display's address is one that the nucleus can write to. Calling this again keeps the text.
 void attach(const Display& display);
-void write(std::string_view text);
+void write_line(std::string_view heading, std::string_view rest);
 
 }  // namespace ternmq::nucleus::screen

@@ -66,6 +66,10 @@ memmove:
 memcpy:
         mov %rdi, %rax
         mov %rdx, %rcx
+        shr $3, %rcx
+        rep movsq
+        mov %edx, %ecx
+        and $7, %ecx
         rep movsb
         ret
 memset:

@@ -1,5 +1,7 @@
 #include "x86_64/serial.hpp"
 
+#include <algorithm>
+
 #include "arch.hpp"
 #include "platform/baremetal/processor.hpp"
 #include "x86_64/registers.hpp"
@@ -10,32 +12,23 @@ namespace {
 enum class Register : std::uint8_t { data, interrupts, fifo, format, modem, status, modem_status, scratch };
 
 constexpr std::uint16_t first_port = 0x3F8;
-constexpr int fifo_bytes = 16;
+constexpr std::ptrdiff_t fifo_bytes = 16;
 
 bool is_present = false;
 bool is_stuck = false;
-int room = 0;
 
 std::uint16_t port_of(Register name) { return first_port + static_cast<std::uint16_t>(name); }
 std::uint8_t read(Register name) { return processor::read_port<std::uint8_t>(port_of(name)); }
 void write(Register name, std::uint8_t value) { processor::write_port(port_of(name), value); }
 
 // A port that nobody reads on the host must not hold the broker up: it is waited for once, and then only tried.
-bool await_room() {
-  for (int tries = is_stuck ? 1 : 20'000; room == 0 && tries > 0; --tries) {
-    room = has_bit(read(Register::status), 5) ? fifo_bytes : 0;
+bool await_empty_fifo() {
+  for (int tries = is_stuck ? 1 : 20'000; tries > 0; --tries) {
+    if (has_bit(read(Register::status), 5)) {
+      return true;
+    }
   }
-  is_stuck = room == 0;
-  return !is_stuck;
-}
-
-bool put(char letter) {
-  if (room == 0 && !await_room()) {
-    return false;
-  }
-  --room;
-  write(Register::data, static_cast<std::uint8_t>(letter));
-  return true;
+  return false;
 }
 
 }  // namespace
@@ -53,10 +46,13 @@ void set_up_serial() {
 }
 
 void write_serial(std::string_view text) {
-  for (const char letter : text) {
-    if (!is_present || (letter == '\n' && !put('\r')) || !put(letter)) {
+  for (const char* next = text.data(); is_present && next != text.end();) {
+    is_stuck = !await_empty_fifo();
+    if (is_stuck) {
       return;
     }
+    std::ptrdiff_t count = std::min(text.end() - next, fifo_bytes);
+    asm volatile("rep outsb" : "+S"(next), "+c"(count) : "d"(port_of(Register::data)) : "memory");
   }
 }
 

@@ -89,7 +89,7 @@ void start_other_cpus() {
     }
     if (running_cpus <= cpu) {
       send_reset_signal(id);
-      console::write(Line() << "CPU " << cpu << " does not start, so it and those after it stay unused\n");
+      console::write_line(Line() << "CPU " << cpu << " does not start, so it and those after it stay unused");
       return;
     }
     ++platform.cpu_count;

@@ -95,6 +95,12 @@ class Process:
             self.changed.wait_for(is_over, PATIENCE_S)
             assert text in self.output, self.output[-3000:]
 
+    def wait_for_line(self, text, unless=None):
+        """A serial console gives its lines letter by letter."""
+        self.wait_for(text, unless)
+        with self.changed:
+            assert not text or self.changed.wait_for(lambda: "\n" in self.output.partition(text)[2], PATIENCE_S)
+
     def write(self, data):
         self.child.stdin.write(data)
         self.child.stdin.flush()

@@ -24,7 +24,7 @@ def boot(background):
         network = qemu.user_network([(0, PLAIN_PORT), (0, TLS_PORT)])
         guest = background(*qemu.machine(**machine), *monitor.flags, *network, *flags, *(qemu.card() if card else []))
         guest.monitor = monitor
-        guest.wait_for(until, unless=HALTED)
+        guest.wait_for_line(until, unless=HALTED)
         return guest
 
     return start

@@ -57,7 +57,7 @@ def boot(background):
         machine = qemu.machine(cpus=cpus, memory_mib=memory_mib, kvm=qemu.has_kvm())
         card = ",".join(filter(None, [card, queues > 1 and f"mq=on,vectors={2 * queues + 2}"]))
         guest = background(*machine, *qemu.direct_boot(KERNEL, blob), *qemu.tap_network("tap", queues), *qemu.card(card))
-        guest.wait_for(until, unless="Halted.")
+        guest.wait_for_line(until, unless="Halted.")
         guest.shards = cpus
         started.append(guest)
         return guest
@@ -288,7 +288,8 @@ def test_stopped_vcpus_lose_nothing(boot):
 
 
 def test_a_full_transmit_ring_loses_nothing(boot):
-    guest = boot(*STATIC, card="host_tso4=off,tx=timer,x-txtimer=20000000")
+    """Forty first windows of ten segments leave in one turn, and the ring has 256 places."""
+    guest = boot(*STATIC, card="host_tso4=off", cpus=1)
     readers = [client(f"reader{number}").subscribe("bulk") for number in range(40)]
     payload = random.Random(1).randbytes(50_000)
     client("writer").socket.sendall(publish_packet("bulk", payload))
@@ -296,6 +297,7 @@ def test_a_full_transmit_ring_loses_nothing(boot):
     assert sum(figures(guest, "ring_full")) > 0
 
 
+@pytest.mark.long
 def test_peers_that_stop_reading_are_freed(boot):
     guest = boot(*STATIC, memory_mib=64)
     before_kib = figures(guest, "used_kib")[0]

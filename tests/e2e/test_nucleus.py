@@ -26,7 +26,7 @@ def kvm(request):
 def trial(background):
     def start(name, *flags, until=ENDED, **machine):
         guest = background(*qemu.machine(**machine), *qemu.direct_boot(BIN.parent / "probe.kernel", None, name), *flags)
-        guest.wait_for(until, unless=HALTED)
+        guest.wait_for_line(until, unless=HALTED)
         return guest
 
     return start

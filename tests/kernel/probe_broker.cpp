@@ -13,10 +13,9 @@ using processor::address_of;
 using processor::at_address;
 
 void report(std::string_view name, std::uint64_t value) {
-  std::array<char, 24> digits{};
-  nucleus::write(name);
-  nucleus::write({digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr});
-  nucleus::write("\n");
+  std::array<char, 64> line{};
+  char* const digits = line.begin() + name.copy(line.begin(), line.size());
+  nucleus::write_line({line.begin(), std::to_chars(digits, line.end(), value).ptr});
 }
 
 // Neither program yields, and each must see the other get on, many times.
@@ -145,7 +144,7 @@ void ternmq::metal::program_main() {
   for (const probe::Trial& trial : probe::trials) {
     if (probe::is_trial(trial.name)) {
       trial.run();
-      nucleus::write("the trial has ended\n");
+      nucleus::write_line("the trial has ended");
       probe::sleep_for_good();
     }
   }

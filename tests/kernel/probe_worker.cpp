@@ -9,13 +9,13 @@ void program_main() {
     while (window().brokers_secret == 0) {
       processor::relax();
     }
-    nucleus::write(
-        {processor::at_address<char>(window().brokers_secret)[0] == 's' ? "the secret leaked\n" : "wrong\n"});
+    nucleus::write_line(
+        {processor::at_address<char>(window().brokers_secret)[0] == 's' ? "the secret leaked" : "wrong"});
   } else if (is_trial("worker-prints-broker")) {
     while (window().brokers_secret == 0) {
       processor::relax();
     }
-    nucleus::write({processor::at_address<char>(window().brokers_secret), 6});
+    nucleus::write_line({processor::at_address<char>(window().brokers_secret), 6});
   } else if (is_trial("worker-uses-port")) {
     while (window().brokers_secret == 0) {
       processor::relax();

@@ -17,11 +17,11 @@ inline constexpr std::size_t program_count = 2;
 
 // A call that breaks these rules is a fatal error.
 enum class Call : std::uint8_t {
-  sleep,  // (deadline_ns): returns then, or after a wake. A wake that came since the last sleep counts.
-  wake,   // (program, cpu)
-  write,  // (text, bytes, is_for_screen_too)
-  fail,   // (text, bytes, is_refusal): stops the machine.
-  seal,   // (address, bytes): makes pages read-only, before the program's second thread starts.
+  sleep,       // (deadline_ns): returns then, or after a wake. A wake that came since the last sleep counts.
+  wake,        // (program, cpu)
+  write_line,  // (text, bytes, is_for_screen_too)
+  fail,        // (text, bytes, is_refusal): stops the machine.
+  seal,        // (address, bytes): makes pages read-only, before the program's second thread starts.
   // The rest is for the broker alone.
   start_thread,  // (cpu, function, argument)
   map_device,    // (physical, bytes): returns the address, or 0 for a range that is not a device's.

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 // Lines for the screen have as much again, so that a flood of lesser ones cannot crowd them out.
 constexpr std::size_t queued_bytes_max = 64 * kib;
 // Writing takes at most one part in this of a CPU's time, after a burst.
-constexpr int time_share = 50;
+constexpr int time_share = 20;
 constexpr Duration burst = time_share * 100ms;
 
 std::string timestamp() {
@@ -31,14 +31,12 @@ bool ConsoleLog::wants(LogLevel level) const { return settings_.wants(level); }
 
 void ConsoleLog::write(LogLevel level, std::string_view line) {
   constexpr std::array names{"debug", "info", "info", "warning", "error"};
-  enqueue({fmt::format("{}{}: {}\n", settings_.timestamps ? timestamp() : "", names[std::to_underlying(level)],
-                       line.substr(0, abi::text_bytes_max - 64)),
+  enqueue({fmt::format("{}{}: {}", settings_.timestamps ? timestamp() : "", names[std::to_underlying(level)],
+                       line.substr(0, abi::text_bytes_max)),
            level >= LogLevel::notice});
 }
 
-void ConsoleLog::announce(std::string_view line) {
-  enqueue({fmt::format("{}\n", line.substr(0, abi::text_bytes_max - 1)), true});
-}
+void ConsoleLog::announce(std::string_view line) { enqueue({std::string(line), true}); }
 
 void ConsoleLog::enqueue(Line line) {
   const std::scoped_lock guard(queue_lock_);
@@ -60,11 +58,11 @@ bool ConsoleLog::write_next() {
   queued_bytes_ -= line.text.size();
   if (left_out_ != 0 && queued_bytes_ < queued_bytes_max / 2) {
     queue_.push_back(
-        {fmt::format("({} lines were left out: the console is too slow)\n", std::exchange(left_out_, 0)), false});
+        {fmt::format("({} lines were left out: the console is too slow)", std::exchange(left_out_, 0)), false});
     queued_bytes_ += queue_.back().text.size();
   }
   guard.unlock();
-  nucleus::write(line.text, line.is_for_screen);
+  nucleus::write_line(line.text, line.is_for_screen);
   return true;
 }
 

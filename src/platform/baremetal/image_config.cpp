@@ -15,9 +15,9 @@ config::Config open_image_config() {
   if (!packed) {
     nucleus::refuse(packed.error());
   }
-  nucleus::write(fmt::format("configuration SHA-256 {}\n", packed->fingerprint));
+  nucleus::write_line(fmt::format("configuration SHA-256 {}", packed->fingerprint));
   if (!packed->signer.empty()) {
-    nucleus::write(fmt::format("signed by {}\n", packed->signer));
+    nucleus::write_line(fmt::format("signed by {}", packed->signer));
   }
   if (const auto refusal =
           config::refusal_by(nucleus::start().command_line.data(), packed->is_development, packed->signer)) {

@@ -52,7 +52,8 @@ void heed(const config::Report& report, LogSink& log) {
 
 // Its objects live for good, since it never returns.
 void program_main() {
-  nucleus::write("\nternmq " TERNMQ_VERSION "\n");
+  nucleus::write_line("");  // The firmware may have left a line open.
+  nucleus::write_line("ternmq " TERNMQ_VERSION "");
   const std::vector<PciFunction> virtio_functions = find_pci_functions(virtio_vendor);
   const std::string entropy = start_entropy(virtio_functions);
   if (entropy.empty()) {

@@ -35,8 +35,8 @@ inline void wake(abi::Program program, std::uint32_t cpu) {
 inline void pass_text(abi::Call kind, std::string_view text, bool flag) {
   call(kind, processor::address_of(text.data()), text.substr(0, abi::text_bytes_max).size(), flag ? 1 : 0);
 }
-inline void write(std::string_view text, bool is_for_screen_too = true) {
-  pass_text(abi::Call::write, text, is_for_screen_too);
+inline void write_line(std::string_view text, bool is_for_screen_too = true) {
+  pass_text(abi::Call::write_line, text, is_for_screen_too);
 }
 [[noreturn]] inline void fail(std::string_view cause) {
   pass_text(abi::Call::fail, cause, false);
