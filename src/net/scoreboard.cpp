@@ -113,6 +113,7 @@ void Scoreboard::forget_losses() {
     }
   }
   judged_ = 0;
+  newest_delivered_ = orders_ - (1U << 30);  // It may have been taken for a copy's, and would condemn them again.
 }
 
 void Scoreboard::cut_to(std::uint32_t mss) {
@@ -185,8 +186,8 @@ void Scoreboard::note_delivery(const Sent& segment, const Arrival& arrival, Deli
   } else if (!segment.was_resent) {
     delivery.shows_reordering = true;
   }
-  const bool may_be_earlier_copy = segment.was_resent && round_trip < arrival.least_round_trip;
-  if (!may_be_earlier_copy && segment.order > newest_delivered_) {
+  const bool is_earlier_copy = segment.was_resent && segment.at > arrival.sent_by;
+  if (!is_earlier_copy && segment.order > newest_delivered_) {
     newest_delivered_ = segment.order;
     newest_round_trip_ = round_trip;
   }

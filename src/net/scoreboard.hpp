@@ -23,7 +23,8 @@ class Scoreboard {
 
   struct Arrival {
     RunTime now;
-    Duration least_round_trip;
+    // A copy made after this time cannot be what arrived.
+    RunTime sent_by;
   };
 
   explicit Scoreboard(BlockPool* pool) : segments_(pool), resends_(pool) {}

@@ -18,6 +18,8 @@ std::optional<SeqRange> reported_duplicate(const Segment& segment) {
   return std::nullopt;
 }
 
+Duration age_of(std::uint32_t stamp_ms, RunTime now) { return std::chrono::milliseconds{wrapping_ms(now) - stamp_ms}; }
+
 }  // namespace
 
 void Sender::on_acknowledged(const Acknowledgement& ack, RunTime now) {
@@ -26,8 +28,11 @@ void Sender::on_acknowledged(const Acknowledgement& ack, RunTime now) {
   state_->unacknowledged = advanced ? ack.segment.ack : before;
   heard_at_ = now;
   queue_.release_before(state_->unacknowledged);
-  Delivery delivery =
-      board_.on_acknowledged(state_->unacknowledged, usable_blocks(ack.segment), {now, state_->round_trip.least()});
+  RunTime sent_by = now - state_->round_trip.least();
+  if (advanced && ack.echoed_ms) {  // Behind a hole the echo stands still, and tells nothing.
+    sent_by = std::min(sent_by, now - age_of(*ack.echoed_ms, now) + std::chrono::milliseconds{1});
+  }
+  Delivery delivery = board_.on_acknowledged(state_->unacknowledged, usable_blocks(ack.segment), {now, sent_by});
   state_->path_reorders = state_->path_reorders || delivery.shows_reordering;
   measure(ack, delivery, now);
   if (!state_->uses_sack) {
@@ -101,7 +106,7 @@ void Sender::count_duplicates(const Acknowledgement& ack, std::uint32_t advanced
 void Sender::measure(const Acknowledgement& ack, const Delivery& delivery, RunTime now) {
   std::optional<Duration> sample = delivery.round_trip;
   if (!sample && delivery.acknowledges_resent && ack.echoed_ms) {
-    sample = std::chrono::milliseconds{std::int64_t{wrapping_ms(now) - *ack.echoed_ms} + 1};
+    sample = age_of(*ack.echoed_ms, now) + std::chrono::milliseconds{1};
   }
   if (sample && *sample < std::chrono::minutes{1}) {
     state_->round_trip.add_sample(*sample);

@@ -69,9 +69,26 @@ void Tcp::flush() {
       settle(*connection);
     }
     if (outcome == Outcome::refused) {
+      free_ended();
       return;
     }
   }
+  ended_since_flush_ = 0;
+}
+
+// Behind a ring that stays full, ended connections would pile up. They pay for the search once they are half the queue.
+void Tcp::free_ended() {
+  if (ended_since_flush_ <= awaiting_flush_.size() / 2) {
+    return;
+  }
+  ended_since_flush_ = 0;
+  awaiting_flush_.remove_if([&](Id<Connection> id) {
+    Connection* const connection = connections_.find(id);
+    if (connection != nullptr && connection->stage == Stage::closed && !connection->is_held()) {
+      destroy(*connection);
+    }
+    return connections_.find(id) == nullptr;
+  });
 }
 
 RunTime Tcp::next_deadline() const {
@@ -126,6 +143,10 @@ void Tcp::close(Handle handle) {
   connection.is_paused = false;
   want_flush(connection);
   if (connection.stage != Stage::open) {
+    if (connection.transfer != nullptr) {
+      connection.transfer->inbox.drop_before(connection.in.next);
+      recount(connection);
+    }
     return;
   }
   transfer_of(connection).limit_at = context_.now + orphan_life;
@@ -227,6 +248,7 @@ void Tcp::end(Connection& connection) {
   context_.counters.orphans -= connection.stage == Stage::open && connection.holder == Holder::nobody ? 1 : 0;
   unlist(connection);
   connection.stage = Stage::closed;
+  ++ended_since_flush_;
   if (connection.is_adopted) {
     gone_flows_.push_back(connection.flow);
   }
@@ -360,7 +382,7 @@ void Tcp::hand_over(Connection& connection) {
     context_.counters.buffered_bytes -= std::exchange(connection.transfer->charged_bytes, 0);
   }
   // The peer may have seen the window close since reading stopped.
-  connection.owes_ack = connection.owes_ack || connection.is_paused || connection.unread_bytes() > 0;
+  connection.owes_ack = connection.owes_ack || connection.is_paused || connection.lacks_room;
   auto parcel = std::make_unique<Parcel>();
   parcel->state = std::move(static_cast<ConnectionState&>(connection));
   parcel->local = link_.addressing().address;

@@ -56,6 +56,7 @@ class Tcp : Pinned {
   void end_oldest_time_wait();
   void want_flush(Connection& connection);
   void settle(Connection& connection);
+  void free_ended();
   void on_timer(Connection& connection);
   [[nodiscard]] bool send_is_done(const Connection& connection) const;
   void want_events(Connection& connection);
@@ -111,6 +112,7 @@ class Tcp : Pinned {
   RingQueue<TimeWait> time_waits_;
   RingQueue<Flow> gone_flows_;
   SendQueue::Pieces pieces_;  // Of the frame that is being sent.
+  std::size_t ended_since_flush_ = 0;
   RunTime cookies_hold_until_ = RunTime::min();
   ReplyLimit resets_{2000};
 };
