@@ -40,6 +40,12 @@ void Host::turn(const std::vector<Frame>& frames) {
   } while (due <= now);
 }
 
+void Host::meet_gateway() {
+  turn();
+  turn({arp_frame({false, gateway_mac, gateway_address, our_mac, stack.addressing().address})});
+  sent.clear();
+}
+
 void Host::wait(Duration length) {
   const RunTime end = now + length;
   for (turn(); now < end; turn()) {

@@ -57,6 +57,8 @@ class Host final : public Nic, public Owner, public LogSink {
 
   // One turn, and as many more as are due at once. `work` runs between the events and the flush of each.
   void turn(const std::vector<Frame>& frames = {});
+  // The gateway answers the ARP request of the first turn, and what was sent is forgotten.
+  void meet_gateway();
   // Runs the turns that fall due on the way.
   void wait(Duration length);
   void send(Stream& stream, std::string_view bytes);
