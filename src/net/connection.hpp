@@ -32,7 +32,8 @@ struct Transfer : Timer {
   Id<Connection> connection;
   Sender sender;
   Inbox inbox;
-  RunTime limit_at = never;  // When a SYN-ACK is sent again, or an orphan is given up.
+  RunTime limit_at = never;     // When a SYN-ACK is sent again, or an orphan is given up.
+  RunTime gap_ends_at = never;  // When the bytes behind a hole that stays open are dropped.
   std::size_t charged_bytes = 0;
   std::optional<Seq> early_fin;  // It came behind a hole.
 };

@@ -8,6 +8,7 @@ using std::chrono::seconds;
 
 constexpr Duration time_wait_length = seconds{60};
 constexpr Duration orphan_life = seconds{30};
+constexpr Duration gap_life = seconds{30};
 constexpr Duration silence_max = std::chrono::minutes{5};
 constexpr Duration stall_max_when_short = seconds{5};
 
@@ -307,10 +308,12 @@ void Tcp::settle(Connection& connection) {
     return;
   }
   Transfer& transfer = *connection.transfer;
+  const bool has_gap = transfer.inbox.has_gap(connection.in.next);
+  transfer.gap_ends_at = has_gap ? std::min(transfer.gap_ends_at, context_.now + gap_life) : never;
   if (transfer.sender.is_idle() && transfer.inbox.empty() && transfer.limit_at == never && !transfer.early_fin) {
     connection.transfer.reset();
   } else {
-    timers_.set(transfer, std::min(transfer.sender.deadline(), transfer.limit_at));
+    timers_.set(transfer, std::min({transfer.sender.deadline(), transfer.limit_at, transfer.gap_ends_at}));
   }
 }
 
@@ -319,6 +322,11 @@ void Tcp::on_timer(Connection& connection) {
   Transfer& transfer = *connection.transfer;
   const RunTime now = context_.now;
   want_flush(connection);
+  if (transfer.gap_ends_at <= now) {  // RFC 2018, 8: the peer keeps these bytes until they are acknowledged in order.
+    transfer.gap_ends_at = never;
+    transfer.inbox.drop_from(connection.in.next);
+    recount(connection);
+  }
   if (connection.stage == Stage::syn_received) {
     repeat_syn_ack(connection);
   } else if (transfer.limit_at <= now || transfer.sender.unanswered_for(now) > silence_max) {

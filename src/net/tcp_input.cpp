@@ -194,7 +194,10 @@ void Tcp::receive_in_order(Connection& connection, Bytes bytes) {
       inbox.drop_before(connection.in.next);
       recount(connection);
     }
-    connection.in.next = inbox.stretch_around(connection.in.next).end;
+    const Seq filled_to = inbox.stretch_around(connection.in.next).end;
+    if (std::exchange(connection.in.next, filled_to) != filled_to) {
+      connection.transfer->gap_ends_at = never;  // The next hole gets its own time.
+    }
   }
   if (is_direct) {
     context_.owner.on_received(connection.tag, bytes);

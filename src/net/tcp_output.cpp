@@ -38,6 +38,11 @@ Tcp::Outcome Tcp::transmit_some(Connection& connection) {
     if (connection.owes_ack && connection.transfer->inbox.has_gap(connection.in.next) && !send_ack(connection)) {
       return Outcome::refused;
     }
+    const std::uint16_t link_mss = payload_room(mss_within(link_.addressing().mtu), connection.uses_timestamps);
+    if (connection.out.agreed_mss > link_mss) {  // A new lease has lowered the MTU.
+      connection.out.agreed_mss = link_mss;
+      connection.transfer->sender.lower_mss(link_mss, context_.now);
+    }
     const bool card_cuts = link_.facts().cuts_segments && link_.facts().finishes_checksums;
     std::uint32_t sent_bytes = 0;
     while (const auto next = connection.transfer->sender.next(card_cuts ? frame_payload_bytes_max : 0, context_.now)) {

@@ -325,6 +325,18 @@ TEST_F(TcpReceiving, ScatteredBytesAreBounded) {
   EXPECT_EQ(counters().segments_without_room, 10);
 }
 
+TEST_F(TcpReceiving, HoleThatStaysOpenDoesNotHoldMemoryForGood) {
+  connect();
+  says({.seq = 1000, .size = 1000});
+  says({.seq = 5000, .size = 1000});
+  after(20s, {.seq = 0, .size = 1000});
+  after(20s, {.seq = 2000, .size = 10});
+  EXPECT_TRUE(gets().ends_with("ack 2010 [5000-6000]"));
+  after(11s, {.seq = 2010, .size = 10});
+  EXPECT_EQ(gets(), "ack 2020");
+  EXPECT_EQ(counters().buffered_bytes, 0);
+}
+
 using TcpSending = Conversation;
 
 TEST_F(TcpSending, SlowStartCountsBytes) {
@@ -587,6 +599,16 @@ TEST_F(TcpSending, RouterLowersTheSegmentSizeOnlyForBytesInFlight) {
   EXPECT_EQ(gets(), "4048-5048");
 }
 
+TEST_F(TcpSending, LowerMtuHoldsForOpenConnections) {
+  Stream& ours = connect();
+  Addressing addressing = host->stack.addressing();
+  addressing.mtu = 852;
+  host->stack.set_addressing(addressing);
+  we_send(ours, 2400);
+  EXPECT_EQ(gets(), "0-2400/3");
+  EXPECT_EQ(last.payload.size(), 800);
+}
+
 TEST_F(TcpSending, SilentBlackHoleGetsSmallerSegments) {
   offer.mss = 1460;
   we_send(connect(), 1448);
@@ -708,6 +730,15 @@ TEST_F(TcpClosing, WaitingConnectionsAreBounded) {
     host->sent.clear();
   }
   EXPECT_EQ(counters().connections, Tcp::time_wait_max);
+}
+
+TEST_F(TcpClosing, OrphansAreBounded) {
+  for (flow.remote_port = 1; flow.remote_port <= Tcp::orphans_max + 1; ++flow.remote_port) {
+    knock();
+    says({});
+    host->stack.close(host->streams.back().handle);
+    ASSERT_EQ(gets_within(0s), flow.remote_port <= Tcp::orphans_max ? "fin 0 ack 0" : "rst");
+  }
 }
 
 TEST_F(TcpClosing, UnreadOrLaterBytesReset) {
