@@ -174,7 +174,9 @@ void Sender::end_recovery() {
   }
   phase_ = Phase::open;
   duplicate_acks_ = 0;
-  if (recoveries_until_narrow_ > 0 && --recoveries_until_narrow_ == 0) {
+  if (recoveries_until_narrow_ > 1) {
+    --recoveries_until_narrow_;
+  } else {
     reordering_steps_ = 1;
   }
 }

@@ -89,6 +89,7 @@ class Tcp : Pinned {
 
   // tcp_output.cpp.
   Outcome transmit_some(Connection& connection);
+  Outcome transmit_data(Connection& connection);
   [[nodiscard]] bool send_data(Connection& connection, const Sender::Transmission& transmission);
   bool send_ack(Connection& connection, std::optional<SeqRange> duplicate = std::nullopt);
   bool send_syn_ack(const ConnectionState& state, IfRingIsFull if_full);

@@ -34,22 +34,8 @@ Tcp::Outcome Tcp::transmit_some(Connection& connection) {
     return connection.owes_ack ? Outcome::refused : Outcome::finished;
   }
   if (connection.transfer != nullptr) {
-    // Only a bare acknowledgement carries SACK blocks.
-    if (connection.owes_ack && connection.transfer->inbox.has_gap(connection.in.next) && !send_ack(connection)) {
-      return Outcome::refused;
-    }
-    const std::uint16_t link_mss = payload_room(mss_within(link_.addressing().mtu), connection.uses_timestamps);
-    if (connection.out.agreed_mss > link_mss) {  // A new lease has lowered the MTU.
-      connection.out.agreed_mss = link_mss;
-      connection.transfer->sender.lower_mss(link_mss, context_.now);
-    }
-    const bool card_cuts = link_.facts().cuts_segments && link_.facts().finishes_checksums;
-    std::uint32_t sent_bytes = 0;
-    while (const auto next = connection.transfer->sender.next(card_cuts ? frame_payload_bytes_max : 0, context_.now)) {
-      if (sent_bytes >= quantum_bytes || !send_data(connection, *next)) {
-        return sent_bytes > 0 ? Outcome::has_more : Outcome::refused;
-      }
-      sent_bytes += next->range.size();
+    if (const Outcome outcome = transmit_data(connection); outcome != Outcome::finished) {
+      return outcome;
     }
   }
   if (connection.owes_window_probe) {  // A number that the peer already has makes it answer.
@@ -62,6 +48,27 @@ Tcp::Outcome Tcp::transmit_some(Connection& connection) {
     connection.owes_ack = owed_ack;
   }
   return !connection.owes_ack || send_ack(connection) ? Outcome::finished : Outcome::refused;
+}
+
+Tcp::Outcome Tcp::transmit_data(Connection& connection) {
+  // Only a bare acknowledgement carries SACK blocks.
+  if (connection.owes_ack && connection.transfer->inbox.has_gap(connection.in.next) && !send_ack(connection)) {
+    return Outcome::refused;
+  }
+  const std::uint16_t link_mss = payload_room(mss_within(link_.addressing().mtu), connection.uses_timestamps);
+  if (connection.out.agreed_mss > link_mss) {  // A new lease has lowered the MTU.
+    connection.out.agreed_mss = link_mss;
+    connection.transfer->sender.lower_mss(link_mss, context_.now);
+  }
+  const bool card_cuts = link_.facts().cuts_segments && link_.facts().finishes_checksums;
+  std::uint32_t sent_bytes = 0;
+  while (const auto next = connection.transfer->sender.next(card_cuts ? frame_payload_bytes_max : 0, context_.now)) {
+    if (sent_bytes >= quantum_bytes || !send_data(connection, *next)) {
+      return sent_bytes > 0 ? Outcome::has_more : Outcome::refused;
+    }
+    sent_bytes += next->range.size();
+  }
+  return Outcome::finished;
 }
 
 bool Tcp::send_data(Connection& connection, const Sender::Transmission& transmission) {

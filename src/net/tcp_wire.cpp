@@ -5,7 +5,15 @@
 namespace ternmq::net {
 namespace {
 
-enum class Option : std::uint8_t { end, padding, mss, window_shift, permits_sack, sack, timestamps = 8 };
+enum class Option : std::uint8_t {
+  end = 0,
+  padding = 1,
+  mss = 2,
+  window_shift = 3,
+  permits_sack = 4,
+  sack = 5,
+  timestamps = 8,
+};
 constexpr std::size_t sack_block_bytes = 8;
 
 // An option of the wrong size counts as an unknown one.

@@ -11,10 +11,6 @@
 #include "net/stack.hpp"
 #include "net/tcp_wire.hpp"
 
-namespace ternmq::test {
-std::uint32_t seed_count(std::uint32_t quick);  // NOLINT(readability-redundant-declaration)
-}
-
 namespace ternmq::net::test {
 
 using namespace std::chrono_literals;

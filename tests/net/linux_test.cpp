@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "net/host.hpp"
+#include "support/fixtures.hpp"
 
 namespace ternmq::net::test {
 namespace {
@@ -144,8 +145,8 @@ class Exchange {
     }
     host.turn(from_linux_.take_due(host.now));
     for (const Host::Sent& sent : std::exchange(host.sent, {})) {
-      const OffloadHeader header{.flags = sent.checksum_start != 0,
-                                 .cut_as = sent.segment_bytes != 0,
+      const OffloadHeader header{.flags = static_cast<std::uint8_t>(sent.checksum_start != 0),
+                                 .cut_as = static_cast<std::uint8_t>(sent.segment_bytes != 0),
                                  .segment_bytes = sent.segment_bytes,
                                  .checksum_start = sent.checksum_start,
                                  .checksum_offset = tcp_checksum_offset};

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "net/dhcp_server.hpp"
+#include "support/fixtures.hpp"
 
 namespace ternmq::net::test {
 namespace {
