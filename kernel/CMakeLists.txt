@@ -1,7 +1,7 @@
 add_library(ternmq_nucleus OBJECT
   calls.cpp console.cpp fatal.cpp memory.cpp programs.cpp scheduler.cpp screen.cpp
   x86_64/acpi.cpp x86_64/apic.cpp x86_64/boot.S x86_64/clock.cpp x86_64/context.cpp x86_64/cpu.cpp x86_64/entry.S x86_64/multiboot.cpp
-  x86_64/paging.cpp x86_64/serial.cpp x86_64/start.cpp x86_64/traps.cpp)
+  x86_64/paging.cpp x86_64/serial.cpp x86_64/short_cuts.S x86_64/start.cpp x86_64/traps.cpp)
 target_include_directories(ternmq_nucleus PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(ternmq_nucleus SYSTEM PRIVATE ${GRUB_FONT_DIR})
 # The vector registers stay the programs' own, and an interrupt may use the stack just below the pointer.

@@ -51,6 +51,10 @@ void grant_ports(std::uint16_t first, std::uint32_t count);
 void interrupt_after(std::uint64_t nanoseconds);
 void interrupt_cpu(std::uint32_t cpu);
 void await_interrupt();
+// While the broker alone has a use for this CPU, its sleeps and wakes may pass the scheduler by.
+void allow_short_cuts(bool allows);
+
+void refresh_wall_clock();
 
 void write_serial(std::string_view text);
 

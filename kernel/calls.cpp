@@ -76,6 +76,8 @@ std::uint64_t serve_broker(Call call, std::uint64_t first, std::uint64_t second,
   } else if (call == Call::grant_ports) {
     require(first < port_count && second <= port_count - first, "named ports that do not exist");
     arch::grant_ports(static_cast<std::uint16_t>(first), static_cast<std::uint32_t>(second));
+  } else if (call == Call::refresh_wall_clock) {
+    arch::refresh_wall_clock();
   } else {
     mark_serving();
   }
@@ -93,6 +95,11 @@ std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_
     case Call::wake:
       require(first < abi::program_count && second < platform.cpu_count, "woke a thread that cannot exist");
       scheduler::wake(static_cast<Program>(first), static_cast<std::uint32_t>(second));
+      return 0;
+    case Call::pause:
+      for (int count = 0; count < 256; ++count) {
+        processor::relax();
+      }
       return 0;
     case Call::write_line:
       with_text(first, second, [&](std::string_view text) { console::write_line(text, {}, third != 0); });

@@ -35,7 +35,6 @@ struct alignas(64) Cpu {
   Thread worker;
   Thread* running = nullptr;
   std::uint64_t slice_end_ns = 0;
-  std::uint64_t timer_ns = abi::no_deadline;
 
   Thread& thread(Program program) { return program == Program::broker ? broker : worker; }
 
@@ -58,14 +57,17 @@ struct alignas(64) Cpu {
     return running == &broker ? &worker : &broker;
   }
 
-  // Setting the timer leaves the virtual machine, so one that is due sooner stays.
-  void set_timer(std::uint64_t now) {
-    const std::uint64_t due = std::min({broker.next_deadline(), worker.next_deadline(),
-                                        broker.can_run() && worker.can_run() ? slice_end_ns : timer_ns});
-    if (due < timer_ns) {
-      timer_ns = due;
+  // Set afresh each time: a live migration can lose it.
+  void set_timer(std::uint64_t now) const {
+    const bool is_shared = broker.can_run() && worker.can_run();
+    const std::uint64_t due = std::min({broker.next_deadline(), worker.next_deadline(), is_shared ? slice_end_ns : abi::no_deadline});
+    if (due != abi::no_deadline) {
       arch::interrupt_after(due - now);
     }
+  }
+
+  [[nodiscard]] bool is_brokers_alone() const {
+    return !worker.can_run() && worker.next_deadline() == abi::no_deadline && !broker.was_woken;
   }
 };
 
@@ -101,8 +103,6 @@ void sleep_until(std::uint64_t deadline_ns) {
   here().running->deadline_ns = deadline_ns;
 }
 
-void on_timer() { here().timer_ns = abi::no_deadline; }
-
 void choose(arch::Frame& frame) {
   Cpu& cpu = here();
   std::uint64_t now = now_ns();
@@ -117,6 +117,7 @@ void choose(arch::Frame& frame) {
     cpu.slice_end_ns = now + slice_ns;
   }
   cpu.set_timer(now);
+  arch::allow_short_cuts(next == cpu.running && cpu.is_brokers_alone());
   if (next != cpu.running) {
     arch::Context* const previous = cpu.running == nullptr ? nullptr : cpu.running->context.load();
     cpu.running = next;

@@ -14,7 +14,6 @@ void wake(abi::Program program, std::uint32_t cpu);
 // The rest concerns the CPU that calls.
 [[nodiscard]] abi::Program running_program();
 void sleep_until(std::uint64_t deadline_ns);
-void on_timer();
 // Ends every visit from ring 3: waits until a thread can run, and makes the frame return to it.
 void choose(arch::Frame& frame);
 

@@ -1,6 +1,8 @@
 #include "x86_64/acpi.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <span>
 
 #include "x86_64/multiboot.hpp"
 #include "x86_64/registers.hpp"
@@ -35,12 +37,19 @@ std::uintptr_t search_bios_area() {
 }
 
 void read_cpus(std::uintptr_t table, AcpiFacts& facts) {
-  constexpr std::uint8_t local_apic = 0;
+  constexpr std::uint8_t short_form = 0;
+  constexpr std::uint8_t long_form = 9;
   for (std::uintptr_t entry = table + header_bytes + 8; entry < end_of(table) && peek<std::uint8_t>(entry + 1) != 0;
        entry += peek<std::uint8_t>(entry + 1)) {
-    const bool is_enabled_cpu = peek<std::uint8_t>(entry) == local_apic && has_bit(peek<std::uint8_t>(entry + 4), 0);
-    if (is_enabled_cpu && facts.cpu_count < facts.apic_ids.size()) {
-      facts.apic_ids[facts.cpu_count++] = peek<std::uint8_t>(entry + 3);
+    const auto form = peek<std::uint8_t>(entry);
+    if ((form != short_form && form != long_form) || !has_bit(peek<std::uint8_t>(entry + (form == long_form ? 8 : 4)), 0)) {
+      continue;
+    }
+    const std::uint32_t id = form == long_form ? peek<std::uint32_t>(entry + 4) : peek<std::uint8_t>(entry + 3);
+    const auto known = std::span(facts.apic_ids).first(facts.cpu_count);
+    // A device's message has eight bits for the id, and the last value means all.
+    if (id < 0xFF && known.size() < facts.apic_ids.size() && std::ranges::count(known, id) == 0) {
+      facts.apic_ids[facts.cpu_count++] = static_cast<std::uint8_t>(id);
     }
   }
 }

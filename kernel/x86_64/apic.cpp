@@ -9,6 +9,12 @@
 #include "x86_64/layout.hpp"
 #include "x86_64/registers.hpp"
 
+// Shared with short_cuts.S.
+extern "C" {
+std::array<std::uint8_t, ternmq::abi::cpus_max> apic_ids;
+std::uint64_t timer_scale;  // Ticks per nanosecond, times 2^24.
+}
+
 namespace ternmq::nucleus::arch {
 namespace {
 
@@ -27,11 +33,8 @@ enum class Register : std::uint8_t {
 };
 
 constexpr std::uint32_t masked = 1 << 16;
-constexpr std::uint64_t timer_span_max_ns = 30'000'000'000;
 
 bool uses_msrs = false;
-std::uint64_t timer_ticks_per_ms = 0;
-std::array<std::uint8_t, abi::cpus_max> ids;
 
 Msr msr_of(Register name) { return static_cast<Msr>(std::to_underlying(Msr::x2apic) + std::to_underlying(name)); }
 
@@ -76,7 +79,7 @@ void time_the_timer() {
     processor::relax();
   }
   const Reading last = read_together(now_ns, read_timer);
-  timer_ticks_per_ms = (last.value - first.value) * 1'000'000 / (last.reference - first.reference);
+  timer_scale = ((last.value - first.value) << 24) / (last.reference - first.reference);
   write(Register::timer_start, 0);
 }
 
@@ -107,12 +110,12 @@ void set_up_apic(std::uint32_t cpu) {
     time_the_timer();
   }
   write(Register::timer, std::to_underlying(Vector::timer));
-  ids[cpu] = static_cast<std::uint8_t>(read(Register::id) >> (uses_msrs ? 0 : 24));
-  platform.cpus[cpu].message_address = 0xFEE0'0000 | std::uint32_t{ids[cpu]} << 12;
+  apic_ids[cpu] = static_cast<std::uint8_t>(read(Register::id) >> (uses_msrs ? 0 : 24));
+  platform.cpus[cpu].message_address = 0xFEE0'0000 | std::uint32_t{apic_ids[cpu]} << 12;
   platform.cpus[cpu].message_data = std::to_underlying(Vector::device);
 }
 
-std::uint8_t apic_id(std::uint32_t cpu) { return ids[cpu]; }
+std::uint8_t apic_id(std::uint32_t cpu) { return apic_ids[cpu]; }
 void end_interrupt() { write(Register::end_of_interrupt, 0); }
 
 void send_reset_signal(std::uint8_t id) { send(id, 0x500); }
@@ -121,17 +124,22 @@ void send_start_signal(std::uint8_t id, std::uintptr_t page) {
 }
 
 void interrupt_after(std::uint64_t nanoseconds) {
-  const std::uint64_t ticks = std::min(nanoseconds, timer_span_max_ns) * timer_ticks_per_ms / 1'000'000 + 1;
+  const std::uint64_t ticks = (std::min(nanoseconds, abi::sleep_ns_max) * timer_scale >> 24) + 1;
   write(Register::timer_start, static_cast<std::uint32_t>(std::min<std::uint64_t>(ticks, UINT32_MAX)));
 }
 
-void interrupt_cpu(std::uint32_t cpu) { send(ids[cpu], std::to_underlying(Vector::nudge)); }
+void interrupt_cpu(std::uint32_t cpu) { send(apic_ids[cpu], std::to_underlying(Vector::nudge)); }
+
+void allow_short_cuts(bool allows) {
+  static_assert(std::to_underlying(abi::Call::sleep) == 0 && std::to_underlying(abi::Call::wake) == 1);
+  *processor::at_address<std::uint64_t>(stack_top(this_cpu())) = allows && uses_msrs ? platform.cpu_count : 0;
+}
 
 void stop_other_cpus() {
   constexpr std::uint32_t non_maskable = 0x400;
   for (std::uint32_t cpu = 0; cpu < platform.cpu_count; ++cpu) {
     if (cpu != this_cpu()) {
-      send(ids[cpu], non_maskable);
+      send(apic_ids[cpu], non_maskable);
     }
   }
 }

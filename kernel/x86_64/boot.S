@@ -53,6 +53,9 @@ multiboot2_end:
         mov %eax, %ss
         mov %eax, %ds
         mov %eax, %es
+        xor %eax, %eax
+        mov %eax, %fs
+        mov %eax, %gs
         .endm
 
         .text

@@ -92,6 +92,13 @@ void set_up_first_clock(std::uint16_t acpi_timer_port) {
   }
 }
 
+// The battery clock is too coarse to correct anything by.
+void refresh_wall_clock() {
+  if (has_kvm_clock()) {
+    platform.wall_at_zero_ns = kvm_wall_at_zero_ns();
+  }
+}
+
 void set_up_other_clock(std::uint32_t cpu) {
   if (has_kvm_clock()) {
     start_kvm_clock(cpu);

@@ -9,6 +9,7 @@
 #include "x86_64/registers.hpp"
 
 extern "C" const std::array<std::array<char, 16>, 256> trap_entries;
+extern "C" const char call_entry, timer_entry, device_entry;
 
 namespace ternmq::nucleus::arch {
 namespace {
@@ -60,6 +61,19 @@ std::uint16_t port_map_offset(std::uint32_t cpu) {
   return static_cast<std::uint16_t>(address_of(&tasks.closed_ports) - address_of(&tasks.states[cpu]));
 }
 
+const void* entry_for(Vector vector) {
+  switch (vector) {
+    case Vector::call:
+      return &call_entry;
+    case Vector::timer:
+      return &timer_entry;
+    case Vector::device:
+      return &device_entry;
+    default:
+      return &trap_entries[static_cast<std::size_t>(vector)];
+  }
+}
+
 void load_tables() {
   const TablePointer segment_table{sizeof(segments) - 1, address_of(&segments)};
   const TablePointer gate_table{sizeof(gates) - 1, address_of(&gates)};
@@ -96,8 +110,8 @@ void enable_features() {
 
 void build_descriptor_tables() {
   for (std::size_t vector = 0; vector < gates.size(); ++vector) {
-    const std::uint64_t entry = address_of(&trap_entries[vector]);
     const auto name = static_cast<Vector>(vector);
+    const std::uint64_t entry = address_of(entry_for(name));
     const std::uint64_t kind = name == Vector::call ? 0xEE : 0x8E;  // Both mask interrupts. Programs may use the first.
     const std::uint64_t stack = name == Vector::double_fault ? 1 : 0;
     gates[vector].low = (entry & 0xFFFF) | nucleus_code << 16 | stack << 32 | kind << 40 | entry >> 16 << 48;

@@ -9,8 +9,10 @@ inline constexpr std::uintptr_t stacks_address = std::uintptr_t{1} << 39;
 inline constexpr std::uintptr_t stack_slot_bytes = 64 << 10;
 inline constexpr std::uintptr_t stack_bytes = 16 << 10;
 
-constexpr std::uintptr_t stack_top(std::uint32_t cpu) { return stacks_address + (cpu + 1) * stack_slot_bytes; }
-constexpr std::uintptr_t emergency_stack_top(std::uint32_t cpu) { return stack_top(cpu) - stack_slot_bytes / 2; }
+constexpr std::uintptr_t slot_end(std::uint32_t cpu) { return stacks_address + (cpu + 1) * stack_slot_bytes; }
+// The word at this address is for short_cuts.S.
+constexpr std::uintptr_t stack_top(std::uint32_t cpu) { return slot_end(cpu) - 16; }
+constexpr std::uintptr_t emergency_stack_top(std::uint32_t cpu) { return slot_end(cpu) - stack_slot_bytes / 2; }
 
 inline constexpr std::uintptr_t apic_address = stacks_address + (std::uintptr_t{1} << 30);
 inline constexpr std::uintptr_t display_address = stacks_address + (std::uintptr_t{2} << 30);

@@ -13,6 +13,8 @@ enum class Register : std::uint8_t { data, interrupts, fifo, format, modem, stat
 
 constexpr std::uint16_t first_port = 0x3F8;
 constexpr std::ptrdiff_t fifo_bytes = 16;
+// Each takes a microsecond or more, and a full FIFO leaves in 1.4 ms.
+constexpr int polls_max = 2000;
 
 bool is_present = false;
 bool is_stuck = false;
@@ -23,7 +25,7 @@ void write(Register name, std::uint8_t value) { processor::write_port(port_of(na
 
 // A port that nobody reads on the host must not hold the broker up: it is waited for once, and then only tried.
 bool await_empty_fifo() {
-  for (int tries = is_stuck ? 1 : 20'000; tries > 0; --tries) {
+  for (int tries = is_stuck ? 1 : polls_max; tries > 0; --tries) {
     if (has_bit(read(Register::status), 5)) {
       return true;
     }

@@ -42,7 +42,7 @@ void map_in_place(std::uint64_t begin, std::uint64_t end, Access access) {
 }
 
 void map_stacks(std::uint32_t cpu) {
-  for (const std::uintptr_t top : {stack_top(cpu), emergency_stack_top(cpu)}) {
+  for (const std::uintptr_t top : {slot_end(cpu), emergency_stack_top(cpu)}) {
     AddressSpace::of_nucleus().map(top - stack_bytes, memory::take(stack_bytes), stack_bytes, Access::write);
   }
 }

@@ -39,9 +39,7 @@ std::string_view page_fault_deed(std::uint64_t error) {
 }
 
 void on_interrupt(Vector vector) {
-  if (vector == Vector::timer) {
-    scheduler::on_timer();
-  } else if (vector == Vector::device) {
+  if (vector == Vector::device) {
     scheduler::wake(abi::Program::broker, this_cpu());
   }
   if (vector != Vector::spurious) {

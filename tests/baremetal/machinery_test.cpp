@@ -217,7 +217,7 @@ class SwitchboardTest : public testing::Test {
     Memory frame(55);
     const std::map<std::size_t, int> fields{{12, 8},         {14, 0x45}, {17, 41}, {23, 6},    {26, 10},   {29, 1},
                                             {34, port >> 8}, {35, port}, {36, 7},  {37, 0x5B}, {46, 0x50}, {54, label}};
-    for (const auto [at, value] : fields) {
+    for (const auto& [at, value] : fields) {
       frame[at] = static_cast<std::uint8_t>(value);
     }
     return frame;

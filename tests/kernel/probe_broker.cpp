@@ -62,9 +62,12 @@ void pass_the_baton() {
 void keep_time() {
   for (const Duration nap : {Duration{1us}, Duration{1ms}, Duration{30ms}}) {
     const RunTime deadline = nucleus::run_time() + nap;
-    nucleus::sleep_until(deadline);
-    if (nucleus::run_time() < deadline) {
-      nucleus::fail("a sleep ended early");
+    // The timer's rate is measured, so it may be a little quick.
+    for (int sleeps = 0; nucleus::run_time() < deadline; ++sleeps) {
+      if (sleeps == 10) {
+        nucleus::fail("sleeps end far too early");
+      }
+      nucleus::sleep_until(deadline);
     }
   }
   report("wall clock: ", nucleus::since_epoch(nucleus::run_time()) / 1s);

@@ -1,6 +1,7 @@
 // What the nucleus and its ring-3 programs agree on. They are linked into one image, so this has no version.
 #pragma once
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,6 +10,7 @@ namespace ternmq::abi {
 inline constexpr std::size_t page_bytes = 4096;
 inline constexpr std::uint32_t cpus_max = 64;
 inline constexpr std::size_t text_bytes_max = 2048;
+inline constexpr std::uint64_t sleep_ns_max = 10'000'000'000;
 inline constexpr std::uint64_t no_deadline = INT64_MAX;
 
 // The broker owns the devices and the configuration. The worker sees only its own memory and the window.
@@ -17,8 +19,11 @@ inline constexpr std::size_t program_count = 2;
 
 // A call that breaks these rules is a fatal error.
 enum class Call : std::uint8_t {
-  sleep,       // (deadline_ns): returns then, or after a wake. A wake that came since the last sleep counts.
+  // (deadline_ns, the time until then up to sleep_ns_max): returns by then, or after a wake, or for no reason. A wake
+  // that came since the last sleep counts.
+  sleep,
   wake,        // (program, cpu)
+  pause,  // (): lets the host see that this CPU waits for another, which it cannot in ring 3.
   write_line,  // (text, bytes, is_for_screen_too)
   fail,        // (text, bytes, is_refusal): stops the machine.
   seal,        // (address, bytes): makes pages read-only, before the program's second thread starts.
@@ -26,6 +31,7 @@ enum class Call : std::uint8_t {
   start_thread,  // (cpu, function, argument)
   map_device,    // (physical, bytes): returns the address, or 0 for a range that is not a device's.
   grant_ports,   // (first, count)
+  refresh_wall_clock,  // (): follows the host's, which is disciplined and runs on while the machine is paused.
   mark_serving,  // From now on a fatal error ends in a restart.
 };
 
@@ -50,7 +56,7 @@ struct alignas(64) Cpu {
 struct alignas(page_bytes) Platform {
   std::array<Cpu, cpus_max> cpus;
   std::uint32_t cpu_count;
-  std::uint64_t wall_at_zero_ns;
+  std::atomic<std::uint64_t> wall_at_zero_ns;
 };
 
 struct Region {

@@ -1,5 +1,6 @@
 // A program's side of the nucleus's calls. `abi::Call` says what each does.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -20,14 +21,19 @@ inline const abi::Platform& platform() { return *start_facts->platform; }
 inline std::uint32_t this_cpu() { return processor::thread_header()->cpu; }
 
 inline RunTime run_time() { return RunTime{Duration{processor::nanoseconds(platform().cpus[this_cpu()].clock)}}; }
-inline Duration since_epoch(RunTime now) { return now.time_since_epoch() + Duration{platform().wall_at_zero_ns}; }
+inline Duration since_epoch(RunTime now) { return now.time_since_epoch() + Duration{platform().wall_at_zero_ns.load()}; }
 
 inline std::uint64_t call(abi::Call call, std::uint64_t first = 0, std::uint64_t second = 0, std::uint64_t third = 0) {
   return processor::call_nucleus(call, first, second, third);
 }
 
-inline void sleep_until(RunTime deadline) { call(abi::Call::sleep, deadline.time_since_epoch().count()); }
+inline void sleep_until(RunTime deadline) {
+  const Duration span = std::clamp(deadline - run_time(), Duration{0}, Duration{abi::sleep_ns_max});
+  call(abi::Call::sleep, deadline.time_since_epoch().count(), span.count());
+}
+
 inline void wake(abi::Program program, std::uint32_t cpu) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // The interrupt could otherwise overtake what it announces.
   call(abi::Call::wake, static_cast<std::uint64_t>(program), cpu);
 }
 

@@ -13,8 +13,8 @@ inline std::uint64_t nanoseconds(const volatile abi::ClockScale& scale) {
     const std::uint32_t version = scale.version;
     const std::uint64_t elapsed = ticks() - scale.base_ticks;
     const auto shift = static_cast<int>(scale.shift);  // NOLINT(bugprone-signed-char-misuse): it is a number.
-    const __uint128_t scaled = __uint128_t{shift < 0 ? elapsed >> -shift : elapsed << shift} * scale.multiplier;
-    const std::uint64_t now = scale.base_ns + static_cast<std::uint64_t>(scaled >> 32);
+    const __uint128_t scaled = __uint128_t{shift < 0 ? elapsed >> -shift : elapsed} * scale.multiplier;
+    const std::uint64_t now = scale.base_ns + static_cast<std::uint64_t>(scaled >> (shift < 0 ? 32 : 32 - shift));
     if (version % 2 == 0 && version == scale.version) {
       return now;
     }

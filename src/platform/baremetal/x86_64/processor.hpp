@@ -10,7 +10,7 @@ namespace ternmq::processor {
 // Nested hosts that emulate ring 0 get SYSCALL and INT n wrong, but they deliver a breakpoint.
 inline std::uint64_t call_nucleus(abi::Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
   auto result = static_cast<std::uint64_t>(call);
-  asm volatile("int3" : "+a"(result) : "D"(first), "S"(second), "d"(third) : "memory");
+  asm volatile("int3" : "+a"(result), "+D"(first), "+S"(second), "+d"(third) : : "rcx", "memory");
   return result;
 }
 
