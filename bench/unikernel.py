@@ -1,6 +1,7 @@
 """Measures the unikernel on KVM beside the daemon: boot time, idle cost, memory, and one flow over a lossy link."""
 
 import argparse
+import concurrent.futures
 import contextlib
 import itertools
 import json
@@ -101,10 +102,10 @@ def make_tap() -> None:
 
 @contextlib.contextmanager
 def start(kind: str, bin_dir: Path, cpus: int = 1, log_level: str = "info") -> Iterator[Running]:
-    Path("broker.toml").write_text(f'{CONFIG}level = "{log_level}"\n')
-    command = [str(bin_dir / "ternmq"), "-c", "broker.toml", "--shards", str(cpus)]
+    Path(f"{kind}.toml").write_text(f'{CONFIG}level = "{log_level}"\n')
+    command = [str(bin_dir / "ternmq"), "-c", f"{kind}.toml", "--shards", str(cpus)]
     if kind == "unikernel":
-        pack = [str(bin_dir / "ternmq-ctl"), "config", "pack", "broker.toml", "-o", "broker.blob"]
+        pack = [str(bin_dir / "ternmq-ctl"), "config", "pack", f"{kind}.toml", "-o", "broker.blob"]
         subprocess.run(pack, check=True, capture_output=True)
         command = qemu.machine(cpus=cpus, memory_mib=64, kvm=True) + qemu.tap_network("tap") + qemu.card()
         command += qemu.direct_boot(bin_dir.parent / "ternmq.kernel", Path("broker.blob"))
@@ -163,14 +164,23 @@ def start_time_s(kind: str, bin_dir: Path, cpus: int) -> float:
 
 
 def idle_cpu_percent(kind: str, bin_dir: Path, cpus: int, seconds: float) -> float:
-    """A thousand devices, whose pings are spread evenly over their keep-alive."""
+    """A thousand devices, whose pings are spread evenly. So are the broker's timers, after two keep-alives."""
+
+    def ping_for(span_s: float) -> None:
+        for _ in range(round(span_s / gap_s)):
+            device, due = next(turns)
+            time.sleep(max(0, due - time.monotonic()))
+            device.sendall(b"\xc0\0")
+            if device.recv(2) != b"\xd0\0":
+                raise SystemExit("an idle device was closed")
+
     with on_clean_link(kind, bin_dir, cpus) as broker:
         devices = connect_devices(broker, range(1000), KEEP_ALIVE_S)
+        gap_s = KEEP_ALIVE_S / len(devices)
+        turns = zip(itertools.cycle(devices), itertools.count(time.monotonic(), gap_s))
+        ping_for(2 * KEEP_ALIVE_S)
         began, cpu_before = time.monotonic(), broker.cpu_s()
-        for device in itertools.takewhile(lambda _: time.monotonic() < began + seconds, itertools.cycle(devices)):
-            device.sendall(b"\xc0\0")
-            device.recv(2)
-            time.sleep(KEEP_ALIVE_S / len(devices))
+        ping_for(seconds)
         return 100 * (broker.cpu_s() - cpu_before) / (time.monotonic() - began)
 
 
@@ -230,7 +240,9 @@ def measure(options: argparse.Namespace) -> Iterator[tuple[str, dict[str, list[f
         if "start" in options.only:
             yield f"seconds to ready, {on}", {it: [start_time_s(it, bin_dir, cpus)] for it in KINDS}
         if "idle" in options.only:
-            yield f"% of a CPU when idle, {on}", {it: [idle_cpu_percent(it, bin_dir, cpus, options.seconds)] for it in KINDS}
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                runs = {it: pool.submit(idle_cpu_percent, it, bin_dir, cpus, options.seconds) for it in KINDS}
+            yield f"% of a CPU when idle, {on}", {kind: [run.result()] for kind, run in runs.items()}
         if "memory" in options.only:
             sizes = {it: [bytes_per_connection(it, bin_dir, cpus, options.connections)] for it in KINDS}
             yield f"bytes per idle connection, {on}", sizes

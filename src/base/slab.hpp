@@ -3,11 +3,11 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <vector>
 
 #include "base/assert.hpp"
+#include "base/pinned.hpp"
 
 namespace ternmq {
 
@@ -33,12 +33,13 @@ class Slab {
     free_.pop_back();
     Cell& fresh = cell(slot);
     fresh.generation = fresh.generation == UINT32_MAX ? 1 : fresh.generation + 1;
-    return fresh.value.emplace(Id<T>{slot, fresh.generation}, std::forward<Args>(args)...);
+    fresh.is_used = true;
+    return *std::construct_at(&fresh.value, Id<T>{slot, fresh.generation}, std::forward<Args>(args)...);
   }
 
   void destroy(Id<T> id) {
     TERNMQ_ASSERT(find(id) != nullptr);
-    cell(id.slot).value.reset();
+    cell(id.slot).clear();
     free_.push_back(id.slot);
   }
 
@@ -52,8 +53,7 @@ class Slab {
     if (slot >= capacity()) {
       return nullptr;
     }
-    auto& value = cell(slot).value;
-    return value ? &*value : nullptr;
+    return cell(slot).is_used ? &cell(slot).value : nullptr;
   }
 
   template <typename Visit>
@@ -70,9 +70,22 @@ class Slab {
  private:
   static constexpr std::uint32_t chunk_cells = 128;
 
-  struct Cell {
-    std::optional<T> value;
+  // An optional would cost each cell eight bytes more.
+  struct Cell : Pinned {
+    Cell() {}
+    ~Cell() { clear(); }
+
+    void clear() {
+      if (std::exchange(is_used, false)) {
+        std::destroy_at(&value);
+      }
+    }
+
+    union {
+      T value;
+    };
     std::uint32_t generation = 0;
+    bool is_used = false;
   };
 
   [[nodiscard]] std::uint32_t capacity() const { return static_cast<std::uint32_t>(chunks_.size()) * chunk_cells; }

@@ -17,7 +17,7 @@ void TimerWheel::set(Timer& timer, RunTime due) {
 }
 
 RunTime TimerWheel::next_deadline() const {
-  const Position first = first_used();
+  const Position first = first_used(true);
   return first.level == levels ? never : RunTime{milliseconds{first.start_ms}};
 }
 
@@ -35,10 +35,13 @@ void TimerWheel::place(Timer& timer) {
   used_[level] |= std::uint64_t{1} << slot;
 }
 
-TimerWheel::Position TimerWheel::first_used() const {
+TimerWheel::Position TimerWheel::first_used(bool skips_empty) const {
   for (unsigned level = 0; level < levels; ++level) {
-    if (used_[level] != 0) {
-      const auto slot = static_cast<unsigned>(std::countr_zero(used_[level]));
+    for (std::uint64_t used = used_[level]; used != 0; used &= used - 1) {
+      const auto slot = static_cast<unsigned>(std::countr_zero(used));
+      if (skips_empty && heads_[level][slot] == nullptr) {
+        continue;
+      }
       const unsigned shift = level * slot_bits;
       const std::uint64_t higher_digits = now_ms_ >> (shift + slot_bits) << slot_bits;
       return {level, slot, (higher_digits | slot) << shift};
@@ -49,7 +52,7 @@ TimerWheel::Position TimerWheel::first_used() const {
 
 Timer* TimerWheel::pop_due(RunTime now) {
   const auto now_ms = static_cast<std::uint64_t>(std::chrono::floor<milliseconds>(now.time_since_epoch()).count());
-  for (Position first = first_used(); first.start_ms <= now_ms; first = first_used()) {
+  for (Position first = first_used(false); first.start_ms <= now_ms; first = first_used(false)) {
     now_ms_ = first.start_ms;
     while (Timer* const timer = heads_[first.level][first.slot]) {
       timer->cancel_timer();

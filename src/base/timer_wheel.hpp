@@ -58,7 +58,7 @@ class TimerWheel : Pinned {
   };
 
   void place(Timer& timer);
-  [[nodiscard]] Position first_used() const;
+  [[nodiscard]] Position first_used(bool skips_empty) const;
   Timer* pop_due(RunTime now);
 
   std::array<std::array<Timer*, slots>, levels> heads_{};

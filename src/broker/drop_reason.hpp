@@ -20,6 +20,7 @@ enum class DropReason : std::uint8_t {
   offline,
   expired,
   session_ended,
+  memory_short,
 };
 
 struct DropFacts {
@@ -40,6 +41,7 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"offline", "it is offline, and QoS 0 is not queued", LogLevel::debug},
     {"expired", "the expiry interval passed", LogLevel::info},
     {"session_ended", "it ended with messages undelivered", LogLevel::info},
+    {"memory_short", "the machine has no memory left for waiting messages", LogLevel::warning},
 });
 
 using DropCounts = std::array<std::uint64_t, drop_facts.size()>;

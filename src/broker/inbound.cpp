@@ -20,6 +20,8 @@ constexpr std::size_t unread_bytes_max = 4 * mib;
 // With this many acknowledgements waiting for other shards, further input waits too.
 constexpr std::size_t pending_max = 4096;
 constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
+constexpr Violation no_memory{Reason::quota_exceeded, "the machine has no memory left for a packet this large"};
+constexpr std::size_t small_packet_bytes = 64 * kib;
 constexpr Violation refused_for_quota{Reason::quota_exceeded, "a subscriber's queue is full"};
 
 bool overtakes_hold(PacketType type) {
@@ -61,6 +63,9 @@ void Inbound::receive(Connection& connection, Bytes fresh) {
     core_.endings.lose(connection);
   } else if (traffic.output.size() - traffic.stream_at > unread_bytes_max) {
     core_.endings.reject(connection, never_reads);
+  } else if (traffic.input.size() > small_packet_bytes && !is_blocked(connection) &&
+             !core_.machine.has_memory_for(2 * traffic.input.size())) {  // Its buffer may double next.
+    core_.endings.reject(connection, no_memory);
   }
   core_.transport.regulate(connection);
 }

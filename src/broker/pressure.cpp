@@ -7,6 +7,8 @@
 namespace ternmq::broker {
 namespace {
 
+constexpr std::uint64_t keeping_up_bytes = 64 * kib;
+
 using enum Strain::Phase;
 using mqtt::Qos;
 
@@ -68,12 +70,17 @@ bool Pressure::admits(Recipient recipient, const Publication& publication, Qos q
     core_.drops.record(reason, recipient, publication.message.topic);
     return false;
   };
-  if (!is_online(recipient)) {
-    if (qos == Qos::at_most_once && !core_.config.server.queue_qos0) {
-      return drop(DropReason::offline);
-    }
-  } else if ((backlog.strain != nullptr && backlog.strain->phase != flowing) ||
-             reaches_mark(backlog.queue.size() + 1, backlog.bytes + Backlog::cost(publication.message.size()), 1)) {
+  const bool is_offline = !is_online(recipient);
+  if (is_offline && qos == Qos::at_most_once && !core_.config.server.queue_qos0) {
+    return drop(DropReason::offline);
+  }
+  // A subscriber that keeps up frees its messages at once.
+  if ((is_offline || backlog.bytes > keeping_up_bytes) && !core_.machine.has_memory_for(0)) {
+    return drop(DropReason::memory_short);
+  }
+  if (!is_offline &&
+      ((backlog.strain != nullptr && backlog.strain->phase != flowing) ||
+       reaches_mark(backlog.queue.size() + 1, backlog.bytes + Backlog::cost(publication.message.size()), 1))) {
     Strain& strain = strain_of(recipient);
     if (strain.phase == flowing) {
       enter(strain, holding);

@@ -100,7 +100,7 @@ struct Connection : ConnectionState {
   }
 };
 
-// The slab adds 16 bytes. The index adds 21 to 43, by how full it is.
+// The slab adds 8 bytes. The index adds 21 to 43, by how full it is.
 static_assert(sizeof(Connection) <= 112, "an idle connection must stay at about 160 bytes");
 
 }  // namespace ternmq::net

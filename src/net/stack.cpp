@@ -17,7 +17,8 @@ class Stack::Layers {
         link(context, nic, settings.is_first),
         tcp(context, link, settings.buffer_bytes_max),
         is_first_(settings.is_first),
-        mtu_(settings.mtu) {
+        mtu_(settings.mtu),
+        mtu_max_(settings.card_mtu >= mtu_min ? std::min(settings.card_mtu, mtu_max) : mtu_max) {
     if (settings.is_first && settings.uses_dhcp) {
       dhcp.emplace(context, link, settings);
     } else if (!settings.uses_dhcp) {
@@ -29,7 +30,7 @@ class Stack::Layers {
     if (!addressing) {
       return;
     }
-    addressing->mtu = std::clamp(mtu_ != 0 ? mtu_ : addressing->mtu, mtu_min, mtu_max);
+    addressing->mtu = std::clamp(mtu_ != 0 ? mtu_ : addressing->mtu, mtu_min, mtu_max_);
     if (addressing->address != link.addressing().address) {
       tcp.end_all();
     }
@@ -140,13 +141,17 @@ class Stack::Layers {
 
   bool is_first_;
   std::uint16_t mtu_;
+  std::uint16_t mtu_max_;
   ReplyLimit echoes_{echoes_per_second};
 };
 
 Destination destination_of(Bytes frame) {
   const auto ethernet = parse_ethernet(frame);
   if (ethernet && ethernet->type == EtherType::arp) {
-    return {.kind = Destination::Kind::every};
+    // A busy link is full of questions, and each would wake every CPU.
+    const auto arp = parse_arp(ethernet->payload);
+    const bool is_news = arp && (!arp->is_request || arp->sender == arp->target);
+    return {.kind = is_news ? Destination::Kind::every : Destination::Kind::first};
   }
   if (!ethernet || ethernet->type != EtherType::ipv4) {
     return {};

@@ -20,7 +20,8 @@ struct Settings {
   // Used at once without DHCP. With DHCP it is used after `dhcp_timeout`, and when the lease is lost.
   std::optional<Addressing> fixed;
   Duration dhcp_timeout = std::chrono::seconds{15};
-  std::uint16_t mtu = 0;  // If not zero, this holds whatever a lease says.
+  std::uint16_t mtu = 0;       // If not zero, this holds whatever a lease says.
+  std::uint16_t card_mtu = 0;  // If not zero, no MTU is larger.
   // For all that this stack's connections hold together: unacknowledged, out of order, or received while paused.
   std::size_t buffer_bytes_max = 64 * mib;
 };
@@ -29,7 +30,7 @@ struct Settings {
 struct Destination {
   enum class Kind : std::uint8_t {
     flow,   // TCP, or an ICMP error about it.
-    every,  // ARP.
+    every,  // ARP replies and announcements.
     first,  // All else, bad frames too.
   };
   Kind kind = Kind::first;

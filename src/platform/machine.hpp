@@ -44,6 +44,9 @@ class Machine : Pinned {
   // Starts receiving on a stream that another shard detached.
   virtual Socket adopt(DetachedSocket socket, ConnectionId connection) = 0;
 
+  // Whether messages may take this much more memory. Only a machine that has no swap says no.
+  [[nodiscard]] virtual bool has_memory_for(std::size_t /*bytes*/) const { return true; }
+
   // Ends another shard's sleep, or its next one.
   virtual void wake(ShardIndex shard) = 0;
 };

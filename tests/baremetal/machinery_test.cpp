@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "net/checksum.hpp"
 #include "platform/baremetal/block_moves.hpp"
 #include "platform/baremetal/heap.hpp"
 #include "platform/baremetal/jitter.hpp"
@@ -220,6 +221,9 @@ class SwitchboardTest : public testing::Test {
     for (const auto& [at, value] : fields) {
       frame[at] = static_cast<std::uint8_t>(value);
     }
+    const std::uint16_t checksum = net::Checksum{}.add(Bytes(frame).subspan(14, 20)).finish();
+    frame[24] = static_cast<std::uint8_t>(checksum >> 8);
+    frame[25] = static_cast<std::uint8_t>(checksum);
     return frame;
   }
 
@@ -252,14 +256,13 @@ class SwitchboardTest : public testing::Test {
   std::map<ShardIndex, Memory> received;
 };
 
-TEST_F(SwitchboardTest, NewFlowsSpreadOverTheShardsAndArpReachesAll) {
+TEST_F(SwitchboardTest, NewFlowsSpreadOverTheShardsAndAnArpReplyReachesAll) {
   for (std::uint16_t port = 0; port < 60; ++port) {
     arrive(0, segment(0, port));
   }
   EXPECT_EQ(settle().size(), shards);
   Memory arp(42);
-  arp[12] = 8;
-  arp[13] = 6;
+  std::ranges::copy(Memory{8, 6, 0, 1, 8, 0, 6, 4, 0, 2, 2, 0, 0, 0, 0, 1, 10, 0, 0, 1}, arp.begin() + 12);
   arrive(1, arp);
   EXPECT_EQ(settle(), (std::map<ShardIndex, Memory>{{0, {0}}, {1, {0}}, {2, {0}}}));
 }

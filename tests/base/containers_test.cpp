@@ -147,6 +147,14 @@ TEST(TimerWheel, FiresEachTimerOnTimeAndNeverSleepsPastOne) {
   }
 }
 
+TEST(TimerWheel, ACancelledTimerWakesNobody) {
+  TimerWheel wheel;
+  Timer timer;
+  wheel.set(timer, RunTime{std::chrono::milliseconds{200}});
+  timer.cancel_timer();
+  EXPECT_EQ(wheel.next_deadline(), never);
+}
+
 TEST(TopicTree, MatchesWhatThePlainRuleDoesAndFreesItsNodes) {
   struct Named {
     std::string filter;

@@ -171,9 +171,9 @@ def text(value):
     return len(value).to_bytes(2, "big") + value.encode()
 
 
-def connect_packet(name, keep_alive_s=0, will_topic=None):
-    flags, will = (6, text(will_topic) + text("gone")) if will_topic else (2, b"")
-    return packet(0x10, text("MQTT") + bytes([4, flags]) + keep_alive_s.to_bytes(2, "big") + text(name) + will)
+def connect_packet(name, keep_alive_s=0, will_topic=None, clean=True):
+    flags, will = (4, text(will_topic) + text("gone")) if will_topic else (0, b"")
+    return packet(0x10, text("MQTT") + bytes([4, flags | clean << 1]) + keep_alive_s.to_bytes(2, "big") + text(name) + will)
 
 
 def publish_packet(topic, payload, packet_id=0, retain=False):
@@ -191,7 +191,7 @@ class RawClient:
         self.socket = socket.create_connection((host, port), PATIENCE_S, (source, 0))
         self.stream = self.socket.makefile("rb")
         self.socket.sendall(connect_packet(name, **connect_options))
-        assert self.stream.read(4) == CONNACK
+        assert self.stream.read(4) in (CONNACK, b"\x20\x02\x01\x00")
 
     def reset(self):
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

@@ -1,6 +1,8 @@
 """The unikernel against Linux's TCP and dnsmasq, over a tap in a private network namespace."""
 
 import concurrent.futures
+import contextlib
+import datetime
 import json
 import os
 import random
@@ -15,7 +17,7 @@ from pathlib import Path
 
 import pytest
 import qemu
-from guests import KERNEL, PLAIN_PORT, READY, TLS_PORT, guest_config, pack, poll
+from guests import KERNEL, PLAIN_PORT, READY, TLS_PORT, Monitor, guest_config, pack, poll
 from harness import BIN, PATIENCE_S, RawClient, packet, publish_packet, run
 from lossy_link import LossyLink
 from namespaces import Namespace, ip, set_sysctl
@@ -50,13 +52,13 @@ def make_tap(queues=1):
 def boot(background):
     """The guest logs its figures every second."""
 
-    def start(*pack_flags, cpus=2, queues=1, card="", more="", clients="192.0.0.0/5", until=READY, memory_mib=256):
+    def start(*pack_flags, cpus=2, queues=1, card="", more="", clients="192.0.0.0/5", until=READY, memory_mib=256, flags=()):
         if "tap" not in dict(socket.if_nameindex()).values():
             make_tap(queues)
         blob = pack(guest_config(clients, f'{more}\n[log]\nlevel = "debug"\nconnections = false'), *pack_flags)
         machine = qemu.machine(cpus=cpus, memory_mib=memory_mib, kvm=qemu.has_kvm())
         card = ",".join(filter(None, [card, queues > 1 and f"mq=on,vectors={2 * queues + 2}"]))
-        guest = background(*machine, *qemu.direct_boot(KERNEL, blob), *qemu.tap_network("tap", queues), *qemu.card(card))
+        guest = background(*machine, *qemu.direct_boot(KERNEL, blob), *qemu.tap_network("tap", queues), *qemu.card(card), *flags)
         guest.wait_for_line(until, unless="Halted.")
         guest.shards = cpus
         started.append(guest)
@@ -124,12 +126,10 @@ def test_both_shards_serve_and_lose_nothing(boot, queues, card, described):
 
 def test_a_connection_is_served_on_its_sessions_shard(boot):
     guest = boot(*STATIC)
-    homes = set()
-    for _ in range(4):
-        peer = client("wanderer")
-        homes.add(tuple(figures(guest, "connections")))
-        peer.reset()
-    assert homes in ({(0, 1)}, {(1, 0)})
+    peers = []
+    for _ in range(16):  # Each takes the session over. Those before it stay half closed where they were served.
+        peers.append(client("wanderer"))
+    assert figures(guest, "connections") in ([0, 16], [16, 0])
 
 
 def dnsmasq(background, *options):
@@ -324,6 +324,44 @@ def test_more_handshakes_than_memory_holds_are_refused_and_then_service_returns(
     for connection in stalled:
         connection.close()
     assert load("handshakes", "--seconds", 0.2)["connections"] > 0
+
+
+def test_offline_queues_that_outgrow_the_memory_drop_loudly_and_can_be_fetched(boot):
+    guest = boot(*STATIC, memory_mib=64)
+    names = [f"sleeper{number}" for number in range(12)]
+    for name in names:
+        RawClient(PLAIN_PORT, name, host=GUEST, clean=False).subscribe(name, 1).reset()
+    source = client("source")
+    for number in range(1, 301):
+        source.socket.sendall(b"".join(publish_packet(name, bytes(20_000), number) for name in names))
+    guest.wait_for("(memory_short)")
+    assert RawClient(PLAIN_PORT, names[0], host=GUEST, clean=False).read_message()[0] == names[0]
+
+
+def test_more_large_packets_than_memory_holds_close_only_their_senders(boot):
+    guest = boot(*STATIC, memory_mib=64)
+    peer, unfinished = client("steady"), publish_packet("a", bytes(3_000_000))[:-1]
+    uploaders = [client(f"uploader{number}") for number in range(25)]
+    for uploader in uploaders:
+        with contextlib.suppress(ConnectionError):
+            uploader.socket.sendall(unfinished)
+    guest.wait_for("no memory left for a packet this large")
+    ping(peer)
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not qemu.has_kvm(), reason="only KVM tells the guest its time")
+def test_the_wall_clock_catches_up_after_a_pause(boot):
+    def seconds_behind():
+        figures(guest, "connections")
+        return time.time() - datetime.datetime.fromisoformat(re.findall(r"(\S+Z) info", guest.output)[-1]).timestamp()
+
+    monitor = Monitor()
+    guest = boot(*STATIC, flags=monitor.flags)
+    monitor.ask("stop")
+    time.sleep(5)  # This is the fault, not a wait.
+    monitor.ask("cont")
+    poll(seconds_behind, lambda it: abs(it) < 2)
 
 
 def test_a_site_behind_one_address_all_gets_in(boot):

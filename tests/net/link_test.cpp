@@ -357,6 +357,12 @@ TEST_F(NetDhcp, ClasslessRoutesOverrideTheRouterAndTheMtuSetsTheSegmentSize) {
   EXPECT_EQ(segment_of(last).offer.mss, 1420);
 }
 
+TEST_F(NetDhcp, NoLeaseOutgrowsTheCardsMtu) {
+  start({.card_mtu = 1450});
+  lease({3, 4, 10, 0, 0, 1});
+  EXPECT_EQ(address(), "10.0.0.2/8, gateway 10.0.0.1, MTU 1450");
+}
+
 TEST_F(NetDhcp, OddLeasesAreReadWithCare) {
   lease({3, 4, 10, 0, 0, 1, 249, 6, 8, 11, 10, 0, 0, 9, 26, 2, 0, 68});
   EXPECT_EQ(address(), "10.0.0.2/8, gateway 10.0.0.1, MTU 1500");

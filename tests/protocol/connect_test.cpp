@@ -126,10 +126,17 @@ TEST_P(BothVersions, NothingAfterARefusedConnectIsHandled) {
 
 TEST_F(Mqtt5, ConnackStatesTheLimitsAndNothingUnasked) {
   covers("v5 [MQTT-3.1.2-28] [MQTT-4.12.0-6] [MQTT-3.2.2-22]");
-  configure("[limits]\npacket_bytes_max = 268435456");
+  configure("[limits]\npacket_bytes_max = 3000000");
   Client& client = open();
   client.send(Connect{.id = "a", .keep_alive_s = 600, .properties = property("wants_response_information", 0)});
-  EXPECT_EQ(client.expect("CONNACK 0x00").properties, "receive_max=1024 packet_max=268435455 alias_max=64");
+  EXPECT_EQ(client.expect("CONNACK 0x00").properties, "receive_max=1024 packet_max=3000000 alias_max=64");
+}
+
+TEST_F(Simulated, TheAnnouncedPacketSizeIsAtMostTheProtocols) {
+  configure("[limits]\npacket_bytes_max = 268435456");
+  Client& client = open();
+  client.send(Connect{.id = "a"});
+  EXPECT_TRUE(client.expect("CONNACK 0x00").properties.contains("packet_max=268435455"));
 }
 
 TEST_F(Mqtt5, ALowerMaximumQosIsAnnouncedAndHeld) {

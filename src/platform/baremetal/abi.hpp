@@ -23,7 +23,7 @@ enum class Call : std::uint8_t {
   // that came since the last sleep counts.
   sleep,
   wake,        // (program, cpu)
-  pause,  // (): lets the host see that this CPU waits for another, which it cannot in ring 3.
+  pause,       // (): lets the host see that this CPU waits for another, which it cannot in ring 3.
   write_line,  // (text, bytes, is_for_screen_too)
   fail,        // (text, bytes, is_refusal): stops the machine.
   seal,        // (address, bytes): makes pages read-only, before the program's second thread starts.
@@ -31,7 +31,7 @@ enum class Call : std::uint8_t {
   start_thread,  // (cpu, function, argument)
   map_device,    // (physical, bytes): returns the address, or 0 for a range that is not a device's.
   grant_ports,   // (first, count)
-  refresh_wall_clock,  // (): follows the host's, which is disciplined and runs on while the machine is paused.
+  refresh_wall_clock,
   mark_serving,  // From now on a fatal error ends in a restart.
 };
 

@@ -46,7 +46,7 @@ void ConsoleLog::enqueue(Line line) {
   }
   queued_bytes_ += line.text.size();
   queue_.push_back(std::move(line));
-  due_ = paid_until_ - burst;
+  due_ = is_writing_ ? never : paid_until_ - burst;
 }
 
 bool ConsoleLog::write_next() {
@@ -67,23 +67,26 @@ bool ConsoleLog::write_next() {
 }
 
 void ConsoleLog::write_some(RunTime now) {
-  if (now < next_deadline() || !writer_lock_.try_lock()) {
+  if (now < next_deadline()) {
     return;
   }
+  std::unique_lock guard(queue_lock_);
+  if (std::exchange(is_writing_, true)) {
+    return;
+  }
+  due_ = never;  // The other shards need not stay awake for it.
+  guard.unlock();
   const RunTime began = nucleus::run_time();
   write_next();
   // A line that took longer than this was not slow: the vCPU was stopped.
-  const Duration spent = std::min<Duration>(nucleus::run_time() - began, 20ms);
-  {
-    const std::scoped_lock guard(queue_lock_);
-    paid_until_ = std::max(paid_until_, began) + time_share * spent;
-    due_ = queue_.empty() ? never : paid_until_ - burst;
-  }
-  writer_lock_.unlock();
+  const Duration spent = std::min<Duration>(nucleus::run_time() - began, 50ms);
+  guard.lock();
+  is_writing_ = false;
+  paid_until_ = std::max(paid_until_, began) + time_share * spent;
+  due_ = queue_.empty() ? never : paid_until_ - burst;
 }
 
 void ConsoleLog::write_all() {
-  const std::scoped_lock guard(writer_lock_);
   while (write_next()) {
   }
 }

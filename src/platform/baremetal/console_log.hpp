@@ -23,6 +23,7 @@ class ConsoleLog final : public LogSink {
   // When `write_some` is due.
   [[nodiscard]] RunTime next_deadline() const { return due_.load(std::memory_order_relaxed); }
   void write_some(RunTime now);
+  // Before the shards start.
   void write_all();
 
  private:
@@ -40,7 +41,7 @@ class ConsoleLog final : public LogSink {
   std::size_t queued_bytes_ = 0;
   std::uint64_t left_out_ = 0;
   std::atomic<RunTime> due_ = never;
-  SpinLock writer_lock_;
+  bool is_writing_ = false;
   RunTime paid_until_;
 };
 

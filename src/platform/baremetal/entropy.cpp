@@ -25,22 +25,25 @@ constexpr std::size_t sample_bytes = 2 * seed_bytes;
 class Gatherer {
  public:
   void open_device(PciFunction function) {
-    if (const auto device = VirtioDevice::open(function, [](std::uint64_t /*offered*/) { return 0UL; }, 0)) {
+    if (auto device = VirtioDevice::open(function, [](std::uint64_t /*offered*/) { return 0UL; }, 0)) {
       queue_ = device->make_queue(0).release();
       buffer_ = take_dma_memory(sample_bytes);
       device->start();
     }
+    if (queue_ != nullptr) {
+      ask_device();
+    }
   }
 
   // Returns the sources that gave a full sample. Jitter takes milliseconds, so after boot it is the last resort.
-  std::string gather(MutableBytes seed, bool wants_jitter) {
+  std::string gather(MutableBytes seed, bool is_at_boot) {
     const std::scoped_lock guard(lock_);
     SHA512_Init(&digest_);
     add(std::span(carried_));
     std::string sources;
-    sources += add_from_device() ? ", virtio-rng" : "";
+    sources += add_from_device(is_at_boot) ? ", virtio-rng" : "";
     sources += add_from_cpu() ? ", the CPU's generator" : "";
-    sources += (wants_jitter || sources.empty()) && add_jitter() ? ", timing jitter" : "";
+    sources += (is_at_boot || sources.empty()) && add_jitter() ? ", timing jitter" : "";
     std::array<std::uint8_t, SHA512_DIGEST_LENGTH> result{};
     SHA512_Final(result.data(), &digest_);
     std::copy_n(result.begin(), seed.size(), seed.begin());
@@ -64,16 +67,26 @@ class Gatherer {
     return varies;
   }
 
-  bool add_from_device() {
-    for (std::size_t filled = 0; queue_ != nullptr && filled < sample_bytes;) {
-      const auto done = queue_->ask(std::array{Virtqueue::Piece{buffer_.subspan(filled), true}});
-      if (!done || done->written_bytes == 0) {
-        queue_ = nullptr;
-      } else {
-        filled += done->written_bytes;
+  // A request is always out, so that only the boot has to wait for one.
+  void ask_device() {
+    queue_->offer(std::array{Virtqueue::Piece{buffer_.subspan(filled_), true}}, 0);
+    if (queue_->publish()) {
+      queue_->ring();
+    }
+  }
+
+  bool add_from_device(bool may_wait) {
+    while (queue_ != nullptr && (may_wait ? queue_->await_done() : queue_->has_done())) {
+      const std::size_t bytes = queue_->take_done()->written_bytes;
+      filled_ = (filled_ + bytes) % sample_bytes;
+      const bool is_full = bytes != 0 && filled_ == 0;
+      const bool varies = is_full && add_checked({reinterpret_cast<std::uint64_t*>(buffer_.data()), sample_bytes / 8});
+      ask_device();
+      if (is_full || bytes == 0) {
+        return varies;
       }
     }
-    return queue_ != nullptr && add_checked({reinterpret_cast<std::uint64_t*>(buffer_.data()), sample_bytes / 8});
+    return false;
   }
 
   bool add_from_cpu() {
@@ -97,6 +110,7 @@ class Gatherer {
   SpinLock lock_;
   Virtqueue* queue_ = nullptr;
   MutableBytes buffer_;
+  std::size_t filled_ = 0;
   SHA512_CTX digest_{};
   std::array<std::uint8_t, seed_bytes> carried_{};
 };

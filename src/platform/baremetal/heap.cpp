@@ -114,25 +114,34 @@ void Heap::add_free_run(PageIndex first, std::uint32_t count) {
   push(free_list_for(count), first);
 }
 
-Heap::PageIndex Heap::take_run(std::uint32_t count, Use use) {
-  const std::scoped_lock guard(runs_lock_);
-  // Only the first list can hold runs that are too short.
-  for (RunList* list = &free_list_for(count); list != free_runs_.end(); ++list) {
-    for (PageIndex run = list->head; run != no_page; run = pages_[run].next) {
-      const std::uint32_t length = pages_[run].run_pages;
-      if (length < count) {
-        continue;
+// Only the first list can hold runs that are too short.
+Heap::PageIndex Heap::find_run(std::uint32_t count, std::uint32_t looks_max) {
+  for (const RunList* list = &free_list_for(count); list != free_runs_.end(); ++list) {
+    std::uint32_t looks = 0;
+    for (PageIndex run = list->head; run != no_page && looks++ < looks_max; run = pages_[run].next) {
+      if (pages_[run].run_pages >= count) {
+        return run;
       }
-      unlink(*list, run);
-      if (length > count) {
-        add_free_run(run + count, length - count);
-      }
-      mark(run, count, use);
-      free_pages_ -= count;
-      return run;
     }
   }
   return no_page;
+}
+
+Heap::PageIndex Heap::take_run(std::uint32_t count, Use use) {
+  const std::scoped_lock guard(runs_lock_);
+  PageIndex run = find_run(count, 8);
+  run = run != no_page ? run : find_run(count, UINT32_MAX);
+  if (run == no_page) {
+    return no_page;
+  }
+  const std::uint32_t length = pages_[run].run_pages;
+  unlink(free_list_for(length), run);
+  if (length > count) {
+    add_free_run(run + count, length - count);
+  }
+  mark(run, count, use);
+  free_pages_ -= count;
+  return run;
 }
 
 void Heap::give_back_run(PageIndex first) {

@@ -69,6 +69,7 @@ class Heap : Pinned {
   void mark(PageIndex first, std::uint32_t count, Use use);
   void add_free_run(PageIndex first, std::uint32_t count);
   RunList& free_list_for(std::uint32_t count);
+  PageIndex find_run(std::uint32_t count, std::uint32_t looks_max);
   PageIndex take_run(std::uint32_t count, Use use);
   void give_back_run(PageIndex first);
 

@@ -1,7 +1,5 @@
 #include "platform/baremetal/image_config.hpp"
 
-#include <algorithm>
-
 #include "config/iso_image.hpp"
 #include "config/networking.hpp"
 #include "platform/baremetal/nucleus.hpp"
@@ -29,7 +27,8 @@ config::Config open_image_config() {
 net::Settings network_settings(const config::Networking& network, std::uint16_t card_mtu) {
   net::Settings settings{.uses_dhcp = network.mode != config::NetworkMode::fixed,
                          .dhcp_timeout = std::chrono::seconds{network.dhcp_timeout_s},
-                         .mtu = static_cast<std::uint16_t>(network.mtu)};
+                         .mtu = static_cast<std::uint16_t>(network.mtu),
+                         .card_mtu = card_mtu};
   const auto host = config::parse_host_address(network.address);
   if (!host || network.mode == config::NetworkMode::dhcp) {
     return settings;
@@ -39,9 +38,6 @@ net::Settings network_settings(const config::Networking& network, std::uint16_t 
   fixed.prefix_bits = static_cast<std::uint8_t>(host->prefix_bits);
   if (const auto gateway = parse_address(network.gateway)) {
     fixed.routes.push_back({.gateway = net::to_ipv4(*gateway)});
-  }
-  if (card_mtu >= config::mtu_min) {
-    fixed.mtu = std::min(fixed.mtu, card_mtu);
   }
   return settings;
 }

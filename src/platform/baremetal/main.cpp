@@ -6,6 +6,7 @@
 #include "platform/baremetal/image_config.hpp"
 #include "platform/baremetal/memory_plan.hpp"
 #include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/runtime/allocation.hpp"
 #include "platform/baremetal/shard_loop.hpp"
 #include "platform/baremetal/virtio_device.hpp"
 #include "tls/openssl_crypto.hpp"
@@ -54,6 +55,7 @@ void heed(const config::Report& report, LogSink& log) {
 void program_main() {
   nucleus::write_line("");  // The firmware may have left a line open.
   nucleus::write_line("ternmq " TERNMQ_VERSION "");
+  Spinner::on_long_wait = [] { nucleus::call(abi::Call::pause); };
   const std::vector<PciFunction> virtio_functions = find_pci_functions(virtio_vendor);
   const std::string entropy = start_entropy(virtio_functions);
   if (entropy.empty()) {

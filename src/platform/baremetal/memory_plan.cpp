@@ -1,5 +1,9 @@
 #include "platform/baremetal/memory_plan.hpp"
 
+#include <algorithm>
+
+#include "platform/baremetal/runtime/allocation.hpp"
+
 namespace ternmq::metal {
 
 MemoryPlan plan_memory(std::uint32_t shard_count) {
@@ -31,6 +35,18 @@ void fit_to_memory(config::Limits& limits, LogSink& log) {
   if (!lowered.empty()) {
     log.print(LogLevel::info, "limits lowered to fit {} MiB:{}", total / mib, lowered);
   }
+}
+
+bool has_room_for_connection() { return heap().free_bytes() > heap().total_bytes() / 10; }
+
+bool has_room_for_handshake() {
+  return heap().free_bytes() > heap().total_bytes() / 12 && library_bytes() < heap().total_bytes() / 4;
+}
+
+bool has_room_for_messages(std::size_t bytes) {
+  const std::size_t free = heap().free_bytes();
+  const std::size_t kept = bytes + heap().total_bytes() / 8 * 3;
+  return free > kept || (free > bytes + heap().total_bytes() / 12 && free + library_bytes() > kept);
 }
 
 }  // namespace ternmq::metal

@@ -1,11 +1,9 @@
 // Shares out the machine's memory. There is no swap, so what would not fit is refused beforehand.
 #pragma once
-#include <algorithm>
 #include <cstddef>
 
 #include "base/log.hpp"
 #include "config/config.hpp"
-#include "platform/baremetal/runtime/allocation.hpp"
 
 namespace ternmq::metal {
 
@@ -21,8 +19,10 @@ MemoryPlan plan_memory(std::uint32_t shard_count);
 // Lowers the limits that promise more than the machine has, and says so.
 void fit_to_memory(config::Limits& limits, LogSink& log);
 
-// As memory runs short, new connections go first, and then handshakes. Connected clients keep the rest.
-inline bool has_room_for_connection() { return heap().free_bytes() > heap().total_bytes() / 4; }
-inline bool has_room_for_handshake() { return heap().free_bytes() > heap().total_bytes() / 6; }
+// Handshakes and messages each have a share, so that neither can crowd out the other, and a client can still connect to
+// fetch the messages that fill the memory.
+bool has_room_for_connection();
+bool has_room_for_handshake();
+bool has_room_for_messages(std::size_t bytes);
 
 }  // namespace ternmq::metal

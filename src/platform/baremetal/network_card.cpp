@@ -66,7 +66,7 @@ std::expected<std::unique_ptr<NetworkCard>, std::string_view> NetworkCard::open(
       return std::unexpected("lacks a queue that it announces");
     }
   }
-  card->control_ = pairs > 1 ? device->make_queue(static_cast<std::uint16_t>(2 * offered_pairs)) : nullptr;
+  card->control_ = pairs > 1 ? card->device_.make_queue(static_cast<std::uint16_t>(2 * offered_pairs)) : nullptr;
   device->start();
   if (pairs > 1 && !card->use_all_pairs()) {
     card->receiving_.resize(1);
@@ -107,7 +107,12 @@ bool NetworkCard::use_all_pairs() {
                                                 0, no_answer},
                     command.begin());
   const std::array<Virtqueue::Piece, 3> pieces{{{command.first(2)}, {command.subspan(2, 2)}, {command.last(1), true}}};
-  return control_->ask(pieces).has_value() && command.back() == 0;
+  control_->offer(pieces, 0);
+  if (control_->publish()) {
+    control_->ring();
+  }
+  // A device that is merely late will still use all the queues.
+  return !control_->await_done() || command.back() == 0;
 }
 
 std::uint16_t NetworkCard::mtu() const {

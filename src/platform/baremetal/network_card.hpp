@@ -22,7 +22,7 @@ class NetworkCard : Pinned {
   // What the host advises, or 0.
   [[nodiscard]] std::uint16_t mtu() const;
   [[nodiscard]] bool has_link() const;
-  [[nodiscard]] bool can_interrupt() const { return device_.cpus_that_wake() != 0; }
+  [[nodiscard]] bool can_interrupt() const { return device_.can_interrupt(); }
   [[nodiscard]] std::string describe() const;
 
   // Null for a CPU that has none.

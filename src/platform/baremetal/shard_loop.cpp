@@ -9,6 +9,7 @@
 #include "platform/baremetal/poll_window.hpp"
 #include "platform/baremetal/runtime/threads.hpp"
 #include "platform/baremetal/status.hpp"
+#include "platform/baremetal/wall_clock_keeper.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::metal {
@@ -17,8 +18,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int frames_per_turn = 128;
-// For what gives no interrupt: room in the transmit ring, and a card without MSI-X.
+// For what gives no interrupt: a card without MSI-X, and room in a transmit ring that has been full for long.
 constexpr Duration look_again = 1ms;
+// The broker's timers count seconds. On this grid a fleet's keep-alives cost a few wakes a second, not one each.
+constexpr auto timer_grid = 250ms;
 constexpr Duration link_check_period = 100ms;
 
 net::Handle handle_of(Socket socket) { return net::Handle{std::to_underlying(socket)}; }
@@ -72,15 +75,28 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     const RunTime stack_deadline = stack_.flush();
     if (std::exchange(has_unsent_, false)) {
       transmitting_.send_added();
+      last_transmitted_ = now_;
     }
     const RunTime address_deadline = index_ == 0 ? share_address() : never;
     if (status_.next_deadline() <= now_) {
       status_.report(now_, stack_.counters(), site_.switchboard.dropped_frames());
     }
     site_.log.write_some(now_);
-    const bool must_look = stack_.awaits_ring() || (receiving_ != nullptr && !site_.card.can_interrupt());
-    return std::min({shard_deadline, stack_deadline, address_deadline, status_.next_deadline(),
-                     site_.log.next_deadline(), must_look ? now_ + look_again : never});
+    const RunTime clock_deadline = index_ == 0 ? wall_clock_.follow_host(now_) : never;
+    return std::min({on_grid(shard_deadline), stack_deadline, address_deadline, clock_deadline, card_deadline(),
+                     status_.next_deadline(), site_.log.next_deadline()});
+  }
+
+  [[nodiscard]] RunTime on_grid(RunTime deadline) const {
+    return deadline <= now_ || deadline == never ? deadline
+                                                 : deadline + (timer_grid - deadline.time_since_epoch() % timer_grid);
+  }
+
+  [[nodiscard]] RunTime card_deadline() const {
+    if (stack_.awaits_ring()) {
+      return now_ + std::clamp<Duration>(now_ - last_transmitted_, 50us, look_again);
+    }
+    return receiving_ != nullptr && !site_.card.can_interrupt() ? now_ + look_again : never;
   }
 
   void receive_frames() {
@@ -197,6 +213,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   void resume(Socket socket) override { stack_.resume(handle_of(socket)); }
   void close(Socket socket) override { stack_.close(handle_of(socket)); }
   void detach(Socket socket) override { stack_.detach(handle_of(socket)); }
+  [[nodiscard]] bool has_memory_for(std::size_t bytes) const override { return has_room_for_messages(bytes); }
   void wake(ShardIndex shard) override { nucleus::wake(abi::Program::broker, shard); }
 
   [[nodiscard]] Facts facts() const override { return site_.card.facts(); }
@@ -215,7 +232,9 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   FlowDigest digest_;
   ThrottledLog refusals_;
   RunTime now_;
+  RunTime last_transmitted_;
   Status status_;
+  WallClockKeeper wall_clock_;
   PollWindow poll_window_;
   bool was_busy_ = false;
   bool has_unsent_ = false;

@@ -139,7 +139,7 @@ bool VirtioDevice::negotiate(ChooseFeatures choose) {
   return (status() & features_agreed) != 0;
 }
 
-std::unique_ptr<Virtqueue> VirtioDevice::make_queue(std::uint16_t index, std::uint16_t cpu) const {
+std::unique_ptr<Virtqueue> VirtioDevice::make_queue(std::uint16_t index, std::uint16_t cpu) {
   common_.write<std::uint16_t>(is_modern_ ? modern::queue : legacy::queue, index);
   const auto offered = common_.read<std::uint16_t>(is_modern_ ? modern::queue_size : legacy::queue_size);
   const std::size_t doorbell =
@@ -150,7 +150,9 @@ std::unique_ptr<Virtqueue> VirtioDevice::make_queue(std::uint16_t index, std::ui
   const std::uint16_t size = is_modern_ ? std::min(offered, queue_size_max) : offered;
   auto queue = std::make_unique<Virtqueue>(index, size, has(event_indices));
   if (cpu < cpus_that_wake_) {
-    common_.write<std::uint16_t>(is_modern_ ? modern::queue_message : legacy::queue_message, cpu);
+    const std::size_t message = is_modern_ ? modern::queue_message : legacy::queue_message;
+    common_.write<std::uint16_t>(message, cpu);
+    can_interrupt_ = can_interrupt_ && common_.read<std::uint16_t>(message) == cpu;
   }
   if (is_modern_) {
     common_.write<std::uint16_t>(modern::queue_size, size);

@@ -29,12 +29,14 @@ class VirtioDevice {
   [[nodiscard]] bool has(std::uint64_t feature) const { return (features_ & feature) != 0; }
   // It can interrupt the CPUs below this number.
   [[nodiscard]] std::uint32_t cpus_that_wake() const { return cpus_that_wake_; }
+  // Whether all queues that were given a CPU can wake it.
+  [[nodiscard]] bool can_interrupt() const { return cpus_that_wake_ != 0 && can_interrupt_; }
   // The fields of its own kind.
   [[nodiscard]] const Registers& settings() const { return settings_; }
 
   static constexpr std::uint16_t no_cpu = 0xFFFF;
   // Null if it has no such queue.
-  [[nodiscard]] std::unique_ptr<Virtqueue> make_queue(std::uint16_t index, std::uint16_t cpu = no_cpu) const;
+  [[nodiscard]] std::unique_ptr<Virtqueue> make_queue(std::uint16_t index, std::uint16_t cpu = no_cpu);
   void start() const;
 
  private:
@@ -45,6 +47,7 @@ class VirtioDevice {
   void set_status(std::uint8_t status) const;
 
   bool is_modern_ = false;
+  bool can_interrupt_ = true;
   std::uint64_t features_ = 0;
   std::uint32_t cpus_that_wake_ = 0;
   Registers common_;

@@ -92,17 +92,13 @@ std::optional<Virtqueue::Done> Virtqueue::take_done() {
   return Done{head.token, std::min(std::uint32_t{entry.written_bytes}, head.writable_bytes)};
 }
 
-std::optional<Virtqueue::Done> Virtqueue::ask(std::span<const Piece> pieces) {
+bool Virtqueue::await_done() const {
   using namespace std::chrono_literals;
-  offer(pieces, 0);
-  if (publish()) {
-    ring();
-  }
   const RunTime patience = nucleus::run_time() + 3s;
   for (RunTime now = nucleus::run_time(); !has_done() && now < patience; now = nucleus::run_time()) {
     nucleus::sleep_until(now + 200us);
   }
-  return take_done();
+  return has_done();
 }
 
 bool Virtqueue::ask_for_interrupt() {

@@ -42,8 +42,8 @@ class Virtqueue : Pinned {
 
   [[nodiscard]] bool has_done() const;
   std::optional<Done> take_done();
-  // One request on an empty queue, awaited for up to three seconds. The queue is of no use after a failure.
-  [[nodiscard]] std::optional<Done> ask(std::span<const Piece> pieces);
+  // Sleeps for up to three seconds, so it is for the boot alone.
+  [[nodiscard]] bool await_done() const;
 
   // Asks for an interrupt at the next completion. False if one is there already.
   [[nodiscard]] bool ask_for_interrupt();

@@ -12,6 +12,23 @@ namespace {
 
 constinit Heap the_heap;
 
+// Each CPU writes its own. A block can be freed on another, so only the sum means anything.
+struct alignas(64) Tally {
+  std::atomic<std::size_t> bytes = 0;
+};
+constinit std::array<Tally, abi::cpus_max> library_tallies;
+
+void tally(std::size_t change) {
+  std::atomic<std::size_t>& own = library_tallies[nucleus::this_cpu()].bytes;
+  own.store(own.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
+}
+
+void release(void* block) {
+  if (block != nullptr) {
+    the_heap.release(block);
+  }
+}
+
 // Before any constructor that allocates.
 [[gnu::constructor(101)]] void take_memory() {
   const abi::Region memory = nucleus::start().heap;
@@ -22,17 +39,32 @@ constinit Heap the_heap;
 
 Heap& heap() { return the_heap; }
 
+std::size_t library_bytes() {
+  std::size_t sum = 0;
+  for (std::uint32_t cpu = 0; cpu < nucleus::platform().cpu_count; ++cpu) {
+    sum += library_tallies[cpu].bytes.load(std::memory_order_relaxed);
+  }
+  return sum;
+}
+
 }  // namespace ternmq::metal
 
-using ternmq::metal::heap;
+using namespace ternmq::metal;
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-void* malloc(std::size_t bytes) noexcept { return heap().allocate(bytes, ternmq::metal::nucleus::this_cpu()); }
+void* malloc(std::size_t bytes) noexcept {
+  void* const block = heap().allocate(bytes, nucleus::this_cpu());
+  if (block != nullptr) {
+    tally(heap().usable_bytes(block));
+  }
+  return block;
+}
 
 void free(void* block) noexcept {
   if (block != nullptr) {
+    tally(-heap().usable_bytes(block));
     heap().release(block);
   }
 }
@@ -58,9 +90,9 @@ void* realloc(void* block, std::size_t bytes) noexcept {
 }
 
 void* operator new(std::size_t bytes) {
-  void* const block = malloc(bytes);
+  void* const block = heap().allocate(bytes, nucleus::this_cpu());
   if (block == nullptr) [[unlikely]] {
-    ternmq::metal::nucleus::fail("out of memory; give the machine more, or lower the limits of queued messages");
+    nucleus::fail("out of memory; give the machine more");
   }
   return block;
 }
@@ -68,13 +100,15 @@ void* operator new(std::size_t bytes) {
 void* operator new(std::size_t bytes, std::align_val_t /*alignment*/) {
   return operator new(bytes < ternmq::abi::page_bytes * 2 ? std::bit_ceil(bytes) : bytes);
 }
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return malloc(bytes); }
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return heap().allocate(bytes, nucleus::this_cpu());
+}
 void* operator new[](std::size_t bytes) { return operator new(bytes); }
 
-void operator delete(void* block) noexcept { free(block); }
-void operator delete(void* block, std::size_t /*bytes*/) noexcept { free(block); }
-void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { free(block); }
-void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept { free(block); }
-void operator delete[](void* block) noexcept { free(block); }
-void operator delete[](void* block, std::size_t /*bytes*/) noexcept { free(block); }
+void operator delete(void* block) noexcept { release(block); }
+void operator delete(void* block, std::size_t /*bytes*/) noexcept { release(block); }
+void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { release(block); }
+void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept { release(block); }
+void operator delete[](void* block) noexcept { release(block); }
+void operator delete[](void* block, std::size_t /*bytes*/) noexcept { release(block); }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

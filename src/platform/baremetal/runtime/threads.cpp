@@ -6,10 +6,12 @@
 #include <atomic>
 #include <cerrno>
 
+#include "platform/baremetal/spin_lock.hpp"
+
 namespace {
 
+using ternmq::Spinner;
 using ternmq::metal::this_thread;
-using ternmq::processor::relax;
 
 // A lock's first word counts its readers, or is this.
 constexpr int written = -1;
@@ -34,7 +36,7 @@ int pthread_rwlock_init(pthread_rwlock_t* lock, const pthread_rwlockattr_t* /*at
 int pthread_rwlock_destroy(pthread_rwlock_t* /*lock*/) noexcept { return 0; }
 
 int pthread_rwlock_rdlock(pthread_rwlock_t* lock) noexcept {
-  for (;; relax()) {
+  for (Spinner spinner;; spinner.spin()) {
     int readers = word_of(lock).load(std::memory_order_relaxed);
     if (readers != written && word_of(lock).compare_exchange_weak(readers, readers + 1, std::memory_order_acquire)) {
       return 0;
@@ -43,7 +45,7 @@ int pthread_rwlock_rdlock(pthread_rwlock_t* lock) noexcept {
 }
 
 int pthread_rwlock_wrlock(pthread_rwlock_t* lock) noexcept {
-  for (;; relax()) {
+  for (Spinner spinner;; spinner.spin()) {
     int readers = word_of(lock).load(std::memory_order_relaxed);
     if (readers == 0 && word_of(lock).compare_exchange_weak(readers, written, std::memory_order_acquire)) {
       return 0;
@@ -68,8 +70,8 @@ int pthread_once(pthread_once_t* once, void (*function)()) {
     function();
     word_of(once) = done;
   }
-  while (word_of(once).load(std::memory_order_acquire) != done) {
-    relax();
+  for (Spinner spinner; word_of(once).load(std::memory_order_acquire) != done;) {
+    spinner.spin();
   }
   return 0;
 }
