@@ -66,9 +66,11 @@ class Slab {
   }
 
   [[nodiscard]] std::size_t size() const { return capacity() - free_.size(); }
+  // All slots are below this.
+  [[nodiscard]] std::uint32_t capacity() const { return static_cast<std::uint32_t>(chunks_.size()) * chunk_cells; }
 
  private:
-  static constexpr std::uint32_t chunk_cells = 128;
+  static constexpr std::uint32_t chunk_cells = 512;  // A chunk is then whole pages, whatever T is.
 
   // An optional would cost each cell eight bytes more.
   struct Cell : Pinned {
@@ -88,7 +90,6 @@ class Slab {
     bool is_used = false;
   };
 
-  [[nodiscard]] std::uint32_t capacity() const { return static_cast<std::uint32_t>(chunks_.size()) * chunk_cells; }
   Cell& cell(std::uint32_t slot) { return (*chunks_[slot / chunk_cells])[slot % chunk_cells]; }
 
   void add_chunk() {

@@ -54,7 +54,7 @@ struct ReceiveState {
   Seq window_edge;    // The furthest that it was ever allowed.
   Seq window_source;  // The segment that last told us the peer's window.
   std::uint32_t recent_timestamp = 0;
-  std::uint16_t recent_timestamp_hour = 0;
+  std::uint16_t heard_at_hour = 0;
   std::uint16_t challenged_at_tick = 0;
 };
 

@@ -91,10 +91,13 @@ void DhcpClient::start_over() {
 }
 
 void DhcpClient::send() {
-  const auto elapsed_s = std::min<std::int64_t>((context_.now - began_at_) / seconds{1}, UINT16_MAX);
+  if (phase_ != Phase::requesting) {  // RFC 2131, 3.1: a request repeats the figure of its discovery.
+    elapsed_s_ =
+        static_cast<std::uint16_t>(std::min<std::int64_t>((context_.now - began_at_) / seconds{1}, UINT16_MAX));
+  }
   DhcpQuery query{.type = phase_ == Phase::selecting ? DhcpType::discover : DhcpType::request,
                   .id = id_,
-                  .elapsed_s = static_cast<std::uint16_t>(elapsed_s),
+                  .elapsed_s = elapsed_s_,
                   .mac = link_.facts().mac};
   if (phase_ == Phase::renewing) {
     send_renewal(query);
@@ -140,10 +143,13 @@ Addressing DhcpClient::take_lease(const DhcpReply& reply) {
   renewal_wait_min_ = std::min<Duration>(seconds{60}, Duration{length} / 16);
   patience_ends_at_ = never;
 
-  const bool is_news = phase_ == Phase::requesting || reply.addressing != lease_;
+  // A server need not repeat the options when it renews.
+  const bool repeats =
+      phase_ == Phase::renewing && reply.addressing.address == lease_.address && reply.addressing.routes.empty();
+  const bool is_news = phase_ == Phase::requesting || (!repeats && reply.addressing != lease_);
   phase_ = Phase::bound;
   failures_ = 0;
-  lease_ = reply.addressing;
+  lease_ = repeats ? lease_ : reply.addressing;
   server_ = reply.server != Ipv4{} ? reply.server : server_;
   context_.log.print(is_news ? LogLevel::notice : LogLevel::debug, "DHCP server {} leased {}, for {} s",
                      to_string(to_address(server_)), describe(lease_), length.count());

@@ -38,6 +38,7 @@ class DhcpClient : Pinned {
   Phase phase_ = Phase::starting;
   std::uint32_t id_ = 0;
   std::uint32_t draws_ = 0;
+  std::uint16_t elapsed_s_ = 0;
   int attempts_ = 0;  // In this phase.
   int failures_ = 0;  // Offers and leases that came to nothing, in a row.
   Ipv4 server_{};

@@ -122,6 +122,7 @@ void Sender::on_transmitted(const Transmission& sent, RunTime now) {
   }
   if (is_probe) {
     ++counters_->tail_probes;
+    state_->probe_awaits_sample = true;
     probe_end_ = state_->next;
     probe_was_resend_ = sent.resends;
   } else {
@@ -238,7 +239,7 @@ void Sender::restart_timers(RunTime now) {
 void Sender::schedule_probe(RunTime now) {
   probe_at_ = never;
   if (board_.empty() || !state_->uses_sack || phase_ != Phase::open || board_.sacked_segments() > 0 || probe_end_ ||
-      !state_->round_trip.is_known()) {
+      !state_->round_trip.is_known() || state_->probe_awaits_sample) {
     return;
   }
   const Duration margin = outstanding_bytes() < 2U * state_->mss ? peer_ack_delay_max : probe_margin;

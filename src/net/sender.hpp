@@ -23,6 +23,7 @@ struct SendState {
   std::uint8_t backoff = 0;
   bool uses_sack : 1 = false;
   bool path_reorders : 1 = false;
+  bool probe_awaits_sample : 1 = false;  // RFC 8985, 7.3: no second probe without a fresh round trip.
   bool fin_is_queued : 1 = false;
   bool fin_was_sent : 1 = false;
 

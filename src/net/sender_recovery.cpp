@@ -111,6 +111,7 @@ void Sender::measure(const Acknowledgement& ack, const Delivery& delivery, RunTi
   if (sample && *sample < std::chrono::minutes{1}) {
     state_->round_trip.add_sample(*sample);
     state_->backoff = 0;
+    state_->probe_awaits_sample = false;
   }
 }
 

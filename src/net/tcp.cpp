@@ -11,6 +11,9 @@ constexpr Duration orphan_life = seconds{30};
 constexpr Duration gap_life = seconds{30};
 constexpr Duration silence_max = std::chrono::minutes{5};
 constexpr Duration stall_max_when_short = seconds{5};
+constexpr Duration sweep_period = std::chrono::minutes{10};
+constexpr std::uint32_t sweep_steps = 32;
+constexpr std::uint16_t probed_at_silent_hours = 3;  // Counted in changes of the hour, so two whole ones at least.
 
 struct Parcel final : MovingConnection {
   [[nodiscard]] Flow flow() const override { return state.flow; }
@@ -48,8 +51,32 @@ void Tcp::advance() {
   }
   while (!gone_flows_.empty()) {
     const Flow flow = gone_flows_.pop_front();
-    if (const Connection* const successor = find(flow); successor == nullptr || !successor->is_adopted) {
+    if (Connection* const successor = find(flow)) {
+      successor->is_adopted = true;
+    } else {
       context_.owner.on_adopted_flow_gone(flow);
+    }
+  }
+  if (sweep_at_ <= context_.now) {
+    sweep_silent();
+  }
+}
+
+// TCP's keep-alive, for clients that have MQTT's turned off. An idle connection has no timer, so a sweep visits it.
+void Tcp::sweep_silent() {
+  sweep_at_ = context_.now + sweep_period / sweep_steps;
+  for (std::uint32_t slot = sweeps_++ % sweep_steps; slot < connections_.capacity(); slot += sweep_steps) {
+    Connection* const connection = connections_.at(slot);
+    if (connection == nullptr || connection->stage != Stage::open) {
+      continue;
+    }
+    const auto silent_hours = static_cast<std::uint16_t>(wrapping_hour(context_.now) - connection->in.heard_at_hour);
+    if (silent_hours > probed_at_silent_hours) {
+      ++context_.counters.given_up;
+      reset(*connection);
+    } else if (silent_hours == probed_at_silent_hours) {
+      connection->owes_window_probe = true;
+      want_flush(*connection);
     }
   }
 }
@@ -96,7 +123,8 @@ RunTime Tcp::next_deadline() const {
   if (!awaiting_events_.empty() || !gone_flows_.empty()) {
     return context_.now;
   }
-  return std::min(timers_.next_deadline(), time_waits_.empty() ? never : time_waits_[0].ends_at);
+  return std::min({timers_.next_deadline(), time_waits_.empty() ? never : time_waits_[0].ends_at,
+                   connections_.size() == 0 ? never : sweep_at_});
 }
 
 void Tcp::end_all() {

@@ -57,6 +57,7 @@ class Tcp : Pinned {
   void want_flush(Connection& connection);
   void settle(Connection& connection);
   void free_ended();
+  void sweep_silent();
   void on_timer(Connection& connection);
   [[nodiscard]] bool send_is_done(const Connection& connection) const;
   void want_events(Connection& connection);
@@ -114,6 +115,8 @@ class Tcp : Pinned {
   RingQueue<Flow> gone_flows_;
   SendQueue::Pieces pieces_;  // Of the frame that is being sent.
   std::size_t ended_since_flush_ = 0;
+  RunTime sweep_at_;
+  std::uint32_t sweeps_ = 0;
   RunTime cookies_hold_until_ = RunTime::min();
   ReplyLimit resets_{2000};
 };

@@ -128,7 +128,7 @@ ConnectionState Tcp::agree(const Flow& flow, Seq peer_start, const SynOptions& o
                                .window_edge = next + UINT16_MAX,
                                .window_source = peer_start,
                                .recent_timestamp = timestamps ? timestamps->value : 0,
-                               .recent_timestamp_hour = wrapping_hour(context_.now)},
+                               .heard_at_hour = wrapping_hour(context_.now)},
                         .timestamp_offset = origin.timestamp_offset};
   state.peer_window_shift = offer.window_shift.value_or(0) & 0x0F;
   state.scales_windows = offer.window_shift.has_value();

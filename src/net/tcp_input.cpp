@@ -15,7 +15,7 @@ constexpr std::size_t delivery_bytes_max = 256 * kib;
 bool fails_paws(const Connection& connection, const Segment& segment, RunTime now) {
   return connection.uses_timestamps && segment.timestamps &&
          Seq{segment.timestamps->value} < Seq{connection.in.recent_timestamp} &&
-         static_cast<std::uint16_t>(wrapping_hour(now) - connection.in.recent_timestamp_hour) < timestamp_life_hours;
+         static_cast<std::uint16_t>(wrapping_hour(now) - connection.in.heard_at_hour) < timestamp_life_hours;
 }
 
 // A segment that only touches the window passes, so that its acknowledgement counts while the window is shut.
@@ -47,8 +47,15 @@ bool Tcp::receive(const TooBig& report) {
       !Seq{report.sequence}.is_within(connection->out.unacknowledged, connection->out.next - 1)) {
     return false;
   }
-  const std::uint16_t mss = mss_within(std::max(report.mtu, mtu_min));
-  connection->transfer->sender.lower_mss(payload_room(mss, connection->uses_timestamps), context_.now);
+  const auto room_within = [&](std::uint16_t mtu) {
+    return payload_room(mss_within(mtu), connection->uses_timestamps);
+  };
+  const SendState& out = connection->out;
+  std::uint16_t mss = room_within(std::max(report.mtu, mtu_min));
+  if (mss < out.mss && out.mss < out.agreed_mss) {  // Each cut splits every segment in flight, so there must be few.
+    mss = std::min(mss, std::max<std::uint16_t>(out.mss - out.mss / 8, room_within(mtu_min)));
+  }
+  connection->transfer->sender.lower_mss(mss, context_.now);
   want_flush(*connection);
   return true;
 }
@@ -57,9 +64,9 @@ void Tcp::receive_open(Connection& connection, const Segment& segment) {
   if (connection.stage == Stage::closed || !screen(connection, segment)) {
     return;
   }
-  if (segment.timestamps && segment.seq <= connection.in.acknowledged) {
-    connection.in.recent_timestamp = segment.timestamps->value;
-    connection.in.recent_timestamp_hour = wrapping_hour(context_.now);
+  if (segment.seq <= connection.in.acknowledged) {
+    connection.in.recent_timestamp = segment.timestamps ? segment.timestamps->value : connection.in.recent_timestamp;
+    connection.in.heard_at_hour = wrapping_hour(context_.now);
   }
   want_flush(connection);
   receive_ack(connection, segment);
@@ -101,10 +108,8 @@ bool Tcp::screen(Connection& connection, const Segment& segment) {
 }
 
 void Tcp::receive_reset(Connection& connection, const Segment& segment) {
-  if (connection.stage == Stage::time_wait) {  // RFC 1337.
-    return;
-  }
-  // The peer numbers its reset by the last acknowledgement that it saw, or by its own FIN.
+  // This also ends TIME-WAIT, against RFC 1337: a device that reboots with the same port and number gets in no other
+  // way. The peer numbers its reset by the last acknowledgement that it saw, or by its own FIN.
   if (segment.seq == connection.in.next || segment.seq == connection.in.acknowledged ||
       segment.seq == connection.received_end()) {
     ++context_.counters.resets_received;
@@ -133,7 +138,7 @@ void Tcp::receive_ack(Connection& connection, const Segment& segment) {
   if (segment.ack > out.unacknowledged ||
       (segment.ack == out.unacknowledged && segment.seq >= connection.in.window_source)) {
     out.peer_window = std::uint32_t{segment.window} << connection.peer_window_shift;
-    connection.in.window_source = segment.seq;
+    connection.in.window_source = std::min(segment.seq, connection.in.next);
     const auto bits = std::max<unsigned>(std::bit_width(out.peer_window), connection.peer_window_bits);
     connection.peer_window_bits = bits & 0x1F;
   }
@@ -206,7 +211,10 @@ void Tcp::receive_in_order(Connection& connection, Bytes bytes) {
 }
 
 bool Tcp::store(Connection& connection, Seq begin, Bytes bytes) {
-  if (context_.counters.buffered_bytes + bytes.size() > buffer_bytes_max_ ||
+  // Holes, which any peer can leave, must not make memory short for the others.
+  const std::size_t buffered = context_.counters.buffered_bytes;
+  if (buffered + bytes.size() > buffer_bytes_max_ ||
+      (begin != connection.in.next && buffered > buffer_bytes_max_ / 2) ||
       !transfer_of(connection).inbox.store(begin, bytes)) {
     ++context_.counters.segments_without_room;
     return false;

@@ -309,6 +309,14 @@ TEST_F(NetDhcp, RenewsWithItsServerAndKeepsConnections) {
   EXPECT_EQ(std::ranges::count(host->log, 'D'), 1);
 }
 
+TEST_F(NetDhcp, ARenewalThatNamesNoRouteKeepsTheOldOnes) {
+  lease();
+  const Addressing leased = host->stack.addressing();
+  EXPECT_EQ(questions_within(500s), "request to 10.0.0.1");
+  answer(DhcpAnswer::ack, {});
+  EXPECT_EQ(host->stack.addressing(), leased);
+}
+
 TEST_F(NetDhcp, RebindsAtTheServersTimesAndThenLosesTheAddress) {
   Frame options = usual_lease;
   options.insert(options.end(), {58, 4, 0, 0, 0, 100, 59, 4, 0, 0, 0, 200});

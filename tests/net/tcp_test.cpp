@@ -317,6 +317,15 @@ TEST_F(TcpReceiving, FullBuffersRefuseWhatWouldBeKeptButNotWhatFlows) {
   EXPECT_EQ(counters().segments_without_room, 2);
 }
 
+TEST_F(TcpReceiving, BytesBehindHolesLeaveOthersTheirShareOfTheBuffers) {
+  start(with_buffers(mib));
+  connect();
+  for (std::int64_t at = 1; at < 1'000'000; at += 1000) {
+    says({.seq = at, .size = 1000});
+  }
+  EXPECT_LT(counters().buffered_bytes, mib / 4 * 3);
+}
+
 TEST_F(TcpReceiving, ScatteredBytesAreBounded) {
   connect();
   for (std::int64_t i = 1; i <= Inbox::runs_max + 10; ++i) {
@@ -599,6 +608,39 @@ TEST_F(TcpSending, RouterLowersTheSegmentSizeOnlyForBytesInFlight) {
   EXPECT_EQ(gets(), "4048-5048");
 }
 
+TEST_F(TcpSending, ReportsThatLowerTheMtuByteByByteCutFewTimes) {
+  we_send(connect(), 5000);
+  gets();
+  const Frame in_flight = last_frame;
+  for (std::uint16_t mtu = 1051; mtu >= 576; --mtu) {
+    host->turn({too_big_frame(in_flight, mtu)});
+  }
+  EXPECT_LE(counters().mtu_reductions, 8);
+}
+
+TEST_F(TcpSending, ProbesStopUntilTheRoundTripIsMeasuredAgain) {
+  uses_timestamps = false;
+  Stream& ours = connect();
+  for (int sent = 10; sent <= 100; sent += 10) {
+    we_send(ours, 10);
+    after(300ms, {.ack = sent});
+    host->wait(1s);
+  }
+  EXPECT_LE(counters().retransmissions, 3);
+}
+
+TEST_F(TcpSending, WindowReopensAfterBytesWereDroppedForLackOfRoom) {
+  start(with_buffers(2048));
+  Stream& ours = connect();
+  host->stack.pause(ours.handle);
+  says({.seq = 0, .size = 3000, .window = 0});
+  says({.seq = 3000, .size = 3000});
+  we_send(ours, 100);
+  gets();
+  says({.seq = 0, .window = 64});
+  EXPECT_EQ(gets(), "0-100");
+}
+
 TEST_F(TcpSending, LowerMtuHoldsForOpenConnections) {
   Stream& ours = connect();
   Addressing addressing = host->stack.addressing();
@@ -690,12 +732,37 @@ TEST_F(TcpClosing, CloseDeliversWhatIsQueuedThenWaitsOutStragglers) {
   says({.ack = 10'000});
   EXPECT_EQ(gets(), "0-12000/12; fin 12000 ack 0");
   says({.ack = 12'001, .flags = fin});
-  says({.flags = flag::rst});
   after(50s, {.seq = 0, .flags = fin});
   EXPECT_EQ(gets(), "ack 1; ack 1 [0-1]");
   EXPECT_EQ(ours.ends, 0);
   host->wait(11s);
   EXPECT_EQ(counters().connections + counters().orphans, 0);
+}
+
+TEST_F(TcpClosing, ADeviceThatRebootsWithTheSamePortAndNumberGetsIn) {
+  uses_timestamps = false;
+  host->stack.close(connect().handle);
+  host->turn();
+  says({.ack = 1, .flags = fin});
+  gets();
+  host->turn({syn()});
+  EXPECT_EQ(gets(), "ack 1");
+  says({.seq = 1, .flags = flag::rst});
+  knock();
+}
+
+TEST_F(TcpClosing, APeerThatVanishedIsFoundOutWithinHours) {
+  const Stream& ours = connect();
+  EXPECT_EQ(gets_within(119min), "");
+  for (int minutes = 0; minutes < 600; minutes += 10) {
+    if (!gets_within(10min).empty()) {
+      EXPECT_EQ(last.seq, our_start - 1);
+      says({});
+    }
+  }
+  EXPECT_EQ(ours.ends, 0);
+  EXPECT_TRUE(gets_within(250min).ends_with("ack 0; ack 0; rst"));
+  EXPECT_EQ(ours.ends, 1);
 }
 
 TEST_F(TcpClosing, BothCloseAtOnce) {
@@ -823,6 +890,14 @@ TEST_F(TcpMoving, ConnectionThatDiedOnTheWayEndsAtItsNewHome) {
   host->turn();
   EXPECT_EQ(ours.ends, 1);
   EXPECT_EQ(host->gone, std::vector{flow});
+}
+
+TEST_F(TcpMoving, AFlowThatReopensInTheTurnOfItsResetStaysHere) {
+  Stream& before = connect();
+  host->stack.detach(before.handle);
+  move(before);
+  host->turn({frame({.flags = flag::rst}), syn()});
+  EXPECT_TRUE(host->gone.empty());
 }
 
 TEST_F(TcpMoving, ClosingCancelsADetach) {
