@@ -41,7 +41,7 @@ def iso_boot(iso: Path, firmware: str, medium: str = "cd") -> Words:
     ]
     device = {"cd": "ide-cd", "disk": "virtio-blk-pci"}[medium]
     return [
-        *{"seabios": [], "ovmf": flash}[firmware],
+        *(flash if firmware == "ovmf" else []),
         *["-drive", f"if=none,id=boot,format=raw,file={iso},media={'cdrom' if medium == 'cd' else 'disk'}"],
         *["-device", f"{device},drive=boot,bootindex=0"],
     ]
@@ -58,7 +58,10 @@ def user_network(forwards: list[tuple[int, int]]) -> Words:
 
 
 def tap_network(name: str, queues: int = 1) -> Words:
-    return ["-netdev", f"tap,id=net,ifname={name},script=no,downscript=no" + (f",queues={queues}" if queues > 1 else "")]
+    return [
+        "-netdev",
+        f"tap,id=net,ifname={name},script=no,downscript=no" + (f",queues={queues}" if queues > 1 else ""),
+    ]
 
 
 def entropy_device() -> Words:

@@ -7,7 +7,12 @@ from harness import BIN, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
 @pytest.fixture(scope="session")
 def issued(tmp_path_factory):
     directory = tmp_path_factory.mktemp("certificates")
-    for what in (["ca"], ["server", "localhost", "127.0.0.1", "192.0.2.10"], ["device", "sensor"], ["service", "dashboard"]):
+    for what in (
+        ["ca"],
+        ["server", "localhost", "127.0.0.1", "192.0.2.10"],
+        ["device", "sensor"],
+        ["service", "dashboard"],
+    ):
         ctl("cert", *what, "--dir", directory)
     return directory
 

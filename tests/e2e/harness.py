@@ -173,7 +173,9 @@ def text(value):
 
 def connect_packet(name, keep_alive_s=0, will_topic=None, clean=True):
     flags, will = (4, text(will_topic) + text("gone")) if will_topic else (0, b"")
-    return packet(0x10, text("MQTT") + bytes([4, flags | clean << 1]) + keep_alive_s.to_bytes(2, "big") + text(name) + will)
+    return packet(
+        0x10, text("MQTT") + bytes([4, flags | clean << 1]) + keep_alive_s.to_bytes(2, "big") + text(name) + will
+    )
 
 
 def publish_packet(topic, payload, packet_id=0, retain=False):

@@ -52,13 +52,17 @@ def make_tap(queues=1):
 def boot(background):
     """The guest logs its figures every second."""
 
-    def start(*pack_flags, cpus=2, queues=1, card="", more="", clients="192.0.0.0/5", until=READY, memory_mib=256, flags=()):
+    def start(
+        *pack_flags, cpus=2, queues=1, card="", more="", clients="192.0.0.0/5", until=READY, memory_mib=256, flags=()
+    ):
         if "tap" not in dict(socket.if_nameindex()).values():
             make_tap(queues)
         blob = pack(guest_config(clients, f'{more}\n[log]\nlevel = "debug"\nconnections = false'), *pack_flags)
         machine = qemu.machine(cpus=cpus, memory_mib=memory_mib, kvm=qemu.has_kvm())
         card = ",".join(filter(None, [card, queues > 1 and f"mq=on,vectors={2 * queues + 2}"]))
-        guest = background(*machine, *qemu.direct_boot(KERNEL, blob), *qemu.tap_network("tap", queues), *qemu.card(card), *flags)
+        guest = background(
+            *machine, *qemu.direct_boot(KERNEL, blob), *qemu.tap_network("tap", queues), *qemu.card(card), *flags
+        )
         guest.wait_for_line(until, unless="Halted.")
         guest.shards = cpus
         started.append(guest)
@@ -75,7 +79,9 @@ def figures(guest, name):
     seen = len(guest.output)
     with guest.changed:
         pattern = rf"shard (\d+):.* {name}=(\d+).*\n"
-        assert guest.changed.wait_for(lambda: len(re.findall(pattern, guest.output[seen:])) >= 2 * guest.shards, PATIENCE_S)
+        assert guest.changed.wait_for(
+            lambda: len(re.findall(pattern, guest.output[seen:])) >= 2 * guest.shards, PATIENCE_S
+        )
         return [int(it) for _, it in sorted(dict(re.findall(pattern, guest.output[seen:])).items())]
 
 
@@ -99,7 +105,9 @@ def ping(peer):
 
 def load(*workload):
     credentials = ["--cafile", "ca.crt", "--cert", "dashboard.crt", "--key", "dashboard.key"]
-    return json.loads(run(BIN / "ternmq-load", *workload, "--host", GUEST, "--port", TLS_PORT, *credentials, "--json").stdout)
+    return json.loads(
+        run(BIN / "ternmq-load", *workload, "--host", GUEST, "--port", TLS_PORT, *credentials, "--json").stdout
+    )
 
 
 @pytest.mark.parametrize(
@@ -252,7 +260,9 @@ def syn_frame(source, port):
 
 def arp_frame(number):
     sender = struct.pack("!HI", 0x0200, number) + bytes([192, 0, 2, 20 + number % 200])
-    return b"\xff" * 6 + sender[:6] + bytes.fromhex("08060001080006040001") + sender + bytes(6) + socket.inet_aton(GUEST)
+    return (
+        b"\xff" * 6 + sender[:6] + bytes.fromhex("08060001080006040001") + sender + bytes(6) + socket.inet_aton(GUEST)
+    )
 
 
 def test_floods_of_syns_arp_and_bad_frames_leave_clients_served(boot):

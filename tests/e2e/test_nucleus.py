@@ -101,7 +101,11 @@ def test_a_machine_that_has_served_restarts_a_minute_after_a_fatal_error(trial):
     monitor.wait_for_event(lambda it: it.get("data", {}).get("reason") == "guest-reset")
     guest.wait_for("Restarting in 60 seconds")
     clock = monitor.ask("qom-get", path="/machine", property="rtc-time")
-    fields = [clock["tm_year"] + 1900, clock["tm_mon"] + 1, *(clock[f"tm_{it}"] for it in ("mday", "hour", "min", "sec"))]
+    fields = [
+        clock["tm_year"] + 1900,
+        clock["tm_mon"] + 1,
+        *(clock[f"tm_{it}"] for it in ("mday", "hour", "min", "sec")),
+    ]
     assert 59 <= datetime.datetime(*fields, tzinfo=datetime.UTC).timestamp() - figure(guest, "wall clock") <= 62
 
 

@@ -94,11 +94,11 @@ std::expected<VirtioDevice, std::string_view> VirtioDevice::open(PciFunction fun
 
 bool VirtioDevice::map_modern(PciFunction function) {
   constexpr std::uint8_t vendors_own = 9;
-  enum Part : std::uint8_t { common = 1, doorbells = 2, settings = 4 };
-  std::array<std::optional<Registers>, settings + 1> parts;
+  enum Part : std::uint8_t { common = 1, doorbells = 2, own_fields = 4 };
+  std::array<std::optional<Registers>, own_fields + 1> parts;
   for (const unsigned at : function.capabilities(vendors_own)) {
     const std::uint32_t part = function.read(at + 3);
-    if ((part != common && part != doorbells && part != settings) || parts[part]) {
+    if ((part != common && part != doorbells && part != own_fields) || parts[part]) {
       continue;
     }
     const std::uint32_t bytes = function.read(at + 12);
@@ -110,7 +110,7 @@ bool VirtioDevice::map_modern(PciFunction function) {
   }
   common_ = parts[common].value_or(Registers());
   doorbells_ = parts[doorbells].value_or(Registers());
-  settings_ = parts[settings].value_or(Registers());
+  settings_ = parts[own_fields].value_or(Registers());
   return parts[common] && parts[doorbells];
 }
 

@@ -4,12 +4,12 @@
 
 extern "C" {
 
-static long fail_with_minus_one() {
+long fail_with_minus_one() {
   errno = ENOSYS;
   return -1;
 }
 
-static long fail_with_zero() {
+long fail_with_zero() {
   errno = ENOSYS;
   return 0;
 }
