@@ -38,3 +38,13 @@ target_link_libraries(ternmq_broker PUBLIC ternmq_config)
 
 add_subdirectory(net)
 add_subdirectory(platform/linux)
+
+# For the tests and the benchmarks.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL platform/baremetal/x86_64/memory_functions.cpp)
+  target_include_directories(ternmq_renamed_memory_functions PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(ternmq_renamed_memory_functions PRIVATE -fno-builtin)
+  target_compile_definitions(ternmq_renamed_memory_functions PRIVATE
+    memcpy=unikernel_memcpy memmove=unikernel_memmove memset=unikernel_memset memcmp=unikernel_memcmp)
+  set_target_properties(ternmq_renamed_memory_functions PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()

@@ -11,15 +11,8 @@
 #include "platform/baremetal/heap.hpp"
 #include "platform/baremetal/jitter.hpp"
 #include "platform/baremetal/poll_window.hpp"
+#include "platform/baremetal/renamed_memory_functions.hpp"
 #include "platform/baremetal/switchboard.hpp"
-
-// The unikernel's own functions, which the build renames for this test.
-extern "C" {
-void* unikernel_memcpy(void* to, const void* from, std::size_t size);
-void* unikernel_memmove(void* to, const void* from, std::size_t size);
-void* unikernel_memset(void* to, int value, std::size_t size);
-int unikernel_memcmp(const void* left, const void* right, std::size_t size);
-}
 
 namespace ternmq::metal {
 namespace {
@@ -76,7 +69,7 @@ TEST(MemoryFunctions, FillAsTheCLibraryDoesAtEverySizeAndAlignment) {
       ASSERT_TRUE(ours == expected) << size << " bytes at " << to;
       if (size > blocks::short_bytes_max) {
         ours = original;
-        blocks::fill_long<16>(&ours[to], 0xA5, size);
+        blocks::fill_long<16>(&ours[to], blocks::Block<16>::Vector{} + 0xA5, size);
         ASSERT_TRUE(ours == expected) << size << " narrow bytes at " << to;
       }
     }

@@ -96,9 +96,19 @@ def test_a_serial_port_that_nobody_reads_holds_nothing_up(boot):
                     assert client.code == 0
 
 
+def openssl_uses_aes_and_avx(guest):
+    features = int(re.search("OPENSSL_ia32cap=(0x[0-9a-f]+)", guest.output)[1], 16)
+    return [features >> bit & 1 for bit in (57, 60)]
+
+
+def test_openssl_uses_the_cpus_instructions(boot):
+    assert openssl_uses_aes_and_avx(boot(*direct())) == [1, 1]
+
+
 def test_a_cpu_without_aes_avx_or_a_generator_serves_on_jitter_alone(boot):
     guest = boot(*direct(), cpu="qemu64", cpus=2)
     assert "entropy from timing jitter\r" in guest.output
+    assert openssl_uses_aes_and_avx(guest) == [0, 0]
     expect_service(guest)
 
 
@@ -222,4 +232,13 @@ def test_scripts_boot_prints_client_lines_that_work(background):
     subscribe, publish = (shlex.split(it) for it in re.findall(r"(?m)^  (mosquitto_.*)$", script.output))
     run(*publish)
     assert run(*subscribe, "-C", 1).stdout == "devices/sensor-1/temperature 21.5\n"
+    assert script.stop() == 0
+
+
+def test_scripts_boot_takes_a_mosquitto_conf_with_relative_paths(background):
+    Path("mosquitto.conf").write_text("listener 8883\nallow_anonymous true\ncertfile server.crt\nkeyfile server.key\n")
+    port = free_port()
+    script = background(ROOT / "scripts/boot", "--config", "mosquitto.conf", "--port", port, "--cpus", 1)
+    script.wait_for(f"mosquitto_sub -h localhost -p {port} --cafile")
+    run("mosquitto_pub", "-h", "localhost", "-p", port, "--cafile", "ca.crt", "-q", 1, "-t", "a", "-m", 1)
     assert script.stop() == 0

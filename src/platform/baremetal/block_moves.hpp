@@ -31,11 +31,11 @@ template <std::size_t Width, std::size_t Count = 1>
   B::at(to + size - Count * Width) = tail;
 }
 
-inline constexpr std::size_t short_bytes_max = 128;
+inline constexpr std::size_t short_bytes_max = 64;
 
 [[gnu::always_inline]] inline void move_short(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
   if (size > 32) {
-    size > 64 ? move_ends<16, 4>(to, from, size) : move_ends<16, 2>(to, from, size);
+    move_ends<16, 2>(to, from, size);
   } else if (size >= 8) {
     size >= 16 ? move_ends<16>(to, from, size) : move_ends<8>(to, from, size);
   } else if (size >= 2) {
@@ -51,7 +51,7 @@ template <std::size_t Width>
   using B = Block<Width>;
   constexpr std::size_t stride = 4 * Width;
   if (size <= 2 * stride) {
-    move_ends<Width, 4>(to, from, size);
+    size <= stride ? move_ends<Width, 2>(to, from, size) : move_ends<Width, 4>(to, from, size);
     return;
   }
   const auto place = reinterpret_cast<std::uintptr_t>(to);
@@ -82,35 +82,41 @@ template <std::size_t Width>
 
 // For sizes from Count to 2 * Count blocks.
 template <std::size_t Width, std::size_t Count = 1>
-[[gnu::always_inline]] inline void fill_ends(std::uint8_t* to, std::uint8_t value, std::size_t size) {
-  using B = Block<Width>;
+[[gnu::always_inline]] inline void fill_ends(std::uint8_t* to, const typename Block<Width>::Vector& pattern,
+                                             std::size_t size) {
   if constexpr (Count > 1) {
-    fill_ends<Width, Count - 1>(to, value, size);
+    fill_ends<Width, Count - 1>(to, pattern, size);
   }
-  B::at(to + (Count - 1) * Width) = B::at(to + size - Count * Width) = typename B::Vector{} + value;
+  Block<Width>::at(to + (Count - 1) * Width) = pattern;
+  Block<Width>::at(to + size - Count * Width) = pattern;
 }
 
 [[gnu::always_inline]] inline void fill_short(std::uint8_t* to, std::uint8_t value, std::size_t size) {
-  if (size > 32) {
-    size > 64 ? fill_ends<16, 4>(to, value, size) : fill_ends<16, 2>(to, value, size);
-  } else if (size >= 8) {
-    size >= 16 ? fill_ends<16>(to, value, size) : fill_ends<8>(to, value, size);
-  } else if (size >= 2) {
-    size >= 4 ? fill_ends<4>(to, value, size) : fill_ends<2>(to, value, size);
-  } else if (size == 1) {
-    *to = value;
+  if (size >= 16) {
+    const Block<16>::Vector pattern = Block<16>::Vector{} + value;
+    size > 32 ? fill_ends<16, 2>(to, pattern, size) : fill_ends<16>(to, pattern, size);
+  } else if (size >= 4) {
+    const auto pattern = std::bit_cast<Block<4>::Vector>(0x0101'0101U * value);
+    size > 8 ? fill_ends<4, 2>(to, pattern, size) : fill_ends<4>(to, pattern, size);
+  } else if (size != 0) {
+    to[0] = to[size / 2] = to[size - 1] = value;
   }
 }
 
-// For more than `short_bytes_max`.
+// For more than `short_bytes_max`. The caller makes the pattern, since only it may have the wide instructions for that.
 template <std::size_t Width>
-[[gnu::always_inline]] inline void fill_long(std::uint8_t* to, std::uint8_t value, std::size_t size) {
+[[gnu::always_inline]] inline void fill_long(std::uint8_t* to, const typename Block<Width>::Vector& pattern,
+                                             std::size_t size) {
   constexpr std::size_t stride = 4 * Width;
-  for (std::size_t at = Width - reinterpret_cast<std::uintptr_t>(to) % Width; at + stride < size; at += stride) {
-    fill_ends<Width, 2>(to + at, value, stride);
+  if (size <= stride) {
+    fill_ends<Width, 2>(to, pattern, size);
+    return;
   }
-  fill_ends<Width>(to, value, Width);
-  fill_ends<Width, 2>(to + size - stride, value, stride);
+  for (std::size_t at = Width - reinterpret_cast<std::uintptr_t>(to) % Width; at + stride < size; at += stride) {
+    fill_ends<Width, 2>(to + at, pattern, stride);
+  }
+  Block<Width>::at(to) = pattern;
+  fill_ends<Width, 2>(to + size - stride, pattern, stride);
 }
 
 // For at least one Word.

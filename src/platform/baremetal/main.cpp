@@ -64,6 +64,8 @@ void program_main() {
   OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
   config::Config config = open_image_config();
   ConsoleLog log(config.log);
+  log.print(LogLevel::info, "OpenSSL {} with {}", OpenSSL_version(OPENSSL_VERSION_STRING),
+            OPENSSL_info(OPENSSL_INFO_CPU_SETTINGS));
 
   const std::uint32_t shard_count = choose_shard_count(config.server);
   const MemoryPlan plan = plan_memory(shard_count);

@@ -11,7 +11,8 @@ using namespace ternmq::metal::blocks;
 }
 
 [[gnu::target("avx2")]] void* fill_wide(std::uint8_t* to, std::uint8_t value, std::size_t size) {
-  fill_long<32>(to, value, size);
+  const Block<32>::Vector pattern = Block<32>::Vector{} + value;
+  fill_long<32>(to, pattern, size);
   return to;
 }
 
@@ -44,7 +45,7 @@ void* memset(void* destination, int value, std::size_t size) noexcept {
   } else if (__builtin_cpu_supports("avx2")) {
     return fill_wide(to, byte, size);
   } else {
-    fill_long<16>(to, byte, size);
+    fill_long<16>(to, Block<16>::Vector{} + byte, size);
   }
   return destination;
 }
