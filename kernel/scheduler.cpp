@@ -60,7 +60,8 @@ struct alignas(64) Cpu {
   // Set afresh each time: a live migration can lose it.
   void set_timer(std::uint64_t now) const {
     const bool is_shared = broker.can_run() && worker.can_run();
-    const std::uint64_t due = std::min({broker.next_deadline(), worker.next_deadline(), is_shared ? slice_end_ns : abi::no_deadline});
+    const std::uint64_t due =
+        std::min({broker.next_deadline(), worker.next_deadline(), is_shared ? slice_end_ns : abi::no_deadline});
     if (due != abi::no_deadline) {
       arch::interrupt_after(due - now);
     }

@@ -42,7 +42,8 @@ void read_cpus(std::uintptr_t table, AcpiFacts& facts) {
   for (std::uintptr_t entry = table + header_bytes + 8; entry < end_of(table) && peek<std::uint8_t>(entry + 1) != 0;
        entry += peek<std::uint8_t>(entry + 1)) {
     const auto form = peek<std::uint8_t>(entry);
-    if ((form != short_form && form != long_form) || !has_bit(peek<std::uint8_t>(entry + (form == long_form ? 8 : 4)), 0)) {
+    if ((form != short_form && form != long_form) ||
+        !has_bit(peek<std::uint8_t>(entry + (form == long_form ? 8 : 4)), 0)) {
       continue;
     }
     const std::uint32_t id = form == long_form ? peek<std::uint32_t>(entry + 4) : peek<std::uint8_t>(entry + 3);

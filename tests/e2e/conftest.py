@@ -1,6 +1,8 @@
+import os
 import shutil
 
 import pytest
+import qemu
 from harness import BIN, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
 
 
@@ -68,4 +70,7 @@ def broker(request, serve):
         return serve(OPEN_PLAIN + MUTUAL_TLS, *flags)
     if marker := request.node.get_closest_marker("daemon_only"):
         pytest.skip(marker.args[0])
-    return serve(OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, program=ROOT / "tests/e2e/guest_broker.py")
+    if request.node.get_closest_marker("heavy") and not (loop == "direct" and qemu.has_kvm()):
+        pytest.skip("an emulated CPU is too slow for this")
+    launcher = {"program": ROOT / "tests/e2e/guest_broker.py", "env": os.environ | {"TERNMQ_BIN": str(BIN)}}
+    return serve(OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, **launcher)

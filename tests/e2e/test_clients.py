@@ -101,6 +101,7 @@ def test_a_sensor_that_resets_its_connection_is_still_heard(broker):
         assert watcher.read_message() == ("t", b"%d" % number)
 
 
+@pytest.mark.heavy
 def test_a_firmware_image_of_100_mb_arrives_whole(broker):
     image = random.Random(1).randbytes(1_000_003) * 100
     readers = [RawClient(broker.port(), name).subscribe("firmware", 1) for name in "ab"]
@@ -122,6 +123,7 @@ def test_a_client_that_floods_before_it_reads_does_not_deadlock(broker):
     assert [int(client.read_message()[1]) for _ in range(20_000)] == list(range(20_000))
 
 
+@pytest.mark.heavy
 def test_a_stuck_subscriber_is_named_and_others_lose_nothing(broker):
     _stuck = RawClient(broker.port(), "stuck").subscribe("a")
     healthy = RawClient(broker.port(), "healthy").subscribe("a", 1)
@@ -135,6 +137,7 @@ def test_a_stuck_subscriber_is_named_and_others_lose_nothing(broker):
 
 
 @pytest.mark.parametrize("count", [20_000, pytest.param(1_000_000, marks=[pytest.mark.long, pytest.mark.release])])
+@pytest.mark.heavy
 def test_many_retained_topics_stream_while_others_are_served(broker, count):
     source = RawClient(broker.port(), "source")
     source.socket.sendall(b"".join(publish_packet(f"s/{i}", b"x", i % 65535 + 1, retain=True) for i in range(count)))
@@ -158,6 +161,7 @@ def test_many_retained_topics_stream_while_others_are_served(broker, count):
         "handshakes",
     ],
 )
+@pytest.mark.heavy
 def test_nothing_is_lost_under_load(broker, workload):
     credentials = ["--cafile", "ca.crt", "--cert", "dashboard.crt", "--key", "dashboard.key"]
     load = [ROOT / "build/release/bin/ternmq-load", *workload.split(), "--port", broker.port("TLS"), *credentials]

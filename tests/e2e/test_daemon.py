@@ -55,6 +55,7 @@ def test_a_second_broker_does_not_share_the_port(serve):
     assert f"cannot listen on 127.0.0.1:{port}: Address already in use" in second.stderr
 
 
+@pytest.mark.daemon_only("the unikernel has no signals")
 def test_sigterm_says_goodbye(broker):
     with socket.create_connection(("127.0.0.1", broker.port())) as client:
         client.sendall(packet(0x10, text("MQTT") + bytes([5, 2, 0, 0, 0]) + text("a")))

@@ -183,7 +183,7 @@ def test_the_output_is_private_and_replaces_no_input():
 def test_the_ca_of_scripts_run_makes_a_development_configuration():
     assert fact("development", pack()) == "no"
     assert fact("development", pack(TLS, "--development")).startswith("yes")
-    name = re.search(r'issue ca ca "(.+)"', (ROOT / "scripts/run").read_text())[1]
+    name = re.search(r'issue ca ca "(.+)"', (ROOT / "scripts/development.sh").read_text())[1]
     ctl("cert", "ca", name, "--dir", "dev")
     assert fact("development", pack(TLS.replace("ca.crt", "dev/ca.crt"))).startswith("yes")
 

@@ -66,7 +66,8 @@ class Daemon final : public Target {
   Daemon(const std::string& toml, const TargetChoice& choice) {
     const std::string file = testing::TempDir() + "ternmq-" + std::to_string(getpid()) + ".toml";
     std::ofstream(file) << toml;
-    std::vector<std::string> words{TERNMQ_DAEMON, "-c", file, "--event-loop", choice.kind, "--shards", std::to_string(choice.shards)};
+    std::vector<std::string> words{
+        TERNMQ_DAEMON, "-c", file, "--event-loop", choice.kind, "--shards", std::to_string(choice.shards)};
     if (choice.kind != "io_uring" && choice.kind != "asio") {
       static const ScratchDirectory saved_boots;
       words.front() = TERNMQ_GUEST_BROKER;

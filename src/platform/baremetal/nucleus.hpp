@@ -21,7 +21,9 @@ inline const abi::Platform& platform() { return *start_facts->platform; }
 inline std::uint32_t this_cpu() { return processor::thread_header()->cpu; }
 
 inline RunTime run_time() { return RunTime{Duration{processor::nanoseconds(platform().cpus[this_cpu()].clock)}}; }
-inline Duration since_epoch(RunTime now) { return now.time_since_epoch() + Duration{platform().wall_at_zero_ns.load()}; }
+inline Duration since_epoch(RunTime now) {
+  return now.time_since_epoch() + Duration{platform().wall_at_zero_ns.load()};
+}
 
 inline std::uint64_t call(abi::Call call, std::uint64_t first = 0, std::uint64_t second = 0, std::uint64_t third = 0) {
   return processor::call_nucleus(call, first, second, third);
