@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 import qemu
-from harness import BIN, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
+from harness import BIN, DAEMON, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
 
 
 @pytest.fixture(scope="session")
@@ -45,7 +45,7 @@ def serve(background, tmp_path):
     """Starts ternmq. It must then stop cleanly, which is also how the sanitizers report."""
     brokers = []
 
-    def start(config, *flags, name="ternmq.toml", ready="is ready", program=BIN / "ternmq", **options):
+    def start(config, *flags, name="ternmq.toml", ready="is ready", program=DAEMON, **options):
         (tmp_path / name).write_text(config)
         brokers.append(background(program, "-c", name, *flags, **options))
         brokers[-1].wait_for(ready)

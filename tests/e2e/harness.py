@@ -13,6 +13,7 @@ import paho.mqtt.client as paho
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TERNMQ_BIN", ROOT / "build/release/bin")).resolve()
+DAEMON = Path(os.environ.get("TERNMQ_DAEMON", BIN / "ternmq"))
 # Only a failing test waits this long.
 PATIENCE_S = 120
 

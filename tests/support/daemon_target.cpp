@@ -54,6 +54,11 @@ class SocketWire final : public Wire {
   Descriptor socket_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
 };
 
+std::string daemon_path() {
+  const char* const chosen = secure_getenv("TERNMQ_DAEMON");
+  return chosen != nullptr ? chosen : TERNMQ_DAEMON;
+}
+
 struct ScratchDirectory : Pinned {
   ScratchDirectory() { EXPECT_NE(mkdtemp(path.data()), nullptr); }
   ~ScratchDirectory() { std::filesystem::remove_all(path); }
@@ -67,7 +72,7 @@ class Daemon final : public Target {
     const std::string file = testing::TempDir() + "ternmq-" + std::to_string(getpid()) + ".toml";
     std::ofstream(file) << toml;
     std::vector<std::string> words{
-        TERNMQ_DAEMON, "-c", file, "--event-loop", choice.kind, "--shards", std::to_string(choice.shards)};
+        daemon_path(), "-c", file, "--event-loop", choice.kind, "--shards", std::to_string(choice.shards)};
     if (choice.kind != "io_uring" && choice.kind != "asio") {
       static const ScratchDirectory saved_boots;
       words.front() = TERNMQ_GUEST_BROKER;
