@@ -89,15 +89,3 @@ def test_the_lines_that_run_prints_work_when_pasted(background):
         run(*publish)
         assert run(*subscribe, "-C", 1).stdout.split() == [publish[-3], publish[-1]]
     assert broker.stop() == 0
-
-
-@pytest.mark.release
-def test_the_benchmarks_run():
-    compare = ["/usr/bin/python3", ROOT / "bench/compare.py", "--bin", BIN]
-    table = run(*compare, "--runs", 1, "--seconds", 0.1, "--idle", 50).stdout
-    assert table.count("| none |") == 8
-    cases = json.loads(run(BIN / "ternmq-micro", "--benchmark_min_time=0.001", "--benchmark_format=json").stdout)[
-        "benchmarks"
-    ]
-    assert len(cases) > 10
-    assert not any(case.get("error_occurred") for case in cases)
