@@ -32,8 +32,8 @@ ternmq_core_library(ternmq_broker
   broker/access.cpp broker/commons.cpp broker/dispatcher.cpp broker/drops.cpp broker/endings.cpp
   broker/groups.cpp broker/inbound.cpp broker/lockout.cpp broker/login.cpp broker/members.cpp
   broker/message.cpp broker/outbound.cpp broker/post.cpp broker/pressure.cpp broker/receipts.cpp
-  broker/reception.cpp broker/retained_store.cpp broker/router.cpp broker/scanner.cpp broker/sessions.cpp
-  broker/shard.cpp broker/shutdown.cpp broker/subscriptions.cpp broker/transport.cpp)
+  broker/reception.cpp broker/retained_store.cpp broker/router.cpp broker/scanner.cpp broker/session_name.cpp
+  broker/sessions.cpp broker/shard.cpp broker/shutdown.cpp broker/subscriptions.cpp broker/transport.cpp)
 target_link_libraries(ternmq_broker PUBLIC ternmq_config)
 
 add_subdirectory(net)

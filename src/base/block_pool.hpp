@@ -81,4 +81,22 @@ class BlockPool : Pinned {
   std::size_t kept_bytes_ = 0;
 };
 
+// Owns an object in a pool's block. The object is built from its pool, and keeps it as `pool`.
+template <typename T>
+struct Recycle {
+  void operator()(T* object) const {
+    BlockPool* const home = object->pool;
+    std::destroy_at(object);
+    BlockPool::give_back(home, object, sizeof(T));
+  }
+};
+
+template <typename T>
+using Pooled = std::unique_ptr<T, Recycle<T>>;
+
+template <typename T>
+Pooled<T> make_pooled(BlockPool& pool) {
+  return Pooled<T>(new (BlockPool::take(&pool, sizeof(T))) T(&pool));
+}
+
 }  // namespace ternmq

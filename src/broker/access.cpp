@@ -15,18 +15,18 @@ bool is_under(std::string_view root, std::string_view topic) {
   return topic.starts_with(root) && (topic.size() == root.size() || topic[root.size()] == '/');
 }
 
-const Rules& own_rules(const Principal& principal) {
+const Rules& own_rules(const Actor& actor) {
   static constinit const Rules none;
-  if (principal.identity.empty()) {
-    return principal.policy->anonymous;
+  if (actor.identity.empty()) {
+    return actor.policy->anonymous;
   }
-  const auto found = principal.policy->by_identity.find(principal.identity);
-  return found == principal.policy->by_identity.end() ? none : found->second;
+  const auto found = actor.policy->by_identity.find(actor.identity);
+  return found == actor.policy->by_identity.end() ? none : found->second;
 }
 
 }  // namespace
 
-bool Access::may_publish(Actor actor, std::string_view topic) {
+bool Access::may_publish(const Actor& actor, std::string_view topic) {
   // $SYS is the broker's, but Mosquitto's bridges report their state there.
   const bool is_reserved =
       is_under("$share", topic) ||
@@ -34,36 +34,36 @@ bool Access::may_publish(Actor actor, std::string_view topic) {
   return !is_reserved && permits(actor, &config::Rule::publish, topic);
 }
 
-bool Access::may_subscribe(Actor actor, std::string_view filter) { return is_mosquitto_ || may_receive(actor, filter); }
+bool Access::may_subscribe(const Actor& actor, std::string_view filter) { return is_mosquitto_ || may_receive(actor, filter); }
 
-bool Access::may_receive(Actor actor, std::string_view topic) {
-  const bool lacks_certificate = !is_mosquitto_ && !actor.principal.has_certificate && is_under("$SYS", topic);
+bool Access::may_receive(const Actor& actor, std::string_view topic) {
+  const bool lacks_certificate = !is_mosquitto_ && !actor.has_certificate && is_under("$SYS", topic);
   return !lacks_certificate && permits(actor, &config::Rule::subscribe, topic);
 }
 
-bool Access::permits(Actor actor, Direction direction, std::string_view topic) {
-  const config::Policy* const policy = actor.principal.policy;
+bool Access::permits(const Actor& actor, Direction direction, std::string_view topic) {
+  const config::Policy* const policy = actor.policy;
   if (policy == nullptr) {
     return true;
   }
   const auto has = [&](const Rules& rules, Effect effect) {
     return any_covers(rules, effect, actor, direction, topic);
   };
-  const Rules& own = own_rules(actor.principal);
+  const Rules& own = own_rules(actor);
   if (has(own, Effect::deny)) {
     return false;
   }
   if (is_mosquitto_) {  // A user's own lines decide before any pattern.
-    const bool patterns_apply = !mqtt::has_wildcard(actor.principal.identity) && !mqtt::has_wildcard(actor.client_id);
+    const bool patterns_apply = !mqtt::has_wildcard(actor.identity) && !mqtt::has_wildcard(actor.client_id);
     return has(own, Effect::allow) ||
            (patterns_apply && !has(policy->everyone, Effect::deny) && has(policy->everyone, Effect::allow));
   }
-  const Rules& by_role = policy->by_role[static_cast<std::size_t>(actor.principal.role)];
+  const Rules& by_role = policy->by_role[static_cast<std::size_t>(actor.role)];
   return !has(by_role, Effect::deny) && !has(policy->everyone, Effect::deny) &&
          (has(by_role, Effect::allow) || has(own, Effect::allow) || has(policy->everyone, Effect::allow));
 }
 
-bool Access::any_covers(const Rules& rules, Effect effect, Actor actor, Direction direction, std::string_view topic) {
+bool Access::any_covers(const Rules& rules, Effect effect, const Actor& actor, Direction direction, std::string_view topic) {
   return std::ranges::any_of(rules, [&](const config::Rule& rule) {
     // Whoever denies "#" means the $ topics too.
     const bool denies_all = effect == Effect::deny && !is_mosquitto_ && rule.pattern == "#";
@@ -73,7 +73,7 @@ bool Access::any_covers(const Rules& rules, Effect effect, Actor actor, Directio
 }
 
 // False if the rule does not apply to this client.
-bool Access::expand(const config::Rule& rule, Actor actor) {
+bool Access::expand(const config::Rule& rule, const Actor& actor) {
   constexpr std::array marks{config::identity_mark, config::client_id_mark};
   expanded_.clear();
   for (std::string_view rest = rule.pattern;;) {
@@ -82,7 +82,7 @@ bool Access::expand(const config::Rule& rule, Actor actor) {
     if (at == rest.size()) {
       return true;
     }
-    const std::string_view name = rest[at] == config::identity_mark ? actor.principal.identity : actor.client_id;
+    const std::string_view name = rest[at] == config::identity_mark ? actor.identity : actor.client_id;
     if (name.empty()) {
       return false;
     }

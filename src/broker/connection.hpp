@@ -56,14 +56,6 @@ struct Traffic : Pinned {
 
   [[nodiscard]] bool has_output() const { return !output.empty() || !sealed.empty() || streamed; }
   [[nodiscard]] std::size_t received_bytes() const { return wire.size() + input.size() + stash.size(); }
-
-  struct Recycle {
-    void operator()(Traffic* traffic) const {
-      BlockPool* const home = traffic->pool;
-      std::destroy_at(traffic);
-      BlockPool::give_back(home, traffic, sizeof(Traffic));
-    }
-  };
 };
 
 struct TopicAliases {
@@ -80,7 +72,7 @@ struct Connection : Timer {
 
   ConnectionId id;
   Session* session = nullptr;  // Set exactly while the phase is `connected`.
-  std::unique_ptr<Traffic, Traffic::Recycle> traffic;
+  Pooled<Traffic> traffic;
   std::unique_ptr<TlsChannel> tls;
   std::unique_ptr<Arrival> arrival;
   std::unique_ptr<TopicAliases> aliases;

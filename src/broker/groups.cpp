@@ -57,7 +57,7 @@ bool Groups::dispatch_oldest(Group& group) {
   const Delivery& oldest = group.returned.empty() ? group.backlog.queue.front() : group.returned.front();
   const std::string_view topic = oldest.message.view().topic;
   const auto may_receive = [&](const Group::Member& it) {
-    return core_.access.may_receive({it.principal, it.client_id}, topic);
+    return core_.access.may_receive(it.principal.as(it.client_id), topic);
   };
   const auto chosen = std::ranges::find_if(group.ready, may_receive);
   if (chosen == group.ready.end() && std::ranges::any_of(group.busy, may_receive)) {

@@ -214,9 +214,9 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
 
   const bool is_v5 = connection.peer.version == mqtt::Version::v5;
   const bool is_qos2 = publish->qos == Qos::exactly_once;
-  std::vector<mqtt::PacketId>& awaiting = connection.session->awaiting_pubrel;
-  const auto place = std::ranges::lower_bound(awaiting, publish->id);
-  if (is_qos2 && place != awaiting.end() && *place == publish->id) {  // v5 [MQTT-4.3.3-10]
+  const Queues* const queues = connection.session->queues.get();
+  const auto awaiting = queues != nullptr ? std::span(queues->awaiting_pubrel) : std::span<const mqtt::PacketId>{};
+  if (is_qos2 && std::ranges::binary_search(awaiting, publish->id)) {  // v5 [MQTT-4.3.3-10]
     acknowledge(connection, {PacketType::pubrec, Reason::success, publish->id});
     return nullptr;
   }
@@ -229,7 +229,8 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     return &refused_for_quota;
   }
   if (is_qos2 && (reason == Reason::success || !is_v5)) {
-    awaiting.insert(place, publish->id);
+    std::vector<mqtt::PacketId>& ids = core_.sessions.touch(*connection.session).awaiting_pubrel;
+    ids.insert(std::ranges::lower_bound(ids, publish->id), publish->id);
   }
   Ticket waits_for = 0;
   if (reason == Reason::success) {
@@ -287,7 +288,7 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
 }
 
 void Inbound::on_pubrel(Connection& connection, mqtt::PacketId id) {
-  std::vector<mqtt::PacketId>& awaiting = connection.session->awaiting_pubrel;
+  std::vector<mqtt::PacketId>& awaiting = core_.sessions.touch(*connection.session).awaiting_pubrel;
   const auto place = std::ranges::lower_bound(awaiting, id);
   const bool is_known = place != awaiting.end() && *place == id;
   if (is_known) {

@@ -56,7 +56,7 @@ void Members::announce(const Membership& membership) {
   }
   using Details = letter::GroupJoin::Details;
   auto details =
-      std::make_unique<Details>(Details{membership.name, session.principal, std::string(session.client_id())});
+      std::make_unique<Details>(Details{membership.name, session.name.principal(), std::string(session.client_id())});
   core_.post.send(membership.home, letter::GroupJoin{membership.id, window, std::move(details)});
 }
 
@@ -65,7 +65,8 @@ void Members::give_back(Session& session) {
     return;
   }
   announce(session);
-  Outbound::remove_in_flight_if(session, [&](Delivery& delivery) {
+  Queues& queues = core_.sessions.touch(session);
+  Outbound::remove_in_flight_if(queues, [&](Delivery& delivery) {
     // A QoS 2 exchange must end with the client that it began with: v5 [MQTT-4.8.2-4].
     const bool goes_back = delivery.membership != nullptr && delivery.qos != mqtt::Qos::exactly_once;
     if (delivery.membership != nullptr) {
@@ -73,7 +74,7 @@ void Members::give_back(Session& session) {
     }
     return goes_back;
   });
-  session.backlog.remove_if([&](Delivery& delivery) {
+  queues.backlog.remove_if([&](Delivery& delivery) {
     const bool goes_back = delivery.membership != nullptr;
     if (goes_back) {
       report(delivery, true);
@@ -111,7 +112,7 @@ void Members::on_letter(ShardIndex /*from*/, letter::GroupDelivery& offer) {
     report(delivery, true);
     return;
   }
-  session->backlog.push(std::move(delivery));
+  core_.sessions.touch(*session).backlog.push(std::move(delivery));
   core_.outbound.pump(*session);
 }
 

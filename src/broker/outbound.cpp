@@ -13,17 +13,23 @@ using mqtt::Reason;
 
 constexpr std::uint64_t in_flight_bytes_max = 16 * mib;
 
+bool takes_at_once(const Session& session) {
+  return session.connection != nullptr && (session.queues == nullptr || !session.queues->has_waiting()) &&
+         Transport::has_room(*session.connection);
+}
+
 bool has_window(const Session& session) {
-  return session.in_flight.size() - session.to_resend < session.connection->send_window;
+  const Queues& queues = *session.queues;
+  return queues.in_flight.size() - queues.to_resend < session.connection->send_window;
 }
 
 bool may_start(const Session& session, Qos qos) {
-  return qos == Qos::at_most_once || (has_window(session) && session.in_flight_bytes < in_flight_bytes_max);
+  return qos == Qos::at_most_once || (has_window(session) && session.queues->in_flight_bytes < in_flight_bytes_max);
 }
 
-std::size_t find_in_flight(const Session& session, mqtt::PacketId id) {
+std::size_t find_in_flight(const Queues& queues, mqtt::PacketId id) {
   std::size_t index = 0;
-  while (index < session.in_flight.size() && session.in_flight[index].packet_id != id) {
+  while (index < queues.in_flight.size() && queues.in_flight[index].packet_id != id) {
     ++index;
   }
   return index;
@@ -31,26 +37,27 @@ std::size_t find_in_flight(const Session& session, mqtt::PacketId id) {
 
 // Identifiers rise, so the first that can be in use is the oldest in flight. Only after that is a search needed.
 mqtt::PacketId next_packet_id(Session& session) {
+  Queues& queues = *session.queues;
   for (;;) {
     session.last_packet_id = static_cast<std::uint16_t>(session.last_packet_id % UINT16_MAX + 1);
     const mqtt::PacketId id{session.last_packet_id};
-    session.packet_ids_have_wrapped =
-        !session.in_flight.empty() && (session.packet_ids_have_wrapped || session.in_flight.front().packet_id == id);
-    if (!session.packet_ids_have_wrapped || find_in_flight(session, id) == session.in_flight.size()) {
+    queues.packet_ids_have_wrapped =
+        !queues.in_flight.empty() && (queues.packet_ids_have_wrapped || queues.in_flight.front().packet_id == id);
+    if (!queues.packet_ids_have_wrapped || find_in_flight(queues, id) == queues.in_flight.size()) {
       return id;
     }
   }
 }
 
-Delivery take_waiting(Session& session) {
-  Scans* const scans = session.scans.get();
+Delivery take_waiting(Queues& queues) {
+  Scans* const scans = queues.scans.get();
   if (scans != nullptr && !scans->page.empty()) {
     return scans->page.pop_front();
   }
   if (scans != nullptr && scans->queued_before != 0) {
     --scans->queued_before;
   }
-  return session.backlog.pop();
+  return queues.backlog.pop();
 }
 
 mqtt::OutgoingPublish outgoing(const MessageView& message, RunTime now) {
@@ -86,15 +93,16 @@ void Outbound::deliver(Publication& publication, const Target& target,
   const MessageFacts& facts = publication.message.facts;
   const Qos qos = std::min(facts.qos, target.qos);
   const bool retain = facts.retain && target.retain_as_published;
-  const bool goes_now = connection != nullptr && session.backlog.queue.empty() && session.scans == nullptr &&
-                        session.to_resend == 0 && Transport::has_room(*connection) && may_start(session, qos);
-  if (goes_now && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
+  const bool is_open = takes_at_once(session);
+  if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
       (connection->aliases == nullptr || connection->aliases->sent_max == 0)) [[likely]] {
     send_plain(*connection, publication);
     return;
   }
+  Queues& queues = core_.sessions.touch(session);
+  const bool goes_now = is_open && may_start(session, qos);
   const bool is_admitted = goes_now || core_.pressure.admits({.session = &session}, publication, qos);
-  if (session.scans != nullptr) {
+  if (queues.scans != nullptr) {
     core_.scanner.note_live(session, publication.message, is_admitted);
   }
   if (!is_admitted) {
@@ -106,9 +114,9 @@ void Outbound::deliver(Publication& publication, const Target& target,
     start(session, std::move(delivery));
     return;
   }
-  session.backlog.push(std::move(delivery));
+  queues.backlog.push(std::move(delivery));
   core_.pressure.note_queued({.session = &session}, facts);
-  if (session.scans != nullptr) {
+  if (queues.scans != nullptr) {
     pump(session);
   }
 }
@@ -153,43 +161,47 @@ bool Outbound::write(Connection& connection, const Delivery& delivery, bool is_r
 }
 
 void Outbound::start(Session& session, Delivery delivery) {
+  Queues& queues = *session.queues;
   if (delivery.qos != Qos::at_most_once) {
     delivery.packet_id = next_packet_id(session);
   }
   if (write(*session.connection, delivery, false) && delivery.qos != Qos::at_most_once) {
-    session.in_flight_bytes += delivery.message.size();
-    session.in_flight.push_back(std::move(delivery));
+    queues.in_flight_bytes += delivery.message.size();
+    queues.in_flight.push_back(std::move(delivery));
   } else {
     core_.members.settle(delivery);
   }
 }
 
 void Outbound::resend_next(Session& session) {
-  const std::size_t index = session.in_flight.size() - session.to_resend;
-  const Delivery& delivery = session.in_flight[index];
+  Queues& queues = *session.queues;
+  const std::size_t index = queues.in_flight.size() - queues.to_resend;
+  const Delivery& delivery = queues.in_flight[index];
   if (!delivery.message || write(*session.connection, delivery, true)) {
-    --session.to_resend;
+    --queues.to_resend;
   } else {
-    remove_in_flight(session, index);
+    remove_in_flight(queues, index);
   }
 }
 
 // Null if nothing may be sent now. Retained messages come before live ones, while that puts no strain on the queue.
 const Delivery* Outbound::next_waiting(Session& session) {
-  if (session.scans != nullptr && !session.scans->page.empty()) {
-    return &session.scans->page.front();
+  Queues& queues = *session.queues;
+  if (queues.scans != nullptr && !queues.scans->page.empty()) {
+    return &queues.scans->page.front();
   }
-  if (session.scans != nullptr) {
+  if (queues.scans != nullptr) {
     core_.scanner.advance(session);
   }
   const bool waits_for_scan =
-      session.scans != nullptr && session.scans->queued_before == 0 && core_.pressure.is_light(session.backlog);
-  return session.backlog.queue.empty() || waits_for_scan ? nullptr : &session.backlog.queue.front();
+      queues.scans != nullptr && queues.scans->queued_before == 0 && core_.pressure.is_light(queues.backlog);
+  return queues.backlog.queue.empty() || waits_for_scan ? nullptr : &queues.backlog.queue.front();
 }
 
 void Outbound::pump(Session& session) {
+  Queues& queues = core_.sessions.touch(session);
   while (session.connection != nullptr && Transport::has_room(*session.connection)) {
-    if (session.to_resend != 0) {
+    if (queues.to_resend != 0) {
       if (!has_window(session)) {
         break;
       }
@@ -200,7 +212,7 @@ void Outbound::pump(Session& session) {
     if (next == nullptr || !may_start(session, next->qos)) {
       break;
     }
-    Delivery delivery = take_waiting(session);
+    Delivery delivery = take_waiting(queues);
     if (delivery.message.facts().has_expired(core_.now.run)) {
       core_.drops.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
       core_.members.settle(delivery);
@@ -208,17 +220,18 @@ void Outbound::pump(Session& session) {
       start(session, std::move(delivery));
     }
   }
-  if (session.backlog.strain != nullptr) {
+  if (queues.backlog.strain != nullptr) {
     core_.pressure.relax({.session = &session});
   }
 }
 
 void Outbound::resume(Session& session) {
+  Queues& queues = core_.sessions.touch(session);
   Connection& connection = *session.connection;
-  session.to_resend = static_cast<std::uint16_t>(session.in_flight.size());
+  queues.to_resend = static_cast<std::uint16_t>(queues.in_flight.size());
   // A PUBREL does not wait for the window: v5 [MQTT-3.3.4-10].
-  for (std::size_t i = 0; i < session.in_flight.size(); ++i) {
-    if (const Delivery& delivery = session.in_flight[i]; !delivery.message) {
+  for (std::size_t i = 0; i < queues.in_flight.size(); ++i) {
+    if (const Delivery& delivery = queues.in_flight[i]; !delivery.message) {
       mqtt::encode_acknowledgement(core_.transport.output(connection), connection.peer.version,
                                    {PacketType::pubrel, Reason::success, delivery.packet_id});
     }
@@ -227,37 +240,38 @@ void Outbound::resume(Session& session) {
 }
 
 // The client has the message, or has turned it down.
-void Outbound::finish(Session& session, Delivery& delivery) {
+void Outbound::finish(Queues& queues, Delivery& delivery) {
   if (delivery.message) {
     core_.members.settle(delivery);
-    session.in_flight_bytes -= delivery.message.size();
+    queues.in_flight_bytes -= delivery.message.size();
     delivery.message = {};
   }
 }
 
-void Outbound::remove_in_flight(Session& session, std::size_t index) {
-  if (index >= session.in_flight.size() - session.to_resend) {
-    --session.to_resend;
+void Outbound::remove_in_flight(Queues& queues, std::size_t index) {
+  if (index >= queues.in_flight.size() - queues.to_resend) {
+    --queues.to_resend;
   }
-  finish(session, session.in_flight[index]);
-  session.in_flight.take(index);
+  finish(queues, queues.in_flight[index]);
+  queues.in_flight.take(index);
 }
 
 const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack) {
   Session& session = *connection.session;
-  const std::size_t index = find_in_flight(session, ack.id);
-  const bool is_known = index < session.in_flight.size();
+  Queues& queues = core_.sessions.touch(session);
+  const std::size_t index = find_in_flight(queues, ack.id);
+  const bool is_known = index < queues.in_flight.size();
   const bool needs_pubrel = ack.type == PacketType::pubrec && !mqtt::is_failure(ack.reason);
   if (is_known) {
-    Delivery& delivery = session.in_flight[index];
+    Delivery& delivery = queues.in_flight[index];
     if ((ack.type == PacketType::puback) != (delivery.qos == Qos::at_least_once) ||
         (ack.type == PacketType::pubcomp && delivery.message)) {
       return &mqtt::violation::wrong_acknowledgement;
     }
     if (needs_pubrel) {
-      finish(session, delivery);
+      finish(queues, delivery);
     } else {
-      remove_in_flight(session, index);
+      remove_in_flight(queues, index);
     }
   }
   if (needs_pubrel) {
@@ -265,13 +279,14 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
         core_.transport.output(connection), connection.peer.version,
         {PacketType::pubrel, is_known ? Reason::success : Reason::packet_identifier_not_found, ack.id});
   }
-  if (!session.backlog.queue.empty() || session.scans != nullptr || session.to_resend != 0) {
+  if (queues.has_waiting()) {
     pump(session);
   }
   return nullptr;
 }
 
 void Outbound::withdraw_forbidden(Session& session) {
+  Queues& queues = core_.sessions.touch(session);
   const auto is_forbidden = [&](const Delivery& delivery) {
     const std::string_view topic = delivery.message.view().topic;
     if (core_.access.may_receive(session.actor(), topic)) {
@@ -280,10 +295,10 @@ void Outbound::withdraw_forbidden(Session& session) {
     core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
     return true;
   };
-  session.backlog.remove_if(is_forbidden);
-  remove_in_flight_if(session, is_forbidden);
-  if (session.scans != nullptr) {
-    session.scans->page.remove_if(is_forbidden);
+  queues.backlog.remove_if(is_forbidden);
+  remove_in_flight_if(queues, is_forbidden);
+  if (queues.scans != nullptr) {
+    queues.scans->page.remove_if(is_forbidden);
   }
 }
 

@@ -24,23 +24,24 @@ class Outbound : public Part {
 
   // Removes from what is in flight. The predicate may move from a delivery that it removes.
   template <typename Predicate>
-  static void remove_in_flight_if(Session& session, Predicate removes) {
-    session.in_flight.remove_if([&](Delivery& delivery) {
+  static void remove_in_flight_if(Queues& queues, Predicate removes) {
+    queues.in_flight.remove_if([&](Delivery& delivery) {
       const std::size_t size = delivery.message ? delivery.message.size() : 0;
       const bool removed = size != 0 && removes(delivery);
-      session.in_flight_bytes -= removed ? size : 0;
+      queues.in_flight_bytes -= removed ? size : 0;
       return removed;
     });
   }
 
  private:
   void send_plain(Connection& connection, Publication& publication);
+  // These take a session whose queues were touched in this turn.
   void start(Session& session, Delivery delivery);
   void resend_next(Session& session);
   [[nodiscard]] bool write(Connection& connection, const Delivery& delivery, bool is_repeat);
   [[nodiscard]] const Delivery* next_waiting(Session& session);
-  void finish(Session& session, Delivery& delivery);
-  void remove_in_flight(Session& session, std::size_t index);
+  void finish(Queues& queues, Delivery& delivery);
+  void remove_in_flight(Queues& queues, std::size_t index);
 
   std::array<Buffer, 2> plain_packets_;  // Behind Publication::plain_packets.
 };

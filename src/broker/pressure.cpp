@@ -18,10 +18,6 @@ constexpr int refill_slowness = 10;
 constexpr auto purge_interval_min = std::chrono::seconds{1};
 constexpr auto purge_interval_per_message = std::chrono::microseconds{10};
 
-Backlog& backlog_of(Recipient recipient) {
-  return recipient.session != nullptr ? recipient.session->backlog : recipient.group->backlog;
-}
-
 bool is_online(Recipient recipient) {
   return recipient.session != nullptr ? recipient.session->connection != nullptr : recipient.group->is_online();
 }
@@ -41,6 +37,10 @@ std::vector<std::string> filters_of(Recipient recipient) {
 }
 
 }  // namespace
+
+Backlog& Pressure::backlog_of(Recipient recipient) {
+  return recipient.session != nullptr ? core_.sessions.touch(*recipient.session).backlog : recipient.group->backlog;
+}
 
 // A small quota lowers the mark, so that publishers are held before anything is dropped.
 bool Pressure::reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const {
@@ -218,8 +218,9 @@ void Pressure::announce_fullness(Strain& strain, bool is_full) {
 }
 
 void Pressure::note_changed_filters(Session& session) {
-  if (session.backlog.strain != nullptr && session.backlog.strain->full_at_bytes != 0) {
-    announce_filters(*session.backlog.strain);
+  if (Strain* const strain = backlog_of({.session = &session}).strain.get();
+      strain != nullptr && strain->full_at_bytes != 0) {
+    announce_filters(*strain);
   }
 }
 

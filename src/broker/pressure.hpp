@@ -24,6 +24,7 @@ class Pressure : public Part {
   void on_timer(Strain& strain);
 
  private:
+  Backlog& backlog_of(Recipient recipient);
   // Whether the backlog has reached this part of the mark at which holding starts.
   [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
 

@@ -159,7 +159,7 @@ bool Reception::name_session(Connection& connection) {
 bool Reception::vet_will(Connection& connection) {
   Arrival& arrival = *connection.arrival;
   std::optional<mqtt::Publish>& will = arrival.connect.will;
-  if (!will || core_.access.may_publish({arrival.principal, client_id_in(arrival.session_key)}, will->topic)) {
+  if (!will || core_.access.may_publish(arrival.principal.as(client_id_in(arrival.session_key)), will->topic)) {
     return true;
   }
   if (core_.config.dialect == config::Dialect::ternmq) {

@@ -7,21 +7,23 @@
 namespace ternmq::broker {
 
 void Scanner::add(Session& session, std::string_view filter, Ticket ticket) {
-  if (session.scans == nullptr) {
-    session.scans = std::make_unique<Scans>();
+  Queues& queues = core_.sessions.touch(session);
+  if (queues.scans == nullptr) {
+    queues.scans = std::make_unique<Scans>();
   }
-  session.scans->queue.push_back({std::string(filter), ticket, ++last_serial_});
-  session.scans->queued_before = session.backlog.queue.size();
+  queues.scans->queue.push_back({std::string(filter), ticket, ++last_serial_});
+  queues.scans->queued_before = queues.backlog.queue.size();
 }
 
 void Scanner::advance(Session& session) {
-  Scans& scans = *session.scans;
-  scans.queued_before = std::min(scans.queued_before, session.backlog.queue.size());
+  Queues& queues = core_.sessions.touch(session);
+  Scans& scans = *queues.scans;
+  scans.queued_before = std::min(scans.queued_before, queues.backlog.queue.size());
   if (scans.awaits_page || scans.queued_before != 0) {
     return;
   }
   if (scans.queue.empty()) {
-    session.scans.reset();
+    queues.scans.reset();
     return;
   }
   const Scans::Scan& scan = scans.queue.front();
@@ -37,7 +39,7 @@ void Scanner::advance(Session& session) {
 }
 
 void Scanner::note_live(Session& session, const MessageView& message, bool is_queued) {
-  Scans& scans = *session.scans;
+  Scans& scans = *session.queues->scans;
   if (!message.facts.retain || scans.queue.empty()) {
     return;
   }
@@ -59,7 +61,7 @@ void Scanner::note_live(Session& session, const MessageView& message, bool is_qu
 }
 
 bool Scanner::is_owed(const Session& session, const MessageView& message) {
-  const Scans& scans = *session.scans;
+  const Scans& scans = *session.queues->scans;
   const auto found = scans.seen_live.find(core_.commons.hash(message.topic));
   const Scans::SeenLive seen = found != scans.seen_live.end() ? found->second : Scans::SeenLive{};
   const std::uint64_t version = message.facts.version;
@@ -73,7 +75,7 @@ void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {
   if (session == nullptr) {
     return;
   }
-  Scans& scans = *session->scans;
+  Scans& scans = *session->queues->scans;
   scans.awaits_page = false;
   const Scans::Scan& scan = scans.queue.front();
   const Subscriber* const subscriber = scan.is_abandoned ? nullptr : core_.router.find(*session, scan.filter);

@@ -10,6 +10,7 @@
 #include "base/slab.hpp"
 #include "broker/backlog.hpp"
 #include "broker/connection.hpp"
+#include "broker/session_name.hpp"
 #include "broker/shard_set.hpp"
 #include "broker/topic_tree.hpp"
 
@@ -87,35 +88,41 @@ struct Membership {
 
 using Memberships = std::map<std::string_view, Membership*>;  // The key borrows the membership's name.
 
-// A session's key is its namespace, a NUL, and the client id.
-inline std::string_view client_id_in(std::string_view session_key) {
-  return session_key.substr(session_key.find('\0') + 1);
-}
+// What a session has under way. An idle one has none of it: see Sessions::touch.
+struct Queues : Pinned {
+  explicit Queues(BlockPool* its_pool) : pool(its_pool) {}
 
-struct Session : Timer {
-  Session(SessionId its_id, std::string its_key, BlockPool* pool)
-      : backlog(pool), in_flight(pool), id(its_id), key(std::move(its_key)) {}
+  [[nodiscard]] bool has_waiting() const { return !backlog.queue.empty() || scans != nullptr || to_resend != 0; }
+  [[nodiscard]] bool empty() const {
+    return !has_waiting() && in_flight.empty() && awaiting_pubrel.empty() && backlog.strain == nullptr;
+  }
 
-  [[nodiscard]] std::string_view client_id() const { return client_id_in(key); }
-  [[nodiscard]] Actor actor() const { return {principal, client_id()}; }
-
-  Connection* connection = nullptr;
+  BlockPool* pool;
   std::unique_ptr<Scans> scans;
-  Backlog backlog;
-  RingQueue<Delivery> in_flight;  // In the order of sending.
+  Backlog backlog{pool};
+  RingQueue<Delivery> in_flight{pool};  // In the order of sending.
   std::uint64_t in_flight_bytes = 0;
   std::uint16_t to_resend = 0;  // How many at the end of `in_flight` this connection has not seen.
-  std::uint16_t last_packet_id = 0;
   bool packet_ids_have_wrapped = false;
+  bool is_touched = false;
+  std::vector<mqtt::PacketId> awaiting_pubrel;  // Sorted.
+};
 
+struct Session : Timer {
+  Session(SessionId its_id, std::string_view key, const Principal& principal) : name(key, principal), id(its_id) {}
+
+  [[nodiscard]] std::string_view client_id() const { return client_id_in(name.key()); }
+  [[nodiscard]] Actor actor() const { return name.actor(); }
+
+  Connection* connection = nullptr;
+  Pooled<Queues> queues;
+  SessionName name;
   SessionId id;
   std::uint32_t expiry_s = 0;
+  std::uint16_t last_packet_id = 0;
   RunTime ends_at = never;
-  std::string key;
-  Principal principal;
   std::vector<Subscription> subscriptions;
   std::unique_ptr<Memberships> memberships;
-  std::vector<mqtt::PacketId> awaiting_pubrel;  // Sorted.
   std::unique_ptr<Will> will;
 };
 

@@ -27,7 +27,7 @@ std::unique_ptr<Will> store_will(const mqtt::Connect& connect, BlockPool& pool) 
 }  // namespace
 
 Session* Sessions::find(std::string_view key) const {
-  return by_key_.find(core_.commons.hash(key), [&](const Session& session) { return session.key == key; });
+  return by_key_.find(core_.commons.hash(key), [&](const Session& session) { return session.name.key() == key; });
 }
 
 std::uint32_t Sessions::granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const {
@@ -51,8 +51,8 @@ Sessions::Claim Sessions::claim(const Connection& connection) {
   if (!core_.commons.sessions.take(1, core_.limits.sessions_max)) {
     return {nullptr, false};
   }
-  session = &sessions_.create(arrival.session_key, &core_.pool);
-  by_key_.insert(core_.commons.hash(session->key), *session);
+  session = &sessions_.create(arrival.session_key, arrival.principal);
+  by_key_.insert(core_.commons.hash(arrival.session_key), *session);
   return {session, false};
 }
 
@@ -73,8 +73,8 @@ void Sessions::attach(Session& session, Connection& connection) {
   session.ends_at = never;
   session.expiry_s = granted_expiry_s(connection, arrival.connect.session_expiry_s);
   session.will = store_will(arrival.connect, core_.pool);  // A delayed will is void now: v5 [MQTT-3.1.3-9].
-  if (session.principal != arrival.principal) {
-    session.principal = arrival.principal;
+  if (session.name.principal() != arrival.principal) {
+    session.name = {arrival.session_key, arrival.principal};
     if (!session.subscriptions.empty()) {
       core_.router.forget_routes();
     }
@@ -105,6 +105,26 @@ void Sessions::detach(Session& session, bool publishes_will) {
   core_.session_timers.set(session, std::min(will_at, session.ends_at));
 }
 
+void Sessions::begin_touch(Session& session) {
+  if (session.queues == nullptr) {
+    session.queues = make_pooled<Queues>(core_.pool);
+  }
+  session.queues->is_touched = true;
+  touched_.push_back(session.id);
+}
+
+void Sessions::free_empty_queues() {
+  for (const SessionId id : touched_) {
+    if (Session* const session = find(id)) {
+      session->queues->is_touched = false;
+      if (session->queues->empty()) {
+        session->queues.reset();
+      }
+    }
+  }
+  touched_.clear();
+}
+
 void Sessions::on_timer(Session& session) {
   if (session.ends_at <= core_.now.run) {
     end(session);
@@ -125,9 +145,13 @@ void Sessions::publish_will(Session& session) {
 }
 
 void Sessions::record_undelivered(Session& session) {
-  std::size_t undelivered = session.backlog.queue.size();
-  for (std::size_t i = 0; i < session.in_flight.size(); ++i) {
-    undelivered += session.in_flight[i].message ? 1U : 0U;
+  const Queues* const queues = session.queues.get();
+  if (queues == nullptr) {
+    return;
+  }
+  std::size_t undelivered = queues->backlog.queue.size();
+  for (std::size_t i = 0; i < queues->in_flight.size(); ++i) {
+    undelivered += queues->in_flight[i].message ? 1U : 0U;
   }
   if (undelivered != 0) {
     core_.drops.record(DropReason::session_ended, {.session = &session}, {}, undelivered);
@@ -143,7 +167,7 @@ void Sessions::end(Session& session) {
   publish_will(session);
   record_undelivered(session);
   core_.pressure.forget({.session = &session});
-  by_key_.erase(core_.commons.hash(session.key), session);
+  by_key_.erase(core_.commons.hash(session.name.key()), session);
   core_.commons.sessions.give_back(1);
   sessions_.destroy(session.id);
 }

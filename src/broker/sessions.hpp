@@ -1,6 +1,7 @@
 // The life of the sessions whose home is this shard: takeover, resumption, wills and expiry.
 #pragma once
 #include <string_view>
+#include <vector>
 
 #include "base/hash_index.hpp"
 #include "broker/part.hpp"
@@ -27,12 +28,22 @@ class Sessions : public Part {
   [[nodiscard]] std::uint32_t granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const;
   [[nodiscard]] Session* find(SessionId id) { return sessions_.find(id); }
 
+  // The session's queues, for use in this turn. Those that are empty at its end are freed.
+  Queues& touch(Session& session) {
+    if (session.queues == nullptr || !session.queues->is_touched) {
+      begin_touch(session);
+    }
+    return *session.queues;
+  }
+  void free_empty_queues();
+
   void on_timer(Session& session);
   // Counts what the end of the process loses.
   void record_undelivered();
 
  private:
   [[nodiscard]] Session* find(std::string_view key) const;
+  void begin_touch(Session& session);
   void evict(Connection& old, const Connection& successor);
   void publish_will(Session& session);
   void record_undelivered(Session& session);
@@ -40,6 +51,7 @@ class Sessions : public Part {
 
   Slab<Session> sessions_;
   HashIndex<Session> by_key_;
+  std::vector<SessionId> touched_;
 };
 
 }  // namespace ternmq::broker

@@ -56,6 +56,7 @@ RunTime Shard::end_turn() {
   }
   core.shutdown.advance();
   core.transport.flush();
+  core.sessions.free_empty_queues();
   if (has_own_work() || core.transport.has_work() || core.reception.has_work()) {
     return core.now.run;
   }

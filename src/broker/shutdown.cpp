@@ -10,8 +10,12 @@ constexpr auto look_interval = std::chrono::milliseconds{10};
 
 bool has_undelivered(const Connection& connection) {
   const Session* const session = connection.session;
-  return session != nullptr && (!session->backlog.queue.empty() || !session->in_flight.empty() ||
-                                (connection.traffic != nullptr && !connection.traffic->pending.empty()));
+  if (session == nullptr) {
+    return false;
+  }
+  const Queues* const queues = session->queues.get();
+  return (queues != nullptr && (!queues->backlog.queue.empty() || !queues->in_flight.empty())) ||
+         (connection.traffic != nullptr && !connection.traffic->pending.empty());
 }
 
 }  // namespace

@@ -55,7 +55,8 @@ Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionReques
   Subscriber* const existing = shared ? nullptr : core_.router.find(session, filter);
   const bool is_new = shared ? Members::find(session, request.filter) == nullptr : existing == nullptr;
   const std::size_t session_max = core_.limits.session_subscriptions_max;
-  if ((session.scans != nullptr && session.scans->queue.size() > session_max) ||
+  const Scans* const scans = core_.sessions.touch(session).scans.get();
+  if ((scans != nullptr && scans->queue.size() > session_max) ||
       (is_new && (subscription_count(session) >= session_max ||
                   !core_.commons.subscriptions.take(1, core_.limits.subscriptions_max)))) {
     return refuse(connection, request.filter, Reason::quota_exceeded,

@@ -117,7 +117,7 @@ void Transport::on_sent(Connection& connection, bool succeeded) {
 
 void Transport::begin_traffic(Connection& connection) {
   if (connection.traffic == nullptr) {
-    connection.traffic.reset(new (BlockPool::take(&core_.pool, sizeof(Traffic))) Traffic(&core_.pool));
+    connection.traffic = make_pooled<Traffic>(core_.pool);
   }
   connection.is_touched = true;
   touched_.push_back(connection.id);

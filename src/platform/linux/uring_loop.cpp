@@ -10,6 +10,13 @@ namespace {
 
 enum class Operation : std::uint8_t { cancel, doorbell, accept, receive, send };
 
+struct Send {
+  Send(Id<Send> its_id, Buffer its_bytes) : id(its_id), bytes(std::move(its_bytes)) {}
+
+  Id<Send> id;
+  Buffer bytes;
+};
+
 // Lives until the kernel has completed its last operation, which can be after the shard has closed it.
 struct Stream {
   Stream(Id<Stream> its_id, int socket) : id(its_id), descriptor(socket) {}
@@ -23,7 +30,7 @@ struct Stream {
   bool has_ended : 1 = false;
   bool is_detaching : 1 = false;
   bool is_closed : 1 = false;
-  Buffer sending;
+  Send* sending = nullptr;
 };
 
 // The generation keeps a late cancel from hitting the slot's next stream.
@@ -66,7 +73,7 @@ class UringLoop final : public EventLoop {
 
   void send(Socket socket, Buffer bytes) override {
     Stream& stream = stream_of(socket);
-    stream.sending = std::move(bytes);
+    stream.sending = &sends_.create(std::move(bytes));
     send_rest(stream);
   }
 
@@ -85,7 +92,7 @@ class UringLoop final : public EventLoop {
   void close(Socket socket) override {
     Stream& stream = stream_of(socket);
     stream.is_closed = true;
-    if (!stream.sending.empty()) {
+    if (stream.sending != nullptr) {
       cancel(tag_of(Operation::send, stream));
     }
     settle(stream);
@@ -133,8 +140,8 @@ class UringLoop final : public EventLoop {
 
   void send_rest(Stream& stream) {
     submit(tag_of(Operation::send, stream), [&](io_uring_sqe* entry) {
-      io_uring_prep_send(entry, stream.descriptor.get(), stream.sending.bytes().data(), stream.sending.size(),
-                         MSG_NOSIGNAL);
+      const Bytes bytes = stream.sending->bytes.bytes();
+      io_uring_prep_send(entry, stream.descriptor.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     });
   }
 
@@ -157,7 +164,7 @@ class UringLoop final : public EventLoop {
   // Starts or stops receiving, and ends a closed or detaching stream once the kernel has let go of it.
   void settle(Stream& stream) {
     steer_receiving(stream);
-    if ((!stream.is_closed && !stream.is_detaching) || stream.is_receiving || !stream.sending.empty()) {
+    if ((!stream.is_closed && !stream.is_detaching) || stream.is_receiving || stream.sending != nullptr) {
       return;
     }
     const ConnectionId connection = stream.connection;
@@ -248,12 +255,12 @@ class UringLoop final : public EventLoop {
   }
 
   void on_send(Stream& stream, int result) {
-    const bool goes_on = result > 0 && !stream.is_closed;
-    stream.sending.drop_front(goes_on ? static_cast<std::size_t>(result) : stream.sending.size());
-    if (!stream.sending.empty()) {
+    if (Buffer& bytes = stream.sending->bytes; result > 0 && !stream.is_closed && std::cmp_less(result, bytes.size())) {
+      bytes.drop_front(static_cast<std::size_t>(result));
       send_rest(stream);
       return;
     }
+    sends_.destroy(std::exchange(stream.sending, nullptr)->id);
     if (!stream.is_closed) {
       shard_->on_sent(stream.connection, result > 0);
     }
@@ -262,6 +269,7 @@ class UringLoop final : public EventLoop {
 
   broker::Shard* shard_ = nullptr;
   Slab<Stream> streams_;
+  Slab<Send> sends_;
   RingQueue<Id<Stream>> to_settle_;
   std::vector<std::uint32_t> resting_ports_;
   RunTime accept_again_at_ = never;

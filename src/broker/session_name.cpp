@@ -1,0 +1,32 @@
+#include "broker/session_name.hpp"
+
+#include <algorithm>
+
+namespace ternmq::broker {
+namespace {
+
+// The identity ends a namespace that is its own, and is often the client id too. Anywhere else would be chance.
+std::size_t place_of(std::string_view identity, std::string_view key) {
+  for (const std::string_view start : {key.substr(0, key.find('\0')), key}) {
+    if (start.ends_with(identity)) {
+      return start.size() - identity.size();
+    }
+  }
+  return key.size();
+}
+
+}  // namespace
+
+SessionName::SessionName(std::string_view key, const Principal& principal)
+    : policy_(principal.policy),
+      key_size_(static_cast<std::uint32_t>(key.size())),
+      identity_at_(static_cast<std::uint32_t>(place_of(principal.identity, key))),
+      identity_size_(static_cast<std::uint32_t>(principal.identity.size())),
+      role_(principal.role),
+      has_certificate_(principal.has_certificate) {
+  text_.reset(new char[std::max(key_size_, identity_at_ + identity_size_)]);  // NOLINT(modernize-make-unique)
+  std::ranges::copy(key, text_.get());
+  std::ranges::copy(principal.identity, text_.get() + identity_at_);
+}
+
+}  // namespace ternmq::broker
