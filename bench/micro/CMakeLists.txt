@@ -1,9 +1,13 @@
 find_package(benchmark REQUIRED)
 
-add_executable(ternmq-micro codec.cpp matching.cpp records.cpp shard.cpp)
+add_executable(ternmq-micro codec.cpp matching.cpp records.cpp scaling.cpp shard.cpp)
 target_link_libraries(ternmq-micro PRIVATE ternmq_broker ternmq_tls benchmark::benchmark_main)
 ternmq_link_optimised(ternmq-micro)
 if(TARGET ternmq_renamed_memory_functions)
   target_sources(ternmq-micro PRIVATE memory.cpp)
   target_link_libraries(ternmq-micro PRIVATE ternmq_renamed_memory_functions)
 endif()
+
+# A process of its own, since it measures the resident set.
+add_executable(ternmq-fleet fleet.cpp)
+target_link_libraries(ternmq-fleet PRIVATE ternmq_authority ternmq_broker)

@@ -1,95 +1,79 @@
-// A whole shard with no kernel under it: one publisher's batches, fanned out. The argument is the subscribers.
-#include "broker/shard.hpp"
-
+// A whole shard with no kernel under it.
 #include <benchmark/benchmark.h>
+#include <fmt/core.h>
 
-#include "broker/commons.hpp"
+#include <random>
+
+#include "memory_machine.hpp"
 #include "mqtt/encode.hpp"
-#include "mqtt/writer.hpp"
-#include "tls/contexts.hpp"
-#include "tls/openssl_crypto.hpp"
 
-namespace ternmq::broker {
+namespace ternmq::bench {
 namespace {
 
-constexpr std::string_view topic = "devices/sensor-4711/telemetry";
 constexpr std::int64_t batch_messages = 200;
 
-// Completes every send at once, and only counts its bytes.
-class Rig final : Machine, LogSink {
- public:
-  ConnectionId connect() {
-    const auto socket = static_cast<Socket>(connections_.size());
-    connections_.push_back(shard_.on_accepted(0, {}, socket).value_or(ConnectionId{}));
-    Buffer packet;
-    mqtt::Writer::packet(packet, mqtt::PacketType::connect, 0, 12).text("MQTT").u8(4).u8(2).u16(0).text("");
-    turn(connections_.back(), packet.bytes());
-    return connections_.back();
-  }
+void add_message(Buffer& batch, std::string_view topic) {
+  constexpr std::array<std::uint8_t, 64> payload{};
+  TERNMQ_ASSERT(mqtt::encode_publish_head(batch, {}, {topic, {}, payload.size()}));
+  batch.append(payload);
+}
 
-  // Returns the bytes that the turn sent.
-  std::size_t turn(ConnectionId from, Bytes bytes) {
-    sent_bytes_ = 0;
-    shard_.begin_turn({});
-    for (const Socket socket : sending_) {
-      shard_.on_sent(connections_[static_cast<std::size_t>(socket)], true);
-    }
-    sending_.clear();
-    shard_.on_received(from, bytes);
-    benchmark::DoNotOptimize(shard_.end_turn());
-    return sent_bytes_;
-  }
-
- private:
-  void send(Socket socket, Buffer bytes) override {
-    sending_.push_back(socket);
-    sent_bytes_ += bytes.size();
-  }
-  void finish_sending(Socket /*socket*/) override {}
-  void pause(Socket /*socket*/) override {}
-  void resume(Socket /*socket*/) override {}
-  void close(Socket /*socket*/) override {}
-  void detach(Socket /*socket*/) override {}
-  Socket adopt(DetachedSocket /*socket*/, ConnectionId /*connection*/) override { return {}; }
-  void wake(ShardIndex /*shard*/) override {}
-  [[nodiscard]] bool wants(LogLevel /*level*/) const override { return false; }
-  void write(LogLevel /*level*/, std::string_view /*line*/) override {}
-
-  config::Config config_{.listeners = {{.transport = config::Transport::plain, .login = config::Login::anonymous}}};
-  config::Report report_;
-  tls::Contexts contexts_{config_, report_};
-  std::unique_ptr<Crypto> crypto_ = tls::make_crypto(contexts_);
-  Commons commons_{config_, 1, *crypto_};
-  Shard shard_{commons_, 0, *this, *crypto_, *this};
-  std::vector<ConnectionId> connections_;
-  std::vector<Socket> sending_;
-  std::size_t sent_bytes_ = 0;
-};
-
-void route_messages(benchmark::State& state) {
-  const auto rig = std::make_unique<Rig>();
-  Buffer subscribe;
-  mqtt::Writer::packet(subscribe, mqtt::PacketType::subscribe, 2, 5 + topic.size()).u16(1).text(topic).u8(0);
-  for (std::int64_t i = 0; i < state.range(); ++i) {
-    rig->turn(rig->connect(), subscribe.bytes());
-  }
-  const ConnectionId publisher = rig->connect();
-  const std::array<std::uint8_t, 64> payload{};
-  Buffer batch;
-  for (std::int64_t i = 0; i < batch_messages && mqtt::encode_publish_head(batch, {}, {topic, {}, payload.size()});
-       ++i) {
-    batch.append(payload);
-  }
+// Publishes the batches in turn. Each must come out `copies` times.
+void relay(benchmark::State& state, MemoryMachine& machine, const std::vector<Buffer>& batches, std::int64_t copies) {
+  const Socket publisher = machine.connect();
+  std::size_t sent_bytes = 0;
+  machine.on_output = [&](Socket /*socket*/, Bytes bytes) { sent_bytes += bytes.size(); };
+  std::size_t next = 0;
   for ([[maybe_unused]] const auto iteration : state) {
-    if (rig->turn(publisher, batch.bytes()) != batch.size() * state.range()) {
+    const Buffer& batch = batches[next++ % batches.size()];
+    machine.receive(publisher, batch.bytes());
+    machine.turn();
+    if (std::exchange(sent_bytes, 0) != batch.size() * copies) {
       state.SkipWithError("not every message was delivered");
       break;
     }
   }
-  state.SetItemsProcessed(state.iterations() * batch_messages * state.range());
+  state.SetItemsProcessed(state.iterations() * batch_messages * copies);
 }
 
-BENCHMARK(route_messages)->Arg(1)->Arg(100);
+// One publisher, whose messages take turns among some topics.
+void route_messages(benchmark::State& state) {
+  Site site(Site::open_listener(), 1);
+  MemoryMachine machine(site, 0);
+  for (std::int64_t i = 0; i < state.range(0); ++i) {
+    machine.subscribe(machine.connect(), "devices/+/telemetry");
+  }
+  std::vector<Buffer> batches(1);
+  for (std::int64_t i = 0; i < batch_messages; ++i) {
+    add_message(batches.front(), fmt::format("devices/sensor-{}/telemetry", 4711 + i % state.range(1)));
+  }
+  relay(state, machine, batches, state.range(0));
+}
+
+// Each topic is new to the route cache, and passes an access rule on the way in and out.
+void route_unknown_topics(benchmark::State& state) {
+  config::Listener listener = Site::open_listener();
+  listener.policy = std::make_shared<config::Policy>(
+      config::Policy{.everyone = {{.publish = true, .subscribe = true, .pattern = "devices/#"}}});
+  Site site(listener, 1);
+  MemoryMachine machine(site, 0);
+  std::array<Socket, 16> subscribers{};
+  std::ranges::generate(subscribers, [&] { return machine.connect(); });
+  for (std::int64_t device = 0; device < state.range(); ++device) {
+    machine.subscribe(subscribers[device % subscribers.size()], fmt::format("devices/sensor-{}/+", device));
+  }
+  std::mt19937 random(1);
+  std::vector<Buffer> batches(5 * state.range() / batch_messages);
+  for (Buffer& batch : batches) {
+    for (std::int64_t i = 0; i < batch_messages; ++i) {
+      add_message(batch, fmt::format("devices/sensor-{}/reading-{}", random() % state.range(), random() % 1000));
+    }
+  }
+  relay(state, machine, batches, 1);
+}
+
+BENCHMARK(route_messages)->ArgNames({"subscribers", "topics"})->ArgsProduct({{1, 100}, {1, 20}});
+BENCHMARK(route_unknown_topics)->ArgName("filters")->Arg(5000)->Arg(200'000);
 
 }  // namespace
-}  // namespace ternmq::broker
+}  // namespace ternmq::bench

@@ -27,6 +27,16 @@ Ticket Dispatcher::publish(Publication& publication, const Route& route) {
   return owner == core_.self ? 0 : core_.receipts.expect(ReceiptKind::stored, ShardSet::only(owner));
 }
 
+void Dispatcher::publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route) {
+  Publication model(publisher, session);
+  model.message = {.topic = burst.topic, .payload = burst.packets, .facts = {.published_at = core_.now.run}};
+  route.other_shards.for_each([&](ShardIndex shard) {
+    core_.post.send_small_message(shard, {.publisher = publisher, .to_deliver = true, .burst = burst.version},
+                                  model.message);
+  });
+  fan_out(burst, model, route);
+}
+
 // Made from the time, so that an owner orders two shards' messages as they happened and not as they reached it.
 std::uint64_t Dispatcher::next_retained_version() {
   const auto now = static_cast<std::uint64_t>(core_.now.run.time_since_epoch().count());
@@ -44,14 +54,38 @@ void Dispatcher::forward(ShardIndex to, Publication& publication, const Forwarde
 
 void Dispatcher::fan_out(Publication& publication, const Route& route) {
   for (const Target& target : route.targets) {
-    const bool is_own = target.session == publication.session;
-    if (target.source != (is_own ? Target::Source::others : Target::Source::itself)) {
+    if (target.takes_from(publication.session)) {
       core_.outbound.deliver(publication, target, route.ids_of(target));
     }
   }
   for (Group* const group : route.groups) {
     core_.groups.offer(*group, publication);
   }
+}
+
+// Whoever keeps up gets all the packets in one copy. The others share each message, as they would without a burst.
+void Dispatcher::fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route) {
+  one_by_one_.clear();
+  std::array<Bytes, 2> packets{};
+  for (const Target& target : route.targets) {
+    if (target.takes_from(model.session) && !core_.outbound.deliver_whole(burst, target, packets)) {
+      one_by_one_.push_back(&target);
+    }
+  }
+  if (one_by_one_.empty() && route.groups.empty()) [[likely]] {
+    return;
+  }
+  burst.for_each_payload([&](Bytes payload) {
+    Publication publication(model.publisher, model.session);
+    publication.message = model.message;
+    publication.message.payload = payload;
+    for (const Target* const target : one_by_one_) {
+      core_.outbound.deliver(publication, *target, route.ids_of(*target));
+    }
+    for (Group* const group : route.groups) {
+      core_.groups.offer(*group, publication);
+    }
+  });
 }
 
 void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored) {
@@ -64,7 +98,11 @@ void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& messa
   if (forwarded.to_deliver) {
     const auto route = core_.router.route(message.topic);
     TERNMQ_ASSERT(route.has_value());  // The publisher's shard checked the name.
-    fan_out(publication, **route);
+    if (forwarded.burst) {
+      fan_out({message.payload, message.topic, *forwarded.burst}, publication, **route);
+    } else {
+      fan_out(publication, **route);
+    }
   }
 }
 

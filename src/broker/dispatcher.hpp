@@ -3,6 +3,7 @@
 #include <array>
 
 #include "broker/router.hpp"
+#include "mqtt/burst.hpp"
 
 namespace ternmq::broker {
 
@@ -34,6 +35,8 @@ class Dispatcher : public Part {
 
   // Stamps the message and sends it on. Returns the `stored` ticket that its acknowledgement must wait for.
   Ticket publish(Publication& publication, const Route& route);
+  // The same as each of its messages in turn. `session` is the publisher's, if it is on this shard.
+  void publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route);
 
   void on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored = {});
   void on_letter(ShardIndex from, letter::LargeMessage& large);
@@ -42,10 +45,12 @@ class Dispatcher : public Part {
 
  private:
   void fan_out(Publication& publication, const Route& route);
+  void fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route);
   void forward(ShardIndex to, Publication& publication, const Forwarded& forwarded);
   std::uint64_t next_retained_version();
 
   std::uint64_t last_retained_version_ = 0;
+  std::vector<const Target*> one_by_one_;  // Of the burst under way.
 };
 
 }  // namespace ternmq::broker

@@ -19,6 +19,8 @@ constexpr std::size_t connect_bytes_max = 384 * kib;
 constexpr std::size_t unread_bytes_max = 4 * mib;
 // With this many acknowledgements waiting for other shards, further input waits too.
 constexpr std::size_t pending_max = 4096;
+// A hold takes effect only after a burst, and no message in one is large.
+constexpr std::size_t burst_bytes_max = large_message_bytes / 2;
 constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
 constexpr Violation no_memory{Reason::quota_exceeded, "the machine has no memory left for a packet this large"};
 constexpr std::size_t small_packet_bytes = 64 * kib;
@@ -114,21 +116,21 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
     rest = rest.subspan(frame->whole.size());
     if (must_wait && !overtakes_hold(frame->type())) [[unlikely]] {
       stash.append(frame->whole);
-    } else if (const Violation* const violation = handle(connection, *frame)) [[unlikely]] {
+    } else if (const Violation* const violation = handle(connection, *frame, rest)) [[unlikely]] {
       core_.endings.reject(connection, *violation);
     }
   }
   return bytes.size() - rest.size();
 }
 
-const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& frame) {
+const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
   const mqtt::Version version = connection.peer.version;
   if (version == mqtt::Version::v5 && mqtt::has_padded_length(frame)) [[unlikely]] {
     return &mqtt::violation::bad_varint;
   }
   switch (frame.type()) {
     case PacketType::publish:
-      return on_publish(connection, frame);
+      return on_publish(connection, frame, rest);
     case PacketType::puback:
     case PacketType::pubrec:
     case PacketType::pubrel:
@@ -190,7 +192,7 @@ const Violation* Inbound::resolve_alias(Connection& connection, mqtt::Publish& p
   return publish.topic.empty() ? &mqtt::violation::unset_alias : nullptr;
 }
 
-const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& frame) {
+const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
   auto publish = mqtt::parse_publish(frame, connection.peer.version);
   if (!publish) [[unlikely]] {
     return publish.error();
@@ -206,7 +208,7 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     return route.error();
   }
   if (publish->qos == Qos::at_most_once) {
-    if (judge(connection, *publish, **route) == Reason::success) [[likely]] {
+    if (judge(connection, *publish, **route) == Reason::success && !accept_burst(connection, *publish, frame, rest, **route)) {
       accept(connection, *publish, frame, **route);
     }
     return nullptr;
@@ -280,11 +282,36 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
     publication.plain_packet(connection.peer.version) = frame.whole;
   }
   const Ticket waits_for = core_.dispatcher.publish(publication, route);
+  hold_if_congested(connection);
+  return waits_for;
+}
+
+// False if the first packet stands alone.
+bool Inbound::accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame, Bytes& rest,
+                           const Route& route) {
+  if (rest.empty() || frame.flags() != 0 || !first.properties.empty() || mqtt::has_padded_length(frame) ||
+      frame.whole.size() >= burst_bytes_max) {
+    return false;
+  }
+  const config::Limits& limits = core_.limits;
+  const std::size_t more =
+      mqtt::measure_burst(frame.body().first(frame.body().size() - first.payload.size()), rest,
+                          {burst_bytes_max - frame.whole.size(), limits.packet_bytes_max, limits.payload_bytes_max});
+  if (more == 0) {
+    return false;
+  }
+  rest = rest.subspan(more);
+  const mqtt::Burst burst{{frame.whole.data(), frame.whole.size() + more}, first.topic, connection.peer.version};
+  core_.dispatcher.publish(burst, {core_.self, connection.id}, connection.session, route);
+  hold_if_congested(connection);
+  return true;
+}
+
+void Inbound::hold_if_congested(Connection& connection) {
   if (core_.post.is_congested() && connection.holds == 0) [[unlikely]] {
     hold(connection);
     held_by_post_.push_back(connection.id);
   }
-  return waits_for;
 }
 
 void Inbound::on_pubrel(Connection& connection, mqtt::PacketId id) {

@@ -42,11 +42,14 @@ class Inbound : public Part {
 
   std::size_t consume(Connection& connection, Bytes bytes, bool is_stash);
   std::size_t consume_connect(Connection& connection, Bytes bytes);
-  [[nodiscard]] const mqtt::Violation* handle(Connection& connection, const mqtt::Frame& frame);
-  [[nodiscard]] const mqtt::Violation* on_publish(Connection& connection, const mqtt::Frame& frame);
+  // These may take further packets from `rest`, which follows the frame.
+  [[nodiscard]] const mqtt::Violation* handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
+  [[nodiscard]] const mqtt::Violation* on_publish(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
+  [[nodiscard]] bool accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame, Bytes& rest, const Route& route);
   [[nodiscard]] const mqtt::Violation* resolve_alias(Connection& connection, mqtt::Publish& publish) const;
   [[nodiscard]] mqtt::Reason judge(Connection& connection, const mqtt::Publish& publish, Route& route);
   Ticket accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route);
+  void hold_if_congested(Connection& connection);
   void on_pubrel(Connection& connection, mqtt::PacketId id);
   void acknowledge(Connection& connection, mqtt::Acknowledgement packet, Ticket waits_for = 0);
 

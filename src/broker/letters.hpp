@@ -1,6 +1,7 @@
 // What shards say to each other. Between two shards, letters on one lane arrive in the order of sending.
 #pragma once
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -14,6 +15,7 @@ struct Forwarded {
   Publisher publisher;
   bool to_deliver = false;  // The receiver has subscribers.
   bool to_retain = false;   // The receiver owns the topic.
+  std::optional<mqtt::Version> burst;  // The payload is a burst's packets, in this version.
 };
 
 // A `stored` receipt says that the sender's earlier letters were handled. A `known` receipt adds that the answering

@@ -18,6 +18,12 @@ bool takes_at_once(const Session& session) {
          Transport::has_room(*session.connection);
 }
 
+bool gets_aliases(const Connection& connection) {
+  return connection.aliases != nullptr && connection.aliases->sent_max != 0;
+}
+
+std::size_t form_of(mqtt::Version version) { return version == mqtt::Version::v5 ? 1 : 0; }
+
 bool has_window(const Session& session) {
   const Queues& queues = *session.queues;
   return queues.in_flight.size() - queues.to_resend < session.connection->send_window;
@@ -94,8 +100,7 @@ void Outbound::deliver(Publication& publication, const Target& target,
   const Qos qos = std::min(facts.qos, target.qos);
   const bool retain = facts.retain && target.retain_as_published;
   const bool is_open = takes_at_once(session);
-  if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
-      (connection->aliases == nullptr || connection->aliases->sent_max == 0)) [[likely]] {
+  if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() && !gets_aliases(*connection)) [[likely]] {
     send_plain(*connection, publication);
     return;
   }
@@ -121,11 +126,36 @@ void Outbound::deliver(Publication& publication, const Target& target,
   }
 }
 
+bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets) {
+  if (target.id_count != 0 || !takes_at_once(*target.session) || gets_aliases(*target.session->connection)) {
+    return false;
+  }
+  Connection& connection = *target.session->connection;
+  const mqtt::Version version = connection.peer.version;
+  Bytes& bytes = packets[form_of(version)];
+  if (form_of(version) == form_of(burst.version)) {
+    bytes = burst.packets;
+  } else if (bytes.empty()) {
+    Buffer& encoded = plain_packets_[form_of(version)];
+    encoded.drop_back(encoded.size());
+    burst.for_each_payload([&](Bytes payload) {
+      TERNMQ_ASSERT(mqtt::encode_publish_head(encoded, {version}, {.topic = burst.topic, .payload_size = payload.size()}));
+      encoded.append(payload);
+    });
+    bytes = encoded.bytes();
+  }
+  if (bytes.size() > connection.peer.packet_bytes_max) {  // Then one of the packets may be too.
+    return false;
+  }
+  core_.transport.output(connection).append(bytes);
+  return true;
+}
+
 void Outbound::send_plain(Connection& connection, Publication& publication) {
   const mqtt::Version version = connection.peer.version;
   Bytes& packet = publication.plain_packet(version);
   if (packet.empty()) {
-    Buffer& encoded = plain_packets_[version == mqtt::Version::v5 ? 1 : 0];
+    Buffer& encoded = plain_packets_[form_of(version)];
     encoded.drop_back(encoded.size());
     TERNMQ_ASSERT(mqtt::encode_publish_head(encoded, {version}, outgoing(publication.message, core_.now.run)));
     encoded.append(publication.message.payload);

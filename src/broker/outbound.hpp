@@ -12,6 +12,8 @@ class Outbound : public Part {
   using Part::Part;
 
   void deliver(Publication& publication, const Target& target, std::span<const std::uint32_t> subscription_ids);
+  // False if the target needs its messages one by one. `packets` keeps the burst's two forms for the next target.
+  [[nodiscard]] bool deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets);
   // Sends what the window and the output have room for.
   void pump(Session& session);
   // On a new connection: what was in flight is sent again first.
@@ -43,7 +45,7 @@ class Outbound : public Part {
   void finish(Queues& queues, Delivery& delivery);
   void remove_in_flight(Queues& queues, std::size_t index);
 
-  std::array<Buffer, 2> plain_packets_;  // Behind Publication::plain_packets.
+  std::array<Buffer, 2> plain_packets_;  // Behind the plain packets of the message or burst under way.
 };
 
 }  // namespace ternmq::broker

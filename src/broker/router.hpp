@@ -22,6 +22,10 @@ struct Target {
   mqtt::Qos qos = mqtt::Qos::at_most_once;
   bool retain_as_published = false;
   Source source = Source::anyone;
+
+  [[nodiscard]] bool takes_from(const Session* publisher) const {
+    return source != (session == publisher ? Source::others : Source::itself);
+  }
 };
 
 // Where one topic's messages go. Sessions that may not receive it are left out.

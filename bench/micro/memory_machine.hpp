@@ -1,0 +1,101 @@
+// A shard with no kernel under it. Every send completes by the next turn, and a connection never changes shards.
+#pragma once
+#include <functional>
+#include <vector>
+
+#include "broker/commons.hpp"
+#include "broker/shard.hpp"
+#include "mqtt/writer.hpp"
+#include "tls/contexts.hpp"
+#include "tls/openssl_crypto.hpp"
+
+namespace ternmq::bench {
+
+// What the shards of one broker share.
+struct Site {
+  Site(config::Listener listener, std::uint32_t shards) : config{.listeners = {std::move(listener)}}, commons(config, shards, *tls::make_crypto(contexts)) {
+    TERNMQ_ASSERT(report.errors.empty());
+  }
+
+  static config::Listener open_listener() {
+    return {.transport = config::Transport::plain, .login = config::Login::anonymous};
+  }
+
+  config::Config config;
+  config::Report report;
+  tls::Contexts contexts{config, report};
+  broker::Commons commons;
+};
+
+class MemoryMachine final : Machine, LogSink {
+ public:
+  MemoryMachine(Site& site, ShardIndex index)
+      : crypto_(tls::make_crypto(site.contexts)), shard_(site.commons, index, *this, *crypto_, *this) {}
+
+  Socket accept() {
+    const auto socket = static_cast<Socket>(connections_.size());
+    connections_.push_back(shard_.on_accepted(0, {}, socket).value_or(ConnectionId{}));
+    return socket;
+  }
+
+  // With no client id, so that the session's home is this shard.
+  Socket connect() {
+    const Socket socket = accept();
+    receive(socket, connect_packet("").bytes());
+    turn();
+    return socket;
+  }
+
+  void subscribe(Socket socket, std::string_view filter, mqtt::Qos qos = mqtt::Qos::at_most_once) {
+    Buffer packet;
+    mqtt::Writer::packet(packet, mqtt::PacketType::subscribe, 2, 5 + filter.size()).u16(1).text(filter).u8(qos);
+    receive(socket, packet.bytes());
+    turn();
+  }
+
+  static Buffer connect_packet(std::string_view id) {
+    Buffer packet;
+    mqtt::Writer::packet(packet, mqtt::PacketType::connect, 0, 12 + id.size()).text("MQTT").u8(4).u8(2).u16(60).text(id);
+    return packet;
+  }
+
+  void receive(Socket socket, Bytes bytes) { shard_.on_received(connection_of(socket), bytes); }
+
+  // Ends a turn, and begins the next.
+  void turn() {
+    static_cast<void>(shard_.end_turn());
+    shard_.begin_turn({.wall = wall_time});
+    for (const Socket socket : sending_) {
+      shard_.on_sent(connection_of(socket), true);
+    }
+    sending_.clear();
+  }
+
+  // It must not call the machine.
+  std::function<void(Socket, Bytes)> on_output = [](Socket /*socket*/, Bytes /*bytes*/) {};
+  WallTime wall_time;
+
+ private:
+  [[nodiscard]] ConnectionId connection_of(Socket socket) const { return connections_[std::to_underlying(socket)]; }
+
+  void send(Socket socket, Buffer bytes) override {
+    sending_.push_back(socket);
+    on_output(socket, bytes.bytes());
+  }
+  void finish_sending(Socket /*socket*/) override {}
+  void pause(Socket /*socket*/) override {}
+  void resume(Socket /*socket*/) override {}
+  void close(Socket /*socket*/) override {}
+  void detach(Socket /*socket*/) override {}
+  Socket adopt(DetachedSocket /*socket*/, ConnectionId /*connection*/) override { return {}; }
+  void wake(ShardIndex /*shard*/) override {}
+  [[nodiscard]] bool wants(LogLevel /*level*/) const override { return false; }
+  void write(LogLevel /*level*/, std::string_view /*line*/) override {}
+
+  std::unique_ptr<Crypto> crypto_;
+  broker::Shard shard_;
+  std::vector<ConnectionId> connections_;
+  std::vector<Socket> sending_;
+};
+
+}  // namespace ternmq::bench

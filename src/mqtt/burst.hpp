@@ -1,0 +1,58 @@
+// Plain PUBLISH packets on one topic, back to back, as a stream of readings has them. They can be routed as one.
+#pragma once
+#include <algorithm>
+#include <string_view>
+
+#include "mqtt/frame.hpp"
+
+namespace ternmq::mqtt {
+
+// At QoS 0, with no flag and no property: every receiver of the same version gets these very bytes.
+inline constexpr std::uint8_t plain_publish_byte = 0x30;
+
+// Borrows the stream.
+struct Burst {
+  Bytes packets;
+  std::string_view topic;
+  Version version = Version::v311;
+
+  // What stands between a packet's fixed header and its payload.
+  [[nodiscard]] std::size_t head_size() const { return 2 + topic.size() + (version == Version::v5 ? 1 : 0); }
+
+  template <typename Visit>
+  void for_each_payload(Visit visit) const {
+    for (Bytes rest = packets; !rest.empty();) {
+      const Frame frame = *next_frame(rest, rest.size());
+      rest = rest.subspan(frame.whole.size());
+      visit(frame.body().subspan(head_size()));
+    }
+  }
+};
+
+struct BurstLimits {
+  std::size_t bytes_max;
+  std::size_t packet_bytes_max;
+  std::size_t payload_bytes_max;
+};
+
+// How many bytes at the start of `rest` are whole plain packets with this head: a topic, and in MQTT 5 an empty list of
+// properties. It stops before anything else, malformed or not.
+[[nodiscard]] inline std::size_t measure_burst(Bytes head, Bytes rest, const BurstLimits& limits) {
+  rest = rest.first(std::min(rest.size(), limits.bytes_max));
+  const std::size_t offered = rest.size();
+  while (!rest.empty() && rest.front() == plain_publish_byte) {
+    const auto frame = next_frame(rest, limits.packet_bytes_max);
+    if (!frame || frame->empty() || has_padded_length(*frame)) {
+      break;
+    }
+    const Bytes body = frame->body();
+    if (body.size() < head.size() || body.size() - head.size() > limits.payload_bytes_max ||
+        std::memcmp(body.data(), head.data(), head.size()) != 0) {
+      break;
+    }
+    rest = rest.subspan(frame->whole.size());
+  }
+  return offered - rest.size();
+}
+
+}  // namespace ternmq::mqtt
