@@ -24,8 +24,9 @@ target_include_directories(ternmq_config_load SYSTEM PRIVATE ${TOMLPLUSPLUS_INCL
 target_link_libraries(ternmq_config_load PUBLIC ternmq_config)
 
 ternmq_core_library(ternmq_tls
-  tls/aead.cpp tls/blob_crypto.cpp tls/contexts.cpp tls/identity.cpp tls/openssl_crypto.cpp tls/packed_config.cpp
-  tls/password.cpp tls/pem.cpp tls/record_layer.cpp tls/ssl_channel.cpp)
+  tls/aead.cpp tls/blob_crypto.cpp tls/cipher.cpp tls/contexts.cpp tls/identity.cpp tls/lean_library.cpp
+  tls/openssl_crypto.cpp tls/p256_decoder.cpp tls/packed_config.cpp tls/password.cpp tls/pem.cpp
+  tls/record_layer.cpp tls/ssl_channel.cpp tls/ticket.cpp)
 target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL)
 
 ternmq_core_library(ternmq_broker

@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 
-add_executable(ternmq-micro codec.cpp matching.cpp records.cpp scaling.cpp shard.cpp)
-target_link_libraries(ternmq-micro PRIVATE ternmq_broker ternmq_tls benchmark::benchmark_main)
+add_executable(ternmq-micro codec.cpp handshake.cpp matching.cpp records.cpp scaling.cpp shard.cpp)
+target_link_libraries(ternmq-micro PRIVATE ternmq_authority ternmq_broker benchmark::benchmark_main)
 ternmq_link_optimised(ternmq-micro)
 if(TARGET ternmq_renamed_memory_functions)
   target_sources(ternmq-micro PRIVATE memory.cpp)

@@ -1,4 +1,5 @@
-// Sealing a TLS record and opening it again. The arguments are the suite and the size of its content.
+// Sealing a TLS record and opening it again. The arguments are the suite, the size of its content, and the number of
+// connections that take turns.
 #include <benchmark/benchmark.h>
 
 #include <vector>
@@ -14,22 +15,30 @@ void seal_and_open(benchmark::State& state) {
   const std::vector<std::uint8_t> content(state.range(1));
   Aead aead;
   BlockPool pool;
-  RecordLayer looped;  // With one secret for both directions, it opens what it seals.
-  bool works = looped.start(aead, {.suite = suite, .receive_secret = secret, .send_secret = secret});
+  std::vector<std::unique_ptr<RecordLayer>> fleet(state.range(2));
+  for (auto& looped : fleet) {  // With one secret for both directions, each opens what it seals.
+    looped = RecordLayer::create(aead, {.suite = suite, .receive_secret = secret, .send_secret = secret});
+  }
+  std::size_t turn = 0;
   for ([[maybe_unused]] const auto iteration : state) {
+    RecordLayer* const looped = fleet[turn].get();
+    turn = turn + 1 == fleet.size() ? 0 : turn + 1;
     Buffer wire(&pool);
     Buffer plaintext(&pool);
     Buffer reply;
-    works = works && looped.seal(aead, content, wire) &&
-            looped.open(aead, wire.bytes(), plaintext, reply).status == TlsProgress::Status::open;
-  }
-  if (!works) {
-    state.SkipWithError("a record did not survive");
+    if (looped == nullptr || !looped->seal(aead, content, wire) ||
+        looped->open(aead, wire.bytes(), plaintext, reply).status != TlsProgress::Status::open) {
+      state.SkipWithError("a record did not survive");
+      break;
+    }
   }
   state.SetBytesProcessed(state.iterations() * state.range(1));
 }
 
-BENCHMARK(seal_and_open)->ArgNames({"suite", "bytes"})->ArgsProduct({{0, 1, 2}, {64, 1024, 16'384}});
+BENCHMARK(seal_and_open)
+    ->ArgNames({"suite", "bytes", "connections"})
+    ->ArgsProduct({{0, 1, 2}, {90, 1024, 16'384}, {1}})
+    ->ArgsProduct({{0}, {90}, {1000, 100'000}});
 
 }  // namespace
 }  // namespace ternmq::tls

@@ -107,8 +107,8 @@ void use_certificate(SSL_CTX* context, const Listener& listener, Report& report)
   }
 }
 
-Owned<SSL_CTX> make_context(const Listener& listener, Report& report) {
-  Owned<SSL_CTX> context(SSL_CTX_new(TLS_server_method()));
+Owned<SSL_CTX> make_context(const Listener& listener, Report& report, OSSL_LIB_CTX* library) {
+  Owned<SSL_CTX> context(SSL_CTX_new_ex(library, nullptr, TLS_server_method()));
   if (context == nullptr) {
     report.error(listener.source, "OpenSSL cannot start: " + take_error(), "check its configuration, openssl.cnf");
     return nullptr;
@@ -128,11 +128,12 @@ Owned<SSL_CTX> make_context(const Listener& listener, Report& report) {
 
 }  // namespace
 
-Contexts::Contexts(const config::Config& config, Report& report)
+Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* library)
     : config_(config), bio_method_(SslChannel::make_bio_method()) {
   TERNMQ_ASSERT(bio_method_ != nullptr);
   for (const Listener& listener : config.listeners) {
-    contexts_.push_back(listener.transport == config::Transport::tls ? make_context(listener, report) : nullptr);
+    contexts_.push_back(listener.transport == config::Transport::tls ? make_context(listener, report, library)
+                                                                     : nullptr);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "config/config.hpp"
 #include "platform/machine.hpp"
+#include "tls/lean_library.hpp"
 #include "tls/openssl.hpp"
 
 namespace ternmq::tls {
@@ -11,7 +12,7 @@ namespace ternmq::tls {
 class Contexts : Pinned {
  public:
   // Usable only if this adds no error to the report. The configuration must outlive it.
-  Contexts(const config::Config& config, config::Report& report);
+  Contexts(const config::Config& config, config::Report& report, OSSL_LIB_CTX* library = lean_library());
 
   [[nodiscard]] SSL_CTX& context(ListenerIndex listener) const { return *contexts_[listener]; }
   [[nodiscard]] const config::Listener& listener(ListenerIndex index) const { return config_.listeners[index]; }

@@ -4,11 +4,14 @@
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
+#include <openssl/params.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
 #include <memory>
 #include <string>
+
+#include "base/bytes.hpp"
 
 namespace ternmq::tls {
 
@@ -22,9 +25,12 @@ struct Free {
   void operator()(EVP_KDF_CTX* it) const { EVP_KDF_CTX_free(it); }
   void operator()(EVP_MAC* it) const { EVP_MAC_free(it); }
   void operator()(EVP_MAC_CTX* it) const { EVP_MAC_CTX_free(it); }
+  void operator()(EVP_MD* it) const { EVP_MD_free(it); }
   void operator()(EVP_MD_CTX* it) const { EVP_MD_CTX_free(it); }
   void operator()(EVP_PKEY* it) const { EVP_PKEY_free(it); }
+  void operator()(EVP_PKEY_CTX* it) const { EVP_PKEY_CTX_free(it); }
   void operator()(GENERAL_NAMES* it) const { GENERAL_NAMES_free(it); }
+  void operator()(OSSL_LIB_CTX* it) const { OSSL_LIB_CTX_free(it); }
   void operator()(SSL* it) const { SSL_free(it); }
   void operator()(SSL_CTX* it) const { SSL_CTX_free(it); }
   void operator()(SSL_SESSION* it) const { SSL_SESSION_free(it); }
@@ -34,6 +40,12 @@ struct Free {
 
 template <typename T>
 using Owned = std::unique_ptr<T, Free>;
+
+inline OSSL_PARAM octets(const char* name, Bytes value) {
+  return {name, OSSL_PARAM_OCTET_STRING, const_cast<std::uint8_t*>(value.data()), value.size(), OSSL_PARAM_UNMODIFIED};
+}
+
+inline constexpr OSSL_PARAM end_of_parameters{};
 
 // The first error in this thread's queue, which is then emptied.
 inline std::string take_error() {

@@ -21,13 +21,33 @@ constexpr std::size_t record_overhead = record_header_bytes + 1 + tag_bytes;
 
 }  // namespace
 
-bool RecordLayer::start(Aead& aead, const RecordSetup& setup) {
-  fragment_bytes_ = setup.fragment_bytes;
-  records_per_key_ = setup.records_per_key;
-  const bool installed = aead.install(receiving_, setup.suite, setup.receive_secret) &&
-                         aead.install(sending_, setup.suite, setup.send_secret);
-  sending_.sequence = setup.records_sent;
-  return installed;
+template <Suite Which>
+class RecordLayer::Sized final : public RecordLayer {
+  TrafficKeys& receiving() override { return receiving_; }
+  TrafficKeys& sending() override { return sending_; }
+
+  SizedKeys<Which> receiving_;
+  SizedKeys<Which> sending_;
+};
+
+std::unique_ptr<RecordLayer> RecordLayer::create(Aead& aead, const RecordSetup& setup) {
+  static_assert(sizeof(Sized<Suite::aes_128_gcm>) <= 168, "its share of an idle connection's 600 bytes");
+  std::unique_ptr<RecordLayer> records;
+  if (setup.suite == Suite::aes_128_gcm) {
+    records = std::make_unique<Sized<Suite::aes_128_gcm>>();
+  } else if (setup.suite == Suite::aes_256_gcm) {
+    records = std::make_unique<Sized<Suite::aes_256_gcm>>();
+  } else if (setup.suite == Suite::chacha20_poly1305) {
+    records = std::make_unique<Sized<Suite::chacha20_poly1305>>();
+  }
+  if (records == nullptr || !aead.install(records->receiving(), setup.receive_secret) ||
+      !aead.install(records->sending(), setup.send_secret)) {
+    return nullptr;
+  }
+  records->sending().sequence = setup.records_sent;
+  records->fragment_bytes_ = setup.fragment_bytes;
+  records->records_per_key_ = setup.records_per_key;
+  return records;
 }
 
 TlsProgress RecordLayer::open(Aead& aead, Bytes wire, Buffer& plaintext, Buffer& reply) {
@@ -70,7 +90,7 @@ const RecordLayer::Fault* RecordLayer::open_record(Aead& aead, Bytes record, Buf
   const std::size_t inner_size = record.size() - record_header_bytes - tag_bytes;
   std::uint8_t* const inner = plaintext.extend(inner_size);
   plaintext.drop_back(inner_size);  // Nothing counts as plaintext until it is known to be authentic data.
-  if (!aead.open(receiving_, record, inner)) {
+  if (!aead.open(receiving(), record, inner)) {
     return &forged;
   }
   std::size_t size = inner_size - 1;
@@ -124,7 +144,7 @@ const RecordLayer::Fault* RecordLayer::take_key_update(Aead& aead, Bytes content
   owes_key_update_ = owes_key_update_ || content.front() == 1;
   asked_for_key_update_ = false;
   key_update_bytes_seen_ = 0;
-  return aead.update(receiving_) ? nullptr : &failed;
+  return aead.update(receiving()) ? nullptr : &failed;
 }
 
 bool RecordLayer::seal_record(Aead& aead, std::uint8_t type, Bytes content, Buffer& wire) {
@@ -133,7 +153,7 @@ bool RecordLayer::seal_record(Aead& aead, std::uint8_t type, Bytes content, Buff
   const std::array<std::uint8_t, record_header_bytes> header{
       data_record, 3, 3, static_cast<std::uint8_t>(body_size >> 8), static_cast<std::uint8_t>(body_size)};
   copy_bytes(record, header);
-  if (!aead.seal(sending_, content, type, record)) {
+  if (!aead.seal(sending(), content, type, record)) {
     wire.drop_back(record_header_bytes + body_size);
     has_sent_last_alert_ = true;
     return false;
@@ -142,8 +162,8 @@ bool RecordLayer::seal_record(Aead& aead, std::uint8_t type, Bytes content, Buff
 }
 
 bool RecordLayer::renew_keys_if_due(Aead& aead, Buffer& wire) {
-  const bool asks = receiving_.sequence >= records_per_key_ && !asked_for_key_update_;
-  if (!owes_key_update_ && !asks && sending_.sequence < records_per_key_) [[likely]] {
+  const bool asks = receiving().sequence >= records_per_key_ && !asked_for_key_update_;
+  if (!owes_key_update_ && !asks && sending().sequence < records_per_key_) [[likely]] {
     return true;
   }
   // An answer to a request must not itself be one.
@@ -151,7 +171,7 @@ bool RecordLayer::renew_keys_if_due(Aead& aead, Buffer& wire) {
   asked_for_key_update_ = asked_for_key_update_ || requests;
   owes_key_update_ = false;
   const std::array<std::uint8_t, 5> message{SSL3_MT_KEY_UPDATE, 0, 0, 1, static_cast<std::uint8_t>(requests)};
-  return seal_record(aead, handshake_record, message, wire) && aead.update(sending_);
+  return seal_record(aead, handshake_record, message, wire) && aead.update(sending());
 }
 
 bool RecordLayer::seal(Aead& aead, Bytes plaintext, Buffer& wire) {
@@ -177,8 +197,8 @@ void RecordLayer::seal_last_alert(Aead& aead, std::uint8_t description, Buffer& 
 void RecordLayer::seal_close_notify(Aead& aead, Buffer& wire) { seal_last_alert(aead, SSL_AD_CLOSE_NOTIFY, wire); }
 
 void RecordLayer::release(Aead& aead) {
-  aead.forget(receiving_);
-  aead.forget(sending_);
+  aead.forget(receiving());
+  aead.forget(sending());
 }
 
 }  // namespace ternmq::tls

@@ -2,6 +2,7 @@
 #pragma once
 #include <array>
 #include <cstdint>
+#include <memory>
 
 #include "tls/channel.hpp"
 
@@ -20,9 +21,10 @@ struct RecordSetup {
   std::uint32_t records_per_key = default_records_per_key;
 };
 
-class RecordLayer final : public Channel {
+class RecordLayer : public Channel {
  public:
-  [[nodiscard]] bool start(Aead& aead, const RecordSetup& setup);
+  // Null if the keys cannot be derived.
+  static std::unique_ptr<RecordLayer> create(Aead& aead, const RecordSetup& setup);
 
   TlsProgress open(Aead& aead, Bytes wire, Buffer& plaintext, Buffer& reply) override;
   [[nodiscard]] bool seal(Aead& aead, Bytes plaintext, Buffer& wire) override;
@@ -31,6 +33,11 @@ class RecordLayer final : public Channel {
 
  private:
   struct Fault;
+  template <Suite>
+  class Sized;
+
+  virtual TrafficKeys& receiving() = 0;
+  virtual TrafficKeys& sending() = 0;
 
   const Fault* open_record(Aead& aead, Bytes record, Buffer& plaintext, TlsProgress& progress);
   const Fault* take_key_update(Aead& aead, Bytes content);
@@ -38,8 +45,6 @@ class RecordLayer final : public Channel {
   bool renew_keys_if_due(Aead& aead, Buffer& wire);
   void seal_last_alert(Aead& aead, std::uint8_t description, Buffer& wire);
 
-  TrafficKeys receiving_;
-  TrafficKeys sending_;
   std::uint32_t records_per_key_ = default_records_per_key;
   std::uint16_t fragment_bytes_ = fragment_bytes_max;
   std::uint8_t key_update_bytes_seen_ = 0;  // The message may be split over records.

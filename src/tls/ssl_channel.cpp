@@ -128,27 +128,18 @@ struct SslChannel::Callbacks {
     return passed;
   }
 
-  // Resumption checks no certificate, and each ticket begets another. So a ticket carries its chain's end of life.
   static int stamp_ticket(SSL* ssl, void* /*context*/) {
     if (SSL_session_reused(ssl) != 0) {
       return 1;
     }
-    const WallTime now = of(ssl).now_;
-    const std::int64_t end_s = now.time_since_epoch().count() + seconds_left(SSL_get0_verified_chain(ssl), now);
-    return SSL_SESSION_set1_ticket_appdata(SSL_get_session(ssl), &end_s, sizeof(end_s));
+    return write_stamp(*SSL_get_session(ssl), of(ssl).stamp()) ? 1 : 0;
   }
 
   static SSL_TICKET_RETURN judge_ticket(SSL* ssl, SSL_SESSION* session, const unsigned char* /*name*/,
                                         std::size_t /*name_size*/, SSL_TICKET_STATUS status, void* /*context*/) {
-    void* stamp = nullptr;
-    std::size_t size = 0;
-    std::int64_t end_s = 0;
-    if ((status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW) &&
-        SSL_SESSION_get0_ticket_appdata(session, &stamp, &size) == 1 && size == sizeof(end_s)) {
-      std::memcpy(&end_s, stamp, size);
-    }
-    return of(ssl).now_.time_since_epoch().count() < end_s ? SSL_TICKET_RETURN_USE_RENEW
-                                                           : SSL_TICKET_RETURN_IGNORE_RENEW;
+    const bool is_authentic = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
+    const std::optional<Stamp> stamp = is_authentic ? read_stamp(*session) : std::nullopt;
+    return stamp && of(ssl).now_ < stamp->end ? SSL_TICKET_RETURN_USE_RENEW : SSL_TICKET_RETURN_IGNORE_RENEW;
   }
 };
 
@@ -224,14 +215,24 @@ TlsProgress SslChannel::shake_hands(Bytes wire, Buffer& reply) {
   return progress_after(result, wire.size());
 }
 
-TlsPeer SslChannel::peer() const {
-  TlsPeer peer{.suite = fmt::format("{} {}", SSL_get_version(ssl_.get()), SSL_get_cipher_name(ssl_.get())),
-               .resumed = SSL_session_reused(ssl_.get()) != 0};
-  if (const X509* const certificate = SSL_get0_peer_certificate(ssl_.get())) {
-    peer.identity = identity_of(*certificate, identity_from_);
-    peer.units = subject_values(*certificate, NID_organizationalUnitName);
+Stamp SslChannel::stamp() const {
+  if (std::optional<Stamp> written = read_stamp(*SSL_get_session(ssl_.get()))) {
+    return std::move(*written);
   }
-  return peer;
+  Stamp stamp{.end = now_ + std::chrono::seconds(seconds_left(SSL_get0_verified_chain(ssl_.get()), now_))};
+  if (const X509* const certificate = SSL_get0_peer_certificate(ssl_.get())) {
+    stamp.identity = identity_of(*certificate, identity_from_);
+    stamp.units = subject_values(*certificate, NID_organizationalUnitName);
+  }
+  return stamp;
+}
+
+TlsPeer SslChannel::peer() const {
+  Stamp client = stamp();
+  return {.identity = std::move(client.identity),
+          .units = std::move(client.units),
+          .suite = fmt::format("{} {}", SSL_get_version(ssl_.get()), SSL_get_cipher_name(ssl_.get())),
+          .resumed = SSL_session_reused(ssl_.get()) != 0};
 }
 
 std::unique_ptr<Channel> SslChannel::hand_over(Aead& aead) const {
@@ -246,11 +247,7 @@ std::unique_ptr<Channel> SslChannel::hand_over(Aead& aead) const {
       .records_sent = records_under_server_secret_,
       .fragment_bytes = is_limited ? static_cast<std::uint16_t>(256U << fragment_code) : fragment_bytes_max,
   };
-  auto records = std::make_unique<RecordLayer>();
-  if (setup.suite > Suite::chacha20_poly1305 || SSL_has_pending(ssl_.get()) != 0 || !records->start(aead, setup)) {
-    return nullptr;
-  }
-  return records;
+  return SSL_has_pending(ssl_.get()) == 0 ? RecordLayer::create(aead, setup) : nullptr;
 }
 
 TlsProgress SslChannel::open(Aead& /*aead*/, Bytes wire, Buffer& plaintext, Buffer& reply) {

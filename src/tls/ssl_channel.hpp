@@ -5,6 +5,7 @@
 
 #include "config/config.hpp"
 #include "tls/channel.hpp"
+#include "tls/ticket.hpp"
 
 namespace ternmq::tls {
 
@@ -38,6 +39,8 @@ class SslChannel final : public Channel {
     ~Secret() { OPENSSL_cleanse(bytes.data(), bytes.size()); }
   };
 
+  // From the session if it has one, or else from the verified chain.
+  [[nodiscard]] Stamp stamp() const;
   void lend(Bytes in, Buffer& out);
   TlsProgress progress_after(int result, std::size_t offered);
 

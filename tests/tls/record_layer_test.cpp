@@ -30,11 +30,15 @@ class Records : public testing::Test {
   }
 
   void restart(std::uint32_t records_per_key = default_records_per_key) {
-    ASSERT_TRUE(server.start(aead, {.receive_secret = to_bytes(client_secret),
-                                    .send_secret = to_bytes(server_secret),
-                                    .records_sent = 1,
-                                    .records_per_key = records_per_key}));
-    ASSERT_TRUE(aead.install(client_keys, Suite::aes_128_gcm, to_bytes(client_secret)));
+    if (server != nullptr) {
+      server->release(aead);
+    }
+    server = RecordLayer::create(aead, {.receive_secret = to_bytes(client_secret),
+                                        .send_secret = to_bytes(server_secret),
+                                        .records_sent = 1,
+                                        .records_per_key = records_per_key});
+    ASSERT_NE(server, nullptr);
+    ASSERT_TRUE(aead.install(client_keys, to_bytes(client_secret)));
   }
 
   // `inner` ends in its type, or in padding after it.
@@ -47,14 +51,14 @@ class Records : public testing::Test {
     return record;
   }
 
-  TlsProgress open(const std::string& wire) { return server.open(aead, to_bytes(wire), plaintext, reply); }
+  TlsProgress open(const std::string& wire) { return server->open(aead, to_bytes(wire), plaintext, reply); }
 
   std::string client_secret = from_hex("9e40646ce79a7f9dc05af8889bce6552875afa0b06df0087f792ebb7c17504a5");
   std::string server_secret = from_hex("a11af9f05531f856ad47116b45a950328204b4f44bfb6b3a4b4f1f3fcb631643");
   std::string payload = std::string(50, '\0');
   Aead aead;
-  RecordLayer server;
-  TrafficKeys client_keys;
+  std::unique_ptr<RecordLayer> server;
+  SizedKeys<Suite::aes_128_gcm> client_keys;
   Buffer plaintext;
   Buffer reply;
 };
@@ -67,7 +71,7 @@ TEST_F(Records, MatchRfc8448) {
   EXPECT_EQ(open(data + from_hex("1703030013c9872760655666b74d7ff1153efd6db6d0b0e3")).status, Status::closed);
   EXPECT_EQ(to_text(plaintext.bytes()), payload);
 
-  ASSERT_TRUE(server.seal(aead, to_bytes(payload), reply));
+  ASSERT_TRUE(server->seal(aead, to_bytes(payload), reply));
   EXPECT_EQ(
       to_text(reply.bytes()),
       from_hex("17030300432e937e11ef4ac740e538ad36005fc4a46932fc3225d05f82aa1b36e30efaf97d90e6dffc602dcb501a59a8fcc4"
@@ -129,22 +133,22 @@ TEST_F(Records, ASplitKeyUpdateAndEmptyRecordsAreTaken) {
 
 TEST_F(Records, KeysAreRenewedInBothDirectionsAtTheirUsageLimit) {
   restart(4);
-  RecordLayer client;
-  ASSERT_TRUE(client.start(aead, {.receive_secret = to_bytes(server_secret), .send_secret = to_bytes(client_secret)}));
-  TrafficKeys ticket_keys;
+  const auto client =
+      RecordLayer::create(aead, {.receive_secret = to_bytes(server_secret), .send_secret = to_bytes(client_secret)});
+  ASSERT_NE(client, nullptr);
+  SizedKeys<Suite::aes_128_gcm> ticket_keys;
   std::array<std::uint8_t, 22> ticket{0x17, 3, 3, 0, 17};  // Stands for record 0.
-  ASSERT_TRUE(aead.install(ticket_keys, Suite::aes_128_gcm, to_bytes(server_secret)) &&
-              aead.seal(ticket_keys, {}, 0x17, ticket.data()));
-  client.open(aead, ticket, plaintext, reply);
+  ASSERT_TRUE(aead.install(ticket_keys, to_bytes(server_secret)) && aead.seal(ticket_keys, {}, 0x17, ticket.data()));
+  client->open(aead, ticket, plaintext, reply);
 
   constexpr std::size_t rounds = 40;
   constexpr std::size_t key_update_bytes = 27;
   std::array<std::size_t, 2> updates{};
   for (std::size_t turn = 0; turn < 2 * rounds; ++turn) {
     Buffer wire;
-    ASSERT_TRUE((turn % 2 == 0 ? server : client).seal(aead, to_bytes(payload), wire));
+    ASSERT_TRUE((turn % 2 == 0 ? server : client)->seal(aead, to_bytes(payload), wire));
     updates[turn % 2] += (wire.size() - payload.size() - 22) / key_update_bytes;
-    ASSERT_EQ((turn % 2 == 0 ? client : server).open(aead, wire.bytes(), plaintext, reply).status, Status::open);
+    ASSERT_EQ((turn % 2 == 0 ? client : server)->open(aead, wire.bytes(), plaintext, reply).status, Status::open);
   }
   EXPECT_EQ(plaintext.size(), 2 * rounds * payload.size());
   EXPECT_GE(updates[0], rounds / 4);

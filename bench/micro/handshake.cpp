@@ -1,0 +1,114 @@
+// The server's side of a mutual TLS 1.3 handshake in memory: P-256, X25519, AES-128-GCM and one ticket. Each full
+// handshake has a new client certificate. Read the Time column, since the CPU column includes the client.
+#include <benchmark/benchmark.h>
+
+#include <chrono>
+
+#include "ctl/authority.hpp"
+#include "tls/contexts.hpp"
+#include "tls/openssl_crypto.hpp"
+
+namespace ternmq::tls {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+config::Config config_for(const ctl::Credential& authority) {
+  const ctl::Credential server = ctl::issue({.purpose = ctl::Purpose::server, .name = "localhost"}, &authority);
+  return {.listeners = {{.certificate = {"server.crt", server.certificate_pem()},
+                         .key = {"server.key", server.key_pem()},
+                         .client_ca = {"ca.crt", authority.certificate_pem()},
+                         .require_certificate = true}}};
+}
+
+class Rig {
+ public:
+  explicit Rig(OSSL_LIB_CTX* library) : contexts_(config_, report_, library) {
+    SSL_CTX_set1_groups_list(clients_.get(), "X25519");
+    SSL_CTX_set_ciphersuites(clients_.get(), "TLS_AES_128_GCM_SHA256");
+  }
+
+  // Returns the server's time, or nothing if the handshake did not end as asked.
+  std::optional<Clock::duration> connect(bool resumes) {
+    const Owned<SSL> client = make_client(resumes);
+    std::unique_ptr<TlsChannel> channel;
+    TlsPeer peer;
+    Clock::duration spent{};
+    for (int flight = 0; flight < 2; ++flight) {
+      SSL_connect(client.get());
+      const std::string wire = text_of(*SSL_get_wbio(client.get()));
+      BIO_reset(SSL_get_wbio(client.get()));
+      Buffer reply(&pool_);
+      const Clock::time_point start = Clock::now();
+      serve(channel, to_bytes(wire), reply, peer);
+      spent += Clock::now() - start;
+      BIO_write(SSL_get_rbio(client.get()), reply.bytes().data(), static_cast<int>(reply.size()));
+    }
+    char none = 0;
+    SSL_read(client.get(), &none, 1);
+    SSL_set_shutdown(client.get(), SSL_SENT_SHUTDOWN);
+    ticket_.reset(SSL_get1_session(client.get()));
+    const bool worked = peer.identity == name_ && peer.resumed == resumes && SSL_SESSION_has_ticket(ticket_.get()) == 1;
+    return worked ? std::optional(spent) : std::nullopt;
+  }
+
+ private:
+  Owned<SSL> make_client(bool resumes) {
+    Owned<SSL> client(SSL_new(clients_.get()));
+    SSL_set_bio(client.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    if (resumes) {
+      SSL_set_session(client.get(), ticket_.get());
+    } else {
+      name_ = "sensor-" + std::to_string(++issued_);
+      const ctl::Credential credential = ctl::issue({.name = name_}, &authority_);
+      SSL_use_certificate(client.get(), credential.certificate.get());
+      SSL_use_PrivateKey(client.get(), credential.key.get());
+    }
+    return client;
+  }
+
+  // Not inlined, so that a profiler can tell it from the client.
+  [[gnu::noinline]] void serve(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply, TlsPeer& peer) {
+    if (channel == nullptr) {
+      channel = crypto_->accept(0, WallTime(std::chrono::seconds(std::time(nullptr))));
+    }
+    if (crypto_->shake_hands(channel, wire, reply, peer).status == TlsProgress::Status::established) {
+      crypto_->release(*channel);
+      channel.reset();
+    }
+  }
+
+  ctl::Credential authority_ = ctl::issue({.purpose = ctl::Purpose::authority, .name = "CA"}, nullptr);
+  config::Config config_ = config_for(authority_);
+  config::Report report_;
+  Contexts contexts_;
+  std::unique_ptr<Crypto> crypto_ = make_crypto(contexts_);
+  BlockPool pool_;
+  Owned<SSL_CTX> clients_{SSL_CTX_new(TLS_client_method())};
+  Owned<SSL_SESSION> ticket_;
+  std::string name_;
+  std::size_t issued_ = 0;
+};
+
+void shake_hands(benchmark::State& state) {
+  const bool resumes = state.range(0) != 0;
+  Rig rig(state.range(1) != 0 ? lean_library() : nullptr);
+  rig.connect(false);
+  for ([[maybe_unused]] const auto iteration : state) {
+    const auto spent = rig.connect(resumes);
+    if (!spent) {
+      state.SkipWithError("a handshake failed");
+      break;
+    }
+    state.SetIterationTime(std::chrono::duration<double>(*spent).count());
+  }
+}
+
+BENCHMARK(shake_hands)
+    ->ArgNames({"resumed", "lean"})
+    ->ArgsProduct({{0, 1}, {0, 1}})
+    ->UseManualTime()
+    ->Unit(benchmark::kMicrosecond);
+
+}  // namespace
+}  // namespace ternmq::tls

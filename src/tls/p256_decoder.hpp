@@ -1,0 +1,13 @@
+// Decodes a certificate's P-256 key by copying a ready curve, where OpenSSL would build the curve anew.
+#pragma once
+#include <openssl/core.h>
+#include <openssl/types.h>
+
+namespace ternmq::tls {
+
+// Returns the provider's decoder of EC keys with that one shortcut. `core` is what a provider's init is given.
+// Call it once.
+const OSSL_DISPATCH* with_p256_shortcut(const OSSL_DISPATCH* decoder, const OSSL_PROVIDER& provider,
+                                        const OSSL_DISPATCH* core);
+
+}  // namespace ternmq::tls
