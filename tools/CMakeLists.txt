@@ -8,10 +8,10 @@ add_executable(ternmq-ctl ctl/cert_command.cpp ctl/config_command.cpp ctl/descri
 target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_config_load ternmq_host CLI11::CLI11)
 
 find_package(nlohmann_json REQUIRED)
-add_executable(ternmq-load loadgen/client.cpp loadgen/connections.cpp loadgen/flows.cpp loadgen/main.cpp
-                           loadgen/meter.cpp)
-target_include_directories(ternmq-load PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(ternmq-load PRIVATE ternmq_host Boost::headers CLI11::CLI11 nlohmann_json::nlohmann_json
-                                          OpenSSL::SSL Threads::Threads)
+add_executable(ternmq-load
+  loadgen/client.cpp loadgen/connections.cpp loadgen/crew.cpp loadgen/flows.cpp loadgen/issuer.cpp loadgen/main.cpp
+  loadgen/meter.cpp loadgen/packets.cpp loadgen/report.cpp loadgen/retained.cpp loadgen/tls_client.cpp)
+target_link_libraries(ternmq-load PRIVATE ternmq_authority ternmq_host Boost::headers CLI11::CLI11
+                                          nlohmann_json::nlohmann_json Threads::Threads)
 
 install(TARGETS ternmq-ctl ternmq-load)

@@ -101,9 +101,13 @@ Credential issue(const Request& request, const Credential* issuer) {
   add_to_subject(certificate, NID_commonName, request.name);
   require(X509_set_issuer_name(certificate, X509_get_subject_name(signer.certificate.get())) == 1);
   add_extensions(certificate, signer.certificate.get(), request);
-  const bool hashes_itself = EVP_PKEY_is_a(signer.key.get(), "ED25519") == 1;
-  require(X509_sign(certificate, signer.key.get(), hashes_itself ? nullptr : EVP_sha256()) > 0);
+  sign(*certificate, *signer.key);
   return made;
+}
+
+void sign(X509& certificate, EVP_PKEY& key) {
+  const bool hashes_itself = EVP_PKEY_is_a(&key, "ED25519") == 1;
+  require(X509_sign(&certificate, &key, hashes_itself ? nullptr : EVP_sha256()) > 0);
 }
 
 }  // namespace ternmq::ctl

@@ -36,5 +36,6 @@ struct Credential {
 
 // Without an issuer, the certificate signs itself.
 Credential issue(const Request& request, const Credential* issuer);
+void sign(X509& certificate, EVP_PKEY& key);
 
 }  // namespace ternmq::ctl

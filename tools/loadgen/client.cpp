@@ -1,16 +1,15 @@
 #include "loadgen/client.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <boost/asio/connect.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/ssl.hpp>
-#include <boost/asio/write.hpp>
-#include <optional>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <deque>
 
-#include "mqtt/properties.hpp"
+#include "loadgen/tls_client.hpp"
+#include "mqtt/reader.hpp"
 #include "mqtt/writer.hpp"
 
 namespace ternmq::load {
@@ -20,12 +19,16 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 struct Loop::State {
-  Target target;
-  BlockPool pool;
-  std::optional<asio::ssl::context> tls;
-  std::string negotiated;
+  const Target& target;
+  std::uint32_t dials_left;
+  BlockPool pool{};
+  std::optional<TlsContext> tls{};
+  std::string negotiated{};
+  std::vector<tcp::endpoint> endpoints{};
+  std::vector<asio::ip::address> sources{};
+  std::size_t next_source = 0;
   asio::io_context context{1};
-  tcp::resolver::results_type endpoints;
+  std::deque<std::shared_ptr<Client>> waiting{};
 };
 
 namespace {
@@ -34,216 +37,267 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
  public:
   Connection(Loop::State& loop, std::string client_id) : loop_(loop), client_id_(std::move(client_id)) {}
 
-  void start() {
-    asio::async_connect(socket_, loop_.endpoints, then("connect", [this](const tcp::endpoint& /*endpoint*/) {
-                          socket_.set_option(tcp::no_delay(true));
-                          if (loop_.tls) {
-                            shake_hands();
-                          } else {
-                            send_connect();
-                          }
-                        }));
+  void connect() override {
+    has_turn_ = true;
+    if (loop_.dials_left == 0) {
+      loop_.waiting.push_back(shared_from_this());
+    } else {
+      --loop_.dials_left;
+      connect_now(nullptr);
+    }
+  }
+
+  void connect_now(const Ticket& ticket) override {
+    if (loop_.tls) {
+      tls_.emplace(*loop_.tls, client_id_, ticket.get(), wire_);
+    }
+    write_connect(output_, loop_.target, client_id_);
+    dialled_at = Clock::now();
+    dial(0);
   }
 
   Buffer& output() override { return output_; }
 
   void flush() override {
-    if (!writing_.empty() || output_.empty()) {
-      return;
+    if (!output_.empty() && !tls_ && wire_.empty()) {
+      wire_ = output_.take();
+    } else if (!output_.empty() && !tls_) {
+      wire_.append(output_.take().bytes());
+    } else if (!output_.empty() && tls_->is_established()) {
+      tls_->seal(output_.take().bytes());
     }
-    writing_ = output_.take();
-    with_stream([&](auto& stream) {
-      // Asio would otherwise cut a write into pieces of 64 KiB.
-      const auto all_at_once = [](const error_code& error, std::size_t /*done*/) { return error ? 0 : SIZE_MAX; };
-      asio::async_write(stream, asio::buffer(writing_.bytes().data(), writing_.size()), all_at_once,
-                        then("write", [this](std::size_t /*size*/) {
-                          writing_.clear();
-                          flush();
-                        }));
-    });
+    send();
   }
 
-  // The broker closes first, so that the ports in TIME_WAIT are not ours.
   void leave() override {
-    is_leaving_ = true;
+    has_left_ = true;
+    ping_timer_.cancel();
     mqtt::Writer::packet(output_, mqtt::PacketType::disconnect, 0, 0);
     flush();
   }
 
+  void vanish() override {
+    has_left_ = true;
+    ping_timer_.cancel();
+    error_code ignored;
+    socket_.set_option(asio::socket_base::linger(true, 0), ignored);
+    socket_.close(ignored);
+  }
+
+  [[nodiscard]] Ticket ticket() const override { return tls_ ? tls_->ticket() : nullptr; }
+  [[nodiscard]] bool was_resumed() const override { return tls_ && tls_->was_resumed(); }
+
  private:
-  // A completion handler that keeps the connection alive, and throws on an error.
-  template <typename Next>
-  struct Then {
-    std::shared_ptr<Connection> self;
-    const char* step;
-    Next next;
+  void fail(std::string_view step, const error_code& error) {
+    if (has_left_) {
+      return;
+    }
+    if (on_turned_away && !is_connected_) {
+      vanish();
+      on_turned_away();
+      return;
+    }
+    const std::string cause =
+        error == asio::error::eof ? "the broker closed the connection; its log says why" : error.message();
+    throw std::runtime_error(fmt::format("{} failed at {}:{}: {}", step, loop_.target.host, loop_.target.port, cause));
+  }
 
-    template <typename... Results>
-    void operator()(const error_code& error, const Results&... results) const {
-      if (!error) {
-        next(results...);
-      } else if (!self->is_leaving_) {
-        const Target& target = self->loop_.target;
-        throw std::runtime_error(fmt::format(
-            "{} failed at {}:{}: {}", step, target.host, target.port,
-            error == asio::error::eof ? "the broker closed the connection; its log says why" : error.message()));
+  void open_socket(const tcp::endpoint& endpoint) {
+    error_code error;
+    socket_.close(error);
+    if (socket_.open(endpoint.protocol(), error); error == asio::error::no_descriptors) {
+      throw std::runtime_error("there are too many open files: raise the limit with ulimit -n");
+    }
+    if (error || loop_.sources.empty()) {
+      return;  // Connecting meets the same error.
+    }
+    // Without this, a port taken for one broker could not serve for another.
+    const int on = 1;
+    setsockopt(socket_.native_handle(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof(on));
+    const asio::ip::address& source = loop_.sources[loop_.next_source++ % loop_.sources.size()];
+    if (socket_.bind({source, 0}, error); error) {
+      throw std::runtime_error(fmt::format("cannot connect from {}: {}", source.to_string(), error.message()));
+    }
+  }
+
+  void dial(std::size_t index) {
+    open_socket(loop_.endpoints[index]);
+    socket_.async_connect(loop_.endpoints[index], [this, index, self = shared_from_this()](const error_code& error) {
+      if (error == boost::system::errc::address_not_available && index + 1 == loop_.endpoints.size()) {
+        throw std::runtime_error("there are no local ports left: add addresses with --source");
       }
-    }
-  };
-
-  template <typename Next>
-  Then<Next> then(const char* step, Next next) {
-    return {shared_from_this(), step, next};
-  }
-
-  template <typename Act>
-  void with_stream(Act act) {
-    if (tls_ != nullptr) {
-      act(*tls_);
-    } else {
-      act(socket_);
-    }
-  }
-
-  void shake_hands() {
-    tls_ = std::make_unique<asio::ssl::stream<tcp::socket&>>(socket_, *loop_.tls);
-    SSL* const ssl = tls_->native_handle();
-    SSL_set1_host(ssl, loop_.target.host.c_str());
-    tls_->async_handshake(asio::ssl::stream_base::client, then("the TLS handshake", [this, ssl] {
-                            if (loop_.negotiated.empty()) {
-                              const char* const group =
-                                  SSL_group_to_name(ssl, static_cast<int>(SSL_get_negotiated_group(ssl)));
-                              loop_.negotiated = fmt::format("{} {} {}", SSL_get_version(ssl), SSL_get_cipher_name(ssl),
-                                                             group != nullptr ? group : "?");
-                            }
-                            send_connect();
-                          }));
-  }
-
-  void send_connect() {
-    constexpr unsigned clean_start = 0x02;
-    constexpr unsigned keep_alive_s = 3600;
-    const bool v5 = loop_.target.version == mqtt::Version::v5;
-    auto writer = mqtt::Writer::packet(output_, mqtt::PacketType::connect, 0, (v5 ? 13 : 12) + client_id_.size());
-    writer.text("MQTT").u8(loop_.target.version).u8(clean_start).u16(keep_alive_s);
-    (v5 ? writer.varint(0) : writer).text(client_id_);
-    flush();
-    read();
-  }
-
-  void read() {
-    std::uint8_t* const space = input_.extend(read_size_);
-    with_stream([&](auto& stream) {
-      stream.async_read_some(asio::buffer(space, read_size_),
-                             then("read", [this](std::size_t size) { on_read(size); }));
+      if (error && index + 1 < loop_.endpoints.size()) {
+        dial(index + 1);
+      } else if (error) {
+        fail("connect", error);
+      } else {
+        socket_.set_option(tcp::no_delay(true));
+        socket_.non_blocking(true);
+        flush();
+        read();
+      }
     });
   }
 
-  void on_read(std::size_t size) {
-    input_.drop_back(read_size_ - size);
-    read_size_ = size == read_size_ ? std::min(4 * read_size_, 256 * kib) : read_size_;
+  void send() {
+    while (!wire_.empty() && !awaits_room_) {
+      error_code error;
+      wire_.drop_front(socket_.write_some(asio::buffer(wire_.bytes().data(), wire_.size()), error));
+      if (error == asio::error::would_block) {
+        awaits_room_ = true;
+        socket_.async_wait(tcp::socket::wait_write, [this, self = shared_from_this()](const error_code& /*error*/) {
+          awaits_room_ = false;
+          send();
+        });
+      } else if (error) {
+        wire_.clear();  // The read ends too, and may bring the broker's reason first.
+      }
+    }
+  }
+
+  void read() {
+    Buffer& into = tls_ ? records_ : input_;
+    socket_.async_read_some(asio::buffer(into.extend(read_size_), read_size_),
+                            [this, &into, self = shared_from_this()](const error_code& error, std::size_t size) {
+                              into.drop_back(read_size_ - size);
+                              read_size_ = size == read_size_ ? std::min(4 * read_size_, 256 * kib) : read_size_;
+                              if (error) {
+                                fail("read", error);
+                              } else if (has_left_) {
+                                into.clear();
+                                read();
+                              } else {
+                                on_read();
+                              }
+                            });
+  }
+
+  void on_read() {
+    read_at = Clock::now();
+    const bool is_open = !tls_ || tls_->open(records_.take().bytes(), input_);
     Bytes rest = input_.bytes();
-    for (auto frame = mqtt::next_frame(rest, SIZE_MAX); !frame || !frame->empty();
-         frame = mqtt::next_frame(rest, SIZE_MAX)) {
+    while (!has_left_) {
+      const auto frame = mqtt::next_frame(rest, SIZE_MAX);
       if (!frame) {
         throw std::runtime_error("the broker sent something that is not MQTT");
+      }
+      if (frame->empty()) {
+        break;
       }
       rest = rest.subspan(frame->whole.size());
       handle(*frame);
     }
     input_.drop_front(input_.size() - rest.size());
-    if (after_read && !is_leaving_) {
+    if (after_read && !has_left_) {
       after_read();
     }
-    read();
-  }
-
-  void read_connack(mqtt::Reader in) {
-    using enum mqtt::Property;
-    in.u8();
-    if (const std::uint8_t code = in.u8(); code != 0) {
-      throw std::runtime_error(fmt::format("the broker refused CONNECT with code {:#04x}", code));
-    }
-    if (!in.empty()) {
-      const auto properties = mqtt::read_properties(
-          in, {session_expiry, receive_maximum, maximum_qos, retain_available, maximum_packet_size, assigned_client_id,
-               topic_alias_maximum, reason_string, user_property, wildcards_available, subscription_ids_available,
-               shared_subscriptions_available, server_keep_alive, response_information, server_reference});
-      in_flight_max = properties.number(receive_maximum).value_or(UINT16_MAX);
+    flush();
+    if (is_open) {
+      read();
+    } else {
+      fail("read", asio::error::eof);
     }
   }
 
   void handle(const mqtt::Frame& frame) {
-    if (frame.type() == mqtt::PacketType::connack) {
-      read_connack(mqtt::Reader(frame.body()));
-      on_connected();
-    } else if (frame.type() == mqtt::PacketType::disconnect && !is_leaving_) {
+    if (!is_connected_) {
+      accept_welcome(frame);
+    } else if (frame.type() == mqtt::PacketType::disconnect) {
       throw std::runtime_error(
           fmt::format("the broker disconnected with reason {:#04x}", mqtt::Reader(frame.body()).u8()));
-    } else if (on_packet && !is_leaving_) {
+    } else if (frame.type() != mqtt::PacketType::pingresp && on_packet) {
       on_packet(frame);
     }
+  }
+
+  void accept_welcome(const mqtt::Frame& frame) {
+    welcome = read_connack(frame, loop_.target);
+    is_connected_ = true;
+    if (loop_.negotiated.empty()) {
+      loop_.negotiated = tls_ ? tls_->negotiated() : "plain";
+    }
+    on_connected();
+    ping_later();
+    if (has_turn_ && loop_.waiting.empty()) {
+      ++loop_.dials_left;
+    } else if (has_turn_) {
+      loop_.waiting.front()->connect_now(nullptr);
+      loop_.waiting.pop_front();
+    }
+  }
+
+  void ping_later() {
+    if (has_left_ || welcome.keep_alive_s == 0) {
+      return;
+    }
+    ping_timer_.expires_after(std::chrono::milliseconds{900} * welcome.keep_alive_s);
+    ping_timer_.async_wait([this, self = shared_from_this()](const error_code& /*error*/) {
+      if (!has_left_) {
+        mqtt::Writer::packet(output_, mqtt::PacketType::pingreq, 0, 0);
+        flush();
+        ping_later();
+      }
+    });
   }
 
   Loop::State& loop_;
   std::string client_id_;
   tcp::socket socket_{loop_.context};
-  std::unique_ptr<asio::ssl::stream<tcp::socket&>> tls_;
+  asio::steady_timer ping_timer_{loop_.context};
+  Buffer records_{&loop_.pool};
   Buffer input_{&loop_.pool};
   Buffer output_{&loop_.pool};
-  Buffer writing_;
-  std::size_t read_size_ = 256;
-  bool is_leaving_ = false;
+  Buffer wire_{&loop_.pool};
+  std::optional<TlsClient> tls_;
+  std::size_t read_size_ = 2 * kib;
+  bool has_turn_ = false;
+  bool is_connected_ = false;
+  bool awaits_room_ = false;
+  bool has_left_ = false;
 };
-
-asio::ssl::context make_tls(const Target& target) {
-  asio::ssl::context tls(asio::ssl::context::tlsv13_client);
-  const auto check = [](bool succeeded, std::string_view what, const std::string& name) {
-    if (!succeeded) {
-      throw std::runtime_error(fmt::format("cannot use the {} \"{}\"", what, name));
-    }
-  };
-  SSL_CTX* const context = tls.native_handle();
-  tls.set_verify_mode(asio::ssl::verify_peer);
-  check(SSL_CTX_load_verify_file(context, target.ca_file.c_str()) == 1, "CA file", target.ca_file);
-  check(SSL_CTX_set1_groups_list(context, target.group.c_str()) == 1, "group", target.group);
-  check(SSL_CTX_set_ciphersuites(context, target.cipher.c_str()) == 1, "cipher", target.cipher);
-  if (!target.certificate_file.empty()) {
-    check(SSL_CTX_use_certificate_chain_file(context, target.certificate_file.c_str()) == 1, "certificate",
-          target.certificate_file);
-    check(SSL_CTX_use_PrivateKey_file(context, target.key_file.c_str(), SSL_FILETYPE_PEM) == 1, "key", target.key_file);
-    SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
-  }
-  return tls;
-}
 
 }  // namespace
 
-Loop::Loop(const Target& target) : state_(std::make_unique<State>()) {
-  state_->target = target;
-  state_->endpoints = tcp::resolver(state_->context).resolve(target.host, std::to_string(target.port));
-  if (target.ca_file.empty()) {
-    state_->negotiated = "plain";
-  } else {
-    state_->tls = make_tls(target);
+Loop::Loop(const Target& target, std::uint32_t dials_max) : state_(std::make_unique<State>(target, dials_max)) {
+  error_code error;
+  for (const std::string& source : target.sources) {
+    if (state_->sources.push_back(asio::ip::make_address(source, error)); error) {
+      throw std::runtime_error(fmt::format("the source \"{}\" is not an IP address", source));
+    }
+  }
+  for (const auto& found : tcp::resolver(state_->context).resolve(target.host, std::to_string(target.port), error)) {
+    const auto is_alike = [&](const asio::ip::address& it) { return it.is_v4() == found.endpoint().address().is_v4(); };
+    if (std::ranges::all_of(state_->sources, is_alike)) {
+      state_->endpoints.push_back(found.endpoint());
+    }
+  }
+  if (state_->endpoints.empty()) {
+    throw std::runtime_error(fmt::format("cannot find the host \"{}\": {}", target.host,
+                                         error ? error.message() : "it has no address of the sources' family"));
+  }
+  if (!target.ca_file.empty()) {
+    state_->tls.emplace(target);
   }
 }
 
 Loop::~Loop() = default;
 
-std::shared_ptr<Client> Loop::connect(const std::string& name) {
-  auto connection = std::make_shared<Connection>(*state_, fmt::format("load{}{}", getpid(), name));
-  connection->start();
-  return connection;
+std::shared_ptr<Client> Loop::make_client(const std::string& name) {
+  return std::make_shared<Connection>(*state_, fmt::format("load{}{}", state_->target.run_name, name));
 }
 
-bool Loop::run_until(const std::function<bool()>& is_done, std::chrono::duration<double> limit) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point deadline = Clock::now() + std::chrono::ceil<Clock::duration>(limit);
-  state_->context.restart();
-  while (!is_done() && state_->context.run_one_until(deadline) != 0) {
-  }
-  return is_done();
+void Loop::run() {
+  const auto stay = asio::prefer(state_->context.get_executor(), asio::execution::outstanding_work_t::tracked);
+  state_->context.run();
+}
+
+void Loop::stop() { state_->context.stop(); }
+
+void Loop::post(std::function<void()> task) { asio::post(state_->context, std::move(task)); }
+
+void Loop::call_at(Clock::time_point time, std::function<void()> task) {
+  auto timer = std::make_shared<asio::steady_timer>(state_->context, time);
+  timer->async_wait([timer, task = std::move(task)](const error_code& /*error*/) { task(); });
 }
 
 const std::string& Loop::negotiated() const { return state_->negotiated; }

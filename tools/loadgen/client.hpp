@@ -1,56 +1,66 @@
 // MQTT clients on one thread, over TCP or TLS. A failure is thrown out of Loop::run.
 #pragma once
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
 
-#include "base/buffer.hpp"
-#include "mqtt/frame.hpp"
+#include "loadgen/histogram.hpp"
+#include "loadgen/packets.hpp"
+
+struct ssl_session_st;
 
 namespace ternmq::load {
 
-struct Target {
-  std::string host = "127.0.0.1";
-  std::uint16_t port = 1883;
-  mqtt::Version version = mqtt::Version::v311;
-  std::string ca_file;  // Switches TLS on.
-  std::string certificate_file;
-  std::string key_file;
-  // Named, because a system's defaults can make a handshake five times dearer.
-  std::string group = "X25519";
-  std::string cipher = "TLS_AES_128_GCM_SHA256";
-};
+using Ticket = std::shared_ptr<ssl_session_st>;
 
 class Client : Pinned {
  public:
   virtual ~Client() = default;
 
+  // Waits its turn, so that the broker's backlog of connections does not overflow.
+  virtual void connect() = 0;
+  virtual void connect_now(const Ticket& ticket) = 0;
+
   // Packets appended here go out in one write, at the next `flush`.
   virtual Buffer& output() = 0;
   virtual void flush() = 0;
-  // Sends DISCONNECT, then closes. No callback follows.
+  // Sends DISCONNECT, and lets the broker close first, so that the ports in TIME_WAIT are not ours.
   virtual void leave() = 0;
+  // Resets the connection. As after `leave`, no callback follows.
+  virtual void vanish() = 0;
 
-  std::uint32_t in_flight_max = UINT16_MAX;  // The broker's Receive Maximum.
-  std::function<void()> on_connected;        // At CONNACK.
+  // Null without TLS.
+  [[nodiscard]] virtual Ticket ticket() const = 0;
+  [[nodiscard]] virtual bool was_resumed() const = 0;
+
+  Welcome welcome;
+  Clock::time_point dialled_at;
+  Clock::time_point read_at;
+  std::function<void()> on_connected;  // At CONNACK.
   std::function<void(const mqtt::Frame&)> on_packet;
   std::function<void()> after_read;
+  // If set, a connection that breaks before CONNACK is no failure.
+  std::function<void()> on_turned_away;
 };
 
+// Only `post` and `stop` may be called from another thread while it runs.
 class Loop : Pinned {
  public:
-  explicit Loop(const Target& target);
+  Loop(const Target& target, std::uint32_t dials_max);
   ~Loop();
 
-  // `name` is made unique to this run. Set the callbacks before the loop runs on.
-  std::shared_ptr<Client> connect(const std::string& name);
+  // `name` is made unique to this run.
+  std::shared_ptr<Client> make_client(const std::string& name);
 
-  // Runs until `is_done` holds, and returns false if `limit` passes first.
-  bool run_until(const std::function<bool()>& is_done, std::chrono::duration<double> limit);
+  void run();
+  void stop();
+  void post(std::function<void()> task);
+  void call_at(Clock::time_point time, std::function<void()> task);
 
-  // The TLS version, cipher and group of the first handshake, or "plain".
+  // The TLS version, cipher and group of its first handshake, or "plain". Empty before that.
   [[nodiscard]] const std::string& negotiated() const;
+
+  Histogram latencies;
 
   struct State;
 

@@ -1,201 +1,164 @@
-// Publishers that write all that their window allows in one go, and subscribers that check every message.
-#include <fmt/core.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <deque>
-#include <stdexcept>
-
-#include "loadgen/sequence_check.hpp"
+// Runs publishers and subscribers through set-up, warm-up and the measured phase.
+#include "loadgen/subscriber.hpp"
 #include "loadgen/workloads.hpp"
-#include "mqtt/encode.hpp"
-#include "mqtt/reader.hpp"
-#include "mqtt/writer.hpp"
 
 namespace ternmq::load {
 namespace {
 
-using mqtt::PacketType;
-using Seconds = std::chrono::duration<double>;
-
-// With no delivery for this long after the last publish, the rest counts as lost.
-constexpr Seconds drain_patience{3};
-
-// A payload is its number, then a fixed pattern.
-class Flow : Pinned {
+// The fixed schedule of one loop. Its slots go to that loop's publishers in turn.
+class Schedule : Pinned {
  public:
-  Flow(Loop& loop, mqtt::Version version, const FlowPlan& plan, std::uint32_t index)
-      : plan_(plan),
-        version_(version),
-        topic_(fmt::format("{}/{}/{}", plan.topic_prefix, getpid(), index)),
-        publisher_(loop.connect(fmt::format("p{}", index))) {
-    for (std::size_t i = sizeof(published_); i < plan.payload_bytes; ++i) {
-      pattern_.push_back(static_cast<std::uint8_t>(i * 31 + index));
+  explicit Schedule(Loop& loop) : loop_(loop) {}
+
+  void add(Publisher& publisher) { publishers_.push_back(&publisher); }
+
+  // Each publisher gets a slot in every `period`, from `first` until `end`.
+  void begin(Clock::time_point first, Seconds period, Clock::time_point end) {
+    if (publishers_.empty()) {
+      return;
     }
-    publisher_->on_connected = [this] { ++ready_; };
-    publisher_->on_packet = [this](const mqtt::Frame& frame) { on_publisher_packet(frame); };
-    publisher_->after_read = [this] { publish(); };
-    for (std::uint32_t i = 0; i < plan.subscribers_each; ++i) {
-      Subscriber& subscriber = subscribers_.emplace_back(loop.connect(fmt::format("s{}x{}", index, i)));
-      subscriber.client->on_connected = [this, &subscriber] { subscribe(*subscriber.client); };
-      subscriber.client->on_packet = [this, &subscriber](const mqtt::Frame& frame) {
-        on_subscriber_packet(subscriber, frame);
-      };
-      subscriber.client->after_read = [this, &subscriber] {
-        subscriber.client->flush();
-        publish();
-      };
+    slots_ = {first, period / static_cast<double>(publishers_.size())};
+    end_ = end;
+    given_ = 0;
+    for (std::size_t i = 0; i < publishers_.size(); ++i) {
+      publishers_[i]->begin({slots_.due(i), period});
     }
+    tick(++phase_);
   }
 
-  [[nodiscard]] bool is_ready() const { return ready_ == subscribers_.size() + 1; }
-
-  void set_publishing(bool is_publishing) {
-    is_publishing_ = is_publishing;
-    publish();
-  }
-
-  void add_to(FlowResult& result) const {
-    result.published += published_;
-    result.corrupted += corrupted_;
-    result.unacknowledged += plan_.qos == 0 ? 0 : published_ - acknowledged_;
-    for (const Subscriber& subscriber : subscribers_) {
-      result.delivered += subscriber.check.delivered();
-      result.lost += published_ - subscriber.check.delivered();
-      result.duplicated += subscriber.check.duplicated();
-      result.reordered += subscriber.check.reordered();
+  void finish() {
+    if (!publishers_.empty()) {
+      give_slots();
     }
+    ++phase_;
   }
 
  private:
-  struct Subscriber {
-    std::shared_ptr<Client> client;
-    SequenceCheck check;
-  };
-
-  void subscribe(Client& client) const {
-    const bool v5 = version_ == mqtt::Version::v5;
-    auto writer = mqtt::Writer::packet(client.output(), PacketType::subscribe, 2, (v5 ? 6 : 5) + topic_.size());
-    writer.u16(1);
-    (v5 ? writer.varint(0) : writer).text(topic_).u8(plan_.qos);
-    client.flush();
+  void give_slots() {
+    const Seconds elapsed = std::min(Clock::now(), end_ - Clock::duration{1}) - slots_.first;
+    const std::uint64_t due = elapsed.count() < 0 ? 0 : static_cast<std::uint64_t>(elapsed / slots_.period) + 1;
+    const std::size_t count = publishers_.size();
+    for (std::uint64_t slot = std::max(given_, due - std::min(due, count)); slot < due; ++slot) {
+      publishers_[slot % count]->allow(slot / count + 1);
+    }
+    given_ = due;
   }
 
-  void publish() {
-    std::uint64_t end = plan_.qos == 0 ? UINT64_MAX : acknowledged_ + std::min(plan_.window, publisher_->in_flight_max);
-    for (const Subscriber& subscriber : subscribers_) {
-      end = std::min(end, subscriber.check.next() + plan_.window);
+  void tick(std::uint32_t phase) {
+    if (phase != phase_) {
+      return;
     }
-    Buffer& output = publisher_->output();
-    for (; is_publishing_ && published_ < end; ++published_) {
-      const mqtt::OutgoingPublish head{.topic = topic_,
-                                       .payload_size = plan_.payload_bytes,
-                                       .id = mqtt::PacketId{static_cast<std::uint16_t>(published_ % UINT16_MAX + 1)},
-                                       .qos = static_cast<mqtt::Qos>(plan_.qos)};
-      if (!mqtt::encode_publish_head(output, {version_}, head)) {
-        throw std::runtime_error("the payload is too large for MQTT");
-      }
-      std::memcpy(output.extend(sizeof(published_)), &published_, sizeof(published_));
-      output.append(pattern_);
-    }
-    publisher_->flush();
-  }
-
-  void reply(Client& client, PacketType type, mqtt::PacketId id) const {
-    mqtt::encode_acknowledgement(client.output(), version_, {.type = type, .id = id});
-  }
-
-  void on_publisher_packet(const mqtt::Frame& frame) {
-    const auto ack = mqtt::parse_acknowledgement(frame, version_);
-    if (!ack || mqtt::is_failure(ack->reason)) {
-      throw std::runtime_error(fmt::format("the broker answered a publish to {} with {:#04x}", topic_,
-                                           ack ? static_cast<unsigned>(ack->reason) : frame.whole.front()));
-    }
-    if (ack->type == PacketType::pubrec) {
-      reply(*publisher_, PacketType::pubrel, ack->id);
-    } else {
-      ++acknowledged_;
+    give_slots();
+    if (slots_.due(given_) < end_) {
+      loop_.call_at(slots_.due(given_), [this, phase] { tick(phase); });
     }
   }
 
-  void on_subscriber_packet(Subscriber& subscriber, const mqtt::Frame& frame) {
-    if (frame.type() == PacketType::publish) {
-      on_message(subscriber, frame);
-    } else if (frame.type() == PacketType::pubrel) {
-      reply(*subscriber.client, PacketType::pubcomp, mqtt::Reader(frame.body()).packet_id());
-    } else if (frame.type() == PacketType::suback) {
-      if (frame.whole.back() != plan_.qos) {
-        throw std::runtime_error(
-            fmt::format("the broker answered a subscription to {} with {:#04x}", topic_, frame.whole.back()));
-      }
-      ++ready_;
-    }
-  }
-
-  void on_message(Subscriber& subscriber, const mqtt::Frame& frame) {
-    const auto message = mqtt::parse_publish(frame, version_);
-    if (message && message->qos != mqtt::Qos::at_most_once) {
-      reply(*subscriber.client, message->qos == mqtt::Qos::at_least_once ? PacketType::puback : PacketType::pubrec,
-            message->id);
-    }
-    std::uint64_t number = published_;
-    if (message && message->topic == topic_ && message->payload.size() == plan_.payload_bytes &&
-        to_text(message->payload.subspan(sizeof(number))) == to_text(pattern_)) {
-      std::memcpy(&number, message->payload.data(), sizeof(number));
-    }
-    if (number < published_) {
-      subscriber.check.see(number);
-    } else {
-      ++corrupted_;
-    }
-  }
-
-  const FlowPlan& plan_;
-  mqtt::Version version_;
-  std::string topic_;
-  std::vector<std::uint8_t> pattern_;
-  std::shared_ptr<Client> publisher_;
-  std::deque<Subscriber> subscribers_;
-  std::size_t ready_ = 0;
-  bool is_publishing_ = false;
-  std::uint64_t published_ = 0;
-  std::uint64_t acknowledged_ = 0;
-  std::uint64_t corrupted_ = 0;
+  Loop& loop_;
+  std::vector<Publisher*> publishers_;
+  Beat slots_;
+  Clock::time_point end_;
+  std::uint64_t given_ = 0;
+  std::uint32_t phase_ = 0;  // Tells a timer of the warm-up from a current one.
 };
 
-FlowResult tally(const std::deque<Flow>& flows) {
-  FlowResult result;
-  for (const Flow& flow : flows) {
-    flow.add_to(result);
+class Flows : Pinned {
+ public:
+  Flows(Crew& crew, const Plan& plan)
+      : crew_(crew),
+        stage_{plan, crew.target.version, Layout(plan.shape, crew.target.run_name), Payloads(plan.payload_bytes)} {
+    for (std::size_t i = 0; i < crew.size(); ++i) {
+      schedules_.emplace_back(crew.loop_of(i));
+    }
+    for (std::uint32_t i = 0; i < plan.shape.publishers; ++i) {
+      schedules_[i % crew.size()].add(publishers_.emplace_back(stage_, crew.loop_of(i), i));
+      clients_.push_back(publishers_.back().client.get());
+    }
+    for (std::uint32_t i = 0; i < stage_.layout.subscribers(); ++i) {
+      clients_.push_back(subscribers_.emplace_back(stage_, crew.loop_of(clients_.size()), publishers_, i).client.get());
+    }
   }
-  return result;
-}
+
+  void set_up() {
+    crew_.for_clients(clients_.size(), [&](std::size_t i) { clients_[i]->connect(); });
+    crew_.await_count(clients_.size() + stage_.layout.subscriptions(), "setting up",
+                      {"connections and subscriptions", [&] { return stage_.ready.load(); }});
+  }
+
+  Result run_phase(std::string_view name, Seconds time) {
+    const Tally before = tally();
+    const Progress progress{"delivered", [&] { return tally().delivered - before.delivered; }};
+    const Meter meter(crew_);
+    start(time);
+    crew_.pass(time, name, progress);
+    const std::uint64_t unsent = stop();
+    const auto settled = [&] { return UINT64_MAX - tally().outstanding(); };
+    crew_.await([&] { return settled() == UINT64_MAX; }, drain_patience, "draining",
+                {"settled", [&, first = settled()] { return settled() - first; }});
+
+    Result result{.usage = meter.read(), .latencies = crew_.take_latencies(), .messages = tally()};
+    result.messages->published -= before.published;
+    result.messages->delivered -= before.delivered;
+    result.unsent = stage_.plan.rate > 0 ? std::optional{unsent} : std::nullopt;
+    return result;
+  }
+
+  void leave() {
+    crew_.for_clients(clients_.size(), [&](std::size_t i) { clients_[i]->leave(); });
+  }
+
+ private:
+  void start(Seconds time) {
+    const Plan& plan = stage_.plan;
+    if (plan.rate == 0) {
+      crew_.for_clients(publishers_.size(), [&](std::size_t i) {
+        publishers_[i].begin({});
+        publishers_[i].allow(UINT64_MAX / 2);
+      });
+      return;
+    }
+    const Beat slots{Clock::now(), Seconds{1 / plan.rate}};
+    const Clock::time_point end = slots.first + std::chrono::ceil<Clock::duration>(time);
+    crew_.on_each([&](std::size_t i) { schedules_[i].begin(slots.due(i), slots.period * plan.shape.publishers, end); });
+  }
+
+  std::uint64_t stop() {
+    if (stage_.plan.rate > 0) {
+      crew_.on_each([&](std::size_t i) { schedules_[i].finish(); });
+    }
+    std::atomic<std::uint64_t> unsent = 0;
+    crew_.for_clients(publishers_.size(), [&](std::size_t i) { unsent += publishers_[i].stop(); });
+    return unsent;
+  }
+
+  Tally tally() {
+    Tally sum{.corrupted = stage_.corrupted};
+    for (Publisher& publisher : publishers_) {
+      publisher.add_to(sum);
+    }
+    return sum;
+  }
+
+  Crew& crew_;
+  Stage stage_;
+  std::deque<Schedule> schedules_;
+  std::deque<Publisher> publishers_;
+  std::deque<Subscriber> subscribers_;
+  std::vector<Client*> clients_;
+};
 
 }  // namespace
 
-FlowResult run_flows(Loop& loop, mqtt::Version version, const FlowPlan& plan, pid_t broker) {
-  std::deque<Flow> flows;
-  for (std::uint32_t index = 0; index < plan.publishers; ++index) {
-    const Flow& flow = flows.emplace_back(loop, version, plan, index);
-    if (!loop.run_until([&] { return flow.is_ready(); }, setup_limit)) {
-      throw std::runtime_error("the broker did not answer CONNECT or SUBSCRIBE");
-    }
+Result run_flows(Crew& crew, const Plan& plan) {
+  Flows flows(crew, plan);
+  const Crew::Shift shift(crew);
+  flows.set_up();
+  Result result = plan.warm_up_s > 0 ? flows.run_phase("warming up", Seconds{plan.warm_up_s}) : Result{};
+  if (!result.messages || result.messages->is_clean()) {
+    result = flows.run_phase("measuring", Seconds{plan.seconds});
   }
-  const Usage before = read_usage(broker);
-  std::ranges::for_each(flows, [](Flow& flow) { flow.set_publishing(true); });
-  loop.run_until([] { return false; }, Seconds{plan.seconds});
-  std::ranges::for_each(flows, [](Flow& flow) { flow.set_publishing(false); });
-
-  const auto outstanding = [&] {
-    const FlowResult so_far = tally(flows);
-    return so_far.lost + so_far.unacknowledged;
-  };
-  for (std::uint64_t left = outstanding();
-       left != 0 && loop.run_until([&] { return outstanding() < left; }, drain_patience);) {
-    left = outstanding();
-  }
-  FlowResult result = tally(flows);
-  result.usage = read_usage(broker) - before;
+  result.broker_resident_bytes = resident_bytes(crew.target.process);
+  flows.leave();
   return result;
 }
 

@@ -1,140 +1,219 @@
-// ternmq-load's command line and report.
-#include <fmt/core.h>
-
+// ternmq-load's command line.
 #include <CLI/CLI.hpp>
 #include <cstdio>
-#include <nlohmann/json.hpp>
+#include <random>
 
-#include "loadgen/workloads.hpp"
+#include "base/text.hpp"
+#include "loadgen/report.hpp"
+
 #include "platform/linux/process.hpp"
 
 namespace {
 
 using namespace ternmq;
-using Report = nlohmann::ordered_json;
+using load::Pattern;
+using Count = std::uint32_t;
+
+constexpr Count clients_max = 1'000'000;
+constexpr int faults_status = 2;
 
 struct Flags {
   load::Target target;
-  load::FlowPlan plan;
-  std::uint32_t at_once = 16;
-  std::uint32_t idle_connections = 1000;
-  pid_t broker = 0;
+  Count threads = 1;
   bool json = false;
+  bool quiet = false;
 };
 
-CLI::App& add_workload(CLI::App& app, const std::string& name, const std::string& help, Flags& flags) {
-  CLI::App& workload = *app.add_subcommand(name, help);
-  workload.option_defaults()->always_capture_default();
-  load::Target& target = flags.target;
-  workload.add_option("--host", target.host, "The broker");
-  workload.add_option("--port", target.port, "Its port");
+// Each has a plan of its own, since their defaults differ.
+struct Workload {
+  CLI::App& command;
+  load::Result (*run)(load::Crew&, const load::Plan&);
+  load::Plan plan;
+
+  Workload& count(const std::string& name, Count& value, const std::string& help, Count low = 1,
+                  Count high = clients_max) {
+    command.add_option(name, value, help)->check(CLI::Range(low, high));
+    return *this;
+  }
+
+  // Unlike CLI::Range, this refuses "nan".
+  Workload& number(const std::string& name, double& value, const std::string& help, double low, double high) {
+    command.add_option(name, value, help)->check([=](const std::string& text) {
+      const double given = std::strtod(text.c_str(), nullptr);
+      return given >= low && given <= high ? "" : fmt::format("{} is not a number from {} to {}", text, low, high);
+    });
+    return *this;
+  }
+};
+
+std::string check_length(const std::string& text) { return text.size() > UINT16_MAX ? "it has over 65535 bytes" : ""; }
+
+std::string check_prefix(const std::string& prefix) {
+  const bool is_usable =
+      prefix.size() <= 1000 && is_clean_utf8(prefix) && prefix.find_first_of("+#") == std::string::npos;
+  return is_usable ? "" : "a topic prefix is text of at most 1000 bytes, without + or #";
+}
+
+void add_connection_options(CLI::App& command, load::Target& target) {
+  command.option_defaults()->group("Connections");
+  command.add_option("--host", target.host, "The broker");
+  command.add_option("--port", target.port, "Its port")->check(CLI::Range(1, 65'535));
+  command.add_option("--source", target.sources, "Local addresses to connect from, in turn")
+      ->delimiter(',')
+      ->default_str("");
   const auto set_version = [&](const std::string& it) {
     target.version = it == "5" ? mqtt::Version::v5 : mqtt::Version::v311;
   };
-  workload.add_option_function<std::string>("--mqtt", set_version, "The protocol version")
+  command.add_option_function<std::string>("--mqtt", set_version, "The protocol version")
       ->check(CLI::IsMember({"3.1.1", "5"}))
       ->default_str("3.1.1");
-  auto* const ca =
-      workload.add_option("--cafile", target.ca_file, "Use TLS 1.3, and trust this CA")->check(CLI::ExistingFile);
-  auto* const key = workload.add_option("--key", target.key_file, "The clients' key")->check(CLI::ExistingFile);
-  key->needs(workload.add_option("--cert", target.certificate_file, "The clients' certificate")
-                 ->check(CLI::ExistingFile)
-                 ->needs(ca, key));
-  workload.add_option("--group", target.group, "The key exchange");
-  workload.add_option("--cipher", target.cipher, "The cipher suite");
-  workload.add_option("--seconds", flags.plan.seconds, "How long to run")->check(CLI::Range(0.0, 1800.0));
-  workload.add_option("--broker-pid", flags.broker, "Also report this local process's CPU time and memory")
-      ->check(CLI::NonNegativeNumber);
-  workload.add_flag("--json", flags.json, "Report in JSON");
-  return workload;
+  command.add_option("--keep-alive", target.keep_alive_s, "In seconds");
+  auto* const user = command.add_option("--user", target.user, "Log in with this name")->check(check_length);
+  command.add_option("--password", target.password, "And this password")->check(check_length)->needs(user);
+
+  command.option_defaults()->group("TLS");
+  const auto add_file = [&](const std::string& name, std::string& path, const std::string& help) {
+    return command.add_option(name, path, help)->check(CLI::ExistingFile);
+  };
+  auto* const ca = add_file("--cafile", target.ca_file, "Use TLS 1.3, and trust this CA");
+  auto* const certificate = add_file("--cert", target.certificate_file, "One certificate for all clients")->needs(ca);
+  certificate->needs(add_file("--key", target.key_file, "Its key")->needs(certificate));
+  add_file("--ca-key", target.ca_key_file, "The CA's key, to issue a new certificate for each connection")
+      ->needs(ca)
+      ->excludes(certificate);
+  command.add_option("--group", target.group, "The key exchange");
+  command.add_option("--cipher", target.cipher, "The cipher suite");
 }
 
-void describe(CLI::App& app, Flags& flags) {
-  app.require_subcommand(1);
-  app.set_version_flag("--version", "ternmq-load " TERNMQ_VERSION);
-  load::FlowPlan& plan = flags.plan;
-  CLI::App& flows = add_workload(app, "flows", "Publish, and check every message that is delivered", flags);
-  flows.add_option("--publishers", plan.publishers, "Each has its own topic")->check(CLI::Range(1, 100'000));
-  flows.add_option("--subscribers", plan.subscribers_each, "For each publisher")->check(CLI::Range(1, 100'000));
-  flows.add_option("--size", plan.payload_bytes, "Payload bytes")->check(CLI::Range(8, 250'000'000));
-  flows.add_option("--qos", plan.qos, "Of both publishers and subscribers")->check(CLI::Range(0, 2));
-  flows.add_option("--window", plan.window, "One publisher's messages on their way")->check(CLI::Range(1, 65'535));
-  flows.add_option("--topic", plan.topic_prefix, "The start of each topic")->check([](const std::string& topic) {
-    return topic.size() > 1000 ? "a topic prefix has at most 1000 bytes" : "";
-  });
-  flows.callback([&plan] {
-    if (std::uint64_t{plan.window} * plan.payload_bytes > 512 * mib) {
-      throw CLI::ValidationError("--window times --size may be 512 MiB at most");
+class CommandLine : Pinned {
+ public:
+  CommandLine() {
+    app.require_subcommand(1);
+    app.set_version_flag("--version", "ternmq-load " TERNMQ_VERSION);
+    add_flows();
+    add_connecting();
+  }
+
+  Workload& chosen() {
+    return *std::ranges::find_if(workloads_, [](const Workload& it) { return it.command.parsed(); });
+  }
+
+  CLI::App app{"Puts an MQTT broker under load. Exits with 2 if a message was lost, repeated, reordered or altered.",
+               "ternmq-load"};
+  Flags flags;
+
+ private:
+  Workload& add(const std::string& name, const std::string& help, decltype(Workload::run) run, load::Plan plan) {
+    CLI::App& command = *app.add_subcommand(name, help);
+    Workload& it = workloads_.emplace_back(command, run, std::move(plan));
+    command.option_defaults()->always_capture_default();
+    add_connection_options(command, flags.target);
+    command.option_defaults()->group("The run");
+    it.number("--seconds", it.plan.seconds, "How long to measure", 0, 86'400);
+    if (run != load::run_idle && run != load::run_storm) {
+      it.number("--warm-up", it.plan.warm_up_s, "Seconds to run before that", 0, 3600);
     }
-  });
-  add_workload(app, "handshakes", "Connect in full and leave, over and over", flags)
-      .add_option("--at-once", flags.at_once, "Connections under way")
-      ->check(CLI::Range(1, 100'000));
-  add_workload(app, "idle", "Connect, and stay", flags)
-      .add_option("--connections", flags.idle_connections, "How many")
-      ->check(CLI::Range(1, 10'000'000));
-}
+    it.count("--threads", flags.threads, "For the clients", 1, 256);
+    command.add_option("--topic", it.plan.shape.topic_prefix, "The start of each topic")->check(check_prefix);
+    command.add_option("--broker-pid", flags.target.process, "Also report this local process's CPU time and memory")
+        ->check(CLI::Range(0, INT32_MAX));
+    command.add_flag("--json", flags.json, "Report in JSON");
+    command.add_flag("--quiet", flags.quiet, "Show no progress");
+    command.option_defaults()->group("Options");
+    return it;
+  }
 
-void add_usage(Report& report, const load::Usage& usage, std::uint64_t count, const std::string& unit) {
-  const auto units = static_cast<double>(std::max<std::uint64_t>(count, 1));
-  report["seconds"] = usage.seconds;
-  report[unit + "s_per_second"] = static_cast<double>(count) / usage.seconds;
-  report["load_cpu_share"] = usage.own_cpu_s / usage.seconds;
-  if (usage.broker_cpu_s) {
-    report["broker_cpu_share"] = *usage.broker_cpu_s / usage.seconds;
-    report["broker_cpu_us_per_" + unit] = *usage.broker_cpu_s * 1e6 / units;
+  static Workload& with_messages(Workload& it, Count qos_max = 2) {
+    it.count("--size", it.plan.payload_bytes, "Payload bytes", load::Payloads::bytes_min, 250'000'000);
+    return it.count("--qos", it.plan.qos, "Of both publishers and subscribers", 0, qos_max);
+  }
+
+  Workload& add_flow(const std::string& name, const std::string& help, load::Shape shape) {
+    Workload& it = with_messages(add(name, help, load::run_flows, {.shape = std::move(shape)}));
+    it.count("--window", it.plan.window, "One publisher's messages on their way", 1, UINT16_MAX);
+    it.number("--rate", it.plan.rate, "Publish this many a second in all, on a fixed schedule; 0 floods", 0, 1e9);
+    it.command.add_flag("--one-per-write", it.plan.one_per_write, "Give each message its own write and TLS record");
+    return it;
+  }
+
+  void add_flows() {
+    Workload& pairs = add_flow("pairs", "Each publisher has one subscriber", {});
+    pairs.count("--pairs", pairs.plan.shape.publishers, "How many");
+
+    Workload& out = add_flow("fan-out", "Each publisher has many subscribers", {.subscribers = 100});
+    out.count("--publishers", out.plan.shape.publishers, "Each has its own topic");
+    out.count("--subscribers", out.plan.shape.subscribers, "For each publisher");
+
+    Workload& in = add_flow("fan-in", "Many publishers share their subscribers", {Pattern::fan_in, 100});
+    in.count("--publishers", in.plan.shape.publishers, "Each has its own topic");
+    in.count("--subscribers", in.plan.shape.subscribers, "Each gets every message");
+
+    Workload& shared = add_flow("shared", "A shared subscription divides the messages", {Pattern::shared, 16, 16});
+    shared.count("--publishers", shared.plan.shape.publishers, "Each has its own topic");
+    shared.count("--members", shared.plan.shape.subscribers, "Of the group");
+
+    Workload& wild = add_flow("wildcards", "Each of many topics matches one filter", {Pattern::wildcards, 1, 16});
+    wild.count("--publishers", wild.plan.shape.publishers, "They share the topics");
+    wild.count("--subscribers", wild.plan.shape.subscribers, "They share the subscriptions");
+    wild.count("--topics", wild.plan.shape.topics, "Distinct ones, in scattered order", 1, 1'000'000'000);
+    wild.count("--subscriptions", wild.plan.shape.subscriptions, "In all", 1, 100'000'000);
+
+    with_messages(add("ping-pong", "One message at a time, for its latency", load::run_flows, {.window = 1}));
+
+    Workload& retained = add("retained", "Fetch retained messages again and again", load::run_retained,
+                             {.shape = {.topics = 10'000}, .window = 20});
+    with_messages(retained, 1).count("--topics", retained.plan.shape.topics, "How many", 1, 100'000'000);
+    retained.count("--subscribers", retained.plan.shape.subscribers, "Each fetches all");
+  }
+
+  void add_connecting() {
+    Workload& visits = add("handshakes", "Connect and leave, over and over", load::run_handshakes, {.connections = 16});
+    visits.count("--at-once", visits.plan.connections, "Connections under way");
+    Workload& storm = add("storm", "A fleet is cut off, and all of it reconnects at once", load::run_storm, {});
+    storm.count("--connections", storm.plan.connections, "How many");
+    for (Workload* const it : {&visits, &storm}) {
+      it->command.add_flag("--resume", it->plan.resumes, "Offer the last session's ticket")->needs("--cafile");
+    }
+    Workload& idle = add("idle", "Connect, and stay", load::run_idle, {});
+    idle.count("--connections", idle.plan.connections, "How many", 1, 10'000'000);
+    idle.count("--warm-up-connections", idle.plan.warm_up_connections, "These come first, and are not counted", 0);
+  }
+
+  std::deque<Workload> workloads_;
+};
+
+void check_sizes(const load::Plan& plan) {
+  if (std::uint64_t{plan.window} * plan.payload_bytes > 512 * mib) {
+    throw std::runtime_error("--window times --size may be 512 MiB at most");
+  }
+  if (std::uint64_t{plan.shape.publishers} * plan.shape.subscribers > 10'000'000) {
+    throw std::runtime_error("publishers times subscribers may be 10,000,000 at most");
+  }
+  if (plan.rate > 0 && plan.rate < 0.01) {
+    throw std::runtime_error("--rate may be 0.01 at least");
   }
 }
 
-int run(const std::string& workload, const Flags& flags) {
+int run(const Workload& workload, Flags& flags) {
+  const load::Plan& plan = workload.plan;
+  check_sizes(plan);
   host::raise_open_file_limit();
-  load::Loop loop(flags.target);
-  Report report{{"workload", workload}};
-  bool is_clean = true;
-  if (workload == "flows") {
-    const load::FlowResult result = run_flows(loop, flags.target.version, flags.plan, flags.broker);
-    report.update({{"published", result.published},
-                   {"delivered", result.delivered},
-                   {"lost", result.lost},
-                   {"duplicated", result.duplicated},
-                   {"reordered", result.reordered},
-                   {"corrupted", result.corrupted},
-                   {"unacknowledged", result.unacknowledged}});
-    add_usage(report, result.usage, result.delivered, "message");
-    is_clean = result.lost + result.duplicated + result.reordered + result.corrupted + result.unacknowledged == 0;
-  } else {
-    const bool is_idle = workload == "idle";
-    const auto [usage, connections, while_idle] =
-        is_idle ? run_idle(loop, flags.idle_connections, flags.plan.seconds, flags.broker)
-                : run_handshakes(loop, flags.at_once, flags.plan.seconds, flags.broker);
-    report["connections"] = connections;
-    add_usage(report, usage, connections, "connection");
-    if (is_idle && usage.broker_resident_bytes) {
-      report["broker_bytes_per_connection"] = *usage.broker_resident_bytes / static_cast<std::int64_t>(connections);
-      report["broker_cpu_us_per_idle_second"] = while_idle.broker_cpu_s.value_or(0) * 1e6 / while_idle.seconds;
-    }
-  }
-  report["transport"] = loop.negotiated();
-  if (flags.json) {
-    fmt::print("{}\n", report.dump());
-  } else {
-    for (const auto& [name, value] : report.items()) {
-      const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-      fmt::print("{:30} {}\n", name, value.is_number_float() ? fmt::format("{:.3f}", value.get<double>()) : text);
-    }
-  }
-  return is_clean ? 0 : 2;
+  flags.target.run_name = fmt::format("{:06x}", std::random_device{}() % (1U << 24));
+  flags.target.issues_services = workload.run == load::run_flows || workload.run == load::run_retained;
+  load::resident_bytes(flags.target.process);  // A wrong process id should not show only at the end.
+  load::Crew crew(flags.target, flags.threads, !flags.quiet);
+  const load::Result result = workload.run(crew, plan);
+  const std::string& name = workload.command.get_name();
+  load::print_report({name, crew.loop_of(0).negotiated(), plan.rate == 0 && name != "ping-pong"}, result, flags.json);
+  return !result.messages || result.messages->is_clean() ? 0 : faults_status;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  CLI::App app("Puts an MQTT broker under load. Exits with 2 if a message was lost, repeated, reordered or altered.",
-               "ternmq-load");
-  Flags flags;
-  describe(app, flags);
-  CLI11_PARSE(app, argc, argv);
-  return run(app.get_subcommands().front()->get_name(), flags);
+  CommandLine command_line;
+  CLI11_PARSE(command_line.app, argc, argv);
+  return run(command_line.chosen(), command_line.flags);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "ternmq-load: %s\n", error.what());
   return 1;

@@ -1,54 +1,63 @@
 #include "loadgen/meter.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 
 #include <ctime>
 #include <fstream>
 #include <stdexcept>
-#include <string>
 
 namespace ternmq::load {
 namespace {
 
-double seconds_on(clockid_t clock) {
+std::optional<double> cpu_seconds(pid_t process) {
+  if (process == 0) {
+    return std::nullopt;
+  }
   timespec time{};
-  if (clock_gettime(clock, &time) != 0) {
-    throw std::runtime_error("the broker's process has ended");
+  if (clockid_t clock{}; clock_getcpuclockid(process, &clock) != 0 || clock_gettime(clock, &time) != 0) {
+    throw std::runtime_error(fmt::format("there is no process {}", process));
   }
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
-// Counted from the page tables: the figure in statm can lag by a few pages for each thread.
-std::int64_t resident_bytes(pid_t process) {
-  std::ifstream rollup(fmt::format("/proc/{}/smaps_rollup", process));
-  for (std::string word; rollup >> word;) {
-    if (std::int64_t kib = 0; word == "Rss:" && rollup >> kib) {
-      return kib * 1024;
-    }
-  }
-  throw std::runtime_error(fmt::format("cannot read the memory of process {}; run as its user", process));
+int usable_cpus() {
+  cpu_set_t cpus;
+  return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : CPU_SETSIZE;
 }
 
 }  // namespace
 
-Usage read_usage(pid_t broker) {
-  Usage usage{.seconds = seconds_on(CLOCK_MONOTONIC), .own_cpu_s = seconds_on(CLOCK_PROCESS_CPUTIME_ID)};
-  if (broker != 0) {
-    clockid_t clock{};
-    if (clock_getcpuclockid(broker, &clock) != 0) {
-      throw std::runtime_error(fmt::format("there is no process {}", broker));
-    }
-    usage.broker_cpu_s = seconds_on(clock);
-    usage.broker_resident_bytes = resident_bytes(broker);
+Meter::Meter(Crew& crew)
+    : crew_(crew), broker_cpu_s_(cpu_seconds(crew.target.process)), own_cpu_s_(crew.cpu_seconds()) {}
+
+Usage Meter::read() const {
+  Usage usage{.seconds = Seconds(Clock::now() - start_).count()};
+  if (broker_cpu_s_) {
+    usage.broker_cpu_s = *cpu_seconds(crew_.target.process) - *broker_cpu_s_;
   }
+  const std::vector<double> own = crew_.cpu_seconds();
+  double busiest_s = 0;
+  for (std::size_t thread = 0; thread < own.size(); ++thread) {
+    usage.own_cpu_s += own[thread] - own_cpu_s_[thread];
+    busiest_s = std::max(busiest_s, own[thread] - own_cpu_s_[thread]);
+  }
+  usage.own_busy_share = std::max(busiest_s, usage.own_cpu_s / usable_cpus()) / usage.seconds;
   return usage;
 }
 
-Usage operator-(const Usage& after, const Usage& before) {
-  const auto difference = [](const auto& a, const auto& b) { return a && b ? std::optional{*a - *b} : std::nullopt; };
-  return {after.seconds - before.seconds, after.own_cpu_s - before.own_cpu_s,
-          difference(after.broker_cpu_s, before.broker_cpu_s),
-          difference(after.broker_resident_bytes, before.broker_resident_bytes)};
+// Counted from the page tables: the figure in statm can lag by a few pages for each thread.
+std::optional<std::int64_t> resident_bytes(pid_t process) {
+  if (process == 0) {
+    return std::nullopt;
+  }
+  std::ifstream rollup(fmt::format("/proc/{}/smaps_rollup", process));
+  for (std::string word; rollup >> word;) {
+    if (std::int64_t size_kib = 0; word == "Rss:" && rollup >> size_kib) {
+      return size_kib * 1024;
+    }
+  }
+  throw std::runtime_error(fmt::format("cannot read the memory of process {}; run as its user", process));
 }
 
 }  // namespace ternmq::load

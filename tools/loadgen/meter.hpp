@@ -1,21 +1,35 @@
-// Measures the time, and the broker's CPU time and memory, across one phase of a run.
+// Measures the time, and both sides' CPU time, across one phase of a run.
 #pragma once
-#include <sys/types.h>
-
 #include <cstdint>
 #include <optional>
+#include <vector>
+
+#include "loadgen/crew.hpp"
 
 namespace ternmq::load {
 
 struct Usage {
   double seconds = 0;
   double own_cpu_s = 0;
+  // Of the busiest thread, or of the CPUs that the threads share, if those are busier.
+  double own_busy_share = 0;
   std::optional<double> broker_cpu_s;  // User and system time, over all its threads.
-  std::optional<std::int64_t> broker_resident_bytes;
 };
 
-// The broker's figures need its process id, and 0 leaves them out.
-Usage read_usage(pid_t broker);
-Usage operator-(const Usage& after, const Usage& before);
+class Meter {
+ public:
+  explicit Meter(Crew& crew);
+
+  [[nodiscard]] Usage read() const;
+
+ private:
+  Crew& crew_;
+  std::optional<double> broker_cpu_s_;
+  std::vector<double> own_cpu_s_;
+  Clock::time_point start_ = Clock::now();
+};
+
+// Empty without a process.
+std::optional<std::int64_t> resident_bytes(pid_t process);
 
 }  // namespace ternmq::load

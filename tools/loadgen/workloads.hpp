@@ -1,49 +1,56 @@
 // The kinds of load, and what each reports.
 #pragma once
-#include <chrono>
 #include <cstdint>
-#include <string>
+#include <optional>
 
-#include "loadgen/client.hpp"
+#include "loadgen/layout.hpp"
 #include "loadgen/meter.hpp"
 
 namespace ternmq::load {
 
-// For a broker that accepts a connection and then says nothing.
-inline constexpr std::chrono::seconds setup_limit{60};
+// With no delivery for this long after the last publish, the rest counts as lost.
+inline constexpr Seconds drain_patience{3};
 
-// Each publisher has a topic and subscribers of its own.
-struct FlowPlan {
-  std::uint32_t publishers = 1;
-  std::uint32_t subscribers_each = 1;
+struct Plan {
+  Shape shape;
   std::uint32_t payload_bytes = 64;
   std::uint32_t window = 1000;  // Messages of one publisher that are not yet delivered and acknowledged.
   std::uint32_t qos = 0;
+  double rate = 0;  // Messages a second from all publishers. With 0 they flood.
+  bool one_per_write = false;
+
+  std::uint32_t connections = 1000;
+  std::uint32_t warm_up_connections = 0;
+  bool resumes = false;
+
+  double warm_up_s = 0;
   double seconds = 5;
-  std::string topic_prefix = "devices/load";
 };
 
-struct FlowResult {
+struct Result {
   Usage usage;
-  std::uint64_t published = 0;
-  std::uint64_t delivered = 0;
-  std::uint64_t lost = 0;
-  std::uint64_t duplicated = 0;
-  std::uint64_t reordered = 0;
-  std::uint64_t corrupted = 0;
-  std::uint64_t unacknowledged = 0;
-};
+  Histogram latencies;
+  std::optional<std::int64_t> broker_resident_bytes;
 
-struct ConnectionResult {
-  Usage usage;
+  std::optional<Tally> messages;
+  std::optional<std::uint64_t> unsent;  // Due by the schedule, but held back by the window.
+
   std::uint64_t connections = 0;
-  Usage while_idle;
+  std::uint64_t resumed = 0;
+  std::optional<std::uint64_t> retries;
+  std::optional<std::int64_t> broker_growth_bytes;
+  std::optional<Usage> while_idle;
 };
 
-FlowResult run_flows(Loop& loop, mqtt::Version version, const FlowPlan& plan, pid_t broker);
-// Each client connects in full, waits for CONNACK and leaves.
-ConnectionResult run_handshakes(Loop& loop, std::uint32_t at_once, double seconds, pid_t broker);
-// The clients connect and stay. They are then idle for `seconds`.
-ConnectionResult run_idle(Loop& loop, std::uint32_t count, double seconds, pid_t broker);
+// Publishers and subscribers, as `plan.shape` lays them out.
+Result run_flows(Crew& crew, const Plan& plan);
+// Stores retained messages, has the subscribers fetch all of them again and again, and removes them.
+Result run_retained(Crew& crew, const Plan& plan);
+// `plan.connections` clients each connect, wait for CONNACK and leave, over and over.
+Result run_handshakes(Crew& crew, const Plan& plan);
+// A connected fleet loses its connections, and all of it comes back at once, over and over.
+Result run_storm(Crew& crew, const Plan& plan);
+// The clients connect and stay. They are then idle for `plan.seconds`.
+Result run_idle(Crew& crew, const Plan& plan);
 
 }  // namespace ternmq::load

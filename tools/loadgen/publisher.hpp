@@ -1,0 +1,125 @@
+// Sends numbered messages as its window and its schedule allow, and keeps their ledger.
+#pragma once
+#include <atomic>
+#include <mutex>
+
+#include "loadgen/workloads.hpp"
+
+namespace ternmq::load {
+
+// What the publishers and subscribers of a run share.
+struct Stage {
+  const Plan& plan;
+  mqtt::Version version;
+  Layout layout;
+  Payloads payloads;
+  std::atomic<std::uint64_t> ready = 0;  // Connections and granted subscriptions.
+  std::atomic<std::uint64_t> corrupted = 0;
+};
+
+// When one publisher's messages are due.
+struct Beat {
+  Clock::time_point first;
+  Seconds period{0};  // With 0, each is due as it is sent.
+
+  [[nodiscard]] Clock::time_point due(std::uint64_t count) const {
+    return first + std::chrono::duration_cast<Clock::duration>(period * static_cast<double>(count));
+  }
+};
+
+class Publisher : Pinned {
+ public:
+  Publisher(Stage& stage, Loop& loop, std::uint32_t index)
+      : ledger(stage.layout.make_ledger()),
+        client(loop.make_client(fmt::format("p{}", index))),
+        stage_(stage),
+        loop_(loop),
+        index_(index) {
+    client->on_connected = [this] { ++stage_.ready; };
+    client->on_packet = [this](const mqtt::Frame& frame) { on_receipt(frame); };
+    client->after_read = [this] { wake(); };
+  }
+
+  // These three belong to its loop's thread.
+  void begin(const Beat& beat) {
+    beat_ = beat;
+    first_ = published();
+  }
+  // Lets it send up to `count` messages since `begin`.
+  void allow(std::uint64_t count) {
+    allowed_ = first_ + count;
+    publish();
+  }
+  // Returns how many allowed messages it has not sent.
+  std::uint64_t stop() { return std::exchange(allowed_, published()) - published(); }
+
+  // From any thread. It publishes once the reads that are ready have been handled, so that it writes all in one go.
+  void wake() {
+    if (!is_woken_.exchange(true)) {
+      loop_.post([this] {
+        is_woken_ = false;
+        publish();
+      });
+    }
+  }
+
+  [[nodiscard]] std::uint64_t published() const { return published_.load(std::memory_order_acquire); }
+
+  void add_to(Tally& tally) {
+    const std::scoped_lock lock(mutex);
+    const std::uint64_t acknowledged = acknowledged_;
+    const std::uint64_t count = published();
+    ledger.add_to(tally, count);
+    tally.unacknowledged += stage_.plan.qos == 0 ? 0 : count - acknowledged;
+  }
+
+  std::mutex mutex;  // Guards the ledger, which subscribers on any thread write.
+  Ledger ledger;
+  const std::shared_ptr<Client> client;
+
+ private:
+  std::uint64_t window_end() {
+    const std::scoped_lock lock(mutex);
+    const std::uint32_t window = stage_.plan.window;
+    const std::uint64_t end = ledger.passed() + window;
+    const std::uint32_t in_flight_max = std::min<std::uint32_t>(window, client->welcome.in_flight_max);
+    return stage_.plan.qos == 0 ? end : std::min(end, acknowledged_ + in_flight_max);
+  }
+
+  void publish() {
+    const Plan& plan = stage_.plan;
+    const std::uint64_t end = std::min(allowed_, window_end());
+    Buffer& output = client->output();
+    for (std::uint64_t number = published(); number < end;) {
+      const Clock::time_point now = Clock::now();
+      for (const std::uint64_t last = plan.one_per_write ? number + 1 : end; number < last; ++number) {
+        stage_.layout.next_topic(index_, number, topic_);
+        write_publish_head(
+            output, stage_.version,
+            {.topic = topic_, .payload_size = plan.payload_bytes, .qos = static_cast<mqtt::Qos>(plan.qos)}, number);
+        stage_.payloads.append(output, topic_, {index_, number, plan.rate > 0 ? beat_.due(number - first_) : now});
+      }
+      published_.store(number, std::memory_order_release);
+      client->flush();
+    }
+  }
+
+  void on_receipt(const mqtt::Frame& frame) {
+    if (read_receipt(frame, stage_.version, client->output()) && ++acknowledged_ > published()) {
+      throw std::runtime_error("the broker acknowledged more messages than were published");
+    }
+  }
+
+  Stage& stage_;
+  Loop& loop_;
+  std::uint32_t index_;
+  std::string topic_;
+  Beat beat_;
+  std::uint64_t first_ = 0;
+  std::uint64_t allowed_ = 0;
+  std::atomic<std::uint64_t> published_ = 0;
+  std::atomic<std::uint64_t> acknowledged_ = 0;
+  std::atomic<bool> is_woken_ = false;
+};
+
+}  // namespace ternmq::load

@@ -1,0 +1,109 @@
+// Subscribes to its share of the filters, checks each message, and enters it in its publisher's ledger.
+#pragma once
+#include <deque>
+
+#include "loadgen/publisher.hpp"
+
+namespace ternmq::load {
+
+class Subscriber : Pinned {
+ public:
+  Subscriber(Stage& stage, Loop& loop, std::deque<Publisher>& publishers, std::uint32_t index)
+      : client(loop.make_client(fmt::format("s{}", index))),
+        stage_(stage),
+        loop_(loop),
+        publishers_(publishers),
+        index_(index),
+        next_subscription_(index) {
+    client->on_connected = [this] {
+      ++stage_.ready;
+      subscribe();
+    };
+    client->on_packet = [this](const mqtt::Frame& frame) { on_packet(frame); };
+    client->after_read = [this] { enter_arrivals(); };
+  }
+
+  const std::shared_ptr<Client> client;
+
+ private:
+  static constexpr std::size_t filters_per_packet = 500;
+
+  struct Arrival {
+    std::uint32_t seat;
+    std::uint64_t number;
+  };
+
+  [[nodiscard]] mqtt::Qos qos() const { return static_cast<mqtt::Qos>(stage_.plan.qos); }
+
+  void subscribe() {
+    const Layout& layout = stage_.layout;
+    asked_ = {};
+    for (; next_subscription_ < layout.subscriptions() && asked_.size() < filters_per_packet;
+         next_subscription_ += layout.subscribers()) {
+      asked_.push_back(layout.filter(next_subscription_));
+    }
+    if (!asked_.empty()) {
+      write_subscribe(client->output(), stage_.version, asked_, qos());
+    }
+  }
+
+  void on_packet(const mqtt::Frame& frame) {
+    if (frame.type() == mqtt::PacketType::suback) {
+      read_suback(frame, stage_.version, asked_, qos());
+      stage_.ready += asked_.size();
+      subscribe();
+    } else if (const auto message = read_delivery(frame, stage_.version, client->output())) {
+      on_message(*message);
+    }
+  }
+
+  void on_message(const mqtt::Publish& message) {
+    const std::optional<Stamp> stamp = stage_.payloads.read(message.topic, message.payload);
+    const auto seat = stamp && stamp->publisher < publishers_.size() && message.qos == qos()
+                          ? stage_.layout.seat(index_, stamp->publisher, stamp->number)
+                          : std::nullopt;
+    if (!seat) {
+      ++stage_.corrupted;
+      return;
+    }
+    if (stamp->publisher != source_) {
+      enter_arrivals();
+      source_ = stamp->publisher;
+    }
+    arrivals_.push_back({*seat, stamp->number});
+    loop_.latencies.add(client->read_at - stamp->due);
+  }
+
+  // One lock and one wake-up serve a run of messages from one publisher.
+  void enter_arrivals() {
+    if (arrivals_.empty()) {
+      return;
+    }
+    Publisher& publisher = publishers_[source_];
+    std::unique_lock lock(publisher.mutex);
+    const std::uint64_t passed = publisher.ledger.passed();
+    for (const auto [seat, number] : arrivals_) {
+      if (number < publisher.published()) {
+        publisher.ledger.see(seat, number);
+      } else {
+        ++stage_.corrupted;
+      }
+    }
+    arrivals_.clear();
+    if (publisher.ledger.passed() != passed) {
+      lock.unlock();
+      publisher.wake();
+    }
+  }
+
+  Stage& stage_;
+  Loop& loop_;
+  std::deque<Publisher>& publishers_;
+  std::uint32_t index_;
+  std::uint64_t next_subscription_;
+  std::vector<std::string> asked_;
+  std::uint32_t source_ = 0;
+  std::vector<Arrival> arrivals_;
+};
+
+}  // namespace ternmq::load

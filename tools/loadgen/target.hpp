@@ -1,0 +1,35 @@
+// The broker under load, and how the clients present themselves to it.
+#pragma once
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mqtt/types.hpp"
+
+namespace ternmq::load {
+
+struct Target {
+  std::string host = "127.0.0.1";
+  std::uint16_t port = 1883;
+  std::vector<std::string> sources;  // Local addresses, used in turn.
+  pid_t process = 0;                 // Of a local broker.
+  std::string run_name;              // In client ids and topics, so that runs can share a broker.
+
+  mqtt::Version version = mqtt::Version::v311;
+  std::uint16_t keep_alive_s = 600;
+  std::optional<std::string> user;
+  std::optional<std::string> password;
+
+  std::string ca_file;  // Switches TLS on.
+  std::string certificate_file;
+  std::string key_file;
+  std::string ca_key_file;  // Gives each connection a certificate of its own.
+  bool issues_services = false;
+  // Named, because a system's defaults can make a handshake five times dearer.
+  std::string group = "X25519";
+  std::string cipher = "TLS_AES_128_GCM_SHA256";
+};
+
+}  // namespace ternmq::load
