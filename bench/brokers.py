@@ -1,120 +1,270 @@
-"""Starts the brokers under comparison, with the same certificates, each on one CPU."""
+"""The brokers under comparison: their settings, and how each is started and reached."""
 
+import abc
 import contextlib
+import os
+import shlex
 import shutil
+import signal
 import socket
+import string
 import subprocess
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
-START_LIMIT_S = 10
+import machine
+import qemu
+from places import GUEST, TAP, Network
+from results import Contender
+
+CONFIGS = Path(__file__).parent / "configs"
+START_LIMIT_S = 30
+# The unikernel allows one subscription for each KiB. Pages that it never touches cost nothing.
+GUEST_MEMORY_MIB = 2048
+
+# By the name that the report gives a setting: the values that it puts into the template.
+Settings = dict[str, dict[str, str]]
+UNTUNED: Settings = {"": {}}
+NAGLE: Settings = {"Nagle on": {"nodelay": "false"}, "Nagle off": {"nodelay": "true"}}
+
+
+class Failure(Exception):
+    """It ends one run, and not the comparison."""
 
 
 @dataclass(frozen=True)
-class Running:
-    pid: int
+class Kind:
+    name: str
+    config_name: str
+    version_flag: str
+    # A trial picks among these for each workload.
+    settings: Settings
+    # The one setting for the memory row.
+    leanest: Settings
+
+
+KINDS = {
+    "ternmq": Kind("ternmq", "ternmq.toml", "--version", UNTUNED, UNTUNED),
+    "mosquitto": Kind("Mosquitto", "mosquitto.conf", "-h", NAGLE, {"Nagle off": NAGLE["Nagle off"]}),
+    "flashmq": Kind(
+        "FlashMQ",
+        "flashmq.conf",
+        "--version",
+        {
+            f"{nagle}, {kib} KiB buffers": values | {"buffer_bytes": str(kib * 1024)}
+            for nagle, values in NAGLE.items()
+            for kib in (1, 256)
+        },
+        {"Nagle off, 64 B buffers": NAGLE["Nagle off"] | {"buffer_bytes": "64"}},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where local brokers run. The directory has the certificates."""
+
+    directory: Path
+    cpu: int
+    network: Network
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str
     plain_port: int
     tls_port: int
+    pid: int | None = None
 
 
-@dataclass(frozen=True)
-class Broker:
-    name: str
-    program: str
-    config_name: str
-    # With the fields directory, plain_port and tls_port.
-    config_template: str
+@dataclass
+class Broker(abc.ABC):
+    contender: Contender
+    settings: Settings = field(default_factory=UNTUNED.copy, kw_only=True)
+    leanest: Settings = field(default_factory=UNTUNED.copy, kw_only=True)
+
+    @abc.abstractmethod
+    def serving(self, site: Site, setting: str) -> contextlib.AbstractContextManager[Endpoint]: ...
 
 
-TERNMQ_CONFIG = """
-[log]
-level = "warning"
+@dataclass
+class Remote(Broker):
+    host: str
+    port: int
 
-[[listener]]
-port = {plain_port}
-bind = ["127.0.0.1"]
-transport = "plain"
-allow_from = ["127.0.0.1"]
-login = "anonymous"
-identity = "load"
-
-[[listener]]
-port = {tls_port}
-bind = ["127.0.0.1"]
-certificate = "server.crt"
-key = "server.key"
-client_ca = "ca.crt"
-
-[[rule]]
-publish = ["devices/#"]
-subscribe = ["devices/#"]
-"""
-
-# No ACL, no queue limits and no logging: all that makes it cheaper, or keeps it from dropping.
-MOSQUITTO_CONFIG = """
-user root
-log_type error
-allow_anonymous true
-max_queued_messages 0
-max_inflight_messages 0
-sys_interval 0
-
-listener {plain_port} 127.0.0.1
-
-listener {tls_port} 127.0.0.1
-certfile {directory}/server.crt
-keyfile {directory}/server.key
-cafile {directory}/ca.crt
-require_certificate true
-use_identity_as_username true
-"""
+    def serving(self, site: Site, setting: str) -> contextlib.AbstractContextManager[Endpoint]:
+        return contextlib.nullcontext(Endpoint(self.host, self.port, self.port))
 
 
-def ternmq(bin_dir: Path) -> Broker:
-    return Broker("ternmq", str(bin_dir / "ternmq"), "ternmq.toml", TERNMQ_CONFIG)
+@dataclass
+class Daemon(Broker):
+    # Its words are templates too.
+    command: list[str]
+    template: Path
+
+    @contextlib.contextmanager
+    def serving(self, site: Site, setting: str) -> Iterator[Endpoint]:
+        address, config = site.network.address, site.directory / f"broker{self.template.suffix}"
+        ports = free_ports(address)
+        values = template_values(site, address, ports) | {"config": str(config)}
+        values |= (self.settings | self.leanest)[setting]
+        config.write_text(filled(self.template.read_text(), values))
+        self.contender.configs.setdefault(setting, config.read_text())
+        command = [filled(word, values) for word in self.command]
+        with running(command, site, lambda _: all(is_listening(address, it) for it in ports)) as pid:
+            yield Endpoint(address, *ports, pid)
 
 
-def mosquittos() -> list[Broker]:
-    """Nagle's algorithm helps it under some loads and hurts under others, so both settings run."""
-    program = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
-    return [
-        Broker(f"mosquitto, set_tcp_nodelay {on}", program, "mosquitto.conf", f"set_tcp_nodelay {on}{MOSQUITTO_CONFIG}")
-        for on in ("false", "true")
-    ]
+@dataclass
+class Guest(Broker):
+    bin_dir: Path
+
+    @contextlib.contextmanager
+    def serving(self, site: Site, setting: str) -> Iterator[Endpoint]:
+        ports, config = (1883, 8883), site.directory / "guest.toml"
+        text = filled((CONFIGS / "ternmq.toml").read_text(), template_values(site, GUEST, ports))
+        config.write_text(f'{text}\n[network]\nmode = "static"\naddress = "{GUEST}/24"\n')
+        self.contender.configs.setdefault(setting, config.read_text())
+        command = guest_command(self.bin_dir, config, memory_mib=GUEST_MEMORY_MIB, vhost=qemu.has_own_vhost_threads())
+        with running(command, site, lambda log: "TERNMQ READY" in log) as pid:
+            yield Endpoint(GUEST, *ports, pid)
 
 
-def issue_certificates(bin_dir: Path, directory: Path) -> None:
-    for what in (["ca"], ["server", "127.0.0.1"], ["device", "load"]):
-        subprocess.run([bin_dir / "ternmq-ctl", "cert", *what, "--dir", directory], check=True, capture_output=True)
+def filled(template: str, values: dict[str, str]) -> str:
+    """Other words with a dollar sign, such as $SYS, stay."""
+    return string.Template(template).safe_substitute(values)
 
 
-def free_ports() -> tuple[int, int]:
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+def template_values(site: Site, address: str, ports: tuple[int, int]) -> dict[str, str]:
+    return {
+        "address": address,
+        "plain_port": str(ports[0]),
+        "tls_port": str(ports[1]),
+        "clients": site.network.clients,
+        "directory": str(site.directory),
+        "open_files": str(machine.open_files_max()),
+    }
+
+
+def free_ports(address: str) -> tuple[int, int]:
+    with socket.create_server((address, 0)) as first, socket.create_server((address, 0)) as second:
         return first.getsockname()[1], second.getsockname()[1]
 
 
-def is_listening(port: int) -> bool:
+def is_listening(address: str, port: int) -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        probe.settimeout(1)
+        return probe.connect_ex((address, port)) == 0
+
+
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2].strip()[:200]
 
 
 @contextlib.contextmanager
-def start(broker: Broker, directory: Path, cpu: int) -> Iterator[Running]:
-    plain_port, tls_port = free_ports()
-    config = directory / broker.config_name
-    config.write_text(broker.config_template.format(directory=directory, plain_port=plain_port, tls_port=tls_port))
-    log = directory / "broker.log"
+def running(command: list[str], site: Site, is_ready: Callable[[str], bool]) -> Iterator[int]:
+    """Yields the process id. `is_ready` is given the output so far."""
+    log = site.directory / "broker.log"
+
+    def check_alive() -> None:
+        if (status := process.poll()) is not None:
+            raise Failure(f"the broker ended with status {status}: {last_line(log.read_text(errors='replace'))}")
+
     with log.open("w") as output:
-        process = subprocess.Popen(["taskset", "-c", str(cpu), broker.program, "-c", str(config)], stderr=output)
+        process = subprocess.Popen(
+            ["taskset", "-c", str(site.cpu), *command],
+            cwd=site.directory,
+            # FlashMQ keeps a lock there, which would exclude one that the user runs.
+            env=os.environ | {"HOME": str(site.directory)},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
     try:
         deadline = time.monotonic() + START_LIMIT_S
-        while not (is_listening(plain_port) and is_listening(tls_port)):
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise SystemExit(f"{broker.name} did not start:\n{log.read_text()}")
-            time.sleep(0.02)
-        yield Running(process.pid, plain_port, tls_port)
+        while not is_ready(so_far := log.read_text(errors="replace")):
+            check_alive()
+            if time.monotonic() > deadline:
+                raise Failure(f"the broker was not ready after {START_LIMIT_S} s: {last_line(so_far)}")
+            time.sleep(0.005)
+        yield process.pid
+        check_alive()
+    except Failure:
+        # Its death says more than the broken connection that the load saw.
+        check_alive()
+        raise
     finally:
-        process.kill()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def ctl(bin_dir: Path, *arguments: str | Path) -> None:
+    done = subprocess.run([bin_dir / "ternmq-ctl", *arguments], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise SystemExit(f"ternmq-ctl failed: {done.stderr.strip()}")
+
+
+def issue_certificates(bin_dir: Path, directory: Path, addresses: list[str]) -> None:
+    for what in (["ca"], ["server", *addresses], ["device", "load"]):
+        ctl(bin_dir, "cert", *what, "--dir", directory)
+
+
+def kernel_in(bin_dir: Path) -> Path:
+    return bin_dir.parent / "ternmq.kernel"
+
+
+def guest_command(bin_dir: Path, config: Path, *, memory_mib: int, cpus: int = 1, vhost: bool = False) -> list[str]:
+    blob = config.with_suffix(".blob")
+    ctl(bin_dir, "config", "pack", config, "-o", blob)
+    command = qemu.machine(cpus=cpus, memory_mib=memory_mib, kvm=True) + qemu.tap_network(TAP, vhost=vhost)
+    return command + qemu.card() + qemu.direct_boot(kernel_in(bin_dir), blob)
+
+
+def program_at(path: str | Path) -> Path:
+    if not (found := shutil.which(path)):
+        raise SystemExit(f"{path} is not a program that can be run")
+    return Path(found).absolute()
+
+
+def installed(kind: str) -> Path | None:
+    found = shutil.which(kind, path=f"{os.environ.get('PATH', os.defpath)}:/usr/local/sbin:/usr/sbin")
+    return Path(found).absolute() if found else None
+
+
+def known(kind: str, program: Path, *, is_ours: bool = False) -> Broker:
+    it = KINDS[kind]
+    version = machine.version_of(program, it.version_flag)
+    contender = Contender(it.name, kind, is_ours, version, machine.openssl_of(program))
+    command = [str(program), "-c", "$config"]
+    return Daemon(contender, command, CONFIGS / it.config_name, settings=it.settings, leanest=it.leanest)
+
+
+def other(name: str, command: str, template: Path) -> Broker:
+    """A template with $nodelay gets the trial of Nagle's algorithm."""
+    try:
+        words, text = shlex.split(command), template.read_text()
+    except (ValueError, OSError) as error:
+        raise SystemExit(f"--other {name}: {error}") from error
+    if not words:
+        raise SystemExit(f"--other {name}: the command is empty")
+    program = program_at(words[0])
+    like = KINDS["mosquitto" if "nodelay" in string.Template(text + command).get_identifiers() else "ternmq"]
+    contender = Contender(name, "other", False, f"run as {command}", machine.openssl_of(program))
+    return Daemon(contender, [str(program), *words[1:]], template, settings=like.settings, leanest=like.leanest)
+
+
+def unikernel(bin_dir: Path) -> Broker:
+    if not (kernel := kernel_in(bin_dir)).exists():
+        raise SystemExit(f"there is no {kernel}: build the target ternmq-kernel")
+    version = machine.version_of(program_at("qemu-system-x86_64"), "--version").partition(" (")[0]
+    version += f", {GUEST_MEMORY_MIB} MiB, {'with' if qemu.has_own_vhost_threads() else 'without'} vhost-net"
+    return Guest(Contender("unikernel", "unikernel", True, version, machine.openssl_of(kernel)), bin_dir)
+
+
+def remote(host: str, port: int, *, is_ours: bool) -> Broker:
+    name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return Remote(Contender(name, "remote", is_ours, "version unknown", "TLS library unknown"), host, port)

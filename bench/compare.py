@@ -1,153 +1,183 @@
-"""Runs the same loads against ternmq and Mosquitto in turns, and prints what each costs its broker."""
+"""Runs the same loads against ternmq and its peers in turns, and reports what each costs its broker."""
 
 import argparse
-import json
+import datetime
 import os
-import platform
-import resource
-import statistics
-import subprocess
+import signal
+import sys
 import tempfile
-from dataclasses import dataclass
+import time
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import brokers
+import machine
+import options as command_line
+import places
+import qemu
+import results as results_file
+import tables
+import verdicts
+import workloads
+from brokers import Broker
+from places import Link, Place
+from results import Results
+from runner import Runner
+from workloads import Workload
 
-Sample = dict[str, Any]
-
-TIE_RATIO = 1.2
-FAULTS = ("lost", "duplicated", "reordered", "corrupted", "unacknowledged")
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    arguments: str
-    is_tls: bool = True
-    figure: str = "broker_cpu_us_per_message"
-    unit: str = "µs"
-
-
-def workloads(idle_connections: int) -> list[Workload]:
-    return [
-        Workload("one flow, QoS 0, plain", "flows --window 1000", is_tls=False),
-        Workload("16 pairs, QoS 0", "flows --publishers 16 --window 1000"),
-        Workload("fan-out to 100, QoS 0", "flows --subscribers 100 --window 100"),
-        Workload("16 pairs, QoS 1, 20 in flight", "flows --publishers 16 --qos 1 --window 20"),
-        Workload("ping-pong, QoS 0", "flows --window 1"),
-        Workload("full handshake and CONNECT", "handshakes", figure="broker_cpu_us_per_connection"),
-        Workload(
-            f"idle connection, of {idle_connections}",
-            f"idle --connections {idle_connections}",
-            figure="broker_bytes_per_connection",
-            unit="B",
-        ),
-        Workload(
-            "a second of idleness, with 1000 connections",
-            "idle --connections 1000",
-            is_tls=False,
-            figure="broker_cpu_us_per_idle_second",
-        ),
-    ]
+# A system's openssl.cnf may prefer a far dearer group, so the clients offer only these.
+KEY_EXCHANGE = ["--group", "X25519", "--cipher", "TLS_AES_128_GCM_SHA256"]
+# The link's relay could not carry the others.
+LOSSY_ROWS = ("flow", "qos1", "handshake", "resumed", "ping-pong", "rate-1k")
+TROUBLE_STATUS = 2
 
 
-def measure(broker: brokers.Broker, workload: Workload, directory: Path, options: argparse.Namespace) -> Sample:
-    cpus = sorted(os.sched_getaffinity(0))
-    with brokers.start(broker, directory, cpus[0]) as running:
-        command = ["taskset", "-c", str(cpus[-1]), str(options.bin / "ternmq-load"), *workload.arguments.split()]
-        command += ["--json", "--seconds", str(options.seconds), "--broker-pid", str(running.pid)]
-        command += ["--port", str(running.tls_port if workload.is_tls else running.plain_port)]
-        if workload.is_tls:
-            command += ["--cafile", "ca.crt", "--cert", "load.crt", "--key", "load.key"]
-        finished = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
-    if not finished.stdout:
-        raise SystemExit(f"{workload.name} on {broker.name}: {finished.stderr}")
-    sample: Sample = json.loads(finished.stdout)
-    return sample
+def choose_place(options: argparse.Namespace) -> Place:
+    if (options.kvm or options.lossy) and os.geteuid() != 0:
+        raise SystemExit("--kvm and --lossy need root, for their private networks")
+    if options.kvm and not qemu.has_kvm():
+        raise SystemExit("--kvm needs /dev/kvm: emulation gives no useful figure")
+    round_trip_ms = 15 if options.round_trip is None else options.round_trip
+    loss_percent = 0.1 if options.loss is None else options.loss
+    link = Link(round_trip_ms / 1000, loss_percent / 100) if options.lossy else None
+    return Place(options.kvm, link, bool(options.remote))
 
 
-def verdict(ours: float, theirs: float) -> str:
-    if min(ours, theirs) <= 0:
-        return "too small to measure"
-    if theirs / ours >= TIE_RATIO:
-        return f"{theirs / ours:.1f} times less"
-    return f"{ours / theirs:.1f} times MORE" if ours / theirs >= TIE_RATIO else "tie"
+def choose_workloads(options: argparse.Namespace) -> list[Workload]:
+    rows = workloads.all_workloads(options.connections)
+    if options.remote:
+        # A remote broker has one port, and its memory cannot be seen.
+        is_tls = options.cafile is not None
+        rows = [it for it in rows if it.is_tls and it.section != workloads.MEMORY and (is_tls or not it.resumes)]
+        rows = [replace(it, is_tls=is_tls) for it in rows]
+        rows = [replace(it, title="CONNECT") if it.command == "handshakes" and not is_tls else it for it in rows]
+    if options.remote or options.lossy:
+        rows = list(map(workloads.judged_by_rate, rows))
+    if options.only:
+        return workloads.select(rows, options.only)
+    if options.lossy:
+        return [it for it in rows if it.name in LOSSY_ROWS]
+    return [it for it in rows if options.full or options.list or not it.only_in_full]
 
 
-def table_row(workload: Workload, samples: dict[str, list[Sample]]) -> str:
-    figures = {name: [sample[workload.figure] for sample in runs] for name, runs in samples.items()}
-    medians = {name: statistics.median(values) for name, values in figures.items()}
-    best_peer = min((name for name in samples if name != "ternmq"), key=medians.__getitem__)
+def choose_brokers(options: argparse.Namespace) -> tuple[list[Broker], list[str]]:
+    """Also gives the notes on who is missing."""
+    if options.remote:
+        chosen = [brokers.remote(*it, is_ours=index == 0) for index, it in enumerate(options.remote)]
+        return named_apart(chosen), ["A remote broker's CPU time and memory cannot be measured, so rates are judged."]
+    chosen, notes = [brokers.known("ternmq", brokers.program_at(options.bin / "ternmq"), is_ours=True)], []
+    chosen += [brokers.unikernel(options.bin)] if options.kvm else []
+    for kind in ("mosquitto", "flashmq", "ternmq"):
+        named = [brokers.program_at(path) for its_kind, path in options.peer if its_kind == kind]
+        if named or kind == "ternmq":
+            chosen += [brokers.known(kind, it) for it in named]
+        elif kind in options.without:
+            notes.append(f"{brokers.KINDS[kind].name} was left out.")
+        elif program := brokers.installed(kind):
+            chosen.append(brokers.known(kind, program))
+        else:
+            notes.append(f"{brokers.KINDS[kind].name} is not in this comparison. --peer {kind}=PATH adds it.")
+    chosen += [brokers.other(name, command, Path(template)) for name, command, template in options.other]
+    return named_apart(chosen), notes
 
-    def cell(name: str) -> str:
-        shape = ".3g" if medians[name] < 100 else ".0f"
-        return f"{medians[name]:{shape}} {workload.unit} ({min(figures[name]):{shape}} to {max(figures[name]):{shape}})"
 
-    faults = [
-        f"{name}: {count} {fault}"
-        for name, runs in samples.items()
-        for fault in FAULTS
-        if (count := sum(sample.get(fault, 0) for sample in runs))
-    ]
-    cells = [workload.name, cell("ternmq"), cell(best_peer), best_peer.split()[-1]]
-    cells += [verdict(medians["ternmq"], medians[best_peer]), "; ".join(faults) or "none"]
-    return f"| {' | '.join(cells)} |"
+def named_apart(chosen: list[Broker]) -> list[Broker]:
+    taken: Counter[str] = Counter()
+    for contender in (it.contender for it in chosen):
+        while taken[contender.name]:
+            taken[contender.name] += 1
+            contender.name = f"{contender.name} #{taken[contender.name]}"
+        taken[contender.name] = 1
+    return chosen
 
 
-def describe_machine(peer: brokers.Broker) -> str:
-    cpu_lines = Path("/proc/cpuinfo").read_text().splitlines()
-    model = next(
-        (line.split(":")[1].strip() for line in cpu_lines if line.startswith("model name")), platform.machine()
+def make_runner(options: argparse.Namespace, directory: Path) -> Runner:
+    place, load = choose_place(options), brokers.program_at(options.load or options.bin / "ternmq-load")
+    tls_arguments = KEY_EXCHANGE
+    if not place.is_remote:
+        brokers.issue_certificates(options.bin, directory, [places.LOOPBACK, places.NEAR, places.GUEST])
+        tls_arguments = [*KEY_EXCHANGE, "--cafile", str(directory / "ca.crt"), "--ca-key", str(directory / "ca.key")]
+    seconds = options.seconds or (2 if options.full else 0.5) * (5 if place.link else 1)
+    runs = options.runs or (5 if options.full else 3)
+    slow_runs = options.runs or (3 if options.full else 1)
+    common_arguments = ["--mqtt", options.mqtt, *options.credentials]
+    cpus = machine.divide_cpus()
+    return Runner(
+        load, directory, cpus, place, common_arguments, tls_arguments, seconds, runs, slow_runs, options.patience
     )
-    version = subprocess.run([peer.program, "-h"], capture_output=True, text=True, check=False).stdout.splitlines()[0]
-    return f"{model}, {os.cpu_count()} CPUs, Linux {platform.release()}, {version}"
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument(
-        "--runs", type=int, default=3, choices=range(1, 100), metavar="N", help="for each broker and load"
-    )
-    parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
-    parser.add_argument("--idle", type=int, default=10_000, metavar="N", help="connections in the idle load")
-    parser.add_argument("--only", default="", metavar="TEXT", help="run the loads whose name has this text")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also save every run's figures")
-    options = parser.parse_args()
-    options.bin = options.bin.resolve()
-    options.workloads = [workload for workload in workloads(options.idle) if options.only in workload.name]
-    if not options.workloads:
-        parser.error(f"no load has {options.only!r} in its name")
-    return options
+def describe(options: argparse.Namespace, runner: Runner) -> dict[str, str]:
+    runs = f"{runner.runs} of {runner.seconds:g} s for each broker and row"
+    runs += f" ({runner.slow_runs} where set-up is slow)" if runner.slow_runs != runner.runs else ""
+    load = f"{machine.version_of(runner.load, '--version')}, {machine.openssl_of(runner.load)}"
+    return {
+        "Machine": machine.describe(),
+        "Place": str(runner.place) + ("" if runner.place.is_remote else f"; {runner.cpus}"),
+        "Runs": runs,
+        "Load": f"{load}, MQTT {options.mqtt}",
+    }
 
 
-def main() -> None:
-    options = parse_options()
-    _, open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
-    contenders = [brokers.ternmq(options.bin), *brokers.mosquittos()]
-    print(describe_machine(contenders[-1]))
-    if len(os.sched_getaffinity(0)) < 2:
-        print("There is one CPU, so each broker shares it with the load.")
-    print(f"Broker CPU time or resident memory for each message or connection: median of {options.runs}, and range.\n")
-    print("| Load | ternmq | Mosquitto | at `set_tcp_nodelay` | ternmq needs | Faults |\n|---|---|---|---|---|---|")
-    results: dict[str, dict[str, list[Sample]]] = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        brokers.issue_certificates(options.bin, Path(scratch))
-        for workload in options.workloads:
-            samples = results[workload.name] = {broker.name: [] for broker in contenders}
-            for _ in range(options.runs):
-                for broker in contenders:
-                    samples[broker.name].append(measure(broker, workload, Path(scratch), options))
-            print(table_row(workload, samples), flush=True)
-    runs = [sample for samples in results.values() for of_broker in samples.values() for sample in of_broker]
-    print(f"\nNegotiated: {', '.join(sorted({sample['transport'] for sample in runs}))}")
-    if options.json:
-        options.json.write_text(json.dumps(results, indent=1))
-    if any(sample.get(fault) for samples in results.values() for sample in samples["ternmq"] for fault in FAULTS):
-        raise SystemExit("ternmq did not deliver every message once and in order")
+def compare(options: argparse.Namespace, rows: list[Workload], directory: Path) -> Results:
+    began, started = time.monotonic(), datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC")
+    (chosen, notes), runner = choose_brokers(options), make_runner(options, directory)
+    results = Results(started, describe(options, runner), notes, [it.contender for it in chosen])
+    machine.allow_all_open_files()
+    # The load and the link's relay inherit this.
+    os.sched_setaffinity(0, runner.cpus.load)
+    print(tables.heading(results), end="\n\n", flush=True)
+    for workload in rows:
+        results.rows.append(runner.measure(workload, chosen))
+        results.duration_s = time.monotonic() - began
+        print(tables.terminal_row(results, results.rows[-1]), flush=True)
+        if options.out:
+            results_file.save(results, options.out / "results.json")
+    return results
+
+
+def write_report(results: Results, out: Path) -> None:
+    # Matplotlib is slow to load, and a run that writes nothing does without it.
+    import report
+
+    (out / "results.md").write_text(tables.markdown(results), "utf-8")
+    (out / "report.html").write_text(report.html(results), "utf-8")
+    if headline := report.headline(results):
+        (out / "headline.svg").write_text(headline, "utf-8")
+    else:
+        (out / "headline.svg").unlink(missing_ok=True)
+    print(f"The report is {out / 'report.html'}")
+
+
+def main() -> int:
+    options = command_line.parse()
+    rows = choose_workloads(options)
+    if options.list:
+        print("\n".join(f"{it.name:16}{it.title:42}{it.arguments}" for it in rows))
+        return 0
+    if options.out:
+        options.out.mkdir(parents=True, exist_ok=True)
+    if options.saved:
+        results = results_file.read(options.saved)
+        print(tables.heading(results), "", *(tables.terminal_row(results, it) for it in results.rows), sep="\n")
+    else:
+        with tempfile.TemporaryDirectory() as directory:
+            results = compare(options, rows, Path(directory))
+    print(f"\n{tables.closing(results)}", flush=True)
+    if options.out:
+        write_report(results, options.out)
+    troubles = verdicts.troubles_of(results, results.ours)
+    for trouble in troubles:
+        print(tables.printable(trouble), file=sys.stderr)
+    return TROUBLE_STATUS if troubles else 0
 
 
 if __name__ == "__main__":
-    main()
+    # Brokers have their own sessions, so they end only if the harness unwinds.
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(main())
+    except OSError as error:
+        sys.exit(str(error))

@@ -1,6 +1,8 @@
 """Builds the QEMU command lines with which the tests and the measurements boot the unikernel."""
 
 import os
+import platform
+import re
 from pathlib import Path
 
 OVMF_CODE = "/usr/share/OVMF/OVMF_CODE_4M.fd"
@@ -14,6 +16,12 @@ Words = list[str]
 
 def has_kvm() -> bool:
     return os.access("/dev/kvm", os.R_OK | os.W_OK)
+
+
+def has_own_vhost_threads() -> bool:
+    """From Linux 6.4 on, vhost's workers are threads of QEMU, and count in its CPU time."""
+    release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    return release >= (6, 4) and os.access("/dev/vhost-net", os.R_OK | os.W_OK)
 
 
 def machine(*, cpus: int = 1, memory_mib: int = 64, kvm: bool = False, cpu: str = "max", serial: bool = True) -> Words:
@@ -57,11 +65,9 @@ def user_network(forwards: list[tuple[int, int]]) -> Words:
     return ["-netdev", f"user,id=net,restrict=on,ipv6=off{rules}"]
 
 
-def tap_network(name: str, queues: int = 1) -> Words:
-    return [
-        "-netdev",
-        f"tap,id=net,ifname={name},script=no,downscript=no" + (f",queues={queues}" if queues > 1 else ""),
-    ]
+def tap_network(name: str, queues: int = 1, *, vhost: bool = False) -> Words:
+    options = (f",queues={queues}" if queues > 1 else "") + (",vhost=on" if vhost else "")
+    return ["-netdev", f"tap,id=net,ifname={name},script=no,downscript=no{options}"]
 
 
 def entropy_device() -> Words:

@@ -20,11 +20,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import brokers
+import machine
+import places
 import qemu
-from lossy_link import LossyLink
-from namespaces import Namespace, ip, set_sysctl
+from places import FAR, GUEST, NEAR
 
-NEAR, FAR, GUEST = "192.0.2.1", "192.0.2.2", "192.0.2.10"
 PLAIN_PORT, TLS_PORT = 1883, 8883
 KEEP_ALIVE_S = 60
 ROUND_TRIP_S = 0.015
@@ -86,29 +87,11 @@ class Running:
 
 
 @contextlib.contextmanager
-def private_network() -> Iterator[Namespace]:
-    with contextlib.closing(Namespace()) as namespace, namespace.entered():
-        set_sysctl("net.ipv4.tcp_no_metrics_save", "1")
-        yield namespace
-
-
-def join(device: str, address: str) -> None:
-    ip(f"address add {address}/32 dev {device}", f"route add 192.0.2.0/24 dev {device} congctl cubic")
-
-
-def make_tap() -> None:
-    ip("tuntap add dev tap mode tap", "link set tap up txqueuelen 5000")
-
-
-@contextlib.contextmanager
 def start(kind: str, bin_dir: Path, cpus: int = 1, log_level: str = "info") -> Iterator[Running]:
     Path(f"{kind}.toml").write_text(f'{CONFIG}level = "{log_level}"\n')
     command = [str(bin_dir / "ternmq"), "-c", f"{kind}.toml", "--shards", str(cpus)]
     if kind == "unikernel":
-        pack = [str(bin_dir / "ternmq-ctl"), "config", "pack", f"{kind}.toml", "-o", "broker.blob"]
-        subprocess.run(pack, check=True, capture_output=True)
-        command = qemu.machine(cpus=cpus, memory_mib=64, kvm=True) + qemu.tap_network("tap") + qemu.card()
-        command += qemu.direct_boot(bin_dir.parent / "ternmq.kernel", Path("broker.blob"))
+        command = brokers.guest_command(bin_dir, Path(f"{kind}.toml"), memory_mib=64, cpus=cpus)
     began = time.monotonic()
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -127,11 +110,8 @@ def start(kind: str, bin_dir: Path, cpus: int = 1, log_level: str = "info") -> I
 
 @contextlib.contextmanager
 def on_clean_link(kind: str, bin_dir: Path, cpus: int, log_level: str = "info") -> Iterator[Running]:
-    with private_network():
-        make_tap()
-        join("tap", NEAR)
-        with start(kind, bin_dir, cpus, log_level) as running:
-            yield running
+    with places.clean_network(), start(kind, bin_dir, cpus, log_level) as running:
+        yield running
 
 
 def log_in(stream: socket.socket, name: str, keep_alive_s: int = 0) -> socket.socket:
@@ -220,17 +200,12 @@ def stream_mbit_s(publisher: socket.socket, subscriber: socket.socket, seconds: 
 
 
 def lossy_mbit_s(kind: str, bin_dir: Path, loss: float, outward: bool, seconds: float, seed: int) -> float:
-    with private_network(), contextlib.closing(Namespace()) as far:
-        make_tap()
-        with LossyLink(far, "tap", delay_s=ROUND_TRIP_S / 2, loss=loss, seed=seed) as link:
-            join(link.bridge, NEAR)
-            with start(kind, bin_dir) as broker:
-                near_client = log_in(socket.create_connection((broker.address, PLAIN_PORT), 30), "near")
-                with far.entered():
-                    join(link.far_end, FAR)
-                    far_client = log_in(socket.create_connection((broker.address, PLAIN_PORT), 30), "far")
-                publisher, subscriber = (near_client, far_client) if outward else (far_client, near_client)
-                return stream_mbit_s(publisher, subscriber, seconds)
+    with places.lossy_network(places.Link(ROUND_TRIP_S, loss), seed) as network, start(kind, bin_dir) as broker:
+        near_client = log_in(socket.create_connection((broker.address, PLAIN_PORT), 30), "near")
+        with network.client_side():
+            far_client = log_in(socket.create_connection((broker.address, PLAIN_PORT), 30), "far")
+        publisher, subscriber = (near_client, far_client) if outward else (far_client, near_client)
+        return stream_mbit_s(publisher, subscriber, seconds)
 
 
 def measure(options: argparse.Namespace) -> Iterator[tuple[str, dict[str, list[float]]]]:
@@ -270,10 +245,9 @@ def main() -> None:
     options = parser.parse_args()
     if os.geteuid() != 0 or not qemu.has_kvm():
         raise SystemExit("this needs root, for its private networks, and /dev/kvm: emulation gives no useful figure")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    machine.allow_all_open_files()
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
-        for what in (["ca"], ["server", NEAR, GUEST], ["device", "load"]):
-            subprocess.run([options.bin / "ternmq-ctl", "cert", *what], check=True, capture_output=True)
+        brokers.issue_certificates(options.bin, Path(directory), [NEAR, GUEST])
         if options.json:
             print(json.dumps(dict(measure(options))))
             return

@@ -1,0 +1,95 @@
+"""Measures one row: a trial of each peer's settings, and then runs in turns."""
+
+import json
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import verdicts
+from brokers import Broker, Endpoint, Failure, Site, last_line
+from machine import Cpus
+from places import Place
+from results import Entry, Row, Sample
+from workloads import MEMORY, Workload
+
+WARM_UP_SHARE = 0.2
+TRIAL_SHARE = 0.4
+# What a run may take beyond its timed phase. Slow set-ups get more.
+PATIENCE_S = 60
+SLOW_PATIENCE_FACTOR = 5
+FAULTS_STATUS = 2
+
+
+@dataclass
+class Runner:
+    load: Path
+    directory: Path
+    cpus: Cpus
+    place: Place
+    # Arguments of ternmq-load for every run, and for those over TLS.
+    common_arguments: list[str]
+    tls_arguments: list[str]
+    seconds: float
+    runs: int
+    slow_runs: int
+    patience_s: float = PATIENCE_S
+    # Rows with the same trial share it.
+    trials: dict[tuple[str, str, bool], dict[str, Sample]] = field(default_factory=dict)
+
+    def generate(self, workload: Workload, arguments: str, endpoint: Endpoint, seconds: float) -> Sample:
+        command = [str(self.load), *arguments.split(), "--json", "--quiet", "--seconds", f"{seconds:g}"]
+        command += ["--host", endpoint.host, "--threads", str(len(self.cpus.load)), *self.common_arguments]
+        command += ["--port", str(endpoint.tls_port if workload.is_tls else endpoint.plain_port)]
+        command += self.tls_arguments if workload.is_tls else []
+        command += ["--warm-up", f"{seconds * WARM_UP_SHARE:g}"] if workload.sends_messages else []
+        command += ["--broker-pid", str(endpoint.pid)] if endpoint.pid else []
+        limit_s = 2 * seconds + self.patience_s * (SLOW_PATIENCE_FACTOR if workload.is_slow else 1)
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=limit_s)
+        except subprocess.TimeoutExpired:
+            raise Failure(f"no result after {limit_s:.0f} s") from None
+        if done.returncode not in (0, FAULTS_STATUS):
+            raise Failure(last_line(done.stderr) or f"ternmq-load ended with status {done.returncode}")
+        try:
+            return dict(json.loads(done.stdout))
+        except (ValueError, TypeError):
+            raise Failure("ternmq-load printed no report") from None
+
+    def run(
+        self, broker: Broker, setting: str, workload: Workload, arguments: str, seconds: float, seed: int
+    ) -> Sample:
+        """Each run has a new broker, so none pays for what an earlier one left."""
+        try:
+            with (
+                self.place.network(seed) as network,
+                broker.serving(Site(self.directory, self.cpus.broker, network), setting) as endpoint,
+                network.client_side(),
+            ):
+                if workload.command == "handshakes":
+                    self.generate(workload, arguments, endpoint, seconds * WARM_UP_SHARE)
+                return self.generate(workload, arguments, endpoint, seconds)
+        except Failure as failure:
+            return {"failure": str(failure)}
+
+    def tuned(self, broker: Broker, workload: Workload) -> Entry:
+        settings = broker.leanest if workload.section == MEMORY else broker.settings
+        if len(settings) == 1:
+            return Entry(next(iter(settings)), [])
+        arguments, seconds = workload.trial_arguments or workload.arguments, self.seconds * TRIAL_SHARE
+        key = (broker.contender.name, arguments, workload.is_tls)
+        if key not in self.trials:
+            self.trials[key] = {it: self.run(broker, it, workload, arguments, seconds, 0) for it in settings}
+        trials = self.trials[key]
+        best = verdicts.best_setting(workload, trials)
+        return Entry(best, [trials[best]] if "failure" in trials[best] else [], trials)
+
+    def measure(self, workload: Workload, brokers: list[Broker]) -> Row:
+        entries = {it.contender.name: self.tuned(it, workload) for it in brokers}
+        for turn in range(self.slow_runs if workload.is_slow else self.runs):
+            first = turn % len(brokers)
+            for broker in brokers[first:] + brokers[:first]:
+                entry = entries[broker.contender.name]
+                if not verdicts.failure_of(entry):
+                    seed = turn + 1
+                    entry.runs.append(self.run(broker, entry.setting, workload, workload.arguments, self.seconds, seed))
+        return Row(workload, entries)

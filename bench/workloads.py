@@ -1,0 +1,211 @@
+"""The rows of the comparison: what ternmq-load is told, which figures are judged, and the project's goals for them."""
+
+from dataclasses import dataclass, field, replace
+
+# A smaller difference is a tie.
+TIE_RATIO = 1.2
+# The goal that a tie meets.
+LEVEL = 1 / TIE_RATIO
+
+BATCHED = "Message flows"
+SINGLE = "One message per write"
+CONNECTING = "Connecting"
+MATCHING = "Wildcard matching"
+LATENCY = "Ping-pong"
+OFFERED = "Latency at a fixed rate"
+MEMORY = "Memory"
+
+# By our contender's kind and then the peer's: how many times better we mean to be.
+Goals = dict[str, dict[str, float]]
+GUEST_GOALS: Goals = {"unikernel": {"mosquitto": TIE_RATIO}}
+
+
+@dataclass(frozen=True)
+class Measure:
+    # A key of ternmq-load's report. A dot leads into an object.
+    key: str
+    label: str
+    unit: str
+    goals: Goals = field(default_factory=dict)
+    # A goal for the daemon's own figure.
+    at_most: float | None = None
+
+    @property
+    def more_is_better(self) -> bool:
+        return self.unit == "/s"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    section: str
+    arguments: str
+    # The first one also decides the trials.
+    measures: list[Measure]
+    is_tls: bool = True
+    # A like load that is quicker to set up, on which the peers' settings are tried.
+    trial_arguments: str = ""
+    # Its set-up takes so long that the default run does it once.
+    is_slow: bool = False
+    only_in_full: bool = False
+    offered_per_second: int = 0
+
+    @property
+    def command(self) -> str:
+        return self.arguments.split()[0]
+
+    @property
+    def sends_messages(self) -> bool:
+        return self.command not in ("handshakes", "storm", "idle")
+
+    @property
+    def resumes(self) -> bool:
+        return "--resume" in self.arguments.split()
+
+    @property
+    def rate_key(self) -> str:
+        return "messages_per_second" if self.sends_messages else "connections_per_second"
+
+    @property
+    def cpu_key(self) -> str:
+        return "broker_cpu_us_per_message" if self.sends_messages else "broker_cpu_us_per_connection"
+
+
+def goals(mosquitto: float, flashmq: float) -> Goals:
+    return {"ternmq": {"mosquitto": mosquitto, "flashmq": flashmq}}
+
+
+def message_cost(daemon: Goals) -> list[Measure]:
+    return [Measure("broker_cpu_us_per_message", "CPU per message", "µs", daemon | GUEST_GOALS)]
+
+
+def connection_cost(wanted: Goals) -> list[Measure]:
+    return [Measure("broker_cpu_us_per_connection", "CPU per connection", "µs", wanted)]
+
+
+def latency(percentile: str, wanted: Goals) -> Measure:
+    return Measure(f"latency_us.{percentile}", f"latency at {percentile}", "µs", wanted)
+
+
+def flows() -> list[Workload]:
+    def flow(name: str, title: str, arguments: str, wanted: Goals) -> Workload:
+        return Workload(name, title, BATCHED, arguments, message_cost(wanted))
+
+    batched = [
+        replace(flow("plain", "one flow, plain", "pairs --window 1000", goals(40, 3)), is_tls=False),
+        flow("flow", "one flow", "pairs --window 1000", goals(40, 3)),
+        flow("pairs", "16 pairs", "pairs --pairs 16 --window 1000", goals(40, 3)),
+        flow("fan-out", "fan-out to 100", "fan-out --subscribers 100 --window 100", goals(40, 3)),
+        flow("qos1", "16 pairs, QoS 1, 20 in flight", "pairs --pairs 16 --qos 1 --window 20", goals(15, 2)),
+        flow("1kib", "16 pairs, 1 KiB", "pairs --pairs 16 --size 1024 --window 200", goals(8, 1.5)),
+    ]
+    fan_in = "fan-in --qos 1 --window 1 --publishers"
+    devices = flow("devices", "1,000 devices, QoS 1, 1 in flight each", f"{fan_in} 1000", goals(2, 1.3))
+    shared = flow("shared", "16 publishers to a group of 16", "shared --publishers 16 --members 16 --window 1000", {})
+    retained = flow("retained", "10,000 retained messages to 4", "retained --topics 10000 --subscribers 4", {})
+    single = [
+        Workload(
+            f"{it.name}-single",
+            f"{it.title}, singly",
+            SINGLE,
+            f"{it.arguments} --one-per-write",
+            message_cost(goals(LEVEL, LEVEL)),
+            it.is_tls,
+        )
+        for it in batched
+    ]
+    return [
+        *batched,
+        replace(devices, trial_arguments=f"{fan_in} 200"),
+        replace(shared, only_in_full=True),
+        replace(retained, only_in_full=True),
+        *single,
+    ]
+
+
+def connecting(connections: int) -> list[Workload]:
+    handshake_goals = goals(3, 3) | GUEST_GOALS
+    fleet = max(1, connections // 5)
+    return [
+        Workload("handshake", "full handshake and CONNECT", CONNECTING, "handshakes", connection_cost(handshake_goals)),
+        Workload("resumed", "resumed handshake and CONNECT", CONNECTING, "handshakes --resume", connection_cost({})),
+        Workload(
+            "storm",
+            f"{fleet:,} clients reconnect at once",
+            CONNECTING,
+            f"storm --connections {fleet}",
+            connection_cost({}),
+            trial_arguments="handshakes",
+            only_in_full=True,
+        ),
+    ]
+
+
+def matching() -> list[Workload]:
+    wildcards = "wildcards --topics 1000000 --subscribers 16 --window 1000 --subscriptions"
+    return [
+        Workload(
+            f"wildcards-{short}",
+            f"{count:,} wildcard subscriptions",
+            MATCHING,
+            f"{wildcards} {count}",
+            message_cost(goals(2, 2)),
+            trial_arguments=f"{wildcards} 1000",
+            is_slow=count == 1_000_000,
+        )
+        for short, count in (("1k", 1000), ("100k", 100_000), ("1m", 1_000_000))
+    ]
+
+
+def latencies() -> list[Workload]:
+    level = goals(LEVEL, LEVEL)
+    rates = {"1k": 1000, "3k": 3000, "10k": 10_000, "30k": 30_000, "100k": 100_000, "300k": 300_000, "1m": 1_000_000}
+    return [
+        Workload("ping-pong", "ping-pong", LATENCY, "ping-pong", [latency("p50", level), latency("p99", level)]),
+        *(
+            Workload(
+                f"rate-{short}",
+                f"16 pairs at {rate:,} a second",
+                OFFERED,
+                f"pairs --pairs 16 --window 1000 --rate {rate}",
+                [latency("p50", {}), latency("p99", {})],
+                only_in_full=short in ("3k", "30k", "300k"),
+                offered_per_second=rate,
+            )
+            for short, rate in rates.items()
+        ),
+    ]
+
+
+def memory(connections: int) -> Workload:
+    measures = [
+        Measure("broker_bytes_per_connection", "memory per connection", "B", at_most=600),
+        Measure("broker_resident_bytes", "whole resident size", "B"),
+    ]
+    arguments = f"idle --connections {connections} --warm-up-connections {connections // 10}"
+    return Workload("idle", f"{connections:,} idle connections", MEMORY, arguments, measures, is_slow=True)
+
+
+def all_workloads(connections: int) -> list[Workload]:
+    return [*flows(), *connecting(connections), *matching(), *latencies(), memory(connections)]
+
+
+def judged_by_rate(workload: Workload) -> Workload:
+    """For places where a broker's CPU time is unknown or beside the point. No goal applies there."""
+    rate = Measure(workload.rate_key, workload.rate_key.replace("_", " "), "/s")
+    measures = [rate if "cpu" in it.key else replace(it, goals={}, at_most=None) for it in workload.measures]
+    return replace(workload, measures=measures)
+
+
+def select(workloads: list[Workload], wanted: list[str]) -> list[Workload]:
+    """A row's name picks that row. Other text picks each row whose name, title or section holds it."""
+    names = set()
+    for text in wanted:
+        found = [it for it in workloads if it.name == text] or [
+            it for it in workloads if text.lower() in f"{it.name}\n{it.title}\n{it.section}".lower()
+        ]
+        if not found:
+            raise SystemExit(f'no row matches "{text}". The rows are: {", ".join(it.name for it in workloads)}')
+        names |= {it.name for it in found}
+    return [it for it in workloads if it.name in names]
