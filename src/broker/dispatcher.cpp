@@ -56,10 +56,21 @@ void Dispatcher::fan_out(Publication& publication, const Route& route) {
   for (const Target& target : route.targets) {
     if (target.takes_from(publication.session)) {
       core_.outbound.deliver(publication, target, route.ids_of(target));
+    } else if (publication.message.facts.retain && target.session == publication.session) {
+      keep_from_scans(publication, *target.session, route);
     }
   }
   for (Group* const group : route.groups) {
     core_.groups.offer(*group, publication);
+  }
+}
+
+// What No Local withholds must not come back through a scan that is still under way.
+void Dispatcher::keep_from_scans(const Publication& publication, Session& session, const Route& route) {
+  const auto comes_live = [&](const Target& it) { return it.session == &session && it.takes_from(&session); };
+  if (session.queues != nullptr && session.queues->scans != nullptr &&
+      std::ranges::none_of(route.targets, comes_live)) {
+    core_.scanner.note_live(session, publication.message, true);
   }
 }
 

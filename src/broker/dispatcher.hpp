@@ -46,6 +46,7 @@ class Dispatcher : public Part {
  private:
   void fan_out(Publication& publication, const Route& route);
   void fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route);
+  void keep_from_scans(const Publication& publication, Session& session, const Route& route);
   void forward(ShardIndex to, Publication& publication, const Forwarded& forwarded);
   std::uint64_t next_retained_version();
 

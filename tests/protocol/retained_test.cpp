@@ -181,6 +181,20 @@ TEST_F(Simulated, AStalledOwnerKeepsTheLaterMessageAndDelaysItsAcknowledgement) 
   }
 }
 
+TEST_F(Simulated, AScanDoesNotReturnWhatItsClientPublishedSinceUnderNoLocal) {
+  choice.shards = 4;
+  configure("");
+  Client& panel = connect("panel");
+  std::string packets = encode(version, Subscribe{{{"t/#", no_local}}});
+  for (int i = 0; i < 40; ++i) {
+    packets += encode(version, retained("t/" + std::to_string(i), "own"));
+  }
+  panel.send(packets);
+  panel.expect("SUBACK #1 0x00");
+  settle();
+  expect_nothing(panel);
+}
+
 TEST_F(Simulated, AScanDoesNotOvertakeWhatWasQueuedBeforeIt) {
   const Connect panel{.id = "panel", .properties = property("receive_max", 1)};
   Client& first = connect_persistent(panel);
