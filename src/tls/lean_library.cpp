@@ -18,6 +18,7 @@ constexpr const char* provider_name = "ternmq";
 struct Lean {
   OSSL_PROVIDER* stock = nullptr;
   std::vector<OSSL_ALGORITHM> decoders;
+  std::vector<OSSL_ALGORITHM> ciphers;
   OSSL_LIB_CTX* library = nullptr;
 };
 Lean* lean = nullptr;
@@ -30,7 +31,7 @@ void choose_decoders(const OSSL_DISPATCH* core) {
     if (cannot_sign || !std::string_view(decoder.property_definition).contains("structure=SubjectPublicKeyInfo")) {
       continue;
     }
-    if (name == "EC") {
+    if (name == "EC" || name == "SM2") {  // Both are tried for a P-256 key.
       decoder.implementation = with_p256_shortcut(decoder.implementation, *lean->stock, core);
     }
     lean->decoders.push_back(decoder);
@@ -38,12 +39,26 @@ void choose_decoders(const OSSL_DISPATCH* core) {
   lean->decoders.emplace_back();
 }
 
+// For each certificate it also copies the list of every algorithm that was ever offered. Most are ciphers in modes that
+// no TLS suite has.
+void choose_ciphers() {
+  for (const OSSL_ALGORITHM& cipher : algorithms_of(*lean->stock, OSSL_OP_CIPHER)) {
+    const std::string_view name = first_name(cipher);
+    const auto has = [&](std::string_view part) { return name.contains(part); };
+    if (std::ranges::none_of(std::array{"-192-", "ECB", "CFB", "OFB", "CTR", "CTS", "XTS", "OCB", "SIV", "WRAP"},
+                             has)) {
+      lean->ciphers.push_back(cipher);
+    }
+  }
+  lean->ciphers.emplace_back();
+}
+
 const OSSL_ALGORITHM* query_operation(void* /*context*/, int operation, int* is_transient) {
   *is_transient = 0;
   if (operation == OSSL_OP_DECODER) {
     return lean->decoders.data();
   }
-  return algorithms_of(*lean->stock, operation).data();
+  return operation == OSSL_OP_CIPHER ? lean->ciphers.data() : algorithms_of(*lean->stock, operation).data();
 }
 
 int get_capabilities(void* /*context*/, const char* capability, OSSL_CALLBACK* deliver, void* recipient) {
@@ -56,6 +71,7 @@ int start_provider(const OSSL_CORE_HANDLE* /*handle*/, const OSSL_DISPATCH* core
                                     dispatch_entry(OSSL_FUNC_PROVIDER_GET_CAPABILITIES, get_capabilities),
                                     OSSL_DISPATCH{}};
   choose_decoders(core);
+  choose_ciphers();
   *out = functions.data();
   *context = OSSL_PROVIDER_get0_provider_ctx(lean->stock);
   return 1;

@@ -26,10 +26,15 @@ struct {
   OSSL_FUNC_keymgmt_dup_fn* copy_key;
   OSSL_FUNC_keymgmt_set_params_fn* set_key;
   OSSL_FUNC_keymgmt_free_fn* free_key;
-  OSSL_FUNC_decoder_decode_fn* decode;
   void* curve;  // A key with no point.
-  std::array<OSSL_DISPATCH, 16> decoder;
 } stock;
+
+struct Wrapped {
+  OSSL_FUNC_decoder_decode_fn* decode;
+  std::array<OSSL_DISPATCH, 16> functions;
+};
+std::array<Wrapped, 2> wrapped;
+std::size_t wrapped_count = 0;
 
 // Null unless the input is exactly such a key. OpenSSL reads the point, and refuses one that is off the curve.
 void* read_p256_key(OSSL_CORE_BIO* in) {
@@ -51,13 +56,14 @@ void* read_p256_key(OSSL_CORE_BIO* in) {
   return key;
 }
 
+template <std::size_t Which>
 int decode(void* context, OSSL_CORE_BIO* in, int selection, OSSL_CALLBACK* deliver, void* recipient,
            OSSL_PASSPHRASE_CALLBACK* ask_passphrase, void* asked) {
   const long start = stock.control(in, BIO_C_FILE_TELL, 0, nullptr);
   void* key = read_p256_key(in);
   if (key == nullptr) {
     stock.control(in, BIO_C_FILE_SEEK, start, nullptr);
-    return stock.decode(context, in, selection, deliver, recipient, ask_passphrase, asked);
+    return wrapped[Which].decode(context, in, selection, deliver, recipient, ask_passphrase, asked);
   }
   int kind = OSSL_OBJECT_PKEY;
   const std::array object{
@@ -90,16 +96,19 @@ bool make_curve(const OSSL_PROVIDER& provider) {
 
 const OSSL_DISPATCH* with_p256_shortcut(const OSSL_DISPATCH* decoder, const OSSL_PROVIDER& provider,
                                         const OSSL_DISPATCH* core) {
-  if (!find_function(core, OSSL_FUNC_BIO_READ_EX, stock.read) ||
+  if (wrapped_count == wrapped.size() || !find_function(core, OSSL_FUNC_BIO_READ_EX, stock.read) ||
       !find_function(core, OSSL_FUNC_BIO_CTRL, stock.control) ||
-      !find_function(decoder, OSSL_FUNC_DECODER_DECODE, stock.decode) || !make_curve(provider)) {
+      !find_function(decoder, OSSL_FUNC_DECODER_DECODE, wrapped[wrapped_count].decode) ||
+      (wrapped_count == 0 && !make_curve(provider))) {
     return decoder;
   }
-  for (std::size_t i = 0; i < stock.decoder.size(); ++i) {
+  const auto shortcut = wrapped_count == 0 ? decode<0> : decode<1>;
+  auto& functions = wrapped[wrapped_count++].functions;
+  for (std::size_t i = 0; i < functions.size(); ++i) {
     const int id = decoder[i].function_id;
-    stock.decoder[i] = id == OSSL_FUNC_DECODER_DECODE ? dispatch_entry(id, decode) : decoder[i];
+    functions[i] = id == OSSL_FUNC_DECODER_DECODE ? dispatch_entry(id, shortcut) : decoder[i];
     if (id == 0) {
-      return stock.decoder.data();
+      return functions.data();
     }
   }
   return decoder;

@@ -5,8 +5,8 @@
 
 namespace ternmq::tls {
 
-// Returns the provider's decoder of EC keys with that one shortcut. `core` is what a provider's init is given.
-// Call it once.
+// Returns the provider's decoder of EC or SM2 keys with that one shortcut. `core` is what a provider's init is given.
+// Call it once for each, before any handshake.
 const OSSL_DISPATCH* with_p256_shortcut(const OSSL_DISPATCH* decoder, const OSSL_PROVIDER& provider,
                                         const OSSL_DISPATCH* core);
 
