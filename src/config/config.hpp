@@ -48,6 +48,7 @@ struct File {
 struct Server {
   std::uint32_t shards = 0;
   EventLoop event_loop = EventLoop::automatic;
+  std::uint32_t gather_us = 60;
   ClientIdScope client_id_scope = ClientIdScope::identity;
   bool tcp_nodelay = true;
   bool retain_available = true;

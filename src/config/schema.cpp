@@ -32,6 +32,7 @@ constexpr std::uint64_t tib = std::uint64_t{1} << 40;
 constexpr std::array server_fields{
     field<&Server::shards>({.name = "shards", .help = "Threads that serve clients. 0 is one for each allowed CPU.", .max = shards_max}),
     field<&Server::event_loop>({.name = "event_loop", .help = "`auto` takes io_uring, and Boost.Asio where io_uring is forbidden.", .choices = "auto|io_uring|asio", .needs_host = true}),
+    field<&Server::gather_us>({.name = "gather_us", .help = "Under a stream of small writes, io_uring's loop may let input gather this long, which saves CPU time. 0 never waits.", .max = 1000, .needs_host = true}),
     field<&Server::client_id_scope>({.name = "client_id_scope", .help = "With `identity`, each identity has its own client ids, so none can take over another's session.", .choices = "identity|global"}),
     field<&Server::tcp_nodelay>({.name = "tcp_nodelay", .help = "Switches off Nagle's algorithm.", .mosquitto = "set_tcp_nodelay"}),
     field<&Server::retain_available>({.name = "retain_available", .help = "Whether clients may retain messages.", .mosquitto = "retain_available"}),

@@ -152,7 +152,7 @@ void serve(config::Config& config, const tls::Contexts& contexts, const config::
     }
   }
   std::atomic<bool> is_stopping = false;
-  const Site site{ports, doorbells, is_stopping, log};
+  const Site site{ports, doorbells, is_stopping, log, std::chrono::microseconds{config.server.gather_us}};
   Loops loops;
   const std::string_view loop_name = make_loops(loops, site, config.server.event_loop, where, report);
   if (!report.errors.empty()) {

@@ -17,6 +17,7 @@ struct Site {
   std::span<const Descriptor> doorbells;  // An eventfd for each shard.
   const std::atomic<bool>& is_stopping;
   LogSink& log;
+  Duration gather_time;
 };
 
 void ring(const Descriptor& doorbell);

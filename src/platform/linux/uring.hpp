@@ -23,6 +23,7 @@ class Uring : Pinned {
 
   // Prepare the entry before asking for the next.
   io_uring_sqe& next_entry();
+  void submit() { io_uring_submit(&ring_); }
   // Submits, and waits this long at most for a completion. Duration::max() has no limit.
   void submit_and_wait(Duration patience);
 
@@ -43,7 +44,7 @@ class Uring : Pinned {
   }
 
  private:
-  static constexpr std::size_t buffer_bytes = 32 * kib;
+  static constexpr std::size_t buffer_bytes = 64 * kib;
   static constexpr std::size_t table_bytes = 64 * kib;  // A whole page on every architecture.
   static constexpr std::size_t mapping_bytes = table_bytes + buffer_count * buffer_bytes;
 

@@ -1,8 +1,12 @@
 // The event loop on io_uring: multishot accept and receive, and one system call a turn.
+#include <sys/prctl.h>
 #include <sys/socket.h>
+
+#include <thread>
 
 #include "base/ring_queue.hpp"
 #include "platform/linux/event_loop.hpp"
+#include "platform/linux/moderator.hpp"
 #include "platform/linux/uring.hpp"
 
 namespace ternmq::host {
@@ -50,6 +54,7 @@ class UringLoop final : public EventLoop {
   void run(broker::Shard& shard) override {
     shard_ = &shard;
     uring_.claim();
+    prctl(PR_SET_TIMERSLACK, 1000);  // The default of 50 us would double a pause.
     await_doorbell();
     for (std::uint32_t port = 0; port < site_.ports.size(); ++port) {
       accept_on(port);
@@ -63,7 +68,10 @@ class UringLoop final : public EventLoop {
       end_accept_rest(now.run);
       const RunTime deadline = std::min(shard.end_turn(), accept_again_at_);
       const bool is_done = shard.has_stopped() && streams_.size() == 0;
-      if (deadline <= now.run || !to_settle_.empty() || is_done || !shard.may_sleep()) {
+      const bool is_busy = deadline <= now.run || !to_settle_.empty() || is_done;
+      if (moderator_.wants_pause(now.run, std::exchange(received_bytes_, 0)) && !is_busy) {
+        gather_until(now.run + moderator_.pause);
+      } else if (is_busy || !shard.may_sleep()) {
         uring_.submit_and_wait({});
       } else {
         uring_.submit_and_wait(deadline == never ? Duration::max() : deadline - now.run);
@@ -113,6 +121,13 @@ class UringLoop final : public EventLoop {
 
  private:
   Stream& stream_of(Socket socket) { return *streams_.at(static_cast<std::uint32_t>(socket)); }
+
+  // The turn's own work counts towards the pause, so a loop that is busy anyway does not sleep.
+  void gather_until(RunTime end) {
+    uring_.submit();
+    std::this_thread::sleep_for(end - read_clocks().run);
+    uring_.submit_and_wait({});
+  }
 
   template <typename Prepare>
   io_uring_sqe& submit(std::uint64_t tag, Prepare prepare) {
@@ -240,6 +255,7 @@ class UringLoop final : public EventLoop {
     // Running out of buffers or being cancelled ends the request, but not the stream.
     stream.has_ended = result == 0 || (result < 0 && result != -ENOBUFS && result != -ECANCELED);
     if (!stream.is_closed && !bytes.empty()) {
+      received_bytes_ += bytes.size();
       shard_->on_received(stream.connection, bytes);
     } else if (!stream.is_closed && stream.has_ended) {
       shard_->on_receiving_ended(stream.connection);
@@ -274,6 +290,8 @@ class UringLoop final : public EventLoop {
   std::vector<std::uint32_t> resting_ports_;
   RunTime accept_again_at_ = never;
   std::uint64_t doorbell_count_ = 0;
+  std::size_t received_bytes_ = 0;  // In this turn.
+  Moderator moderator_{site_.gather_time};
   Uring uring_;
 };
 
