@@ -12,7 +12,7 @@ class HashIndex {
   template <typename Matches>
   [[nodiscard]] T* find(std::uint64_t hash, Matches matches) const {
     for (std::size_t at = hash & mask(); entries_[at].item != nullptr; at = (at + 1) & mask()) {
-      if (entries_[at].hash == hash && matches(*entries_[at].item)) {
+      if (entries_[at].hash == static_cast<std::uint32_t>(hash) && matches(*entries_[at].item)) {
         return entries_[at].item;
       }
     }
@@ -23,7 +23,7 @@ class HashIndex {
     if (++size_ > entries_.size() / 4 * 3) {
       resize(2 * entries_.size());
     }
-    place({hash, &item});
+    place({static_cast<std::uint32_t>(hash), &item});
   }
 
   // The item must be in the index.
@@ -56,8 +56,9 @@ class HashIndex {
   [[nodiscard]] std::size_t size() const { return size_; }
 
  private:
-  struct Entry {
-    std::uint64_t hash = 0;
+  // Packed, since every idle session pays for about two.
+  struct [[gnu::packed]] Entry {
+    std::uint32_t hash = 0;
     T* item = nullptr;
   };
   static constexpr std::size_t smallest_table = 16;

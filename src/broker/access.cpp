@@ -34,7 +34,9 @@ bool Access::may_publish(const Actor& actor, std::string_view topic) {
   return !is_reserved && permits(actor, &config::Rule::publish, topic);
 }
 
-bool Access::may_subscribe(const Actor& actor, std::string_view filter) { return is_mosquitto_ || may_receive(actor, filter); }
+bool Access::may_subscribe(const Actor& actor, std::string_view filter) {
+  return is_mosquitto_ || may_receive(actor, filter);
+}
 
 bool Access::may_receive(const Actor& actor, std::string_view topic) {
   const bool lacks_certificate = !is_mosquitto_ && !actor.has_certificate && is_under("$SYS", topic);
@@ -47,7 +49,7 @@ bool Access::permits(const Actor& actor, Direction direction, std::string_view t
     return true;
   }
   const auto has = [&](const Rules& rules, Effect effect) {
-    return any_covers(rules, effect, actor, direction, topic);
+    return !rules.empty() && any_covers(rules, effect, actor, direction, topic);
   };
   const Rules& own = own_rules(actor);
   if (has(own, Effect::deny)) {
@@ -63,13 +65,21 @@ bool Access::permits(const Actor& actor, Direction direction, std::string_view t
          (has(by_role, Effect::allow) || has(own, Effect::allow) || has(policy->everyone, Effect::allow));
 }
 
-bool Access::any_covers(const Rules& rules, Effect effect, const Actor& actor, Direction direction, std::string_view topic) {
+bool Access::any_covers(const Rules& rules, Effect effect, const Actor& actor, Direction direction,
+                        std::string_view topic) {
   return std::ranges::any_of(rules, [&](const config::Rule& rule) {
     // Whoever denies "#" means the $ topics too.
     const bool denies_all = effect == Effect::deny && !is_mosquitto_ && rule.pattern == "#";
-    return rule.effect == effect && rule.*direction &&
-           (denies_all || (expand(rule, actor) && mqtt::covers(expanded_, topic)));
+    return rule.effect == effect && rule.*direction && (denies_all || covers(rule, actor, topic));
   });
+}
+
+bool Access::covers(const config::Rule& rule, const Actor& actor, std::string_view topic) {
+  const auto is_mark = [](char c) { return c == config::identity_mark || c == config::client_id_mark; };
+  if (std::ranges::none_of(rule.pattern, is_mark)) {
+    return mqtt::covers(rule.pattern, topic);
+  }
+  return expand(rule, actor) && mqtt::covers(expanded_, topic);
 }
 
 // False if the rule does not apply to this client.

@@ -45,6 +45,7 @@ class Access {
   bool permits(const Actor& actor, Direction direction, std::string_view topic);
   bool any_covers(const config::Rules& rules, config::Effect effect, const Actor& actor, Direction direction,
                   std::string_view topic);
+  bool covers(const config::Rule& rule, const Actor& actor, std::string_view topic);
   bool expand(const config::Rule& rule, const Actor& actor);
 
   bool is_mosquitto_;

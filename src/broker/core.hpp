@@ -57,7 +57,7 @@ struct Core : Pinned {
   TimerWheel retained_timers;
 
   Slab<Connection> connections;
-  Post post{commons, machine, self};
+  Post post{commons, machine, pool, self};
   Access access{config.dialect};
 
   Transport transport{*this};

@@ -208,7 +208,8 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     return route.error();
   }
   if (publish->qos == Qos::at_most_once) {
-    if (judge(connection, *publish, **route) == Reason::success && !accept_burst(connection, *publish, frame, rest, **route)) {
+    if (judge(connection, *publish, **route) == Reason::success &&
+        !accept_burst(connection, *publish, frame, rest, **route)) {
       accept(connection, *publish, frame, **route);
     }
     return nullptr;

@@ -13,8 +13,8 @@ namespace ternmq::broker {
 // The fixed part of a message that goes to another shard.
 struct Forwarded {
   Publisher publisher;
-  bool to_deliver = false;  // The receiver has subscribers.
-  bool to_retain = false;   // The receiver owns the topic.
+  bool to_deliver = false;             // The receiver has subscribers.
+  bool to_retain = false;              // The receiver owns the topic.
   std::optional<mqtt::Version> burst;  // The payload is a burst's packets, in this version.
 };
 

@@ -100,7 +100,8 @@ void Outbound::deliver(Publication& publication, const Target& target,
   const Qos qos = std::min(facts.qos, target.qos);
   const bool retain = facts.retain && target.retain_as_published;
   const bool is_open = takes_at_once(session);
-  if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() && !gets_aliases(*connection)) [[likely]] {
+  if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
+      !gets_aliases(*connection)) [[likely]] {
     send_plain(*connection, publication);
     return;
   }
@@ -139,7 +140,8 @@ bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std
     Buffer& encoded = plain_packets_[form_of(version)];
     encoded.drop_back(encoded.size());
     burst.for_each_payload([&](Bytes payload) {
-      TERNMQ_ASSERT(mqtt::encode_publish_head(encoded, {version}, {.topic = burst.topic, .payload_size = payload.size()}));
+      TERNMQ_ASSERT(
+          mqtt::encode_publish_head(encoded, {version}, {.topic = burst.topic, .payload_size = payload.size()}));
       encoded.append(payload);
     });
     bytes = encoded.bytes();

@@ -5,8 +5,8 @@ namespace ternmq::broker {
 static_assert(large_message_bytes <= UINT16_MAX && batch_bytes / sizeof(Letter) < UINT16_MAX, "must fit a header");
 static_assert(std::is_trivially_copyable_v<Batch::Header>);
 
-Post::Post(Commons& commons, Machine& machine, ShardIndex self)
-    : commons_(commons), machine_(machine), self_(self), outboxes_(commons.shard_count * lane_count) {}
+Post::Post(Commons& commons, Machine& machine, BlockPool& pool, ShardIndex self)
+    : commons_(commons), machine_(machine), pool_(pool), self_(self), outboxes_(commons.shard_count * lane_count) {}
 
 void Post::send(ShardIndex to, Letter letter, Lane lane) {
   // A large message fills its batch, so that a ring never holds more than a few of them.
@@ -23,6 +23,9 @@ void Post::send_small_message(ShardIndex to, const Forwarded& forwarded, const M
                              .topic_size = static_cast<std::uint16_t>(message.topic.size()),
                              .properties_size = static_cast<std::uint16_t>(message.properties.size()),
                              .payload_size = static_cast<std::uint16_t>(message.payload.size())};
+  if (batch.messages.empty()) {
+    batch.messages.reserve(outbox(to, Lane::data).last_bytes);
+  }
   std::uint8_t* at = batch.messages.extend(sizeof(header) + message.size());
   std::memcpy(at, &header, sizeof(header));
   copy_bytes(copy_bytes(copy_bytes(at + sizeof(header), to_bytes(message.topic)), message.properties), message.payload);
@@ -33,6 +36,7 @@ Batch& Post::open_batch(ShardIndex to, Lane lane) {
   std::unique_ptr<Batch>& batch = outbox(to, lane).open;
   if (batch == nullptr) {
     batch = std::make_unique<Batch>();
+    batch->messages.rebind(&pool_);
     unsent_to_.set(to, true);
   }
   return *batch;
@@ -57,7 +61,10 @@ bool Post::hand_over(ShardIndex to, Lane lane) {
   }
   while (has_batch() && !link.ring.full()) {
     waiting_batches_ -= box.waiting.empty() ? 0U : 1U;
-    link.ring.push(box.waiting.empty() ? std::move(box.open) : box.waiting.pop_front());
+    std::unique_ptr<Batch> batch = box.waiting.empty() ? std::move(box.open) : box.waiting.pop_front();
+    box.last_bytes = batch->messages.size();
+    batch->messages.rebind(nullptr);
+    link.ring.push(std::move(batch));
   }
   if (has_batch()) {
     link.sender_needs_room.store(true);
@@ -76,7 +83,11 @@ void Post::flush() {
 std::unique_ptr<Batch> Post::take_batch(ShardIndex from, Lane lane) {
   Link& link = commons_.link(from, self_, lane);
   std::unique_ptr<Batch> batch = link.ring.pop();
-  if (batch != nullptr && link.sender_needs_room.load()) {
+  if (batch == nullptr) {
+    return nullptr;
+  }
+  batch->messages.rebind(&pool_);
+  if (link.sender_needs_room.load()) {
     link.sender_needs_room.store(false);
     ring(from);
   }

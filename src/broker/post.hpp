@@ -22,7 +22,7 @@ struct Batch {
     std::uint16_t payload_size;
   };
 
-  Buffer messages;  // On the plain heap, since another thread frees it.
+  Buffer messages;  // From the sender's pool, and back to the receiver's. In between it has none.
   std::vector<Letter> letters;
   std::size_t weight = 0;
 };
@@ -30,7 +30,7 @@ struct Batch {
 // A shard writes to itself through a ring as well, so that no code needs a case for "here".
 class Post : Pinned {
  public:
-  Post(Commons& commons, Machine& machine, ShardIndex self);
+  Post(Commons& commons, Machine& machine, BlockPool& pool, ShardIndex self);
 
   void send(ShardIndex to, Letter letter, Lane lane = Lane::data);
   void send_small_message(ShardIndex to, const Forwarded& forwarded, const MessageView& message);
@@ -69,6 +69,7 @@ class Post : Pinned {
   struct Outbox {
     RingQueue<std::unique_ptr<Batch>> waiting;
     std::unique_ptr<Batch> open;
+    std::size_t last_bytes = 0;  // A guess for the next batch's size.
   };
 
   template <typename OnLetter, typename OnMessage>
@@ -79,7 +80,14 @@ class Post : Pinned {
         on_letter(batch.letters[letters_read]);
       }
     };
-    for (Bytes rest = batch.messages.bytes(); !rest.empty();) {
+    const Bytes all = batch.messages.bytes();
+    std::size_t fetched = 0;
+    for (Bytes rest = all; !rest.empty();) {
+      // Every line is in another CPU's cache, and the next header's place depends on this one.
+      for (const std::size_t end = std::min(all.size(), all.size() - rest.size() + 2 * kib); fetched < end;
+           fetched += cache_line_bytes) {
+        __builtin_prefetch(&all[fetched]);
+      }
       Batch::Header header{};
       std::memcpy(&header, rest.data(), sizeof(header));
       const MessageView message{
@@ -104,6 +112,7 @@ class Post : Pinned {
 
   Commons& commons_;
   Machine& machine_;
+  BlockPool& pool_;
   ShardIndex self_;
   std::vector<Outbox> outboxes_;
   ShardSet unsent_to_;

@@ -19,8 +19,11 @@ std::size_t bytes_of(const Route& route) {
 Router::Router(Core& core) : Part(core), tree_(core.commons.hash), full_queues_(core.commons.hash) {}
 
 mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
-  std::unique_ptr<Route>& slot = cache_[core_.commons.hash(topic) % cache_.size()];
-  const bool is_known = slot != nullptr && slot->topic == topic;
+  const std::uint64_t hash = core_.commons.hash(topic);
+  const auto mark = static_cast<std::uint16_t>(hash >> 48);
+  const bool is_repeated = std::exchange(last_asked_[hash % cache_slots], mark) == mark;
+  std::unique_ptr<Route>& slot = cache_[hash % cache_slots];
+  const bool is_known = is_repeated && slot != nullptr && slot->topic == topic;
   if (is_known && slot->generation == generation_) {
     return last_ = slot.get();
   }
@@ -32,17 +35,19 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
       return std::unexpected(&mqtt::violation::topic_too_deep);
     }
   }
-  const std::size_t bytes_before = slot != nullptr ? bytes_of(*slot) : 0;
-  if (slot == nullptr) {
+  const std::size_t bytes_before = is_repeated && slot != nullptr ? bytes_of(*slot) : 0;
+  if (is_repeated && slot == nullptr) {
     slot = std::make_unique<Route>();
   }
+  last_ = is_repeated ? slot.get() : &passing_;
   if (!is_known) {
-    slot->topic = topic;
-    slot->permitted = {};
+    last_->topic = topic;
+    last_->permitted = {};
   }
-  last_ = slot.get();
   build(*last_);
-  account_for(*last_, bytes_before);
+  if (is_repeated) {
+    account_for(*last_, bytes_before);
+  }
   return last_;
 }
 
@@ -73,7 +78,9 @@ void Router::build(Route& route) {
   std::size_t filters_with_subscribers = 0;
   tree_.match(route.topic, [&](const Interest& interest) {
     route.other_shards.add(interest.other_shards);
-    route.groups.insert(route.groups.end(), interest.groups.begin(), interest.groups.end());
+    for (Group* const group : interest.groups) {
+      route.groups.push_back(group);
+    }
     filters_with_subscribers += interest.subscribers.empty() ? 0U : 1U;
     for (const Subscriber& subscriber : interest.subscribers) {
       matches_.push_back(&subscriber);
@@ -174,7 +181,7 @@ void Router::remove(Group& group, FilterNode& node) {
 FilterNode& Router::want(std::string_view filter) {
   forget_routes();
   FilterNode& node = tree_.find_or_add(filter);
-  if (!node.value.is_local()) {
+  if (!node.value.is_local() && !core_.others.empty()) {
     announce(std::string(filter), true);
   }
   return node;

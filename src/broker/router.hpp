@@ -68,6 +68,8 @@ class Router : public Part {
   void on_letter(ShardIndex from, const letter::FullnessChanged& change);
 
  private:
+  static constexpr std::size_t cache_slots = 4096;
+
   struct FullQueues {
     std::uint32_t count = 0;
     [[nodiscard]] bool empty() const { return count == 0; }
@@ -84,10 +86,12 @@ class Router : public Part {
   TopicTree<Interest> tree_;
   TopicTree<FullQueues> full_queues_;
   std::uint64_t generation_ = 1;
-  std::array<std::unique_ptr<Route>, 4096> cache_;
+  std::array<std::unique_ptr<Route>, cache_slots> cache_;
+  // A topic gets its slot when it is asked for twice running. Until then it uses `passing_`, which the CPU has at hand.
+  std::array<std::uint16_t, cache_slots> last_asked_{};
   std::size_t cached_bytes_ = 0;
-  Route none_;
-  Route* last_ = &none_;
+  Route passing_;
+  Route* last_ = &passing_;
   std::vector<const Subscriber*> matches_;
 };
 

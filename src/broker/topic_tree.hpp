@@ -24,7 +24,8 @@ class TopicTree : Pinned {
     Node* parent = nullptr;
     Node* plus = nullptr;
     Node* hash_sign = nullptr;
-    std::uint64_t hash = 0;
+    std::uintptr_t named_sum = 0;  // Of the named children's addresses, so it leads to an only child without the table.
+    std::uint32_t hash = 0;
     std::uint32_t named_children = 0;
     Value value;
   };
@@ -65,6 +66,7 @@ class TopicTree : Pinned {
         *shortcut = nullptr;
       } else {
         --node->named_children;
+        node->named_sum -= reinterpret_cast<std::uintptr_t>(unused.get());
       }
     }
   }
@@ -72,32 +74,13 @@ class TopicTree : Pinned {
   // Calls `visit` once with the value of each matching filter. It must not change the tree.
   template <typename Visit>
   void match(std::string_view topic, Visit visit) {
-    frontier_.assign(1, &root_);
-    bool wildcards_apply = !topic.starts_with('$');  // v5 [MQTT-4.7.2-1]
-    for (mqtt::Levels levels(topic); !levels.done() && !frontier_.empty(); wildcards_apply = true) {
-      const std::string_view level = levels.next();
-      const std::uint64_t level_hash = hash_(level);
-      next_frontier_.clear();
-      for (Node* const node : frontier_) {
-        if (wildcards_apply && node->hash_sign != nullptr) {
-          visit(node->hash_sign->value);
-        }
-        if (wildcards_apply && node->plus != nullptr) {
-          next_frontier_.push_back(node->plus);
-        }
-        if (Node* const next = node->named_children != 0 ? child(*node, level, level_hash) : nullptr) {
-          next_frontier_.push_back(next);
-        }
-      }
-      frontier_.swap(next_frontier_);
-    }
-    for (Node* const node : frontier_) {
-      if (!node->value.empty()) {
-        visit(node->value);
-      }
-      if (node->hash_sign != nullptr) {  // "a/#" matches "a" too.
-        visit(node->hash_sign->value);
-      }
+    mqtt::Levels levels(topic);
+    Node* const start = topic.starts_with('$') ? named_child(root_, levels.next()) : &root_;  // v5 [MQTT-4.7.2-1]
+    follow(start, levels, visit);
+    while (!forks_.empty()) {
+      const Fork fork = forks_.back();
+      forks_.pop_back();
+      follow(fork.node, fork.levels, visit);
     }
   }
 
@@ -110,8 +93,34 @@ class TopicTree : Pinned {
   }
 
  private:
-  static std::uint64_t edge_hash(const Node& parent, std::uint64_t level_hash) {
-    return std::rotl(parent.hash * 0x9E3779B97F4A7C15, 32) ^ level_hash;
+  // A "+" that is still to be followed, with the levels behind it.
+  struct Fork {
+    Node* node;
+    mqtt::Levels levels;
+  };
+
+  template <typename Visit>
+  void follow(Node* node, mqtt::Levels levels, Visit& visit) {
+    while (node != nullptr) {
+      if (node->hash_sign != nullptr) {  // "a/#" matches "a" too.
+        visit(node->hash_sign->value);
+      }
+      if (levels.done()) {
+        if (!node->value.empty()) {
+          visit(node->value);
+        }
+        return;
+      }
+      Node* const named = named_child(*node, levels.next());
+      if (named != nullptr && node->plus != nullptr) {
+        forks_.push_back({node->plus, levels});
+      }
+      node = named != nullptr ? named : node->plus;
+    }
+  }
+
+  static std::uint32_t edge_hash(const Node& parent, std::uint64_t level_hash) {
+    return static_cast<std::uint32_t>(std::rotl(parent.hash * 0x9E3779B97F4A7C15, 32) ^ level_hash);
   }
 
   static Node** wildcard_edge(Node& parent, std::string_view level) {
@@ -126,8 +135,17 @@ class TopicTree : Pinned {
   }
 
   Node* child(const Node& parent, std::string_view level, std::uint64_t level_hash) const {
-    return edges_.find(edge_hash(parent, level_hash),
-                       [&](const Node& node) { return node.parent == &parent && node.level == level; });
+    return edges_.find(edge_hash(parent, level_hash), [&](const Node& node) {
+      return node.parent == &parent && mqtt::is_same_level(node.level, level);
+    });
+  }
+
+  Node* named_child(const Node& parent, std::string_view level) const {
+    if (parent.named_children == 1) {
+      auto* const only = reinterpret_cast<Node*>(parent.named_sum);  // NOLINT(performance-no-int-to-ptr)
+      return mqtt::is_same_level(only->level, level) ? only : nullptr;
+    }
+    return parent.named_children == 0 ? nullptr : child(parent, level, hash_(level));
   }
 
   Node& add_child(Node& parent, std::string_view level, std::uint64_t level_hash) {
@@ -137,6 +155,7 @@ class TopicTree : Pinned {
       *shortcut = &node;
     } else {
       ++parent.named_children;
+      parent.named_sum += reinterpret_cast<std::uintptr_t>(&node);
     }
     return node;
   }
@@ -144,8 +163,7 @@ class TopicTree : Pinned {
   const KeyedHash& hash_;
   Node root_{};
   HashIndex<Node> edges_;
-  std::vector<Node*> frontier_;
-  std::vector<Node*> next_frontier_;
+  std::vector<Fork> forks_;
 };
 
 }  // namespace ternmq::broker

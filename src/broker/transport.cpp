@@ -35,6 +35,13 @@ Buffer take_output(Traffic& traffic) {
   return plaintext;
 }
 
+// What it takes to complete the one TLS record that `start` begins. SIZE_MAX if it shows no such size.
+std::size_t missing_bytes_of_record(Bytes start) {
+  constexpr std::size_t header_bytes = 5;
+  const std::size_t size = start.size() < header_bytes ? 0 : header_bytes + start[3] * std::size_t{256} + start[4];
+  return size > start.size() ? size - start.size() : SIZE_MAX;
+}
+
 }  // namespace
 
 bool Transport::admits(ListenerIndex listener, const Endpoint& remote) {
@@ -160,13 +167,17 @@ void Transport::shake_hands(Connection& connection) {
 void Transport::open_records(Connection& connection, Bytes fresh) {
   Traffic& traffic = touch(connection);
   TlsProgress progress;
-  if (traffic.wire.empty()) {
-    progress = core_.crypto.open(*connection.tls, fresh, traffic.input, traffic.sealed);
-    traffic.wire.append(fresh.subspan(progress.consumed));
-  } else {
-    traffic.wire.append(fresh);
+  traffic.input.reserve(traffic.wire.size() + fresh.size());
+  if (!traffic.wire.empty()) {
+    const Bytes copied = fresh.first(std::min(fresh.size(), missing_bytes_of_record(traffic.wire.bytes())));
+    fresh = fresh.subspan(copied.size());
+    traffic.wire.append(copied);
     progress = core_.crypto.open(*connection.tls, traffic.wire.bytes(), traffic.input, traffic.sealed);
     traffic.wire.drop_front(progress.consumed);
+  }
+  if (!fresh.empty() && progress.status == Status::open) {
+    progress = core_.crypto.open(*connection.tls, fresh, traffic.input, traffic.sealed);
+    traffic.wire.append(fresh.subspan(progress.consumed));
   }
   if (progress.status == Status::failed) {
     core_.endings.warn([&] { return fmt::format("closing {}: {}", describe(connection), progress.failure); });

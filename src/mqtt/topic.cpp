@@ -1,12 +1,34 @@
 #include "mqtt/topic.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/text.hpp"
 
 namespace ternmq::mqtt {
+namespace {
+
+// True only for characters from ',' to '~', which lie past both wildcards. Most names have no others.
+bool is_ordinary(std::string_view name) {
+  constexpr std::uint64_t ones = 0x0101'0101'0101'0101;
+  if (name.size() < sizeof(ones)) {
+    return false;
+  }
+  std::uint64_t top_bits = 0;
+  for (std::size_t at = 0; at < name.size(); at += sizeof(ones)) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, name.data() + std::min(at, name.size() - sizeof(word)), sizeof(word));
+    top_bits |= word | (word + ones) | (word - ones * ',');
+  }
+  return (top_bits & ones * 0x80) == 0;
+}
+
+}  // namespace
 
 const Violation* check_topic_name(std::string_view name) {
+  if (is_ordinary(name)) {
+    return nullptr;
+  }
   if (name.empty()) {
     return &violation::empty_topic;
   }
@@ -65,7 +87,7 @@ bool covers(std::string_view filter, std::string_view narrower) {
       return false;
     }
     const std::string_view other = narrow.next();
-    if (level == "+" ? other == "#" : level != other) {
+    if (level == "+" ? other == "#" : !is_same_level(level, other)) {
       return false;
     }
   }

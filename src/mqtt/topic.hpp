@@ -22,13 +22,26 @@ class Levels {
     while (at_ < topic_.size() && topic_[at_] != '/') {
       ++at_;
     }
-    return topic_.substr(start, at_++ - start);
+    return {topic_.data() + start, at_++ - start};
   }
 
  private:
   std::string_view topic_;
   std::size_t at_ = 0;
 };
+
+// Levels are short, so a call to memcmp would cost more than comparing them.
+inline bool is_same_level(std::string_view one, std::string_view other) {
+  if (one.size() != other.size()) {
+    return false;
+  }
+  for (std::size_t at = 0; at < one.size(); ++at) {
+    if (one[at] != other[at]) {
+      return false;
+    }
+  }
+  return true;
+}
 
 struct SharedFilter {
   std::string_view group;

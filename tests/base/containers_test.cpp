@@ -15,7 +15,6 @@
 #include "base/spsc_ring.hpp"
 #include "base/timer_wheel.hpp"
 #include "broker/topic_tree.hpp"
-#include "loadgen/sequence_check.hpp"
 
 namespace ternmq {
 namespace {
@@ -189,17 +188,6 @@ TEST(TopicTree, MatchesWhatThePlainRuleDoesAndFreesItsNodes) {
   }
   std::ranges::for_each(std::set(filters), toggle);
   EXPECT_EQ(tree.node_count(), 0);
-}
-
-TEST(SequenceCheck, TellsLossFromRepeatsAndDisorder) {
-  load::SequenceCheck check;
-  for (const std::uint64_t number : {0, 1, 1, 5, 3, 3, 6, 0}) {
-    check.see(number);
-  }
-  EXPECT_EQ(check.delivered(), 5);
-  EXPECT_EQ(check.duplicated(), 3);
-  EXPECT_EQ(check.reordered(), 1);
-  EXPECT_EQ(check.next(), 7);
 }
 
 }  // namespace

@@ -15,6 +15,19 @@
 namespace ternmq {
 namespace {
 
+TEST(TopicName, EveryByteCountsInEveryPlace) {
+  for (const std::size_t size : {1, 7, 8, 9, 16, 21}) {
+    for (std::size_t at = 0; at < size; ++at) {
+      for (int byte = 0; byte < 256; ++byte) {
+        std::string name(size, at % 2 == 0 ? ',' : '~');
+        name[at] = static_cast<char>(byte);
+        const bool is_good = byte >= ' ' && byte <= '~' && byte != '+' && byte != '#';
+        ASSERT_EQ(mqtt::check_topic_name(name) == nullptr, is_good) << quote(name);
+      }
+    }
+  }
+}
+
 TEST(Address, ParsesWhatTheCLibraryDoesAndReadsItsOwnOutput) {
   std::mt19937 random(1);
   const std::vector<std::string> pieces{":", ":",     "::", "0:",      "1:",   "fF00:", "0",
