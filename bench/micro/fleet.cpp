@@ -6,8 +6,7 @@
 #include <fstream>
 
 #include "base/text.hpp"
-#include "ctl/authority.hpp"
-#include "memory_machine.hpp"
+#include "memory_tls.hpp"
 
 namespace ternmq::bench {
 namespace {
@@ -26,28 +25,22 @@ std::int64_t resident_bytes() {
 class Fleet : Pinned {
  public:
   Fleet() {
-    const ctl::Credential device = ctl::issue({.name = "device-0000000"}, &authority_);
-    ctl::require(SSL_CTX_use_certificate(context_.get(), device.certificate.get()) == 1 &&
-                 SSL_CTX_use_PrivateKey(context_.get(), device.key.get()) == 1 &&
-                 SSL_CTX_set1_groups_list(context_.get(), "X25519") == 1);
-    machine_.wall_time = WallTime{std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now().time_since_epoch())};
     machine_.on_output = [this](Socket socket, Bytes bytes) {
-      BIO_write(SSL_get_rbio(dialling_[std::to_underlying(socket) % at_once].ssl.get()), bytes.data(), static_cast<int>(bytes.size()));
+      MemoryTls::feed(*dialling_[std::to_underlying(socket) % at_once].ssl, bytes);
     };
-    machine_.turn();
   }
 
   // All but the first few resume a session, which saves the client's time and leaves the same state behind.
   void grow_to(std::uint32_t count) {
     while (size_ < count) {
       for (Client& client : dialling_) {
-        client = {machine_.accept(), tls::Owned<SSL>(SSL_new(context_.get())), fmt::format("device-{:07}", size_++), std::move(client.ticket)};
-        SSL_set_bio(client.ssl.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+        client = {machine_.accept(), tls_.make_client(), fmt::format("device-{:07}", size_++),
+                  std::move(client.ticket)};
         SSL_set_session(client.ssl.get(), client.ticket.get());
-        SSL_set_connect_state(client.ssl.get());
       }
       for (std::uint32_t connected = 0, turns = 0; connected < at_once; machine_.turn()) {
-        connected += static_cast<std::uint32_t>(std::ranges::count_if(dialling_, [&](Client& it) { return advance(it); }));
+        connected +=
+            static_cast<std::uint32_t>(std::ranges::count_if(dialling_, [&](Client& it) { return advance(it); }));
         if (++turns > 1000) {
           throw std::runtime_error(fmt::format("the broker stopped answering near {} connections", size_));
         }
@@ -65,15 +58,6 @@ class Fleet : Pinned {
     tls::Owned<SSL_SESSION> ticket;
   };
 
-  config::Listener listener() const {
-    const ctl::Credential server = ctl::issue({.purpose = ctl::Purpose::server, .name = "broker", .hosts = {"broker"}}, &authority_);
-    config::Listener settings;
-    settings.certificate = {"server.crt", server.certificate_pem()};
-    settings.key = {"server.key", server.key_pem()};
-    settings.client_ca = {"ca.crt", authority_.certificate_pem()};
-    return settings;
-  }
-
   // True once, at the CONNACK.
   bool advance(Client& client) {
     SSL* const ssl = client.ssl.get();
@@ -81,15 +65,14 @@ class Fleet : Pinned {
       return false;
     }
     if (!client.unsent_id.empty() && SSL_do_handshake(ssl) == 1) {
-      const Buffer packet = MemoryMachine::connect_packet(std::exchange(client.unsent_id, {}));
-      SSL_write(ssl, packet.bytes().data(), static_cast<int>(packet.size()));
+      MemoryTls::write(*ssl, MemoryMachine::connect_packet(std::exchange(client.unsent_id, {})).bytes());
     }
-    if (const std::string records = tls::text_of(*SSL_get_wbio(ssl)); !records.empty()) {
-      BIO_reset(SSL_get_wbio(ssl));
+    if (const std::string records = MemoryTls::take_records(*ssl); !records.empty()) {
       machine_.receive(client.socket, to_bytes(records));
     }
     std::array<std::uint8_t, 4> answer{};
-    if (!client.unsent_id.empty() || SSL_read(ssl, answer.data(), answer.size()) <= 0 || answer != decltype(answer){0x20, 2, 0, 0}) {
+    if (!client.unsent_id.empty() || SSL_read(ssl, answer.data(), answer.size()) <= 0 ||
+        answer != decltype(answer){0x20, 2, 0, 0}) {
       return false;
     }
     client.ticket.reset(SSL_get1_session(ssl));
@@ -98,9 +81,8 @@ class Fleet : Pinned {
     return true;
   }
 
-  ctl::Credential authority_ = ctl::issue({.purpose = ctl::Purpose::authority, .name = "fleet"}, nullptr);
-  tls::Owned<SSL_CTX> context_{SSL_CTX_new(TLS_client_method())};
-  Site site_{listener(), 1};
+  MemoryTls tls_;
+  Site site_{tls_.listener(), 1};
   MemoryMachine machine_{site_, 0};
   std::array<Client, at_once> dialling_;
   std::uint32_t size_ = 0;
@@ -110,10 +92,12 @@ void measure(std::uint32_t count_max) {
   Fleet fleet;
   fleet.grow_to(warm_up_count);
   const std::int64_t before = resident_bytes();
-  for (std::uint32_t count = std::min(10'000U, count_max), done = 0; done < count_max; count = std::min(10 * count, count_max)) {
+  for (std::uint32_t count = std::min(10'000U, count_max), done = 0; done < count_max;
+       count = std::min(10 * count, count_max)) {
     fleet.grow_to(warm_up_count + count);
     const auto added = static_cast<std::int64_t>(fleet.size() - warm_up_count);
-    fmt::print("{} connections: {} bytes each, {} MiB in all\n", added, (resident_bytes() - before) / added, resident_bytes() / mib);
+    fmt::print("{} connections: {} bytes each, {} MiB in all\n", added, (resident_bytes() - before) / added,
+               resident_bytes() / mib);
     std::fflush(stdout);
     done = count;
   }

@@ -13,7 +13,8 @@ namespace ternmq::bench {
 
 // What the shards of one broker share.
 struct Site {
-  Site(config::Listener listener, std::uint32_t shards) : config{.listeners = {std::move(listener)}}, commons(config, shards, *tls::make_crypto(contexts)) {
+  Site(config::Listener listener, std::uint32_t shards)
+      : config{.listeners = {std::move(listener)}}, commons(config, shards, *tls::make_crypto(contexts)) {
     TERNMQ_ASSERT(report.errors.empty());
   }
 
@@ -30,7 +31,9 @@ struct Site {
 class MemoryMachine final : Machine, LogSink {
  public:
   MemoryMachine(Site& site, ShardIndex index)
-      : crypto_(tls::make_crypto(site.contexts)), shard_(site.commons, index, *this, *crypto_, *this) {}
+      : crypto_(tls::make_crypto(site.contexts)), shard_(site.commons, index, *this, *crypto_, *this) {
+    turn();
+  }
 
   Socket accept() {
     const auto socket = static_cast<Socket>(connections_.size());
@@ -47,15 +50,24 @@ class MemoryMachine final : Machine, LogSink {
   }
 
   void subscribe(Socket socket, std::string_view filter, mqtt::Qos qos = mqtt::Qos::at_most_once) {
+    receive(socket, subscribe_packet(filter, qos).bytes());
+    turn();
+  }
+
+  static Buffer subscribe_packet(std::string_view filter, mqtt::Qos qos) {
     Buffer packet;
     mqtt::Writer::packet(packet, mqtt::PacketType::subscribe, 2, 5 + filter.size()).u16(1).text(filter).u8(qos);
-    receive(socket, packet.bytes());
-    turn();
+    return packet;
   }
 
   static Buffer connect_packet(std::string_view id) {
     Buffer packet;
-    mqtt::Writer::packet(packet, mqtt::PacketType::connect, 0, 12 + id.size()).text("MQTT").u8(4).u8(2).u16(60).text(id);
+    mqtt::Writer::packet(packet, mqtt::PacketType::connect, 0, 12 + id.size())
+        .text("MQTT")
+        .u8(4)
+        .u8(2)
+        .u16(60)
+        .text(id);
     return packet;
   }
 
@@ -64,7 +76,7 @@ class MemoryMachine final : Machine, LogSink {
   // Ends a turn, and begins the next.
   void turn() {
     static_cast<void>(shard_.end_turn());
-    shard_.begin_turn({.wall = wall_time});
+    shard_.begin_turn({.wall = started_at_});
     for (const Socket socket : sending_) {
       shard_.on_sent(connection_of(socket), true);
     }
@@ -73,7 +85,6 @@ class MemoryMachine final : Machine, LogSink {
 
   // It must not call the machine.
   std::function<void(Socket, Bytes)> on_output = [](Socket /*socket*/, Bytes /*bytes*/) {};
-  WallTime wall_time;
 
  private:
   [[nodiscard]] ConnectionId connection_of(Socket socket) const { return connections_[std::to_underlying(socket)]; }
@@ -82,7 +93,7 @@ class MemoryMachine final : Machine, LogSink {
     sending_.push_back(socket);
     on_output(socket, bytes.bytes());
   }
-  void finish_sending(Socket /*socket*/) override {}
+  void finish_sending(Socket socket) override { TERNMQ_ASSERT(!connection_of(socket)); }  // No client is to be closed.
   void pause(Socket /*socket*/) override {}
   void resume(Socket /*socket*/) override {}
   void close(Socket /*socket*/) override {}
@@ -92,6 +103,7 @@ class MemoryMachine final : Machine, LogSink {
   [[nodiscard]] bool wants(LogLevel /*level*/) const override { return false; }
   void write(LogLevel /*level*/, std::string_view /*line*/) override {}
 
+  WallTime started_at_{std::chrono::seconds{std::time(nullptr)}};
   std::unique_ptr<Crypto> crypto_;
   broker::Shard shard_;
   std::vector<ConnectionId> connections_;

@@ -1,4 +1,5 @@
-// What two shards carry, divided by what one does. Each shard's thread also plays that shard's clients.
+// What two shards carry, divided by what one does. Each shard's thread also plays that shard's clients, whose
+// writes are made and encrypted before the clock starts.
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
@@ -7,7 +8,7 @@
 #include <deque>
 #include <thread>
 
-#include "memory_machine.hpp"
+#include "memory_tls.hpp"
 #include "mqtt/encode.hpp"
 
 namespace ternmq::bench {
@@ -16,44 +17,88 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 
 constexpr std::uint32_t pair_count = 64;
-constexpr std::uint64_t messages_per_pair = 4000;
+constexpr std::uint64_t messages_per_pair = 1000;
 constexpr std::uint64_t window = 200;
+constexpr std::size_t record_header_bytes = 5;
+constexpr std::size_t record_trailer_bytes = 17;
 
 struct Shape {
+  bool is_tls;
   mqtt::Qos qos;
   std::uint64_t per_write;
 };
 
-struct Pair {
-  Buffer write;
-  std::size_t packet_bytes = 0;
-  Socket publisher{};
-  Socket subscriber{};
-  alignas(cache_line_bytes) std::uint64_t published = 0;
-  alignas(cache_line_bytes) std::atomic<std::uint64_t> delivered = 0;
-  Buffer acknowledgements;
+// One client, with its coming writes. They are all of one size.
+struct Script {
+  Socket socket{};
+  tls::Owned<SSL> ssl;
+  std::string writes;
+  std::size_t write_bytes = 0;
+  std::size_t played_bytes = 0;
+
+  void add(Bytes packets) {
+    const std::size_t before = writes.size();
+    if (ssl != nullptr) {
+      MemoryTls::write(*ssl, packets);
+      writes += MemoryTls::take_records(*ssl);
+    } else {
+      writes += to_text(packets);
+    }
+    write_bytes = writes.size() - before;
+  }
+
+  void play_next(MemoryMachine& machine) {
+    machine.receive(socket, to_bytes(writes).subspan(played_bytes, write_bytes));
+    played_bytes += write_bytes;
+    if (played_bytes == writes.size()) {
+      writes.clear();
+      played_bytes = 0;
+    }
+  }
 };
+
+struct Pair {
+  Buffer packets;
+  alignas(cache_line_bytes) Script publisher;
+  std::uint64_t published = 0;
+  alignas(cache_line_bytes) Script subscriber;
+  std::size_t packet_bytes = 0;
+  std::uint64_t acknowledged = 0;
+  alignas(cache_line_bytes) std::atomic<std::uint64_t> delivered = 0;
+};
+
+std::size_t plaintext_bytes_in(Bytes records) {
+  std::size_t total = 0;
+  while (!records.empty()) {
+    const std::size_t body_bytes = records[3] * std::size_t{256} + records[4];
+    total += body_bytes - record_trailer_bytes;
+    records = records.subspan(record_header_bytes + body_bytes);
+  }
+  return total;
+}
 
 class Clients : Pinned {
  public:
-  Clients(Site& site, ShardIndex index, Shape shape) : machine_(site, index), shape_(shape) {}
+  Clients(Site& site, ShardIndex index, const MemoryTls& tls, Shape shape)
+      : machine_(site, index), tls_(tls), shape_(shape) {}
 
   void add_publisher(Pair& pair, std::string_view topic) {
     constexpr std::array<std::uint8_t, 64> payload{};
     for (std::uint16_t id = 1; id <= shape_.per_write; ++id) {
       TERNMQ_ASSERT(mqtt::encode_publish_head(
-          pair.write, {}, {.topic = topic, .payload_size = payload.size(), .id = mqtt::PacketId{id}, .qos = shape_.qos}));
-      pair.write.append(payload);
+          pair.packets, {},
+          {.topic = topic, .payload_size = payload.size(), .id = mqtt::PacketId{id}, .qos = shape_.qos}));
+      pair.packets.append(payload);
     }
-    pair.packet_bytes = pair.write.size() / shape_.per_write;
-    pair.publisher = machine_.connect();
+    pair.packet_bytes = pair.packets.size() / shape_.per_write;
+    connect(pair.publisher);
     publishing_.push_back(&pair);
   }
 
   void add_subscriber(Pair& pair, std::string_view topic) {
-    pair.subscriber = machine_.connect();
-    machine_.subscribe(pair.subscriber, topic, shape_.qos);
-    by_subscriber_.resize(std::to_underlying(pair.subscriber) + 1);
+    connect(pair.subscriber);
+    say(pair.subscriber, MemoryMachine::subscribe_packet(topic, shape_.qos).bytes());
+    by_subscriber_.resize(std::to_underlying(pair.subscriber.socket) + 1);
     by_subscriber_.back() = &pair;
   }
 
@@ -65,36 +110,63 @@ class Clients : Pinned {
     while (!std::ranges::all_of(pairs, [&](const Pair& it) { return it.delivered.load() == count; })) {
       for (Pair* const pair : publishing_) {
         const std::uint64_t end = std::min(count, pair->delivered.load() + window);
-        for (; pair->published + shape_.per_write <= end; pair->published += shape_.per_write) {
-          machine_.receive(pair->publisher, pair->write.bytes());
+        for (; pair->published < end && end - pair->published >= shape_.per_write;
+             pair->published += shape_.per_write) {
+          pair->publisher.play_next(machine_);
         }
       }
       machine_.turn();
       for (Pair* const pair : by_subscriber_) {
-        if (pair != nullptr && !pair->acknowledgements.empty()) {
-          machine_.receive(pair->subscriber, pair->acknowledgements.bytes());
-          pair->acknowledgements.drop_back(pair->acknowledgements.size());
+        if (pair != nullptr && shape_.qos != mqtt::Qos::at_most_once) {
+          acknowledge(*pair);
         }
       }
     }
   }
 
  private:
+  // With no client id, so that the session's home is this shard.
+  void connect(Script& client) {
+    client.socket = machine_.accept();
+    if (shape_.is_tls) {
+      client.ssl = tls_.make_client();
+      machine_.on_output = [own = client.socket, ssl = client.ssl.get()](Socket socket, Bytes bytes) {
+        if (socket == own) {
+          MemoryTls::feed(*ssl, bytes);
+        }
+      };
+      for (int flight = 0; flight < 2; ++flight) {
+        SSL_do_handshake(client.ssl.get());
+        machine_.receive(client.socket, to_bytes(MemoryTls::take_records(*client.ssl)));
+        machine_.turn();
+      }
+    }
+    say(client, MemoryMachine::connect_packet("").bytes());
+  }
+
+  void say(Script& client, Bytes packet) {
+    client.add(packet);
+    client.play_next(machine_);
+    machine_.turn();
+  }
+
+  void acknowledge(Pair& pair) {
+    for (; pair.acknowledged + shape_.per_write <= pair.delivered.load(); pair.acknowledged += shape_.per_write) {
+      pair.subscriber.play_next(machine_);
+    }
+  }
+
   void take(Socket socket, Bytes bytes) {
-    Pair* const pair =
-        std::to_underlying(socket) < by_subscriber_.size() ? by_subscriber_[std::to_underlying(socket)] : nullptr;
-    if (pair == nullptr) {
-      return;
+    const std::size_t index = std::to_underlying(socket);
+    if (Pair* const pair = index < by_subscriber_.size() ? by_subscriber_[index] : nullptr) {
+      const std::size_t size = shape_.is_tls ? plaintext_bytes_in(bytes) : bytes.size();
+      TERNMQ_ASSERT(size % pair->packet_bytes == 0);
+      pair->delivered.fetch_add(size / pair->packet_bytes, std::memory_order_release);
     }
-    const std::size_t count = bytes.size() / pair->packet_bytes;
-    for (std::size_t i = 1; shape_.qos != mqtt::Qos::at_most_once && i <= count; ++i) {
-      const Bytes id = bytes.subspan(i * pair->packet_bytes - 64 - 2, 2);
-      mqtt::Writer::packet(pair->acknowledgements, mqtt::PacketType::puback, 0, 2).u8(id[0]).u8(id[1]);
-    }
-    pair->delivered.fetch_add(count, std::memory_order_release);
   }
 
   MemoryMachine machine_;
+  const MemoryTls& tls_;
   Shape shape_;
   std::vector<Pair*> publishing_;
   std::vector<Pair*> by_subscriber_;
@@ -103,9 +175,10 @@ class Clients : Pinned {
 // With two shards, half of the pairs cross between them, as with homes that a hash picks.
 class Broker {
  public:
-  Broker(std::uint32_t shard_count, Shape shape) : site_(Site::open_listener(), shard_count) {
+  Broker(std::uint32_t shard_count, Shape shape)
+      : site_(shape.is_tls ? tls_.listener() : Site::open_listener(), shard_count), shape_(shape) {
     for (ShardIndex index = 0; index < shard_count; ++index) {
-      shards_.emplace_back(site_, index, shape);
+      shards_.emplace_back(site_, index, tls_, shape);
     }
     for (std::uint32_t index = 0; index < pair_count; ++index) {
       const std::string topic = fmt::format("devices/sensor-{}/telemetry", 4711 + index);
@@ -117,8 +190,23 @@ class Broker {
     }
   }
 
-  Seconds carry_more() {
-    count_ += messages_per_pair;
+  // The broker numbers a subscriber's packets from 1, so their acknowledgements can be written ahead.
+  void prepare() {
+    for (const std::uint64_t end = count_ + messages_per_pair; count_ < end; count_ += shape_.per_write) {
+      Buffer acknowledgements;
+      for (std::uint64_t number = count_; number < count_ + shape_.per_write; ++number) {
+        mqtt::Writer::packet(acknowledgements, mqtt::PacketType::puback, 0, 2).u16(number % UINT16_MAX + 1);
+      }
+      for (Pair& pair : pairs_) {
+        pair.publisher.add(pair.packets.bytes());
+        if (shape_.qos != mqtt::Qos::at_most_once) {
+          pair.subscriber.add(acknowledgements.bytes());
+        }
+      }
+    }
+  }
+
+  Seconds carry() {
     const auto start = std::chrono::steady_clock::now();
     std::vector<std::jthread> others;
     for (std::size_t index = 1; index < shards_.size(); ++index) {
@@ -130,29 +218,59 @@ class Broker {
   }
 
  private:
+  MemoryTls tls_;
   Site site_;
+  Shape shape_;
   std::deque<Pair> pairs_;
   std::deque<Clients> shards_;
   std::uint64_t count_ = 0;
 };
 
-void two_shards(benchmark::State& state) {
-  const Shape shape{static_cast<mqtt::Qos>(state.range(0)), static_cast<std::uint64_t>(state.range(1))};
-  Broker one(1, shape);
-  Broker two(2, shape);
-  Seconds one_took{};
-  Seconds two_took{};
-  for ([[maybe_unused]] const auto iteration : state) {
-    one_took += one.carry_more();
-    two_took += two.carry_more();
-  }
-  const double messages = static_cast<double>(state.iterations()) * pair_count * messages_per_pair;
-  state.counters["one_per_s"] = messages / one_took.count();
-  state.counters["two_per_s"] = messages / two_took.count();
-  state.counters["ratio"] = one_took / two_took;
+// What this machine gives two threads that share nothing. Two virtual CPUs can be halves of one core.
+Seconds carry_side_by_side(Broker& one, Broker& other) {
+  const auto start = std::chrono::steady_clock::now();
+  std::jthread beside([&] { other.carry(); });
+  one.carry();
+  beside.join();
+  return std::chrono::steady_clock::now() - start;
 }
 
-BENCHMARK(two_shards)->ArgNames({"qos", "per_write"})->ArgsProduct({{0, 1}, {1, 100}})->UseRealTime();
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+void two_shards(benchmark::State& state) {
+  const Shape shape{state.range(0) != 0, static_cast<mqtt::Qos>(state.range(1)),
+                    static_cast<std::uint64_t>(state.range(2))};
+  Broker one(1, shape);
+  Broker two(2, shape);
+  Broker other(1, shape);
+  std::vector<double> rates;
+  std::vector<double> ratios;
+  std::vector<double> ceilings;
+  for ([[maybe_unused]] const auto iteration : state) {
+    one.prepare();
+    const Seconds one_took = one.carry();
+    two.prepare();
+    ratios.push_back(one_took / two.carry());
+    one.prepare();
+    other.prepare();
+    ceilings.push_back(2 * one_took / carry_side_by_side(one, other));
+    rates.push_back(pair_count * messages_per_pair / one_took.count());
+  }
+  state.counters["one_per_s"] = median(rates);
+  state.counters["ratio"] = median(ratios);
+  state.counters["ceiling"] = median(ceilings);
+}
+
+void shapes(benchmark::internal::Benchmark* cases) {
+  for (const std::int64_t is_tls : {1, 0}) {
+    cases->Args({is_tls, 0, 100})->Args({is_tls, 0, 1})->Args({is_tls, 1, 20})->Args({is_tls, 1, 1});
+  }
+}
+
+BENCHMARK(two_shards)->ArgNames({"tls", "qos", "per_write"})->Apply(shapes)->UseRealTime();
 
 }  // namespace
 }  // namespace ternmq::bench

@@ -14,6 +14,8 @@ import paho.mqtt.client as paho
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TERNMQ_BIN", ROOT / "build/release/bin")).resolve()
 DAEMON = Path(os.environ.get("TERNMQ_DAEMON", BIN / "ternmq"))
+# The quick run builds it without sanitizers only.
+LOAD = (BIN if (BIN / "ternmq-load").exists() else ROOT / "build/release/bin") / "ternmq-load"
 # Only a failing test waits this long.
 PATIENCE_S = 120
 

@@ -265,6 +265,10 @@ def test_the_lossy_link_lies_between_the_load_and_each_broker():
         assert verdicts.spread_of(entry, "latency_us.p50").low > 19_000
 
 
+def test_the_fleet_in_memory_connects():
+    assert run(BIN / "ternmq-fleet", 64).stdout.startswith("64 connections: ")
+
+
 def test_the_microbenchmarks_run():
     report = run(BIN / "ternmq-micro", "--benchmark_min_time=0.001", "--benchmark_format=json").stdout
     cases = json.loads(report)["benchmarks"]

@@ -8,7 +8,7 @@ import threading
 
 import paho.mqtt.client as paho
 import pytest
-from harness import CONNACK, ROOT, PahoClient, RawClient, as_identity, connect_packet, packet, publish_packet, run
+from harness import CONNACK, LOAD, PahoClient, RawClient, as_identity, connect_packet, packet, publish_packet, run
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
@@ -155,15 +155,16 @@ def test_many_retained_topics_stream_while_others_are_served(broker, count):
 @pytest.mark.parametrize(
     "workload",
     [
-        "flows --publishers 6 --subscribers 3 --window 200",
-        "flows --publishers 6 --qos 2 --window 2000 --mqtt 5",
-        "flows --subscribers 4 --qos 1 --window 4 --size 100000",
+        "fan-out --publishers 6 --subscribers 3 --window 200",
+        "pairs --pairs 6 --qos 2 --window 2000 --mqtt 5",
+        "fan-out --subscribers 4 --qos 1 --window 4 --size 100000",
+        "pairs --pairs 2 --one-per-write",
         "handshakes",
     ],
 )
 @pytest.mark.heavy
 def test_nothing_is_lost_under_load(broker, workload):
     credentials = ["--cafile", "ca.crt", "--cert", "dashboard.crt", "--key", "dashboard.key"]
-    load = [ROOT / "build/release/bin/ternmq-load", *workload.split(), "--port", broker.port("TLS"), *credentials]
+    load = [LOAD, *workload.split(), "--port", broker.port("TLS"), *credentials]
     report = json.loads(run(*load, "--seconds", 0.5, "--json").stdout)
     assert report.get("delivered", report.get("connections")) > 0

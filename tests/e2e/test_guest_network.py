@@ -128,7 +128,7 @@ def test_both_shards_serve_and_lose_nothing(boot, queues, card, described):
     assert min(figures(guest, "connections")) > 0
     for peer in clients:
         ping(peer)
-    assert load("flows", "--publishers", 4, "--subscribers", 2, "--qos", 1, "--seconds", 0.5)["delivered"] > 0
+    assert load("fan-out", "--publishers", 4, "--subscribers", 2, "--qos", 1, "--seconds", 0.5)["delivered"] > 0
     assert figures(guest, "bad_frames") == [0, 0]
 
 

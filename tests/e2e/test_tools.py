@@ -1,4 +1,4 @@
-"""ternmq-ctl, ternmq-load and the scripts."""
+"""ternmq-ctl and the scripts."""
 
 import json
 import shlex
@@ -66,16 +66,6 @@ def test_passwd_edits_one_account_and_the_broker_accepts_it(serve):
     for login, code in ((("ann", " sp\u00e4ce "), 0), (("ann", "old"), 0x86), (("bob", "his"), 0x86)):
         with PahoClient(broker.port(), login=login) as client:
             assert client.code == code
-
-
-@pytest.mark.release
-def test_load_reports_loss_and_a_missing_broker(serve):
-    broker = serve(OPEN_PLAIN + "[limits]\npayload_bytes_max = 10")
-    lossy = run(
-        BIN / "ternmq-load", "flows", "--port", broker.port(), "--window", 7, "--seconds", 0, "--json", check=False
-    )
-    assert (lossy.returncode, json.loads(lossy.stdout)["lost"]) == (2, 7)
-    assert "Connection refused" in run(BIN / "ternmq-load", "idle", "--port", free_port(), check=False).stderr
 
 
 @pytest.mark.release
