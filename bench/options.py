@@ -58,8 +58,8 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description="Compares ternmq with other MQTT brokers on this machine. docs/benchmark.md has the method.",
-        epilog="As the first argument, --micro runs the microbenchmarks, --fleet N measures N idle connections in memory, "
-        "and --unikernel measures boot and idle cost.",
+        epilog="As the first argument, --micro runs the microbenchmarks, --fleet N measures N idle connections in "
+        "memory, and --unikernel measures boot and idle cost.",
         allow_abbrev=False,
     )
     add = parser.add_argument_group("what runs").add_argument

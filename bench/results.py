@@ -32,6 +32,8 @@ class Entry:
     setting: str
     runs: list[Sample]
     trials: dict[str, Sample] = field(default_factory=dict)
+    # The runs of other settings that took part in full.
+    beaten: dict[str, list[Sample]] = field(default_factory=dict)
 
 
 @dataclass

@@ -14,6 +14,8 @@ from workloads import MEMORY, Workload
 
 WARM_UP_SHARE = 0.2
 TRIAL_SHARE = 0.4
+# One short trial can mislead, so this many settings get all the runs, and the better median counts.
+FINALISTS = 2
 # What a run may take beyond its timed phase. Slow set-ups get more.
 PATIENCE_S = 60
 SLOW_PATIENCE_FACTOR = 5
@@ -71,25 +73,32 @@ class Runner:
         except Failure as failure:
             return {"failure": str(failure)}
 
-    def tuned(self, broker: Broker, workload: Workload) -> Entry:
+    def finalists(self, broker: Broker, workload: Workload) -> list[Entry]:
         settings = broker.leanest if workload.section == MEMORY else broker.settings
-        if len(settings) == 1:
-            return Entry(next(iter(settings)), [])
+        count = 1 if workload.is_slow else FINALISTS
+        if len(settings) <= count:
+            return [Entry(it, []) for it in settings]
         arguments, seconds = workload.trial_arguments or workload.arguments, self.seconds * TRIAL_SHARE
         key = (broker.contender.name, arguments, workload.is_tls)
         if key not in self.trials:
             self.trials[key] = {it: self.run(broker, it, workload, arguments, seconds, 0) for it in settings}
         trials = self.trials[key]
-        best = verdicts.best_setting(workload, trials)
-        return Entry(best, [trials[best]] if "failure" in trials[best] else [], trials)
+        best = verdicts.best_first(workload, {setting: [sample] for setting, sample in trials.items()})
+        return [Entry(it, [trials[it]] if "failure" in trials[it] else [], trials) for it in best[:count]]
 
     def measure(self, workload: Workload, brokers: list[Broker]) -> Row:
-        entries = {it.contender.name: self.tuned(it, workload) for it in brokers}
+        finalists = {it.contender.name: self.finalists(it, workload) for it in brokers}
+        turns = [(broker, entry) for broker in brokers for entry in finalists[broker.contender.name]]
         for turn in range(self.slow_runs if workload.is_slow else self.runs):
-            first = turn % len(brokers)
-            for broker in brokers[first:] + brokers[:first]:
-                entry = entries[broker.contender.name]
+            first = turn % len(turns)
+            for broker, entry in turns[first:] + turns[:first]:
                 if not verdicts.failure_of(entry):
                     seed = turn + 1
                     entry.runs.append(self.run(broker, entry.setting, workload, workload.arguments, self.seconds, seed))
-        return Row(workload, entries)
+        return Row(workload, {name: winner(workload, entries) for name, entries in finalists.items()})
+
+
+def winner(workload: Workload, finalists: list[Entry]) -> Entry:
+    best = min(finalists, key=lambda it: verdicts.rank(workload, it.runs))
+    best.beaten = {it.setting: it.runs for it in finalists if it is not best}
+    return best

@@ -84,16 +84,16 @@ def transports_of(*entries: Entry) -> set[str]:
     return {str(run["transport"]) for entry in entries for run in entry.runs if "transport" in run}
 
 
-def best_setting(workload: Workload, trials: dict[str, Sample]) -> str:
-    """One that works beats one that fails, and one without faults beats a cheaper one with them."""
+def rank(workload: Workload, runs: list[Sample]) -> tuple[bool, bool, float]:
+    """Lower is better. A setting that works beats one that fails, and one without faults a cheaper one with them."""
     measure = workload.measures[0]
+    spread = spread_of(Entry("", runs), measure.key)
+    median = spread.median if spread else 0
+    return spread is None, bool(faults_of(workload, runs)), -median if measure.more_is_better else median
 
-    def rank(setting: str) -> tuple[bool, bool, float]:
-        value = value_of(trials[setting], measure.key)
-        has_faults = bool(faults_of(workload, [trials[setting]]))
-        return value is None, has_faults, (value or 0) * (-1 if measure.more_is_better else 1)
 
-    return min(trials, key=rank)
+def best_first(workload: Workload, runs_by_setting: dict[str, list[Sample]]) -> list[str]:
+    return sorted(runs_by_setting, key=lambda it: rank(workload, runs_by_setting[it]))
 
 
 def ratio_of(measure: Measure, ours: Spread | None, theirs: Spread | None) -> Spread | None:

@@ -66,9 +66,9 @@ def figure(entry: Entry, measure: Measure) -> str:
     return f"{quantity(spread.median, measure.unit)}{pace_mark(entry)} ({extent(spread, measure.unit)})"
 
 
-def trial(workload: Workload, sample: Sample) -> str:
+def trial(workload: Workload, runs: list[Sample]) -> str:
     measure = workload.measures[0]
-    parts = [median(Entry("", [sample]), measure.key, measure.unit), verdicts.trouble_of(workload, [sample])]
+    parts = [median(Entry("", runs), measure.key, measure.unit), verdicts.trouble_of(workload, runs)]
     return ", ".join(filter(None, parts))
 
 

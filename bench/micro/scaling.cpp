@@ -84,10 +84,10 @@ class Clients : Pinned {
 
   void add_publisher(Pair& pair, std::string_view topic) {
     constexpr std::array<std::uint8_t, 64> payload{};
-    for (std::uint16_t id = 1; id <= shape_.per_write; ++id) {
+    for (std::uint64_t id = 1; id <= shape_.per_write; ++id) {
       TERNMQ_ASSERT(mqtt::encode_publish_head(
           pair.packets, {},
-          {.topic = topic, .payload_size = payload.size(), .id = mqtt::PacketId{id}, .qos = shape_.qos}));
+          {.topic = topic, .payload_size = payload.size(), .id = static_cast<mqtt::PacketId>(id), .qos = shape_.qos}));
       pair.packets.append(payload);
     }
     pair.packet_bytes = pair.packets.size() / shape_.per_write;

@@ -117,8 +117,9 @@ def test_a_higher_rate_wins_and_has_no_goal():
 
 def test_a_trial_picks_the_best_setting_that_works():
     trials = {"broken": {"failure": "x"}, "lossy": sample(1, lost=3), "dear": sample(9), "cheap": sample(5)}
-    assert verdicts.best_setting(WORKLOADS["flow"], trials) == "cheap"
-    assert verdicts.best_setting(workloads.judged_by_rate(WORKLOADS["flow"]), trials) == "cheap"
+    runs = {setting: [it] for setting, it in trials.items()} | {"lucky": [sample(2), sample(7), sample(8)]}
+    for workload in (WORKLOADS["flow"], workloads.judged_by_rate(WORKLOADS["flow"])):
+        assert verdicts.best_first(workload, runs) == ["cheap", "lucky", "dear", "lossy", "broken"]
 
 
 def test_a_name_selects_one_row_and_other_text_many():
@@ -190,7 +191,10 @@ def test_a_tiny_comparison_with_mosquitto():
     assert_all_measured(found)
     assert "FlashMQ was left out" in output
     assert f"Negotiated: {TLS}, in every TLS run" in output
-    assert set(found.rows[0].entries["Mosquitto"].trials) == {"Nagle on", "Nagle off"}
+    peer, key = found.rows[0].entries["Mosquitto"], found.rows[0].workload.cpu_key
+    ((other, runs),) = peer.beaten.items()
+    assert {peer.setting, other} == {"Nagle on", "Nagle off"}
+    assert peer.runs[0][key] <= runs[0][key]
     assert "set_tcp_nodelay true" in found.peers[0].configs["Nagle off"]
     assert all(it.openssl.startswith("OpenSSL 3") for it in found.contenders)
 

@@ -1,11 +1,10 @@
 """ternmq-ctl and the scripts."""
 
-import json
 import shlex
 from pathlib import Path
 
 import pytest
-from harness import BIN, OPEN_PLAIN, ROOT, PahoClient, ctl, free_port, run
+from harness import OPEN_PLAIN, ROOT, PahoClient, ctl, free_port, run
 
 
 @pytest.mark.parametrize("key_type", ["ecdsa", "ed25519", "rsa"])

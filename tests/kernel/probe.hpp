@@ -32,7 +32,7 @@ inline bool registers_survive(std::uint64_t pattern) {
   std::uint64_t general = pattern;
   std::uint64_t vector = 0;
   std::uint64_t rounds = 20'000;
-  if (__builtin_cpu_supports("avx2")) {
+  if (__builtin_cpu_supports("avx2")) {  // NOLINT(bugprone-branch-clone): it does not compare assembly.
     asm volatile(
         "vmovq %1, %%xmm7; vpbroadcastq %%xmm7, %%ymm7; 1: dec %2; jnz 1b;"
         "vextracti128 $1, %%ymm7, %%xmm7; vmovq %%xmm7, %0; vzeroupper"

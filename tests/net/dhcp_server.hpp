@@ -24,6 +24,7 @@ struct DhcpQuestion {
 enum class DhcpAnswer : std::uint8_t { offer = 2, ack = 5, nak = 6 };
 
 // A /24 behind 10.0.0.1, for 1000 s.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 inline const Frame usual_lease{1, 4, 255, 255, 255, 0, 3, 4, 10, 0, 0, 1, 51, 4, 0, 0, 3, 232};
 
 inline Frame dhcp_frame(DhcpAnswer answer, std::uint32_t id, const Frame& options, Ipv4 address = our_address,

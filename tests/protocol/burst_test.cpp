@@ -72,7 +72,7 @@ TEST_P(BothVersions, AFaultBehindABurstClosesOnlyAfterTheBurst) {
   for (const auto& [bad, reason] : {std::pair{encode(version, Publish{"t", std::string(200, 'x')}), "0x95"},
                                     std::pair{encode(version, Publish{.topic = "t", .dup = true}), "0x81"},
                                     std::pair{packet(0x30, u16(1)), "0x81"}}) {
-    expect_violation(good + good + bad + good, reason);
+    expect_violation(fmt::format("{0}{0}{1}{0}", good, bad), reason);
     reader.expect("PUBLISH t=good");
     reader.expect("PUBLISH t=good");
     expect_nothing(reader);

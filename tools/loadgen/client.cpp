@@ -22,13 +22,13 @@ struct Loop::State {
   const Target& target;
   std::uint32_t dials_left;
   BlockPool pool{};
-  std::optional<TlsContext> tls{};
-  std::string negotiated{};
-  std::vector<tcp::endpoint> endpoints{};
-  std::vector<asio::ip::address> sources{};
+  std::optional<TlsContext> tls;
+  std::string negotiated;
+  std::vector<tcp::endpoint> endpoints;
+  std::vector<asio::ip::address> sources;
   std::size_t next_source = 0;
   asio::io_context context{1};
-  std::deque<std::shared_ptr<Client>> waiting{};
+  std::deque<std::shared_ptr<Client>> waiting;
 };
 
 namespace {
@@ -80,8 +80,8 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
     has_left_ = true;
     ping_timer_.cancel();
     error_code ignored;
-    socket_.set_option(asio::socket_base::linger(true, 0), ignored);
-    socket_.close(ignored);
+    static_cast<void>(socket_.set_option(asio::socket_base::linger(true, 0), ignored));
+    static_cast<void>(socket_.close(ignored));
   }
 
   [[nodiscard]] Ticket ticket() const override { return tls_ ? tls_->ticket() : nullptr; }
@@ -104,7 +104,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
 
   void open_socket(const tcp::endpoint& endpoint) {
     error_code error;
-    socket_.close(error);
+    static_cast<void>(socket_.close(error));
     if (socket_.open(endpoint.protocol(), error); error == asio::error::no_descriptors) {
       throw std::runtime_error("there are too many open files: raise the limit with ulimit -n");
     }
