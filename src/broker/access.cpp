@@ -15,13 +15,14 @@ bool is_under(std::string_view root, std::string_view topic) {
   return topic.starts_with(root) && (topic.size() == root.size() || topic[root.size()] == '/');
 }
 
+constinit const Rules no_rules;
+
 const Rules& own_rules(const Actor& actor) {
-  static constinit const Rules none;
   if (actor.identity.empty()) {
     return actor.policy->anonymous;
   }
   const auto found = actor.policy->by_identity.find(actor.identity);
-  return found == actor.policy->by_identity.end() ? none : found->second;
+  return found == actor.policy->by_identity.end() ? no_rules : found->second;
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ struct Lean {
   OSSL_PROVIDER* stock = nullptr;
   std::vector<OSSL_ALGORITHM> decoders;
   std::vector<OSSL_ALGORITHM> ciphers;
+  std::array<OSSL_DISPATCH, 3> functions{};
   OSSL_LIB_CTX* library = nullptr;
 };
 Lean* lean = nullptr;
@@ -67,12 +68,11 @@ int get_capabilities(void* /*context*/, const char* capability, OSSL_CALLBACK* d
 
 int start_provider(const OSSL_CORE_HANDLE* /*handle*/, const OSSL_DISPATCH* core, const OSSL_DISPATCH** out,
                    void** context) {
-  static const std::array functions{dispatch_entry(OSSL_FUNC_PROVIDER_QUERY_OPERATION, query_operation),
-                                    dispatch_entry(OSSL_FUNC_PROVIDER_GET_CAPABILITIES, get_capabilities),
-                                    OSSL_DISPATCH{}};
+  lean->functions = {dispatch_entry(OSSL_FUNC_PROVIDER_QUERY_OPERATION, query_operation),
+                     dispatch_entry(OSSL_FUNC_PROVIDER_GET_CAPABILITIES, get_capabilities), OSSL_DISPATCH{}};
   choose_decoders(core);
   choose_ciphers();
-  *out = functions.data();
+  *out = lean->functions.data();
   *context = OSSL_PROVIDER_get0_provider_ctx(lean->stock);
   return 1;
 }

@@ -73,12 +73,18 @@ RUNTIME = re.compile(
 )
 
 
-def test_the_core_needs_no_system_call_thread_exception_or_iostream():
+def symbols_of_the_core():
     archives = [BUILD / f"src/libternmq_{name}.a" for name in ("base", "mqtt", "config", "tls", "broker")]
-    archives.append(BUILD / "src/net/libternmq_net.a")
-    symbols = re.findall(
-        r"\d+: \w+ +\w+ \w+ +(?:GLOBAL|WEAK|UNIQUE) +\w+ +(\w+) (.+)", output_of("readelf", "-sWC", *archives)
-    )
+    return output_of("readelf", "-sWC", *archives, BUILD / "src/net/libternmq_net.a")
+
+
+def test_the_core_sets_up_no_static_on_first_use():
+    """It is built without the locks that would keep two shards from doing so at once."""
+    assert re.findall(r"guard variable for .+", symbols_of_the_core()) == []
+
+
+def test_the_core_needs_no_system_call_thread_exception_or_iostream():
+    symbols = re.findall(r"\d+: \w+ +\w+ \w+ +(?:GLOBAL|WEAK|UNIQUE) +\w+ +(\w+) (.+)", symbols_of_the_core())
     needed = {name for section, name in symbols if section == "UND"} - {
         name for section, name in symbols if section != "UND"
     }
