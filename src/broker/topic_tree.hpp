@@ -10,6 +10,7 @@
 #include "base/hash_index.hpp"
 #include "base/keyed_hash.hpp"
 #include "base/pinned.hpp"
+#include "base/spsc_ring.hpp"
 #include "mqtt/topic.hpp"
 
 namespace ternmq::broker {
@@ -136,8 +137,18 @@ class TopicTree : Pinned {
 
   Node* child(const Node& parent, std::string_view level, std::uint64_t level_hash) const {
     return edges_.find(edge_hash(parent, level_hash), [&](const Node& node) {
+      prefetch_branch(node);
       return node.parent == &parent && mqtt::is_same_level(node.level, level);
     });
+  }
+
+  // A filter's new nodes are allocated one after another, so what lies behind a node is mostly the rest of its branch.
+  // In a large tree, each would otherwise be a wait of its own for memory.
+  static void prefetch_branch(const Node& node) {
+    for (std::size_t offset = cache_line_bytes; offset <= 4 * sizeof(Node); offset += cache_line_bytes) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past any object.
+      __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(&node) + offset));
+    }
   }
 
   Node* named_child(const Node& parent, std::string_view level) const {
