@@ -13,5 +13,8 @@ add_executable(ternmq-load
   loadgen/meter.cpp loadgen/packets.cpp loadgen/report.cpp loadgen/retained.cpp loadgen/tls_client.cpp)
 target_link_libraries(ternmq-load PRIVATE ternmq_authority ternmq_host Boost::headers CLI11::CLI11
                                           nlohmann_json::nlohmann_json Threads::Threads)
+if(TERNMQ_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(ternmq-load PRIVATE -Wno-tsan) # Asio fences its handlers, but hands them over under a mutex.
+endif()
 
 install(TARGETS ternmq-ctl ternmq-load)
