@@ -235,33 +235,30 @@ Seconds carry_side_by_side(Broker& one, Broker& other) {
   return std::chrono::steady_clock::now() - start;
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 void two_shards(benchmark::State& state) {
   const Shape shape{state.range(0) != 0, static_cast<mqtt::Qos>(state.range(1)),
                     static_cast<std::uint64_t>(state.range(2))};
   Broker one(1, shape);
   Broker two(2, shape);
   Broker other(1, shape);
-  std::vector<double> rates;
-  std::vector<double> ratios;
-  std::vector<double> ceilings;
+  std::array<std::vector<Seconds>, 3> times;
+  auto& [alone, together, apart] = times;
   for ([[maybe_unused]] const auto iteration : state) {
     one.prepare();
-    const Seconds one_took = one.carry();
+    alone.push_back(one.carry());
     two.prepare();
-    ratios.push_back(one_took / two.carry());
+    together.push_back(two.carry());
     one.prepare();
     other.prepare();
-    ceilings.push_back(2 * one_took / carry_side_by_side(one, other));
-    rates.push_back(pair_count * messages_per_pair / one_took.count());
+    apart.push_back(carry_side_by_side(one, other) / 2);
   }
-  state.counters["one_per_s"] = median(rates);
-  state.counters["ratio"] = median(ratios);
-  state.counters["ceiling"] = median(ceilings);
+  std::ranges::for_each(times, std::ranges::sort);
+  // A host's other guests only add time, so the best round of each kind is nearest to a machine of one's own.
+  for (const auto& [prefix, rank] : {std::pair<std::string, std::size_t>{"", alone.size() / 2}, {"best_", 0}}) {
+    state.counters[prefix + "ratio"] = alone[rank] / together[rank];
+    state.counters[prefix + "ceiling"] = alone[rank] / apart[rank];
+  }
+  state.counters["one_per_s"] = pair_count * messages_per_pair / alone[alone.size() / 2].count();
 }
 
 void shapes(benchmark::internal::Benchmark* cases) {
