@@ -5,8 +5,8 @@
 
 using ternmq::metal::nucleus::fail;
 
-// NOLINTBEGIN(bugprone-std-namespace-modification,
-// readability-identifier-naming,readability-inconsistent-declaration-parameter-name): not our names.
+// NOLINTBEGIN(bugprone-std-namespace-modification): the library leaves these to its runtime.
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): not our names.
 namespace std {
 
 void __throw_bad_alloc() { fail("out of memory"); }
@@ -36,5 +36,5 @@ void __cxa_pure_virtual() { fail("a pure virtual function was called"); }
 void __stack_chk_fail() { fail("a stack frame was overwritten"); }
 void abort() noexcept { fail("a library called abort"); }
 }
-// NOLINTEND(bugprone-std-namespace-modification,
-// readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(bugprone-std-namespace-modification)
