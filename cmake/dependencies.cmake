@@ -6,6 +6,9 @@ find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(SQLite3 3.40 REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing>=2.3)
 
 # These two are used as headers only: toml++ so that it is built without exceptions.

@@ -8,12 +8,13 @@ target_include_directories(ternmq_nucleus SYSTEM PRIVATE ${GRUB_FONT_DIR})
 target_compile_options(ternmq_nucleus PRIVATE ${freestanding_flags} -O2 -fno-pie -mno-sse -mno-mmx -mno-red-zone
                        -fno-stack-protector -fcf-protection=none)
 
-ternmq_kernel_image(ternmq ternmq-unikernel)
+ternmq_kernel_image(ternmq ternmq-unikernel ternmq-worker)
 
 set(kernel ${PROJECT_BINARY_DIR}/ternmq.kernel)
 set(template ${PROJECT_BINARY_DIR}/ternmq-template.iso)
 set(make_iso ${CMAKE_CURRENT_SOURCE_DIR}/iso/make-iso)
 add_custom_command(OUTPUT ${template} COMMAND ${make_iso} ${kernel} ${template}
-                   DEPENDS ternmq-kernel ${kernel} ${make_iso} iso/grub.cfg VERBATIM)
+                   DEPENDS ternmq-kernel ${kernel} ${make_iso} iso/common.cfg iso/disk.cfg iso/grub.cfg
+                           iso/system.cfg VERBATIM)
 add_custom_target(ternmq-template ALL DEPENDS ${template})
 install(FILES ${template} DESTINATION ${CMAKE_INSTALL_DATADIR}/ternmq)

@@ -43,6 +43,10 @@ struct NewThread {
 };
 
 Context& make_context(const NewThread& thread);
+// Makes the thread start over. `frame` is null unless it is the one that was running.
+void rewind(Context& context, Frame* frame, const NewThread& thread);
+// Ends this visit from ring 3 at once, as `scheduler::choose` says.
+[[noreturn]] void leave_trap();
 // Saves the thread that `frame` returns to, if any, and makes it return to another.
 void switch_thread(Frame& frame, Context* from, Context& to);
 void grant_ports(std::uint16_t first, std::uint32_t count);
@@ -61,5 +65,7 @@ void write_serial(std::string_view text);
 void stop_other_cpus();
 [[noreturn]] void halt();
 [[noreturn]] void restart();
+// Halts if the machine has no switch.
+[[noreturn]] void power_off();
 
 }  // namespace ternmq::nucleus::arch

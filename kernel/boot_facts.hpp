@@ -27,7 +27,7 @@ struct Display {
 
 struct BootFacts {
   Display display;
-  Range configuration;
+  std::array<Range, abi::module_count> modules;
   decltype(abi::Start::command_line) command_line{};
   std::uint64_t acpi_root = 0;
 };

@@ -27,7 +27,7 @@ SpinLock layout_lock;
 
 void require(bool holds, std::string_view otherwise) {
   if (!holds) {
-    fatal(Line() << programs::name(scheduler::running_program()) << " " << otherwise);
+    programs::fault(Line() << programs::name(scheduler::running_program()) << " " << otherwise);
   }
 }
 
@@ -50,11 +50,12 @@ void with_text(std::uintptr_t address, std::uint64_t bytes, Use use) {
   use(std::string_view(text.data(), bytes));
 }
 
+// With one thread, nothing else changes this space.
 void seal(std::uintptr_t address, std::uint64_t bytes) {
-  const std::scoped_lock guard(layout_lock);
   const Program program = scheduler::running_program();
   require(programs::thread_count(program) == 1, "sealed memory that another CPU may have cached");
   require((address | bytes) % abi::page_bytes == 0, "sealed part of a page");
+  require(address < programs::file_area_end && bytes <= programs::file_area_end - address, "sealed more than its file");
   for (std::uint64_t done = 0; done < bytes; done += abi::page_bytes) {
     programs::space(program).map(address + done, physical_of(address + done), abi::page_bytes, arch::Access::read);
   }
@@ -76,6 +77,16 @@ std::uint64_t serve_broker(Call call, std::uint64_t first, std::uint64_t second,
   } else if (call == Call::grant_ports) {
     require(first < port_count && second <= port_count - first, "named ports that do not exist");
     arch::grant_ports(static_cast<std::uint16_t>(first), static_cast<std::uint32_t>(second));
+  } else if (call == Call::start_worker) {
+    require(programs::thread_count(Program::worker) != 0, "started a worker, but the image has none");
+    require((first | second) % abi::page_bytes == 0 && second != 0 && second <= abi::worker_heap_bytes_max,
+            "gave the worker no proper heap");
+    for (std::uint64_t done = 0; done < second && platform.worker_starts == 0; done += abi::page_bytes) {
+      physical_of(first + done);
+    }
+    programs::start_worker({first, second});
+  } else if (call == Call::power_off) {
+    arch::power_off();
   } else if (call == Call::refresh_wall_clock) {
     arch::refresh_wall_clock();
   } else {
@@ -105,7 +116,8 @@ std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_
       with_text(first, second, [&](std::string_view text) { console::write_line(text, {}, third != 0); });
       return 0;
     case Call::fail:
-      with_text(first, second, third != 0 ? refuse : fatal);
+      with_text(first, second,
+                third != 0 && scheduler::running_program() == Program::broker ? refuse : programs::fault);
       return 0;
     case Call::seal:
       seal(first, second);

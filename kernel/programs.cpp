@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "console.hpp"
 #include "fatal.hpp"
 #include "memory.hpp"
 #include "platform.hpp"
@@ -21,13 +22,19 @@ using processor::address_of;
 using processor::at_address;
 
 constexpr std::uint64_t stack_bytes = 256 << 10;
-constexpr std::uint64_t window_bytes = 1 << 20;
-constexpr std::uint64_t worker_heap_bytes = 4 << 20;
 
 struct Loaded {
   arch::AddressSpace space;
-  std::uintptr_t next_address = load_address + (std::uintptr_t{1} << 30);
+  std::uintptr_t next_address = file_area_end;
   std::uint32_t thread_count = 0;
+  abi::Start* start = nullptr;
+  std::uint64_t data_copy = 0;  // Only the worker has one.
+  struct {
+    std::uintptr_t function;
+    std::uint64_t argument;
+    std::uintptr_t stack_top;
+    std::uintptr_t header;
+  } last{};  // The thread that was made last.
 
   // The gap before a region is its guard.
   std::uintptr_t next_region() { return next_address = memory::round_up(next_address + 1, arch::large_page_bytes); }
@@ -42,8 +49,14 @@ constinit std::array<Loaded, abi::program_count> all;
 
 Loaded& loaded(Program program) { return all[static_cast<std::size_t>(program)]; }
 
-// Each program runs once, so its pages are used where they lie. Its linker script puts the zeroed data in the file.
-void map_segments(arch::AddressSpace& space, const Elf64_Ehdr& file) {
+arch::NewThread new_thread(Program program) {
+  const auto [function, argument, stack_top, header] = loaded(program).last;
+  return {program, space(program), function, argument, stack_top, header};
+}
+
+// Pages are used where they lie, but for the data of the worker, which runs more than once. The linker script puts the
+// zeroed data in the file.
+void map_segments(Program program, const Elf64_Ehdr& file) {
   for (const Elf64_Phdr& segment : std::span(at_address<Elf64_Phdr>(address_of(&file) + file.e_phoff), file.e_phnum)) {
     if (segment.p_type != PT_LOAD) {
       continue;
@@ -55,8 +68,14 @@ void map_segments(arch::AddressSpace& space, const Elf64_Ehdr& file) {
       fatal("a program in this image was not linked for it");
     }
     const Access data_access = is_writable ? Access::write : Access::read;
-    space.map(load_address + segment.p_vaddr, address_of(&file) + segment.p_offset, segment.p_memsz,
-              is_code ? Access::execute : data_access);
+    std::uint64_t physical = address_of(&file) + segment.p_offset;
+    if (std::uint64_t& copy = loaded(program).data_copy; is_writable && program == Program::worker) {
+      copy = copy != 0 ? copy : memory::take(segment.p_memsz);
+      __builtin_memcpy(at_address<void>(copy), at_address<void>(physical), segment.p_memsz);
+      physical = copy;
+    }
+    space(program).map(load_address + segment.p_vaddr, physical, segment.p_memsz,
+                       is_code ? Access::execute : data_access);
   }
 }
 
@@ -72,7 +91,7 @@ abi::Region map_region(Program program, Range physical, Access access) {
 // Large pages come first. What stays behind is for threads, and for the tables that will map this and the devices.
 void give_remaining_memory(Loaded& broker, abi::Start& start) {
   const std::uint64_t kept =
-      platform.cpu_count * (stack_bytes + (48 << 10)) + (256 << 10) + (memory::free_bytes() >> 17);
+      platform.cpu_count * (stack_bytes + (48 << 10)) + (384 << 10) + (memory::free_bytes() >> 17);
   start.heap.address = broker.next_region();
   for (const std::uint64_t unit : {arch::large_page_bytes, std::uint64_t{abi::page_bytes}}) {
     while (memory::free_bytes() > kept) {
@@ -92,7 +111,7 @@ void give_remaining_memory(Loaded& broker, abi::Start& start) {
 
 void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts& facts) {
   loaded(program).space = arch::AddressSpace::for_program();
-  map_segments(space(program), file);
+  map_segments(program, file);
   const Range start_page = take_range(sizeof(abi::Start), memory::take_cleared);
   abi::Start& start = *at_address<abi::Start>(start_page.begin);
   start.platform = at_address<abi::Platform>(
@@ -101,13 +120,13 @@ void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts
   start.command_line = facts.command_line;
   const std::uintptr_t start_address = map_anywhere(program, start_page, Access::read);
   if (program == Program::broker) {
-    start.configuration = map_region(program, facts.configuration, Access::read);
+    for (std::size_t i = 0; i < abi::module_count; ++i) {
+      start.modules[i] = map_region(program, facts.modules[i], Access::read);
+    }
     give_remaining_memory(loaded(program), start);
-  } else {
-    start.heap = map_region(program, take_range(worker_heap_bytes, memory::take_cleared), Access::write);
   }
-  // The worker goes where the broker has least to do: its first shard also runs the card.
-  start_thread(program, program == Program::broker ? 0 : platform.cpu_count - 1, load_address + file.e_entry,
+  loaded(program).start = &start;
+  start_thread(program, program == Program::broker ? 0 : platform.worker_cpu(), load_address + file.e_entry,
                start_address);
 }
 
@@ -117,7 +136,7 @@ void start(const BootFacts& facts) {
   const auto [broker, worker] = program_files;
   Range window;
   if (worker != nullptr) {
-    window = take_range(window_bytes, memory::take_cleared);
+    window = take_range(abi::window_bytes, memory::take_cleared);
     load(Program::worker, *worker, window, facts);
   }
   load(Program::broker, *broker, window, facts);
@@ -138,8 +157,37 @@ void start_thread(Program program, std::uint32_t cpu, std::uintptr_t function, s
     loaded(program).append(memory::take_some(stack + stack_bytes - loaded(program).next_address), Access::write);
   }
   ++loaded(program).thread_count;
-  scheduler::add_thread(program, cpu,
-                        arch::make_context({program, space(program), function, argument, stack + stack_bytes, header}));
+  loaded(program).last = {function, argument, stack + stack_bytes, header};
+  scheduler::add_thread(program, cpu, arch::make_context(new_thread(program)));
+}
+
+void start_worker(abi::Region heap) {
+  Loaded& worker = loaded(Program::worker);
+  if (worker.start->heap.bytes == 0) {
+    worker.start->heap = {worker.next_region(), heap.bytes};
+    for (std::uintptr_t page = heap.address; page < heap.address + heap.bytes; page += abi::page_bytes) {
+      const std::uint64_t physical = space(Program::broker).physical_of(page).value_or(0);
+      worker.append({physical, physical + abi::page_bytes}, Access::write);
+    }
+  }
+  scheduler::restart_worker();
+}
+
+void rewind_worker(arch::Context& context, arch::Frame* frame) {
+  map_segments(Program::worker, *program_files[1]);
+  const std::uintptr_t header = loaded(Program::worker).last.header;
+  *at_address<abi::ThreadHeader>(space(Program::worker).physical_of(header).value_or(0)) = {
+      at_address<abi::ThreadHeader>(header), platform.worker_cpu()};
+  arch::rewind(context, frame, new_thread(Program::worker));
+}
+
+void fault(std::string_view cause) {
+  if (scheduler::running_program() == Program::broker) {
+    fatal(cause);
+  }
+  console::write_line("The worker was stopped: ", cause);
+  scheduler::stop_worker();
+  arch::leave_trap();
 }
 
 std::uintptr_t map_anywhere(Program program, Range physical, Access access) {

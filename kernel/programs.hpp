@@ -8,16 +8,24 @@
 
 namespace ternmq::nucleus::programs {
 
-// Loads and starts them. The broker's heap takes nearly all the memory that is left.
+// Loads them, and starts the broker. Its heap takes nearly all the memory that is left.
 void start(const BootFacts& facts);
 
 [[nodiscard]] std::string_view name(abi::Program program);
 [[nodiscard]] arch::AddressSpace& space(abi::Program program);
 // Where the address 0 of every program's file lies.
 inline constexpr std::uintptr_t load_address = std::uintptr_t{2} << 39;
+inline constexpr std::uintptr_t file_area_end = load_address + (std::uintptr_t{1} << 30);
 
 void start_thread(abi::Program program, std::uint32_t cpu, std::uintptr_t function, std::uint64_t argument);
 [[nodiscard]] std::uint32_t thread_count(abi::Program program);
+// The pages are the broker's. Only the first call's count.
+void start_worker(abi::Region heap);
+// Makes the worker as it was loaded, on its own CPU.
+void rewind_worker(arch::Context& context, arch::Frame* frame);
+// Of the program that is running.
+[[noreturn]] void fault(std::string_view cause);
+
 // Returns the address. An unmapped gap lies on either side.
 std::uintptr_t map_anywhere(abi::Program program, Range physical, arch::Access access);
 

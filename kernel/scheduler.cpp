@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "platform.hpp"
+#include "programs.hpp"
 
 namespace ternmq::nucleus::scheduler {
 namespace {
@@ -16,10 +17,12 @@ constexpr std::uint64_t slice_ns = 2'000'000;
 struct Thread {
   std::atomic<arch::Context*> context = nullptr;
   std::atomic<bool> was_woken = false;
+  std::atomic<bool> must_restart = false;
+  bool is_stopped = false;
   bool is_asleep = false;
   std::uint64_t deadline_ns = 0;
 
-  [[nodiscard]] bool can_run() const { return !is_asleep && context != nullptr; }
+  [[nodiscard]] bool can_run() const { return !is_asleep && !is_stopped && context != nullptr; }
 
   bool end_sleep(std::uint64_t now) {
     const bool ends = is_asleep && (was_woken.exchange(false) || deadline_ns <= now);
@@ -82,11 +85,33 @@ void nudge(std::uint32_t cpu) {
   }
 }
 
+void restart_worker_if_asked(Cpu& cpu, arch::Frame& frame) {
+  Thread& worker = cpu.worker;
+  if (worker.must_restart.load(std::memory_order_relaxed) && worker.must_restart.exchange(false)) {
+    programs::rewind_worker(*worker.context, cpu.running == &worker ? &frame : nullptr);
+    worker.is_stopped = worker.is_asleep = false;
+    ++platform.worker_starts;
+    wake(Program::broker, 0);
+  }
+}
+
 }  // namespace
+
+void restart_worker() {
+  cpus[platform.worker_cpu()].worker.must_restart = true;
+  nudge(platform.worker_cpu());
+}
+
+void stop_worker() {
+  here().worker.is_stopped = true;
+  ++platform.worker_faults;
+  wake(Program::broker, 0);
+}
 
 bool has_thread(Program program, std::uint32_t cpu) { return cpus[cpu].thread(program).context != nullptr; }
 
 void add_thread(Program program, std::uint32_t cpu, arch::Context& context) {
+  cpus[cpu].thread(program).is_stopped = program == Program::worker;
   cpus[cpu].thread(program).context = &context;
   nudge(cpu);
 }
@@ -106,11 +131,13 @@ void sleep_until(std::uint64_t deadline_ns) {
 
 void choose(arch::Frame& frame) {
   Cpu& cpu = here();
+  restart_worker_if_asked(cpu, frame);
   std::uint64_t now = now_ns();
   Thread* next = cpu.pick(now);
   while (next == nullptr) {
     cpu.set_timer(now);
     arch::await_interrupt();
+    restart_worker_if_asked(cpu, frame);
     now = now_ns();
     next = cpu.pick(now);
   }

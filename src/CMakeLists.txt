@@ -31,12 +31,14 @@ target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL)
 
 ternmq_core_library(ternmq_broker
   broker/access.cpp broker/commons.cpp broker/dispatcher.cpp broker/drops.cpp broker/endings.cpp
-  broker/groups.cpp broker/inbound.cpp broker/lockout.cpp broker/login.cpp broker/members.cpp
+  broker/entries.cpp broker/groups.cpp broker/history.cpp broker/inbound.cpp broker/journal.cpp broker/pager.cpp
+  broker/restorer.cpp broker/stored_messages.cpp broker/lockout.cpp broker/login.cpp broker/members.cpp
   broker/message.cpp broker/outbound.cpp broker/post.cpp broker/pressure.cpp broker/receipts.cpp
   broker/reception.cpp broker/retained_store.cpp broker/router.cpp broker/scanner.cpp broker/session_name.cpp
   broker/sessions.cpp broker/shard.cpp broker/shutdown.cpp broker/subscriptions.cpp broker/transport.cpp)
 target_link_libraries(ternmq_broker PUBLIC ternmq_config)
 
+add_subdirectory(storage)
 add_subdirectory(net)
 add_subdirectory(platform/linux)
 

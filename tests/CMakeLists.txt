@@ -10,13 +10,16 @@ target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="$<TARGET_FILE:ter
 target_compile_options(ternmq-tests PRIVATE -Og -Wno-sign-compare)
 target_precompile_headers(ternmq-tests PRIVATE <gtest/gtest.h> <fmt/core.h> <algorithm> <chrono> <expected> <map>
                           <random> <span> <thread> <unordered_map> <variant>)
-target_link_libraries(ternmq-tests PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_net GTest::gtest_main)
+target_link_libraries(ternmq-tests PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_host_storage
+                      ternmq_net GTest::gtest_main)
 add_dependencies(ternmq-tests ternmq)
 
 set(on_any_target "Protocol/*:Mqtt5.*:Mqtt311.*")
-add_test(NAME unit COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=-${on_any_target}:Simulated*")
+add_test(NAME unit COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=-${on_any_target}:Simulated*:Stor*")
+add_test(NAME storage COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=Stor*")
+set_tests_properties(storage PROPERTIES TIMEOUT 3000)
 
-foreach(target simulated:1 simulated:4 io_uring:1 io_uring:3 asio:1 asio:3)
+foreach(target simulated:1 simulated:4 simulated:stored:3 io_uring:1 io_uring:3 io_uring:stored:3 asio:1 asio:3)
   set(filter ${on_any_target})
   if(target MATCHES "^simulated")
     string(APPEND filter ":Simulated*")

@@ -13,6 +13,7 @@ namespace {
 constexpr std::uint64_t root_signature = 0x2052'5450'2044'5352;  // "RSD PTR "
 constexpr auto cpus_signature = std::bit_cast<std::uint32_t>(std::array{'A', 'P', 'I', 'C'});
 constexpr auto fixed_signature = std::bit_cast<std::uint32_t>(std::array{'F', 'A', 'C', 'P'});
+constexpr auto off_name = std::bit_cast<std::uint32_t>(std::array{'_', 'S', '5', '_'});
 constexpr std::uintptr_t header_bytes = 36;
 
 // All that the boot page tables map.
@@ -55,6 +56,18 @@ void read_cpus(std::uintptr_t table, AcpiFacts& facts) {
   }
 }
 
+// The table is byte code, but firmware always writes this name's value as a short package of plain numbers.
+std::uint8_t find_off_state(std::uintptr_t table) {
+  constexpr std::uint8_t package = 0x12;
+  constexpr std::uint8_t byte_follows = 0x0A;
+  for (std::uintptr_t at = table + header_bytes; table != 0 && at + 9 <= end_of(table); ++at) {
+    if (peek<std::uint32_t>(at) == off_name && peek<std::uint8_t>(at + 4) == package) {
+      return peek<std::uint8_t>(at + (peek<std::uint8_t>(at + 7) == byte_follows ? 8 : 7)) & 7;
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 AcpiFacts read_acpi(std::uintptr_t root_pointer) {
@@ -73,6 +86,8 @@ AcpiFacts read_acpi(std::uintptr_t root_pointer) {
       read_cpus(table, facts);
     } else if (signature == fixed_signature) {
       facts.timer_port = peek<std::uint16_t>(table + 76);
+      facts.power_port = peek<std::uint16_t>(table + 64);
+      facts.off_state = find_off_state(peek<std::uint32_t>(table + 40));
     }
   }
   return facts;

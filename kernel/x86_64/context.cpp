@@ -38,15 +38,22 @@ void resume(Frame& frame, const Context& context) {
 
 }  // namespace
 
-Context& make_context(const NewThread& thread) {
-  static_assert(sizeof(Context) <= abi::page_bytes);
-  Context& context = *processor::at_address<Context>(memory::take_cleared(abi::page_bytes));
+void rewind(Context& context, Frame* frame, const NewThread& thread) {
   context.frame = {.rdi = thread.argument,
                    .rip = thread.function,
                    .cs = program_code,
                    .rflags = interrupts_enabled,
                    .rsp = thread.stack_top - 8,  // As after a call.
                    .ss = program_data};
+  if (frame != nullptr) {
+    resume(*frame, context);
+  }
+}
+
+Context& make_context(const NewThread& thread) {
+  static_assert(sizeof(Context) <= abi::page_bytes);
+  Context& context = *processor::at_address<Context>(memory::take_cleared(abi::page_bytes));
+  rewind(context, nullptr, thread);
   context.thread_header = thread.header;
   context.space = &thread.space;
   context.may_use_ports = thread.program == abi::Program::broker;

@@ -50,9 +50,9 @@ void read_version1(std::uintptr_t information, BootFacts& facts) {
   if (has_bit(flags, 2)) {
     read_command_line(word_at(information + 16), facts);
   }
-  if (has_bit(flags, 3) && word_at(information + 20) != 0) {
-    const std::uintptr_t module = word_at(information + 24);
-    facts.configuration = {word_at(module), word_at(module + 4)};
+  for (std::size_t i = 0; has_bit(flags, 3) && i < word_at(information + 20) && i < facts.modules.size(); ++i) {
+    const std::uintptr_t module = word_at(information + 24) + 16 * i;
+    facts.modules[i] = {word_at(module), word_at(module + 4)};
   }
   if (has_bit(flags, 6)) {
     const std::uintptr_t map = word_at(information + 48);
@@ -63,13 +63,16 @@ void read_version1(std::uintptr_t information, BootFacts& facts) {
 }
 
 void read_version2(std::uintptr_t information, BootFacts& facts) {
+  std::size_t modules = 0;
   for (std::uintptr_t tag = information + 8; word_at(tag) != 0; tag += memory::round_up(word_at(tag + 4), 8)) {
     switch (static_cast<Tag>(word_at(tag))) {
       case Tag::command_line:
         read_command_line(tag + 8, facts);
         break;
       case Tag::module:
-        facts.configuration = {word_at(tag + 8), word_at(tag + 12)};
+        if (modules < facts.modules.size()) {
+          facts.modules[modules++] = {word_at(tag + 8), word_at(tag + 12)};
+        }
         break;
       case Tag::memory_map:
         for (std::uintptr_t entry = tag + 16; entry < tag + word_at(tag + 4); entry += word_at(tag + 8)) {

@@ -113,6 +113,14 @@ void start_other_cpus() {
 
 }  // namespace
 
+void power_off() {
+  constexpr std::uint16_t enter_sleep = 1 << 13;
+  if (acpi.power_port != 0) {
+    processor::write_port(acpi.power_port, static_cast<std::uint16_t>(acpi.off_state << 10 | enter_sleep));
+  }
+  halt();
+}
+
 extern "C" [[noreturn]] void boot_main(std::uint32_t magic, std::uintptr_t information) {
   set_up_serial();
   build_descriptor_tables();
@@ -124,7 +132,7 @@ extern "C" [[noreturn]] void boot_main(std::uint32_t magic, std::uintptr_t infor
   constexpr Range firmware_area{0, 1 << 20};
   memory::reserve(firmware_area);
   memory::reserve({address_of(&image_begin), address_of(&image_end)});
-  memory::reserve(facts.configuration);
+  std::ranges::for_each(facts.modules, memory::reserve);
   enter_own_address_space();
   continue_on_stack(stack_top(0), first_cpu_main);
 }

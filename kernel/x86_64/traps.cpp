@@ -8,10 +8,14 @@
 #include "x86_64/cpu.hpp"
 #include "x86_64/registers.hpp"
 
+extern "C" [[noreturn]] void return_to(ternmq::nucleus::arch::Frame& frame);
+
 namespace ternmq::nucleus::arch {
 namespace {
 
 using namespace std::string_view_literals;
+
+std::array<Frame*, abi::cpus_max> program_frames;  // Of the call or fault under way.
 
 bool is_from_program(const Frame& frame) { return frame.cs % 4 != 0; }
 
@@ -34,8 +38,9 @@ std::string_view page_fault_deed(std::uint64_t error) {
     line << " raised processor exception " << frame.vector << " with code " << Hex{frame.error};
   }
   // The instruction's address is given as addr2line wants it.
-  fatal(line << ", at instruction " << Hex{frame.rip - (is_from_program(frame) ? programs::load_address : 0)}
-             << " on CPU " << this_cpu());
+  line << ", at instruction " << Hex{frame.rip - (is_from_program(frame) ? programs::load_address : 0)} << " on CPU "
+       << this_cpu();
+  is_from_program(frame) ? programs::fault(line) : fatal(line);
 }
 
 void on_interrupt(Vector vector) {
@@ -49,16 +54,24 @@ void on_interrupt(Vector vector) {
 
 }  // namespace
 
+void leave_trap() {
+  Frame& frame = *program_frames[this_cpu()];
+  scheduler::choose(frame);
+  return_to(frame);
+}
+
 extern "C" void on_trap(Frame& frame) {
   const auto vector = static_cast<Vector>(frame.vector);
   if (vector == Vector::call) {
     if (finish_switch(frame)) {
       return;
     }
+    program_frames[this_cpu()] = &frame;
     frame.rax = serve_call(frame.rax, frame.rdi, frame.rsi, frame.rdx);
   } else if (vector >= Vector::first_interrupt) {
     on_interrupt(vector);
   } else if (vector != Vector::non_maskable) {
+    program_frames[this_cpu()] = &frame;
     report_fault(frame);
   } else if (is_stopping()) {
     halt();

@@ -75,6 +75,28 @@ std::string quote(std::string_view text) {
   return quoted + (text.empty() ? "\"" : "\"...");
 }
 
+std::string to_iso_time(StoredTime time) {
+  using namespace std::chrono;
+  constexpr StoredTime day_us = std::uint64_t{86'400} * 1'000'000;
+  const year_month_day date{sys_days{days{static_cast<int>(time / day_us)}}};
+  const std::uint64_t second = time % day_us / 1'000'000;
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), second / 3600,
+                     second / 60 % 60, second % 60, time % 1'000'000);
+}
+
+std::string to_size_text(std::uint64_t bytes) {
+  constexpr std::string_view prefixes = "KMGTP";
+  if (bytes < kib) {
+    return fmt::format("{} bytes", bytes);
+  }
+  std::size_t prefix = 0;
+  for (; bytes >= mib && prefix + 1 < prefixes.size(); ++prefix) {
+    bytes /= kib;
+  }
+  return fmt::format("{}.{} {}iB", bytes / kib, bytes % kib * 10 / kib, prefixes[prefix]);
+}
+
 std::string to_hex(Bytes bytes) {
   std::string text;
   for (const std::uint8_t byte : bytes) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "base/time.hpp"
 
 namespace ternmq {
 
@@ -15,6 +16,11 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Makes someone else's text safe for a log line or an error: in quotes, escaped, and cut if long.
 std::string quote(std::string_view text);
+
+// As in 2026-03-01T12:00:00.000250Z.
+std::string to_iso_time(StoredTime time);
+// As in "1.5 GiB".
+std::string to_size_text(std::uint64_t bytes);
 
 // Two lower-case digits for each byte.
 std::string to_hex(Bytes bytes);

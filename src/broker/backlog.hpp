@@ -11,7 +11,7 @@
 #include "base/ring_queue.hpp"
 #include "base/timer_wheel.hpp"
 #include "broker/message.hpp"
-#include "platform/machine.hpp"
+#include "platform/store.hpp"
 
 namespace ternmq::broker {
 
@@ -24,11 +24,13 @@ struct Delivery {
   MessageRef message;                // Null once a QoS 2 message only awaits PUBCOMP.
   Membership* membership = nullptr;  // Set while a shared group waits to hear what became of it.
   std::unique_ptr<std::vector<std::uint32_t>> several_ids;
+  record::EntryId entry = 0;  // 0 unless it is stored.
   std::uint32_t only_id = 0;
   std::uint32_t group_order = 0;
   mqtt::PacketId packet_id{};
   mqtt::Qos qos = mqtt::Qos::at_most_once;
   bool retain = false;
+  bool entry_is_groups = false;  // It is in the queue of its membership's group, not of its session.
 
   void set_subscription_ids(std::span<const std::uint32_t> ids) {
     if (ids.size() > 1) {
@@ -64,8 +66,25 @@ struct Strain : Timer {
   std::vector<std::string> filters_announced_full;
 };
 
+// The end of a backlog, which is on disk alone.
+struct Spill {
+  struct Amount {
+    std::uint64_t count = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t payload_bytes = 0;
+  };
+
+  query::Range range;
+  Amount amount;
+  std::uint64_t token = 0;  // Of the question that is under way, or 0.
+  bool wants_purge = false;
+};
+
 struct Backlog {
   explicit Backlog(BlockPool* pool) : queue(pool) {}
+
+  [[nodiscard]] std::uint64_t size() const { return queue.size() + (spill != nullptr ? spill->amount.count : 0); }
+  [[nodiscard]] bool empty() const { return queue.empty() && spill == nullptr; }
 
   // What a message counts towards a quota: its bytes and our bookkeeping.
   static std::uint64_t cost(std::size_t message_size) { return message_size + 96; }
@@ -99,7 +118,8 @@ struct Backlog {
   }
 
   RingQueue<Delivery> queue;
-  std::uint64_t bytes = 0;
+  std::unique_ptr<Spill> spill;
+  std::uint64_t bytes = 0;          // These two include the spill.
   std::uint64_t payload_bytes = 0;  // Mosquitto's quota counts these alone.
   std::unique_ptr<Strain> strain;
 };

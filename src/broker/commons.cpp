@@ -4,9 +4,12 @@
 
 namespace ternmq::broker {
 
-Commons::Commons(const config::Config& its_config, std::uint32_t its_shard_count, Crypto& entropy)
+Commons::Commons(const config::Config& its_config, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store)
     : config(its_config),
       shard_count(its_shard_count),
+      store(its_store),
+      stored(store != nullptr ? store->take_state() : StoredState{}),
+      chunk_readers(stored.chunks.size()),
       lockout(config.access),
       listener_connections(config.listeners.size()),
       links_(lane_count * shard_count * shard_count),

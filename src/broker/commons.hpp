@@ -9,6 +9,7 @@
 #include "base/spsc_ring.hpp"
 #include "broker/lockout.hpp"
 #include "platform/crypto.hpp"
+#include "platform/store.hpp"
 
 namespace ternmq::broker {
 
@@ -38,6 +39,8 @@ class Quota {
     }
     return fits;
   }
+  // For what was stored under an earlier, higher limit.
+  void force(std::uint64_t amount) { used_.fetch_add(amount, std::memory_order_relaxed); }
   void give_back(std::uint64_t amount) { used_.fetch_sub(amount, std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t used() const { return used_.load(std::memory_order_relaxed); }
 
@@ -45,10 +48,10 @@ class Quota {
   std::atomic<std::uint64_t> used_ = 0;
 };
 
-// Made before the shards and destroyed after them. The configuration must outlive it.
+// Made before the shards and destroyed after them. The configuration and the store must outlive it.
 class Commons : Pinned {
  public:
-  Commons(const config::Config& its_config, std::uint32_t its_shard_count, Crypto& entropy);
+  Commons(const config::Config& its_config, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store = nullptr);
   ~Commons();
 
   Link& link(ShardIndex from, ShardIndex to, Lane lane) {
@@ -63,6 +66,9 @@ class Commons : Pinned {
 
   const config::Config& config;
   const std::uint32_t shard_count;
+  Store* const store;  // Null if nothing is kept.
+  StoredState stored;
+  std::vector<std::atomic<std::uint32_t>> chunk_readers;  // The last shard to read a chunk of `stored` frees it.
   KeyedHash hash;
   Lockout lockout;
   Quota connections;

@@ -13,6 +13,7 @@
 #include "broker/message.hpp"
 #include "mqtt/encode.hpp"
 #include "platform/crypto.hpp"
+#include "platform/store.hpp"
 
 namespace ternmq::broker {
 
@@ -31,8 +32,14 @@ struct Arrival {
   bool has_assigned_id = false;
 };
 
+// What an acknowledgement waits for: other shards' `stored` receipts, and the disk.
+struct Condition {
+  Ticket ticket = 0;
+  Mark mark = 0;
+};
+
 struct PendingAcknowledgement {
-  Ticket waits_for;
+  Condition waits_for;
   mqtt::Acknowledgement packet;
 };
 
@@ -48,6 +55,9 @@ struct Traffic : Pinned {
   Buffer stash{pool};   // Whole packets, put aside while the connection is held. They come before `input`.
   Buffer suback{pool};  // Waits until every shard knows the filters. So does further input.
   RingQueue<PendingAcknowledgement> pending{pool};
+
+  Mark gate = 0;            // `output` depends on records up to this, and is not sent before they are durable.
+  bool is_at_gate = false;  // Then no message is added, so that the gate does not move on for ever.
 
   // A large payload is sent in pieces from its message. It belongs after the first `stream_at` bytes of `output`.
   MessageRef streamed;

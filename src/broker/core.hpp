@@ -5,15 +5,20 @@
 #include "broker/dispatcher.hpp"
 #include "broker/drops.hpp"
 #include "broker/endings.hpp"
+#include "broker/entries.hpp"
 #include "broker/groups.hpp"
+#include "broker/history.hpp"
 #include "broker/inbound.hpp"
+#include "broker/journal.hpp"
 #include "broker/login.hpp"
 #include "broker/members.hpp"
 #include "broker/outbound.hpp"
+#include "broker/pager.hpp"
 #include "broker/post.hpp"
 #include "broker/pressure.hpp"
 #include "broker/receipts.hpp"
 #include "broker/reception.hpp"
+#include "broker/restorer.hpp"
 #include "broker/retained_store.hpp"
 #include "broker/scanner.hpp"
 #include "broker/sessions.hpp"
@@ -57,7 +62,8 @@ struct Core : Pinned {
   TimerWheel retained_timers;
 
   Slab<Connection> connections;
-  Post post{commons, machine, pool, self};
+  Journal journal{*this};
+  Post post{commons, machine, journal, pool, self};
   Access access{config.dialect};
 
   Transport transport{*this};
@@ -76,6 +82,10 @@ struct Core : Pinned {
   Groups groups{*this};
   Members members{*this};
   Receipts receipts{*this};
+  Entries entries{*this};
+  Pager pager{*this};
+  History history{*this};
+  Restorer restorer{*this};
   Drops drops{*this};
   Shutdown shutdown{*this};
 };

@@ -14,17 +14,34 @@ Ticket Dispatcher::publish(Publication& publication, const Route& route) {
   if (facts.retain) {
     facts.version = next_retained_version();
     owner = core_.commons.home_of(publication.message.topic);
-    if (owner == core_.self) {
-      core_.retained.store(publication.keep(core_.pool));
-    } else {
-      recipients.set(owner, true);
-    }
+    recipients.set(owner, owner != core_.self);
+  }
+  const bool is_promised = facts.qos != mqtt::Qos::at_most_once || publication.is_stored_will;
+  if (is_promised && (route.is_durable || (owner != core_.self && core_.journal.is_on()))) {
+    write_to_journal(publication, recipients);
+  }
+  if (route.is_logged) {
+    core_.history.add(publication.message);
+  }
+  if (facts.retain && owner == core_.self) {
+    core_.retained.store(publication.keep(core_.pool), publication.stored_as);
   }
   recipients.for_each([&](ShardIndex shard) {
-    forward(shard, publication, {publication.publisher, route.other_shards.has(shard), shard == owner});
+    forward(shard, publication,
+            {publication.publisher, route.other_shards.has(shard), shard == owner, {}, publication.stored_as});
   });
   fan_out(publication, route);
   return owner == core_.self ? 0 : core_.receipts.expect(ReceiptKind::stored, ShardSet::only(owner));
+}
+
+// This one record is all that the acknowledgement waits for: after a power cut, the rest is done again from it.
+void Dispatcher::write_to_journal(Publication& publication, ShardSet recipients) {
+  const record::Message head{
+      .publisher = publication.session != nullptr ? publication.session->stored_as : 0,
+      .packet_id = publication.awaits_pubrel,
+      .purpose = publication.is_stored_will ? record::Purpose::will : record::Purpose::publication};
+  publication.stored_as =
+      core_.journal.write_message(head, publication.message, core_.receipts.expect(ReceiptKind::stored, recipients));
 }
 
 void Dispatcher::publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route) {
@@ -34,6 +51,9 @@ void Dispatcher::publish(const mqtt::Burst& burst, Publisher publisher, const Se
     core_.post.send_small_message(shard, {.publisher = publisher, .to_deliver = true, .burst = burst.version},
                                   model.message);
   });
+  if (route.is_logged) {
+    burst.for_each_payload([&](Bytes payload) { core_.history.add({.topic = burst.topic, .payload = payload}); });
+  }
   fan_out(burst, model, route);
 }
 
@@ -103,8 +123,9 @@ void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& messa
   Publication publication(forwarded.publisher, nullptr);
   publication.message = message;
   publication.stored = std::move(stored);
+  publication.stored_as = forwarded.stored_as;
   if (forwarded.to_retain) {
-    core_.retained.store(publication.keep(core_.pool));
+    core_.retained.store(publication.keep(core_.pool), publication.stored_as);
   }
   if (forwarded.to_deliver) {
     const auto route = core_.router.route(message.topic);

@@ -15,6 +15,10 @@ struct Publication {
   Publisher publisher;
   const Session* session;  // The publisher's, if it is on this shard.
   MessageRef stored;
+  record::MessageId stored_as = 0;
+  // These two are stored with the message, or not at all.
+  mqtt::PacketId awaits_pubrel{};
+  bool is_stored_will = false;
   std::array<Bytes, 2> plain_packets;
 
   // Copies the message when the first recipient has to keep it.
@@ -38,13 +42,16 @@ class Dispatcher : public Part {
   // The same as each of its messages in turn. `session` is the publisher's, if it is on this shard.
   void publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route);
 
+  // To the route's sessions and groups on this shard.
+  void fan_out(Publication& publication, const Route& route);
+
   void on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored = {});
   void on_letter(ShardIndex from, letter::LargeMessage& large);
 
   [[nodiscard]] std::uint64_t last_retained_version() const { return last_retained_version_; }
 
  private:
-  void fan_out(Publication& publication, const Route& route);
+  void write_to_journal(Publication& publication, ShardSet recipients);
   void fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route);
   void keep_from_scans(const Publication& publication, Session& session, const Route& route);
   void forward(ShardIndex to, Publication& publication, const Forwarded& forwarded);

@@ -21,6 +21,9 @@ enum class DropReason : std::uint8_t {
   expired,
   session_ended,
   memory_short,
+  not_stored,
+  lost_in_storage,
+  too_large_to_log,
 };
 
 struct DropFacts {
@@ -42,6 +45,10 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"expired", "the expiry interval passed", LogLevel::info},
     {"session_ended", "it ended with messages undelivered", LogLevel::info},
     {"memory_short", "the machine has no memory left for waiting messages", LogLevel::warning},
+    {"not_stored", "storage is full or failing, so what needs the disk is refused or not kept", LogLevel::warning},
+    {"lost_in_storage", "storage is damaged, and no longer has the message", LogLevel::error},
+    {"too_large_to_log", "it was delivered whole, but the telemetry log keeps only its first 128 KiB",
+     LogLevel::warning},
 });
 
 using DropCounts = std::array<std::uint64_t, drop_facts.size()>;

@@ -37,17 +37,25 @@ void Groups::offer(Group& group, Publication& publication) {
   if (!core_.pressure.admits({.group = &group}, publication, facts.qos)) {
     return;
   }
-  group.backlog.push({.message = publication.keep(core_.pool), .group_order = ++group.last_order});
-  if (group.backlog.queue.size() == 1) {  // Otherwise no member had room, and none has made any since.
+  Delivery delivery{.qos = facts.qos};
+  if (group.stored_as == 0 || !core_.entries.add({.group = &group}, publication, delivery)) {
+    delivery.message = publication.keep(core_.pool);
+    delivery.group_order = ++group.last_order;
+    group.backlog.push(std::move(delivery));
+  }
+  if (group.backlog.size() == 1) {  // Otherwise no member had room, and none has made any since.
     dispatch(group);
   }
-  if (!group.backlog.queue.empty()) {
-    core_.pressure.note_queued({.group = &group}, facts);
+  if (!group.backlog.empty()) {
+    core_.pressure.note_queued({.group = &group}, facts.expires_at());
   }
 }
 
 void Groups::dispatch(Group& group) {
   while (!group.ready.empty() && !(group.returned.empty() && group.backlog.queue.empty()) && dispatch_oldest(group)) {
+  }
+  if (group.backlog.spill != nullptr && group.is_online()) {
+    core_.pager.refill({.group = &group});
   }
   core_.pressure.relax({.group = &group});
 }
@@ -66,12 +74,14 @@ bool Groups::dispatch_oldest(Group& group) {
   Delivery delivery = take_oldest(group);
   if (chosen != group.ready.end()) {
     group.update(chosen, [](Group::Member& member) { ++member.unsettled; });
-    core_.post.send(chosen->shard, letter::GroupDelivery{chosen->membership, delivery.message.for_another_shard(),
-                                                         delivery.group_order});
-  } else if (std::ranges::none_of(group.offline, may_receive)) {
-    core_.drops.record(DropReason::receive_denied, {.group = &group}, topic);
-  } else if (core_.pressure.is_full(group.parked)) {
-    core_.drops.record(DropReason::queue_full, {.group = &group}, topic);
+    core_.post.send(chosen->shard, letter::GroupDelivery{chosen->membership,
+                                                         delivery.message.for_another_shard(),
+                                                         delivery.group_order,
+                                                         {group.stored_as, delivery.entry}});
+  } else if (const bool is_denied = std::ranges::none_of(group.offline, may_receive);
+             is_denied || core_.pressure.is_full(group.parked)) {
+    core_.drops.record(is_denied ? DropReason::receive_denied : DropReason::queue_full, {.group = &group}, topic);
+    core_.entries.finish({.group = &group}, delivery);
   } else {
     group.parked.push(std::move(delivery));
   }
@@ -90,8 +100,43 @@ Group& Groups::find_or_add(const std::string& name) {
   return group;
 }
 
+Group* Groups::restore(const record::Group& stored) {
+  Group& group = find_or_add(std::string(stored.name));
+  if (group.stored_as != 0) {
+    return nullptr;
+  }
+  group.stored_as = stored.owner;
+  core_.router.note_durable(group);
+  return &group;
+}
+
+void Groups::end_those_without_members() {
+  for (auto next = groups_.begin(); next != groups_.end();) {
+    end_if_without_members((next++)->second);
+  }
+}
+
+void Groups::end_if_without_members(Group& group) {
+  if (group.is_online() || !group.offline.empty()) {
+    return;
+  }
+  record_undelivered(group);
+  if (group.stored_as != 0) {
+    core_.journal.write(record::End{group.stored_as});
+  }
+  core_.pressure.forget({.group = &group});
+  core_.router.remove(group, *group.node);
+  groups_.erase(groups_.find(group.name));
+}
+
 void Groups::on_letter(ShardIndex from, letter::GroupJoin& join) {
   Group& group = find_or_add(join.details->name);
+  if (join.details->is_durable && group.stored_as == 0) {
+    group.stored_as = core_.journal.next_id();
+    core_.journal.write(record::Group{group.stored_as, group.name});
+    core_.router.note_durable(group);
+    core_.receipts.expect(ReceiptKind::stored, core_.others);
+  }
   const auto [seat, is_new] = seats_.try_emplace(seat_key(from, join.membership), Seat{&group});
   if (is_new) {
     seat->second.member = group.offline.insert(group.offline.end(), {.shard = from, .membership = join.membership});
@@ -112,12 +157,7 @@ void Groups::on_letter(ShardIndex from, const letter::GroupLeave& leave) {
   const auto [group, member] = seats_.extract(seat_key(from, leave.membership)).mapped();
   group->list_of(*member).erase(member);
   dispatch(*group);
-  if (!group->is_online() && group->offline.empty()) {
-    record_undelivered(*group);
-    core_.pressure.forget({.group = group});
-    core_.router.remove(*group, *group->node);
-    groups_.erase(groups_.find(group->name));
-  }
+  end_if_without_members(*group);
 }
 
 void Groups::on_letter(ShardIndex from, letter::GroupSettled& settled) {
@@ -135,7 +175,7 @@ void Groups::on_letter(ShardIndex from, letter::GroupSettled& settled) {
     return;
   }
   if (settled.returned) {
-    put_back(*group, {.message = std::move(settled.returned), .group_order = settled.order});
+    put_back(*group, {.message = std::move(settled.returned), .entry = settled.entry, .group_order = settled.order});
   }
   dispatch(*group);
 }
@@ -148,7 +188,9 @@ void Groups::record_undelivered(Group& group) {
 
 void Groups::record_undelivered() {
   for (auto& [name, group] : groups_) {
-    record_undelivered(group);
+    if (group.stored_as == 0) {
+      record_undelivered(group);
+    }
   }
 }
 

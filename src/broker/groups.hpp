@@ -24,7 +24,7 @@ struct Group {
   explicit Group(BlockPool* pool) : backlog(pool), parked(pool) {}
 
   [[nodiscard]] bool is_online() const { return !ready.empty() || !busy.empty(); }
-  [[nodiscard]] std::size_t undelivered() const { return returned.size() + backlog.queue.size() + parked.queue.size(); }
+  [[nodiscard]] std::size_t undelivered() const { return returned.size() + backlog.size() + parked.queue.size(); }
 
   Members& list_of(const Member& member) {
     if (member.window == 0) {
@@ -44,7 +44,8 @@ struct Group {
 
   std::string_view name;  // Borrows its key in the table.
   FilterNode* node = nullptr;
-  Members ready;  // In the order of their turns.
+  record::OwnerId stored_as = 0;  // It is stored from the time that a durable session joins.
+  Members ready;                  // In the order of their turns.
   Members busy;
   Members offline;
   std::uint32_t last_order = 0;
@@ -58,6 +59,11 @@ class Groups : public Part {
   using Part::Part;
 
   void offer(Group& group, Publication& publication);
+  void dispatch(Group& group);
+
+  // Null if it is there already.
+  Group* restore(const record::Group& stored);
+  void end_those_without_members();
 
   void on_letter(ShardIndex from, letter::GroupJoin& join);
   void on_letter(ShardIndex from, const letter::GroupLeave& leave);
@@ -74,7 +80,7 @@ class Groups : public Part {
 
   Group& find_or_add(const std::string& name);
   void record_undelivered(Group& group);
-  void dispatch(Group& group);
+  void end_if_without_members(Group& group);
   [[nodiscard]] bool dispatch_oldest(Group& group);
 
   std::map<std::string, Group, std::less<>> groups_;

@@ -24,7 +24,8 @@ constexpr std::size_t burst_bytes_max = large_message_bytes / 2;
 constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
 constexpr Violation no_memory{Reason::quota_exceeded, "the machine has no memory left for a packet this large"};
 constexpr std::size_t small_packet_bytes = 64 * kib;
-constexpr Violation refused_for_quota{Reason::quota_exceeded, "a subscriber's queue is full"};
+constexpr Violation refused_for_quota{Reason::quota_exceeded,
+                                      "a subscriber's queue is full, or storage cannot take its message"};
 
 bool overtakes_hold(PacketType type) {
   return type == PacketType::puback || type == PacketType::pubrec || type == PacketType::pubcomp ||
@@ -207,41 +208,81 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
   if (!route) [[unlikely]] {
     return route.error();
   }
-  if (publish->qos == Qos::at_most_once) {
-    if (judge(connection, *publish, **route) == Reason::success &&
-        !accept_burst(connection, *publish, frame, rest, **route)) {
-      accept(connection, *publish, frame, **route);
+  if ((*route)->asks_history) [[unlikely]] {
+    if (publish->qos != Qos::at_most_once) {
+      acknowledge(
+          connection,
+          {publish->qos == Qos::exactly_once ? PacketType::pubrec : PacketType::puback, Reason::success, publish->id},
+          {});
     }
+    core_.history.on_request(connection, to_text(publish->payload));
     return nullptr;
   }
+  if (publish->qos != Qos::at_most_once) {
+    return on_promised(connection, *publish, frame, **route);
+  }
+  if (judge(connection, *publish, **route) == Reason::success &&
+      !accept_burst(connection, *publish, frame, rest, **route)) {
+    accept(connection, *publish, frame, **route);
+  }
+  return nullptr;
+}
 
+// A message at QoS 1 or 2.
+const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame,
+                                      Route& route) {
+  Session& session = *connection.session;
   const bool is_v5 = connection.peer.version == mqtt::Version::v5;
-  const bool is_qos2 = publish->qos == Qos::exactly_once;
-  const Queues* const queues = connection.session->queues.get();
+  const bool is_qos2 = publish.qos == Qos::exactly_once;
+  const Queues* const queues = session.queues.get();
   const auto awaiting = queues != nullptr ? std::span(queues->awaiting_pubrel) : std::span<const mqtt::PacketId>{};
-  if (is_qos2 && std::ranges::binary_search(awaiting, publish->id)) {  // v5 [MQTT-4.3.3-10]
-    acknowledge(connection, {PacketType::pubrec, Reason::success, publish->id});
+  if (is_qos2 && std::ranges::binary_search(awaiting, publish.id)) {  // v5 [MQTT-4.3.3-10]
+    acknowledge(connection, {PacketType::pubrec, Reason::success, publish.id}, once_durable(session));
     return nullptr;
   }
   // Some clients ignore the maximum, and Mosquitto lets them.
   if (is_v5 && awaiting.size() >= core_.limits.receive_max && core_.config.dialect == config::Dialect::ternmq) {
     return &mqtt::violation::too_many_in_flight;
   }
-  Reason reason = judge(connection, *publish, **route);
+  Reason reason = judge(connection, publish, route);
   if (reason == Reason::quota_exceeded && !is_v5) {  // Closing is the only refusal that older versions have.
     return &refused_for_quota;
   }
-  if (is_qos2 && (reason == Reason::success || !is_v5)) {
-    std::vector<mqtt::PacketId>& ids = core_.sessions.touch(*connection.session).awaiting_pubrel;
-    ids.insert(std::ranges::lower_bound(ids, publish->id), publish->id);
-  }
-  Ticket waits_for = 0;
+  const bool awaits_pubrel = is_qos2 && (reason == Reason::success || !is_v5);
+  Condition waits_for;
   if (reason == Reason::success) {
-    reason = is_qos2 || publish->retain || !(*route)->empty() ? reason : Reason::no_matching_subscribers;
-    waits_for = accept(connection, *publish, frame, **route);
+    reason = is_qos2 || publish.retain || !route.empty() ? reason : Reason::no_matching_subscribers;
+    const bool goes_to_disk = is_stored(publish, route);
+    waits_for.ticket = accept(connection, publish, frame, route);
+    waits_for.mark = goes_to_disk ? core_.journal.await() : 0;
   }
-  acknowledge(connection, {is_qos2 ? PacketType::pubrec : PacketType::puback, reason, publish->id}, waits_for);
+  if (awaits_pubrel) {
+    waits_for.mark = std::max(waits_for.mark, await_pubrel(session, publish.id).mark);
+  }
+  acknowledge(connection, {is_qos2 ? PacketType::pubrec : PacketType::puback, reason, publish.id}, waits_for);
   return nullptr;
+}
+
+Condition Inbound::await_pubrel(Session& session, mqtt::PacketId id) {
+  std::vector<mqtt::PacketId>& ids = core_.sessions.touch(session).awaiting_pubrel;
+  ids.insert(std::ranges::lower_bound(ids, id), id);
+  if (session.is_durable) {
+    core_.journal.write(record::Received{session.stored_as, id});
+  }
+  return once_durable(session);
+}
+
+bool Inbound::is_stored(const mqtt::Publish& publish, const Route& route) const {
+  return route.is_logged || (route.is_durable && publish.qos != Qos::at_most_once) ||
+         (publish.retain && core_.journal.is_on());
+}
+
+Condition Inbound::once_durable(const Session& session) {
+  return {.mark = session.is_durable ? core_.journal.await() : 0};
+}
+
+bool Inbound::is_met(Condition condition) const {
+  return core_.journal.is_durable(condition.mark) && core_.receipts.is_confirmed(ReceiptKind::stored, condition.ticket);
 }
 
 Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Route& route) {
@@ -260,6 +301,11 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
   }
   if (route.meets_full_queue && publish.qos != Qos::at_most_once) [[unlikely]] {
     return refuse(DropReason::refused_when_full, Reason::quota_exceeded);
+  }
+  if (!core_.journal.takes_more() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
+    // Deleting a retained message makes room.
+    const bool deletes = publish.retain && publish.payload.empty() && core_.journal.health() == StoreHealth::full;
+    return deletes && !route.is_logged ? Reason::success : refuse(DropReason::not_stored, Reason::quota_exceeded);
   }
   return Reason::success;
 }
@@ -282,8 +328,12 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
   if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame)) {
     publication.plain_packet(connection.peer.version) = frame.whole;
   }
+  if (publish.qos == Qos::exactly_once && connection.session->is_durable) {
+    publication.awaits_pubrel = publish.id;
+  }
+  const bool adds_to_disk = is_stored(publish, route);
   const Ticket waits_for = core_.dispatcher.publish(publication, route);
-  hold_if_congested(connection);
+  hold_if_congested(connection, adds_to_disk);
   return waits_for;
 }
 
@@ -304,11 +354,15 @@ bool Inbound::accept_burst(Connection& connection, const mqtt::Publish& first, c
   rest = rest.subspan(more);
   const mqtt::Burst burst{{frame.whole.data(), frame.whole.size() + more}, first.topic, connection.peer.version};
   core_.dispatcher.publish(burst, {core_.self, connection.id}, connection.session, route);
-  hold_if_congested(connection);
+  hold_if_congested(connection, route.is_logged);
   return true;
 }
 
-void Inbound::hold_if_congested(Connection& connection) {
+void Inbound::hold_if_congested(Connection& connection, bool adds_to_disk) {
+  if (adds_to_disk && core_.journal.health() == StoreHealth::behind && connection.holds == 0) [[unlikely]] {
+    hold(connection);
+    held_by_disk_.push_back(connection.id);
+  }
   if (core_.post.is_congested() && connection.holds == 0) [[unlikely]] {
     hold(connection);
     held_by_post_.push_back(connection.id);
@@ -316,36 +370,42 @@ void Inbound::hold_if_congested(Connection& connection) {
 }
 
 void Inbound::on_pubrel(Connection& connection, mqtt::PacketId id) {
-  std::vector<mqtt::PacketId>& awaiting = core_.sessions.touch(*connection.session).awaiting_pubrel;
+  Session& session = *connection.session;
+  std::vector<mqtt::PacketId>& awaiting = core_.sessions.touch(session).awaiting_pubrel;
   const auto place = std::ranges::lower_bound(awaiting, id);
   const bool is_known = place != awaiting.end() && *place == id;
   if (is_known) {
     awaiting.erase(place);
   }
-  acknowledge(connection, {PacketType::pubcomp, is_known ? Reason::success : Reason::packet_identifier_not_found, id});
+  if (is_known && session.is_durable) {
+    core_.journal.write(record::Completed{session.stored_as, id});
+  }
+  // After PUBCOMP the client may use the identifier again, and must not be taken to repeat itself.
+  acknowledge(connection, {PacketType::pubcomp, is_known ? Reason::success : Reason::packet_identifier_not_found, id},
+              once_durable(session));
 }
 
-void Inbound::acknowledge(Connection& connection, mqtt::Acknowledgement packet, Ticket waits_for) {
+void Inbound::acknowledge(Connection& connection, mqtt::Acknowledgement packet, Condition waits_for) {
   RingQueue<PendingAcknowledgement>& pending = connection.traffic->pending;
-  if (waits_for == 0 && pending.empty()) [[likely]] {
+  const bool waits = waits_for.ticket != 0 || waits_for.mark != 0;
+  if (!waits && pending.empty()) [[likely]] {
     mqtt::encode_acknowledgement(core_.transport.output(connection), connection.peer.version, packet);
     return;
   }
   pending.push_back({waits_for, packet});
-  if (waits_for != 0) {
+  if (waits) {
     waiters_.push_back({waits_for, connection.id});
   }
 }
 
 void Inbound::release_acknowledgements() {
-  const auto is_confirmed = [&](Ticket ticket) { return core_.receipts.is_confirmed(ReceiptKind::stored, ticket); };
-  while (!waiters_.empty() && is_confirmed(waiters_.front().ticket)) {
+  while (!waiters_.empty() && is_met(waiters_.front().condition)) {
     Connection* const connection = core_.connections.find(waiters_.pop_front().connection);
     if (connection == nullptr || connection->phase != Phase::connected) {
       continue;
     }
     RingQueue<PendingAcknowledgement>& pending = core_.transport.touch(*connection).pending;
-    while (!pending.empty() && is_confirmed(pending.front().waits_for)) {
+    while (!pending.empty() && is_met(pending.front().waits_for)) {
       mqtt::encode_acknowledgement(core_.transport.output(*connection), connection->peer.version,
                                    pending.pop_front().packet);
       if (pending.empty()) {
@@ -374,11 +434,19 @@ void Inbound::on_letter(ShardIndex /*from*/, const letter::Hold& hold) {
 
 bool Inbound::has_work() const { return !to_resume_.empty() || (!held_by_post_.empty() && !core_.post.is_congested()); }
 
+void Inbound::release_all(std::vector<ConnectionId>& held) {
+  for (const ConnectionId id : held) {
+    on_letter(core_.self, {id, false});
+  }
+  held.clear();
+}
+
 void Inbound::run_resumed() {
-  if (!held_by_post_.empty() && !core_.post.is_congested()) {
-    for (const ConnectionId id : std::exchange(held_by_post_, {})) {
-      on_letter(core_.self, {id, false});
-    }
+  if (!core_.post.is_congested()) {
+    release_all(held_by_post_);
+  }
+  if (core_.journal.health() != StoreHealth::behind) {
+    release_all(held_by_disk_);
   }
   for (std::size_t count = to_resume_.size(); count > 0; --count) {
     if (Connection* const connection = core_.connections.find(to_resume_.pop_front())) {

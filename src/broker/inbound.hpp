@@ -36,7 +36,7 @@ class Inbound : public Part {
 
  private:
   struct Waiter {
-    Ticket ticket;
+    Condition condition;
     ConnectionId connection;
   };
 
@@ -50,13 +50,21 @@ class Inbound : public Part {
   [[nodiscard]] const mqtt::Violation* resolve_alias(Connection& connection, mqtt::Publish& publish) const;
   [[nodiscard]] mqtt::Reason judge(Connection& connection, const mqtt::Publish& publish, Route& route);
   Ticket accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route);
-  void hold_if_congested(Connection& connection);
+  [[nodiscard]] const mqtt::Violation* on_promised(Connection& connection, const mqtt::Publish& publish,
+                                                   const mqtt::Frame& frame, Route& route);
+  [[nodiscard]] bool is_stored(const mqtt::Publish& publish, const Route& route) const;
+  [[nodiscard]] Condition await_pubrel(Session& session, mqtt::PacketId id);
+  [[nodiscard]] Condition once_durable(const Session& session);
+  [[nodiscard]] bool is_met(Condition condition) const;
+  void hold_if_congested(Connection& connection, bool adds_to_disk);
+  void release_all(std::vector<ConnectionId>& held);
   void on_pubrel(Connection& connection, mqtt::PacketId id);
-  void acknowledge(Connection& connection, mqtt::Acknowledgement packet, Ticket waits_for = 0);
+  void acknowledge(Connection& connection, mqtt::Acknowledgement packet, Condition waits_for);
 
   RingQueue<ConnectionId> to_resume_;
   RingQueue<Waiter> waiters_;
   std::vector<ConnectionId> held_by_post_;
+  std::vector<ConnectionId> held_by_disk_;
 };
 
 }  // namespace ternmq::broker

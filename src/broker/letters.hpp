@@ -16,6 +16,7 @@ struct Forwarded {
   bool to_deliver = false;             // The receiver has subscribers.
   bool to_retain = false;              // The receiver owns the topic.
   std::optional<mqtt::Version> burst;  // The payload is a burst's packets, in this version.
+  record::MessageId stored_as = 0;
 };
 
 // A `stored` receipt says that the sender's earlier letters were handled. A `known` receipt adds that the answering
@@ -33,6 +34,7 @@ struct LargeMessage {
 struct InterestChanged {
   std::string filter;
   bool is_wanted;
+  bool is_durable;
 };
 
 struct FullnessChanged {
@@ -69,6 +71,7 @@ struct GroupJoin {
     std::string name;
     Principal principal;
     std::string client_id;
+    bool is_durable;
   };
   MembershipId membership;
   std::uint32_t window;  // 0 while it is offline.
@@ -87,6 +90,7 @@ struct GroupDelivery {
   MembershipId membership;
   MessageRef message;
   std::uint32_t order;
+  record::Finish entry;
 };
 
 // Frees a place in the member's window. With a message, the member gives that back.
@@ -94,6 +98,7 @@ struct GroupSettled {
   MembershipId membership;
   MessageRef returned;
   std::uint32_t order = 0;
+  record::EntryId entry = 0;
   std::string name;
 };
 
@@ -117,6 +122,11 @@ struct Handover {
   std::unique_ptr<State> state;
 };
 
+// The sender has finished one more stage of restoring what was stored.
+struct Restored {
+  std::uint8_t stage;
+};
+
 // No message from a client follows.
 struct Stopping {};
 
@@ -125,6 +135,6 @@ struct Stopping {};
 using Letter = std::variant<letter::LargeMessage, letter::InterestChanged, letter::FullnessChanged,
                             letter::ReceiptRequest, letter::Receipt, letter::ScanRequest, letter::ScanPage,
                             letter::GroupJoin, letter::GroupLeave, letter::GroupLeft, letter::GroupDelivery,
-                            letter::GroupSettled, letter::Hold, letter::Handover, letter::Stopping>;
+                            letter::GroupSettled, letter::Hold, letter::Handover, letter::Restored, letter::Stopping>;
 
 }  // namespace ternmq::broker

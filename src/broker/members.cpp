@@ -56,7 +56,8 @@ void Members::announce(const Membership& membership) {
   }
   using Details = letter::GroupJoin::Details;
   auto details =
-      std::make_unique<Details>(Details{membership.name, session.name.principal(), std::string(session.client_id())});
+      std::make_unique<Details>(Details{membership.name, session.name.principal(), std::string(session.client_id()),
+                                        session.is_durable && membership.options.qos != mqtt::Qos::at_most_once});
   core_.post.send(membership.home, letter::GroupJoin{membership.id, window, std::move(details)});
 }
 
@@ -86,8 +87,11 @@ void Members::give_back(Session& session) {
 void Members::report(Delivery& delivery, bool gives_back) {
   Membership& membership = *std::exchange(delivery.membership, nullptr);
   letter::GroupSettled settled{.membership = membership.id};
+  const record::EntryId entry = std::exchange(delivery.entry_is_groups, false) ? std::exchange(delivery.entry, 0) : 0;
   if (gives_back) {
-    settled = {membership.id, delivery.message.for_another_shard(), delivery.group_order, membership.name};
+    settled = {membership.id, delivery.message.for_another_shard(), delivery.group_order, entry, membership.name};
+  } else if (entry != 0) {
+    core_.journal.write(record::Finish{membership.group_stored_as, entry});
   }
   core_.post.send(membership.home, std::move(settled));
   --membership.unsettled;
@@ -100,10 +104,13 @@ void Members::on_letter(ShardIndex /*from*/, letter::GroupDelivery& offer) {
   const MessageFacts facts = offer.message.facts();
   Delivery delivery{.message = std::move(offer.message),
                     .membership = &membership,
+                    .entry = offer.entry.entry,
                     .only_id = options.identifier,
                     .group_order = offer.order,
                     .qos = std::min(facts.qos, options.qos),
-                    .retain = facts.retain && options.retain_as_published};
+                    .retain = facts.retain && options.retain_as_published,
+                    .entry_is_groups = offer.entry.entry != 0};
+  membership.group_stored_as = offer.entry.owner;
   ++membership.unsettled;
   Session* const session = membership.session;
   // The session may have changed hands since the home chose it.

@@ -62,6 +62,7 @@ class MessageRef {
   explicit operator bool() const { return stored_ != nullptr; }
   [[nodiscard]] const MessageFacts& facts() const { return stored_->facts; }
   [[nodiscard]] std::size_t size() const { return stored_->size; }
+  [[nodiscard]] bool is_last() const { return stored_->references.load(std::memory_order_relaxed) == 1; }
 
   [[nodiscard]] MessageView view() const {
     const Bytes all{reinterpret_cast<const std::uint8_t*>(stored_ + 1), stored_->size};

@@ -114,14 +114,17 @@ void Outbound::deliver(Publication& publication, const Target& target,
   if (!is_admitted) {
     return;
   }
-  Delivery delivery{.message = publication.keep(core_.pool), .qos = qos, .retain = retain};
+  Delivery delivery{.qos = qos, .retain = retain};
   delivery.set_subscription_ids(subscription_ids);
-  if (goes_now) {
-    start(session, std::move(delivery));
-    return;
+  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery)) {
+    delivery.message = publication.keep(core_.pool);
+    if (goes_now) {
+      start(session, std::move(delivery));
+      return;
+    }
+    queues.backlog.push(std::move(delivery));
   }
-  queues.backlog.push(std::move(delivery));
-  core_.pressure.note_queued({.session = &session}, facts);
+  core_.pressure.note_queued({.session = &session}, facts.expires_at());
   if (queues.scans != nullptr) {
     pump(session);
   }
@@ -198,10 +201,13 @@ void Outbound::start(Session& session, Delivery delivery) {
     delivery.packet_id = next_packet_id(session);
   }
   if (write(*session.connection, delivery, false) && delivery.qos != Qos::at_most_once) {
+    if (delivery.entry != 0 || session.is_durable) {
+      core_.entries.note_sent(session, delivery);
+    }
     queues.in_flight_bytes += delivery.message.size();
     queues.in_flight.push_back(std::move(delivery));
   } else {
-    core_.members.settle(delivery);
+    core_.entries.finish({.session = &session}, delivery);
   }
 }
 
@@ -212,7 +218,7 @@ void Outbound::resend_next(Session& session) {
   if (!delivery.message || write(*session.connection, delivery, true)) {
     --queues.to_resend;
   } else {
-    remove_in_flight(queues, index);
+    remove_in_flight(session, index);
   }
 }
 
@@ -247,10 +253,13 @@ void Outbound::pump(Session& session) {
     Delivery delivery = take_waiting(queues);
     if (delivery.message.facts().has_expired(core_.now.run)) {
       core_.drops.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
-      core_.members.settle(delivery);
+      core_.entries.finish({.session = &session}, delivery);
     } else {
       start(session, std::move(delivery));
     }
+  }
+  if (queues.backlog.spill != nullptr && session.connection != nullptr) {
+    core_.pager.refill({.session = &session});
   }
   if (queues.backlog.strain != nullptr) {
     core_.pressure.relax({.session = &session});
@@ -280,10 +289,12 @@ void Outbound::finish(Queues& queues, Delivery& delivery) {
   }
 }
 
-void Outbound::remove_in_flight(Queues& queues, std::size_t index) {
+void Outbound::remove_in_flight(Session& session, std::size_t index) {
+  Queues& queues = *session.queues;
   if (index >= queues.in_flight.size() - queues.to_resend) {
     --queues.to_resend;
   }
+  core_.entries.finish({.session = &session}, queues.in_flight[index]);
   finish(queues, queues.in_flight[index]);
   queues.in_flight.take(index);
 }
@@ -301,9 +312,10 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
       return &mqtt::violation::wrong_acknowledgement;
     }
     if (needs_pubrel) {
+      core_.entries.note_released(session, delivery);
       finish(queues, delivery);
     } else {
-      remove_in_flight(queues, index);
+      remove_in_flight(session, index);
     }
   }
   if (needs_pubrel) {
@@ -319,12 +331,13 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
 
 void Outbound::withdraw_forbidden(Session& session) {
   Queues& queues = core_.sessions.touch(session);
-  const auto is_forbidden = [&](const Delivery& delivery) {
+  const auto is_forbidden = [&](Delivery& delivery) {
     const std::string_view topic = delivery.message.view().topic;
     if (core_.access.may_receive(session.actor(), topic)) {
       return false;
     }
     core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
+    core_.entries.finish({.session = &session}, delivery);
     return true;
   };
   queues.backlog.remove_if(is_forbidden);

@@ -43,7 +43,7 @@ class Outbound : public Part {
   [[nodiscard]] bool write(Connection& connection, const Delivery& delivery, bool is_repeat);
   [[nodiscard]] const Delivery* next_waiting(Session& session);
   void finish(Queues& queues, Delivery& delivery);
-  void remove_in_flight(Queues& queues, std::size_t index);
+  void remove_in_flight(Session& session, std::size_t index);
 
   std::array<Buffer, 2> plain_packets_;  // Behind the plain packets of the message or burst under way.
 };

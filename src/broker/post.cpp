@@ -5,8 +5,13 @@ namespace ternmq::broker {
 static_assert(large_message_bytes <= UINT16_MAX && batch_bytes / sizeof(Letter) < UINT16_MAX, "must fit a header");
 static_assert(std::is_trivially_copyable_v<Batch::Header>);
 
-Post::Post(Commons& commons, Machine& machine, BlockPool& pool, ShardIndex self)
-    : commons_(commons), machine_(machine), pool_(pool), self_(self), outboxes_(commons.shard_count * lane_count) {}
+Post::Post(Commons& commons, Machine& machine, Journal& journal, BlockPool& pool, ShardIndex self)
+    : commons_(commons),
+      machine_(machine),
+      journal_(journal),
+      pool_(pool),
+      self_(self),
+      outboxes_(commons.shard_count * lane_count) {}
 
 void Post::send(ShardIndex to, Letter letter, Lane lane) {
   // A large message fills its batch, so that a ring never holds more than a few of them.
@@ -58,6 +63,9 @@ bool Post::hand_over(ShardIndex to, Lane lane) {
   const auto has_batch = [&] { return !box.waiting.empty() || box.open != nullptr; };
   if (!has_batch()) {
     return true;
+  }
+  if (to != self_) {  // What the receiver writes because of a letter then follows what led to that letter.
+    journal_.submit();
   }
   while (has_batch() && !link.ring.full()) {
     waiting_batches_ -= box.waiting.empty() ? 0U : 1U;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "broker/commons.hpp"
+#include "broker/journal.hpp"
 #include "broker/letters.hpp"
 
 namespace ternmq::broker {
@@ -30,7 +31,7 @@ struct Batch {
 // A shard writes to itself through a ring as well, so that no code needs a case for "here".
 class Post : Pinned {
  public:
-  Post(Commons& commons, Machine& machine, BlockPool& pool, ShardIndex self);
+  Post(Commons& commons, Machine& machine, Journal& journal, BlockPool& pool, ShardIndex self);
 
   void send(ShardIndex to, Letter letter, Lane lane = Lane::data);
   void send_small_message(ShardIndex to, const Forwarded& forwarded, const MessageView& message);
@@ -112,6 +113,7 @@ class Post : Pinned {
 
   Commons& commons_;
   Machine& machine_;
+  Journal& journal_;
   BlockPool& pool_;
   ShardIndex self_;
   std::vector<Outbox> outboxes_;

@@ -49,11 +49,11 @@ bool Pressure::reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigne
          bytes * divisor > std::min<std::uint64_t>(limits.hold_bytes, limits.queued_bytes_max / 2);
 }
 
-bool Pressure::is_light(const Backlog& backlog) const { return !reaches_mark(backlog.queue.size(), backlog.bytes, 8); }
+bool Pressure::is_light(const Backlog& backlog) const { return !reaches_mark(backlog.size(), backlog.bytes, 8); }
 
 bool Pressure::is_full(const Backlog& backlog) const {
   const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
-  return backlog.queue.size() >= core_.limits.queued_messages_max ||
+  return backlog.size() >= core_.limits.queued_messages_max ||
          (is_mosquitto ? backlog.payload_bytes : backlog.bytes) >= core_.limits.queued_bytes_max;
 }
 
@@ -63,6 +63,24 @@ std::uint64_t Pressure::overshoot_bytes() const {
 }
 
 Duration Pressure::budget() const { return std::chrono::milliseconds{core_.limits.hold_budget_ms}; }
+
+std::optional<DropReason> Pressure::want_of_room(Recipient recipient, Qos qos) {
+  const Backlog& backlog = backlog_of(recipient);
+  if (Entries::owner_of(recipient) != 0 && (qos != Qos::at_most_once || backlog.spill != nullptr)) {
+    // What was acknowledged is on disk already.
+    return qos != Qos::at_most_once || core_.journal.takes_more() ? std::nullopt
+                                                                  : std::optional{DropReason::not_stored};
+  }
+  // A subscriber that keeps up frees its messages at once.
+  const bool stays = !is_online(recipient) || backlog.bytes > keeping_up_bytes;
+  return stays && !core_.machine.has_memory_for(0) ? std::optional{DropReason::memory_short} : std::nullopt;
+}
+
+bool Pressure::belongs_on_disk(Recipient recipient) {
+  const Backlog& backlog = backlog_of(recipient);
+  return !is_online(recipient) || backlog.bytes > 4 * std::uint64_t{core_.limits.hold_bytes} ||
+         (backlog.bytes > keeping_up_bytes && !core_.machine.has_memory_for(0));
+}
 
 bool Pressure::admits(Recipient recipient, const Publication& publication, Qos qos) {
   const Backlog& backlog = backlog_of(recipient);
@@ -74,13 +92,11 @@ bool Pressure::admits(Recipient recipient, const Publication& publication, Qos q
   if (is_offline && qos == Qos::at_most_once && !core_.config.server.queue_qos0) {
     return drop(DropReason::offline);
   }
-  // A subscriber that keeps up frees its messages at once.
-  if ((is_offline || backlog.bytes > keeping_up_bytes) && !core_.machine.has_memory_for(0)) {
-    return drop(DropReason::memory_short);
+  if (const auto reason = want_of_room(recipient, qos)) {
+    return drop(*reason);
   }
-  if (!is_offline &&
-      ((backlog.strain != nullptr && backlog.strain->phase != flowing) ||
-       reaches_mark(backlog.queue.size() + 1, backlog.bytes + Backlog::cost(publication.message.size()), 1))) {
+  if (!is_offline && ((backlog.strain != nullptr && backlog.strain->phase != flowing) ||
+                      reaches_mark(backlog.size() + 1, backlog.bytes + Backlog::cost(publication.message.size()), 1))) {
     Strain& strain = strain_of(recipient);
     if (strain.phase == flowing) {
       enter(strain, holding);
@@ -89,8 +105,7 @@ bool Pressure::admits(Recipient recipient, const Publication& publication, Qos q
     if (strain.phase == holding && (recipient.session == nullptr || recipient.session != publication.session)) {
       hold(strain, publication.publisher);
     }
-    if (backlog.queue.empty() ||
-        (strain.phase == holding && backlog.bytes < core_.limits.hold_bytes + overshoot_bytes())) {
+    if (backlog.empty() || (strain.phase == holding && backlog.bytes < core_.limits.hold_bytes + overshoot_bytes())) {
       return true;
     }
     if (qos == Qos::at_most_once && strain.phase == shedding) {
@@ -106,11 +121,10 @@ bool Pressure::admits(Recipient recipient, const Publication& publication, Qos q
   return crossed_refusal || drop(DropReason::queue_full);
 }
 
-void Pressure::note_queued(Recipient recipient, const MessageFacts& facts) {
-  if (facts.expiry_s) {
+void Pressure::note_queued(Recipient recipient, RunTime expires_at) {
+  if (expires_at != never) {
     Strain& strain = strain_of(recipient);
-    if (const RunTime due = std::max(facts.expires_at() + Duration{1}, strain.purge_not_before);
-        due < strain.purge_at) {
+    if (const RunTime due = std::max(expires_at + Duration{1}, strain.purge_not_before); due < strain.purge_at) {
       strain.purge_at = due;
       set_timer(strain);
     }
@@ -126,7 +140,7 @@ void Pressure::relax(Recipient recipient) {
   if (strain == nullptr) {
     return;
   }
-  if (strain->phase != flowing && (!is_online(recipient) || !reaches_mark(backlog.queue.size(), backlog.bytes, 2))) {
+  if (strain->phase != flowing && (!is_online(recipient) || !reaches_mark(backlog.size(), backlog.bytes, 2))) {
     enter(*strain, flowing);
   }
   if (strain->full_at_bytes != 0 && !is_full(backlog)) {
@@ -136,6 +150,7 @@ void Pressure::relax(Recipient recipient) {
 }
 
 void Pressure::forget(Recipient recipient) {
+  core_.pager.forget(recipient);
   if (const std::unique_ptr<Strain> strain = std::move(backlog_of(recipient).strain)) {
     enter(*strain, flowing);
     announce_fullness(*strain, false);
@@ -249,10 +264,11 @@ void Pressure::purge_expired(Strain& strain) {
       return false;
     }
     core_.drops.record(DropReason::expired, strain.recipient, delivery.message.view().topic);
-    core_.members.settle(delivery);
+    core_.entries.finish(strain.recipient, delivery);
     return true;
   });
-  const auto left = static_cast<std::int64_t>(backlog_of(strain.recipient).queue.size());
+  core_.pager.purge(strain.recipient);
+  const auto left = static_cast<std::int64_t>(backlog_of(strain.recipient).size());
   strain.purge_not_before = core_.now.run + purge_interval_min + left * purge_interval_per_message;
   strain.purge_at = next == never ? never : std::max(next + Duration{1}, strain.purge_not_before);
   if (strain.recipient.session != nullptr) {  // What expired may have blocked what stood behind it.

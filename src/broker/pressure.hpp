@@ -1,6 +1,9 @@
 // Decides what happens when a queue grows: hold its publishers for a while, then shed, and at its quota drop.
 #pragma once
+#include <optional>
+
 #include "broker/dispatcher.hpp"
+#include "broker/drop_reason.hpp"
 
 namespace ternmq::broker {
 
@@ -10,7 +13,7 @@ class Pressure : public Part {
 
   // Whether the message may be queued. If not, the drop is recorded. Either way the publisher may now be held.
   [[nodiscard]] bool admits(Recipient recipient, const Publication& publication, mqtt::Qos qos);
-  void note_queued(Recipient recipient, const MessageFacts& facts);
+  void note_queued(Recipient recipient, RunTime expires_at);
   // After the queue has shrunk, or its recipient has gone offline.
   void relax(Recipient recipient);
   void note_changed_filters(Session& session);
@@ -21,10 +24,14 @@ class Pressure : public Part {
   // Far from any limit.
   [[nodiscard]] bool is_light(const Backlog& backlog) const;
 
+  // Whether the next message should not wait in memory, if it need not.
+  [[nodiscard]] bool belongs_on_disk(Recipient recipient);
+
+  Backlog& backlog_of(Recipient recipient);
   void on_timer(Strain& strain);
 
  private:
-  Backlog& backlog_of(Recipient recipient);
+  [[nodiscard]] std::optional<DropReason> want_of_room(Recipient recipient, mqtt::Qos qos);
   // Whether the backlog has reached this part of the mark at which holding starts.
   [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
 

@@ -20,7 +20,6 @@ constexpr Violation long_client_id{Reason::client_identifier_not_valid, "the cli
 constexpr Violation large_will{Reason::packet_too_large, "the will's payload is larger than the limit"};
 constexpr Violation forbidden_will{Reason::not_authorized, "no rule lets it publish its will"};
 constexpr Violation nameless{Reason::not_authorized, "this listener needs a user name"};
-constexpr Violation no_session_left{Reason::quota_exceeded, "the broker has as many sessions as it may"};
 
 // Under TOML a plain listener's sessions never meet a TLS listener's, nor one identity's another's.
 std::string session_namespace(const config::Config& config, const config::Listener& listener,
@@ -73,7 +72,7 @@ void Reception::on_connect(Connection& connection, const mqtt::Frame& frame) {
   connection.peer.packet_bytes_max = connect->maximum_packet_size;
   if (const Violation* const violation = check(connection)) {
     core_.endings.reject(connection, *violation);
-  } else if (core_.login.cost(connection) == 0) {
+  } else if (core_.restorer.is_done() && core_.login.cost(connection) == 0) {
     log_in(connection);
   } else {
     awaiting_login_.push_back(connection.id);
@@ -106,8 +105,10 @@ const Violation* Reception::check(const Connection& connection) const {
   return core_.inbound.check_offered(connection, *connect.will);
 }
 
+bool Reception::has_work() const { return !awaiting_login_.empty() && core_.restorer.is_done(); }
+
 void Reception::run_logins() {
-  for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && !awaiting_login_.empty();) {
+  for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && has_work();) {
     Connection* const connection = core_.connections.find(awaiting_login_.pop_front());
     if (connection != nullptr && connection->phase == Phase::logging_in) {
       spent += std::max(core_.login.cost(*connection), rounds_per_login_min);
@@ -233,14 +234,18 @@ void Reception::welcome(Connection& connection) {
     core_.endings.reject(connection, {Reason::packet_too_large, "its Maximum Packet Size is too small for a CONNACK"});
     return;
   }
-  const auto [session, was_present] = core_.sessions.claim(connection);
+  const std::uint64_t records_before = core_.journal.records_written();
+  const auto [session, was_present, refusal] = core_.sessions.claim(connection);
   if (session == nullptr) {
-    core_.endings.reject(connection, no_session_left);
+    core_.endings.reject(connection, *refusal);
     return;
   }
   connack.session_present = was_present;
   TERNMQ_ASSERT(mqtt::encode_connack(core_.transport.output(connection), connection.peer, connack));
   core_.sessions.attach(*session, connection);
+  if (core_.journal.records_written() != records_before) {
+    core_.transport.await_disk(connection);
+  }
   if (core_.config.log.connections && core_.log.wants(LogLevel::notice)) {
     core_.log.print(LogLevel::notice, "{} connected as {}", describe(connection),
                     credentials(*connection.arrival, core_.config.dialect));

@@ -17,7 +17,7 @@ class Reception : public Part {
 
   // Checks passwords, for a bounded share of the turn.
   void run_logins();
-  [[nodiscard]] bool has_work() const { return !awaiting_login_.empty(); }
+  [[nodiscard]] bool has_work() const;
 
  private:
   [[nodiscard]] const mqtt::Violation* check(const Connection& connection) const;

@@ -49,7 +49,7 @@ bool RetainedStore::TopicOrder::operator()(std::string_view a, std::string_view 
   return in_b != b.end() && (in_a == a.end() || rank(*in_a) < rank(*in_b));
 }
 
-void RetainedStore::store(const MessageRef& message) {
+void RetainedStore::store(const MessageRef& message, record::MessageId stored_as) {
   const MessageView view = message.view();
   auto place = entries_.lower_bound(view.topic);
   if (place == entries_.end() || place->first != view.topic) {
@@ -59,6 +59,9 @@ void RetainedStore::store(const MessageRef& message) {
   }
   Entry& entry = place->second;
   if (view.facts.version < entry.version) {
+    if (stored_as != 0) {
+      core_.journal.write(record::Unretain{stored_as, {}});
+    }
     return;
   }
   entry.version = view.facts.version;
@@ -66,12 +69,54 @@ void RetainedStore::store(const MessageRef& message) {
   if (!view.payload.empty() && take_quota(message)) {
     entry.message = message;
     --deletions_;
+  }
+  if (core_.journal.is_on()) {
+    write_to_journal(entry, stored_as);
+  }
+  if (entry.message) {
     core_.retained_timers.set(entry, view.facts.expires_at());
   } else if (!core_.others.empty() && deletions_ <= deletions_max) {
     core_.retained_timers.set(entry, core_.now.run + deletion_memory);
   } else {
     erase(place);
   }
+}
+
+void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as) {
+  Journal& journal = core_.journal;
+  // The publisher's shard refuses what would be acknowledged. The rest stays in memory, and no older value on disk.
+  if (entry.message && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
+    journal.write(record::Retain{stored_as, journal.write_pieces(entry.message.view())});
+    entry.is_on_disk = true;
+    return;
+  }
+  if (entry.message) {
+    core_.drops.record(DropReason::not_stored, {}, *entry.topic);
+  }
+  if (std::exchange(entry.is_on_disk, false) || stored_as != 0) {
+    journal.write(record::Unretain{stored_as, *entry.topic});
+  }
+}
+
+void RetainedStore::restore(MessageRef message) {
+  // They come nearly in order.
+  const auto place = entries_.try_emplace(entries_.end(), std::string(message.view().topic));
+  Entry& entry = place->second;
+  if (entry.topic == nullptr) {
+    core_.commons.retained_messages.force(1);
+    core_.commons.retained_bytes.force(message.size());
+    core_.retained_timers.set(entry, std::max(message.facts().expires_at(), core_.now.run));
+    entry.topic = &place->first;
+    entry.message = std::move(message);
+    entry.is_on_disk = true;
+  }
+}
+
+void RetainedStore::on_timer(Entry& entry) {
+  if (entry.is_on_disk) {
+    core_.journal.write(record::Unretain{0, *entry.topic});
+  }
+  erase(entries_.find(*entry.topic));
 }
 
 bool RetainedStore::take_quota(const MessageRef& message) {

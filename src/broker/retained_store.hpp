@@ -17,13 +17,15 @@ class RetainedStore : public Part {
     const std::string* topic = nullptr;
     MessageRef message;  // Null for a recent deletion, which is remembered so that a late, older message stays out.
     std::uint64_t version = 0;
+    bool is_on_disk = false;
   };
 
   // An empty payload deletes.
-  void store(const MessageRef& message);
+  void store(const MessageRef& message, record::MessageId stored_as);
+  void restore(MessageRef message);
   // Answers with a bounded page. The request carries the cursor, so a scan leaves no state here.
   void on_letter(ShardIndex from, const letter::ScanRequest& request);
-  void on_timer(Entry& entry) { erase(entries_.find(*entry.topic)); }
+  void on_timer(Entry& entry);
 
  private:
   // Sorts level by level, so that each subtree is one range that a scan can skip.
@@ -33,6 +35,7 @@ class RetainedStore : public Part {
   };
   using Entries = std::map<std::string, Entry, TopicOrder>;
 
+  void write_to_journal(Entry& entry, record::MessageId stored_as);
   [[nodiscard]] bool take_quota(const MessageRef& message);
   void clear(Entry& entry);
   void erase(Entries::iterator entry);

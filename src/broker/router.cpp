@@ -14,6 +14,10 @@ std::size_t bytes_of(const Route& route) {
          route.subscription_ids.capacity() * sizeof(std::uint32_t);
 }
 
+std::uint32_t durable_weight(const Subscriber& subscriber) {
+  return subscriber.session->is_durable && subscriber.options.qos != mqtt::Qos::at_most_once ? 1 : 0;
+}
+
 }  // namespace
 
 Router::Router(Core& core) : Part(core), tree_(core.commons.hash), full_queues_(core.commons.hash) {}
@@ -43,6 +47,8 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
   if (!is_known) {
     last_->topic = topic;
     last_->permitted = {};
+    last_->is_logged = core_.history.logs(topic);
+    last_->asks_history = topic == History::request_topic;
   }
   build(*last_);
   if (is_repeated) {
@@ -69,7 +75,7 @@ void Router::build(Route& route) {
   route.groups.clear();
   route.subscription_ids.clear();
   route.other_shards = {};
-  route.meets_full_queue = false;
+  route.meets_full_queue = route.is_durable = false;
   if (full_queues_.node_count() != 0) {
     full_queues_.match(route.topic, [&](const FullQueues&) { route.meets_full_queue = true; });
   }
@@ -78,6 +84,7 @@ void Router::build(Route& route) {
   std::size_t filters_with_subscribers = 0;
   tree_.match(route.topic, [&](const Interest& interest) {
     route.other_shards.add(interest.other_shards);
+    route.is_durable |= interest.durable_count != 0 || !interest.durable_shards.empty();
     for (Group* const group : interest.groups) {
       route.groups.push_back(group);
     }
@@ -141,68 +148,79 @@ Subscriber* Router::find(const Session& session, std::string_view filter) {
   return found == session.subscriptions.end() ? nullptr : &found->subscriber();
 }
 
+template <typename Change>
+void Router::update(FilterNode& node, Change change) {
+  forget_routes();
+  Interest& interest = node.value;
+  const auto before = std::pair(interest.is_local(), interest.durable_count != 0);
+  change(interest);
+  if (const auto now = std::pair(interest.is_local(), interest.durable_count != 0);
+      now != before && !core_.others.empty()) {
+    const letter::InterestChanged news{TopicTree<Interest>::filter_of(node), now.first, now.second};
+    core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, news); });
+  }
+  tree_.prune(node);
+}
+
 void Router::add(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options) {
-  FilterNode& node = want(filter);
-  std::vector<Subscriber>& subscribers = node.value.subscribers;
-  subscribers.push_back({&session, options, static_cast<std::uint32_t>(session.subscriptions.size())});
-  session.subscriptions.push_back({&node, static_cast<std::uint32_t>(subscribers.size() - 1)});
+  FilterNode& node = tree_.find_or_add(filter);
+  update(node, [&](Interest& interest) {
+    std::vector<Subscriber>& subscribers = interest.subscribers;
+    subscribers.push_back({&session, options, static_cast<std::uint32_t>(session.subscriptions.size())});
+    session.subscriptions.push_back({&node, static_cast<std::uint32_t>(subscribers.size() - 1)});
+    interest.durable_count += durable_weight(subscribers.back());
+  });
+}
+
+void Router::change(Subscriber& subscriber, const mqtt::SubscriptionOptions& options) {
+  update(*subscriber.session->subscriptions[subscriber.place_in_session].node, [&](Interest& interest) {
+    interest.durable_count -= durable_weight(subscriber);
+    subscriber.options = options;
+    interest.durable_count += durable_weight(subscriber);
+  });
 }
 
 // Each list closes its gap with its last entry.
 void Router::remove(Subscriber subscriber) {
   std::vector<Subscription>& subscriptions = subscriber.session->subscriptions;
   const Subscription subscription = subscriptions[subscriber.place_in_session];
-  std::vector<Subscriber>& subscribers = subscription.node->value.subscribers;
-
-  const Subscriber moved = subscribers.back();
-  moved.session->subscriptions[moved.place_in_session].place_in_node = subscription.place_in_node;
-  subscribers[subscription.place_in_node] = moved;
-  subscribers.pop_back();
-
+  update(*subscription.node, [&](Interest& interest) {
+    std::vector<Subscriber>& subscribers = interest.subscribers;
+    const Subscriber moved = subscribers.back();
+    moved.session->subscriptions[moved.place_in_session].place_in_node = subscription.place_in_node;
+    subscribers[subscription.place_in_node] = moved;
+    subscribers.pop_back();
+    interest.durable_count -= durable_weight(subscriber);
+  });
   if (subscriber.place_in_session + 1 != subscriptions.size()) {
     subscriptions.back().subscriber().place_in_session = subscriber.place_in_session;
     subscriptions[subscriber.place_in_session] = subscriptions.back();
   }
   subscriptions.pop_back();
-  after_removal(*subscription.node);
 }
 
 FilterNode& Router::add(Group& group, std::string_view filter) {
-  FilterNode& node = want(filter);
-  node.value.groups.push_back(&group);
+  FilterNode& node = tree_.find_or_add(filter);
+  update(node, [&](Interest& interest) { interest.groups.push_front(&group); });
   return node;
+}
+
+void Router::note_durable(Group& group) {
+  update(*group.node, [](Interest& interest) { ++interest.durable_count; });
 }
 
 void Router::remove(Group& group, FilterNode& node) {
-  std::erase(node.value.groups, &group);
-  after_removal(node);
-}
-
-FilterNode& Router::want(std::string_view filter) {
-  forget_routes();
-  FilterNode& node = tree_.find_or_add(filter);
-  if (!node.value.is_local() && !core_.others.empty()) {
-    announce(std::string(filter), true);
-  }
-  return node;
-}
-
-void Router::after_removal(FilterNode& node) {
-  forget_routes();
-  if (!node.value.is_local() && !core_.others.empty()) {
-    announce(TopicTree<Interest>::filter_of(node), false);
-  }
-  tree_.prune(node);
-}
-
-void Router::announce(const std::string& filter, bool is_wanted) {
-  core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::InterestChanged{filter, is_wanted}); });
+  update(node, [&](Interest& interest) {
+    interest.groups.remove(&group);
+    interest.durable_count -= group.stored_as != 0 ? 1 : 0;
+  });
 }
 
 void Router::on_letter(ShardIndex from, const letter::InterestChanged& change) {
   forget_routes();
   FilterNode& node = tree_.find_or_add(change.filter);
   node.value.other_shards.set(from, change.is_wanted);
+  node.value.durable_shards.set(from, change.is_durable);
   tree_.prune(node);
 }
 

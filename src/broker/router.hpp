@@ -38,6 +38,9 @@ struct Route {
   ShardSet other_shards;
   ConnectionId permitted;  // The last connection that was found to be allowed to publish here.
   bool meets_full_queue = false;
+  bool is_durable = false;  // Its QoS 1 and 2 messages are owed to something that is stored, on some shard.
+  bool is_logged = false;   // Its messages go to the telemetry log.
+  bool asks_history = false;
 
   [[nodiscard]] bool empty() const { return targets.empty() && groups.empty() && other_shards.empty(); }
   [[nodiscard]] std::span<const std::uint32_t> ids_of(const Target& target) const {
@@ -57,8 +60,10 @@ class Router : public Part {
   [[nodiscard]] Subscriber* find(const Session& session, std::string_view filter);
   // The session must not have the filter yet.
   void add(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options);
+  void change(Subscriber& subscriber, const mqtt::SubscriptionOptions& options);
   void remove(Subscriber subscriber);
   FilterNode& add(Group& group, std::string_view filter);
+  void note_durable(Group& group);
   void remove(Group& group, FilterNode& node);
 
   void forget_routes() { ++generation_; }
@@ -79,9 +84,9 @@ class Router : public Part {
   void build(Route& route);
   static void add_targets(Route& route, std::span<const Subscriber* const> of_one_session);
   void account_for(Route& route, std::size_t bytes_before);
-  FilterNode& want(std::string_view filter);
-  void after_removal(FilterNode& node);
-  void announce(const std::string& filter, bool is_wanted);
+  // Changes who wants a filter here, and tells the other shards if that matters to them.
+  template <typename Change>
+  void update(FilterNode& node, Change change);
 
   TopicTree<Interest> tree_;
   TopicTree<FullQueues> full_queues_;

@@ -12,18 +12,19 @@ void Scanner::add(Session& session, std::string_view filter, Ticket ticket) {
     queues.scans = std::make_unique<Scans>();
   }
   queues.scans->queue.push_back({std::string(filter), ticket, ++last_serial_});
-  queues.scans->queued_before = queues.backlog.queue.size();
+  queues.scans->queued_before = queues.backlog.size();
 }
 
 void Scanner::advance(Session& session) {
   Queues& queues = core_.sessions.touch(session);
   Scans& scans = *queues.scans;
-  scans.queued_before = std::min(scans.queued_before, queues.backlog.queue.size());
+  scans.queued_before = std::min(scans.queued_before, queues.backlog.size());
   if (scans.awaits_page || scans.queued_before != 0) {
     return;
   }
   if (scans.queue.empty()) {
     queues.scans.reset();
+    core_.entries.note_scanned(session);
     return;
   }
   const Scans::Scan& scan = scans.queue.front();

@@ -1,6 +1,7 @@
 // The state of one MQTT session. It lives on its home shard, which its key decides.
 #pragma once
 #include <cstdint>
+#include <forward_list>
 #include <map>
 #include <memory>
 #include <string>
@@ -29,8 +30,10 @@ struct Subscriber {
 // Who wants the messages that match one filter.
 struct Interest {
   std::vector<Subscriber> subscribers;
-  std::vector<Group*> groups;  // Those whose home is this shard.
+  std::forward_list<Group*> groups;  // Those whose home is this shard.
   ShardSet other_shards;
+  ShardSet durable_shards;          // Where QoS 1 and 2 messages are owed to something that is stored.
+  std::uint32_t durable_count = 0;  // Of such subscribers and groups here.
 
   [[nodiscard]] bool is_local() const { return !subscribers.empty() || !groups.empty(); }
   [[nodiscard]] bool empty() const { return !is_local() && other_shards.empty(); }
@@ -80,6 +83,7 @@ struct Membership {
   std::string name;            // "$share/GROUP/FILTER"
   ShardIndex home = 0;
   mqtt::SubscriptionOptions options;
+  record::OwnerId group_stored_as = 0;
   std::uint32_t unsettled = 0;
   bool home_knows_it_left = false;
 
@@ -92,7 +96,7 @@ using Memberships = std::map<std::string_view, Membership*>;  // The key borrows
 struct Queues : Pinned {
   explicit Queues(BlockPool* its_pool) : pool(its_pool) {}
 
-  [[nodiscard]] bool has_waiting() const { return !backlog.queue.empty() || scans != nullptr || to_resend != 0; }
+  [[nodiscard]] bool has_waiting() const { return !backlog.empty() || scans != nullptr || to_resend != 0; }
   [[nodiscard]] bool empty() const {
     return !has_waiting() && in_flight.empty() && awaiting_pubrel.empty() && backlog.strain == nullptr;
   }
@@ -120,6 +124,8 @@ struct Session : Timer {
   SessionId id;
   std::uint32_t expiry_s = 0;
   std::uint16_t last_packet_id = 0;
+  bool is_durable = false;        // It outlives the process.
+  record::OwnerId stored_as = 0;  // One that is not durable is stored too, if it has a will.
   RunTime ends_at = never;
   std::vector<Subscription> subscriptions;
   std::unique_ptr<Memberships> memberships;

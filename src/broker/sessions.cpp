@@ -10,6 +10,13 @@ namespace {
 
 using std::chrono::seconds;
 
+// After a crash, time for subscribers to come back and hear of a will, and for its client to come back and void it.
+constexpr seconds will_grace{5};
+
+constexpr mqtt::Violation no_session_left{mqtt::Reason::quota_exceeded, "the broker has as many sessions as it may"};
+constexpr mqtt::Violation cannot_store{mqtt::Reason::quota_exceeded,
+                                       "storage is full or failing, so its session cannot be kept"};
+
 std::unique_ptr<Will> store_will(const mqtt::Connect& connect, BlockPool& pool) {
   if (!connect.will) {
     return nullptr;
@@ -37,23 +44,83 @@ std::uint32_t Sessions::granted_expiry_s(const Connection& connection, std::uint
 Sessions::Claim Sessions::claim(const Connection& connection) {
   const Arrival& arrival = *connection.arrival;
   Session* session = find(arrival.session_key);
+  const bool is_durable = core_.journal.is_on() && granted_expiry_s(connection, arrival.connect.session_expiry_s) != 0;
+  // Coming back to take its messages is what makes room.
+  if (is_durable && core_.journal.health() >= (session != nullptr ? StoreHealth::failing : StoreHealth::full)) {
+    return {.refusal = &cannot_store};
+  }
   if (session != nullptr && session->connection != nullptr) {
     evict(*session->connection, connection);
     session = find(arrival.session_key);
   }
   if (session != nullptr) {
     if (!arrival.connect.clean_start && core_.listener_of(connection).persistent_sessions &&
-        session->ends_at > core_.now.run) {
+        session->ends_at > core_.now.run && session->expiry_s != 0) {
       return {session, true};
     }
     end(*session);
   }
   if (!core_.commons.sessions.take(1, core_.limits.sessions_max)) {
-    return {nullptr, false};
+    return {.refusal = &no_session_left};
   }
-  session = &sessions_.create(arrival.session_key, arrival.principal);
-  by_key_.insert(core_.commons.hash(arrival.session_key), *session);
-  return {session, false};
+  session = &create(arrival.session_key, arrival.principal);
+  session->is_durable = is_durable;
+  return {session};
+}
+
+Session& Sessions::create(std::string_view key, const Principal& principal) {
+  Session& session = sessions_.create(key, principal);
+  by_key_.insert(core_.commons.hash(key), session);
+  return session;
+}
+
+Session* Sessions::restore(const record::Session& stored, const Principal& principal) {
+  if (find(stored.key) != nullptr) {
+    return nullptr;
+  }
+  core_.commons.sessions.force(1);
+  Session& session = create(stored.key, principal);
+  session.is_durable = true;
+  session.stored_as = stored.owner;
+  session.expiry_s = stored.expiry_s;
+  return &session;
+}
+
+// One that was connected when the broker went counts as having left now.
+void Sessions::leave_restored(Session& session, StoredTime left_at) {
+  const RunTime now = core_.now.run;
+  const RunTime left = left_at == 0 ? now : std::min(now, core_.journal.run_time_of(left_at));
+  if (left_at == 0) {
+    core_.journal.write(record::Left{session.stored_as, session.expiry_s, core_.now.stored()});
+  }
+  const RunTime earliest = session.will != nullptr ? now + will_grace : now;
+  if (session.expiry_s != mqtt::session_never_expires) {
+    session.ends_at = std::max(left + seconds{session.expiry_s}, earliest);
+  }
+  const RunTime will_at = session.will != nullptr ? std::max(left + seconds{session.will->delay_s}, earliest) : never;
+  core_.session_timers.set(session, std::min(will_at, session.ends_at));
+}
+
+void Sessions::write_to_journal(Session& session, const Connection& connection, bool had_will) {
+  Journal& journal = core_.journal;
+  if (!session.is_durable && !journal.takes_more()) {
+    core_.drops.record(DropReason::not_stored, {.session = &session}, session.will->message.view().topic);
+    return;
+  }
+  session.stored_as = session.stored_as != 0 ? session.stored_as : journal.next_id();
+  const Actor actor = session.actor();
+  journal.write(record::Session{.owner = session.stored_as,
+                                .key = session.name.key(),
+                                .identity = actor.identity,
+                                .role = static_cast<std::uint8_t>(actor.role),
+                                .has_certificate = actor.has_certificate,
+                                .port = static_cast<std::uint16_t>(core_.listener_of(connection).port),
+                                .expiry_s = session.expiry_s});
+  if (const Will* const will = session.will.get()) {
+    journal.write(record::Will{session.stored_as, will->delay_s, journal.write_pieces(will->message.view())});
+  } else if (had_will) {
+    journal.write(record::WillGone{session.stored_as});
+  }
 }
 
 void Sessions::evict(Connection& old, const Connection& successor) {
@@ -72,6 +139,7 @@ void Sessions::attach(Session& session, Connection& connection) {
   session.cancel_timer();
   session.ends_at = never;
   session.expiry_s = granted_expiry_s(connection, arrival.connect.session_expiry_s);
+  const bool had_will = session.will != nullptr;
   session.will = store_will(arrival.connect, core_.pool);  // A delayed will is void now: v5 [MQTT-3.1.3-9].
   if (session.name.principal() != arrival.principal) {
     session.name = {arrival.session_key, arrival.principal};
@@ -79,6 +147,9 @@ void Sessions::attach(Session& session, Connection& connection) {
       core_.router.forget_routes();
     }
     core_.outbound.withdraw_forbidden(session);
+  }
+  if (session.is_durable || (session.will != nullptr && core_.journal.is_on())) {
+    write_to_journal(session, connection, had_will);
   }
   core_.members.announce(session);
   core_.outbound.resume(session);
@@ -88,12 +159,16 @@ void Sessions::detach(Session& session, bool publishes_will) {
   session.connection = nullptr;
   core_.members.give_back(session);
   core_.pressure.relax({.session = &session});
-  if (!publishes_will) {
-    session.will.reset();
-  }
+  const bool drops_will = !publishes_will && std::exchange(session.will, nullptr) != nullptr;
   if (session.expiry_s == 0) {
     end(session);
     return;
+  }
+  if (session.is_durable) {
+    if (drops_will) {
+      core_.journal.write(record::WillGone{session.stored_as});
+    }
+    core_.journal.write(record::Left{session.stored_as, session.expiry_s, core_.now.stored()});
   }
   if (session.expiry_s != mqtt::session_never_expires) {
     session.ends_at = core_.now.run + seconds{session.expiry_s};
@@ -138,9 +213,13 @@ void Sessions::publish_will(Session& session) {
   if (const std::unique_ptr<Will> will = std::move(session.will)) {
     Publication publication({core_.self}, &session);
     publication.message = will->message.view();
+    publication.is_stored_will = session.stored_as != 0;
     const auto route = core_.router.route(publication.message.topic);
-    TERNMQ_ASSERT(route.has_value());  // Checked at CONNECT.
+    TERNMQ_ASSERT(route.has_value());  // Checked at CONNECT, or when it was restored.
     core_.dispatcher.publish(publication, **route);
+    if (publication.is_stored_will) {
+      core_.journal.write(record::WillGone{session.stored_as});
+    }
   }
 }
 
@@ -149,7 +228,7 @@ void Sessions::record_undelivered(Session& session) {
   if (queues == nullptr) {
     return;
   }
-  std::size_t undelivered = queues->backlog.queue.size();
+  std::size_t undelivered = queues->backlog.size();
   for (std::size_t i = 0; i < queues->in_flight.size(); ++i) {
     undelivered += queues->in_flight[i].message ? 1U : 0U;
   }
@@ -159,13 +238,20 @@ void Sessions::record_undelivered(Session& session) {
 }
 
 void Sessions::record_undelivered() {
-  sessions_.for_each([&](Session& session) { record_undelivered(session); });
+  sessions_.for_each([&](Session& session) {
+    if (!session.is_durable) {
+      record_undelivered(session);
+    }
+  });
 }
 
 void Sessions::end(Session& session) {
   core_.subscriptions.remove_all(session);
   publish_will(session);
   record_undelivered(session);
+  if (session.stored_as != 0) {
+    core_.journal.write(record::End{session.stored_as});
+  }
   core_.pressure.forget({.session = &session});
   by_key_.erase(core_.commons.hash(session.name.key()), session);
   core_.commons.sessions.give_back(1);

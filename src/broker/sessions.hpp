@@ -14,8 +14,9 @@ class Sessions : public Part {
   using Part::Part;
 
   struct Claim {
-    Session* session;  // Null if there may be no more sessions.
-    bool was_present;
+    Session* session = nullptr;
+    bool was_present = false;
+    const mqtt::Violation* refusal = nullptr;  // Why there is no session.
   };
 
   // Finds or makes the session that a connection asks for, and evicts the connection that has it.
@@ -24,6 +25,10 @@ class Sessions : public Part {
   void attach(Session& session, Connection& connection);
   // May end the session.
   void detach(Session& session, bool publishes_will);
+
+  // Null if it is there already. It waits without a timer until `leave_restored`.
+  Session* restore(const record::Session& stored, const Principal& principal);
+  void leave_restored(Session& session, StoredTime left_at);
 
   [[nodiscard]] std::uint32_t granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const;
   [[nodiscard]] Session* find(SessionId id) { return sessions_.find(id); }
@@ -43,6 +48,8 @@ class Sessions : public Part {
 
  private:
   [[nodiscard]] Session* find(std::string_view key) const;
+  Session& create(std::string_view key, const Principal& principal);
+  void write_to_journal(Session& session, const Connection& connection, bool had_will);
   void begin_touch(Session& session);
   void evict(Connection& old, const Connection& successor);
   void publish_will(Session& session);

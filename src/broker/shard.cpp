@@ -41,10 +41,15 @@ Shard::~Shard() = default;
 void Shard::begin_turn(Now now) {
   core_->post.end_sleep();
   core_->now = now;
+  core_->journal.begin_turn();
 }
 
 RunTime Shard::end_turn() {
   Core& core = *core_;
+  if (core.journal.is_on()) {
+    core.restorer.start();
+    hear_store();
+  }
   core.transport.run_handshakes();
   core.reception.run_logins();
   for (int round = 0; round == 0 || (round < rounds_per_turn && has_own_work()); ++round) {
@@ -57,12 +62,13 @@ RunTime Shard::end_turn() {
   core.shutdown.advance();
   core.transport.flush();
   core.sessions.free_empty_queues();
+  core.journal.end_turn();
   if (has_own_work() || core.transport.has_work() || core.reception.has_work()) {
     return core.now.run;
   }
   return std::min({core.connection_timers.next_deadline(), core.session_timers.next_deadline(),
                    core.strain_timers.next_deadline(), core.retained_timers.next_deadline(), core.drops.next_deadline(),
-                   core.shutdown.next_deadline()});
+                   core.shutdown.next_deadline(), core.pager.next_deadline()});
 }
 
 bool Shard::has_own_work() {
@@ -71,13 +77,26 @@ bool Shard::has_own_work() {
 
 bool Shard::may_sleep() { return core_->post.begin_sleep(); }
 
+void Shard::hear_store() {
+  Core& core = *core_;
+  if (core.journal.catch_up()) {
+    core.inbound.release_acknowledgements();
+    core.transport.on_durable();
+  }
+  while (const std::unique_ptr<StoreReply> reply = core.commons.store->take_reply(core.self)) {
+    core.pager.on_reply(*reply);
+    core.history.on_reply(*reply);
+  }
+  core.pager.ask_again_if_due();
+}
+
 void Shard::read_post() {
   Core& core = *core_;
   const auto on_letter = [&](ShardIndex from, Letter& letter) {
     std::visit(
         [&](auto& content) {
           hand_to_reader(from, content, core.dispatcher, core.router, core.receipts, core.retained, core.scanner,
-                         core.groups, core.members, core.inbound, core.reception, core.shutdown);
+                         core.groups, core.members, core.inbound, core.reception, core.restorer, core.shutdown);
         },
         letter);
   };

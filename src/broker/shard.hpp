@@ -46,6 +46,7 @@ class Shard : Pinned {
   [[nodiscard]] std::size_t filter_node_count() const;
 
  private:
+  void hear_store();
   void read_post();
   void fire_timers();
   [[nodiscard]] bool has_own_work();

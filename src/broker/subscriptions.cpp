@@ -16,6 +16,11 @@ std::size_t subscription_count(const Session& session) {
   return session.subscriptions.size() + (session.memberships != nullptr ? session.memberships->size() : 0);
 }
 
+bool wants_retained(const mqtt::SubscriptionOptions& options, bool is_new) {
+  return options.retain_handling == mqtt::RetainHandling::send ||
+         (options.retain_handling == mqtt::RetainHandling::send_if_new && is_new);
+}
+
 }  // namespace
 
 const mqtt::Violation* Subscriptions::on_request(Connection& connection, PacketType type,
@@ -30,6 +35,8 @@ const mqtt::Violation* Subscriptions::on_request(Connection& connection, PacketT
   core_.pressure.note_changed_filters(*connection.session);
   if (subscribes) {
     waiters_.push_back({ticket, connection.id, connection.session->id});
+  } else if (connection.session->is_durable) {
+    core_.transport.await_disk(connection);
   }
   Buffer& reply = subscribes ? connection.traffic->suback : core_.transport.output(connection);
   const PacketType reply_type = subscribes ? PacketType::suback : PacketType::unsuback;
@@ -67,12 +74,15 @@ Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionReques
   } else if (is_new) {
     core_.router.add(session, filter, options);
   } else {
-    existing->options = options;
-    core_.router.forget_routes();
+    core_.router.change(*existing, options);
   }
-  if (!shared && (options.retain_handling == mqtt::RetainHandling::send ||
-                  (options.retain_handling == mqtt::RetainHandling::send_if_new && is_new))) {
+  const bool gets_retained = !shared && wants_retained(options, is_new);
+  if (gets_retained) {
     core_.scanner.add(session, filter, ticket);
+  }
+  if (session.is_durable) {
+    core_.journal.write(record::Subscribe{session.stored_as, request.filter, options.qos, options.no_local,
+                                          options.retain_as_published, options.identifier, gets_retained});
   }
   if (core_.log.wants(LogLevel::debug)) {
     core_.log.print(LogLevel::debug, "{} subscribed to {} at QoS {}", describe(connection), quote(request.filter),
@@ -97,6 +107,9 @@ Reason Subscriptions::unsubscribe(Session& session, std::string_view filter) {
     return Reason::no_subscription_existed;
   }
   core_.commons.subscriptions.give_back(1);
+  if (session.is_durable) {
+    core_.journal.write(record::Unsubscribe{session.stored_as, filter});
+  }
   return Reason::success;
 }
 
@@ -117,6 +130,9 @@ void Subscriptions::release_subacks() {
     if (connection != nullptr && connection->phase == Phase::connected) {
       const Buffer suback = core_.transport.touch(*connection).suback.take();
       core_.transport.output(*connection).append(suback.bytes());
+      if (connection->session->is_durable) {
+        core_.transport.await_disk(*connection);
+      }
       core_.inbound.resume(*connection);
     }
     if (Session* const session = core_.sessions.find(waiter.session)) {

@@ -219,10 +219,30 @@ void Transport::flush() {
   touched_.clear();
 }
 
+void Transport::await_disk(Connection& connection) { touch(connection).gate = core_.journal.await(); }
+
+bool Transport::passes_gate(Connection& connection) {
+  Traffic& traffic = *connection.traffic;
+  const bool passes = core_.journal.is_durable(traffic.gate);
+  if (!passes && !traffic.is_at_gate) {
+    at_gate_.push_back(connection.id);
+  }
+  traffic.is_at_gate = !passes;
+  return passes;
+}
+
+void Transport::on_durable() {
+  std::erase_if(at_gate_, [&](ConnectionId id) {
+    Connection* const connection = core_.connections.find(id);
+    return connection == nullptr || connection->traffic == nullptr || !touch(*connection).is_at_gate;
+  });
+}
+
 void Transport::flush(Connection& connection) {
   Traffic& traffic = *connection.traffic;
-  if (!connection.is_sending && !connection.send_failed && connection.phase != Phase::moving) {
-    const bool was_full = !has_room(connection);
+  const bool was_full = !has_room(connection);
+  if (!connection.is_sending && !connection.send_failed && connection.phase != Phase::moving &&
+      passes_gate(connection)) {
     send_next(connection);
     if (was_full && connection.session != nullptr) {
       core_.outbound.pump(*connection.session);
@@ -230,9 +250,10 @@ void Transport::flush(Connection& connection) {
   }
   connection.is_touched = false;
   if (connection.phase == Phase::closing) {
-    if (connection.send_failed || (!connection.is_sending && connection.socket_ended)) {
+    const bool has_sent_all = !connection.is_sending && !traffic.is_at_gate;
+    if (connection.send_failed || (has_sent_all && connection.socket_ended)) {
       destroy(connection);
-    } else if (!connection.is_sending && !connection.has_finished_sending) {
+    } else if (has_sent_all && !connection.has_finished_sending) {
       connection.has_finished_sending = true;
       core_.machine.finish_sending(connection.socket);
     }

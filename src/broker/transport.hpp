@@ -37,8 +37,13 @@ class Transport : public Part {
   // Whether another message may go to the output. One that may not waits in its session's queue.
   [[nodiscard]] static bool has_room(const Connection& connection) {
     const Traffic* const traffic = connection.traffic.get();
-    return traffic == nullptr || (traffic->output.size() < output_bytes_max && !traffic->streamed);
+    return traffic == nullptr ||
+           (traffic->output.size() < output_bytes_max && !traffic->streamed && !traffic->is_at_gate);
   }
+
+  // What is in the output now is not sent before all that this shard has written to the journal is durable.
+  void await_disk(Connection& connection);
+  void on_durable();
 
   // Appends a large message's payload to the output, without copying it.
   void stream_payload(Connection& connection, const MessageRef& message);
@@ -65,10 +70,12 @@ class Transport : public Part {
   void begin_traffic(Connection& connection);
   void shake_hands(Connection& connection);
   void open_records(Connection& connection, Bytes fresh);
+  [[nodiscard]] bool passes_gate(Connection& connection);
   void send_next(Connection& connection);
   void flush(Connection& connection);
 
   std::vector<ConnectionId> touched_;
+  std::vector<ConnectionId> at_gate_;
   RingQueue<ConnectionId> starting_;  // Handshakes that wait for their turn.
   RingQueue<ConnectionId> finishing_;
 };

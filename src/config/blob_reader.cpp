@@ -99,6 +99,7 @@ struct Assignment {
   void operator()(File* slot) const { slot->content = value; }
 
   void operator()(std::vector<std::string>* slot) const {
+    slot->clear();
     walk.set(facts.name, value, [&](Text item) { slot->emplace_back(item); });
   }
 

@@ -130,6 +130,23 @@ struct Networking {
   bool operator==(const Networking&) const = default;
 };
 
+struct Storage {
+  std::string directory;  // Empty where the daemon keeps nothing. The unikernel uses its disk, if it has one.
+  std::string key_file;
+  std::uint32_t backup_interval_s = 3600;
+  std::uint32_t scrub_bytes_per_s = mib;
+
+  bool operator==(const Storage&) const = default;
+};
+
+struct Telemetry {
+  std::vector<std::string> filters{"devices/+/telemetry/#"};
+  std::uint32_t retention_s = 30 * 86'400;
+  std::uint64_t retention_bytes = 0;  // 0 is half of the disk.
+
+  bool operator==(const Telemetry&) const = default;
+};
+
 // A [[rule]] as it is written.
 struct RuleEntry {
   Effect effect = Effect::allow;
@@ -191,6 +208,8 @@ struct Config {
   Limits limits;
   Access access;
   Networking network;
+  Storage storage;
+  Telemetry telemetry;
   std::vector<Listener> listeners;
 
   bool operator==(const Config&) const = default;

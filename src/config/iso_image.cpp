@@ -44,8 +44,8 @@ Bytes find_in(Bytes image, Bytes directory, std::string_view name) {
 
 std::optional<std::string_view> command_line_in(std::string_view script) {
   for (const std::string_view line : split(script, '\n')) {
-    if (line.starts_with(kernel_command)) {
-      return trim(line.substr(kernel_command.size()));
+    if (trim(line).starts_with(kernel_command)) {
+      return trim(trim(line).substr(kernel_command.size()));
     }
   }
   return std::nullopt;
@@ -72,7 +72,12 @@ std::expected<IsoImage, std::string> read_iso(Bytes bytes) {
   if (slot.empty() || !command_line) {
     return std::unexpected("is an ISO image, but not one of ternmq's");
   }
-  return IsoImage{bytes, slot, *command_line};
+  return IsoImage{bytes,
+                  slot,
+                  *command_line,
+                  find_in(bytes, boot, "TERNMQ.KEY;1"),
+                  find_in(bytes, boot, "TERNMQ.KERNEL;1"),
+                  find_in(bytes, boot, "TERNMQ.LOADER;1")};
 }
 
 std::optional<std::string> refusal_by(std::string_view command_line, bool is_development, std::string_view signer) {
@@ -91,7 +96,7 @@ std::optional<std::string> refusal_by(std::string_view command_line, bool is_dev
   return std::nullopt;
 }
 
-std::expected<std::string, std::string> fill_iso(const IsoImage& image, const Blob& blob) {
+std::expected<std::string, std::string> fill_iso(const IsoImage& image, const Blob& blob, std::string disk_key) {
   const std::string signer = blob.signature ? to_hex(blob.signature->signer) : "";
   if (auto refusal = refusal_by(image.command_line, blob.is_development, signer)) {
     return std::unexpected(std::move(*refusal));
@@ -102,9 +107,14 @@ std::expected<std::string, std::string> fill_iso(const IsoImage& image, const Bl
         fmt::format("the configuration takes {} bytes, and the image has room for {}; use fewer accounts, rules or CAs",
                     content.size(), image.slot.size()));
   }
-  content.resize(image.slot.size());
+  if (disk_key.size() > image.key_slot.size()) {
+    return std::unexpected("the image has no place for a disk key");
+  }
   std::string filled(to_text(image.whole));
-  filled.replace(static_cast<std::size_t>(image.slot.data() - image.whole.data()), content.size(), content);
+  for (const auto& [slot, text] : {std::pair{image.slot, &content}, {image.key_slot, &disk_key}}) {
+    text->resize(slot.size());
+    filled.replace(slot.empty() ? 0 : static_cast<std::size_t>(slot.data() - image.whole.data()), text->size(), *text);
+  }
   return filled;
 }
 

@@ -13,6 +13,9 @@ struct IsoImage {
   Bytes whole;
   Bytes slot;
   std::string_view command_line;
+  Bytes key_slot;
+  Bytes kernel;
+  Bytes loader;
 };
 
 // Whether the bytes start like any ISO 9660 volume.
@@ -25,7 +28,9 @@ struct IsoImage {
 [[nodiscard]] std::optional<std::string> refusal_by(std::string_view command_line, bool is_development,
                                                     std::string_view signer);
 
-// The image with the blob in its slot, in place of whatever was there. An error is a whole clause.
-[[nodiscard]] std::expected<std::string, std::string> fill_iso(const IsoImage& image, const Blob& blob);
+// The image with the blob and the disk's key, which may be empty, in place of whatever was in their slots. An error is
+// a whole clause.
+[[nodiscard]] std::expected<std::string, std::string> fill_iso(const IsoImage& image, const Blob& blob,
+                                                               std::string disk_key = {});
 
 }  // namespace ternmq::config

@@ -30,10 +30,8 @@ constexpr auto unsupported = std::to_array<Unsupported>({
      "notifications_local_only password remote_clientid remote_password remote_username restart_timeout round_robin "
      "start_type threshold try_private username",
      true, "belongs to a bridge, and bridges are not supported", "let the other broker make the bridge to this one"},
-    {"persistence retained_persistence", false, "is not supported: sessions and retained messages end with the process",
-     "set it to false to accept that"},
-    {"persistence_file persistence_location autosave_interval autosave_on_changes", false,
-     "has no effect: state is kept in memory only", "remove it"},
+    {"autosave_interval autosave_on_changes", false, "has no effect: all is saved before it is acknowledged",
+     "remove it"},
     {"sys_interval", false, "has no effect: there are no $SYS topics", "remove it"},
     {"allow_duplicate_messages upgrade_outgoing_qos max_inflight_bytes memory_limit retry_interval "
      "store_clean_interval http_dir websockets_log_level websockets_headers_size",
@@ -42,7 +40,7 @@ constexpr auto unsupported = std::to_array<Unsupported>({
 
 // Switched off, these ask for nothing that we lack.
 constexpr std::string_view harmless_when_off =
-    "check_retain_source persistence retained_persistence autosave_on_changes sys_interval allow_duplicate_messages "
+    "check_retain_source autosave_on_changes sys_interval allow_duplicate_messages "
     "upgrade_outgoing_qos max_inflight_bytes memory_limit";
 
 bool is_among(std::string_view name, std::string_view names) {

@@ -62,7 +62,7 @@ class ConfReader {
     std::string_view names;  // Separated by spaces.
     void (ConfReader::*handle)(const Option&);
   };
-  static const std::array<Handler, 13> handlers;
+  static const std::array<Handler, 14> handlers;
 
   void apply(const Option& option);
   template <typename Owner>
@@ -81,6 +81,7 @@ class ConfReader {
   void set_log_type(const Option& option);
   void set_log_format(const Option& option);
   void set_expiration(const Option& option);
+  void set_persistence(const Option& option);
   void include_directory(const Option& option);
 
   // Mosquitto refuses a second value for a text.
@@ -101,9 +102,12 @@ class ConfReader {
   bool in_included_file_ = false;
   bool log_destination_set_ = false;
   bool log_type_set_ = false;
+  bool persists_ = false;
+  std::string persistence_location_;
+  std::string persistence_file_ = "mosquitto.db";
 };
 
-const std::array<ConfReader::Handler, 13> ConfReader::handlers{{
+const std::array<ConfReader::Handler, 14> ConfReader::handlers{{
     {"listener", &ConfReader::start_listener},
     {"port bind_address", &ConfReader::set_default_listener},
     {"protocol socket_domain max_connections", &ConfReader::set_socket},
@@ -117,6 +121,7 @@ const std::array<ConfReader::Handler, 13> ConfReader::handlers{{
     {"log_type", &ConfReader::set_log_type},
     {"log_timestamp_format log_facility", &ConfReader::set_log_format},
     {"persistent_client_expiration", &ConfReader::set_expiration},
+    {"persistence retained_persistence persistence_location persistence_file", &ConfReader::set_persistence},
     {"include_dir", &ConfReader::include_directory},
 }};
 
@@ -386,6 +391,20 @@ void ConfReader::set_log_format(const Option& option) {
 
 void ConfReader::set_expiration(const Option& option) {
   config_.limits.session_expiry_max_s = option.period_s().value_or(UINT32_MAX);
+}
+
+// Mosquitto's own file is left alone: the data directory stands beside it.
+void ConfReader::set_persistence(const Option& option) {
+  if (option.name == "persistence_location" || option.name == "persistence_file") {
+    if (is_first(this, option)) {
+      (option.name == "persistence_file" ? persistence_file_ : persistence_location_) = option.value;
+    }
+  } else {
+    persists_ = option.boolean().value_or(false);
+  }
+  const bool needs_slash = !persistence_location_.empty() && !persistence_location_.ends_with('/');
+  config_.storage.directory =
+      persists_ ? fmt::format("{}{}{}.ternmq", persistence_location_, needs_slash ? "/" : "", persistence_file_) : "";
 }
 
 void ConfReader::include_directory(const Option& option) {

@@ -16,7 +16,9 @@ struct Cells {
     return fmt::format("{} to {} | {}", facts.min, facts.max, *value);
   }
   std::string operator()(const std::string* value) const { return fmt::format("text | {}", *value); }
-  std::string operator()(const std::vector<std::string>* /*value*/) const { return "list | "; }
+  std::string operator()(const std::vector<std::string>* value) const {
+    return value->empty() ? "list | " : fmt::format("list | `{}`", value->front());
+  }
   std::string operator()(const std::vector<Network>* /*value*/) const { return "list of networks | "; }
   std::string operator()(const std::map<std::string, std::string>* /*value*/) const { return "table | "; }
   std::string operator()(const File* /*value*/) const { return "file | "; }

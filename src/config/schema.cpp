@@ -94,6 +94,19 @@ constexpr std::array network_fields{
     field<&Networking::dhcp_timeout_s>({.name = "dhcp_timeout_s", .help = "How long `auto` waits for a lease before it takes the static address.", .min = 1, .max = 3600}),
 };
 
+constexpr std::array storage_fields{
+    field<&Storage::directory>({.name = "directory", .help = "Where the daemon keeps its state. Without one it keeps nothing. The unikernel uses its disk, if it has one.", .needs_host = true}),
+    field<&Storage::key_file>({.name = "key_file", .help = "Encrypts a new data directory with this key, as `ternmq-ctl disk key` writes it.", .needs_host = true}),
+    field<&Storage::backup_interval_s>({.name = "backup_interval_s", .help = "How long a change may wait for the next backup of the database. 0 makes none.", .max = 30 * 86'400}),
+    field<&Storage::scrub_bytes_per_s>({.name = "scrub_bytes_per_s", .help = "How fast what is stored is read again, to find damage. 0 never does.", .max = many}),
+};
+
+constexpr std::array telemetry_fields{
+    field<&Telemetry::filters>({.name = "filters", .help = "With storage on, messages that match these topic filters go to the telemetry log."}),
+    field<&Telemetry::retention_s>({.name = "retention_s", .help = "How long the log keeps a message.", .min = 1, .max = UINT32_MAX}),
+    field<&Telemetry::retention_bytes>({.name = "retention_bytes", .help = "The size at which the log drops its oldest messages. 0 is half of the disk.", .max = 1024 * tib}),
+};
+
 constexpr std::array listener_fields{
     field<&Listener::port>({.name = "port", .help = "Required. 0 takes a free port, which the log names.", .max = UINT16_MAX}),
     field<&Listener::bind>({.name = "bind", .help = "Local addresses or host names. None means all, IPv4 and IPv6."}),
@@ -161,6 +174,8 @@ constexpr Section<Logging> log_section{"log", log_fields, log_derived};
 constexpr Section<Limits> limits_section{"limits", limits_fields};
 constexpr Section<Access> access_section{"access", access_fields};
 constexpr Section<Networking> network_section{"network", network_fields};
+constexpr Section<Storage> storage_section{"storage", storage_fields};
+constexpr Section<Telemetry> telemetry_section{"telemetry", telemetry_fields};
 constexpr Section<Listener> listener_section{"listener", listener_fields, listener_derived};
 constexpr Section<RuleEntry> rule_section{"rule", rule_fields};
 

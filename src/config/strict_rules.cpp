@@ -244,4 +244,30 @@ void check_roles(const Access& access, const WrittenKeys& keys, Report& report) 
   }
 }
 
+void check_storage(const Storage& storage, const WrittenKeys& keys, Report& report) {
+  if (!storage.key_file.empty() && storage.directory.empty()) {
+    report.error(keys.where("key_file"), "there is a key_file, but no directory to encrypt",
+                 R"(add directory = "data"; a unikernel takes its key from ternmq-ctl config pack --disk-key)");
+  }
+}
+
+void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report) {
+  constexpr std::size_t filters_max = 64;
+  constexpr std::uint64_t retention_bytes_min = 8 * mib;
+  for (const std::string& filter : telemetry.filters) {
+    if (mqtt::check_topic_filter(filter) != nullptr || mqtt::split_shared(filter)) {
+      report.error(keys.where("filters"), fmt::format("filters has {}, which is not a topic filter", quote(filter)),
+                   R"(write + or # as a whole level, and # last, as in "plant/+/meters/#")");
+    }
+  }
+  if (telemetry.filters.size() > filters_max) {
+    report.error(keys.where("filters"), fmt::format("there are more than {} filters", filters_max),
+                 "cover several with a wildcard");
+  }
+  if (telemetry.retention_bytes != 0 && telemetry.retention_bytes < retention_bytes_min) {
+    report.error(keys.where("retention_bytes"), "retention_bytes is less than two of the log's segments",
+                 fmt::format("choose at least {}, or switch the log off with filters = []", retention_bytes_min));
+  }
+}
+
 }  // namespace ternmq::config

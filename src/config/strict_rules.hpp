@@ -30,5 +30,7 @@ void complete_listener(Listener& listener, const WrittenKeys& keys, Report& repo
 void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report);
 void add_default_rights(Policy& policy);
 void check_roles(const Access& access, const WrittenKeys& keys, Report& report);
+void check_storage(const Storage& storage, const WrittenKeys& keys, Report& report);
+void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report);
 
 }  // namespace ternmq::config

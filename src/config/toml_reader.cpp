@@ -10,8 +10,8 @@
 namespace ternmq::config {
 namespace {
 
-constexpr std::array<std::string_view, 7> section_names{"server",  "log",      "limits", "access",
-                                                        "network", "listener", "rule"};
+constexpr auto section_names = std::to_array<std::string_view>(
+    {"server", "log", "limits", "access", "network", "storage", "telemetry", "listener", "rule"});
 constexpr std::string_view from_environment = "env:";
 
 struct Document {
@@ -79,6 +79,7 @@ struct Assignment {
 
   // One text stands for a list of one.
   void operator()(std::vector<std::string>* slot) const {
+    slot->clear();
     if (const toml::array* const list = node.as_array()) {
       for (const toml::node& item : *list) {
         if (const std::string* const text = text_of(item)) {
@@ -157,6 +158,8 @@ std::string advice_for_stray(std::string_view key, std::string otherwise) {
       {"allow_anonymous", "login"},
       {"bind_address", "bind"},
       {"tls_version", "allow_tls12"},
+      {"persistence", "directory"},
+      {"persistence_location", "directory"},
   });
   for (const auto& [mosquittos, ours] : equivalents) {
     key = key == mosquittos ? ours : key;
@@ -229,14 +232,20 @@ void read_single_sections(const Document& document, const toml::table& root, Con
         check_roles(owner, keys, document.report);
       } else if constexpr (std::is_same_v<Owner, Networking>) {
         network_keys = keys;
+      } else if constexpr (std::is_same_v<Owner, Storage>) {
+        check_storage(owner, keys, document.report);
+      } else if constexpr (std::is_same_v<Owner, Telemetry>) {
+        check_telemetry(owner, keys, document.report);
       }
     }
   });
   if (document.report.errors.empty()) {
     complete_network(config.network, network_keys, document.network_flags, document.report);
   }
-  config.log.file = document.resolve(config.log.file);
-  config.server.pid_file = document.resolve(config.server.pid_file);
+  for (std::string* const path :
+       {&config.log.file, &config.server.pid_file, &config.storage.directory, &config.storage.key_file}) {
+    *path = document.resolve(*path);
+  }
 }
 
 }  // namespace

@@ -14,10 +14,9 @@ class SimulatedSchedule : public Simulated {
     for (std::uint32_t seed = 1; seed <= seed_count(40) && !HasFailure(); ++seed) {
       SCOPED_TRACE("seed " + std::to_string(seed));
       clients.clear();
-      auto fresh =
-          std::make_unique<Simulator>(load({{"ternmq.toml", open_broker(settings)}}).config, choice.shards, seed);
-      simulator = fresh.get();
-      target = std::move(fresh);
+      target.reset();
+      disk = choice.stores ? std::make_unique<SimulatedDisk>() : nullptr;
+      simulate(load({{"ternmq.toml", open_broker(settings)}}).config, seed);
       random.seed(seed);
       scenario();
     }

@@ -50,7 +50,7 @@ TEST(MosquittoConf, ValuesAreReadAsMosquittoReadsThem) {
       "persistent_client_expiration 2m\r\nmessage_size_limit 9\r\npersistence false\r\nlog_dest file /my logs/#1\r\n"
       "log_dest stdout\r\nlog_type error\r\nlog_type debug\r\nuser some one");
   EXPECT_EQ(loaded.errors + loaded.warnings, "");
-  const auto& [dialect, server, log, limits, access, network, listeners] = loaded.config;
+  const auto& [dialect, server, log, limits, access, network, storage, telemetry, listeners] = loaded.config;
   EXPECT_EQ(
       std::tuple(limits.queued_messages_max, limits.receive_max, limits.session_expiry_max_s, limits.payload_bytes_max),
       std::tuple(1'000'000'000, 7, 60 * 86'400, 9));
@@ -134,7 +134,7 @@ TEST(MosquittoConf, AnUnsupportedSecuritySettingIsNeverIgnored) {
     EXPECT_TRUE(load_conf(line).errors.contains("is a security setting that is not supported")) << line;
   }
   EXPECT_EQ(load_conf("check_retain_source false\ntls_keyform pem").errors, "");
-  EXPECT_TRUE(load_conf("persistence true").warnings.contains("end with the process"));
+  EXPECT_TRUE(load_conf("autosave_interval 60").warnings.contains("saved before it is acknowledged"));
 }
 
 TEST(MosquittoConf, UserBlocksThatNobodyCanProveGetAWarning) {
@@ -173,6 +173,15 @@ TEST(MosquittoConf, AListenerThatOpensUnaskedIsPointedOut) {
 TEST(MosquittoConf, ASecretFileGivenByMistakeIsNotPrinted) {
   const std::string errors = load_conf("ann:$7$101$secret\n" + std::string(64, 'K') + "\nsecret==\n").errors;
   EXPECT_FALSE(errors.empty() || errors.contains("secret") || errors.contains("KKKK")) << errors;
+}
+
+TEST(MosquittoConf, PersistenceNamesADataDirectoryBesideMosquittosFile) {
+  const auto directory_of = [](const std::string& text) { return load_conf(text).config.storage.directory; };
+  EXPECT_EQ(directory_of("persistence_location /var/lib/mosquitto/"), "");
+  EXPECT_EQ(directory_of("persistence true"), "mosquitto.db.ternmq");
+  EXPECT_EQ(directory_of("persistence true\npersistence_location /my data"), "/my data/mosquitto.db.ternmq");
+  EXPECT_EQ(directory_of("persistence_file b.db\npersistence_location /d/\npersistence true"), "/d/b.db.ternmq");
+  EXPECT_EQ(directory_of("persistence true\npersistence false"), "");
 }
 
 }  // namespace

@@ -47,16 +47,31 @@ def figure(guest, name):
         ("overflow-stack", "the broker touched unmapped memory"),
         ("run-heap", "the broker ran data as code"),
         ("run-stack", "the broker ran data as code"),
+    ],
+)
+def test_a_forbidden_act_stops_the_machine(trial, kvm, name, report):
+    assert f"TERNMQ FATAL: {report}" in trial(name, until=HALTED, kvm=kvm).output
+
+
+@pytest.mark.parametrize(
+    ("name", "report"),
+    [
         ("worker-reads-broker", "the worker touched unmapped memory"),
+        ("worker-gives-up", "the worker gave up"),
         ("worker-prints-broker", "the worker named memory that is not its own"),
         ("worker-uses-port", "the worker raised processor exception 13"),
         ("worker-maps-device", "the worker made a call that is not open to it"),
     ],
 )
-def test_a_forbidden_act_stops_the_machine(trial, kvm, name, report):
-    guest = trial(name, until=HALTED, kvm=kvm)
-    assert f"TERNMQ FATAL: {report}" in guest.output
+def test_the_workers_forbidden_act_stops_only_the_worker(trial, kvm, name, report):
+    guest = trial(name, kvm=kvm, cpus=1 + len(name) % 2)
+    assert guest.output.count(f"The worker was stopped: {report}") == 2
     assert "secret" not in guest.output
+
+
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_a_worker_that_hangs_starts_over_as_it_was_loaded(trial, kvm, cpus):
+    assert figure(trial("worker-hangs", kvm=kvm, cpus=cpus), "worker rounds") == 20
 
 
 def test_ram_is_no_device(trial):

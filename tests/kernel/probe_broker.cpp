@@ -18,8 +18,40 @@ void report(std::string_view name, std::uint64_t value) {
   nucleus::write_line({line.begin(), std::to_chars(digits, line.end(), value).ptr});
 }
 
+void sleep_while(const std::atomic<std::uint32_t>& count, std::uint32_t value) {
+  while (count == value) {
+    nucleus::sleep_until(never);
+  }
+}
+
+void start_worker() {
+  const std::uint32_t starts = nucleus::platform().worker_starts;
+  nucleus::call(abi::Call::start_worker, nucleus::start().heap.address, 1 << 20);
+  sleep_while(nucleus::platform().worker_starts, starts);
+}
+
+// Twice, to see that it starts over after a fault.
+void see_the_worker_stopped() {
+  for (std::uint32_t faults = 0; faults < 2; ++faults) {
+    start_worker();
+    sleep_while(nucleus::platform().worker_faults, faults);
+  }
+}
+
+// It never yields, and counts a round only if its data is as it was loaded.
+void restart_a_busy_worker() {
+  for (std::uint64_t rounds = 0; rounds < 20; ++rounds) {
+    start_worker();
+    while (window().worker_rounds == rounds) {
+      processor::relax();
+    }
+  }
+  report("worker rounds: ", window().worker_rounds);
+}
+
 // Neither program yields, and each must see the other get on, many times.
 void share_a_cpu() {
+  start_worker();
   std::uint64_t seen = 0;
   for (int turns = 0; turns < 20;) {
     if (!registers_survive(0xAAAA'AAAA'0000'0000 + seen)) {
@@ -105,7 +137,7 @@ void show_the_worker_a_secret() {
   const std::uintptr_t place = nucleus::start().heap.address + (16 << 20);
   std::string_view("secret").copy(at_address<char>(place), 6);
   window().brokers_secret = place;
-  sleep_for_good();
+  see_the_worker_stopped();
 }
 
 struct Trial {
@@ -113,8 +145,8 @@ struct Trial {
   void (*run)();
 };
 
-extern const std::array<Trial, 18> trials;
-const std::array<Trial, 18> trials{{
+extern const std::array<Trial, 20> trials;
+const std::array<Trial, 20> trials{{
     {"preemption", share_a_cpu},
     {"relay", pass_the_baton},
     {"time", keep_time},
@@ -131,7 +163,9 @@ const std::array<Trial, 18> trials{{
     {"worker-reads-broker", show_the_worker_a_secret},
     {"worker-prints-broker", show_the_worker_a_secret},
     {"worker-uses-port", show_the_worker_a_secret},
-    {"worker-maps-device", sleep_for_good},
+    {"worker-maps-device", see_the_worker_stopped},
+    {"worker-gives-up", see_the_worker_stopped},
+    {"worker-hangs", restart_a_busy_worker},
     {"fail-while-serving",
      [] {
        nucleus::call(abi::Call::mark_serving);

@@ -23,6 +23,13 @@ void program_main() {
     processor::read_port<std::uint32_t>(0xCFC);
   } else if (is_trial("worker-maps-device")) {
     nucleus::call(abi::Call::map_device, 0xFEE0'0000, abi::page_bytes);
+  } else if (is_trial("worker-gives-up")) {
+    nucleus::refuse("the worker gave up");
+  } else if (is_trial("worker-hangs")) {
+    static std::atomic<int> lives = 0;
+    window().worker_rounds += ++lives == 1 ? 1 : 0;
+    while (lives != 0) {
+    }
   } else if (is_trial("preemption")) {
     while (registers_survive(0x5555'5555'0000'0000 + ++window().worker_rounds)) {
     }

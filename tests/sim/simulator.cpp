@@ -190,7 +190,7 @@ class Simulator::Node final : public Machine {
   std::map<Socket, Stream> streams_;
 };
 
-Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed)
+Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk)
     : config_(std::move(config)),
       random_(seed),
       now_{RunTime{std::chrono::hours{1}}, WallTime{std::chrono::seconds{std::time(nullptr)}}} {
@@ -199,8 +199,17 @@ Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t 
   if (!report.errors.empty()) {
     throw std::runtime_error(to_string(report.errors.front()));
   }
+  if (disk != nullptr) {
+    storage_ = std::make_unique<SimulatedStorage>(*disk, config_, static_cast<LogSink&>(*this), seed);
+    storage_->on_wake = [this](ShardIndex shard) { nodes_[shard]->is_awake = true; };
+    if (const auto opened = storage_->open(shards); !opened) {
+      throw std::runtime_error(opened.error().text);
+    }
+    now_ = storage_->now();
+  }
   SeededCrypto entropy(*contexts_, random_);
-  commons_ = std::make_unique<broker::Commons>(config_, shards, entropy);
+  commons_ =
+      std::make_unique<broker::Commons>(config_, shards, entropy, disk != nullptr ? storage_->engine.get() : nullptr);
   for (ShardIndex index = 0; index < shards; ++index) {
     nodes_.push_back(std::make_unique<Node>(*this, index));
   }
@@ -218,14 +227,26 @@ std::unique_ptr<Wire> Simulator::open(std::string_view from, ListenerIndex liste
 
 bool Simulator::step() {
   const std::size_t first = random_();
+  if (storage_ != nullptr && random_() % 3 == 0 && storage_->step()) {
+    return true;
+  }
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
     if (Node& node = *nodes_[(first + i) % nodes_.size()]; node.can_run()) {
-      now_.run += std::chrono::microseconds{1};
+      pass_time(now_.run + std::chrono::microseconds{1});
       node.turn();
       return true;
     }
   }
-  return false;
+  return storage_ != nullptr && storage_->step();
+}
+
+void Simulator::pass_time(RunTime until) {
+  if (storage_ != nullptr) {
+    storage_->pass_time(until);
+    now_ = storage_->now();
+  } else {
+    now_.run = until;
+  }
 }
 
 void Simulator::settle() {
@@ -237,11 +258,18 @@ void Simulator::settle() {
 void Simulator::advance(Duration span) {
   settle();
   for (const RunTime end = now_.run + span; now_.run < end; settle()) {
-    RunTime next = end;
+    RunTime next = storage_ != nullptr ? std::min(end, storage_->next_deadline()) : end;
     for (const auto& node : nodes_) {
       next = node->is_stalled ? next : std::min(next, node->deadline);
     }
-    now_.run = std::max(now_.run, next);
+    pass_time(std::max(now_.run, next));
+  }
+}
+
+void Simulator::step_wall_clock(std::chrono::seconds span) {
+  now_.wall += span;
+  if (storage_ != nullptr) {
+    storage_->disk.wall_clock += span;
   }
 }
 

@@ -8,6 +8,7 @@
 #include "broker/drop_reason.hpp"
 #include "config/config.hpp"
 #include "platform/machine.hpp"
+#include "sim/simulated_storage.hpp"
 #include "support/target.hpp"
 
 namespace ternmq::broker {
@@ -22,17 +23,18 @@ namespace ternmq::test {
 // A shard runs only when it has an event, is woken or reaches its deadline, so a lost wake-up shows as a hang.
 class Simulator final : public Target, private LogSink {
  public:
-  Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed);
+  // With a disk, storage is on, and the wall clock is the disk's.
+  Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk = nullptr);
   ~Simulator() override;
 
   std::unique_ptr<Wire> open() override { return open("127.0.0.1"); }
   std::unique_ptr<Wire> open(std::string_view from, ListenerIndex listener = 0);
 
-  // Runs one turn of one shard. False if none has anything to do.
+  // Runs one turn of one shard, or a step of a storage task. False if none has anything to do.
   bool step();
   void settle();
   void advance(Duration span);
-  void step_wall_clock(std::chrono::seconds span) { now_.wall += span; }
+  void step_wall_clock(std::chrono::seconds span);
   // A stalled shard gets no turn.
   void set_stalled(ShardIndex shard, bool is_stalled);
   void stop();
@@ -47,6 +49,7 @@ class Simulator final : public Target, private LogSink {
   [[nodiscard]] std::size_t unread_bytes() const;
   [[nodiscard]] const tls::Contexts& contexts() const { return *contexts_; }
   [[nodiscard]] broker::Commons& commons() const { return *commons_; }
+  [[nodiscard]] SimulatedStorage& storage() const { return *storage_; }
 
   // When false, a read returns what is there without running the broker first.
   bool reads_settle = true;
@@ -59,11 +62,14 @@ class Simulator final : public Target, private LogSink {
   [[nodiscard]] bool wants(LogLevel level) const override { return level > LogLevel::debug; }
   void write(LogLevel /*level*/, std::string_view line) override { log_.append(line).push_back('\n'); }
 
+  void pass_time(RunTime until);
+
   config::Config config_;
   std::mt19937 random_;
   Now now_;
   std::string log_;
   std::unique_ptr<tls::Contexts> contexts_;
+  std::unique_ptr<SimulatedStorage> storage_;
   std::unique_ptr<broker::Commons> commons_;
   std::vector<std::unique_ptr<Pipe>> pipes_;
   std::vector<std::unique_ptr<Node>> nodes_;

@@ -70,7 +70,7 @@ class Daemon final : public Target {
  public:
   Daemon(const std::string& toml, const TargetChoice& choice) {
     const std::string file = testing::TempDir() + "ternmq-" + std::to_string(getpid()) + ".toml";
-    std::ofstream(file) << toml;
+    std::ofstream(file) << toml << (choice.stores ? "\n[storage]\ndirectory = '" + data_.path + "'\n" : "");
     std::vector<std::string> words{
         daemon_path(), "-c", file, "--event-loop", choice.kind, "--shards", std::to_string(choice.shards)};
     if (choice.kind != "io_uring" && choice.kind != "asio") {
@@ -123,6 +123,7 @@ class Daemon final : public Target {
     posix_spawn_file_actions_destroy(&actions);
   }
 
+  ScratchDirectory data_;
   pid_t process_ = 0;
   Descriptor stderr_;
   std::string log_;
@@ -138,7 +139,7 @@ TargetChoice TargetChoice::from_environment() {
     return {};
   }
   const auto parts = split(chosen, ':');
-  return {std::string(parts.front()), parse_number<std::uint32_t>(parts.back()).value_or(1)};
+  return {std::string(parts.front()), parse_number<std::uint32_t>(parts.back()).value_or(1), parts.size() == 3};
 }
 
 std::unique_ptr<Target> start_daemon(const std::string& toml, const TargetChoice& choice) {

@@ -47,7 +47,14 @@ void Conversation::start(const Files& files) {
   // Each test gets its own placement of sessions on shards, and --gtest_random_seed varies them all.
   const std::string name = testing::UnitTest::GetInstance()->current_test_info()->name();
   const auto seed = static_cast<std::uint32_t>(std::hash<std::string>{}(name) + GTEST_FLAG_GET(random_seed));
-  auto simulated = std::make_unique<Simulator>(std::move(loaded.config), choice.shards, seed);
+  disk = choice.stores ? std::make_unique<SimulatedDisk>() : nullptr;
+  simulate(std::move(loaded.config), seed);
+}
+
+void Conversation::simulate(config::Config config, std::uint32_t seed) {
+  clients.clear();
+  target.reset();
+  auto simulated = std::make_unique<Simulator>(std::move(config), choice.shards, seed, disk.get());
   simulator = simulated.get();
   target = std::move(simulated);
 }

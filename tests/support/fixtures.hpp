@@ -29,6 +29,8 @@ class Conversation : public testing::Test {
   // Optional, before the first client.
   void configure(const std::string& more) { start({{"ternmq.toml", open_broker(more)}}); }
   void start(const Files& files);
+  // On `disk`, if there is one, with what that holds.
+  void simulate(config::Config config, std::uint32_t seed);
 
   Client& open();
   Client& connect(const Connect& request, const std::string& answer = "CONNACK 0x00", Where where = Where::current());
@@ -50,6 +52,7 @@ class Conversation : public testing::Test {
   int version = v5;
   TargetChoice choice = TargetChoice::from_environment();
   Simulator* simulator = nullptr;
+  std::unique_ptr<SimulatedDisk> disk;
   std::unique_ptr<Target> target;
   std::deque<Client> clients;
 };

@@ -26,10 +26,11 @@ class Target : Pinned {
 };
 
 // TERNMQ_TEST_TARGET is a kind, a colon, and the number of shards. The kinds are "simulated", the daemon's "io_uring"
-// and "asio", and the unikernel's "direct", "seabios" and "ovmf".
+// and "asio", and the unikernel's "direct", "seabios" and "ovmf". With ":stored" after the kind, storage is on.
 struct TargetChoice {
   std::string kind = "simulated";
   std::uint32_t shards = 3;
+  bool stores = false;
 
   static TargetChoice from_environment();
 };

@@ -26,6 +26,7 @@ struct PackCommand {
   std::string output;
   std::string iso_template;
   std::string signing_key_file;
+  std::string disk_key_file;
   bool is_development = false;
   config::NetworkFlags network;
 };

@@ -9,6 +9,7 @@
 #include "ctl/commands.hpp"
 #include "ctl/describe.hpp"
 #include "ctl/packing.hpp"
+#include "ctl/place.hpp"
 #include "ctl/save_file.hpp"
 #include "ctl/signing_key.hpp"
 #include "platform/linux/host_files.hpp"
@@ -63,13 +64,14 @@ void check_is_no_input(const std::string& output, const std::vector<std::string>
   }
 }
 
-std::string fill_template(const std::string& path, const config::Blob& blob) {
+std::string fill_template(const std::string& path, const config::Blob& blob, const std::string& key_file) {
+  const auto key = must(host::read_key_file(key_file), "");
   const std::string bytes = read_bytes(path);
   const auto image = config::read_iso(to_bytes(bytes));
   if (!image) {
     throw std::runtime_error(fmt::format("{} {}; --iso takes ternmq-template.iso", quote(path), image.error()));
   }
-  return value_of(config::fill_iso(*image, blob));
+  return value_of(config::fill_iso(*image, blob, key ? std::string(storage::disk_key_prefix) + to_hex(*key) : ""));
 }
 
 struct Opened {
@@ -107,9 +109,13 @@ void run(const PackCommand& command) {
     throw std::runtime_error("an ISO is made from a template; add --iso ternmq-template.iso");
   }
   NotedFiles files;
-  files.paths = {command.iso_template, command.signing_key_file};
+  files.paths = {command.iso_template, command.signing_key_file, command.disk_key_file};
   config::Report report;
   const config::Config config = config::load(files, command.file, {}, report, command.network);
+  if (!config.storage.key_file.empty() && command.disk_key_file.empty()) {
+    report.warn({command.file}, "key_file is not packed, so it does not encrypt the unikernel's disk",
+                "name the key with --disk-key, or attach it as a second disk");
+  }
   if (report.errors.empty()) {
     check_for_boot(config, {command.file}, report);
   }
@@ -120,7 +126,8 @@ void run(const PackCommand& command) {
   const config::Blob blob = pack(config, {.is_development = command.is_development, .signing_key = key.get()});
   const std::string bytes = serialise(blob);
   const Opened opened{value_of(tls::open_packed_config(to_bytes(bytes)))};
-  save_secret(command.output, command.iso_template.empty() ? bytes : fill_template(command.iso_template, blob));
+  save_secret(command.output,
+              command.iso_template.empty() ? bytes : fill_template(command.iso_template, blob, command.disk_key_file));
   fmt::print("wrote {}\n", command.output);
   print_facts(opened, "");
 }

@@ -7,6 +7,8 @@
 #include "config/password_file.hpp"
 #include "config/schema.hpp"
 #include "ctl/commands.hpp"
+#include "ctl/disk_commands.hpp"
+#include "platform/linux/worker_process.hpp"
 
 namespace {
 
@@ -92,6 +94,8 @@ void add_pack(CLI::App& parent) {
   add_file(pack, "-o,--output", command->output, "The blob or ISO to write. It holds private keys")->required();
   add_file(pack, "--iso", command->iso_template, "Fill this template, or refill this ISO, and write an ISO");
   add_file(pack, "--sign", command->signing_key_file, "Sign it with this Ed25519 key");
+  add_file(pack, "--disk-key", command->disk_key_file, "Put this key in the ISO, which then encrypts the disk")
+      ->needs("--iso");
   pack.add_flag("--development", command->is_development, "Mark it so that a release image refuses it");
   add_network_flags(pack, command->network);
   pack.callback([command] { ctl::run(*command); });
@@ -132,16 +136,88 @@ void add_config(CLI::App& app) {
   });
 }
 
+void add_image_flags(CLI::App& verb, ctl::DiskCommand& command) {
+  verb.add_option("--size", command.size, "A new image's size, as in 2G. It grows with its disk")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(CLI::Range(std::uint64_t{1}, std::uint64_t{1} << 50).description(""))
+      ->type_name("SIZE");
+  verb.add_option("--sector-bytes", command.sector_bytes, "A new image's sector size")
+      ->check(CLI::IsMember({512, 4096}))
+      ->capture_default_str();
+}
+
+void add_disk(CLI::App& app) {
+  CLI::App& disk = *app.add_subcommand("disk", "Work with data directories and disk images")->require_subcommand(1);
+  const auto command = std::make_shared<ctl::DiskCommand>();
+  const auto add_verb = [&](const char* name, const char* help, void (*run)(const ctl::DiskCommand&),
+                            const char* place = "A data directory or a disk image") -> CLI::App& {
+    CLI::App& verb = *disk.add_subcommand(name, help);
+    add_file(verb, "place", command->place, place)->type_name("PATH")->required();
+    if (run != ctl::make_disk_key) {
+      add_file(verb, "--key", command->key_file, "The key with which it is encrypted");
+    }
+    return *verb.callback([command, run] { run(*command); });
+  };
+  add_verb("inspect", "Say what it holds", ctl::inspect_disk);
+  add_verb("check", "Read all of it, and report damage", ctl::check_disk);
+  add_file(add_verb("backup", "Copy its state, without the telemetry log", ctl::back_up_disk), "copy", command->other,
+           "The directory to make")
+      ->type_name("PATH")
+      ->required();
+  CLI::App& restore = add_verb("restore", "Replace its database with its own backup, or another", ctl::restore_disk);
+  add_file(restore, "--from", command->other, "What ternmq-ctl disk backup made")->type_name("PATH");
+  restore.add_flag("--empty", command->starts_afresh, "Start with no state instead")->excludes("--from");
+  CLI::App& migrate = add_verb("migrate", "Copy it whole to a directory or an image", ctl::migrate_disk);
+  add_file(migrate, "target", command->other, "A new one is an image if its name ends in .img or .raw")
+      ->type_name("PATH")
+      ->required();
+  migrate.add_flag("--apply", command->applies, "Do it. Without this it only says what it would do");
+  migrate.add_flag("--replace", command->replaces, "Destroy a store that the target holds");
+  add_file(migrate, "--new-key", command->new_key_file, "Encrypt the copy with this key instead");
+  add_image_flags(migrate, *command);
+  CLI::App& create = add_verb("create", "Make a raw disk image", ctl::create_disk, "The image to make");
+  add_file(create, "--iso", command->iso, "Install this configured ISO in it, so that it boots");
+  add_image_flags(create, *command);
+  add_verb("key", "Make a key for encryption at rest", ctl::make_disk_key, "Where to write it");
+}
+
+void add_telemetry(CLI::App& app) {
+  const auto command = std::make_shared<ctl::TelemetryCommand>();
+  ctl::LiveBroker& broker = command->broker;
+  CLI::App& telemetry = *app.add_subcommand("telemetry", "Print the telemetry log");
+  telemetry.add_option("filter", command->filter, "The topic filter")->required();
+  telemetry.add_option("--from", command->from, "As in 2026-03-01T12:00Z, or 2h for two hours ago")
+      ->check(check_is_not_empty);
+  telemetry.add_option("--to", command->to, "The first time that is left out")->check(check_is_not_empty);
+  telemetry.add_option("--format", command->format, "JSON lines or CSV")
+      ->check(CLI::IsMember({"json", "csv"}))
+      ->capture_default_str();
+  add_file(telemetry, "--disk", command->place, "Read a data directory or a disk image")->type_name("PATH");
+  add_file(telemetry, "--disk-key", command->disk_key_file, "The key with which that is encrypted")->needs("--disk");
+  telemetry.add_option("--host", broker.host, "Ask a running broker");
+  telemetry.add_option("--port", broker.port, "Its port (default 1883, or 8883 with --ca)")->needs("--host");
+  add_file(telemetry, "--ca", broker.ca_file, "Use TLS, and trust this CA")->needs("--host");
+  CLI::Option* const certificate =
+      add_file(telemetry, "--cert", broker.certificate_file, "Log in with this certificate");
+  certificate->needs("--ca")->needs(add_file(telemetry, "--key", broker.key_file, "Its key")->needs(certificate));
+  telemetry.add_option("--user", broker.user, "Log in with this name, and the password in TERNMQ_PASSWORD")
+      ->needs("--host");
+  telemetry.callback([command] { ctl::run(*command); });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
-  CLI::App app("Manages certificates, passwords and configuration for ternmq.", "ternmq-ctl");
+  host::become_worker_if_asked({argv, static_cast<std::size_t>(argc)});
+  CLI::App app("Manages certificates, passwords, configuration and storage for ternmq.", "ternmq-ctl");
   app.require_subcommand(1);
   app.failure_message(CLI::FailureMessage::help);
   app.set_version_flag("--version", "ternmq-ctl " TERNMQ_VERSION);
   add_cert(app);
   add_passwd(app);
   add_config(app);
+  add_disk(app);
+  add_telemetry(app);
   CLI11_PARSE(app, argc, argv);
   return 0;
 } catch (const std::exception& error) {

@@ -3,10 +3,16 @@ target_include_directories(ternmq_ring3_start PUBLIC ${PROJECT_SOURCE_DIR}/src)
 # Without -fno-builtin, the compiler would turn the loops of memmove into calls of memmove.
 target_compile_options(ternmq_ring3_start PRIVATE ${freestanding_flags} -O2 -fno-stack-protector -fno-builtin)
 
+add_library(ternmq_ring3_runtime OBJECT heap.cpp runtime/absent.cpp runtime/allocation.cpp runtime/glibc.cpp)
+target_link_libraries(ternmq_ring3_runtime PUBLIC ternmq_ring3_start)
+target_compile_options(ternmq_ring3_runtime PRIVATE ${freestanding_flags})
+
 ternmq_ring3_program(ternmq-unikernel
-  address_board.cpp console_log.cpp dma.cpp entropy.cpp flow_digest.cpp heap.cpp image_config.cpp jitter.cpp main.cpp
-  memory_plan.cpp net_queues.cpp network_card.cpp pci.cpp shard_loop.cpp status.cpp switchboard.cpp virtio_device.cpp
-  virtqueue.cpp runtime/absent.cpp runtime/allocation.cpp runtime/format.cpp runtime/system.cpp runtime/threads.cpp)
+  address_board.cpp console_log.cpp disk_storage.cpp disks.cpp dma.cpp entropy.cpp fibers.cpp flow_digest.cpp
+  image_config.cpp installer.cpp jitter.cpp main.cpp memory_plan.cpp net_queues.cpp network_card.cpp pci.cpp
+  request_queue.cpp shard_loop.cpp status.cpp switchboard.cpp virtio_block.cpp virtio_device.cpp virtio_scsi.cpp
+  virtqueue.cpp worker_program.cpp runtime/format.cpp runtime/system.cpp runtime/threads.cpp x86_64/stacks.cpp)
+ternmq_ring3_program(ternmq-worker worker_main.cpp runtime/worker_system.cpp)
 
 # Of libstdc++ only the containers' few functions are taken. Its archive would bring the unwinder and the locales.
 set(container_objects hashtable_c++0x.o list.o tree.o)
@@ -17,9 +23,14 @@ execute_process(COMMAND ${CMAKE_AR} xo ${static_libstdcxx} ${container_objects}
 list(TRANSFORM container_objects PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
 
 # The daemon's own archives, named as files so that the shared libraries that they ask for stay out.
-set(archives ternmq_net ternmq_broker ternmq_tls ternmq_config ternmq_mqtt ternmq_base)
-list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archive_files)
-add_dependencies(ternmq-unikernel ${archives})
-target_link_libraries(ternmq-unikernel PRIVATE ${archive_files} ${STATIC_LIBSSL} ${STATIC_LIBCRYPTO} ${container_objects}
-                      ${MUSL_LIBC} gcc)
+function(link_archives program archives libraries)
+  list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archive_files)
+  add_dependencies(${program} ${archives})
+  target_link_libraries(${program} PRIVATE ternmq_ring3_runtime ${archive_files} ${libraries} ${container_objects}
+                        ${MUSL_LIBC} gcc)
+endfunction()
+
+link_archives(ternmq-unikernel "ternmq_net;ternmq_broker;ternmq_storage;ternmq_tls;ternmq_config;ternmq_mqtt;ternmq_base"
+              "${STATIC_LIBSSL};${STATIC_LIBCRYPTO};${STATIC_LIBZ}")
+link_archives(ternmq-worker "ternmq_worker;ternmq_base" "${STATIC_LIBSQLITE}")
 ternmq_link_optimised(ternmq-unikernel)

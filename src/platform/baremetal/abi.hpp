@@ -12,12 +12,18 @@ inline constexpr std::uint32_t cpus_max = 64;
 inline constexpr std::size_t text_bytes_max = 2048;
 inline constexpr std::uint64_t sleep_ns_max = 10'000'000'000;
 inline constexpr std::uint64_t no_deadline = INT64_MAX;
+inline constexpr std::size_t window_bytes = (1 << 20) + page_bytes;
+inline constexpr std::size_t worker_heap_bytes_max = 48 << 20;
 
 // The broker owns the devices and the configuration. The worker sees only its own memory and the window.
 enum class Program : std::uint8_t { broker, worker };
 inline constexpr std::size_t program_count = 2;
 
-// A call that breaks these rules is a fatal error.
+// The files that the boot loader brings, in its order. The last two are for the installer.
+enum class Module : std::uint8_t { configuration, disk_key, kernel, loader };
+inline constexpr std::size_t module_count = 4;
+
+// A call that breaks these rules is a fault. The broker's fault stops the machine, and the worker's only the worker.
 enum class Call : std::uint8_t {
   // (deadline_ns, the time until then up to sleep_ns_max): returns by then, or after a wake, or for no reason. A wake
   // that came since the last sleep counts.
@@ -25,12 +31,15 @@ enum class Call : std::uint8_t {
   wake,        // (program, cpu)
   pause,       // (): lets the host see that this CPU waits for another, which it cannot in ring 3.
   write_line,  // (text, bytes, is_for_screen_too)
-  fail,        // (text, bytes, is_refusal): stops the machine.
+  fail,        // (text, bytes, is_refusal): a fault.
   seal,        // (address, bytes): makes pages read-only, before the program's second thread starts.
   // The rest is for the broker alone.
   start_thread,  // (cpu, function, argument)
   map_device,    // (physical, bytes): returns the address, or 0 for a range that is not a device's.
   grant_ports,   // (first, count)
+  // (address, bytes): starts the worker afresh, whatever it is doing. The first call gives it these pages as its heap.
+  start_worker,
+  power_off,
   refresh_wall_clock,
   mark_serving,  // From now on a fatal error ends in a restart.
 };
@@ -57,6 +66,12 @@ struct alignas(page_bytes) Platform {
   std::array<Cpu, cpus_max> cpus;
   std::uint32_t cpu_count;
   std::atomic<std::uint64_t> wall_at_zero_ns;
+  // The broker's first thread is woken when one of these rises.
+  std::atomic<std::uint32_t> worker_starts;
+  std::atomic<std::uint32_t> worker_faults;
+
+  // Where the broker has least to do: its first shard also runs the card and the disk.
+  [[nodiscard]] std::uint32_t worker_cpu() const { return cpu_count - 1; }
 };
 
 struct Region {
@@ -72,7 +87,7 @@ struct Start {
   // This much of the heap's start is one piece of physical memory, which devices can use.
   std::size_t contiguous_bytes;
   std::uint64_t heap_physical;
-  Region configuration;
+  std::array<Region, module_count> modules;  // Only the broker sees them.
   std::array<char, 512> command_line;
 };
 

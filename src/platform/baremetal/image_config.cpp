@@ -1,5 +1,6 @@
 #include "platform/baremetal/image_config.hpp"
 
+#include "base/text.hpp"
 #include "config/iso_image.hpp"
 #include "config/networking.hpp"
 #include "platform/baremetal/nucleus.hpp"
@@ -7,11 +8,20 @@
 
 namespace ternmq::metal {
 
-config::Config open_image_config() {
-  const abi::Region slot = nucleus::start().configuration;
-  auto packed = tls::open_packed_config({processor::at_address<const std::uint8_t>(slot.address), slot.bytes});
+std::optional<std::string_view> word_value(std::string_view start) {
+  for (const std::string_view word : split(nucleus::start().command_line.data(), ' ')) {
+    // A loader may put the kernel's path first.
+    if (word.starts_with(start) && !word.contains('/') && !word.contains('.')) {
+      return word.substr(start.size());
+    }
+  }
+  return std::nullopt;
+}
+
+std::expected<config::Config, std::string> open_config(Bytes blob) {
+  auto packed = tls::open_packed_config(blob);
   if (!packed) {
-    nucleus::refuse(packed.error());
+    return std::unexpected(packed.error());
   }
   nucleus::write_line(fmt::format("configuration SHA-256 {}", packed->fingerprint));
   if (!packed->signer.empty()) {
@@ -19,7 +29,7 @@ config::Config open_image_config() {
   }
   if (const auto refusal =
           config::refusal_by(nucleus::start().command_line.data(), packed->is_development, packed->signer)) {
-    nucleus::refuse(*refusal);
+    return std::unexpected(*refusal);
   }
   return std::move(packed->config);
 }

@@ -4,6 +4,7 @@
 
 #include "platform/baremetal/entropy.hpp"
 #include "platform/baremetal/image_config.hpp"
+#include "platform/baremetal/installer.hpp"
 #include "platform/baremetal/memory_plan.hpp"
 #include "platform/baremetal/nucleus.hpp"
 #include "platform/baremetal/runtime/allocation.hpp"
@@ -55,6 +56,9 @@ void heed(const config::Report& report, LogSink& log) {
 void program_main() {
   nucleus::write_line("");  // The firmware may have left a line open.
   nucleus::write_line("ternmq " TERNMQ_VERSION "");
+  if (word_value("trial")) {  // Whatever stops an update must end in a restart, which boots the old system.
+    nucleus::call(abi::Call::mark_serving);
+  }
   Spinner::on_long_wait = [] { nucleus::call(abi::Call::pause); };
   const std::vector<PciFunction> virtio_functions = find_pci_functions(virtio_vendor);
   const std::string entropy = start_entropy(virtio_functions);
@@ -62,7 +66,16 @@ void program_main() {
     nucleus::refuse("there is no source of entropy; add a virtio-rng device, or choose a CPU model with RDRAND");
   }
   OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
-  config::Config config = open_image_config();
+  Fibers fibers;
+  Disks disks = find_disks(virtio_functions, fibers);
+  if (const auto how = word_value("install")) {
+    install(disks, *how == "=configuration");
+  }
+  auto opened = open_config(nucleus::module_bytes(abi::Module::configuration));
+  if (!opened) {
+    nucleus::refuse(opened.error());
+  }
+  config::Config& config = *opened;
   ConsoleLog log(config.log);
   log.print(LogLevel::info, "OpenSSL {} with {}", OpenSSL_version(OPENSSL_VERSION_STRING),
             OPENSSL_info(OPENSSL_INFO_CPU_SETTINGS));
@@ -70,7 +83,8 @@ void program_main() {
   const std::uint32_t shard_count = choose_shard_count(config.server);
   const MemoryPlan plan = plan_memory(shard_count);
   BlockPool::limit_kept_bytes(plan.pool_bytes);
-  fit_to_memory(config.limits, log);
+  fit_to_memory(config.limits, std::ranges::any_of(disks.all, [](const Disk& it) { return it.layout.has_value(); }),
+                log);
   const std::unique_ptr<NetworkCard> card = open_card(virtio_functions, shard_count, plan.card_bytes, log);
   config::Report report;
   const tls::Contexts contexts(config, report);
@@ -78,15 +92,17 @@ void program_main() {
   log.announce(fmt::format("{} {}, {} MiB; entropy from {}", shard_count, shard_count == 1 ? "shard" : "shards",
                            heap().total_bytes() / mib, entropy));
   log.announce(card->describe());
+  const std::unique_ptr<DiskStorage> storage = DiskStorage::open(disks, fibers, config, shard_count, log);
   log.write_all();
 
   const std::unique_ptr<Crypto> crypto = tls::make_crypto(contexts);
-  broker::Commons commons(config, shard_count, *crypto);
+  broker::Commons commons(config, shard_count, *crypto, storage != nullptr ? storage->store() : nullptr);
   KeyedHash flow_hash;
   crypto->fill_random(flow_hash.key);
   Switchboard switchboard(shard_count, flow_hash, plan.inbox_bytes);
   AddressBoard board(config, shard_count, log);
-  Site site{config, contexts, log, *card, commons, switchboard, board, network_settings(config.network, card->mtu()),
+  Site site{config,      contexts, log,    *card,         commons,
+            switchboard, board,    fibers, storage.get(), network_settings(config.network, card->mtu()),
             {}};
   site.network.buffer_bytes_max = plan.tcp_bytes;
   crypto->fill_random(site.digest_key);

@@ -14,7 +14,7 @@ MemoryPlan plan_memory(std::uint32_t shard_count) {
           .pool_bytes = each / 48};
 }
 
-void fit_to_memory(config::Limits& limits, LogSink& log) {
+void fit_to_memory(config::Limits& limits, bool has_disk, LogSink& log) {
   const std::size_t total = heap().total_bytes();
   std::string lowered;
   const auto fit = [&]<typename Number>(std::string_view name, Number& limit, std::size_t most) {
@@ -25,8 +25,9 @@ void fit_to_memory(config::Limits& limits, LogSink& log) {
   };
   // A packet is in memory up to four times: in a buffer that has doubled, in that buffer's last block, and as a
   // message.
-  fit("packet_bytes_max", limits.packet_bytes_max, total / 16);
-  fit("queued_bytes_max", limits.queued_bytes_max, total / 8);
+  // With a disk it is in the journal's batch too, and a durable session's queue needs no memory.
+  fit("packet_bytes_max", limits.packet_bytes_max, total / (has_disk ? 32 : 16));
+  fit("queued_bytes_max", limits.queued_bytes_max, has_disk ? SIZE_MAX : total / 8);
   fit("retained_bytes_max", limits.retained_bytes_max, total / 8);
   fit("retained_messages_max", limits.retained_messages_max, total / (2 * kib));
   fit("connections_max", limits.connections_max, total / (2 * kib));

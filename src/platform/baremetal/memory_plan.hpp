@@ -17,7 +17,7 @@ struct MemoryPlan {
 
 MemoryPlan plan_memory(std::uint32_t shard_count);
 // Lowers the limits that promise more than the machine has, and says so.
-void fit_to_memory(config::Limits& limits, LogSink& log);
+void fit_to_memory(config::Limits& limits, bool has_disk, LogSink& log);
 
 // Handshakes and messages each have a share, so that neither can crowd out the other, and a client can still connect to
 // fetch the messages that fill the memory.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/bytes.hpp"
 #include "base/time.hpp"
 #include "platform/baremetal/processor.hpp"
 
@@ -23,6 +24,17 @@ inline std::uint32_t this_cpu() { return processor::thread_header()->cpu; }
 inline RunTime run_time() { return RunTime{Duration{processor::nanoseconds(platform().cpus[this_cpu()].clock)}}; }
 inline Duration since_epoch(RunTime now) {
   return now.time_since_epoch() + Duration{platform().wall_at_zero_ns.load()};
+}
+
+inline Now clocks_at(RunTime now) {
+  using namespace std::chrono;
+  const Duration wall = since_epoch(now);
+  return {now, WallTime{floor<seconds>(wall)}, static_cast<std::uint32_t>(wall % seconds{1} / microseconds{1})};
+}
+
+inline Bytes module_bytes(abi::Module module) {
+  const abi::Region region = start().modules[static_cast<std::size_t>(module)];
+  return {processor::at_address<const std::uint8_t>(region.address), region.bytes};
 }
 
 inline std::uint64_t call(abi::Call call, std::uint64_t first = 0, std::uint64_t second = 0, std::uint64_t third = 0) {

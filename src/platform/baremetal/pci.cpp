@@ -1,5 +1,7 @@
 #include "platform/baremetal/pci.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bitset>
 
@@ -104,6 +106,10 @@ void PciFunction::enable() const {
   constexpr std::uint32_t no_line_interrupt = 1 << 10;
   place_windows();
   write(command_offset, (read(command_offset) & 0xFFFF) | ports_memory_and_dma | no_line_interrupt);
+}
+
+std::string PciFunction::name() const {
+  return fmt::format("{:02x}:{:02x}.{}", place_ >> 8, place_ >> 3 & 31, place_ & 7);
 }
 
 std::optional<Registers> PciFunction::map(unsigned window, std::size_t offset, std::size_t bytes) const {

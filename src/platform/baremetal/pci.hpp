@@ -2,6 +2,7 @@
 #pragma once
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "platform/baremetal/processor.hpp"
@@ -45,6 +46,9 @@ class Registers {
 class PciFunction {
  public:
   explicit PciFunction(std::uint16_t place) : place_(place) {}
+
+  // As in 00:04.0.
+  [[nodiscard]] std::string name() const;
 
   [[nodiscard]] std::uint32_t read(unsigned offset) const;
   void write(unsigned offset, std::uint32_t value) const;

@@ -10,6 +10,7 @@
 #include "platform/baremetal/runtime/threads.hpp"
 #include "platform/baremetal/status.hpp"
 #include "platform/baremetal/wall_clock_keeper.hpp"
+#include "platform/baremetal/worker_turns.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::metal {
@@ -55,7 +56,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
       const RunTime deadline = take_turn();
       if (std::exchange(was_busy_, false) || deadline <= now_) {
         poll_window_.on_work(now_);
-      } else if (poll_window_.has_ended(now_)) {
+      } else if (poll_window_.has_ended(now_) || worker_needs_this_cpu()) {
         sleep_until(deadline);
       } else {
         processor::relax();
@@ -66,7 +67,8 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
  private:
   RunTime take_turn() {
     now_ = std::max(now_, nucleus::run_time());
-    shard_.begin_turn({now_, WallTime{std::chrono::floor<std::chrono::seconds>(nucleus::since_epoch(now_))}});
+    was_busy_ |= runs_storage() && site_.fibers.run_ready(now_);
+    shard_.begin_turn(nucleus::clocks_at(now_));
     stack_.begin_turn(now_);
     follow_address();
     receive_frames();
@@ -84,7 +86,15 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     site_.log.write_some(now_);
     const RunTime clock_deadline = index_ == 0 ? wall_clock_.follow_host(now_) : never;
     return std::min({on_grid(shard_deadline), stack_deadline, address_deadline, clock_deadline, card_deadline(),
-                     status_.next_deadline(), site_.log.next_deadline()});
+                     status_.next_deadline(), site_.log.next_deadline(),
+                     runs_storage() ? site_.fibers.next_deadline() : never});
+  }
+
+  [[nodiscard]] bool runs_storage() const { return index_ == 0 && site_.storage != nullptr; }
+
+  [[nodiscard]] bool worker_needs_this_cpu() const {
+    return site_.storage != nullptr && index_ == nucleus::platform().worker_cpu() &&
+           whose_turn().load(std::memory_order_relaxed) == abi::Program::worker;
   }
 
   [[nodiscard]] RunTime on_grid(RunTime deadline) const {
@@ -119,7 +129,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
 
   void sleep_until(RunTime deadline) {
-    if (shard_.may_sleep() && site_.switchboard.may_sleep(index_) &&
+    if (shard_.may_sleep() && site_.switchboard.may_sleep(index_) && !(runs_storage() && site_.fibers.has_ready()) &&
         (receiving_ == nullptr || receiving_->queue().ask_for_interrupt())) {
       nucleus::sleep_until(deadline);
       poll_window_.on_woken(nucleus::run_time());
@@ -159,6 +169,9 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
       if (listens_on(site_.config.listeners[listener], addressing->address)) {
         open_listeners_.push_back(static_cast<ListenerIndex>(listener));
       }
+    }
+    if (runs_storage() && addressing->address != net::Ipv4{} && !open_listeners_.empty()) {
+      site_.storage->note_ready();
     }
   }
 

@@ -4,6 +4,7 @@
 #include "net/stack.hpp"
 #include "platform/baremetal/address_board.hpp"
 #include "platform/baremetal/console_log.hpp"
+#include "platform/baremetal/disk_storage.hpp"
 #include "platform/baremetal/flow_digest.hpp"
 #include "platform/baremetal/network_card.hpp"
 #include "platform/baremetal/switchboard.hpp"
@@ -19,6 +20,8 @@ struct Site {
   broker::Commons& commons;
   Switchboard& switchboard;
   AddressBoard& board;
+  Fibers& fibers;
+  DiskStorage* storage;  // Null without a disk.
   net::Settings network;
   FlowDigest::Key digest_key;
 };

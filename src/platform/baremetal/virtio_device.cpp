@@ -38,7 +38,7 @@ constexpr std::size_t status = 18;
 constexpr std::size_t queue_message = 22;
 constexpr std::size_t settings = 20;
 constexpr std::size_t settings_with_messages = 24;
-constexpr std::size_t bytes = 48;
+constexpr std::size_t bytes = 80;
 }  // namespace legacy
 
 constexpr std::uint8_t has_driver = 3;

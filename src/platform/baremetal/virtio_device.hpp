@@ -11,7 +11,7 @@
 namespace ternmq::metal {
 
 inline constexpr std::uint16_t virtio_vendor = 0x1AF4;
-enum class VirtioKind : std::uint8_t { network = 1, entropy = 4 };
+enum class VirtioKind : std::uint8_t { network = 1, block = 2, entropy = 4, scsi = 8 };
 
 std::vector<PciFunction> of_kind(std::span<const PciFunction> virtio_functions, VirtioKind kind);
 

@@ -7,8 +7,10 @@
 #include <csignal>
 #include <thread>
 
+#include "base/text.hpp"
 #include "broker/commons.hpp"
 #include "platform/linux/daemon_log.hpp"
+#include "platform/linux/daemon_storage.hpp"
 #include "platform/linux/event_loop.hpp"
 #include "platform/linux/process.hpp"
 #include "tls/openssl_crypto.hpp"
@@ -95,8 +97,10 @@ void log_drops(const std::vector<broker::DropCounts>& by_shard, LogSink& log) {
 
 class ShardThreads : Pinned {
  public:
-  ShardThreads(const config::Config& config, const tls::Contexts& contexts, const Loops& loops, LogSink& log)
-      : commons_(config, static_cast<std::uint32_t>(loops.size()), *tls::make_crypto(contexts)), drops_(loops.size()) {
+  ShardThreads(const config::Config& config, const tls::Contexts& contexts, const Loops& loops, Store* store,
+               LogSink& log)
+      : commons_(config, static_cast<std::uint32_t>(loops.size()), *tls::make_crypto(contexts), store),
+        drops_(loops.size()) {
     for (ShardIndex index = 0; index < loops.size(); ++index) {
       threads_.emplace_back([&, index] {
         pthread_setname_np(pthread_self(), fmt::format("shard-{}", index).c_str());
@@ -121,7 +125,8 @@ class ShardThreads : Pinned {
 
 }  // namespace
 
-void serve(config::Config& config, const tls::Contexts& contexts, const config::Source& where, config::Report& report) {
+void serve(config::Config& config, const tls::Contexts& contexts, const std::optional<storage::DiskKey>& key,
+           const config::Source& where, config::Report& report) {
   const sigset_t signals = block_signals();
   const std::uint64_t open_files = raise_open_file_limit();
   const std::uint32_t shard_count =
@@ -142,7 +147,8 @@ void serve(config::Config& config, const tls::Contexts& contexts, const config::
   for (const config::Diagnostic& warning : std::exchange(report.warnings, {})) {
     log.print(LogLevel::warning, "{}: {}; fix: {}", to_string(warning.where), warning.what, warning.fix);
   }
-  fit_to_open_file_limit(config.limits, open_files, 16 + shard_count * (6 + 2 * ports.size()), log);
+  fit_to_open_file_limit(config.limits, open_files,
+                         (config.storage.directory.empty() ? 16 : 112) + shard_count * (6 + 2 * ports.size()), log);
 
   std::vector<Descriptor> doorbells;
   while (doorbells.size() < shard_count) {
@@ -159,18 +165,28 @@ void serve(config::Config& config, const tls::Contexts& contexts, const config::
     return;
   }
 
+  DaemonStorage storage([&](ShardIndex shard) { ring(doorbells[shard]); });
+  if (const auto opened = storage.open(config, key, shard_count, log); !opened) {
+    report.error(
+        {config.storage.directory}, "storage cannot start: " + opened.error().text,
+        fmt::format("the broker{} needs a directory of its own that it can write; ternmq-ctl disk check looks into one",
+                    user.empty() ? "" : ", as the user " + user + ","));
+    return;
+  }
   for (const Port& port : ports) {
     log.print(LogLevel::info, "listening on {} ({})", to_string(port.local),
               config.listeners[port.listener].transport == config::Transport::tls ? "TLS" : "plain");
   }
-  ShardThreads threads(config, contexts, loops, log);
+  ShardThreads threads(config, contexts, loops, storage.store(), log);
   log.print(LogLevel::info, "ternmq {} is ready: {} {} on {}{}", TERNMQ_VERSION, shard_count,
             shard_count == 1 ? "shard" : "shards", loop_name, user.empty() ? "" : ", as the user " + user);
   await_stop(signals, log);
   log.print(LogLevel::info, "stopping");
   is_stopping.store(true);
   std::ranges::for_each(doorbells, ring);
-  log_drops(threads.join(), log);
+  const std::vector<broker::DropCounts>& drops = threads.join();
+  storage.close();
+  log_drops(drops, log);
   release_ports(ports);
   if (!config.server.pid_file.empty()) {
     ::unlink(config.server.pid_file.c_str());

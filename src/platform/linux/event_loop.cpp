@@ -6,12 +6,6 @@ namespace ternmq::host {
 
 void ring(const Descriptor& doorbell) { eventfd_write(doorbell.get(), 1); }
 
-Now read_clocks() {
-  using namespace std::chrono;
-  return {RunTime{steady_clock::now().time_since_epoch()},
-          WallTime{floor<seconds>(system_clock::now().time_since_epoch())}};
-}
-
 bool EventLoop::must_rest_after(int accept_error) {
   if (accept_error == ECONNABORTED || accept_error == EINTR || accept_error == EAGAIN) {
     return false;

@@ -8,6 +8,7 @@
 
 #include "broker/shard.hpp"
 #include "platform/linux/listening.hpp"
+#include "platform/linux/process.hpp"
 
 namespace ternmq::host {
 
@@ -21,7 +22,6 @@ struct Site {
 };
 
 void ring(const Descriptor& doorbell);
-Now read_clocks();
 
 class EventLoop : public Machine {
  public:

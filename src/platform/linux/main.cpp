@@ -8,6 +8,8 @@
 #include "platform/linux/daemon.hpp"
 #include "platform/linux/host_files.hpp"
 #include "platform/linux/process.hpp"
+#include "platform/linux/storage_threads.hpp"
+#include "platform/linux/worker_process.hpp"
 #include "tls/contexts.hpp"
 
 namespace {
@@ -62,8 +64,10 @@ int run(const Flags& flags) {
   if (report.errors.empty()) {
     const tls::Contexts contexts(config, report);
     host::check_user(config, where, report);
-    if (report.errors.empty() && !flags.check) {
-      host::serve(config, contexts, where, report);
+    if (const auto key = host::read_key_file(config.storage.key_file); !key) {
+      report.error(where, key.error().text, "correct key_file");
+    } else if (report.errors.empty() && !flags.check) {
+      host::serve(config, contexts, *key, where, report);
     }
   }
   fmt::print(stderr, "{}", to_string(report));
@@ -76,6 +80,7 @@ int run(const Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  host::become_worker_if_asked({argv, static_cast<std::size_t>(argc)});
   CLI::App app("A fast, lean MQTT broker.", "ternmq");
   Flags flags;
   describe(app, flags);

@@ -14,6 +14,13 @@
 
 namespace ternmq::host {
 
+Now read_clocks() {
+  using namespace std::chrono;
+  const auto wall = floor<microseconds>(system_clock::now().time_since_epoch());
+  return {RunTime{steady_clock::now().time_since_epoch()}, WallTime{floor<seconds>(wall)},
+          static_cast<std::uint32_t>((wall % seconds{1}).count())};
+}
+
 std::uint32_t allowed_cpu_count() {
   cpu_set_t allowed;
   // It fails only where there are more CPUs than the set holds.

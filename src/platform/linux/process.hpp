@@ -7,6 +7,8 @@
 
 namespace ternmq::host {
 
+Now read_clocks();
+
 std::uint32_t allowed_cpu_count();
 
 // Raises the limit as far as it is allowed, and returns it.

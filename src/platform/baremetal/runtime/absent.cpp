@@ -1,5 +1,5 @@
-// Files, sockets and the like, which OpenSSL can use and the broker never asks it to. Each fails as POSIX says it may.
-// The real declarations stay out, since one body serves many of them.
+// Files, sockets and the like, which OpenSSL and SQLite can use and are never asked to. Each fails as POSIX says it
+// may. The real declarations stay out, since one body serves many of them.
 #include <cerrno>
 
 extern "C" {
@@ -30,6 +30,12 @@ TERNMQ_MINUS_ONE(tcgetattr) TERNMQ_MINUS_ONE(tcsetattr) TERNMQ_MINUS_ONE(write) 
 TERNMQ_MINUS_ONE(__vfprintf_chk) TERNMQ_MINUS_ONE(__isoc99_sscanf) TERNMQ_MINUS_ONE(snprintf)
 TERNMQ_ZERO(fgets) TERNMQ_ZERO(fopen) TERNMQ_ZERO(fopen64) TERNMQ_ZERO(fread) TERNMQ_ZERO(fwrite) TERNMQ_ZERO(opendir)
 TERNMQ_ZERO(perror) TERNMQ_ZERO(readdir)
+TERNMQ_MINUS_ONE(access) TERNMQ_MINUS_ONE(fchmod) TERNMQ_MINUS_ONE(fchown) TERNMQ_MINUS_ONE(fcntl64)
+TERNMQ_MINUS_ONE(fdatasync) TERNMQ_MINUS_ONE(fstat64) TERNMQ_MINUS_ONE(ftruncate64) TERNMQ_MINUS_ONE(geteuid)
+TERNMQ_MINUS_ONE(lstat64) TERNMQ_MINUS_ONE(mkdir) TERNMQ_MINUS_ONE(mmap64) TERNMQ_MINUS_ONE(mremap)
+TERNMQ_MINUS_ONE(open64) TERNMQ_MINUS_ONE(pread64) TERNMQ_MINUS_ONE(pwrite64) TERNMQ_MINUS_ONE(readlink)
+TERNMQ_MINUS_ONE(rmdir) TERNMQ_MINUS_ONE(stat64) TERNMQ_MINUS_ONE(unlink) TERNMQ_MINUS_ONE(utime)
+TERNMQ_ZERO(getcwd) TERNMQ_ZERO(localtime_r)
 // Sockets.
 TERNMQ_MINUS_ONE(accept) TERNMQ_MINUS_ONE(bind) TERNMQ_MINUS_ONE(connect) TERNMQ_MINUS_ONE(getaddrinfo)
 TERNMQ_MINUS_ONE(getnameinfo) TERNMQ_MINUS_ONE(getsockname) TERNMQ_MINUS_ONE(getsockopt) TERNMQ_MINUS_ONE(listen)
@@ -42,7 +48,7 @@ TERNMQ_MINUS_ONE(dlclose) TERNMQ_MINUS_ONE(getcontext) TERNMQ_MINUS_ONE(madvise)
 TERNMQ_MINUS_ONE(mmap) TERNMQ_MINUS_ONE(mprotect) TERNMQ_MINUS_ONE(munmap) TERNMQ_MINUS_ONE(setcontext)
 TERNMQ_MINUS_ONE(shmat) TERNMQ_MINUS_ONE(shmdt) TERNMQ_MINUS_ONE(shmget) TERNMQ_MINUS_ONE(sigaction)
 TERNMQ_MINUS_ONE(signal) TERNMQ_MINUS_ONE(syscall) TERNMQ_MINUS_ONE(sysconf) TERNMQ_MINUS_ONE(uname)
-TERNMQ_MINUS_ONE(usleep)
+TERNMQ_MINUS_ONE(usleep) TERNMQ_MINUS_ONE(pthread_create) TERNMQ_MINUS_ONE(pthread_join)
 TERNMQ_ZERO(dladdr) TERNMQ_ZERO(dlerror) TERNMQ_ZERO(dlopen) TERNMQ_ZERO(dlsym) TERNMQ_ZERO(getauxval)
 TERNMQ_ZERO(getenv) TERNMQ_ZERO(makecontext) TERNMQ_ZERO(secure_getenv) TERNMQ_ZERO(sleep)
     // clang-format on

@@ -25,9 +25,6 @@ std::atomic<pthread_key_t> keys_made = 0;
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-identifier-naming): not our names.
 extern "C" {
 
-int* __errno_location() noexcept { return &this_thread().error_number; }
-int* ___errno_location() noexcept { return &this_thread().error_number; }  // musl's own name for it.
-
 int pthread_rwlock_init(pthread_rwlock_t* lock, const pthread_rwlockattr_t* /*attributes*/) noexcept {
   word_of(lock) = 0;
   return 0;

@@ -31,6 +31,11 @@ inline std::uint64_t ticks() {
 // For the body of a loop that waits for another CPU.
 inline void relax() { asm volatile("pause" : : : "memory"); }
 
+// Notes where this stack is, and goes on where the other one was left.
+extern "C" void switch_stacks(void** from, void* to);
+// Returns what to switch to, so that the function runs there. The stack's end is aligned to 16 bytes.
+void* prepare_stack(std::span<std::uintptr_t> stack, void (*function)(void*), void* argument);
+
 struct Identity {
   std::uint32_t eax, ebx, ecx, edx;
 };

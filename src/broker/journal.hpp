@@ -1,0 +1,81 @@
+// A shard's end of the journal: it gathers records into batches, and learns when they are durable.
+#pragma once
+#include <memory>
+
+#include "broker/connection.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+class Journal : public Part {
+ public:
+  explicit Journal(Core& core);
+
+  [[nodiscard]] bool is_on() const { return store_ != nullptr; }
+  [[nodiscard]] StoreHealth health() const { return health_; }
+  [[nodiscard]] bool takes_more() const { return health_ < StoreHealth::full; }
+
+  // For an owner or an entry. They rise.
+  [[nodiscard]] std::uint64_t next_id() { return last_id_ += config::shards_max; }
+  [[nodiscard]] StoredTime stored_time_of(RunTime time) const;
+  [[nodiscard]] RunTime run_time_of(StoredTime time) const;
+
+  template <typename Record>
+  void write(const Record& record) {
+    record::append(batch().state, record);
+    ++records_written_;
+  }
+  void write(const record::Reading& reading) { record::append(batch().readings, reading); }
+  // The record with the content that this returns must be written next.
+  [[nodiscard]] record::Content write_pieces(const MessageView& message);
+  // Fills in the id and the content. The message is routed once this turn is over and the `stored` ticket confirmed.
+  record::MessageId write_message(record::Message head, const MessageView& message, Ticket routed_at);
+  [[nodiscard]] std::uint64_t records_written() const { return records_written_; }
+
+  // Returns the token of its reply.
+  std::uint64_t ask(decltype(StoreQuery::what) what);
+
+  // The mark covers all that this shard has written, and all that others wrote before the letters that it has read.
+  [[nodiscard]] Mark await() {
+    batch().is_awaited = true;
+    return submitted_ + 1;
+  }
+  [[nodiscard]] bool is_durable(Mark mark) const { return mark <= durable_; }
+
+  void begin_turn() { health_ = store_ != nullptr ? store_->health() : StoreHealth::well; }
+  // Whether more has become durable.
+  [[nodiscard]] bool catch_up();
+  void submit() {
+    if (batch_ != nullptr) {
+      submit_batch();
+    }
+  }
+  void end_turn();
+
+ private:
+  struct Unrouted {
+    Ticket ticket;
+    std::uint32_t count;
+  };
+
+  StoreBatch& batch() { return batch_ != nullptr ? *batch_ : open_batch(); }
+  StoreBatch& open_batch();
+  void submit_batch();
+
+  Store* store_;
+  std::unique_ptr<StoreBatch> batch_;
+  Mark submitted_ = 0;
+  Mark durable_ = 0;
+  StoreHealth health_ = StoreHealth::well;
+  std::uint64_t last_id_;
+  record::MessageId last_message_ = last_id_;
+  record::MessageId last_routed_ = last_id_;
+  RingQueue<Unrouted> unrouted_;
+  std::uint64_t records_written_ = 0;
+  std::uint64_t last_token_ = 0;
+  Buffer body_;
+  std::size_t last_state_bytes_ = 0;  // Guesses for the next batch.
+  std::size_t last_readings_bytes_ = 0;
+};
+
+}  // namespace ternmq::broker

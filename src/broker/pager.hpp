@@ -1,0 +1,50 @@
+// Brings the end of a backlog back from disk, a page at a time, and drops from it what has expired there.
+#pragma once
+#include <map>
+
+#include "broker/backlog.hpp"
+#include "broker/part.hpp"
+
+namespace ternmq::broker {
+
+class Pager : public Part {
+ public:
+  using Part::Part;
+
+  void note_spilled(Recipient recipient, const record::Enqueue& entry);
+  void restore(Recipient recipient, const record::Backlog& stored);
+
+  // For a recipient that is online and has a spill. Asks for a page if little is left in memory.
+  void refill(Recipient recipient);
+  void purge(Recipient recipient);
+  // Before the recipient is destroyed.
+  void forget(Recipient recipient);
+
+  // Ignores one that it did not ask for.
+  void on_reply(const StoreReply& reply);
+  void ask_again_if_due();
+  [[nodiscard]] RunTime next_deadline() const { return ask_again_at_; }
+
+ private:
+  struct Question {
+    Recipient recipient;
+    Spill::Amount covered;  // All that the question's range had.
+    bool is_purge = false;
+    bool has_failed = false;
+  };
+
+  void grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount);
+  void ask(Recipient recipient, bool is_purge);
+  // These return whether the reply was sound.
+  [[nodiscard]] bool take_page(const Question& question, Bytes records);
+  [[nodiscard]] bool take_expired(Recipient recipient, Bytes records);
+  void take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery);
+  [[nodiscard]] MessageRef share(record::MessageId id, const MessageView& message);
+  void go_on(Recipient recipient);
+
+  std::map<std::uint64_t, Question> questions_;    // By token.
+  std::map<record::MessageId, MessageRef> large_;  // So that a firmware image is in memory once.
+  RunTime ask_again_at_ = never;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,289 @@
+#include "broker/restorer.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "broker/core.hpp"
+#include "broker/stored_messages.hpp"
+
+namespace ternmq::broker {
+
+// Each `take` returns whether the record was sound.
+class Restorer::Work : public Part {
+ public:
+  using Part::Part;
+
+  void read_all() {
+    Commons& commons = core_.commons;
+    std::uint64_t unsound = 0;
+    for (std::size_t index = 0; index < commons.stored.chunks.size(); ++index) {
+      Bytes rest = commons.stored.chunks[index].bytes();
+      while (const auto raw = record::take(rest)) {
+        using namespace record;
+        const bool is_sound = take_one_of<Retain, record::Session, Subscribe, record::Will, Received, record::Backlog,
+                                          record::Group, Piece, Body, Entry, Message, Given>(*raw);
+        unsound += is_sound ? 0 : 1;
+      }
+      unsound += rest.empty() ? 0U : 1U;
+      if (commons.chunk_readers[index].fetch_add(1) + 1 == commons.shard_count) {
+        commons.stored.chunks[index].clear();
+      }
+    }
+    if (unsound != 0) {
+      core_.log.print(LogLevel::error, "storage: {} stored records make no sense here, and were left out", unsound);
+    }
+    bodies_.clear();
+  }
+
+  void go_on() {
+    core_.groups.end_those_without_members();
+    for (const Unrouted& unrouted : unrouted_) {
+      if (unrouted.message) {
+        route_again(unrouted);
+      }
+    }
+    for (const auto& [session, left_at] : sessions_) {
+      core_.sessions.leave_restored(*session, left_at);
+    }
+  }
+
+  void write_routed() {
+    for (const Unrouted& unrouted : unrouted_) {
+      core_.journal.write(record::Routed{unrouted.id, 1, 1});
+    }
+  }
+
+ private:
+  struct Unrouted {
+    record::MessageId id = 0;
+    record::OwnerId publisher = 0;
+    MessageRef message;  // Null if it needs no routing.
+    std::unordered_set<record::OwnerId> given;
+  };
+
+  template <typename... Records>
+  bool take_one_of(const record::Raw& raw) {
+    const auto takes = [&](const auto& record) { return record && take(*record); };
+    return ((raw.kind == Records::kind && takes(raw.as<Records>())) || ...);
+  }
+
+  [[nodiscard]] bool is_here(std::string_view name) const { return core_.commons.home_of(name) == core_.self; }
+
+  [[nodiscard]] Recipient find(record::OwnerId owner) const {
+    const auto found = owners_.find(owner);
+    return found != owners_.end() ? found->second : Recipient{};
+  }
+
+  [[nodiscard]] std::optional<MessageView> view_of(const record::Content& content) {
+    return broker::view_of(content, pieces_, core_.journal, core_.now.run);
+  }
+
+  // The listener may be gone. The rules are applied anew when the client comes back.
+  [[nodiscard]] const config::Policy* policy_of(std::uint16_t port) const {
+    const auto& listeners = core_.config.listeners;
+    const auto found = std::ranges::find(listeners, port, &config::Listener::port);
+    return (found != listeners.end() ? *found : listeners.front()).policy.get();
+  }
+
+  bool take(const record::Piece& piece) { return pieces_.add(piece); }
+
+  bool take(const record::Session& stored) {
+    if (!stored.key.contains('\0') || stored.role >= config::role_names.size() || stored.owner == 0) {
+      return false;
+    }
+    if (!is_here(stored.key)) {
+      return true;
+    }
+    const Principal principal{std::string(stored.identity), policy_of(stored.port),
+                              static_cast<config::Role>(stored.role), stored.has_certificate};
+    Session* const session = core_.sessions.restore(stored, principal);
+    if (session != nullptr) {
+      owners_[stored.owner] = {.session = session};
+      sessions_.emplace_back(session, stored.left_at);
+    }
+    return session != nullptr;
+  }
+
+  bool take(const record::Group& stored) {
+    if (!mqtt::split_shared(stored.name) || mqtt::check_topic_filter(stored.name) != nullptr || stored.owner == 0) {
+      return false;
+    }
+    if (is_here(stored.name)) {
+      owners_[stored.owner] = {.group = core_.groups.restore(stored)};
+    }
+    return true;
+  }
+
+  bool take(const record::Subscribe& stored) {
+    Session* const session = find(stored.owner).session;
+    if (session == nullptr) {
+      return true;
+    }
+    if (mqtt::check_topic_filter(stored.filter) != nullptr || stored.qos > mqtt::Qos::exactly_once ||
+        stored.identifier > mqtt::varint_max || Members::find(*session, stored.filter) != nullptr ||
+        core_.router.find(*session, stored.filter) != nullptr) {
+      return false;
+    }
+    mqtt::SubscriptionOptions options;
+    options.qos = stored.qos;
+    options.no_local = stored.no_local;
+    options.retain_as_published = stored.retain_as_published;
+    options.identifier = stored.identifier;
+    core_.commons.subscriptions.force(1);
+    if (mqtt::split_shared(stored.filter)) {
+      core_.members.join(*session, stored.filter, options);
+      return true;
+    }
+    core_.router.add(*session, stored.filter, options);
+    if (stored.awaits_retained) {
+      core_.scanner.add(*session, stored.filter, core_.receipts.expect(ReceiptKind::known, core_.everyone));
+    }
+    return true;
+  }
+
+  bool take(const record::Will& stored) {
+    Session* const session = find(stored.owner).session;
+    const auto message = view_of(stored.content);
+    if (session == nullptr || !message) {
+      return message.has_value();
+    }
+    if (!core_.router.route(message->topic) || !core_.access.may_publish(session->actor(), message->topic)) {
+      core_.drops.record(DropReason::publish_denied, {.session = session}, message->topic);
+      core_.journal.write(record::WillGone{stored.owner});
+    } else {
+      session->will = std::make_unique<Will>(Will{MessageRef(*message, &core_.pool), stored.delay_s});
+    }
+    return true;
+  }
+
+  bool take(const record::Received& stored) {
+    if (Session* const session = find(stored.owner).session) {
+      std::vector<mqtt::PacketId>& ids = core_.sessions.touch(*session).awaiting_pubrel;
+      if (!std::ranges::binary_search(ids, stored.packet_id)) {
+        ids.insert(std::ranges::lower_bound(ids, stored.packet_id), stored.packet_id);
+      }
+    }
+    return true;
+  }
+
+  bool take(const record::Backlog& stored) {
+    const Recipient recipient = find(stored.owner);
+    if (stored.count != 0 && (recipient.session != nullptr || recipient.group != nullptr)) {
+      core_.pager.restore(recipient, stored);
+    }
+    return true;
+  }
+
+  bool take(const record::Retain& stored) {
+    if (!is_here(stored.content.topic)) {
+      return true;
+    }
+    const auto message = view_of(stored.content);
+    if (message) {
+      core_.retained.restore(MessageRef(*message, &core_.pool));
+    }
+    return message.has_value();
+  }
+
+  bool take(const record::Body& stored) {
+    const auto message = view_of(stored.content);
+    return message && bodies_.try_emplace(stored.id, *message, &core_.pool).second;
+  }
+
+  bool take(const record::Entry& stored) {
+    Session* const session = find(stored.queued.owner).session;
+    if (session == nullptr) {
+      return true;
+    }
+    Queues& queues = core_.sessions.touch(*session);
+    auto delivery = delivery_of(stored);
+    const auto body = bodies_.find(stored.queued.message);
+    const bool is_released = stored.queued.message == 0 && stored.queued.qos == mqtt::Qos::exactly_once;
+    if (!delivery || delivery->qos == mqtt::Qos::at_most_once || stored.packet_id == mqtt::PacketId{} ||
+        (body == bodies_.end() && !is_released) || queues.in_flight.size() == UINT16_MAX) {
+      return false;
+    }
+    if (!is_released) {
+      delivery->message = body->second;
+      if (const std::string_view topic = body->second.view().topic;
+          !core_.access.may_receive(session->actor(), topic)) {
+        core_.drops.record(DropReason::receive_denied, {.session = session}, topic);
+        core_.entries.finish({.session = session}, *delivery);
+        return true;
+      }
+      queues.in_flight_bytes += body->second.size();
+    }
+    session->last_packet_id = static_cast<std::uint16_t>(stored.packet_id);
+    queues.packet_ids_have_wrapped = true;
+    queues.in_flight.push_back(std::move(*delivery));
+    return true;
+  }
+
+  bool take(const record::Message& stored) {
+    const auto message = view_of(stored.content);
+    const bool needs_routing = message && stored.purpose != record::Purpose::copy;
+    unrouted_.push_back(
+        {stored.id, stored.publisher, needs_routing ? MessageRef(*message, &core_.pool) : MessageRef{}});
+    return message.has_value();
+  }
+
+  bool take(const record::Given& stored) {
+    return !unrouted_.empty() && unrouted_.back().id == stored.message &&
+           unrouted_.back().given.insert(stored.owner).second;
+  }
+
+  void route_again(const Unrouted& unrouted) {
+    Publication publication({core_.self}, find(unrouted.publisher).session);
+    publication.message = unrouted.message.view();
+    publication.stored = unrouted.message;
+    publication.stored_as = unrouted.id;
+    const std::string_view topic = publication.message.topic;
+    if (publication.message.facts.retain && is_here(topic) && !unrouted.given.contains(0)) {
+      core_.retained.store(unrouted.message, unrouted.id);
+    }
+    if (const auto found = core_.router.route(topic)) {
+      Route route = **found;
+      std::erase_if(route.targets, [&](const Target& it) { return unrouted.given.contains(it.session->stored_as); });
+      std::erase_if(route.groups, [&](const Group* it) { return unrouted.given.contains(it->stored_as); });
+      core_.dispatcher.fan_out(publication, route);
+    }
+  }
+
+  record::Pieces pieces_;
+  std::unordered_map<record::OwnerId, Recipient> owners_;
+  std::vector<std::pair<Session*, StoredTime>> sessions_;
+  std::unordered_map<record::MessageId, MessageRef> bodies_;
+  std::vector<Unrouted> unrouted_;
+};
+
+Restorer::Restorer(Core& core) : Part(core), work_(core.journal.is_on() ? std::make_unique<Work>(core) : nullptr) {}
+
+Restorer::~Restorer() = default;
+
+void Restorer::start() {
+  if (!std::exchange(has_started_, true)) {
+    work_->read_all();
+    announce(0);
+  }
+}
+
+void Restorer::announce(std::uint8_t stage) {
+  core_.everyone.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::Restored{stage}); });
+}
+
+void Restorer::on_letter(ShardIndex /*from*/, const letter::Restored& restored) {
+  if (++shards_past_[restored.stage] < core_.commons.shard_count) {
+    return;
+  }
+  if (restored.stage == 0) {
+    work_->go_on();
+    announce(1);
+    return;
+  }
+  if (core_.self == 0) {
+    work_->write_routed();
+  }
+  work_.reset();
+}
+
+}  // namespace ternmq::broker

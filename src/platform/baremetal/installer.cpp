@@ -1,0 +1,140 @@
+#include "platform/baremetal/installer.hpp"
+
+#include <openssl/rand.h>
+
+#include "base/assert.hpp"
+#include "platform/baremetal/image_config.hpp"
+#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/x86_64/keyboard.hpp"
+#include "storage/disk/disk_volume.hpp"
+#include "storage/disk/installation.hpp"
+
+namespace ternmq::metal {
+namespace {
+
+using namespace storage;
+using namespace std::chrono_literals;
+using nucleus::write_line;
+
+constexpr std::size_t choices_max = 9;
+
+struct Console final : LogSink {
+  [[nodiscard]] bool wants(LogLevel /*level*/) const override { return true; }
+  void write(LogLevel /*level*/, std::string_view line) override { write_line(line); }
+};
+
+// Nothing here is worth a restart, which could start the broker from the ISO.
+[[noreturn]] void give_up(std::string_view why) {
+  write_line(fmt::format("ternmq was not installed: {}", why));
+  write_line("The machine can be switched off.");
+  for (;;) {
+    nucleus::sleep_until(never);
+  }
+}
+
+template <typename Value>
+Value must(Outcome<Value> outcome, const Disk& disk) {
+  if (!outcome) {
+    give_up(fmt::format("{}: {}", disk.describe(), outcome.error().text));
+  }
+  if constexpr (!std::is_void_v<Value>) {
+    return std::move(*outcome);
+  }
+}
+
+// Only a key that is pressed after the question counts.
+char ask(std::string_view question) {
+  Keyboard keyboard;
+  write_line(question);
+  for (;;) {
+    if (const auto key = keyboard.poll()) {
+      return *key;
+    }
+    nucleus::sleep_until(nucleus::run_time() + 20ms);
+  }
+}
+
+std::string content_of(const Disk& disk) {
+  return disk.layout ? "ternmq" : describe_foreign(*disk.device) + (disk.fault.empty() ? "" : "; " + disk.fault);
+}
+
+Disk& choose(std::vector<Disk>& disks) {
+  std::erase_if(disks, [](const Disk& it) { return it.device->geometry().is_read_only; });
+  if (disks.empty()) {
+    give_up("there is no disk to write to; attach one as virtio-blk or virtio-scsi");
+  }
+  // A second ternmq disk would keep the machine from starting.
+  if (std::ranges::any_of(disks, [](const Disk& it) { return it.layout.has_value(); })) {
+    std::erase_if(disks, [](const Disk& it) { return !it.layout; });
+  }
+  if (disks.size() == 1) {
+    return disks.front();
+  }
+  for (std::size_t index = 0; index < std::min(disks.size(), choices_max); ++index) {
+    write_line(fmt::format("  {}: {}, which holds {}", index + 1, disks[index].describe(), content_of(disks[index])));
+  }
+  const auto index = static_cast<std::size_t>(ask("Press the number of the disk to install on.") - '1');
+  if (index >= std::min(disks.size(), choices_max)) {
+    give_up("no disk was chosen, and none was changed");
+  }
+  return disks[index];
+}
+
+void erase(Disk& disk) {
+  write_line(fmt::format("The target is {}, which holds {}.", disk.describe(), content_of(disk)));
+  if (ask("Press E to erase all of it and install ternmq, or any other key to leave it as it is.") != 'e') {
+    give_up("the disk was left as it is");
+  }
+  Guid seed;
+  TERNMQ_ASSERT(RAND_bytes(reinterpret_cast<std::uint8_t*>(&seed), sizeof(seed)) == 1);
+  disk.layout = must(Layout::create(*disk.device, seed), disk);
+}
+
+// Marks a new store as encrypted or not. Of an old one it checks the format, and the key if one is at hand.
+void prepare_data(Disk& disk, const std::optional<DiskKey>& key) {
+  Console console;
+  const auto volume = must(DiskVolume::open(*disk.device, *disk.layout, console), disk);
+  if (key || !is_encrypted(*volume)) {
+    must(unwrap(*volume, key), disk);
+  }
+}
+
+}  // namespace
+
+void install(Disks& disks, bool replaces_configuration) {
+  Disk& disk = choose(disks.all);
+  const auto installed = disk.layout ? must(Installation{*disk.device, *disk.layout}.choice(), disk) : std::nullopt;
+  std::vector<std::uint8_t> kept;
+  if (installed && !replaces_configuration) {
+    kept = must(Installation{*disk.device, *disk.layout}.read_configuration(installed->good), disk);
+  }
+  const Bytes configuration = kept.empty() ? nucleus::module_bytes(abi::Module::configuration) : Bytes(kept);
+  if (const auto opened = open_config(configuration); !opened) {
+    give_up(opened.error());
+  }
+  if (!disk.layout) {
+    erase(disk);
+  }
+  write_line(fmt::format("{} {}.", installed ? "Updating" : "Installing on", disk.describe()));
+  prepare_data(disk, disks.key);
+  const System system{nucleus::module_bytes(abi::Module::kernel), configuration,
+                      nucleus::module_bytes(abi::Module::loader)};
+  must(Installation{*disk.device, *disk.layout}.install(system), disk);
+  if (installed) {
+    write_line(
+        fmt::format("TERNMQ UPDATED. Its data {}. If the new system does not come up, the next boot is the old one's.",
+                    kept.empty() ? "stays, and the configuration is the ISO's" : "and its configuration stay"));
+  } else {
+    write_line("TERNMQ INSTALLED.");
+  }
+  write_line(disks.key ? "The data is encrypted, so the medium with the key must stay attached. Powering off."
+                       : "Detach the ISO before the next start. Powering off.");
+  const RunTime read_by = nucleus::run_time() + 3s;
+  while (nucleus::run_time() < read_by) {
+    nucleus::sleep_until(read_by);
+  }
+  nucleus::call(abi::Call::power_off);
+  __builtin_trap();
+}
+
+}  // namespace ternmq::metal

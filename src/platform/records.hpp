@@ -1,0 +1,335 @@
+// What the broker writes to its journal, and what storage tells it back. This is a disk format: see docs/formats.md.
+#pragma once
+#include <optional>
+
+#include "base/buffer.hpp"
+#include "base/fields.hpp"
+#include "base/time.hpp"
+#include "mqtt/types.hpp"
+
+// A record takes effect whole or not at all, and every prefix of the journal is a state that the broker can start
+// from. One that names an owner, entry or message that does not exist changes nothing.
+namespace ternmq::record {
+
+// None is 0, none is used twice, and all are below 2^62.
+using OwnerId = std::uint64_t;  // A session or a shared group.
+using MessageId = std::uint64_t;
+using EntryId = std::uint64_t;  // A message's place in one owner's queue. They rise in the queue's order.
+
+inline constexpr std::size_t header_bytes = 5;  // The kind, and the size of the fields.
+inline constexpr std::size_t bytes_max = 256 * kib;
+inline constexpr std::size_t piece_bytes_max = 128 * kib;
+inline constexpr std::size_t subscription_ids_max = 8192;
+
+// clang-format off
+enum class Kind : std::uint8_t {
+  session = 1, left, group, end, subscribe, unsubscribe, scanned, will, will_gone, piece, message, routed, enqueue,
+  claim, sent, released, finish, received, completed, retain, unretain,
+  reading = 64,
+  body = 128, entry, backlog, given,
+};
+// clang-format on
+
+// A message's body is its forwarded properties and then its payload.
+struct Content {
+  std::string_view topic;
+  StoredTime published_at = 0;
+  bool expires = false;
+  std::uint32_t expiry_s = 0;
+  mqtt::Qos qos{};
+  bool retain = false;
+  std::uint32_t properties_size = 0;
+  std::uint32_t earlier_size = 0;  // Of the body's start, which is in the pieces that stand right before this record.
+  Bytes rest;                      // At most `piece_bytes_max`.
+  static auto fields(auto& it) {
+    return std::tie(it.topic, it.published_at, it.expires, it.expiry_s, it.qos, it.retain, it.properties_size,
+                    it.earlier_size, it.rest);
+  }
+};
+
+// A power cut can leave pieces without their record. Offset 0, or any other record, voids them.
+struct Piece {
+  static constexpr Kind kind = Kind::piece;
+  std::uint32_t offset = 0;
+  Bytes bytes;
+  static auto fields(auto& it) { return std::tie(it.offset, it.bytes); }
+};
+
+// Makes a session, or replaces these facts about it.
+struct Session {
+  static constexpr Kind kind = Kind::session;
+  OwnerId owner = 0;
+  std::string_view key;
+  std::string_view identity;
+  std::uint8_t role = 0;
+  bool has_certificate = false;
+  std::uint16_t port = 0;  // Of the listener whose rules bind it.
+  std::uint32_t expiry_s = 0;
+  StoredTime left_at = 0;  // 0 while it is connected.
+  static auto fields(auto& it) {
+    return std::tie(it.owner, it.key, it.identity, it.role, it.has_certificate, it.port, it.expiry_s, it.left_at);
+  }
+};
+
+// Replaces two of a session's facts.
+struct Left {
+  static constexpr Kind kind = Kind::left;
+  OwnerId owner = 0;
+  std::uint32_t expiry_s = 0;
+  StoredTime left_at = 0;
+  static auto fields(auto& it) { return std::tie(it.owner, it.expiry_s, it.left_at); }
+};
+
+struct Group {
+  static constexpr Kind kind = Kind::group;
+  OwnerId owner = 0;
+  std::string_view name;
+  static auto fields(auto& it) { return std::tie(it.owner, it.name); }
+};
+
+template <Kind Which>
+struct AboutOwner {
+  static constexpr Kind kind = Which;
+  OwnerId owner = 0;
+  static auto fields(auto& it) { return std::tie(it.owner); }
+};
+using End = AboutOwner<Kind::end>;          // Removes the owner with all that is its.
+using Scanned = AboutOwner<Kind::scanned>;  // Clears `awaits_retained` in all its subscriptions.
+using WillGone = AboutOwner<Kind::will_gone>;
+
+// Makes or replaces the subscription.
+struct Subscribe {
+  static constexpr Kind kind = Kind::subscribe;
+  OwnerId owner = 0;
+  std::string_view filter;
+  mqtt::Qos qos{};
+  bool no_local = false;
+  bool retain_as_published = false;
+  std::uint32_t identifier = 0;
+  bool awaits_retained = false;
+  static auto fields(auto& it) {
+    return std::tie(it.owner, it.filter, it.qos, it.no_local, it.retain_as_published, it.identifier,
+                    it.awaits_retained);
+  }
+};
+
+struct Unsubscribe {
+  static constexpr Kind kind = Kind::unsubscribe;
+  OwnerId owner = 0;
+  std::string_view filter;
+  static auto fields(auto& it) { return std::tie(it.owner, it.filter); }
+};
+
+// Sets or replaces the session's will.
+struct Will {
+  static constexpr Kind kind = Kind::will;
+  OwnerId owner = 0;
+  std::uint32_t delay_s = 0;
+  Content content;
+  static auto fields(auto& it) { return std::tie(it.owner, it.delay_s, it.content); }
+};
+
+enum class Purpose : std::uint8_t {
+  publication,
+  will,  // It also takes the publisher's will away.
+  copy,  // For owners that the publisher's shard did not know of. It is never routed again.
+};
+
+// Kept until it is routed and no entry refers to it. Until it is routed, storage also keeps who was given it.
+struct Message {
+  static constexpr Kind kind = Kind::message;
+  MessageId id = 0;
+  OwnerId publisher = 0;       // 0 for a session that is not stored.
+  mqtt::PacketId packet_id{};  // Unless 0, this is the publisher's `Received` too.
+  Purpose purpose{};
+  Content content;
+  static auto fields(auto& it) { return std::tie(it.id, it.publisher, it.packet_id, it.purpose, it.content); }
+};
+
+// Everyone who is owed the messages first, first + step and so on has an entry for them.
+struct Routed {
+  static constexpr Kind kind = Kind::routed;
+  MessageId first = 0;
+  std::uint32_t count = 0;
+  std::uint32_t step = 0;
+  static auto fields(auto& it) { return std::tie(it.first, it.count, it.step); }
+};
+
+struct Enqueue {
+  static constexpr Kind kind = Kind::enqueue;
+  OwnerId owner = 0;
+  EntryId entry = 0;
+  MessageId message = 0;
+  std::uint32_t size = 0;  // Of the topic and the body.
+  std::uint32_t payload_size = 0;
+  StoredTime expires_at = 0;  // 0 for never.
+  mqtt::Qos qos{};
+  bool retain = false;
+  Bytes subscription_ids;  // 32 bits each.
+  static auto fields(auto& it) {
+    return std::tie(it.owner, it.entry, it.message, it.size, it.payload_size, it.expires_at, it.qos, it.retain,
+                    it.subscription_ids);
+  }
+};
+
+template <Kind Which>
+struct AboutEntry {
+  static constexpr Kind kind = Which;
+  OwnerId owner = 0;
+  EntryId entry = 0;
+  static auto fields(auto& it) { return std::tie(it.owner, it.entry); }
+};
+using Released = AboutEntry<Kind::released>;  // PUBREC came: the entry stays, and no longer refers to its message.
+using Finish = AboutEntry<Kind::finish>;      // Removes the entry.
+
+// A member takes a QoS 2 message from its group: both at once.
+struct Claim {
+  static constexpr Kind kind = Kind::claim;
+  Enqueue members;
+  Finish groups;
+  static auto fields(auto& it) { return std::tie(it.members, it.groups); }
+};
+
+// The entry is in flight.
+struct Sent {
+  static constexpr Kind kind = Kind::sent;
+  OwnerId owner = 0;
+  EntryId entry = 0;
+  mqtt::PacketId packet_id{};
+  static auto fields(auto& it) { return std::tie(it.owner, it.entry, it.packet_id); }
+};
+
+template <Kind Which>
+struct AboutPacket {
+  static constexpr Kind kind = Which;
+  OwnerId owner = 0;
+  mqtt::PacketId packet_id{};
+  static auto fields(auto& it) { return std::tie(it.owner, it.packet_id); }
+};
+using Received = AboutPacket<Kind::received>;  // A client's QoS 2 message awaits PUBREL.
+using Completed = AboutPacket<Kind::completed>;
+
+// In both, a `message` other than 0 counts as given to the owner 0, which stands for the retained store.
+struct Retain {
+  static constexpr Kind kind = Kind::retain;
+  MessageId message = 0;
+  Content content;
+  static auto fields(auto& it) { return std::tie(it.message, it.content); }
+};
+
+// An empty topic removes nothing.
+struct Unretain {
+  static constexpr Kind kind = Kind::unretain;
+  MessageId message = 0;
+  std::string_view topic;
+  static auto fields(auto& it) { return std::tie(it.message, it.topic); }
+};
+
+// The telemetry log has these alone.
+struct Reading {
+  static constexpr Kind kind = Kind::reading;
+  StoredTime at = 0;
+  mqtt::Qos qos{};
+  bool retain = false;
+  std::uint32_t payload_size = 0;  // `payload` is cut at `piece_bytes_max`.
+  std::string_view topic;
+  Bytes payload;
+  static auto fields(auto& it) { return std::tie(it.at, it.qos, it.retain, it.payload_size, it.topic, it.payload); }
+};
+
+// Only storage says the following.
+
+// Comes before the entries that refer to it.
+struct Body {
+  static constexpr Kind kind = Kind::body;
+  MessageId id = 0;
+  Content content;
+  static auto fields(auto& it) { return std::tie(it.id, it.content); }
+};
+
+struct Entry {
+  static constexpr Kind kind = Kind::entry;
+  Enqueue queued;              // Its message is 0 once it is released.
+  mqtt::PacketId packet_id{};  // 0 unless it is in flight.
+  static auto fields(auto& it) { return std::tie(it.queued, it.packet_id); }
+};
+
+// Sums up an owner's entries that are not in flight.
+struct Backlog {
+  static constexpr Kind kind = Kind::backlog;
+  OwnerId owner = 0;
+  std::uint64_t count = 0;
+  std::uint64_t size = 0;
+  std::uint64_t payload_size = 0;
+  StoredTime first_expiry = 0;  // 0 for none. It may be too early.
+  static auto fields(auto& it) { return std::tie(it.owner, it.count, it.size, it.payload_size, it.first_expiry); }
+};
+
+// The owner has, or had, an entry for this unrouted message.
+struct Given {
+  static constexpr Kind kind = Kind::given;
+  MessageId message = 0;
+  OwnerId owner = 0;
+  static auto fields(auto& it) { return std::tie(it.message, it.owner); }
+};
+
+template <typename Record>
+void append(Buffer& out, const Record& record) {
+  const std::size_t size = fields::size_of(record);
+  std::uint8_t* const at = out.extend(header_bytes + size);
+  fields::write(fields::write(fields::write(at, Record::kind), static_cast<std::uint32_t>(size)), record);
+}
+
+// A record whose fields are not read yet. It borrows its bytes.
+struct Raw {
+  Kind kind{};
+  Bytes body;
+  static auto fields(auto& it) { return std::tie(it.kind, it.body); }
+
+  // Nothing unless the body is exactly that.
+  template <typename Record>
+  [[nodiscard]] std::optional<Record> as() const {
+    Bytes rest = body;
+    std::optional<Record> record(std::in_place);
+    if (kind != Record::kind || !fields::read(rest, *record) || !rest.empty()) {
+      record.reset();
+    }
+    return record;
+  }
+};
+
+// Puts a body together again.
+class Pieces {
+ public:
+  // False if it does not follow the last.
+  [[nodiscard]] bool add(const Piece& piece) {
+    if (piece.offset == 0) {
+      body_.clear();
+    }
+    const bool follows = piece.offset == body_.size() && body_.size() + piece.bytes.size() <= mqtt::varint_max;
+    if (follows) {
+      body_.append(piece.bytes);
+    }
+    return follows;
+  }
+
+  // Valid until the next call. Nothing if the pieces are not this content's.
+  [[nodiscard]] std::optional<Bytes> body_of(const Content& content) {
+    if (content.earlier_size == 0) {
+      body_.clear();
+      return content.rest;
+    }
+    return add({content.earlier_size, content.rest}) ? std::optional{body_.bytes()} : std::nullopt;
+  }
+
+ private:
+  Buffer body_;
+};
+
+// Takes one from the front. Nothing if it is cut short or too large.
+inline std::optional<Raw> take(Bytes& records) {
+  Raw raw;
+  return fields::read(records, raw) && raw.body.size() <= bytes_max - header_bytes ? std::optional{raw} : std::nullopt;
+}
+
+}  // namespace ternmq::record

@@ -1,0 +1,108 @@
+// All that the shards need of storage.
+#pragma once
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "platform/machine.hpp"
+#include "platform/records.hpp"
+
+namespace ternmq {
+
+// Numbers one shard's batches, from 1.
+using Mark = std::uint64_t;
+
+// None changes anything. Each sees all records that were submitted before it or with it.
+namespace query {
+
+// Some of an owner's entries that are not in flight.
+struct Range {
+  record::OwnerId owner = 0;
+  record::EntryId after = 0;
+  record::EntryId last = 0;
+  static auto fields(auto& it) { return std::tie(it.owner, it.after, it.last); }
+};
+
+// Gives the first of them, each as a `Body` and an `Entry`.
+struct Page {
+  Range range;
+  static auto fields(auto& it) { return std::tie(it.range); }
+};
+
+// Gives an `Entry` for some that expired before `now`. `StoreReply::next` is the earliest expiry among the rest, or 0.
+struct Expired {
+  Range range;
+  StoredTime now = 0;
+  static auto fields(auto& it) { return std::tie(it.range, it.now); }
+};
+
+// Gives `Reading` records with from <= at < to, in the log's order, for a bounded amount of work, so perhaps none.
+// `StoreReply::next` is the cursor to go on from, or 0 at the log's end.
+struct History {
+  std::string filter;
+  StoredTime from = 0;
+  StoredTime to = 0;
+  std::uint64_t cursor = 0;  // 0 to begin. It comes from a client, so it may be any number.
+};
+
+}  // namespace query
+
+struct StoreQuery {
+  std::uint64_t token = 0;  // Comes back in the reply.
+  std::variant<query::Page, query::Expired, query::History> what;
+};
+
+// Every query gets one. Its records come from the worker, so the shard checks them.
+struct StoreReply {
+  std::uint64_t token = 0;
+  bool failed = false;  // It may be asked again later.
+  Buffer records;
+  std::uint64_t next = 0;
+  std::uint64_t damaged_bytes = 0;  // Of the telemetry log, which were skipped.
+};
+
+// Its buffers belong to no pool.
+struct StoreBatch {
+  ShardIndex shard = 0;
+  Mark mark = 0;
+  bool is_awaited = false;  // If not, it may wait a few milliseconds for company, and its shard need not be woken.
+  Buffer state;
+  Buffer readings;
+  std::vector<StoreQuery> queries;
+};
+
+enum class StoreHealth : std::uint8_t {
+  well,
+  behind,   // Much is waiting to be written or applied. Publishers that add to it are held.
+  full,     // Only a reserve is left. New messages and sessions are refused, and batches are still written.
+  failing,  // The disk or the worker does not work. The same is refused, and batches may wait.
+};
+
+// All that was stored, as whole records in chunks of any size. `Session` and `Group` records come first. Then come
+// `Subscribe`, `Will`, `Received`, `Backlog` and `Retain` records, and a `Body` and `Entry` records for what is in
+// flight, in each owner's order. Last are the unrouted `Message` records in the journal's order, each followed by its
+// `Given` records.
+struct StoredState {
+  std::vector<Buffer> chunks;
+  std::uint64_t highest_id = 0;  // Of any owner, message or entry that there ever was.
+};
+
+// Shared by all shards. No call blocks. The store wakes a shard when an awaited batch of its has become durable or a
+// reply is there, and when it may no longer be behind.
+class Store : Pinned {
+ public:
+  virtual ~Store() = default;
+
+  // Once, before the shards start.
+  virtual StoredState take_state() = 0;
+
+  // Batches become durable in the order of these calls, over all shards. None is ever given up.
+  virtual void submit(std::unique_ptr<StoreBatch> batch) = 0;
+  [[nodiscard]] virtual Mark durable_mark(ShardIndex shard) const = 0;
+  // Null if there is none.
+  virtual std::unique_ptr<StoreReply> take_reply(ShardIndex shard) = 0;
+  [[nodiscard]] virtual StoreHealth health() = 0;
+};
+
+}  // namespace ternmq

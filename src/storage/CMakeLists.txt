@@ -1,0 +1,10 @@
+ternmq_core_library(ternmq_storage
+  backups.cpp checksum.cpp committer.cpp control.cpp database.cpp encryption.cpp engine.cpp frames.cpp keeper.cpp
+  recovery.cpp replica.cpp scrubber.cpp shadow_volume.cpp telemetry_log.cpp transfer.cpp
+  disk/disk_volume.cpp disk/esp.cpp disk/gpt.cpp disk/installation.cpp disk/layout.cpp disk/tar.cpp)
+target_link_libraries(ternmq_storage PUBLIC ternmq_config OpenSSL::Crypto ZLIB::ZLIB)
+
+ternmq_core_library(ternmq_worker
+  worker/answers.cpp worker/queues.cpp worker/remote_file.cpp worker/sql.cpp worker/tables.cpp worker/vfs.cpp
+  worker/worker.cpp)
+target_link_libraries(ternmq_worker PUBLIC ternmq_base SQLite::SQLite3)

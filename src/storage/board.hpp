@@ -1,0 +1,49 @@
+// What the shards, the committer and the keeper share.
+#pragma once
+#include <atomic>
+#include <vector>
+
+#include "base/spsc_ring.hpp"
+#include "storage/engine.hpp"
+#include "storage/mailbox.hpp"
+
+namespace ternmq::storage {
+
+// A query whose batch is durable.
+struct Asked {
+  ShardIndex shard = 0;
+  std::uint64_t position = 0;  // It must see the journal up to here.
+  StoreQuery query;
+};
+
+struct Board : Pinned {
+  // From this much on, batches that nobody awaits are written without delay.
+  static constexpr std::uint64_t worth_a_frame_bytes = 256 * kib;
+  // From this much on, the keeper is woken.
+  static constexpr std::uint64_t worth_applying_bytes = 2 * mib;
+
+  struct alignas(cache_line_bytes) ForShard {
+    std::atomic<Mark> durable = 0;
+    Mailbox<StoreReply> replies;
+  };
+
+  explicit Board(std::uint32_t shard_count) : shards(shard_count) {}
+
+  [[nodiscard]] static std::uint64_t weight_of(const StoreBatch& batch) {
+    return sizeof(batch) + batch.state.size() + batch.readings.size();
+  }
+
+  std::vector<ForShard> shards;
+  Mailbox<StoreBatch> batches;
+  Mailbox<Asked> queries;
+  std::atomic<std::uint64_t> unwritten_bytes = 0;
+  std::atomic<std::uint64_t> journal_end = 0;  // All before it is durable.
+  std::atomic<std::uint64_t> applied = 0;
+  std::atomic<std::uint64_t> unapplied_bytes_max = 0;
+  std::atomic<bool> journal_fails = false;
+  std::atomic<bool> keeper_fails = false;
+  std::atomic<bool> is_full = false;
+  std::atomic<bool> shards_are_held = false;
+};
+
+}  // namespace ternmq::storage

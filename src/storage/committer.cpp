@@ -1,0 +1,128 @@
+#include "storage/committer.hpp"
+
+namespace ternmq::storage {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds company_time{20};
+constexpr milliseconds retry_time{200};
+// A bad last frame is taken for one that a power cut tore. An empty frame after it shows that it was once whole.
+constexpr milliseconds seal_time{200};
+
+}  // namespace
+
+RunTime Committer::step(bool hurries) {
+  const RunTime now = host_.now().run;
+  while (auto batch = board_.batches.take()) {
+    awaited_ += batch->is_awaited ? 1U : 0U;
+    write_by_ = std::min(write_by_, now + company_time);
+    waiting_.push_back(std::move(batch));
+  }
+  if (!frame_.empty()) {
+    if (now < try_again_at_ && !hurries) {
+      return try_again_at_;
+    }
+  } else if (!waiting_.empty()) {
+    if (awaited_ == 0 && now < write_by_ && board_.unwritten_bytes.load() < Board::worth_a_frame_bytes && !hurries) {
+      return write_by_;
+    }
+    gather();
+    if (!state_.empty() || !readings_.empty()) {
+      encode_frame();
+      seal_at_ = now + seal_time;
+    }
+  } else if (seal_at_ != never && (now >= seal_at_ || hurries)) {
+    encode_frame();
+    seal_at_ = never;
+  } else {
+    return board_.unwritten_bytes.load() != 0 ? now : seal_at_;  // A batch is counted before it is sent.
+  }
+  if (!frame_.empty() && !write_frame()) {
+    return try_again_at_ = now + retry_time;
+  }
+  complete();
+  return now;
+}
+
+bool Committer::take_records(Buffer& from, std::vector<std::uint8_t>& to) {
+  const std::size_t room = frame_body_bytes_max - state_.size() - readings_.size();
+  std::size_t size = from.size();
+  if (size > room) {
+    Bytes rest = from.bytes();
+    for (size = 0; record::take(rest) && from.size() - rest.size() <= room;) {
+      size = from.size() - rest.size();
+    }
+    TERNMQ_ASSERT(size != 0 || room < record::bytes_max);
+  }
+  to.insert(to.end(), from.bytes().begin(), from.bytes().begin() + static_cast<std::ptrdiff_t>(size));
+  from.drop_front(size);
+  gathered_bytes_ += size;
+  return from.empty();
+}
+
+void Committer::gather() {
+  for (; gathered_ < waiting_.size(); ++gathered_) {
+    StoreBatch& batch = *waiting_[gathered_];
+    if (!take_records(batch.state, state_) || !take_records(batch.readings, readings_)) {
+      break;
+    }
+    gathered_bytes_ += Board::weight_of(batch);
+  }
+}
+
+void Committer::encode_frame() {
+  const std::uint64_t position = board_.journal_end.load();
+  const std::uint64_t next = position + FrameFile::size_of(state_.size() + readings_.size());
+  journal_.encode({{.position = position, .next = next}, state_, readings_}, frame_);
+  state_.clear();
+  readings_.clear();
+}
+
+// After a failed flush nobody knows what the disk has, so the whole frame is written again.
+bool Committer::write_frame() {
+  const std::uint64_t position = board_.journal_end.load();
+  const Outcome<> written = journal_.volume.write_and_flush(journal_.name, position, frame_);
+  const bool failed_before = board_.journal_fails.exchange(!written);
+  if (!written && !failed_before) {
+    log_.print(LogLevel::error,
+               "storage is failing: {}; nothing that needs the disk is acknowledged until it can be written",
+               written.error().text);
+  } else if (written && failed_before) {
+    log_.print(LogLevel::warning, "storage: the journal can be written again");
+  }
+  if (written) {
+    const std::uint64_t unapplied = position - std::min(position, board_.applied.load());
+    board_.journal_end.store(position + frame_.size());
+    if (unapplied < Board::worth_applying_bytes && unapplied + frame_.size() >= Board::worth_applying_bytes) {
+      host_.wake_task(Task::keeper);
+    }
+    frame_.clear();
+  }
+  return written.has_value();
+}
+
+void Committer::complete() {
+  std::uint64_t shards_to_wake = 0;
+  bool has_queries = false;
+  for (; gathered_ > 0; --gathered_) {
+    const std::unique_ptr<StoreBatch> batch = waiting_.pop_front();
+    board_.shards[batch->shard].durable.store(batch->mark);
+    awaited_ -= batch->is_awaited ? 1U : 0U;
+    shards_to_wake |= std::uint64_t{batch->is_awaited ? 1U : 0U} << batch->shard;
+    for (StoreQuery& query : batch->queries) {
+      board_.queries.send(std::make_unique<Asked>(Asked{batch->shard, board_.journal_end.load(), std::move(query)}));
+      has_queries = true;
+    }
+  }
+  write_by_ = waiting_.empty() ? never : write_by_;
+  board_.unwritten_bytes.fetch_sub(std::exchange(gathered_bytes_, 0));
+  for (; shards_to_wake != 0; shards_to_wake &= shards_to_wake - 1) {
+    host_.wake_shard(static_cast<ShardIndex>(std::countr_zero(shards_to_wake)));
+  }
+  if (has_queries) {
+    host_.wake_task(Task::keeper);
+  }
+}
+
+}  // namespace ternmq::storage

@@ -1,0 +1,33 @@
+#include "storage/control.hpp"
+
+namespace ternmq::storage {
+
+Outcome<FoundControl> read_control(Volume& volume) {
+  FoundControl found;
+  std::vector<std::uint8_t> block(block_bytes);
+  for (std::uint64_t copy = 0; copy < 2; ++copy) {
+    TERNMQ_TRY(volume.read(FileName::control, copy * block_bytes, block));
+    const auto control = from_block<Control>(block, copy);
+    if (!control || control->magic != Control{}.magic) {
+      found.has_bad_copy = true;
+    } else if (control->version != store_version) {
+      return std::unexpected(other_version("ternmq store", control->version, store_version));
+    } else if (!found.newest || control->generation > found.newest->generation) {
+      found.newest = control;
+    }
+  }
+  return found;
+}
+
+// One after the other, so that a cut tears one at most. A copy that is torn already goes first.
+Outcome<> write_control(Volume& volume, Control& control) {
+  std::vector<std::uint8_t> second(block_bytes);
+  const bool second_is_sound = volume.read(FileName::control, block_bytes, second) && has_stamp(second, 1);
+  ++control.generation;
+  for (const std::uint64_t copy : {second_is_sound ? 0U : 1U, second_is_sound ? 1U : 0U}) {
+    TERNMQ_TRY(volume.write_and_flush(FileName::control, copy * block_bytes, to_block(control, copy)));
+  }
+  return {};
+}
+
+}  // namespace ternmq::storage

@@ -1,0 +1,48 @@
+// The record that says what a volume holds and where its logs begin. It is kept twice.
+#pragma once
+#include <optional>
+
+#include "storage/checksum.hpp"
+
+namespace ternmq::storage {
+
+inline constexpr std::uint32_t store_version = 1;
+
+enum class Stage : std::uint8_t {
+  fresh,  // The database is still to be made.
+  ready,
+  damaged,    // The database is to be put aside, and a backup restored.
+  restoring,  // It has been put aside.
+  copying,    // A migration or a restore from elsewhere is filling the volume.
+};
+
+struct Control {
+  std::uint64_t magic = magic_of("tmqstore");
+  std::uint32_t version = store_version;
+  std::uint64_t generation = 0;
+  std::uint64_t salt = 0;
+  Stage stage = Stage::fresh;
+  // What lies before these two is never read, whatever became of it.
+  std::uint64_t journal_begin = 0;
+  std::uint64_t history_begin = 0;
+  // The two are at least this long, so a shorter one has lost its end.
+  std::uint64_t journal_reached = 0;
+  std::uint64_t history_reached = 0;
+
+  static auto fields(auto& it) {
+    return std::tie(it.magic, it.version, it.generation, it.salt, it.stage, it.journal_begin, it.history_begin,
+                    it.journal_reached, it.history_reached);
+  }
+};
+
+struct FoundControl {
+  std::optional<Control> newest;
+  bool has_bad_copy = false;
+};
+
+// Fails for another version.
+[[nodiscard]] Outcome<FoundControl> read_control(Volume& volume);
+// Raises the generation.
+[[nodiscard]] Outcome<> write_control(Volume& volume, Control& control);
+
+}  // namespace ternmq::storage

@@ -1,0 +1,264 @@
+#include "storage/database.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "storage/checksum.hpp"
+
+namespace ternmq::storage {
+namespace {
+
+using protocol::Head;
+using protocol::Word;
+using Cause = Fault::Cause;
+
+constexpr std::uint64_t lock_page = 1024 * mib / block_bytes;
+// A checkpoint can write a page beyond the file's end before those in between.
+constexpr std::uint64_t leap_bytes_max = 64 * mib;
+constexpr std::uint64_t reply_bytes_max = mqtt::varint_max + 4 * mib;
+
+std::unexpected<Fault> misconduct(std::string_view what) {
+  return fail(fmt::format("the database worker {}", what), Cause::worker);
+}
+
+}  // namespace
+
+Outcome<> check_pages(Bytes pages, std::uint64_t first, FileName file) {
+  for (std::uint64_t page = first; !pages.empty(); ++page, pages = pages.subspan(block_bytes)) {
+    if (page != lock_page && !has_stamp(pages.first(block_bytes), page)) {
+      return fail(fmt::format("page {} of the file {} has a wrong checksum", page + 1, name_of(file)), Cause::damaged);
+    }
+  }
+  return {};
+}
+
+Outcome<> reset_wal(Volume& volume) {
+  TERNMQ_TRY(volume.write_and_flush(FileName::wal, 0, std::vector<std::uint8_t>(block_bytes)));
+  return volume.keep(FileName::wal, {0, block_bytes});
+}
+
+Outcome<Head> Database::take_turn(Duration& time_left) {
+  const RunTime start = host_.now().run;
+  const WorkerLink::Turn turn = time_left > Duration{} ? link_.exchange(time_left) : WorkerLink::Turn::timed_out;
+  time_left -= host_.now().run - start;
+  if (turn != WorkerLink::Turn::returned) {
+    return misconduct(turn == WorkerLink::Turn::crashed ? "crashed" : "took over 30 seconds for one call");
+  }
+  const Bytes window = link_.window();
+  Bytes front = window;
+  Head head;
+  if (!fields::read(front, head) || head.size > protocol::payload_bytes_max) {
+    return misconduct("named more bytes than its window has");
+  }
+  const Bytes payload = window.subspan(protocol::head_bytes, head.size);
+  payload_.assign(payload.begin(), payload.end());
+  return head;
+}
+
+bool Database::is_allowed(const Head& request, Word call) {
+  if (request.file != FileName::database && request.file != FileName::wal) {
+    return false;
+  }
+  const bool is_aligned =
+      request.offset % block_bytes == 0 && request.wanted % block_bytes == 0 && request.size % block_bytes == 0;
+  // Backups and the scrubber rely on the file standing still between checkpoints.
+  const bool may_write = request.file == FileName::wal || call == Word::checkpoint || (call == Word::open && is_new_);
+  return is_aligned && request.wanted <= protocol::payload_bytes_max && (request.word != Word::write || may_write) &&
+         request.offset <= volume_.span(request.file).end + leap_bytes_max;
+}
+
+Outcome<Bytes> Database::call(Word word, Bytes payload, Results* results) {
+  protocol::put(link_.window(), {word}, payload);
+  std::optional<Fault> disk_fault;
+  for (Duration time_left = worker_call_limit;;) {
+    const auto head = take_turn(time_left);
+    TERNMQ_TRY(head);
+    if (head->word == Word::done) {
+      return Bytes(payload_);
+    }
+    if (head->word == Word::failed || head->word == Word::damaged) {
+      return std::unexpected(disk_fault.value_or(Fault{"SQLite says " + quote(to_text(payload_)),
+                                                       head->word == Word::damaged ? Cause::damaged : Cause::worker}));
+    }
+    Outcome<> served;
+    if (head->word == Word::emit && results != nullptr && head->size != 0 && head->size <= results->room) {
+      results->room -= head->size;
+      results->chunks.emplace_back().append(payload_);
+      payload_.clear();
+      time_left = word == Word::load ? worker_call_limit : time_left;  // A large store takes as long as it takes.
+    } else if (head->word >= Word::read && head->word <= Word::size && is_allowed(*head, word)) {
+      served = serve(*head);
+    } else {
+      return misconduct("asked for what it may not");
+    }
+    if (!served) {
+      disk_fault = served.error();
+      payload_.clear();
+    }
+    protocol::put(link_.window(), {served ? Word::done : Word::failed}, payload_);
+  }
+}
+
+template <typename Result>
+Outcome<Result> Database::call_for(Word word, Bytes payload, Results* results) {
+  const auto bytes = call(word, payload, results);
+  TERNMQ_TRY(bytes);
+  const auto result = protocol::decode<Result>(*bytes);
+  return result ? Outcome<Result>(*result) : misconduct("gave an answer of the wrong size");
+}
+
+Outcome<> Database::serve(const Head& request) {
+  if (request.word == Word::read) {
+    return read(request);
+  }
+  if (request.word == Word::write) {
+    return write(request);
+  }
+  if (request.word == Word::size) {
+    payload_ = protocol::encode(volume_.span(request.file).end);
+    return {};
+  }
+  payload_.clear();
+  const Outcome<> flushed = volume_.flush(request.file);
+  wal_is_unsure_ |= !flushed && request.file == FileName::wal;
+  return flushed;
+}
+
+// The worker reads ahead, so a page that is not sound ends the answer, and fails it only if it is the first.
+Outcome<> Database::read(const Head& request) {
+  payload_.resize(request.wanted);
+  TERNMQ_TRY(volume_.read(request.file, request.offset, payload_));
+  for (std::size_t at = 0; at < payload_.size(); at += block_bytes) {
+    const Bytes block = Bytes(payload_).subspan(at, block_bytes);
+    const std::uint64_t number = (request.offset + at) / block_bytes;
+    Outcome<> sound;
+    if (request.file == FileName::database) {
+      sound = check_pages(block, number, request.file);
+    } else {
+      wal_crcs_.resize(std::max<std::size_t>(wal_crcs_.size(), number + 1));
+      const std::uint32_t crc = crc_of(block);
+      if (wal_crcs_[number] != 0 && wal_crcs_[number] != crc) {
+        sound = fail(fmt::format("block {} of the file wal has a wrong checksum", number), Cause::damaged);
+      } else if (request.offset + at < wal_end_ || wal_end_ == 0) {
+        wal_crcs_[number] = crc;
+      }
+    }
+    if (!sound) {
+      payload_.resize(at);
+      return at == 0 ? sound : Outcome<>{};
+    }
+  }
+  return {};
+}
+
+Outcome<> Database::write(const Head& request) {
+  for (std::size_t at = 0; at < payload_.size(); at += block_bytes) {
+    const MutableBytes block = MutableBytes(payload_).subspan(at, block_bytes);
+    const std::uint64_t number = (request.offset + at) / block_bytes;
+    if (request.file == FileName::database) {
+      stamp(block, number);
+    } else {
+      wal_crcs_.resize(std::max<std::size_t>(wal_crcs_.size(), number + 1));
+      wal_crcs_[number] = crc_of(block);
+      wal_end_ = std::max(wal_end_, (number + 1) * block_bytes);
+    }
+  }
+  const Outcome<> written = volume_.write(request.file, request.offset, payload_);
+  payload_.clear();
+  return written;
+}
+
+// A cache can go on showing what a failed flush lost.
+Outcome<> Database::write_wal_again() {
+  payload_.resize(64 * block_bytes);
+  for (std::uint64_t at = 0; at < wal_end_; at += payload_.size()) {
+    const MutableBytes piece = MutableBytes(payload_).first(std::min<std::uint64_t>(payload_.size(), wal_end_ - at));
+    TERNMQ_TRY(volume_.read(FileName::wal, at, piece));
+    TERNMQ_TRY(volume_.write(FileName::wal, at, piece));
+  }
+  return volume_.flush(FileName::wal);
+}
+
+Outcome<protocol::Progress> Database::open(bool is_new) {
+  if (wal_is_unsure_) {
+    TERNMQ_TRY(write_wal_again());
+  }
+  if (is_new) {
+    TERNMQ_TRY(reset_wal(volume_));
+  }
+  wal_is_unsure_ = false;
+  wal_crcs_.clear();
+  wal_end_ = 0;
+  is_new_ = is_new;
+  TERNMQ_TRY(link_.restart());
+  protocol::Opening opening{is_new};
+  host_.fill_random({reinterpret_cast<std::uint8_t*>(&opening.seed), sizeof(opening.seed)});
+  const auto progress = call_for<protocol::Progress>(Word::open, protocol::encode(opening));
+  const auto is_position = [](std::uint64_t it) { return it % block_bytes == 0 && it < std::uint64_t{1} << 56; };
+  if (progress && !(is_position(progress->applied) && is_position(progress->readings_from) &&
+                    progress->readings_from <= progress->applied)) {
+    return misconduct("named a place that no log has");
+  }
+  return progress;
+}
+
+Outcome<> Database::apply(Bytes records) {
+  TERNMQ_TRY(call(Word::apply, records));
+  return {};
+}
+
+Outcome<> Database::commit(const protocol::Progress& progress) {
+  TERNMQ_TRY(call(Word::commit, protocol::encode(progress)));
+  return {};
+}
+
+Outcome<> Database::verify() {
+  TERNMQ_TRY(call(Word::verify, {}));
+  return {};
+}
+
+Outcome<protocol::Extent> Database::checkpoint() {
+  const auto extent = call_for<protocol::Extent>(Word::checkpoint, {});
+  TERNMQ_TRY(extent);
+  const std::uint64_t bytes = std::uint64_t{extent->pages} * block_bytes;
+  if (bytes == 0 || bytes > volume_.span(FileName::database).end) {
+    return misconduct("named more pages than the database has");
+  }
+  wal_end_ = 0;
+  wal_crcs_.clear();
+  TERNMQ_TRY(volume_.keep(FileName::database, {0, bytes}));
+  TERNMQ_TRY(volume_.keep(FileName::wal, {0, 2 * segment_bytes}));
+  return extent;
+}
+
+Outcome<StoredState> Database::load() {
+  Results results{.room = 8 * (volume_.span(FileName::database).end + volume_.span(FileName::wal).end) + 64 * mib};
+  const auto highest_id = call_for<std::uint64_t>(Word::load, {}, &results);
+  TERNMQ_TRY(highest_id);
+  if (*highest_id >= std::uint64_t{1} << 62) {
+    return misconduct("named an id that is too high");
+  }
+  return StoredState{std::move(results.chunks), *highest_id};
+}
+
+Outcome<> Database::ask(Word word, Bytes payload, StoreReply& reply) {
+  Results results{.room = reply_bytes_max};
+  const auto next = call_for<std::uint64_t>(word, payload, &results);
+  TERNMQ_TRY(next);
+  reply.next = *next;
+  reply.records.reserve(reply_bytes_max - results.room);
+  for (Buffer& chunk : results.chunks) {
+    reply.records.append(chunk.take().bytes());
+  }
+  return {};
+}
+
+Outcome<> Database::answer(const query::Page& page, StoreReply& reply) {
+  return ask(Word::page, protocol::encode(page), reply);
+}
+
+Outcome<> Database::answer(const query::Expired& expired, StoreReply& reply) {
+  return ask(Word::expired, protocol::encode(expired), reply);
+}
+
+}  // namespace ternmq::storage

@@ -1,0 +1,67 @@
+// The broker's side of the database: it calls the worker, and does the worker's disk I/O, on two files alone.
+#pragma once
+#include <vector>
+
+#include "storage/engine.hpp"
+#include "storage/worker_protocol.hpp"
+
+namespace ternmq::storage {
+
+inline constexpr auto worker_call_limit = std::chrono::seconds{30};
+
+// Whether the pages are as they were written. SQLite never writes the one at 1 GiB.
+[[nodiscard]] Outcome<> check_pages(Bytes pages, std::uint64_t first, FileName file);
+// Makes the WAL an empty one.
+[[nodiscard]] Outcome<> reset_wal(Volume& volume);
+
+// Nothing that the worker says is trusted. After any fault, `open` must come next.
+class Database : Pinned {
+ public:
+  explicit Database(const Surroundings& surroundings)
+      : volume_(surroundings.volume), link_(surroundings.worker), host_(surroundings.host) {}
+
+  // Starts a fresh worker, which recovers from its WAL.
+  [[nodiscard]] Outcome<protocol::Progress> open(bool is_new);
+  [[nodiscard]] Outcome<> apply(Bytes records);
+  [[nodiscard]] Outcome<> commit(const protocol::Progress& progress);
+  // After a commit. The database's file is then whole by itself, and does not change before the next checkpoint.
+  [[nodiscard]] Outcome<protocol::Extent> checkpoint();
+  [[nodiscard]] Outcome<> verify();
+
+  [[nodiscard]] Outcome<StoredState> load();
+  [[nodiscard]] Outcome<> answer(const query::Page& page, StoreReply& reply);
+  [[nodiscard]] Outcome<> answer(const query::Expired& expired, StoreReply& reply);
+
+  [[nodiscard]] std::uint64_t wal_bytes() const { return wal_end_; }
+
+ private:
+  struct Results {
+    std::vector<Buffer> chunks;
+    std::uint64_t room = 0;  // For further bytes.
+  };
+
+  // The bytes that it ends with are valid until the next.
+  [[nodiscard]] Outcome<Bytes> call(protocol::Word word, Bytes payload, Results* results = nullptr);
+  template <typename Result>
+  [[nodiscard]] Outcome<Result> call_for(protocol::Word word, Bytes payload, Results* results = nullptr);
+  [[nodiscard]] Outcome<> ask(protocol::Word word, Bytes payload, StoreReply& reply);
+  [[nodiscard]] Outcome<protocol::Head> take_turn(Duration& time_left);
+  [[nodiscard]] bool is_allowed(const protocol::Head& request, protocol::Word call);
+  // Leaves the answer's bytes in `payload_`.
+  [[nodiscard]] Outcome<> serve(const protocol::Head& request);
+  [[nodiscard]] Outcome<> read(const protocol::Head& request);
+  [[nodiscard]] Outcome<> write(const protocol::Head& request);
+  [[nodiscard]] Outcome<> write_wal_again();
+
+  Volume& volume_;
+  WorkerLink& link_;
+  Host& host_;
+  std::vector<std::uint8_t> payload_;
+  bool is_new_ = false;
+  // SQLite checks its WAL only when it recovers. These guard each block from then on; 0 is unknown.
+  std::vector<std::uint32_t> wal_crcs_;
+  std::uint64_t wal_end_ = 0;
+  bool wal_is_unsure_ = false;
+};
+
+}  // namespace ternmq::storage

@@ -1,0 +1,37 @@
+// Puts a system on a ternmq disk. There are two places for one, so that an update never touches the one that works.
+#pragma once
+#include "storage/disk/esp.hpp"
+#include "storage/disk/layout.hpp"
+
+namespace ternmq::storage {
+
+struct System {
+  Bytes kernel;
+  Bytes configuration;
+  Bytes loader;  // The archive that make-iso builds: GRUB for BIOS and UEFI, and its scripts.
+};
+
+// None of these touches the data partition.
+struct Installation {
+  BlockDevice& device;
+  const Layout& layout;
+
+  // Nothing if no system is installed.
+  [[nodiscard]] Outcome<std::optional<BootChoice>> choice() const { return esp().read_choice(); }
+  [[nodiscard]] Outcome<std::vector<std::uint8_t>> read_configuration(char system) const;
+
+  // The first system comes with the boot loader. A later one is tried at the next boot, once.
+  [[nodiscard]] Outcome<> install(const System& system) const;
+  // For a system that has started on trial, and works.
+  [[nodiscard]] Outcome<> confirm(char system) const { return esp().write_choice({system}); }
+
+ private:
+  [[nodiscard]] Esp esp() const { return {device, layout.span_of(Partition::esp).begin}; }
+  [[nodiscard]] Span place_of(char system) const {
+    return layout.span_of(system == 'a' ? Partition::system_a : Partition::system_b);
+  }
+  [[nodiscard]] Outcome<> write_system(char name, const System& system) const;
+  [[nodiscard]] Outcome<> write_loader(Bytes loader) const;
+};
+
+}  // namespace ternmq::storage

@@ -1,0 +1,177 @@
+#include "storage/replica.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace ternmq::storage {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr std::uint64_t step_bytes = mib;
+// The longer a transaction, the more messages come and go without reaching a table.
+constexpr std::uint64_t transaction_bytes = 8 * mib;
+constexpr seconds transaction_time{1};
+// These bound what a start has to do.
+constexpr std::uint64_t wal_bytes_max = 6 * mib;
+constexpr std::uint64_t unsettled_journal_bytes_max = 16 * mib;
+constexpr seconds checkpoint_time{30};
+
+}  // namespace
+
+Replica::Replica(const Surroundings& surroundings, Board& board, const Control& control, Alarm& alarm)
+    : database(surroundings),
+      history({surroundings.volume, FileName::telemetry, control.salt}),
+      surroundings_(surroundings),
+      board_(board),
+      control_(control),
+      alarm_(alarm),
+      reader_({surroundings.volume, FileName::journal, control.salt}) {}
+
+Outcome<> Replica::open(bool is_new) {
+  is_open_ = false;
+  extent_ = {};
+  gathered_.clear();
+  lost_bytes_ = 0;
+  const auto found = database.open(is_new);
+  TERNMQ_TRY(found);
+  committed_ = *found;
+  if (knows_ends_ && committed_.applied > board_.journal_end.load()) {
+    return fail("the database worker is ahead of the journal", Fault::Cause::worker);
+  }
+  lost_bytes_ = is_new ? 0 : control_.journal_begin - std::min(control_.journal_begin, committed_.applied);
+  changed_at_ = applied_ = std::max(committed_.applied, control_.journal_begin);
+  if (!knows_ends_) {
+    TERNMQ_TRY(history.open({control_.history_begin, control_.history_reached}));
+    TERNMQ_TRY(find_journal_end());
+    knows_ends_ = true;
+  }
+  history.skip_to(std::max(committed_.readings_from, control_.journal_begin));
+  read_ = std::min(applied_, history.source());
+  board_.applied.store(applied_);
+  committed_at_ = checkpointed_at_ = surroundings_.host.now().run;
+  is_open_ = true;
+  return {};
+}
+
+// Each frame is flushed before the next is begun, so only the last can be torn. A bad one before it is damage.
+Outcome<> Replica::find_journal_end() {
+  std::uint64_t end = std::max({applied_, control_.journal_reached, history.source()});
+  for (const std::uint64_t taken = surroundings_.volume.span(FileName::journal).end;;) {
+    const auto frame = reader_.find(end, taken);
+    TERNMQ_TRY(frame);
+    if (!*frame) {
+      break;
+    }
+    end = (*frame)->head.next;
+  }
+  reader_.forget();
+  board_.journal_end.store(end);
+  return surroundings_.volume.flush(FileName::journal);  // After a kill, the last frame may be in a cache alone.
+}
+
+void Replica::note_lost(Span span) {
+  lost_bytes_ += span.size();
+  alarm_.raise(fmt::format("{} of the journal, from position {}, are damaged; the changes in them are lost",
+                           to_size_text(span.size()), span.begin));
+}
+
+Outcome<> Replica::apply_gathered() {
+  const Outcome<> outcome = gathered_.empty() ? Outcome<>{} : database.apply(gathered_);
+  gathered_.clear();
+  return outcome;
+}
+
+Outcome<> Replica::apply_some() {
+  const std::uint64_t end = board_.journal_end.load();
+  const Duration segment_time_max = seconds{surroundings_.config.telemetry.retention_s} / 16;
+  for (const std::uint64_t goal = std::min(end, read_ + step_bytes); read_ < goal;) {
+    const auto found = reader_.find(read_, end);
+    TERNMQ_TRY(found);
+    if (const Span skipped{read_, *found ? (*found)->head.position : end}; !skipped.empty()) {
+      note_lost(skipped);
+    }
+    if (!*found) {
+      read_ = end;
+      break;
+    }
+    const Frame& frame = **found;
+    TERNMQ_TRY(history.add(frame, segment_time_max));
+    if (frame.head.position >= applied_ && !frame.state.empty()) {
+      if (gathered_.size() + frame.state.size() > frame_bytes_max) {
+        TERNMQ_TRY(apply_gathered());
+      }
+      gathered_.insert(gathered_.end(), frame.state.begin(), frame.state.end());
+      changed_at_ = frame.head.next;
+    }
+    read_ = frame.head.next;
+  }
+  TERNMQ_TRY(apply_gathered());
+  applied_ = std::max(applied_, read_);
+  board_.applied.store(applied_);
+  return {};
+}
+
+Outcome<> Replica::apply_all() {
+  for (const std::uint64_t end = board_.journal_end.load(); read_ < end;) {
+    TERNMQ_TRY(apply_some());
+    if (applied_ - committed_.applied >= transaction_bytes) {
+      TERNMQ_TRY(database.wal_bytes() >= wal_bytes_max ? checkpoint() : commit());
+    }
+  }
+  return {};
+}
+
+protocol::Progress Replica::progress() const {
+  return {applied_, history.has_pending() ? history.pending_from() : read_};
+}
+
+bool Replica::is_commit_due(RunTime now) const {
+  return applied_ - committed_.applied >= transaction_bytes ||
+         (changed_at_ > committed_.applied && now >= committed_at_ + transaction_time);
+}
+
+bool Replica::is_checkpoint_due(RunTime now, bool is_short_of_room) const {
+  const std::uint64_t unsettled = applied_ - std::min(applied_, checkpointed_.readings_from);
+  const bool has_waited = now >= checkpointed_at_ + (is_short_of_room ? transaction_time : checkpoint_time);
+  return extent_.pages == 0 || extent_.can_shrink || database.wal_bytes() >= wal_bytes_max ||
+         unsettled >= unsettled_journal_bytes_max || (unsettled != 0 && has_waited);
+}
+
+Outcome<> Replica::commit() {
+  if (const protocol::Progress now = progress(); now != committed_) {
+    TERNMQ_TRY(database.commit(now));
+    committed_ = now;
+  }
+  committed_at_ = surroundings_.host.now().run;
+  return {};
+}
+
+Outcome<> Replica::checkpoint() {
+  TERNMQ_TRY(history.write_pending());
+  TERNMQ_TRY(commit());
+  extent_ = {};
+  const auto extent = database.checkpoint();
+  TERNMQ_TRY(extent);
+  extent_ = *extent;
+  checkpointed_ = committed_;
+  checkpointed_at_ = committed_at_;
+  return {};
+}
+
+Outcome<> Replica::answer(const StoreQuery& query, StoreReply& reply) {
+  if (const auto* const page = std::get_if<query::Page>(&query.what)) {
+    return database.answer(*page, reply);
+  }
+  if (const auto* const expired = std::get_if<query::Expired>(&query.what)) {
+    return database.answer(*expired, reply);
+  }
+  query::History retained = *std::get_if<query::History>(&query.what);
+  const StoredTime now = surroundings_.host.now().stored();
+  retained.from =
+      std::max(retained.from, now - std::min(now, StoredTime{surroundings_.config.telemetry.retention_s} * 1'000'000));
+  return history.answer(retained, reply);
+}
+
+}  // namespace ternmq::storage

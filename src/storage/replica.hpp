@@ -1,0 +1,79 @@
+// The database and the telemetry log, as copies of what the journal says: it keeps them up with it.
+#pragma once
+#include "storage/board.hpp"
+#include "storage/control.hpp"
+#include "storage/database.hpp"
+#include "storage/telemetry_log.hpp"
+
+namespace ternmq::storage {
+
+// Logs damage, and counts it.
+struct Alarm {
+  LogSink& log;
+  std::uint64_t count = 0;
+
+  void raise(std::string_view what) {
+    ++count;
+    log.print(LogLevel::error, "storage: {}", what);
+  }
+};
+
+// After any fault, `open` must come next.
+class Replica : Pinned {
+ public:
+  Replica(const Surroundings& surroundings, Board& board, const Control& control, Alarm& alarm);
+
+  // The first time, it also finds where both logs end.
+  [[nodiscard]] Outcome<> open(bool is_new);
+  void close() { is_open_ = false; }
+  [[nodiscard]] bool is_open() const { return is_open_; }
+
+  // A bounded part of what is durable and not applied.
+  [[nodiscard]] Outcome<> apply_some();
+  [[nodiscard]] Outcome<> apply_all();
+  [[nodiscard]] Outcome<> commit();
+  [[nodiscard]] Outcome<> checkpoint();
+  [[nodiscard]] Outcome<> answer(const StoreQuery& query, StoreReply& reply);
+
+  [[nodiscard]] std::uint64_t applied() const { return applied_; }
+  // Both the database and the telemetry log have the journal up to here.
+  [[nodiscard]] std::uint64_t read() const { return read_; }
+  [[nodiscard]] bool is_commit_due(RunTime now) const;
+  [[nodiscard]] bool is_checkpoint_due(RunTime now, bool is_short_of_room) const;
+  // What the database's own file has. No pages while that is not whole.
+  [[nodiscard]] const protocol::Progress& checkpointed() const { return checkpointed_; }
+  [[nodiscard]] std::uint32_t pages() const { return extent_.pages; }
+  // The end of the last frame with a record in it.
+  [[nodiscard]] std::uint64_t changed_at() const { return changed_at_; }
+  // Of the journal, since the last `open`.
+  [[nodiscard]] std::uint64_t lost_bytes() const { return lost_bytes_; }
+
+  Database database;
+  TelemetryLog history;
+
+ private:
+  [[nodiscard]] Outcome<> find_journal_end();
+  [[nodiscard]] Outcome<> apply_gathered();
+  void note_lost(Span span);
+  [[nodiscard]] protocol::Progress progress() const;
+
+  const Surroundings& surroundings_;
+  Board& board_;
+  const Control& control_;
+  Alarm& alarm_;
+  FrameReader reader_;
+  bool knows_ends_ = false;
+  bool is_open_ = false;
+  std::uint64_t read_ = 0;  // Behind `applied_` only while readings that were pending are read again.
+  std::uint64_t applied_ = 0;
+  std::uint64_t changed_at_ = 0;
+  std::uint64_t lost_bytes_ = 0;
+  std::vector<std::uint8_t> gathered_;
+  protocol::Progress committed_;
+  protocol::Progress checkpointed_;
+  protocol::Extent extent_;
+  RunTime committed_at_;
+  RunTime checkpointed_at_;
+};
+
+}  // namespace ternmq::storage

@@ -1,0 +1,112 @@
+// The few files that storage keeps, wherever they live: in a data directory, on a raw disk, or in a test.
+#pragma once
+#include <array>
+#include <cstdint>
+#include <expected>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.hpp"
+#include "base/pinned.hpp"
+
+namespace ternmq::storage {
+
+// Every offset and size is a multiple of this. Buffers may lie anywhere.
+inline constexpr std::size_t block_bytes = 4 * kib;
+// Files take and give back room in these.
+inline constexpr std::size_t segment_bytes = 4 * mib;
+
+// The numbers are on disk. The envelope says whether the others are encrypted, and never is itself.
+enum class FileName : std::uint8_t {
+  envelope,
+  control,
+  database,
+  wal,
+  backup_a,
+  backup_b,
+  damaged,
+  journal,
+  telemetry
+};
+inline constexpr auto file_names = std::to_array<std::string_view>(
+    {"envelope", "control", "database", "wal", "backup-a", "backup-b", "damaged", "journal", "telemetry"});
+
+constexpr std::string_view name_of(FileName file) { return file_names[static_cast<std::size_t>(file)]; }
+
+struct Fault {
+  enum class Cause : std::uint8_t { failed, no_room, damaged, worker };
+
+  std::string text;  // In plain words, for the user.
+  Cause cause = Cause::failed;
+};
+
+template <typename Value = void>
+using Outcome = std::expected<Value, Fault>;
+
+// Leaves the calling function with the outcome's fault, if it has one.
+#define TERNMQ_TRY(outcome)                                     \
+  do {                                                          \
+    if (auto tried_outcome = (outcome); !tried_outcome) {       \
+      return std::unexpected(std::move(tried_outcome.error())); \
+    }                                                           \
+  } while (false)
+
+inline std::unexpected<Fault> fail(std::string text, Fault::Cause cause = Fault::Cause::failed) {
+  return std::unexpected(Fault{std::move(text), cause});
+}
+
+// Moves the outcome's value, if it has one.
+template <typename Value, typename Target>
+[[nodiscard]] Outcome<> take(Outcome<Value> outcome, Target& target) {
+  if (!outcome) {
+    return std::unexpected(std::move(outcome.error()));
+  }
+  target = std::move(*outcome);
+  return {};
+}
+
+constexpr std::uint64_t round_up(std::uint64_t number, std::uint64_t unit) { return (number + unit - 1) / unit * unit; }
+
+struct Span {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+
+  [[nodiscard]] bool empty() const { return begin >= end; }
+  [[nodiscard]] std::uint64_t size() const { return empty() ? 0 : end - begin; }
+  bool operator==(const Span&) const = default;
+};
+
+struct Room {
+  std::uint64_t free_bytes = 0;
+  std::uint64_t total_bytes = 0;
+};
+
+// Each call returns when it is done. A volume that the engine's two tasks share must take calls from both: only one
+// of them writes a given file, but the other may read it or release its old parts.
+// A power cut leaves each sector that was written since its file's last flush either old or new, in any mix.
+class Volume : Pinned {
+ public:
+  virtual ~Volume() = default;
+
+  // What was never written, or was released, reads as any bytes, perhaps those of an earlier use.
+  [[nodiscard]] virtual Outcome<> read(FileName file, std::uint64_t offset, MutableBytes out) = 0;
+  // Takes room as it needs it. Offsets stay below 2^60.
+  [[nodiscard]] virtual Outcome<> write(FileName file, std::uint64_t offset, Bytes bytes) = 0;
+  // After a failure, all that was written since the last good flush must be written again.
+  [[nodiscard]] virtual Outcome<> flush(FileName file) = 0;
+
+  // Covers all that was written and not released. It may be wider, up to whole segments.
+  [[nodiscard]] virtual Span span(FileName file) = 0;
+  // Releases the whole segments outside `wanted`: all of them if it is empty. A power cut can bring any of them back.
+  [[nodiscard]] virtual Outcome<> keep(FileName file, Span wanted) = 0;
+
+  // Also notices that the disk has grown, so it is asked about once a second.
+  [[nodiscard]] virtual Room room() = 0;
+
+  [[nodiscard]] Outcome<> write_and_flush(FileName file, std::uint64_t offset, Bytes bytes) {
+    TERNMQ_TRY(write(file, offset, bytes));
+    return flush(file);
+  }
+};
+
+}  // namespace ternmq::storage

@@ -1,0 +1,62 @@
+// The tables of messages and entries. Most are gone again within moments, so they wait in memory until they must not.
+#pragma once
+#include <map>
+#include <vector>
+
+#include "platform/records.hpp"
+#include "storage/worker/sql.hpp"
+
+namespace ternmq::storage::worker {
+
+// `pieces` is the key of a body's start in the table of that name, or 0.
+class Queues : Pinned {
+ public:
+  explicit Queues(Sql& sql) : sql_(sql) {}
+
+  void add(const record::Message& message, std::uint64_t pieces);
+  void route(record::MessageId id);
+  void note_given(record::MessageId id, record::OwnerId owner);
+  void add(const record::Enqueue& entry);
+  void change(const record::Sent& sent);
+  void change(const record::Released& released);
+  void change(const record::Finish& finish);
+  // Its row in `owners` is gone, which takes care of the entries in memory.
+  void remove_all(record::OwnerId owner);
+
+  void write_out();
+  [[nodiscard]] bool is_heavy() const { return bytes_ > 2 * mib; }
+
+ private:
+  struct Message {
+    std::string content;
+    std::uint64_t pieces = 0;
+    std::uint64_t serial = 0;
+    record::OwnerId publisher = 0;
+    record::Purpose purpose{};
+    bool is_routed = false;
+    std::uint32_t entries = 0;
+    std::vector<record::OwnerId> given;
+  };
+  struct Entry {
+    record::Enqueue queued;  // Without its identifiers.
+    std::string subscription_ids;
+    mqtt::PacketId packet_id{};
+  };
+  using Messages = std::unordered_map<record::MessageId, Message>;
+  using Entries = std::unordered_map<record::EntryId, Entry>;
+
+  [[nodiscard]] Entries::iterator find(record::OwnerId owner, record::EntryId id);
+  void release(record::MessageId id);
+  void drop_if_unused(Messages::iterator message);
+  void write_entries();
+  void write_messages();
+
+  Sql& sql_;
+  Messages messages_;
+  Entries entries_;
+  std::map<record::MessageId, std::int64_t> changed_references_;  // Of messages that are in the table.
+  std::uint64_t last_serial_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace ternmq::storage::worker

@@ -1,0 +1,269 @@
+#include "storage/worker/tables.hpp"
+
+#include "storage/checksum.hpp"
+
+namespace ternmq::storage::worker {
+namespace {
+
+// A `record` or `content` column has those fields as the journal has them.
+constexpr const char* schema = R"(
+  PRAGMA page_size = 4096;
+  PRAGMA journal_mode = MEMORY;
+  PRAGMA auto_vacuum = INCREMENTAL;
+  PRAGMA journal_mode = WAL;
+  BEGIN;
+  CREATE TABLE progress (applied, readings_from, highest_id, open_pieces, open_size);
+  INSERT INTO progress VALUES (0, 0, 0, 0, 0);
+  CREATE TABLE owners (id INTEGER PRIMARY KEY, is_group, expiry_s, left_at, record);
+  CREATE TABLE subscriptions (owner, filter, qos, no_local, retain_as_published, identifier, awaits_retained,
+                              PRIMARY KEY (owner, filter)) WITHOUT ROWID;
+  CREATE TABLE wills (owner INTEGER PRIMARY KEY, pieces, record);
+  CREATE TABLE received (owner, packet_id, PRIMARY KEY (owner, packet_id)) WITHOUT ROWID;
+  CREATE TABLE retained (topic PRIMARY KEY, pieces, content) WITHOUT ROWID;
+  CREATE TABLE messages (id INTEGER PRIMARY KEY, refs, pieces, content);
+  CREATE TABLE unrouted (serial INTEGER PRIMARY KEY, message UNIQUE, publisher, purpose);
+  CREATE TABLE given (message, owner, PRIMARY KEY (message, owner)) WITHOUT ROWID;
+  CREATE TABLE entries (owner, id, message, size, payload_size, expires_at, qos, retain, subscription_ids, packet_id,
+                        PRIMARY KEY (owner, id)) WITHOUT ROWID;
+  CREATE TABLE pieces (body, start, bytes, UNIQUE (body, start));
+  COMMIT;
+)";
+
+// The journal has all that a lost transaction had, so only a checkpoint flushes.
+constexpr const char* settings = R"(
+  PRAGMA synchronous = NORMAL;
+  PRAGMA wal_autocheckpoint = 0;
+  PRAGMA secure_delete = OFF;
+  PRAGMA temp_store = MEMORY;
+  PRAGMA cell_size_check = ON;
+  PRAGMA cache_size = -3000;
+)";
+
+constexpr std::uint64_t free_pages_min = segment_bytes / block_bytes;
+
+}  // namespace
+
+protocol::Progress Tables::open(bool is_new) {
+  sql_.run_script("PRAGMA locking_mode = EXCLUSIVE");
+  if (is_new && !sql_.failure()) {
+    int reserved = stamp_bytes;
+    sql_.check(sqlite3_file_control(sql_.handle(), "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved));
+    sql_.run_script(schema);
+  }
+  sql_.run_script(settings);
+  std::optional<protocol::Progress> progress;
+  sql_.each("SELECT * FROM progress", [&](Sql::Row row) {
+    progress = {row.number(0), row.number(1)};
+    highest_id_ = row.number(2);
+    open_pieces_ = row.number(3);
+    open_size_ = row.number(4);
+    return false;
+  });
+  if (!progress) {
+    sql_.fail({"the table progress is empty", true});
+  }
+  sql_.run("BEGIN");
+  return progress.value_or(protocol::Progress{});
+}
+
+void Tables::commit(const protocol::Progress& progress) {
+  queues_.write_out();
+  sql_.run(
+      "UPDATE progress SET (applied, readings_from, highest_id, open_pieces, open_size) = "
+      "(?, ?, ?, ?, ?)",
+      progress.applied, progress.readings_from, highest_id_, open_pieces_, open_size_);
+  sql_.run("COMMIT");
+  sql_.run("BEGIN");
+}
+
+protocol::Extent Tables::checkpoint() {
+  const auto is_loose = [&] {
+    const std::uint64_t free_pages = sql_.number("PRAGMA freelist_count").value_or(0);
+    return free_pages >= free_pages_min && free_pages > sql_.number("PRAGMA page_count").value_or(0) / 4;
+  };
+  if (is_loose()) {
+    sql_.run_script("PRAGMA incremental_vacuum(1024)");
+  }
+  const protocol::Extent extent{static_cast<std::uint32_t>(sql_.number("PRAGMA page_count").value_or(0)), is_loose()};
+  sql_.run("COMMIT");
+  if (!sql_.failure()) {
+    sql_.check(sqlite3_wal_checkpoint_v2(sql_.handle(), "main", SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr));
+  }
+  sql_.run("BEGIN");
+  return extent;
+}
+
+void Tables::verify() {
+  sql_.each("PRAGMA quick_check(1)", [&](Sql::Row row) {
+    if (to_text(row.bytes(0)) != "ok") {
+      sql_.fail({std::string(to_text(row.bytes(0))), true});
+    }
+    return false;
+  });
+}
+
+template <typename... Records>
+bool Tables::apply_one_of(const record::Raw& raw) {
+  const auto applies = [&](const auto& record) {
+    if (record) {
+      apply(*record, raw.body);
+    }
+    return record.has_value();
+  };
+  return ((raw.kind == Records::kind && applies(raw.as<Records>())) || ...);
+}
+
+void Tables::apply(Bytes records) {
+  using namespace record;
+  while (const auto raw = record::take(records)) {
+    if (!apply_one_of<Message, Enqueue, Sent, Finish, Routed, Released, Received, Completed, Retain, Unretain, Piece,
+                      Session, Left, Group, End, Subscribe, Unsubscribe, Scanned, Will, WillGone, Claim>(*raw)) {
+      sql_.fail({"the journal has a record that this version does not know"});
+    }
+    if (raw->kind != Kind::piece && open_pieces_ != 0) {
+      drop_pieces(std::exchange(open_pieces_, 0));
+    }
+    if (queues_.is_heavy()) {
+      queues_.write_out();
+    }
+  }
+}
+
+void Tables::drop_pieces(std::optional<std::uint64_t> key) {
+  if (key.value_or(0) != 0) {
+    sql_.run("DELETE FROM pieces WHERE body = ?", *key);
+  }
+}
+
+std::optional<std::uint64_t> Tables::take_pieces(const record::Content& content) {
+  if (content.earlier_size == 0) {
+    return 0;
+  }
+  return open_pieces_ != 0 && open_size_ == content.earlier_size ? std::optional{std::exchange(open_pieces_, 0)}
+                                                                 : std::nullopt;
+}
+
+void Tables::apply(const record::Piece& piece, Bytes /*body*/) {
+  if (piece.offset == 0) {
+    drop_pieces(open_pieces_);
+    open_pieces_ = sql_.number("SELECT max(body) FROM pieces").value_or(0) + 1;
+    open_size_ = 0;
+  }
+  if (open_pieces_ != 0 && piece.offset == open_size_) {
+    sql_.run("INSERT OR REPLACE INTO pieces VALUES (?, ?, ?)", open_pieces_, piece.offset, piece.bytes);
+    open_size_ += piece.bytes.size();
+  }
+}
+
+void Tables::apply(const record::Session& session, Bytes body) {
+  note_id(session.owner);
+  sql_.run("INSERT OR REPLACE INTO owners VALUES (?, 0, ?, ?, ?)", session.owner, session.expiry_s, session.left_at,
+           body);
+}
+
+void Tables::apply(const record::Left& left, Bytes /*body*/) {
+  sql_.run("UPDATE owners SET expiry_s = ?2, left_at = ?3 WHERE id = ?1", left.owner, left.expiry_s, left.left_at);
+}
+
+void Tables::apply(const record::Group& group, Bytes body) {
+  note_id(group.owner);
+  sql_.run("INSERT OR REPLACE INTO owners VALUES (?, 1, 0, 0, ?)", group.owner, body);
+}
+
+void Tables::apply(const record::End& end, Bytes body) {
+  sql_.run("DELETE FROM owners WHERE id = ?", end.owner);
+  sql_.run("DELETE FROM subscriptions WHERE owner = ?", end.owner);
+  sql_.run("DELETE FROM received WHERE owner = ?", end.owner);
+  apply(record::WillGone{end.owner}, body);
+  queues_.remove_all(end.owner);
+}
+
+void Tables::apply(const record::Subscribe& subscribe, Bytes /*body*/) {
+  sql_.run("INSERT OR REPLACE INTO subscriptions SELECT id, ?2, ?3, ?4, ?5, ?6, ?7 FROM owners WHERE id = ?1",
+           subscribe.owner, subscribe.filter, subscribe.qos, subscribe.no_local, subscribe.retain_as_published,
+           subscribe.identifier, subscribe.awaits_retained);
+}
+
+void Tables::apply(const record::Unsubscribe& unsubscribe, Bytes /*body*/) {
+  sql_.run("DELETE FROM subscriptions WHERE owner = ? AND filter = ?", unsubscribe.owner, unsubscribe.filter);
+}
+
+void Tables::apply(const record::Scanned& scanned, Bytes /*body*/) {
+  sql_.run("UPDATE subscriptions SET awaits_retained = 0 WHERE owner = ? AND awaits_retained", scanned.owner);
+}
+
+void Tables::apply(const record::Will& will, Bytes body) {
+  apply(record::WillGone{will.owner}, body);
+  const auto pieces = take_pieces(will.content);
+  if (pieces && !sql_.run("INSERT INTO wills SELECT id, ?2, ?3 FROM owners WHERE id = ?1", will.owner, *pieces, body)) {
+    drop_pieces(pieces);
+  }
+}
+
+void Tables::apply(const record::WillGone& gone, Bytes /*body*/) {
+  if (const auto pieces = sql_.number("SELECT pieces FROM wills WHERE owner = ?", gone.owner)) {
+    drop_pieces(pieces);
+    sql_.run("DELETE FROM wills WHERE owner = ?", gone.owner);
+  }
+}
+
+void Tables::apply(const record::Message& message, Bytes body) {
+  note_id(message.id);
+  if (const auto pieces = take_pieces(message.content)) {
+    queues_.add(message, *pieces);
+  }
+  if (message.packet_id != mqtt::PacketId{}) {
+    apply(record::Received{message.publisher, message.packet_id}, body);
+  }
+  if (message.purpose == record::Purpose::will) {
+    apply(record::WillGone{message.publisher}, body);
+  }
+}
+
+void Tables::apply(const record::Routed& routed, Bytes /*body*/) {
+  for (std::uint64_t index = 0; index < routed.count; ++index) {
+    queues_.route(routed.first + index * routed.step);
+  }
+}
+
+void Tables::apply(const record::Enqueue& entry, Bytes /*body*/) {
+  note_id(entry.entry);
+  queues_.add(entry);
+}
+
+void Tables::apply(const record::Claim& claim, Bytes body) {
+  apply(claim.members, body);
+  queues_.change(claim.groups);
+}
+
+void Tables::apply(const record::Received& received, Bytes /*body*/) {
+  sql_.run("INSERT OR IGNORE INTO received SELECT id, ?2 FROM owners WHERE id = ?1", received.owner,
+           received.packet_id);
+}
+
+void Tables::apply(const record::Completed& completed, Bytes /*body*/) {
+  sql_.run("DELETE FROM received WHERE owner = ? AND packet_id = ?", completed.owner, completed.packet_id);
+}
+
+void Tables::apply(const record::Retain& retain, Bytes body) {
+  const auto pieces = take_pieces(retain.content);
+  if (!pieces) {
+    apply(record::Unretain{retain.message, retain.content.topic}, body);
+    return;
+  }
+  queues_.note_given(retain.message, 0);
+  drop_pieces(sql_.number("SELECT pieces FROM retained WHERE topic = ?", retain.content.topic));
+  // The topic is the key, and is not kept twice.
+  sql_.run("INSERT OR REPLACE INTO retained VALUES (?, ?, ?)", retain.content.topic, *pieces,
+           body.subspan(sizeof(retain.message) + fields::size_of(retain.content.topic)));
+}
+
+void Tables::apply(const record::Unretain& unretain, Bytes /*body*/) {
+  queues_.note_given(unretain.message, 0);
+  if (const auto pieces = sql_.number("SELECT pieces FROM retained WHERE topic = ?", unretain.topic)) {
+    drop_pieces(pieces);
+    sql_.run("DELETE FROM retained WHERE topic = ?", unretain.topic);
+  }
+}
+
+}  // namespace ternmq::storage::worker

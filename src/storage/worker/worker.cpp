@@ -1,0 +1,80 @@
+// The database worker: it takes the broker's calls, one at a time.
+#include "storage/worker/answers.hpp"
+#include "storage/worker/tables.hpp"
+#include "storage/worker/vfs.hpp"
+
+namespace ternmq::storage {
+namespace {
+
+using namespace worker;
+using protocol::decode;
+using protocol::encode;
+using protocol::Word;
+
+struct Worker : Pinned {
+  Worker(Channel& its_channel, const protocol::Opening& its_opening) : channel(its_channel), opening(its_opening) {}
+
+  std::vector<std::uint8_t> serve(Word word, Bytes payload) {
+    if (word == Word::load || word == Word::page || word == Word::expired) {
+      tables.write_out();
+    }
+    switch (word) {
+      case Word::open:
+        return encode(tables.open(opening.is_new));
+      case Word::apply:
+        tables.apply(payload);
+        return {};
+      case Word::commit:
+        tables.commit(decode<protocol::Progress>(payload).value_or(protocol::Progress{}));
+        if (!vfs.wal.push()) {
+          sql.fail({"the WAL cannot be written"});
+        }
+        return {};
+      case Word::checkpoint:
+        return encode(tables.checkpoint());
+      case Word::verify:
+        tables.verify();
+        return {};
+      case Word::load:
+        answers.load();
+        return encode(tables.highest_id());
+      case Word::page:
+        answers.answer(decode<query::Page>(payload).value_or(query::Page{}));
+        return encode(StoredTime{});
+      case Word::expired:
+        return encode(answers.answer(decode<query::Expired>(payload).value_or(query::Expired{})));
+      default:
+        sql.fail({"there is no such call"});
+        return {};
+    }
+  }
+
+  Channel& channel;
+  protocol::Opening opening;
+  Vfs vfs{channel, opening};
+  Sql sql{vfs.name()};
+  Tables tables{sql};
+  Answers answers{sql, channel};
+};
+
+}  // namespace
+
+void run_worker(BrokerLink& link) {
+  Channel channel(link);
+  const auto opening = decode<protocol::Opening>(channel.payload());
+  std::vector<std::uint8_t> payload;
+  const auto worker = std::make_unique<Worker>(channel, opening.value_or(protocol::Opening{}));
+  for (Word word = Word::open;; word = channel.head().word) {
+    const std::vector<std::uint8_t> result = worker->serve(word, payload);
+    channel.flush_emitted();
+    const std::optional<Sql::Failure>& failure = worker->sql.failure();
+    if (!(failure ? channel.send({failure->is_damage ? Word::damaged : Word::failed}, to_bytes(failure->text))
+                  : channel.send({Word::done}, result))) {
+      return;
+    }
+    // Requests overwrite the window.
+    payload.assign(channel.payload().begin(), channel.payload().end());
+  }
+}
+
+}  // namespace ternmq::storage

@@ -1,0 +1,82 @@
+// What the broker and the worker put in their window: a head, and then `size` bytes.
+#pragma once
+#include "platform/store.hpp"
+#include "storage/worker_link.hpp"
+
+namespace ternmq::storage::protocol {
+
+// The broker makes a call. Until the worker ends it, the worker may make requests, each of which the broker answers.
+enum class Word : std::uint8_t {
+  // Calls, with what they carry and what they end with.
+  open,        // Opening, and Progress.
+  apply,       // Records.
+  commit,      // Progress.
+  checkpoint,  // Nothing, and Extent.
+  load,        // Nothing, and the highest id.
+  page,        // query::Page.
+  expired,     // query::Expired, and the next expiry.
+  verify,      // SQLite checks its own structure.
+  // Requests.
+  read,
+  write,
+  flush,
+  size,
+  emit,  // Whole records, which are the call's result.
+  // Ends and answers. A failure carries its text.
+  done,
+  failed,
+  damaged,
+};
+
+struct Head {
+  Word word{};
+  FileName file{};
+  std::uint64_t offset = 0;
+  std::uint32_t wanted = 0;  // By a read.
+  std::uint32_t size = 0;
+  static auto fields(auto& it) { return std::tie(it.word, it.file, it.offset, it.wanted, it.size); }
+};
+
+inline constexpr std::size_t head_bytes = 64;
+inline constexpr std::size_t payload_bytes_max = window_bytes - head_bytes;
+
+struct Opening {
+  bool is_new = false;
+  std::uint64_t seed = 0;
+  static auto fields(auto& it) { return std::tie(it.is_new, it.seed); }
+};
+
+// Committed together with the state that it describes.
+struct Progress {
+  std::uint64_t applied = 0;        // The journal before this is in the database.
+  std::uint64_t readings_from = 0;  // The journal's readings before this are in the telemetry log.
+  static auto fields(auto& it) { return std::tie(it.applied, it.readings_from); }
+  bool operator==(const Progress&) const = default;
+};
+
+struct Extent {
+  std::uint32_t pages = 0;
+  bool can_shrink = false;  // Another checkpoint would give room back.
+  static auto fields(auto& it) { return std::tie(it.pages, it.can_shrink); }
+};
+
+inline void put(MutableBytes window, Head head, Bytes payload) {
+  head.size = static_cast<std::uint32_t>(payload.size());
+  fields::write(window.data(), head);
+  copy_bytes(window.data() + head_bytes, payload);
+}
+
+template <typename T>
+std::vector<std::uint8_t> encode(const T& value) {
+  std::vector<std::uint8_t> bytes(fields::size_of(value));
+  fields::write(bytes.data(), value);
+  return bytes;
+}
+
+template <typename T>
+std::optional<T> decode(Bytes bytes) {
+  T value{};
+  return fields::read(bytes, value) && bytes.empty() ? std::optional{value} : std::nullopt;
+}
+
+}  // namespace ternmq::storage::protocol

@@ -1,0 +1,63 @@
+// A disk in memory with a write cache, which a power cut empties in any order. What was never written is noise.
+#pragma once
+#include <functional>
+#include <map>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "base/time.hpp"
+#include "storage/block_device.hpp"
+
+namespace ternmq::test {
+
+enum class Cut : std::uint8_t {
+  clean,      // All that was not flushed is lost.
+  torn,       // All is kept but the end of the last write.
+  reordered,  // Each sector that was not flushed is kept or lost.
+};
+inline constexpr std::array all_cuts{Cut::clean, Cut::torn, Cut::reordered};
+
+class SimulatedDisk final : public storage::BlockDevice {
+ public:
+  explicit SimulatedDisk(storage::Geometry its_shape = {.bytes = 2048 * mib}) : shape(its_shape) {}
+
+  [[nodiscard]] std::string name() const override { return "the simulated disk"; }
+  storage::Geometry geometry() override { return shape; }
+  storage::Outcome<> read(std::uint64_t offset, MutableBytes out) override;
+  storage::Outcome<> write(std::uint64_t offset, Bytes bytes) override;
+  // One that fails loses the writes, though reads go on showing them.
+  storage::Outcome<> flush() override;
+  // Leaves the content, which is the worst that it may do.
+  void release(std::uint64_t /*offset*/, std::uint64_t bytes) override { released_bytes += bytes; }
+
+  [[nodiscard]] std::unique_ptr<SimulatedDisk> after(Cut cut, std::mt19937& random) const;
+  void flip_bit(std::uint64_t offset);
+  // Where the text is.
+  [[nodiscard]] std::vector<std::uint64_t> find(std::string_view text) const;
+
+  storage::Geometry shape;
+  Duration wall_clock = std::chrono::seconds{std::time(nullptr)};  // It runs on while the power is off.
+  std::function<void()> after_write;
+  bool flushes_fail = false;
+  std::uint64_t writes = 0;
+  std::uint64_t read_bytes = 0;
+  std::uint64_t released_bytes = 0;
+
+ private:
+  using Block = std::array<std::uint8_t, storage::block_bytes>;
+  using Blocks = std::map<std::uint64_t, std::shared_ptr<Block>>;
+  struct Write {
+    std::uint64_t offset;
+    std::vector<std::uint8_t> bytes;
+  };
+
+  static void put(Blocks& blocks, std::uint64_t offset, Bytes bytes);
+  void check(std::uint64_t offset, std::size_t size) const;
+
+  Blocks visible_;
+  Blocks durable_;
+  std::vector<Write> cached_;
+};
+
+}  // namespace ternmq::test

@@ -1,0 +1,83 @@
+// The real database worker on a thread that runs only while it has the turn, so that a run repeats exactly.
+#pragma once
+#include <semaphore.h>
+
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "storage/worker_link.hpp"
+
+namespace ternmq::test {
+
+class ThreadWorker final : public storage::WorkerLink {
+ public:
+  ~ThreadWorker() override { ThreadWorker::stop(); }
+
+  storage::Outcome<> restart() override {
+    stop();
+    ++starts;
+    is_stopping_ = false;
+    thread_ = std::jthread([this] {
+      End end(*this);
+      workers_turn_.acquire();
+      if (!is_stopping_) {
+        storage::run_worker(end);
+      }
+    });
+    return {};
+  }
+
+  void stop() override {
+    if (thread_.joinable()) {
+      is_stopping_ = true;
+      workers_turn_.release();
+      thread_.join();
+    }
+  }
+
+  MutableBytes window() override { return window_; }
+
+  Turn exchange(Duration /*limit*/) override {
+    workers_turn_.release();
+    brokers_turn_.acquire();
+    return meddle ? meddle(window_) : Turn::returned;
+  }
+
+  // Sees each of the worker's turns end, and says how it seems to have.
+  std::function<Turn(MutableBytes window)> meddle;
+  int starts = 0;
+
+ private:
+  // GCC 12's std::binary_semaphore can miss a release: GCC bug 104928.
+  struct Baton {
+    Baton() { sem_init(&semaphore, 0, 0); }
+    void release() { sem_post(&semaphore); }
+    void acquire() {
+      while (sem_wait(&semaphore) != 0) {
+      }
+    }
+    sem_t semaphore{};
+  };
+
+  struct End final : storage::BrokerLink {
+    explicit End(ThreadWorker& its_link) : link(its_link) {}
+
+    MutableBytes window() override { return link.window_; }
+    bool exchange() override {
+      link.brokers_turn_.release();
+      link.workers_turn_.acquire();
+      return !link.is_stopping_;
+    }
+
+    ThreadWorker& link;
+  };
+
+  std::vector<std::uint8_t> window_ = std::vector<std::uint8_t>(storage::window_bytes);
+  Baton workers_turn_;
+  Baton brokers_turn_;
+  bool is_stopping_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace ternmq::test

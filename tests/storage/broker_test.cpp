@@ -1,0 +1,425 @@
+// The whole broker on a simulated disk: what it has acknowledged outlasts a power cut, on any number of shards.
+#include <numeric>
+
+#include "broker/commons.hpp"
+#include "support/fixtures.hpp"
+
+namespace ternmq::test {
+namespace {
+
+using broker::DropReason;
+constexpr const char* present = "CONNACK 0x00 present";
+
+class StoredBroker : public Simulated {
+ protected:
+  void SetUp() override { begin(); }
+
+  void begin(const std::string& more = "", std::uint64_t disk_bytes = 2048 * mib) {
+    clients.clear();
+    target.reset();
+    settings = more;
+    disk = std::make_unique<SimulatedDisk>(storage::Geometry{.bytes = disk_bytes});
+    boot();
+  }
+
+  void boot() {
+    choice.shards = 1 + static_cast<std::uint32_t>(random() % 4);
+    const Loaded loaded = load({{"ternmq.toml", open_broker(settings)}});
+    ASSERT_EQ(loaded.errors, "");
+    simulate(loaded.config, static_cast<std::uint32_t>(random()));
+  }
+
+  void cut_power(Duration for_how_long = 1s) {
+    auto left = disk->after(all_cuts[random() % all_cuts.size()], random);
+    left->wall_clock += for_how_long;
+    clients.clear();
+    target.reset();
+    disk = std::move(left);
+    boot();
+  }
+
+  void leave_subscribed(const char* id, const std::string& filter, unsigned options,
+                        const std::string& properties = "") {
+    Client& client = connect_persistent({.id = id});
+    client.subscribe(filter, options, properties);
+    client.leave();
+  }
+
+  void publish_numbers(const std::string& topic, int count, std::size_t padding = 0) {
+    Client& source = connect("source");
+    for (int number = 0; number < count; ++number) {
+      source.publish({topic, std::to_string(number) + std::string(padding, ' '), 1});
+    }
+  }
+
+  static void expect_numbers(Client& client, int count, int first = 0) {
+    std::vector<int> got;
+    for (const Publish& message : client.receive(SIZE_MAX)) {
+      got.push_back(std::stoi(message.payload));
+    }
+    std::vector<int> wanted(count);
+    std::iota(wanted.begin(), wanted.end(), first);
+    EXPECT_EQ(got, wanted);
+  }
+
+  void stall_journal(bool stalls) { simulator->storage().is_stalled[0] = stalls; }
+
+  std::string settings;
+  std::mt19937 random{static_cast<std::uint32_t>(GTEST_FLAG_GET(random_seed))};
+};
+
+TEST_F(StoredBroker, AnOfflineQueueComesBackWholeAndInOrderAndOnlyOnce) {
+  leave_subscribed("reader", "n", 1);
+  publish_numbers("n", 1500);
+  cut_power();
+  expect_numbers(connect_persistent({.id = "reader"}, present), 1500);
+  simulator->advance(1s);
+  cut_power();
+  expect_nothing(connect_persistent({.id = "reader"}, present));
+}
+
+TEST_F(StoredBroker, SubscriptionsPropertiesAndLargeRetainedMessagesComeBack) {
+  Client& reader = connect_persistent({.id = "reader"});
+  reader.subscribe("a/+", 1 | retain_as_published | no_local, property("subscription", 5));
+  reader.subscribe("a/#", 1 | no_local, property("subscription", 6));
+  reader.subscribe("gone", 1);
+  reader.send(Unsubscribe{{"gone"}});
+  reader.expect("UNSUBACK #1 0x00");
+  reader.leave();
+  Client& source = connect("source");
+  const std::string large = std::string(3 * mib, 'L') + "end";
+  source.publish({.topic = "a/b", .payload = "1", .qos = 1, .retain = true, .properties = property("user", "k:v")});
+  source.publish({.topic = "large", .payload = large, .qos = 1, .retain = true, .properties = property("user", "k:v")});
+  source.publish({.topic = "deleted", .payload = "x", .qos = 1, .retain = true});
+  source.publish({.topic = "deleted", .qos = 1, .retain = true});
+  cut_power();
+
+  Client& back = connect_persistent({.id = "reader"}, present);
+  const Received message = back.next();
+  EXPECT_TRUE(message.summary.starts_with("PUBLISH a/b=1 q1 #1 retain")) << message.summary;
+  for (const char* const part : {"user=k:v", "subscription=5", "subscription=6"}) {
+    EXPECT_TRUE(message.summary.contains(part)) << message.summary;
+  }
+  back.publish({"a/own", "echo"});
+  connect("other").publish({"gone", "x"});
+  expect_nothing(back);
+  expect_nothing(subscriber("none", "deleted"));
+  const std::vector<Publish> retained = subscriber("late", "large").receive(1);
+  EXPECT_TRUE(retained.at(0).payload == large);
+}
+
+TEST_F(StoredBroker, NothingIsAcknowledgedBeforeItIsOnDiskAndNobodyElseWaits) {
+  Client& durable = connect_persistent({.id = "durable"});
+  durable.subscribe("owed", 2);
+  durable.subscribe("casual", 0);
+  Client& clean = subscriber("clean", "casual", 1);
+  Client& source = connect("source");
+  Client& other = connect("other");
+  stall_journal(true);
+  source.send(Publish{"owed", "1", 2});
+  source.send(Publish{.topic = "kept", .payload = "2", .qos = 1, .id = 2, .retain = true});
+  source.send(Publish{"devices/d/telemetry/t", "3", 1, 3});
+  Client& newcomer = open();
+  newcomer.send(Connect{.id = "newcomer", .clean = false, .properties = property("session_expiry", 60)});
+  other.publish({"casual", "4", 1});
+  clean.expect("PUBLISH casual=4 q1 #1");
+  for (Client* const client : {&source, &durable, &newcomer}) {
+    client->expect("nothing");
+  }
+  stall_journal(false);
+  source.expect("PUBREC #1");
+  source.expect("PUBACK #2");
+  source.expect("PUBACK #3 0x10");
+  newcomer.expect("CONNACK 0x00");
+  durable.expect("PUBLISH owed=1 q2 #1");
+}
+
+TEST_F(StoredBroker, BothHalvesOfQos2ResumeWhereTheyWere) {
+  Client& reader = connect_persistent({.id = "reader"});
+  reader.subscribe("n", 2);
+  Client& source = connect_persistent({.id = "source"});
+  for (const unsigned id : {1U, 2U}) {
+    source.send(Publish{"n", std::to_string(id), 2, id});
+    source.expect(fmt::format("PUBREC #{}", id));
+    reader.expect(fmt::format("PUBLISH n={0} q2 #{0}", id));
+  }
+  reader.send(pubrec(1));
+  reader.expect("PUBREL #1");
+  source.send(pubrel(1));
+  source.expect("PUBCOMP #1");
+  cut_power();
+
+  Client& reader_again = connect_persistent({.id = "reader"}, present);
+  reader_again.expect("PUBREL #1");
+  reader_again.expect("PUBLISH n=2 q2 #2 dup");
+  Client& source_again = connect_persistent({.id = "source"}, present);
+  source_again.send(Publish{.topic = "n", .payload = "2", .qos = 2, .id = 2, .dup = true});
+  source_again.expect("PUBREC #2");
+  expect_nothing(reader_again);
+  source_again.send(Publish{"n", "3", 2, 1});
+  reader_again.expect("PUBLISH n=3 q2 #3");
+}
+
+TEST_F(StoredBroker, AWillIsPublishedOnceIfItsClientStaysAway) {
+  leave_subscribed("watcher", "status/#", 1);
+  const auto will_of = [](const std::string& id) {
+    return Publish{.topic = "status/" + id, .payload = "off", .qos = 1};
+  };
+  connect({.id = "away", .will = will_of("away")});
+  connect_persistent({.id = "back", .will = will_of("back")});
+  connect({.id = "polite", .will = will_of("polite")}).leave();
+  simulator->advance(1s);
+  cut_power();
+  connect_persistent({.id = "back"}, present);
+  simulator->advance(10s);
+  cut_power();
+  simulator->advance(10s);
+  const std::vector<Publish> wills = connect_persistent({.id = "watcher"}, present).receive(SIZE_MAX);
+  ASSERT_EQ(wills.size(), 1);
+  EXPECT_EQ(wills[0].topic, "status/away");
+}
+
+TEST_F(StoredBroker, TimeGoesOnWhileThePowerIsOff) {
+  leave_subscribed("reader", "n", 1);
+  Client& brief = connect({.id = "brief", .clean = false, .properties = property("session_expiry", 50)});
+  brief.leave();
+  Client& source = connect("source");
+  for (const std::uint32_t expiry_s : {50U, 150U, 1000U}) {
+    source.publish({.topic = "n", .payload = "x", .qos = 1, .properties = property("expiry", expiry_s)});
+  }
+  source.publish({.topic = "r", .payload = "x", .qos = 1, .retain = true, .properties = property("expiry", 50)});
+  cut_power(100s);
+  simulator->advance(100s);
+  EXPECT_EQ(simulator->drops(DropReason::expired), 2);
+  connect_persistent({.id = "brief"}, "CONNACK 0x00");
+  expect_nothing(subscriber("late", "r"));
+  connect_persistent({.id = "reader"}, present).expect("PUBLISH n=x q1 #1 {expiry=800}");
+}
+
+TEST_F(StoredBroker, ACleanStartEndsAStoredSessionForGood) {
+  leave_subscribed("reader", "n", 1);
+  publish_numbers("n", 3);
+  connect("reader");
+  cut_power();
+  expect_nothing(connect_persistent({.id = "reader"}, "CONNACK 0x00"));
+}
+
+TEST_F(StoredBroker, ASharedGroupKeepsItsQueueAndWhatAMemberHadNotAcknowledged) {
+  leave_subscribed("two", "$share/g/n", 1);
+  Client& one = connect_persistent({.id = "one"});
+  one.subscribe("$share/g/n", 1);
+  publish_numbers("n", 600);
+  one.expect("PUBLISH n=0 q1 #1");
+  cut_power();
+  expect_numbers(connect_persistent({.id = "two"}, present), 600);
+  expect_nothing(connect_persistent({.id = "one"}, present));
+}
+
+TEST_F(StoredBroker, AQueueOutgrowsMemoryAndKeepsItsOrderAndItsQuota) {
+  begin("[limits]\nhold_bytes = 2000\nhold_budget_ms = 0\nin_flight_max = 2\nqueued_messages_max = 3000");
+  Client& stuck = connect_persistent({.id = "stuck"});
+  stuck.subscribe("n", 1);
+  publish_numbers("n", 3010, 500);
+  EXPECT_EQ(simulator->drops(DropReason::queue_full), 8);
+  // If it were in memory, it would not need the keeper.
+  simulator->storage().is_stalled[1] = true;
+  const std::size_t from_memory = stuck.receive(SIZE_MAX).size();
+  EXPECT_LT(from_memory, 20);
+  simulator->storage().is_stalled[1] = false;
+  expect_numbers(stuck, 3002 - static_cast<int>(from_memory), static_cast<int>(from_memory));
+}
+
+TEST_F(StoredBroker, RulesThatChangedApplyToWhatWasStored) {
+  leave_subscribed("reader", "#", 1);
+  connect_persistent({.id = "busy"}).subscribe("#", 1);
+  publish_numbers("secret", 2);
+  publish_numbers("open", 2);
+  settings = "[[rule]]\neffect = 'deny'\nsubscribe = 'secret'";
+  cut_power();
+  expect_numbers(connect_persistent({.id = "reader"}, present), 2);
+  expect_numbers(connect_persistent({.id = "busy"}, present), 2);
+  EXPECT_EQ(simulator->drops(DropReason::receive_denied), 4);
+}
+
+TEST_F(StoredBroker, ARetainedScanThatWasCutShortIsDoneAgain) {
+  Client& source = connect("source");
+  for (int number = 0; number < 1500; ++number) {
+    source.publish({.topic = fmt::format("r/{}", number), .payload = "x", .qos = 1, .retain = true});
+  }
+  connect_persistent({.id = "reader"}).subscribe("r/#", 1);
+  cut_power();
+  EXPECT_EQ(connect_persistent({.id = "reader"}, present).receive(SIZE_MAX).size(), 1500);
+  simulator->advance(1s);
+  cut_power();
+  expect_nothing(connect_persistent({.id = "reader"}, present));
+}
+
+TEST_F(StoredBroker, AFullDiskRefusesWhatItCannotKeepAndRecoversOnceThereIsRoom) {
+  begin("", 192 * mib);
+  leave_subscribed("reader", "n", 1);
+  Client& casual = subscriber("casual", "chat", 1);
+  Client& source = connect("source");
+  int accepted = 0;
+  for (std::string answer = "PUBACK #1"; answer == "PUBACK #1"; accepted += answer == "PUBACK #1" ? 1 : 0) {
+    source.send(Publish{"n", std::to_string(accepted) + std::string(200'000, ' '), 1});
+    simulator->advance(100ms);
+    answer = source.next().summary;
+    ASSERT_TRUE(answer == "PUBACK #1" || answer == "PUBACK #1 0x97") << answer << simulator->log();
+  }
+  expect_log("storage is full");
+  connect_persistent({.id = "newcomer"}, "CONNACK 0x97");
+  source.publish({"chat", "still here", 1});
+  casual.expect("PUBLISH chat=still here q1 #1");
+  cut_power();
+  expect_numbers(connect_persistent({.id = "reader"}, present), accepted);
+  simulator->advance(1min);
+  connect("source").publish({"n", "more", 1});
+}
+
+TEST_F(StoredBroker, WithAFaultyWorkerTrafficThatNeedsNoDiskGoesOn) {
+  leave_subscribed("reader", "n", 1);
+  simulator->storage().worker.meddle = [](MutableBytes) { return storage::WorkerLink::Turn::crashed; };
+  publish_numbers("n", 1);
+  simulator->advance(2s);
+  expect_log("storage is faulty");
+  Client& casual = subscriber("casual", "chat", 1);
+  Client& source = connect({.id = "source", .will = Publish{"gone", "x"}});
+  source.send(Publish{"n", "refused", 1});
+  source.expect("PUBACK #1 0x97");
+  source.publish({"chat", "hello", 1});
+  casual.expect("PUBLISH chat=hello q1 #1");
+  simulator->storage().worker.meddle = nullptr;
+  simulator->advance(2min);
+  expect_numbers(connect_persistent({.id = "reader"}, present), 1);
+}
+
+TEST_F(StoredBroker, ASlowDiskHoldsThePublishersThatFeedIt) {
+  Client& source = connect("source");
+  stall_journal(true);
+  for (int count = 0; count < 200; ++count) {
+    source.send(Publish{"devices/d/telemetry/t", std::string(100'000, 'x')});
+  }
+  settle();
+  EXPECT_GT(simulator->unread_bytes(), 10 * mib);
+  stall_journal(false);
+  simulator->advance(5s);
+  EXPECT_EQ(simulator->unread_bytes() + simulator->all_drops(), 0);
+}
+
+TEST_F(StoredBroker, TheTelemetryLogIsReadWithinTheCallersRights) {
+  begin("[[rule]]\neffect = 'deny'\nsubscribe = 'devices/secret/#'");
+  Client& source = connect("source");
+  for (const char* const topic : {"devices/open/telemetry/t", "devices/secret/telemetry/t", "devices/open/other"}) {
+    source.send(Publish{topic, "reading"});
+  }
+  const auto ask = [&](const std::string& request) {
+    source.send(Publish{"$ternmq/telemetry", request});
+    return source.next().message.value();
+  };
+  const Publish page = ask("0 9999999999999999 0 devices/#");
+  EXPECT_EQ(page.topic, "$ternmq/telemetry/page");
+  EXPECT_TRUE(page.payload.contains("devices/open/telemetry/t"));
+  EXPECT_FALSE(page.payload.contains("secret") || page.payload.contains("other"));
+  EXPECT_EQ(ask("0 9999999999999999 18446744073709551615 #").payload, std::string(16, '\0'));
+  EXPECT_TRUE(ask("0 1 0 devices/secret/#").payload.starts_with("no rule"));
+  EXPECT_TRUE(ask("yesterday").payload.starts_with("a request is"));
+}
+
+// A client that keeps its session through reconnections, as the standard says.
+struct Party {
+  std::string id;
+  unsigned qos = 0;
+  Client* client = nullptr;
+  std::map<unsigned, std::string> unanswered;  // What it sends again, by packet id.
+  std::set<unsigned> awaiting_pubrel;
+  std::map<std::string, int> got;
+  std::set<std::string> acknowledged;
+
+  void publish(unsigned number) {
+    client->send(unanswered[number] = encode(v5, Publish{"n", fmt::format("{}:{}", qos, number), qos, number}));
+  }
+
+  void send_again() {
+    for (const auto& [number, bytes] : unanswered) {
+      client->send(bytes);
+    }
+  }
+
+  bool react() {
+    const Received packet = client->next();
+    if (packet.message) {
+      got[packet.message->payload] += packet.message->qos == 1 || awaiting_pubrel.insert(packet.id).second ? 1 : 0;
+      client->send(packet.message->qos == 1 ? puback(packet.id) : pubrec(packet.id));
+    } else if (packet.summary.starts_with("PUBREL")) {
+      awaiting_pubrel.erase(packet.id);
+      client->send(pubcomp(packet.id));
+    } else if (packet.summary.starts_with("PUBREC")) {
+      acknowledged.insert(fmt::format("{}:{}", qos, packet.id));
+      client->send(unanswered[packet.id] = pubrel(packet.id));
+    } else if (packet.size != 0) {
+      acknowledged.insert(fmt::format("{}:{}", qos, packet.id));
+      unanswered.erase(packet.id);
+    }
+    return packet.size != 0;
+  }
+};
+
+class StoredSchedule : public StoredBroker {
+ protected:
+  void connect_all() {
+    simulator->reads_settle = true;
+    for (Party& party : parties) {
+      party.client = &connect_persistent({.id = party.id}, present);
+    }
+    std::ranges::for_each(parties, &Party::send_again);
+    simulator->reads_settle = false;
+  }
+
+  void run(std::uint32_t seed) {
+    random.seed(seed);
+    begin("[limits]\nin_flight_max = 4\nhold_bytes = 1024\nhold_budget_ms = 0");
+    parties = {{"source-1", 1}, {"source-2", 2}, {"reader"}, {"member-1"}, {"member-2"}};
+    for (const Party& party : parties) {
+      const char* const filter = party.id == "reader" ? "n" : "$share/g/n";
+      leave_subscribed(party.id.c_str(), party.qos != 0 ? "unused" : filter, 2);
+    }
+    connect_all();
+    for (unsigned number = 1; number <= 150; ++number) {
+      parties[random() % 2].publish(number);
+      for (std::size_t events = random() % 30; events > 0; --events) {
+        std::ignore = random() % 2 == 0 ? simulator->step() : parties[random() % parties.size()].react();
+      }
+      if (random() % 30 == 0) {
+        cut_power();
+        connect_all();
+      } else if (random() % 40 == 0) {
+        simulator->advance(std::chrono::seconds{random() % 40});
+      }
+    }
+    simulator->reads_settle = true;
+    while (std::ranges::any_of(parties, &Party::react)) {
+    }
+  }
+
+  std::vector<Party> parties;
+};
+
+TEST_F(StoredSchedule, PowerCutsAtAnyMomentLoseNothingAndRepeatNoQos2Message) {
+  for (std::uint32_t seed = 1; seed <= seed_count(20) && !HasFailure(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    run(seed);
+    EXPECT_EQ(parties[0].acknowledged.size() + parties[1].acknowledged.size(), 150);
+    for (const std::string& payload : parties[0].acknowledged) {
+      EXPECT_GE(parties[2].got[payload], 1) << payload;
+      EXPECT_GE(parties[3].got[payload] + parties[4].got[payload], 1) << payload;
+    }
+    for (const std::string& payload : parties[1].acknowledged) {
+      EXPECT_EQ(parties[2].got[payload], 1) << payload;
+      EXPECT_EQ(parties[3].got[payload] + parties[4].got[payload], 1) << payload;
+    }
+    EXPECT_EQ(simulator->all_drops(), 0) << simulator->log();
+  }
+}
+
+}  // namespace
+}  // namespace ternmq::test

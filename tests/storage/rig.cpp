@@ -1,0 +1,163 @@
+#include "storage/rig.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace ternmq::test {
+namespace {
+
+constexpr record::OwnerId owner = 1;
+
+std::string topic_of(int item) { return fmt::format("item/{}", item); }
+
+void note(Items& items, std::string_view topic, Bytes payload) {
+  const int item = std::stoi(std::string(topic.substr(topic.find('/') + 1)));
+  EXPECT_TRUE(to_text(payload) == payload_of(item)) << topic;
+  EXPECT_TRUE(items.insert(item).second) << topic << " came twice";
+}
+
+template <typename Record>
+void collect(Bytes records, record::Pieces& pieces, Items& items) {
+  while (const auto raw = record::take(records)) {
+    if (const auto piece = raw->as<record::Piece>()) {
+      EXPECT_TRUE(pieces.add(*piece));
+    } else if (const auto found = raw->as<Record>()) {
+      note(items, found->content.topic, pieces.body_of(found->content).value());
+    }
+  }
+}
+
+}  // namespace
+
+Items first_items(int count) {
+  Items items;
+  while (std::cmp_less(items.size(), count)) {
+    items.insert(static_cast<int>(items.size()));
+  }
+  return items;
+}
+
+// Some fill several blocks, so that they can tear.
+std::string payload_of(int item) {
+  return fmt::format("<payload {}>", item) + std::string(item % 5 == 4 ? 9000 : 40, static_cast<char>('a' + item % 26));
+}
+
+void Rig::write(LogLevel level, std::string_view line) {
+  log.append(line).push_back('\n');
+  if (level == LogLevel::error) {
+    errors.append(line).push_back('\n');
+  }
+}
+
+void Rig::open() {
+  storage.on_wake = [this](ShardIndex) {
+    for (const auto& [mark, count] : items_at_) {
+      acknowledged = mark <= storage.engine->durable_mark(0) ? count : acknowledged;
+    }
+  };
+  if (const auto opened = storage.open(); !opened) {
+    throw std::runtime_error(opened.error().text + "\n" + log);
+  }
+  state = storage.engine->take_state();
+}
+
+void Rig::submit(Buffer records, Buffer readings) {
+  storage.engine->submit(std::make_unique<StoreBatch>(StoreBatch{
+      .mark = ++last_mark_, .is_awaited = true, .state = std::move(records), .readings = std::move(readings)}));
+}
+
+void Rig::submit_up_to(int count) {
+  Buffer records;
+  Buffer readings;
+  record::append(records, record::Session{.owner = owner, .key = std::string_view("\0reader", 7)});
+  for (; submitted < count; ++submitted) {
+    const std::string topic = topic_of(submitted);
+    const std::string payload = payload_of(submitted);
+    const record::Content content{.topic = topic, .rest = to_bytes(payload)};
+    const auto id = static_cast<std::uint64_t>(submitted) + 2;
+    const auto size = static_cast<std::uint32_t>(payload.size());
+    record::append(records, record::Message{.id = id, .content = content});
+    record::append(records, record::Enqueue{.owner = owner, .entry = id, .message = id, .size = size});
+    record::append(records, record::Retain{id, content});
+    record::append(records, record::Routed{id, 1, 1});
+    record::append(readings, record::Reading{storage.now().stored(), {}, false, size, topic, to_bytes(payload)});
+  }
+  submit(std::move(records), std::move(readings));
+  items_at_[last_mark_] = count;
+}
+
+void Rig::add_up_to(int count) {
+  submit_up_to(count);
+  settle();
+  EXPECT_EQ(acknowledged, count);
+}
+
+void Rig::settle() {
+  for (int steps = 0; storage.step(); ++steps) {
+    TERNMQ_ASSERT(steps < 1'000'000);  // A task is spinning.
+  }
+}
+
+void Rig::advance(Duration span) {
+  settle();
+  for (const RunTime end = storage.now().run + span; storage.now().run < end; settle()) {
+    storage.pass_time(std::min(end, storage.next_deadline()));
+  }
+}
+
+StoreReply Rig::ask(decltype(StoreQuery::what) what) {
+  storage.engine->submit(std::make_unique<StoreBatch>(
+      StoreBatch{.mark = ++last_mark_, .is_awaited = true, .queries = {StoreQuery{7, std::move(what)}}}));
+  settle();
+  const std::unique_ptr<StoreReply> reply = storage.engine->take_reply(0);
+  if (reply == nullptr) {
+    throw std::runtime_error("no reply came\n" + log);
+  }
+  return std::move(*reply);
+}
+
+Items Rig::retained() {
+  Items items;
+  record::Pieces pieces;
+  for (const Buffer& chunk : state.chunks) {
+    collect<record::Retain>(chunk.bytes(), pieces, items);
+  }
+  return items;
+}
+
+Items Rig::queued() {
+  Items items;
+  record::Pieces pieces;
+  for (std::size_t before = SIZE_MAX; std::exchange(before, items.size()) != items.size();) {
+    const auto after = static_cast<record::EntryId>(items.empty() ? 0 : *items.rbegin() + 2);
+    const StoreReply reply = ask(query::Page{{owner, after, INT64_MAX}});
+    EXPECT_FALSE(reply.failed) << log;
+    collect<record::Body>(reply.records.bytes(), pieces, items);
+  }
+  return items;
+}
+
+Items Rig::logged(StoredTime from, StoredTime to) {
+  Items items;
+  std::uint64_t cursor = 0;
+  do {
+    const StoreReply reply = ask(query::History{"item/+", from, to, cursor});
+    for (Bytes rest = reply.records.bytes(); !rest.empty();) {
+      const auto reading = record::take(rest).value().as<record::Reading>().value();
+      note(items, reading.topic, reading.payload);
+    }
+    skipped_bytes += reply.damaged_bytes;
+    cursor = reply.next;
+  } while (cursor != 0);
+  return items;
+}
+
+void Rig::expect_at_least(int count) {
+  for (const Items& items : {retained(), queued(), logged()}) {
+    EXPECT_GE(items.size(), count);
+    EXPECT_TRUE(items == first_items(static_cast<int>(items.size())));
+  }
+}
+
+}  // namespace ternmq::test
