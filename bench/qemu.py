@@ -43,16 +43,26 @@ def direct_boot(kernel: Path, blob: Path | None = None, command_line: str = "", 
 
 def iso_boot(iso: Path, firmware: str, medium: str = "cd") -> Words:
     """The firmware is seabios or ovmf. A disk can be written to, as a provider's can."""
-    flash = [
-        *["-drive", f"if=pflash,format=raw,readonly=on,file={OVMF_CODE}"],
-        *["-drive", f"if=pflash,format=raw,readonly=on,file={OVMF_VARIABLES}"],
-    ]
     device = {"cd": "ide-cd", "disk": "virtio-blk-pci"}[medium]
     return [
-        *(flash if firmware == "ovmf" else []),
+        *firmware_flags(firmware),
         *["-drive", f"if=none,id=boot,format=raw,file={iso},media={'cdrom' if medium == 'cd' else 'disk'}"],
         *["-device", f"{device},drive=boot,bootindex=0"],
     ]
+
+
+def disk(image: Path | str, kind: str = "virtio-blk-pci", options: str = "", drive_options: str = "") -> Words:
+    """The kind is virtio-blk-pci or virtio-scsi-pci, with that device's own options."""
+    name = Path(image).stem
+    drive = ["-drive", f"if=none,id={name},format=raw,discard=unmap,file={image}{drive_options}"]
+    if kind.startswith("virtio-scsi"):
+        return [*drive, "-device", f"{kind},id=bus-{name}", "-device", f"scsi-hd,drive={name},scsi-id=2{options}"]
+    return [*drive, "-device", f"{kind},drive={name}{options}"]
+
+
+def firmware_flags(firmware: str) -> Words:
+    flash = [f"if=pflash,format=raw,readonly=on,file={it}" for it in (OVMF_CODE, OVMF_VARIABLES)]
+    return ["-drive", flash[0], "-drive", flash[1]] if firmware == "ovmf" else []
 
 
 def card(options: str = "") -> Words:

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import qemu
+from guests import HALTED, PLAIN_PORT, READY, TLS_PORT, Monitor
 from harness import BIN, DAEMON, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
 
 
@@ -74,3 +75,16 @@ def broker(request, serve):
         pytest.skip("an emulated CPU is too slow for this")
     launcher = {"program": ROOT / "tests/e2e/guest_broker.py", "env": os.environ | {"TERNMQ_BIN": str(BIN)}}
     return serve(OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, **launcher)
+
+
+@pytest.fixture
+def boot(background):
+    def start(*flags, card=True, until=READY, **machine):
+        monitor = Monitor()
+        network = qemu.user_network([(0, PLAIN_PORT), (0, TLS_PORT)])
+        guest = background(*qemu.machine(**machine), *monitor.flags, *network, *flags, *(qemu.card() if card else []))
+        guest.monitor = monitor
+        guest.wait_for_line(until, unless=HALTED)
+        return guest
+
+    return start

@@ -13,6 +13,7 @@ KERNEL = BIN.parent / "ternmq.kernel"
 TEMPLATE = BIN.parent / "ternmq-template.iso"
 PLAIN_PORT, TLS_PORT = 1883, 8883
 READY = "TERNMQ READY"
+HALTED = "Halted."
 
 
 def guest_config(clients=qemu.USER_NETWORK_CLIENTS, more=""):

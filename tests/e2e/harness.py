@@ -34,6 +34,11 @@ login = "anonymous"
 persistent_sessions = true
 """
 
+STORED = f"""{OPEN_PLAIN}
+[storage]
+directory = "data"
+"""
+
 MUTUAL_TLS = """
 [[listener]]
 port = 0

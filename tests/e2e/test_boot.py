@@ -8,26 +8,12 @@ from pathlib import Path
 
 import pytest
 import qemu
-from guests import KERNEL, PLAIN_PORT, READY, TEMPLATE, TLS_PORT, Monitor, guest_config, pack, pack_iso
+from guests import HALTED, KERNEL, PLAIN_PORT, READY, TEMPLATE, TLS_PORT, Monitor, guest_config, pack, pack_iso
 from harness import BIN, PATIENCE_S, ROOT, PahoClient, as_identity, ctl, free_port, run
 
 pytestmark = pytest.mark.release
 
-HALTED = "Halted."
 STATIC = ["--network", "static", "--address", f"{qemu.USER_NETWORK_GUEST}/24"]
-
-
-@pytest.fixture
-def boot(background):
-    def start(*flags, card=True, until=READY, **machine):
-        monitor = Monitor()
-        network = qemu.user_network([(0, PLAIN_PORT), (0, TLS_PORT)])
-        guest = background(*qemu.machine(**machine), *monitor.flags, *network, *flags, *(qemu.card() if card else []))
-        guest.monitor = monitor
-        guest.wait_for_line(until, unless=HALTED)
-        return guest
-
-    return start
 
 
 def direct(*flags, **options):

@@ -6,13 +6,12 @@ import time
 
 import pytest
 import qemu
-from guests import Monitor
+from guests import HALTED, Monitor
 from harness import BIN
 
 pytestmark = pytest.mark.release
 
 ENDED = "the trial has ended"
-HALTED = "Halted."
 
 
 @pytest.fixture(params=["tcg", "kvm"])

@@ -258,7 +258,9 @@ void Simulator::settle() {
 void Simulator::advance(Duration span) {
   settle();
   for (const RunTime end = now_.run + span; now_.run < end; settle()) {
-    RunTime next = storage_ != nullptr ? std::min(end, storage_->next_deadline()) : end;
+    // The keeper looks round every second, and some tests let years pass.
+    RunTime next =
+        storage_ != nullptr ? std::clamp(storage_->next_deadline(), std::min(end, now_.run + span / 10'000), end) : end;
     for (const auto& node : nodes_) {
       next = node->is_stalled ? next : std::min(next, node->deadline);
     }

@@ -15,11 +15,11 @@ using Turn = WorkerLink::Turn;
 class StorageEngine : public testing::Test {
  protected:
   // Without closing, as after a power cut.
-  Rig& boot() {
+  StorageRig& boot() {
     const config::Config settings = rig->config;
     const auto key = rig->storage.key;
     auto left = disk->after(Cut::clean, random);
-    rig = std::make_unique<Rig>(*left, random());
+    rig = std::make_unique<StorageRig>(*left, random());
     disk = std::move(left);
     rig->config = settings;
     rig->storage.key = key;
@@ -64,7 +64,7 @@ class StorageEngine : public testing::Test {
 
   std::mt19937 random{1};
   std::unique_ptr<SimulatedDisk> disk = std::make_unique<SimulatedDisk>(Geometry{.bytes = 512 * mib});
-  std::unique_ptr<Rig> rig = std::make_unique<Rig>(*disk);
+  std::unique_ptr<StorageRig> rig = std::make_unique<StorageRig>(*disk);
 };
 
 TEST_F(StorageEngine, AFailedFlushIsNeverAcknowledgedAndIsWrittenAgain) {
@@ -91,7 +91,7 @@ TEST_F(StorageEngine, FlushesThatFailAtRandomAndAWorkerThatDiesAtRandomLoseNothi
     random.seed(seed);
     rig.reset();
     disk = std::make_unique<SimulatedDisk>(Geometry{.bytes = 512 * mib});
-    rig = std::make_unique<Rig>(*disk, seed);
+    rig = std::make_unique<StorageRig>(*disk, seed);
     rig->config.storage.backup_interval_s = 45;
     rig->open();
     disk->after_write = [&] { disk->flushes_fail = random() % 6 == 0; };
@@ -249,7 +249,7 @@ TEST_F(StorageEngine, NoFlippedBitAnywhereIsServed) {
       SCOPED_TRACE(fmt::format("item {} at {}", item, place));
       const auto rotten = sound->after(Cut::clean, random);
       rotten->flip_bit(place + 3);
-      Rig after(*rotten);
+      StorageRig after(*rotten);
       after.open();
       const std::size_t found = after.retained().size() + after.queued().size() + after.logged().size();
       const std::uint64_t alarms = after.storage.engine->check_everything();
@@ -366,7 +366,7 @@ TEST_F(StorageEngine, EitherCopyOfEachRecordIsEnough) {
       SCOPED_TRACE(magic);
       const auto rotten = sound->after(Cut::clean, random);
       rotten->flip_bit(place + 1);
-      Rig after(*rotten);
+      StorageRig after(*rotten);
       after.open();
       after.expect_at_least(3);
       after.submitted = 3;

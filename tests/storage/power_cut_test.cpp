@@ -30,7 +30,7 @@ class StoragePowerCut : public testing::TestWithParam<std::uint32_t> {
   // It must raise no alarm, and take more afterwards.
   void expect_all_acknowledged_at_every_write() {
     at_every_write(disk, [this](SimulatedDisk& left) {
-      Rig after(left, random());
+      StorageRig after(left, random());
       after.config.storage.backup_interval_s = 0;
       after.storage.key = rig.storage.key;
       after.open();
@@ -47,7 +47,7 @@ class StoragePowerCut : public testing::TestWithParam<std::uint32_t> {
   }
 
   SimulatedDisk disk{{.bytes = 256 * mib, .sector_bytes = GetParam()}};
-  Rig rig{disk};
+  StorageRig rig{disk};
   std::mt19937 random{GetParam()};
   int cuts = 0;
 };
@@ -80,7 +80,7 @@ TEST_P(StoragePowerCut, InBackups) {
   rig.add_up_to(40);
   // Whichever backup is whole at that moment must be enough.
   at_every_write(disk, [this](SimulatedDisk& left) {
-    Rig after(left, random());
+    StorageRig after(left, random());
     ASSERT_TRUE(after.storage.open_volume());
     ASSERT_TRUE(after.storage.volume->write(FileName::database, 0, std::vector<std::uint8_t>(mib)));
     after.open();
@@ -100,7 +100,7 @@ TEST_P(StoragePowerCut, InARestore) {
   rig.storage.engine->close();
   ASSERT_TRUE(rig.storage.volume->write_and_flush(FileName::database, 0, std::vector<std::uint8_t>(mib)));
   at_every_write(disk, [this](SimulatedDisk& left) {
-    Rig after(left, random());
+    StorageRig after(left, random());
     after.open();
     after.expect_at_least(12);
   });
@@ -125,12 +125,12 @@ TEST_P(StoragePowerCut, InMigration) {
   rig.advance(2s);
   rig.add_up_to(25);  // These are in the journal alone.
   SimulatedDisk other({.bytes = 256 * mib, .sector_bytes = 512 + 4096 - GetParam()});
-  Rig target(other);
+  StorageRig target(other);
   ASSERT_TRUE(target.storage.open_volume());
   const std::uint64_t source_writes = disk.writes;
   int refusals = 0;
   at_every_write(other, [&](SimulatedDisk& left) {
-    Rig after(left, random());
+    StorageRig after(left, random());
     ASSERT_TRUE(after.storage.open_volume());
     if (holds_store(*after.storage.volume).value()) {
       after.open();
@@ -174,7 +174,7 @@ TEST_P(StoragePowerCut, InAnInstallAndTwoUpdates) {
   const auto kernel_of = [](char release) { return std::string(600'000, release); };
   char newest = '1';
   at_every_write(disk, [&](SimulatedDisk& left) {
-    Rig after(left, random());
+    StorageRig after(left, random());
     after.open();
     after.expect_at_least(5);
     const std::optional<BootChoice> choice = Installation{left, layout}.choice().value();

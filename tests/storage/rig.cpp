@@ -43,14 +43,14 @@ std::string payload_of(int item) {
   return fmt::format("<payload {}>", item) + std::string(item % 5 == 4 ? 9000 : 40, static_cast<char>('a' + item % 26));
 }
 
-void Rig::write(LogLevel level, std::string_view line) {
+void StorageRig::write(LogLevel level, std::string_view line) {
   log.append(line).push_back('\n');
   if (level == LogLevel::error) {
     errors.append(line).push_back('\n');
   }
 }
 
-void Rig::open() {
+void StorageRig::open() {
   storage.on_wake = [this](ShardIndex) {
     for (const auto& [mark, count] : items_at_) {
       acknowledged = mark <= storage.engine->durable_mark(0) ? count : acknowledged;
@@ -62,12 +62,12 @@ void Rig::open() {
   state = storage.engine->take_state();
 }
 
-void Rig::submit(Buffer records, Buffer readings) {
+void StorageRig::submit(Buffer records, Buffer readings) {
   storage.engine->submit(std::make_unique<StoreBatch>(StoreBatch{
       .mark = ++last_mark_, .is_awaited = true, .state = std::move(records), .readings = std::move(readings)}));
 }
 
-void Rig::submit_up_to(int count) {
+void StorageRig::submit_up_to(int count) {
   Buffer records;
   Buffer readings;
   record::append(records, record::Session{.owner = owner, .key = std::string_view("\0reader", 7)});
@@ -87,26 +87,26 @@ void Rig::submit_up_to(int count) {
   items_at_[last_mark_] = count;
 }
 
-void Rig::add_up_to(int count) {
+void StorageRig::add_up_to(int count) {
   submit_up_to(count);
   settle();
   EXPECT_EQ(acknowledged, count);
 }
 
-void Rig::settle() {
+void StorageRig::settle() {
   for (int steps = 0; storage.step(); ++steps) {
     TERNMQ_ASSERT(steps < 1'000'000);  // A task is spinning.
   }
 }
 
-void Rig::advance(Duration span) {
+void StorageRig::advance(Duration span) {
   settle();
   for (const RunTime end = storage.now().run + span; storage.now().run < end; settle()) {
     storage.pass_time(std::min(end, storage.next_deadline()));
   }
 }
 
-StoreReply Rig::ask(decltype(StoreQuery::what) what) {
+StoreReply StorageRig::ask(decltype(StoreQuery::what) what) {
   storage.engine->submit(std::make_unique<StoreBatch>(
       StoreBatch{.mark = ++last_mark_, .is_awaited = true, .queries = {StoreQuery{7, std::move(what)}}}));
   settle();
@@ -117,7 +117,7 @@ StoreReply Rig::ask(decltype(StoreQuery::what) what) {
   return std::move(*reply);
 }
 
-Items Rig::retained() {
+Items StorageRig::retained() {
   Items items;
   record::Pieces pieces;
   for (const Buffer& chunk : state.chunks) {
@@ -126,7 +126,7 @@ Items Rig::retained() {
   return items;
 }
 
-Items Rig::queued() {
+Items StorageRig::queued() {
   Items items;
   record::Pieces pieces;
   for (std::size_t before = SIZE_MAX; std::exchange(before, items.size()) != items.size();) {
@@ -138,7 +138,7 @@ Items Rig::queued() {
   return items;
 }
 
-Items Rig::logged(StoredTime from, StoredTime to) {
+Items StorageRig::logged(StoredTime from, StoredTime to) {
   Items items;
   std::uint64_t cursor = 0;
   do {
@@ -153,7 +153,7 @@ Items Rig::logged(StoredTime from, StoredTime to) {
   return items;
 }
 
-void Rig::expect_at_least(int count) {
+void StorageRig::expect_at_least(int count) {
   for (const Items& items : {retained(), queued(), logged()}) {
     EXPECT_GE(items.size(), count);
     EXPECT_TRUE(items == first_items(static_cast<int>(items.size())));

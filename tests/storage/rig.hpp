@@ -16,9 +16,9 @@ using Items = std::set<int>;
 Items first_items(int count);
 std::string payload_of(int item);
 
-class Rig final : public LogSink {
+class StorageRig final : public LogSink {
  public:
-  explicit Rig(SimulatedDisk& disk, std::uint64_t seed = 1) : storage(disk, config, *this, seed) {}
+  explicit StorageRig(SimulatedDisk& disk, std::uint64_t seed = 1) : storage(disk, config, *this, seed) {}
 
   // Fails the test if it does not open.
   void open();

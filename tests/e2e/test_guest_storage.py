@@ -1,0 +1,181 @@
+"""The unikernel on its raw disk: both drivers, kills, the writes that really reach the disk, and growth."""
+
+import json
+import mmap
+import random
+import re
+import shutil
+import struct
+from pathlib import Path
+
+import pytest
+import qemu
+from checker import Checker
+from guests import HALTED, KERNEL, PLAIN_PORT, guest_config, pack, poll
+from harness import PahoClient, RawClient, ctl, publish_packet, run
+
+pytestmark = pytest.mark.release
+
+LARGE_SECTORS = ",logical_block_size=4096,physical_block_size=4096"
+
+
+@pytest.fixture
+def start(boot):
+    def start_one(*flags, more="", **machine):
+        guest = boot(*qemu.direct_boot(KERNEL, pack(guest_config(more=more))), *flags, **({"kvm": qemu.has_kvm()} | machine))
+        guest.plain = guest.monitor.forwarded_port(PLAIN_PORT)
+        return guest
+
+    return start_one
+
+
+def kill(guest):
+    guest.child.kill()
+    guest.finish()
+
+
+def retain(guest, topic, payload):
+    with PahoClient(guest.plain) as source:
+        source.publish(topic, payload, retain=True)
+
+
+def retained(guest, topic):
+    with PahoClient(guest.plain) as reader:
+        reader.subscribe(topic)
+        return reader.receive().payload
+
+
+def has_telemetry_frame():
+    with Path("disk.img").open("rb") as image, mmap.mmap(image.fileno(), 0, prot=mmap.PROT_READ) as content:
+        return any(re.match(b"tmqframe.{8}\x08", content[at : at + 17], re.DOTALL) for at in range(0, len(content), 1 << 20))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("virtio-blk-pci,disable-legacy=on", ",serial=vol-1"),
+        ("virtio-blk-pci,disable-modern=on", LARGE_SECTORS),
+        ("virtio-blk-pci,vectors=0", ",discard=off"),
+        ("virtio-scsi-pci,disable-legacy=on", LARGE_SECTORS),
+        ("virtio-scsi-pci,disable-modern=on", ",serial=vol-1"),
+    ],
+)
+def test_each_kind_of_disk_keeps_state_grows_and_gets_room_back(start, kind, options):
+    ctl("disk", "create", "disk.img", "--sector-bytes", 4096 if LARGE_SECTORS in options else 512)
+    flags = qemu.disk("disk.img", kind, options)
+    guest = start(*flags, more="[telemetry]\nretention_s = 1")
+    assert f"storage is on the {kind.partition('-pci')[0]} disk" in guest.output
+    assert ('serial "vol-1"' in guest.output) == ("serial" in options)
+    retain(guest, "devices/d/telemetry/t", "L" * 300_000)
+    guest.monitor.ask("block_resize", device="disk", size=300 << 20)
+    guest.wait_for("the disk has grown, and now has 200.0 MiB")
+    kill(guest)
+
+    run("truncate", "-s", "400M", "disk.img")
+    guest = start(*flags, more="[telemetry]\nretention_s = 1", cpus=2)
+    assert "now has 300.0 MiB" in guest.output
+    assert retained(guest, "devices/#") == b"L" * 300_000
+    ctl("telemetry", "#", "--host", "127.0.0.1", "--port", guest.plain)
+    poll(has_telemetry_frame, lambda it: not it)
+    kill(guest)
+    ctl("disk", "check", "disk.img")
+    if LARGE_SECTORS not in options:
+        assert "No problems found" in run("/usr/sbin/sgdisk", "--verify", "disk.img").stdout
+
+
+@pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kind", ["virtio-blk-pci", "virtio-scsi-pci"])
+def test_kills_of_qemu_under_load_lose_nothing_and_repeat_no_qos2_message(start, kills, kind):
+    chance = random.Random(kills)
+    ctl("disk", "create", "disk.img", "--size", "1G")
+
+    def start_anew():
+        return start(*qemu.disk("disk.img", kind), more="[storage]\nbackup_interval_s = 1", cpus=chance.randint(1, 2))
+
+    guest = start_anew()
+    checker = Checker(guest.plain)
+    for _ in range(kills):
+        checker.load_until(guest.plain, chance.choice([1, 100, 1000, 3000]), lambda it=guest: kill(it))
+        assert "error" not in guest.output
+        guest = start_anew()
+    acknowledged = checker.finish(guest.plain)
+    kill(guest)
+    ctl("disk", "check", "disk.img")
+    lines = ctl("telemetry", "#", "--disk", "disk.img").stdout.splitlines()
+    payloads = (json.loads(line)["payload"].split(":") for line in lines)
+    assert {(name, int(number)) for name, number, _ in payloads} == acknowledged
+
+
+def logged_entries():
+    """QEMU updates this count at each flush."""
+    with Path("writes.log").open("rb") as log:
+        return struct.unpack("<16xQ", log.read(24))[0]
+
+
+def replay(image):
+    """Applies the log, in the format of dm-log-writes, and yields the number of entries at each flush."""
+    flush, discard = 1, 4
+    with Path("writes.log").open("rb") as log, image.open("r+b", buffering=0) as disk:
+        log.seek(512)
+        for count in range(1, logged_entries() + 1):
+            sector, sectors, flags = struct.unpack("<QQQ488x", log.read(512))
+            disk.seek(sector * 512)
+            disk.write(bytes(sectors * 512) if flags & discard else log.read(sectors * 512))
+            if flags & flush:
+                yield count
+
+
+@pytest.mark.parametrize("messages", [12, pytest.param(300, marks=pytest.mark.long)])
+def test_the_writes_that_reach_the_disk_hold_all_that_was_acknowledged_at_each_flush(start, messages):
+    ctl("disk", "create", "disk.img")
+    run("cp", "--sparse=always", "disk.img", "replayed.img")
+    Path("writes.log").touch()
+    node = "driver=blklogwrites,node-name=logged,file.driver=file,file.filename=disk.img"
+    flags = ["-blockdev", f"{node},log.driver=file,log.filename=writes.log", "-device", "virtio-blk-pci,drive=logged"]
+    guest = start(*flags, more="[storage]\nbackup_interval_s = 1")
+    source = RawClient(guest.plain, "source")
+    acknowledged_at = []
+    for number in range(messages):
+        source.socket.sendall(publish_packet(f"devices/{number}/telemetry/t", b"x" * (number * 977 % 60_000 + 1), 1, True))
+        assert source.read() == (0x40, b"\0\1")
+        acknowledged_at.append(logged_entries())
+        if number == messages // 2:
+            backups = guest.output.count("made a backup")
+            poll(lambda: guest.output.count("made a backup"), backups.__lt__)
+    kill(guest)
+
+    flushes = 0
+    for count in replay(Path("replayed.img")):
+        flushes += 1
+        done = ctl("disk", "inspect", "replayed.img")
+        kept = int(done.stdout.partition("retained messages: ")[2].split()[0])
+        assert kept >= sum(it <= count for it in acknowledged_at), count
+        assert "damaged" not in done.stderr
+    assert flushes > messages
+    assert kept == messages
+
+
+def test_an_encrypted_disk_takes_its_key_from_a_second_disk(start, boot):
+    ctl("disk", "key", "key.img")
+    ctl("disk", "create", "disk.img", "--key", "key.img")
+    flags = [*qemu.disk("disk.img"), *qemu.disk("key.img", drive_options=",readonly=on")]
+    guest = start(*flags)
+    retain(guest, "t", "a private value")
+    kill(guest)
+    assert retained(guest := start(*flags), "t") == b"a private value"
+    kill(guest)
+    secrets = ["a private value", Path("key.img").read_text().strip()]
+    assert run("grep", "-c", "-F", "-e", secrets[0], "-e", secrets[1], "disk.img", check=False).stdout == "0\n"
+    assert "it is encrypted, and no key was given" in start(*qemu.disk("disk.img"), until=HALTED).output
+
+
+def test_a_foreign_disk_is_never_written_and_an_unusable_one_of_ours_stops_the_machine(start):
+    shutil.copy(KERNEL, "foreign.img")
+    guest = start(*qemu.disk("foreign.img"))
+    assert "no ternmq disk is attached" in guest.output
+    retain(guest, "t", "1")
+    assert Path("foreign.img").read_bytes() == KERNEL.read_bytes()
+    ctl("disk", "create", "disk.img")
+    assert "--sector-bytes 4096" in (guest := start(*qemu.disk("disk.img", options=LARGE_SECTORS), until=HALTED)).output
+    kill(guest)
+    assert "it is read-only" in start(*qemu.disk("disk.img", drive_options=",readonly=on"), until=HALTED).output
