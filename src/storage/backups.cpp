@@ -59,7 +59,7 @@ Outcome<> restore_backup(Volume& volume, const Backup& backup) {
   return volume.flush(FileName::database);
 }
 
-// Each step flushes its own writes, so that no step has many to wait for.
+// No step has many writes to wait for.
 Outcome<bool> BackupRun::step() {
   const Pages target{volume_, backup_.file};
   if (!std::exchange(has_begun_, true)) {
@@ -69,7 +69,8 @@ Outcome<bool> BackupRun::step() {
   if (copied_ < backup_.head.pages) {
     const Span pages{copied_, std::min<std::uint64_t>(copied_ + pages_per_step, backup_.head.pages)};
     TERNMQ_TRY(copy_pages({volume_, FileName::database}, &target, pages));
-    TERNMQ_TRY(volume_.flush(backup_.file));
+    const bool ends_segment = pages.end % (segment_bytes / block_bytes) == 0 || pages.end == backup_.head.pages;
+    TERNMQ_TRY(ends_segment ? volume_.flush(backup_.file) : volume_.write_back(backup_.file));
     copied_ = pages.end;
     return false;
   }

@@ -191,7 +191,7 @@ Outcome<protocol::Progress> Database::open(bool is_new) {
   wal_end_ = 0;
   is_new_ = is_new;
   TERNMQ_TRY(link_.restart());
-  protocol::Opening opening{is_new};
+  protocol::Opening opening{is_new, link_.memory_bytes()};
   host_.fill_random({reinterpret_cast<std::uint8_t*>(&opening.seed), sizeof(opening.seed)});
   const auto progress = call_for<protocol::Progress>(Word::open, protocol::encode(opening));
   const auto is_position = [](std::uint64_t it) { return it % block_bytes == 0 && it < std::uint64_t{1} << 56; };

@@ -56,6 +56,7 @@ class Unwrapped final : public Volume {
   }
 
   Outcome<> flush(FileName file) override { return inner_.flush(file); }
+  Outcome<> write_back(FileName file) override { return inner_.write_back(file); }
   Span span(FileName file) override { return inner_.span(file); }
   Outcome<> keep(FileName file, Span wanted) override { return inner_.keep(file, wanted); }
   Room room() override { return inner_.room(); }
@@ -138,7 +139,10 @@ Outcome<std::unique_ptr<Volume>> unwrap(Volume& volume, const std::optional<Disk
   }
   const auto found = read_envelope(volume);
   TERNMQ_TRY(found);
-  if (*found) {
+  // Until something is stored, a plain one may still become encrypted.
+  const bool takes_key = *found && !(*found)->is_encrypted && key && volume.span(FileName::control).empty() &&
+                         volume.span(FileName::backup_a).empty() && (*found)->version == store_version;
+  if (*found && !takes_key) {
     TERNMQ_TRY(compare(**found, wanted));
     return unwrapped;
   }

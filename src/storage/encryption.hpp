@@ -13,7 +13,7 @@ using DiskKey = std::array<std::uint8_t, 32>;
 inline constexpr std::string_view disk_key_prefix = "ternmq-disk-key-1:";
 [[nodiscard]] std::optional<DiskKey> parse_disk_key(std::string_view text);
 
-// The volume as the engine is to see it. An empty one is marked as encrypted or not, and stays so.
+// The volume as the engine is to see it. An empty one is marked as encrypted or not.
 [[nodiscard]] Outcome<std::unique_ptr<Volume>> unwrap(Volume& volume, const std::optional<DiskKey>& key);
 [[nodiscard]] bool is_encrypted(Volume& volume);
 

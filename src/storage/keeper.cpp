@@ -12,6 +12,8 @@ using Cause = Fault::Cause;
 
 constexpr std::size_t restarts_per_minute_max = 5;
 constexpr std::uint64_t plenty_bytes = 64 * mib;
+// A start has to apply all of this.
+constexpr std::uint64_t unapplied_bytes_max = 16 * mib;
 // A small store is not read over and over.
 constexpr auto scrub_rest = 10min;
 
@@ -62,7 +64,12 @@ Outcome<bool> Keeper::work(RunTime now) {
   if (!replica_.is_open()) {
     TERNMQ_TRY(reopen());
   }
-  TERNMQ_TRY(replica_.apply_some());
+  // The WAL cannot be emptied during a backup, so the longer it has grown, the more the backup goes first.
+  const std::uint64_t backup_share = backup_run_ ? replica_.database.wal_bytes() / (2 * mib) : 0;
+  if (++steps_since_applying_ > backup_share) {
+    steps_since_applying_ = 0;
+    TERNMQ_TRY(replica_.apply_some());
+  }
   TERNMQ_TRY(answer_one());
   if (backup_run_) {
     TERNMQ_TRY(continue_backup());
@@ -215,7 +222,7 @@ Outcome<> Keeper::expire_history() {
 
 void Keeper::look_at_room() {
   room_ = surroundings_.volume.room();
-  board_.unapplied_bytes_max.store(std::max(segment_bytes, std::min(plenty_bytes, room_.free_bytes / 4)));
+  board_.unapplied_bytes_max.store(std::max(segment_bytes, std::min(unapplied_bytes_max, room_.free_bytes / 4)));
   const bool was_full = board_.is_full.load();
   const bool is_full = room_.free_bytes < reserve_bytes() + (was_full ? segment_bytes : 0);
   board_.is_full.store(is_full);

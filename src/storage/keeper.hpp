@@ -54,6 +54,7 @@ class Keeper : Pinned {
   Duration longest_backup_step_{};
   RunTime backup_at_;
   RunTime backup_not_before_;
+  std::uint64_t steps_since_applying_ = 0;
   bool wants_backup_ = false;
 
   RunTime tidy_at_;

@@ -94,6 +94,8 @@ class Volume : Pinned {
   [[nodiscard]] virtual Outcome<> write(FileName file, std::uint64_t offset, Bytes bytes) = 0;
   // After a failure, all that was written since the last good flush must be written again.
   [[nodiscard]] virtual Outcome<> flush(FileName file) = 0;
+  // Sees to it that the next flush has little to wait for. It promises nothing.
+  [[nodiscard]] virtual Outcome<> write_back(FileName file) { return flush(file); }
 
   // Covers all that was written and not released. It may be wider, up to whole segments.
   [[nodiscard]] virtual Span span(FileName file) = 0;

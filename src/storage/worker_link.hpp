@@ -18,6 +18,8 @@ class WorkerLink : Pinned {
   [[nodiscard]] virtual Outcome<> restart() = 0;
   virtual void stop() = 0;
 
+  // What the worker should make do with.
+  [[nodiscard]] virtual std::size_t memory_bytes() const = 0;
   // Valid from a restart to the next.
   [[nodiscard]] virtual MutableBytes window() = 0;
   // Gives the worker the turn, and waits until it gives it back. Another fiber may run meanwhile.

@@ -42,8 +42,9 @@ inline constexpr std::size_t payload_bytes_max = window_bytes - head_bytes;
 
 struct Opening {
   bool is_new = false;
+  std::uint64_t memory_bytes = 0;
   std::uint64_t seed = 0;
-  static auto fields(auto& it) { return std::tie(it.is_new, it.seed); }
+  static auto fields(auto& it) { return std::tie(it.is_new, it.memory_bytes, it.seed); }
 };
 
 // Committed together with the state that it describes.

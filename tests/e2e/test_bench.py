@@ -278,3 +278,10 @@ def test_the_microbenchmarks_run():
     cases = json.loads(report)["benchmarks"]
     assert len(cases) > 10
     assert not any(case.get("error_occurred") for case in cases)
+
+
+def test_the_storage_benchmark_measures_every_row():
+    small = ["--runs", 1, "--seconds", 0.2, "--retained", 2000, "--sessions", 300, "--dir", "."]
+    report = run("/usr/bin/python3", "-B", ROOT / "bench/storage.py", "--bin", BIN, *small).stdout
+    assert report.count("the goal is") == 5
+    assert "2,000 retained messages and 300 sessions" in report

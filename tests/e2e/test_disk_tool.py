@@ -1,9 +1,9 @@
 """ternmq-ctl disk and telemetry, and the golden files of the stored formats."""
 
 import csv
-import gzip
 import io
 import json
+import lzma
 import os
 import shutil
 import struct
@@ -153,13 +153,14 @@ def test_telemetry_comes_by_filter_and_time_within_the_callers_rights(serve):
 
 
 # Each golden file was left by a kill. It has the same state, of which a part is in its journal alone.
-@pytest.mark.parametrize("name", ["directory-v1.tar.gz", "encrypted-v1.tar.gz", "backup-v1.tar.gz", "disk-v1.img.gz"])
+@pytest.mark.parametrize("name", ["directory-v1.tar.xz", "encrypted-v1.tar.xz", "backup-v1.tar.xz", "disk-v1.img.xz"])
 def test_the_golden_files_open_whole(serve, name):
     key = ["--key", GOLDEN / "encrypted-v1.key"] if name.startswith("encrypted") else []
     if name.startswith("disk"):
-        with gzip.open(GOLDEN / name) as packed, Path("disk.img").open("wb") as image:
+        with lzma.open(GOLDEN / name) as packed, Path("disk.img").open("wb") as image:
             for piece in iter(lambda: packed.read(1 << 20), b""):
                 image.seek(len(piece), os.SEEK_CUR) if piece.count(0) == len(piece) else image.write(piece)
+            image.truncate()
         ctl("disk", "migrate", "disk.img", "data", "--apply")
     else:
         with tarfile.open(GOLDEN / name) as archive:
@@ -183,5 +184,5 @@ def test_the_golden_files_open_whole(serve, name):
     assert source.read() == (0x50, b"\0\7")
     with PahoClient(broker.port()) as late:
         late.subscribe("large")
-        assert late.receive().payload == b"L" * 300_000
+        assert late.receive().payload == b"L" * 140_000
     assert reader.read_message() == ("q/will", b"gone")

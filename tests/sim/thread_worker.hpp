@@ -36,6 +36,8 @@ class ThreadWorker final : public storage::WorkerLink {
     }
   }
 
+  // So little that SQLite spills pages in the middle of a transaction.
+  [[nodiscard]] std::size_t memory_bytes() const override { return 256 * kib; }
   MutableBytes window() override { return window_; }
 
   Turn exchange(Duration /*limit*/) override {

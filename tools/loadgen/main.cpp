@@ -58,6 +58,7 @@ void add_connection_options(CLI::App& command, load::Target& target) {
   command.option_defaults()->group("Connections");
   command.add_option("--host", target.host, "The broker");
   command.add_option("--port", target.port, "Its port")->check(CLI::Range(1, 65'535));
+  command.add_flag("--keep-sessions", target.keeps_sessions, "Ask for persistent sessions, which stay in the broker");
   command.add_option("--source", target.sources, "Local addresses to connect from, in turn")
       ->delimiter(',')
       ->default_str("");

@@ -43,14 +43,20 @@ std::string_view explain_refusal(std::uint8_t code) {
 }  // namespace
 
 void write_connect(Buffer& out, const Target& target, std::string_view client_id) {
-  constexpr unsigned clean_start = 0x02;
+  constexpr std::uint32_t kept_for_s = 3600;
+  const unsigned clean_start = target.keeps_sessions ? 0 : 0x02;
   const bool v5 = target.version == Version::v5;
+  const std::size_t properties_size = v5 && target.keeps_sessions ? 5 : 0;
   const auto size_of = [](const std::optional<std::string>& text) { return text ? 2 + text->size() : 0; };
-  const std::size_t size = (v5 ? 13 : 12) + client_id.size() + size_of(target.user) + size_of(target.password);
+  const std::size_t size =
+      (v5 ? 13 : 12) + properties_size + client_id.size() + size_of(target.user) + size_of(target.password);
   auto writer = mqtt::Writer::packet(out, PacketType::connect, 0, size);
   writer.text("MQTT").u8(target.version);
   writer.u8(clean_start | (target.user ? 0x80U : 0U) | (target.password ? 0x40U : 0U)).u16(target.keep_alive_s);
-  (v5 ? writer.varint(0) : writer).text(client_id);
+  if (v5) {
+    writer.varint(properties_size);
+  }
+  (properties_size != 0 ? writer.u8(mqtt::Property::session_expiry).u32(kept_for_s) : writer).text(client_id);
   if (target.user) {
     writer.text(*target.user);
   }

@@ -19,6 +19,7 @@ struct Target {
 
   mqtt::Version version = mqtt::Version::v311;
   std::uint16_t keep_alive_s = 600;
+  bool keeps_sessions = false;
   std::optional<std::string> user;
   std::optional<std::string> password;
 

@@ -13,6 +13,7 @@ class WorkerProgram final : public storage::WorkerLink {
   storage::Outcome<> restart() override;
   // A fresh worker only sleeps.
   void stop() override { std::ignore = restart(); }
+  [[nodiscard]] std::size_t memory_bytes() const override { return heap_.size(); }
   MutableBytes window() override;
   Turn exchange(Duration limit) override;
 

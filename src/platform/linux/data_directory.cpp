@@ -106,6 +106,16 @@ class DataDirectory final : public Volume {
     return error == 0 ? Outcome<>{} : system_fault(fmt::format("cannot flush the file {}", name_of(file)), error);
   }
 
+  Outcome<> write_back(FileName file) override {
+    const std::scoped_lock lock(of(file).mutex);
+    for (const auto& [index, open] : of(file).open) {
+      if (open.is_written) {
+        sync_file_range(open.handle->get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+      }
+    }
+    return {};
+  }
+
   Span span(FileName file) override {
     const std::scoped_lock lock(of(file).mutex);
     const auto& sizes = of(file).sizes;

@@ -20,6 +20,7 @@ class WorkerProcess final : public storage::WorkerLink {
 
   storage::Outcome<> restart() override;
   void stop() override;
+  [[nodiscard]] std::size_t memory_bytes() const override { return 96 * mib; }
   MutableBytes window() override { return window_; }
   Turn exchange(Duration limit) override;
 

@@ -11,7 +11,7 @@ namespace ternmq::storage::worker {
 // `pieces` is the key of a body's start in the table of that name, or 0.
 class Queues : Pinned {
  public:
-  explicit Queues(Sql& sql) : sql_(sql) {}
+  Queues(Sql& sql, std::size_t bytes_max) : sql_(sql), bytes_max_(bytes_max) {}
 
   void add(const record::Message& message, std::uint64_t pieces);
   void route(record::MessageId id);
@@ -24,7 +24,7 @@ class Queues : Pinned {
   void remove_all(record::OwnerId owner);
 
   void write_out();
-  [[nodiscard]] bool is_heavy() const { return bytes_ > 2 * mib; }
+  [[nodiscard]] bool is_heavy() const { return bytes_ > bytes_max_; }
 
  private:
   struct Message {
@@ -52,6 +52,7 @@ class Queues : Pinned {
   void write_messages();
 
   Sql& sql_;
+  std::size_t bytes_max_;
   Messages messages_;
   Entries entries_;
   std::map<record::MessageId, std::int64_t> changed_references_;  // Of messages that are in the table.

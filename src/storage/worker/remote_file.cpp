@@ -12,10 +12,11 @@ constexpr std::size_t transfer_bytes_max = 256 * kib;
 }  // namespace
 
 bool RemoteFile::fetch(std::uint64_t block_start) {
-  // The further a scan has come, the further it reads ahead.
+  // The further a scan has come, the further it reads ahead. A page in the WAL lies across two blocks.
   const std::uint64_t held_end = fetched_at_ + fetched_.size();
   const bool follows = block_start >= held_end && block_start <= held_end + fetched_.size() / 2;
-  const std::size_t wanted = std::clamp(follows ? 2 * fetched_.size() : 0, 2 * block_bytes, transfer_bytes_max);
+  const std::size_t wanted =
+      std::clamp(follows ? 2 * fetched_.size() : 0, (name_ == FileName::wal ? 2 : 1) * block_bytes, transfer_bytes_max);
   fetched_.clear();
   if (!channel_.ask({Word::read, name_, block_start, static_cast<std::uint32_t>(wanted)})) {
     return false;

@@ -36,7 +36,6 @@ constexpr const char* settings = R"(
   PRAGMA secure_delete = OFF;
   PRAGMA temp_store = MEMORY;
   PRAGMA cell_size_check = ON;
-  PRAGMA cache_size = -3000;
 )";
 
 constexpr std::uint64_t free_pages_min = segment_bytes / block_bytes;
@@ -51,6 +50,7 @@ protocol::Progress Tables::open(bool is_new) {
     sql_.run_script(schema);
   }
   sql_.run_script(settings);
+  sql_.run_script(("PRAGMA cache_size = " + std::to_string(cache_bytes_ / block_bytes)).c_str());
   std::optional<protocol::Progress> progress;
   sql_.each("SELECT * FROM progress", [&](Sql::Row row) {
     progress = {row.number(0), row.number(1)};

@@ -7,7 +7,8 @@ namespace ternmq::storage::worker {
 
 class Tables : Pinned {
  public:
-  explicit Tables(Sql& sql) : sql_(sql), queues_(sql) {}
+  Tables(Sql& sql, std::size_t memory_bytes)
+      : sql_(sql), queues_(sql, memory_bytes / 6), cache_bytes_(memory_bytes / 4) {}
 
   protocol::Progress open(bool is_new);
   void apply(Bytes records);
@@ -54,6 +55,7 @@ class Tables : Pinned {
 
   Sql& sql_;
   Queues queues_;
+  std::size_t cache_bytes_;
   std::uint64_t highest_id_ = 0;
   std::uint64_t open_pieces_ = 0;  // The key of those that still lack their record, and their size.
   std::uint64_t open_size_ = 0;

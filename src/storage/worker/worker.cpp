@@ -53,7 +53,7 @@ struct Worker : Pinned {
   protocol::Opening opening;
   Vfs vfs{channel, opening};
   Sql sql{vfs.name()};
-  Tables tables{sql};
+  Tables tables{sql, opening.memory_bytes};
   Answers answers{sql, channel};
 };
 
