@@ -86,7 +86,9 @@ def measure_disk(bench: Bench) -> None:
             return count / (time.monotonic() - began)
 
     small, large = appends_per_second(4096, 1000), appends_per_second(512 << 10, 200)
-    print(f"the disk: a flushed append of 4 KiB takes {1000 / small:.2f} ms; those of 512 KiB give {large / 2:,.0f} MiB/s")
+    print(
+        f"the disk: a flushed append of 4 KiB takes {1000 / small:.2f} ms; those of 512 KiB give {large / 2:,.0f} MiB/s"
+    )
 
 
 def measure_durable_qos1(bench: Bench) -> None:

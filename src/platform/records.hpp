@@ -21,14 +21,34 @@ inline constexpr std::size_t bytes_max = 256 * kib;
 inline constexpr std::size_t piece_bytes_max = 128 * kib;
 inline constexpr std::size_t subscription_ids_max = 8192;
 
-// clang-format off
 enum class Kind : std::uint8_t {
-  session = 1, left, group, end, subscribe, unsubscribe, scanned, will, will_gone, piece, message, routed, enqueue,
-  claim, sent, released, finish, received, completed, retain, unretain,
+  session = 1,
+  left = 2,
+  group = 3,
+  end = 4,
+  subscribe = 5,
+  unsubscribe = 6,
+  scanned = 7,
+  will = 8,
+  will_gone = 9,
+  piece = 10,
+  message = 11,
+  routed = 12,
+  enqueue = 13,
+  claim = 14,
+  sent = 15,
+  released = 16,
+  finish = 17,
+  received = 18,
+  completed = 19,
+  retain = 20,
+  unretain = 21,
   reading = 64,
-  body = 128, entry, backlog, given,
+  body = 128,
+  entry = 129,
+  backlog = 130,
+  given = 131,
 };
-// clang-format on
 
 // A message's body is its forwarded properties and then its payload.
 struct Content {

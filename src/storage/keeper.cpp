@@ -117,25 +117,27 @@ void Keeper::on_fault(const Fault& fault, RunTime now) {
   surroundings_.worker.stop();
   backup_run_.reset();
   const bool is_news = std::exchange(last_fault_, fault.text) != fault.text;
-  if (fault.cause == Cause::damaged && !std::exchange(is_damaged_, true)) {
+  const bool is_new_damage = fault.cause == Cause::damaged && !std::exchange(is_damaged_, true);
+  if (is_new_damage) {
     alarm_.raise("the database is damaged: " + fault.text);
-    reopen_at_ = now;
-    return;
   }
-  if (fault.cause == Cause::worker) {
+  const bool restarts = is_new_damage || fault.cause == Cause::worker;
+  if (restarts) {
     restarts_.remove_if([&](RunTime at) { return at + 1min < now; });
     restarts_.push_back(now);
-    if (restarts_.size() < restarts_per_minute_max) {
+  }
+  if (restarts && restarts_.size() < restarts_per_minute_max) {
+    if (!is_new_damage) {
       surroundings_.log.print(LogLevel::warning, "storage: {}; it is started again from its WAL", fault.text);
-      reopen_at_ = now;
-      return;
     }
+    reopen_at_ = now;
+    return;
   }
   const bool is_disks = fault.cause == Cause::failed || fault.cause == Cause::no_room;
   reopen_at_ = now + (is_disks ? Duration{1s} : Duration{1min});
   if (!board_.keeper_fails.exchange(true) || is_news) {
     alarm_.log.print(LogLevel::error, "storage is faulty: {}{}; what needs the disk is refused, and all else goes on",
-                     fault.text, fault.cause == Cause::worker ? ", for the fifth time in a minute" : "");
+                     fault.text, restarts ? ", for the fifth time in a minute" : "");
   }
 }
 

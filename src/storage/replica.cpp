@@ -57,17 +57,17 @@ Outcome<> Replica::open(bool is_new) {
 
 // Each frame is flushed before the next is begun, so only the last can be torn. A bad one before it is damage.
 Outcome<> Replica::find_journal_end() {
-  std::uint64_t end = std::max({applied_, control_.journal_reached, history.source()});
-  for (const std::uint64_t taken = surroundings_.volume.span(FileName::journal).end;;) {
-    const auto frame = reader_.find(end, taken);
+  std::uint64_t position = std::max({applied_, control_.journal_reached, history.source()});
+  for (const std::uint64_t end = surroundings_.volume.span(FileName::journal).end;;) {
+    const auto frame = reader_.find(position, end);
     TERNMQ_TRY(frame);
     if (!*frame) {
       break;
     }
-    end = (*frame)->head.next;
+    position = (*frame)->head.next;
   }
   reader_.forget();
-  board_.journal_end.store(end);
+  board_.journal_end.store(position);
   return surroundings_.volume.flush(FileName::journal);  // After a kill, the last frame may be in a cache alone.
 }
 

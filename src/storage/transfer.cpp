@@ -75,7 +75,7 @@ Outcome<Control> begin_replacing(Volume& volume, std::uint64_t salt, std::uint64
 Outcome<bool> holds_store(Volume& volume) {
   const auto found = read_control(volume);
   TERNMQ_TRY(found);
-  return !(found->newest && found->newest->stage == Stage::copying) &&
+  return (!found->newest || found->newest->stage != Stage::copying) &&
          !std::ranges::all_of(moved_files, [&](FileName file) { return volume.span(file).empty(); });
 }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import qemu
-from guests import HALTED, KERNEL, PLAIN_PORT, READY, TEMPLATE, TLS_PORT, Monitor, guest_config, pack, pack_iso
+from guests import HALTED, KERNEL, PLAIN_PORT, READY, TEMPLATE, TLS_PORT, guest_config, pack, pack_iso
 from harness import BIN, PATIENCE_S, ROOT, PahoClient, as_identity, ctl, free_port, run
 
 pytestmark = pytest.mark.release

@@ -36,7 +36,9 @@ def retained(serve, directory, more=""):
     with PahoClient(broker.port()) as reader:
         reader.subscribe("#")
         reader.publish("end")
-        found = {it.topic: it.payload.decode() for it in takewhile(lambda it: it.topic != "end", iter(reader.receive, None))}
+        found = {
+            it.topic: it.payload.decode() for it in takewhile(lambda it: it.topic != "end", iter(reader.receive, None))
+        }
     assert broker.stop() == 0
     return found
 
@@ -142,7 +144,9 @@ def test_telemetry_comes_by_filter_and_time_within_the_callers_rights(serve):
     assert read("devices/#", "--from", lines[1]["time"], "--to", lines[3]["time"]) == lines[1:3]
     assert read("devices/#", "--to", "2001-02-03 04:05+01:00") == []
     plain = ["--host", "127.0.0.1", "--port", broker.port()]
-    rows = list(csv.DictReader(io.StringIO(ctl("telemetry", "#", "--format", "csv", "--to", lines[4]["time"], *plain).stdout)))
+    rows = list(
+        csv.DictReader(io.StringIO(ctl("telemetry", "#", "--format", "csv", "--to", lines[4]["time"], *plain).stdout))
+    )
     assert [it["payload"] for it in rows] == [payloads[0].decode(), "ff00", b"=1+1".hex(), "-3.5"]
 
     assert "no rule lets this client" in refusal("telemetry", "devices/#", *as_identity("sensor"))

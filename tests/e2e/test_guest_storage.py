@@ -22,7 +22,9 @@ LARGE_SECTORS = ",logical_block_size=4096,physical_block_size=4096"
 @pytest.fixture
 def start(boot):
     def start_one(*flags, more="", **machine):
-        guest = boot(*qemu.direct_boot(KERNEL, pack(guest_config(more=more))), *flags, **({"kvm": qemu.has_kvm()} | machine))
+        guest = boot(
+            *qemu.direct_boot(KERNEL, pack(guest_config(more=more))), *flags, **({"kvm": qemu.has_kvm()} | machine)
+        )
         guest.plain = guest.monitor.forwarded_port(PLAIN_PORT)
         return guest
 
@@ -47,7 +49,9 @@ def retained(guest, topic):
 
 def has_telemetry_frame():
     with Path("disk.img").open("rb") as image, mmap.mmap(image.fileno(), 0, prot=mmap.PROT_READ) as content:
-        return any(re.match(b"tmqframe.{8}\x08", content[at : at + 17], re.DOTALL) for at in range(0, len(content), 1 << 20))
+        return any(
+            re.match(b"tmqframe.{8}\x08", content[at : at + 17], re.DOTALL) for at in range(0, len(content), 1 << 20)
+        )
 
 
 @pytest.mark.parametrize(
@@ -136,7 +140,9 @@ def test_the_writes_that_reach_the_disk_hold_all_that_was_acknowledged_at_each_f
     source = RawClient(guest.plain, "source")
     acknowledged_at = []
     for number in range(messages):
-        source.socket.sendall(publish_packet(f"devices/{number}/telemetry/t", b"x" * (number * 977 % 60_000 + 1), 1, True))
+        source.socket.sendall(
+            publish_packet(f"devices/{number}/telemetry/t", b"x" * (number * 977 % 60_000 + 1), 1, True)
+        )
         assert source.read() == (0x40, b"\0\1")
         acknowledged_at.append(logged_entries())
         if number == messages // 2:

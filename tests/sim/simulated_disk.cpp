@@ -1,6 +1,7 @@
 #include "sim/simulated_disk.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/assert.hpp"
 
@@ -83,6 +84,13 @@ std::unique_ptr<SimulatedDisk> SimulatedDisk::after(Cut cut, std::mt19937& rando
     }
   }
   disk->visible_ = disk->durable_;
+  return disk;
+}
+
+std::unique_ptr<SimulatedDisk> SimulatedDisk::with_its_cache() const {
+  auto disk = std::make_unique<SimulatedDisk>(shape);
+  std::tie(disk->wall_clock, disk->visible_, disk->durable_, disk->cached_) =
+      std::tie(wall_clock, visible_, durable_, cached_);
   return disk;
 }
 

@@ -32,6 +32,8 @@ class SimulatedDisk final : public storage::BlockDevice {
   void release(std::uint64_t /*offset*/, std::uint64_t bytes) override { released_bytes += bytes; }
 
   [[nodiscard]] std::unique_ptr<SimulatedDisk> after(Cut cut, std::mt19937& random) const;
+  // As when only the machine dies.
+  [[nodiscard]] std::unique_ptr<SimulatedDisk> with_its_cache() const;
   void flip_bit(std::uint64_t offset);
   // Where the text is.
   [[nodiscard]] std::vector<std::uint64_t> find(std::string_view text) const;

@@ -156,6 +156,34 @@ TEST_F(StorageEngine, AWorkerReachesNoFileButItsOwnAndNoByteOutsideItsWindow) {
   EXPECT_EQ(rig->storage.engine->check_everything(), 0) << rig->log;
 }
 
+TEST_F(StorageEngine, DamageThatEveryRestoreBringsBackIsAFaultAndNoLoop) {
+  rig->open();
+  rig->add_up_to(3);
+  rig->storage.worker.meddle = [](MutableBytes window) {
+    window[0] =
+        window[0] == std::to_underlying(protocol::Word::emit) ? std::to_underlying(protocol::Word::damaged) : window[0];
+    return Turn::returned;
+  };
+  EXPECT_TRUE(rig->ask(query::Page{{1, 0, 100}}).failed);
+  EXPECT_EQ(rig->storage.engine->health(), StoreHealth::failing);
+}
+
+TEST_F(StorageEngine, WhatAKilledMachineLeftInTheDisksCacheIsFlushedBeforeItIsServed) {
+  rig->open();
+  rig->add_up_to(3);
+  std::unique_ptr<SimulatedDisk> at_kill;
+  disk->after_write = [&] { at_kill = disk->with_its_cache(); };
+  rig->submit_up_to(4);
+  std::ignore = rig->storage.engine->step(Task::committer);
+  StorageRig restarted(*at_kill);
+  restarted.open();
+  ASSERT_EQ(restarted.retained(), first_items(4));
+  const auto after_cut = at_kill->after(Cut::clean, random);
+  StorageRig again(*after_cut);
+  again.open();
+  again.expect_at_least(4);
+}
+
 TEST_F(StorageEngine, AZeroedDatabaseComesBackFromItsBackupAndIsKept) {
   fill_and_close(30);
   overwrite(FileName::database, 0x5A);

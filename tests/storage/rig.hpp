@@ -25,7 +25,7 @@ class StorageRig final : public LogSink {
   // Submits items up to `count`, as one batch. `acknowledged` follows as they become durable.
   void submit_up_to(int count);
   void add_up_to(int count);
-  void submit(Buffer state, Buffer readings = {});
+  void submit(Buffer records, Buffer readings = {});
   void settle();
   void advance(Duration span);
   StoreReply ask(decltype(StoreQuery::what) what);

@@ -64,7 +64,7 @@ void BrokerConnection::secure(const LiveBroker& broker) {
   }
   tls_.reset(BIO_new_ssl(context_.get(), 1));
   SSL* ssl = nullptr;
-  BIO_get_ssl(tls_.get(), static_cast<void*>(&ssl));
+  BIO_get_ssl(tls_.get(), &ssl);
   SSL_set1_host(ssl, broker.host.c_str());
   if (!parse_address(broker.host)) {
     SSL_set_tlsext_host_name(ssl, broker.host.c_str());

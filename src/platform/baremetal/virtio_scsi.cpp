@@ -52,7 +52,7 @@ struct Unit {
       TERNMQ_TRY(queue.run({head, out, in, answer, true}));
       const Bytes sense = Bytes(answer).subspan(12);
       const std::uint8_t status = answer[10];
-      if (answer[11] == 0 && status == 0 && !(needs_all && number_at(answer, 4) != 0)) {
+      if (answer[11] == 0 && status == 0 && (!needs_all || number_at(answer, 4) == 0)) {
         return {};
       }
       sense_key = answer[11] == 0 && status == check_condition ? sense[(sense[0] & 0x7E) == 0x72 ? 1 : 2] & 0xF : 0;

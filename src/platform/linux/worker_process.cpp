@@ -91,9 +91,10 @@ storage::Outcome<> WorkerProcess::restart() {
   // Sealed, or the worker could shrink it under the broker's mapping.
   const Descriptor memory(memfd_create("window", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   std::array<int, 2> ends{-1, -1};
-  if (!memory || ftruncate(memory.get(), window_bytes) != 0 || fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
-      (window_ = map_window(memory.get())).empty() ||
-      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  if (memory && ftruncate(memory.get(), window_bytes) == 0 && fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0) {
+    window_ = map_window(memory.get());
+  }
+  if (window_.empty() || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return system_fault("cannot start the database worker", errno);
   }
   socket_ = Descriptor(ends[0]);

@@ -93,9 +93,10 @@ Outcome<bool> DiskVolume::read_superblock(unsigned copy) {
   for (std::uint64_t end = 0; !rest.empty();) {
     Run& run = runs.emplace_back();
     if (!fields::read(rest, run) || std::to_underlying(run.file) >= file_names.size() || run.extent < end ||
-        run.segment >> 38 != 0 || (end = std::uint64_t{run.extent} + run.count) > extents) {
+        run.segment >> 38 != 0 || std::uint64_t{run.extent} + run.count > extents) {
       return false;
     }
+    end = std::uint64_t{run.extent} + run.count;
   }
   generation_ = superblock->generation;
   extents_at_ = superblock->extents_at;

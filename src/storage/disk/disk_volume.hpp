@@ -57,7 +57,7 @@ class DiskVolume final : public Volume {
   std::optional<unsigned> bad_copy_;
   bool is_unsure_ = false;  // A commit failed, so the disk may have either table.
   // A failed flush concerns every file that had unflushed writes, whoever asked for it. A bit for each.
-  std::uint32_t unflushed_ = 0;
+  std::uint32_t unflushed_ = UINT32_MAX;  // A restart of the machine does not empty the disk's cache.
   std::uint32_t spoiled_ = 0;
 };
 

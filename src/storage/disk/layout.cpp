@@ -68,7 +68,8 @@ Outcome<std::optional<Layout>> Layout::find(BlockDevice& device) {
       if (type != plans[index].type || bytes.begin < end || bytes.size() < least || bytes.begin % block_bytes != 0) {
         return fail("it is a ternmq disk whose partitions were changed");
       }
-      if ((end = bytes.end) > geometry.bytes) {
+      end = bytes.end;
+      if (end > geometry.bytes) {
         return fail(fmt::format("it is a ternmq disk that was cut short, to {}", to_size_text(geometry.bytes)));
       }
     }
