@@ -163,7 +163,7 @@ def test_another_kind_of_card_is_named_as_the_cause(boot):
 
 
 def test_too_little_memory_is_named_as_the_cause(boot):
-    expect_refusal(boot, "too little memory", *direct(), memory_mib=22, cpus=16)
+    expect_refusal(boot, "too little memory", *direct(), memory_mib=26, cpus=16)
 
 
 @pytest.mark.parametrize(

@@ -198,7 +198,10 @@ def test_a_worker_that_is_killed_is_restarted_until_the_fifth_time(start):
     for count in range(5):
         [worker] = poll(lambda: worker_of(broker), len)
         os.kill(worker, signal.SIGKILL)
-        publish_numbers(broker.port(), 1, count)
+        if count < 4:
+            publish_numbers(broker.port(), 1, count)
+        else:  # This one is refused if the death has been noticed by then.
+            RawClient(broker.port(), "source").socket.sendall(publish_packet("last", b"straw", 1, retain=True))
         poll(lambda: broker.output.count("the database worker"), (count + 1).__eq__)
     broker.wait_for("error: storage is faulty")
     with PahoClient(broker.port()) as casual:
@@ -206,7 +209,7 @@ def test_a_worker_that_is_killed_is_restarted_until_the_fifth_time(start):
         casual.publish("chat", "still here")
         assert casual.receive().payload == b"still here"
     assert broker.stop() == 0
-    expect_numbers(start().port(), 5)
+    expect_numbers(start().port(), 4)
 
 
 @pytest.mark.long
