@@ -37,6 +37,8 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
     case config::Login::claimed:
       principal.identity = arrival.connect.user_name;
       break;
+    case config::Login::jwt:
+      return std::unexpected(LoginRefusal{Reason::not_authorized, "its token cannot be checked"});
     case config::Login::anonymous:
       principal.identity = listener.identity;
       break;

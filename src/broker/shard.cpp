@@ -123,6 +123,12 @@ std::optional<ConnectionId> Shard::on_accepted(ListenerIndex listener, const End
   return core_->transport.accept(listener, remote, socket);
 }
 
+std::optional<ConnectionId> Shard::on_dialed(DialId /*id*/, const Endpoint& /*remote*/, Socket /*socket*/) {
+  return std::nullopt;
+}
+
+void Shard::on_dial_failed(DialId /*id*/, std::string_view /*why*/) {}
+
 void Shard::on_received(ConnectionId connection, Bytes bytes) {
   core_->transport.on_received(connection_of(*core_, connection), bytes);
 }

@@ -31,6 +31,9 @@ class Shard : Pinned {
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
   // Nothing if the connection is refused: the machine then closes it.
   [[nodiscard]] std::optional<ConnectionId> on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket);
+  // Nothing if the connection is no longer wanted: the machine then closes it.
+  [[nodiscard]] std::optional<ConnectionId> on_dialed(DialId id, const Endpoint& remote, Socket socket);
+  void on_dial_failed(DialId id, std::string_view why);
   // The bytes are borrowed for the call.
   void on_received(ConnectionId connection, Bytes bytes);
   // The peer has finished, or the stream has failed.

@@ -17,6 +17,7 @@ namespace ternmq::config {
 
 inline constexpr std::uint32_t shards_max = 64;
 inline constexpr std::uint32_t listeners_max = 256;
+inline constexpr std::uint32_t bridges_max = 256;
 inline constexpr std::size_t id_prefix_bytes_max = 50;
 // In `bind`, this means 127.0.0.1 and ::1, whatever the resolver says.
 inline constexpr std::string_view loopback_host = "localhost";
@@ -30,10 +31,16 @@ enum class WhenFull : std::uint8_t { drop, refuse };
 enum class Transport : std::uint8_t { tls, plain };
 enum class Family : std::uint8_t { both, ipv4, ipv6 };
 enum class NetworkMode : std::uint8_t { automatic, dhcp, fixed };
+enum class Ipv6Mode : std::uint8_t { automatic, fixed, off };
+enum class LogFormat : std::uint8_t { text, json };
+enum class RegistryMode : std::uint8_t { off, open, allowlist };
+enum class Protocol : std::uint8_t { mqtt, websocket, http };
+enum class BridgeVersion : std::uint8_t { v31, v311, v5 };
+enum class Direction : std::uint8_t { out, in, both };
 enum class IdentityFrom : std::uint8_t { common_name, san_uri, subject };
 
 // `claimed` trusts the name in CONNECT, as Mosquitto does without a password file. TOML cannot choose it.
-enum class Login : std::uint8_t { certificate, password, anonymous, address, claimed };
+enum class Login : std::uint8_t { certificate, password, anonymous, address, jwt, claimed };
 
 struct File {
   std::string path;  // Empty if none was named.
@@ -53,20 +60,25 @@ struct Server {
   bool tcp_nodelay = true;
   bool retain_available = true;
   bool queue_qos0 = false;
+  std::uint32_t sys_interval_s = 10;
   std::string user;
   std::string pid_file;
+  std::string control_socket;
 
   bool operator==(const Server&) const = default;
 };
 
 struct Logging {
   LogLevel level = LogLevel::info;
+  LogFormat format = LogFormat::text;
   bool to_stderr = true;
   bool to_stdout = false;
   bool to_syslog = false;
+  bool to_topic = false;
   std::string file;
   bool timestamps = true;
   bool connections = true;
+  std::uint32_t expiry_warning_days = 30;
 
   // Only a mosquitto.conf sets these.
   std::uint8_t muted_levels = 0;  // A bit for each LogLevel.
@@ -102,6 +114,7 @@ struct Limits {
   std::uint32_t keep_alive_max_s = UINT16_MAX;
   std::uint32_t session_expiry_max_s = UINT32_MAX;
   std::uint32_t connect_timeout_s = 30;
+  std::uint32_t devices_max = 1'000'000;
 
   bool operator==(const Limits&) const = default;
 };
@@ -110,6 +123,8 @@ struct Access {
   std::vector<std::string> services;
   std::vector<std::string> operators;
   std::vector<std::string> management;
+  std::map<std::string, std::string> management_keys;  // By identity: an Ed25519 public key as 64 hex digits.
+  RegistryMode registry = RegistryMode::off;
   bool roles_from_certificates = true;
   bool default_rights = true;
   bool conceal_refusals = false;
@@ -126,6 +141,10 @@ struct Networking {
   std::string gateway;    // May be outside the subnet, or empty.
   std::uint32_t mtu = 0;  // 0 is the lease's, or 1500.
   std::uint32_t dhcp_timeout_s = 15;
+  Ipv6Mode ipv6 = Ipv6Mode::automatic;
+  std::string address6;  // With its prefix, or empty.
+  std::string gateway6;
+  std::vector<std::string> dns;
 
   bool operator==(const Networking&) const = default;
 };
@@ -133,6 +152,7 @@ struct Networking {
 struct Storage {
   std::string directory;  // Empty where the daemon keeps nothing. The unikernel uses its disk, if it has one.
   std::string key_file;
+  std::string import_file;  // Mosquitto's persistence file, which fills a new directory.
   std::uint32_t backup_interval_s = 3600;
   std::uint32_t scrub_bytes_per_s = mib;
 
@@ -160,19 +180,28 @@ struct Listener {
   Source source;
   std::uint32_t port = 0;
   std::vector<std::string> bind;
+  std::string path;  // Of a Unix socket, which then has no port.
   Transport transport = Transport::tls;
+  Protocol protocol = Protocol::mqtt;
   std::vector<Network> allow_from;
   bool allow_from_anywhere = false;
+  std::vector<Network> proxy_from;
 
   Login login = Login::certificate;
   File password_file;
   std::string identity = "anonymous";
   std::map<std::string, std::string> address_identities;
+  File jwt_keys;
+  File jwt_secret;
+  std::string jwt_issuer;
+  std::string jwt_audience;
+  std::string jwt_identity_claim = "sub";
   bool persistent_sessions = true;
 
   File certificate;
   File key;
   File client_ca;
+  File crl;
   IdentityFrom identity_from = IdentityFrom::common_name;
   bool allow_tls12 = false;
   std::string tls12_ciphers;
@@ -190,6 +219,8 @@ struct Listener {
   bool user_name_as_client_id = false;
   std::string assigned_id_prefix = "auto-";
 
+  bool is_control = false;  // The control socket, whose clients are operators. The daemon adds it, and no file can.
+
   std::shared_ptr<const Accounts> accounts;  // Set where `login` is password.
   std::shared_ptr<const Policy> policy;      // Null for Mosquitto's "no ACL file", which allows all.
 
@@ -199,6 +230,51 @@ struct Listener {
   }
 
   bool operator==(const Listener&) const = default;
+};
+
+// Messages that match `local_prefix + filter` here stand for those that match `remote_prefix + filter` there.
+struct BridgeTopic {
+  std::string filter;  // May be empty, if both prefixes are whole topics.
+  Direction direction = Direction::out;
+  std::uint32_t qos = 1;
+  std::string local_prefix;
+  std::string remote_prefix;
+
+  bool operator==(const BridgeTopic&) const = default;
+};
+
+struct Bridge {
+  Source source;
+  std::string name;
+  std::string address;  // HOST:PORT, with an IPv6 address in brackets. The readers fill in a missing port.
+  std::vector<std::string> fallback;
+  BridgeVersion version = BridgeVersion::v311;
+  std::string client_id;
+  std::string user_name;
+  File password;  // The readers cut its line ending off.
+  bool clean_session = false;
+  bool queue_while_down = true;
+  std::uint32_t keep_alive_s = 60;
+  std::uint32_t retry_min_s = 1;
+  std::uint32_t retry_max_s = 30;
+  bool announce_as_bridge = true;
+  bool send_retain = true;
+  bool notify = true;
+  bool notify_remote = false;
+  std::string notify_topic;
+  std::uint32_t packet_bytes_max = 256 * mib;
+
+  Transport transport = Transport::tls;
+  File ca;
+  File certificate;
+  File key;
+  bool verify_name = true;
+  bool allow_tls12 = true;
+  std::string alpn;
+
+  std::vector<BridgeTopic> topics;
+
+  bool operator==(const Bridge&) const = default;
 };
 
 struct Config {
@@ -211,6 +287,7 @@ struct Config {
   Storage storage;
   Telemetry telemetry;
   std::vector<Listener> listeners;
+  std::vector<Bridge> bridges;
 
   bool operator==(const Config&) const = default;
 };

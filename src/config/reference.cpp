@@ -52,6 +52,10 @@ std::string markdown_reference() {
   Config config;
   std::string text = table("[[listener]]", listener_section, listener);
   text += table("[[rule]]", rule_section, rule);
+  Bridge bridge;
+  BridgeTopic topic;
+  text += table("[[bridge]]", bridge_section, bridge);
+  text += table("[[bridge.topic]]", bridge_topic_section, topic);
   for_each_single_section(config, [&](const auto& section, auto& owner) {
     text += table(fmt::format("[{}]", section.name), section, owner);
   });

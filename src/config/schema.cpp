@@ -37,18 +37,23 @@ constexpr std::array server_fields{
     field<&Server::tcp_nodelay>({.name = "tcp_nodelay", .help = "Switches off Nagle's algorithm.", .mosquitto = "set_tcp_nodelay"}),
     field<&Server::retain_available>({.name = "retain_available", .help = "Whether clients may retain messages.", .mosquitto = "retain_available"}),
     field<&Server::queue_qos0>({.name = "queue_qos0", .help = "Queues QoS 0 messages for offline sessions too.", .mosquitto = "queue_qos0_messages"}),
+    field<&Server::sys_interval_s>({.name = "sys_interval_s", .help = "How often the `$SYS` topics are brought up to date. 0 publishes none.", .max = UINT16_MAX, .mosquitto = "sys_interval"}),
     field<&Server::user>({.name = "user", .help = "The user to become once the ports are open, if started as root.", .mosquitto = "user", .needs_host = true}),
     field<&Server::pid_file>({.name = "pid_file", .help = "Where to write the process id.", .mosquitto = "pid_file", .needs_host = true}),
+    field<&Server::control_socket>({.name = "control_socket", .help = "A Unix socket for `ternmq-ctl`, open to root and the broker's user. Its clients are operators.", .needs_host = true}),
 };
 
 constexpr std::array log_fields{
     field<&Logging::level>({.name = "level", .help = "The lowest level that is written.", .choices = "debug|info|notice|warning|error"}),
+    field<&Logging::format>({.name = "format", .help = "`json` writes one object to a line.", .choices = "text|json"}),
     field<&Logging::to_stderr>({.name = "stderr", .help = "Writes to standard error.", .needs_host = true}),
     field<&Logging::to_stdout>({.name = "stdout", .help = "Writes to standard output.", .needs_host = true}),
     field<&Logging::to_syslog>({.name = "syslog", .help = "Writes to syslog.", .needs_host = true}),
+    field<&Logging::to_topic>({.name = "topic", .help = "Publishes each line under `$SYS/broker/log/`, debugging aside."}),
     field<&Logging::file>({.name = "file", .help = "Appends to this file. SIGHUP reopens it.", .needs_host = true}),
     field<&Logging::timestamps>({.name = "timestamps", .help = "Starts each line with the time.", .mosquitto = "log_timestamp"}),
     field<&Logging::connections>({.name = "connections", .help = "Logs each client's arrival and departure.", .mosquitto = "connection_messages"}),
+    field<&Logging::expiry_warning_days>({.name = "expiry_warning_days", .help = "How long before a certificate or CRL of the broker's expires the daily warnings begin.", .max = 3650}),
 };
 
 constexpr std::array limits_fields{
@@ -73,12 +78,15 @@ constexpr std::array limits_fields{
     field<&Limits::keep_alive_max_s>({.name = "keep_alive_max_s", .help = "Imposed on MQTT 5 clients that ask for more or none. 65535 imposes nothing.", .min = 1, .max = UINT16_MAX, .mosquitto = "max_keepalive"}),
     field<&Limits::session_expiry_max_s>({.name = "session_expiry_max_s", .help = "How long an offline session is kept at most. 4294967295 is for ever.", .max = UINT32_MAX}),
     field<&Limits::connect_timeout_s>({.name = "connect_timeout_s", .help = "Time from accept to a finished login, the TLS handshake included.", .min = 1, .max = 3600}),
+    field<&Limits::devices_max>({.name = "devices_max", .help = "Entries in the device registry, and likewise revocations and managed accounts.", .min = 1, .max = many}),
 };
 
 constexpr std::array access_fields{
     field<&Access::services>({.name = "services", .help = "Certificate identities with the service role."}),
     field<&Access::operators>({.name = "operators", .help = "Certificate identities with the operator role."}),
     field<&Access::management>({.name = "management", .help = "Certificate identities with the management role."}),
+    field<&Access::management_keys>({.name = "management_keys", .help = "For each management identity, the key that signs its commands, as `ternmq-ctl config keygen` prints it."}),
+    field<&Access::registry>({.name = "registry", .help = "`open` notes each device that logs in. `allowlist` admits only those that were added.", .choices = "off|open|allowlist"}),
     field<&Access::roles_from_certificates>({.name = "roles_from_certificates", .help = "Honours the units `ternmq:service` and `ternmq:operator` in a certificate's subject."}),
     field<&Access::default_rights>({.name = "default_rights", .help = "Gives each role its default rights. Without them only rules grant."}),
     field<&Access::conceal_refusals>({.name = "conceal_refusals", .help = "Answers a forbidden publish or subscription with 0x80 (unspecified), not 0x87 (not authorised)."}),
@@ -92,11 +100,16 @@ constexpr std::array network_fields{
     field<&Networking::gateway>({.name = "gateway", .help = "The router for the static address. It may be outside the subnet."}),
     field<&Networking::mtu>({.name = "mtu", .help = "At least 576. 0 takes the lease's, or 1500.", .max = mtu_max}),
     field<&Networking::dhcp_timeout_s>({.name = "dhcp_timeout_s", .help = "How long `auto` waits for a lease before it takes the static address.", .min = 1, .max = 3600}),
+    field<&Networking::ipv6>({.name = "ipv6", .help = "`auto` takes an address from router advertisements, unless `address6` is set.", .choices = "auto|static|off"}),
+    field<&Networking::address6>({.name = "address6", .help = "The static IPv6 address with its prefix, as in `2001:db8::7/64`."}),
+    field<&Networking::gateway6>({.name = "gateway6", .help = "The router for that address. It may be link-local, or outside the prefix."}),
+    field<&Networking::dns>({.name = "dns", .help = "Name servers, for bridges. None takes those of the lease or the router."}),
 };
 
 constexpr std::array storage_fields{
     field<&Storage::directory>({.name = "directory", .help = "Where the daemon keeps its state. Without one it keeps nothing. The unikernel uses its disk, if it has one.", .needs_host = true}),
     field<&Storage::key_file>({.name = "key_file", .help = "Encrypts a new data directory with this key, as `ternmq-ctl disk key` writes it.", .needs_host = true}),
+    field<&Storage::import_file>({.name = "import_file", .help = "A `mosquitto.db` that fills the directory at its first start. The file is left as it is.", .needs_host = true}),
     field<&Storage::backup_interval_s>({.name = "backup_interval_s", .help = "How long a change may wait for the next backup of the database. 0 makes none.", .max = 30 * 86'400}),
     field<&Storage::scrub_bytes_per_s>({.name = "scrub_bytes_per_s", .help = "How fast what is stored is read again, to find damage. 0 never does.", .max = many}),
 };
@@ -108,19 +121,28 @@ constexpr std::array telemetry_fields{
 };
 
 constexpr std::array listener_fields{
-    field<&Listener::port>({.name = "port", .help = "Required. 0 takes a free port, which the log names.", .max = UINT16_MAX}),
+    field<&Listener::port>({.name = "port", .help = "Required, unless there is a `path`. 0 takes a free port, which the log names.", .max = UINT16_MAX}),
     field<&Listener::bind>({.name = "bind", .help = "Local addresses or host names. None means all, IPv4 and IPv6."}),
+    field<&Listener::path>({.name = "path", .help = "Listens on this Unix socket, in place of a port. Its directory decides who may connect."}),
     field<&Listener::transport>({.name = "transport", .help = "Whether connections are encrypted.", .choices = "tls|plain"}),
+    field<&Listener::protocol>({.name = "protocol", .help = "`http` serves `/metrics` and `/health`, and no MQTT.", .choices = "mqtt|websocket|http"}),
     field<&Listener::allow_from>({.name = "allow_from", .help = "The networks that may connect. A plain listener must have them."}),
     field<&Listener::allow_from_anywhere>({.name = "allow_from_anywhere", .help = "Opens a plain listener to the whole internet."}),
-    field<&Listener::login>({.name = "login", .help = "TLS takes `certificate` or `password`. Plain takes the last three, and `password` by default.", .choices = "certificate|password|anonymous|address", .derived_choice = "claimed"}),
+    field<&Listener::proxy_from>({.name = "proxy_from", .help = "Connections from these networks must start with a PROXY header, whose address then counts as the client's."}),
+    field<&Listener::login>({.name = "login", .help = "TLS takes `certificate`, `password` or `jwt`. Plain takes all but the first, and `password` by default.", .choices = "certificate|password|anonymous|address|jwt", .derived_choice = "claimed"}),
     field<&Listener::password_file>({.name = "password_file", .help = "The accounts, as `ternmq-ctl passwd` writes them."}),
     field<&Listener::identity>({.name = "identity", .help = "The identity that all clients share under `anonymous`."}),
     field<&Listener::address_identities>({.name = "address_identities", .help = "Names for addresses under `address`. Any other address is its own identity."}),
+    field<&Listener::jwt_keys>({.name = "jwt_keys", .help = "Under `jwt`, the public keys that sign tokens, in PEM: RS256, ES256 or EdDSA."}),
+    field<&Listener::jwt_secret>({.name = "jwt_secret", .help = "Or the shared secret for HS256, of at least 32 bytes. A final line ending is left out."}),
+    field<&Listener::jwt_issuer>({.name = "jwt_issuer", .help = "The `iss` that a token must have, if any."}),
+    field<&Listener::jwt_audience>({.name = "jwt_audience", .help = "The `aud` that a token must have. Without it, a token that names an audience is refused."}),
+    field<&Listener::jwt_identity_claim>({.name = "jwt_identity_claim", .help = "The claim that names the client."}),
     field<&Listener::persistent_sessions>({.name = "persistent_sessions", .help = "Whether sessions may outlive their connection. Off by default on a plain listener."}),
     field<&Listener::certificate>({.name = "certificate", .help = "The server's certificate in PEM, followed by its intermediates."}),
     field<&Listener::key>({.name = "key", .help = "The server's private key in PEM, without a passphrase."}),
     field<&Listener::client_ca>({.name = "client_ca", .help = "The authorities that issue client certificates, in PEM."}),
+    field<&Listener::crl>({.name = "crl", .help = "Revocation lists for client certificates and their intermediates, in PEM."}),
     field<&Listener::identity_from>({.name = "identity_from", .help = "The part of a client's certificate that names it.", .choices = "common_name|san_uri|subject"}),
     field<&Listener::allow_tls12>({.name = "allow_tls12", .help = "Accepts TLS 1.2 beside 1.3."}),
     field<&Listener::tls12_ciphers>({.name = "tls12_ciphers", .help = "An OpenSSL cipher list for TLS 1.2.", .mosquitto = "ciphers"}),
@@ -136,6 +158,42 @@ constexpr std::array rule_fields{
     field<&RuleEntry::roles>({.name = "roles", .help = "The roles that it binds. With neither key, it binds everyone."}),
     field<&RuleEntry::publish>({.name = "publish", .help = "Topic filters. `{id}` stands for the client's identity."}),
     field<&RuleEntry::subscribe>({.name = "subscribe", .help = "Topic filters, likewise. They govern each delivery too."}),
+};
+
+constexpr std::array bridge_fields{
+    field<&Bridge::name>({.name = "name", .help = "Required. It names the bridge in the log and the metrics, and its stored queue."}),
+    field<&Bridge::address>({.name = "address", .help = "Required. The other broker, as `HOST` or `HOST:PORT`."}),
+    field<&Bridge::fallback>({.name = "fallback", .help = "Addresses that are tried in turn when that one fails."}),
+    field<&Bridge::version>({.name = "version", .help = "The MQTT version.", .choices = "3.1|3.1.1|5"}),
+    field<&Bridge::client_id>({.name = "client_id", .help = "At the other broker. The default is `ternmq.` and the name."}),
+    field<&Bridge::user_name>({.name = "user_name", .help = "The login at the other broker."}),
+    field<&Bridge::password>({.name = "password", .help = "A file that holds the password, or `env:NAME`."}),
+    field<&Bridge::clean_session>({.name = "clean_session", .help = "Asks the other broker to keep nothing while the link is down."}),
+    field<&Bridge::queue_while_down>({.name = "queue_while_down", .help = "Queues outgoing QoS 1 and 2 while the link is down; with storage on, on disk."}),
+    field<&Bridge::keep_alive_s>({.name = "keep_alive_s", .help = "A link that is silent for half as long again counts as down.", .min = 1, .max = UINT16_MAX}),
+    field<&Bridge::retry_min_s>({.name = "retry_min_s", .help = "The first wait after a failure. It then doubles.", .min = 1, .max = 86'400}),
+    field<&Bridge::retry_max_s>({.name = "retry_max_s", .help = "The longest wait.", .min = 1, .max = 86'400}),
+    field<&Bridge::announce_as_bridge>({.name = "announce_as_bridge", .help = "Before MQTT 5, asks the other broker not to echo messages, as Mosquitto's `try_private` does."}),
+    field<&Bridge::send_retain>({.name = "send_retain", .help = "Keeps the retain flag of outgoing messages."}),
+    field<&Bridge::notify>({.name = "notify", .help = "Retains `1` or `0` here, as the link goes up and down."}),
+    field<&Bridge::notify_remote>({.name = "notify_remote", .help = "Does so at the other broker too, with a will."}),
+    field<&Bridge::notify_topic>({.name = "notify_topic", .help = "The default is `$SYS/broker/connection/CLIENT_ID/state`."}),
+    field<&Bridge::packet_bytes_max>({.name = "packet_bytes_max", .help = "A larger outgoing packet is dropped and counted.", .min = 20, .max = 256 * mib}),
+    field<&Bridge::transport>({.name = "transport", .help = "Whether the link is encrypted.", .choices = "tls|plain"}),
+    field<&Bridge::ca>({.name = "ca", .help = "Required for TLS. The authorities of the other broker's certificate, in PEM."}),
+    field<&Bridge::certificate>({.name = "certificate", .help = "A client certificate to log in with, followed by its intermediates."}),
+    field<&Bridge::key>({.name = "key", .help = "Its private key."}),
+    field<&Bridge::verify_name>({.name = "verify_name", .help = "Checks that the other broker's certificate names its address."}),
+    field<&Bridge::allow_tls12>({.name = "allow_tls12", .help = "Accepts TLS 1.2 beside 1.3."}),
+    field<&Bridge::alpn>({.name = "alpn", .help = "The application protocol to ask for, which some cloud services need."}),
+};
+
+constexpr std::array bridge_topic_fields{
+    field<&BridgeTopic::filter>({.name = "filter", .help = "A topic filter, which follows each side's prefix."}),
+    field<&BridgeTopic::direction>({.name = "direction", .help = "Which way messages go.", .choices = "out|in|both"}),
+    field<&BridgeTopic::qos>({.name = "qos", .help = "The highest QoS with which they cross.", .max = 2}),
+    field<&BridgeTopic::local_prefix>({.name = "local_prefix", .help = "Starts the topics here."}),
+    field<&BridgeTopic::remote_prefix>({.name = "remote_prefix", .help = "Replaces that at the other broker."}),
 };
 
 constexpr std::array root_derived{
@@ -178,5 +236,7 @@ constexpr Section<Storage> storage_section{"storage", storage_fields};
 constexpr Section<Telemetry> telemetry_section{"telemetry", telemetry_fields};
 constexpr Section<Listener> listener_section{"listener", listener_fields, listener_derived};
 constexpr Section<RuleEntry> rule_section{"rule", rule_fields};
+constexpr Section<Bridge> bridge_section{"bridge", bridge_fields};
+constexpr Section<BridgeTopic> bridge_topic_section{"topic", bridge_topic_fields};
 
 }  // namespace ternmq::config

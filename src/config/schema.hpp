@@ -75,6 +75,8 @@ extern const Section<Storage> storage_section;
 extern const Section<Telemetry> telemetry_section;
 extern const Section<Listener> listener_section;
 extern const Section<RuleEntry> rule_section;
+extern const Section<Bridge> bridge_section;
+extern const Section<BridgeTopic> bridge_topic_section;
 
 // Calls `visit(section, owner)` for each section that a configuration has once.
 template <typename Visit>

@@ -1,6 +1,7 @@
 // All that a shard needs of the machine that it runs on.
 #pragma once
 #include <cstdint>
+#include <string>
 
 #include "base/buffer.hpp"
 #include "base/pinned.hpp"
@@ -20,6 +21,8 @@ using ListenerIndex = std::uint16_t;
 enum class Socket : std::uint32_t {};
 // A stream on its way to another shard: a descriptor on Linux.
 enum class DetachedSocket : std::uint64_t {};
+// The shard's name for one attempt to connect out.
+enum class DialId : std::uint64_t {};
 
 // One per shard, called on that shard's thread. No call fails, blocks, or calls back into the shard before it
 // returns: outcomes arrive later as the shard's `on_...` events.
@@ -43,6 +46,9 @@ class Machine : Pinned {
   virtual void detach(Socket socket) = 0;
   // Starts receiving on a stream that another shard detached.
   virtual Socket adopt(DetachedSocket socket, ConnectionId connection) = 0;
+
+  // Looks the host up and connects, within 30 seconds. Then comes `on_dialed` or `on_dial_failed`.
+  virtual void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/) {}
 
   // Whether messages may take this much more memory. Only a machine that has no swap says no.
   [[nodiscard]] virtual bool has_memory_for(std::size_t /*bytes*/) const { return true; }
