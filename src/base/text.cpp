@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -54,6 +55,43 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
   parts.push_back(text);
   return parts;
+}
+
+std::string to_json_text(std::string_view text) {
+  std::string json = "\"";
+  while (!text.empty()) {
+    const std::size_t size = clean_character_size(text);
+    const auto first = static_cast<std::uint8_t>(text.front());
+    if (size == 0) {
+      json += fmt::format("\\u{:04x}", first < 0x80 ? first : 0xFFFD);
+    } else {
+      json.append(first == '"' || first == '\\' ? "\\" : "").append(text.substr(0, size));
+    }
+    text.remove_prefix(std::max<std::size_t>(size, 1));
+  }
+  return json + '"';
+}
+
+bool parse_hex(std::string_view digits, MutableBytes out) {
+  if (digits.size() != 2 * out.size()) {
+    return false;
+  }
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    const auto byte = parse_number<std::uint8_t>(digits.substr(2 * i, 2), 16);
+    if (!byte) {
+      return false;
+    }
+    out[i] = *byte;
+  }
+  return true;
+}
+
+std::string to_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  }
+  return lower;
 }
 
 std::string quote(std::string_view text) {

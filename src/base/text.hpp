@@ -17,6 +17,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Makes someone else's text safe for a log line or an error: in quotes, escaped, and cut if long.
 std::string quote(std::string_view text);
 
+// In quotes. What is not clean UTF-8 becomes U+FFFD, except for ASCII's control characters.
+std::string to_json_text(std::string_view text);
+
 // As in 2026-03-01T12:00:00.000250Z.
 std::string to_iso_time(StoredTime time);
 // As in "1.5 GiB".
@@ -24,6 +27,9 @@ std::string to_size_text(std::uint64_t bytes);
 
 // Two lower-case digits for each byte.
 std::string to_hex(Bytes bytes);
+// False unless the digits fill `out` exactly.
+[[nodiscard]] bool parse_hex(std::string_view digits, MutableBytes out);
+std::string to_lower(std::string_view text);
 
 // Valid UTF-8 without control characters or Unicode non-characters.
 [[nodiscard]] bool is_clean_utf8(std::string_view text);

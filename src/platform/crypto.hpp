@@ -1,6 +1,7 @@
 // The cryptography that the broker uses, without the library behind it.
 #pragma once
 #include <cstdint>
+#include <cstring>
 #include <expected>
 #include <memory>
 #include <string>
@@ -8,8 +9,9 @@
 
 #include "base/buffer.hpp"
 #include "base/time.hpp"
-#include "config/policy.hpp"
+#include "config/blob.hpp"
 #include "platform/machine.hpp"
+#include "platform/supervisor.hpp"
 
 namespace ternmq {
 
@@ -19,12 +21,36 @@ class TlsChannel : Pinned {
   virtual ~TlsChannel() = default;
 };
 
+inline Digest shorten(const config::Fingerprint& sha256) {
+  Digest digest = 0;
+  std::memcpy(&digest, sha256.data(), sizeof(digest));
+  return digest;
+}
+
+// Who vouches for a client, in the terms of `Trust`. Whole fleets have the same.
+struct Lineage {
+  Digest anchor = 0;
+  Digest issuer = 0;  // The name.
+  std::vector<Digest> intermediates;
+
+  auto operator<=>(const Lineage&) const = default;
+};
+
+// Of a valid token.
+struct Claims {
+  std::string identity;
+  WallTime end;
+  Digest signer = 0;
+};
+
 // What a finished handshake says of the client.
 struct TlsPeer {
   std::string identity;            // Empty without a certificate, or if it names no single identity.
   std::vector<std::string> units;  // The subject's organisational units.
   std::string suite;               // Version and cipher, for the log.
   bool resumed = false;
+  std::string serial;  // In lower-case hex, without leading zeros. Empty without a certificate.
+  Lineage lineage;
 };
 
 struct TlsProgress {
@@ -36,16 +62,23 @@ struct TlsProgress {
 };
 
 // One per shard, called on that shard's thread.
-class Crypto : Pinned {
+class Crypto : public config::BlobCrypto {
  public:
-  virtual ~Crypto() = default;
+  // For what begins from now on. Channels that exist go on as they were.
+  virtual void use(SharedSetup setup) = 0;
 
   virtual void fill_random(MutableBytes out) = 0;
+  // The WebSocket handshake prescribes it, and relies on none of its strength.
+  [[nodiscard]] virtual std::array<std::uint8_t, 20> sha1(Bytes bytes) = 0;
+  // An error completes the sentence "its token ...".
+  [[nodiscard]] virtual std::expected<Claims, std::string> check_token(ListenerIndex listener, std::string_view token,
+                                                                       WallTime now) = 0;
   // Takes the same time wherever the digests differ.
   [[nodiscard]] virtual bool password_matches(const config::PasswordHash& hash, Bytes password) = 0;
 
   // Null if the library is out of memory.
   virtual std::unique_ptr<TlsChannel> accept(ListenerIndex listener, WallTime now) = 0;
+  virtual std::unique_ptr<TlsChannel> connect(std::size_t bridge, const std::string& host, WallTime now) = 0;
   // Advances the handshake. When it is established, `channel` may be replaced and `peer` is filled.
   virtual TlsProgress shake_hands(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply, TlsPeer& peer) = 0;
 

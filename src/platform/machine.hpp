@@ -48,7 +48,7 @@ class Machine : Pinned {
   virtual Socket adopt(DetachedSocket socket, ConnectionId connection) = 0;
 
   // Looks the host up and connects, within 30 seconds. Then comes `on_dialed` or `on_dial_failed`.
-  virtual void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/) {}
+  virtual void dial(DialId id, const std::string& host, std::uint16_t port) = 0;
 
   // Whether messages may take this much more memory. Only a machine that has no swap says no.
   [[nodiscard]] virtual bool has_memory_for(std::size_t /*bytes*/) const { return true; }

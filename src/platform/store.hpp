@@ -88,6 +88,14 @@ struct StoredState {
   std::uint64_t highest_id = 0;  // Of any owner, message or entry that there ever was.
 };
 
+struct StoreFigures {
+  std::uint64_t total_bytes = 0;
+  std::uint64_t free_bytes = 0;
+  std::uint64_t journal_bytes = 0;  // All that was ever written.
+  std::uint64_t unapplied_bytes = 0;
+  std::uint64_t alarms = 0;  // Reports of damage since the start.
+};
+
 // Shared by all shards. No call blocks. The store wakes a shard when an awaited batch of its has become durable or a
 // reply is there, and when it may no longer be behind.
 class Store : Pinned {
@@ -103,6 +111,7 @@ class Store : Pinned {
   // Null if there is none.
   virtual std::unique_ptr<StoreReply> take_reply(ShardIndex shard) = 0;
   [[nodiscard]] virtual StoreHealth health() = 0;
+  [[nodiscard]] virtual StoreFigures figures() const = 0;
 };
 
 }  // namespace ternmq

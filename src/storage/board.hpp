@@ -40,6 +40,9 @@ struct Board : Pinned {
   std::atomic<std::uint64_t> journal_end = 0;  // All before it is durable.
   std::atomic<std::uint64_t> applied = 0;
   std::atomic<std::uint64_t> unapplied_bytes_max = 0;
+  std::atomic<std::uint64_t> total_bytes = 0;
+  std::atomic<std::uint64_t> free_bytes = 0;
+  std::atomic<std::uint64_t> alarms = 0;
   std::atomic<bool> journal_fails = false;
   std::atomic<bool> keeper_fails = false;
   std::atomic<bool> is_full = false;

@@ -53,6 +53,12 @@ class WorkingEngine final : public Engine {
     return next;
   }
 
+  [[nodiscard]] StoreFigures figures() const override {
+    const std::uint64_t applied = board_.applied.load();
+    const std::uint64_t end = board_.journal_end.load();
+    return {board_.total_bytes.load(), board_.free_bytes.load(), end, end - applied, board_.alarms.load()};
+  }
+
   void close() override {
     while (committer_.step(true) != never && !board_.journal_fails.load()) {
     }

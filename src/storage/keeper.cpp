@@ -224,6 +224,9 @@ Outcome<> Keeper::expire_history() {
 
 void Keeper::look_at_room() {
   room_ = surroundings_.volume.room();
+  board_.total_bytes.store(room_.total_bytes);
+  board_.free_bytes.store(room_.free_bytes);
+  board_.alarms.store(alarm_.count);
   board_.unapplied_bytes_max.store(std::max(segment_bytes, std::min(unapplied_bytes_max, room_.free_bytes / 4)));
   const bool was_full = board_.is_full.load();
   const bool is_full = room_.free_bytes < reserve_bytes() + (was_full ? segment_bytes : 0);

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "base/assert.hpp"
 #include "base/text.hpp"
 #include "tls/pem.hpp"
 #include "tls/ssl_channel.hpp"
+#include "tls/trust.hpp"
 
 namespace ternmq::tls {
 namespace {
@@ -52,89 +52,165 @@ void set_protocol(SSL_CTX* context, const Listener& listener, Report& report) {
   }
 }
 
-void trust_authorities(SSL_CTX* context, const File& file, Report& report) {
-  const auto authorities = read_certificates(file.content);
-  if (!authorities) {
-    fail(report, file, authorities.error(), "name the CA's certificate in PEM; a capath needs openssl rehash");
-    return;
-  }
-  for (const Owned<X509>& authority : *authorities) {
-    X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority.get());
-  }
-  if (std::ranges::none_of(*authorities, [](const Owned<X509>& it) {
-        return X509_check_ca(it.get()) != 0 || X509_self_signed(it.get(), 0) == 1;
-      })) {
-    report.warn(file.named_at, quote(file.path) + " holds no CA certificate",
-                "name the CA that issues the clients' certificates");
-  }
-}
+// Fills one context from its files, and notes when they expire.
+class Loader {
+ public:
+  Loader(SSL_CTX* context, std::string owner, std::vector<Expiry>& expiries, Report& report)
+      : context_(context), owner_(std::move(owner)), expiries_(expiries), report_(report) {}
 
-void use_certificate(SSL_CTX* context, const Listener& listener, Report& report) {
-  const auto chain = read_certificates(listener.certificate.content);
-  const auto key = read_private_key(listener.key.content);
-  if (!chain) {
-    fail(report, listener.certificate, chain.error(), "name the server's certificate in PEM");
+  // Returns the digests of their keys.
+  std::vector<Digest> trust_authorities(const File& file) {
+    const auto authorities = read_certificates(file.content);
+    if (!authorities) {
+      fail(report_, file, authorities.error(), "name the CA's certificate in PEM; a capath needs openssl rehash");
+      return {};
+    }
+    std::vector<Digest> anchors;
+    WallTime last_end = WallTime::min();  // A bundle may hold authorities that are long gone.
+    for (const Owned<X509>& authority : *authorities) {
+      X509_STORE_add_cert(SSL_CTX_get_cert_store(context_), authority.get());
+      anchors.push_back(key_digest_of(*authority));
+      last_end = std::max(last_end, end_of(*authority));
+    }
+    note_expiry("CA", last_end);
+    if (std::ranges::none_of(*authorities, [](const Owned<X509>& it) {
+          return X509_check_ca(it.get()) != 0 || X509_self_signed(it.get(), 0) == 1;
+        })) {
+      report_.warn(file.named_at, quote(file.path) + " holds no CA certificate",
+                   "name the CA that issues the other side's certificates");
+    }
+    return anchors;
   }
-  if (!key) {
-    fail(report, listener.key, key.error(), "name the server's key in PEM; openssl pkey removes a passphrase");
-  }
-  if (!chain || !key) {
-    return;
-  }
-  X509* const leaf = chain->front().get();
-  if (X509_check_private_key(leaf, key->get()) != 1) {
-    fail(report, listener.key, fmt::format("is not the key of {}", quote(listener.certificate.path)),
-         "name the matching key, and put the server's certificate first in its file");
-    return;
-  }
-  const auto add_to_chain = [&](const Owned<X509>& it) { return SSL_CTX_add1_chain_cert(context, it.get()) == 1; };
-  if (SSL_CTX_use_certificate(context, leaf) != 1 || SSL_CTX_use_PrivateKey(context, key->get()) != 1 ||
-      !std::all_of(chain->begin() + 1, chain->end(), add_to_chain)) {
-    fail(report, listener.certificate, "cannot be used: " + take_error(),
-         "issue it again with a stronger key or digest");
-    return;
-  }
-  if (chain->size() == 1) {  // Intermediates among the authorities complete the chain, once and not per handshake.
-    SSL_CTX_build_cert_chain(context, SSL_BUILD_CHAIN_FLAG_IGNORE_ERROR | SSL_BUILD_CHAIN_FLAG_NO_ROOT);
-  }
-  if (X509_check_purpose(leaf, X509_PURPOSE_SSL_SERVER, 0) != 1) {
-    report.warn(listener.certificate.named_at, quote(listener.certificate.path) + " is not meant for a server",
-                "issue one with ternmq-ctl cert server: clients will refuse this one");
-  }
-  if (X509_cmp_current_time(X509_get0_notAfter(leaf)) < 0) {
-    report.warn(listener.certificate.named_at, fmt::format("{} has expired", quote(listener.certificate.path)),
-                "issue a new certificate: clients will refuse this one");
-  }
-}
 
-Owned<SSL_CTX> make_context(const Listener& listener, Report& report, OSSL_LIB_CTX* library) {
-  Owned<SSL_CTX> context(SSL_CTX_new_ex(library, nullptr, TLS_server_method()));
+  void read_crl(const File& file, Trust& trust) {
+    if (const auto due = add_revocations(file.content, trust); !due) {
+      fail(report_, file, due.error(), "name a CRL in PEM; openssl crl -inform DER converts one");
+    } else if (*due) {
+      note_expiry("CRL", **due);
+    }
+  }
+
+  void use_certificate(const File& certificate, const File& key_file, bool is_servers) {
+    const std::string_view whose = is_servers ? "server's" : "bridge's";
+    const auto chain = read_certificates(certificate.content);
+    const auto key = read_private_key(key_file.content);
+    if (!chain) {
+      fail(report_, certificate, chain.error(), fmt::format("name the {} certificate in PEM", whose));
+    }
+    if (!key) {
+      fail(report_, key_file, key.error(),
+           fmt::format("name the {} key in PEM; openssl pkey removes a passphrase", whose));
+    }
+    if (!chain || !key) {
+      return;
+    }
+    X509* const leaf = chain->front().get();
+    if (X509_check_private_key(leaf, key->get()) != 1) {
+      fail(report_, key_file, fmt::format("is not the key of {}", quote(certificate.path)),
+           fmt::format("name the matching key, and put the {} certificate first in its file", whose));
+      return;
+    }
+    const auto add_to_chain = [&](const Owned<X509>& it) { return SSL_CTX_add1_chain_cert(context_, it.get()) == 1; };
+    if (SSL_CTX_use_certificate(context_, leaf) != 1 || SSL_CTX_use_PrivateKey(context_, key->get()) != 1 ||
+        !std::all_of(chain->begin() + 1, chain->end(), add_to_chain)) {
+      fail(report_, certificate, "cannot be used: " + take_error(), "issue it again with a stronger key or digest");
+      return;
+    }
+    if (chain->size() == 1) {  // Intermediates among the authorities complete the chain, once and not per handshake.
+      SSL_CTX_build_cert_chain(context_, SSL_BUILD_CHAIN_FLAG_IGNORE_ERROR | SSL_BUILD_CHAIN_FLAG_NO_ROOT);
+    }
+    if (is_servers && X509_check_purpose(leaf, X509_PURPOSE_SSL_SERVER, 0) != 1) {
+      report_.warn(certificate.named_at, quote(certificate.path) + " is not meant for a server",
+                   "issue one with ternmq-ctl cert server: clients will refuse this one");
+    }
+    if (X509_cmp_current_time(X509_get0_notAfter(leaf)) < 0) {
+      report_.warn(certificate.named_at, fmt::format("{} has expired", quote(certificate.path)),
+                   "issue a new certificate: the other side will refuse this one");
+    }
+    note_expiry("certificate", end_of(**std::ranges::min_element(*chain, {}, [](auto& it) { return end_of(*it); })));
+  }
+
+ private:
+  static WallTime end_of(const X509& certificate) { return time_of(*X509_get0_notAfter(&certificate)); }
+
+  // Listeners that differ only in their address have one name.
+  void note_expiry(std::string_view kind, WallTime at) {
+    std::string what = fmt::format("the {} of {}", kind, owner_);
+    if (const auto known = std::ranges::find(expiries_, what, &Expiry::what); known != expiries_.end()) {
+      known->at = std::min(known->at, at);
+    } else {
+      expiries_.push_back({std::move(what), at});
+    }
+  }
+
+  SSL_CTX* context_;
+  std::string owner_;
+  std::vector<Expiry>& expiries_;
+  Report& report_;
+};
+
+Owned<SSL_CTX> new_context(OSSL_LIB_CTX* library, const SSL_METHOD* method, const config::Source& source,
+                           Report& report) {
+  Owned<SSL_CTX> context(SSL_CTX_new_ex(library, nullptr, method));
   if (context == nullptr) {
-    report.error(listener.source, "OpenSSL cannot start: " + take_error(), "check its configuration, openssl.cnf");
-    return nullptr;
+    report.error(source, "OpenSSL cannot start: " + take_error(), "check its configuration, openssl.cnf");
   }
-  set_protocol(context.get(), listener, report);
+  return context;
+}
+
+void fill(SSL_CTX* context, const Listener& listener, Trust& trust, std::vector<Expiry>& expiries, Report& report) {
+  Loader loader(context, fmt::format("listener {}", listener.port), expiries, report);
+  set_protocol(context, listener, report);
   if (listener.client_ca.given()) {
-    trust_authorities(context.get(), listener.client_ca, report);
+    trust.anchors = loader.trust_authorities(listener.client_ca);
   }
-  use_certificate(context.get(), listener, report);
+  if (listener.crl.given()) {
+    loader.read_crl(listener.crl, trust);
+  }
+  loader.use_certificate(listener.certificate, listener.key, true);
   if (listener.require_certificate) {
-    SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   }
   SslChannel::prepare(*context);
-  ERR_clear_error();
-  return context;
+}
+
+void fill(SSL_CTX* context, const config::Bridge& bridge, std::vector<Expiry>& expiries, Report& report) {
+  Loader loader(context, "bridge " + bridge.name, expiries, report);
+  SSL_CTX_set_min_proto_version(context, bridge.allow_tls12 ? TLS1_2_VERSION : TLS1_3_VERSION);
+  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  loader.trust_authorities(bridge.ca);
+  if (bridge.certificate.given()) {
+    loader.use_certificate(bridge.certificate, bridge.key, false);
+  }
 }
 
 }  // namespace
 
-Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* library)
-    : config_(config), bio_method_(SslChannel::make_bio_method()) {
-  TERNMQ_ASSERT(bio_method_ != nullptr);
+Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* library) : config_(config) {
   for (const Listener& listener : config.listeners) {
-    contexts_.push_back(listener.transport == config::Transport::tls ? make_context(listener, report, library)
-                                                                     : nullptr);
+    auto& [context, trust, token_keys] = listeners_.emplace_back();
+    if (listener.transport == config::Transport::tls) {
+      context = new_context(library, TLS_server_method(), listener.source, report);
+    }
+    if (context != nullptr) {
+      fill(context.get(), listener, trust, expiries_, report);
+    }
+    if (listener.login == config::Login::jwt) {
+      if (const auto loaded = token_keys.load(listener, trust); !loaded) {
+        fail(report, listener.jwt_keys, loaded.error(), "name the issuer's public keys in PEM");
+      }
+    }
+    std::ranges::sort(trust.anchors);
+    std::ranges::sort(trust.revoked);
   }
+  for (const config::Bridge& bridge : config.bridges) {
+    const bool is_plain = bridge.transport == config::Transport::plain;
+    if (bridges_.emplace_back(is_plain ? nullptr : new_context(nullptr, TLS_client_method(), bridge.source, report))) {
+      fill(bridges_.back().get(), bridge, expiries_, report);
+    }
+  }
+  ERR_clear_error();
 }
 
 }  // namespace ternmq::tls

@@ -18,7 +18,6 @@ namespace ternmq::tls {
 struct Free {
   void operator()(BIGNUM* it) const { BN_free(it); }
   void operator()(BIO* it) const { BIO_free(it); }
-  void operator()(BIO_METHOD* it) const { BIO_meth_free(it); }
   void operator()(EVP_CIPHER* it) const { EVP_CIPHER_free(it); }
   void operator()(EVP_CIPHER_CTX* it) const { EVP_CIPHER_CTX_free(it); }
   void operator()(EVP_KDF* it) const { EVP_KDF_free(it); }
@@ -35,7 +34,9 @@ struct Free {
   void operator()(SSL_CTX* it) const { SSL_CTX_free(it); }
   void operator()(SSL_SESSION* it) const { SSL_SESSION_free(it); }
   void operator()(X509* it) const { X509_free(it); }
+  void operator()(X509_CRL* it) const { X509_CRL_free(it); }
   void operator()(X509_EXTENSION* it) const { X509_EXTENSION_free(it); }
+  void operator()(X509_PUBKEY* it) const { X509_PUBKEY_free(it); }
 };
 
 template <typename T>

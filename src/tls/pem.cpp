@@ -1,5 +1,6 @@
 #include "tls/pem.hpp"
 
+#include <fmt/core.h>
 #include <openssl/pem.h>
 
 #include "config/files.hpp"
@@ -23,24 +24,50 @@ Owned<BIO> open_tidied(std::string_view pem) {
 
 int no_passphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*context*/) { return -1; }
 
-}  // namespace
-
-std::expected<std::vector<Owned<X509>>, std::string> read_certificates(std::string_view pem) {
+template <typename Item>
+std::expected<std::vector<Owned<Item>>, std::string> read_all(std::string_view pem, std::string_view kind,
+                                                              Item* (*read_next)(BIO*, Item**, pem_password_cb*, void*)) {
   const Owned<BIO> bio = open_tidied(pem);
-  std::vector<Owned<X509>> certificates;
+  std::vector<Owned<Item>> items;
   ERR_clear_error();
-  while (X509* const certificate = PEM_read_bio_X509_AUX(bio.get(), nullptr, no_passphrase, nullptr)) {
-    certificates.emplace_back(certificate);
+  while (Item* const item = read_next(bio.get(), nullptr, no_passphrase, nullptr)) {
+    items.emplace_back(item);
   }
   const bool reached_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
   const std::string cause = take_error();
   if (!reached_end) {
-    return std::unexpected("has a damaged certificate: " + cause);
+    return std::unexpected(fmt::format("has a damaged {}: {}", kind, cause));
   }
-  if (certificates.empty()) {
-    return std::unexpected(pem.contains("PRIVATE KEY") ? "holds a key, not a certificate" : "holds no PEM certificate");
+  if (items.empty()) {
+    return std::unexpected(pem.contains("PRIVATE KEY") ? fmt::format("holds a key, not a {}", kind)
+                                                       : fmt::format("holds no PEM {}", kind));
   }
-  return certificates;
+  return items;
+}
+
+}  // namespace
+
+std::expected<std::vector<Owned<X509>>, std::string> read_certificates(std::string_view pem) {
+  return read_all(pem, "certificate", PEM_read_bio_X509_AUX);
+}
+
+std::expected<std::vector<Owned<X509_CRL>>, std::string> read_revocation_lists(std::string_view pem) {
+  return read_all(pem, "CRL", PEM_read_bio_X509_CRL);
+}
+
+// PEM_read_bio_PUBKEY cannot tell the end of the text from a damaged key.
+std::expected<std::vector<Owned<EVP_PKEY>>, std::string> read_public_keys(std::string_view pem) {
+  const auto wrapped = read_all(pem, "public key", PEM_read_bio_X509_PUBKEY);
+  if (!wrapped) {
+    return std::unexpected(wrapped.error());
+  }
+  std::vector<Owned<EVP_PKEY>> keys;
+  for (const Owned<X509_PUBKEY>& it : *wrapped) {
+    if (keys.emplace_back(X509_PUBKEY_get(it.get())) == nullptr) {
+      return std::unexpected("has a damaged public key: " + take_error());
+    }
+  }
+  return keys;
 }
 
 std::expected<Owned<EVP_PKEY>, std::string> read_private_key(std::string_view pem) {

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "tls/identity.hpp"
 #include "tls/record_layer.hpp"
+#include "tls/trust.hpp"
 
 namespace ternmq::tls {
 namespace {
@@ -52,19 +53,8 @@ std::string explain_library_error() {
   }
 }
 
-// Seconds from `now` until the first certificate of a chain expires.
-std::int64_t seconds_left(const STACK_OF(X509) * chain, WallTime now) {
-  const std::unique_ptr<ASN1_TIME, decltype(&ASN1_TIME_free)> from(
-      ASN1_TIME_set(nullptr, now.time_since_epoch().count()), ASN1_TIME_free);
-  std::int64_t least = INT32_MAX;
-  for (int i = 0; i < sk_X509_num(chain); ++i) {
-    int days = 0;
-    int seconds = 0;
-    ASN1_TIME_diff(&days, &seconds, from.get(), X509_get0_notAfter(sk_X509_value(chain, i)));
-    least = std::min(least, std::int64_t{days} * 86'400 + seconds);
-  }
-  return least;
-}
+// It outlives every context, since a channel may outlive its own.
+BIO_METHOD* bio_method = nullptr;
 
 }  // namespace
 
@@ -93,6 +83,14 @@ struct SslChannel::Callbacks {
 
   static long control(BIO* /*bio*/, int command, long /*number*/, void* /*pointer*/) {
     return command == BIO_CTRL_FLUSH ? 1 : 0;
+  }
+
+  static void make_bio_method() {
+    bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "ternmq");
+    TERNMQ_ASSERT(bio_method != nullptr);
+    BIO_meth_set_read_ex(bio_method, read);
+    BIO_meth_set_write_ex(bio_method, write);
+    BIO_meth_set_ctrl(bio_method, control);
   }
 
   // The key log is libssl's only public way to give out traffic secrets. A line is "LABEL RANDOM SECRET".
@@ -150,22 +148,13 @@ void SslChannel::prepare(SSL_CTX& context) {
   SSL_CTX_set_session_ticket_cb(&context, Callbacks::stamp_ticket, Callbacks::judge_ticket, nullptr);
 }
 
-Owned<BIO_METHOD> SslChannel::make_bio_method() {
-  Owned<BIO_METHOD> method(BIO_meth_new(BIO_TYPE_SOURCE_SINK, "ternmq"));
-  if (method != nullptr) {
-    BIO_meth_set_read_ex(method.get(), Callbacks::read);
-    BIO_meth_set_write_ex(method.get(), Callbacks::write);
-    BIO_meth_set_ctrl(method.get(), Callbacks::control);
-  }
-  return method;
-}
-
-std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, const BIO_METHOD& method, WallTime now,
-                                               config::IdentityFrom identity_from) {
+std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, WallTime now, config::IdentityFrom identity_from) {
+  static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
+  CRYPTO_THREAD_run_once(&once, Callbacks::make_bio_method);
   auto channel = std::make_unique<SslChannel>();
   channel->ssl_.reset(SSL_new(&context));
   SSL* const ssl = channel->ssl_.get();
-  BIO* const bio = ssl != nullptr ? BIO_new(&method) : nullptr;
+  BIO* const bio = ssl != nullptr ? BIO_new(bio_method) : nullptr;
   if (bio == nullptr) {
     return nullptr;
   }
@@ -178,6 +167,17 @@ std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, const BIO_METHO
   channel->now_ = now;
   channel->identity_from_ = identity_from;
   return channel;
+}
+
+bool SslChannel::become_client(const std::string& host, const config::Bridge& bridge) {
+  SSL* const ssl = ssl_.get();
+  SSL_set_connect_state(ssl);
+  has_read_ = true;
+  const std::string protocols = static_cast<char>(bridge.alpn.size()) + bridge.alpn;
+  const Bytes alpn = to_bytes(protocols);
+  return (!bridge.verify_name || SSL_set1_host(ssl, host.c_str()) == 1) &&
+         (parse_address(host) || SSL_set_tlsext_host_name(ssl, host.c_str()) == 1) &&
+         (bridge.alpn.empty() || SSL_set_alpn_protos(ssl, alpn.data(), static_cast<unsigned>(alpn.size())) == 0);
 }
 
 void SslChannel::lend(Bytes in, Buffer& out) {
@@ -194,7 +194,10 @@ TlsProgress SslChannel::progress_after(int result, std::size_t offered) {
   } else if (error != SSL_ERROR_WANT_READ) {
     has_failed_ = true;
     progress.status = TlsProgress::Status::failed;
-    progress.failure = explain_library_error();
+    progress.failure = is_client() ? take_error() : explain_library_error();
+    if (const long verdict = SSL_get_verify_result(ssl_.get()); is_client() && verdict != X509_V_OK) {
+      progress.failure = fmt::format("its certificate is refused: {}", X509_verify_cert_error_string(verdict));
+    }
     if (!refused_certificate_.empty()) {
       progress.failure = refused_certificate_;
     }
@@ -219,8 +222,14 @@ Stamp SslChannel::stamp() const {
   if (std::optional<Stamp> written = read_stamp(*SSL_get_session(ssl_.get()))) {
     return std::move(*written);
   }
-  Stamp stamp{.end = now_ + std::chrono::seconds(seconds_left(SSL_get0_verified_chain(ssl_.get()), now_))};
-  if (const X509* const certificate = SSL_get0_peer_certificate(ssl_.get())) {
+  Stamp stamp{.end = now_ + std::chrono::seconds(INT32_MAX)};
+  const STACK_OF(X509)* const chain = SSL_get0_verified_chain(ssl_.get());
+  for (int i = 0; i < sk_X509_num(chain); ++i) {
+    stamp.end = std::min(stamp.end, time_of(*X509_get0_notAfter(sk_X509_value(chain, i))));
+  }
+  if (const X509* const certificate = sk_X509_value(chain, 0)) {
+    stamp.serial = serial_of(*certificate);
+    stamp.lineage = lineage_of(*chain);
     stamp.identity = identity_of(*certificate, identity_from_);
     stamp.units = subject_values(*certificate, NID_organizationalUnitName);
   }
@@ -232,7 +241,9 @@ TlsPeer SslChannel::peer() const {
   return {.identity = std::move(client.identity),
           .units = std::move(client.units),
           .suite = fmt::format("{} {}", SSL_get_version(ssl_.get()), SSL_get_cipher_name(ssl_.get())),
-          .resumed = SSL_session_reused(ssl_.get()) != 0};
+          .resumed = SSL_session_reused(ssl_.get()) != 0,
+          .serial = std::move(client.serial),
+          .lineage = std::move(client.lineage)};
 }
 
 std::unique_ptr<Channel> SslChannel::hand_over(Aead& aead) const {

@@ -1,4 +1,4 @@
-// A connection in libssl's hands: every handshake, and the whole life of a TLS 1.2 connection.
+// A connection in libssl's hands: every handshake, and the whole life of a TLS 1.2 connection or a bridge.
 #pragma once
 #include <memory>
 #include <string>
@@ -13,11 +13,11 @@ class SslChannel final : public Channel {
  public:
   // Installs the callbacks that channels rely on.
   static void prepare(SSL_CTX& context);
-  // The kind of BIO through which channels lend libssl their buffers.
-  static Owned<BIO_METHOD> make_bio_method();
   // Null if libssl is out of memory.
-  static std::unique_ptr<SslChannel> create(SSL_CTX& context, const BIO_METHOD& method, WallTime now,
-                                            config::IdentityFrom identity_from);
+  static std::unique_ptr<SslChannel> create(SSL_CTX& context, WallTime now, config::IdentityFrom identity_from);
+  // Before the handshake.
+  [[nodiscard]] bool become_client(const std::string& host, const config::Bridge& bridge);
+  [[nodiscard]] bool is_client() const { return SSL_is_server(ssl_.get()) == 0; }
 
   TlsProgress shake_hands(Bytes wire, Buffer& reply);
   [[nodiscard]] TlsPeer peer() const;

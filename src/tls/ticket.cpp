@@ -102,6 +102,13 @@ bool write_stamp(SSL_SESSION& session, const Stamp& stamp) {
   std::string data;
   put(data, stamp.end.time_since_epoch().count());
   put_text(data, stamp.identity);
+  put_text(data, stamp.serial);
+  put(data, stamp.lineage.anchor);
+  put(data, stamp.lineage.issuer);
+  put(data, static_cast<std::uint8_t>(stamp.lineage.intermediates.size()));
+  for (const Digest intermediate : stamp.lineage.intermediates) {
+    put(data, intermediate);
+  }
   for (const std::string& unit : stamp.units) {
     put_text(data, unit);
   }
@@ -116,7 +123,12 @@ std::optional<Stamp> read_stamp(SSL_SESSION& session) {
   std::string_view in(static_cast<const char*>(data), size);
   WallTime::rep end_s = 0;
   Stamp stamp;
-  bool is_whole = take(in, end_s) && take_text(in, stamp.identity);
+  std::uint8_t intermediates = 0;
+  bool is_whole = take(in, end_s) && take_text(in, stamp.identity) && take_text(in, stamp.serial) &&
+                  take(in, stamp.lineage.anchor) && take(in, stamp.lineage.issuer) && take(in, intermediates);
+  while (is_whole && stamp.lineage.intermediates.size() < intermediates) {
+    is_whole = take(in, stamp.lineage.intermediates.emplace_back());
+  }
   while (is_whole && !in.empty()) {
     is_whole = take_text(in, stamp.units.emplace_back());
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/time.hpp"
+#include "platform/crypto.hpp"
 #include "tls/openssl.hpp"
 
 namespace ternmq::tls {
@@ -14,6 +14,8 @@ struct Stamp {
   WallTime end;  // When the first certificate of the chain expires.
   std::string identity;
   std::vector<std::string> units;
+  std::string serial;
+  Lineage lineage;
 
   bool operator==(const Stamp&) const = default;
 };

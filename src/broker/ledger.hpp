@@ -1,0 +1,40 @@
+// What management has decided and seen, as named texts. It is a stored format: see docs/formats.md.
+#pragma once
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "platform/store.hpp"
+
+namespace ternmq::broker {
+
+class Journal;
+
+// Each entry is stored as a retained message, under a topic that no client can publish to or receive.
+class Ledger {
+ public:
+  enum class Section : std::uint8_t { state, device, serial, account, audit };
+  using Entries = std::map<std::string, std::string, std::less<>>;
+
+  static constexpr std::string_view topic_prefix = "$SYS/ternmq-ledger-1/";
+  static constexpr std::size_t name_bytes_max = 1024;
+
+  explicit Ledger(const StoredState& stored);
+
+  [[nodiscard]] const Entries& all(Section section) const { return sections_[std::to_underlying(section)]; }
+  // Empty if there is none.
+  [[nodiscard]] std::string_view find(Section section, std::string_view name) const;
+
+  // The value must not be empty.
+  void put(Journal& journal, Section section, std::string_view name, std::string value);
+  // Whether it was there.
+  bool erase(Journal& journal, Section section, std::string_view name);
+
+ private:
+  void restore(std::string_view path, std::string_view value);
+
+  std::array<Entries, 5> sections_;
+};
+
+}  // namespace ternmq::broker

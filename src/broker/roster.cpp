@@ -1,0 +1,44 @@
+#include "broker/roster.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "config/password_file.hpp"
+
+namespace ternmq::broker {
+
+Device Device::parse(std::string_view text) {
+  std::vector<std::string_view> words = split(text, ' ');
+  words.resize(5);
+  const auto time = [](std::string_view word) { return std::int64_t{parse_number<std::uint32_t>(word).value_or(0)}; };
+  return {words[0] == "listed", time(words[1]), time(words[2]), std::string(words[3]), std::string(words[4])};
+}
+
+std::string Device::to_text() const {
+  return fmt::format("{} {} {} {} {}", is_listed ? "listed" : "seen", first_seen, last_seen, address, serial);
+}
+
+Roster::Roster(const Ledger& ledger, Crypto& crypto) {
+  using enum Ledger::Section;
+  for (const auto& [identity, entry] : ledger.all(device)) {
+    if (entry.starts_with("listed")) {
+      listed.push_back(identity);
+    }
+  }
+  for (const auto& [number, since] : ledger.all(serial)) {
+    revoked_serials.push_back(digest_of_serial(number, crypto));
+  }
+  std::ranges::sort(revoked_serials);
+  for (const auto& [name, text] : ledger.all(account)) {
+    const auto hash = config::parse_hash(text);
+    accounts.emplace(name, hash && hash->rounds <= config::password_rounds_max ? hash : std::nullopt);
+  }
+}
+
+Digest digest_of_serial(std::string_view serial, Crypto& crypto) {
+  const auto whole = crypto.sha256(to_bytes(serial));
+  TERNMQ_ASSERT(whole.has_value());
+  return shorten(*whole);
+}
+
+}  // namespace ternmq::broker

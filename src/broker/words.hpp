@@ -1,0 +1,46 @@
+// The command lines of the console and of management: words with spaces between them.
+#pragma once
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace ternmq::broker {
+
+using Words = std::vector<std::string>;
+
+// Double quotes keep spaces in a word, and a backslash takes the next character as it is. Nothing if either is left open.
+[[nodiscard]] inline std::optional<Words> split_words(std::string_view line) {
+  Words words;
+  bool in_word = false;
+  bool in_quotes = false;
+  bool is_escaped = false;
+  for (const char c : line) {
+    if (!in_quotes && !is_escaped && std::string_view(" \t\r\n").contains(c)) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) {
+      words.emplace_back();
+    }
+    if (std::exchange(is_escaped, !is_escaped && c == '\\') || (c != '\\' && c != '"')) {
+      words.back() += c;
+    } else if (c == '"') {
+      in_quotes = !in_quotes;
+    }
+  }
+  return in_quotes || is_escaped ? std::nullopt : std::optional(std::move(words));
+}
+
+[[nodiscard]] inline std::string join_words(std::span<const std::string> words) {
+  std::string line;
+  for (const std::string& word : words) {
+    line.append(line.empty() ? "" : " ").append(word.empty() ? "\"\"" : "");
+    for (const char c : word) {
+      line.append(std::string_view(" \t\r\n\"\\").contains(c) ? "\\" : "").push_back(c);
+    }
+  }
+  return line;
+}
+
+}  // namespace ternmq::broker

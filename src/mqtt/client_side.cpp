@@ -1,0 +1,114 @@
+#include "mqtt/client_side.hpp"
+
+#include "mqtt/properties.hpp"
+#include "mqtt/writer.hpp"
+
+namespace ternmq::mqtt {
+namespace {
+
+void add_text(Buffer& body, std::string_view text) { Writer(body, 2 + text.size()).text(text); }
+
+unsigned flags_of(const Connect& connect) {
+  const unsigned will = connect.will ? 0x04U | static_cast<unsigned>(connect.will->qos) << 3 : 0;
+  return will | (connect.will && connect.will->retain ? 0x20 : 0) | (connect.clean_start ? 0x02 : 0) |
+         (connect.user_name.empty() ? 0 : 0x80) | (connect.password.empty() ? 0 : 0x40);
+}
+
+}  // namespace
+
+void encode_connect(Buffer& out, const Connect& connect) {
+  const auto [version, is_bridge] = connect.protocol;
+  Buffer body;
+  add_text(body, version == Version::v31 ? "MQIsdp" : "MQTT");
+  Writer(body, 4).u8(static_cast<unsigned>(version) | (is_bridge ? 0x80 : 0)).u8(flags_of(connect)).u16(connect.keep_alive_s);
+  if (version == Version::v5) {
+    Writer properties(body, 14);
+    properties.varint(13).u8(Property::session_expiry).u32(connect.session_expiry_s);
+    properties.u8(Property::receive_maximum).u16(connect.receive_maximum);
+    properties.u8(Property::maximum_packet_size).u32(connect.maximum_packet_size);
+  }
+  add_text(body, connect.client_id);
+  if (connect.will) {
+    if (version == Version::v5) {
+      Writer(body, 1).varint(0);
+    }
+    add_text(body, connect.will->topic);
+    add_text(body, to_text(connect.will->payload));
+  }
+  for (const std::string_view credential : {connect.user_name, to_text(connect.password)}) {
+    if (!credential.empty()) {
+      add_text(body, credential);
+    }
+  }
+  Writer::packet(out, PacketType::connect, 0, body.size()).bytes(body.bytes());
+}
+
+void encode_subscribe(Buffer& out, Version version, PacketId id, std::span<const SubscriptionRequest> requests) {
+  const bool v5 = version == Version::v5;
+  Buffer body;
+  Writer(body, 2).u16(id);
+  if (v5) {
+    Writer(body, 1).varint(0);
+  }
+  for (const auto& [filter, options] : requests) {
+    add_text(body, filter);
+    Writer(body, 1).u8(static_cast<unsigned>(options.qos) | (v5 && options.no_local ? 0x04 : 0) |
+                       (v5 && options.retain_as_published ? 0x08 : 0));
+  }
+  Writer::packet(out, PacketType::subscribe, 2, body.size()).bytes(body.bytes());
+}
+
+void encode_pingreq(Buffer& out) { Writer::packet(out, PacketType::pingreq, 0, 0); }
+
+Parsed<Greeting> parse_connack(const Frame& frame, Version version) {
+  using enum Property;
+  Reader in(frame.body());
+  in.require(frame.type() == PacketType::connack, violation::unexpected_packet);
+  Greeting greeting;
+  Connack& connack = greeting.connack;
+  connack.session_present = (in.u8() & 1) != 0;
+  greeting.code = in.u8();
+  // A server that does not know MQTT 5 refuses in the old form.
+  if (version == Version::v5 && !in.empty()) {
+    const Properties properties = read_properties(
+        in, {session_expiry, receive_maximum, maximum_qos, retain_available, maximum_packet_size, assigned_client_id,
+             topic_alias_maximum, reason_string, user_property, wildcards_available, subscription_ids_available,
+             shared_subscriptions_available, server_keep_alive, response_information, server_reference});
+    connack.retain_available = properties.number(retain_available) != 0;
+    connack.maximum_qos = static_cast<Qos>(properties.number(maximum_qos).value_or(2));
+    connack.receive_maximum = static_cast<std::uint16_t>(properties.number(receive_maximum).value_or(UINT16_MAX));
+    connack.maximum_packet_size = properties.number(maximum_packet_size);
+    connack.server_keep_alive_s = properties.number(server_keep_alive);
+  }
+  return in.finish(greeting);
+}
+
+Parsed<Bytes> parse_suback(const Frame& frame, Version version) {
+  Reader in(frame.body());
+  in.u16();
+  if (version == Version::v5) {
+    read_properties(in, {Property::reason_string, Property::user_property});
+  }
+  return in.finish(in.take(in.peek().size()));
+}
+
+std::string_view explain_refusal(std::uint8_t code) {
+  switch (code) {
+    case 1:
+    case 0x84:
+      return "it does not speak this version of MQTT";
+    case 2:
+    case 0x85:
+      return "it does not take the client id";
+    case 4:
+    case 0x86:
+      return "the user name or the password is wrong";
+    case 5:
+    case 0x87:
+      return "the bridge is not authorised";
+    default:
+      return "it cannot serve the bridge now";
+  }
+}
+
+}  // namespace ternmq::mqtt

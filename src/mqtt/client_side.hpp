@@ -1,0 +1,26 @@
+// The packets that only a client writes or reads. A bridge is a client.
+#pragma once
+#include <span>
+
+#include "mqtt/encode.hpp"
+
+namespace ternmq::mqtt {
+
+// Every text must be shorter than 64 KiB. A will has no properties.
+void encode_connect(Buffer& out, const Connect& connect);
+void encode_subscribe(Buffer& out, Version version, PacketId id, std::span<const SubscriptionRequest> requests);
+void encode_pingreq(Buffer& out);
+
+struct Greeting {
+  std::uint8_t code = 0;  // In the version's own numbers. 0 accepts.
+  Connack connack;
+};
+
+[[nodiscard]] Parsed<Greeting> parse_connack(const Frame& frame, Version version);
+// The code for each filter.
+[[nodiscard]] Parsed<Bytes> parse_suback(const Frame& frame, Version version);
+
+// What a CONNACK's code means, in words.
+std::string_view explain_refusal(std::uint8_t code);
+
+}  // namespace ternmq::mqtt

@@ -1,0 +1,83 @@
+#include "tls/trust.hpp"
+
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "tls/pem.hpp"
+
+namespace ternmq::tls {
+namespace {
+
+Bytes bytes_of(const ASN1_STRING& string) {
+  return {ASN1_STRING_get0_data(&string), static_cast<std::size_t>(ASN1_STRING_length(&string))};
+}
+
+std::string serial_text(const ASN1_INTEGER& serial) {
+  const std::string hex = to_hex(bytes_of(serial));
+  return hex.empty() ? "0" : hex.substr(std::min(hex.find_first_not_of('0'), hex.size() - 1));
+}
+
+// A CRL may spell its issuer in other string types than the certificates do, so this is of the canonical form.
+Digest name_digest_of(const X509_NAME* name) {
+  const unsigned long hash = X509_NAME_hash_ex(name, nullptr, nullptr, nullptr);
+  return digest_of({reinterpret_cast<const std::uint8_t*>(&hash), sizeof(hash)});
+}
+
+Digest mark_of(const X509_NAME* issuer, const ASN1_INTEGER& serial) {
+  return name_digest_of(issuer) ^ digest_of(to_bytes(serial_text(serial)));
+}
+
+}  // namespace
+
+Digest digest_of(Bytes bytes) {
+  config::Fingerprint whole{};
+  TERNMQ_ASSERT(SHA256(bytes.data(), bytes.size(), whole.data()) != nullptr);
+  return shorten(whole);
+}
+
+Digest key_digest_of(const X509& certificate) { return digest_of(bytes_of(*X509_get0_pubkey_bitstr(&certificate))); }
+
+WallTime time_of(const ASN1_TIME& time) {
+  const std::unique_ptr<ASN1_TIME, decltype(&ASN1_TIME_free)> epoch(ASN1_TIME_set(nullptr, 0), ASN1_TIME_free);
+  int days = 0;
+  int seconds = 0;
+  ASN1_TIME_diff(&days, &seconds, epoch.get(), &time);
+  return WallTime{std::chrono::days{days} + std::chrono::seconds{seconds}};
+}
+
+std::string serial_of(const X509& certificate) { return serial_text(*X509_get0_serialNumber(&certificate)); }
+
+Lineage lineage_of(const STACK_OF(X509) & chain) {
+  const int last = sk_X509_num(&chain) - 1;
+  Lineage lineage{.anchor = key_digest_of(*sk_X509_value(&chain, last)),
+                  .issuer = name_digest_of(X509_get_issuer_name(sk_X509_value(&chain, 0)))};
+  for (int i = 1; i < last; ++i) {
+    const X509* const intermediate = sk_X509_value(&chain, i);
+    lineage.intermediates.push_back(mark_of(X509_get_issuer_name(intermediate), *X509_get0_serialNumber(intermediate)));
+  }
+  return lineage;
+}
+
+std::expected<std::optional<WallTime>, std::string> add_revocations(std::string_view pem, Trust& trust) {
+  const auto lists = read_revocation_lists(pem);
+  if (!lists) {
+    return std::unexpected(lists.error());
+  }
+  std::optional<WallTime> due;
+  for (const Owned<X509_CRL>& list : *lists) {
+    const STACK_OF(X509_REVOKED)* const entries = X509_CRL_get_REVOKED(list.get());
+    const Digest issuer = name_digest_of(X509_CRL_get_issuer(list.get()));
+    for (int i = 0; i < sk_X509_REVOKED_num(entries); ++i) {
+      const ASN1_INTEGER* const serial = X509_REVOKED_get0_serialNumber(sk_X509_REVOKED_value(entries, i));
+      trust.revoked.push_back(issuer ^ digest_of(to_bytes(serial_text(*serial))));
+    }
+    if (const ASN1_TIME* const next = X509_CRL_get0_nextUpdate(list.get())) {
+      due = std::min(due.value_or(WallTime::max()), time_of(*next));
+    }
+  }
+  return due;
+}
+
+}  // namespace ternmq::tls

@@ -1,0 +1,23 @@
+// Reduces certificates and CRLs to digests, by which the broker can judge a connection long after its handshake.
+#pragma once
+#include <expected>
+
+#include "platform/crypto.hpp"
+#include "tls/openssl.hpp"
+
+namespace ternmq::tls {
+
+Digest digest_of(Bytes bytes);
+Digest key_digest_of(const X509& certificate);
+WallTime time_of(const ASN1_TIME& time);
+
+// In lower-case hex, without leading zeros.
+std::string serial_of(const X509& certificate);
+// Of a verified chain, which starts with the client's certificate.
+Lineage lineage_of(const STACK_OF(X509) & chain);
+
+// Adds to `trust.revoked`, and returns when the first list is due to be replaced, if any says so.
+// An error completes the sentence "the file ...".
+[[nodiscard]] std::expected<std::optional<WallTime>, std::string> add_revocations(std::string_view pem, Trust& trust);
+
+}  // namespace ternmq::tls
