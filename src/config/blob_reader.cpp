@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "config/blob_body.hpp"
+#include "config/bridge_rules.hpp"
 #include "config/canonical.hpp"
 #include "config/networking.hpp"
 #include "config/password_file.hpp"
@@ -16,6 +17,9 @@ namespace ternmq::config {
 namespace {
 
 using Text = std::string_view;
+
+// Unlike a set, a list in order may repeat an item, so its bytes do not bound it well.
+constexpr std::size_t ordered_items_max = 256;
 
 // Walks lists and records. The first failure sticks, and ends every walk.
 class Walk {
@@ -100,7 +104,15 @@ struct Assignment {
 
   void operator()(std::vector<std::string>* slot) const {
     slot->clear();
-    walk.set(facts.name, value, [&](Text item) { slot->emplace_back(item); });
+    const auto add = [&](Text item) {
+      walk.require(!facts.is_ordered || slot->size() < ordered_items_max, facts.name, "has too many entries");
+      slot->emplace_back(item);
+    };
+    if (facts.is_ordered) {
+      walk.list(facts.name, value, add);
+    } else {
+      walk.set(facts.name, value, add);
+    }
   }
 
   void operator()(std::vector<Network>* slot) const {
@@ -228,6 +240,17 @@ void check_listener(Walk& walk, const Listener& listener, Dialect dialect) {
                subject, "has a bad identity");
   walk.require(listener.assigned_id_prefix.size() <= id_prefix_bytes_max && is_clean_utf8(listener.assigned_id_prefix),
                subject, "has a bad prefix for client ids");
+  walk.require(listener.path.empty(), subject, "has a path, but a unikernel has no Unix sockets");
+  walk.require(listener.crl.content.empty() || (!is_plain && listener.require_certificate), subject,
+               "has a CRL, but asks for no certificate");
+  walk.require(listener.protocol != Protocol::http || listener.login == Login::anonymous, subject,
+               "serves HTTP, but has a login");
+  walk.require(dialect == Dialect::mosquitto || !is_wide_open(listener.proxy_from), subject,
+               "takes the whole internet for a proxy");
+  const std::string& secret = listener.jwt_secret.content;
+  const bool has_one_key = listener.jwt_keys.content.empty() ? secret.size() >= jwt_secret_bytes_min : secret.empty();
+  walk.require(listener.login != Login::jwt || (has_one_key && !listener.jwt_identity_claim.empty()), subject,
+               "cannot check tokens");
 }
 
 void read_listeners(Walk& walk, Text text, const Shared<Accounts>& accounts, const Shared<Policy>& policies,
@@ -247,6 +270,41 @@ void read_listeners(Walk& walk, Text text, const Shared<Accounts>& accounts, con
     check_listener(walk, listener, config.dialect);
   });
   walk.require(!config.listeners.empty(), "it", "has no listener");
+}
+
+void read_bridge(Walk& walk, Text text, Bridge& bridge) {
+  walk.record("a bridge", text, [&](Text name, Text value) {
+    if (name != "topics") {
+      assign(walk, bridge_section, bridge, name, value);
+      return;
+    }
+    walk.list(name, value, [&](Text item) {
+      walk.require(bridge.topics.size() < bridge_topics_max, name, "has too many entries");
+      BridgeTopic& topic = bridge.topics.emplace_back();
+      walk.record("a bridge's topic", item,
+                  [&](Text key, Text written) { assign(walk, bridge_topic_section, topic, key, written); });
+    });
+  });
+}
+
+// The rules of the readers of text, which must find nothing to object to or to fill in.
+void check_as_readers_do(Walk& walk, const Config& config) {
+  Report report;
+  for (const Bridge& bridge : config.bridges) {
+    Bridge completed = bridge;
+    complete_bridge(completed, WrittenKeys(bridge.source), report);
+    for (const BridgeTopic& topic : bridge.topics) {
+      check_bridge_topic(topic, bridge.source, report);
+    }
+    walk.require(completed == bridge, bridge.source.file, "lacks a port, a client id or a topic for notifications");
+  }
+  check_bridges_together(config.bridges, report);
+  Access access = config.access;
+  complete_management_keys(access, WrittenKeys(Source{}), report);
+  walk.require(access == config.access, "management_keys", "has upper-case digits");
+  for (const Diagnostic& error : report.errors) {
+    walk.require(false, "in its settings,", error.what);
+  }
 }
 
 void read_section_or_field(Walk& walk, Config& config, Text name, Text value) {
@@ -277,6 +335,11 @@ std::expected<Config, std::string> read_body(std::string_view body) {
       policies.read(walk, name, value, read_policy);
     } else if (name == "listeners") {
       listeners = value;
+    } else if (name == "bridges") {
+      walk.list(name, value, [&](Text item) {
+        walk.require(config.bridges.size() < bridges_max, name, "has too many entries");
+        read_bridge(walk, item, config.bridges.emplace_back());
+      });
     } else {
       read_section_or_field(walk, config, name, value);
     }
@@ -288,10 +351,12 @@ std::expected<Config, std::string> read_body(std::string_view body) {
   for (const Diagnostic& error : report.errors) {
     walk.require(false, "in its network,", error.what);
   }
+  config = canonical(std::move(config));
+  check_as_readers_do(walk, config);
   if (!walk.failure().empty()) {
     return std::unexpected(walk.failure());
   }
-  return canonical(std::move(config));
+  return config;
 }
 
 }  // namespace ternmq::config

@@ -112,6 +112,16 @@ std::string encode(const Policy& policy) {
   return encode(record);
 }
 
+std::string encode(Bridge& bridge) {
+  List topics;
+  for (BridgeTopic& topic : bridge.topics) {
+    topics.push_back(encode(record_of(bridge_topic_section, topic)));
+  }
+  Record record = record_of(bridge_section, bridge);
+  record.emplace("topics", encode(topics));
+  return encode(record);
+}
+
 // Listeners with equal accounts or policies share one entry.
 std::string index_in(List& shared, std::string entry) {
   const auto index = static_cast<std::size_t>(std::ranges::find(shared, entry) - shared.begin());
@@ -148,7 +158,12 @@ std::string write_body(const Config& config) {
     }
     listeners.push_back(encode(record));
   }
+  List bridges;
+  for (Bridge& bridge : tidy.bridges) {
+    bridges.push_back(encode(bridge));
+  }
   add_unless_empty(root, "accounts", encode(accounts));
+  add_unless_empty(root, "bridges", encode(bridges));
   add_unless_empty(root, "listeners", encode(listeners));
   add_unless_empty(root, "policies", encode(policies));
   return encode(root);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/text.hpp"
 #include "config/schema.hpp"
 
 namespace ternmq::config {
@@ -29,7 +30,9 @@ void tidy(const Section<Owner>& section, Owner& owner, const Source& place = {})
           *slot = *initial;
         }
       } else if constexpr (std::is_same_v<Pointer, std::vector<std::string>*>) {
-        make_set(*slot);
+        if (!field.facts.is_ordered) {
+          make_set(*slot);
+        }
       } else if constexpr (std::is_same_v<Pointer, std::vector<Network>*>) {
         make_set(*slot, [](const Network& it) { return to_string(it); });
       } else if constexpr (std::is_same_v<Pointer, File*>) {
@@ -69,6 +72,7 @@ std::shared_ptr<const Policy> tidied(Policy policy) {
 
 Config canonical(Config config) {
   for_each_single_section(config, [](const auto& section, auto& owner) { tidy(section, owner); });
+  std::erase_if(config.listeners, [](const Listener& it) { return !it.path.empty(); });
   std::ranges::sort(config.listeners, {}, &Listener::port);
   std::map<std::shared_ptr<const Policy>, std::shared_ptr<const Policy>> replacements;
   for (Listener& listener : config.listeners) {
@@ -80,6 +84,11 @@ Config canonical(Config config) {
       replacement = replacement != nullptr ? replacement : tidied(*listener.policy);
       listener.policy = replacement;
     }
+  }
+  std::ranges::sort(config.bridges, {}, &Bridge::name);
+  for (Bridge& bridge : config.bridges) {
+    bridge.source = {"the bridge " + quote(bridge.name)};
+    tidy(bridge_section, bridge, bridge.source);
   }
   return config;
 }

@@ -4,7 +4,8 @@
 
 namespace ternmq::config {
 
-// Sorts listeners, lists and rules, and forgets paths, line numbers and the settings that need a host.
+// Sorts listeners, bridges, lists and rules, and forgets paths, line numbers, Unix sockets and the settings that need a
+// host.
 [[nodiscard]] Config canonical(Config config);
 
 }  // namespace ternmq::config

@@ -18,6 +18,8 @@ namespace ternmq::config {
 inline constexpr std::uint32_t shards_max = 64;
 inline constexpr std::uint32_t listeners_max = 256;
 inline constexpr std::uint32_t bridges_max = 256;
+inline constexpr std::size_t socket_path_bytes_max = 107;
+inline constexpr std::size_t jwt_secret_bytes_min = 32;
 inline constexpr std::size_t id_prefix_bytes_max = 50;
 // In `bind`, this means 127.0.0.1 and ::1, whatever the resolver says.
 inline constexpr std::string_view loopback_host = "localhost";
@@ -273,6 +275,8 @@ struct Bridge {
   std::string alpn;
 
   std::vector<BridgeTopic> topics;
+
+  std::string local_client_id;  // Only a mosquitto.conf sets it. It names the bridge's queue in Mosquitto's file.
 
   bool operator==(const Bridge&) const = default;
 };

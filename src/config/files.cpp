@@ -37,6 +37,13 @@ File load_file(FileSystem& files, const std::string& path, const Source& named_a
   return file;
 }
 
+void trim_secret(File& file) {
+  if (file.content.starts_with(byte_order_mark)) {
+    file.content.erase(0, byte_order_mark.size());
+  }
+  file.content.erase(file.content.find_last_not_of("\r\n") + 1);
+}
+
 std::vector<Line> lines_of(const File& file) {
   std::string_view rest = file.content;
   if (rest.starts_with(byte_order_mark)) {

@@ -19,6 +19,8 @@ class FileSystem : Pinned {
   // The names of a directory's files, without its subdirectories.
   [[nodiscard]] virtual std::expected<std::vector<std::string>, std::string> list(const std::string& path) = 0;
   [[nodiscard]] virtual std::optional<std::string> environment(const std::string& name) = 0;
+  // Mosquitto's bridges name themselves after it.
+  [[nodiscard]] virtual std::string host_name() { return "ternmq"; }
 };
 
 struct Line {
@@ -31,6 +33,9 @@ struct Line {
 
 // Reports a file that cannot be read or is not text, and returns it empty.
 File load_file(FileSystem& files, const std::string& path, const Source& named_at, Report& report);
+
+// Leaves what a secret's author typed: no byte-order mark, and no line endings after it.
+void trim_secret(File& file);
 
 // Takes LF, CRLF and CR endings, and skips a byte-order mark. The lines borrow the file.
 std::vector<Line> lines_of(const File& file);

@@ -4,10 +4,15 @@
 
 #include <algorithm>
 
+#include "config/bridge_rules.hpp"
+
 namespace ternmq::config {
 namespace {
 
 bool clash(const Listener& a, const Listener& b) {
+  if (!a.path.empty()) {
+    return a.path == b.path;
+  }
   return a.port == b.port && a.port != 0 &&
          (a.bind.empty() || b.bind.empty() || std::ranges::find_first_of(a.bind, b.bind) != a.bind.end());
 }
@@ -23,8 +28,13 @@ void check_listeners(const std::vector<Listener>& listeners, Report& report) {
         std::find_if(listeners.begin(), listener, [&](const auto& it) { return clash(it, *listener); });
     if (earlier != listener) {
       report.error(listener->source,
-                   fmt::format("port {} already has the listener at {}", listener->port, to_string(earlier->source)),
+                   fmt::format("{} already has the listener at {}", place_of(*listener), to_string(earlier->source)),
                    "give each listener its own port or address");
+    }
+    if (listener->path.size() > socket_path_bytes_max) {
+      report.error(listener->source,
+                   fmt::format("the path of {} has over {} bytes", place_of(*listener), socket_path_bytes_max),
+                   "choose a shorter one, as in /run/ternmq/mqtt.sock");
     }
   }
 }
@@ -52,6 +62,7 @@ Config load(FileSystem& files, const std::string& path, std::span<const std::uin
     config.server.tcp_nodelay = true;
   }
   check_listeners(config.listeners, report);
+  check_bridges_together(config.bridges, report);
   return config;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "config/strict_rules.hpp"
+
 namespace ternmq::config {
 namespace {
 
@@ -9,7 +11,7 @@ namespace {
 void check_tls(const MosquittoListener& draft, Report& report) {
   const Listener& listener = draft.listener;
   const auto fail = [&](std::string_view what, std::string fix) {
-    report.error(listener.source, fmt::format("the listener on port {} {}", listener.port, what), std::move(fix));
+    report.error(listener.source, fmt::format("the listener on {} {}", place_of(listener), what), std::move(fix));
   };
   if (!listener.certificate.given() || !listener.key.given()) {
     fail(fmt::format("has TLS settings but no {}", listener.certificate.given() ? "keyfile" : "certfile"),
@@ -38,10 +40,15 @@ Listener complete_listener(MosquittoListener draft, const MosquittoSecurity& sec
   if (wants_tls) {
     check_tls(draft, report);
   }
+  if (listener.crl.given() && !listener.require_certificate) {
+    report.warn(listener.crl.named_at, "crlfile has no effect, since no client is asked for a certificate",
+                "add require_certificate true, or remove it");
+    listener.crl = {};
+  }
 
-  listener.allow_anonymous = security.allow_anonymous.value_or(false);
+  listener.allow_anonymous = draft.own_allow_anonymous.value_or(security.allow_anonymous.value_or(false));
   listener.allow_empty_client_id = security.allow_empty_client_id;
-  listener.assigned_id_prefix = security.assigned_id_prefix;
+  listener.assigned_id_prefix = draft.own_id_prefix.value_or(security.assigned_id_prefix);
   listener.accounts = security.accounts;
   listener.policy = security.policy;
   listener.login = login_of(draft, listener);
@@ -50,12 +57,12 @@ Listener complete_listener(MosquittoListener draft, const MosquittoSecurity& sec
 
   if (listener.login == Login::password && listener.accounts == nullptr) {
     listener.accounts = std::make_shared<Accounts>();
-    report.warn(listener.source, fmt::format("nobody can log in on port {}", listener.port),
+    report.warn(listener.source, fmt::format("nobody can log in on {}", place_of(listener)),
                 "add password_file, use_identity_as_username true, or allow_anonymous true");
   }
   if (listener.login == Login::claimed && listener.policy != nullptr && !listener.policy->by_identity.empty()) {
     report.warn(security.acl_named_at,
-                fmt::format("the ACL has user blocks, but on port {} any client may claim any name", listener.port),
+                fmt::format("the ACL has user blocks, but on {} any client may claim any name", place_of(listener)),
                 "add password_file, or use_identity_as_username true");
   }
   return std::move(listener);

@@ -20,6 +20,9 @@ struct MosquittoSecurity {
 struct MosquittoListener {
   Listener listener{.port = 1883, .allow_from_anywhere = true, .allow_tls12 = true, .topic_aliases_max = 10};
   MosquittoSecurity security;
+  // Mosquitto 2.1 lets a listener override these two, without per_listener_settings.
+  std::optional<bool> own_allow_anonymous;
+  std::optional<std::string> own_id_prefix;
 
   bool uses_common_name = false;
   bool uses_subject = false;

@@ -6,46 +6,14 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "config/files.hpp"
 
 namespace ternmq::config {
 namespace {
 
-struct Unsupported {
-  std::string_view names;  // Separated by spaces. One that ends in '_' is a prefix.
-  bool stops_start;
-  std::string_view what;
-  std::string_view fix;
-};
-
-constexpr auto unsupported = std::to_array<Unsupported>({
-    {"auth_plugin plugin global_plugin plugin_load plugin_use auth_opt_ plugin_opt_ auth_plugin_deny_special_chars",
-     true, "is a security setting that is not supported: there are no plugins", "use password_file and acl_file"},
-    {"psk_file psk_hint", true, "is a security setting that is not supported", "use certificates or passwords"},
-    {"crlfile mount_point clientid_prefixes bind_interface check_retain_source tls_engine tls_engine_kpass_sha1 "
-     "tls_keyform dhparamfile enable_proxy_protocol",
-     true, "is a security setting that is not supported", "remove it only if nothing depends on it"},
-    {"connection address addresses topic bridge_ cleansession clientid idle_timeout keepalive_interval "
-     "local_cleansession local_clientid local_password local_username notification_topic notifications "
-     "notifications_local_only password remote_clientid remote_password remote_username restart_timeout round_robin "
-     "start_type threshold try_private username",
-     true, "belongs to a bridge, and bridges are not supported", "let the other broker make the bridge to this one"},
-    {"autosave_interval autosave_on_changes", false, "has no effect: all is saved before it is acknowledged",
-     "remove it"},
-    {"sys_interval", false, "has no effect: there are no $SYS topics", "remove it"},
-    {"allow_duplicate_messages upgrade_outgoing_qos max_inflight_bytes memory_limit retry_interval "
-     "store_clean_interval http_dir websockets_log_level websockets_headers_size",
-     false, "is not supported, and has no effect", "remove it"},
-});
-
-// Switched off, these ask for nothing that we lack.
-constexpr std::string_view harmless_when_off =
-    "check_retain_source autosave_on_changes sys_interval allow_duplicate_messages "
-    "upgrade_outgoing_qos max_inflight_bytes memory_limit";
-
-bool is_among(std::string_view name, std::string_view names) {
-  return std::ranges::any_of(
-      split(names, ' '), [&](std::string_view it) { return it.ends_with('_') ? name.starts_with(it) : name == it; });
+// Mosquitto's order for included files: by upper-cased characters, with ties going to the capital.
+bool is_included_before(std::string_view a, std::string_view b) {
+  const auto rank = [](char c) { return std::pair(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c, c); };
+  return std::ranges::lexicographical_compare(a, b, {}, rank, rank);
 }
 
 }  // namespace
@@ -114,27 +82,46 @@ std::optional<std::uint32_t> MosquittoOption::period_s() const {
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(count.value_or(0) * unit_hours[unit] * 3600, UINT32_MAX));
 }
 
-bool judge_unsupported(const MosquittoOption& option) {
-  const auto* const entry =
-      std::ranges::find_if(unsupported, [&](const Unsupported& it) { return is_among(option.name, it.names); });
-  if (entry == unsupported.end()) {
-    return false;
+bool MosquittoOption::allows_tls12() const {
+  const auto version = one_of({"tlsv1.3", "tlsv1.2", "tlsv1.1"});
+  if (version == "tlsv1.1") {
+    warn("tlsv1.1 is not supported, so the lowest version is TLS 1.2", "write tlsv1.2");
   }
-  const std::string_view word = option.first_word();
-  const bool is_off = is_among(option.name, harmless_when_off) && (word == "false" || word == "0");
-  if (!is_off && (option.name != "tls_keyform" || word != "pem")) {
-    (option.*(entry->stops_start ? &MosquittoOption::error : &MosquittoOption::warn))(entry->what,
-                                                                                      std::string(entry->fix));
-  }
-  return true;
+  return version != "tlsv1.3";
 }
 
-std::vector<std::string_view> unsupported_option_names() {
-  std::vector<std::string_view> names;
-  for (const Unsupported& entry : unsupported) {
-    std::ranges::copy(split(entry.names, ' '), std::back_inserter(names));
+bool is_among(std::string_view name, std::string_view names) {
+  return std::ranges::any_of(
+      split(names, ' '), [&](std::string_view it) { return it.ends_with('_') ? name.starts_with(it) : name == it; });
+}
+
+std::vector<std::string> list_directory(FileSystem& files, const MosquittoOption& option) {
+  auto names = files.list(std::string(option.value));
+  if (!names) {
+    option.error(fmt::format("cannot be opened at {}: {}", quote(option.value), names.error()), "check the path");
+    return {};
   }
-  return names;
+  std::ranges::sort(*names, is_included_before);
+  return *names;
+}
+
+void add_authorities(FileSystem& files, const MosquittoOption& option, File& authorities) {
+  const auto add = [&](const std::string& path) {
+    authorities.content += load_file(files, path, option.source, option.report).content + "\n";
+  };
+  authorities.path = option.value;
+  authorities.named_at = option.source;
+  if (option.name.ends_with("cafile")) {
+    add(authorities.path);
+    return;
+  }
+  for (const std::string& name : list_directory(files, option)) {
+    // OpenSSL trusts only the links that `openssl rehash` makes, such as 1a2b3c4d.0, and no other file there.
+    if (name.size() > 9 && name[8] == '.' && parse_number<std::uint32_t>(name.substr(0, 8), 16) &&
+        parse_number<std::uint32_t>(name.substr(9))) {
+      add(authorities.path + "/" + name);
+    }
+  }
 }
 
 }  // namespace ternmq::config

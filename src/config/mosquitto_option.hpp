@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "config/diagnostic.hpp"
+#include "config/files.hpp"
 
 namespace ternmq::config {
 
@@ -30,10 +30,17 @@ struct MosquittoOption {
   [[nodiscard]] std::optional<std::string_view> one_of(std::initializer_list<std::string_view> words) const;
   // As in "14d". The units are h, d, w, m for months, and y.
   [[nodiscard]] std::optional<std::uint32_t> period_s() const;
+  // Of a lowest TLS version.
+  [[nodiscard]] bool allows_tls12() const;
 };
 
-// Refuses or warns of an option that Mosquitto has and we lack. False if the option is not one of those.
-bool judge_unsupported(const MosquittoOption& option);
-std::vector<std::string_view> unsupported_option_names();
+// `names` are separated by spaces. One that ends in '_' is a prefix.
+[[nodiscard]] bool is_among(std::string_view name, std::string_view names);
+
+// The files in the directory that the option names, in the order in which Mosquitto includes them.
+std::vector<std::string> list_directory(FileSystem& files, const MosquittoOption& option);
+
+// Appends the certificates that a `cafile` or a `capath` names, a listener's or a bridge's.
+void add_authorities(FileSystem& files, const MosquittoOption& option, File& authorities);
 
 }  // namespace ternmq::config

@@ -8,6 +8,8 @@
 #include "base/text.hpp"
 #include "config/acl_file.hpp"
 #include "config/load.hpp"
+#include "config/mosquitto_bridge.hpp"
+#include "config/mosquitto_catalogue.hpp"
 #include "config/mosquitto_listener.hpp"
 #include "config/mosquitto_option.hpp"
 #include "config/password_file.hpp"
@@ -36,18 +38,19 @@ Config mosquitto_defaults() {
   return config;
 }
 
-// Mosquitto's order for included files: by upper-cased characters, with ties going to the capital.
-bool is_included_before(std::string_view a, std::string_view b) {
-  const auto rank = [](char c) { return std::pair(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c, c); };
-  return std::ranges::lexicographical_compare(a, b, {}, rank, rank);
-}
-
 // Setting most things on the default listener opens it.
 MosquittoListener& opened(MosquittoListener& draft, const Option& option) {
   if (draft.listener.source.line == 0) {
     draft.listener.source = option.source;
   }
   return draft;
+}
+
+std::string id_prefix_of(const Option& option) {
+  if (option.value.size() > id_prefix_bytes_max || !is_clean_utf8(option.value)) {
+    option.error("must be at most 50 bytes of UTF-8", "shorten it");
+  }
+  return std::string(option.value);
 }
 
 class ConfReader {
@@ -62,7 +65,7 @@ class ConfReader {
     std::string_view names;  // Separated by spaces.
     void (ConfReader::*handle)(const Option&);
   };
-  static const std::array<Handler, 14> handlers;
+  static const std::array<Handler, 17> handlers;
 
   void apply(const Option& option);
   template <typename Owner>
@@ -72,21 +75,24 @@ class ConfReader {
   void start_listener(const Option& option);
   void set_default_listener(const Option& option);
   void set_socket(const Option& option);
+  void set_proxy(const Option& option);
   void set_tls_file(const Option& option);
   void set_tls_version(const Option& option);
   void set_listener_flag(const Option& option);
   void set_per_listener(const Option& option);
   void set_security(const Option& option);
+  void set_listener_security(const Option& option);
   void set_log_destination(const Option& option);
   void set_log_type(const Option& option);
   void set_log_format(const Option& option);
   void set_expiration(const Option& option);
   void set_persistence(const Option& option);
   void include_directory(const Option& option);
+  void start_bridge(const Option& option);
+  void apply_to_bridge(const Option& option);
 
   // Mosquitto refuses a second value for a text.
   bool is_first(const void* owner, const Option& option);
-  std::vector<std::string> list(const Option& option);
   File load(const Option& option) { return load_file(files_, std::string(option.value), option.source, report_); }
 
   FileSystem& files_;
@@ -95,6 +101,8 @@ class ConfReader {
   MosquittoListener default_;
   std::deque<MosquittoListener> listeners_;
   MosquittoListener* current_ = &default_;
+  std::deque<MosquittoBridge> bridges_;
+  MosquittoBridge* current_bridge_ = nullptr;
   MosquittoSecurity global_;
   std::set<std::pair<const void*, std::string>> texts_set_;
   bool default_is_named_ = false;
@@ -107,22 +115,25 @@ class ConfReader {
   std::string persistence_file_ = "mosquitto.db";
 };
 
-const std::array<ConfReader::Handler, 14> ConfReader::handlers{{
+const std::array<ConfReader::Handler, 17> ConfReader::handlers{{
     {"listener", &ConfReader::start_listener},
     {"port bind_address", &ConfReader::set_default_listener},
     {"protocol socket_domain max_connections", &ConfReader::set_socket},
-    {"certfile keyfile cafile capath", &ConfReader::set_tls_file},
+    {"enable_proxy_protocol", &ConfReader::set_proxy},
+    {"certfile keyfile crlfile cafile capath", &ConfReader::set_tls_file},
     {"tls_version", &ConfReader::set_tls_version},
     {"require_certificate use_identity_as_username use_subject_as_username use_username_as_clientid",
      &ConfReader::set_listener_flag},
     {"per_listener_settings", &ConfReader::set_per_listener},
     {"allow_anonymous password_file acl_file allow_zero_length_clientid auto_id_prefix", &ConfReader::set_security},
+    {"listener_allow_anonymous listener_auto_id_prefix", &ConfReader::set_listener_security},
     {"log_dest", &ConfReader::set_log_destination},
     {"log_type", &ConfReader::set_log_type},
     {"log_timestamp_format log_facility", &ConfReader::set_log_format},
     {"persistent_client_expiration", &ConfReader::set_expiration},
     {"persistence retained_persistence persistence_location persistence_file", &ConfReader::set_persistence},
     {"include_dir", &ConfReader::include_directory},
+    {"connection", &ConfReader::start_bridge},
 }};
 
 void ConfReader::read(const File& file) {
@@ -140,15 +151,17 @@ void ConfReader::apply(const Option& option) {
   if (judge_unsupported(option)) {
     return;
   }
-  for (const Handler& handler : handlers) {
-    if (std::ranges::count(split(handler.names, ' '), option.name) != 0) {
-      if (option.value.empty()) {
-        option.error("has no value", "write the value after it, on the same line");
-      } else {
-        (this->*handler.handle)(option);
-      }
-      return;
+  const auto* const handler =
+      std::ranges::find_if(handlers, [&](const Handler& it) { return is_among(option.name, it.names); });
+  if (handler != handlers.end() || MosquittoBridge::takes(option.name)) {
+    if (option.value.empty()) {
+      option.error("has no value", "write the value after it, on the same line");
+    } else if (handler != handlers.end()) {
+      (this->*handler->handle)(option);
+    } else {
+      apply_to_bridge(option);
     }
+    return;
   }
   bool applied = apply_field(listener_section, current_->listener, option);
   if (applied && option.name != "max_topic_alias" && (option.name != "max_qos" || current_->listener.qos_max != 2)) {
@@ -186,14 +199,6 @@ bool ConfReader::apply_field(const Section<Owner>& section, Owner& owner, const 
 }
 
 void ConfReader::report_unknown(const Option& option) {
-  std::vector<std::string_view> known = unsupported_option_names();
-  const auto add = [&](const auto& names) { std::ranges::copy(names, std::back_inserter(known)); };
-  for (const Handler& handler : handlers) {
-    add(split(handler.names, ' '));
-  }
-  add(listener_section.names(&FieldFacts::mosquitto));
-  for_each_single_section(config_, [&](const auto& section, auto&) { add(section.names(&FieldFacts::mosquitto)); });
-  std::erase(known, "");
   const bool looks_like_toml =
       option.name.starts_with('[') || option.name.contains('=') || option.value.starts_with('=');
   // A key or a password file may have been given by mistake, so only what looks like an option's name is shown.
@@ -202,7 +207,7 @@ void ConfReader::report_unknown(const Option& option) {
       option.source,
       looks_like_name ? "there is no option " + quote(option.name) : "this line does not start with an option",
       looks_like_toml ? "write NAME VALUE without =; a TOML file's name must end in .toml"
-                      : suggest(option.name, known, "see mosquitto.conf(5) for the options"));
+                      : suggest(option.name, mosquitto_option_names(), "see mosquitto.conf(5) for the options"));
 }
 
 bool ConfReader::is_first(const void* owner, const Option& option) {
@@ -213,27 +218,23 @@ bool ConfReader::is_first(const void* owner, const Option& option) {
   return first;
 }
 
-std::vector<std::string> ConfReader::list(const Option& option) {
-  auto names = files_.list(std::string(option.value));
-  if (!names) {
-    option.error(fmt::format("cannot be opened at {}: {}", quote(option.value), names.error()), "check the path");
-    return {};
-  }
-  std::ranges::sort(*names, is_included_before);
-  return *names;
-}
-
 void ConfReader::start_listener(const Option& option) {
   current_ = &opened(listeners_.emplace_back(), option);
-  if (option.first_word() == "0") {
-    option.error("on a Unix socket is not supported", "listen on 127.0.0.1");
+  Listener& listener = current_->listener;
+  std::string_view rest = option.value;
+  const bool is_socket = take_word(rest) == "0";
+  const std::string_view place = rest.starts_with('#') ? "" : take_word(rest);
+  if (is_socket) {
+    listener.port = 0;
+    listener.path = place;
+    if (place.empty()) {
+      option.error("0 has no path", "write the Unix socket's path after the 0, or name a port");
+    }
     return;
   }
-  current_->listener.port = static_cast<std::uint32_t>(option.number(1, UINT16_MAX).value_or(0));
-  std::string_view rest = option.value;
-  take_word(rest);
-  if (const std::string_view host = take_word(rest); !host.empty() && !host.starts_with('#')) {
-    current_->listener.bind = {std::string(host)};
+  listener.port = static_cast<std::uint32_t>(option.number(1, UINT16_MAX).value_or(0));
+  if (!place.empty()) {
+    listener.bind = {std::string(place)};
   }
 }
 
@@ -249,8 +250,12 @@ void ConfReader::set_default_listener(const Option& option) {
 
 void ConfReader::set_socket(const Option& option) {
   if (option.name == "protocol") {
-    if (option.one_of({"mqtt", "websockets"}) == "websockets") {
-      option.error("websockets is not supported", "remove this listener");
+    const auto protocol = option.one_of({"mqtt", "websockets", "http_api"});
+    current_->listener.protocol = Protocol::mqtt;
+    if (protocol == "websockets") {
+      opened(*current_, option).listener.protocol = Protocol::websocket;
+    } else if (protocol == "http_api") {
+      option.error("http_api is not supported", "remove this listener; a TOML file can serve /metrics and /health");
     }
   } else if (option.name == "socket_domain") {
     opened(*current_, option).listener.family = option.one_of({"ipv4", "ipv6"}) == "ipv4" ? Family::ipv4 : Family::ipv6;
@@ -264,6 +269,15 @@ void ConfReader::set_socket(const Option& option) {
   }
 }
 
+// Either version of the header is taken, whichever is named.
+void ConfReader::set_proxy(const Option& option) {
+  if (current_ == &default_ || !current_->listener.path.empty()) {
+    option.error("belongs to no listener with a port", "move it below the listener line that it is meant for");
+  } else if (option.number(1, 2)) {
+    current_->listener.proxy_from = {Network{.prefix_bits = 0}};
+  }
+}
+
 void ConfReader::set_tls_file(const Option& option) {
   Listener& listener = opened(*current_, option).listener;
   current_->names_tls_setting = true;
@@ -272,30 +286,15 @@ void ConfReader::set_tls_file(const Option& option) {
   }
   if (option.name == "certfile" || option.name == "keyfile") {
     (option.name == "certfile" ? listener.certificate : listener.key) = load(option);
-    return;
-  }
-  File& authorities = listener.client_ca;
-  authorities.path = option.value;
-  authorities.named_at = option.source;
-  if (option.name == "cafile") {
-    authorities.content += load(option).content + "\n";
-    return;
-  }
-  for (const std::string& name : list(option)) {
-    // OpenSSL trusts only the links that `openssl rehash` makes, such as 1a2b3c4d.0, and no other file there.
-    if (name.size() > 9 && name[8] == '.' && parse_number<std::uint32_t>(name.substr(0, 8), 16) &&
-        parse_number<std::uint32_t>(name.substr(9))) {
-      authorities.content += load_file(files_, authorities.path + "/" + name, option.source, report_).content + "\n";
-    }
+  } else if (option.name == "crlfile") {
+    listener.crl = load(option);
+  } else {
+    add_authorities(files_, option, listener.client_ca);
   }
 }
 
 void ConfReader::set_tls_version(const Option& option) {
-  const auto version = option.one_of({"tlsv1.3", "tlsv1.2", "tlsv1.1"});
-  if (version == "tlsv1.1") {
-    option.warn("tlsv1.1 is not supported, so the lowest version is TLS 1.2", "write tlsv1.2");
-  }
-  current_->listener.allow_tls12 = version != "tlsv1.3";
+  current_->listener.allow_tls12 = option.allows_tls12();
   opened(*current_, option).names_tls_setting = true;
 }
 
@@ -332,10 +331,7 @@ void ConfReader::set_security(const Option& option) {
   } else if (!is_first(&security, option)) {
     return;
   } else if (option.name == "auto_id_prefix") {
-    if (option.value.size() > id_prefix_bytes_max || !is_clean_utf8(option.value)) {
-      option.error("must be at most 50 bytes of UTF-8", "shorten it");
-    }
-    security.assigned_id_prefix = option.value;
+    security.assigned_id_prefix = id_prefix_of(option);
   } else if (option.name == "acl_file") {
     security.policy = std::make_shared<Policy>(read_acl_file(load(option), report_));
     security.acl_named_at = option.source;
@@ -347,22 +343,33 @@ void ConfReader::set_security(const Option& option) {
   }
 }
 
+void ConfReader::set_listener_security(const Option& option) {
+  if (current_ == &default_) {
+    option.error("belongs to no listener", "move it below the listener line that it is meant for");
+  } else if (option.name == "listener_allow_anonymous") {
+    current_->own_allow_anonymous = option.boolean();
+  } else if (is_first(current_, option)) {
+    current_->own_id_prefix = id_prefix_of(option);
+  }
+}
+
 void ConfReader::set_log_destination(const Option& option) {
   Logging& log = config_.log;
-  const auto destination = option.one_of({"stderr", "stdout", "syslog", "file", "topic", "dlt", "none"});
+  const auto destination = option.one_of({"stderr", "stdout", "syslog", "file", "topic", "dlt", "android", "none"});
   if (!std::exchange(log_destination_set_, true) || destination == "none") {
-    log.to_stderr = log.to_stdout = log.to_syslog = false;
+    log.to_stderr = log.to_stdout = log.to_syslog = log.to_topic = false;
     log.file.clear();
   }
   log.to_stderr |= destination == "stderr";
   log.to_stdout |= destination == "stdout";
   log.to_syslog |= destination == "syslog";
+  log.to_topic |= destination == "topic";
   if (destination == "file" && is_first(&log, option)) {
     log.file = trim(option.value.substr(option.first_word().size()));
     if (log.file.empty()) {
       option.error("file has no path", "write log_dest file PATH");
     }
-  } else if (destination == "topic" || destination == "dlt") {
+  } else if (destination == "dlt" || destination == "android") {
     option.warn(fmt::format("{} is not supported", option.first_word()), "log to stderr, stdout, syslog or a file");
   }
 }
@@ -403,8 +410,9 @@ void ConfReader::set_persistence(const Option& option) {
     persists_ = option.boolean().value_or(false);
   }
   const bool needs_slash = !persistence_location_.empty() && !persistence_location_.ends_with('/');
-  config_.storage.directory =
-      persists_ ? fmt::format("{}{}{}.ternmq", persistence_location_, needs_slash ? "/" : "", persistence_file_) : "";
+  const std::string file = fmt::format("{}{}{}", persistence_location_, needs_slash ? "/" : "", persistence_file_);
+  config_.storage.import_file = persists_ ? file : "";
+  config_.storage.directory = persists_ ? file + ".ternmq" : "";
 }
 
 void ConfReader::include_directory(const Option& option) {
@@ -413,15 +421,28 @@ void ConfReader::include_directory(const Option& option) {
     return;
   }
   MosquittoListener* const outer = current_;
+  MosquittoBridge* const outer_bridge = current_bridge_;
   in_included_file_ = true;
-  for (const std::string& name : list(option)) {
+  for (const std::string& name : list_directory(files_, option)) {
     if (name.ends_with(".conf") && name != ".conf") {
       current_ = &default_;
+      current_bridge_ = nullptr;
       read(load_file(files_, fmt::format("{}/{}", option.value, name), option.source, report_));
     }
   }
   in_included_file_ = false;
   current_ = outer;
+  current_bridge_ = outer_bridge;
+}
+
+void ConfReader::start_bridge(const Option& option) { current_bridge_ = &bridges_.emplace_back(files_, option); }
+
+void ConfReader::apply_to_bridge(const Option& option) {
+  if (current_bridge_ == nullptr) {
+    option.error("belongs to no bridge", "move it below a connection line in the same file");
+  } else {
+    current_bridge_->apply(option);
+  }
 }
 
 Config ConfReader::finish(const File& file, std::span<const std::uint16_t> ports) {
@@ -453,6 +474,9 @@ Config ConfReader::finish(const File& file, std::span<const std::uint16_t> ports
   }
   for (const MosquittoListener& draft : listeners_) {
     config_.listeners.push_back(complete_listener(draft, per_listener_ ? draft.security : global_, report_));
+  }
+  for (MosquittoBridge& draft : bridges_) {
+    config_.bridges.push_back(draft.finish(report_));
   }
   return std::move(config_);
 }

@@ -61,8 +61,8 @@ constexpr std::array limits_fields{
     field<&Limits::payload_bytes_max>({.name = "payload_bytes_max", .help = "A larger payload is refused, and its client stays.", .min = 1, .max = 256 * mib, .mosquitto = "message_size_limit"}),
     field<&Limits::topic_levels_max>({.name = "topic_levels_max", .help = "Levels in a topic name or filter.", .min = 1, .max = 1000}),
     field<&Limits::client_id_bytes_max>({.name = "client_id_bytes_max", .help = "Length of a client id.", .min = 23, .max = UINT16_MAX}),
-    field<&Limits::connections_max>({.name = "connections_max", .help = "Connections over all listeners. The open-file limit can lower it.", .min = 1, .max = many}),
-    field<&Limits::sessions_max>({.name = "sessions_max", .help = "Sessions, online and offline.", .min = 1, .max = many}),
+    field<&Limits::connections_max>({.name = "connections_max", .help = "Connections over all listeners. The open-file limit can lower it.", .min = 1, .max = many, .mosquitto = "global_max_connections"}),
+    field<&Limits::sessions_max>({.name = "sessions_max", .help = "Sessions, online and offline.", .min = 1, .max = many, .mosquitto = "global_max_clients"}),
     field<&Limits::subscriptions_max>({.name = "subscriptions_max", .help = "Subscriptions over all sessions.", .min = 1, .max = many}),
     field<&Limits::session_subscriptions_max>({.name = "session_subscriptions_max", .help = "Subscriptions of one session.", .min = 1, .max = many}),
     field<&Limits::retained_messages_max>({.name = "retained_messages_max", .help = "Retained topics. Past it, a new one is delivered but not kept.", .min = 1, .max = many}),
@@ -163,7 +163,7 @@ constexpr std::array rule_fields{
 constexpr std::array bridge_fields{
     field<&Bridge::name>({.name = "name", .help = "Required. It names the bridge in the log and the metrics, and its stored queue."}),
     field<&Bridge::address>({.name = "address", .help = "Required. The other broker, as `HOST` or `HOST:PORT`."}),
-    field<&Bridge::fallback>({.name = "fallback", .help = "Addresses that are tried in turn when that one fails."}),
+    field<&Bridge::fallback>({.name = "fallback", .help = "Addresses that are tried in turn when that one fails.", .is_ordered = true}),
     field<&Bridge::version>({.name = "version", .help = "The MQTT version.", .choices = "3.1|3.1.1|5"}),
     field<&Bridge::client_id>({.name = "client_id", .help = "At the other broker. The default is `ternmq.` and the name."}),
     field<&Bridge::user_name>({.name = "user_name", .help = "The login at the other broker."}),
@@ -214,6 +214,10 @@ constexpr std::array listener_derived{
     field<&Listener::user_name_as_client_id>({.name = "user_name_as_client_id"}),
     field<&Listener::assigned_id_prefix>({.name = "assigned_id_prefix"}),
 };
+
+constexpr std::array bridge_derived{
+    field<&Bridge::local_client_id>({.name = "local_client_id", .needs_host = true}),
+};
 // clang-format on
 
 }  // namespace
@@ -236,7 +240,7 @@ constexpr Section<Storage> storage_section{"storage", storage_fields};
 constexpr Section<Telemetry> telemetry_section{"telemetry", telemetry_fields};
 constexpr Section<Listener> listener_section{"listener", listener_fields, listener_derived};
 constexpr Section<RuleEntry> rule_section{"rule", rule_fields};
-constexpr Section<Bridge> bridge_section{"bridge", bridge_fields};
+constexpr Section<Bridge> bridge_section{"bridge", bridge_fields, bridge_derived};
 constexpr Section<BridgeTopic> bridge_topic_section{"topic", bridge_topic_fields};
 
 }  // namespace ternmq::config

@@ -16,7 +16,7 @@ struct Choice {
   std::uint8_t* index;
 };
 
-// A list is a set: packing sorts it.
+// A list is a set, which packing sorts, unless its field `is_ordered`.
 using Slot = std::variant<bool*, std::uint8_t*, std::uint32_t*, std::uint64_t*, std::string*, std::vector<std::string>*,
                           std::vector<Network>*, std::map<std::string, std::string>*, File*, Choice>;
 
@@ -29,6 +29,7 @@ struct FieldFacts {
   std::string_view mosquitto;       // The mosquitto.conf option that sets this field directly, if any.
   std::string_view derived_choice;  // One more, after `choices`, that TOML cannot name.
   bool needs_host = false;          // It means nothing on a unikernel, so packing leaves it out.
+  bool is_ordered = false;
 
   [[nodiscard]] std::vector<std::string_view> all_choices() const;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "config/files.hpp"
 #include "config/password_file.hpp"
 #include "mqtt/topic.hpp"
 
@@ -21,15 +22,16 @@ class ListenerCheck {
   void check_plain() {
     forbid({"certificate", "key", "allow_tls12", "tls12_ciphers", "tls13_ciphers"}, "on a plain listener");
     if (listener_.login == Login::certificate) {
-      error("login", "a plain listener cannot check certificates", "choose password, anonymous or address, or use TLS");
+      error("login", "a plain listener cannot check certificates",
+            "choose password, jwt, anonymous or address, or use TLS");
     }
-    // Catches 0.0.0.0/1 with 128.0.0.0/1, and 2000::/3, as well as /0.
-    const bool is_wide_open =
-        std::ranges::any_of(listener_.allow_from, [](const Network& it) { return it.written_prefix_bits() <= 3; });
+    if (!listener_.path.empty()) {
+      return;
+    }
     if (listener_.allow_from.empty() && !listener_.allow_from_anywhere) {
       error("allow_from", fmt::format("the plain listener on port {} has no allow_from", listener_.port),
             R"(name its networks, as in allow_from = ["10.0.0.0/24"], or use TLS)");
-    } else if (is_wide_open && !listener_.allow_from_anywhere) {
+    } else if (is_wide_open(listener_.allow_from) && !listener_.allow_from_anywhere) {
       error("allow_from", "allow_from opens a plain listener to the internet",
             "name smaller networks, or replace it with allow_from_anywhere = true");
     }
@@ -38,17 +40,66 @@ class ListenerCheck {
   void check_tls() {
     require("certificate", R"(add certificate = "server.crt", or set transport = "plain")");
     require("key", R"(add key = "server.key")");
-    if (listener_.login == Login::anonymous || listener_.login == Login::address) {
-      error("login", "a TLS listener logs in by certificate or by password", "choose one of those");
+    if (listener_.protocol != Protocol::http &&
+        (listener_.login == Login::anonymous || listener_.login == Login::address)) {
+      error("login", "a TLS listener logs in by certificate or by password, or with a token",
+            "choose certificate, password or jwt");
     }
     if (!listener_.allow_tls12) {
       forbid({"tls12_ciphers"}, "without allow_tls12 = true");
     }
   }
 
+  void check_socket() {
+    forbid({"port", "bind", "allow_from", "allow_from_anywhere", "proxy_from"}, "on a Unix socket");
+    if (listener_.path.empty()) {
+      error("path", "path is empty", "name the socket, or write a port in its place");
+    }
+    if (listener_.login == Login::address) {
+      error("login", "a client on a Unix socket has no address to log in by", "choose password, jwt or anonymous");
+    }
+  }
+
+  void check_proxies() {
+    if (is_wide_open(listener_.proxy_from)) {
+      error("proxy_from", "proxy_from lets the whole internet claim any address", "name only the proxies' networks");
+    }
+  }
+
+  void check_http() {
+    forbid({"login", "password_file", "identity", "address_identities", "identity_from", "jwt_keys", "jwt_secret",
+            "jwt_issuer", "jwt_audience", "jwt_identity_claim", "persistent_sessions", "qos_max", "topic_aliases_max"},
+           "on an HTTP listener");
+    if (listener_.transport == Transport::plain) {
+      forbid({"client_ca", "crl"}, "on a plain listener");
+    } else if (!listener_.require_certificate) {
+      forbid({"crl"}, "without client_ca");
+    }
+  }
+
+  void check_tokens() {
+    if (listener_.login != Login::jwt) {
+      forbid({"jwt_keys", "jwt_secret", "jwt_issuer", "jwt_audience", "jwt_identity_claim"},
+             R"(without login = "jwt")");
+      return;
+    }
+    trim_secret(listener_.jwt_secret);
+    if (keys_.has("jwt_keys") && keys_.has("jwt_secret")) {
+      error("jwt_secret", "this listener has both jwt_keys and jwt_secret", "keep one of them");
+    } else if (!keys_.has("jwt_secret")) {
+      require("jwt_keys", R"(add jwt_keys = "issuer.pem", or a jwt_secret)");
+    } else if (listener_.jwt_secret.content.size() < jwt_secret_bytes_min) {
+      error("jwt_secret", fmt::format("jwt_secret has fewer than {} bytes", jwt_secret_bytes_min),
+            "make one with: openssl rand -hex 32");
+    }
+    if (listener_.jwt_identity_claim.empty()) {
+      error("jwt_identity_claim", "jwt_identity_claim is empty", R"(name a claim, or remove it to take "sub")");
+    }
+  }
+
   void check_login() {
     if (listener_.login != Login::certificate) {
-      forbid({"client_ca", "identity_from"}, "unless clients log in by certificate");
+      forbid({"client_ca", "crl", "identity_from"}, "unless clients log in by certificate");
     } else if (listener_.transport == Transport::tls) {
       require("client_ca", R"(add client_ca = "ca.crt", or set login = "password")");
     }
@@ -176,19 +227,40 @@ std::vector<Rules*> lists_bound_by(Policy& policy, const RuleEntry& entry, const
 
 }  // namespace
 
+std::string place_of(const Listener& listener) {
+  return listener.path.empty() ? fmt::format("port {}", listener.port) : "the socket " + quote(listener.path);
+}
+
+bool is_wide_open(const std::vector<Network>& networks) {
+  const Address any_v4 = Address::v4({});
+  return std::ranges::any_of(networks, [&](const Network& it) {
+    return it.written_prefix_bits() <= 3 || (it.prefix_bits <= 96 && it.contains(any_v4));
+  });
+}
+
 void complete_listener(Listener& listener, const WrittenKeys& keys, Report& report) {
+  if (keys.has("path") && !keys.has("transport")) {
+    listener.transport = Transport::plain;
+  }
   const bool plain = listener.transport == Transport::plain;
+  const bool http = listener.protocol == Protocol::http;
   listener.source = keys.where();
-  if (plain && !keys.has("login")) {
+  if (http) {
+    listener.login = Login::anonymous;
+  } else if (plain && !keys.has("login")) {
     listener.login = Login::password;
   }
   if (plain && !keys.has("persistent_sessions")) {
     listener.persistent_sessions = false;
   }
-  listener.require_certificate = listener.login == Login::certificate;
+  listener.require_certificate = http ? !plain && keys.has("client_ca") : listener.login == Login::certificate;
 
   ListenerCheck check(listener, keys, report);
-  check.require("port", plain ? "add port = 1883" : "add port = 8883");
+  if (keys.has("path")) {
+    check.check_socket();
+  } else {
+    check.require("port", plain ? "add port = 1883" : "add port = 8883");
+  }
   if (plain) {
     check.check_plain();
   } else {
@@ -200,7 +272,13 @@ void complete_listener(Listener& listener, const WrittenKeys& keys, Report& repo
     report.error(keys.where("allow_from"), "allow_from names no network", "name one, or remove it to allow all");
   }
   check.check_bind();
+  check.check_proxies();
+  if (http) {
+    check.check_http();
+    return;
+  }
   check.check_login();
+  check.check_tokens();
   check.normalise_addresses();
 }
 
@@ -244,7 +322,27 @@ void check_roles(const Access& access, const WrittenKeys& keys, Report& report) 
   }
 }
 
+void complete_management_keys(Access& access, const WrittenKeys& keys, Report& report) {
+  constexpr std::size_t key_digits = 64;
+  for (auto& [identity, key] : access.management_keys) {
+    std::ranges::transform(key, key.begin(),
+                           [](char c) { return c >= 'A' && c <= 'F' ? static_cast<char>(c - 'A' + 'a') : c; });
+    if (std::ranges::find(access.management, identity) == access.management.end()) {
+      report.error(keys.where("management_keys"),
+                   fmt::format("{} has a key, but not the management role", quote(identity)),
+                   "add it to management, or remove its key");
+    } else if (key.size() != key_digits || key.find_first_not_of("0123456789abcdef") != std::string::npos) {
+      report.error(keys.where("management_keys"), fmt::format("the key of {} is not 64 hex digits", quote(identity)),
+                   "write the public key that ternmq-ctl config keygen prints");
+    }
+  }
+}
+
 void check_storage(const Storage& storage, const WrittenKeys& keys, Report& report) {
+  if (!storage.import_file.empty() && storage.directory.empty()) {
+    report.error(keys.where("import_file"), "there is an import_file, but no directory to fill",
+                 R"(add directory = "data")");
+  }
   if (!storage.key_file.empty() && storage.directory.empty()) {
     report.error(keys.where("key_file"), "there is a key_file, but no directory to encrypt",
                  R"(add directory = "data"; a unikernel takes its key from ternmq-ctl config pack --disk-key)");

@@ -24,12 +24,19 @@ class WrittenKeys {
   std::map<std::string, Source, std::less<>> keys_;
 };
 
+// "port 1883", or "the socket" and its path.
+std::string place_of(const Listener& listener);
+
+// Catches 0.0.0.0/1 with 128.0.0.0/1, and 2000::/3, as well as /0.
+[[nodiscard]] bool is_wide_open(const std::vector<Network>& networks);
+
 // Fills in the defaults that depend on the transport, checks the listener, and reads its accounts.
 void complete_listener(Listener& listener, const WrittenKeys& keys, Report& report);
 
 void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report);
 void add_default_rights(Policy& policy);
 void check_roles(const Access& access, const WrittenKeys& keys, Report& report);
+void complete_management_keys(Access& access, const WrittenKeys& keys, Report& report);
 void check_storage(const Storage& storage, const WrittenKeys& keys, Report& report);
 void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report);
 

@@ -3,6 +3,7 @@
 #include <toml++/toml.h>
 
 #include "base/text.hpp"
+#include "config/bridge_rules.hpp"
 #include "config/load.hpp"
 #include "config/schema.hpp"
 #include "config/strict_rules.hpp"
@@ -11,7 +12,7 @@ namespace ternmq::config {
 namespace {
 
 constexpr auto section_names = std::to_array<std::string_view>(
-    {"server", "log", "limits", "access", "network", "storage", "telemetry", "listener", "rule"});
+    {"server", "log", "limits", "access", "network", "storage", "telemetry", "listener", "rule", "bridge"});
 constexpr std::string_view from_environment = "env:";
 
 struct Document {
@@ -105,14 +106,16 @@ struct Assignment {
   }
 
   void operator()(std::map<std::string, std::string>* slot) const {
+    const bool by_address = facts.name == "address_identities";
     const toml::table* const table = node.as_table();
     if (table == nullptr) {
-      fail("must be a table", R"(write it as in { "10.0.0.7" = "boiler" })");
+      fail("must be a table",
+           by_address ? R"(write it as in { "10.0.0.7" = "boiler" })" : R"(write it as in { "NAME" = "VALUE" })");
       return;
     }
     for (const auto& [key, value] : *table) {
       if (value.is_table()) {
-        fail("has a key with unquoted dots", "put each address in quotes");
+        fail("has a key with unquoted dots", by_address ? "put each address in quotes" : "put each name in quotes");
       } else if (const std::string* const text = text_of(value)) {
         slot->emplace(key.str(), *text);
       }
@@ -173,6 +176,7 @@ std::string advice_for_stray(std::string_view key, std::string otherwise) {
     }
   };
   Config unused;
+  look_in(bridge_section, "[[]]");
   for_each_single_section(unused, [&](const auto& section, const auto& /*owner*/) { look_in(section, "[]"); });
   look_in(listener_section, "[[]]");
   look_in(rule_section, "[[]]");
@@ -187,11 +191,15 @@ WrittenKeys read_table(const Document& document, const Section<Owner>& section, 
     if (const Field<Owner>* const field = section.find(&FieldFacts::name, key.str())) {
       keys.add(key.str(), document.at(key.source()));
       std::visit(Assignment{document, field->facts, value}, field->slot(owner));
-    } else {
+    } else if (!std::is_same_v<Owner, Bridge> || key.str() != bridge_topic_section.name) {
       const auto names = section.names(&FieldFacts::name);
-      document.report.error(
-          document.at(key.source()), fmt::format("{} has no key {}", section.name, quote(key.str())),
-          advice_for_stray(key.str(), suggest(key.str(), names, "ternmq-ctl config reference lists the keys")));
+      std::string fix = suggest(key.str(), names, "ternmq-ctl config reference lists the keys");
+      // A bridge has keys like a listener's, so a pointer to those would mislead.
+      if constexpr (!std::is_same_v<Owner, Bridge> && !std::is_same_v<Owner, BridgeTopic>) {
+        fix = advice_for_stray(key.str(), fix);
+      }
+      document.report.error(document.at(key.source()), fmt::format("{} has no key {}", section.name, quote(key.str())),
+                            fix);
     }
   }
   return keys;
@@ -205,14 +213,21 @@ void read_each(const Document& document, const Section<Owner>& section, const to
     return;
   }
   if (!node->is_array_of_tables()) {
-    document.report.error(document.at(node->source()), fmt::format("{} must be a list of tables", section.name),
-                          fmt::format("start each with [[{}]]", section.name));
+    document.report.error(
+        document.at(node->source()), fmt::format("{} must be a list of tables", section.name),
+        fmt::format("start each with [[{}{}]]", std::is_same_v<Owner, BridgeTopic> ? "bridge." : "", section.name));
     return;
   }
   for (const toml::node& item : *node->as_array()) {
     Owner owner;
     const std::size_t errors_before = document.report.errors.size();
     const WrittenKeys keys = read_table(document, section, *item.as_table(), owner);
+    if constexpr (std::is_same_v<Owner, Bridge>) {
+      read_each(document, bridge_topic_section, *item.as_table(), [&](BridgeTopic topic, const WrittenKeys& its_keys) {
+        check_bridge_topic(topic, its_keys.where(), document.report);
+        owner.topics.push_back(std::move(topic));
+      });
+    }
     if (document.report.errors.size() == errors_before) {
       complete(std::move(owner), keys);
     }
@@ -230,6 +245,7 @@ void read_single_sections(const Document& document, const toml::table& root, Con
       [[maybe_unused]] const WrittenKeys keys = read_table(document, section, *node->as_table(), owner);
       if constexpr (std::is_same_v<Owner, Access>) {
         check_roles(owner, keys, document.report);
+        complete_management_keys(owner, keys, document.report);
       } else if constexpr (std::is_same_v<Owner, Networking>) {
         network_keys = keys;
       } else if constexpr (std::is_same_v<Owner, Storage>) {
@@ -242,8 +258,8 @@ void read_single_sections(const Document& document, const toml::table& root, Con
   if (document.report.errors.empty()) {
     complete_network(config.network, network_keys, document.network_flags, document.report);
   }
-  for (std::string* const path :
-       {&config.log.file, &config.server.pid_file, &config.storage.directory, &config.storage.key_file}) {
+  for (std::string* const path : {&config.log.file, &config.server.pid_file, &config.server.control_socket,
+                                  &config.storage.directory, &config.storage.key_file, &config.storage.import_file}) {
     *path = document.resolve(*path);
   }
 }
@@ -277,9 +293,15 @@ Config read_toml(FileSystem& files, const File& file, Report& report, const Netw
   read_each(document, rule_section, root,
             [&](const RuleEntry& entry, const WrittenKeys& keys) { add_rule(*policy, entry, keys, report); });
   read_each(document, listener_section, root, [&](Listener listener, const WrittenKeys& keys) {
+    listener.path = document.resolve(listener.path);
     complete_listener(listener, keys, report);
     listener.policy = policy;
     config.listeners.push_back(std::move(listener));
+  });
+  read_each(document, bridge_section, root, [&](Bridge bridge, const WrittenKeys& keys) {
+    trim_secret(bridge.password);
+    complete_bridge(bridge, keys, report);
+    config.bridges.push_back(std::move(bridge));
   });
   if (config.listeners.empty() && report.errors.empty()) {
     report.error({file.path}, "there is no listener", "add a [[listener]] with port, certificate, key and client_ca");

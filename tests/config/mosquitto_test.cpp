@@ -50,7 +50,7 @@ TEST(MosquittoConf, ValuesAreReadAsMosquittoReadsThem) {
       "persistent_client_expiration 2m\r\nmessage_size_limit 9\r\npersistence false\r\nlog_dest file /my logs/#1\r\n"
       "log_dest stdout\r\nlog_type error\r\nlog_type debug\r\nuser some one");
   EXPECT_EQ(loaded.errors + loaded.warnings, "");
-  const auto& [dialect, server, log, limits, access, network, storage, telemetry, listeners] = loaded.config;
+  const auto& [dialect, server, log, limits, access, network, storage, telemetry, listeners, bridges] = loaded.config;
   EXPECT_EQ(
       std::tuple(limits.queued_messages_max, limits.receive_max, limits.session_expiry_max_s, limits.payload_bytes_max),
       std::tuple(1'000'000'000, 7, 60 * 86'400, 9));
@@ -114,8 +114,14 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
       {"listener 1\ncertfile empty\nkeyfile empty\nrequire_certificate true", "has no cafile or capath"},
       {"listener 1\ncertfile empty\nkeyfile empty\nuse_identity_as_username true", "add require_certificate true"},
       {"listener 1\ntls_version tlsv1.3", "has TLS settings but no certfile"},
-      {"listener 1\nprotocol websockets", "websockets is not supported"},
-      {"connection uplink", "bridges are not supported"},
+      {"listener 1\nprotocol http_api", "http_api is not supported"},
+      {"listener 0 # a socket", "listener 0 has no path"},
+      {"listener 0 a.sock\nlistener 0 a.sock", ":2: the socket \"a.sock\" already has the listener at"},
+      {"listener 0 /" + std::string(107, 'a'), "has over 107 bytes"},
+      {"listener 1\ncrlfile empty", "has TLS settings but no certfile"},
+      {"enable_proxy_protocol 2", "belongs to no listener with a port"},
+      {"listener 1\nenable_proxy_protocol 3", "from 1 to 2"},
+      {"listener_allow_anonymous true", "belongs to no listener"},
       {"acl_file bad.acl", "bad.acl:2: \"raed\" is not an access word\n  fix: did you mean read?"},
       {"acl_file bad.acl", "bad.acl:3: \"c # note\" is not a topic filter"},
       {"acl_file bad.acl", "bad.acl:4: \"usr\" does not start an ACL line"},
@@ -129,8 +135,9 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
 
 TEST(MosquittoConf, AnUnsupportedSecuritySettingIsNeverIgnored) {
   for (const char* line :
-       {"crlfile x", "psk_file x", "psk_hint x", "auth_plugin x", "plugin x", "auth_opt_db x", "mount_point x/",
-        "clientid_prefixes x", "bind_interface lo", "check_retain_source true", "tls_engine x", "tls_keyform engine"}) {
+       {"websockets_origin x", "bridge_psk 00", "bridge_require_ocsp true", "accept_protocol_versions 5", "psk_file x",
+        "psk_hint x", "auth_plugin x", "plugin x", "auth_opt_db x", "mount_point x/", "clientid_prefixes x",
+        "bind_interface lo", "check_retain_source true", "tls_engine x", "tls_keyform engine"}) {
     EXPECT_TRUE(load_conf(line).errors.contains("is a security setting that is not supported")) << line;
   }
   EXPECT_EQ(load_conf("check_retain_source false\ntls_keyform pem").errors, "");

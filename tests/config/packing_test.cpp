@@ -169,6 +169,10 @@ TEST(Packing, EveryNumberFlagAndChoiceOfTheSchemaIsCarried) {
   config::for_each_single_section(source, change_all);
   change_all(config::listener_section, source.listeners.at(0));
   source.listeners.at(0).login = config::Login::anonymous;
+  config::Bridge& bridge = source.bridges.emplace_back(config::Bridge{
+      .name = "up", .address = "a:1", .client_id = "id", .notify_topic = "state", .topics = {{.filter = "#"}}});
+  change_all(config::bridge_section, bridge);
+  change_all(config::bridge_topic_section, bridge.topics.at(0));
   const auto result = config::read_body(config::write_body(source));
   ASSERT_TRUE(result) << result.error();
   EXPECT_TRUE(is_same(*result, config::canonical(source)));

@@ -31,6 +31,7 @@ class NotedFiles final : public config::FileSystem {
     return files_.list(path);
   }
   std::optional<std::string> environment(const std::string& name) override { return files_.environment(name); }
+  std::string host_name() override { return files_.host_name(); }
 
  private:
   host::HostFiles files_;
@@ -62,6 +63,16 @@ void check_is_no_input(const std::string& output, const std::vector<std::string>
       throw std::runtime_error(fmt::format("{} is an input; choose another name for the output", quote(input)));
     }
   }
+}
+
+void drop_unix_sockets(config::Config& config, config::Report& report) {
+  std::erase_if(config.listeners, [&](const config::Listener& it) {
+    if (!it.path.empty()) {
+      report.warn(it.source, config::place_of(it) + " is left out: a unikernel has no Unix sockets",
+                  "give its clients a listener with a port");
+    }
+    return !it.path.empty();
+  });
 }
 
 std::string fill_template(const std::string& path, const config::Blob& blob, const std::string& key_file) {
@@ -111,7 +122,8 @@ void run(const PackCommand& command) {
   NotedFiles files;
   files.paths = {command.iso_template, command.signing_key_file, command.disk_key_file};
   config::Report report;
-  const config::Config config = config::load(files, command.file, {}, report, command.network);
+  config::Config config = config::load(files, command.file, {}, report, command.network);
+  drop_unix_sockets(config, report);
   if (!config.storage.key_file.empty() && command.disk_key_file.empty()) {
     report.warn({command.file}, "key_file is not packed, so it does not encrypt the unikernel's disk",
                 "name the key with --disk-key, or attach it as a second disk");

@@ -74,7 +74,7 @@ struct Value {
   // Whatever is not a certificate counts as a secret.
   std::string operator()(const config::File* value) const {
     const auto certificates = tls::read_certificates(value->content);
-    if (!certificates) {
+    if (!certificates || facts.name == "password" || facts.name == "jwt_secret") {
       return value->given() ? R"x("(hidden)")x" : "";
     }
     std::string text = "[\n";
@@ -106,6 +106,14 @@ std::string describe_listener(Listener& listener) {
                         joined(*listener.accounts, [](const auto& it) { return quote_whole(it.first); }));
   }
   return listener.policy != nullptr ? text : text + "# It has no rules, so every client may use every topic.\n";
+}
+
+std::string describe_bridge(config::Bridge& bridge) {
+  std::string text = "\n[[bridge]]\n" + lines_of(config::bridge_section, bridge);
+  for (config::BridgeTopic& topic : bridge.topics) {
+    text += "\n[[bridge.topic]]\n" + lines_of(config::bridge_topic_section, topic);
+  }
+  return text;
 }
 
 std::string written_pattern(const config::Rule& rule) {
@@ -182,6 +190,9 @@ std::string describe(config::Config config) {
   });
   for (Listener& listener : config.listeners) {
     text += describe_listener(listener);
+  }
+  for (config::Bridge& bridge : config.bridges) {
+    text += describe_bridge(bridge);
   }
   return text + describe_policies(config.listeners);
 }

@@ -32,15 +32,17 @@ std::vector<std::string> certificates_in(const config::File& file) {
 }
 
 // Comments and line endings go, and so does any key that lay beside a certificate.
-void rewrite_pem(config::Listener& listener) {
+void rewrite_pem(config::File& certificate, config::File& key, config::File& trusted) {
   const auto joined = [](const auto& parts) { return std::accumulate(parts.begin(), parts.end(), std::string()); };
-  listener.certificate.content = joined(certificates_in(listener.certificate));
-  listener.key.content = private_key_pem(*tls::read_private_key(listener.key.content).value());
-  if (listener.client_ca.given()) {
-    std::vector<std::string> authorities = certificates_in(listener.client_ca);
+  if (certificate.given()) {
+    certificate.content = joined(certificates_in(certificate));
+    key.content = private_key_pem(*tls::read_private_key(key.content).value());
+  }
+  if (trusted.given()) {
+    std::vector<std::string> authorities = certificates_in(trusted);
     std::ranges::sort(authorities);
     authorities.erase(std::unique(authorities.begin(), authorities.end()), authorities.end());
-    listener.client_ca.content = joined(authorities);
+    trusted.content = joined(authorities);
   }
 }
 
@@ -63,8 +65,11 @@ void check_for_boot(const config::Config& config, const config::Source& whole, c
 config::Blob pack(config::Config config, const PackOptions& options) {
   for (config::Listener& listener : config.listeners) {
     if (listener.transport == config::Transport::tls) {
-      rewrite_pem(listener);
+      rewrite_pem(listener.certificate, listener.key, listener.client_ca);
     }
+  }
+  for (config::Bridge& bridge : config.bridges) {
+    rewrite_pem(bridge.certificate, bridge.key, bridge.ca);
   }
   tls::OpensslBlobCrypto crypto;
   const bool is_development = options.is_development || tls::has_development_certificate(config);

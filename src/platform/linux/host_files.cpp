@@ -1,6 +1,7 @@
 #include "platform/linux/host_files.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -50,6 +51,11 @@ std::expected<std::vector<std::string>, std::string> HostFiles::list(const std::
 std::optional<std::string> HostFiles::environment(const std::string& name) {
   const char* const value = secure_getenv(name.c_str());
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::string HostFiles::host_name() {
+  std::array<char, 256> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : FileSystem::host_name();
 }
 
 }  // namespace ternmq::host
