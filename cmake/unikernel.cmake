@@ -2,6 +2,7 @@
 find_file(MUSL_LIBC libc.a PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-musl /usr/lib/musl/lib NO_DEFAULT_PATH)
 find_library(STATIC_LIBSSL libssl.a)
 find_library(STATIC_LIBCRYPTO libcrypto.a)
+find_library(STATIC_LIBARGON2 libargon2.a)
 find_library(STATIC_LIBSQLITE libsqlite3.a)
 find_library(STATIC_LIBZ libz.a)
 find_path(GRUB_FONT_DIR ascii.h PATHS /usr/share/grub NO_DEFAULT_PATH)
@@ -11,8 +12,8 @@ find_program(MFORMAT mformat)
 find_program(XORRISO xorriso)
 
 set(unikernel_lacks "")
-foreach(part MUSL_LIBC STATIC_LIBSSL STATIC_LIBCRYPTO STATIC_LIBSQLITE STATIC_LIBZ GRUB_FONT_DIR GRUB_BIOS_DIR
-             GRUB_UEFI_DIR MFORMAT XORRISO)
+foreach(part MUSL_LIBC STATIC_LIBSSL STATIC_LIBCRYPTO STATIC_LIBARGON2 STATIC_LIBSQLITE STATIC_LIBZ GRUB_FONT_DIR
+             GRUB_BIOS_DIR GRUB_UEFI_DIR MFORMAT XORRISO)
   if(NOT ${part})
     list(APPEND unikernel_lacks ${part})
   endif()

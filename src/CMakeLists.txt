@@ -28,7 +28,7 @@ ternmq_core_library(ternmq_tls
   tls/aead.cpp tls/blob_crypto.cpp tls/cipher.cpp tls/contexts.cpp tls/identity.cpp tls/lean_library.cpp
   tls/openssl_crypto.cpp tls/p256_decoder.cpp tls/packed_config.cpp tls/password.cpp tls/pem.cpp
   tls/record_layer.cpp tls/ssl_channel.cpp tls/ticket.cpp)
-target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL)
+target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2)
 
 ternmq_core_library(ternmq_broker
   broker/access.cpp broker/commons.cpp broker/dispatcher.cpp broker/drops.cpp broker/endings.cpp

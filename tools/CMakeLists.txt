@@ -8,6 +8,8 @@ add_executable(ternmq-ctl
   ctl/broker_connection.cpp ctl/cert_command.cpp ctl/config_command.cpp ctl/describe.cpp ctl/disk_change.cpp
   ctl/disk_report.cpp ctl/main.cpp ctl/passwd_command.cpp ctl/place.cpp ctl/save_file.cpp ctl/signing_key.cpp
   ctl/telemetry_command.cpp)
+target_sources(ternmq-ctl PRIVATE ctl/import_command.cpp ctl/imported_config.cpp ctl/imported_rules.cpp
+                                  ctl/toml_text.cpp)
 target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_config_load ternmq_host_storage CLI11::CLI11
                                          nlohmann_json::nlohmann_json)
 

@@ -155,7 +155,7 @@ Accounts read_accounts(Walk& walk, Text text) {
   Accounts accounts;
   walk.record("accounts", text, [&](Text name, Text written) {
     const auto hash = parse_hash(written);
-    walk.require(hash && hash->rounds <= password_rounds_max, quote(name), "has no valid password hash");
+    walk.require(hash && is_affordable(*hash), quote(name), "has no valid password hash");
     accounts.emplace(name, hash.value_or(PasswordHash{}));
   });
   return accounts;

@@ -49,6 +49,7 @@ Listener complete_listener(MosquittoListener draft, const MosquittoSecurity& sec
   listener.allow_anonymous = draft.own_allow_anonymous.value_or(security.allow_anonymous.value_or(false));
   listener.allow_empty_client_id = security.allow_empty_client_id;
   listener.assigned_id_prefix = draft.own_id_prefix.value_or(security.assigned_id_prefix);
+  listener.password_file = security.password_file;
   listener.accounts = security.accounts;
   listener.policy = security.policy;
   listener.login = login_of(draft, listener);

@@ -12,6 +12,7 @@ struct MosquittoSecurity {
   std::optional<bool> allow_anonymous;
   bool allow_empty_client_id = true;
   std::string assigned_id_prefix = "auto-";
+  File password_file;
   std::shared_ptr<const Accounts> accounts;
   std::shared_ptr<const Policy> policy;
   Source acl_named_at;

@@ -336,7 +336,9 @@ void ConfReader::set_security(const Option& option) {
     security.policy = std::make_shared<Policy>(read_acl_file(load(option), report_));
     security.acl_named_at = option.source;
   } else {
-    security.accounts = std::make_shared<Accounts>(read_password_file(load(option), Dialect::mosquitto, report_));
+    security.password_file = load(option);
+    security.accounts =
+        std::make_shared<Accounts>(read_password_file(security.password_file, Dialect::mosquitto, report_));
   }
   if (per_listener_ && (security.accounts != nullptr || !security.allow_empty_client_id)) {
     opened(*current_, option);

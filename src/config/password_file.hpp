@@ -8,8 +8,14 @@ namespace ternmq::config {
 
 // A hash is checked on a shard's thread, so its cost has a limit.
 inline constexpr std::uint32_t password_rounds_max = 1'000'000;
+inline constexpr std::uint32_t password_memory_kib_max = 256 * kib;
 
-// "$6$salt$digest" or "$7$rounds$salt$digest". The caller bounds the rounds.
+[[nodiscard]] inline bool is_affordable(const PasswordHash& hash) {
+  return hash.cost() <= password_rounds_max && hash.memory_kib <= password_memory_kib_max;
+}
+
+// "$6$salt$digest", "$7$rounds$salt$digest" or "$argon2id$v=19$m=KIB,t=PASSES,p=LANES$salt$digest". The caller bounds
+// the cost.
 [[nodiscard]] std::optional<PasswordHash> parse_hash(std::string_view text);
 
 // A bad line is an error under TOML. Under a mosquitto.conf it is skipped with a warning.

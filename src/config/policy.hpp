@@ -1,5 +1,6 @@
 // Who may log in and what they may do, as data. TOML rules and Mosquitto's files both end up here.
 #pragma once
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -43,13 +44,24 @@ struct Policy {
 };
 
 struct PasswordHash {
-  enum class Scheme : std::uint8_t { sha512, pbkdf2_sha512 };
+  enum class Scheme : std::uint8_t { sha512, pbkdf2_sha512, argon2id };
   using Digest = std::array<std::uint8_t, 64>;
 
   Scheme scheme = Scheme::pbkdf2_sha512;
-  std::uint32_t rounds = 1;
+  std::uint32_t rounds = 1;  // Under Argon2, the passes over its memory.
   std::vector<std::uint8_t> salt;
-  Digest digest{};
+  Digest digest{};  // Zeros follow a shorter one.
+
+  // Only Argon2 has these.
+  std::uint8_t digest_bytes = 64;
+  std::uint8_t lanes = 1;
+  std::uint32_t memory_kib = 0;
+
+  // The time that a check takes, in rounds of PBKDF2. A pass over 1 KiB takes about one, and so does getting it.
+  [[nodiscard]] std::uint32_t cost() const {
+    const std::uint64_t all = scheme == Scheme::argon2id ? memory_kib * (std::uint64_t{rounds} + 1) : rounds;
+    return static_cast<std::uint32_t>(std::min<std::uint64_t>(all, UINT32_MAX));
+  }
 
   bool operator==(const PasswordHash&) const = default;
 };

@@ -8,3 +8,7 @@ ternmq_core_library(ternmq_worker
   worker/answers.cpp worker/queues.cpp worker/remote_file.cpp worker/sql.cpp worker/tables.cpp worker/vfs.cpp
   worker/worker.cpp)
 target_link_libraries(ternmq_worker PUBLIC ternmq_base SQLite::SQLite3)
+
+# Only the daemon has a Mosquitto to take over from.
+ternmq_core_library(ternmq_import import/first_journal.cpp import/mosquitto_file.cpp import/mosquitto_records.cpp)
+target_link_libraries(ternmq_import PUBLIC ternmq_storage)

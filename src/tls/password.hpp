@@ -1,14 +1,18 @@
-// Computes password hashes with libcrypto.
+// Computes password hashes with libcrypto and libargon2.
 #pragma once
 #include <optional>
 
 #include "base/bytes.hpp"
-#include "config/policy.hpp"
+#include "config/config.hpp"
 
 namespace ternmq::tls {
 
-// The digest of `password` under the scheme, rounds and salt of `recipe`.
+// The digest of `password` under the scheme, rounds and salt of `recipe`. Nothing if memory is short.
 [[nodiscard]] std::optional<config::PasswordHash::Digest> hash_password(const config::PasswordHash& recipe,
                                                                         Bytes password);
+
+// Reports an error if an account's hash needs more than `room_bytes` while it is checked. Each shard checks one at a
+// time.
+void check_hash_memory(const config::Config& config, std::size_t room_bytes, config::Report& report);
 
 }  // namespace ternmq::tls

@@ -1,6 +1,7 @@
 // mosquitto.conf and the files that it names.
 #include <gtest/gtest.h>
 
+#include "config/mosquitto_catalogue.hpp"
 #include "support/memory_files.hpp"
 
 namespace ternmq::test {
@@ -92,7 +93,7 @@ TEST(MosquittoConf, IncludedFilesComeInMosquittosOrderAndKeepTheirListenersToThe
 
 TEST(MosquittoConf, EachMistakeStopsTheStart) {
   const Files files{{"bad.acl", "topic read a/#\ntopic raed b\ntopic read c # note\nusr x"},
-                    {"argon", "ann:$argon2id$v=19$x"}};
+                    {"argon", "ann:$argon2i$v=19$x"}};
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"\nalow_anonymous true",
        "mosquitto.conf:2: there is no option \"alow_anonymous\"\n  fix: did you mean allow_anonymous?"},
@@ -144,6 +145,39 @@ TEST(MosquittoConf, AnUnsupportedSecuritySettingIsNeverIgnored) {
   EXPECT_TRUE(load_conf("autosave_interval 60").warnings.contains("saved before it is acknowledged"));
 }
 
+TEST(MosquittoConf, EveryOptionInTheTableHasAnEffectOrIsNamed) {
+  const std::string table = config::mosquitto_reference();
+  const std::string honoured = table.substr(0, table.find("### Refused"));
+  for (const std::string_view option : config::mosquitto_option_names()) {
+    const std::string name(option);
+    const Loaded loaded = load_conf("listener 1\nconnection up\n" + name + " odd");
+    const std::string said = loaded.errors + loaded.warnings;
+    EXPECT_FALSE(said.contains("there is no option")) << said;
+    const bool is_judged = said.contains(name + " has no effect: ") || said.contains("not supported: ");
+    EXPECT_NE(is_judged, honoured.contains("`" + name + "`")) << said;
+  }
+}
+
+TEST(MosquittoConf, TheNewerListenerOptionsAreHonoured) {
+  const Loaded loaded = load_conf(
+      "sys_interval 0\nlog_dest topic\nglobal_max_clients 7\npassword_file empty\nlistener 0 /run/m.sock # local\n"
+      "listener_allow_anonymous true\nlistener_auto_id_prefix x-\nlistener 2\nprotocol websockets\n"
+      "enable_proxy_protocol 1\naccept_protocol_versions 3, 4, 5\nlistener 3\ncertfile empty\nkeyfile empty\n"
+      "cafile empty\ncrlfile empty\nrequire_certificate true");
+  ASSERT_EQ(loaded.errors + loaded.warnings, "");
+  const config::Config& config = loaded.config;
+  EXPECT_TRUE(config.server.sys_interval_s == 0 && config.log.to_topic && config.limits.sessions_max == 7);
+  const config::Listener& local = config.listeners.at(0);
+  EXPECT_EQ(std::tuple(local.path, local.port, local.allow_anonymous, local.assigned_id_prefix),
+            std::tuple("/run/m.sock", 0, true, "x-"));
+  const config::Listener& web = config.listeners.at(1);
+  EXPECT_TRUE(web.protocol == config::Protocol::websocket && !web.allow_anonymous &&
+              web.proxy_from.at(0).contains(Address::v4({203, 0, 113, 7})));
+  EXPECT_TRUE(config.listeners.at(2).crl.given());
+  EXPECT_TRUE(
+      load_conf("listener 1\ncertfile empty\nkeyfile empty\ncrlfile empty").warnings.contains("crlfile has no effect"));
+}
+
 TEST(MosquittoConf, UserBlocksThatNobodyCanProveGetAWarning) {
   EXPECT_TRUE(
       load_conf("listener 1\nallow_anonymous true\nacl_file acl", {{"acl", "user admin\ntopic #"}})
@@ -189,6 +223,7 @@ TEST(MosquittoConf, PersistenceNamesADataDirectoryBesideMosquittosFile) {
   EXPECT_EQ(directory_of("persistence true\npersistence_location /my data"), "/my data/mosquitto.db.ternmq");
   EXPECT_EQ(directory_of("persistence_file b.db\npersistence_location /d/\npersistence true"), "/d/b.db.ternmq");
   EXPECT_EQ(directory_of("persistence true\npersistence false"), "");
+  EXPECT_EQ(load_conf("persistence true\npersistence_location /d").config.storage.import_file, "/d/mosquitto.db");
 }
 
 }  // namespace

@@ -8,7 +8,8 @@ namespace ternmq::test {
 namespace {
 
 Loaded load_toml(const std::string& text) {
-  return load(with_server_files({{"ternmq.toml", text}, {"passwords", "ann:plain\n"}}));
+  return load(with_server_files(
+      {{"ternmq.toml", text}, {"passwords", "ann:plain\n"}, {"short", std::string(31, 's') + "\r\n"}}));
 }
 
 TEST(Toml, ValuesReachTheirFields) {
@@ -31,6 +32,28 @@ TEST(Toml, AStaticAddressMayStandAloneInItsSubnet) {
   EXPECT_TRUE(host && host->address == Address::v4({203, 0, 113, 0}) && host->prefix_bits == 32);
 }
 
+TEST(Toml, SocketsTokensAndKeysAreCompleted) {
+  const std::string secret(32, 's');
+  const std::string text =
+      "server.control_socket = 'control'\nstorage = { directory = 'd', import_file = 'old.db' }\n"
+      "access = { management = 'ops', management_keys = { ops = '" +
+      std::string(64, 'F') +
+      "' } }\n"
+      "[[listener]]\npath = 'mqtt.sock'\nlogin = 'jwt'\njwt_secret = 'secret'\n"
+      "[[listener]]\nport = 9\nprotocol = 'http'\ncertificate = 'secret'\nkey = 'secret'\nclient_ca = 'secret'";
+  MemoryFiles files({{"etc/my.toml", text}, {"etc/secret", secret + "\r\n"}});
+  config::Report report;
+  const config::Config config = config::load(files, "etc/my.toml", {}, report);
+  ASSERT_EQ(to_string(report), "");
+  EXPECT_EQ(
+      std::tuple(config.server.control_socket, config.storage.import_file, config.access.management_keys.at("ops")),
+      std::tuple("etc/control", "etc/old.db", std::string(64, 'f')));
+  const config::Listener& local = config.listeners.at(0);
+  EXPECT_EQ(std::tuple(local.path, local.port, local.transport, local.jwt_secret.content),
+            std::tuple("etc/mqtt.sock", 0, config::Transport::plain, secret));
+  EXPECT_TRUE(config.listeners.at(1).login == config::Login::anonymous && config.listeners.at(1).require_certificate);
+}
+
 TEST(Toml, AnErrorHasFileLineCauseAndFix) {
   EXPECT_EQ(load_toml("\n[[listener]]\nport = 1883\ntransport = 'plain'\nlogin = 'anonymous'").errors,
             "ternmq.toml:2: the plain listener on port 1883 has no allow_from\n"
@@ -40,6 +63,8 @@ TEST(Toml, AnErrorHasFileLineCauseAndFix) {
 TEST(Toml, EachMistakeIsNamed) {
   const std::string plain = "[[listener]]\nport = 1\ntransport = 'plain'\n";
   const std::string open = plain + "allow_from = '10.0.0.0/8'\nlogin = 'anonymous'\n";
+  const std::string socket = "[[listener]]\npath = 's'\nlogin = 'anonymous'\n";
+  const std::string tokens = plain + "allow_from = '::1'\nlogin = 'jwt'\n";
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"", "there is no listener"},
       {"port 1883", ":1: this is not TOML"},
@@ -71,6 +96,24 @@ TEST(Toml, EachMistakeIsNamed) {
       {open + "key = 'server.key'", ":6: key has no effect on a plain listener"},
       {open + "password_file = 'passwords'", "password_file has no effect"},
       {open + open, ":6: port 1 already has the listener at ternmq.toml:1"},
+      {"[[listener]]\npath = 's'\nport = 1", "port has no effect on a Unix socket"},
+      {"[[listener]]\npath = 's'\nlogin = 'address'", "has no address to log in by"},
+      {"[[listener]]\npath = ''", "path is empty"},
+      {socket + socket, ":4: the socket \"s\" already has the listener at ternmq.toml:1"},
+      {open + "protocol = 'http'", "login has no effect on an HTTP listener"},
+      {plain + "protocol = 'http'", "has no allow_from"},
+      {plain + "protocol = 'websocket'\nallow_from = '::1'", "has no password_file"},
+      {open + "proxy_from = '::/0'", "lets the whole internet claim any address"},
+      {open + "proxy_from = '::/64'", "lets the whole internet claim any address"},
+      {open + "crl = 'ca.crt'", "crl has no effect unless clients log in by certificate"},
+      {open + "jwt_issuer = 'me'", R"(jwt_issuer has no effect without login = "jwt")"},
+      {tokens, "has no jwt_keys"},
+      {tokens + "jwt_keys = 'ca.crt'\njwt_secret = 'ca.crt'", "has both jwt_keys and jwt_secret"},
+      {tokens + "jwt_secret = 'short'", "fewer than 32 bytes"},
+      {"[access]\nmanagement_keys = { ops = 'ab' }", "has a key, but not the management role"},
+      {"[access]\nmanagement = 'ops'\nmanagement_keys = { ops = 'ab' }", ":3: the key of \"ops\" is not 64 hex digits"},
+      {"[access]\nmanagement_keys = { a.b = 'ab' }", "put each name in quotes"},
+      {"[storage]\nimport_file = 'mosquitto.db'", "no directory to fill"},
       {"[[rule]]\nroles = 'devices'\npublish = 'a'", "did you mean device?"},
       {"[[rule]]\nidentities = '*'\npublish = 'a'", "identities match exactly"},
       {"[[rule]]\npublish = 'a/#/b'", "is not a topic filter"},

@@ -3,6 +3,7 @@
 import os
 import queue
 import re
+import shutil
 import socket
 import struct
 import subprocess
@@ -16,6 +17,7 @@ BIN = Path(os.environ.get("TERNMQ_BIN", ROOT / "build/release/bin")).resolve()
 DAEMON = Path(os.environ.get("TERNMQ_DAEMON", BIN / "ternmq"))
 # The quick run builds it without sanitizers only.
 LOAD = (BIN if (BIN / "ternmq-load").exists() else ROOT / "build/release/bin") / "ternmq-load"
+MOSQUITTO = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
 # Only a failing test waits this long.
 PATIENCE_S = 120
 
@@ -176,7 +178,7 @@ def packet(first_byte, body=b""):
 
 
 def text(value):
-    return len(value).to_bytes(2, "big") + value.encode()
+    return len(value.encode()).to_bytes(2, "big") + value.encode()
 
 
 def connect_packet(name, keep_alive_s=0, will_topic=None, clean=True):

@@ -1,12 +1,12 @@
 """One mosquitto.conf on Mosquitto and on ternmq: the same clients must get the same results."""
 
-import shutil
+import queue
+import socket
 from pathlib import Path
 
+import paho.mqtt.client as paho
 import pytest
-from harness import PahoClient, ctl, free_port, run
-
-MOSQUITTO = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
+from harness import MOSQUITTO, PATIENCE_S, PahoClient, as_identity, ctl, free_port, run
 
 TLS_SETTINGS = "cafile ca.crt\ncertfile server.crt\nkeyfile server.key\nrequire_certificate true\n"
 
@@ -51,7 +51,7 @@ TOPICS = [
 def on_both(serve, background):
     """Runs `observe(port, port)` against each broker, and returns the two results."""
 
-    def compare(config, observe):
+    def compare(config, observe, between=lambda: None):
         ports = free_port(), free_port()
         text = "user root\n" + config.format(*ports)
         Path("mosquitto.conf").write_text(text)
@@ -59,6 +59,7 @@ def on_both(serve, background):
         theirs.wait_for(" running")
         expected = observe(*ports)
         theirs.stop()
+        between()
         serve(text, name="mosquitto.conf")
         return expected, observe(*ports)
 
@@ -151,3 +152,138 @@ def test_a_certificate_alone_is_no_login(on_both):
         codes,
     )
     assert actual == expected == (0, 0x87, 0)
+
+
+def test_the_home_assistant_add_on(on_both):
+    """Its layout, with a password file and an ACL in place of its plugin."""
+    write_passwords()
+    Path("acl").write_text("user ann\ntopic #\nuser bob\ntopic write homeassistant/#\ntopic zigbee2mqtt/#\n")
+
+    def discovery(port, tls_port):
+        will = ("zigbee2mqtt/bridge/state", "offline", 1, True)
+        gateway = PahoClient(port, "z2m", paho.MQTTv311, login=LOGINS[2], will=will)
+        for topic in ("homeassistant/light/1/config", "forbidden"):
+            gateway.publish(topic, "{}", retain=True)
+        with PahoClient(tls_port, "hass", tls=["ca.crt"], login=LOGINS[1]) as hass, PahoClient(port) as stranger:
+            hass.subscribe("#")
+            messages = [hass.receive()]
+            gateway.client.socket().shutdown(socket.SHUT_RDWR)
+            messages.append(hass.receive())
+            return stranger.code, [(it.topic, it.payload, it.retain) for it in messages]
+
+    expected, actual = on_both(
+        "protocol mqtt\nlog_dest stdout\nlog_dest stderr\nlog_type error\nlog_type warning\nlog_type notice\n"
+        "log_type information\nlog_timestamp_format %Y-%m-%d %H:%M:%S\npersistence true\npersistence_location ./\n"
+        "max_queued_messages 8192\nallow_anonymous false\npassword_file passwords\nacl_file acl\n\n"
+        "listener {} localhost\nprotocol mqtt\n\nlistener {} localhost\nprotocol mqtt\ncafile ca.crt\n"
+        "certfile server.crt\nkeyfile server.key\nrequire_certificate false\n",
+        discovery,
+        between=Path("mosquitto.db").unlink,
+    )
+    assert actual == expected
+    assert actual[1] == [("homeassistant/light/1/config", b"{}", True), ("zigbee2mqtt/bridge/state", b"offline", False)]
+
+
+def test_debians_default_with_conf_d(on_both):
+    write_passwords()
+    Path("conf.d").mkdir()
+    Path("conf.d/README").write_text("Any files placed in this directory that have a .conf ending will be loaded.\n")
+    Path("conf.d/10-open.conf").write_text("allow_anonymous true\nmax_queued_messages 2\n")
+    Path("conf.d/20-closed.conf").write_text("allow_anonymous false\npassword_file passwords\n")
+
+    def offline_queue(port, _):
+        session = ["mosquitto_sub", "-p", port, "-u", "ann", "-P", "pbkdf2", "-c", "-i", "away", "-q", 1, "-t", "a"]
+        run(*session, "-E")
+        with PahoClient(port, login=LOGINS[2]) as writer, PahoClient(port) as stranger:
+            for payload in "12":
+                writer.publish("a", payload)
+        return stranger.code, Path("broker.pid").exists(), run(*session, "-C", 2).stdout
+
+    expected, actual = on_both(
+        "pid_file broker.pid\npersistence true\npersistence_location ./\nlog_dest file broker.log\nlog_dest stderr\n"
+        "listener {} localhost\ninclude_dir conf.d\n",
+        offline_queue,
+        between=Path("mosquitto.db").unlink,
+    )
+    assert actual == expected == (0x87, True, "1\n2\n")
+
+
+def test_each_listener_has_its_own_accounts_and_acl(on_both):
+    write_passwords()
+    Path("guests").write_text("topic read public/#\n")
+
+    def deliveries(guest_port, port):
+        with PahoClient(guest_port) as guest, PahoClient(port, login=LOGINS[1]) as ann, PahoClient(port) as stranger:
+            guest.subscribe("#")
+            guest.publish("public/from-guest")
+            for topic in ("private", "public/from-ann"):
+                ann.publish(topic)
+            return stranger.code, guest.receive().topic
+
+    expected, actual = on_both(
+        "per_listener_settings true\nlistener {} localhost\nallow_anonymous true\nacl_file guests\n"
+        "listener {} localhost\npassword_file passwords\n",
+        deliveries,
+    )
+    assert actual == expected == (0x87, "public/from-ann")
+
+
+def test_a_revoked_certificate_is_refused(on_both):
+    Path("index").touch()
+    Path("ca.cnf").write_text("[ca]\ndefault_ca = it\n[it]\ndatabase = index\ndefault_md = sha256\n")
+    authority = ["openssl", "ca", "-config", "ca.cnf", "-cert", "ca.crt", "-keyfile", "ca.key"]
+    run(*authority, "-revoke", "sensor.crt")
+    run(*authority, "-gencrl", "-crldays", 1, "-out", "ca.crl")
+
+    def accepted(port, _):
+        return [
+            run("mosquitto_sub", *as_identity(port, name), "-t", "a", "-E", check=False).returncode == 0
+            for name in ("dashboard", "sensor")
+        ]
+
+    settings = "listener {} localhost\n" + TLS_SETTINGS + "use_identity_as_username true\ncrlfile ca.crl\n"
+    expected, actual = on_both(settings, accepted)
+    assert actual == expected == [True, False]
+
+
+def test_a_browser_talks_to_a_device_over_a_websocket(on_both):
+    write_passwords()
+
+    def exchange(port, websocket_port):
+        events = queue.Queue()
+        browser = paho.Client("browser", transport="websockets")
+        browser.username_pw_set(*LOGINS[1])
+        browser.on_connect = lambda client, *_: client.subscribe("lamp", 1)
+        browser.on_message = lambda _client, _data, message: events.put(message.payload)
+        with PahoClient(port, login=LOGINS[2]) as device:
+            device.subscribe("lamp/set")
+            device.publish("lamp", "x" * 70_000, retain=True)
+            browser.connect("127.0.0.1", websocket_port)
+            browser.loop_start()
+            state = events.get(timeout=PATIENCE_S)
+            browser.publish("lamp/set", "off", 1)
+            command = device.receive().payload
+            browser.disconnect()
+        return state, command
+
+    expected, actual = on_both(
+        "password_file passwords\nlistener {} localhost\nlistener {} 127.0.0.1\nsocket_domain ipv4\n"
+        "protocol websockets\n",
+        exchange,
+    )
+    assert actual == expected == (b"x" * 70_000, b"off")
+
+
+def test_a_unix_socket_shares_the_topics(on_both):
+    write_passwords()
+
+    def exchange(port, _):
+        publish = ["mosquitto_pub", "--unix", "mqtt.sock", "-t", "a", "-q", 1, "-m"]
+        with PahoClient(port, login=LOGINS[1]) as reader:
+            reader.subscribe("a")
+            refused = run(*publish, "from a stranger", check=False).returncode
+            run(*publish, "from bob", "-u", "bob", "-P", "sha512")
+            return refused, reader.receive().payload
+
+    expected, actual = on_both("password_file passwords\nlistener {} localhost\nlistener 0 mqtt.sock\n", exchange)
+    assert actual == expected == (5, b"from bob")

@@ -68,7 +68,7 @@ RUNTIME = re.compile(
     r"|_GLOBAL_OFFSET_TABLE_$|__dso_handle$"
     r"|__cxa_(atexit|pure_virtual)$|__stack_chk_fail$|__libc_single_threaded$|fmt::|std::__throw_|std::_Rb_tree_"
     r"|std::__cxx11::basic_string<|std::__detail::_Prime_rehash_policy|std::_Sp_make_shared_tag"
-    r"|std::__detail::_List_node_base|(d2i|i2d)_SSL_SESSION$"
+    r"|std::__detail::_List_node_base|(d2i|i2d)_SSL_SESSION$|argon2_ctx$"
     r"|(ASN1|BIO|CRYPTO|ERR|EVP|GENERAL_NAMES?|OPENSSL|OSSL|PEM|PKCS5|RAND|SSL|TLS|X509)_"
 )
 

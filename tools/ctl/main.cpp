@@ -5,9 +5,9 @@
 #include <cstdio>
 
 #include "config/password_file.hpp"
-#include "config/schema.hpp"
 #include "ctl/commands.hpp"
 #include "ctl/disk_commands.hpp"
+#include "ctl/import_command.hpp"
 #include "platform/linux/worker_process.hpp"
 
 namespace {
@@ -131,9 +131,7 @@ void add_config(CLI::App& app) {
   add_show(parent);
   add_verify(parent);
   add_keygen(parent);
-  parent.add_subcommand("reference", "Print every TOML key, as Markdown")->callback([] {
-    fmt::print("{}", config::markdown_reference());
-  });
+  ctl::add_import_and_reference(parent);
 }
 
 void add_image_flags(CLI::App& verb, ctl::DiskCommand& command) {

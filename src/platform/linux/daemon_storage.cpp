@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "platform/linux/data_directory.hpp"
+#include "platform/linux/mosquitto_import.hpp"
 
 namespace ternmq::host {
 
@@ -13,6 +14,7 @@ storage::Outcome<> DaemonStorage::open(const config::Config& config, const std::
   }
   TERNMQ_TRY(storage::take(open_data_directory(path, Use::create), directory_));
   TERNMQ_TRY(storage::take(storage::unwrap(*directory_, key), volume_));
+  TERNMQ_TRY(import_if_new(*volume_, config, threads_, log));
   TERNMQ_TRY(
       storage::take(storage::open_engine({*volume_, worker_, threads_, log, config, shard_count, path}), engine_));
   threads_.start(*engine_);

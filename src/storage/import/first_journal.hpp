@@ -1,0 +1,39 @@
+// Gives a new store a journal to start from. Its control record comes last, so a crash leaves the store new.
+#pragma once
+#include <vector>
+
+#include "platform/records.hpp"
+#include "storage/frames.hpp"
+
+namespace ternmq::storage {
+
+// Whether no broker has started on the volume. A journal that `FirstJournal` left unfinished does not count.
+[[nodiscard]] Outcome<bool> is_new_store(Volume& volume);
+
+class FirstJournal {
+ public:
+  // The volume must be new, and its journal empty. The salt is random.
+  FirstJournal(Volume& volume, std::uint64_t salt) : file_{volume, FileName::journal, salt} {}
+
+  // The first fault sticks, and `finish` returns it.
+  template <typename Record>
+  void write(const Record& record) {
+    if (records_.size() + record::header_bytes + fields::size_of(record) > frame_body_bytes_max) {
+      write_frame();
+    }
+    record::append(records_, record);
+  }
+
+  [[nodiscard]] Outcome<> finish();
+
+ private:
+  void write_frame();
+
+  FrameFile file_;
+  Buffer records_;
+  std::vector<std::uint8_t> frame_;
+  std::uint64_t end_ = 0;
+  Outcome<> outcome_;
+};
+
+}  // namespace ternmq::storage

@@ -1,0 +1,321 @@
+#include "storage/import/mosquitto_records.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "mqtt/topic.hpp"
+
+namespace ternmq::storage {
+namespace {
+
+using config::Listener;
+using config::Login;
+using Client = MosquittoFile::Client;
+using Delivery = MosquittoFile::Delivery;
+using Message = MosquittoFile::Message;
+using Step = MosquittoFile::Step;
+
+constexpr std::int64_t second_us = 1'000'000;
+
+bool serves_mqtt(const Listener& listener) { return listener.protocol != config::Protocol::http; }
+
+// Higher for a listener that the client more likely came by. Mosquitto forgets the port when it restarts.
+int likelihood(const Listener& listener, const Client& client) {
+  if (!serves_mqtt(listener)) {
+    return 0;
+  }
+  if (client.port != 0 && client.port == listener.port) {
+    return 4;
+  }
+  const bool takes_any_name = listener.login == Login::claimed || listener.login == Login::anonymous;
+  if (client.user_name.empty() ? listener.allow_anonymous || takes_any_name
+                               : listener.accounts != nullptr && listener.accounts->contains(client.user_name)) {
+    return 3;
+  }
+  return !client.user_name.empty() && listener.login != Login::password ? 2 : 1;
+}
+
+config::Role listed_role(const config::Access& access, std::string_view identity) {
+  using enum config::Role;
+  for (const auto& [role, listed] :
+       {std::pair{management, &access.management}, std::pair{operator_role, &access.operators},
+        std::pair{service, &access.services}}) {
+    if (std::ranges::count(*listed, identity) != 0) {
+      return role;
+    }
+  }
+  return device;
+}
+
+// The key that the broker's reception gives this client when it comes back.
+std::string key_of(const config::Config& config, const Listener& listener, const record::Session& session,
+                   std::string_view client_id) {
+  std::string key;
+  if (config.dialect == config::Dialect::ternmq && listener.transport == config::Transport::plain) {
+    key = "p";
+  }
+  if (config.server.client_id_scope == config::ClientIdScope::identity) {
+    key.append(session.has_certificate ? "c" : "u").append(session.identity);
+  }
+  return key.append(1, '\0').append(client_id);
+}
+
+class Conversion {
+ public:
+  Conversion(const MosquittoFile& file, const config::Config& config, StoredTime now, FirstJournal& journal)
+      : file_(file), config_(config), now_(now), journal_(journal) {}
+
+  ImportCounts run() {
+    for (const Message& message : file_.messages) {
+      messages_.emplace(message.id, &message);
+    }
+    for (const Client& client : file_.clients) {
+      add_client(client);
+    }
+    for (const MosquittoFile::Subscription& subscription : file_.subscriptions) {
+      add_subscription(subscription);
+    }
+    for (const std::uint64_t id : file_.retained) {
+      add_retained(id);
+    }
+    for (const Delivery& delivery : file_.deliveries) {
+      add_delivery(delivery);
+    }
+    write_entries();
+    return counts_;
+  }
+
+ private:
+  struct Owner {
+    record::OwnerId id = 0;  // 0 for a session that has ended.
+    bool is_bridge = false;
+  };
+
+  struct Entry {
+    record::OwnerId owner = 0;
+    record::EntryId id = 0;
+    const Message* message = nullptr;
+    const Delivery* delivery = nullptr;
+    Step step{};
+  };
+
+  [[nodiscard]] std::int64_t now_s() const { return static_cast<std::int64_t>(now_) / second_us; }
+  [[nodiscard]] bool is_past(std::int64_t time_s) const { return time_s > 0 && time_s <= now_s(); }
+
+  [[nodiscard]] std::uint32_t seconds_until(std::int64_t time_s) const {
+    return static_cast<std::uint32_t>(std::clamp(time_s, now_s(), now_s() + UINT32_MAX) - now_s());
+  }
+
+  [[nodiscard]] bool is_too_deep(std::string_view topic) const {
+    return mqtt::count_levels(topic) > config_.limits.topic_levels_max;
+  }
+
+  void add_client(const Client& client) {
+    const auto [found, is_first] = owners_.try_emplace(client.id);
+    if (!is_first || client.id.empty()) {
+      ++counts_.unusable;
+      return;
+    }
+    const auto bridge = std::ranges::find_if(config_.bridges, [&](const config::Bridge& it) {
+      return client.id == (it.local_client_id.empty() ? "local." + it.client_id : it.local_client_id);
+    });
+    if (bridge == config_.bridges.end()) {
+      found->second.id = write_session(client);
+    } else if (bridge->queue_while_down) {
+      found->second = {++last_id_, true};
+      const std::string key = std::string("b\0", 2) + bridge->name;
+      journal_.write(record::Session{.owner = last_id_, .key = key, .expiry_s = mqtt::session_never_expires});
+    }
+    counts_.sessions += found->second.id != 0 ? 1U : 0U;
+  }
+
+  record::OwnerId write_session(const Client& client) {
+    const std::uint32_t expiry_s = std::min(client.expiry_s, config_.limits.session_expiry_max_s);
+    const bool has_end = expiry_s != mqtt::session_never_expires && client.expires_at_s > 0;
+    if (expiry_s == 0 || (has_end && is_past(client.expires_at_s))) {
+      counts_.expired += expiry_s != 0 ? 1U : 0U;  // Mosquitto also saves those that end with their connection.
+      return 0;
+    }
+    const Listener& listener =
+        *std::ranges::max_element(config_.listeners, {}, [&](const Listener& it) { return likelihood(it, client); });
+    const bool is_sure = client.port == listener.port || std::ranges::count_if(config_.listeners, serves_mqtt) == 1;
+    counts_.guessed += is_sure ? 0U : 1U;
+
+    record::Session session{.owner = ++last_id_,
+                            .identity = listener.login == Login::anonymous ? listener.identity : client.user_name,
+                            .has_certificate = listener.login == Login::certificate,
+                            .port = static_cast<std::uint16_t>(listener.port),
+                            .expiry_s = expiry_s};
+    if (session.has_certificate) {
+      session.role = static_cast<std::uint8_t>(listed_role(config_.access, session.identity));
+    }
+    if (has_end) {
+      const std::int64_t left_s = now_s() + std::min(seconds_until(client.expires_at_s), expiry_s) - expiry_s;
+      session.left_at = static_cast<StoredTime>(std::max<std::int64_t>(left_s, 1) * second_us);
+    }
+    const std::string key = key_of(config_, listener, session, client.id);
+    session.key = key;
+    journal_.write(session);
+    return session.owner;
+  }
+
+  Owner owner_of(std::string_view client_id) {
+    const auto found = owners_.find(client_id);
+    counts_.unusable += found == owners_.end() ? 1U : 0U;
+    return found == owners_.end() ? Owner{} : found->second;
+  }
+
+  // A bridge takes its subscriptions from the configuration. Mosquitto stores no shared ones.
+  void add_subscription(const MosquittoFile::Subscription& it) {
+    const Owner owner = owner_of(it.client_id);
+    if (owner.id == 0 || owner.is_bridge) {
+      return;
+    }
+    if (mqtt::check_topic_filter(it.filter) != nullptr || mqtt::split_shared(it.filter) || is_too_deep(it.filter)) {
+      ++counts_.unusable;
+      return;
+    }
+    journal_.write(record::Subscribe{owner.id, it.filter, it.qos, it.no_local, it.retain_as_published, it.identifier});
+    ++counts_.subscriptions;
+  }
+
+  const Message* usable_message(std::uint64_t id) {
+    constexpr std::size_t packet_head_bytes = 8;  // The topic's length, the packet id and the properties' length.
+    const auto found = messages_.find(id);
+    const Message* const it = found == messages_.end() ? nullptr : found->second;
+    if (it == nullptr || it->has_odd_property || is_too_deep(it->topic) ||
+        packet_head_bytes + it->topic.size() + it->properties.size() + it->payload.size() > mqtt::varint_max) {
+      ++counts_.unusable;
+      return nullptr;
+    }
+    return it;
+  }
+
+  // The record with this content must come next.
+  record::Content write_pieces(const Message& message) {
+    record::Content content{.topic = message.topic,
+                            .published_at = now_,
+                            .expires = message.expires_at_s > 0,
+                            .expiry_s = seconds_until(message.expires_at_s),
+                            .qos = message.qos,
+                            .retain = message.retain,
+                            .properties_size = static_cast<std::uint32_t>(message.properties.size())};
+    body_.assign(message.properties.begin(), message.properties.end());
+    body_.insert(body_.end(), message.payload.begin(), message.payload.end());
+    for (content.rest = body_; content.rest.size() > record::piece_bytes_max;
+         content.rest = content.rest.subspan(record::piece_bytes_max)) {
+      journal_.write(record::Piece{content.earlier_size, content.rest.first(record::piece_bytes_max)});
+      content.earlier_size += record::piece_bytes_max;
+    }
+    return content;
+  }
+
+  void add_retained(std::uint64_t id) {
+    const Message* const message = usable_message(id);
+    if (message == nullptr || mqtt::covers("$SYS/#", message->topic) || message->payload.empty()) {
+      return;
+    }
+    if (is_past(message->expires_at_s)) {
+      ++counts_.expired;
+      return;
+    }
+    record::Content content = write_pieces(*message);
+    content.retain = true;
+    journal_.write(record::Retain{.content = content});
+    ++counts_.retained;
+  }
+
+  // Mosquitto passes a QoS 2 message on at PUBREL, and ternmq at PUBLISH. So it is left unrouted, for the first start.
+  void add_received(record::OwnerId owner, const Delivery& delivery, const Message* message) {
+    if (delivery.packet_id != mqtt::PacketId{}) {
+      journal_.write(record::Received{owner, delivery.packet_id});
+    }
+    if (message != nullptr && !is_past(message->expires_at_s)) {
+      journal_.write(record::Message{.id = ++last_id_, .publisher = owner, .content = write_pieces(*message)});
+      ++counts_.queued;
+    }
+  }
+
+  void add_delivery(const Delivery& delivery) {
+    const record::OwnerId owner = owner_of(delivery.client_id).id;
+    if (owner == 0) {
+      return;
+    }
+    const Message* const message = usable_message(delivery.message);
+    if (delivery.step == Step::received) {
+      add_received(owner, delivery, message);
+      return;
+    }
+    const bool is_in_flight = delivery.step != Step::queued && delivery.qos != mqtt::Qos::at_most_once &&
+                              delivery.packet_id != mqtt::PacketId{} &&
+                              packet_ids_.emplace(owner, delivery.packet_id).second;
+    if (message == nullptr || (!is_in_flight && delivery.step == Step::released)) {
+      return;
+    }
+    if (!is_in_flight && is_past(message->expires_at_s)) {
+      ++counts_.expired;
+      return;
+    }
+    entries_.push_back({owner, ++last_id_, message, &delivery, is_in_flight ? delivery.step : Step::queued});
+    ++counts_.queued;
+  }
+
+  // Their ids keep each queue's order. So they can go by message, and the worker holds one unrouted at a time.
+  void write_entries() {
+    std::ranges::sort(entries_, {}, [](const Entry& it) { return std::pair(it.message, it.id); });
+    for (auto entry = entries_.begin(); entry != entries_.end();) {
+      const Message* const message = entry->message;
+      const record::MessageId id = ++last_id_;
+      journal_.write(record::Message{.id = id, .purpose = record::Purpose::copy, .content = write_pieces(*message)});
+      for (; entry != entries_.end() && entry->message == message; ++entry) {
+        write_entry(*entry, id);
+      }
+      journal_.write(record::Routed{id, 1, 1});
+    }
+  }
+
+  void write_entry(const Entry& entry, record::MessageId id) {
+    const Message& message = *entry.message;
+    const Delivery& delivery = *entry.delivery;
+    std::array<std::uint8_t, sizeof(delivery.subscription_id)> subscription_id{};
+    fields::write(subscription_id.data(), delivery.subscription_id);
+    journal_.write(record::Enqueue{
+        .owner = entry.owner,
+        .entry = entry.id,
+        .message = id,
+        .size = static_cast<std::uint32_t>(message.topic.size() + message.properties.size() + message.payload.size()),
+        .payload_size = static_cast<std::uint32_t>(message.payload.size()),
+        .expires_at = message.expires_at_s > 0 ? now_ + StoredTime{seconds_until(message.expires_at_s)} * second_us : 0,
+        .qos = delivery.qos,
+        .retain = delivery.retain,
+        .subscription_ids = delivery.subscription_id != 0 ? Bytes(subscription_id) : Bytes()});
+    if (entry.step != Step::queued) {
+      journal_.write(record::Sent{entry.owner, entry.id, delivery.packet_id});
+    }
+    if (entry.step == Step::released) {
+      journal_.write(record::Released{entry.owner, entry.id});
+    }
+  }
+
+  const MosquittoFile& file_;
+  const config::Config& config_;
+  StoredTime now_;
+  FirstJournal& journal_;
+  ImportCounts counts_;
+  std::uint64_t last_id_ = 0;
+  std::unordered_map<std::uint64_t, const Message*> messages_;
+  std::unordered_map<std::string_view, Owner> owners_;
+  std::set<std::pair<record::OwnerId, mqtt::PacketId>> packet_ids_;
+  std::vector<Entry> entries_;
+  std::vector<std::uint8_t> body_;
+};
+
+}  // namespace
+
+ImportCounts write_records(const MosquittoFile& file, const config::Config& config, StoredTime now,
+                           FirstJournal& journal) {
+  return Conversion(file, config, now, journal).run();
+}
+
+}  // namespace ternmq::storage

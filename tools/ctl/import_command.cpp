@@ -1,0 +1,108 @@
+#include "ctl/import_command.hpp"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/text.hpp"
+#include "config/load.hpp"
+#include "config/mosquitto_catalogue.hpp"
+#include "config/schema.hpp"
+#include "ctl/imported_config.hpp"
+#include "ctl/save_file.hpp"
+#include "platform/linux/host_files.hpp"
+
+namespace ternmq::ctl {
+namespace {
+
+struct ImportCommand {
+  std::string file;
+  std::string output;
+  bool replaces = false;
+};
+
+// The real files, and those that are about to be written.
+class PlannedFiles final : public config::FileSystem {
+ public:
+  std::map<std::string, std::string> planned;
+
+  std::expected<std::string, std::string> read(const std::string& path) override {
+    const auto is_it = [&](const auto& it) {
+      return std::filesystem::path(it.first).lexically_normal() == std::filesystem::path(path).lexically_normal();
+    };
+    const auto found = std::ranges::find_if(planned, is_it);
+    return found != planned.end() ? found->second : files_.read(path);
+  }
+  std::expected<std::vector<std::string>, std::string> list(const std::string& path) override {
+    return files_.list(path);
+  }
+  std::optional<std::string> environment(const std::string& name) override { return files_.environment(name); }
+  std::string host_name() override { return files_.host_name(); }
+
+ private:
+  host::HostFiles files_;
+};
+
+void stop_at_errors(const config::Report& report, const char* consequence) {
+  fmt::print(stderr, "{}", to_string(report));
+  if (!report.errors.empty()) {
+    throw std::runtime_error(consequence);
+  }
+}
+
+void run(const ImportCommand& command) {
+  if (!command.output.ends_with(".toml")) {
+    throw std::runtime_error("the output's name must end in .toml, or ternmq would read it as a mosquitto.conf");
+  }
+  PlannedFiles files;
+  config::Report report;
+  config::Config config = config::load(files, command.file, {}, report);
+  stop_at_errors(report, "nothing was written");
+  if (command.file.empty() || config.dialect != config::Dialect::mosquitto) {
+    throw std::runtime_error(quote(command.file) + " is not a mosquitto.conf");
+  }
+
+  const ImportedConfig imported = import_config(files, std::move(config), {command.file}, command.output);
+  fmt::print(stderr, "{}", to_string(config::Report{.warnings = imported.warnings}));
+  if (imported.toml.empty()) {
+    throw std::runtime_error(
+        "TOML can express none of the listeners, so nothing was written; ternmq -c runs the file as it is");
+  }
+  files.planned = imported.side_files;
+  files.planned[command.output] = imported.toml;
+  config::Report trial;
+  config::load(files, command.output, {}, trial);
+  stop_at_errors(trial, "the TOML file would not load, so nothing was written");
+
+  for (const auto& [path, content] : files.planned) {
+    if (!command.replaces && std::filesystem::exists(std::filesystem::symlink_status(path))) {
+      throw std::runtime_error(quote(path) + " exists, so nothing was written; --force replaces it");
+    }
+  }
+  for (const auto& [path, content] : imported.side_files) {
+    save_secret(path, content);
+    fmt::print("wrote {}\n", path);
+  }
+  save_file(command.output, imported.toml, 0644);
+  fmt::print("wrote {}\n", command.output);
+}
+
+}  // namespace
+
+void add_import_and_reference(CLI::App& parent) {
+  const auto command = std::make_shared<ImportCommand>();
+  CLI::App& import = *parent.add_subcommand("import", "Write a TOML file that does what a mosquitto.conf does");
+  import.add_option("file", command->file, "The mosquitto.conf")->type_name("FILE")->required();
+  import.add_option("-o,--output", command->output, "The TOML file to write")->type_name("FILE")->required();
+  import.add_flag("--force", command->replaces, "Replace files that exist");
+  import.callback([command] { run(*command); });
+
+  CLI::App& reference = *parent.add_subcommand("reference", "Print every TOML key, as Markdown");
+  const auto for_mosquitto = std::make_shared<bool>();
+  reference.add_flag("--mosquitto", *for_mosquitto, "Print what becomes of each option of a mosquitto.conf instead");
+  reference.callback([for_mosquitto] {
+    fmt::print("{}", *for_mosquitto ? config::mosquitto_reference() : config::markdown_reference());
+  });
+}
+
+}  // namespace ternmq::ctl
