@@ -1,6 +1,7 @@
 // mosquitto.conf and the files that it names.
 #include <gtest/gtest.h>
 
+#include "config/mosquitto_catalogue.hpp"
 #include "support/memory_files.hpp"
 
 namespace ternmq::test {
@@ -50,7 +51,7 @@ TEST(MosquittoConf, ValuesAreReadAsMosquittoReadsThem) {
       "persistent_client_expiration 2m\r\nmessage_size_limit 9\r\npersistence false\r\nlog_dest file /my logs/#1\r\n"
       "log_dest stdout\r\nlog_type error\r\nlog_type debug\r\nuser some one");
   EXPECT_EQ(loaded.errors + loaded.warnings, "");
-  const auto& [dialect, server, log, limits, access, network, storage, telemetry, listeners] = loaded.config;
+  const auto& [dialect, server, log, limits, access, network, storage, telemetry, listeners, bridges] = loaded.config;
   EXPECT_EQ(
       std::tuple(limits.queued_messages_max, limits.receive_max, limits.session_expiry_max_s, limits.payload_bytes_max),
       std::tuple(1'000'000'000, 7, 60 * 86'400, 9));
@@ -92,7 +93,7 @@ TEST(MosquittoConf, IncludedFilesComeInMosquittosOrderAndKeepTheirListenersToThe
 
 TEST(MosquittoConf, EachMistakeStopsTheStart) {
   const Files files{{"bad.acl", "topic read a/#\ntopic raed b\ntopic read c # note\nusr x"},
-                    {"argon", "ann:$argon2id$v=19$x"}};
+                    {"argon", "ann:$argon2i$v=19$x"}};
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"\nalow_anonymous true",
        "mosquitto.conf:2: there is no option \"alow_anonymous\"\n  fix: did you mean allow_anonymous?"},
@@ -114,8 +115,14 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
       {"listener 1\ncertfile empty\nkeyfile empty\nrequire_certificate true", "has no cafile or capath"},
       {"listener 1\ncertfile empty\nkeyfile empty\nuse_identity_as_username true", "add require_certificate true"},
       {"listener 1\ntls_version tlsv1.3", "has TLS settings but no certfile"},
-      {"listener 1\nprotocol websockets", "websockets is not supported"},
-      {"connection uplink", "bridges are not supported"},
+      {"listener 1\nprotocol http_api", "http_api is not supported"},
+      {"listener 0 # a socket", "listener 0 has no path"},
+      {"listener 0 a.sock\nlistener 0 a.sock", ":2: the socket \"a.sock\" already has the listener at"},
+      {"listener 0 /" + std::string(107, 'a'), "has over 107 bytes"},
+      {"listener 1\ncrlfile empty", "has TLS settings but no certfile"},
+      {"enable_proxy_protocol 2", "belongs to no listener with a port"},
+      {"listener 1\nenable_proxy_protocol 3", "from 1 to 2"},
+      {"listener_allow_anonymous true", "belongs to no listener"},
       {"acl_file bad.acl", "bad.acl:2: \"raed\" is not an access word\n  fix: did you mean read?"},
       {"acl_file bad.acl", "bad.acl:3: \"c # note\" is not a topic filter"},
       {"acl_file bad.acl", "bad.acl:4: \"usr\" does not start an ACL line"},
@@ -129,12 +136,46 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
 
 TEST(MosquittoConf, AnUnsupportedSecuritySettingIsNeverIgnored) {
   for (const char* line :
-       {"crlfile x", "psk_file x", "psk_hint x", "auth_plugin x", "plugin x", "auth_opt_db x", "mount_point x/",
-        "clientid_prefixes x", "bind_interface lo", "check_retain_source true", "tls_engine x", "tls_keyform engine"}) {
+       {"websockets_origin x", "bridge_psk 00", "bridge_require_ocsp true", "accept_protocol_versions 5", "psk_file x",
+        "psk_hint x", "auth_plugin x", "plugin x", "auth_opt_db x", "mount_point x/", "clientid_prefixes x",
+        "bind_interface lo", "check_retain_source true", "tls_engine x", "tls_keyform engine"}) {
     EXPECT_TRUE(load_conf(line).errors.contains("is a security setting that is not supported")) << line;
   }
   EXPECT_EQ(load_conf("check_retain_source false\ntls_keyform pem").errors, "");
   EXPECT_TRUE(load_conf("autosave_interval 60").warnings.contains("saved before it is acknowledged"));
+}
+
+TEST(MosquittoConf, EveryOptionInTheTableHasAnEffectOrIsNamed) {
+  const std::string table = config::mosquitto_reference();
+  const std::string honoured = table.substr(0, table.find("### Refused"));
+  for (const std::string_view option : config::mosquitto_option_names()) {
+    const std::string name(option);
+    const Loaded loaded = load_conf("listener 1\nconnection up\n" + name + " odd");
+    const std::string said = loaded.errors + loaded.warnings;
+    EXPECT_FALSE(said.contains("there is no option")) << said;
+    const bool is_judged = said.contains(name + " has no effect: ") || said.contains("not supported: ");
+    EXPECT_NE(is_judged, honoured.contains("`" + name + "`")) << said;
+  }
+}
+
+TEST(MosquittoConf, TheNewerListenerOptionsAreHonoured) {
+  const Loaded loaded = load_conf(
+      "sys_interval 0\nlog_dest topic\nglobal_max_clients 7\npassword_file empty\nlistener 0 /run/m.sock # local\n"
+      "listener_allow_anonymous true\nlistener_auto_id_prefix x-\nlistener 2\nprotocol websockets\n"
+      "enable_proxy_protocol 1\naccept_protocol_versions 3, 4, 5\nlistener 3\ncertfile empty\nkeyfile empty\n"
+      "cafile empty\ncrlfile empty\nrequire_certificate true");
+  ASSERT_EQ(loaded.errors + loaded.warnings, "");
+  const config::Config& config = loaded.config;
+  EXPECT_TRUE(config.server.sys_interval_s == 0 && config.log.to_topic && config.limits.sessions_max == 7);
+  const config::Listener& local = config.listeners.at(0);
+  EXPECT_EQ(std::tuple(local.path, local.port, local.allow_anonymous, local.assigned_id_prefix),
+            std::tuple("/run/m.sock", 0, true, "x-"));
+  const config::Listener& web = config.listeners.at(1);
+  EXPECT_TRUE(web.protocol == config::Protocol::websocket && !web.allow_anonymous &&
+              web.proxy_from.at(0).contains(Address::v4({203, 0, 113, 7})));
+  EXPECT_TRUE(config.listeners.at(2).crl.given());
+  EXPECT_TRUE(
+      load_conf("listener 1\ncertfile empty\nkeyfile empty\ncrlfile empty").warnings.contains("crlfile has no effect"));
 }
 
 TEST(MosquittoConf, UserBlocksThatNobodyCanProveGetAWarning) {
@@ -182,6 +223,7 @@ TEST(MosquittoConf, PersistenceNamesADataDirectoryBesideMosquittosFile) {
   EXPECT_EQ(directory_of("persistence true\npersistence_location /my data"), "/my data/mosquitto.db.ternmq");
   EXPECT_EQ(directory_of("persistence_file b.db\npersistence_location /d/\npersistence true"), "/d/b.db.ternmq");
   EXPECT_EQ(directory_of("persistence true\npersistence false"), "");
+  EXPECT_EQ(load_conf("persistence true\npersistence_location /d").config.storage.import_file, "/d/mosquitto.db");
 }
 
 }  // namespace

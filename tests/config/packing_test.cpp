@@ -169,6 +169,10 @@ TEST(Packing, EveryNumberFlagAndChoiceOfTheSchemaIsCarried) {
   config::for_each_single_section(source, change_all);
   change_all(config::listener_section, source.listeners.at(0));
   source.listeners.at(0).login = config::Login::anonymous;
+  config::Bridge& bridge = source.bridges.emplace_back(config::Bridge{
+      .name = "up", .address = "a:1", .client_id = "id", .notify_topic = "state", .topics = {{.filter = "#"}}});
+  change_all(config::bridge_section, bridge);
+  change_all(config::bridge_topic_section, bridge.topics.at(0));
   const auto result = config::read_body(config::write_body(source));
   ASSERT_TRUE(result) << result.error();
   EXPECT_TRUE(is_same(*result, config::canonical(source)));
@@ -281,6 +285,12 @@ TEST(Packing, EachBadBodyIsNamed) {
       {with_listener({"login", "claimed", "transport", "plain"}), "has no allow_from"},
       {with_listener({"identity", "", "login", "anonymous"}), "bad identity"},
       {with_listener({"assigned_id_prefix", std::string(51, 'a'), "login", "claimed"}), "bad prefix"},
+      {with_listener({"login", "claimed", "path", "s"}), "has no Unix sockets"},
+      {with_listener({"crl", "x", "login", "claimed"}), "has a CRL, but asks for no certificate"},
+      {with_listener({"login", "claimed", "protocol", "http"}), "serves HTTP, but has a login"},
+      {with_listener({"jwt_secret", "short", "login", "jwt"}), "cannot check tokens"},
+      {items({"access", items({"management_keys", items({"ops", "ab"})})}) + with_listener({"login", "claimed"}),
+       "not the management role"},
       {with_listener({"login", "claimed"}), "cannot listen on port 0"},
       {with_listener({"family", "ipv6", "login", "claimed", "port", "1"}), "no listener can be reached"},
       {with_listener({"login", "claimed"}) + items({"network", items({"mtu", "100"})}), "mtu cannot be 100"},
