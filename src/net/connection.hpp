@@ -32,14 +32,14 @@ struct Transfer : Timer {
   Id<Connection> connection;
   Sender sender;
   Inbox inbox;
-  RunTime limit_at = never;     // When a SYN-ACK is sent again, or an orphan is given up.
+  RunTime limit_at = never;     // When a SYN or SYN-ACK is sent again, or an orphan is given up.
   RunTime gap_ends_at = never;  // When the bytes behind a hole that stays open are dropped.
   std::size_t charged_bytes = 0;
   std::optional<Seq> early_fin;  // It came behind a hole.
 };
 
 // RFC 9293's closing states are all `open` here: the two sides' FIN flags tell them apart.
-enum class Stage : std::uint8_t { syn_received, open, time_wait, closed };
+enum class Stage : std::uint8_t { syn_sent, syn_received, open, time_wait, closed };
 
 enum class Holder : std::uint8_t {
   stack,  // Before the handshake is done.
@@ -101,6 +101,6 @@ struct Connection : ConnectionState {
 };
 
 // The slab adds 8 bytes. The index adds 21 to 43, by how full it is.
-static_assert(sizeof(Connection) <= 112, "an idle connection must stay at about 160 bytes");
+static_assert(sizeof(Connection) <= 128, "an idle connection must stay at about 170 bytes");
 
 }  // namespace ternmq::net

@@ -1,6 +1,7 @@
 // What all layers of one stack share.
 #pragma once
 #include <algorithm>
+#include <bit>
 
 #include "base/block_pool.hpp"
 #include "base/log.hpp"
@@ -17,8 +18,28 @@ struct Context {
   RunTime now;
   Counters counters;
   BlockPool pool;
+  std::uint64_t draws = 0;
 
   void drop(Fault fault) { ++counters.faults[std::to_underlying(fault)]; }
+
+  // Stacks may share the key, so the time goes in too.
+  std::uint64_t random() {
+    const std::array<std::uint64_t, 2> input{++draws, static_cast<std::uint64_t>(now.time_since_epoch().count())};
+    return owner.keyed_digest(std::bit_cast<std::array<std::uint8_t, sizeof(input)>>(input));
+  }
+
+  // A flow to the peer from a port that nobody can foresee (RFC 6056, 3.3.1). Nothing if none seems to be free.
+  template <typename IsFree>
+  std::optional<Flow> draw_flow(const Ip& remote, std::uint16_t remote_port, IsFree is_free) {
+    constexpr int tries_max = 4096;  // Among 64 stacks, one port in 64 fits.
+    for (int tries = 0; tries < tries_max; ++tries) {
+      const Flow flow{remote, remote_port, static_cast<std::uint16_t>(random() | 0x8000)};
+      if (owner.may_begin(flow) && is_free(flow)) {
+        return flow;
+      }
+    }
+    return std::nullopt;
+  }
 };
 
 // Bounds replies that anyone can provoke. A second's worth may go at once.

@@ -20,10 +20,11 @@ enum class Fault : std::uint8_t {
   bad_icmp,
   bad_tcp_header,
   bad_dhcp,
+  bad_dns,
 };
 
 struct Counters {
-  std::array<std::uint64_t, std::to_underlying(Fault::bad_dhcp) + 1> faults{};
+  std::array<std::uint64_t, std::to_underlying(Fault::bad_dns) + 1> faults{};
   std::uint64_t frames_received = 0;
   std::uint64_t frames_sent = 0;
   std::uint64_t ring_refusals = 0;
@@ -31,6 +32,7 @@ struct Counters {
   std::uint64_t replies_limited = 0;
 
   std::uint64_t accepted = 0;
+  std::uint64_t dialed = 0;
   std::uint64_t ignored = 0;
   std::uint64_t cookies_sent = 0;
   std::uint64_t cookies_accepted = 0;

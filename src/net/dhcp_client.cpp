@@ -78,7 +78,7 @@ std::optional<Addressing> DhcpClient::advance() {
 
 void DhcpClient::begin(Phase phase) {
   phase_ = phase;
-  id_ = static_cast<std::uint32_t>(random());
+  id_ = static_cast<std::uint32_t>(context_.random());
   attempts_ = 0;
   began_at_ = context_.now;
 }
@@ -108,7 +108,7 @@ void DhcpClient::send() {
     query.server = server_;
   }
   const Duration wait = backoff(attempts_);
-  send_at_ = context_.now + wait + wait / 1024 * static_cast<int>(random() % 256);
+  send_at_ = context_.now + wait + wait / 1024 * static_cast<int>(context_.random() % 256);
   attempts_ = std::min(attempts_ + 1, doublings_max);
   link_.send_udp({.to = broadcast_address, .protocol = Protocol::udp},
                  {dhcp_client_port, dhcp_server_port, write_dhcp(query)});
@@ -123,12 +123,6 @@ void DhcpClient::send_renewal(DhcpQuery query) {
   const bool broadcasts = rebinds || !is_host(server_) || !link_.next_hop(server_);
   link_.send_udp({.from = lease_.address, .to = broadcasts ? broadcast_address : server_, .protocol = Protocol::udp},
                  {dhcp_client_port, dhcp_server_port, write_dhcp(query)});
-}
-
-std::uint64_t DhcpClient::random() {
-  std::array<std::uint8_t, 8> input{'d', 'h', 'c', 'p'};
-  put32(&input[4], ++draws_);
-  return context_.owner.keyed_digest(input);
 }
 
 Addressing DhcpClient::take_lease(const DhcpReply& reply) {
@@ -170,7 +164,8 @@ Addressing DhcpClient::lose_lease(std::string_view how) {
 // A fallback is final: a server that woke up later would take the address from under live connections.
 std::optional<Addressing> DhcpClient::lose_patience() {
   if (!fixed_) {
-    context_.log.write(LogLevel::warning,
+    const bool serves_ipv6 = link_.addresses().v6.address != Ip{};
+    context_.log.print(serves_ipv6 ? LogLevel::info : LogLevel::warning,
                        "no DHCP server has given an address, and the search goes on: if this network has none, set a "
                        "static address under [network]");
     patience_ends_at_ = context_.now + reminder_gap;

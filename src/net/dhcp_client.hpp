@@ -25,7 +25,6 @@ class DhcpClient : Pinned {
   void start_over();
   void send();
   void send_renewal(DhcpQuery query);
-  std::uint64_t random();
   Addressing take_lease(const DhcpReply& reply);
   Addressing lose_lease(std::string_view how);
   std::optional<Addressing> lose_patience();
@@ -37,7 +36,6 @@ class DhcpClient : Pinned {
 
   Phase phase_ = Phase::starting;
   std::uint32_t id_ = 0;
-  std::uint32_t draws_ = 0;
   std::uint16_t elapsed_s_ = 0;
   int attempts_ = 0;  // In this phase.
   int failures_ = 0;  // Offers and leases that came to nothing, in a row.

@@ -24,6 +24,7 @@ namespace code {
 constexpr std::uint8_t padding = 0;
 constexpr std::uint8_t mask = 1;
 constexpr std::uint8_t router = 3;
+constexpr std::uint8_t name_servers = 6;
 constexpr std::uint8_t mtu = 26;
 constexpr std::uint8_t wanted_address = 50;
 constexpr std::uint8_t lease = 51;
@@ -108,6 +109,16 @@ std::vector<Route> routes_of(const Options& options) {
   return routes;
 }
 
+std::vector<Ip> name_servers_of(Bytes list) {
+  std::vector<Ip> servers;
+  for (; list.size() >= 4 && servers.size() < name_servers_max; list = list.subspan(4)) {
+    if (const Ipv4 server{load32(list, 0)}; is_host(server)) {
+      servers.emplace_back(server);
+    }
+  }
+  return servers;
+}
+
 Addressing addressing_of(Ipv4 address, const Options& options) {
   int prefix_bits = std::countl_one(std::to_underlying(options.address(code::mask)));
   if (prefix_bits == 0) {  // The address's class stands in for a missing mask.
@@ -117,7 +128,8 @@ Addressing addressing_of(Ipv4 address, const Options& options) {
   return {.address = address,
           .prefix_bits = static_cast<std::uint8_t>(prefix_bits),
           .routes = routes_of(options),
-          .mtu = mtu < mtu_min ? ethernet_mtu : std::min(mtu, ethernet_mtu)};
+          .mtu = mtu < mtu_min ? ethernet_mtu : std::min(mtu, ethernet_mtu),
+          .name_servers = name_servers_of(options[code::name_servers])};
 }
 
 std::uint8_t* put_option(std::uint8_t* at, std::uint8_t option, std::initializer_list<std::uint8_t> value) {
@@ -140,8 +152,8 @@ DhcpQueryBytes write_dhcp(const DhcpQuery& query) {
   at = put_address_option(at, code::server, query.server);
   at = put_option(at, code::message_size, {1400 / 256, 1400 % 256});
   at = put_option(at, code::wanted_options,
-                  {code::mask, code::classless_routes, code::microsoft_routes, code::router, code::mtu, code::lease,
-                   code::renew_after, code::rebind_after});
+                  {code::mask, code::classless_routes, code::microsoft_routes, code::router, code::name_servers,
+                   code::mtu, code::lease, code::renew_after, code::rebind_after});
   *at = code::end;
   return bytes;
 }

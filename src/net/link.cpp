@@ -1,5 +1,7 @@
 #include "net/link.hpp"
 
+#include <algorithm>
+
 namespace ternmq::net {
 namespace {
 
@@ -11,18 +13,64 @@ constexpr Duration announcement_gap = std::chrono::seconds{2};
 }  // namespace
 
 void Link::set_addressing(const Addressing& addressing) {
-  if (addressing.address != addressing_.address) {
-    context_.counters.frames_unsent += for_arp_.frames.size();
-    for_arp_.frames.remove_if([](const Waiting&) { return true; });
-    for_arp_.bytes = 0;
+  if (addressing.address != own_.v4.address) {
+    drop_waiting(true);
     announcements_left_ = announcements;
-    announce_at_ = answers_arp_ && addressing.address != Ipv4{} ? context_.now : never;
+    announce_at_ = is_first_ && addressing.address != Ipv4{} ? context_.now : never;
   }
-  addressing_ = addressing;
-  neighbours_.set_gateways(addressing_.routes, context_.now);
+  own_.v4 = addressing;
+  ++version_;
+  follow_gateways();
 }
 
-std::optional<Ipv4> Link::next_hop(Ipv4 to) const {
+void Link::set_addressing(const Addressing6& addressing) {
+  const Addressing6 old = std::exchange(own_.v6, addressing);
+  ++version_;
+  if (old.address != Ip{} && old.address != addressing.address) {
+    drop_waiting(false);
+  }
+  if (old.gateway != addressing.gateway) {
+    follow_gateways();
+  }
+}
+
+void Link::follow_gateways() {
+  std::vector<Ip> gateways;
+  for (const Route& route : own_.v4.routes) {
+    if (route.gateway != Ipv4{}) {
+      gateways.emplace_back(route.gateway);
+    }
+  }
+  if (own_.v6.gateway != Ip{}) {
+    gateways.push_back(own_.v6.gateway);
+  }
+  neighbours_.set_gateways(gateways, context_.now);
+}
+
+void Link::drop_waiting(bool is_v4) {
+  for_neighbour_.frames.remove_if([&](const Waiting& waiting) {
+    if (waiting.hop.is_v4() != is_v4) {
+      return false;
+    }
+    for_neighbour_.bytes -= waiting.bytes.size();
+    ++context_.counters.frames_unsent;
+    return true;
+  });
+}
+
+// A lease's MTU is about the link, so it binds IPv6 too.
+std::uint16_t Link::mtu6() const {
+  return own_.v4.address == Ipv4{} ? own_.v6.mtu : std::max(std::min(own_.v4.mtu, own_.v6.mtu), mtu_min6);
+}
+
+std::optional<Ip> Link::next_hop6(const Ip& to) const {
+  if (to.is_link_local() || std::ranges::any_of(own_.v6.on_link, [&](const Prefix& it) { return it.contains(to); })) {
+    return to;
+  }
+  return own_.v6.gateway == Ip{} ? std::nullopt : std::optional{own_.v6.gateway};
+}
+
+std::optional<Ip> Link::next_hop4(Ipv4 to) const {
   std::optional<Ipv4> hop;
   int matched_bits = -1;
   const auto consider = [&](const Route& route) {
@@ -32,8 +80,8 @@ std::optional<Ipv4> Link::next_hop(Ipv4 to) const {
       hop = route.gateway == Ipv4{} ? to : route.gateway;
     }
   };
-  consider({.network = addressing_.address, .prefix_bits = addressing_.prefix_bits});
-  for (const Route& route : addressing_.routes) {
+  consider({.network = own_.v4.address, .prefix_bits = own_.v4.prefix_bits});
+  for (const Route& route : own_.v4.routes) {
     if (route.gateway == to) {
       return to;
     }
@@ -44,61 +92,73 @@ std::optional<Ipv4> Link::next_hop(Ipv4 to) const {
 
 bool Link::send(const OutgoingPacket& packet, IfRingIsFull if_full) {
   const bool is_broadcast = packet.ip.to == broadcast_address;
-  const std::optional<Ipv4> hop = is_broadcast ? broadcast_address : next_hop(packet.ip.to);
+  const std::optional<Ip> hop = is_broadcast ? packet.ip.to : next_hop(packet.ip.to);
   if (!hop) {
     ++context_.counters.frames_unsent;
     context_.warnings.warn(context_.now, [&] {
-      return fmt::format("there is no route to {}: set a gateway under [network]", to_string(to_address(packet.ip.to)));
+      return fmt::format("there is no route to {}: set {} under [network]", describe(packet.ip.to),
+                         packet.ip.to.is_v4() ? "a gateway" : "gateway6");
     });
     return true;
   }
   const std::optional<Mac> mac = is_broadcast ? broadcast_mac : neighbours_.resolve(*hop, context_.now);
-  write_ethernet(packet.headers.data(), mac.value_or(Mac{}), facts_.mac, EtherType::ipv4);
-  write_ip(packet.headers.data(), packet.ip, packet.headers.size() - transport_offset + size_of(packet.payload));
+  write_ethernet(packet.headers.data(), mac.value_or(Mac{}), facts_.mac,
+                 packet.ip.to.is_v4() ? EtherType::ipv4 : EtherType::ipv6);
+  write_ip(packet.headers.data(), packet.ip,
+           packet.headers.size() - transport_offset_to(packet.ip.to) + size_of(packet.payload));
   const OutgoingFrame frame{packet.headers, packet.payload, packet.checksum_start, packet.segment_bytes};
   if (!mac) {
-    keep(for_arp_, frame, *hop);
+    keep(for_neighbour_, frame, *hop);
   } else if (!transmit(frame)) {
     if (if_full == IfRingIsFull::refuse) {
       return false;
     }
-    keep(for_ring_, frame, *hop);
+    keep(for_ring_, frame);
   }
   return true;
 }
 
 void Link::send_udp(const IpHeader& header, const Datagram& datagram) {
-  std::array<std::uint8_t, transport_offset + udp_header_bytes> headers{};
+  std::array<std::uint8_t, transport_offset6 + udp_header_bytes> room{};
+  const MutableBytes headers(room.data(), transport_offset_to(header.to) + udp_header_bytes);
   write_udp(headers.data(), header, datagram);
   send({.ip = header, .headers = headers, .payload = {&datagram.payload, 1}}, IfRingIsFull::keep);
 }
 
 void Link::receive(const Arp& arp) {
-  if (addressing_.address == Ipv4{} || arp.sender_mac == facts_.mac) {
+  if (own_.v4.address == Ipv4{} || arp.sender_mac == facts_.mac) {
     return;
   }
-  if (arp.sender == addressing_.address) {
-    if (answers_arp_) {
-      context_.warnings.warn(context_.now, [&] {
-        return fmt::format("another machine on the link claims our address {}", to_string(to_address(arp.sender)));
-      });
-    }
+  if (arp.sender == own_.v4.address) {
+    warn_of_rival(arp.sender);
     return;
   }
-  const bool asks_us = arp.is_request && arp.target == addressing_.address;
-  if (neighbours_.learn(arp.sender, arp.sender_mac, asks_us && next_hop(arp.sender) == arp.sender, context_.now)) {
-    release(arp.sender, arp.sender_mac);
-  }
-  if (asks_us && answers_arp_) {
+  const bool asks_us = arp.is_request && arp.target == own_.v4.address;
+  learn(arp.sender, arp.sender_mac, asks_us && next_hop(arp.sender) == Ip{arp.sender});
+  if (asks_us && is_first_) {
     send_arp(arp.sender_mac,
              {.sender_mac = facts_.mac, .sender = arp.target, .target_mac = arp.sender_mac, .target = arp.sender});
+  }
+}
+
+void Link::learn(const Ip& address, const Mac& mac, bool concerns_us) {
+  if (neighbours_.learn(address, mac, concerns_us, context_.now)) {
+    release(address, mac);
+  }
+}
+
+void Link::warn_of_rival(const Ip& address) {
+  if (is_first_) {
+    context_.warnings.warn(context_.now, [&] {
+      return fmt::format("another machine on the link claims our address {}", describe(address));
+    });
   }
 }
 
 void Link::advance() {
   if (announce_at_ <= context_.now) {
     announce_at_ = --announcements_left_ > 0 ? context_.now + announcement_gap : never;
-    ask_for(addressing_.address);
+    ask_for(own_.v4.address);
   }
   neighbours_.advance(context_.now);
 }
@@ -118,19 +178,21 @@ void Link::flush() {
   }
 }
 
-void Link::ask_for(Ipv4 address) {
-  if (addressing_.address != Ipv4{}) {
+void Link::ask_for(const Ip& address) {
+  if (!address.is_v4()) {
+    solicit(address);
+  } else if (own_.v4.address != Ipv4{}) {
     send_arp(broadcast_mac,
-             {.is_request = true, .sender_mac = facts_.mac, .sender = addressing_.address, .target = address});
+             {.is_request = true, .sender_mac = facts_.mac, .sender = own_.v4.address, .target = address.v4()});
   }
 }
 
-void Link::on_silent(Ipv4 address, bool is_gateway) {
+void Link::on_silent(const Ip& address, bool is_gateway) {
   release(address, std::nullopt);
-  if (is_gateway && answers_arp_) {
+  if (is_gateway && is_first_) {
     context_.warnings.warn(context_.now, [&] {
-      return fmt::format("the gateway {} does not answer ARP: check it under [network]",
-                         to_string(to_address(address)));
+      return fmt::format("the gateway {} does not answer {}: check it under [network]", describe(address),
+                         address.is_v4() ? "ARP" : "neighbour discovery");
     });
   }
 }
@@ -139,8 +201,12 @@ void Link::send_arp(const Mac& to, const Arp& arp) {
   std::array<std::uint8_t, arp_frame_bytes> bytes{};
   write_ethernet(bytes.data(), to, facts_.mac, EtherType::arp);
   write_arp(bytes.data(), arp);
-  if (const OutgoingFrame frame{.headers = bytes}; !transmit(frame)) {
-    keep(for_ring_, frame, arp.target);
+  transmit_or_keep({.headers = bytes});
+}
+
+void Link::transmit_or_keep(const OutgoingFrame& frame) {
+  if (!transmit(frame)) {
+    keep(for_ring_, frame);
   }
 }
 
@@ -155,7 +221,7 @@ bool Link::transmit(const OutgoingFrame& frame) {
 }
 
 // The oldest frames make room: their sender has most likely given them up.
-void Link::keep(WaitingRoom& room, const OutgoingFrame& frame, Ipv4 hop) {
+void Link::keep(WaitingRoom& room, const OutgoingFrame& frame, const Ip& hop) {
   const std::size_t size = frame.headers.size() + size_of(frame.payload);
   while (room.frames.size() == waiting_frames_max || room.bytes + size > waiting_bytes_max) {
     room.bytes -= room.frames.pop_front().bytes.size();
@@ -174,12 +240,12 @@ void Link::keep(WaitingRoom& room, const OutgoingFrame& frame, Ipv4 hop) {
                          .segment_bytes = frame.segment_bytes});
 }
 
-void Link::release(Ipv4 hop, const std::optional<Mac>& mac) {
-  for_arp_.frames.remove_if([&](const Waiting& waiting) {
+void Link::release(const Ip& hop, const std::optional<Mac>& mac) {
+  for_neighbour_.frames.remove_if([&](const Waiting& waiting) {
     if (waiting.hop != hop) {
       return false;
     }
-    for_arp_.bytes -= waiting.bytes.size();
+    for_neighbour_.bytes -= waiting.bytes.size();
     if (!mac) {
       ++context_.counters.frames_unsent;
       return true;
@@ -190,9 +256,7 @@ void Link::release(Ipv4 hop, const std::optional<Mac>& mac) {
     const Bytes payload = waiting.bytes.bytes().subspan(waiting.header_bytes);
     const OutgoingFrame frame{
         headers.bytes(), {&payload, payload.empty() ? 0U : 1U}, waiting.checksum_start, waiting.segment_bytes};
-    if (!transmit(frame)) {
-      keep(for_ring_, frame, hop);
-    }
+    transmit_or_keep(frame);
     return true;
   });
 }

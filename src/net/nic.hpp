@@ -29,6 +29,7 @@ class Nic : Pinned {
     Mac mac{};
     bool finishes_checksums = false;
     bool cuts_segments = false;
+    bool cuts_segments6 = false;
   };
 
   virtual ~Nic() = default;

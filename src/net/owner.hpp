@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "base/bytes.hpp"
 #include "base/pinned.hpp"
@@ -14,6 +15,9 @@ namespace ternmq::net {
 enum class Handle : std::uint32_t {};
 // The owner's name for it.
 enum class Tag : std::uint64_t {};
+
+// The owner's name for one `Stack::dial`.
+enum class DialTag : std::uint64_t {};
 
 // A connection's whole state, between two stacks.
 class MovingConnection : Pinned {
@@ -37,6 +41,11 @@ class Owner : Pinned {
   virtual Admission admit(const Flow& flow) = 0;
   // Nothing if the connection is refused after all.
   virtual std::optional<Tag> on_accepted(const Flow& flow, Handle handle) = 0;
+  // Nothing if the connection is no longer wanted.
+  virtual std::optional<Tag> on_dialed(DialTag dial, const Flow& flow, Handle handle) = 0;
+  virtual void on_dial_failed(DialTag dial, std::string_view why) = 0;
+  // Whether this stack may begin the flow: its frames would come here, and no other stack has it.
+  virtual bool may_begin(const Flow& flow) = 0;
   // The bytes are borrowed for the call.
   virtual void on_received(Tag tag, Bytes bytes) = 0;
   // Once: after the peer's FIN, a reset or a timeout, and after all bytes that came in order before it.
@@ -46,7 +55,7 @@ class Owner : Pinned {
   // The last state of a connection that this stack adopted is gone. Not said of one that was detached again.
   virtual void on_adopted_flow_gone(const Flow& flow) = 0;
 
-  // A cryptographic function of the bytes under a secret key: for cookies, initial sequence numbers and DHCP's ids.
+  // A cryptographic function of the bytes under a secret key: for cookies, initial sequence numbers, ports and ids.
   virtual std::uint64_t keyed_digest(Bytes bytes) = 0;
 };
 

@@ -13,8 +13,14 @@
 
 namespace ternmq::net {
 
+struct Ipv6Settings {
+  bool heeds_routers = true;
+  std::optional<Prefix> fixed;  // Without it, the address comes from a router's prefix.
+  Ip gateway;                   // Without it, a router that advertises itself.
+};
+
 struct Settings {
-  // The first stack answers ARP and ping, and gets the address. The others are told it, through `set_addressing`.
+  // The first stack answers neighbours and ping, and gets the addresses. The others are told, by `set_addressing`.
   bool is_first = true;
   bool uses_dhcp = true;
   // Used at once without DHCP. With DHCP it is used after `dhcp_timeout`, and when the lease is lost.
@@ -24,13 +30,15 @@ struct Settings {
   std::uint16_t card_mtu = 0;  // If not zero, no MTU is larger.
   // For all that this stack's connections hold together: unacknowledged, out of order, or received while paused.
   std::size_t buffer_bytes_max = 64 * mib;
+  std::optional<Ipv6Settings> ipv6;
+  std::vector<Ip> name_servers;  // If there are none, those of the lease, or else of the routers.
 };
 
 // Which stack a frame is for, on a machine that has several.
 struct Destination {
   enum class Kind : std::uint8_t {
-    flow,   // TCP, or an ICMP error about it.
-    every,  // ARP replies and announcements.
+    flow,   // TCP, a name server's answer, or an ICMP error about either.
+    every,  // What neighbours answer and announce.
     first,  // All else, bad frames too.
   };
   Kind kind = Kind::first;
@@ -54,11 +62,14 @@ class Stack : Pinned {
   // The card refused a frame, so a turn is also due when it has room.
   [[nodiscard]] bool awaits_ring() const;
 
-  // Its address is zero while the machine has none.
-  [[nodiscard]] const Addressing& addressing() const;
+  [[nodiscard]] const Addresses& addresses() const;
+  // Rises with each change of them.
+  [[nodiscard]] std::uint32_t addresses_version() const;
   void set_addressing(const Addressing& addressing);
+  void set_addressing(const Addressing6& addressing);
 
   // These mean what `Machine`'s methods of the same names do, and give no event before they return.
+  void dial(DialTag tag, std::string_view host, std::uint16_t port);
   void send(Handle handle, Buffer bytes);
   void finish_sending(Handle handle);
   void pause(Handle handle);

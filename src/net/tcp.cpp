@@ -19,7 +19,7 @@ struct Parcel final : MovingConnection {
   [[nodiscard]] Flow flow() const override { return state.flow; }
 
   ConnectionState state;
-  Ipv4 local{};
+  Ip local;
 };
 
 void rebind(ConnectionState& state, BlockPool* pool, Counters* counters) {
@@ -127,8 +127,12 @@ RunTime Tcp::next_deadline() const {
                    connections_.size() == 0 ? never : sweep_at_});
 }
 
-void Tcp::end_all() {
-  connections_.for_each([&](Connection& connection) { end(connection); });
+void Tcp::end_all(Scope scope) {
+  connections_.for_each([&](Connection& connection) {
+    if (connection.flow.remote.scope() == scope) {
+      connection.stage == Stage::syn_sent ? fail(connection, Failure::address_lost) : end(connection);
+    }
+  });
 }
 
 void Tcp::send(Handle handle, Buffer bytes) {
@@ -207,7 +211,7 @@ Handle Tcp::adopt(std::unique_ptr<MovingConnection> moving, Tag tag) {
   }
   if (connection.stage == Stage::closed) {
     gone_flows_.push_back(connection.flow);
-  } else if (parcel.local != link_.addressing().address) {
+  } else if (parcel.local != link_.source_for(connection.flow.remote)) {
     end(connection);
   } else if (connection.stage == Stage::time_wait) {
     begin_time_wait(connection);
@@ -357,6 +361,8 @@ void Tcp::on_timer(Connection& connection) {
   }
   if (connection.stage == Stage::syn_received) {
     repeat_syn_ack(connection);
+  } else if (connection.stage == Stage::syn_sent) {
+    repeat_syn(connection);
   } else if (transfer.limit_at <= now || transfer.sender.unanswered_for(now) > silence_max) {
     ++context_.counters.given_up;
     reset(connection);
@@ -421,7 +427,7 @@ void Tcp::hand_over(Connection& connection) {
   connection.owes_ack = connection.owes_ack || connection.is_paused || connection.lacks_room;
   auto parcel = std::make_unique<Parcel>();
   parcel->state = std::move(static_cast<ConnectionState&>(connection));
-  parcel->local = link_.addressing().address;
+  parcel->local = link_.source_for(parcel->state.flow.remote);
   rebind(parcel->state, nullptr, nullptr);
   destroy(connection);
   context_.owner.on_detached(tag, std::move(parcel));

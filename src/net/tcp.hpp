@@ -14,17 +14,33 @@ class Tcp : Pinned {
   static constexpr std::size_t time_wait_max = 8192;
   static constexpr std::size_t orphans_max = 8192;
 
+  enum class Failure : std::uint8_t { refused, unreachable, address_lost };
+
+  // Hears how each `connect` ends.
+  class Caller : Pinned {
+   public:
+    virtual ~Caller() = default;
+    // Nothing if the connection is no longer wanted.
+    virtual std::optional<Tag> on_connected(const Flow& flow, Handle handle) = 0;
+    virtual void on_not_connected(const Flow& flow, Failure failure) = 0;
+  };
+
   Tcp(Context& context, Link& link, std::size_t buffer_bytes_max)
       : context_(context), link_(link), buffer_bytes_max_(buffer_bytes_max) {}
 
   void receive(const Flow& flow, const Segment& segment);
   // False unless it is about a segment in flight.
-  [[nodiscard]] bool receive(const TooBig& report);
+  [[nodiscard]] bool receive(const IcmpError& report);
   void advance();
   void flush();
   [[nodiscard]] RunTime next_deadline() const;
   // The address is gone, so the peers are not told.
-  void end_all();
+  void end_all(Scope scope);
+
+  void report_to(Caller& caller) { caller_ = &caller; }
+  // Nothing if no port is free. It tries until it is answered or abandoned.
+  [[nodiscard]] std::optional<Flow> connect(const Ip& remote, std::uint16_t port);
+  void abandon(const Flow& flow);
 
   void send(Handle handle, Buffer bytes);
   void finish_sending(Handle handle);
@@ -70,14 +86,23 @@ class Tcp : Pinned {
   [[nodiscard]] bool admits(const Flow& flow, const Segment& segment);
   Connection* answer_syn(const Flow& flow, const Segment& syn);
   void redeem_cookie(const Flow& flow, const Segment& segment);
-  [[nodiscard]] ConnectionState agree(const Flow& flow, Seq peer_start, const SynOptions& offer,
-                                      const std::optional<Timestamps>& timestamps);
+  [[nodiscard]] ConnectionState begin(const Flow& flow);
+  void agree(ConnectionState& state, Seq peer_start, const SynOptions& offer,
+             const std::optional<Timestamps>& timestamps);
+  void end_handshake(Connection& connection);
+  void open(Connection& connection, const Segment& segment);
   void establish(Connection& connection, const Segment& segment);
   void reopen(Connection& old, const Segment& syn);
   void repeat_syn_ack(Connection& connection);
 
+  // tcp_connect.cpp: the active open.
+  void receive_syn_sent(Connection& connection, const Segment& segment);
+  void fail(Connection& connection, Failure failure);
+  void repeat_syn(Connection& connection);
+
   // tcp_input.cpp: segments of an open connection.
   void receive_open(Connection& connection, const Segment& segment);
+  [[nodiscard]] bool lower_path_mtu(Connection& connection, const IcmpError& report);
   [[nodiscard]] bool screen(Connection& connection, const Segment& segment);
   void receive_reset(Connection& connection, const Segment& segment);
   void challenge(Connection& connection);
@@ -89,11 +114,12 @@ class Tcp : Pinned {
   void deliver_unread(Connection& connection);
 
   // tcp_output.cpp.
+  [[nodiscard]] std::uint16_t link_mss(const Flow& flow) const;
   Outcome transmit_some(Connection& connection);
   Outcome transmit_data(Connection& connection);
   [[nodiscard]] bool send_data(Connection& connection, const Sender::Transmission& transmission);
   bool send_ack(Connection& connection, std::optional<SeqRange> duplicate = std::nullopt);
-  bool send_syn_ack(const ConnectionState& state, IfRingIsFull if_full);
+  bool send_syn(const ConnectionState& state, IfRingIsFull if_full);
   void send_reset(const Flow& flow, Seq seq, std::optional<Seq> ack);
   void refuse(const Flow& flow, const Segment& segment);
   [[nodiscard]] Segment segment_of(const ConnectionState& state, Seq seq, std::uint8_t flags) const;
@@ -103,6 +129,7 @@ class Tcp : Pinned {
 
   Context& context_;
   Link& link_;
+  Caller* caller_ = nullptr;
   std::size_t buffer_bytes_max_;
   TcpSecrets secrets_{context_};
   TimerWheel timers_;
@@ -130,8 +157,8 @@ inline std::uint16_t payload_room(std::size_t mss, bool uses_timestamps) {
   return static_cast<std::uint16_t>(mss - (uses_timestamps ? timestamps_option_bytes : 0));
 }
 
-inline std::uint16_t mss_within(std::uint16_t mtu) {
-  return static_cast<std::uint16_t>(mtu - ip_header_bytes - tcp_header_bytes);
+inline std::uint16_t mss_within(std::uint16_t mtu, const Ip& peer) {
+  return static_cast<std::uint16_t>(mtu - (peer.is_v4() ? ip_header_bytes : ip6_header_bytes) - tcp_header_bytes);
 }
 
 }  // namespace ternmq::net

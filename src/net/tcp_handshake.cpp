@@ -5,6 +5,7 @@ namespace ternmq::net {
 namespace {
 
 constexpr std::uint16_t default_mss = 536;
+constexpr std::uint16_t default_mss6 = 1220;
 constexpr std::uint16_t mss_min = 128;  // Smaller segments would let a peer make us work for nothing.
 constexpr std::uint8_t syn_ack_repeats_max = 4;
 
@@ -28,6 +29,8 @@ void Tcp::receive(const Flow& flow, const Segment& segment) {
     receive_stranger(flow, segment);
   } else if (connection->stage == Stage::syn_received) {
     receive_half_open(*connection, segment);
+  } else if (connection->stage == Stage::syn_sent) {
+    receive_syn_sent(*connection, segment);
   } else if (connection->stage == Stage::time_wait && is_bare_syn(segment) && may_reopen(*connection, segment)) {
     reopen(*connection, segment);
   } else {
@@ -67,14 +70,18 @@ void Tcp::receive_half_open(Connection& connection, const Segment& segment) {
     refuse(connection.flow, segment);
   } else {
     --context_.counters.half_open;
-    Transfer& transfer = *connection.transfer;
-    if (connection.out.backoff == 0) {
-      connection.out.round_trip.add_sample(context_.now - (transfer.limit_at - RoundTrip{}.timeout(0)));
-    }
-    connection.out.backoff = 0;
-    transfer.limit_at = never;
+    end_handshake(connection);
     establish(connection, segment);
   }
+}
+
+void Tcp::end_handshake(Connection& connection) {
+  Transfer& transfer = *connection.transfer;
+  if (connection.out.backoff == 0) {
+    connection.out.round_trip.add_sample(context_.now - (transfer.limit_at - RoundTrip{}.timeout(0)));
+  }
+  connection.out.backoff = 0;
+  transfer.limit_at = never;
 }
 
 bool Tcp::admits(const Flow& flow, const Segment& segment) {
@@ -89,12 +96,13 @@ bool Tcp::admits(const Flow& flow, const Segment& segment) {
 
 // Data in a SYN is not acknowledged, so the peer sends it again.
 Connection* Tcp::answer_syn(const Flow& flow, const Segment& syn) {
-  ConnectionState state = agree(flow, syn.seq, syn.offer, syn.timestamps);
+  ConnectionState state = begin(flow);
+  agree(state, syn.seq, syn.offer, syn.timestamps);
   if (context_.counters.half_open >= half_open_max) {
-    start_sequence(state, secrets_.make_cookie(link_.addressing().address, flow, syn.seq, syn.offer));
+    start_sequence(state, secrets_.make_cookie(link_.source_for(flow.remote), flow, syn.seq, syn.offer));
     cookies_hold_until_ = context_.now + 2 * TcpSecrets::cookie_period;
     ++context_.counters.cookies_sent;
-    send_syn_ack(state, IfRingIsFull::keep);
+    send_syn(state, IfRingIsFull::keep);
     return nullptr;
   }
   ++context_.counters.half_open;
@@ -107,42 +115,45 @@ Connection* Tcp::answer_syn(const Flow& flow, const Segment& syn) {
 
 // A wrong cookie gets no reset: it may be a later segment of a peer whose first one was lost.
 void Tcp::redeem_cookie(const Flow& flow, const Segment& segment) {
-  const auto offer = secrets_.check_cookie(link_.addressing().address, flow, segment.seq - 1, segment.ack - 1);
+  const auto offer = secrets_.check_cookie(link_.source_for(flow.remote), flow, segment.seq - 1, segment.ack - 1);
   if (!offer) {
     ++context_.counters.segments_rejected;
     return;
   }
   ++context_.counters.cookies_accepted;
-  ConnectionState state = agree(flow, segment.seq - 1, *offer, segment.timestamps);
+  ConnectionState state = begin(flow);
+  agree(state, segment.seq - 1, *offer, segment.timestamps);
   start_sequence(state, segment.ack - 1);
   establish(insert(std::move(state)), segment);
 }
 
-ConnectionState Tcp::agree(const Flow& flow, Seq peer_start, const SynOptions& offer,
-                           const std::optional<Timestamps>& timestamps) {
-  const TcpSecrets::Origin origin = secrets_.origin(link_.addressing().address, flow);
-  const Seq next = peer_start + 1;
-  ConnectionState state{.flow = flow,
-                        .in = {.next = next,
-                               .acknowledged = next,
-                               .window_edge = next + UINT16_MAX,
-                               .window_source = peer_start,
-                               .recent_timestamp = timestamps ? timestamps->value : 0,
-                               .heard_at_hour = wrapping_hour(context_.now)},
-                        .timestamp_offset = origin.timestamp_offset};
-  state.peer_window_shift = offer.window_shift.value_or(0) & 0x0F;
-  state.scales_windows = offer.window_shift.has_value();
-  state.uses_timestamps = timestamps.has_value();
-  const std::uint16_t mss =
-      std::clamp(offer.mss == 0 ? default_mss : offer.mss, mss_min, mss_within(link_.addressing().mtu));
-  state.out.mss = state.out.agreed_mss = payload_room(mss, state.uses_timestamps);
-  state.out.congestion.size = initial_window_segments * state.out.mss;
-  state.out.uses_sack = offer.permits_sack;
+ConnectionState Tcp::begin(const Flow& flow) {
+  const TcpSecrets::Origin origin = secrets_.origin(link_.source_for(flow.remote), flow);
+  ConnectionState state{.flow = flow, .timestamp_offset = origin.timestamp_offset};
   start_sequence(state, origin.sequence);
   return state;
 }
 
-void Tcp::establish(Connection& connection, const Segment& segment) {
+void Tcp::agree(ConnectionState& state, Seq peer_start, const SynOptions& offer,
+                const std::optional<Timestamps>& timestamps) {
+  const Seq next = peer_start + 1;
+  state.in = {.next = next,
+              .acknowledged = next,
+              .window_edge = next + UINT16_MAX,
+              .window_source = peer_start,
+              .recent_timestamp = timestamps ? timestamps->value : 0,
+              .heard_at_hour = wrapping_hour(context_.now)};
+  state.peer_window_shift = offer.window_shift.value_or(0) & 0x0F;
+  state.scales_windows = offer.window_shift.has_value();
+  state.uses_timestamps = timestamps.has_value();
+  const std::uint16_t unstated_mss = state.flow.remote.is_v4() ? default_mss : default_mss6;
+  const std::uint16_t mss = std::clamp(offer.mss == 0 ? unstated_mss : offer.mss, mss_min, link_mss(state.flow));
+  state.out.mss = state.out.agreed_mss = payload_room(mss, state.uses_timestamps);
+  state.out.congestion.size = initial_window_segments * state.out.mss;
+  state.out.uses_sack = offer.permits_sack;
+}
+
+void Tcp::open(Connection& connection, const Segment& segment) {
   if (!connection.out.round_trip.is_known() && connection.uses_timestamps && segment.timestamps) {
     const std::uint32_t age_ms = wrapping_ms(context_.now) + connection.timestamp_offset - segment.timestamps->echo;
     if (age_ms < 3000) {
@@ -151,8 +162,12 @@ void Tcp::establish(Connection& connection, const Segment& segment) {
   }
   connection.stage = Stage::open;
   connection.holder = Holder::owner;
-  connection.owes_ack = false;
   want_flush(connection);
+}
+
+void Tcp::establish(Connection& connection, const Segment& segment) {
+  open(connection, segment);
+  connection.owes_ack = false;
   if (const std::optional<Tag> tag = context_.owner.on_accepted(connection.flow, connection.handle())) {
     ++context_.counters.accepted;
     connection.tag = *tag;

@@ -41,22 +41,39 @@ bool has_gap(const Connection& connection) {
 
 }  // namespace
 
-bool Tcp::receive(const TooBig& report) {
+// Only a handshake ends at an ICMP error, as RFC 5461, 4 describes: an open connection outlasts a broken route.
+bool Tcp::receive(const IcmpError& report) {
   Connection* const connection = find(report.flow);
-  if (connection == nullptr || connection->out.unacknowledged == connection->out.next ||
-      !Seq{report.sequence}.is_within(connection->out.unacknowledged, connection->out.next - 1)) {
+  if (connection == nullptr) {
+    return false;
+  }
+  if (report.trouble == Trouble::too_big) {
+    return lower_path_mtu(*connection, report);
+  }
+  if (connection->stage != Stage::syn_sent || Seq{report.sequence} != connection->out.next - 1) {
+    return false;
+  }
+  fail(*connection, report.trouble == Trouble::refused ? Failure::refused : Failure::unreachable);
+  return true;
+}
+
+bool Tcp::lower_path_mtu(Connection& connection, const IcmpError& report) {
+  const SendState& out = connection.out;
+  const Ip& peer = connection.flow.remote;
+  if (out.unacknowledged == out.next || !Seq{report.sequence}.is_within(out.unacknowledged, out.next - 1) ||
+      (!peer.is_v4() && report.mtu < mtu_min6)) {  // RFC 8201, 4.
     return false;
   }
   const auto room_within = [&](std::uint16_t mtu) {
-    return payload_room(mss_within(mtu), connection->uses_timestamps);
+    return payload_room(mss_within(mtu, peer), connection.uses_timestamps);
   };
-  const SendState& out = connection->out;
-  std::uint16_t mss = room_within(std::max(report.mtu, mtu_min));
+  const std::uint16_t least_mtu = peer.is_v4() ? mtu_min : mtu_min6;
+  std::uint16_t mss = room_within(std::max(report.mtu, least_mtu));
   if (mss < out.mss && out.mss < out.agreed_mss) {  // Each cut splits every segment in flight, so there must be few.
-    mss = std::min(mss, std::max<std::uint16_t>(out.mss - out.mss / 8, room_within(mtu_min)));
+    mss = std::min(mss, std::max<std::uint16_t>(out.mss - out.mss / 8, room_within(least_mtu)));
   }
-  connection->transfer->sender.lower_mss(mss, context_.now);
-  want_flush(*connection);
+  connection.transfer->sender.lower_mss(mss, context_.now);
+  want_flush(connection);
   return true;
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 // What one connection may send before the next has its turn.
 constexpr std::uint32_t quantum_bytes = 32 * kib;
-constexpr std::uint32_t frame_payload_bytes_max = UINT16_MAX - transport_offset - tcp_header_bytes_max;
+constexpr std::uint32_t frame_payload_bytes_max = UINT16_MAX - transport_offset6 - tcp_header_bytes_max;
 
 unsigned window_shift_of(const Connection& connection) { return connection.scales_windows ? receive_window_shift : 0; }
 
@@ -25,12 +25,14 @@ std::uint16_t window_field(const Connection& connection) {
 
 }  // namespace
 
+std::uint16_t Tcp::link_mss(const Flow& flow) const { return mss_within(link_.mtu_to(flow.remote), flow.remote); }
+
 Tcp::Outcome Tcp::transmit_some(Connection& connection) {
   if (connection.stage == Stage::closed) {
     return Outcome::finished;
   }
-  if (connection.stage == Stage::syn_received) {
-    connection.owes_ack = connection.owes_ack && !send_syn_ack(connection, IfRingIsFull::refuse);
+  if (connection.stage == Stage::syn_sent || connection.stage == Stage::syn_received) {
+    connection.owes_ack = connection.owes_ack && !send_syn(connection, IfRingIsFull::refuse);
     return connection.owes_ack ? Outcome::refused : Outcome::finished;
   }
   if (connection.transfer != nullptr) {
@@ -55,12 +57,14 @@ Tcp::Outcome Tcp::transmit_data(Connection& connection) {
   if (connection.owes_ack && connection.transfer->inbox.has_gap(connection.in.next) && !send_ack(connection)) {
     return Outcome::refused;
   }
-  const std::uint16_t link_mss = payload_room(mss_within(link_.addressing().mtu), connection.uses_timestamps);
-  if (connection.out.agreed_mss > link_mss) {  // A new lease has lowered the MTU.
-    connection.out.agreed_mss = link_mss;
-    connection.transfer->sender.lower_mss(link_mss, context_.now);
+  const std::uint16_t room = payload_room(link_mss(connection.flow), connection.uses_timestamps);
+  if (connection.out.agreed_mss > room) {  // A lease or a router has lowered the MTU.
+    connection.out.agreed_mss = room;
+    connection.transfer->sender.lower_mss(room, context_.now);
   }
-  const bool card_cuts = link_.facts().cuts_segments && link_.facts().finishes_checksums;
+  const Nic::Facts& card = link_.facts();
+  const bool card_cuts =
+      card.finishes_checksums && (connection.flow.remote.is_v4() ? card.cuts_segments : card.cuts_segments6);
   std::uint32_t sent_bytes = 0;
   while (const auto next = connection.transfer->sender.next(card_cuts ? frame_payload_bytes_max : 0, context_.now)) {
     if (sent_bytes >= quantum_bytes || !send_data(connection, *next)) {
@@ -105,10 +109,11 @@ bool Tcp::send_ack(Connection& connection, std::optional<SeqRange> duplicate) {
   return false;
 }
 
-bool Tcp::send_syn_ack(const ConnectionState& state, IfRingIsFull if_full) {
-  Segment segment = segment_of(state, state.out.next - 1, flag::syn | flag::ack);
+bool Tcp::send_syn(const ConnectionState& state, IfRingIsFull if_full) {
+  const std::uint8_t flags = state.stage == Stage::syn_sent ? flag::syn : flag::syn | flag::ack;
+  Segment segment = segment_of(state, state.out.next - 1, flags);
   segment.window = UINT16_MAX;
-  segment.offer = {.mss = mss_within(link_.addressing().mtu), .permits_sack = state.out.uses_sack};
+  segment.offer = {.mss = link_mss(state.flow), .permits_sack = state.out.uses_sack};
   if (state.scales_windows) {
     segment.offer.window_shift = receive_window_shift;
   }
@@ -163,20 +168,21 @@ bool Tcp::emit(const Flow& flow, Segment& segment, std::span<const Bytes> payloa
   }
   segment.from_port = flow.local_port;
   segment.to_port = flow.remote_port;
-  std::array<std::uint8_t, transport_offset + tcp_header_bytes_max> room{};
-  const std::size_t header_bytes = write_tcp_header(room.data(), segment);
+  const std::size_t tcp_at = transport_offset_to(flow.remote);
+  std::array<std::uint8_t, transport_offset6 + tcp_header_bytes_max> room{};
+  const std::size_t header_bytes = write_tcp_header(&room[tcp_at], segment);
   const std::size_t payload_bytes = size_of(payload);
-  OutgoingPacket packet{.ip = {link_.addressing().address, flow.remote, Protocol::tcp},
-                        .headers = {room.data(), transport_offset + header_bytes},
+  OutgoingPacket packet{.ip = {link_.source_for(flow.remote), flow.remote, Protocol::tcp},
+                        .headers = {room.data(), tcp_at + header_bytes},
                         .payload = payload,
                         .segment_bytes = payload_bytes > mss ? mss : std::uint16_t{0}};
   Checksum checksum = pseudo_header_sum(packet.ip, header_bytes + payload_bytes);
-  std::uint8_t* const checksum_at = &room[transport_offset + tcp_checksum_offset];
+  std::uint8_t* const checksum_at = &room[tcp_at + tcp_checksum_offset];
   if (link_.facts().finishes_checksums) {
-    packet.checksum_start = transport_offset;
+    packet.checksum_start = static_cast<std::uint16_t>(tcp_at);
     put16(checksum_at, checksum.sum());
   } else {
-    checksum.add(packet.headers.subspan(transport_offset));
+    checksum.add(packet.headers.subspan(tcp_at));
     for (const Bytes piece : payload) {
       checksum.add(piece);
     }

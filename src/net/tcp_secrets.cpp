@@ -1,7 +1,5 @@
 #include "net/tcp_secrets.hpp"
 
-#include <bit>
-
 namespace ternmq::net {
 namespace {
 
@@ -21,16 +19,16 @@ std::uint64_t TcpSecrets::hash(const Flow& flow) {
       put32(&key[at], static_cast<std::uint32_t>(digest(Purpose::hash_key, {}, {}, at, 0)));
     }
   }
-  return (*hash_)(to_text(std::bit_cast<std::array<std::uint8_t, sizeof(Flow)>>(flow)));
+  return hash_of(flow, *hash_);
 }
 
-TcpSecrets::Origin TcpSecrets::origin(Ipv4 local, const Flow& flow) {
+TcpSecrets::Origin TcpSecrets::origin(const Ip& local, const Flow& flow) {
   const std::uint64_t secret = digest(Purpose::origin, local, flow, 0, 0);
   const auto ticks = context_.now.time_since_epoch() / std::chrono::microseconds{4};
   return {Seq{static_cast<std::uint32_t>(secret)} + ticks, static_cast<std::uint32_t>(secret >> 32)};
 }
 
-Seq TcpSecrets::make_cookie(Ipv4 local, const Flow& flow, Seq peer_start, const SynOptions& offer) {
+Seq TcpSecrets::make_cookie(const Ip& local, const Flow& flow, Seq peer_start, const SynOptions& offer) {
   std::uint32_t mss_index = cookie_mss.size() - 1;
   while (mss_index > 0 && cookie_mss[mss_index] > (offer.mss == 0 ? 536 : offer.mss)) {
     --mss_index;
@@ -40,7 +38,7 @@ Seq TcpSecrets::make_cookie(Ipv4 local, const Flow& flow, Seq peer_start, const 
   return sign(local, flow, peer_start, current_period(), facts);
 }
 
-std::optional<SynOptions> TcpSecrets::check_cookie(Ipv4 local, const Flow& flow, Seq peer_start, Seq cookie) {
+std::optional<SynOptions> TcpSecrets::check_cookie(const Ip& local, const Flow& flow, Seq peer_start, Seq cookie) {
   const std::uint32_t facts = cookie.value & facts_mask;
   if (cookie != sign(local, flow, peer_start, current_period(), facts) &&
       cookie != sign(local, flow, peer_start, current_period() - 1, facts)) {
@@ -53,15 +51,16 @@ std::optional<SynOptions> TcpSecrets::check_cookie(Ipv4 local, const Flow& flow,
   return offer;
 }
 
-std::uint64_t TcpSecrets::digest(Purpose purpose, Ipv4 local, const Flow& flow, std::uint32_t first,
+std::uint64_t TcpSecrets::digest(Purpose purpose, const Ip& local, const Flow& flow, std::uint32_t first,
                                  std::uint32_t second) {
-  std::array<std::uint8_t, 21> input{std::to_underlying(purpose)};
-  std::uint8_t* const at = put16(put16(put(put(&input[1], local), flow.remote), flow.remote_port), flow.local_port);
-  put32(put32(at, first), second);
-  return context_.owner.keyed_digest(input);
+  std::array<std::uint8_t, 45> input{std::to_underlying(purpose)};
+  std::uint8_t* at = flow.remote.is_v4() ? put(put(&input[1], local.v4()), flow.remote.v4())
+                                         : put_ip6(put_ip6(&input[1], local), flow.remote);
+  at = put32(put32(put16(put16(at, flow.remote_port), flow.local_port), first), second);
+  return context_.owner.keyed_digest({input.data(), at});
 }
 
-Seq TcpSecrets::sign(Ipv4 local, const Flow& flow, Seq peer_start, std::uint32_t period, std::uint32_t facts) {
+Seq TcpSecrets::sign(const Ip& local, const Flow& flow, Seq peer_start, std::uint32_t period, std::uint32_t facts) {
   const std::uint64_t signature = digest(Purpose::cookie, local, flow, peer_start.value, period << 8 | facts);
   return Seq{(static_cast<std::uint32_t>(signature) & ~facts_mask) | facts};
 }

@@ -22,16 +22,16 @@ class TcpSecrets {
 
   [[nodiscard]] std::uint64_t hash(const Flow& flow);
   // RFC 6528. Both numbers go on rising from one connection of a flow to the next.
-  [[nodiscard]] Origin origin(Ipv4 local, const Flow& flow);
-  [[nodiscard]] Seq make_cookie(Ipv4 local, const Flow& flow, Seq peer_start, const SynOptions& offer);
+  [[nodiscard]] Origin origin(const Ip& local, const Flow& flow);
+  [[nodiscard]] Seq make_cookie(const Ip& local, const Flow& flow, Seq peer_start, const SynOptions& offer);
   // The offer comes back with its MSS rounded down.
-  [[nodiscard]] std::optional<SynOptions> check_cookie(Ipv4 local, const Flow& flow, Seq peer_start, Seq cookie);
+  [[nodiscard]] std::optional<SynOptions> check_cookie(const Ip& local, const Flow& flow, Seq peer_start, Seq cookie);
 
  private:
   enum class Purpose : std::uint8_t { hash_key, origin, cookie };
 
-  std::uint64_t digest(Purpose purpose, Ipv4 local, const Flow& flow, std::uint32_t first, std::uint32_t second);
-  Seq sign(Ipv4 local, const Flow& flow, Seq peer_start, std::uint32_t period, std::uint32_t facts);
+  std::uint64_t digest(Purpose purpose, const Ip& local, const Flow& flow, std::uint32_t first, std::uint32_t second);
+  Seq sign(const Ip& local, const Flow& flow, Seq peer_start, std::uint32_t period, std::uint32_t facts);
   [[nodiscard]] std::uint32_t current_period() const;
 
   Context& context_;

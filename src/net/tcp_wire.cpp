@@ -108,8 +108,7 @@ std::expected<Segment, Fault> parse_tcp(const IpPacket& packet, bool checksum_is
   return segment;
 }
 
-std::size_t write_tcp_header(std::uint8_t* frame, const Segment& segment) {
-  std::uint8_t* const start = frame + transport_offset;
+std::size_t write_tcp_header(std::uint8_t* start, const Segment& segment) {
   const std::size_t size = write_options(start + tcp_header_bytes, start + tcp_header_bytes_max, segment) - start;
   std::uint8_t* at = put16(put16(start, segment.from_port), segment.to_port);
   at = put32(put32(at, segment.seq.value), segment.ack.value);

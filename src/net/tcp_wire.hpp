@@ -75,7 +75,7 @@ struct Segment {
 
 [[nodiscard]] std::expected<Segment, Fault> parse_tcp(const IpPacket& packet, bool checksum_is_trusted);
 
-// Writes at its place in the frame, with a checksum of zero and as many SACK blocks as fit. Returns the header's size.
-std::size_t write_tcp_header(std::uint8_t* frame, const Segment& segment);
+// Writes it with a checksum of zero and as many SACK blocks as fit. Returns the header's size.
+std::size_t write_tcp_header(std::uint8_t* start, const Segment& segment);
 
 }  // namespace ternmq::net

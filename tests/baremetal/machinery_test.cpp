@@ -274,6 +274,19 @@ TEST_F(SwitchboardTest, FramesFollowAFlowThatMovesAndNoneIsLost) {
   EXPECT_EQ(first_owner(), first);
 }
 
+TEST_F(SwitchboardTest, OnlyTheShardThatGetsAFlowsFramesMayBeginIt) {
+  const ShardIndex first = first_owner();
+  for (ShardIndex shard = 0; shard < shards; ++shard) {
+    EXPECT_EQ(board.may_begin(shard, flow), shard == first);
+  }
+  board.end_move((first + 1) % shards, flow);
+  for (ShardIndex shard = 0; shard < shards; ++shard) {
+    EXPECT_FALSE(board.may_begin(shard, flow));
+  }
+  board.forget(flow);
+  EXPECT_TRUE(board.may_begin(first, flow));
+}
+
 TEST_F(SwitchboardTest, ASleeperIsWokenOnceAndAFullInboxCountsItsDrops) {
   const ShardIndex owner = first_owner();
   const ShardIndex other = (owner + 1) % shards;

@@ -282,7 +282,8 @@ TEST(Packing, EachBadBodyIsNamed) {
       {with_listener({"identity", "", "login", "anonymous"}), "bad identity"},
       {with_listener({"assigned_id_prefix", std::string(51, 'a'), "login", "claimed"}), "bad prefix"},
       {with_listener({"login", "claimed"}), "cannot listen on port 0"},
-      {with_listener({"family", "ipv6", "login", "claimed", "port", "1"}), "no listener can be reached"},
+      {with_listener({"family", "ipv6", "login", "claimed", "port", "1"}) + items({"network", items({"ipv6", "off"})}),
+       "no listener can be reached"},
       {with_listener({"login", "claimed"}) + items({"network", items({"mtu", "100"})}), "mtu cannot be 100"},
       {items({"listeners", items({items({"login", "claimed"})})}), "only a mosquitto.conf can"},
   };
@@ -328,11 +329,11 @@ TEST(Packing, OnlyListenersThatOtherMachinesCanReachCount) {
     return config::is_reachable_without_host({.bind = std::move(bind)});
   };
   EXPECT_TRUE(is_reachable({}) && is_reachable({"0.0.0.0"}) && is_reachable({"::1", "203.0.113.7"}));
-  EXPECT_TRUE(is_reachable({"broker.example"}));
-  for (const char* host : {"localhost", "LocalHost.localdomain", "ip6-loopback", "127.0.0.2", "::", "fe80::1%eth0"}) {
+  EXPECT_TRUE(is_reachable({"broker.example"}) && is_reachable({"::"}) && is_reachable({"2001:db8::7"}));
+  for (const char* host : {"localhost", "LocalHost.localdomain", "ip6-loopback", "127.0.0.2", "::1", "fe80::1%eth0"}) {
     EXPECT_FALSE(is_reachable({host})) << host;
   }
-  EXPECT_FALSE(config::is_reachable_without_host({.family = config::Family::ipv6}));
+  EXPECT_FALSE(config::is_reachable_without_host({.family = config::Family::ipv6}, config::Ipv6Mode::off));
 }
 
 // The least that passes for a template: a descriptor, three directories, GRUB's script and a slot, a sector each.

@@ -37,7 +37,7 @@ def test_mosquitto_clients_in_each_version_over_mutual_tls(broker, background):
         assert subscriber.finish() == 0
 
 
-@pytest.mark.daemon_only("the unikernel has no IPv6")
+@pytest.mark.daemon_only("QEMU forwards only IPv4 to the guest")
 def test_ipv4_and_ipv6_share_one_broker(broker):
     run("mosquitto_pub", "-h", "::1", "-p", broker.port(), "-q", 1, "-r", "-t", "a", "-m", "six")
     assert run("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.port(), "-t", "a", "-C", 1).stdout == "six\n"

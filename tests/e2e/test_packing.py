@@ -144,7 +144,7 @@ def test_flags_override_the_network_section_which_the_daemon_accepts():
     [
         (TLS.replace("8883", "0"), [], "my.toml:1: a unikernel cannot listen on port 0"),
         (TLS + 'bind = "10.0.0.1"\n' + TLS + 'bind = "10.0.0.2"', [], "my.toml:7: port 8883 already has"),
-        (TLS + 'bind = ["localhost", "::"]', [], "no listener can be reached"),
+        (TLS + 'bind = ["localhost", "::1"]', [], "no listener can be reached"),
         (TLS.replace("server.key", "sensor.key"), [], "is not the key of"),
         (TLS, ["--address", "10.0.0.7"], 'the command line: the address "10.0.0.7" has no prefix'),
         (TLS, ["--mtu", "9001"], "choose from 576 to 9000"),

@@ -4,11 +4,25 @@
 #include <stdexcept>
 
 namespace ternmq::net::test {
+namespace {
 
+Ip ours_for(const Ip& peer) {
+  return Addresses{{.address = our_address}, {.link_local = our_link_local, .address = our_address6}}.own(peer.scope());
+}
+
+}  // namespace
+
+Ip any_ip(const std::string& text) { return to_ip(parse_address(text).value()); }
 Ipv4 ip(const std::string& text) { return to_ipv4(parse_address(text).value()); }
 
 Settings fixed_settings() {
   return {.uses_dhcp = false, .fixed = Addressing{our_address, 24, {{.gateway = gateway_address}}}};
+}
+
+Settings dual_settings() {
+  Settings settings = fixed_settings();
+  settings.ipv6 = {.heeds_routers = false, .fixed = Prefix{our_address6, 64}, .gateway = gateway_address6};
+  return settings;
 }
 
 std::string stream(std::size_t offset, std::size_t size) {
@@ -42,8 +56,22 @@ void Host::turn(const std::vector<Frame>& frames) {
 
 void Host::meet_gateway() {
   turn();
-  turn({arp_frame({false, gateway_mac, gateway_address, our_mac, stack.addressing().address})});
+  turn({arp_frame({false, gateway_mac, gateway_address, our_mac, stack.addresses().v4.address})});
   sent.clear();
+}
+
+void Host::meet_gateways() {
+  wait(1s);
+  turn({neighbour_frame(gateway_address6, gateway_mac)});
+  meet_gateway();
+}
+
+void Host::dial(std::string_view host, std::uint16_t port) {
+  dials.emplace_back();
+  stack.dial(DialTag{dials.size() - 1}, host, port);
+  if (!dials.back().empty()) {
+    throw std::logic_error("an event from inside dial");
+  }
 }
 
 void Host::wait(Duration length) {
@@ -76,7 +104,7 @@ bool Host::transmit(const OutgoingFrame& frame) {
     bytes.insert(bytes.end(), piece.begin(), piece.end());
   }
   const std::size_t wire_bytes = frame.segment_bytes == 0 ? bytes.size() : frame.headers.size() + frame.segment_bytes;
-  if (wire_bytes > ethernet_header_bytes + stack.addressing().mtu || bytes.size() > UINT16_MAX ||
+  if (wire_bytes > ethernet_header_bytes + stack.addresses().v4.mtu || bytes.size() > UINT16_MAX ||
       (!offloads_ && (frame.checksum_start != 0 || frame.segment_bytes != 0))) {
     throw std::logic_error("the card cannot send this frame");
   }
@@ -90,6 +118,17 @@ std::optional<Tag> Host::on_accepted(const Flow& flow, Handle handle) {
   }
   streams.push_back({.flow = flow, .handle = handle});
   return Tag{streams.size() - 1};
+}
+
+std::optional<Tag> Host::on_dialed(DialTag dial, const Flow& flow, Handle handle) {
+  on_dial_failed(dial, "connected");
+  return on_accepted(flow, handle);
+}
+
+void Host::on_dial_failed(DialTag dial, std::string_view why) {
+  if (why.empty() || !std::exchange(dials.at(std::to_underlying(dial)), why).empty()) {
+    throw std::logic_error("a dial ended twice, or without a reason");
+  }
 }
 
 void Host::on_received(Tag tag, Bytes bytes) {
@@ -137,23 +176,31 @@ std::vector<Frame> Path::take_due(RunTime now) {
 }
 
 Frame ip_frame(const IpHeader& header, Bytes payload) {
-  Frame frame(transport_offset + payload.size());
-  write_ethernet(frame.data(), our_mac, gateway_mac, EtherType::ipv4);
+  Frame frame(transport_offset_to(header.to));
+  write_ethernet(frame.data(), our_mac, gateway_mac, header.to.is_v4() ? EtherType::ipv4 : EtherType::ipv6);
+  if (header.to.is_group()) {
+    put32(put16(frame.data(), 0x3333), header.to.words[3]);
+  }
   write_ip(frame.data(), header, payload.size());
-  copy_bytes(frame.data() + transport_offset, payload);
-  return frame;
+  return joined({frame, payload});
 }
 
-Frame tcp_frame(const Flow& flow, Segment segment, Ipv4 to) {
+Frame tcp_frame(const Flow& flow, Segment segment, Ip to) {
   segment.from_port = flow.remote_port;
   segment.to_port = flow.local_port;
-  Frame frame(transport_offset + tcp_header_bytes_max);
-  frame.resize(transport_offset + write_tcp_header(frame.data(), segment));
-  frame.insert(frame.end(), segment.payload.begin(), segment.payload.end());
-  const MutableBytes bytes = MutableBytes{frame}.subspan(transport_offset);
-  const IpHeader header{flow.remote, to, Protocol::tcp};
+  Frame bytes(tcp_header_bytes_max);
+  bytes.resize(write_tcp_header(bytes.data(), segment));
+  bytes.insert(bytes.end(), segment.payload.begin(), segment.payload.end());
+  const IpHeader header{flow.remote, to == Ip{} ? ours_for(flow.remote) : to, Protocol::tcp};
   put16(&bytes[tcp_checksum_offset], pseudo_header_sum(header, bytes.size()).add(bytes).finish());
   return ip_frame(header, bytes);
+}
+
+Frame udp_frame(const Flow& flow, Bytes payload) {
+  const IpHeader header{flow.remote, ours_for(flow.remote), Protocol::udp};
+  Frame frame = ip_frame(header, joined({Frame(udp_header_bytes), payload}));
+  write_udp(frame.data(), header, {flow.remote_port, flow.local_port, payload});
+  return frame;
 }
 
 Frame arp_frame(const Arp& arp) {
@@ -163,24 +210,67 @@ Frame arp_frame(const Arp& arp) {
   return frame;
 }
 
-Frame icmp_frame(Ipv4 from, Frame message) {
-  put16(&message.at(2), Checksum{}.add(message).finish());
-  return ip_frame({from, our_address, Protocol::icmp}, message);
+Frame icmp_frame(const Ip& from, Frame message, Ip to, std::uint8_t hop_limit) {
+  const IpHeader header{from, to == Ip{} ? ours_for(from) : to, from.is_v4() ? Protocol::icmp : Protocol::icmp6,
+                        hop_limit};
+  put16(&message.at(2), icmp_sum(header, message.size()).add(message).finish());
+  return ip_frame(header, message);
+}
+
+Frame error_frame(const Frame& ours, std::uint8_t type, std::uint8_t code, std::uint32_t value) {
+  const IpHeader header = ip_of(ours).header;
+  Frame head{type, code, 0, 0, 0, 0, 0, 0};
+  put32(&head[4], value);
+  const Bytes quoted = Bytes{ours}.first(transport_offset_to(header.to) + 8).subspan(ethernet_header_bytes);
+  return header.to.is_v4() ? icmp_frame(gateway_address, joined({head, quoted}))
+                           : icmp_frame(gateway_address6, joined({head, quoted}), header.from);
 }
 
 Frame too_big_frame(const Frame& ours, std::uint16_t mtu) {
-  Frame message(icmp_header_bytes + ip_header_bytes + 8);
-  copy_bytes(put32(put32(message.data(), 0x0304'0000), mtu),
-             Bytes{ours}.subspan(ethernet_header_bytes, ip_header_bytes + 8));
-  return icmp_frame(gateway_address, message);
+  return ip_of(ours).header.to.is_v4() ? error_frame(ours, 3, 4, mtu) : error_frame(ours, 2, 0, mtu);
 }
 
-IpPacket ip_of(const Frame& frame) { return parse_ip(parse_ethernet(frame).value().payload).value(); }
+Frame neighbour_frame(const Ip& address, const Mac& mac, std::uint8_t flags) {
+  const Frame message = joined({Frame{136, 0, 0, 0, flags, 0, 0, 0}, to_address(address).bytes, Frame{2, 1}, mac});
+  return icmp_frame(address, message, (flags & 0x40) != 0 ? Ip{} : any_ip("ff02::1"), 255);
+}
+
+IpPacket ip_of(const Frame& frame) {
+  const Ethernet ethernet = parse_ethernet(frame).value();
+  return (ethernet.type == EtherType::ipv6 ? parse_ip6 : parse_ip)(ethernet.payload).value();
+}
 
 Segment segment_of(const Frame& frame, bool checksum_is_unfinished) {
   return parse_tcp(ip_of(frame), checksum_is_unfinished).value();
 }
 
 bool is_arp(const Frame& frame) { return parse_ethernet(frame).value().type == EtherType::arp; }
+
+bool carries(const Frame& frame, Protocol protocol) {
+  return !is_arp(frame) && ip_of(frame).header.protocol == protocol;
+}
+
+Frame joined(std::initializer_list<Bytes> pieces) {
+  Frame whole;
+  for (const Bytes piece : pieces) {
+    std::ranges::copy(piece, std::back_inserter(whole));
+  }
+  return whole;
+}
+
+void damage(Frame& frame, std::mt19937& random) {
+  if (random() % 8 == 0) {
+    frame.resize(random() % (frame.size() + 20));
+  }
+  for (auto changes = 1 + random() % 3; changes > 0 && !frame.empty(); --changes) {
+    std::uint8_t& byte = frame[random() % (random() % 2 == 0 ? frame.size() : std::min<std::size_t>(frame.size(), 90))];
+    const std::array<std::uint64_t, 5> choices{random(), byte + 1U, byte - 1U, byte ^ (1U << random() % 8), 0};
+    byte = static_cast<std::uint8_t>(choices.at(random() % choices.size()));
+  }
+  if (frame.size() >= transport_offset && load16(frame, 12) == 0x0800 && random() % 8 != 0) {
+    put16(&frame[24], 0);
+    put16(&frame[24], Checksum{}.add(Bytes{frame}.subspan(ethernet_header_bytes, ip_header_bytes)).finish());
+  }
+}
 
 }  // namespace ternmq::net::test

@@ -18,13 +18,19 @@ using Frame = std::vector<std::uint8_t>;
 
 inline constexpr Mac our_mac{2, 0, 0, 0, 0, 2};
 inline constexpr Mac gateway_mac{2, 0, 0, 0, 0, 1};
-inline constexpr Ipv4 our_address{0x0A00'0002};      // 10.0.0.2
-inline constexpr Ipv4 gateway_address{0x0A00'0001};  // 10.0.0.1
+inline constexpr Ipv4 our_address{0x0A00'0002};                         // 10.0.0.2
+inline constexpr Ipv4 gateway_address{0x0A00'0001};                     // 10.0.0.1
+inline constexpr Ip our_link_local{0xFE80'0000, 0, 0xFF, 0xFE00'0002};  // fe80::ff:fe00:2
+inline constexpr Ip our_address6{0x2001'0DB8, 0, 0xFF, 0xFE00'0002};    // 2001:db8::ff:fe00:2
+inline constexpr Ip gateway_address6{0xFE80'0000, 0, 0, 1};             // fe80::1
 inline constexpr std::uint16_t mqtt_port = 1883;
 
 Ipv4 ip(const std::string& text);
+Ip any_ip(const std::string& text);
 // 10.0.0.2/24, behind 10.0.0.1.
 Settings fixed_settings();
+// The same, and 2001:db8::ff:fe00:2/64 behind fe80::1.
+Settings dual_settings();
 // The bytes of an endless stream in which a misplaced piece shows.
 std::string stream(std::size_t offset, std::size_t size);
 
@@ -55,16 +61,22 @@ class Host final : public Nic, public Owner, public LogSink {
   void turn(const std::vector<Frame>& frames = {});
   // The gateway answers the ARP request of the first turn, and what was sent is forgotten.
   void meet_gateway();
+  // The same for both versions, once the IPv6 addresses have been probed for.
+  void meet_gateways();
+  void dial(std::string_view host, std::uint16_t port = mqtt_port);
   // Runs the turns that fall due on the way.
   void wait(Duration length);
   void send(Stream& stream, std::string_view bytes);
   Stream& adopt(std::unique_ptr<MovingConnection> moving);
   [[nodiscard]] const Counters& counters() const { return stack.counters(); }
 
-  [[nodiscard]] Facts facts() const override { return {our_mac, offloads_, offloads_}; }
+  [[nodiscard]] Facts facts() const override { return {our_mac, offloads_, offloads_, offloads_}; }
   bool transmit(const OutgoingFrame& frame) override;
   Admission admit(const Flow& flow) override { return flow.local_port == mqtt_port ? admission : Admission::reset; }
   std::optional<Tag> on_accepted(const Flow& flow, Handle handle) override;
+  std::optional<Tag> on_dialed(DialTag dial, const Flow& flow, Handle handle) override;
+  void on_dial_failed(DialTag dial, std::string_view why) override;
+  bool may_begin(const Flow& flow) override { return owns(flow); }
   void on_received(Tag tag, Bytes bytes) override;
   void on_receiving_ended(Tag tag) override { ++stream_of(tag).ends; }
   void on_sent(Tag tag, bool succeeded) override;
@@ -90,8 +102,10 @@ class Host final : public Nic, public Owner, public LogSink {
   std::uint32_t secret = 0;
   std::function<void()> work = [] {};
   std::function<void(Stream&, Bytes)> on_bytes = [](Stream&, Bytes) {};
+  std::function<bool(const Flow&)> owns = [](const Flow&) { return true; };
 
   std::deque<Sent> sent;
+  std::vector<std::string> dials;  // For each: nothing yet, "connected", or why it failed.
   std::deque<Stream> streams;
   std::vector<Flow> gone;
   std::string log;
@@ -123,11 +137,16 @@ class Path {
   std::multimap<RunTime, Frame> frames_;
 };
 
-// Frames as they come from the gateway's card.
+// Frames as they come from the gateway's card. Unless they say otherwise, they go to our address of the sender's scope.
 Frame ip_frame(const IpHeader& header, Bytes payload);
-Frame tcp_frame(const Flow& flow, Segment segment, Ipv4 to = our_address);
+Frame tcp_frame(const Flow& flow, Segment segment, Ip to = {});
+Frame udp_frame(const Flow& flow, Bytes payload);
 Frame arp_frame(const Arp& arp);
-Frame icmp_frame(Ipv4 from, Frame message);
+Frame icmp_frame(const Ip& from, Frame message, Ip to = {}, std::uint8_t hop_limit = 64);
+// An ICMP error of the version of the frame that it quotes.
+Frame error_frame(const Frame& ours, std::uint8_t type, std::uint8_t code, std::uint32_t value = 0);
+// A neighbour's answer to our question.
+Frame neighbour_frame(const Ip& address, const Mac& mac, std::uint8_t flags = 0x60);
 // The router's answer to a frame of ours.
 Frame too_big_frame(const Frame& ours, std::uint16_t mtu);
 
@@ -135,5 +154,10 @@ Frame too_big_frame(const Frame& ours, std::uint16_t mtu);
 IpPacket ip_of(const Frame& frame);
 Segment segment_of(const Frame& frame, bool checksum_is_unfinished = false);
 bool is_arp(const Frame& frame);
+bool carries(const Frame& frame, Protocol protocol);
+
+Frame joined(std::initializer_list<Bytes> pieces);
+// Changes a few bytes, mostly in the headers, or the length.
+void damage(Frame& frame, std::mt19937& random);
 
 }  // namespace ternmq::net::test

@@ -23,7 +23,7 @@ Frame arp_reply(const std::string& address, const Mac& mac) {
   return arp_frame({false, mac, ip(address), our_mac, our_address});
 }
 
-std::string text(Ipv4 address) { return to_string(to_address(address)); }
+std::string text(const Ip& address) { return describe(address); }
 
 // A card is named by the last byte of its address.
 std::string describe_frame(const Frame& frame) {
@@ -256,7 +256,7 @@ class NetDhcp : public NetLink {
     return host->streams.at(0);
   }
 
-  [[nodiscard]] std::string address() const { return describe(host->stack.addressing()); }
+  [[nodiscard]] std::string address() const { return describe(host->stack.addresses().v4); }
 
   const Addressing fallback{ip("10.0.0.50"), 24, {{.gateway = gateway_address}}};
 
@@ -271,7 +271,7 @@ TEST_F(NetDhcp, TakesALeaseOnlyOnceItIsAcknowledged) {
   EXPECT_EQ(answer(DhcpAnswer::offer), request_to_all);
   EXPECT_EQ(DhcpQuestion(last).options[50], (Frame{10, 0, 0, 2}));
   EXPECT_EQ(DhcpQuestion(last).options[54], (Frame{10, 0, 0, 1}));
-  EXPECT_EQ(host->stack.addressing().address, Ipv4{});
+  EXPECT_EQ(host->stack.addresses().v4.address, Ipv4{});
   EXPECT_EQ(answer(DhcpAnswer::ack), "who has 10.0.0.2; who has 10.0.0.1");
   EXPECT_EQ(host->log, "DHCP server 10.0.0.1 leased 10.0.0.2/24, gateway 10.0.0.1, MTU 1500, for 1000 s\n");
 }
@@ -311,10 +311,10 @@ TEST_F(NetDhcp, RenewsWithItsServerAndKeepsConnections) {
 
 TEST_F(NetDhcp, ARenewalThatNamesNoRouteKeepsTheOldOnes) {
   lease();
-  const Addressing leased = host->stack.addressing();
+  const Addressing leased = host->stack.addresses().v4;
   EXPECT_EQ(questions_within(500s), "request to 10.0.0.1");
   answer(DhcpAnswer::ack, {});
-  EXPECT_EQ(host->stack.addressing(), leased);
+  EXPECT_EQ(host->stack.addresses().v4, leased);
 }
 
 TEST_F(NetDhcp, RebindsAtTheServersTimesAndThenLosesTheAddress) {
@@ -327,7 +327,7 @@ TEST_F(NetDhcp, RebindsAtTheServersTimesAndThenLosesTheAddress) {
   questions_within(799s);
   EXPECT_EQ(ours.ends, 0);
   EXPECT_EQ(questions_within(1300ms), discover);
-  EXPECT_EQ(host->stack.addressing(), Addressing{});
+  EXPECT_EQ(host->stack.addresses().v4, Addressing{});
   EXPECT_EQ(ours.ends, 1);
   EXPECT_TRUE(host->log.contains("the DHCP lease of 10.0.0.2 has run out"));
 }
@@ -335,11 +335,11 @@ TEST_F(NetDhcp, RebindsAtTheServersTimesAndThenLosesTheAddress) {
 TEST_F(NetDhcp, FirstFallbackIsFinal) {
   start({.fixed = fallback, .dhcp_timeout = 5s});
   questions_within(4999ms);
-  EXPECT_EQ(host->stack.addressing().address, Ipv4{});
+  EXPECT_EQ(host->stack.addresses().v4.address, Ipv4{});
   EXPECT_EQ(questions_within(1h), "");
   answer(DhcpAnswer::offer);
   answer(DhcpAnswer::ack);
-  EXPECT_EQ(host->stack.addressing(), fallback);
+  EXPECT_EQ(host->stack.addresses().v4, fallback);
   EXPECT_TRUE(host->log.contains("within 5 s: using the static address 10.0.0.50/24"));
 }
 
@@ -348,11 +348,11 @@ TEST_F(NetDhcp, WithdrawnLeaseFallsBackUntilThereIsANewOne) {
   lease();
   questions_within(500s);
   answer(DhcpAnswer::nak);
-  EXPECT_EQ(host->stack.addressing(), fallback);
+  EXPECT_EQ(host->stack.addresses().v4, fallback);
   questions_within(1min);
   answer(DhcpAnswer::offer);
   answer(DhcpAnswer::ack);
-  EXPECT_EQ(host->stack.addressing().address, our_address);
+  EXPECT_EQ(host->stack.addresses().v4.address, our_address);
 }
 
 TEST_F(NetDhcp, ClasslessRoutesOverrideTheRouterAndTheMtuSetsTheSegmentSize) {
@@ -374,7 +374,7 @@ TEST_F(NetDhcp, NoLeaseOutgrowsTheCardsMtu) {
 TEST_F(NetDhcp, OddLeasesAreReadWithCare) {
   lease({3, 4, 10, 0, 0, 1, 249, 6, 8, 11, 10, 0, 0, 9, 26, 2, 0, 68});
   EXPECT_EQ(address(), "10.0.0.2/8, gateway 10.0.0.1, MTU 1500");
-  EXPECT_EQ(host->stack.addressing().routes.at(0), (Route{ip("11.0.0.0"), 8, ip("10.0.0.9")}));
+  EXPECT_EQ(host->stack.addresses().v4.routes.at(0), (Route{ip("11.0.0.0"), 8, ip("10.0.0.9")}));
   start({.mtu = 1300});
   lease({52, 1, 1, 121, 3, 33, 1, 2, 26, 2, 5, 180}, usual_lease);
   EXPECT_EQ(address(), "10.0.0.2/24, gateway 10.0.0.1, MTU 1300");

@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <thread>
 
 #include "net/host.hpp"
@@ -44,6 +45,19 @@ sockaddr socket_address(Ipv4 address, std::uint16_t port) {
   return std::bit_cast<sockaddr>(sockaddr_in{AF_INET, htons(port), {htonl(std::to_underlying(address))}});
 }
 
+// IPv6 sockets take IPv4 addresses too, in their mapped form.
+struct SocketAddress {
+  SocketAddress(const Ip& address, std::uint16_t port)
+      : value{.sin6_family = AF_INET6,
+              .sin6_port = htons(port),
+              .sin6_addr = std::bit_cast<in6_addr>(to_address(address))} {}
+  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&value); }
+
+  sockaddr_in6 value;
+};
+
+int stream_socket() { return socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }
+
 struct Trial {
   Path::Faults faults;
   std::uint32_t seed = 0;
@@ -51,13 +65,15 @@ struct Trial {
   std::size_t bytes_to_linux = 0;
   std::size_t bytes_from_linux = 0;
   bool readers_start_late = false;  // Each side reads only once the other has met a shut window.
+  bool uses_ipv6 = false;
+  bool we_dial = false;
 };
 
-// Linux connects as 10.0.0.1, both sides send their bytes and a FIN, and each checks what it got.
+// Linux is 10.0.0.1 or 2001:db8::1. One side connects, both send their bytes and a FIN, and each checks what it got.
 class Exchange {
  public:
   explicit Exchange(const Trial& trial)
-      : host(fixed_settings(), trial.offloads),
+      : host(trial.uses_ipv6 ? dual_settings() : fixed_settings(), trial.offloads),
         trial_(trial),
         to_linux_(trial.faults, 2 * trial.seed),
         from_linux_(trial.faults, 2 * trial.seed + 1),
@@ -71,7 +87,9 @@ class Exchange {
     ASSERT_NO_FATAL_FAILURE(connect());
     for (const RunTime limit = real_time() + 60s; !linux_saw_end_ || !is_closed_;) {
       ASSERT_LT(real_time(), limit) << linux_received_ << " bytes reached Linux, and " << received_ << " reached us";
-      use_socket();
+      if (has_socket()) {
+        use_socket();
+      }
       move_frames();
       ASSERT_FALSE(testing::Test::HasFailure());
     }
@@ -95,17 +113,52 @@ class Exchange {
     ifreq request{.ifr_ifrn = {"tap0"}};
     request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
     ASSERT_EQ(ioctl(*tap_, TUNSETIFF, &request), 0);
-    ASSERT_EQ(ioctl(*tap_, TUNSETOFFLOAD, trial_.offloads ? TUN_F_CSUM | TUN_F_TSO4 : 0), 0);
+    ASSERT_EQ(ioctl(*tap_, TUNSETOFFLOAD, trial_.offloads ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0), 0);
     request.ifr_addr = socket_address(gateway_address, 0);
-    ASSERT_EQ(ioctl(*socket_, SIOCSIFADDR, &request), 0);
+    ASSERT_EQ(ioctl(*Descriptor{socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)}, SIOCSIFADDR, &request), 0);
     request.ifr_flags = IFF_UP;
     ASSERT_EQ(ioctl(*socket_, SIOCSIFFLAGS, &request), 0);
     if (const int small = 64 * kib; trial_.readers_start_late) {
       ASSERT_EQ(setsockopt(*socket_, SOL_SOCKET, SO_RCVBUF, &small, sizeof small), 0);
     }
-    const sockaddr server = socket_address(our_address, mqtt_port);
-    ASSERT_EQ(::connect(*socket_, &server, sizeof server), -1);
+    const Ip theirs = trial_.uses_ipv6 ? any_ip("2001:db8::1") : gateway_address;
+    if (trial_.uses_ipv6) {
+      ASSERT_NO_FATAL_FAILURE(add_address6(theirs));
+    }
+    const SocketAddress own(theirs, trial_.we_dial ? mqtt_port : 0);
+    for (const RunTime limit = real_time() + 10s; bind(*socket_, own.get(), sizeof own) != 0; sched_yield()) {
+      ASSERT_TRUE(errno == EADDRNOTAVAIL && real_time() < limit);  // Linux makes an address usable in the background.
+    }
+    if (trial_.we_dial) {
+      ASSERT_EQ(listen(*socket_, 1), 0);
+      host.dial(describe(theirs));
+      return;
+    }
+    const SocketAddress server(trial_.uses_ipv6 ? our_address6 : our_address, mqtt_port);
+    ASSERT_EQ(::connect(*socket_, server.get(), sizeof server), -1);
     ASSERT_EQ(errno, EINPROGRESS);
+  }
+
+  // Neither side spends a real second on probing for its address.
+  void add_address6(const Ip& address) {
+    std::ofstream("/proc/sys/net/ipv6/conf/tap0/accept_dad") << 0;
+    const struct {
+      Address address;
+      std::uint32_t prefix_bits;
+      unsigned interface;
+    } request{to_address(address), 64, if_nametoindex("tap0")};
+    ASSERT_EQ(ioctl(*socket_, SIOCSIFADDR, &request), 0);
+    host.now = real_time() - 1s;
+    host.wait(1s);
+  }
+
+  // The accepted socket takes the listener's place.
+  bool has_socket() {
+    if (trial_.we_dial && !has_accepted_) {
+      const Descriptor accepted{accept4(*socket_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+      has_accepted_ = *accepted >= 0 && dup3(*accepted, *socket_, O_CLOEXEC) >= 0;
+    }
+    return !trial_.we_dial || has_accepted_;
   }
 
   void use_socket() {
@@ -145,8 +198,9 @@ class Exchange {
     }
     host.turn(from_linux_.take_due(host.now));
     for (const Host::Sent& sent : std::exchange(host.sent, {})) {
+      const std::uint8_t cut_as = trial_.uses_ipv6 ? 4 : 1;
       const OffloadHeader header{.flags = static_cast<std::uint8_t>(sent.checksum_start != 0),
-                                 .cut_as = static_cast<std::uint8_t>(sent.segment_bytes != 0),
+                                 .cut_as = sent.segment_bytes != 0 ? cut_as : std::uint8_t{0},
                                  .segment_bytes = sent.segment_bytes,
                                  .checksum_start = sent.checksum_start,
                                  .checksum_offset = tcp_checksum_offset};
@@ -195,7 +249,7 @@ class Exchange {
   Path to_linux_;
   Path from_linux_;
   Descriptor tap_{open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC)};
-  Descriptor socket_{socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  Descriptor socket_{stream_socket()};
   std::mt19937 random_{trial_.seed};
   Frame scratch_ = Frame(128 * kib);
   std::size_t sent_ = 0;
@@ -203,6 +257,7 @@ class Exchange {
   std::size_t linux_sent_ = 0;
   std::size_t linux_received_ = 0;
   bool linux_reads_;
+  bool has_accepted_ = false;
   bool linux_has_finished_ = false;
   bool linux_saw_end_ = false;
   bool has_paused_ = false;
@@ -214,6 +269,9 @@ void against_linux(const Trial& trial, const std::function<void(Exchange&)>& che
   std::thread([&] {
     if (unshare(CLONE_NEWNET) != 0 || *Descriptor{open("/dev/net/tun", O_RDWR | O_CLOEXEC)} < 0) {
       GTEST_SKIP() << "a network namespace with a tap is not permitted: " << std::generic_category().message(errno);
+    }
+    if (*Descriptor{stream_socket()} < 0) {
+      GTEST_SKIP() << "this kernel has no IPv6";
     }
     SCOPED_TRACE(testing::Message() << "seed " << trial.seed);
     Exchange exchange(trial);
@@ -229,6 +287,26 @@ TEST(NetAgainstLinux, AgreesOnAllOptionsAndCarriesBothStreams) {
       EXPECT_EQ(done.linux_view().tcpi_options & wanted, wanted);
       EXPECT_EQ(done.linux_view().tcpi_snd_mss, 1448);
     });
+  }
+}
+
+TEST(NetAgainstLinux, EitherSideConnectsOverEitherVersion) {
+  for (const auto& [uses_ipv6, we_dial] : {std::pair{false, true}, {true, false}, {true, true}}) {
+    for (const bool offloads : {false, true}) {
+      SCOPED_TRACE(fmt::format("IPv6 {}, we dial {}, offloads {}", uses_ipv6, we_dial, offloads));
+      const Trial trial{.offloads = offloads,
+                        .bytes_to_linux = mib,
+                        .bytes_from_linux = mib,
+                        .uses_ipv6 = uses_ipv6,
+                        .we_dial = we_dial};
+      against_linux(trial, [&](Exchange& done) {
+        constexpr unsigned wanted = TCPI_OPT_TIMESTAMPS | TCPI_OPT_SACK | TCPI_OPT_WSCALE;
+        EXPECT_EQ(done.linux_view().tcpi_options & wanted, wanted);
+        EXPECT_EQ(done.linux_view().tcpi_snd_mss, trial.uses_ipv6 ? 1428 : 1448);
+        EXPECT_EQ(done.host.counters().dialed, trial.we_dial ? 1 : 0);
+        EXPECT_EQ(done.host.counters().dropped(Fault::bad_icmp), 0);
+      });
+    }
   }
 }
 

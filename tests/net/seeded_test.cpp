@@ -11,22 +11,6 @@ namespace {
 
 using ternmq::test::seed_count;
 
-// Changes a few bytes, mostly in the headers, or the length.
-void damage(Frame& frame, std::mt19937& random) {
-  if (random() % 8 == 0) {
-    frame.resize(random() % (frame.size() + 20));
-  }
-  for (auto changes = 1 + random() % 3; changes > 0 && !frame.empty(); --changes) {
-    std::uint8_t& byte = frame[random() % (random() % 2 == 0 ? frame.size() : std::min<std::size_t>(frame.size(), 90))];
-    const std::array<std::uint64_t, 5> choices{random(), byte + 1U, byte - 1U, byte ^ (1U << random() % 8), 0};
-    byte = static_cast<std::uint8_t>(choices.at(random() % choices.size()));
-  }
-  if (frame.size() >= transport_offset && load16(frame, 12) == 0x0800 && random() % 8 != 0) {
-    put16(&frame[24], 0);
-    put16(&frame[24], Checksum{}.add(Bytes{frame}.subspan(ethernet_header_bytes, ip_header_bytes)).finish());
-  }
-}
-
 struct Side {
   Settings settings;
   Path path;  // What it sends.
@@ -90,7 +74,7 @@ class Pair {
     return {settings, Path(plan_.faults, 2 * plan_.seed + index), plan_.bytes.at(index)};
   }
 
-  // Neither can open a connection, so each gets a SYN with the numbers that the other is known to answer with.
+  // So that the plan decides the options, each gets a SYN with the numbers that the other is known to answer with.
   void introduce() {
     const auto tell = [&](int index, Segment segment) {
       Host& host = *sides[index].host;
@@ -98,7 +82,7 @@ class Pair {
           plan_.uses_timestamps ? segment.timestamps.value_or(Timestamps{}) : std::optional<Timestamps>{};
       host.now = now;
       host.turn({tcp_frame({sides[1 - index].settings.fixed->address, mqtt_port, mqtt_port}, segment,
-                           host.stack.addressing().address)});
+                           host.stack.addresses().v4.address)});
     };
     std::array<Segment, 2> answers;
     for (int index = 0; index < 2; ++index) {

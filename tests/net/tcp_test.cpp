@@ -643,7 +643,7 @@ TEST_F(TcpSending, WindowReopensAfterBytesWereDroppedForLackOfRoom) {
 
 TEST_F(TcpSending, LowerMtuHoldsForOpenConnections) {
   Stream& ours = connect();
-  Addressing addressing = host->stack.addressing();
+  Addressing addressing = host->stack.addresses().v4;
   addressing.mtu = 852;
   host->stack.set_addressing(addressing);
   we_send(ours, 2400);
@@ -835,7 +835,7 @@ TEST_F(TcpClosing, OrphanIsGivenUpEvenIfItsPeerAnswers) {
 TEST_F(TcpClosing, NewAddressEndsConnectionsAndANewRouteDoesNot) {
   Stream& ours = connect();
   we_send(ours, 100'000);
-  Addressing addressing = host->stack.addressing();
+  Addressing addressing = host->stack.addresses().v4;
   addressing.routes.push_back({ip("172.16.0.0"), 12, ip("10.0.0.9")});
   host->stack.set_addressing(addressing);
   gets_within(0s);

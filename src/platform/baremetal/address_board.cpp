@@ -11,10 +11,10 @@ namespace ternmq::metal {
 AddressBoard::AddressBoard(const config::Config& config, std::uint32_t shard_count, ConsoleLog& log)
     : config_(config), log_(log), seen_(shard_count) {}
 
-void AddressBoard::post(const net::Addressing& addressing) {
+void AddressBoard::post(const net::Addresses& addresses) {
   {
     const std::scoped_lock guard(lock_);
-    addressing_ = addressing;
+    addresses_ = addresses;
     ++version_;
   }
   for (ShardIndex shard = 0; shard < seen_.size(); ++shard) {
@@ -22,47 +22,53 @@ void AddressBoard::post(const net::Addressing& addressing) {
   }
 }
 
-net::Addressing AddressBoard::read(ShardIndex self) {
+net::Addresses AddressBoard::read(ShardIndex self) {
   const std::scoped_lock guard(lock_);
   seen_[self] = version_;
-  if (std::ranges::count(seen_, seen_[self]) == std::ssize(seen_) &&
-      std::exchange(announced_, addressing_.address) != addressing_.address) {
+  const std::array own{addresses_.own(net::Scope::ipv4), addresses_.own(net::Scope::ipv6)};
+  if (std::ranges::count(seen_, seen_[self]) == std::ssize(seen_) && std::exchange(announced_, own) != own) {
     announce();
   }
-  return addressing_;
+  return addresses_;
 }
 
 void AddressBoard::announce() {
-  if (announced_ == net::Ipv4{}) {
-    log_.print(LogLevel::warning, "the machine has lost its address, and serves nobody until it gets one");
-    return;
-  }
-  const Address address = net::to_address(announced_);
+  std::string addresses;
   std::string places;
-  for (const config::Listener& listener : config_.listeners) {
-    if (listens_on(listener, announced_)) {
-      places += fmt::format("{} {} ({})", places.empty() ? "" : ",",
-                            to_string(Endpoint{address, static_cast<std::uint16_t>(listener.port)}),
-                            listener.transport == config::Transport::tls ? "TLS" : "plain");
+  for (const net::Ip& own : announced_) {
+    if (own == net::Ip{}) {
+      continue;
+    }
+    const Address address = net::to_address(own);
+    addresses += (addresses.empty() ? "" : " or ") + to_string(address);
+    for (const config::Listener& listener : config_.listeners) {
+      if (config::listens_on(listener, address)) {
+        places += fmt::format("{} {} ({})", places.empty() ? "" : ",",
+                              to_string(Endpoint{address, static_cast<std::uint16_t>(listener.port)}),
+                              listener.transport == config::Transport::tls ? "TLS" : "plain");
+      }
     }
   }
-  if (places.empty()) {
+  if (addresses.empty()) {
+    log_.print(LogLevel::warning, "the machine has lost its address, and serves nobody until it gets one");
+  } else if (!places.empty()) {
+    nucleus::call(abi::Call::mark_serving);
+    log_.announce("TERNMQ READY" + places);
+  } else if (awaits_other_version()) {
+    log_.print(LogLevel::notice, "no listener is bound to {}; waiting for an address of the other IP version",
+               addresses);
+  } else {
     log_.print(LogLevel::error, "no listener is bound to this machine's address {}; fix: remove bind, and pack again",
-               to_string(address));
-    return;
+               addresses);
   }
-  nucleus::call(abi::Call::mark_serving);
-  log_.announce("TERNMQ READY" + places);
 }
 
-bool listens_on(const config::Listener& listener, net::Ipv4 address) {
-  const auto covers = [&](const std::string& bound) {
-    const auto parsed = parse_address(bound);
-    // There is no resolver, so a host name is taken to mean this machine.
-    return parsed ? *parsed == net::to_address(address) || *parsed == Address::v4({}) : bound != config::loopback_host;
-  };
-  return config::is_reachable_without_host(listener) &&
-         (listener.bind.empty() || std::ranges::any_of(listener.bind, covers));
+bool AddressBoard::awaits_other_version() const {
+  const auto& [own4, own6] = announced_;
+  return std::ranges::any_of(config_.listeners, [&](const config::Listener& listener) {
+    return (own4 == net::Ip{} && config::serves_family(listener, config::Family::ipv4)) ||
+           (own6 == net::Ip{} && config::serves_family(listener, config::Family::ipv6));
+  });
 }
 
 }  // namespace ternmq::metal

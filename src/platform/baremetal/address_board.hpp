@@ -1,4 +1,4 @@
-// Passes the machine's address from the first shard to the others, and announces it once all of them have it.
+// Passes the machine's addresses from the first shard to the others, and announces them once all have them.
 #pragma once
 #include <atomic>
 #include <optional>
@@ -15,26 +15,24 @@ class AddressBoard : Pinned {
   AddressBoard(const config::Config& config, std::uint32_t shard_count, ConsoleLog& log);
 
   // For the first shard, which is the one to learn of an address.
-  void post(const net::Addressing& addressing);
+  void post(const net::Addresses& addresses);
   // What was posted since this shard last asked.
-  [[nodiscard]] std::optional<net::Addressing> take_news(ShardIndex self) {
+  [[nodiscard]] std::optional<net::Addresses> take_news(ShardIndex self) {
     return seen_[self] == version_.load(std::memory_order_acquire) ? std::nullopt : std::optional(read(self));
   }
 
  private:
-  net::Addressing read(ShardIndex self);
+  net::Addresses read(ShardIndex self);
   void announce();
+  [[nodiscard]] bool awaits_other_version() const;
 
   const config::Config& config_;
   ConsoleLog& log_;
   SpinLock lock_;
-  net::Addressing addressing_;
-  net::Ipv4 announced_{};
+  net::Addresses addresses_;
+  std::array<net::Ip, 2> announced_;  // IPv4 and IPv6. A link-local address alone makes nothing ready.
   std::atomic<std::uint32_t> version_ = 0;
   std::vector<std::uint32_t> seen_;
 };
-
-// Whether the listener's `bind` lets it serve on this address.
-[[nodiscard]] bool listens_on(const config::Listener& listener, net::Ipv4 address);
 
 }  // namespace ternmq::metal

@@ -39,6 +39,17 @@ net::Settings network_settings(const config::Networking& network, std::uint16_t 
                          .dhcp_timeout = std::chrono::seconds{network.dhcp_timeout_s},
                          .mtu = static_cast<std::uint16_t>(network.mtu),
                          .card_mtu = card_mtu};
+  static_assert(config::name_servers_max == net::name_servers_max);
+  for (const std::string& server : network.dns) {
+    settings.name_servers.push_back(net::to_ip(parse_address(server).value_or(Address{})));
+  }
+  if (network.ipv6 != config::Ipv6Mode::off) {
+    settings.ipv6 = {.heeds_routers = network.ipv6 == config::Ipv6Mode::automatic,
+                     .gateway = net::to_ip(parse_address(network.gateway6).value_or(Address{}))};
+    if (const auto host6 = config::parse_host_address6(network.address6)) {
+      settings.ipv6->fixed = {net::to_ip(host6->address), static_cast<std::uint8_t>(host6->prefix_bits)};
+    }
+  }
   const auto host = config::parse_host_address(network.address);
   if (!host || network.mode == config::NetworkMode::dhcp) {
     return settings;

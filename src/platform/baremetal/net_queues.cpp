@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "net/wire.hpp"
 #include "platform/baremetal/dma.hpp"
 
 namespace ternmq::metal {
@@ -22,6 +23,7 @@ struct Header {
 constexpr std::uint8_t checksum_is_unfinished = 1;
 constexpr std::uint8_t checksum_is_good = 2;
 constexpr std::uint8_t as_tcp_over_ipv4 = 1;
+constexpr std::uint8_t as_tcp_over_ipv6 = 4;
 constexpr std::uint16_t tcp_checksum_offset = 16;
 
 constexpr std::size_t merged_buffer_bytes = 4 * kib;
@@ -142,8 +144,9 @@ bool TransmitQueue::add(const net::OutgoingFrame& frame) {
   }
   const bool is_cut = frame.segment_bytes != 0;
   const bool is_unfinished = frame.checksum_start != 0;
+  const std::uint8_t cut_as = frame.checksum_start == net::transport_offset6 ? as_tcp_over_ipv6 : as_tcp_over_ipv4;
   const Header header{.flags = is_unfinished ? checksum_is_unfinished : std::uint8_t{0},
-                      .segmentation = is_cut ? as_tcp_over_ipv4 : std::uint8_t{0},
+                      .segmentation = is_cut ? cut_as : std::uint8_t{0},
                       .headers_bytes = static_cast<std::uint16_t>(is_cut ? frame.headers.size() : 0),
                       .segment_bytes = frame.segment_bytes,
                       .checksum_start = frame.checksum_start,

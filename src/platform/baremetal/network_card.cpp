@@ -17,10 +17,13 @@ constexpr std::uint64_t checks_checksums = 1 << 1;
 constexpr std::uint64_t mtu = 1 << 3;
 constexpr std::uint64_t mac = 1 << 5;
 constexpr std::uint64_t joins_segments = 1 << 7;
+constexpr std::uint64_t joins_segments6 = 1 << 8;
 constexpr std::uint64_t cuts_segments = 1 << 11;
+constexpr std::uint64_t cuts_segments6 = 1 << 12;
 constexpr std::uint64_t merges_buffers = 1 << 15;
 constexpr std::uint64_t link_status = 1 << 16;
 constexpr std::uint64_t control_queue = 1 << 17;
+constexpr std::uint64_t receive_modes = 1 << 18;
 constexpr std::uint64_t many_queues = 1 << 22;
 constexpr std::uint64_t any_layout = 1 << 27;
 }  // namespace feature
@@ -34,8 +37,9 @@ std::uint64_t choose_features(std::uint64_t offered) {
   using namespace feature;
   const auto with = [&](std::uint64_t needed, std::uint64_t it) { return (offered & needed) == needed ? it : 0; };
   return finishes_checksums | checks_checksums | mtu | mac | merges_buffers | link_status | control_queue | any_layout |
-         with(finishes_checksums, cuts_segments) | with(checks_checksums | merges_buffers, joins_segments) |
-         with(control_queue, many_queues);
+         with(finishes_checksums, cuts_segments | cuts_segments6) |
+         with(checks_checksums | merges_buffers, joins_segments | joins_segments6) |
+         with(control_queue, many_queues | receive_modes);
 }
 
 }  // namespace
@@ -52,7 +56,8 @@ std::expected<std::unique_ptr<NetworkCard>, std::string_view> NetworkCard::open(
   }
   auto card = std::make_unique<NetworkCard>(*device);
   card->facts_ = {.finishes_checksums = device->has(feature::finishes_checksums),
-                  .cuts_segments = device->has(feature::cuts_segments)};
+                  .cuts_segments = device->has(feature::cuts_segments),
+                  .cuts_segments6 = device->has(feature::cuts_segments6)};
   for (std::size_t i = 0; i < card->facts_.mac.size(); ++i) {
     card->facts_.mac[i] = device->settings().read<std::uint8_t>(i);
   }
@@ -66,8 +71,11 @@ std::expected<std::unique_ptr<NetworkCard>, std::string_view> NetworkCard::open(
       return std::unexpected("lacks a queue that it announces");
     }
   }
-  card->control_ = pairs > 1 ? card->device_.make_queue(static_cast<std::uint16_t>(2 * offered_pairs)) : nullptr;
+  if (pairs > 1 || device->has(feature::receive_modes)) {
+    card->control_ = card->device_.make_queue(static_cast<std::uint16_t>(2 * offered_pairs));
+  }
   device->start();
+  card->hear_all_groups();
   if (pairs > 1 && !card->use_all_pairs()) {
     card->receiving_.resize(1);
     card->transmitting_.resize(1);
@@ -96,23 +104,40 @@ bool NetworkCard::add_pair(std::size_t memory_bytes) {
 }
 
 bool NetworkCard::use_all_pairs() {
+  constexpr std::uint8_t queue_commands = 4;
+  constexpr std::uint8_t set_pairs = 0;
+  return command(queue_commands, set_pairs,
+                 std::array<std::uint8_t, 2>{static_cast<std::uint8_t>(receiving_.size()), 0});
+}
+
+// IPv6 finds its neighbours by multicast. A card that has no receive modes filters nothing.
+void NetworkCard::hear_all_groups() {
+  constexpr std::uint8_t mode_commands = 0;
+  constexpr std::uint8_t all_multicast = 1;
+  if (device_.has(feature::receive_modes)) {
+    command(mode_commands, all_multicast, std::array<std::uint8_t, 1>{1});
+  }
+}
+
+bool NetworkCard::command(std::uint8_t subject, std::uint8_t verb, Bytes value) {
   if (control_ == nullptr) {
     return false;
   }
-  constexpr std::uint8_t queue_commands = 4;
-  constexpr std::uint8_t set_pairs = 0;
   constexpr std::uint8_t no_answer = 0xFF;
-  const MutableBytes command = take_dma_memory(5);
-  std::ranges::copy(std::array<std::uint8_t, 5>{queue_commands, set_pairs, static_cast<std::uint8_t>(receiving_.size()),
-                                                0, no_answer},
-                    command.begin());
-  const std::array<Virtqueue::Piece, 3> pieces{{{command.first(2)}, {command.subspan(2, 2)}, {command.last(1), true}}};
+  const MutableBytes bytes = take_dma_memory(value.size() + 3);
+  *copy_bytes(copy_bytes(bytes.data(), std::array{subject, verb}), value) = no_answer;
+  const std::array<Virtqueue::Piece, 3> pieces{
+      {{bytes.first(2)}, {bytes.subspan(2, value.size())}, {bytes.last(1), true}}};
   control_->offer(pieces, 0);
   if (control_->publish()) {
     control_->ring();
   }
-  // A device that is merely late will still use all the queues.
-  return !control_->await_done() || command.back() == 0;
+  // A device that is merely late will still obey.
+  if (!control_->await_done()) {
+    return true;
+  }
+  std::ignore = control_->take_done();
+  return bytes.back() == 0;
 }
 
 std::uint16_t NetworkCard::mtu() const {

@@ -34,6 +34,8 @@ class NetworkCard : Pinned {
  private:
   [[nodiscard]] bool add_pair(std::size_t memory_bytes);
   [[nodiscard]] bool use_all_pairs();
+  void hear_all_groups();
+  bool command(std::uint8_t subject, std::uint8_t verb, Bytes value);
 
   VirtioDevice device_;
   net::Nic::Facts facts_;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "broker/shard.hpp"
+#include "config/networking.hpp"
 #include "platform/baremetal/memory_plan.hpp"
 #include "platform/baremetal/nucleus.hpp"
 #include "platform/baremetal/poll_window.hpp"
@@ -34,6 +35,16 @@ net::Settings settings_for(const Site& site, ShardIndex index) {
   net::Settings settings = site.network;
   settings.is_first = index == 0;
   return settings;
+}
+
+std::vector<ListenerIndex> listeners_on(const config::Config& config, const net::Ip& own) {
+  std::vector<ListenerIndex> open;
+  for (std::size_t listener = 0; own != net::Ip{} && listener < config.listeners.size(); ++listener) {
+    if (config::listens_on(config.listeners[listener], net::to_address(own))) {
+      open.push_back(static_cast<ListenerIndex>(listener));
+    }
+  }
+  return open;
 }
 
 class ShardLoop final : public Machine, public net::Owner, public net::Nic {
@@ -142,7 +153,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 
   // An address is of no use, and nothing is ready, while the link is down.
   RunTime share_address() {
-    if (stack_.addressing() == shared_addressing_) {
+    if (stack_.addresses_version() == shared_version_) {
       return never;
     }
     if (!site_.card.has_link()) {
@@ -151,34 +162,37 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
       }
       return now_ + link_check_period;
     }
-    shared_addressing_ = stack_.addressing();
-    site_.board.post(shared_addressing_);
+    shared_version_ = stack_.addresses_version();
+    site_.board.post(stack_.addresses());
     return never;
   }
 
   void follow_address() {
-    const auto addressing = site_.board.take_news(index_);
-    if (!addressing) {
+    const auto addresses = site_.board.take_news(index_);
+    if (!addresses) {
       return;
     }
     if (index_ != 0) {
-      stack_.set_addressing(*addressing);
+      stack_.set_addressing(addresses->v4);
+      stack_.set_addressing(addresses->v6);
     }
-    open_listeners_.clear();
-    for (std::size_t listener = 0; listener < site_.config.listeners.size(); ++listener) {
-      if (listens_on(site_.config.listeners[listener], addressing->address)) {
-        open_listeners_.push_back(static_cast<ListenerIndex>(listener));
-      }
+    for (const net::Scope scope : net::all_scopes) {
+      open_listeners_[std::to_underlying(scope)] = listeners_on(site_.config, addresses->own(scope));
     }
-    if (runs_storage() && addressing->address != net::Ipv4{} && !open_listeners_.empty()) {
+    if (runs_storage() && !(listeners_of(net::Scope::ipv4).empty() && listeners_of(net::Scope::ipv6).empty())) {
       site_.storage->note_ready();
     }
   }
 
+  const std::vector<ListenerIndex>& listeners_of(net::Scope scope) const {
+    return open_listeners_[std::to_underlying(scope)];
+  }
+
   std::optional<ListenerIndex> listener_of(const net::Flow& flow) const {
-    const auto found = std::ranges::find(open_listeners_, flow.local_port,
-                                         [&](ListenerIndex it) { return site_.config.listeners[it].port; });
-    return found == open_listeners_.end() ? std::nullopt : std::optional(*found);
+    const std::vector<ListenerIndex>& open = listeners_of(flow.remote.scope());
+    const auto found =
+        std::ranges::find(open, flow.local_port, [&](ListenerIndex it) { return site_.config.listeners[it].port; });
+    return found == open.end() ? std::nullopt : std::optional(*found);
   }
 
   // A client that is reset tries again at once, and one that is ignored backs off.
@@ -186,7 +200,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     const auto listener = listener_of(flow);
     if (!listener) {
       // Before this shard knows the address, no port is known to be closed.
-      return open_listeners_.empty() ? net::Admission::ignore : net::Admission::reset;
+      return listeners_of(flow.remote.scope()).empty() ? net::Admission::ignore : net::Admission::reset;
     }
     if (!has_room_for_connection()) {
       refusals_.warn(now_, [&] { return fmt::format("refused {}: memory is short", to_string(remote_of(flow))); });
@@ -199,6 +213,23 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     const auto listener = listener_of(flow);
     const auto id = listener ? shard_.on_accepted(*listener, remote_of(flow), socket_of(handle)) : std::nullopt;
     return id ? std::optional(std::bit_cast<net::Tag>(*id)) : std::nullopt;
+  }
+
+  void dial(DialId id, const std::string& host, std::uint16_t port) override {
+    stack_.dial(net::DialTag{std::to_underlying(id)}, host, port);
+  }
+
+  bool may_begin(const net::Flow& flow) override {
+    return !listener_of(flow) && site_.switchboard.may_begin(index_, flow);
+  }
+
+  std::optional<net::Tag> on_dialed(net::DialTag dial, const net::Flow& flow, net::Handle handle) override {
+    const auto id = shard_.on_dialed(DialId{std::to_underlying(dial)}, remote_of(flow), socket_of(handle));
+    return id ? std::optional(std::bit_cast<net::Tag>(*id)) : std::nullopt;
+  }
+
+  void on_dial_failed(net::DialTag dial, std::string_view why) override {
+    shard_.on_dial_failed(DialId{std::to_underlying(dial)}, why);
   }
 
   void on_received(net::Tag tag, Bytes bytes) override { shard_.on_received(id_of(tag), bytes); }
@@ -252,8 +283,8 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   bool was_busy_ = false;
   bool has_unsent_ = false;
   bool has_warned_of_link_ = false;
-  net::Addressing shared_addressing_;
-  std::vector<ListenerIndex> open_listeners_;
+  std::uint32_t shared_version_ = 0;
+  std::array<std::vector<ListenerIndex>, net::all_scopes.size()> open_listeners_;
   std::unique_ptr<Crypto> crypto_;
   broker::Shard shard_;
   net::Stack stack_;

@@ -20,13 +20,7 @@ struct Label {
   std::uint32_t checksum_is_trusted;
 };
 
-std::uint64_t key_of(const net::Flow& flow) { return std::bit_cast<std::uint64_t>(flow); }
-
 }  // namespace
-
-std::size_t Switchboard::Hasher::operator()(FlowKey key) const noexcept {
-  return (*hash)({reinterpret_cast<const char*>(&key), sizeof(key)});
-}
 
 Switchboard::Switchboard(std::uint32_t shard_count, const KeyedHash& hash, std::size_t inbox_bytes_max)
     : hash_(hash), inbox_bytes_max_(inbox_bytes_max), desks_(shard_count) {
@@ -35,7 +29,13 @@ Switchboard::Switchboard(std::uint32_t shard_count, const KeyedHash& hash, std::
   }
 }
 
-Switchboard::Stripe& Switchboard::stripe_of(FlowKey key) { return *stripes_[Hasher{&hash_}(key) % stripe_count]; }
+Switchboard::Stripe& Switchboard::stripe_of(const net::Flow& flow) {
+  return *stripes_[net::hash_of(flow, hash_) % stripe_count];
+}
+
+ShardIndex Switchboard::first_owner(std::uint64_t hash) const {
+  return static_cast<ShardIndex>((hash >> 32) * desks_.size() >> 32);
+}
 
 void Switchboard::add_frame(Frames& frames, const net::IncomingFrame& frame, std::size_t bytes_max) {
   if (frames.size() + sizeof(Label) + frame.bytes.size() > bytes_max) {
@@ -106,12 +106,11 @@ bool Switchboard::is_still_for(ShardIndex self, const net::IncomingFrame& frame)
 }
 
 bool Switchboard::route_flow(ShardIndex self, const net::Flow& flow, const net::IncomingFrame& frame) {
-  const std::uint64_t hash = Hasher{&hash_}(key_of(flow));
+  const std::uint64_t hash = net::hash_of(flow, hash_);
   Stripe& stripe = *stripes_[hash % stripe_count];
   std::unique_lock guard(stripe.lock);
-  const auto found = stripe.owners.find(key_of(flow));
-  const auto owner =
-      found != stripe.owners.end() ? found->second : static_cast<ShardIndex>((hash >> 32) * desks_.size() >> 32);
+  const auto found = stripe.owners.find(flow);
+  const auto owner = found != stripe.owners.end() ? found->second : first_owner(hash);
   if (owner == moving) {
     add_frame(stripe.held, frame, held_bytes_max);
     return false;
@@ -123,16 +122,25 @@ bool Switchboard::route_flow(ShardIndex self, const net::Flow& flow, const net::
   return owner == self;
 }
 
-void Switchboard::begin_move(const net::Flow& flow) {
-  Stripe& stripe = stripe_of(key_of(flow));
+bool Switchboard::may_begin(ShardIndex self, const net::Flow& flow) {
+  if (first_owner(net::hash_of(flow, hash_)) != self) {
+    return false;
+  }
+  Stripe& stripe = stripe_of(flow);
   const std::scoped_lock guard(stripe.lock);
-  stripe.owners[key_of(flow)] = moving;
+  return !stripe.owners.contains(flow);
+}
+
+void Switchboard::begin_move(const net::Flow& flow) {
+  Stripe& stripe = stripe_of(flow);
+  const std::scoped_lock guard(stripe.lock);
+  stripe.owners[flow] = moving;
 }
 
 void Switchboard::end_move(ShardIndex self, const net::Flow& flow) {
-  Stripe& stripe = stripe_of(key_of(flow));
+  Stripe& stripe = stripe_of(flow);
   const std::scoped_lock guard(stripe.lock);
-  stripe.owners[key_of(flow)] = self;
+  stripe.owners[flow] = self;
   const Frames held = std::exchange(stripe.held, {});
   for (Bytes rest = held; !rest.empty();) {
     const net::IncomingFrame frame = take_frame(rest);
@@ -145,9 +153,9 @@ void Switchboard::end_move(ShardIndex self, const net::Flow& flow) {
 }
 
 void Switchboard::forget(const net::Flow& flow) {
-  Stripe& stripe = stripe_of(key_of(flow));
+  Stripe& stripe = stripe_of(flow);
   const std::scoped_lock guard(stripe.lock);
-  stripe.owners.erase(key_of(flow));
+  stripe.owners.erase(flow);
 }
 
 }  // namespace ternmq::metal

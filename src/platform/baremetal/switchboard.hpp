@@ -36,6 +36,9 @@ class Switchboard : Pinned {
     return had_frames;
   }
 
+  // Whether a flow that the caller opened would get its frames.
+  [[nodiscard]] bool may_begin(ShardIndex self, const net::Flow& flow);
+
   // The flow's frames are held from now until it arrives.
   void begin_move(const net::Flow& flow);
   void end_move(ShardIndex self, const net::Flow& flow);
@@ -52,18 +55,17 @@ class Switchboard : Pinned {
 
  private:
   using Frames = std::vector<std::uint8_t>;
-  using FlowKey = std::uint64_t;
 
   struct Hasher {
     const KeyedHash* hash;
-    std::size_t operator()(FlowKey key) const noexcept;
+    std::size_t operator()(const net::Flow& flow) const noexcept { return net::hash_of(flow, *hash); }
   };
 
   struct alignas(64) Stripe {
     explicit Stripe(const KeyedHash& hash) : owners(0, Hasher{&hash}) {}
 
     SpinLock lock;
-    std::unordered_map<FlowKey, ShardIndex, Hasher> owners;
+    std::unordered_map<net::Flow, ShardIndex, Hasher> owners;
     Frames held;
   };
 
@@ -83,7 +85,8 @@ class Switchboard : Pinned {
   void post(ShardIndex self, ShardIndex to, const net::IncomingFrame& frame);
   bool route_flow(ShardIndex self, const net::Flow& flow, const net::IncomingFrame& frame);
   bool is_still_for(ShardIndex self, const net::IncomingFrame& frame);
-  Stripe& stripe_of(FlowKey key);
+  Stripe& stripe_of(const net::Flow& flow);
+  [[nodiscard]] ShardIndex first_owner(std::uint64_t hash) const;
 
   KeyedHash hash_;
   std::size_t inbox_bytes_max_;
