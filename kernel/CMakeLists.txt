@@ -1,3 +1,5 @@
+set(CMAKE_UNITY_BUILD OFF)
+
 add_library(ternmq_nucleus OBJECT
   calls.cpp console.cpp fatal.cpp memory.cpp programs.cpp scheduler.cpp screen.cpp
   x86_64/acpi.cpp x86_64/apic.cpp x86_64/boot.S x86_64/clock.cpp x86_64/context.cpp x86_64/cpu.cpp x86_64/entry.S x86_64/multiboot.cpp

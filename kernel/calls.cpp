@@ -87,6 +87,8 @@ std::uint64_t serve_broker(Call call, std::uint64_t first, std::uint64_t second,
     programs::start_worker({first, second});
   } else if (call == Call::power_off) {
     arch::power_off();
+  } else if (call == Call::restart) {
+    arch::restart();
   } else if (call == Call::refresh_wall_clock) {
     arch::refresh_wall_clock();
   } else {

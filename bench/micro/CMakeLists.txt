@@ -1,5 +1,7 @@
 find_package(benchmark REQUIRED)
 
+include_directories(${PROJECT_SOURCE_DIR}/tests)
+
 add_executable(ternmq-micro codec.cpp handshake.cpp matching.cpp records.cpp scaling.cpp shard.cpp)
 target_link_libraries(ternmq-micro PRIVATE ternmq_authority ternmq_broker benchmark::benchmark_main)
 ternmq_link_optimised(ternmq-micro)

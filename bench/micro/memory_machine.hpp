@@ -6,7 +6,7 @@
 #include "broker/commons.hpp"
 #include "broker/shard.hpp"
 #include "mqtt/writer.hpp"
-#include "tls/contexts.hpp"
+#include "sim/memory_supervisor.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::bench {
@@ -14,24 +14,21 @@ namespace ternmq::bench {
 // What the shards of one broker share.
 struct Site {
   Site(config::Listener listener, std::uint32_t shards)
-      : config{.listeners = {std::move(listener)}}, commons(config, shards, *tls::make_crypto(contexts)) {
-    TERNMQ_ASSERT(report.errors.empty());
-  }
+      : supervisor({.listeners = {std::move(listener)}}),
+        commons(supervisor, shards, *tls::make_crypto(*supervisor.first_setup())) {}
 
   static config::Listener open_listener() {
     return {.transport = config::Transport::plain, .login = config::Login::anonymous};
   }
 
-  config::Config config;
-  config::Report report;
-  tls::Contexts contexts{config, report};
+  test::MemorySupervisor supervisor;
   broker::Commons commons;
 };
 
 class MemoryMachine final : Machine, LogSink {
  public:
   MemoryMachine(Site& site, ShardIndex index)
-      : crypto_(tls::make_crypto(site.contexts)), shard_(site.commons, index, *this, *crypto_, *this) {
+      : crypto_(tls::make_crypto(*site.commons.first_setup)), shard_(site.commons, index, *this, *crypto_, *this) {
     turn();
   }
 
@@ -99,6 +96,7 @@ class MemoryMachine final : Machine, LogSink {
   void close(Socket /*socket*/) override {}
   void detach(Socket /*socket*/) override {}
   Socket adopt(DetachedSocket /*socket*/, ConnectionId /*connection*/) override { return {}; }
+  void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/) override {}
   void wake(ShardIndex /*shard*/) override {}
   [[nodiscard]] bool wants(LogLevel /*level*/) const override { return false; }
   void write(LogLevel /*level*/, std::string_view /*line*/) override {}

@@ -147,6 +147,9 @@ std::string to_string(const Network& network) {
 }
 
 std::string to_string(const Endpoint& endpoint) {
+  if (endpoint.address == Address{} && endpoint.port == 0) {  // The peer of a Unix socket.
+    return "local";
+  }
   const std::string address = to_string(endpoint.address);
   return endpoint.address.is_v4() ? fmt::format("{}:{}", address, endpoint.port)
                                   : fmt::format("[{}]:{}", address, endpoint.port);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
+#include "broker/signed_command.hpp"
 #include "mqtt/topic.hpp"
 
 namespace ternmq::broker {
@@ -17,62 +19,84 @@ bool is_under(std::string_view root, std::string_view topic) {
 
 constinit const Rules no_rules;
 
-const Rules& own_rules(const Actor& actor) {
+const Rules& own_rules(const config::Policy& policy, const Actor& actor) {
   if (actor.identity.empty()) {
-    return actor.policy->anonymous;
+    return policy.anonymous;
   }
-  const auto found = actor.policy->by_identity.find(actor.identity);
-  return found == actor.policy->by_identity.end() ? no_rules : found->second;
+  const auto found = policy.by_identity.find(actor.identity);
+  return found == policy.by_identity.end() ? no_rules : found->second;
 }
 
 }  // namespace
 
-bool Access::may_publish(const Actor& actor, std::string_view topic) {
+Verdict Access::judge_publish(const Actor& actor, std::string_view topic) {
   // $SYS is the broker's, but Mosquitto's bridges report their state there.
-  const bool is_reserved =
-      is_under("$share", topic) ||
-      (is_under("$SYS", topic) && !(is_mosquitto_ && mqtt::covers("$SYS/broker/connection/+/state", topic)));
-  return !is_reserved && permits(actor, &config::Rule::publish, topic);
+  if (topic.starts_with('$') &&
+      (is_under("$share", topic) || is_under("$ternmq", topic) ||
+       (is_under("$SYS", topic) && !(is_mosquitto_ && mqtt::covers("$SYS/broker/connection/+/state", topic))))) {
+    return {false, "the topic is the broker's own"};
+  }
+  return apply_rules(actor, &config::Rule::publish, topic);
 }
 
-bool Access::may_subscribe(const Actor& actor, std::string_view filter) {
-  return is_mosquitto_ || may_receive(actor, filter);
+Verdict Access::judge_subscribe(const Actor& actor, std::string_view filter) {
+  if (is_under(reply_topic, filter)) {  // Some clients subscribe before they ask.
+    return {true, "a client gets only its own replies there"};
+  }
+  return is_mosquitto_ ? Verdict{true, "under a mosquitto.conf, the rules apply to each message"}
+                       : judge_receive(actor, filter);
 }
 
-bool Access::may_receive(const Actor& actor, std::string_view topic) {
-  const bool lacks_certificate = !is_mosquitto_ && !actor.has_certificate && is_under("$SYS", topic);
-  return !lacks_certificate && permits(actor, &config::Rule::subscribe, topic);
+Verdict Access::judge_receive(const Actor& actor, std::string_view topic) {
+  if (is_under("$SYS", topic)) {
+    if (!is_mosquitto_ && !actor.has_certificate) {
+      return {false, "$SYS needs a client certificate"};
+    }
+    // Whoever moves from Mosquitto has not agreed to tell every client who else is there.
+    if (policy_of(actor) == nullptr && actor.role == config::Role::device && is_under("$SYS/ternmq/events", topic)) {
+      return {false, "events need an ACL that grants them, or the control socket"};
+    }
+  }
+  return apply_rules(actor, &config::Rule::subscribe, topic);
 }
 
-bool Access::permits(const Actor& actor, Direction direction, std::string_view topic) {
-  const config::Policy* const policy = actor.policy;
+Verdict Access::apply_rules(const Actor& actor, Direction direction, std::string_view topic) {
+  const config::Policy* const policy = policy_of(actor);
   if (policy == nullptr) {
-    return true;
+    return {true, "the listener has no rules"};
   }
-  const auto has = [&](const Rules& rules, Effect effect) {
-    return !rules.empty() && any_covers(rules, effect, actor, direction, topic);
+  Verdict verdict{false, "no rule allows it"};
+  const auto decides = [&](const Rules& rules, Effect effect, std::string_view whose) {
+    const config::Rule* const rule = rules.empty() ? nullptr : find_covering(rules, effect, actor, direction, topic);
+    if (rule != nullptr) {
+      verdict = {effect == Effect::allow, whose, rule};
+    }
+    return rule != nullptr;
   };
-  const Rules& own = own_rules(actor);
-  if (has(own, Effect::deny)) {
-    return false;
-  }
+  const Rules& own = own_rules(*policy, actor);
+  const Rules& of_role = policy->by_role[static_cast<std::size_t>(actor.role)];
+  const auto by_own = [&](Effect effect) { return decides(own, effect, "its own rule"); };
+  const auto by_role = [&](Effect effect) { return decides(of_role, effect, "a rule of its role"); };
+  const auto by_common = [&](Effect effect) { return decides(policy->everyone, effect, "a rule for everyone"); };
+  using enum Effect;
   if (is_mosquitto_) {  // A user's own lines decide before any pattern.
     const bool patterns_apply = !mqtt::has_wildcard(actor.identity) && !mqtt::has_wildcard(actor.client_id);
-    return has(own, Effect::allow) ||
-           (patterns_apply && !has(policy->everyone, Effect::deny) && has(policy->everyone, Effect::allow));
+    std::ignore = by_own(deny) || by_own(allow) || (patterns_apply && (by_common(deny) || by_common(allow)));
+  } else {
+    std::ignore =
+        by_own(deny) || by_role(deny) || by_common(deny) || by_role(allow) || by_own(allow) || by_common(allow);
   }
-  const Rules& by_role = policy->by_role[static_cast<std::size_t>(actor.role)];
-  return !has(by_role, Effect::deny) && !has(policy->everyone, Effect::deny) &&
-         (has(by_role, Effect::allow) || has(own, Effect::allow) || has(policy->everyone, Effect::allow));
+  return verdict;
 }
 
-bool Access::any_covers(const Rules& rules, Effect effect, const Actor& actor, Direction direction,
-                        std::string_view topic) {
-  return std::ranges::any_of(rules, [&](const config::Rule& rule) {
+const config::Rule* Access::find_covering(const Rules& rules, Effect effect, const Actor& actor, Direction direction,
+                                          std::string_view topic) {
+  const auto found = std::ranges::find_if(rules, [&](const config::Rule& rule) {
     // Whoever denies "#" means the $ topics too.
     const bool denies_all = effect == Effect::deny && !is_mosquitto_ && rule.pattern == "#";
     return rule.effect == effect && rule.*direction && (denies_all || covers(rule, actor, topic));
   });
+  return found == rules.end() ? nullptr : &*found;
 }
 
 bool Access::covers(const config::Rule& rule, const Actor& actor, std::string_view topic) {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "config/config.hpp"
+#include "platform/machine.hpp"
 
 namespace ternmq::broker {
 
@@ -11,7 +12,7 @@ namespace ternmq::broker {
 struct Actor {
   std::string_view identity;
   std::string_view client_id;
-  const config::Policy* policy;
+  ListenerIndex listener;  // Whose rules apply.
   config::Role role;
   bool has_certificate;
 };
@@ -19,35 +20,57 @@ struct Actor {
 // Whom a login proved, or trusted, a client to be.
 struct Principal {
   std::string identity;  // Empty for Mosquitto's anonymous clients.
-  const config::Policy* policy = nullptr;
+  ListenerIndex listener = 0;
   config::Role role = config::Role::device;
   bool has_certificate = false;
 
   bool operator==(const Principal&) const = default;
   [[nodiscard]] Actor as(std::string_view client_id) const {
-    return {identity, client_id, policy, role, has_certificate};
+    return {identity, client_id, listener, role, has_certificate};
   }
+};
+
+struct Verdict {
+  bool allows = false;
+  std::string_view why;
+  const config::Rule* rule = nullptr;  // The one that decided, if one did.
 };
 
 class Access {
  public:
-  explicit Access(config::Dialect dialect) : is_mosquitto_(dialect == config::Dialect::mosquitto) {}
+  // It follows the configuration as that changes.
+  explicit Access(const config::Config& config)
+      : config_(config), is_mosquitto_(config.dialect == config::Dialect::mosquitto) {}
 
-  [[nodiscard]] bool may_publish(const Actor& actor, std::string_view topic);
+  [[nodiscard]] Verdict judge_publish(const Actor& actor, std::string_view topic);
   // For a shared subscription, pass the filter after the group's name.
-  [[nodiscard]] bool may_subscribe(const Actor& actor, std::string_view filter);
+  [[nodiscard]] Verdict judge_subscribe(const Actor& actor, std::string_view filter);
   // A granted filter can still match a denied topic, so each delivery is checked too.
-  [[nodiscard]] bool may_receive(const Actor& actor, std::string_view topic);
+  [[nodiscard]] Verdict judge_receive(const Actor& actor, std::string_view topic);
+
+  [[nodiscard]] bool may_publish(const Actor& actor, std::string_view topic) {
+    return judge_publish(actor, topic).allows;
+  }
+  [[nodiscard]] bool may_subscribe(const Actor& actor, std::string_view filter) {
+    return judge_subscribe(actor, filter).allows;
+  }
+  [[nodiscard]] bool may_receive(const Actor& actor, std::string_view topic) {
+    return judge_receive(actor, topic).allows;
+  }
 
  private:
   using Direction = bool config::Rule::*;
 
-  bool permits(const Actor& actor, Direction direction, std::string_view topic);
-  bool any_covers(const config::Rules& rules, config::Effect effect, const Actor& actor, Direction direction,
-                  std::string_view topic);
+  [[nodiscard]] const config::Policy* policy_of(const Actor& actor) const {
+    return config_.listeners[actor.listener].policy.get();
+  }
+  Verdict apply_rules(const Actor& actor, Direction direction, std::string_view topic);
+  const config::Rule* find_covering(const config::Rules& rules, config::Effect effect, const Actor& actor,
+                                    Direction direction, std::string_view topic);
   bool covers(const config::Rule& rule, const Actor& actor, std::string_view topic);
   bool expand(const config::Rule& rule, const Actor& actor);
 
+  const config::Config& config_;
   bool is_mosquitto_;
   std::string expanded_;
 };

@@ -40,15 +40,21 @@ void Bulletin::note_arrival(const Connection& connection, bool session_was_prese
   if (has_audience(arrivals_topic)) {
     JsonObject event = identify(*connection.session, core_);
     event.text("time", to_iso_time(core_.now.stored())).plain("session_present", session_was_present);
-    publish({.topic = arrivals_topic, .payload = to_bytes(event.text("serial", connection.arrival->certificate.serial).str())});
+    publish({.topic = arrivals_topic,
+             .payload = to_bytes(event.text("serial", connection.arrival->certificate.serial).str())});
   }
 }
 
-void Bulletin::note_departure(const Connection& connection, std::string_view why) {
-  if (has_audience(departures_topic)) {
-    JsonObject event = identify(*connection.session, core_);
-    event.text("time", to_iso_time(core_.now.stored())).text("reason", why);
-    publish({.topic = departures_topic, .payload = to_bytes(event.str())});
+std::string Bulletin::describe_departure(const Connection& connection, std::string_view why) {
+  if (!has_audience(departures_topic)) {
+    return {};
+  }
+  return identify(*connection.session, core_).text("time", to_iso_time(core_.now.stored())).text("reason", why).str();
+}
+
+void Bulletin::note_departure(std::string_view event) {
+  if (!event.empty()) {
+    publish({.topic = departures_topic, .payload = to_bytes(event)});
   }
 }
 
@@ -73,7 +79,7 @@ RunTime Bulletin::advance() {
 
 void Bulletin::publish_log() {
   constexpr std::string_view letters = "DINWE";
-  for (const LogLine& line : core_.commons.supervisor->recent_log(last_log_line_, LogRing::lines_max)) {
+  for (const LogLine& line : core_.commons.supervisor.recent_log(last_log_line_, LogRing::lines_max)) {
     last_log_line_ = line.number;
     if (line.level != LogLevel::debug) {
       publish({.topic = fmt::format("$SYS/broker/log/{}", letters[std::to_underlying(line.level)]),
@@ -118,7 +124,7 @@ void Bulletin::publish_mosquittos_figures() {
   const std::uint64_t clients = sum(&Counters::clients);
   const std::uint64_t sessions = std::max(commons.sessions.used(), clients);
   const std::uint64_t stored = commons.retained_messages.used() + sum(&Counters::queued_messages);
-  const std::uint64_t memory_bytes = commons.supervisor->memory_bytes();
+  const std::uint64_t memory_bytes = commons.supervisor.memory_bytes();
   std::uint64_t dropped = 0;
   for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
     dropped += drop_facts[reason].level >= LogLevel::warning ? count_drops(core_, reason) : 0;

@@ -18,7 +18,10 @@ class Bulletin : public Part {
 
   // While the connection has its session.
   void note_arrival(const Connection& connection, bool session_was_present);
-  void note_departure(const Connection& connection, std::string_view why);
+  // Empty if nobody listens.
+  [[nodiscard]] std::string describe_departure(const Connection& connection, std::string_view why);
+  // Once the session has no connection, or it would be sent the news on the one that is closing.
+  void note_departure(std::string_view event);
 
   // On the first shard. Returns when it is due again.
   [[nodiscard]] RunTime advance();

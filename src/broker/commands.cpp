@@ -115,7 +115,7 @@ struct Order {
 
   void set_account() const {
     const auto hash = config::parse_hash(operands[1]);
-    if (!hash || hash->rounds > config::password_rounds_max) {
+    if (!hash || !config::is_affordable(*hash)) {
       refuse("the hash is not one that a password file may hold");
     } else {
       put_all(Section::account, {operands[0]}, [&](std::string_view /*old*/) { return operands[1]; });

@@ -1,17 +1,24 @@
 #include "broker/commons.hpp"
 
+#include "broker/configurations.hpp"
+#include "broker/management.hpp"
 #include "broker/post.hpp"
 
 namespace ternmq::broker {
 
-Commons::Commons(const config::Config& its_config, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store)
-    : config(its_config),
+Commons::Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store)
+    : supervisor(its_supervisor),
       shard_count(its_shard_count),
       store(its_store),
       stored(store != nullptr ? store->take_state() : StoredState{}),
       chunk_readers(stored.chunks.size()),
-      lockout(config.access),
-      listener_connections(config.listeners.size()),
+      ledger(stored),
+      first_setup(choose_first_setup(supervisor, ledger)),
+      first_roster(std::make_shared<Roster>(ledger, entropy)),
+      has_unfinished_command(!Management::unfinished_command(ledger).empty()),
+      listener_connections(first_setup->config().listeners.size() + first_setup->config().bridges.size()),
+      counters(shard_count),
+      bridges_up(first_setup->config().bridges.size()),
       links_(lane_count * shard_count * shard_count),
       doorbells_(shard_count) {
   TERNMQ_ASSERT(shard_count >= 1 && shard_count <= config::shards_max);

@@ -7,7 +7,10 @@
 
 #include "base/keyed_hash.hpp"
 #include "base/spsc_ring.hpp"
+#include "broker/counters.hpp"
+#include "broker/ledger.hpp"
 #include "broker/lockout.hpp"
+#include "broker/roster.hpp"
 #include "platform/crypto.hpp"
 #include "platform/store.hpp"
 
@@ -48,10 +51,10 @@ class Quota {
   std::atomic<std::uint64_t> used_ = 0;
 };
 
-// Made before the shards and destroyed after them. The configuration and the store must outlive it.
+// Made before the shards and destroyed after them. The supervisor and the store must outlive it.
 class Commons : Pinned {
  public:
-  Commons(const config::Config& its_config, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store = nullptr);
+  Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store = nullptr);
   ~Commons();
 
   Link& link(ShardIndex from, ShardIndex to, Lane lane) {
@@ -64,11 +67,16 @@ class Commons : Pinned {
     return shard_count == 1 ? 0 : static_cast<ShardIndex>((hash(name) >> 32) * shard_count >> 32);
   }
 
-  const config::Config& config;
+  Supervisor& supervisor;
   const std::uint32_t shard_count;
   Store* const store;  // Null if nothing is kept.
   StoredState stored;
   std::vector<std::atomic<std::uint32_t>> chunk_readers;  // The last shard to read a chunk of `stored` frees it.
+  Ledger ledger;                                          // The first shard's alone, once the shards run.
+  // As they are at the start. Each shard follows later changes in its own time.
+  const SharedSetup first_setup;
+  const std::shared_ptr<const Roster> first_roster;
+  const bool has_unfinished_command;
   KeyedHash hash;
   Lockout lockout;
   Quota connections;
@@ -77,6 +85,9 @@ class Commons : Pinned {
   Quota subscriptions;
   Quota retained_messages;
   Quota retained_bytes;
+  std::vector<Counters> counters;  // By shard.
+  std::vector<Counter> bridges_up;
+  Counter failed_reloads;
 
  private:
   std::vector<Link> links_;

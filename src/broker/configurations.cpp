@@ -8,14 +8,14 @@
 namespace ternmq::broker {
 namespace {
 
-constexpr auto state = Ledger::Section::state;
 // The ledger's entries. The first two are sealed. The third has the seconds of a trial that the next start begins.
 constexpr std::string_view confirmed_entry = "configuration";
 constexpr std::string_view trial_entry = "trial";
 constexpr std::string_view next_start_entry = "trial at start";
 
 bool is_confirming(const Ledger& ledger) {
-  return split_words(Management::unfinished_command(ledger)) == Words{"confirm"} && !ledger.find(state, trial_entry).empty();
+  return split_words(Management::unfinished_command(ledger)) == Words{"confirm"} &&
+         !ledger.find(Ledger::Section::state, trial_entry).empty();
 }
 
 // `running` is null where the listeners are still to be opened.
@@ -39,22 +39,22 @@ std::expected<SharedSetup, std::string> open_stored(Supervisor& supervisor, std:
 
 SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger) {
   const SharedSetup own = supervisor.first_setup();
-  const bool is_trial = is_confirming(ledger) || !ledger.find(state, next_start_entry).empty();
-  const std::string_view sealed = ledger.find(state, is_trial ? trial_entry : confirmed_entry);
+  const bool is_trial = is_confirming(ledger) || !ledger.find(Ledger::Section::state, next_start_entry).empty();
+  const std::string_view sealed = ledger.find(Ledger::Section::state, is_trial ? trial_entry : confirmed_entry);
   const config::Config* const running = supervisor.can_start_with_stored() ? nullptr : &own->config();
   return sealed.empty() ? own : open_stored(supervisor, sealed, *own, running).value_or(own);
 }
 
 void Configurations::start() {
   Ledger& ledger = core_.commons.ledger;
-  own_ = core_.commons.supervisor->first_setup();
+  own_ = core_.commons.supervisor.first_setup();
   log_level_ = core_.config.log.level;
-  const auto trial_s = parse_number<std::uint32_t>(ledger.find(state, next_start_entry));
-  ledger.erase(core_.journal, state, next_start_entry);
+  const auto trial_s = parse_number<std::uint32_t>(ledger.find(Ledger::Section::state, next_start_entry));
+  ledger.erase(core_.journal, Ledger::Section::state, next_start_entry);
   if (core_.setup != own_) {
-    core_.commons.supervisor->configure_log(core_.config.log);
+    core_.commons.supervisor.configure_log(core_.config.log);
     core_.log.print(LogLevel::notice, "the configuration is one that management sent{}", trial_s ? ", on trial" : "");
-  } else if (!ledger.find(state, confirmed_entry).empty()) {
+  } else if (!ledger.find(Ledger::Section::state, confirmed_entry).empty()) {
     forget_stored();
   }
   if (core_.setup != own_ && (trial_s || is_confirming(ledger))) {
@@ -67,13 +67,14 @@ void Configurations::start() {
 }
 
 void Configurations::forget_stored() {
-  core_.commons.ledger.erase(core_.journal, state, confirmed_entry);
-  core_.log.print(LogLevel::warning, "the machine's own configuration has changed, and replaces the one that management sent");
+  core_.commons.ledger.erase(core_.journal, Ledger::Section::state, confirmed_entry);
+  core_.log.print(LogLevel::warning,
+                  "the machine's own configuration has changed, and replaces the one that management sent");
 }
 
 RunTime Configurations::advance() {
   if (!has_reload_job_) {
-    if (auto reloaded = core_.commons.supervisor->take_reloaded(); reloaded && after_reload_) {
+    if (auto reloaded = core_.commons.supervisor.take_reloaded(); reloaded && after_reload_) {
       take_reloaded(std::move(*reloaded), std::exchange(after_reload_, {}));
     } else if (reloaded) {
       has_reload_job_ = true;
@@ -96,11 +97,11 @@ RunTime Configurations::advance() {
 void Configurations::reload(OnAnswer done) {
   has_reload_job_ = false;  // Or this job would wait for an outcome that only a later one may take.
   after_reload_ = std::move(done);
-  core_.commons.supervisor->ask_to_reload();
+  core_.commons.supervisor.ask_to_reload();
 }
 
 void Configurations::take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done) {
-  Supervisor& supervisor = *core_.commons.supervisor;
+  Supervisor& supervisor = core_.commons.supervisor;
   const auto obstacle = reloaded ? align(*reloaded, own_->config()) : reloaded.error();
   const auto own = obstacle ? std::unexpected(*obstacle) : supervisor.prepare(std::move(*reloaded));
   if (!own) {
@@ -110,7 +111,8 @@ void Configurations::take_reloaded(std::expected<config::Config, std::string> re
     return;
   }
   settled_ = own_ = *own;
-  if (const std::string_view sealed = core_.commons.ledger.find(state, confirmed_entry); !sealed.empty()) {
+  if (const std::string_view sealed = core_.commons.ledger.find(Ledger::Section::state, confirmed_entry);
+      !sealed.empty()) {
     settled_ = open_stored(supervisor, sealed, *own_, &own_->config()).value_or(own_);
     if (settled_ == own_) {
       forget_stored();
@@ -124,7 +126,7 @@ void Configurations::take_reloaded(std::expected<config::Config, std::string> re
 }
 
 void Configurations::switch_to(SharedSetup setup, OnAnswer done) {
-  core_.commons.supervisor->configure_log(setup->config().log);
+  core_.commons.supervisor.configure_log(setup->config().log);
   log_level_ = setup->config().log.level;
   core_.office.adopt(std::move(setup), [this, done = std::move(done)](Answer answer) {
     warn_of_expiries();
@@ -134,10 +136,11 @@ void Configurations::switch_to(SharedSetup setup, OnAnswer done) {
 }
 
 void Configurations::try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done) {
-  Supervisor& supervisor = *core_.commons.supervisor;
+  Supervisor& supervisor = core_.commons.supervisor;
   auto config = supervisor.unpack(to_bytes(packed), own_->config());
   if (!config || is_on_trial_) {
-    done(std::unexpected(config ? "another configuration is on trial; confirm it, or let it roll back" : config.error()));
+    done(std::unexpected(config ? "another configuration is on trial; confirm it, or let it roll back"
+                                : config.error()));
     return;
   }
   const auto obstacle = align(*config, core_.setup->config());
@@ -151,9 +154,9 @@ void Configurations::try_out(std::string_view packed, std::uint32_t trial_s, con
     done(std::unexpected(setup.error()));
     return;
   }
-  core_.commons.ledger.put(core_.journal, state, trial_entry, own_->seal(packed));
+  core_.commons.ledger.put(core_.journal, Ledger::Section::state, trial_entry, own_->seal(packed));
   if (obstacle) {
-    core_.commons.ledger.put(core_.journal, state, next_start_entry, fmt::format("{}", trial_s));
+    core_.commons.ledger.put(core_.journal, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
     core_.office.once_durable([this, done](bool /*is_stored*/) {
       core_.management.restart_soon();
       done(JsonObject().plain("restarts", true));
@@ -170,7 +173,8 @@ Answer Configurations::confirm() {
     return std::unexpected("no configuration is on trial; it may have rolled back");
   }
   Ledger& ledger = core_.commons.ledger;
-  ledger.put(core_.journal, state, confirmed_entry, std::string(ledger.find(state, trial_entry)));
+  ledger.put(core_.journal, Ledger::Section::state, confirmed_entry,
+             std::string(ledger.find(Ledger::Section::state, trial_entry)));
   settled_ = core_.setup;
   end_trial();
   return JsonObject();
@@ -179,7 +183,7 @@ Answer Configurations::confirm() {
 void Configurations::end_trial() {
   is_on_trial_ = false;
   trial_ends_at_ = never;
-  core_.commons.ledger.erase(core_.journal, state, trial_entry);
+  core_.commons.ledger.erase(core_.journal, Ledger::Section::state, trial_entry);
 }
 
 void Configurations::roll_back(const OnAnswer& done) {
@@ -204,7 +208,7 @@ void Configurations::set_log_level(LogLevel level) {
   config::Logging settings = core_.config.log;
   settings.level = log_level_ = level;
   settings.muted_levels = 0;
-  core_.commons.supervisor->configure_log(settings);
+  core_.commons.supervisor.configure_log(settings);
 }
 
 void Configurations::describe(JsonObject& status) const {

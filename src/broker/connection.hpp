@@ -22,12 +22,23 @@ struct Session;
 // Numbers a request for receipts from other shards. 0 waits for nothing.
 using Ticket = std::uint64_t;
 
+// What a login rested on, in few bytes, so that new settings can be held against it.
+struct Proof {
+  Digest serial = 0;          // Of the client's certificate.
+  std::uint32_t secret = 0;   // The start of the password's hash, or the second at which the token expires.
+  std::uint16_t lineage = 0;  // See `Login`.
+  config::Login login = config::Login::certificate;
+  config::Role role_in_certificate = config::Role::device;
+};
+
 // What is known of a client between its handshake and its CONNACK. It may change shards.
 struct Arrival {
   TlsPeer certificate;
   std::vector<std::uint8_t> packet;
   mqtt::Connect connect;  // Borrows `packet`.
   Principal principal;
+  Proof proof;
+  Lineage lineage;  // Of the certificate or the token.
   std::string session_key;
   bool has_assigned_id = false;
 };
@@ -43,6 +54,20 @@ struct PendingAcknowledgement {
   mqtt::Acknowledgement packet;
 };
 
+// Where an HTTP exchange or a WebSocket stands. It may change shards, so its buffers belong to no pool.
+struct WebState {
+  Buffer received;                     // Not looked at yet.
+  Buffer replies;                      // Whole responses and frames, which go before the next packets.
+  std::uint64_t payload_left = 0;      // Of the frame under way.
+  std::array<std::uint8_t, 4> mask{};  // Turned so that it starts at the next byte.
+  bool is_fragmented = false;
+  bool has_sent_close = false;
+
+  [[nodiscard]] bool is_idle() const {
+    return received.empty() && replies.empty() && payload_left == 0 && !is_fragmented;
+  }
+};
+
 // Exists only while bytes or acknowledgements are on their way through the connection.
 struct Traffic : Pinned {
   explicit Traffic(BlockPool* its_pool) : pool(its_pool) {}
@@ -55,6 +80,7 @@ struct Traffic : Pinned {
   Buffer stash{pool};   // Whole packets, put aside while the connection is held. They come before `input`.
   Buffer suback{pool};  // Waits until every shard knows the filters. So does further input.
   RingQueue<PendingAcknowledgement> pending{pool};
+  std::unique_ptr<WebState> web;
 
   Mark gate = 0;            // `output` depends on records up to this, and is not sent before they are durable.
   bool is_at_gate = false;  // Then no message is added, so that the gate does not move on for ever.
@@ -65,7 +91,9 @@ struct Traffic : Pinned {
   std::size_t stream_at = 0;
 
   [[nodiscard]] bool has_output() const { return !output.empty() || !sealed.empty() || streamed; }
-  [[nodiscard]] std::size_t received_bytes() const { return wire.size() + input.size() + stash.size(); }
+  [[nodiscard]] std::size_t received_bytes() const {
+    return wire.size() + input.size() + stash.size() + (web != nullptr ? web->received.size() : 0);
+  }
 };
 
 struct TopicAliases {
@@ -87,7 +115,9 @@ struct Connection : Timer {
   std::unique_ptr<Arrival> arrival;
   std::unique_ptr<TopicAliases> aliases;
   RunTime last_heard;
+  Proof proof;
   mqtt::Peer peer;
+  std::uint32_t since_s = 0;  // Its login, in seconds since the Unix epoch.
   Socket socket{};
   std::uint32_t holds = 0;  // How many reasons there are to take no more of its messages.
   ListenerIndex listener;
@@ -106,7 +136,12 @@ struct Connection : Timer {
   bool socket_ended : 1 = false;
   bool awaits_handshake_turn : 1 = false;
   bool is_being_drained : 1 = false;
-  bool is_bridge : 1 = false;
+  bool is_bridge : 1 = false;  // Another broker's.
+  bool is_link : 1 = false;    // Of a bridge of ours, so that this broker is the client.
+  bool is_registered : 1 = false;
+  bool is_web : 1 = false;
+  bool is_upgraded : 1 = false;
+  bool awaits_proxy_header : 1 = false;
   bool asked_for_session_expiry : 1 = false;
 };
 

@@ -103,7 +103,7 @@ struct Question {
   void log() const {
     if (const auto count = line_count()) {
       std::vector<std::string> rows;
-      for (const LogLine& line : core.commons.supervisor->recent_log(0, *count)) {
+      for (const LogLine& line : core.commons.supervisor.recent_log(0, *count)) {
         rows.push_back(line.to_json().str());
       }
       reply(JsonObject().list("lines", rows));
@@ -160,9 +160,9 @@ struct Question {
   }
 };
 
-using Action = void (Question::*)() const;
+using Ask = void (Question::*)() const;
 
-constexpr auto verbs = std::to_array<Verb<Action>>({
+constexpr auto questions = std::to_array<Verb<Ask>>({
     {"help", "", "This list", &Question::help},
     {"status", "", "The broker's health, and all its figures", &Question::status},
     {"clients", "[PREFIX] [CURSOR]", "Sessions, online and offline, whose client id starts so", &Question::clients},
@@ -177,14 +177,14 @@ constexpr auto verbs = std::to_array<Verb<Action>>({
 });
 
 void Question::help() const {
-  reply(JsonObject().list("console", describe_verbs<Action>(verbs)).list("management", describe_commands()));
+  reply(JsonObject().list("console", describe_verbs<Ask>(questions)).list("management", describe_commands()));
 }
 
 }  // namespace
 
 void answer_console(Core& core, const Request& request, const OnAnswer& reply) {
   Words operands;
-  if (const auto verb = find_verb<Action>(verbs, request.text, operands)) {
+  if (const auto verb = find_verb<Ask>(questions, request.text, operands)) {
     (Question{core, request, operands, reply}.*(*verb)->action)();
   } else {
     reply(std::unexpected(verb.error()));

@@ -2,22 +2,30 @@
 #pragma once
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "broker/bridges.hpp"
+#include "broker/bulletin.hpp"
+#include "broker/configurations.hpp"
+#include "broker/desk.hpp"
 #include "broker/dispatcher.hpp"
 #include "broker/drops.hpp"
 #include "broker/endings.hpp"
 #include "broker/entries.hpp"
+#include "broker/errands.hpp"
 #include "broker/groups.hpp"
 #include "broker/history.hpp"
 #include "broker/inbound.hpp"
 #include "broker/journal.hpp"
 #include "broker/login.hpp"
+#include "broker/management.hpp"
 #include "broker/members.hpp"
+#include "broker/office.hpp"
 #include "broker/outbound.hpp"
 #include "broker/pager.hpp"
 #include "broker/post.hpp"
 #include "broker/pressure.hpp"
 #include "broker/receipts.hpp"
 #include "broker/reception.hpp"
+#include "broker/registry.hpp"
 #include "broker/restorer.hpp"
 #include "broker/retained_store.hpp"
 #include "broker/scanner.hpp"
@@ -25,14 +33,21 @@
 #include "broker/shutdown.hpp"
 #include "broker/subscriptions.hpp"
 #include "broker/transport.hpp"
+#include "broker/web.hpp"
 
 namespace ternmq::broker {
 
 struct Core : Pinned {
-  Core(Commons& its_commons, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log)
-      : commons(its_commons), self(index), machine(its_machine), crypto(its_crypto), log(its_log) {
-    others.set(self, false);
+  Core(Commons& its_commons, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log);
+
+  // Only what `align` allows may differ from the last one.
+  void adopt(SharedSetup new_setup);
+
+  // Each bridge has a listener that listens nowhere and has no rules. One more is for the queues of former bridges.
+  [[nodiscard]] ListenerIndex listener_of_bridge(std::size_t bridge) const {
+    return static_cast<ListenerIndex>(setup->config().listeners.size() + bridge);
   }
+  [[nodiscard]] bool is_bridges(ListenerIndex listener) const { return listener >= listener_of_bridge(0); }
 
   [[nodiscard]] const config::Listener& listener_of(const Connection& connection) const {
     return config.listeners[connection.listener];
@@ -48,11 +63,15 @@ struct Core : Pinned {
   Machine& machine;
   Crypto& crypto;
   LogSink& log;
-  const config::Config& config = commons.config;
+  SharedSetup setup = commons.first_setup;
+  std::shared_ptr<const Roster> roster = commons.first_roster;
+  config::Config config;  // The setup's, with the bridges' listeners.
   const config::Limits& limits = config.limits;
   const ShardSet everyone = ShardSet::first(commons.shard_count);
   ShardSet others = everyone;
+  Counters& counters = commons.counters[self];
   Now now;
+  RunTime started_at = never;
 
   // These must outlive all that follows.
   BlockPool pool;
@@ -64,7 +83,7 @@ struct Core : Pinned {
   Slab<Connection> connections;
   Journal journal{*this};
   Post post{commons, machine, journal, pool, self};
-  Access access{config.dialect};
+  Access access{config};
 
   Transport transport{*this};
   Reception reception{*this};
@@ -88,6 +107,17 @@ struct Core : Pinned {
   Restorer restorer{*this};
   Drops drops{*this};
   Shutdown shutdown{*this};
+  Web web{*this};
+  Bridges bridges{*this};
+  Desk desk{*this};
+  Errands errands{*this};
+  Registry registry{*this};
+  Bulletin bulletin{*this};
+
+  // These work on the first shard alone.
+  Office office{*this};
+  Management management{*this};
+  Configurations configurations{*this};
 };
 
 }  // namespace ternmq::broker

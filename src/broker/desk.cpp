@@ -10,7 +10,7 @@
 namespace ternmq::broker {
 namespace {
 
-constexpr std::size_t askers_max = 64;
+constexpr std::size_t waiting_max = 64;
 constexpr std::size_t console_bytes_max = 256 * kib;
 constexpr std::size_t command_bytes_max = 8 * mib;
 
@@ -25,30 +25,35 @@ void Desk::on_request(Connection& connection, const mqtt::Publish& request) {
       address.properties.append(whole);
     }
   });
-  const auto refuse = [&](std::string_view why) { reply(connection, address, to_json(std::unexpected(std::string(why)))); };
+  const auto refuse = [&](std::string_view why) {
+    reply(connection, address, to_json(std::unexpected(std::string(why))));
+  };
   const Actor actor = connection.session->actor();
   const bool is_signed = request.topic == management_topic;
-  const bool is_entitled = actor.role == config::Role::management || (actor.role == config::Role::operator_role && !is_signed);
-  if (!is_entitled || core_.commons.supervisor == nullptr) {
+  const bool is_entitled =
+      actor.role == config::Role::management || (actor.role == config::Role::operator_role && !is_signed);
+  if (!is_entitled) {
     const std::string_view why = is_signed ? "only an identity that is listed under management may send commands"
                                            : "only an operator's certificate or the control socket opens the console";
-    core_.endings.warn([&] { return fmt::format("{}refused {}: {}", is_signed ? "audit: " : "", describe(connection), why); });
+    core_.endings.warn(
+        [&] { return fmt::format("{}refused {}: {}", is_signed ? "audit: " : "", describe(connection), why); });
     refuse(why);
-  } else if (const std::size_t most = is_signed ? command_bytes_max : console_bytes_max; request.payload.size() > most) {
+  } else if (const std::size_t most = is_signed ? command_bytes_max : console_bytes_max;
+             request.payload.size() > most) {
     refuse("a request may have at most " + to_size_text(most));
-  } else if (askers_.size() >= askers_max || connection.is_being_drained) {
+  } else if (askers_.size() >= waiting_max || connection.is_being_drained) {
     refuse("too many requests are waiting; try again");
   } else {
     askers_.emplace(std::bit_cast<std::uint64_t>(connection.id), std::move(address));
     Inbound::hold(connection);
-    core_.post.send(0, letter::Ask{std::make_shared<Request>(
-                           Request{.shard = core_.self,
-                                   .asker = connection.id,
-                                   .identity = std::string(actor.identity),
-                                   .remote = connection.remote,
-                                   .is_signed = is_signed,
-                                   .is_local = core_.listener_of(connection).is_control,
-                                   .text = std::string(to_text(request.payload))})});
+    core_.post.send(0,
+                    letter::Ask{std::make_shared<Request>(Request{.shard = core_.self,
+                                                                  .asker = connection.id,
+                                                                  .identity = std::string(actor.identity),
+                                                                  .remote = connection.remote,
+                                                                  .is_signed = is_signed,
+                                                                  .is_local = core_.listener_of(connection).is_control,
+                                                                  .text = std::string(to_text(request.payload))})});
   }
 }
 
@@ -64,10 +69,11 @@ void Desk::on_letter(ShardIndex /*from*/, const letter::Reply& reply) {
 void Desk::reply(Connection& connection, const ReturnAddress& address, std::string_view json) {
   // The client would otherwise wait for ever.
   const std::string instead = to_json(std::unexpected(std::string("the reply is too large")));
-  const bool fits = json.size() + address.topic.size() + address.properties.size() + 16 <= connection.peer.packet_bytes_max;
-  core_.outbound.tell(connection, {.topic = address.topic,
-                                   .properties = address.properties.bytes(),
-                                   .payload = to_bytes(fits ? json : instead)});
+  const bool fits =
+      json.size() + address.topic.size() + address.properties.size() + 16 <= connection.peer.packet_bytes_max;
+  core_.outbound.tell(
+      connection,
+      {.topic = address.topic, .properties = address.properties.bytes(), .payload = to_bytes(fits ? json : instead)});
 }
 
 }  // namespace ternmq::broker

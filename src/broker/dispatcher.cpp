@@ -28,7 +28,7 @@ Ticket Dispatcher::publish(Publication& publication, const Route& route) {
   }
   recipients.for_each([&](ShardIndex shard) {
     forward(shard, publication,
-            {publication.publisher, route.other_shards.has(shard), shard == owner, {}, publication.stored_as});
+            {publication.publisher, route.other_shards.has(shard), shard == owner, {}, {}, publication.stored_as});
   });
   fan_out(publication, route);
   return owner == core_.self ? 0 : core_.receipts.expect(ReceiptKind::stored, ShardSet::only(owner));
@@ -48,8 +48,9 @@ void Dispatcher::publish(const mqtt::Burst& burst, Publisher publisher, const Se
   Publication model(publisher, session);
   model.message = {.topic = burst.topic, .payload = burst.packets, .facts = {.published_at = core_.now.run}};
   route.other_shards.for_each([&](ShardIndex shard) {
-    core_.post.send_small_message(shard, {.publisher = publisher, .to_deliver = true, .burst = burst.version},
-                                  model.message);
+    core_.post.send_small_message(
+        shard, {.publisher = publisher, .to_deliver = true, .burst = burst.version, .burst_count = burst.count},
+        model.message);
   });
   if (route.is_logged) {
     burst.for_each_payload([&](Bytes payload) { core_.history.add({.topic = burst.topic, .payload = payload}); });
@@ -131,7 +132,7 @@ void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& messa
     const auto route = core_.router.route(message.topic);
     TERNMQ_ASSERT(route.has_value());  // The publisher's shard checked the name.
     if (forwarded.burst) {
-      fan_out({message.payload, message.topic, *forwarded.burst}, publication, **route);
+      fan_out({message.payload, message.topic, *forwarded.burst, forwarded.burst_count}, publication, **route);
     } else {
       fan_out(publication, **route);
     }

@@ -24,6 +24,8 @@ enum class DropReason : std::uint8_t {
   not_stored,
   lost_in_storage,
   too_large_to_log,
+  bridge_loop,
+  not_bridged,
 };
 
 struct DropFacts {
@@ -49,6 +51,8 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"lost_in_storage", "storage is damaged, and no longer has the message", LogLevel::error},
     {"too_large_to_log", "it was delivered whole, but the telemetry log keeps only its first 128 KiB",
      LogLevel::warning},
+    {"bridge_loop", "it has come back over a circle of bridges", LogLevel::warning},
+    {"not_bridged", "the topic is none of the bridge's", LogLevel::warning},
 });
 
 using DropCounts = std::array<std::uint64_t, drop_facts.size()>;

@@ -26,7 +26,7 @@ std::string name_of(Recipient subject) {
 
 void Drops::record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count) {
   const auto index = static_cast<std::size_t>(reason);
-  counts_[index] += count;
+  core_.counters.drops[index] += count;
   const DropFacts& facts = drop_facts[index];
   if (!core_.log.wants(facts.level)) {
     return;

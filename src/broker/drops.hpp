@@ -19,7 +19,6 @@ class Drops : public Part {
   // The subject may be empty: the retained store, or a group that is gone.
   void record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count = 1);
 
-  [[nodiscard]] const DropCounts& counts() const { return counts_; }
   [[nodiscard]] RunTime next_deadline() const { return period_ends_at_; }
   void end_period();
 
@@ -33,7 +32,6 @@ class Drops : public Part {
     std::uint64_t others = 0;
   };
 
-  DropCounts counts_{};
   std::array<Unlogged, drop_facts.size()> by_reason_;
   RunTime period_ends_at_ = never;
 };

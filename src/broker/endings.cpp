@@ -12,6 +12,19 @@ RunTime keep_alive_deadline(const Connection& connection) {
              : connection.last_heard + connection.keep_alive_s * std::chrono::milliseconds{1500};
 }
 
+std::string_view awaited_from(const Connection& connection) {
+  if (connection.awaits_proxy_header) {
+    return "PROXY header";
+  }
+  if (connection.phase == Phase::handshaking) {
+    return "TLS handshake";
+  }
+  if (connection.is_web && !connection.is_upgraded) {
+    return "HTTP request";
+  }
+  return connection.is_link ? "CONNACK" : "CONNECT";
+}
+
 }  // namespace
 
 std::string describe(const Connection& connection) {
@@ -30,30 +43,32 @@ Endings::Endings(Core& core) : Part(core), warnings_(core.log) {}
 RunTime Endings::now() const { return core_.now.run; }
 
 void Endings::reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) {
-  if (connection.phase == Phase::closing) {
-    return;
+  if (connection.phase != Phase::closing) {
+    tell(connection, cause);
+    drop(connection, detail.empty() ? std::string(cause.text) : fmt::format("{}: {}", cause.text, detail));
   }
-  warn([&] {
-    return fmt::format("{} {}: {}{}{}", connection.phase == Phase::connected ? "closed" : "refused",
-                       describe(connection), cause.text, detail.empty() ? "" : ": ", detail);
-  });
-  tell(connection, cause);
-  finish(connection, true);
 }
 
 void Endings::drop(Connection& connection, std::string_view why) {
-  if (connection.phase != Phase::closing) {
-    warn([&] { return fmt::format("refused {}: {}", describe(connection), why); });
-    finish(connection, true);
+  if (connection.phase == Phase::closing) {
+    return;
   }
+  if (!connection.is_link) {
+    const bool was_in = connection.phase == Phase::connected;
+    core_.counters.refusals += was_in ? 0 : 1;
+    warn([&] { return fmt::format("{} {}: {}", was_in ? "closed" : "refused", describe(connection), why); });
+  }
+  finish(connection, true, why);
 }
 
 void Endings::lose(Connection& connection) {
-  if (connection.phase == Phase::handshaking && connection.tls != nullptr) {
+  if (connection.is_link) {
+    drop(connection, "the other broker closed the connection");
+  } else if (connection.phase == Phase::handshaking && connection.tls != nullptr) {
+    core_.counters.tls_failures += 1;
     drop(connection, "the client left during the TLS handshake; it may not trust the server's certificate");
   } else if (connection.phase != Phase::closing) {
-    note_departure(connection, "closed its connection without DISCONNECT");
-    finish(connection, true);
+    let_go(connection, true, "closed its connection without DISCONNECT");
   }
 }
 
@@ -65,30 +80,31 @@ void Endings::on_disconnect(Connection& connection, const mqtt::Disconnect& disc
     }
     connection.session->expiry_s = core_.sessions.granted_expiry_s(connection, *disconnect.session_expiry_s);
   }
-  note_departure(connection, "disconnected");
-  finish(connection, disconnect.reason != mqtt::Reason::success);
+  let_go(connection, disconnect.reason != mqtt::Reason::success, "disconnected");
 }
 
 void Endings::shut_down(Connection& connection) {
+  constexpr mqtt::Violation stopping{mqtt::Reason::server_shutting_down, "the server is shutting down"};
   if (connection.phase == Phase::connected) {
-    tell(connection, {mqtt::Reason::server_shutting_down, "the server is shutting down"});
+    tell(connection, stopping);
   }
   if (connection.phase != Phase::closing) {
-    finish(connection, false);
+    finish(connection, false, stopping.text);
   }
 }
 
 void Endings::watch_keep_alive(Connection& connection) {
-  core_.connection_timers.set(connection, keep_alive_deadline(connection));
+  core_.connection_timers.set(connection, std::min(keep_alive_deadline(connection), core_.login.ends_at(connection)));
 }
 
 void Endings::on_timer(Connection& connection) {
   if (connection.phase == Phase::closing) {
     core_.transport.destroy(connection);
   } else if (connection.phase != Phase::connected) {
-    drop(connection, fmt::format("it did not finish its {} within {} s",
-                                 connection.phase == Phase::handshaking ? "TLS handshake" : "CONNECT",
-                                 core_.limits.connect_timeout_s));
+    drop(connection,
+         fmt::format("it did not finish its {} within {} s", awaited_from(connection), core_.limits.connect_timeout_s));
+  } else if (core_.login.ends_at(connection) <= now()) {
+    reject(connection, {mqtt::Reason::maximum_connect_time, "its token has expired"});
   } else {
     if (connection.is_paused || (connection.input_ended && Inbound::is_blocked(connection))) {
       connection.last_heard = now();  // The silence is our doing.
@@ -103,6 +119,9 @@ void Endings::on_timer(Connection& connection) {
 }
 
 void Endings::tell(Connection& connection, const mqtt::Violation& cause) {
+  if (connection.is_link) {  // The other broker is to publish the will.
+    return;
+  }
   Buffer& output = core_.transport.output(connection);
   if (connection.phase == Phase::connected) {
     mqtt::encode_disconnect(output, connection.peer, cause.reason, cause.text);
@@ -111,17 +130,24 @@ void Endings::tell(Connection& connection, const mqtt::Violation& cause) {
   }
 }
 
-void Endings::note_departure(const Connection& connection, std::string_view how) {
+void Endings::let_go(Connection& connection, bool publishes_will, std::string_view how) {
   const LogLevel level = connection.phase == Phase::connected ? LogLevel::notice : LogLevel::debug;
   if (core_.config.log.connections && core_.log.wants(level)) {
     core_.log.print(level, "{} {}", describe(connection), how);
   }
+  finish(connection, publishes_will, how);
 }
 
-void Endings::finish(Connection& connection, bool publishes_will) {
+void Endings::finish(Connection& connection, bool publishes_will, std::string_view why) {
   core_.transport.close(connection);
-  if (Session* const session = std::exchange(connection.session, nullptr)) {
-    core_.sessions.detach(*session, publishes_will);
+  if (connection.session != nullptr) {
+    core_.registry.note_departure(connection);
+    const std::string event = core_.bulletin.describe_departure(connection, why);
+    core_.sessions.detach(*std::exchange(connection.session, nullptr), publishes_will);
+    core_.bulletin.note_departure(event);
+  }
+  if (connection.is_link) {
+    core_.bridges.on_closed(connection, why);
   }
 }
 

@@ -19,7 +19,7 @@ class Endings : public Part {
 
   // Tells the client the reason: in a CONNACK, or after one in a DISCONNECT. `detail` goes to the log alone.
   void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail = {});
-  // For a peer that has not shown that it speaks MQTT.
+  // Without a word, as for a peer that has not shown that it speaks MQTT.
   void drop(Connection& connection, std::string_view why);
   // The stream ended without a DISCONNECT.
   void lose(Connection& connection);
@@ -39,8 +39,8 @@ class Endings : public Part {
  private:
   [[nodiscard]] RunTime now() const;
   void tell(Connection& connection, const mqtt::Violation& cause);
-  void note_departure(const Connection& connection, std::string_view how);
-  void finish(Connection& connection, bool publishes_will);
+  void let_go(Connection& connection, bool publishes_will, std::string_view how);
+  void finish(Connection& connection, bool publishes_will, std::string_view why);
 
   ThrottledLog warnings_;
 };

@@ -56,7 +56,8 @@ void add_expiries(Figures& figures, const Core& core) {
   Figure ends{"certificate_expiry_timestamp_seconds", "When a certificate or CRL of the broker's expires", "of"};
   std::uint64_t soon = 0;
   for (const auto& [what, at] : core.setup->expiries()) {
-    ends.samples.push_back({what, static_cast<std::uint64_t>(std::max<std::int64_t>(at.time_since_epoch().count(), 0))});
+    ends.samples.push_back(
+        {what, static_cast<std::uint64_t>(std::max<std::int64_t>(at.time_since_epoch().count(), 0))});
     soon += at - core.now.wall < std::chrono::days{core.config.log.expiry_warning_days} ? 1U : 0U;
   }
   figures.push_back(std::move(ends));
@@ -129,11 +130,9 @@ Figures gather_figures(const Core& core) {
   if (commons.store != nullptr) {
     add_storage(figures, core);
   }
-  if (commons.supervisor != nullptr) {
-    add(figures, "memory_bytes", commons.supervisor->memory_bytes(), "Memory in use");
-    add(figures, "failed_reloads_total", commons.failed_reloads.read(), "Reloads that left the old settings in force");
-    add_expiries(figures, core);
-  }
+  add(figures, "memory_bytes", commons.supervisor.memory_bytes(), "Memory in use");
+  add(figures, "failed_reloads_total", commons.failed_reloads.read(), "Reloads that left the old settings in force");
+  add_expiries(figures, core);
   std::erase_if(figures, [](const Figure& it) { return it.samples.empty(); });
   return figures;
 }
@@ -158,7 +157,8 @@ std::string to_prometheus(const Figures& figures) {
     text += fmt::format("# HELP ternmq_{0} {1}.\n# TYPE ternmq_{0} {2}\n", name, help,
                         name.ends_with("_total") ? "counter" : "gauge");
     for (const auto& [label, value] : samples) {
-      const std::string labels = label_name.empty() ? "" : fmt::format("{{{}=\"{}\"}}", label_name, to_label_text(label));
+      const std::string labels =
+          label_name.empty() ? "" : fmt::format("{{{}=\"{}\"}}", label_name, to_label_text(label));
       text += fmt::format("ternmq_{}{} {}\n", name, labels, value);
     }
   }

@@ -34,7 +34,7 @@ std::optional<query::History> parse_request(std::string_view text) {
 // A mosquitto.conf asks for no log.
 History::History(Core& core) : Part(core) {
   if (core.journal.is_on() && core.config.dialect == config::Dialect::ternmq) {
-    filters_.assign(core.config.telemetry.filters.begin(), core.config.telemetry.filters.end());
+    filters_ = core.config.telemetry.filters;
   }
 }
 
@@ -60,7 +60,9 @@ void History::add(const MessageView& message) {
 }
 
 void History::on_request(Connection& connection, std::string_view request) {
-  const auto refuse = [&](std::string_view why) { answer(connection, error_topic, to_bytes(why)); };
+  const auto refuse = [&](std::string_view why) {
+    core_.outbound.tell(connection, {.topic = error_topic, .payload = to_bytes(why)});
+  };
   auto question = parse_request(request);
   if (!question) {
     refuse("a request is FROM TO CURSOR FILTER: three whole numbers and a topic filter");
@@ -84,7 +86,9 @@ void History::on_reply(const StoreReply& reply) {
   }
   core_.inbound.release(*connection);
   if (reply.failed) {
-    answer(*connection, error_topic, to_bytes("storage cannot read the log now; the broker's log says why"));
+    core_.outbound.tell(
+        *connection,
+        {.topic = error_topic, .payload = to_bytes("storage cannot read the log now; the broker's log says why")});
     return;
   }
   Buffer page(&core_.pool);
@@ -96,13 +100,7 @@ void History::on_reply(const StoreReply& reply) {
       record::append(page, *reading);
     }
   }
-  answer(*connection, page_topic, page.bytes());
-}
-
-void History::answer(Connection& connection, std::string_view topic, Bytes payload) {
-  Publication publication({core_.self, connection.id}, connection.session);
-  publication.message = {.topic = topic, .payload = payload, .facts = {.published_at = core_.now.run}};
-  core_.outbound.deliver(publication, {.session = connection.session}, {});
+  core_.outbound.tell(*connection, {.topic = page_topic, .payload = page.bytes()});
 }
 
 }  // namespace ternmq::broker

@@ -26,9 +26,7 @@ class History : public Part {
   void on_reply(const StoreReply& reply);
 
  private:
-  void answer(Connection& connection, std::string_view topic, Bytes payload);
-
-  std::vector<std::string_view> filters_;
+  std::vector<std::string> filters_;
   std::map<std::uint64_t, ConnectionId> askers_;  // By token. Each is held, so that it has one question at a time.
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/core.hpp"
+#include "broker/proxy_header.hpp"
 #include "mqtt/properties.hpp"
 
 namespace ternmq::broker {
@@ -83,8 +84,15 @@ std::size_t Inbound::consume_connect(Connection& connection, Bytes bytes) {
   if (bytes.empty()) {
     return 0;
   }
+  if (connection.is_link) {
+    return core_.bridges.consume_connack(connection, bytes);
+  }
   if (bytes.front() == tls_handshake && connection.tls == nullptr) {
     core_.endings.drop(connection, "the client speaks TLS to a plain port");
+  } else if (to_text(bytes).starts_with("GET ")) {
+    core_.endings.drop(connection, "the client speaks HTTP or WebSocket to a listener for bare MQTT");
+  } else if (starts_proxy_header(bytes)) {
+    core_.endings.drop(connection, "it sent a PROXY header, but is not in the listener's proxy_from");
   } else if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connect) {
     core_.endings.drop(connection, mqtt::violation::not_connect.text);
   } else if (const auto frame =
@@ -92,6 +100,7 @@ std::size_t Inbound::consume_connect(Connection& connection, Bytes bytes) {
              !frame) {
     core_.endings.drop(connection, frame.error()->text);
   } else if (!frame->empty()) {
+    core_.counters.received_packets += 1;
     core_.reception.on_connect(connection, *frame);
     return frame->whole.size();
   }
@@ -128,6 +137,10 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
   const mqtt::Version version = connection.peer.version;
   if (version == mqtt::Version::v5 && mqtt::has_padded_length(frame)) [[unlikely]] {
     return &mqtt::violation::bad_varint;
+  }
+  core_.counters.received_packets += 1;
+  if (connection.is_link && (frame.type() < PacketType::publish || frame.type() > PacketType::pubcomp)) [[unlikely]] {
+    return core_.bridges.on_packet(connection, frame);
   }
   switch (frame.type()) {
     case PacketType::publish:
@@ -174,7 +187,9 @@ const Violation* Inbound::check_offered(const Connection& connection, const mqtt
   if (publish.qos != Qos::at_most_once && static_cast<unsigned>(publish.qos) > core_.listener_of(connection).qos_max) {
     return &mqtt::violation::qos_too_high;
   }
-  return publish.retain && !core_.config.server.retain_available ? &mqtt::violation::retain_is_off : nullptr;
+  return publish.retain && !core_.config.server.retain_available && !connection.is_link
+             ? &mqtt::violation::retain_is_off
+             : nullptr;
 }
 
 const Violation* Inbound::resolve_alias(Connection& connection, mqtt::Publish& publish) const {
@@ -204,18 +219,26 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
   if (const Violation* const violation = publish->alias != 0 ? resolve_alias(connection, *publish) : nullptr) {
     return violation;
   }
+  core_.counters.received_messages += 1;
+  core_.counters.received_payload_bytes += publish->payload.size();
+  if (connection.is_link || !publish->properties.empty()) {
+    if (const auto reason = core_.bridges.bring_in(connection, *publish)) [[unlikely]] {
+      core_.drops.record(*reason, {.session = connection.session}, publish->topic);
+      acknowledge_unrouted(connection, *publish);
+      return nullptr;
+    }
+  }
   const auto route = core_.router.route(publish->topic);
   if (!route) [[unlikely]] {
     return route.error();
   }
-  if ((*route)->asks_history) [[unlikely]] {
-    if (publish->qos != Qos::at_most_once) {
-      acknowledge(
-          connection,
-          {publish->qos == Qos::exactly_once ? PacketType::pubrec : PacketType::puback, Reason::success, publish->id},
-          {});
+  if (const Service service = (*route)->service; service != Service::none && !connection.is_link) [[unlikely]] {
+    acknowledge_unrouted(connection, *publish);
+    if (service == Service::history) {
+      core_.history.on_request(connection, to_text(publish->payload));
+    } else {
+      core_.desk.on_request(connection, *publish);
     }
-    core_.history.on_request(connection, to_text(publish->payload));
     return nullptr;
   }
   if (publish->qos != Qos::at_most_once) {
@@ -226,6 +249,13 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     accept(connection, *publish, frame, **route);
   }
   return nullptr;
+}
+
+void Inbound::acknowledge_unrouted(Connection& connection, const mqtt::Publish& publish) {
+  if (publish.qos != Qos::at_most_once) {
+    const PacketType type = publish.qos == Qos::exactly_once ? PacketType::pubrec : PacketType::puback;
+    acknowledge(connection, {type, Reason::success, publish.id}, {});
+  }
 }
 
 // A message at QoS 1 or 2.
@@ -325,7 +355,7 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
     message.properties = forwarded.bytes();
     message.facts.expiry_s = publish.expiry_s;
   }
-  if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame)) {
+  if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame) && !connection.is_link) {
     publication.plain_packet(connection.peer.version) = frame.whole;
   }
   if (publish.qos == Qos::exactly_once && connection.session->is_durable) {
@@ -341,18 +371,23 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
 bool Inbound::accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame, Bytes& rest,
                            const Route& route) {
   if (rest.empty() || frame.flags() != 0 || !first.properties.empty() || mqtt::has_padded_length(frame) ||
-      frame.whole.size() >= burst_bytes_max) {
+      frame.whole.size() >= burst_bytes_max || connection.is_link) {
     return false;
   }
   const config::Limits& limits = core_.limits;
-  const std::size_t more =
-      mqtt::measure_burst(frame.body().first(frame.body().size() - first.payload.size()), rest,
-                          {burst_bytes_max - frame.whole.size(), limits.packet_bytes_max, limits.payload_bytes_max});
+  mqtt::BurstCount count;
+  const std::size_t more = mqtt::measure_burst(
+      frame.body().first(frame.body().size() - first.payload.size()), rest,
+      {burst_bytes_max - frame.whole.size(), limits.packet_bytes_max, limits.payload_bytes_max}, count);
   if (more == 0) {
     return false;
   }
   rest = rest.subspan(more);
-  const mqtt::Burst burst{{frame.whole.data(), frame.whole.size() + more}, first.topic, connection.peer.version};
+  core_.counters.received_packets += count.packets;
+  core_.counters.received_messages += count.packets;
+  core_.counters.received_payload_bytes += count.payload_bytes;
+  count.add(first.payload.size());
+  const mqtt::Burst burst{{frame.whole.data(), frame.whole.size() + more}, first.topic, connection.peer.version, count};
   core_.dispatcher.publish(burst, {core_.self, connection.id}, connection.session, route);
   hold_if_congested(connection, route.is_logged);
   return true;

@@ -59,6 +59,7 @@ class Inbound : public Part {
   void hold_if_congested(Connection& connection, bool adds_to_disk);
   void release_all(std::vector<ConnectionId>& held);
   void on_pubrel(Connection& connection, mqtt::PacketId id);
+  void acknowledge_unrouted(Connection& connection, const mqtt::Publish& publish);
   void acknowledge(Connection& connection, mqtt::Acknowledgement packet, Condition waits_for);
 
   RingQueue<ConnectionId> to_resume_;

@@ -25,8 +25,10 @@ Ledger::Ledger(const StoredState& stored) {
     while (const auto raw = record::take(rest)) {
       if (const auto piece = raw->as<record::Piece>()) {
         std::ignore = pieces.add(*piece);
-      } else if (const auto retain = raw->as<record::Retain>(); retain && retain->content.topic.starts_with(topic_prefix)) {
-        restore(retain->content.topic.substr(topic_prefix.size()), to_text(pieces.body_of(retain->content).value_or(Bytes{})));
+      } else if (const auto retain = raw->as<record::Retain>();
+                 retain && retain->content.topic.starts_with(topic_prefix)) {
+        restore(retain->content.topic.substr(topic_prefix.size()),
+                to_text(pieces.body_of(retain->content).value_or(Bytes{})));
       }
     }
   }

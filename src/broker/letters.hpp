@@ -6,7 +6,9 @@
 #include <variant>
 #include <vector>
 
+#include "broker/errand.hpp"
 #include "broker/session.hpp"
+#include "mqtt/burst.hpp"
 
 namespace ternmq::broker {
 
@@ -16,7 +18,19 @@ struct Forwarded {
   bool to_deliver = false;             // The receiver has subscribers.
   bool to_retain = false;              // The receiver owns the topic.
   std::optional<mqtt::Version> burst;  // The payload is a burst's packets, in this version.
+  mqtt::BurstCount burst_count;
   record::MessageId stored_as = 0;
+};
+
+// For the console, or a signed command.
+struct Request {
+  ShardIndex shard = 0;
+  ConnectionId asker;
+  std::string identity;
+  Endpoint remote;
+  bool is_signed = false;
+  bool is_local = false;  // It came over the control socket.
+  std::string text;
 };
 
 // A `stored` receipt says that the sender's earlier letters were handled. A `known` receipt adds that the answering
@@ -117,6 +131,7 @@ struct Handover {
     Buffer wire;
     Buffer input;
     Buffer sealed;
+    std::unique_ptr<WebState> web;
     bool input_ended = false;
   };
   std::unique_ptr<State> state;
@@ -127,14 +142,42 @@ struct Restored {
   std::uint8_t stage;
 };
 
+// The sender has done what must come before the first login.
+struct OpenDoors {};
+
+struct Ask {
+  std::shared_ptr<const Request> request;
+};
+
+struct Reply {
+  ConnectionId asker;
+  std::string json;
+};
+
+struct RunErrand {
+  std::shared_ptr<const Errand> errand;
+};
+
+struct ErrandDone {
+  std::unique_ptr<Findings> findings;
+};
+
+// A device has come or, without `arrival`, gone.
+struct Seen {
+  std::string identity;
+  std::unique_ptr<Device> arrival;
+};
+
 // No message from a client follows.
 struct Stopping {};
 
 }  // namespace letter
 
-using Letter = std::variant<letter::LargeMessage, letter::InterestChanged, letter::FullnessChanged,
-                            letter::ReceiptRequest, letter::Receipt, letter::ScanRequest, letter::ScanPage,
-                            letter::GroupJoin, letter::GroupLeave, letter::GroupLeft, letter::GroupDelivery,
-                            letter::GroupSettled, letter::Hold, letter::Handover, letter::Restored, letter::Stopping>;
+using Letter =
+    std::variant<letter::LargeMessage, letter::InterestChanged, letter::FullnessChanged, letter::ReceiptRequest,
+                 letter::Receipt, letter::ScanRequest, letter::ScanPage, letter::GroupJoin, letter::GroupLeave,
+                 letter::GroupLeft, letter::GroupDelivery, letter::GroupSettled, letter::Hold, letter::Handover,
+                 letter::Restored, letter::OpenDoors, letter::Ask, letter::Reply, letter::RunErrand, letter::ErrandDone,
+                 letter::Seen, letter::Stopping>;
 
 }  // namespace ternmq::broker

@@ -32,14 +32,14 @@ std::pair<std::atomic<Lockout::Entry>*, std::uint32_t> Lockout::find(Key key, Ru
   return {weakest, 0};
 }
 
-bool Lockout::is_locked(Key key, RunTime now) {
-  return settings_.login_failures_max != 0 && find(key, now).second >= settings_.login_failures_max;
+bool Lockout::is_locked(Key key, RunTime now, const config::Access& settings) {
+  return settings.login_failures_max != 0 && find(key, now).second >= settings.login_failures_max;
 }
 
-void Lockout::note_failure(Key key, RunTime now) {
+void Lockout::note_failure(Key key, RunTime now, const config::Access& settings) {
   const auto [place, failures] = find(key, now);
   place->store(
-      {seconds_of(now) + settings_.lockout_s + 1, tag_of(key) & 0xFFFFFFU, std::min(failures + 1, 255U) & 0xFFU},
+      {seconds_of(now) + settings.lockout_s + 1, tag_of(key) & 0xFFFFFFU, std::min(failures + 1, 255U) & 0xFFU},
       std::memory_order_relaxed);
 }
 

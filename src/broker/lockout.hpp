@@ -18,10 +18,8 @@ class Lockout {
     bool is_account;  // Made-up names have their own table, so they cannot push a real name's count out.
   };
 
-  explicit Lockout(const config::Access& settings) : settings_(settings) {}
-
-  [[nodiscard]] bool is_locked(Key key, RunTime now);
-  void note_failure(Key key, RunTime now);
+  [[nodiscard]] bool is_locked(Key key, RunTime now, const config::Access& settings);
+  void note_failure(Key key, RunTime now, const config::Access& settings);
   void note_success(Key key, RunTime now);
 
  private:
@@ -35,7 +33,6 @@ class Lockout {
   // The key's entry with its failures, or else the entry that is least worth keeping, with none.
   std::pair<std::atomic<Entry>*, std::uint32_t> find(Key key, RunTime now);
 
-  const config::Access& settings_;
   std::array<std::array<Bucket, 1024>, 2> tables_{};
 };
 

@@ -5,26 +5,79 @@
 #include "broker/core.hpp"
 
 namespace ternmq::broker {
+namespace {
 
+using config::Role;
 using mqtt::Reason;
+using mqtt::Violation;
+
+constexpr std::uint32_t token_cost = 400;
+constexpr std::size_t lineages_max = UINT16_MAX;
+
+constexpr Violation revoked{Reason::not_authorized, "its certificate is revoked"};
+constexpr Violation not_trusted{Reason::not_authorized, "the listener no longer trusts whoever vouched for it"};
+constexpr Violation not_listed{Reason::not_authorized, "it is not in the registry's allowlist"};
+constexpr Violation not_from_there{Reason::not_authorized, "it is not in the listener's allow_from"};
+constexpr Violation login_changed{Reason::not_authorized, "its account, its role or the listener's login has changed"};
+
+std::uint32_t secret_of(const config::PasswordHash& hash) {
+  std::uint32_t start = 0;
+  std::memcpy(&start, hash.digest.data(), sizeof(start));
+  return start;
+}
+
+Role role_in(const TlsPeer& certificate) {
+  for (const Role role : {Role::operator_role, Role::service}) {
+    const auto unit = fmt::format("{}{}", config::role_unit_prefix, config::role_names[static_cast<std::size_t>(role)]);
+    if (std::ranges::count(certificate.units, unit) != 0) {
+      return role;
+    }
+  }
+  return Role::device;
+}
+
+// Under the two logins that ask the client for nothing.
+std::string given_identity(const config::Listener& listener, const Endpoint& remote) {
+  if (listener.login == config::Login::anonymous) {
+    return listener.identity;
+  }
+  const std::string address = to_string(remote.address);
+  const auto named = listener.address_identities.find(address);
+  return named != listener.address_identities.end() ? named->second : address;
+}
+
+}  // namespace
 
 std::uint32_t Login::cost(const Connection& connection) const {
+  if (core_.listener_of(connection).login == config::Login::jwt) {
+    return token_cost;
+  }
   const config::PasswordHash* const hash = hash_to_try(connection);
-  return hash == nullptr || core_.commons.lockout.is_locked(lockout_key(connection), core_.now.run) ? 0 : hash->rounds;
+  return hash == nullptr || core_.commons.lockout.is_locked(lockout_key(connection), core_.now.run, core_.config.access)
+             ? 0
+             : hash->cost();
 }
 
 std::expected<Principal, LoginRefusal> Login::identify(const Connection& connection) {
   const config::Listener& listener = core_.listener_of(connection);
-  const Arrival& arrival = *connection.arrival;
-  Principal principal{.policy = listener.policy.get()};
+  Arrival& arrival = *connection.arrival;
+  const TlsPeer& certificate = arrival.certificate;
+  arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_serial(certificate.serial, core_.crypto),
+                   .login = listener.login,
+                   .role_in_certificate = role_in(certificate)};
+  arrival.lineage = certificate.lineage;
+  if (listener.is_control) {  // The socket's permissions are its proof.
+    return Principal{listener.identity, connection.listener, Role::operator_role, true};
+  }
+  Principal principal{.listener = connection.listener};
   switch (listener.login) {
     case config::Login::certificate:
-      if (arrival.certificate.identity.empty()) {
+      if (certificate.identity.empty()) {
         return std::unexpected(
             LoginRefusal{Reason::not_authorized, "its certificate does not name exactly one identity"});
       }
-      principal.identity = arrival.certificate.identity;
-      principal.role = role_of(arrival.certificate);
+      principal.identity = certificate.identity;
+      principal.role = role_of(certificate.identity, arrival.proof.role_in_certificate);
       principal.has_certificate = true;
       break;
     case config::Login::password:
@@ -37,31 +90,57 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
     case config::Login::claimed:
       principal.identity = arrival.connect.user_name;
       break;
-    case config::Login::jwt:
-      return std::unexpected(LoginRefusal{Reason::not_authorized, "its token cannot be checked"});
-    case config::Login::anonymous:
-      principal.identity = listener.identity;
-      break;
-    case config::Login::address:
-      principal.identity = to_string(connection.remote.address);
-      if (const auto named = listener.address_identities.find(principal.identity);
-          named != listener.address_identities.end()) {
-        principal.identity = named->second;
+    case config::Login::jwt: {
+      auto identity = check_token(connection);
+      if (!identity) {
+        return std::unexpected(std::move(identity.error()));
       }
+      principal.identity = std::move(*identity);
+      break;
+    }
+    case config::Login::anonymous:
+    case config::Login::address:
+      principal.identity = given_identity(listener, connection.remote);
       break;
   }
   return principal;
+}
+
+std::expected<std::string, LoginRefusal> Login::check_token(const Connection& connection) {
+  Arrival& arrival = *connection.arrival;
+  auto claims = core_.crypto.check_token(connection.listener, to_text(arrival.connect.password), core_.now.wall);
+  if (!claims) {
+    return std::unexpected(LoginRefusal{Reason::bad_user_name_or_password, "its token " + claims.error()});
+  }
+  arrival.proof.secret =
+      static_cast<std::uint32_t>(std::min<std::int64_t>(claims->end.time_since_epoch().count(), UINT32_MAX));
+  arrival.lineage = {.anchor = claims->signer};
+  return std::move(claims->identity);
+}
+
+const config::PasswordHash* Login::account(const config::Listener& listener, std::string_view name) const {
+  if (const auto managed = core_.roster->accounts.find(name); managed != core_.roster->accounts.end()) {
+    const std::optional<config::PasswordHash>& hash = managed->second;
+    return hash ? &*hash : nullptr;
+  }
+  const auto found = listener.accounts->find(name);
+  return found != listener.accounts->end() ? &found->second : nullptr;
 }
 
 // An unknown name is tried against another account's hash, so that the time taken does not reveal which names exist.
 const config::PasswordHash* Login::hash_to_try(const Connection& connection) const {
   const config::Listener& listener = core_.listener_of(connection);
   const std::string_view name = connection.arrival->connect.user_name;
-  if (listener.login != config::Login::password || name.empty() || listener.accounts->empty()) {
+  if (listener.login != config::Login::password || name.empty()) {
     return nullptr;
   }
-  const auto account = listener.accounts->find(name);
-  return &(account != listener.accounts->end() ? account : listener.accounts->begin())->second;
+  if (const config::PasswordHash* const own = account(listener, name)) {
+    return own;
+  }
+  if (!listener.accounts->empty()) {
+    return &listener.accounts->begin()->second;
+  }
+  return core_.roster->accounts.empty() ? nullptr : account(listener, core_.roster->accounts.begin()->first);
 }
 
 std::expected<void, LoginRefusal> Login::check_password(const Connection& connection) {
@@ -75,7 +154,7 @@ std::expected<void, LoginRefusal> Login::check_password(const Connection& connec
     return std::unexpected(LoginRefusal{Reason::not_authorized, "it gave no user name"});
   }
   const Lockout::Key key = lockout_key(connection);
-  if (core_.commons.lockout.is_locked(key, core_.now.run)) {
+  if (core_.commons.lockout.is_locked(key, core_.now.run, core_.config.access)) {
     return refuse("is locked out at this address, after too many wrong passwords");
   }
   Bytes password = connect.password;
@@ -85,9 +164,10 @@ std::expected<void, LoginRefusal> Login::check_password(const Connection& connec
   const config::PasswordHash* const hash = hash_to_try(connection);
   if (hash != nullptr && core_.crypto.password_matches(*hash, password) && key.is_account && !password.empty()) {
     core_.commons.lockout.note_success(key, core_.now.run);
+    connection.arrival->proof.secret = secret_of(*hash);
     return {};
   }
-  core_.commons.lockout.note_failure(key, core_.now.run);
+  core_.commons.lockout.note_failure(key, core_.now.run, core_.config.access);
   return refuse(key.is_account ? "gave a wrong password" : "has no account");
 }
 
@@ -96,26 +176,101 @@ Lockout::Key Login::lockout_key(const Connection& connection) const {
   const std::string_view name = connection.arrival->connect.user_name;
   // An IPv6 host picks freely from its /64.
   std::string key(to_text(Bytes(address.bytes).first(address.is_v4() ? 16 : 8)));
-  return {core_.commons.hash(key.append(name)), core_.listener_of(connection).accounts->contains(name)};
+  return {core_.commons.hash(key.append(name)), account(core_.listener_of(connection), name) != nullptr};
 }
 
-config::Role Login::role_of(const TlsPeer& certificate) const {
-  using config::Role;
+Role Login::role_of(std::string_view identity, Role in_certificate) const {
   const config::Access& access = core_.config.access;
   for (const auto& [role, listed] :
        {std::pair{Role::management, &access.management}, std::pair{Role::operator_role, &access.operators},
         std::pair{Role::service, &access.services}}) {
-    if (std::ranges::count(*listed, certificate.identity) != 0) {
+    if (std::ranges::count(*listed, identity) != 0) {
       return role;
     }
   }
-  for (const Role role : {Role::operator_role, Role::service}) {
-    const auto unit = fmt::format("{}{}", config::role_unit_prefix, config::role_names[static_cast<std::size_t>(role)]);
-    if (access.roles_from_certificates && std::ranges::count(certificate.units, unit) != 0) {
-      return role;
-    }
+  return access.roles_from_certificates ? in_certificate : Role::device;
+}
+
+const Violation* Login::admit(Connection& connection) {
+  const Arrival& arrival = *connection.arrival;
+  connection.proof = arrival.proof;
+  auto known = lineage_indices_.find(arrival.lineage);
+  if (known == lineage_indices_.end() && lineages_.size() < lineages_max) {
+    known = lineage_indices_.emplace(arrival.lineage, lineages_.size()).first;
+    lineages_.push_back(&known->first);
   }
-  return Role::device;
+  connection.proof.lineage = known != lineage_indices_.end() ? known->second : std::uint16_t{lineages_max};
+  return objection_to(connection, arrival.principal.as({}));
+}
+
+const Violation* Login::objection_to(const Connection& connection, const Actor& actor) const {
+  const config::Listener& listener = core_.listener_of(connection);
+  const Proof& proof = connection.proof;
+  const Lineage* lineage = connection.arrival != nullptr ? &connection.arrival->lineage : nullptr;
+  lineage = proof.lineage < lineages_.size() ? lineages_[proof.lineage] : lineage;
+  if (listener.is_control) {
+    return nullptr;
+  }
+  if (!listener.allows(connection.remote.address)) {
+    return &not_from_there;
+  }
+  if (lineage == nullptr || !is_same_login(connection, actor)) {
+    return &login_changed;
+  }
+  if (core_.config.access.registry == config::RegistryMode::allowlist && actor.role == Role::device &&
+      !std::ranges::binary_search(core_.roster->listed, actor.identity, std::less<>{})) {
+    return &not_listed;
+  }
+  const bool needs_voucher = listener.require_certificate || proof.login == config::Login::jwt;
+  return needs_voucher ? objection_to(connection.listener, proof.serial, *lineage) : nullptr;
+}
+
+const Violation* Login::objection_to(ListenerIndex listener, Digest serial, const Lineage& lineage) const {
+  const Trust& trust = core_.setup->trust(listener);
+  if (!std::ranges::binary_search(trust.anchors, lineage.anchor)) {
+    return &not_trusted;
+  }
+  const auto is_on_crl = [&](Digest mark) { return std::ranges::binary_search(trust.revoked, mark); };
+  const bool is_revoked =
+      serial != 0 && (std::ranges::binary_search(core_.roster->revoked_serials, serial) ||
+                      is_on_crl(lineage.issuer ^ serial) || std::ranges::any_of(lineage.intermediates, is_on_crl));
+  return is_revoked ? &revoked : nullptr;
+}
+
+bool Login::is_same_login(const Connection& connection, const Actor& actor) const {
+  const config::Listener& listener = core_.listener_of(connection);
+  const Proof& proof = connection.proof;
+  if (proof.login != listener.login) {
+    return false;
+  }
+  switch (proof.login) {
+    case config::Login::certificate:
+      return role_of(actor.identity, proof.role_in_certificate) == actor.role;
+    case config::Login::password: {
+      const config::PasswordHash* const hash = account(listener, actor.identity);
+      return actor.identity.empty() ? listener.allow_anonymous : hash != nullptr && secret_of(*hash) == proof.secret;
+    }
+    case config::Login::anonymous:
+    case config::Login::address:
+      return given_identity(listener, connection.remote) == actor.identity;
+    default:
+      return true;
+  }
+}
+
+RunTime Login::ends_at(const Connection& connection) const {
+  if (connection.proof.login != config::Login::jwt) {
+    return never;
+  }
+  return core_.now.run + (WallTime{std::chrono::seconds{connection.proof.secret}} - core_.now.wall);
+}
+
+bool Login::is_operator(const Connection& connection) {
+  const TlsPeer& certificate = connection.arrival->certificate;
+  const Role role = role_of(certificate.identity, role_in(certificate));
+  return (role == Role::operator_role || role == Role::management) &&
+         objection_to(connection.listener, digest_of_serial(certificate.serial, core_.crypto), certificate.lineage) ==
+             nullptr;
 }
 
 }  // namespace ternmq::broker

@@ -1,7 +1,9 @@
-// Decides who a client is, from its certificate, its password or its address.
+// Decides who a client is, from its certificate, its password, its token or its address, and whether that still holds.
 #pragma once
 #include <expected>
+#include <map>
 #include <string>
+#include <vector>
 
 #include "broker/connection.hpp"
 #include "broker/lockout.hpp"
@@ -20,13 +22,32 @@ class Login : public Part {
 
   // The rounds of hashing that `identify` will spend on this client.
   [[nodiscard]] std::uint32_t cost(const Connection& connection) const;
+  // Notes the proof in the arrival.
   [[nodiscard]] std::expected<Principal, LoginRefusal> identify(const Connection& connection);
+
+  // On the session's home: keeps the arrival's proof with the connection. Null if this shard's settings admit it.
+  [[nodiscard]] const mqtt::Violation* admit(Connection& connection);
+  // Null while they still do.
+  [[nodiscard]] const mqtt::Violation* objection_to(const Connection& connection, const Actor& actor) const;
+  [[nodiscard]] RunTime ends_at(const Connection& connection) const;
+
+  // For an HTTP client that has shown a certificate.
+  [[nodiscard]] bool is_operator(const Connection& connection);
 
  private:
   [[nodiscard]] std::expected<void, LoginRefusal> check_password(const Connection& connection);
+  [[nodiscard]] std::expected<std::string, LoginRefusal> check_token(const Connection& connection);
+  [[nodiscard]] const config::PasswordHash* account(const config::Listener& listener, std::string_view name) const;
   [[nodiscard]] const config::PasswordHash* hash_to_try(const Connection& connection) const;
-  [[nodiscard]] config::Role role_of(const TlsPeer& certificate) const;
+  [[nodiscard]] config::Role role_of(std::string_view identity, config::Role in_certificate) const;
   [[nodiscard]] Lockout::Key lockout_key(const Connection& connection) const;
+  [[nodiscard]] const mqtt::Violation* objection_to(ListenerIndex listener, Digest serial,
+                                                    const Lineage& lineage) const;
+  [[nodiscard]] bool is_same_login(const Connection& connection, const Actor& actor) const;
+
+  // A proof has the index. Past the last that it can have, a connection ends at the next change of settings.
+  std::vector<const Lineage*> lineages_;
+  std::map<Lineage, std::uint16_t> lineage_indices_;
 };
 
 }  // namespace ternmq::broker

@@ -8,8 +8,6 @@
 namespace ternmq::broker {
 namespace {
 
-constexpr auto state = Ledger::Section::state;
-
 constexpr std::size_t audit_entries_max = 5000;
 constexpr std::size_t audited_bytes_max = 256;
 // So that one command cannot use up all numbers.
@@ -17,7 +15,7 @@ constexpr std::uint64_t sequence_step_max = 1'000'000;
 
 // The entry "command" is the sequence number and, until it is done, the identity, the address and the line.
 std::array<std::string_view, 4> parts_of_command(const Ledger& ledger) {
-  std::string_view rest = ledger.find(state, "command");
+  std::string_view rest = ledger.find(Ledger::Section::state, "command");
   std::array<std::string_view, 4> parts;
   std::ranges::generate(parts, [&] { return SignedCommand::take_line(rest); });
   return parts;
@@ -41,7 +39,7 @@ std::uint64_t Management::last_sequence() const {
 
 // Without storage each start makes a new id, which voids the commands whose numbers it has forgotten.
 void Management::start() {
-  broker_id_ = core_.commons.ledger.find(state, "broker");
+  broker_id_ = core_.commons.ledger.find(Ledger::Section::state, "broker");
   if (broker_id_.empty()) {
     std::array<std::uint8_t, 16> random{};
     core_.crypto.fill_random(random);
@@ -61,7 +59,7 @@ void Management::start() {
 RunTime Management::advance() {
   if (restart_at_ <= core_.now.run) {
     restart_at_ = never;
-    core_.commons.supervisor->restart();
+    core_.commons.supervisor.restart();
   }
   return restart_at_;
 }
@@ -76,8 +74,8 @@ void Management::describe(JsonObject& status) {
   if (core_.config.access.management_keys.empty()) {
     return;
   }
-  if (core_.commons.ledger.find(state, "broker").empty()) {
-    core_.commons.ledger.put(core_.journal, state, "broker", broker_id_);
+  if (core_.commons.ledger.find(Ledger::Section::state, "broker").empty()) {
+    core_.commons.ledger.put(core_.journal, Ledger::Section::state, "broker", broker_id_);
   }
   status.text("broker_id", broker_id_).plain("sequence", last_sequence());
 }
@@ -139,18 +137,16 @@ void Management::on_command(const Request& request, OnAnswer done) {
     return;
   }
   const std::string undone = fmt::format("\n{}\n{}\n{}", entry.identity, entry.address, entry.line);
-  core_.commons.ledger.put(core_.journal, state, "command",
+  core_.commons.ledger.put(core_.journal, Ledger::Section::state, "command",
                            fmt::format("{}{}", entry.sequence, outlasts_restart(entry.line) ? undone : ""));
-  core_.office.once_durable(
-      [this, entry, attachment = std::string(content.attachment), done = std::move(done)](bool /*is_stored*/) {
-        carry_out(entry, attachment, done);
-      });
+  core_.office.once_durable([this, entry, attachment = std::string(content.attachment),
+                             done = std::move(done)](bool /*is_stored*/) { carry_out(entry, attachment, done); });
 }
 
 void Management::carry_out(const Entry& entry, std::string_view attachment, OnAnswer done) {
   run_command(core_, entry.line, attachment, [this, entry, done = std::move(done)](Answer answer) {
     audit(entry, answer ? "done" : "failed: " + answer.error());
-    core_.commons.ledger.put(core_.journal, state, "command", fmt::format("{}", entry.sequence));
+    core_.commons.ledger.put(core_.journal, Ledger::Section::state, "command", fmt::format("{}", entry.sequence));
     core_.office.once_durable([this, entry, done, answer](bool is_stored) mutable {
       if (answer) {
         answer->plain("sequence", entry.sequence).plain("stored", is_stored && core_.journal.is_on());

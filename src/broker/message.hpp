@@ -21,6 +21,7 @@ struct MessageFacts {
   std::optional<std::uint32_t> expiry_s;
   mqtt::Qos qos = mqtt::Qos::at_most_once;
   bool retain = false;
+  bool is_brokers = false;  // Retained under no quota, and never stored.
 
   [[nodiscard]] RunTime expires_at() const { return expiry_s ? published_at + std::chrono::seconds{*expiry_s} : never; }
   [[nodiscard]] bool has_expired(RunTime now) const { return now > expires_at(); }

@@ -18,8 +18,9 @@ bool takes_at_once(const Session& session) {
          Transport::has_room(*session.connection);
 }
 
-bool gets_aliases(const Connection& connection) {
-  return connection.aliases != nullptr && connection.aliases->sent_max != 0;
+// Otherwise it takes the same bytes as every client of its version.
+bool needs_own_packets(const Connection& connection) {
+  return connection.is_link || (connection.aliases != nullptr && connection.aliases->sent_max != 0);
 }
 
 std::size_t form_of(mqtt::Version version) { return version == mqtt::Version::v5 ? 1 : 0; }
@@ -101,7 +102,7 @@ void Outbound::deliver(Publication& publication, const Target& target,
   const bool retain = facts.retain && target.retain_as_published;
   const bool is_open = takes_at_once(session);
   if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
-      !gets_aliases(*connection)) [[likely]] {
+      !needs_own_packets(*connection)) [[likely]] {
     send_plain(*connection, publication);
     return;
   }
@@ -130,8 +131,20 @@ void Outbound::deliver(Publication& publication, const Target& target,
   }
 }
 
+void Outbound::tell(Connection& connection, const MessageView& message) {
+  Publication publication({core_.self, connection.id}, connection.session);
+  publication.message = message;
+  publication.message.facts.published_at = core_.now.run;
+  deliver(publication, {.session = connection.session}, {});
+}
+
+void Outbound::count_sent(std::size_t messages, std::size_t payload_bytes) {
+  core_.counters.sent_messages += messages;
+  core_.counters.sent_payload_bytes += payload_bytes;
+}
+
 bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets) {
-  if (target.id_count != 0 || !takes_at_once(*target.session) || gets_aliases(*target.session->connection)) {
+  if (target.id_count != 0 || !takes_at_once(*target.session) || needs_own_packets(*target.session->connection)) {
     return false;
   }
   Connection& connection = *target.session->connection;
@@ -153,6 +166,8 @@ bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std
     return false;
   }
   core_.transport.output(connection).append(bytes);
+  core_.counters.sent_packets += burst.count.packets - 1U;
+  count_sent(burst.count.packets, burst.count.payload_bytes);
   return true;
 }
 
@@ -168,6 +183,7 @@ void Outbound::send_plain(Connection& connection, Publication& publication) {
   }
   if (packet.size() <= connection.peer.packet_bytes_max) [[likely]] {
     core_.transport.output(connection).append(packet);
+    count_sent(1, publication.message.payload.size());
   } else {
     core_.drops.record(DropReason::too_large_for_client, {.session = connection.session}, publication.message.topic);
   }
@@ -181,6 +197,10 @@ bool Outbound::write(Connection& connection, const Delivery& delivery, bool is_r
   publish.qos = delivery.qos;
   publish.retain = delivery.retain;
   publish.dup = is_repeat;
+  if (connection.is_link && !core_.bridges.send_abroad(connection, publish)) [[unlikely]] {
+    core_.drops.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
+    return false;
+  }
   Buffer& output = core_.transport.output(connection);
   if (!(connection.aliases != nullptr && encode_with_alias(output, connection, publish)) &&
       !mqtt::encode_publish_head(output, connection.peer, publish)) {
@@ -192,11 +212,15 @@ bool Outbound::write(Connection& connection, const Delivery& delivery, bool is_r
   } else {
     output.append(message.payload);
   }
+  count_sent(1, message.payload.size());
   return true;
 }
 
 void Outbound::start(Session& session, Delivery delivery) {
   Queues& queues = *session.queues;
+  if (session.connection->is_link) [[unlikely]] {
+    delivery.qos = std::min(delivery.qos, core_.bridges.qos_max(*session.connection));
+  }
   if (delivery.qos != Qos::at_most_once) {
     delivery.packet_id = next_packet_id(session);
   }
@@ -329,7 +353,7 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
   return nullptr;
 }
 
-void Outbound::withdraw_forbidden(Session& session) {
+void Outbound::withdraw_forbidden(Session& session, bool includes_sent) {
   Queues& queues = core_.sessions.touch(session);
   const auto is_forbidden = [&](Delivery& delivery) {
     const std::string_view topic = delivery.message.view().topic;
@@ -341,7 +365,9 @@ void Outbound::withdraw_forbidden(Session& session) {
     return true;
   };
   queues.backlog.remove_if(is_forbidden);
-  remove_in_flight_if(queues, is_forbidden);
+  if (includes_sent) {
+    remove_in_flight_if(queues, is_forbidden);
+  }
   if (queues.scans != nullptr) {
     queues.scans->page.remove_if(is_forbidden);
   }

@@ -12,6 +12,8 @@ class Outbound : public Part {
   using Part::Part;
 
   void deliver(Publication& publication, const Target& target, std::span<const std::uint32_t> subscription_ids);
+  // A message from the broker to this client alone, which needs no subscription.
+  void tell(Connection& connection, const MessageView& message);
   // False if the target needs its messages one by one. `packets` keeps the burst's two forms for the next target.
   [[nodiscard]] bool deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets);
   // Sends what the window and the output have room for.
@@ -21,8 +23,8 @@ class Outbound : public Part {
 
   [[nodiscard]] const mqtt::Violation* on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack);
 
-  // After another principal has taken the session over.
-  void withdraw_forbidden(Session& session);
+  // After another principal has taken the session over, or the rules have changed.
+  void withdraw_forbidden(Session& session, bool includes_sent);
 
   // Removes from what is in flight. The predicate may move from a delivery that it removes.
   template <typename Predicate>
@@ -36,6 +38,7 @@ class Outbound : public Part {
   }
 
  private:
+  void count_sent(std::size_t messages, std::size_t payload_bytes);
   void send_plain(Connection& connection, Publication& publication);
   // These take a session whose queues were touched in this turn.
   void start(Session& session, Delivery delivery);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t low_mark_messages = 512;
 constexpr std::size_t low_mark_bytes = 256 * kib;
-constexpr auto patience = std::chrono::seconds{1};
+constexpr auto retry_interval = std::chrono::seconds{1};
 
 Spill::Amount amount_of(const record::Enqueue& entry) { return {1, Backlog::cost(entry.size), entry.payload_size}; }
 
@@ -93,7 +93,7 @@ void Pager::on_reply(const StoreReply& reply) {
   const Bytes records = reply.records.bytes();
   if (reply.failed || !(question.is_purge ? take_expired(recipient, records) : take_page(question, records))) {
     found->second.has_failed = true;
-    ask_again_at_ = std::min(ask_again_at_, core_.now.run + patience);
+    ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
     return;
   }
   questions_.erase(found);
@@ -125,7 +125,7 @@ void Pager::ask_again_if_due() {
     return;
   }
   std::erase_if(large_, [](const auto& it) { return it.second.is_last(); });
-  ask_again_at_ = large_.empty() ? never : core_.now.run + patience;
+  ask_again_at_ = large_.empty() ? never : core_.now.run + retry_interval;
   for (auto next = questions_.begin(); next != questions_.end();) {
     if (const auto [token, question] = *next++; question.has_failed) {
       questions_.erase(token);
@@ -202,7 +202,7 @@ MessageRef Pager::share(record::MessageId id, const MessageView& message) {
     return {message, &core_.pool};
   }
   std::erase_if(large_, [&](const auto& it) { return it.second.is_last() && it.first != id; });
-  ask_again_at_ = std::min(ask_again_at_, core_.now.run + patience);
+  ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
   return large_.try_emplace(id, message, nullptr).first->second;
 }
 

@@ -9,18 +9,21 @@ constexpr std::size_t filters_shown_max = 1000;
 constexpr std::size_t messages_shown_max = 20;
 constexpr std::size_t topic_bytes_shown_max = 256;
 
-std::vector<std::string> filters_of(const Session& session) {
+std::vector<std::string> filter_rows(const Session& session) {
   std::vector<std::string> rows;
   const auto add = [&](std::string_view filter, const mqtt::SubscriptionOptions& options) {
-    rows.push_back(
-        JsonObject().text("filter", filter.substr(0, topic_bytes_shown_max)).plain("qos", static_cast<int>(options.qos)).str());
+    rows.push_back(JsonObject()
+                       .text("filter", filter.substr(0, topic_bytes_shown_max))
+                       .plain("qos", static_cast<int>(options.qos))
+                       .str());
   };
   for (std::size_t i = 0; i < std::min(session.subscriptions.size(), filters_shown_max); ++i) {
     const Subscription& subscription = session.subscriptions[i];
     add(TopicTree<Interest>::filter_of(*subscription.node), subscription.subscriber().options);
   }
   if (session.memberships != nullptr) {
-    for (auto it = session.memberships->begin(); it != session.memberships->end() && rows.size() < filters_shown_max; ++it) {
+    for (auto it = session.memberships->begin(); it != session.memberships->end() && rows.size() < filters_shown_max;
+         ++it) {
       add(it->first, it->second->options);
     }
   }
@@ -86,7 +89,7 @@ JsonObject portray(const Session& session, const Core& core) {
     add_messages(session.queues->in_flight, "in flight", messages);
     add_messages(session.queues->backlog.queue, "queued", messages);
   }
-  return json.list("filters", filters_of(session)).list("messages", messages);
+  return json.list("filters", filter_rows(session)).list("messages", messages);
 }
 
 }  // namespace ternmq::broker

@@ -25,6 +25,9 @@ constexpr Violation nameless{Reason::not_authorized, "this listener needs a user
 std::string session_namespace(const config::Config& config, const config::Listener& listener,
                               const Principal& principal) {
   std::string name;
+  if (listener.is_control) {
+    return {'l', '\0'};
+  }
   if (config.dialect == config::Dialect::ternmq && listener.transport == config::Transport::plain) {
     name = "p";
   }
@@ -72,7 +75,7 @@ void Reception::on_connect(Connection& connection, const mqtt::Frame& frame) {
   connection.peer.packet_bytes_max = connect->maximum_packet_size;
   if (const Violation* const violation = check(connection)) {
     core_.endings.reject(connection, *violation);
-  } else if (core_.restorer.is_done() && core_.login.cost(connection) == 0) {
+  } else if (is_open() && core_.login.cost(connection) == 0) {
     log_in(connection);
   } else {
     awaiting_login_.push_back(connection.id);
@@ -105,7 +108,15 @@ const Violation* Reception::check(const Connection& connection) const {
   return core_.inbound.check_offered(connection, *connect.will);
 }
 
-bool Reception::has_work() const { return !awaiting_login_.empty() && core_.restorer.is_done(); }
+// Every shard must know the bridges' filters first, and a command that a restart cut short must have its effect.
+bool Reception::is_open() const {
+  const Commons& commons = core_.commons;
+  const std::uint32_t awaited =
+      (core_.config.bridges.empty() ? 0 : commons.shard_count) + (commons.has_unfinished_command ? 1 : 0);
+  return core_.restorer.is_done() && doors_opened_ == awaited;
+}
+
+bool Reception::has_work() const { return !awaiting_login_.empty() && is_open(); }
 
 void Reception::run_logins() {
   for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && has_work();) {
@@ -228,6 +239,11 @@ mqtt::Connack Reception::negotiate(Connection& connection) const {
 }
 
 void Reception::welcome(Connection& connection) {
+  // Here and not at the login, since the settings may have changed while the connection moved.
+  if (const Violation* const objection = core_.login.admit(connection)) {
+    core_.endings.reject(connection, *objection);
+    return;
+  }
   mqtt::Connack connack = negotiate(connection);
   // Before the takeover, so that a connection that cannot be served evicts nobody.
   if (Buffer trial(&core_.pool); !mqtt::encode_connack(trial, connection.peer, connack)) {
@@ -250,6 +266,9 @@ void Reception::welcome(Connection& connection) {
     core_.log.print(LogLevel::notice, "{} connected as {}", describe(connection),
                     credentials(*connection.arrival, core_.config.dialect));
   }
+  core_.counters.logins += 1;
+  core_.registry.note_arrival(connection);
+  core_.bulletin.note_arrival(connection, was_present);
   connection.arrival.reset();
   connection.last_heard = core_.now.run;
   core_.endings.watch_keep_alive(connection);

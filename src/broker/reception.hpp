@@ -15,6 +15,9 @@ class Reception : public Part {
   void on_detached(Connection& connection, DetachedSocket socket);
   void on_letter(ShardIndex from, letter::Handover& handover);
 
+  void on_letter(ShardIndex /*from*/, const letter::OpenDoors& /*open*/) { ++doors_opened_; }
+  [[nodiscard]] bool is_open() const;
+
   // Checks passwords, for a bounded share of the turn.
   void run_logins();
   [[nodiscard]] bool has_work() const;
@@ -28,6 +31,7 @@ class Reception : public Part {
   void welcome(Connection& connection);
 
   RingQueue<ConnectionId> awaiting_login_;
+  std::uint32_t doors_opened_ = 0;
 };
 
 }  // namespace ternmq::broker

@@ -10,7 +10,8 @@ void Registry::note_arrival(Connection& connection) {
   if (core_.config.access.registry != config::RegistryMode::off && actor.role == config::Role::device &&
       actor.identity.size() <= Ledger::name_bytes_max) {
     connection.is_registered = true;
-    const Device seen{.address = to_string(connection.remote.address), .serial = connection.arrival->certificate.serial};
+    const Device seen{.address = to_string(connection.remote.address),
+                      .serial = connection.arrival->certificate.serial};
     core_.post.send(0, letter::Seen{std::string(actor.identity), std::make_unique<Device>(seen)});
   }
 }

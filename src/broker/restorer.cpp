@@ -79,10 +79,15 @@ class Restorer::Work : public Part {
   }
 
   // The listener may be gone. The rules are applied anew when the client comes back.
-  [[nodiscard]] const config::Policy* policy_of(std::uint16_t port) const {
-    const auto& listeners = core_.config.listeners;
-    const auto found = std::ranges::find(listeners, port, &config::Listener::port);
-    return (found != listeners.end() ? *found : listeners.front()).policy.get();
+  [[nodiscard]] ListenerIndex listener_of(const record::Session& stored) const {
+    if (const auto bridges = core_.bridges.claim_restored(stored.key)) {
+      return *bridges;
+    }
+    const auto& listeners = core_.setup->config().listeners;
+    const auto likeness = [&](const config::Listener& it) {
+      return std::pair(!it.is_control && it.protocol != config::Protocol::http, it.port == stored.port);
+    };
+    return static_cast<ListenerIndex>(std::ranges::max_element(listeners, {}, likeness) - listeners.begin());
   }
 
   bool take(const record::Piece& piece) { return pieces_.add(piece); }
@@ -94,8 +99,8 @@ class Restorer::Work : public Part {
     if (!is_here(stored.key)) {
       return true;
     }
-    const Principal principal{std::string(stored.identity), policy_of(stored.port),
-                              static_cast<config::Role>(stored.role), stored.has_certificate};
+    const Principal principal{std::string(stored.identity), listener_of(stored), static_cast<config::Role>(stored.role),
+                              stored.has_certificate};
     Session* const session = core_.sessions.restore(stored, principal);
     if (session != nullptr) {
       owners_[stored.owner] = {.session = session};
@@ -116,7 +121,7 @@ class Restorer::Work : public Part {
 
   bool take(const record::Subscribe& stored) {
     Session* const session = find(stored.owner).session;
-    if (session == nullptr) {
+    if (session == nullptr || core_.bridges.is_former(session->actor().listener)) {
       return true;
     }
     if (mqtt::check_topic_filter(stored.filter) != nullptr || stored.qos > mqtt::Qos::exactly_once ||
@@ -175,7 +180,7 @@ class Restorer::Work : public Part {
   }
 
   bool take(const record::Retain& stored) {
-    if (!is_here(stored.content.topic)) {
+    if (!is_here(stored.content.topic) || stored.content.topic.starts_with(Ledger::topic_prefix)) {
       return true;
     }
     const auto message = view_of(stored.content);

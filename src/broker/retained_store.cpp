@@ -66,7 +66,7 @@ void RetainedStore::store(const MessageRef& message, record::MessageId stored_as
   }
   entry.version = view.facts.version;
   clear(entry);  // Even if the new message does not fit: a stale value is worse than none.
-  if (!view.payload.empty() && take_quota(message)) {
+  if (!view.payload.empty() && (view.facts.is_brokers || take_quota(message))) {
     entry.message = message;
     --deletions_;
   }
@@ -85,12 +85,13 @@ void RetainedStore::store(const MessageRef& message, record::MessageId stored_as
 void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as) {
   Journal& journal = core_.journal;
   // The publisher's shard refuses what would be acknowledged. The rest stays in memory, and no older value on disk.
-  if (entry.message && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
+  const bool is_for_disk = entry.message && !entry.message.facts().is_brokers;
+  if (is_for_disk && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
     journal.write(record::Retain{stored_as, journal.write_pieces(entry.message.view())});
     entry.is_on_disk = true;
     return;
   }
-  if (entry.message) {
+  if (is_for_disk) {
     core_.drops.record(DropReason::not_stored, {}, *entry.topic);
   }
   if (std::exchange(entry.is_on_disk, false) || stored_as != 0) {
@@ -133,8 +134,10 @@ bool RetainedStore::take_quota(const MessageRef& message) {
 
 void RetainedStore::clear(Entry& entry) {
   if (entry.message) {
-    core_.commons.retained_messages.give_back(1);
-    core_.commons.retained_bytes.give_back(entry.message.size());
+    if (!entry.message.facts().is_brokers) {
+      core_.commons.retained_messages.give_back(1);
+      core_.commons.retained_bytes.give_back(entry.message.size());
+    }
     entry.message = {};
     ++deletions_;
   }
@@ -147,6 +150,10 @@ void RetainedStore::erase(Entries::iterator entry) {
 }
 
 void RetainedStore::on_letter(ShardIndex from, const letter::ScanRequest& request) {
+  core_.post.send(from, scan(request));
+}
+
+letter::ScanPage RetainedStore::scan(const letter::ScanRequest& request) {
   letter::ScanPage page{.session = request.session};
   std::size_t bytes = 0;
   auto at = entries_.lower_bound(request.cursor);
@@ -164,7 +171,7 @@ void RetainedStore::on_letter(ShardIndex from, const letter::ScanRequest& reques
   if (at != entries_.end()) {
     page.cursor = at->first;
   }
-  core_.post.send(from, std::move(page));
+  return page;
 }
 
 }  // namespace ternmq::broker

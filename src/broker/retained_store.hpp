@@ -23,7 +23,8 @@ class RetainedStore : public Part {
   // An empty payload deletes.
   void store(const MessageRef& message, record::MessageId stored_as);
   void restore(MessageRef message);
-  // Answers with a bounded page. The request carries the cursor, so a scan leaves no state here.
+  // A bounded page. The request carries the cursor, so a scan leaves no state here.
+  [[nodiscard]] letter::ScanPage scan(const letter::ScanRequest& request);
   void on_letter(ShardIndex from, const letter::ScanRequest& request);
   void on_timer(Entry& entry);
 

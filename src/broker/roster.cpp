@@ -31,7 +31,7 @@ Roster::Roster(const Ledger& ledger, Crypto& crypto) {
   std::ranges::sort(revoked_serials);
   for (const auto& [name, text] : ledger.all(account)) {
     const auto hash = config::parse_hash(text);
-    accounts.emplace(name, hash && hash->rounds <= config::password_rounds_max ? hash : std::nullopt);
+    accounts.emplace(name, hash && config::is_affordable(*hash) ? hash : std::nullopt);
   }
 }
 

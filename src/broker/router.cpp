@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/core.hpp"
+#include "broker/signed_command.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -16,6 +17,13 @@ std::size_t bytes_of(const Route& route) {
 
 std::uint32_t durable_weight(const Subscriber& subscriber) {
   return subscriber.session->is_durable && subscriber.options.qos != mqtt::Qos::at_most_once ? 1 : 0;
+}
+
+Service service_of(std::string_view topic) {
+  if (topic == History::request_topic) {
+    return Service::history;
+  }
+  return topic == console_topic || topic == management_topic ? Service::desk : Service::none;
 }
 
 }  // namespace
@@ -48,13 +56,22 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
     last_->topic = topic;
     last_->permitted = {};
     last_->is_logged = core_.history.logs(topic);
-    last_->asks_history = topic == History::request_topic;
+    last_->service = service_of(topic);
   }
   build(*last_);
   if (is_repeated) {
     account_for(*last_, bytes_before);
   }
   return last_;
+}
+
+void Router::forget_rights() {
+  forget_routes();
+  for (const std::unique_ptr<Route>& slot : cache_) {
+    if (slot != nullptr) {
+      slot->permitted = {};
+    }
+  }
 }
 
 void Router::account_for(Route& route, std::size_t bytes_before) {

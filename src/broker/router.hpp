@@ -28,6 +28,9 @@ struct Target {
   }
 };
 
+// The part of the broker that takes what is published to a topic.
+enum class Service : std::uint8_t { none, history, desk };
+
 // Where one topic's messages go. Sessions that may not receive it are left out.
 struct Route {
   std::string topic;
@@ -40,7 +43,7 @@ struct Route {
   bool meets_full_queue = false;
   bool is_durable = false;  // Its QoS 1 and 2 messages are owed to something that is stored, on some shard.
   bool is_logged = false;   // Its messages go to the telemetry log.
-  bool asks_history = false;
+  Service service = Service::none;
 
   [[nodiscard]] bool empty() const { return targets.empty() && groups.empty() && other_shards.empty(); }
   [[nodiscard]] std::span<const std::uint32_t> ids_of(const Target& target) const {
@@ -67,6 +70,7 @@ class Router : public Part {
   void remove(Group& group, FilterNode& node);
 
   void forget_routes() { ++generation_; }
+  void forget_rights();
   [[nodiscard]] std::size_t node_count() const { return tree_.node_count(); }
 
   void on_letter(ShardIndex from, const letter::InterestChanged& change);

@@ -106,6 +106,8 @@ struct Queues : Pinned {
   Backlog backlog{pool};
   RingQueue<Delivery> in_flight{pool};  // In the order of sending.
   std::uint64_t in_flight_bytes = 0;
+  std::uint64_t counted_messages = 0;  // Its share in the shard's counters.
+  std::uint64_t counted_bytes = 0;
   std::uint16_t to_resend = 0;  // How many at the end of `in_flight` this connection has not seen.
   bool packet_ids_have_wrapped = false;
   bool is_touched = false;

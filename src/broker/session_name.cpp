@@ -18,10 +18,10 @@ std::size_t place_of(std::string_view identity, std::string_view key) {
 }  // namespace
 
 SessionName::SessionName(std::string_view key, const Principal& principal)
-    : policy_(principal.policy),
-      key_size_(static_cast<std::uint32_t>(key.size())),
+    : key_size_(static_cast<std::uint32_t>(key.size())),
       identity_at_(static_cast<std::uint32_t>(place_of(principal.identity, key))),
       identity_size_(static_cast<std::uint32_t>(principal.identity.size())),
+      listener_(principal.listener),
       role_(principal.role),
       has_certificate_(principal.has_certificate) {
   text_.reset(new char[std::max(key_size_, identity_at_ + identity_size_)]);  // NOLINT(modernize-make-unique)

@@ -19,16 +19,16 @@ class SessionName {
 
   [[nodiscard]] std::string_view key() const { return {text_.get(), key_size_}; }
   [[nodiscard]] std::string_view identity() const { return {text_.get() + identity_at_, identity_size_}; }
-  [[nodiscard]] Principal principal() const { return {std::string(identity()), policy_, role_, has_certificate_}; }
-  [[nodiscard]] Actor actor() const { return {identity(), client_id_in(key()), policy_, role_, has_certificate_}; }
+  [[nodiscard]] Principal principal() const { return {std::string(identity()), listener_, role_, has_certificate_}; }
+  [[nodiscard]] Actor actor() const { return {identity(), client_id_in(key()), listener_, role_, has_certificate_}; }
 
  private:
   // The key, then the identity unless the key contains it.
   std::unique_ptr<char[]> text_;  // NOLINT(modernize-avoid-c-arrays): a string would be twice the size.
-  const config::Policy* policy_;
   std::uint32_t key_size_;
   std::uint32_t identity_at_;
   std::uint32_t identity_size_;
+  ListenerIndex listener_;
   config::Role role_;
   bool has_certificate_;
 };

@@ -38,6 +38,9 @@ Session* Sessions::find(std::string_view key) const {
 }
 
 std::uint32_t Sessions::granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const {
+  if (connection.is_link) {
+    return asked_s;
+  }
   return core_.listener_of(connection).persistent_sessions ? std::min(asked_s, core_.limits.session_expiry_max_s) : 0;
 }
 
@@ -74,6 +77,35 @@ Session& Sessions::create(std::string_view key, const Principal& principal) {
   return session;
 }
 
+Session& Sessions::provide(std::string_view key, const Principal& principal, bool outlasts_link) {
+  if (Session* const session = find(key)) {
+    return *session;
+  }
+  core_.commons.sessions.force(1);
+  Session& session = create(key, principal);
+  session.expiry_s = outlasts_link ? mqtt::session_never_expires : 0;
+  session.is_durable = outlasts_link && core_.journal.is_on();
+  if (session.is_durable) {
+    write_to_journal(session, false);
+  }
+  return session;
+}
+
+void Sessions::withdraw_forbidden(Session& session) {
+  if (session.will != nullptr && !core_.access.may_publish(session.actor(), session.will->message.view().topic)) {
+    core_.drops.record(DropReason::publish_denied, {.session = &session}, session.will->message.view().topic);
+    session.will.reset();
+    if (session.stored_as != 0) {
+      core_.journal.write(record::WillGone{session.stored_as});
+    }
+  }
+  if (session.queues != nullptr) {
+    // A connected client has what is in flight, and will acknowledge it.
+    core_.outbound.withdraw_forbidden(session, session.connection == nullptr);
+    core_.outbound.pump(session);
+  }
+}
+
 Session* Sessions::restore(const record::Session& stored, const Principal& principal) {
   if (find(stored.key) != nullptr) {
     return nullptr;
@@ -101,7 +133,7 @@ void Sessions::leave_restored(Session& session, StoredTime left_at) {
   core_.session_timers.set(session, std::min(will_at, session.ends_at));
 }
 
-void Sessions::write_to_journal(Session& session, const Connection& connection, bool had_will) {
+void Sessions::write_to_journal(Session& session, bool had_will) {
   Journal& journal = core_.journal;
   if (!session.is_durable && !journal.takes_more()) {
     core_.drops.record(DropReason::not_stored, {.session = &session}, session.will->message.view().topic);
@@ -114,7 +146,7 @@ void Sessions::write_to_journal(Session& session, const Connection& connection, 
                                 .identity = actor.identity,
                                 .role = static_cast<std::uint8_t>(actor.role),
                                 .has_certificate = actor.has_certificate,
-                                .port = static_cast<std::uint16_t>(core_.listener_of(connection).port),
+                                .port = static_cast<std::uint16_t>(core_.config.listeners[actor.listener].port),
                                 .expiry_s = session.expiry_s});
   if (const Will* const will = session.will.get()) {
     journal.write(record::Will{session.stored_as, will->delay_s, journal.write_pieces(will->message.view())});
@@ -135,6 +167,8 @@ void Sessions::attach(Session& session, Connection& connection) {
   const Arrival& arrival = *connection.arrival;
   connection.phase = Phase::connected;
   connection.session = &session;
+  connection.since_s = static_cast<std::uint32_t>(core_.now.wall.time_since_epoch().count());
+  core_.counters.clients += 1;
   session.connection = &connection;
   session.cancel_timer();
   session.ends_at = never;
@@ -146,10 +180,10 @@ void Sessions::attach(Session& session, Connection& connection) {
     if (!session.subscriptions.empty()) {
       core_.router.forget_routes();
     }
-    core_.outbound.withdraw_forbidden(session);
+    core_.outbound.withdraw_forbidden(session, true);
   }
   if (session.is_durable || (session.will != nullptr && core_.journal.is_on())) {
-    write_to_journal(session, connection, had_will);
+    write_to_journal(session, had_will);
   }
   core_.members.announce(session);
   core_.outbound.resume(session);
@@ -157,6 +191,7 @@ void Sessions::attach(Session& session, Connection& connection) {
 
 void Sessions::detach(Session& session, bool publishes_will) {
   session.connection = nullptr;
+  core_.counters.clients -= 1;
   core_.members.give_back(session);
   core_.pressure.relax({.session = &session});
   const bool drops_will = !publishes_will && std::exchange(session.will, nullptr) != nullptr;
@@ -188,11 +223,18 @@ void Sessions::begin_touch(Session& session) {
   touched_.push_back(session.id);
 }
 
+void Sessions::count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes) {
+  core_.counters.queued_messages += messages - std::exchange(queues.counted_messages, messages);
+  core_.counters.queued_bytes += bytes - std::exchange(queues.counted_bytes, bytes);
+}
+
 void Sessions::free_empty_queues() {
   for (const SessionId id : touched_) {
     if (Session* const session = find(id)) {
-      session->queues->is_touched = false;
-      if (session->queues->empty()) {
+      Queues& queues = *session->queues;
+      queues.is_touched = false;
+      count_queued(queues, queues.backlog.size() + queues.in_flight.size(), queues.backlog.payload_bytes);
+      if (queues.empty()) {
         session->queues.reset();
       }
     }
@@ -202,6 +244,7 @@ void Sessions::free_empty_queues() {
 
 void Sessions::on_timer(Session& session) {
   if (session.ends_at <= core_.now.run) {
+    core_.counters.expired_sessions += 1;
     end(session);
   } else {
     publish_will(session);
@@ -253,6 +296,7 @@ void Sessions::end(Session& session) {
     core_.journal.write(record::End{session.stored_as});
   }
   core_.pressure.forget({.session = &session});
+  count_queued(touch(session), 0, 0);
   by_key_.erase(core_.commons.hash(session.name.key()), session);
   core_.commons.sessions.give_back(1);
   sessions_.destroy(session.id);

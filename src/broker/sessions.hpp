@@ -26,12 +26,22 @@ class Sessions : public Part {
   // May end the session.
   void detach(Session& session, bool publishes_will);
 
+  // It must have no connection.
+  void end(Session& session);
+  // After the rules have changed.
+  void withdraw_forbidden(Session& session);
+  // A bridge's session, which no client asks for and no quota limits.
+  Session& provide(std::string_view key, const Principal& principal, bool outlasts_link);
+
   // Null if it is there already. It waits without a timer until `leave_restored`.
   Session* restore(const record::Session& stored, const Principal& principal);
   void leave_restored(Session& session, StoredTime left_at);
 
   [[nodiscard]] std::uint32_t granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const;
   [[nodiscard]] Session* find(SessionId id) { return sessions_.find(id); }
+  // For a walk over all: null for an empty slot.
+  [[nodiscard]] Session* at(std::uint32_t slot) { return sessions_.at(slot); }
+  [[nodiscard]] std::uint32_t capacity() const { return sessions_.capacity(); }
 
   // The session's queues, for use in this turn. Those that are empty at its end are freed.
   Queues& touch(Session& session) {
@@ -49,12 +59,12 @@ class Sessions : public Part {
  private:
   [[nodiscard]] Session* find(std::string_view key) const;
   Session& create(std::string_view key, const Principal& principal);
-  void write_to_journal(Session& session, const Connection& connection, bool had_will);
+  void write_to_journal(Session& session, bool had_will);
   void begin_touch(Session& session);
   void evict(Connection& old, const Connection& successor);
   void publish_will(Session& session);
   void record_undelivered(Session& session);
-  void end(Session& session);
+  void count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes);
 
   Slab<Session> sessions_;
   HashIndex<Session> by_key_;

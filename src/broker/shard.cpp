@@ -41,6 +41,7 @@ Shard::~Shard() = default;
 void Shard::begin_turn(Now now) {
   core_->post.end_sleep();
   core_->now = now;
+  core_->started_at = std::min(core_->started_at, now.run);
   core_->journal.begin_turn();
 }
 
@@ -52,9 +53,13 @@ RunTime Shard::end_turn() {
   }
   core.transport.run_handshakes();
   core.reception.run_logins();
+  core.errands.advance();
+  RunTime office_due = never;
   for (int round = 0; round == 0 || (round < rounds_per_turn && has_own_work()); ++round) {
     read_post();
     fire_timers();
+    core.bridges.advance();
+    office_due = core.self == 0 ? core.office.advance() : never;
     core.inbound.run_resumed();
     core.receipts.send_requests();
     core.post.flush();
@@ -63,12 +68,13 @@ RunTime Shard::end_turn() {
   core.transport.flush();
   core.sessions.free_empty_queues();
   core.journal.end_turn();
-  if (has_own_work() || core.transport.has_work() || core.reception.has_work()) {
+  if (has_own_work() || core.transport.has_work() || core.reception.has_work() || core.errands.has_work()) {
     return core.now.run;
   }
   return std::min({core.connection_timers.next_deadline(), core.session_timers.next_deadline(),
                    core.strain_timers.next_deadline(), core.retained_timers.next_deadline(), core.drops.next_deadline(),
-                   core.shutdown.next_deadline(), core.pager.next_deadline()});
+                   core.shutdown.next_deadline(), core.pager.next_deadline(), core.bridges.next_deadline(),
+                   office_due});
 }
 
 bool Shard::has_own_work() {
@@ -96,7 +102,8 @@ void Shard::read_post() {
     std::visit(
         [&](auto& content) {
           hand_to_reader(from, content, core.dispatcher, core.router, core.receipts, core.retained, core.scanner,
-                         core.groups, core.members, core.inbound, core.reception, core.restorer, core.shutdown);
+                         core.groups, core.members, core.inbound, core.reception, core.restorer, core.shutdown,
+                         core.desk, core.office, core.errands, core.registry);
         },
         letter);
   };
@@ -123,11 +130,11 @@ std::optional<ConnectionId> Shard::on_accepted(ListenerIndex listener, const End
   return core_->transport.accept(listener, remote, socket);
 }
 
-std::optional<ConnectionId> Shard::on_dialed(DialId /*id*/, const Endpoint& /*remote*/, Socket /*socket*/) {
-  return std::nullopt;
+std::optional<ConnectionId> Shard::on_dialed(DialId id, const Endpoint& remote, Socket socket) {
+  return core_->bridges.on_dialed(id, remote, socket);
 }
 
-void Shard::on_dial_failed(DialId /*id*/, std::string_view /*why*/) {}
+void Shard::on_dial_failed(DialId id, std::string_view why) { core_->bridges.on_dial_failed(id, why); }
 
 void Shard::on_received(ConnectionId connection, Bytes bytes) {
   core_->transport.on_received(connection_of(*core_, connection), bytes);
@@ -148,7 +155,12 @@ void Shard::on_detached(ConnectionId connection, DetachedSocket socket) {
 void Shard::stop() { core_->shutdown.begin(); }
 bool Shard::has_stopped() const { return core_->shutdown.is_complete(); }
 
-const DropCounts& Shard::drops() const { return core_->drops.counts(); }
+DropCounts Shard::drops() const {
+  DropCounts counts{};
+  std::ranges::transform(core_->counters.drops, counts.begin(), &Counter::read);
+  return counts;
+}
+
 std::size_t Shard::filter_node_count() const { return core_->router.node_count(); }
 
 }  // namespace ternmq::broker

@@ -45,7 +45,7 @@ class Shard : Pinned {
   void stop();
   [[nodiscard]] bool has_stopped() const;
 
-  [[nodiscard]] const DropCounts& drops() const;
+  [[nodiscard]] DropCounts drops() const;
   [[nodiscard]] std::size_t filter_node_count() const;
 
  private:

@@ -28,7 +28,8 @@ struct SignedCommand {
 
   // What the signature covers. A payload is the signature in hex, a line feed, and this.
   [[nodiscard]] std::string to_text() const {
-    return fmt::format("{} {} {} {} {}\n{}\n", magic, broker, sequence, valid_from, valid_until, line).append(attachment);
+    return fmt::format("{} {} {} {} {}\n{}\n", magic, broker, sequence, valid_from, valid_until, line)
+        .append(attachment);
   }
 
   [[nodiscard]] static std::optional<SignedCommand> parse(std::string_view text) {

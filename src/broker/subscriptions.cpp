@@ -123,6 +123,41 @@ void Subscriptions::remove_all(Session& session) {
   }
 }
 
+void Subscriptions::replace_all(Session& session, const std::map<std::string, mqtt::SubscriptionOptions>& wanted) {
+  for (std::size_t index = session.subscriptions.size(); index-- > 0;) {
+    if (const std::string filter = TopicTree<Interest>::filter_of(*session.subscriptions[index].node);
+        !wanted.contains(filter)) {
+      unsubscribe(session, filter);
+    }
+  }
+  for (const auto& [filter, options] : wanted) {
+    Subscriber* const existing = core_.router.find(session, filter);
+    if (existing == nullptr) {
+      core_.commons.subscriptions.force(1);
+      core_.router.add(session, filter, options);
+    } else if (existing->options.qos != options.qos) {
+      core_.router.change(*existing, options);
+    } else {
+      continue;
+    }
+    if (session.is_durable) {
+      core_.journal.write(record::Subscribe{session.stored_as, filter, options.qos, options.no_local,
+                                            options.retain_as_published, 0, false});
+    }
+  }
+}
+
+void Subscriptions::send_all_retained(Session& session) {
+  if (core_.sessions.touch(session).scans != nullptr) {  // They are still on their way from the last time.
+    return;
+  }
+  const Ticket ticket = core_.receipts.expect(ReceiptKind::known, core_.everyone);
+  for (const Subscription& subscription : session.subscriptions) {
+    core_.scanner.add(session, TopicTree<Interest>::filter_of(*subscription.node), ticket);
+  }
+  waiters_.push_back({ticket, {}, session.id});
+}
+
 void Subscriptions::release_subacks() {
   while (!waiters_.empty() && core_.receipts.is_confirmed(ReceiptKind::known, waiters_.front().ticket)) {
     const Waiter waiter = waiters_.pop_front();

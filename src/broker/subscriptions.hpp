@@ -15,6 +15,10 @@ class Subscriptions : public Part {
   void release_subacks();
   void remove_all(Session& session);
 
+  // For a bridge's session, whose filters come from the configuration.
+  void replace_all(Session& session, const std::map<std::string, mqtt::SubscriptionOptions>& wanted);
+  void send_all_retained(Session& session);
+
  private:
   struct Waiter {
     Ticket ticket;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "broker/core.hpp"
+#include "broker/proxy_header.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -42,16 +43,27 @@ std::size_t missing_bytes_of_record(Bytes start) {
   return size > start.size() ? size - start.size() : SIZE_MAX;
 }
 
+// An operator gets into a full broker.
+std::uint64_t connections_max(const config::Listener& listener, const config::Limits& limits) {
+  return limits.connections_max + (listener.is_control ? 4U : 0U);
+}
+
+bool is_proxy(const config::Listener& listener, const Endpoint& remote) {
+  return std::ranges::any_of(listener.proxy_from, [&](const Network& it) { return it.contains(remote.address); });
+}
+
 }  // namespace
+
+Transport::Transport(Core& core) : Part(core), sent_packets_(core.counters.sent_packets) {}
 
 bool Transport::admits(ListenerIndex listener, const Endpoint& remote) {
   const config::Listener& settings = core_.config.listeners[listener];
-  if (!settings.allows(remote.address)) {
+  if (!settings.allows(remote.address) && !is_proxy(settings, remote)) {
     core_.endings.warn(
         [&] { return fmt::format("refused {}: it is not in the listener's allow_from", to_string(remote)); });
     return false;
   }
-  const bool broker_has_room = core_.commons.connections.used() < core_.limits.connections_max;
+  const bool broker_has_room = core_.commons.connections.used() < connections_max(settings, core_.limits);
   if (!broker_has_room || core_.commons.listener_connections[listener].used() >= settings.connections_max) {
     warn_of_no_room(listener, remote, broker_has_room);
     return false;
@@ -73,17 +85,40 @@ std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endp
     return std::nullopt;
   }
   // Another shard can have taken the last place since.
-  const bool broker_has_room = core_.commons.connections.take(1, core_.limits.connections_max);
+  const bool broker_has_room = core_.commons.connections.take(1, connections_max(settings, core_.limits));
   if (!broker_has_room || !core_.commons.listener_connections[listener].take(1, settings.connections_max)) {
     core_.commons.connections.give_back(broker_has_room ? 1 : 0);
     warn_of_no_room(listener, remote, broker_has_room);
     return std::nullopt;
   }
+  core_.counters.accepted_connections += 1;
+  Connection& connection = create(listener, remote, socket);
+  connection.is_web = settings.protocol != config::Protocol::mqtt;
+  connection.awaits_proxy_header = is_proxy(settings, remote);
+  return connection.id;
+}
+
+Connection& Transport::create(ListenerIndex listener, const Endpoint& remote, Socket socket) {
   Connection& connection = core_.connections.create(listener, remote);
   connection.socket = socket;
-  connection.phase = settings.transport == config::Transport::tls ? Phase::handshaking : Phase::awaiting_connect;
+  const bool has_tls = core_.listener_of(connection).transport == config::Transport::tls;
+  connection.phase = has_tls ? Phase::handshaking : Phase::awaiting_connect;
   core_.connection_timers.set(connection, core_.now.run + std::chrono::seconds{core_.limits.connect_timeout_s});
-  return connection.id;
+  return connection;
+}
+
+Connection& Transport::open_link(ListenerIndex listener, const Endpoint& remote, Socket socket,
+                                 std::unique_ptr<TlsChannel> tls) {
+  core_.commons.connections.force(1);
+  core_.commons.listener_connections[listener].force(1);
+  Connection& connection = create(listener, remote, socket);
+  connection.is_link = true;
+  connection.tls = std::move(tls);
+  if (connection.tls != nullptr) {
+    connection.awaits_handshake_turn = true;
+    starting_.push_back(connection.id);
+  }
+  return connection;
 }
 
 void Transport::on_received(Connection& connection, Bytes bytes) {
@@ -91,6 +126,40 @@ void Transport::on_received(Connection& connection, Bytes bytes) {
     return;
   }
   connection.last_heard = core_.now.run;
+  core_.counters.received_bytes += bytes.size();
+  if (connection.awaits_proxy_header) [[unlikely]] {
+    read_proxy_header(connection, bytes);
+  } else {
+    take_in(connection, bytes);
+  }
+}
+
+void Transport::read_proxy_header(Connection& connection, Bytes fresh) {
+  Buffer& wire = touch(connection).wire;
+  wire.append(fresh);
+  const auto header = parse_proxy_header(wire.bytes());
+  if (!header) {
+    core_.endings.drop(connection, header.error());
+  } else if (header->size != 0) {
+    connection.awaits_proxy_header = false;
+    connection.remote = header->client.value_or(connection.remote);
+    const Buffer all = wire.take();
+    if (!core_.listener_of(connection).allows(connection.remote.address)) {
+      core_.endings.drop(connection, "it is not in the listener's allow_from");
+    } else if (all.size() > header->size) {
+      take_in(connection, all.bytes().subspan(header->size));
+    }
+  }
+}
+
+void Transport::hand_on(Connection& connection, Bytes plaintext) {
+  if (connection.is_web) [[unlikely]] {
+    core_.web.receive(connection, std::exchange(plaintext, {}));
+  }
+  core_.inbound.receive(connection, plaintext);
+}
+
+void Transport::take_in(Connection& connection, Bytes bytes) {
   if (connection.phase == Phase::handshaking) {
     touch(connection).wire.append(bytes);
     if (!connection.awaits_handshake_turn) {
@@ -101,7 +170,7 @@ void Transport::on_received(Connection& connection, Bytes bytes) {
   } else if (connection.tls != nullptr) {
     open_records(connection, bytes);
   } else {
-    core_.inbound.receive(connection, bytes);
+    hand_on(connection, bytes);
   }
 }
 
@@ -154,9 +223,15 @@ void Transport::shake_hands(Connection& connection) {
   traffic.wire.drop_front(progress.consumed);
   if (progress.status == Status::established) {
     connection.phase = Phase::awaiting_connect;
+    core_.counters.tls_handshakes += 1;
+    core_.counters.tls_resumptions += peer.resumed ? 1 : 0;
     connection.arrival = std::make_unique<Arrival>(Arrival{.certificate = std::move(peer)});
+    if (connection.is_link) {
+      core_.bridges.greet(connection);
+    }
     open_records(connection, {});
   } else if (progress.status == Status::failed) {
+    core_.counters.tls_failures += 1;
     core_.endings.drop(connection, "the TLS handshake failed: " + progress.failure);
   } else {
     connection.input_ended = connection.input_ended || progress.status == Status::closed;
@@ -167,23 +242,24 @@ void Transport::shake_hands(Connection& connection) {
 void Transport::open_records(Connection& connection, Bytes fresh) {
   Traffic& traffic = touch(connection);
   TlsProgress progress;
-  traffic.input.reserve(traffic.wire.size() + fresh.size());
+  Buffer& plaintext = connection.is_web ? core_.web.state_of(connection).received : traffic.input;
+  plaintext.reserve(traffic.wire.size() + fresh.size());
   if (!traffic.wire.empty()) {
     const Bytes copied = fresh.first(std::min(fresh.size(), missing_bytes_of_record(traffic.wire.bytes())));
     fresh = fresh.subspan(copied.size());
     traffic.wire.append(copied);
-    progress = core_.crypto.open(*connection.tls, traffic.wire.bytes(), traffic.input, traffic.sealed);
+    progress = core_.crypto.open(*connection.tls, traffic.wire.bytes(), plaintext, traffic.sealed);
     traffic.wire.drop_front(progress.consumed);
   }
   if (!fresh.empty() && progress.status == Status::open) {
-    progress = core_.crypto.open(*connection.tls, fresh, traffic.input, traffic.sealed);
+    progress = core_.crypto.open(*connection.tls, fresh, plaintext, traffic.sealed);
     traffic.wire.append(fresh.subspan(progress.consumed));
   }
   if (progress.status == Status::failed) {
     core_.endings.warn([&] { return fmt::format("closing {}: {}", describe(connection), progress.failure); });
   }
   connection.input_ended = connection.input_ended || progress.status != Status::open;
-  core_.inbound.receive(connection, {});
+  hand_on(connection, {});
 }
 
 void Transport::stream_payload(Connection& connection, const MessageRef& message) {
@@ -258,7 +334,7 @@ void Transport::flush(Connection& connection) {
       core_.machine.finish_sending(connection.socket);
     }
   } else if (!traffic.has_output() && traffic.received_bytes() == 0 && traffic.suback.empty() &&
-             traffic.pending.empty()) {
+             traffic.pending.empty() && (traffic.web == nullptr || traffic.web->is_idle())) {
     connection.traffic.reset();
   } else {
     traffic.wire.shrink();
@@ -273,11 +349,15 @@ void Transport::send_next(Connection& connection) {
     connection.output_size_bits =
         static_cast<std::uint8_t>(std::bit_width(std::min(bytes.size(), output_bytes_max / 2)));
   }
+  const bool is_last = connection.phase == Phase::closing && traffic.output.empty() && !traffic.streamed;
+  if (connection.is_web) [[unlikely]] {
+    bytes = core_.web.wrap(connection, bytes.bytes(), is_last);
+  }
   if (connection.tls != nullptr) {
     if (!bytes.empty() && !core_.crypto.seal(*connection.tls, bytes.bytes(), traffic.sealed)) {
       core_.endings.lose(connection);
     }
-    if (connection.phase == Phase::closing && traffic.output.empty() && !traffic.streamed) {
+    if (is_last) {
       core_.crypto.seal_close_notify(*connection.tls, traffic.sealed);
       core_.crypto.release(*connection.tls);
       connection.tls.reset();
@@ -286,6 +366,7 @@ void Transport::send_next(Connection& connection) {
   }
   if (!bytes.empty()) {
     connection.is_sending = true;
+    core_.counters.sent_bytes += bytes.size();
     core_.machine.send(connection.socket, std::move(bytes));
   }
 }
@@ -329,6 +410,7 @@ std::unique_ptr<letter::Handover::State> Transport::pack(Connection& connection,
       .wire = traffic.wire.take(),
       .input = traffic.input.take(),
       .sealed = traffic.sealed.take(),
+      .web = std::move(traffic.web),
       .input_ended = connection.input_ended,
   });
   for (Buffer* const buffer : {&state->wire, &state->input, &state->sealed}) {
@@ -346,6 +428,8 @@ Connection& Transport::unpack(letter::Handover::State& state) {
   connection.arrival = std::move(state.arrival);
   connection.input_ended = state.input_ended;
   Traffic& traffic = touch(connection);
+  connection.is_web = connection.is_upgraded = core_.listener_of(connection).protocol == config::Protocol::websocket;
+  traffic.web = std::move(state.web);
   traffic.wire.append(state.wire.bytes());
   traffic.input.append(state.input.bytes());
   traffic.sealed.append(state.sealed.bytes());

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "broker/counters.hpp"
 #include "broker/letters.hpp"
 #include "broker/part.hpp"
 
@@ -10,10 +11,12 @@ namespace ternmq::broker {
 
 class Transport : public Part {
  public:
-  using Part::Part;
+  explicit Transport(Core& core);
 
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
   [[nodiscard]] std::optional<ConnectionId> accept(ListenerIndex listener, const Endpoint& remote, Socket socket);
+  // For a bridge. With TLS the handshake begins; its listener says whether.
+  Connection& open_link(ListenerIndex listener, const Endpoint& remote, Socket socket, std::unique_ptr<TlsChannel> tls);
   void on_received(Connection& connection, Bytes bytes);
   void on_receiving_ended(Connection& connection);
   void on_sent(Connection& connection, bool succeeded);
@@ -26,7 +29,9 @@ class Transport : public Part {
     return *connection.traffic;
   }
 
+  // For one more packet.
   Buffer& output(Connection& connection) {
+    sent_packets_ += 1;
     Buffer& output = touch(connection).output;
     if (output.empty()) {
       output.reserve(std::size_t{1} << connection.output_size_bits);
@@ -67,6 +72,10 @@ class Transport : public Part {
   void warn_of_no_room(ListenerIndex listener, const Endpoint& remote, bool broker_has_room);
   static constexpr std::size_t output_bytes_max = 512 * kib;
 
+  Connection& create(ListenerIndex listener, const Endpoint& remote, Socket socket);
+  void read_proxy_header(Connection& connection, Bytes fresh);
+  void take_in(Connection& connection, Bytes bytes);
+  void hand_on(Connection& connection, Bytes plaintext);
   void begin_traffic(Connection& connection);
   void shake_hands(Connection& connection);
   void open_records(Connection& connection, Bytes fresh);
@@ -74,6 +83,7 @@ class Transport : public Part {
   void send_next(Connection& connection);
   void flush(Connection& connection);
 
+  Counter& sent_packets_;
   std::vector<ConnectionId> touched_;
   std::vector<ConnectionId> at_gate_;
   RingQueue<ConnectionId> starting_;  // Handshakes that wait for their turn.

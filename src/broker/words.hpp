@@ -9,7 +9,8 @@ namespace ternmq::broker {
 
 using Words = std::vector<std::string>;
 
-// Double quotes keep spaces in a word, and a backslash takes the next character as it is. Nothing if either is left open.
+// Double quotes keep spaces in a word, and a backslash takes the next character as it is. Nothing if either is left
+// open.
 [[nodiscard]] inline std::optional<Words> split_words(std::string_view line) {
   Words words;
   bool in_word = false;

@@ -70,6 +70,19 @@ std::shared_ptr<const Policy> tidied(Policy policy) {
 
 }  // namespace
 
+Config with_host_settings(Config packed, const Config& own) {
+  const auto of_host = [](auto& it) {
+    return std::tie(it.server.event_loop, it.server.gather_us, it.server.user, it.server.pid_file,
+                    it.server.control_socket, it.log.to_stderr, it.log.to_stdout, it.log.to_syslog, it.log.file,
+                    it.log.syslog_facility, it.storage.directory, it.storage.key_file, it.storage.import_file,
+                    it.network);
+  };
+  of_host(packed) = of_host(own);
+  std::ranges::copy_if(own.listeners, std::back_inserter(packed.listeners),
+                       [](const Listener& it) { return !it.path.empty() && !it.is_control; });
+  return packed;
+}
+
 Config canonical(Config config) {
   for_each_single_section(config, [](const auto& section, auto& owner) { tidy(section, owner); });
   std::erase_if(config.listeners, [](const Listener& it) { return !it.path.empty(); });

@@ -8,4 +8,7 @@ namespace ternmq::config {
 // host.
 [[nodiscard]] Config canonical(Config config);
 
+// Gives it back what it has forgotten, from a daemon's own configuration. The control socket is left to the daemon.
+[[nodiscard]] Config with_host_settings(Config packed, const Config& own);
+
 }  // namespace ternmq::config

@@ -87,9 +87,9 @@ struct Logging {
   std::uint32_t syslog_facility = 3;
   std::string timestamp_format;
 
-  [[nodiscard]] bool wants(LogLevel it) const {
-    return it >= level && (muted_levels >> static_cast<unsigned>(it) & 1) == 0;
-  }
+  // A bit for each LogLevel.
+  [[nodiscard]] unsigned wanted_levels() const { return ~0U << static_cast<unsigned>(level) & ~unsigned{muted_levels}; }
+  [[nodiscard]] bool wants(LogLevel it) const { return (wanted_levels() >> static_cast<unsigned>(it) & 1) != 0; }
 
   bool operator==(const Logging&) const = default;
 };

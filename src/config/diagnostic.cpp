@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/log.hpp"
+
 namespace ternmq::config {
 namespace {
 
@@ -75,6 +77,20 @@ std::string suggest(std::string_view given, std::span<const std::string_view> kn
     }
   }
   return best.empty() ? std::string(otherwise) : fmt::format("did you mean {}?", best);
+}
+
+std::optional<std::string> conclude(const Report& report, LogSink& log) {
+  const auto in_words = [](const Diagnostic& it) {
+    return fmt::format("{}: {}; fix: {}", to_string(it.where), it.what, it.fix);
+  };
+  if (!report.errors.empty()) {
+    const std::size_t more = report.errors.size() - 1;
+    return in_words(report.errors.front()) + (more == 0 ? "" : fmt::format(" ({} more errors)", more));
+  }
+  for (const Diagnostic& warning : report.warnings) {
+    log.print(LogLevel::warning, "{}", in_words(warning));
+  }
+  return std::nullopt;
 }
 
 }  // namespace ternmq::config

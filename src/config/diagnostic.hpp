@@ -1,10 +1,15 @@
 // Says what is wrong with a user's file: where, what, and what to do.
 #pragma once
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+namespace ternmq {
+class LogSink;
+}
 
 namespace ternmq::config {
 
@@ -36,5 +41,8 @@ std::string to_string(const Report& report);
 
 // "did you mean ...?" for a near miss, or else `otherwise`.
 std::string suggest(std::string_view given, std::span<const std::string_view> known, std::string_view otherwise);
+
+// For a running broker: its first error in one line, or else nothing, and then the warnings are logged.
+[[nodiscard]] std::optional<std::string> conclude(const Report& report, LogSink& log);
 
 }  // namespace ternmq::config

@@ -10,11 +10,23 @@ namespace ternmq::mqtt {
 // At QoS 0, with no flag and no property: every receiver of the same version gets these very bytes.
 inline constexpr std::uint8_t plain_publish_byte = 0x30;
 
+// A burst is far smaller than 64 KiB.
+struct BurstCount {
+  std::uint16_t packets = 0;
+  std::uint16_t payload_bytes = 0;
+
+  void add(std::size_t payload_size) {
+    ++packets;
+    payload_bytes = static_cast<std::uint16_t>(payload_bytes + payload_size);
+  }
+};
+
 // Borrows the stream.
 struct Burst {
   Bytes packets;
   std::string_view topic;
   Version version = Version::v311;
+  BurstCount count;
 
   // What stands between a packet's fixed header and its payload.
   [[nodiscard]] std::size_t head_size() const { return 2 + topic.size() + (version == Version::v5 ? 1 : 0); }
@@ -37,7 +49,7 @@ struct BurstLimits {
 
 // How many bytes at the start of `rest` are whole plain packets with this head: a topic, and in MQTT 5 an empty list of
 // properties. It stops before anything else, malformed or not.
-[[nodiscard]] inline std::size_t measure_burst(Bytes head, Bytes rest, const BurstLimits& limits) {
+[[nodiscard]] inline std::size_t measure_burst(Bytes head, Bytes rest, const BurstLimits& limits, BurstCount& count) {
   rest = rest.first(std::min(rest.size(), limits.bytes_max));
   const std::size_t offered = rest.size();
   while (!rest.empty() && rest.front() == plain_publish_byte) {
@@ -50,6 +62,7 @@ struct BurstLimits {
         std::memcmp(body.data(), head.data(), head.size()) != 0) {
       break;
     }
+    count.add(body.size() - head.size());
     rest = rest.subspan(frame->whole.size());
   }
   return offered - rest.size();

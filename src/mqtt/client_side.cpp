@@ -6,7 +6,7 @@
 namespace ternmq::mqtt {
 namespace {
 
-void add_text(Buffer& body, std::string_view text) { Writer(body, 2 + text.size()).text(text); }
+void add_field(Buffer& body, std::string_view text) { Writer(body, 2 + text.size()).text(text); }
 
 unsigned flags_of(const Connect& connect) {
   const unsigned will = connect.will ? 0x04U | static_cast<unsigned>(connect.will->qos) << 3 : 0;
@@ -19,25 +19,28 @@ unsigned flags_of(const Connect& connect) {
 void encode_connect(Buffer& out, const Connect& connect) {
   const auto [version, is_bridge] = connect.protocol;
   Buffer body;
-  add_text(body, version == Version::v31 ? "MQIsdp" : "MQTT");
-  Writer(body, 4).u8(static_cast<unsigned>(version) | (is_bridge ? 0x80 : 0)).u8(flags_of(connect)).u16(connect.keep_alive_s);
+  add_field(body, version == Version::v31 ? "MQIsdp" : "MQTT");
+  Writer(body, 4)
+      .u8(static_cast<unsigned>(version) | (is_bridge ? 0x80 : 0))
+      .u8(flags_of(connect))
+      .u16(connect.keep_alive_s);
   if (version == Version::v5) {
     Writer properties(body, 14);
     properties.varint(13).u8(Property::session_expiry).u32(connect.session_expiry_s);
     properties.u8(Property::receive_maximum).u16(connect.receive_maximum);
     properties.u8(Property::maximum_packet_size).u32(connect.maximum_packet_size);
   }
-  add_text(body, connect.client_id);
+  add_field(body, connect.client_id);
   if (connect.will) {
     if (version == Version::v5) {
       Writer(body, 1).varint(0);
     }
-    add_text(body, connect.will->topic);
-    add_text(body, to_text(connect.will->payload));
+    add_field(body, connect.will->topic);
+    add_field(body, to_text(connect.will->payload));
   }
   for (const std::string_view credential : {connect.user_name, to_text(connect.password)}) {
     if (!credential.empty()) {
-      add_text(body, credential);
+      add_field(body, credential);
     }
   }
   Writer::packet(out, PacketType::connect, 0, body.size()).bytes(body.bytes());
@@ -51,7 +54,7 @@ void encode_subscribe(Buffer& out, Version version, PacketId id, std::span<const
     Writer(body, 1).varint(0);
   }
   for (const auto& [filter, options] : requests) {
-    add_text(body, filter);
+    add_field(body, filter);
     Writer(body, 1).u8(static_cast<unsigned>(options.qos) | (v5 && options.no_local ? 0x04 : 0) |
                        (v5 && options.retain_as_published ? 0x08 : 0));
   }

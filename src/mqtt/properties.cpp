@@ -85,16 +85,21 @@ Properties read_properties(Reader& in, PropertySet allowed) {
   return properties;
 }
 
+Bytes take_property(Bytes& encoded) {
+  Reader block(encoded);
+  read_value(block, static_cast<Property>(block.u8()));
+  const Bytes whole = encoded.first(encoded.size() - block.peek().size());
+  encoded = block.peek();
+  return whole;
+}
+
 void copy_forwarded_properties(Bytes encoded, Buffer& out) {
   constexpr PropertySet one_hop{Property::topic_alias, Property::message_expiry, Property::will_delay};
-  for (Reader block(encoded); !block.empty();) {
-    const Bytes before = block.peek();
-    const auto property = static_cast<Property>(block.u8());
-    read_value(block, property);
+  for_each_property(encoded, [&](Property property, Bytes whole) {
     if (!one_hop.has(property)) {
-      out.append(before.first(before.size() - block.peek().size()));
+      out.append(whole);
     }
-  }
+  });
 }
 
 }  // namespace ternmq::mqtt

@@ -73,6 +73,17 @@ struct Properties {
 // Reads the block's length and the block. A fault is left in `in`.
 Properties read_properties(Reader& in, PropertySet allowed);
 
+// Takes the first property, with its identifier, off a checked block.
+Bytes take_property(Bytes& encoded);
+
+template <typename Visit>
+void for_each_property(Bytes encoded, Visit visit) {
+  while (!encoded.empty()) {
+    const Bytes whole = take_property(encoded);
+    visit(static_cast<Property>(whole.front()), whole);
+  }
+}
+
 // Copies a checked block, without what applies to one hop only: alias, expiry and will delay.
 void copy_forwarded_properties(Bytes encoded, Buffer& out);
 

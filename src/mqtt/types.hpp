@@ -57,8 +57,10 @@ enum class Reason : std::uint8_t {
   topic_alias_invalid = 0x94,
   packet_too_large = 0x95,
   quota_exceeded = 0x97,
+  administrative_action = 0x98,
   retain_not_supported = 0x9A,
   qos_not_supported = 0x9B,
+  maximum_connect_time = 0xA0,
 };
 
 constexpr bool is_failure(Reason reason) { return reason >= Reason::unspecified_error; }

@@ -11,9 +11,9 @@ constexpr Ip link_local_network{0xFE80'0000, 0, 0, 0};
 constexpr Duration probe_wait = seconds{1};
 constexpr Duration taken_wait = seconds{60};
 constexpr Duration first_solicitation_gap = seconds{4};
-constexpr int doublings_max = 9;  // RFC 7559: go on asking, ever more rarely.
+constexpr int solicitation_doublings_max = 9;  // RFC 7559: go on asking, ever more rarely.
 constexpr Duration protected_life = std::chrono::hours{2};
-constexpr std::uint32_t ethernet_mtu = 1500;
+constexpr std::uint32_t advertised_mtu_max = 1500;
 
 bool gives_address(const RouterAdvertisement::Offer& offer) {
   return offer.gives_addresses && offer.prefix.bits == 64 && offer.preferred_for <= offer.valid_for;
@@ -83,7 +83,7 @@ void Autoconfig::heed(const Ip& sender, const RouterAdvertisement& advertisement
     link_.learn(sender, *advertisement.card, router_ && router_->address == sender);
   }
   if (advertisement.mtu >= mtu_min6) {
-    mtu_ = static_cast<std::uint16_t>(std::min(advertisement.mtu, ethernet_mtu));
+    mtu_ = static_cast<std::uint16_t>(std::min(advertisement.mtu, advertised_mtu_max));
   }
   for (const RouterAdvertisement::NameServer& server : advertisement.name_servers) {
     renew(name_servers_, server.address, server.valid_for, name_servers_max);
@@ -203,7 +203,7 @@ bool Autoconfig::pursue(Claim& claim) {
 
 void Autoconfig::solicit() {
   solicit_at_ = context_.now + first_solicitation_gap * (1 << solicitations_);
-  solicitations_ = std::min(solicitations_ + 1, doublings_max);
+  solicitations_ = std::min(solicitations_ + 1, solicitation_doublings_max);
   link_.send_control(write_router_solicitation(link_local_.is_held() ? link_local_.address : Ip{}, link_.facts().mac));
 }
 

@@ -7,14 +7,14 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 // A link that has just come up often loses the first frame, so the first retry is quick.
-constexpr Duration first_wait = milliseconds{250};
-constexpr int doublings_max = 7;
+constexpr Duration first_discovery_wait = milliseconds{250};
+constexpr int discovery_doublings_max = 7;
 constexpr int requests_max = 5;
 constexpr seconds lease_min{10};
 constexpr seconds lease_max = std::chrono::days{365};
 constexpr Duration reminder_gap = std::chrono::minutes{5};
 
-Duration backoff(int attempts) { return first_wait * (1 << std::min(attempts, doublings_max)); }
+Duration backoff(int attempts) { return first_discovery_wait * (1 << std::min(attempts, discovery_doublings_max)); }
 
 }  // namespace
 
@@ -87,7 +87,7 @@ void DhcpClient::begin(Phase phase) {
 void DhcpClient::start_over() {
   begin(Phase::selecting);
   send_at_ = context_.now + backoff(failures_);
-  failures_ = std::min(failures_ + 1, doublings_max);
+  failures_ = std::min(failures_ + 1, discovery_doublings_max);
 }
 
 void DhcpClient::send() {
@@ -109,7 +109,7 @@ void DhcpClient::send() {
   }
   const Duration wait = backoff(attempts_);
   send_at_ = context_.now + wait + wait / 1024 * static_cast<int>(context_.random() % 256);
-  attempts_ = std::min(attempts_ + 1, doublings_max);
+  attempts_ = std::min(attempts_ + 1, discovery_doublings_max);
   link_.send_udp({.to = broadcast_address, .protocol = Protocol::udp},
                  {dhcp_client_port, dhcp_server_port, write_dhcp(query)});
 }

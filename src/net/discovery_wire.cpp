@@ -17,7 +17,13 @@ constexpr std::size_t query_bytes_min = 28;
 constexpr std::uint8_t solicited_bit = 0x40;
 constexpr std::uint8_t override_bit = 0x20;
 
-enum class Option : std::uint8_t { senders_card = 1, targets_card = 2, prefix = 3, mtu = 5, name_servers = 25 };
+enum class DiscoveryOption : std::uint8_t {
+  senders_card = 1,
+  targets_card = 2,
+  prefix = 3,
+  mtu = 5,
+  name_servers = 25
+};
 
 bool is_from_the_link(const IpPacket& packet, std::size_t bytes_min) {
   return packet.header.hop_limit == unrouted_hop_limit && packet.payload.size() >= bytes_min && packet.payload[1] == 0;
@@ -25,13 +31,13 @@ bool is_from_the_link(const IpPacket& packet, std::size_t bytes_min) {
 
 // Each option comes whole, with its type and length. False if one is empty, or runs past the end.
 template <typename Read>
-bool read_options(Bytes rest, Read read) {
+bool for_each_option(Bytes rest, Read read) {
   while (!rest.empty()) {
     const std::size_t size = rest.size() < 2 ? 0 : std::size_t{8} * rest[1];
     if (size == 0 || size > rest.size()) {
       return false;
     }
-    read(Option{rest[0]}, rest.first(size));
+    read(DiscoveryOption{rest[0]}, rest.first(size));
     rest = rest.subspan(size);
   }
   return true;
@@ -73,7 +79,7 @@ std::uint8_t* put_type(std::uint8_t* at, Control type) {
   return put32(at, std::uint32_t{std::to_underlying(type)} << 24);
 }
 
-std::uint8_t* put_card(std::uint8_t* at, Option option, const Mac& card) {
+std::uint8_t* put_card(std::uint8_t* at, DiscoveryOption option, const Mac& card) {
   return copy_bytes(put16(at, std::to_underlying(option) << 8 | 1), card);
 }
 
@@ -101,11 +107,12 @@ std::optional<NeighbourMessage> parse_neighbour_message(const IpPacket& packet) 
                            .is_solicited = (bytes[4] & solicited_bit) != 0,
                            .overrides = (bytes[4] & override_bit) != 0,
                            .target = load_ip6(bytes, 8)};
-  const bool has_sound_options = read_options(bytes.subspan(neighbour_message_bytes), [&](Option type, Bytes option) {
-    if (type == (message.is_question ? Option::senders_card : Option::targets_card)) {
-      message.card = card_in(option);
-    }
-  });
+  const bool has_sound_options =
+      for_each_option(bytes.subspan(neighbour_message_bytes), [&](DiscoveryOption type, Bytes option) {
+        if (type == (message.is_question ? DiscoveryOption::senders_card : DiscoveryOption::targets_card)) {
+          message.card = card_in(option);
+        }
+      });
   const IpHeader& header = packet.header;
   const bool is_probe =
       message.is_question && header.from == Ip{} && header.to == solicited_group(message.target) && !message.card;
@@ -124,14 +131,14 @@ std::optional<RouterAdvertisement> parse_router_advertisement(const IpPacket& pa
   constexpr std::array preferences{0, 1, 0, -1};
   RouterAdvertisement found{.routes_for = seconds{load16(bytes, 6)}, .preference = preferences[bytes[5] >> 3 & 3]};
   const bool has_sound_options =
-      read_options(bytes.subspan(router_advertisement_bytes), [&](Option type, Bytes option) {
-        if (type == Option::senders_card) {
+      for_each_option(bytes.subspan(router_advertisement_bytes), [&](DiscoveryOption type, Bytes option) {
+        if (type == DiscoveryOption::senders_card) {
           found.card = card_in(option);
-        } else if (type == Option::mtu) {
+        } else if (type == DiscoveryOption::mtu) {
           found.mtu = load32(option, 4);
-        } else if (type == Option::prefix) {
+        } else if (type == DiscoveryOption::prefix) {
           read_offer(option, found);
-        } else if (type == Option::name_servers) {
+        } else if (type == DiscoveryOption::name_servers) {
           read_name_servers(option, found);
         }
       });
@@ -157,7 +164,8 @@ ControlPacket write_neighbour_message(const Ip& from, const Ip& to, const Neighb
   *at = static_cast<std::uint8_t>((message.is_solicited ? solicited_bit : 0) | (message.overrides ? override_bit : 0));
   at = put_ip6(at + 4, message.target);
   if (message.card) {
-    at = put_card(at, message.is_question ? Option::senders_card : Option::targets_card, *message.card);
+    at = put_card(at, message.is_question ? DiscoveryOption::senders_card : DiscoveryOption::targets_card,
+                  *message.card);
   }
   seal(packet, packet.room.data(), at);
   return packet;
@@ -166,7 +174,7 @@ ControlPacket write_neighbour_message(const Ip& from, const Ip& to, const Neighb
 ControlPacket write_router_solicitation(const Ip& from, const Mac& card) {
   ControlPacket packet{.header = {from, all_routers, Protocol::icmp6, unrouted_hop_limit}};
   std::uint8_t* const at = put32(put_type(packet.room.data(), Control::router_solicitation), 0);
-  seal(packet, packet.room.data(), from == Ip{} ? at : put_card(at, Option::senders_card, card));
+  seal(packet, packet.room.data(), from == Ip{} ? at : put_card(at, DiscoveryOption::senders_card, card));
   return packet;
 }
 

@@ -11,7 +11,7 @@ constexpr Duration peer_ack_delay_max = milliseconds{200};
 constexpr Duration probe_margin = milliseconds{2};
 constexpr Duration window_probe_gap_max = std::chrono::seconds{10};
 constexpr std::uint16_t minutes_until_full_mss = 10;  // RFC 1191, 6.3.
-constexpr std::uint8_t doublings_max = 10;
+constexpr std::uint8_t timeout_doublings_max = 10;
 
 // A path that swallows large segments without a word gets these, after so many timeouts in a row.
 struct Fallback {
@@ -24,7 +24,7 @@ std::uint16_t wrapping_minute(RunTime now) {
   return static_cast<std::uint16_t>(now.time_since_epoch() / std::chrono::minutes{1});
 }
 
-std::uint8_t doubled(std::uint8_t doublings) { return std::min<std::uint8_t>(doublings + 1, doublings_max); }
+std::uint8_t doubled(std::uint8_t doublings) { return std::min<std::uint8_t>(doublings + 1, timeout_doublings_max); }
 
 }  // namespace
 

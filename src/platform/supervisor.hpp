@@ -51,7 +51,7 @@ class Supervisor : Pinned {
 
   // Has the files read again. The first shard is woken when `take_reloaded` has the outcome, as it is after SIGHUP.
   virtual void ask_to_reload() = 0;
-  [[nodiscard]] virtual std::optional<std::expected<SharedSetup, std::string>> take_reloaded() = 0;
+  [[nodiscard]] virtual std::optional<std::expected<config::Config, std::string>> take_reloaded() = 0;
 
   // Opens a packed configuration, and completes it with what belongs to the machine.
   [[nodiscard]] virtual std::expected<config::Config, std::string> unpack(Bytes packed, const config::Config& own) = 0;

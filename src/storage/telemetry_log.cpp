@@ -10,7 +10,7 @@ namespace {
 constexpr Period any_time{0, UINT64_MAX};
 // What one answer may cost.
 constexpr std::uint64_t read_bytes_max = 2 * mib;
-constexpr std::size_t reply_bytes_max = 128 * kib;
+constexpr std::size_t page_bytes_max = 128 * kib;
 constexpr int segments_per_look = 64;
 // A cursor is a frame's block number, and then an offset in its readings.
 constexpr unsigned offset_bits = 19;
@@ -28,7 +28,7 @@ std::size_t select(const query::History& query, Bytes readings, std::size_t skip
   for (Bytes rest = readings;;) {
     const std::size_t at = readings.size() - rest.size();
     const auto raw = record::take(rest);
-    if (!raw || out.size() >= reply_bytes_max) {
+    if (!raw || out.size() >= page_bytes_max) {
       return raw ? at : readings.size();
     }
     const auto reading = at >= skip ? raw->as<record::Reading>() : std::nullopt;

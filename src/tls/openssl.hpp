@@ -18,6 +18,7 @@ namespace ternmq::tls {
 struct Free {
   void operator()(BIGNUM* it) const { BN_free(it); }
   void operator()(BIO* it) const { BIO_free(it); }
+  void operator()(BIO_METHOD* it) const { BIO_meth_free(it); }
   void operator()(EVP_CIPHER* it) const { EVP_CIPHER_free(it); }
   void operator()(EVP_CIPHER_CTX* it) const { EVP_CIPHER_CTX_free(it); }
   void operator()(EVP_KDF* it) const { EVP_KDF_free(it); }

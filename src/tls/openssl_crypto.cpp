@@ -18,7 +18,7 @@ Channel& ours(TlsChannel& channel) { return static_cast<Channel&>(channel); }
 
 void OpensslCrypto::use(SharedSetup setup) {
   setup_ = std::move(setup);
-  contexts_ = &static_cast<const OpensslSetup&>(*setup_).contexts();
+  contexts_ = &OpensslSetup::contexts_of(*setup_);
 }
 
 void OpensslCrypto::fill_random(MutableBytes out) {
@@ -90,5 +90,9 @@ void OpensslCrypto::seal_close_notify(TlsChannel& channel, Buffer& wire) {
 }
 
 void OpensslCrypto::release(TlsChannel& channel) { ours(channel).release(aead_); }
+
+std::unique_ptr<Crypto> make_crypto(const Setup& setup, bool (*has_room)()) {
+  return make_crypto(OpensslSetup::contexts_of(setup), has_room);
+}
 
 }  // namespace ternmq::tls

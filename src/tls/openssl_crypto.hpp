@@ -39,7 +39,8 @@ class OpensslCrypto : public Crypto {
   Aead aead_;
 };
 
-// One for each shard.
+// One for each shard. The setup must be an OpensslSetup.
+std::unique_ptr<Crypto> make_crypto(const Setup& setup, bool (*has_room)() = nullptr);
 inline std::unique_ptr<Crypto> make_crypto(const Contexts& contexts, bool (*has_room)() = nullptr) {
   return std::make_unique<OpensslCrypto>(contexts, has_room);
 }

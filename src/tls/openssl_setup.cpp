@@ -4,12 +4,12 @@
 
 #include "config/blob_body.hpp"
 #include "tls/blob_crypto.hpp"
+#include "tls/cipher.hpp"
 
 namespace ternmq::tls {
 namespace {
 
 constexpr std::size_t nonce_bytes = 12;
-constexpr std::size_t tag_bytes = 16;
 
 std::uint8_t* at(std::string& text, std::size_t offset) { return reinterpret_cast<std::uint8_t*>(&text[offset]); }
 
@@ -22,7 +22,9 @@ bool transform(config::Config config, std::string& box, bool encrypts) {
   const Owned<EVP_CIPHER_CTX> context(EVP_CIPHER_CTX_new());
   std::uint8_t* const text = at(box, nonce_bytes + tag_bytes);
   const auto size = static_cast<int>(box.size() - nonce_bytes - tag_bytes);
-  const auto pass_tag = [&](int how) { return EVP_CIPHER_CTX_ctrl(context.get(), how, tag_bytes, at(box, nonce_bytes)); };
+  const auto pass_tag = [&](int how) {
+    return EVP_CIPHER_CTX_ctrl(context.get(), how, tag_bytes, at(box, nonce_bytes));
+  };
   int written = 0;
   const bool is_done =
       key && context != nullptr &&
@@ -36,17 +38,11 @@ bool transform(config::Config config, std::string& box, bool encrypts) {
 
 }  // namespace
 
-std::expected<SharedSetup, std::string> OpensslSetup::make(config::Config config, config::Report report, LogSink& log) {
-  const auto in_words = [](const config::Diagnostic& it) {
-    return fmt::format("{}: {}; fix: {}", to_string(it.where), it.what, it.fix);
-  };
-  const SharedSetup setup = report.errors.empty() ? std::make_shared<OpensslSetup>(std::move(config), report) : nullptr;
-  if (!report.errors.empty()) {
-    const std::size_t more = report.errors.size() - 1;
-    return std::unexpected(in_words(report.errors.front()) + (more == 0 ? "" : fmt::format(" ({} more errors)", more)));
-  }
-  for (const config::Diagnostic& warning : report.warnings) {
-    log.print(LogLevel::warning, "{}", in_words(warning));
+std::expected<SharedSetup, std::string> OpensslSetup::make(config::Config config, LogSink& log) {
+  config::Report report;
+  const SharedSetup setup = std::make_shared<OpensslSetup>(std::move(config), report);
+  if (auto failure = config::conclude(report, log)) {
+    return std::unexpected(std::move(*failure));
   }
   return setup;
 }

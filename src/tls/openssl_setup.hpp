@@ -8,13 +8,15 @@ namespace ternmq::tls {
 class OpensslSetup final : public Setup {
  public:
   // Usable only if this adds no error to the report.
-  OpensslSetup(config::Config config, config::Report& report) : config_(std::move(config)), contexts_(config_, report) {}
+  OpensslSetup(config::Config config, config::Report& report)
+      : config_(std::move(config)), contexts_(config_, report) {}
 
   // Logs the warnings.
-  [[nodiscard]] static std::expected<SharedSetup, std::string> make(config::Config config, config::Report report,
-                                                                    LogSink& log);
+  [[nodiscard]] static std::expected<SharedSetup, std::string> make(config::Config config, LogSink& log);
 
-  [[nodiscard]] const Contexts& contexts() const { return contexts_; }
+  [[nodiscard]] static const Contexts& contexts_of(const Setup& setup) {
+    return static_cast<const OpensslSetup&>(setup).contexts_;
+  }
   [[nodiscard]] const config::Config& config() const override { return config_; }
   [[nodiscard]] const Trust& trust(std::size_t listener) const override { return contexts_.trust(listener); }
   [[nodiscard]] const std::vector<Expiry>& expiries() const override { return contexts_.expiries(); }

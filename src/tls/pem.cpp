@@ -26,7 +26,8 @@ int no_passphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*conte
 
 template <typename Item>
 std::expected<std::vector<Owned<Item>>, std::string> read_all(std::string_view pem, std::string_view kind,
-                                                              Item* (*read_next)(BIO*, Item**, pem_password_cb*, void*)) {
+                                                              Item* (*read_next)(BIO*, Item**, pem_password_cb*,
+                                                                                 void*)) {
   const Owned<BIO> bio = open_tidied(pem);
   std::vector<Owned<Item>> items;
   ERR_clear_error();

@@ -69,7 +69,7 @@ Frame syn_ack(const Frame& syn, std::uint8_t flags = flag::syn | flag::ack, std:
 
 Frame reset(const Frame& syn) { return syn_ack(syn, flag::rst | flag::ack); }
 
-std::string describe_frame(const Frame& frame) {
+std::string describe_dialing(const Frame& frame) {
   const std::string peer = describe(flow_of(frame).remote);
   if (carries(frame, Protocol::udp)) {
     return (frame[frame.size() - 3] == type_a ? "A at " : "AAAA at ") + peer;
@@ -99,7 +99,7 @@ class NetDial : public testing::Test {
     for (const Host::Sent& each : std::exchange(host->sent, {})) {
       if (carries(each.bytes, Protocol::tcp) ||
           (carries(each.bytes, Protocol::udp) && flow_of(each.bytes).remote_port == 53)) {
-        lines += (lines.empty() ? "" : "; ") + describe_frame(each.bytes);
+        lines += (lines.empty() ? "" : "; ") + describe_dialing(each.bytes);
         fresh.push_back(each.bytes);
       }
     }

@@ -8,18 +8,18 @@
 namespace ternmq::net::test {
 namespace {
 
-constexpr Mac other_mac{2, 0, 0, 0, 0, 9};
+constexpr Mac rival_mac{2, 0, 0, 0, 0, 9};
 constexpr Ip far_peer{0x2001'0DB8, 0x0007'0000, 0, 7};  // 2001:db8:7::7
 
 Settings automatic_settings() { return {.uses_dhcp = false, .ipv6 = Ipv6Settings{}}; }
 
-Frame syn_from(const Ip& peer, const Ip& to = {}) {
+Frame syn6_from(const Ip& peer, const Ip& to = {}) {
   return tcp_frame({peer, 40000, mqtt_port}, {.flags = flag::syn}, to);
 }
-Frame ping(const Ip& from, const Ip& to = {}) { return icmp_frame(from, {128, 0, 0, 0, 1, 2, 3, 4, 5}, to); }
+Frame ping6(const Ip& from, const Ip& to = {}) { return icmp_frame(from, {128, 0, 0, 0, 1, 2, 3, 4, 5}, to); }
 
 Frame question(const Ip& from, const Ip& target, std::uint8_t hop_limit = 255) {
-  const Frame card = from == Ip{} ? Frame{} : joined({Frame{1, 1}, other_mac});
+  const Frame card = from == Ip{} ? Frame{} : joined({Frame{1, 1}, rival_mac});
   return icmp_frame(from, joined({Frame{135, 0, 0, 0, 0, 0, 0, 0}, to_address(target).bytes, card}),
                     Ip{0xFF02'0000, 0, 1, 0xFF00'0000 | target.words[3]}, hop_limit);
 }
@@ -38,7 +38,7 @@ Frame group_query(std::size_t size) {
 }
 
 // A card is named by the last byte of its address.
-std::string describe_frame(const Frame& frame) {
+std::string describe_frame6(const Frame& frame) {
   const auto [header, bytes] = ip_of(frame);
   std::string routed = fmt::format("{} via {}", describe(header.to), frame[5]);
   if (header.protocol != Protocol::icmp6) {
@@ -87,7 +87,7 @@ class NetIpv6 : public testing::Test {
     std::string lines;
     for (const Host::Sent& sent : std::exchange(host->sent, {})) {
       if (!is_arp(sent.bytes)) {
-        lines += (lines.empty() ? "" : "; ") + describe_frame(sent.bytes);
+        lines += (lines.empty() ? "" : "; ") + describe_frame6(sent.bytes);
         last = sent;
       }
     }
@@ -115,7 +115,7 @@ class NetIpv6 : public testing::Test {
 
 TEST_F(NetIpv6, AnAddressIsUsedOnlyAfterItsProbeAndRoutersAreAskedEverMoreRarely) {
   EXPECT_EQ(gets(), "join ff02::1:ff00:2; probe fe80::ff:fe00:2; routers to ::");
-  EXPECT_EQ(gets({question(gateway_address6, our_link_local), ping(gateway_address6)}), "");
+  EXPECT_EQ(gets({question(gateway_address6, our_link_local), ping6(gateway_address6)}), "");
   EXPECT_EQ(gets_within(999ms), "");
   EXPECT_EQ(own().link_local, Ip{});
   EXPECT_EQ(gets_within(1ms), "join ff02::1:ff00:2; routers to fe80::ff:fe00:2");
@@ -126,17 +126,17 @@ TEST_F(NetIpv6, AnAddressIsUsedOnlyAfterItsProbeAndRoutersAreAskedEverMoreRarely
 
   EXPECT_EQ(gets({Advertisement{joined({prefix_option("2001:db8::"), mtu_option(1400)})}.frame()}),
             "probe 2001:db8::ff:fe00:2; who has fe80::1");
-  EXPECT_EQ(gets({neighbour_frame(gateway_address6, gateway_mac), syn_from(far_peer)}), "");
+  EXPECT_EQ(gets({neighbour_frame(gateway_address6, gateway_mac), syn6_from(far_peer)}), "");
   EXPECT_EQ(gets_within(1s), "2001:db8::ff:fe00:2 is at 2 to ff02::1 via 1");
   EXPECT_EQ(host->log, "using the IPv6 address 2001:db8::ff:fe00:2, gateway fe80::1\n");
-  EXPECT_EQ(gets({syn_from(far_peer), syn_from(any_ip("2001:db8::9"))}), "2001:db8:7::7 via 1; who has 2001:db8::9");
-  EXPECT_EQ(gets({neighbour_frame(any_ip("2001:db8::9"), other_mac)}), "2001:db8::9 via 9");
+  EXPECT_EQ(gets({syn6_from(far_peer), syn6_from(any_ip("2001:db8::9"))}), "2001:db8:7::7 via 1; who has 2001:db8::9");
+  EXPECT_EQ(gets({neighbour_frame(any_ip("2001:db8::9"), rival_mac)}), "2001:db8::9 via 9");
   EXPECT_EQ(segment_of(last.bytes).offer.mss, 1340);
   EXPECT_FALSE(gets_within(1700s).contains("routers"));
 }
 
 TEST_F(NetIpv6, ATakenAddressIsLeftAloneAndTriedAgain) {
-  for (const Frame& claim : {neighbour_frame(our_address6, other_mac, 0x20), question({}, our_address6)}) {
+  for (const Frame& claim : {neighbour_frame(our_address6, rival_mac, 0x20), question({}, our_address6)}) {
     start(dual_settings());
     gets();
     gets({claim});
@@ -226,7 +226,7 @@ TEST_F(NetIpv6, AStaticAddressWorksWithAGatewayOutsideItsPrefixAndHeedsNoRouter)
   EXPECT_TRUE(gets_within(1s).ends_with("who has 2001:db8:ff::1"));
   EXPECT_EQ(
       gets({Advertisement{prefix_option("2001:db8::")}.frame(),
-            neighbour_frame(settings.ipv6->gateway, other_mac, 0x20), syn_from(any_ip("2001:db8::9"), own().address)}),
+            neighbour_frame(settings.ipv6->gateway, rival_mac, 0x20), syn6_from(any_ip("2001:db8::9"), own().address)}),
       "2001:db8::9 via 9");
 }
 
@@ -236,9 +236,9 @@ TEST_F(NetIpv6, NeighboursAreAnsweredAndOnlyAnOverridingAnswerMovesOne) {
   EXPECT_EQ(ip_of(last.bytes).payload[4], 0x60);
   EXPECT_EQ(gets({question({}, our_link_local)}), "fe80::ff:fe00:2 is at 2 to ff02::1 via 1");
   EXPECT_EQ(gets({question(far_peer, any_ip("2001:db8::1:0:2"))}), "");
-  EXPECT_EQ(gets({neighbour_frame(gateway_address6, other_mac, 0x40), ping(far_peer)}), "echo to 2001:db8:7::7 via 1");
-  EXPECT_EQ(gets({neighbour_frame(gateway_address6, other_mac, 0x20), ping(far_peer)}), "echo to 2001:db8:7::7 via 9");
-  gets({neighbour_frame(our_address6, other_mac, 0x20)});
+  EXPECT_EQ(gets({neighbour_frame(gateway_address6, rival_mac, 0x40), ping6(far_peer)}), "echo to 2001:db8:7::7 via 1");
+  EXPECT_EQ(gets({neighbour_frame(gateway_address6, rival_mac, 0x20), ping6(far_peer)}), "echo to 2001:db8:7::7 via 9");
+  gets({neighbour_frame(our_address6, rival_mac, 0x20)});
   EXPECT_EQ(host->log, "another machine on the link claims our address 2001:db8::ff:fe00:2\n");
 }
 
@@ -248,12 +248,12 @@ TEST_F(NetIpv6, OtherStacksFindNeighboursAndAnswerNone) {
   start({.is_first = false, .ipv6 = Ipv6Settings{}});
   EXPECT_EQ(gets_within(1min), "");
   host->stack.set_addressing(shared);
-  EXPECT_EQ(gets({question(far_peer, our_address6), ping(far_peer), syn_from(far_peer)}), "who has fe80::1");
+  EXPECT_EQ(gets({question(far_peer, our_address6), ping6(far_peer), syn6_from(far_peer)}), "who has fe80::1");
   const Frame answer = neighbour_frame(gateway_address6, gateway_mac);
   EXPECT_EQ(gets({answer}), "2001:db8:7::7 via 1");
   EXPECT_EQ(destination_of(answer).kind, Destination::Kind::every);
   EXPECT_EQ(destination_of(Advertisement{}.frame()).kind, Destination::Kind::first);
-  for (const Frame& frame : {syn_from(far_peer), too_big_frame(last.bytes, 1280)}) {
+  for (const Frame& frame : {syn6_from(far_peer), too_big_frame(last.bytes, 1280)}) {
     EXPECT_EQ(destination_of(frame).flow, (Flow{far_peer, 40000, mqtt_port}));
   }
 }
@@ -268,10 +268,10 @@ TEST_F(NetIpv6, QueriesForGroupsAreAnsweredInTheirVersion) {
 
 TEST_F(NetIpv6, PingIsEchoedFromTheAddressThatWasAsked) {
   start_fixed();
-  EXPECT_EQ(gets({ping(gateway_address6, our_address6)}), "echo to fe80::1 via 1");
+  EXPECT_EQ(gets({ping6(gateway_address6, our_address6)}), "echo to fe80::1 via 1");
   EXPECT_EQ(ip_of(last.bytes).header.from, our_address6);
   EXPECT_EQ(Frame(last.bytes.end() - 5, last.bytes.end()), (Frame{1, 2, 3, 4, 5}));
-  EXPECT_EQ(gets({ping(gateway_address6, all_nodes)}), "echo to fe80::1 via 1");
+  EXPECT_EQ(gets({ping6(gateway_address6, all_nodes)}), "echo to fe80::1 via 1");
   EXPECT_EQ(ip_of(last.bytes).header.from, our_link_local);
 }
 
@@ -318,25 +318,25 @@ TEST_F(NetIpv6, ALinkThatIsTooNarrowGetsNone) {
 }
 
 TEST_F(NetIpv6, BadPacketsAreCountedByReasonAndChangeNothing) {
-  const Frame syn = syn_from(far_peer);
+  const Frame syn = syn6_from(far_peer);
   const Frame offer = prefix_option("2001:db8:9::");
-  Frame bad_sum = ping(far_peer);
+  Frame bad_sum = ping6(far_peer);
   ++bad_sum.back();
   Frame no_sum = udp_frame({far_peer, 53, 40000}, Frame(12));
   put16(&no_sum[transport_offset6 + 6], 0);
   const Frame mapped_answer =
-      joined({Frame{136, 0, 0, 0, 0x20, 0, 0, 0}, to_address(gateway_address).bytes, Frame{2, 1}, other_mac});
+      joined({Frame{136, 0, 0, 0, 0x20, 0, 0, 0}, to_address(gateway_address).bytes, Frame{2, 1}, rival_mac});
   const std::vector<std::pair<Fault, Frame>> cases{
       {Fault::truncated, Frame(syn.begin(), syn.end() - 1)},
-      {Fault::bad_ip_header, syn_from(ip("10.0.0.9"), our_address6)},
+      {Fault::bad_ip_header, syn6_from(ip("10.0.0.9"), our_address6)},
       {Fault::bad_ip_header, with_extension(syn, Protocol::destination_options, {0x80, 4, 0, 0, 0, 0})},
       {Fault::bad_ip_header, with_extension(syn, Protocol::hop_options, {1, 5, 0, 0, 0, 0})},
       {Fault::fragment, with_extension(syn, Protocol::fragment, Frame(6))},
       {Fault::unknown_protocol, with_extension(syn, Protocol{43}, Frame(6))},
-      {Fault::not_for_us, syn_from(far_peer, all_nodes)},
-      {Fault::not_for_us, syn_from(far_peer, our_link_local)},
-      {Fault::bad_source, syn_from(any_ip("::1"))},
-      {Fault::bad_source, ping(all_nodes)},
+      {Fault::not_for_us, syn6_from(far_peer, all_nodes)},
+      {Fault::not_for_us, syn6_from(far_peer, our_link_local)},
+      {Fault::bad_source, syn6_from(any_ip("::1"))},
+      {Fault::bad_source, ping6(all_nodes)},
       {Fault::bad_checksum, bad_sum},
       {Fault::bad_checksum, no_sum},
       {Fault::bad_icmp, question(far_peer, our_address6, 254)},
@@ -364,10 +364,10 @@ TEST_F(NetIpv6, DamagedPacketsLeaveAStackThatServes) {
   const std::array originals{Advertisement{options}.frame(),
                              question(far_peer, our_address6),
                              question({}, our_link_local),
-                             neighbour_frame(gateway_address6, other_mac),
+                             neighbour_frame(gateway_address6, rival_mac),
                              group_query(28),
-                             ping(far_peer),
-                             syn_from(far_peer),
+                             ping6(far_peer),
+                             syn6_from(far_peer),
                              too_big_frame(tcp_frame({our_address6, mqtt_port, 40000}, {}, far_peer), 1300)};
   for (std::uint32_t seed = 0; seed < ternmq::test::seed_count(40) && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
@@ -390,7 +390,7 @@ TEST_F(NetIpv6, DamagedPacketsLeaveAStackThatServes) {
     }
     host->wait(2min);
     gets({question(any_ip("fe80::7"), our_link_local)});
-    EXPECT_EQ(gets({syn_from(any_ip("fe80::7"))}), "fe80::7 via 9");
+    EXPECT_EQ(gets({syn6_from(any_ip("fe80::7"))}), "fe80::7 via 9");
   }
 }
 

@@ -15,39 +15,29 @@ namespace {
 
 constexpr std::size_t socket_buffer_bytes = 128 * kib;
 
+// Some tests let years pass, so the figures come only to those that ask for another interval.
+config::Config without_usual_figures(config::Config config) {
+  if (config.server.sys_interval_s == config::Server{}.sys_interval_s) {
+    config.server.sys_interval_s = 0;
+  }
+  return config;
+}
+
+}  // namespace
+
 // Real cryptography, but with the seed's random numbers, so that homes and ids repeat.
-class SeededCrypto final : public Crypto {
+class SeededCrypto final : public tls::OpensslCrypto {
  public:
-  SeededCrypto(const tls::Contexts& contexts, std::mt19937& random)
-      : real_(tls::make_crypto(contexts)), random_(random) {}
+  SeededCrypto(Supervisor& supervisor, std::mt19937& random)
+      : OpensslCrypto(tls::OpensslSetup::contexts_of(*supervisor.first_setup())), random_(random) {}
 
   void fill_random(MutableBytes out) override {
     std::ranges::generate(out, [&] { return static_cast<std::uint8_t>(random_()); });
   }
-  bool password_matches(const config::PasswordHash& hash, Bytes password) override {
-    return real_->password_matches(hash, password);
-  }
-  std::unique_ptr<TlsChannel> accept(ListenerIndex listener, WallTime now) override {
-    return real_->accept(listener, now);
-  }
-  TlsProgress shake_hands(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply, TlsPeer& peer) override {
-    return real_->shake_hands(channel, wire, reply, peer);
-  }
-  TlsProgress open(TlsChannel& channel, Bytes wire, Buffer& plaintext, Buffer& reply) override {
-    return real_->open(channel, wire, plaintext, reply);
-  }
-  bool seal(TlsChannel& channel, Bytes plaintext, Buffer& wire) override {
-    return real_->seal(channel, plaintext, wire);
-  }
-  void seal_close_notify(TlsChannel& channel, Buffer& wire) override { real_->seal_close_notify(channel, wire); }
-  void release(TlsChannel& channel) override { real_->release(channel); }
 
  private:
-  std::unique_ptr<Crypto> real_;
   std::mt19937& random_;
 };
-
-}  // namespace
 
 struct Simulator::Pipe {
   std::uint32_t number = 0;
@@ -58,6 +48,7 @@ struct Simulator::Pipe {
   bool client_has_finished = false;
   bool client_is_gone = false;
   bool server_has_finished = false;
+  std::optional<DialId> dial;
 };
 
 class Simulator::PipeWire final : public Wire {
@@ -86,7 +77,9 @@ class Simulator::PipeWire final : public Wire {
 class Simulator::Node final : public Machine {
  public:
   Node(Simulator& world, ShardIndex index)
-      : crypto(*world.contexts_, world.random_), shard(*world.commons_, index, *this, crypto, world), world_(world) {}
+      : crypto(world.supervisor_, world.random_),
+        shard(*world.commons_, index, *this, crypto, world.supervisor_),
+        world_(world) {}
 
   [[nodiscard]] bool can_run() const {
     return !is_stalled && (is_awake || deadline <= world_.now_.run || !arrivals.empty() ||
@@ -96,7 +89,9 @@ class Simulator::Node final : public Machine {
   void turn() {
     shard.begin_turn(world_.now_);
     for (Pipe* const pipe : std::exchange(arrivals, {})) {
-      if (const auto connection = shard.on_accepted(pipe->listener, pipe->remote, Socket{pipe->number})) {
+      const Socket socket{pipe->number};
+      if (const auto connection = pipe->dial ? shard.on_dialed(*pipe->dial, pipe->remote, socket)
+                                             : shard.on_accepted(pipe->listener, pipe->remote, socket)) {
         adopt(DetachedSocket{pipe->number}, *connection);
       } else {
         pipe->server_has_finished = true;
@@ -120,6 +115,7 @@ class Simulator::Node final : public Machine {
   void pause(Socket socket) override { streams_.at(socket).is_paused = true; }
   void resume(Socket socket) override { streams_.at(socket).is_paused = false; }
   void detach(Socket socket) override { streams_.at(socket).is_detaching = true; }
+  void dial(DialId id, const std::string& /*host*/, std::uint16_t /*port*/) override { dials.push_back(id); }
   void wake(ShardIndex other) override { world_.nodes_[other]->is_awake = true; }
 
   void close(Socket socket) override {
@@ -136,6 +132,7 @@ class Simulator::Node final : public Machine {
   SeededCrypto crypto;
   broker::Shard shard;
   std::vector<Pipe*> arrivals;
+  std::vector<DialId> dials;
   RunTime deadline = never;
   bool is_awake = true;
   bool is_stalled = false;
@@ -191,25 +188,20 @@ class Simulator::Node final : public Machine {
 };
 
 Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk)
-    : config_(std::move(config)),
+    : config_(without_usual_figures(std::move(config))),
       random_(seed),
       now_{RunTime{std::chrono::hours{1}}, WallTime{std::chrono::seconds{std::time(nullptr)}}} {
-  config::Report report;
-  contexts_ = std::make_unique<tls::Contexts>(config_, report);
-  if (!report.errors.empty()) {
-    throw std::runtime_error(to_string(report.errors.front()));
-  }
   if (disk != nullptr) {
-    storage_ = std::make_unique<SimulatedStorage>(*disk, config_, static_cast<LogSink&>(*this), seed);
+    storage_ = std::make_unique<SimulatedStorage>(*disk, config_, supervisor_, seed);
     storage_->on_wake = [this](ShardIndex shard) { nodes_[shard]->is_awake = true; };
     if (const auto opened = storage_->open(shards); !opened) {
       throw std::runtime_error(opened.error().text);
     }
     now_ = storage_->now();
   }
-  SeededCrypto entropy(*contexts_, random_);
-  commons_ =
-      std::make_unique<broker::Commons>(config_, shards, entropy, disk != nullptr ? storage_->engine.get() : nullptr);
+  SeededCrypto entropy(supervisor_, random_);
+  commons_ = std::make_unique<broker::Commons>(supervisor_, shards, entropy,
+                                               disk != nullptr ? storage_->engine.get() : nullptr);
   for (ShardIndex index = 0; index < shards; ++index) {
     nodes_.push_back(std::make_unique<Node>(*this, index));
   }
@@ -224,6 +216,28 @@ std::unique_ptr<Wire> Simulator::open(std::string_view from, ListenerIndex liste
   nodes_[random_() % nodes_.size()]->arrivals.push_back(&pipe);
   return std::make_unique<PipeWire>(*this, pipe);
 }
+
+std::unique_ptr<Wire> Simulator::answer_dial() {
+  settle();
+  for (const auto& node : nodes_) {
+    if (!node->dials.empty()) {
+      const auto number = static_cast<std::uint32_t>(pipes_.size());
+      Pipe& pipe = *pipes_.emplace_back(std::make_unique<Pipe>(Pipe{.number = number, .dial = node->dials.front()}));
+      node->dials.erase(node->dials.begin());
+      node->arrivals.push_back(&pipe);
+      return std::make_unique<PipeWire>(*this, pipe);
+    }
+  }
+  return nullptr;
+}
+
+void Simulator::reload(config::Config config) {
+  supervisor_.files = without_usual_figures(std::move(config));
+  supervisor_.ask_to_reload();
+  nodes_.front()->is_awake = true;
+}
+
+const tls::Contexts& Simulator::contexts() const { return tls::OpensslSetup::contexts_of(*commons_->first_setup); }
 
 bool Simulator::step() {
   const std::size_t first = random_();
@@ -296,7 +310,8 @@ std::uint64_t Simulator::drops(broker::DropReason reason) const {
 std::uint64_t Simulator::all_drops() const {
   std::uint64_t total = 0;
   for (const auto& node : nodes_) {
-    total = std::accumulate(node->shard.drops().begin(), node->shard.drops().end(), total);
+    const broker::DropCounts counts = node->shard.drops();
+    total = std::accumulate(counts.begin(), counts.end(), total);
   }
   return total;
 }

@@ -8,20 +8,18 @@
 #include "broker/drop_reason.hpp"
 #include "config/config.hpp"
 #include "platform/machine.hpp"
+#include "sim/memory_supervisor.hpp"
 #include "sim/simulated_storage.hpp"
 #include "support/target.hpp"
 
 namespace ternmq::broker {
 class Commons;
 }
-namespace ternmq::tls {
-class Contexts;
-}
 
 namespace ternmq::test {
 
 // A shard runs only when it has an event, is woken or reaches its deadline, so a lost wake-up shows as a hang.
-class Simulator final : public Target, private LogSink {
+class Simulator final : public Target {
  public:
   // With a disk, storage is on, and the wall clock is the disk's.
   Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk = nullptr);
@@ -38,8 +36,12 @@ class Simulator final : public Target, private LogSink {
   // A stalled shard gets no turn.
   void set_stalled(ShardIndex shard, bool is_stalled);
   void stop();
+  // As after SIGHUP.
+  void reload(config::Config config);
+  // The far end of the next connection that the broker is making. Null if there is none.
+  std::unique_ptr<Wire> answer_dial();
 
-  [[nodiscard]] const std::string& log() const { return log_; }
+  [[nodiscard]] const std::string& log() const { return supervisor_.log; }
   [[nodiscard]] std::uint64_t drops(broker::DropReason reason) const;
   [[nodiscard]] std::uint64_t all_drops() const;
   [[nodiscard]] std::size_t filter_nodes() const;
@@ -47,7 +49,7 @@ class Simulator final : public Target, private LogSink {
   [[nodiscard]] bool has_deadline() const;
   // Written by clients and not yet taken by the broker.
   [[nodiscard]] std::size_t unread_bytes() const;
-  [[nodiscard]] const tls::Contexts& contexts() const { return *contexts_; }
+  [[nodiscard]] const tls::Contexts& contexts() const;
   [[nodiscard]] broker::Commons& commons() const { return *commons_; }
   [[nodiscard]] SimulatedStorage& storage() const { return *storage_; }
 
@@ -59,16 +61,12 @@ class Simulator final : public Target, private LogSink {
   class PipeWire;
   class Node;
 
-  [[nodiscard]] bool wants(LogLevel level) const override { return level > LogLevel::debug; }
-  void write(LogLevel /*level*/, std::string_view line) override { log_.append(line).push_back('\n'); }
-
   void pass_time(RunTime until);
 
   config::Config config_;
   std::mt19937 random_;
   Now now_;
-  std::string log_;
-  std::unique_ptr<tls::Contexts> contexts_;
+  MemorySupervisor supervisor_{config_};
   std::unique_ptr<SimulatedStorage> storage_;
   std::unique_ptr<broker::Commons> commons_;
   std::vector<std::unique_ptr<Pipe>> pipes_;

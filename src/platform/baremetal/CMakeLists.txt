@@ -6,12 +6,16 @@ target_compile_options(ternmq_ring3_start PRIVATE ${freestanding_flags} -O2 -fno
 add_library(ternmq_ring3_runtime OBJECT heap.cpp runtime/absent.cpp runtime/allocation.cpp runtime/glibc.cpp)
 target_link_libraries(ternmq_ring3_runtime PUBLIC ternmq_ring3_start)
 target_compile_options(ternmq_ring3_runtime PRIVATE ${freestanding_flags})
+# The runtime defines what the system's headers declare, each file in its own way.
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp x86_64/*.cpp)
+set_source_files_properties(${runtime_sources} entropy.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 ternmq_ring3_program(ternmq-unikernel
   address_board.cpp console_log.cpp disk_storage.cpp disks.cpp dma.cpp entropy.cpp fibers.cpp flow_digest.cpp
-  image_config.cpp installer.cpp jitter.cpp main.cpp memory_plan.cpp net_queues.cpp network_card.cpp pci.cpp
-  request_queue.cpp shard_loop.cpp status.cpp switchboard.cpp virtio_block.cpp virtio_device.cpp virtio_scsi.cpp
-  virtqueue.cpp worker_program.cpp runtime/format.cpp runtime/system.cpp runtime/threads.cpp x86_64/stacks.cpp)
+  image_config.cpp image_supervisor.cpp installer.cpp jitter.cpp main.cpp memory_plan.cpp net_queues.cpp
+  network_card.cpp pci.cpp request_queue.cpp shard_loop.cpp status.cpp switchboard.cpp virtio_block.cpp
+  virtio_device.cpp virtio_scsi.cpp virtqueue.cpp worker_program.cpp
+  runtime/format.cpp runtime/system.cpp runtime/threads.cpp x86_64/stacks.cpp)
 ternmq_ring3_program(ternmq-worker worker_main.cpp runtime/worker_system.cpp)
 
 # Of libstdc++ only the containers' few functions are taken. Its archive would bring the unwinder and the locales.

@@ -40,6 +40,7 @@ enum class Call : std::uint8_t {
   // (address, bytes): starts the worker afresh, whatever it is doing. The first call gives it these pages as its heap.
   start_worker,
   power_off,
+  restart,
   refresh_wall_clock,
   mark_serving,  // From now on a fatal error ends in a restart.
 };

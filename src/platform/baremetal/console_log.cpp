@@ -27,13 +27,34 @@ std::string timestamp() {
 
 }  // namespace
 
-bool ConsoleLog::wants(LogLevel level) const { return settings_.wants(level); }
+void ConsoleLog::configure(const config::Logging& settings) {
+  wanted_levels_ = settings.wanted_levels();
+  has_timestamps_ = settings.timestamps;
+  is_json_ = settings.format == config::LogFormat::json;
+}
+
+std::vector<LogLine> ConsoleLog::latest(std::uint64_t after, std::size_t count) {
+  const std::scoped_lock guard(queue_lock_);
+  return ring_.latest(after, count);
+}
+
+bool ConsoleLog::wants(LogLevel level) const {
+  return (wanted_levels_.load(std::memory_order_relaxed) >> std::to_underlying(level) & 1) != 0;
+}
 
 void ConsoleLog::write(LogLevel level, std::string_view line) {
   constexpr std::array names{"debug", "info", "info", "warning", "error"};
-  enqueue({fmt::format("{}{}: {}", settings_.timestamps ? timestamp() : "", names[std::to_underlying(level)],
-                       line.substr(0, abi::text_bytes_max)),
-           level >= LogLevel::notice});
+  const StoredTime now = nucleus::clocks_at(nucleus::run_time()).stored();
+  {
+    const std::scoped_lock guard(queue_lock_);
+    ring_.add(now, level, line);
+  }
+  // An escaped line must still fit the console's.
+  std::string text = is_json_
+                         ? LogLine{0, now, level, std::string(line.substr(0, abi::text_bytes_max / 3))}.to_json().str()
+                         : fmt::format("{}{}: {}", has_timestamps_ ? timestamp() : "", names[std::to_underlying(level)],
+                                       line.substr(0, abi::text_bytes_max));
+  enqueue({std::move(text), level >= LogLevel::notice});
 }
 
 void ConsoleLog::announce(std::string_view line) { enqueue({std::string(line), true}); }

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <string>
 
-#include "base/log.hpp"
+#include "base/log_ring.hpp"
 #include "base/ring_queue.hpp"
 #include "config/config.hpp"
 #include "platform/baremetal/spin_lock.hpp"
@@ -13,7 +13,10 @@ namespace ternmq::metal {
 // Notices, warnings and errors go to the screen too. The rest would only scroll them away.
 class ConsoleLog final : public LogSink {
  public:
-  explicit ConsoleLog(const config::Logging& settings) : settings_(settings) {}
+  explicit ConsoleLog(const config::Logging& settings) { configure(settings); }
+
+  void configure(const config::Logging& settings);
+  [[nodiscard]] std::vector<LogLine> latest(std::uint64_t after, std::size_t count);
 
   [[nodiscard]] bool wants(LogLevel level) const override;
   void write(LogLevel level, std::string_view line) override;
@@ -35,8 +38,11 @@ class ConsoleLog final : public LogSink {
   void enqueue(Line line);
   bool write_next();
 
-  const config::Logging& settings_;
+  std::atomic<unsigned> wanted_levels_ = 0;
+  std::atomic<bool> has_timestamps_ = true;
+  std::atomic<bool> is_json_ = false;
   SpinLock queue_lock_;
+  LogRing ring_;
   RingQueue<Line> queue_;
   std::size_t queued_bytes_ = 0;
   std::uint64_t left_out_ = 0;

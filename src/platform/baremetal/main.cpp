@@ -41,15 +41,6 @@ std::unique_ptr<NetworkCard> open_card(std::span<const PciFunction> virtio_funct
   return std::move(*card);
 }
 
-void heed(const config::Report& report, LogSink& log) {
-  if (!report.errors.empty()) {
-    nucleus::refuse(fmt::format("{}; fix: {}", report.errors.front().what, report.errors.front().fix));
-  }
-  for (const config::Diagnostic& warning : report.warnings) {
-    log.print(LogLevel::warning, "{}; fix: {}", warning.what, warning.fix);
-  }
-}
-
 }  // namespace
 
 // Its objects live for good, since it never returns.
@@ -83,26 +74,24 @@ void program_main() {
   const std::uint32_t shard_count = choose_shard_count(config.server);
   const MemoryPlan plan = plan_memory(shard_count);
   BlockPool::limit_kept_bytes(plan.pool_bytes);
-  fit_to_memory(config.limits, std::ranges::any_of(disks.all, [](const Disk& it) { return it.layout.has_value(); }),
-                log);
   const std::unique_ptr<NetworkCard> card = open_card(virtio_functions, shard_count, plan.card_bytes, log);
-  config::Report report;
-  const tls::Contexts contexts(config, report);
-  heed(report, log);
+  const bool has_disk = std::ranges::any_of(disks.all, [](const Disk& it) { return it.layout.has_value(); });
+  ImageSupervisor supervisor(config, shard_count, has_disk, log);
   log.announce(fmt::format("{} {}, {} MiB; entropy from {}", shard_count, shard_count == 1 ? "shard" : "shards",
                            heap().total_bytes() / mib, entropy));
   log.announce(card->describe());
   const std::unique_ptr<DiskStorage> storage = DiskStorage::open(disks, fibers, config, shard_count, log);
   log.write_all();
 
-  const std::unique_ptr<Crypto> crypto = tls::make_crypto(contexts);
-  broker::Commons commons(config, shard_count, *crypto, storage != nullptr ? storage->store() : nullptr);
+  const std::unique_ptr<Crypto> crypto = tls::make_crypto(*supervisor.first_setup());
+  broker::Commons commons(supervisor, shard_count, *crypto, storage != nullptr ? storage->store() : nullptr);
+  const config::Config& in_force = commons.first_setup->config();
   KeyedHash flow_hash;
   crypto->fill_random(flow_hash.key);
   Switchboard switchboard(shard_count, flow_hash, plan.inbox_bytes);
-  AddressBoard board(config, shard_count, log);
-  Site site{config,      contexts, log,    *card,         commons,
-            switchboard, board,    fibers, storage.get(), network_settings(config.network, card->mtu()),
+  AddressBoard board(in_force, shard_count, log);
+  Site site{in_force,    supervisor, log,    *card,         commons,
+            switchboard, board,      fibers, storage.get(), network_settings(in_force.network, card->mtu()),
             {}};
   site.network.buffer_bytes_max = plan.tcp_bytes;
   crypto->fill_random(site.digest_key);

@@ -58,7 +58,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
         refusals_(site.log),
         now_(nucleus::run_time()),
         status_(index, site.log, now_),
-        crypto_(tls::make_crypto(site.contexts, has_room_for_handshake)),
+        crypto_(tls::make_crypto(*site.commons.first_setup, has_room_for_handshake)),
         shard_(site.commons, index, *this, *crypto_, site.log),
         stack_(settings_for(site, index), *this, *this, site.log) {}
 
@@ -84,6 +84,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     follow_address();
     receive_frames();
     stack_.advance();
+    const RunTime stop_deadline = site_.supervisor.is_stopping() ? stop() : never;
     const RunTime shard_deadline = shard_.end_turn();
     const RunTime stack_deadline = stack_.flush();
     if (std::exchange(has_unsent_, false)) {
@@ -96,9 +97,17 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     }
     site_.log.write_some(now_);
     const RunTime clock_deadline = index_ == 0 ? wall_clock_.follow_host(now_) : never;
-    return std::min({on_grid(shard_deadline), stack_deadline, address_deadline, clock_deadline, card_deadline(),
-                     status_.next_deadline(), site_.log.next_deadline(),
+    return std::min({on_grid(shard_deadline), stack_deadline, address_deadline, clock_deadline, stop_deadline,
+                     card_deadline(), status_.next_deadline(), site_.log.next_deadline(),
                      runs_storage() ? site_.fibers.next_deadline() : never});
+  }
+
+  RunTime stop() {
+    shard_.stop();
+    if (shard_.has_stopped() && !std::exchange(has_stopped_, true)) {
+      site_.supervisor.note_shard_stopped();
+    }
+    return index_ == 0 ? site_.supervisor.restart_when_stopped(now_) : now_ + link_check_period;
   }
 
   [[nodiscard]] bool runs_storage() const { return index_ == 0 && site_.storage != nullptr; }
@@ -282,6 +291,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   PollWindow poll_window_;
   bool was_busy_ = false;
   bool has_unsent_ = false;
+  bool has_stopped_ = false;
   bool has_warned_of_link_ = false;
   std::uint32_t shared_version_ = 0;
   std::array<std::vector<ListenerIndex>, net::all_scopes.size()> open_listeners_;
@@ -295,7 +305,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 // No frame below this one has a canary yet, and none above it returns.
 void run_shard(Site* site) {
   std::array<std::uint8_t, sizeof(ThreadPage::stack_canary)> canary{};
-  tls::make_crypto(site->contexts)->fill_random(canary);
+  tls::make_crypto(*site->commons.first_setup)->fill_random(canary);
   this_thread().stack_canary = std::bit_cast<std::uint64_t>(canary);
   std::make_unique<ShardLoop>(*site, nucleus::this_cpu())->run();
 }

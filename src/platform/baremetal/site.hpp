@@ -6,15 +6,15 @@
 #include "platform/baremetal/console_log.hpp"
 #include "platform/baremetal/disk_storage.hpp"
 #include "platform/baremetal/flow_digest.hpp"
+#include "platform/baremetal/image_supervisor.hpp"
 #include "platform/baremetal/network_card.hpp"
 #include "platform/baremetal/switchboard.hpp"
-#include "tls/contexts.hpp"
 
 namespace ternmq::metal {
 
 struct Site {
-  const config::Config& config;
-  const tls::Contexts& contexts;
+  const config::Config& config;  // As at the start. Its ports and addresses stay until the next.
+  ImageSupervisor& supervisor;
   ConsoleLog& log;
   NetworkCard& card;
   broker::Commons& commons;

@@ -26,12 +26,12 @@ constexpr std::size_t discard_sectors_max = 36;
 constexpr std::size_t zeroed_sectors_max = 48;
 }  // namespace setting
 
-enum class Kind : std::uint8_t { read = 0, write = 1, flush = 4, identify = 8, discard = 11, write_zeroes = 13 };
+enum class RequestKind : std::uint8_t { read = 0, write = 1, flush = 4, identify = 8, discard = 11, write_zeroes = 13 };
 
 // Whatever the disk's own sectors are.
 constexpr std::uint64_t unit_bytes = 512;
 
-std::uint64_t choose_features(std::uint64_t /*offered*/) {
+std::uint64_t choose_disk_features(std::uint64_t /*offered*/) {
   using namespace feature;
   return size_max | read_only | block_size | flush | topology | discard | write_zeroes;
 }
@@ -42,7 +42,7 @@ class VirtioBlock final : public BlockDevice {
       : device_(device), queue_(std::move(queue)), name_("virtio-blk disk at " + std::move(place)) {
     const std::size_t largest = setting_if(feature::size_max, setting::size_max) / block_bytes * block_bytes;
     piece_bytes_ = largest != 0 ? std::min<std::size_t>(piece_bytes_, largest) : piece_bytes_;
-    if (std::array<std::uint8_t, 20> serial{}; run(Kind::identify, 0, {}, serial)) {
+    if (std::array<std::uint8_t, 20> serial{}; run(RequestKind::identify, 0, {}, serial)) {
       name_ += describe_serial(serial);
     }
   }
@@ -62,16 +62,16 @@ class VirtioBlock final : public BlockDevice {
 
   Outcome<> read(std::uint64_t offset, MutableBytes out) override {
     return in_pieces(offset, out, piece_bytes_,
-                     [&](std::uint64_t at, MutableBytes piece) { return run(Kind::read, at, {}, piece); });
+                     [&](std::uint64_t at, MutableBytes piece) { return run(RequestKind::read, at, {}, piece); });
   }
 
   Outcome<> write(std::uint64_t offset, Bytes bytes) override {
     return in_pieces(offset, bytes, piece_bytes_,
-                     [&](std::uint64_t at, Bytes piece) { return run(Kind::write, at, piece); });
+                     [&](std::uint64_t at, Bytes piece) { return run(RequestKind::write, at, piece); });
   }
 
   // A device that offers no flush has no cache.
-  Outcome<> flush() override { return device_.has(feature::flush) ? run(Kind::flush, 0) : Outcome<>{}; }
+  Outcome<> flush() override { return device_.has(feature::flush) ? run(RequestKind::flush, 0) : Outcome<>{}; }
 
   void release(std::uint64_t offset, std::uint64_t bytes) override {
     const bool discards = device_.has(feature::discard);
@@ -84,7 +84,7 @@ class VirtioBlock final : public BlockDevice {
       fields::write(fields::write(fields::write(range.data(), (offset + done) / unit_bytes),
                                   static_cast<std::uint32_t>(std::min(step, bytes - done) / unit_bytes)),
                     discards ? 0 : may_unmap);
-      if (!run(discards ? Kind::discard : Kind::write_zeroes, 0, range)) {
+      if (!run(discards ? RequestKind::discard : RequestKind::write_zeroes, 0, range)) {
         return;
       }
     }
@@ -95,7 +95,7 @@ class VirtioBlock final : public BlockDevice {
     return device_.has(feature) ? device_.settings().read<std::uint32_t>(offset) : 0;
   }
 
-  Outcome<> run(Kind kind, std::uint64_t offset, Bytes out = {}, MutableBytes in = {}) {
+  Outcome<> run(RequestKind kind, std::uint64_t offset, Bytes out = {}, MutableBytes in = {}) {
     std::array<std::uint8_t, 16> head{std::to_underlying(kind)};
     fields::write(&head[8], offset / unit_bytes);
     std::array<std::uint8_t, 1> status{};
@@ -112,7 +112,7 @@ class VirtioBlock final : public BlockDevice {
 }  // namespace
 
 std::expected<void, std::string_view> add_virtio_block(PciFunction function, Fibers& fibers, Devices& devices) {
-  auto device = VirtioDevice::open(function, choose_features, 1);
+  auto device = VirtioDevice::open(function, choose_disk_features, 1);
   if (!device) {
     return std::unexpected(device.error());
   }

@@ -19,10 +19,10 @@ using boost::system::error_code;
 using Watched = asio::posix::stream_descriptor;
 
 // Handlers keep an Id, so one that runs after the stream is gone finds nothing.
-struct Stream {
-  Stream(Id<Stream> its_id, asio::io_context& context, int socket) : id(its_id), watched(context, socket) {}
+struct Channel {
+  Channel(Id<Channel> its_id, asio::io_context& context, int socket) : id(its_id), watched(context, socket) {}
 
-  Id<Stream> id;
+  Id<Channel> id;
   Watched watched;
   ConnectionId connection;
   Buffer sending;
@@ -39,13 +39,13 @@ class AsioLoop final : public EventLoop {
 
   void run(broker::Shard& shard) override {
     shard_ = &shard;
-    doorbell_.assign(::dup(site_.doorbells[index_].get()));
+    doorbell_.assign(fcntl(site_.doorbells[index_].get(), F_DUPFD_CLOEXEC, 0));
     await_doorbell();
     for (const Port& port : site_.ports) {
       const int socket = port.sockets[index_].get();
       fcntl(socket, F_SETFL, O_NONBLOCK);
-      await_connection(
-          acceptors_.emplace_back(port.listener, Watched(context_, ::dup(socket)), asio::steady_timer(context_)));
+      await_connection(acceptors_.emplace_back(port.listener, Watched(context_, fcntl(socket, F_DUPFD_CLOEXEC, 0)),
+                                               asio::steady_timer(context_)));
     }
     while (!shard.has_stopped()) {
       const Now now = read_clocks();
@@ -61,7 +61,7 @@ class AsioLoop final : public EventLoop {
   }
 
   void send(Socket socket, Buffer bytes) override {
-    Stream& stream = stream_of(socket);
+    Channel& stream = stream_of(socket);
     stream.sending = std::move(bytes);
     stream.is_sending = true;
     send_rest(stream);
@@ -78,13 +78,13 @@ class AsioLoop final : public EventLoop {
   void close(Socket socket) override { streams_.destroy(stream_of(socket).id); }
 
   void detach(Socket socket) override {
-    Stream& stream = stream_of(socket);
+    Channel& stream = stream_of(socket);
     stream.is_detaching = true;
-    asio::post(context_, on(stream, [this](Stream& it) { finish_detaching(it); }));
+    asio::post(context_, on(stream, [this](Channel& it) { finish_detaching(it); }));
   }
 
   Socket adopt(DetachedSocket socket, ConnectionId connection) override {
-    Stream& stream = streams_.create(context_, static_cast<int>(socket));
+    Channel& stream = streams_.create(context_, static_cast<int>(socket));
     stream.connection = connection;
     await_input(stream);
     return Socket{stream.id.slot};
@@ -102,11 +102,11 @@ class AsioLoop final : public EventLoop {
   template <typename Act>
   struct Handler {
     AsioLoop* loop;
-    Id<Stream> id;
+    Id<Channel> id;
     Act act;
 
     void operator()(const error_code& /*error*/ = {}) const {
-      if (Stream* const stream = loop->streams_.find(id)) {
+      if (Channel* const stream = loop->streams_.find(id)) {
         loop->shard_->begin_turn(read_clocks());
         act(*stream);
       }
@@ -114,11 +114,11 @@ class AsioLoop final : public EventLoop {
   };
 
   template <typename Act>
-  Handler<Act> on(const Stream& stream, Act act) {
+  Handler<Act> on(const Channel& stream, Act act) {
     return {this, stream.id, act};
   }
 
-  Stream& stream_of(Socket socket) { return *streams_.at(static_cast<std::uint32_t>(socket)); }
+  Channel& stream_of(Socket socket) { return *streams_.at(static_cast<std::uint32_t>(socket)); }
 
   // A timer, because run_one_for would wake every second.
   void wake_by(RunTime deadline, RunTime now) {
@@ -134,11 +134,30 @@ class AsioLoop final : public EventLoop {
       eventfd_t count = 0;
       eventfd_read(doorbell_.native_handle(), &count);
       await_doorbell();
+      shard_->begin_turn(read_clocks());
       if (site_.is_stopping.load()) {
-        shard_->begin_turn(read_clocks());
         shard_->stop();
       }
+      for (Dialer::Outcome& outcome : dialer_.take_outcomes()) {
+        if (outcome.socket) {
+          offer(outcome.socket.release(), [&](Socket it) { return shard_->on_dialed(outcome.id, outcome.remote, it); });
+        } else {
+          shard_->on_dial_failed(outcome.id, outcome.failure);
+        }
+      }
     });
+  }
+
+  // Closes the stream unless the shard takes it.
+  template <typename Take>
+  void offer(int socket, Take take) {
+    Channel& stream = streams_.create(context_, socket);
+    if (const std::optional<ConnectionId> connection = take(Socket{stream.id.slot})) {
+      stream.connection = *connection;
+      await_input(stream);
+    } else {
+      streams_.destroy(stream.id);
+    }
   }
 
   void await_connection(Acceptor& acceptor) {
@@ -158,30 +177,24 @@ class AsioLoop final : public EventLoop {
       if (socket < 0) {
         break;
       }
-      Stream& stream = streams_.create(context_, socket);
       const auto remote = remote_of(socket);
-      if (const auto connection =
-              remote ? shard_->on_accepted(acceptor.listener, *remote, Socket{stream.id.slot}) : std::nullopt) {
-        stream.connection = *connection;
-        await_input(stream);
-      } else {
-        streams_.destroy(stream.id);
-      }
+      offer(socket,
+            [&](Socket it) { return remote ? shard_->on_accepted(acceptor.listener, *remote, it) : std::nullopt; });
     }
     await_connection(acceptor);
   }
 
-  static bool wants_input(const Stream& stream) {
+  static bool wants_input(const Channel& stream) {
     return !stream.is_paused && !stream.has_ended && !stream.is_detaching;
   }
 
-  void await_input(Stream& stream) {
+  void await_input(Channel& stream) {
     if (wants_input(stream) && !std::exchange(stream.awaits_input, true)) {
-      stream.watched.async_wait(Watched::wait_read, on(stream, [this](Stream& it) { receive(it); }));
+      stream.watched.async_wait(Watched::wait_read, on(stream, [this](Channel& it) { receive(it); }));
     }
   }
 
-  void receive(Stream& stream) {
+  void receive(Channel& stream) {
     stream.awaits_input = false;
     if (!wants_input(stream)) {
       return;
@@ -196,23 +209,23 @@ class AsioLoop final : public EventLoop {
     await_input(stream);
   }
 
-  void send_rest(Stream& stream) {
+  void send_rest(Channel& stream) {
     const Bytes rest = stream.sending.bytes();
     const ssize_t size = ::send(stream.watched.native_handle(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     const bool has_failed = size < 0 && errno != EAGAIN;
     stream.sending.drop_front(has_failed ? rest.size() : static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
     if (!stream.sending.empty()) {
-      stream.watched.async_wait(Watched::wait_write, on(stream, [this](Stream& it) { send_rest(it); }));
+      stream.watched.async_wait(Watched::wait_write, on(stream, [this](Channel& it) { send_rest(it); }));
       return;
     }
-    asio::post(context_, on(stream, [this, has_failed](Stream& it) {
+    asio::post(context_, on(stream, [this, has_failed](Channel& it) {
                  it.is_sending = false;
                  shard_->on_sent(it.connection, !has_failed);
                  finish_detaching(it);
                }));
   }
 
-  void finish_detaching(Stream& stream) {
+  void finish_detaching(Channel& stream) {
     if (stream.is_detaching && !stream.is_sending) {
       const ConnectionId connection = stream.connection;
       const DetachedSocket socket{static_cast<std::uint64_t>(stream.watched.release())};
@@ -227,7 +240,7 @@ class AsioLoop final : public EventLoop {
   asio::steady_timer alarm_{context_};
   RunTime alarm_at_ = never;
   std::deque<Acceptor> acceptors_;
-  Slab<Stream> streams_;
+  Slab<Channel> streams_;
   std::array<std::uint8_t, 64 * kib> input_{};
 };
 

@@ -11,6 +11,7 @@
 #include "broker/commons.hpp"
 #include "platform/linux/daemon_log.hpp"
 #include "platform/linux/daemon_storage.hpp"
+#include "platform/linux/daemon_supervisor.hpp"
 #include "platform/linux/event_loop.hpp"
 #include "platform/linux/process.hpp"
 #include "tls/openssl_crypto.hpp"
@@ -31,30 +32,37 @@ sigset_t block_signals() {
   return signals;
 }
 
-void await_stop(const sigset_t& signals, DaemonLog& log) {
+void await_stop(const sigset_t& signals, DaemonSupervisor& supervisor) {
   for (int signal = 0; signal != SIGTERM && signal != SIGINT;) {
     sigwait(&signals, &signal);
-    if (signal != SIGHUP) {
-      continue;
-    }
-    if (const auto opened = log.open()) {
-      log.print(LogLevel::info, "reopened the log; a changed configuration needs a restart");
-    } else {
-      log.print(LogLevel::error, "cannot reopen the log: {}", opened.error());
+    if (signal == SIGHUP) {
+      supervisor.read_files();
     }
   }
 }
 
 // So that the shards refuse a connection, and say why, before accept starts to fail.
-void fit_to_open_file_limit(config::Limits& limits, std::uint64_t open_files, std::size_t own_files, LogSink& log) {
+std::uint64_t room_for_connections(const config::Config& config, std::uint64_t open_files, std::size_t files_of_shards,
+                                   LogSink& log) {
   constexpr std::uint64_t worth_a_warning = 10'000;
+  const std::size_t own_files = (config.storage.directory.empty() ? 24 : 120) + files_of_shards + config.bridges.size();
   const std::uint64_t room = open_files > own_files ? open_files - own_files : 1;
-  if (room < limits.connections_max) {
-    limits.connections_max = static_cast<std::uint32_t>(room);
+  if (room < config.limits.connections_max) {
     log.print(
         room < worth_a_warning ? LogLevel::warning : LogLevel::info,
         "the open-file limit of {} leaves room for {} connections; for more, raise it with ulimit -n or LimitNOFILE",
         open_files, room);
+  }
+  return room;
+}
+
+void log_ports(const std::vector<Port>& ports, const config::Config& config, LogSink& log) {
+  constexpr std::array protocols{"", ", WebSocket", ", HTTP"};
+  for (const Port& port : ports) {
+    const config::Listener& listener = config.listeners[port.listener];
+    const std::string_view transport = listener.transport == config::Transport::tls ? "TLS" : "plain";
+    log.print(LogLevel::info, "listening on {} ({}{})", port.path.empty() ? to_string(port.local) : quote(port.path),
+              listener.is_control ? "control" : transport, protocols[std::to_underlying(listener.protocol)]);
   }
 }
 
@@ -97,14 +105,14 @@ void log_drops(const std::vector<broker::DropCounts>& by_shard, LogSink& log) {
 
 class ShardThreads : Pinned {
  public:
-  ShardThreads(const config::Config& config, const tls::Contexts& contexts, const Loops& loops, Store* store,
-               LogSink& log)
-      : commons_(config, static_cast<std::uint32_t>(loops.size()), *tls::make_crypto(contexts), store),
+  ShardThreads(Supervisor& supervisor, const Loops& loops, Store* store, LogSink& log)
+      : commons_(supervisor, static_cast<std::uint32_t>(loops.size()), *tls::make_crypto(*supervisor.first_setup()),
+                 store),
         drops_(loops.size()) {
     for (ShardIndex index = 0; index < loops.size(); ++index) {
       threads_.emplace_back([&, index] {
         pthread_setname_np(pthread_self(), fmt::format("shard-{}", index).c_str());
-        const std::unique_ptr<Crypto> crypto = tls::make_crypto(contexts);
+        const std::unique_ptr<Crypto> crypto = tls::make_crypto(*commons_.first_setup);
         broker::Shard shard(commons_, index, *loops[index], *crypto, log);
         loops[index]->run(shard);
         drops_[index] = shard.drops();
@@ -125,44 +133,49 @@ class ShardThreads : Pinned {
 
 }  // namespace
 
-void serve(config::Config& config, const tls::Contexts& contexts, const std::optional<storage::DiskKey>& key,
-           const config::Source& where, config::Report& report) {
+Ending serve(const Options& options, const config::Config& config, const std::optional<storage::DiskKey>& key,
+             config::Report& report) {
+  const config::Source where = options.source();
   const sigset_t signals = block_signals();
   const std::uint64_t open_files = raise_open_file_limit();
   const std::uint32_t shard_count =
       config.server.shards != 0 ? config.server.shards : std::min(allowed_cpu_count(), config::shards_max);
-  const std::vector<Port> ports = open_ports(config, shard_count, report);
+  std::vector<Port> ports = open_ports(config, shard_count, report);
   if (report.errors.empty() && !config.server.pid_file.empty()) {
     write_pid_file(config.server.pid_file, report);
   }
   const std::string user = drop_privileges(config, where, report);
+  if (report.errors.empty()) {
+    open_unix_sockets(config, shard_count, ports, report);
+  }
   if (!report.errors.empty()) {
-    return;
+    return Ending::stop;
   }
   DaemonLog log(config.log);
   if (const auto opened = log.open(); !opened) {
     report.error(where, opened.error(), fmt::format("let {} write there", user.empty() ? "this user" : user));
-    return;
+    return Ending::stop;
   }
-  for (const config::Diagnostic& warning : std::exchange(report.warnings, {})) {
-    log.print(LogLevel::warning, "{}: {}; fix: {}", to_string(warning.where), warning.what, warning.fix);
-  }
-  fit_to_open_file_limit(config.limits, open_files,
-                         (config.storage.directory.empty() ? 16 : 112) + shard_count * (6 + 2 * ports.size()), log);
+  std::ignore = config::conclude(std::exchange(report, {}), log);
 
   std::vector<Descriptor> doorbells;
   while (doorbells.size() < shard_count) {
     if (!doorbells.emplace_back(eventfd(0, EFD_CLOEXEC))) {
       report.error(where, "cannot start a shard: " + error_text(), "raise the open-file limit");
-      return;
+      return Ending::stop;
     }
   }
   std::atomic<bool> is_stopping = false;
   const Site site{ports, doorbells, is_stopping, log, std::chrono::microseconds{config.server.gather_us}};
   Loops loops;
   const std::string_view loop_name = make_loops(loops, site, config.server.event_loop, where, report);
+  DaemonSupervisor supervisor(options, log, doorbells.front(),
+                              room_for_connections(config, open_files, shard_count * (7 + 2 * ports.size()), log));
+  if (const auto started = supervisor.start_with(config); !started) {
+    report.error(where, started.error(), "correct it");
+  }
   if (!report.errors.empty()) {
-    return;
+    return Ending::stop;
   }
 
   DaemonStorage storage([&](ShardIndex shard) { ring(doorbells[shard]); });
@@ -171,16 +184,15 @@ void serve(config::Config& config, const tls::Contexts& contexts, const std::opt
         {config.storage.directory}, "storage cannot start: " + opened.error().text,
         fmt::format("the broker{} needs a directory of its own that it can write; ternmq-ctl disk check looks into one",
                     user.empty() ? "" : ", as the user " + user + ","));
-    return;
+    return Ending::stop;
   }
-  for (const Port& port : ports) {
-    log.print(LogLevel::info, "listening on {} ({})", to_string(port.local),
-              config.listeners[port.listener].transport == config::Transport::tls ? "TLS" : "plain");
-  }
-  ShardThreads threads(config, contexts, loops, storage.store(), log);
+  log_ports(ports, config, log);
+  ShardThreads threads(supervisor, loops, storage.store(), log);
   log.print(LogLevel::info, "ternmq {} is ready: {} {} on {}{}", TERNMQ_VERSION, shard_count,
             shard_count == 1 ? "shard" : "shards", loop_name, user.empty() ? "" : ", as the user " + user);
-  await_stop(signals, log);
+  notify_service_manager("READY=1");
+  await_stop(signals, supervisor);
+  notify_service_manager("STOPPING=1");
   log.print(LogLevel::info, "stopping");
   is_stopping.store(true);
   std::ranges::for_each(doorbells, ring);
@@ -191,6 +203,7 @@ void serve(config::Config& config, const tls::Contexts& contexts, const std::opt
   if (!config.server.pid_file.empty()) {
     ::unlink(config.server.pid_file.c_str());
   }
+  return supervisor.wants_restart() ? Ending::restart : Ending::stop;
 }
 
 }  // namespace ternmq::host

@@ -1,16 +1,14 @@
-// Runs the shards, each on a thread with its own loop, until a signal stops them.
+// Runs the shards, each on a thread with its own loop, until a signal or management stops them.
 #pragma once
-#include "config/config.hpp"
+#include "platform/linux/options.hpp"
 #include "storage/encryption.hpp"
-
-namespace ternmq::tls {
-class Contexts;
-}
 
 namespace ternmq::host {
 
-// Returns at once if it adds an error to the report. It logs the report's warnings. `where` names the configuration.
-void serve(config::Config& config, const tls::Contexts& contexts, const std::optional<storage::DiskKey>& key,
-           const config::Source& where, config::Report& report);
+enum class Ending : std::uint8_t { stop, restart };
+
+// Returns at once if it adds an error to the report. It logs the report's warnings.
+Ending serve(const Options& options, const config::Config& config, const std::optional<storage::DiskKey>& key,
+             config::Report& report);
 
 }  // namespace ternmq::host

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "broker/shard.hpp"
+#include "platform/linux/dialer.hpp"
 #include "platform/linux/listening.hpp"
 #include "platform/linux/process.hpp"
 
@@ -25,12 +26,14 @@ void ring(const Descriptor& doorbell);
 
 class EventLoop : public Machine {
  public:
-  EventLoop(const Site& site, ShardIndex index) : site_(site), index_(index), accept_warnings_(site.log) {}
+  EventLoop(const Site& site, ShardIndex index)
+      : site_(site), index_(index), dialer_(site.doorbells[index]), accept_warnings_(site.log) {}
 
   // On the shard's own thread. Returns once the shard has stopped, and holds none of its buffers by then.
   virtual void run(broker::Shard& shard) = 0;
 
   void wake(ShardIndex shard) final { ring(site_.doorbells[shard]); }
+  void dial(DialId id, const std::string& host, std::uint16_t port) final { dialer_.dial(id, host, port); }
 
  protected:
   // Whether accepting must rest for `accept_rest` after this error, because trying again at once would spin.
@@ -39,6 +42,7 @@ class EventLoop : public Machine {
 
   const Site& site_;
   ShardIndex index_;
+  Dialer dialer_;
 
  private:
   ThrottledLog accept_warnings_;

@@ -1,10 +1,13 @@
 #include "platform/linux/listening.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <bit>
@@ -75,8 +78,9 @@ bool switch_on(const Descriptor& socket, int level, int option) {
 }
 
 // The kernel frees a killed broker's io_uring, and with it its sockets, a moment after the process.
-bool bind_patiently(const Descriptor& socket, SocketAddress& address) {
-  for (int tries = 1; ::bind(socket.get(), address.get(), address.size) != 0; ++tries) {
+template <typename Bind>
+bool patiently(Bind bind) {
+  for (int tries = 1; !bind(); ++tries) {
     if (errno != EADDRINUSE || tries == 10) {
       return false;
     }
@@ -95,7 +99,8 @@ std::expected<std::vector<Descriptor>, int> listen_on(SocketAddress& address, st
         socket && switch_on(socket, SOL_SOCKET, SO_REUSEADDR) && switch_on(socket, SOL_SOCKET, SO_KEEPALIVE) &&
         (!tcp_nodelay || switch_on(socket, IPPROTO_TCP, TCP_NODELAY)) &&
         (address.family() != AF_INET6 || switch_on(socket, IPPROTO_IPV6, IPV6_V6ONLY)) &&
-        (sockets.empty() || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) && bind_patiently(socket, address) &&
+        (sockets.empty() || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) &&
+        patiently([&] { return ::bind(socket.get(), address.get(), address.size) == 0; }) &&
         (count == 1 || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) && ::listen(socket.get(), UINT16_MAX) == 0 &&
         getsockname(socket.get(), address.get(), &address.size) == 0;
     if (!is_open) {
@@ -104,6 +109,34 @@ std::expected<std::vector<Descriptor>, int> listen_on(SocketAddress& address, st
     sockets.push_back(std::move(socket));
   }
   return sockets;
+}
+
+// An error is an errno.
+std::expected<Descriptor, int> listen_on_path(const std::string& path, mode_t mode) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() > config::socket_path_bytes_max) {
+    return std::unexpected(ENAMETOOLONG);
+  }
+  std::ranges::copy(path, std::begin(address.sun_path));
+  const auto* const name = reinterpret_cast<const sockaddr*>(&address);
+  const auto is_left_over = [&] {
+    struct stat facts{};
+    const Descriptor probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    return lstat(path.c_str(), &facts) == 0 && S_ISSOCK(facts.st_mode) &&
+           ::connect(probe.get(), name, sizeof(address)) != 0 && errno == ECONNREFUSED;
+  };
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const bool is_bound = socket && patiently([&] {
+                          if (is_left_over()) {
+                            ::unlink(path.c_str());
+                          }
+                          return ::bind(socket.get(), name, sizeof(address)) == 0;
+                        });
+  // Nobody can connect before it listens.
+  if (!is_bound || ::chmod(path.c_str(), mode) != 0 || ::listen(socket.get(), UINT16_MAX) != 0) {
+    return std::unexpected(errno);
+  }
+  return socket;
 }
 
 std::string advice_for(int error) {
@@ -123,6 +156,9 @@ std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_c
   std::vector<Port> ports;
   for (std::size_t index = 0; index < config.listeners.size(); ++index) {
     const config::Listener& listener = config.listeners[index];
+    if (!listener.path.empty()) {
+      continue;
+    }
     auto port = static_cast<std::uint16_t>(listener.port);
     for (const std::string& host : listener.bind.empty() ? std::vector<std::string>{""} : listener.bind) {
       auto candidates = resolve(host, listener.family);
@@ -149,8 +185,33 @@ std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_c
   return ports;
 }
 
+void open_unix_sockets(const config::Config& config, std::uint32_t shard_count, std::vector<Port>& ports,
+                       config::Report& report) {
+  for (std::size_t index = 0; index < config.listeners.size(); ++index) {
+    const config::Listener& listener = config.listeners[index];
+    if (listener.path.empty()) {
+      continue;
+    }
+    const auto socket = listen_on_path(listener.path, listener.is_control ? 0600 : 0666);
+    if (!socket) {
+      report.error(
+          listener.source, fmt::format("cannot listen on {}: {}", quote(listener.path), error_text(socket.error())),
+          socket.error() == EADDRINUSE ? "stop the program that has this socket, or choose another path"
+                                       : "choose a short path in a directory that the broker's user can write");
+      continue;
+    }
+    Port& port = ports.emplace_back(Port{.listener = static_cast<ListenerIndex>(index), .path = listener.path});
+    while (port.sockets.size() < shard_count) {
+      port.sockets.emplace_back(fcntl(socket->get(), F_DUPFD_CLOEXEC, 0));
+    }
+  }
+}
+
 void release_ports(const std::vector<Port>& ports) {
   for (const Port& port : ports) {
+    if (!port.path.empty()) {
+      ::unlink(port.path.c_str());
+    }
     for (const Descriptor& socket : port.sockets) {
       ::shutdown(socket.get(), SHUT_RDWR);
     }
@@ -163,10 +224,13 @@ std::optional<Endpoint> remote_of(int socket) {
   for (const socklen_t size : {socklen_t{sizeof(sockaddr_in6)}, socklen_t{sizeof(sockaddr_in)}}) {
     SocketAddress address{.size = size};
     if (getsockopt(socket, SOL_SOCKET, SO_PEERNAME, address.get(), &address.size) == 0) {
-      return address.endpoint();
+      return address.family() == AF_UNIX ? Endpoint{} : address.endpoint();
     }
   }
-  return std::nullopt;
+  int family = 0;
+  socklen_t size = sizeof(family);
+  const bool is_unix = getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &size) == 0 && family == AF_UNIX;
+  return is_unix ? std::optional(Endpoint{}) : std::nullopt;
 }
 
 }  // namespace ternmq::host

@@ -4,9 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
-#include "config/load.hpp"
 #include "platform/linux/daemon.hpp"
-#include "platform/linux/host_files.hpp"
 #include "platform/linux/process.hpp"
 #include "platform/linux/storage_threads.hpp"
 #include "platform/linux/worker_process.hpp"
@@ -16,13 +14,8 @@ namespace {
 
 using namespace ternmq;
 
-struct Flags {
-  std::string config_file;
-  std::vector<std::uint16_t> ports;
-  bool verbose = false;
+struct Flags : host::Options {
   bool check = false;
-  std::optional<std::uint32_t> shards;
-  std::string event_loop;
 };
 
 void describe(CLI::App& app, Flags& flags) {
@@ -38,36 +31,41 @@ void describe(CLI::App& app, Flags& flags) {
       ->check(CLI::Range(1U, config::shards_max));
   app.add_option("--event-loop", flags.event_loop, "How to wait for the network (default auto)")
       ->check(CLI::IsMember({"auto", "io_uring", "asio"}));
+  app.add_option("--control-socket", flags.control_socket, "A Unix socket on which ternmq-ctl reaches the console")
+      ->type_name("PATH");
+  app.add_option("--metrics", flags.metrics, "Serve /metrics and /health over HTTP, on loopback unless a host is named")
+      ->type_name("[HOST:]PORT");
   app.set_version_flag("--version", "ternmq " TERNMQ_VERSION);
   app.footer("With no file, ternmq serves anonymous plain MQTT on loopback only.");
 }
 
-void apply(const Flags& flags, config::Config& config) {
-  config.server.shards = flags.shards.value_or(config.server.shards);
-  if (!flags.event_loop.empty()) {
-    using enum config::EventLoop;
-    const config::EventLoop named = flags.event_loop == "asio" ? asio : io_uring;
-    config.server.event_loop = flags.event_loop == "auto" ? automatic : named;
+// Under systemd a new process gets the unit's privileges back, which this one may have dropped.
+int start_again(char** arguments) {
+  constexpr int try_again = 75;
+  if (!host::notify_service_manager("STATUS=restarting")) {
+    execvp(arguments[0], arguments);
+    execv("/proc/self/exe", arguments);
   }
-  if (flags.verbose) {
-    config.log.level = LogLevel::debug;
-    config.log.muted_levels = 0;
-  }
+  return try_again;
 }
 
-int run(const Flags& flags) {
-  host::HostFiles files;
+int run(const Flags& flags, char** arguments) {
   config::Report report;
-  const config::Source where{flags.config_file.empty() ? "the command line" : flags.config_file};
-  config::Config config = config::load(files, flags.config_file, flags.ports, report);
-  apply(flags, config);
+  const config::Source where = flags.source();
+  const config::Config config = flags.load(report);
   if (report.errors.empty()) {
-    const tls::Contexts contexts(config, report);
+    config::Report of_keys;
+    const tls::Contexts trial(config, of_keys);
+    if (flags.check || !of_keys.errors.empty()) {  // Otherwise the daemon finds the warnings again.
+      report.errors = of_keys.errors;
+      report.warnings.insert(report.warnings.end(), of_keys.warnings.begin(), of_keys.warnings.end());
+    }
     host::check_user(config, where, report);
     if (const auto key = host::read_key_file(config.storage.key_file); !key) {
       report.error(where, key.error().text, "correct key_file");
-    } else if (report.errors.empty() && !flags.check) {
-      host::serve(config, contexts, *key, where, report);
+    } else if (report.errors.empty() && !flags.check &&
+               host::serve(flags, config, *key, report) == host::Ending::restart) {
+      return start_again(arguments);
     }
   }
   fmt::print(stderr, "{}", to_string(report));
@@ -85,7 +83,7 @@ int main(int argc, char** argv) try {
   Flags flags;
   describe(app, flags);
   CLI11_PARSE(app, argc, argv);
-  return run(flags);
+  return run(flags, argv);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "ternmq: %s\n", error.what());
   return 1;

@@ -6,6 +6,8 @@
 #include <pwd.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <algorithm>
 
@@ -33,6 +35,29 @@ std::uint64_t raise_open_file_limit() {
   getrlimit(RLIMIT_NOFILE, &limit);
   const rlimit raised{limit.rlim_max, limit.rlim_max};
   return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+std::uint64_t resident_bytes() {
+  const Descriptor file(::open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
+  std::array<char, 128> text{};
+  const ssize_t size = ::read(file.get(), text.data(), text.size());
+  const auto pages = split({text.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))}, ' ');
+  return pages.size() < 2 ? 0 : parse_number<std::uint64_t>(pages[1]).value_or(0) * getpagesize();
+}
+
+// The protocol is one datagram, which is not worth a dependency on libsystemd.
+bool notify_service_manager(std::string_view state) {
+  const char* const named = std::getenv("NOTIFY_SOCKET");
+  const std::string_view path = named != nullptr ? named : "";
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.empty() || path.size() > sizeof(address.sun_path)) {
+    return false;
+  }
+  std::ranges::copy(path, std::begin(address.sun_path));
+  address.sun_path[0] = path.front() == '@' ? '\0' : path.front();
+  const Descriptor socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return ::sendto(socket.get(), state.data(), state.size(), MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&address),
+                  static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size())) >= 0;
 }
 
 namespace {

@@ -14,6 +14,11 @@ std::uint32_t allowed_cpu_count();
 // Raises the limit as far as it is allowed, and returns it.
 std::uint64_t raise_open_file_limit();
 
+std::uint64_t resident_bytes();
+
+// Tells systemd, if it has asked to be told. Returns whether it has.
+bool notify_service_manager(std::string_view state);
+
 void check_user(const config::Config& config, const config::Source& where, config::Report& report);
 // Does nothing unless the process is root. Returns the name of the user that it has become.
 std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report);

@@ -220,6 +220,7 @@ class UringLoop final : public EventLoop {
         if (site_.is_stopping.load()) {
           shard_->stop();
         }
+        take_dialed();
         break;
       case Operation::accept:
         on_accept(slot, result, is_last);
@@ -233,15 +234,32 @@ class UringLoop final : public EventLoop {
     }
   }
 
+  // Closes the stream unless the shard takes it.
+  template <typename Take>
+  void offer(int socket, Take take) {
+    Stream& stream = streams_.create(socket);
+    const std::optional<ConnectionId> connection = take(Socket{stream.id.slot});
+    stream.connection = connection.value_or(ConnectionId{});
+    stream.is_closed = !connection;
+    settle(stream);
+  }
+
+  void take_dialed() {
+    for (Dialer::Outcome& outcome : dialer_.take_outcomes()) {
+      if (outcome.socket) {
+        offer(outcome.socket.release(), [&](Socket it) { return shard_->on_dialed(outcome.id, outcome.remote, it); });
+      } else {
+        shard_->on_dial_failed(outcome.id, outcome.failure);
+      }
+    }
+  }
+
   void on_accept(std::uint32_t port, int result, bool is_last) {
     if (result >= 0) {
-      Stream& stream = streams_.create(result);
       const auto remote = remote_of(result);
-      const auto connection =
-          remote ? shard_->on_accepted(site_.ports[port].listener, *remote, Socket{stream.id.slot}) : std::nullopt;
-      stream.connection = connection.value_or(ConnectionId{});
-      stream.is_closed = !connection;
-      settle(stream);
+      offer(result, [&](Socket socket) {
+        return remote ? shard_->on_accepted(site_.ports[port].listener, *remote, socket) : std::nullopt;
+      });
     }
     if (is_last && result < 0 && must_rest_after(-result)) {
       resting_ports_.push_back(port);

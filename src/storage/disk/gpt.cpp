@@ -5,8 +5,8 @@
 namespace ternmq::storage {
 namespace {
 
-constexpr std::uint32_t entry_bytes = 128;
-constexpr std::size_t entries_bytes = Gpt::partitions_max * entry_bytes;
+constexpr std::uint32_t table_entry_bytes = 128;
+constexpr std::size_t entries_bytes = Gpt::partitions_max * table_entry_bytes;
 constexpr std::size_t name_at = 56;
 
 struct Header {
@@ -22,7 +22,7 @@ struct Header {
   Guid disk;
   std::uint64_t entries_sector = 0;
   std::uint32_t entry_count = Gpt::partitions_max;
-  std::uint32_t entry_size = entry_bytes;
+  std::uint32_t entry_size = table_entry_bytes;
   std::uint32_t entries_crc = 0;
 
   static auto fields(auto& it) {
@@ -72,8 +72,8 @@ Outcome<std::optional<Copy>> read_copy(BlockDevice& device, std::uint64_t sector
   Header& header = copy.header;
   Bytes rest = bytes;
   if (!fields::read(rest, header) || header.signature != Header{}.signature || header.crc != header.right_crc() ||
-      header.own_sector != sector || header.entry_count != Gpt::partitions_max || header.entry_size != entry_bytes ||
-      header.entries_sector > device.geometry().bytes / sector_bytes) {
+      header.own_sector != sector || header.entry_count != Gpt::partitions_max ||
+      header.entry_size != table_entry_bytes || header.entries_sector > device.geometry().bytes / sector_bytes) {
     return std::nullopt;
   }
   TERNMQ_TRY(read_anywhere(device, header.entries_sector * sector_bytes, copy.entries));
@@ -107,7 +107,7 @@ Outcome<std::optional<Gpt>> Gpt::read(BlockDevice& device, std::uint32_t sector_
 
 Gpt::Partition Gpt::partition(std::size_t index) const {
   constexpr std::uint64_t sectors_max = std::uint64_t{1} << 48;
-  Bytes bytes = Bytes(entries_).subspan(index * entry_bytes);
+  Bytes bytes = Bytes(entries_).subspan(index * table_entry_bytes);
   Entry entry;
   if (!fields::read(bytes, entry) || entry.type == Guid{}) {
     return {};
@@ -119,7 +119,7 @@ Gpt::Partition Gpt::partition(std::size_t index) const {
 }
 
 void Gpt::set(std::size_t index, const Partition& partition, std::string_view name) {
-  std::uint8_t* const start = &entries_[index * entry_bytes];
+  std::uint8_t* const start = &entries_[index * table_entry_bytes];
   fields::write(start, Entry{partition.type, partition.id, partition.bytes.begin / sector_bytes_,
                              partition.bytes.end / sector_bytes_ - 1});
   for (std::size_t at = 0; at < name.size(); ++at) {

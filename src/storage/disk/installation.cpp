@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view configuration_name = "ternmq.config";
 constexpr std::size_t configuration_bytes_max = 4 * mib;
-constexpr std::size_t step_bytes = 256 * kib;
+constexpr std::size_t copy_step_bytes = 256 * kib;
 
 // Where GRUB's first two sectors note the place of what follows them.
 constexpr std::size_t core_sector_at = 0x5C;
@@ -23,10 +23,10 @@ class CheckedWriter {
 
   Outcome<> add(Bytes bytes) {
     while (!bytes.empty()) {
-      const Bytes piece = bytes.first(std::min(bytes.size(), step_bytes - held_.size()));
+      const Bytes piece = bytes.first(std::min(bytes.size(), copy_step_bytes - held_.size()));
       held_.insert(held_.end(), piece.begin(), piece.end());
       bytes = bytes.subspan(piece.size());
-      if (held_.size() == step_bytes) {
+      if (held_.size() == copy_step_bytes) {
         TERNMQ_TRY(finish());
       }
     }

@@ -32,6 +32,14 @@ void* __dso_handle = nullptr;
 int __cxa_atexit(void (* /*function*/)(void*), void* /*argument*/, void* /*module*/) { return 0; }
 int atexit(void (* /*function*/)()) noexcept { return 0; }
 
+// The JSON parser makes an exception object for a syntax error even where it throws none. Nobody reads its text.
+void make_runtime_error() asm("_ZNSt13runtime_errorC1EPKc");
+void make_runtime_error() {}
+[[gnu::alias("_ZNSt13runtime_errorC1EPKc")]] void end_runtime_error() asm("_ZNSt13runtime_errorD1Ev");
+[[gnu::alias("_ZNSt13runtime_errorC1EPKc")]] void end_exception() asm("_ZNSt9exceptionD2Ev");
+const char* text_of_runtime_error() asm("_ZNKSt13runtime_error4whatEv");
+const char* text_of_runtime_error() { return ""; }
+
 void __cxa_pure_virtual() { fail("a pure virtual function was called"); }
 void __stack_chk_fail() { fail("a stack frame was overwritten"); }
 void abort() noexcept { fail("a library called abort"); }

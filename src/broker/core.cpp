@@ -1,0 +1,44 @@
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+config::Config for_a_shard(config::Config config) {
+  for (config::Listener& listener : config.listeners) {
+    listener.password_file = listener.crl = {};  // They can be large, and were read into other forms.
+  }
+  const auto add_listener = [&](config::Transport transport) {
+    config.listeners.push_back({.transport = transport, .topic_aliases_max = 0});
+  };
+  for (const config::Bridge& bridge : config.bridges) {
+    add_listener(bridge.transport);
+  }
+  add_listener(config::Transport::plain);
+  return config;
+}
+
+}  // namespace
+
+Core::Core(Commons& its_commons, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log)
+    : commons(its_commons),
+      self(index),
+      machine(its_machine),
+      crypto(its_crypto),
+      log(its_log),
+      config(for_a_shard(setup->config())) {
+  others.set(self, false);
+  crypto.use(setup);
+}
+
+void Core::adopt(SharedSetup new_setup) {
+  if (new_setup == setup) {
+    return;
+  }
+  const SharedSetup old = std::exchange(setup, std::move(new_setup));
+  config = for_a_shard(setup->config());
+  crypto.use(setup);
+  router.forget_rights();
+  bridges.follow(old->config());
+}
+
+}  // namespace ternmq::broker
