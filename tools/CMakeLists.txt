@@ -3,15 +3,14 @@ add_library(ternmq_authority STATIC ctl/authority.cpp ctl/packing.cpp)
 target_include_directories(ternmq_authority PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ternmq_authority PUBLIC ternmq_tls)
 
-find_package(nlohmann_json REQUIRED)
 add_executable(ternmq-ctl
-  ctl/broker_connection.cpp ctl/cert_command.cpp ctl/config_command.cpp ctl/describe.cpp ctl/disk_change.cpp
-  ctl/disk_report.cpp ctl/main.cpp ctl/passwd_command.cpp ctl/place.cpp ctl/save_file.cpp ctl/signing_key.cpp
-  ctl/telemetry_command.cpp)
-target_sources(ternmq-ctl PRIVATE ctl/import_command.cpp ctl/imported_config.cpp ctl/imported_rules.cpp
-                                  ctl/toml_text.cpp)
-target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_config_load ternmq_host_storage CLI11::CLI11
-                                         nlohmann_json::nlohmann_json)
+  ctl/acl_command.cpp ctl/broker_connection.cpp ctl/cert_command.cpp ctl/config_command.cpp ctl/console.cpp
+  ctl/console_command.cpp ctl/describe.cpp ctl/disk_change.cpp ctl/disk_report.cpp ctl/import_command.cpp
+  ctl/imported_config.cpp ctl/imported_rules.cpp ctl/main.cpp ctl/manage_command.cpp ctl/passwd_command.cpp
+  ctl/place.cpp ctl/save_file.cpp ctl/signing_key.cpp ctl/telemetry_command.cpp ctl/terminal.cpp ctl/toml_text.cpp
+  ctl/top_command.cpp)
+target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_host_storage
+                                         CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(ternmq-load
   loadgen/client.cpp loadgen/connections.cpp loadgen/crew.cpp loadgen/flows.cpp loadgen/issuer.cpp loadgen/main.cpp

@@ -1,7 +1,9 @@
 #include "ctl/broker_connection.hpp"
 
 #include <fmt/core.h>
+#include <netdb.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include <csignal>
 #include <stdexcept>
@@ -10,27 +12,49 @@
 #include "base/text.hpp"
 #include "mqtt/encode.hpp"
 #include "mqtt/writer.hpp"
+#include "platform/linux/descriptor.hpp"
 
 namespace ternmq::ctl {
 namespace {
 
 using mqtt::PacketType;
 
-constexpr timeval patience{60, 0};
+// Null, with errno set, if it fails. The timeout binds the connecting too.
+tls::Owned<BIO> connect_to(const sockaddr* address, socklen_t size, std::uint32_t timeout_s) {
+  const int socket = ::socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (socket < 0) {
+    return nullptr;
+  }
+  tls::Owned<BIO> stream(BIO_new_socket(socket, BIO_CLOSE));
+  const timeval timeout{timeout_s, 0};
+  setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+  setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+  if (::connect(socket, address, size) != 0) {
+    const int error = errno == EINPROGRESS ? ETIMEDOUT : errno;
+    stream.reset();
+    errno = error;
+  }
+  return stream;
+}
+
+std::string control_socket_of(const LiveBroker& broker) {
+  if (!broker.socket.empty()) {
+    return broker.socket;
+  }
+  const char* const named = secure_getenv("TERNMQ_SOCKET");
+  return named != nullptr && *named != '\0' ? named : LiveBroker::usual_socket;
+}
 
 }  // namespace
 
-BrokerConnection::BrokerConnection(const LiveBroker& broker) {
+BrokerConnection::BrokerConnection(const LiveBroker& broker) : timeout_s_(broker.timeout_s) {
   std::signal(SIGPIPE, SIG_IGN);
-  const int usual_port = broker.ca_file.empty() ? 1883 : 8883;
-  address_ = fmt::format("{}:{}", broker.host.contains(':') ? "[" + broker.host + "]" : broker.host,
-                         broker.port != 0 ? broker.port : usual_port);
-  socket_.reset(BIO_new_connect(address_.c_str()));
-  if (socket_ == nullptr || BIO_do_connect(socket_.get()) != 1) {
-    fail("cannot connect");
+  ERR_clear_error();
+  if (broker.host.empty()) {
+    open_control_socket(control_socket_of(broker));
+  } else {
+    dial(broker);
   }
-  setsockopt(static_cast<int>(BIO_get_fd(socket_.get(), nullptr)), SOL_SOCKET, SO_RCVTIMEO, &patience,
-             sizeof(patience));
   stream_ = socket_.get();
   if (!broker.ca_file.empty()) {
     secure(broker);
@@ -48,6 +72,39 @@ void BrokerConnection::fail(std::string_view what) const {
   const std::string cause =
       ERR_SYSTEM_ERROR(error) ? std::generic_category().message(ERR_GET_REASON(error)) : tls::take_error();
   throw std::runtime_error(fmt::format("{}: {}{}", address_, what, error != 0 ? ": " + cause : ""));
+}
+
+void BrokerConnection::dial(const LiveBroker& broker) {
+  const int usual_port = broker.ca_file.empty() ? 1883 : 8883;
+  const std::string port = std::to_string(broker.port != 0 ? broker.port : usual_port);
+  address_ = fmt::format("{}:{}", broker.host.contains(':') ? "[" + broker.host + "]" : broker.host, port);
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(broker.host.c_str(), port.c_str(), &hints, &found)) {
+    fail(fmt::format("cannot connect: {}", gai_strerror(error)));
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+  for (; found != nullptr && socket_ == nullptr; found = found->ai_next) {
+    socket_ = connect_to(found->ai_addr, found->ai_addrlen, timeout_s_);
+  }
+  if (socket_ == nullptr) {
+    fail("cannot connect: " + host::error_text());
+  }
+}
+
+void BrokerConnection::open_control_socket(const std::string& path) {
+  address_ = path;
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof(address.sun_path)) {
+    fail(fmt::format("a socket's path may have at most {} bytes", sizeof(address.sun_path) - 1));
+  }
+  path.copy(address.sun_path, path.size());
+  socket_ = connect_to(reinterpret_cast<const sockaddr*>(&address), sizeof(address), timeout_s_);
+  if (const int error = errno; socket_ == nullptr) {
+    fail(fmt::format("cannot connect: {}; {}", host::error_text(error),
+                     error == EACCES ? "only root and the broker's user may, so try sudo"
+                                     : "start ternmq with --control-socket, or name a broker with --socket or --host"));
+  }
 }
 
 void BrokerConnection::secure(const LiveBroker& broker) {
@@ -95,11 +152,17 @@ void BrokerConnection::log_in(const std::string& user) {
   if (answer.type() != PacketType::connack || answer.body().size() != 2 || answer.body()[1] != 0) {
     fail("the broker refused the login; its log says why");
   }
+  is_logged_in_ = true;
 }
 
 void BrokerConnection::send(const Buffer& bytes) {
-  if (BIO_write(stream_, bytes.bytes().data(), static_cast<int>(bytes.size())) <= 0) {
-    fail("the broker closed the connection");
+  for (Bytes rest = bytes.bytes(); !rest.empty();) {
+    std::size_t size = 0;
+    if (BIO_write_ex(stream_, rest.data(), rest.size(), &size) != 1) {
+      fail(BIO_should_retry(stream_) ? fmt::format("the broker read nothing for {} s", timeout_s_)
+                                     : "the broker closed the connection");
+    }
+    rest = rest.subspan(size);
   }
 }
 
@@ -107,7 +170,7 @@ mqtt::Frame BrokerConnection::receive() {
   constexpr std::size_t read_bytes = 64 * kib;
   input_.drop_front(std::exchange(taken_, 0));
   for (;;) {
-    const auto frame = mqtt::next_frame(input_.bytes(), 4 * mib);
+    const auto frame = mqtt::next_frame(input_.bytes(), 256 * mib);
     if (!frame) {
       fail("what answers there is no ternmq broker; a TLS port needs --ca");
     }
@@ -116,9 +179,12 @@ mqtt::Frame BrokerConnection::receive() {
       return *frame;
     }
     const int size = BIO_read(stream_, input_.extend(read_bytes), read_bytes);
+    if (size <= 0 && BIO_should_retry(stream_)) {
+      fail(fmt::format("no answer came within {} s", timeout_s_));
+    }
     if (size <= 0) {
-      fail(BIO_should_retry(stream_) ? "no answer came within a minute"
-                                     : "the broker closed the connection; a TLS port needs --ca, --cert and --key");
+      fail(is_logged_in_ ? "the broker closed the connection"
+                         : "the broker closed the connection; a TLS port needs --ca, --cert and --key");
     }
     input_.drop_back(read_bytes - static_cast<std::size_t>(size));
   }

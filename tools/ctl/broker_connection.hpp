@@ -2,7 +2,7 @@
 #pragma once
 #include "base/buffer.hpp"
 #include "base/pinned.hpp"
-#include "ctl/disk_commands.hpp"
+#include "ctl/live_broker.hpp"
 #include "mqtt/frame.hpp"
 #include "tls/openssl.hpp"
 
@@ -22,6 +22,8 @@ class BrokerConnection : Pinned {
   Answer ask(std::string_view topic, std::string_view payload);
 
  private:
+  void dial(const LiveBroker& broker);
+  void open_control_socket(const std::string& path);
   void secure(const LiveBroker& broker);
   void log_in(const std::string& user);
   void send(const Buffer& bytes);
@@ -29,6 +31,7 @@ class BrokerConnection : Pinned {
   mqtt::Frame receive();
   [[noreturn]] void fail(std::string_view what) const;
 
+  std::uint32_t timeout_s_;
   std::string address_;
   tls::Owned<BIO> socket_;
   tls::Owned<SSL_CTX> context_;
@@ -36,6 +39,7 @@ class BrokerConnection : Pinned {
   BIO* stream_ = nullptr;
   Buffer input_;
   std::size_t taken_ = 0;
+  bool is_logged_in_ = false;
 };
 
 }  // namespace ternmq::ctl

@@ -44,11 +44,26 @@ struct KeygenCommand {
   std::string file;
 };
 
+struct ExplainCommand {
+  std::string file;
+  std::string topic;
+  std::string identity;
+  std::string client_id;
+  std::optional<config::Role> role;
+  std::optional<std::uint16_t> port;
+};
+
 void run(const CertCommand& command);
 void run(const PasswdCommand& command);
 void run(const PackCommand& command);
 void run(const ShowCommand& command);
 void run(const VerifyCommand& command);
 void run(const KeygenCommand& command);
+void run(const ExplainCommand& command);
+
+// Reads the account's password from the terminal or standard input. The result is as a password file holds it.
+std::string ask_for_password_hash(const std::string& name, std::uint32_t rounds);
+// Packs the file, unless it is a blob. The command has no output.
+std::string blob_to_send(const PackCommand& command);
 
 }  // namespace ternmq::ctl

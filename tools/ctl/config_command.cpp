@@ -113,7 +113,37 @@ void print_facts(const Opened& opened, std::string_view lead) {
   }
 }
 
+config::Blob load_and_pack(const PackCommand& command, config::FileSystem& files) {
+  config::Report report;
+  config::Config config = config::load(files, command.file, {}, report, command.network);
+  drop_unix_sockets(config, report);
+  if (!config.storage.key_file.empty() && command.disk_key_file.empty() && !command.output.empty()) {
+    report.warn({command.file}, "key_file is not packed, so it does not encrypt the unikernel's disk",
+                "name the key with --disk-key, or attach it as a second disk");
+  }
+  if (report.errors.empty()) {
+    check_for_boot(config, {command.file}, report);
+  }
+  print_and_stop_at_errors(report, command.output.empty() ? "nothing was sent" : "nothing was written");
+  const auto key = command.signing_key_file.empty() ? nullptr : read_signing_key(command.signing_key_file);
+  return pack(config, {.is_development = command.is_development, .signing_key = key.get()});
+}
+
 }  // namespace
+
+std::string blob_to_send(const PackCommand& command) {
+  std::string content = read_bytes(command.file);
+  if (!content.starts_with(config::blob_magic)) {
+    host::HostFiles files;
+    return serialise(load_and_pack(command, files));
+  }
+  const auto& [mode, address, gateway, mtu] = command.network;
+  if (command.is_development || !command.signing_key_file.empty() || mode || address || gateway || mtu) {
+    throw std::runtime_error(quote(command.file) + " is packed already, so the options for packing cannot apply");
+  }
+  value_of(tls::open_packed_config(to_bytes(content)), command.file + ": ");
+  return content;
+}
 
 void run(const PackCommand& command) {
   if (command.iso_template.empty() && command.output.ends_with(".iso")) {
@@ -121,21 +151,8 @@ void run(const PackCommand& command) {
   }
   NotedFiles files;
   files.paths = {command.iso_template, command.signing_key_file, command.disk_key_file};
-  config::Report report;
-  config::Config config = config::load(files, command.file, {}, report, command.network);
-  drop_unix_sockets(config, report);
-  if (!config.storage.key_file.empty() && command.disk_key_file.empty()) {
-    report.warn({command.file}, "key_file is not packed, so it does not encrypt the unikernel's disk",
-                "name the key with --disk-key, or attach it as a second disk");
-  }
-  if (report.errors.empty()) {
-    check_for_boot(config, {command.file}, report);
-  }
-  print_and_stop_at_errors(report, "nothing was written");
+  const config::Blob blob = load_and_pack(command, files);
   check_is_no_input(command.output, files.paths);
-
-  const auto key = command.signing_key_file.empty() ? nullptr : read_signing_key(command.signing_key_file);
-  const config::Blob blob = pack(config, {.is_development = command.is_development, .signing_key = key.get()});
   const std::string bytes = serialise(blob);
   const Opened opened{value_of(tls::open_packed_config(to_bytes(bytes)))};
   save_secret(command.output,

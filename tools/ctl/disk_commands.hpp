@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "ctl/live_broker.hpp"
+
 namespace ternmq::ctl {
 
 // Each verb uses some of these.
@@ -26,15 +28,6 @@ void check_disk(const DiskCommand& command);
 void back_up_disk(const DiskCommand& command);
 void restore_disk(const DiskCommand& command);
 void migrate_disk(const DiskCommand& command);
-
-struct LiveBroker {
-  std::string host;
-  std::uint16_t port = 0;  // 0 is MQTT's own, with TLS or without.
-  std::string ca_file;     // Switches TLS on.
-  std::string certificate_file;
-  std::string key_file;
-  std::string user;  // Its password is in TERNMQ_PASSWORD.
-};
 
 struct TelemetryCommand {
   std::string filter;

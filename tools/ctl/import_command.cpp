@@ -2,7 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <CLI/CLI.hpp>
+#include <filesystem>
+#include <stdexcept>
 
 #include "base/text.hpp"
 #include "config/load.hpp"
@@ -14,12 +15,6 @@
 
 namespace ternmq::ctl {
 namespace {
-
-struct ImportCommand {
-  std::string file;
-  std::string output;
-  bool replaces = false;
-};
 
 // The real files, and those that are about to be written.
 class PlannedFiles final : public config::FileSystem {
@@ -49,6 +44,8 @@ void stop_at_errors(const config::Report& report, const char* consequence) {
     throw std::runtime_error(consequence);
   }
 }
+
+}  // namespace
 
 void run(const ImportCommand& command) {
   if (!command.output.ends_with(".toml")) {
@@ -87,22 +84,8 @@ void run(const ImportCommand& command) {
   fmt::print("wrote {}\n", command.output);
 }
 
-}  // namespace
-
-void add_import_and_reference(CLI::App& parent) {
-  const auto command = std::make_shared<ImportCommand>();
-  CLI::App& import = *parent.add_subcommand("import", "Write a TOML file that does what a mosquitto.conf does");
-  import.add_option("file", command->file, "The mosquitto.conf")->type_name("FILE")->required();
-  import.add_option("-o,--output", command->output, "The TOML file to write")->type_name("FILE")->required();
-  import.add_flag("--force", command->replaces, "Replace files that exist");
-  import.callback([command] { run(*command); });
-
-  CLI::App& reference = *parent.add_subcommand("reference", "Print every TOML key, as Markdown");
-  const auto for_mosquitto = std::make_shared<bool>();
-  reference.add_flag("--mosquitto", *for_mosquitto, "Print what becomes of each option of a mosquitto.conf instead");
-  reference.callback([for_mosquitto] {
-    fmt::print("{}", *for_mosquitto ? config::mosquitto_reference() : config::markdown_reference());
-  });
+void run(const ReferenceCommand& command) {
+  fmt::print("{}", command.is_for_mosquitto ? config::mosquitto_reference() : config::markdown_reference());
 }
 
 }  // namespace ternmq::ctl

@@ -1,12 +1,20 @@
 // ternmq-ctl config import and config reference: from Mosquitto's options to TOML's keys.
 #pragma once
-
-namespace CLI {  // NOLINT(readability-identifier-naming)
-class App;
-}
+#include <string>
 
 namespace ternmq::ctl {
 
-void add_import_and_reference(CLI::App& parent);
+struct ImportCommand {
+  std::string file;
+  std::string output;
+  bool replaces = false;
+};
+
+struct ReferenceCommand {
+  bool is_for_mosquitto = false;
+};
+
+void run(const ImportCommand& command);
+void run(const ReferenceCommand& command);
 
 }  // namespace ternmq::ctl

@@ -298,7 +298,7 @@ class Import {
            "let each client keep to one of the two");
     }
     const bool keys_change = plain != 0 || config_.server.client_id_scope == config::ClientIdScope::identity;
-    if (std::error_code missing; keys_change && fs::exists(config_.storage.directory, missing)) {
+    if (std::error_code ignored; keys_change && fs::exists(config_.storage.directory, ignored)) {
       warn(whole_,
            fmt::format(
                "ternmq has already stored sessions in {} under the mosquitto.conf, and under TOML {} get new ones",

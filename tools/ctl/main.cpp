@@ -4,10 +4,12 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
+#include "broker/signed_command.hpp"
 #include "config/password_file.hpp"
 #include "ctl/commands.hpp"
 #include "ctl/disk_commands.hpp"
 #include "ctl/import_command.hpp"
+#include "ctl/live_commands.hpp"
 #include "platform/linux/worker_process.hpp"
 
 namespace {
@@ -55,15 +57,19 @@ void add_cert(CLI::App& app) {
   add_cert_kind(cert, "operator", "Issue a certificate that may read $SYS", {.role = config::Role::operator_role});
 }
 
+void add_rounds(CLI::App& app, std::uint32_t& rounds) {
+  app.add_option("--rounds", rounds, "PBKDF2 rounds. Each login spends them on a shard's thread")
+      ->check(CLI::Range(1U, config::password_rounds_max))
+      ->capture_default_str();
+}
+
 void add_passwd(CLI::App& app) {
   const auto command = std::make_shared<ctl::PasswdCommand>();
   CLI::App& passwd = *app.add_subcommand("passwd", "Set a password, read from the terminal or standard input");
   passwd.add_option("file", command->file, "The password file; it is created if need be")->required();
   passwd.add_option("name", command->name, "The account")->required();
   passwd.add_flag("--delete", command->deletes, "Delete the account instead");
-  passwd.add_option("--rounds", command->rounds, "PBKDF2 rounds. Each login spends them on a shard's thread")
-      ->check(CLI::Range(1U, config::password_rounds_max))
-      ->capture_default_str();
+  add_rounds(passwd, command->rounds);
   passwd.callback([command] { ctl::run(*command); });
 }
 
@@ -125,13 +131,48 @@ void add_keygen(CLI::App& parent) {
   keygen.callback([command] { ctl::run(*command); });
 }
 
+void add_import(CLI::App& parent) {
+  const auto command = std::make_shared<ctl::ImportCommand>();
+  CLI::App& import = *parent.add_subcommand("import", "Write a TOML file that does what a mosquitto.conf does");
+  add_file(import, "file", command->file, "The mosquitto.conf")->required();
+  add_file(import, "-o,--output", command->output, "The TOML file to write")->required();
+  import.add_flag("--force", command->replaces, "Replace files that exist");
+  import.callback([command] { ctl::run(*command); });
+}
+
+void add_reference(CLI::App& parent) {
+  const auto command = std::make_shared<ctl::ReferenceCommand>();
+  CLI::App& reference = *parent.add_subcommand("reference", "Print every TOML key, as Markdown");
+  reference.add_flag("--mosquitto", command->is_for_mosquitto,
+                     "Print what becomes of each option of a mosquitto.conf instead");
+  reference.callback([command] { ctl::run(*command); });
+}
+
 void add_config(CLI::App& app) {
   CLI::App& parent = *app.add_subcommand("config", "Work with configurations")->require_subcommand(1);
   add_pack(parent);
   add_show(parent);
   add_verify(parent);
   add_keygen(parent);
-  ctl::add_import_and_reference(parent);
+  add_import(parent);
+  add_reference(parent);
+}
+
+void add_acl(CLI::App& app) {
+  const auto command = std::make_shared<ctl::ExplainCommand>();
+  CLI::App& acl = *app.add_subcommand("acl", "Look into a configuration's access rules")->require_subcommand(1);
+  CLI::App& explain = *acl.add_subcommand("explain", "Say which rule decides what a client may do with a topic");
+  explain.add_option("topic", command->topic, "A topic name or a topic filter")->required();
+  add_file(explain, "-c,--config-file", command->file, "A *.toml file, or a mosquitto.conf")->required();
+  explain.add_option("--identity", command->identity, "Its user name, or the name in its certificate");
+  explain.add_option("--client-id", command->client_id, "Its client id, for an ACL's %c");
+  const auto set_role = [command](const std::string& name) {
+    command->role = static_cast<config::Role>(std::ranges::find(config::role_names, name) - config::role_names.begin());
+  };
+  explain.add_option_function<std::string>("--role", set_role, "Its role (default: as [access] lists it, else device)")
+      ->check(CLI::IsMember(std::vector<std::string>(config::role_names.begin(), config::role_names.end())));
+  explain.add_option("--port", command->port, "The listener that it uses (default: each in turn)");
+  explain.callback([command] { ctl::run(*command); });
 }
 
 void add_image_flags(CLI::App& verb, ctl::DiskCommand& command) {
@@ -179,9 +220,31 @@ void add_disk(CLI::App& app) {
   add_verb("key", "Make a key for encryption at rest", ctl::make_disk_key, "Where to write it");
 }
 
+void add_connection_options(CLI::App& app, ctl::LiveBroker& broker) {
+  CLI::Option* const host = app.add_option("--host", broker.host, "Ask a broker over the network");
+  host->check(check_is_not_empty);
+  app.add_option("--port", broker.port, "Its port (default 1883, or 8883 with --ca)")->needs(host);
+  add_file(app, "--ca", broker.ca_file, "Use TLS, and trust this CA")->needs(host);
+  CLI::Option* const certificate = add_file(app, "--cert", broker.certificate_file, "Log in with this certificate");
+  certificate->needs("--ca")->needs(add_file(app, "--key", broker.key_file, "Its key")->needs(certificate));
+  app.add_option("--user", broker.user, "Log in with this name, and the password in TERNMQ_PASSWORD")->needs(host);
+  app.add_option("--timeout", broker.timeout_s, "How long to wait for an answer")
+      ->check(CLI::Range(1, 86'400).description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
+}
+
+// For what an operator may ask.
+void add_operator_options(CLI::App& app, ctl::LiveBroker& broker) {
+  CLI::Option* const socket =
+      add_file(app, "--socket", broker.socket,
+               fmt::format("The control socket (default $TERNMQ_SOCKET, or {})", ctl::LiveBroker::usual_socket));
+  add_connection_options(app, broker);
+  socket->type_name("PATH")->excludes("--host");
+}
+
 void add_telemetry(CLI::App& app) {
   const auto command = std::make_shared<ctl::TelemetryCommand>();
-  ctl::LiveBroker& broker = command->broker;
   CLI::App& telemetry = *app.add_subcommand("telemetry", "Print the telemetry log");
   telemetry.add_option("filter", command->filter, "The topic filter")->required();
   telemetry.add_option("--from", command->from, "As in 2026-03-01T12:00Z, or 2h for two hours ago")
@@ -192,28 +255,145 @@ void add_telemetry(CLI::App& app) {
       ->capture_default_str();
   add_file(telemetry, "--disk", command->place, "Read a data directory or a disk image")->type_name("PATH");
   add_file(telemetry, "--disk-key", command->disk_key_file, "The key with which that is encrypted")->needs("--disk");
-  telemetry.add_option("--host", broker.host, "Ask a running broker");
-  telemetry.add_option("--port", broker.port, "Its port (default 1883, or 8883 with --ca)")->needs("--host");
-  add_file(telemetry, "--ca", broker.ca_file, "Use TLS, and trust this CA")->needs("--host");
-  CLI::Option* const certificate =
-      add_file(telemetry, "--cert", broker.certificate_file, "Log in with this certificate");
-  certificate->needs("--ca")->needs(add_file(telemetry, "--key", broker.key_file, "Its key")->needs(certificate));
-  telemetry.add_option("--user", broker.user, "Log in with this name, and the password in TERNMQ_PASSWORD")
-      ->needs("--host");
+  add_operator_options(telemetry, command->broker);
+  telemetry.get_option("--disk")->excludes("--host", "--socket");
   telemetry.callback([command] { ctl::run(*command); });
+}
+
+// The operands reach `words` in the order in which they are added.
+CLI::Option* add_operand(CLI::App& app, std::vector<std::string>& words, const std::string& name,
+                         const std::string& help) {
+  const auto append = [&words](const std::string& word) { words.push_back(word); };
+  return app.add_option_function<std::string>(name, append, help);
+}
+
+void add_client_operands(CLI::App& app, std::vector<std::string>& words) {
+  add_operand(app, words, "id", "The client id")->required();
+  add_operand(app, words, "identity", "Only this identity's, where several use that id");
+}
+
+void add_console(CLI::App& app) {
+  const auto command = std::make_shared<ctl::ConsoleCommand>();
+  const auto add_verb = [&](const char* name, const char* help, void (*run)(const ctl::ConsoleCommand&)) -> CLI::App& {
+    CLI::App& verb = *app.add_subcommand(name, help);
+    verb.add_flag("--json", command->is_json, "Print one JSON object");
+    add_operator_options(verb, command->broker);
+    return *verb.callback([command, run] { run(*command); });
+  };
+  std::vector<std::string>& operands = command->operands;
+  add_verb("status", "Show a running broker's health and figures", ctl::show_status)
+      .add_flag("--check", command->needs_health, "Exit with 1 unless it is healthy");
+  add_operand(add_verb("clients", "List who is connected, from where, and what is queued for them", ctl::show_clients),
+              operands, "prefix", "Only client ids that start so");
+  add_client_operands(add_verb("client", "Show one client's subscriptions and queue", ctl::show_client), operands);
+  add_operand(add_verb("log", "Show the end of the log", ctl::show_log), operands, "lines", "How many (default 50)")
+      ->type_name("UINT");
+  add_operand(add_verb("log-level", "Show the log's level, or set it until the next reload", ctl::show_log_level),
+              operands, "level", "The new level")
+      ->check(CLI::IsMember({"debug", "info", "notice", "warning", "error"}));
+  add_verb("devices", "List the device registry", ctl::show_devices);
+  add_verb("revoked", "List the serial numbers that management has revoked", ctl::show_revoked);
+  add_verb("accounts", "List the accounts that management has set or removed", ctl::show_accounts);
+  add_operand(add_verb("audit", "Show the latest signed commands", ctl::show_audit), operands, "lines",
+              "How many (default 50)")
+      ->type_name("UINT");
+  add_verb("reload", "Have the daemon read its files again, and report any error", ctl::reload);
+}
+
+void add_top(CLI::App& app) {
+  const auto command = std::make_shared<ctl::TopCommand>();
+  CLI::App& top = *app.add_subcommand("top", "Watch a running broker's rates");
+  const auto is_interval = [](const std::string& text) {
+    const double seconds = std::strtod(text.c_str(), nullptr);
+    return seconds >= 0.05 && seconds <= 3600 ? "" : "write a number from 0.05 to 3600";
+  };
+  top.add_option("--interval", command->interval_s, "The time between frames")
+      ->check(is_interval)
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  top.add_option("--count", command->count, "Stop after this many frames")
+      ->check(CLI::Range(1U, UINT32_MAX).description(""));
+  add_operator_options(top, command->broker);
+  top.callback([command] { ctl::run(*command); });
+}
+
+void add_configure_options(CLI::App& configure, ctl::ManageCommand& command) {
+  add_file(configure, "file", command.pack.file, "A *.toml file, a mosquitto.conf, or a blob")->required();
+  configure.add_option("--trial", command.trial_s, "It rolls back unless it is confirmed within this time")
+      ->check(CLI::Range(1, 86'400).description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  configure.add_flag("--no-confirm", command.skips_confirming, "Leave it on trial, for a later confirm");
+  add_file(configure, "--sign", command.pack.signing_key_file, "Sign the configuration itself with this key");
+  configure.add_flag("--development", command.pack.is_development, "Mark it so that a release image refuses it");
+  add_network_flags(configure, command.pack.network);
+}
+
+void add_management_verbs(CLI::App& manage, ctl::ManageCommand& command) {
+  std::vector<std::string>& operands = command.operands;
+  const auto add_verb = [&](const char* name, const char* help) -> CLI::App& {
+    return *manage.add_subcommand(name, help)->fallthrough();
+  };
+  const auto add_list_verb = [&](const char* name, const char* help, const char* list, const char* list_help) {
+    add_verb(name, help).add_option(list, operands, list_help)->required();
+  };
+  const char* const serials = "In hex, as openssl x509 -serial prints them";
+  add_list_verb("add-device", "List devices in the registry", "identities", "Their names");
+  add_list_verb("remove-device", "Take devices out of the registry", "identities", "Their names");
+  add_list_verb("revoke", "Close and refuse client certificates", "serials", serials);
+  add_list_verb("unrevoke", "Admit client certificates again", "serials", serials);
+  CLI::App& account = add_verb("set-account", "Set a password, read from the terminal or standard input");
+  add_operand(account, operands, "name", "The account")->required();
+  add_rounds(account, command.rounds);
+  add_list_verb("remove-account", "Close and refuse accounts, even those of a file", "names", "The accounts");
+  add_list_verb("forget-account", "Leave accounts to the password files again", "names", "The accounts");
+  add_client_operands(add_verb("disconnect", "Close a client's connection"), operands);
+  add_client_operands(add_verb("delete-session", "End a session, with its subscriptions and queue"), operands);
+  add_operand(add_verb("delete-retained", "Delete retained messages"), operands, "filter", "The topic filter")
+      ->required();
+  add_configure_options(add_verb("configure", "Try a configuration, and keep it if a new connection works"), command);
+  add_verb("confirm", "Keep the configuration that is on trial");
+  add_verb("reload", "Have the daemon read its files again");
+  add_verb("reboot", "Restart the broker");
+}
+
+void add_manage(CLI::App& app) {
+  const auto command = std::make_shared<ctl::ManageCommand>();
+  CLI::App& manage = *app.add_subcommand("manage", "Change a running broker with a signed command");
+  add_file(manage, "--signing-key", command->signing_key_file, "As ternmq-ctl config keygen writes it")->required();
+  manage.add_option("--valid-for", command->valid_for_s, "How long the broker accepts the command")
+      ->check(CLI::Range(std::int64_t{1}, broker::SignedCommand::validity_s_max).description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  manage.add_option("--sequence", command->sequence, "Its number (default: one above the broker's last)")
+      ->check(CLI::Range(std::int64_t{1}, INT64_MAX).description(""));
+  CLI::Option* const json = manage.add_flag("--json", command->is_json, "Print the reply as JSON");
+  manage.add_flag("--print", command->only_prints, "Write the signed command to standard output, and do not send it")
+      ->excludes(json);
+  add_operator_options(manage, command->broker);
+  add_management_verbs(manage, *command);
+  manage.require_subcommand(1)->callback([command, &manage] {
+    command->verb = manage.get_subcommands().front()->get_name();
+    ctl::run(*command);
+  });
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   host::become_worker_if_asked({argv, static_cast<std::size_t>(argc)});
-  CLI::App app("Manages certificates, passwords, configuration and storage for ternmq.", "ternmq-ctl");
+  CLI::App app("Watches and manages a ternmq broker, and makes its certificates, configuration and disks.",
+               "ternmq-ctl");
   app.require_subcommand(1);
   app.failure_message(CLI::FailureMessage::help);
   app.set_version_flag("--version", "ternmq-ctl " TERNMQ_VERSION);
+  add_console(app);
+  add_top(app);
+  add_manage(app);
   add_cert(app);
   add_passwd(app);
   add_config(app);
+  add_acl(app);
   add_disk(app);
   add_telemetry(app);
   CLI11_PARSE(app, argc, argv);

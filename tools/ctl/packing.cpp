@@ -46,6 +46,8 @@ void rewrite_pem(config::File& certificate, config::File& key, config::File& tru
   }
 }
 
+}  // namespace
+
 config::Signature sign(EVP_PKEY& key, Bytes message) {
   config::Signature signature{.signer = public_key_of(key)};
   std::size_t size = signature.value.size();
@@ -54,8 +56,6 @@ config::Signature sign(EVP_PKEY& key, Bytes message) {
           EVP_DigestSign(context.get(), signature.value.data(), &size, message.data(), message.size()) == 1);
   return signature;
 }
-
-}  // namespace
 
 void check_for_boot(const config::Config& config, const config::Source& whole, config::Report& report) {
   const tls::Contexts contexts(config, report);

@@ -18,7 +18,8 @@ void check_for_boot(const config::Config& config, const config::Source& whole, c
 // The configuration must have passed `check_for_boot`.
 config::Blob pack(config::Config config, const PackOptions& options);
 
-// The key must be Ed25519.
+// For both, the key must be Ed25519.
 config::PublicKey public_key_of(const EVP_PKEY& key);
+config::Signature sign(EVP_PKEY& key, Bytes message);
 
 }  // namespace ternmq::ctl

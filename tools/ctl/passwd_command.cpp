@@ -41,23 +41,6 @@ std::string read_password() {
   return password;
 }
 
-std::string make_line(const PasswdCommand& command) {
-  const std::string& name = command.name;
-  if (name.empty() || name != trim(name) || name.contains(':') || name.starts_with('#') || !is_clean_utf8(name)) {
-    throw std::runtime_error(
-        fmt::format("{} cannot be a name: it must be UTF-8 without a colon, a leading # or outer spaces", quote(name)));
-  }
-  // Mosquitto 2.0 reads only salts of this size.
-  config::PasswordHash hash{.rounds = command.rounds, .salt = std::vector<std::uint8_t>(12)};
-  const bool is_salted = RAND_bytes(hash.salt.data(), static_cast<int>(hash.salt.size())) == 1;
-  const auto digest = tls::hash_password(hash, to_bytes(read_password()));
-  if (!is_salted || !digest) {
-    throw std::runtime_error("OpenSSL failed: " + tls::take_error());
-  }
-  hash.digest = *digest;
-  return fmt::format("{}:{}\n", name, to_string(hash));
-}
-
 config::File read_if_there(const std::filesystem::path& path) {
   host::HostFiles files;
   config::Report report;
@@ -70,8 +53,25 @@ config::File read_if_there(const std::filesystem::path& path) {
 
 }  // namespace
 
+std::string ask_for_password_hash(const std::string& name, std::uint32_t rounds) {
+  if (name.empty() || name != trim(name) || name.contains(':') || name.starts_with('#') || !is_clean_utf8(name)) {
+    throw std::runtime_error(
+        fmt::format("{} cannot be a name: it must be UTF-8 without a colon, a leading # or outer spaces", quote(name)));
+  }
+  // Mosquitto 2.0 reads only salts of this size.
+  config::PasswordHash hash{.rounds = rounds, .salt = std::vector<std::uint8_t>(12)};
+  const bool is_salted = RAND_bytes(hash.salt.data(), static_cast<int>(hash.salt.size())) == 1;
+  const auto digest = tls::hash_password(hash, to_bytes(read_password()));
+  if (!is_salted || !digest) {
+    throw std::runtime_error("OpenSSL failed: " + tls::take_error());
+  }
+  hash.digest = *digest;
+  return to_string(hash);
+}
+
 void run(const PasswdCommand& command) {
-  std::string new_line = command.deletes ? "" : make_line(command);
+  std::string new_line =
+      command.deletes ? "" : fmt::format("{}:{}\n", command.name, ask_for_password_hash(command.name, command.rounds));
   // The file itself is replaced, so the lock against a second ternmq-ctl is on its directory.
   const auto parent = std::filesystem::weakly_canonical(std::filesystem::absolute(command.file)).parent_path();
   const host::Descriptor directory(::open(parent.c_str(), O_RDONLY | O_CLOEXEC));

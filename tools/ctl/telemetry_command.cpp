@@ -6,7 +6,9 @@
 #include "base/text.hpp"
 #include "broker/history.hpp"
 #include "ctl/broker_connection.hpp"
+#include "ctl/disk_commands.hpp"
 #include "ctl/place.hpp"
+#include "ctl/terminal.hpp"
 #include "mqtt/topic.hpp"
 #include "platform/linux/process.hpp"
 
@@ -135,9 +137,6 @@ void run(const TelemetryCommand& command) {
   if (command.filter.size() > 60'000 || mqtt::check_topic_filter(command.filter) != nullptr) {
     throw std::runtime_error(quote(command.filter) + " is not a topic filter; write it as in 'devices/+/telemetry/#'");
   }
-  if (command.place.empty() == command.broker.host.empty()) {
-    throw std::runtime_error("name a running broker with --host, or a data directory or disk image with --disk");
-  }
   query::History question{command.filter, time_of(command.from, 0), time_of(command.to, UINT64_MAX)};
   if (question.from > question.to) {
     throw std::runtime_error("--from is later than --to");
@@ -165,9 +164,7 @@ void run(const TelemetryCommand& command) {
     damaged_bytes += reply.damaged_bytes;
     question.cursor = reply.next;
   } while (question.cursor != 0);
-  if (std::fflush(stdout) != 0) {
-    throw std::runtime_error("cannot write the output: " + std::generic_category().message(errno));
-  }
+  flush_output();
   if (damaged_bytes != 0) {
     throw std::runtime_error(to_size_text(damaged_bytes) + " of the log are damaged, and were left out");
   }

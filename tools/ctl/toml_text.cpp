@@ -33,7 +33,7 @@ std::string list_of(const std::vector<std::string>& items) {
   return line.size() <= one_line_bytes_max ? line : fmt::format("[\n  {},\n]", fmt::join(items, ",\n  "));
 }
 
-struct Value {
+struct TomlValue {
   const config::FieldFacts& facts;
 
   std::string operator()(const std::integral auto* value) const { return fmt::format("{}", *value); }
@@ -55,7 +55,7 @@ struct Value {
 }  // namespace
 
 std::string toml_value(const config::FieldFacts& facts, const config::Slot& slot) {
-  return std::visit(Value{facts}, slot);
+  return std::visit(TomlValue{facts}, slot);
 }
 
 }  // namespace ternmq::ctl

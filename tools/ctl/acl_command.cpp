@@ -1,0 +1,140 @@
+// ternmq-ctl acl explain: asks the broker's own access check, and prints its reasons.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/text.hpp"
+#include "broker/access.hpp"
+#include "config/load.hpp"
+#include "config/strict_rules.hpp"
+#include "ctl/commands.hpp"
+#include "ctl/terminal.hpp"
+#include "mqtt/topic.hpp"
+#include "platform/linux/host_files.hpp"
+
+namespace ternmq::ctl {
+namespace {
+
+using config::Dialect;
+using config::Login;
+using config::Role;
+
+void check_operands(const ExplainCommand& command) {
+  for (const std::string& name : {command.topic, command.identity, command.client_id}) {
+    if (name.size() > UINT16_MAX || !is_clean_utf8(name)) {
+      throw std::runtime_error(quote(name) + " is not up to 65535 bytes of UTF-8 without control characters");
+    }
+  }
+  if (const mqtt::Violation* const fault = mqtt::check_topic_filter(command.topic)) {
+    throw std::runtime_error(
+        fmt::format("{} is neither a topic name nor a filter: {}", quote(command.topic), fault->text));
+  }
+}
+
+Role listed_role(const config::Access& access, const std::string& identity) {
+  for (const auto& [role, listed] :
+       {std::pair{Role::management, &access.management}, std::pair{Role::operator_role, &access.operators},
+        std::pair{Role::service, &access.services}}) {
+    if (std::ranges::count(*listed, identity) != 0) {
+      return role;
+    }
+  }
+  return Role::device;
+}
+
+// As the user's own file would have it.
+std::string written(const config::Rule& rule, Dialect dialect, bool is_publish) {
+  const bool is_toml = dialect == Dialect::ternmq;
+  std::string pattern;
+  for (const char c : rule.pattern) {
+    if (c == config::identity_mark) {
+      pattern += is_toml ? "{id}" : "%u";
+    } else {
+      pattern += c == config::client_id_mark ? "%c" : std::string(1, c);
+    }
+  }
+  const bool denies = rule.effect == config::Effect::deny;
+  if (is_toml) {
+    return fmt::format("{}{} = [{}]", denies ? R"(effect = "deny", )" : "", is_publish ? "publish" : "subscribe",
+                       to_json_text(pattern));
+  }
+  const std::string access = std::string(rule.subscribe ? "read" : "") + (rule.publish ? "write" : "");
+  return fmt::format("{} {}", denies ? "deny" : access, pattern);
+}
+
+std::string tabulate_verdicts(const config::Config& config, const broker::Actor& actor, std::string_view topic) {
+  broker::Access access(config);
+  Table table;
+  const auto add = [&](std::string_view action, const broker::Verdict& verdict) {
+    const std::string rule =
+        verdict.rule != nullptr ? ": " + written(*verdict.rule, config.dialect, action == "publish") : "";
+    table.add({fmt::format("  {}", action), verdict.allows ? "allowed" : "refused", std::string(verdict.why) + rule});
+  };
+  const auto shared = mqtt::split_shared(topic);
+  const std::string_view filter = shared ? shared->filter : topic;
+  if (!mqtt::has_wildcard(topic)) {
+    add("publish", access.judge_publish(actor, topic));
+  }
+  add("subscribe", access.judge_subscribe(actor, filter));
+  if (mqtt::has_wildcard(filter)) {
+    return table.str() + "  Each message is judged by its own topic; name one to see that.\n";
+  }
+  add("receive", access.judge_receive(actor, filter));
+  return table.str();
+}
+
+std::string explain(const ExplainCommand& command, const config::Config& config, ListenerIndex index) {
+  const config::Listener& listener = config.listeners[index];
+  const std::string place = config::place_of(listener);
+  const bool is_anonymous = listener.login == Login::anonymous;
+  const std::string& identity = is_anonymous ? listener.identity : command.identity;
+  if (identity.empty() && (!listener.allow_anonymous || listener.login == Login::certificate)) {
+    return fmt::format("On {}, every client has an identity; name one with --identity.\n", place);
+  }
+  const bool has_certificate = listener.login == Login::certificate;
+  const Role role = has_certificate ? command.role.value_or(listed_role(config.access, identity)) : Role::device;
+  std::string who = identity.empty() ? "a client without a name" : quote(identity);
+  if (config.dialect == Dialect::ternmq) {
+    who += fmt::format(" in the role {}", config::role_names[std::to_underlying(role)]);
+  }
+  std::string text = fmt::format("On {}, {} {}:\n", place, is_anonymous ? "where every client is" : "for", who);
+  text += tabulate_verdicts(config, {identity, command.client_id, index, role, has_certificate}, command.topic);
+  if (command.role.value_or(role) != role) {
+    text += "  Only a certificate gives another role, and this listener has another login.\n";
+  }
+  const auto needs_id = [](const config::Rule& rule) { return rule.pattern.contains(config::client_id_mark); };
+  if (command.client_id.empty() && listener.policy != nullptr &&
+      std::ranges::any_of(listener.policy->everyone, needs_id)) {
+    text += "  Patterns with %c were left out; name a client id with --client-id.\n";
+  }
+  return text;
+}
+
+}  // namespace
+
+void run(const ExplainCommand& command) {
+  check_operands(command);
+  host::HostFiles files;
+  config::Report report;
+  const config::Config config = config::load(files, command.file, {}, report);
+  fmt::print(stderr, "{}", to_string(report));
+  if (!report.errors.empty()) {
+    throw std::runtime_error("the configuration does not load");
+  }
+  std::string text;
+  for (std::size_t index = 0; index < config.listeners.size(); ++index) {
+    const config::Listener& listener = config.listeners[index];
+    if (listener.protocol != config::Protocol::http && (!command.port || *command.port == listener.port)) {
+      text.append(text.empty() ? "" : "\n").append(explain(command, config, static_cast<ListenerIndex>(index)));
+    }
+  }
+  if (text.empty()) {
+    throw std::runtime_error(fmt::format("{} has no MQTT listener{}", quote(command.file),
+                                         command.port ? fmt::format(" on port {}", *command.port) : ""));
+  }
+  fmt::print("{}", text);
+  flush_output();
+}
+
+}  // namespace ternmq::ctl
