@@ -124,6 +124,7 @@ void Bulletin::publish_mosquittos_figures() {
   const std::uint64_t clients = sum(&Counters::clients);
   const std::uint64_t sessions = std::max(commons.sessions.used(), clients);
   const std::uint64_t stored = commons.retained_messages.used() + sum(&Counters::queued_messages);
+  const std::uint64_t shared = sum(&Counters::shared_subscriptions);
   const std::uint64_t memory_bytes = commons.supervisor.memory_bytes();
   std::uint64_t dropped = 0;
   for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
@@ -145,7 +146,8 @@ void Bulletin::publish_mosquittos_figures() {
       {"clients/inactive", sessions - clients},
       {"clients/maximum", most_clients_},
       {"clients/expired", sum(&Counters::expired_sessions)},
-      {"subscriptions/count", commons.subscriptions.used()},
+      {"subscriptions/count", std::max(commons.subscriptions.used(), shared) - shared},
+      {"shared_subscriptions/count", shared},
       {"retained messages/count", commons.retained_messages.used()},
       {"messages/stored", stored},
       {"store/messages/count", stored},

@@ -101,23 +101,31 @@ void Configurations::reload(OnAnswer done) {
 }
 
 void Configurations::take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done) {
-  Supervisor& supervisor = core_.commons.supervisor;
-  const auto obstacle = reloaded ? align(*reloaded, own_->config()) : reloaded.error();
-  const auto own = obstacle ? std::unexpected(*obstacle) : supervisor.prepare(std::move(*reloaded));
-  if (!own) {
+  const auto fail = [&](const std::string& why) {
     core_.commons.failed_reloads += 1;
-    core_.log.print(LogLevel::error, "the reload failed, and the old settings stay: {}", own.error());
-    done(std::unexpected(own.error()));
+    core_.log.print(LogLevel::error, "the reload failed, and the old settings stay: {}", why);
+    done(std::unexpected(why));
+  };
+  if (!reloaded || settled_ == nullptr) {
+    fail(reloaded ? "a configuration is on trial that only a restart can replace" : reloaded.error());
     return;
   }
-  settled_ = own_ = *own;
-  if (const std::string_view sealed = core_.commons.ledger.find(Ledger::Section::state, confirmed_entry);
-      !sealed.empty()) {
-    settled_ = open_stored(supervisor, sealed, *own_, &own_->config()).value_or(own_);
-    if (settled_ == own_) {
-      forget_stored();
-    }
+  Supervisor& supervisor = core_.commons.supervisor;
+  const config::Config& running = core_.setup->config();
+  const auto obstacle = align(*reloaded, running);
+  const auto own = supervisor.prepare(std::move(*reloaded));
+  const std::string_view sealed = core_.commons.ledger.find(Ledger::Section::state, confirmed_entry);
+  const SharedSetup sent =
+      own && !sealed.empty() ? open_stored(supervisor, sealed, **own, &running).value_or(nullptr) : nullptr;
+  if (!own || (obstacle && sent == nullptr)) {
+    fail(own ? *obstacle : own.error());
+    return;
   }
+  if (sent == nullptr && !sealed.empty()) {
+    forget_stored();
+  }
+  own_ = *own;
+  settled_ = sent != nullptr ? sent : own_;
   end_trial();
   switch_to(settled_, [this, done](Answer answer) {
     core_.log.print(LogLevel::notice, "reloaded the configuration");

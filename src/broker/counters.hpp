@@ -38,6 +38,7 @@ struct alignas(cache_line_bytes) Counters {
 
   // These go down too.
   Counter clients;
+  Counter shared_subscriptions;
   Counter queued_messages;
   Counter queued_bytes;
 

@@ -22,6 +22,7 @@ void Members::join(Session& session, std::string_view name, const mqtt::Subscrip
   Membership* membership = find(session, name);
   if (membership == nullptr) {
     membership = &memberships_.create();
+    core_.counters.shared_subscriptions += 1;
     membership->session = &session;
     membership->name = name;
     membership->home = core_.commons.home_of(name);
@@ -36,6 +37,7 @@ void Members::join(Session& session, std::string_view name, const mqtt::Subscrip
 
 void Members::leave(Membership& membership) {
   std::exchange(membership.session, nullptr)->memberships->erase(membership.name);
+  core_.counters.shared_subscriptions -= 1;
   core_.post.send(membership.home, letter::GroupLeave{membership.id});
 }
 

@@ -274,7 +274,7 @@ void ConfReader::set_proxy(const Option& option) {
   if (current_ == &default_ || !current_->listener.path.empty()) {
     option.error("belongs to no listener with a port", "move it below the listener line that it is meant for");
   } else if (option.number(1, 2)) {
-    current_->listener.proxy_from = {Network{.prefix_bits = 0}};
+    current_->listener.proxy_from = {Network{.prefix_bits = 0}, Network{Address::v4({}), 96}};
   }
 }
 

@@ -100,7 +100,7 @@ std::expected<Segment, Fault> parse_tcp(const IpPacket& packet, bool checksum_is
                   .flags = bytes[13],
                   .window = load16(bytes, 14)};
   if (header_bytes < tcp_header_bytes || header_bytes > bytes.size() || segment.from_port == 0 ||
-      (segment.has(flag::syn) && segment.has(flag::fin | flag::rst)) ||
+      segment.to_port == 0 || (segment.has(flag::syn) && segment.has(flag::fin | flag::rst)) ||
       !read_options(bytes.first(header_bytes).subspan(tcp_header_bytes), segment)) {
     return std::unexpected(Fault::bad_tcp_header);
   }

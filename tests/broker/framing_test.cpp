@@ -62,7 +62,7 @@ TEST_F(SimulatedFraming, PacketsNeedNotAlignWithFramesOrSegments) {
       is_fragmented = !is_final;
     }
     const std::string answer = trickle(stream + frame(0x88, ""), "127.0.0.1", 1)->read().value_or("");
-    reader.expect("PUBLISH a=" + payload);
+    EXPECT_EQ(reader.next().message.value_or(Publish{.payload = "none"}).payload, payload);
     EXPECT_TRUE(answer.contains(std::string(accepted) + "\x8A\x02hi"));
     EXPECT_TRUE(answer.contains("\x82\x04\x20\x02\0\0"s) && answer.ends_with("\x88\x02\x03\xE8"));
   }

@@ -24,7 +24,7 @@ class StoredManagement : public SimulatedTls {
 
   static std::string ask(Client& client, const std::string& request) {
     client.send(Publish{std::string(broker::console_topic), request});
-    return client.next().summary;
+    return client.next().message.value_or(Publish{}).payload;
   }
 
   Publish command(const std::string& line) {
@@ -96,6 +96,19 @@ TEST(StoredLedger, Format1Opens) {
   EXPECT_EQ(ledger.find(Section::serial, "1f"), "2026-01-01T00:00:00Z");
   EXPECT_EQ(ledger.find(Section::account, "ann"), broker::no_account);
   EXPECT_EQ(broker::Management::unfinished_command(ledger), "revoke 1f");
+}
+
+TEST(StoredLedger, AConfigurationOfFormat1OpensUnderTheOwnOneAlone) {
+  std::array<std::uint8_t, 32> sealed{};
+  ASSERT_TRUE(parse_hex("000102030405060708090a0baafd28cb047401e24ce7597a7dd6835603a1f274", sealed));
+  const auto opened_under = [&](const std::string& more) {
+    const std::string own =
+        "[[listener]]\nport = 1883\ntransport = 'plain'\nallow_from = ['10.0.0.0/8']\nlogin = 'anonymous'\n";
+    return MemorySupervisor(load({{"ternmq.toml", own + more}}).config).first_setup()->unseal(to_text(sealed));
+  };
+  EXPECT_EQ(opened_under(""), "sent");
+  EXPECT_EQ(opened_under("[limits]\nsessions_max = 7"), "sent");
+  EXPECT_EQ(opened_under("identity = 'other'"), std::nullopt);
 }
 
 class SimulatedOperation : public Simulated {

@@ -25,7 +25,7 @@ Loaded load_with(const std::string& name, const std::string& text) {
                {"/etc/ssl/certs/ca-certificates.crt", "system"}});
 }
 
-Loaded load_toml(const std::string& text) {
+Loaded load_bridged(const std::string& text) {
   return load_with("ternmq.toml",
                    "[[listener]]\nport = 1\ntransport = 'plain'\nlogin = 'anonymous'\nallow_from = '::1'\n" + text);
 }
@@ -58,7 +58,7 @@ TEST(Bridges, AnAddressGetsOneSpelling) {
 }
 
 TEST(Bridges, TomlFillsInWhatIsLeftOut) {
-  const Loaded loaded = load_toml(
+  const Loaded loaded = load_bridged(
       toml_bridge("address = 'b'\nfallback = ['z', '::1']\nca = 'pem'\nuser_name = 'ann'\npassword = 'password'") +
       "[[bridge]]\nname = 'lan'\naddress = 'c'\ntransport = 'plain'\ntopic = [{ local_prefix = 'a', remote_prefix = "
       "'b' }]");
@@ -102,7 +102,7 @@ TEST(Bridges, EachMistakeInTomlIsNamed) {
       {too_many, "more than 256 bridges"},
   };
   for (const auto& [text, message] : mistakes) {
-    const std::string errors = load_toml(text).errors;
+    const std::string errors = load_bridged(text).errors;
     EXPECT_TRUE(errors.contains(message) && !errors.contains("secret")) << message << "\n-- but --\n" << errors;
   }
 }
@@ -178,7 +178,7 @@ TEST(Bridges, EachMistakeInAMosquittoConfIsNamed) {
 
 TEST(Bridges, ABlobKeepsTheOrderOfAddressesAndTopicsAndIsCheckedAgain) {
   const config::Config source =
-      load_toml(
+      load_bridged(
           toml_bridge("address = 'b'\nfallback = ['z', 'a']\nca = 'pem'\nuser_name = 'ann'\npassword = 'password'",
                       "filter = 'z'\n[[bridge.topic]]\nfilter = 'a'"))
           .config;

@@ -172,7 +172,7 @@ TEST(MosquittoConf, TheNewerListenerOptionsAreHonoured) {
             std::tuple("/run/m.sock", 0, true, "x-"));
   const config::Listener& web = config.listeners.at(1);
   EXPECT_TRUE(web.protocol == config::Protocol::websocket && !web.allow_anonymous &&
-              web.proxy_from.at(0).contains(Address::v4({203, 0, 113, 7})));
+              web.proxy_from.at(0).contains({}) && web.proxy_from.at(1).contains(Address::v4({203, 0, 113, 7})));
   EXPECT_TRUE(config.listeners.at(2).crl.given());
   EXPECT_TRUE(
       load_conf("listener 1\ncertfile empty\nkeyfile empty\ncrlfile empty").warnings.contains("crlfile has no effect"));

@@ -169,6 +169,7 @@ TEST(Packing, EveryNumberFlagAndChoiceOfTheSchemaIsCarried) {
   config::for_each_single_section(source, change_all);
   change_all(config::listener_section, source.listeners.at(0));
   source.listeners.at(0).login = config::Login::anonymous;
+  source.network.address6 = "2001:db8::7/64";
   config::Bridge& bridge = source.bridges.emplace_back(config::Bridge{
       .name = "up", .address = "a:1", .client_id = "id", .notify_topic = "state", .topics = {{.filter = "#"}}});
   change_all(config::bridge_section, bridge);

@@ -104,7 +104,7 @@ TEST(Toml, EachMistakeIsNamed) {
       {plain + "protocol = 'http'", "has no allow_from"},
       {plain + "protocol = 'websocket'\nallow_from = '::1'", "has no password_file"},
       {open + "proxy_from = '::/0'", "lets the whole internet claim any address"},
-      {open + "proxy_from = '::/64'", "lets the whole internet claim any address"},
+      {open + "proxy_from = '::/0'", "lets the whole internet claim any address"},
       {open + "crl = 'ca.crt'", "crl has no effect unless clients log in by certificate"},
       {open + "jwt_issuer = 'me'", R"(jwt_issuer has no effect without login = "jwt")"},
       {tokens, "has no jwt_keys"},

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import qemu
+from fleet import Fleet
 from guests import HALTED, PLAIN_PORT, READY, TLS_PORT, Monitor
 from harness import BIN, DAEMON, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
 
@@ -75,6 +76,14 @@ def broker(request, serve):
         pytest.skip("an emulated CPU is too slow for this")
     launcher = {"program": ROOT / "tests/e2e/guest_broker.py", "env": os.environ | {"TERNMQ_BIN": str(BIN)}}
     return serve(OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, **launcher)
+
+
+@pytest.fixture(params=["daemon", pytest.param("guest", marks=pytest.mark.release)])
+def fleet(request, background):
+    made = Fleet(request.param, background)
+    yield made
+    if not made.is_guest:
+        assert made.process.stop() == 0, made.process.output[-5000:]
 
 
 @pytest.fixture

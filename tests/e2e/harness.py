@@ -1,5 +1,6 @@
 """Runs the real programs, and talks to them."""
 
+import json
 import os
 import queue
 import re
@@ -19,7 +20,7 @@ DAEMON = Path(os.environ.get("TERNMQ_DAEMON", BIN / "ternmq"))
 LOAD = (BIN if (BIN / "ternmq-load").exists() else ROOT / "build/release/bin") / "ternmq-load"
 MOSQUITTO = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
 # Only a failing test waits this long.
-PATIENCE_S = 120
+PATIENCE_S = int(os.environ.get("TERNMQ_PATIENCE", 120))
 
 OPEN_PLAIN = """
 [[rule]]
@@ -132,15 +133,17 @@ class Process:
 class PahoClient:
     """Paho, with its callbacks turned into a queue."""
 
-    def __init__(self, port, name="", protocol=paho.MQTTv5, tls=None, login=None, will=None):
+    def __init__(self, port, name="", protocol=paho.MQTTv5, tls=None, login=None, will=None, transport="tcp"):
         self.events = queue.Queue()
         self.messages = queue.Queue()
-        self.client = paho.Client(name, protocol=protocol, reconnect_on_failure=False)
+        self.ends = queue.Queue()
+        self.client = paho.Client(name, protocol=protocol, transport=transport, reconnect_on_failure=False)
         self.client.on_connect = lambda _client, _data, _flags, code, *_: self.events.put(getattr(code, "value", code))
         self.client.on_subscribe = lambda _client, _data, _id, codes, *_: self.events.put(
             getattr(codes[0], "value", codes[0])
         )
         self.client.on_message = lambda _client, _data, message: self.messages.put(message)
+        self.client.on_disconnect = lambda _client, _data, code, *_: self.ends.put(getattr(code, "value", code))
         if tls:
             self.client.tls_set(*map(str, tls))
         if login:
@@ -168,6 +171,13 @@ class PahoClient:
 
     def receive(self):
         return self.messages.get(timeout=PATIENCE_S)
+
+    def wait_until_closed(self):
+        self.ends.get(timeout=PATIENCE_S)
+
+    def ask(self, topic, request):
+        self.client.publish(topic, request)
+        return json.loads(self.receive().payload)
 
 
 def packet(first_byte, body=b""):

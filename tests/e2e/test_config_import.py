@@ -182,3 +182,43 @@ def test_a_blob_shows_its_bridges_without_secrets_and_drops_unix_sockets():
     [bridge] = tomllib.loads(shown)["bridge"]
     assert (bridge["password"], bridge["key"], bridge["topic"][0]["filter"]) == ("(hidden)", "(hidden)", "x/#")
     assert "local.sock" not in shown
+
+
+@pytest.mark.parametrize(
+    ("save", "mosquitto_differs"),
+    [
+        pytest.param(lambda text: text.replace("\n", " \r\n").rstrip(), False, id="windows"),
+        pytest.param(lambda text: "\ufeff" + text, True, id="byte-order-mark"),
+        pytest.param(lambda text: text.replace(" ", "\t"), True, id="tabs"),
+        pytest.param(lambda text: text.replace("\n", "\n  # a note\n\n"), True, id="indented-comments"),
+    ],
+)
+def test_files_as_people_save_them_mean_what_clean_ones_do(save, mosquitto_differs):
+    add_accounts("ann", "zoë")
+    files = {
+        "mosquitto.conf": "listener 1883\npassword_file passwords\nacl_file acl\nmax_queued_messages 5\n",
+        "acl": "user zoë\ntopic read küche/#\npattern write t/%u\n",
+        "passwords": Path("passwords").read_text(),
+    }
+
+    def pack(change):
+        for name, content in files.items():
+            Path(name).write_bytes(change(content).encode())
+        return ctl("config", "pack", "mosquitto.conf", "-o", "my.blob")
+
+    clean, saved = pack(str), pack(save)
+    assert (saved.stdout, clean.stderr) == (clean.stdout, "")
+    warned = set(re.findall(r"(?m)^([\w.]+):\d+: warning: .*Mosquitto would not", saved.stderr))
+    assert warned >= {"mosquitto.conf", "acl"} if mosquitto_differs else saved.stderr == ""
+
+
+def test_an_argon2_account_logs_in_before_and_after_the_import(serve):
+    port = free_port()
+    conf = f"user root\nlistener {port} localhost\npassword_file passwords\n"
+    imported(conf, passwords="ann:$argon2id$v=19$m=256,t=2,p=2$c29tZXNhbHQ$bQk8UB/VmZZF4Oo79iDXuL5/0ttZwg2f/5U52iv1cDc")
+    for name in ("mosquitto.conf", "ternmq.toml"):
+        broker = serve(Path(name).read_text(), name=name)
+        for password in ("password", "Password"):
+            with PahoClient(port, login=("ann", password)) as client:
+                assert (client.code == 0) == (password == "password")
+        broker.stop()

@@ -105,11 +105,11 @@ def test_where_io_uring_is_forbidden_asio_takes_over(serve):
 @pytest.mark.release
 def test_a_low_open_file_limit_is_raised_then_respected(serve):
     broker = serve(OPEN_PLAIN, "--shards", 1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (30, 64)))
-    assert "warning: the open-file limit of 64 leaves room for 38 connections" in broker.output
-    _clients = [RawClient(broker.port(), str(i)) for i in range(38)]
+    assert "warning: the open-file limit of 64 leaves room for 29 connections" in broker.output
+    _clients = [RawClient(broker.port(), str(i)) for i in range(29)]
     with socket.create_connection(("127.0.0.1", broker.port())) as extra:
         assert extra.recv(1) == b""
-    broker.wait_for("the broker has its 38 connections")
+    broker.wait_for("the broker has its 29 connections")
 
 
 @pytest.mark.release

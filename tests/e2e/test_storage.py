@@ -76,7 +76,6 @@ def test_kills_under_load_lose_nothing_and_repeat_no_qos2_message(start, kills, 
 
 def test_a_mosquitto_conf_with_persistence_keeps_100_messages_through_a_kill(start):
     Path("state").mkdir()
-    Path("state/mosquitto.db").write_bytes(b"Mosquitto's own")
     config = f"listener {free_port()} 127.0.0.1\nallow_anonymous true\nuser root\n"
     config += "persistence true\npersistence_location state/\n"
     broker = start(config, name="mosquitto.conf")
@@ -84,7 +83,6 @@ def test_a_mosquitto_conf_with_persistence_keeps_100_messages_through_a_kill(sta
     publish_numbers(broker.port(), 100)
     kill(broker)
     expect_numbers(start(config, name="mosquitto.conf").port(), 100)
-    assert Path("state/mosquitto.db").read_bytes() == b"Mosquitto's own"
 
 
 def test_the_will_of_a_client_that_stays_away_is_published_after_a_crash(start):

@@ -50,7 +50,7 @@ TERNMQ_MINUS_ONE(shmat) TERNMQ_MINUS_ONE(shmdt) TERNMQ_MINUS_ONE(shmget) TERNMQ_
 TERNMQ_MINUS_ONE(signal) TERNMQ_MINUS_ONE(syscall) TERNMQ_MINUS_ONE(sysconf) TERNMQ_MINUS_ONE(uname)
 TERNMQ_MINUS_ONE(usleep) TERNMQ_MINUS_ONE(pthread_create) TERNMQ_MINUS_ONE(pthread_join)
 TERNMQ_ZERO(dladdr) TERNMQ_ZERO(dlerror) TERNMQ_ZERO(dlopen) TERNMQ_ZERO(dlsym) TERNMQ_ZERO(getauxval)
-TERNMQ_ZERO(getenv) TERNMQ_ZERO(makecontext) TERNMQ_ZERO(secure_getenv) TERNMQ_ZERO(sleep)
+TERNMQ_ZERO(getenv) TERNMQ_ZERO(makecontext) TERNMQ_ZERO(pthread_exit) TERNMQ_ZERO(secure_getenv) TERNMQ_ZERO(sleep)
     // clang-format on
 
     void* absent_stdin asm("stdin") = nullptr;
