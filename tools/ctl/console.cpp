@@ -14,8 +14,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr int depth_max = 16;
 
-constinit const Reply missing;
-
 Reply to_reply(const Json& value, std::string name) {
   Reply reply{.name = std::move(name)};
   if (!value.is_structured()) {
@@ -43,8 +41,9 @@ std::string printable_lines(std::string_view text) {
 }  // namespace
 
 const Reply& Reply::operator[](std::string_view member) const {
+  static const Reply no_member;
   const auto found = std::ranges::find(items, member, &Reply::name);
-  return found != items.end() ? *found : missing;
+  return found != items.end() ? *found : no_member;
 }
 
 std::uint64_t Reply::number() const { return parse_number<std::uint64_t>(text).value_or(0); }

@@ -6,6 +6,7 @@
 #include <ctime>
 #include <stdexcept>
 #include <thread>
+#include <utility>
 
 #include "broker/signed_command.hpp"
 #include "broker/words.hpp"
