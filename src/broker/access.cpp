@@ -13,8 +13,8 @@ namespace {
 using config::Effect;
 using config::Rules;
 
-bool is_under(std::string_view root, std::string_view topic) {
-  return topic.starts_with(root) && (topic.size() == root.size() || topic[root.size()] == '/');
+bool is_under(std::string_view root, std::string_view name) {
+  return name.starts_with(root) && (name.size() == root.size() || name[root.size()] == '/');
 }
 
 constinit const Rules no_rules;

@@ -306,11 +306,12 @@ const mqtt::Violation* Bridges::on_packet(Connection& connection, const mqtt::Fr
   const Bridge& bridge = settings_of(link_of(connection));
   std::size_t at = 0;
   for (const auto& [filter, options] : bridged_filters(bridge, Direction::in)) {
-    if (at < codes->size() && mqtt::is_failure(mqtt::Reason{(*codes)[at++]})) {
+    if (at < codes->size() && mqtt::is_failure(mqtt::Reason{(*codes)[at]})) {
       core_.endings.warn([&, &refused = filter] {
         return fmt::format("bridge {}: the other broker refused the filter {}", quote(bridge.name), quote(refused));
       });
     }
+    ++at;
   }
   return nullptr;
 }

@@ -16,8 +16,13 @@ void Office::on_letter(ShardIndex /*from*/, const letter::Ask& ask) {
   };
   if (request->is_signed) {
     add_job([this, request](OnAnswer done) { core_.management.on_command(*request, std::move(done)); }, reply);
-  } else {
+  } else if (is_open_) {
     answer_console(core_, *request, reply);
+  } else {  // Another shard was ready first.
+    add_job([this, request, reply](const OnAnswer& done) {
+      answer_console(core_, *request, reply);
+      done(JsonObject());
+    });
   }
 }
 

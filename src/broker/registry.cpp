@@ -23,7 +23,9 @@ void Registry::note_departure(const Connection& connection) {
 }
 
 void Registry::on_letter(ShardIndex /*from*/, const letter::Seen& seen) {
-  if (std::uint32_t& count = connections_[seen.identity]; (seen.arrival != nullptr ? ++count : --count) == 0) {
+  std::uint32_t& count = connections_[seen.identity];
+  count = seen.arrival != nullptr ? count + 1 : count - 1;
+  if (count == 0) {
     connections_.erase(seen.identity);
   }
   Ledger& ledger = core_.commons.ledger;

@@ -15,6 +15,7 @@ inline constexpr std::uint16_t dns_port = 53;
 // Each label behind its length, in lower case, with a zero at the end.
 using DnsName = std::string;
 
+// NOLINTNEXTLINE(performance-enum-size): it holds any type that an answer has.
 enum class RecordType : std::uint16_t { ipv4 = 1, alias = 5, ipv6 = 28 };
 
 struct DnsQuestion {

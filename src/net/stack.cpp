@@ -84,7 +84,7 @@ class Stack::Layers {
       return ethernet.error();
     }
     if (ethernet->to != link.facts().mac && ethernet->to != broadcast_mac &&
-        !(ethernet->type == EtherType::ipv6 && is_group_mac(ethernet->to))) {
+        (ethernet->type != EtherType::ipv6 || !is_group_mac(ethernet->to))) {
       return Fault::not_for_us;
     }
     if (ethernet->type == EtherType::ipv4) {

@@ -89,7 +89,7 @@ class Tcp : Pinned {
   [[nodiscard]] ConnectionState begin(const Flow& flow);
   void agree(ConnectionState& state, Seq peer_start, const SynOptions& offer,
              const std::optional<Timestamps>& timestamps);
-  void end_handshake(Connection& connection);
+  void end_handshake(Connection& connection) const;
   void open(Connection& connection, const Segment& segment);
   void establish(Connection& connection, const Segment& segment);
   void reopen(Connection& old, const Segment& syn);

@@ -75,7 +75,7 @@ void Tcp::receive_half_open(Connection& connection, const Segment& segment) {
   }
 }
 
-void Tcp::end_handshake(Connection& connection) {
+void Tcp::end_handshake(Connection& connection) const {
   Transfer& transfer = *connection.transfer;
   if (connection.out.backoff == 0) {
     connection.out.round_trip.add_sample(context_.now - (transfer.limit_at - RoundTrip{}.timeout(0)));

@@ -40,7 +40,7 @@ bool transform(config::Config config, std::string& box, bool encrypts) {
 
 std::expected<SharedSetup, std::string> OpensslSetup::make(config::Config config, LogSink& log) {
   config::Report report;
-  const SharedSetup setup = std::make_shared<OpensslSetup>(std::move(config), report);
+  SharedSetup setup = std::make_shared<OpensslSetup>(std::move(config), report);
   if (auto failure = config::conclude(report, log)) {
     return std::unexpected(std::move(*failure));
   }

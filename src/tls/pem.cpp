@@ -58,12 +58,12 @@ std::expected<std::vector<Owned<X509_CRL>>, std::string> read_revocation_lists(s
 
 // PEM_read_bio_PUBKEY cannot tell the end of the text from a damaged key.
 std::expected<std::vector<Owned<EVP_PKEY>>, std::string> read_public_keys(std::string_view pem) {
-  const auto wrapped = read_all(pem, "public key", PEM_read_bio_X509_PUBKEY);
-  if (!wrapped) {
-    return std::unexpected(wrapped.error());
+  const auto encoded = read_all(pem, "public key", PEM_read_bio_X509_PUBKEY);
+  if (!encoded) {
+    return std::unexpected(encoded.error());
   }
   std::vector<Owned<EVP_PKEY>> keys;
-  for (const Owned<X509_PUBKEY>& it : *wrapped) {
+  for (const Owned<X509_PUBKEY>& it : *encoded) {
     if (keys.emplace_back(X509_PUBKEY_get(it.get())) == nullptr) {
       return std::unexpected("has a damaged public key: " + take_error());
     }

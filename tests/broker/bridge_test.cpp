@@ -106,6 +106,7 @@ TEST(StoredBridge, Qos2CrossesOnceAndInOrderWhateverIsCut) {
 
 TEST(StoredBridge, AMessageGoesRoundACircleOnce) {
   std::vector<Site> sites;
+  sites.reserve(3);
   for (std::uint32_t seed = 0; seed < 3; ++seed) {
     sites.emplace_back(bridge("version = \"5\"", "filter = \"#\""), seed);
   }

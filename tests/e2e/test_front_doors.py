@@ -175,7 +175,8 @@ def test_haproxy_passes_on_the_clients_address(serve, background, header):
 @pytest.mark.long
 @pytest.mark.release
 def test_promtool_accepts_the_metrics(serve):
-    bridge = f'[[bridge]]\nname = "a b"\naddress = "127.0.0.1:{free_port()}"\ntransport = "plain"\n[[bridge.topic]]\nfilter = "#"\n'
+    bridge = f'[[bridge]]\nname = "a b"\naddress = "127.0.0.1:{free_port()}"\ntransport = "plain"\n'
+    bridge += '[[bridge.topic]]\nfilter = "#"\n'
     broker = serve(MUTUAL_TLS + HTTP + PLAIN + bridge + '[storage]\ndirectory = "data"')
     metrics = metrics_at(broker.port("plain, HTTP"))
     assert 'ternmq_bridge_up{bridge="a b"} 0' in metrics

@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t head_at = RequestQueue::data_bytes_max;
 constexpr std::size_t answer_at = head_at + 256;
-constexpr auto patience = 60s;
+constexpr auto request_patience = 60s;
 constexpr auto poll_period = 500us;
 
 }  // namespace
@@ -32,7 +32,7 @@ RequestQueue::RequestQueue(std::unique_ptr<Virtqueue> queue, bool can_interrupt,
 
 bool RequestQueue::await_answer() {
   const Fibers::Condition is_answered = [this] { return !queue_->ask_for_interrupt(); };
-  const RunTime deadline = nucleus::run_time() + patience;
+  const RunTime deadline = nucleus::run_time() + request_patience;
   while (!fibers_.wait_until(is_answered, can_interrupt_ ? deadline : nucleus::run_time() + poll_period)) {
     if (nucleus::run_time() >= deadline) {
       return false;

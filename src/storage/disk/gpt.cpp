@@ -155,12 +155,12 @@ Outcome<> Gpt::write(BlockDevice& device) {
 
 std::vector<std::uint8_t> protective_mbr(Bytes boot_code, std::uint32_t sector_bytes) {
   constexpr std::size_t code_bytes_max = 440;
-  constexpr std::size_t table_at = 446;
+  constexpr std::size_t mbr_table_at = 446;
   // From sector 1 to the greatest size, so that it stays right as the disk grows.
   constexpr std::array<std::uint8_t, 16> entry{0, 0, 2, 0, 0xEE, 0xFF, 0xFF, 0xFF, 1, 0, 0, 0, 0xFF, 0xFF, 0xFF, 0xFF};
   std::vector<std::uint8_t> sector(sector_bytes);
   copy_bytes(sector.data(), boot_code.first(std::min(boot_code.size(), code_bytes_max)));
-  copy_bytes(&sector[table_at], entry);
+  copy_bytes(&sector[mbr_table_at], entry);
   fields::write(&sector[510], std::uint16_t{0xAA55});
   return sector;
 }
