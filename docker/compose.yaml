@@ -32,7 +32,7 @@ services:
   ternmq:
     <<: [*ternmq, *broker]
     command: [-c, /mosquitto/config/mosquitto.conf]
-    # Docker's usual profile forbids io_uring. Without this line the broker takes its slower loop.
+    # Newer engines forbid io_uring by default, and the broker would take its slower loop.
     security_opt: ["seccomp=unconfined"]
     healthcheck:
       interval: 5s
