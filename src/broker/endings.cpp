@@ -130,8 +130,14 @@ void Endings::tell(Connection& connection, const mqtt::Violation& cause) {
   }
 }
 
+// A health check may use the control socket every few seconds.
+LogLevel Endings::level_of(const Connection& connection) const {
+  const bool is_news = connection.phase == Phase::connected && !core_.listener_of(connection).is_control;
+  return is_news ? LogLevel::notice : LogLevel::debug;
+}
+
 void Endings::let_go(Connection& connection, bool publishes_will, std::string_view how) {
-  const LogLevel level = connection.phase == Phase::connected ? LogLevel::notice : LogLevel::debug;
+  const LogLevel level = level_of(connection);
   if (core_.config.log.connections && core_.log.wants(level)) {
     core_.log.print(level, "{} {}", describe(connection), how);
   }

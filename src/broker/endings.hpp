@@ -30,6 +30,9 @@ class Endings : public Part {
   void watch_keep_alive(Connection& connection);
   void on_timer(Connection& connection);
 
+  // Of the lines that say that it has come or gone.
+  [[nodiscard]] LogLevel level_of(const Connection& connection) const;
+
   // For warnings that a stranger can provoke.
   template <typename MakeLine>
   void warn(MakeLine make_line) {

@@ -262,8 +262,9 @@ void Reception::welcome(Connection& connection) {
   if (core_.journal.records_written() != records_before) {
     core_.transport.await_disk(connection);
   }
-  if (core_.config.log.connections && core_.log.wants(LogLevel::notice)) {
-    core_.log.print(LogLevel::notice, "{} connected as {}", describe(connection),
+  if (const LogLevel level = core_.endings.level_of(connection);
+      core_.config.log.connections && core_.log.wants(level)) {
+    core_.log.print(level, "{} connected as {}", describe(connection),
                     credentials(*connection.arrival, core_.config.dialect));
   }
   core_.counters.logins += 1;

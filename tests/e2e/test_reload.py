@@ -121,16 +121,19 @@ def test_a_unix_socket_serves_survives_a_kill_and_is_not_stolen(background, loop
         broker.finish()
 
 
-def test_the_log_can_be_json_and_a_topic_and_systemd_hears_of_readiness(serve):
+def test_the_log_can_be_json_and_a_topic_and_systemd_hears_of_readiness(serve, background):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind("notify")
         manager.settimeout(PATIENCE_S)
         settings = OPEN_PLAIN + '[log]\nformat = "json"\ntopic = true'
         broker = serve(settings, "--control-socket", "control", env=os.environ | {"NOTIFY_SOCKET": "notify"})
         assert manager.recv(100) == b"READY=1"
-        line = run("mosquitto_sub", "--unix", "control", "-t", "$SYS/broker/log/N", "-C", 1, "-i", 'a"b').stdout
-        assert "at local connected" in line
+        reader = background("stdbuf", "-oL", "mosquitto_sub", "--unix", "control", "-t", "$SYS/broker/log/N", "-d")
+        reader.wait_for("SUBACK")
+        PahoClient(broker.port(), 'a"b')
+        reader.wait_for_line("connected as")
+        line = next(it for it in reader.output.splitlines() if "connected as" in it)
         broker.stop()
         assert manager.recv(100) == b"STOPPING=1"
     lines = [json.loads(it) for it in broker.output.splitlines()]
-    assert {"notice"} == {it["level"] for it in lines if it["message"] == line.rstrip()}
+    assert {"notice"} == {it["level"] for it in lines if it["message"] == line}
