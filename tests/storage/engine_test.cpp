@@ -143,7 +143,7 @@ TEST_F(StorageEngine, AWorkerReachesNoFileButItsOwnAndNoByteOutsideItsWindow) {
                           Head{Word::read, FileName::wal, 0, 2 * mib}, Head{Word::write, FileName::wal, 0, 0, 100},
                           Head{Word::emit, {}, 0, 0, UINT32_MAX}, Head{Word::done, {}, 0, 0, 3}, Head{Word{99}}}) {
     const int starts = rig->storage.worker.starts;
-    rig->storage.worker.meddle = [&](MutableBytes window) {
+    rig->storage.worker.meddle = [&, starts, lie](MutableBytes window) {
       if (rig->storage.worker.starts == starts) {
         fields::write(window.data(), lie);
       }
