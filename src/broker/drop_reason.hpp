@@ -26,6 +26,7 @@ enum class DropReason : std::uint8_t {
   too_large_to_log,
   bridge_loop,
   not_bridged,
+  bridge_refused,
 };
 
 struct DropFacts {
@@ -53,6 +54,7 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
      LogLevel::warning},
     {"bridge_loop", "it has come back over a circle of bridges", LogLevel::warning},
     {"not_bridged", "the topic is none of the bridge's", LogLevel::warning},
+    {"bridge_refused", "the other broker refused it", LogLevel::warning},
 });
 
 using DropCounts = std::array<std::uint64_t, drop_facts.size()>;

@@ -275,7 +275,8 @@ const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publis
     return &mqtt::violation::too_many_in_flight;
   }
   Reason reason = judge(connection, publish, route);
-  if (reason == Reason::quota_exceeded && !is_v5) {  // Closing is the only refusal that older versions have.
+  // Closing is the only refusal that older versions have, and the only one after which a broker tries again.
+  if (reason == Reason::quota_exceeded && (!is_v5 || connection.is_link)) {
     return &refused_for_quota;
   }
   const bool awaits_pubrel = is_qos2 && (reason == Reason::success || !is_v5);

@@ -12,6 +12,7 @@ using mqtt::Qos;
 using mqtt::Reason;
 
 constexpr std::uint64_t in_flight_bytes_max = 16 * mib;
+constexpr mqtt::Violation no_room_abroad{Reason::quota_exceeded, "the other broker has no room for a message"};
 
 bool takes_at_once(const Session& session) {
   return session.connection != nullptr && (session.queues == nullptr || !session.queues->has_waiting()) &&
@@ -334,6 +335,12 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
     if ((ack.type == PacketType::puback) != (delivery.qos == Qos::at_least_once) ||
         (ack.type == PacketType::pubcomp && delivery.message)) {
       return &mqtt::violation::wrong_acknowledgement;
+    }
+    if (connection.is_link && delivery.message && mqtt::is_failure(ack.reason)) [[unlikely]] {
+      if (ack.reason == Reason::quota_exceeded) {  // It stays in flight, and goes again on the next link.
+        return &no_room_abroad;
+      }
+      core_.drops.record(DropReason::bridge_refused, {.session = &session}, delivery.message.view().topic);
     }
     if (needs_pubrel) {
       core_.entries.note_released(session, delivery);

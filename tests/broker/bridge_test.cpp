@@ -141,6 +141,30 @@ TEST(StoredBridge, ItsQueueWaitsWhileItIsNotConfigured) {
   EXPECT_EQ(numbers_for(centre.client("reader", false)), (std::vector{1, 3}));
 }
 
+TEST(StoredBridge, AMessageThatFindsNoRoomGoesAgainAndOneThatIsForbiddenIsCounted) {
+  const std::string small = "[limits]\nqueued_messages_max = 2\nwhen_full = 'refuse'\n";
+  for (const bool is_outgoing : {true, false}) {
+    const Site edge(bridge("version = '5'", "filter = 'a'\ndirection = 'both'") + (is_outgoing ? "" : small), 1);
+    const Site centre(is_outgoing ? small : "", 2);
+    const Site& from = is_outgoing ? edge : centre;
+    const Site& to = is_outgoing ? centre : edge;
+    to.client("reader", false).subscribe("a", 1);
+    Cable(edge, centre).carry_all();
+    for (const char* const number : {"1", "2", "3"}) {
+      from.client("writer").publish({"a", number, 1});
+      Cable(edge, centre).carry_all();
+    }
+    EXPECT_EQ(numbers_for(to.client("reader", false)), (std::vector{1, 2}));
+    Cable(edge, centre).carry_all();
+    EXPECT_EQ(numbers_for(to.client("reader", false)), std::vector{3});
+  }
+  const Site edge(bridge("version = '5'", "filter = '#'"), 1);
+  const Site centre("[[rule]]\neffect = 'deny'\npublish = ['a']", 2);
+  edge.client("writer").publish({"a", "1", 1});
+  Cable(edge, centre).carry_all();
+  EXPECT_EQ(edge.broker->drops(broker::DropReason::bridge_refused), 1);
+}
+
 TEST(StoredBridge, TheOtherBrokerGetsNothingButTheBridgesTopics) {
   const Site edge(bridge("", "filter = \"in/#\"\ndirection = \"in\""), 1);
   Client reader = edge.client("reader");
