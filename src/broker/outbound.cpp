@@ -239,8 +239,8 @@ void Outbound::start(Session& session, Delivery delivery) {
 void Outbound::resend_next(Session& session) {
   Queues& queues = *session.queues;
   const std::size_t index = queues.in_flight.size() - queues.to_resend;
-  const Delivery& delivery = queues.in_flight[index];
-  if (!delivery.message || write(*session.connection, delivery, true)) {
+  Delivery& delivery = queues.in_flight[index];
+  if (!delivery.message || (!is_forbidden(session, delivery) && write(*session.connection, delivery, true))) {
     --queues.to_resend;
   } else {
     remove_in_flight(session, index);
@@ -360,23 +360,27 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
   return nullptr;
 }
 
-void Outbound::withdraw_forbidden(Session& session, bool includes_sent) {
+bool Outbound::is_forbidden(Session& session, const Delivery& delivery) {
+  const std::string_view topic = delivery.message.view().topic;
+  if (core_.access.may_receive(session.actor(), topic)) {
+    return false;
+  }
+  core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
+  return true;
+}
+
+void Outbound::withdraw_forbidden(Session& session) {
   Queues& queues = core_.sessions.touch(session);
-  const auto is_forbidden = [&](Delivery& delivery) {
-    const std::string_view topic = delivery.message.view().topic;
-    if (core_.access.may_receive(session.actor(), topic)) {
+  const auto withdraws = [&](Delivery& delivery) {
+    if (!is_forbidden(session, delivery)) {
       return false;
     }
-    core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
     core_.entries.finish({.session = &session}, delivery);
     return true;
   };
-  queues.backlog.remove_if(is_forbidden);
-  if (includes_sent) {
-    remove_in_flight_if(queues, is_forbidden);
-  }
+  queues.backlog.remove_if(withdraws);
   if (queues.scans != nullptr) {
-    queues.scans->page.remove_if(is_forbidden);
+    queues.scans->page.remove_if(withdraws);
   }
 }
 

@@ -23,8 +23,9 @@ class Outbound : public Part {
 
   [[nodiscard]] const mqtt::Violation* on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack);
 
-  // After another principal has taken the session over, or the rules have changed.
-  void withdraw_forbidden(Session& session, bool includes_sent);
+  // After another principal has taken the session over, or the rules have changed. What is in flight is judged
+  // when it would be sent again.
+  void withdraw_forbidden(Session& session);
 
   // Removes from what is in flight. The predicate may move from a delivery that it removes.
   template <typename Predicate>
@@ -43,6 +44,8 @@ class Outbound : public Part {
   // These take a session whose queues were touched in this turn.
   void start(Session& session, Delivery delivery);
   void resend_next(Session& session);
+  // If so, it counts as dropped.
+  [[nodiscard]] bool is_forbidden(Session& session, const Delivery& delivery);
   [[nodiscard]] bool write(Connection& connection, const Delivery& delivery, bool is_repeat);
   [[nodiscard]] const Delivery* next_waiting(Session& session);
   void finish(Queues& queues, Delivery& delivery);

@@ -210,12 +210,6 @@ class Restorer::Work : public Part {
     }
     if (!is_released) {
       delivery->message = body->second;
-      if (const std::string_view topic = body->second.view().topic;
-          !core_.access.may_receive(session->actor(), topic)) {
-        core_.drops.record(DropReason::receive_denied, {.session = session}, topic);
-        core_.entries.finish({.session = session}, *delivery);
-        return true;
-      }
       queues.in_flight_bytes += body->second.size();
     }
     session->last_packet_id = static_cast<std::uint16_t>(stored.packet_id);

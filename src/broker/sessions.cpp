@@ -100,8 +100,7 @@ void Sessions::withdraw_forbidden(Session& session) {
     }
   }
   if (session.queues != nullptr) {
-    // A connected client has what is in flight, and will acknowledge it.
-    core_.outbound.withdraw_forbidden(session, session.connection == nullptr);
+    core_.outbound.withdraw_forbidden(session);
     core_.outbound.pump(session);
   }
 }
@@ -180,7 +179,7 @@ void Sessions::attach(Session& session, Connection& connection) {
     if (!session.subscriptions.empty()) {
       core_.router.forget_routes();
     }
-    core_.outbound.withdraw_forbidden(session, true);
+    core_.outbound.withdraw_forbidden(session);
   }
   if (session.is_durable || (session.will != nullptr && core_.journal.is_on())) {
     write_to_journal(session, had_will);

@@ -148,6 +148,23 @@ TEST_F(SimulatedTls, WhoeverResumesASessionGetsOnlyWhatItMayRead) {
   EXPECT_EQ(simulator->drops(broker::DropReason::receive_denied), 2);
 }
 
+TEST_F(Simulated, AReloadBindsWhatIsSentAgainToTheNextConnection) {
+  Client& dead = connect_persistent({.id = "reader"});
+  dead.subscribe("#", 2);
+  Client& source = connect("source");
+  for (const Publish& message : {Publish{"secret", "a", 1}, Publish{"secret", "b", 2}, Publish{"open", "c", 1}}) {
+    source.publish(message);
+  }
+  simulator->reload(load({{"ternmq.toml", open_broker("[[rule]]\neffect = 'deny'\nsubscribe = 'secret'")}}).config);
+  expect_log("reloaded the configuration");
+
+  Client& back = connect_persistent({.id = "reader"}, "CONNACK 0x00 present");
+  back.expect("PUBREL #2");
+  back.expect("PUBLISH open=c q1 #3 dup");
+  expect_nothing(back);
+  EXPECT_EQ(simulator->drops(broker::DropReason::receive_denied), 2);
+}
+
 TEST_F(SimulatedTls, APlainListenerHasNoPrivilegeAndItsOwnCleanSessions) {
   serve(tls_listener(R"(
 [[listener]]
