@@ -242,6 +242,13 @@ void Outbound::resend_next(Session& session) {
   Delivery& delivery = queues.in_flight[index];
   if (!delivery.message || (!is_forbidden(session, delivery) && write(*session.connection, delivery, true))) {
     --queues.to_resend;
+  } else if (delivery.qos == Qos::exactly_once) {
+    // A client that has it would take the next message with its identifier for a repeat.
+    core_.entries.note_released(session, delivery);
+    finish(queues, delivery);
+    mqtt::encode_acknowledgement(core_.transport.output(*session.connection), session.connection->peer.version,
+                                 {PacketType::pubrel, Reason::success, delivery.packet_id});
+    --queues.to_resend;
   } else {
     remove_in_flight(session, index);
   }

@@ -135,6 +135,21 @@ TEST_F(Mqtt5, AFailureCodeFromTheClientEndsTheDelivery) {
   expect_nothing(connect_persistent({.id = "billing"}, "CONNACK 0x00 present"));
 }
 
+TEST_F(Mqtt5, AQos2MessageThatCannotBeSentAgainIsReleased) {
+  Client& billing = connect_persistent({.id = "billing"});
+  billing.subscribe("kwh", 2);
+  connect("meter").publish({"kwh", std::string(200, 'x'), 2});
+  EXPECT_EQ(billing.next().id, 1);
+  billing.vanish();
+
+  Client& smaller =
+      connect_persistent({.id = "billing", .properties = property("packet_max", 100)}, "CONNACK 0x00 present");
+  smaller.expect("PUBREL #1");
+  smaller.send(pubcomp(1));
+  smaller.leave();
+  expect_nothing(connect_persistent({.id = "billing"}, "CONNACK 0x00 present"));
+}
+
 TEST_F(Mqtt5, AcknowledgementsCarryAReasonCodeAndNoProperty) {
   covers(
       "v5 [MQTT-3.1.2-29] [MQTT-3.4.2-1] [MQTT-3.4.2-2] [MQTT-3.4.2-3] [MQTT-3.5.2-1] [MQTT-3.5.2-2] [MQTT-3.5.2-3]");
