@@ -37,6 +37,9 @@ class Restorer::Work : public Part {
 
   void go_on() {
     core_.groups.end_those_without_members();
+    for (const auto& [session, left_at] : sessions_) {
+      order_in_flight(*session);
+    }
     for (const Unrouted& unrouted : unrouted_) {
       if (unrouted.message) {
         route_again(unrouted);
@@ -212,7 +215,6 @@ class Restorer::Work : public Part {
       delivery->message = body->second;
       queues.in_flight_bytes += body->second.size();
     }
-    session->last_packet_id = static_cast<std::uint16_t>(stored.packet_id);
     queues.packet_ids_have_wrapped = true;
     queues.in_flight.push_back(std::move(*delivery));
     return true;
@@ -229,6 +231,27 @@ class Restorer::Work : public Part {
   bool take(const record::Given& stored) {
     return !unrouted_.empty() && unrouted_.back().id == stored.message &&
            unrouted_.back().given.insert(stored.owner).second;
+  }
+
+  // Entries are numbered as they were stored, and packets as they were sent. Their ring starts after its widest gap.
+  static void order_in_flight(Session& session) {
+    std::vector<Delivery> sent;
+    while (session.queues != nullptr && !session.queues->in_flight.empty()) {
+      sent.push_back(session.queues->in_flight.pop_front());
+    }
+    std::ranges::sort(sent, {}, &Delivery::packet_id);
+    const auto gap_before = [&](std::size_t index) {
+      const mqtt::PacketId before = sent[(index + sent.size() - 1) % sent.size()].packet_id;
+      return static_cast<std::uint16_t>(std::to_underlying(sent[index].packet_id) - std::to_underlying(before));
+    };
+    std::size_t oldest = 0;
+    for (std::size_t index = 1; index < sent.size(); ++index) {
+      oldest = gap_before(index) > gap_before(oldest) ? index : oldest;
+    }
+    for (std::size_t count = 0; count < sent.size(); ++count) {
+      const Delivery& last = session.queues->in_flight.push_back(std::move(sent[(oldest + count) % sent.size()]));
+      session.last_packet_id = std::to_underlying(last.packet_id);
+    }
   }
 
   void route_again(const Unrouted& unrouted) {
