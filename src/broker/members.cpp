@@ -121,7 +121,12 @@ void Members::on_letter(ShardIndex /*from*/, letter::GroupDelivery& offer) {
     report(delivery, true);
     return;
   }
-  core_.sessions.touch(*session).backlog.push(std::move(delivery));
+  Queues& queues = core_.sessions.touch(*session);
+  // It overtakes what is on disk, and so joins the messages that a scan waits for.
+  if (queues.scans != nullptr && queues.scans->queued_before > queues.backlog.queue.size()) {
+    ++queues.scans->queued_before;
+  }
+  queues.backlog.push(std::move(delivery));
   core_.outbound.pump(*session);
 }
 

@@ -47,6 +47,7 @@ class Restorer::Work : public Part {
     }
     for (const auto& [session, left_at] : sessions_) {
       core_.sessions.leave_restored(*session, left_at);
+      Scanner::wait_for_backlog(*session);
     }
   }
 

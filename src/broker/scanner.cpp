@@ -12,7 +12,13 @@ void Scanner::add(Session& session, std::string_view filter, Ticket ticket) {
     queues.scans = std::make_unique<Scans>();
   }
   queues.scans->queue.push_back({std::string(filter), ticket, ++last_serial_});
-  queues.scans->queued_before = queues.backlog.size();
+  wait_for_backlog(session);
+}
+
+void Scanner::wait_for_backlog(Session& session) {
+  if (const Queues* const queues = session.queues.get(); queues != nullptr && queues->scans != nullptr) {
+    queues->scans->queued_before = queues->backlog.size();
+  }
 }
 
 void Scanner::advance(Session& session) {
@@ -71,6 +77,22 @@ bool Scanner::is_owed(const Session& session, const MessageView& message) {
   return !came_live && !will_come_live && core_.access.may_receive(session.actor(), message.topic);
 }
 
+// A page overtakes the backlog, where an older value of the topic may still wait.
+void Scanner::hand_out(Session& session, Delivery delivery) {
+  Queues& queues = core_.sessions.touch(session);
+  Publication publication({core_.self}, nullptr);
+  publication.message = delivery.message.view();
+  const auto seen = queues.scans->seen_live.find(core_.commons.hash(publication.message.topic));
+  if (seen == queues.scans->seen_live.end() || seen->second.version == 0 || queues.backlog.empty()) {
+    queues.scans->page.push_back(std::move(delivery));
+    return;
+  }
+  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery)) {
+    queues.backlog.push(std::move(delivery));
+  }
+  core_.pressure.note_queued({.session = &session}, publication.message.facts.expires_at());
+}
+
 void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {
   Session* const session = core_.sessions.find(page.session);
   if (session == nullptr) {
@@ -87,8 +109,8 @@ void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {
   for (MessageRef& message : page.messages) {
     if (is_owed(*session, message.view())) {
       const mqtt::Qos qos = std::min(message.facts().qos, subscriber->options.qos);
-      scans.page.push_back(
-          {.message = std::move(message), .only_id = subscriber->options.identifier, .qos = qos, .retain = true});
+      hand_out(*session,
+               {.message = std::move(message), .only_id = subscriber->options.identifier, .qos = qos, .retain = true});
     }
   }
   scans.cursor = std::move(page.cursor);

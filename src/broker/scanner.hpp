@@ -13,6 +13,8 @@ class Scanner : public Part {
 
   // The scan starts once the `known` ticket is confirmed.
   void add(Session& session, std::string_view filter, Ticket ticket);
+  // What is queued now is older than what the session's scans will find, so it goes first.
+  static void wait_for_backlog(Session& session);
   // Once the last page is sent: asks for the next, or ends the session's scans.
   void advance(Session& session);
   void note_live(Session& session, const MessageView& message, bool is_queued);
@@ -21,6 +23,7 @@ class Scanner : public Part {
 
  private:
   [[nodiscard]] bool is_owed(const Session& session, const MessageView& message);
+  void hand_out(Session& session, Delivery delivery);
 
   std::uint64_t last_serial_ = 0;
 };

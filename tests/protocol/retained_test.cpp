@@ -233,6 +233,23 @@ TEST_F(Simulated, AScanMakesUpForLiveValuesThatWereDropped) {
   EXPECT_EQ(topics_of(back.receive(SIZE_MAX)).size(), count);
 }
 
+TEST_F(Simulated, WhatMakesUpForADroppedValueFollowsTheOlderOneInTheQueue) {
+  const Connect panel{.id = "panel", .properties = property("receive_max", 1)};
+  Client& first = connect_persistent(panel);
+  first.subscribe("chat", 1);
+  Client& source = connect("source");
+  source.publish({"chat", "fills the window", 1});
+  source.publish({"chat", "delays the scan", 1});
+  first.subscribe("door", 1);
+  first.vanish();
+  source.publish(retained("door", "old", 1));
+  source.publish(retained("door", "new"));
+  EXPECT_EQ(simulator->drops(broker::DropReason::offline), 1);
+  const std::vector<Publish> messages = connect_persistent(panel, "CONNACK 0x00 present").receive(SIZE_MAX);
+  ASSERT_EQ(messages.size(), 4);
+  EXPECT_EQ(messages.back().payload, "new");
+}
+
 TEST_P(BothVersions, ARetainedMessageIsAcknowledgedThoughItsClientIsLeaving) {
   for (int i = 0; i < 12; ++i) {
     Client& sensor = connect("sensor");

@@ -62,6 +62,22 @@ class StoredBroker : public Simulated {
     EXPECT_EQ(got, wanted);
   }
 
+  // An offline subscriber to "door" is left with "old" in its queue, while the retained value is "new".
+  void queue_a_replaced_value() {
+    Client& source = connect("source");
+    source.publish({.topic = "door", .payload = "old", .qos = 1, .retain = true});
+    source.publish({.topic = "door", .payload = "new", .retain = true});
+    simulator->advance(1s);
+  }
+
+  static std::string payloads_for(Client& client) {
+    std::string payloads;
+    for (const Publish& message : client.receive(SIZE_MAX)) {
+      payloads += message.payload + " ";
+    }
+    return payloads;
+  }
+
   void stall_journal(bool stalls) { simulator->storage().is_stalled[0] = stalls; }
 
   std::string settings;
@@ -239,6 +255,75 @@ TEST_F(StoredBroker, RulesThatChangedApplyToWhatWasStored) {
   expect_numbers(connect_persistent({.id = "reader"}, present), 2);
   expect_numbers(connect_persistent({.id = "busy"}, present), 2);
   EXPECT_EQ(simulator->drops(DropReason::receive_denied), 4);
+}
+
+TEST_F(StoredBroker, AQos2MessageThatTheRulesWithdrewIsReleasedThroughPowerCuts) {
+  connect_persistent({.id = "reader"}).subscribe("secret", 2);
+  connect("source").publish({"secret", "x", 2});
+  for (const char* const rules : {"[[rule]]\neffect = 'deny'\nsubscribe = 'secret'", ""}) {
+    settings = rules;
+    cut_power();
+    Client& reader = connect_persistent({.id = "reader"}, present);
+    reader.expect("PUBREL #1");
+    expect_nothing(reader);
+  }
+}
+
+TEST_F(StoredBroker, WhatWasInFlightComesAgainInTheOrderOfItsSendingThoughIdentifiersWrapped) {
+  Client& panel = connect_persistent({.id = "panel"});
+  panel.subscribe("n", 1);
+  Client& source = connect("source");
+  for (unsigned left = UINT16_MAX - 3; left > 0;) {
+    const unsigned count = std::min(left, 200U);
+    for (unsigned id = 1; id <= count; ++id) {
+      source.send(Publish{"n", "", 1, id});
+    }
+    ASSERT_EQ(panel.receive(count).size(), count);
+    source.receive(1);
+    left -= count;
+  }
+  panel.leave();
+
+  // The scan's message waits for the window, and so is stored after the live one that follows it.
+  Client& narrow = connect_persistent({.id = "panel", .properties = property("receive_max", 2)}, present);
+  source.publish({.topic = "door", .payload = "old", .qos = 2, .retain = true});
+  source.publish({"n", "", 1});
+  source.publish({"n", "", 1});
+  narrow.subscribe("door", 2);
+  settle();
+  source.publish({.topic = "door", .payload = "new", .qos = 2, .retain = true});
+  narrow.receive(2);
+  narrow.expect("PUBLISH door=old q2 #65535 retain");
+  narrow.expect("PUBLISH door=new q2 #1");
+  cut_power();
+
+  Client& back = connect_persistent({.id = "panel"}, present);
+  back.expect("PUBLISH door=old q2 #65535 retain dup");
+  back.expect("PUBLISH door=new q2 #1 dup");
+  connect("source").publish({"n", "next", 1});
+  back.expect("PUBLISH n=next q1 #2");
+}
+
+TEST_F(StoredBroker, AScanThatIsDoneAgainDoesNotOvertakeTheQueue) {
+  leave_subscribed("panel", "#", 1);
+  publish_numbers("n", 1);
+  queue_a_replaced_value();
+  connect_persistent({.id = "panel", .properties = property("receive_max", 1)}, present).subscribe("door", 1);
+  cut_power();
+  EXPECT_EQ(payloads_for(connect_persistent({.id = "panel"}, present)), "0 old new ");
+}
+
+TEST_F(StoredBroker, AGroupsMessageDoesNotLetAScanOvertakeWhatIsOnDisk) {
+  leave_subscribed("panel", "door", 1);
+  queue_a_replaced_value();
+  simulator->storage().is_stalled[1] = true;
+  Client& panel = connect_persistent({.id = "panel"}, present);
+  panel.subscribe("door", 1);
+  panel.subscribe("$share/g/n", 1);
+  publish_numbers("n", 1);
+  settle();
+  simulator->storage().is_stalled[1] = false;
+  EXPECT_EQ(payloads_for(panel), "0 old new ");
 }
 
 TEST_F(StoredBroker, ARetainedScanThatWasCutShortIsDoneAgain) {
