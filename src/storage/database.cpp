@@ -119,9 +119,7 @@ Outcome<> Database::serve(const Head& request) {
     return {};
   }
   payload_.clear();
-  const Outcome<> flushed = volume_.flush(request.file);
-  wal_is_unsure_ |= !flushed && request.file == FileName::wal;
-  return flushed;
+  return request.file == FileName::wal ? flush_wal() : volume_.flush(request.file);
 }
 
 // The worker reads ahead, so a page that is not sound ends the answer, and fails it only if it is the first.
@@ -168,25 +166,19 @@ Outcome<> Database::write(const Head& request) {
   return written;
 }
 
-// A cache can go on showing what a failed flush lost.
-Outcome<> Database::write_wal_again() {
-  payload_.resize(64 * block_bytes);
-  for (std::uint64_t at = 0; at < wal_end_; at += payload_.size()) {
-    const MutableBytes piece = MutableBytes(payload_).first(std::min<std::uint64_t>(payload_.size(), wal_end_ - at));
-    TERNMQ_TRY(volume_.read(FileName::wal, at, piece));
-    TERNMQ_TRY(volume_.write(FileName::wal, at, piece));
-  }
-  return volume_.flush(FileName::wal);
+// A checkpoint begins with this, and only the WAL can mend one that is cut short.
+Outcome<> Database::flush_wal() {
+  const Span seen{0, std::min(wal_crcs_.size() * block_bytes, volume_.span(FileName::wal).end)};
+  const Outcome<> flushed = volume_.write_again(FileName::wal, wal_is_unsure_ ? seen : Span{});
+  wal_is_unsure_ = !flushed;
+  return flushed;
 }
 
 Outcome<protocol::Progress> Database::open(bool is_new) {
-  if (wal_is_unsure_) {
-    TERNMQ_TRY(write_wal_again());
-  }
   if (is_new) {
     TERNMQ_TRY(reset_wal(volume_));
   }
-  wal_is_unsure_ = false;
+  wal_is_unsure_ = !is_new;
   wal_crcs_.clear();
   wal_end_ = 0;
   is_new_ = is_new;

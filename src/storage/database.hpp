@@ -51,7 +51,7 @@ class Database : Pinned {
   [[nodiscard]] Outcome<> serve(const protocol::Head& request);
   [[nodiscard]] Outcome<> read(const protocol::Head& request);
   [[nodiscard]] Outcome<> write(const protocol::Head& request);
-  [[nodiscard]] Outcome<> write_wal_again();
+  [[nodiscard]] Outcome<> flush_wal();
 
   Volume& volume_;
   WorkerLink& link_;
@@ -61,7 +61,7 @@ class Database : Pinned {
   // SQLite checks its WAL only when it recovers. These guard each block from then on; 0 is unknown.
   std::vector<std::uint32_t> wal_crcs_;
   std::uint64_t wal_end_ = 0;
-  bool wal_is_unsure_ = false;
+  bool wal_is_unsure_ = false;  // What the worker recovered from may be in a cache alone.
 };
 
 }  // namespace ternmq::storage

@@ -30,6 +30,8 @@ Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alar
     if (found->has_bad_copy) {
       surroundings.log.print(LogLevel::warning, "storage: one copy of the control record was bad, and is written anew");
       TERNMQ_TRY(write_control(volume, control));
+    } else {
+      TERNMQ_TRY(volume.write_again(FileName::control, {0, 2 * block_bytes}));  // One may be in a cache alone.
     }
     return control;
   }

@@ -58,17 +58,19 @@ Outcome<> Replica::open(bool is_new) {
 // Each frame is flushed before the next is begun, so only the last can be torn. A bad one before it is damage.
 Outcome<> Replica::find_journal_end() {
   std::uint64_t position = std::max({applied_, control_.journal_reached, history.source()});
+  std::uint64_t last = position;
   for (const std::uint64_t end = surroundings_.volume.span(FileName::journal).end;;) {
     const auto frame = reader_.find(position, end);
     TERNMQ_TRY(frame);
     if (!*frame) {
       break;
     }
+    last = (*frame)->head.position;
     position = (*frame)->head.next;
   }
   reader_.forget();
   board_.journal_end.store(position);
-  return surroundings_.volume.flush(FileName::journal);  // After a kill, the last frame may be in a cache alone.
+  return surroundings_.volume.write_again(FileName::journal, {last, position});  // It may be in a cache alone.
 }
 
 void Replica::note_lost(Span span) {

@@ -58,13 +58,15 @@ Outcome<> TelemetryLog::open(Span known) {
 
 Outcome<> TelemetryLog::read_last_segment(std::uint64_t start) {
   const std::uint64_t limit = std::min(start + segment_bytes, file_.volume.span(file_.name).end);
+  Span last;
   for (std::uint64_t at = start;;) {
     const auto frame = reader_.find(at, limit);
     TERNMQ_TRY(frame);
     if (!*frame) {
-      return file_.volume.flush(file_.name);  // After a kill, the last frame may be in a cache alone.
+      return file_.volume.write_again(file_.name, last);  // It may be in a cache alone.
     }
     const FrameHead& head = (*frame)->head;
+    last = {head.position, head.position + FrameFile::size_of(head.readings_size)};
     at = end_ = head.next;
     source_ = head.source;
     in_segment_ = head.in_segment;

@@ -1,10 +1,12 @@
 // The few files that storage keeps, wherever they live: in a data directory, on a raw disk, or in a test.
 #pragma once
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <expected>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/pinned.hpp"
@@ -107,6 +109,18 @@ class Volume : Pinned {
 
   [[nodiscard]] Outcome<> write_and_flush(FileName file, std::uint64_t offset, Bytes bytes) {
     TERNMQ_TRY(write(file, offset, bytes));
+    return flush(file);
+  }
+
+  // Makes sure that the disk has what reads show. A flush is not enough: after one that failed, in this process or an
+  // earlier one, a cache goes on showing what was lost. The bytes are the same, so a power cut cannot tear them.
+  [[nodiscard]] Outcome<> write_again(FileName file, Span span) {
+    std::vector<std::uint8_t> piece;
+    for (std::uint64_t at = span.begin; at < span.end; at += piece.size()) {
+      piece.resize(std::min<std::uint64_t>(64 * block_bytes, span.end - at));
+      TERNMQ_TRY(read(file, at, piece));
+      TERNMQ_TRY(write(file, at, piece));
+    }
     return flush(file);
   }
 };

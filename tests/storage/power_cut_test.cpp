@@ -28,15 +28,19 @@ class StoragePowerCut : public testing::TestWithParam<std::uint32_t> {
   }
 
   // It must raise no alarm, and take more afterwards.
+  static void expect_sound(StorageRig& after, int acknowledged) {
+    after.config.storage.backup_interval_s = 0;
+    after.open();
+    after.expect_at_least(acknowledged);
+    EXPECT_EQ(after.storage.engine->check_everything(), 0);
+    EXPECT_EQ(after.errors, "");
+  }
+
   void expect_all_acknowledged_at_every_write() {
     at_every_write(disk, [this](SimulatedDisk& left) {
       StorageRig after(left, random());
-      after.config.storage.backup_interval_s = 0;
       after.storage.key = rig.storage.key;
-      after.open();
-      after.expect_at_least(rig.acknowledged);
-      EXPECT_EQ(after.storage.engine->check_everything(), 0);
-      EXPECT_EQ(after.errors, "");
+      expect_sound(after, rig.acknowledged);
     });
   }
 
@@ -72,6 +76,36 @@ TEST_P(StoragePowerCut, InCommitsAndCheckpoints) {
     rig.advance(round == 2 ? 2s : 40s);
   }
   rig.storage.engine->close();
+}
+
+// The cache goes on showing what the flush lost, and the next process cannot know that it failed.
+TEST_P(StoragePowerCut, AfterAFailedFlushAndAKill) {
+  rig.config.storage.backup_interval_s = 0;
+  rig.open();
+  rig.settle();
+  std::vector<std::unique_ptr<SimulatedDisk>> killed;
+  disk.after_write = [&] {
+    SimulatedDisk& left = *killed.emplace_back(disk.with_its_cache());
+    left.flushes_fail = true;
+    EXPECT_FALSE(left.flush());
+    left.flushes_fail = false;
+  };
+  rig.add_up_to(5);
+  rig.storage.engine->close();
+  for (std::size_t index = 0; index < killed.size() && !HasFailure(); ++index) {
+    SCOPED_TRACE(fmt::format("the flush of write {} failed", index));
+    StorageRig next(*killed[index]);
+    next.open();
+    next.submitted = next.acknowledged = static_cast<int>(next.retained().size());
+    const std::uint64_t generation = read_control(*next.storage.volume)->newest->generation;
+    at_every_write(*killed[index], [&](SimulatedDisk& left) {
+      StorageRig after(left, random());
+      ASSERT_TRUE(after.storage.open_volume());
+      EXPECT_GE(read_control(*after.storage.volume)->newest->generation, generation);
+      expect_sound(after, next.acknowledged);
+    });
+    next.add_up_to(next.submitted + 1);
+  }
 }
 
 TEST_P(StoragePowerCut, InBackups) {

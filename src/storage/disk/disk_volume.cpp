@@ -175,7 +175,7 @@ std::optional<std::uint32_t> DiskVolume::choose_extent(FileName file, std::uint6
 }
 
 Outcome<std::uint32_t> DiskVolume::find_or_take(FileName file, std::uint64_t segment) {
-  if (is_unsure_ || bad_copy_) {
+  if (is_unsure_) {
     TERNMQ_TRY(commit(runs_));
   }
   if (const auto extent = find(file, segment)) {

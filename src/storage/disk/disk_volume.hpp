@@ -55,7 +55,7 @@ class DiskVolume final : public Volume {
   std::uint64_t extents_at_ = 0;  // In the partition.
   Runs runs_;
   std::optional<unsigned> bad_copy_;
-  bool is_unsure_ = false;  // A commit failed, so the disk may have either table.
+  bool is_unsure_ = true;  // A commit may have failed, even before this start, so the disk may have either table.
   // A failed flush concerns every file that had unflushed writes, whoever asked for it. A bit for each.
   std::uint32_t unflushed_ = UINT32_MAX;  // A restart of the machine does not empty the disk's cache.
   std::uint32_t spoiled_ = 0;
