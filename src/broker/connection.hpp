@@ -68,6 +68,9 @@ struct WebState {
   }
 };
 
+// In the retained store, for the PUBLISH that is next in a connection's input.
+enum class RetainedRoom : std::uint8_t { unasked, asked, found, missing };
+
 // Exists only while bytes or acknowledgements are on their way through the connection.
 struct Traffic : Pinned {
   explicit Traffic(BlockPool* its_pool) : pool(its_pool) {}
@@ -84,6 +87,7 @@ struct Traffic : Pinned {
 
   Mark gate = 0;            // `output` depends on records up to this, and is not sent before they are durable.
   bool is_at_gate = false;  // Then no message is added, so that the gate does not move on for ever.
+  RetainedRoom retained_room = RetainedRoom::unasked;
 
   // A large payload is sent in pieces from its message. It belongs after the first `stream_at` bytes of `output`.
   MessageRef streamed;

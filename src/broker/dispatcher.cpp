@@ -24,11 +24,15 @@ Ticket Dispatcher::publish(Publication& publication, const Route& route) {
     core_.history.add(publication.message);
   }
   if (facts.retain && owner == core_.self) {
-    core_.retained.store(publication.keep(core_.pool), publication.stored_as);
+    core_.retained.store(publication.keep(core_.pool), publication.stored_as, publication.must_be_kept);
   }
   recipients.for_each([&](ShardIndex shard) {
     forward(shard, publication,
-            {publication.publisher, route.other_shards.has(shard), shard == owner, {}, {}, publication.stored_as});
+            {.publisher = publication.publisher,
+             .to_deliver = route.other_shards.has(shard),
+             .to_retain = shard == owner,
+             .stored_as = publication.stored_as,
+             .must_be_kept = publication.must_be_kept});
   });
   fan_out(publication, route);
   return owner == core_.self ? 0 : core_.receipts.expect(ReceiptKind::stored, ShardSet::only(owner));
@@ -126,7 +130,7 @@ void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& messa
   publication.stored = std::move(stored);
   publication.stored_as = forwarded.stored_as;
   if (forwarded.to_retain) {
-    core_.retained.store(publication.keep(core_.pool), publication.stored_as);
+    core_.retained.store(publication.keep(core_.pool), publication.stored_as, forwarded.must_be_kept);
   }
   if (forwarded.to_deliver) {
     const auto route = core_.router.route(message.topic);

@@ -19,6 +19,7 @@ struct Publication {
   // These two are stored with the message, or not at all.
   mqtt::PacketId awaits_pubrel{};
   bool is_stored_will = false;
+  bool must_be_kept = false;  // It is acknowledged as stored, so it is retained even past the limits.
   std::array<Bytes, 2> plain_packets;
 
   // Copies the message when the first recipient has to keep it.

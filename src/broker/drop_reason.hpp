@@ -27,6 +27,7 @@ enum class DropReason : std::uint8_t {
   bridge_loop,
   not_bridged,
   bridge_refused,
+  retained_refused,
 };
 
 struct DropFacts {
@@ -55,6 +56,7 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"bridge_loop", "it has come back over a circle of bridges", LogLevel::warning},
     {"not_bridged", "the topic is none of the bridge's", LogLevel::warning},
     {"bridge_refused", "the other broker refused it", LogLevel::warning},
+    {"retained_refused", "the retained store is full, so the publish was refused", LogLevel::warning},
 });
 
 using DropCounts = std::array<std::uint64_t, drop_facts.size()>;

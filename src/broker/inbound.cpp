@@ -27,6 +27,8 @@ constexpr Violation no_memory{Reason::quota_exceeded, "the machine has no memory
 constexpr std::size_t small_packet_bytes = 64 * kib;
 constexpr Violation refused_for_quota{Reason::quota_exceeded,
                                       "a subscriber's queue is full, or storage cannot take its message"};
+// No fault: the packet stays in the input, and is handled again when its connection is released.
+constexpr Violation comes_again{};
 
 bool overtakes_hold(PacketType type) {
   return type == PacketType::puback || type == PacketType::pubrec || type == PacketType::pubcomp ||
@@ -123,10 +125,13 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
     if (frame->empty() || (must_wait && is_stash) || leaves_too_early(connection, *frame)) {
       break;
     }
-    rest = rest.subspan(frame->whole.size());
+    const Bytes with_frame = std::exchange(rest, rest.subspan(frame->whole.size()));
     if (must_wait && !overtakes_hold(frame->type())) [[unlikely]] {
       stash.append(frame->whole);
     } else if (const Violation* const violation = handle(connection, *frame, rest)) [[unlikely]] {
+      if (violation == &comes_again) {
+        return bytes.size() - with_frame.size();
+      }
       core_.endings.reject(connection, *violation);
     }
   }
@@ -138,13 +143,14 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
   if (version == mqtt::Version::v5 && mqtt::has_padded_length(frame)) [[unlikely]] {
     return &mqtt::violation::bad_varint;
   }
+  if (frame.type() == PacketType::publish) {
+    return on_publish(connection, frame, rest);
+  }
   core_.counters.received_packets += 1;
   if (connection.is_link && (frame.type() < PacketType::publish || frame.type() > PacketType::pubcomp)) [[unlikely]] {
     return core_.bridges.on_packet(connection, frame);
   }
   switch (frame.type()) {
-    case PacketType::publish:
-      return on_publish(connection, frame, rest);
     case PacketType::puback:
     case PacketType::pubrec:
     case PacketType::pubrel:
@@ -219,8 +225,13 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
   if (const Violation* const violation = publish->alias != 0 ? resolve_alias(connection, *publish) : nullptr) {
     return violation;
   }
-  core_.counters.received_messages += 1;
-  core_.counters.received_payload_bytes += publish->payload.size();
+  const RetainedRoom room =
+      publish->retain ? std::exchange(connection.traffic->retained_room, RetainedRoom::unasked) : RetainedRoom::unasked;
+  if (room == RetainedRoom::unasked) [[likely]] {
+    core_.counters.received_packets += 1;
+    core_.counters.received_messages += 1;
+    core_.counters.received_payload_bytes += publish->payload.size();
+  }
   if (connection.is_link || !publish->properties.empty()) {
     if (const auto reason = core_.bridges.bring_in(connection, *publish)) [[unlikely]] {
       core_.drops.record(*reason, {.session = connection.session}, publish->topic);
@@ -242,7 +253,7 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     return nullptr;
   }
   if (publish->qos != Qos::at_most_once) {
-    return on_promised(connection, *publish, frame, **route);
+    return on_promised(connection, *publish, frame, **route, room);
   }
   if (judge(connection, *publish, **route) == Reason::success &&
       !accept_burst(connection, *publish, frame, rest, **route)) {
@@ -260,7 +271,7 @@ void Inbound::acknowledge_unrouted(Connection& connection, const mqtt::Publish& 
 
 // A message at QoS 1 or 2.
 const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame,
-                                      Route& route) {
+                                      Route& route, RetainedRoom room) {
   Session& session = *connection.session;
   const bool is_v5 = connection.peer.version == mqtt::Version::v5;
   const bool is_qos2 = publish.qos == Qos::exactly_once;
@@ -275,6 +286,17 @@ const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publis
     return &mqtt::violation::too_many_in_flight;
   }
   Reason reason = judge(connection, publish, route);
+  if (reason == Reason::success && publish.retain && !publish.payload.empty() && core_.journal.is_on()) {
+    room = room == RetainedRoom::unasked ? seek_room(connection, publish) : room;
+    if (room == RetainedRoom::asked && !connection.is_being_drained) {
+      connection.traffic->retained_room = room;
+      return &comes_again;
+    }
+    if (room != RetainedRoom::found) {
+      core_.drops.record(DropReason::retained_refused, {.session = &session}, publish.topic);
+      reason = Reason::quota_exceeded;
+    }
+  }
   // Closing is the only refusal that older versions have, and the only one after which a broker tries again.
   if (reason == Reason::quota_exceeded && (!is_v5 || connection.is_link)) {
     return &refused_for_quota;
@@ -292,6 +314,29 @@ const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publis
   }
   acknowledge(connection, {is_qos2 ? PacketType::pubrec : PacketType::puback, reason, publish.id}, waits_for);
   return nullptr;
+}
+
+// Before anyone gets the message, since one that is refused may be sent again.
+RetainedRoom Inbound::seek_room(Connection& connection, const mqtt::Publish& publish) {
+  const std::size_t unstored_bytes = (publish.alias != 0 ? 3 : 0) + (publish.expiry_s ? 5 : 0);
+  const std::size_t bytes = publish.topic.size() + publish.properties.size() - unstored_bytes + publish.payload.size();
+  if (core_.retained.has_room_for_new(bytes)) [[likely]] {
+    return RetainedRoom::found;
+  }
+  const ShardIndex owner = core_.commons.home_of(publish.topic);
+  if (owner == core_.self) {
+    return core_.retained.has_room_for(publish.topic, bytes) ? RetainedRoom::found : RetainedRoom::missing;
+  }
+  hold(connection);
+  core_.post.send(owner, letter::RoomRequest{connection.id, std::string(publish.topic), bytes});
+  return RetainedRoom::asked;
+}
+
+void Inbound::on_letter(ShardIndex /*from*/, const letter::RoomReply& reply) {
+  if (Connection* const connection = core_.connections.find(reply.connection)) {
+    core_.transport.touch(*connection).retained_room = reply.has_room ? RetainedRoom::found : RetainedRoom::missing;
+    release(*connection);
+  }
 }
 
 Condition Inbound::await_pubrel(Session& session, mqtt::PacketId id) {
@@ -362,6 +407,7 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
   if (publish.qos == Qos::exactly_once && connection.session->is_durable) {
     publication.awaits_pubrel = publish.id;
   }
+  publication.must_be_kept = publish.qos != Qos::at_most_once && core_.journal.is_on();
   const bool adds_to_disk = is_stored(publish, route);
   const Ticket waits_for = core_.dispatcher.publish(publication, route);
   hold_if_congested(connection, adds_to_disk);
@@ -472,7 +518,7 @@ bool Inbound::has_work() const { return !to_resume_.empty() || (!held_by_post_.e
 
 void Inbound::release_all(std::vector<ConnectionId>& held) {
   for (const ConnectionId id : held) {
-    on_letter(core_.self, {id, false});
+    on_letter(core_.self, letter::Hold{id, false});
   }
   held.clear();
 }

@@ -22,6 +22,7 @@ class Inbound : public Part {
   static void hold(Connection& connection) { ++connection.holds; }
   void release(Connection& connection);
   void on_letter(ShardIndex from, const letter::Hold& hold);
+  void on_letter(ShardIndex from, const letter::RoomReply& reply);
   [[nodiscard]] static bool is_blocked(const Connection& connection);
 
   // Looks at the connection's waiting input later in this turn.
@@ -48,10 +49,11 @@ class Inbound : public Part {
   [[nodiscard]] bool accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame,
                                   Bytes& rest, const Route& route);
   [[nodiscard]] const mqtt::Violation* resolve_alias(Connection& connection, mqtt::Publish& publish) const;
+  [[nodiscard]] RetainedRoom seek_room(Connection& connection, const mqtt::Publish& publish);
   [[nodiscard]] mqtt::Reason judge(Connection& connection, const mqtt::Publish& publish, Route& route);
   Ticket accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route);
   [[nodiscard]] const mqtt::Violation* on_promised(Connection& connection, const mqtt::Publish& publish,
-                                                   const mqtt::Frame& frame, Route& route);
+                                                   const mqtt::Frame& frame, Route& route, RetainedRoom room);
   [[nodiscard]] bool is_stored(const mqtt::Publish& publish, const Route& route) const;
   [[nodiscard]] Condition await_pubrel(Session& session, mqtt::PacketId id);
   [[nodiscard]] Condition once_durable(const Session& session);

@@ -20,6 +20,7 @@ struct Forwarded {
   std::optional<mqtt::Version> burst;  // The payload is a burst's packets, in this version.
   mqtt::BurstCount burst_count;
   record::MessageId stored_as = 0;
+  bool must_be_kept = false;
 };
 
 // For the console, or a signed command.
@@ -77,6 +78,18 @@ struct ScanPage {
   SessionId session;
   std::vector<MessageRef> messages;
   std::string cursor;  // Where to go on. Empty when the owner has no more.
+};
+
+// Asks a topic's owner whether a retained message of this size would fit. The connection is held meanwhile.
+struct RoomRequest {
+  ConnectionId connection;
+  std::string topic;
+  std::size_t bytes;
+};
+
+struct RoomReply {
+  ConnectionId connection;
+  bool has_room;
 };
 
 // Also sent whenever the member goes online or offline.
@@ -178,6 +191,6 @@ using Letter =
                  letter::Receipt, letter::ScanRequest, letter::ScanPage, letter::GroupJoin, letter::GroupLeave,
                  letter::GroupLeft, letter::GroupDelivery, letter::GroupSettled, letter::Hold, letter::Handover,
                  letter::Restored, letter::OpenDoors, letter::Ask, letter::Reply, letter::RunErrand, letter::ErrandDone,
-                 letter::Seen, letter::Stopping>;
+                 letter::Seen, letter::Stopping, letter::RoomRequest, letter::RoomReply>;
 
 }  // namespace ternmq::broker

@@ -262,7 +262,7 @@ class Restorer::Work : public Part {
     publication.stored_as = unrouted.id;
     const std::string_view topic = publication.message.topic;
     if (publication.message.facts.retain && is_here(topic) && !unrouted.given.contains(0)) {
-      core_.retained.store(unrouted.message, unrouted.id);
+      core_.retained.store(unrouted.message, unrouted.id, true);
     }
     if (const auto found = core_.router.route(topic)) {
       Route route = **found;

@@ -49,7 +49,7 @@ bool RetainedStore::TopicOrder::operator()(std::string_view a, std::string_view 
   return in_b != b.end() && (in_a == a.end() || rank(*in_a) < rank(*in_b));
 }
 
-void RetainedStore::store(const MessageRef& message, record::MessageId stored_as) {
+void RetainedStore::store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept) {
   const MessageView view = message.view();
   auto place = entries_.lower_bound(view.topic);
   if (place == entries_.end() || place->first != view.topic) {
@@ -66,7 +66,7 @@ void RetainedStore::store(const MessageRef& message, record::MessageId stored_as
   }
   entry.version = view.facts.version;
   clear(entry);  // Even if the new message does not fit: a stale value is worse than none.
-  if (!view.payload.empty() && (view.facts.is_brokers || take_quota(message))) {
+  if (!view.payload.empty() && (view.facts.is_brokers || take_quota(message, must_be_kept))) {
     entry.message = message;
     --deletions_;
   }
@@ -120,10 +120,28 @@ void RetainedStore::on_timer(Entry& entry) {
   erase(entries_.find(*entry.topic));
 }
 
-bool RetainedStore::take_quota(const MessageRef& message) {
+bool RetainedStore::has_room_for_new(std::size_t bytes) const {
+  return core_.commons.retained_messages.used() < core_.limits.retained_messages_max &&
+         core_.commons.retained_bytes.used() + bytes <= core_.limits.retained_bytes_max;
+}
+
+bool RetainedStore::has_room_for(std::string_view topic, std::size_t bytes) const {
+  const auto found = entries_.find(topic);
+  if (found == entries_.end() || !found->second.message) {
+    return has_room_for_new(bytes);
+  }
+  const std::size_t freed = found->second.message.size();
+  return bytes <= freed || core_.commons.retained_bytes.used() + bytes - freed <= core_.limits.retained_bytes_max;
+}
+
+void RetainedStore::on_letter(ShardIndex from, const letter::RoomRequest& request) {
+  core_.post.send(from, letter::RoomReply{request.connection, has_room_for(request.topic, request.bytes)});
+}
+
+bool RetainedStore::take_quota(const MessageRef& message, bool must_be_kept) {
   Commons& commons = core_.commons;
-  if (commons.retained_messages.take(1, core_.limits.retained_messages_max)) {
-    if (commons.retained_bytes.take(message.size(), core_.limits.retained_bytes_max)) {
+  if (commons.retained_messages.take(1, must_be_kept ? UINT64_MAX : core_.limits.retained_messages_max)) {
+    if (commons.retained_bytes.take(message.size(), must_be_kept ? UINT64_MAX : core_.limits.retained_bytes_max)) {
       return true;
     }
     commons.retained_messages.give_back(1);

@@ -21,7 +21,12 @@ class RetainedStore : public Part {
   };
 
   // An empty payload deletes.
-  void store(const MessageRef& message, record::MessageId stored_as);
+  void store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept);
+  // Any shard can tell this much. A message that is not sure to fit may still replace another, which only the topic's
+  // owner knows.
+  [[nodiscard]] bool has_room_for_new(std::size_t bytes) const;
+  [[nodiscard]] bool has_room_for(std::string_view topic, std::size_t bytes) const;
+  void on_letter(ShardIndex from, const letter::RoomRequest& request);
   void restore(MessageRef message);
   // A bounded page. The request carries the cursor, so a scan leaves no state here.
   [[nodiscard]] letter::ScanPage scan(const letter::ScanRequest& request);
@@ -37,7 +42,7 @@ class RetainedStore : public Part {
   using Entries = std::map<std::string, Entry, TopicOrder>;
 
   void write_to_journal(Entry& entry, record::MessageId stored_as);
-  [[nodiscard]] bool take_quota(const MessageRef& message);
+  [[nodiscard]] bool take_quota(const MessageRef& message, bool must_be_kept);
   void clear(Entry& entry);
   void erase(Entries::iterator entry);
 

@@ -65,7 +65,7 @@ constexpr std::array limits_fields{
     field<&Limits::sessions_max>({.name = "sessions_max", .help = "Sessions, online and offline.", .min = 1, .max = many, .mosquitto = "global_max_clients"}),
     field<&Limits::subscriptions_max>({.name = "subscriptions_max", .help = "Subscriptions over all sessions.", .min = 1, .max = many}),
     field<&Limits::session_subscriptions_max>({.name = "session_subscriptions_max", .help = "Subscriptions of one session.", .min = 1, .max = many}),
-    field<&Limits::retained_messages_max>({.name = "retained_messages_max", .help = "Retained topics. Past it, a new one is delivered but not kept.", .min = 1, .max = many}),
+    field<&Limits::retained_messages_max>({.name = "retained_messages_max", .help = "Retained topics. Past it, a new one is delivered but not kept, or with storage refused at QoS 1 and 2.", .min = 1, .max = many}),
     field<&Limits::retained_bytes_max>({.name = "retained_bytes_max", .help = "Size of all retained messages.", .min = 1, .max = tib}),
     field<&Limits::queued_messages_max>({.name = "queued_messages_max", .help = "The quota of one session or shared group, in messages.", .min = 1, .max = many, .mosquitto = "max_queued_messages"}),
     field<&Limits::queued_bytes_max>({.name = "queued_bytes_max", .help = "The same quota in bytes.", .min = 1, .max = tib, .mosquitto = "max_queued_bytes"}),

@@ -136,7 +136,7 @@ def test_the_writes_that_reach_the_disk_hold_all_that_was_acknowledged_at_each_f
     Path("writes.log").touch()
     node = "driver=blklogwrites,node-name=logged,file.driver=file,file.filename=disk.img"
     flags = ["-blockdev", f"{node},log.driver=file,log.filename=writes.log", "-device", "virtio-blk-pci,drive=logged"]
-    guest = start(*flags, more="[storage]\nbackup_interval_s = 1")
+    guest = start(*flags, more="[storage]\nbackup_interval_s = 1", memory_mib=128)
     source = RawClient(guest.plain, "source")
     acknowledged_at = []
     for number in range(messages):

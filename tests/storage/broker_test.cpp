@@ -339,6 +339,46 @@ TEST_F(StoredBroker, ARetainedScanThatWasCutShortIsDoneAgain) {
   expect_nothing(connect_persistent({.id = "reader"}, present));
 }
 
+TEST_F(StoredBroker, AFullRetainedStoreRefusesNewTopicsAndTakesUpdates) {
+  for (const char* const limit : {"retained_messages_max = 8", "retained_bytes_max = 16"}) {
+    begin(fmt::format("[limits]\n{}", limit));
+    Client& source = connect("source");
+    for (char topic = 'a'; topic < 'i'; ++topic) {
+      source.publish({.topic = {topic}, .payload = "0", .qos = 1, .retain = true});
+    }
+    Client& live = subscriber("live", "#", no_retained);
+    for (unsigned id = 1; id <= 8; ++id) {
+      source.send(Publish{.topic = std::to_string(id), .payload = "x", .qos = 1 + id % 2, .id = id, .retain = true});
+      source.send(Publish{.topic = {static_cast<char>('`' + id)}, .payload = "1", .qos = 1, .id = 9, .retain = true});
+    }
+    for (unsigned id = 1; id <= 8; ++id) {
+      source.expect(fmt::format("{} #{} 0x97", id % 2 == 0 ? "PUBACK" : "PUBREC", id));
+      source.expect("PUBACK #9");
+    }
+    EXPECT_EQ(payloads_for(live), "1 1 1 1 1 1 1 1 ");
+    EXPECT_EQ(simulator->drops(DropReason::retained_refused), 8);
+    cut_power();
+    EXPECT_EQ(payloads_for(subscriber("late", "#")), "1 1 1 1 1 1 1 1 ");
+  }
+}
+
+TEST_F(StoredBroker, PublishersThatRaceForTheLastRetainedPlacesKeepWhatWasAcknowledged) {
+  for (int round = 0; round < 8; ++round) {
+    begin("[limits]\nretained_messages_max = 3");
+    for (int number = 0; number < 12; ++number) {
+      connect(std::to_string(number).c_str());
+    }
+    for (int number = 0; number < 12; ++number) {
+      clients[number].send(Publish{.topic = std::to_string(number), .payload = "x", .qos = 1, .retain = true});
+    }
+    const auto acknowledged =
+        std::ranges::count_if(clients, [](Client& it) { return it.next().summary == "PUBACK #1"; });
+    EXPECT_GE(acknowledged, 3);
+    cut_power();
+    EXPECT_EQ(subscriber("late", "#").receive(SIZE_MAX).size(), acknowledged);
+  }
+}
+
 TEST_F(StoredBroker, AFullDiskRefusesWhatItCannotKeepAndRecoversOnceThereIsRoom) {
   begin("", 192 * mib);
   leave_subscribed("reader", "n", 1);
