@@ -1,0 +1,109 @@
+#include "system/scenario.hpp"
+
+namespace ternmq::simulation {
+namespace {
+
+// A worker that failed too often rests for a minute, and TCP may have backed off as far.
+constexpr Duration calm_patience = 5min;
+// Longer than the broker waits before it asks storage again.
+constexpr Duration calm_silence = 1500ms;
+
+// `find_obstacle` says what is still missing, or nothing.
+void await(World& world, const std::function<std::string()>& find_obstacle) {
+  const RunTime end = world.chronicle.now + calm_patience;
+  for (Duration pause = 20ms; !world.chronicle.has_failed(); pause = std::min<Duration>(2 * pause, 8s)) {
+    const std::string obstacle = find_obstacle();
+    if (obstacle.empty()) {
+      return;
+    }
+    if (world.chronicle.now > end) {
+      world.chronicle.fail("long after the last fault, {}", obstacle);
+    }
+    world.run_for(pause);
+  }
+}
+
+// Every client is connected, has all that it is owed, and gets nothing more.
+void await_rest(World& world) {
+  const RunTime start = world.chronicle.now;
+  RunTime well_since = start;
+  for (const auto& device : world.devices) {
+    if (!device->has_retired()) {
+      device->hurry();
+    }
+  }
+  await(world, [&]() -> std::string {
+    const RunTime now = world.chronicle.now;
+    if (!world.server.is_running() || !world.server.is_well() || world.server.is_reloading()) {
+      well_since = now;
+      return "the broker is not well";
+    }
+    for (const auto& device : world.devices) {
+      if (!device->has_retired() && (!device->is_at_rest_since(well_since) ||
+                                     now < std::max(well_since, device->last_delivery_at()) + calm_silence)) {
+        return fmt::format("client {} has not come to rest", device->number);
+      }
+    }
+    return world.model.find_debt();
+  });
+}
+
+void retire_all(World& world) {
+  for (const auto& device : world.devices) {
+    if (device->is_online()) {
+      device->retire();
+    }
+  }
+  await(world, [&] {
+    return std::ranges::all_of(world.devices, &Device::has_retired) ? "" : "a client cannot end its session";
+  });
+}
+
+void probe(World& world) {
+  for (const auto& device : world.devices) {
+    device->publish({.topic = world.dice.one_of(plain_topics), .payload = "probe", .meets_no_fault = true});
+  }
+  await_rest(world);
+  if (!world.chronicle.has_failed()) {
+    world.model.count_paid_debts();
+  }
+}
+
+void audit_and_clear_retained(World& world) {
+  Device& auditor = world.add_device(identity_count - 1);
+  await(world, [&] { return auditor.is_online() ? "" : "a new client cannot log in"; });
+  if (world.chronicle.has_failed()) {
+    return;
+  }
+  auditor.subscribe("r/#", 1);
+  await_rest(world);
+  for (const char* const topic : retained_topics) {
+    world.model.audit_retained(auditor.number, topic);
+    auditor.publish({.topic = topic, .qos = 1, .retain = true});
+  }
+  await_rest(world);
+}
+
+void expect_no_state(World& world) {
+  await(world, [&] { return world.server.find_leftover(); });
+  if (!world.chronicle.has_failed() && world.server.has_disk() && world.dice.percent(25)) {
+    world.run_for(1s);  // Records that nobody awaits are written with a delay.
+    world.server.expect_empty_disk();
+  }
+}
+
+}  // namespace
+
+void run_calm(World& world) {
+  world.chronicle.trace("the faults end");
+  world.set_path({.delay = 100us});
+  world.cut_cable({});
+  world.server.heal();
+  for (const auto stage : {await_rest, probe, retire_all, audit_and_clear_retained, retire_all, expect_no_state}) {
+    if (!world.chronicle.has_failed()) {
+      stage(world);
+    }
+  }
+}
+
+}  // namespace ternmq::simulation

@@ -1,0 +1,210 @@
+// What the model makes of logins, requests and their answers.
+#include "system/model.hpp"
+
+#include <utility>
+
+namespace ternmq::simulation {
+namespace {
+
+constexpr unsigned first_failure_code = 0x80;
+constexpr unsigned not_authorized_code = 0x87;
+constexpr unsigned quota_exceeded_code = 0x97;
+
+}  // namespace
+
+std::size_t Model::add_client(std::size_t identity) {
+  clients_.push_back({.identity = identity});
+  return clients_.size() - 1;
+}
+
+Message& Model::add_message(std::size_t client, Message message) {
+  message.number = messages_.size();
+  message.client = client;
+  if (!message.payload.empty()) {
+    message.payload.insert(0, fmt::format("{} ", message.number));
+  }
+  return messages_.emplace_back(std::move(message));
+}
+
+void Model::on_down() {
+  down_at_ = tick();
+  for (Message& message : messages_) {
+    if (!message.is_will) {
+      message.settled_at = std::min(message.settled_at, down_at_);
+    }
+  }
+}
+
+void Model::on_connect(std::size_t client, Visit visit) {
+  Client& it = clients_[client];
+  visit.opened_at = visit.written_after = tick();
+  if (visit.starts_session) {
+    if (it.session != nullptr) {
+      it.session->ended_at = now_;
+    }
+    it.session = &sessions_.emplace_back(Session{.client = client, .is_persistent = visit.is_persistent});
+  }
+  ++it.session->connects;
+  if (visit.will != nullptr) {
+    on_publish(*visit.will);
+  }
+  if (Visit last = std::exchange(it.visit, std::move(visit)); last.will != nullptr) {
+    it.unjudged_visits.push_back(std::move(last));
+  }
+}
+
+void Model::on_connack(std::size_t client, bool has_session) {
+  Client& it = clients_[client];
+  Session& session = *it.session;
+  if (has_session ? session.connects == 1 : session.confirmed_at != not_yet) {
+    chronicle_.fail("client {} {}", client, has_session ? "got a session that had ended" : "has lost its session");
+  }
+  if (const Message* const will = it.visit.will;
+      will != nullptr && !may_be_allowed(client, Right::publish, will->topic, it.visit.opened_at)) {
+    chronicle_.fail("client {} logged in with a will on {}, which is denied", client, will->topic);
+  }
+  chronicle_.count("session resumed after a restart", session.confirmed_at < down_at_ ? 1 : 0);
+  session.confirmed_at = tick();
+  it.visit.is_accepted = true;
+  for (const Visit& earlier : std::exchange(it.unjudged_visits, {})) {
+    judge_will(earlier);
+  }
+}
+
+// The next login has ended the connection, if nothing else did. Resuming a session voids a will that still waits.
+void Model::judge_will(const Visit& visit) {
+  Message& will = *visit.will;
+  const bool may_be_void = visit.said_goodbye || std::max(stopping_at_, troubled_at_) > visit.opened_at ||
+                           (visit.is_persistent && (visit.delays_will || down_at_ > visit.opened_at));
+  if (visit.is_accepted && !may_be_void) {
+    will.accepted_at = now_;
+  }
+}
+
+bool Model::may_refuse_will(std::size_t client) const {
+  const Visit& visit = clients_[client].visit;
+  return visit.will != nullptr && !visit.is_accepted &&
+         may_be_denied(client, Right::publish, visit.will->topic, visit.opened_at);
+}
+
+void Model::on_login_refused(std::size_t client) {
+  const Visit& visit = clients_[client].visit;
+  if (!may_refuse_will(client) && !has_excuse_since(visit.opened_at)) {
+    chronicle_.fail("client {} was refused for no reason", client);
+  }
+  if (visit.will != nullptr) {
+    visit.will->is_refused = true;
+  }
+}
+
+void Model::on_answer(std::size_t client, Tick asked_at) {
+  Visit& visit = clients_[client].visit;
+  visit.written_after = std::max(visit.written_after, asked_at);
+  if (visit.will != nullptr) {
+    visit.will->not_before = std::max(visit.will->not_before, asked_at);
+    if (visit.will->first_seen_at < asked_at) {
+      chronicle_.fail("the will of client {} was published while it was connected", client);
+    }
+  }
+}
+
+void Model::on_closed_by_broker(std::size_t client) {
+  const Visit& visit = clients_[client].visit;
+  if (visit.has_keep_alive || may_refuse_will(client) || has_excuse_since(visit.dialed_at)) {
+    return;
+  }
+  if (!visit.said_goodbye) {
+    chronicle_.fail("the connection of client {} ended for no reason", client);
+  } else if (visit.will != nullptr) {
+    visit.will->is_withdrawn = true;
+    chronicle_.count("will withdrawn");
+    if (visit.will->first_seen_at != not_yet) {
+      chronicle_.fail("the will of client {} was published in spite of its DISCONNECT", client);
+    }
+  }
+}
+
+void Model::on_publish(Message& message) {
+  message.sent.push_back(tick());
+  message.settled_at = not_yet;
+  if (message.sent.size() > 1) {
+    return;
+  }
+  message.not_before = now_;
+  message.accepted_at = message.meets_no_fault ? now_ : not_yet;
+  if (!message.is_will) {
+    clients_[message.client].published.push_back(&message);
+  }
+  if (message.retain) {
+    retained_[message.topic].push_back(&message);
+  }
+}
+
+void Model::on_acknowledged(Message& message, std::optional<unsigned> reason) {
+  message.settled_at = tick();
+  const Tick since = message.sent.front();
+  const bool is_in_doubt = may_be_denied(message.client, Right::publish, message.topic, since);
+  if (reason.value_or(0) < first_failure_code) {
+    message.accepted_at = reason || !is_in_doubt ? now_ : not_yet;
+    if (reason && !may_be_allowed(message.client, Right::publish, message.topic, since)) {
+      chronicle_.fail("message {} on {} is denied, but was accepted", message.number, message.topic);
+    }
+    return;
+  }
+  message.is_refused = message.sent.size() == 1;
+  if (reason == not_authorized_code && is_in_doubt) {
+    chronicle_.count("publish denied");
+  } else if (reason == quota_exceeded_code && troubled_at_ > message.sent.back()) {
+    chronicle_.count("publish refused by storage");
+  } else {
+    chronicle_.fail("message {} on {} was refused with {:#x} for no reason", message.number, message.topic, *reason);
+  }
+  if (message.is_refused && message.first_seen_at != not_yet) {
+    chronicle_.fail("message {} was delivered, and then refused", message.number);
+  }
+}
+
+void Model::on_subscribe(std::size_t client, const std::string& name, unsigned qos) {
+  on_unsubscribe(client, name);
+  constexpr std::string_view share = "$share/";
+  const std::size_t filter_at = name.starts_with(share) ? name.find('/', share.size()) + 1 : 0;
+  clients_[client].session->subscriptions.push_back({name, name.substr(filter_at), qos, tick()});
+}
+
+void Model::on_suback(std::size_t client, unsigned code, bool was_repeated) {
+  std::vector<Subscription>& subscriptions = clients_[client].session->subscriptions;
+  Subscription& asked = subscriptions.back();
+  if (code < first_failure_code) {
+    if (code != asked.qos || !may_be_allowed(client, Right::receive, asked.filter, asked.asked_at)) {
+      chronicle_.fail("client {} should not have been granted {} at QoS {}", client, asked.name, code);
+    }
+    on_unsuback(client, asked.name);
+    asked.granted_at = now_;
+    asked.gone_at = not_yet;
+    return;
+  }
+  chronicle_.count("subscription denied");
+  if (!may_be_denied(client, Right::receive, asked.filter, asked.asked_at)) {
+    chronicle_.fail("client {} was refused {} for no reason", client, asked.name);
+  }
+  if (!was_repeated) {  // Or an earlier attempt may have been granted.
+    subscriptions.pop_back();
+  }
+}
+
+void Model::on_unsubscribe(std::size_t client, const std::string& name) {
+  for (Subscription& subscription : clients_[client].session->subscriptions) {
+    subscription.is_in_doubt |= subscription.name == name;
+  }
+}
+
+void Model::on_unsuback(std::size_t client, const std::string& name) {
+  tick();
+  for (Subscription& subscription : clients_[client].session->subscriptions) {
+    if (subscription.name == name) {
+      subscription.gone_at = std::min(subscription.gone_at, now_);
+    }
+  }
+}
+
+}  // namespace ternmq::simulation

@@ -1,0 +1,250 @@
+// Starts the machine, and gives its CPUs and storage tasks their turns.
+#include "system/boot.hpp"
+#include "system/settings.hpp"
+
+namespace ternmq::simulation {
+namespace {
+
+using test::SimulatedDisk;
+
+constexpr Duration first_wall_clock = std::chrono::sys_days{std::chrono::year{2030} / 1 / 1}.time_since_epoch();
+// As in SimulatedStorage.
+constexpr RunTime run_clock_at_start{1h};
+
+// Formatting costs as much as the rest of a run, so most runs start from a copy.
+std::unique_ptr<SimulatedDisk> prepare_disk(bool is_formatted) {
+  auto disk = std::make_unique<SimulatedDisk>();
+  disk->wall_clock = first_wall_clock;
+  const config::Config config = make_config("", {});
+  test::MemorySupervisor log(config);
+  test::SimulatedStorage storage(*disk, config, log, 0);
+  TERNMQ_ASSERT((is_formatted ? storage.open() : storage.open_volume()).has_value());
+  if (is_formatted) {
+    while (storage.step()) {
+    }
+    storage.engine->close();
+  }
+  return disk;
+}
+
+std::unique_ptr<SimulatedDisk> draw_disk(Dice& dice) {
+  static const std::array prepared{prepare_disk(false), prepare_disk(true)};
+  return dice.percent(10) ? nullptr : prepared[dice.percent(5) ? 0 : 1]->with_its_cache();
+}
+
+}  // namespace
+
+Server::Server(Chronicle& chronicle, Dice& dice, Model& model, Path& to_clients, Interlude interlude)
+    : chronicle_(chronicle),
+      dice_(dice),
+      model_(model),
+      to_clients_(to_clients),
+      interlude_(std::move(interlude)),
+      limits_(draw_limits(dice)),
+      lag_percent_(dice.pick({0U, 3U, 20U})),
+      overtaking_percent_(dice.pick({0U, 10U, 50U})),
+      write_time_max_(dice.pick<Duration>({50us, 2ms, 20ms})),
+      shard_count_(1 + dice.below(4)),
+      wall_clock_ahead_(first_wall_clock),
+      disk_(draw_disk(dice)) {
+  model_.on_rules_changed({});
+}
+
+Server::~Server() = default;
+
+Now Server::clocks() const {
+  const Duration wall = chronicle_.now.time_since_epoch() + wall_clock_ahead_;
+  return {chronicle_.now + run_clock_ahead_, WallTime{std::chrono::floor<std::chrono::seconds>(wall)},
+          static_cast<std::uint32_t>(wall % 1s / 1us)};
+}
+
+void Server::follow_clock() {
+  if (boot_ == nullptr || boot_->storage == nullptr) {
+    return;
+  }
+  const RunTime now = chronicle_.now;
+  boot_->storage->pass_time(now + run_clock_ahead_);
+  boot_->storage->is_stalled = {now < tasks_stalled_until_[0], now < tasks_stalled_until_[1]};
+  disk_->wall_clock = now.time_since_epoch() + wall_clock_ahead_;
+  disk_->flushes_fail = now < flushes_fail_until_;
+}
+
+void Server::receive(Frame frame) {
+  if (boot_ != nullptr && !is_dead_) {
+    const std::size_t queue = net::destination_of(frame).flow.remote_port % boot_->card_queues;
+    boot_->shards[queue]->arrived.push_back(std::move(frame));
+  }
+}
+
+RunTime Server::due_of(ShardIndex index) const {
+  const RunTime due = boot_->shards[index]->due();
+  const Cpu& cpu = cpus_[index];
+  return due == never || cpu.is_in_turn ? never : std::max(due - run_clock_ahead_, cpu.stalled_until);
+}
+
+RunTime Server::storage_due() const {
+  if (boot_->storage == nullptr || is_in_storage_) {
+    return never;
+  }
+  RunTime due = boot_->storage->next_deadline();
+  due = due == never ? never : due - run_clock_ahead_;
+  for (const RunTime until : tasks_stalled_until_) {
+    due = until > chronicle_.now ? std::min(due, until) : due;
+  }
+  return due;
+}
+
+RunTime Server::due() const {
+  if (boot_ == nullptr || is_dead_) {
+    return is_dead_ ? never : starts_at_;
+  }
+  RunTime due = storage_due();
+  for (ShardIndex index = 0; index < shard_count_; ++index) {
+    due = std::min(due, due_of(index));
+  }
+  return due;
+}
+
+void Server::step() {
+  ++depth_;
+  if (boot_ == nullptr) {
+    start();
+  } else {
+    const auto due_by = [&](ShardIndex index) { return index == shard_count_ ? storage_due() : due_of(index); };
+    ShardIndex index = dice_.below(shard_count_ + 1);
+    while (due_by(index) > chronicle_.now) {
+      index = (index + 1) % (shard_count_ + 1);
+    }
+    index == shard_count_ ? run_storage() : run_shard(index);
+  }
+  if (--depth_ == 0 && is_stopping_ && !is_dead_) {
+    finish_stopping();
+  }
+  if (depth_ == 0 && is_dead_) {
+    clear_away();
+  }
+}
+
+void Server::power_on() {
+  chronicle_.trace("the broker starts with {} shards", shard_count_);
+  boot_ = std::make_unique<Boot>(make_config(limits_, denials_));
+  run_clock_ahead_ = run_clock_at_start - chronicle_.now;
+  cpus_.assign(shard_count_, {});
+  model_.on_rules_in_force();
+}
+
+void Server::start() {
+  power_on();
+  if (disk_ == nullptr || open_storage()) {
+    start_shards();
+  }
+}
+
+bool Server::open_storage() {
+  boot_->storage = std::make_unique<test::SimulatedStorage>(*disk_, boot_->config, *this, dice_.seed());
+  test::SimulatedStorage& storage = *boot_->storage;
+  follow_clock();
+  disk_->after_write = [this] { on_write(); };
+  writes_until_cut_ = !is_healed_ && dice_.percent(20) ? 1 + dice_.below(8) : 0;
+  if (const auto opened = storage.open(shard_count_); !opened && !is_dead_) {
+    chronicle_.fail("storage does not open: {}", opened.error().text);
+    die();
+  }
+  storage.on_wake = [this](ShardIndex index) { on_wake(index); };
+  storage.worker.meddle = [this](MutableBytes /*window*/) {
+    if (worker_deaths_ == 0 || !dice_.percent(30)) {
+      return storage::WorkerLink::Turn::returned;
+    }
+    --worker_deaths_;
+    chronicle_.count("worker died");
+    return storage::WorkerLink::Turn::crashed;
+  };
+  return !is_dead_;
+}
+
+void Server::start_shards() {
+  DiceCrypto entropy(*boot_->supervisor.first_setup(), dice_);
+  boot_->commons = std::make_unique<broker::Commons>(boot_->supervisor, shard_count_, entropy,
+                                                     has_disk() ? boot_->storage->engine.get() : nullptr);
+  KeyedHash flow_hash;
+  dice_.fill(flow_hash.key);
+  boot_->board.reset(new Mainboard{chronicle_, dice_, *this, *boot_->commons, {shard_count_, flow_hash, mib}});
+  boot_->board->secret = dice_.next();
+  boot_->board->wake = [this](ShardIndex index) { on_wake(index); };
+  boot_->board->transmit = [this](const Frame& frame) {
+    if (!is_dead_) {
+      chronicle_.absorb(to_text(frame));
+      to_clients_.put(frame, chronicle_.now);
+    }
+  };
+  boot_->card_queues = 1 + dice_.below(shard_count_);
+  for (ShardIndex index = 0; index < shard_count_; ++index) {
+    boot_->shards.push_back(std::make_unique<ShardHost>(*boot_->board, index));
+  }
+}
+
+void Server::run_shard(ShardIndex index) {
+  if (!is_well()) {
+    model_.on_storage_trouble();
+  }
+  if (is_stopping_) {
+    model_.on_stopping();
+  }
+  Cpu& cpu = cpus_[index];
+  cpu.is_in_turn = true;
+  boot_->shards[index]->take_turn(clocks(), is_stopping_);
+  cpu.is_in_turn = false;
+  if (dice_.percent(lag_percent_)) {
+    cpu.stalled_until = chronicle_.now + dice_.span(50us, 10ms);
+  }
+}
+
+void Server::run_storage() {
+  is_in_storage_ = true;
+  boot_->storage->step();
+  is_in_storage_ = false;
+}
+
+// A real thread can lose its CPU anywhere. Here is where it matters most: what it has handed over is being read.
+void Server::on_wake(ShardIndex index) {
+  boot_->shards[index]->is_woken = true;
+  if (!is_dead_ && depth_ != 0 && dice_.percent(overtaking_percent_)) {
+    chronicle_.count("shard overtaken in its turn", is_in_storage_ ? 0 : 1);
+    interlude_(dice_.span(20us, 1ms));
+  }
+}
+
+// The write is in the disk's cache, and nobody has asked for a flush yet.
+void Server::on_write() {
+  if (!is_dead_ && is_in_storage_) {
+    interlude_(dice_.span(20us, write_time_max_));
+  }
+  if (!is_dead_ && writes_until_cut_ != 0 && --writes_until_cut_ == 0) {
+    chronicle_.count(boot_->shards.empty() ? Situation("cut in recovery") : Situation("cut within a write"));
+    die();
+  }
+}
+
+void Server::write(LogLevel level, std::string_view line) {
+  if (is_dead_) {
+    return;
+  }
+  chronicle_.trace("log: {}", line);
+  chronicle_.absorb(line);
+  const bool journal_fails = line.starts_with("storage is failing");
+  if (level == LogLevel::error && !journal_fails && !line.starts_with("storage is faulty")) {
+    chronicle_.fail("the log says: {}", line);
+  }
+  chronicle_.count("journal failed", journal_fails ? 1 : 0);
+  chronicle_.count("takeover", line.contains("took over its client id") ? 1 : 0);
+  chronicle_.count("keep-alive expired", line.contains("than its keep-alive allows") ? 1 : 0);
+  if (line == "reloaded the configuration") {
+    chronicle_.count("reload");
+    is_reloading_ = false;
+    model_.on_rules_in_force();
+  }
+}
+
+bool Server::is_well() const { return !has_disk() || boot_->storage->engine->health() < StoreHealth::full; }
+
+}  // namespace ternmq::simulation

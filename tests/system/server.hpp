@@ -1,0 +1,108 @@
+// The broker's machine through all its starts: CPUs, storage tasks, disk, clocks, and what can go wrong with them.
+#pragma once
+#include <memory>
+
+#include "platform/machine.hpp"
+#include "sim/simulated_disk.hpp"
+#include "system/client_host.hpp"
+#include "system/model.hpp"
+
+namespace ternmq::simulation {
+
+class Server final : public LogSink {
+ public:
+  // Lets the rest of the world run for a while, in the middle of a turn or a write.
+  using Interlude = std::function<void(Duration)>;
+
+  Server(Chronicle& chronicle, Dice& dice, Model& model, Path& to_clients, Interlude interlude);
+  ~Server() override;
+
+  void receive(Frame frame);
+  void follow_clock();
+  [[nodiscard]] RunTime due() const;
+  // One turn, one step of a storage task, or a start.
+  void step();
+
+  // None of these may be called in an interlude, and all but `change_rules` need `is_running`.
+  void change_rules(std::vector<Denial> denials);
+  void stall_shard(Duration span);
+  void step_wall_clock(Duration span);
+  // These need a disk too.
+  void stall_storage_task(Duration span);
+  void fail_flushes(Duration span);
+  void kill_worker(unsigned times);
+  void cut_power();
+  void cut_power_within(unsigned writes);
+  void stop();
+  // No fault goes on, and none comes by itself.
+  void heal();
+
+  [[nodiscard]] bool has_disk() const { return disk_ != nullptr; }
+  [[nodiscard]] bool is_running() const { return boot_ != nullptr && !is_dead_ && !is_stopping_; }
+  [[nodiscard]] bool is_reloading() const { return is_reloading_; }
+  [[nodiscard]] bool is_well() const;
+  // Something that the broker holds. Empty if there is nothing.
+  [[nodiscard]] std::string find_leftover() const;
+  // Cuts the power, and fails the run if the disk has any state.
+  void expect_empty_disk();
+
+ private:
+  struct Boot;
+  struct Cpu {
+    RunTime stalled_until;
+    bool is_in_turn = false;
+  };
+
+  void power_on();
+  void start();
+  [[nodiscard]] bool open_storage();
+  void start_shards();
+  void run_shard(ShardIndex index);
+  void run_storage();
+  void on_wake(ShardIndex index);
+  void on_write();
+  void finish_stopping();
+  void die();
+  void clear_away();
+  [[nodiscard]] RunTime due_of(ShardIndex index) const;
+  [[nodiscard]] RunTime storage_due() const;
+  [[nodiscard]] Now clocks() const;
+
+  [[nodiscard]] bool wants(LogLevel level) const override { return level > LogLevel::debug; }
+  void write(LogLevel level, std::string_view line) override;
+
+  Chronicle& chronicle_;
+  Dice& dice_;
+  Model& model_;
+  Path& to_clients_;
+  Interlude interlude_;
+
+  // The seed's temperament.
+  std::string limits_;
+  unsigned lag_percent_;
+  unsigned overtaking_percent_;
+  Duration write_time_max_;
+  bool is_healed_ = false;
+
+  std::vector<Denial> denials_;
+  std::uint32_t shard_count_;
+  Duration wall_clock_ahead_;
+  std::unique_ptr<test::SimulatedDisk> disk_;
+  std::unique_ptr<test::SimulatedDisk> disk_at_death_;
+  RunTime starts_at_;
+
+  std::unique_ptr<Boot> boot_;
+  Duration run_clock_ahead_{};
+  std::vector<Cpu> cpus_;
+  std::array<RunTime, 2> tasks_stalled_until_{};
+  RunTime flushes_fail_until_;
+  unsigned worker_deaths_ = 0;
+  unsigned writes_until_cut_ = 0;  // 0 for none.
+  unsigned depth_ = 0;             // Of turns and steps that are under way.
+  bool is_in_storage_ = false;
+  bool is_reloading_ = false;
+  bool is_stopping_ = false;
+  bool is_dead_ = false;  // Its code may run on to the end of a step, to no effect.
+};
+
+}  // namespace ternmq::simulation

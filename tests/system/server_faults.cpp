@@ -1,0 +1,154 @@
+// What is done to the machine, how it ends, and what it must not have left.
+#include "system/boot.hpp"
+#include "system/settings.hpp"
+
+namespace ternmq::simulation {
+
+void Server::change_rules(std::vector<Denial> denials) {
+  chronicle_.trace("the rules change");
+  for (const auto& [identity, right, filter] : denials) {
+    chronicle_.trace("  user-{} may not {} {}", identity, right == Right::publish ? "publish" : "receive", filter);
+  }
+  denials_ = denials;
+  model_.on_rules_changed(std::move(denials));
+  if (is_running()) {
+    is_reloading_ = true;
+    boot_->supervisor.files = make_config(limits_, denials_);
+    boot_->supervisor.ask_to_reload();
+    boot_->shards.front()->is_woken = true;
+  }
+}
+
+void Server::stall_shard(Duration span) {
+  const ShardIndex index = dice_.below(shard_count_);
+  chronicle_.trace("shard {} stalls for {} us", index, span / 1us);
+  chronicle_.count("shard stalled");
+  cpus_[index].stalled_until = chronicle_.now + span;
+}
+
+void Server::step_wall_clock(Duration span) {
+  chronicle_.trace("the wall clock steps by {} s", span / 1s);
+  chronicle_.count("wall clock stepped");
+  wall_clock_ahead_ += span;
+  follow_clock();
+}
+
+void Server::stall_storage_task(Duration span) {
+  const std::size_t task = dice_.below(tasks_stalled_until_.size());
+  chronicle_.trace("the {} stalls for {} us", task == 0 ? "committer" : "keeper", span / 1us);
+  chronicle_.count("storage task stalled");
+  tasks_stalled_until_[task] = chronicle_.now + span;
+  follow_clock();
+}
+
+void Server::fail_flushes(Duration span) {
+  chronicle_.trace("flushes fail for {} us", span / 1us);
+  flushes_fail_until_ = chronicle_.now + span;
+  follow_clock();
+}
+
+void Server::kill_worker(unsigned times) { worker_deaths_ = times; }
+
+void Server::cut_power() {
+  die();
+  clear_away();
+}
+
+void Server::cut_power_within(unsigned writes) { writes_until_cut_ = writes; }
+
+void Server::stop() {
+  chronicle_.trace("the broker is told to stop");
+  is_stopping_ = true;
+  for (const auto& shard : boot_->shards) {
+    shard->is_woken = true;
+  }
+}
+
+void Server::finish_stopping() {
+  if (!std::ranges::all_of(boot_->shards, [](const auto& it) { return it->shard().has_stopped(); })) {
+    return;
+  }
+  boot_->storage->engine->close();
+  if (!is_dead_) {
+    chronicle_.count("clean stop");
+    die();
+  }
+}
+
+void Server::die() {
+  constexpr std::array<Situation, 4> manners{"clean cut", "torn cut", "reordered cut", "kill"};
+  static_assert(manners.size() == test::all_cuts.size() + 1);
+  const std::size_t manner = dice_.below(manners.size());
+  chronicle_.trace("the machine dies: {}", situation_names[manners[manner].index]);
+  chronicle_.count(manners[manner]);
+  chronicle_.absorb(std::to_string(disk_->writes));
+  std::mt19937 random(dice_.seed());
+  disk_at_death_ =
+      manner < test::all_cuts.size() ? disk_->after(test::all_cuts[manner], random) : disk_->with_its_cache();
+  is_dead_ = true;
+  model_.on_down();
+}
+
+void Server::clear_away() {
+  boot_.reset();
+  disk_ = std::move(disk_at_death_);
+  is_dead_ = is_stopping_ = is_reloading_ = false;
+  tasks_stalled_until_ = {};
+  flushes_fail_until_ = {};
+  worker_deaths_ = 0;
+  starts_at_ = chronicle_.now + dice_.span(1ms, 500ms);
+  if (const std::uint32_t count = 1 + dice_.below(4); dice_.percent(50) && count != shard_count_) {
+    chronicle_.count("another shard count");
+    shard_count_ = count;
+  }
+}
+
+void Server::heal() {
+  is_healed_ = true;
+  lag_percent_ = worker_deaths_ = writes_until_cut_ = 0;
+  write_time_max_ = 50us;
+  tasks_stalled_until_ = {};
+  flushes_fail_until_ = {};
+  std::ranges::fill(cpus_, Cpu{});
+  follow_clock();
+}
+
+std::string Server::find_leftover() const {
+  const broker::Commons& commons = *boot_->commons;
+  std::map<std::string_view, std::uint64_t> held{
+      {"connections", commons.connections.used()},       {"sessions", commons.sessions.used()},
+      {"subscriptions", commons.subscriptions.used()},   {"retained messages", commons.retained_messages.used()},
+      {"retained bytes", commons.retained_bytes.used()}, {"moving connections", boot_->board->moving.size()},
+      {"moved flows", boot_->board->moved_ports.size()},
+  };
+  for (ShardIndex index = 0; index < shard_count_; ++index) {
+    const ShardHost& host = *boot_->shards[index];
+    const broker::Counters& counters = commons.counters[index];
+    held["clients"] += counters.clients.read();
+    held["shared subscriptions"] += counters.shared_subscriptions.read();
+    held["queued messages"] += counters.queued_messages.read();
+    held["queued bytes"] += counters.queued_bytes.read();
+    held["filter nodes"] += host.shard().filter_node_count();
+    held["TCP connections"] += host.network().connections + host.network().half_open + host.network().orphans;
+    held["bytes in TCP's buffers"] += host.network().buffered_bytes;
+  }
+  const auto found = std::ranges::find_if(held, [](const auto& it) { return it.second != 0; });
+  return found == held.end() ? "" : fmt::format("the broker still has {} {}", found->second, found->first);
+}
+
+void Server::expect_empty_disk() {
+  cut_power();
+  power_on();
+  if (!open_storage()) {
+    return;
+  }
+  for (const Buffer& chunk : boot_->storage->engine->take_state().chunks) {
+    Bytes rest = chunk.bytes();
+    if (const auto first = record::take(rest)) {
+      chronicle_.fail("the disk still has a record of kind {}", std::to_underlying(first->kind));
+    }
+  }
+  chronicle_.count("disk found empty");
+}
+
+}  // namespace ternmq::simulation

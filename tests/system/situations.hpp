@@ -1,0 +1,73 @@
+// What must occur over a few hundred seeds, or a check has had nothing to find.
+#pragma once
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <stdexcept>
+#include <string_view>
+
+namespace ternmq::simulation {
+
+inline constexpr auto situation_names = std::to_array<std::string_view>({
+    "shard stalled",
+    "shard overtaken in its turn",
+    "connection moved",
+    "frame passed between shards",
+    "segment out of order",
+    "segment sent again",
+    "clean cut",
+    "torn cut",
+    "reordered cut",
+    "kill",
+    "cut within a write",
+    "cut in recovery",
+    "clean stop",
+    "another shard count",
+    "journal failed",
+    "worker died",
+    "storage task stalled",
+    "wall clock stepped",
+    "reload",
+    "takeover",
+    "client vanished",
+    "keep-alive expired",
+    "MQTT 3.1.1 login",
+    "MQTT 5 login",
+    "session resumed after a restart",
+    "QoS 2 publish repeated",
+    "QoS 2 delivery repeated",
+    "PUBREL repeated",
+    "large message delivered",
+    "publish refused by storage",
+    "publish denied",
+    "subscription denied",
+    "delivery withheld by a rule",
+    "owed QoS 0 delivered",
+    "owed QoS 1 delivered",
+    "owed QoS 2 delivered",
+    "owed message delivered by a wildcard",
+    "owed message delivered after a restart",
+    "owed shared message delivered",
+    "owed will delivered",
+    "owed retained value delivered",
+    "will withdrawn",
+    "retained values compared",
+    "retained value audited",
+    "retained deletion audited",
+    "disk found empty",
+});
+
+using Tallies = std::array<std::uint64_t, situation_names.size()>;
+
+// A name that is not in the list does not compile.
+struct Situation {
+  consteval Situation(const char* name) : index(std::ranges::find(situation_names, name) - situation_names.begin()) {
+    if (index == situation_names.size()) {
+      throw std::logic_error("no such situation");
+    }
+  }
+
+  std::size_t index;
+};
+
+}  // namespace ternmq::simulation
