@@ -8,6 +8,7 @@
 #include <new>
 #include <utility>
 
+#include "base/block_sizes.hpp"
 #include "base/bytes.hpp"
 #include "base/pinned.hpp"
 
@@ -25,21 +26,17 @@ class BlockPool : Pinned {
     }
   }
 
-  // What a block asked for with this size really holds: 64, 96, 128, 192, 256 and so on.
+  // What a block asked for with this size really holds.
   static constexpr std::size_t block_size(std::size_t size) {
-    if (size > largest_block) {
-      return size;
-    }
-    const std::size_t index = size_class(size);
-    return (smallest_block / 2 * (2 + index % 2)) << (index / 2);
+    return size > block_sizes::largest ? size : block_sizes::size_of(block_sizes::class_of(size));
   }
 
   // For a small machine, before any pool is used.
   static void limit_kept_bytes(std::size_t bytes) { kept_bytes_max = std::min(kept_bytes_max, bytes); }
 
   static void* take(BlockPool* pool, std::size_t size) {
-    if (pool != nullptr && size <= largest_block) {
-      FreeBlock*& head = pool->free_[size_class(size)];
+    if (pool != nullptr && size <= block_sizes::largest) {
+      FreeBlock*& head = pool->free_[block_sizes::class_of(size)];
       if (head != nullptr) {
         pool->kept_bytes_ -= block_size(size);
         return std::exchange(head, head->next);
@@ -49,11 +46,11 @@ class BlockPool : Pinned {
   }
 
   static void give_back(BlockPool* pool, void* block, std::size_t size) {
-    if (pool == nullptr || size > largest_block || pool->kept_bytes_ + size > kept_bytes_max) {
+    if (pool == nullptr || size > block_sizes::largest || pool->kept_bytes_ + size > kept_bytes_max) {
       ::operator delete(block);
       return;
     }
-    FreeBlock*& head = pool->free_[size_class(size)];
+    FreeBlock*& head = pool->free_[block_sizes::class_of(size)];
     head = new (block) FreeBlock{head};
     pool->kept_bytes_ += block_size(size);
   }
@@ -63,21 +60,10 @@ class BlockPool : Pinned {
     FreeBlock* next;
   };
 
-  static constexpr std::size_t smallest_block = 64;
-  static constexpr std::size_t largest_block = mib;
-  static constexpr std::size_t size_classes = 29;
   // The sanitizer build sets this to 0: a kept block would hide a use after free.
   static inline std::size_t kept_bytes_max = TERNMQ_POOL_MIB * mib;
 
-  static constexpr std::size_t size_class(std::size_t size) {
-    if (size <= smallest_block) {
-      return 0;
-    }
-    const std::size_t width = std::bit_width(size - 1);
-    return 2 * (width - 7) + (((size - 1) >> (width - 2)) & 1) + 1;
-  }
-
-  std::array<FreeBlock*, size_classes> free_{};
+  std::array<FreeBlock*, block_sizes::classes> free_{};
   std::size_t kept_bytes_ = 0;
 };
 

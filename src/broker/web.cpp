@@ -6,6 +6,7 @@
 #include "broker/core.hpp"
 #include "broker/figures.hpp"
 #include "broker/http_request.hpp"
+#include "broker/websocket_length.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -30,17 +31,11 @@ struct FrameHead {
 
 // Of a client's frame, which is masked.
 FrameHead parse_frame_head(Bytes stream) {
-  const unsigned short_size = stream[1] & 0x7FU;
-  const std::size_t size_bytes = short_size < 126 ? 0 : std::size_t{2} << 2 * (short_size - 126);
-  if (stream.size() < 2 + size_bytes + 4) {
+  const std::size_t size = 1 + websocket_length::size_told_by(stream[1]) + 4;
+  if (stream.size() < size) {
     return {};
   }
-  FrameHead head{2 + size_bytes + 4, size_bytes == 0 ? short_size : 0, static_cast<Opcode>(stream[0] & 0x0F),
-                 stream[0] >= 0x80};
-  for (const std::uint8_t byte : stream.subspan(2, size_bytes)) {
-    head.payload_bytes = head.payload_bytes << 8 | byte;
-  }
-  return head;
+  return {size, websocket_length::get(&stream[1]), static_cast<Opcode>(stream[0] & 0x0F), stream[0] >= 0x80};
 }
 
 std::string_view fault_of(const FrameHead& head, bool is_fragmented) {
@@ -54,15 +49,9 @@ std::string_view fault_of(const FrameHead& head, bool is_fragmented) {
 }
 
 void add_frame(Buffer& out, Opcode opcode, Bytes payload) {
-  const std::size_t size = payload.size();
-  const std::size_t size_bytes = size < 126 ? 0 : std::size_t{2} << (size > UINT16_MAX ? 2 : 0);
-  std::uint8_t* at = out.extend(2 + size_bytes + size);
-  *at++ = 0x80 | std::to_underlying(opcode);
-  *at++ = static_cast<std::uint8_t>(size_bytes == 0 ? size : 126 + size_bytes / 8);
-  for (std::size_t left = size_bytes; left-- > 0;) {
-    *at++ = static_cast<std::uint8_t>(size >> 8 * left);
-  }
-  copy_bytes(at, payload);
+  std::uint8_t* const at = out.extend(1 + websocket_length::size_for(payload.size()) + payload.size());
+  *at = 0x80 | std::to_underlying(opcode);
+  copy_bytes(websocket_length::put(at + 1, payload.size()), payload);
 }
 
 // Takes as much of the frame's payload as has arrived.

@@ -20,27 +20,18 @@ struct Frame {
 
 // Refuses an oversized packet by its header, before its body arrives.
 [[nodiscard]] inline Parsed<Frame> next_frame(Bytes stream, std::size_t packet_bytes_max) {
-  constexpr std::size_t longest_header = 5;
-  std::size_t body_size = 0;
-  for (std::size_t at = 1; at < stream.size(); ++at) {
-    body_size |= std::size_t{stream[at] & 0x7FU} << (7 * (at - 1));
-    if (stream[at] < 0x80) {
-      const std::size_t size = at + 1 + body_size;
-      if (size > packet_bytes_max) [[unlikely]] {
-        return std::unexpected(&violation::too_large);
-      }
-      return size <= stream.size() ? Frame{stream.first(size), at + 1} : Frame{};
-    }
-    if (at + 1 == longest_header) {
-      return std::unexpected(&violation::bad_varint);
-    }
+  const Varint length = get_varint(stream.data(), stream.size(), 1);
+  if (length.end == 0) [[unlikely]] {
+    return stream.size() > varint_bytes_max ? std::unexpected(&violation::bad_varint) : Parsed<Frame>{};
   }
-  return Frame{};
+  const std::size_t size = length.end + length.value;
+  if (size > packet_bytes_max) [[unlikely]] {
+    return std::unexpected(&violation::too_large);
+  }
+  return size <= stream.size() ? Frame{stream.first(size), length.end} : Frame{};
 }
 
 // MQTT 5 demands the shortest form of a length. Older versions do not, and some devices pad it.
-inline bool has_padded_length(const Frame& frame) {
-  return frame.header_size > 2 && frame.whole[frame.header_size - 1] == 0;
-}
+inline bool has_padded_length(const Frame& frame) { return is_padded_varint(frame.whole.data(), 1, frame.header_size); }
 
 }  // namespace ternmq::mqtt

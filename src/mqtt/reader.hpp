@@ -63,17 +63,12 @@ class Reader {
   }
 
   std::uint32_t varint() {
-    std::uint32_t value = 0;
-    for (unsigned shift = 0; shift < 28; shift += 7) {
-      const std::uint8_t byte = u8();
-      value |= (byte & 0x7FU) << shift;
-      if (byte < 0x80) {
-        require(byte != 0 || shift == 0, violation::bad_varint);  // v5 [MQTT-1.5.5-1]
-        return value;
-      }
-    }
-    fail(violation::bad_varint);
-    return 0;
+    const Varint number = get_varint(rest_.data(), rest_.size(), 0);
+    require(number.end != 0 || rest_.size() >= varint_bytes_max, violation::truncated);
+    // v5 [MQTT-1.5.5-1]
+    require(number.end != 0 && !is_padded_varint(rest_.data(), 0, number.end), violation::bad_varint);
+    take(number.end);
+    return static_cast<std::uint32_t>(number.value);
   }
 
   Bytes binary() { return take(u16()); }

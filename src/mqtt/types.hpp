@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <string_view>
 
+#include "mqtt/lengths.hpp"
+
 namespace ternmq::mqtt {
 
 enum class Version : std::uint8_t { v31 = 3, v311 = 4, v5 = 5 };
 enum class Qos : std::uint8_t { at_most_once, at_least_once, exactly_once };
 enum class PacketId : std::uint16_t {};
 
-inline constexpr std::uint32_t varint_max = 268'435'455;
 inline constexpr std::uint32_t session_never_expires = UINT32_MAX;
 
 enum class PacketType : std::uint8_t {

@@ -8,12 +8,6 @@
 
 namespace ternmq::mqtt {
 
-constexpr std::size_t varint_size(std::size_t value) {
-  return 1U + (value >= 1U << 7 ? 1 : 0) + (value >= 1U << 14 ? 1 : 0) + (value >= 1U << 21 ? 1 : 0);
-}
-
-constexpr std::size_t packet_size(std::size_t body_size) { return 1 + varint_size(body_size) + body_size; }
-
 class Writer {
  public:
   Writer(Buffer& out, std::size_t size) : at_(out.extend(size)) {}
@@ -39,10 +33,8 @@ class Writer {
   Writer& u32(std::uint32_t value) { return u16(value >> 16).u16(value); }
 
   Writer& varint(std::size_t value) {
-    for (; value >= 0x80; value >>= 7) {
-      u8(value | 0x80);
-    }
-    return u8(value);
+    at_ = put_varint(at_, value);
+    return *this;
   }
 
   Writer& bytes(Bytes more) {

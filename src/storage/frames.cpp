@@ -36,10 +36,8 @@ std::optional<FrameHead> FrameFile::decode_head(Bytes block, std::uint64_t posit
     return std::nullopt;
   }
   const FrameHead& head = front->head;
-  const std::size_t body_bytes = std::size_t{head.state_size} + head.readings_size;
-  const bool is_sound = head.position == position && body_bytes <= frame_body_bytes_max &&
-                        head.next >= position + size_of(body_bytes) && head.next <= position + segment_bytes &&
-                        head.next % block_bytes == 0;
+  const bool is_sound =
+      head.position == position && is_possible_frame(position, head.next, head.state_size, head.readings_size);
   return is_sound ? std::optional{head} : std::nullopt;
 }
 

@@ -9,8 +9,6 @@
 
 namespace ternmq::storage {
 
-inline constexpr std::size_t frame_bytes_max = 512 * kib;
-inline constexpr std::size_t frame_head_bytes = 128;
 inline constexpr std::size_t frame_body_bytes_max = frame_bytes_max - frame_head_bytes;
 
 // The times of some readings.
@@ -52,9 +50,7 @@ struct FrameFile {
   FileName name;
   std::uint64_t salt;
 
-  [[nodiscard]] static std::size_t size_of(std::size_t body_bytes) {
-    return round_up(frame_head_bytes + body_bytes, block_bytes);
-  }
+  [[nodiscard]] static std::size_t size_of(std::size_t body_bytes) { return frame_size(body_bytes); }
 
   // Fills in the head's sizes and checksum.
   void encode(const Frame& frame, std::vector<std::uint8_t>& out) const;

@@ -10,13 +10,9 @@
 
 #include "base/bytes.hpp"
 #include "base/pinned.hpp"
+#include "storage/bounds.hpp"
 
 namespace ternmq::storage {
-
-// Every offset and size is a multiple of this. Buffers may lie anywhere.
-inline constexpr std::size_t block_bytes = 4 * kib;
-// Files take and give back room in these.
-inline constexpr std::size_t segment_bytes = 4 * mib;
 
 // The numbers are on disk. The envelope says whether the others are encrypted, and never is itself.
 enum class FileName : std::uint8_t {
@@ -66,8 +62,6 @@ template <typename Value, typename Target>
   target = std::move(*outcome);
   return {};
 }
-
-constexpr std::uint64_t round_up(std::uint64_t number, std::uint64_t unit) { return (number + unit - 1) / unit * unit; }
 
 struct Span {
   std::uint64_t begin = 0;

@@ -93,7 +93,7 @@ Outcome<bool> DiskVolume::read_superblock(unsigned copy) {
   for (std::uint64_t end = 0; !rest.empty();) {
     Run& run = runs.emplace_back();
     if (!fields::read(rest, run) || std::to_underlying(run.file) >= file_names.size() || run.extent < end ||
-        run.segment >> 38 != 0 || std::uint64_t{run.extent} + run.count > extents) {
+        !is_possible_run(run.segment, run.extent, run.count, extents)) {
       return false;
     }
     end = std::uint64_t{run.extent} + run.count;
