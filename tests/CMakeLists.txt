@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|kernel|system)/[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|kernel|proofs|system)/[^/]*$")
 add_executable(ternmq-tests ${test_sources})
 set_target_properties(ternmq-tests PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source ${test_sources})
