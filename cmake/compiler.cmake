@@ -24,6 +24,14 @@ if(TERNMQ_WERROR)
   add_compile_options(-Werror)
 endif()
 
+# The unikernel's own flags come later, and take back what it cannot have.
+add_compile_options(-fPIE -fstack-protector-strong -fstack-clash-protection)
+if(NOT TERNMQ_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  add_compile_options("SHELL:-U _FORTIFY_SOURCE" -D_FORTIFY_SOURCE=2)
+endif()
+set(is_hosted_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>$<TARGET_PROPERTY:SUFFIX>,EXECUTABLE>")
+add_link_options($<${is_hosted_program}:-pie> $<${is_hosted_program}:LINKER:-zrelro> $<${is_hosted_program}:LINKER:-znow>)
+
 set(pool_mib 8)
 if(TERNMQ_SANITIZE)
   # The core has no type information for vptr to check.

@@ -55,7 +55,8 @@ void seal(std::uintptr_t address, std::uint64_t bytes) {
   const Program program = scheduler::running_program();
   require(programs::thread_count(program) == 1, "sealed memory that another CPU may have cached");
   require((address | bytes) % abi::page_bytes == 0, "sealed part of a page");
-  require(address < programs::file_area_end && bytes <= programs::file_area_end - address, "sealed more than its file");
+  const Range file = programs::file_area(program);
+  require(address >= file.begin && address < file.end && bytes <= file.end - address, "sealed more than its file");
   for (std::uint64_t done = 0; done < bytes; done += abi::page_bytes) {
     programs::space(program).map(address + done, physical_of(address + done), abi::page_bytes, arch::Access::read);
   }

@@ -1,5 +1,6 @@
 #include "fatal.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "arch.hpp"
@@ -13,6 +14,7 @@ constexpr std::uint64_t reading_time_ns = 60'000'000'000;
 
 std::atomic<bool> has_served = false;
 std::atomic<bool> has_failed = false;
+bool may_show_addresses = false;
 
 }  // namespace
 
@@ -37,6 +39,12 @@ void stop_machine(std::string_view heading, std::string_view cause) {
   arch::restart();
 }
 
+void heed_command_line(std::string_view words) {
+  constexpr std::string_view word = "fault-addresses";
+  may_show_addresses = !std::ranges::search(words, word).empty();
+}
+
+bool shows_addresses() { return may_show_addresses; }
 void mark_serving() { has_served = true; }
 bool is_stopping() { return has_failed; }
 

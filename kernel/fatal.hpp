@@ -9,6 +9,11 @@ namespace ternmq::nucleus {
 [[noreturn]] inline void fatal(std::string_view cause) { stop_machine("TERNMQ FATAL: ", cause); }
 [[noreturn]] inline void refuse(std::string_view cause) { stop_machine("ternmq is refusing to serve: ", cause); }
 
+// A console is often public, and an address would tell where things were placed. So only a word on the command line
+// lets a report have any.
+void heed_command_line(std::string_view words);
+[[nodiscard]] bool shows_addresses();
+
 void mark_serving();
 [[nodiscard]] bool is_stopping();
 

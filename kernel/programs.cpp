@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "chance.hpp"
 #include "console.hpp"
 #include "fatal.hpp"
 #include "memory.hpp"
@@ -22,10 +23,16 @@ using processor::address_of;
 using processor::at_address;
 
 constexpr std::uint64_t stack_bytes = 256 << 10;
+constexpr std::uintptr_t lowest_address = std::uintptr_t{1} << 40;
+constexpr std::uintptr_t highest_region = std::uintptr_t{126} << 40;
+constexpr std::uint64_t file_spread = std::uint64_t{1} << 46;
+constexpr std::uint64_t file_bytes_max = 1 << 30;
+constexpr std::uint64_t gap_spread = std::uint64_t{1} << 36;
 
 struct Loaded {
   arch::AddressSpace space;
-  std::uintptr_t next_address = file_area_end;
+  std::uintptr_t load_address = 0;
+  std::uintptr_t next_address = 0;
   std::uint32_t thread_count = 0;
   abi::Start* start = nullptr;
   std::uint64_t data_copy = 0;  // Only the worker has one.
@@ -37,7 +44,13 @@ struct Loaded {
   } last{};  // The thread that was made last.
 
   // The gap before a region is its guard.
-  std::uintptr_t next_region() { return next_address = memory::round_up(next_address + 1, arch::large_page_bytes); }
+  std::uintptr_t next_region(std::uint64_t alignment = abi::page_bytes) {
+    next_address = memory::round_up(next_address + arch::large_page_bytes + draw_by_chance() % gap_spread, alignment);
+    if (next_address > highest_region) {
+      fatal("a program has mapped too many regions");
+    }
+    return next_address;
+  }
 
   void append(Range physical, Access access) {
     space.map(next_address, physical.begin, physical.bytes(), access);
@@ -74,9 +87,15 @@ void map_segments(Program program, const Elf64_Ehdr& file) {
       __builtin_memcpy(at_address<void>(copy), at_address<void>(physical), segment.p_memsz);
       physical = copy;
     }
-    space(program).map(load_address + segment.p_vaddr, physical, segment.p_memsz,
+    space(program).map(loaded(program).load_address + segment.p_vaddr, physical, segment.p_memsz,
                        is_code ? Access::execute : data_access);
   }
+}
+
+// Returns it at the nucleus's own address. The canary's zero byte stops a string that overruns.
+const abi::ThreadHeader& write_header(Program program, std::uintptr_t header, std::uint32_t cpu) {
+  return *at_address<abi::ThreadHeader>(space(program).physical_of(header).value_or(0)) = {
+             .self = at_address<abi::ThreadHeader>(header), .cpu = cpu, .stack_canary = draw_by_chance() << 8};
 }
 
 Range take_range(std::uint64_t bytes, std::uint64_t (*take)(std::uint64_t) = memory::take) {
@@ -91,8 +110,8 @@ abi::Region map_region(Program program, Range physical, Access access) {
 // Large pages come first. What stays behind is for threads, and for the tables that will map this and the devices.
 void give_remaining_memory(Loaded& broker, abi::Start& start) {
   const std::uint64_t kept =
-      platform.cpu_count * (stack_bytes + (48 << 10)) + (384 << 10) + (memory::free_bytes() >> 17);
-  start.heap.address = broker.next_region();
+      platform.cpu_count * (stack_bytes + (64 << 10)) + (768 << 10) + (memory::free_bytes() >> 17);
+  start.heap.address = broker.next_region(arch::large_page_bytes);
   for (const std::uint64_t unit : {arch::large_page_bytes, std::uint64_t{abi::page_bytes}}) {
     while (memory::free_bytes() > kept) {
       const Range piece = memory::take_longest(unit, memory::free_bytes() - kept);
@@ -111,6 +130,8 @@ void give_remaining_memory(Loaded& broker, abi::Start& start) {
 
 void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts& facts) {
   loaded(program).space = arch::AddressSpace::for_program();
+  loaded(program).load_address = memory::round_down(lowest_address + draw_by_chance() % file_spread);
+  loaded(program).next_address = file_area(program).end;
   map_segments(program, file);
   const Range start_page = take_range(sizeof(abi::Start), memory::take_cleared);
   abi::Start& start = *at_address<abi::Start>(start_page.begin);
@@ -118,6 +139,7 @@ void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts
       map_anywhere(program, {address_of(&platform), address_of(&platform + 1)}, Access::read));
   start.window = map_region(program, window, Access::write);
   start.command_line = facts.command_line;
+  start.random = draw_by_chance();
   const std::uintptr_t start_address = map_anywhere(program, start_page, Access::read);
   if (program == Program::broker) {
     for (std::size_t i = 0; i < abi::module_count; ++i) {
@@ -126,7 +148,7 @@ void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts
     give_remaining_memory(loaded(program), start);
   }
   loaded(program).start = &start;
-  start_thread(program, program == Program::broker ? 0 : platform.worker_cpu(), load_address + file.e_entry,
+  start_thread(program, program == Program::broker ? 0 : platform.worker_cpu(), file_area(program).begin + file.e_entry,
                start_address);
 }
 
@@ -144,12 +166,15 @@ void start(const BootFacts& facts) {
 
 std::string_view name(Program program) { return program == Program::broker ? "the broker" : "the worker"; }
 arch::AddressSpace& space(Program program) { return loaded(program).space; }
+Range file_area(Program program) {
+  return {loaded(program).load_address, loaded(program).load_address + file_bytes_max};
+}
 std::uint32_t thread_count(Program program) { return loaded(program).thread_count; }
 
 void start_thread(Program program, std::uint32_t cpu, std::uintptr_t function, std::uint64_t argument) {
   const Range header_page = take_range(abi::page_bytes, memory::take_cleared);
   const std::uintptr_t header = map_anywhere(program, header_page, Access::write);
-  *at_address<abi::ThreadHeader>(header_page.begin) = {.self = at_address<abi::ThreadHeader>(header), .cpu = cpu};
+  const abi::ThreadHeader& written = write_header(program, header, cpu);
 
   // In pieces, since the heap may have left no long run.
   const std::uintptr_t stack = loaded(program).next_region();
@@ -158,7 +183,7 @@ void start_thread(Program program, std::uint32_t cpu, std::uintptr_t function, s
   }
   ++loaded(program).thread_count;
   loaded(program).last = {function, argument, stack + stack_bytes, header};
-  scheduler::add_thread(program, cpu, arch::make_context(new_thread(program)));
+  scheduler::add_thread(program, cpu, arch::make_context(new_thread(program)), written);
 }
 
 void start_worker(abi::Region heap) {
@@ -175,9 +200,7 @@ void start_worker(abi::Region heap) {
 
 void rewind_worker(arch::Context& context, arch::Frame* frame) {
   map_segments(Program::worker, *program_files[1]);
-  const std::uintptr_t header = loaded(Program::worker).last.header;
-  *at_address<abi::ThreadHeader>(space(Program::worker).physical_of(header).value_or(0)) = {
-      at_address<abi::ThreadHeader>(header), platform.worker_cpu()};
+  write_header(Program::worker, loaded(Program::worker).last.header, platform.worker_cpu());
   arch::rewind(context, frame, new_thread(Program::worker));
 }
 

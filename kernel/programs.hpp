@@ -13,9 +13,8 @@ void start(const BootFacts& facts);
 
 [[nodiscard]] std::string_view name(abi::Program program);
 [[nodiscard]] arch::AddressSpace& space(abi::Program program);
-// Where the address 0 of every program's file lies.
-inline constexpr std::uintptr_t load_address = std::uintptr_t{2} << 39;
-inline constexpr std::uintptr_t file_area_end = load_address + (std::uintptr_t{1} << 30);
+// Its file's address 0 lies at the beginning, which is drawn at each boot, as the place of every other region is.
+[[nodiscard]] Range file_area(abi::Program program);
 
 void start_thread(abi::Program program, std::uint32_t cpu, std::uintptr_t function, std::uint64_t argument);
 [[nodiscard]] std::uint32_t thread_count(abi::Program program);

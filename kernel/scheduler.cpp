@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
+#include "fatal.hpp"
+#include "line.hpp"
 #include "platform.hpp"
 #include "programs.hpp"
 
@@ -13,9 +16,11 @@ using abi::Program;
 
 // The longest that a busy program keeps a busy one waiting.
 constexpr std::uint64_t slice_ns = 2'000'000;
+constexpr std::uint64_t watch_period_ns = 1'000'000'000;
 
 struct Thread {
   std::atomic<arch::Context*> context = nullptr;
+  const volatile abi::ThreadHeader* header = nullptr;
   std::atomic<bool> was_woken = false;
   std::atomic<bool> must_restart = false;
   bool is_stopped = false;
@@ -38,6 +43,9 @@ struct alignas(64) Cpu {
   Thread worker;
   Thread* running = nullptr;
   std::uint64_t slice_end_ns = 0;
+  std::uint64_t watch_at_ns = 0;
+  std::uint64_t seen_turns = 0;
+  std::uint32_t looks_without_turn = 0;
 
   Thread& thread(Program program) { return program == Program::broker ? broker : worker; }
 
@@ -60,11 +68,27 @@ struct alignas(64) Cpu {
     return running == &broker ? &worker : &broker;
   }
 
+  // However long the host stops this CPU, that is one look.
+  void watch_broker(std::uint64_t now) {
+    if (now < watch_at_ns || !broker.can_run()) {
+      return;
+    }
+    watch_at_ns = now + watch_period_ns;
+    const std::uint64_t turns = broker.header->turns;
+    const std::uint32_t limit = broker.header->hang_limit_s;
+    looks_without_turn = std::exchange(seen_turns, turns) == turns && limit != 0 ? looks_without_turn + 1 : 0;
+    if (limit != 0 && looks_without_turn >= limit) {
+      fatal(Line() << "the broker has run for " << limit << " s on CPU " << arch::this_cpu()
+                   << " without finishing a turn");
+    }
+  }
+
   // Set afresh each time: a live migration can lose it.
   void set_timer(std::uint64_t now) const {
     const bool is_shared = broker.can_run() && worker.can_run();
     const std::uint64_t due =
-        std::min({broker.next_deadline(), worker.next_deadline(), is_shared ? slice_end_ns : abi::no_deadline});
+        std::min({broker.next_deadline(), worker.next_deadline(), is_shared ? slice_end_ns : abi::no_deadline,
+                  broker.can_run() ? std::max(watch_at_ns, now) : abi::no_deadline});
     if (due != abi::no_deadline) {
       arch::interrupt_after(due - now);
     }
@@ -110,7 +134,8 @@ void stop_worker() {
 
 bool has_thread(Program program, std::uint32_t cpu) { return cpus[cpu].thread(program).context != nullptr; }
 
-void add_thread(Program program, std::uint32_t cpu, arch::Context& context) {
+void add_thread(Program program, std::uint32_t cpu, arch::Context& context, const abi::ThreadHeader& header) {
+  cpus[cpu].thread(program).header = &header;
   cpus[cpu].thread(program).is_stopped = program == Program::worker;
   cpus[cpu].thread(program).context = &context;
   nudge(cpu);
@@ -144,6 +169,7 @@ void choose(arch::Frame& frame) {
   if (next != cpu.running || now >= cpu.slice_end_ns) {
     cpu.slice_end_ns = now + slice_ns;
   }
+  cpu.watch_broker(now);
   cpu.set_timer(now);
   arch::allow_short_cuts(next == cpu.running && cpu.is_brokers_alone());
   if (next != cpu.running) {

@@ -8,7 +8,7 @@ namespace ternmq::nucleus::scheduler {
 
 [[nodiscard]] bool has_thread(abi::Program program, std::uint32_t cpu);
 // These three work from any CPU.
-void add_thread(abi::Program program, std::uint32_t cpu, arch::Context& context);
+void add_thread(abi::Program program, std::uint32_t cpu, arch::Context& context, const abi::ThreadHeader& header);
 void wake(abi::Program program, std::uint32_t cpu);
 // Its own CPU has the worker start over, and says so in `platform`.
 void restart_worker();

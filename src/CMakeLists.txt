@@ -1,19 +1,22 @@
 ternmq_core_library(ternmq_base
-  base/address.cpp base/assert.cpp base/base64.cpp base/buffer.cpp base/keyed_hash.cpp base/log.cpp
-  base/text.cpp base/timer_wheel.cpp)
+  base/address.cpp base/assert.cpp base/base64.cpp base/buffer.cpp base/build_date.cpp base/keyed_hash.cpp
+  base/log.cpp base/text.cpp base/timer_wheel.cpp)
 set_target_properties(ternmq_base PROPERTIES UNITY_BUILD OFF) # The storage worker links only a part of it.
 target_include_directories(ternmq_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(ternmq_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(ternmq_base PUBLIC fmt::fmt)
 set_source_files_properties(base/keyed_hash.cpp PROPERTIES COMPILE_OPTIONS -O2) # xxHash fails to build at -Og.
+string(TIMESTAMP build_second "%s" UTC) # Or SOURCE_DATE_EPOCH.
+math(EXPR build_day "${build_second} / 86400")
+set_source_files_properties(base/build_date.cpp PROPERTIES COMPILE_DEFINITIONS TERNMQ_BUILD_DAY=${build_day})
 
 ternmq_core_library(ternmq_mqtt mqtt/client_side.cpp mqtt/encode.cpp mqtt/parse.cpp mqtt/properties.cpp mqtt/topic.cpp)
 target_link_libraries(ternmq_mqtt PUBLIC ternmq_base)
 
 ternmq_core_library(ternmq_config
   config/acl_file.cpp config/blob.cpp config/blob_reader.cpp config/blob_writer.cpp config/bridge_rules.cpp
-  config/canonical.cpp config/diagnostic.cpp config/files.cpp config/iso_image.cpp config/mosquitto_bridge.cpp
-  config/mosquitto_catalogue.cpp config/mosquitto_listener.cpp
+  config/canonical.cpp config/diagnostic.cpp config/files.cpp config/iso_image.cpp config/memory_fit.cpp
+  config/mosquitto_bridge.cpp config/mosquitto_catalogue.cpp config/mosquitto_listener.cpp
   config/mosquitto_option.cpp config/mosquitto_reader.cpp config/networking.cpp config/password_file.cpp
   config/reference.cpp config/schema.cpp config/strict_rules.cpp)
 target_link_libraries(ternmq_config PUBLIC ternmq_mqtt)
@@ -26,23 +29,23 @@ target_include_directories(ternmq_config_load SYSTEM PRIVATE ${TOMLPLUSPLUS_INCL
 target_link_libraries(ternmq_config_load PUBLIC ternmq_config)
 
 ternmq_core_library(ternmq_tls
-  tls/aead.cpp tls/blob_crypto.cpp tls/cipher.cpp tls/contexts.cpp tls/identity.cpp tls/lean_library.cpp
+  tls/aead.cpp tls/blob_crypto.cpp tls/cipher.cpp tls/contexts.cpp tls/identity.cpp tls/lean_library.cpp tls/nts.cpp
   tls/openssl_crypto.cpp tls/p256_decoder.cpp tls/packed_config.cpp tls/password.cpp tls/pem.cpp
   tls/record_layer.cpp tls/ssl_channel.cpp tls/ticket.cpp tls/openssl_setup.cpp tls/tokens.cpp tls/trust.cpp)
 target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2 PRIVATE nlohmann_json::nlohmann_json)
 set_source_files_properties(tls/tokens.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION")
 
 ternmq_core_library(ternmq_broker
-  broker/access.cpp broker/bridges.cpp broker/bulletin.cpp broker/commands.cpp broker/commons.cpp
+  broker/access.cpp broker/bridges.cpp broker/budget.cpp broker/bulletin.cpp broker/commands.cpp broker/commons.cpp
   broker/configurations.cpp broker/console.cpp broker/core.cpp broker/crossing.cpp broker/desk.cpp
-  broker/dispatcher.cpp broker/drops.cpp broker/endings.cpp broker/entries.cpp broker/errands.cpp broker/figures.cpp
-  broker/fixed_settings.cpp broker/groups.cpp broker/history.cpp broker/inbound.cpp broker/journal.cpp
-  broker/ledger.cpp broker/lockout.cpp broker/login.cpp broker/management.cpp broker/members.cpp broker/message.cpp
-  broker/office.cpp broker/outbound.cpp broker/pager.cpp broker/portraits.cpp broker/post.cpp broker/pressure.cpp
-  broker/proxy_header.cpp broker/receipts.cpp broker/reception.cpp broker/registry.cpp broker/restorer.cpp
-  broker/retained_store.cpp broker/roster.cpp broker/router.cpp broker/scanner.cpp broker/session_name.cpp
-  broker/sessions.cpp broker/shard.cpp broker/shutdown.cpp broker/stored_messages.cpp broker/subscriptions.cpp
-  broker/transport.cpp broker/web.cpp)
+  broker/dispatcher.cpp broker/drops.cpp broker/endings.cpp broker/entries.cpp broker/errands.cpp broker/fair_line.cpp
+  broker/figures.cpp broker/fixed_settings.cpp broker/groups.cpp broker/history.cpp broker/inbound.cpp
+  broker/journal.cpp broker/ledger.cpp broker/lobby.cpp broker/lockout.cpp broker/login.cpp broker/management.cpp
+  broker/members.cpp broker/message.cpp broker/office.cpp broker/outbound.cpp broker/pacer.cpp broker/pager.cpp
+  broker/portraits.cpp broker/post.cpp broker/pressure.cpp broker/proxy_header.cpp broker/receipts.cpp
+  broker/reception.cpp broker/registry.cpp broker/restorer.cpp broker/retained_store.cpp broker/roster.cpp
+  broker/router.cpp broker/scanner.cpp broker/session_name.cpp broker/sessions.cpp broker/shard.cpp broker/shutdown.cpp
+  broker/stored_messages.cpp broker/subscriptions.cpp broker/time_floor.cpp broker/transport.cpp broker/web.cpp)
 target_link_libraries(ternmq_broker PUBLIC ternmq_config)
 
 add_subdirectory(storage)

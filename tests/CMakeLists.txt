@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|kernel|proofs|system)/[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|kernel|e2e|proofs|system)/[^/]*$")
 add_executable(ternmq-tests ${test_sources})
 set_target_properties(ternmq-tests PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source ${test_sources})
@@ -19,7 +19,7 @@ target_compile_options(ternmq-tests PRIVATE -Og -Wno-sign-compare)
 target_precompile_headers(ternmq-tests PRIVATE <gtest/gtest.h> <fmt/core.h> <algorithm> <chrono> <expected> <map>
                           <random> <span> <thread> <unordered_map> <variant>)
 target_link_libraries(ternmq-tests PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_host_storage
-                      ternmq_net GTest::gtest_main)
+                      ternmq_time GTest::gtest_main)
 add_dependencies(ternmq-tests ternmq)
 
 set(on_any_target "Protocol/*:Mqtt5.*:Mqtt311.*")
@@ -43,3 +43,8 @@ if(TERNMQ_BUILDS_UNIKERNEL)
   add_subdirectory(kernel)
 endif()
 add_subdirectory(system)
+
+if(NOT TERNMQ_SANITIZE)
+  add_library(meddler MODULE e2e/meddler.cpp)
+  target_compile_options(meddler PRIVATE -fPIC)
+endif()

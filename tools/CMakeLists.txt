@@ -14,7 +14,8 @@ target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_broker ternmq_c
 
 add_executable(ternmq-load
   loadgen/client.cpp loadgen/connections.cpp loadgen/crew.cpp loadgen/flows.cpp loadgen/issuer.cpp loadgen/main.cpp
-  loadgen/meter.cpp loadgen/packets.cpp loadgen/report.cpp loadgen/retained.cpp loadgen/tls_client.cpp)
+  loadgen/meter.cpp loadgen/packets.cpp loadgen/report.cpp loadgen/retained.cpp loadgen/surge.cpp
+  loadgen/tls_client.cpp)
 target_link_libraries(ternmq-load PRIVATE ternmq_authority ternmq_host Boost::headers CLI11::CLI11
                                           nlohmann_json::nlohmann_json Threads::Threads)
 if(TERNMQ_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

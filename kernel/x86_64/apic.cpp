@@ -13,6 +13,7 @@
 extern "C" {
 std::array<std::uint8_t, ternmq::abi::cpus_max> apic_ids;
 std::uint64_t timer_scale;  // Ticks per nanosecond, times 2^24.
+std::uint32_t watch_ticks;  // In a second.
 }
 
 namespace ternmq::nucleus::arch {
@@ -80,6 +81,7 @@ void time_the_timer() {
   }
   const Reading last = read_together(now_ns, read_timer);
   timer_scale = ((last.value - first.value) << 24) / (last.reference - first.reference);
+  watch_ticks = static_cast<std::uint32_t>(timer_scale * 1'000'000'000 >> 24);
   write(Register::timer_start, 0);
 }
 

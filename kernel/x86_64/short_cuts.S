@@ -58,6 +58,12 @@ long_way:
         xor %eax, %eax
         mov $end_of_interrupt, %ecx
         wrmsr
+        .if \vector == timer_vector
+        // The scheduler's watch needs a timer that runs. After any other interrupt, the sleep's still does.
+        mov watch_ticks(%rip), %eax
+        mov $timer_start, %ecx
+        wrmsr
+        .endif
         mov 24(%rsp), %rsp
         iretq
         .endm

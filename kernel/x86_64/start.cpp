@@ -125,6 +125,7 @@ extern "C" [[noreturn]] void boot_main(std::uint32_t magic, std::uintptr_t infor
   set_up_serial();
   build_descriptor_tables();
   read_multiboot(magic, information, facts);
+  heed_command_line({facts.command_line.begin(), facts.command_line.end()});
   if (facts.display.address <= UINT32_MAX) {  // The boot page tables reach no further.
     screen::attach(facts.display);
   }

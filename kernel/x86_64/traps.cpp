@@ -21,25 +21,30 @@ bool is_from_program(const Frame& frame) { return frame.cs % 4 != 0; }
 
 std::string_view page_fault_deed(std::uint64_t error) {
   if (!has_bit(error, 0)) {
-    return " touched unmapped memory at ";
+    return " touched unmapped memory";
   }
   if (has_bit(error, 4)) {
-    return " ran data as code at ";
+    return " ran data as code";
   }
-  return has_bit(error, 1) ? " wrote to protected memory at "sv : " read protected memory at "sv;
+  return has_bit(error, 1) ? " wrote to protected memory"sv : " read protected memory"sv;
 }
 
 [[noreturn, gnu::noinline]] void report_fault(const Frame& frame) {
   Line line;
   line << (is_from_program(frame) ? programs::name(scheduler::running_program()) : "the nucleus");
-  if (static_cast<Vector>(frame.vector) == Vector::page_fault) {
-    line << page_fault_deed(frame.error) << Hex{read_control<2>()};
+  const bool is_page_fault = static_cast<Vector>(frame.vector) == Vector::page_fault;
+  if (is_page_fault) {
+    line << page_fault_deed(frame.error);
   } else {
-    line << " raised processor exception " << frame.vector << " with code " << Hex{frame.error};
+    line << " raised processor exception " << frame.vector;
   }
-  // The instruction's address is given as addr2line wants it.
-  line << ", at instruction " << Hex{frame.rip - (is_from_program(frame) ? programs::load_address : 0)} << " on CPU "
-       << this_cpu();
+  if (shows_addresses()) {
+    // The instruction's address is given as addr2line wants it.
+    const std::uintptr_t base = is_from_program(frame) ? programs::file_area(scheduler::running_program()).begin : 0;
+    line << (is_page_fault ? " at "sv : " with code "sv) << Hex{is_page_fault ? read_control<2>() : frame.error}
+         << ", at instruction " << Hex{frame.rip - base};
+  }
+  line << " on CPU " << this_cpu();
   is_from_program(frame) ? programs::fault(line) : fatal(line);
 }
 

@@ -84,6 +84,7 @@ struct Backlog {
   explicit Backlog(BlockPool* pool) : queue(pool) {}
 
   [[nodiscard]] std::uint64_t size() const { return queue.size() + (spill != nullptr ? spill->amount.count : 0); }
+  [[nodiscard]] std::uint64_t bytes_in_memory() const { return bytes - (spill != nullptr ? spill->amount.bytes : 0); }
   [[nodiscard]] bool empty() const { return queue.empty() && spill == nullptr; }
 
   // What a message counts towards a quota: its bytes and our bookkeeping.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/core.hpp"
+#include "config/bridge_rules.hpp"
 #include "mqtt/client_side.hpp"
 
 namespace ternmq::broker {
@@ -25,11 +26,6 @@ std::string session_key_of(const Bridge& bridge) { return std::string(key_start)
 mqtt::Version version_of(const Bridge& bridge) {
   constexpr std::array versions{mqtt::Version::v31, mqtt::Version::v311, mqtt::Version::v5};
   return versions[std::to_underlying(bridge.version)];
-}
-
-std::string host_in(std::string_view address) {
-  const std::string_view host = address.substr(0, address.rfind(':'));
-  return std::string(host.starts_with('[') ? host.substr(1, host.size() - 2) : host);
 }
 
 // The filters on one side, for the messages that leave that side.
@@ -161,8 +157,7 @@ void Bridges::dial(Link& link) {
   const std::string_view address = address_of(link);
   link.due = never;
   link.is_dial_stale = false;
-  core_.machine.dial(DialId{link.index}, host_in(address),
-                     parse_number<std::uint16_t>(address.substr(address.rfind(':') + 1)).value_or(0));
+  core_.machine.dial(DialId{link.index}, config::host_in(address), config::port_in(address));
 }
 
 void Bridges::on_dial_failed(DialId id, std::string_view why) {
@@ -176,7 +171,9 @@ std::optional<ConnectionId> Bridges::on_dialed(DialId id, const Endpoint& remote
     return std::nullopt;
   }
   const bool has_tls = settings_of(link).transport == config::Transport::tls;
-  auto tls = has_tls ? core_.crypto.connect(link.index, host_in(address_of(link)), core_.now.wall) : nullptr;
+  auto tls =
+      has_tls ? core_.crypto.connect(link.index, config::host_in(address_of(link)), core_.time_floor.certificate_time())
+              : nullptr;
   if (has_tls && tls == nullptr) {
     on_down(link, "there is no memory for a TLS handshake");
     return std::nullopt;

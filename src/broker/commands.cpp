@@ -150,6 +150,10 @@ struct Order {
   void confirm() const { done(core.configurations.confirm()); }
   void reload() const { core.configurations.reload(done); }
 
+  void reset_time_floor() const {
+    done(JsonObject().text("time_floor", to_iso_second(core.time_floor.reset().time_since_epoch().count())));
+  }
+
   void reboot() const {
     core.management.restart_soon();
     done(JsonObject());
@@ -175,6 +179,7 @@ constexpr auto verbs = std::to_array<Verb<Action>>({
     {"configure", "SECONDS", "Tries the attached configuration for that long", {&Order::configure, false}},
     {"confirm", "", "Keeps the configuration that is on trial", {&Order::confirm}},
     {"reload", "", "Reads the configuration's files again", {&Order::reload, false}},
+    {"reset-time-floor", "", "Takes the clock's word, even if it was later before", {&Order::reset_time_floor}},
     {"reboot", "", "Restarts the broker", {&Order::reboot, false}},
 });
 

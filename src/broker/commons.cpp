@@ -3,6 +3,7 @@
 #include "broker/configurations.hpp"
 #include "broker/management.hpp"
 #include "broker/post.hpp"
+#include "broker/time_floor.hpp"
 
 namespace ternmq::broker {
 
@@ -16,6 +17,7 @@ Commons::Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Cryp
       first_setup(choose_first_setup(supervisor, ledger)),
       first_roster(std::make_shared<Roster>(ledger, entropy)),
       has_unfinished_command(!Management::unfinished_command(ledger).empty()),
+      time_floor(first_time_floor(first_setup->config().time, ledger)),
       listener_connections(first_setup->config().listeners.size() + first_setup->config().bridges.size()),
       counters(shard_count),
       bridges_up(first_setup->config().bridges.size()),

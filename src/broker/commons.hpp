@@ -77,6 +77,7 @@ class Commons : Pinned {
   const SharedSetup first_setup;
   const std::shared_ptr<const Roster> first_roster;
   const bool has_unfinished_command;
+  std::atomic<WallTime> time_floor;
   KeyedHash hash;
   Lockout lockout;
   Quota connections;

@@ -94,6 +94,11 @@ struct Traffic : Pinned {
   Bytes stream_rest;
   std::size_t stream_at = 0;
 
+  void drop_input() {
+    wire.clear();
+    input.clear();
+    stash.clear();
+  }
   [[nodiscard]] bool has_output() const { return !output.empty() || !sealed.empty() || streamed; }
   [[nodiscard]] std::size_t received_bytes() const {
     return wire.size() + input.size() + stash.size() + (web != nullptr ? web->received.size() : 0);
@@ -129,7 +134,11 @@ struct Connection : Timer {
   std::uint16_t keep_alive_s = 0;
   std::uint16_t send_window = 0;
   Phase phase = Phase::awaiting_connect;
-  std::uint8_t output_size_bits = 0;  // Of the last flush: a guess for the next buffer's size.
+  std::uint8_t output_size_bits : 5 = 0;  // Of the last flush: a guess for the next buffer's size.
+  // `Budget` sets these, and progress clears them.
+  bool is_stuck_sending : 1 = false;
+  bool is_stuck_receiving : 1 = false;
+  bool is_stuck_acknowledging : 1 = false;
 
   bool is_touched : 1 = false;  // On the list to flush, with `traffic` set.
   bool is_sending : 1 = false;

@@ -151,6 +151,14 @@ struct Question {
     }
   }
 
+  void reset_time_floor() const {
+    if (!request.is_local) {
+      refuse("only the control socket or a signed command may reset the floor");
+      return;
+    }
+    run_command(core, "reset-time-floor", {}, reply);
+  }
+
   void reload() const {
     if (!request.is_local) {
       refuse("only the control socket or a signed command may ask for a reload");
@@ -173,6 +181,7 @@ constexpr auto questions = std::to_array<Verb<Ask>>({
     {"revoked", "[CURSOR]", "The serial numbers that management has revoked", &Question::revoked},
     {"accounts", "[CURSOR]", "The accounts that management has set or removed", &Question::accounts},
     {"audit", "[LINES]", "The latest signed commands, and what came of them", &Question::audit},
+    {"reset-time-floor", "", "Takes the clock's word, even if it was later before", &Question::reset_time_floor},
     {"reload", "", "Reads the configuration's files again", &Question::reload},
 });
 

@@ -3,6 +3,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "broker/bridges.hpp"
+#include "broker/budget.hpp"
 #include "broker/bulletin.hpp"
 #include "broker/configurations.hpp"
 #include "broker/desk.hpp"
@@ -15,11 +16,13 @@
 #include "broker/history.hpp"
 #include "broker/inbound.hpp"
 #include "broker/journal.hpp"
+#include "broker/lobby.hpp"
 #include "broker/login.hpp"
 #include "broker/management.hpp"
 #include "broker/members.hpp"
 #include "broker/office.hpp"
 #include "broker/outbound.hpp"
+#include "broker/pacer.hpp"
 #include "broker/pager.hpp"
 #include "broker/post.hpp"
 #include "broker/pressure.hpp"
@@ -31,7 +34,9 @@
 #include "broker/scanner.hpp"
 #include "broker/sessions.hpp"
 #include "broker/shutdown.hpp"
+#include "broker/stalls.hpp"
 #include "broker/subscriptions.hpp"
+#include "broker/time_floor.hpp"
 #include "broker/transport.hpp"
 #include "broker/web.hpp"
 
@@ -72,6 +77,7 @@ struct Core : Pinned {
   Counters& counters = commons.counters[self];
   Now now;
   RunTime started_at = never;
+  Stalls stalls;
 
   // These must outlive all that follows.
   BlockPool pool;
@@ -85,7 +91,11 @@ struct Core : Pinned {
   Post post{commons, machine, journal, pool, self};
   Access access{config};
 
+  Budget budget{*this};
   Transport transport{*this};
+  Lobby lobby{*this};
+  Pacer pacer{*this};
+  TimeFloor time_floor{*this};
   Reception reception{*this};
   Login login{*this};
   Endings endings{*this};

@@ -31,6 +31,11 @@ struct alignas(cache_line_bytes) Counters {
   Counter accepted_connections;
   Counter logins;
   Counter refusals;
+  Counter turned_away;
+  Counter shed_connections;
+  Counter paced;
+  Counter stalls;
+  Counter turns;  // For the watchdog. It stays 0 until what was stored is restored, which may take one long turn.
   Counter expired_sessions;
   Counter tls_handshakes;
   Counter tls_resumptions;

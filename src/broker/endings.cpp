@@ -100,6 +100,8 @@ void Endings::watch_keep_alive(Connection& connection) {
 void Endings::on_timer(Connection& connection) {
   if (connection.phase == Phase::closing) {
     core_.transport.destroy(connection);
+  } else if (core_.stalls.is_excusing(now())) {
+    core_.connection_timers.set(connection, core_.stalls.excused_until());
   } else if (connection.phase != Phase::connected) {
     drop(connection,
          fmt::format("it did not finish its {} within {} s", awaited_from(connection), core_.limits.connect_timeout_s));

@@ -26,6 +26,10 @@ constexpr auto summed = std::to_array<Counted>({
     {"accepted_connections_total", &Counters::accepted_connections, "Connections accepted"},
     {"logins_total", &Counters::logins, "Logins that succeeded"},
     {"refused_connections_total", &Counters::refusals, "Connections refused before or at their login"},
+    {"turned_away_total", &Counters::turned_away, "Attempts to connect that were refused before any work"},
+    {"shed_connections_total", &Counters::shed_connections, "Connections closed because memory was short"},
+    {"rate_limit_holds_total", &Counters::paced, "Times that a device was made to wait by a rate limit"},
+    {"stalls_total", &Counters::stalls, "Times that a shard did not run for 0.4 s or more when it should have"},
     {"expired_sessions_total", &Counters::expired_sessions, "Offline sessions that expired"},
     {"tls_handshakes_total", &Counters::tls_handshakes, "TLS handshakes that succeeded"},
     {"tls_resumptions_total", &Counters::tls_resumptions, "Those of them that resumed a session"},
@@ -131,6 +135,10 @@ Figures gather_figures(const Core& core) {
     add_storage(figures, core);
   }
   add(figures, "memory_bytes", commons.supervisor.memory_bytes(), "Memory in use");
+  add(figures, "memory_budget_bytes", core.budget.total_bytes(), "The memory budget");
+  add(figures, "memory_budget_used_bytes", core.machine.memory().used_bytes, "What counts towards it");
+  add(figures, "time_floor_timestamp_seconds", commons.time_floor.load().time_since_epoch().count(),
+      "The earliest time against which certificates are checked");
   add(figures, "failed_reloads_total", commons.failed_reloads.read(), "Reloads that left the old settings in force");
   add_expiries(figures, core);
   std::erase_if(figures, [](const Figure& it) { return it.samples.empty(); });

@@ -44,11 +44,17 @@ const Item* put_in_order(std::vector<Item>& wanted, const std::vector<Item>& run
 }
 
 std::string_view changed_setting(Config a, const Config& b) {
-  const bool has_same_lists =
-      is_same_set(a.telemetry.filters, b.telemetry.filters) && is_same_set(a.network.dns, b.network.dns);
+  const bool has_same_lists = is_same_set(a.telemetry.filters, b.telemetry.filters) &&
+                              is_same_set(a.network.dns, b.network.dns) && is_same_set(a.time.sntp, b.time.sntp) &&
+                              is_same_set(a.time.nts, b.time.nts);
   if (has_same_lists) {
     a.telemetry.filters = b.telemetry.filters;
     a.network.dns = b.network.dns;
+    a.time.sntp = b.time.sntp;
+    a.time.nts = b.time.nts;
+  }
+  if (a.time.nts_ca.content == b.time.nts_ca.content) {
+    a.time.nts_ca = b.time.nts_ca;
   }
   const auto changes = std::to_array<std::pair<bool, std::string_view>>({
       {a.dialect != b.dialect, "the kind of file"},
@@ -57,12 +63,15 @@ std::string_view changed_setting(Config a, const Config& b) {
       {a.server.gather_us != b.server.gather_us, "gather_us"},
       {a.server.client_id_scope != b.server.client_id_scope, "client_id_scope"},
       {a.server.tcp_nodelay != b.server.tcp_nodelay, "tcp_nodelay"},
+      {a.server.watchdog_s != b.server.watchdog_s, "watchdog_s"},
+      {a.server.seccomp != b.server.seccomp, "seccomp"},
       {a.server.user != b.server.user, "user"},
       {a.server.pid_file != b.server.pid_file, "pid_file"},
       {a.server.control_socket != b.server.control_socket, "control_socket"},
       {a.limits.topic_levels_max != b.limits.topic_levels_max, "topic_levels_max"},
       {a.limits.when_full != b.limits.when_full, "when_full"},
       {a.network != b.network, "[network]"},
+      {a.time != b.time, "[time]"},
       {a.storage != b.storage, "[storage], or persistence,"},
       {a.telemetry != b.telemetry, "[telemetry]"},
   });

@@ -23,8 +23,7 @@ constexpr std::size_t pending_max = 4096;
 // A hold takes effect only after a burst, and no message in one is large.
 constexpr std::size_t burst_bytes_max = large_message_bytes / 2;
 constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
-constexpr Violation no_memory{Reason::quota_exceeded, "the machine has no memory left for a packet this large"};
-constexpr std::size_t small_packet_bytes = 64 * kib;
+constexpr Violation no_memory_for_alias{Reason::quota_exceeded, "memory is short for an alias of a topic this long"};
 constexpr Violation refused_for_quota{Reason::quota_exceeded,
                                       "a subscriber's queue is full, or storage cannot take its message"};
 // No fault: the packet stays in the input, and is handled again when its connection is released.
@@ -67,11 +66,10 @@ void Inbound::receive(Connection& connection, Bytes fresh) {
   }
   if (connection.input_ended && !is_blocked(connection)) {
     core_.endings.lose(connection);
-  } else if (traffic.output.size() - traffic.stream_at > unread_bytes_max) {
+  } else if (const std::size_t unread = traffic.output.size() - traffic.stream_at;
+             unread > unread_bytes_max ||
+             (unread > 2 * Transport::output_bytes_max && !core_.budget.allows(2 * unread))) {
     core_.endings.reject(connection, never_reads);
-  } else if (traffic.input.size() > small_packet_bytes && !is_blocked(connection) &&
-             !core_.machine.has_memory_for(2 * traffic.input.size())) {  // Its buffer may double next.
-    core_.endings.reject(connection, no_memory);
   }
   core_.transport.regulate(connection);
 }
@@ -113,6 +111,7 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
   Bytes rest = bytes.subspan(connection.phase == Phase::awaiting_connect ? consume_connect(connection, bytes) : 0);
   Buffer& stash = connection.traffic->stash;
   const std::size_t packet_bytes_max = std::min(core_.limits.packet_bytes_max, mqtt::varint_max);
+  const bool is_paced = core_.limits.paces();
   while (takes_packets(connection)) {
     const auto frame = mqtt::next_frame(rest, packet_bytes_max);
     const bool must_wait = (connection.holds != 0 && !connection.is_being_drained) || (!is_stash && !stash.empty());
@@ -128,14 +127,28 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
     const Bytes with_frame = std::exchange(rest, rest.subspan(frame->whole.size()));
     if (must_wait && !overtakes_hold(frame->type())) [[unlikely]] {
       stash.append(frame->whole);
-    } else if (const Violation* const violation = handle(connection, *frame, rest)) [[unlikely]] {
+    } else if (const Violation* const violation =
+                   is_paced ? handle_paced(connection, *frame, rest) : handle(connection, *frame, rest)) [[unlikely]] {
       if (violation == &comes_again) {
         return bytes.size() - with_frame.size();
       }
       core_.endings.reject(connection, *violation);
     }
   }
+  if (rest.size() != bytes.size()) {
+    connection.is_stuck_receiving = false;
+  }
   return bytes.size() - rest.size();
+}
+
+// Each packet stands alone, since a burst would pass the limit whole.
+const Violation* Inbound::handle_paced(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
+  if (connection.is_link || connection.session->actor().role != config::Role::device) {
+    return handle(connection, frame, rest);
+  }
+  Bytes nothing;
+  const Violation* const violation = handle(connection, frame, nothing);
+  return violation != nullptr ? violation : core_.pacer.charge(connection, frame);
 }
 
 const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
@@ -201,6 +214,9 @@ const Violation* Inbound::check_offered(const Connection& connection, const mqtt
 const Violation* Inbound::resolve_alias(Connection& connection, mqtt::Publish& publish) const {
   if (publish.alias > core_.listener_of(connection).topic_aliases_max) {
     return &mqtt::violation::bad_alias;
+  }
+  if (publish.topic.size() > kib && !core_.budget.allows(64 * publish.topic.size())) {
+    return &no_memory_for_alias;
   }
   if (connection.aliases == nullptr) {
     connection.aliases = std::make_unique<TopicAliases>();
@@ -286,16 +302,18 @@ const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publis
     return &mqtt::violation::too_many_in_flight;
   }
   Reason reason = judge(connection, publish, route);
-  if (reason == Reason::success && publish.retain && !publish.payload.empty() && core_.journal.is_on()) {
-    room = room == RetainedRoom::unasked ? seek_room(connection, publish) : room;
-    if (room == RetainedRoom::asked && !connection.is_being_drained) {
-      connection.traffic->retained_room = room;
-      return &comes_again;
-    }
-    if (room != RetainedRoom::found) {
-      core_.drops.record(DropReason::retained_refused, {.session = &session}, publish.topic);
-      reason = Reason::quota_exceeded;
-    }
+  const bool needs_room =
+      reason == Reason::success && publish.retain && !publish.payload.empty() && core_.journal.is_on();
+  if (needs_room && room == RetainedRoom::unasked) {
+    room = seek_room(connection, publish);
+  }
+  if (needs_room && room == RetainedRoom::asked && !connection.is_being_drained) {
+    connection.traffic->retained_room = room;
+    return &comes_again;
+  }
+  if (needs_room && room != RetainedRoom::found) {
+    core_.drops.record(DropReason::retained_refused, {.session = &session}, publish.topic);
+    reason = Reason::quota_exceeded;
   }
   // Closing is the only refusal that older versions have, and the only one after which a broker tries again.
   if (reason == Reason::quota_exceeded && (!is_v5 || connection.is_link)) {

@@ -45,6 +45,7 @@ class Inbound : public Part {
   std::size_t consume_connect(Connection& connection, Bytes bytes);
   // These may take further packets from `rest`, which follows the frame.
   [[nodiscard]] const mqtt::Violation* handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
+  [[nodiscard]] const mqtt::Violation* handle_paced(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
   [[nodiscard]] const mqtt::Violation* on_publish(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
   [[nodiscard]] bool accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame,
                                   Bytes& rest, const Route& route);

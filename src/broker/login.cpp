@@ -108,7 +108,8 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
 
 std::expected<std::string, LoginRefusal> Login::check_token(const Connection& connection) {
   Arrival& arrival = *connection.arrival;
-  auto claims = core_.crypto.check_token(connection.listener, to_text(arrival.connect.password), core_.now.wall);
+  auto claims = core_.crypto.check_token(connection.listener, to_text(arrival.connect.password),
+                                         core_.time_floor.certificate_time());
   if (!claims) {
     return std::unexpected(LoginRefusal{Reason::bad_user_name_or_password, "its token " + claims.error()});
   }
@@ -262,7 +263,8 @@ RunTime Login::ends_at(const Connection& connection) const {
   if (connection.proof.login != config::Login::jwt) {
     return never;
   }
-  return core_.now.run + (WallTime{std::chrono::seconds{connection.proof.secret}} - core_.now.wall);
+  return core_.now.run +
+         (WallTime{std::chrono::seconds{connection.proof.secret}} - core_.time_floor.certificate_time());
 }
 
 bool Login::is_operator(const Connection& connection) {

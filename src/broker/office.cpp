@@ -39,6 +39,7 @@ RunTime Office::advance() {
   if (!is_open_) {
     open();
   }
+  core_.time_floor.advance();
   const RunTime due = std::min({core_.configurations.advance(), core_.management.advance(), core_.bulletin.advance()});
   if (const bool is_durable = core_.journal.is_durable(awaited_);
       after_disk_ && (is_durable || core_.journal.health() == StoreHealth::failing)) {

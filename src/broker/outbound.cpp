@@ -14,9 +14,9 @@ using mqtt::Reason;
 constexpr std::uint64_t in_flight_bytes_max = 16 * mib;
 constexpr mqtt::Violation no_room_abroad{Reason::quota_exceeded, "the other broker has no room for a message"};
 
-bool takes_at_once(const Session& session) {
+bool takes_at_once(const Session& session, const Transport& transport) {
   return session.connection != nullptr && (session.queues == nullptr || !session.queues->has_waiting()) &&
-         Transport::has_room(*session.connection);
+         transport.has_room(*session.connection);
 }
 
 // Otherwise it takes the same bytes as every client of its version.
@@ -101,7 +101,7 @@ void Outbound::deliver(Publication& publication, const Target& target,
   const MessageFacts& facts = publication.message.facts;
   const Qos qos = std::min(facts.qos, target.qos);
   const bool retain = facts.retain && target.retain_as_published;
-  const bool is_open = takes_at_once(session);
+  const bool is_open = takes_at_once(session, core_.transport);
   if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
       !needs_own_packets(*connection)) [[likely]] {
     send_plain(*connection, publication);
@@ -145,7 +145,8 @@ void Outbound::count_sent(std::size_t messages, std::size_t payload_bytes) {
 }
 
 bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets) {
-  if (target.id_count != 0 || !takes_at_once(*target.session) || needs_own_packets(*target.session->connection)) {
+  if (target.id_count != 0 || !takes_at_once(*target.session, core_.transport) ||
+      needs_own_packets(*target.session->connection)) {
     return false;
   }
   Connection& connection = *target.session->connection;
@@ -270,7 +271,7 @@ const Delivery* Outbound::next_waiting(Session& session) {
 
 void Outbound::pump(Session& session) {
   Queues& queues = core_.sessions.touch(session);
-  while (session.connection != nullptr && Transport::has_room(*session.connection)) {
+  while (session.connection != nullptr && core_.transport.has_room(*session.connection)) {
     if (queues.to_resend != 0) {
       if (!has_window(session)) {
         break;
@@ -338,6 +339,7 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
   const bool is_known = index < queues.in_flight.size();
   const bool needs_pubrel = ack.type == PacketType::pubrec && !mqtt::is_failure(ack.reason);
   if (is_known) {
+    connection.is_stuck_acknowledging = false;
     Delivery& delivery = queues.in_flight[index];
     if ((ack.type == PacketType::puback) != (delivery.qos == Qos::at_least_once) ||
         (ack.type == PacketType::pubcomp && delivery.message)) {

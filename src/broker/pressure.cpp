@@ -64,7 +64,7 @@ std::uint64_t Pressure::overshoot_bytes() const {
 
 Duration Pressure::budget() const { return std::chrono::milliseconds{core_.limits.hold_budget_ms}; }
 
-std::optional<DropReason> Pressure::want_of_room(Recipient recipient, Qos qos) {
+std::optional<DropReason> Pressure::want_of_room(Recipient recipient, Qos qos, std::size_t message_bytes) {
   const Backlog& backlog = backlog_of(recipient);
   if (Entries::owner_of(recipient) != 0 && (qos != Qos::at_most_once || backlog.spill != nullptr)) {
     // What was acknowledged is on disk already.
@@ -73,13 +73,15 @@ std::optional<DropReason> Pressure::want_of_room(Recipient recipient, Qos qos) {
   }
   // A subscriber that keeps up frees its messages at once.
   const bool stays = !is_online(recipient) || backlog.bytes > keeping_up_bytes;
-  return stays && !core_.machine.has_memory_for(0) ? std::optional{DropReason::memory_short} : std::nullopt;
+  const bool fits = stays ? core_.budget.allows(backlog.bytes_in_memory() + message_bytes)
+                          : !core_.budget.is_past(Budget::Mark::closed);
+  return fits ? std::nullopt : std::optional{DropReason::memory_short};
 }
 
 bool Pressure::belongs_on_disk(Recipient recipient) {
   const Backlog& backlog = backlog_of(recipient);
   return !is_online(recipient) || backlog.bytes > 4 * std::uint64_t{core_.limits.hold_bytes} ||
-         (backlog.bytes > keeping_up_bytes && !core_.machine.has_memory_for(0));
+         (backlog.bytes > keeping_up_bytes && core_.budget.is_past(Budget::Mark::tight));
 }
 
 bool Pressure::admits(Recipient recipient, const Publication& publication, Qos qos) {
@@ -92,7 +94,7 @@ bool Pressure::admits(Recipient recipient, const Publication& publication, Qos q
   if (is_offline && qos == Qos::at_most_once && !core_.config.server.queue_qos0) {
     return drop(DropReason::offline);
   }
-  if (const auto reason = want_of_room(recipient, qos)) {
+  if (const auto reason = want_of_room(recipient, qos, publication.message.size())) {
     return drop(*reason);
   }
   if (!is_offline && ((backlog.strain != nullptr && backlog.strain->phase != flowing) ||
@@ -182,7 +184,8 @@ Strain& Pressure::strain_of(Recipient recipient) {
 
 // Settles the budget for the phase that ends. Holding without budget is shedding.
 void Pressure::enter(Strain& strain, Strain::Phase phase) {
-  const Duration elapsed = core_.now.run - std::exchange(strain.at, core_.now.run);
+  const Duration elapsed = core_.now.run - strain.at - core_.stalls.lost_since(strain.at);
+  strain.at = core_.now.run;
   if (strain.phase == holding) {
     strain.spent = std::min(strain.spent + elapsed, budget());
   } else if (strain.phase == flowing) {

@@ -31,7 +31,7 @@ class Pressure : public Part {
   void on_timer(Strain& strain);
 
  private:
-  [[nodiscard]] std::optional<DropReason> want_of_room(Recipient recipient, mqtt::Qos qos);
+  [[nodiscard]] std::optional<DropReason> want_of_room(Recipient recipient, mqtt::Qos qos, std::size_t message_bytes);
   // Whether the backlog has reached this part of the mark at which holding starts.
   [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
 

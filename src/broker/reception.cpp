@@ -10,10 +10,6 @@ namespace {
 using mqtt::Reason;
 using mqtt::Violation;
 
-// About 2 ms. A costlier hash takes a turn of its own.
-constexpr std::uint32_t hash_rounds_per_turn = 4000;
-constexpr std::uint32_t rounds_per_login_min = 20;
-
 constexpr Violation no_enhanced_login{Reason::bad_authentication_method, "enhanced authentication is not supported"};
 constexpr Violation empty_client_id{Reason::client_identifier_not_valid, "an empty client id is not allowed here"};
 constexpr Violation long_client_id{Reason::client_identifier_not_valid, "the client id is longer than the limit"};
@@ -78,7 +74,7 @@ void Reception::on_connect(Connection& connection, const mqtt::Frame& frame) {
   } else if (is_open() && core_.login.cost(connection) == 0) {
     log_in(connection);
   } else {
-    awaiting_login_.push_back(connection.id);
+    core_.lobby.await_login(connection);
   }
 }
 
@@ -116,19 +112,6 @@ bool Reception::is_open() const {
   return core_.restorer.is_done() && doors_opened_ == awaited;
 }
 
-bool Reception::has_work() const { return !awaiting_login_.empty() && is_open(); }
-
-void Reception::run_logins() {
-  for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && has_work();) {
-    Connection* const connection = core_.connections.find(awaiting_login_.pop_front());
-    if (connection != nullptr && connection->phase == Phase::logging_in) {
-      spent += std::max(core_.login.cost(*connection), rounds_per_login_min);
-      log_in(*connection);
-      core_.inbound.resume(*connection);
-    }
-  }
-}
-
 void Reception::log_in(Connection& connection) {
   auto principal = core_.login.identify(connection);
   if (!principal) {
@@ -139,6 +122,7 @@ void Reception::log_in(Connection& connection) {
   if (!name_session(connection) || !vet_will(connection)) {
     return;
   }
+  core_.lobby.leave(connection);
   if (core_.commons.home_of(connection.arrival->session_key) == core_.self) {
     welcome(connection);
   } else {

@@ -18,19 +18,16 @@ class Reception : public Part {
   void on_letter(ShardIndex /*from*/, const letter::OpenDoors& /*open*/) { ++doors_opened_; }
   [[nodiscard]] bool is_open() const;
 
-  // Checks passwords, for a bounded share of the turn.
-  void run_logins();
-  [[nodiscard]] bool has_work() const;
+  // Checks the password or the token, which takes `Login::cost`.
+  void log_in(Connection& connection);
 
  private:
   [[nodiscard]] const mqtt::Violation* check(const Connection& connection) const;
-  void log_in(Connection& connection);
   [[nodiscard]] bool name_session(Connection& connection);
   [[nodiscard]] bool vet_will(Connection& connection);
   [[nodiscard]] mqtt::Connack negotiate(Connection& connection) const;
   void welcome(Connection& connection);
 
-  RingQueue<ConnectionId> awaiting_login_;
   std::uint32_t doors_opened_ = 0;
 };
 

@@ -67,6 +67,17 @@ struct Scans {
     std::uint64_t dropped_version = 0;
   };
 
+  [[nodiscard]] std::size_t bytes() const {
+    std::size_t sum = seen_live.size() * 64;
+    for (std::size_t i = 0; i < queue.size(); ++i) {
+      sum += sizeof(Scan) + queue[i].filter.size();
+    }
+    for (std::size_t i = 0; i < page.size(); ++i) {
+      sum += Backlog::cost(page[i].message.size());
+    }
+    return sum;
+  }
+
   RingQueue<Scan> queue;
   std::size_t queued_before = 0;  // Messages from before the last SUBSCRIBE. They are older, so they go first.
   ShardSet owners_left;           // These three are of the first scan.
@@ -119,6 +130,9 @@ struct Session : Timer {
 
   [[nodiscard]] std::string_view client_id() const { return client_id_in(name.key()); }
   [[nodiscard]] Actor actor() const { return name.actor(); }
+  [[nodiscard]] std::size_t subscription_count() const {
+    return subscriptions.size() + (memberships != nullptr ? memberships->size() : 0);
+  }
 
   Connection* connection = nullptr;
   Pooled<Queues> queues;

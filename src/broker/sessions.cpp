@@ -14,6 +14,8 @@ using std::chrono::seconds;
 constexpr seconds will_grace{5};
 
 constexpr mqtt::Violation no_session_left{mqtt::Reason::quota_exceeded, "the broker has as many sessions as it may"};
+constexpr mqtt::Violation no_memory_for_session{mqtt::Reason::quota_exceeded,
+                                                "memory is short for a session or a will"};
 constexpr mqtt::Violation cannot_store{mqtt::Reason::quota_exceeded,
                                        "storage is full or failing, so its session cannot be kept"};
 
@@ -51,6 +53,12 @@ Sessions::Claim Sessions::claim(const Connection& connection) {
   // Coming back to take its messages is what makes room.
   if (is_durable && core_.journal.health() >= (session != nullptr ? StoreHealth::failing : StoreHealth::full)) {
     return {.refusal = &cannot_store};
+  }
+  // These outlive the connection, so closing it would not give their memory back.
+  const bool is_new_and_stays =
+      session == nullptr && granted_expiry_s(connection, arrival.connect.session_expiry_s) != 0;
+  if ((is_new_and_stays || arrival.packet.size() > 2 * kib) && !core_.budget.allows(16 * arrival.packet.size())) {
+    return {.refusal = &no_memory_for_session};
   }
   if (session != nullptr && session->connection != nullptr) {
     evict(*session->connection, connection);

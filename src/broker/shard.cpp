@@ -42,7 +42,13 @@ void Shard::begin_turn(Now now) {
   core_->post.end_sleep();
   core_->now = now;
   core_->started_at = std::min(core_->started_at, now.run);
+  if (const Duration lost = core_->stalls.begin_turn(now.run); lost != Duration{}) [[unlikely]] {
+    core_->counters.stalls += 1;
+    core_->log.print(LogLevel::info, "shard {} did not run for {} ms; no client is blamed for that", core_->self,
+                     lost / std::chrono::milliseconds{1});
+  }
   core_->journal.begin_turn();
+  core_->transport.fit_outputs();
 }
 
 RunTime Shard::end_turn() {
@@ -51,8 +57,8 @@ RunTime Shard::end_turn() {
     core.restorer.start();
     hear_store();
   }
-  core.transport.run_handshakes();
-  core.reception.run_logins();
+  core.counters.turns += core.restorer.is_done() ? 1 : 0;
+  core.lobby.advance();
   core.errands.advance();
   RunTime office_due = never;
   for (int round = 0; round == 0 || (round < rounds_per_turn && has_own_work()); ++round) {
@@ -64,17 +70,25 @@ RunTime Shard::end_turn() {
     core.receipts.send_requests();
     core.post.flush();
   }
+  core.budget.advance();
   core.shutdown.advance();
   core.transport.flush();
   core.sessions.free_empty_queues();
   core.journal.end_turn();
-  if (has_own_work() || core.transport.has_work() || core.reception.has_work() || core.errands.has_work()) {
+  const RunTime due = std::max(std::min(next_deadline(), office_due), core.now.run);
+  core.stalls.expect_turn_by(due);
+  return due;
+}
+
+RunTime Shard::next_deadline() {
+  Core& core = *core_;
+  if (has_own_work() || core.transport.has_work() || core.errands.has_work()) {
     return core.now.run;
   }
   return std::min({core.connection_timers.next_deadline(), core.session_timers.next_deadline(),
                    core.strain_timers.next_deadline(), core.retained_timers.next_deadline(), core.drops.next_deadline(),
                    core.shutdown.next_deadline(), core.pager.next_deadline(), core.bridges.next_deadline(),
-                   office_due});
+                   core.lobby.next_deadline(), core.budget.next_deadline(), core.pacer.next_deadline()});
 }
 
 bool Shard::has_own_work() {
@@ -119,12 +133,19 @@ void Shard::fire_timers() {
   core.session_timers.expire<Session>(now, [&](Session& it) { core.sessions.on_timer(it); });
   core.strain_timers.expire<Strain>(now, [&](Strain& it) { core.pressure.on_timer(it); });
   core.retained_timers.expire<RetainedStore::Entry>(now, [&](RetainedStore::Entry& it) { core.retained.on_timer(it); });
+  core.pacer.advance();
   if (core.drops.next_deadline() <= now) {
     core.drops.end_period();
   }
 }
 
-bool Shard::admits(ListenerIndex listener, const Endpoint& remote) { return core_->transport.admits(listener, remote); }
+bool Shard::admits(ListenerIndex listener, const Endpoint& remote) { return core_->lobby.admits(listener, remote); }
+
+bool Shard::is_crowded(ListenerIndex listener) const { return core_->lobby.is_crowded(listener); }
+
+bool Shard::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
+  return core_->lobby.has_had_its_share(listener, remote);
+}
 
 std::optional<ConnectionId> Shard::on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket) {
   return core_->transport.accept(listener, remote, socket);

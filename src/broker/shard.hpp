@@ -29,6 +29,9 @@ class Shard : Pinned {
 
   // Whether the address may connect and there is room, for a machine that can ask before it keeps any state.
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
+  // Under overload: the machine should let no attempt through for now, or none from this address.
+  [[nodiscard]] bool is_crowded(ListenerIndex listener) const;
+  [[nodiscard]] bool has_had_its_share(ListenerIndex listener, const Endpoint& remote);
   // Nothing if the connection is refused: the machine then closes it.
   [[nodiscard]] std::optional<ConnectionId> on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket);
   // Nothing if the connection is no longer wanted: the machine then closes it.
@@ -52,6 +55,7 @@ class Shard : Pinned {
   void hear_store();
   void read_post();
   void fire_timers();
+  [[nodiscard]] RunTime next_deadline();
   [[nodiscard]] bool has_own_work();
 
   std::unique_ptr<Core> core_;

@@ -12,10 +12,6 @@ using mqtt::Reason;
 
 constexpr mqtt::Violation reply_too_large{Reason::packet_too_large, "the reply would exceed its Maximum Packet Size"};
 
-std::size_t subscription_count(const Session& session) {
-  return session.subscriptions.size() + (session.memberships != nullptr ? session.memberships->size() : 0);
-}
-
 bool wants_retained(const mqtt::SubscriptionOptions& options, bool is_new) {
   return options.retain_handling == mqtt::RetainHandling::send ||
          (options.retain_handling == mqtt::RetainHandling::send_if_new && is_new);
@@ -61,13 +57,19 @@ Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionReques
 
   Subscriber* const existing = shared ? nullptr : core_.router.find(session, filter);
   const bool is_new = shared ? Members::find(session, request.filter) == nullptr : existing == nullptr;
+  if (is_new && !core_.budget.allows_filter(session, filter)) {
+    return refuse(connection, request.filter, Reason::quota_exceeded, "memory is short");
+  }
   const std::size_t session_max = core_.limits.session_subscriptions_max;
   const Scans* const scans = core_.sessions.touch(session).scans.get();
   if ((scans != nullptr && scans->queue.size() > session_max) ||
-      (is_new && (subscription_count(session) >= session_max ||
+      (is_new && (session.subscription_count() >= session_max ||
                   !core_.commons.subscriptions.take(1, core_.limits.subscriptions_max)))) {
     return refuse(connection, request.filter, Reason::quota_exceeded,
                   "there are as many subscriptions as there may be");
+  }
+  if (is_new) {
+    core_.budget.note_filter(session, request.filter, true);
   }
   if (shared) {
     core_.members.join(session, request.filter, options);
@@ -107,6 +109,7 @@ Reason Subscriptions::unsubscribe(Session& session, std::string_view filter) {
     return Reason::no_subscription_existed;
   }
   core_.commons.subscriptions.give_back(1);
+  core_.budget.note_filter(session, filter, false);
   if (session.is_durable) {
     core_.journal.write(record::Unsubscribe{session.stored_as, filter});
   }
@@ -114,7 +117,8 @@ Reason Subscriptions::unsubscribe(Session& session, std::string_view filter) {
 }
 
 void Subscriptions::remove_all(Session& session) {
-  core_.commons.subscriptions.give_back(subscription_count(session));
+  core_.commons.subscriptions.give_back(session.subscription_count());
+  core_.budget.forget_filters(session);
   while (!session.subscriptions.empty()) {
     core_.router.remove(session.subscriptions.back().subscriber());
   }

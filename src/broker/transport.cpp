@@ -11,19 +11,17 @@ namespace {
 
 using Status = TlsProgress::Status;
 
-// About 2 ms of work: a reconnect storm delays other traffic by no more than that.
-constexpr int handshake_steps_per_turn = 4;
-constexpr std::size_t stash_bytes_max = 512 * kib;
+constexpr std::size_t stash_bytes_min = 16 * kib;
 constexpr std::size_t stream_piece_bytes = 256 * kib;
 // Closing at once could reset the stream, and the client would never read why it was closed.
 constexpr auto linger = std::chrono::seconds{2};
 
 // The plaintext for the next send.
-Buffer take_output(Traffic& traffic) {
+Buffer take_output(Traffic& traffic, std::size_t piece_bytes) {
   if (!traffic.streamed) {
     return traffic.output.take();
   }
-  const Bytes piece = traffic.stream_rest.first(std::min(traffic.stream_rest.size(), stream_piece_bytes));
+  const Bytes piece = traffic.stream_rest.first(std::min(traffic.stream_rest.size(), piece_bytes));
   Buffer plaintext(traffic.pool);
   plaintext.reserve(traffic.stream_at + piece.size());
   plaintext.append(traffic.output.bytes().first(traffic.stream_at));
@@ -43,58 +41,23 @@ std::size_t missing_bytes_of_record(Bytes start) {
   return size > start.size() ? size - start.size() : SIZE_MAX;
 }
 
-// An operator gets into a full broker.
-std::uint64_t connections_max(const config::Listener& listener, const config::Limits& limits) {
-  return limits.connections_max + (listener.is_control ? 4U : 0U);
-}
-
-bool is_proxy(const config::Listener& listener, const Endpoint& remote) {
-  return std::ranges::any_of(listener.proxy_from, [&](const Network& it) { return it.contains(remote.address); });
-}
+constexpr mqtt::Violation no_memory_for_input{mqtt::Reason::quota_exceeded,
+                                              "the machine has no memory left for a packet this large"};
 
 }  // namespace
 
 Transport::Transport(Core& core) : Part(core), sent_packets_(core.counters.sent_packets) {}
 
-bool Transport::admits(ListenerIndex listener, const Endpoint& remote) {
-  const config::Listener& settings = core_.config.listeners[listener];
-  if (!settings.allows(remote.address) && !is_proxy(settings, remote)) {
-    core_.endings.warn(
-        [&] { return fmt::format("refused {}: it is not in the listener's allow_from", to_string(remote)); });
-    return false;
-  }
-  const bool broker_has_room = core_.commons.connections.used() < connections_max(settings, core_.limits);
-  if (!broker_has_room || core_.commons.listener_connections[listener].used() >= settings.connections_max) {
-    warn_of_no_room(listener, remote, broker_has_room);
-    return false;
-  }
-  return true;
-}
-
-void Transport::warn_of_no_room(ListenerIndex listener, const Endpoint& remote, bool broker_has_room) {
-  core_.endings.warn([&] {
-    return fmt::format(
-        "refused {}: the {} has its {} connections", to_string(remote), broker_has_room ? "listener" : "broker",
-        broker_has_room ? core_.config.listeners[listener].connections_max : core_.limits.connections_max);
-  });
-}
-
 std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endpoint& remote, Socket socket) {
   const config::Listener& settings = core_.config.listeners[listener];
-  if (core_.shutdown.has_begun() || !admits(listener, remote)) {
-    return std::nullopt;
-  }
-  // Another shard can have taken the last place since.
-  const bool broker_has_room = core_.commons.connections.take(1, connections_max(settings, core_.limits));
-  if (!broker_has_room || !core_.commons.listener_connections[listener].take(1, settings.connections_max)) {
-    core_.commons.connections.give_back(broker_has_room ? 1 : 0);
-    warn_of_no_room(listener, remote, broker_has_room);
+  if (core_.shutdown.has_begun() || !core_.lobby.take_place(listener, remote)) {
     return std::nullopt;
   }
   core_.counters.accepted_connections += 1;
   Connection& connection = create(listener, remote, socket);
   connection.is_web = settings.protocol != config::Protocol::mqtt;
-  connection.awaits_proxy_header = is_proxy(settings, remote);
+  connection.awaits_proxy_header = settings.is_proxy(remote.address);
+  core_.lobby.enter(connection);
   return connection.id;
 }
 
@@ -115,8 +78,7 @@ Connection& Transport::open_link(ListenerIndex listener, const Endpoint& remote,
   connection.is_link = true;
   connection.tls = std::move(tls);
   if (connection.tls != nullptr) {
-    connection.awaits_handshake_turn = true;
-    starting_.push_back(connection.id);
+    core_.lobby.await_handshake(connection);
   }
   return connection;
 }
@@ -127,7 +89,9 @@ void Transport::on_received(Connection& connection, Bytes bytes) {
   }
   connection.last_heard = core_.now.run;
   core_.counters.received_bytes += bytes.size();
-  if (connection.awaits_proxy_header) [[unlikely]] {
+  if (!core_.budget.allows_input(connection, bytes.size())) [[unlikely]] {
+    core_.budget.shed(connection, no_memory_for_input);
+  } else if (connection.awaits_proxy_header) [[unlikely]] {
     read_proxy_header(connection, bytes);
   } else {
     take_in(connection, bytes);
@@ -163,8 +127,7 @@ void Transport::take_in(Connection& connection, Bytes bytes) {
   if (connection.phase == Phase::handshaking) {
     touch(connection).wire.append(bytes);
     if (!connection.awaits_handshake_turn) {
-      connection.awaits_handshake_turn = true;
-      (connection.tls == nullptr ? starting_ : finishing_).push_back(connection.id);
+      core_.lobby.await_handshake(connection);
     }
     regulate(connection);
   } else if (connection.tls != nullptr) {
@@ -179,13 +142,15 @@ void Transport::on_receiving_ended(Connection& connection) {
   touch(connection);
   if (!connection.awaits_handshake_turn) {
     core_.inbound.receive(connection, {});
+  } else if (connection.tls == nullptr && core_.lobby.is_overloaded()) {
+    core_.endings.lose(connection);
   }
 }
 
 void Transport::on_sent(Connection& connection, bool succeeded) {
   // After a failure the connection lives until its input ends: a DISCONNECT may be waiting there.
-  connection.is_sending = false;
-  connection.send_failed = !succeeded;
+  connection.is_sending = connection.is_stuck_sending = false;
+  connection.send_failed = connection.send_failed || !succeeded;
   if (connection.traffic != nullptr || connection.phase == Phase::closing) {
     touch(connection);
   }
@@ -197,23 +162,19 @@ void Transport::begin_traffic(Connection& connection) {
   }
   connection.is_touched = true;
   touched_.push_back(connection.id);
+  if (touched_.size() % touches_per_fit == 0) {
+    fit_outputs();
+  }
 }
 
-void Transport::run_handshakes() {
-  // Those under way come first, since their cost is half paid. One step is kept for newcomers.
-  for (int step = 1; step <= handshake_steps_per_turn && (!starting_.empty() || !finishing_.empty()); ++step) {
-    const bool starts = finishing_.empty() || (step == handshake_steps_per_turn && !starting_.empty());
-    Connection* const connection = core_.connections.find((starts ? starting_ : finishing_).pop_front());
-    if (connection != nullptr && connection->phase == Phase::handshaking) {
-      shake_hands(*connection);
-    }
-  }
+void Transport::fit_outputs() {
+  output_limit_ = std::min(output_bytes_max, core_.budget.output_bytes_for(touched_.size() + touches_per_fit));
 }
 
 void Transport::shake_hands(Connection& connection) {
   connection.awaits_handshake_turn = false;
   if (connection.tls == nullptr) {
-    connection.tls = core_.crypto.accept(connection.listener, core_.now.wall);
+    connection.tls = core_.crypto.accept(connection.listener, core_.time_floor.certificate_time());
   }
   Traffic& traffic = touch(connection);
   TlsPeer peer;
@@ -223,6 +184,7 @@ void Transport::shake_hands(Connection& connection) {
   traffic.wire.drop_front(progress.consumed);
   if (progress.status == Status::established) {
     connection.phase = Phase::awaiting_connect;
+    core_.lobby.end_work(connection);
     core_.counters.tls_handshakes += 1;
     core_.counters.tls_resumptions += peer.resumed ? 1 : 0;
     connection.arrival = std::make_unique<Arrival>(Arrival{.certificate = std::move(peer)});
@@ -272,7 +234,7 @@ void Transport::stream_payload(Connection& connection, const MessageRef& message
 
 void Transport::regulate(Connection& connection) {
   const bool pauses = connection.phase != Phase::closing && Inbound::is_blocked(connection) &&
-                      connection.traffic->received_bytes() > stash_bytes_max;
+                      connection.traffic->received_bytes() > std::max(output_limit_, stash_bytes_min);
   if (pauses == connection.is_paused) {
     return;
   }
@@ -316,7 +278,10 @@ void Transport::on_durable() {
 
 void Transport::flush(Connection& connection) {
   Traffic& traffic = *connection.traffic;
-  const bool was_full = !has_room(connection);
+  // The room changes with the memory, so messages may wait although there is some now.
+  const Queues* const queues = connection.session != nullptr ? connection.session->queues.get() : nullptr;
+  const bool was_full =
+      !has_room(connection) || (!traffic.output.empty() && queues != nullptr && queues->has_waiting());
   if (!connection.is_sending && !connection.send_failed && connection.phase != Phase::moving &&
       passes_gate(connection)) {
     send_next(connection);
@@ -326,6 +291,7 @@ void Transport::flush(Connection& connection) {
   }
   connection.is_touched = false;
   if (connection.phase == Phase::closing) {
+    traffic.drop_input();
     const bool has_sent_all = !connection.is_sending && !traffic.is_at_gate;
     if (connection.send_failed || (has_sent_all && connection.socket_ended)) {
       destroy(connection);
@@ -344,10 +310,9 @@ void Transport::flush(Connection& connection) {
 
 void Transport::send_next(Connection& connection) {
   Traffic& traffic = *connection.traffic;
-  Buffer bytes = take_output(traffic);
+  Buffer bytes = take_output(traffic, std::clamp(output_limit_, 4 * kib, stream_piece_bytes));
   if (!bytes.empty()) {
-    connection.output_size_bits =
-        static_cast<std::uint8_t>(std::bit_width(std::min(bytes.size(), output_bytes_max / 2)));
+    connection.output_size_bits = std::bit_width(std::min(bytes.size(), output_bytes_max / 2)) & 31U;
   }
   const bool is_last = connection.phase == Phase::closing && traffic.output.empty() && !traffic.streamed;
   if (connection.is_web) [[unlikely]] {
@@ -376,6 +341,7 @@ void Transport::close(Connection& connection) {
     connection.send_failed = true;
   }
   connection.phase = Phase::closing;
+  core_.lobby.end_work(connection);
   touch(connection);
   regulate(connection);
   core_.connection_timers.set(connection, core_.now.run + linger);
@@ -383,6 +349,7 @@ void Transport::close(Connection& connection) {
 
 void Transport::destroy(Connection& connection) {
   core_.machine.close(connection.socket);
+  core_.lobby.leave(connection);
   core_.commons.connections.give_back(1);
   core_.commons.listener_connections[connection.listener].give_back(1);
   if (connection.tls != nullptr) {

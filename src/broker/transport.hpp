@@ -13,7 +13,8 @@ class Transport : public Part {
  public:
   explicit Transport(Core& core);
 
-  [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
+  static constexpr std::size_t output_bytes_max = 512 * kib;
+
   [[nodiscard]] std::optional<ConnectionId> accept(ListenerIndex listener, const Endpoint& remote, Socket socket);
   // For a bridge. With TLS the handshake begins; its listener says whether.
   Connection& open_link(ListenerIndex listener, const Endpoint& remote, Socket socket, std::unique_ptr<TlsChannel> tls);
@@ -34,16 +35,16 @@ class Transport : public Part {
     sent_packets_ += 1;
     Buffer& output = touch(connection).output;
     if (output.empty()) {
-      output.reserve(std::size_t{1} << connection.output_size_bits);
+      output.reserve(std::min(std::size_t{1} << connection.output_size_bits, output_limit_));
     }
     return output;
   }
 
   // Whether another message may go to the output. One that may not waits in its session's queue.
-  [[nodiscard]] static bool has_room(const Connection& connection) {
+  [[nodiscard]] bool has_room(const Connection& connection) const {
     const Traffic* const traffic = connection.traffic.get();
-    return traffic == nullptr ||
-           (traffic->output.size() < output_bytes_max && !traffic->streamed && !traffic->is_at_gate);
+    return traffic == nullptr ? output_limit_ != 0
+                              : traffic->output.size() < output_limit_ && !traffic->streamed && !traffic->is_at_gate;
   }
 
   // What is in the output now is not sent before all that this shard has written to the journal is durable.
@@ -64,20 +65,22 @@ class Transport : public Part {
   std::unique_ptr<letter::Handover::State> pack(Connection& connection, DetachedSocket socket);
   Connection& unpack(letter::Handover::State& state);
 
-  void run_handshakes();
+  // One step of it.
+  void shake_hands(Connection& connection);
+  // Shares the memory that is left among the outputs of this turn.
+  void fit_outputs();
+  [[nodiscard]] std::size_t touched_count() const { return touched_.size(); }
   void flush();
-  [[nodiscard]] bool has_work() const { return !touched_.empty() || !starting_.empty() || !finishing_.empty(); }
+  [[nodiscard]] bool has_work() const { return !touched_.empty(); }
 
  private:
-  void warn_of_no_room(ListenerIndex listener, const Endpoint& remote, bool broker_has_room);
-  static constexpr std::size_t output_bytes_max = 512 * kib;
+  static constexpr std::size_t touches_per_fit = 4;
 
   Connection& create(ListenerIndex listener, const Endpoint& remote, Socket socket);
   void read_proxy_header(Connection& connection, Bytes fresh);
   void take_in(Connection& connection, Bytes bytes);
   void hand_on(Connection& connection, Bytes plaintext);
   void begin_traffic(Connection& connection);
-  void shake_hands(Connection& connection);
   void open_records(Connection& connection, Bytes fresh);
   [[nodiscard]] bool passes_gate(Connection& connection);
   void send_next(Connection& connection);
@@ -86,8 +89,7 @@ class Transport : public Part {
   Counter& sent_packets_;
   std::vector<ConnectionId> touched_;
   std::vector<ConnectionId> at_gate_;
-  RingQueue<ConnectionId> starting_;  // Handshakes that wait for their turn.
-  RingQueue<ConnectionId> finishing_;
+  std::size_t output_limit_ = output_bytes_max;
 };
 
 }  // namespace ternmq::broker

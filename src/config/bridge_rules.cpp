@@ -149,6 +149,15 @@ std::optional<std::string> with_port(std::string_view address, std::uint16_t usu
   return fmt::format("{}:{}", numeric ? to_string(*numeric) : std::string(host), port);
 }
 
+std::string host_in(std::string_view address) {
+  const std::string_view host = address.substr(0, address.rfind(':'));
+  return std::string(host.starts_with('[') ? host.substr(1, host.size() - 2) : host);
+}
+
+std::uint16_t port_in(std::string_view address) {
+  return parse_number<std::uint16_t>(address.substr(address.rfind(':') + 1)).value_or(0);
+}
+
 void complete_bridge(Bridge& bridge, const WrittenKeys& keys, Report& report) {
   bridge.source = keys.where();
   if (bridge.name.empty()) {

@@ -14,6 +14,9 @@ inline constexpr std::size_t bridge_topics_max = 1000;
 
 // HOST:PORT, from a host name or an address with or without a port. IPv6 needs brackets to have a port.
 [[nodiscard]] std::optional<std::string> with_port(std::string_view address, std::uint16_t usual_port);
+// The two parts of such an address.
+[[nodiscard]] std::string host_in(std::string_view address);
+[[nodiscard]] std::uint16_t port_in(std::string_view address);
 
 // Fills in the ports, the client id and the topic for notifications, and checks all but the single topics.
 void complete_bridge(Bridge& bridge, const WrittenKeys& keys, Report& report);

@@ -72,7 +72,7 @@ std::shared_ptr<const Policy> tidied(Policy policy) {
 
 Config with_host_settings(Config packed, const Config& own) {
   const auto of_host = [](auto& it) {
-    return std::tie(it.server.event_loop, it.server.gather_us, it.server.user, it.server.pid_file,
+    return std::tie(it.server.event_loop, it.server.gather_us, it.server.seccomp, it.server.user, it.server.pid_file,
                     it.server.control_socket, it.log.to_stderr, it.log.to_stdout, it.log.to_syslog, it.log.file,
                     it.log.syslog_facility, it.storage.directory, it.storage.key_file, it.storage.import_file,
                     it.network);

@@ -34,6 +34,7 @@ enum class Transport : std::uint8_t { tls, plain };
 enum class Family : std::uint8_t { both, ipv4, ipv6 };
 enum class NetworkMode : std::uint8_t { automatic, dhcp, fixed };
 enum class Ipv6Mode : std::uint8_t { automatic, fixed, off };
+enum class FloorFrom : std::uint8_t { stored, build, off };
 enum class LogFormat : std::uint8_t { text, json };
 enum class RegistryMode : std::uint8_t { off, open, allowlist };
 enum class Protocol : std::uint8_t { mqtt, websocket, http };
@@ -63,6 +64,8 @@ struct Server {
   bool retain_available = true;
   bool queue_qos0 = false;
   std::uint32_t sys_interval_s = 10;
+  std::uint32_t watchdog_s = 30;
+  bool seccomp = true;
   std::string user;
   std::string pid_file;
   std::string control_socket;
@@ -117,6 +120,16 @@ struct Limits {
   std::uint32_t session_expiry_max_s = UINT32_MAX;
   std::uint32_t connect_timeout_s = 30;
   std::uint32_t devices_max = 1'000'000;
+  std::uint32_t pending_logins_max = 16'384;
+  std::uint32_t handshakes_max = 2048;
+  std::uint32_t device_packets_per_s = 0;
+  std::uint32_t device_bytes_per_s = 0;
+  std::uint64_t memory_bytes_max = 0;
+
+  [[nodiscard]] std::size_t memory_within(std::size_t machine_bytes) const {
+    return memory_bytes_max != 0 ? std::min<std::uint64_t>(memory_bytes_max, machine_bytes) : machine_bytes;
+  }
+  [[nodiscard]] bool paces() const { return (device_packets_per_s | device_bytes_per_s) != 0; }
 
   bool operator==(const Limits&) const = default;
 };
@@ -149,6 +162,18 @@ struct Networking {
   std::vector<std::string> dns;
 
   bool operator==(const Networking&) const = default;
+};
+
+// The daemon heeds only the floor: its clock is the system's.
+struct Timekeeping {
+  FloorFrom floor = FloorFrom::stored;
+  std::vector<std::string> sntp;  // HOST:PORT, as in a bridge.
+  std::vector<std::string> nts;
+  File nts_ca;
+  std::uint32_t interval_s = 1024;
+  std::uint32_t step_max_s = 600;
+
+  bool operator==(const Timekeeping&) const = default;
 };
 
 struct Storage {
@@ -231,6 +256,9 @@ struct Listener {
            std::ranges::any_of(allow_from, [&](const Network& it) { return it.contains(address); });
   }
 
+  [[nodiscard]] bool is_proxy(const Address& address) const {
+    return std::ranges::any_of(proxy_from, [&](const Network& it) { return it.contains(address); });
+  }
   bool operator==(const Listener&) const = default;
 };
 
@@ -288,6 +316,7 @@ struct Config {
   Limits limits;
   Access access;
   Networking network;
+  Timekeeping time;
   Storage storage;
   Telemetry telemetry;
   std::vector<Listener> listeners;

@@ -38,6 +38,8 @@ constexpr std::array server_fields{
     field<&Server::retain_available>({.name = "retain_available", .help = "Whether clients may retain messages.", .mosquitto = "retain_available"}),
     field<&Server::queue_qos0>({.name = "queue_qos0", .help = "Queues QoS 0 messages for offline sessions too.", .mosquitto = "queue_qos0_messages"}),
     field<&Server::sys_interval_s>({.name = "sys_interval_s", .help = "How often the `$SYS` topics are brought up to date. 0 publishes none.", .max = UINT16_MAX, .mosquitto = "sys_interval"}),
+    field<&Server::watchdog_s>({.name = "watchdog_s", .help = "A shard that runs this long without finishing a turn has hung, and the broker restarts. 0 never does.", .max = 3600}),
+    field<&Server::seccomp>({.name = "seccomp", .help = "Forbids the daemon the system calls that it does not need.", .needs_host = true}),
     field<&Server::user>({.name = "user", .help = "The user to become once the ports are open, if started as root.", .mosquitto = "user", .needs_host = true}),
     field<&Server::pid_file>({.name = "pid_file", .help = "Where to write the process id.", .mosquitto = "pid_file", .needs_host = true}),
     field<&Server::control_socket>({.name = "control_socket", .help = "A Unix socket for `ternmq-ctl`, open to root and the broker's user. Its clients are operators.", .needs_host = true}),
@@ -79,6 +81,11 @@ constexpr std::array limits_fields{
     field<&Limits::session_expiry_max_s>({.name = "session_expiry_max_s", .help = "How long an offline session is kept at most. 4294967295 is for ever.", .max = UINT32_MAX}),
     field<&Limits::connect_timeout_s>({.name = "connect_timeout_s", .help = "Time from accept to a finished login, the TLS handshake included.", .min = 1, .max = 3600}),
     field<&Limits::devices_max>({.name = "devices_max", .help = "Entries in the device registry, and likewise revocations and managed accounts.", .min = 1, .max = many}),
+    field<&Limits::pending_logins_max>({.name = "pending_logins_max", .help = "Connections on one shard that have not logged in yet.", .min = 1, .max = many}),
+    field<&Limits::handshakes_max>({.name = "handshakes_max", .help = "TLS handshakes that one shard has under way. Others wait.", .min = 1, .max = many}),
+    field<&Limits::device_packets_per_s>({.name = "device_packets_per_s", .help = "The rate to which a client in the device role is slowed. Acknowledgements are free. 0 is no limit.", .max = many}),
+    field<&Limits::device_bytes_per_s>({.name = "device_bytes_per_s", .help = "The same in bytes.", .max = many}),
+    field<&Limits::memory_bytes_max>({.name = "memory_bytes_max", .help = "The memory budget: at least 32 MiB. 0, or more than the machine has, is three quarters of the RAM or of the cgroup's limit, or the unikernel's heap.", .max = 1024 * tib}),
 };
 
 constexpr std::array access_fields{
@@ -104,6 +111,15 @@ constexpr std::array network_fields{
     field<&Networking::address6>({.name = "address6", .help = "The static IPv6 address with its prefix, as in `2001:db8::7/64`."}),
     field<&Networking::gateway6>({.name = "gateway6", .help = "The router for that address. It may be link-local, or outside the prefix."}),
     field<&Networking::dns>({.name = "dns", .help = "Name servers, for bridges. None takes those of the lease or the router."}),
+};
+
+constexpr std::array time_fields{
+    field<&Timekeeping::floor>({.name = "floor", .help = "Where the earliest time for certificate checks comes from: the last stored time, the build's date, or nowhere.", .choices = "stored|build|off"}),
+    field<&Timekeeping::sntp>({.name = "sntp", .help = "Time servers for the unikernel, as `HOST` or `HOST:PORT`. The daemon uses the system's clock."}),
+    field<&Timekeeping::nts>({.name = "nts", .help = "Time servers that speak NTS, which proves their answers. The port is that of the key exchange."}),
+    field<&Timekeeping::nts_ca>({.name = "nts_ca", .help = "Required for NTS. The authorities of those servers' certificates, in PEM."}),
+    field<&Timekeeping::interval_s>({.name = "interval_s", .help = "How often the servers are asked.", .min = 16, .max = 86'400}),
+    field<&Timekeeping::step_max_s>({.name = "step_max_s", .help = "How far one round may move the clock.", .min = 1, .max = 86'400}),
 };
 
 constexpr std::array storage_fields{
@@ -236,6 +252,7 @@ constexpr Section<Logging> log_section{"log", log_fields, log_derived};
 constexpr Section<Limits> limits_section{"limits", limits_fields};
 constexpr Section<Access> access_section{"access", access_fields};
 constexpr Section<Networking> network_section{"network", network_fields};
+constexpr Section<Timekeeping> time_section{"time", time_fields};
 constexpr Section<Storage> storage_section{"storage", storage_fields};
 constexpr Section<Telemetry> telemetry_section{"telemetry", telemetry_fields};
 constexpr Section<Listener> listener_section{"listener", listener_fields, listener_derived};

@@ -72,6 +72,7 @@ extern const Section<Logging> log_section;
 extern const Section<Limits> limits_section;
 extern const Section<Access> access_section;
 extern const Section<Networking> network_section;
+extern const Section<Timekeeping> time_section;
 extern const Section<Storage> storage_section;
 extern const Section<Telemetry> telemetry_section;
 extern const Section<Listener> listener_section;
@@ -87,6 +88,7 @@ void for_each_single_section(Config& config, Visit visit) {
   visit(limits_section, config.limits);
   visit(access_section, config.access);
   visit(network_section, config.network);
+  visit(time_section, config.time);
   visit(storage_section, config.storage);
   visit(telemetry_section, config.telemetry);
 }

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.hpp"
+#include "config/bridge_rules.hpp"
 #include "config/files.hpp"
 #include "config/password_file.hpp"
 #include "mqtt/topic.hpp"
@@ -335,6 +337,39 @@ void complete_management_keys(Access& access, const WrittenKeys& keys, Report& r
       report.error(keys.where("management_keys"), fmt::format("the key of {} is not 64 hex digits", quote(identity)),
                    "write the public key that ternmq-ctl config keygen prints");
     }
+  }
+}
+
+void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report) {
+  constexpr std::uint64_t memory_bytes_min = 32 * mib;
+  if (limits.memory_bytes_max != 0 && limits.memory_bytes_max < memory_bytes_min) {
+    report.error(keys.where("memory_bytes_max"), "memory_bytes_max is less than the broker needs",
+                 fmt::format("it counts bytes: choose at least {}", memory_bytes_min));
+  }
+}
+
+void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report) {
+  constexpr std::size_t time_servers_max = 16;
+  std::set<std::string> named;
+  const auto complete = [&](std::string_view key, std::vector<std::string>& servers, std::uint16_t usual_port) {
+    for (std::string& server : servers) {
+      if (const auto address = with_port(server, usual_port); !address) {
+        report.error(keys.where(key), fmt::format("{} has {}, which is not a host", key, quote(server)),
+                     "write a name or an address, and a colon and a port if need be");
+      } else if (server = *address; !named.insert(to_lower(server)).second) {
+        report.error(keys.where(key), fmt::format("{} is named twice", quote(server)), "each server has one vote");
+      }
+    }
+  };
+  complete("sntp", time.sntp, 123);
+  complete("nts", time.nts, 4460);
+  if (named.size() > time_servers_max) {
+    report.error(keys.where(), fmt::format("there are more than {} time servers", time_servers_max),
+                 "three to five are enough");
+  }
+  if (time.nts.empty() == keys.has("nts_ca")) {
+    report.error(keys.where("nts_ca"), "nts and nts_ca need each other",
+                 "name the servers, and the file with the authorities of their certificates");
   }
 }
 

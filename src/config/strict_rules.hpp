@@ -37,6 +37,9 @@ void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, R
 void add_default_rights(Policy& policy);
 void check_roles(const Access& access, const WrittenKeys& keys, Report& report);
 void complete_management_keys(Access& access, const WrittenKeys& keys, Report& report);
+void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report);
+// Fills in the servers' ports.
+void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report);
 void check_storage(const Storage& storage, const WrittenKeys& keys, Report& report);
 void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report);
 

@@ -12,7 +12,7 @@ namespace ternmq::config {
 namespace {
 
 constexpr auto section_names = std::to_array<std::string_view>(
-    {"server", "log", "limits", "access", "network", "storage", "telemetry", "listener", "rule", "bridge"});
+    {"server", "log", "limits", "access", "network", "time", "storage", "telemetry", "listener", "rule", "bridge"});
 constexpr std::string_view from_environment = "env:";
 
 struct Document {
@@ -248,6 +248,10 @@ void read_single_sections(const Document& document, const toml::table& root, Con
         complete_management_keys(owner, keys, document.report);
       } else if constexpr (std::is_same_v<Owner, Networking>) {
         network_keys = keys;
+      } else if constexpr (std::is_same_v<Owner, Limits>) {
+        check_limits(owner, keys, document.report);
+      } else if constexpr (std::is_same_v<Owner, Timekeeping>) {
+        complete_time(owner, keys, document.report);
       } else if constexpr (std::is_same_v<Owner, Storage>) {
         check_storage(owner, keys, document.report);
       } else if constexpr (std::is_same_v<Owner, Telemetry>) {

@@ -27,8 +27,8 @@ Dialer::Dialer(Context& context, Link& link, Tcp& tcp, std::vector<Ip> name_serv
   tcp_.report_to(*this);
 }
 
-void Dialer::dial(DialTag tag, std::string_view host, std::uint16_t port) {
-  Dial& dial = dials_.emplace_back(Dial{.tag = tag, .port = port});
+void Dialer::dial(DialTag tag, std::string_view host, std::uint16_t port, Protocol protocol) {
+  Dial& dial = dials_.emplace_back(Dial{.tag = tag, .port = port, .protocol = protocol});
   due_at_ = context_.now;
   if (dials_.size() > dials_max) {
     dial.give_up(fmt::format("{} other connections are being opened", dials_max));
@@ -78,10 +78,15 @@ void Dialer::advance() {
   seen_version_ = link_.version();
   due_at_ = never;
   std::vector<std::pair<DialTag, std::string>> failures;
+  std::vector<std::pair<DialTag, Flow>> resolved;
   for (Dial& dial : dials_) {
     step(dial);
     if (dial.has_failed) {
       failures.emplace_back(dial.tag, std::move(dial.problem));
+      continue;
+    }
+    if (dial.is_resolved()) {
+      resolved.emplace_back(dial.tag, *dial.attempt);
       continue;
     }
     due_at_ = std::min({due_at_, dial.ends_at, dial.step_ends_at});
@@ -89,9 +94,12 @@ void Dialer::advance() {
       due_at_ = std::min(due_at_, lookup.next_deadline());
     }
   }
-  std::erase_if(dials_, [](const Dial& dial) { return dial.has_failed; });
+  std::erase_if(dials_, [](const Dial& dial) { return dial.has_failed || dial.is_resolved(); });
   for (const auto& [tag, why] : failures) {  // Last, since the owner may dial again.
     context_.owner.on_dial_failed(tag, why);
+  }
+  for (const auto& [tag, flow] : resolved) {
+    context_.owner.on_resolved(tag, flow);
   }
 }
 
@@ -193,7 +201,9 @@ void Dialer::try_next(Dial& dial) {
     return;
   }
   dial.has_tried = true;
-  dial.attempt = tcp_.connect(*next, dial.port);
+  dial.attempt = dial.protocol == Protocol::tcp
+                     ? tcp_.connect(*next, dial.port)
+                     : context_.draw_flow(*next, dial.port, [](const Flow& /*flow*/) { return true; });
   dial.untried.erase(next);
   dial.step_ends_at =
       reaches_any(dial.untried) ? std::min(context_.now + attempt_patience, dial.ends_at) : dial.ends_at;

@@ -16,8 +16,8 @@ class Dialer : Tcp::Caller {
 
   Dialer(Context& context, Link& link, Tcp& tcp, std::vector<Ip> name_servers, bool uses_ipv6);
 
-  // It begins at the next `advance`.
-  void dial(DialTag tag, std::string_view host, std::uint16_t port);
+  // It begins at the next `advance`. For UDP it ends with the first address that can be reached.
+  void dial(DialTag tag, std::string_view host, std::uint16_t port, Protocol protocol);
   [[nodiscard]] std::optional<Fault> receive_answer(const Flow& flow, Bytes message);
   // False unless it is about a question that is open.
   [[nodiscard]] bool receive(const IcmpError& report);
@@ -28,6 +28,7 @@ class Dialer : Tcp::Caller {
   struct Dial {
     DialTag tag{};
     std::uint16_t port = 0;
+    Protocol protocol = Protocol::tcp;
     std::vector<Lookup> lookups;  // Until their results are taken.
     std::vector<Ip> untried;
     std::optional<Flow> attempt;
@@ -37,6 +38,7 @@ class Dialer : Tcp::Caller {
     bool has_tried = false;
     bool has_failed = false;
 
+    [[nodiscard]] bool is_resolved() const { return protocol == Protocol::udp && attempt; }
     void give_up(std::string why) {
       problem = std::move(why);
       has_failed = true;

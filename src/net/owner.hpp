@@ -39,11 +39,17 @@ class Owner : Pinned {
 
   // Asked for each SYN, and for any other segment that belongs to no connection.
   virtual Admission admit(const Flow& flow) = 0;
+  // Asked next, of an attempt that is new. One that is refused gets no answer, so its peer backs off.
+  virtual bool has_time_for(const Flow& /*flow*/) { return true; }
   // Nothing if the connection is refused after all.
   virtual std::optional<Tag> on_accepted(const Flow& flow, Handle handle) = 0;
   // Nothing if the connection is no longer wanted.
   virtual std::optional<Tag> on_dialed(DialTag dial, const Flow& flow, Handle handle) = 0;
   virtual void on_dial_failed(DialTag dial, std::string_view why) = 0;
+  // The end of a `Stack::resolve` that does not fail.
+  virtual void on_resolved(DialTag /*dial*/, const Flow& /*flow*/) {}
+  // False unless it was awaited.
+  virtual bool on_datagram(const Flow& /*flow*/, Bytes /*payload*/) { return false; }
   // Whether this stack may begin the flow: its frames would come here, and no other stack has it.
   virtual bool may_begin(const Flow& flow) = 0;
   // The bytes are borrowed for the call.

@@ -162,7 +162,9 @@ class Stack::Layers {
     }
     if (!dhcp || !packet.header.to.is_v4() || datagram->to_port != dhcp_client_port ||
         datagram->from_port != dhcp_server_port) {
-      return Fault::not_for_us;
+      const bool is_awaited =
+          !check_addresses(packet.header) && context.owner.on_datagram(flow_of(packet), datagram->payload);
+      return is_awaited ? std::nullopt : std::optional(Fault::not_for_us);
     }
     apply(dhcp->receive(datagram->payload));
     return std::nullopt;
@@ -317,7 +319,21 @@ void Stack::set_addressing(const Addressing6& addressing) { layers_->apply(addre
 void Stack::set_addressing(const Addressing& addressing) { layers_->apply(addressing); }
 const Counters& Stack::counters() const { return layers_->context.counters; }
 
-void Stack::dial(DialTag tag, std::string_view host, std::uint16_t port) { layers_->dialer.dial(tag, host, port); }
+void Stack::dial(DialTag tag, std::string_view host, std::uint16_t port) {
+  layers_->dialer.dial(tag, host, port, Protocol::tcp);
+}
+
+void Stack::resolve(DialTag tag, std::string_view host, std::uint16_t port) {
+  layers_->dialer.dial(tag, host, port, Protocol::udp);
+}
+
+void Stack::send_datagram(const Flow& flow, Bytes payload) {
+  if (Link& link = layers_->link; link.reaches(flow.remote)) {
+    link.send_udp({link.source_for(flow.remote), flow.remote, Protocol::udp},
+                  {flow.local_port, flow.remote_port, payload});
+  }
+}
+
 void Stack::send(Handle handle, Buffer bytes) { layers_->tcp.send(handle, std::move(bytes)); }
 void Stack::finish_sending(Handle handle) { layers_->tcp.finish_sending(handle); }
 void Stack::pause(Handle handle) { layers_->tcp.pause(handle); }

@@ -78,6 +78,11 @@ class Stack : Pinned {
   void detach(Handle handle);
   Handle adopt(std::unique_ptr<MovingConnection> connection, Tag tag);
 
+  // As `dial`, for datagrams. Only the first stack gets the answers.
+  void resolve(DialTag tag, std::string_view host, std::uint16_t port);
+  // The payload must fit the smallest MTU.
+  void send_datagram(const Flow& flow, Bytes payload);
+
   [[nodiscard]] const Counters& counters() const;
 
  private:

@@ -3,6 +3,7 @@
 #include "base/hash_index.hpp"
 #include "net/connection.hpp"
 #include "net/link.hpp"
+#include "net/refused_flows.hpp"
 #include "net/tcp_secrets.hpp"
 
 namespace ternmq::net {
@@ -84,6 +85,7 @@ class Tcp : Pinned {
   void receive_stranger(const Flow& flow, const Segment& segment);
   void receive_half_open(Connection& connection, const Segment& segment);
   [[nodiscard]] bool admits(const Flow& flow, const Segment& segment);
+  [[nodiscard]] bool has_time_for(const Flow& flow);
   Connection* answer_syn(const Flow& flow, const Segment& syn);
   void redeem_cookie(const Flow& flow, const Segment& segment);
   [[nodiscard]] ConnectionState begin(const Flow& flow);
@@ -145,6 +147,7 @@ class Tcp : Pinned {
   RunTime sweep_at_;
   std::uint32_t sweeps_ = 0;
   RunTime cookies_hold_until_ = RunTime::min();
+  RefusedFlows refused_;
   ReplyLimit resets_{2000};
 };
 

@@ -39,11 +39,17 @@ void Tcp::receive(const Flow& flow, const Segment& segment) {
 }
 
 void Tcp::receive_stranger(const Flow& flow, const Segment& segment) {
+  if (!is_bare_syn(segment) && refused_.has(secrets_.hash(flow))) {
+    ++context_.counters.ignored;
+    return;
+  }
   if (segment.has(flag::rst) || !admits(flow, segment)) {
     return;
   }
   if (is_bare_syn(segment)) {
-    answer_syn(flow, segment);
+    if (has_time_for(flow)) {
+      answer_syn(flow, segment);
+    }
   } else if (segment.has(flag::ack) && !segment.has(flag::syn) && context_.now < cookies_hold_until_) {
     redeem_cookie(flow, segment);
   } else if (segment.has(flag::ack)) {
@@ -57,6 +63,7 @@ void Tcp::receive_half_open(Connection& connection, const Segment& segment) {
       end(connection);
     }
   } else if (!admits(connection.flow, segment)) {
+    refused_.add(secrets_.hash(connection.flow));
     end(connection);
   } else if (is_bare_syn(segment)) {
     // A SYN of another attempt gets the same answer, which makes a real peer reset the old one.
@@ -94,8 +101,15 @@ bool Tcp::admits(const Flow& flow, const Segment& segment) {
   return admission == Admission::accept;
 }
 
+bool Tcp::has_time_for(const Flow& flow) {
+  const bool has_time = context_.owner.has_time_for(flow);
+  context_.counters.ignored += has_time ? 0 : 1;
+  return has_time;
+}
+
 // Data in a SYN is not acknowledged, so the peer sends it again.
 Connection* Tcp::answer_syn(const Flow& flow, const Segment& syn) {
+  refused_.remove(secrets_.hash(flow));
   ConnectionState state = begin(flow);
   agree(state, syn.seq, syn.offer, syn.timestamps);
   if (context_.counters.half_open >= half_open_max) {
@@ -118,6 +132,10 @@ void Tcp::redeem_cookie(const Flow& flow, const Segment& segment) {
   const auto offer = secrets_.check_cookie(link_.source_for(flow.remote), flow, segment.seq - 1, segment.ack - 1);
   if (!offer) {
     ++context_.counters.segments_rejected;
+    return;
+  }
+  if (!has_time_for(flow)) {  // Cookies can be gathered, and redeemed all at once.
+    refused_.add(secrets_.hash(flow));
     return;
   }
   ++context_.counters.cookies_accepted;
@@ -180,7 +198,7 @@ void Tcp::establish(Connection& connection, const Segment& segment) {
 
 // Frames of an adopted flow keep coming to this stack, so its successor counts as adopted too.
 void Tcp::reopen(Connection& old, const Segment& syn) {
-  if (!admits(old.flow, syn)) {
+  if (!admits(old.flow, syn) || !has_time_for(old.flow)) {
     return;
   }
   const Seq old_end = old.out.next;

@@ -50,8 +50,12 @@ class Machine : Pinned {
   // Looks the host up and connects, within 30 seconds. Then comes `on_dialed` or `on_dial_failed`.
   virtual void dial(DialId id, const std::string& host, std::uint16_t port) = 0;
 
-  // Whether messages may take this much more memory. Only a machine that has no swap says no.
-  [[nodiscard]] virtual bool has_memory_for(std::size_t /*bytes*/) const { return true; }
+  struct Memory {
+    std::size_t total_bytes = SIZE_MAX;
+    std::size_t used_bytes = 0;
+  };
+  // What the whole broker may have, and has. It is asked for each read, so it must be quick.
+  [[nodiscard]] virtual Memory memory() const { return {}; }
 
   // Ends another shard's sleep, or its next one.
   virtual void wake(ShardIndex shard) = 0;

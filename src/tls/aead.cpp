@@ -53,7 +53,13 @@ bool Aead::expand_label(TrafficKeys& keys, std::string_view label, MutableBytes 
   const std::array parameters{octets(OSSL_KDF_PARAM_KEY, keys.secret()), octets(OSSL_KDF_PARAM_INFO, to_bytes(info)),
                               end_of_parameters};
   EVP_KDF_CTX* const expander = expanders_[keys.suite == Suite::aes_256_gcm ? 1 : 0].get();
-  return expander != nullptr && EVP_KDF_derive(expander, out.data(), out.size(), parameters.data()) == 1;
+  if (expander == nullptr) {
+    return false;
+  }
+  const bool is_derived = EVP_KDF_derive(expander, out.data(), out.size(), parameters.data()) == 1;
+  // The expander keeps a copy of its key until it gets another.
+  const std::array no_secret{octets(OSSL_KDF_PARAM_KEY, to_bytes(label)), end_of_parameters};
+  return EVP_KDF_CTX_set_params(expander, no_secret.data()) == 1 && is_derived;
 }
 
 bool Aead::install(TrafficKeys& keys, Bytes secret) {

@@ -210,6 +210,11 @@ Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* l
       fill(bridges_.back().get(), bridge, expiries_, report);
     }
   }
+  if (const File& authorities = config.time.nts_ca; authorities.given()) {
+    if (const auto read = read_certificates(authorities.content); !read) {
+      fail(report, authorities, read.error(), "name the certificates of the time servers' authorities, in PEM");
+    }
+  }
   ERR_clear_error();
 }
 

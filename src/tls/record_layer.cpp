@@ -17,6 +17,8 @@ constexpr std::uint8_t alert_record = SSL3_RT_ALERT;
 constexpr std::uint8_t handshake_record = SSL3_RT_HANDSHAKE;
 constexpr std::uint8_t data_record = SSL3_RT_APPLICATION_DATA;
 constexpr std::array<std::uint8_t, 4> key_update_header{SSL3_MT_KEY_UPDATE, 0, 0, 1};
+// Each takes 27 bytes to send and microseconds to follow. This many cost about as much as a handshake.
+constexpr int key_updates_at_once_max = 64;
 constexpr std::size_t record_overhead = record_header_bytes + 1 + tag_bytes;
 
 }  // namespace
@@ -53,6 +55,8 @@ std::unique_ptr<RecordLayer> RecordLayer::create(Aead& aead, const RecordSetup& 
 TlsProgress RecordLayer::open(Aead& aead, Bytes wire, Buffer& plaintext, Buffer& reply) {
   static constexpr Fault not_encrypted{SSL_AD_UNEXPECTED_MESSAGE, "a TLS record is not encrypted"};
   static constexpr Fault too_long{SSL_AD_RECORD_OVERFLOW, "a TLS record is too long"};
+  static constexpr Fault too_many{SSL_AD_UNEXPECTED_MESSAGE, "the client floods the broker with TLS KeyUpdates"};
+  int key_updates = 0;
   TlsProgress progress;
   plaintext.reserve(wire.size());
   while (progress.status == TlsProgress::Status::open && wire.size() >= record_header_bytes) {
@@ -69,6 +73,9 @@ TlsProgress RecordLayer::open(Aead& aead, Bytes wire, Buffer& plaintext, Buffer&
       wire = wire.subspan(record.size());
       progress.consumed += record.size();
       fault = open_record(aead, record, plaintext, progress);
+      if (fault == nullptr && receiving().sequence == 0 && ++key_updates > key_updates_at_once_max) [[unlikely]] {
+        fault = &too_many;
+      }
     }
     if (fault != nullptr) {
       seal_last_alert(aead, fault->alert, reply);

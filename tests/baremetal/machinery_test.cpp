@@ -98,7 +98,7 @@ class HeapTest : public testing::Test {
 
   HeapTest() {
     pages->bytes.fill(0xDD);
-    heap.take_over(pages->bytes);
+    heap.take_over(pages->bytes, 0x5EC2'E75E'C2E7'5EC2);
   }
 
   // Every block holds a mark of its own for as long as it lives.
@@ -165,6 +165,37 @@ TEST_F(HeapTest, PowersOfTwoAreAligned) {
       EXPECT_EQ(processor::address_of(heap.allocate(size, 0)) % size, 0);
     }
   }
+}
+
+TEST_F(HeapTest, WhatIsFreedIsWipedAndShowsNoAddress) {
+  for (const std::size_t size : {16UL, 100UL, 5000UL, 50'000UL}) {
+    const std::array blocks{heap.allocate(size, 0), heap.allocate(size, 0)};
+    for (void* const block : blocks) {
+      std::memset(block, 'k', size);
+      heap.release(block);
+    }
+    const std::string_view left(static_cast<char*>(blocks[1]), size);
+    EXPECT_EQ(left.find_first_not_of('\0', 16), std::string_view::npos);
+    EXPECT_FALSE(left.contains("kkkk"));
+    EXPECT_FALSE(left.contains(std::string_view(reinterpret_cast<const char*>(blocks.data()), sizeof(void*))));
+  }
+}
+
+TEST_F(HeapTest, MisuseIsCaught) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  for (const std::size_t size : {48UL, 50'000UL}) {
+    auto* const block = static_cast<std::uint8_t*>(heap.allocate(size, 0));
+    EXPECT_DEATH(heap.release(block + 16), "is_a_block");
+    heap.release(block);
+    EXPECT_DEATH(heap.release(block), "is_freed_once");
+    for (const std::size_t at : {0UL, 8UL, size - 1}) {  // In a small block: the link, the mark, and the rest.
+      block[at] ^= 1;
+      EXPECT_DEATH(std::ignore = heap.allocate(size, 0), "is_untouched_since_free");
+      block[at] ^= 1;
+    }
+    EXPECT_EQ(heap.allocate(size, 0), block);
+  }
+  EXPECT_DEATH(heap.release(&heap), "is_a_block");
 }
 
 TEST(Jitter, TheHealthTestsRefuseWhatCanBeForeseen) {

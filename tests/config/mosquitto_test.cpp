@@ -51,7 +51,8 @@ TEST(MosquittoConf, ValuesAreReadAsMosquittoReadsThem) {
       "persistent_client_expiration 2m\r\nmessage_size_limit 9\r\npersistence false\r\nlog_dest file /my logs/#1\r\n"
       "log_dest stdout\r\nlog_type error\r\nlog_type debug\r\nuser some one");
   EXPECT_EQ(loaded.errors + loaded.warnings, "");
-  const auto& [dialect, server, log, limits, access, network, storage, telemetry, listeners, bridges] = loaded.config;
+  const auto& [dialect, server, log, limits, access, network, time, storage, telemetry, listeners, bridges] =
+      loaded.config;
   EXPECT_EQ(
       std::tuple(limits.queued_messages_max, limits.receive_max, limits.session_expiry_max_s, limits.payload_bytes_max),
       std::tuple(1'000'000'000, 7, 60 * 86'400, 9));

@@ -3,9 +3,11 @@ import shutil
 
 import pytest
 import qemu
+import tap
 from fleet import Fleet
 from guests import HALTED, PLAIN_PORT, READY, TLS_PORT, Monitor
 from harness import BIN, DAEMON, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
+from namespaces import Namespace
 
 
 @pytest.fixture(scope="session")
@@ -96,4 +98,40 @@ def boot(background):
         guest.wait_for_line(until, unless=HALTED)
         return guest
 
+    return start
+
+
+@pytest.fixture
+def private_network():
+    if not tap.is_possible():
+        pytest.skip("a tap takes root")
+    namespace = Namespace()
+    with namespace.entered():
+        yield namespace
+    namespace.close()
+
+
+@pytest.fixture
+def boot_on_tap(private_network, background):
+    guests = []
+
+    def start(*pack_flags, **options):
+        guests.append(tap.boot(background, *pack_flags, **options))
+        return guests[-1]
+
+    yield start
+    for guest in guests:
+        assert "FATAL" not in guest.output, guest.output[-2000:]
+
+
+@pytest.fixture(params=["daemon", "guest"])
+def either(request, private_network):
+    """Starts a broker with 64 MiB and these settings, at the same address and ports on both platforms."""
+
+    def start(more=""):
+        if request.param == "guest":
+            return request.getfixturevalue("boot_on_tap")(*tap.STATIC, more=more, memory_mib=64)
+        return request.getfixturevalue("serve")(tap.settings_for_daemon(more))
+
+    start.is_guest = request.param == "guest"
     return start

@@ -13,65 +13,23 @@ import ssl
 import struct
 import threading
 import time
-from pathlib import Path
 
 import pytest
 import qemu
-from guests import KERNEL, PLAIN_PORT, READY, TLS_PORT, Monitor, guest_config, pack, poll
+from guests import PLAIN_PORT, READY, TLS_PORT, Monitor, poll
 from harness import BIN, PATIENCE_S, RawClient, packet, publish_packet, run
 from lossy_link import LossyLink
 from namespaces import Namespace, ip, set_sysctl
+from tap import FAR, GUEST, HOST, STATIC, make_tap
 
-pytestmark = [
-    pytest.mark.release,
-    pytest.mark.skipif(os.geteuid() != 0 or not Path("/dev/net/tun").exists(), reason="a tap takes root"),
-]
+pytestmark = [pytest.mark.release, pytest.mark.usefixtures("private_network")]
 
-HOST, GUEST = "192.0.2.1", "192.0.2.10"
 GUEST_MAC, STRANGER_MAC = bytes.fromhex("525400123456"), bytes.fromhex("020000000099")
-# An address of the host that the guest can reach only through a gateway.
-FAR = "198.51.100.7"
-STATIC = ["--network", "static", "--address", f"{GUEST}/24", "--gateway", HOST]
-
-
-@pytest.fixture(autouse=True)
-def private_network():
-    namespace = Namespace()
-    with namespace.entered():
-        yield namespace
-    namespace.close()
-
-
-def make_tap(queues=1):
-    ip(f"tuntap add dev tap mode tap{' multi_queue' if queues > 1 else ''}", "link set tap up txqueuelen 5000")
-    ip(f"address add {HOST}/24 dev tap", f"address add {FAR}/32 dev lo")
-    set_sysctl("net.ipv4.conf.all.arp_ignore", "1")
 
 
 @pytest.fixture
-def boot(background):
-    """The guest logs its figures every second."""
-
-    def start(
-        *pack_flags, cpus=2, queues=1, card="", more="", clients="192.0.0.0/5", until=READY, memory_mib=256, flags=()
-    ):
-        if "tap" not in dict(socket.if_nameindex()).values():
-            make_tap(queues)
-        blob = pack(guest_config(clients, f'{more}\n[log]\nlevel = "debug"\nconnections = false'), *pack_flags)
-        machine = qemu.machine(cpus=cpus, memory_mib=memory_mib, kvm=qemu.has_kvm())
-        card = ",".join(filter(None, [card, queues > 1 and f"mq=on,vectors={2 * queues + 2}"]))
-        guest = background(
-            *machine, *qemu.direct_boot(KERNEL, blob), *qemu.tap_network("tap", queues), *qemu.card(card), *flags
-        )
-        guest.wait_for_line(until, unless="Halted.")
-        guest.shards = cpus
-        started.append(guest)
-        return guest
-
-    started = []
-    yield start
-    for guest in started:
-        assert "FATAL" not in guest.output, guest.output[-2000:]
+def boot(boot_on_tap):
+    return boot_on_tap
 
 
 def figures(guest, name):
@@ -329,7 +287,7 @@ def test_more_handshakes_than_memory_holds_are_refused_and_then_service_returns(
     first_flight = hello.read()
     for connection in stalled:
         connection.sendall(first_flight)
-    guest.wait_for("there is no memory for it")
+    guest.wait_for("new TLS handshakes wait")
     ping(peer)
     for connection in stalled:
         connection.close()

@@ -40,10 +40,11 @@ def figure(guest, name):
     [
         ("write-code", "the broker wrote to protected memory"),
         ("write-pointers", "the broker wrote to protected memory"),
-        ("write-nucleus", "the broker wrote to protected memory at 0x1000000"),
-        ("write-null", "the broker touched unmapped memory at 0x0,"),
+        ("fault-addresses write-nucleus", "the broker wrote to protected memory at 0x1000000"),
+        ("fault-addresses write-null", "the broker touched unmapped memory at 0x0,"),
         ("write-past-heap", "the broker touched unmapped memory"),
         ("overflow-stack", "the broker touched unmapped memory"),
+        ("overrun-frame", "a stack frame was overwritten"),
         ("run-heap", "the broker ran data as code"),
         ("run-stack", "the broker ran data as code"),
     ],
@@ -132,3 +133,15 @@ def test_an_image_that_never_served_halts_for_good_with_every_cpu(trial):
 
 def test_a_32_bit_cpu_is_told_so(trial):
     assert "refusing to serve" in trial("time", cpu="qemu32", until="it needs a 64-bit CPU").output
+
+
+def test_code_heap_stacks_and_device_windows_move_from_boot_to_boot(trial):
+    boots = [trial("places") for _ in range(3)]
+    places = [[figure(guest, name) for name in ("code", "heap", "stack", "device")] for guest in boots]
+    assert [len(set(seen)) > 1 for seen in zip(*places, strict=True)] == [True] * 4
+    # One address does not give the others away.
+    assert all(len({it[0] - it[other] for it in places}) > 1 for other in (1, 2, 3))
+
+
+def test_a_fault_report_names_no_address_unless_it_is_asked_to(trial):
+    assert re.search(r"FATAL: the broker touched unmapped memory on CPU 0\b", trial("write-null", until=HALTED).output)

@@ -158,7 +158,7 @@ def test_the_manual_pages_name_every_subcommand_and_option(unpacked):
     ("line", "offers"),
     [
         ("ternmq-ctl cl", "clients client"),
-        ("ternmq-ctl manage --signing-key k re", "remove-device revoke remove-account reload reboot"),
+        ("ternmq-ctl manage --signing-key k re", "remove-device revoke remove-account reload reset-time-floor reboot"),
         ("ternmq-ctl config pack --d", "--disk-key --development"),
         ("ternmq-ctl log-level w", "warning"),
         ("ternmq-ctl manage --signing-key ", ""),

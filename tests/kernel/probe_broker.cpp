@@ -145,8 +145,25 @@ struct Trial {
   void (*run)();
 };
 
-extern const std::array<Trial, 20> trials;
-const std::array<Trial, 20> trials{{
+[[gnu::noinline]] void overrun_a_frame() {
+  std::array<char, 16> room{};
+  char* volatile const start = room.data();
+  for (std::size_t at = 0; at < 48; ++at) {
+    static_cast<volatile char*>(start)[at] = 'x';
+  }
+}
+
+void tell_places() {
+  report("code: ", reinterpret_cast<std::uintptr_t>(&report));
+  report("heap: ", nucleus::start().heap.address);
+  report("stack: ", address_of(__builtin_frame_address(0)));
+  report("device: ", nucleus::call(abi::Call::map_device, 0xFD00'0000, abi::page_bytes));
+}
+
+extern const std::array<Trial, 22> trials;
+const std::array<Trial, 22> trials{{
+    {"overrun-frame", overrun_a_frame},
+    {"places", tell_places},
     {"preemption", share_a_cpu},
     {"relay", pass_the_baton},
     {"time", keep_time},

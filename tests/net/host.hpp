@@ -72,6 +72,7 @@ class Host final : public Nic, public Owner, public LogSink {
 
   [[nodiscard]] Facts facts() const override { return {our_mac, offloads_, offloads_, offloads_}; }
   bool transmit(const OutgoingFrame& frame) override;
+  bool has_time_for(const Flow& /*flow*/) override { return has_time; }
   Admission admit(const Flow& flow) override { return flow.local_port == mqtt_port ? admission : Admission::reset; }
   std::optional<Tag> on_accepted(const Flow& flow, Handle handle) override;
   std::optional<Tag> on_dialed(DialTag dial, const Flow& flow, Handle handle) override;
@@ -97,6 +98,7 @@ class Host final : public Nic, public Owner, public LogSink {
   RunTime due;
   std::size_t ring_room = SIZE_MAX;
   bool trusts_checksums = false;
+  bool has_time = true;
   Admission admission = Admission::accept;
   bool refuses_late = false;
   std::uint32_t secret = 0;

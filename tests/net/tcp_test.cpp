@@ -131,6 +131,26 @@ TEST_F(TcpOpening, ValidCookieDoesNotLetARefusedClientIn) {
   EXPECT_EQ(gets(), "ack 100");
 }
 
+TEST_F(TcpOpening, FlowThatWasRefusedForWantOfTimeCannotRedeemItsCookieLater) {
+  flood(Tcp::half_open_max);
+  host->sent.clear();
+  knock();
+  host->has_time = false;
+  says({});
+  host->has_time = true;
+  says({.seq = 0, .size = 100});
+  EXPECT_EQ(gets(), "");
+  EXPECT_EQ(counters().cookies_accepted, 0);
+  connect();
+  EXPECT_EQ(counters().cookies_accepted, 1);
+}
+
+TEST_F(TcpOpening, SynWithoutTimeForItGetsNoAnswerAndNoState) {
+  host->has_time = false;
+  flood(10);
+  EXPECT_EQ(std::tuple(host->sent.size(), counters().connections), std::tuple(0, 0));
+}
+
 TEST_F(TcpOpening, ForgedOrStaleCookieOpensNothing) {
   flood(Tcp::half_open_max);
   host->sent.clear();

@@ -65,20 +65,20 @@ def test_the_core_has_no_conditional_compilation():
 # All that the core may ask of a runtime: memory, strings, containers, fmt, OpenSSL, and a way to report a bug.
 RUNTIME = re.compile(
     r"operator (new|delete)|mem(chr|cmp|cpy|move|set)$|strlen$|abort$|fprintf$|stderr$"
-    r"|_GLOBAL_OFFSET_TABLE_$|__dso_handle$"
+    r"|__(mem(cpy|move|set)|fprintf)_chk$|_GLOBAL_OFFSET_TABLE_$|__dso_handle$"
     r"|__cxa_(atexit|pure_virtual)$|__stack_chk_fail$|__libc_single_threaded$|fmt::|std::__throw_|std::_Rb_tree_"
     r"|std::__cxx11::basic_string<|std::__detail::_Prime_rehash_policy|std::_Sp_make_shared_tag"
     r"|std::__detail::_List_node_base|(d2i|i2d)_SSL_SESSION$|argon2_ctx$"
     r"|(ASN1|BIO|BN|CRYPTO|ECDSA|ERR|EVP|GENERAL_NAMES?|OPENSSL|OSSL|PEM|PKCS5|RAND|SSL|TLS|X509)_"
     r"|SHA(1|256)$|i2d_(ECDSA_SIG|PUBKEY)$"
     # For the JSON parser, which reads tokens. It makes exception objects, and throws none.
-    r"|strto(d|ll|ull)$|localeconv$|snprintf$|__errno_location$|std::(runtime_error|exception)::"
+    r"|strto(d|ll|ull)$|localeconv$|snprintf$|__snprintf_chk$|__errno_location$|std::(runtime_error|exception)::"
 )
 
 
 def symbols_of_the_core():
     archives = [BUILD / f"src/libternmq_{name}.a" for name in ("base", "mqtt", "config", "tls", "broker")]
-    return output_of("readelf", "-sWC", *archives, BUILD / "src/net/libternmq_net.a")
+    return output_of("readelf", "-sWC", *archives, *BUILD.glob("src/net/libternmq_*.a"))
 
 
 def test_the_core_sets_up_no_static_on_first_use():

@@ -81,6 +81,8 @@ class Simulator::Node final : public Machine {
         shard(*world.commons_, index, *this, crypto, world.supervisor_),
         world_(world) {}
 
+  [[nodiscard]] Memory memory() const override { return world_.memory; }
+
   [[nodiscard]] bool can_run() const {
     return !is_stalled && (is_awake || deadline <= world_.now_.run || !arrivals.empty() ||
                            std::ranges::any_of(streams_, [](const auto& it) { return it.second.has_event(); }));

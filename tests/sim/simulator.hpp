@@ -55,6 +55,8 @@ class Simulator final : public Target {
 
   // When false, a read returns what is there without running the broker first.
   bool reads_settle = true;
+  // What the shards are told.
+  Machine::Memory memory;
 
  private:
   struct Pipe;

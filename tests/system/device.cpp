@@ -7,15 +7,15 @@ namespace {
 
 enum PacketKind : std::uint8_t {
   connack = 2,
-  publish_packet,
-  puback,
-  pubrec,
-  pubrel,
-  pubcomp,
+  publish_packet = 3,
+  puback = 4,
+  pubrec = 5,
+  pubrel = 6,
+  pubcomp = 7,
   suback = 9,
   unsuback = 11,
   pingresp = 13,
-  disconnect,
+  disconnect = 14,
 };
 
 // No step of the wall clock reaches this far.

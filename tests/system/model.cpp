@@ -72,7 +72,7 @@ void Model::on_connack(std::size_t client, bool has_session) {
 }
 
 // The next login has ended the connection, if nothing else did. Resuming a session voids a will that still waits.
-void Model::judge_will(const Visit& visit) {
+void Model::judge_will(const Visit& visit) const {
   Message& will = *visit.will;
   const bool may_be_void = visit.said_goodbye || std::max(stopping_at_, troubled_at_) > visit.opened_at ||
                            (visit.is_persistent && (visit.delays_will || down_at_ > visit.opened_at));

@@ -69,7 +69,7 @@ class Model {
     return std::max({down_at_, stopping_at_, troubled_at_}) > then;
   }
   [[nodiscard]] bool may_refuse_will(std::size_t client) const;
-  void judge_will(const Visit& visit);
+  void judge_will(const Visit& visit) const;
 
   // In model_delivery.cpp.
   Message* identify(const Delivery& delivery);

@@ -168,6 +168,7 @@ void Server::start_shards() {
                                                      has_disk() ? boot_->storage->engine.get() : nullptr);
   KeyedHash flow_hash;
   dice_.fill(flow_hash.key);
+  // NOLINTNEXTLINE(modernize-make-unique): it cannot pass braces on
   boot_->board.reset(new Mainboard{chronicle_, dice_, *this, *boot_->commons, {shard_count_, flow_hash, mib}});
   boot_->board->secret = dice_.next();
   boot_->board->wake = [this](ShardIndex index) { on_wake(index); };
@@ -219,7 +220,9 @@ void Server::on_write() {
   if (!is_dead_ && is_in_storage_) {
     interlude_(dice_.span(20us, write_time_max_));
   }
-  if (!is_dead_ && writes_until_cut_ != 0 && --writes_until_cut_ == 0) {
+  const bool counts_down = !is_dead_ && writes_until_cut_ != 0;
+  writes_until_cut_ -= counts_down ? 1 : 0;
+  if (counts_down && writes_until_cut_ == 0) {
     chronicle_.count(boot_->shards.empty() ? Situation("cut in recovery") : Situation("cut within a write"));
     die();
   }

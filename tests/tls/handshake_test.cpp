@@ -35,15 +35,22 @@ TEST_F(SimulatedTls, EachSuiteCarriesEverySizeAcrossKeyUpdatesAndPadding) {
   }
 }
 
-TEST_F(SimulatedTls, AFloodOfKeyUpdatesGetsOneAnswer) {
+TEST_F(SimulatedTls, ManyKeyUpdatesGetOneAnswerAndAFloodClosesTheConnection) {
   serve(tls_listener());
   Client& device = log_in("device");
-  for (int i = 0; i < 200; ++i) {
-    SSL_key_update(wire->ssl(), SSL_KEY_UPDATE_REQUESTED);
-    SSL_do_handshake(wire->ssl());
-  }
+  const auto update = [&](int count) {
+    for (int i = 0; i < count; ++i) {
+      SSL_key_update(wire->ssl(), SSL_KEY_UPDATE_REQUESTED);
+      SSL_do_handshake(wire->ssl());
+    }
+  };
+  update(60);
   expect_nothing(device);
   EXPECT_EQ(wire->key_updates_received, 1);
+  update(200);
+  wire->flush();
+  device.expect("closed");
+  expect_log("floods the broker with TLS KeyUpdates");
 }
 
 TEST_F(SimulatedTls, AMaximumFragmentLengthHoldsForTicketsAndData) {

@@ -186,6 +186,11 @@ void show_audit(const ConsoleCommand& command) {
   });
 }
 
+void reset_time_floor(const ConsoleCommand& command) {
+  show(command, "reset-time-floor",
+       [](const Reply& reply) { return fmt::format("the floor is now {}\n", printable(reply["time_floor"].text)); });
+}
+
 void reload(const ConsoleCommand& command) {
   show(command, "reload", [](const Reply& reply) {
     return fmt::format("reloaded; closed clients: {}\n", reply["closed_clients"].number());

@@ -298,6 +298,7 @@ void add_console(CLI::App& app) {
               "How many (default 50)")
       ->type_name("UINT");
   add_verb("reload", "Have the daemon read its files again, and report any error", ctl::reload);
+  add_verb("reset-time-floor", "Take the clock's word, even if it was later before", ctl::reset_time_floor);
 }
 
 void add_top(CLI::App& app) {
@@ -354,6 +355,7 @@ void add_management_verbs(CLI::App& manage, ctl::ManageCommand& command) {
   add_configure_options(add_verb("configure", "Try a configuration, and keep it if a new connection works"), command);
   add_verb("confirm", "Keep the configuration that is on trial");
   add_verb("reload", "Have the daemon read its files again");
+  add_verb("reset-time-floor", "Take the clock's word, even if it was later before");
   add_verb("reboot", "Restart the broker");
 }
 

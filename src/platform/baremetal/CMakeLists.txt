@@ -34,7 +34,8 @@ function(link_archives program archives libraries)
                         ${MUSL_LIBC} gcc)
 endfunction()
 
-link_archives(ternmq-unikernel "ternmq_net;ternmq_broker;ternmq_storage;ternmq_tls;ternmq_config;ternmq_mqtt;ternmq_base"
+link_archives(ternmq-unikernel
+              "ternmq_time;ternmq_net;ternmq_broker;ternmq_storage;ternmq_tls;ternmq_config;ternmq_mqtt;ternmq_base"
               "${STATIC_LIBSSL};${STATIC_LIBCRYPTO};${STATIC_LIBARGON2};${STATIC_LIBZ}")
 link_archives(ternmq-worker "ternmq_worker;ternmq_base" "${STATIC_LIBSQLITE}")
 ternmq_link_optimised(ternmq-unikernel)

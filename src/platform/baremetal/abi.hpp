@@ -90,12 +90,19 @@ struct Start {
   std::uint64_t heap_physical;
   std::array<Region, module_count> modules;  // Only the broker sees them.
   std::array<char, 512> command_line;
+  std::uint64_t random;  // From timing jitter: good against a stranger's guess, not for keys.
 };
 
 // Each thread's pointer register names a cleared page of its own, which begins with this.
 struct ThreadHeader {
   ThreadHeader* self;
   std::uint32_t cpu;
+  // The broker faults if its thread runs this long while `turns` stays the same. 0 is no limit.
+  std::uint32_t hang_limit_s;
+  std::uint64_t turns;
+  std::array<std::uint64_t, 2> unused;
+  std::uint64_t stack_canary;
 };
+static_assert(offsetof(ThreadHeader, stack_canary) == 0x28, "where compiled code looks for it");
 
 }  // namespace ternmq::abi

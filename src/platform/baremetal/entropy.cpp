@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <mutex>
 
@@ -127,6 +128,12 @@ std::string start_entropy(std::span<const PciFunction> virtio_functions) {
   std::string sources = gatherer.gather({}, true);
   has_source = !sources.empty();
   return sources;
+}
+
+std::uint64_t draw_stack_canary() {
+  std::array<std::uint8_t, sizeof(std::uint64_t)> bytes{};
+  gatherer.gather(bytes, false);
+  return std::bit_cast<std::uint64_t>(bytes) << 8;
 }
 
 }  // namespace ternmq::metal

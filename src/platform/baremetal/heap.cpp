@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "base/assert.hpp"
 
@@ -42,9 +44,21 @@ constexpr auto shapes = [] {
   return all;
 }();
 
+// The size is a multiple of 16.
+bool is_zero(const void* memory, std::size_t bytes) {
+  using Pair [[gnu::vector_size(16), gnu::may_alias]] = std::uint64_t;
+  Pair bits{};
+#pragma GCC unroll 4
+  for (const Pair pair : std::span(static_cast<const Pair*>(memory), bytes / sizeof(Pair))) {
+    bits |= pair;
+  }
+  return (bits[0] | bits[1]) == 0;
+}
+
 }  // namespace
 
-void Heap::take_over(MutableBytes memory) {
+void Heap::take_over(MutableBytes memory, std::uint64_t secret) {
+  secret_ = secret;
   page_count_ = static_cast<std::uint32_t>(memory.size() / (page_bytes + sizeof(Page)));
   base_ = memory.data();
   pages_ = reinterpret_cast<Page*>(start_of(page_count_));
@@ -68,7 +82,10 @@ void Heap::release(void* block) {
   if (pages_[first].use == Use::slab) [[likely]] {
     release_small(first, block);
   } else {
-    TERNMQ_ASSERT(pages_[first].use == Use::large && block == start_of(first));
+    const bool is_freed_once = pages_[first].use == Use::large;
+    TERNMQ_ASSERT(is_freed_once);
+    const bool is_a_block = block == start_of(first);
+    TERNMQ_ASSERT(is_a_block);
     give_back_run(first);
   }
 }
@@ -80,7 +97,8 @@ std::size_t Heap::usable_bytes(const void* block) const {
 
 Heap::PageIndex Heap::first_page_of(const void* block) const {
   const auto offset = static_cast<std::size_t>(static_cast<const std::uint8_t*>(block) - base_);
-  TERNMQ_ASSERT(offset < total_bytes());
+  const bool is_a_block = offset < total_bytes() && pages_[offset / page_bytes].first <= offset / page_bytes;
+  TERNMQ_ASSERT(is_a_block);
   return pages_[offset / page_bytes].first;
 }
 
@@ -128,7 +146,7 @@ Heap::PageIndex Heap::find_run(std::uint32_t count, std::uint32_t looks_max) {
 }
 
 Heap::PageIndex Heap::take_run(std::uint32_t count, Use use) {
-  const std::scoped_lock guard(runs_lock_);
+  std::unique_lock guard(runs_lock_);
   PageIndex run = find_run(count, 8);
   run = run != no_page ? run : find_run(count, UINT32_MAX);
   if (run == no_page) {
@@ -141,10 +159,16 @@ Heap::PageIndex Heap::take_run(std::uint32_t count, Use use) {
   }
   mark(run, count, use);
   free_pages_ -= count;
+  const std::uint32_t used_before = std::clamp(untouched_from_, run, run + count) - run;
+  untouched_from_ = std::max(untouched_from_, run + count);
+  guard.unlock();
+  const bool is_untouched_since_free = is_zero(start_of(run), used_before * page_bytes);
+  TERNMQ_ASSERT(is_untouched_since_free);
   return run;
 }
 
 void Heap::give_back_run(PageIndex first) {
+  std::memset(start_of(first), 0, pages_[first].run_pages * page_bytes);
   const std::scoped_lock guard(runs_lock_);
   PageIndex end = first + pages_[first].run_pages;
   free_pages_ += end - first;
@@ -158,6 +182,27 @@ void Heap::give_back_run(PageIndex first) {
     unlink(free_list_for(pages_[first].run_pages), first);
   }
   add_free_run(first, end - first);
+}
+
+std::uint64_t Heap::mask_of(const void* block) const { return secret_ ^ reinterpret_cast<std::uintptr_t>(block); }
+
+bool Heap::is_carved_block(PageIndex slab, const void* block) const {
+  const std::uint32_t block_bytes = shapes[pages_[slab].size_class].block_bytes;
+  const auto offset = static_cast<std::size_t>(static_cast<const std::uint8_t*>(block) - start_of(slab));
+  return offset < std::size_t{pages_[slab].carved_blocks} * block_bytes &&
+         static_cast<std::uint32_t>(offset) % block_bytes == 0;
+}
+
+void* Heap::reuse_block(PageIndex slab) {
+  FreeBlock* const block = pages_[slab].free_blocks;
+  const auto [masked_next, mark] = std::exchange(*block, {});
+  auto* const next = reinterpret_cast<FreeBlock*>(masked_next ^ mask_of(block));  // NOLINT(performance-no-int-to-ptr)
+  const bool is_untouched_since_free =
+      mark == std::rotl(mask_of(block), 32) && (next == nullptr || is_carved_block(slab, next)) &&
+      is_zero(block + 1, shapes[pages_[slab].size_class].block_bytes - sizeof(FreeBlock));
+  TERNMQ_ASSERT(is_untouched_since_free);
+  pages_[slab].free_blocks = next;
+  return block;
 }
 
 void* Heap::allocate_small(std::size_t size_class, std::uint32_t cpu) {
@@ -174,12 +219,9 @@ void* Heap::allocate_small(std::size_t size_class, std::uint32_t cpu) {
     push(list, run);
   }
   Page& slab = pages_[list.head];
-  void* block = slab.free_blocks;
-  if (block != nullptr) {
-    slab.free_blocks = *static_cast<void**>(block);
-  } else {
-    block = start_of(list.head) + std::size_t{slab.used_blocks} * shape.block_bytes;
-  }
+  void* const block = slab.free_blocks != nullptr
+                          ? reuse_block(list.head)
+                          : start_of(list.head) + std::size_t{slab.carved_blocks++} * shape.block_bytes;
   if (++slab.used_blocks == shape.blocks) {
     unlink(list, list.head);
   }
@@ -191,8 +233,13 @@ void Heap::release_small(PageIndex first, void* block) {
   Arena& arena = arenas_[slab.cpu];
   const std::scoped_lock guard(arena.lock);
   RunList& list = arena.slabs_with_room[slab.size_class];
-  *static_cast<void**>(block) = slab.free_blocks;
-  slab.free_blocks = block;
+  const bool is_a_block = is_carved_block(first, block);
+  TERNMQ_ASSERT(is_a_block);
+  const std::uint64_t mark = std::rotl(mask_of(block), 32);
+  const bool is_freed_once = static_cast<FreeBlock*>(block)->mark != mark;
+  TERNMQ_ASSERT(is_freed_once);
+  std::memset(block, 0, shapes[slab.size_class].block_bytes);
+  slab.free_blocks = new (block) FreeBlock{reinterpret_cast<std::uintptr_t>(slab.free_blocks) ^ mask_of(block), mark};
   if (slab.used_blocks-- == shapes[slab.size_class].blocks) {
     push(list, first);
   } else if (slab.used_blocks == 0 && (slab.next != no_page || slab.previous != no_page)) {

@@ -13,10 +13,11 @@ namespace ternmq::metal {
 
 // Any CPU may release any block. Blocks are aligned to 16 bytes, and one whose size is a power of two to its size, up
 // to a page. Memory is used from the start on, and a page that was never handed out is never touched.
+// Free memory is zero, and is checked for that when it is used again. Misuse fails an assertion.
 class Heap : Pinned {
  public:
   // The memory begins on a page boundary, and need not be cleared.
-  void take_over(MutableBytes memory);
+  void take_over(MutableBytes memory, std::uint64_t secret);
 
   // Null if there is no room.
   [[nodiscard]] void* allocate(std::size_t bytes, std::uint32_t cpu);
@@ -37,6 +38,12 @@ class Heap : Pinned {
 
   enum class Use : std::uint8_t { free, large, slab };
 
+  // Both words are masked, so that a stray write or read neither steers the heap nor shows an address.
+  struct FreeBlock {
+    std::uint64_t next;
+    std::uint64_t mark;
+  };
+
   // Valid for the first and last page of every run, and for all pages of a slab.
   struct Page {
     PageIndex first;
@@ -48,7 +55,8 @@ class Heap : Pinned {
     std::uint8_t size_class;
     std::uint8_t cpu;
     std::uint16_t used_blocks;
-    void* free_blocks;  // If this is null, the first `used_blocks` blocks are the ones in use.
+    std::uint16_t carved_blocks;  // Those behind them were never handed out.
+    FreeBlock* free_blocks;
   };
 
   // The list's pages begin runs.
@@ -73,15 +81,20 @@ class Heap : Pinned {
   PageIndex take_run(std::uint32_t count, Use use);
   void give_back_run(PageIndex first);
 
+  [[nodiscard]] std::uint64_t mask_of(const void* block) const;
+  [[nodiscard]] bool is_carved_block(PageIndex slab, const void* block) const;
+  void* reuse_block(PageIndex slab);
   void* allocate_small(std::size_t size_class, std::uint32_t cpu);
   void release_small(PageIndex first, void* block);
 
   std::uint8_t* base_ = nullptr;
   Page* pages_ = nullptr;
   std::uint32_t page_count_ = 0;
+  std::uint64_t secret_ = 0;
   std::array<Arena, abi::cpus_max> arenas_;
   SpinLock runs_lock_;                 // Taken after an arena's.
   std::array<RunList, 33> free_runs_;  // By the bit width of their length.
+  PageIndex untouched_from_ = 0;
   std::atomic<std::uint32_t> free_pages_ = 0;
 };
 

@@ -1,7 +1,7 @@
 #include "platform/baremetal/image_supervisor.hpp"
 
 #include "config/iso_image.hpp"
-#include "platform/baremetal/memory_plan.hpp"
+#include "config/memory_fit.hpp"
 #include "platform/baremetal/nucleus.hpp"
 #include "platform/baremetal/runtime/allocation.hpp"
 #include "tls/openssl_setup.hpp"
@@ -49,7 +49,7 @@ std::expected<config::Config, std::string> ImageSupervisor::unpack(Bytes packed,
 }
 
 std::expected<SharedSetup, std::string> ImageSupervisor::prepare(config::Config config) {
-  fit_to_memory(config.limits, has_disk_, log_);
+  config::fit_to_memory(config.limits, heap().total_bytes(), has_disk_, log_);
   return tls::OpensslSetup::make(std::move(config), log_);
 }
 

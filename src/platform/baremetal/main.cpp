@@ -57,6 +57,7 @@ void program_main() {
     nucleus::refuse("there is no source of entropy; add a virtio-rng device, or choose a CPU model with RDRAND");
   }
   OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
+  renew_stack_canary();
   Fibers fibers;
   Disks disks = find_disks(virtio_functions, fibers);
   if (const auto how = word_value("install")) {

@@ -2,8 +2,7 @@
 #pragma once
 #include <cstddef>
 
-#include "base/log.hpp"
-#include "config/config.hpp"
+#include "base/bytes.hpp"
 
 namespace ternmq::metal {
 
@@ -16,13 +15,7 @@ struct MemoryPlan {
 };
 
 MemoryPlan plan_memory(std::uint32_t shard_count);
-// Lowers the limits that promise more than the machine has, and says so.
-void fit_to_memory(config::Limits& limits, bool has_disk, LogSink& log);
-
-// Handshakes and messages each have a share, so that neither can crowd out the other, and a client can still connect to
-// fetch the messages that fill the memory.
-bool has_room_for_connection();
+// The broker's budget does not know what TLS 1.2 connections keep in OpenSSL.
 bool has_room_for_handshake();
-bool has_room_for_messages(std::size_t bytes);
 
 }  // namespace ternmq::metal

@@ -22,8 +22,10 @@ inline const abi::Platform& platform() { return *start_facts->platform; }
 inline std::uint32_t this_cpu() { return processor::thread_header()->cpu; }
 
 inline RunTime run_time() { return RunTime{Duration{processor::nanoseconds(platform().cpus[this_cpu()].clock)}}; }
+// What the time servers have added to the host's clock.
+inline std::atomic<Duration> wall_correction{};
 inline Duration since_epoch(RunTime now) {
-  return now.time_since_epoch() + Duration{platform().wall_at_zero_ns.load()};
+  return now.time_since_epoch() + Duration{platform().wall_at_zero_ns.load()} + wall_correction.load();
 }
 
 inline Now clocks_at(RunTime now) {

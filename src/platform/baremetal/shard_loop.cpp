@@ -5,10 +5,11 @@
 
 #include "broker/shard.hpp"
 #include "config/networking.hpp"
+#include "platform/baremetal/entropy.hpp"
 #include "platform/baremetal/memory_plan.hpp"
 #include "platform/baremetal/nucleus.hpp"
 #include "platform/baremetal/poll_window.hpp"
-#include "platform/baremetal/runtime/threads.hpp"
+#include "platform/baremetal/runtime/allocation.hpp"
 #include "platform/baremetal/status.hpp"
 #include "platform/baremetal/wall_clock_keeper.hpp"
 #include "platform/baremetal/worker_turns.hpp"
@@ -55,16 +56,17 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
         receiving_(site.card.receive_queue(index)),
         transmitting_(site.card.transmit_queue(index)),
         digest_(site.digest_key),
-        refusals_(site.log),
         now_(nucleus::run_time()),
         status_(index, site.log, now_),
         crypto_(tls::make_crypto(*site.commons.first_setup, has_room_for_handshake)),
         shard_(site.commons, index, *this, *crypto_, site.log),
-        stack_(settings_for(site, index), *this, *this, site.log) {}
+        stack_(settings_for(site, index), *this, *this, site.log),
+        wall_clock_(site.config.time, index == 0, stack_, site.log) {}
 
   [[noreturn]] void run() {
     for (;;) {
       const RunTime deadline = take_turn();
+      tell_watchdog();
       if (std::exchange(was_busy_, false) || deadline <= now_) {
         poll_window_.on_work(now_);
       } else if (poll_window_.has_ended(now_) || worker_needs_this_cpu()) {
@@ -79,6 +81,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   RunTime take_turn() {
     now_ = std::max(now_, nucleus::run_time());
     was_busy_ |= runs_storage() && site_.fibers.run_ready(now_);
+    wall_clock_.begin_turn(now_, site_.commons.time_floor.load(std::memory_order_relaxed));
     shard_.begin_turn(nucleus::clocks_at(now_));
     stack_.begin_turn(now_);
     follow_address();
@@ -86,6 +89,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     stack_.advance();
     const RunTime stop_deadline = site_.supervisor.is_stopping() ? stop() : never;
     const RunTime shard_deadline = shard_.end_turn();
+    const RunTime clock_deadline = wall_clock_.end_turn(shared_version_ != 0);
     const RunTime stack_deadline = stack_.flush();
     if (std::exchange(has_unsent_, false)) {
       transmitting_.send_added();
@@ -96,10 +100,16 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
       status_.report(now_, stack_.counters(), site_.switchboard.dropped_frames());
     }
     site_.log.write_some(now_);
-    const RunTime clock_deadline = index_ == 0 ? wall_clock_.follow_host(now_) : never;
     return std::min({on_grid(shard_deadline), stack_deadline, address_deadline, clock_deadline, stop_deadline,
                      card_deadline(), status_.next_deadline(), site_.log.next_deadline(),
                      runs_storage() ? site_.fibers.next_deadline() : never});
+  }
+
+  void tell_watchdog() const {
+    volatile abi::ThreadHeader& header = *processor::thread_header();
+    const std::uint64_t turns = site_.commons.counters[index_].turns.read();
+    header.turns = turns;
+    header.hang_limit_s = turns != 0 ? site_.config.server.watchdog_s : 0;
   }
 
   RunTime stop() {
@@ -211,11 +221,12 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
       // Before this shard knows the address, no port is known to be closed.
       return listeners_of(flow.remote.scope()).empty() ? net::Admission::ignore : net::Admission::reset;
     }
-    if (!has_room_for_connection()) {
-      refusals_.warn(now_, [&] { return fmt::format("refused {}: memory is short", to_string(remote_of(flow))); });
-      return net::Admission::ignore;
-    }
     return shard_.admits(*listener, remote_of(flow)) ? net::Admission::accept : net::Admission::ignore;
+  }
+
+  bool has_time_for(const net::Flow& flow) override {
+    const auto listener = listener_of(flow);
+    return listener && !shard_.is_crowded(*listener) && !shard_.has_had_its_share(*listener, remote_of(flow));
   }
 
   std::optional<net::Tag> on_accepted(const net::Flow& flow, net::Handle handle) override {
@@ -233,17 +244,38 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
 
   std::optional<net::Tag> on_dialed(net::DialTag dial, const net::Flow& flow, net::Handle handle) override {
+    if (net::TimeServer* const server = wall_clock_.server_of(dial)) {
+      server->on_dialed(handle);
+      return net::TimeClient::tag_of(dial);  // No connection's id has the generation 0.
+    }
     const auto id = shard_.on_dialed(DialId{std::to_underlying(dial)}, remote_of(flow), socket_of(handle));
     return id ? std::optional(std::bit_cast<net::Tag>(*id)) : std::nullopt;
   }
 
   void on_dial_failed(net::DialTag dial, std::string_view why) override {
-    shard_.on_dial_failed(DialId{std::to_underlying(dial)}, why);
+    net::TimeServer* const server = wall_clock_.server_of(dial);
+    server != nullptr ? server->on_dial_failed(why) : shard_.on_dial_failed(DialId{std::to_underlying(dial)}, why);
   }
 
-  void on_received(net::Tag tag, Bytes bytes) override { shard_.on_received(id_of(tag), bytes); }
-  void on_receiving_ended(net::Tag tag) override { shard_.on_receiving_ended(id_of(tag)); }
-  void on_sent(net::Tag tag, bool succeeded) override { shard_.on_sent(id_of(tag), succeeded); }
+  void on_resolved(net::DialTag dial, const net::Flow& flow) override {
+    wall_clock_.server_of(dial)->on_resolved(flow);
+  }
+  bool on_datagram(const net::Flow& flow, Bytes payload) override { return wall_clock_.on_datagram(flow, payload); }
+
+  void on_received(net::Tag tag, Bytes bytes) override {
+    net::TimeServer* const server = wall_clock_.server_of(tag);
+    server != nullptr ? server->on_received(bytes) : shard_.on_received(id_of(tag), bytes);
+  }
+
+  void on_receiving_ended(net::Tag tag) override {
+    net::TimeServer* const server = wall_clock_.server_of(tag);
+    server != nullptr ? server->on_receiving_ended() : shard_.on_receiving_ended(id_of(tag));
+  }
+
+  void on_sent(net::Tag tag, bool succeeded) override {
+    net::TimeServer* const server = wall_clock_.server_of(tag);
+    server != nullptr ? server->on_sent() : shard_.on_sent(id_of(tag), succeeded);
+  }
 
   void on_detached(net::Tag tag, std::unique_ptr<net::MovingConnection> connection) override {
     site_.switchboard.begin_move(connection->flow());
@@ -266,7 +298,9 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   void resume(Socket socket) override { stack_.resume(handle_of(socket)); }
   void close(Socket socket) override { stack_.close(handle_of(socket)); }
   void detach(Socket socket) override { stack_.detach(handle_of(socket)); }
-  [[nodiscard]] bool has_memory_for(std::size_t bytes) const override { return has_room_for_messages(bytes); }
+  [[nodiscard]] Memory memory() const override {
+    return {heap().total_bytes(), heap().total_bytes() - heap().free_bytes()};
+  }
   void wake(ShardIndex shard) override { nucleus::wake(abi::Program::broker, shard); }
 
   [[nodiscard]] Facts facts() const override { return site_.card.facts(); }
@@ -283,11 +317,9 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   ReceiveQueue* receiving_;
   TransmitQueue& transmitting_;
   FlowDigest digest_;
-  ThrottledLog refusals_;
   RunTime now_;
   RunTime last_transmitted_;
   Status status_;
-  WallClockKeeper wall_clock_;
   PollWindow poll_window_;
   bool was_busy_ = false;
   bool has_unsent_ = false;
@@ -298,15 +330,15 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   std::unique_ptr<Crypto> crypto_;
   broker::Shard shard_;
   net::Stack stack_;
+  WallClockKeeper wall_clock_;
 };
 
 }  // namespace
 
-// No frame below this one has a canary yet, and none above it returns.
 void run_shard(Site* site) {
-  std::array<std::uint8_t, sizeof(ThreadPage::stack_canary)> canary{};
-  tls::make_crypto(*site->commons.first_setup)->fill_random(canary);
-  this_thread().stack_canary = std::bit_cast<std::uint64_t>(canary);
+  if (nucleus::this_cpu() != 0) {  // The first has done so before its fibers began.
+    renew_stack_canary();
+  }
   std::make_unique<ShardLoop>(*site, nucleus::this_cpu())->run();
 }
 

@@ -7,8 +7,12 @@ add_library(ternmq_host_storage STATIC data_directory.cpp image_file.cpp mosquit
 target_link_libraries(ternmq_host_storage PUBLIC ternmq_host ternmq_import ternmq_worker PkgConfig::seccomp
                                                  Threads::Threads)
 
-add_executable(ternmq asio_loop.cpp daemon.cpp daemon_log.cpp daemon_storage.cpp daemon_supervisor.cpp dialer.cpp
-                      event_loop.cpp listening.cpp main.cpp options.cpp uring.cpp uring_loop.cpp)
+add_executable(ternmq asio_loop.cpp confinement.cpp daemon.cpp daemon_log.cpp daemon_storage.cpp daemon_supervisor.cpp
+                      dialer.cpp event_loop.cpp listening.cpp main.cpp memory_use.cpp options.cpp uring.cpp
+                      uring_loop.cpp watchdog.cpp)
+target_compile_definitions(ternmq PRIVATE TERNMQ_IS_SANITIZED=$<IF:$<BOOL:${TERNMQ_SANITIZE}>,true,false>)
+# Where it is inlined, GCC takes its free for a mismatch with new.
+set_source_files_properties(memory_use.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(ternmq PRIVATE ternmq_broker ternmq_config_load ternmq_host_storage ternmq_tls Boost::headers
                                      CLI11::CLI11 PkgConfig::uring spdlog::spdlog Threads::Threads)
 if(TERNMQ_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -44,13 +44,13 @@ class AsioLoop final : public EventLoop {
     for (const Port& port : site_.ports) {
       const int socket = port.sockets[index_].get();
       fcntl(socket, F_SETFL, O_NONBLOCK);
-      await_connection(acceptors_.emplace_back(port.listener, Watched(context_, fcntl(socket, F_DUPFD_CLOEXEC, 0)),
-                                               asio::steady_timer(context_)));
+      acceptors_.emplace_back(Turnstile(port, index_), Watched(context_, fcntl(socket, F_DUPFD_CLOEXEC, 0)));
     }
     while (!shard.has_stopped()) {
       const Now now = read_clocks();
       shard.begin_turn(now);
-      const RunTime deadline = shard.end_turn();
+      const RunTime shards_deadline = shard.end_turn();
+      const RunTime deadline = std::min(shards_deadline, steer_accepting(now.run, shards_deadline <= now.run));
       if (deadline > now.run && !shard.has_stopped() && shard.may_sleep()) {
         wake_by(deadline, now.run);
         context_.run_one();
@@ -94,9 +94,10 @@ class AsioLoop final : public EventLoop {
   static constexpr int events_per_turn = 64;
 
   struct Acceptor {
-    ListenerIndex listener;
+    Turnstile turnstile;
     Watched watched;
-    asio::steady_timer rest;
+    RunTime rests_until;
+    bool is_waiting = false;
   };
 
   template <typename Act>
@@ -160,28 +161,31 @@ class AsioLoop final : public EventLoop {
     }
   }
 
-  void await_connection(Acceptor& acceptor) {
-    acceptor.watched.async_wait(Watched::wait_read,
-                                [this, &acceptor](const error_code& /*error*/) { accept(acceptor); });
+  // Returns when it is due again.
+  RunTime steer_accepting(RunTime now, bool has_work) {
+    RunTime due = never;
+    for (Acceptor& it : acceptors_) {
+      const bool rests = now < it.rests_until;
+      due = std::min({due, it.turnstile.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
+      if (it.turnstile.is_open() && !rests && !std::exchange(it.is_waiting, true)) {
+        it.watched.async_wait(Watched::wait_read, [this, &it](const error_code& /*error*/) { accept(it); });
+      }
+    }
+    return due;
   }
 
   void accept(Acceptor& acceptor) {
-    shard_->begin_turn(read_clocks());
-    for (int count = 0; count < events_per_turn; ++count) {
+    const Now now = read_clocks();
+    shard_->begin_turn(now);
+    acceptor.is_waiting = false;
+    for (int count = 0; count < events_per_turn && acceptor.turnstile.is_open(); ++count) {
       const int socket = accept4(acceptor.watched.native_handle(), nullptr, nullptr, SOCK_CLOEXEC);
-      if (socket < 0 && must_rest_after(errno)) {
-        acceptor.rest.expires_after(accept_rest);
-        acceptor.rest.async_wait([this, &acceptor](const error_code& /*error*/) { accept(acceptor); });
+      if (socket < 0) {
+        acceptor.rests_until = must_rest_after(errno) ? now.run + accept_rest : now.run;
         return;
       }
-      if (socket < 0) {
-        break;
-      }
-      const auto remote = remote_of(socket);
-      offer(socket,
-            [&](Socket it) { return remote ? shard_->on_accepted(acceptor.listener, *remote, it) : std::nullopt; });
+      offer(socket, [&](Socket it) { return acceptor.turnstile.pass(*shard_, socket, it); });
     }
-    await_connection(acceptor);
   }
 
   static bool wants_input(const Channel& stream) {

@@ -5,15 +5,18 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <thread>
 
 #include "base/text.hpp"
 #include "broker/commons.hpp"
+#include "platform/linux/confinement.hpp"
 #include "platform/linux/daemon_log.hpp"
 #include "platform/linux/daemon_storage.hpp"
 #include "platform/linux/daemon_supervisor.hpp"
 #include "platform/linux/event_loop.hpp"
 #include "platform/linux/process.hpp"
+#include "platform/linux/watchdog.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::host {
@@ -32,12 +35,40 @@ sigset_t block_signals() {
   return signals;
 }
 
-void await_stop(const sigset_t& signals, DaemonSupervisor& supervisor) {
+// Returns what has hung, if that is the reason.
+std::optional<std::string> await_stop(const sigset_t& signals, DaemonSupervisor& supervisor, Watchdog& watchdog) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(watchdog.period());
+  const timespec period{seconds.count(), (watchdog.period() - seconds).count()};
   for (int signal = 0; signal != SIGTERM && signal != SIGINT;) {
-    sigwait(&signals, &signal);
+    signal = sigtimedwait(&signals, nullptr, &period);
     if (signal == SIGHUP) {
       supervisor.read_files();
+    } else if (signal < 0 && errno == EAGAIN) {
+      if (auto hang = watchdog.look()) {
+        return hang;
+      }
+      return_freed_memory();
     }
+  }
+  return std::nullopt;
+}
+
+// The hung shard cannot be stopped, and may hold the log's lock. What was acknowledged is on disk.
+[[noreturn]] void restart_after(const std::string& hang, const Options& options, const std::vector<Port>& ports,
+                                LogSink& log) {
+  const auto logged =
+      std::async(std::launch::async, [&] { log.print(LogLevel::error, "{}, so the broker restarts", hang); });
+  logged.wait_for(std::chrono::seconds{2});
+  release_ports(ports);
+  start_again(options.arguments);
+}
+
+void confine(const config::Server& server, LogSink& log) {
+  if (!server.seccomp) {
+    return;
+  }
+  if (const auto forbidden = forbid_unneeded_calls(!has_service_manager()); !forbidden) {
+    log.print(LogLevel::warning, "the daemon runs without its seccomp filter: {}", forbidden.error());
   }
 }
 
@@ -112,12 +143,21 @@ class ShardThreads : Pinned {
     for (ShardIndex index = 0; index < loops.size(); ++index) {
       threads_.emplace_back([&, index] {
         pthread_setname_np(pthread_self(), fmt::format("shard-{}", index).c_str());
+        count_in_batches();
         const std::unique_ptr<Crypto> crypto = tls::make_crypto(*commons_.first_setup);
         broker::Shard shard(commons_, index, *loops[index], *crypto, log);
         loops[index]->run(shard);
         drops_[index] = shard.drops();
       });
     }
+  }
+
+  [[nodiscard]] Watchdog make_watchdog(Duration limit) {
+    Watchdog watchdog(commons_, limit);
+    for (std::jthread& thread : threads_) {
+      watchdog.watch(thread.native_handle());
+    }
+    return watchdog;
   }
 
   const std::vector<broker::DropCounts>& join() {
@@ -145,6 +185,7 @@ Ending serve(const Options& options, const config::Config& config, const std::op
     write_pid_file(config.server.pid_file, report);
   }
   const std::string user = drop_privileges(config, where, report);
+  drop_capabilities();
   if (report.errors.empty()) {
     open_unix_sockets(config, shard_count, ports, report);
   }
@@ -166,11 +207,15 @@ Ending serve(const Options& options, const config::Config& config, const std::op
     }
   }
   std::atomic<bool> is_stopping = false;
-  const Site site{ports, doorbells, is_stopping, log, std::chrono::microseconds{config.server.gather_us}};
+  const Site site{
+      ports, doorbells, is_stopping, log, std::chrono::microseconds{config.server.gather_us}, memory_for_broker()};
+  // Blocks that wait to be used again count against the budget.
+  BlockPool::limit_kept_bytes(config.limits.memory_within(site.memory_bytes) / shard_count / 48);
   Loops loops;
   const std::string_view loop_name = make_loops(loops, site, config.server.event_loop, where, report);
   DaemonSupervisor supervisor(options, log, doorbells.front(),
-                              room_for_connections(config, open_files, shard_count * (7 + 2 * ports.size()), log));
+                              room_for_connections(config, open_files, shard_count * (7 + 2 * ports.size()), log),
+                              site.memory_bytes);
   if (const auto started = supervisor.start_with(config); !started) {
     report.error(where, started.error(), "correct it");
   }
@@ -178,6 +223,7 @@ Ending serve(const Options& options, const config::Config& config, const std::op
     return Ending::stop;
   }
 
+  confine(config.server, log);
   DaemonStorage storage([&](ShardIndex shard) { ring(doorbells[shard]); });
   if (const auto opened = storage.open(config, key, shard_count, log); !opened) {
     report.error(
@@ -191,7 +237,10 @@ Ending serve(const Options& options, const config::Config& config, const std::op
   log.print(LogLevel::info, "ternmq {} is ready: {} {} on {}{}", TERNMQ_VERSION, shard_count,
             shard_count == 1 ? "shard" : "shards", loop_name, user.empty() ? "" : ", as the user " + user);
   notify_service_manager("READY=1");
-  await_stop(signals, supervisor);
+  Watchdog watchdog = threads.make_watchdog(std::chrono::seconds{config.server.watchdog_s});
+  if (const auto hang = await_stop(signals, supervisor, watchdog)) {
+    restart_after(*hang, options, ports, log);
+  }
   notify_service_manager("STOPPING=1");
   log.print(LogLevel::info, "stopping");
   is_stopping.store(true);

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "config/canonical.hpp"
+#include "config/memory_fit.hpp"
 #include "platform/linux/process.hpp"
 #include "tls/openssl_setup.hpp"
 #include "tls/packed_config.hpp"
@@ -65,6 +66,7 @@ std::expected<config::Config, std::string> DaemonSupervisor::unpack(Bytes packed
 std::expected<SharedSetup, std::string> DaemonSupervisor::prepare(config::Config config) {
   config.limits.connections_max =
       static_cast<std::uint32_t>(std::min<std::uint64_t>(config.limits.connections_max, connections_max_));
+  config::fit_to_memory(config.limits, memory_bytes_, !config.storage.directory.empty(), log_);
   return tls::OpensslSetup::make(std::move(config), log_);
 }
 

@@ -16,8 +16,12 @@ class DaemonSupervisor final : public Supervisor {
  public:
   // On the main thread, which must wait for SIGHUP and SIGTERM.
   DaemonSupervisor(const Options& options, DaemonLog& log, const Descriptor& first_doorbell,
-                   std::uint64_t connections_max)
-      : options_(options), log_(log), first_doorbell_(first_doorbell), connections_max_(connections_max) {}
+                   std::uint64_t connections_max, std::size_t memory_bytes)
+      : options_(options),
+        log_(log),
+        first_doorbell_(first_doorbell),
+        connections_max_(connections_max),
+        memory_bytes_(memory_bytes) {}
 
   [[nodiscard]] std::expected<void, std::string> start_with(config::Config config);
   // After SIGHUP.
@@ -40,6 +44,7 @@ class DaemonSupervisor final : public Supervisor {
   DaemonLog& log_;
   const Descriptor& first_doorbell_;
   std::uint64_t connections_max_;
+  std::size_t memory_bytes_;
   pthread_t main_thread_ = pthread_self();
   SharedSetup first_setup_;
   std::mutex mutex_;

@@ -8,8 +8,9 @@
 
 #include "broker/shard.hpp"
 #include "platform/linux/dialer.hpp"
-#include "platform/linux/listening.hpp"
+#include "platform/linux/memory_use.hpp"
 #include "platform/linux/process.hpp"
+#include "platform/linux/turnstile.hpp"
 
 namespace ternmq::host {
 
@@ -20,6 +21,7 @@ struct Site {
   const std::atomic<bool>& is_stopping;
   LogSink& log;
   Duration gather_time;
+  std::size_t memory_bytes;
 };
 
 void ring(const Descriptor& doorbell);
@@ -34,6 +36,7 @@ class EventLoop : public Machine {
 
   void wake(ShardIndex shard) final { ring(site_.doorbells[shard]); }
   void dial(DialId id, const std::string& host, std::uint16_t port) final { dialer_.dial(id, host, port); }
+  [[nodiscard]] Memory memory() const final { return {site_.memory_bytes, allocated_bytes()}; }
 
  protected:
   // Whether accepting must rest for `accept_rest` after this error, because trying again at once would spin.

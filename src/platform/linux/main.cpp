@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "platform/linux/daemon.hpp"
+#include "platform/linux/memory_use.hpp"
 #include "platform/linux/process.hpp"
 #include "platform/linux/storage_threads.hpp"
 #include "platform/linux/worker_process.hpp"
@@ -39,17 +40,7 @@ void describe(CLI::App& app, Flags& flags) {
   app.footer("With no file, ternmq serves anonymous plain MQTT on loopback only.");
 }
 
-// Under systemd a new process gets the unit's privileges back, which this one may have dropped.
-int start_again(char** arguments) {
-  constexpr int try_again = 75;
-  if (!host::notify_service_manager("STATUS=restarting")) {
-    execvp(arguments[0], arguments);
-    execv("/proc/self/exe", arguments);
-  }
-  return try_again;
-}
-
-int run(const Flags& flags, char** arguments) {
+int run(const Flags& flags) {
   config::Report report;
   const config::Source where = flags.source();
   const config::Config config = flags.load(report);
@@ -65,7 +56,7 @@ int run(const Flags& flags, char** arguments) {
       report.error(where, key.error().text, "correct key_file");
     } else if (report.errors.empty() && !flags.check &&
                host::serve(flags, config, *key, report) == host::Ending::restart) {
-      return start_again(arguments);
+      host::start_again(flags.arguments);
     }
   }
   fmt::print(stderr, "{}", to_string(report));
@@ -79,11 +70,13 @@ int run(const Flags& flags, char** arguments) {
 
 int main(int argc, char** argv) try {
   host::become_worker_if_asked({argv, static_cast<std::size_t>(argc)});
+  host::count_openssl_memory();
   CLI::App app("A fast, lean MQTT broker.", "ternmq");
   Flags flags;
+  flags.arguments = argv;
   describe(app, flags);
   CLI11_PARSE(app, argc, argv);
-  return run(flags, argv);
+  return run(flags);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "ternmq: %s\n", error.what());
   return 1;

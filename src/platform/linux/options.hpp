@@ -9,6 +9,7 @@
 namespace ternmq::host {
 
 struct Options {
+  char** arguments = nullptr;  // As they were given, for a restart.
   std::string config_file;
   std::vector<std::uint16_t> ports;
   bool verbose = false;

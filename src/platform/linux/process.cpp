@@ -45,6 +45,21 @@ std::uint64_t resident_bytes() {
   return pages.size() < 2 ? 0 : parse_number<std::uint64_t>(pages[1]).value_or(0) * getpagesize();
 }
 
+bool has_service_manager() {
+  const char* const named = std::getenv("NOTIFY_SOCKET");
+  return named != nullptr && *named != '\0';
+}
+
+void start_again(char** arguments) {
+  constexpr int try_again = 75;
+  if (!has_service_manager()) {
+    execvp(arguments[0], arguments);
+    execv("/proc/self/exe", arguments);
+  }
+  notify_service_manager("STATUS=restarting");
+  _exit(try_again);
+}
+
 // The protocol is one datagram, which is not worth a dependency on libsystemd.
 bool notify_service_manager(std::string_view state) {
   const char* const named = std::getenv("NOTIFY_SOCKET");

@@ -16,6 +16,12 @@ std::uint64_t raise_open_file_limit();
 
 std::uint64_t resident_bytes();
 
+// Whether systemd has started it, and waits to be told.
+[[nodiscard]] bool has_service_manager();
+// Runs the program again, or under systemd ends with the status that asks for that: a new process gets the unit's
+// privileges back, which this one may have dropped.
+[[noreturn]] void start_again(char** arguments);
+
 // Tells systemd, if it has asked to be told. Returns whether it has.
 bool notify_service_manager(std::string_view state);
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <vector>
 
 #include "base/assert.hpp"
 
@@ -41,7 +42,20 @@ int Uring::open() {
   for (std::uint16_t buffer = 0; buffer < buffer_count; ++buffer) {
     provide(buffer);
   }
-  return 0;
+  return restrict_operations();
+}
+
+// What goes through a ring passes no seccomp filter.
+int Uring::restrict_operations() const {
+  std::vector<io_uring_restriction> allowed;
+  for (const std::uint8_t operation :
+       {IORING_OP_ACCEPT, IORING_OP_ASYNC_CANCEL, IORING_OP_READ, IORING_OP_RECV, IORING_OP_SEND}) {
+    allowed.push_back({.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = operation});
+  }
+  allowed.push_back({.opcode = IORING_RESTRICTION_SQE_FLAGS_ALLOWED, .sqe_flags = IOSQE_BUFFER_SELECT});
+  const long result =
+      syscall(SYS_io_uring_register, ring_.ring_fd, IORING_REGISTER_RESTRICTIONS, allowed.data(), allowed.size());
+  return result == 0 ? 0 : errno;
 }
 
 void Uring::claim() const {

@@ -52,6 +52,7 @@ class Uring : Pinned {
     return mapping_ + table_bytes + buffer * buffer_bytes;
   }
   void provide(std::uint16_t buffer);
+  [[nodiscard]] int restrict_operations() const;
 
   io_uring ring_{};
   bool is_open_ = false;

@@ -37,6 +37,13 @@ struct Stream {
   Send* sending = nullptr;
 };
 
+struct Entrance {
+  Turnstile turnstile;
+  RunTime rests_until;
+  bool is_accepting = false;
+  bool is_cancelling = false;
+};
+
 // The generation keeps a late cancel from hitting the slot's next stream.
 std::uint64_t tag_of(Operation operation, std::uint32_t slot, std::uint32_t generation = 0) {
   return std::uint64_t{slot} << 32 | generation << 3 | static_cast<unsigned>(operation);
@@ -56,8 +63,8 @@ class UringLoop final : public EventLoop {
     uring_.claim();
     prctl(PR_SET_TIMERSLACK, 1000);  // The default of 50 us would double a pause.
     await_doorbell();
-    for (std::uint32_t port = 0; port < site_.ports.size(); ++port) {
-      accept_on(port);
+    for (const Port& port : site_.ports) {
+      entrances_.push_back({Turnstile(port, index_)});
     }
     while (!shard.has_stopped() || streams_.size() != 0) {
       const Now now = read_clocks();
@@ -65,8 +72,8 @@ class UringLoop final : public EventLoop {
       uring_.reap(
           [&](std::uint64_t tag, int result, bool is_last, Bytes bytes) { complete(tag, result, is_last, bytes); });
       settle_waiting_streams();
-      end_accept_rest(now.run);
-      const RunTime deadline = std::min(shard.end_turn(), accept_again_at_);
+      const RunTime shards_deadline = shard.end_turn();
+      const RunTime deadline = std::min(shards_deadline, steer_accepting(now.run, shards_deadline <= now.run));
       const bool is_done = shard.has_stopped() && streams_.size() == 0;
       const bool is_busy = deadline <= now.run || !to_settle_.empty() || is_done;
       if (moderator_.wants_pause(now.run, std::exchange(received_bytes_, 0)) && !is_busy) {
@@ -143,10 +150,23 @@ class UringLoop final : public EventLoop {
     });
   }
 
-  void accept_on(std::uint32_t port) {
-    submit(tag_of(Operation::accept, port), [&](io_uring_sqe* entry) {
-      io_uring_prep_multishot_accept(entry, site_.ports[port].sockets[index_].get(), nullptr, nullptr, SOCK_CLOEXEC);
-    });
+  // Returns when it is due again.
+  RunTime steer_accepting(RunTime now, bool has_work) {
+    RunTime due = never;
+    for (std::uint32_t port = 0; port < entrances_.size(); ++port) {
+      Entrance& it = entrances_[port];
+      const bool rests = now < it.rests_until;
+      due = std::min({due, it.turnstile.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
+      if (const bool should_accept = it.turnstile.is_open() && !rests; should_accept && !it.is_accepting) {
+        it.is_accepting = true;
+        submit(tag_of(Operation::accept, port), [&](io_uring_sqe* entry) {
+          io_uring_prep_multishot_accept(entry, it.turnstile.socket(), nullptr, nullptr, SOCK_CLOEXEC);
+        });
+      } else if (!should_accept && it.is_accepting && !std::exchange(it.is_cancelling, true)) {
+        cancel(tag_of(Operation::accept, port));
+      }
+    }
+    return due;
   }
 
   void cancel(std::uint64_t tag) {
@@ -201,15 +221,6 @@ class UringLoop final : public EventLoop {
     }
   }
 
-  void end_accept_rest(RunTime now) {
-    if (now >= accept_again_at_) {
-      accept_again_at_ = never;
-      for (const std::uint32_t port : std::exchange(resting_ports_, {})) {
-        accept_on(port);
-      }
-    }
-  }
-
   void complete(std::uint64_t tag, int result, bool is_last, Bytes bytes) {
     const auto slot = static_cast<std::uint32_t>(tag >> 32);
     switch (static_cast<Operation>(tag & 7)) {
@@ -223,7 +234,7 @@ class UringLoop final : public EventLoop {
         take_dialed();
         break;
       case Operation::accept:
-        on_accept(slot, result, is_last);
+        on_accept(entrances_[slot], result, is_last);
         break;
       case Operation::receive:
         on_receive(*streams_.at(slot), result, is_last, bytes);
@@ -254,18 +265,15 @@ class UringLoop final : public EventLoop {
     }
   }
 
-  void on_accept(std::uint32_t port, int result, bool is_last) {
+  void on_accept(Entrance& entrance, int result, bool is_last) {
     if (result >= 0) {
-      const auto remote = remote_of(result);
-      offer(result, [&](Socket socket) {
-        return remote ? shard_->on_accepted(site_.ports[port].listener, *remote, socket) : std::nullopt;
-      });
+      offer(result, [&](Socket socket) { return entrance.turnstile.pass(*shard_, result, socket); });
     }
-    if (is_last && result < 0 && must_rest_after(-result)) {
-      resting_ports_.push_back(port);
-      accept_again_at_ = std::min(accept_again_at_, read_clocks().run + accept_rest);
-    } else if (is_last) {
-      accept_on(port);
+    if (is_last) {
+      entrance.is_accepting = entrance.is_cancelling = false;
+      if (result < 0 && result != -ECANCELED && must_rest_after(-result)) {
+        entrance.rests_until = read_clocks().run + accept_rest;
+      }
     }
   }
 
@@ -305,8 +313,7 @@ class UringLoop final : public EventLoop {
   Slab<Stream> streams_;
   Slab<Send> sends_;
   RingQueue<Id<Stream>> to_settle_;
-  std::vector<std::uint32_t> resting_ports_;
-  RunTime accept_again_at_ = never;
+  std::vector<Entrance> entrances_;
   std::uint64_t doorbell_count_ = 0;
   std::size_t received_bytes_ = 0;  // In this turn.
   Moderator moderator_{site_.gather_time};

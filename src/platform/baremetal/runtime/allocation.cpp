@@ -32,7 +32,10 @@ void release(void* block) {
 // Before any constructor that allocates.
 [[gnu::constructor(101)]] void take_memory() {
   const abi::Region memory = nucleus::start().heap;
-  the_heap.take_over({processor::at_address<std::uint8_t>(memory.address), memory.bytes});
+  std::array<std::uint64_t, 1> from_cpu{};
+  processor::fill_random(from_cpu);
+  the_heap.take_over({processor::at_address<std::uint8_t>(memory.address), memory.bytes},
+                     from_cpu[0] ^ nucleus::start().random);
 }
 
 }  // namespace

@@ -59,6 +59,11 @@ void* __memcpy_chk(void* to, const void* from, std::size_t bytes, std::size_t ro
   return std::memcpy(to, from, bytes);
 }
 
+void* __memmove_chk(void* to, const void* from, std::size_t bytes, std::size_t room) noexcept {
+  check_room(bytes, room);
+  return std::memmove(to, from, bytes);
+}
+
 void* __memset_chk(void* to, int value, std::size_t bytes, std::size_t room) noexcept {
   check_room(bytes, room);
   return std::memset(to, value, bytes);

@@ -1,0 +1,8 @@
+// A time that has certainly passed.
+#pragma once
+#include "base/time.hpp"
+
+namespace ternmq {
+// The start of the day before the build, which no time zone puts into the future.
+[[nodiscard]] WallTime build_date();
+}  // namespace ternmq

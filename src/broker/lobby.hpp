@@ -1,0 +1,55 @@
+// Admission control: who gets in, whose handshake or login comes next, and who gives way when there is no room.
+#pragma once
+#include "base/ring_queue.hpp"
+#include "broker/connection.hpp"
+#include "broker/part.hpp"
+#include "broker/waiting_line.hpp"
+
+namespace ternmq::broker {
+
+class Lobby : public Part {
+ public:
+  using Part::Part;
+
+  // These three change nothing but the log, since a SYN can be forged.
+  [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
+  [[nodiscard]] bool is_crowded(ListenerIndex listener) const;
+  [[nodiscard]] bool has_had_its_share(ListenerIndex listener, const Endpoint& remote);
+
+  // Takes a place in the quotas, if need be from a connection that has not logged in.
+  [[nodiscard]] bool take_place(ListenerIndex listener, const Endpoint& remote);
+  void enter(const Connection& connection) { strangers_.push(entry_of(connection)); }
+  // It has logged in, or is gone.
+  void leave(const Connection& connection);
+  // It needs no more work.
+  void end_work(const Connection& connection);
+
+  void await_handshake(Connection& connection);
+  void await_login(const Connection& connection);
+  [[nodiscard]] bool is_overloaded() const;
+
+  // Runs handshakes and logins, for a bounded share of the turn.
+  void advance();
+  [[nodiscard]] RunTime next_deadline() const;
+
+ private:
+  [[nodiscard]] FairLine::Entry entry_of(const Connection& connection) const;
+  [[nodiscard]] bool is_costly(ListenerIndex listener) const;
+  // Empty if there is room.
+  [[nodiscard]] std::string want_of_room(ListenerIndex listener);
+  [[nodiscard]] Connection* stranger_to_evict(ListenerIndex listener, const Endpoint& remote);
+  void refuse(const Endpoint& remote, std::string_view why);
+  void run_handshakes();
+  [[nodiscard]] bool start_handshake();
+  void run_logins();
+
+  FairLine strangers_;  // All who have not logged in.
+  FairLine shaking_;    // Those among them who hold the TLS library's state.
+  WaitingLine hellos_;
+  WaitingLine logins_;
+  RingQueue<ConnectionId> finishing_;
+  unsigned steps_ = 0;
+  RunTime try_hellos_at_;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,54 @@
+// Notices that the shard has not run for a while, so that nobody is blamed for the time that it lost.
+#pragma once
+#include <algorithm>
+#include <utility>
+
+#include "base/time.hpp"
+
+namespace ternmq::broker {
+
+class Stalls {
+ public:
+  void expect_turn_by(RunTime due) { due_ = due; }
+
+  // Returns how long the shard was stopped, or zero.
+  Duration begin_turn(RunTime now) {
+    const RunTime last = std::exchange(last_turn_, now);
+    if (now - last < noticed) [[likely]] {
+      return {};
+    }
+    const Duration late = now - std::clamp(due_, last, now);
+    if (late >= noticed) {
+      began_ = now - late;
+      ended_ = now;
+      // A peer whose packets were lost meanwhile waits about as long again before it repeats them.
+      excused_until_ = now + std::min(now - last + noticed, excuse_max);
+      return late;
+    }
+    // A stop within a long sleep looks like the sleep, unless the turn comes right on time.
+    if (due_ > now || late > std::chrono::milliseconds{1}) {
+      excused_until_ = std::max(excused_until_, now + catching_up);
+    }
+    return {};
+  }
+
+  // Until then, packets that came in time may still be unread.
+  [[nodiscard]] RunTime excused_until() const { return excused_until_; }
+  [[nodiscard]] bool is_excusing(RunTime now) const { return now < excused_until_; }
+  // How much of the latest stop lies after that time.
+  [[nodiscard]] Duration lost_since(RunTime time) const { return ended_ - std::clamp(time, began_, ended_); }
+
+ private:
+  // The unikernel lets the broker's timers be 250 ms late.
+  static constexpr Duration noticed = std::chrono::milliseconds{400};
+  static constexpr Duration catching_up = std::chrono::milliseconds{100};
+  static constexpr Duration excuse_max = std::chrono::seconds{30};
+
+  RunTime last_turn_;
+  RunTime due_ = never;
+  RunTime began_;
+  RunTime ended_;
+  RunTime excused_until_;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,128 @@
+// Who gets in when room is short, and how fast a device may send.
+#include <gmock/gmock.h>
+
+#include "support/tls_fixture.hpp"
+
+namespace ternmq::test {
+namespace {
+
+std::string client_hello() {
+  const tls::Owned<SSL_CTX> context(SSL_CTX_new(TLS_client_method()));
+  const tls::Owned<SSL> ssl(SSL_new(context.get()));
+  SSL_set_bio(ssl.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+  SSL_connect(ssl.get());
+  std::string bytes(BIO_ctrl_pending(SSL_get_wbio(ssl.get())), 0);
+  BIO_read(SSL_get_wbio(ssl.get()), bytes.data(), static_cast<int>(bytes.size()));
+  return bytes;
+}
+
+class SimulatedAdmission : public SimulatedTls {
+ protected:
+  SimulatedAdmission() { choice.shards = 1; }
+
+  // It says hello, and no more.
+  Wire& start_handshake(std::string_view address) {
+    Wire& stalled = *wires.emplace_back(simulator->open(address));
+    stalled.write(client_hello());
+    return stalled;
+  }
+
+  static bool is_answered(Wire& stalled) { return !stalled.read().value_or("").empty(); }
+
+  std::vector<std::unique_ptr<Wire>> wires;
+};
+
+TEST_F(SimulatedAdmission, AnAddressThatNeverLogsInMakesRoomForAnother) {
+  configure("[limits]\npending_logins_max = 16");
+  for (int count = 1; count < 16; ++count) {
+    open_from("127.0.0.9");
+  }
+  Client& newest = open_from("127.0.0.9");
+  open_from("127.0.0.9").expect("closed");
+  expect_log("16 others have not logged in yet");
+
+  connect("honest");
+  newest.expect("closed");
+  expect_log("its place was needed");
+}
+
+TEST_F(SimulatedAdmission, AnyNumberOfDevicesMayShareAnAddress) {
+  configure("[limits]\npending_logins_max = 16");
+  for (int count = 0; count < 200; ++count) {
+    connect({.id = "behind-nat-" + std::to_string(count)});
+  }
+  EXPECT_THAT(simulator->log(), testing::Not(testing::HasSubstr("refused")));
+}
+
+TEST_F(SimulatedAdmission, AHelloPastTheBoundWaitsWithoutAnAnswerUntilAHandshakeEnds) {
+  serve(tls_listener("[limits]\nhandshakes_max = 2"));
+  Wire& first = start_handshake("127.0.0.9");
+  EXPECT_TRUE(is_answered(first));
+  EXPECT_TRUE(is_answered(start_handshake("127.0.0.9")));
+  Wire& third = start_handshake("127.0.0.9");
+  EXPECT_FALSE(is_answered(third));
+  expect_log("new TLS handshakes wait: 2 are unfinished");
+
+  first.finish_writing();
+  EXPECT_TRUE(is_answered(third));
+}
+
+TEST_F(SimulatedAdmission, StalledHandshakesOfOneAddressDoNotKeepAnotherOut) {
+  serve(tls_listener("[limits]\nhandshakes_max = 4"));
+  for (int count = 0; count < 50; ++count) {
+    start_handshake("127.0.0.9");
+  }
+  simulator->advance(200ms);
+  log_in("honest");
+  expect_log("it had not finished its TLS handshake, and its place was needed");
+}
+
+TEST_F(SimulatedAdmission, AFastDeviceIsSlowedToItsRateAndLosesNothing) {
+  serve(tls_listener("[limits]\ndevice_packets_per_s = 10"));
+  Client& service = log_in("billing", config::Role::service);
+  service.subscribe("devices/#");
+  Client& device = log_in("meter");
+  for (int count = 0; count < 60; ++count) {
+    device.send(Publish{"devices/meter/reading", std::to_string(count)});
+  }
+  std::vector<Publish> got = service.receive(60);
+  EXPECT_EQ(got.size(), 10);  // A second's worth passes at once.
+  simulator->advance(2s);
+  std::ranges::move(service.receive(60), std::back_inserter(got));
+  EXPECT_THAT(got.size(), testing::AnyOf(29, 30));
+  simulator->advance(4s);
+  std::ranges::move(service.receive(60), std::back_inserter(got));
+  ASSERT_EQ(got.size(), 60);
+  for (std::size_t index = 0; index < got.size(); ++index) {
+    EXPECT_EQ(got[index].payload, std::to_string(index));
+  }
+}
+
+TEST_F(SimulatedAdmission, BytesAreLimitedTooButNotForAService) {
+  serve(tls_listener("[limits]\ndevice_bytes_per_s = 10000"));
+  Client& reader = log_in("reader", config::Role::service);
+  reader.subscribe("devices/#");
+  for (const auto& [role, passed] : {std::pair(config::Role::service, 8), std::pair(config::Role::device, 2)}) {
+    Client& writer = log_in("meter", role);
+    for (int count = 0; count < 8; ++count) {
+      writer.send(Publish{"devices/meter/photo", std::string(5000, 'x')});
+    }
+    EXPECT_EQ(reader.receive(8).size(), passed);
+  }
+}
+
+TEST_F(SimulatedAdmission, AHeldDeviceMayPingButNotFlood) {
+  serve(tls_listener("[limits]\ndevice_packets_per_s = 1"));
+  Client& device = log_in("meter");
+  device.send(Publish{"devices/meter/reading", "1"});
+  device.send(pingreq());
+  device.expect("PINGRESP");
+  for (int count = 0; count < 1001; ++count) {
+    device.send(pingreq());
+  }
+  settle();
+  expect_log("it floods the broker with PINGREQ");
+}
+
+}  // namespace
+}  // namespace ternmq::test
