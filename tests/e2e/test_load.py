@@ -103,6 +103,14 @@ def test_retained_messages_come_in_whole_rounds_and_are_removed(tls_port):
         assert client.receive().topic == "devices/end"
 
 
+def test_a_surge_arrives_whether_or_not_anyone_gets_in(tls_port):
+    served = load("surge --rate 100", tls_port, *ISSUING, "--threads", 2)
+    assert served["connections"] > 0
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        ignored = load("surge --rate 100", deaf.getsockname()[1])
+    assert ignored["attempts"] > ignored["connections"] == 0
+
+
 def test_handshakes_are_full_unless_they_are_to_resume(tls_port):
     for workload in ("handshakes --at-once 3", "storm --connections 20"):
         full = load(workload, tls_port, *ISSUING, "--threads", 2)

@@ -48,9 +48,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
   }
 
   void connect_now(const Ticket& ticket) override {
-    if (loop_.tls) {
-      tls_.emplace(*loop_.tls, client_id_, ticket.get(), wire_);
-    }
+    ticket_ = ticket;
     write_connect(output_, loop_.target, client_id_);
     dialled_at = Clock::now();
     dial(0);
@@ -126,13 +124,17 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
       if (error == boost::system::errc::address_not_available && index + 1 == loop_.endpoints.size()) {
         throw std::runtime_error("there are no local ports left: add addresses with --source");
       }
-      if (error && index + 1 < loop_.endpoints.size()) {
+      if (error && !has_left_ && index + 1 < loop_.endpoints.size()) {
         dial(index + 1);
       } else if (error) {
         fail("connect", error);
-      } else {
+      } else if (socket_.is_open()) {
         socket_.set_option(tcp::no_delay(true));
         socket_.non_blocking(true);
+        // Not before, so that an attempt that is ignored costs no cryptography.
+        if (loop_.tls) {
+          tls_.emplace(*loop_.tls, client_id_, std::exchange(ticket_, {}).get(), wire_);
+        }
         flush();
         read();
       }
@@ -242,6 +244,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
 
   Loop::State& loop_;
   std::string client_id_;
+  Ticket ticket_;
   tcp::socket socket_{loop_.context};
   asio::steady_timer ping_timer_{loop_.context};
   Buffer records_{&loop_.pool};

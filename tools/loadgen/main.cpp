@@ -170,6 +170,8 @@ class CommandLine : Pinned {
   void add_connecting() {
     Workload& visits = add("handshakes", "Connect and leave, over and over", load::run_handshakes, {.connections = 16});
     visits.count("--at-once", visits.plan.connections, "Connections under way");
+    Workload& surge = add("surge", "New clients arrive, whether or not others got in", load::run_surge, {.rate = 1000});
+    surge.number("--rate", surge.plan.rate, "This many a second", 1, 1e6);
     Workload& storm = add("storm", "A fleet is cut off, and all of it reconnects at once", load::run_storm, {});
     storm.count("--connections", storm.plan.connections, "How many");
     for (Workload* const it : {&visits, &storm}) {

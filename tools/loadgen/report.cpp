@@ -35,6 +35,7 @@ void add_counts(Report& report, const Result& result) {
   }
   add_if_known(report, "unsent", result.unsent);
   add_if_known(report, "retries", result.retries);
+  add_if_known(report, "attempts", result.attempts);
 }
 
 Report make_report(const Heading& heading, const Result& result) {

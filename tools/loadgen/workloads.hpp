@@ -38,6 +38,7 @@ struct Result {
   std::uint64_t connections = 0;
   std::uint64_t resumed = 0;
   std::optional<std::uint64_t> retries;
+  std::optional<std::uint64_t> attempts;
   std::optional<std::int64_t> broker_growth_bytes;
   std::optional<Usage> while_idle;
 };
@@ -48,6 +49,8 @@ Result run_flows(Crew& crew, const Plan& plan);
 Result run_retained(Crew& crew, const Plan& plan);
 // `plan.connections` clients each connect, wait for CONNACK and leave, over and over.
 Result run_handshakes(Crew& crew, const Plan& plan);
+// `plan.rate` new clients a second connect, and leave at their CONNACK or when their patience ends.
+Result run_surge(Crew& crew, const Plan& plan);
 // A connected fleet loses its connections, and all of it comes back at once, over and over.
 Result run_storm(Crew& crew, const Plan& plan);
 // The clients connect and stay. They are then idle for `plan.seconds`.

@@ -1,0 +1,28 @@
+"""Holds a process to a share of one CPU, with a control group of its own."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+ROOT = Path("/sys/fs/cgroup")
+# Short, so that the wait for the next period does not make the latency.
+PERIOD_US = 4000
+
+
+@contextlib.contextmanager
+def cpu_share(share: float) -> Iterator[Callable[[int], object]]:
+    """Gives a function that puts a process in. The process must have ended when the block does."""
+    is_version_1 = (ROOT / "cpu/cpu.cfs_quota_us").exists()
+    group = (ROOT / "cpu" if is_version_1 else ROOT) / f"ternmq-bench-{os.getpid()}"
+    quota_us = round(PERIOD_US * share)
+    group.mkdir()
+    try:
+        if is_version_1:
+            (group / "cpu.cfs_period_us").write_text(str(PERIOD_US))
+            (group / "cpu.cfs_quota_us").write_text(str(quota_us))
+        else:
+            (group / "cpu.max").write_text(f"{quota_us} {PERIOD_US}")
+        yield lambda pid: (group / "cgroup.procs").write_text(str(pid))
+    finally:
+        group.rmdir()

@@ -1,0 +1,159 @@
+"""Offers each broker more TLS handshakes than it can take, while two connected clients pass messages."""
+
+import argparse
+import concurrent.futures
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import brokers
+import machine
+import plots
+from cpu_share import cpu_share
+from namespaces import ip
+from places import GUEST, NEAR, TAP, clean_network
+
+FACTORS = (1, 4, 16)
+SOURCES = [f"192.0.2.{it}" for it in range(100, 164)]
+WARM_UP_S = 3
+FLEET_LIMIT_S = 300
+
+
+@dataclass(frozen=True)
+class Outcome:
+    offered_per_s: float
+    completed_per_s: float
+    # None if the connected clients were dropped or lost a message.
+    p99_ms: float | None
+
+
+@dataclass(frozen=True)
+class Stage:
+    options: argparse.Namespace
+    directory: Path
+    cpus: machine.Cpus
+
+    @contextlib.contextmanager
+    def serving(self, broker: brokers.Broker) -> Iterator[brokers.Endpoint]:
+        setting = next(iter(broker.leanest))
+        with clean_network() as network, cpu_share(self.options.share) as confine:
+            ip(*(f"address add {it}/32 dev {TAP}" for it in SOURCES))
+            with broker.serving(brokers.Site(self.directory, self.cpus.broker, network), setting) as endpoint:
+                assert endpoint.pid is not None
+                confine(endpoint.pid)
+                yield endpoint
+
+    def load(self, endpoint: brokers.Endpoint, workload: str, sources: list[str]) -> dict[str, Any] | None:
+        """None if it failed."""
+        command = ["taskset", "-c", ",".join(map(str, self.cpus.load)), self.options.bin / "ternmq-load"]
+        command += [*workload.split(), "--json", "--host", endpoint.host, "--port", str(endpoint.tls_port)]
+        command += ["--cafile", "ca.crt", "--ca-key", "ca.key", *(word for it in sources for word in ("--source", it))]
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            done = subprocess.run(command, cwd=self.directory, capture_output=True, timeout=FLEET_LIMIT_S, check=False)
+            return json.loads(done.stdout) if done.returncode == 0 else None
+        return None
+
+    def capacity_per_s(self, broker: brokers.Broker) -> float:
+        with self.serving(broker) as endpoint:
+            result = self.load(endpoint, f"handshakes --warm-up 1 --seconds {self.options.seconds}", SOURCES)
+        if result is None:
+            raise SystemExit(f"{broker.contender.name} does not complete handshakes")
+        return float(result["connections"] / result["seconds"])
+
+    def surge(self, broker: brokers.Broker, rate: float) -> Outcome:
+        length = f"--seconds {self.options.seconds}"
+        with self.serving(broker) as endpoint, concurrent.futures.ThreadPoolExecutor() as pool:
+            steady = pool.submit(
+                self.load, endpoint, f"pairs --pairs 1 --qos 1 --rate 200 --warm-up {WARM_UP_S + 1} {length}", [NEAR]
+            )
+            time.sleep(1)  # They connect first.
+            result = self.load(endpoint, f"surge --rate {rate} --warm-up {WARM_UP_S} {length}", SOURCES)
+            passed = steady.result()
+        if result is None:
+            raise SystemExit(f"the load on {broker.contender.name} failed")
+        p99_ms = passed["latency_us"]["p99"] / 1000 if passed and passed["lost"] == 0 else None
+        return Outcome(result["attempts"] / result["seconds"], result["connections"] / result["seconds"], p99_ms)
+
+    def return_of_fleet(self, broker: brokers.Broker) -> str:
+        with self.serving(broker) as endpoint:
+            result = self.load(endpoint, f"storm --connections {self.options.fleet} --seconds 0.1", SOURCES)
+        return f"{result['latency_us']['max'] / 1e6:.1f} s" if result else "failed"
+
+
+def middle(outcomes: list[Outcome]) -> Outcome:
+    latencies = [it.p99_ms for it in outcomes if it.p99_ms is not None]
+    return Outcome(
+        statistics.median(it.offered_per_s for it in outcomes),
+        statistics.median(it.completed_per_s for it in outcomes),
+        statistics.median(latencies) if len(latencies) == len(outcomes) else None,
+    )
+
+
+def plot(rows: dict[str, list[Outcome]]) -> str:
+    figure, rates = plots.canvas(720, 260, left=50, right=390, top=30, bottom=45)
+    latencies = figure.add_axes((420 / 720, 45 / 260, 280 / 720, 185 / 260), yscale="log")
+    labels = [f"{it}\N{MULTIPLICATION SIGN}" for it in FACTORS]
+    for (name, outcomes), colour in zip(rows.items(), plots.COLOURS, strict=False):
+        rates.plot(labels, [it.completed_per_s for it in outcomes], "o-", color=colour, label=name)
+        latencies.plot(labels, [it.p99_ms or float("nan") for it in outcomes], "o-", color=colour)
+    rates.set(title="Handshakes completed a second", xlabel="Offered, in times its capacity", ylim=0)
+    latencies.set(title="p99 of connected clients, in ms", xlabel="Offered, in times its capacity")
+    rates.legend(frameon=False)
+    return plots.svg_of(figure)
+
+
+def contenders(bin_dir: Path) -> Iterator[tuple[str, brokers.Broker]]:
+    yield "daemon", brokers.known("ternmq", bin_dir / "ternmq", is_ours=True)
+    yield "unikernel", brokers.unikernel(bin_dir)
+    if mosquitto := brokers.installed("mosquitto"):
+        yield "Mosquitto", brokers.known("mosquitto", mosquitto)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench --overload", description=__doc__)
+    parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--only", choices=["daemon", "unikernel", "Mosquitto"], action="append", help="may be repeated")
+    parser.add_argument("--share", type=float, default=0.25, help="of one CPU, for the broker (default 0.25)")
+    parser.add_argument("--seconds", type=float, default=8, help="of each run (default 8)")
+    parser.add_argument("--runs", type=int, default=3, help="of each row (default 3)")
+    parser.add_argument("--fleet", type=int, default=10_000, help="devices that reconnect at once; 0 leaves that out")
+    parser.add_argument("--plot", type=Path, help="write the figures to this SVG file")
+    options = parser.parse_args()
+    if not 0.25 <= options.share <= 1 or min(options.seconds, options.runs) <= 0:
+        parser.error("--share must be from 0.25 to 1, and --seconds and --runs above 0")
+    if os.geteuid() != 0:
+        parser.error("a control group and a private network take root")
+    options.bin = options.bin.resolve()
+    machine.allow_all_open_files()
+
+    rows = {}
+    with tempfile.TemporaryDirectory() as directory:
+        stage = Stage(options, Path(directory), machine.divide_cpus())
+        brokers.issue_certificates(options.bin, stage.directory, [NEAR, GUEST])
+        for name, broker in contenders(options.bin):
+            if options.only and name not in options.only:
+                continue
+            capacity = statistics.median(stage.capacity_per_s(broker) for _ in range(options.runs))
+            rows[name] = [middle([stage.surge(broker, it * capacity) for _ in range(options.runs)]) for it in FACTORS]
+            peak = max(capacity, *(it.completed_per_s for it in rows[name]))
+            print(f"{name}: capacity {capacity:.0f}/s")
+            for it in rows[name]:
+                latency = f"p99 {it.p99_ms:.1f} ms" if it.p99_ms is not None else "connected clients failed"
+                completed = f"completed {it.completed_per_s:.0f}/s, {it.completed_per_s / peak:.0%} of its peak"
+                print(f"  offered {it.offered_per_s / capacity:.1f} times that: {completed}; {latency}", flush=True)
+            if options.fleet:
+                print(f"  {options.fleet} devices reconnect: {stage.return_of_fleet(broker)}", flush=True)
+    if options.plot:
+        options.plot.write_text(plot(rows))
+
+
+if __name__ == "__main__":
+    main()
