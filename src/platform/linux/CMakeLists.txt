@@ -10,7 +10,11 @@ target_link_libraries(ternmq_host_storage PUBLIC ternmq_host ternmq_import ternm
 add_executable(ternmq asio_loop.cpp confinement.cpp daemon.cpp daemon_log.cpp daemon_storage.cpp daemon_supervisor.cpp
                       dialer.cpp event_loop.cpp listening.cpp main.cpp memory_use.cpp options.cpp uring.cpp
                       uring_loop.cpp watchdog.cpp)
-target_compile_definitions(ternmq PRIVATE TERNMQ_IS_SANITIZED=$<IF:$<BOOL:${TERNMQ_SANITIZE}>,true,false>)
+if(TERNMQ_SANITIZE)
+  target_compile_definitions(ternmq PRIVATE TERNMQ_IS_SANITIZED=true)
+else()
+  target_compile_definitions(ternmq PRIVATE TERNMQ_IS_SANITIZED=false)
+endif()
 # Where it is inlined, GCC takes its free for a mismatch with new.
 set_source_files_properties(memory_use.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(ternmq PRIVATE ternmq_broker ternmq_config_load ternmq_host_storage ternmq_tls Boost::headers
