@@ -1,6 +1,7 @@
 #include "broker/restorer.hpp"
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "broker/core.hpp"
@@ -61,6 +62,7 @@ class Restorer::Work : public Part {
   struct Unrouted {
     record::MessageId id = 0;
     record::OwnerId publisher = 0;
+    record::Purpose purpose = record::Purpose::publication;
     MessageRef message;  // Null if it needs no routing.
     std::unordered_set<record::OwnerId> given;
   };
@@ -224,14 +226,26 @@ class Restorer::Work : public Part {
   bool take(const record::Message& stored) {
     const auto message = view_of(stored.content);
     const bool needs_routing = message && stored.purpose != record::Purpose::copy;
-    unrouted_.push_back(
-        {stored.id, stored.publisher, needs_routing ? MessageRef(*message, &core_.pool) : MessageRef{}});
+    unrouted_.push_back({stored.id, stored.publisher, stored.purpose,
+                         needs_routing ? MessageRef(*message, &core_.pool) : MessageRef{}});
     return message.has_value();
   }
 
   bool take(const record::Given& stored) {
-    return !unrouted_.empty() && unrouted_.back().id == stored.message &&
-           unrouted_.back().given.insert(stored.owner).second;
+    if (unrouted_.empty() || unrouted_.back().id != stored.message) {
+      return false;
+    }
+    if (unrouted_.back().purpose == record::Purpose::publication) {
+      record::MessageId& latest = latest_given_[{stored.owner, stored.message % config::shards_max}];
+      latest = std::max(latest, stored.message);
+    }
+    return unrouted_.back().given.insert(stored.owner).second;
+  }
+
+  // A shard's publications reach a session in order. One that passed it by did so before it subscribed.
+  [[nodiscard]] bool has_passed(const Unrouted& unrouted, record::OwnerId owner) const {
+    const auto latest = latest_given_.find({owner, unrouted.id % config::shards_max});
+    return unrouted.given.contains(owner) || (latest != latest_given_.end() && latest->second > unrouted.id);
   }
 
   // Entries are numbered as they were stored, and packets as they were sent. Their ring starts after its widest gap.
@@ -266,7 +280,7 @@ class Restorer::Work : public Part {
     }
     if (const auto found = core_.router.route(topic)) {
       Route route = **found;
-      std::erase_if(route.targets, [&](const Target& it) { return unrouted.given.contains(it.session->stored_as); });
+      std::erase_if(route.targets, [&](const Target& it) { return has_passed(unrouted, it.session->stored_as); });
       std::erase_if(route.groups, [&](const Group* it) { return unrouted.given.contains(it->stored_as); });
       core_.dispatcher.fan_out(publication, route);
     }
@@ -277,6 +291,7 @@ class Restorer::Work : public Part {
   std::vector<std::pair<Session*, StoredTime>> sessions_;
   std::unordered_map<record::MessageId, MessageRef> bodies_;
   std::vector<Unrouted> unrouted_;
+  std::map<std::pair<record::OwnerId, std::uint64_t>, record::MessageId> latest_given_;  // By owner and origin.
 };
 
 Restorer::Restorer(Core& core) : Part(core), work_(core.journal.is_on() ? std::make_unique<Work>(core) : nullptr) {}
