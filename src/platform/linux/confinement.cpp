@@ -85,8 +85,11 @@ std::expected<void, std::string> forbid_unneeded_calls(bool restarts_itself) {
   add(SCMP_ACT_ALLOW, SCMP_SYS(clone), {{0, SCMP_CMP_MASKED_EQ, new_namespaces, 0}});
   allow_with(SCMP_SYS(socket), 0, {AF_UNIX, AF_INET, AF_INET6});
   allow_with(SCMP_SYS(ioctl), 1, {FIONBIO, FIONREAD, TCGETS});
-  allow_with(SCMP_SYS(prctl), 0,
-             {PR_SET_NAME, PR_SET_NO_NEW_PRIVS, PR_SET_TIMERSLACK, PR_GET_DUMPABLE, PR_SET_PTRACER});
+  allow_with(SCMP_SYS(prctl), 0, {PR_SET_NAME, PR_SET_NO_NEW_PRIVS, PR_SET_TIMERSLACK});
+  if (is_sanitized) {
+    // The leak check traces its own process, which a change of user has made untraceable.
+    allow_with(SCMP_SYS(prctl), 0, {PR_GET_DUMPABLE, PR_SET_DUMPABLE, PR_SET_PTRACER});
+  }
   add(SCMP_ACT_ERRNO(EALREADY), SCMP_SYS(prctl), {{0, SCMP_CMP_EQ, is_filtered_request}});
   error = error != 0 ? error : seccomp_load(filter.get());
   return error == 0 ? std::expected<void, std::string>{} : std::unexpected(error_text(-error));
