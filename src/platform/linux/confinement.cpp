@@ -1,5 +1,6 @@
 #include "platform/linux/confinement.hpp"
 
+#include <fmt/format.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <seccomp.h>
