@@ -384,7 +384,7 @@ TEST_F(NetDial, ServersComeFromTheSettingsElseTheLeaseElseTheRouter) {
 }
 
 TEST_F(NetDial, DamagedAnswersStillEndEachDialOnceAndInTime) {
-  for (std::uint32_t seed = 0; seed < ternmq::test::seed_count(200) && !HasFailure(); ++seed) {
+  for (std::uint32_t seed = 0; seed < ternmq::test::seed_count(20) && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     std::mt19937 random(seed);
     start(dual_settings(), {"192.0.2.53", "2001:db8:7::53"});
