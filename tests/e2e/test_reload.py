@@ -137,3 +137,30 @@ def test_the_log_can_be_json_and_a_topic_and_systemd_hears_of_readiness(serve, b
         assert manager.recv(100) == b"STOPPING=1"
     lines = [json.loads(it) for it in broker.output.splitlines()]
     assert {"notice"} == {it["level"] for it in lines if it["message"] == line}
+
+
+def test_syslog_gets_lines_with_their_facility_and_level_also_after_a_reload(serve):
+    # The daemon gets a /dev of its own, so that its /dev/log is the socket below.
+    own_dev = 'touch dev/null && mount --bind /dev/null dev/null && mount --rbind dev /dev && exec "$@"'
+    os.mkdir("dev")
+    Path("launch").write_text(
+        f"#!/bin/sh\nexec unshare --map-root-user --mount sh -c '{own_dev}' sh '{DAEMON}' \"$@\"\n"
+    )
+    Path("launch").chmod(0o755)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as syslog:
+        syslog.bind("dev/log")
+        syslog.settimeout(PATIENCE_S)
+
+        def line_with(text):
+            while text not in (line := syslog.recv(4096).decode()):
+                pass
+            return line
+
+        port = free_port()
+        logs = "log_dest stderr\nlog_dest syslog\nlog_facility 0\n"
+        settings = f"user root\nlistener {port} 127.0.0.1\nallow_anonymous true\n{logs}"
+        broker = serve(settings, name="mosquitto.conf", program="./launch")
+        assert line_with("is ready").startswith("<134>")  # local0.info
+        reload(broker)
+        PahoClient(port, "100%s")
+        assert f'ternmq[{broker.child.pid}]: client "100%s"' in line_with("connected as")
