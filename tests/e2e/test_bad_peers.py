@@ -134,7 +134,7 @@ def trickle(peers, broker):
     for peer in slow:
         peers.send(peer, start_of_publish(MIB) + bytes(256 << 10))
     poll(lambda: [peers.send(peer, b"x") for peer in slow], lambda alive: sum(alive) < 300)
-    broker.wait_for("memory")
+    broker.wait_for("memory is short")
 
 
 def never_read(peers, broker):
@@ -143,7 +143,8 @@ def never_read(peers, broker):
     writer = peers.drain(peers.log_in())
     for number in range(4000):
         peers.send(writer, publish_packet(f"bad/{number % 100}", bytes(50_000), 1))
-    broker.wait_for("memory_short")
+    # Whether messages are dropped before that depends on the writer's pace.
+    broker.wait_for("memory is short")
 
 
 def flood_pings(peers, broker):
