@@ -104,7 +104,8 @@ bool Access::covers(const config::Rule& rule, const Actor& actor, std::string_vi
   if (std::ranges::none_of(rule.pattern, is_mark)) {
     return mqtt::covers(rule.pattern, topic);
   }
-  return expand(rule, actor) && mqtt::covers(expanded_, topic);
+  // A deny that has widened to "#" means the $ topics too.
+  return expand(rule, actor) && (expanded_ == "#" || mqtt::covers(expanded_, topic));
 }
 
 // False if the rule does not apply to this client.

@@ -99,6 +99,12 @@ publish = ["public/banned/{id}"]
   EXPECT_EQ(subscribable(log_in("$SYS"), {"$SYS/#"}), "");
 }
 
+TEST_F(SimulatedTls, ADenyThatStartsWithTheIdentityBindsOneThatStartsWithADollar) {
+  serve(tls_listener("[[rule]]\npublish = ['$app/#']\n[[rule]]\neffect = 'deny'\npublish = ['{id}/locked']"));
+  EXPECT_EQ(publishable(log_in("$app"), {"$app/locked"}), "");
+  EXPECT_EQ(publishable(log_in("other"), {"$app/locked"}), "$app/locked ");
+}
+
 TEST_F(SimulatedTls, ACertificateMustNameExactlyOneIdentity) {
   serve(tls_listener());
   for (const std::string& second_name : {std::string("other"), std::string()}) {
