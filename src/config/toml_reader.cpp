@@ -1,16 +1,17 @@
 // Fills a configuration from TOML, key by key, as the schema says.
 #include <fmt/core.h>
-#include <toml++/toml.h>
 
 #include "base/text.hpp"
 #include "config/bridge_rules.hpp"
 #include "config/load.hpp"
 #include "config/schema.hpp"
 #include "config/strict_rules.hpp"
+#include "config/toml_library.hpp"
 
 namespace ternmq::config {
 namespace {
 
+constexpr std::size_t key_parts_max = 16;
 constexpr auto section_names = std::to_array<std::string_view>(
     {"server", "log", "limits", "access", "network", "time", "storage", "telemetry", "listener", "rule", "bridge"});
 constexpr std::string_view from_environment = "env:";
@@ -268,11 +269,45 @@ void read_single_sections(const Document& document, const toml::table& root, Con
   }
 }
 
+// The text starts with a quote.
+std::size_t size_of_string(std::string_view text) {
+  const std::string_view quotes = text.substr(0, text.starts_with(std::string(3, text.front())) ? 3 : 1);
+  std::size_t at = quotes.size();
+  while (at < text.size() && !text.substr(at).starts_with(quotes)) {
+    at += text[at] == '\\' && text.front() == '"' ? 2 : 1;
+  }
+  return std::min(text.find_first_not_of(text.front(), at), text.size());
+}
+
+// toml++ recurses once for each part of a dotted key, with no limit. Returns the text before a key that has too many.
+std::optional<std::string_view> before_deep_key(std::string_view text) {
+  std::size_t dots = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const char letter = text[at];
+    dots = letter == '\n' || letter == ',' ? 0 : dots + (letter == '.' ? 1 : 0);
+    if (dots == key_parts_max) {
+      return text.substr(0, at);
+    }
+    if (letter == '#') {
+      at = text.find('\n', at);
+    } else {
+      at += letter == '"' || letter == '\'' ? size_of_string(text.substr(at)) : 1;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Config read_toml(FileSystem& files, const File& file, Report& report, const NetworkFlags& network_flags) {
   const Document document{files, file, network_flags, report};
   Config config;
+  if (const auto before = before_deep_key(file.content)) {
+    const auto line = static_cast<toml::source_index>(std::ranges::count(*before, '\n') + 1);
+    report.error(document.at({.begin = {line, 1}}), fmt::format("a key has more than {} parts", key_parts_max),
+                 "if this is a value, put it in quotes");
+    return config;
+  }
   const toml::parse_result parsed = toml::parse(file.content);
   if (!parsed) {
     report.error(document.at(parsed.error().source()),

@@ -24,6 +24,24 @@ TEST(Toml, ValuesReachTheirFields) {
   EXPECT_EQ(listener.bind, std::vector<std::string>{"::1"});
 }
 
+TEST(Toml, LettersThatMayNotStandInAKeyAreAnError) {
+  for (const char* const line : {"[@access]", "[[.]]", "[\n]", "é = 1", "größe = 1", "a = ж", "[ あ ]"}) {
+    EXPECT_TRUE(load_toml(line).errors.contains("ternmq.toml:1: this is not TOML")) << line;
+  }
+}
+
+TEST(Toml, AKeyOfVeryManyPartsIsAnErrorAndDotsElsewhereAreNone) {
+  std::string key = "a";
+  while (key.size() < 400'000) {
+    key += ".'a,'";
+  }
+  for (const std::string& line : {"[" + key + "]", key + " = 1", R"(b = { c = """\"""", )" + key + " = 1 }"}) {
+    EXPECT_TRUE(load_toml("\n" + line).errors.contains("ternmq.toml:2: a key has more than 16 parts"));
+  }
+  const std::string dots(99, '.');
+  EXPECT_EQ(load_toml(tls_listener("# " + dots + "\n[access]\nservices = [\"\\\"" + dots + "\"]")).errors, "");
+}
+
 TEST(Toml, AStaticAddressMayStandAloneInItsSubnet) {
   const Loaded loaded = load_toml(tls_listener("[network]\naddress = '203.0.113.0/32'\ngateway = '10.0.0.1'"));
   ASSERT_EQ(loaded.errors, "");
