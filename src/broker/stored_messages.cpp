@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mqtt/properties.hpp"
 #include "mqtt/topic.hpp"
 
 namespace ternmq::broker {
@@ -12,7 +13,8 @@ std::optional<MessageView> view_of(const record::Content& content, record::Piece
   const std::optional<Bytes> body = pieces.body_of(content);
   if (!body || content.properties_size > body->size() || content.qos > mqtt::Qos::exactly_once ||
       content.topic.size() > UINT16_MAX || mqtt::check_topic_name(content.topic) != nullptr ||
-      content.topic.size() + body->size() + packet_head_bytes > mqtt::varint_max) {
+      content.topic.size() + body->size() + packet_head_bytes > mqtt::varint_max ||
+      !mqtt::are_forwarded_properties(body->first(content.properties_size))) {
     return std::nullopt;
   }
   return MessageView{.topic = content.topic,

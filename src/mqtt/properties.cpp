@@ -65,11 +65,8 @@ std::uint32_t read_value(Reader& in, Property property) {
   }
 }
 
-}  // namespace
-
-Properties read_properties(Reader& in, PropertySet allowed) {
-  Properties properties{.encoded = in.take(in.varint())};
-  Reader block(properties.encoded);
+Properties read_block(Reader& block, PropertySet allowed) {
+  Properties properties{.encoded = block.peek()};
   while (!block.empty()) {
     const auto property = static_cast<Property>(block.u8());
     if (!allowed.has(property)) {
@@ -81,8 +78,22 @@ Properties read_properties(Reader& in, PropertySet allowed) {
     properties.present.add(property);
     properties.numbers[static_cast<std::size_t>(property)] = read_value(block, property);
   }
+  return properties;
+}
+
+}  // namespace
+
+Properties read_properties(Reader& in, PropertySet allowed) {
+  Reader block(in.take(in.varint()));
+  const Properties properties = read_block(block, allowed);
   in.fail_if(block.failure());
   return properties;
+}
+
+bool are_forwarded_properties(Bytes encoded) {
+  Reader block(encoded);
+  read_block(block, forwarded_properties);
+  return block.failure() == nullptr;
 }
 
 Bytes take_property(Bytes& encoded) {

@@ -59,6 +59,11 @@ class PropertySet {
   std::uint64_t bits_ = 0;
 };
 
+// Those that a message keeps from hop to hop, unchanged.
+inline constexpr PropertySet forwarded_properties{Property::payload_format, Property::content_type,
+                                                  Property::response_topic, Property::correlation_data,
+                                                  Property::user_property};
+
 // A checked block of properties. Text and binary values stay in `encoded`, which borrows the packet.
 struct Properties {
   Bytes encoded;
@@ -72,6 +77,9 @@ struct Properties {
 
 // Reads the block's length and the block. A fault is left in `in`.
 Properties read_properties(Reader& in, PropertySet allowed);
+
+// Checks a block that was stored without its length.
+[[nodiscard]] bool are_forwarded_properties(Bytes encoded);
 
 // Takes the first property, with its identifier, off a checked block.
 Bytes take_property(Bytes& encoded);

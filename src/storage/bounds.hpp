@@ -21,6 +21,11 @@ constexpr std::size_t frame_size(std::size_t body_bytes) {
   return round_up(frame_head_bytes + body_bytes, block_bytes);
 }
 
+// Whether a log can have this position.
+constexpr bool is_possible_position(std::uint64_t position) {
+  return position % block_bytes == 0 && position >> 56 == 0;
+}
+
 // Whether a frame at this position can have these sizes, and be followed at `next`.
 constexpr bool is_possible_frame(std::uint64_t position, std::uint64_t next, std::uint32_t state_size,
                                  std::uint32_t readings_size) {

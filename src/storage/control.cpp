@@ -1,6 +1,16 @@
 #include "storage/control.hpp"
 
+#include <algorithm>
+
 namespace ternmq::storage {
+namespace {
+
+bool is_possible(const Control& it) {
+  const std::array places{it.journal_begin, it.history_begin, it.journal_reached, it.history_reached};
+  return it.stage <= Stage::copying && std::ranges::all_of(places, is_possible_position);
+}
+
+}  // namespace
 
 Outcome<FoundControl> read_control(Volume& volume) {
   FoundControl found;
@@ -12,6 +22,8 @@ Outcome<FoundControl> read_control(Volume& volume) {
       found.has_bad_copy = true;
     } else if (control->version != store_version) {
       return std::unexpected(other_version("ternmq store", control->version, store_version));
+    } else if (!is_possible(*control)) {
+      found.has_bad_copy = true;
     } else if (!found.newest || control->generation > found.newest->generation) {
       found.newest = control;
     }

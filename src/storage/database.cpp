@@ -186,8 +186,7 @@ Outcome<protocol::Progress> Database::open(bool is_new) {
   protocol::Opening opening{is_new, link_.memory_bytes()};
   host_.fill_random({reinterpret_cast<std::uint8_t*>(&opening.seed), sizeof(opening.seed)});
   const auto progress = call_for<protocol::Progress>(Word::open, protocol::encode(opening));
-  const auto is_position = [](std::uint64_t it) { return it % block_bytes == 0 && it < std::uint64_t{1} << 56; };
-  if (progress && (!is_position(progress->applied) || !is_position(progress->readings_from) ||
+  if (progress && (!is_possible_position(progress->applied) || !is_possible_position(progress->readings_from) ||
                    progress->readings_from > progress->applied)) {
     return misconduct("named a place that no log has");
   }

@@ -36,8 +36,8 @@ std::optional<FrameHead> FrameFile::decode_head(Bytes block, std::uint64_t posit
     return std::nullopt;
   }
   const FrameHead& head = front->head;
-  const bool is_sound =
-      head.position == position && is_possible_frame(position, head.next, head.state_size, head.readings_size);
+  const bool is_sound = head.position == position && is_possible_position(head.source) &&
+                        is_possible_frame(position, head.next, head.state_size, head.readings_size);
   return is_sound ? std::optional{head} : std::nullopt;
 }
 

@@ -18,6 +18,17 @@ constexpr std::uint64_t wal_bytes_max = 6 * mib;
 constexpr std::uint64_t unsettled_journal_bytes_max = 16 * mib;
 constexpr seconds checkpoint_time{30};
 
+// Or finding a log's end would take for ever. A file system that compresses holds more than its size.
+bool can_hold(Volume& volume, Span log) { return log.size() / 4 <= volume.room().total_bytes; }
+
+Outcome<> check_length(Volume& volume, FileName log, Span known) {
+  const Span whole{known.begin, std::max(known.end, volume.span(log).end)};
+  return can_hold(volume, whole)
+             ? Outcome<>{}
+             : fail(fmt::format("its file {} claims a length of {}, which it cannot have; restore a backup",
+                                name_of(log), to_size_text(whole.size())));
+}
+
 }  // namespace
 
 Replica::Replica(const Surroundings& surroundings, Board& board, const Control& control, Alarm& alarm)
@@ -37,13 +48,18 @@ Outcome<> Replica::open(bool is_new) {
   const auto found = database.open(is_new);
   TERNMQ_TRY(found);
   committed_ = *found;
-  if (knows_ends_ && committed_.applied > board_.journal_end.load()) {
+  if (knows_ends_ ? committed_.applied > board_.journal_end.load()
+                  : !can_hold(surroundings_.volume, {control_.journal_begin, committed_.applied})) {
     return fail("the database worker is ahead of the journal", Fault::Cause::worker);
   }
   lost_bytes_ = is_new ? 0 : control_.journal_begin - std::min(control_.journal_begin, committed_.applied);
   changed_at_ = applied_ = std::max(committed_.applied, control_.journal_begin);
   if (!knows_ends_) {
-    TERNMQ_TRY(history.open({control_.history_begin, control_.history_reached}));
+    const Span known_history{control_.history_begin, control_.history_reached};
+    TERNMQ_TRY(check_length(surroundings_.volume, FileName::telemetry, known_history));
+    TERNMQ_TRY(history.open(known_history));
+    TERNMQ_TRY(check_length(surroundings_.volume, FileName::journal,
+                            {control_.journal_begin, std::max(control_.journal_reached, history.source())}));
     TERNMQ_TRY(find_journal_end());
     knows_ends_ = true;
   }

@@ -84,6 +84,23 @@ class StoredBroker : public Simulated {
   std::mt19937 random{static_cast<std::uint32_t>(GTEST_FLAG_GET(random_seed))};
 };
 
+TEST_F(StoredBroker, AStoredMessageWithMalformedPropertiesReachesNoClient) {
+  Buffer records;
+  for (const auto& [topic, properties] : {std::pair{"good", property("format", 1)},
+                                          {"unknown", "\x7F\1"},
+                                          {"cut", "\x26\1"},
+                                          {"one-hop", property("alias", 1)}}) {
+    const auto size = static_cast<std::uint32_t>(properties.size());
+    record::append(records, record::Retain{0, {.topic = topic, .properties_size = size, .rest = to_bytes(properties)}});
+  }
+  simulator->storage().engine->submit(
+      std::make_unique<StoreBatch>(StoreBatch{.is_awaited = true, .state = std::move(records)}));
+  settle();
+  cut_power();
+  EXPECT_EQ(subscriber("reader", "#").receive(SIZE_MAX).size(), 1);
+  expect_log("3 stored records make no sense");
+}
+
 TEST_F(StoredBroker, AnOfflineQueueComesBackWholeAndInOrderAndOnlyOnce) {
   leave_subscribed("reader", "n", 1);
   publish_numbers("n", 1500);

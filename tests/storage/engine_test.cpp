@@ -156,6 +156,41 @@ TEST_F(StorageEngine, AWorkerReachesNoFileButItsOwnAndNoByteOutsideItsWindow) {
   EXPECT_EQ(rig->storage.engine->check_everything(), 0) << rig->log;
 }
 
+TEST_F(StorageEngine, AWorkerCannotMoveTheJournalsEndBeyondTheDisk) {
+  fill_and_close(3);
+  boot().storage.worker.meddle = [](MutableBytes window) {
+    if (protocol::Word{window.front()} == protocol::Word::done) {
+      protocol::put(window, {protocol::Word::done}, protocol::encode(protocol::Progress{std::uint64_t{1} << 50}));
+    }
+    return Turn::returned;
+  };
+  EXPECT_EQ(rig->storage.open().error().text, "the database worker is ahead of the journal");
+  boot().open();
+  rig->expect_at_least(3);
+}
+
+TEST_F(StorageEngine, AControlRecordWithAnImpossiblePlaceIsABadCopy) {
+  fill_and_close(3);
+  for (const auto place :
+       {&Control::journal_begin, &Control::history_begin, &Control::journal_reached, &Control::history_reached}) {
+    for (const std::uint64_t wrong : {std::uint64_t{1'000'001}, std::uint64_t{1} << 63}) {
+      Control control = read_control(*rig->storage.volume).value().newest.value();
+      ++control.generation;
+      control.*place = wrong;
+      ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, 0, to_block(control, 0)));
+      boot().open();
+      EXPECT_TRUE(rig->log.contains("one copy of the control record was bad"));
+      rig->expect_at_least(3);
+    }
+  }
+}
+
+TEST_F(StorageEngine, ALogWithAHoleFarLargerThanTheDiskIsRefusedAtOnce) {
+  fill_and_close(3);
+  ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::journal, std::uint64_t{1} << 50, to_block(Control{})));
+  EXPECT_TRUE(boot().storage.open().error().text.starts_with("its file journal claims a length of"));
+}
+
 TEST_F(StorageEngine, DamageThatEveryRestoreBringsBackIsAFaultAndNoLoop) {
   rig->open();
   rig->add_up_to(3);
@@ -334,6 +369,17 @@ TEST_F(StorageEngine, AStartReadsNoMoreOfALongLogThanOfAShortOne) {
   rig->open();
   EXPECT_LT(bytes_read_after(mib), 10 * mib);
   EXPECT_LT(bytes_read_after(60 * mib), 10 * mib);
+}
+
+TEST_F(StorageEngine, ARecordThatNamesBillionsOfMessagesDoesNotHangTheWorker) {
+  rig->open();
+  rig->add_up_to(3);
+  Buffer records;
+  record::append(records, record::Routed{2, UINT32_MAX, 0});
+  record::append(records, record::Routed{2, UINT32_MAX, 1});
+  rig->submit(std::move(records));
+  rig->add_up_to(6);
+  EXPECT_EQ(rig->queued(), first_items(6));
 }
 
 TEST_F(StorageEngine, AMessageOwedToManyIsStoredOnceAndItsRoomComesBack) {

@@ -68,10 +68,7 @@ MosquittoFile::Message read_message(Reader& in) {
   message.payload = in.take(payload_size);
   if (!in.empty()) {
     Reader block(in.rest());
-    message.properties =
-        mqtt::read_properties(block, {Property::payload_format, Property::content_type, Property::response_topic,
-                                      Property::correlation_data, Property::user_property})
-            .encoded;
+    message.properties = mqtt::read_properties(block, mqtt::forwarded_properties).encoded;
     message.has_odd_property = block.failure() == &mqtt::violation::bad_property_value;
     in.require(message.has_odd_property || (block.failure() == nullptr && block.empty()), unsound);
   }

@@ -37,15 +37,19 @@ void Queues::drop_if_unused(Messages::iterator message) {
   }
 }
 
-void Queues::route(record::MessageId id) {
+bool Queues::route(record::MessageId id) {
   if (const auto message = messages_.find(id); message != messages_.end()) {
-    message->second.is_routed = true;
+    const bool was_routed = std::exchange(message->second.is_routed, true);
     message->second.given = {};
     drop_if_unused(message);
-  } else if (sql_.run("DELETE FROM unrouted WHERE message = ?", id)) {
-    sql_.run("DELETE FROM given WHERE message = ?", id);
-    release(id);
+    return !was_routed;
   }
+  if (!sql_.run("DELETE FROM unrouted WHERE message = ?", id)) {
+    return false;
+  }
+  sql_.run("DELETE FROM given WHERE message = ?", id);
+  release(id);
+  return true;
 }
 
 void Queues::note_given(record::MessageId id, record::OwnerId owner) {

@@ -14,7 +14,8 @@ class Queues : Pinned {
   Queues(Sql& sql, std::size_t bytes_max) : sql_(sql), bytes_max_(bytes_max) {}
 
   void add(const record::Message& message, std::uint64_t pieces);
-  void route(record::MessageId id);
+  // False if there is no such unrouted message.
+  bool route(record::MessageId id);
   void note_given(record::MessageId id, record::OwnerId owner);
   void add(const record::Enqueue& entry);
   void change(const record::Sent& sent);

@@ -221,8 +221,10 @@ void Tables::apply(const record::Message& message, Bytes body) {
 }
 
 void Tables::apply(const record::Routed& routed, Bytes /*body*/) {
-  for (std::uint64_t index = 0; index < routed.count; ++index) {
-    queues_.route(routed.first + index * routed.step);
+  // Damage can take some of its messages away. With more missing than this, the count itself is wrong.
+  constexpr std::uint32_t missing_max = 1 << 17;
+  for (std::uint64_t index = 0, missing = 0; index < routed.count && missing < missing_max; ++index) {
+    missing += queues_.route(routed.first + index * routed.step) ? 0U : 1U;
   }
 }
 
