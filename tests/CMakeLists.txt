@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|kernel|e2e|proofs|system)/[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|e2e|fuzz|kernel|proofs|system)/[^/]*$")
 add_executable(ternmq-tests ${test_sources})
 set_target_properties(ternmq-tests PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source ${test_sources})
@@ -42,6 +42,7 @@ endif()
 if(TERNMQ_BUILDS_UNIKERNEL)
   add_subdirectory(kernel)
 endif()
+add_subdirectory(fuzz)
 add_subdirectory(system)
 
 if(NOT TERNMQ_SANITIZE)

@@ -189,15 +189,19 @@ class Simulator::Node final : public Machine {
   std::map<Socket, Stream> streams_;
 };
 
-Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk)
+Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk,
+                     const StoragePreparation& prepare)
     : config_(without_usual_figures(std::move(config))),
       random_(seed),
       now_{RunTime{std::chrono::hours{1}}, WallTime{std::chrono::seconds{std::time(nullptr)}}} {
   if (disk != nullptr) {
     storage_ = std::make_unique<SimulatedStorage>(*disk, config_, supervisor_, seed);
     storage_->on_wake = [this](ShardIndex shard) { nodes_[shard]->is_awake = true; };
+    if (prepare) {
+      prepare(*storage_);
+    }
     if (const auto opened = storage_->open(shards); !opened) {
-      throw std::runtime_error(opened.error().text);
+      throw Refusal(opened.error().text);
     }
     now_ = storage_->now();
   }

@@ -21,8 +21,16 @@ namespace ternmq::test {
 // A shard runs only when it has an event, is woken or reaches its deadline, so a lost wake-up shows as a hang.
 class Simulator final : public Target {
  public:
-  // With a disk, storage is on, and the wall clock is the disk's.
-  Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk = nullptr);
+  using StoragePreparation = std::function<void(SimulatedStorage&)>;
+
+  // Storage did not open.
+  struct Refusal : std::runtime_error {
+    using std::runtime_error::runtime_error;
+  };
+
+  // With a disk, storage is on, and the wall clock is the disk's. `prepare` sees it before it opens.
+  Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk = nullptr,
+            const StoragePreparation& prepare = {});
   ~Simulator() override;
 
   std::unique_ptr<Wire> open() override { return open("127.0.0.1"); }
