@@ -51,7 +51,7 @@ void ClientHost::part(Line line, Parting how) {
   State& state = lines_[line];
   state.caller = nullptr;
   if (how == Parting::vanish) {
-    vanished_ports_.insert(state.port);
+    vanished_.insert(state.ports);
   }
   how == Parting::forget ? set_reading(line, true) : close(state);
 }
@@ -63,7 +63,7 @@ void ClientHost::close(State& line) {
 
 void ClientHost::take_turn(const std::vector<Frame>& frames) {
   for (const Frame& frame : frames) {
-    if (!vanished_ports_.contains(net::destination_of(frame).flow.local_port)) {
+    if (may_begin(net::destination_of(frame).flow)) {
       stack_.receive({frame});
     }
   }
@@ -95,7 +95,8 @@ void ClientHost::send_some(State& line) {
 bool ClientHost::transmit(const net::OutgoingFrame& frame) {
   const Frame bytes = flatten(frame);
   chronicle_.absorb(to_text(bytes));
-  if (!vanished_ports_.contains(net::destination_of(bytes).flow.remote_port)) {
+  if (const net::Flow seen = net::destination_of(bytes).flow;
+      !vanished_.contains({seen.remote_port, seen.local_port})) {
     to_broker_.put(bytes, chronicle_.now);
   }
   return true;
@@ -104,7 +105,7 @@ bool ClientHost::transmit(const net::OutgoingFrame& frame) {
 std::optional<net::Tag> ClientHost::on_dialed(net::DialTag dial, const net::Flow& flow, net::Handle handle) {
   State& line = lines_[std::to_underlying(dial)];
   line.handle = handle;
-  line.port = flow.local_port;
+  line.ports = {flow.local_port, flow.remote_port};
   if (line.caller != nullptr) {
     line.caller->on_connected();
   }

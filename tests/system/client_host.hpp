@@ -52,10 +52,12 @@ class ClientHost final : public net::Nic, public net::Owner, public LogSink {
   [[nodiscard]] RunTime due() const { return due_; }
 
  private:
+  using Ports = std::pair<std::uint16_t, std::uint16_t>;  // Ours, and the broker's.
+
   struct State {
     Caller* caller = nullptr;
     std::optional<net::Handle> handle;
-    std::uint16_t port = 0;
+    Ports ports;
     std::string unsent;
     bool is_sending = false;
     bool closes_when_sent = false;
@@ -70,7 +72,7 @@ class ClientHost final : public net::Nic, public net::Owner, public LogSink {
   std::optional<net::Tag> on_accepted(const net::Flow& /*flow*/, net::Handle /*handle*/) override { return {}; }
   std::optional<net::Tag> on_dialed(net::DialTag dial, const net::Flow& flow, net::Handle handle) override;
   void on_dial_failed(net::DialTag dial, std::string_view why) override;
-  bool may_begin(const net::Flow& flow) override { return !vanished_ports_.contains(flow.local_port); }
+  bool may_begin(const net::Flow& flow) override { return !vanished_.contains({flow.local_port, flow.remote_port}); }
   void on_received(net::Tag tag, Bytes bytes) override;
   void on_receiving_ended(net::Tag tag) override;
   void on_sent(net::Tag tag, bool /*succeeded*/) override { lines_[std::to_underlying(tag)].is_sending = false; }
@@ -85,7 +87,7 @@ class ClientHost final : public net::Nic, public net::Owner, public LogSink {
   Path& to_broker_;
   std::uint64_t secret_;
   std::deque<State> lines_;
-  std::set<std::uint16_t> vanished_ports_;
+  std::set<Ports> vanished_;
   RunTime due_;
   BlockPool pool_;
   net::Stack stack_;
