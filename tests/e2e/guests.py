@@ -1,8 +1,11 @@
 """Packs configurations for the unikernel, and watches a guest through QEMU."""
 
+import ctypes
 import json
+import os
 import re
 import socket
+import struct
 import time
 from pathlib import Path
 
@@ -58,6 +61,17 @@ def poll(look, is_awaited):
     return seen
 
 
+def lengthen_listening_queue(pid, descriptor):
+    """QEMU's has one place, so on a busy machine a few clients that come together back off for a minute."""
+    pidfd_getfd = 438
+    process = os.pidfd_open(pid)
+    copy = ctypes.CDLL(None).syscall(pidfd_getfd, process, descriptor, 0)
+    os.close(process)
+    if copy >= 0:  # It takes the right to trace QEMU.
+        with socket.socket(fileno=copy) as listener:
+            listener.listen(1024)
+
+
 class Monitor:
     """QEMU's control socket. QEMU connects to it, so there is no waiting for it to appear."""
 
@@ -79,6 +93,7 @@ class Monitor:
         if self.stream is None:
             connection = self.server.accept()[0]
             connection.settimeout(PATIENCE_S)
+            self.pid = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
             self.stream = connection.makefile("rw")
             self.ask("qmp_capabilities")
         print(json.dumps({"execute": command, "arguments": arguments}), file=self.stream, flush=True)
@@ -95,8 +110,10 @@ class Monitor:
         return self.ask("human-monitor-command", **{"command-line": f"info {subject}"})
 
     def forwarded_port(self, guests_port):
-        rule = rf"HOST_FORWARD\] +\d+ +127\.0\.0\.1 +(\d+) +\S+ +{guests_port} "
-        return int(re.search(rule, self.info("usernet"))[1])
+        rule = rf"HOST_FORWARD\] +(\d+) +127\.0\.0\.1 +(\d+) +\S+ +{guests_port} "
+        descriptor, port = map(int, re.search(rule, self.info("usernet")).groups())
+        lengthen_listening_queue(self.pid, descriptor)
+        return port
 
     def wait_until_halted_for_good(self, cpus):
         """A CPU that halts with interrupts masked never runs again."""
