@@ -30,7 +30,7 @@ if(TERNMQ_UNIKERNEL AND NOT TERNMQ_SANITIZE AND CMAKE_SYSTEM_PROCESSOR STREQUAL 
 endif()
 
 set(freestanding_flags -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-asynchronous-unwind-tables
-                       -U_FORTIFY_SOURCE -ffunction-sections -fdata-sections)
+                       -U_FORTIFY_SOURCE -DNDEBUG -ffunction-sections -fdata-sections)
 
 # Makes NAME.elf, with symbols, and the stripped copy that goes into an image.
 function(ternmq_ring3_program name)

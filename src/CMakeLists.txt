@@ -33,7 +33,7 @@ ternmq_core_library(ternmq_tls
   tls/openssl_crypto.cpp tls/p256_decoder.cpp tls/packed_config.cpp tls/password.cpp tls/pem.cpp
   tls/record_layer.cpp tls/ssl_channel.cpp tls/ticket.cpp tls/openssl_setup.cpp tls/tokens.cpp tls/trust.cpp)
 target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2 PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(tls/tokens.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION")
+set_source_files_properties(tls/tokens.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION;NDEBUG")
 
 ternmq_core_library(ternmq_broker
   broker/access.cpp broker/bridges.cpp broker/budget.cpp broker/bulletin.cpp broker/commands.cpp broker/commons.cpp

@@ -37,6 +37,7 @@ void make_runtime_error() asm("_ZNSt13runtime_errorC1EPKc");
 void make_runtime_error() {}
 [[gnu::alias("_ZNSt13runtime_errorC1EPKc")]] void end_runtime_error() asm("_ZNSt13runtime_errorD1Ev");
 [[gnu::alias("_ZNSt13runtime_errorC1EPKc")]] void end_exception() asm("_ZNSt9exceptionD2Ev");
+std::array<void*, 5> exception_table asm("_ZTVSt9exception");  // Only unoptimised code names it.
 const char* text_of_runtime_error() asm("_ZNKSt13runtime_error4whatEv");
 const char* text_of_runtime_error() { return ""; }
 
