@@ -1,15 +1,16 @@
 #include "broker/fair_line.hpp"
 
-#include <algorithm>
+#include "base/bytes.hpp"
 
 namespace ternmq::broker {
 
 Origin origin_of(const Address& address) {
-  Origin origin = address.bytes;
-  if (!address.is_v4()) {
-    std::fill(origin.begin() + 7, origin.end(), 0);
+  const Bytes bytes = address.bytes;
+  std::uint64_t number = address.is_v4() ? 1U << 24 : 0;  // It ends above the 56 bits.
+  for (const std::uint8_t byte : address.is_v4() ? bytes.last(4) : bytes.first(7)) {
+    number = number << 8 | byte;
   }
-  return origin;
+  return Origin{number};
 }
 
 void FairLine::push(const Entry& entry) {
@@ -26,7 +27,7 @@ void FairLine::erase(ConnectionId connection) {
   }
 }
 
-void FairLine::count(const Origin& origin, int change) {
+void FairLine::count(Origin origin, int change) {
   std::uint32_t& count = counts_[origin];
   by_count_.erase({count, origin});
   count += change;
@@ -37,7 +38,7 @@ void FairLine::count(const Origin& origin, int change) {
   }
 }
 
-std::size_t FairLine::count_of(const Origin& origin) const {
+std::size_t FairLine::count_of(Origin origin) const {
   const auto found = counts_.find(origin);
   return found == counts_.end() ? 0 : found->second;
 }
@@ -47,15 +48,15 @@ Origin FairLine::next_origin() {
   return last_turn_ = (next == counts_.end() ? counts_.begin() : next)->first;
 }
 
-const FairLine::Entry& FairLine::oldest_of(const Origin& origin) const {
+const FairLine::Entry& FairLine::oldest_of(Origin origin) const {
   return entries_.lower_bound({origin, 0})->second;
 }
 
-const FairLine::Entry& FairLine::newest_of(const Origin& origin) const {
+const FairLine::Entry& FairLine::newest_of(Origin origin) const {
   return std::prev(entries_.lower_bound({origin, UINT64_MAX}))->second;
 }
 
-const FairLine::Entry* FairLine::victim_for(const Origin& newcomer, RunTime too_old) const {
+const FairLine::Entry* FairLine::victim_for(Origin newcomer, RunTime too_old) const {
   if (empty()) {
     return nullptr;
   }

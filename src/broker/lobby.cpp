@@ -33,10 +33,6 @@ bool Lobby::is_costly(ListenerIndex listener) const {
           settings.login == config::Login::jwt);
 }
 
-bool Lobby::is_overloaded() const {
-  return hellos_.is_overloaded(core_.now.run) || logins_.is_overloaded(core_.now.run);
-}
-
 bool Lobby::is_crowded(ListenerIndex listener) const {
   return (hellos_.is_crowded(core_.now.run) || logins_.is_crowded(core_.now.run)) && is_costly(listener);
 }
@@ -153,10 +149,17 @@ void Lobby::advance() {
   }
 }
 
-// A step takes up to half a millisecond. Short turns stay short, and long ones do not starve the handshakes.
+// A step takes up to half a millisecond, and what clients are owed leaves only when the turn ends. So a turn with
+// messages has no step, unless the last one had none either. Long turns have more, or handshakes would starve.
+std::size_t Lobby::steps_for_turn() {
+  const std::uint64_t messages = core_.counters.received_messages.read() + core_.counters.sent_messages.read();
+  const std::uint64_t in_turn = messages - std::exchange(messages_seen_, messages);
+  has_given_way_ = in_turn != 0 && !has_given_way_;
+  return has_given_way_ ? 0 : std::min<std::uint64_t>(1 + in_turn / 16, 8);
+}
+
 void Lobby::run_handshakes() {
-  const std::size_t steps = std::min<std::size_t>(2 + core_.transport.touched_count() / 32, 8);
-  for (std::size_t step = 0; step < steps; ++step) {
+  for (std::size_t steps = steps_for_turn(); steps > 0; --steps) {
     // Those under way come first, since their cost is half paid. One step in four is kept for newcomers.
     if ((finishing_.empty() || ++steps_ % 4 == 0) && start_handshake()) {
       continue;

@@ -26,7 +26,7 @@ class Lobby : public Part {
 
   void await_handshake(Connection& connection);
   void await_login(const Connection& connection);
-  [[nodiscard]] bool is_overloaded() const;
+  [[nodiscard]] bool has_line_of_handshakes() const { return hellos_.is_long(); }
 
   // Runs handshakes and logins, for a bounded share of the turn.
   void advance();
@@ -39,6 +39,7 @@ class Lobby : public Part {
   [[nodiscard]] std::string want_of_room(ListenerIndex listener);
   [[nodiscard]] Connection* stranger_to_evict(ListenerIndex listener, const Endpoint& remote);
   void refuse(const Endpoint& remote, std::string_view why);
+  [[nodiscard]] std::size_t steps_for_turn();
   void run_handshakes();
   [[nodiscard]] bool start_handshake();
   void run_logins();
@@ -49,6 +50,8 @@ class Lobby : public Part {
   WaitingLine logins_;
   RingQueue<ConnectionId> finishing_;
   unsigned steps_ = 0;
+  std::uint64_t messages_seen_ = 0;
+  bool has_given_way_ = false;
   RunTime try_hellos_at_;
 };
 

@@ -142,7 +142,8 @@ void Transport::on_receiving_ended(Connection& connection) {
   touch(connection);
   if (!connection.awaits_handshake_turn) {
     core_.inbound.receive(connection, {});
-  } else if (connection.tls == nullptr && core_.lobby.is_overloaded()) {
+  } else if (connection.tls == nullptr && core_.lobby.has_line_of_handshakes()) {
+    // It can never finish. With time to spare its hello is still read, so that the log can say what was wrong.
     core_.endings.lose(connection);
   }
 }

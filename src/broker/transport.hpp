@@ -69,7 +69,6 @@ class Transport : public Part {
   void shake_hands(Connection& connection);
   // Shares the memory that is left among the outputs of this turn.
   void fit_outputs();
-  [[nodiscard]] std::size_t touched_count() const { return touched_.size(); }
   void flush();
   [[nodiscard]] bool has_work() const { return !touched_.empty(); }
 

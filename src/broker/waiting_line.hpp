@@ -15,6 +15,7 @@ class WaitingLine {
   }
   [[nodiscard]] std::size_t size() const { return fresh_.size() + stale_.size(); }
   [[nodiscard]] bool empty() const { return size() == 0; }
+  [[nodiscard]] bool is_long() const { return size() >= share; }
 
   // Whose turn it is. The line must not be empty. An entry that is not erased has its turn again later.
   [[nodiscard]] FairLine::Entry next(RunTime now) {
@@ -39,7 +40,7 @@ class WaitingLine {
     return behind_since_ != never && now - behind_since_ >= burst && now - busy_at_ <= patience;
   }
   [[nodiscard]] bool is_crowded(RunTime now) const { return fresh_.size() >= crowd && is_overloaded(now); }
-  [[nodiscard]] bool has_share_of(const Origin& origin, RunTime now) const {
+  [[nodiscard]] bool has_share_of(Origin origin, RunTime now) const {
     return is_overloaded(now) && fresh_.count_of(origin) >= share;
   }
 

@@ -1,6 +1,7 @@
 // Who gets in when room is short, and how fast a device may send.
 #include <gmock/gmock.h>
 
+#include "broker/fair_line.hpp"
 #include "support/tls_fixture.hpp"
 
 namespace ternmq::test {
@@ -75,6 +76,44 @@ TEST_F(SimulatedAdmission, StalledHandshakesOfOneAddressDoNotKeepAnotherOut) {
   simulator->advance(200ms);
   log_in("honest");
   expect_log("it had not finished its TLS handshake, and its place was needed");
+}
+
+TEST_F(SimulatedAdmission, ALongLineSpendsNoHandshakeOnThoseWhoHaveHungUp) {
+  serve(tls_listener("[limits]\nhandshakes_max = 1"));
+  Wire& first = start_handshake("127.0.0.9");
+  for (int count = 0; count < 20; ++count) {
+    start_handshake("127.0.0.9");
+  }
+  simulator->settle();
+  Wire& gone = start_handshake("127.0.0.8");
+  simulator->settle();
+  gone.finish_writing();
+  simulator->settle();
+
+  first.finish_writing();
+  EXPECT_FALSE(is_answered(gone));
+  EXPECT_TRUE(is_answered(*wires[1]));
+}
+
+TEST_F(SimulatedAdmission, HandshakesGoOnWhileEveryTurnHasMessages) {
+  serve(tls_listener(""));
+  Client& busy = log_in("busy", config::Role::service);
+  Wire& newcomer = start_handshake("127.0.0.9");
+  simulator->reads_settle = false;
+  int turns = 0;
+  for (; turns < 100 && !is_answered(newcomer); ++turns) {
+    busy.send(Publish{.topic = "news"});
+    simulator->step();
+  }
+  EXPECT_LT(turns, 100);
+}
+
+TEST(Origin, IsAnIpv4AddressOrAnIpv6Site) {
+  const auto of = [](std::string_view text) { return broker::origin_of(*parse_address(text)); };
+  EXPECT_EQ(of("2001:db8:0:100::1"), of("2001:db8:0:1ff::2"));
+  EXPECT_NE(of("2001:db8:0:100::1"), of("2001:db8:0:200::1"));
+  EXPECT_NE(of("192.0.2.1"), of("192.0.2.2"));
+  EXPECT_NE(of("192.0.2.1"), of("0:c0:2:100::"));
 }
 
 TEST_F(SimulatedAdmission, AFastDeviceIsSlowedToItsRateAndLosesNothing) {

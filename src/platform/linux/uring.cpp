@@ -21,7 +21,7 @@ Uring::~Uring() {
 }
 
 int Uring::open() {
-  // A kernel that knows these flags is 6.1 or later, and so has multishot accept and receive.
+  // A kernel that knows these flags is 6.1 or later, and so has multishot receive.
   io_uring_params parameters{.cq_entries = 4096,
                              .flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
                                       IORING_SETUP_R_DISABLED | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE};

@@ -1,4 +1,4 @@
-// The event loop on io_uring: multishot accept and receive, and one system call a turn.
+// The event loop on io_uring: multishot receive, and one system call a turn.
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -40,9 +40,12 @@ struct Stream {
 struct Entrance {
   Turnstile turnstile;
   RunTime rests_until;
-  bool is_accepting = false;
+  int accepts_under_way = 0;
   bool is_cancelling = false;
 };
+
+// A multishot accept would take all who wait, and a flood would make each turn longer than the last.
+constexpr int accepts_per_turn = 16;
 
 // The generation keeps a late cancel from hitting the slot's next stream.
 std::uint64_t tag_of(Operation operation, std::uint32_t slot, std::uint32_t generation = 0) {
@@ -157,20 +160,22 @@ class UringLoop final : public EventLoop {
       Entrance& it = entrances_[port];
       const bool rests = now < it.rests_until;
       due = std::min({due, it.turnstile.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
-      if (const bool should_accept = it.turnstile.is_open() && !rests; should_accept && !it.is_accepting) {
-        it.is_accepting = true;
+      const bool should_accept = it.turnstile.is_open() && !rests;
+      for (; should_accept && it.accepts_under_way < accepts_per_turn; ++it.accepts_under_way) {
         submit(tag_of(Operation::accept, port), [&](io_uring_sqe* entry) {
-          io_uring_prep_multishot_accept(entry, it.turnstile.socket(), nullptr, nullptr, SOCK_CLOEXEC);
+          io_uring_prep_accept(entry, it.turnstile.socket(), nullptr, nullptr, SOCK_CLOEXEC);
         });
-      } else if (!should_accept && it.is_accepting && !std::exchange(it.is_cancelling, true)) {
-        cancel(tag_of(Operation::accept, port));
       }
+      if (!should_accept && it.accepts_under_way != 0 && !it.is_cancelling) {
+        cancel(tag_of(Operation::accept, port), IORING_ASYNC_CANCEL_ALL);
+      }
+      it.is_cancelling = !should_accept;
     }
     return due;
   }
 
-  void cancel(std::uint64_t tag) {
-    submit(tag_of(Operation::cancel, 0), [&](io_uring_sqe* entry) { io_uring_prep_cancel64(entry, tag, 0); });
+  void cancel(std::uint64_t tag, int flags = 0) {
+    submit(tag_of(Operation::cancel, 0), [&](io_uring_sqe* entry) { io_uring_prep_cancel64(entry, tag, flags); });
   }
 
   void send_rest(Stream& stream) {
@@ -234,7 +239,7 @@ class UringLoop final : public EventLoop {
         take_dialed();
         break;
       case Operation::accept:
-        on_accept(entrances_[slot], result, is_last);
+        on_accept(entrances_[slot], result);
         break;
       case Operation::receive:
         on_receive(*streams_.at(slot), result, is_last, bytes);
@@ -265,15 +270,12 @@ class UringLoop final : public EventLoop {
     }
   }
 
-  void on_accept(Entrance& entrance, int result, bool is_last) {
+  void on_accept(Entrance& entrance, int result) {
+    --entrance.accepts_under_way;
     if (result >= 0) {
       offer(result, [&](Socket socket) { return entrance.turnstile.pass(*shard_, result, socket); });
-    }
-    if (is_last) {
-      entrance.is_accepting = entrance.is_cancelling = false;
-      if (result < 0 && result != -ECANCELED && must_rest_after(-result)) {
-        entrance.rests_until = read_clocks().run + accept_rest;
-      }
+    } else if (result != -ECANCELED && must_rest_after(-result)) {
+      entrance.rests_until = read_clocks().run + accept_rest;
     }
   }
 
