@@ -8,7 +8,13 @@ namespace ternmq::broker {
 // second goes behind all who have not, and among those the latest comes first.
 class WaitingLine {
  public:
-  void push(const FairLine::Entry& entry) { fresh_.push(entry); }
+  void push(const FairLine::Entry& entry) {
+    // A fleet repeats its SYNs in waves that are ever further apart. After a lull, each is a new burst.
+    if (entry.since - busy_at_ > patience) {
+      behind_since_ = never;
+    }
+    fresh_.push(entry);
+  }
   void erase(ConnectionId connection) {
     fresh_.erase(connection);
     stale_.erase(connection);
@@ -19,9 +25,6 @@ class WaitingLine {
 
   // Whose turn it is. The line must not be empty. An entry that is not erased has its turn again later.
   [[nodiscard]] FairLine::Entry next(RunTime now) {
-    if (now - busy_at_ > patience && fresh_.size() < crowd && stale_.empty()) {
-      behind_since_ = never;
-    }
     while (!fresh_.empty()) {
       const FairLine::Entry oldest = fresh_.oldest_of(fresh_.next_origin());
       busy_at_ = fresh_.size() >= share ? now : busy_at_;

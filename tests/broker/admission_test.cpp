@@ -1,7 +1,7 @@
 // Who gets in when room is short, and how fast a device may send.
 #include <gmock/gmock.h>
 
-#include "broker/fair_line.hpp"
+#include "broker/waiting_line.hpp"
 #include "support/tls_fixture.hpp"
 
 namespace ternmq::test {
@@ -106,6 +106,31 @@ TEST_F(SimulatedAdmission, HandshakesGoOnWhileEveryTurnHasMessages) {
     simulator->step();
   }
   EXPECT_LT(turns, 100);
+}
+
+TEST(WaitingLine, RefusesALastingFloodButNotTheWaveThatComesAfterALull) {
+  broker::WaitingLine line;
+  RunTime now;
+  std::uint32_t arrived = 0;
+  // One is served in each 10 ms. Returns how many were refused.
+  const auto pass = [&](Duration span, int offered_each_time) {
+    int refused = 0;
+    for (const RunTime end = now + span; now < end; now += 10ms) {
+      for (int count = 0; count < offered_each_time; ++count) {
+        if (line.is_crowded(now)) {
+          ++refused;
+        } else {
+          line.push({.connection = {.slot = ++arrived}, .since = now});
+        }
+      }
+      line.erase(line.next(now).connection);
+    }
+    return refused;
+  };
+  EXPECT_EQ(pass(2s, 10), 0);
+  EXPECT_GT(pass(4s, 10), 2000);
+  pass(3s, 0);
+  EXPECT_EQ(pass(1s, 100), 0);
 }
 
 TEST(Origin, IsAnIpv4AddressOrAnIpv6Site) {
