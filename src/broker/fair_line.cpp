@@ -48,9 +48,7 @@ Origin FairLine::next_origin() {
   return last_turn_ = (next == counts_.end() ? counts_.begin() : next)->first;
 }
 
-const FairLine::Entry& FairLine::oldest_of(Origin origin) const {
-  return entries_.lower_bound({origin, 0})->second;
-}
+const FairLine::Entry& FairLine::oldest_of(Origin origin) const { return entries_.lower_bound({origin, 0})->second; }
 
 const FairLine::Entry& FairLine::newest_of(Origin origin) const {
   return std::prev(entries_.lower_bound({origin, UINT64_MAX}))->second;

@@ -18,11 +18,11 @@ Outcome<FoundControl> read_control(Volume& volume) {
   for (std::uint64_t copy = 0; copy < 2; ++copy) {
     TERNMQ_TRY(volume.read(FileName::control, copy * block_bytes, block));
     const auto control = from_block<Control>(block, copy);
-    if (!control || control->magic != Control{}.magic) {
-      found.has_bad_copy = true;
-    } else if (control->version != store_version) {
+    const bool is_ours = control && control->magic == Control{}.magic;
+    if (is_ours && control->version != store_version) {
       return std::unexpected(other_version("ternmq store", control->version, store_version));
-    } else if (!is_possible(*control)) {
+    }
+    if (!is_ours || !is_possible(*control)) {
       found.has_bad_copy = true;
     } else if (!found.newest || control->generation > found.newest->generation) {
       found.newest = control;

@@ -70,7 +70,7 @@ class Peer {
 class Stage {
  public:
   template <typename... More>
-  explicit Stage(const config::Config& config, More... more) : broker(config, 2, 1, more...) {
+  explicit Stage(const config::Config& config, const More&... more) : broker(config, 2, 1, more...) {
     for (const int version : {test::v311, test::v5}) {
       Peer& bystander = bystanders_.emplace_back(broker.open(), version, test::Connect{.user = "bystander"});
       bystander.send(encode(version, test::Subscribe{{{"#", 0}}}));
