@@ -257,12 +257,12 @@ def other(name: str, command: str, template: Path) -> Broker:
     return Daemon(contender, [str(program), *words[1:]], template, settings=like.settings, leanest=like.leanest)
 
 
-def unikernel(bin_dir: Path) -> Broker:
+def unikernel(bin_dir: Path, *, is_ours: bool = True) -> Broker:
     if not (kernel := kernel_in(bin_dir)).exists():
         raise SystemExit(f"there is no {kernel}: build the target ternmq-kernel")
     version = machine.version_of(program_at("qemu-system-x86_64"), "--version").partition(" (")[0]
     version += f", {GUEST_MEMORY_MIB} MiB, {'with' if qemu.has_own_vhost_threads() else 'without'} vhost-net"
-    return Guest(Contender("unikernel", "unikernel", True, version, machine.openssl_of(kernel)), bin_dir)
+    return Guest(Contender("unikernel", "unikernel", is_ours, version, machine.openssl_of(kernel)), bin_dir)
 
 
 def remote(host: str, port: int, *, is_ours: bool) -> Broker:

@@ -68,6 +68,9 @@ def choose_brokers(options: argparse.Namespace) -> tuple[list[Broker], list[str]
         return named_apart(chosen), ["A remote broker's CPU time and memory cannot be measured, so rates are judged."]
     chosen, notes = [brokers.known("ternmq", brokers.program_at(options.bin / "ternmq"), is_ours=True)], []
     chosen += [brokers.unikernel(options.bin)] if options.kvm else []
+    if options.baseline:
+        chosen.append(brokers.known("ternmq", brokers.program_at(options.baseline / "ternmq")))
+        chosen += [brokers.unikernel(options.baseline.absolute(), is_ours=False)] if options.kvm else []
     for kind in ("mosquitto", "flashmq", "ternmq"):
         named = [brokers.program_at(path) for its_kind, path in options.peer if its_kind == kind]
         if named or kind == "ternmq":
@@ -142,7 +145,7 @@ def write_report(results: Results, out: Path) -> None:
     import report
 
     (out / "results.md").write_text(tables.markdown(results), "utf-8")
-    (out / "report.html").write_text(report.html(results), "utf-8")
+    (out / "report.html").write_text(report.html(results, out / "overload.svg"), "utf-8")
     if headline := report.headline(results):
         (out / "headline.svg").write_text(headline, "utf-8")
     else:

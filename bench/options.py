@@ -74,6 +74,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("who runs").add_argument
     add("--peer", type=peer, action="append", default=[], metavar="KIND=PATH", help=f"one of {', '.join(KINDS)}")
+    add("--baseline", type=Path, metavar="DIR", help="adds another build's daemon, and with --kvm its unikernel")
     add("--other", nargs=3, action="append", default=[], metavar=("NAME", "COMMAND", "TEMPLATE"), help="any broker")
     add("--without", action="append", default=[], choices=["mosquitto", "flashmq"], help="leaves an installed peer out")
     add("--kvm", action="store_true", help="adds the unikernel, over a tap; needs root and /dev/kvm")
@@ -100,8 +101,8 @@ def parse() -> argparse.Namespace:
     parser = make_parser()
     options = parser.parse_args()
     options.credentials = [f"--{name}={value}" for name in CREDENTIALS if (value := getattr(options, name)) is not None]
-    if options.remote and (options.peer or options.other or options.kvm or options.lossy):
-        parser.error("--remote compares only brokers that already run, so not with --peer, --other, --kvm or --lossy")
+    if options.remote and (options.peer or options.baseline or options.other or options.kvm or options.lossy):
+        parser.error("--remote compares only brokers that already run, so it starts and places none")
     if options.credentials and not options.remote:
         parser.error(f"{options.credentials[0].partition('=')[0]} is for --remote")
     if not options.lossy and (options.round_trip is not None or options.loss is not None):

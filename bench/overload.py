@@ -19,11 +19,11 @@ import machine
 import plots
 from cpu_share import cpu_share
 from namespaces import ip
+from options import DEFAULT_OUT
 from places import GUEST, NEAR, TAP, clean_network
 
 FACTORS = (1, 4, 16)
 SOURCES = [f"192.0.2.{it}" for it in range(100, 164)]
-WARM_UP_S = 3
 FLEET_LIMIT_S = 300
 
 
@@ -69,18 +69,26 @@ class Stage:
         return float(result["connections"] / result["seconds"])
 
     def surge(self, broker: brokers.Broker, rate: float) -> Outcome:
-        length = f"--seconds {self.options.seconds}"
+        length, warm_up = f"--seconds {self.options.seconds}", self.options.warm_up
         with self.serving(broker) as endpoint, concurrent.futures.ThreadPoolExecutor() as pool:
             steady = pool.submit(
-                self.load, endpoint, f"pairs --pairs 1 --qos 1 --rate 200 --warm-up {WARM_UP_S + 1} {length}", [NEAR]
+                self.load, endpoint, f"pairs --pairs 1 --qos 1 --rate 200 --warm-up {warm_up + 1} {length}", [NEAR]
             )
             time.sleep(1)  # They connect first.
-            result = self.load(endpoint, f"surge --rate {rate} --warm-up {WARM_UP_S} {length}", SOURCES)
+            result = self.load(endpoint, f"surge --rate {rate} --warm-up {warm_up} {length}", SOURCES)
             passed = steady.result()
         if result is None:
             raise SystemExit(f"the load on {broker.contender.name} failed")
         p99_ms = passed["latency_us"]["p99"] / 1000 if passed and passed["lost"] == 0 else None
         return Outcome(result["attempts"] / result["seconds"], result["connections"] / result["seconds"], p99_ms)
+
+    def measure(self, broker: brokers.Broker) -> tuple[float, list[Outcome]]:
+        """Its capacity, and an outcome for each factor. They take turns, since a machine's speed drifts."""
+        capacities, rounds = [], []
+        for _ in range(self.options.runs):
+            capacities.append(self.capacity_per_s(broker))
+            rounds.append([self.surge(broker, it * statistics.median(capacities)) for it in FACTORS])
+        return statistics.median(capacities), [middle(list(it)) for it in zip(*rounds, strict=True)]
 
     def return_of_fleet(self, broker: brokers.Broker) -> str:
         with self.serving(broker) as endpoint:
@@ -122,13 +130,14 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", choices=["daemon", "unikernel", "Mosquitto"], action="append", help="may be repeated")
     parser.add_argument("--share", type=float, default=0.25, help="of one CPU, for the broker (default 0.25)")
-    parser.add_argument("--seconds", type=float, default=8, help="of each run (default 8)")
-    parser.add_argument("--runs", type=int, default=3, help="of each row (default 3)")
+    parser.add_argument("--seconds", type=float, default=5, help="of each run (default 5)")
+    parser.add_argument("--warm-up", type=float, default=6, help="seconds of overload before those (default 6)")
+    parser.add_argument("--runs", type=int, default=5, help="of each row (default 5)")
     parser.add_argument("--fleet", type=int, default=10_000, help="devices that reconnect at once; 0 leaves that out")
-    parser.add_argument("--plot", type=Path, help="write the figures to this SVG file")
+    parser.add_argument("--out", type=Path, default=DEFAULT_OUT, help="for overload.svg, which a report there shows")
     options = parser.parse_args()
-    if not 0.25 <= options.share <= 1 or min(options.seconds, options.runs) <= 0:
-        parser.error("--share must be from 0.25 to 1, and --seconds and --runs above 0")
+    if not 0.25 <= options.share <= 1 or min(options.seconds, options.runs) <= 0 or options.warm_up < 0:
+        parser.error("--share must be from 0.25 to 1, --seconds and --runs above 0, and --warm-up 0 or more")
     if os.geteuid() != 0:
         parser.error("a control group and a private network take root")
     options.bin = options.bin.resolve()
@@ -141,8 +150,7 @@ def main() -> None:
         for name, broker in contenders(options.bin):
             if options.only and name not in options.only:
                 continue
-            capacity = statistics.median(stage.capacity_per_s(broker) for _ in range(options.runs))
-            rows[name] = [middle([stage.surge(broker, it * capacity) for _ in range(options.runs)]) for it in FACTORS]
+            capacity, rows[name] = stage.measure(broker)
             peak = max(capacity, *(it.completed_per_s for it in rows[name]))
             print(f"{name}: capacity {capacity:.0f}/s")
             for it in rows[name]:
@@ -151,8 +159,8 @@ def main() -> None:
                 print(f"  offered {it.offered_per_s / capacity:.1f} times that: {completed}; {latency}", flush=True)
             if options.fleet:
                 print(f"  {options.fleet} devices reconnect: {stage.return_of_fleet(broker)}", flush=True)
-    if options.plot:
-        options.plot.write_text(plot(rows))
+    options.out.mkdir(parents=True, exist_ok=True)
+    (options.out / "overload.svg").write_text(plot(rows), "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Chooses the plots, and makes the HTML page and the headline plot."""
 
+import base64
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -151,7 +152,8 @@ def headline(results: Results) -> str | None:
     return plots.svg_of(plots.ratios(groups, legend, caption))
 
 
-def html(results: Results) -> str:
+def html(results: Results, overload_plot: Path) -> str:
+    """The plot is that of scripts/bench --overload, if that has run."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
         autoescape=True,
@@ -173,4 +175,5 @@ def html(results: Results) -> str:
         percentile_panels=percentile_panels(results),
         offered_panels=offered_panels(results),
         memory_panels=memory_panels(results),
+        overload=base64.b64encode(overload_plot.read_bytes()).decode() if overload_plot.exists() else None,
     )

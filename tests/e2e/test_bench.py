@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import overload
 import pytest
 import qemu
 import results
@@ -152,6 +153,7 @@ def test_the_report_is_rebuilt_from_json_and_keeps_text_as_text():
 
     assert "\x1b" not in compare("--from", "results.json").stdout
     page = Page(Path("report.html").read_text())
+    assert "Under overload" not in page.text
     assert "script" not in page.tags
     assert all(it.startswith("#") for it in page.links)
     assert f"failed: {HOSTILE}" in page.text
@@ -162,6 +164,11 @@ def test_the_report_is_rebuilt_from_json_and_keeps_text_as_text():
     table = [line for line in Path("results.md").read_text().splitlines() if line.startswith("|")]
     assert {line.replace("\\|", "").count("|") for line in table} == {6}
     assert "<script>" not in "".join(table)
+
+    outcomes = [overload.Outcome(100, 90, 5), overload.Outcome(400, 80, 9), overload.Outcome(1600, 0, None)]
+    Path("overload.svg").write_text(overload.plot({"daemon": outcomes}))
+    compare("--from", "results.json")
+    assert "Under overload" in Page(Path("report.html").read_text()).text
 
 
 @pytest.mark.parametrize(
@@ -255,8 +262,9 @@ def test_every_row_runs():
 @needs_root
 @pytest.mark.skipif(not qemu.has_kvm(), reason="there is no KVM")
 def test_the_unikernel_contends_over_a_tap():
-    found = tiny_run("flow handshake", "--kvm", "--seconds=0.5")[1]
-    assert [it.name for it in found.contenders] == ["ternmq", "unikernel", "Mosquitto"]
+    found = tiny_run("flow handshake", "--kvm", "--seconds=0.5", f"--baseline={BIN}")[1]
+    assert [it.name for it in found.ours] == ["ternmq", "unikernel"]
+    assert [it.name for it in found.peers] == ["ternmq #2", "unikernel #2", "Mosquitto"]
     assert_all_measured(found)
 
 
