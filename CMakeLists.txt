@@ -5,6 +5,8 @@ option(TERNMQ_TOOLS "Build ternmq-ctl and ternmq-load" ON)
 option(TERNMQ_UNIKERNEL "Build the unikernel and its ISO template, if their tools are installed" ON)
 option(TERNMQ_TESTS "Build the tests" OFF)
 option(TERNMQ_MICROBENCHMARKS "Build the Google Benchmark cases" OFF)
+option(TERNMQ_COVERAGE "Count the lines of src/ that run, for scripts/coverage" OFF)
+option(TERNMQ_HARDENING "Turn this off only to measure what it costs" ON)
 option(TERNMQ_WERROR "Treat compiler warnings as errors" OFF)
 set(TERNMQ_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import uuid
 from pathlib import Path
 
 OVMF_CODE = "/usr/share/OVMF/OVMF_CODE_4M.fd"
@@ -30,7 +31,14 @@ def machine(*, cpus: int = 1, memory_mib: int = 64, kvm: bool = False, cpu: str 
         *["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"],
         *["-accel", "kvm" if kvm else "tcg", "-cpu", cpu, "-smp", str(cpus), "-m", str(memory_mib)],
         *(["-serial", "stdio"] if serial else []),
+        *trace_port(),
     ]
+
+
+def trace_port() -> Words:
+    """Where a coverage build says which of its code has run."""
+    folder = os.environ.get("TERNMQ_GUEST_TRACES")
+    return ["-debugcon", f"file:{folder}/{uuid.uuid4()}"] if folder else []
 
 
 def direct_boot(kernel: Path, blob: Path | None = None, command_line: str = "", *, qboot: bool = True) -> Words:

@@ -25,9 +25,14 @@ if(TERNMQ_WERROR)
 endif()
 
 # The unikernel's own flags come later, and take back what it cannot have.
-add_compile_options(-fPIE -fstack-protector-strong -fstack-clash-protection)
-if(NOT TERNMQ_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
-  add_compile_options("SHELL:-U _FORTIFY_SOURCE" -D_FORTIFY_SOURCE=2)
+add_compile_options(-fPIE)
+if(TERNMQ_HARDENING)
+  add_compile_options(-fstack-protector-strong -fstack-clash-protection)
+  if(NOT TERNMQ_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+    add_compile_options("SHELL:-U _FORTIFY_SOURCE" -D_FORTIFY_SOURCE=2)
+  endif()
+else()
+  add_compile_options(-fno-stack-protector -U_FORTIFY_SOURCE -DTERNMQ_IS_UNHARDENED)
 endif()
 set(is_hosted_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>$<TARGET_PROPERTY:SUFFIX>,EXECUTABLE>")
 add_link_options($<${is_hosted_program}:-pie> $<${is_hosted_program}:LINKER:-zrelro> $<${is_hosted_program}:LINKER:-znow>)
@@ -44,6 +49,12 @@ if(TERNMQ_SANITIZE)
   endif()
 endif()
 add_compile_definitions(TERNMQ_POOL_MIB=${pool_mib} TERNMQ_VERSION="${PROJECT_VERSION}")
+
+if(TERNMQ_COVERAGE)
+  set(is_in_src "$<NOT:$<STREQUAL:$<FILTER:$<TARGET_PROPERTY:SOURCE_DIR>,INCLUDE,^${PROJECT_SOURCE_DIR}/src>,>>")
+  add_compile_options($<${is_in_src}:--coverage> $<${is_in_src}:-fprofile-update=atomic>)
+  add_link_options($<${is_hosted_program}:--coverage>)
+endif()
 
 # The hot path crosses many small files, so the daemon is optimised as a whole. The objects keep their machine code
 # too, and other programs link that, which is quicker.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/assert.hpp"
+#include "base/hardening.hpp"
 
 namespace ternmq::metal {
 namespace {
@@ -53,6 +54,12 @@ bool is_zero(const void* memory, std::size_t bytes) {
     bits |= pair;
   }
   return (bits[0] | bits[1]) == 0;
+}
+
+void wipe(void* memory, std::size_t bytes) {
+  if (is_hardened) {
+    std::memset(memory, 0, bytes);
+  }
 }
 
 }  // namespace
@@ -162,13 +169,13 @@ Heap::PageIndex Heap::take_run(std::uint32_t count, Use use) {
   const std::uint32_t used_before = std::clamp(untouched_from_, run, run + count) - run;
   untouched_from_ = std::max(untouched_from_, run + count);
   guard.unlock();
-  const bool is_untouched_since_free = is_zero(start_of(run), used_before * page_bytes);
+  const bool is_untouched_since_free = !is_hardened || is_zero(start_of(run), used_before * page_bytes);
   TERNMQ_ASSERT(is_untouched_since_free);
   return run;
 }
 
 void Heap::give_back_run(PageIndex first) {
-  std::memset(start_of(first), 0, pages_[first].run_pages * page_bytes);
+  wipe(start_of(first), pages_[first].run_pages * page_bytes);
   const std::scoped_lock guard(runs_lock_);
   PageIndex end = first + pages_[first].run_pages;
   free_pages_ += end - first;
@@ -198,8 +205,8 @@ void* Heap::reuse_block(PageIndex slab) {
   const auto [masked_next, mark] = std::exchange(*block, {});
   auto* const next = reinterpret_cast<FreeBlock*>(masked_next ^ mask_of(block));  // NOLINT(performance-no-int-to-ptr)
   const bool is_untouched_since_free =
-      mark == std::rotl(mask_of(block), 32) && (next == nullptr || is_carved_block(slab, next)) &&
-      is_zero(block + 1, shapes[pages_[slab].size_class].block_bytes - sizeof(FreeBlock));
+      !is_hardened || (mark == std::rotl(mask_of(block), 32) && (next == nullptr || is_carved_block(slab, next)) &&
+                       is_zero(block + 1, shapes[pages_[slab].size_class].block_bytes - sizeof(FreeBlock)));
   TERNMQ_ASSERT(is_untouched_since_free);
   pages_[slab].free_blocks = next;
   return block;
@@ -233,12 +240,12 @@ void Heap::release_small(PageIndex first, void* block) {
   Arena& arena = arenas_[slab.cpu];
   const std::scoped_lock guard(arena.lock);
   RunList& list = arena.slabs_with_room[slab.size_class];
-  const bool is_a_block = is_carved_block(first, block);
+  const bool is_a_block = !is_hardened || is_carved_block(first, block);
   TERNMQ_ASSERT(is_a_block);
   const std::uint64_t mark = std::rotl(mask_of(block), 32);
-  const bool is_freed_once = static_cast<FreeBlock*>(block)->mark != mark;
+  const bool is_freed_once = !is_hardened || static_cast<FreeBlock*>(block)->mark != mark;
   TERNMQ_ASSERT(is_freed_once);
-  std::memset(block, 0, shapes[slab.size_class].block_bytes);
+  wipe(block, shapes[slab.size_class].block_bytes);
   slab.free_blocks = new (block) FreeBlock{reinterpret_cast<std::uintptr_t>(slab.free_blocks) ^ mask_of(block), mark};
   if (slab.used_blocks-- == shapes[slab.size_class].blocks) {
     push(list, first);

@@ -8,6 +8,7 @@
 #include <future>
 #include <thread>
 
+#include "base/hardening.hpp"
 #include "base/text.hpp"
 #include "broker/commons.hpp"
 #include "platform/linux/confinement.hpp"
@@ -64,7 +65,7 @@ std::optional<std::string> await_stop(const sigset_t& signals, DaemonSupervisor&
 }
 
 void confine(const config::Server& server, LogSink& log) {
-  if (!server.seccomp) {
+  if (!server.seccomp || !is_hardened) {
     return;
   }
   if (const auto forbidden = forbid_unneeded_calls(!has_service_manager()); !forbidden) {

@@ -1,0 +1,13 @@
+add_library(ternmq_no_gcov OBJECT EXCLUDE_FROM_ALL no_gcov.cpp)
+add_library(ternmq_guest_trace OBJECT EXCLUDE_FROM_ALL guest_trace.cpp)
+target_include_directories(ternmq_guest_trace PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(ternmq_guest_trace PRIVATE ${freestanding_flags} -O2)
+
+if(TERNMQ_COVERAGE)
+  add_dependencies(ternmq_ring3_start ternmq_no_gcov)
+  target_link_libraries(ternmq_ring3_start INTERFACE $<TARGET_OBJECTS:ternmq_no_gcov>)
+  target_link_libraries(ternmq-unikernel PRIVATE ternmq_guest_trace)
+  foreach(part ternmq-unikernel ternmq_ring3_runtime)
+    target_compile_options(${part} PRIVATE -fsanitize-coverage=trace-pc)
+  endforeach()
+endif()
