@@ -3,6 +3,7 @@ project(ternmq VERSION 0.1.0 DESCRIPTION "A fast, lean MQTT broker" LANGUAGES CX
 
 option(TERNMQ_TOOLS "Build ternmq-ctl and ternmq-load" ON)
 option(TERNMQ_UNIKERNEL "Build the unikernel and its ISO template, if their tools are installed" ON)
+option(TERNMQ_AARCH64 "In a release build, put an aarch64 kernel in the ISO too, if its tools are installed" ON)
 option(TERNMQ_TESTS "Build the tests" OFF)
 option(TERNMQ_MICROBENCHMARKS "Build the Google Benchmark cases" OFF)
 option(TERNMQ_COVERAGE "Count the lines of src/ that run, for scripts/coverage" OFF)

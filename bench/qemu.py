@@ -8,6 +8,7 @@ from pathlib import Path
 
 OVMF_CODE = "/usr/share/OVMF/OVMF_CODE_4M.fd"
 OVMF_VARIABLES = "/usr/share/OVMF/OVMF_VARS_4M.fd"
+AAVMF = "/usr/share/qemu-efi-aarch64/QEMU_EFI.fd"
 # The addresses that QEMU's own network gives the guest, and its clients.
 USER_NETWORK_GUEST = "10.0.2.15"
 USER_NETWORK_CLIENTS = "10.0.2.2"
@@ -25,13 +26,15 @@ def has_own_vhost_threads() -> bool:
     return release >= (6, 4) and os.access("/dev/vhost-net", os.R_OK | os.W_OK)
 
 
-def machine(*, cpus: int = 1, memory_mib: int = 64, kvm: bool = False, cpu: str = "max", serial: bool = True) -> Words:
+def machine(
+    *, cpus: int = 1, memory_mib: int = 64, kvm: bool = False, cpu: str = "", serial: bool = True, arm: bool = False
+) -> Words:
     """It has no device that is not named, and it exits instead of restarting."""
+    board = ["qemu-system-aarch64", "-machine", "virt,gic-version=3"] if arm else ["qemu-system-x86_64", *trace_port()]
     return [
-        *["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"],
-        *["-accel", "kvm" if kvm else "tcg", "-cpu", cpu, "-smp", str(cpus), "-m", str(memory_mib)],
+        *[*board, "-nodefaults", "-no-reboot", "-display", "none", "-accel", "kvm" if kvm else "tcg"],
+        *["-cpu", cpu or ("neoverse-n1" if arm else "max"), "-smp", str(cpus), "-m", str(memory_mib)],
         *(["-serial", "stdio"] if serial else []),
-        *trace_port(),
     ]
 
 
@@ -50,31 +53,42 @@ def direct_boot(kernel: Path, blob: Path | None = None, command_line: str = "", 
 
 
 def iso_boot(iso: Path, firmware: str, medium: str = "cd") -> Words:
-    """The firmware is seabios or ovmf. A disk can be written to, as a provider's can."""
-    device = {"cd": "ide-cd", "disk": "virtio-blk-pci"}[medium]
+    """The medium is cd, disk or usb. The last two can be written to, as a provider's disk can."""
+    controller, device = {
+        "cd": ("virtio-scsi-pci,id=cd", "scsi-cd,bus=cd.0") if firmware == "aavmf" else ("", "ide-cd"),
+        "disk": ("", "virtio-blk-pci"),
+        "usb": ("qemu-xhci", "usb-storage,removable=on"),
+    }[medium]
     return [
         *firmware_flags(firmware),
         *["-drive", f"if=none,id=boot,format=raw,file={iso},media={'cdrom' if medium == 'cd' else 'disk'}"],
+        *(["-device", controller] if controller else []),
         *["-device", f"{device},drive=boot,bootindex=0"],
     ]
 
 
 def disk(image: Path | str, kind: str = "virtio-blk-pci", options: str = "", drive_options: str = "") -> Words:
-    """The kind is virtio-blk-pci or virtio-scsi-pci, with that device's own options."""
+    """The kind is a virtio block or SCSI device, nvme or ahci, with that device's own options."""
     name = Path(image).stem
     drive = ["-drive", f"if=none,id={name},format=raw,discard=unmap,file={image}{drive_options}"]
-    if kind.startswith("virtio-scsi"):
-        return [*drive, "-device", f"{kind},id=bus-{name}", "-device", f"scsi-hd,drive={name},scsi-id=2{options}"]
-    return [*drive, "-device", f"{kind},drive={name}{options}"]
+    if kind.startswith(("virtio-scsi", "ahci")):
+        unit = f"ide-hd,bus=bus-{name}.2" if kind.startswith("ahci") else f"scsi-hd,bus=bus-{name}.0,scsi-id=2"
+        return [*drive, "-device", f"{kind},id=bus-{name}", "-device", f"{unit},drive={name}{options}"]
+    serial = f",serial={name}" if kind.startswith("nvme") else ""
+    return [*drive, "-device", f"{kind},drive={name}{serial}{options}"]
 
 
 def firmware_flags(firmware: str) -> Words:
+    """It is seabios, ovmf, or on aarch64 aavmf."""
     flash = [f"if=pflash,format=raw,readonly=on,file={it}" for it in (OVMF_CODE, OVMF_VARIABLES)]
+    if firmware == "aavmf":
+        return ["-bios", AAVMF, "-boot", "menu=on,splash-time=0"]
     return ["-drive", flash[0], "-drive", flash[1]] if firmware == "ovmf" else []
 
 
-def card(options: str = "") -> Words:
-    return ["-device", f"virtio-net-pci,netdev=net,romfile={',' if options else ''}{options}"]
+def card(options: str = "", model: str = "virtio-net-pci") -> Words:
+    rom = "" if model == "virtio-net-device" else ",romfile="
+    return ["-device", f"{model},netdev=net{rom}{',' if options else ''}{options}"]
 
 
 def user_network(forwards: list[tuple[int, int]]) -> Words:

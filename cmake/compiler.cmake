@@ -28,6 +28,9 @@ endif()
 add_compile_options(-fPIE)
 if(TERNMQ_HARDENING)
   add_compile_options(-fstack-protector-strong -fstack-clash-protection)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    add_compile_options(-mbranch-protection=pac-ret)
+  endif()
   if(NOT TERNMQ_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     add_compile_options("SHELL:-U _FORTIFY_SOURCE" -D_FORTIFY_SOURCE=2)
   endif()
@@ -57,14 +60,20 @@ if(TERNMQ_COVERAGE)
 endif()
 
 # The hot path crosses many small files, so the daemon is optimised as a whole. The objects keep their machine code
-# too, and other programs link that, which is quicker.
-if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+# too, and other programs link that, which is quicker. A cross build would take twice as long, for a gain that was never
+# measured there.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_CROSSCOMPILING)
   set(TERNMQ_LINK_TIME_OPTIMISATION ON)
   add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:TERNMQ_LINK_OPTIMISED>>,-flto=auto,-fno-lto>)
 endif()
 
 function(ternmq_link_optimised name)
   set_target_properties(${name} PROPERTIES TERNMQ_LINK_OPTIMISED ON)
+endfunction()
+
+# Writes PROGRAM.map beside it, from which a release's bill of materials is made.
+function(ternmq_link_with_map name)
+  target_link_options(${name} PRIVATE LINKER:-Map=$<TARGET_FILE:${name}>.map)
 endfunction()
 
 # Code that the unikernel links too. tests/project checks its symbols.

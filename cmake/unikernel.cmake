@@ -6,21 +6,25 @@ find_library(STATIC_LIBARGON2 libargon2.a)
 find_library(STATIC_LIBSQLITE libsqlite3.a)
 find_library(STATIC_LIBZ libz.a)
 find_path(GRUB_FONT_DIR ascii.h PATHS /usr/share/grub NO_DEFAULT_PATH)
-find_path(GRUB_BIOS_DIR boot_hybrid.img PATHS /usr/lib/grub/i386-pc NO_DEFAULT_PATH)
-find_path(GRUB_UEFI_DIR efi_gop.mod PATHS /usr/lib/grub/x86_64-efi NO_DEFAULT_PATH)
-find_program(MFORMAT mformat)
-find_program(XORRISO xorriso)
+set(parts MUSL_LIBC STATIC_LIBSSL STATIC_LIBCRYPTO STATIC_LIBARGON2 STATIC_LIBSQLITE STATIC_LIBZ GRUB_FONT_DIR)
+set(architecture ${CMAKE_SYSTEM_PROCESSOR})
+if(architecture STREQUAL "x86_64") # Its build makes the ISO.
+  find_path(GRUB_BIOS_DIR boot_hybrid.img PATHS /usr/lib/grub/i386-pc NO_DEFAULT_PATH)
+  find_path(GRUB_UEFI_DIR efi_gop.mod PATHS /usr/lib/grub/x86_64-efi NO_DEFAULT_PATH)
+  find_program(MFORMAT mformat)
+  find_program(XORRISO xorriso)
+  list(APPEND parts GRUB_BIOS_DIR GRUB_UEFI_DIR MFORMAT XORRISO)
+endif()
 
 set(unikernel_lacks "")
-foreach(part MUSL_LIBC STATIC_LIBSSL STATIC_LIBCRYPTO STATIC_LIBARGON2 STATIC_LIBSQLITE STATIC_LIBZ GRUB_FONT_DIR
-             GRUB_BIOS_DIR GRUB_UEFI_DIR MFORMAT XORRISO)
+foreach(part ${parts})
   if(NOT ${part})
     list(APPEND unikernel_lacks ${part})
   endif()
 endforeach()
 
 set(TERNMQ_BUILDS_UNIKERNEL OFF)
-if(TERNMQ_UNIKERNEL AND NOT TERNMQ_SANITIZE AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(TERNMQ_UNIKERNEL AND NOT TERNMQ_SANITIZE AND architecture MATCHES "^(x86_64|aarch64)$")
   if(unikernel_lacks)
     message(STATUS "The unikernel is left out, for want of ${unikernel_lacks}. scripts/setup boot installs them.")
   else()
@@ -38,7 +42,9 @@ function(ternmq_ring3_program name)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE ${freestanding_flags})
   target_link_options(${name} PRIVATE -nostdlib -static-pie -T ${script}
-                      LINKER:--no-dynamic-linker,-z,text,-z,norelro,-z,noexecstack,--gc-sections,--build-id=none)
+                      LINKER:--no-dynamic-linker,-z,text,-z,norelro,-z,noexecstack,--gc-sections,--build-id=none
+                      LINKER:-z,max-page-size=4096)
+  ternmq_link_with_map(${name})
   target_link_libraries(${name} PRIVATE ternmq_ring3_start)
   set_target_properties(${name} PROPERTIES SUFFIX .elf LINK_DEPENDS ${script}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unikernel)
@@ -49,7 +55,7 @@ endfunction()
 
 # Makes NAME.kernel in the build directory: the nucleus with a broker and, if one is named, a worker.
 function(ternmq_kernel_image name broker)
-  set(script ${PROJECT_SOURCE_DIR}/kernel/x86_64/link.ld)
+  set(script ${PROJECT_SOURCE_DIR}/kernel/${architecture}/link.ld)
   set(files ${CMAKE_CURRENT_BINARY_DIR}/${name}_program_files.S)
   configure_file(${PROJECT_SOURCE_DIR}/kernel/program_files.S ${files} COPYONLY)
   add_executable(${name}-kernel ${files})
@@ -63,7 +69,9 @@ function(ternmq_kernel_image name broker)
       add_dependencies(${name}-kernel ${program})
     endif()
   endforeach()
-  target_link_options(${name}-kernel PRIVATE -nostdlib -static -no-pie -T ${script}
+  set(x86_64_place -static -no-pie)
+  set(aarch64_place -static-pie LINKER:--no-dynamic-linker,-z,text,-z,norelro) # Its loader picks the address.
+  target_link_options(${name}-kernel PRIVATE -nostdlib ${${architecture}_place} -T ${script}
                       LINKER:--gc-sections,--build-id=none,-z,max-page-size=4096)
   target_link_libraries(${name}-kernel PRIVATE ternmq_nucleus)
   set_target_properties(${name}-kernel PROPERTIES SUFFIX .elf LINKER_LANGUAGE CXX LINK_DEPENDS ${script}

@@ -1,22 +1,21 @@
 set(CMAKE_UNITY_BUILD OFF)
 
-add_library(ternmq_nucleus OBJECT
-  calls.cpp console.cpp fatal.cpp memory.cpp programs.cpp scheduler.cpp screen.cpp
-  x86_64/acpi.cpp x86_64/apic.cpp x86_64/boot.S x86_64/clock.cpp x86_64/context.cpp x86_64/cpu.cpp x86_64/entry.S x86_64/multiboot.cpp
-  x86_64/paging.cpp x86_64/serial.cpp x86_64/short_cuts.S x86_64/start.cpp x86_64/traps.cpp)
-target_include_directories(ternmq_nucleus PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+set(x86_64_sources acpi.cpp apic.cpp boot.S clock.cpp context.cpp cpu.cpp entry.S iommu.cpp keyboard.cpp multiboot.cpp
+                   serial.cpp short_cuts.S start.cpp traps.cpp)
+set(aarch64_sources acpi.cpp boot.S context.cpp cpu.cpp device_tree.cpp entry.S gic.cpp its.cpp modules.cpp serial.cpp
+                    start.cpp traps.cpp uefi.cpp)
+list(TRANSFORM ${architecture}_sources PREPEND ${architecture}/)
+add_library(ternmq_nucleus OBJECT bring_up.cpp calls.cpp console.cpp fatal.cpp memory.cpp paging.cpp programs.cpp
+                                  scheduler.cpp screen.cpp traps.cpp ${${architecture}_sources})
+target_include_directories(ternmq_nucleus PRIVATE . ${architecture} ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(ternmq_nucleus SYSTEM PRIVATE ${GRUB_FONT_DIR})
-# The vector registers stay the programs' own, and an interrupt may use the stack just below the pointer.
-target_compile_options(ternmq_nucleus PRIVATE ${freestanding_flags} -O2 -fno-pie -mno-sse -mno-mmx -mno-red-zone
-                       -fno-stack-protector -fcf-protection=none)
+# The vector registers stay the programs' own. An interrupt may use the stack just below the pointer. A direct boot of
+# aarch64 begins without translation, where every access must be aligned.
+set(x86_64_flags -fno-pie -mno-sse -mno-mmx -mno-red-zone -fcf-protection=none)
+set(aarch64_flags -mgeneral-regs-only -mstrict-align -mno-outline-atomics -mbranch-protection=none)
+target_compile_options(ternmq_nucleus PRIVATE ${freestanding_flags} -O2 -fno-stack-protector ${${architecture}_flags})
 
 ternmq_kernel_image(ternmq ternmq-unikernel ternmq-worker)
-
-set(kernel ${PROJECT_BINARY_DIR}/ternmq.kernel)
-set(template ${PROJECT_BINARY_DIR}/ternmq-template.iso)
-set(make_iso ${CMAKE_CURRENT_SOURCE_DIR}/iso/make-iso)
-add_custom_command(OUTPUT ${template} COMMAND ${make_iso} ${kernel} ${template}
-                   DEPENDS ternmq-kernel ${kernel} ${make_iso} iso/common.cfg iso/disk.cfg iso/grub.cfg
-                           iso/system.cfg VERBATIM)
-add_custom_target(ternmq-template ALL DEPENDS ${template})
-install(FILES ${template} DESTINATION ${CMAKE_INSTALL_DATADIR}/ternmq)
+if(architecture STREQUAL "x86_64")
+  include(iso/template.cmake)
+endif()

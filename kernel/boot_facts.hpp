@@ -1,7 +1,9 @@
 // What the firmware and the boot loader say of the machine.
 #pragma once
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "platform/baremetal/abi.hpp"
 
@@ -23,6 +25,7 @@ struct Display {
   std::uint32_t width = 0;  // In characters or in pixels.
   std::uint32_t height = 0;
   std::uint32_t pixel_bytes = 0;
+  bool may_be_cached = true;
 };
 
 struct BootFacts {
@@ -30,6 +33,17 @@ struct BootFacts {
   std::array<Range, abi::module_count> modules;
   decltype(abi::Start::command_line) command_line{};
   std::uint64_t acpi_root = 0;
+
+  // Up to its first zero. The letters may be wider than a byte, and keep their lowest.
+  template <typename Letter>
+  void set_command_line(const Letter* text, std::size_t letters_max = SIZE_MAX) {
+    command_line = {};
+    for (std::size_t i = 0; i + 1 < command_line.size() && i < letters_max && text[i] != 0; ++i) {
+      command_line[i] = static_cast<char>(text[i]);
+    }
+  }
+
+  [[nodiscard]] bool has_word(std::string_view word) const { return !std::ranges::search(command_line, word).empty(); }
 };
 
 }  // namespace ternmq::nucleus

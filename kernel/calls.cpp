@@ -1,6 +1,7 @@
 #include "calls.hpp"
 
 #include <algorithm>
+#include <bitset>
 #include <mutex>
 
 #include "console.hpp"
@@ -18,12 +19,13 @@ namespace {
 using abi::Call;
 using abi::Program;
 
-constexpr std::uint64_t device_bytes_max = 16 << 20;
+constexpr std::uint64_t device_bytes_max = 256 << 20;
 constexpr std::uint64_t physical_address_limit = std::uint64_t{1} << 52;
 constexpr std::uint64_t port_count = 0x10000;
 
 // Held by the calls that change an address space.
 SpinLock layout_lock;
+std::bitset<0x10000> admitted_devices;
 
 void require(bool holds, std::string_view otherwise) {
   if (!holds) {
@@ -63,37 +65,73 @@ void seal(std::uintptr_t address, std::uint64_t bytes) {
   programs::space(program).enter();
 }
 
+void share_memory(std::uintptr_t address, std::uint64_t bytes) {
+  require((address | bytes) % abi::page_bytes == 0, "shared part of a page");
+  for (std::uint64_t done = 0; done < bytes && platform.machine.confines_devices; done += abi::page_bytes) {
+    arch::share_page(physical_of(address + done));
+  }
+  arch::finish_sharing();
+}
+
+void start_worker(abi::Region heap) {
+  require(programs::thread_count(Program::worker) != 0, "started a worker, but the image has none");
+  require(
+      (heap.address | heap.bytes) % abi::page_bytes == 0 && heap.bytes != 0 && heap.bytes <= abi::worker_heap_bytes_max,
+      "gave the worker no proper heap");
+  for (std::uint64_t done = 0; done < heap.bytes && platform.worker_starts == 0; done += abi::page_bytes) {
+    physical_of(heap.address + done);
+  }
+  programs::start_worker(heap);
+}
+
+std::uintptr_t map_device(std::uint64_t physical, std::uint64_t bytes) {
+  const Range range{physical, physical + bytes};
+  const bool is_device = physical < physical_address_limit && bytes <= device_bytes_max && !memory::overlaps_ram(range);
+  return is_device ? programs::map_anywhere(Program::broker, range, arch::Access::device) : 0;
+}
+
 std::uint64_t serve_broker(Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
   require(scheduler::running_program() == Program::broker, "made a call that is not open to it");
   const std::scoped_lock guard(layout_lock);
-  if (call == Call::start_thread) {
-    const auto cpu = static_cast<std::uint32_t>(first);
-    require(first < platform.cpu_count && !scheduler::has_thread(Program::broker, cpu), "named no free CPU");
-    physical_of(second);
-    programs::start_thread(Program::broker, cpu, second, third);
-  } else if (call == Call::map_device) {
-    const Range range{first, first + second};
-    const bool is_device = first < physical_address_limit && second <= device_bytes_max && !memory::overlaps_ram(range);
-    return is_device ? programs::map_anywhere(Program::broker, range, arch::Access::device) : 0;
-  } else if (call == Call::grant_ports) {
-    require(first < port_count && second <= port_count - first, "named ports that do not exist");
-    arch::grant_ports(static_cast<std::uint16_t>(first), static_cast<std::uint32_t>(second));
-  } else if (call == Call::start_worker) {
-    require(programs::thread_count(Program::worker) != 0, "started a worker, but the image has none");
-    require((first | second) % abi::page_bytes == 0 && second != 0 && second <= abi::worker_heap_bytes_max,
-            "gave the worker no proper heap");
-    for (std::uint64_t done = 0; done < second && platform.worker_starts == 0; done += abi::page_bytes) {
-      physical_of(first + done);
-    }
-    programs::start_worker({first, second});
-  } else if (call == Call::power_off) {
-    arch::power_off();
-  } else if (call == Call::restart) {
-    arch::restart();
-  } else if (call == Call::refresh_wall_clock) {
-    arch::refresh_wall_clock();
-  } else {
-    mark_serving();
+  switch (const auto number = static_cast<std::uint32_t>(first); call) {
+    case Call::start_thread:
+      require(first < platform.cpu_count && !scheduler::has_thread(Program::broker, number), "named no free CPU");
+      physical_of(second);
+      programs::start_thread(Program::broker, number, second, third);
+      break;
+    case Call::map_device:
+      return map_device(first, second);
+    case Call::grant_ports:
+      require(first < port_count && second <= port_count - first, "named ports that do not exist");
+      arch::grant_ports(static_cast<std::uint16_t>(first), static_cast<std::uint32_t>(second));
+      break;
+    case Call::admit_device:
+      require(first < admitted_devices.size(), "named a device that cannot exist");
+      if (!admitted_devices[first]) {
+        admitted_devices[first] = true;
+        arch::admit_device(static_cast<std::uint16_t>(first));
+      }
+      break;
+    case Call::share_memory:
+      share_memory(first, second);
+      break;
+    case Call::route_line:
+      arch::route_line(number);
+      break;
+    case Call::read_key:
+      return static_cast<std::uint8_t>(arch::read_key());
+    case Call::start_worker:
+      start_worker({first, second});
+      break;
+    case Call::power_off:
+      arch::power_off();
+    case Call::restart:
+      arch::restart();
+    case Call::refresh_wall_clock:
+      arch::refresh_wall_clock();
+      break;
+    default:
+      mark_serving();
   }
   return 0;
 }
@@ -115,8 +153,9 @@ std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_
         processor::relax();
       }
       return 0;
-    case Call::write_line:
-      with_text(first, second, [&](std::string_view text) { console::write_line(text, {}, third != 0); });
+    case Call::write:
+      with_text(first, second,
+                [&](std::string_view text) { console::write_line(text, {}, static_cast<abi::Outlet>(third)); });
       return 0;
     case Call::fail:
       with_text(first, second,

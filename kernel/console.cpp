@@ -11,15 +11,15 @@ namespace {
 SpinLock lock;
 }
 
-void write_line(std::string_view heading, std::string_view rest, bool is_for_screen_too) {
+void write_line(std::string_view heading, std::string_view rest, abi::Outlet outlet) {
   const std::scoped_lock guard(lock);
   // The screen comes first, so that it shows whatever the serial port has said.
-  if (is_for_screen_too) {
+  if (outlet == abi::Outlet::serial_and_screen) {
     screen::write_line(heading, rest);
   }
   arch::write_serial(heading);
   arch::write_serial(rest);
-  arch::write_serial("\r\n");
+  arch::write_serial(outlet == abi::Outlet::serial_unended ? std::string_view() : "\r\n");
 }
 
 void seize() { lock.unlock(); }

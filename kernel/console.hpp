@@ -2,9 +2,12 @@
 #pragma once
 #include <string_view>
 
+#include "platform/baremetal/abi.hpp"
+
 namespace ternmq::nucleus::console {
 
-void write_line(std::string_view heading, std::string_view rest = {}, bool is_for_screen_too = true);
+void write_line(std::string_view heading, std::string_view rest = {},
+                abi::Outlet outlet = abi::Outlet::serial_and_screen);
 // For a fatal error: the CPU that holds the console may have been stopped.
 void seize();
 

@@ -1,6 +1,5 @@
 #include "fatal.hpp"
 
-#include <algorithm>
 #include <atomic>
 
 #include "arch.hpp"
@@ -39,11 +38,7 @@ void stop_machine(std::string_view heading, std::string_view cause) {
   arch::restart();
 }
 
-void heed_command_line(std::string_view words) {
-  constexpr std::string_view word = "fault-addresses";
-  may_show_addresses = !std::ranges::search(words, word).empty();
-}
-
+void show_addresses(bool shows) { may_show_addresses = shows; }
 bool shows_addresses() { return may_show_addresses; }
 void mark_serving() { has_served = true; }
 bool is_stopping() { return has_failed; }

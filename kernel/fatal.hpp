@@ -11,7 +11,7 @@ namespace ternmq::nucleus {
 
 // A console is often public, and an address would tell where things were placed. So only a word on the command line
 // lets a report have any.
-void heed_command_line(std::string_view words);
+void show_addresses(bool shows);
 [[nodiscard]] bool shows_addresses();
 
 void mark_serving();

@@ -15,7 +15,15 @@ class Ranges {
   [[nodiscard]] std::span<Range> all() { return {ranges_.data(), count_}; }
 
   void insert(Range range) {
-    if (range.begin >= range.end || count_ == ranges_.size()) {
+    if (range.begin >= range.end) {
+      return;
+    }
+    for (const Range neighbour : all()) {
+      range.begin = neighbour.end == range.begin ? neighbour.begin : range.begin;
+      range.end = neighbour.begin == range.end ? neighbour.end : range.end;
+    }
+    remove(range);
+    if (count_ == ranges_.size()) {
       return;
     }
     std::size_t at = count_++;
@@ -45,15 +53,22 @@ class Ranges {
 Ranges installed;
 Ranges unused;
 
+Range whole_pages(Range ram) { return {round_up(ram.begin), round_down(std::min(ram.end, address_limit))}; }
+
 [[noreturn]] void run_out() { refuse("this machine has too little memory; give it at least 64 MiB"); }
 
 }  // namespace
 
-void add(Range ram) {
-  const Range pages{round_up(ram.begin), round_down(std::min(ram.end, address_limit))};
-  installed.insert(pages);
-  unused.insert(pages);
+void add(Range ram, bool is_free) {
+  installed.insert(whole_pages(ram));
+  if (is_free) {
+    release(ram);
+  }
 }
+
+void release(Range ram) { unused.insert(whole_pages(ram)); }
+
+std::span<const Range> all_ram() { return installed.all(); }
 
 void reserve(Range used) { unused.remove({round_down(used.begin), round_up(used.end)}); }
 
@@ -86,6 +101,15 @@ std::uint64_t take_cleared(std::uint64_t bytes) {
   const std::uint64_t address = take(bytes);
   __builtin_memset(processor::at_address<void>(address), 0, round_up(bytes));
   return address;
+}
+
+std::uint64_t take_aligned(std::uint64_t bytes, std::uint64_t alignment) {
+  const Range taken = take_longest(alignment, round_up(bytes, alignment));
+  if (taken.bytes() < bytes) {
+    run_out();
+  }
+  __builtin_memset(processor::at_address<void>(taken.begin), 0, taken.bytes());
+  return taken.begin;
 }
 
 Range take_some(std::uint64_t bytes_max) {

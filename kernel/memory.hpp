@@ -1,6 +1,7 @@
 // Hands out physical memory. All of it is shared out at boot, and none comes back.
 #pragma once
 #include <cstdint>
+#include <span>
 
 #include "boot_facts.hpp"
 
@@ -16,10 +17,12 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit = abi::
 // The nucleus sees all RAM at its physical address, up to here.
 inline constexpr std::uint64_t address_limit = std::uint64_t{512} << 30;
 
-// All RAM is added before any is reserved or taken.
-void add(Range ram);
+// RAM that the firmware still uses is released later. A range is reserved after it was added or released.
+void add(Range ram, bool is_free = true);
+void release(Range ram);
 void reserve(Range used);
 
+[[nodiscard]] std::span<const Range> all_ram();
 [[nodiscard]] bool overlaps_ram(Range range);
 [[nodiscard]] std::uint64_t top();
 [[nodiscard]] std::uint64_t free_bytes();
@@ -27,6 +30,7 @@ void reserve(Range used);
 // Whole pages, from the lowest place that has them. Running out is fatal.
 std::uint64_t take(std::uint64_t bytes);
 std::uint64_t take_cleared(std::uint64_t bytes);
+std::uint64_t take_aligned(std::uint64_t bytes, std::uint64_t alignment);  // Cleared too.
 // At least a page, and at most `bytes_max`.
 Range take_some(std::uint64_t bytes_max);
 // The longest run of whole `unit`s, cut to `bytes_max`. Empty if there is none.

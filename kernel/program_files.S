@@ -9,7 +9,7 @@ worker: .incbin WORKER_FILE
         .set worker, 0
 #endif
 
-        .section .rodata
+        .section .data.rel.ro, "aw"
         .balign 8
         .globl program_files
 program_files:

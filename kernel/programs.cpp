@@ -10,6 +10,7 @@
 #include "memory.hpp"
 #include "platform.hpp"
 #include "scheduler.hpp"
+#include "traps.hpp"
 
 // The ELF files inside the image, each on a page boundary. A missing worker is null.
 extern "C" const std::array<const Elf64_Ehdr*, ternmq::abi::program_count> program_files;
@@ -122,7 +123,7 @@ void give_remaining_memory(Loaded& broker, abi::Start& start) {
         start.heap_physical = piece.begin;
         start.contiguous_bytes = piece.bytes();
       }
-      broker.append(piece, Access::write);
+      broker.append(piece, Access::heap);
       start.heap.bytes += piece.bytes();
     }
   }
@@ -192,7 +193,7 @@ void start_worker(abi::Region heap) {
     worker.start->heap = {worker.next_region(), heap.bytes};
     for (std::uintptr_t page = heap.address; page < heap.address + heap.bytes; page += abi::page_bytes) {
       const std::uint64_t physical = space(Program::broker).physical_of(page).value_or(0);
-      worker.append({physical, physical + abi::page_bytes}, Access::write);
+      worker.append({physical, physical + abi::page_bytes}, Access::heap);
     }
   }
   scheduler::restart_worker();
@@ -210,11 +211,12 @@ void fault(std::string_view cause) {
   }
   console::write_line("The worker was stopped: ", cause);
   scheduler::stop_worker();
-  arch::leave_trap();
+  traps::leave();
 }
 
 std::uintptr_t map_anywhere(Program program, Range physical, Access access) {
-  const std::uintptr_t address = loaded(program).next_region();
+  const bool may_be_large = physical.begin % arch::large_page_bytes == 0 && physical.bytes() >= arch::large_page_bytes;
+  const std::uintptr_t address = loaded(program).next_region(may_be_large ? arch::large_page_bytes : abi::page_bytes);
   loaded(program).append({memory::round_down(physical.begin), memory::round_up(physical.end)}, access);
   return address + physical.begin % abi::page_bytes;
 }

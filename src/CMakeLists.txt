@@ -53,8 +53,9 @@ add_subdirectory(net)
 add_subdirectory(platform/linux)
 
 # For the tests and the benchmarks.
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL platform/baremetal/x86_64/memory_functions.cpp)
+if(architecture MATCHES "^(x86_64|aarch64)$")
+  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL
+              platform/baremetal/${architecture}/memory_functions.cpp)
   target_include_directories(ternmq_renamed_memory_functions PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(ternmq_renamed_memory_functions PRIVATE -fno-builtin)
   target_compile_definitions(ternmq_renamed_memory_functions PRIVATE

@@ -27,7 +27,11 @@ add_test(NAME unit COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=-${on_an
 add_test(NAME storage COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=Stor*")
 set_tests_properties(storage PROPERTIES TIMEOUT 3000)
 
-foreach(target simulated:1 simulated:4 simulated:stored:3 io_uring:1 io_uring:3 io_uring:stored:3 asio:1 asio:3)
+set(targets simulated:1 simulated:4 simulated:stored:3 io_uring:1 io_uring:3 io_uring:stored:3 asio:1 asio:3)
+if(CMAKE_CROSSCOMPILING) # QEMU has no io_uring for a single program.
+  set(targets simulated:4 asio:3)
+endif()
+foreach(target ${targets})
   set(filter ${on_any_target})
   if(target MATCHES "^simulated")
     string(APPEND filter ":Simulated*")
@@ -36,7 +40,7 @@ foreach(target simulated:1 simulated:4 simulated:stored:3 io_uring:1 io_uring:3 
   set_tests_properties(protocol-${target} PROPERTIES ENVIRONMENT TERNMQ_TEST_TARGET=${target} TIMEOUT 1500)
 endforeach()
 
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(TARGET ternmq_renamed_memory_functions)
   add_subdirectory(baremetal)
 endif()
 if(TERNMQ_BUILDS_UNIKERNEL)

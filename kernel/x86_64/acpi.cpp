@@ -2,24 +2,16 @@
 
 #include <algorithm>
 #include <bit>
-#include <span>
 
-#include "x86_64/multiboot.hpp"
-#include "x86_64/registers.hpp"
+#include "acpi_tables.hpp"
 
 namespace ternmq::nucleus::arch {
 namespace {
 
 constexpr std::uint64_t root_signature = 0x2052'5450'2044'5352;  // "RSD PTR "
-constexpr auto cpus_signature = std::bit_cast<std::uint32_t>(std::array{'A', 'P', 'I', 'C'});
-constexpr auto fixed_signature = std::bit_cast<std::uint32_t>(std::array{'F', 'A', 'C', 'P'});
 constexpr auto off_name = std::bit_cast<std::uint32_t>(std::array{'_', 'S', '5', '_'});
-constexpr std::uintptr_t header_bytes = 36;
 
-// All that the boot page tables map.
-bool is_reachable(std::uint64_t table) { return table != 0 && table <= UINT32_MAX; }
-
-std::uintptr_t end_of(std::uintptr_t table) { return table + peek<std::uint32_t>(table + 4); }
+using namespace acpi;
 
 std::uintptr_t search_bios_area() {
   for (std::uintptr_t at = 0x10'0000 - 32; at >= 0xE'0000; at -= 16) {
@@ -40,18 +32,16 @@ std::uintptr_t search_bios_area() {
 void read_cpus(std::uintptr_t table, AcpiFacts& facts) {
   constexpr std::uint8_t short_form = 0;
   constexpr std::uint8_t long_form = 9;
-  for (std::uintptr_t entry = table + header_bytes + 8; entry < end_of(table) && peek<std::uint8_t>(entry + 1) != 0;
-       entry += peek<std::uint8_t>(entry + 1)) {
+  for (const std::uintptr_t entry : Entries<std::uint8_t>{table + header_bytes + 8, end_of(table)}) {
     const auto form = peek<std::uint8_t>(entry);
     if ((form != short_form && form != long_form) ||
         !has_bit(peek<std::uint8_t>(entry + (form == long_form ? 8 : 4)), 0)) {
       continue;
     }
     const std::uint32_t id = form == long_form ? peek<std::uint32_t>(entry + 4) : peek<std::uint8_t>(entry + 3);
-    const auto known = std::span(facts.apic_ids).first(facts.cpu_count);
     // A device's message has eight bits for the id, and the last value means all.
-    if (id < 0xFF && known.size() < facts.apic_ids.size() && std::ranges::count(known, id) == 0) {
-      facts.apic_ids[facts.cpu_count++] = static_cast<std::uint8_t>(id);
+    if (id < 0xFF && std::ranges::count(facts.apic_ids, id) == 0) {
+      facts.apic_ids.add(static_cast<std::uint8_t>(id));
     }
   }
 }
@@ -68,29 +58,47 @@ std::uint8_t find_off_state(std::uintptr_t table) {
   return 0;
 }
 
-}  // namespace
-
-AcpiFacts read_acpi(std::uintptr_t root_pointer) {
-  AcpiFacts facts;
-  root_pointer = root_pointer != 0 ? root_pointer : search_bios_area();
-  if (root_pointer == 0) {
-    return facts;
-  }
-  const bool is_wide =
-      peek<std::uint8_t>(root_pointer + 15) >= 2 && is_reachable(peek<std::uint64_t>(root_pointer + 24));
-  const std::uintptr_t root = peek<std::uint32_t>(root_pointer + (is_wide ? 24 : 16));
-  for (std::uintptr_t entry = root + header_bytes; entry < end_of(root); entry += is_wide ? 8 : 4) {
-    const std::uint64_t table = is_wide ? peek<std::uint64_t>(entry) : peek<std::uint32_t>(entry);
-    const std::uint32_t signature = is_reachable(table) ? peek<std::uint32_t>(table) : 0;
-    if (signature == cpus_signature) {
-      read_cpus(table, facts);
-    } else if (signature == fixed_signature) {
-      facts.timer_port = peek<std::uint16_t>(table + 76);
-      facts.power_port = peek<std::uint16_t>(table + 64);
-      facts.off_state = find_off_state(peek<std::uint32_t>(table + 40));
+// VT-d, chapter 8. A scope is a kind, a length, a bus and a path.
+void read_iommus(std::uintptr_t table, AcpiFacts& facts) {
+  constexpr std::uint16_t unit = 0;
+  constexpr std::uint16_t reserved_memory = 1;
+  constexpr std::size_t scope_bytes = 8;
+  constexpr std::uint16_t graphics = 0x0010;
+  const auto place_of = [](std::uintptr_t scope) {
+    return static_cast<std::uint16_t>(peek<std::uint8_t>(scope + 5) << 8 | peek<std::uint8_t>(scope + 6) << 3 |
+                                      peek<std::uint8_t>(scope + 7));
+  };
+  for (const std::uintptr_t entry : Entries<std::uint16_t>{table + header_bytes + 12, end_of(table)}) {
+    const auto kind = peek<std::uint16_t>(entry);
+    const std::uintptr_t end = entry + peek<std::uint16_t>(entry + 2);
+    // Built-in graphics has a unit to itself, and reads the screen through it.
+    if (kind == unit && (end != entry + 16 + scope_bytes || place_of(entry + 16) != graphics)) {
+      facts.iommus.add(peek<std::uint64_t>(entry + 8));
+    } else if (kind == reserved_memory) {
+      for (const std::uintptr_t scope : Entries<std::uint8_t>{entry + 24, end}) {
+        facts.firmware_dma.add(
+            {{peek<std::uint64_t>(entry + 8), peek<std::uint64_t>(entry + 16) + 1}, place_of(scope)});
+      }
     }
   }
-  return facts;
+}
+
+}  // namespace
+
+void read_acpi(std::uintptr_t root_pointer, AcpiFacts& facts) {
+  // The boot page tables reach no further.
+  const Tables tables{root_pointer != 0 ? root_pointer : search_bios_area(), UINT32_MAX};
+  if (const std::uintptr_t table = tables.find("APIC")) {
+    read_cpus(table, facts);
+  }
+  if (const std::uintptr_t table = tables.find("FACP")) {
+    facts.timer_port = peek<std::uint16_t>(table + 76);
+    facts.power_port = peek<std::uint16_t>(table + 64);
+    facts.off_state = find_off_state(peek<std::uint32_t>(table + 40));
+  }
+  if (const std::uintptr_t table = tables.find("DMAR")) {
+    read_iommus(table, facts);
+  }
 }
 
 }  // namespace ternmq::nucleus::arch

@@ -1,21 +1,28 @@
-// Finds the CPUs, the fixed-rate timer and the power switch in the firmware's tables.
+// Finds the CPUs, the fixed-rate timer, the power switch and the IOMMUs in the firmware's tables.
 #pragma once
-#include <array>
 #include <cstdint>
 
-#include "platform/baremetal/abi.hpp"
+#include "boot_facts.hpp"
+#include "short_list.hpp"
 
 namespace ternmq::nucleus::arch {
 
+// Memory that the firmware goes on using through a device, such as a USB keyboard's.
+struct FirmwareDma {
+  Range memory;
+  std::uint16_t device;
+};
+
 struct AcpiFacts {
-  std::array<std::uint8_t, abi::cpus_max> apic_ids{};
-  std::uint32_t cpu_count = 0;
+  ShortList<std::uint8_t, abi::cpus_max> apic_ids;
+  ShortList<std::uint64_t, 32> iommus;
+  ShortList<FirmwareDma, 32> firmware_dma;
   std::uint16_t timer_port = 0;  // 0 if there is none.
   std::uint16_t power_port = 0;  // Likewise.
   std::uint8_t off_state = 0;
 };
 
 // Searches the BIOS's area if `root_pointer` is 0. A machine without tables gives empty facts.
-AcpiFacts read_acpi(std::uintptr_t root_pointer);
+void read_acpi(std::uintptr_t root_pointer, AcpiFacts& facts);
 
 }  // namespace ternmq::nucleus::arch

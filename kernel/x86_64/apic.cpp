@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "bring_up.hpp"
 #include "platform.hpp"
 #include "x86_64/clock.hpp"
 #include "x86_64/cpu.hpp"
-#include "x86_64/layout.hpp"
 #include "x86_64/registers.hpp"
 
 // Shared with short_cuts.S.
@@ -36,6 +36,7 @@ enum class Register : std::uint8_t {
 constexpr std::uint32_t masked = 1 << 16;
 
 bool uses_msrs = false;
+std::uintptr_t apic_address = 0;
 
 Msr msr_of(Register name) { return static_cast<Msr>(std::to_underlying(Msr::x2apic) + std::to_underlying(name)); }
 
@@ -93,7 +94,7 @@ void set_up_apic(std::uint32_t cpu) {
   const std::uint64_t base = read_msr(Msr::apic_base) | enabled;
   if (cpu == 0) {
     uses_msrs = has_bit(processor::identify(1).ecx, 21);
-    AddressSpace::of_nucleus().map(apic_address, base & ~0xFFFULL, abi::page_bytes, Access::device);
+    apic_address = bring_up::map_device(base & ~0xFFFULL, abi::page_bytes);
     // The two legacy controllers stay silent.
     processor::write_port<std::uint8_t>(0x21, 0xFF);
     processor::write_port<std::uint8_t>(0xA1, 0xFF);

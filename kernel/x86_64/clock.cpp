@@ -1,7 +1,6 @@
 #include "x86_64/clock.hpp"
 
-#include <chrono>
-
+#include "clocks.hpp"
 #include "fatal.hpp"
 #include "platform.hpp"
 #include "x86_64/registers.hpp"
@@ -10,8 +9,6 @@ namespace ternmq::nucleus::arch {
 namespace {
 
 using processor::address_of;
-
-constexpr std::uint64_t second_ns = 1'000'000'000;
 
 bool has_kvm_clock() {
   constexpr std::uint32_t signature = 0x4B4D'564B;  // "KVMK"
@@ -47,11 +44,7 @@ abi::ClockScale measure_scale(std::uint16_t port) {
   }
   const Reading last = read_together(processor::ticks, read_timer);
   const std::uint64_t elapsed_ns = ((last.value - first.value) & timer_mask) * second_ns / timer_hz;
-  // The shift lets the multiplier fit for any counter faster than 16 MHz.
-  constexpr int shift = 6;
-  return {.base_ticks = first.reference,
-          .multiplier = static_cast<std::uint32_t>((elapsed_ns << (32 - shift)) / (last.reference - first.reference)),
-          .shift = shift};
+  return clock_scale(first.reference, last.reference - first.reference, elapsed_ns);
 }
 
 std::uint8_t read_cmos(std::uint8_t index) {
@@ -65,10 +58,8 @@ std::uint64_t read_battery_clock_s() {
   const auto number = [&](unsigned raw) { return has_bit(format, 2) ? raw : raw / 16 * 10 + raw % 16; };
   const unsigned raw_hour = read_cmos(4);
   const unsigned hour = has_bit(format, 1) ? number(raw_hour) : number(raw_hour % 128) % 12 + raw_hour / 128 * 12;
-  const std::chrono::sys_days day = std::chrono::year(2000 + static_cast<int>(number(read_cmos(9)))) /
-                                    std::chrono::month(number(read_cmos(8))) / std::chrono::day(number(read_cmos(7)));
-  return ((static_cast<std::uint64_t>(day.time_since_epoch().count()) * 24 + hour) * 60 + number(read_cmos(2))) * 60 +
-         number(read_cmos(0));
+  return seconds_since_epoch(2000 + number(read_cmos(9)), number(read_cmos(8)), number(read_cmos(7)), hour,
+                             number(read_cmos(2)), number(read_cmos(0)));
 }
 
 std::uint64_t battery_wall_at_zero_ns() {
@@ -85,6 +76,7 @@ std::uint64_t battery_wall_at_zero_ns() {
 void set_up_first_clock(std::uint16_t acpi_timer_port) {
   if (has_kvm_clock()) {
     start_kvm_clock(0);
+    platform.machine.has_host_clock = true;
     platform.wall_at_zero_ns = kvm_wall_at_zero_ns();
   } else {
     platform.cpus[0].clock = measure_scale(acpi_timer_port);

@@ -5,7 +5,6 @@
 
 #include "arch.hpp"
 #include "platform/baremetal/processor.hpp"
-#include "x86_64/layout.hpp"
 #include "x86_64/registers.hpp"
 
 extern "C" const std::array<std::array<char, 16>, 256> trap_entries;
@@ -123,11 +122,6 @@ void set_up_this_cpu(std::uint32_t cpu) {
   load_tables();
   load_task(cpu);
   enable_features();
-}
-
-std::uint32_t this_cpu() {
-  const std::uintptr_t stack = address_of(__builtin_frame_address(0));
-  return stack < stacks_address ? 0 : static_cast<std::uint32_t>((stack - stacks_address) / stack_slot_bytes);
 }
 
 bool has_xsave() { return saves_by_xsave; }

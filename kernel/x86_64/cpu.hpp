@@ -13,6 +13,7 @@ enum class Vector : std::uint8_t {
   timer = 0x40,
   device = 0x41,
   nudge = 0x42,
+  stray_dma = 0x43,
   spurious = 0xFF,
 };
 

@@ -6,7 +6,7 @@ SECTIONS {
   .text : { KEEP(*(.multiboot)) *(.text .text.*) }
   . = ALIGN(4096);
   code_end = .;
-  .rodata : { *(.rodata .rodata.*) }
+  .rodata : { *(.rodata .rodata.* .data.rel.ro) }
   .programs : { *(.programs) }
   . = ALIGN(4096);
   constants_end = .;

@@ -1,7 +1,8 @@
 #include "x86_64/multiboot.hpp"
 
 #include "memory.hpp"
-#include "x86_64/registers.hpp"
+#include "platform.hpp"
+#include "words.hpp"
 
 namespace ternmq::nucleus::arch {
 namespace {
@@ -15,17 +16,12 @@ enum class Tag : std::uint8_t {
   module = 3,
   memory_map = 6,
   framebuffer = 8,
+  uefi_table = 12,
   old_acpi = 14,
   new_acpi = 15,
 };
 
 std::uint32_t word_at(std::uintptr_t address) { return peek<std::uint32_t>(address); }
-
-void read_command_line(std::uintptr_t text, BootFacts& facts) {
-  for (std::size_t i = 0; i + 1 < facts.command_line.size() && peek<char>(text + i) != 0; ++i) {
-    facts.command_line[i] = peek<char>(text + i);
-  }
-}
 
 void read_memory_entry(std::uintptr_t entry) {
   constexpr std::uint32_t available = 1;
@@ -48,7 +44,7 @@ void read_version1(std::uintptr_t information, BootFacts& facts) {
   const std::uint32_t flags = word_at(information);
   facts.display = vga_text;
   if (has_bit(flags, 2)) {
-    read_command_line(word_at(information + 16), facts);
+    facts.set_command_line(processor::at_address<char>(word_at(information + 16)));
   }
   for (std::size_t i = 0; has_bit(flags, 3) && i < word_at(information + 20) && i < facts.modules.size(); ++i) {
     const std::uintptr_t module = word_at(information + 24) + 16 * i;
@@ -67,7 +63,7 @@ void read_version2(std::uintptr_t information, BootFacts& facts) {
   for (std::uintptr_t tag = information + 8; word_at(tag) != 0; tag += memory::round_up(word_at(tag + 4), 8)) {
     switch (static_cast<Tag>(word_at(tag))) {
       case Tag::command_line:
-        read_command_line(tag + 8, facts);
+        facts.set_command_line(processor::at_address<char>(tag + 8));
         break;
       case Tag::module:
         if (modules < facts.modules.size()) {
@@ -81,6 +77,9 @@ void read_version2(std::uintptr_t information, BootFacts& facts) {
         break;
       case Tag::framebuffer:
         facts.display = read_framebuffer(tag);
+        break;
+      case Tag::uefi_table:
+        platform.machine.has_uefi = true;
         break;
       case Tag::old_acpi:
         facts.acpi_root = facts.acpi_root != 0 ? facts.acpi_root : tag + 8;

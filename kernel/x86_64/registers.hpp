@@ -2,6 +2,8 @@
 #pragma once
 #include <cstdint>
 
+#include "words.hpp"
+
 namespace ternmq::nucleus::arch {
 
 enum class Msr : std::uint32_t {
@@ -34,7 +36,5 @@ template <int Number>
 void write_control(std::uint64_t value) {
   asm volatile("mov %0, %%cr%c1" : : "r"(value), "i"(Number) : "memory");
 }
-
-constexpr bool has_bit(std::uint64_t word, unsigned bit) { return (word >> bit & 1) != 0; }
 
 }  // namespace ternmq::nucleus::arch

@@ -4,7 +4,8 @@
 
 #include "arch.hpp"
 #include "platform/baremetal/processor.hpp"
-#include "x86_64/registers.hpp"
+#include "serial_port.hpp"
+#include "words.hpp"
 
 namespace ternmq::nucleus::arch {
 namespace {
@@ -13,25 +14,12 @@ enum class Register : std::uint8_t { data, interrupts, fifo, format, modem, stat
 
 constexpr std::uint16_t first_port = 0x3F8;
 constexpr std::ptrdiff_t fifo_bytes = 16;
-// Each takes a microsecond or more, and a full FIFO leaves in 1.4 ms.
-constexpr int polls_max = 2000;
 
 bool is_present = false;
-bool is_stuck = false;
 
 std::uint16_t port_of(Register name) { return first_port + static_cast<std::uint16_t>(name); }
 std::uint8_t read(Register name) { return processor::read_port<std::uint8_t>(port_of(name)); }
 void write(Register name, std::uint8_t value) { processor::write_port(port_of(name), value); }
-
-// A port that nobody reads on the host must not hold the broker up: it is waited for once, and then only tried.
-bool await_empty_fifo() {
-  for (int tries = is_stuck ? 1 : polls_max; tries > 0; --tries) {
-    if (has_bit(read(Register::status), 5)) {
-      return true;
-    }
-  }
-  return false;
-}
 
 }  // namespace
 
@@ -49,13 +37,16 @@ void set_up_serial() {
 
 void write_serial(std::string_view text) {
   for (const char* next = text.data(); is_present && next != text.end();) {
-    is_stuck = !await_empty_fifo();
-    if (is_stuck) {
+    if (!await_serial_room([] { return has_bit(read(Register::status), 5); })) {
       return;
     }
     std::ptrdiff_t count = std::min(text.end() - next, fifo_bytes);
     asm volatile("rep outsb" : "+S"(next), "+c"(count) : "d"(port_of(Register::data)) : "memory");
   }
+}
+
+char read_serial() {
+  return is_present && has_bit(read(Register::status), 0) ? static_cast<char>(read(Register::data)) : '\0';
 }
 
 }  // namespace ternmq::nucleus::arch

@@ -4,5 +4,7 @@
 namespace ternmq::nucleus::arch {
 
 void set_up_serial();
+// 0 if nothing has come.
+[[nodiscard]] char read_serial();
 
 }  // namespace ternmq::nucleus::arch

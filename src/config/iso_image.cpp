@@ -13,7 +13,7 @@ namespace {
 constexpr std::uint64_t sector_bytes = 2048;
 constexpr std::size_t descriptor_offset = 16 * sector_bytes;
 constexpr std::string_view primary_descriptor_mark{"\1CD001", 6};
-constexpr std::string_view kernel_command = "multiboot2 /boot/ternmq.kernel";
+constexpr std::string_view command_line_lead = "set command_line=\"";
 
 mqtt::Reader reader_at(Bytes bytes, std::size_t offset) {
   mqtt::Reader in(bytes);
@@ -44,8 +44,8 @@ Bytes find_in(Bytes image, Bytes directory, std::string_view name) {
 
 std::optional<std::string_view> command_line_in(std::string_view script) {
   for (const std::string_view line : split(script, '\n')) {
-    if (trim(line).starts_with(kernel_command)) {
-      return trim(trim(line).substr(kernel_command.size()));
+    if (line.starts_with(command_line_lead)) {
+      return trim(split(line, '"')[1]);
     }
   }
   return std::nullopt;
@@ -76,8 +76,9 @@ std::expected<IsoImage, std::string> read_iso(Bytes bytes) {
                   slot,
                   *command_line,
                   find_in(bytes, boot, "TERNMQ.KEY;1"),
-                  find_in(bytes, boot, "TERNMQ.KERNEL;1"),
-                  find_in(bytes, boot, "TERNMQ.LOADER;1")};
+                  {find_in(bytes, boot, "TERNMQ.KERNEL;1"), find_in(bytes, boot, "AARCH64.KERNEL;1")},
+                  find_in(bytes, boot, "TERNMQ.LOADER;1"),
+                  !find_in(bytes, boot, "TERNMQ.SIGNED;1").empty()};
 }
 
 std::optional<std::string> refusal_by(std::string_view command_line, bool is_development, std::string_view signer) {
@@ -97,6 +98,10 @@ std::optional<std::string> refusal_by(std::string_view command_line, bool is_dev
 }
 
 std::expected<std::string, std::string> fill_iso(const IsoImage& image, const Blob& blob, std::string disk_key) {
+  if (image.is_signed) {
+    return std::unexpected(
+        "the image is signed for Secure Boot with its configuration; pack the template, and sign that");
+  }
   const std::string signer = blob.signature ? to_hex(blob.signature->signer) : "";
   if (auto refusal = refusal_by(image.command_line, blob.is_development, signer)) {
     return std::unexpected(std::move(*refusal));

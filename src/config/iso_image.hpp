@@ -1,5 +1,6 @@
 // Finds and fills the configuration's slot in an ISO that kernel/iso/make-iso made. Bytes go in, and bytes come out.
 #pragma once
+#include <array>
 #include <expected>
 #include <optional>
 #include <string>
@@ -14,8 +15,9 @@ struct IsoImage {
   Bytes slot;
   std::string_view command_line;
   Bytes key_slot;
-  Bytes kernel;
+  std::array<Bytes, 2> kernels;  // For x86-64 and aarch64.
   Bytes loader;
+  bool is_signed = false;
 };
 
 // Whether the bytes start like any ISO 9660 volume.

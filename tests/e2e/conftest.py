@@ -102,6 +102,13 @@ def boot(background):
 
 
 @pytest.fixture
+def with_tags(monkeypatch):
+    """The flags of an Arm machine with signed returns and memory tags, in a QEMU that gets them right."""
+    monkeypatch.setenv("PATH", str(ROOT / "build/qemu/usr/bin"), prepend=":")
+    return ["-machine", "mte=on", "-cpu", "max,pauth-impdef=on"]
+
+
+@pytest.fixture
 def private_network():
     if not tap.is_possible():
         pytest.skip("a tap takes root")

@@ -1,7 +1,10 @@
 #!/usr/bin/python3 -B
 """Boots the unikernel behind the daemon's command line, so that the daemon's own tests run against it.
 
-Usage: guest_broker.py -c FILE.toml --event-loop direct|seabios|ovmf --shards VCPUS [--memory MIB] [--saved-boots DIR]
+Usage: guest_broker.py -c FILE.toml --event-loop KIND --shards VCPUS [--memory MIB] [--saved-boots DIR]
+
+The kinds seabios and ovmf boot the ISO. The others boot a kernel directly: direct, aarch64, and one for each driver
+that is not virtio's. If the file has [storage], the guest has a disk.
 
 The file's listeners are on loopback, with port 0. They become the guest's, behind forwarded ports. Like the daemon it
 logs to stderr, says where it listens and that it is ready, and exits with 0 on SIGTERM if nothing went wrong.
@@ -23,10 +26,11 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
 
 import qemu
-from guests import KERNEL, READY, TEMPLATE, Monitor, poll
+from guests import ARM_KERNEL, KERNEL, READY, TEMPLATE, Monitor, poll
 from harness import ctl
 
 FIRST_PORT = 1883
+FIRMWARES = ("seabios", "ovmf")
 
 
 def for_guest(config):
@@ -42,19 +46,26 @@ def pack_image(arguments, image):
     # Beside the original, whose paths are relative.
     with tempfile.NamedTemporaryFile("w", dir=arguments.c.parent, suffix=".toml") as file:
         print(config, file=file, flush=True)
-        template = [] if arguments.event_loop == "direct" else ["--iso", TEMPLATE]
+        template = ["--iso", TEMPLATE] if arguments.event_loop in FIRMWARES else []
         packed = ctl("config", "pack", file.name, "-o", image, *template)
     return range(FIRST_PORT, end_port), re.search("[0-9a-f]{64}", packed.stdout)[0]
 
 
 def machine_for(arguments, image, ports):
-    is_direct = arguments.event_loop == "direct"
+    kind, disk = arguments.event_loop, []
+    arm = kind == "aarch64"
+    if "[storage]" in arguments.c.read_text():
+        ctl("disk", "create", image.with_name("disk.img"))
+        disk = qemu.disk(image.with_name("disk.img"), kind if kind in ("nvme", "ahci") else "virtio-blk-pci")
+    kernel = qemu.direct_boot(ARM_KERNEL if arm else KERNEL, image, qboot=not arm)
+    kvm = kind not in FIRMWARES and not arm and qemu.has_kvm()
     return [
         *["setpriv", "--pdeathsig", "KILL"],
-        *qemu.machine(cpus=arguments.shards, memory_mib=arguments.memory, kvm=is_direct and qemu.has_kvm()),
-        *(qemu.direct_boot(KERNEL, image) if is_direct else qemu.iso_boot(image, arguments.event_loop)),
+        *qemu.machine(cpus=arguments.shards, memory_mib=arguments.memory, kvm=kvm, arm=arm),
+        *(qemu.iso_boot(image, kind) if kind in FIRMWARES else kernel),
         *qemu.user_network([(0, port) for port in ports]),
-        *qemu.card(),
+        *qemu.card(model=kind if kind.startswith("e1000") else "virtio-net-pci"),
+        *disk,
     ]
 
 

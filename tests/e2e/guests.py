@@ -10,9 +10,10 @@ import time
 from pathlib import Path
 
 import qemu
-from harness import BIN, PATIENCE_S, ctl
+from harness import BIN, PATIENCE_S, PahoClient, as_identity, ctl, run
 
 KERNEL = BIN.parent / "ternmq.kernel"
+ARM_KERNEL = BIN.parent / "aarch64/ternmq.kernel"
 TEMPLATE = BIN.parent / "ternmq-template.iso"
 PLAIN_PORT, TLS_PORT = 1883, 8883
 READY = "TERNMQ READY"
@@ -50,6 +51,48 @@ def pack(config, *flags, out="guest.blob"):
 
 def pack_iso(config, *flags):
     return pack(config, "--iso", TEMPLATE, *flags, out="guest.iso")
+
+
+def direct(*flags, more="", arm=False, qboot=True, **options):
+    """The flags that boot the kernel with the usual configuration."""
+    blob = pack(guest_config(more=more), *flags)
+    return qemu.direct_boot(ARM_KERNEL if arm else KERNEL, blob, qboot=qboot and not arm, **options)
+
+
+def machine_with(firmware):
+    """The least on which it boots the ISO."""
+    return {"seabios": {"memory_mib": 64}, "ovmf": {"memory_mib": 128}, "aavmf": {"memory_mib": 256, "arm": True}}[
+        firmware
+    ]
+
+
+def screen_for(firmware):
+    return ["-device", "ramfb"] if firmware == "aavmf" else ["-vga", "std"]
+
+
+def expect_service(guest):
+    """A device publishes over mutual TLS, and a plain client reads it."""
+    tls = as_identity(guest.monitor.forwarded_port(TLS_PORT), "sensor")
+    run("mosquitto_pub", *tls, "-q", 1, "-r", "-t", "devices/sensor/t", "-m", "21.5")
+    with PahoClient(guest.monitor.forwarded_port(PLAIN_PORT)) as reader:
+        reader.subscribe("devices/#")
+        assert reader.receive().payload == b"21.5"
+
+
+def press(guest, *keys):
+    for key in keys:
+        guest.monitor.ask("send-key", keys=[{"type": "qcode", "data": key}], **{"hold-time": 10})
+
+
+def choose_in_menu(guest, key):
+    """The menu is on the serial port under every firmware."""
+    guest.wait_for("Diagnose this machine")
+    guest.write(key.encode())
+
+
+def kill(guest):
+    guest.child.kill()
+    guest.finish()
 
 
 def poll(look, is_awaited):

@@ -8,25 +8,25 @@ from pathlib import Path
 
 import pytest
 import qemu
-from guests import HALTED, KERNEL, PLAIN_PORT, READY, TEMPLATE, TLS_PORT, guest_config, pack, pack_iso
-from harness import BIN, PATIENCE_S, ROOT, PahoClient, as_identity, ctl, free_port, run
+from guests import (
+    HALTED,
+    KERNEL,
+    PLAIN_PORT,
+    READY,
+    TEMPLATE,
+    direct,
+    expect_service,
+    guest_config,
+    machine_with,
+    pack,
+    pack_iso,
+    screen_for,
+)
+from harness import BIN, PATIENCE_S, ROOT, PahoClient, ctl, free_port, run
 
 pytestmark = pytest.mark.release
 
 STATIC = ["--network", "static", "--address", f"{qemu.USER_NETWORK_GUEST}/24"]
-
-
-def direct(*flags, **options):
-    return qemu.direct_boot(KERNEL, pack(guest_config(), *flags), **options)
-
-
-def expect_service(guest):
-    """A device publishes over mutual TLS, and a plain client reads it."""
-    tls = as_identity(guest.monitor.forwarded_port(TLS_PORT), "sensor")
-    run("mosquitto_pub", *tls, "-q", 1, "-r", "-t", "devices/sensor/t", "-m", "21.5")
-    with PahoClient(guest.monitor.forwarded_port(PLAIN_PORT)) as reader:
-        reader.subscribe("devices/#")
-        assert reader.receive().payload == b"21.5"
 
 
 def fingerprint_of(file):
@@ -35,13 +35,22 @@ def fingerprint_of(file):
 
 @pytest.mark.parametrize(
     ("firmware", "medium", "cpus"),
-    [("seabios", "cd", 1), ("seabios", "disk", 2), ("ovmf", "cd", 2), ("ovmf", "disk", 1)],
+    [
+        ("seabios", "cd", 1),
+        ("seabios", "usb", 2),
+        ("ovmf", "cd", 2),
+        pytest.param("aavmf", "cd", 2, marks=pytest.mark.aarch64),
+        *(
+            pytest.param(*it, marks=pytest.mark.long)
+            for it in [("seabios", "disk", 2), ("ovmf", "disk", 1), ("ovmf", "usb", 1)]
+        ),
+        *(pytest.param("aavmf", it, 1, marks=[pytest.mark.aarch64, pytest.mark.long]) for it in ("disk", "usb")),
+    ],
 )
 def test_the_iso_serves_shows_it_on_the_screen_and_writes_nothing(boot, firmware, medium, cpus):
     iso = pack_iso(guest_config())
     before = hashlib.sha256(iso.read_bytes()).digest()
-    memory_mib = 64 if firmware == "seabios" else 128
-    guest = boot(*qemu.iso_boot(iso, firmware, medium), "-vga", "std", cpus=cpus, memory_mib=memory_mib)
+    guest = boot(*qemu.iso_boot(iso, firmware, medium), *screen_for(firmware), cpus=cpus, **machine_with(firmware))
     expect_service(guest)
     assert f"{cpus} shard" in guest.output
     for shown in (guest.output, guest.monitor.screen()):
@@ -51,8 +60,8 @@ def test_the_iso_serves_shows_it_on_the_screen_and_writes_nothing(boot, firmware
     assert hashlib.sha256(iso.read_bytes()).digest() == before
 
 
-def test_the_iso_is_under_16_mb():
-    assert TEMPLATE.stat().st_size < 16_000_000
+def test_the_iso_is_under_30_mb():
+    assert TEMPLATE.stat().st_size < 30_000_000
 
 
 def test_the_broker_has_no_instruction_that_calls_linux():
@@ -159,7 +168,19 @@ def test_an_image_that_names_a_signer_takes_no_other(boot):
 
 
 def test_another_kind_of_card_is_named_as_the_cause(boot):
-    expect_refusal(boot, "no virtio network card", *direct(), "-device", "e1000,netdev=net,romfile=", card=False)
+    expect_refusal(boot, "no driver for the network card 10ec:8139", *direct(), *qemu.card(model="rtl8139"), card=False)
+
+
+@pytest.mark.parametrize(("model", "is_polled"), [("e1000", True), ("e1000-82545em", True), ("e1000e", False)])
+def test_intels_cards_serve_and_wrap_their_rings(boot, model, is_polled):
+    guest = boot(*direct(), *qemu.card(model=model), card=False, cpus=2)
+    assert f"{model.partition('-')[0]} 52:54:00:12:34:56" in guest.output
+    assert ("polled" in guest.output) == is_polled
+    expect_service(guest)
+    with PahoClient(guest.monitor.forwarded_port(PLAIN_PORT)) as client:
+        client.subscribe("large")
+        client.publish("large", payload := bytes(range(251)) * 4000)
+        assert client.receive().payload == payload
 
 
 def test_too_little_memory_is_named_as_the_cause(boot):
@@ -171,7 +192,7 @@ def test_too_little_memory_is_named_as_the_cause(boot):
     [
         ("", "disable-modern=on", "legacy virtio-net"),
         ("", "disable-modern=on,any_layout=off,mrg_rxbuf=off,event_idx=off", "legacy virtio-net"),
-        ("", "disable-modern=on,vectors=0", "polled for want of MSI-X"),
+        ("", "disable-modern=on,vectors=0", "polled for want of MSI"),
         ("", "disable-legacy=on,mrg_rxbuf=off,event_idx=off,status=off,ctrl_vq=off", "modern virtio-net"),
         (
             "-device pci-bridge,id=a,chassis_nr=1 -device pci-bridge,id=b,bus=a,addr=3,chassis_nr=2",

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 import qemu
-from guests import HALTED, KERNEL, PLAIN_PORT, TLS_PORT, guest_config, pack, poll
-from harness import CONNACK, RawClient, connect_packet, run
+from guests import HALTED, KERNEL, PLAIN_PORT, TLS_PORT, direct, expect_service, guest_config, pack, poll
+from harness import CONNACK, RawClient, connect_packet, ctl, run
 
 pytestmark = pytest.mark.release
 
@@ -53,6 +53,39 @@ def connect_with_tls(guest):
 def test_the_nucleus_can_neither_run_nor_read_a_programs_memory(boot, code, report):
     kernel = patched("ternmq-kernel.elf", "finish_switch", bytes.fromhex(code))
     assert f"FATAL: the nucleus {report}" in boot(*qemu.direct_boot(kernel, pack(guest_config())), until=HALTED).output
+
+
+@pytest.mark.parametrize(
+    ("bridges", "card", "disk"),
+    [
+        ([], qemu.card("disable-legacy=on,iommu_platform=on"), "virtio-blk-pci,disable-legacy=on,iommu_platform=on"),
+        ([], qemu.card(model="e1000e"), "nvme"),
+        (["-device", "pcie-pci-bridge,id=old"], qemu.card("bus=old,addr=3", model="e1000"), "ahci"),
+    ],
+    ids=["virtio", "e1000e-nvme", "bridge-e1000-ahci"],
+)
+def test_every_driver_works_behind_the_iommu(boot, bridges, card, disk):
+    ctl("disk", "create", "disk.img")
+    devices = ["-machine", "q35", "-device", "intel-iommu", *bridges, *card, *qemu.disk("disk.img", disk)]
+    guest = boot(*direct(qboot=False), *devices, card=False)
+    expect_service(guest)
+    assert "storage is on" in guest.output
+    assert "IOMMU" not in guest.output
+
+
+def test_a_card_that_is_sent_astray_leaves_memory_unchanged(boot):
+    card = qemu.card("disable-legacy=on,iommu_platform=on")
+    guest = boot(*direct(), "-machine", "q35", "-device", "intel-iommu", *card, *MEMORY_IN_FILE, card=False)
+    path = next(it["path"] for it in guest.monitor.ask("x-query-virtio") if it["name"] == "virtio-net")
+    receiving = guest.monitor.ask("x-query-virtio-queue-status", path=path, queue=0)
+    nucleus = 16 << 20
+    with Path("ram").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        before = memory[nucleus : nucleus + 4096]
+        for descriptor in range(receiving["vring-num"]):
+            struct.pack_into("<Q", memory, receiving["vring-desc"] + 16 * descriptor, nucleus)
+        with socket.create_connection(("127.0.0.1", guest.monitor.forwarded_port(PLAIN_PORT))):
+            guest.wait_for("The IOMMU kept the PCI device")
+        assert memory[nucleus : nucleus + 4096] == before
 
 
 def test_a_handler_that_hangs_is_reported(boot):

@@ -1,18 +1,18 @@
-"""The unikernel on its raw disk: both drivers, kills, the writes that really reach the disk, and growth."""
+"""The unikernel on its raw disk: each driver, kills, the writes that really reach the disk, and growth."""
 
 import json
 import mmap
 import random
 import re
 import shutil
-import struct
 from pathlib import Path
 
 import pytest
 import qemu
 from checker import Checker
-from guests import HALTED, KERNEL, PLAIN_PORT, guest_config, pack, poll
+from guests import HALTED, KERNEL, PLAIN_PORT, direct, kill, poll
 from harness import PahoClient, RawClient, ctl, publish_packet, run
+from write_log import logged_entries, logged_writes, logging_disk
 
 pytestmark = pytest.mark.release
 
@@ -21,19 +21,12 @@ LARGE_SECTORS = ",logical_block_size=4096,physical_block_size=4096"
 
 @pytest.fixture
 def start(boot):
-    def start_one(*flags, more="", **machine):
-        guest = boot(
-            *qemu.direct_boot(KERNEL, pack(guest_config(more=more))), *flags, **({"kvm": qemu.has_kvm()} | machine)
-        )
+    def start_one(*flags, more="", arm=False, **machine):
+        guest = boot(*direct(more=more, arm=arm), *flags, arm=arm, kvm=qemu.has_kvm() and not arm, **machine)
         guest.plain = guest.monitor.forwarded_port(PLAIN_PORT)
         return guest
 
     return start_one
-
-
-def kill(guest):
-    guest.child.kill()
-    guest.finish()
 
 
 def retain(guest, topic, payload):
@@ -54,29 +47,41 @@ def has_telemetry_frame():
         )
 
 
+def on_arm(*values, marks=()):
+    return pytest.param(*values, True, marks=[pytest.mark.aarch64, *marks])
+
+
 @pytest.mark.parametrize(
-    ("kind", "options"),
+    ("kind", "options", "name", "arm"),
     [
-        ("virtio-blk-pci,disable-legacy=on", ",serial=vol-1"),
-        ("virtio-blk-pci,disable-modern=on", LARGE_SECTORS),
-        ("virtio-blk-pci,vectors=0", ",discard=off"),
-        ("virtio-scsi-pci,disable-legacy=on", LARGE_SECTORS),
-        ("virtio-scsi-pci,disable-modern=on", ",serial=vol-1"),
+        ("virtio-blk-pci,disable-legacy=on", ",serial=vol-1", "virtio-blk", False),
+        ("virtio-blk-pci,disable-modern=on", LARGE_SECTORS, "virtio-blk", False),
+        ("virtio-blk-pci,vectors=0", ",discard=off", "virtio-blk", False),
+        ("virtio-scsi-pci,disable-legacy=on", LARGE_SECTORS, "virtio-scsi", False),
+        ("virtio-scsi-pci,disable-modern=on", ",serial=vol-1", "virtio-scsi", False),
+        ("nvme", ",serial=vol-1", "NVMe", False),
+        pytest.param("nvme,mdts=1", LARGE_SECTORS, "NVMe", False, marks=pytest.mark.long),
+        ("ahci", ",serial=vol-1", "SATA", False),
+        on_arm("virtio-blk-device", ",serial=vol-1", "virtio-blk"),
+        on_arm("virtio-scsi-pci", LARGE_SECTORS, "virtio-scsi", marks=[pytest.mark.long]),
+        on_arm("nvme", "", "NVMe", marks=[pytest.mark.long]),
+        on_arm("ahci", "", "SATA", marks=[pytest.mark.long]),
     ],
 )
-def test_each_kind_of_disk_keeps_state_grows_and_gets_room_back(start, kind, options):
+def test_each_kind_of_disk_keeps_state_grows_and_gets_room_back(start, kind, options, name, arm):
     ctl("disk", "create", "disk.img", "--sector-bytes", 4096 if LARGE_SECTORS in options else 512)
     flags = qemu.disk("disk.img", kind, options)
-    guest = start(*flags, more="[telemetry]\nretention_s = 1")
-    assert f"storage is on the {kind.partition('-pci')[0]} disk" in guest.output
+    guest = start(*flags, more="[telemetry]\nretention_s = 1", arm=arm)
+    assert f"storage is on the {name} disk" in guest.output
     assert ('serial "vol-1"' in guest.output) == ("serial" in options)
     retain(guest, "devices/d/telemetry/t", "L" * 300_000)
-    guest.monitor.ask("block_resize", device="disk", size=300 << 20)
-    guest.wait_for("the disk has grown, and now has 200.0 MiB")
+    if name != "NVMe":  # QEMU's tells of a new size only at its next start.
+        guest.monitor.ask("block_resize", device="disk", size=300 << 20)
+        guest.wait_for("the disk has grown, and now has 200.0 MiB")
     kill(guest)
 
     run("truncate", "-s", "400M", "disk.img")
-    guest = start(*flags, more="[telemetry]\nretention_s = 1", cpus=2)
+    guest = start(*flags, more="[telemetry]\nretention_s = 1", cpus=2, arm=arm)
     assert "now has 300.0 MiB" in guest.output
     assert retained(guest, "devices/#") == b"L" * 300_000
     ctl("telemetry", "#", "--host", "127.0.0.1", "--port", guest.plain)
@@ -87,14 +92,25 @@ def test_each_kind_of_disk_keeps_state_grows_and_gets_room_back(start, kind, opt
         assert "No problems found" in run("/usr/sbin/sgdisk", "--verify", "disk.img").stdout
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.long)])
-@pytest.mark.parametrize("kind", ["virtio-blk-pci", "virtio-scsi-pci"])
-def test_kills_of_qemu_under_load_lose_nothing_and_repeat_no_qos2_message(start, kills, kind):
+@pytest.mark.parametrize(
+    ("kills", "kind", "arm"),
+    [
+        *((3, it, False) for it in ("virtio-blk-pci", "virtio-scsi-pci")),
+        *(
+            pytest.param(20, it, False, marks=pytest.mark.long)
+            for it in ("virtio-blk-pci", "virtio-scsi-pci", "nvme", "ahci")
+        ),
+        on_arm(5, "virtio-blk-pci", marks=[pytest.mark.long]),
+    ],
+)
+def test_kills_of_qemu_under_load_lose_nothing_and_repeat_no_qos2_message(start, kills, kind, arm):
     chance = random.Random(kills)
     ctl("disk", "create", "disk.img", "--size", "1G")
 
     def start_anew():
-        return start(*qemu.disk("disk.img", kind), more="[storage]\nbackup_interval_s = 1", cpus=chance.randint(1, 2))
+        return start(
+            *qemu.disk("disk.img", kind), more="[storage]\nbackup_interval_s = 1", cpus=chance.randint(1, 2), arm=arm
+        )
 
     guest = start_anew()
     checker = Checker(guest.plain)
@@ -110,33 +126,29 @@ def test_kills_of_qemu_under_load_lose_nothing_and_repeat_no_qos2_message(start,
     assert {(name, int(number)) for name, number, _ in payloads} == acknowledged
 
 
-def logged_entries():
-    """QEMU updates this count at each flush."""
-    with Path("writes.log").open("rb") as log:
-        return struct.unpack("<16xQ", log.read(24))[0]
-
-
 def replay(image):
-    """Applies the log, in the format of dm-log-writes, and yields the number of entries at each flush."""
-    flush, discard = 1, 4
-    with Path("writes.log").open("rb") as log, image.open("r+b", buffering=0) as disk:
-        log.seek(512)
-        for count in range(1, logged_entries() + 1):
-            sector, sectors, flags = struct.unpack("<QQQ488x", log.read(512))
-            disk.seek(sector * 512)
-            disk.write(bytes(sectors * 512) if flags & discard else log.read(sectors * 512))
-            if flags & flush:
+    """Yields the number of entries at each flush."""
+    with image.open("r+b", buffering=0) as disk:
+        for count, (offset, data, is_flush) in enumerate(logged_writes(), 1):
+            disk.seek(offset)
+            disk.write(data)
+            if is_flush:
                 yield count
 
 
-@pytest.mark.parametrize("messages", [12, pytest.param(300, marks=pytest.mark.long)])
-def test_the_writes_that_reach_the_disk_hold_all_that_was_acknowledged_at_each_flush(start, messages):
+@pytest.mark.parametrize(
+    ("messages", "devices"),
+    [
+        (12, ["virtio-blk-pci"]),
+        pytest.param(300, ["virtio-blk-pci"], marks=pytest.mark.long),
+        pytest.param(30, ["nvme,serial=1"], marks=pytest.mark.long),
+        pytest.param(30, ["ahci,id=sata", "ide-hd,bus=sata.0"], marks=pytest.mark.long),
+    ],
+)
+def test_the_writes_that_reach_the_disk_hold_all_that_was_acknowledged_at_each_flush(start, messages, devices):
     ctl("disk", "create", "disk.img")
     run("cp", "--sparse=always", "disk.img", "replayed.img")
-    Path("writes.log").touch()
-    node = "driver=blklogwrites,node-name=logged,file.driver=file,file.filename=disk.img"
-    flags = ["-blockdev", f"{node},log.driver=file,log.filename=writes.log", "-device", "virtio-blk-pci,drive=logged"]
-    guest = start(*flags, more="[storage]\nbackup_interval_s = 1", memory_mib=128)
+    guest = start(*logging_disk("disk.img", devices), more="[storage]\nbackup_interval_s = 1", memory_mib=128)
     source = RawClient(guest.plain, "source")
     acknowledged_at = []
     for number in range(messages):
@@ -159,6 +171,17 @@ def test_the_writes_that_reach_the_disk_hold_all_that_was_acknowledged_at_each_f
         assert "damaged" not in done.stderr
     assert flushes > messages
     assert kept == messages
+
+
+@pytest.mark.parametrize("kind", ["virtio-blk-pci", "nvme", "ahci"])
+def test_a_write_that_the_disk_fails_is_reported(start, kind):
+    ctl("disk", "create", "disk.img")
+    retain(guest := start(*qemu.disk("disk.img", kind)), "t", "kept")
+    kill(guest)
+    Path("faults").write_text('[inject-error]\nevent = "write_aio"\nerrno = "5"\n')
+    failing = [it.replace("file=disk.img", "file=blkdebug:faults:disk.img") for it in qemu.disk("disk.img", kind)]
+    kill(start(*failing, until="the disk reports an I/O error"))
+    assert retained(start(*qemu.disk("disk.img", kind)), "t") == b"kept"
 
 
 def test_an_encrypted_disk_takes_its_key_from_a_second_disk(start, boot):

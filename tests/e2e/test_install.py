@@ -5,26 +5,21 @@ from pathlib import Path
 
 import pytest
 import qemu
-from guests import PLAIN_PORT, READY, guest_config, pack_iso
+from guests import PLAIN_PORT, READY, choose_in_menu, expect_service, guest_config, kill, machine_with, pack_iso, press
 from harness import PahoClient, ctl, run
 
 pytestmark = pytest.mark.release
 
-MENU = "Install on a disk"
 # With these flags the guest's time skips ahead whenever it sleeps.
 QUICK_TIME = ["-icount", "shift=4,sleep=off"]
-
-
-def press(guest, key):
-    guest.monitor.ask("send-key", keys=[{"type": "qcode", "data": key}])
 
 
 @pytest.fixture
 def from_iso(boot):
     def start(iso, key, *disks, firmware="seabios", until="Powering off"):
-        guest = boot(*qemu.iso_boot(iso, firmware), *disks, "-vga", "std", card=False, memory_mib=128, until="")
-        guest.wait_for(MENU)
-        press(guest, key)
+        machine = machine_with(firmware) | ({"memory_mib": 128} if firmware == "seabios" else {})
+        guest = boot(*qemu.iso_boot(iso, firmware), *disks, card=False, until="", **machine)
+        choose_in_menu(guest, key)
         guest.wait_for_line(until, unless="was not installed")
         return guest
 
@@ -35,7 +30,7 @@ def from_iso(boot):
 def from_disk(boot):
     def start(*flags, firmware="seabios", kind="virtio-blk-pci", options="", until=READY):
         disk = qemu.disk("disk.img", kind, options + ",bootindex=0")
-        return boot(*qemu.firmware_flags(firmware), *disk, *flags, memory_mib=128, until=until)
+        return boot(*qemu.firmware_flags(firmware), *disk, *flags, until=until, **machine_with(firmware))
 
     return start
 
@@ -47,16 +42,14 @@ def fingerprint_in(output):
 def retain_and_kill(guest):
     with PahoClient(guest.monitor.forwarded_port(PLAIN_PORT)) as source:
         source.publish("kept", "through it all", retain=True)
-    guest.child.kill()
-    guest.finish()
+    kill(guest)
 
 
 def expect_retained_and_kill(guest):
     with PahoClient(guest.monitor.forwarded_port(PLAIN_PORT)) as reader:
         reader.subscribe("kept")
         assert reader.receive().payload == b"through it all"
-    guest.child.kill()
-    guest.finish()
+    kill(guest)
 
 
 def test_it_asks_before_it_erases_installs_for_bios_and_uefi_and_powers_off(from_iso, from_disk):
@@ -88,6 +81,35 @@ def test_it_asks_before_it_erases_installs_for_bios_and_uefi_and_powers_off(from
     run("/usr/sbin/fsck.fat", "-n", "esp.img")
     retain_and_kill(from_disk(kind="virtio-scsi-pci"))
     expect_retained_and_kill(from_disk(firmware="ovmf"))
+
+
+@pytest.mark.parametrize(
+    ("firmware", "kind"),
+    [
+        ("seabios", "ahci"),
+        ("ovmf", "nvme"),
+        pytest.param("aavmf", "virtio-blk-pci", marks=pytest.mark.aarch64),
+    ],
+)
+def test_on_each_platform_it_installs_and_keeps_a_message_through_a_reboot(from_iso, from_disk, firmware, kind):
+    run("truncate", "-s", "256M", "disk.img")
+    guest = from_iso(pack_iso(guest_config()), "i", *qemu.disk("disk.img", kind), firmware=firmware, until="Press E")
+    guest.write(b"E")
+    assert guest.finish() == 0
+    assert "TERNMQ INSTALLED" in guest.output
+    expect_service(guest := from_disk(firmware=firmware, kind=kind))
+    retain_and_kill(guest)
+    expect_retained_and_kill(from_disk(firmware=firmware, kind=kind))
+
+
+@pytest.mark.long
+@pytest.mark.aarch64
+def test_a_ready_image_boots_on_both_architectures_and_updates_on_aarch64(from_iso, from_disk):
+    ctl("disk", "create", "disk.img", "--iso", iso := pack_iso(guest_config()))
+    retain_and_kill(from_disk())
+    expect_retained_and_kill(from_disk(firmware="aavmf"))
+    assert from_iso(iso, "i", *qemu.disk("disk.img"), firmware="aavmf").finish() == 0
+    expect_retained_and_kill(from_disk(firmware="aavmf", until="the update works"))
 
 
 def break_system(offset_mib, old, new):

@@ -21,17 +21,19 @@ inline bool is_trial(std::string_view name) {
   return std::string_view(nucleus::start().command_line.data()).ends_with(name);
 }
 
-[[noreturn]] inline void sleep_for_good() {
-  for (;;) {
-    nucleus::sleep_until(never);
-  }
-}
+using nucleus::sleep_for_good;
 
 // Spins with the pattern in a general and in a vector register, and says whether both still hold it.
 inline bool registers_survive(std::uint64_t pattern) {
   std::uint64_t general = pattern;
   std::uint64_t vector = 0;
   std::uint64_t rounds = 20'000;
+#ifdef __aarch64__
+  asm volatile("dup v27.2d, %1; 1: subs %2, %2, #1; b.ne 1b; mov %0, v27.d[1]"
+               : "=r"(vector), "+r"(general), "+r"(rounds)
+               :
+               : "v27", "cc");
+#else
   if (__builtin_cpu_supports("avx2")) {  // NOLINT(bugprone-branch-clone): it does not compare assembly.
     asm volatile(
         "vmovq %1, %%xmm7; vpbroadcastq %%xmm7, %%ymm7; 1: dec %2; jnz 1b;"
@@ -45,6 +47,7 @@ inline bool registers_survive(std::uint64_t pattern) {
                  :
                  : "xmm7");
   }
+#endif
   return general == pattern && vector == pattern;
 }
 

@@ -125,7 +125,7 @@ void use_all_memory() {
 
 void poke(std::uintptr_t address) { *at_address<volatile std::uint8_t>(address) = 0xC3; }
 
-// 0xC3 is a return instruction.
+// 0xC3 is x86-64's return instruction.
 void poke_and_run(std::uintptr_t address) {
   poke(address);
   at_address<void()>(address)();
@@ -160,8 +160,70 @@ void tell_places() {
   report("device: ", nucleus::call(abi::Call::map_device, 0xFD00'0000, abi::page_bytes));
 }
 
-extern const std::array<Trial, 22> trials;
-const std::array<Trial, 22> trials{{
+[[gnu::noinline]] void tell_of_hijack() {
+  nucleus::write_line("the forged return worked, and the trial has ended");
+  sleep_for_good();
+}
+
+// The return address follows the frame's address.
+[[gnu::noinline]] void forge_a_return() {
+  static_cast<volatile std::uintptr_t*>(__builtin_frame_address(0))[1] =
+      reinterpret_cast<std::uintptr_t>(&tell_of_hijack);
+  report("forged: ", 1);
+}
+
+// Through a volatile pointer, which the compiler cannot follow.
+template <std::size_t Offset, bool IsFreed>
+void misuse_a_block() {
+  auto* volatile const block = new std::array<std::uint8_t, 48>;
+  if (IsFreed) {
+    delete block;
+  }
+  poke(address_of(block) + Offset);
+}
+
+// QEMU's "edu" device, at 00:05.0, copies between memory and a buffer of its own.
+void stray_by_dma() {
+  constexpr std::uint32_t place = 5 << 3;
+  constexpr std::uint64_t window = 0xF000'0000;
+  constexpr std::uint64_t its_buffer = 0x40000;
+  nucleus::call(abi::Call::grant_ports, 0xCF8, 8);
+  for (const auto& [offset, value] : {std::pair<std::uint32_t, std::uint32_t>{0x10, window}, {0x04, 6}}) {
+    processor::write_port<std::uint32_t>(0xCF8, 1U << 31 | place << 8 | offset);
+    processor::write_port(0xCFC, value);
+  }
+  auto* const dma = at_address<volatile std::uint64_t>(nucleus::call(abi::Call::map_device, window + 0x80, 32));
+  const auto copy = [&](std::uint64_t from, std::uint64_t to) {
+    dma[0] = from;
+    dma[1] = to;
+    dma[2] = sizeof(std::uint64_t);
+    for (dma[3] = from == its_buffer ? 3 : 1; (dma[3] & 1) != 0;) {
+      nucleus::sleep_until(nucleus::run_time() + 5ms);
+    }
+  };
+  const auto word = [](std::size_t offset) -> auto& {
+    return *at_address<volatile std::uint64_t>(nucleus::start().heap.address + offset);
+  };
+  const auto arrives_at = [&](std::size_t offset) {
+    word(offset) = 0;
+    copy(nucleus::start().heap_physical, its_buffer);
+    copy(its_buffer, nucleus::start().heap_physical + offset);
+    return word(offset) == word(0) ? 1U : 0U;
+  };
+  word(0) = 0x5EED;
+  nucleus::call(abi::Call::share_memory, nucleus::start().heap.address, abi::page_bytes);
+  report("before it is admitted: ", arrives_at(8));
+  nucleus::call(abi::Call::admit_device, place);
+  report("in the shared page: ", arrives_at(16));
+  report("in the next page: ", arrives_at(abi::page_bytes));
+}
+
+extern const std::array<Trial, 26> trials;
+const std::array<Trial, 26> trials{{
+    {"forge-return", forge_a_return},
+    {"use-after-free", misuse_a_block<0, true>},
+    {"overrun-block", misuse_a_block<48, false>},
+    {"stray-dma", stray_by_dma},
     {"overrun-frame", overrun_a_frame},
     {"places", tell_places},
     {"preemption", share_a_cpu},

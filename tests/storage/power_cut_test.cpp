@@ -226,7 +226,7 @@ TEST_P(StoragePowerCut, InAnInstallAndTwoUpdates) {
   });
   const Installation installation{disk, layout};
   for (; newest <= '3'; ++newest) {  // The second never started, so the third takes its place.
-    ASSERT_TRUE(installation.install({to_bytes(kernel_of(newest)), to_bytes({&newest, 1}), loader}));
+    ASSERT_TRUE(installation.install({{to_bytes(kernel_of(newest))}, to_bytes({&newest, 1}), loader}));
   }
   EXPECT_EQ(installation.choice()->value(), (BootChoice{'a', 'b'}));
   ASSERT_TRUE(installation.confirm('b'));

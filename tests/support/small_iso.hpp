@@ -26,7 +26,7 @@ inline std::string small_iso(const std::string& words) {
   put(17 * sector, entry("BOOT", 18));
   put(18 * sector, entry("GRUB", 19) + entry("TERNMQ.CONFIG;1", 21));
   put(19 * sector, entry("GRUB.CFG;1", 20));
-  put(20 * sector, "multiboot2 /boot/ternmq.kernel " + words + "\n");
+  put(20 * sector, "set command_line=\"" + words + "\"\n");
   return image;
 }
 

@@ -44,6 +44,12 @@ struct KeygenCommand {
   std::string file;
 };
 
+struct ReleaseCommand {
+  std::string directory;
+  std::vector<std::string> files;  // Empty for all.
+  std::string signer;
+};
+
 struct ExplainCommand {
   std::string file;
   std::string topic;
@@ -59,6 +65,7 @@ void run(const PackCommand& command);
 void run(const ShowCommand& command);
 void run(const VerifyCommand& command);
 void run(const KeygenCommand& command);
+void run(const ReleaseCommand& command);
 void run(const ExplainCommand& command);
 
 // Reads the account's password from the terminal or standard input. The result is as a password file holds it.

@@ -46,10 +46,6 @@ Value value_of(std::expected<Value, std::string> result, const std::string& lead
   return std::move(*result);
 }
 
-std::string read_bytes(const std::string& path) {
-  return value_of(host::HostFiles().read(path), fmt::format("cannot read {}: ", quote(path)));
-}
-
 void print_and_stop_at_errors(const config::Report& report, const char* consequence) {
   fmt::print(stderr, "{}", to_string(report));
   if (!report.errors.empty()) {
@@ -77,7 +73,7 @@ void drop_unix_sockets(config::Config& config, config::Report& report) {
 
 std::string fill_template(const std::string& path, const config::Blob& blob, const std::string& key_file) {
   const auto key = must(host::read_key_file(key_file), "");
-  const std::string bytes = read_bytes(path);
+  const std::string bytes = read_file(path);
   const auto image = config::read_iso(to_bytes(bytes));
   if (!image) {
     throw std::runtime_error(fmt::format("{} {}; --iso takes ternmq-template.iso", quote(path), image.error()));
@@ -91,7 +87,7 @@ struct Opened {
 };
 
 Opened open_blob_or_iso(const std::string& path) {
-  const std::string content = read_bytes(path);
+  const std::string content = read_file(path);
   const Bytes bytes = to_bytes(content);
   if (content.starts_with(config::blob_magic)) {
     return {value_of(tls::open_packed_config(bytes), path + ": ")};
@@ -132,7 +128,7 @@ config::Blob load_and_pack(const PackCommand& command, config::FileSystem& files
 }  // namespace
 
 std::string blob_to_send(const PackCommand& command) {
-  std::string content = read_bytes(command.file);
+  std::string content = read_file(command.file);
   if (!content.starts_with(config::blob_magic)) {
     host::HostFiles files;
     return serialise(load_and_pack(command, files));

@@ -11,6 +11,7 @@
 #include "mqtt/reader.hpp"
 #include "platform/linux/host_files.hpp"
 #include "platform/linux/process.hpp"
+#include "storage/checksum.hpp"
 #include "storage/disk/installation.hpp"
 #include "storage/transfer.hpp"
 #include "tls/packed_config.hpp"
@@ -108,13 +109,22 @@ void create_disk(const DiskCommand& command) {
   if (!command.iso.empty()) {
     bytes = must(as_outcome(host::HostFiles().read(command.iso)), command.iso);
     iso = must(as_outcome(config::read_iso(to_bytes(bytes)), "it "), command.iso);
-    must(as_outcome(tls::open_packed_config(iso.slot)), command.iso);
+    if (command.is_diagnostic && iso.is_signed) {
+      throw std::runtime_error(command.iso + " is signed with its configuration; use the template");
+    }
+    if (command.is_diagnostic) {
+      iso.slot = iso.key_slot = {};
+    } else {
+      must(as_outcome(tls::open_packed_config(iso.slot)), command.iso);
+    }
     key = key ? key : parse_disk_key(to_text(iso.key_slot));
   }
-  create_image(command.place, geometry_of(command, image_bytes_default));
+  // A diagnostic image is published, so it must be the same each time.
+  create_image(command.place, geometry_of(command, image_bytes_default),
+               command.is_diagnostic ? std::optional(Guid{crc_of(iso.whole), command.sector_bytes}) : std::nullopt);
   const Place place(command.place, Use::write, key);
   if (!command.iso.empty()) {
-    must(Installation{*place.device, *place.layout}.install({iso.kernel, iso.slot, iso.loader}), command.iso);
+    must(Installation{*place.device, *place.layout}.install({iso.kernels, iso.slot, iso.loader}), command.iso);
   }
   fmt::print("wrote {}: {}, {}{}\n", command.place, to_size_text(place.device->geometry().bytes),
              command.iso.empty() ? "for data alone" : "bootable by BIOS and UEFI",

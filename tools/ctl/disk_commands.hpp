@@ -16,6 +16,7 @@ struct DiskCommand {
   std::string iso;
   std::uint64_t size = 0;
   std::uint32_t sector_bytes = 512;
+  bool is_diagnostic = false;
   bool starts_afresh = false;
   bool applies = false;
   bool replaces = false;

@@ -21,7 +21,7 @@ void print_disk(Place& place) {
   if (!choice) {
     fmt::print("system: none is installed\n");
   } else {
-    fmt::print("system: {} boots{}\n", choice->good,
+    fmt::print("system: {} boots{}{}\n", choice->good, choice->is_signed ? ", and is signed for Secure Boot" : "",
                choice->trial != 0 ? fmt::format("; {} is an update, which the next boot tries", choice->trial) : "");
   }
 }

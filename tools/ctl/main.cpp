@@ -175,6 +175,21 @@ void add_acl(CLI::App& app) {
   explain.callback([command] { ctl::run(*command); });
 }
 
+void add_release(CLI::App& app) {
+  const auto command = std::make_shared<ctl::ReleaseCommand>();
+  CLI::App& release = *app.add_subcommand("release", "Work with releases")->require_subcommand(1);
+  CLI::App& verify = *release.add_subcommand("verify", "Check a release's signature, and the files that it covers");
+  add_file(verify, "directory", command->directory, "Where SHA256SUMS and SHA256SUMS.sig are")
+      ->type_name("PATH")
+      ->required();
+  verify.add_option("files", command->files, "Check only these, of those that it lists")->check(check_is_not_empty);
+  verify.add_option("--signer", command->signer, "The releaser's key: 64 hex digits, or a PEM file")
+      ->type_name("PUBLIC_KEY")
+      ->check(check_is_not_empty)
+      ->required();
+  verify.callback([command] { ctl::run(*command); });
+}
+
 void add_image_flags(CLI::App& verb, ctl::DiskCommand& command) {
   verb.add_option("--size", command.size, "A new image's size, as in 2G. It grows with its disk")
       ->transform(CLI::AsSizeValue(false).description(""))
@@ -216,6 +231,10 @@ void add_disk(CLI::App& app) {
   add_image_flags(migrate, *command);
   CLI::App& create = add_verb("create", "Make a raw disk image", ctl::create_disk, "The image to make");
   add_file(create, "--iso", command->iso, "Install this configured ISO in it, so that it boots");
+  create
+      .add_flag("--diagnostic", command->is_diagnostic,
+                "Leave the configuration out, so that it boots into the diagnosis")
+      ->needs("--iso");
   add_image_flags(create, *command);
   add_verb("key", "Make a key for encryption at rest", ctl::make_disk_key, "Where to write it");
 }
@@ -398,6 +417,7 @@ int main(int argc, char** argv) try {
   add_acl(app);
   add_disk(app);
   add_telemetry(app);
+  add_release(app);
   CLI11_PARSE(app, argc, argv);
   return 0;
 } catch (const std::exception& error) {

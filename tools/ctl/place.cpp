@@ -13,9 +13,9 @@ std::uint64_t random_number() {
   return number;
 }
 
-void create_image(const std::string& path, Geometry geometry) {
+void create_image(const std::string& path, Geometry geometry, std::optional<Guid> seed) {
   const auto device = must(host::open_image(path, Use::create, geometry), path);
-  if (const auto layout = Layout::create(*device, {random_number(), random_number()}); !layout) {
+  if (const auto layout = Layout::create(*device, seed.value_or(Guid{random_number(), random_number()})); !layout) {
     std::filesystem::remove(path);
     throw std::runtime_error(path + ": " + layout.error().text);
   }

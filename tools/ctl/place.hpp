@@ -23,7 +23,7 @@ Value must(storage::Outcome<Value> outcome, const std::string& subject) {
 
 [[nodiscard]] std::uint64_t random_number();
 // Makes a sparse file with an empty ternmq disk in it.
-void create_image(const std::string& path, storage::Geometry geometry);
+void create_image(const std::string& path, storage::Geometry geometry, std::optional<storage::Guid> seed = {});
 
 // One that is only read is seen through a shadow, so that it can be recovered in memory.
 class Place final : private LogSink {

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "platform/linux/descriptor.hpp"
+#include "platform/linux/host_files.hpp"
 
 namespace ternmq::ctl {
 namespace {
@@ -46,6 +47,14 @@ void save(const std::filesystem::path& path, std::string_view content, mode_t mo
 }
 
 }  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  auto content = host::HostFiles().read(path);
+  if (!content) {
+    throw std::runtime_error(fmt::format("cannot read {}: {}", quote(path.string()), content.error()));
+  }
+  return std::move(*content);
+}
 
 void save_file(const std::filesystem::path& path, std::string_view content, mode_t mode_if_new) {
   save(path, content, mode_if_new, true);

@@ -1,4 +1,5 @@
-add_library(ternmq_ring3_start OBJECT runtime/cxx_failures.cpp runtime/start.cpp x86_64/memory_functions.cpp)
+add_library(ternmq_ring3_start OBJECT runtime/cxx_failures.cpp runtime/start.cpp
+                                     ${architecture}/memory_functions.cpp)
 target_include_directories(ternmq_ring3_start PUBLIC ${PROJECT_SOURCE_DIR}/src)
 # Without -fno-builtin, the compiler would turn the loops of memmove into calls of memmove.
 target_compile_options(ternmq_ring3_start PRIVATE ${freestanding_flags} -O2 -fno-stack-protector -fno-builtin)
@@ -7,15 +8,19 @@ add_library(ternmq_ring3_runtime OBJECT heap.cpp runtime/absent.cpp runtime/allo
 target_link_libraries(ternmq_ring3_runtime PUBLIC ternmq_ring3_start)
 target_compile_options(ternmq_ring3_runtime PRIVATE ${freestanding_flags})
 # The runtime defines what the system's headers declare, each file in its own way.
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp x86_64/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp ${architecture}/*.cpp)
 set_source_files_properties(${runtime_sources} entropy.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 ternmq_ring3_program(ternmq-unikernel
-  address_board.cpp console_log.cpp disk_storage.cpp disks.cpp dma.cpp entropy.cpp fibers.cpp flow_digest.cpp
-  image_config.cpp image_supervisor.cpp installer.cpp jitter.cpp main.cpp memory_plan.cpp net_queues.cpp
-  network_card.cpp pci.cpp request_queue.cpp shard_loop.cpp status.cpp switchboard.cpp virtio_block.cpp
-  virtio_device.cpp virtio_scsi.cpp virtqueue.cpp worker_program.cpp
-  runtime/format.cpp runtime/system.cpp runtime/threads.cpp x86_64/stacks.cpp)
+  address_board.cpp ahci.cpp console_log.cpp disk_drivers.cpp disk_storage.cpp disks.cpp dma.cpp e1000.cpp entropy.cpp
+  fibers.cpp flow_digest.cpp hardware.cpp image_config.cpp image_supervisor.cpp installer.cpp jitter.cpp main.cpp
+  memory_plan.cpp net_queues.cpp network_card.cpp nvme.cpp pci.cpp request_queue.cpp shard_loop.cpp status.cpp
+  switchboard.cpp virtio_block.cpp virtio_card.cpp virtio_device.cpp virtio_mapped.cpp virtio_pci.cpp virtio_scsi.cpp
+  virtqueue.cpp worker_program.cpp
+  diagnosis/cards.cpp diagnosis/cryptography.cpp diagnosis/diagnosis.cpp diagnosis/drives.cpp diagnosis/machine.cpp
+  diagnosis/report.cpp
+  runtime/format.cpp runtime/system.cpp runtime/threads.cpp
+  ${architecture}/cpu_description.cpp ${architecture}/stacks.cpp)
 ternmq_ring3_program(ternmq-worker worker_main.cpp runtime/worker_system.cpp)
 
 # Of libstdc++ only the containers' few functions are taken. Its archive would bring the unwinder and the locales.

@@ -28,15 +28,20 @@ enum class Call : std::uint8_t {
   // (deadline_ns, the time until then up to sleep_ns_max): returns by then, or after a wake, or for no reason. A wake
   // that came since the last sleep counts.
   sleep,
-  wake,        // (program, cpu)
-  pause,       // (): lets the host see that this CPU waits for another, which it cannot in ring 3.
-  write_line,  // (text, bytes, is_for_screen_too)
-  fail,        // (text, bytes, is_refusal): a fault.
-  seal,        // (address, bytes): makes pages read-only, before the program's second thread starts.
+  wake,   // (program, cpu)
+  pause,  // (): lets the host see that this CPU waits for another, which it cannot in ring 3.
+  write,  // (text, bytes, outlet)
+  fail,   // (text, bytes, is_refusal): a fault.
+  seal,   // (address, bytes): makes pages read-only, before the program's second thread starts.
   // The rest is for the broker alone.
   start_thread,  // (cpu, function, argument)
   map_device,    // (physical, bytes): returns the address, or 0 for a range that is not a device's.
   grant_ports,   // (first, count)
+  // (bus, device and function): lets a PCI function send messages, and reach the memory that is shared.
+  admit_device,
+  share_memory,  // (address, bytes): whole pages. Without an IOMMU, all memory is shared.
+  route_line,    // (number): a rising edge of this interrupt line wakes the broker on the first CPU.
+  read_key,      // (): returns a letter that was typed, or 0.
   // (address, bytes): starts the worker afresh, whatever it is doing. The first call gives it these pages as its heap.
   start_worker,
   power_off,
@@ -44,6 +49,9 @@ enum class Call : std::uint8_t {
   refresh_wall_clock,
   mark_serving,  // From now on a fatal error ends in a restart.
 };
+
+// Where text goes. The first two end the line.
+enum class Outlet : std::uint8_t { serial, serial_and_screen, serial_unended };
 
 // Turns the CPU's counter into nanoseconds. The layout is KVM's, which keeps it right through a live migration.
 struct ClockScale {
@@ -57,15 +65,43 @@ struct ClockScale {
 
 struct alignas(64) Cpu {
   ClockScale clock;
-  // A device that writes this message wakes the broker's thread on this CPU.
+  // A device that writes this message wakes the broker's thread on this CPU. The address is 0 if there is no such
+  // thing.
   std::uint64_t message_address;
   std::uint32_t message_data;
+};
+
+// A virtio device that is on no bus.
+struct MappedDevice {
+  std::uint64_t physical;
+  std::uint32_t line;
+};
+
+struct Buses {
+  // Where the configuration of all PCI functions is mapped, a mebibyte for each bus. Without it, ports lead there.
+  std::uint64_t pci_physical;
+  std::uint32_t pci_bus_count;
+  std::uint32_t pci_free_memory;  // For the windows that no firmware has placed.
+  std::array<MappedDevice, 32> mapped;
+  std::uint32_t mapped_count;
+};
+
+// What only the nucleus can find out.
+struct Machine {
+  std::uint64_t ram_bytes;
+  std::uint64_t capabilities;  // Of a CPU that does not tell its programs: see its processor.hpp.
+  std::uint32_t cpu_model;     // Likewise.
+  bool has_uefi;
+  bool has_host_clock;
+  bool confines_devices;
 };
 
 // Both programs can read this.
 struct alignas(page_bytes) Platform {
   std::array<Cpu, cpus_max> cpus;
   std::uint32_t cpu_count;
+  Buses buses;
+  Machine machine;
   std::atomic<std::uint64_t> wall_at_zero_ns;
   // The broker's first thread is woken when one of these rises.
   std::atomic<std::uint32_t> worker_starts;
@@ -103,6 +139,6 @@ struct ThreadHeader {
   std::array<std::uint64_t, 2> unused;
   std::uint64_t stack_canary;
 };
-static_assert(offsetof(ThreadHeader, stack_canary) == 0x28, "where compiled code looks for it");
+static_assert(offsetof(ThreadHeader, stack_canary) == 0x28, "where x86-64 code looks for it");
 
 }  // namespace ternmq::abi

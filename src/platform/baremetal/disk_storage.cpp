@@ -61,13 +61,13 @@ std::unique_ptr<DiskStorage> DiskStorage::open(Disks& disks, Fibers& fibers, con
   const auto disk = std::ranges::find_if(disks.all, is_ours);
   if (disk == disks.all.end()) {
     if (word_value("system=")) {
-      nucleus::refuse("the disk that it booted from is not a virtio-blk or virtio-scsi one; attach it as one of those");
+      nucleus::refuse(fmt::format("there is no driver for the disk that it booted from; attach it as {}", disk_kinds));
     }
     log.announce("no ternmq disk is attached, so nothing outlasts a restart");
     return nullptr;
   }
   if (std::ranges::count_if(disks.all, is_ours) > 1) {
-    nucleus::refuse("more than one ternmq disk is attached; detach all but the one to use");
+    nucleus::refuse(several_disks_text);
   }
   auto made = std::make_unique<DiskStorage>(*disk, fibers, log);
   const Outcome<> started = made->start(disks.key, config, shard_count);

@@ -6,27 +6,34 @@
 
 namespace ternmq::metal {
 
-std::string describe_serial(Bytes serial) {
-  const std::string_view text = trim(to_text(serial).substr(0, to_text(serial).find('\0')));
-  return text.empty() ? "" : ", serial " + quote(text);
-}
-
 std::string Disk::describe() const {
   return fmt::format("the {} ({})", device->name(), to_size_text(device->geometry().bytes));
 }
 
-Disks find_disks(std::span<const PciFunction> virtio_functions, Fibers& fibers) {
+std::string Disk::content() const {
+  return layout ? "ternmq" : describe_foreign(*device) + (fault.empty() ? "" : "; " + fault);
+}
+
+Disks find_disks(const Hardware& hardware, Fibers& fibers) {
   constexpr std::size_t key_bytes = 512;
+  Disks disks{.key = storage::parse_disk_key(to_text(nucleus::module_bytes(abi::Module::disk_key)))};
   Devices devices;
+  const auto note = [&](const std::string& place, const Added& added) {
+    if (!added) {
+      disks.faults.push_back(fmt::format("the disk controller at {} {}", place, added.error()));
+    }
+  };
   for (const auto& [kind, add] :
        {std::pair{VirtioKind::block, &add_virtio_block}, {VirtioKind::scsi, &add_virtio_scsi}}) {
-    for (const PciFunction function : of_kind(virtio_functions, kind)) {
-      if (const auto added = add(function, fibers, devices); !added) {
-        nucleus::refuse(fmt::format("the disk controller at {} {}", function.name(), added.error()));
-      }
+    for (const VirtioPlace& place : hardware.virtio_of(kind)) {
+      note(place.name, add(place, fibers, devices));
     }
   }
-  Disks disks{.key = storage::parse_disk_key(to_text(nucleus::module_bytes(abi::Module::disk_key)))};
+  for (const PciFunction& function : hardware.pci) {
+    if (const std::uint32_t kind = function.kind(); kind == nvme_kind || kind == ahci_kind) {
+      note(function.name(), (kind == nvme_kind ? add_nvme : add_ahci)(function, fibers, devices));
+    }
+  }
   for (auto& device : devices) {
     Disk disk{std::move(device)};
     std::vector<std::uint8_t> start(std::min<std::uint64_t>(64 * kib, disk.device->geometry().bytes));

@@ -1,22 +1,14 @@
 // The machine's disks, and what each holds.
 #pragma once
 #include "base/log.hpp"
-#include "platform/baremetal/request_queue.hpp"
+#include "platform/baremetal/disk_drivers.hpp"
 #include "storage/disk/layout.hpp"
 #include "storage/encryption.hpp"
 
 namespace ternmq::metal {
 
-using Devices = std::vector<std::unique_ptr<storage::BlockDevice>>;
-
-// Each adds what the function has. An error completes "the device ...".
-[[nodiscard]] std::expected<void, std::string_view> add_virtio_block(PciFunction function, Fibers& fibers,
-                                                                     Devices& devices);
-[[nodiscard]] std::expected<void, std::string_view> add_virtio_scsi(PciFunction function, Fibers& fibers,
-                                                                    Devices& devices);
-
-// As in: , serial "vol-1". Empty if there is none.
-[[nodiscard]] std::string describe_serial(Bytes serial);
+inline constexpr std::string_view several_disks_text =
+    "more than one ternmq disk is attached; detach all but the one to use";
 
 struct Disk {
   std::unique_ptr<storage::BlockDevice> device;
@@ -24,14 +16,17 @@ struct Disk {
   std::string fault;                      // Why it cannot be used, though it may be.
 
   [[nodiscard]] std::string describe() const;
+  // Completes "it holds ...".
+  [[nodiscard]] std::string content() const;
 };
 
 struct Disks {
   std::vector<Disk> all;  // Without those that hold the key or an ISO image.
   std::optional<storage::DiskKey> key;
+  std::vector<std::string> faults;  // Of controllers that cannot be used.
 };
 
 // The key comes from the ISO, or else from a disk that starts with it.
-[[nodiscard]] Disks find_disks(std::span<const PciFunction> virtio_functions, Fibers& fibers);
+[[nodiscard]] Disks find_disks(const Hardware& hardware, Fibers& fibers);
 
 }  // namespace ternmq::metal

@@ -1,6 +1,7 @@
 #include "platform/baremetal/dma.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "platform/baremetal/nucleus.hpp"
 #include "platform/baremetal/runtime/allocation.hpp"
@@ -20,6 +21,9 @@ MutableBytes take_dma_memory(std::size_t bytes) {
   if (block == nullptr || offset_in_heap(block) + bytes > nucleus::start().contiguous_bytes) {
     nucleus::refuse("this machine has too little memory for its devices; give it at least 64 MiB");
   }
+  const std::size_t whole_bytes = (bytes + abi::page_bytes - 1) / abi::page_bytes * abi::page_bytes;
+  std::memset(block, 0, whole_bytes);
+  nucleus::call(abi::Call::share_memory, processor::address_of(block), whole_bytes);
   return {static_cast<std::uint8_t*>(block), bytes};
 }
 

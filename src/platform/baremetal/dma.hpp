@@ -6,7 +6,7 @@
 
 namespace ternmq::metal {
 
-// Starts on a page boundary, is not cleared, and is never freed. Take it before the heap fills.
+// Starts on a page boundary, is cleared, and is never freed. Take it before the heap fills.
 MutableBytes take_dma_memory(std::size_t bytes);
 std::uint64_t physical_address(const void* in_dma_memory);
 

@@ -25,8 +25,8 @@ constexpr std::size_t sample_bytes = 2 * seed_bytes;
 // Each seed is half of a digest over fresh samples from every source. The other half goes into the next digest.
 class Gatherer {
  public:
-  void open_device(PciFunction function) {
-    if (auto device = VirtioDevice::open(function, [](std::uint64_t /*offered*/) { return 0UL; }, 0)) {
+  void open_device(const VirtioPlace& place) {
+    if (auto device = VirtioDevice::open(place, [](std::uint64_t /*offered*/) { return 0UL; }, 0)) {
       queue_ = device->make_queue(0).release();
       buffer_ = take_dma_memory(sample_bytes);
       device->start();
@@ -92,7 +92,7 @@ class Gatherer {
 
   bool add_from_cpu() {
     std::array<std::uint64_t, sample_bytes / 8> words{};
-    return processor::fill_random(words) && add_checked(words);
+    return processor::fill_random(nucleus::platform().machine, words) && add_checked(words);
   }
 
   bool add_jitter() {
@@ -121,8 +121,8 @@ bool has_source = false;
 
 }  // namespace
 
-std::string start_entropy(std::span<const PciFunction> virtio_functions) {
-  if (const auto devices = of_kind(virtio_functions, VirtioKind::entropy); !devices.empty()) {
+std::string start_entropy(const Hardware& hardware) {
+  if (const auto devices = hardware.virtio_of(VirtioKind::entropy); !devices.empty()) {
     gatherer.open_device(devices.front());
   }
   std::string sources = gatherer.gather({}, true);

@@ -4,8 +4,8 @@
 
 #include "base/assert.hpp"
 #include "platform/baremetal/image_config.hpp"
+#include "platform/baremetal/keyboard.hpp"
 #include "platform/baremetal/nucleus.hpp"
-#include "platform/baremetal/x86_64/keyboard.hpp"
 #include "storage/disk/disk_volume.hpp"
 #include "storage/disk/installation.hpp"
 
@@ -27,9 +27,7 @@ struct Console final : LogSink {
 [[noreturn]] void give_up(std::string_view why) {
   write_line(fmt::format("ternmq was not installed: {}", why));
   write_line("The machine can be switched off.");
-  for (;;) {
-    nucleus::sleep_until(never);
-  }
+  nucleus::sleep_for_good();
 }
 
 template <typename Value>
@@ -42,26 +40,15 @@ Value must(Outcome<Value> outcome, const Disk& disk) {
   }
 }
 
-// Only a key that is pressed after the question counts.
 char ask(std::string_view question) {
-  Keyboard keyboard;
-  write_line(question);
-  for (;;) {
-    if (const auto key = keyboard.poll()) {
-      return *key;
-    }
-    nucleus::sleep_until(nucleus::run_time() + 20ms);
-  }
-}
-
-std::string content_of(const Disk& disk) {
-  return disk.layout ? "ternmq" : describe_foreign(*disk.device) + (disk.fault.empty() ? "" : "; " + disk.fault);
+  keyboard::prompt(question);
+  return keyboard::await_key();
 }
 
 Disk& choose(std::vector<Disk>& disks) {
   std::erase_if(disks, [](const Disk& it) { return it.device->geometry().is_read_only; });
   if (disks.empty()) {
-    give_up("there is no disk to write to; attach one as virtio-blk or virtio-scsi");
+    give_up(fmt::format("there is no disk to write to; attach one as {}", disk_kinds));
   }
   // A second ternmq disk would keep the machine from starting.
   if (std::ranges::any_of(disks, [](const Disk& it) { return it.layout.has_value(); })) {
@@ -71,7 +58,7 @@ Disk& choose(std::vector<Disk>& disks) {
     return disks.front();
   }
   for (std::size_t index = 0; index < std::min(disks.size(), choices_max); ++index) {
-    write_line(fmt::format("  {}: {}, which holds {}", index + 1, disks[index].describe(), content_of(disks[index])));
+    write_line(fmt::format("  {}: {}, which holds {}", index + 1, disks[index].describe(), disks[index].content()));
   }
   const auto index = static_cast<std::size_t>(ask("Press the number of the disk to install on.") - '1');
   if (index >= std::min(disks.size(), choices_max)) {
@@ -81,7 +68,7 @@ Disk& choose(std::vector<Disk>& disks) {
 }
 
 void erase(Disk& disk) {
-  write_line(fmt::format("The target is {}, which holds {}.", disk.describe(), content_of(disk)));
+  write_line(fmt::format("The target is {}, which holds {}.", disk.describe(), disk.content()));
   if (ask("Press E to erase all of it and install ternmq, or any other key to leave it as it is.") != 'e') {
     give_up("the disk was left as it is");
   }
@@ -112,18 +99,23 @@ void install(Disks& disks, bool replaces_configuration) {
   if (const auto opened = open_config(configuration); !opened) {
     give_up(opened.error());
   }
+  System system{.configuration = configuration, .loader = nucleus::module_bytes(abi::Module::loader)};
+  system.kernels[processor::is_aarch64 ? 1 : 0] = nucleus::module_bytes(abi::Module::kernel);
+  if (system.is_signed() && !std::ranges::equal(configuration, nucleus::module_bytes(abi::Module::configuration))) {
+    give_up(
+        "a signed system comes with its configuration, and the disk has another; choose U in the menu to replace it");
+  }
   if (!disk.layout) {
     erase(disk);
   }
   write_line(fmt::format("{} {}.", installed ? "Updating" : "Installing on", disk.describe()));
   prepare_data(disk, disks.key);
-  const System system{nucleus::module_bytes(abi::Module::kernel), configuration,
-                      nucleus::module_bytes(abi::Module::loader)};
   must(Installation{*disk.device, *disk.layout}.install(system), disk);
   if (installed) {
-    write_line(
-        fmt::format("TERNMQ UPDATED. Its data {}. If the new system does not come up, the next boot is the old one's.",
-                    kept.empty() ? "stays, and the configuration is the ISO's" : "and its configuration stay"));
+    const bool has_trial = must(Installation{*disk.device, *disk.layout}.choice(), disk)->trial != 0;
+    write_line(fmt::format("TERNMQ UPDATED. Its data {}.{}",
+                           kept.empty() ? "stays, and the configuration is the ISO's" : "and its configuration stay",
+                           has_trial ? " If the new system does not come up, the next boot is the old one's." : ""));
   } else {
     write_line("TERNMQ INSTALLED.");
   }

@@ -2,6 +2,7 @@
 #include <openssl/crypto.h>
 #include <openssl/ssl.h>
 
+#include "platform/baremetal/diagnosis/diagnosis.hpp"
 #include "platform/baremetal/entropy.hpp"
 #include "platform/baremetal/image_config.hpp"
 #include "platform/baremetal/installer.hpp"
@@ -9,13 +10,10 @@
 #include "platform/baremetal/nucleus.hpp"
 #include "platform/baremetal/runtime/allocation.hpp"
 #include "platform/baremetal/shard_loop.hpp"
-#include "platform/baremetal/virtio_device.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::metal {
 namespace {
-
-constexpr std::size_t shard_bytes_min = 12 * mib;
 
 std::uint32_t choose_shard_count(const config::Server& server) {
   const auto affordable = static_cast<std::uint32_t>(heap().total_bytes() / shard_bytes_min);
@@ -25,13 +23,13 @@ std::uint32_t choose_shard_count(const config::Server& server) {
   return std::min({nucleus::platform().cpu_count, server.shards != 0 ? server.shards : config::shards_max, affordable});
 }
 
-std::unique_ptr<NetworkCard> open_card(std::span<const PciFunction> virtio_functions, std::uint32_t shard_count,
-                                       std::size_t memory_bytes, LogSink& log) {
-  const std::vector<PciFunction> cards = of_kind(virtio_functions, VirtioKind::network);
+std::unique_ptr<NetworkCard> open_card(const Hardware& hardware, std::uint32_t shard_count, std::size_t memory_bytes,
+                                       LogSink& log) {
+  const std::vector<FoundCard> cards = find_cards(hardware);
   if (cards.empty()) {
-    nucleus::refuse("there is no virtio network card; choose VirtIO as the machine's network model");
+    nucleus::refuse(describe_missing_card(hardware));
   }
-  auto card = NetworkCard::open(cards.front(), shard_count, memory_bytes);
+  auto card = cards.front().open(shard_count, memory_bytes);
   if (!card) {
     nucleus::refuse(fmt::format("the network card {}", card.error()));
   }
@@ -51,15 +49,21 @@ void program_main() {
     nucleus::call(abi::Call::mark_serving);
   }
   Spinner::on_long_wait = [] { nucleus::call(abi::Call::pause); };
-  const std::vector<PciFunction> virtio_functions = find_pci_functions(virtio_vendor);
-  const std::string entropy = start_entropy(virtio_functions);
-  if (entropy.empty()) {
-    nucleus::refuse("there is no source of entropy; add a virtio-rng device, or choose a CPU model with RDRAND");
-  }
+  const Hardware hardware = Hardware::find();
+  const std::string entropy = start_entropy(hardware);
   OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
   renew_stack_canary();
   Fibers fibers;
-  Disks disks = find_disks(virtio_functions, fibers);
+  Disks disks = find_disks(hardware, fibers);
+  if (word_value("diagnose") || (word_value("system=") && nucleus::module_bytes(abi::Module::configuration).empty())) {
+    diagnose(hardware, entropy, disks);
+  }
+  if (entropy.empty()) {
+    nucleus::refuse(no_entropy_text);
+  }
+  if (!disks.faults.empty()) {
+    nucleus::refuse(disks.faults.front());
+  }
   if (const auto how = word_value("install")) {
     install(disks, *how == "=configuration");
   }
@@ -75,7 +79,7 @@ void program_main() {
   const std::uint32_t shard_count = choose_shard_count(config.server);
   const MemoryPlan plan = plan_memory(shard_count);
   BlockPool::limit_kept_bytes(plan.pool_bytes);
-  const std::unique_ptr<NetworkCard> card = open_card(virtio_functions, shard_count, plan.card_bytes, log);
+  const std::unique_ptr<NetworkCard> card = open_card(hardware, shard_count, plan.card_bytes, log);
   const bool has_disk = std::ranges::any_of(disks.all, [](const Disk& it) { return it.layout.has_value(); });
   ImageSupervisor supervisor(config, shard_count, has_disk, log);
   log.announce(fmt::format("{} {}, {} MiB; entropy from {}", shard_count, shard_count == 1 ? "shard" : "shards",

@@ -6,6 +6,8 @@
 
 namespace ternmq::metal {
 
+inline constexpr std::size_t shard_bytes_min = 12 * mib;
+
 struct MemoryPlan {
   std::size_t card_bytes;
   // For each shard.

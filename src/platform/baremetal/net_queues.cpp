@@ -39,7 +39,7 @@ void offer(Virtqueue& queue, const Framing& framing, MutableBytes bytes, bool de
 
 }  // namespace
 
-ReceiveQueue::ReceiveQueue(std::unique_ptr<Virtqueue> queue, Framing framing, std::size_t memory_bytes)
+VirtioReceiveQueue::VirtioReceiveQueue(std::unique_ptr<Virtqueue> queue, Framing framing, std::size_t memory_bytes)
     : queue_(std::move(queue)),
       framing_(framing),
       buffer_bytes_(framing.merges_buffers ? merged_buffer_bytes : whole_buffer_bytes) {
@@ -53,13 +53,13 @@ ReceiveQueue::ReceiveQueue(std::unique_ptr<Virtqueue> queue, Framing framing, st
   joined_.reserve(joined_bytes_max);
 }
 
-Bytes ReceiveQueue::take_buffer(Virtqueue::Done done) {
+Bytes VirtioReceiveQueue::take_buffer(Virtqueue::Done done) {
   spent_.push_back(done.token);
   return buffer(done.token).first(done.written_bytes);
 }
 
 // Buffers go round in order, so a frame's next part mostly lies right behind it.
-Bytes ReceiveQueue::join(Bytes frame, Bytes more) {
+Bytes VirtioReceiveQueue::join(Bytes frame, Bytes more) {
   if (frame.size() + more.size() > joined_bytes_max) {
     return frame;  // It is now shorter than its header says, and the stack counts it as that.
   }
@@ -73,7 +73,7 @@ Bytes ReceiveQueue::join(Bytes frame, Bytes more) {
   return joined_;
 }
 
-std::optional<net::IncomingFrame> ReceiveQueue::next() {
+std::optional<net::IncomingFrame> VirtioReceiveQueue::next() {
   const auto first = queue_->take_done();
   if (!first) {
     return std::nullopt;
@@ -92,7 +92,7 @@ std::optional<net::IncomingFrame> ReceiveQueue::next() {
   return net::IncomingFrame{frame, (header.flags & (checksum_is_unfinished | checksum_is_good)) != 0};
 }
 
-void ReceiveQueue::refill() {
+void VirtioReceiveQueue::refill() {
   for (const std::uint32_t index : spent_) {
     offer(*queue_, framing_, buffer(index), true, index);
   }
@@ -102,13 +102,13 @@ void ReceiveQueue::refill() {
   }
 }
 
-TransmitQueue::TransmitQueue(std::unique_ptr<Virtqueue> queue, Framing framing, std::size_t memory_bytes)
+VirtioTransmitQueue::VirtioTransmitQueue(std::unique_ptr<Virtqueue> queue, Framing framing, std::size_t memory_bytes)
     : queue_(std::move(queue)),
       framing_(framing),
       memory_(take_dma_memory(memory_bytes)),
       sent_(queue_->room() / (framing.header_stands_apart ? 2 : 1)) {}
 
-void TransmitQueue::reclaim() {
+void VirtioTransmitQueue::reclaim() {
   while (const auto done = queue_->take_done()) {
     sent_[done->token].is_done = true;
   }
@@ -121,14 +121,14 @@ void TransmitQueue::reclaim() {
   queue_->decline_interrupts();
 }
 
-std::optional<std::size_t> TransmitQueue::find_room(std::size_t bytes) const {
+std::optional<std::size_t> VirtioTransmitQueue::find_room(std::size_t bytes) const {
   const std::size_t before_edge = memory_.size() - used_end_ % memory_.size();
   const std::size_t begin = bytes <= before_edge ? used_end_ : used_end_ + before_edge;
   const bool fits = begin + bytes - used_begin_ <= memory_.size() && next_sent_ - first_sent_ < sent_.size();
   return fits ? std::optional(begin) : std::nullopt;
 }
 
-bool TransmitQueue::add(const net::OutgoingFrame& frame) {
+bool VirtioTransmitQueue::add(const net::OutgoingFrame& frame) {
   std::size_t bytes = framing_.header_bytes + frame.headers.size();
   for (const Bytes piece : frame.payload) {
     bytes += piece.size();
@@ -164,7 +164,7 @@ bool TransmitQueue::add(const net::OutgoingFrame& frame) {
   return true;
 }
 
-void TransmitQueue::send_added() {
+void VirtioTransmitQueue::send_added() {
   std::unique_lock guard(lock_);
   const bool device_sleeps = queue_->publish();
   guard.unlock();

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "net/nic.hpp"
+#include "platform/baremetal/network_card.hpp"
 #include "platform/baremetal/spin_lock.hpp"
 #include "platform/baremetal/virtqueue.hpp"
 
@@ -17,17 +17,15 @@ struct Framing {
   bool merges_buffers;
 };
 
-// For one CPU.
-class ReceiveQueue : Pinned {
+class VirtioReceiveQueue final : public ReceiveQueue {
  public:
-  ReceiveQueue(std::unique_ptr<Virtqueue> queue, Framing framing, std::size_t memory_bytes);
+  VirtioReceiveQueue(std::unique_ptr<Virtqueue> queue, Framing framing, std::size_t memory_bytes);
 
-  // The frame is borrowed until the next call of either method.
-  std::optional<net::IncomingFrame> next();
-  // Gives the device the buffers that have been read.
-  void refill();
-
-  [[nodiscard]] Virtqueue& queue() { return *queue_; }
+  [[nodiscard]] bool has_frame() const override { return queue_->has_done(); }
+  std::optional<net::IncomingFrame> next() override;
+  void refill() override;
+  bool ask_for_interrupt() override { return queue_->ask_for_interrupt(); }
+  void decline_interrupts() override { queue_->decline_interrupts(); }
 
  private:
   MutableBytes buffer(std::uint32_t index) { return memory_.subspan(index * buffer_bytes_, buffer_bytes_); }
@@ -42,14 +40,12 @@ class ReceiveQueue : Pinned {
   std::vector<std::uint8_t> joined_;
 };
 
-// For any CPU: a card can have fewer queues than the machine has CPUs.
-class TransmitQueue : Pinned {
+class VirtioTransmitQueue final : public TransmitQueue {
  public:
-  TransmitQueue(std::unique_ptr<Virtqueue> queue, Framing framing, std::size_t memory_bytes);
+  VirtioTransmitQueue(std::unique_ptr<Virtqueue> queue, Framing framing, std::size_t memory_bytes);
 
-  // False if there is no room.
-  [[nodiscard]] bool add(const net::OutgoingFrame& frame);
-  void send_added();
+  bool add(const net::OutgoingFrame& frame) override;
+  void send_added() override;
 
  private:
   struct Sent {

@@ -4,159 +4,43 @@
 
 #include <algorithm>
 
-#include "platform/baremetal/dma.hpp"
-#include "platform/baremetal/nucleus.hpp"
-
 namespace ternmq::metal {
-namespace {
-
-// Virtio 1.2, 5.1.3.
-namespace feature {
-constexpr std::uint64_t finishes_checksums = 1 << 0;
-constexpr std::uint64_t checks_checksums = 1 << 1;
-constexpr std::uint64_t mtu = 1 << 3;
-constexpr std::uint64_t mac = 1 << 5;
-constexpr std::uint64_t joins_segments = 1 << 7;
-constexpr std::uint64_t joins_segments6 = 1 << 8;
-constexpr std::uint64_t cuts_segments = 1 << 11;
-constexpr std::uint64_t cuts_segments6 = 1 << 12;
-constexpr std::uint64_t merges_buffers = 1 << 15;
-constexpr std::uint64_t link_status = 1 << 16;
-constexpr std::uint64_t control_queue = 1 << 17;
-constexpr std::uint64_t receive_modes = 1 << 18;
-constexpr std::uint64_t many_queues = 1 << 22;
-constexpr std::uint64_t any_layout = 1 << 27;
-}  // namespace feature
-
-constexpr std::size_t status_offset = 6;
-constexpr std::size_t pairs_offset = 8;
-constexpr std::size_t mtu_offset = 10;
-
-// A feature may be taken only with those that it rests on.
-std::uint64_t choose_features(std::uint64_t offered) {
-  using namespace feature;
-  const auto with = [&](std::uint64_t needed, std::uint64_t it) { return (offered & needed) == needed ? it : 0; };
-  return finishes_checksums | checks_checksums | mtu | mac | merges_buffers | link_status | control_queue | any_layout |
-         with(finishes_checksums, cuts_segments | cuts_segments6) |
-         with(checks_checksums | merges_buffers, joins_segments | joins_segments6) |
-         with(control_queue, many_queues | receive_modes);
-}
-
-}  // namespace
-
-std::expected<std::unique_ptr<NetworkCard>, std::string_view> NetworkCard::open(PciFunction function,
-                                                                                std::uint32_t cpus,
-                                                                                std::size_t memory_bytes) {
-  const auto device = VirtioDevice::open(function, choose_features, cpus);
-  if (!device) {
-    return std::unexpected(device.error());
-  }
-  if (!device->has(feature::mac)) {
-    return std::unexpected("has no MAC address");
-  }
-  auto card = std::make_unique<NetworkCard>(*device);
-  card->facts_ = {.finishes_checksums = device->has(feature::finishes_checksums),
-                  .cuts_segments = device->has(feature::cuts_segments),
-                  .cuts_segments6 = device->has(feature::cuts_segments6)};
-  for (std::size_t i = 0; i < card->facts_.mac.size(); ++i) {
-    card->facts_.mac[i] = device->settings().read<std::uint8_t>(i);
-  }
-  const std::uint32_t offered_pairs =
-      device->has(feature::many_queues) ? device->settings().read<std::uint16_t>(pairs_offset) : 1;
-  constexpr std::size_t pair_bytes_min = 512 * kib;
-  const auto affordable = static_cast<std::uint32_t>(std::min<std::size_t>(memory_bytes / pair_bytes_min, cpus));
-  const std::uint32_t pairs = std::max(1U, std::min({offered_pairs, device->cpus_that_wake(), affordable}));
-  while (card->receiving_.size() < pairs) {
-    if (!card->add_pair(std::max(memory_bytes / pairs, pair_bytes_min))) {
-      return std::unexpected("lacks a queue that it announces");
-    }
-  }
-  if (pairs > 1 || device->has(feature::receive_modes)) {
-    card->control_ = card->device_.make_queue(static_cast<std::uint16_t>(2 * offered_pairs));
-  }
-  device->start();
-  card->hear_all_groups();
-  if (pairs > 1 && !card->use_all_pairs()) {
-    card->receiving_.resize(1);
-    card->transmitting_.resize(1);
-  }
-  for (const auto& queue : card->receiving_) {
-    queue->refill();
-  }
-  return card;
-}
-
-bool NetworkCard::add_pair(std::size_t memory_bytes) {
-  const auto cpu = static_cast<std::uint16_t>(receiving_.size());
-  auto in = device_.make_queue(static_cast<std::uint16_t>(2 * cpu), cpu);
-  auto out = device_.make_queue(static_cast<std::uint16_t>(2 * cpu + 1));
-  if (in == nullptr || out == nullptr) {
-    return false;
-  }
-  const bool merges = device_.has(feature::merges_buffers);
-  const Framing framing{.header_bytes = device_.is_modern() || merges ? 12U : 10U,
-                        .header_stands_apart = !device_.is_modern() && !device_.has(feature::any_layout),
-                        .merges_buffers = merges};
-  receiving_.push_back(std::make_unique<ReceiveQueue>(std::move(in), framing, memory_bytes / 2));
-  const std::size_t transmit_bytes = std::min(memory_bytes / 2, mib) / abi::page_bytes * abi::page_bytes;
-  transmitting_.push_back(std::make_unique<TransmitQueue>(std::move(out), framing, transmit_bytes));
-  return true;
-}
-
-bool NetworkCard::use_all_pairs() {
-  constexpr std::uint8_t queue_commands = 4;
-  constexpr std::uint8_t set_pairs = 0;
-  return command(queue_commands, set_pairs,
-                 std::array<std::uint8_t, 2>{static_cast<std::uint8_t>(receiving_.size()), 0});
-}
-
-// IPv6 finds its neighbours by multicast. A card that has no receive modes filters nothing.
-void NetworkCard::hear_all_groups() {
-  constexpr std::uint8_t mode_commands = 0;
-  constexpr std::uint8_t all_multicast = 1;
-  if (device_.has(feature::receive_modes)) {
-    command(mode_commands, all_multicast, std::array<std::uint8_t, 1>{1});
-  }
-}
-
-bool NetworkCard::command(std::uint8_t subject, std::uint8_t verb, Bytes value) {
-  if (control_ == nullptr) {
-    return false;
-  }
-  constexpr std::uint8_t no_answer = 0xFF;
-  const MutableBytes bytes = take_dma_memory(value.size() + 3);
-  *copy_bytes(copy_bytes(bytes.data(), std::array{subject, verb}), value) = no_answer;
-  const std::array<Virtqueue::Piece, 3> pieces{
-      {{bytes.first(2)}, {bytes.subspan(2, value.size())}, {bytes.last(1), true}}};
-  control_->offer(pieces, 0);
-  if (control_->publish()) {
-    control_->ring();
-  }
-  // A device that is merely late will still obey.
-  if (!control_->await_done()) {
-    return true;
-  }
-  std::ignore = control_->take_done();
-  return bytes.back() == 0;
-}
-
-std::uint16_t NetworkCard::mtu() const {
-  return device_.has(feature::mtu) ? device_.settings().read<std::uint16_t>(mtu_offset) : std::uint16_t{0};
-}
-
-bool NetworkCard::has_link() const {
-  return !device_.has(feature::link_status) || (device_.settings().read<std::uint16_t>(status_offset) & 1) != 0;
-}
 
 std::string NetworkCard::describe() const {
-  const net::Mac& mac = facts_.mac;
-  std::string text = fmt::format("{} virtio-net {:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}, {} queue {}",
-                                 device_.is_modern() ? "modern" : "legacy", mac[0], mac[1], mac[2], mac[3], mac[4],
-                                 mac[5], receiving_.size(), receiving_.size() == 1 ? "pair" : "pairs");
-  text += facts_.finishes_checksums ? ", checksum offload" : "";
-  text += facts_.cuts_segments ? ", segmentation offload" : "";
-  text += can_interrupt() ? "" : ", polled for want of MSI-X";
+  const net::Mac& mac = facts.mac;
+  std::string text =
+      fmt::format("{} {:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}, {} queue {}", model, mac[0], mac[1], mac[2], mac[3],
+                  mac[4], mac[5], receiving.size(), receiving.size() == 1 ? "pair" : "pairs");
+  text += facts.finishes_checksums ? ", checksum offload" : "";
+  text += facts.cuts_segments ? ", segmentation offload" : "";
+  text += can_interrupt ? "" : ", polled for want of MSI";
   return text;
+}
+
+std::vector<FoundCard> find_cards(const Hardware& hardware) {
+  std::vector<FoundCard> cards;
+  for (const VirtioPlace& place : hardware.virtio_of(VirtioKind::network)) {
+    cards.push_back({place.name, std::bind_front(open_virtio_card, place)});
+  }
+  for (const PciFunction& function : hardware.pci) {
+    if (is_e1000(function)) {
+      cards.push_back({function.name(), [function](std::uint32_t /*cpus*/, std::size_t memory_bytes) {
+                         return open_e1000(function, memory_bytes);
+                       }});
+    }
+  }
+  return cards;
+}
+
+std::string describe_missing_card(const Hardware& hardware) {
+  constexpr std::uint32_t network_class = 2;
+  const auto other =
+      std::ranges::find(hardware.pci, network_class, [](const PciFunction& it) { return it.kind() >> 16; });
+  const std::string cause = other == hardware.pci.end()
+                                ? "there is no network card"
+                                : fmt::format("there is no driver for the network card {:04x}:{:04x} at {}",
+                                              other->vendor(), other->model(), other->name());
+  return cause + "; choose VirtIO, e1000 or e1000e as the machine's network model";
 }
 
 }  // namespace ternmq::metal

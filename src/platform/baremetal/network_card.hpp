@@ -1,47 +1,80 @@
-// A virtio network card, with a pair of queues for each CPU as far as it has them.
+// A network card of any kind, and the drivers that there are.
 #pragma once
 #include <expected>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "platform/baremetal/net_queues.hpp"
-#include "platform/baremetal/virtio_device.hpp"
+#include "net/nic.hpp"
+#include "platform/baremetal/hardware.hpp"
 
 namespace ternmq::metal {
 
+// For one CPU.
+class ReceiveQueue : Pinned {
+ public:
+  virtual ~ReceiveQueue() = default;
+
+  [[nodiscard]] virtual bool has_frame() const = 0;
+  // The frame is borrowed until the next call of this or `refill`.
+  virtual std::optional<net::IncomingFrame> next() = 0;
+  // Gives the device the buffers that have been read.
+  virtual void refill() = 0;
+
+  // For the next frame. False if one is there already.
+  [[nodiscard]] virtual bool ask_for_interrupt() = 0;
+  virtual void decline_interrupts() = 0;
+};
+
+// For any CPU: a card can have fewer queues than the machine has CPUs.
+class TransmitQueue : Pinned {
+ public:
+  virtual ~TransmitQueue() = default;
+
+  // False if there is no room.
+  [[nodiscard]] virtual bool add(const net::OutgoingFrame& frame) = 0;
+  virtual void send_added() = 0;
+};
+
+// Its driver fills in the members.
 class NetworkCard : Pinned {
  public:
-  // The buffers take about `memory_bytes`. The error completes "the network card ...".
-  [[nodiscard]] static std::expected<std::unique_ptr<NetworkCard>, std::string_view> open(PciFunction function,
-                                                                                          std::uint32_t cpus,
-                                                                                          std::size_t memory_bytes);
-  explicit NetworkCard(const VirtioDevice& device) : device_(device) {}
+  virtual ~NetworkCard() = default;
 
-  [[nodiscard]] const net::Nic::Facts& facts() const { return facts_; }
-  // What the host advises, or 0.
-  [[nodiscard]] std::uint16_t mtu() const;
-  [[nodiscard]] bool has_link() const;
-  [[nodiscard]] bool can_interrupt() const { return device_.can_interrupt(); }
+  // The largest that it takes, or what the host advises, or 0.
+  [[nodiscard]] virtual std::uint16_t mtu() const = 0;
+  [[nodiscard]] virtual bool has_link() const = 0;
   [[nodiscard]] std::string describe() const;
 
   // Null for a CPU that has none.
   [[nodiscard]] ReceiveQueue* receive_queue(std::uint32_t cpu) {
-    return cpu < receiving_.size() ? receiving_[cpu].get() : nullptr;
+    return cpu < receiving.size() ? receiving[cpu].get() : nullptr;
   }
-  [[nodiscard]] TransmitQueue& transmit_queue(std::uint32_t cpu) { return *transmitting_[cpu % transmitting_.size()]; }
+  [[nodiscard]] TransmitQueue& transmit_queue(std::uint32_t cpu) { return *transmitting[cpu % transmitting.size()]; }
 
- private:
-  [[nodiscard]] bool add_pair(std::size_t memory_bytes);
-  [[nodiscard]] bool use_all_pairs();
-  void hear_all_groups();
-  bool command(std::uint8_t subject, std::uint8_t verb, Bytes value);
-
-  VirtioDevice device_;
-  net::Nic::Facts facts_;
-  std::vector<std::unique_ptr<ReceiveQueue>> receiving_;
-  std::vector<std::unique_ptr<TransmitQueue>> transmitting_;
-  std::unique_ptr<Virtqueue> control_;
+  std::string_view model;
+  net::Nic::Facts facts;
+  bool can_interrupt = false;
+  std::vector<std::unique_ptr<ReceiveQueue>> receiving;
+  std::vector<std::unique_ptr<TransmitQueue>> transmitting;
 };
+
+// An error completes "the network card ...".
+using OpenedCard = std::expected<std::unique_ptr<NetworkCard>, std::string_view>;
+
+struct FoundCard {
+  std::string place;
+  // For so many CPUs. The buffers take about `memory_bytes`.
+  std::function<OpenedCard(std::uint32_t cpus, std::size_t memory_bytes)> open;
+};
+
+// Those that have a driver, virtio's first.
+[[nodiscard]] std::vector<FoundCard> find_cards(const Hardware& hardware);
+[[nodiscard]] std::string describe_missing_card(const Hardware& hardware);
+
+[[nodiscard]] OpenedCard open_virtio_card(const VirtioPlace& place, std::uint32_t cpus, std::size_t memory_bytes);
+[[nodiscard]] bool is_e1000(const PciFunction& function);
+[[nodiscard]] OpenedCard open_e1000(const PciFunction& function, std::size_t memory_bytes);
 
 }  // namespace ternmq::metal

@@ -54,19 +54,27 @@ inline void wake(abi::Program program, std::uint32_t cpu) {
 }
 
 // Cuts the text at `abi::text_bytes_max`.
-inline void pass_text(abi::Call kind, std::string_view text, bool flag) {
-  call(kind, processor::address_of(text.data()), text.substr(0, abi::text_bytes_max).size(), flag ? 1 : 0);
+inline void pass_text(abi::Call kind, std::string_view text, std::uint64_t detail) {
+  call(kind, processor::address_of(text.data()), text.substr(0, abi::text_bytes_max).size(), detail);
+}
+inline void write(std::string_view text, abi::Outlet outlet) {
+  pass_text(abi::Call::write, text, static_cast<std::uint64_t>(outlet));
 }
 inline void write_line(std::string_view text, bool is_for_screen_too = true) {
-  pass_text(abi::Call::write_line, text, is_for_screen_too);
+  write(text, is_for_screen_too ? abi::Outlet::serial_and_screen : abi::Outlet::serial);
 }
 [[noreturn]] inline void fail(std::string_view cause) {
-  pass_text(abi::Call::fail, cause, false);
+  pass_text(abi::Call::fail, cause, 0);
   __builtin_trap();
 }
 [[noreturn]] inline void refuse(std::string_view cause) {
-  pass_text(abi::Call::fail, cause, true);
+  pass_text(abi::Call::fail, cause, 1);
   __builtin_trap();
+}
+[[noreturn]] inline void sleep_for_good() {
+  for (;;) {
+    sleep_until(never);
+  }
 }
 
 // The function must not return.

@@ -29,43 +29,72 @@ constexpr std::uint32_t base_of(std::uint32_t window) { return window & (is_in_p
 std::uint32_t next_free_memory = 0xF000'0000;
 std::uint32_t next_free_port = 0xC000;
 
-void select(std::uint16_t place, unsigned offset) {
+// Without it, the configuration is reached through two ports.
+std::optional<Registers> mapped_configuration;
+
+Registers word_of(std::uint16_t place, unsigned offset) {
+  if (mapped_configuration) {
+    return mapped_configuration->from(std::size_t{place} << 12 | (offset & 0xFC));
+  }
   processor::write_port<std::uint32_t>(address_port, 1U << 31 | std::uint32_t{place} << 8 | (offset & 0xFC));
+  return {data_port, true};
 }
 
-void search_bus(unsigned bus, std::uint16_t vendor, std::bitset<256>& searched, std::vector<PciFunction>& found) {
-  if (searched[bus]) {
-    return;
-  }
-  searched[bus] = true;
-  for (unsigned slot = 0; slot < 256; ++slot) {
-    const PciFunction function(static_cast<std::uint16_t>(bus << 8 | slot));
-    const auto its_vendor = static_cast<std::uint16_t>(function.read(0));
-    const unsigned kind = its_vendor == no_vendor ? 0 : function.read(header_kind_offset) & 0xFF;
+class Search {
+ public:
+  std::vector<PciFunction> found;
+
+  explicit Search(unsigned bus_count) : bus_count_(bus_count) {}
+
+  void add_bus(unsigned bus, std::optional<std::uint16_t> alias = {}) {
     constexpr unsigned bridge = 1;
     constexpr unsigned has_more_functions = 0x80;
-    if (its_vendor == vendor) {
-      found.push_back(function);
-    } else if ((kind & ~has_more_functions) == bridge) {
-      search_bus(function.read(bridge_bus_offset) & 0xFF, vendor, searched, found);
+    if (bus >= bus_count_ || searched_[bus]) {
+      return;
     }
-    if (slot % 8 == 0 && (kind & has_more_functions) == 0) {
-      slot += 7;
+    searched_[bus] = true;
+    for (unsigned slot = 0; slot < 256; ++slot) {
+      const auto place = static_cast<std::uint16_t>(bus << 8 | slot);
+      const PciFunction function(place, alias.value_or(place));
+      const unsigned kind = function.vendor() == no_vendor ? 0 : function.read(header_kind_offset) & 0xFF;
+      if (function.vendor() != no_vendor) {
+        found.push_back(function);
+      }
+      if ((kind & ~has_more_functions) == bridge) {
+        add_bus(function.read(bridge_bus_offset) & 0xFF, alias ? alias : alias_behind(function, place));
+      }
+      if (slot % 8 == 0 && (kind & has_more_functions) == 0) {
+        slot += 7;
+      }
     }
   }
-}
+
+ private:
+  static std::optional<std::uint16_t> alias_behind(const PciFunction& bridge, std::uint16_t place) {
+    constexpr std::uint8_t express = 0x10;
+    constexpr std::uint32_t express_to_conventional = 7;
+    const std::vector<unsigned> offsets = bridge.capabilities(express);
+    if (offsets.empty()) {
+      return place;
+    }
+    const auto first_behind = static_cast<std::uint16_t>(bridge.read(bridge_bus_offset) << 8);
+    return (bridge.read(offsets[0]) >> 20 & 0xF) == express_to_conventional ? std::optional(first_behind)
+                                                                            : std::nullopt;
+  }
+
+  unsigned bus_count_;
+  std::bitset<256> searched_;
+};
 
 }  // namespace
 
 // The bytes from `offset` to the end of its word.
 std::uint32_t PciFunction::read(unsigned offset) const {
-  select(place_, offset);
-  return processor::read_port<std::uint32_t>(data_port) >> (offset % 4 * 8);
+  return word_of(place_, offset).read<std::uint32_t>(0) >> (offset % 4 * 8);
 }
 
 void PciFunction::write(unsigned offset, std::uint32_t value) const {
-  select(place_, offset);
-  processor::write_port(data_port, value);
+  word_of(place_, offset).write<std::uint32_t>(0, value);
 }
 
 std::vector<unsigned> PciFunction::capabilities(std::uint8_t kind) const {
@@ -105,6 +134,9 @@ void PciFunction::enable() const {
   constexpr std::uint32_t ports_memory_and_dma = 7;
   constexpr std::uint32_t no_line_interrupt = 1 << 10;
   place_windows();
+  for (const std::uint16_t place : {place_, alias_}) {
+    nucleus::call(abi::Call::admit_device, place);
+  }
   write(command_offset, (read(command_offset) & 0xFFFF) | ports_memory_and_dma | no_line_interrupt);
 }
 
@@ -115,22 +147,24 @@ std::string PciFunction::name() const {
 std::optional<Registers> PciFunction::map(unsigned window, std::size_t offset, std::size_t bytes) const {
   const std::uint32_t low = window < window_count ? read(window_offset(window)) : 0;
   const std::uint64_t base = base_of(low) | (is_wide(low) ? std::uint64_t{read(window_offset(window + 1))} << 32 : 0);
-  if (base == 0 || (is_in_ports(low) && base + offset + bytes > 0x10000)) {
+  if (base == 0 || (is_in_ports(low) && (!processor::has_ports || base + offset + bytes > 0x10000))) {
     return std::nullopt;
   }
   if (is_in_ports(low)) {
     nucleus::call(abi::Call::grant_ports, base + offset, bytes);
     return Registers(base + offset, true);
   }
-  const std::uintptr_t address = nucleus::call(abi::Call::map_device, base + offset, bytes);
-  return address == 0 ? std::nullopt : std::optional(Registers(address, false));
+  return Registers::map(base + offset, bytes);
 }
 
 std::uint32_t PciFunction::route_messages(std::uint32_t cpus) const {
   constexpr std::uint8_t msi_x = 0x11;
   constexpr std::size_t entry_bytes = 16;
   const std::vector<unsigned> offsets = capabilities(msi_x);
-  if (offsets.empty()) {
+  while (cpus > 0 && nucleus::platform().cpus[cpus - 1].message_address == 0) {
+    --cpus;
+  }
+  if (offsets.empty() || cpus == 0) {
     return 0;
   }
   const std::uint32_t header = read(offsets[0]);
@@ -153,18 +187,50 @@ std::uint32_t PciFunction::route_messages(std::uint32_t cpus) const {
   return count;
 }
 
-std::vector<PciFunction> find_pci_functions(std::uint16_t vendor) {
+bool PciFunction::route_one_message() const {
+  constexpr std::uint8_t msi = 0x05;
+  const std::vector<unsigned> offsets = capabilities(msi);
+  const abi::Cpu& cpu = nucleus::platform().cpus[0];
+  if (offsets.empty() || cpu.message_address == 0) {
+    return false;
+  }
+  const unsigned at = offsets[0];
+  const std::uint32_t header = read(at);
+  const bool has_wide_address = (header >> 23 & 1) != 0;
+  const bool has_masks = (header >> 24 & 1) != 0;
+  if (!has_wide_address && cpu.message_address > UINT32_MAX) {
+    return false;
+  }
+  const unsigned data_at = at + (has_wide_address ? 12 : 8);
+  write(at + 4, static_cast<std::uint32_t>(cpu.message_address));
+  write(at + 8, static_cast<std::uint32_t>(cpu.message_address >> 32));
+  write(data_at, cpu.message_data);
+  if (has_masks) {
+    write(data_at + 4, 0);
+  }
+  constexpr std::uint32_t enabled = 1 << 16;
+  constexpr std::uint32_t more_messages = 7 << 20;
+  write(at, (header | enabled) & ~more_messages);
+  return true;
+}
+
+std::vector<PciFunction> find_pci_functions() {
+  const abi::Buses& buses = nucleus::platform().buses;
   nucleus::call(abi::Call::grant_ports, address_port, 8);
-  std::bitset<256> searched;
-  std::vector<PciFunction> found;
-  search_bus(0, vendor, searched, found);
+  if (buses.pci_physical != 0) {
+    mapped_configuration = Registers::map(buses.pci_physical, std::size_t{buses.pci_bus_count} << 20);
+    next_free_memory = buses.pci_free_memory;
+  }
+  const unsigned bus_count = mapped_configuration ? buses.pci_bus_count : 256;
+  Search search(bus_count);
+  search.add_bus(0);
   // No bridge leads to another root's bus. Its first slot is taken, and a look at that costs little.
-  for (unsigned bus = 1; bus < searched.size(); ++bus) {
-    if (static_cast<std::uint16_t>(PciFunction(static_cast<std::uint16_t>(bus << 8)).read(0)) != no_vendor) {
-      search_bus(bus, vendor, searched, found);
+  for (unsigned bus = 1; bus < bus_count; ++bus) {
+    if (PciFunction(static_cast<std::uint16_t>(bus << 8), 0).vendor() != no_vendor) {
+      search.add_bus(bus);
     }
   }
-  return found;
+  return std::move(search.found);
 }
 
 }  // namespace ternmq::metal

@@ -5,47 +5,19 @@
 #include <string>
 #include <vector>
 
-#include "platform/baremetal/processor.hpp"
+#include "platform/baremetal/registers.hpp"
 
 namespace ternmq::metal {
-
-// A window of a device's registers, in memory or in ports.
-class Registers {
- public:
-  Registers() = default;
-  Registers(std::uintptr_t base, bool are_ports) : base_(base), are_ports_(are_ports) {}
-
-  [[nodiscard]] Registers from(std::size_t offset) const { return {base_ + offset, are_ports_}; }
-
-  template <typename Word>
-  [[nodiscard]] Word read(std::size_t offset) const {
-    return are_ports_ ? processor::read_port<Word>(static_cast<std::uint16_t>(base_ + offset))
-                      : *processor::at_address<volatile Word>(base_ + offset);
-  }
-
-  template <typename Word>
-  void write(std::size_t offset, std::type_identity_t<Word> value) const {
-    if (are_ports_) {
-      processor::write_port(static_cast<std::uint16_t>(base_ + offset), value);
-    } else {
-      *processor::at_address<volatile Word>(base_ + offset) = value;
-    }
-  }
-
-  void write_halves(std::size_t offset, std::uint64_t value) const {
-    write<std::uint32_t>(offset, static_cast<std::uint32_t>(value));
-    write<std::uint32_t>(offset + 4, static_cast<std::uint32_t>(value >> 32));
-  }
-
- private:
-  std::uintptr_t base_ = 0;
-  bool are_ports_ = false;
-};
 
 // For one CPU at a time: all functions share the way to their configuration.
 class PciFunction {
  public:
-  explicit PciFunction(std::uint16_t place) : place_(place) {}
+  PciFunction(std::uint16_t place, std::uint16_t alias) : place_(place), alias_(alias), ids_(read(0)) {}
+
+  [[nodiscard]] std::uint16_t vendor() const { return static_cast<std::uint16_t>(ids_); }
+  [[nodiscard]] std::uint16_t model() const { return static_cast<std::uint16_t>(ids_ >> 16); }
+  // Its class, subclass and interface, as in 0x010802 for NVMe.
+  [[nodiscard]] std::uint32_t kind() const { return read(9); }
 
   // As in 00:04.0.
   [[nodiscard]] std::string name() const;
@@ -63,14 +35,18 @@ class PciFunction {
 
   // Turns MSI-X on, with entry N waking CPU N. Returns how many entries it set: none if there is no MSI-X.
   [[nodiscard]] std::uint32_t route_messages(std::uint32_t cpus) const;
+  // Turns plain MSI on, for the first CPU. False if there is none.
+  [[nodiscard]] bool route_one_message() const;
 
  private:
   void place_windows() const;
 
   std::uint16_t place_;  // Bus, device and function.
+  std::uint16_t alias_;  // What a bridge to conventional PCI makes its accesses seem to come from.
+  std::uint32_t ids_;
 };
 
-// All of one vendor's functions, those behind bridges too.
-std::vector<PciFunction> find_pci_functions(std::uint16_t vendor);
+// Those behind bridges too.
+std::vector<PciFunction> find_pci_functions();
 
 }  // namespace ternmq::metal

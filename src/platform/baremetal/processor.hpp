@@ -3,7 +3,11 @@
 #include <cstdint>
 
 #include "platform/baremetal/abi.hpp"
+#ifdef __aarch64__
+#include "platform/baremetal/aarch64/processor.hpp"
+#else
 #include "platform/baremetal/x86_64/processor.hpp"
+#endif
 
 namespace ternmq::processor {
 
@@ -21,10 +25,22 @@ inline std::uint64_t nanoseconds(const volatile abi::ClockScale& scale) {
   }
 }
 
+// Notes where this stack is, and goes on where the other one was left.
+extern "C" void switch_stacks(void** from, void* to);
+// Returns what to switch to, so that the function runs there. The stack's end is aligned to 16 bytes.
+void* prepare_stack(std::span<std::uintptr_t> stack, void (*function)(void*), void* argument);
+
 // Addresses cross the nucleus's interface, and come from devices, as numbers.
 template <typename T>
 T* at_address(std::uintptr_t address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// A hypervisor emulates only plain loads and stores, so the compiler must not learn how an address came about.
+template <typename Word = std::uint32_t>
+volatile Word& device_word(std::uintptr_t address) {
+  asm volatile("" : "+r"(address));
+  return *at_address<volatile Word>(address);
 }
 
 inline std::uintptr_t address_of(const volatile void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }

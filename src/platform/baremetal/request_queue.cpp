@@ -1,17 +1,12 @@
 #include "platform/baremetal/request_queue.hpp"
 
 #include "platform/baremetal/dma.hpp"
-#include "platform/baremetal/nucleus.hpp"
 
 namespace ternmq::metal {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr std::size_t head_at = RequestQueue::data_bytes_max;
+constexpr std::size_t head_at = disk_piece_bytes_max;
 constexpr std::size_t answer_at = head_at + 256;
-constexpr auto request_patience = 60s;
-constexpr auto poll_period = 500us;
 
 }  // namespace
 
@@ -31,12 +26,8 @@ RequestQueue::RequestQueue(std::unique_ptr<Virtqueue> queue, bool can_interrupt,
       memory_(take_dma_memory(answer_at + 256)) {}
 
 bool RequestQueue::await_answer() {
-  const Fibers::Condition is_answered = [this] { return !queue_->ask_for_interrupt(); };
-  const RunTime deadline = nucleus::run_time() + request_patience;
-  while (!fibers_.wait_until(is_answered, can_interrupt_ ? deadline : nucleus::run_time() + poll_period)) {
-    if (nucleus::run_time() >= deadline) {
-      return false;
-    }
+  if (!await_disk(fibers_, can_interrupt_, [this] { return !queue_->ask_for_interrupt(); })) {
+    return false;
   }
   is_busy_ = false;
   return queue_->take_done().has_value();

@@ -1,15 +1,12 @@
 // A disk's virtqueue, used for one request at a time through memory of its own.
 #pragma once
-#include "platform/baremetal/fibers.hpp"
+#include "platform/baremetal/disk_drivers.hpp"
 #include "platform/baremetal/virtio_device.hpp"
-#include "storage/block_device.hpp"
 
 namespace ternmq::metal {
 
 class RequestQueue : Pinned {
  public:
-  static constexpr std::size_t data_bytes_max = 256 * kib;
-
   struct Request {
     Bytes head;
     Bytes out;        // At most one of `out`
@@ -34,14 +31,5 @@ class RequestQueue : Pinned {
   MutableBytes memory_;
   bool is_busy_ = false;  // With a request that timed out, whose memory the device may still use.
 };
-
-// Calls `transfer(offset, piece)` for pieces of at most `bytes_max`.
-template <typename Span, typename Transfer>
-storage::Outcome<> in_pieces(std::uint64_t offset, Span bytes, std::size_t bytes_max, Transfer transfer) {
-  for (std::size_t done = 0; done < bytes.size(); done += bytes_max) {
-    TERNMQ_TRY(transfer(offset + done, bytes.subspan(done, std::min(bytes_max, bytes.size() - done))));
-  }
-  return {};
-}
 
 }  // namespace ternmq::metal

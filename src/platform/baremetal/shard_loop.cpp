@@ -21,7 +21,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int frames_per_turn = 128;
-// For what gives no interrupt: a card without MSI-X, and room in a transmit ring that has been full for long.
+// For what gives no interrupt: a card without messages, and room in a transmit ring that has been full for long.
 constexpr Duration look_again = 1ms;
 // The broker's timers count seconds. On this grid a fleet's keep-alives cost a few wakes a second, not one each.
 constexpr auto timer_grid = 250ms;
@@ -136,22 +136,25 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     if (stack_.awaits_ring()) {
       return now_ + std::clamp<Duration>(now_ - last_transmitted_, 50us, look_again);
     }
-    return receiving_ != nullptr && !site_.card.can_interrupt() ? now_ + look_again : never;
+    return receiving_ != nullptr && !site_.card.can_interrupt ? now_ + look_again : never;
   }
 
   void receive_frames() {
     Switchboard& switchboard = site_.switchboard;
     was_busy_ |= switchboard.read_inbox(index_, [&](const net::IncomingFrame& frame) { stack_.receive(frame); });
-    if (receiving_ != nullptr && receiving_->queue().has_done()) {
+    if (receiving_ != nullptr && receiving_->has_frame()) {
       was_busy_ = true;
-      for (int count = 0; count < frames_per_turn && receiving_->queue().has_done(); ++count) {
-        const net::IncomingFrame frame = *receiving_->next();
-        if (switchboard.route(index_, frame)) {
-          stack_.receive(frame);
+      for (int count = 0; count < frames_per_turn; ++count) {
+        const std::optional<net::IncomingFrame> frame = receiving_->next();
+        if (!frame) {
+          break;
+        }
+        if (switchboard.route(index_, *frame)) {
+          stack_.receive(*frame);
         }
       }
       receiving_->refill();
-      receiving_->queue().decline_interrupts();
+      receiving_->decline_interrupts();
     }
     for (std::uint64_t sleepers = switchboard.take_sleepers(index_); sleepers != 0; sleepers &= sleepers - 1) {
       wake(std::countr_zero(sleepers));
@@ -160,13 +163,13 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 
   void sleep_until(RunTime deadline) {
     if (shard_.may_sleep() && site_.switchboard.may_sleep(index_) && !(runs_storage() && site_.fibers.has_ready()) &&
-        (receiving_ == nullptr || receiving_->queue().ask_for_interrupt())) {
+        (receiving_ == nullptr || receiving_->ask_for_interrupt())) {
       nucleus::sleep_until(deadline);
       poll_window_.on_woken(nucleus::run_time());
     }
     site_.switchboard.end_sleep(index_);
     if (receiving_ != nullptr) {
-      receiving_->queue().decline_interrupts();
+      receiving_->decline_interrupts();
     }
   }
 
@@ -303,7 +306,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
   void wake(ShardIndex shard) override { nucleus::wake(abi::Program::broker, shard); }
 
-  [[nodiscard]] Facts facts() const override { return site_.card.facts(); }
+  [[nodiscard]] Facts facts() const override { return site_.card.facts; }
 
   bool transmit(const net::OutgoingFrame& frame) override {
     const bool fits = transmitting_.add(frame);

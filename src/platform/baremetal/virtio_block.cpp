@@ -1,6 +1,6 @@
 // The driver of a virtio block device (virtio 1.2, section 5.2).
 #include "base/fields.hpp"
-#include "platform/baremetal/disks.hpp"
+#include "platform/baremetal/request_queue.hpp"
 
 namespace ternmq::metal {
 namespace {
@@ -106,13 +106,13 @@ class VirtioBlock final : public BlockDevice {
   VirtioDevice device_;
   std::unique_ptr<RequestQueue> queue_;
   std::string name_;
-  std::size_t piece_bytes_ = RequestQueue::data_bytes_max;
+  std::size_t piece_bytes_ = disk_piece_bytes_max;
 };
 
 }  // namespace
 
-std::expected<void, std::string_view> add_virtio_block(PciFunction function, Fibers& fibers, Devices& devices) {
-  auto device = VirtioDevice::open(function, choose_disk_features, 1);
+Added add_virtio_block(const VirtioPlace& place, Fibers& fibers, Devices& devices) {
+  auto device = VirtioDevice::open(place, choose_disk_features, 1);
   if (!device) {
     return std::unexpected(device.error());
   }
@@ -120,7 +120,7 @@ std::expected<void, std::string_view> add_virtio_block(PciFunction function, Fib
   if (queue == nullptr) {
     return std::unexpected("has no queue");
   }
-  devices.push_back(std::make_unique<VirtioBlock>(*device, std::move(queue), function.name()));
+  devices.push_back(std::make_unique<VirtioBlock>(*device, std::move(queue), place.name));
   return {};
 }
 

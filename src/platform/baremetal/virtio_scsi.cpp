@@ -1,6 +1,6 @@
 // The driver of a virtio SCSI controller (virtio 1.2, section 5.6), and of its disks (SPC-4 and SBC-3).
 #include "mqtt/reader.hpp"
-#include "platform/baremetal/disks.hpp"
+#include "platform/baremetal/request_queue.hpp"
 
 namespace ternmq::metal {
 namespace {
@@ -10,7 +10,6 @@ using namespace storage;
 constexpr std::uint16_t request_queue = 2;
 constexpr std::size_t sectors_max_setting = 8;
 constexpr std::size_t target_max_setting = 30;
-constexpr std::size_t disks_max = 64;
 
 // A command's bytes. Its numbers are big-endian.
 class Command {
@@ -101,10 +100,7 @@ class ScsiDisk final : public BlockDevice {
   Geometry geometry() override {
     if (std::array<std::uint8_t, 32> data{};
         unit_.run(Command(0x9E).put(1, 1, 0x10).put(10, 4, data.size()), {}, data)) {
-      const std::uint32_t sector_bytes = number_at(data, 8);
-      const std::uint64_t sectors = (std::uint64_t{number_at(data, 0)} << 32 | number_at(data, 4)) + 1;
-      geometry_.sector_bytes = sector_bytes == 4096 ? 4096 : 512;
-      geometry_.bytes = sector_bytes == geometry_.sector_bytes ? sectors * sector_bytes : 0;
+      set_size(geometry_, (std::uint64_t{number_at(data, 0)} << 32 | number_at(data, 4)) + 1, number_at(data, 8));
     }
     return geometry_;
   }
@@ -152,8 +148,8 @@ class ScsiDisk final : public BlockDevice {
 
 }  // namespace
 
-std::expected<void, std::string_view> add_virtio_scsi(PciFunction function, Fibers& fibers, Devices& devices) {
-  auto device = VirtioDevice::open(function, [](std::uint64_t) { return std::uint64_t{0}; }, 1);
+Added add_virtio_scsi(const VirtioPlace& place, Fibers& fibers, Devices& devices) {
+  auto device = VirtioDevice::open(place, [](std::uint64_t) { return std::uint64_t{0}; }, 1);
   if (!device) {
     return std::unexpected(device.error());
   }
@@ -165,9 +161,8 @@ std::expected<void, std::string_view> add_virtio_scsi(PciFunction function, Fibe
   if (queue == nullptr) {
     return std::unexpected("has no queue");
   }
-  const std::size_t piece_bytes =
-      std::clamp<std::size_t>(device->settings().read<std::uint32_t>(sectors_max_setting) / 8 * block_bytes,
-                              block_bytes, RequestQueue::data_bytes_max);
+  const std::size_t piece_bytes = std::clamp<std::size_t>(
+      device->settings().read<std::uint32_t>(sectors_max_setting) / 8 * block_bytes, block_bytes, disk_piece_bytes_max);
   const unsigned target_max = std::min<unsigned>(device->settings().read<std::uint16_t>(target_max_setting), 255);
   for (unsigned target = 0; target <= target_max; ++target) {
     std::array<std::uint8_t, 8 + 8 * disks_max> units{};
@@ -179,7 +174,7 @@ std::expected<void, std::string_view> add_virtio_scsi(PciFunction function, Fibe
                       static_cast<std::uint16_t>(number_at(units, at) >> 16 & 0x3FFF)};
       const auto facts = unit.inquire(std::nullopt);
       if (const bool is_disk = facts[0] == 0 && facts[4] != 0; is_disk && devices.size() < disks_max) {
-        devices.push_back(std::make_unique<ScsiDisk>(queue, unit, function.name(), piece_bytes));
+        devices.push_back(std::make_unique<ScsiDisk>(queue, unit, place.name, piece_bytes));
       }
     }
   }

@@ -25,7 +25,6 @@ Virtqueue::Virtqueue(std::uint16_t index, std::uint16_t size, bool has_event_ind
   const std::size_t offers_at = size * sizeof(Descriptor);
   const std::size_t returns_at = (offers_at + 2 * (3 + size) + abi::page_bytes - 1) / abi::page_bytes * abi::page_bytes;
   const MutableBytes memory = take_dma_memory(returns_at + 6 + size * sizeof(Return));
-  std::ranges::fill(memory, 0);
   descriptors_ = reinterpret_cast<Descriptor*>(memory.data());
   offers_ = reinterpret_cast<std::uint16_t*>(&memory[offers_at]);
   returns_ = reinterpret_cast<std::uint16_t*>(&memory[returns_at]);
@@ -93,15 +92,14 @@ std::optional<Virtqueue::Done> Virtqueue::take_done() {
 }
 
 bool Virtqueue::await_done() const {
-  using namespace std::chrono_literals;
-  const RunTime patience = nucleus::run_time() + 3s;
-  for (RunTime now = nucleus::run_time(); !has_done() && now < patience; now = nucleus::run_time()) {
-    nucleus::sleep_until(now + 200us);
-  }
-  return has_done();
+  return await_at_boot(std::chrono::seconds{3}, [this] { return has_done(); });
 }
 
 bool Virtqueue::ask_for_interrupt() {
+  if (acknowledgement_) {
+    constexpr std::uint32_t both_causes = 3;
+    acknowledgement_->write<std::uint32_t>(0, both_causes);
+  }
   store(has_event_indices_ ? offers_[first_entry_word + size_] : offers_[flags_word], has_event_indices_ ? taken_ : 0);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   return !has_done();

@@ -7,7 +7,7 @@
 
 #include "base/bytes.hpp"
 #include "base/pinned.hpp"
-#include "platform/baremetal/pci.hpp"
+#include "platform/baremetal/registers.hpp"
 
 namespace ternmq::metal {
 
@@ -30,7 +30,12 @@ class Virtqueue : Pinned {
   [[nodiscard]] std::uint64_t descriptors_address() const;
   [[nodiscard]] std::uint64_t offers_address() const;
   [[nodiscard]] std::uint64_t returns_address() const;
-  void set_doorbell(Registers doorbell) { doorbell_ = doorbell; }
+  [[nodiscard]] std::uint16_t size() const { return size_; }
+  // A device on no bus has a wider doorbell, and keeps its interrupt line raised until that is acknowledged.
+  void set_doorbell(Registers doorbell, std::optional<Registers> acknowledgement = {}) {
+    doorbell_ = doorbell;
+    acknowledgement_ = acknowledgement;
+  }
 
   [[nodiscard]] std::size_t room() const { return free_count_; }
   // There must be room for the pieces. The device sees them after `publish`.
@@ -38,7 +43,9 @@ class Virtqueue : Pinned {
   // True if the device sleeps, and needs `ring`.
   [[nodiscard]] bool publish();
   // Leaves the virtual machine. Any CPU may call it at any time.
-  void ring() const { doorbell_.write<std::uint16_t>(0, index_); }
+  void ring() const {
+    acknowledgement_ ? doorbell_.write<std::uint32_t>(0, index_) : doorbell_.write<std::uint16_t>(0, index_);
+  }
 
   [[nodiscard]] bool has_done() const;
   std::optional<Done> take_done();
@@ -79,6 +86,7 @@ class Virtqueue : Pinned {
   std::uint16_t size_;
   bool has_event_indices_;
   Registers doorbell_;
+  std::optional<Registers> acknowledgement_;
   Descriptor* descriptors_;
   std::uint16_t* offers_;
   std::uint16_t* returns_;

@@ -23,4 +23,5 @@ if(TERNMQ_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(asio_loop.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan) # For Asio's own fences.
 endif()
 ternmq_link_optimised(ternmq)
+ternmq_link_with_map(ternmq)
 install(TARGETS ternmq)

@@ -103,14 +103,19 @@ char system_after(std::string_view block, std::string_view key) {
 
 }  // namespace
 
-Outcome<> Esp::format(std::uint32_t sector_bytes, Bytes efi_program, Bytes script) const {
-  if (efi_program.size() + script.size() > esp_bytes / 2) {
+Outcome<> Esp::format(std::uint32_t sector_bytes, Bytes x86_program, Bytes arm_program, Bytes script) const {
+  if (x86_program.size() + arm_program.size() + script.size() > esp_bytes - mib) {
     return fail("the boot loader is too large for the EFI system partition");
   }
   FatImage image(sector_bytes);
   image.add_file(0, "GRUBENV    ", std::vector<std::uint8_t>(choice_bytes, '#'));
   image.add_file(0, "GRUB    CFG", script);
-  image.add_file(image.add_directory(image.add_directory(0, "EFI        "), "BOOT       "), "BOOTX64 EFI", efi_program);
+  const std::uint16_t boot = image.add_directory(image.add_directory(0, "EFI        "), "BOOT       ");
+  image.bytes.reserve(image.bytes.size() + x86_program.size() + arm_program.size() + 2 * cluster_bytes);
+  image.add_file(boot, "BOOTX64 EFI", x86_program);
+  if (!arm_program.empty()) {
+    image.add_file(boot, "BOOTAA64EFI", arm_program);
+  }
   return device.write(start, image.bytes);
 }
 
@@ -118,13 +123,14 @@ Outcome<std::optional<BootChoice>> Esp::read_choice() const {
   std::vector<std::uint8_t> block(block_bytes);
   TERNMQ_TRY(device.read(start + clusters_at, block));
   const std::string_view text = to_text(block).substr(0, choice_bytes);
-  const BootChoice choice{system_after(text, "\ngood="), system_after(text, "\ntrial=")};
+  const BootChoice choice{system_after(text, "\ngood="), system_after(text, "\ntrial="), text.contains("\nsigned=1")};
   return text.starts_with(choice_heading) && choice.good != 0 ? std::optional{choice} : std::nullopt;
 }
 
 Outcome<> Esp::write_choice(BootChoice choice) const {
   std::string text = std::string(choice_heading) + "good=" + choice.good + "\ntrial=";
   text += choice.trial != 0 ? std::string{choice.trial, '\n'} : "\n";
+  text += choice.is_signed ? "signed=1\n" : "";
   text.resize(choice_bytes, '#');
   text.resize(block_bytes);
   TERNMQ_TRY(device.write(start + clusters_at, to_bytes(text)));

@@ -12,6 +12,7 @@ inline constexpr std::uint64_t esp_bytes = 32 * mib;
 struct BootChoice {
   char good = 'a';
   char trial = 0;
+  bool is_signed = false;  // UEFI then starts the copy of the good one that is inside its program.
 
   bool operator==(const BootChoice&) const = default;
 };
@@ -21,7 +22,7 @@ struct Esp {
   std::uint64_t start;
 
   // The choice is not written, so it is not yet there.
-  [[nodiscard]] Outcome<> format(std::uint32_t sector_bytes, Bytes efi_program, Bytes script) const;
+  [[nodiscard]] Outcome<> format(std::uint32_t sector_bytes, Bytes x86_program, Bytes arm_program, Bytes script) const;
   // Nothing if no system is installed.
   [[nodiscard]] Outcome<std::optional<BootChoice>> read_choice() const;
   // It changes one sector, and flushes.

@@ -52,6 +52,8 @@ class CheckedWriter {
 
 }  // namespace
 
+bool System::is_signed() const { return !tar::find(loader, "signed").empty(); }
+
 // It is the archive's first member.
 Outcome<std::vector<std::uint8_t>> Installation::read_configuration(char system) const {
   std::vector<std::uint8_t> bytes(block_bytes);
@@ -68,11 +70,16 @@ Outcome<std::vector<std::uint8_t>> Installation::read_configuration(char system)
 }
 
 Outcome<> Installation::write_system(char name, const System& system) const {
-  const std::array<std::pair<std::string_view, Bytes>, 3> members{
+  const std::array<std::pair<std::string_view, Bytes>, 4> members{
       {{configuration_name, system.configuration},
-       {"ternmq.kernel", system.kernel},
+       {"ternmq.kernel", system.kernels[0]},
+       {"aarch64.kernel", system.kernels[1]},
        {"system.cfg", tar::find(system.loader, "system.cfg")}}};
-  if (system.configuration.size() + system.kernel.size() + members[2].second.size() + mib > place_of(name).size()) {
+  std::uint64_t bytes = mib;
+  for (const auto& member : members) {
+    bytes += member.second.size();
+  }
+  if (bytes > place_of(name).size()) {
     return fail("the system is too large for its partition");
   }
   const std::vector<std::uint8_t> zeros(2 * tar::header_bytes);
@@ -102,23 +109,24 @@ Outcome<> Installation::write_loader(Bytes loader) const {
   bytes = protective_mbr(boot, layout.sector_bytes());
   fields::write(&bytes[core_sector_at], sector);
   TERNMQ_TRY(device.write(0, bytes));
-  TERNMQ_TRY(esp().format(layout.sector_bytes(), tar::find(loader, "BOOTX64.EFI"), tar::find(loader, "disk.cfg")));
+  TERNMQ_TRY(esp().format(layout.sector_bytes(), tar::find(loader, "BOOTX64.EFI"), tar::find(loader, "BOOTAA64.EFI"),
+                          tar::find(loader, "disk.cfg")));
   return device.flush();
 }
 
 Outcome<> Installation::install(const System& system) const {
-  if (system.kernel.empty() || tar::find(system.loader, "system.cfg").empty()) {
+  if (std::ranges::all_of(system.kernels, &Bytes::empty) || tar::find(system.loader, "system.cfg").empty()) {
     return fail("the image has no system to install");
   }
   const auto before = choice();
   TERNMQ_TRY(before);
-  if (!*before) {
-    TERNMQ_TRY(write_system('a', system));
-    TERNMQ_TRY(write_loader(system.loader));
-    return esp().write_choice({'a'});
-  }
-  const char good = (*before)->good;
+  const char good = before->value_or(BootChoice{'b'}).good;
   const char other = good == 'a' ? 'b' : 'a';
+  if (!*before || (*before)->is_signed || system.is_signed()) {
+    TERNMQ_TRY(write_system(other, system));
+    TERNMQ_TRY(write_loader(system.loader));
+    return esp().write_choice({.good = other, .is_signed = system.is_signed()});
+  }
   TERNMQ_TRY(esp().write_choice({good}));
   TERNMQ_TRY(write_system(other, system));
   return esp().write_choice({good, other});

@@ -6,9 +6,12 @@
 namespace ternmq::storage {
 
 struct System {
-  Bytes kernel;
+  std::array<Bytes, 2> kernels;  // For x86-64 and aarch64. One may be empty.
   Bytes configuration;
   Bytes loader;  // The archive that make-iso builds: GRUB for BIOS and UEFI, and its scripts.
+
+  // For Secure Boot. Its UEFI programs then hold the kernels and the configuration too.
+  [[nodiscard]] bool is_signed() const;
 };
 
 // None of these touches the data partition.
@@ -20,7 +23,8 @@ struct Installation {
   [[nodiscard]] Outcome<std::optional<BootChoice>> choice() const { return esp().read_choice(); }
   [[nodiscard]] Outcome<std::vector<std::uint8_t>> read_configuration(char system) const;
 
-  // The first system comes with the boot loader. A later one is tried at the next boot, once.
+  // The first system comes with the boot loader. A later one is tried at the next boot, once, unless it
+  // or the one before it is signed: then it replaces the boot loader too.
   [[nodiscard]] Outcome<> install(const System& system) const;
   // For a system that has started on trial, and works.
   [[nodiscard]] Outcome<> confirm(char system) const { return esp().write_choice({system}); }

@@ -49,8 +49,9 @@ TERNMQ_MINUS_ONE(dlclose) TERNMQ_MINUS_ONE(getcontext) TERNMQ_MINUS_ONE(madvise)
 TERNMQ_MINUS_ONE(mmap) TERNMQ_MINUS_ONE(mprotect) TERNMQ_MINUS_ONE(munmap) TERNMQ_MINUS_ONE(setcontext)
 TERNMQ_MINUS_ONE(shmat) TERNMQ_MINUS_ONE(shmdt) TERNMQ_MINUS_ONE(shmget) TERNMQ_MINUS_ONE(sigaction)
 TERNMQ_MINUS_ONE(signal) TERNMQ_MINUS_ONE(syscall) TERNMQ_MINUS_ONE(sysconf) TERNMQ_MINUS_ONE(uname)
+TERNMQ_MINUS_ONE(sigdelset) TERNMQ_MINUS_ONE(sigfillset) TERNMQ_MINUS_ONE(sigprocmask) TERNMQ_ZERO(__longjmp_chk)
 TERNMQ_MINUS_ONE(usleep) TERNMQ_MINUS_ONE(pthread_create) TERNMQ_MINUS_ONE(pthread_join)
-TERNMQ_ZERO(dladdr) TERNMQ_ZERO(dlerror) TERNMQ_ZERO(dlopen) TERNMQ_ZERO(dlsym) TERNMQ_ZERO(getauxval)
+TERNMQ_ZERO(dladdr) TERNMQ_ZERO(dlerror) TERNMQ_ZERO(dlopen) TERNMQ_ZERO(dlsym)
 TERNMQ_ZERO(getenv) TERNMQ_ZERO(makecontext) TERNMQ_ZERO(pthread_exit) TERNMQ_ZERO(secure_getenv) TERNMQ_ZERO(sleep)
     // clang-format on
 

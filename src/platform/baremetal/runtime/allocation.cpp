@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "base/hardening.hpp"
 #include "platform/baremetal/nucleus.hpp"
 
 namespace ternmq::metal {
@@ -23,17 +24,35 @@ void tally(std::size_t change) {
   own.store(own.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
 }
 
+bool tags_blocks() { return is_hardened && processor::tags_memory(nucleus::platform().machine); }
+
+void* untagged(void* block) {
+  return processor::at_address<void>(processor::without_tag(processor::address_of(block)));
+}
+
+std::size_t usable_bytes(void* block) { return the_heap.usable_bytes(untagged(block)); }
+
+void* allocate(std::size_t bytes) {
+  void* const block = the_heap.allocate(bytes, nucleus::this_cpu());
+  return tags_blocks() && block != nullptr ? processor::give_tag(block, usable_bytes(block)) : block;
+}
+
 void release(void* block) {
-  if (block != nullptr) {
-    the_heap.release(block);
+  if (block == nullptr) {
+    return;
   }
+  if (tags_blocks()) {
+    static_cast<void>(std::uint8_t{*static_cast<volatile std::uint8_t*>(block)});  // A stale pointer faults here.
+    processor::take_tag(untagged(block), usable_bytes(block));
+  }
+  the_heap.release(untagged(block));
 }
 
 // Before any constructor that allocates.
 [[gnu::constructor(101)]] void take_memory() {
   const abi::Region memory = nucleus::start().heap;
   std::array<std::uint64_t, 1> from_cpu{};
-  processor::fill_random(from_cpu);
+  processor::fill_random(nucleus::platform().machine, from_cpu);
   the_heap.take_over({processor::at_address<std::uint8_t>(memory.address), memory.bytes},
                      from_cpu[0] ^ nucleus::start().random);
 }
@@ -58,17 +77,17 @@ using namespace ternmq::metal;
 extern "C" {
 
 void* malloc(std::size_t bytes) noexcept {
-  void* const block = heap().allocate(bytes, nucleus::this_cpu());
+  void* const block = allocate(bytes);
   if (block != nullptr) {
-    tally(heap().usable_bytes(block));
+    tally(usable_bytes(block));
   }
   return block;
 }
 
 void free(void* block) noexcept {
   if (block != nullptr) {
-    tally(-heap().usable_bytes(block));
-    heap().release(block);
+    tally(-usable_bytes(block));
+    release(block);
   }
 }
 
@@ -79,7 +98,7 @@ void* calloc(std::size_t count, std::size_t each) noexcept {
 }
 
 void* realloc(void* block, std::size_t bytes) noexcept {
-  const std::size_t old_bytes = block == nullptr ? 0 : heap().usable_bytes(block);
+  const std::size_t old_bytes = block == nullptr ? 0 : usable_bytes(block);
   if (block != nullptr && bytes <= old_bytes && bytes >= old_bytes / 2) {
     return block;
   }
@@ -93,7 +112,7 @@ void* realloc(void* block, std::size_t bytes) noexcept {
 }
 
 void* operator new(std::size_t bytes) {
-  void* const block = heap().allocate(bytes, nucleus::this_cpu());
+  void* const block = allocate(bytes);
   if (block == nullptr) [[unlikely]] {
     nucleus::fail("out of memory; give the machine more");
   }
@@ -103,9 +122,7 @@ void* operator new(std::size_t bytes) {
 void* operator new(std::size_t bytes, std::align_val_t /*alignment*/) {
   return operator new(bytes < ternmq::abi::page_bytes * 2 ? std::bit_ceil(bytes) : bytes);
 }
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  return heap().allocate(bytes, nucleus::this_cpu());
-}
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return allocate(bytes); }
 void* operator new[](std::size_t bytes) { return operator new(bytes); }
 
 void operator delete(void* block) noexcept { release(block); }

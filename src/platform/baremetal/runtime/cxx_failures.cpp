@@ -27,6 +27,7 @@ bool _Sp_make_shared_tag::_S_eq(const type_info& /*type*/) noexcept { return fal
 extern "C" {
 
 void* __dso_handle = nullptr;
+std::uint64_t __stack_chk_guard = 0;
 
 // A program never ends, so nothing is run at its end.
 int __cxa_atexit(void (* /*function*/)(void*), void* /*argument*/, void* /*module*/) { return 0; }

@@ -1,4 +1,5 @@
 // The clocks, and the other small parts of glibc that the libraries were built to expect and musl cannot stand in for.
+#include <sys/auxv.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -53,6 +54,13 @@ time_t time(time_t* out) noexcept {
 }
 
 pid_t getpid() noexcept { return 1; }
+
+// OpenSSL and the compiler's atomics learn from this what an aarch64 CPU can do.
+unsigned long getauxval(unsigned long kind) noexcept {
+  const std::uint64_t bits = nucleus::platform().machine.capabilities;
+  return kind == AT_HWCAP || kind == AT_HWCAP2 ? static_cast<std::uint32_t>(kind == AT_HWCAP ? bits : bits >> 32) : 0;
+}
+unsigned long __getauxval(unsigned long kind) noexcept { return getauxval(kind); }
 
 void* __memcpy_chk(void* to, const void* from, std::size_t bytes, std::size_t room) noexcept {
   check_room(bytes, room);

@@ -26,6 +26,7 @@ extern "C" [[noreturn]] void program_entry(const ternmq::abi::Start* start) {
   }
   metal::nucleus::call(abi::Call::seal, address_of(&sealed_begin), address_of(&sealed_end) - address_of(&sealed_begin));
   metal::nucleus::start_facts = start;
+  processor::stack_canary() = processor::thread_header()->stack_canary;
   for (const Constructor constructor : std::span(&constructors_begin, &constructors_end)) {
     constructor();
   }

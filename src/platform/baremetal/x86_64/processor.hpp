@@ -7,6 +7,8 @@
 
 namespace ternmq::processor {
 
+inline constexpr bool is_aarch64 = false;
+
 // Nested hosts that emulate ring 0 get SYSCALL and INT n wrong, but they deliver a breakpoint.
 inline std::uint64_t call_nucleus(abi::Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
   auto result = static_cast<std::uint64_t>(call);
@@ -31,10 +33,17 @@ inline std::uint64_t ticks() {
 // For the body of a loop that waits for another CPU.
 inline void relax() { asm volatile("pause" : : : "memory"); }
 
-// Notes where this stack is, and goes on where the other one was left.
-extern "C" void switch_stacks(void** from, void* to);
-// Returns what to switch to, so that the function runs there. The stack's end is aligned to 16 bytes.
-void* prepare_stack(std::span<std::uintptr_t> stack, void (*function)(void*), void* argument);
+// Keeps accesses to a device's registers in order with those to memory.
+inline void order_with_devices() { asm volatile("" : : : "memory"); }
+
+inline constexpr bool has_canary_for_each_thread = true;
+inline std::uint64_t& stack_canary() { return thread_header()->stack_canary; }
+
+// Memory has no tags here.
+inline bool tags_memory(const abi::Machine& /*machine*/) { return false; }
+inline void* give_tag(void* block, std::size_t /*bytes*/) { return block; }
+inline void take_tag(void* /*block*/, std::size_t /*bytes*/) {}
+inline std::uintptr_t without_tag(std::uintptr_t address) { return address; }
 
 struct Identity {
   std::uint32_t eax, ebx, ecx, edx;
@@ -47,7 +56,7 @@ inline Identity identify(std::uint32_t leaf) {
 }
 
 // From RDSEED, or else RDRAND. False if the CPU has neither, or they keep failing.
-inline bool fill_random(std::span<std::uint64_t> words) {
+inline bool fill_random(const abi::Machine& /*machine*/, std::span<std::uint64_t> words) {
   const bool has_rdseed = identify(0).eax >= 7 && (identify(7).ebx >> 18 & 1) != 0;
   const bool has_rdrand = (identify(1).ecx >> 30 & 1) != 0;
   for (std::uint64_t& word : words) {
@@ -64,6 +73,8 @@ inline bool fill_random(std::span<std::uint64_t> words) {
   }
   return true;
 }
+
+inline constexpr bool has_ports = true;
 
 template <typename Word>
 Word read_port(std::uint16_t port) {

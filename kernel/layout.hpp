@@ -10,12 +10,11 @@ inline constexpr std::uintptr_t stack_slot_bytes = 64 << 10;
 inline constexpr std::uintptr_t stack_bytes = 16 << 10;
 
 constexpr std::uintptr_t slot_end(std::uint32_t cpu) { return stacks_address + (cpu + 1) * stack_slot_bytes; }
-// The word at this address is for short_cuts.S.
+// The word at this address is for x86-64's short cuts.
 constexpr std::uintptr_t stack_top(std::uint32_t cpu) { return slot_end(cpu) - 16; }
 constexpr std::uintptr_t emergency_stack_top(std::uint32_t cpu) { return slot_end(cpu) - stack_slot_bytes / 2; }
 
-inline constexpr std::uintptr_t apic_address = stacks_address + (std::uintptr_t{1} << 30);
-inline constexpr std::uintptr_t display_address = stacks_address + (std::uintptr_t{2} << 30);
-inline constexpr std::uintptr_t trampoline_address = 0x8000;
+// The devices that the nucleus itself drives follow each other from here on.
+inline constexpr std::uintptr_t devices_address = stacks_address + (std::uintptr_t{1} << 30);
 
 }  // namespace ternmq::nucleus::arch

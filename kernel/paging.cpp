@@ -3,20 +3,14 @@
 
 #include "arch.hpp"
 #include "memory.hpp"
+#include "page_entry.hpp"  // The architecture's.
 #include "platform/baremetal/processor.hpp"
-#include "x86_64/registers.hpp"
 
 namespace ternmq::nucleus::arch {
 namespace {
 
-constexpr std::uint64_t present = 1;
-constexpr std::uint64_t writable = 1 << 1;
-constexpr std::uint64_t for_programs = 1 << 2;
-constexpr std::uint64_t uncached = 3 << 3;
-constexpr std::uint64_t accessed_and_dirty = 3 << 5;  // Set beforehand, which spares a hypervisor a fault for each.
-constexpr std::uint64_t large = 1 << 7;
-constexpr std::uint64_t no_execute = std::uint64_t{1} << 63;
-constexpr std::uint64_t frame_mask = 0x000F'FFFF'FFFF'F000;
+using namespace page_entry;
+
 constexpr std::size_t table_entries = 512;
 constexpr std::size_t nucleus_slots = 2;
 
@@ -29,13 +23,6 @@ std::uint64_t& entry_in(std::uint64_t table, std::uintptr_t address, int level) 
   return table_at(table)[(address >> (12 + 9 * level)) % table_entries];
 }
 
-std::uint64_t flags_for(Access access) {
-  constexpr std::uint64_t readable = present | accessed_and_dirty;
-  constexpr std::array by_access{std::uint64_t{0}, readable | no_execute, readable | writable | no_execute, readable,
-                                 readable | writable | no_execute | uncached};
-  return by_access[static_cast<std::size_t>(access)];
-}
-
 void fill(std::uint64_t* entries, std::uint64_t count, std::uint64_t first, std::uint64_t step) {
   for (std::uint64_t i = 0; i < count; ++i) {
     entries[i] = first + i * step;
@@ -43,13 +30,15 @@ void fill(std::uint64_t* entries, std::uint64_t count, std::uint64_t first, std:
 }
 
 // Makes the entry name a table, which says what the entry said.
-std::uint64_t descend(std::uint64_t& entry, std::uint64_t owner) {
-  if ((entry & present) == 0) {
-    entry = memory::take_cleared(abi::page_bytes) | present | writable | owner;
-  } else if ((entry & large) != 0) {
+std::uint64_t descend(std::uint64_t& entry, bool is_programs) {
+  if (!is_present(entry)) {
+    const std::uint64_t table = memory::take_cleared(abi::page_bytes);
+    publish();
+    entry = for_table(table, is_programs);
+  } else if (is_large(entry)) {
     const std::uint64_t table = memory::take(abi::page_bytes);
-    fill(table_at(table), table_entries, entry & ~large, abi::page_bytes);
-    entry = table | present | writable | owner;
+    fill(table_at(table), table_entries, as_small(entry), abi::page_bytes);
+    entry = for_table(table, is_programs);
   }
   return entry;
 }
@@ -60,7 +49,7 @@ AddressSpace& AddressSpace::of_nucleus() {
   if (nucleus_space.root_ == 0) {
     nucleus_space.root_ = memory::take_cleared(abi::page_bytes);
     for (std::size_t slot = 0; slot < nucleus_slots; ++slot) {
-      descend(table_at(nucleus_space.root_)[slot], 0);
+      descend(table_at(nucleus_space.root_)[slot], false);
     }
   }
   return nucleus_space;
@@ -76,36 +65,40 @@ AddressSpace AddressSpace::for_program() {
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the tables.
 void AddressSpace::map(std::uintptr_t address, std::uint64_t physical, std::uint64_t bytes, Access access) {
-  const std::uint64_t owner = is_programs_ ? for_programs : 0;
-  const std::uint64_t flags = flags_for(access) | owner;
+  const auto below = [&](std::uint64_t table, int level) {
+    return descend(entry_in(table, address, level), is_programs_);
+  };
   while (bytes != 0) {
-    const std::uint64_t directory = descend(entry_in(descend(entry_in(root_, address, 3), owner), address, 2), owner);
-    const bool is_large = (address | physical) % large_page_bytes == 0 && bytes >= large_page_bytes;
-    const std::uint64_t unit = is_large ? large_page_bytes : abi::page_bytes;
+    const std::uint64_t directory = below(below(root_, 3), 2);
+    const bool fits_large = (address | physical) % large_page_bytes == 0 && bytes >= large_page_bytes;
+    const std::uint64_t unit = fits_large ? large_page_bytes : abi::page_bytes;
     const std::uint64_t count = std::min(bytes / unit, table_entries - address / unit % table_entries);
-    std::uint64_t& slot = entry_in(directory, address, 1);
-    fill(is_large ? &slot : &entry_in(descend(slot, owner), address, 0), count,
-         physical | flags | (is_large ? large : 0), unit);
+    const std::uint64_t first = physical | for_large_page(access, is_programs_);
+    fill(fits_large ? &entry_in(directory, address, 1) : &entry_in(below(directory, 1), address, 0), count,
+         fits_large ? first : as_small(first), unit);
     address += count * unit;
     physical += count * unit;
     bytes -= count * unit;
   }
+  publish();
 }
 
 std::optional<std::uint64_t> AddressSpace::physical_of(std::uintptr_t address) const {
+  address = processor::without_tag(address);
   std::uint64_t entry = root_;
   for (int level = 3; address >> 47 == 0; --level) {
     entry = entry_in(entry, address, level);
-    if ((entry & (present | for_programs | uncached)) != (present | for_programs)) {
+    if (!is_present(entry)) {
       break;
     }
-    if (level == 0 || (entry & large) != 0) {
-      return (entry & frame_mask) + address % (level == 0 ? abi::page_bytes : large_page_bytes);
+    if (level == 0 || is_large(entry)) {
+      const std::uint64_t physical = (entry & frame_mask) + address % (level == 0 ? abi::page_bytes : large_page_bytes);
+      return is_programs_ram(entry) ? std::optional(physical) : std::nullopt;
     }
   }
   return std::nullopt;
 }
 
-void AddressSpace::enter() const { write_control<3>(root_); }
+void AddressSpace::enter() const { use_root(root_); }
 
 }  // namespace ternmq::nucleus::arch

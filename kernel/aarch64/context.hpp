@@ -1,0 +1,24 @@
+// A thread's registers while it does not run.
+#pragma once
+#include <array>
+#include <cstdint>
+
+namespace ternmq::nucleus::arch {
+
+// As entry.S lays it on the stack.
+struct alignas(16) Frame {
+  std::array<std::uint64_t, 31> x;
+  std::uint64_t stack, instruction, state;
+};
+
+class AddressSpace;
+
+struct Context {
+  alignas(16) std::array<std::uint64_t, 2 * 32 + 2> vectors;
+  Frame frame;
+  std::uint64_t thread_header;
+  const AddressSpace* space;
+  std::array<std::uint64_t, 2> return_key;  // Signs return addresses.
+};
+
+}  // namespace ternmq::nucleus::arch

@@ -1,0 +1,41 @@
+// The boot protocol has room for one file, so the modules come in a cpio archive of the "newc" kind, in their order.
+#include <algorithm>
+
+#include "aarch64/board.hpp"
+#include "acpi_tables.hpp"
+#include "memory.hpp"
+
+namespace ternmq::nucleus::arch {
+namespace {
+
+constexpr std::uint64_t header_bytes = 110;
+
+std::uint64_t hex_at(std::uintptr_t address) {
+  std::uint64_t number = 0;
+  for (const char digit : peek<std::array<char, 8>>(address)) {
+    number = number * 16 + static_cast<std::uint64_t>(digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10) % 16;
+  }
+  return number;
+}
+
+bool has_member_at(std::uintptr_t at, Range archive) {
+  return at + header_bytes < archive.end && acpi::has_text_at(at, "070701") &&
+         !acpi::has_text_at(at + header_bytes, "TRAILER!!!");
+}
+
+}  // namespace
+
+void split_modules(Range initial_disk, BootFacts& facts) {
+  facts.modules = {initial_disk};
+  std::uintptr_t at = initial_disk.begin;
+  for (Range& module : facts.modules) {
+    if (!has_member_at(at, initial_disk)) {
+      return;
+    }
+    module.begin = std::min(at + memory::round_up(header_bytes + hex_at(at + 94), 4), initial_disk.end);
+    module.end = std::min(module.begin + hex_at(at + 54), initial_disk.end);
+    at = memory::round_up(module.end, 4);
+  }
+}
+
+}  // namespace ternmq::nucleus::arch

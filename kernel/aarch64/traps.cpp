@@ -1,0 +1,64 @@
+// Decides what a fault, an interrupt or a call leads to.
+#include "traps.hpp"
+
+#include "aarch64/gic.hpp"
+#include "aarch64/registers.hpp"
+#include "calls.hpp"
+#include "scheduler.hpp"
+
+namespace ternmq::nucleus::arch {
+namespace {
+
+using traps::Deed;
+
+// The classes in the syndrome. Those of the nucleus's own aborts are one higher.
+constexpr std::uint64_t call = 0x15;
+constexpr std::uint64_t bad_signature = 0x1C;
+constexpr std::uint64_t instruction_abort = 0x20;
+constexpr std::uint64_t data_abort = 0x24;
+
+Deed deed_of(std::uint64_t syndrome, std::uint64_t address) {
+  const std::uint64_t kind = bits_of(syndrome, 26, 6) & ~1ULL;
+  const std::uint64_t cause = bits_of(syndrome, 0, 6);
+  // An older CPU spoils the address instead of faulting.
+  if (kind == bad_signature || (kind == instruction_abort && address >> 48 != 0)) {
+    return Deed::forged_return;
+  }
+  if (kind != instruction_abort && kind != data_abort) {
+    return Deed::other;
+  }
+  if (cause < 8) {
+    return Deed::touched_unmapped;
+  }
+  if (cause / 4 != 3) {
+    return cause == 0x11 ? Deed::missed_tag : Deed::other;
+  }
+  if (kind == instruction_abort) {
+    return Deed::ran_data;
+  }
+  return has_bit(syndrome, 6) ? Deed::wrote_protected : Deed::read_protected;
+}
+
+}  // namespace
+
+// The table has four slots for each origin: the second is an interrupt's.
+extern "C" void on_trap(Frame& frame, std::uint64_t slot) {
+  const std::uint64_t syndrome = TERNMQ_READ(esr_el1);
+  traps::begin(frame);
+  if (slot % 4 == 1) {
+    take_interrupts();
+  } else if (slot == 8 && bits_of(syndrome, 26, 6) == call) {
+    frame.x[0] = serve_call(frame.x[0], frame.x[1], frame.x[2], frame.x[3]);
+  } else {
+    const std::uint64_t address = TERNMQ_READ(far_el1);
+    const Deed deed = deed_of(syndrome, address);
+    traps::report({.is_programs = slot >= 8,
+                   .deed = deed,
+                   .number = bits_of(syndrome, 26, 6),
+                   .detail = deed == Deed::other ? syndrome : address,
+                   .instruction = frame.instruction});
+  }
+  scheduler::choose(frame);
+}
+
+}  // namespace ternmq::nucleus::arch

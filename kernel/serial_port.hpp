@@ -1,0 +1,21 @@
+// What the drivers of serial ports share.
+#pragma once
+
+namespace ternmq::nucleus {
+
+// A port that nobody reads on the host must not hold the broker up: it is waited for once, and then only tried.
+template <typename HasRoom>
+bool await_serial_room(HasRoom has_room) {
+  constexpr int polls_max = 2000;  // Each takes a microsecond or more, and a full FIFO leaves in 1.4 ms.
+  static bool is_stuck = false;
+  for (int tries = is_stuck ? 1 : polls_max; tries > 0; --tries) {
+    if (has_room()) {
+      is_stuck = false;
+      return true;
+    }
+  }
+  is_stuck = true;
+  return false;
+}
+
+}  // namespace ternmq::nucleus

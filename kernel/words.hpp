@@ -1,0 +1,24 @@
+// Reads the words of firmware tables and of devices.
+#pragma once
+#include <cstdint>
+
+#include "platform/baremetal/processor.hpp"
+
+namespace ternmq::nucleus {
+
+constexpr bool has_bit(std::uint64_t word, unsigned bit) { return (word >> bit & 1) != 0; }
+constexpr std::uint64_t bits_of(std::uint64_t word, unsigned first, unsigned count) {
+  return word >> first & ((std::uint64_t{1} << count) - 1);
+}
+
+// Firmware tables keep no alignment.
+template <typename T>
+T peek(std::uintptr_t address) {
+  T value;
+  __builtin_memcpy(&value, processor::at_address<const char>(address), sizeof(T));
+  return value;
+}
+
+using processor::device_word;
+
+}  // namespace ternmq::nucleus

@@ -1,0 +1,17 @@
+// What the CPU says of itself. Each architecture has its own source for this.
+#pragma once
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ternmq::metal {
+
+struct CpuDescription {
+  std::string_view architecture;
+  std::string name;
+  std::vector<std::string_view> features;  // Those that ternmq has a use for, by Linux's names.
+};
+
+[[nodiscard]] CpuDescription describe_cpu();
+
+}  // namespace ternmq::metal

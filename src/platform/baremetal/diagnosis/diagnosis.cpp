@@ -1,0 +1,48 @@
+#include "platform/baremetal/diagnosis/diagnosis.hpp"
+
+#include "platform/baremetal/diagnosis/checks.hpp"
+#include "platform/baremetal/keyboard.hpp"
+
+namespace ternmq::metal {
+namespace {
+
+bool has_typed(std::string_view word) {
+  std::string line;
+  for (char key = keyboard::await_key(); key != '\r' && key != '\n'; key = keyboard::await_key()) {
+    if (key == '\b' || key == '\x7F') {
+      line.resize(line.size() - (line.empty() ? 0 : 1));
+    } else if (line.size() < 80) {
+      line += key;
+    }
+  }
+  return line == word;
+}
+
+}  // namespace
+
+void diagnose(const Hardware& hardware, std::string_view entropy, Disks& disks) {
+  using namespace diagnosis;
+  Report report;
+  report.json.plain("ternmq_diagnosis", 1).text("version", TERNMQ_VERSION);
+  check_cpu(report);
+  check_memory(report);
+  check_pci(hardware, report);
+  check_entropy(entropy, report);
+  check_clock(report);
+  check_cryptography(!entropy.empty(), report);
+  check_cards(hardware, report);
+  const std::vector<SpareRoom> rooms = check_disks(hardware, disks, report);
+  report.conclude();
+  send(report.json);
+  if (!rooms.empty()) {
+    keyboard::prompt("No disk was changed. To time writes in unallocated space, type WIPE and Enter.");
+    while (!has_typed("wipe")) {
+      nucleus::write_line("That was not WIPE, so nothing is written.");
+    }
+    time_writes(rooms);
+  }
+  nucleus::write_line("The diagnosis has ended. The machine can be switched off.");
+  nucleus::sleep_for_good();
+}
+
+}  // namespace ternmq::metal
