@@ -45,6 +45,7 @@ def uses_in(bill, name, architecture):
 
 @pytest.mark.release
 @pytest.mark.aarch64
+@pytest.mark.long
 def test_a_release_has_its_files_names_what_is_linked_and_verifies():
     signer = keygen("release.key")
     done = run(RELEASE, "--key", "release.key", "--from", BIN.parent, "--output", "out", env=with_archive())
@@ -141,4 +142,4 @@ def test_verify_refuses_altered_sums_another_key_and_names_that_lead_out(signed)
 
 @pytest.mark.release
 def test_release_wants_an_ed25519_key():
-    assert "is not an Ed25519 private key" in run(RELEASE, "--key", "ca.key", check=False).stderr
+    assert "is not an Ed25519 private key" in run(RELEASE, "--key", "ca.key", "--from", BIN.parent, check=False).stderr
