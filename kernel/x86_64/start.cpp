@@ -75,6 +75,9 @@ extern "C" [[noreturn]] void boot_main(std::uint32_t magic, std::uintptr_t infor
   if (facts.display.address <= UINT32_MAX) {  // The boot page tables reach no further.
     screen::attach(facts.display);
   }
+  if (facts.display.kind == Display::Kind::text) {
+    processor::write_port<std::uint16_t>(0x3D4, 0x200A);  // Hides the cursor, which would stay where GRUB left it.
+  }
   read_acpi(facts.acpi_root, acpi);
   constexpr Range firmware_area{0, 1 << 20};
   memory::reserve(firmware_area);

@@ -9,8 +9,8 @@ that is not virtio's. If the file has [storage], the guest has a disk.
 The file's listeners are on loopback, with port 0. They become the guest's, behind forwarded ports. Like the daemon it
 logs to stderr, says where it listens and that it is ready, and exits with 0 on SIGTERM if nothing went wrong.
 
-Firmware takes seconds. With --saved-boots each configuration boots once, and later guests resume a copy of that machine
-as it was when it became ready.
+Firmware, and the link of an Intel card, take seconds. With --saved-boots each configuration boots once, and later
+guests resume a copy of that machine as it was when it became ready.
 """
 
 import argparse
@@ -58,7 +58,7 @@ def machine_for(arguments, image, ports):
         ctl("disk", "create", image.with_name("disk.img"))
         disk = qemu.disk(image.with_name("disk.img"), kind if kind in ("nvme", "ahci") else "virtio-blk-pci")
     kernel = qemu.direct_boot(ARM_KERNEL if arm else KERNEL, image, qboot=not arm)
-    kvm = kind not in FIRMWARES and not arm and qemu.has_kvm()
+    kvm = kind == "direct" and qemu.has_kvm()
     return [
         *["setpriv", "--pdeathsig", "KILL"],
         *qemu.machine(cpus=arguments.shards, memory_mib=arguments.memory, kvm=kvm, arm=arm),

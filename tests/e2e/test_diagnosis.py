@@ -84,7 +84,7 @@ def test_the_bare_template_tells_what_the_machine_has_and_changes_no_byte(boot, 
     assert "ternmq_diagnosis" not in screen
 
     guest.write(b"yes\r")
-    guest.wait_for("That was not WIPE")
+    guest.wait_for('That was "yes" and not WIPE')
     assert set(written_bytes(guest).values()) == {0}
     assert Path("foreign.img").read_bytes() == before
 

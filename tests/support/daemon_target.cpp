@@ -76,7 +76,7 @@ class Daemon final : public Target {
     if (choice.kind != "io_uring" && choice.kind != "asio") {
       static const ScratchDirectory saved_boots;
       words.front() = TERNMQ_GUEST_BROKER;
-      if (choice.kind == "seabios" || choice.kind == "ovmf" || (choice.kind == "aarch64" && !choice.stores)) {
+      if (choice.kind != "direct" && !choice.stores) {
         words.push_back("--saved-boots=" + saved_boots.path);
       }
     }

@@ -6,7 +6,7 @@
 namespace ternmq::metal {
 namespace {
 
-bool has_typed(std::string_view word) {
+std::string read_line() {
   std::string line;
   for (char key = keyboard::await_key(); key != '\r' && key != '\n'; key = keyboard::await_key()) {
     if (key == '\b' || key == '\x7F') {
@@ -15,7 +15,7 @@ bool has_typed(std::string_view word) {
       line += key;
     }
   }
-  return line == word;
+  return line;
 }
 
 }  // namespace
@@ -36,8 +36,9 @@ void diagnose(const Hardware& hardware, std::string_view entropy, Disks& disks) 
   send(report.json);
   if (!rooms.empty()) {
     keyboard::prompt("No disk was changed. To time writes in unallocated space, type WIPE and Enter.");
-    while (!has_typed("wipe")) {
-      nucleus::write_line("That was not WIPE, so nothing is written.");
+    // What is typed does not show, and the keyboard's layout may not be the user's.
+    for (std::string line = read_line(); line != "wipe"; line = read_line()) {
+      nucleus::write_line(fmt::format("That was {} and not WIPE, so nothing is written.", quote(line)));
     }
     time_writes(rooms);
   }

@@ -31,6 +31,7 @@ void Report::conclude() {
   const std::string_view good =
       cautions.empty() ? "ternmq can serve on this machine." : "ternmq can serve on this machine, but:";
   const std::string_view verdict = obstacles.empty() ? good : "ternmq cannot serve on this machine:";
+  nucleus::write_line("");
   say("VERDICT", verdict);
   for (const std::string& obstacle : obstacles) {
     say("  Fix", obstacle);
