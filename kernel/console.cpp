@@ -14,8 +14,11 @@ SpinLock lock;
 void write_line(std::string_view heading, std::string_view rest, abi::Outlet outlet) {
   const std::scoped_lock guard(lock);
   // The screen comes first, so that it shows whatever the serial port has said.
-  if (outlet == abi::Outlet::serial_and_screen) {
+  if (outlet == abi::Outlet::screen || outlet == abi::Outlet::serial_and_screen) {
     screen::write_line(heading, rest);
+  }
+  if (outlet == abi::Outlet::screen) {
+    return;
   }
   arch::write_serial(heading);
   arch::write_serial(rest);

@@ -15,54 +15,66 @@ constexpr std::uint32_t columns_max = 128;
 constexpr std::uint32_t rows_max = 48;
 constexpr std::uint16_t grey_on_black = 0x0700;
 
+// As a text screen holds it, with blanks to its end.
 struct Row {
-  std::array<char, columns_max> text;
+  std::array<std::uint16_t, columns_max> cells;
   std::uint32_t length;
 };
+
+constexpr Row blank_row = [] {
+  Row row{};
+  row.cells.fill(grey_on_black | ' ');
+  return row;
+}();
 
 // Video memory is slow to read, so the text is kept here, in a ring.
 std::array<Row, rows_max> ring;
 std::uint32_t rows_begun = 0;
-// How much of each row on the display may not be blank.
-std::array<std::uint32_t, rows_max> painted_lengths;
+// What a framebuffer shows.
+std::array<Row, rows_max> painted;
 
 Display device;
 std::uint32_t columns = 0;
 std::uint32_t rows = 0;
 
-Row& begin_row() {
-  Row& row = ring[rows_begun++ % rows_max];
-  row.length = 0;
-  return row;
-}
+Row& begin_row() { return ring[rows_begun++ % rows_max] = blank_row; }
 
-void paint(std::uint32_t row, std::uint32_t column, char letter) {
-  using processor::at_address;
-  if (device.kind == Display::Kind::text) {
-    at_address<volatile std::uint16_t>(device.address + row * device.line_bytes)[column] =
-        grey_on_black | static_cast<std::uint8_t>(letter);
-    return;
-  }
+// White and black are the same in every order of colours.
+template <typename Word>
+void paint_glyph(std::uint32_t row, std::uint32_t column, std::uint8_t letter) {
+  const std::uint32_t words_in_pixel = device.pixel_bytes / sizeof(Word);
   for (std::uint32_t y = 0; y < glyph_height; ++y) {
-    const unsigned dots = ascii_bitmaps[static_cast<std::uint8_t>(letter) * glyph_height + y];
-    auto* out = at_address<volatile std::uint8_t>(device.address + (row * glyph_height + y) * device.line_bytes +
-                                                  column * glyph_width * device.pixel_bytes);
-    // White and black are the same in every order of colours.
-    for (std::uint32_t byte = 0; byte < glyph_width * device.pixel_bytes; ++byte) {
-      out[byte] = (dots << (byte / device.pixel_bytes) & 0x80) != 0 ? 0xFF : 0;
+    const unsigned dots = ascii_bitmaps[letter * glyph_height + y];
+    const std::uintptr_t start =
+        device.address + (row * glyph_height + y) * device.line_bytes + column * glyph_width * device.pixel_bytes;
+    for (std::uint32_t word = 0; word < glyph_width * words_in_pixel; ++word) {
+      processor::device_word<Word>(start + word * sizeof(Word)) =
+          (dots << (word / words_in_pixel) & 0x80) != 0 ? static_cast<Word>(UINT32_MAX) : 0;
     }
   }
+}
+
+// Every line scrolls all rows while a shard waits, so this does as little as it can.
+void paint(std::uint32_t place, const Row& row) {
+  if (device.kind == Display::Kind::text) {
+    __builtin_memcpy(processor::at_address<void>(device.address + place * device.line_bytes), row.cells.data(),
+                     2 * columns);
+    return;
+  }
+  for (std::uint32_t column = 0; column < std::max(painted[place].length, row.length); ++column) {
+    if (painted[place].cells[column] != row.cells[column]) {
+      (device.pixel_bytes == 4
+           ? paint_glyph<std::uint32_t>
+           : paint_glyph<std::uint8_t>)(place, column, static_cast<std::uint8_t>(row.cells[column]));
+    }
+  }
+  painted[place] = row;
 }
 
 void paint_from(std::uint32_t first_changed) {
   const std::uint32_t top = rows_begun - std::min(rows_begun, rows);
   for (std::uint32_t number = top == 0 ? first_changed : top; number < rows_begun; ++number) {
-    const Row& row = ring[number % rows_max];
-    std::uint32_t& painted = painted_lengths[number - top];
-    for (std::uint32_t column = 0; column < std::max(painted, row.length); ++column) {
-      paint(number - top, column, column < row.length ? row.text[column] : ' ');
-    }
-    painted = row.length;
+    paint(number - top, ring[number % rows_max]);
   }
 }
 
@@ -97,7 +109,8 @@ void write_line(std::string_view heading, std::string_view rest) {
   for (const std::string_view text : {heading, rest}) {
     for (const char letter : text) {
       row = row->length < columns ? row : &begin_row();
-      row->text[row->length++] = letter >= ' ' && letter <= '~' ? letter : '?';
+      row->cells[row->length++] =
+          grey_on_black | static_cast<std::uint8_t>(letter >= ' ' && letter <= '~' ? letter : '?');
     }
   }
   paint_from(first_changed);

@@ -38,20 +38,21 @@ class WaitingLine {
     return stale_.newest_of(stale_.next_origin());
   }
 
-  // A fleet that comes back at once is let in whole, and waits here. Only a lasting excess is refused.
-  [[nodiscard]] bool is_overloaded(RunTime now) const {
-    return behind_since_ != never && now - behind_since_ >= burst && now - busy_at_ <= patience;
-  }
   [[nodiscard]] bool is_crowded(RunTime now) const { return fresh_.size() >= crowd && is_overloaded(now); }
   [[nodiscard]] bool has_share_of(Origin origin, RunTime now) const {
     return is_overloaded(now) && fresh_.count_of(origin) >= share;
   }
 
  private:
+  // A fleet that comes back at once is let in whole, and waits here. Only a lasting excess is refused.
+  [[nodiscard]] bool is_overloaded(RunTime now) const {
+    return behind_since_ != never && now - behind_since_ >= burst && now - busy_at_ <= patience;
+  }
+
   static constexpr Duration patience = std::chrono::seconds{1};
   static constexpr Duration burst = std::chrono::seconds{2};
-  static constexpr std::size_t crowd = 64;
-  static constexpr std::size_t share = 16;
+  static constexpr std::size_t crowd = 32;
+  static constexpr std::size_t share = 8;
 
   FairLine fresh_;
   FairLine stale_;

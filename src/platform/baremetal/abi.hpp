@@ -50,8 +50,8 @@ enum class Call : std::uint8_t {
   mark_serving,  // From now on a fatal error ends in a restart.
 };
 
-// Where text goes. The first two end the line.
-enum class Outlet : std::uint8_t { serial, serial_and_screen, serial_unended };
+// Where text goes. All but the last end the line.
+enum class Outlet : std::uint8_t { serial, screen, serial_and_screen, serial_unended };
 
 // Turns the CPU's counter into nanoseconds. The layout is KVM's, which keeps it right through a live migration.
 struct ClockScale {

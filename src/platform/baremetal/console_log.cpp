@@ -14,6 +14,8 @@ constexpr std::size_t queued_bytes_max = 64 * kib;
 // Writing takes at most one part in this of a CPU's time, after a burst.
 constexpr int time_share = 20;
 constexpr Duration burst = time_share * 100ms;
+// Each letter leaves the virtual machine, so a whole line would keep clients waiting for milliseconds.
+constexpr std::size_t piece_bytes = 32;
 
 std::string timestamp() {
   using namespace std::chrono;
@@ -70,7 +72,7 @@ void ConsoleLog::enqueue(Line line) {
   due_ = is_writing_ ? never : paid_until_ - burst;
 }
 
-bool ConsoleLog::write_next() {
+bool ConsoleLog::begin_line() {
   std::unique_lock guard(queue_lock_);
   if (queue_.empty()) {
     return false;
@@ -83,33 +85,53 @@ bool ConsoleLog::write_next() {
     queued_bytes_ += queue_.back().text.size();
   }
   guard.unlock();
-  nucleus::write_line(line.text, line.is_for_screen);
+  if (line.is_for_screen) {  // First, so that it shows whatever the serial port has said.
+    nucleus::write(line.text, abi::Outlet::screen);
+  }
+  unwritten_ = line.text.substr(0, abi::text_bytes_max);
   return true;
 }
 
-void ConsoleLog::write_some(RunTime now) {
-  if (now < next_deadline()) {
-    return;
+bool ConsoleLog::write_next(std::size_t bytes_max) {
+  if (unwritten_.empty() && !begin_line()) {
+    return false;
   }
-  std::unique_lock guard(queue_lock_);
-  if (std::exchange(is_writing_, true)) {
-    return;
-  }
+  nucleus::write(std::string_view(unwritten_).substr(0, bytes_max),
+                 unwritten_.size() <= bytes_max ? abi::Outlet::serial : abi::Outlet::serial_unended);
+  unwritten_.erase(0, bytes_max);
+  return true;
+}
+
+bool ConsoleLog::begin_writing() {
+  const std::scoped_lock guard(queue_lock_);
   due_ = never;  // The other shards need not stay awake for it.
-  guard.unlock();
-  const RunTime began = nucleus::run_time();
-  write_next();
-  // A line that took longer than this was not slow: the vCPU was stopped.
-  const Duration spent = std::min<Duration>(nucleus::run_time() - began, 50ms);
-  guard.lock();
+  return !std::exchange(is_writing_, true);
+}
+
+void ConsoleLog::end_writing(RunTime began, Duration spent) {
+  const std::scoped_lock guard(queue_lock_);
   is_writing_ = false;
   paid_until_ = std::max(paid_until_, began) + time_share * spent;
-  due_ = queue_.empty() ? never : paid_until_ - burst;
+  due_ = queue_.empty() && unwritten_.empty() ? never : paid_until_ - burst;
+}
+
+void ConsoleLog::write_some(RunTime now) {
+  if (now < next_deadline() || !begin_writing()) {
+    return;
+  }
+  const RunTime began = nucleus::run_time();
+  write_next(piece_bytes);
+  // A piece that took longer than this was not slow: the vCPU was stopped.
+  end_writing(began, std::min<Duration>(nucleus::run_time() - began, 50ms));
 }
 
 void ConsoleLog::write_all() {
-  while (write_next()) {
+  for (Spinner spinner; !begin_writing();) {
+    spinner.spin();
   }
+  while (write_next(abi::text_bytes_max)) {
+  }
+  end_writing(nucleus::run_time(), {});
 }
 
 }  // namespace ternmq::metal

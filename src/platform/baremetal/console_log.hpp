@@ -26,7 +26,7 @@ class ConsoleLog final : public LogSink {
   // When `write_some` is due.
   [[nodiscard]] RunTime next_deadline() const { return due_.load(std::memory_order_relaxed); }
   void write_some(RunTime now);
-  // Before the shards start.
+  // Before the shards start, and before a restart.
   void write_all();
 
  private:
@@ -36,7 +36,12 @@ class ConsoleLog final : public LogSink {
   };
 
   void enqueue(Line line);
-  bool write_next();
+  // False if another CPU is at it.
+  bool begin_writing();
+  void end_writing(RunTime began, Duration spent);
+  // Both are false if nothing waits.
+  bool begin_line();
+  bool write_next(std::size_t bytes_max);
 
   std::atomic<unsigned> wanted_levels_ = 0;
   std::atomic<bool> has_timestamps_ = true;
@@ -48,6 +53,7 @@ class ConsoleLog final : public LogSink {
   std::uint64_t left_out_ = 0;
   std::atomic<RunTime> due_ = never;
   bool is_writing_ = false;
+  std::string unwritten_;  // The rest of a line. Only the CPU that is writing uses it.
   RunTime paid_until_;
 };
 

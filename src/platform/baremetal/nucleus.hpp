@@ -60,9 +60,7 @@ inline void pass_text(abi::Call kind, std::string_view text, std::uint64_t detai
 inline void write(std::string_view text, abi::Outlet outlet) {
   pass_text(abi::Call::write, text, static_cast<std::uint64_t>(outlet));
 }
-inline void write_line(std::string_view text, bool is_for_screen_too = true) {
-  write(text, is_for_screen_too ? abi::Outlet::serial_and_screen : abi::Outlet::serial);
-}
+inline void write_line(std::string_view text) { write(text, abi::Outlet::serial_and_screen); }
 [[noreturn]] inline void fail(std::string_view cause) {
   pass_text(abi::Call::fail, cause, 0);
   __builtin_trap();
