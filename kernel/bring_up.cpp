@@ -23,8 +23,8 @@ using processor::address_of;
 std::atomic<std::uint32_t> running_cpus = 1;
 std::uintptr_t next_device_address = devices_address;
 
-void map_in_place(const char& begin, const char& end, Access access) {
-  AddressSpace::of_nucleus().map(address_of(&begin), address_of(&begin), address_of(&end) - address_of(&begin), access);
+void map_in_place(const char& from, const char& to, Access access) {
+  AddressSpace::of_nucleus().map(address_of(&from), address_of(&from), address_of(&to) - address_of(&from), access);
 }
 
 [[noreturn]] void run_threads() {

@@ -15,7 +15,7 @@ constexpr std::uint64_t bits_of(std::uint64_t word, unsigned first, unsigned cou
 template <typename T>
 T peek(std::uintptr_t address) {
   T value;
-  __builtin_memcpy(&value, processor::at_address<const char>(address), sizeof(T));
+  __builtin_memcpy(static_cast<void*>(&value), processor::at_address<const char>(address), sizeof(T));
   return value;
 }
 

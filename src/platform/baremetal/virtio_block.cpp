@@ -38,8 +38,8 @@ std::uint64_t choose_disk_features(std::uint64_t /*offered*/) {
 
 class VirtioBlock final : public BlockDevice {
  public:
-  VirtioBlock(const VirtioDevice& device, std::unique_ptr<RequestQueue> queue, std::string place)
-      : device_(device), queue_(std::move(queue)), name_("virtio-blk disk at " + std::move(place)) {
+  VirtioBlock(VirtioDevice device, std::unique_ptr<RequestQueue> queue, std::string place)
+      : device_(std::move(device)), queue_(std::move(queue)), name_("virtio-blk disk at " + std::move(place)) {
     const std::size_t largest = setting_if(feature::size_max, setting::size_max) / block_bytes * block_bytes;
     piece_bytes_ = largest != 0 ? std::min<std::size_t>(piece_bytes_, largest) : piece_bytes_;
     if (std::array<std::uint8_t, 20> serial{}; run(RequestKind::identify, 0, {}, serial)) {

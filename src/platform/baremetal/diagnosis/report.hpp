@@ -1,5 +1,6 @@
 // Gathers a diagnosis. Its words appear as they come, so that a step that hangs shows which it is.
 #pragma once
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,9 +26,7 @@ void send(const JsonObject& json);
 
 [[nodiscard]] std::vector<std::string> as_json_texts(const auto& texts) {
   std::vector<std::string> items;
-  for (const std::string_view text : texts) {
-    items.push_back(to_json_text(text));
-  }
+  std::ranges::transform(texts, std::back_inserter(items), to_json_text);
   return items;
 }
 

@@ -58,7 +58,10 @@ pid_t getpid() noexcept { return 1; }
 // OpenSSL and the compiler's atomics learn from this what an aarch64 CPU can do.
 unsigned long getauxval(unsigned long kind) noexcept {
   const std::uint64_t bits = nucleus::platform().machine.capabilities;
-  return kind == AT_HWCAP || kind == AT_HWCAP2 ? static_cast<std::uint32_t>(kind == AT_HWCAP ? bits : bits >> 32) : 0;
+  if (kind == AT_HWCAP2) {
+    return bits >> 32;
+  }
+  return kind == AT_HWCAP ? bits & UINT32_MAX : 0;
 }
 unsigned long __getauxval(unsigned long kind) noexcept { return getauxval(kind); }
 
