@@ -15,7 +15,7 @@ target_include_directories(ternmq-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="$<TARGET_FILE:ternmq>"
                            TERNMQ_GUEST_BROKER="${CMAKE_CURRENT_SOURCE_DIR}/e2e/guest_broker.py")
 # The tests' own code is not what they time or check, and builds twice as fast this way.
-target_compile_options(ternmq-tests PRIVATE -Og -Wno-sign-compare)
+target_compile_options(ternmq-tests PRIVATE $<IF:$<CXX_COMPILER_ID:Clang>,-O0,-Og> -Wno-sign-compare)
 target_precompile_headers(ternmq-tests PRIVATE <gtest/gtest.h> <fmt/core.h> <algorithm> <chrono> <expected> <map>
                           <random> <span> <thread> <unordered_map> <variant>)
 target_link_libraries(ternmq-tests PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_host_storage

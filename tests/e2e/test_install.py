@@ -52,6 +52,7 @@ def expect_retained_and_kill(guest):
     kill(guest)
 
 
+@pytest.mark.long
 def test_it_asks_before_it_erases_installs_for_bios_and_uefi_and_powers_off(from_iso, from_disk):
     iso = pack_iso(guest_config())
     run("truncate", "-s", "256M", "disk.img", "other.img")

@@ -14,7 +14,7 @@ if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 
-# The daemon's protocol tests, against guests. A quick run shares them out among the machines.
+# The daemon's protocol tests, against guests. A quick run gives each machine another tenth of them.
 function(add_guest_test target length)
   set(name protocol-${target}-${length})
   add_test(NAME ${name} COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=${on_any_target}")
@@ -31,8 +31,7 @@ endif()
 foreach(target ${machines} ${others})
   add_guest_test(${target} long)
 endforeach()
-list(LENGTH machines count)
 foreach(target ${machines})
   list(FIND machines ${target} index)
-  add_guest_test(${target} share GTEST_TOTAL_SHARDS=${count} GTEST_SHARD_INDEX=${index})
+  add_guest_test(${target} share GTEST_TOTAL_SHARDS=10 GTEST_SHARD_INDEX=${index})
 endforeach()
