@@ -11,6 +11,8 @@ add_executable(ternmq-ctl
   ctl/toml_text.cpp ctl/top_command.cpp)
 target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_host_storage
                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Its own code is never hot, and takes half as long to compile this way.
+target_compile_options(ternmq-ctl PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_executable(ternmq-load
   loadgen/client.cpp loadgen/connections.cpp loadgen/crew.cpp loadgen/flows.cpp loadgen/issuer.cpp loadgen/main.cpp

@@ -281,8 +281,11 @@ def test_the_fleet_in_memory_connects():
     assert run(BIN / "ternmq-fleet", 64).stdout.startswith("64 connections: ")
 
 
-def test_the_microbenchmarks_run():
-    report = run(BIN / "ternmq-micro", "--benchmark_min_time=0.001", "--benchmark_format=json").stdout
+@pytest.mark.parametrize(
+    "chosen", ["--benchmark_filter=-00000", pytest.param("--benchmark_filter=.", marks=pytest.mark.long)]
+)
+def test_the_microbenchmarks_run(chosen):
+    report = run(BIN / "ternmq-micro", "--benchmark_min_time=0.001", "--benchmark_format=json", chosen).stdout
     cases = json.loads(report)["benchmarks"]
     assert len(cases) > 10
     assert not any(case.get("error_occurred") for case in cases)

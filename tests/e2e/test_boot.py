@@ -153,12 +153,17 @@ def test_a_damaged_configuration_is_refused(boot):
     expect_refusal(boot, "damaged", *qemu.direct_boot(KERNEL, blob))
 
 
-def test_a_development_configuration_needs_a_development_image(boot):
-    blob = pack(guest_config(), "--development")
-    run(ROOT / "kernel/iso/make-iso", KERNEL, "release.iso", "--config", blob)
-    expect_refusal(boot, "development", *qemu.iso_boot(Path("release.iso"), "seabios"))
-    run(ROOT / "kernel/iso/make-iso", KERNEL, "development.iso", "--config", blob, "--command-line", "development")
-    assert READY in boot(*qemu.iso_boot(Path("development.iso"), "seabios")).output
+@pytest.mark.parametrize("is_iso", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_a_development_configuration_needs_a_development_image(boot, is_iso):
+    def image(words):
+        if not is_iso:
+            return direct("--development", command_line=words)
+        blob = pack(guest_config(), "--development")
+        run(ROOT / "kernel/iso/make-iso", KERNEL, f"{words}.iso", "--config", blob, "--command-line", words)
+        return qemu.iso_boot(Path(f"{words}.iso"), "seabios")
+
+    expect_refusal(boot, "development", *image("release"))
+    assert READY in boot(*image("development")).output
 
 
 def test_an_image_that_names_a_signer_takes_no_other(boot):

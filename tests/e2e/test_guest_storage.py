@@ -95,7 +95,7 @@ def test_each_kind_of_disk_keeps_state_grows_and_gets_room_back(start, kind, opt
 @pytest.mark.parametrize(
     ("kills", "kind", "arm"),
     [
-        *((3, it, False) for it in ("virtio-blk-pci", "virtio-scsi-pci")),
+        (3, "virtio-blk-pci", False),
         *(
             pytest.param(20, it, False, marks=pytest.mark.long)
             for it in ("virtio-blk-pci", "virtio-scsi-pci", "nvme", "ahci")
