@@ -13,6 +13,10 @@ set(TERNMQ_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
+if(WASI)
+  add_subdirectory(web/core)
+  return()
+endif()
 include(cmake/dependencies.cmake)
 include(cmake/unikernel.cmake)
 

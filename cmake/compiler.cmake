@@ -25,7 +25,7 @@ if(TERNMQ_WERROR)
 endif()
 
 # The unikernel's own flags come later, and take back what it cannot have.
-add_compile_options(-fPIE)
+add_compile_options($<$<NOT:$<BOOL:${WASI}>>:-fPIE>)
 if(TERNMQ_HARDENING)
   add_compile_options(-fstack-protector-strong -fstack-clash-protection)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")

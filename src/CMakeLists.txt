@@ -17,8 +17,8 @@ ternmq_core_library(ternmq_config
   config/acl_file.cpp config/blob.cpp config/blob_reader.cpp config/blob_writer.cpp config/bridge_rules.cpp
   config/canonical.cpp config/diagnostic.cpp config/files.cpp config/iso_image.cpp config/memory_fit.cpp
   config/mosquitto_bridge.cpp config/mosquitto_catalogue.cpp config/mosquitto_listener.cpp
-  config/mosquitto_option.cpp config/mosquitto_reader.cpp config/networking.cpp config/password_file.cpp
-  config/reference.cpp config/schema.cpp config/strict_rules.cpp)
+  config/mosquitto_option.cpp config/mosquitto_reader.cpp config/networking.cpp config/packing.cpp
+  config/password_file.cpp config/reference.cpp config/rights.cpp config/schema.cpp config/strict_rules.cpp)
 target_link_libraries(ternmq_config PUBLIC ternmq_mqtt)
 
 # Apart, because toml++ brings iostreams with it.
@@ -27,13 +27,6 @@ target_compile_options(ternmq_config_load PRIVATE -fno-exceptions)
 target_compile_definitions(ternmq_config_load PRIVATE TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0)
 target_include_directories(ternmq_config_load SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_link_libraries(ternmq_config_load PUBLIC ternmq_config)
-
-ternmq_core_library(ternmq_tls
-  tls/aead.cpp tls/blob_crypto.cpp tls/cipher.cpp tls/contexts.cpp tls/identity.cpp tls/lean_library.cpp tls/nts.cpp
-  tls/openssl_crypto.cpp tls/p256_decoder.cpp tls/packed_config.cpp tls/password.cpp tls/pem.cpp
-  tls/record_layer.cpp tls/ssl_channel.cpp tls/ticket.cpp tls/openssl_setup.cpp tls/tokens.cpp tls/trust.cpp)
-target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2 PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(tls/tokens.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION;NDEBUG")
 
 ternmq_core_library(ternmq_broker
   broker/access.cpp broker/bridges.cpp broker/budget.cpp broker/bulletin.cpp broker/commands.cpp broker/commons.cpp
@@ -47,6 +40,17 @@ ternmq_core_library(ternmq_broker
   broker/router.cpp broker/scanner.cpp broker/session_name.cpp broker/sessions.cpp broker/shard.cpp broker/shutdown.cpp
   broker/stored_messages.cpp broker/subscriptions.cpp broker/time_floor.cpp broker/transport.cpp broker/web.cpp)
 target_link_libraries(ternmq_broker PUBLIC ternmq_config)
+
+if(WASI) # The rest needs libraries, or a machine.
+  return()
+endif()
+
+ternmq_core_library(ternmq_tls
+  tls/aead.cpp tls/blob_crypto.cpp tls/cipher.cpp tls/contexts.cpp tls/identity.cpp tls/lean_library.cpp tls/nts.cpp
+  tls/openssl_crypto.cpp tls/p256_decoder.cpp tls/packed_config.cpp tls/password.cpp tls/pem.cpp
+  tls/record_layer.cpp tls/ssl_channel.cpp tls/ticket.cpp tls/openssl_setup.cpp tls/tokens.cpp tls/trust.cpp)
+target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2 PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(tls/tokens.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION;NDEBUG")
 
 add_subdirectory(storage)
 add_subdirectory(net)

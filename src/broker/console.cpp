@@ -112,7 +112,7 @@ struct Question {
 
   void log_level() const {
     if (!operands.empty()) {
-      const auto* const name = std::ranges::find(log_level_names, operands.front());
+      const auto name = std::ranges::find(log_level_names, operands.front());
       if (name == log_level_names.end()) {
         refuse("the levels are debug, info, notice, warning and error");
         return;

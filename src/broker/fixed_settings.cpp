@@ -75,7 +75,7 @@ std::string_view changed_setting(Config a, const Config& b) {
       {a.storage != b.storage, "[storage], or persistence,"},
       {a.telemetry != b.telemetry, "[telemetry]"},
   });
-  const auto* const changed = std::ranges::find(changes, true, &std::pair<bool, std::string_view>::first);
+  const auto changed = std::ranges::find(changes, true, &std::pair<bool, std::string_view>::first);
   return changed == changes.end() ? "" : changed->second;
 }
 

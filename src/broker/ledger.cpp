@@ -36,7 +36,7 @@ Ledger::Ledger(const StoredState& stored) {
 
 void Ledger::restore(std::string_view path, std::string_view value) {
   const std::vector<std::string_view> levels = split(path, '/');
-  const auto* const section = std::ranges::find(section_names, levels.front());
+  const auto section = std::ranges::find(section_names, levels.front());
   std::vector<std::uint8_t> name(levels.back().size() / 2);
   if (section != section_names.end() && name.size() <= name_bytes_max && parse_hex(levels.back(), name)) {
     sections_[section - section_names.begin()].emplace(to_text(name), value);

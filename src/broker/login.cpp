@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/core.hpp"
+#include "config/rights.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -182,14 +183,7 @@ Lockout::Key Login::lockout_key(const Connection& connection) const {
 
 Role Login::role_of(std::string_view identity, Role in_certificate) const {
   const config::Access& access = core_.config.access;
-  for (const auto& [role, listed] :
-       {std::pair{Role::management, &access.management}, std::pair{Role::operator_role, &access.operators},
-        std::pair{Role::service, &access.services}}) {
-    if (std::ranges::count(*listed, identity) != 0) {
-      return role;
-    }
-  }
-  return access.roles_from_certificates ? in_certificate : Role::device;
+  return listed_role(access, identity).value_or(access.roles_from_certificates ? in_certificate : Role::device);
 }
 
 const Violation* Login::admit(Connection& connection) {

@@ -24,7 +24,7 @@ void Scanner::wait_for_backlog(Session& session) {
 void Scanner::advance(Session& session) {
   Queues& queues = core_.sessions.touch(session);
   Scans& scans = *queues.scans;
-  scans.queued_before = std::min(scans.queued_before, queues.backlog.size());
+  scans.queued_before = std::min<std::uint64_t>(scans.queued_before, queues.backlog.size());
   if (scans.awaits_page || scans.queued_before != 0) {
     return;
   }

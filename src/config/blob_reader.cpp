@@ -164,7 +164,7 @@ Accounts read_accounts(Walk& walk, Text text) {
 Rules read_rules(Walk& walk, Text text) {
   Rules rules;
   walk.record("rules", text, [&](Text name, Text patterns) {
-    const auto* const kind = std::ranges::find(rule_kinds, name, &RuleKind::name);
+    const auto kind = std::ranges::find(rule_kinds, name, &RuleKind::name);
     if (kind == rule_kinds.end()) {
       walk.unknown_setting("rules", name);
       return;
@@ -183,7 +183,7 @@ Policy read_policy(Walk& walk, Text text) {
   Policy policy;
   const auto read_identity = [&](Text name, Text rules) { policy.by_identity.emplace(name, read_rules(walk, rules)); };
   const auto read_role = [&](Text name, Text rules) {
-    if (const auto* const role = std::ranges::find(role_names, name); role != role_names.end()) {
+    if (const auto role = std::ranges::find(role_names, name); role != role_names.end()) {
       policy.by_role[static_cast<std::size_t>(role - role_names.begin())] = read_rules(walk, rules);
     } else {
       walk.unknown("the role " + quote(name));

@@ -151,7 +151,7 @@ void ConfReader::apply(const Option& option) {
   if (judge_unsupported(option)) {
     return;
   }
-  const auto* const handler =
+  const auto handler =
       std::ranges::find_if(handlers, [&](const Handler& it) { return is_among(option.name, it.names); });
   if (handler != handlers.end() || MosquittoBridge::takes(option.name)) {
     if (option.value.empty()) {

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "broker/access.hpp"
 #include "config/load.hpp"
+#include "config/rights.hpp"
 #include "config/strict_rules.hpp"
 #include "ctl/commands.hpp"
 #include "ctl/terminal.hpp"
@@ -32,43 +33,12 @@ void check_operands(const ExplainCommand& command) {
   }
 }
 
-Role listed_role(const config::Access& access, const std::string& identity) {
-  for (const auto& [role, listed] :
-       {std::pair{Role::management, &access.management}, std::pair{Role::operator_role, &access.operators},
-        std::pair{Role::service, &access.services}}) {
-    if (std::ranges::count(*listed, identity) != 0) {
-      return role;
-    }
-  }
-  return Role::device;
-}
-
-// As the user's own file would have it.
-std::string written(const config::Rule& rule, Dialect dialect, bool is_publish) {
-  const bool is_toml = dialect == Dialect::ternmq;
-  std::string pattern;
-  for (const char c : rule.pattern) {
-    if (c == config::identity_mark) {
-      pattern += is_toml ? "{id}" : "%u";
-    } else {
-      pattern += c == config::client_id_mark ? "%c" : std::string(1, c);
-    }
-  }
-  const bool denies = rule.effect == config::Effect::deny;
-  if (is_toml) {
-    return fmt::format("{}{} = [{}]", denies ? R"(effect = "deny", )" : "", is_publish ? "publish" : "subscribe",
-                       to_json_text(pattern));
-  }
-  const std::string access = std::string(rule.subscribe ? "read" : "") + (rule.publish ? "write" : "");
-  return fmt::format("{} {}", denies ? "deny" : access, pattern);
-}
-
 std::string tabulate_verdicts(const config::Config& config, const broker::Actor& actor, std::string_view topic) {
   broker::Access access(config);
   Table table;
   const auto add = [&](std::string_view action, const broker::Verdict& verdict) {
     const std::string rule =
-        verdict.rule != nullptr ? ": " + written(*verdict.rule, config.dialect, action == "publish") : "";
+        verdict.rule != nullptr ? ": " + as_written(*verdict.rule, config.dialect, action == "publish") : "";
     table.add({fmt::format("  {}", action), verdict.allows ? "allowed" : "refused", std::string(verdict.why) + rule});
   };
   const auto shared = mqtt::split_shared(topic);
@@ -93,7 +63,8 @@ std::string explain(const ExplainCommand& command, const config::Config& config,
     return fmt::format("On {}, every client has an identity; name one with --identity.\n", place);
   }
   const bool has_certificate = listener.login == Login::certificate;
-  const Role role = has_certificate ? command.role.value_or(listed_role(config.access, identity)) : Role::device;
+  const Role role = has_certificate ? command.role.value_or(listed_role(config.access, identity).value_or(Role::device))
+                                    : Role::device;
   std::string who = identity.empty() ? "a client without a name" : quote(identity);
   if (config.dialect == Dialect::ternmq) {
     who += fmt::format(" in the role {}", config::role_names[std::to_underlying(role)]);

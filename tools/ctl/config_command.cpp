@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "config/iso_image.hpp"
 #include "config/load.hpp"
+#include "config/packing.hpp"
 #include "ctl/commands.hpp"
 #include "ctl/describe.hpp"
 #include "ctl/packing.hpp"
@@ -59,16 +60,6 @@ void check_is_no_input(const std::string& output, const std::vector<std::string>
       throw std::runtime_error(fmt::format("{} is an input; choose another name for the output", quote(input)));
     }
   }
-}
-
-void drop_unix_sockets(config::Config& config, config::Report& report) {
-  std::erase_if(config.listeners, [&](const config::Listener& it) {
-    if (!it.path.empty()) {
-      report.warn(it.source, config::place_of(it) + " is left out: a unikernel has no Unix sockets",
-                  "give its clients a listener with a port");
-    }
-    return !it.path.empty();
-  });
 }
 
 std::string fill_template(const std::string& path, const config::Blob& blob, const std::string& key_file) {

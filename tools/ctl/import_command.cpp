@@ -12,13 +12,16 @@
 #include "ctl/imported_config.hpp"
 #include "ctl/save_file.hpp"
 #include "platform/linux/host_files.hpp"
+#include "tls/pem.hpp"
 
 namespace ternmq::ctl {
 namespace {
 
 // The real files, and those that are about to be written.
-class PlannedFiles final : public config::FileSystem {
+class PlannedFiles final : public ImportSite {
  public:
+  explicit PlannedFiles(std::filesystem::path output) : output_(std::move(output)) {}
+
   std::map<std::string, std::string> planned;
 
   std::expected<std::string, std::string> read(const std::string& path) override {
@@ -34,8 +37,28 @@ class PlannedFiles final : public config::FileSystem {
   std::optional<std::string> environment(const std::string& name) override { return files_.environment(name); }
   std::string host_name() override { return files_.host_name(); }
 
+  std::string from_output(const std::string& relative_path) override {
+    const std::filesystem::path whole = std::filesystem::absolute(relative_path);
+    const std::filesystem::path start = weakly_canonical(absolute(output_).parent_path());
+    return (weakly_canonical(whole.parent_path()) / whole.filename()).lexically_proximate(start);
+  }
+  std::string beside_output(std::string_view ending) override {
+    return output_.parent_path() / fmt::format("{}-{}", output_.stem().string(), ending);
+  }
+  bool exists(const std::string& path) override {
+    std::error_code ignored;
+    return std::filesystem::exists(path, ignored);
+  }
+  bool has_intermediate(const config::File& authorities) override {
+    const auto certificates = tls::read_certificates(authorities.content);
+    return certificates && std::ranges::any_of(*certificates, [](const tls::Owned<X509>& it) {
+             return X509_check_issued(it.get(), it.get()) != X509_V_OK;
+           });
+  }
+
  private:
   host::HostFiles files_;
+  std::filesystem::path output_;
 };
 
 void stop_at_errors(const config::Report& report, const char* consequence) {
@@ -51,7 +74,7 @@ void run(const ImportCommand& command) {
   if (!command.output.ends_with(".toml")) {
     throw std::runtime_error("the output's name must end in .toml, or ternmq would read it as a mosquitto.conf");
   }
-  PlannedFiles files;
+  PlannedFiles files(command.output);
   config::Report report;
   config::Config config = config::load(files, command.file, {}, report);
   stop_at_errors(report, "nothing was written");
@@ -59,7 +82,7 @@ void run(const ImportCommand& command) {
     throw std::runtime_error(quote(command.file) + " is not a mosquitto.conf");
   }
 
-  const ImportedConfig imported = import_config(files, std::move(config), {command.file}, command.output);
+  const ImportedConfig imported = import_config(files, std::move(config), {command.file});
   fmt::print(stderr, "{}", to_string(config::Report{.warnings = imported.warnings}));
   if (imported.toml.empty()) {
     throw std::runtime_error(

@@ -1,19 +1,16 @@
 #include "ctl/imported_config.hpp"
 
 #include <fmt/core.h>
-#include <openssl/x509v3.h>
 
 #include "base/text.hpp"
 #include "config/password_file.hpp"
 #include "config/strict_rules.hpp"
 #include "ctl/imported_rules.hpp"
 #include "ctl/toml_text.hpp"
-#include "tls/pem.hpp"
 
 namespace ternmq::ctl {
 namespace {
 
-namespace fs = std::filesystem;
 using config::Bridge;
 using config::File;
 using config::Listener;
@@ -27,13 +24,6 @@ std::vector<Network> loopback_networks() {
 bool is_loopback(const std::string& host) {
   const auto address = parse_address(host);
   return host == config::loopback_host || (address && Listener{.allow_from = loopback_networks()}.allows(*address));
-}
-
-bool has_intermediate(const File& authorities) {
-  const auto certificates = tls::read_certificates(authorities.content);
-  return certificates && std::ranges::any_of(*certificates, [](const tls::Owned<X509>& it) {
-           return X509_check_issued(it.get(), it.get()) != X509_V_OK;
-         });
 }
 
 std::string listener_text(const Listener& listener) {
@@ -54,8 +44,8 @@ std::string bridge_text(const Bridge& bridge) {
 
 class Import {
  public:
-  Import(config::FileSystem& files, config::Config config, config::Source whole, fs::path output)
-      : files_(files), config_(std::move(config)), whole_(std::move(whole)), output_(std::move(output)) {}
+  Import(ImportSite& site, config::Config config, config::Source whole)
+      : site_(site), config_(std::move(config)), whole_(std::move(whole)) {}
 
   ImportedConfig run() {
     for (Listener& listener : std::exchange(config_.listeners, {})) {
@@ -89,12 +79,9 @@ class Import {
     result_.warnings.push_back({where, std::move(what), std::move(fix)});
   }
 
-  // Mosquitto's relative paths start at the working directory, and TOML's at its file.
   void rebase(std::string& path) const {
     if (!path.empty() && !path.starts_with('/')) {
-      const fs::path whole = fs::absolute(path);
-      const fs::path start = fs::weakly_canonical(fs::absolute(output_).parent_path());
-      path = (fs::weakly_canonical(whole.parent_path()) / whole.filename()).lexically_proximate(start);
+      path = site_.from_output(path);
       path.insert(0, path.starts_with("env:") ? "./" : "");
     }
   }
@@ -103,17 +90,16 @@ class Import {
   void put_aside(File& file, std::string_view ending) {
     auto found = std::ranges::find_if(result_.side_files, [&](const auto& it) { return it.second == file.content; });
     if (found == result_.side_files.end()) {
-      const fs::path path = output_.parent_path() / fmt::format("{}-{}", output_.stem().string(), ending);
-      found = result_.side_files.emplace(path, file.content).first;
+      found = result_.side_files.emplace(site_.beside_output(ending), file.content).first;
     }
-    file.path = "./" + fs::path(found->first).filename().string();
+    file.path = "./" + found->first.substr(found->first.rfind('/') + 1);
   }
 
   void convert_authorities(File& authorities, std::string_view owner) {
     if (!authorities.given()) {
       return;
     }
-    if (files_.read(authorities.path).value_or("") + "\n" == authorities.content) {
+    if (site_.read(authorities.path).value_or("") + "\n" == authorities.content) {
       rebase(authorities.path);
       return;
     }
@@ -215,7 +201,7 @@ class Import {
   void convert_files(Listener& listener) {
     const std::string owner = fmt::format("listener-{}", config_.listeners.size() + 1);
     if (listener.login != Login::certificate) {
-      if (listener.client_ca.given() && has_intermediate(listener.client_ca)) {
+      if (listener.client_ca.given() && site_.has_intermediate(listener.client_ca)) {
         warn(listener.client_ca.named_at, "the intermediates in cafile no longer complete the server's chain",
              "append those that it needs to the server's certificate");
       }
@@ -298,7 +284,7 @@ class Import {
            "let each client keep to one of the two");
     }
     const bool keys_change = plain != 0 || config_.server.client_id_scope == config::ClientIdScope::identity;
-    if (std::error_code ignored; keys_change && fs::exists(config_.storage.directory, ignored)) {
+    if (keys_change && site_.exists(config_.storage.directory)) {
       warn(whole_,
            fmt::format(
                "ternmq has already stored sessions in {} under the mosquitto.conf, and under TOML {} get new ones",
@@ -331,18 +317,16 @@ class Import {
     }
   }
 
-  config::FileSystem& files_;
+  ImportSite& site_;
   config::Config config_;
   config::Source whole_;
-  fs::path output_;
   ImportedConfig result_;
 };
 
 }  // namespace
 
-ImportedConfig import_config(config::FileSystem& files, config::Config config, const config::Source& whole,
-                             const std::filesystem::path& output) {
-  return Import(files, std::move(config), whole, output).run();
+ImportedConfig import_config(ImportSite& site, config::Config config, const config::Source& whole) {
+  return Import(site, std::move(config), whole).run();
 }
 
 }  // namespace ternmq::ctl

@@ -1,6 +1,5 @@
 // Turns what a mosquitto.conf means into a TOML file. Where TOML cannot say the same, it says something more closed.
 #pragma once
-#include <filesystem>
 #include <map>
 
 #include "config/files.hpp"
@@ -14,8 +13,18 @@ struct ImportedConfig {
   std::vector<config::Diagnostic> warnings;
 };
 
-// `whole` is the mosquitto.conf, and `output` the place that the TOML file is meant for.
-ImportedConfig import_config(config::FileSystem& files, config::Config config, const config::Source& whole,
-                             const std::filesystem::path& output);
+// The place that the TOML file is meant for, and what only a library can say.
+class ImportSite : public config::FileSystem {
+ public:
+  // Mosquitto's relative paths start at the working directory, and TOML's at its file.
+  [[nodiscard]] virtual std::string from_output(const std::string& relative_path) = 0;
+  // The path of a new file beside it, whose name has this ending.
+  [[nodiscard]] virtual std::string beside_output(std::string_view ending) = 0;
+  [[nodiscard]] virtual bool exists(const std::string& path) = 0;
+  [[nodiscard]] virtual bool has_intermediate(const config::File& authorities) = 0;
+};
+
+// `whole` is the mosquitto.conf.
+ImportedConfig import_config(ImportSite& site, config::Config config, const config::Source& whole);
 
 }  // namespace ternmq::ctl

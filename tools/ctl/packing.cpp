@@ -2,11 +2,9 @@
 
 #include <openssl/pem.h>
 
-#include <algorithm>
-#include <numeric>
-
 #include "config/blob_body.hpp"
 #include "config/networking.hpp"
+#include "config/packing.hpp"
 #include "ctl/authority.hpp"
 #include "tls/blob_crypto.hpp"
 #include "tls/contexts.hpp"
@@ -18,33 +16,25 @@ namespace {
 
 using tls::Owned;
 
-std::vector<std::string> certificates_in(const config::File& file) {
-  const auto certificates = tls::read_certificates(file.content).value();
-  std::vector<std::string> all;
-  for (const Owned<X509>& certificate : certificates) {
-    // A "TRUSTED CERTIFICATE" can carry limits on what it is trusted for.
-    const bool has_trust_settings = i2d_X509_AUX(certificate.get(), nullptr) != i2d_X509(certificate.get(), nullptr);
-    const Owned<BIO> text(BIO_new(BIO_s_mem()));
-    require((has_trust_settings ? PEM_write_bio_X509_AUX : PEM_write_bio_X509)(text.get(), certificate.get()) == 1);
-    all.push_back(tls::text_of(*text));
+class OpensslPemWriter final : public config::PemWriter {
+ public:
+  std::vector<std::string> certificates_in(const config::File& file) override {
+    const auto certificates = tls::read_certificates(file.content).value();
+    std::vector<std::string> all;
+    for (const Owned<X509>& certificate : certificates) {
+      // A "TRUSTED CERTIFICATE" can carry limits on what it is trusted for.
+      const bool has_trust_settings = i2d_X509_AUX(certificate.get(), nullptr) != i2d_X509(certificate.get(), nullptr);
+      const Owned<BIO> text(BIO_new(BIO_s_mem()));
+      require((has_trust_settings ? PEM_write_bio_X509_AUX : PEM_write_bio_X509)(text.get(), certificate.get()) == 1);
+      all.push_back(tls::text_of(*text));
+    }
+    return all;
   }
-  return all;
-}
 
-// Comments and line endings go, and so does any key that lay beside a certificate.
-void rewrite_pem(config::File& certificate, config::File& key, config::File& trusted) {
-  const auto joined = [](const auto& parts) { return std::accumulate(parts.begin(), parts.end(), std::string()); };
-  if (certificate.given()) {
-    certificate.content = joined(certificates_in(certificate));
-    key.content = private_key_pem(*tls::read_private_key(key.content).value());
+  std::string key_in(const config::File& file) override {
+    return private_key_pem(*tls::read_private_key(file.content).value());
   }
-  if (trusted.given()) {
-    std::vector<std::string> authorities = certificates_in(trusted);
-    std::ranges::sort(authorities);
-    authorities.erase(std::unique(authorities.begin(), authorities.end()), authorities.end());
-    trusted.content = joined(authorities);
-  }
-}
+};
 
 }  // namespace
 
@@ -63,14 +53,8 @@ void check_for_boot(const config::Config& config, const config::Source& whole, c
 }
 
 config::Blob pack(config::Config config, const PackOptions& options) {
-  for (config::Listener& listener : config.listeners) {
-    if (listener.transport == config::Transport::tls) {
-      rewrite_pem(listener.certificate, listener.key, listener.client_ca);
-    }
-  }
-  for (config::Bridge& bridge : config.bridges) {
-    rewrite_pem(bridge.certificate, bridge.key, bridge.ca);
-  }
+  OpensslPemWriter writer;
+  rewrite_pem(config, writer);
   tls::OpensslBlobCrypto crypto;
   const bool is_development = options.is_development || tls::has_development_certificate(config);
   auto blob = config::seal(config::write_body(config), is_development, crypto);
