@@ -21,7 +21,9 @@ install(FILES systemd/defaults DESTINATION /etc/default RENAME ternmq ${only_in_
 install(FILES systemd/ternmq.service DESTINATION lib/systemd/system ${only_in_package})
 install(FILES systemd/logrotate.conf DESTINATION lib/systemd/system/logrotate.service.d RENAME ternmq.conf
         ${only_in_package})
-install(PROGRAMS systemd/service DESTINATION libexec/ternmq ${only_in_package})
+install(PROGRAMS systemd/service mirror/ternmq-mirror DESTINATION libexec/ternmq ${only_in_package})
+install(FILES mirror/ternmq-mirror.service mirror/ternmq-mirror.timer DESTINATION lib/systemd/system ${only_in_package})
+install(FILES demo.toml DESTINATION share/doc/ternmq/examples ${only_in_package})
 install(FILES ../LICENSE DESTINATION share/doc/ternmq RENAME copyright ${only_in_package})
 install(FILES ../README.md DESTINATION share/doc/ternmq ${only_in_package})
 install(DIRECTORY ../docs DESTINATION share/doc/ternmq ${only_in_package})

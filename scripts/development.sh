@@ -1,9 +1,14 @@
 # shellcheck shell=bash disable=SC2154
-# The development CA that scripts/run and scripts/boot share. They set `root` and `dir`.
+# What scripts/run, scripts/boot and scripts/builder share. They set `root` and `dir`.
 
 bin=$root/build/release/bin
 
 is_between() { [[ $1 =~ ^[1-9][0-9]{0,8}$ ]] && (($2 <= $1 && $1 <= $3)); }
+
+build_template() {
+  grep -qs ternmq-template build/release/build.ninja || cmake --preset release -DTERNMQ_UNIKERNEL=ON >/dev/null
+  cmake --build --preset release --target ternmq-ctl ternmq-template
+}
 
 issue() {
   local file=$1 days=3650

@@ -9,9 +9,11 @@ import sys
 import urllib.parse
 from pathlib import Path
 
+from builder import debian_packages, npm_packages
 from linked import Package, Use, find_products
 
 Products = dict[str, dict[Package, Use]]
+BUILDER = "ternmq-builder"
 
 
 def purl_of(package: Package) -> str:
@@ -40,15 +42,21 @@ def bill_of(products: Products, version: str) -> dict[str, object]:
 
     date = datetime.datetime.fromtimestamp(int(os.environ["SOURCE_DATE_EPOCH"]), datetime.UTC)
     packages = sorted({package for uses in products.values() for package in uses})
+    scripts = [
+        {"type": "library", "bom-ref": it.purl(), "name": it.name, "version": it.version, "purl": it.purl()}
+        for it in npm_packages()
+    ]
+    needs = {name: sorted(map(purl_of, uses)) for name, uses in products.items()}
+    needs[BUILDER] += [it["purl"] for it in scripts]
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.5",
         "version": 1,
         "metadata": {"timestamp": f"{date:%Y-%m-%dT%H:%M:%SZ}", "component": own("ternmq-release")},
-        "components": [*map(own, products), *(component_of(it, products) for it in packages)],
+        "components": [*map(own, products), *(component_of(it, products) for it in packages), *scripts],
         "dependencies": [
             {"ref": "ternmq-release", "dependsOn": list(products)},
-            *({"ref": name, "dependsOn": sorted(map(purl_of, uses))} for name, uses in products.items()),
+            *({"ref": name, "dependsOn": it} for name, it in needs.items()),
         ],
     }
 
@@ -73,5 +81,5 @@ def notices_of(products: Products) -> str:
 if __name__ == "__main__":
     build, version, bill, notices = sys.argv[1:]
     found = find_products(Path(build))
-    Path(bill).write_text(json.dumps(bill_of(found, version), indent=2) + "\n")
+    Path(bill).write_text(json.dumps(bill_of(found | {BUILDER: debian_packages()}, version), indent=2) + "\n")
     Path(notices).write_text(notices_of(found))

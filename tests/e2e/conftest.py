@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import browser
 import pytest
 import qemu
 import tap
@@ -142,3 +143,27 @@ def either(request, private_network):
 
     start.is_guest = request.param == "guest"
     return start
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    with browser.start_chromium() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """A folder with the builder under some/prefix/current, and the key that signed its release."""
+    root = tmp_path_factory.mktemp("published")
+    signer = browser.make_signer(root / "release.key")
+    browser.mirror(browser.make_release(root / "source", root / "release.key").as_uri(), signer, root / "some/prefix")
+    return root
+
+
+@pytest.fixture
+def page(chromium, published):
+    with browser.serving(published) as url:
+        opened = browser.Page(chromium, f"{url}/some/prefix/current/")
+        opened.open()
+        yield opened
+        assert [it["message"] for it in chromium.get_log("browser") if it["source"] != "network"] == []

@@ -8,13 +8,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from browser import make_signer
 from harness import BIN, ROOT, ctl, run
 
 RELEASE = ROOT / "scripts/release"
-
-
-def keygen(name):
-    return re.search("[0-9a-f]{64}", ctl("config", "keygen", name).stdout)[0]
 
 
 def with_archive(*updates, suite="stable-security"):
@@ -47,15 +44,16 @@ def uses_in(bill, name, architecture):
 @pytest.mark.aarch64
 @pytest.mark.long
 def test_a_release_has_its_files_names_what_is_linked_and_verifies():
-    signer = keygen("release.key")
+    signer = make_signer("release.key")
     done = run(RELEASE, "--key", "release.key", "--from", BIN.parent, "--output", "out", env=with_archive())
     assert f"signer: {signer}" in done.stdout
     names = [re.sub(r"[-_]\d+\.\d+\.\d+", "", it.name) for it in sorted(Path("out").iterdir())]
     assert names == [
-        *["NOTICES.txt", "SHA256SUMS", "SHA256SUMS.sig", "ternmq-diagnostic.img.xz", "ternmq-diagnostic.qcow2"],
+        *["NOTICES.txt", "SHA256SUMS", "SHA256SUMS.sig", "ternmq-builder.tar.gz"],
+        *["ternmq-diagnostic.img.xz", "ternmq-diagnostic.qcow2"],
         *["ternmq-template.iso", "ternmq-tools-linux-x86_64.tar.gz", "ternmq.cdx.json", "ternmq_amd64.deb"],
     ]
-    assert ctl("release", "verify", "out", "--signer", signer).stdout.count("is sound") == 7
+    assert ctl("release", "verify", "out", "--signer", signer).stdout.count("is sound") == 8
     run("sha256sum", "--check", "SHA256SUMS", cwd="out")
 
     bill = json.loads((path := next(Path("out").glob("*.cdx.json"))).read_text())
@@ -65,6 +63,8 @@ def test_a_release_has_its_files_names_what_is_linked_and_verifies():
     assert ("static", "ternmq-kernel-aarch64") in uses_in(bill, "musl-dev", "arm64")
     assert ("header", "ternmq-ctl") in uses_in(bill, "libtomlplusplus-dev", "amd64")
     assert ("bundled", "ternmq-boot-loader") in uses_in(bill, "grub-efi-arm64-bin", "arm64")
+    assert ("static", "ternmq-builder") in uses_in(bill, "wasi-libc", "all")
+    assert "pkg:npm/%40peculiar/x509@" in path.read_text()
     assert "gtest" not in path.read_text()
     notices = Path("out/NOTICES.txt").read_text()
     assert all(it in notices for it in ("Rich Felker", "Apache License", "GNU GENERAL PUBLIC LICENSE", "Mark Gillard"))
@@ -83,7 +83,7 @@ def test_a_release_has_its_files_names_what_is_linked_and_verifies():
 @pytest.fixture
 def signed():
     """A release of two files, signed by OpenSSL's own tool."""
-    signer = keygen("release.key")
+    signer = make_signer("release.key")
     Path("out").mkdir()
     for name in ("a.iso", "b.deb"):
         Path("out", name).write_text(name)
@@ -125,7 +125,7 @@ def test_verify_refuses_an_altered_or_missing_file_and_checks_only_what_is_named
 
 
 def test_verify_refuses_altered_sums_another_key_and_names_that_lead_out(signed):
-    assert "not signed by" in signed(by=keygen("other.key"))
+    assert "not signed by" in signed(by=make_signer("other.key"))
     sums = Path("out/SHA256SUMS").read_text()
     Path("out/SHA256SUMS").write_text(sums.splitlines()[0] + "\n")
     assert "SHA256SUMS was altered" in signed()

@@ -1,0 +1,63 @@
+// A configuration as TOML's tables. The core judges it, so any value may be of any type here.
+import type { Section } from "./core";
+
+export type Table = Record<string, unknown>;
+
+export const isTable = (value: unknown): value is Table =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+export function entriesOf(owner: Table, name: string): Table[] {
+  const value = owner[name];
+  return Array.isArray(value) ? value.filter(isTable) : [];
+}
+
+export function sectionOf(owner: Table, name: string): Table {
+  const value = owner[name];
+  return isTable(value) ? value : {};
+}
+
+// What is empty is left out, and so takes its default.
+export function set(owner: Table, name: string, value: unknown): void {
+  const isEmpty = value === "" || (typeof value === "object" && Object.keys(value ?? {}).length === 0);
+  if (isEmpty) Reflect.deleteProperty(owner, name);
+  else owner[name] = value;
+}
+
+export function setIn(settings: Table, section: string, name: string, value: unknown): void {
+  const table = sectionOf(settings, section);
+  set(table, name, value);
+  set(settings, section, table);
+}
+
+export function textOf(value: unknown): string {
+  return typeof value === "string" || typeof value === "number" || typeof value === "boolean" ? String(value) : "";
+}
+
+// A browser knows no folders.
+export const fileNameIn = (path: unknown): string => textOf(path).split(/[/\\]/).at(-1) ?? "";
+
+export function fileSettings(settings: Table, sections: Section[]): { owner: Table; name: string }[] {
+  return sections.flatMap((section) => {
+    const owners = section.repeats ? entriesOf(settings, section.name) : [sectionOf(settings, section.name)];
+    const names = section.fields.filter((it) => it.kind === "file").map((it) => it.name);
+    return owners.flatMap((owner) => names.filter((name) => name in owner).map((name) => ({ owner, name })));
+  });
+}
+
+// Two paths that end alike stay as they are, for the core to refuse.
+export function dropFolders(settings: Table, sections: Section[]): void {
+  const named = fileSettings(settings, sections);
+  const paths = [...new Set(named.map(({ owner, name }) => owner[name]))];
+  for (const { owner, name } of named) {
+    const fileName = fileNameIn(owner[name]);
+    if (paths.filter((it) => fileNameIn(it) === fileName).length === 1) owner[name] = fileName;
+  }
+}
+
+export const usesTls = (listener: Table): boolean => (listener.transport ?? "tls") === "tls";
+
+export const loginOf = (listener: Table): string =>
+  textOf(listener.login) || (usesTls(listener) ? "certificate" : "password");
+
+export const mqttListeners = (settings: Table): Table[] =>
+  entriesOf(settings, "listener").filter((it) => typeof it.port === "number" && it.protocol !== "http");

@@ -1,0 +1,49 @@
+// Shows findings, and keeps them up to date while the user types.
+import { element, fill } from "../dom";
+import { type Finding, finding, findingOf } from "../findings";
+import { say } from "../messages";
+
+const shownMax = 50;
+
+export function note({ tone, text, isEnglish, place }: Finding): HTMLElement {
+  return element(
+    "p",
+    { class: `note ${tone}` },
+    element("strong", {}, tone === "good" ? "✓ " : `${say(tone)} `),
+    element("span", { lang: isEnglish && "en", dir: isEnglish && "ltr" }, text()),
+    place !== undefined && element("code", { dir: "ltr" }, place),
+  );
+}
+
+export class Notes {
+  readonly element: HTMLElement;
+  private latest = 0;
+  private timer = 0;
+
+  constructor(id: string) {
+    this.element = element("div", { id, "aria-live": "polite" });
+  }
+
+  // An answer that a later question has overtaken is not shown.
+  async show(ask: () => Promise<Finding[]> | Finding[]): Promise<Finding[]> {
+    clearTimeout(this.timer);
+    const turn = ++this.latest;
+    this.element.ariaBusy = "true";
+    const findings = await Promise.resolve()
+      .then(ask)
+      .catch((error: unknown) => [findingOf(error)]);
+    if (turn === this.latest) {
+      const more = findings.length > shownMax ? [finding("warning", "more", findings.length - shownMax)] : [];
+      fill(this.element, ...[...findings.slice(0, shownMax), ...more].map(note));
+      this.element.ariaBusy = null;
+    }
+    return findings;
+  }
+
+  showAfterTyping(ask: () => Promise<Finding[]>): void {
+    clearTimeout(this.timer);
+    ++this.latest;
+    this.element.ariaBusy = "true";
+    this.timer = setTimeout(() => void this.show(ask), 200);
+  }
+}
