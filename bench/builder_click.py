@@ -28,10 +28,8 @@ return performance.now() - start;
 def measure_ms(url: str) -> float:
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium") or "chromium"
-    for flag in ["--headless", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]:
-        options.add_argument(flag)
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
+    options.arguments.extend(["--headless", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"])
+    options.arguments.extend(["--no-sandbox"] * (os.geteuid() == 0))
     with webdriver.Chrome(service=Service(shutil.which("chromedriver") or "chromedriver"), options=options) as browser:
         browser.get(url)
         return float(browser.execute_script(f"return (async () => {{{MEASURE}}})()"))
