@@ -12,7 +12,18 @@ endforeach()
 # It derives from a class of the core, which has no type information.
 set_source_files_properties(sim/simulator.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(ternmq-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="$<TARGET_FILE:ternmq>"
+set(daemon $<TARGET_FILE:ternmq>)
+if(CMAKE_CROSSCOMPILING) # QEMU has neither io_uring nor seccomp for a single program, and runs none that it starts.
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+  file(GENERATE OUTPUT emulated-ternmq CONTENT "#!/bin/sh\nexec ${emulator} '${daemon}' \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  set(daemon ${CMAKE_CURRENT_BINARY_DIR}/emulated-ternmq)
+  set(not_emulated -StorageSandbox.*)
+  set(targets simulated:4 asio:3)
+else()
+  set(targets simulated:1 simulated:4 simulated:stored:3 io_uring:1 io_uring:3 io_uring:stored:3 asio:1 asio:3)
+endif()
+target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="${daemon}"
                            TERNMQ_GUEST_BROKER="${CMAKE_CURRENT_SOURCE_DIR}/e2e/guest_broker.py")
 # The tests' own code is not what they time or check, and builds twice as fast this way.
 target_compile_options(ternmq-tests PRIVATE $<IF:$<CXX_COMPILER_ID:Clang>,-O0,-Og> -Wno-sign-compare)
@@ -24,13 +35,9 @@ add_dependencies(ternmq-tests ternmq)
 
 set(on_any_target "Protocol/*:Mqtt5.*:Mqtt311.*")
 add_test(NAME unit COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=-${on_any_target}:Simulated*:Stor*")
-add_test(NAME storage COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=Stor*")
+add_test(NAME storage COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=Stor*${not_emulated}")
 set_tests_properties(storage PROPERTIES TIMEOUT 3000)
 
-set(targets simulated:1 simulated:4 simulated:stored:3 io_uring:1 io_uring:3 io_uring:stored:3 asio:1 asio:3)
-if(CMAKE_CROSSCOMPILING) # QEMU has no io_uring for a single program.
-  set(targets simulated:4 asio:3)
-endif()
 foreach(target ${targets})
   set(filter ${on_any_target})
   if(target MATCHES "^simulated")
