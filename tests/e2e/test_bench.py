@@ -291,6 +291,7 @@ def test_the_microbenchmarks_run(chosen):
     assert not any(case.get("error_occurred") for case in cases)
 
 
+@pytest.mark.long
 def test_the_storage_benchmark_measures_every_row():
     small = ["--runs", 1, "--seconds", 0.2, "--retained", 2000, "--sessions", 300, "--dir", "."]
     report = run("/usr/bin/python3", "-B", ROOT / "bench/storage.py", "--bin", BIN, *small).stdout

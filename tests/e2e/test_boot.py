@@ -71,6 +71,7 @@ def test_the_broker_has_no_instruction_that_calls_linux():
     assert not re.search(r"\tsyscall", code)
 
 
+@pytest.mark.long
 def test_without_a_serial_port_the_screen_says_it_all(boot):
     guest = boot(*qemu.iso_boot(pack_iso(guest_config()), "seabios"), "-vga", "std", serial=False, until="")
     guest.monitor.wait_for_screen(READY)

@@ -114,6 +114,7 @@ def test_a_poor_machine_gets_every_cause_named(diagnose):
     assert re.search("no AES instructions.*clock is behind.*no driver for the disk controller 1000:0012", causes[1])
 
 
+@pytest.mark.long
 def test_a_stopped_cpu_and_a_link_that_is_down_are_noticed(diagnose):
     guest = diagnose("-S", until="")
     guest.monitor.ask("set_link", name="net", up=False)
@@ -140,6 +141,7 @@ def test_a_network_without_dhcp_is_named(diagnose):
     assert "DHCP gives no address" in " ".join(found["cautions"])
 
 
+@pytest.mark.long
 def test_a_diagnostic_disk_image_is_the_same_each_time_and_boots_into_the_diagnosis(boot):
     for name in ("disk.img", "again.img"):
         ctl("disk", "create", name, "--iso", TEMPLATE, "--diagnostic")

@@ -161,6 +161,7 @@ def test_an_update_that_grub_cannot_load_gives_way_at_once(from_iso, from_disk):
     assert "a boots\n" in ctl("disk", "inspect", "disk.img").stdout
 
 
+@pytest.mark.long
 def test_a_ready_image_with_large_sectors_boots_with_the_key_on_the_attached_iso(from_disk):
     ctl("disk", "key", "disk.key")
     iso = pack_iso(guest_config(), "--disk-key", "disk.key")

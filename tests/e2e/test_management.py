@@ -6,6 +6,7 @@ import ssl
 import time
 from pathlib import Path
 
+import pytest
 from fleet import serial_of, write_crl
 from guests import poll
 from harness import PATIENCE_S, PahoClient, connect_packet, ctl, run
@@ -209,6 +210,7 @@ def test_a_configuration_that_locks_management_out_rolls_back(fleet):
         assert sensor.subscribe("news") == NOT_AUTHORIZED
 
 
+@pytest.mark.long
 def test_other_listeners_take_a_restart_which_a_unikernel_does_on_trial(fleet):
     fleet.start()
     if not fleet.is_guest:
