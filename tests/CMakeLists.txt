@@ -13,12 +13,12 @@ endforeach()
 set_source_files_properties(sim/simulator.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(ternmq-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 set(daemon $<TARGET_FILE:ternmq>)
-if(CMAKE_CROSSCOMPILING) # QEMU has neither io_uring nor seccomp for a single program, and runs none that it starts.
+if(CMAKE_CROSSCOMPILING) # For a single program, QEMU has no io_uring, seccomp or TCP_INFO, and runs none that it starts.
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
   file(GENERATE OUTPUT emulated-ternmq CONTENT "#!/bin/sh\nexec ${emulator} '${daemon}' \"$@\"\n"
        FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
   set(daemon ${CMAKE_CURRENT_BINARY_DIR}/emulated-ternmq)
-  set(not_emulated -StorageSandbox.*)
+  set(not_emulated StorageSandbox.*:NetAgainstLinux.*:HeapTest.MisuseIsCaught)
   set(targets simulated:4 asio:3)
 else()
   set(targets simulated:1 simulated:4 simulated:stored:3 io_uring:1 io_uring:3 io_uring:stored:3 asio:1 asio:3)
@@ -34,8 +34,8 @@ target_link_libraries(ternmq-tests PRIVATE ternmq_authority ternmq_broker ternmq
 add_dependencies(ternmq-tests ternmq)
 
 set(on_any_target "Protocol/*:Mqtt5.*:Mqtt311.*")
-add_test(NAME unit COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=-${on_any_target}:Simulated*:Stor*")
-add_test(NAME storage COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=Stor*${not_emulated}")
+add_test(NAME unit COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=-${on_any_target}:Simulated*:Stor*:${not_emulated}")
+add_test(NAME storage COMMAND ternmq-tests --gtest_brief=1 "--gtest_filter=Stor*-${not_emulated}")
 set_tests_properties(storage PROPERTIES TIMEOUT 3000)
 
 foreach(target ${targets})
