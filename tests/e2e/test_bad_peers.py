@@ -72,6 +72,7 @@ class Peers:
 
     def __init__(self):
         self.sockets = []
+        self.readers = []
 
     def open(self, port=PLAIN_PORT):
         peer = socket.socket()
@@ -107,13 +108,18 @@ class Peers:
                 while peer.recv(MIB):
                     pass
 
-        threading.Thread(target=read_on, daemon=True).start()
+        self.readers.append(threading.Thread(target=read_on, daemon=True))
+        self.readers[-1].start()
         return peer
 
     def leave(self):
         for peer in self.sockets:
             with contextlib.suppress(OSError):
                 peer.shutdown(socket.SHUT_RD)
+        # A thread that still waits on a socket keeps it open.
+        for reader in self.readers:
+            reader.join(PATIENCE_S)
+        for peer in self.sockets:
             peer.close()
 
 
