@@ -227,6 +227,10 @@ std::optional<Endpoint> remote_of(int socket) {
       return address.family() == AF_UNIX ? Endpoint{} : address.endpoint();
     }
   }
+  // An emulated Linux may lack that option.
+  if (SocketAddress address; getpeername(socket, address.get(), &address.size) == 0 && address.family() != AF_UNIX) {
+    return address.endpoint();
+  }
   int family = 0;
   socklen_t size = sizeof(family);
   const bool is_unix = getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &size) == 0 && family == AF_UNIX;
