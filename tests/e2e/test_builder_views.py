@@ -89,6 +89,19 @@ def test_the_playground_runs_the_rules_and_names_the_one_that_refuses(page):
     assert page.text("qemu").startswith("qemu-system-x86_64 ")
 
 
+def test_the_playground_answers_on_a_listener_with_qos_0_and_tells_a_request_from_a_refusal(page):
+    page.click("view-advanced", "section-listener", "section-access")
+    page.type("listener.0.qos_max", "0")
+    page.choose("access.conceal_refusals", "true")
+    page.click("view-try")
+    page.choose("role", "operator")
+    page.click("connect", "publish")
+    page.type("topic", "$ternmq/console")
+    page.click("publish")
+    kinds = [it.get_attribute("data-kind") for it in page.all("#events [data-kind]")]
+    assert sorted(kinds) == ["connected", "publishRefused", "published", "received"]
+
+
 def test_the_keyboard_alone_leads_to_the_iso(page):
     def press(*keys):
         ActionChains(page.driver).send_keys(*keys).perform()

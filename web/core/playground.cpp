@@ -20,6 +20,7 @@ config::Config without_network(config::Config config) {
   for (config::Listener& listener : config.listeners) {
     listener.protocol = listener.protocol == config::Protocol::websocket ? config::Protocol::mqtt : listener.protocol;
     listener.proxy_from.clear();
+    listener.qos_max = 1;  // At QoS 0 the broker would not say what became of a message.
   }
   return config;
 }
@@ -85,15 +86,13 @@ void Playground::subscribe(std::size_t number, const std::string& filter) {
   encode_subscribe(client.unsent, version, only_id, std::array{mqtt::SubscriptionRequest{filter}});
 }
 
-// With QoS 1 where the listener has it, since only then does the broker say what became of the message.
 void Playground::publish(std::size_t number, const std::string& topic, std::string_view payload, bool retain) {
   Client& client = clients_[number];
   client.asked = topic;
   client.fault = mqtt::check_topic_name(topic);
-  const auto qos = static_cast<mqtt::Qos>(std::min(config_.listeners[client.principal.listener].qos_max, 1U));
   if (mqtt::encode_publish_head(
           client.unsent, {version},
-          {.topic = topic, .payload_size = payload.size(), .id = only_id, .qos = qos, .retain = retain})) {
+          {.topic = topic, .payload_size = payload.size(), .id = only_id, .qos = mqtt::Qos{1}, .retain = retain})) {
     client.unsent.append(to_bytes(payload));
   }
 }
@@ -178,9 +177,10 @@ void Playground::hear_suback(Client& client, std::uint8_t code) {
 void Playground::hear_acknowledgement(Client& client, mqtt::Reason reason) {
   const broker::Verdict verdict = access_.judge_publish(client.principal.as(client.id), client.asked);
   const bool is_taken = std::to_underlying(reason) < first_failure_code;
-  // A broker that conceals refusals acknowledges them.
-  note(client, is_taken && verdict.allows ? "published" : "publishRefused", client.asked,
-       is_taken || !verdict.allows ? reason_for(verdict, true) : fmt::format("code {:#x}", std::to_underlying(reason)));
+  const std::string otherwise =
+      is_taken ? "a request to the broker" : fmt::format("code {:#x}", std::to_underlying(reason));
+  note(client, is_taken ? "published" : "publishRefused", client.asked,
+       is_taken == verdict.allows ? reason_for(verdict, true) : otherwise);
   for (const Client& other : clients_) {
     const broker::Verdict delivery = access_.judge_receive(other.principal.as(other.id), client.asked);
     const auto matches = [&](const std::string& filter) { return mqtt::covers(filter, client.asked); };
