@@ -82,7 +82,9 @@ def uses_in(build: Path, programs: list[str]) -> dict[Package, Use]:
     objects = re.findall(r"(?m)^.*\.o$", output_of("ninja", "-C", build, "-t", "inputs", *programs))
     headers = re.findall(r"(?m)^    (.+)$", output_of("ninja", "-C", build, "-t", "deps", *objects))
     hosted = [build / it for it in programs if not it.endswith(".elf")]
-    shared = owners_of(re.findall(r"=> (\S+)", "".join(output_of("ldd", it) for it in hosted)), build)
+    # What this shell preloads is no part of a program.
+    loaded = "".join(output_of("env", "--unset=LD_PRELOAD", "ldd", it) for it in hosted)
+    shared = owners_of(re.findall(r"=> (\S+)", loaded), build)
     static = owners_of(re.findall(r"(?m)^(\S.*?\.a)\(", maps), build)
     sources = {it.source for it in shared}
     with_code = {it for it in owners_of(headers, build) if it.source not in sources and not WITHOUT_CODE.match(it.name)}
