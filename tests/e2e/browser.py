@@ -14,7 +14,7 @@ import zipfile
 from pathlib import Path
 
 from guests import TEMPLATE
-from harness import BIN, PATIENCE_S, ROOT, ctl, run
+from harness import BIN, PATIENCE_S, ROOT, run
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
@@ -23,10 +23,6 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 SITE = ROOT / "build/site"
 VERSION = re.search(r"project\(ternmq VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
 TEMPLATE_NAME = f"ternmq-{VERSION}-template.iso"
-
-
-def make_signer(key):
-    return re.search("[0-9a-f]{64}", ctl("config", "keygen", key).stdout)[0]
 
 
 def sign(release, key):

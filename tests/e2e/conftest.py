@@ -7,7 +7,7 @@ import qemu
 import tap
 from fleet import Fleet
 from guests import HALTED, PLAIN_PORT, READY, TLS_PORT, Monitor
-from harness import BIN, DAEMON, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl
+from harness import BIN, DAEMON, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl, make_signer
 from namespaces import Namespace
 
 
@@ -155,7 +155,7 @@ def chromium():
 def published(tmp_path_factory):
     """A folder with the builder under some/prefix/current, and the key that signed its release."""
     root = tmp_path_factory.mktemp("published")
-    signer = browser.make_signer(root / "release.key")
+    signer = make_signer(root / "release.key")
     browser.mirror(browser.make_release(root / "source", root / "release.key").as_uri(), signer, root / "some/prefix")
     return root
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import qemu
 from guests import HALTED, KERNEL, READY, Monitor, pack
-from harness import DAEMON, PATIENCE_S, PahoClient, ctl, free_port, run
+from harness import DAEMON, PATIENCE_S, PahoClient, ctl, free_port, make_signer, run
 
 GUEST_PORTS = {"tls": 8883, "plain": 1883, "http": 9883, "spare": 1884}
 
@@ -49,7 +49,7 @@ class Fleet:
         ctl("cert", "operator", "olga")
         ctl("cert", "device", "boss")
         ctl("passwd", "passwords", "ann", "--rounds", 101, input="first\n")
-        self.signer = re.search(r"[0-9a-f]{64}", ctl("config", "keygen", "boss.sign").stdout)[0]
+        self.signer = make_signer("boss.sign")
         write_crl()
         if self.is_guest:
             ctl("disk", "create", "disk.img")

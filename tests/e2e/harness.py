@@ -64,6 +64,10 @@ def ctl(*arguments, **options):
     return run(BIN / "ternmq-ctl", *arguments, **options)
 
 
+def make_signer(key):
+    return re.search("[0-9a-f]{64}", ctl("config", "keygen", key).stdout)[0]
+
+
 def as_identity(port, name):
     """The flags with which Mosquitto's clients log in by certificate."""
     return ["-h", "localhost", "-p", port, "--cafile", "ca.crt", "--cert", f"{name}.crt", "--key", f"{name}.key"]

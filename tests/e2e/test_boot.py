@@ -22,7 +22,7 @@ from guests import (
     pack_iso,
     screen_for,
 )
-from harness import BIN, PATIENCE_S, ROOT, PahoClient, ctl, free_port, run
+from harness import BIN, PATIENCE_S, ROOT, PahoClient, ctl, free_port, make_signer, run
 
 pytestmark = pytest.mark.release
 
@@ -168,7 +168,7 @@ def test_a_development_configuration_needs_a_development_image(boot, is_iso):
 
 
 def test_an_image_that_names_a_signer_takes_no_other(boot):
-    signer = re.search("[0-9a-f]{64}", ctl("config", "keygen", "sign.key").stdout)[0]
+    signer = make_signer("sign.key")
     expect_refusal(boot, "not signed", *direct(command_line=f"signer={signer}"))
     assert f"signed by {signer}" in boot(*direct("--sign", "sign.key", command_line=f"signer={signer}")).output
 

@@ -10,7 +10,7 @@ import browser
 import pytest
 from browser import TEMPLATE_NAME, Page
 from guests import HALTED, READY, TEMPLATE
-from harness import BIN, ROOT, PahoClient, ctl, free_port, run
+from harness import BIN, ROOT, PahoClient, ctl, free_port, make_signer, run
 from selenium.webdriver import Keys
 
 pytestmark = pytest.mark.release
@@ -100,7 +100,7 @@ def flip_a_bit(path):
 def test_an_altered_template_sum_or_signature_is_refused_and_so_is_another_key_or_version(chromium, published):
     shutil.copytree(published / "some/prefix/current", "site")
     release = Path("site/release")
-    browser.make_signer("other.key")
+    make_signer("other.key")
 
     def as_older_version():
         (release / TEMPLATE_NAME).rename(release / "ternmq-0.0.1-template.iso")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import browser
 import pytest
-from browser import make_signer, mirror
-from harness import PATIENCE_S, ROOT, PahoClient, ctl, run
+from browser import mirror
+from harness import PATIENCE_S, ROOT, PahoClient, ctl, make_signer, run
 
 pytestmark = pytest.mark.release
 

@@ -8,8 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from browser import make_signer
-from harness import BIN, ROOT, ctl, run
+from harness import BIN, ROOT, ctl, make_signer, run
 
 RELEASE = ROOT / "scripts/release"
 
