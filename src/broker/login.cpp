@@ -37,16 +37,6 @@ Role role_in(const TlsPeer& certificate) {
   return Role::device;
 }
 
-// Under the two logins that ask the client for nothing.
-std::string given_identity(const config::Listener& listener, const Endpoint& remote) {
-  if (listener.login == config::Login::anonymous) {
-    return listener.identity;
-  }
-  const std::string address = to_string(remote.address);
-  const auto named = listener.address_identities.find(address);
-  return named != listener.address_identities.end() ? named->second : address;
-}
-
 }  // namespace
 
 std::uint32_t Login::cost(const Connection& connection) const {
@@ -78,7 +68,7 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
             LoginRefusal{Reason::not_authorized, "its certificate does not name exactly one identity"});
       }
       principal.identity = certificate.identity;
-      principal.role = role_of(certificate.identity, arrival.proof.role_in_certificate);
+      principal.role = role_of(core_.config.access, certificate.identity, arrival.proof.role_in_certificate);
       principal.has_certificate = true;
       break;
     case config::Login::password:
@@ -101,7 +91,7 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
     }
     case config::Login::anonymous:
     case config::Login::address:
-      principal.identity = given_identity(listener, connection.remote);
+      principal.identity = given_identity(listener, connection.remote.address);
       break;
   }
   return principal;
@@ -181,11 +171,6 @@ Lockout::Key Login::lockout_key(const Connection& connection) const {
   return {core_.commons.hash(key.append(name)), account(core_.listener_of(connection), name) != nullptr};
 }
 
-Role Login::role_of(std::string_view identity, Role in_certificate) const {
-  const config::Access& access = core_.config.access;
-  return listed_role(access, identity).value_or(access.roles_from_certificates ? in_certificate : Role::device);
-}
-
 const Violation* Login::admit(Connection& connection) {
   const Arrival& arrival = *connection.arrival;
   connection.proof = arrival.proof;
@@ -240,14 +225,14 @@ bool Login::is_same_login(const Connection& connection, const Actor& actor) cons
   }
   switch (proof.login) {
     case config::Login::certificate:
-      return role_of(actor.identity, proof.role_in_certificate) == actor.role;
+      return role_of(core_.config.access, actor.identity, proof.role_in_certificate) == actor.role;
     case config::Login::password: {
       const config::PasswordHash* const hash = account(listener, actor.identity);
       return actor.identity.empty() ? listener.allow_anonymous : hash != nullptr && secret_of(*hash) == proof.secret;
     }
     case config::Login::anonymous:
     case config::Login::address:
-      return given_identity(listener, connection.remote) == actor.identity;
+      return given_identity(listener, connection.remote.address) == actor.identity;
     default:
       return true;
   }
@@ -263,7 +248,7 @@ RunTime Login::ends_at(const Connection& connection) const {
 
 bool Login::is_operator(const Connection& connection) {
   const TlsPeer& certificate = connection.arrival->certificate;
-  const Role role = role_of(certificate.identity, role_in(certificate));
+  const Role role = role_of(core_.config.access, certificate.identity, role_in(certificate));
   return (role == Role::operator_role || role == Role::management) &&
          objection_to(connection.listener, digest_of_serial(certificate.serial, core_.crypto), certificate.lineage) ==
              nullptr;

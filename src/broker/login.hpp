@@ -39,7 +39,6 @@ class Login : public Part {
   [[nodiscard]] std::expected<std::string, LoginRefusal> check_token(const Connection& connection);
   [[nodiscard]] const config::PasswordHash* account(const config::Listener& listener, std::string_view name) const;
   [[nodiscard]] const config::PasswordHash* hash_to_try(const Connection& connection) const;
-  [[nodiscard]] config::Role role_of(std::string_view identity, config::Role in_certificate) const;
   [[nodiscard]] Lockout::Key lockout_key(const Connection& connection) const;
   [[nodiscard]] const mqtt::Violation* objection_to(ListenerIndex listener, Digest serial,
                                                     const Lineage& lineage) const;

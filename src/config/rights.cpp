@@ -6,7 +6,7 @@
 
 namespace ternmq::config {
 
-std::optional<Role> listed_role(const Access& access, std::string_view identity) {
+Role role_of(const Access& access, std::string_view identity, Role in_certificate) {
   for (const auto& [role, listed] :
        {std::pair{Role::management, &access.management}, std::pair{Role::operator_role, &access.operators},
         std::pair{Role::service, &access.services}}) {
@@ -14,7 +14,16 @@ std::optional<Role> listed_role(const Access& access, std::string_view identity)
       return role;
     }
   }
-  return std::nullopt;
+  return access.roles_from_certificates ? in_certificate : Role::device;
+}
+
+std::string given_identity(const Listener& listener, const Address& client) {
+  if (listener.login == Login::anonymous) {
+    return listener.identity;
+  }
+  const std::string address = to_string(client);
+  const auto named = listener.address_identities.find(address);
+  return named != listener.address_identities.end() ? named->second : address;
 }
 
 std::string as_written(const Rule& rule, Dialect dialect, bool is_publish) {

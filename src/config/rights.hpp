@@ -1,13 +1,13 @@
 // What the broker, ternmq-ctl and the builder all say of roles and rules.
 #pragma once
-#include <optional>
-
 #include "config/config.hpp"
 
 namespace ternmq::config {
 
-// The role that [access] gives an identity, if it lists it.
-[[nodiscard]] std::optional<Role> listed_role(const Access& access, std::string_view identity);
+// Of a client with a certificate. The lists of [access] come before what the certificate says.
+[[nodiscard]] Role role_of(const Access& access, std::string_view identity, Role in_certificate = Role::device);
+// Under the two logins that ask the client for nothing.
+[[nodiscard]] std::string given_identity(const Listener& listener, const Address& client);
 // As the user's own file would have it.
 [[nodiscard]] std::string as_written(const Rule& rule, Dialect dialect, bool is_publish);
 

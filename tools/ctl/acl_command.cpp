@@ -63,8 +63,7 @@ std::string explain(const ExplainCommand& command, const config::Config& config,
     return fmt::format("On {}, every client has an identity; name one with --identity.\n", place);
   }
   const bool has_certificate = listener.login == Login::certificate;
-  const Role role = has_certificate ? command.role.value_or(listed_role(config.access, identity).value_or(Role::device))
-                                    : Role::device;
+  const Role role = has_certificate ? command.role.value_or(role_of(config.access, identity)) : Role::device;
   std::string who = identity.empty() ? "a client without a name" : quote(identity);
   if (config.dialect == Dialect::ternmq) {
     who += fmt::format(" in the role {}", config::role_names[std::to_underlying(role)]);

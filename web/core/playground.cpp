@@ -36,15 +36,11 @@ broker::Principal principal_for(const config::Config& config, ListenerIndex inde
                                 config::Role role) {
   const config::Listener& listener = config.listeners[index];
   if (listener.login == Login::certificate) {
-    role = listed_role(config.access, identity)
-               .value_or(config.access.roles_from_certificates ? role : config::Role::device);
+    role = role_of(config.access, identity, role);
     return {std::move(identity), index, role, true};
   }
-  if (listener.login == Login::address) {
-    const std::string address = to_string(address_for(listener, identity));
-    identity = listener.address_identities.contains(address) ? listener.address_identities.at(address) : address;
-  }
-  return {listener.login == Login::anonymous ? listener.identity : identity, index};
+  const bool is_given = listener.login == Login::address || listener.login == Login::anonymous;
+  return {is_given ? given_identity(listener, address_for(listener, identity)) : std::move(identity), index};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "config/rights.hpp"
 #include "mqtt/topic.hpp"
 
 namespace ternmq::storage {
@@ -34,18 +35,6 @@ int likelihood(const Listener& listener, const Client& client) {
     return 3;
   }
   return !client.user_name.empty() && listener.login != Login::password ? 2 : 1;
-}
-
-config::Role listed_role(const config::Access& access, std::string_view identity) {
-  using enum config::Role;
-  for (const auto& [role, listed] :
-       {std::pair{management, &access.management}, std::pair{operator_role, &access.operators},
-        std::pair{service, &access.services}}) {
-    if (std::ranges::count(*listed, identity) != 0) {
-      return role;
-    }
-  }
-  return device;
 }
 
 // The key that the broker's reception gives this client when it comes back.
@@ -148,7 +137,7 @@ class Conversion {
                             .port = static_cast<std::uint16_t>(listener.port),
                             .expiry_s = expiry_s};
     if (session.has_certificate) {
-      session.role = static_cast<std::uint8_t>(listed_role(config_.access, session.identity));
+      session.role = static_cast<std::uint8_t>(role_of(config_.access, session.identity));
     }
     if (has_end) {
       const std::int64_t left_s = now_s() + std::min(seconds_until(client.expires_at_s), expiry_s) - expiry_s;
