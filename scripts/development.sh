@@ -1,9 +1,15 @@
 # shellcheck shell=bash disable=SC2154
-# What scripts/run, scripts/boot and scripts/builder share. They set `root` and `dir`.
+# What scripts/run, scripts/boot and scripts/builder share. They set `root` and `dir`, and define `fail`.
 
 bin=$root/build/release/bin
 
 is_between() { [[ $1 =~ ^[1-9][0-9]{0,8}$ ]] && (($2 <= $1 && $1 <= $3)); }
+
+is_answering() { (: <>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
+require_free_port() {
+  ! is_answering "$1" || fail "port $1 is in use; stop what listens there, or choose another with --port"
+}
 
 build_template() {
   grep -qs ternmq-template build/release/build.ninja || cmake --preset release -DTERNMQ_UNIKERNEL=ON >/dev/null
