@@ -58,8 +58,7 @@ add_subdirectory(platform/linux)
 
 # For the tests and the benchmarks.
 if(architecture MATCHES "^(x86_64|aarch64)$")
-  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL
-              platform/baremetal/${architecture}/memory_functions.cpp)
+  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL platform/baremetal/memory_functions.cpp)
   target_include_directories(ternmq_renamed_memory_functions PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(ternmq_renamed_memory_functions PRIVATE -fno-builtin)
   target_compile_definitions(ternmq_renamed_memory_functions PRIVATE

@@ -1,5 +1,4 @@
-add_library(ternmq_ring3_start OBJECT runtime/cxx_failures.cpp runtime/start.cpp
-                                     ${architecture}/memory_functions.cpp)
+add_library(ternmq_ring3_start OBJECT runtime/cxx_failures.cpp runtime/start.cpp memory_functions.cpp)
 target_include_directories(ternmq_ring3_start PUBLIC ${PROJECT_SOURCE_DIR}/src)
 # Without -fno-builtin, the compiler would turn the loops of memmove into calls of memmove.
 target_compile_options(ternmq_ring3_start PRIVATE ${freestanding_flags} -O2 -fno-stack-protector -fno-builtin)
