@@ -1,4 +1,8 @@
 // The driver of an AHCI controller (AHCI 1.3.1), and of its SATA disks (ACS-3). Each port uses its first slot alone.
+#include <fmt/core.h>
+
+#include <utility>
+
 #include "base/fields.hpp"
 #include "platform/baremetal/disk_drivers.hpp"
 #include "platform/baremetal/dma.hpp"
@@ -261,6 +265,7 @@ Added add_ahci(const PciFunction& function, Fibers& fibers, Devices& devices) {
   controller->write(ahci::control, works_as_ahci);
   const bool can_interrupt = function.route_one_message();
   const std::uint32_t ports = controller->read(ahci::ports);
+  Added added;  // A port that fails leaves the others working, for the diagnosis.
   for (unsigned number = 0; number < 32 && devices.size() < disks_max; ++number) {
     if ((ports >> number & 1) == 0 ||
         !ahci::may_have_disk(*controller, controller->from(ahci::first_port + number * ahci::port_bytes))) {
@@ -269,15 +274,14 @@ Added add_ahci(const PciFunction& function, Fibers& fibers, Devices& devices) {
     auto port = std::make_unique<ahci::Port>(*controller, number, can_interrupt, fibers);
     const auto is_disk = port->start(function.name());
     if (!is_disk) {
-      return std::unexpected(is_disk.error());
-    }
-    if (*is_disk) {
+      added = std::unexpected(is_disk.error());
+    } else if (*is_disk) {
       devices.push_back(std::move(port));
     }
   }
   controller->write(ahci::pending_ports, UINT32_MAX);
   controller->write(ahci::control, works_as_ahci | (can_interrupt ? interrupts : 0));
-  return {};
+  return added;
 }
 
 }  // namespace ternmq::metal

@@ -1,5 +1,8 @@
 // The driver of an NVMe controller (NVM Express 1.4), with one queue for its own commands and one for its disks'.
+#include <fmt/core.h>
+
 #include <atomic>
+#include <utility>
 
 #include "base/fields.hpp"
 #include "platform/baremetal/disk_drivers.hpp"
