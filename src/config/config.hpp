@@ -126,6 +126,8 @@ struct Limits {
   std::uint32_t device_bytes_per_s = 0;
   std::uint64_t memory_bytes_max = 0;
 
+  static constexpr std::uint64_t memory_bytes_min = 32 * mib;
+
   [[nodiscard]] std::size_t memory_within(std::size_t machine_bytes) const {
     return memory_bytes_max != 0 ? std::min<std::uint64_t>(memory_bytes_max, machine_bytes) : machine_bytes;
   }

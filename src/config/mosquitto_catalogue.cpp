@@ -28,7 +28,7 @@ constexpr auto honoured = std::to_array<Honoured>({
     {"Limits",
      "max_queued_messages max_queued_bytes max_inflight_messages max_packet_size message_size_limit "
      "max_keepalive global_max_clients global_max_connections persistent_client_expiration "
-     "queue_qos0_messages retain_available"},
+     "queue_qos0_messages retain_available memory_limit"},
     {"Storage", "persistence retained_persistence persistence_location persistence_file"},
     {"Logging", "log_dest log_type log_facility log_timestamp log_timestamp_format connection_messages sys_interval"},
     {"Process", "user pid_file include_dir"},
@@ -83,7 +83,7 @@ constexpr auto unsupported = std::to_array<Unsupported>({
     {"enable_control_api", Verdict::warned, "there are no $CONTROL topics", "remove it", off},
     {"allow_duplicate_messages", Verdict::warned, "overlapping subscriptions give one copy of a message", "remove it", off},
     {"upgrade_outgoing_qos", Verdict::warned, "no message is sent above the QoS that it was published with", "remove it", off},
-    {"max_inflight_bytes memory_limit", Verdict::warned, "queues are limited, and memory is not", "use max_queued_bytes", "0"},
+    {"max_inflight_bytes", Verdict::warned, "a client has at most 16 MiB in flight", "use max_queued_bytes", "0"},
     {"max_topic_alias_broker", Verdict::warned, "no topic aliases are sent", "remove it", "0"},
     {"retain_expiry_interval", Verdict::warned, "expired retained messages are always freed"},
     {"http_dir", Verdict::warned, "a WebSocket listener serves no files", "serve them with a web server"},

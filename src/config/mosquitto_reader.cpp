@@ -65,7 +65,7 @@ class ConfReader {
     std::string_view names;  // Separated by spaces.
     void (ConfReader::*handle)(const Option&);
   };
-  static const std::array<Handler, 17> handlers;
+  static const std::array<Handler, 18> handlers;
 
   void apply(const Option& option);
   template <typename Owner>
@@ -86,6 +86,7 @@ class ConfReader {
   void set_log_type(const Option& option);
   void set_log_format(const Option& option);
   void set_expiration(const Option& option);
+  void set_memory_limit(const Option& option);
   void set_persistence(const Option& option);
   void include_directory(const Option& option);
   void start_bridge(const Option& option);
@@ -115,7 +116,7 @@ class ConfReader {
   std::string persistence_file_ = "mosquitto.db";
 };
 
-const std::array<ConfReader::Handler, 17> ConfReader::handlers{{
+const std::array<ConfReader::Handler, 18> ConfReader::handlers{{
     {"listener", &ConfReader::start_listener},
     {"port bind_address", &ConfReader::set_default_listener},
     {"protocol socket_domain max_connections", &ConfReader::set_socket},
@@ -131,6 +132,7 @@ const std::array<ConfReader::Handler, 17> ConfReader::handlers{{
     {"log_type", &ConfReader::set_log_type},
     {"log_timestamp_format log_facility", &ConfReader::set_log_format},
     {"persistent_client_expiration", &ConfReader::set_expiration},
+    {"memory_limit", &ConfReader::set_memory_limit},
     {"persistence retained_persistence persistence_location persistence_file", &ConfReader::set_persistence},
     {"include_dir", &ConfReader::include_directory},
     {"connection", &ConfReader::start_bridge},
@@ -395,6 +397,14 @@ void ConfReader::set_log_format(const Option& option) {
     config_.log.syslog_facility = local0 + static_cast<std::uint32_t>(option.number(0, 7).value_or(0));
   } else if (is_first(&config_.log, option)) {
     config_.log.timestamp_format = option.value;
+  }
+}
+
+void ConfReader::set_memory_limit(const Option& option) {
+  apply_field(limits_section, config_.limits, option);
+  if (std::uint64_t& budget = config_.limits.memory_bytes_max; budget != 0 && budget < Limits::memory_bytes_min) {
+    budget = Limits::memory_bytes_min;
+    option.warn(fmt::format("is raised to {}", budget), "write that, or 0 for three quarters of the RAM");
   }
 }
 

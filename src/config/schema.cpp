@@ -85,7 +85,7 @@ constexpr std::array limits_fields{
     field<&Limits::handshakes_max>({.name = "handshakes_max", .help = "TLS handshakes that one shard has under way. Others wait.", .min = 1, .max = many}),
     field<&Limits::device_packets_per_s>({.name = "device_packets_per_s", .help = "The rate to which a client in the device role is slowed. Acknowledgements are free. 0 is no limit.", .max = many}),
     field<&Limits::device_bytes_per_s>({.name = "device_bytes_per_s", .help = "The same in bytes.", .max = many}),
-    field<&Limits::memory_bytes_max>({.name = "memory_bytes_max", .help = "The memory budget: at least 32 MiB. 0, or more than the machine has, is three quarters of the RAM or of the cgroup's limit, or the unikernel's heap.", .max = 1024 * tib}),
+    field<&Limits::memory_bytes_max>({.name = "memory_bytes_max", .help = "The memory budget: at least 32 MiB. 0, or more than the machine has, is three quarters of the RAM or of the cgroup's limit, or the unikernel's heap.", .max = 1024 * tib, .mosquitto = "memory_limit"}),
 };
 
 constexpr std::array access_fields{

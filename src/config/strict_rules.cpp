@@ -341,10 +341,9 @@ void complete_management_keys(Access& access, const WrittenKeys& keys, Report& r
 }
 
 void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report) {
-  constexpr std::uint64_t memory_bytes_min = 32 * mib;
-  if (limits.memory_bytes_max != 0 && limits.memory_bytes_max < memory_bytes_min) {
+  if (limits.memory_bytes_max != 0 && limits.memory_bytes_max < Limits::memory_bytes_min) {
     report.error(keys.where("memory_bytes_max"), "memory_bytes_max is less than the broker needs",
-                 fmt::format("it counts bytes: choose at least {}", memory_bytes_min));
+                 fmt::format("it counts bytes: choose at least {}", Limits::memory_bytes_min));
   }
 }
 

@@ -207,6 +207,17 @@ TEST(MosquittoConf, ALimitBeyondOursIsLiftedOrLowered) {
   EXPECT_TRUE(loaded.warnings.contains(":2: max_packet_size is lowered to 268435456"));
 }
 
+TEST(MosquittoConf, MemoryLimitIsTheMemoryBudget) {
+  const Loaded ample = load_conf("memory_limit 100000000");
+  EXPECT_FALSE((ample.errors + ample.warnings).contains("memory_limit"));
+  EXPECT_EQ(ample.config.limits.memory_bytes_max, 100'000'000);
+  const Loaded tight = load_conf("memory_limit 1000000");
+  EXPECT_EQ(tight.config.limits.memory_bytes_max, 32 * mib);
+  EXPECT_TRUE(tight.warnings.contains(":1: memory_limit is raised to 33554432"));
+  EXPECT_EQ(load_conf("memory_limit 1000000\nmemory_limit 0").config.limits.memory_bytes_max, 0);
+  EXPECT_TRUE(load_conf("memory_limit 100M").errors.contains("without a unit"));
+}
+
 TEST(MosquittoConf, AListenerThatOpensUnaskedIsPointedOut) {
   EXPECT_TRUE(load_conf("max_connections 5\nlistener 9").warnings.contains(":1: this line stands before any listener"));
   EXPECT_FALSE(load_conf("port 5\nlistener 9").warnings.contains("before any listener"));
