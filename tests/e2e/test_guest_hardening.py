@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import qemu
-from guests import HALTED, KERNEL, PLAIN_PORT, TLS_PORT, direct, expect_service, guest_config, pack, poll
+from guests import ARM_KERNEL, HALTED, KERNEL, PLAIN_PORT, TLS_PORT, direct, expect_service, guest_config, pack, poll
 from harness import CONNACK, RawClient, connect_packet, ctl, run
 
 pytestmark = pytest.mark.release
@@ -53,6 +53,23 @@ def connect_with_tls(guest):
 def test_the_nucleus_can_neither_run_nor_read_a_programs_memory(boot, code, report):
     kernel = patched("ternmq-kernel.elf", "finish_switch", bytes.fromhex(code))
     assert f"FATAL: the nucleus {report}" in boot(*qemu.direct_boot(kernel, pack(guest_config())), until=HALTED).output
+
+
+@pytest.mark.aarch64
+@pytest.mark.parametrize(
+    ("instruction", "report"),
+    [(0xD61F_0000, "ran data as code"), (0x3940_0000, "read protected memory")],  # br x0, and ldrb w0, [x0].
+    ids=["pxn", "pan"],
+)
+def test_nor_can_the_nucleus_on_aarch64(boot, instruction, report):
+    symbols = run("nm", "-C", ARM_KERNEL.parent / "unikernel/ternmq-kernel.elf").stdout
+    image = bytearray(ARM_KERNEL.read_bytes())
+    callers_address_to_x0, undefined = 0xD538_4020, 0
+    offset = int(re.search(r"(?m)^(\w+) \w \S+::serve_call\(", symbols)[1], 16)
+    struct.pack_into("<3I", image, offset, callers_address_to_x0, instruction, undefined)
+    Path("patched.kernel").write_bytes(image)
+    flags = qemu.direct_boot(Path("patched.kernel"), pack(guest_config()), qboot=False)
+    assert f"FATAL: the nucleus {report}" in boot(*flags, arm=True, until=HALTED).output
 
 
 @pytest.mark.parametrize(
