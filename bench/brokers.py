@@ -221,7 +221,13 @@ def guest_command(bin_dir: Path, config: Path, *, memory_mib: int, cpus: int = 1
     blob = config.with_suffix(".blob")
     ctl(bin_dir, "config", "pack", config, "-o", blob)
     command = qemu.machine(cpus=cpus, memory_mib=memory_mib, kvm=True) + qemu.tap_network(TAP, vhost=vhost)
+    command += ["-name", "debug-threads=on"]
     return command + qemu.card() + qemu.direct_boot(kernel_in(bin_dir), blob)
+
+
+def first_vcpu_of(qemu_pid: int) -> int:
+    threads = Path(f"/proc/{qemu_pid}/task").iterdir()
+    return next(int(it.name) for it in threads if (it / "comm").read_text().startswith("CPU 0/"))
 
 
 def program_at(path: str | Path) -> Path:

@@ -1,4 +1,4 @@
-"""Holds a process to a share of one CPU, with a control group of its own."""
+"""Holds a process or a thread to a share of one CPU, with a control group of its own."""
 
 import contextlib
 import os
@@ -11,11 +11,22 @@ PERIOD_US = 4000
 
 
 @contextlib.contextmanager
-def cpu_share(share: float) -> Iterator[Callable[[int], object]]:
-    """Gives a function that puts a process in. The process must have ended when the block does."""
+def cpu_share(share: float, *, for_thread: bool = False) -> Iterator[Callable[[int], object]]:
+    """Gives a function that puts a process in, or one thread. It must have ended when the block does."""
     is_version_1 = (ROOT / "cpu/cpu.cfs_quota_us").exists()
     group = (ROOT / "cpu" if is_version_1 else ROOT) / f"ternmq-bench-{os.getpid()}"
     quota_us = round(PERIOD_US * share)
+
+    def confine(member: int) -> None:
+        if not for_thread:
+            (group / "cgroup.procs").write_text(str(member))
+        elif is_version_1:
+            (group / "tasks").write_text(str(member))
+        else:  # A thread can only go to a group below its process's.
+            (group / "cgroup.type").write_text("threaded")
+            (ROOT / "cgroup.procs").write_text(str(member))
+            (group / "cgroup.threads").write_text(str(member))
+
     group.mkdir()
     try:
         if is_version_1:
@@ -23,6 +34,6 @@ def cpu_share(share: float) -> Iterator[Callable[[int], object]]:
             (group / "cpu.cfs_quota_us").write_text(str(quota_us))
         else:
             (group / "cpu.max").write_text(f"{quota_us} {PERIOD_US}")
-        yield lambda pid: (group / "cgroup.procs").write_text(str(pid))
+        yield confine
     finally:
         group.rmdir()

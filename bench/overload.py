@@ -23,6 +23,7 @@ from options import DEFAULT_OUT
 from places import GUEST, NEAR, TAP, clean_network
 
 FACTORS = (1, 4, 16)
+NAMES = ("daemon", "unikernel", "unikernel+QEMU", "Mosquitto")
 SOURCES = [f"192.0.2.{it}" for it in range(100, 164)]
 FLEET_LIMIT_S = 300
 
@@ -40,15 +41,17 @@ class Stage:
     options: argparse.Namespace
     directory: Path
     cpus: machine.Cpus
+    # Or else all of the process has the share, and so a guest pays for its host's network card too.
+    confines_vcpu: bool = False
 
     @contextlib.contextmanager
     def serving(self, broker: brokers.Broker) -> Iterator[brokers.Endpoint]:
         setting = next(iter(broker.leanest))
-        with clean_network() as network, cpu_share(self.options.share) as confine:
+        with clean_network() as network, cpu_share(self.options.share, for_thread=self.confines_vcpu) as confine:
             ip(*(f"address add {it}/32 dev {TAP}" for it in SOURCES))
             with broker.serving(brokers.Site(self.directory, self.cpus.broker, network), setting) as endpoint:
                 assert endpoint.pid is not None
-                confine(endpoint.pid)
+                confine(brokers.first_vcpu_of(endpoint.pid) if self.confines_vcpu else endpoint.pid)
                 yield endpoint
 
     def load(self, endpoint: brokers.Endpoint, workload: str, sources: list[str]) -> dict[str, Any] | None:
@@ -121,6 +124,7 @@ def plot(rows: dict[str, list[Outcome]]) -> str:
 def contenders(bin_dir: Path) -> Iterator[tuple[str, brokers.Broker]]:
     yield "daemon", brokers.known("ternmq", bin_dir / "ternmq", is_ours=True)
     yield "unikernel", brokers.unikernel(bin_dir)
+    yield "unikernel+QEMU", brokers.unikernel(bin_dir)
     if mosquitto := brokers.installed("mosquitto"):
         yield "Mosquitto", brokers.known("mosquitto", mosquitto)
 
@@ -128,7 +132,7 @@ def contenders(bin_dir: Path) -> Iterator[tuple[str, brokers.Broker]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench --overload", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", choices=["daemon", "unikernel", "Mosquitto"], action="append", help="may be repeated")
+    parser.add_argument("--only", choices=NAMES, action="append", help="may be repeated")
     parser.add_argument("--share", type=float, default=0.25, help="of one CPU, for the broker (default 0.25)")
     parser.add_argument("--seconds", type=float, default=5, help="of each run (default 5)")
     parser.add_argument("--warm-up", type=float, default=6, help="seconds of overload before those (default 6)")
@@ -145,11 +149,11 @@ def main() -> None:
 
     rows = {}
     with tempfile.TemporaryDirectory() as directory:
-        stage = Stage(options, Path(directory), machine.divide_cpus())
-        brokers.issue_certificates(options.bin, stage.directory, [NEAR, GUEST])
+        brokers.issue_certificates(options.bin, Path(directory), [NEAR, GUEST])
         for name, broker in contenders(options.bin):
             if options.only and name not in options.only:
                 continue
+            stage = Stage(options, Path(directory), machine.divide_cpus(), confines_vcpu=name == "unikernel")
             capacity, rows[name] = stage.measure(broker)
             peak = max(capacity, *(it.completed_per_s for it in rows[name]))
             print(f"{name}: capacity {capacity:.0f}/s")

@@ -3,6 +3,7 @@
 import html.parser
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -266,6 +267,18 @@ def test_the_unikernel_contends_over_a_tap():
     assert [it.name for it in found.ours] == ["ternmq", "unikernel"]
     assert [it.name for it in found.peers] == ["ternmq #2", "unikernel #2", "Mosquitto"]
     assert_all_measured(found)
+
+
+@pytest.mark.long
+@needs_root
+@pytest.mark.skipif(not qemu.has_kvm(), reason="there is no KVM")
+def test_two_builds_serve_side_by_side():
+    flags = ["--bin", BIN, "--unhardened", BIN, "--only=qos1", "--runs=2", "--seconds=0.3"]
+    lines = run(sys.executable, "-B", ROOT / "bench/hardening.py", *flags).stdout.splitlines()
+    assert [re.fullmatch(r"16 pairs, .*, (\w+): [+-][\d.]+ % ± [\d.]+", it)[1] for it in lines[1:]] == [
+        "daemon",
+        "unikernel",
+    ]
 
 
 @pytest.mark.long
