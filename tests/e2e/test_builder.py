@@ -143,6 +143,19 @@ def test_the_form_can_be_filled_in_while_the_template_downloads(chromium, publis
         page.find("save-iso")
 
 
+def test_the_archive_of_keys_gives_the_same_iso_in_a_new_page(page):
+    page.to_certificates()
+    page.click("passwords")
+    page.type("account", "lamp")
+    page.type("password", "secret")
+    page.next("image-name")
+    first = page.build().read_bytes()
+    page.open()
+    page.click("view-advanced")
+    page.give("import", *Path("keys").iterdir())
+    assert page.build().read_bytes() == first
+
+
 def test_a_mosquitto_conf_waits_for_its_files_and_gives_the_iso_of_ctls_import(page):
     run("mosquitto_passwd", "-c", "-b", "accounts", "ann", "secret")
     Path("rules").write_text("user ann\ntopic readwrite home/#\npattern read alerts/%u\n")
