@@ -95,12 +95,15 @@ def named_apart(chosen: list[Broker]) -> list[Broker]:
     return chosen
 
 
+def issue_tls_arguments(bin_dir: Path, directory: Path) -> list[str]:
+    """Makes certificates for every local place, and gives what ternmq-load needs to use them."""
+    brokers.issue_certificates(bin_dir, directory, [places.LOOPBACK, places.NEAR, places.GUEST])
+    return [*KEY_EXCHANGE, "--cafile", str(directory / "ca.crt"), "--ca-key", str(directory / "ca.key")]
+
+
 def make_runner(options: argparse.Namespace, directory: Path) -> Runner:
     place, load = choose_place(options), brokers.program_at(options.load or options.bin / "ternmq-load")
-    tls_arguments = KEY_EXCHANGE
-    if not place.is_remote:
-        brokers.issue_certificates(options.bin, directory, [places.LOOPBACK, places.NEAR, places.GUEST])
-        tls_arguments = [*KEY_EXCHANGE, "--cafile", str(directory / "ca.crt"), "--ca-key", str(directory / "ca.key")]
+    tls_arguments = KEY_EXCHANGE if place.is_remote else issue_tls_arguments(options.bin, directory)
     seconds = options.seconds or (2 if options.full else 0.5) * (5 if place.link else 1)
     runs = options.runs or (5 if options.full else 3)
     slow_runs = options.runs or (3 if options.full else 1)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 ROOT = Path("/sys/fs/cgroup")
-# Short, so that the wait for the next period does not make the latency.
-PERIOD_US = 4000
+# Short, so that the wait for the next period does not make the latency. Linux checks the quota at its ticks, and
+# with a period that is a multiple of those, a run would keep the length of slice that it began with by chance.
+PERIOD_US = 4100
 
 
 @contextlib.contextmanager

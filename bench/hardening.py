@@ -12,8 +12,8 @@ import machine
 import verdicts
 import workloads
 from brokers import Broker
-from compare import KEY_EXCHANGE
-from places import GUEST, NEAR, Place
+from compare import issue_tls_arguments
+from places import Place
 from runner import Runner
 from workloads import Workload
 
@@ -26,8 +26,7 @@ def contenders(bin_dir: Path) -> dict[str, Broker]:
 
 def make_runner(options: argparse.Namespace, directory: Path, cpus: machine.Cpus) -> Runner:
     directory.mkdir()
-    brokers.issue_certificates(options.bin, directory, [NEAR, GUEST])
-    tls = [*KEY_EXCHANGE, "--cafile", str(directory / "ca.crt"), "--ca-key", str(directory / "ca.key")]
+    tls = issue_tls_arguments(options.bin, directory)
     return Runner(options.bin / "ternmq-load", directory, cpus, Place(has_guest=True), [], tls, options.seconds, 1, 1)
 
 

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,6 @@ from options import DEFAULT_OUT
 from places import GUEST, NEAR, TAP, clean_network
 
 FACTORS = (1, 4, 16)
-NAMES = ("daemon", "unikernel", "unikernel+QEMU", "Mosquitto")
 SOURCES = [f"192.0.2.{it}" for it in range(100, 164)]
 FLEET_LIMIT_S = 300
 
@@ -41,7 +40,7 @@ class Stage:
     options: argparse.Namespace
     directory: Path
     cpus: machine.Cpus
-    # Or else all of the process has the share, and so a guest pays for its host's network card too.
+    # QEMU's network card then runs beside the load. Or else all of the process has the share, card and all.
     confines_vcpu: bool = False
 
     @contextlib.contextmanager
@@ -52,6 +51,8 @@ class Stage:
             with broker.serving(brokers.Site(self.directory, self.cpus.broker, network), setting) as endpoint:
                 assert endpoint.pid is not None
                 confine(brokers.first_vcpu_of(endpoint.pid) if self.confines_vcpu else endpoint.pid)
+                if self.confines_vcpu:
+                    os.sched_setaffinity(endpoint.pid, self.cpus.load)
                 yield endpoint
 
     def load(self, endpoint: brokers.Endpoint, workload: str, sources: list[str]) -> dict[str, Any] | None:
@@ -64,33 +65,28 @@ class Stage:
             return json.loads(done.stdout) if done.returncode == 0 else None
         return None
 
-    def capacity_per_s(self, broker: brokers.Broker) -> float:
-        with self.serving(broker) as endpoint:
-            result = self.load(endpoint, f"handshakes --warm-up 1 --seconds {self.options.seconds}", SOURCES)
-        if result is None:
-            raise SystemExit(f"{broker.contender.name} does not complete handshakes")
-        return float(result["connections"] / result["seconds"])
-
-    def surge(self, broker: brokers.Broker, rate: float) -> Outcome:
-        length, warm_up = f"--seconds {self.options.seconds}", self.options.warm_up
+    def offer(self, broker: brokers.Broker, workload: str, warm_up: float) -> Outcome:
+        length = f"--seconds {self.options.seconds}"
         with self.serving(broker) as endpoint, concurrent.futures.ThreadPoolExecutor() as pool:
             steady = pool.submit(
                 self.load, endpoint, f"pairs --pairs 1 --qos 1 --rate 200 --warm-up {warm_up + 1} {length}", [NEAR]
             )
             time.sleep(1)  # They connect first.
-            result = self.load(endpoint, f"surge --rate {rate} --warm-up {warm_up} {length}", SOURCES)
+            result = self.load(endpoint, f"{workload} --warm-up {warm_up} {length}", SOURCES)
             passed = steady.result()
         if result is None:
-            raise SystemExit(f"the load on {broker.contender.name} failed")
+            raise SystemExit(f"the load '{workload}' on {broker.contender.name} failed")
         p99_ms = passed["latency_us"]["p99"] / 1000 if passed and passed["lost"] == 0 else None
-        return Outcome(result["attempts"] / result["seconds"], result["connections"] / result["seconds"], p99_ms)
+        attempts = result.get("attempts", result["connections"])
+        return Outcome(attempts / result["seconds"], result["connections"] / result["seconds"], p99_ms)
 
     def measure(self, broker: brokers.Broker) -> tuple[float, list[Outcome]]:
         """Its capacity, and an outcome for each factor. They take turns, since a machine's speed drifts."""
         capacities, rounds = [], []
         for _ in range(self.options.runs):
-            capacities.append(self.capacity_per_s(broker))
-            rounds.append([self.surge(broker, it * statistics.median(capacities)) for it in FACTORS])
+            capacities.append(self.offer(broker, "handshakes", 1).completed_per_s)
+            surges = (f"surge --rate {it * statistics.median(capacities)}" for it in FACTORS)
+            rounds.append([self.offer(broker, it, self.options.warm_up) for it in surges])
         return statistics.median(capacities), [middle(list(it)) for it in zip(*rounds, strict=True)]
 
     def return_of_fleet(self, broker: brokers.Broker) -> str:
@@ -121,18 +117,28 @@ def plot(rows: dict[str, list[Outcome]]) -> str:
     return plots.svg_of(figure)
 
 
-def contenders(bin_dir: Path) -> Iterator[tuple[str, brokers.Broker]]:
-    yield "daemon", brokers.known("ternmq", bin_dir / "ternmq", is_ours=True)
-    yield "unikernel", brokers.unikernel(bin_dir)
-    yield "unikernel+QEMU", brokers.unikernel(bin_dir)
-    if mosquitto := brokers.installed("mosquitto"):
-        yield "Mosquitto", brokers.known("mosquitto", mosquitto)
+def our_daemon(bin_dir: Path) -> brokers.Broker:
+    return brokers.known("ternmq", bin_dir / "ternmq", is_ours=True)
+
+
+def installed_mosquitto(_bin_dir: Path) -> brokers.Broker | None:
+    program = brokers.installed("mosquitto")
+    return brokers.known("mosquitto", program) if program else None
+
+
+# How to find each, and whether its vCPU alone has the share.
+CONTENDERS: dict[str, tuple[Callable[[Path], brokers.Broker | None], bool]] = {
+    "daemon": (our_daemon, False),
+    "unikernel": (brokers.unikernel, True),
+    "unikernel+QEMU": (brokers.unikernel, False),
+    "Mosquitto": (installed_mosquitto, False),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench --overload", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", choices=NAMES, action="append", help="may be repeated")
+    parser.add_argument("--only", choices=CONTENDERS, action="append", help="may be repeated")
     parser.add_argument("--share", type=float, default=0.25, help="of one CPU, for the broker (default 0.25)")
     parser.add_argument("--seconds", type=float, default=5, help="of each run (default 5)")
     parser.add_argument("--warm-up", type=float, default=6, help="seconds of overload before those (default 6)")
@@ -150,10 +156,12 @@ def main() -> None:
     rows = {}
     with tempfile.TemporaryDirectory() as directory:
         brokers.issue_certificates(options.bin, Path(directory), [NEAR, GUEST])
-        for name, broker in contenders(options.bin):
-            if options.only and name not in options.only:
+        for name in options.only or CONTENDERS:
+            find, confines_vcpu = CONTENDERS[name]
+            if (broker := find(options.bin)) is None:
+                print(f"{name} is not installed")
                 continue
-            stage = Stage(options, Path(directory), machine.divide_cpus(), confines_vcpu=name == "unikernel")
+            stage = Stage(options, Path(directory), machine.divide_cpus(), confines_vcpu)
             capacity, rows[name] = stage.measure(broker)
             peak = max(capacity, *(it.completed_per_s for it in rows[name]))
             print(f"{name}: capacity {capacity:.0f}/s")
