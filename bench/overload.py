@@ -31,7 +31,7 @@ FLEET_LIMIT_S = 300
 class Outcome:
     offered_per_s: float
     completed_per_s: float
-    # None if the connected clients were dropped or lost a message.
+    # None if the connected clients were dropped, were held up for over a second, or lost a message.
     p99_ms: float | None
 
 
@@ -73,7 +73,8 @@ class Stage:
             )
             time.sleep(1)  # They connect first.
             result = self.load(endpoint, f"{workload} --warm-up {warm_up} {length}", SOURCES)
-            passed = steady.result()
+            # They measure once their warm-up's messages have arrived. If that was late, the load had ended by then.
+            passed = steady.result() if concurrent.futures.wait([steady], timeout=1).done else None
         if result is None:
             raise SystemExit(f"the load '{workload}' on {broker.contender.name} failed")
         p99_ms = passed["latency_us"]["p99"] / 1000 if passed and passed["lost"] == 0 else None
