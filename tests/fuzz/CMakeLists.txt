@@ -2,7 +2,7 @@ set(borrowed ../net/host.cpp ../sim/simulated_disk.cpp ../sim/simulated_storage.
              ../support/certificates.cpp ../support/packets.cpp ../support/tls_wire.cpp)
 # Only the presets that use clang can link it. The others know how it is compiled, for clang-tidy.
 add_executable(ternmq-fuzz EXCLUDE_FROM_ALL access_target.cpp broker_targets.cpp config_targets.cpp main.cpp
-               network_targets.cpp storage_targets.cpp tls_targets.cpp)
+               network_targets.cpp storage_targets.cpp time_targets.cpp tls_targets.cpp)
 add_library(ternmq_fuzz_support OBJECT EXCLUDE_FROM_ALL ${borrowed})
 set_target_properties(ternmq_fuzz_support PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(ternmq_fuzz_support PUBLIC ..)

@@ -11,7 +11,7 @@ Target chosen;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): l
 std::vector<Target> all_targets() {
   std::vector<Target> all;
   for (const auto list :
-       {access_targets, broker_targets, config_targets, network_targets, storage_targets, tls_targets}) {
+       {access_targets, broker_targets, config_targets, network_targets, storage_targets, time_targets, tls_targets}) {
     std::ranges::copy(list(), std::back_inserter(all));
   }
   return all;

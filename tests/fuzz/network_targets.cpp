@@ -3,7 +3,6 @@
 #include "net/checksum.hpp"
 #include "net/dhcp_server.hpp"
 #include "net/dns_wire.hpp"
-#include "net/ntp_wire.hpp"
 #include "net/router.hpp"
 
 namespace ternmq::net::test {
@@ -277,32 +276,6 @@ Inputs dns_seeds() {
           start + alias + "\xC0\x27\0\x1C\0\1\0\0\0\x3C\0\x10"s + text_of(to_address(our_address6).bytes)};
 }
 
-// The same bytes go to each of the three parsers.
-void run_time(std::string_view input) {
-  const Bytes bytes = to_bytes(input);
-  if (const auto reply = parse_ntp_reply(bytes)) {
-    TERNMQ_ASSERT(reply->kiss.size() <= 4 && reply->sent >= Duration::zero() && reply->received >= Duration::zero());
-  }
-  if (const auto fields = parse_nts_fields(bytes)) {
-    TERNMQ_ASSERT(fields->authenticated_bytes + fields->nonce.size() + fields->sealed.size() <= bytes.size());
-  }
-  if (const auto response = parse_key_response(bytes)) {
-    TERNMQ_ASSERT(response->cookies.size() <= nts_cookies_max);
-    for (const std::string& cookie : response->cookies) {
-      TERNMQ_ASSERT(cookie.size() <= nts_cookie_bytes_max);
-    }
-  }
-}
-
-Inputs time_seeds() {
-  std::string fields;
-  append_field(fields, NtsField::identifier, std::string(32, 'i'));
-  append_field(fields, NtsField::cookie, "cookie");
-  append_authenticator(fields, Frame(16), Frame(20));
-  return {"\x24\2" + std::string(ntp_header_bytes - 2, '\1'), fields,
-          "\0\5\0\1c\0\6\0\1h\0\7\0\2\0\x7B"s + write_key_request()};
-}
-
 }  // namespace
 
 }  // namespace ternmq::net::test
@@ -312,6 +285,5 @@ std::vector<ternmq::fuzz::Target> ternmq::fuzz::network_targets() {
   return {{"frames", run_frames, frame_seeds},
           {"tcp", run_tcp, tcp_seeds},
           {"dhcp", run_dhcp, dhcp_seeds},
-          {"dns", run_dns, dns_seeds},
-          {"sntp", run_time, time_seeds}};
+          {"dns", run_dns, dns_seeds}};
 }

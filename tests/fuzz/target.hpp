@@ -25,6 +25,7 @@ std::vector<Target> broker_targets();
 std::vector<Target> config_targets();
 std::vector<Target> network_targets();
 std::vector<Target> storage_targets();
+std::vector<Target> time_targets();
 std::vector<Target> tls_targets();
 
 // Past its end it gives zeros, so that every input means something.

@@ -77,6 +77,8 @@ class Host final : public Nic, public Owner, public LogSink {
   std::optional<Tag> on_accepted(const Flow& flow, Handle handle) override;
   std::optional<Tag> on_dialed(DialTag dial, const Flow& flow, Handle handle) override;
   void on_dial_failed(DialTag dial, std::string_view why) override;
+  void on_resolved(DialTag dial, const Flow& flow) override { on_flow(dial, flow); }
+  bool on_datagram(const Flow& flow, Bytes payload) override { return awaits(flow, payload); }
   bool may_begin(const Flow& flow) override { return owns(flow); }
   void on_received(Tag tag, Bytes bytes) override;
   void on_receiving_ended(Tag tag) override { ++stream_of(tag).ends; }
@@ -105,6 +107,8 @@ class Host final : public Nic, public Owner, public LogSink {
   std::function<void()> work = [] {};
   std::function<void(Stream&, Bytes)> on_bytes = [](Stream&, Bytes) {};
   std::function<bool(const Flow&)> owns = [](const Flow&) { return true; };
+  std::function<void(DialTag, const Flow&)> on_flow = [](DialTag, const Flow&) {};
+  std::function<bool(const Flow&, Bytes)> awaits = [](const Flow&, Bytes) { return false; };
 
   std::deque<Sent> sent;
   std::vector<std::string> dials;  // For each: nothing yet, "connected", or why it failed.
