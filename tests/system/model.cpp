@@ -40,7 +40,7 @@ void Model::on_connect(std::size_t client, Visit visit) {
   visit.opened_at = visit.written_after = tick();
   if (visit.starts_session) {
     if (it.session != nullptr) {
-      it.session->ended_at = now_;
+      it.abandoned_sessions.push_back(it.session);
     }
     it.session = &sessions_.emplace_back(Session{.client = client, .is_persistent = visit.is_persistent});
   }
@@ -66,6 +66,9 @@ void Model::on_connack(std::size_t client, bool has_session) {
   chronicle_.count("session resumed after a restart", session.confirmed_at < down_at_ ? 1 : 0);
   session.confirmed_at = tick();
   it.visit.is_accepted = true;
+  for (Session* const abandoned : std::exchange(it.abandoned_sessions, {})) {
+    abandoned->ended_at = now_;
+  }
   for (const Visit& earlier : std::exchange(it.unjudged_visits, {})) {
     judge_will(earlier);
   }
