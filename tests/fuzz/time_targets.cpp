@@ -79,8 +79,11 @@ class TimeRun : Pinned {
   std::array<Request, 3> requests_;
 };
 
-// These lie behind TLS or a seal, so they get the bytes directly.
-void parse_as_nts(Bytes bytes) {
+// The run does not reach those of NTS, which lie behind TLS or a seal.
+void run_parsers(Bytes bytes) {
+  if (const auto reply = parse_ntp_reply(bytes)) {
+    TERNMQ_ASSERT(reply->kiss.size() <= 4 && reply->sent >= Duration::zero() && reply->received >= Duration::zero());
+  }
   if (const auto fields = parse_nts_fields(bytes)) {
     TERNMQ_ASSERT(fields->authenticated_bytes + fields->nonce.size() + fields->sealed.size() <= bytes.size());
   }
@@ -93,7 +96,7 @@ void parse_as_nts(Bytes bytes) {
 }
 
 void run_time(std::string_view input) {
-  parse_as_nts(to_bytes(input));
+  run_parsers(to_bytes(input));
   TimeRun run;
   for (const Step& step : steps_of(input)) {
     run.make(step);
