@@ -39,9 +39,6 @@ void Model::on_connect(std::size_t client, Visit visit) {
   Client& it = clients_[client];
   visit.opened_at = visit.written_after = tick();
   if (visit.starts_session) {
-    if (it.session != nullptr) {
-      it.abandoned_sessions.push_back(it.session);
-    }
     it.session = &sessions_.emplace_back(Session{.client = client, .is_persistent = visit.is_persistent});
   }
   ++it.session->connects;
@@ -66,8 +63,11 @@ void Model::on_connack(std::size_t client, bool has_session) {
   chronicle_.count("session resumed after a restart", session.confirmed_at < down_at_ ? 1 : 0);
   session.confirmed_at = tick();
   it.visit.is_accepted = true;
-  for (Session* const abandoned : std::exchange(it.abandoned_sessions, {})) {
-    abandoned->ended_at = now_;
+  // Not at the CONNECT, since a login that fails ends no session.
+  for (Session& earlier : sessions_) {
+    if (earlier.client == client && &earlier != &session) {
+      earlier.ended_at = std::min(earlier.ended_at, now_);
+    }
   }
   for (const Visit& earlier : std::exchange(it.unjudged_visits, {})) {
     judge_will(earlier);

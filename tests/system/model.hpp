@@ -54,7 +54,6 @@ class Model {
   struct Client {
     std::size_t identity = 0;
     Session* session = nullptr;
-    std::vector<Session*> abandoned_sessions;  // Until the next CONNACK, since a login that fails ends none.
     Visit visit;
     std::vector<Visit> unjudged_visits;  // Those with a will, until the next CONNACK.
     std::vector<const Message*> published;
