@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from guests import PLAIN_PORT, TLS_PORT, poll
-from harness import PATIENCE_S, RawClient, connect_packet, packet, publish_packet, text
+from harness import OPEN_PLAIN, PATIENCE_S, RawClient, connect_packet, packet, publish_packet, text
 from tap import CLIENTS, FAR, GUEST, HOST
 
 pytestmark = pytest.mark.release
@@ -40,6 +40,12 @@ def metric(name):
     with contextlib.closing(http.client.HTTPConnection(GUEST, METRICS_PORT, PATIENCE_S, (HOST, 0))) as server:
         server.request("GET", "/metrics")
         return sum(map(float, re.findall(rf"(?m)^ternmq_{name}\b\S* (\S+)$", server.getresponse().read().decode())))
+
+
+def peak_bytes_of(daemon):
+    """Without its code and libraries."""
+    kib = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{daemon.child.pid}/status").read_text()))
+    return (int(kib["VmHWM"]) - int(kib["RssFile"])) * 1024
 
 
 @contextlib.contextmanager
@@ -237,8 +243,17 @@ def test_bad_peers_cost_good_clients_nothing_and_memory_returns(either, misbehav
         # Pools keep some blocks, and tables their size.
         poll(lambda: metric("memory_budget_used_bytes"), lambda it: it < baseline + 8 * MIB)
     if not either.is_guest:  # The guest has no more, and would have failed.
-        kib = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{broker.child.pid}/status").read_text()))
-        assert int(kib["VmHWM"]) - int(kib["RssFile"]) < 64 * 1024
+        assert peak_bytes_of(broker) < 64 * MIB
+
+
+@pytest.mark.parametrize("loop", ["io_uring", "asio"])
+def test_the_receive_buffers_of_many_shards_fit_the_smallest_budget(serve, loop):
+    broker = serve(f"{OPEN_PLAIN}\n[limits]\nmemory_bytes_max = {32 * MIB}", "--event-loop", loop, "--shards", 16)
+    writers = [RawClient(broker.port(), f"writer-{it}") for it in range(64)]
+    for writer in writers:
+        writer.socket.sendall(publish_packet("unheard", bytes(1000)) * 4000 + publish_packet("unheard", b"last", 1))
+    assert [it.read() for it in writers] == [(0x40, b"\0\1")] * len(writers)
+    assert peak_bytes_of(broker) < 32 * MIB
 
 
 def test_stops_of_two_seconds_drop_nobody_whose_keep_alive_is_shorter(either):

@@ -208,10 +208,17 @@ Ending serve(const Options& options, const config::Config& config, const std::op
     }
   }
   std::atomic<bool> is_stopping = false;
-  const Site site{
-      ports, doorbells, is_stopping, log, std::chrono::microseconds{config.server.gather_us}, memory_for_broker()};
+  const std::size_t memory_bytes = memory_for_broker();
+  const std::size_t share_bytes = config.limits.memory_within(memory_bytes) / shard_count;
+  const Site site{.ports = ports,
+                  .doorbells = doorbells,
+                  .is_stopping = is_stopping,
+                  .log = log,
+                  .gather_time = std::chrono::microseconds{config.server.gather_us},
+                  .memory_bytes = memory_bytes,
+                  .receive_bytes = share_bytes / 32};  // Not counted, so within what the budget's last mark leaves.
   // Blocks that wait to be used again count against the budget.
-  BlockPool::limit_kept_bytes(config.limits.memory_within(site.memory_bytes) / shard_count / 48);
+  BlockPool::limit_kept_bytes(share_bytes / 48);
   Loops loops;
   const std::string_view loop_name = make_loops(loops, site, config.server.event_loop, where, report);
   DaemonSupervisor supervisor(options, log, doorbells.front(),

@@ -22,6 +22,7 @@ struct Site {
   LogSink& log;
   Duration gather_time;
   std::size_t memory_bytes;
+  std::size_t receive_bytes;  // For one shard's receive buffers.
 };
 
 void ring(const Descriptor& doorbell);

@@ -4,7 +4,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <vector>
 
 #include "base/assert.hpp"
@@ -16,11 +18,12 @@ Uring::~Uring() {
     io_uring_queue_exit(&ring_);
   }
   if (mapping_ != nullptr) {
-    munmap(mapping_, mapping_bytes);
+    munmap(mapping_, mapping_bytes());
   }
 }
 
-int Uring::open() {
+int Uring::open(std::size_t receive_bytes) {
+  buffer_bytes_ = std::clamp(std::bit_floor(receive_bytes / buffer_count), 2 * kib, 64 * kib);
   // A kernel that knows these flags is 6.1 or later, and so has multishot receive.
   io_uring_params parameters{.cq_entries = 4096,
                              .flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
@@ -29,7 +32,7 @@ int Uring::open() {
     return -result;
   }
   is_open_ = true;
-  void* const mapping = mmap(nullptr, mapping_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const mapping = mmap(nullptr, mapping_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) {
     return errno;
   }
@@ -69,7 +72,7 @@ void Uring::provide(std::uint16_t buffer) {
   auto* const table = reinterpret_cast<io_uring_buf*>(mapping_);
   io_uring_buf& entry = table[provided_ % buffer_count];
   entry.addr = reinterpret_cast<std::uintptr_t>(address_of(buffer));
-  entry.len = buffer_bytes;
+  entry.len = static_cast<std::uint32_t>(buffer_bytes_);
   entry.bid = buffer;
   std::atomic_ref(table->resv).store(++provided_, std::memory_order_release);
 }

@@ -18,7 +18,8 @@ class Uring : Pinned {
   ~Uring();
 
   // Returns an errno, or 0. Any thread may open the ring; the one that then claims it is its only user.
-  [[nodiscard]] int open();
+  // The receive buffers take `receive_bytes` in all, but no less than 256 KiB and no more than 8 MiB.
+  [[nodiscard]] int open(std::size_t receive_bytes);
   void claim() const;
 
   // Prepare the entry before asking for the next.
@@ -44,12 +45,11 @@ class Uring : Pinned {
   }
 
  private:
-  static constexpr std::size_t buffer_bytes = 64 * kib;
   static constexpr std::size_t table_bytes = 64 * kib;  // A whole page on every architecture.
-  static constexpr std::size_t mapping_bytes = table_bytes + buffer_count * buffer_bytes;
 
+  [[nodiscard]] std::size_t mapping_bytes() const { return table_bytes + buffer_count * buffer_bytes_; }
   [[nodiscard]] std::uint8_t* address_of(std::uint16_t buffer) const {
-    return mapping_ + table_bytes + buffer * buffer_bytes;
+    return mapping_ + table_bytes + buffer * buffer_bytes_;
   }
   void provide(std::uint16_t buffer);
   [[nodiscard]] int restrict_operations() const;
@@ -57,6 +57,7 @@ class Uring : Pinned {
   io_uring ring_{};
   bool is_open_ = false;
   std::uint8_t* mapping_ = nullptr;  // The table of provided buffers, then the buffers.
+  std::size_t buffer_bytes_ = 0;
   std::uint16_t provided_ = 0;
 };
 

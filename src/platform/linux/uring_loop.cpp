@@ -59,7 +59,7 @@ class UringLoop final : public EventLoop {
  public:
   using EventLoop::EventLoop;
 
-  [[nodiscard]] int open() { return uring_.open(); }
+  [[nodiscard]] int open() { return uring_.open(site_.receive_bytes); }
 
   void run(broker::Shard& shard) override {
     shard_ = &shard;
