@@ -173,7 +173,9 @@ def test_the_writes_that_reach_the_disk_hold_all_that_was_acknowledged_at_each_f
     assert kept == messages
 
 
-@pytest.mark.parametrize("kind", ["virtio-blk-pci", "nvme", "ahci"])
+@pytest.mark.parametrize(
+    "kind", ["virtio-blk-pci", *(pytest.param(it, marks=pytest.mark.long) for it in ("nvme", "ahci"))]
+)
 def test_a_write_that_the_disk_fails_is_reported(start, kind):
     ctl("disk", "create", "disk.img")
     retain(guest := start(*qemu.disk("disk.img", kind)), "t", "kept")

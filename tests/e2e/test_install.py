@@ -88,8 +88,8 @@ def test_it_asks_before_it_erases_installs_for_bios_and_uefi_and_powers_off(from
     ("firmware", "kind"),
     [
         ("seabios", "ahci"),
-        ("ovmf", "nvme"),
-        pytest.param("aavmf", "virtio-blk-pci", marks=pytest.mark.aarch64),
+        pytest.param("ovmf", "nvme", marks=pytest.mark.long),
+        pytest.param("aavmf", "virtio-blk-pci", marks=[pytest.mark.aarch64, pytest.mark.long]),
     ],
 )
 def test_on_each_platform_it_installs_and_keeps_a_message_through_a_reboot(from_iso, from_disk, firmware, kind):
