@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -86,7 +86,7 @@ class Stage:
         capacities, rounds = [], []
         for _ in range(self.options.runs):
             capacities.append(self.offer(broker, "handshakes", 1).completed_per_s)
-            surges = (f"surge --rate {it * statistics.median(capacities)}" for it in FACTORS)
+            surges = (f"surge --rate {it * statistics.median(capacities)}" for it in self.options.factors)
             rounds.append([self.offer(broker, it, self.options.warm_up) for it in surges])
         return statistics.median(capacities), [middle(list(it)) for it in zip(*rounds, strict=True)]
 
@@ -105,10 +105,10 @@ def middle(outcomes: list[Outcome]) -> Outcome:
     )
 
 
-def plot(rows: dict[str, list[Outcome]]) -> str:
+def plot(rows: dict[str, list[Outcome]], factors: Sequence[float] = FACTORS) -> str:
     figure, rates = plots.canvas(720, 260, left=50, right=390, top=30, bottom=45)
     latencies = figure.add_axes((420 / 720, 45 / 260, 280 / 720, 185 / 260), yscale="log")
-    labels = [f"{it}\N{MULTIPLICATION SIGN}" for it in FACTORS]
+    labels = [f"{it:g}\N{MULTIPLICATION SIGN}" for it in factors]
     for (name, outcomes), colour in zip(rows.items(), plots.COLOURS, strict=False):
         rates.plot(labels, [it.completed_per_s for it in outcomes], "o-", color=colour, label=name)
         latencies.plot(labels, [it.p99_ms or float("nan") for it in outcomes], "o-", color=colour)
@@ -141,6 +141,7 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", choices=CONTENDERS, action="append", help="may be repeated")
     parser.add_argument("--share", type=float, default=0.25, help="of one CPU, for the broker (default 0.25)")
+    parser.add_argument("--factors", type=float, nargs="+", default=FACTORS, help="of its capacity (default 1 4 16)")
     parser.add_argument("--seconds", type=float, default=5, help="of each run (default 5)")
     parser.add_argument("--warm-up", type=float, default=6, help="seconds of overload before those (default 6)")
     parser.add_argument("--runs", type=int, default=5, help="of each row (default 5)")
@@ -149,6 +150,8 @@ def main() -> None:
     options = parser.parse_args()
     if not 0.25 <= options.share <= 1 or min(options.seconds, options.runs) <= 0 or options.warm_up < 0:
         parser.error("--share must be from 0.25 to 1, --seconds and --runs above 0, and --warm-up 0 or more")
+    if min(options.factors) <= 0:
+        parser.error("--factors must be above 0")
     if os.geteuid() != 0:
         parser.error("a control group and a private network take root")
     options.bin = options.bin.resolve()
@@ -173,7 +176,7 @@ def main() -> None:
             if options.fleet:
                 print(f"  {options.fleet} devices reconnect: {stage.return_of_fleet(broker)}", flush=True)
     options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / "overload.svg").write_text(plot(rows), "utf-8")
+    (options.out / "overload.svg").write_text(plot(rows, options.factors), "utf-8")
 
 
 if __name__ == "__main__":
