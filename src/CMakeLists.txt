@@ -28,27 +28,16 @@ target_compile_definitions(ternmq_config_load PRIVATE TOML_EXCEPTIONS=0 TOML_ENA
 target_include_directories(ternmq_config_load SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_link_libraries(ternmq_config_load PUBLIC ternmq_config)
 
-ternmq_core_library(ternmq_broker
-  broker/access.cpp broker/bridges.cpp broker/budget.cpp broker/bulletin.cpp broker/commands.cpp broker/commons.cpp
-  broker/configurations.cpp broker/console.cpp broker/core.cpp broker/crossing.cpp broker/desk.cpp
-  broker/dispatcher.cpp broker/drops.cpp broker/endings.cpp broker/entries.cpp broker/errands.cpp broker/fair_line.cpp
-  broker/figures.cpp broker/fixed_settings.cpp broker/groups.cpp broker/history.cpp broker/inbound.cpp
-  broker/journal.cpp broker/ledger.cpp broker/lobby.cpp broker/lockout.cpp broker/login.cpp broker/management.cpp
-  broker/members.cpp broker/message.cpp broker/office.cpp broker/outbound.cpp broker/pacer.cpp broker/pager.cpp
-  broker/portraits.cpp broker/post.cpp broker/pressure.cpp broker/proxy_header.cpp broker/receipts.cpp
-  broker/reception.cpp broker/registry.cpp broker/restorer.cpp broker/retained_store.cpp broker/roster.cpp
-  broker/router.cpp broker/scanner.cpp broker/session_name.cpp broker/sessions.cpp broker/shard.cpp broker/shutdown.cpp
-  broker/stored_messages.cpp broker/subscriptions.cpp broker/time_floor.cpp broker/transport.cpp broker/web.cpp)
+file(GLOB broker_sources CONFIGURE_DEPENDS broker/*.cpp)
+ternmq_core_library(ternmq_broker ${broker_sources})
 target_link_libraries(ternmq_broker PUBLIC ternmq_config)
 
 if(WASI) # The rest needs libraries, or a machine.
   return()
 endif()
 
-ternmq_core_library(ternmq_tls
-  tls/aead.cpp tls/blob_crypto.cpp tls/cipher.cpp tls/contexts.cpp tls/identity.cpp tls/lean_library.cpp tls/nts.cpp
-  tls/openssl_crypto.cpp tls/p256_decoder.cpp tls/packed_config.cpp tls/password.cpp tls/pem.cpp
-  tls/record_layer.cpp tls/ssl_channel.cpp tls/ticket.cpp tls/openssl_setup.cpp tls/tokens.cpp tls/trust.cpp)
+file(GLOB tls_sources CONFIGURE_DEPENDS tls/*.cpp)
+ternmq_core_library(ternmq_tls ${tls_sources})
 target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2 PRIVATE nlohmann_json::nlohmann_json)
 set_source_files_properties(tls/tokens.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION;NDEBUG")
 
