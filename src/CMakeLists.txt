@@ -17,8 +17,9 @@ ternmq_core_library(ternmq_config
   config/acl_file.cpp config/blob.cpp config/blob_reader.cpp config/blob_writer.cpp config/bridge_rules.cpp
   config/canonical.cpp config/diagnostic.cpp config/files.cpp config/iso_image.cpp config/memory_fit.cpp
   config/mosquitto_bridge.cpp config/mosquitto_catalogue.cpp config/mosquitto_listener.cpp
-  config/mosquitto_option.cpp config/mosquitto_reader.cpp config/networking.cpp config/packing.cpp
-  config/password_file.cpp config/reference.cpp config/rights.cpp config/schema.cpp config/strict_rules.cpp)
+  config/mosquitto_option.cpp config/mosquitto_reader.cpp config/networking.cpp config/origin.cpp
+  config/packing.cpp config/password_file.cpp config/reference.cpp config/rights.cpp config/schema.cpp
+  config/strict_rules.cpp)
 target_link_libraries(ternmq_config PUBLIC ternmq_mqtt)
 
 # Apart, because toml++ brings iostreams with it.

@@ -10,7 +10,6 @@
 namespace ternmq::config {
 namespace {
 
-constexpr std::uint32_t format_version = 1;
 constexpr std::uint32_t development_flag = 1;
 constexpr std::uint8_t no_signature = 0;
 constexpr std::uint8_t ed25519_signature = 1;
@@ -25,7 +24,7 @@ std::unexpected<std::string> damaged(std::string_view cause) {
 
 std::string hashed_part(const Blob& blob) {
   std::string out(blob_magic);
-  append_u32(out, format_version);
+  append_u32(out, blob.version);
   append_u32(out, blob.is_development ? development_flag : 0);
   append_u32(out, blob.body.size());
   return out + blob.body;
@@ -76,7 +75,7 @@ std::expected<Blob, std::string> unseal(Bytes bytes, BlobCrypto& crypto) {
   const std::uint32_t flags = in.u32();
   const Bytes body = in.take(in.u32());
   const Bytes hashed = bytes.first(bytes.size() - in.peek().size());
-  Blob blob{.is_development = (flags & development_flag) != 0};
+  Blob blob{.version = version, .is_development = (flags & development_flag) != 0};
   take_into(in, blob.fingerprint);
   if (in.failure() != nullptr) {
     return damaged("it is cut short");
@@ -85,7 +84,7 @@ std::expected<Blob, std::string> unseal(Bytes bytes, BlobCrypto& crypto) {
   if (crypto.sha256(hashed) != blob.fingerprint) {
     return damaged("its content does not match its SHA-256 digest");
   }
-  if (version != format_version || (flags & ~development_flag) != 0) {
+  if (version == 0 || version > blob_version || (flags & ~development_flag) != 0) {
     return std::unexpected(
         fmt::format("the configuration has format version {} with flags {:#x}, which this release does not know; "
                     "use a newer one",

@@ -12,6 +12,8 @@
 namespace ternmq::config {
 
 inline constexpr std::string_view blob_magic = "TERNMQCF";
+// A body leaves out the defaults, so each change of a default needs a new version. All earlier ones are still read.
+inline constexpr std::uint32_t blob_version = 2;
 
 using Fingerprint = std::array<std::uint8_t, 32>;
 using PublicKey = std::array<std::uint8_t, 32>;
@@ -30,8 +32,9 @@ class BlobCrypto : Pinned {
   [[nodiscard]] virtual bool is_valid(const Signature& signature, Bytes message) = 0;
 };
 
-// A blob's parts. The fingerprint covers the first two.
+// A blob's parts. The fingerprint covers the first three.
 struct Blob {
+  std::uint32_t version = blob_version;
   std::string body;
   bool is_development = false;
   Fingerprint fingerprint{};

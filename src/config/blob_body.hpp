@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "config/config.hpp"
+#include "config/blob.hpp"
 
 namespace ternmq::config {
 
@@ -29,7 +29,11 @@ void append_u32(std::string& out, std::size_t number);
 // A setting at its default is left out, so that a new setting changes no fingerprint and upsets no older kernel.
 [[nodiscard]] std::string write_body(const Config& config);
 
+// What the key that seals a stored configuration is made from. An unchanged file must give the same bytes in every
+// release, so this is the body that version 1 had for it, without what differs from one start to the next.
+[[nodiscard]] std::string write_sealing_body(Config config);
+
 // The result is canonical. An error is a clause that starts with "the configuration".
-[[nodiscard]] std::expected<Config, std::string> read_body(std::string_view body);
+[[nodiscard]] std::expected<Config, std::string> read_body(std::string_view body, std::uint32_t version = blob_version);
 
 }  // namespace ternmq::config

@@ -129,7 +129,8 @@ struct Assignment {
 
   void operator()(Choice slot) const {
     const auto names = facts.all_choices();
-    if (const auto found = std::ranges::find(names, value); found != names.end()) {
+    const Text name = value == "true" || value == "false" ? facts.choice_for(value == "true") : value;
+    if (const auto found = std::ranges::find(names, name); found != names.end()) {
       *slot.index = static_cast<std::uint8_t>(found - names.begin());
     } else {
       walk.unknown(fmt::format("{} = {}", facts.name, quote(value)));
@@ -320,11 +321,22 @@ void read_section_or_field(Walk& walk, Config& config, Text name, Text value) {
   }
 }
 
+// What a body of that version leaves out.
+Config defaults_of(std::uint32_t version) {
+  Config config;
+  if (version == 1) {
+    config.limits.queued_messages_max = 1'000'000;
+    config.limits.queued_bytes_max = 256 * mib;
+    config.access.roles_from_certificates = RolesFrom::any_ca;
+  }
+  return config;
+}
+
 }  // namespace
 
-std::expected<Config, std::string> read_body(std::string_view body) {
+std::expected<Config, std::string> read_body(std::string_view body, std::uint32_t version) {
   Walk walk;
-  Config config;
+  Config config = defaults_of(version);
   Shared<Accounts> accounts;
   Shared<Policy> policies;
   Text listeners;

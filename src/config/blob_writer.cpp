@@ -50,7 +50,11 @@ struct Encoding {
   std::string operator()(const List* value) const { return encode(*value); }
   std::string operator()(const Record* value) const { return encode(*value); }
   std::string operator()(const File* value) const { return value->content; }
-  std::string operator()(Choice choice) const { return std::string(facts.all_choices()[*choice.index]); }
+  std::string operator()(Choice choice) const {
+    const std::string_view name = facts.all_choices()[*choice.index];
+    const bool is_true = name == facts.choice_for(true);
+    return is_true || name == facts.choice_for(false) ? (*this)(&is_true) : std::string(name);
+  }
   std::string operator()(const std::vector<Network>* value) const {
     List list;
     for (const Network& network : *value) {
@@ -167,6 +171,21 @@ std::string write_body(const Config& config) {
   add_unless_empty(root, "listeners", encode(listeners));
   add_unless_empty(root, "policies", encode(policies));
   return encode(root);
+}
+
+std::string write_sealing_body(Config config) {
+  config.limits = {};  // They are fitted to the machine, so they change with its size.
+  config.log = {};
+  config.server = {};
+  if (config.access.roles_from_certificates == RolesFrom::any_ca) {  // Version 1 left it out, as its default.
+    config.access.roles_from_certificates = Access{}.roles_from_certificates;
+  }
+  for (Listener& listener : config.listeners) {
+    if (std::exchange(listener.is_persistent_by_default, false)) {
+      listener.persistent_sessions = false;
+    }
+  }
+  return write_body(config);
 }
 
 }  // namespace ternmq::config

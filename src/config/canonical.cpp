@@ -75,7 +75,7 @@ Config with_host_settings(Config packed, const Config& own) {
     return std::tie(it.server.event_loop, it.server.gather_us, it.server.seccomp, it.server.user, it.server.pid_file,
                     it.server.control_socket, it.log.to_stderr, it.log.to_stdout, it.log.to_syslog, it.log.file,
                     it.log.syslog_facility, it.storage.directory, it.storage.key_file, it.storage.import_file,
-                    it.network);
+                    it.storage.disk_percent_max, it.network);
   };
   of_host(packed) = of_host(own);
   std::ranges::copy_if(own.listeners, std::back_inserter(packed.listeners),

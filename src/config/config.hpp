@@ -40,6 +40,8 @@ enum class RegistryMode : std::uint8_t { off, open, allowlist };
 enum class Protocol : std::uint8_t { mqtt, websocket, http };
 enum class BridgeVersion : std::uint8_t { v31, v311, v5 };
 enum class Direction : std::uint8_t { out, in, both };
+// Which authorities' certificates may name a role. `own_ca` is one that ternmq-ctl or the builder made.
+enum class RolesFrom : std::uint8_t { own_ca, any_ca, none };
 enum class IdentityFrom : std::uint8_t { common_name, san_uri, subject };
 
 // `claimed` trusts the name in CONNECT, as Mosquitto does without a password file. TOML cannot choose it.
@@ -63,6 +65,7 @@ struct Server {
   bool tcp_nodelay = true;
   bool retain_available = true;
   bool queue_qos0 = false;
+  std::uint32_t will_wait_max_s = 300;
   std::uint32_t sys_interval_s = 10;
   std::uint32_t watchdog_s = 30;
   bool seccomp = true;
@@ -98,6 +101,10 @@ struct Logging {
 };
 
 struct Limits {
+  // The largest values of the two quotas stand for none.
+  static constexpr std::uint32_t no_message_quota = 1'000'000'000;
+  static constexpr std::uint64_t no_byte_quota = std::uint64_t{1} << 40;
+
   std::uint32_t packet_bytes_max = 128 * mib;
   std::uint32_t payload_bytes_max = 256 * mib;
   std::uint32_t topic_levels_max = 200;
@@ -108,8 +115,8 @@ struct Limits {
   std::uint32_t session_subscriptions_max = 100'000;
   std::uint32_t retained_messages_max = 10'000'000;
   std::uint64_t retained_bytes_max = 4096 * std::uint64_t{mib};
-  std::uint32_t queued_messages_max = 1'000'000;
-  std::uint64_t queued_bytes_max = 256 * mib;
+  std::uint32_t queued_messages_max = no_message_quota;
+  std::uint64_t queued_bytes_max = no_byte_quota;
   WhenFull when_full = WhenFull::drop;
   std::uint32_t hold_bytes = mib;
   std::uint32_t hold_budget_ms = 1000;
@@ -142,7 +149,7 @@ struct Access {
   std::vector<std::string> management;
   std::map<std::string, std::string> management_keys;  // By identity: an Ed25519 public key as 64 hex digits.
   RegistryMode registry = RegistryMode::off;
-  bool roles_from_certificates = true;
+  RolesFrom roles_from_certificates = RolesFrom::own_ca;
   bool default_rights = true;
   bool conceal_refusals = false;
   std::uint32_t login_failures_max = 5;
@@ -179,9 +186,12 @@ struct Timekeeping {
 };
 
 struct Storage {
-  std::string directory;  // Empty where the daemon keeps nothing. The unikernel uses its disk, if it has one.
+  bool enabled = true;    // If so, the unikernel uses its disk, if it has one.
+  std::string directory;  // Empty where the daemon keeps nothing.
   std::string key_file;
   std::string import_file;  // Mosquitto's persistence file, which fills a new directory.
+  std::uint32_t disk_percent_max = 80;
+  std::uint32_t identity_percent_max = 20;
   std::uint32_t backup_interval_s = 3600;
   std::uint32_t scrub_bytes_per_s = mib;
 
@@ -215,6 +225,7 @@ struct Listener {
   std::vector<Network> allow_from;
   bool allow_from_anywhere = false;
   std::vector<Network> proxy_from;
+  std::vector<std::string> origins;  // As config/origin.hpp spells them.
 
   Login login = Login::certificate;
   File password_file;
@@ -226,6 +237,7 @@ struct Listener {
   std::string jwt_audience;
   std::string jwt_identity_claim = "sub";
   bool persistent_sessions = true;
+  bool is_persistent_by_default = false;  // A plain TOML listener does not state the key. For the sealing key alone.
 
   File certificate;
   File key;

@@ -57,7 +57,7 @@ Config load(FileSystem& files, const std::string& path, std::span<const std::uin
   if (!has_toml_name(path)) {
     complete_network(config.network, WrittenKeys({path}), network_flags, report);
   }
-  if (path.empty()) {  // There is nothing to migrate, so Mosquitto's small queues need not apply.
+  if (path.empty()) {  // There is nothing to migrate, so Mosquitto's limits need not apply.
     config.limits = {};
     config.server.tcp_nodelay = true;
   }

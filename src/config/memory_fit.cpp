@@ -14,7 +14,9 @@ void fit_to_memory(Limits& limits, std::size_t machine_bytes, bool has_disk, Log
   // A packet is in memory up to four times: in a buffer that has doubled, in that buffer's last block, and as a
   // message. With a disk it is in the journal's batch too, and a durable session's queue needs no memory.
   fit("packet_bytes_max", limits.packet_bytes_max, total / (has_disk ? 32 : 16));
-  fit("queued_bytes_max", limits.queued_bytes_max, has_disk ? SIZE_MAX : total / 8);
+  if (!has_disk && limits.queued_bytes_max != Limits::no_byte_quota) {  // Dropping is only ever the user's choice.
+    fit("queued_bytes_max", limits.queued_bytes_max, total / 8);
+  }
   fit("retained_bytes_max", limits.retained_bytes_max, total / 8);
   fit("retained_messages_max", limits.retained_messages_max, total / (2 * kib));
   fit("connections_max", limits.connections_max, total / (2 * kib));

@@ -18,7 +18,7 @@ struct Honoured {
 constexpr auto honoured = std::to_array<Honoured>({
     {"Listeners",
      "listener port bind_address socket_domain protocol enable_proxy_protocol max_connections max_qos "
-     "maximum_qos max_topic_alias set_tcp_nodelay"},
+     "maximum_qos max_topic_alias set_tcp_nodelay websockets_origin"},
     {"TLS",
      "certfile keyfile cafile capath crlfile tls_version ciphers ciphers_tls1.3 require_certificate "
      "use_identity_as_username use_subject_as_username"},
@@ -68,7 +68,6 @@ constexpr auto unsupported = std::to_array<Unsupported>({
     {"bridge_require_ocsp", Verdict::refused_for_security, "a bridge does not ask for OCSP", with_care, off},
     {"bridge_ciphers bridge_ciphers_tls1.3", Verdict::refused_for_security, "a bridge's ciphers cannot be chosen", "set bridge_tls_version tlsv1.3 to keep older ones out"},
     {"proxy_protocol_v2_require_tls", Verdict::refused_for_security, "only the address is taken from a PROXY header", "let the proxy refuse plain connections", off},
-    {"websockets_origin", Verdict::refused_for_security, "a WebSocket's origin is not checked", "check it in a proxy, and remove this line"},
     {"accept_protocol_versions", Verdict::refused_for_security, "every listener takes MQTT 3.1, 3.1.1 and 5", with_care, "3,4,5"},
     {"start_type", Verdict::refused, "a bridge always keeps its link up", "write start_type automatic", "automatic"},
     {"idle_timeout threshold", Verdict::warned, "a bridge always keeps its link up"},

@@ -46,6 +46,12 @@ Listener complete_listener(MosquittoListener draft, const MosquittoSecurity& sec
     listener.crl = {};
   }
 
+  if (!listener.origins.empty() && listener.protocol != Protocol::websocket) {
+    report.warn(listener.source, fmt::format("websockets_origin has no effect on {}", place_of(listener)),
+                "add protocol websockets, or move it below the listener that has that");
+    listener.origins.clear();
+  }
+
   listener.allow_anonymous = draft.own_allow_anonymous.value_or(security.allow_anonymous.value_or(false));
   listener.allow_empty_client_id = security.allow_empty_client_id;
   listener.assigned_id_prefix = draft.own_id_prefix.value_or(security.assigned_id_prefix);

@@ -1,4 +1,5 @@
-// Fills a configuration from a mosquitto.conf, with Mosquitto 2's meaning and defaults.
+// Fills a configuration from a mosquitto.conf, with Mosquitto 2's meaning and defaults, but for its quota of
+// 1,000 queued messages, which loses what was acknowledged.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "config/mosquitto_catalogue.hpp"
 #include "config/mosquitto_listener.hpp"
 #include "config/mosquitto_option.hpp"
+#include "config/origin.hpp"
 #include "config/password_file.hpp"
 #include "config/schema.hpp"
 
@@ -30,8 +32,6 @@ Config mosquitto_defaults() {
   config.access.login_failures_max = 0;
   config.limits.packet_bytes_max = 256 * mib;
   config.limits.client_id_bytes_max = UINT16_MAX;
-  config.limits.queued_messages_max = 1000;
-  config.limits.queued_bytes_max = limits_section.find(&FieldFacts::name, "queued_bytes_max")->facts.max;
   config.limits.in_flight_max = 20;
   config.limits.sent_topic_aliases_max = 0;
   config.limits.connect_timeout_s = 90;
@@ -65,7 +65,7 @@ class ConfReader {
     std::string_view names;  // Separated by spaces.
     void (ConfReader::*handle)(const Option&);
   };
-  static const std::array<Handler, 18> handlers;
+  static const std::array<Handler, 19> handlers;
 
   void apply(const Option& option);
   template <typename Owner>
@@ -76,6 +76,7 @@ class ConfReader {
   void set_default_listener(const Option& option);
   void set_socket(const Option& option);
   void set_proxy(const Option& option);
+  void add_origin(const Option& option);
   void set_tls_file(const Option& option);
   void set_tls_version(const Option& option);
   void set_listener_flag(const Option& option);
@@ -116,11 +117,12 @@ class ConfReader {
   std::string persistence_file_ = "mosquitto.db";
 };
 
-const std::array<ConfReader::Handler, 18> ConfReader::handlers{{
+const std::array<ConfReader::Handler, 19> ConfReader::handlers{{
     {"listener", &ConfReader::start_listener},
     {"port bind_address", &ConfReader::set_default_listener},
     {"protocol socket_domain max_connections", &ConfReader::set_socket},
     {"enable_proxy_protocol", &ConfReader::set_proxy},
+    {"websockets_origin", &ConfReader::add_origin},
     {"certfile keyfile crlfile cafile capath", &ConfReader::set_tls_file},
     {"tls_version", &ConfReader::set_tls_version},
     {"require_certificate use_identity_as_username use_subject_as_username use_username_as_clientid",
@@ -277,6 +279,14 @@ void ConfReader::set_proxy(const Option& option) {
     option.error("belongs to no listener with a port", "move it below the listener line that it is meant for");
   } else if (option.number(1, 2)) {
     current_->listener.proxy_from = {Network{.prefix_bits = 0}, Network{Address::v4({}), 96}};
+  }
+}
+
+void ConfReader::add_origin(const Option& option) {
+  if (current_ == &default_) {
+    option.error("belongs to no listener", "move it below the listener line that it is meant for");
+  } else {
+    current_->listener.origins.push_back(read_origin(option.first_word(), option.source, report_));
   }
 }
 

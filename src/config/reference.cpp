@@ -13,7 +13,8 @@ struct Cells {
 
   std::string operator()(const bool* value) const { return fmt::format("true, false | {}", *value); }
   std::string operator()(const std::unsigned_integral auto* value) const {
-    return fmt::format("{} to {} | {}", facts.min, facts.max, *value);
+    const bool is_none = facts.max_is_none && *value == facts.max;
+    return fmt::format("{} to {} | {}", facts.min, facts.max, is_none ? "none" : fmt::format("{}", *value));
   }
   std::string operator()(const std::string* value) const { return fmt::format("text | {}", *value); }
   std::string operator()(const std::vector<std::string>* value) const {

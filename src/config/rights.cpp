@@ -14,7 +14,7 @@ Role role_of(const Access& access, std::string_view identity, Role in_certificat
       return role;
     }
   }
-  return access.roles_from_certificates ? in_certificate : Role::device;
+  return access.roles_from_certificates != RolesFrom::none ? in_certificate : Role::device;
 }
 
 std::string given_identity(const Listener& listener, const Address& client) {

@@ -37,6 +37,7 @@ constexpr std::array server_fields{
     field<&Server::tcp_nodelay>({.name = "tcp_nodelay", .help = "Switches off Nagle's algorithm.", .mosquitto = "set_tcp_nodelay"}),
     field<&Server::retain_available>({.name = "retain_available", .help = "Whether clients may retain messages.", .mosquitto = "retain_available"}),
     field<&Server::queue_qos0>({.name = "queue_qos0", .help = "Queues QoS 0 messages for offline sessions too.", .mosquitto = "queue_qos0_messages"}),
+    field<&Server::will_wait_max_s>({.name = "will_wait_max_s", .help = "After a start, stored wills wait while their clients are still coming back, at most this long.", .max = 86'400}),
     field<&Server::sys_interval_s>({.name = "sys_interval_s", .help = "How often the `$SYS` topics are brought up to date. 0 publishes none.", .max = UINT16_MAX, .mosquitto = "sys_interval"}),
     field<&Server::watchdog_s>({.name = "watchdog_s", .help = "A shard that runs this long without finishing a turn has hung, and the broker restarts. 0 never does.", .max = 3600}),
     field<&Server::seccomp>({.name = "seccomp", .help = "Forbids the daemon the system calls that it does not need.", .needs_host = true}),
@@ -69,8 +70,8 @@ constexpr std::array limits_fields{
     field<&Limits::session_subscriptions_max>({.name = "session_subscriptions_max", .help = "Subscriptions of one session.", .min = 1, .max = many}),
     field<&Limits::retained_messages_max>({.name = "retained_messages_max", .help = "Retained topics. Past it, a new one is delivered but not kept, or with storage refused at QoS 1 and 2.", .min = 1, .max = many}),
     field<&Limits::retained_bytes_max>({.name = "retained_bytes_max", .help = "Size of all retained messages.", .min = 1, .max = tib}),
-    field<&Limits::queued_messages_max>({.name = "queued_messages_max", .help = "The quota of one session or shared group, in messages.", .min = 1, .max = many, .mosquitto = "max_queued_messages"}),
-    field<&Limits::queued_bytes_max>({.name = "queued_bytes_max", .help = "The same quota in bytes.", .min = 1, .max = tib, .mosquitto = "max_queued_bytes"}),
+    field<&Limits::queued_messages_max>({.name = "queued_messages_max", .help = "A quota for one session or shared group, in messages. The highest value is none: only the room on the disk or in memory bounds the queue.", .min = 1, .max = Limits::no_message_quota, .mosquitto = "max_queued_messages", .max_is_none = true}),
+    field<&Limits::queued_bytes_max>({.name = "queued_bytes_max", .help = "The same in bytes.", .min = 1, .max = Limits::no_byte_quota, .mosquitto = "max_queued_bytes", .max_is_none = true}),
     field<&Limits::when_full>({.name = "when_full", .help = "At a quota, `drop` loses the message for that session alone; `refuse` turns the publish down for all.", .choices = "drop|refuse"}),
     field<&Limits::hold_bytes>({.name = "hold_bytes", .help = "The backlog at which a subscriber starts to slow its publishers.", .min = kib, .max = 1024 * mib}),
     field<&Limits::hold_budget_ms>({.name = "hold_budget_ms", .help = "How long it may slow them. The budget refills in ten times that.", .max = 60'000}),
@@ -94,7 +95,7 @@ constexpr std::array access_fields{
     field<&Access::management>({.name = "management", .help = "Certificate identities with the management role."}),
     field<&Access::management_keys>({.name = "management_keys", .help = "For each management identity, the key that signs its commands, as `ternmq-ctl config keygen` prints it."}),
     field<&Access::registry>({.name = "registry", .help = "`open` notes each device that logs in. `allowlist` admits only those that were added.", .choices = "off|open|allowlist"}),
-    field<&Access::roles_from_certificates>({.name = "roles_from_certificates", .help = "Honours the units `ternmq:service` and `ternmq:operator` in a certificate's subject."}),
+    field<&Access::roles_from_certificates>({.name = "roles_from_certificates", .help = "Whose certificates get a role from the unit `ternmq:service` or `ternmq:operator` in their subject. `own_ca` is an authority that `ternmq-ctl` or the builder made. `true` means `any_ca`, and `false` means `none`.", .choices = "own_ca|any_ca|none", .false_and_true = "none|any_ca"}),
     field<&Access::default_rights>({.name = "default_rights", .help = "Gives each role its default rights. Without them only rules grant."}),
     field<&Access::conceal_refusals>({.name = "conceal_refusals", .help = "Answers a forbidden publish or subscription with 0x80 (unspecified), not 0x87 (not authorised)."}),
     field<&Access::login_failures_max>({.name = "login_failures_max", .help = "Wrong passwords for one name from one address, before a lockout. 0 never locks.", .max = 255}),
@@ -123,9 +124,12 @@ constexpr std::array time_fields{
 };
 
 constexpr std::array storage_fields{
+    field<&Storage::enabled>({.name = "enabled", .help = "With `false`, nothing outlasts a restart."}),
     field<&Storage::directory>({.name = "directory", .help = "Where the daemon keeps its state. Without one it keeps nothing. The unikernel uses its disk, if it has one.", .needs_host = true}),
     field<&Storage::key_file>({.name = "key_file", .help = "Encrypts a new data directory with this key, as `ternmq-ctl disk key` writes it.", .needs_host = true}),
     field<&Storage::import_file>({.name = "import_file", .help = "A `mosquitto.db` that fills the directory at its first start. The file is left as it is.", .needs_host = true}),
+    field<&Storage::disk_percent_max>({.name = "disk_percent_max", .help = "The part of its file system that the data directory may take. A raw disk is used whole.", .min = 1, .max = 100, .needs_host = true}),
+    field<&Storage::identity_percent_max>({.name = "identity_percent_max", .help = "The share of that room for one identity's queues. At it, publishes owed to its full sessions are refused.", .min = 1, .max = 100}),
     field<&Storage::backup_interval_s>({.name = "backup_interval_s", .help = "How long a change may wait for the next backup of the database. 0 makes none.", .max = 30 * 86'400}),
     field<&Storage::scrub_bytes_per_s>({.name = "scrub_bytes_per_s", .help = "How fast what is stored is read again, to find damage. 0 never does.", .max = many}),
 };
@@ -145,6 +149,7 @@ constexpr std::array listener_fields{
     field<&Listener::allow_from>({.name = "allow_from", .help = "The networks that may connect. A plain listener must have them."}),
     field<&Listener::allow_from_anywhere>({.name = "allow_from_anywhere", .help = "Opens a plain listener to the whole internet."}),
     field<&Listener::proxy_from>({.name = "proxy_from", .help = "Connections from these networks must start with a PROXY header, whose address then counts as the client's."}),
+    field<&Listener::origins>({.name = "origins", .help = "Web origins, as in `https://dash.example.com`, whose pages may connect to a WebSocket listener with a login that a browser supplies by itself. Pages of the same host or of loopback always may. `*` is any."}),
     field<&Listener::login>({.name = "login", .help = "TLS takes `certificate`, `password` or `jwt`. Plain takes all but the first, and `password` by default.", .choices = "certificate|password|anonymous|address|jwt", .derived_choice = "claimed"}),
     field<&Listener::password_file>({.name = "password_file", .help = "The accounts, as `ternmq-ctl passwd` writes them."}),
     field<&Listener::identity>({.name = "identity", .help = "The identity that all clients share under `anonymous`."}),
@@ -154,7 +159,7 @@ constexpr std::array listener_fields{
     field<&Listener::jwt_issuer>({.name = "jwt_issuer", .help = "The `iss` that a token must have, if any."}),
     field<&Listener::jwt_audience>({.name = "jwt_audience", .help = "The `aud` that a token must have. Without it, a token that names an audience is refused."}),
     field<&Listener::jwt_identity_claim>({.name = "jwt_identity_claim", .help = "The claim that names the client."}),
-    field<&Listener::persistent_sessions>({.name = "persistent_sessions", .help = "Whether sessions may outlive their connection. Off by default on a plain listener."}),
+    field<&Listener::persistent_sessions>({.name = "persistent_sessions", .help = "Whether sessions may outlive their connection."}),
     field<&Listener::certificate>({.name = "certificate", .help = "The server's certificate in PEM, followed by its intermediates."}),
     field<&Listener::key>({.name = "key", .help = "The server's private key in PEM, without a passphrase."}),
     field<&Listener::client_ca>({.name = "client_ca", .help = "The authorities that issue client certificates, in PEM."}),
@@ -223,6 +228,7 @@ constexpr std::array log_derived{
 };
 
 constexpr std::array listener_derived{
+    field<&Listener::is_persistent_by_default>({.name = "is_persistent_by_default", .is_hidden = true}),
     field<&Listener::family>({.name = "family", .choices = "both|ipv4|ipv6"}),
     field<&Listener::require_certificate>({.name = "require_certificate"}),
     field<&Listener::allow_anonymous>({.name = "allow_anonymous"}),
@@ -244,6 +250,10 @@ std::vector<std::string_view> FieldFacts::all_choices() const {
     all.push_back(derived_choice);
   }
   return all;
+}
+
+std::string_view FieldFacts::choice_for(bool value) const {
+  return false_and_true.empty() ? "" : split(false_and_true, '|')[value ? 1 : 0];
 }
 
 constexpr Section<Config> root_section{"", {}, root_derived};

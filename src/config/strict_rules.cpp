@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "config/bridge_rules.hpp"
 #include "config/files.hpp"
+#include "config/origin.hpp"
 #include "config/password_file.hpp"
 #include "mqtt/topic.hpp"
 
@@ -65,6 +66,15 @@ class ListenerCheck {
   void check_proxies() {
     if (is_wide_open(listener_.proxy_from)) {
       error("proxy_from", "proxy_from lets the whole internet claim any address", "name only the proxies' networks");
+    }
+  }
+
+  void normalise_origins() {
+    if (listener_.protocol != Protocol::websocket) {
+      forbid({"origins"}, R"(without protocol = "websocket")");
+    }
+    for (std::string& origin : listener_.origins) {
+      origin = read_origin(origin, keys_.where("origins"), report_);
     }
   }
 
@@ -252,9 +262,7 @@ void complete_listener(Listener& listener, const WrittenKeys& keys, Report& repo
   } else if (plain && !keys.has("login")) {
     listener.login = Login::password;
   }
-  if (plain && !keys.has("persistent_sessions")) {
-    listener.persistent_sessions = false;
-  }
+  listener.is_persistent_by_default = plain && !keys.has("persistent_sessions");
   listener.require_certificate = http ? !plain && keys.has("client_ca") : listener.login == Login::certificate;
 
   ListenerCheck check(listener, keys, report);
@@ -275,6 +283,7 @@ void complete_listener(Listener& listener, const WrittenKeys& keys, Report& repo
   }
   check.check_bind();
   check.check_proxies();
+  check.normalise_origins();
   if (http) {
     check.check_http();
     return;

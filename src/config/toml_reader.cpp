@@ -139,14 +139,20 @@ struct Assignment {
   }
 
   void operator()(Choice slot) const {
-    if (const std::string* const text = text_of(node)) {
-      const auto names = split(facts.choices, '|');
-      const auto found = std::ranges::find(names, *text);
-      if (found == names.end()) {
-        fail(fmt::format("cannot be {}", quote(*text)), suggest(*text, names, fmt::format("choose {}", facts.choices)));
-      } else {
-        *slot.index = static_cast<std::uint8_t>(found - names.begin());
-      }
+    if (node.is_boolean() && !facts.false_and_true.empty()) {
+      choose(slot, facts.choice_for(node.as_boolean()->get()));
+    } else if (const std::string* const text = text_of(node)) {
+      choose(slot, *text);
+    }
+  }
+
+  void choose(Choice slot, std::string_view name) const {
+    const auto names = split(facts.choices, '|');
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+      fail(fmt::format("cannot be {}", quote(name)), suggest(name, names, fmt::format("choose {}", facts.choices)));
+    } else {
+      *slot.index = static_cast<std::uint8_t>(found - names.begin());
     }
   }
 };

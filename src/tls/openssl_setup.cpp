@@ -14,11 +14,8 @@ constexpr std::size_t nonce_bytes = 12;
 std::uint8_t* at(std::string& text, std::size_t offset) { return reinterpret_cast<std::uint8_t*>(&text[offset]); }
 
 // `box` is a nonce, a tag and the text, which is encrypted or decrypted in place with AES-256-GCM.
-bool transform(config::Config config, std::string& box, bool encrypts) {
-  config.limits = {};  // They are fitted to the machine, so they change with its size.
-  config.log = {};
-  config.server = {};
-  const auto key = OpensslBlobCrypto().sha256(to_bytes("ternmq sealing key 1\n" + config::write_body(config)));
+bool transform(const config::Config& config, std::string& box, bool encrypts) {
+  const auto key = OpensslBlobCrypto().sha256(to_bytes("ternmq sealing key 1\n" + config::write_sealing_body(config)));
   const Owned<EVP_CIPHER_CTX> context(EVP_CIPHER_CTX_new());
   std::uint8_t* const text = at(box, nonce_bytes + tag_bytes);
   const auto size = static_cast<int>(box.size() - nonce_bytes - tag_bytes);

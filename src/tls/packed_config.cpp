@@ -45,7 +45,7 @@ std::expected<PackedConfig, std::string> open_packed_config(Bytes bytes) {
   if (!blob) {
     return std::unexpected(blob.error());
   }
-  auto config = config::read_body(blob->body);
+  auto config = config::read_body(blob->body, blob->version);
   if (!config) {
     return std::unexpected(config.error());
   }

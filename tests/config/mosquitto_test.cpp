@@ -1,6 +1,7 @@
 // mosquitto.conf and the files that it names.
 #include <gtest/gtest.h>
 
+#include "config/memory_fit.hpp"
 #include "config/mosquitto_catalogue.hpp"
 #include "support/memory_files.hpp"
 
@@ -18,13 +19,29 @@ Loaded load_conf(const std::string& text, Files files = {}, const std::vector<st
 TEST(MosquittoConf, ItsDefaultsAreMosquittos) {
   const Loaded loaded = load_conf("listener 1884");
   const config::Limits& limits = loaded.config.limits;
-  EXPECT_EQ(std::tuple(limits.queued_messages_max, limits.in_flight_max, limits.receive_max, limits.packet_bytes_max),
-            std::tuple(1000, 20, 20, 256 * mib));
+  EXPECT_EQ(std::tuple(limits.in_flight_max, limits.receive_max, limits.packet_bytes_max),
+            std::tuple(20, 20, 256 * mib));
   EXPECT_EQ(loaded.config.server.client_id_scope, config::ClientIdScope::global);
   const config::Listener& listener = loaded.config.listeners.at(0);
   EXPECT_TRUE(listener.bind.empty() && listener.login == Login::password && !listener.allow_anonymous);
   EXPECT_EQ(listener.topic_aliases_max, 10);
   EXPECT_TRUE(loaded.warnings.contains("nobody can log in on port 1884"));
+}
+
+TEST(MosquittoConf, OnlyAQuotaThatIsStatedApplies) {
+  using config::Limits;
+  struct : LogSink {
+    [[nodiscard]] bool wants(LogLevel /*level*/) const override { return false; }
+    void write(LogLevel /*level*/, std::string_view /*line*/) override {}
+  } log;
+  const auto quotas_of = [&](const std::string& text) {
+    Limits limits = load_conf(text).config.limits;
+    config::fit_to_memory(limits, 64 * mib, false, log);
+    return std::tuple(limits.queued_messages_max, limits.queued_bytes_max);
+  };
+  EXPECT_EQ(quotas_of(""), std::tuple(Limits::no_message_quota, Limits::no_byte_quota));
+  EXPECT_EQ(quotas_of("max_queued_messages 1000"), std::tuple(1000, Limits::no_byte_quota));
+  EXPECT_EQ(quotas_of("max_queued_bytes 99000000"), std::tuple(Limits::no_message_quota, 8 * mib));
 }
 
 TEST(MosquittoConf, WithoutAListenerItServesLoopback) {
@@ -59,6 +76,16 @@ TEST(MosquittoConf, ValuesAreReadAsMosquittoReadsThem) {
   EXPECT_TRUE(server.tcp_nodelay && server.user == "some one");
   EXPECT_TRUE(log.file == "/my logs/#1" && log.to_stdout && !log.to_stderr);
   EXPECT_EQ(log.muted_levels & 0x1F, 0b01110);
+}
+
+TEST(MosquittoConf, EachWebsocketsOriginAddsToItsListener) {
+  const Loaded loaded = load_conf(
+      "allow_anonymous true\nlistener 80\nwebsockets_origin HTTPS://a.example:443\nprotocol websockets\n"
+      "websockets_origin http://b.example:8080\nlistener 81\nwebsockets_origin *");
+  EXPECT_EQ(loaded.config.listeners.at(0).origins, (Hosts{"https://a.example", "http://b.example:8080"}));
+  EXPECT_TRUE(loaded.warnings.contains("websockets_origin has no effect on port 81"));
+  EXPECT_TRUE(load_conf("listener 80\nwebsockets_origin a.example").errors.contains("is not the origin"));
+  EXPECT_TRUE(load_conf("websockets_origin *").errors.contains("belongs to no listener"));
 }
 
 TEST(MosquittoConf, WhatItsAuthorMeantIsReadWithAWarning) {
@@ -137,9 +164,9 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
 
 TEST(MosquittoConf, AnUnsupportedSecuritySettingIsNeverIgnored) {
   for (const char* line :
-       {"websockets_origin x", "bridge_psk 00", "bridge_require_ocsp true", "accept_protocol_versions 5", "psk_file x",
-        "psk_hint x", "auth_plugin x", "plugin x", "auth_opt_db x", "mount_point x/", "clientid_prefixes x",
-        "bind_interface lo", "check_retain_source true", "tls_engine x", "tls_keyform engine"}) {
+       {"bridge_psk 00", "bridge_require_ocsp true", "accept_protocol_versions 5", "psk_file x", "psk_hint x",
+        "auth_plugin x", "plugin x", "auth_opt_db x", "mount_point x/", "clientid_prefixes x", "bind_interface lo",
+        "check_retain_source true", "tls_engine x", "tls_keyform engine"}) {
     EXPECT_TRUE(load_conf(line).errors.contains("is a security setting that is not supported")) << line;
   }
   EXPECT_EQ(load_conf("check_retain_source false\ntls_keyform pem").errors, "");

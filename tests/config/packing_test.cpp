@@ -10,6 +10,7 @@
 #include "config/iso_image.hpp"
 #include "config/schema.hpp"
 #include "ctl/packing.hpp"
+#include "mqtt/reader.hpp"
 #include "support/certificates.hpp"
 #include "support/fixtures.hpp"
 #include "support/small_iso.hpp"
@@ -77,6 +78,16 @@ std::string pack_toml(const std::string& text, Files files = {}) {
   return packed_bytes(with_server_files(files));
 }
 
+// Makes a source say what version 1 took for granted.
+Config with_defaults_of_version_1(Config config) {
+  if (config.dialect == config::Dialect::ternmq) {
+    config.limits.queued_messages_max = 1'000'000;
+    config.listeners.at(0).persistent_sessions = config.listeners.at(0).is_persistent_by_default = false;
+  }
+  config.access.roles_from_certificates = config::RolesFrom::any_ca;
+  return config;
+}
+
 // With a right digest, as anyone can compute it.
 std::string blob_of(const std::string& body) {
   tls::OpensslBlobCrypto crypto;
@@ -114,7 +125,7 @@ TEST(Packing, TheGoldenTomlBlobOpens) {
   EXPECT_EQ(packed.fingerprint, "a59c1c5571d9ecb487776937c05c7f631a3a2cd43dbb29db3e222e1786cb648c");
   EXPECT_EQ(packed.signer, golden_signer);
   EXPECT_FALSE(packed.is_development);
-  const Config source = read(golden_sources("ternmq.toml"));
+  const Config source = with_defaults_of_version_1(read(golden_sources("ternmq.toml")));
   EXPECT_TRUE(is_same(packed.config, config::canonical(source)));
   EXPECT_TRUE(packed.config.limits == source.limits && packed.config.network == source.network);
   EXPECT_EQ(packed.config.listeners.at(0).allow_from, source.listeners.at(0).allow_from);
@@ -128,7 +139,7 @@ TEST(Packing, TheGoldenMosquittoBlobOpens) {
   EXPECT_EQ(packed.fingerprint, "0c7e161465aa9a15cdba5e8e0bf934a613d570eb233c6bd8fd9af07d853620a7");
   EXPECT_EQ(packed.signer, "");
   EXPECT_TRUE(packed.is_development);
-  Config source = read(golden_sources("mosquitto.conf"));
+  Config source = with_defaults_of_version_1(read(golden_sources("mosquitto.conf")));
   source.listeners.at(1).client_ca.content.pop_back();  // The reader adds a blank line, and packing rewrites PEM.
   EXPECT_TRUE(is_same(packed.config, config::canonical(source)));
   EXPECT_EQ(packed.config.dialect, config::Dialect::mosquitto);
@@ -143,12 +154,54 @@ TEST(Packing, TheGoldenMosquittoBlobOpens) {
 }
 
 TEST(Packing, TheGoldenSourcesStillGiveTheGoldenBytes) {
-  EXPECT_EQ(packed_bytes(golden_sources("ternmq.toml"), {.signing_key = golden_key().get()}), golden("toml-v1.blob"));
-  EXPECT_EQ(packed_bytes(golden_sources("mosquitto.conf"), {.is_development = true}), golden("mosquitto-v1.blob"));
+  EXPECT_EQ(packed_bytes(golden_sources("ternmq.toml"), {.signing_key = golden_key().get()}), golden("toml-v2.blob"));
+  EXPECT_EQ(packed_bytes(golden_sources("mosquitto.conf"), {.is_development = true}), golden("mosquitto-v2.blob"));
 }
 
 TEST(Packing, TheDefaultsThatABlobLeavesOutHaveNotChanged) {
-  EXPECT_EQ(pack_toml(golden("defaults.toml")), pack_toml(tls_listener()));
+  EXPECT_EQ(pack_toml(golden("defaults-v2.toml")), pack_toml(tls_listener()));
+  const auto of_version_1 = config::read_body(body_of(pack_toml(tls_listener())), 1);
+  EXPECT_TRUE(is_same(of_version_1.value(), opened(pack_toml(golden("defaults.toml"))).config));
+}
+
+TEST(Packing, TheGoldenBlobsOfVersion2Open) {
+  const tls::PackedConfig packed = opened(golden("toml-v2.blob"));
+  EXPECT_EQ(packed.signer, golden_signer);
+  EXPECT_TRUE(is_same(packed.config, config::canonical(read(golden_sources("ternmq.toml")))));
+  const Config conf = opened(golden("mosquitto-v2.blob")).config;
+  EXPECT_EQ(std::tuple(conf.limits.queued_messages_max, conf.limits.queued_bytes_max),
+            std::tuple(500, config::Limits::no_byte_quota));
+}
+
+// The stored configuration of an upgraded broker opens only under the key of the release that stored it.
+TEST(Packing, TheSealingKeyIsThatOfVersion1) {
+  for (const auto& [source, name] : {std::pair{"ternmq.toml", "toml"}, {"mosquitto.conf", "mosquitto"}}) {
+    const std::string old_blob = golden(name + std::string("-v1.blob"));
+    const std::string body = body_of(old_blob);
+    std::vector<std::string> kept;
+    for (mqtt::Reader in(to_bytes(body)); !in.empty();) {
+      const std::string section(to_text(in.take(in.u32())));
+      const std::string_view value = to_text(in.take(in.u32()));
+      if (section != "server" && section != "log" && section != "limits") {
+        kept.insert(kept.end(), {section, std::string(value)});
+      }
+    }
+    EXPECT_EQ(config::write_sealing_body(opened(old_blob).config), items(kept)) << name;
+    EXPECT_EQ(config::write_sealing_body(opened(packed_bytes(golden_sources(source))).config), items(kept)) << name;
+  }
+}
+
+TEST(Packing, TheSealingKeyTellsWhatAFileStatesAsVersion1Did) {
+  const auto sealing_body = [](const std::string& more) {
+    const std::string plain = "[[listener]]\nport = 1\ntransport = 'plain'\nlogin = 'address'\nallow_from = '::1'\n";
+    return config::write_sealing_body(opened(pack_toml(plain + more)).config);
+  };
+  const std::string unstated = sealing_body("");
+  EXPECT_TRUE(unstated.contains(items({"persistent_sessions", "false"})));
+  EXPECT_EQ(sealing_body("persistent_sessions = false\n[access]\nroles_from_certificates = true"), unstated);
+  EXPECT_FALSE(sealing_body("persistent_sessions = true").contains("persistent"));
+  EXPECT_EQ(sealing_body("[access]\nroles_from_certificates = false"),
+            items({"access", items({"roles_from_certificates", "false"})}) + unstated);
 }
 
 TEST(Packing, EveryNumberFlagAndChoiceOfTheSchemaIsCarried) {
@@ -216,7 +269,7 @@ TEST(Packing, TheDevelopmentCaMarksABlobWhateverItsFlagSays) {
 }
 
 TEST(Packing, ASignatureCoversTheContentButNotTheFingerprint) {
-  const std::string blob = golden("toml-v1.blob");
+  const std::string blob = golden("toml-v2.blob");
   const std::string bare = blob_of(body_of(blob));
   EXPECT_EQ(opened(bare).fingerprint, opened(blob).fingerprint);
   EXPECT_EQ(opened(bare).signer, "");
@@ -252,7 +305,7 @@ TEST(Packing, ALaterVersionIsToldFromDamage) {
   for (const std::size_t low_byte : {11U, 15U}) {  // Of the version, and of the flags.
     std::string blob = blob_of("");
     blob.resize(blob.size() - 33);
-    blob[low_byte] = 2;
+    blob[low_byte] = config::blob_version + 1;
     const auto digest = tls::OpensslBlobCrypto().sha256(to_bytes(blob)).value();
     EXPECT_TRUE(refusal_of(blob.append(to_text(digest))).ends_with("this release does not know; use a newer one"));
   }

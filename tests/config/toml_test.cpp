@@ -24,6 +24,32 @@ TEST(Toml, ValuesReachTheirFields) {
   EXPECT_EQ(listener.bind, std::vector<std::string>{"::1"});
 }
 
+TEST(Toml, OriginsGetTheSpellingThatBrowsersSend) {
+  const auto with_origins = [](const std::string& list) {
+    return load_toml(tls_listener("protocol = 'websocket'\norigins = [" + list + "]"));
+  };
+  const Loaded loaded = with_origins(
+      "'HTTPS://Dash.Example.com:443/', 'http://a:80', 'https://a:80', 'http://[2001:DB8:0::1]', 'app://home', '*'");
+  ASSERT_EQ(loaded.errors, "");
+  EXPECT_EQ(loaded.config.listeners.at(0).origins,
+            (std::vector<std::string>{"https://dash.example.com", "http://a", "https://a:80", "http://[2001:db8::1]",
+                                      "app://home", "*"}));
+  for (const std::string bad : {"", "null", "a.example", "://a", "https://", "https://a/b", "https://*.a", "wss://a",
+                                "https://me@a", "https://a:0", "https://a:65536"}) {
+    EXPECT_TRUE(with_origins("'" + bad + "'").errors.contains("is not the origin of a web page")) << bad;
+  }
+  EXPECT_TRUE(load_toml(tls_listener("origins = '*'")).errors.contains("origins has no effect"));
+}
+
+TEST(Toml, RolesFromCertificatesTakesAChoiceOrABoolean) {
+  using enum config::RolesFrom;
+  EXPECT_EQ(load_toml(tls_listener()).config.access.roles_from_certificates, own_ca);
+  for (const auto& [written, meant] : {std::pair{"true", any_ca}, {"false", none}, {"'any_ca'", any_ca}}) {
+    const Loaded loaded = load_toml(tls_listener(std::string("[access]\nroles_from_certificates = ") + written));
+    EXPECT_EQ(loaded.config.access.roles_from_certificates, meant) << loaded.errors;
+  }
+}
+
 TEST(Toml, LettersThatMayNotStandInAKeyAreAnError) {
   for (const char* const line : {"[@access]", "[[.]]", "[\n]", "é = 1", "größe = 1", "a = ж", "[ あ ]"}) {
     EXPECT_TRUE(load_toml(line).errors.contains("ternmq.toml:1: this is not TOML")) << line;

@@ -58,11 +58,11 @@ def test_limits_paths_and_bridges_keep_their_meaning():
         output="etc/ternmq.toml",
     )
     assert toml["server"] == {"client_id_scope": "global", "tcp_nodelay": False, "user": "root"}
-    assert (toml["limits"]["in_flight_max"], toml["limits"]["queued_messages_max"]) == (7, 1000)
+    assert toml["limits"]["in_flight_max"] == 7 and not any("queued" in key for key in toml["limits"])
     assert toml["log"] == {"level": "warning"}
     assert toml["storage"] == {"directory": "../data/mosquitto.db.ternmq", "import_file": "../data/mosquitto.db"}
     plain, local, tls = toml["listener"]
-    assert plain.items() >= {"bind": ["0.0.0.0"], "password_file": "../passwords", "persistent_sessions": True}.items()
+    assert plain.items() >= {"bind": ["0.0.0.0"], "password_file": "../passwords"}.items()
     assert (local["path"], tls["protocol"], tls["identity_from"]) == ("/run/m.sock", "websocket", "subject")
     [bridge] = toml["bridge"]
     assert (bridge["address"], bridge["fallback"]) == ("a.example:8883", ["[::1]:1884", "c:1883"])

@@ -92,7 +92,7 @@ std::string lines_of(const config::Section<Owner>& section, Owner& owner) {
   section.for_each_field([&](const config::Field<Owner>& field) {
     const std::string value = std::visit(Value{field.facts}, field.slot(owner));
     const bool is_telling = field.facts.name == "transport" || field.facts.name == "login";
-    if (is_telling || value != std::visit(Value{field.facts}, field.slot(defaults))) {
+    if (is_telling || (!field.facts.is_hidden && value != std::visit(Value{field.facts}, field.slot(defaults)))) {
       text += fmt::format("{} = {}\n", field.facts.name, value);
     }
   });

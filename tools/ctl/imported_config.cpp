@@ -27,9 +27,8 @@ bool is_loopback(const std::string& host) {
 }
 
 std::string listener_text(const Listener& listener) {
-  const bool is_plain = listener.transport == Transport::plain;
   // No port has this number, so every port is written, and a socket's 0 is not.
-  const Listener defaults{.port = listener.path.empty() ? UINT32_MAX : 0, .persistent_sessions = !is_plain};
+  const Listener defaults{.port = listener.path.empty() ? UINT32_MAX : 0};
   return "\n[[listener]]\n" + toml_lines(config::listener_section, listener, defaults, {"transport", "login"});
 }
 
@@ -65,7 +64,8 @@ class Import {
     }
     convert_log();
     warn_of_sessions();
-    config_.access.default_rights = config_.access.roles_from_certificates = false;
+    config_.access.default_rights = false;
+    config_.access.roles_from_certificates = config::RolesFrom::none;
     for (std::string* const path :
          {&config_.log.file, &config_.server.pid_file, &config_.storage.directory, &config_.storage.import_file}) {
       rebase(*path);

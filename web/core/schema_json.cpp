@@ -21,7 +21,12 @@ struct Kind {
 
   void operator()(const bool* value) const { json.text("kind", "boolean").plain("usual", *value); }
   void operator()(const std::unsigned_integral auto* value) const {
-    json.text("kind", "number").plain("usual", std::uint64_t{*value}).plain("min", facts.min).plain("max", facts.max);
+    json.text("kind", "number").plain("min", facts.min).plain("max", facts.max);
+    if (facts.max_is_none && *value == facts.max) {
+      json.text("usual", "∞");
+    } else {
+      json.plain("usual", std::uint64_t{*value});
+    }
   }
   void operator()(const std::string* value) const { json.text("kind", "text").text("usual", *value); }
   void operator()(const std::vector<std::string>* value) const {
