@@ -161,7 +161,7 @@ TEST(Packing, TheGoldenSourcesStillGiveTheGoldenBytes) {
 TEST(Packing, TheDefaultsThatABlobLeavesOutHaveNotChanged) {
   EXPECT_EQ(pack_toml(golden("defaults-v2.toml")), pack_toml(tls_listener()));
   const auto of_version_1 = config::read_body(body_of(pack_toml(tls_listener())), 1);
-  EXPECT_TRUE(is_same(of_version_1.value(), opened(pack_toml(golden("defaults.toml"))).config));
+  EXPECT_TRUE(is_same(of_version_1.value(), config::read_body(body_of(pack_toml(golden("defaults.toml")))).value()));
 }
 
 TEST(Packing, TheGoldenBlobsOfVersion2Open) {
