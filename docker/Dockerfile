@@ -13,6 +13,8 @@ COPY --from=build /image /
 USER 1883:1883
 WORKDIR /var/lib/ternmq
 VOLUME /var/lib/ternmq
+# Where a TOML file that names no directory keeps its state.
+ENV STATE_DIRECTORY=/var/lib/ternmq
 EXPOSE 1883 8883
 HEALTHCHECK --timeout=10s CMD ["/usr/bin/ternmq-ctl", "status", "--check"]
 ENTRYPOINT ["/usr/bin/ternmq", "--control-socket", "/run/ternmq/control.sock"]

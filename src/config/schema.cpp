@@ -124,8 +124,8 @@ constexpr std::array time_fields{
 };
 
 constexpr std::array storage_fields{
-    field<&Storage::enabled>({.name = "enabled", .help = "With `false`, nothing outlasts a restart."}),
-    field<&Storage::directory>({.name = "directory", .help = "Where the daemon keeps its state. Without one it keeps nothing. The unikernel uses its disk, if it has one.", .needs_host = true}),
+    field<&Storage::enabled>({.name = "enabled", .help = "With `false`, nothing outlasts a restart, and the unikernel leaves the data on its disk alone."}),
+    field<&Storage::directory>({.name = "directory", .help = "Where the daemon keeps its state. The default is `$STATE_DIRECTORY`, or else `data` beside this file. The unikernel uses its disk, if it has one.", .needs_host = true}),
     field<&Storage::key_file>({.name = "key_file", .help = "Encrypts a new data directory with this key, as `ternmq-ctl disk key` writes it.", .needs_host = true}),
     field<&Storage::import_file>({.name = "import_file", .help = "A `mosquitto.db` that fills the directory at its first start. The file is left as it is.", .needs_host = true}),
     field<&Storage::disk_percent_max>({.name = "disk_percent_max", .help = "The part of its file system that the data directory may take. A raw disk is used whole.", .min = 1, .max = 100, .needs_host = true}),

@@ -381,14 +381,17 @@ void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report) {
   }
 }
 
-void check_storage(const Storage& storage, const WrittenKeys& keys, Report& report) {
-  if (!storage.import_file.empty() && storage.directory.empty()) {
-    report.error(keys.where("import_file"), "there is an import_file, but no directory to fill",
-                 R"(add directory = "data")");
+void complete_storage(Storage& storage, const WrittenKeys& keys, Report& report) {
+  if (keys.has("directory") && storage.directory.empty()) {
+    report.error(keys.where("directory"), "directory is empty",
+                 "name one, remove the key to take the default, or set enabled = false to keep nothing");
   }
-  if (!storage.key_file.empty() && storage.directory.empty()) {
-    report.error(keys.where("key_file"), "there is a key_file, but no directory to encrypt",
-                 R"(add directory = "data"; a unikernel takes its key from ternmq-ctl config pack --disk-key)");
+  if (!storage.enabled) {
+    if (!storage.directory.empty()) {
+      report.warn(keys.where("directory"), "directory is not used, since storage is not enabled",
+                  "remove enabled = false to keep sessions and messages there");
+    }
+    storage.directory = storage.key_file = storage.import_file = "";
   }
 }
 

@@ -40,7 +40,8 @@ void complete_management_keys(Access& access, const WrittenKeys& keys, Report& r
 void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report);
 // Fills in the servers' ports.
 void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report);
-void check_storage(const Storage& storage, const WrittenKeys& keys, Report& report);
+// Forgets the paths if it is not enabled.
+void complete_storage(Storage& storage, const WrittenKeys& keys, Report& report);
 void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report);
 
 }  // namespace ternmq::config

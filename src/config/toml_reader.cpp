@@ -168,7 +168,7 @@ std::string advice_for_stray(std::string_view key, std::string otherwise) {
       {"allow_anonymous", "login"},
       {"bind_address", "bind"},
       {"tls_version", "allow_tls12"},
-      {"persistence", "directory"},
+      {"persistence", "enabled"},
       {"persistence_location", "directory"},
   });
   for (const auto& [mosquittos, ours] : equivalents) {
@@ -241,6 +241,13 @@ void read_each(const Document& document, const Section<Owner>& section, const to
   }
 }
 
+// systemd sets the variable, and separates several directories with colons.
+std::string default_data_directory(const Document& document) {
+  const std::string named = document.files.environment("STATE_DIRECTORY").value_or("");
+  const std::string first = named.substr(0, named.find(':'));
+  return first.empty() ? document.resolve("data") : first;
+}
+
 void read_single_sections(const Document& document, const toml::table& root, Config& config) {
   WrittenKeys network_keys({document.file.path});
   for_each_single_section(config, [&]<typename Owner>(const Section<Owner>& section, Owner& owner) {
@@ -260,7 +267,7 @@ void read_single_sections(const Document& document, const toml::table& root, Con
       } else if constexpr (std::is_same_v<Owner, Timekeeping>) {
         complete_time(owner, keys, document.report);
       } else if constexpr (std::is_same_v<Owner, Storage>) {
-        check_storage(owner, keys, document.report);
+        complete_storage(owner, keys, document.report);
       } else if constexpr (std::is_same_v<Owner, Telemetry>) {
         check_telemetry(owner, keys, document.report);
       }
@@ -272,6 +279,9 @@ void read_single_sections(const Document& document, const toml::table& root, Con
   for (std::string* const path : {&config.log.file, &config.server.pid_file, &config.server.control_socket,
                                   &config.storage.directory, &config.storage.key_file, &config.storage.import_file}) {
     *path = document.resolve(*path);
+  }
+  if (config.storage.enabled && config.storage.directory.empty()) {
+    config.storage.directory = default_data_directory(document);
   }
 }
 

@@ -24,6 +24,23 @@ TEST(Toml, ValuesReachTheirFields) {
   EXPECT_EQ(listener.bind, std::vector<std::string>{"::1"});
 }
 
+TEST(Toml, StorageIsOnUnlessItIsSwitchedOff) {
+  const auto directory_of = [](const std::string& more, Files files = {}) {
+    files["ternmq.toml"] = tls_listener(more);
+    return load(with_server_files(files)).config.storage.directory;
+  };
+  EXPECT_EQ(directory_of(""), "data");
+  EXPECT_EQ(directory_of("", {{"$STATE_DIRECTORY", ""}}), "data");
+  EXPECT_EQ(directory_of("", {{"$STATE_DIRECTORY", "/var/lib/a:/var/lib/b"}}), "/var/lib/a");
+  EXPECT_EQ(directory_of("[storage]\ndirectory = 'mine'", {{"$STATE_DIRECTORY", "/var/lib/a"}}), "mine");
+  EXPECT_EQ(directory_of("[storage]\nenabled = false", {{"$STATE_DIRECTORY", "/var/lib/a"}}), "");
+
+  const Loaded off = load_toml(tls_listener("[storage]\nenabled = false\ndirectory = 'mine'\nkey_file = 'k'"));
+  EXPECT_EQ(off.errors, "");
+  EXPECT_TRUE(off.config.storage == config::Storage{.enabled = false});
+  EXPECT_TRUE(off.warnings.contains("directory is not used"));
+}
+
 TEST(Toml, OriginsGetTheSpellingThatBrowsersSend) {
   const auto with_origins = [](const std::string& list) {
     return load_toml(tls_listener("protocol = 'websocket'\norigins = [" + list + "]"));
@@ -157,7 +174,6 @@ TEST(Toml, EachMistakeIsNamed) {
       {"[access]\nmanagement_keys = { ops = 'ab' }", "has a key, but not the management role"},
       {"[access]\nmanagement = 'ops'\nmanagement_keys = { ops = 'ab' }", ":3: the key of \"ops\" is not 64 hex digits"},
       {"[access]\nmanagement_keys = { a.b = 'ab' }", "put each name in quotes"},
-      {"[storage]\nimport_file = 'mosquitto.db'", "no directory to fill"},
       {"[[rule]]\nroles = 'devices'\npublish = 'a'", "did you mean device?"},
       {"[[rule]]\nidentities = '*'\npublish = 'a'", "identities match exactly"},
       {"[[rule]]\npublish = 'a/#/b'", "is not a topic filter"},
@@ -176,8 +192,8 @@ TEST(Toml, EachMistakeIsNamed) {
        "is outside allow_from"},
       {plain + "address_identities = { 10.0.0.7 = 'a' }", "put each address in quotes"},
       {"[access]\nservices = ['a']\noperators = ['a']", "has two roles"},
-      {"[storage]\nkey_file = 'k'", ":2: there is a key_file, but no directory"},
-      {"[server]\npersistence = true", "write directory under [storage]"},
+      {"[storage]\ndirectory = ''", ":2: directory is empty"},
+      {"[server]\npersistence = true", "write enabled under [storage]"},
       {"[telemetry]\nfilters = ['a/#/b']", "is not a topic filter"},
       {"[telemetry]\nretention_bytes = 1000", "choose at least 8388608"},
       {"[network]\nmode = 'static'", ":2: the network is static, but has no address"},

@@ -7,7 +7,7 @@ import qemu
 import tap
 from fleet import Fleet
 from guests import HALTED, PLAIN_PORT, READY, TLS_PORT, Monitor
-from harness import BIN, DAEMON, MUTUAL_TLS, OPEN_PLAIN, ROOT, Process, ctl, make_signer
+from harness import BIN, DAEMON, MUTUAL_TLS, NO_STORAGE, OPEN_PLAIN, ROOT, Process, ctl, make_signer
 from namespaces import Namespace
 
 
@@ -29,6 +29,7 @@ def in_own_directory(issued, tmp_path, monkeypatch):
     """Each test runs in a directory that has a CA and its certificates."""
     shutil.copytree(issued, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
 
 
 @pytest.fixture
@@ -47,12 +48,16 @@ def background():
 
 @pytest.fixture
 def serve(background, tmp_path):
-    """Starts ternmq. It must then stop cleanly, which is also how the sanitizers report."""
+    """Starts ternmq. It must then stop cleanly, which is also how the sanitizers report.
+
+    Brokers share a data directory only if their configurations name it.
+    """
     brokers = []
 
-    def start(config, *flags, name="ternmq.toml", ready="is ready", program=DAEMON, **options):
+    def start(config, *flags, name="ternmq.toml", ready="is ready", program=DAEMON, env=os.environ, **options):
         (tmp_path / name).write_text(config)
-        brokers.append(background(program, "-c", name, *flags, **options))
+        env = {"STATE_DIRECTORY": str(tmp_path / f"state-{len(brokers) + 1}"), **env}
+        brokers.append(background(program, "-c", name, *flags, env=env, **options))
         brokers[-1].wait_for(ready)
         return brokers[-1]
 
@@ -72,13 +77,13 @@ def broker(request, serve):
     loop, shards = request.param.split("-")
     flags = ["--event-loop", loop, "--shards", shards]
     if loop in ("io_uring", "asio"):
-        return serve(OPEN_PLAIN + MUTUAL_TLS, *flags)
+        return serve(NO_STORAGE + OPEN_PLAIN + MUTUAL_TLS, *flags)
     if marker := request.node.get_closest_marker("daemon_only"):
         pytest.skip(marker.args[0])
     if request.node.get_closest_marker("heavy") and not (loop == "direct" and qemu.has_kvm()):
         pytest.skip("an emulated CPU is too slow for this")
     launcher = {"program": ROOT / "tests/e2e/guest_broker.py", "env": os.environ | {"TERNMQ_BIN": str(BIN)}}
-    return serve(OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, **launcher)
+    return serve(NO_STORAGE + OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, **launcher)
 
 
 @pytest.fixture(params=["daemon", pytest.param("guest", marks=pytest.mark.release)])
@@ -134,12 +139,12 @@ def boot_on_tap(private_network, background):
 
 @pytest.fixture(params=["daemon", "guest"])
 def either(request, private_network):
-    """Starts a broker with 64 MiB and these settings, at the same address and ports on both platforms."""
+    """Starts a broker with 64 MiB, no storage and these settings, at the same address and ports on both platforms."""
 
     def start(more=""):
         if request.param == "guest":
             return request.getfixturevalue("boot_on_tap")(*tap.STATIC, more=more, memory_mib=64)
-        return request.getfixturevalue("serve")(tap.settings_for_daemon(more))
+        return request.getfixturevalue("serve")(tap.settings_for_daemon(more) + NO_STORAGE)
 
     start.is_guest = request.param == "guest"
     return start

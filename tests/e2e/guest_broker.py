@@ -4,7 +4,7 @@
 Usage: guest_broker.py -c FILE.toml --event-loop KIND --shards VCPUS [--memory MIB] [--saved-boots DIR]
 
 The kinds seabios and ovmf boot the ISO. The others boot a kernel directly: direct, aarch64, and one for each driver
-that is not virtio's. If the file has [storage], the guest has a disk.
+that is not virtio's. Unless the file switches storage off, the guest has a disk.
 
 The file's listeners are on loopback, with port 0. They become the guest's, behind forwarded ports. Like the daemon it
 logs to stderr, says where it listens and that it is ready, and exits with 0 on SIGTERM if nothing went wrong.
@@ -21,6 +21,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
@@ -54,7 +55,7 @@ def pack_image(arguments, image):
 def machine_for(arguments, image, ports):
     kind, disk = arguments.event_loop, []
     arm = kind == "aarch64"
-    if "[storage]" in arguments.c.read_text():
+    if tomllib.loads(arguments.c.read_text()).get("storage", {}).get("enabled", True):
         ctl("disk", "create", image.with_name("disk.img"))
         disk = qemu.disk(image.with_name("disk.img"), kind if kind in ("nvme", "ahci") else "virtio-blk-pci")
     kernel = qemu.direct_boot(ARM_KERNEL if arm else KERNEL, image, qboot=not arm)

@@ -33,7 +33,6 @@ port = {PLAIN_PORT}
 transport = "plain"
 allow_from = ["{clients}"]
 login = "anonymous"
-persistent_sessions = true
 
 [[listener]]
 port = {TLS_PORT}

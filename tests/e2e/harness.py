@@ -34,12 +34,16 @@ bind = "localhost"
 transport = "plain"
 allow_from = ["127.0.0.1", "::1"]
 login = "anonymous"
-persistent_sessions = true
 """
 
 STORED = f"""{OPEN_PLAIN}
 [storage]
 directory = "data"
+"""
+
+NO_STORAGE = """
+[storage]
+enabled = false
 """
 
 MUTUAL_TLS = """

@@ -58,7 +58,8 @@ def test_limits_paths_and_bridges_keep_their_meaning():
         output="etc/ternmq.toml",
     )
     assert toml["server"] == {"client_id_scope": "global", "tcp_nodelay": False, "user": "root"}
-    assert toml["limits"]["in_flight_max"] == 7 and not any("queued" in key for key in toml["limits"])
+    assert toml["limits"]["in_flight_max"] == 7
+    assert not any("queued" in key for key in toml["limits"])
     assert toml["log"] == {"level": "warning"}
     assert toml["storage"] == {"directory": "../data/mosquitto.db.ternmq", "import_file": "../data/mosquitto.db"}
     plain, local, tls = toml["listener"]
@@ -74,6 +75,17 @@ def test_limits_paths_and_bridges_keep_their_meaning():
     secret = Path("etc") / bridge["password"]
     assert (secret.read_text(), secret.stat().st_mode & 0o777) == ('p\\"w # all\n', 0o600)
     assert "keep their sessions apart" in warnings
+
+
+def test_storage_stays_as_the_conf_had_it():
+    toml, warnings = imported("user root")
+    assert toml["storage"] == {"enabled": False}
+    assert "nothing outlasts a restart" in warnings
+    assert "nothing is stored there" in imported("user root\npersistence true")[1]
+    Path("mosquitto.db.ternmq").mkdir()
+    toml, warnings = imported("user root\npersistence true")
+    assert toml["storage"]["directory"] == "mosquitto.db.ternmq"
+    assert "stored" not in warnings
 
 
 def test_what_toml_cannot_say_is_named_and_closed():

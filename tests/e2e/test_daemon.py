@@ -10,7 +10,19 @@ from pathlib import Path
 
 import pytest
 import seccomp
-from harness import BIN, MUTUAL_TLS, OPEN_PLAIN, PahoClient, RawClient, connect_packet, free_port, packet, run, text
+from harness import (
+    BIN,
+    MUTUAL_TLS,
+    NO_STORAGE,
+    OPEN_PLAIN,
+    PahoClient,
+    RawClient,
+    connect_packet,
+    free_port,
+    packet,
+    run,
+    text,
+)
 
 TERNMQ = BIN / "ternmq"
 
@@ -104,7 +116,9 @@ def test_where_io_uring_is_forbidden_asio_takes_over(serve):
 
 @pytest.mark.release
 def test_a_low_open_file_limit_is_raised_then_respected(serve):
-    broker = serve(OPEN_PLAIN, "--shards", 1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (30, 64)))
+    broker = serve(
+        OPEN_PLAIN + NO_STORAGE, "--shards", 1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (30, 64))
+    )
     assert "warning: the open-file limit of 64 leaves room for 29 connections" in broker.output
     _clients = [RawClient(broker.port(), str(i)) for i in range(29)]
     with socket.create_connection(("127.0.0.1", broker.port())) as extra:
@@ -129,7 +143,7 @@ def test_accept_rests_while_there_are_no_descriptors_and_then_recovers(serve):
 @pytest.mark.release
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
 def test_root_becomes_the_configured_user_after_reading_its_keys(serve):
-    broker = serve(MUTUAL_TLS + '[server]\nuser = "nobody"\npid_file = "pid"')
+    broker = serve(NO_STORAGE + MUTUAL_TLS + '[server]\nuser = "nobody"\npid_file = "pid"')
     assert Path("pid").read_text() == f"{broker.child.pid}\n"
     for task in Path(f"/proc/{broker.child.pid}/task").iterdir():
         assert "Uid:" + f"\t{pwd.getpwnam('nobody').pw_uid}" * 4 in (task / "status").read_text()

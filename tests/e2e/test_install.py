@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import qemu
 from guests import PLAIN_PORT, READY, choose_in_menu, expect_service, guest_config, kill, machine_with, pack_iso, press
-from harness import PahoClient, ctl, run
+from harness import NO_STORAGE, PahoClient, ctl, run
 
 pytestmark = pytest.mark.release
 
@@ -149,6 +149,16 @@ def test_an_update_keeps_data_and_configuration_and_a_failed_one_boots_the_old_s
     guest = from_disk(until="the update works")
     assert fingerprint_in(guest.output) == fingerprint_in(ctl("config", "verify", iso).stdout)
     expect_retained_and_kill(guest)
+
+
+@pytest.mark.long
+def test_an_update_with_storage_off_is_confirmed_too(from_iso, from_disk):
+    ctl("disk", "create", "disk.img", "--iso", pack_iso(guest_config()))
+    assert from_iso(pack_iso(guest_config(more=NO_STORAGE)), "u", *qemu.disk("disk.img")).finish() == 0
+    guest = from_disk(until="the update works")
+    assert "storage is off" in guest.output
+    kill(guest)
+    assert "b boots\n" in ctl("disk", "inspect", "disk.img").stdout
 
 
 @pytest.mark.long

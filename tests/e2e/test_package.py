@@ -118,6 +118,17 @@ def test_installed_it_serves_as_its_own_user_and_then_takes_mosquittos_place(sys
     assert "is ready" in shell("cat /var/log/mosquitto/mosquitto.log")
     stop(ours)
 
+    # The TOML file that comes of it goes on with the same sessions. Without its paths it still has a place to store.
+    shell("ternmq-ctl config import /etc/mosquitto/mosquitto.conf -o /etc/ternmq/ternmq.toml --force")
+    shell("echo TERNMQ_USER=mosquitto >/etc/default/ternmq")
+    ours = start(as_the_unit_does)
+    assert 'storage is on, in "/var/lib/mosquitto/mosquitto.db.ternmq"' in ours.output
+    stop(ours)
+    shell("sed -i '/mosquitto.db/d' /etc/ternmq/ternmq.toml")
+    ours = start(f"export STATE_DIRECTORY=/var/lib/ternmq; {as_the_unit_does}")
+    assert 'storage is on, in "/var/lib/mosquitto/ternmq"' in ours.output
+    stop(ours)
+
     assert "data stays in /var/lib/ternmq" in shell("dpkg --no-triggers --purge ternmq")
     assert shell("find /etc /usr/bin -name '*ternmq*'") == ""
 
@@ -183,11 +194,18 @@ def test_the_images_files_suffice_for_its_commands(background):
 
     user = re.search(r"(?m)^USER (.+)", dockerfile)[1]
     contained = ["chroot", f"--userspec={user}", "image"]
+    # Like most that are mounted, this configuration names no data directory.
+    mounted = Path("image/etc/ternmq/ternmq.toml")
+    mounted.write_text(re.sub(r"(?m)^directory = .*", "", mounted.read_text()))
+    environment = os.environ | dict(re.findall(r"(?m)^ENV (\w+)=(.*)", dockerfile))
+    volume = re.search(r"(?m)^VOLUME (.+)", dockerfile)[1]
     # The shell stays the first process, since a change of user would undo --kill-child.
     enter = 'mkdir image/proc && mount -t proc proc image/proc && ip link set lo up && "$@"; exit'
-    first = background(*NAMESPACES, "sh", "-c", enter, "sh", *contained, *words("ENTRYPOINT"), *words("CMD"))
+    first = background(
+        *NAMESPACES, "sh", "-c", enter, "sh", *contained, *words("ENTRYPOINT"), *words("CMD"), env=environment
+    )
     first.wait_for("is ready")
-    assert "storage is on" in first.output
+    assert f'storage is on, in "{volume}"' in first.output
     as_user = [*inside(first), *contained]
     run(*as_user, *words("HEALTHCHECK"))
     load = run(*as_user, "/usr/bin/ternmq-load", "ping-pong", "--seconds", 0.1, "--warm-up", 0, "--json")

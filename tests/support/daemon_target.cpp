@@ -59,6 +59,14 @@ std::string daemon_path() {
   return chosen != nullptr ? chosen : TERNMQ_DAEMON;
 }
 
+std::string with_storage(std::string toml, const std::string& line) {
+  constexpr std::string_view heading = "[storage]\n";
+  if (!toml.contains(heading)) {
+    toml.append("\n").append(heading);
+  }
+  return toml.insert(toml.find(heading) + heading.size(), line + "\n");
+}
+
 struct ScratchDirectory : Pinned {
   ScratchDirectory() { EXPECT_NE(mkdtemp(path.data()), nullptr); }
   ~ScratchDirectory() { std::filesystem::remove_all(path); }
@@ -70,7 +78,7 @@ class Daemon final : public Target {
  public:
   Daemon(const std::string& toml, const TargetChoice& choice) {
     const std::string file = testing::TempDir() + "ternmq-" + std::to_string(getpid()) + ".toml";
-    std::ofstream(file) << toml << (choice.stores ? "\n[storage]\ndirectory = '" + data_.path + "'\n" : "");
+    std::ofstream(file) << with_storage(toml, choice.stores ? "directory = '" + data_.path + "'" : "enabled = false");
     std::vector<std::string> words{
         daemon_path(), "-c", file, "--event-loop", choice.kind, "--shards", std::to_string(choice.shards)};
     if (choice.kind != "io_uring" && choice.kind != "asio") {

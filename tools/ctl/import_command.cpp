@@ -45,6 +45,7 @@ class PlannedFiles final : public ImportSite {
   std::string beside_output(std::string_view ending) override {
     return output_.parent_path() / fmt::format("{}-{}", output_.stem().string(), ending);
   }
+  [[nodiscard]] bool is_for_daemon() const override { return true; }
   bool exists(const std::string& path) override {
     std::error_code ignored;
     return std::filesystem::exists(path, ignored);

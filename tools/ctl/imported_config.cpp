@@ -64,6 +64,7 @@ class Import {
     }
     convert_log();
     warn_of_sessions();
+    convert_storage();
     config_.access.default_rights = false;
     config_.access.roles_from_certificates = config::RolesFrom::none;
     for (std::string* const path :
@@ -283,15 +284,23 @@ class Import {
       warn(whole_, "under TOML plain and TLS listeners keep their sessions apart",
            "let each client keep to one of the two");
     }
-    const bool keys_change = plain != 0 || config_.server.client_id_scope == config::ClientIdScope::identity;
-    if (keys_change && site_.exists(config_.storage.directory)) {
-      warn(whole_,
-           fmt::format(
-               "ternmq has already stored sessions in {} under the mosquitto.conf, and under TOML {} get new ones",
-               quote(config_.storage.directory),
-               config_.server.client_id_scope == config::ClientIdScope::identity ? "all clients"
-                                                                                 : "clients of plain listeners"),
-           "let those clients fetch their queues first; retained messages stay");
+  }
+
+  void convert_storage() {
+    config::Storage& storage = config_.storage;
+    if (storage.directory.empty()) {
+      storage.enabled = !site_.is_for_daemon();
+      if (!storage.enabled) {
+        warn(whole_, "the file has no persistence true, so storage stays off, and nothing outlasts a restart",
+             "remove enabled = false under [storage] to keep sessions and messages");
+      }
+    } else if (site_.is_for_daemon() && !storage.directory.starts_with('/') && !site_.exists(storage.directory) &&
+               !site_.exists(storage.import_file)) {
+      warn(
+          whole_,
+          fmt::format("the path {} starts at the broker's working directory, and nothing is stored there from this one",
+                      quote(storage.import_file)),
+          "if the broker has run with persistence, import again from its working directory");
     }
   }
 

@@ -20,6 +20,8 @@ class ImportSite : public config::FileSystem {
   [[nodiscard]] virtual std::string from_output(const std::string& relative_path) = 0;
   // The path of a new file beside it, whose name has this ending.
   [[nodiscard]] virtual std::string beside_output(std::string_view ending) = 0;
+  // If not, it is for a unikernel, which uses its disk whatever a mosquitto.conf says of persistence.
+  [[nodiscard]] virtual bool is_for_daemon() const { return false; }
   [[nodiscard]] virtual bool exists(const std::string& path) = 0;
   [[nodiscard]] virtual bool has_intermediate(const config::File& authorities) = 0;
 };

@@ -51,6 +51,12 @@ class DiskStorage::SharedVolume final : public Volume {
 
 std::unique_ptr<DiskStorage> DiskStorage::open(Disks& disks, Fibers& fibers, const config::Config& config,
                                                std::uint32_t shard_count, ConsoleLog& log) {
+  if (!config.storage.enabled) {
+    log.announce("storage is off, so nothing outlasts a restart");
+    if (!word_value("trial")) {  // An update is confirmed on the disk all the same.
+      return nullptr;
+    }
+  }
   // Serving without it would acknowledge what is not kept.
   for (const Disk& disk : disks.all) {
     if (!disk.fault.empty()) {
@@ -70,6 +76,10 @@ std::unique_ptr<DiskStorage> DiskStorage::open(Disks& disks, Fibers& fibers, con
     nucleus::refuse(several_disks_text);
   }
   auto made = std::make_unique<DiskStorage>(*disk, fibers, log);
+  if (!config.storage.enabled) {
+    fibers.add([it = made.get()] { it->run(Task::keeper); });
+    return made;
+  }
   const Outcome<> started = made->start(disks.key, config, shard_count);
   log.write_all();
   if (!started) {
@@ -102,7 +112,7 @@ void DiskStorage::run(Task task) {
     if (task == Task::keeper && std::exchange(is_ready_, false)) {
       confirm_trial();
     }
-    const RunTime due = engine_->step(task);
+    const RunTime due = engine_ != nullptr ? engine_->step(task) : never;
     if (is_woken.load() || due <= nucleus::run_time()) {
       fibers_.give_way();
     } else {

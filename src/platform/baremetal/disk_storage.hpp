@@ -9,11 +9,12 @@ namespace ternmq::metal {
 
 class DiskStorage final : private storage::Host {
  public:
-  // Null if no disk is one of ours. One that cannot be opened stops the machine.
+  // Null if no disk is one of ours, or none is needed. One that cannot be opened stops the machine.
   [[nodiscard]] static std::unique_ptr<DiskStorage> open(Disks& disks, Fibers& fibers, const config::Config& config,
                                                          std::uint32_t shard_count, ConsoleLog& log);
   DiskStorage(Disk& disk, Fibers& fibers, LogSink& log) : disk_(disk), fibers_(fibers), log_(log), worker_(fibers) {}
 
+  // Null if storage is off.
   [[nodiscard]] Store* store() const { return engine_.get(); }
   // The broker serves, so a system that runs on trial is the one to boot from now on.
   void note_ready() {

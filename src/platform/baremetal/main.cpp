@@ -80,7 +80,8 @@ void program_main() {
   const MemoryPlan plan = plan_memory(shard_count);
   BlockPool::limit_kept_bytes(plan.pool_bytes);
   const std::unique_ptr<NetworkCard> card = open_card(hardware, shard_count, plan.card_bytes, log);
-  const bool has_disk = std::ranges::any_of(disks.all, [](const Disk& it) { return it.layout.has_value(); });
+  const bool has_disk =
+      config.storage.enabled && std::ranges::any_of(disks.all, [](const Disk& it) { return it.layout.has_value(); });
   ImageSupervisor supervisor(config, shard_count, has_disk, log);
   log.announce(fmt::format("{} {}, {} MiB; entropy from {}", shard_count, shard_count == 1 ? "shard" : "shards",
                            heap().total_bytes() / mib, entropy));

@@ -234,10 +234,8 @@ Ending serve(const Options& options, const config::Config& config, const std::op
   confine(config.server, log);
   DaemonStorage storage([&](ShardIndex shard) { ring(doorbells[shard]); });
   if (const auto opened = storage.open(config, key, shard_count, log); !opened) {
-    report.error(
-        {config.storage.directory}, "storage cannot start: " + opened.error().text,
-        fmt::format("the broker{} needs a directory of its own that it can write; ternmq-ctl disk check looks into one",
-                    user.empty() ? "" : ", as the user " + user + ","));
+    report.error({config.storage.directory}, "storage cannot start: " + opened.error().text,
+                 advice_on_directory(config.dialect, user) + "; ternmq-ctl disk check looks into a directory");
     return Ending::stop;
   }
   log_ports(ports, config, log);

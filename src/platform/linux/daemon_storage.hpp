@@ -5,12 +5,15 @@
 
 namespace ternmq::host {
 
+// The two ways out of a data directory that cannot be used. `user` is empty if the broker keeps the one that it has.
+[[nodiscard]] std::string advice_on_directory(config::Dialect dialect, const std::string& user);
+
 class DaemonStorage : Pinned {
  public:
   explicit DaemonStorage(std::function<void(ShardIndex)> wake_shard) : threads_(std::move(wake_shard)) {}
   ~DaemonStorage() { close(); }
 
-  // Does nothing if the configuration names no directory.
+  // Opens nothing if the configuration names no directory.
   [[nodiscard]] storage::Outcome<> open(const config::Config& config, const std::optional<storage::DiskKey>& key,
                                         std::uint32_t shard_count, LogSink& log);
   // Null if nothing is kept.

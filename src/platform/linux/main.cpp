@@ -5,6 +5,8 @@
 #include <cstdio>
 
 #include "platform/linux/daemon.hpp"
+#include "platform/linux/daemon_storage.hpp"
+#include "platform/linux/descriptor.hpp"
 #include "platform/linux/memory_use.hpp"
 #include "platform/linux/process.hpp"
 #include "platform/linux/storage_threads.hpp"
@@ -40,6 +42,15 @@ void describe(CLI::App& app, Flags& flags) {
   app.footer("With no file, ternmq serves anonymous plain MQTT on loopback only.");
 }
 
+// Only a warning, since the broker may be started by another user, or on another machine.
+void check_data_directory(const config::Config& config, config::Report& report) {
+  const std::string& path = config.storage.directory;
+  if (!path.empty() && !host::may_write_directory(path)) {
+    report.warn({path}, "this user cannot write the data directory: " + host::error_text(),
+                host::advice_on_directory(config.dialect, ""));
+  }
+}
+
 int run(const Flags& flags) {
   config::Report report;
   const config::Source where = flags.source();
@@ -52,6 +63,9 @@ int run(const Flags& flags) {
       report.warnings.insert(report.warnings.end(), of_keys.warnings.begin(), of_keys.warnings.end());
     }
     host::check_user(config, where, report);
+    if (flags.check) {
+      check_data_directory(config, report);
+    }
     if (const auto key = host::read_key_file(config.storage.key_file); !key) {
       report.error(where, key.error().text, "correct key_file");
     } else if (report.errors.empty() && !flags.check &&

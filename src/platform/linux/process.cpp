@@ -7,9 +7,11 @@
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/text.hpp"
 #include "platform/linux/descriptor.hpp"
@@ -94,10 +96,37 @@ const passwd* find_user(const config::Config& config, const config::Source& wher
   return user;
 }
 
+// The last part of the path may not exist yet.
+std::pair<std::string, std::string> parent_and_name(const std::string& path) {
+  const std::filesystem::path whole = path.substr(0, path.find_last_not_of('/') + 1);
+  return {whole.has_parent_path() ? whole.parent_path() : ".", whole.filename()};
+}
+
+// The folder of a TOML file seldom belongs to the broker's user. A failure shows when storage starts.
+void make_data_directory(const std::string& path, uid_t user_id, gid_t group_id) {
+  const auto [parent_path, name] = parent_and_name(path);
+  const Descriptor parent(::open(parent_path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Where the user could swap the new directory for another, it can make its own.
+  if (struct stat facts{}; !parent || fstat(parent.get(), &facts) != 0 || facts.st_uid == user_id ||
+                           mkdirat(parent.get(), name.c_str(), 0700) != 0) {
+    return;
+  }
+  const Descriptor made(openat(parent.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!made || fchown(made.get(), user_id, group_id) != 0 || fsync(made.get()) != 0 || fsync(parent.get()) != 0) {
+    unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR);
+  }
+}
+
 }  // namespace
 
 void check_user(const config::Config& config, const config::Source& where, config::Report& report) {
   find_user(config, where, report);
+}
+
+bool may_write_directory(const std::string& path) {
+  constexpr int wanted = W_OK | X_OK;
+  return access(path.c_str(), wanted) == 0 ||
+         (errno == ENOENT && access(parent_and_name(path).first.c_str(), wanted) == 0);
 }
 
 std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report) {
@@ -108,6 +137,9 @@ std::string drop_privileges(const config::Config& config, const config::Source& 
   const std::string found = user->pw_name;
   const uid_t user_id = user->pw_uid;
   const gid_t group_id = user->pw_gid;
+  if (config.dialect == config::Dialect::ternmq && config.storage.enabled && report.errors.empty()) {
+    make_data_directory(config.storage.directory, user_id, group_id);
+  }
   if (initgroups(found.c_str(), group_id) != 0 || setgid(group_id) != 0 || setuid(user_id) != 0) {
     report.error(where, fmt::format("cannot become the user {}: {}", quote(found), error_text()),
                  "start as that user, or set user to root");

@@ -26,7 +26,10 @@ std::uint64_t resident_bytes();
 bool notify_service_manager(std::string_view state);
 
 void check_user(const config::Config& config, const config::Source& where, config::Report& report);
-// Does nothing unless the process is root. Returns the name of the user that it has become.
+// Or make it, if it is missing. If not, errno says why.
+[[nodiscard]] bool may_write_directory(const std::string& path);
+// Does nothing unless the process is root, which first makes a TOML file's data directory for the user. Returns the
+// name of the user that it has become.
 std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report);
 
 void write_pid_file(const std::string& path, config::Report& report);
