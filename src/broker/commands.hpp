@@ -4,8 +4,17 @@
 
 namespace ternmq::broker {
 
-// Within a job of the office. `done` is called once, at once or later.
-void run_command(Core& core, std::string_view line, std::string_view attachment, const OnAnswer& done);
+// It borrows its texts.
+struct Command {
+  std::string_view line;
+  std::string_view attachment;
+  std::string_view sender;
+  bool is_repeated = false;  // By a start, so it may find its work done.
+};
+
+// Within a job of the office. `done` is called once, at once or later. A name that matches nothing is an error,
+// though the other names have their effect.
+void run_command(Core& core, const Command& command, const OnAnswer& done);
 
 // Whether the command's effect is stored, so that a start must finish it.
 [[nodiscard]] bool outlasts_restart(std::string_view line);

@@ -6,6 +6,7 @@
 #include "broker/core.hpp"
 #include "broker/figures.hpp"
 #include "broker/portraits.hpp"
+#include "broker/revocation.hpp"
 #include "broker/verbs.hpp"
 
 namespace ternmq::broker {
@@ -117,8 +118,7 @@ struct Question {
         refuse("the levels are debug, info, notice, warning and error");
         return;
       }
-      core.log.print(LogLevel::warning, "{} at {} set the log's level to {}", quote(request.identity),
-                     to_string(request.remote), *name);
+      core.management.audit().note_log_level(request.identity, to_string(request.remote), *name);
       core.configurations.set_log_level(static_cast<LogLevel>(name - log_level_names.begin()));
     }
     reply(JsonObject().text("log_level", log_level_names[std::to_underlying(core.configurations.log_level())]));
@@ -133,10 +133,28 @@ struct Question {
          [&](std::string_view identity, std::string_view entry) { return core.registry.describe(identity, entry); });
   }
 
+  // A cursor is the word that would revoke the next entry.
   void revoked() const {
-    list(Section::serial, "revoked", [](std::string_view serial, std::string_view since) {
-      return JsonObject().text("serial", serial).text("since", since);
-    });
+    const auto first =
+        operand(0).empty() ? Revocation{Revocation::sections.front(), ""} : Revocation::parse(operand(0));
+    if (!first) {
+      refuse("a cursor is the \"next\" of an earlier reply");
+      return;
+    }
+    std::vector<std::string> rows;
+    for (const Section section :
+         std::span(std::ranges::find(Revocation::sections, first->section), Revocation::sections.end())) {
+      const Ledger::Entries& entries = core.commons.ledger.all(section);
+      for (auto at = entries.lower_bound(section == first->section ? first->name : ""); at != entries.end(); ++at) {
+        const Revocation revocation{section, at->first};
+        if (rows.size() == page_rows_max) {
+          reply(JsonObject().list("revoked", rows).text("next", revocation.to_word()));
+          return;
+        }
+        rows.push_back(revocation.to_json().text("since", at->second).str());
+      }
+    }
+    reply(JsonObject().list("revoked", rows));
   }
 
   void accounts() const {
@@ -147,16 +165,17 @@ struct Question {
 
   void audit() const {
     if (const auto count = line_count()) {
-      reply(JsonObject().list("audit", core.management.latest_audit(*count)));
+      reply(JsonObject().list("audit", core.management.audit().latest(*count)));
     }
   }
 
-  void reset_time_floor() const {
-    if (!request.is_local) {
-      refuse("only the control socket or a signed command may reset the floor");
-      return;
-    }
-    run_command(core, "reset-time-floor", {}, reply);
+  // One of management's commands, which the control socket may give without a signature.
+  void command() const {
+    core.office.add_job(
+        [&management = core.management, asked = request](OnAnswer done) {
+          management.on_unsigned_command(asked, join_words(split_words(asked.text).value_or(Words{})), std::move(done));
+        },
+        reply);
   }
 
   void reload() const {
@@ -178,10 +197,11 @@ constexpr auto questions = std::to_array<Verb<Ask>>({
     {"log", "[LINES]", "The end of the log", &Question::log},
     {"log-level", "[LEVEL]", "Shows the log's level, or sets it until the next reload", &Question::log_level},
     {"devices", "[CURSOR]", "The registry", &Question::devices},
-    {"revoked", "[CURSOR]", "The serial numbers that management has revoked", &Question::revoked},
+    {"revoked", "[CURSOR]", "The certificates, identities and serial numbers that are revoked", &Question::revoked},
     {"accounts", "[CURSOR]", "The accounts that management has set or removed", &Question::accounts},
-    {"audit", "[LINES]", "The latest signed commands, and what came of them", &Question::audit},
-    {"reset-time-floor", "", "Takes the clock's word, even if it was later before", &Question::reset_time_floor},
+    {"audit", "[LINES]", "The latest commands and refusals, and what came of them", &Question::audit},
+    {"delete-session", "ID [IDENTITY]", "Ends a session, with its subscriptions and queue", &Question::command},
+    {"reset-time-floor", "", "Takes the clock's word, even if it was later before", &Question::command},
     {"reload", "", "Reads the configuration's files again", &Question::reload},
 });
 

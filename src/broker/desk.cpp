@@ -16,6 +16,8 @@ constexpr std::size_t command_bytes_max = 8 * mib;
 
 }  // namespace
 
+Desk::Desk(Core& core) : Part(core), audit_log_(core.log) {}
+
 void Desk::on_request(Connection& connection, const mqtt::Publish& request) {
   ReturnAddress address{std::string(reply_topic)};
   mqtt::for_each_property(request.properties, [&](mqtt::Property property, Bytes whole) {
@@ -35,8 +37,11 @@ void Desk::on_request(Connection& connection, const mqtt::Publish& request) {
   if (!is_entitled) {
     const std::string_view why = is_signed ? "only an identity that is listed under management may send commands"
                                            : "only an operator's certificate or the control socket opens the console";
-    core_.endings.warn(
-        [&] { return fmt::format("{}refused {}: {}", is_signed ? "audit: " : "", describe(connection), why); });
+    if (is_signed) {
+      refusals_.warn(core_.now.run, [&] { return fmt::format("audit: refused {}: {}", describe(connection), why); });
+    } else {
+      core_.endings.warn([&] { return fmt::format("refused {}: {}", describe(connection), why); });
+    }
     refuse(why);
   } else if (const std::size_t most = is_signed ? command_bytes_max : console_bytes_max;
              request.payload.size() > most) {

@@ -2,6 +2,7 @@
 #pragma once
 #include <map>
 
+#include "broker/audit.hpp"
 #include "broker/letters.hpp"
 #include "broker/part.hpp"
 
@@ -9,7 +10,7 @@ namespace ternmq::broker {
 
 class Desk : public Part {
  public:
-  using Part::Part;
+  explicit Desk(Core& core);
 
   void on_request(Connection& connection, const mqtt::Publish& request);
   void on_letter(ShardIndex from, const letter::Reply& reply);
@@ -24,6 +25,8 @@ class Desk : public Part {
 
   // By slot and generation. Each asker is held, so that it has one request at a time.
   std::map<std::uint64_t, ReturnAddress> askers_;
+  AuditLog audit_log_;
+  ThrottledLog refusals_{audit_log_};
 };
 
 }  // namespace ternmq::broker

@@ -50,6 +50,10 @@ bool Errands::visit_sessions() {
 void Errands::visit(Session& session) {
   const Errand& errand = *errand_;
   if (errand.kind == adopt) {
+    if (const auto sought = errand.sought_identities.find(session.name.identity());
+        sought != errand.sought_identities.end()) {
+      findings_.identities.insert(*sought);
+    }
     review(session);
     return;
   }

@@ -8,12 +8,9 @@
 namespace ternmq::broker {
 namespace {
 
-constexpr std::array<std::string_view, 5> section_names{"state", "device", "serial", "account", "audit"};
-
 // In hex, any name makes one level.
 std::string topic_of(Ledger::Section section, std::string_view name) {
-  return std::string(Ledger::topic_prefix).append(section_names[std::to_underlying(section)]) + '/' +
-         to_hex(to_bytes(name));
+  return std::string(Ledger::topic_prefix).append(Ledger::name_of(section)) + '/' + to_hex(to_bytes(name));
 }
 
 }  // namespace
@@ -48,11 +45,15 @@ std::string_view Ledger::find(Section section, std::string_view name) const {
   return found == all(section).end() ? std::string_view{} : found->second;
 }
 
-void Ledger::put(Journal& journal, Section section, std::string_view name, std::string value) {
+void Ledger::store(Journal& journal, Section section, std::string_view name, std::string_view value) {
   if (journal.is_on()) {
     const std::string topic = topic_of(section, name);
     journal.write(record::Retain{0, journal.write_pieces({.topic = topic, .payload = to_bytes(value)})});
   }
+}
+
+void Ledger::put(Journal& journal, Section section, std::string_view name, std::string value) {
+  store(journal, section, name, value);
   sections_[std::to_underlying(section)].insert_or_assign(std::string(name), std::move(value));
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "platform/store.hpp"
 
@@ -14,13 +15,17 @@ class Journal;
 // Each entry is stored as a retained message, under a topic that no client can publish to or receive.
 class Ledger {
  public:
-  enum class Section : std::uint8_t { state, device, serial, account, audit };
+  enum class Section : std::uint8_t { state, device, serial, account, audit, refusal, identity, certificate, lineage };
   using Entries = std::map<std::string, std::string, std::less<>>;
 
   static constexpr std::string_view topic_prefix = "$SYS/ternmq-ledger-1/";
   static constexpr std::size_t name_bytes_max = 1024;
 
   explicit Ledger(const StoredState& stored);
+
+  [[nodiscard]] static std::string_view name_of(Section section) { return section_names[std::to_underlying(section)]; }
+  // For the next start alone, so any shard may call it.
+  static void store(Journal& journal, Section section, std::string_view name, std::string_view value);
 
   [[nodiscard]] const Entries& all(Section section) const { return sections_[std::to_underlying(section)]; }
   // Empty if there is none.
@@ -32,9 +37,12 @@ class Ledger {
   bool erase(Journal& journal, Section section, std::string_view name);
 
  private:
+  static constexpr auto section_names = std::to_array<std::string_view>(
+      {"state", "device", "serial", "account", "audit", "refusal", "identity", "certificate", "lineage"});
+
   void restore(std::string_view path, std::string_view value);
 
-  std::array<Entries, 5> sections_;
+  std::array<Entries, section_names.size()> sections_;
 };
 
 }  // namespace ternmq::broker

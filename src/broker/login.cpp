@@ -16,6 +16,7 @@ constexpr std::uint32_t token_cost = 400;
 constexpr std::size_t lineages_max = UINT16_MAX;
 
 constexpr Violation revoked{Reason::not_authorized, "its certificate is revoked"};
+constexpr Violation identity_revoked{Reason::not_authorized, "its identity is revoked"};
 constexpr Violation not_trusted{Reason::not_authorized, "the listener no longer trusts whoever vouched for it"};
 constexpr Violation not_listed{Reason::not_authorized, "it is not in the registry's allowlist"};
 constexpr Violation not_from_there{Reason::not_authorized, "it is not in the listener's allow_from"};
@@ -197,6 +198,9 @@ const Violation* Login::objection_to(const Connection& connection, const Actor& 
   if (lineage == nullptr || !is_same_login(connection, actor)) {
     return &login_changed;
   }
+  if (std::ranges::binary_search(core_.roster->revoked_identities, actor.identity, std::less<>{})) {
+    return &identity_revoked;
+  }
   if (core_.config.access.registry == config::RegistryMode::allowlist && actor.role == Role::device &&
       !std::ranges::binary_search(core_.roster->listed, actor.identity, std::less<>{})) {
     return &not_listed;
@@ -210,7 +214,10 @@ const Violation* Login::objection_to(ListenerIndex listener, Digest serial, cons
   if (!std::ranges::binary_search(trust.anchors, lineage.anchor)) {
     return &not_trusted;
   }
-  const auto is_on_crl = [&](Digest mark) { return std::ranges::binary_search(trust.revoked, mark); };
+  const auto is_on_crl = [&](Digest mark) {
+    return std::ranges::binary_search(trust.revoked, mark) ||
+           std::ranges::binary_search(core_.roster->revoked_certificates, mark);
+  };
   const bool is_revoked =
       serial != 0 && (std::ranges::binary_search(core_.roster->revoked_serials, serial) ||
                       is_on_crl(lineage.issuer ^ serial) || std::ranges::any_of(lineage.intermediates, is_on_crl));
@@ -250,6 +257,7 @@ bool Login::is_operator(const Connection& connection) {
   const TlsPeer& certificate = connection.arrival->certificate;
   const Role role = role_of(core_.config.access, certificate.identity, role_in(certificate));
   return (role == Role::operator_role || role == Role::management) &&
+         !std::ranges::binary_search(core_.roster->revoked_identities, certificate.identity) &&
          objection_to(connection.listener, digest_of_serial(certificate.serial, core_.crypto), certificate.lineage) ==
              nullptr;
 }

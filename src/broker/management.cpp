@@ -1,6 +1,5 @@
 #include "broker/management.hpp"
 
-#include "broker/commands.hpp"
 #include "broker/core.hpp"
 #include "broker/portraits.hpp"
 #include "broker/words.hpp"
@@ -8,25 +7,28 @@
 namespace ternmq::broker {
 namespace {
 
-constexpr std::size_t audit_entries_max = 5000;
-constexpr std::size_t audited_bytes_max = 256;
 // So that one command cannot use up all numbers.
 constexpr std::uint64_t sequence_step_max = 1'000'000;
 
-// The entry "command" is the sequence number and, until it is done, the identity, the address and the line.
-std::array<std::string_view, 4> parts_of_command(const Ledger& ledger) {
+// The entry "command" is the last sequence number and, until a command is done, its identity, address, line and own
+// number.
+std::array<std::string_view, 5> parts_of_command(const Ledger& ledger) {
   std::string_view rest = ledger.find(Ledger::Section::state, "command");
-  std::array<std::string_view, 4> parts;
+  std::array<std::string_view, 5> parts;
   std::ranges::generate(parts, [&] { return SignedCommand::take_line(rest); });
   return parts;
 }
 
-// A password's hash stays out of the log.
-std::string shown(std::string_view line) {
-  const auto words = split_words(line);
-  const bool has_secret = words && words->size() > 2 && words->front() == "set-account";
-  const std::string whole = has_secret ? join_words(std::span(*words).first(2)) : std::string(line);
-  return whole.size() > audited_bytes_max ? whole.substr(0, audited_bytes_max) + "..." : whole;
+// An entry of four lines is from a release in which only serial numbers could be revoked.
+std::string with_serials_named(std::string_view line) {
+  Words words = split_words(line).value_or(Words{});
+  if (words.empty() || (words.front() != "revoke" && words.front() != "unrevoke")) {
+    return std::string(line);
+  }
+  for (std::string& word : std::span(words).subspan(1)) {
+    word.insert(0, word.contains('=') ? "" : "serial=");
+  }
+  return join_words(words);
 }
 
 }  // namespace
@@ -45,15 +47,19 @@ void Management::start() {
     core_.crypto.fill_random(random);
     broker_id_ = to_hex(random);
   }
-  const auto [sequence, identity, address, line] = parts_of_command(core_.commons.ledger);
+  const auto [last, identity, address, line, own] = parts_of_command(core_.commons.ledger);
   if (line.empty()) {
     return;
   }
-  const Entry entry{last_sequence(), std::string(identity), std::string(address), std::string(line)};
-  core_.office.add_job([this, entry](OnAnswer done) { carry_out(entry, {}, std::move(done)); },
-                       [this](const Answer& /*answer*/) {
-                         core_.everyone.for_each([&](ShardIndex it) { core_.post.send(it, letter::OpenDoors{}); });
-                       });
+  const Entry entry{parse_number<std::uint64_t>(own.empty() ? last : own).value_or(0), std::string(identity),
+                    std::string(address), own.empty() ? with_serials_named(line) : std::string(line)};
+  core_.office.add_job(
+      [this, entry](OnAnswer done) {
+        carry_out(entry, {.line = entry.line, .sender = entry.identity, .is_repeated = true}, std::move(done));
+      },
+      [this](const Answer& /*answer*/) {
+        core_.everyone.for_each([&](ShardIndex it) { core_.post.send(it, letter::OpenDoors{}); });
+      });
 }
 
 RunTime Management::advance() {
@@ -61,7 +67,7 @@ RunTime Management::advance() {
     restart_at_ = never;
     core_.commons.supervisor.restart();
   }
-  return restart_at_;
+  return std::min(restart_at_, audit_.advance());
 }
 
 void Management::restart_soon() {
@@ -118,12 +124,6 @@ std::optional<std::string> Management::objection_to(const SignedCommand& command
   if (command.sequence - last > sequence_step_max) {
     return fmt::format("its sequence number is more than {} above the last, {}", sequence_step_max, last);
   }
-  if (restart_at_ != never) {
-    return "the broker is about to restart";
-  }
-  if (core_.journal.health() == StoreHealth::failing && command.line != "reboot") {
-    return "storage is failing, so only reboot is taken";
-  }
   return std::nullopt;
 }
 
@@ -131,60 +131,55 @@ void Management::on_command(const Request& request, OnAnswer done) {
   const auto command = authenticate(request);
   const SignedCommand content = command.value_or(SignedCommand{});
   const Entry entry{content.sequence, request.identity, to_string(request.remote), std::string(content.line)};
-  if (const auto objection = command ? objection_to(*command) : command.error()) {
-    audit(entry, "refused: " + *objection);
+  commit(entry, content.attachment, command ? objection_to(*command) : command.error(), std::move(done));
+}
+
+void Management::on_unsigned_command(const Request& request, std::string line, OnAnswer done) {
+  std::optional<std::string> objection;
+  if (!request.is_local) {
+    objection = "only the control socket or a signed command may do that";
+  } else if (line.contains('\n')) {
+    objection = "no name has a line feed";
+  }
+  commit({0, request.identity, to_string(request.remote), std::move(line)}, {}, std::move(objection), std::move(done));
+}
+
+void Management::commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection,
+                        OnAnswer done) {
+  if (!objection && restart_at_ != never) {
+    objection = "the broker is about to restart";
+  } else if (!objection && core_.journal.health() == StoreHealth::failing && entry.line != "reboot") {
+    objection = "storage is failing, so only reboot is taken";
+  }
+  if (objection) {
+    audit_.note_refusal(entry, *objection);
     done(std::unexpected(*objection));
     return;
   }
-  const std::string undone = fmt::format("\n{}\n{}\n{}", entry.identity, entry.address, entry.line);
-  core_.commons.ledger.put(core_.journal, Ledger::Section::state, "command",
-                           fmt::format("{}{}", entry.sequence, outlasts_restart(entry.line) ? undone : ""));
-  core_.office.once_durable([this, entry, attachment = std::string(content.attachment),
-                             done = std::move(done)](bool /*is_stored*/) { carry_out(entry, attachment, done); });
+  const std::string undone = fmt::format("\n{}\n{}\n{}\n{}", entry.identity, entry.address, entry.line, entry.sequence);
+  core_.commons.ledger.put(
+      core_.journal, Ledger::Section::state, "command",
+      fmt::format("{}{}", std::max(entry.sequence, last_sequence()), outlasts_restart(entry.line) ? undone : ""));
+  core_.office.once_durable(
+      [this, entry, attachment = std::string(attachment), done = std::move(done)](bool /*is_stored*/) {
+        carry_out(entry, {.line = entry.line, .attachment = attachment, .sender = entry.identity}, done);
+      });
 }
 
-void Management::carry_out(const Entry& entry, std::string_view attachment, OnAnswer done) {
-  run_command(core_, entry.line, attachment, [this, entry, done = std::move(done)](Answer answer) {
-    audit(entry, answer ? "done" : "failed: " + answer.error());
-    core_.commons.ledger.put(core_.journal, Ledger::Section::state, "command", fmt::format("{}", entry.sequence));
+void Management::carry_out(const Entry& entry, const Command& command, OnAnswer done) {
+  run_command(core_, command, [this, entry, done = std::move(done)](Answer answer) {
+    audit_.note(entry, answer ? "done" : "failed: " + answer.error());
+    core_.commons.ledger.put(core_.journal, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));
     core_.office.once_durable([this, entry, done, answer](bool is_stored) mutable {
+      if (answer && entry.sequence != 0) {
+        answer->plain("sequence", entry.sequence);
+      }
       if (answer) {
-        answer->plain("sequence", entry.sequence).plain("stored", is_stored && core_.journal.is_on());
+        answer->plain("stored", is_stored && core_.journal.is_on());
       }
       done(std::move(answer));
     });
   });
-}
-
-// An entry is the time, the sequence number, the identity, the address, the outcome and the command, as words.
-void Management::audit(const Entry& entry, std::string_view outcome) {
-  Ledger& ledger = core_.commons.ledger;
-  const Ledger::Entries& entries = ledger.all(Ledger::Section::audit);
-  const std::string command = shown(entry.line);
-  core_.log.print(LogLevel::warning, "audit: {} at {}, command {} {}: {}", quote(entry.identity), entry.address,
-                  entry.sequence, quote(command), outcome);
-  const auto last = entries.empty() ? 0 : parse_number<std::uint64_t>(entries.rbegin()->first);
-  ledger.put(core_.journal, Ledger::Section::audit, fmt::format("{:020}", last.value_or(0) + 1),
-             join_words(Words{to_iso_time(core_.now.stored()), fmt::format("{}", entry.sequence), entry.identity,
-                              entry.address, std::string(outcome.substr(0, audited_bytes_max)), command}));
-  if (entries.size() > audit_entries_max) {
-    ledger.erase(core_.journal, Ledger::Section::audit, entries.begin()->first);
-  }
-}
-
-std::vector<std::string> Management::latest_audit(std::size_t count) const {
-  const Ledger::Entries& entries = core_.commons.ledger.all(Ledger::Section::audit);
-  std::vector<std::string> rows;
-  for (auto at = std::prev(entries.end(), static_cast<std::ptrdiff_t>(std::min(count, entries.size())));
-       at != entries.end(); ++at) {
-    Words words = split_words(at->second).value_or(Words{});
-    words.resize(6);
-    JsonObject row;
-    row.text("time", words[0]).plain("sequence", parse_number<std::uint64_t>(words[1]).value_or(0));
-    row.text("identity", words[2]).text("address", words[3]).text("command", words[5]).text("outcome", words[4]);
-    rows.push_back(row.str());
-  }
-  return rows;
 }
 
 }  // namespace ternmq::broker

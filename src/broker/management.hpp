@@ -1,6 +1,7 @@
-// Checks signed commands, commits them and keeps the audit log.
+// Checks commands, commits them and has them audited.
 #pragma once
-#include "broker/office.hpp"
+#include "broker/audit.hpp"
+#include "broker/commands.hpp"
 #include "broker/signed_command.hpp"
 
 namespace ternmq::broker {
@@ -17,30 +18,27 @@ class Management : public Part {
   void start();
   [[nodiscard]] RunTime advance();
 
-  // As a job of the office.
+  // As jobs of the office. The second is for what the control socket may do without a signature.
   void on_command(const Request& request, OnAnswer done);
+  void on_unsigned_command(const Request& request, std::string line, OnAnswer done);
   // A moment from now, so that the reply gets out.
   void restart_soon();
 
   // Adds something that the broker did by itself to the audit log.
-  void note(std::string_view what) { audit({.identity = "the broker", .address = "local"}, what); }
+  void note(std::string_view what) { audit_.note({.identity = "the broker", .address = "local"}, what); }
   void describe(JsonObject& status);
-  [[nodiscard]] std::vector<std::string> latest_audit(std::size_t count) const;
+  [[nodiscard]] Audit& audit() { return audit_; }
 
  private:
-  struct Entry {
-    std::uint64_t sequence = 0;
-    std::string identity;
-    std::string address;
-    std::string line;
-  };
+  using Entry = Audit::Entry;
 
   [[nodiscard]] std::uint64_t last_sequence() const;
   [[nodiscard]] std::expected<SignedCommand, std::string> authenticate(const Request& request) const;
   [[nodiscard]] std::optional<std::string> objection_to(const SignedCommand& command) const;
-  void carry_out(const Entry& entry, std::string_view attachment, OnAnswer done);
-  void audit(const Entry& entry, std::string_view outcome);
+  void commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection, OnAnswer done);
+  void carry_out(const Entry& entry, const Command& command, OnAnswer done);
 
+  Audit audit_{core_};
   std::string broker_id_;
   RunTime restart_at_ = never;
 };

@@ -76,17 +76,21 @@ void Office::on_letter(ShardIndex from, letter::ErrandDone& done) {
   findings_.count += done.findings->count;
   findings_.next_slot = done.findings->next_slot;
   std::ranges::move(done.findings->rows, std::back_inserter(findings_.rows));
+  findings_.identities.merge(done.findings->identities);
   errand_runners_.set(from, false);
   if (errand_runners_.empty()) {
     std::exchange(after_errand_, {})(std::exchange(findings_, {}));
   }
 }
 
+Errand Office::adoption_of(SharedSetup setup) const {
+  return {.setup = std::move(setup), .roster = std::make_shared<Roster>(core_.commons.ledger, core_.crypto)};
+}
+
 void Office::adopt(SharedSetup setup, OnAnswer then) {
-  send_errand({.setup = std::move(setup), .roster = std::make_shared<Roster>(core_.commons.ledger, core_.crypto)},
-              core_.everyone, [then = std::move(then)](const Findings& findings) {
-                then(JsonObject().plain("closed_clients", findings.count));
-              });
+  send_errand(adoption_of(std::move(setup)), core_.everyone, [then = std::move(then)](const Findings& findings) {
+    then(JsonObject().plain("closed_clients", findings.count));
+  });
 }
 
 void Office::once_durable(std::function<void(bool)> then) {

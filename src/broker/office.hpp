@@ -30,6 +30,7 @@ class Office : public Part {
 
   // For the job that is running.
   void send_errand(Errand errand, ShardSet shards, std::function<void(Findings)> then);
+  [[nodiscard]] Errand adoption_of(SharedSetup setup) const;
   // Has all shards take up the setup, and the ledger's roster. `then` learns how many clients that closed.
   void adopt(SharedSetup setup, OnAnswer then);
   // Once all that was written to the journal is on disk, or storage fails. `then` learns which.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "broker/revocation.hpp"
 #include "config/password_file.hpp"
 
 namespace ternmq::broker {
@@ -20,15 +21,24 @@ std::string Device::to_text() const {
 
 Roster::Roster(const Ledger& ledger, Crypto& crypto) {
   using enum Ledger::Section;
-  for (const auto& [identity, entry] : ledger.all(device)) {
+  for (const auto& [name, entry] : ledger.all(device)) {
     if (entry.starts_with("listed")) {
-      listed.push_back(identity);
+      listed.push_back(name);
     }
   }
   for (const auto& [number, since] : ledger.all(serial)) {
     revoked_serials.push_back(digest_of_serial(number, crypto));
   }
   std::ranges::sort(revoked_serials);
+  for (const auto& [name, since] : ledger.all(identity)) {
+    revoked_identities.push_back(name);
+  }
+  for (const auto& [name, since] : ledger.all(certificate)) {
+    const Revocation revoked{certificate, name};
+    revoked_certificates.push_back(digest_of_serial(issuer_text(revoked.issuer()), crypto) ^
+                                   digest_of_serial(revoked.serial(), crypto));
+  }
+  std::ranges::sort(revoked_certificates);
   for (const auto& [name, text] : ledger.all(account)) {
     const auto hash = config::parse_hash(text);
     accounts.emplace(name, hash && config::is_affordable(*hash) ? hash : std::nullopt);

@@ -30,8 +30,10 @@ inline constexpr std::string_view no_account = "-";
 struct Roster {
   Roster(const Ledger& ledger, Crypto& crypto);
 
-  std::vector<std::string> listed;  // These two are sorted.
+  std::vector<std::string> listed;  // These four are sorted.
+  std::vector<std::string> revoked_identities;
   std::vector<Digest> revoked_serials;
+  std::vector<Digest> revoked_certificates;  // As `Trust::revoked`.
   std::map<std::string, std::optional<config::PasswordHash>, std::less<>> accounts;
 };
 

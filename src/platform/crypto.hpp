@@ -27,6 +27,9 @@ inline Digest shorten(const config::Fingerprint& sha256) {
   return digest;
 }
 
+// What the digest of an issuer's name is taken of. `name_hash` is as openssl x509 -issuer_hash prints it.
+inline std::string issuer_text(std::string_view name_hash) { return std::string("issuer ").append(name_hash); }
+
 // Who vouches for a client, in the terms of `Trust`. Whole fleets have the same.
 struct Lineage {
   Digest anchor = 0;

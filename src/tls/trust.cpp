@@ -1,5 +1,6 @@
 #include "tls/trust.hpp"
 
+#include <fmt/core.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
@@ -20,10 +21,11 @@ std::string serial_text(const ASN1_INTEGER& serial) {
 }
 
 // A CRL may spell its issuer in other string types than the certificates do, so this is of the canonical form.
-Digest name_digest_of(const X509_NAME* name) {
-  const unsigned long hash = X509_NAME_hash_ex(name, nullptr, nullptr, nullptr);
-  return digest_of({reinterpret_cast<const std::uint8_t*>(&hash), sizeof(hash)});
+std::string name_hash_of(const X509_NAME* name) {
+  return fmt::format("{:08x}", X509_NAME_hash_ex(name, nullptr, nullptr, nullptr));
 }
+
+Digest name_digest_of(const X509_NAME* name) { return digest_of(to_bytes(issuer_text(name_hash_of(name)))); }
 
 Digest mark_of(const X509_NAME* issuer, const ASN1_INTEGER& serial) {
   return name_digest_of(issuer) ^ digest_of(to_bytes(serial_text(serial)));
@@ -48,6 +50,8 @@ WallTime time_of(const ASN1_TIME& time) {
 }
 
 std::string serial_of(const X509& certificate) { return serial_text(*X509_get0_serialNumber(&certificate)); }
+
+std::string issuer_hash_of(const X509& certificate) { return name_hash_of(X509_get_issuer_name(&certificate)); }
 
 Lineage lineage_of(const STACK_OF(X509) & chain) {
   const int last = sk_X509_num(&chain) - 1;

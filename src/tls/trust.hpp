@@ -13,6 +13,8 @@ WallTime time_of(const ASN1_TIME& time);
 
 // In lower-case hex, without leading zeros.
 std::string serial_of(const X509& certificate);
+// As openssl x509 -issuer_hash prints it.
+std::string issuer_hash_of(const X509& certificate);
 // Of a verified chain, which starts with the client's certificate.
 Lineage lineage_of(const STACK_OF(X509) & chain);
 

@@ -78,6 +78,33 @@ TEST_F(StoredManagement, ACommandsNumberAndItsEffectOutlastAPowerCutTogether) {
   EXPECT_EQ(outcomes.size(), 2);
 }
 
+TEST_F(StoredManagement, RefusalsAreBoundedAndCountedAndDisplaceNoCommand) {
+  begin();
+  boot(1);
+  const auto refuse_some = [&](Client& client, int count) {
+    for (int i = 0; i < count; ++i) {
+      client.send(Publish{std::string(broker::management_topic), "junk"});
+      client.next();
+    }
+  };
+  Client& boss = log_in("boss");
+  ask(boss, "status");
+  boss.send(command("revoke serial=1f"));
+  boss.next();
+  const broker::Ledger& ledger = simulator->commons().ledger;
+  refuse_some(boss, 100);
+  EXPECT_EQ(ledger.all(Section::refusal).size(), 20);
+  simulator->advance(std::chrono::minutes{1});
+  expect_log("(79 more refusals were left out)");
+  for (int round = 0; round < 10; ++round) {
+    simulator->advance(std::chrono::minutes{20});
+    refuse_some(boss, 20);
+  }
+  EXPECT_EQ(ledger.all(Section::refusal).size(), 200);
+  EXPECT_EQ(ledger.all(Section::audit).size(), 1);
+  EXPECT_TRUE(ask(boss, "audit 1").contains("revoke serial=1f"));
+}
+
 // These texts are the stored format.
 TEST(StoredLedger, Format1Opens) {
   StoredState stored;
@@ -86,6 +113,8 @@ TEST(StoredLedger, Format1Opens) {
         {"$SYS/ternmq-ledger-1/serial/3166", "2026-01-01T00:00:00Z"},
         {"$SYS/ternmq-ledger-1/account/616e6e", "-"},
         {"$SYS/ternmq-ledger-1/state/636f6d6d616e64", "7\nboss\nlocal\nrevoke 1f"},
+        {"$SYS/ternmq-ledger-1/identity/616e6e", "2026-01-02T00:00:00Z"},
+        {"$SYS/ternmq-ledger-1/certificate/30303030303030313a3166", "2026-01-03T00:00:00Z"},
         {"$SYS/ternmq-ledger-1/later/61", "ignored"}}) {
     record::append(stored.chunks.emplace_back(), record::Retain{0, {.topic = topic, .rest = to_bytes(value)}});
   }
@@ -94,6 +123,8 @@ TEST(StoredLedger, Format1Opens) {
   EXPECT_EQ(std::tie(device.is_listed, device.first_seen, device.last_seen, device.address, device.serial),
             std::tuple(true, 1'700'000'000, 1'700'000'060, "10.0.0.7", "1f"));
   EXPECT_EQ(ledger.find(Section::serial, "1f"), "2026-01-01T00:00:00Z");
+  EXPECT_EQ(ledger.find(Section::identity, "ann"), "2026-01-02T00:00:00Z");
+  EXPECT_EQ(ledger.find(Section::certificate, "00000001:1f"), "2026-01-03T00:00:00Z");
   EXPECT_EQ(ledger.find(Section::account, "ann"), broker::no_account);
   EXPECT_EQ(broker::Management::unfinished_command(ledger), "revoke 1f");
 }

@@ -11,7 +11,20 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import BIN, CONNACK, PATIENCE_S, STORED, PahoClient, RawClient, ctl, free_port, packet, publish_packet
+from harness import (
+    BIN,
+    CONNACK,
+    DAEMON,
+    PATIENCE_S,
+    STORED,
+    PahoClient,
+    RawClient,
+    ctl,
+    free_port,
+    packet,
+    publish_packet,
+    run,
+)
 
 SOCKET = ["--socket", "control.sock"]
 OPERATE = ["--control-socket", "control.sock", "--shards", 3]
@@ -136,6 +149,26 @@ def test_one_command_says_who_is_connected_and_what_is_queued(daemon):
     assert 'there is no client "pump away"' in refusal("client", "pump away", "other", *SOCKET)
 
 
+@pytest.mark.parametrize("name", ["ternmq.toml", "mosquitto.conf"])
+def test_the_control_socket_deletes_a_session_for_good_under_any_configuration(background, name):
+    port = free_port()
+    conf = f"user root\nlistener {port} localhost\nallow_anonymous true\npersistence true\n"
+    Path(name).write_text(STORED.replace("port = 0", f"port = {port}") if name.endswith(".toml") else conf)
+    first = background(DAEMON, "-c", name, *OPERATE)
+    first.wait_for("is ready")
+    for client_id in ("gone for good", "kept"):
+        RawClient(port, client_id, clean=False).subscribe("plant/#", 1).reset()
+    assert 'nothing matched the client id "nosuch"' in refusal("delete-session", "nosuch", *SOCKET)
+    assert 'of "other"' in refusal("delete-session", "kept", "other", *SOCKET)
+    assert ctl("delete-session", "gone for good", *SOCKET).stdout == "deleted sessions: 1\n"
+    first.child.kill()
+    first.finish()
+    background(DAEMON, "-c", name, *OPERATE).wait_for("is ready")
+    assert [it["client_id"] for it in ask("clients")["clients"] if not it["connected"]] == ["kept"]
+    last = ask("audit")["audit"][-1]
+    assert (last["identity"], last["command"], last["outcome"]) == ("local", r"delete-session gone\ for\ good", "done")
+
+
 def test_the_log_and_its_level(daemon):
     assert ctl("log-level", *SOCKET).stdout == "info\n"
     assert ask("log-level", "warning")["log_level"] == "warning"
@@ -226,16 +259,58 @@ def test_signed_commands_change_the_lists_and_pages_are_merged(managed):
     assert ctl(*managed.manage, "add-device", *names).stdout == "done: command 1; closed clients: 0\n"
     assert [it["identity"] for it in ask("devices")["devices"]] == names
     assert [row[0] for row in rows_of(ctl("devices", *managed.login).stdout)[1:]] == names
-    reply = json.loads(ctl(*managed.manage, "revoke", "0A:BC", "--json", "--sequence", 7).stdout)
+    reply = json.loads(ctl(*managed.manage, "revoke", "serial=0A:BC", "--json", "--sequence", 7).stdout)
     assert (reply["sequence"], reply["stored"]) == (7, True)
-    assert rows_of(ctl("revoked", *SOCKET).stdout)[1][0] == "abc"
+    assert rows_of(ctl("revoked", *SOCKET).stdout)[1][:4] == ["serial", "-", "abc", "-"]
 
-    assert "it is a replay" in refusal(*managed.manage, "--sequence", 7, "unrevoke", "abc")
+    assert "it is a replay" in refusal(*managed.manage, "--sequence", 7, "unrevoke", "serial=abc")
     assert "has a line feed" in refusal(*managed.manage, "add-device", "a\nb")
     ctl("config", "keygen", "other.pem")
     assert "signed with another key" in refusal("manage", "--signing-key", "other.pem", *managed.login, "reboot")
-    audit = rows_of(ctl("audit", 3, *SOCKET).stdout)
-    assert (audit[1][4:], audit[2][5][:23]) == (["revoke 0A:BC", "done"], "refused: it is a replay")
+    audit = rows_of(ctl("audit", 2, *SOCKET).stdout)
+    assert (audit[2][4:], audit[3][5][:23]) == (["revoke serial=0A:BC", "done"], "refused: it is a replay")
+
+
+def test_a_command_that_matches_nothing_fails(managed):
+    ctl(*managed.manage, "add-device", "pump")
+    for words in (
+        ["delete-session", "nosuch"],
+        ["disconnect", "nosuch"],
+        ["delete-retained", "no/such/#"],
+        ["remove-account", "nosuch"],
+        ["forget-account", "ann"],
+        ["unrevoke", "serial=1f"],
+        ["revoke", "nosuch"],
+    ):
+        assert "nothing matched" in refusal(*managed.manage, *words)
+    assert re.search('matched "pmup".*others removed: 1', refusal(*managed.manage, "remove-device", "pmup", "pump"))
+    assert [it["identity"] for it in ask("revoked")["revoked"]] == ["nosuch"]
+
+
+def test_revoke_does_not_guess_and_revoked_lists_every_kind(managed):
+    Path("pump").write_text("")
+    for word, message in (
+        ("a4cf12b3c4d5", "write serial=a4cf12b3c4d5 or identity=a4cf12b3c4d5"),
+        ("a4:cf:12:b3:c4:d5", "could be a serial number or an identity"),
+        ("0x00158d", "could be a serial number or an identity"),
+        ("pump", "write file=pump or identity=pump"),
+        ("file=pump", "holds no PEM certificate"),
+        ("missing.crt", "cannot read"),
+        ("ca.crt", "take it out of client_ca"),
+        ("serial=xyz", "not a serial number"),
+        ("serail=1f", "none of identity=NAME"),
+        ("certificate=1f", "not certificate=ISSUER:SERIAL"),
+        ("identity=", "cannot be a name"),
+        ("boss", "is the sender"),
+    ):
+        assert message in refusal(*managed.manage, "revoke", "serial=1", word)
+    assert ask("revoked")["revoked"] == []
+    serials = [f"{it:x}" for it in range(0x1000, 0x1000 + 600)]
+    ctl(*managed.manage, "revoke", "sensor.crt", "ann", *(f"serial={it}" for it in serials))
+    certificate, identity, *rest = ask("revoked")["revoked"]
+    issuer, serial = run("openssl", "x509", "-in", "sensor.crt", "-noout", "-issuer_hash", "-serial").stdout.split()
+    assert (certificate["issuer"], "serial=" + certificate["serial"]) == (issuer, serial.lower())
+    assert (identity["identity"], [it["serial"] for it in rest]) == ("ann", serials)
 
 
 def test_manage_offers_each_command_that_the_broker_has(managed):

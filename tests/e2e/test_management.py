@@ -57,6 +57,7 @@ def test_every_request_gets_a_reply_and_only_operators_an_answer(fleet):
             ("log x", "number"),
             ("client", "write client ID"),
             ("reload", "control socket"),
+            ("delete-session olga", "control socket"),
             (b"\xff", "no command"),
         ]:
             assert error in olga.ask("$ternmq/console", request)["error"]
@@ -101,6 +102,19 @@ def test_a_replayed_expired_or_altered_command_is_refused_and_audited(fleet):
     assert [reason in it["outcome"] for it, (_, reason) in zip(audit[1:], refusals, strict=True)] == [True] * 9
 
 
+def test_neither_refusals_nor_the_logs_level_hide_a_command(fleet):
+    fleet.start()
+    with fleet.client("boss") as boss:
+        assert boss.ask("$ternmq/console", "log-level error")["ok"]
+        fleet.manage("revoke", "serial=1f")
+        for _ in range(60):
+            assert not boss.ask("$ternmq/manage", "junk")["ok"]
+    fleet.process.wait_for('"revoke serial=1f": done')
+    assert [it["outcome"][:4] for it in fleet.console("audit", 1)["audit"]] == ["done", "refu"]
+    lines = [it["message"] for it in fleet.console("log", 1000)["lines"]]
+    assert sum("not a signed command" in it for it in lines) == 20
+
+
 def test_an_allowlist_admits_only_its_devices_and_remembers_when_it_saw_them(fleet):
     fleet.start(access='registry = "allowlist"')
     assert [fleet.client("sensor").code, fleet.account("ann", "first").code] == [NOT_AUTHORIZED] * 2
@@ -134,20 +148,22 @@ class Resumer:
             return code, stream.session_reused
 
 
-def test_a_revoked_serial_is_closed_cannot_resume_and_stays_revoked(fleet):
+@pytest.mark.parametrize("kind", ["serial", "certificate", "identity"])
+def test_what_is_revoked_is_closed_cannot_resume_and_stays_revoked(fleet, kind):
     fleet.start()
+    word = {"serial": f"serial={serial_of('sensor')}", "certificate": "sensor.crt", "identity": "identity=sensor"}[kind]
     resumer = Resumer("sensor")
     assert [resumer.log_in(fleet.ports["tls"]) for _ in range(2)] == [(0, False), (0, True)]
     with fleet.client("sensor") as sensor, fleet.client("dashboard") as bystander:
-        assert fleet.manage("revoke", serial_of("sensor"))["closed_clients"] == 1
+        assert fleet.manage("revoke", word)["closed_clients"] == 1
         sensor.wait_until_closed()
         assert bystander.subscribe("devices/#") == 1
     assert resumer.log_in(fleet.ports["tls"]) == (5, True)
     fleet.start_again()
     assert fleet.client("sensor").code == NOT_AUTHORIZED
-    fleet.process.wait_for("its certificate is revoked")
-    assert "not a serial" in fleet.manage("revoke", "xyz", check=False)
-    fleet.manage("unrevoke", serial_of("sensor"))
+    fleet.process.wait_for(f"its {'identity' if kind == 'identity' else 'certificate'} is revoked")
+    assert [it["kind"] for it in fleet.console("revoked")["revoked"]] == [kind]
+    fleet.manage("unrevoke", word)
     assert fleet.client("sensor").code == 0
 
 

@@ -236,9 +236,10 @@ Inputs command_seeds() {
     seeds.push_back(head(Request::question) + line);
   }
   for (const char* const line :
-       {"add-device a b", "remove-device a", "revoke serial=1F 0x2:a", "unrevoke 1f", "remove-account ann",
-        "forget-account ann", "disconnect a b", "delete-session boss", "delete-retained a/#", "configure 30\nTERNMQCF",
-        "confirm", "reboot", "set-account ann $argon2id$v=19$m=8,t=1,p=1$c2FsdHNhbHQ$AAAAAAAAAAAAAAAAAAAAAA"}) {
+       {"add-device a b", "remove-device a", "revoke serial=1F a-b certificate=0a1b2c3d:0x2:a", "unrevoke identity=1f",
+        "remove-account ann", "forget-account ann", "disconnect a b", "delete-session boss", "delete-retained a/#",
+        "configure 30\nTERNMQCF", "confirm", "reboot",
+        "set-account ann $argon2id$v=19$m=8,t=1,p=1$c2FsdHNhbHQ$AAAAAAAAAAAAAAAAAAAAAA"}) {
     seeds.push_back(script({head(Request::signed_command) + line, head(Request::question) + "audit"}));
   }
   return seeds;

@@ -176,7 +176,9 @@ void show_devices(const ConsoleCommand& command) {
   show_pages(command, "devices", {}, {"identity", "listed", "connected", "last_seen", "address", "serial"});
 }
 
-void show_revoked(const ConsoleCommand& command) { show_pages(command, "revoked", {}, {"serial", "since"}); }
+void show_revoked(const ConsoleCommand& command) {
+  show_pages(command, "revoked", {}, {"kind", "identity", "serial", "issuer", "since"});
+}
 
 void show_accounts(const ConsoleCommand& command) { show_pages(command, "accounts", {}, {"name", "removed"}); }
 
@@ -184,6 +186,11 @@ void show_audit(const ConsoleCommand& command) {
   show(command, "audit", [](const Reply& reply) {
     return tabulate(reply["audit"], {"time", "sequence", "identity", "address", "command", "outcome"});
   });
+}
+
+void delete_session(const ConsoleCommand& command) {
+  show(command, "delete-session",
+       [](const Reply& reply) { return fmt::format("deleted sessions: {}\n", reply["deleted_sessions"].number()); });
 }
 
 void reset_time_floor(const ConsoleCommand& command) {

@@ -25,6 +25,7 @@ void show_devices(const ConsoleCommand& command);
 void show_revoked(const ConsoleCommand& command);
 void show_accounts(const ConsoleCommand& command);
 void show_audit(const ConsoleCommand& command);
+void delete_session(const ConsoleCommand& command);
 void reset_time_floor(const ConsoleCommand& command);
 void reload(const ConsoleCommand& command);
 

@@ -58,7 +58,7 @@ void add_cert(CLI::App& app) {
 }
 
 void add_rounds(CLI::App& app, std::uint32_t& rounds) {
-  app.add_option("--rounds", rounds, "PBKDF2 rounds. Each login spends them on a shard's thread")
+  app.add_option("--rounds", rounds, "PBKDF2 rounds. Each login waits for them")
       ->check(CLI::Range(1U, config::password_rounds_max))
       ->capture_default_str();
 }
@@ -311,11 +311,13 @@ void add_console(CLI::App& app) {
               operands, "level", "The new level")
       ->check(CLI::IsMember({"debug", "info", "notice", "warning", "error"}));
   add_verb("devices", "List the device registry", ctl::show_devices);
-  add_verb("revoked", "List the serial numbers that management has revoked", ctl::show_revoked);
+  add_verb("revoked", "List the certificates, identities and serial numbers that are revoked", ctl::show_revoked);
   add_verb("accounts", "List the accounts that management has set or removed", ctl::show_accounts);
-  add_operand(add_verb("audit", "Show the latest signed commands", ctl::show_audit), operands, "lines",
+  add_operand(add_verb("audit", "Show the latest commands and refusals", ctl::show_audit), operands, "lines",
               "How many (default 50)")
       ->type_name("UINT");
+  add_client_operands(
+      add_verb("delete-session", "End a session, with its subscriptions and queue", ctl::delete_session), operands);
   add_verb("reload", "Have the daemon read its files again, and report any error", ctl::reload);
   add_verb("reset-time-floor", "Take the clock's word, even if it was later before", ctl::reset_time_floor);
 }
@@ -357,11 +359,11 @@ void add_management_verbs(CLI::App& manage, ctl::ManageCommand& command) {
   const auto add_list_verb = [&](const char* name, const char* help, const char* list, const char* list_help) {
     add_verb(name, help).add_option(list, operands, list_help)->required();
   };
-  const char* const serials = "In hex, as openssl x509 -serial prints them";
+  const char* const forms = "Each is a certificate's file, identity=NAME or serial=HEX";
   add_list_verb("add-device", "List devices in the registry", "identities", "Their names");
   add_list_verb("remove-device", "Take devices out of the registry", "identities", "Their names");
-  add_list_verb("revoke", "Close and refuse client certificates", "serials", serials);
-  add_list_verb("unrevoke", "Admit client certificates again", "serials", serials);
+  add_list_verb("revoke", "Close and refuse certificates or identities", "what", forms);
+  add_list_verb("unrevoke", "Admit them again", "what", forms);
   CLI::App& account = add_verb("set-account", "Set a password, read from the terminal or standard input");
   add_operand(account, operands, "name", "The account")->required();
   add_rounds(account, command.rounds);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <filesystem>
 #include <stdexcept>
 #include <thread>
 #include <utility>
@@ -15,6 +16,9 @@
 #include "ctl/packing.hpp"
 #include "ctl/signing_key.hpp"
 #include "ctl/terminal.hpp"
+#include "platform/linux/host_files.hpp"
+#include "tls/pem.hpp"
+#include "tls/trust.hpp"
 
 namespace ternmq::ctl {
 namespace {
@@ -32,10 +36,48 @@ struct Order {
   std::optional<std::uint64_t> sequence;
 };
 
+std::string word_for_certificate(const std::string& path) {
+  const auto text = host::HostFiles().read(path);
+  if (!text) {
+    throw std::runtime_error(fmt::format("cannot read {}: {}; for a client of that name, write identity={}",
+                                         quote(path), text.error(), printable(path)));
+  }
+  const auto chain = tls::read_certificates(*text);
+  if (!chain) {
+    throw std::runtime_error(fmt::format("{} {}", quote(path), chain.error()));
+  }
+  X509& certificate = *chain->front();
+  if (X509_check_ca(&certificate) == 1 && X509_self_signed(&certificate, 0) == 1) {
+    throw std::runtime_error(quote(path) +
+                             " is a root CA's certificate; to stop trusting it, take it out of client_ca");
+  }
+  return fmt::format("certificate={}:{}", tls::issuer_hash_of(certificate), tls::serial_of(certificate));
+}
+
+// Only this side can read a file. The broker judges the other forms.
+std::string word_to_revoke(const std::string& operand) {
+  if (constexpr std::string_view prefix = "file="; operand.starts_with(prefix)) {
+    return word_for_certificate(operand.substr(prefix.size()));
+  }
+  if (operand.find('=') < operand.find('/')) {
+    return operand;
+  }
+  const std::string extension = to_lower(std::filesystem::path(operand).extension().string());
+  if (operand.contains('/') || extension == ".crt" || extension == ".pem" || extension == ".cer") {
+    return word_for_certificate(operand);
+  }
+  if (std::error_code ignored; std::filesystem::is_regular_file(operand, ignored)) {
+    throw std::runtime_error(fmt::format("{0} could be a file or an identity; write file={1} or identity={1}",
+                                         quote(operand), printable(operand)));
+  }
+  return operand;
+}
+
 Order compose(const ManageCommand& command) {
   Order order{.words = {command.verb}, .sequence = command.sequence};
+  const bool names_revocations = command.verb == "revoke" || command.verb == "unrevoke";
   for (const std::string& operand : command.operands) {
-    if (order.words.emplace_back(operand).contains('\n')) {
+    if (order.words.emplace_back(names_revocations ? word_to_revoke(operand) : operand).contains('\n')) {
       throw std::runtime_error(quote(operand) + " has a line feed; give each name as an argument of its own");
     }
   }
@@ -149,6 +191,9 @@ void run(const ManageCommand& command) {
   console.reset();
   if (command.verb != "configure") {
     print(command, "done", reply);
+    if (command.verb == "revoke" && reply["closed_clients"].number() == 0) {
+      fmt::print(stderr, "no connected client matched; logins that match are refused from now on\n");
+    }
     return;
   }
   const bool restarts = reply["restarts"].is_true();
