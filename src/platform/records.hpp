@@ -86,8 +86,15 @@ struct Session {
   std::uint16_t port = 0;  // Of the listener whose rules bind it.
   std::uint32_t expiry_s = 0;
   StoredTime left_at = 0;  // 0 while it is connected.
-  static auto fields(auto& it) {
+  // A record of format 1 ends here, and reads with these empty.
+  std::string_view listener;  // Names that listener's addresses or path. Storage does not look into it.
+  std::uint64_t serial = 0;   // Digests of the client's certificate.
+  std::uint64_t issuer = 0;
+  static auto fields_of_format_1(auto& it) {
     return std::tie(it.owner, it.key, it.identity, it.role, it.has_certificate, it.port, it.expiry_s, it.left_at);
+  }
+  static auto fields(auto& it) {
+    return std::tuple_cat(fields_of_format_1(it), std::tie(it.listener, it.serial, it.issuer));
   }
 };
 
@@ -309,12 +316,23 @@ struct Raw {
   // Nothing unless the body is exactly that.
   template <typename Record>
   [[nodiscard]] std::optional<Record> as() const {
-    Bytes rest = body;
     std::optional<Record> record(std::in_place);
-    if (kind != Record::kind || !fields::read(rest, *record) || !rest.empty()) {
+    if constexpr (requires { Record::fields_of_format_1(*record); }) {
+      if (kind == Record::kind && fills(Record::fields_of_format_1(*record))) {
+        return record;
+      }
+    }
+    if (kind != Record::kind || !fills(std::tie(*record))) {
       record.reset();
     }
     return record;
+  }
+
+  // Whether the body is exactly these fields.
+  template <typename... Fields>
+  [[nodiscard]] bool fills(std::tuple<Fields&...> all) const {
+    Bytes rest = body;
+    return std::apply([&](auto&... each) { return (fields::read(rest, each) && ...); }, all) && rest.empty();
   }
 };
 

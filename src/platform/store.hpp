@@ -94,6 +94,11 @@ struct StoreFigures {
   std::uint64_t journal_bytes = 0;  // All that was ever written.
   std::uint64_t unapplied_bytes = 0;
   std::uint64_t alarms = 0;  // Reports of damage since the start.
+  // The most that the store may take: its part of the disk, or less if others have left less.
+  std::uint64_t capacity_bytes = 0;
+  // What sessions, queues and retained messages take: the database's pages in use, and the records that were submitted
+  // and are not in them yet. It rises with `submit`, and falls within about two seconds.
+  std::uint64_t state_bytes = 0;
 };
 
 // Shared by all shards. No call blocks. The store wakes a shard when an awaited batch of its has become durable or a
@@ -111,6 +116,7 @@ class Store : Pinned {
   // Null if there is none.
   virtual std::unique_ptr<StoreReply> take_reply(ShardIndex shard) = 0;
   [[nodiscard]] virtual StoreHealth health() = 0;
+  // Cheap enough to ask for each message.
   [[nodiscard]] virtual StoreFigures figures() const = 0;
 };
 

@@ -26,7 +26,7 @@ Outcome<std::vector<Backup>> find_backups(Volume& volume) {
     const bool is_there = !volume.span(file).empty() && volume.read(file, 0, block);
     const auto head = is_there ? from_block<BackupHead>(block) : std::nullopt;
     if (head && head->magic == BackupHead{}.magic) {
-      if (head->version != store_version) {
+      if (!is_known_version(head->version)) {
         return std::unexpected(other_version("ternmq backup", head->version, store_version));
       }
       found.push_back({file, *head});

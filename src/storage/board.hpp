@@ -42,6 +42,9 @@ struct Board : Pinned {
   std::atomic<std::uint64_t> unapplied_bytes_max = 0;
   std::atomic<std::uint64_t> total_bytes = 0;
   std::atomic<std::uint64_t> free_bytes = 0;
+  std::atomic<std::uint64_t> capacity_bytes = 0;
+  std::atomic<std::uint64_t> database_bytes = 0;  // In use, with what the worker holds in memory.
+  std::atomic<std::uint64_t> coming_bytes = 0;    // Of records that were submitted, and that the worker has not had.
   std::atomic<std::uint64_t> alarms = 0;
   std::atomic<bool> journal_fails = false;
   std::atomic<bool> keeper_fails = false;

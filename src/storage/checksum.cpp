@@ -23,8 +23,8 @@ bool has_stamp(Bytes block, std::uint64_t number) {
 }
 
 Fault other_version(std::string_view format, std::uint32_t found, std::uint32_t known) {
-  return {fmt::format("it is a {} of version {}, and this ternmq reads version {}; use a newer ternmq", format, found,
-                      known)};
+  return {fmt::format("it is a {} of version {}, and this ternmq reads up to version {}; use a newer ternmq", format,
+                      found, known)};
 }
 
 }  // namespace ternmq::storage

@@ -19,7 +19,7 @@ Outcome<FoundControl> read_control(Volume& volume) {
     TERNMQ_TRY(volume.read(FileName::control, copy * block_bytes, block));
     const auto control = from_block<Control>(block, copy);
     const bool is_ours = control && control->magic == Control{}.magic;
-    if (is_ours && control->version != store_version) {
+    if (is_ours && !is_known_version(control->version)) {
       return std::unexpected(other_version("ternmq store", control->version, store_version));
     }
     if (!is_ours || !is_possible(*control)) {
@@ -36,6 +36,7 @@ Outcome<> write_control(Volume& volume, Control& control) {
   std::vector<std::uint8_t> second(block_bytes);
   const bool second_is_sound = volume.read(FileName::control, block_bytes, second) && has_stamp(second, 1);
   ++control.generation;
+  control.version = store_version;
   for (const std::uint64_t copy : {second_is_sound ? 0U : 1U, second_is_sound ? 1U : 0U}) {
     TERNMQ_TRY(volume.write_and_flush(FileName::control, copy * block_bytes, to_block(control, copy)));
   }

@@ -6,7 +6,9 @@
 
 namespace ternmq::storage {
 
-inline constexpr std::uint32_t store_version = 1;
+inline constexpr std::uint32_t store_version = 2;
+
+constexpr bool is_known_version(std::uint32_t version) { return version >= 1 && version <= store_version; }
 
 enum class Stage : std::uint8_t {
   fresh,  // The database is still to be made.
@@ -40,9 +42,9 @@ struct FoundControl {
   bool has_bad_copy = false;
 };
 
-// Fails for another version.
+// Fails for a version that is not known.
 [[nodiscard]] Outcome<FoundControl> read_control(Volume& volume);
-// Raises the generation.
+// Raises the generation, and marks the store as of this version.
 [[nodiscard]] Outcome<> write_control(Volume& volume, Control& control);
 
 }  // namespace ternmq::storage

@@ -193,14 +193,10 @@ Outcome<protocol::Progress> Database::open(bool is_new) {
   return progress;
 }
 
-Outcome<> Database::apply(Bytes records) {
-  TERNMQ_TRY(call(Word::apply, records));
-  return {};
-}
+Outcome<> Database::apply(Bytes records) { return take(call_for<protocol::Usage>(Word::apply, records), usage_); }
 
 Outcome<> Database::commit(const protocol::Progress& progress) {
-  TERNMQ_TRY(call(Word::commit, protocol::encode(progress)));
-  return {};
+  return take(call_for<protocol::Usage>(Word::commit, protocol::encode(progress)), usage_);
 }
 
 Outcome<> Database::verify() {

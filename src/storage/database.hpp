@@ -32,6 +32,8 @@ class Database : Pinned {
   [[nodiscard]] Outcome<> answer(const query::Page& page, StoreReply& reply);
   [[nodiscard]] Outcome<> answer(const query::Expired& expired, StoreReply& reply);
 
+  // As of the last `apply` or `commit`.
+  [[nodiscard]] const protocol::Usage& usage() const { return usage_; }
   [[nodiscard]] std::uint64_t wal_bytes() const { return wal_end_; }
 
  private:
@@ -57,6 +59,7 @@ class Database : Pinned {
   WorkerLink& link_;
   Host& host_;
   std::vector<std::uint8_t> payload_;
+  protocol::Usage usage_;
   bool is_new_ = false;
   // SQLite checks its WAL only when it recovers. These guard each block from then on; 0 is unknown.
   std::vector<std::uint32_t> wal_crcs_;

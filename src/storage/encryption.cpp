@@ -93,7 +93,7 @@ Outcome<std::optional<Envelope>> read_envelope(Volume& volume) {
 }
 
 Outcome<> compare(const Envelope& found, const Envelope& wanted) {
-  if (found.version != store_version) {
+  if (!is_known_version(found.version)) {
     return std::unexpected(other_version("ternmq store", found.version, store_version));
   }
   if (found.is_encrypted != wanted.is_encrypted) {
@@ -141,7 +141,7 @@ Outcome<std::unique_ptr<Volume>> unwrap(Volume& volume, const std::optional<Disk
   TERNMQ_TRY(found);
   // Until something is stored, a plain one may still become encrypted.
   const bool takes_key = *found && !(*found)->is_encrypted && key && volume.span(FileName::control).empty() &&
-                         volume.span(FileName::backup_a).empty() && (*found)->version == store_version;
+                         volume.span(FileName::backup_a).empty() && is_known_version((*found)->version);
   if (*found && !takes_key) {
     TERNMQ_TRY(compare(**found, wanted));
     return unwrapped;

@@ -25,6 +25,7 @@ class WorkingEngine final : public Engine {
     const std::uint64_t weight = Board::weight_of(*batch);
     const bool is_awaited = batch->is_awaited;
     const std::uint64_t before = board_.unwritten_bytes.fetch_add(weight);
+    board_.coming_bytes.fetch_add(batch->state.size(), std::memory_order_relaxed);
     board_.batches.send(std::move(batch));
     if (is_awaited || before == 0 || before + weight >= Board::worth_a_frame_bytes) {
       surroundings_.host.wake_task(Task::committer);
@@ -54,9 +55,15 @@ class WorkingEngine final : public Engine {
   }
 
   [[nodiscard]] StoreFigures figures() const override {
-    const std::uint64_t applied = board_.applied.load();
-    const std::uint64_t end = board_.journal_end.load();
-    return {board_.total_bytes.load(), board_.free_bytes.load(), end, end - applied, board_.alarms.load()};
+    const auto read = [](const std::atomic<std::uint64_t>& it) { return it.load(std::memory_order_relaxed); };
+    const std::uint64_t end = read(board_.journal_end);
+    return {.total_bytes = read(board_.total_bytes),
+            .free_bytes = read(board_.free_bytes),
+            .journal_bytes = end,
+            .unapplied_bytes = end - std::min(end, read(board_.applied)),
+            .alarms = read(board_.alarms),
+            .capacity_bytes = read(board_.capacity_bytes),
+            .state_bytes = read(board_.coming_bytes) + read(board_.database_bytes)};
   }
 
   void close() override {

@@ -226,6 +226,11 @@ void Keeper::look_at_room() {
   room_ = surroundings_.volume.room();
   board_.total_bytes.store(room_.total_bytes);
   board_.free_bytes.store(room_.free_bytes);
+  std::uint64_t own_bytes = 0;
+  for (std::size_t file = 0; file < file_names.size(); ++file) {
+    own_bytes += surroundings_.volume.span(static_cast<FileName>(file)).size();
+  }
+  board_.capacity_bytes.store(std::min(room_.total_bytes, own_bytes + room_.free_bytes));
   board_.alarms.store(alarm_.count);
   board_.unapplied_bytes_max.store(std::max(segment_bytes, std::min(unapplied_bytes_max, room_.free_bytes / 4)));
   const bool was_full = board_.is_full.load();

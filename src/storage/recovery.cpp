@@ -29,6 +29,8 @@ Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alar
   if (found->newest) {
     if (found->has_bad_copy) {
       surroundings.log.print(LogLevel::warning, "storage: one copy of the control record was bad, and is written anew");
+    }
+    if (found->has_bad_copy || control.version != store_version) {  // Before any record that only this version reads.
       TERNMQ_TRY(write_control(volume, control));
     } else {
       TERNMQ_TRY(volume.write_again(FileName::control, {0, 2 * block_bytes}));  // One may be in a cache alone.

@@ -61,8 +61,11 @@ Outcome<> Replica::open(bool is_new) {
     TERNMQ_TRY(check_length(surroundings_.volume, FileName::journal,
                             {control_.journal_begin, std::max(control_.journal_reached, history.source())}));
     TERNMQ_TRY(find_journal_end());
+    counted_ = board_.journal_end.load();
     knows_ends_ = true;
   }
+  TERNMQ_TRY(database.apply({}));
+  board_.database_bytes.store(database.usage().bytes);
   history.skip_to(std::max(committed_.readings_from, control_.journal_begin));
   read_ = std::min(applied_, history.source());
   board_.applied.store(applied_);
@@ -104,6 +107,7 @@ Outcome<> Replica::apply_gathered() {
 Outcome<> Replica::apply_some() {
   const std::uint64_t end = board_.journal_end.load();
   const Duration segment_time_max = seconds{surroundings_.config.telemetry.retention_s} / 16;
+  std::uint64_t arrived_bytes = 0;
   for (const std::uint64_t goal = std::min(end, read_ + step_bytes); read_ < goal;) {
     const auto found = reader_.find(read_, end);
     TERNMQ_TRY(found);
@@ -123,9 +127,13 @@ Outcome<> Replica::apply_some() {
       gathered_.insert(gathered_.end(), frame.state.begin(), frame.state.end());
       changed_at_ = frame.head.next;
     }
+    arrived_bytes += frame.head.position >= counted_ ? frame.state.size() : 0;
     read_ = frame.head.next;
   }
   TERNMQ_TRY(apply_gathered());
+  board_.database_bytes.store(database.usage().bytes);
+  board_.coming_bytes.fetch_sub(arrived_bytes);
+  counted_ = std::max(counted_, read_);
   applied_ = std::max(applied_, read_);
   board_.applied.store(applied_);
   return {};
@@ -160,6 +168,7 @@ bool Replica::is_checkpoint_due(RunTime now, bool is_short_of_room) const {
 Outcome<> Replica::commit() {
   if (const protocol::Progress now = progress(); now != committed_) {
     TERNMQ_TRY(database.commit(now));
+    board_.database_bytes.store(database.usage().bytes);
     committed_ = now;
   }
   committed_at_ = surroundings_.host.now().run;

@@ -67,6 +67,7 @@ class Replica : Pinned {
   std::uint64_t read_ = 0;  // Behind `applied_` only while readings that were pending are read again.
   std::uint64_t applied_ = 0;
   std::uint64_t changed_at_ = 0;
+  std::uint64_t counted_ = 0;  // The journal before this is not among the board's coming bytes.
   std::uint64_t lost_bytes_ = 0;
   std::vector<std::uint8_t> gathered_;
   protocol::Progress committed_;

@@ -9,8 +9,8 @@ namespace ternmq::storage::protocol {
 enum class Word : std::uint8_t {
   // Calls, with what they carry and what they end with.
   open,        // Opening, and Progress.
-  apply,       // Records.
-  commit,      // Progress.
+  apply,       // Records, and Usage.
+  commit,      // Progress, and Usage.
   checkpoint,  // Nothing, and Extent.
   load,        // Nothing, and the highest id.
   page,        // query::Page.
@@ -53,6 +53,11 @@ struct Progress {
   std::uint64_t readings_from = 0;  // The journal's readings before this are in the telemetry log.
   static auto fields(auto& it) { return std::tie(it.applied, it.readings_from); }
   bool operator==(const Progress&) const = default;
+};
+
+struct Usage {
+  std::uint64_t bytes = 0;  // Of the pages in use, and of what waits in memory for a table.
+  static auto fields(auto& it) { return std::tie(it.bytes); }
 };
 
 struct Extent {

@@ -425,10 +425,64 @@ TEST_F(StorageEngine, AnEncryptedDiskShowsNothingAndRefusesAnotherKey) {
 TEST_F(StorageEngine, ANewerStoreIsRefusedByNameAndLeftUntouched) {
   fill_and_close(1);
   Control control = read_control(*rig->storage.volume)->newest.value();
-  control.version = 2;
-  ASSERT_TRUE(write_control(*rig->storage.volume, control));
-  EXPECT_TRUE(boot().storage.open().error().text.starts_with("it is a ternmq store of version 2"));
+  control.version = 3;
+  ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, 0, to_block(control, 0)));
+  EXPECT_TRUE(boot().storage.open().error().text.starts_with("it is a ternmq store of version 3"));
   EXPECT_EQ(disk->writes, 0);
+}
+
+TEST_F(StorageEngine, AStoreOfFormat1OpensWithItsSessionsAndIsMarkedAsFormat2) {
+  rig->open();
+  Buffer records;
+  record::append(records, record::Session{.owner = 1, .key = "old", .port = 1883});
+  records.drop_back(sizeof(std::uint32_t) + 2 * sizeof(std::uint64_t));
+  Buffer shortened;
+  const record::Raw old{record::Kind::session, records.bytes().subspan(record::header_bytes)};
+  fields::write(shortened.extend(fields::size_of(old)), old);
+  record::append(shortened, record::Session{.owner = 2, .key = "new", .listener = "::1", .serial = 5, .issuer = 6});
+  rig->submit(std::move(shortened));
+  rig->settle();
+  Control control = read_control(*rig->storage.volume)->newest.value();
+  control.version = 1;
+  for (const std::uint64_t copy : {0U, 1U}) {
+    ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, copy * block_bytes, to_block(control, copy)));
+  }
+  boot().open();
+  std::string sessions;
+  for (Bytes rest = rig->state.chunks.at(0).bytes(); !rest.empty();) {
+    const auto it = record::take(rest).value().as<record::Session>().value();
+    sessions += fmt::format("{} {} [{}] {} {}; ", it.key, it.port, it.listener, it.serial, it.issuer);
+  }
+  EXPECT_EQ(sessions, "old 1883 [] 0 0; new 0 [::1] 5 6; ");
+  EXPECT_EQ(read_control(*rig->storage.volume)->newest->version, 2);
+}
+
+TEST_F(StorageEngine, TheStatesSizeRisesAtOnceLeavesOutTelemetryAndFallsAgain) {
+  const auto state_bytes = [&] { return rig->storage.engine->figures().state_bytes; };
+  rig->open();
+  EXPECT_EQ(rig->storage.engine->figures().capacity_bytes, rig->storage.volume->room().total_bytes);
+  const std::uint64_t empty = state_bytes();
+  log_filler(2 * mib);
+  EXPECT_EQ(state_bytes(), empty);
+  const std::string payload(100'000, 'p');
+  Buffer records;
+  record::append(records, record::Session{.owner = 1});
+  for (std::uint64_t id = 2; id < 22; ++id) {
+    record::append(records, record::Message{.id = id, .content = {.rest = to_bytes(payload)}});
+    record::append(records, record::Enqueue{.owner = 1, .entry = id, .message = id});
+  }
+  record::append(records, record::Routed{2, 20, 1});
+  rig->submit(std::move(records));
+  EXPECT_GT(state_bytes(), 20 * payload.size());
+  rig->advance(3s);
+  EXPECT_NEAR(static_cast<double>(state_bytes()), 2.1e6, 1e5);
+  boot().open();
+  EXPECT_NEAR(static_cast<double>(state_bytes()), 2.1e6, 1e5);
+  Buffer ending;
+  record::append(ending, record::End{1});
+  rig->submit(std::move(ending));
+  rig->advance(3s);
+  EXPECT_LT(state_bytes(), empty + 16 * kib);
 }
 
 TEST_F(StorageEngine, EitherCopyOfEachRecordIsEnough) {

@@ -47,8 +47,9 @@ void print_contents(const StoredState& state) {
 void inspect_disk(const DiskCommand& command) {
   const auto key = must(host::read_key_file(command.key_file), "");
   Place place(command.place, host::Use::read, key);
+  const auto control = must(read_control(place.volume()), place.path).newest;
   fmt::print("{} is a ternmq {}, of format version {}{}\n", place.path, place.layout ? "disk" : "data directory",
-             store_version, key ? ", encrypted" : "");
+             control ? control->version : store_version, key ? ", encrypted" : "");
   if (place.layout) {
     print_disk(place);
   }

@@ -30,7 +30,12 @@ constexpr const char* waiting_entries =
 
 template <typename T>
 T Answers::decode(Bytes bytes) {
-  const auto value = protocol::decode<T>(bytes);
+  std::optional<T> value;
+  if constexpr (requires { T::kind; }) {
+    value = record::Raw{T::kind, bytes}.as<T>();
+  } else {
+    value = protocol::decode<T>(bytes);
+  }
   if (!value) {
     sql_.fail({"a row holds no record", true});
   }

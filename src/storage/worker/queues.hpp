@@ -25,6 +25,7 @@ class Queues : Pinned {
   void remove_all(record::OwnerId owner);
 
   void write_out();
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
   [[nodiscard]] bool is_heavy() const { return bytes_ > bytes_max_; }
 
  private:

@@ -93,6 +93,11 @@ protocol::Extent Tables::checkpoint() {
   return extent;
 }
 
+protocol::Usage Tables::usage() {
+  const std::uint64_t pages = sql_.number("PRAGMA page_count").value_or(0);
+  return {(pages - std::min(pages, sql_.number("PRAGMA freelist_count").value_or(0))) * block_bytes + queues_.bytes()};
+}
+
 void Tables::verify() {
   sql_.each("PRAGMA quick_check(1)", [&](Sql::Row row) {
     if (to_text(row.bytes(0)) != "ok") {

@@ -18,6 +18,7 @@ class Tables : Pinned {
   // Only between transactions.
   protocol::Extent checkpoint();
   void verify();
+  [[nodiscard]] protocol::Usage usage();
 
   [[nodiscard]] std::uint64_t highest_id() const { return highest_id_; }
 

@@ -23,13 +23,13 @@ struct Worker : Pinned {
         return encode(tables.open(opening.is_new));
       case Word::apply:
         tables.apply(payload);
-        return {};
+        return encode(tables.usage());
       case Word::commit:
         tables.commit(decode<protocol::Progress>(payload).value_or(protocol::Progress{}));
         if (!vfs.wal.push()) {
           sql.fail({"the WAL cannot be written"});
         }
-        return {};
+        return encode(tables.usage());
       case Word::checkpoint:
         return encode(tables.checkpoint());
       case Word::verify:
