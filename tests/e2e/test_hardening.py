@@ -15,11 +15,13 @@ pytestmark = pytest.mark.release
 @pytest.fixture
 def provoke(background):
     def start(fault, server=""):
-        Path("armed").touch()
         Path("ternmq.toml").write_text(f"[server]\n{server}\n{OPEN_PLAIN}")
         meddling = {"LD_PRELOAD": str(BIN.parent / "tests/libmeddler.so"), "MEDDLE": fault}
         daemon = background(DAEMON, "-c", "ternmq.toml", env=os.environ | meddling)
         daemon.wait_for("is ready")
+        # The watchdog spares a shard's first turn, which restores the sessions. A subscription waits for every shard.
+        RawClient(daemon.port(), "before").subscribe("#")
+        Path("armed").touch()
         socket.create_connection(("127.0.0.1", daemon.port())).close()
         return daemon
 
