@@ -30,6 +30,7 @@ Inputs toml_seeds() {
   return {
       script({golden("config/golden/ternmq.toml"), golden("config/golden/passwords")}),
       golden("config/golden/defaults.toml") + listener,
+      listener + "protocol = 'websocket'\norigins = ['https://a.example:443/', 'http://[::1]:8080', '*']\n",
       listener + "[[bridge]]\nname = 'b'\naddress = '[::1]:8883'\nca = 'ca.crt'\n[[bridge.topic]]\nfilter = 't/#'\n",
   };
 }
@@ -66,7 +67,8 @@ void run_blob(std::string_view input) {
 
 Inputs blob_seeds() {
   Inputs seeds{head(Wrapping::iso) + test::small_iso("signer=0").substr(32 * kib)};
-  for (const char* const path : {"config/golden/toml-v1.blob", "config/golden/mosquitto-v1.blob"}) {
+  for (const char* const path :
+       {"config/golden/toml-v1.blob", "config/golden/mosquitto-v1.blob", "config/golden/toml-v2.blob"}) {
     const std::string blob = golden(path);
     seeds.push_back(head(Wrapping::blob) + blob);
     seeds.push_back(head(Wrapping::body) + config::write_body(tls::open_packed_config(to_bytes(blob)).value().config));
