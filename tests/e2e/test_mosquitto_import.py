@@ -211,6 +211,18 @@ def test_it_is_imported_once(mosquitto, serve, conf, port):
     assert (back.has_session, back.read()) == (True, PONG)
 
 
+def test_what_mosquitto_stored_after_a_way_back_is_not_passed_over_in_silence(mosquitto, serve, conf, port):
+    queue_three(mosquitto, port)
+    for _ in range(2):
+        ours = serve(conf, name="mosquitto.conf")
+        ours.stop()
+        assert "is newer" not in ours.output
+    theirs = mosquitto()
+    Client5(port, "writer", expiry_s=0).publish("a", b"4")
+    theirs.stop()
+    assert '"mosquitto.db" is newer than the data directory' in serve(conf, name="mosquitto.conf").output
+
+
 def test_a_bad_file_stops_the_start_until_it_is_mended_or_gone(mosquitto, serve, conf, port):
     queue_three(mosquitto, port)
     sound = DB.read_bytes()
