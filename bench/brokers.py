@@ -110,6 +110,8 @@ class Daemon(Broker):
         ports = free_ports(address)
         values = template_values(site, address, ports) | {"config": str(config)}
         values |= (self.settings | self.leanest)[setting]
+        # ternmq's default, beside its file.
+        shutil.rmtree(site.directory / "data", ignore_errors=True)
         config.write_text(filled(self.template.read_text(), values))
         self.contender.configs.setdefault(setting, config.read_text())
         command = [filled(word, values) for word in self.command]

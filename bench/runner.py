@@ -93,8 +93,8 @@ class Runner:
             first = turn % len(turns)
             for broker, entry in turns[first:] + turns[:first]:
                 if not verdicts.failure_of(entry):
-                    seed = turn + 1
-                    entry.runs.append(self.run(broker, entry.setting, workload, workload.arguments, self.seconds, seed))
+                    seed, seconds = turn + 1, self.seconds * workload.time_factor
+                    entry.runs.append(self.run(broker, entry.setting, workload, workload.arguments, seconds, seed))
         return Row(workload, {name: winner(workload, entries) for name, entries in finalists.items()})
 
 

@@ -43,7 +43,6 @@ class Bench:
         ports = brokers.free_ports(LOOPBACK)
         template = (brokers.CONFIGS / "ternmq.toml").read_text()
         text = brokers.filled(template, brokers.template_values(self.site, LOOPBACK, ports))
-        text = text.replace('login = "anonymous"', 'login = "anonymous"\npersistent_sessions = true')
         (self.directory / "stored.toml").write_text(f"{text}\n{more}")
         command = [str(self.bin_dir / "ternmq"), "-c", "stored.toml"]
         with brokers.running(command, self.site, lambda log: "is ready" in log):
@@ -120,7 +119,7 @@ def measure_telemetry(bench: Bench) -> None:
 
 
 def measure_qos0(bench: Bench) -> None:
-    rates: dict[str, list[float]] = {storage_on(): [], "": []}
+    rates: dict[str, list[float]] = {storage_on(): [], "[storage]\nenabled = false": []}
     for _ in range(2 * bench.runs):
         for more, values in rates.items():
             with bench.ternmq(more) as port:

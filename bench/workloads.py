@@ -13,6 +13,7 @@ CONNECTING = "Connecting"
 MATCHING = "Wildcard matching"
 LATENCY = "Ping-pong"
 OFFERED = "Latency at a fixed rate"
+BESIDE_LAGGARDS = "Beside subscribers that lag"
 MEMORY = "Memory"
 
 # By our contender's kind and then the peer's: how many times better we mean to be.
@@ -50,6 +51,8 @@ class Workload:
     is_slow: bool = False
     only_in_full: bool = False
     offered_per_second: int = 0
+    # Its runs are this many times as long as the others'.
+    time_factor: int = 1
 
     @property
     def command(self) -> str:
@@ -178,6 +181,27 @@ def latencies() -> list[Workload]:
     ]
 
 
+def beside_laggards() -> list[Workload]:
+    """The runs are long, since the sockets' buffers hide a stuck subscriber for seconds."""
+    measures = [replace(latency("p99", {}), at_most=5000), replace(latency("max", {}), at_most=50_000)]
+    pair = "pairs --rate 2000 --size 1000 --window 20000"
+    return [
+        Workload(
+            f"{name}-qos{qos}",
+            f"a pair at QoS {qos}, while {what}",
+            BESIDE_LAGGARDS,
+            f"{pair} --qos {qos} --{name} {count}",
+            measures,
+            trial_arguments=f"{pair} --qos {qos}",
+            is_slow=True,
+            only_in_full=True,
+            time_factor=30,
+        )
+        for name, count, what in (("stuck", 10, "ten stop reading"), ("slow", 1, "one reads a tenth"))
+        for qos in (0, 1)
+    ]
+
+
 def memory(connections: int) -> Workload:
     measures = [
         Measure("broker_bytes_per_connection", "memory per connection", "B", at_most=600),
@@ -188,7 +212,7 @@ def memory(connections: int) -> Workload:
 
 
 def all_workloads(connections: int) -> list[Workload]:
-    return [*flows(), *connecting(connections), *matching(), *latencies(), memory(connections)]
+    return [*flows(), *connecting(connections), *matching(), *latencies(), *beside_laggards(), memory(connections)]
 
 
 def judged_by_rate(workload: Workload) -> Workload:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import socket
 import socketserver
 import threading
@@ -128,6 +129,14 @@ def test_an_idle_fleet_has_certificates_of_its_own_and_its_broker_is_measured(se
     assert report["broker_cpu_us_per_connection"] > 0
     assert report["broker_resident_bytes"] > 50 * report["broker_bytes_per_connection"]
     broker.wait_for('d54"')
+
+
+def test_subscribers_that_lag_are_shed_and_count_for_nothing(serve):
+    broker = serve(OPEN_PLAIN + "[limits]\nhold_budget_ms = 0\n")
+    report = load("pairs --rate 1000 --size 30000 --stuck 2 --slow 1 --seconds 1.5", broker.port())
+    assert report["delivered"] + report["unsent"] == 1500
+    for name in ("l0", "l1", "l2"):
+        assert re.search(rf'{name}" at [\d.:]+: dropped 1 \(slow_subscriber\)', broker.output)
 
 
 def test_a_schedule_offers_its_rate_and_a_password_logs_in(serve):

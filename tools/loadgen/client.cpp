@@ -87,7 +87,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
 
  private:
   void fail(std::string_view step, const error_code& error) {
-    if (has_left_) {
+    if (has_left_ || may_be_closed) {
       return;
     }
     if (on_turned_away && !is_connected_) {
@@ -194,16 +194,21 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
       after_read();
     }
     flush();
-    if (is_open) {
+    if (!is_open) {
+      fail("read", asio::error::eof);
+    } else if (reads_again_at <= read_at) {
       read();
     } else {
-      fail("read", asio::error::eof);
+      auto timer = std::make_shared<asio::steady_timer>(loop_.context, reads_again_at);
+      timer->async_wait([timer, self = shared_from_this()](const error_code& /*error*/) { self->read(); });
     }
   }
 
   void handle(const mqtt::Frame& frame) {
     if (!is_connected_) {
       accept_welcome(frame);
+    } else if (frame.type() == mqtt::PacketType::disconnect && may_be_closed) {
+      vanish();
     } else if (frame.type() == mqtt::PacketType::disconnect) {
       throw std::runtime_error(
           fmt::format("the broker disconnected with reason {:#04x}", mqtt::Reader(frame.body()).u8()));

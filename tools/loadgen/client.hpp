@@ -36,6 +36,8 @@ class Client : Pinned {
   Welcome welcome;
   Clock::time_point dialled_at;
   Clock::time_point read_at;
+  Clock::time_point reads_again_at;    // Until then, the socket is left unread.
+  bool may_be_closed = false;          // By the broker, and that is no failure.
   std::function<void()> on_connected;  // At CONNACK.
   std::function<void(const mqtt::Frame&)> on_packet;
   std::function<void()> after_read;

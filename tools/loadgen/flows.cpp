@@ -1,4 +1,5 @@
 // Runs publishers and subscribers through set-up, warm-up and the measured phase.
+#include "loadgen/laggard.hpp"
 #include "loadgen/subscriber.hpp"
 #include "loadgen/workloads.hpp"
 
@@ -77,11 +78,14 @@ class Flows : Pinned {
     for (std::uint32_t i = 0; i < stage_.layout.subscribers(); ++i) {
       clients_.push_back(subscribers_.emplace_back(stage_, crew.loop_of(clients_.size()), publishers_, i).client.get());
     }
+    for (std::uint32_t i = 0; i < plan.stuck + plan.slow; ++i) {
+      clients_.push_back(laggards_.emplace_back(stage_, crew.loop_of(clients_.size()), i).client.get());
+    }
   }
 
   void set_up() {
     crew_.for_clients(clients_.size(), [&](std::size_t i) { clients_[i]->connect(); });
-    crew_.await_count(clients_.size() + stage_.layout.subscriptions(), "setting up",
+    crew_.await_count(clients_.size() + stage_.layout.subscriptions() + laggards_.size(), "setting up",
                       {"connections and subscriptions", [&] { return stage_.ready.load(); }});
   }
 
@@ -103,8 +107,24 @@ class Flows : Pinned {
     return result;
   }
 
+  // The stuck ones stop at even steps over two thirds of the time.
+  void start_lagging(Seconds time) {
+    const Plan& plan = stage_.plan;
+    const std::size_t first = clients_.size() - laggards_.size();
+    crew_.for_clients(clients_.size(), [&, now = Clock::now()](std::size_t i) {
+      if (i >= first + plan.stuck && plan.rate > 0) {
+        laggards_[i - first].read_each_in(Seconds{10 / plan.rate});
+      } else if (i >= first && i < first + plan.stuck) {
+        const Seconds after = time * static_cast<double>(i - first) / (1.5 * plan.stuck);
+        laggards_[i - first].stop_reading_at(now + std::chrono::ceil<Clock::duration>(after));
+      }
+    });
+  }
+
   void leave() {
-    crew_.for_clients(clients_.size(), [&](std::size_t i) { clients_[i]->leave(); });
+    crew_.for_clients(clients_.size(), [&](std::size_t i) {
+      clients_[i]->may_be_closed ? clients_[i]->vanish() : clients_[i]->leave();
+    });
   }
 
  private:
@@ -144,6 +164,7 @@ class Flows : Pinned {
   std::deque<Schedule> schedules_;
   std::deque<Publisher> publishers_;
   std::deque<Subscriber> subscribers_;
+  std::deque<Laggard> laggards_;
   std::vector<Client*> clients_;
 };
 
@@ -155,6 +176,7 @@ Result run_flows(Crew& crew, const Plan& plan) {
   flows.set_up();
   Result result = plan.warm_up_s > 0 ? flows.run_phase("warming up", Seconds{plan.warm_up_s}) : Result{};
   if (!result.messages || result.messages->is_clean()) {
+    flows.start_lagging(Seconds{plan.seconds});
     result = flows.run_phase("measuring", Seconds{plan.seconds});
   }
   result.broker_resident_bytes = resident_bytes(crew.target.process);

@@ -57,6 +57,8 @@ class Layout {
     return is(Pattern::shared) ? fmt::format("$share/load{}/{}/+", run_name_, root_) : root_ + "/+";
   }
 
+  [[nodiscard]] std::string filter_of_all() const { return root_ + "/#"; }
+
   // `topic` holds this publisher's last one, and is empty at first.
   void next_topic(std::uint32_t publisher, std::uint64_t number, std::string& topic) const {
     if (is(Pattern::wildcards)) {

@@ -133,6 +133,9 @@ class CommandLine : Pinned {
     Workload& it = with_messages(add(name, help, load::run_flows, {.shape = std::move(shape)}));
     it.count("--window", it.plan.window, "One publisher's messages on their way", 1, UINT16_MAX);
     it.number("--rate", it.plan.rate, "Publish this many a second in all, on a fixed schedule; 0 floods", 0, 1e9);
+    it.count("--stuck", it.plan.stuck, "Further subscribers to all topics, which stop reading one by one", 0, 1000);
+    it.count("--slow", it.plan.slow, "Further subscribers to all topics, which read at a tenth of the rate", 0, 1000);
+    it.command.get_option("--slow")->needs("--rate");
     it.command.add_flag("--one-per-write", it.plan.one_per_write, "Give each message its own write and TLS record");
     return it;
   }

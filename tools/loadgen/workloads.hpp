@@ -18,6 +18,8 @@ struct Plan {
   std::uint32_t qos = 0;
   double rate = 0;  // Messages a second from all publishers. With 0 they flood.
   bool one_per_write = false;
+  std::uint32_t stuck = 0;  // These two count further subscribers: see `Laggard`.
+  std::uint32_t slow = 0;
 
   std::uint32_t connections = 1000;
   std::uint32_t warm_up_connections = 0;
