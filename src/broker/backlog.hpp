@@ -1,8 +1,8 @@
 // The messages that wait for a session or a shared group.
 #pragma once
 #include <cstdint>
+#include <map>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <tuple>
@@ -15,6 +15,7 @@
 
 namespace ternmq::broker {
 
+struct FullQueue;
 struct Group;
 struct Membership;
 struct Session;
@@ -51,19 +52,38 @@ struct Recipient {
   Group* group = nullptr;
 };
 
-// Exists only while a backlog is, or lately was, under pressure, or holds a message that can expire.
+// Exists only while a backlog is, or lately was, under pressure or near its share, or holds a message that can expire.
 struct Strain : Timer {
+  // It keeps up; it is behind, but reads; it is stuck, or far behind.
   enum class Phase : std::uint8_t { flowing, holding, shedding };
 
   Recipient recipient;
   Phase phase = Phase::flowing;
-  Duration spent{};  // Of the budget for holding publishers, as of `at`.
+  Duration spent{};         // Of the budget for holding publishers, as of `at`.
+  Duration spent_before{};  // What `spent` returns to if the recipient gets on.
   RunTime at;
+  std::uint64_t taken_messages = 0;  // These two count what has left the queue since it last got on.
+  std::uint64_t taken_bytes = 0;
+  std::uint64_t added_bytes = 0;
+  // The publishers that it may be holding, by shard, slot and generation, with the `added_bytes` of the next request.
+  std::map<std::tuple<ShardIndex, std::uint32_t, std::uint32_t>, std::uint64_t> held;
+
   RunTime purge_at = never;
   RunTime purge_not_before;
-  std::set<std::tuple<ShardIndex, std::uint32_t, std::uint32_t>> held;  // Shard, slot and generation.
+
+  RunTime review_at = never;        // Other queues change what is left of a share.
   std::uint64_t full_at_bytes = 0;  // Not 0 while all shards refuse messages for these filters:
   std::vector<std::string> filters_announced_full;
+  std::shared_ptr<const FullQueue> announced;
+  std::uint64_t warning = 0;  // Its number, or 0.
+  std::uint64_t warned_percent = 0;
+  bool has_warned_of_refusals = false;
+};
+
+// What a backlog has added to one of the sums that all shards share.
+struct Charge {
+  std::uint64_t bytes = 0;
+  std::uint32_t identity_key = 0;  // 0 for the sum of the queues that are not stored.
 };
 
 // The end of a backlog, which is on disk alone.
@@ -86,6 +106,7 @@ struct Backlog {
   [[nodiscard]] std::uint64_t size() const { return queue.size() + (spill != nullptr ? spill->amount.count : 0); }
   [[nodiscard]] std::uint64_t bytes_in_memory() const { return bytes - (spill != nullptr ? spill->amount.bytes : 0); }
   [[nodiscard]] bool empty() const { return queue.empty() && spill == nullptr; }
+  [[nodiscard]] Strain::Phase phase() const { return strain != nullptr ? strain->phase : Strain::Phase::flowing; }
 
   // What a message counts towards a quota: its bytes and our bookkeeping.
   static std::uint64_t cost(std::size_t message_size) { return message_size + 96; }
@@ -116,6 +137,10 @@ struct Backlog {
   void subtract(const Delivery& delivery) {
     bytes -= cost(delivery.message.size());
     payload_bytes -= delivery.message.view().payload.size();
+    if (strain != nullptr) {
+      ++strain->taken_messages;
+      strain->taken_bytes += cost(delivery.message.size());
+    }
   }
 
   RingQueue<Delivery> queue;
@@ -123,6 +148,7 @@ struct Backlog {
   std::uint64_t bytes = 0;          // These two include the spill.
   std::uint64_t payload_bytes = 0;  // Mosquitto's quota counts these alone.
   std::unique_ptr<Strain> strain;
+  Charge charge;
 };
 
 }  // namespace ternmq::broker

@@ -33,8 +33,10 @@ std::map<std::string, mqtt::SubscriptionOptions> bridged_filters(const Bridge& b
   std::map<std::string, mqtt::SubscriptionOptions> filters;
   for (const BridgeTopic& topic : bridge.topics) {
     if (topic.direction == direction || topic.direction == Direction::both) {
-      auto& options = filters[(direction == Direction::out ? topic.local_prefix : topic.remote_prefix) + topic.filter];
-      options = {std::max(options.qos, static_cast<mqtt::Qos>(topic.qos)), true, true};
+      const std::string filter =
+          (direction == Direction::out ? topic.local_prefix : topic.remote_prefix) + topic.filter;
+      const bool no_local = !mqtt::split_shared(filter);  // v5 [MQTT-3.8.3-4]
+      filters[filter] = {std::max(filters[filter].qos, static_cast<mqtt::Qos>(topic.qos)), no_local, true};
     }
   }
   return filters;
@@ -69,8 +71,10 @@ bool Bridges::is_former(ListenerIndex listener) const {
   return listener == core_.listener_of_bridge(core_.config.bridges.size());
 }
 
+bool Bridges::is_bridges_key(std::string_view session_key) { return session_key.starts_with(key_start); }
+
 std::optional<ListenerIndex> Bridges::claim_restored(std::string_view session_key) const {
-  if (!session_key.starts_with(key_start)) {
+  if (!is_bridges_key(session_key)) {
     return std::nullopt;
   }
   const std::string_view name = client_id_in(session_key);

@@ -20,6 +20,7 @@ class Bridges : public Part {
   // Links whose settings have changed start over.
   void follow(const config::Config& old);
 
+  [[nodiscard]] static bool is_bridges_key(std::string_view session_key);
   // The listener for a stored session, if it is a bridge's.
   [[nodiscard]] std::optional<ListenerIndex> claim_restored(std::string_view session_key) const;
   [[nodiscard]] bool is_former(ListenerIndex listener) const;

@@ -96,6 +96,9 @@ void Bulletin::update(const std::string& topic, const std::string& value) {
 
 void Bulletin::publish_own_figures() {
   for (const Figure& figure : gather_figures(core_)) {
+    if (figure.label_name == "session") {  // Each would leave a retained topic behind.
+      continue;
+    }
     for (const auto& [label, value] : figure.samples) {
       update(fmt::format("$SYS/ternmq/{}{}{}", figure.name, label.empty() ? "" : "/", to_level(label)),
              fmt::format("{}", value));

@@ -8,6 +8,7 @@
 #include "base/keyed_hash.hpp"
 #include "base/spsc_ring.hpp"
 #include "broker/counters.hpp"
+#include "broker/identity_usage.hpp"
 #include "broker/ledger.hpp"
 #include "broker/lockout.hpp"
 #include "broker/roster.hpp"
@@ -86,7 +87,10 @@ class Commons : Pinned {
   Quota subscriptions;
   Quota retained_messages;
   Quota retained_bytes;
-  std::vector<Counters> counters;  // By shard.
+  Quota unstored_queue_bytes;  // Of the queues whose recipients are offline or stuck.
+  IdentityUsage stored_queue_bytes;
+  std::atomic<RunTime> last_return{};  // Of a client whose will was waiting after the start.
+  std::vector<Counters> counters;      // By shard.
   std::vector<Counter> bridges_up;
   Counter failed_reloads;
 

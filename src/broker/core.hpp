@@ -14,6 +14,7 @@
 #include "broker/errands.hpp"
 #include "broker/groups.hpp"
 #include "broker/history.hpp"
+#include "broker/holds.hpp"
 #include "broker/inbound.hpp"
 #include "broker/journal.hpp"
 #include "broker/lobby.hpp"
@@ -26,15 +27,19 @@
 #include "broker/pager.hpp"
 #include "broker/post.hpp"
 #include "broker/pressure.hpp"
+#include "broker/queue_warnings.hpp"
 #include "broker/receipts.hpp"
 #include "broker/reception.hpp"
+#include "broker/refusals.hpp"
 #include "broker/registry.hpp"
 #include "broker/restorer.hpp"
 #include "broker/retained_store.hpp"
 #include "broker/scanner.hpp"
 #include "broker/sessions.hpp"
+#include "broker/shares.hpp"
 #include "broker/shutdown.hpp"
 #include "broker/stalls.hpp"
+#include "broker/stored_wills.hpp"
 #include "broker/subscriptions.hpp"
 #include "broker/time_floor.hpp"
 #include "broker/transport.hpp"
@@ -106,6 +111,10 @@ struct Core : Pinned {
   Dispatcher dispatcher{*this};
   Outbound outbound{*this};
   Pressure pressure{*this};
+  Holds holds{*this};
+  Shares shares{*this};
+  Refusals refusals{*this};
+  QueueWarnings queue_warnings{*this};
   RetainedStore retained{*this};
   Scanner scanner{*this};
   Groups groups{*this};
@@ -115,6 +124,7 @@ struct Core : Pinned {
   Pager pager{*this};
   History history{*this};
   Restorer restorer{*this};
+  StoredWills stored_wills{*this};
   Drops drops{*this};
   Shutdown shutdown{*this};
   Web web{*this};

@@ -37,6 +37,7 @@ struct alignas(cache_line_bytes) Counters {
   Counter stalls;
   Counter turns;  // For the watchdog. It stays 0 until what was stored is restored, which may take one long turn.
   Counter expired_sessions;
+  Counter overrun_sessions;
   Counter tls_handshakes;
   Counter tls_resumptions;
   Counter tls_failures;

@@ -21,10 +21,14 @@ constexpr std::size_t crossings_max = 16;
 std::optional<std::string_view> remap(const config::Bridge& bridge, Direction direction, std::string_view topic,
                                       std::string& out) {
   for (const BridgeTopic& entry : bridge.topics) {
-    const std::string& from = direction == Direction::out ? entry.local_prefix : entry.remote_prefix;
+    std::string_view from = direction == Direction::out ? entry.local_prefix : entry.remote_prefix;
     const std::string& to = direction == Direction::out ? entry.remote_prefix : entry.local_prefix;
-    if ((entry.direction != direction && entry.direction != Direction::both) ||
-        !mqtt::covers(out.assign(from).append(entry.filter), topic)) {
+    std::string_view filter = out.assign(from).append(entry.filter);
+    if (const auto shared = mqtt::split_shared(filter)) {  // Its messages come without "$share/NAME/".
+      from.remove_prefix(std::min(from.size(), filter.size() - shared->filter.size()));
+      filter = shared->filter;
+    }
+    if ((entry.direction != direction && entry.direction != Direction::both) || !mqtt::covers(filter, topic)) {
       continue;
     }
     // "a/#" matches "a" too, which is shorter than the prefix "a/".

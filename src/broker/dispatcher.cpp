@@ -85,8 +85,16 @@ void Dispatcher::fan_out(Publication& publication, const Route& route) {
       keep_from_scans(publication, *target.session, route);
     }
   }
+  offer_to_groups(publication, route);
+}
+
+// This ends a fan-out.
+void Dispatcher::offer_to_groups(Publication& publication, const Route& route) {
   for (Group* const group : route.groups) {
     core_.groups.offer(*group, publication);
+  }
+  if (publication.wants_hold) [[unlikely]] {
+    core_.holds.request(publication, route);
   }
 }
 
@@ -118,9 +126,7 @@ void Dispatcher::fan_out(const mqtt::Burst& burst, const Publication& model, con
     for (const Target* const target : one_by_one_) {
       core_.outbound.deliver(publication, *target, route.ids_of(*target));
     }
-    for (Group* const group : route.groups) {
-      core_.groups.offer(*group, publication);
-    }
+    offer_to_groups(publication, route);
   });
 }
 

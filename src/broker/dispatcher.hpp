@@ -19,7 +19,8 @@ struct Publication {
   // These two are stored with the message, or not at all.
   mqtt::PacketId awaits_pubrel{};
   bool is_stored_will = false;
-  bool must_be_kept = false;  // It is acknowledged as stored, so it is retained even past the limits.
+  bool must_be_kept = false;  // It is acknowledged, so it is retained even past the limits.
+  bool wants_hold = false;    // A recipient has fallen behind.
   std::array<Bytes, 2> plain_packets;
 
   // Copies the message when the first recipient has to keep it.
@@ -54,6 +55,7 @@ class Dispatcher : public Part {
  private:
   void write_to_journal(Publication& publication, ShardSet recipients);
   void fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route);
+  void offer_to_groups(Publication& publication, const Route& route);
   void keep_from_scans(const Publication& publication, Session& session, const Route& route);
   void forward(ShardIndex to, Publication& publication, const Forwarded& forwarded);
   std::uint64_t next_retained_version();

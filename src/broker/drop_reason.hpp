@@ -20,7 +20,6 @@ enum class DropReason : std::uint8_t {
   offline,
   expired,
   session_ended,
-  memory_short,
   not_stored,
   lost_in_storage,
   too_large_to_log,
@@ -38,7 +37,7 @@ struct DropFacts {
 
 inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"slow_subscriber", "it reads too slowly, so its QoS 0 messages are shed", LogLevel::warning},
-    {"queue_full", "its queue is at its quota", LogLevel::warning},
+    {"queue_full", "its queue is at its quota or its share", LogLevel::warning},
     {"refused_when_full", "a subscriber's queue is full, so the publish was refused", LogLevel::warning},
     {"too_large_for_client", "a packet would exceed its Maximum Packet Size", LogLevel::warning},
     {"payload_too_large", "the payload is larger than the limit", LogLevel::warning},
@@ -48,7 +47,6 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"offline", "it is offline, and QoS 0 is not queued", LogLevel::debug},
     {"expired", "the expiry interval passed", LogLevel::info},
     {"session_ended", "it ended with messages undelivered", LogLevel::info},
-    {"memory_short", "the machine has no memory left for waiting messages", LogLevel::warning},
     {"not_stored", "storage is full or failing, so what needs the disk is refused or not kept", LogLevel::warning},
     {"lost_in_storage", "storage is damaged, and no longer has the message", LogLevel::error},
     {"too_large_to_log", "it was delivered whole, but the telemetry log keeps only its first 128 KiB",

@@ -58,7 +58,7 @@ void Endings::drop(Connection& connection, std::string_view why) {
     core_.counters.refusals += was_in ? 0 : 1;
     warn([&] { return fmt::format("{} {}: {}", was_in ? "closed" : "refused", describe(connection), why); });
   }
-  finish(connection, true, why);
+  finish(connection, WillFate::published, why);
 }
 
 void Endings::lose(Connection& connection) {
@@ -68,7 +68,7 @@ void Endings::lose(Connection& connection) {
     core_.counters.tls_failures += 1;
     drop(connection, "the client left during the TLS handshake; it may not trust the server's certificate");
   } else if (connection.phase != Phase::closing) {
-    let_go(connection, true, "closed its connection without DISCONNECT");
+    let_go(connection, WillFate::published, "closed its connection without DISCONNECT");
   }
 }
 
@@ -80,7 +80,8 @@ void Endings::on_disconnect(Connection& connection, const mqtt::Disconnect& disc
     }
     connection.session->expiry_s = core_.sessions.granted_expiry_s(connection, *disconnect.session_expiry_s);
   }
-  let_go(connection, disconnect.reason != mqtt::Reason::success, "disconnected");
+  let_go(connection, disconnect.reason != mqtt::Reason::success ? WillFate::published : WillFate::withdrawn,
+         "disconnected");
 }
 
 void Endings::shut_down(Connection& connection) {
@@ -89,7 +90,7 @@ void Endings::shut_down(Connection& connection) {
     tell(connection, stopping);
   }
   if (connection.phase != Phase::closing) {
-    finish(connection, false, stopping.text);
+    finish(connection, WillFate::kept_for_next_start, stopping.text);
   }
 }
 
@@ -138,20 +139,20 @@ LogLevel Endings::level_of(const Connection& connection) const {
   return is_news ? LogLevel::notice : LogLevel::debug;
 }
 
-void Endings::let_go(Connection& connection, bool publishes_will, std::string_view how) {
+void Endings::let_go(Connection& connection, WillFate fate, std::string_view how) {
   const LogLevel level = level_of(connection);
   if (core_.config.log.connections && core_.log.wants(level)) {
     core_.log.print(level, "{} {}", describe(connection), how);
   }
-  finish(connection, publishes_will, how);
+  finish(connection, fate, how);
 }
 
-void Endings::finish(Connection& connection, bool publishes_will, std::string_view why) {
+void Endings::finish(Connection& connection, WillFate fate, std::string_view why) {
   core_.transport.close(connection);
   if (connection.session != nullptr) {
     core_.registry.note_departure(connection);
     const std::string event = core_.bulletin.describe_departure(connection, why);
-    core_.sessions.detach(*std::exchange(connection.session, nullptr), publishes_will);
+    core_.sessions.detach(*std::exchange(connection.session, nullptr), fate);
     core_.bulletin.note_departure(event);
   }
   if (connection.is_link) {

@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "broker/connection.hpp"
 #include "broker/part.hpp"
+#include "broker/session.hpp"
 
 namespace ternmq::broker {
 
@@ -24,7 +25,7 @@ class Endings : public Part {
   // The stream ended without a DISCONNECT.
   void lose(Connection& connection);
   void on_disconnect(Connection& connection, const mqtt::Disconnect& disconnect);
-  // Wills are not published: their clients did not fail.
+  // A stored will waits for the next start, where its client may come back.
   void shut_down(Connection& connection);
 
   void watch_keep_alive(Connection& connection);
@@ -42,8 +43,8 @@ class Endings : public Part {
  private:
   [[nodiscard]] RunTime now() const;
   void tell(Connection& connection, const mqtt::Violation& cause);
-  void let_go(Connection& connection, bool publishes_will, std::string_view how);
-  void finish(Connection& connection, bool publishes_will, std::string_view why);
+  void let_go(Connection& connection, WillFate fate, std::string_view how);
+  void finish(Connection& connection, WillFate fate, std::string_view why);
 
   ThrottledLog warnings_;
 };

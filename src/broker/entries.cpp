@@ -35,13 +35,24 @@ record::MessageId Entries::write_copy(const MessageView& message) {
   return core_.journal.write_message({.purpose = record::Purpose::copy}, message, 0);
 }
 
-bool Entries::add(Recipient recipient, Publication& publication, Delivery& delivery) {
-  // QoS 0 goes to disk only to keep its place behind what is there.
-  const bool follows_spill = core_.pressure.backlog_of(recipient).spill != nullptr;
-  const bool spills = follows_spill || core_.pressure.belongs_on_disk(recipient);
-  if (delivery.qos == Qos::at_most_once && !follows_spill) {
-    return false;
+// Unless the user wants it queued, QoS 0 goes to disk only to keep its place behind what is there.
+bool Entries::stores_qos0(Recipient recipient, bool must_wait) {
+  return core_.pressure.backlog_of(recipient).spill != nullptr ||
+         (must_wait && core_.config.server.queue_qos0 && owner_of(recipient) != 0 && core_.journal.takes_more());
+}
+
+bool Entries::add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait) {
+  if (delivery.qos == Qos::at_most_once) {
+    if (!stores_qos0(recipient, must_wait)) {
+      return false;
+    }
+    if (publication.stored_as == 0 && core_.config.server.queue_qos0 && core_.journal.health() == StoreHealth::behind) {
+      core_.post.send(publication.publisher.shard, letter::FeedsSlowDisk{publication.publisher.connection},
+                      Lane::control);
+    }
   }
+  const bool spills =
+      core_.pressure.backlog_of(recipient).spill != nullptr || core_.pressure.belongs_on_disk(recipient);
   if (publication.stored_as == 0) {
     publication.stored_as = write_copy(publication.message);
   }

@@ -12,7 +12,8 @@ class Entries : public Part {
   [[nodiscard]] static record::OwnerId owner_of(Recipient recipient);
 
   // For a recipient whose queue is stored. True if the delivery is now on disk alone, so that it needs no message.
-  [[nodiscard]] bool add(Recipient recipient, Publication& publication, Delivery& delivery);
+  [[nodiscard]] bool add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait);
+  [[nodiscard]] bool stores_qos0(Recipient recipient, bool must_wait);
   // Its PUBLISH is in the output.
   void note_sent(Session& session, Delivery& delivery);
   // Its PUBREL is about to be.

@@ -31,6 +31,7 @@ constexpr auto summed = std::to_array<Counted>({
     {"rate_limit_holds_total", &Counters::paced, "Times that a device was made to wait by a rate limit"},
     {"stalls_total", &Counters::stalls, "Times that a shard did not run for 0.4 s or more when it should have"},
     {"expired_sessions_total", &Counters::expired_sessions, "Offline sessions that expired"},
+    {"overrun_sessions_total", &Counters::overrun_sessions, "Sessions ended at their share of the memory"},
     {"tls_handshakes_total", &Counters::tls_handshakes, "TLS handshakes that succeeded"},
     {"tls_resumptions_total", &Counters::tls_resumptions, "Those of them that resumed a session"},
     {"tls_failures_total", &Counters::tls_failures, "TLS handshakes that failed"},
@@ -54,6 +55,20 @@ void add_storage(Figures& figures, const Core& core) {
   add(figures, "storage_journal_bytes_total", store.journal_bytes, "Bytes that were ever written to the journal");
   add(figures, "storage_unapplied_bytes", store.unapplied_bytes, "Bytes of the journal that a start would replay");
   add(figures, "storage_alarms_total", store.alarms, "Reports of damage");
+}
+
+void add_queue_warnings(Figures& figures, const Core& core) {
+  std::map<std::string_view, std::uint64_t> percents;  // Client ids may repeat between identities.
+  for (const auto& [number, warning] : core.queue_warnings.all()) {
+    percents[warning->name] = std::max(percents[warning->name], warning->percent);
+  }
+  add(figures, "queue_warnings", core.queue_warnings.all().size(), "Queues whose share is at least half used");
+  figures.push_back({"queue_share_used_percent",
+                     "How much of its share is used, for each of those; ternmq-ctl delete-session ID ends a session",
+                     "session"});
+  for (const auto& [name, percent] : percents) {
+    figures.back().samples.push_back({std::string(name), percent});
+  }
 }
 
 void add_expiries(Figures& figures, const Core& core) {
@@ -140,6 +155,7 @@ Figures gather_figures(const Core& core) {
   add(figures, "time_floor_timestamp_seconds", commons.time_floor.load().time_since_epoch().count(),
       "The earliest time against which certificates are checked");
   add(figures, "failed_reloads_total", commons.failed_reloads.read(), "Reloads that left the old settings in force");
+  add_queue_warnings(figures, core);
   add_expiries(figures, core);
   std::erase_if(figures, [](const Figure& it) { return it.samples.empty(); });
   return figures;

@@ -34,11 +34,16 @@ Delivery take_oldest(Group& group) {
 
 void Groups::offer(Group& group, Publication& publication) {
   const MessageFacts& facts = publication.message.facts;
+  // Such a message is not refused at the share, so it must not be queued beyond it.
+  if (Refusals::is_announced(group.backlog) && !has_reader(group, publication.message.topic)) [[unlikely]] {
+    core_.drops.record(DropReason::receive_denied, {.group = &group}, publication.message.topic);
+    return;
+  }
   if (!core_.pressure.admits({.group = &group}, publication, facts.qos)) {
     return;
   }
   Delivery delivery{.qos = facts.qos};
-  if (group.stored_as == 0 || !core_.entries.add({.group = &group}, publication, delivery)) {
+  if (group.stored_as == 0 || !core_.entries.add({.group = &group}, publication, delivery, group.ready.empty())) {
     delivery.message = publication.keep(core_.pool);
     delivery.group_order = ++group.last_order;
     group.backlog.push(std::move(delivery));
@@ -51,10 +56,28 @@ void Groups::offer(Group& group, Publication& publication) {
   }
 }
 
+bool Groups::has_reader(const Group& group, std::string_view topic) {
+  bool has = false;
+  group.for_each_member(
+      [&](const Group::Member& it) { has = has || core_.access.may_receive(it.principal.as(it.client_id), topic); });
+  return has;
+}
+
+void Groups::overrun(Group& group) {
+  record_undelivered(group);
+  group.returned.clear();
+  for (Backlog* const backlog : {&group.backlog, &group.parked}) {
+    backlog->remove_if([](const Delivery& /*delivery*/) { return true; });
+  }
+  group.for_each_member(
+      [&](const Group::Member& it) { core_.post.send(it.shard, letter::GroupOverrun{it.membership}); });
+  core_.pressure.relax({.group = &group});
+}
+
 void Groups::dispatch(Group& group) {
   while (!group.ready.empty() && !(group.returned.empty() && group.backlog.queue.empty()) && dispatch_oldest(group)) {
   }
-  if (group.backlog.spill != nullptr && group.is_online()) {
+  if (group.backlog.spill != nullptr && group.is_online() && !core_.shares.has_parked_too_much(group)) {
     core_.pager.refill({.group = &group});
   }
   core_.pressure.relax({.group = &group});
@@ -149,6 +172,7 @@ void Groups::on_letter(ShardIndex from, letter::GroupJoin& join) {
   while (join.window != 0 && !group.parked.queue.empty()) {
     put_back(group, group.parked.pop());
   }
+  core_.refusals.renew({.group = &group});
   dispatch(group);
 }
 
@@ -156,6 +180,7 @@ void Groups::on_letter(ShardIndex from, const letter::GroupLeave& leave) {
   core_.post.send(from, letter::GroupLeft{leave.membership});
   const auto [group, member] = seats_.extract(seat_key(from, leave.membership)).mapped();
   group->list_of(*member).erase(member);
+  core_.refusals.renew({.group = group});
   dispatch(*group);
   end_if_without_members(*group);
 }

@@ -33,6 +33,13 @@ struct Group {
     return member.unsettled < member.window ? ready : busy;
   }
 
+  template <typename Visit>
+  void for_each_member(Visit visit) const {
+    for (const Members* const members : {&ready, &busy, &offline}) {
+      std::ranges::for_each(*members, visit);
+    }
+  }
+
   // Changes a member, and moves it to the end of the list that it then belongs to.
   template <typename Change>
   void update(Members::iterator member, Change change) {
@@ -54,12 +61,18 @@ struct Group {
   Backlog parked;  // Only offline members may read these. They wait aside, and block nobody.
 };
 
+[[nodiscard]] inline bool is_online(Recipient recipient) {
+  return recipient.session != nullptr ? recipient.session->connection != nullptr : recipient.group->is_online();
+}
+
 class Groups : public Part {
  public:
   using Part::Part;
 
   void offer(Group& group, Publication& publication);
   void dispatch(Group& group);
+  // For a queue that is not stored and has outgrown its share: it is emptied, and the members' sessions end.
+  void overrun(Group& group);
 
   // Null if it is there already.
   Group* restore(const record::Group& stored);
@@ -81,6 +94,7 @@ class Groups : public Part {
   Group& find_or_add(const std::string& name);
   void record_undelivered(Group& group);
   void end_if_without_members(Group& group);
+  [[nodiscard]] bool has_reader(const Group& group, std::string_view topic);
   [[nodiscard]] bool dispatch_oldest(Group& group);
 
   std::map<std::string, Group, std::less<>> groups_;

@@ -127,6 +127,7 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
     const Bytes with_frame = std::exchange(rest, rest.subspan(frame->whole.size()));
     if (must_wait && !overtakes_hold(frame->type())) [[unlikely]] {
       stash.append(frame->whole);
+      core_.holds.note_waiting(connection, *frame);
     } else if (const Violation* const violation =
                    is_paced ? handle_paced(connection, *frame, rest) : handle(connection, *frame, rest)) [[unlikely]] {
       if (violation == &comes_again) {
@@ -260,12 +261,7 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     return route.error();
   }
   if (const Service service = (*route)->service; service != Service::none && !connection.is_link) [[unlikely]] {
-    acknowledge_unrouted(connection, *publish);
-    if (service == Service::history) {
-      core_.history.on_request(connection, to_text(publish->payload));
-    } else {
-      core_.desk.on_request(connection, *publish);
-    }
+    on_request(connection, *publish, service);
     return nullptr;
   }
   if (publish->qos != Qos::at_most_once) {
@@ -276,6 +272,23 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     accept(connection, *publish, frame, **route);
   }
   return nullptr;
+}
+
+void Inbound::on_request(Connection& connection, const mqtt::Publish& publish, Service service) {
+  Session& session = *connection.session;
+  if (publish.qos != Qos::exactly_once) {
+    acknowledge_unrouted(connection, publish);
+  } else if (std::ranges::binary_search(core_.sessions.touch(session).awaiting_pubrel, publish.id)) {
+    acknowledge(connection, {PacketType::pubrec, Reason::success, publish.id}, once_durable(session));
+    return;
+  } else {
+    acknowledge(connection, {PacketType::pubrec, Reason::success, publish.id}, await_pubrel(session, publish.id));
+  }
+  if (service == Service::history) {
+    core_.history.on_request(connection, to_text(publish.payload));
+  } else {
+    core_.desk.on_request(connection, publish);
+  }
 }
 
 void Inbound::acknowledge_unrouted(Connection& connection, const mqtt::Publish& publish) {
@@ -302,8 +315,7 @@ const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publis
     return &mqtt::violation::too_many_in_flight;
   }
   Reason reason = judge(connection, publish, route);
-  const bool needs_room =
-      reason == Reason::success && publish.retain && !publish.payload.empty() && core_.journal.is_on();
+  const bool needs_room = reason == Reason::success && publish.retain && !publish.payload.empty();
   if (needs_room && room == RetainedRoom::unasked) {
     room = seek_room(connection, publish);
   }
@@ -390,10 +402,12 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
     }
     route.permitted = connection.id;
   }
+  route.used_at = core_.now.run;
   if (publish.payload.size() > core_.limits.payload_bytes_max) [[unlikely]] {
     return refuse(DropReason::payload_too_large, Reason::implementation_specific_error);
   }
-  if (route.meets_full_queue && publish.qos != Qos::at_most_once) [[unlikely]] {
+  if (route.meets_full_queue && publish.qos != Qos::at_most_once && route.exempt != connection.session->id)
+      [[unlikely]] {
     return refuse(DropReason::refused_when_full, Reason::quota_exceeded);
   }
   if (!core_.journal.takes_more() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
@@ -425,7 +439,7 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
   if (publish.qos == Qos::exactly_once && connection.session->is_durable) {
     publication.awaits_pubrel = publish.id;
   }
-  publication.must_be_kept = publish.qos != Qos::at_most_once && core_.journal.is_on();
+  publication.must_be_kept = publish.qos != Qos::at_most_once;
   const bool adds_to_disk = is_stored(publish, route);
   const Ticket waits_for = core_.dispatcher.publish(publication, route);
   hold_if_congested(connection, adds_to_disk);
@@ -522,13 +536,15 @@ void Inbound::release(Connection& connection) {
   }
 }
 
-void Inbound::on_letter(ShardIndex /*from*/, const letter::Hold& hold) {
-  if (Connection* const connection = core_.connections.find(hold.connection)) {
-    if (hold.is_held) {
-      Inbound::hold(*connection);
-    } else {
-      release(*connection);
-    }
+void Inbound::release(ConnectionId connection) {
+  if (Connection* const held = core_.connections.find(connection)) {
+    release(*held);
+  }
+}
+
+void Inbound::on_letter(ShardIndex /*from*/, const letter::FeedsSlowDisk& feeds) {
+  if (Connection* const connection = core_.connections.find(feeds.connection)) {
+    hold_if_congested(*connection, true);
   }
 }
 
@@ -536,7 +552,7 @@ bool Inbound::has_work() const { return !to_resume_.empty() || (!held_by_post_.e
 
 void Inbound::release_all(std::vector<ConnectionId>& held) {
   for (const ConnectionId id : held) {
-    on_letter(core_.self, letter::Hold{id, false});
+    release(id);
   }
   held.clear();
 }

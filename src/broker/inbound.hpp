@@ -8,6 +8,7 @@
 namespace ternmq::broker {
 
 struct Route;
+enum class Service : std::uint8_t;
 
 class Inbound : public Part {
  public:
@@ -21,7 +22,9 @@ class Inbound : public Part {
   // A held connection's acknowledgements and pings are handled at once. Its other packets wait, unacknowledged.
   static void hold(Connection& connection) { ++connection.holds; }
   void release(Connection& connection);
-  void on_letter(ShardIndex from, const letter::Hold& hold);
+  // Does nothing if the connection is gone.
+  void release(ConnectionId connection);
+  void on_letter(ShardIndex from, const letter::FeedsSlowDisk& feeds);
   void on_letter(ShardIndex from, const letter::RoomReply& reply);
   [[nodiscard]] static bool is_blocked(const Connection& connection);
 
@@ -62,6 +65,7 @@ class Inbound : public Part {
   void hold_if_congested(Connection& connection, bool adds_to_disk);
   void release_all(std::vector<ConnectionId>& held);
   void on_pubrel(Connection& connection, mqtt::PacketId id);
+  void on_request(Connection& connection, const mqtt::Publish& publish, Service service);
   void acknowledge_unrouted(Connection& connection, const mqtt::Publish& publish);
   void acknowledge(Connection& connection, mqtt::Acknowledgement packet, Condition waits_for);
 

@@ -98,7 +98,7 @@ void Journal::submit_batch() {
   store_->submit(std::move(batch_));
 }
 
-void Journal::end_turn() {
+void Journal::write_routed() {
   std::uint32_t count = 0;
   while (!unrouted_.empty() && core_.receipts.is_confirmed(ReceiptKind::stored, unrouted_.front().ticket)) {
     count += unrouted_.pop_front().count;
@@ -107,7 +107,6 @@ void Journal::end_turn() {
     write(record::Routed{last_routed_ + config::shards_max, count, config::shards_max});
     last_routed_ += std::uint64_t{count} * config::shards_max;
   }
-  submit();
 }
 
 }  // namespace ternmq::broker

@@ -50,7 +50,12 @@ class Journal : public Part {
       submit_batch();
     }
   }
-  void end_turn();
+  // For the messages that every shard has handled.
+  void write_routed();
+  void end_turn() {
+    write_routed();
+    submit();
+  }
 
  private:
   struct Unrouted {

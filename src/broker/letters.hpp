@@ -34,6 +34,26 @@ struct Request {
   std::string text;
 };
 
+// Whose queue is full. Only the publishes that one of its readers may receive are refused.
+struct FullQueue {
+  struct Reader {
+    Principal principal;
+    std::string client_id;
+  };
+
+  ShardIndex shard = 0;
+  SessionId session;  // None for a group.
+  std::vector<Reader> readers;
+};
+
+// About a queue whose share is half used.
+struct QueueWarning {
+  std::string name;  // A client id, or a group's filter.
+  std::uint32_t identity_key = 0;
+  std::uint64_t percent = 0;
+  std::string text;
+};
+
 // A `stored` receipt says that the sender's earlier letters were handled. A `known` receipt adds that the answering
 // shard's own earlier letters were too.
 enum class ReceiptKind : std::uint8_t { stored, known };
@@ -54,7 +74,15 @@ struct InterestChanged {
 
 struct FullnessChanged {
   std::string filter;
+  std::shared_ptr<const FullQueue> queue;
   bool is_full;
+  bool no_local;
+};
+
+// Null takes it back.
+struct QueueWarningChanged {
+  std::uint64_t number;
+  std::shared_ptr<const QueueWarning> warning;
 };
 
 struct ReceiptRequest {
@@ -113,6 +141,11 @@ struct GroupLeft {
   MembershipId membership;
 };
 
+// The group's queue has outgrown its share of the memory, so the member's session must end.
+struct GroupOverrun {
+  MembershipId membership;
+};
+
 struct GroupDelivery {
   MembershipId membership;
   MessageRef message;
@@ -129,9 +162,25 @@ struct GroupSettled {
   std::string name;
 };
 
-struct Hold {
+// None of the sender's recipients of this topic keeps up with the publisher.
+struct HoldRequest {
   ConnectionId connection;
-  bool is_held;
+  std::string topic;
+};
+
+// Asks whether one of the receiver's does. The connection is the sender's.
+struct HoldProbe {
+  ConnectionId connection;
+  std::string topic;
+};
+
+struct HoldEnd {
+  ConnectionId connection;
+};
+
+// The publisher's QoS 0 messages go to a disk that is behind.
+struct FeedsSlowDisk {
+  ConnectionId connection;
 };
 
 struct Handover {
@@ -181,6 +230,11 @@ struct Seen {
   std::unique_ptr<Device> arrival;
 };
 
+// A client has logged in with the will that has this key: see `StoredWills`.
+struct WillRenewed {
+  std::uint64_t key;
+};
+
 // No message from a client follows.
 struct Stopping {};
 
@@ -189,8 +243,10 @@ struct Stopping {};
 using Letter =
     std::variant<letter::LargeMessage, letter::InterestChanged, letter::FullnessChanged, letter::ReceiptRequest,
                  letter::Receipt, letter::ScanRequest, letter::ScanPage, letter::GroupJoin, letter::GroupLeave,
-                 letter::GroupLeft, letter::GroupDelivery, letter::GroupSettled, letter::Hold, letter::Handover,
-                 letter::Restored, letter::OpenDoors, letter::Ask, letter::Reply, letter::RunErrand, letter::ErrandDone,
-                 letter::Seen, letter::Stopping, letter::RoomRequest, letter::RoomReply>;
+                 letter::GroupLeft, letter::GroupDelivery, letter::GroupSettled, letter::Handover, letter::Restored,
+                 letter::OpenDoors, letter::Ask, letter::Reply, letter::RunErrand, letter::ErrandDone, letter::Seen,
+                 letter::Stopping, letter::RoomRequest, letter::RoomReply, letter::HoldRequest, letter::HoldProbe,
+                 letter::HoldEnd, letter::FeedsSlowDisk, letter::QueueWarningChanged, letter::GroupOverrun,
+                 letter::WillRenewed>;
 
 }  // namespace ternmq::broker

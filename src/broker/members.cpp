@@ -56,10 +56,10 @@ void Members::announce(const Membership& membership) {
     const bool is_acknowledged = membership.options.qos != mqtt::Qos::at_most_once;
     window = std::min<std::uint32_t>(member_window_max, is_acknowledged ? session.connection->send_window : UINT16_MAX);
   }
+  const bool is_queued = membership.options.qos != mqtt::Qos::at_most_once || core_.config.server.queue_qos0;
   using Details = letter::GroupJoin::Details;
-  auto details =
-      std::make_unique<Details>(Details{membership.name, session.name.principal(), std::string(session.client_id()),
-                                        session.is_durable && membership.options.qos != mqtt::Qos::at_most_once});
+  auto details = std::make_unique<Details>(Details{membership.name, session.name.principal(),
+                                                   std::string(session.client_id()), session.is_durable && is_queued});
   core_.post.send(membership.home, letter::GroupJoin{membership.id, window, std::move(details)});
 }
 
@@ -134,6 +134,12 @@ void Members::on_letter(ShardIndex /*from*/, const letter::GroupLeft& left) {
   Membership& membership = *memberships_.find(left.membership);
   membership.home_knows_it_left = true;
   destroy_if_done(membership);
+}
+
+void Members::on_letter(ShardIndex /*from*/, const letter::GroupOverrun& overrun) {
+  if (Session* const session = memberships_.find(overrun.membership)->session) {
+    core_.sessions.end_overrun(*session);
+  }
 }
 
 void Members::destroy_if_done(const Membership& membership) {

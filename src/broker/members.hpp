@@ -28,6 +28,7 @@ class Members : public Part {
 
   void on_letter(ShardIndex from, letter::GroupDelivery& offer);
   void on_letter(ShardIndex from, const letter::GroupLeft& left);
+  void on_letter(ShardIndex from, const letter::GroupOverrun& overrun);
 
  private:
   void announce(const Membership& membership);

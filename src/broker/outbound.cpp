@@ -118,7 +118,7 @@ void Outbound::deliver(Publication& publication, const Target& target,
   }
   Delivery delivery{.qos = qos, .retain = retain};
   delivery.set_subscription_ids(subscription_ids);
-  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery)) {
+  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery, !goes_now)) {
     delivery.message = publication.keep(core_.pool);
     if (goes_now) {
       start(session, std::move(delivery));
@@ -294,7 +294,7 @@ void Outbound::pump(Session& session) {
   if (queues.backlog.spill != nullptr && session.connection != nullptr) {
     core_.pager.refill({.session = &session});
   }
-  if (queues.backlog.strain != nullptr) {
+  if (queues.backlog.strain != nullptr || queues.backlog.charge.bytes != 0) {
     core_.pressure.relax({.session = &session});
   }
 }

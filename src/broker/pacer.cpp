@@ -50,7 +50,7 @@ const mqtt::Violation* Pacer::charge(Connection& connection, const mqtt::Frame& 
 void Pacer::advance() {
   timers_.expire<Debt>(core_.now.run, [&](Debt& debt) {
     if (std::exchange(debt.holds, false)) {
-      core_.inbound.on_letter(core_.self, letter::Hold{debt.connection, false});
+      core_.inbound.release(debt.connection);
     }
     if (debt.paid_at > core_.now.run) {
       timers_.set(debt, debt.paid_at);

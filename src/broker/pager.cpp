@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t low_mark_messages = 512;
 constexpr std::size_t low_mark_bytes = 256 * kib;
+constexpr std::size_t evicted_bytes_min = 16 * kib;
 constexpr auto retry_interval = std::chrono::seconds{1};
 
 Spill::Amount amount_of(const record::Enqueue& entry) { return {1, Backlog::cost(entry.size), entry.payload_size}; }
@@ -51,6 +52,36 @@ void Pager::restore(Recipient recipient, const record::Backlog& stored) {
        {stored.count, stored.size + stored.count * Backlog::cost(0), stored.payload_size});
   core_.pressure.note_queued(recipient,
                              stored.first_expiry == 0 ? never : core_.journal.run_time_of(stored.first_expiry));
+}
+
+void Pager::evict(Session& session) {
+  const Recipient recipient{.session = &session};
+  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  if (backlog.bytes_in_memory() < evicted_bytes_min || session.queues->scans != nullptr) {
+    return;
+  }
+  forget(recipient);  // The answer would be about the old range.
+  record::EntryId first = 0;
+  record::EntryId last = 0;
+  Spill::Amount amount;
+  while (!backlog.queue.empty()) {
+    const Delivery delivery = backlog.pop();
+    if (delivery.entry == 0) {
+      core_.drops.record(DropReason::offline, recipient, delivery.message.view().topic);
+      continue;
+    }
+    first = first != 0 ? first : delivery.entry;
+    last = delivery.entry;
+    amount = {amount.count + 1, amount.bytes + Backlog::cost(delivery.message.size()),
+              amount.payload_bytes + delivery.message.view().payload.size()};
+  }
+  if (amount.count != 0) {
+    grow(recipient, first, backlog.spill != nullptr ? backlog.spill->range.last : last, amount);
+    backlog.spill->range.after = first - 1;
+  }
+  if (backlog.spill != nullptr && std::exchange(backlog.spill->token, 0) != 0) {
+    purge(recipient);
+  }
 }
 
 void Pager::refill(Recipient recipient) {

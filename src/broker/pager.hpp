@@ -14,6 +14,8 @@ class Pager : public Part {
   void note_spilled(Recipient recipient, const record::Enqueue& entry);
   void restore(Recipient recipient, const record::Backlog& stored);
 
+  // For a stored session that has gone offline: a long queue leaves the memory.
+  void evict(Session& session);
   // For a recipient that is online and has a spill. Asks for a page if little is left in memory.
   void refill(Recipient recipient);
   void purge(Recipient recipient);

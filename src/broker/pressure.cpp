@@ -12,28 +12,26 @@ constexpr std::uint64_t keeping_up_bytes = 64 * kib;
 using enum Strain::Phase;
 using mqtt::Qos;
 
-// So a subscriber that never catches up costs its publishers a tenth of their time at most.
+// So a subscriber that trickles costs its publishers a tenth of their time at most.
 constexpr int refill_slowness = 10;
+// In `hold_bytes`. Readers of one flood drift apart, and only the quickest sets the pace.
+constexpr std::uint64_t far_behind_marks = 64;
+constexpr std::size_t held_publishers_max = 65'536;
+constexpr auto review_interval = std::chrono::seconds{1};
 // A purge walks the whole queue, so a long one is purged less often.
 constexpr auto purge_interval_min = std::chrono::seconds{1};
 constexpr auto purge_interval_per_message = std::chrono::microseconds{10};
 
-bool is_online(Recipient recipient) {
-  return recipient.session != nullptr ? recipient.session->connection != nullptr : recipient.group->is_online();
+// Without touching the session.
+Strain* strain_if_any(Recipient recipient) {
+  if (recipient.group != nullptr) {
+    return recipient.group->backlog.strain.get();
+  }
+  return recipient.session->queues != nullptr ? recipient.session->queues->backlog.strain.get() : nullptr;
 }
 
-// Those through which QoS 1 and 2 messages reach the queue.
-std::vector<std::string> filters_of(Recipient recipient) {
-  if (recipient.group != nullptr) {
-    return {TopicTree<Interest>::filter_of(*recipient.group->node)};
-  }
-  std::vector<std::string> filters;
-  for (const Subscription& subscription : recipient.session->subscriptions) {
-    if (subscription.subscriber().options.qos != Qos::at_most_once) {
-      filters.push_back(TopicTree<Interest>::filter_of(*subscription.node));
-    }
-  }
-  return filters;
+auto held_key_of(Publisher publisher) {
+  return std::tuple(publisher.shard, publisher.connection.slot, publisher.connection.generation);
 }
 
 }  // namespace
@@ -64,18 +62,40 @@ std::uint64_t Pressure::overshoot_bytes() const {
 
 Duration Pressure::budget() const { return std::chrono::milliseconds{core_.limits.hold_budget_ms}; }
 
+bool Pressure::keeps_up(Recipient recipient) {
+  const Strain* const strain = strain_if_any(recipient);
+  return is_online(recipient) && (strain == nullptr || strain->phase == flowing);
+}
+
+void Pressure::note_held(Recipient recipient, Publisher publisher) {
+  if (Strain* const strain = strain_if_any(recipient); strain != nullptr && strain->phase == holding) {
+    strain->held.try_emplace(held_key_of(publisher));
+  }
+}
+
+// QoS 1 and 2 find no room only in a session or a group that then ends.
 std::optional<DropReason> Pressure::want_of_room(Recipient recipient, Qos qos, std::size_t message_bytes) {
   const Backlog& backlog = backlog_of(recipient);
-  if (Entries::owner_of(recipient) != 0 && (qos != Qos::at_most_once || backlog.spill != nullptr)) {
-    // What was acknowledged is on disk already.
-    return qos != Qos::at_most_once || core_.journal.takes_more() ? std::nullopt
-                                                                  : std::optional{DropReason::not_stored};
+  if (qos != Qos::at_most_once) {
+    if (core_.shares.refuses_at_share(recipient) || core_.shares.has_memory_for(recipient, backlog, message_bytes)) {
+      return std::nullopt;
+    }
+    recipient.group != nullptr ? core_.groups.overrun(*recipient.group) : core_.sessions.overrun(*recipient.session);
+    return DropReason::session_ended;
   }
-  // A subscriber that keeps up frees its messages at once.
-  const bool stays = !is_online(recipient) || backlog.bytes > keeping_up_bytes;
-  const bool fits = stays ? core_.budget.allows(backlog.bytes_in_memory() + message_bytes)
-                          : !core_.budget.is_past(Budget::Mark::closed);
-  return fits ? std::nullopt : std::optional{DropReason::memory_short};
+  const bool goes_to_disk = core_.entries.stores_qos0(recipient, true);
+  const bool is_kept = goes_to_disk && core_.config.server.queue_qos0;
+  if (backlog.phase() == shedding && !backlog.empty() && !is_kept) {
+    return DropReason::slow_subscriber;
+  }
+  if (goes_to_disk && !core_.journal.takes_more()) {
+    return DropReason::not_stored;
+  }
+  if (goes_to_disk ? !Refusals::is_announced(backlog)
+                   : core_.shares.has_memory_for(recipient, backlog, message_bytes)) {
+    return std::nullopt;
+  }
+  return is_online(recipient) ? DropReason::slow_subscriber : DropReason::queue_full;
 }
 
 bool Pressure::belongs_on_disk(Recipient recipient) {
@@ -84,43 +104,63 @@ bool Pressure::belongs_on_disk(Recipient recipient) {
          (backlog.bytes > keeping_up_bytes && core_.budget.is_past(Budget::Mark::tight));
 }
 
-bool Pressure::admits(Recipient recipient, const Publication& publication, Qos qos) {
+void Pressure::fall_behind(Recipient recipient, Publication& publication) {
+  Strain& strain = strain_of(recipient);
+  const std::uint64_t mark = core_.limits.hold_bytes;
+  if (strain.phase == flowing) {
+    enter(strain, holding);
+  }
+  if (strain.phase == holding && backlog_of(recipient).bytes > far_behind_marks * mark + overshoot_bytes()) {
+    enter(strain, shedding);
+  }
+  // Holding a client for its own queue would keep it from reading.
+  if (strain.phase != holding || !publication.publisher.connection ||
+      (recipient.session != nullptr && recipient.session == publication.session)) {
+    return;
+  }
+  if (strain.held.size() >= held_publishers_max) {
+    end_holds(strain);
+  }
+  strain.added_bytes += Backlog::cost(publication.message.size());
+  if (std::uint64_t& next_request = strain.held[held_key_of(publication.publisher)];
+      strain.added_bytes >= next_request) {
+    next_request = strain.added_bytes + mark / 4;
+    publication.wants_hold = true;
+  }
+}
+
+bool Pressure::exceeds_quota(const Backlog& backlog, Qos qos) const {
+  if (!is_full(backlog) ||
+      (backlog.phase() == holding && backlog.bytes < core_.limits.hold_bytes + overshoot_bytes())) {
+    return false;
+  }
+  return core_.limits.when_full == config::WhenFull::drop || qos == Qos::at_most_once ||
+         !Refusals::is_announced(backlog) || backlog.bytes >= backlog.strain->full_at_bytes + overshoot_bytes();
+}
+
+bool Pressure::admits(Recipient recipient, Publication& publication, Qos qos) {
   const Backlog& backlog = backlog_of(recipient);
+  const std::size_t size = publication.message.size();
   const auto drop = [&](DropReason reason) {
     core_.drops.record(reason, recipient, publication.message.topic);
     return false;
   };
-  const bool is_offline = !is_online(recipient);
-  if (is_offline && qos == Qos::at_most_once && !core_.config.server.queue_qos0) {
-    return drop(DropReason::offline);
+  if (recipient.session != nullptr && recipient.session->queues->is_overrun) [[unlikely]] {
+    return drop(DropReason::session_ended);
   }
-  if (const auto reason = want_of_room(recipient, qos, publication.message.size())) {
-    return drop(*reason);
+  if (!is_online(recipient)) {
+    if (qos == Qos::at_most_once && !core_.config.server.queue_qos0) {
+      return drop(DropReason::offline);
+    }
+  } else if (backlog.phase() != flowing || reaches_mark(backlog.size() + 1, backlog.bytes + Backlog::cost(size), 1)) {
+    fall_behind(recipient, publication);
   }
-  if (!is_offline && ((backlog.strain != nullptr && backlog.strain->phase != flowing) ||
-                      reaches_mark(backlog.size() + 1, backlog.bytes + Backlog::cost(publication.message.size()), 1))) {
-    Strain& strain = strain_of(recipient);
-    if (strain.phase == flowing) {
-      enter(strain, holding);
-    }
-    // Holding a client for its own queue would keep it from reading.
-    if (strain.phase == holding && (recipient.session == nullptr || recipient.session != publication.session)) {
-      hold(strain, publication.publisher);
-    }
-    if (backlog.empty() || (strain.phase == holding && backlog.bytes < core_.limits.hold_bytes + overshoot_bytes())) {
-      return true;
-    }
-    if (qos == Qos::at_most_once && strain.phase == shedding) {
-      return drop(DropReason::slow_subscriber);
-    }
+  if (exceeds_quota(backlog, qos)) {
+    return drop(qos == Qos::at_most_once && backlog.phase() == shedding ? DropReason::slow_subscriber
+                                                                        : DropReason::queue_full);
   }
-  if (!is_full(backlog)) {
-    return true;
-  }
-  const bool crossed_refusal = core_.limits.when_full == config::WhenFull::refuse && qos != Qos::at_most_once &&
-                               backlog.strain != nullptr &&
-                               backlog.bytes < backlog.strain->full_at_bytes + overshoot_bytes();
-  return crossed_refusal || drop(DropReason::queue_full);
+  const auto reason = want_of_room(recipient, qos, size);
+  return !reason || drop(*reason);
 }
 
 void Pressure::note_queued(Recipient recipient, RunTime expires_at) {
@@ -131,42 +171,60 @@ void Pressure::note_queued(Recipient recipient, RunTime expires_at) {
       set_timer(strain);
     }
   }
-  if (core_.limits.when_full == config::WhenFull::refuse && is_full(backlog_of(recipient))) {
-    announce_fullness(strain_of(recipient), true);
+  review_share(recipient);
+}
+
+void Pressure::review_share(Recipient recipient) {
+  Backlog& backlog = backlog_of(recipient);
+  const Shares::Level level = core_.shares.update(recipient, backlog);
+  const bool refuses = level.is_full || (core_.limits.when_full == config::WhenFull::refuse && is_full(backlog));
+  const Strain* const old = backlog.strain.get();
+  if (!refuses && !QueueWarnings::is_high(level) && (old == nullptr || (old->full_at_bytes | old->warning) == 0)) {
+    return;
   }
+  Strain& strain = strain_of(recipient);
+  core_.refusals.announce(strain, refuses);
+  core_.queue_warnings.update(strain, level);
+  const bool is_watched = level.is_full || strain.warning != 0;
+  strain.review_at = is_watched ? std::min(strain.review_at, core_.now.run + review_interval) : never;
+  set_timer(strain);
 }
 
 void Pressure::relax(Recipient recipient) {
   const Backlog& backlog = backlog_of(recipient);
-  Strain* const strain = backlog.strain.get();
-  if (strain == nullptr) {
-    return;
+  if (backlog.phase() != flowing) {
+    Strain& strain = *backlog.strain;
+    const bool has_caught_up = !reaches_mark(backlog.size(), backlog.bytes, 2);
+    if (strain.phase == holding && (has_caught_up || reaches_mark(strain.taken_messages, strain.taken_bytes, 2))) {
+      note_progress(strain);
+    }
+    if (has_caught_up || !is_online(recipient)) {
+      enter(strain, flowing);
+    }
   }
-  if (strain->phase != flowing && (!is_online(recipient) || !reaches_mark(backlog.size(), backlog.bytes, 2))) {
-    enter(*strain, flowing);
-  }
-  if (strain->full_at_bytes != 0 && !is_full(backlog)) {
-    announce_fullness(*strain, false);
-    set_timer(*strain);
-  }
+  review_share(recipient);
 }
 
 void Pressure::forget(Recipient recipient) {
+  Backlog& backlog = backlog_of(recipient);
   core_.pager.forget(recipient);
-  if (const std::unique_ptr<Strain> strain = std::move(backlog_of(recipient).strain)) {
-    enter(*strain, flowing);
-    announce_fullness(*strain, false);
+  core_.shares.forget(backlog);
+  if (const std::unique_ptr<Strain> strain = std::move(backlog.strain)) {
+    end_holds(*strain);
+    core_.refusals.announce(*strain, false);
+    core_.queue_warnings.update(*strain, {});
   }
 }
 
 void Pressure::on_timer(Strain& strain) {
+  strain.review_at = never;
   if (strain.purge_at <= core_.now.run) {
     purge_expired(strain);
   }
   enter(strain, strain.phase);
   relax(strain.recipient);
   if (strain.phase == flowing && strain.spent == Duration::zero() && strain.purge_at == never &&
-      strain.full_at_bytes == 0) {
+      strain.full_at_bytes == 0 && strain.warning == 0) {
     backlog_of(strain.recipient).strain.reset();
   }
 }
@@ -191,17 +249,34 @@ void Pressure::enter(Strain& strain, Strain::Phase phase) {
   } else if (strain.phase == flowing) {
     strain.spent -= std::min(strain.spent, elapsed / refill_slowness);
   }
+  if (strain.phase == flowing) {
+    strain.spent_before = strain.spent;
+    strain.taken_messages = strain.taken_bytes = 0;
+  }
   strain.phase = phase == holding && strain.spent >= budget() ? shedding : phase;
   if (strain.phase != holding) {
-    for (const auto& [shard, slot, generation] : std::exchange(strain.held, {})) {
-      tell_publisher({shard, {slot, generation}}, false);
-    }
+    end_holds(strain);
   }
   set_timer(strain);
 }
 
+// Taking half of the mark within the budget costs none of it, so whoever reads as fast as it can is never shed.
+void Pressure::note_progress(Strain& strain) {
+  strain.taken_messages = strain.taken_bytes = 0;
+  strain.spent = strain.spent_before;
+  strain.at = core_.now.run;
+  set_timer(strain);
+}
+
+void Pressure::end_holds(Strain& strain) {
+  for (const auto& [publisher, next_request] : std::exchange(strain.held, {})) {
+    const auto [shard, slot, generation] = publisher;
+    core_.holds.end({shard, {slot, generation}});
+  }
+}
+
 void Pressure::set_timer(Strain& strain) {
-  RunTime due = strain.purge_at;
+  RunTime due = std::min(strain.purge_at, strain.review_at);
   if (strain.phase == holding) {
     due = std::min(due, strain.at + (budget() - strain.spent));
   } else if (strain.phase == flowing &&
@@ -209,53 +284,6 @@ void Pressure::set_timer(Strain& strain) {
     due = std::min(due, strain.at + strain.spent * refill_slowness);
   }
   core_.strain_timers.set(strain, due);
-}
-
-void Pressure::hold(Strain& strain, const Publisher& publisher) {
-  const ConnectionId connection = publisher.connection;
-  if (connection && strain.held.emplace(publisher.shard, connection.slot, connection.generation).second) {
-    tell_publisher(publisher, true);
-  }
-}
-
-void Pressure::tell_publisher(const Publisher& publisher, bool is_held) {
-  const letter::Hold hold{publisher.connection, is_held};
-  if (publisher.shard == core_.self) {  // At once, or the rest of its batch would get through.
-    core_.inbound.on_letter(core_.self, hold);
-  } else {
-    core_.post.send(publisher.shard, hold, Lane::control);
-  }
-}
-
-void Pressure::announce_fullness(Strain& strain, bool is_full) {
-  if (is_full == (strain.full_at_bytes != 0)) {
-    return;
-  }
-  strain.full_at_bytes = is_full ? backlog_of(strain.recipient).bytes : 0;
-  announce_filters(strain);
-}
-
-void Pressure::note_changed_filters(Session& session) {
-  if (Strain* const strain = backlog_of({.session = &session}).strain.get();
-      strain != nullptr && strain->full_at_bytes != 0) {
-    announce_filters(*strain);
-  }
-}
-
-// The new list comes before the old one is withdrawn, so a filter in both is never open in between.
-void Pressure::announce_filters(Strain& strain) {
-  const auto announce = [&](const std::vector<std::string>& filters, bool is_full) {
-    for (const std::string& filter : filters) {
-      const letter::FullnessChanged change{filter, is_full};
-      core_.router.on_letter(core_.self, change);
-      core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, change, Lane::control); });
-    }
-  };
-  const std::vector<std::string> old =
-      std::exchange(strain.filters_announced_full,
-                    strain.full_at_bytes != 0 ? filters_of(strain.recipient) : std::vector<std::string>{});
-  announce(strain.filters_announced_full, true);
-  announce(old, false);
 }
 
 void Pressure::purge_expired(Strain& strain) {

@@ -1,4 +1,4 @@
-// Decides what happens when a queue grows: hold its publishers for a while, then shed, and at its quota drop.
+// Decides what happens when a queue grows: whether it keeps up, what is shed, and what happens at its quota or share.
 #pragma once
 #include <optional>
 
@@ -11,15 +11,19 @@ class Pressure : public Part {
  public:
   using Part::Part;
 
-  // Whether the message may be queued. If not, the drop is recorded. Either way the publisher may now be held.
-  [[nodiscard]] bool admits(Recipient recipient, const Publication& publication, mqtt::Qos qos);
+  // Whether the message may be queued. If not, the drop is recorded. Either way the publication may now want a hold.
+  [[nodiscard]] bool admits(Recipient recipient, Publication& publication, mqtt::Qos qos);
   void note_queued(Recipient recipient, RunTime expires_at);
   // After the queue has shrunk, or its recipient has gone offline.
   void relax(Recipient recipient);
-  void note_changed_filters(Session& session);
   // Before the recipient is destroyed.
   void forget(Recipient recipient);
 
+  [[nodiscard]] static bool keeps_up(Recipient recipient);
+  // If the recipient is behind but reads, it ends the publisher's hold when that changes.
+  static void note_held(Recipient recipient, Publisher publisher);
+
+  // At the quota that the configuration states.
   [[nodiscard]] bool is_full(const Backlog& backlog) const;
   // Far from any limit.
   [[nodiscard]] bool is_light(const Backlog& backlog) const;
@@ -31,8 +35,10 @@ class Pressure : public Part {
   void on_timer(Strain& strain);
 
  private:
+  void fall_behind(Recipient recipient, Publication& publication);
+  [[nodiscard]] bool exceeds_quota(const Backlog& backlog, mqtt::Qos qos) const;
   [[nodiscard]] std::optional<DropReason> want_of_room(Recipient recipient, mqtt::Qos qos, std::size_t message_bytes);
-  // Whether the backlog has reached this part of the mark at which holding starts.
+  // Whether the backlog has reached this part of the mark at which it counts as behind.
   [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
 
   [[nodiscard]] std::uint64_t overshoot_bytes() const;
@@ -40,11 +46,10 @@ class Pressure : public Part {
 
   Strain& strain_of(Recipient recipient);
   void enter(Strain& strain, Strain::Phase phase);
+  void note_progress(Strain& strain);
+  void end_holds(Strain& strain);
   void set_timer(Strain& strain);
-  void hold(Strain& strain, const Publisher& publisher);
-  void tell_publisher(const Publisher& publisher, bool is_held);
-  void announce_fullness(Strain& strain, bool is_full);
-  void announce_filters(Strain& strain);
+  void review_share(Recipient recipient);
   void purge_expired(Strain& strain);
 };
 

@@ -54,6 +54,7 @@ void Receipts::on_letter(ShardIndex from, const letter::Receipt& receipt) {
 void Receipts::send_owed() {
   while (!owed_.empty() && is_confirmed(ReceiptKind::stored, owed_.front().waits_for)) {
     const OwedReceipt owed = owed_.pop_front();
+    core_.journal.write_routed();  // It must come before the subscription that waits for this receipt.
     core_.post.send(owed.to, letter::Receipt{ReceiptKind::known, owed.ticket, owed.last_retained_version});
   }
 }

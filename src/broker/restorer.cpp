@@ -86,14 +86,26 @@ class Restorer::Work : public Part {
 
   // The listener may be gone. The rules are applied anew when the client comes back.
   [[nodiscard]] ListenerIndex listener_of(const record::Session& stored) const {
-    if (const auto bridges = core_.bridges.claim_restored(stored.key)) {
-      return *bridges;
-    }
     const auto& listeners = core_.setup->config().listeners;
     const auto likeness = [&](const config::Listener& it) {
-      return std::pair(!it.is_control && it.protocol != config::Protocol::http, it.port == stored.port);
+      const bool has_port = it.port == stored.port;
+      return std::tuple(!it.is_control && it.protocol != config::Protocol::http, has_port,
+                        has_port && address_of(it) == stored.listener,
+                        (it.login == config::Login::certificate) == stored.has_certificate);
     };
     return static_cast<ListenerIndex>(std::ranges::max_element(listeners, {}, likeness) - listeners.begin());
+  }
+
+  // Its client's next login gets the name that today's settings give it, as after a move from a mosquitto.conf to TOML.
+  void follow_listener(const record::Session& stored, Principal& principal, std::string& key) const {
+    const config::Listener& listener = core_.config.listeners[principal.listener];
+    if (listener.port != stored.port || listener.is_control || stored.key.starts_with(std::string_view{"l\0", 2})) {
+      return;
+    }
+    if (listener.login == config::Login::anonymous && !stored.has_certificate) {
+      principal.identity = listener.identity;
+    }
+    key = session_key_prefix(core_.config, listener, principal).append(client_id_in(stored.key));
   }
 
   bool take(const record::Piece& piece) { return pieces_.add(piece); }
@@ -102,17 +114,33 @@ class Restorer::Work : public Part {
     if (!stored.key.contains('\0') || stored.role >= config::role_names.size() || stored.owner == 0) {
       return false;
     }
-    if (!is_here(stored.key)) {
+    Principal principal{std::string(stored.identity), 0, static_cast<config::Role>(stored.role),
+                        stored.has_certificate};
+    std::string key(stored.key);
+    if (!Bridges::is_bridges_key(key)) {
+      principal.listener = listener_of(stored);
+      follow_listener(stored, principal, key);
+    }
+    if (!is_here(key)) {
       return true;
     }
-    const Principal principal{std::string(stored.identity), listener_of(stored), static_cast<config::Role>(stored.role),
-                              stored.has_certificate};
-    Session* const session = core_.sessions.restore(stored, principal);
-    if (session != nullptr) {
-      owners_[stored.owner] = {.session = session};
-      sessions_.emplace_back(session, stored.left_at);
+    principal.listener = core_.bridges.claim_restored(key).value_or(principal.listener);
+    if (Session* const older = core_.sessions.find(key)) {
+      core_.log.print(
+          LogLevel::warning,
+          "two stored sessions now have the client id {}; the older one, of {}, is kept but cannot be resumed",
+          quote(older->client_id()), quote(older->name.identity()));
+      core_.sessions.set_aside(*older);
     }
-    return session != nullptr;
+    record::Session current = stored;
+    current.key = key;
+    Session& session = core_.sessions.restore(current, principal);
+    owners_[stored.owner] = {.session = &session};
+    sessions_.emplace_back(&session, stored.left_at);
+    if (stored.serial != 0) {
+      certificates_[stored.owner] = {stored.serial, stored.issuer};
+    }
+    return true;
   }
 
   bool take(const record::Group& stored) {
@@ -155,6 +183,9 @@ class Restorer::Work : public Part {
   bool take(const record::Will& stored) {
     Session* const session = find(stored.owner).session;
     const auto message = view_of(stored.content);
+    if (message) {
+      core_.stored_wills.count(*message);
+    }
     if (session == nullptr || !message) {
       return message.has_value();
     }
@@ -162,7 +193,9 @@ class Restorer::Work : public Part {
       core_.drops.record(DropReason::publish_denied, {.session = session}, message->topic);
       core_.journal.write(record::WillGone{stored.owner});
     } else {
-      session->will = std::make_unique<Will>(Will{MessageRef(*message, &core_.pool), stored.delay_s});
+      const auto [serial, issuer] = certificates_[stored.owner];
+      session->will = std::make_unique<Will>(Will{
+          .message = MessageRef(*message, &core_.pool), .delay_s = stored.delay_s, .serial = serial, .issuer = issuer});
     }
     return true;
   }
@@ -280,7 +313,10 @@ class Restorer::Work : public Part {
     }
     if (const auto found = core_.router.route(topic)) {
       Route route = **found;
-      std::erase_if(route.targets, [&](const Target& it) { return has_passed(unrouted, it.session->stored_as); });
+      // QoS 0 leaves no record of its delivery, and must not come twice.
+      std::erase_if(route.targets, [&](const Target& it) {
+        return it.qos == mqtt::Qos::at_most_once || has_passed(unrouted, it.session->stored_as);
+      });
       std::erase_if(route.groups, [&](const Group* it) { return unrouted.given.contains(it->stored_as); });
       core_.dispatcher.fan_out(publication, route);
     }
@@ -289,6 +325,7 @@ class Restorer::Work : public Part {
   record::Pieces pieces_;
   std::unordered_map<record::OwnerId, Recipient> owners_;
   std::vector<std::pair<Session*, StoredTime>> sessions_;
+  std::unordered_map<record::OwnerId, std::pair<Digest, Digest>> certificates_;  // The serial and the issuer.
   std::unordered_map<record::MessageId, MessageRef> bodies_;
   std::vector<Unrouted> unrouted_;
   std::map<std::pair<record::OwnerId, std::uint64_t>, record::MessageId> latest_given_;  // By owner and origin.

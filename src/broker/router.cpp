@@ -86,6 +86,21 @@ void Router::account_for(Route& route, std::size_t bytes_before) {
   }
 }
 
+void Router::note_full_queues(Route& route) {
+  const auto may_receive = [&](const FullQueue::Reader& it) {
+    return core_.access.may_receive(it.principal.as(it.client_id), route.topic);
+  };
+  full_queues_.match(route.topic, [&](const FullQueues& full) {
+    for (const auto& [queue, no_local] : full.entries) {
+      if (std::ranges::any_of(queue->readers, may_receive)) {
+        const SessionId exempt = no_local && queue->shard == core_.self ? queue->session : SessionId{};
+        route.exempt = !route.meets_full_queue || route.exempt == exempt ? exempt : SessionId{};
+        route.meets_full_queue = true;
+      }
+    }
+  });
+}
+
 void Router::build(Route& route) {
   route.generation = generation_;
   route.targets.clear();
@@ -94,7 +109,7 @@ void Router::build(Route& route) {
   route.other_shards = {};
   route.meets_full_queue = route.is_durable = false;
   if (full_queues_.node_count() != 0) {
-    full_queues_.match(route.topic, [&](const FullQueues&) { route.meets_full_queue = true; });
+    note_full_queues(route);
   }
 
   matches_.clear();
@@ -244,7 +259,11 @@ void Router::on_letter(ShardIndex from, const letter::InterestChanged& change) {
 void Router::on_letter(ShardIndex /*from*/, const letter::FullnessChanged& change) {
   forget_routes();
   auto& node = full_queues_.find_or_add(change.filter);
-  node.value.count = change.is_full ? node.value.count + 1 : node.value.count - 1;
+  if (change.is_full) {
+    node.value.entries.push_back({change.queue, change.no_local});
+  } else {
+    std::erase_if(node.value.entries, [&](const FullQueues::Entry& it) { return it.queue == change.queue; });
+  }
   full_queues_.prune(node);
 }
 

@@ -40,6 +40,8 @@ struct Route {
   std::vector<std::uint32_t> subscription_ids;
   ShardSet other_shards;
   ConnectionId permitted;  // The last connection that was found to be allowed to publish here.
+  RunTime used_at;         // By that connection.
+  SessionId exempt;        // The one full queue is this session's, which gets none of its own messages.
   bool meets_full_queue = false;
   bool is_durable = false;  // Its QoS 1 and 2 messages are owed to something that is stored, on some shard.
   bool is_logged = false;   // Its messages go to the telemetry log.
@@ -69,6 +71,15 @@ class Router : public Part {
   void note_durable(Group& group);
   void remove(Group& group, FilterNode& node);
 
+  template <typename Visit>
+  void for_each_cached(Visit visit) const {
+    for (const std::unique_ptr<Route>& slot : cache_) {
+      if (slot != nullptr) {
+        visit(*slot);
+      }
+    }
+  }
+
   void forget_routes() { ++generation_; }
   void forget_rights();
   [[nodiscard]] std::size_t node_count() const { return tree_.node_count(); }
@@ -80,12 +91,18 @@ class Router : public Part {
   static constexpr std::size_t cache_slots = 4096;
 
   struct FullQueues {
-    std::uint32_t count = 0;
-    [[nodiscard]] bool empty() const { return count == 0; }
+    struct Entry {
+      std::shared_ptr<const FullQueue> queue;
+      bool no_local;
+    };
+
+    std::vector<Entry> entries;
+    [[nodiscard]] bool empty() const { return entries.empty(); }
   };
 
   mqtt::Parsed<Route*> look_up(std::string_view topic);
   void build(Route& route);
+  void note_full_queues(Route& route);
   static void add_targets(Route& route, std::span<const Subscriber* const> of_one_session);
   void account_for(Route& route, std::size_t bytes_before);
   // Changes who wants a filter here, and tells the other shards if that matters to them.

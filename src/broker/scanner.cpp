@@ -87,7 +87,7 @@ void Scanner::hand_out(Session& session, Delivery delivery) {
     queues.scans->page.push_back(std::move(delivery));
     return;
   }
-  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery)) {
+  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery, true)) {
     queues.backlog.push(std::move(delivery));
   }
   core_.pressure.note_queued({.session = &session}, publication.message.facts.expires_at());

@@ -48,9 +48,24 @@ struct Subscription {
   [[nodiscard]] Subscriber& subscriber() const { return node->value.subscribers[place_in_node]; }
 };
 
+// What the end of a connection means for its will.
+enum class WillFate : std::uint8_t { published, withdrawn, kept_for_next_start };
+
 struct Will {
   MessageRef message;
   std::uint32_t delay_s = 0;
+  bool is_restored = false;  // It waits for the fleet: see `StoredWills`.
+  bool is_cut_off = false;   // It was the broker that went, and not its client.
+  Digest serial = 0;         // These two are of the client's certificate, which may be revoked while the will waits.
+  Digest issuer = 0;
+};
+
+// A subscription that is in force, and goes to the journal once every shard knows its filter.
+struct UnstoredSubscription {
+  Ticket ticket = 0;
+  std::string filter;
+  mqtt::SubscriptionOptions options;
+  bool awaits_retained = false;
 };
 
 // The retained messages that new subscriptions are still owed.
@@ -107,9 +122,12 @@ using Memberships = std::map<std::string_view, Membership*>;  // The key borrows
 struct Queues : Pinned {
   explicit Queues(BlockPool* its_pool) : pool(its_pool) {}
 
-  [[nodiscard]] bool has_waiting() const { return !backlog.empty() || scans != nullptr || to_resend != 0; }
+  [[nodiscard]] bool has_waiting() const {
+    return !backlog.empty() || scans != nullptr || to_resend != 0 || is_overrun;
+  }
   [[nodiscard]] bool empty() const {
-    return !has_waiting() && in_flight.empty() && awaiting_pubrel.empty() && backlog.strain == nullptr;
+    return !has_waiting() && in_flight.empty() && awaiting_pubrel.empty() && backlog.strain == nullptr &&
+           backlog.charge.bytes == 0 && unstored.empty();
   }
 
   BlockPool* pool;
@@ -122,6 +140,8 @@ struct Queues : Pinned {
   std::uint16_t to_resend = 0;  // How many at the end of `in_flight` this connection has not seen.
   bool packet_ids_have_wrapped = false;
   bool is_touched = false;
+  bool is_overrun = false;  // A message found no room, so no later one is taken, and the session is about to end.
+  std::vector<UnstoredSubscription> unstored;
   std::vector<mqtt::PacketId> awaiting_pubrel;  // Sorted.
 };
 

@@ -17,6 +17,31 @@ std::size_t place_of(std::string_view identity, std::string_view key) {
 
 }  // namespace
 
+std::string session_key_prefix(const config::Config& config, const config::Listener& listener,
+                               const Principal& principal) {
+  std::string name;
+  if (listener.is_control) {
+    return {'l', '\0'};
+  }
+  if (config.dialect == config::Dialect::ternmq && listener.transport == config::Transport::plain) {
+    name = "p";
+  }
+  if (config.server.client_id_scope == config::ClientIdScope::identity) {
+    name += (principal.has_certificate ? "c" : "u") + principal.identity;
+  }
+  return name + '\0';
+}
+
+std::string address_of(const config::Listener& listener) {
+  if (!listener.path.empty()) {
+    return listener.path;
+  }
+  if (listener.bind.empty() && listener.family != config::Family::both) {
+    return listener.family == config::Family::ipv4 ? "0.0.0.0" : "::";
+  }
+  return listener.bind.empty() ? "" : std::ranges::min(listener.bind);
+}
+
 SessionName::SessionName(std::string_view key, const Principal& principal)
     : key_size_(static_cast<std::uint32_t>(key.size())),
       identity_at_(static_cast<std::uint32_t>(place_of(principal.identity, key))),

@@ -13,6 +13,13 @@ inline std::string_view client_id_in(std::string_view session_key) {
   return session_key.substr(session_key.find('\0') + 1);
 }
 
+// The namespace and its NUL. Under TOML a plain listener's sessions never meet a TLS listener's, nor one identity's
+// another's.
+[[nodiscard]] std::string session_key_prefix(const config::Config& config, const config::Listener& listener,
+                                             const Principal& principal);
+// Tells listeners of one port apart, in a stored session.
+[[nodiscard]] std::string address_of(const config::Listener& listener);
+
 class SessionName {
  public:
   SessionName(std::string_view key, const Principal& principal);

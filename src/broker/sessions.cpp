@@ -10,16 +10,17 @@ namespace {
 
 using std::chrono::seconds;
 
-// After a crash, time for subscribers to come back and hear of a will, and for its client to come back and void it.
-constexpr seconds will_grace{5};
-
+constexpr mqtt::Violation past_its_share{
+    mqtt::Reason::quota_exceeded,
+    "its session has ended, since its queue is not stored and outgrew its share of the memory"};
 constexpr mqtt::Violation no_session_left{mqtt::Reason::quota_exceeded, "the broker has as many sessions as it may"};
 constexpr mqtt::Violation no_memory_for_session{mqtt::Reason::quota_exceeded,
                                                 "memory is short for a session or a will"};
 constexpr mqtt::Violation cannot_store{mqtt::Reason::quota_exceeded,
                                        "storage is full or failing, so its session cannot be kept"};
 
-std::unique_ptr<Will> store_will(const mqtt::Connect& connect, BlockPool& pool) {
+std::unique_ptr<Will> store_will(const Arrival& arrival, BlockPool& pool) {
+  const mqtt::Connect& connect = arrival.connect;
   if (!connect.will) {
     return nullptr;
   }
@@ -30,8 +31,13 @@ std::unique_ptr<Will> store_will(const mqtt::Connect& connect, BlockPool& pool) 
                             .properties = properties.bytes(),
                             .payload = will.payload,
                             .facts = {.expiry_s = will.expiry_s, .qos = will.qos, .retain = will.retain}};
-  return std::make_unique<Will>(Will{MessageRef(message, &pool), connect.will_delay_s});
+  return std::make_unique<Will>(Will{.message = MessageRef(message, &pool),
+                                     .delay_s = connect.will_delay_s,
+                                     .serial = arrival.proof.serial,
+                                     .issuer = arrival.lineage.issuer});
 }
+
+bool is_overrun(const Session& session) { return session.queues != nullptr && session.queues->is_overrun; }
 
 }  // namespace
 
@@ -64,9 +70,15 @@ Sessions::Claim Sessions::claim(const Connection& connection) {
     evict(*session->connection, connection);
     session = find(arrival.session_key);
   }
+  if (session != nullptr && session->will != nullptr && session->will->is_cut_off) {
+    core_.stored_wills.note_return();
+    erase_will(*session);
+  } else if (arrival.connect.will) {
+    core_.stored_wills.note_login(arrival.principal.identity, *arrival.connect.will);
+  }
   if (session != nullptr) {
     if (!arrival.connect.clean_start && core_.listener_of(connection).persistent_sessions &&
-        session->ends_at > core_.now.run && session->expiry_s != 0) {
+        session->ends_at > core_.now.run && session->expiry_s != 0 && !is_overrun(*session)) {
       return {session, true};
     }
     end(*session);
@@ -99,13 +111,28 @@ Session& Sessions::provide(std::string_view key, const Principal& principal, boo
   return session;
 }
 
+void Sessions::drop_will(Session& session) {
+  if (session.will != nullptr) {
+    core_.drops.record(DropReason::publish_denied, {.session = &session}, session.will->message.view().topic);
+    erase_will(session);
+  }
+}
+
+void Sessions::erase_will(Session& session) {
+  const std::unique_ptr<Will> will = std::move(session.will);
+  if (will == nullptr || session.stored_as == 0) {
+    return;
+  }
+  core_.journal.write(record::WillGone{session.stored_as});
+  if (will->is_cut_off) {
+    core_.journal.write(
+        record::Left{session.stored_as, session.expiry_s, core_.journal.stored_time_of(core_.started_at)});
+  }
+}
+
 void Sessions::withdraw_forbidden(Session& session) {
   if (session.will != nullptr && !core_.access.may_publish(session.actor(), session.will->message.view().topic)) {
-    core_.drops.record(DropReason::publish_denied, {.session = &session}, session.will->message.view().topic);
-    session.will.reset();
-    if (session.stored_as != 0) {
-      core_.journal.write(record::WillGone{session.stored_as});
-    }
+    drop_will(session);
   }
   if (session.queues != nullptr) {
     core_.outbound.withdraw_forbidden(session);
@@ -113,31 +140,48 @@ void Sessions::withdraw_forbidden(Session& session) {
   }
 }
 
-Session* Sessions::restore(const record::Session& stored, const Principal& principal) {
-  if (find(stored.key) != nullptr) {
-    return nullptr;
-  }
+Session& Sessions::restore(const record::Session& stored, const Principal& principal) {
   core_.commons.sessions.force(1);
   Session& session = create(stored.key, principal);
   session.is_durable = true;
   session.stored_as = stored.owner;
   session.expiry_s = stored.expiry_s;
-  return &session;
+  return session;
 }
 
-// One that was connected when the broker went counts as having left now.
+void Sessions::set_aside(Session& session) {
+  by_key_.erase(core_.commons.hash(session.name.key()), session);
+  const std::string key = fmt::format("x{}{}{}", session.stored_as, '\0', session.client_id());
+  session.name = {key, session.name.principal()};
+  by_key_.insert(core_.commons.hash(key), session);
+}
+
+// One that was connected when the broker went counts as having left now. While its will waits, it stays connected on
+// disk, so that a further start knows that its client did not fail.
 void Sessions::leave_restored(Session& session, StoredTime left_at) {
   const RunTime now = core_.now.run;
-  const RunTime left = left_at == 0 ? now : std::min(now, core_.journal.run_time_of(left_at));
-  if (left_at == 0) {
+  if (session.will != nullptr) {
+    session.will->is_restored = true;
+    session.will->is_cut_off = left_at == 0;
+    core_.stored_wills.add(session);
+  } else if (left_at == 0) {
     core_.journal.write(record::Left{session.stored_as, session.expiry_s, core_.now.stored()});
   }
-  const RunTime earliest = session.will != nullptr ? now + will_grace : now;
-  if (session.expiry_s != mqtt::session_never_expires) {
-    session.ends_at = std::max(left + seconds{session.expiry_s}, earliest);
+  leave(session, left_at == 0 ? now : std::min(now, core_.journal.run_time_of(left_at)));
+}
+
+// The limit may have been lowered since the session was stored.
+std::uint32_t Sessions::lasts_s(const Session& session) const {
+  return core_.is_bridges(session.actor().listener) ? session.expiry_s
+                                                    : std::min(session.expiry_s, core_.limits.session_expiry_max_s);
+}
+
+void Sessions::leave(Session& session, RunTime left) {
+  if (const std::uint32_t span_s = lasts_s(session); span_s != mqtt::session_never_expires) {
+    session.ends_at = left + seconds{span_s};
   }
-  const RunTime will_at = session.will != nullptr ? std::max(left + seconds{session.will->delay_s}, earliest) : never;
-  core_.session_timers.set(session, std::min(will_at, session.ends_at));
+  const RunTime will_at = session.will != nullptr ? left + seconds{session.will->delay_s} : never;
+  core_.session_timers.set(session, std::max(std::min(will_at, session.ends_at), core_.now.run));
 }
 
 void Sessions::write_to_journal(Session& session, bool had_will) {
@@ -154,7 +198,10 @@ void Sessions::write_to_journal(Session& session, bool had_will) {
                                 .role = static_cast<std::uint8_t>(actor.role),
                                 .has_certificate = actor.has_certificate,
                                 .port = static_cast<std::uint16_t>(core_.config.listeners[actor.listener].port),
-                                .expiry_s = session.expiry_s});
+                                .expiry_s = session.expiry_s,
+                                .listener = address_of(core_.config.listeners[actor.listener]),
+                                .serial = session.will != nullptr ? session.will->serial : 0,
+                                .issuer = session.will != nullptr ? session.will->issuer : 0});
   if (const Will* const will = session.will.get()) {
     journal.write(record::Will{session.stored_as, will->delay_s, journal.write_pieces(will->message.view())});
   } else if (had_will) {
@@ -181,13 +228,16 @@ void Sessions::attach(Session& session, Connection& connection) {
   session.ends_at = never;
   session.expiry_s = granted_expiry_s(connection, arrival.connect.session_expiry_s);
   const bool had_will = session.will != nullptr;
-  session.will = store_will(arrival.connect, core_.pool);  // A delayed will is void now: v5 [MQTT-3.1.3-9].
+  session.will = store_will(arrival, core_.pool);  // A delayed will is void now: v5 [MQTT-3.1.3-9].
   if (session.name.principal() != arrival.principal) {
     session.name = {arrival.session_key, arrival.principal};
     if (!session.subscriptions.empty()) {
       core_.router.forget_routes();
     }
     core_.outbound.withdraw_forbidden(session);
+    core_.refusals.renew({.session = &session});
+    core_.shares.forget(session.queues->backlog);
+    core_.pressure.relax({.session = &session});
   }
   if (session.is_durable || (session.will != nullptr && core_.journal.is_on())) {
     write_to_journal(session, had_will);
@@ -196,30 +246,58 @@ void Sessions::attach(Session& session, Connection& connection) {
   core_.outbound.resume(session);
 }
 
-void Sessions::detach(Session& session, bool publishes_will) {
+void Sessions::detach(Session& session, WillFate fate) {
   session.connection = nullptr;
   core_.counters.clients -= 1;
   core_.members.give_back(session);
-  core_.pressure.relax({.session = &session});
-  const bool drops_will = !publishes_will && std::exchange(session.will, nullptr) != nullptr;
-  if (session.expiry_s == 0) {
-    end(session);
+  // On disk it then stays as after a crash: connected, and with its will.
+  const bool stays_connected =
+      fate == WillFate::kept_for_next_start && session.will != nullptr && session.stored_as != 0;
+  if (stays_connected) {
+    session.will.reset();
+  } else if (fate == WillFate::withdrawn) {
+    erase_will(session);
+  }
+  if (session.expiry_s == 0 || is_overrun(session)) {
+    stays_connected ? erase(session) : end(session);
     return;
   }
-  if (session.is_durable) {
-    if (drops_will) {
-      core_.journal.write(record::WillGone{session.stored_as});
-    }
+  if (session.is_durable && !stays_connected) {
     core_.journal.write(record::Left{session.stored_as, session.expiry_s, core_.now.stored()});
   }
-  if (session.expiry_s != mqtt::session_never_expires) {
-    session.ends_at = core_.now.run + seconds{session.expiry_s};
+  const Recipient recipient{.session = &session};
+  const Backlog& backlog = core_.pressure.backlog_of(recipient);
+  if (session.is_durable) {
+    core_.pager.evict(session);
+  } else if (!backlog.empty() && !core_.shares.refuses_at_share(recipient) &&
+             !core_.shares.has_memory_for(recipient, backlog, 0)) {
+    end_overrun(session);
+    return;
   }
+  core_.pressure.relax(recipient);
   if (session.will != nullptr && session.will->delay_s == 0) {
     publish_will(session);
   }
-  const RunTime will_at = session.will != nullptr ? core_.now.run + seconds{session.will->delay_s} : never;
-  core_.session_timers.set(session, std::min(will_at, session.ends_at));
+  leave(session, core_.now.run);
+  if (is_overrun(session)) {  // By its own will.
+    overrun(session);
+  }
+}
+
+void Sessions::overrun(Session& session) {
+  touch(session).is_overrun = true;
+  core_.session_timers.set(session, core_.now.run);
+}
+
+void Sessions::end_overrun(Session& session) {
+  core_.counters.overrun_sessions += 1;
+  touch(session).is_overrun = true;
+  if (session.connection != nullptr) {
+    core_.endings.reject(*session.connection, past_its_share);
+  } else {
+    core_.endings.warn([&] { return fmt::format("client {}: {}", quote(session.client_id()), past_its_share.text); });
+    end(session);
+  }
 }
 
 void Sessions::begin_touch(Session& session) {
@@ -250,27 +328,39 @@ void Sessions::free_empty_queues() {
 }
 
 void Sessions::on_timer(Session& session) {
-  if (session.ends_at <= core_.now.run) {
+  const RunTime now = core_.now.run;
+  if (is_overrun(session)) {
+    end_overrun(session);
+  } else if (session.will != nullptr && session.will->is_restored && now < core_.stored_wills.due_at()) {
+    core_.session_timers.set(session, core_.stored_wills.due_at());
+  } else if (session.ends_at <= now) {
     core_.counters.expired_sessions += 1;
     end(session);
   } else {
-    publish_will(session);
     core_.session_timers.set(session, session.ends_at);
+    publish_will(session);
   }
 }
 
 void Sessions::publish_will(Session& session) {
-  if (const std::unique_ptr<Will> will = std::move(session.will)) {
-    Publication publication({core_.self}, &session);
-    publication.message = will->message.view();
-    publication.is_stored_will = session.stored_as != 0;
-    const auto route = core_.router.route(publication.message.topic);
-    TERNMQ_ASSERT(route.has_value());  // Checked at CONNECT, or when it was restored.
-    core_.dispatcher.publish(publication, **route);
-    if (publication.is_stored_will) {
-      core_.journal.write(record::WillGone{session.stored_as});
-    }
+  if (session.will == nullptr) {
+    return;
   }
+  Publication publication({core_.self}, &session);
+  publication.message = session.will->message.view();
+  publication.is_stored_will = session.stored_as != 0;
+  const auto route = core_.router.route(publication.message.topic);
+  TERNMQ_ASSERT(route.has_value());  // Checked at CONNECT, or when it was restored.
+  core_.dispatcher.publish(publication, **route);
+  erase_will(session);
+}
+
+void Sessions::publish_unstored_wills() {
+  sessions_.for_each([&](Session& session) {
+    if (session.stored_as == 0) {
+      publish_will(session);
+    }
+  });
 }
 
 void Sessions::record_undelivered(Session& session) {
@@ -298,10 +388,16 @@ void Sessions::record_undelivered() {
 void Sessions::end(Session& session) {
   core_.subscriptions.remove_all(session);
   publish_will(session);
-  record_undelivered(session);
   if (session.stored_as != 0) {
     core_.journal.write(record::End{session.stored_as});
   }
+  erase(session);
+}
+
+// From memory alone.
+void Sessions::erase(Session& session) {
+  core_.subscriptions.remove_all(session);
+  record_undelivered(session);
   core_.pressure.forget({.session = &session});
   count_queued(touch(session), 0, 0);
   by_key_.erase(core_.commons.hash(session.name.key()), session);

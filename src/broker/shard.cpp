@@ -66,6 +66,7 @@ RunTime Shard::end_turn() {
     fire_timers();
     core.bridges.advance();
     office_due = core.self == 0 ? core.office.advance() : never;
+    core.holds.advance();
     core.inbound.run_resumed();
     core.receipts.send_requests();
     core.post.flush();
@@ -88,7 +89,8 @@ RunTime Shard::next_deadline() {
   return std::min({core.connection_timers.next_deadline(), core.session_timers.next_deadline(),
                    core.strain_timers.next_deadline(), core.retained_timers.next_deadline(), core.drops.next_deadline(),
                    core.shutdown.next_deadline(), core.pager.next_deadline(), core.bridges.next_deadline(),
-                   core.lobby.next_deadline(), core.budget.next_deadline(), core.pacer.next_deadline()});
+                   core.lobby.next_deadline(), core.budget.next_deadline(), core.pacer.next_deadline(),
+                   core.holds.next_deadline()});
 }
 
 bool Shard::has_own_work() {
@@ -117,7 +119,8 @@ void Shard::read_post() {
         [&](auto& content) {
           hand_to_reader(from, content, core.dispatcher, core.router, core.receipts, core.retained, core.scanner,
                          core.groups, core.members, core.inbound, core.reception, core.restorer, core.shutdown,
-                         core.desk, core.office, core.errands, core.registry);
+                         core.desk, core.office, core.errands, core.registry, core.holds, core.queue_warnings,
+                         core.stored_wills);
         },
         letter);
   };

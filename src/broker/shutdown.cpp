@@ -33,6 +33,7 @@ void Shutdown::begin() {
       core_.endings.shut_down(connection);
     }
   });
+  core_.sessions.publish_unstored_wills();
   core_.everyone.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::Stopping{}); });
 }
 

@@ -28,7 +28,7 @@ const mqtt::Violation* Subscriptions::on_request(Connection& connection, PacketT
   for (const mqtt::SubscriptionRequest& each : request.requests) {
     reasons.push_back(subscribes ? subscribe(connection, each, ticket) : unsubscribe(*connection.session, each.filter));
   }
-  core_.pressure.note_changed_filters(*connection.session);
+  core_.refusals.renew({.session = connection.session});
   if (subscribes) {
     waiters_.push_back({ticket, connection.id, connection.session->id});
   } else if (connection.session->is_durable) {
@@ -55,8 +55,8 @@ Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionReques
     options.no_local = options.retain_as_published = true;
   }
 
-  Subscriber* const existing = shared ? nullptr : core_.router.find(session, filter);
-  const bool is_new = shared ? Members::find(session, request.filter) == nullptr : existing == nullptr;
+  const bool is_new =
+      shared ? Members::find(session, request.filter) == nullptr : core_.router.find(session, filter) == nullptr;
   if (is_new && !core_.budget.allows_filter(session, filter)) {
     return refuse(connection, request.filter, Reason::quota_exceeded, "memory is short");
   }
@@ -71,20 +71,13 @@ Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionReques
   if (is_new) {
     core_.budget.note_filter(session, request.filter, true);
   }
-  if (shared) {
-    core_.members.join(session, request.filter, options);
-  } else if (is_new) {
-    core_.router.add(session, filter, options);
-  } else {
-    core_.router.change(*existing, options);
-  }
+  put(session, request.filter, options);
   const bool gets_retained = !shared && wants_retained(options, is_new);
   if (gets_retained) {
     core_.scanner.add(session, filter, ticket);
   }
   if (session.is_durable) {
-    core_.journal.write(record::Subscribe{session.stored_as, request.filter, options.qos, options.no_local,
-                                          options.retain_as_published, options.identifier, gets_retained});
+    session.queues->unstored.push_back({ticket, std::string(request.filter), options, gets_retained});
   }
   if (core_.log.wants(LogLevel::debug)) {
     core_.log.print(LogLevel::debug, "{} subscribed to {} at QoS {}", describe(connection), quote(request.filter),
@@ -111,6 +104,8 @@ Reason Subscriptions::unsubscribe(Session& session, std::string_view filter) {
   core_.commons.subscriptions.give_back(1);
   core_.budget.note_filter(session, filter, false);
   if (session.is_durable) {
+    std::erase_if(core_.sessions.touch(session).unstored,
+                  [&](const UnstoredSubscription& it) { return it.filter == filter; });
     core_.journal.write(record::Unsubscribe{session.stored_as, filter});
   }
   return Reason::success;
@@ -128,26 +123,41 @@ void Subscriptions::remove_all(Session& session) {
 }
 
 void Subscriptions::replace_all(Session& session, const std::map<std::string, mqtt::SubscriptionOptions>& wanted) {
-  for (std::size_t index = session.subscriptions.size(); index-- > 0;) {
-    if (const std::string filter = TopicTree<Interest>::filter_of(*session.subscriptions[index].node);
-        !wanted.contains(filter)) {
+  std::map<std::string, mqtt::Qos> present;
+  for (const Subscription& subscription : session.subscriptions) {
+    present[TopicTree<Interest>::filter_of(*subscription.node)] = subscription.subscriber().options.qos;
+  }
+  if (session.memberships != nullptr) {
+    for (const auto& [name, membership] : *session.memberships) {
+      present[membership->name] = membership->options.qos;
+    }
+  }
+  for (const auto& [filter, qos] : present) {
+    if (!wanted.contains(filter)) {
       unsubscribe(session, filter);
     }
   }
   for (const auto& [filter, options] : wanted) {
-    Subscriber* const existing = core_.router.find(session, filter);
-    if (existing == nullptr) {
-      core_.commons.subscriptions.force(1);
-      core_.router.add(session, filter, options);
-    } else if (existing->options.qos != options.qos) {
-      core_.router.change(*existing, options);
-    } else {
+    const auto existing = present.find(filter);
+    if (existing != present.end() && existing->second == options.qos) {
       continue;
     }
+    core_.commons.subscriptions.force(existing == present.end() ? 1 : 0);
+    put(session, filter, options);
     if (session.is_durable) {
-      core_.journal.write(record::Subscribe{session.stored_as, filter, options.qos, options.no_local,
-                                            options.retain_as_published, 0, false});
+      write_to_journal(session, filter, options, false);
     }
+    core_.refusals.renew({.session = &session});
+  }
+}
+
+void Subscriptions::put(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options) {
+  if (mqtt::split_shared(filter)) {
+    core_.members.join(session, filter, options);
+  } else if (Subscriber* const existing = core_.router.find(session, filter)) {
+    core_.router.change(*existing, options);
+  } else {
+    core_.router.add(session, filter, options);
   }
 }
 
@@ -162,9 +172,29 @@ void Subscriptions::send_all_retained(Session& session) {
   waiters_.push_back({ticket, {}, session.id});
 }
 
+// By now every message from before the subscription is marked as routed, so no start can give it one of those.
+void Subscriptions::store_known(Session& session, Ticket ticket) {
+  std::vector<UnstoredSubscription>& unstored = core_.sessions.touch(session).unstored;
+  const auto end = std::ranges::upper_bound(unstored, ticket, {}, &UnstoredSubscription::ticket);
+  for (auto it = unstored.begin(); it != end; ++it) {
+    write_to_journal(session, it->filter, it->options, it->awaits_retained);
+  }
+  unstored.erase(unstored.begin(), end);
+}
+
+void Subscriptions::write_to_journal(const Session& session, std::string_view filter,
+                                     const mqtt::SubscriptionOptions& options, bool awaits_retained) {
+  core_.journal.write(record::Subscribe{session.stored_as, filter, options.qos, options.no_local,
+                                        options.retain_as_published, options.identifier, awaits_retained});
+}
+
 void Subscriptions::release_subacks() {
   while (!waiters_.empty() && core_.receipts.is_confirmed(ReceiptKind::known, waiters_.front().ticket)) {
     const Waiter waiter = waiters_.pop_front();
+    Session* const session = core_.sessions.find(waiter.session);
+    if (session != nullptr) {
+      store_known(*session, waiter.ticket);
+    }
     Connection* const connection = core_.connections.find(waiter.connection);
     if (connection != nullptr && connection->phase == Phase::connected) {
       const Buffer suback = core_.transport.touch(*connection).suback.take();
@@ -174,7 +204,7 @@ void Subscriptions::release_subacks() {
       }
       core_.inbound.resume(*connection);
     }
-    if (Session* const session = core_.sessions.find(waiter.session)) {
+    if (session != nullptr) {
       core_.outbound.pump(*session);
     }
   }

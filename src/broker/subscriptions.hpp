@@ -27,6 +27,11 @@ class Subscriptions : public Part {
   };
 
   mqtt::Reason subscribe(Connection& connection, mqtt::SubscriptionRequest request, Ticket ticket);
+  // Makes or replaces it, in memory.
+  void put(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options);
+  void store_known(Session& session, Ticket ticket);
+  void write_to_journal(const Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options,
+                        bool awaits_retained);
   mqtt::Reason unsubscribe(Session& session, std::string_view filter);
   mqtt::Reason refuse(const Connection& connection, std::string_view filter, mqtt::Reason reason, std::string_view why);
 

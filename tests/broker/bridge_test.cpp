@@ -104,6 +104,32 @@ TEST(StoredBridge, Qos2CrossesOnceAndInOrderWhateverIsCut) {
   }
 }
 
+TEST(StoredBridge, ASharedSubscriptionCrossesInEitherDirection) {
+  for (const char* const version : {"version = \"5\"", ""}) {
+    for (const auto& [topic, from, to] : {
+             std::tuple{"filter = '$share/g/jobs/#'", "jobs/1", "jobs/1"},
+             {"filter = '#'\nlocal_prefix = 'here/'\nremote_prefix = '$share/g/jobs/'", "jobs/1", "here/1"},
+         }) {
+      const Site edge(bridge(version, std::string(topic) + "\ndirection = 'in'"), 1);
+      const Site centre("", 2);
+      Client reader = edge.client("reader");
+      reader.subscribe(to, 1);
+      const Cable cable(edge, centre);
+      cable.carry_all();
+      centre.client("writer").publish({from, "7", 1});
+      cable.carry_all();
+      EXPECT_EQ(numbers_for(std::move(reader)), std::vector{7}) << topic << edge.broker->log();
+    }
+    Site edge(bridge(version, "filter = '$share/g/jobs/#'"), 1);
+    const Site centre("", 2);
+    centre.client("reader", false).subscribe("jobs/1", 1);
+    edge.client("writer").publish({"jobs/1", "7", 1});
+    edge.cut_power();
+    Cable(edge, centre).carry_all();
+    EXPECT_EQ(numbers_for(centre.client("reader", false)), std::vector{7}) << edge.broker->log();
+  }
+}
+
 TEST(StoredBridge, AMessageGoesRoundACircleOnce) {
   std::vector<Site> sites;
   sites.reserve(3);

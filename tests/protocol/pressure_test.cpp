@@ -7,9 +7,9 @@ namespace {
 using broker::DropReason;
 
 // Numbered messages of 1 KiB.
-std::string flood(int version, const char* topic, unsigned count, unsigned qos = 0) {
+std::string flood(int version, const char* topic, unsigned count, unsigned qos = 0, unsigned first = 0) {
   std::string bytes;
-  for (unsigned i = 0; i < count; ++i) {
+  for (unsigned i = first; i < first + count; ++i) {
     std::string payload = std::to_string(i);
     payload.resize(kib, ' ');
     bytes += encode(version, Publish{topic, payload, qos, i % UINT16_MAX + 1});
@@ -58,15 +58,90 @@ TEST_F(Simulated, AHeldPublisherGetsNoAcknowledgementsButIsStillServed) {
   EXPECT_EQ(acknowledged + count_packets(source), 25);
 }
 
+TEST_F(Simulated, StuckSubscribersHoldNoPublisherThatAnotherKeepsUpWith) {
+  for (const unsigned qos : {0U, 1U}) {
+    for (const char* const filter : {"a", "$share/g/a"}) {
+      configure("[limits]\nhold_bytes = 20000\nin_flight_max = 8");
+      for (const char* const id : {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"}) {
+        subscriber(id, *id == '0' ? "$share/stuck/a" : "a", qos);
+      }
+      Client& healthy = subscriber("healthy", filter, qos);
+      Client& source = connect("source");
+      for (int round = 0; round < 200; ++round) {
+        source.send(flood(v5, "a", 5, qos));
+        ASSERT_EQ(healthy.receive(5).size(), 5) << "in round " << round;
+        ASSERT_EQ(count_packets(source), 5 * qos);
+      }
+    }
+  }
+}
+
+TEST_F(Simulated, AStuckSubscriberOfOneTopicDelaysNoneOfThePublishersOtherTopics) {
+  configure("[limits]\nhold_bytes = 20000\nin_flight_max = 8");
+  subscriber("stuck", "bulk/#", 1);
+  Client& healthy = subscriber("healthy", "alarm/#", 1);
+  // This one waits for each acknowledgement, so only its earlier topics tell who else gets its messages.
+  Client& patient = connect("patient");
+  patient.publish({"alarm/fire", "0", 1});
+  patient.publish({"alarm/fire", "0", 1});
+  ASSERT_EQ(healthy.receive(2).size(), 2);
+  for (int count = 0; count < 100; ++count) {
+    patient.publish({"bulk/a", std::string(kib, 'x'), 1});
+  }
+  // This one repeats no topic.
+  Client& eager = connect("eager");
+  for (int round = 0; round < 20; ++round) {
+    eager.send(flood(v5, "bulk/b", 10, 1) + encode(v5, Publish{fmt::format("alarm/{}", round), "1"}));
+    ASSERT_EQ(healthy.receive(1).size(), 1) << "in round " << round;
+  }
+}
+
+TEST_F(Simulated, APublisherGoesOnAsSoonAsOneOfItsRecipientsHasCaughtUp) {
+  subscriber("stuck", "a");
+  Client& reader = subscriber("reader", "a");
+  connect("source").send(flood(v5, "a", 20'000));
+  settle();
+  EXPECT_GT(simulator->unread_bytes(), 10 * mib) << "nobody keeps up yet";
+  EXPECT_TRUE(is_whole_and_in_order(reader.receive(20'000), 20'000));
+}
+
+TEST_F(Simulated, ALongFloodLosesNothingForThoseWhoReadAsFastAsTheyCan) {
+  configure("[limits]\nhold_bytes = 100000");
+  const std::array readers{&subscriber("quick", "a"), &subscriber("slower", "a")};
+  connect("source").send(flood(v5, "a", 20'000));
+  std::array<std::size_t, 2> counts{};
+  for (int round = 0; round < 150; ++round) {
+    counts[0] += readers[0]->receive(200).size();
+    counts[1] += readers[1]->receive(160).size();
+    simulator->advance(100ms);
+  }
+  EXPECT_EQ(counts, (std::array<std::size_t, 2>{20'000, 20'000}));
+  EXPECT_EQ(simulator->all_drops(), 0);
+}
+
+TEST_F(Simulated, AReaderThatFallsEverFurtherBehindIsShedAtLast) {
+  choice.shards = 1;
+  configure("[limits]\nhold_bytes = 1024");
+  Client& slow = subscriber("slow", "a");
+  Client& healthy = subscriber("healthy", "a");
+  Client& source = connect("source");
+  for (int round = 0; round < 120; ++round) {
+    source.send(Publish{"a", std::string(200'000, 'x')});
+    ASSERT_EQ(healthy.receive(1).size(), 1);
+    slow.receive(round % 10 == 0 ? 1 : 0);
+  }
+  expect_log(R"(client "slow" at 127.0.0.1:50000: dropped 1 (slow_subscriber))");
+}
+
 TEST_F(Simulated, AStuckSubscriberIsShedAndNamedWhileOthersLoseNothing) {
   Client& stuck = subscriber("stuck", "a");
   Client& healthy = subscriber("healthy", "a");
-  connect("source").send(flood(v5, "a", 20'000));
-  std::vector<Publish> messages = healthy.receive(20'000);
-  EXPECT_LT(messages.size(), 20'000);
+  Client& source = connect("source");
+  source.send(flood(v5, "a", 4000));
+  EXPECT_TRUE(is_whole_and_in_order(healthy.receive(4000), 4000));
   simulator->advance(1001ms);
-  std::ranges::copy(healthy.receive(SIZE_MAX), std::back_inserter(messages));
-  EXPECT_TRUE(is_whole_and_in_order(messages, 20'000));
+  source.send(flood(v5, "a", 16'000));
+  EXPECT_TRUE(is_whole_and_in_order(healthy.receive(SIZE_MAX), 16'000));
 
   const std::size_t kept = stuck.receive(SIZE_MAX).size();
   EXPECT_LT(kept, 8000);
@@ -102,9 +177,10 @@ TEST_F(Simulated, Qos1QueuesPastTheBudgetUpToTheQuotaOfThatSessionAlone) {
   Client& stuck = subscriber("stuck", "a", 1);
   Client& healthy = subscriber("healthy", "a", 0);
   Client& source = connect("source");
-  source.send(flood(v311, "a", 6000, 1));
+  source.send(flood(v311, "a", 3000, 1));
   std::size_t delivered = healthy.receive(SIZE_MAX).size();
   simulator->advance(1001ms);
+  source.send(flood(v311, "a", 3000, 1, 3000));
   delivered += healthy.receive(SIZE_MAX).size();
   EXPECT_EQ(delivered, 6000);
   EXPECT_EQ(count_packets(source), 6000);
@@ -141,6 +217,21 @@ TEST_F(Simulated, RefusingInsteadOfDroppingIsDecidedBeforeFanOut) {
   EXPECT_EQ(connect_persistent({.id = "away"}, "CONNACK 0x00 present").receive(SIZE_MAX).size(), 2);
   source.publish({"a/5", "", 1});
   EXPECT_EQ(simulator->drops(DropReason::refused_when_full), 2);
+}
+
+TEST_F(Simulated, AFullQueueRefusesOnlyWhatWouldReachIt) {
+  configure(
+      "[limits]\nqueued_messages_max = 1\nin_flight_max = 1\nhold_budget_ms = 0\nwhen_full = 'refuse'\n"
+      "[[rule]]\neffect = 'deny'\nsubscribe = 'a/secret'");
+  Client& full = subscriber("full", "a/#", 1 | no_local);
+  subscriber("member", "$share/g/a/+", 1);
+  Client& source = connect("source");
+  source.publish({"a/1", "", 1});
+  source.publish({"a/2", "", 1});
+  source.send(Publish{"a/3/4", "", 1});
+  source.expect("PUBACK #1 0x97");
+  source.publish({"a/secret", "", 1});
+  full.publish({"a/its/own", "", 1});
 }
 
 TEST_F(Simulated, AClientThatFloodsItselfIsNeverHeld) {

@@ -65,6 +65,21 @@ TEST_P(BothVersions, RepeatedQos2PublishIsDeliveredOnce) {
   billing.expect("PUBLISH kwh=43");
 }
 
+TEST_P(BothVersions, ARepeatedQos2RequestToTheBrokerIsAnsweredOnce) {
+  for (const char* const topic : {"$ternmq/console", "$ternmq/manage", "$ternmq/telemetry"}) {
+    Client& client = connect("asker");
+    Publish request{topic, "status", 2, 7};
+    client.send(request);
+    client.expect("PUBREC #7");
+    EXPECT_TRUE(client.next().message.has_value());
+    request.dup = true;
+    client.send(request);
+    client.expect("PUBREC #7");
+    client.send(pubrel(7));
+    client.expect("PUBCOMP #7");
+  }
+}
+
 TEST_P(BothVersions, WhatIsUnacknowledgedIsSentAgainOnReconnectOnly) {
   covers("v3.1.1 [MQTT-2.3.1-4] [MQTT-3.3.1-1] [MQTT-4.3.2-1] [MQTT-4.3.3-1] [MQTT-4.4.0-1]");
   covers("v5 [MQTT-2.2.1-4] [MQTT-3.3.1-1] [MQTT-4.3.2-1] [MQTT-4.3.2-3] [MQTT-4.3.3-1] [MQTT-4.3.3-2] [MQTT-4.3.3-3]");

@@ -155,6 +155,14 @@ TEST_F(Simulated, AFullStoreDeliversButKeepsNoNewTopic) {
   expect_log("dropped 1 (retained_full)");
 }
 
+TEST_F(Simulated, AFullStoreAcknowledgesNothingThatItDoesNotKeep) {
+  configure("[limits]\nretained_messages_max = 1");
+  Client& source = connect("source");
+  source.publish({.topic = "a", .payload = "1", .qos = 1, .retain = true});
+  source.send(Publish{.topic = "b", .payload = "2", .qos = 1, .retain = true});
+  source.expect("PUBACK #1 0x97");
+}
+
 TEST_F(Simulated, AStalledOwnerKeepsTheLaterMessageAndDelaysItsAcknowledgement) {
   choice.shards = 4;
   configure("");

@@ -256,7 +256,8 @@ TEST_F(Simulated, AStopDeliversWhatWasAcknowledgedAndThenSaysSo) {
   }
   simulator->stop();
   source.send(Publish{"a", "too late", 1});
-  EXPECT_EQ(reader.receive(3).size(), 3);
+  // The will comes too, unless it can wait on disk for the next start.
+  EXPECT_EQ(reader.receive(SIZE_MAX).size(), choice.stores ? 3 : 4);
   simulator->advance(50ms);
   reader.expect_closed_for("0x8b");
   source.expect_closed_for("0x8b");

@@ -86,6 +86,9 @@ void audit_and_clear_retained(World& world) {
 
 void expect_no_state(World& world) {
   await(world, [&] { return world.server.find_leftover(); });
+  if (!world.chronicle.has_failed()) {
+    world.server.expect_no_drops();
+  }
   if (!world.chronicle.has_failed() && world.server.has_disk() && world.dice.percent(25)) {
     world.run_for(1s);  // Records that nobody awaits are written with a delay.
     world.server.expect_empty_disk();

@@ -74,11 +74,12 @@ void Model::on_connack(std::size_t client, bool has_session) {
   }
 }
 
-// The next login has ended the connection, if nothing else did. Resuming a session voids a will that still waits.
+// The next login has ended the connection, if nothing else did. It voids a will that has waited since a start, and
+// resuming a session voids one that is delayed.
 void Model::judge_will(const Visit& visit) const {
   Message& will = *visit.will;
-  const bool may_be_void = visit.said_goodbye || std::max(stopping_at_, troubled_at_) > visit.opened_at ||
-                           (visit.is_persistent && (visit.delays_will || down_at_ > visit.opened_at));
+  const bool may_be_void =
+      visit.said_goodbye || has_excuse_since(visit.opened_at) || (visit.is_persistent && visit.delays_will);
   if (visit.is_accepted && !may_be_void) {
     will.accepted_at = now_;
   }

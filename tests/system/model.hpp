@@ -76,7 +76,6 @@ class Model {
   [[nodiscard]] static const Subscription* find_cause(const Session& session, const Delivery& delivery, Tick sent_at);
   void check_source(std::size_t client, const Message& message, const Delivery& delivery);
   void check_copies(Client& client, const Message& message, unsigned qos);
-  [[nodiscard]] bool may_have_passed_by(const Session& session, const Message& message) const;
   void check_order(Session& session, const Message& message);
   void check_group(const Visit& visit, Message& message, const std::string& group, unsigned qos);
 

@@ -95,23 +95,12 @@ void Model::check_copies(Client& client, const Message& message, unsigned qos) {
   }
 }
 
-bool Model::may_have_passed_by(const Session& session, const Message& message) const {
-  const Tick since = message.sent.front();
-  return may_be_denied(session.client, Right::receive, message.topic, since) ||
-         std::ranges::none_of(session.subscriptions, [&](const Subscription& it) {
-           return it.granted_at <= since && it.gone_at == not_yet && matches(it.filter, message.topic);
-         });
-}
-
 // First arrivals must follow the order of the publisher's sendings, repeats included, and skip nothing that is owed.
 void Model::check_order(Session& session, const Message& message) {
   Tick& last_sending = session.last_sending[message.client];
   const auto sending = std::ranges::upper_bound(message.sent, last_sending);
   if (sending == message.sent.end()) {
-    // A start routes the last messages again, and may give one to a session that it had passed by: docs/storage.md.
-    if (down_at_ < message.sent.front() || !may_have_passed_by(session, message)) {
-      chronicle_.fail("client {} got message {} after a later one of its publisher", session.client, message.number);
-    }
+    chronicle_.fail("client {} got message {} after a later one of its publisher", session.client, message.number);
     return;
   }
   last_sending = *sending;

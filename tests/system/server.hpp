@@ -44,6 +44,7 @@ class Server final : public LogSink {
   // Something that the broker holds. Empty if there is nothing.
   [[nodiscard]] std::string find_leftover() const;
   // Cuts the power, and fails the run if the disk has any state.
+  void expect_no_drops() const;
   void expect_empty_disk();
 
  private:

@@ -86,6 +86,7 @@ void Server::die() {
   disk_at_death_ =
       manner < test::all_cuts.size() ? disk_->after(test::all_cuts[manner], random) : disk_->with_its_cache();
   is_dead_ = true;
+  expect_no_drops();
   model_.on_down();
 }
 
@@ -113,12 +114,28 @@ void Server::heal() {
   follow_clock();
 }
 
+// No quota is set, so only rules, ended sessions and QoS 0 may cost a message. The model judges each of those.
+void Server::expect_no_drops() const {
+  using enum broker::DropReason;
+  for (const broker::DropReason reason : {queue_full, retained_full, lost_in_storage}) {
+    for (const auto& host : boot_->shards) {
+      if (const std::uint64_t count = host->shard().drops()[std::to_underlying(reason)]; count != 0) {
+        chronicle_.fail("the broker dropped {} as {}", count, broker::drop_facts[std::to_underlying(reason)].name);
+      }
+    }
+  }
+}
+
 std::string Server::find_leftover() const {
   const broker::Commons& commons = *boot_->commons;
   std::map<std::string_view, std::uint64_t> held{
-      {"connections", commons.connections.used()},       {"sessions", commons.sessions.used()},
-      {"subscriptions", commons.subscriptions.used()},   {"retained messages", commons.retained_messages.used()},
-      {"retained bytes", commons.retained_bytes.used()}, {"moving connections", boot_->board->moving.size()},
+      {"connections", commons.connections.used()},
+      {"sessions", commons.sessions.used()},
+      {"subscriptions", commons.subscriptions.used()},
+      {"retained messages", commons.retained_messages.used()},
+      {"retained bytes", commons.retained_bytes.used()},
+      {"moving connections", boot_->board->moving.size()},
+      {"bytes in the share of the memory", commons.unstored_queue_bytes.used()},
       {"moved flows", boot_->board->moved_ports.size()},
   };
   for (ShardIndex index = 0; index < shard_count_; ++index) {
@@ -128,6 +145,7 @@ std::string Server::find_leftover() const {
     held["shared subscriptions"] += counters.shared_subscriptions.read();
     held["queued messages"] += counters.queued_messages.read();
     held["queued bytes"] += counters.queued_bytes.read();
+    held["sessions ended at their share"] += counters.overrun_sessions.read();
     held["filter nodes"] += host.shard().filter_node_count();
     held["TCP connections"] += host.network().connections + host.network().half_open + host.network().orphans;
     held["bytes in TCP's buffers"] += host.network().buffered_bytes;
