@@ -10,6 +10,7 @@
 #include "base/ring_queue.hpp"
 #include "base/timer_wheel.hpp"
 #include "broker/access.hpp"
+#include "broker/login_basis.hpp"
 #include "broker/message.hpp"
 #include "mqtt/encode.hpp"
 #include "platform/crypto.hpp"
@@ -24,7 +25,7 @@ using Ticket = std::uint64_t;
 
 // What a login rested on, in few bytes, so that new settings can be held against it.
 struct Proof {
-  Digest serial = 0;          // Of the client's certificate.
+  Digest serial = 0;          // Of the client's certificate. A password login without one has `secret` here too.
   std::uint32_t secret = 0;   // The start of the password's hash, or the second at which the token expires.
   std::uint16_t lineage = 0;  // See `Login`.
   config::Login login = config::Login::certificate;
@@ -38,7 +39,7 @@ struct Arrival {
   mqtt::Connect connect;  // Borrows `packet`.
   Principal principal;
   Proof proof;
-  Lineage lineage;  // Of the certificate or the token.
+  LoginBasis lineage;
   std::string session_key;
   bool has_assigned_id = false;
 };

@@ -13,7 +13,7 @@ using mqtt::Reason;
 using mqtt::Violation;
 
 constexpr std::uint32_t token_cost = 400;
-constexpr std::size_t lineages_max = UINT16_MAX;
+constexpr std::size_t bases_max = UINT16_MAX;
 
 constexpr Violation revoked{Reason::not_authorized, "its certificate is revoked"};
 constexpr Violation identity_revoked{Reason::not_authorized, "its identity is revoked"};
@@ -54,10 +54,10 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
   const config::Listener& listener = core_.listener_of(connection);
   Arrival& arrival = *connection.arrival;
   const TlsPeer& certificate = arrival.certificate;
-  arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_serial(certificate.serial, core_.crypto),
+  arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, core_.crypto),
                    .login = listener.login,
                    .role_in_certificate = role_in(certificate)};
-  arrival.lineage = certificate.lineage;
+  arrival.lineage = {certificate.lineage, arrival.proof.role_in_certificate};
   if (listener.is_control) {  // The socket's permissions are its proof.
     return Principal{listener.identity, connection.listener, Role::operator_role, true};
   }
@@ -95,6 +95,9 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
       principal.identity = given_identity(listener, connection.remote.address);
       break;
   }
+  if (arrival.lineage.chain.anchor != 0) {
+    arrival.lineage.issuer = digest_of_text(arrival.lineage.to_text(), core_.crypto);
+  }
   return principal;
 }
 
@@ -107,7 +110,7 @@ std::expected<std::string, LoginRefusal> Login::check_token(const Connection& co
   }
   arrival.proof.secret =
       static_cast<std::uint32_t>(std::min<std::int64_t>(claims->end.time_since_epoch().count(), UINT32_MAX));
-  arrival.lineage = {.anchor = claims->signer};
+  arrival.lineage = {.chain = {.anchor = claims->signer}};
   return std::move(claims->identity);
 }
 
@@ -157,7 +160,9 @@ std::expected<void, LoginRefusal> Login::check_password(const Connection& connec
   const config::PasswordHash* const hash = hash_to_try(connection);
   if (hash != nullptr && core_.crypto.password_matches(*hash, password) && key.is_account && !password.empty()) {
     core_.commons.lockout.note_success(key, core_.now.run);
-    connection.arrival->proof.secret = secret_of(*hash);
+    Proof& proof = connection.arrival->proof;
+    proof.secret = secret_of(*hash);
+    proof.serial = proof.serial != 0 ? proof.serial : proof.secret;
     return {};
   }
   core_.commons.lockout.note_failure(key, core_.now.run, core_.config.access);
@@ -175,20 +180,76 @@ Lockout::Key Login::lockout_key(const Connection& connection) const {
 const Violation* Login::admit(Connection& connection) {
   const Arrival& arrival = *connection.arrival;
   connection.proof = arrival.proof;
-  auto known = lineage_indices_.find(arrival.lineage);
-  if (known == lineage_indices_.end() && lineages_.size() < lineages_max) {
-    known = lineage_indices_.emplace(arrival.lineage, lineages_.size()).first;
-    lineages_.push_back(&known->first);
+  auto known = basis_indices_.find(arrival.lineage.issuer);
+  if (known == basis_indices_.end() && bases_.size() < bases_max) {
+    known = basis_indices_.emplace(arrival.lineage.issuer, bases_.size()).first;
+    bases_.push_back(arrival.lineage);
   }
-  connection.proof.lineage = known != lineage_indices_.end() ? known->second : std::uint16_t{lineages_max};
-  return objection_to(connection, arrival.principal.as({}));
+  connection.proof.lineage = known != basis_indices_.end() ? known->second : std::uint16_t{bases_max};
+  const Violation* const objection = objection_to(connection, arrival.principal.as({}));
+  if (objection == nullptr && arrival.connect.will) {
+    store_basis(arrival.lineage);
+  }
+  return objection;
+}
+
+// It comes before the will in the journal.
+void Login::store_basis(const LoginBasis& basis) {
+  const auto& earlier = core_.roster->stored_bases;
+  if (basis.issuer != 0 && core_.journal.is_on() && !earlier.contains(basis.issuer) &&
+      earlier.size() + stored_bases_.size() < bases_max && stored_bases_.insert(basis.issuer).second) {
+    Ledger::store(core_.journal, Ledger::Section::lineage, fmt::format("{:x}", basis.issuer), basis.to_text());
+  }
+}
+
+const LoginBasis* Login::basis_named(Digest issuer) const {
+  if (const auto known = basis_indices_.find(issuer); known != basis_indices_.end()) {
+    return &bases_[known->second];
+  }
+  const auto stored = core_.roster->stored_bases.find(issuer);
+  return stored != core_.roster->stored_bases.end() ? &stored->second : nullptr;
+}
+
+// A will that an older release stored has neither digest, and is judged by its identity alone.
+bool Login::bars(const Actor& actor, Digest serial, Digest issuer) const {
+  const config::Listener& listener = core_.config.listeners[actor.listener];
+  if (listener.is_control || core_.is_bridges(actor.listener)) {
+    return false;
+  }
+  if (objection_to(actor) != nullptr || actor.has_certificate != (listener.login == config::Login::certificate)) {
+    return true;
+  }
+  if (listener.login == config::Login::password) {
+    const config::PasswordHash* const hash = account(listener, actor.identity);
+    const bool has_same_hash = hash != nullptr && (issuer != 0 || serial == 0 || serial == secret_of(*hash));
+    if (actor.identity.empty() ? !listener.allow_anonymous : !has_same_hash) {
+      return true;
+    }
+  }
+  const LoginBasis* const basis = issuer != 0 ? basis_named(issuer) : nullptr;
+  if (basis == nullptr) {
+    return issuer != 0 && std::ranges::binary_search(core_.roster->revoked_serials, serial);
+  }
+  return objection_to(actor.listener, serial, basis->chain) != nullptr ||
+         (actor.has_certificate &&
+          role_of(core_.config.access, actor.identity, basis->role_in_certificate) != actor.role);
+}
+
+const Violation* Login::objection_to(const Actor& actor) const {
+  if (std::ranges::binary_search(core_.roster->revoked_identities, actor.identity, std::less<>{})) {
+    return &identity_revoked;
+  }
+  const bool is_unlisted = core_.config.access.registry == config::RegistryMode::allowlist &&
+                           actor.role == Role::device &&
+                           !std::ranges::binary_search(core_.roster->listed, actor.identity, std::less<>{});
+  return is_unlisted ? &not_listed : nullptr;
 }
 
 const Violation* Login::objection_to(const Connection& connection, const Actor& actor) const {
   const config::Listener& listener = core_.listener_of(connection);
   const Proof& proof = connection.proof;
-  const Lineage* lineage = connection.arrival != nullptr ? &connection.arrival->lineage : nullptr;
-  lineage = proof.lineage < lineages_.size() ? lineages_[proof.lineage] : lineage;
+  const Lineage* lineage = connection.arrival != nullptr ? &connection.arrival->lineage.chain : nullptr;
+  lineage = proof.lineage < bases_.size() ? &bases_[proof.lineage].chain : lineage;
   if (listener.is_control) {
     return nullptr;
   }
@@ -198,12 +259,8 @@ const Violation* Login::objection_to(const Connection& connection, const Actor& 
   if (lineage == nullptr || !is_same_login(connection, actor)) {
     return &login_changed;
   }
-  if (std::ranges::binary_search(core_.roster->revoked_identities, actor.identity, std::less<>{})) {
-    return &identity_revoked;
-  }
-  if (core_.config.access.registry == config::RegistryMode::allowlist && actor.role == Role::device &&
-      !std::ranges::binary_search(core_.roster->listed, actor.identity, std::less<>{})) {
-    return &not_listed;
+  if (const Violation* const objection = objection_to(actor)) {
+    return objection;
   }
   const bool needs_voucher = listener.require_certificate || proof.login == config::Login::jwt;
   return needs_voucher ? objection_to(connection.listener, proof.serial, *lineage) : nullptr;
@@ -258,7 +315,7 @@ bool Login::is_operator(const Connection& connection) {
   const Role role = role_of(core_.config.access, certificate.identity, role_in(certificate));
   return (role == Role::operator_role || role == Role::management) &&
          !std::ranges::binary_search(core_.roster->revoked_identities, certificate.identity) &&
-         objection_to(connection.listener, digest_of_serial(certificate.serial, core_.crypto), certificate.lineage) ==
+         objection_to(connection.listener, digest_of_text(certificate.serial, core_.crypto), certificate.lineage) ==
              nullptr;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 #include <expected>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,8 @@ class Login : public Part {
   [[nodiscard]] const mqtt::Violation* admit(Connection& connection);
   // Null while they still do.
   [[nodiscard]] const mqtt::Violation* objection_to(const Connection& connection, const Actor& actor) const;
+  // The same for a client that has left its will behind, with the `serial` of its proof and the `issuer` of its basis.
+  [[nodiscard]] bool bars(const Actor& actor, Digest serial, Digest issuer) const;
   [[nodiscard]] RunTime ends_at(const Connection& connection) const;
 
   // For an HTTP client that has shown a certificate.
@@ -42,11 +45,15 @@ class Login : public Part {
   [[nodiscard]] Lockout::Key lockout_key(const Connection& connection) const;
   [[nodiscard]] const mqtt::Violation* objection_to(ListenerIndex listener, Digest serial,
                                                     const Lineage& lineage) const;
+  [[nodiscard]] const mqtt::Violation* objection_to(const Actor& actor) const;
+  [[nodiscard]] const LoginBasis* basis_named(Digest issuer) const;
+  void store_basis(const LoginBasis& basis);
   [[nodiscard]] bool is_same_login(const Connection& connection, const Actor& actor) const;
 
   // A proof has the index. Past the last that it can have, a connection ends at the next change of settings.
-  std::vector<const Lineage*> lineages_;
-  std::map<Lineage, std::uint16_t> lineage_indices_;
+  std::vector<LoginBasis> bases_;
+  std::map<Digest, std::uint16_t> basis_indices_;
+  std::set<Digest> stored_bases_;  // In this run.
 };
 
 }  // namespace ternmq::broker

@@ -27,7 +27,7 @@ Roster::Roster(const Ledger& ledger, Crypto& crypto) {
     }
   }
   for (const auto& [number, since] : ledger.all(serial)) {
-    revoked_serials.push_back(digest_of_serial(number, crypto));
+    revoked_serials.push_back(digest_of_text(number, crypto));
   }
   std::ranges::sort(revoked_serials);
   for (const auto& [name, since] : ledger.all(identity)) {
@@ -35,18 +35,23 @@ Roster::Roster(const Ledger& ledger, Crypto& crypto) {
   }
   for (const auto& [name, since] : ledger.all(certificate)) {
     const Revocation revoked{certificate, name};
-    revoked_certificates.push_back(digest_of_serial(issuer_text(revoked.issuer()), crypto) ^
-                                   digest_of_serial(revoked.serial(), crypto));
+    revoked_certificates.push_back(digest_of_text(issuer_text(revoked.issuer()), crypto) ^
+                                   digest_of_text(revoked.serial(), crypto));
   }
   std::ranges::sort(revoked_certificates);
   for (const auto& [name, text] : ledger.all(account)) {
     const auto hash = config::parse_hash(text);
     accounts.emplace(name, hash && config::is_affordable(*hash) ? hash : std::nullopt);
   }
+  for (const auto& [name, text] : ledger.all(lineage)) {
+    if (const auto basis = LoginBasis::parse(text)) {
+      stored_bases.emplace(parse_number<Digest>(name, 16).value_or(0), *basis);
+    }
+  }
 }
 
-Digest digest_of_serial(std::string_view serial, Crypto& crypto) {
-  const auto whole = crypto.sha256(to_bytes(serial));
+Digest digest_of_text(std::string_view text, Crypto& crypto) {
+  const auto whole = crypto.sha256(to_bytes(text));
   TERNMQ_ASSERT(whole.has_value());
   return shorten(*whole);
 }

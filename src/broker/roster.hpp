@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "broker/ledger.hpp"
-#include "platform/crypto.hpp"
+#include "broker/login_basis.hpp"
 
 namespace ternmq::broker {
 
@@ -35,8 +35,9 @@ struct Roster {
   std::vector<Digest> revoked_serials;
   std::vector<Digest> revoked_certificates;  // As `Trust::revoked`.
   std::map<std::string, std::optional<config::PasswordHash>, std::less<>> accounts;
+  std::map<Digest, LoginBasis> stored_bases;  // Of the wills of earlier runs.
 };
 
-[[nodiscard]] Digest digest_of_serial(std::string_view serial, Crypto& crypto);
+[[nodiscard]] Digest digest_of_text(std::string_view text, Crypto& crypto);
 
 }  // namespace ternmq::broker

@@ -115,6 +115,7 @@ TEST(StoredLedger, Format1Opens) {
         {"$SYS/ternmq-ledger-1/state/636f6d6d616e64", "7\nboss\nlocal\nrevoke 1f"},
         {"$SYS/ternmq-ledger-1/identity/616e6e", "2026-01-02T00:00:00Z"},
         {"$SYS/ternmq-ledger-1/certificate/30303030303030313a3166", "2026-01-03T00:00:00Z"},
+        {"$SYS/ternmq-ledger-1/lineage/6666", "service a1 b2 c3 d4"},
         {"$SYS/ternmq-ledger-1/later/61", "ignored"}}) {
     record::append(stored.chunks.emplace_back(), record::Retain{0, {.topic = topic, .rest = to_bytes(value)}});
   }
@@ -125,6 +126,9 @@ TEST(StoredLedger, Format1Opens) {
   EXPECT_EQ(ledger.find(Section::serial, "1f"), "2026-01-01T00:00:00Z");
   EXPECT_EQ(ledger.find(Section::identity, "ann"), "2026-01-02T00:00:00Z");
   EXPECT_EQ(ledger.find(Section::certificate, "00000001:1f"), "2026-01-03T00:00:00Z");
+  const auto basis = broker::LoginBasis::parse(ledger.find(Section::lineage, "ff")).value_or(broker::LoginBasis{});
+  EXPECT_EQ(basis.chain, (Lineage{0xA1, 0xB2, {0xC3, 0xD4}}));
+  EXPECT_EQ(basis.role_in_certificate, config::Role::service);
   EXPECT_EQ(ledger.find(Section::account, "ann"), broker::no_account);
   EXPECT_EQ(broker::Management::unfinished_command(ledger), "revoke 1f");
 }
