@@ -54,8 +54,8 @@ void Configurations::start() {
   if (core_.setup != own_) {
     core_.commons.supervisor.configure_log(core_.config.log);
     core_.log.print(LogLevel::notice, "the configuration is one that management sent{}", trial_s ? ", on trial" : "");
-  } else if (!ledger.find(Ledger::Section::state, confirmed_entry).empty()) {
-    forget_stored();
+  } else if (const std::string_view sealed = ledger.find(Ledger::Section::state, confirmed_entry); !sealed.empty()) {
+    set_stored_aside(sealed, *own_);
   }
   if (core_.setup != own_ && (trial_s || is_confirming(ledger))) {
     is_on_trial_ = true;
@@ -66,7 +66,15 @@ void Configurations::start() {
   }
 }
 
-void Configurations::forget_stored() {
+void Configurations::set_stored_aside(std::string_view sealed, const Setup& own) {
+  if (own.unseal(sealed)) {  // It is still meant to hold, so it stays, and each start says what is wrong with it.
+    const auto opened = open_stored(core_.commons.supervisor, sealed, own, &core_.setup->config());
+    core_.log.print(LogLevel::error,
+                    "the machine's own configuration is in force, since the one that management sent is refused; send "
+                    "it again: {}",
+                    opened ? "a trial did not start" : opened.error());
+    return;
+  }
   core_.commons.ledger.erase(core_.journal, Ledger::Section::state, confirmed_entry);
   core_.log.print(LogLevel::warning,
                   "the machine's own configuration has changed, and replaces the one that management sent");
@@ -122,7 +130,7 @@ void Configurations::take_reloaded(std::expected<config::Config, std::string> re
     return;
   }
   if (sent == nullptr && !sealed.empty()) {
-    forget_stored();
+    set_stored_aside(sealed, **own);
   }
   own_ = *own;
   settled_ = sent != nullptr ? sent : own_;

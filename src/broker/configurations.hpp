@@ -26,7 +26,7 @@ class Configurations : public Part {
  private:
   void take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done);
   void switch_to(SharedSetup setup, OnAnswer done);
-  void forget_stored();
+  void set_stored_aside(std::string_view sealed, const Setup& own);
   void end_trial();
   void roll_back(const OnAnswer& done);
   void warn_of_expiries();

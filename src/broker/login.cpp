@@ -17,6 +17,7 @@ constexpr std::size_t bases_max = UINT16_MAX;
 
 constexpr Violation revoked{Reason::not_authorized, "its certificate is revoked"};
 constexpr Violation identity_revoked{Reason::not_authorized, "its identity is revoked"};
+constexpr Violation without_crl{Reason::not_authorized, "crlfile has no list from the issuer of its certificate"};
 constexpr Violation not_trusted{Reason::not_authorized, "the listener no longer trusts whoever vouched for it"};
 constexpr Violation not_listed{Reason::not_authorized, "it is not in the registry's allowlist"};
 constexpr Violation not_from_there{Reason::not_authorized, "it is not in the listener's allow_from"};
@@ -26,6 +27,10 @@ std::uint32_t secret_of(const config::PasswordHash& hash) {
   std::uint32_t start = 0;
   std::memcpy(&start, hash.digest.data(), sizeof(start));
   return start;
+}
+
+bool lacks_crl(const Trust& trust, const Lineage& lineage) {
+  return !trust.crl_issuers.empty() && !std::ranges::binary_search(trust.crl_issuers, lineage.issuer);
 }
 
 Role role_in(const TlsPeer& certificate) {
@@ -181,12 +186,21 @@ const Violation* Login::admit(Connection& connection) {
   const Arrival& arrival = *connection.arrival;
   connection.proof = arrival.proof;
   auto known = basis_indices_.find(arrival.lineage.issuer);
-  if (known == basis_indices_.end() && bases_.size() < bases_max) {
+  const bool is_new = known == basis_indices_.end();
+  if (is_new && bases_.size() < bases_max) {
     known = basis_indices_.emplace(arrival.lineage.issuer, bases_.size()).first;
     bases_.push_back(arrival.lineage);
   }
   connection.proof.lineage = known != basis_indices_.end() ? known->second : std::uint16_t{bases_max};
   const Violation* const objection = objection_to(connection, arrival.principal.as({}));
+  // The start can name only the CAs that it knows, and not the intermediates that clients bring.
+  if (objection == nullptr && is_new && lacks_crl(core_.setup->trust(connection.listener), arrival.lineage.chain)) {
+    core_.endings.warn([&] {
+      return fmt::format(
+          "{}: crl has no list from the issuer of its certificate; add that list, and its CA to client_ca",
+          describe(connection));
+    });
+  }
   if (objection == nullptr && arrival.connect.will) {
     store_basis(arrival.lineage);
   }
@@ -270,6 +284,9 @@ const Violation* Login::objection_to(ListenerIndex listener, Digest serial, cons
   const Trust& trust = core_.setup->trust(listener);
   if (!std::ranges::binary_search(trust.anchors, lineage.anchor)) {
     return &not_trusted;
+  }
+  if (core_.config.dialect == config::Dialect::mosquitto && lacks_crl(trust, lineage)) {
+    return &without_crl;
   }
   const auto is_on_crl = [&](Digest mark) {
     return std::ranges::binary_search(trust.revoked, mark) ||

@@ -14,10 +14,11 @@ namespace ternmq {
 // Stands for a serial number, a name or a public key: the first 64 bits of its SHA-256.
 using Digest = std::uint64_t;
 
-// Whose word a listener takes. Both lists are sorted.
+// Whose word a listener takes. The lists are sorted.
 struct Trust {
-  std::vector<Digest> anchors;  // The keys of its authorities, and those that sign its tokens.
-  std::vector<Digest> revoked;  // For each certificate on a CRL, its issuer's name XOR its serial number.
+  std::vector<Digest> anchors;      // The keys of its authorities, and those that sign its tokens.
+  std::vector<Digest> revoked;      // For each certificate on a CRL, its issuer's name XOR its serial number.
+  std::vector<Digest> crl_issuers;  // Their names. Empty if there is no CRL.
 };
 
 struct Expiry {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "tls/identity.hpp"
 #include "tls/pem.hpp"
 #include "tls/ssl_channel.hpp"
 #include "tls/trust.hpp"
@@ -52,24 +53,31 @@ void set_protocol(SSL_CTX* context, const Listener& listener, Report& report) {
   }
 }
 
+// An indirect list revokes for other issuers, and a delta only adds to a complete list. Neither would do as it seems
+// to.
+bool is_complete_and_direct(const X509_CRL& list) {
+  const std::unique_ptr<ISSUING_DIST_POINT, decltype(&ISSUING_DIST_POINT_free)> scope(
+      static_cast<ISSUING_DIST_POINT*>(X509_CRL_get_ext_d2i(&list, NID_issuing_distribution_point, nullptr, nullptr)),
+      ISSUING_DIST_POINT_free);
+  return (scope == nullptr || scope->indirectCRL <= 0) && X509_CRL_get_ext_by_NID(&list, NID_delta_crl, -1) < 0;
+}
+
 // Fills one context from its files, and notes when they expire.
 class Loader {
  public:
   Loader(SSL_CTX* context, std::string owner, std::vector<Expiry>& expiries, Report& report)
       : context_(context), owner_(std::move(owner)), expiries_(expiries), report_(report) {}
 
-  // Returns the digests of their keys.
-  std::vector<Digest> trust_authorities(const File& file) {
-    const auto authorities = read_certificates(file.content);
+  // Empty after an error.
+  std::vector<Owned<X509>> trust_authorities(const File& file) {
+    auto authorities = read_certificates(file.content);
     if (!authorities) {
       fail(report_, file, authorities.error(), "name the CA's certificate in PEM; a capath needs openssl rehash");
       return {};
     }
-    std::vector<Digest> anchors;
     WallTime last_end = WallTime::min();  // A bundle may hold authorities that are long gone.
     for (const Owned<X509>& authority : *authorities) {
       X509_STORE_add_cert(SSL_CTX_get_cert_store(context_), authority.get());
-      anchors.push_back(key_digest_of(*authority));
       last_end = std::max(last_end, end_of(*authority));
     }
     note_expiry("CA", last_end);
@@ -79,14 +87,41 @@ class Loader {
       report_.warn(file.named_at, quote(file.path) + " holds no CA certificate",
                    "name the CA that issues the other side's certificates");
     }
-    return anchors;
+    return std::move(*authorities);
   }
 
-  void read_crl(const File& file, Trust& trust) {
-    if (const auto due = add_revocations(file.content, trust); !due) {
-      fail(report_, file, due.error(), "name a CRL in PEM; openssl crl -inform DER converts one");
-    } else if (*due) {
-      note_expiry("CRL", **due);
+  void read_crl(const File& file, std::span<const Owned<X509>> authorities, Trust& trust) {
+    const auto lists = read_revocation_lists(file.content);
+    if (!lists) {
+      fail(report_, file, lists.error(), "name a CRL in PEM; openssl crl -inform DER converts one");
+      return;
+    }
+    std::vector<Digest> signers;
+    for (const Owned<X509_CRL>& list : *lists) {
+      const auto signer = find_signer(*list, authorities);
+      if (!signer) {
+        fail(report_, file, signer.error(),
+             "name the lists of the CAs that issue your clients' certificates; if this is an intermediate's, add that "
+             "intermediate to the CA file");
+        return;
+      }
+      if (!is_complete_and_direct(*list)) {
+        fail(report_, file, "has a delta or indirect list from " + quote(subject_of(**signer)),
+             "name each CA's own complete list");
+        return;
+      }
+      add_revocations(*list, trust);
+      signers.push_back(key_digest_of(**signer));
+      if (const ASN1_TIME* const next = X509_CRL_get0_nextUpdate(list.get())) {
+        note_expiry("CRL", time_of(*next));
+      }
+    }
+    const auto lacks_list = [&](const Owned<X509>& it) { return std::ranges::count(signers, key_digest_of(*it)) == 0; };
+    if (const auto first = std::ranges::find_if(authorities, lacks_list); first != authorities.end()) {
+      report_.warn(file.named_at,
+                   fmt::format("{} has no list from {} of the listener's CAs, such as {}", quote(file.path),
+                               std::ranges::count_if(authorities, lacks_list), quote(subject_of(**first))),
+                   "append each CA's list, even an empty one: nothing that it issued can be revoked without it");
     }
   }
 
@@ -131,6 +166,7 @@ class Loader {
   }
 
  private:
+  static std::string subject_of(const X509& certificate) { return print_name(*X509_get_subject_name(&certificate)); }
   static WallTime end_of(const X509& certificate) { return time_of(*X509_get0_notAfter(&certificate)); }
 
   // Listeners that differ only in their address have one name.
@@ -161,11 +197,15 @@ Owned<SSL_CTX> new_context(OSSL_LIB_CTX* library, const SSL_METHOD* method, cons
 void fill(SSL_CTX* context, const Listener& listener, Trust& trust, std::vector<Expiry>& expiries, Report& report) {
   Loader loader(context, fmt::format("listener {}", listener.port), expiries, report);
   set_protocol(context, listener, report);
+  std::vector<Owned<X509>> authorities;
   if (listener.client_ca.given()) {
-    trust.anchors = loader.trust_authorities(listener.client_ca);
+    authorities = loader.trust_authorities(listener.client_ca);
   }
-  if (listener.crl.given()) {
-    loader.read_crl(listener.crl, trust);
+  for (const Owned<X509>& authority : authorities) {
+    trust.anchors.push_back(key_digest_of(*authority));
+  }
+  if (listener.crl.given() && listener.require_certificate && !authorities.empty()) {
+    loader.read_crl(listener.crl, authorities, trust);
   }
   loader.use_certificate(listener.certificate, listener.key, true);
   if (listener.require_certificate) {
@@ -203,6 +243,7 @@ Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* l
     }
     std::ranges::sort(trust.anchors);
     std::ranges::sort(trust.revoked);
+    std::ranges::sort(trust.crl_issuers);
   }
   for (const config::Bridge& bridge : config.bridges) {
     const bool is_plain = bridge.transport == config::Transport::plain;

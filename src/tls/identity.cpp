@@ -30,16 +30,18 @@ std::vector<std::string> alternative_uris(const X509& certificate) {
 
 std::vector<std::string> names_of(const X509& certificate, config::IdentityFrom from) {
   if (from == config::IdentityFrom::subject) {
-    const Owned<BIO> text(BIO_new(BIO_s_mem()));
-    const bool printed =
-        text != nullptr && X509_NAME_print_ex(text.get(), X509_get_subject_name(&certificate), 0, XN_FLAG_RFC2253) > 0;
-    return {printed ? text_of(*text) : ""};
+    return {print_name(*X509_get_subject_name(&certificate))};
   }
   return from == config::IdentityFrom::san_uri ? alternative_uris(certificate)
                                                : subject_values(certificate, NID_commonName);
 }
 
 }  // namespace
+
+std::string print_name(const X509_NAME& name) {
+  const Owned<BIO> text(BIO_new(BIO_s_mem()));
+  return text != nullptr && X509_NAME_print_ex(text.get(), &name, 0, XN_FLAG_RFC2253) > 0 ? text_of(*text) : "";
+}
 
 std::string identity_of(const X509& certificate, config::IdentityFrom from) {
   const std::vector<std::string> names = names_of(certificate, from);

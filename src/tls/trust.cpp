@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "tls/pem.hpp"
+#include "tls/identity.hpp"
 
 namespace ternmq::tls {
 namespace {
@@ -64,24 +64,30 @@ Lineage lineage_of(const STACK_OF(X509) & chain) {
   return lineage;
 }
 
-std::expected<std::optional<WallTime>, std::string> add_revocations(std::string_view pem, Trust& trust) {
-  const auto lists = read_revocation_lists(pem);
-  if (!lists) {
-    return std::unexpected(lists.error());
+void add_revocations(X509_CRL& list, Trust& trust) {
+  const STACK_OF(X509_REVOKED)* const entries = X509_CRL_get_REVOKED(&list);
+  const Digest issuer = name_digest_of(X509_CRL_get_issuer(&list));
+  for (int i = 0; i < sk_X509_REVOKED_num(entries); ++i) {
+    const ASN1_INTEGER* const serial = X509_REVOKED_get0_serialNumber(sk_X509_REVOKED_value(entries, i));
+    trust.revoked.push_back(issuer ^ digest_of(to_bytes(serial_text(*serial))));
   }
-  std::optional<WallTime> due;
-  for (const Owned<X509_CRL>& list : *lists) {
-    const STACK_OF(X509_REVOKED)* const entries = X509_CRL_get_REVOKED(list.get());
-    const Digest issuer = name_digest_of(X509_CRL_get_issuer(list.get()));
-    for (int i = 0; i < sk_X509_REVOKED_num(entries); ++i) {
-      const ASN1_INTEGER* const serial = X509_REVOKED_get0_serialNumber(sk_X509_REVOKED_value(entries, i));
-      trust.revoked.push_back(issuer ^ digest_of(to_bytes(serial_text(*serial))));
+  trust.crl_issuers.push_back(issuer);
+}
+
+std::expected<X509*, std::string> find_signer(X509_CRL& list, std::span<const Owned<X509>> authorities) {
+  const X509_NAME* const issuer = X509_CRL_get_issuer(&list);
+  std::string_view fault = "which is not among the listener's CAs";
+  for (const Owned<X509>& authority : authorities) {
+    if (X509_NAME_cmp(issuer, X509_get_subject_name(authority.get())) != 0) {
+      continue;
     }
-    if (const ASN1_TIME* const next = X509_CRL_get0_nextUpdate(list.get())) {
-      due = std::min(due.value_or(WallTime::max()), time_of(*next));
+    // Several may have one name.
+    if (X509_CRL_verify(&list, X509_get0_pubkey(authority.get())) == 1) {
+      return authority.get();
     }
+    fault = "but the listener's CA of that name did not sign it, or it was altered";
   }
-  return due;
+  return std::unexpected(fmt::format("has a list from {}, {}", quote(print_name(*issuer)), fault));
 }
 
 }  // namespace ternmq::tls

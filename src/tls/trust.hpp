@@ -18,8 +18,9 @@ std::string issuer_hash_of(const X509& certificate);
 // Of a verified chain, which starts with the client's certificate.
 Lineage lineage_of(const STACK_OF(X509) & chain);
 
-// Adds to `trust.revoked`, and returns when the first list is due to be replaced, if any says so.
-// An error completes the sentence "the file ...".
-[[nodiscard]] std::expected<std::optional<WallTime>, std::string> add_revocations(std::string_view pem, Trust& trust);
+// Adds to `trust.revoked` and `trust.crl_issuers`.
+void add_revocations(X509_CRL& list, Trust& trust);
+// Returns the one that signed the list. An error completes the sentence "the file ...".
+[[nodiscard]] std::expected<X509*, std::string> find_signer(X509_CRL& list, std::span<const Owned<X509>> authorities);
 
 }  // namespace ternmq::tls
