@@ -74,7 +74,7 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
             LoginRefusal{Reason::not_authorized, "its certificate does not name exactly one identity"});
       }
       principal.identity = certificate.identity;
-      principal.role = role_of(core_.config.access, certificate.identity, arrival.proof.role_in_certificate);
+      principal.role = grant_role(connection);
       principal.has_certificate = true;
       break;
     case config::Login::password:
@@ -246,7 +246,7 @@ bool Login::bars(const Actor& actor, Digest serial, Digest issuer) const {
   }
   return objection_to(actor.listener, serial, basis->chain) != nullptr ||
          (actor.has_certificate &&
-          role_of(core_.config.access, actor.identity, basis->role_in_certificate) != actor.role);
+          role_for(actor.listener, actor.identity, basis->role_in_certificate, basis->chain) != actor.role);
 }
 
 const Violation* Login::objection_to(const Actor& actor) const {
@@ -270,7 +270,7 @@ const Violation* Login::objection_to(const Connection& connection, const Actor& 
   if (!listener.allows(connection.remote.address)) {
     return &not_from_there;
   }
-  if (lineage == nullptr || !is_same_login(connection, actor)) {
+  if (lineage == nullptr || !is_same_login(connection, actor, *lineage)) {
     return &login_changed;
   }
   if (const Violation* const objection = objection_to(actor)) {
@@ -298,7 +298,31 @@ const Violation* Login::objection_to(ListenerIndex listener, Digest serial, cons
   return is_revoked ? &revoked : nullptr;
 }
 
-bool Login::is_same_login(const Connection& connection, const Actor& actor) const {
+Role Login::role_for(ListenerIndex listener, std::string_view identity, Role in_certificate,
+                     const Lineage& lineage) const {
+  const bool is_from_own_ca = lineage.intermediates.empty() &&
+                              !std::ranges::binary_search(core_.setup->trust(listener).foreign_anchors, lineage.anchor);
+  const config::Access& access = core_.config.access;
+  return role_of(access, identity, counts_units(access, is_from_own_ca) ? in_certificate : Role::device);
+}
+
+Role Login::grant_role(const Connection& connection) {
+  const TlsPeer& certificate = connection.arrival->certificate;
+  const Role named = role_in(certificate);
+  const Role role = role_for(connection.listener, certificate.identity, named, certificate.lineage);
+  if (role == Role::device && named != Role::device &&
+      core_.config.access.roles_from_certificates == config::RolesFrom::own_ca) {
+    core_.endings.warn([&] {
+      return fmt::format(
+          "{}: the unit {}{} is ignored, since no CA of ternmq-ctl or the builder issued the certificate; {}",
+          describe(connection), config::role_unit_prefix, config::role_names[std::to_underlying(named)],
+          config::advice_on_unit(named, certificate.identity));
+    });
+  }
+  return role;
+}
+
+bool Login::is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const {
   const config::Listener& listener = core_.listener_of(connection);
   const Proof& proof = connection.proof;
   if (proof.login != listener.login) {
@@ -306,7 +330,7 @@ bool Login::is_same_login(const Connection& connection, const Actor& actor) cons
   }
   switch (proof.login) {
     case config::Login::certificate:
-      return role_of(core_.config.access, actor.identity, proof.role_in_certificate) == actor.role;
+      return role_for(connection.listener, actor.identity, proof.role_in_certificate, lineage) == actor.role;
     case config::Login::password: {
       const config::PasswordHash* const hash = account(listener, actor.identity);
       return actor.identity.empty() ? listener.allow_anonymous : hash != nullptr && secret_of(*hash) == proof.secret;
@@ -329,7 +353,7 @@ RunTime Login::ends_at(const Connection& connection) const {
 
 bool Login::is_operator(const Connection& connection) {
   const TlsPeer& certificate = connection.arrival->certificate;
-  const Role role = role_of(core_.config.access, certificate.identity, role_in(certificate));
+  const Role role = grant_role(connection);
   return (role == Role::operator_role || role == Role::management) &&
          !std::ranges::binary_search(core_.roster->revoked_identities, certificate.identity) &&
          objection_to(connection.listener, digest_of_text(certificate.serial, core_.crypto), certificate.lineage) ==

@@ -48,7 +48,11 @@ class Login : public Part {
   [[nodiscard]] const mqtt::Violation* objection_to(const Actor& actor) const;
   [[nodiscard]] const LoginBasis* basis_named(Digest issuer) const;
   void store_basis(const LoginBasis& basis);
-  [[nodiscard]] bool is_same_login(const Connection& connection, const Actor& actor) const;
+  [[nodiscard]] config::Role role_for(ListenerIndex listener, std::string_view identity, config::Role in_certificate,
+                                      const Lineage& lineage) const;
+  // Also logs a unit that does not count.
+  [[nodiscard]] config::Role grant_role(const Connection& connection);
+  [[nodiscard]] bool is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const;
 
   // A proof has the index. Past the last that it can have, a connection ends at the next change of settings.
   std::vector<LoginBasis> bases_;

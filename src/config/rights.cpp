@@ -17,6 +17,17 @@ Role role_of(const Access& access, std::string_view identity, Role in_certificat
   return access.roles_from_certificates != RolesFrom::none ? in_certificate : Role::device;
 }
 
+bool counts_units(const Access& access, bool is_from_own_ca) {
+  return access.roles_from_certificates == RolesFrom::any_ca ||
+         (access.roles_from_certificates == RolesFrom::own_ca && is_from_own_ca);
+}
+
+std::string advice_on_unit(Role role, std::string_view identity) {
+  return fmt::format(
+      R"(under [access], add {} to {}s, or set roles_from_certificates = "any_ca" if every CA vets units)",
+      quote(identity), role_names[std::to_underlying(role)]);
+}
+
 std::string given_identity(const Listener& listener, const Address& client) {
   if (listener.login == Login::anonymous) {
     return listener.identity;

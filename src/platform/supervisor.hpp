@@ -16,9 +16,10 @@ using Digest = std::uint64_t;
 
 // Whose word a listener takes. The lists are sorted.
 struct Trust {
-  std::vector<Digest> anchors;      // The keys of its authorities, and those that sign its tokens.
-  std::vector<Digest> revoked;      // For each certificate on a CRL, its issuer's name XOR its serial number.
-  std::vector<Digest> crl_issuers;  // Their names. Empty if there is no CRL.
+  std::vector<Digest> anchors;          // The keys of its authorities, and those that sign its tokens.
+  std::vector<Digest> foreign_anchors;  // Of the authorities that neither ternmq-ctl nor the builder made.
+  std::vector<Digest> revoked;          // For each certificate on a CRL, its issuer's name XOR its serial number.
+  std::vector<Digest> crl_issuers;      // Their names. Empty if there is no CRL.
 };
 
 struct Expiry {

@@ -13,6 +13,8 @@
 #include "ctl/terminal.hpp"
 #include "mqtt/topic.hpp"
 #include "platform/linux/host_files.hpp"
+#include "tls/own_authority.hpp"
+#include "tls/pem.hpp"
 
 namespace ternmq::ctl {
 namespace {
@@ -54,6 +56,18 @@ std::string tabulate_verdicts(const config::Config& config, const broker::Actor&
   return table.str();
 }
 
+bool has_own_authority(const config::Listener& listener) {
+  const auto authorities = tls::read_certificates(listener.client_ca.content);
+  return authorities && std::ranges::any_of(*authorities, [](const auto& it) { return tls::is_own_authority(*it); });
+}
+
+// The role that was asked about, unless only a unit could give it and no unit counts on this listener.
+Role role_to_explain(const ExplainCommand& command, const config::Access& access, const config::Listener& listener) {
+  const Role listed = role_of(access, command.identity);
+  const bool is_from_unit = command.role == Role::service || command.role == Role::operator_role;
+  return is_from_unit && !counts_units(access, has_own_authority(listener)) ? listed : command.role.value_or(listed);
+}
+
 std::string explain(const ExplainCommand& command, const config::Config& config, ListenerIndex index) {
   const config::Listener& listener = config.listeners[index];
   const std::string place = config::place_of(listener);
@@ -63,14 +77,16 @@ std::string explain(const ExplainCommand& command, const config::Config& config,
     return fmt::format("On {}, every client has an identity; name one with --identity.\n", place);
   }
   const bool has_certificate = listener.login == Login::certificate;
-  const Role role = has_certificate ? command.role.value_or(role_of(config.access, identity)) : Role::device;
+  const Role role = has_certificate ? role_to_explain(command, config.access, listener) : Role::device;
   std::string who = identity.empty() ? "a client without a name" : quote(identity);
   if (config.dialect == Dialect::ternmq) {
     who += fmt::format(" in the role {}", config::role_names[std::to_underlying(role)]);
   }
   std::string text = fmt::format("On {}, {} {}:\n", place, is_anonymous ? "where every client is" : "for", who);
   text += tabulate_verdicts(config, {identity, command.client_id, index, role, has_certificate}, command.topic);
-  if (command.role.value_or(role) != role) {
+  if (const Role asked = command.role.value_or(role); asked != role && has_certificate) {
+    text += fmt::format("  No certificate's unit gives a role here; {}.\n", config::advice_on_unit(asked, identity));
+  } else if (asked != role) {
     text += "  Only a certificate gives another role, and this listener has another login.\n";
   }
   const auto needs_id = [](const config::Rule& rule) { return rule.pattern.contains(config::client_id_mark); };

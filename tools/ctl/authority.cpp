@@ -36,6 +36,7 @@ void add_hosts(X509* certificate, const std::vector<std::string>& hosts) {
   require(X509_add1_ext_i2d(certificate, NID_subject_alt_name, names.get(), 0, X509V3_ADD_DEFAULT) == 1);
 }
 
+// The broker knows a CA of ours by these, its serial number and its subject: see tls/own_authority.cpp.
 void add_extensions(X509* certificate, X509* issuer, const Request& request) {
   X509V3_CTX context{};
   X509V3_set_ctx(&context, issuer, certificate, nullptr, nullptr, 0);

@@ -6,9 +6,11 @@
 
 #include "base/address.hpp"
 #include "base/text.hpp"
+#include "config/rights.hpp"
 #include "ctl/commands.hpp"
 #include "ctl/save_file.hpp"
 #include "platform/linux/host_files.hpp"
+#include "tls/own_authority.hpp"
 #include "tls/pem.hpp"
 
 namespace ternmq::ctl {
@@ -96,6 +98,11 @@ void run(const CertCommand& command) {
   if (!is_authority && ASN1_TIME_compare(X509_get0_notAfter(made.certificate.get()),
                                          X509_get0_notAfter(authority.certificate.get())) > 0) {
     fmt::print(stderr, "warning: the CA expires before this certificate, which stops working then\n");
+  }
+  if (request.role != config::Role::device && !tls::is_own_authority(*authority.certificate)) {
+    fmt::print(stderr,
+               "warning: ca.crt is not a CA of ternmq-ctl or the builder, so by default this gives no role; {}\n",
+               config::advice_on_unit(request.role, request.name));
   }
   fs::create_directories(command.directory);
   save_file(key_file, made.key_pem(), 0600);
