@@ -32,6 +32,12 @@ struct Proof {
   config::Role role_in_certificate = config::Role::device;
 };
 
+// Of the password in a CONNECT. It is void once a reload or a command has changed the hash.
+struct PasswordVerdict {
+  config::PasswordHash hash;
+  bool matches = false;
+};
+
 // What is known of a client between its handshake and its CONNACK. It may change shards.
 struct Arrival {
   TlsPeer certificate;
@@ -40,6 +46,7 @@ struct Arrival {
   Principal principal;
   Proof proof;
   LoginBasis lineage;
+  std::unique_ptr<PasswordVerdict> verdict;
   std::string session_key;
   bool has_assigned_id = false;
 };

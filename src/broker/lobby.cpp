@@ -5,8 +5,8 @@
 namespace ternmq::broker {
 namespace {
 
-// About 2 ms. A costlier hash takes a turn of its own.
-constexpr std::uint32_t hash_rounds_per_turn = 4000;
+// About 2 ms, with the login that passes it.
+constexpr std::uint32_t hash_rounds_per_turn = 4000 - Login::rounds_in_turn_max;
 constexpr std::uint32_t rounds_per_login_min = 20;
 constexpr std::size_t handshake_bytes = 56 * kib;
 // When room is short, an address that is no heavier than the newcomer's keeps its place this long. A small device
@@ -14,6 +14,8 @@ constexpr std::size_t handshake_bytes = 56 * kib;
 constexpr auto stranger_grace = std::chrono::seconds{2};
 constexpr auto handshake_grace = std::chrono::seconds{10};
 constexpr auto rest_without_slot = std::chrono::milliseconds{100};
+
+constexpr mqtt::Violation no_memory_for_hash{mqtt::Reason::quota_exceeded, "memory is short for checking its password"};
 
 // An operator gets into a full broker.
 std::uint64_t connections_max(const config::Listener& listener, const config::Limits& limits) {
@@ -144,7 +146,7 @@ void Lobby::advance() {
   if (!finishing_.empty() || !hellos_.empty()) {
     run_handshakes();
   }
-  if (!logins_.empty() && core_.reception.is_open()) {
+  if (has_login_work()) {
     run_logins();
   }
 }
@@ -202,18 +204,65 @@ bool Lobby::start_handshake() {
   return false;
 }
 
+bool Lobby::has_login_work() const {
+  return check_ != nullptr ? check_->is_done.load(std::memory_order_acquire)
+                           : !logins_.empty() && core_.reception.is_open();
+}
+
 void Lobby::run_logins() {
-  for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && !logins_.empty();) {
+  if (check_ != nullptr) {
+    finish_check();
+  }
+  for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && !logins_.empty() && check_ == nullptr;) {
     Connection& connection = *core_.connections.find(logins_.next(core_.now.run).connection);
     logins_.erase(connection.id);
-    spent += std::max(core_.login.cost(connection), rounds_per_login_min);
-    core_.reception.log_in(connection);
-    core_.inbound.resume(connection);
+    const std::uint32_t cost = core_.login.cost(connection);
+    if (cost > Login::rounds_in_turn_max) {
+      spent += rounds_per_login_min;
+      start_check(connection);
+    } else {
+      spent += std::max(cost, rounds_per_login_min);
+      core_.reception.log_in(connection);
+      core_.inbound.resume(connection);
+    }
   }
 }
 
+void Lobby::start_check(Connection& connection) {
+  const config::PasswordHash& hash = *core_.login.hash_to_try(connection);
+  // Argon2 holds its memory while the shard goes on.
+  if (hash.memory_kib != 0 && !core_.budget.allows(hash.memory_kib * kib)) {
+    core_.endings.reject(connection, no_memory_for_hash,
+                         "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
+    return;
+  }
+  check_ = std::make_shared<PasswordCheck>();
+  check_->connection = connection.id;
+  check_->password = to_text(core_.login.password_of(connection));
+  check_->verdict.hash = hash;
+  core_.machine.run_in_background([check = check_, &crypto = core_.crypto] {
+    check->verdict.matches = crypto.password_matches(check->verdict.hash, to_bytes(check->password));
+    check->is_done.store(true, std::memory_order_release);
+  });
+}
+
+void Lobby::finish_check() {
+  const std::shared_ptr<PasswordCheck> check = std::exchange(check_, nullptr);
+  Connection* const connection = core_.connections.find(check->connection);
+  if (connection == nullptr || connection->phase != Phase::logging_in) {
+    return;
+  }
+  connection->arrival->verdict = std::make_unique<PasswordVerdict>(check->verdict);
+  if (core_.login.cost(*connection) != 0) {  // Its hash has changed meanwhile.
+    await_login(*connection);
+    return;
+  }
+  core_.reception.log_in(*connection);
+  core_.inbound.resume(*connection);
+}
+
 RunTime Lobby::next_deadline() const {
-  if (!finishing_.empty() || (!logins_.empty() && core_.reception.is_open())) {
+  if (!finishing_.empty() || has_login_work()) {
     return core_.now.run;
   }
   return hellos_.empty() ? never : std::max(try_hellos_at_, core_.now.run);

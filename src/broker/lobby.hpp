@@ -1,5 +1,8 @@
 // Admission control: who gets in, whose handshake or login comes next, and who gives way when there is no room.
 #pragma once
+#include <atomic>
+#include <memory>
+
 #include "base/ring_queue.hpp"
 #include "broker/connection.hpp"
 #include "broker/part.hpp"
@@ -33,6 +36,14 @@ class Lobby : public Part {
   [[nodiscard]] RunTime next_deadline() const;
 
  private:
+  // The background job shares it, and may outlast the connection.
+  struct PasswordCheck {
+    ConnectionId connection;
+    std::string password;
+    PasswordVerdict verdict;
+    std::atomic<bool> is_done = false;
+  };
+
   [[nodiscard]] FairLine::Entry entry_of(const Connection& connection) const;
   [[nodiscard]] bool is_costly(ListenerIndex listener) const;
   // Empty if there is room.
@@ -43,12 +54,16 @@ class Lobby : public Part {
   void run_handshakes();
   [[nodiscard]] bool start_handshake();
   void run_logins();
+  void start_check(Connection& connection);
+  void finish_check();
+  [[nodiscard]] bool has_login_work() const;
 
   FairLine strangers_;  // All who have not logged in.
   FairLine shaking_;    // Those among them who hold the TLS library's state.
   WaitingLine hellos_;
   WaitingLine logins_;
   RingQueue<ConnectionId> finishing_;
+  std::shared_ptr<PasswordCheck> check_;  // The line of logins waits for it.
   unsigned steps_ = 0;
   std::uint64_t messages_seen_ = 0;
   bool has_given_way_ = false;

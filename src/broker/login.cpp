@@ -29,6 +29,10 @@ std::uint32_t secret_of(const config::PasswordHash& hash) {
   return start;
 }
 
+bool has_verdict_on(const Arrival& arrival, const config::PasswordHash& hash) {
+  return arrival.verdict != nullptr && arrival.verdict->hash == hash;
+}
+
 bool lacks_crl(const Trust& trust, const Lineage& lineage) {
   return !trust.crl_issuers.empty() && !std::ranges::binary_search(trust.crl_issuers, lineage.issuer);
 }
@@ -50,7 +54,8 @@ std::uint32_t Login::cost(const Connection& connection) const {
     return token_cost;
   }
   const config::PasswordHash* const hash = hash_to_try(connection);
-  return hash == nullptr || core_.commons.lockout.is_locked(lockout_key(connection), core_.now.run, core_.config.access)
+  return hash == nullptr || has_verdict_on(*connection.arrival, *hash) ||
+                 core_.commons.lockout.is_locked(lockout_key(connection), core_.now.run, core_.config.access)
              ? 0
              : hash->cost();
 }
@@ -144,6 +149,12 @@ const config::PasswordHash* Login::hash_to_try(const Connection& connection) con
   return core_.roster->accounts.empty() ? nullptr : account(listener, core_.roster->accounts.begin()->first);
 }
 
+// Mosquitto hashed a C string, and some devices send the terminator.
+Bytes Login::password_of(const Connection& connection) const {
+  const Bytes sent = connection.arrival->connect.password;
+  return core_.config.dialect == config::Dialect::mosquitto ? Bytes(sent.begin(), std::ranges::find(sent, 0)) : sent;
+}
+
 std::expected<void, LoginRefusal> Login::check_password(const Connection& connection) {
   const mqtt::Connect& connect = connection.arrival->connect;
   const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
@@ -155,15 +166,17 @@ std::expected<void, LoginRefusal> Login::check_password(const Connection& connec
     return std::unexpected(LoginRefusal{Reason::not_authorized, "it gave no user name"});
   }
   const Lockout::Key key = lockout_key(connection);
-  if (core_.commons.lockout.is_locked(key, core_.now.run, core_.config.access)) {
+  const config::PasswordHash* const hash = hash_to_try(connection);
+  const bool has_verdict = hash != nullptr && has_verdict_on(*connection.arrival, *hash);
+  // A costly hash gets here unchecked only if it was locked out a moment ago, and another shard has lifted that.
+  if (core_.commons.lockout.is_locked(key, core_.now.run, core_.config.access) ||
+      (hash != nullptr && !has_verdict && hash->cost() > rounds_in_turn_max)) {
     return refuse("is locked out at this address, after too many wrong passwords");
   }
-  Bytes password = connect.password;
-  if (is_mosquitto) {  // It hashed a C string, and some devices send the terminator.
-    password = {password.begin(), std::ranges::find(password, 0)};
-  }
-  const config::PasswordHash* const hash = hash_to_try(connection);
-  if (hash != nullptr && core_.crypto.password_matches(*hash, password) && key.is_account && !password.empty()) {
+  const Bytes password = password_of(connection);
+  if (hash != nullptr &&
+      (has_verdict ? connection.arrival->verdict->matches : core_.crypto.password_matches(*hash, password)) &&
+      key.is_account && !password.empty()) {
     core_.commons.lockout.note_success(key, core_.now.run);
     Proof& proof = connection.arrival->proof;
     proof.secret = secret_of(*hash);

@@ -21,8 +21,14 @@ class Login : public Part {
  public:
   using Part::Part;
 
-  // The rounds of hashing that `identify` will spend on this client.
+  // About half a millisecond. A costlier hash is checked in the background, and its verdict left in the arrival.
+  static constexpr std::uint32_t rounds_in_turn_max = 1000;
+
+  // The rounds of hashing that this client's login still takes.
   [[nodiscard]] std::uint32_t cost(const Connection& connection) const;
+  // Null if it is no password login.
+  [[nodiscard]] const config::PasswordHash* hash_to_try(const Connection& connection) const;
+  [[nodiscard]] Bytes password_of(const Connection& connection) const;
   // Notes the proof in the arrival.
   [[nodiscard]] std::expected<Principal, LoginRefusal> identify(const Connection& connection);
 
@@ -41,7 +47,6 @@ class Login : public Part {
   [[nodiscard]] std::expected<void, LoginRefusal> check_password(const Connection& connection);
   [[nodiscard]] std::expected<std::string, LoginRefusal> check_token(const Connection& connection);
   [[nodiscard]] const config::PasswordHash* account(const config::Listener& listener, std::string_view name) const;
-  [[nodiscard]] const config::PasswordHash* hash_to_try(const Connection& connection) const;
   [[nodiscard]] Lockout::Key lockout_key(const Connection& connection) const;
   [[nodiscard]] const mqtt::Violation* objection_to(ListenerIndex listener, Digest serial,
                                                     const Lineage& lineage) const;

@@ -76,7 +76,7 @@ class Crypto : public config::BlobCrypto {
   // An error completes the sentence "its token ...".
   [[nodiscard]] virtual std::expected<Claims, std::string> check_token(ListenerIndex listener, std::string_view token,
                                                                        WallTime now) = 0;
-  // Takes the same time wherever the digests differ.
+  // Takes the same time wherever the digests differ. This alone may be called from `Machine::run_in_background`.
   [[nodiscard]] virtual bool password_matches(const config::PasswordHash& hash, Bytes password) = 0;
 
   // Null if the library is out of memory.

@@ -1,6 +1,7 @@
 // All that a shard needs of the machine that it runs on.
 #pragma once
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "base/buffer.hpp"
@@ -56,6 +57,10 @@ class Machine : Pinned {
   };
   // What the whole broker may have, and has. It is asked for each read, so it must be quick.
   [[nodiscard]] virtual Memory memory() const { return {}; }
+
+  // Runs a password's hash without holding up the shard's turns, and then gives the shard a turn. A shard has one
+  // such job at a time. A machine whose time is virtual may finish it before it returns.
+  virtual void run_in_background(const std::function<void()>& job) { job(); }
 
   // Ends another shard's sleep, or its next one.
   virtual void wake(ShardIndex shard) = 0;

@@ -83,6 +83,50 @@ TEST_F(SimulatedLogin, AStormOfLoginsLeavesTurnsForTraffic) {
   EXPECT_LT(std::ranges::count_if(clients, [](Client& it) { return it.next().size != 0; }), 20);
 }
 
+TEST_F(SimulatedLogin, ACostlyHashGivesTheSameAnswersAndLocksOut) {
+  serve_passwords(2000);
+  EXPECT_EQ(answer("10.0.0.1", "ann", "right"), "CONNACK 0x00");
+  EXPECT_EQ(answer("10.0.0.1", "nobody", "right"), "CONNACK 0x86") << "it is tried against that very hash";
+  for (int guess = 0; guess < 5; ++guess) {
+    EXPECT_EQ(answer("10.0.0.1", "ann", "guess"), "CONNACK 0x86");
+  }
+  EXPECT_EQ(answer("10.0.0.1", "ann", "right"), "CONNACK 0x86");
+}
+
+TEST_F(SimulatedLogin, AVerdictIsVoidOnceTheHashHasChanged) {
+  choice.shards = 1;
+  serve_passwords(2000);
+  const auto config_with = [](std::string_view password) {
+    return load({{"ternmq.toml", plain_listener("password_file = \"passwords\"")},
+                 {"passwords", account("ann", password, 2000)}})
+        .config;
+  };
+  // One of these reloads falls between the start of a hash and its end.
+  for (int steps = 0; steps < 8; ++steps) {
+    simulator->reload(config_with("old"));
+    settle();
+    Client& client = open_from(fmt::format("10.0.1.{}", steps));
+    client.send(Connect{.id = "a", .user = "ann", .password = "old"});
+    for (int step = 0; step < steps; ++step) {
+      simulator->step();
+    }
+    simulator->reload(config_with("new"));
+    settle();
+    if (client.next().summary == "CONNACK 0x00") {
+      client.expect("DISCONNECT 0x87");
+    }
+    client.expect("closed");
+  }
+}
+
+TEST_F(SimulatedLogin, AHashThatMemoryCannotHoldIsRefused) {
+  serve(plain_listener("password_file = \"passwords\""),
+        {{"passwords", "ann:$argon2id$v=19$m=65536,t=1,p=1$c2FsdHNhbHQ$AAAAAAAAAAAAAAAAAAAAAA\n"}});
+  simulator->memory = {.total_bytes = 64 * mib};
+  EXPECT_EQ(answer("10.0.0.1", "ann", "any"), "CONNACK 0x97");
+  expect_log("its Argon2 hash needs 64");
+}
+
 TEST_F(SimulatedLogin, OtherNetworksAreTurnedAwayBeforeAnyByte) {
   serve_passwords();
   for (const char* address : {"11.0.0.1", "fd01::1", "::1"}) {

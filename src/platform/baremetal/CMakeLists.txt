@@ -15,7 +15,7 @@ ternmq_ring3_program(ternmq-unikernel
   fibers.cpp flow_digest.cpp hardware.cpp image_config.cpp image_supervisor.cpp installer.cpp jitter.cpp main.cpp
   memory_plan.cpp net_queues.cpp network_card.cpp nvme.cpp pci.cpp request_queue.cpp shard_loop.cpp status.cpp
   switchboard.cpp virtio_block.cpp virtio_card.cpp virtio_device.cpp virtio_mapped.cpp virtio_pci.cpp virtio_scsi.cpp
-  virtqueue.cpp worker_program.cpp
+  sliced_job.cpp virtqueue.cpp worker_program.cpp
   diagnosis/cards.cpp diagnosis/cryptography.cpp diagnosis/diagnosis.cpp diagnosis/drives.cpp diagnosis/machine.cpp
   diagnosis/report.cpp
   runtime/format.cpp runtime/system.cpp runtime/threads.cpp
@@ -41,5 +41,6 @@ endfunction()
 link_archives(ternmq-unikernel
               "ternmq_time;ternmq_net;ternmq_broker;ternmq_storage;ternmq_tls;ternmq_config;ternmq_mqtt;ternmq_base"
               "${STATIC_LIBSSL};${STATIC_LIBCRYPTO};${STATIC_LIBARGON2};${STATIC_LIBZ}")
+target_link_options(ternmq-unikernel PRIVATE LINKER:--wrap=HMAC_Final,--wrap=index_alpha) # See sliced_job.cpp.
 link_archives(ternmq-worker "ternmq_worker;ternmq_base" "${STATIC_LIBSQLITE}")
 ternmq_link_optimised(ternmq-unikernel)

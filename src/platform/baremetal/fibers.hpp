@@ -1,4 +1,4 @@
-// Lets code that waits share the first CPU with its shard: each fiber has a stack, and gives way when it would wait.
+// Lets code that waits share a CPU with its shard: each fiber has a stack, and gives way when it would wait.
 #pragma once
 #include <functional>
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace ternmq::metal {
 
-// For the first CPU alone.
+// For one CPU alone.
 class Fibers : Pinned {
  public:
   using Condition = std::function<bool()>;

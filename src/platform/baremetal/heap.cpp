@@ -62,6 +62,15 @@ void wipe(void* memory, std::size_t bytes) {
   }
 }
 
+template <typename Visit>
+void for_each_piece(std::uint8_t* memory, std::size_t bytes, Visit visit) {
+  for (; bytes > mib && Heap::between_pieces != nullptr; memory += mib, bytes -= mib) {
+    visit(memory, mib);
+    Heap::between_pieces();
+  }
+  visit(memory, bytes);
+}
+
 }  // namespace
 
 void Heap::take_over(MutableBytes memory, std::uint64_t secret) {
@@ -169,13 +178,15 @@ Heap::PageIndex Heap::take_run(std::uint32_t count, Use use) {
   const std::uint32_t used_before = std::clamp(untouched_from_, run, run + count) - run;
   untouched_from_ = std::max(untouched_from_, run + count);
   guard.unlock();
-  const bool is_untouched_since_free = !is_hardened || is_zero(start_of(run), used_before * page_bytes);
-  TERNMQ_ASSERT(is_untouched_since_free);
+  for_each_piece(start_of(run), used_before * page_bytes, [](const void* piece, std::size_t bytes) {
+    const bool is_untouched_since_free = !is_hardened || is_zero(piece, bytes);
+    TERNMQ_ASSERT(is_untouched_since_free);
+  });
   return run;
 }
 
 void Heap::give_back_run(PageIndex first) {
-  wipe(start_of(first), pages_[first].run_pages * page_bytes);
+  for_each_piece(start_of(first), pages_[first].run_pages * page_bytes, wipe);
   const std::scoped_lock guard(runs_lock_);
   PageIndex end = first + pages_[first].run_pages;
   free_pages_ += end - first;

@@ -31,6 +31,8 @@ class Heap : Pinned {
   }
 
   static constexpr std::size_t size_classes = 48;
+  // Called after each MiB but the last of a block that is checked or cleared, with no lock held.
+  static inline void (*between_pieces)() = nullptr;
 
  private:
   using PageIndex = std::uint32_t;

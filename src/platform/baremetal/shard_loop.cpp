@@ -10,6 +10,7 @@
 #include "platform/baremetal/nucleus.hpp"
 #include "platform/baremetal/poll_window.hpp"
 #include "platform/baremetal/runtime/allocation.hpp"
+#include "platform/baremetal/sliced_job.hpp"
 #include "platform/baremetal/status.hpp"
 #include "platform/baremetal/wall_clock_keeper.hpp"
 #include "platform/baremetal/worker_turns.hpp"
@@ -79,6 +80,10 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 
  private:
   RunTime take_turn() {
+    if (background_.is_running()) {
+      background_.run_slice();
+      was_busy_ = true;
+    }
     now_ = std::max(now_, nucleus::run_time());
     was_busy_ |= runs_storage() && site_.fibers.run_ready(now_);
     wall_clock_.begin_turn(now_, site_.commons.time_floor.load(std::memory_order_relaxed));
@@ -304,6 +309,10 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   [[nodiscard]] Memory memory() const override {
     return {heap().total_bytes(), heap().total_bytes() - heap().free_bytes()};
   }
+  void run_in_background(const std::function<void()>& job) override {
+    background_.start(job);
+    was_busy_ = true;
+  }
   void wake(ShardIndex shard) override { nucleus::wake(abi::Program::broker, shard); }
 
   [[nodiscard]] Facts facts() const override { return site_.card.facts; }
@@ -324,6 +333,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   RunTime last_transmitted_;
   Status status_;
   PollWindow poll_window_;
+  SlicedJob background_;
   bool was_busy_ = false;
   bool has_unsent_ = false;
   bool has_stopped_ = false;

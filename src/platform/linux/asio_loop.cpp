@@ -37,7 +37,7 @@ class AsioLoop final : public EventLoop {
  public:
   using EventLoop::EventLoop;
 
-  void run(broker::Shard& shard) override {
+  void take_turns(broker::Shard& shard) override {
     shard_ = &shard;
     doorbell_.assign(fcntl(site_.doorbells[index_].get(), F_DUPFD_CLOEXEC, 0));
     await_doorbell();

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "broker/shard.hpp"
+#include "platform/linux/background_thread.hpp"
 #include "platform/linux/dialer.hpp"
 #include "platform/linux/memory_use.hpp"
 #include "platform/linux/process.hpp"
@@ -30,16 +31,26 @@ void ring(const Descriptor& doorbell);
 class EventLoop : public Machine {
  public:
   EventLoop(const Site& site, ShardIndex index)
-      : site_(site), index_(index), dialer_(site.doorbells[index]), accept_warnings_(site.log) {}
+      : site_(site),
+        index_(index),
+        dialer_(site.doorbells[index]),
+        accept_warnings_(site.log),
+        background_(site.doorbells[index]) {}
 
   // On the shard's own thread. Returns once the shard has stopped, and holds none of its buffers by then.
-  virtual void run(broker::Shard& shard) = 0;
+  void run(broker::Shard& shard) {
+    take_turns(shard);
+    background_.stop();  // Its job uses the shard's Crypto.
+  }
 
   void wake(ShardIndex shard) final { ring(site_.doorbells[shard]); }
   void dial(DialId id, const std::string& host, std::uint16_t port) final { dialer_.dial(id, host, port); }
+  void run_in_background(const std::function<void()>& job) final { background_.run(job); }
   [[nodiscard]] Memory memory() const final { return {site_.memory_bytes, allocated_bytes()}; }
 
  protected:
+  virtual void take_turns(broker::Shard& shard) = 0;
+
   // Whether accepting must rest for `accept_rest` after this error, because trying again at once would spin.
   bool must_rest_after(int accept_error);
   static constexpr Duration accept_rest = std::chrono::milliseconds{250};
@@ -50,6 +61,7 @@ class EventLoop : public Machine {
 
  private:
   ThrottledLog accept_warnings_;
+  BackgroundThread background_;
 };
 
 // An error says why this machine cannot have it.

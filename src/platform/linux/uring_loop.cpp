@@ -61,7 +61,7 @@ class UringLoop final : public EventLoop {
 
   [[nodiscard]] int open() { return uring_.open(site_.receive_bytes); }
 
-  void run(broker::Shard& shard) override {
+  void take_turns(broker::Shard& shard) override {
     shard_ = &shard;
     uring_.claim();
     prctl(PR_SET_TIMERSLACK, 1000);  // The default of 50 us would double a pause.
