@@ -38,8 +38,9 @@ class Journal : public Part {
   // The mark covers all that this shard has written, and all that others wrote before the letters that it has read.
   [[nodiscard]] Mark await() {
     batch().is_awaited = true;
-    return submitted_ + 1;
+    return next_mark();
   }
+  [[nodiscard]] Mark next_mark() const { return submitted_ + 1; }
   [[nodiscard]] bool is_durable(Mark mark) const { return mark <= durable_; }
 
   void begin_turn() { health_ = store_ != nullptr ? store_->health() : StoreHealth::well; }

@@ -242,6 +242,11 @@ void Sessions::attach(Session& session, Connection& connection) {
   if (session.is_durable || (session.will != nullptr && core_.journal.is_on())) {
     write_to_journal(session, had_will);
   }
+  // Or a crash would turn its last connection's will into one that its return voids.
+  if (forget_durable_ends();
+      !recent_ends_.empty() && recently_ended_.contains(core_.commons.hash(session.name.key()))) {
+    core_.transport.await_disk(connection);
+  }
   core_.members.announce(session);
   core_.outbound.resume(session);
 }
@@ -269,7 +274,7 @@ void Sessions::detach(Session& session, WillFate fate) {
   const Backlog& backlog = core_.pressure.backlog_of(recipient);
   if (session.is_durable) {
     core_.pager.evict(session);
-  } else if (!backlog.empty() && !core_.shares.refuses_at_share(recipient) &&
+  } else if (!(backlog.empty() && session.queues->in_flight.empty()) && !core_.shares.refuses_at_share(recipient) &&
              !core_.shares.has_memory_for(recipient, backlog, 0)) {
     end_overrun(session);
     return;
@@ -390,8 +395,18 @@ void Sessions::end(Session& session) {
   publish_will(session);
   if (session.stored_as != 0) {
     core_.journal.write(record::End{session.stored_as});
+    forget_durable_ends();
+    const std::uint64_t hash = core_.commons.hash(session.name.key());
+    recent_ends_.push_back({core_.journal.next_mark(), hash});
+    recently_ended_.insert(hash);
   }
   erase(session);
+}
+
+void Sessions::forget_durable_ends() {
+  while (!recent_ends_.empty() && core_.journal.is_durable(recent_ends_.front().first)) {
+    recently_ended_.erase(recently_ended_.find(recent_ends_.pop_front().second));
+  }
 }
 
 // From memory alone.

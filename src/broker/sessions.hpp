@@ -1,5 +1,6 @@
 // The life of the sessions whose home is this shard: takeover, resumption, wills and expiry.
 #pragma once
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -77,6 +78,7 @@ class Sessions : public Part {
   void publish_will(Session& session);
   void erase_will(Session& session);
   void erase(Session& session);
+  void forget_durable_ends();
   [[nodiscard]] std::uint32_t lasts_s(const Session& session) const;
   void record_undelivered(Session& session);
   void count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes);
@@ -84,6 +86,9 @@ class Sessions : public Part {
   Slab<Session> sessions_;
   HashIndex<Session> by_key_;
   std::vector<SessionId> touched_;
+  // The hashes of the keys whose sessions a crash could still bring back: in order, and to look up.
+  RingQueue<std::pair<Mark, std::uint64_t>> recent_ends_;
+  std::multiset<std::uint64_t> recently_ended_;
 };
 
 }  // namespace ternmq::broker

@@ -13,8 +13,9 @@ bool is_lagging(Recipient recipient, const Backlog& backlog) {
          (recipient.group != nullptr && !recipient.group->parked.empty());
 }
 
-std::uint64_t parked_bytes_of(Recipient recipient) {
-  return recipient.group != nullptr ? recipient.group->parked.bytes : 0;
+// What it keeps in memory outside its backlog.
+std::uint64_t other_bytes_of(Recipient recipient) {
+  return recipient.group != nullptr ? recipient.group->parked.bytes : recipient.session->queues->in_flight_bytes;
 }
 
 // Full at four times what is left. It then stays so for a while, since each change is announced to every shard.
@@ -44,10 +45,10 @@ bool Shares::refuses_at_share(Recipient recipient) const {
 }
 
 bool Shares::has_memory_for(Recipient recipient, const Backlog& backlog, std::size_t bytes) const {
-  if (is_online(recipient) && backlog.bytes <= passing_bytes && parked_bytes_of(recipient) == 0) {
+  if (!is_lagging(recipient, backlog) && backlog.bytes <= passing_bytes) {
     return !core_.budget.is_past(Budget::Mark::closed);
   }
-  const std::uint64_t wanted = backlog.bytes_in_memory() + parked_bytes_of(recipient) + bytes;
+  const std::uint64_t wanted = backlog.bytes_in_memory() + other_bytes_of(recipient) + bytes;
   return core_.budget.allows(wanted) && (!is_lagging(recipient, backlog) || wanted <= memory_left());
 }
 
@@ -80,7 +81,7 @@ void Shares::charge(Backlog& backlog, Charge wanted) {
 }
 
 Shares::Level Shares::update(Recipient recipient, Backlog& backlog) {
-  const std::uint64_t own = backlog.bytes + parked_bytes_of(recipient);
+  const std::uint64_t own = backlog.bytes + other_bytes_of(recipient);
   const bool is_stored = Entries::owner_of(recipient) != 0;
   if (own == 0 || (backlog.spill == nullptr && !is_lagging(recipient, backlog))) {
     forget(backlog);

@@ -143,6 +143,22 @@ TEST_F(SimulatedMemoryShare, AbandonedQueuesTakeAQuarterOfTheBudgetAtMost) {
   EXPECT_GE(queued_bytes, 8 * mib);
 }
 
+TEST_F(SimulatedMemoryShare, WhatWasNeverAcknowledgedCountsOnceItsClientHasLeft) {
+  begin();
+  Client& source = connect("source");
+  for (const char* const id : {"first", "second", "third"}) {
+    Client& reader = connect_persistent({.id = id});
+    reader.subscribe(id, 1);
+    for (int count = 0; count < 6; ++count) {
+      source.publish({id, std::string(mib, ' '), 1});
+      reader.next();
+    }
+    reader.vanish();
+  }
+  connect_persistent({.id = "third"}, "CONNACK 0x00");
+  connect_persistent({.id = "first"}, "CONNACK 0x00 present");
+}
+
 TEST_F(SimulatedMemoryShare, ABridgeHasNoClientToTellSoItsPublishersAreRefused) {
   begin("[[bridge]]\nname = 'hq'\naddress = 'far'\ntransport = 'plain'\n[[bridge.topic]]\nfilter = 'up'");
   Client& source = connect("source");

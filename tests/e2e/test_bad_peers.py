@@ -155,8 +155,8 @@ def never_read(peers, broker):
     writer = peers.drain(peers.log_in())
     for number in range(4000):
         peers.send(writer, publish_packet(f"bad/{number % 100}", bytes(50_000), 1))
-    # Whether messages are dropped before that depends on the writer's pace.
-    broker.wait_for("memory is short")
+    # Whether they are closed as stuck, or end at their share, depends on the writer's pace.
+    poll(lambda: metric("shed_connections_total") + metric("overrun_sessions_total"), lambda it: it > 0)
 
 
 def flood_pings(peers, broker):

@@ -294,16 +294,18 @@ def test_more_handshakes_than_memory_holds_are_refused_and_then_service_returns(
     assert load("handshakes", "--seconds", 0.2)["connections"] > 0
 
 
-def test_offline_queues_that_outgrow_the_memory_drop_loudly_and_can_be_fetched(boot):
+def test_offline_queues_that_outgrow_the_memory_are_ended_or_kept_whole(boot):
     guest = boot(*STATIC, memory_mib=64)
     names = [f"sleeper{number}" for number in range(12)]
-    for name in names:
+    for name in ["modest", *names]:
         RawClient(PLAIN_PORT, name, host=GUEST, clean=False).subscribe(name, 1).reset()
     source = client("source")
     for number in range(1, 301):
         source.socket.sendall(b"".join(publish_packet(name, bytes(20_000), number) for name in names))
-    guest.wait_for("(memory_short)")
-    assert RawClient(PLAIN_PORT, names[0], host=GUEST, clean=False).read_message()[0] == names[0]
+        source.socket.sendall(publish_packet("modest", b"%d" % number, number))
+    guest.wait_for("outgrew its share of the memory")
+    modest = RawClient(PLAIN_PORT, "modest", host=GUEST, clean=False)
+    assert [int(modest.read_message()[1]) for _ in range(300)] == list(range(1, 301))
 
 
 def test_more_large_packets_than_memory_holds_close_only_their_senders(boot):

@@ -91,6 +91,16 @@ TEST_F(StoredRestart, OneClientsReturnVoidsNoWillThatOthersHaveToo) {
   EXPECT_FALSE(watcher.receive(SIZE_MAX).empty());
 }
 
+TEST_F(StoredRestart, AClientThatFailedIsLetInAgainOnlyOnceItsWillIsOnDisk) {
+  Client& first = connect({.id = "a", .will = will_of("a")});
+  stall_journal(true);
+  first.vanish();
+  Client& second = connect({.id = "a"}, "nothing");
+  connect("other");
+  stall_journal(false);
+  second.expect("CONNACK 0x00");
+}
+
 TEST_F(StoredRestart, QueuedQos0IsKept) {
   for (const char* const filter : {"n", "$share/g/n"}) {
     for (const bool is_clean : {true, false}) {

@@ -104,7 +104,8 @@ void Model::on_login_refused(std::size_t client) {
 void Model::on_answer(std::size_t client, Tick asked_at) {
   Visit& visit = clients_[client].visit;
   visit.written_after = std::max(visit.written_after, asked_at);
-  if (visit.will != nullptr) {
+  // A stop publishes the wills that are not on disk, and then finishes the exchanges that are under way.
+  if (visit.will != nullptr && stopping_at_ < visit.dialed_at) {
     visit.will->not_before = std::max(visit.will->not_before, asked_at);
     if (visit.will->first_seen_at < asked_at) {
       chronicle_.fail("the will of client {} was published while it was connected", client);
