@@ -91,11 +91,18 @@ Verdict Access::apply_rules(const Actor& actor, Direction direction, std::string
 
 const config::Rule* Access::find_covering(const Rules& rules, Effect effect, const Actor& actor, Direction direction,
                                           std::string_view topic) {
-  const auto found = std::ranges::find_if(rules, [&](const config::Rule& rule) {
+  const auto decides = [&](const config::Rule& rule) {
     // Whoever denies "#" means the $ topics too.
     const bool denies_all = effect == Effect::deny && !is_mosquitto_ && rule.pattern == "#";
     return rule.effect == effect && rule.*direction && (denies_all || covers(rule, actor, topic));
-  });
+  };
+  if (const config::RuleIndex* const index = rules.index()) {
+    const std::uint8_t kind = Rules::kind_of(effect, direction == &config::Rule::publish);
+    const std::uint32_t place = index->find({kind, topic, actor.identity, actor.client_id}, steps_,
+                                            [&](std::uint32_t it) { return decides(rules[it]); });
+    return place == config::RuleIndex::none ? nullptr : &rules[place];
+  }
+  const auto found = std::ranges::find_if(rules, decides);
   return found == rules.end() ? nullptr : &*found;
 }
 
@@ -108,7 +115,7 @@ bool Access::covers(const config::Rule& rule, const Actor& actor, std::string_vi
   return expand(rule, actor) && (expanded_ == "#" || mqtt::covers(expanded_, topic));
 }
 
-// False if the rule does not apply to this client.
+// False if the rule does not apply to this client. `Rules` indexes each form that this can give a pattern.
 bool Access::expand(const config::Rule& rule, const Actor& actor) {
   constexpr std::array marks{config::identity_mark, config::client_id_mark};
   expanded_.clear();

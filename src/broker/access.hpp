@@ -73,6 +73,7 @@ class Access {
   const config::Config& config_;
   bool is_mosquitto_;
   std::string expanded_;
+  config::RuleIndex::Steps steps_;
 };
 
 }  // namespace ternmq::broker

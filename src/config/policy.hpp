@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "config/rules.hpp"
+
 namespace ternmq::config {
 
 enum class Role : std::uint8_t { device, service, operator_role, management };
@@ -16,23 +18,6 @@ inline constexpr std::array<std::string_view, 4> role_names{"device", "service",
 
 // A certificate carries a role as the organisational unit "ternmq:ROLE".
 inline constexpr std::string_view role_unit_prefix = "ternmq:";
-
-enum class Effect : std::uint8_t { allow, deny };
-
-// In a pattern, these stand for the client's identity and client id. No topic filter can contain them.
-inline constexpr char identity_mark = '\x01';
-inline constexpr char client_id_mark = '\x02';
-
-struct Rule {
-  Effect effect = Effect::allow;
-  bool publish = false;
-  bool subscribe = false;
-  std::string pattern;
-
-  bool operator==(const Rule&) const = default;
-};
-
-using Rules = std::vector<Rule>;
 
 struct Policy {
   std::map<std::string, Rules, std::less<>> by_identity;

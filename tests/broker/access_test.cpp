@@ -171,7 +171,7 @@ TEST_F(Simulated, AReloadBindsWhatIsSentAgainToTheNextConnection) {
   EXPECT_EQ(simulator->drops(broker::DropReason::receive_denied), 2);
 }
 
-TEST_F(SimulatedTls, APlainListenerHasNoPrivilegeAndItsOwnCleanSessions) {
+TEST_F(SimulatedTls, APlainListenerHasNoPrivilegeAndItsOwnSessions) {
   serve(tls_listener(R"(
 [[listener]]
 port = 0
@@ -190,7 +190,8 @@ subscribe = ["$SYS/#"]
   for (int round = 0; round < 2; ++round) {
     Client& plain = open_from("127.0.0.1", 1);
     plain.send(Connect{.id = "admin", .clean = false, .properties = property("session_expiry", 100)});
-    EXPECT_TRUE(plain.expect("CONNACK 0x00").properties.contains("session_expiry=0"));
+    const std::string answer = round == 0 ? "CONNACK 0x00" : "CONNACK 0x00 present";
+    EXPECT_FALSE(plain.expect(answer).properties.contains("session_expiry"));
     EXPECT_EQ(subscribable(plain, {"$SYS/#", "devices/admin/cmd/x"}), "devices/admin/cmd/x ");
     plain.leave();
   }
