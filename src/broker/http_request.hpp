@@ -44,6 +44,11 @@ class HttpRequest {
     return std::ranges::any_of(values(name), [&](std::string_view it) { return to_lower(it) == value; });
   }
 
+  // Whether a header's name is written just so.
+  [[nodiscard]] bool spells(std::string_view name) const {
+    return std::ranges::any_of(lines_, [&](std::string_view it) { return it.substr(0, it.find(':')) == name; });
+  }
+
   std::string_view method;
   std::string_view path;
 

@@ -6,6 +6,7 @@
 #include "broker/core.hpp"
 #include "broker/figures.hpp"
 #include "broker/http_request.hpp"
+#include "broker/web_origin.hpp"
 #include "broker/websocket_length.hpp"
 
 namespace ternmq::broker {
@@ -209,12 +210,16 @@ void Web::upgrade(Connection& connection, const HttpRequest& request) {
   const std::vector<std::string_view> offered = request.values("sec-websocket-protocol");
   const auto chosen =
       std::ranges::find_if(offered, [](std::string_view it) { return it == "mqtt" || it == "mqttv3.1"; });
+  const config::Listener& listener = core_.listener_of(connection);
+  const auto objection = objection_to_origin(request, listener, core_.config.dialect);
   if (request.method != "GET" || !request.has("upgrade", "websocket") || !request.has("connection", "upgrade") ||
       !request.has("sec-websocket-version", "13") || keys.size() != 1) {
     refuse(connection, "426 Upgrade Required\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13",
            "it did not ask for a WebSocket of version 13, and this port serves nothing else");
   } else if (!offered.empty() && chosen == offered.end()) {
     refuse(connection, "400 Bad Request", "it did not offer the WebSocket subprotocol mqtt");
+  } else if (objection && has_login_without_secret(listener)) {
+    refuse(connection, "403 Forbidden", *objection);
   } else {
     const auto digest = core_.crypto.sha1(to_bytes(std::string(keys.front()).append(accept_salt)));
     state_of(connection)

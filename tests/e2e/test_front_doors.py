@@ -1,12 +1,14 @@
 """WebSockets, HTTP, the PROXY protocol and tokens, against others' implementations."""
 
 import base64
+import functools
 import http.server
 import os
 import queue
 import random
 import re
 import socket
+import ssl
 import threading
 import time
 from pathlib import Path
@@ -51,6 +53,35 @@ def test_paho_speaks_over_plain_and_tls_websockets(serve):
             payload = random.Random(size).randbytes(size)
             sensor.publish("devices/sensor/cmd/echo", payload)
             assert [it.receive().payload == payload for it in (sensor, *readers)] == [True] * 5
+
+
+def status_of_upgrade(stream, origin):
+    stream.sendall(
+        f"GET /mqtt HTTP/1.1\r\nHost: broker.example\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+        f"Origin: {origin}\r\nSec-WebSocket-Key: a\r\nSec-WebSocket-Version: 13\r\n\r\n".encode()
+    )
+    with stream:
+        return int(stream.makefile("rb").readline().split()[1])
+
+
+def test_a_foreign_page_cannot_borrow_a_browsers_address_or_certificate_on_either_platform(fleet):
+    def status(origin, wrap=lambda it: it):
+        return status_of_upgrade(
+            wrap(socket.create_connection(("127.0.0.1", fleet.ports["spare"]), PATIENCE_S)), origin
+        )
+
+    door = f"[[listener]]\nport = {fleet.own_ports()['spare']}\n{WEBSOCKET}"
+    fleet.start(more=door + 'transport = "plain"\nallow_from = ["127.0.0.1", "10.0.2.2"]\nlogin = "address"')
+    origins = ["https://other.example", "null", "http://broker.example", "http://localhost:3000"]
+    assert [status(it) for it in origins] == [403, 403, 403, 101]
+    fleet.process.wait_for('give the listener origins = ["https://other.example"]')
+
+    files = 'certificate = "server.crt"\nkey = "server.key"\nclient_ca = "ca.crt"\n'
+    fleet.start(more=door + files + 'origins = ["https://dash.example"]')
+    context = ssl.create_default_context(cafile="ca.crt")
+    context.load_cert_chain("sensor.crt", "sensor.key")
+    secure = functools.partial(context.wrap_socket, server_hostname="localhost")
+    assert [status(it, secure) for it in (*origins, "https://dash.example")] == [403, 403, 101, 101, 101]
 
 
 def test_a_client_at_the_wrong_door_is_told_or_logged(serve):

@@ -1,0 +1,18 @@
+// Which web pages may open a WebSocket. A browser lends any page its address and its client certificate.
+#pragma once
+#include <optional>
+#include <string>
+
+#include "broker/http_request.hpp"
+#include "config/config.hpp"
+
+namespace ternmq::broker {
+
+// Whether a client can log in there without knowing a password or a token.
+[[nodiscard]] bool has_login_without_secret(const config::Listener& listener);
+
+// Why the request's page may not use such a login, and what admits it. Nothing if it may, or if it is from no page.
+[[nodiscard]] std::optional<std::string> objection_to_origin(const HttpRequest& request,
+                                                             const config::Listener& listener, config::Dialect dialect);
+
+}  // namespace ternmq::broker
