@@ -70,7 +70,8 @@ void allow_short_cuts(bool allows);
 
 void refresh_wall_clock();
 
-void write_serial(std::string_view text);
+// False if the port is stuck, so that some of the text was lost.
+bool write_serial(std::string_view text);
 // From the serial port or a keyboard. 0 if there is none.
 [[nodiscard]] char read_key();
 

@@ -41,7 +41,7 @@ std::uint64_t physical_of(std::uintptr_t address) {
 
 // The nucleus never follows a program's pointer: it looks the pages up, and reads them at its own address.
 template <typename Use>
-void with_text(std::uintptr_t address, std::uint64_t bytes, Use use) {
+auto with_text(std::uintptr_t address, std::uint64_t bytes, Use use) {
   require(bytes <= abi::text_bytes_max, "passed too long a text");
   std::array<char, abi::text_bytes_max> text;
   for (std::uint64_t done = 0; done < bytes;) {
@@ -49,7 +49,7 @@ void with_text(std::uintptr_t address, std::uint64_t bytes, Use use) {
     __builtin_memcpy(text.data() + done, processor::at_address<char>(physical_of(address + done)), piece);
     done += piece;
   }
-  use(std::string_view(text.data(), bytes));
+  return use(std::string_view(text.data(), bytes));
 }
 
 // With one thread, nothing else changes this space.
@@ -154,9 +154,9 @@ std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_
       }
       return 0;
     case Call::write:
-      with_text(first, second,
-                [&](std::string_view text) { console::write_line(text, {}, static_cast<abi::Outlet>(third)); });
-      return 0;
+      return with_text(first, second, [&](std::string_view text) {
+        return console::write_line(text, {}, static_cast<abi::Outlet>(third)) ? 0U : 1U;
+      });
     case Call::fail:
       with_text(first, second,
                 third != 0 && scheduler::running_program() == Program::broker ? refuse : programs::fault);

@@ -11,18 +11,17 @@ namespace {
 SpinLock lock;
 }
 
-void write_line(std::string_view heading, std::string_view rest, abi::Outlet outlet) {
+bool write_line(std::string_view heading, std::string_view rest, abi::Outlet outlet) {
   const std::scoped_lock guard(lock);
   // The screen comes first, so that it shows whatever the serial port has said.
   if (outlet == abi::Outlet::screen || outlet == abi::Outlet::serial_and_screen) {
     screen::write_line(heading, rest);
   }
   if (outlet == abi::Outlet::screen) {
-    return;
+    return true;
   }
-  arch::write_serial(heading);
-  arch::write_serial(rest);
-  arch::write_serial(outlet == abi::Outlet::serial_unended ? std::string_view() : "\r\n");
+  return arch::write_serial(heading) && arch::write_serial(rest) &&
+         arch::write_serial(outlet == abi::Outlet::serial_unended ? std::string_view() : "\r\n");
 }
 
 void seize() { lock.unlock(); }

@@ -6,7 +6,8 @@
 
 namespace ternmq::nucleus::console {
 
-void write_line(std::string_view heading, std::string_view rest = {},
+// False if the serial port did not take all of it.
+bool write_line(std::string_view heading, std::string_view rest = {},
                 abi::Outlet outlet = abi::Outlet::serial_and_screen);
 // For a fatal error: the CPU that holds the console may have been stopped.
 void seize();

@@ -27,10 +27,10 @@ bool has_input() {
 
 }  // namespace
 
-void write_serial(std::string_view text) {
+bool write_serial(std::string_view text) {
   for (const char letter : text) {
     if (port.address == 0 || !await_serial_room(has_room)) {
-      return;
+      return port.address == 0;
     }
     if (has_wide_registers()) {
       device_word(port.address) = static_cast<std::uint8_t>(letter);
@@ -38,6 +38,7 @@ void write_serial(std::string_view text) {
       device_word<char>(port.address) = letter;
     }
   }
+  return true;
 }
 
 char read_key() { return port.address != 0 && has_input() ? static_cast<char>(read(0)) : '\0'; }

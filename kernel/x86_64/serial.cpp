@@ -35,14 +35,15 @@ void set_up_serial() {
   write(Register::modem, 0x03);
 }
 
-void write_serial(std::string_view text) {
+bool write_serial(std::string_view text) {
   for (const char* next = text.data(); is_present && next != text.end();) {
     if (!await_serial_room([] { return has_bit(read(Register::status), 5); })) {
-      return;
+      return false;
     }
     std::ptrdiff_t count = std::min(text.end() - next, fifo_bytes);
     asm volatile("rep outsb" : "+S"(next), "+c"(count) : "d"(port_of(Register::data)) : "memory");
   }
+  return true;
 }
 
 char read_serial() {

@@ -13,12 +13,14 @@ namespace ternmq {
 
 enum class LogLevel : std::uint8_t { debug, info, notice, warning, error };
 
-// Called from every shard.
+// Called from every shard, so it never waits for the destination.
 class LogSink : Pinned {
  public:
   virtual ~LogSink() = default;
   [[nodiscard]] virtual bool wants(LogLevel level) const = 0;
   virtual void write(LogLevel level, std::string_view line) = 0;
+  // Since the start, for a destination that was too slow or failed. A line counts once for each that missed it.
+  [[nodiscard]] virtual std::uint64_t lines_left_out() const { return 0; }
 
   // Text from a client or a file must go through `quote` first.
   template <typename... Args>

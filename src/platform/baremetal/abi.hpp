@@ -30,7 +30,7 @@ enum class Call : std::uint8_t {
   sleep,
   wake,   // (program, cpu)
   pause,  // (): lets the host see that this CPU waits for another, which it cannot in ring 3.
-  write,  // (text, bytes, outlet)
+  write,  // (text, bytes, outlet) Gives 1 if a stuck serial port lost some of the text.
   fail,   // (text, bytes, is_refusal): a fault.
   seal,   // (address, bytes): makes pages read-only, before the program's second thread starts.
   // The rest is for the broker alone.

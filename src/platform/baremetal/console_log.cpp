@@ -65,6 +65,7 @@ void ConsoleLog::enqueue(Line line) {
   const std::scoped_lock guard(queue_lock_);
   if (queued_bytes_ >= (line.is_for_screen ? 2 : 1) * queued_bytes_max) {
     ++left_out_;
+    ++all_left_out_;
     return;
   }
   queued_bytes_ += line.text.size();
@@ -74,16 +75,16 @@ void ConsoleLog::enqueue(Line line) {
 
 bool ConsoleLog::begin_line() {
   std::unique_lock guard(queue_lock_);
+  reported_ = !is_port_stuck_ && queued_bytes_ < queued_bytes_max / 2 ? std::exchange(left_out_, 0) : 0;
+  if (reported_ != 0) {
+    unwritten_ = fmt::format("({} lines were left out: the console is too slow)", reported_);
+    return true;
+  }
   if (queue_.empty()) {
     return false;
   }
-  Line line = queue_.pop_front();
+  const Line line = queue_.pop_front();
   queued_bytes_ -= line.text.size();
-  if (left_out_ != 0 && queued_bytes_ < queued_bytes_max / 2) {
-    queue_.push_back(
-        {fmt::format("({} lines were left out: the console is too slow)", std::exchange(left_out_, 0)), false});
-    queued_bytes_ += queue_.back().text.size();
-  }
   guard.unlock();
   if (line.is_for_screen) {  // First, so that it shows whatever the serial port has said.
     nucleus::write(line.text, abi::Outlet::screen);
@@ -96,10 +97,22 @@ bool ConsoleLog::write_next(std::size_t bytes_max) {
   if (unwritten_.empty() && !begin_line()) {
     return false;
   }
-  nucleus::write(std::string_view(unwritten_).substr(0, bytes_max),
-                 unwritten_.size() <= bytes_max ? abi::Outlet::serial : abi::Outlet::serial_unended);
+  const abi::Outlet outlet = unwritten_.size() <= bytes_max ? abi::Outlet::serial : abi::Outlet::serial_unended;
+  // A port that got stuck has a line open.
+  is_port_stuck_ = (is_port_stuck_ && !nucleus::write("", abi::Outlet::serial)) ||
+                   !nucleus::write(std::string_view(unwritten_).substr(0, bytes_max), outlet);
   unwritten_.erase(0, bytes_max);
+  if (is_port_stuck_) {
+    give_up_line();
+  }
   return true;
+}
+
+void ConsoleLog::give_up_line() {
+  unwritten_.clear();
+  const std::scoped_lock guard(queue_lock_);
+  left_out_ += std::max<std::uint64_t>(reported_, 1);
+  all_left_out_ += reported_ == 0 ? 1 : 0;
 }
 
 bool ConsoleLog::begin_writing() {
@@ -112,7 +125,8 @@ void ConsoleLog::end_writing(RunTime began, Duration spent) {
   const std::scoped_lock guard(queue_lock_);
   is_writing_ = false;
   paid_until_ = std::max(paid_until_, began) + time_share * spent;
-  due_ = queue_.empty() && unwritten_.empty() ? never : paid_until_ - burst;
+  const bool has_count = left_out_ != 0 && !is_port_stuck_;
+  due_ = queue_.empty() && unwritten_.empty() && !has_count ? never : paid_until_ - burst;
 }
 
 void ConsoleLog::write_some(RunTime now) {

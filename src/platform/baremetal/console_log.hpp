@@ -20,6 +20,7 @@ class ConsoleLog final : public LogSink {
 
   [[nodiscard]] bool wants(LogLevel level) const override;
   void write(LogLevel level, std::string_view line) override;
+  [[nodiscard]] std::uint64_t lines_left_out() const override { return all_left_out_; }
   // On both consoles, whatever the log's level, and with nothing before it.
   void announce(std::string_view line);
 
@@ -42,6 +43,7 @@ class ConsoleLog final : public LogSink {
   // Both are false if nothing waits.
   bool begin_line();
   bool write_next(std::size_t bytes_max);
+  void give_up_line();
 
   std::atomic<unsigned> wanted_levels_ = 0;
   std::atomic<bool> has_timestamps_ = true;
@@ -50,11 +52,16 @@ class ConsoleLog final : public LogSink {
   LogRing ring_;
   RingQueue<Line> queue_;
   std::size_t queued_bytes_ = 0;
-  std::uint64_t left_out_ = 0;
+  std::uint64_t left_out_ = 0;  // Not reported yet.
+  std::atomic<std::uint64_t> all_left_out_ = 0;
   std::atomic<RunTime> due_ = never;
   bool is_writing_ = false;
-  std::string unwritten_;  // The rest of a line. Only the CPU that is writing uses it.
   RunTime paid_until_;
+
+  // Only the CPU that is writing uses these.
+  std::string unwritten_;       // The rest of a line.
+  std::uint64_t reported_ = 0;  // The count that this line gives, if it is such a line.
+  bool is_port_stuck_ = false;  // The last piece was lost.
 };
 
 }  // namespace ternmq::metal

@@ -54,11 +54,12 @@ inline void wake(abi::Program program, std::uint32_t cpu) {
 }
 
 // Cuts the text at `abi::text_bytes_max`.
-inline void pass_text(abi::Call kind, std::string_view text, std::uint64_t detail) {
-  call(kind, processor::address_of(text.data()), text.substr(0, abi::text_bytes_max).size(), detail);
+inline std::uint64_t pass_text(abi::Call kind, std::string_view text, std::uint64_t detail) {
+  return call(kind, processor::address_of(text.data()), text.substr(0, abi::text_bytes_max).size(), detail);
 }
-inline void write(std::string_view text, abi::Outlet outlet) {
-  pass_text(abi::Call::write, text, static_cast<std::uint64_t>(outlet));
+// False if a stuck serial port lost some of it.
+inline bool write(std::string_view text, abi::Outlet outlet) {
+  return pass_text(abi::Call::write, text, static_cast<std::uint64_t>(outlet)) == 0;
 }
 inline void write_line(std::string_view text) { write(text, abi::Outlet::serial_and_screen); }
 [[noreturn]] inline void fail(std::string_view cause) {

@@ -66,6 +66,8 @@ std::expected<void, std::string> forbid_unneeded_calls(bool restarts_itself) {
   }
   const std::unique_ptr<void, decltype(&seccomp_release)> filter(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), seccomp_release);
   int error = filter == nullptr ? -ENOMEM : seccomp_attr_set(filter.get(), SCMP_FLTATR_API_SYSRAWRC, 1);
+  // The log's threads are running already.
+  error = error != 0 ? error : seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_TSYNC, 1);
   const auto add = [&](std::uint32_t action, int call, std::initializer_list<scmp_arg_cmp> only_if = {}) {
     if (error == 0 && call >= 0) {
       error =

@@ -1,0 +1,7 @@
+// Where a failed assertion is reported, in a program whose standard error may be stuck.
+#pragma once
+
+namespace ternmq {
+// Null for standard error. It is set before any thread starts that could fail.
+inline void (*bug_reporter)(const char* line) = nullptr;
+}  // namespace ternmq
