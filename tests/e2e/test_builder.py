@@ -170,6 +170,9 @@ def test_a_mosquitto_conf_waits_for_its_files_and_gives_the_iso_of_ctls_import(p
     page.give("import", "accounts", "server.crt", "server.key")
     assert "mosquitto.conf was imported" in page.text("import-notes")
     ctl("config", "import", "mosquitto.conf", "-o", "imported.toml")
+    # That is for a daemon. A unikernel uses its disk, whatever the file says of persistence.
+    before, after = Path("imported.toml").read_text().split("[storage]\nenabled = false\n")
+    Path("imported.toml").write_text(before + after)
     assert is_same(page.build(), "imported.toml")
 
 

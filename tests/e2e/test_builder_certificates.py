@@ -17,10 +17,16 @@ def drop(page):
     page.to_certificates()
     page.click("dropped")
 
-    def instead(*files):
+    def instead(*files, trust=""):
+        """Ticks each CA whose label has this text."""
         while removers := page.all("[id^=remove-file]"):
             removers[0].click()
+            page.text("notes")
         page.give("drop", *files)
+        page.text("notes")
+        for label in page.all("#authorities label"):
+            if trust is not None and trust in label.text:
+                label.click()
         return page.text("notes")
 
     return instead
@@ -54,7 +60,7 @@ def test_files_are_sorted_by_content_and_a_public_root_lets_no_client_in(page, d
     run("openssl", "x509", "-in", "leaf.crt", "-outform", "DER", "-out", "b.key")
     pasted = "".join(Path(it).read_text() for it in ("public.crt", "ca.crt", "middle.crt"))
     Path("c.txt").write_bytes(("\ufeffSome words\n" + pasted).replace("\n", "\r\n  ").encode())
-    said = drop("c.txt", "sensor.crt", "sensor.key", "ca.key", "a.crt", "b.key")
+    said = drop("c.txt", "sensor.crt", "sensor.key", "ca.key", "a.crt", "b.key", trust="ternmq CA")
     assert "Server certificate: leaf (b.key)" in said
     assert "Its key: a.crt" in said
     assert (said.count("Clients' CA"), "Warning" in said) == (1, False)
@@ -62,6 +68,47 @@ def test_files_are_sorted_by_content_and_a_public_root_lets_no_client_in(page, d
     Path("chain.crt").write_text(Path("leaf.crt").read_text() + Path("middle.crt").read_text())
     Path("my.toml").write_text('[[listener]]\nport=8883\ncertificate="chain.crt"\nkey="leaf.key"\nclient_ca="ca.crt"')
     assert is_same(page.build(), "my.toml")
+
+
+def cross_sign(name, by):
+    flags = ["-x509", "-key", f"{name}.key", "-subj", f"/CN={name}", "-CA", f"{by}.crt", "-CAkey", f"{by}.key"]
+    run("openssl", "req", *flags, "-days", 9, "-out", f"{name}-by-{by}.crt")
+
+
+def test_no_ca_is_trusted_for_clients_until_the_user_says_so(page, drop):
+    for name, by in [("older", None), ("public", None), ("middle", "public"), ("devices", "ca")]:
+        issue(name, by)
+    issue("leaf", "middle", *LEAF)
+    cross_sign("public", "older")
+    Path("fullchain.pem").write_text(Path("leaf.crt").read_text() + Path("middle.crt").read_text())
+    for files, marked in [
+        ("fullchain.pem public.crt", ["middle", "public"]),
+        ("leaf.crt public.crt ca.crt", []),
+        ("fullchain.pem public.crt public-by-older.crt older.crt ca.crt", ["middle", "public", "public", "older"]),
+    ]:
+        said = drop("leaf.key", *files.split(), trust=None)
+        assert "Clients' CA" not in said
+        assert "Tick the CA" in said
+        assert [it.text.split()[0] for it in page.all("#authorities label") if "vouches" in it.text] == marked
+        page.click("next")
+        assert ("Tick the CA" in page.text("notes"), page.all("#image-name")) == (True, [])
+    assert "admits nobody without its root" in drop("fullchain.pem", "leaf.key", "devices.crt", trust="devices")
+
+    drop("fullchain.pem", "leaf.key", "public.crt", "ca.crt", "ca.key", trust="ternmq CA")
+    page.next("image-name")
+    page.build()
+    assert [Path("keys", it).read_text() for it in ("ca.crt", "ca.key")] == [
+        Path(it).read_text() for it in ("ca.crt", "ca.key")
+    ]
+
+
+def test_two_dropped_files_of_one_name_are_both_kept(page, drop):
+    ctl("cert", "ca", "second", "--dir", "other")
+    drop("server.crt", "server.key", "ca.crt")
+    page.give("drop", "other/ca.crt", "server.key")
+    said = page.text("notes")
+    assert ("Clients' CA: ternmq CA" in said, "second" in said) == (True, False)
+    assert len(page.all("[id^=remove-file]")) == 4
 
 
 def write_expired(name):

@@ -46,7 +46,7 @@ export class App {
     } catch (error) {
       return [findingOf(error)];
     }
-    this.hasUnsavedKeys = project.source === "made";
+    this.hasUnsavedKeys = project.issuer() !== undefined;
     this.show("done");
     return [];
   }

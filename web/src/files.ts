@@ -7,6 +7,8 @@ import { asPkcs8, attempt, type Key, pemOf, readKey } from "./keys";
 
 export interface HeldFile {
   name: string;
+  // The name that it came with, if another file had that.
+  givenAs?: string;
   // DER has become PEM. All else is as it came.
   content: Bytes;
   // Its certificates and keys, written as OpenSSL writes them.
@@ -20,7 +22,6 @@ export interface HeldFile {
   faults: Partial<Record<"key" | "other", Finding>>;
 }
 
-export const filesMax = 500;
 const fileMibMax = 4;
 const derSequence = 0x30;
 
@@ -72,7 +73,17 @@ export function pemOfAll(certificates: X509Certificate[]): string {
   return certificates.map((it) => pemOf(it.rawData, "CERTIFICATE")).join("");
 }
 
-export async function holdAll(files: File[], alreadyHeld: number): Promise<HeldFile[]> {
+export const hasSameContent = (one: HeldFile, other: HeldFile): boolean =>
+  one.content.length === other.content.length && one.content.every((byte, at) => byte === other.content[at]);
+
+// The name itself, or else own-NAME, own2-NAME and so on.
+export function freeName(name: string, isTaken: (name: string) => boolean): string {
+  let free = name;
+  for (let count = 1; isTaken(free); ++count) free = `own${count > 1 ? count : ""}-${name}`;
+  return free;
+}
+
+export async function holdAll(files: File[], alreadyHeld: number, filesMax: number): Promise<HeldFile[]> {
   if (files.length + alreadyHeld > filesMax) throw new Refusal("tooManyFiles", filesMax);
   const large = files.find((it) => it.size > fileMibMax << 20);
   if (large) throw new Refusal("tooLarge", large.name, fileMibMax);

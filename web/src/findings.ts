@@ -7,6 +7,8 @@ export interface Finding {
   text: () => string;
   isEnglish?: boolean;
   place?: string;
+  // A button that answers it.
+  action?: { id: string; label: () => string; run: () => Promise<Finding[]> };
 }
 
 export const finding = (tone: Finding["tone"], message: Message, ...values: (string | number)[]): Finding => ({

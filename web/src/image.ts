@@ -1,7 +1,8 @@
 // What the user takes away: the ISO, the archives, and the commands that go with them.
 import { zipSync } from "fflate";
-import { isHost } from "./authority";
-import { type Bytes, toBytes, toHex } from "./bytes";
+import { asPem, isHost } from "./authority";
+import { type Bytes, toBytes, toHex, toText } from "./bytes";
+import { freeName, type HeldFile } from "./files";
 import { type Project, type Verdict, wordsIn } from "./project";
 import { loginOf, mqttListeners, type Table, textOf, usesTls } from "./settings";
 
@@ -13,7 +14,7 @@ export interface Download {
 export interface Image {
   iso: Download;
   fingerprint: string;
-  // The configuration and all its files, with the CA's key if the page made one.
+  // The configuration and all its files, with every key that the page made or was given.
   everything: Download;
   bundles: Download[];
 }
@@ -24,31 +25,64 @@ function archive(name: string, entries: [string, Bytes | string][]): Download {
   return { name, content: zipSync(Object.fromEntries(content), { level: 0, os: unix, attrs: 0o100600 << 16 }) };
 }
 
+// The entries of the archive of keys. None takes the place of another, even where names ignore capitals.
+class Entries {
+  readonly all: [string, Bytes | string][] = [];
+  private readonly pemByName = new Map<string, string>();
+
+  // The configuration's files keep their names.
+  constructor(named: HeldFile[]) {
+    for (const { name, pem, content } of named) {
+      this.pemByName.set(name.toLowerCase(), pem);
+      this.all.push([name, content]);
+    }
+  }
+
+  add(name: string, pem: string, content: Bytes | string = pem): void {
+    if (pem !== "" && this.pemByName.get(name.toLowerCase())?.includes(pem)) return;
+    const free = freeName(name, (it) => this.pemByName.has(it.toLowerCase()));
+    this.pemByName.set(free.toLowerCase(), pem);
+    this.all.push([free, content]);
+  }
+
+  // Those with a key or a certificate that is not in yet.
+  addSpare(files: HeldFile[]): void {
+    const known = new Set(this.pemByName.values());
+    for (const { name, pem, content, labels } of files) {
+      if (labels.length > 0 && (pem === "" || !known.has(pem))) this.add(name, pem || toText(content), content);
+    }
+  }
+}
+
 export async function buildImage(
   project: Project,
   { files, fingerprint }: Required<Verdict>,
   template: Bytes,
 ): Promise<Image> {
   const iso = { name: `${project.imageName}.iso`, content: project.core.pack(fingerprint, template, files) };
-  const entries = files.map((it): [string, Bytes | string] => [it.name, it.content]);
+  const entries = new Entries(files);
   const bundles: Download[] = [];
-  if (project.source === "made") {
-    const root = await project.authority.root();
-    entries.push(["ca.crt", root.certificate], ["ca.key", root.key]);
+  const issuer = project.issuer();
+  if (issuer) {
+    const root = asPem(await issuer.root());
+    entries.add("ca.crt", root.certificate);
+    entries.add("ca.key", root.key);
     for (const { name, role } of project.clients()) {
-      const { certificate, key } = await project.authority.client(name, role);
+      const { certificate, key } = await project.credentialOf(issuer, name, role);
       const own: [string, string][] = [
         [`${name}.crt`, certificate],
         [`${name}.key`, key],
       ];
       bundles.push(archive(`${name}.zip`, [["ca.crt", root.certificate], ...own]));
-      entries.push(...own);
+      for (const [path, pem] of own) entries.add(path, pem);
     }
   }
+  const given = [...project.files.values(), ...(project.source === "dropped" ? project.dropped : [])];
+  entries.addSpare(given.filter((it) => !files.includes(it)));
   return {
     iso,
     fingerprint: toHex(fingerprint),
-    everything: archive(`${project.imageName}-keys.zip`, entries),
+    everything: archive(`${project.imageName}-keys.zip`, entries.all),
     bundles,
   };
 }

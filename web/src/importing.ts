@@ -1,11 +1,14 @@
-// Takes in a TOML file or a mosquitto.conf, with the files that it names.
+// Takes in files, and a TOML file or a mosquitto.conf among them. No file replaces another unless the user says so.
 import { parse } from "smol-toml";
 import { type Bytes, toBytes } from "./bytes";
 import { type HeldFile, holdAll, plainFile } from "./files";
 import { type Finding, finding, hasError } from "./findings";
 import { attempt } from "./keys";
 import { type Project, serverFiles } from "./project";
-import { dropFolders, fileSettings } from "./settings";
+import { dropFolders } from "./settings";
+
+// The archive of a thousand clients fits.
+const filesMax = 2500;
 
 // A text that is no TOML changes nothing, and the core says what is wrong with it.
 export async function importToml(project: Project, name: string, content: Bytes): Promise<Finding[]> {
@@ -16,41 +19,97 @@ export async function importToml(project: Project, name: string, content: Bytes)
   }
   dropFolders(settings, project.sections);
   project.settings = settings;
-  const named = fileSettings(settings, project.sections).map((it) => it.owner[it.name]);
-  if (!named.includes(serverFiles.key)) project.source = "named";
+  if (!project.namedFiles().includes(serverFiles.key)) project.source = "named";
   return [finding("good", "imported", name)];
 }
 
-async function importMosquitto(project: Project, file: HeldFile): Promise<Finding[]> {
-  const others = [...project.files.values()].filter((it) => it !== file);
-  const { findings, toml, made } = project.core.importMosquitto([file, ...others]);
-  if (hasError(findings)) return [finding("error", "notImported", file.name), ...findings];
-  for (const it of await holdAll(made, 0)) project.files.set(it.name, it);
-  return [...(await importToml(project, file.name, toBytes(toml))), ...findings];
-}
+// For each name that files came with, the name under which the first of them is held.
+type Meanings = Map<string, string>;
 
 export class Importer {
   // A mosquitto.conf that failed, perhaps for want of a file. It is tried again when more come.
-  private waiting?: HeldFile;
+  private waiting?: { conf: HeldFile; meanings: Meanings };
 
   constructor(private readonly project: Project) {}
 
   async add(given: File[]): Promise<Finding[]> {
     const { project } = this;
-    const files = await holdAll(given, project.files.size);
-    for (const it of files) project.files.set(it.name, it);
-    if (files.some((it) => Object.values(serverFiles).includes(it.name))) project.source = "named";
+    const files = await holdAll(given, project.files.size, filesMax);
     const find = (pattern: RegExp): HeldFile | undefined => files.find((it) => pattern.test(it.name));
     const toml = find(/\.toml$/i);
-    const conf = find(/^mosquitto\.conf$/) ?? this.waiting ?? find(/\.conf$/);
-    this.waiting = undefined;
-    if (toml) {
-      project.files.delete(toml.name);
-      return importToml(project, toml.name, toml.content);
+    const conf = toml ? undefined : (find(/^mosquitto\.conf$/) ?? this.waiting?.conf ?? find(/\.conf$/));
+    const meanings: Meanings = (conf && this.waiting?.meanings) ?? new Map<string, string>();
+    const renamed: [name: string, heldAs: string][] = [];
+    for (const file of files.filter((it) => it !== toml && it !== conf)) {
+      const heldAs = project.addFile(file);
+      if (!meanings.has(file.name)) meanings.set(file.name, heldAs);
+      if (heldAs !== file.name) renamed.push([file.name, heldAs]);
     }
-    if (!conf) return [];
-    const findings = await importMosquitto(project, conf);
-    if (hasError(findings)) this.waiting = conf;
-    return findings;
+    this.waiting = conf && { conf, meanings };
+    const findings = toml ? await this.takeToml(toml.name, toml.content, meanings) : await this.tryWaiting();
+    await project.adoptAuthority();
+    const keptApart = renamed.filter(([name, heldAs]) => project.files.get(heldAs)?.givenAs === name);
+    return [...findings, ...keptApart.flatMap(([name, heldAs]) => this.offerToReplace(name, heldAs))];
+  }
+
+  private offerToReplace(name: string, heldAs: string): Finding[] {
+    const { project } = this;
+    const target = this.waiting?.meanings.get(name) ?? name;
+    if (target === heldAs) return [];
+    const [old, file] = [project.files.get(target), project.files.get(heldAs)];
+    const said = finding("warning", "keptApart", name, heldAs);
+    if (!old || !file) return [said];
+    const run = async (): Promise<Finding[]> => {
+      if (!project.namedFiles().includes(heldAs)) project.files.delete(heldAs);
+      project.files.set(target, { ...file, name: target, givenAs: old.givenAs });
+      const findings = await this.tryWaiting();
+      await project.adoptAuthority();
+      return [finding("good", "replaced", name), ...findings];
+    };
+    return [{ ...said, action: { id: `replace-${heldAs}`, label: finding("good", "replace", name).text, run } }];
+  }
+
+  // Files that came earlier count too, where only the page's own stood in their way and no setting uses them.
+  private withEarlier(meanings: Meanings): Meanings {
+    const { files } = this.project;
+    const named = this.project.namedFiles();
+    const earlier = [...files.values()].flatMap(({ name, givenAs }) =>
+      givenAs !== undefined && !files.has(givenAs) && !named.includes(name) ? [[givenAs, name] as const] : [],
+    );
+    return new Map([...earlier.reverse(), ...meanings]);
+  }
+
+  private renamedFor(meanings: Meanings): HeldFile[] {
+    return [...meanings].flatMap(([name, heldAs]) => {
+      const file = this.project.files.get(heldAs);
+      return file && heldAs !== name ? [{ ...file, name, givenAs: undefined }] : [];
+    });
+  }
+
+  private async tryWaiting(): Promise<Finding[]> {
+    const { project, waiting } = this;
+    if (!waiting) return [];
+    const { conf, meanings } = waiting;
+    const held = [...project.files.values(), ...this.renamedFor(this.withEarlier(meanings)), conf];
+    const others = [...new Map(held.map((it) => [it.name, it])).values()].filter((it) => it !== conf);
+    const { findings, toml, made } = project.core.importMosquitto([conf, ...others]);
+    if (hasError(findings)) return [finding("error", "notImported", conf.name), ...findings];
+    this.waiting = undefined;
+    for (const it of await holdAll(made, 0, filesMax)) meanings.set(it.name, project.addFile(it));
+    return [...(await this.takeToml(conf.name, toBytes(toml), meanings)), ...findings];
+  }
+
+  // A configuration means the files that came with it, so these get their own names, and others make way.
+  private async takeToml(name: string, content: Bytes, ownMeanings: Meanings): Promise<Finding[]> {
+    const { project } = this;
+    const meanings = this.withEarlier(ownMeanings);
+    const findings = await importToml(project, name, content);
+    if (hasError(findings)) return findings;
+    project.source = "named";
+    const files = this.renamedFor(meanings);
+    for (const [given, heldAs] of meanings) if (given !== heldAs) project.files.delete(heldAs);
+    const displaced = files.flatMap((it) => project.files.get(it.name) ?? []);
+    for (const it of files) project.files.set(it.name, it);
+    return [...findings, ...displaced.map((it) => finding("warning", "movedAside", it.name, project.keepApart(it)))];
   }
 }

@@ -59,13 +59,17 @@ async function publicPartOf(key: CryptoKey): Promise<string> {
   return [n, e, x, y].join();
 }
 
+export async function keyOf(key: CryptoKey): Promise<Key> {
+  const isWeak = "modulusLength" in key.algorithm && Number(key.algorithm.modulusLength) < 2048;
+  const der = await crypto.subtle.exportKey("pkcs8", key);
+  const algorithm = algorithmOf(AsnConvert.parse(der, PrivateKeyInfo).privateKeyAlgorithm);
+  return { pem: pemOf(der, "PRIVATE KEY"), publicPart: await publicPartOf(key), algorithm, isWeak };
+}
+
 // Throws for a damaged key, and for a kind that WebCrypto lacks.
 export async function readKey(info: PrivateKeyInfo): Promise<Key> {
   const algorithm = algorithmOf(info.privateKeyAlgorithm);
-  const key = await crypto.subtle.importKey("pkcs8", AsnConvert.serialize(info), algorithm, true, ["sign"]);
-  const isWeak = "modulusLength" in key.algorithm && Number(key.algorithm.modulusLength) < 2048;
-  const pem = pemOf(await crypto.subtle.exportKey("pkcs8", key), "PRIVATE KEY");
-  return { pem, publicPart: await publicPartOf(key), algorithm, isWeak };
+  return keyOf(await crypto.subtle.importKey("pkcs8", AsnConvert.serialize(info), algorithm, true, ["sign"]));
 }
 
 export async function isKeyOf(key: Key, certificate: X509Certificate): Promise<boolean> {

@@ -1,9 +1,12 @@
 // The one state that every view edits. It lives in the tab's memory and nowhere else.
 import { stringify } from "smol-toml";
-import { Authority, isHost, isName, type Role } from "./authority";
+import type { X509Certificate } from "@peculiar/x509";
+import { authoritiesInUse, authorityWithKey, heldClient, heldClientNames, hostsIn } from "./adoption";
+import { asPem, Authority, type Credential, isHost, isName, type Role } from "./authority";
 import { type Bytes, toBytes } from "./bytes";
+import { nameOf } from "./chains";
 import type { Core, Section } from "./core";
-import { type HeldFile, hold, plainFile } from "./files";
+import { freeName, hasSameContent, type HeldFile, hold, plainFile } from "./files";
 import { type Finding, finding, hasError } from "./findings";
 import { inspect } from "./inspection";
 import { entriesOf, fileNameIn, fileSettings, loginOf, type Table, usesTls } from "./settings";
@@ -18,6 +21,7 @@ export interface Verdict {
 }
 
 export const serverFiles = { certificate: "server.crt", key: "server.key", client_ca: "ca.crt" };
+const roles = ["device", "service"] as const;
 const namesMax = 1000;
 
 export const wordsIn = (text: string): string[] => text.split(/[\s,;、，،]+/).filter(Boolean);
@@ -28,10 +32,15 @@ export class Project {
   // Where the server's files come from: the page's CA, the drop field, or files that the settings name.
   source: "made" | "dropped" | "named" = "made";
   dropped: HeldFile[] = [];
+  // Those of the dropped CAs whose clients the user has let in.
+  trusted: X509Certificate[] = [];
   hosts = "";
   clientNames: Record<Role, string> = { device: "sensor-1", service: "dashboard" };
   imageName = "ternmq";
-  readonly authority = new Authority();
+  private readonly newAuthority = new Authority();
+  // The CAs that the clients of an imported configuration depend on, and the one of them whose key is here.
+  private formerAuthorities: X509Certificate[] = [];
+  private importedAuthority?: Authority;
 
   constructor(
     readonly core: Core,
@@ -42,24 +51,74 @@ export class Project {
     return stringify(this.settings);
   }
 
+  // The CA that makes certificates, if the page makes any.
+  issuer(): Authority | undefined {
+    if (this.source === "dropped") return undefined;
+    return this.importedAuthority ?? (this.source === "made" ? this.newAuthority : undefined);
+  }
+
   clients(): { name: string; role: Role }[] {
-    const roles = this.source === "made" ? (["device", "service"] as const) : [];
-    return roles.flatMap((role) => wordsIn(this.clientNames[role]).map((name) => ({ name, role })));
+    return this.issuer()
+      ? roles.flatMap((role) => wordsIn(this.clientNames[role]).map((name) => ({ name, role })))
+      : [];
+  }
+
+  // A client keeps the certificate that it has.
+  async credentialOf(issuer: Authority, name: string, role: Role): Promise<Credential> {
+    const held = await heldClient(this.files, (await issuer.root()).certificate, name, role);
+    return held ?? asPem(await issuer.client(name, role));
+  }
+
+  // After files or settings came in.
+  async adoptAuthority(): Promise<void> {
+    if (this.source === "named") this.formerAuthorities = authoritiesInUse(this.settings, this.files);
+    const known = this.importedAuthority?.given?.certificate;
+    if (known && this.formerAuthorities.some((it) => it.equal(known))) return;
+    this.importedAuthority = await authorityWithKey(this.formerAuthorities, this.files);
+    const root = this.importedAuthority?.given?.certificate;
+    if (!root) return;
+    this.hosts ||= hostsIn(this.settings, this.files).join(", ");
+    for (const role of roles) {
+      const typed = this.source === "made" ? wordsIn(this.clientNames[role]) : [];
+      this.clientNames[role] = [...new Set([...(await heldClientNames(this.files, root, role)), ...typed])].join(", ");
+    }
+  }
+
+  namedFiles(): string[] {
+    return fileSettings(this.settings, this.sections).map(({ owner, name }) => fileNameIn(owner[name]));
+  }
+
+  needsClientCa(): boolean {
+    return entriesOf(this.settings, "listener").some((it) => it.client_ca === serverFiles.client_ca);
+  }
+
+  // Returns the name under which it is held: another, if a different file has its own.
+  addFile(file: HeldFile): string {
+    const twin = [...this.files.values()].find(
+      (it) => (it.givenAs ?? it.name) === file.name && hasSameContent(it, file),
+    );
+    if (twin) return twin.name;
+    if (this.isTaken(file.name)) return this.keepApart({ ...file, givenAs: file.name });
+    this.files.set(file.name, file);
+    return file.name;
+  }
+
+  // Under a name that no file has and no setting asks for.
+  keepApart(file: HeldFile): string {
+    const named = this.namedFiles();
+    const name = freeName(file.name, (it) => it === file.name || this.isTaken(it) || named.includes(it));
+    this.files.set(name, { ...file, name });
+    return name;
   }
 
   useSource(source: "made" | "dropped"): void {
     this.source = source;
     // A bridge's own ca.crt must not become the page's.
-    const others = fileSettings(
-      this.settings,
-      this.sections.filter((it) => it.name !== "listener"),
-    );
-    for (const { owner, name } of others) {
-      const file = this.files.get(fileNameIn(owner[name]));
-      if (file && Object.values(serverFiles).includes(file.name)) {
-        const renamed = { ...file, name: `own-${file.name}` };
-        this.files.set(renamed.name, renamed);
-        owner[name] = renamed.name;
+    for (const file of Object.values(serverFiles).flatMap((it) => this.files.get(it) ?? [])) {
+      const heldAs = this.keepApart(file);
+      this.files.delete(file.name);
+      for (const { owner, name } of fileSettings(this.settings, this.sections)) {
+        if (fileNameIn(owner[name]) === file.name) owner[name] = heldAs;
       }
     }
     for (const listener of entriesOf(this.settings, "listener").filter(usesTls)) {
@@ -77,8 +136,7 @@ export class Project {
   async check(): Promise<Verdict> {
     const { findings, provided } = await this.provide();
     if (hasError(findings)) return { findings, files: [] };
-    const named = fileSettings(this.settings, this.sections).map(({ owner, name }) => fileNameIn(owner[name]));
-    const held = [...new Set(named)].flatMap(
+    const held = [...new Set(this.namedFiles())].flatMap(
       (name) => provided.find((it) => it.name === name) ?? this.files.get(name) ?? [],
     );
     const files = [plainFile("ternmq.toml", toBytes(this.toml())), ...held];
@@ -87,6 +145,20 @@ export class Project {
     const checked = await this.core.check(files);
     findings.push(...checked.findings);
     return { findings, files, fingerprint: hasError(findings) ? undefined : checked.fingerprint };
+  }
+
+  // What there is to say about the CA that makes certificates, where an imported configuration had one.
+  authorityNotes(): Finding[] {
+    const given = this.issuer()?.given?.certificate;
+    const lost = this.source === "made" ? this.formerAuthorities.filter((it) => !given?.equal(it)) : [];
+    return [
+      ...(given ? [finding("good", "importedAuthority", nameOf(given))] : []),
+      ...[...new Set(lost.map(nameOf))].map((it) => finding("warning", "lostAuthority", it)),
+    ];
+  }
+
+  private isTaken(name: string): boolean {
+    return this.files.has(name) || (this.source !== "named" && Object.values(serverFiles).includes(name));
   }
 
   private nameFaults(): Finding[] {
@@ -108,22 +180,23 @@ export class Project {
         hold(serverFiles.client_ca, clientCa),
       ]);
     if (this.source === "dropped") {
-      const needsClientCa = entriesOf(this.settings, "listener").some((it) => it.client_ca === serverFiles.client_ca);
-      const { certificate, key, clientCa, findings } = await sort(this.dropped, needsClientCa);
+      const { certificate, key, clientCa, findings } = await sort(this.dropped, this.needsClientCa() && this.trusted);
       return { findings, provided: await holdThree(certificate, key, clientCa) };
     }
-    if (this.source === "named") return { findings: [], provided: [] };
+    const issuer = this.issuer();
+    if (this.source === "named" || !issuer) return { findings: this.nameFaults(), provided: [] };
     const given = wordsIn(this.hosts);
     const findings = [
       ...(given.length > 0 ? this.hostFaults() : [finding("warning", "onlyLocal")]),
       ...this.nameFaults(),
+      ...this.authorityNotes(),
     ];
     if (hasError(findings)) return { findings, provided: [] };
     // With localhost, the image can be tried in QEMU.
-    const server = await this.authority.server([...new Set([...given, "localhost"])]);
+    const server = asPem(await issuer.server([...new Set([...given, "localhost"])]));
     return {
       findings,
-      provided: await holdThree(server.certificate, server.key, (await this.authority.root()).certificate),
+      provided: await holdThree(server.certificate, server.key, asPem(await issuer.root()).certificate),
     };
   }
 }

@@ -12,6 +12,13 @@ export interface Sorted {
   findings: Finding[];
 }
 
+// A CA that the user may trust for clients.
+export interface Offer {
+  certificate: X509Certificate;
+  file: string;
+  vouchesForServer: boolean;
+}
+
 // A whole folder may be dropped, with its clients' certificates and last year's in it.
 async function likeliestLeaf(certificates: X509Certificate[], keys: Key[]): Promise<X509Certificate | undefined> {
   const ranked = await Promise.all(
@@ -28,19 +35,50 @@ async function likeliestLeaf(certificates: X509Certificate[], keys: Key[]): Prom
     .sort((a, b) => b.rank - a.rank || b.it.notAfter.getTime() - a.it.notAfter.getTime())[0]?.it;
 }
 
-export async function sort(dropped: HeldFile[], needsClientCa: boolean): Promise<Sorted> {
-  const certificates = dropped
-    .flatMap((it) => it.certificates)
-    .filter((it, at, all) => all.findIndex((other) => other.equal(it)) === at);
+const certificatesOf = (dropped: HeldFile[]): X509Certificate[] =>
+  dropped.flatMap((it) => it.certificates).filter((it, at, all) => all.findIndex((other) => other.equal(it)) === at);
+
+const fileNameOf = (dropped: HeldFile[], part: X509Certificate | Key): string =>
+  dropped.find((it) => [...it.certificates, ...it.keys].includes(part))?.name ?? "";
+
+// Nothing in a certificate says that its CA serves this user alone, so the page trusts none by itself.
+export async function offersIn(dropped: HeldFile[]): Promise<Offer[]> {
+  const certificates = certificatesOf(dropped);
+  const keys = dropped.flatMap((it) => it.keys);
+  const leaf = await likeliestLeaf(certificates, keys);
+  // By name, which also leads to whoever cross-signed. The loop visits what it adds.
+  const issuers = new Set(leaf && [leaf.issuer]);
+  for (const name of issuers) {
+    for (const it of certificates) if (it.subject === name) issuers.add(it.issuer);
+  }
+  return certificates
+    .filter((it) => isAuthority(it) && it !== leaf)
+    .map((it) => ({ certificate: it, file: fileNameOf(dropped, it), vouchesForServer: issuers.has(it.subject) }));
+}
+
+async function judgeAuthorities(offers: Offer[], chosen: Offer[]): Promise<Finding[]> {
+  if (chosen.length === 0) return [finding("error", offers.length === 0 ? "noAuthority" : "chooseAuthority")];
+  const pool = chosen.map((it) => it.certificate);
+  return Promise.all(
+    chosen.map(async ({ certificate, file }) => {
+      const top = (await chainOf(certificate, pool)).at(-1) ?? certificate;
+      return isSelfIssued(top)
+        ? finding("good", "foundAuthority", nameOf(certificate), file)
+        : finding("error", "needsRoot", nameOf(certificate), top.issuer);
+    }),
+  );
+}
+
+// `trusted` is false where no client logs in by certificate.
+export async function sort(dropped: HeldFile[], trusted: X509Certificate[] | false): Promise<Sorted> {
+  const certificates = certificatesOf(dropped);
   const keys = dropped.flatMap((it) => it.keys);
   const leaf = await likeliestLeaf(certificates, keys);
   const chain = leaf ? await chainOf(leaf, certificates) : [];
   const key = leaf && (await firstWith(keys, (it) => isKeyOf(it, leaf)));
-  // Where the server's certificate is from a public CA, that CA must not let clients in.
-  const apart = certificates.filter((it) => isAuthority(it) && !chain.includes(it));
-  const authorities = apart.length > 0 ? apart : chain.slice(1).filter(isSelfIssued);
-  const fileOf = (part: X509Certificate | Key): string =>
-    dropped.find((it) => [...it.certificates, ...it.keys].includes(part))?.name ?? "";
+  const offers = trusted ? await offersIn(dropped) : [];
+  const chosen = offers.filter(({ certificate }) => trusted && trusted.some((it) => it.equal(certificate)));
+  const fileOf = (part: X509Certificate | Key): string => fileNameOf(dropped, part);
 
   const findings: Finding[] = [];
   if (leaf) findings.push(finding("good", "foundCertificate", nameOf(leaf), fileOf(leaf)));
@@ -48,14 +86,12 @@ export async function sort(dropped: HeldFile[], needsClientCa: boolean): Promise
   if (key) findings.push(finding("good", "foundKey", fileOf(key)));
   else if (keys.length === 0) findings.push(finding("error", "noKey"));
   else if (leaf) findings.push(finding("error", "wrongKey", keys.map(fileOf).join(", "), fileOf(leaf)));
-  if (needsClientCa && authorities.length === 0) findings.push(finding("error", "noAuthority"));
-  if (needsClientCa)
-    findings.push(...authorities.map((it) => finding("good", "foundAuthority", nameOf(it), fileOf(it))));
+  if (trusted) findings.push(...(await judgeAuthorities(offers, chosen)));
   for (const file of dropped) {
     const isUseless = file.certificates.length + file.keys.length === 0;
     const fault = file.faults.other ?? (key ? undefined : file.faults.key);
     if (fault ?? isUseless) findings.push(fault ?? finding("warning", "unrecognised", file.name));
   }
   const certificate = pemOfAll(chain.filter((it) => it === leaf || !isSelfIssued(it)));
-  return { certificate, key: key?.pem ?? "", clientCa: pemOfAll(authorities), findings };
+  return { certificate, key: key?.pem ?? "", clientCa: pemOfAll(chosen.map((it) => it.certificate)), findings };
 }

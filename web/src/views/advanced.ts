@@ -12,7 +12,7 @@ import { imageNameField } from "./steps";
 
 export function advancedView(app: App): HTMLElement {
   const { project } = app;
-  const [notes, importNotes] = [new Notes("notes"), new Notes("import-notes")];
+  const [notes, importNotes] = [new Notes("notes"), new Notes("import-notes", () => update())];
   const text = element("textarea", { id: "toml", rows: 14, ...privateText });
   const check = async (): Promise<Finding[]> => {
     const { findings } = await project.check();
@@ -30,7 +30,7 @@ export function advancedView(app: App): HTMLElement {
   // A text that was refused stays in its box, to be mended.
   const apply = async (): Promise<Finding[]> => {
     const findings = await importToml(project, "ternmq.toml", toBytes(text.value));
-    if (!hasError(findings)) update();
+    if (!hasError(findings)) await project.adoptAuthority().then(update);
     return findings;
   };
   const add = (files: File[]): unknown => importNotes.show(() => app.importer.add(files).finally(update));

@@ -1,15 +1,18 @@
 // The simple view's second step.
 import { accountNames, removeAccount, setAccount } from "../accounts";
 import type { App } from "../app";
+import { nameOf } from "../chains";
 import { button, dropField, element, field, fill, onInput, textBox } from "../dom";
-import { holdAll } from "../files";
+import { hasSameContent, holdAll } from "../files";
 import type { Finding } from "../findings";
 import { say } from "../messages";
 import type { Project } from "../project";
-import { Notes } from "./notes";
+import { type Offer, offersIn } from "../sorting";
+import { note, Notes } from "./notes";
 import { stepFrame } from "./steps";
 
 const listedMax = 100;
+const droppedMax = 500;
 
 function removable(id: string, name: string, remove: () => unknown): HTMLElement {
   const control = button(id, say("remove"), remove);
@@ -27,7 +30,7 @@ function choice(app: App, source: "made" | "dropped"): HTMLElement {
 }
 
 function clientFields(project: Project): HTMLElement {
-  return element(
+  const fields = element(
     "div",
     { class: "fields" },
     ...(["device", "service"] as const).map((role) => {
@@ -39,11 +42,38 @@ function clientFields(project: Project): HTMLElement {
       );
     }),
   );
+  return element("div", { id: "clients" }, ...project.authorityNotes().map((it) => note(it)), fields);
+}
+
+function authorityChoice(project: Project, offer: Offer, id: string, onChange: () => unknown): HTMLElement {
+  const { certificate, file, vouchesForServer } = offer;
+  const box = element("input", { id, type: "checkbox", checked: project.trusted.some((it) => it.equal(certificate)) });
+  box.addEventListener("change", () => {
+    project.trusted = [
+      ...project.trusted.filter((it) => !it.equal(certificate)),
+      ...(box.checked ? [certificate] : []),
+    ];
+    onChange();
+  });
+  const hint = vouchesForServer && element("span", { class: "help" }, say("serversAuthority"));
+  const name = element("bdi", {}, `${nameOf(certificate)} (${file})`);
+  return element("label", { class: "choice" }, box, element("span", {}, name, hint));
 }
 
 function droppedFiles(project: Project, notes: Notes, check: () => Promise<Finding[]>): HTMLElement {
   const list = element("ul", { class: "plain" });
+  const authorities = element("fieldset", { id: "authorities", hidden: true });
   const update = async (): Promise<Finding[]> => {
+    const { dropped } = project;
+    const offers = project.needsClientCa() ? await offersIn(dropped) : [];
+    if (dropped !== project.dropped) return [];
+    project.trusted = project.trusted.filter((it) => offers.some(({ certificate }) => certificate.equal(it)));
+    authorities.hidden = offers.length === 0;
+    fill(
+      authorities,
+      element("legend", {}, say("trustedAuthorities")),
+      ...offers.map((it, at) => authorityChoice(project, it, `trust-${at}`, () => notes.show(check))),
+    );
     fill(
       list,
       ...project.dropped.map((file, at) =>
@@ -57,8 +87,11 @@ function droppedFiles(project: Project, notes: Notes, check: () => Promise<Findi
     return project.dropped.length > 0 ? check() : [];
   };
   const take = async (files: File[]): Promise<Finding[]> => {
-    const held = await holdAll(files, project.dropped.length);
-    project.dropped = [...project.dropped.filter((old) => !held.some((it) => it.name === old.name)), ...held];
+    const held = await holdAll(files, project.dropped.length, droppedMax);
+    // Their names mean nothing here, so two may share one.
+    project.dropped = [...project.dropped, ...held].filter(
+      (it, at, all) => all.findIndex((other) => other.name === it.name && hasSameContent(other, it)) === at,
+    );
     return update();
   };
   void notes.show(update);
@@ -67,6 +100,7 @@ function droppedFiles(project: Project, notes: Notes, check: () => Promise<Findi
     {},
     dropField("drop", say("drop"), say("dropHelp"), (files) => notes.show(() => take(files))),
     list,
+    authorities,
   );
 }
 
@@ -118,7 +152,8 @@ export function certificatesStep(app: App): HTMLElement {
   const details = {
     made: () => clientFields(project),
     dropped: () => droppedFiles(project, notes, check),
-    named: () => element("p", { class: "note" }, say("named")),
+    named: () =>
+      element("div", {}, element("p", { class: "note" }, say("named")), project.issuer() && clientFields(project)),
   }[project.source]();
   return stepFrame(
     app,

@@ -1,17 +1,18 @@
 // Shows findings, and keeps them up to date while the user types.
-import { element, fill } from "../dom";
+import { button, element, fill } from "../dom";
 import { type Finding, finding, findingOf } from "../findings";
 import { say } from "../messages";
 
 const shownMax = 50;
 
-export function note({ tone, text, isEnglish, place }: Finding): HTMLElement {
+export function note({ tone, text, isEnglish, place }: Finding, control?: HTMLElement): HTMLElement {
   return element(
     "p",
     { class: `note ${tone}` },
     element("strong", {}, tone === "good" ? "✓ " : `${say(tone)} `),
     element("span", { lang: isEnglish && "en", dir: isEnglish && "ltr" }, text()),
     place !== undefined && element("code", { dir: "ltr" }, place),
+    control,
   );
 }
 
@@ -20,7 +21,10 @@ export class Notes {
   private latest = 0;
   private timer = 0;
 
-  constructor(id: string) {
+  constructor(
+    id: string,
+    private readonly afterAction?: () => void,
+  ) {
     this.element = element("div", { id, "aria-live": "polite" });
   }
 
@@ -34,7 +38,7 @@ export class Notes {
       .catch((error: unknown) => [findingOf(error)]);
     if (turn === this.latest) {
       const more = findings.length > shownMax ? [finding("warning", "more", findings.length - shownMax)] : [];
-      fill(this.element, ...[...findings.slice(0, shownMax), ...more].map(note));
+      fill(this.element, ...[...findings.slice(0, shownMax), ...more].map((it) => note(it, this.buttonFor(it))));
       this.element.ariaBusy = null;
     }
     return findings;
@@ -45,5 +49,9 @@ export class Notes {
     ++this.latest;
     this.element.ariaBusy = "true";
     this.timer = setTimeout(() => void this.show(ask), 200);
+  }
+
+  private buttonFor({ action }: Finding): HTMLElement | undefined {
+    return action && button(action.id, action.label(), () => this.show(() => action.run().finally(this.afterAction)));
   }
 }
