@@ -25,7 +25,7 @@ using Ticket = std::uint64_t;
 
 // What a login rested on, in few bytes, so that new settings can be held against it.
 struct Proof {
-  Digest serial = 0;          // Of the client's certificate. A password login without one has `secret` here too.
+  Digest serial = 0;          // Of the client's certificate. Without one, of its password's hash or its token's key.
   std::uint32_t secret = 0;   // The start of the password's hash, or the second at which the token expires.
   std::uint16_t lineage = 0;  // See `Login`.
   config::Login login = config::Login::certificate;

@@ -80,11 +80,17 @@ void Errands::visit(Session& session) {
 
 void Errands::review(Session& session) {
   core_.sessions.withdraw_forbidden(session);
-  if (session.connection == nullptr || session.connection->is_link) {
+  if (session.connection == nullptr) {
+    if (session.will != nullptr && core_.login.bars(session.actor(), session.will->serial, session.will->issuer)) {
+      core_.sessions.drop_will(session);
+    }
     return;
   }
-  if (const mqtt::Violation* const objection = core_.login.objection_to(*session.connection, session.actor())) {
+  const mqtt::Violation* const objection =
+      session.connection->is_link ? nullptr : core_.login.objection_to(*session.connection, session.actor());
+  if (objection != nullptr) {
     ++findings_.count;
+    core_.sessions.drop_will(session);
     core_.endings.reject(*session.connection, *objection);
   }
 }

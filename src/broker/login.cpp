@@ -120,6 +120,7 @@ std::expected<std::string, LoginRefusal> Login::check_token(const Connection& co
   }
   arrival.proof.secret =
       static_cast<std::uint32_t>(std::min<std::int64_t>(claims->end.time_since_epoch().count(), UINT32_MAX));
+  arrival.proof.serial = claims->signer;
   arrival.lineage = {.chain = {.anchor = claims->signer}};
   return std::move(claims->identity);
 }

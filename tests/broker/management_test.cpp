@@ -179,6 +179,22 @@ TEST_F(SimulatedOperation, BurstsCountAsTheirMessages) {
   EXPECT_EQ(sum(&Counters::clients), 5);
 }
 
+TEST_F(SimulatedOperation, InputThatWasWaitingEndsWithItsClientsAccess) {
+  const std::string paced = "[limits]\ndevice_packets_per_s = 2\n";
+  configure(paced);
+  Client& source = connect("source");
+  for (int number = 0; number < 20; ++number) {
+    source.send(Publish{.topic = std::to_string(number), .payload = "x", .retain = true});
+  }
+  simulator->settle();
+  const std::uint64_t taken = simulator->commons().retained_messages.used();
+  ASSERT_LT(taken, 20);
+  simulator->reload(load({{"ternmq.toml", open_broker(paced + "[access]\nregistry = 'allowlist'")}}).config);
+  simulator->advance(60s);
+  source.expect_closed_for("0x87");
+  EXPECT_EQ(simulator->commons().retained_messages.used(), taken);
+}
+
 TEST_F(SimulatedOperation, NewRulesWithdrawWhatIsQueuedAndAForbiddenWill) {
   Client& sleeper = connect_persistent({.id = "sleeper"});
   sleeper.subscribe("#", 1);

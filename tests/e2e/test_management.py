@@ -167,6 +167,19 @@ def test_what_is_revoked_is_closed_cannot_resume_and_stays_revoked(fleet, kind):
     assert fleet.client("sensor").code == 0
 
 
+def test_a_revoked_service_does_not_publish_its_will(fleet):
+    fleet.start()
+    with fleet.client("sensor") as sensor:
+        sensor.subscribe("devices/sensor/cmd/#")
+        service = fleet.client("dashboard", will=("devices/sensor/cmd/open", "now", 1))
+        fleet.manage("revoke", f"serial={serial_of('dashboard')}")
+        service.wait_until_closed()
+        fleet.manage("unrevoke", f"serial={serial_of('dashboard')}")
+        with fleet.client("dashboard") as again:
+            again.publish("devices/sensor/cmd/end")
+        assert sensor.receive().topic == "devices/sensor/cmd/end"
+
+
 def test_accounts_and_retained_messages_are_managed_for_good(fleet):
     fleet.start()
     with fleet.client("dashboard") as service:
