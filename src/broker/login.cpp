@@ -147,7 +147,8 @@ const config::PasswordHash* Login::hash_to_try(const Connection& connection) con
   if (!listener.accounts->empty()) {
     return &listener.accounts->begin()->second;
   }
-  return core_.roster->accounts.empty() ? nullptr : account(listener, core_.roster->accounts.begin()->first);
+  const std::optional<config::PasswordHash>& managed = core_.roster->any_hash;
+  return managed ? &*managed : nullptr;
 }
 
 // Mosquitto hashed a C string, and some devices send the terminator.
@@ -330,7 +331,9 @@ Role Login::grant_role(const Connection& connection) {
       return fmt::format(
           "{}: the unit {}{} is ignored, since no CA of ternmq-ctl or the builder issued the certificate; {}",
           describe(connection), config::role_unit_prefix, config::role_names[std::to_underlying(named)],
-          config::advice_on_unit(named, certificate.identity));
+          core_.config.dialect == config::Dialect::ternmq
+              ? config::advice_on_unit(named, certificate.identity)
+              : "to give roles otherwise, move to TOML with ternmq-ctl config import");
     });
   }
   return role;

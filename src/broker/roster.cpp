@@ -41,7 +41,10 @@ Roster::Roster(const Ledger& ledger, Crypto& crypto) {
   std::ranges::sort(revoked_certificates);
   for (const auto& [name, text] : ledger.all(account)) {
     const auto hash = config::parse_hash(text);
-    accounts.emplace(name, hash && config::is_affordable(*hash) ? hash : std::nullopt);
+    const auto entry = accounts.emplace(name, hash && config::is_affordable(*hash) ? hash : std::nullopt).first;
+    if (!any_hash) {
+      any_hash = entry->second;
+    }
   }
   for (const auto& [name, text] : ledger.all(lineage)) {
     if (const auto basis = LoginBasis::parse(text)) {

@@ -35,7 +35,8 @@ struct Roster {
   std::vector<Digest> revoked_serials;
   std::vector<Digest> revoked_certificates;  // As `Trust::revoked`.
   std::map<std::string, std::optional<config::PasswordHash>, std::less<>> accounts;
-  std::map<Digest, LoginBasis> stored_bases;  // Of the wills of earlier runs.
+  std::optional<config::PasswordHash> any_hash;  // Of those accounts that are not removed.
+  std::map<Digest, LoginBasis> stored_bases;     // Of the wills of earlier runs.
 };
 
 [[nodiscard]] Digest digest_of_text(std::string_view text, Crypto& crypto);
