@@ -13,6 +13,7 @@ constexpr std::array fatal_signals{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIG
 
 std::array<struct sigaction, fatal_signals.size()> former_actions;
 std::atomic<LogWriters*> writers_of_process = nullptr;
+std::atomic<bool> is_restart_near = false;
 
 void restore_signals() {
   for (std::size_t at = 0; at < fatal_signals.size(); ++at) {
@@ -46,7 +47,7 @@ DaemonLog::DaemonLog(config::Logging settings)
 }
 
 DaemonLog::~DaemonLog() {
-  flush();
+  writers_->flush();
   restore_signals();
   bug_reporter = nullptr;
   writers_of_process = nullptr;
@@ -60,7 +61,7 @@ std::expected<void, std::string> DaemonLog::open(const config::Logging& settings
   return writers_->configure(settings);
 }
 
-void DaemonLog::flush() { writers_->flush(); }
+void DaemonLog::expect_restart() { is_restart_near = true; }
 
 std::vector<LogLine> DaemonLog::latest(std::uint64_t after, std::size_t count) {
   return writers_->latest(after, count);
@@ -70,7 +71,12 @@ bool DaemonLog::wants(LogLevel level) const {
   return (wanted_levels_.load(std::memory_order_relaxed) >> std::to_underlying(level) & 1) != 0;
 }
 
-void DaemonLog::write(LogLevel level, std::string_view line) { writers_->add(level, line); }
+void DaemonLog::write(LogLevel level, std::string_view line) {
+  writers_->add(level, line);
+  if (level == LogLevel::error && is_restart_near) {
+    writers_->flush();
+  }
+}
 
 std::uint64_t DaemonLog::lines_left_out() const { return writers_->lines_left_out(); }
 

@@ -12,7 +12,8 @@ namespace ternmq::host {
 
 class LogWriters;
 
-// A process has one at a time. While it lives, a crash waits for its last lines as `flush` does.
+// A process has one at a time. Its end, and a crash, wait up to two seconds for what is queued. After one, a slow
+// destination gets only the last lines.
 class DaemonLog final : public LogSink {
  public:
   explicit DaemonLog(config::Logging settings);
@@ -23,8 +24,8 @@ class DaemonLog final : public LogSink {
   [[nodiscard]] std::expected<void, std::string> open();
   // The same for a shard, so it does not wait: a file that cannot be opened is reported in the log.
   [[nodiscard]] std::expected<void, std::string> open(const config::Logging& settings);
-  // Before the process ends. It waits up to two seconds, and after one a slow destination gets only the last lines.
-  void flush();
+  // The process is about to be replaced with no clean exit, so from now on each error waits as the exit does.
+  static void expect_restart();
   [[nodiscard]] std::vector<LogLine> latest(std::uint64_t after, std::size_t count);
 
   [[nodiscard]] bool wants(LogLevel level) const override;

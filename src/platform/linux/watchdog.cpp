@@ -2,6 +2,8 @@
 
 #include <ctime>
 
+#include "platform/linux/daemon_log.hpp"
+
 namespace ternmq::host {
 
 using namespace std::chrono_literals;
@@ -25,8 +27,10 @@ std::optional<std::string> Watchdog::look() {
     if (std::exchange(shard.turns, turns) != turns || turns == 0 || commons_.doorbell(index).is_asleep) {
       shard.has_run = shard.has_lasted = {};
     } else if (shard.has_run >= limit_) {
+      DaemonLog::expect_restart();
       return fmt::format("shard {} has run for {} s without finishing a turn", index, shard.has_run / 1s);
     } else if (shard.has_lasted >= patience_with_waiting * limit_) {
+      DaemonLog::expect_restart();
       return fmt::format("shard {} has been blocked for {} s", index, shard.has_lasted / 1s);
     }
   }
