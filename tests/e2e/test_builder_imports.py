@@ -34,7 +34,7 @@ def verify(name, purpose, authority):
     run("openssl", "verify", "-purpose", purpose, "-CAfile", authority, f"keys/{name}.crt")
 
 
-@pytest.mark.parametrize("renews_server", [False, True])
+@pytest.mark.parametrize("renews_server", [pytest.param(False, marks=pytest.mark.long), True])
 def test_the_imported_ca_issues_new_certificates_and_the_archive_keeps_all_keys(page, renews_server):
     page.to_certificates()
     page.next("image-name")
@@ -62,7 +62,8 @@ def test_the_imported_ca_issues_new_certificates_and_the_archive_keeps_all_keys(
     assert zipfile.ZipFile(page.download("save-bundle-0", "sensor-1.zip")).read("sensor-1.key") == first["sensor-1.key"]
 
 
-@pytest.mark.parametrize("kind", ["rsa:2048", *(pytest.param(it, marks=pytest.mark.long) for it in ("ec", "ed25519"))])
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["rsa:2048", "ec", "ed25519"])
 def test_a_ca_without_its_key_is_not_given_up_in_silence(page, kind):
     issue("ca", None, key=kind)
     issue("server", "ca", *LEAF)
@@ -75,7 +76,6 @@ def test_a_ca_without_its_key_is_not_given_up_in_silence(page, kind):
     page.click("view-advanced")
     page.give("import", "ca.key")
     page.text("import-notes")
-    page.click("section-listener")
     assert "no longer" not in page.text("notes")
     build_again(page)
     verify("sensor-1", "sslclient", "ca.crt")
@@ -114,6 +114,7 @@ def test_a_file_replaces_another_only_when_asked(page):
     assert (archive["ca.crt"], archive["own-ca.crt"]) == (ours, theirs)
 
 
+@pytest.mark.long
 def test_files_may_come_before_their_configuration_and_none_is_lost_to_a_clients_name(page):
     shutil.copy("sensor.crt", "sensor-1.crt")
     shutil.copy("sensor.key", "sensor-1.key")
@@ -131,3 +132,20 @@ def test_files_may_come_before_their_configuration_and_none_is_lost_to_a_clients
     page.next("image-name")
     assert build_again(page)["sensor-1.key"] == Path("sensor.key").read_bytes()
     verify("own-sensor-1", "sslclient", "keys/ca.crt")
+
+
+@pytest.mark.long
+def test_a_waiting_mosquitto_conf_is_tried_again_with_a_file_that_was_replaced(page):
+    Path("mosquitto.conf").write_text(
+        "listener 8883\ncertfile server.crt\nkeyfile server.key\npassword_file accounts\n"
+    )
+    Path("accounts").write_text("no colon\n")
+    page.click("view-advanced")
+    page.give("import", "mosquitto.conf", "accounts", "server.crt", "server.key")
+    assert "was not imported" in page.text("import-notes")
+    Path("accounts").unlink()
+    ctl("passwd", "accounts", "ann", "--rounds", 101, input="secret\n")
+    page.give("import", "accounts")
+    page.click("replace-own-accounts")
+    assert "mosquitto.conf was imported" in page.text("import-notes")
+    assert build_again(page)["accounts"] == Path("accounts").read_bytes()

@@ -40,7 +40,8 @@ export class Importer {
     const conf = toml ? undefined : (find(/^mosquitto\.conf$/) ?? this.waiting?.conf ?? find(/\.conf$/));
     const meanings: Meanings = (conf && this.waiting?.meanings) ?? new Map<string, string>();
     const renamed: [name: string, heldAs: string][] = [];
-    for (const file of files.filter((it) => it !== toml && it !== conf)) {
+    // Another .conf is held too, since a mosquitto.conf may yet come that includes it.
+    for (const file of files.filter((it) => it !== toml && it.name !== "mosquitto.conf")) {
       const heldAs = project.addFile(file);
       if (!meanings.has(file.name)) meanings.set(file.name, heldAs);
       if (heldAs !== file.name) renamed.push([file.name, heldAs]);
