@@ -22,7 +22,10 @@ class RuleDice {
     for (std::size_t more = below(4); more > 0; --more) {
       text += "/" + one_of(levels);
     }
-    return below(one_in_for_rest) != 0 ? text : (below(20) == 0 ? "#" : text + "/#");
+    if (below(one_in_for_rest) != 0) {
+      return text;
+    }
+    return below(20) == 0 ? "#" : text + "/#";
   }
 
   config::Rule rule() {
@@ -66,7 +69,7 @@ const config::Rule* by_scan(const config::Rules& rules, const std::vector<config
 }
 
 TEST(RuleIndex, FindsTheSameRuleAsAScan) {
-  std::map<std::string, int> outcomes;
+  std::array<int, 3> outcomes{};  // No rule, a deny, an allow.
   for (std::uint32_t seed = 0; seed < seed_count(60); ++seed) {
     RuleDice dice(seed);
     const auto dialect = seed % 2 == 0 ? config::Dialect::ternmq : config::Dialect::mosquitto;
@@ -92,10 +95,10 @@ TEST(RuleIndex, FindsTheSameRuleAsAScan) {
       const broker::Verdict verdict = verdict_of(config, actor, is_publish, topic);
       ASSERT_EQ(verdict.rule, wanted) << "seed " << seed << ": " << identity << ", " << client_id << ", " << topic;
       ASSERT_EQ(verdict.allows, wanted != nullptr && wanted->effect == config::Effect::allow);
-      ++outcomes[wanted == nullptr ? "none" : (verdict.allows ? "allow" : "deny")];
+      ++outcomes.at((wanted != nullptr ? 1 : 0) + (verdict.allows ? 1 : 0));
     }
   }
-  EXPECT_GT(std::min({outcomes["none"], outcomes["allow"], outcomes["deny"]}), 500);
+  EXPECT_GT(std::ranges::min(outcomes), 500);
 }
 
 // A scan would make billions of comparisons here.

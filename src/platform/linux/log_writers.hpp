@@ -32,17 +32,19 @@ class LogWriters : public std::enable_shared_from_this<LogWriters> {
   using Lock = std::unique_lock<std::mutex>;
 
   struct Writer {
+    explicit Writer(LogTarget its_target) : target(its_target) {}
+
     LogTarget target;
     bool is_on = false;
-    LogQueue queue{};
-    std::shared_ptr<const LogDestination> destination{};
+    LogQueue queue;
+    std::shared_ptr<const LogDestination> destination;
     // Set while the destination is to be opened anew, or closed: the last line for the old one.
-    std::optional<std::uint64_t> change_after{};
+    std::optional<std::uint64_t> change_after;
     std::uint64_t left_out = 0;  // Not reported yet.
-    std::chrono::steady_clock::time_point next_report{};
+    std::chrono::steady_clock::time_point next_report;
     std::uint32_t thread = 0;  // Counts the threads that it has had. Only the latest goes on.
     std::atomic<bool> has_work = false;
-    std::condition_variable wake{};
+    std::condition_variable wake;
   };
 
   Writer& writer_of(LogTarget target) { return writers_[std::to_underlying(target)]; }
@@ -63,8 +65,8 @@ class LogWriters : public std::enable_shared_from_this<LogWriters> {
   config::Logging working_settings_;  // The last whose file could be opened.
   LogRing ring_;
   std::uint64_t last_number_ = 0;
-  std::array<Writer, 4> writers_{
-      {{LogTarget::standard_error}, {LogTarget::standard_output}, {LogTarget::syslog}, {LogTarget::file}}};
+  std::array<Writer, 4> writers_{Writer(LogTarget::standard_error), Writer(LogTarget::standard_output),
+                                 Writer(LogTarget::syslog), Writer(LogTarget::file)};
   std::uint32_t thread_count_ = 0;
   bool is_file_awaited_ = false;
   std::string file_failure_;
