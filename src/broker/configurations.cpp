@@ -147,7 +147,7 @@ void Configurations::switch_to(SharedSetup setup, OnAnswer done) {
   core_.office.adopt(std::move(setup), [this, done = std::move(done)](Answer answer) {
     warn_of_expiries();
     core_.bulletin.start_over();
-    done(std::move(answer));
+    core_.stored_rules.write_when_routed([done, answer = std::move(answer)] { done(answer); });
   });
 }
 

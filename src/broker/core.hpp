@@ -39,6 +39,7 @@
 #include "broker/shares.hpp"
 #include "broker/shutdown.hpp"
 #include "broker/stalls.hpp"
+#include "broker/stored_rules.hpp"
 #include "broker/stored_wills.hpp"
 #include "broker/subscriptions.hpp"
 #include "broker/time_floor.hpp"
@@ -124,6 +125,7 @@ struct Core : Pinned {
   Pager pager{*this};
   History history{*this};
   Restorer restorer{*this};
+  StoredRules stored_rules{*this};
   StoredWills stored_wills{*this};
   Drops drops{*this};
   Shutdown shutdown{*this};

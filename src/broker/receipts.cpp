@@ -48,6 +48,7 @@ void Receipts::on_letter(ShardIndex from, const letter::Receipt& receipt) {
   } else {
     last_retained_versions_[from] = receipt.last_retained_version;
     core_.subscriptions.release_subacks();
+    core_.stored_rules.on_known_receipt();
   }
 }
 

@@ -41,9 +41,11 @@ class Restorer::Work : public Part {
     for (const auto& [session, left_at] : sessions_) {
       order_in_flight(*session);
     }
+    const config::Config last_run = unrouted_.empty() ? config::Config{} : core_.stored_rules.of_last_run();
+    Access last_access(last_run);
     for (const Unrouted& unrouted : unrouted_) {
       if (unrouted.message) {
-        route_again(unrouted);
+        route_again(unrouted, last_access);
       }
     }
     for (const auto& [session, left_at] : sessions_) {
@@ -189,11 +191,12 @@ class Restorer::Work : public Part {
     if (session == nullptr || !message) {
       return message.has_value();
     }
-    if (!core_.router.route(message->topic) || !core_.access.may_publish(session->actor(), message->topic)) {
+    const auto [serial, issuer] = certificates_[stored.owner];
+    if (!core_.router.route(message->topic) || !core_.access.may_publish(session->actor(), message->topic) ||
+        core_.login.bars(session->actor(), serial, issuer)) {
       core_.drops.record(DropReason::publish_denied, {.session = session}, message->topic);
       core_.journal.write(record::WillGone{stored.owner});
     } else {
-      const auto [serial, issuer] = certificates_[stored.owner];
       session->will = std::make_unique<Will>(Will{
           .message = MessageRef(*message, &core_.pool), .delay_s = stored.delay_s, .serial = serial, .issuer = issuer});
     }
@@ -302,7 +305,7 @@ class Restorer::Work : public Part {
     }
   }
 
-  void route_again(const Unrouted& unrouted) {
+  void route_again(const Unrouted& unrouted, Access& last_access) {
     Publication publication({core_.self}, find(unrouted.publisher).session);
     publication.message = unrouted.message.view();
     publication.stored = unrouted.message;
@@ -315,7 +318,8 @@ class Restorer::Work : public Part {
       Route route = **found;
       // QoS 0 leaves no record of its delivery, and must not come twice.
       std::erase_if(route.targets, [&](const Target& it) {
-        return it.qos == mqtt::Qos::at_most_once || has_passed(unrouted, it.session->stored_as);
+        return it.qos == mqtt::Qos::at_most_once || has_passed(unrouted, it.session->stored_as) ||
+               !last_access.may_receive(it.session->actor(), topic);
       });
       std::erase_if(route.groups, [&](const Group* it) { return unrouted.given.contains(it->stored_as); });
       core_.dispatcher.fan_out(publication, route);
@@ -347,18 +351,18 @@ void Restorer::announce(std::uint8_t stage) {
 }
 
 void Restorer::on_letter(ShardIndex /*from*/, const letter::Restored& restored) {
-  if (++shards_past_[restored.stage] < core_.commons.shard_count) {
+  if (restored.stage == 2) {
+    work_.reset();
+  } else if (++shards_past_[restored.stage] < core_.commons.shard_count) {
     return;
-  }
-  if (restored.stage == 0) {
+  } else if (restored.stage == 0) {
     work_->go_on();
     announce(1);
-    return;
-  }
-  if (core_.self == 0) {
+  } else if (core_.self == 0) {
     work_->write_routed();
+    core_.stored_rules.write();
+    announce(2);
   }
-  work_.reset();
 }
 
 }  // namespace ternmq::broker

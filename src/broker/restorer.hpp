@@ -9,7 +9,7 @@
 namespace ternmq::broker {
 
 // Each shard reads all records and takes its own. Once all have, each finishes routing the messages that the last
-// run left half done. Once all have done that too, clients may come.
+// run left half done. Once all have done that too, the first shard records it, and clients may come.
 class Restorer : public Part {
  public:
   explicit Restorer(Core& core);

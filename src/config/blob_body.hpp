@@ -33,6 +33,10 @@ void append_u32(std::string& out, std::size_t number);
 // release, so this is the body that version 1 had for it, without what differs from one start to the next.
 [[nodiscard]] std::string write_sealing_body(Config config);
 
+// One policy, as a body has it.
+[[nodiscard]] std::string write_policy(const Policy& policy);
+[[nodiscard]] std::optional<Policy> read_policy(std::string_view text);
+
 // The result is canonical. An error is a clause that starts with "the configuration".
 [[nodiscard]] std::expected<Config, std::string> read_body(std::string_view body, std::uint32_t version = blob_version);
 

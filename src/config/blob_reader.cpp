@@ -180,7 +180,7 @@ Rules read_rules(Walk& walk, Text text) {
   return rules;
 }
 
-Policy read_policy(Walk& walk, Text text) {
+Policy walk_policy(Walk& walk, Text text) {
   Policy policy;
   const auto read_identity = [&](Text name, Text rules) { policy.by_identity.emplace(name, read_rules(walk, rules)); };
   const auto read_role = [&](Text name, Text rules) {
@@ -334,6 +334,12 @@ Config defaults_of(std::uint32_t version) {
 
 }  // namespace
 
+std::optional<Policy> read_policy(std::string_view text) {
+  Walk walk;
+  Policy policy = walk_policy(walk, text);
+  return walk.failure().empty() ? std::optional(std::move(policy)) : std::nullopt;
+}
+
 std::expected<Config, std::string> read_body(std::string_view body, std::uint32_t version) {
   Walk walk;
   Config config = defaults_of(version);
@@ -344,7 +350,7 @@ std::expected<Config, std::string> read_body(std::string_view body, std::uint32_
     if (name == "accounts") {
       accounts.read(walk, name, value, read_accounts);
     } else if (name == "policies") {
-      policies.read(walk, name, value, read_policy);
+      policies.read(walk, name, value, walk_policy);
     } else if (name == "listeners") {
       listeners = value;
     } else if (name == "bridges") {

@@ -90,10 +90,12 @@ std::string encode(const Rules& rules) {
   for (const RuleKind& kind : rule_kinds) {
     List patterns;
     for (const Rule& rule : rules) {
-      if (rule.effect == kind.effect && rule.publish == kind.publish) {
+      if (rule.effect == kind.effect && (kind.publish ? rule.publish : rule.subscribe)) {
         patterns.push_back(rule.pattern);
       }
     }
+    std::ranges::sort(patterns);
+    patterns.erase(std::ranges::unique(patterns).begin(), patterns.end());
     add_unless_empty(record, kind.name, encode(patterns));
   }
   return encode(record);
@@ -172,6 +174,8 @@ std::string write_body(const Config& config) {
   add_unless_empty(root, "policies", encode(policies));
   return encode(root);
 }
+
+std::string write_policy(const Policy& policy) { return encode(policy); }
 
 std::string write_sealing_body(Config config) {
   config.limits = {};  // They are fitted to the machine, so they change with its size.

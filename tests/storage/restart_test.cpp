@@ -164,6 +164,28 @@ TEST_F(StoredRestart, SessionsCarryOverBetweenAMosquittoConfAndToml) {
   }
 }
 
+TEST_F(StoredRestart, RecoveryGivesASessionNothingThatTheRulesOfThatTimeWithheld) {
+  int tried = 0;
+  for (int round = 0; round < 12; ++round) {
+    begin("[[rule]]\neffect = 'deny'\nsubscribe = ['secret', 'private', 'secret']");
+    leave_subscribed("reader", "#", 1);
+    Client& source = connect("source");
+    if (home_of_client("reader") != home_of_client("source")) {
+      ++tried;
+      simulator->set_stalled(home_of_client("reader"), true);
+      for (const Publish& message : {Publish{"secret", "withheld", 1}, Publish{"open", "owed", 1}}) {
+        source.send(message);
+        source.expect("PUBACK #1");
+      }
+      settings = "";
+      restart(false);
+      connect("source").publish({"secret", "allowed", 1});
+      EXPECT_EQ(payloads_for(connect_persistent({.id = "reader"}, present)), "owed allowed ");
+    }
+  }
+  EXPECT_GT(tried, 0);
+}
+
 TEST_F(StoredRestart, RecoveryGivesASessionNothingFromBeforeItsSubscription) {
   int tried = 0;
   for (int round = 0; round < 30; ++round) {

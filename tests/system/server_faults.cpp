@@ -162,8 +162,11 @@ void Server::expect_empty_disk() {
   }
   for (const Buffer& chunk : boot_->storage->engine->take_state().chunks) {
     Bytes rest = chunk.bytes();
-    if (const auto first = record::take(rest)) {
-      chronicle_.fail("the disk still has a record of kind {}", std::to_underlying(first->kind));
+    while (const auto raw = record::take(rest)) {
+      const auto retain = raw->as<record::Retain>();
+      if (!retain || !retain->content.topic.starts_with(broker::Ledger::topic_prefix)) {  // That has the rules.
+        chronicle_.fail("the disk still has a record of kind {}", std::to_underlying(raw->kind));
+      }
     }
   }
   chronicle_.count("disk found empty");
