@@ -136,16 +136,16 @@ def test_files_may_come_before_their_configuration_and_none_is_lost_to_a_clients
 
 @pytest.mark.long
 def test_a_waiting_mosquitto_conf_is_tried_again_with_a_file_that_was_replaced(page):
-    Path("mosquitto.conf").write_text(
-        "listener 8883\ncertfile server.crt\nkeyfile server.key\npassword_file accounts\n"
-    )
-    Path("accounts").write_text("no colon\n")
-    page.click("view-advanced")
-    page.give("import", "mosquitto.conf", "accounts", "server.crt", "server.key")
-    assert "was not imported" in page.text("import-notes")
-    Path("accounts").unlink()
     ctl("passwd", "accounts", "ann", "--rounds", 101, input="secret\n")
-    page.give("import", "accounts")
-    page.click("replace-own-accounts")
+    Path("mosquitto.conf").write_text(
+        "password_file accounts\nacl_file rules\nlistener 8883\ncertfile server.crt\nkeyfile server.key\n"
+    )
+    Path("rules").write_text("usr ann\n")
+    page.click("view-advanced")
+    page.give("import", "mosquitto.conf", "accounts", "rules", "server.crt", "server.key")
+    assert "was not imported" in page.text("import-notes")
+    Path("rules").write_text("user ann\ntopic mended/#\n")
+    page.give("import", "rules")
+    page.click("replace-own-rules")
     assert "mosquitto.conf was imported" in page.text("import-notes")
-    assert build_again(page)["accounts"] == Path("accounts").read_bytes()
+    assert b"mended/#" in build_again(page)["ternmq.toml"]
