@@ -5,7 +5,8 @@ target_link_libraries(ternmq_authority PUBLIC ternmq_tls)
 
 add_executable(ternmq-ctl
   ctl/acl_command.cpp ctl/broker_connection.cpp ctl/cert_command.cpp ctl/config_command.cpp ctl/console.cpp
-  ctl/console_command.cpp ctl/describe.cpp ctl/disk_change.cpp ctl/disk_report.cpp ctl/import_command.cpp
+  ctl/console_command.cpp ctl/describe.cpp ctl/disk_backup.cpp
+  ctl/disk_change.cpp ctl/disk_report.cpp ctl/import_command.cpp
   ctl/imported_config.cpp ctl/imported_rules.cpp ctl/main.cpp ctl/manage_command.cpp ctl/passwd_command.cpp
   ctl/place.cpp ctl/release_command.cpp ctl/save_file.cpp ctl/signing_key.cpp ctl/telemetry_command.cpp ctl/terminal.cpp
   ctl/toml_text.cpp ctl/top_command.cpp)

@@ -6,6 +6,7 @@
 #include "base/json.hpp"
 #include "broker/letters.hpp"
 #include "broker/part.hpp"
+#include "broker/remote_backup.hpp"
 
 namespace ternmq::broker {
 
@@ -21,6 +22,8 @@ class Office : public Part {
 
   void on_letter(ShardIndex from, const letter::Ask& ask);
   void on_letter(ShardIndex from, letter::ErrandDone& done);
+  void on_store_reply(const StoreReply& reply) { backup_.on_store_reply(reply); }
+  [[nodiscard]] RemoteBackup& backup() { return backup_; }
 
   // In each turn. Returns when it is due again.
   [[nodiscard]] RunTime advance();
@@ -44,6 +47,7 @@ class Office : public Part {
 
   void open();
 
+  RemoteBackup backup_{core_};
   bool is_open_ = false;
   bool is_busy_ = false;
   RingQueue<Job> jobs_;

@@ -46,11 +46,21 @@ struct History {
   std::uint64_t cursor = 0;  // 0 to begin. It comes from a client, so it may be any number.
 };
 
+// Copies the store, telemetry included, as it is when the backup begins. One runs at a time. Each reply's `records` is
+// the next chunk, for `storage::BackupReceiver`, and `next` is the id to go on with, or 0 after the last. A reply that
+// has failed ends the backup, and its `records` may say why, as text. So does a minute without a query.
+struct Backup {
+  static constexpr std::size_t chunk_bytes_max = 260 * kib;
+
+  std::uint64_t id = 0;  // 0 to begin.
+  bool ends = false;     // Gives it up.
+};
+
 }  // namespace query
 
 struct StoreQuery {
   std::uint64_t token = 0;  // Comes back in the reply.
-  std::variant<query::Page, query::Expired, query::History> what;
+  std::variant<query::Page, query::Expired, query::History, query::Backup> what;
 };
 
 // Every query gets one. Its records come from the worker, so the shard checks them.
@@ -99,6 +109,8 @@ struct StoreFigures {
   // What sessions, queues and retained messages take: the database's pages in use, and the records that were submitted
   // and are not in them yet. It rises with `submit`, and falls within about two seconds.
   std::uint64_t state_bytes = 0;
+  // The largest message that there is room for now, in the journal and in the database at once.
+  std::uint64_t message_bytes_max = 0;
 };
 
 // Shared by all shards. No call blocks. The store wakes a shard when an awaited batch of its has become durable or a

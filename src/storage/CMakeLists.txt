@@ -1,6 +1,7 @@
 ternmq_core_library(ternmq_storage
-  backups.cpp checksum.cpp committer.cpp control.cpp database.cpp encryption.cpp engine.cpp frames.cpp keeper.cpp
-  recovery.cpp replica.cpp scrubber.cpp shadow_volume.cpp telemetry_log.cpp transfer.cpp
+  backup_stream.cpp backup_view.cpp backups.cpp checksum.cpp committer.cpp control.cpp database.cpp encryption.cpp
+  engine.cpp frames.cpp keeper.cpp keeper_backups.cpp keeper_room.cpp recovery.cpp replica.cpp room_budget.cpp
+  scrubber.cpp shadow_volume.cpp telemetry_log.cpp transfer.cpp
   disk/disk_volume.cpp disk/esp.cpp disk/gpt.cpp disk/installation.cpp disk/layout.cpp disk/tar.cpp
   disk/unallocated.cpp)
 target_link_libraries(ternmq_storage PUBLIC ternmq_config OpenSSL::Crypto ZLIB::ZLIB)

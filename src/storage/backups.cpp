@@ -29,7 +29,10 @@ Outcome<std::vector<Backup>> find_backups(Volume& volume) {
       if (!is_known_version(head->version)) {
         return std::unexpected(other_version("ternmq backup", head->version, store_version));
       }
-      found.push_back({file, *head});
+      if (std::ranges::all_of(std::array{head->applied, head->history_begin, head->history_end},
+                              is_possible_position)) {
+        found.push_back({file, *head});
+      }
     }
   }
   std::ranges::sort(found, std::greater{}, [](const Backup& it) { return it.head.serial; });
@@ -59,24 +62,52 @@ Outcome<> restore_backup(Volume& volume, const Backup& backup) {
   return volume.flush(FileName::database);
 }
 
-// No step has many writes to wait for.
-Outcome<bool> BackupRun::step() {
+Span PagesToCopy::take_among(Span pages) {
+  pages.end = std::min<std::uint64_t>(pages.end, is_taken_.size());
+  while (!pages.empty() && is_taken_[pages.begin]) {
+    ++pages.begin;
+  }
+  Span run{pages.begin, pages.begin};
+  while (run.end < pages.end && run.size() < pages_per_step && !is_taken_[run.end]) {
+    is_taken_[run.end++] = true;
+  }
+  return run;
+}
+
+Span PagesToCopy::take_next() {
+  const Span run = take_among({next_, UINT64_MAX});
+  next_ = run.end;
+  return run;
+}
+
+// No flush has many writes to wait for.
+Outcome<> BackupRun::copy(Span pages) {
   const Pages target{volume_, backup_.file};
-  if (!std::exchange(has_begun_, true)) {
-    TERNMQ_TRY(void_backup(volume_, backup_.file));
+  TERNMQ_TRY(copy_pages({volume_, FileName::database}, &target, pages));
+  if (unflushed_pages_ += pages.size(); unflushed_pages_ < segment_bytes / block_bytes) {
+    return {};
+  }
+  unflushed_pages_ = 0;
+  return volume_.flush(backup_.file);
+}
+
+void BackupRun::preserve(Span pages) {
+  for (Span run; preserved_ && !(run = left_.take_among(pages)).empty();) {
+    preserved_ = copy(run);
+  }
+}
+
+Outcome<bool> BackupRun::step() {
+  TERNMQ_TRY(preserved_);
+  if (const Span pages = left_.take_next(); !pages.empty()) {
+    TERNMQ_TRY(copy(pages));
+    TERNMQ_TRY(volume_.write_back(backup_.file));
     return false;
   }
-  if (copied_ < backup_.head.pages) {
-    const Span pages{copied_, std::min<std::uint64_t>(copied_ + pages_per_step, backup_.head.pages)};
-    TERNMQ_TRY(copy_pages({volume_, FileName::database}, &target, pages));
-    const bool ends_segment = pages.end % (segment_bytes / block_bytes) == 0 || pages.end == backup_.head.pages;
-    TERNMQ_TRY(ends_segment ? volume_.flush(backup_.file) : volume_.write_back(backup_.file));
-    copied_ = pages.end;
-    return false;
-  }
+  TERNMQ_TRY(volume_.flush(backup_.file));
   // An earlier, larger backup goes a segment at a time.
   const std::uint64_t end = volume_.span(backup_.file).end;
-  if (end > round_up(target.offset_of(copied_), segment_bytes)) {
+  if (end > round_up(Pages{volume_, backup_.file}.offset_of(backup_.head.pages), segment_bytes)) {
     TERNMQ_TRY(volume_.keep(backup_.file, {0, round_up(end, segment_bytes) - segment_bytes}));
     return false;
   }

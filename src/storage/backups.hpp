@@ -17,9 +17,13 @@ struct BackupHead {
   std::uint64_t applied = 0;
   StoredTime made_at = 0;
   std::uint32_t pages = 0;
+  // The telemetry log that a copy has beside it. The store's own backups, and those of format 1, have none.
+  std::uint64_t history_begin = 0;
+  std::uint64_t history_end = 0;
 
   static auto fields(auto& it) {
-    return std::tie(it.magic, it.version, it.serial, it.salt, it.applied, it.made_at, it.pages);
+    return std::tie(it.magic, it.version, it.serial, it.salt, it.applied, it.made_at, it.pages, it.history_begin,
+                    it.history_end);
   }
   bool operator==(const BackupHead&) const = default;
 };
@@ -53,20 +57,40 @@ inline constexpr std::uint64_t pages_per_step = 32;
 // Makes the database what the backup has.
 [[nodiscard]] Outcome<> restore_backup(Volume& volume, const Backup& backup);
 
-// One backup in the making. The database's file must not change meanwhile.
+// Which pages of the database's file, as it was at one checkpoint, are still to be copied. It takes a bit for each.
+class PagesToCopy {
+ public:
+  explicit PagesToCopy(std::uint32_t pages) : is_taken_(pages) {}
+
+  // Each takes the first run of up to `pages_per_step` that are left. It is empty if there are none.
+  Span take_among(Span pages);
+  Span take_next();
+
+ private:
+  std::vector<bool> is_taken_;
+  std::uint64_t next_ = 0;
+};
+
+// One backup in the making. The database's file must not shrink meanwhile.
 class BackupRun {
  public:
-  BackupRun(Volume& volume, Backup backup) : volume_(volume), backup_(backup) {}
+  // The backup's file must have been voided.
+  BackupRun(Volume& volume, Backup backup) : volume_(volume), backup_(backup), left_(backup.head.pages) {}
 
   // Whether the backup is now whole.
   [[nodiscard]] Outcome<bool> step();
+  // Before these pages change. A failure is the next step's.
+  void preserve(Span pages);
   [[nodiscard]] const Backup& backup() const { return backup_; }
 
  private:
+  [[nodiscard]] Outcome<> copy(Span pages);
+
   Volume& volume_;
   Backup backup_;
-  bool has_begun_ = false;
-  std::uint64_t copied_ = 0;
+  PagesToCopy left_;
+  std::uint64_t unflushed_pages_ = 0;
+  Outcome<> preserved_;
 };
 
 }  // namespace ternmq::storage

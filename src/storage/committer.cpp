@@ -91,10 +91,13 @@ bool Committer::write_frame() {
   } else if (written && failed_before) {
     log_.print(LogLevel::warning, "storage: the journal can be written again");
   }
+  if (!written && written.error().cause == Fault::Cause::no_room) {
+    host_.wake_task(Task::keeper);
+  }
   if (written) {
-    const std::uint64_t unapplied = position - std::min(position, board_.applied.load());
-    board_.journal_end.store(position + frame_.size());
-    if (unapplied < Board::worth_applying_bytes && unapplied + frame_.size() >= Board::worth_applying_bytes) {
+    const std::uint64_t end = position + frame_.size();
+    board_.journal_end.store(end);
+    if (end - std::min(end, board_.applied.load()) >= board_.worth_applying_bytes()) {
       host_.wake_task(Task::keeper);
     }
     frame_.clear();

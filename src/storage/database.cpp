@@ -16,6 +16,7 @@ constexpr std::uint64_t lock_page = 1024 * mib / block_bytes;
 // A checkpoint can write a page beyond the file's end before those in between.
 constexpr std::uint64_t leap_bytes_max = 64 * mib;
 constexpr std::uint64_t reply_bytes_max = mqtt::varint_max + 4 * mib;
+constexpr std::size_t expired_reply_bytes = 128 * kib;
 
 std::unexpected<Fault> misconduct(std::string_view what) {
   return fail(fmt::format("the database worker {}", what), Cause::worker);
@@ -35,6 +36,36 @@ Outcome<> check_pages(Bytes pages, std::uint64_t first, FileName file) {
 Outcome<> reset_wal(Volume& volume) {
   TERNMQ_TRY(volume.write_and_flush(FileName::wal, 0, std::vector<std::uint8_t>(block_bytes)));
   return volume.keep(FileName::wal, {0, block_bytes});
+}
+
+// SQLite's format: a header with two salts, and then frames, whose heads have those salts too.
+Outcome<> trim_wal(Volume& volume) {
+  constexpr std::size_t header_bytes = 32;
+  constexpr std::size_t head_bytes = 24;
+  struct WalHeader {
+    std::uint64_t format = 0;
+    std::uint64_t page_size_and_sequence = 0;
+    std::uint64_t salts = 0;
+  } header;
+  struct WalFrameHead {
+    std::uint32_t page = 0;
+    std::uint32_t pages_at_commit = 0;  // 0 unless the frame ends a transaction.
+    std::uint64_t salts = 0;
+  } head;
+  std::vector<std::uint8_t> blocks(2 * block_bytes);
+  TERNMQ_TRY(volume.read(FileName::wal, 0, blocks));
+  std::memcpy(&header, blocks.data(), sizeof(header));
+  std::uint64_t needed = block_bytes;
+  const std::uint64_t end = header.format == 0 ? 0 : volume.span(FileName::wal).end;
+  for (std::uint64_t at = header_bytes; at < end; at += head_bytes + block_bytes) {
+    TERNMQ_TRY(volume.read(FileName::wal, at - at % block_bytes, blocks));
+    std::memcpy(&head, &blocks[at % block_bytes], sizeof(head));
+    if (head.salts != header.salts) {
+      break;
+    }
+    needed = head.pages_at_commit != 0 ? at + head_bytes + block_bytes : needed;
+  }
+  return volume.keep(FileName::wal, {0, needed});
 }
 
 Outcome<Head> Database::take_turn(Duration& time_left) {
@@ -68,8 +99,12 @@ bool Database::is_allowed(const Head& request, Word call) {
 }
 
 Outcome<Bytes> Database::call(Word word, Bytes payload, Results* results) {
-  protocol::put(link_.window(), {word}, payload);
+  protocol::put(link_.window(), {word, {}, room_.slice_bytes()}, payload);
   std::optional<Fault> disk_fault;
+  // These two go through the whole store, so they take as long as they go on reading.
+  const bool reads_all = word == Word::load || word == Word::verify;
+  std::uint64_t reads_left =
+      reads_all ? 16 * (volume_.span(FileName::database).end + volume_.span(FileName::wal).end) / block_bytes : 0;
   for (Duration time_left = worker_call_limit;;) {
     const auto head = take_turn(time_left);
     TERNMQ_TRY(head);
@@ -88,6 +123,10 @@ Outcome<Bytes> Database::call(Word word, Bytes payload, Results* results) {
       time_left = word == Word::load ? worker_call_limit : time_left;  // A large store takes as long as it takes.
     } else if (head->word >= Word::read && head->word <= Word::size && is_allowed(*head, word)) {
       served = serve(*head);
+      if (reads_left != 0) {
+        --reads_left;
+        time_left = worker_call_limit;
+      }
     } else {
       return misconduct("asked for what it may not");
     }
@@ -150,6 +189,9 @@ Outcome<> Database::read(const Head& request) {
 }
 
 Outcome<> Database::write(const Head& request) {
+  if (request.file == FileName::database && before_writing) {
+    before_writing({request.offset / block_bytes, (request.offset + payload_.size()) / block_bytes});
+  }
   for (std::size_t at = 0; at < payload_.size(); at += block_bytes) {
     const MutableBytes block = MutableBytes(payload_).subspan(at, block_bytes);
     const std::uint64_t number = (request.offset + at) / block_bytes;
@@ -181,6 +223,7 @@ Outcome<protocol::Progress> Database::open(bool is_new) {
   wal_is_unsure_ = !is_new;
   wal_crcs_.clear();
   wal_end_ = 0;
+  usage_ = {};
   is_new_ = is_new;
   TERNMQ_TRY(link_.restart());
   protocol::Opening opening{is_new, link_.memory_bytes()};
@@ -193,10 +236,23 @@ Outcome<protocol::Progress> Database::open(bool is_new) {
   return progress;
 }
 
-Outcome<> Database::apply(Bytes records) { return take(call_for<protocol::Usage>(Word::apply, records), usage_); }
+Outcome<> Database::change(Word word, Bytes payload) {
+  const auto usage = call_for<protocol::Usage>(word, payload);
+  TERNMQ_TRY(usage);
+  if (usage->free_pages > usage->pages || usage->taken_bytes > payload.size() ||
+      (word == Word::apply && usage->taken_bytes == 0 && !payload.empty())) {
+    return misconduct("named a size that cannot be");
+  }
+  usage_ = *usage;
+  return {};
+}
+
+Outcome<> Database::apply(Bytes records) { return change(Word::apply, records); }
+
+Outcome<> Database::sweep() { return change(Word::sweep, {}); }
 
 Outcome<> Database::commit(const protocol::Progress& progress) {
-  return take(call_for<protocol::Usage>(Word::commit, protocol::encode(progress)), usage_);
+  return change(Word::commit, protocol::encode(progress));
 }
 
 Outcome<> Database::verify() {
@@ -204,18 +260,16 @@ Outcome<> Database::verify() {
   return {};
 }
 
-Outcome<protocol::Extent> Database::checkpoint() {
-  const auto extent = call_for<protocol::Extent>(Word::checkpoint, {});
-  TERNMQ_TRY(extent);
-  const std::uint64_t bytes = std::uint64_t{extent->pages} * block_bytes;
+Outcome<> Database::checkpoint(std::uint32_t vacuum_pages) {
+  TERNMQ_TRY(change(Word::checkpoint, protocol::encode(vacuum_pages)));
+  const std::uint64_t bytes = std::uint64_t{usage_.pages} * block_bytes;
   if (bytes == 0 || bytes > volume_.span(FileName::database).end) {
     return misconduct("named more pages than the database has");
   }
   wal_end_ = 0;
   wal_crcs_.clear();
   TERNMQ_TRY(volume_.keep(FileName::database, {0, bytes}));
-  TERNMQ_TRY(volume_.keep(FileName::wal, {0, 2 * segment_bytes}));
-  return extent;
+  return volume_.keep(FileName::wal, {0, std::min<std::uint64_t>(2 * segment_bytes, 2 * room_.slice_bytes())});
 }
 
 Outcome<StoredState> Database::load() {
@@ -228,24 +282,37 @@ Outcome<StoredState> Database::load() {
   return StoredState{std::move(results.chunks), *highest_id};
 }
 
-Outcome<> Database::ask(Word word, Bytes payload, StoreReply& reply) {
+Outcome<protocol::Scan> Database::ask(Word word, Bytes payload, StoreReply& reply) {
   Results results{.room = reply_bytes_max};
-  const auto next = call_for<std::uint64_t>(word, payload, &results);
-  TERNMQ_TRY(next);
-  reply.next = *next;
+  const auto scan = call_for<protocol::Scan>(word, payload, &results);
+  TERNMQ_TRY(scan);
   reply.records.reserve(reply_bytes_max - results.room);
   for (Buffer& chunk : results.chunks) {
     reply.records.append(chunk.take().bytes());
   }
-  return {};
+  return scan;
 }
 
 Outcome<> Database::answer(const query::Page& page, StoreReply& reply) {
-  return ask(Word::page, protocol::encode(page), reply);
+  TERNMQ_TRY(ask(Word::page, protocol::encode(page), reply));
+  return {};
 }
 
-Outcome<> Database::answer(const query::Expired& expired, StoreReply& reply) {
-  return ask(Word::expired, protocol::encode(expired), reply);
+Outcome<bool> Database::answer(query::Expired& expired, StoreReply& reply) {
+  const auto scan = ask(Word::expired, protocol::encode(expired), reply);
+  TERNMQ_TRY(scan);
+  if (scan->next_expiry != 0 && (reply.next == 0 || scan->next_expiry < reply.next)) {
+    reply.next = scan->next_expiry;
+  }
+  if (scan->paused_after <= expired.range.after || scan->paused_after >= expired.range.last) {
+    return true;
+  }
+  if (reply.records.size() >= expired_reply_bytes) {
+    reply.next = expired.now - 1;  // The rest may have expired too.
+    return true;
+  }
+  expired.range.after = scan->paused_after;
+  return false;
 }
 
 }  // namespace ternmq::storage

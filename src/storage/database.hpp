@@ -1,8 +1,10 @@
 // The broker's side of the database: it calls the worker, and does the worker's disk I/O, on two files alone.
 #pragma once
+#include <functional>
 #include <vector>
 
 #include "storage/engine.hpp"
+#include "storage/room_budget.hpp"
 #include "storage/worker_protocol.hpp"
 
 namespace ternmq::storage {
@@ -13,28 +15,38 @@ inline constexpr auto worker_call_limit = std::chrono::seconds{30};
 [[nodiscard]] Outcome<> check_pages(Bytes pages, std::uint64_t first, FileName file);
 // Makes the WAL an empty one.
 [[nodiscard]] Outcome<> reset_wal(Volume& volume);
+// Releases what follows the WAL's last commit. No worker may have it open.
+[[nodiscard]] Outcome<> trim_wal(Volume& volume);
 
 // Nothing that the worker says is trusted. After any fault, `open` must come next.
 class Database : Pinned {
  public:
-  explicit Database(const Surroundings& surroundings)
-      : volume_(surroundings.volume), link_(surroundings.worker), host_(surroundings.host) {}
+  Database(const Surroundings& surroundings, const RoomBudget& room)
+      : volume_(surroundings.volume), link_(surroundings.worker), host_(surroundings.host), room_(room) {}
 
   // Starts a fresh worker, which recovers from its WAL.
   [[nodiscard]] Outcome<protocol::Progress> open(bool is_new);
+  // `usage` then says how much it took.
   [[nodiscard]] Outcome<> apply(Bytes records);
+  [[nodiscard]] Outcome<> sweep();
   [[nodiscard]] Outcome<> commit(const protocol::Progress& progress);
   // After a commit. The database's file is then whole by itself, and does not change before the next checkpoint.
-  [[nodiscard]] Outcome<protocol::Extent> checkpoint();
+  [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages);
+  // Makes what was committed durable, without a checkpoint.
+  [[nodiscard]] Outcome<> flush_wal();
   [[nodiscard]] Outcome<> verify();
 
   [[nodiscard]] Outcome<StoredState> load();
   [[nodiscard]] Outcome<> answer(const query::Page& page, StoreReply& reply);
-  [[nodiscard]] Outcome<> answer(const query::Expired& expired, StoreReply& reply);
+  // False if it must be called again, with the same two.
+  [[nodiscard]] Outcome<bool> answer(query::Expired& expired, StoreReply& reply);
 
-  // As of the last `apply` or `commit`.
+  // As of the last call that changed something.
   [[nodiscard]] const protocol::Usage& usage() const { return usage_; }
   [[nodiscard]] std::uint64_t wal_bytes() const { return wal_end_; }
+
+  // Is told of pages of the database's file before they change.
+  std::function<void(Span pages)> before_writing;
 
  private:
   struct Results {
@@ -46,18 +58,19 @@ class Database : Pinned {
   [[nodiscard]] Outcome<Bytes> call(protocol::Word word, Bytes payload, Results* results = nullptr);
   template <typename Result>
   [[nodiscard]] Outcome<Result> call_for(protocol::Word word, Bytes payload, Results* results = nullptr);
-  [[nodiscard]] Outcome<> ask(protocol::Word word, Bytes payload, StoreReply& reply);
+  [[nodiscard]] Outcome<> change(protocol::Word word, Bytes payload);
+  [[nodiscard]] Outcome<protocol::Scan> ask(protocol::Word word, Bytes payload, StoreReply& reply);
   [[nodiscard]] Outcome<protocol::Head> take_turn(Duration& time_left);
   [[nodiscard]] bool is_allowed(const protocol::Head& request, protocol::Word call);
   // Leaves the answer's bytes in `payload_`.
   [[nodiscard]] Outcome<> serve(const protocol::Head& request);
   [[nodiscard]] Outcome<> read(const protocol::Head& request);
   [[nodiscard]] Outcome<> write(const protocol::Head& request);
-  [[nodiscard]] Outcome<> flush_wal();
 
   Volume& volume_;
   WorkerLink& link_;
   Host& host_;
+  const RoomBudget& room_;
   std::vector<std::uint8_t> payload_;
   protocol::Usage usage_;
   bool is_new_ = false;

@@ -60,6 +60,11 @@ class Unwrapped final : public Volume {
   Span span(FileName file) override { return inner_.span(file); }
   Outcome<> keep(FileName file, Span wanted) override { return inner_.keep(file, wanted); }
   Room room() override { return inner_.room(); }
+  void set_aside(std::uint64_t bytes) override { inner_.set_aside(bytes); }
+
+  Outcome<> encrypt(FileName file, std::uint64_t offset, MutableBytes bytes) override {
+    return cipher_ != nullptr ? transform(file, offset, bytes, true) : Outcome<>{};
+  }
 
  private:
   // A block's tweak is its number and then its file's, 64 bits each.

@@ -33,7 +33,13 @@ class WorkingEngine final : public Engine {
   }
 
   [[nodiscard]] Mark durable_mark(ShardIndex shard) const override { return board_.shards[shard].durable.load(); }
-  std::unique_ptr<StoreReply> take_reply(ShardIndex shard) override { return board_.shards[shard].replies.take(); }
+  std::unique_ptr<StoreReply> take_reply(ShardIndex shard) override { return board_.replies_of(shard).take(); }
+
+  void ask_from_outside(query::Backup query) override {
+    board_.queries.send(std::make_unique<Asked>(Asked{outsider, board_.journal_end.load(), {0, query}}));
+    surroundings_.host.wake_task(Task::keeper);
+  }
+  [[nodiscard]] const std::string& place() const override { return surroundings_.place; }
 
   StoreHealth health() override {
     if (health_now() == StoreHealth::behind) {  // Announce, then look again.
@@ -57,13 +63,16 @@ class WorkingEngine final : public Engine {
   [[nodiscard]] StoreFigures figures() const override {
     const auto read = [](const std::atomic<std::uint64_t>& it) { return it.load(std::memory_order_relaxed); };
     const std::uint64_t end = read(board_.journal_end);
+    const std::uint64_t coming = read(board_.coming_bytes);
+    const std::uint64_t coming_max = read(board_.coming_bytes_max);
     return {.total_bytes = read(board_.total_bytes),
             .free_bytes = read(board_.free_bytes),
             .journal_bytes = end,
             .unapplied_bytes = end - std::min(end, read(board_.applied)),
             .alarms = read(board_.alarms),
             .capacity_bytes = read(board_.capacity_bytes),
-            .state_bytes = read(board_.coming_bytes) + read(board_.database_bytes)};
+            .state_bytes = coming + read(board_.database_bytes),
+            .message_bytes_max = coming_max - std::min(coming_max, coming)};
   }
 
   void close() override {
@@ -82,12 +91,13 @@ class WorkingEngine final : public Engine {
     if (board_.journal_fails.load() || board_.keeper_fails.load()) {
       return StoreHealth::failing;
     }
-    if (board_.is_full.load()) {
+    if (board_.is_full.load() || board_.coming_bytes.load() > board_.coming_bytes_max.load()) {
       return StoreHealth::full;
     }
     const std::uint64_t applied = board_.applied.load();
-    const bool is_behind = board_.unwritten_bytes.load() > unwritten_bytes_max ||
-                           board_.journal_end.load() - applied > board_.unapplied_bytes_max.load();
+    const std::uint64_t unapplied_max = board_.unapplied_bytes_max.load();
+    const bool is_behind = board_.unwritten_bytes.load() > std::min(unwritten_bytes_max, unapplied_max) ||
+                           board_.journal_end.load() - applied > unapplied_max;
     return is_behind ? StoreHealth::behind : StoreHealth::well;
   }
 

@@ -1,5 +1,6 @@
 // Storage as a platform runs it: a Store for the shards, and two tasks that do the work.
 #pragma once
+#include <limits>
 #include <memory>
 
 #include "base/log.hpp"
@@ -11,6 +12,9 @@ namespace ternmq::storage {
 
 // The committer writes the journal, and nothing else delays it. The keeper does all the rest.
 enum class Task : std::uint8_t { committer, keeper };
+
+// Stands for a shard in a query that comes from none.
+inline constexpr ShardIndex outsider = std::numeric_limits<ShardIndex>::max();
 
 // What the engine needs of its platform. Any shard or task may call it.
 class Host : Pinned {
@@ -42,6 +46,10 @@ class Engine : public Store {
   [[nodiscard]] virtual RunTime step(Task task) = 0;
   // Once the shards and both tasks have stopped: writes what is left. A power cut does no harm without it.
   virtual void close() = 0;
+
+  // For one thread that is no shard. The query sees all that is durable. `take_reply(outsider)` has the reply.
+  virtual void ask_from_outside(query::Backup query) = 0;
+  [[nodiscard]] virtual const std::string& place() const = 0;
 
   // For tools, with no task running: reads all that is stored. Returns how many faults were logged since the start.
   [[nodiscard]] virtual std::uint64_t check_everything() = 0;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "storage/telemetry_log.hpp"
+
 namespace ternmq::storage {
 namespace {
 
@@ -60,6 +62,11 @@ Outcome<Control> begin_replacing(Volume& volume, std::uint64_t salt, std::uint64
   if (record.stage != Stage::copying && !volume.span(database).empty()) {
     TERNMQ_TRY(put_database_aside(volume));
   }
+  if (record.stage != Stage::copying) {
+    TelemetryLog log({volume, telemetry, record.salt});
+    TERNMQ_TRY(log.open({record.history_begin, record.history_reached}));
+    record.history_reached = log.span().end;
+  }
   const std::uint64_t past = std::max({volume.span(journal).end, record.journal_reached, journal_past});
   record.journal_begin = record.journal_reached = round_up(past + 1, segment_bytes);
   record.stage = Stage::copying;
@@ -67,7 +74,66 @@ Outcome<Control> begin_replacing(Volume& volume, std::uint64_t salt, std::uint64
   TERNMQ_TRY(void_backup(volume, backup_a));
   TERNMQ_TRY(void_backup(volume, backup_b));
   TERNMQ_TRY(volume.keep(journal, {}));
+  // A restore that was cut short may have written past the log's end.
+  TERNMQ_TRY(volume.keep(telemetry, {record.history_begin, record.history_reached}));
   return record;
+}
+
+// Makes these pages the target's only backup.
+Outcome<> import_pages(Pages from, BackupHead head, Volume& to) {
+  const Pages target{to, backup_a};
+  head.serial = 1;
+  head.history_begin = head.history_end = 0;
+  TERNMQ_TRY(copy_pages(from, &target, {0, head.pages}));
+  TERNMQ_TRY(to.flush(backup_a));
+  return to.write_and_flush(backup_a, 0, to_block(head));
+}
+
+// It leaves out what is damaged, as any reader does.
+Outcome<> copy_readings(FrameFile from, Span span, StoredTime earliest, TelemetryLog& to) {
+  FrameReader reader(from);
+  Buffer readings;
+  for (std::uint64_t at = span.begin; at < span.end;) {
+    const auto frame = reader.find(at, std::min(span.end, from.volume.span(from.name).end));
+    TERNMQ_TRY(frame);
+    if (!*frame) {
+      break;
+    }
+    at = (*frame)->head.next;
+    readings.drop_back(readings.size());
+    Bytes rest = (*frame)->readings;
+    while (const auto raw = record::take(rest)) {
+      if (const auto reading = raw->as<record::Reading>(); reading && reading->at >= earliest) {
+        record::append(readings, *reading);
+      }
+    }
+    TERNMQ_TRY(to.add({.readings = readings.bytes()}, Duration::max()));
+  }
+  return {};
+}
+
+// The new log is written after the old one, which counts until the caller writes the record.
+Outcome<> import_history(Volume& backup, const BackupHead& head, Volume& volume, Control& record) {
+  const FrameFile own{volume, telemetry, record.salt};
+  TelemetryLog old(own);
+  TERNMQ_TRY(old.open({record.history_begin, record.history_reached}));
+  for (;;) {  // What the backup replaces makes room for it first.
+    TERNMQ_TRY(take(old.find_retained_begin(head.made_at + 1, UINT64_MAX), record.history_begin));
+    if (record.history_begin == old.span().begin) {
+      break;
+    }
+    TERNMQ_TRY(write_control(volume, record));
+    TERNMQ_TRY(old.release_before(record.history_begin));
+  }
+  const std::uint64_t begin = round_up(old.span().end, segment_bytes);
+  TelemetryLog log(own);
+  TERNMQ_TRY(log.open({begin, begin}));
+  TERNMQ_TRY(copy_readings({backup, telemetry, head.salt}, {head.history_begin, head.history_end}, 0, log));
+  TERNMQ_TRY(copy_readings(own, old.span(), head.made_at + 1, log));
+  TERNMQ_TRY(log.write_pending());
+  record.history_begin = begin;
+  record.history_reached = log.span().end;
+  return {};
 }
 
 }  // namespace
@@ -111,14 +177,6 @@ Outcome<> migrate(Volume& from, Volume& to) {
   return write_control(to, *record);
 }
 
-Outcome<> export_backup(Pages from, BackupHead head, Volume& to) {
-  const Pages target{to, backup_a};
-  head.serial = 1;
-  TERNMQ_TRY(copy_pages(from, &target, {0, head.pages}));
-  TERNMQ_TRY(to.flush(backup_a));
-  return to.write_and_flush(backup_a, 0, to_block(head));
-}
-
 Outcome<> order_restore(Volume& volume) {
   auto found = read_control(volume);
   TERNMQ_TRY(found);
@@ -145,10 +203,14 @@ Outcome<> order_restore_from(Volume& backup, Volume& volume, std::uint64_t salt)
   TERNMQ_TRY(copy_pages(pages, nullptr, {0, head.pages}));
   auto record = begin_replacing(volume, salt, head.applied);
   TERNMQ_TRY(record);
+  if (head.history_begin < head.history_end) {
+    TERNMQ_TRY(import_history(backup, head, volume, *record));
+  }
   head.salt = record->salt;
-  TERNMQ_TRY(export_backup(pages, head, volume));
+  TERNMQ_TRY(import_pages(pages, head, volume));
   record->stage = Stage::restoring;
-  return write_control(volume, *record);
+  TERNMQ_TRY(write_control(volume, *record));
+  return volume.keep(telemetry, {record->history_begin, record->history_reached});
 }
 
 Outcome<> order_fresh_start(Volume& volume, std::uint64_t salt) {

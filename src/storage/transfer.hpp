@@ -12,11 +12,9 @@ namespace ternmq::storage {
 // The target refuses to open until all is copied, read back and flushed. The source is only read.
 [[nodiscard]] Outcome<> migrate(Volume& from, Volume& to);
 
-// Makes these pages the target's only backup. A volume with nothing else opens as what they hold.
-[[nodiscard]] Outcome<> export_backup(Pages from, BackupHead head, Volume& to);
-
 // After each of these, opening the volume finishes the work. The database that was there is kept as damaged.
 [[nodiscard]] Outcome<> order_restore(Volume& volume);
+// The log becomes the backup's, if that has one, followed by the volume's own later readings.
 // The salt is for a volume that has lost its own.
 [[nodiscard]] Outcome<> order_restore_from(Volume& backup, Volume& volume, std::uint64_t salt);
 [[nodiscard]] Outcome<> order_fresh_start(Volume& volume, std::uint64_t salt);

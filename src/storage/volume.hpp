@@ -24,15 +24,16 @@ enum class FileName : std::uint8_t {
   backup_b,
   damaged,
   journal,
-  telemetry
+  telemetry,
+  preserved
 };
 inline constexpr auto file_names = std::to_array<std::string_view>(
-    {"envelope", "control", "database", "wal", "backup-a", "backup-b", "damaged", "journal", "telemetry"});
+    {"envelope", "control", "database", "wal", "backup-a", "backup-b", "damaged", "journal", "telemetry", "preserved"});
 
 constexpr std::string_view name_of(FileName file) { return file_names[static_cast<std::size_t>(file)]; }
 
 struct Fault {
-  enum class Cause : std::uint8_t { failed, no_room, damaged, worker };
+  enum class Cause : std::uint8_t { failed, no_room, damaged, worker, in_use };
 
   std::string text;  // In plain words, for the user.
   Cause cause = Cause::failed;
@@ -75,6 +76,8 @@ struct Span {
 struct Room {
   std::uint64_t free_bytes = 0;
   std::uint64_t total_bytes = 0;
+  bool is_shared = false;             // A file system, which others use too.
+  std::uint64_t set_aside_bytes = 0;  // Of the free ones.
 };
 
 // Each call returns when it is done. A volume that the engine's two tasks share must take calls from both: only one
@@ -100,6 +103,13 @@ class Volume : Pinned {
 
   // Also notices that the disk has grown, so it is asked about once a second.
   [[nodiscard]] virtual Room room() = 0;
+  // Keeps this much free room from others, as far as there is any. Writes get it when all else is gone.
+  virtual void set_aside(std::uint64_t /*bytes*/) {}
+
+  // Makes the bytes what the disk would have if they were written there.
+  [[nodiscard]] virtual Outcome<> encrypt(FileName /*file*/, std::uint64_t /*offset*/, MutableBytes /*bytes*/) {
+    return {};
+  }
 
   [[nodiscard]] Outcome<> write_and_flush(FileName file, std::uint64_t offset, Bytes bytes) {
     TERNMQ_TRY(write(file, offset, bytes));

@@ -7,14 +7,15 @@ namespace ternmq::storage::protocol {
 
 // The broker makes a call. Until the worker ends it, the worker may make requests, each of which the broker answers.
 enum class Word : std::uint8_t {
-  // Calls, with what they carry and what they end with.
+  // Calls, with what they carry and what they end with. The head's offset is the slice: see RoomBudget.
   open,        // Opening, and Progress.
   apply,       // Records, and Usage.
+  sweep,       // Nothing, and Usage. It removes some entries of owners that have ended.
   commit,      // Progress, and Usage.
-  checkpoint,  // Nothing, and Extent.
+  checkpoint,  // The most free pages to give back first, and Usage.
   load,        // Nothing, and the highest id.
-  page,        // query::Page.
-  expired,     // query::Expired, and the next expiry.
+  page,        // query::Page, and Scan.
+  expired,     // query::Expired, and Scan.
   verify,      // SQLite checks its own structure.
   // Requests.
   read,
@@ -51,19 +52,29 @@ struct Opening {
 struct Progress {
   std::uint64_t applied = 0;        // The journal before this is in the database.
   std::uint64_t readings_from = 0;  // The journal's readings before this are in the telemetry log.
-  static auto fields(auto& it) { return std::tie(it.applied, it.readings_from); }
+  std::uint32_t within = 0;         // So many bytes of records, of the frame at `applied`, are in the database too.
+  static auto fields(auto& it) { return std::tie(it.applied, it.readings_from, it.within); }
   bool operator==(const Progress&) const = default;
 };
 
 struct Usage {
-  std::uint64_t bytes = 0;  // Of the pages in use, and of what waits in memory for a table.
-  static auto fields(auto& it) { return std::tie(it.bytes); }
+  std::uint32_t pages = 0;
+  std::uint32_t free_pages = 0;
+  std::uint32_t waiting_bytes = 0;  // In memory, for a table.
+  std::uint32_t taken_bytes = 0;    // Of the records to apply. The rest must come again, after a commit.
+  bool must_commit = false;         // The transaction has had its slice.
+  bool must_sweep = false;
+
+  [[nodiscard]] std::uint64_t bytes() const { return std::uint64_t{pages - free_pages} * block_bytes + waiting_bytes; }
+  static auto fields(auto& it) {
+    return std::tie(it.pages, it.free_pages, it.waiting_bytes, it.taken_bytes, it.must_commit, it.must_sweep);
+  }
 };
 
-struct Extent {
-  std::uint32_t pages = 0;
-  bool can_shrink = false;  // Another checkpoint would give room back.
-  static auto fields(auto& it) { return std::tie(it.pages, it.can_shrink); }
+struct Scan {
+  StoredTime next_expiry = 0;
+  record::EntryId paused_after = 0;  // Unless 0, the range has not been gone through.
+  static auto fields(auto& it) { return std::tie(it.next_expiry, it.paused_after); }
 };
 
 inline void put(MutableBytes window, Head head, Bytes payload) {

@@ -43,6 +43,10 @@ def retained(serve, directory, more=""):
     return found
 
 
+def logged(place, *more):
+    return [json.loads(it)["payload"] for it in ctl("telemetry", "#", "--disk", place, *more).stdout.splitlines()]
+
+
 def content_of(directory):
     return {it.name: it.read_bytes() for it in Path(directory).iterdir()}
 
@@ -78,14 +82,45 @@ def test_a_backup_restores_the_state_of_its_time_here_or_elsewhere(serve):
         ctl("disk", "restore", place, "--from", "saved")
         ctl("disk", "check", place)
         assert retained(serve, place) == {"devices/d/telemetry/old": "1"}
-    assert len(ctl("telemetry", "#", "--disk", "data").stdout.splitlines()) == 2
+    assert (logged("saved"), logged("elsewhere"), logged("data")) == (["1"], ["1"], ["1", "2"])
     assert "exists" in refusal("disk", "backup", "data", "saved")
 
-    serve(STORED)
-    assert "is using it" in refusal("disk", "restore", "data")
-    assert "the running broker's last backup" in ctl("disk", "backup", "data", "live").stdout
-    ctl("disk", "restore", "third", "--from", "live")
-    assert retained(serve, "third") == {"devices/d/telemetry/old": "1"}
+
+def test_a_fresh_backup_is_sound_until_a_bit_of_it_flips(serve):
+    retain(serve, "devices/d/telemetry/t", "the true value")
+    ctl("disk", "backup", "data", "saved")
+    before = content_of("saved")
+    checked, inspected = ctl("disk", "check", "saved"), ctl("disk", "inspect", "saved")
+    assert (checked.stdout, checked.stderr, inspected.stderr) == ("saved is sound\n", "", "")
+    assert "is a ternmq backup" in inspected.stdout
+    assert "retained messages: 1\n" in inspected.stdout
+    assert content_of("saved") == before
+    for name in ("backup-a.00000000", "telemetry.00000000"):
+        Path("saved", name).write_bytes(before[name].replace(b"the true value", b"the trud value"))
+        assert "saved is damaged" in refusal("disk", "check", "saved")
+        Path("saved", name).write_bytes(before[name])
+
+
+@pytest.mark.parametrize("key", [[], ["--key", "disk.key"]], ids=["plain", "encrypted"])
+def test_a_backup_of_a_running_broker_is_current_and_has_its_telemetry(serve, key):
+    ctl("disk", "key", "disk.key")
+    setting = 'key_file = "disk.key"' if key else ""
+    broker = serve(STORED + setting)
+    broker.wait_for("made a backup")
+    expected = {f"devices/d/telemetry/{number}": str(number) * 100_000 for number in range(8)}
+    with PahoClient(broker.port()) as source:
+        for topic, payload in expected.items():
+            source.publish(topic, payload, retain=True)
+        assert "is using it" in refusal("disk", "restore", "data", *key)
+        assert "verified it" in ctl("disk", "backup", "data", "live", *key).stdout
+        ctl("disk", "backup", "data", "keyless")
+        source.publish("devices/d/telemetry/later", "1", retain=True)
+    assert broker.stop() == 0
+    assert any(b"devices/d" in it for it in content_of("live").values()) != bool(key)
+    ctl("disk", "check", "keyless", *key)
+    ctl("disk", "restore", "restored", "--from", "live", *key)
+    assert retained(serve, "restored", setting) == expected
+    assert logged("restored", *(["--disk-key", "disk.key"] if key else [])) == list(expected.values())
 
 
 def raise_version(file, magic):
@@ -157,7 +192,7 @@ def test_telemetry_comes_by_filter_and_time_within_the_callers_rights(serve):
 
 
 # Each golden file was left by a kill. It has the same state, of which a part is in its journal alone.
-@pytest.mark.parametrize("name", ["directory-v1.tar.xz", "encrypted-v1.tar.xz", "backup-v1.tar.xz", "disk-v1.img.xz"])
+@pytest.mark.parametrize("name", sorted(it.name for it in GOLDEN.glob("*.xz")))
 def test_the_golden_files_open_whole(serve, name):
     key = ["--key", GOLDEN / "encrypted-v1.key"] if name.startswith("encrypted") else []
     if name.startswith("disk"):
@@ -171,13 +206,13 @@ def test_the_golden_files_open_whole(serve, name):
             archive.extractall()
     if name.startswith("backup"):
         shutil.move("data", "saved")
+        assert ctl("disk", "check", "saved").stdout == "saved is sound\n"
         ctl("disk", "restore", "data", "--from", "saved")
-    else:
-        lines = ctl("telemetry", "#", "--disk", "data", *(["--disk-key", key[1]] if key else [])).stdout.splitlines()
-        assert [json.loads(it)["payload"] for it in lines] == ["early", "late"]
+    if name != "backup-v1.tar.xz":
+        assert logged("data", *(["--disk-key", key[1]] if key else [])) == ["early", "late"]
     ctl("disk", "check", "data", *key)
 
-    broker = serve(STORED + (f'key_file = "{key[1]}"' if key else ""))
+    broker = serve(STORED + (f'key_file = "{key[1]}"' if key else "") + "\n[server]\nwill_wait_max_s = 2")
     reader = RawClient(broker.port(), "reader", clean=False)
     assert reader.read() == (0x62, b"\0\1")
     assert reader.read() == (0x3C, b"\0\3q/2\0\2sent")

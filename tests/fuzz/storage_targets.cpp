@@ -1,9 +1,12 @@
-// What the broker reads back: a disk, the database worker's replies, and Mosquitto's persistence file.
+// What the broker reads back: a disk, the database worker's replies, a backup's chunks, and Mosquitto's persistence
+// file.
 #include <zlib.h>
 
 #include "fuzz/stage.hpp"
+#include "storage/backup_stream.hpp"
 #include "storage/checksum.hpp"
 #include "storage/import/mosquitto_records.hpp"
+#include "storage/transfer.hpp"
 #include "storage/worker_protocol.hpp"
 
 // The linker puts this in place of zlib's checksum, so that damage gets through to the code behind the checks.
@@ -144,6 +147,45 @@ Inputs worker_seeds() {
           head(1, Lie::in_records, 0, 30, 1), script({head(5, Lie::crash), head(40, Lie::hang)})};
 }
 
+// The used disk's backup, in one chunk.
+const std::vector<std::uint8_t>& backups_chunk() {
+  static const std::vector<std::uint8_t> chunk = [] {
+    const std::unique_ptr<SimulatedDisk> disk = used_disk();
+    test::Simulator broker(stored_config(), 1, 1, disk.get());
+    test::SimulatedStorage& storage = broker.storage();
+    storage.on_wake = [](ShardIndex) {};
+    storage.engine->ask_from_outside({});
+    while (storage.step()) {
+    }
+    const auto reply = storage.engine->take_reply(storage::outsider);
+    TERNMQ_ASSERT(reply != nullptr && !reply->failed && reply->next == 0);
+    return std::vector<std::uint8_t>(reply->records.bytes().begin(), reply->records.bytes().end());
+  }();
+  return chunk;
+}
+
+// A step is a stretch of the chunk, a place in it, and the bytes to put there. What is received is then restored.
+void run_backup(std::string_view input) {
+  std::vector<std::uint8_t> chunk = backups_chunk();
+  for (Step step : steps_of(input)) {
+    overwrite(MutableBytes(chunk).subspan(step.byte() * storage::block_bytes % chunk.size()), step);
+  }
+  SimulatedDisk copys_disk;
+  test::MemorySupervisor log(stored_config());
+  test::SimulatedStorage copys(copys_disk, stored_config(), log, 1);
+  TERNMQ_ASSERT(copys.open_volume().has_value());
+  storage::Volume& copy = *copys.raw_volume;
+  SimulatedDisk disk;
+  serve_from(disk, stored_config(), [&](test::SimulatedStorage& storage) {
+    TERNMQ_ASSERT(storage.open_volume().has_value());
+    if (storage::BackupReceiver(copy).add(chunk).value_or(false)) {
+      std::ignore = storage::order_restore_from(copy, *storage.volume, 1);
+    }
+  });
+}
+
+Inputs backup_seeds() { return {head(0, 0, 20, 9), head(2, 0, 50, 1), head(9, 1, 0, 255, 255)}; }
+
 void run_import(std::string_view input) {
   static const config::Config config = config_of({{"mosquitto.conf", "listener 1883\nallow_anonymous true\n"}});
   const auto file = storage::read_mosquitto_file(to_bytes(input));
@@ -164,8 +206,10 @@ Inputs import_seeds() { return {golden("storage/golden/mosquitto-2.0.11.db")}; }
 }  // namespace
 
 std::vector<Target> storage_targets() {
-  return {
-      {"disk", run_disk, disk_seeds}, {"worker", run_worker, worker_seeds}, {"mosquitto-db", run_import, import_seeds}};
+  return {{"disk", run_disk, disk_seeds},
+          {"worker", run_worker, worker_seeds},
+          {"backup", run_backup, backup_seeds},
+          {"mosquitto-db", run_import, import_seeds}};
 }
 
 }  // namespace ternmq::fuzz

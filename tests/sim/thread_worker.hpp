@@ -36,8 +36,7 @@ class ThreadWorker final : public storage::WorkerLink {
     }
   }
 
-  // So little that SQLite spills pages in the middle of a transaction.
-  [[nodiscard]] std::size_t memory_bytes() const override { return 256 * kib; }
+  [[nodiscard]] std::size_t memory_bytes() const override { return memory; }
   MutableBytes window() override { return window_; }
 
   Turn exchange(Duration /*limit*/) override {
@@ -48,6 +47,7 @@ class ThreadWorker final : public storage::WorkerLink {
 
   // Sees each of the worker's turns end, and says how it seems to have.
   std::function<Turn(MutableBytes window)> meddle;
+  std::size_t memory = 256 * kib;  // So little that SQLite spills pages in the middle of a transaction.
   int starts = 0;
 
  private:

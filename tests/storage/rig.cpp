@@ -7,7 +7,7 @@
 namespace ternmq::test {
 namespace {
 
-constexpr record::OwnerId owner = 1;
+constexpr record::OwnerId rigs_owner = 1;
 
 std::string topic_of(int item) { return fmt::format("item/{}", item); }
 
@@ -70,7 +70,7 @@ void StorageRig::submit(Buffer records, Buffer readings) {
 void StorageRig::submit_up_to(int count) {
   Buffer records;
   Buffer readings;
-  record::append(records, record::Session{.owner = owner, .key = std::string_view("\0reader", 7)});
+  record::append(records, record::Session{.owner = rigs_owner, .key = std::string_view("\0reader", 7)});
   for (; submitted < count; ++submitted) {
     const std::string topic = topic_of(submitted);
     const std::string payload = payload_of(submitted);
@@ -78,7 +78,7 @@ void StorageRig::submit_up_to(int count) {
     const auto id = static_cast<std::uint64_t>(submitted) + 2;
     const auto size = static_cast<std::uint32_t>(payload.size());
     record::append(records, record::Message{.id = id, .content = content});
-    record::append(records, record::Enqueue{.owner = owner, .entry = id, .message = id, .size = size});
+    record::append(records, record::Enqueue{.owner = rigs_owner, .entry = id, .message = id, .size = size});
     record::append(records, record::Retain{id, content});
     record::append(records, record::Routed{id, 1, 1});
     record::append(readings, record::Reading{storage.now().stored(), {}, false, size, topic, to_bytes(payload)});
@@ -131,7 +131,7 @@ Items StorageRig::queued() {
   record::Pieces pieces;
   for (std::size_t before = SIZE_MAX; std::exchange(before, items.size()) != items.size();) {
     const auto after = static_cast<record::EntryId>(items.empty() ? 0 : *items.rbegin() + 2);
-    const StoreReply reply = ask(query::Page{{owner, after, INT64_MAX}});
+    const StoreReply reply = ask(query::Page{{rigs_owner, after, INT64_MAX}});
     EXPECT_FALSE(reply.failed) << log;
     collect<record::Body>(reply.records.bytes(), pieces, items);
   }

@@ -1,4 +1,4 @@
-// The verbs of ternmq-ctl disk that write: key, create, backup, restore and migrate.
+// The verbs of ternmq-ctl disk that write: key, create, restore and migrate.
 #include <openssl/rand.h>
 
 #include <filesystem>
@@ -8,9 +8,7 @@
 #include "ctl/disk_commands.hpp"
 #include "ctl/place.hpp"
 #include "ctl/save_file.hpp"
-#include "mqtt/reader.hpp"
 #include "platform/linux/host_files.hpp"
-#include "platform/linux/process.hpp"
 #include "storage/checksum.hpp"
 #include "storage/disk/installation.hpp"
 #include "storage/transfer.hpp"
@@ -26,12 +24,6 @@ constexpr std::uint64_t image_bytes_default = 256 * mib;
 
 std::optional<DiskKey> key_in(const std::string& path) { return must(host::read_key_file(path), ""); }
 
-void require_new(const std::string& path) {
-  if (std::filesystem::exists(std::filesystem::symlink_status(path))) {
-    throw std::runtime_error(quote(path) + " exists; choose another name");
-  }
-}
-
 template <typename Value>
 Outcome<Value> as_outcome(std::expected<Value, std::string> result, const std::string& lead = "") {
   return result ? Outcome<Value>(std::move(*result)) : fail(lead + result.error());
@@ -41,43 +33,6 @@ bool names_image(const std::string& path) { return path.ends_with(".img") || pat
 
 Geometry geometry_of(const DiskCommand& command, std::uint64_t bytes_default) {
   return {round_up(command.size != 0 ? command.size : bytes_default, mib), command.sector_bytes};
-}
-
-void export_to(const DiskCommand& command, Pages pages, const BackupHead& head) {
-  const Place copy(command.other, Use::create, key_in(command.key_file));
-  must(export_backup(pages, head, copy.volume()), command.place);
-}
-
-void back_up_at_rest(const DiskCommand& command, Place& place) {
-  place.engine().close();
-  Volume& volume = place.volume();
-  const Control control = must(read_control(volume), place.path).newest.value();
-  std::array<std::uint8_t, block_bytes> first{};
-  must(volume.read(FileName::database, 0, first), place.path);
-  constexpr std::size_t page_count_at = 28;  // In SQLite's header.
-  const BackupHead head{.salt = control.salt,
-                        .applied = control.journal_reached,
-                        .made_at = host::read_clocks().stored(),
-                        .pages = mqtt::Reader(Bytes(first).subspan(page_count_at)).u32()};
-  export_to(command, {volume, FileName::database}, head);
-  fmt::print("wrote {}, with the state as it is now\n", command.other);
-}
-
-// The broker writes its next backup into the other file, and this is still there afterwards only if it was throughout.
-void back_up_while_running(const DiskCommand& command) {
-  const auto backups_now = [&](const Place& place) { return must(find_backups(place.volume()), place.path); };
-  const Place place(command.place, Use::glance, key_in(command.key_file));
-  const std::vector<Backup> backups = backups_now(place);
-  if (backups.empty()) {
-    throw std::runtime_error(place.path + " is in use, and its broker has made no backup yet");
-  }
-  export_to(command, {place.volume(), backups.front().file}, backups.front().head);
-  if (std::ranges::count(backups_now(Place(command.place, Use::glance, key_in(command.key_file))), backups.front().head,
-                         &Backup::head) == 0) {
-    throw std::runtime_error("the broker replaced the backup while it was being copied; try again");
-  }
-  fmt::print("wrote {}, with the state as of {}: the running broker's last backup\n", command.other,
-             to_iso_time(backups.front().head.made_at));
 }
 
 void check_target(const DiskCommand& command, const Place& target, std::uint64_t bytes) {
@@ -129,22 +84,6 @@ void create_disk(const DiskCommand& command) {
   fmt::print("wrote {}: {}, {}{}\n", command.place, to_size_text(place.device->geometry().bytes),
              command.iso.empty() ? "for data alone" : "bootable by BIOS and UEFI",
              key ? "; its data is encrypted, and the key is not in it" : "");
-}
-
-void back_up_disk(const DiskCommand& command) {
-  require_new(command.other);
-  std::optional<Place> place;
-  try {
-    place.emplace(command.place, Use::read, key_in(command.key_file));
-  } catch (const std::runtime_error&) {  // If it is not merely in use, a glance fails in the same way.
-    place.reset();
-  }
-  try {
-    place ? back_up_at_rest(command, *place) : back_up_while_running(command);
-  } catch (const std::runtime_error&) {
-    std::filesystem::remove_all(command.other);
-    throw;
-  }
 }
 
 void restore_disk(const DiskCommand& command) {

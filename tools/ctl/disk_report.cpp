@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "ctl/disk_backup.hpp"
 #include "ctl/disk_commands.hpp"
 #include "ctl/place.hpp"
 #include "storage/backups.hpp"
@@ -48,19 +49,23 @@ void inspect_disk(const DiskCommand& command) {
   const auto key = must(host::read_key_file(command.key_file), "");
   Place place(command.place, host::Use::read, key);
   const auto control = must(read_control(place.volume()), place.path).newest;
-  fmt::print("{} is a ternmq {}, of format version {}{}\n", place.path, place.layout ? "disk" : "data directory",
-             control ? control->version : store_version, key ? ", encrypted" : "");
+  const std::vector<Backup> backups = must(find_backups(place.volume()), place.path);
+  const std::uint32_t store_format = control ? control->version : store_version;
+  const char* const kind = place.layout ? "disk" : "data directory";
+  fmt::print("{} is a ternmq {}, of format version {}{}\n", place.path, place.is_backup() ? "backup" : kind,
+             place.is_backup() ? backups.front().head.version : store_format, key ? ", encrypted" : "");
   if (place.layout) {
     print_disk(place);
   }
   const Room room = place.room();
   fmt::print("room: {} free of {}\n", to_size_text(room.free_bytes), to_size_text(room.total_bytes));
   for (const FileName file : {FileName::database, FileName::journal, FileName::telemetry, FileName::damaged}) {
-    if (const Span span = place.volume().span(file); !span.empty()) {
+    if (const Span span = place.volume().span(file);
+        !span.empty() && !(place.is_backup() && file == FileName::database)) {
       fmt::print("file {}: {}\n", name_of(file), to_size_text(span.size()));
     }
   }
-  for (const Backup& backup : must(find_backups(place.volume()), place.path)) {
+  for (const Backup& backup : backups) {
     fmt::print("file {}: {}, made at {}\n", name_of(backup.file),
                to_size_text(std::uint64_t{backup.head.pages} * block_bytes), to_iso_time(backup.head.made_at));
   }
@@ -72,7 +77,9 @@ void check_disk(const DiskCommand& command) {
   if (place.layout && place.disk_volume->has_bad_superblock()) {
     fmt::print(stderr, "one superblock is bad or behind, as after a power cut; the next start writes it anew\n");
   }
-  if (const std::uint64_t faults = place.engine().check_everything(); faults != 0) {
+  if (place.is_backup()) {
+    verify_backup(place);
+  } else if (const std::uint64_t faults = place.engine().check_everything(); faults != 0) {
     throw std::runtime_error(fmt::format(
         "{} is damaged; nothing was changed, and what is said above of restoring is what the next start will do",
         place.path));

@@ -35,6 +35,12 @@ struct TopCommand {
   std::uint32_t count = 0;  // 0 goes on until it is interrupted.
 };
 
+struct BackupCommand {
+  LiveBroker broker;
+  std::string copy;
+  std::string disk_key_file;
+};
+
 struct ManageCommand {
   LiveBroker broker;
   std::string signing_key_file;
@@ -47,12 +53,17 @@ struct ManageCommand {
 
   std::uint32_t rounds = PasswdCommand{}.rounds;  // For set-account.
 
+  // For backup.
+  std::string copy;
+  std::string disk_key_file;
+
   // For configure.
   PackCommand pack;
   std::uint32_t trial_s = 120;
   bool skips_confirming = false;
 };
 
+void run(const BackupCommand& command);
 void run(const TopCommand& command);
 void run(const ManageCommand& command);
 

@@ -214,8 +214,8 @@ void add_disk(CLI::App& app) {
   };
   add_verb("inspect", "Say what it holds", ctl::inspect_disk);
   add_verb("check", "Read all of it, and report damage", ctl::check_disk);
-  add_file(add_verb("backup", "Copy its state, without the telemetry log", ctl::back_up_disk), "copy", command->other,
-           "The directory to make")
+  add_file(add_verb("backup", "Copy its state and telemetry, as they are now", ctl::back_up_disk), "copy",
+           command->other, "The directory to make")
       ->type_name("PATH")
       ->required();
   CLI::App& restore = add_verb("restore", "Replace its database with its own backup, or another", ctl::restore_disk);
@@ -322,6 +322,20 @@ void add_console(CLI::App& app) {
   add_verb("reset-time-floor", "Take the clock's word, even if it was later before", ctl::reset_time_floor);
 }
 
+void add_backup_options(CLI::App& verb, std::string& copy, std::string& disk_key_file) {
+  add_file(verb, "copy", copy, "The directory to make")->type_name("PATH")->required();
+  add_file(verb, "--disk-key", disk_key_file, "The key of an encrypted store, with which the copy is verified");
+}
+
+void add_backup(CLI::App& app) {
+  const auto command = std::make_shared<ctl::BackupCommand>();
+  CLI::App& backup =
+      *app.add_subcommand("backup", "Copy a running daemon's state and telemetry, by its control socket");
+  add_backup_options(backup, command->copy, command->disk_key_file);
+  add_operator_options(backup, command->broker);
+  backup.callback([command] { ctl::run(*command); });
+}
+
 void add_top(CLI::App& app) {
   const auto command = std::make_shared<ctl::TopCommand>();
   CLI::App& top = *app.add_subcommand("top", "Watch a running broker's rates");
@@ -373,6 +387,8 @@ void add_management_verbs(CLI::App& manage, ctl::ManageCommand& command) {
   add_client_operands(add_verb("delete-session", "End a session, with its subscriptions and queue"), operands);
   add_operand(add_verb("delete-retained", "Delete retained messages"), operands, "filter", "The topic filter")
       ->required();
+  add_backup_options(add_verb("backup", "Copy its state and telemetry, as they are now"), command.copy,
+                     command.disk_key_file);
   add_configure_options(add_verb("configure", "Try a configuration, and keep it if a new connection works"), command);
   add_verb("confirm", "Keep the configuration that is on trial");
   add_verb("reload", "Have the daemon read its files again");
@@ -412,6 +428,7 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "ternmq-ctl " TERNMQ_VERSION);
   add_console(app);
   add_top(app);
+  add_backup(app);
   add_manage(app);
   add_cert(app);
   add_passwd(app);

@@ -12,6 +12,7 @@
 #include "broker/signed_command.hpp"
 #include "broker/words.hpp"
 #include "ctl/console.hpp"
+#include "ctl/disk_backup.hpp"
 #include "ctl/live_commands.hpp"
 #include "ctl/packing.hpp"
 #include "ctl/signing_key.hpp"
@@ -185,6 +186,11 @@ void run(const ManageCommand& command) {
   if (command.only_prints) {
     fmt::print("{}", payload);
     flush_output();
+    return;
+  }
+  if (command.verb == "backup") {
+    write_backup(command.copy, command.disk_key_file,
+                 [&](const TakeChunk& take) { fetch_from_console(*console, console->order(payload), take); });
     return;
   }
   const Reply reply = send_order(*console, command, payload);

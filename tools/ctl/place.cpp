@@ -2,6 +2,9 @@
 
 #include <filesystem>
 
+#include "base/text.hpp"
+#include "storage/backup_view.hpp"
+
 namespace ternmq::ctl {
 
 using namespace storage;
@@ -11,6 +14,12 @@ std::uint64_t random_number() {
   std::uint64_t number = 0;
   host::StorageThreads({}).fill_random({reinterpret_cast<std::uint8_t*>(&number), sizeof(number)});
   return number;
+}
+
+void require_new(const std::string& path) {
+  if (std::filesystem::exists(std::filesystem::symlink_status(path))) {
+    throw std::runtime_error(quote(path) + " exists; choose another name");
+  }
 }
 
 void create_image(const std::string& path, Geometry geometry, std::optional<Guid> seed) {
@@ -40,18 +49,23 @@ Place::Place(std::string its_path, Use use, const std::optional<DiskKey>& key) :
     shadow_ = std::make_unique<ShadowVolume>(*raw_);
   }
   volume_ = must(unwrap(shadow_ != nullptr ? *shadow_ : *raw_, key), path);
-  config_.storage = {.backup_interval_s = 0, .scrub_bytes_per_s = 0};
+  if (use < Use::write) {
+    backup_view_ = must(view_backup(*volume_), path);
+  }
+  config_.storage.backup_interval_s = 0;
+  config_.storage.scrub_bytes_per_s = 0;
+  config_.storage.disk_percent_max = 100;
   config_.telemetry = {.retention_s = UINT32_MAX, .retention_bytes = UINT64_MAX};
 }
 
 Engine& Place::engine() {
   if (engine_ == nullptr) {
-    engine_ = must(open_engine({*volume_, worker_, host_, *this, config_, 1, path}), path);
+    engine_ = must(open_engine({volume(), worker_, host_, *this, config_, 1, path}), path);
   }
   return *engine_;
 }
 
-StoreReply Place::ask(query::History question) {
+StoreReply Place::ask(decltype(StoreQuery::what) question) {
   engine().submit(std::make_unique<StoreBatch>(
       StoreBatch{.mark = ++last_mark_, .is_awaited = true, .queries = {StoreQuery{1, std::move(question)}}}));
   for (;;) {

@@ -22,6 +22,7 @@ Value must(storage::Outcome<Value> outcome, const std::string& subject) {
 }
 
 [[nodiscard]] std::uint64_t random_number();
+void require_new(const std::string& path);
 // Makes a sparse file with an empty ternmq disk in it.
 void create_image(const std::string& path, storage::Geometry geometry, std::optional<storage::Guid> seed = {});
 
@@ -30,12 +31,14 @@ class Place final : private LogSink {
  public:
   Place(std::string its_path, host::Use use, const std::optional<storage::DiskKey>& key);
 
-  [[nodiscard]] storage::Volume& volume() const { return *volume_; }
+  [[nodiscard]] storage::Volume& volume() const { return is_backup() ? *backup_view_ : *volume_; }
+  // A copy that `disk backup` made, which is only read.
+  [[nodiscard]] bool is_backup() const { return backup_view_ != nullptr; }
   [[nodiscard]] storage::Room room() const { return raw_->room(); }
   // Recovers the store as a broker would, and prints what that has to say. It expires nothing.
   storage::Engine& engine();
   // Submits the query, and runs the engine until it is answered.
-  [[nodiscard]] StoreReply ask(query::History question);
+  [[nodiscard]] StoreReply ask(decltype(StoreQuery::what) question);
 
   std::string path;
   // Only an image has these.
@@ -50,6 +53,7 @@ class Place final : private LogSink {
   std::unique_ptr<storage::Volume> raw_;
   std::unique_ptr<storage::ShadowVolume> shadow_;
   std::unique_ptr<storage::Volume> volume_;
+  std::unique_ptr<storage::Volume> backup_view_;
   config::Config config_;
   host::StorageThreads host_{[](ShardIndex) {}};
   host::WorkerProcess worker_;

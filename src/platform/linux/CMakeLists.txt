@@ -2,8 +2,8 @@
 add_library(ternmq_host STATIC host_files.cpp process.cpp)
 target_link_libraries(ternmq_host PUBLIC ternmq_config)
 
-add_library(ternmq_host_storage STATIC data_directory.cpp image_file.cpp mosquitto_import.cpp storage_threads.cpp
-                                       worker_process.cpp)
+add_library(ternmq_host_storage STATIC backup_pipe.cpp data_directory.cpp image_file.cpp mosquitto_import.cpp
+                                       storage_threads.cpp worker_process.cpp)
 target_link_libraries(ternmq_host_storage PUBLIC ternmq_host ternmq_import ternmq_worker PkgConfig::seccomp
                                                  Threads::Threads)
 

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -22,6 +23,58 @@ using namespace storage;
 constexpr std::size_t open_segments_max = 8;  // Of one file.
 
 std::string segment_name(FileName file, std::uint64_t index) { return fmt::format("{}.{:08}", name_of(file), index); }
+
+// Free room that others cannot take: a file that holds nothing, and shrinks when a write finds the disk full.
+class SetAside {
+ public:
+  explicit SetAside(int directory) : directory_(directory) {}
+
+  [[nodiscard]] std::uint64_t bytes() const {
+    struct stat facts{};
+    return fstatat(directory_, name, &facts, AT_SYMLINK_NOFOLLOW) == 0
+               ? static_cast<std::uint64_t>(std::min(facts.st_size, facts.st_blocks * 512))
+               : 0;
+  }
+
+  void want(std::uint64_t bytes) {
+    wanted_bytes_.store(bytes);
+    refill();
+  }
+
+  // As far as the disk has room. Some file systems cannot do it at all.
+  void refill() {
+    const std::scoped_lock lock(mutex_);
+    const std::uint64_t had = bytes();
+    struct statvfs facts{};
+    if (had >= wanted_bytes_.load() || fstatvfs(directory_, &facts) != 0) {
+      return;
+    }
+    const std::uint64_t size = std::min(wanted_bytes_.load(), had + facts.f_bavail * facts.f_frsize / mib * mib);
+    if (const Descriptor file = open(O_CREAT); file && size > had) {
+      std::ignore = fallocate(file.get(), 0, 0, static_cast<off_t>(size));
+    }
+  }
+
+  // False if nothing is left.
+  bool release_some() {
+    const std::scoped_lock lock(mutex_);
+    const std::uint64_t had = bytes();
+    const Descriptor file = open(0);
+    return had != 0 && file && ftruncate(file.get(), static_cast<off_t>(had - std::min(had, step_bytes))) == 0;
+  }
+
+ private:
+  static constexpr const char* name = ".reserve";
+  static constexpr std::uint64_t step_bytes = 256 * kib;
+
+  [[nodiscard]] Descriptor open(int flags) const {
+    return Descriptor(openat(directory_, name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC | flags, 0600));
+  }
+
+  int directory_;
+  std::mutex mutex_;
+  std::atomic<std::uint64_t> wanted_bytes_ = 0;
+};
 
 class DataDirectory final : public Volume {
  public:
@@ -71,6 +124,14 @@ class DataDirectory final : public Volume {
   }
 
   Outcome<> write(FileName file, std::uint64_t offset, Bytes bytes) override {
+    Outcome<> written = write_once(file, offset, bytes);
+    while (!written && written.error().cause == Fault::Cause::no_room && set_aside_.release_some()) {
+      written = write_once(file, offset, bytes);
+    }
+    return written;
+  }
+
+  Outcome<> write_once(FileName file, std::uint64_t offset, Bytes bytes) {
     for (std::size_t size = 0; !bytes.empty(); offset += size, bytes = bytes.subspan(size)) {
       size = std::min(bytes.size(), segment_bytes - offset % segment_bytes);
       const auto handle = segment(file, offset / segment_bytes, true);
@@ -102,6 +163,9 @@ class DataDirectory final : public Volume {
     if (state.has_new_segment && error == 0) {
       error = fsync(directory_.get()) != 0 ? errno : 0;
       state.has_new_segment = error != 0;
+    }
+    if (error == ENOSPC || error == EDQUOT) {  // Some file systems tell only now. The writer tries again.
+      set_aside_.release_some();
     }
     return error == 0 ? Outcome<>{} : system_fault(fmt::format("cannot flush the file {}", name_of(file)), error);
   }
@@ -142,15 +206,21 @@ class DataDirectory final : public Volume {
       const auto closed_without_the_lock = of(file).open.extract(index);
       lock.unlock();
     }
+    if (!unwanted.empty()) {  // Before others take it.
+      set_aside_.refill();
+    }
     return {};
   }
 
   Room room() override {
     struct statvfs facts{};
     const bool is_known = fstatvfs(directory_.get(), &facts) == 0 && facts.f_blocks != 0;
-    return is_known ? Room{facts.f_bavail * facts.f_frsize, facts.f_blocks * facts.f_frsize}
+    const std::uint64_t aside = set_aside_.bytes();
+    return is_known ? Room{facts.f_bavail * facts.f_frsize + aside, facts.f_blocks * facts.f_frsize, true, aside}
                     : Room{1ULL << 40, 1ULL << 40};
   }
+
+  void set_aside(std::uint64_t bytes) override { set_aside_.want(writes_ ? bytes : 0); }
 
  private:
   using Handle = std::shared_ptr<Descriptor>;
@@ -215,6 +285,7 @@ class DataDirectory final : public Volume {
 
   Descriptor directory_;
   bool writes_;
+  SetAside set_aside_{directory_.get()};
   std::array<File, file_names.size()> files_;
 };
 
@@ -267,8 +338,8 @@ Outcome<std::unique_ptr<Volume>> open_data_directory(const std::string& path, Us
     return system_fault("cannot open it", errno);
   }
   const bool writes = use >= Use::write;
-  if (use != Use::glance && flock(directory.get(), (writes ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0) {
-    return errno == EWOULDBLOCK ? fail("a running ternmq or ternmq-ctl is using it")
+  if (flock(directory.get(), (writes ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0) {
+    return errno == EWOULDBLOCK ? fail("a running ternmq or ternmq-ctl is using it", Fault::Cause::in_use)
                                 : system_fault("cannot lock it", errno);
   }
   auto volume = std::make_unique<DataDirectory>(std::move(directory), writes);

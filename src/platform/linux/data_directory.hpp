@@ -7,7 +7,6 @@
 namespace ternmq::host {
 
 enum class Use : std::uint8_t {
-  glance,  // Reads beside a running broker, so what it reads can change.
   read,
   write,
   create,  // Writes, and makes what is missing.

@@ -63,8 +63,8 @@ Outcome<std::unique_ptr<BlockDevice>> open_image(const std::string& path, Use us
   if (!file || (use == Use::create && ftruncate(file.get(), static_cast<off_t>(geometry.bytes)) != 0)) {
     return system_fault(use == Use::create ? "cannot create it" : "cannot open it", errno);
   }
-  if (use != Use::glance && is_in_use(file, !geometry.is_read_only)) {
-    return fail("a virtual machine or another ternmq-ctl is using it");
+  if (is_in_use(file, !geometry.is_read_only)) {
+    return fail("a virtual machine or another ternmq-ctl is using it", Fault::Cause::in_use);
   }
   return std::make_unique<ImageFile>(path, std::move(file), geometry);
 }

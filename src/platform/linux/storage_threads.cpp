@@ -28,6 +28,7 @@ void StorageThreads::start(storage::Engine& engine) {
   for (const Task task : {Task::committer, Task::keeper}) {
     runners_[static_cast<std::size_t>(task)].thread = std::jthread([this, &engine, task] { run(engine, task); });
   }
+  backup_pipe_.start(engine);
 }
 
 void StorageThreads::run(storage::Engine& engine, Task task) {
@@ -46,6 +47,7 @@ void StorageThreads::run(storage::Engine& engine, Task task) {
 }
 
 void StorageThreads::stop() {
+  backup_pipe_.stop();
   is_stopping_.store(true);
   for (const Task task : {Task::committer, Task::keeper}) {
     wake_task(task);

@@ -1,10 +1,11 @@
-// The storage engine's platform on Linux: the clocks, and a thread for each task.
+// The storage engine's platform on Linux: the clocks, a thread for each task, and one that sends backups.
 #pragma once
 #include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <thread>
 
+#include "platform/linux/backup_pipe.hpp"
 #include "storage/encryption.hpp"
 #include "storage/engine.hpp"
 
@@ -24,7 +25,7 @@ class StorageThreads final : public storage::Host {
 
   Now now() override;
   void fill_random(MutableBytes out) override;
-  void wake_shard(ShardIndex shard) override { wake_shard_(shard); }
+  void wake_shard(ShardIndex shard) override { shard == storage::outsider ? backup_pipe_.wake() : wake_shard_(shard); }
   void wake_task(storage::Task task) override;
 
  private:
@@ -39,6 +40,7 @@ class StorageThreads final : public storage::Host {
 
   std::function<void(ShardIndex)> wake_shard_;
   std::atomic<bool> is_stopping_ = false;
+  BackupPipeWriter backup_pipe_;
   std::array<Runner, 2> runners_;
 };
 

@@ -8,6 +8,7 @@ namespace {
 constexpr std::size_t page_entries_max = 1024;
 constexpr std::size_t page_bytes_max = 512 * kib;
 constexpr std::size_t expired_entries_max = 4096;
+constexpr std::size_t scanned_entries_max = 32'768;  // In one call.
 
 // A row of `entries`.
 record::Entry entry_of(Sql::Row row) {
@@ -63,6 +64,11 @@ void Answers::emit_with_message(record::MessageId id, Record record) {
   sql_.each("SELECT pieces, content FROM messages WHERE id = ?", emit, id);
 }
 
+// One that has ended can have entries that still await the sweep.
+bool Answers::exists(record::OwnerId owner) {
+  return sql_.number("SELECT 1 FROM owners WHERE id = ?", owner).has_value();
+}
+
 void Answers::load() {
   load_owners();
   load_entries();
@@ -107,7 +113,7 @@ void Answers::load_entries() {
       channel_.emit(backlog);
     }
   };
-  sql_.each("SELECT * FROM entries", [&](Sql::Row row) {
+  const auto take = [&](Sql::Row row) {
     const record::Entry entry = entry_of(row);
     const record::Enqueue& queued = entry.queued;
     if (entry.packet_id != mqtt::PacketId{}) {
@@ -127,6 +133,10 @@ void Answers::load_entries() {
     if (queued.expires_at != 0 && (backlog.first_expiry == 0 || queued.expires_at < backlog.first_expiry)) {
       backlog.first_expiry = queued.expires_at;
     }
+    return true;
+  };
+  sql_.each("SELECT id FROM owners", [&](Sql::Row owner) {
+    sql_.each("SELECT * FROM entries WHERE owner = ? ORDER BY id", take, owner.number(0));
     return true;
   });
   end_backlog();
@@ -167,12 +177,16 @@ void Answers::answer(const query::Page& page) {
     bytes += entry.queued.size + entry.queued.subscription_ids.size();
     return ++count < page_entries_max && bytes < page_bytes_max;
   };
-  sql_.each(waiting_entries, emit, page.range.owner, page.range.after, page.range.last);
+  if (exists(page.range.owner)) {
+    sql_.each(waiting_entries, emit, page.range.owner, page.range.after, page.range.last);
+  }
 }
 
-StoredTime Answers::answer(const query::Expired& expired) {
+protocol::Scan Answers::answer(const query::Expired& expired) {
   std::size_t count = 0;
-  StoredTime next = 0;
+  std::size_t scanned = 0;
+  protocol::Scan scan;
+  StoredTime& next = scan.next_expiry;
   const auto emit = [&](Sql::Row row) {
     const StoredTime at = row.number(5);
     const bool has_expired = at != 0 && at < expired.now;
@@ -183,10 +197,13 @@ StoredTime Answers::answer(const query::Expired& expired) {
     } else if (at != 0 && (next == 0 || at < next)) {
       next = at;
     }
-    return count <= expired_entries_max;
+    scan.paused_after = ++scanned == scanned_entries_max && count <= expired_entries_max ? row.number(1) : 0;
+    return count <= expired_entries_max && scan.paused_after == 0;
   };
-  sql_.each(waiting_entries, emit, expired.range.owner, expired.range.after, expired.range.last);
-  return next;
+  if (exists(expired.range.owner)) {
+    sql_.each(waiting_entries, emit, expired.range.owner, expired.range.after, expired.range.last);
+  }
+  return scan;
 }
 
 }  // namespace ternmq::storage::worker

@@ -12,13 +12,13 @@ class Answers : Pinned {
   // As StoredState has it.
   void load();
   void answer(const query::Page& page);
-  // Returns the next expiry.
-  StoredTime answer(const query::Expired& expired);
+  protocol::Scan answer(const query::Expired& expired);
 
  private:
   // Fails for what is not one.
   template <typename T>
   T decode(Bytes bytes);
+  [[nodiscard]] bool exists(record::OwnerId owner);
   void load_owners();
   void load_entries();
   void load_retained();

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include "storage/bounds.hpp"
+
 namespace ternmq::storage::worker {
 namespace {
 
 constexpr std::size_t overhead_bytes = 160;
+// A row that comes or goes can make SQLite share out its page's rows among three.
+constexpr std::size_t row_change_bytes = 3 * block_bytes;
 
 template <typename Map, typename Key>
 std::vector<const typename Map::value_type*> sorted(const Map& map, Key key) {
@@ -19,6 +23,8 @@ std::vector<const typename Map::value_type*> sorted(const Map& map, Key key) {
 }
 
 }  // namespace
+
+void Queues::open() { has_ended_owners_ = sql_.number("SELECT 1 FROM ended").has_value(); }
 
 void Queues::add(const record::Message& message, std::uint64_t pieces) {
   std::string content(fields::size_of(message.content), '\0');
@@ -48,7 +54,7 @@ bool Queues::route(record::MessageId id) {
     return false;
   }
   sql_.run("DELETE FROM given WHERE message = ?", id);
-  release(id);
+  release(id, sql_.number("SELECT length(content) FROM messages WHERE id = ?", id).value_or(0));
   return true;
 }
 
@@ -60,12 +66,33 @@ void Queues::note_given(record::MessageId id, record::OwnerId owner) {
   }
 }
 
-void Queues::release(record::MessageId id) {
+// A new count can make SQLite write the whole row anew. Deleting pieces changes a page for each.
+void Queues::change_references(record::MessageId id, std::uint64_t size, int by) {
+  const auto [change, is_new] = changed_references_.try_emplace(id, 0);
+  change->second += by;
+  if (is_new) {
+    bytes_ += overhead_bytes;
+    scattered_bytes_ += block_bytes + std::min<std::uint64_t>(size, record::bytes_max) + size / 16;
+  }
+}
+
+bool Queues::release_stored(record::OwnerId owner, record::EntryId id) {
+  bool exists = false;
+  const auto take = [&](Sql::Row row) {
+    release(row.number(0), row.number(1));
+    exists = true;
+    return false;
+  };
+  sql_.each("SELECT message, size FROM entries WHERE owner = ? AND id = ?", take, owner, id);
+  return exists;
+}
+
+void Queues::release(record::MessageId id, std::uint64_t size) {
   if (const auto message = messages_.find(id); message != messages_.end()) {
     --message->second.entries;
     drop_if_unused(message);
   } else if (id != 0) {
-    bytes_ += changed_references_[id]-- == 0 ? overhead_bytes : 0;
+    change_references(id, size, -1);
   }
 }
 
@@ -73,12 +100,13 @@ void Queues::add(const record::Enqueue& entry) {
   if (const auto message = messages_.find(entry.message); message != messages_.end()) {
     ++message->second.entries;
   } else if (sql_.number("SELECT 1 FROM messages WHERE id = ?", entry.message)) {
-    bytes_ += changed_references_[entry.message]++ == 0 ? overhead_bytes : 0;
+    change_references(entry.message, entry.size, 1);
   } else {
     return;
   }
   note_given(entry.message, entry.owner);
   bytes_ += overhead_bytes + entry.subscription_ids.size();
+  scattered_bytes_ += owners_.insert(entry.owner).second ? row_change_bytes : 0;
   Entry& kept = entries_[entry.entry] = {entry, std::string(to_text(entry.subscription_ids))};
   kept.queued.subscription_ids = {};
 }
@@ -99,42 +127,46 @@ void Queues::change(const record::Sent& sent) {
 void Queues::change(const record::Released& released) {
   const auto [owner, id] = released;
   if (const auto entry = find(owner, id); entry != entries_.end()) {
-    release(std::exchange(entry->second.queued.message, 0));
-  } else if (const auto message = sql_.number("SELECT message FROM entries WHERE owner = ? AND id = ?", owner, id)) {
+    release(std::exchange(entry->second.queued.message, 0), entry->second.queued.size);
+  } else if (release_stored(owner, id)) {
     sql_.run("UPDATE entries SET message = 0 WHERE owner = ? AND id = ?", owner, id);
-    release(*message);
   }
 }
 
 void Queues::change(const record::Finish& finish) {
   const auto [owner, id] = finish;
   if (const auto entry = find(owner, id); entry != entries_.end()) {
-    release(entry->second.queued.message);
+    release(entry->second.queued.message, entry->second.queued.size);
     bytes_ -= overhead_bytes + entry->second.subscription_ids.size();
     entries_.erase(entry);
-  } else if (const auto message = sql_.number("SELECT message FROM entries WHERE owner = ? AND id = ?", owner, id)) {
+  } else if (release_stored(owner, id)) {
     sql_.run("DELETE FROM entries WHERE owner = ? AND id = ?", owner, id);
-    release(*message);
   }
 }
 
-// A part at a time, since a queue can be far larger than this memory.
-void Queues::remove_all(record::OwnerId owner) {
-  for (std::optional<record::EntryId> last = 0; last && !sql_.failure();) {
-    last.reset();
-    const auto take = [&](Sql::Row row) {
-      last = row.number(0);
-      release(row.number(1));
-      return true;
-    };
-    sql_.each("SELECT id, message FROM entries WHERE owner = ? ORDER BY id LIMIT 4096", take, owner);
-    if (last) {
-      sql_.run("DELETE FROM entries WHERE owner = ? AND id <= ?", owner, *last);
-    }
-    if (is_heavy()) {
-      write_out();
-    }
+void Queues::end(record::OwnerId owner) {
+  has_ended_owners_ |= sql_.run("INSERT OR IGNORE INTO ended SELECT owner FROM entries WHERE owner = ? LIMIT 1", owner);
+}
+
+std::size_t Queues::sweep_some() {
+  const std::optional<record::OwnerId> owner = sql_.number("SELECT owner FROM ended");
+  if (!owner) {
+    has_ended_owners_ = false;
+    return 1;
   }
+  std::size_t rows = 0;
+  record::EntryId last = 0;
+  const auto take = [&](Sql::Row row) {
+    ++rows;
+    last = row.number(0);
+    release(row.number(1), row.number(2));
+    return !is_heavy();
+  };
+  sql_.each("SELECT id, message, size FROM entries WHERE owner = ? ORDER BY id LIMIT 256", take, *owner);
+  if (rows == 0 || !sql_.run("DELETE FROM entries WHERE owner = ? AND id <= ?", *owner, last)) {
+    sql_.run("DELETE FROM ended WHERE owner = ?", *owner);
+  }
+  return rows + 1;
 }
 
 void Queues::write_entries() {
@@ -149,7 +181,7 @@ void Queues::write_entries() {
     if (!owner_exists || !sql_.run("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", it.owner,
                                    it.entry, it.message, it.size, it.payload_size, it.expires_at, it.qos, it.retain,
                                    std::string_view(item->second.subscription_ids), item->second.packet_id)) {
-      release(it.message);
+      release(it.message, it.size);
     }
   }
 }
@@ -190,7 +222,9 @@ void Queues::write_out() {
   entries_.clear();
   messages_.clear();
   changed_references_.clear();
+  owners_.clear();
   bytes_ = 0;
+  scattered_bytes_ = 0;
 }
 
 }  // namespace ternmq::storage::worker

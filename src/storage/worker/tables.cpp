@@ -29,6 +29,12 @@ constexpr const char* schema = R"(
   COMMIT;
 )";
 
+// A database of format 1 gains these with its next commit.
+constexpr const char* tables_of_format_2 = R"(
+  CREATE TABLE IF NOT EXISTS ended (owner INTEGER PRIMARY KEY);
+  CREATE TABLE IF NOT EXISTS partial (id INTEGER PRIMARY KEY, within);
+)";
+
 // The journal has all that a lost transaction had, so only a checkpoint flushes.
 constexpr const char* settings = R"(
   PRAGMA synchronous = NORMAL;
@@ -38,7 +44,7 @@ constexpr const char* settings = R"(
   PRAGMA cell_size_check = ON;
 )";
 
-constexpr std::uint64_t free_pages_min = segment_bytes / block_bytes;
+constexpr std::size_t swept_rows_max = 4096;  // In one call.
 
 }  // namespace
 
@@ -50,7 +56,6 @@ protocol::Progress Tables::open(bool is_new) {
     sql_.run_script(schema);
   }
   sql_.run_script(settings);
-  sql_.run_script(("PRAGMA cache_size = " + std::to_string(cache_bytes_ / block_bytes)).c_str());
   std::optional<protocol::Progress> progress;
   sql_.each("SELECT * FROM progress", [&](Sql::Row row) {
     progress = {row.number(0), row.number(1)};
@@ -62,8 +67,25 @@ protocol::Progress Tables::open(bool is_new) {
   if (!progress) {
     sql_.fail({"the table progress is empty", true});
   }
+  begin_next_transaction();
+  sql_.run_script(tables_of_format_2);
+  queues_.open();
+  protocol::Progress found = progress.value_or(protocol::Progress{});
+  found.within = static_cast<std::uint32_t>(sql_.number("SELECT within FROM partial").value_or(0));
+  return found;
+}
+
+void Tables::begin_next_transaction() {
   sql_.run("BEGIN");
-  return progress.value_or(protocol::Progress{});
+  wal_written_before_ = wal_written_bytes_;
+}
+
+void Tables::set_slice(std::uint64_t bytes) {
+  if (std::exchange(slice_, bytes) != bytes) {
+    cache_bytes_ = std::min<std::uint64_t>(memory_bytes_ / 4, bytes / 2);
+    sql_.run_script(("PRAGMA cache_size = " + std::to_string(cache_bytes_ / block_bytes)).c_str());
+    queues_.set_slice(bytes);
+  }
 }
 
 void Tables::commit(const protocol::Progress& progress) {
@@ -72,30 +94,41 @@ void Tables::commit(const protocol::Progress& progress) {
       "UPDATE progress SET (applied, readings_from, highest_id, open_pieces, open_size) = "
       "(?, ?, ?, ?, ?)",
       progress.applied, progress.readings_from, highest_id_, open_pieces_, open_size_);
+  sql_.run("INSERT OR REPLACE INTO partial VALUES (0, ?)", progress.within);
   sql_.run("COMMIT");
-  sql_.run("BEGIN");
+  begin_next_transaction();
 }
 
-protocol::Extent Tables::checkpoint() {
-  const auto is_loose = [&] {
-    const std::uint64_t free_pages = sql_.number("PRAGMA freelist_count").value_or(0);
-    return free_pages >= free_pages_min && free_pages > sql_.number("PRAGMA page_count").value_or(0) / 4;
-  };
-  if (is_loose()) {
-    sql_.run_script("PRAGMA incremental_vacuum(1024)");
+void Tables::checkpoint(std::uint32_t vacuum_pages) {
+  if (vacuum_pages != 0) {
+    sql_.run_script(("PRAGMA incremental_vacuum(" + std::to_string(vacuum_pages) + ")").c_str());
   }
-  const protocol::Extent extent{static_cast<std::uint32_t>(sql_.number("PRAGMA page_count").value_or(0)), is_loose()};
   sql_.run("COMMIT");
   if (!sql_.failure()) {
     sql_.check(sqlite3_wal_checkpoint_v2(sql_.handle(), "main", SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr));
   }
-  sql_.run("BEGIN");
-  return extent;
+  begin_next_transaction();
 }
 
-protocol::Usage Tables::usage() {
+protocol::Usage Tables::usage(std::size_t taken_bytes) {
   const std::uint64_t pages = sql_.number("PRAGMA page_count").value_or(0);
-  return {(pages - std::min(pages, sql_.number("PRAGMA freelist_count").value_or(0))) * block_bytes + queues_.bytes()};
+  const std::uint64_t free_pages = std::min(pages, sql_.number("PRAGMA freelist_count").value_or(0));
+  queues_.set_database_bytes(pages * block_bytes);
+  return {.pages = static_cast<std::uint32_t>(pages),
+          .free_pages = static_cast<std::uint32_t>(free_pages),
+          .waiting_bytes = static_cast<std::uint32_t>(queues_.bytes()),
+          .taken_bytes = static_cast<std::uint32_t>(taken_bytes),
+          .must_commit = must_commit(),
+          .must_sweep = queues_.has_ended_owners()};
+}
+
+void Tables::sweep() {
+  for (std::size_t rows = 0; rows < swept_rows_max && queues_.has_ended_owners() && !must_commit();) {
+    rows += queues_.sweep_some();
+    if (queues_.is_heavy()) {
+      queues_.write_out();
+    }
+  }
 }
 
 void Tables::verify() {
@@ -118,8 +151,9 @@ bool Tables::apply_one_of(const record::Raw& raw) {
   return ((raw.kind == Records::kind && applies(raw.as<Records>())) || ...);
 }
 
-void Tables::apply(Bytes records) {
+std::size_t Tables::apply(Bytes records) {
   using namespace record;
+  const std::size_t size = records.size();
   while (const auto raw = record::take(records)) {
     if (!apply_one_of<Message, Enqueue, Sent, Finish, Routed, Released, Received, Completed, Retain, Unretain, Piece,
                       Session, Left, Group, End, Subscribe, Unsubscribe, Scanned, Will, WillGone, Claim>(*raw)) {
@@ -131,7 +165,11 @@ void Tables::apply(Bytes records) {
     if (queues_.is_heavy()) {
       queues_.write_out();
     }
+    if (must_commit()) {
+      return size - records.size();
+    }
   }
+  return size;
 }
 
 void Tables::drop_pieces(std::optional<std::uint64_t> key) {
@@ -180,7 +218,7 @@ void Tables::apply(const record::End& end, Bytes body) {
   sql_.run("DELETE FROM subscriptions WHERE owner = ?", end.owner);
   sql_.run("DELETE FROM received WHERE owner = ?", end.owner);
   apply(record::WillGone{end.owner}, body);
-  queues_.remove_all(end.owner);
+  queues_.end(end.owner);
 }
 
 void Tables::apply(const record::Subscribe& subscribe, Bytes /*body*/) {

@@ -32,6 +32,7 @@ int read(sqlite3_file* handle, void* to, int size, sqlite3_int64 offset) {
 int write(sqlite3_file* handle, const void* from, int size, sqlite3_int64 offset) {
   const File& file = file_of(handle);
   file.exists() = true;
+  file.vfs->wal_written_bytes += file.is_wal ? static_cast<std::uint64_t>(size) : 0;
   const Bytes bytes(static_cast<const std::uint8_t*>(from), static_cast<std::size_t>(size));
   return file.remote().write(static_cast<std::uint64_t>(offset), bytes) ? SQLITE_OK : SQLITE_IOERR_WRITE;
 }

@@ -20,6 +20,7 @@ class Vfs : Pinned {
   RemoteFile wal;
   bool has_database;  // A new one is empty, whatever its room holds.
   bool has_wal = has_database;
+  std::uint64_t wal_written_bytes = 0;
   std::mt19937_64 random;
 
  private:

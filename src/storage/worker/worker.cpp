@@ -14,7 +14,11 @@ using protocol::Word;
 struct Worker : Pinned {
   Worker(Channel& its_channel, const protocol::Opening& its_opening) : channel(its_channel), opening(its_opening) {}
 
-  std::vector<std::uint8_t> serve(Word word, Bytes payload) {
+  std::vector<std::uint8_t> serve(const protocol::Head& call, Bytes payload) {
+    const Word word = call.word;
+    if (word != Word::open) {
+      tables.set_slice(call.offset);
+    }
     if (word == Word::load || word == Word::page || word == Word::expired) {
       tables.write_out();
     }
@@ -22,7 +26,9 @@ struct Worker : Pinned {
       case Word::open:
         return encode(tables.open(opening.is_new));
       case Word::apply:
-        tables.apply(payload);
+        return encode(tables.usage(tables.apply(payload)));
+      case Word::sweep:
+        tables.sweep();
         return encode(tables.usage());
       case Word::commit:
         tables.commit(decode<protocol::Progress>(payload).value_or(protocol::Progress{}));
@@ -31,7 +37,8 @@ struct Worker : Pinned {
         }
         return encode(tables.usage());
       case Word::checkpoint:
-        return encode(tables.checkpoint());
+        tables.checkpoint(decode<std::uint32_t>(payload).value_or(0));
+        return encode(tables.usage());
       case Word::verify:
         tables.verify();
         return {};
@@ -40,7 +47,7 @@ struct Worker : Pinned {
         return encode(tables.highest_id());
       case Word::page:
         answers.answer(decode<query::Page>(payload).value_or(query::Page{}));
-        return encode(StoredTime{});
+        return encode(protocol::Scan{});
       case Word::expired:
         return encode(answers.answer(decode<query::Expired>(payload).value_or(query::Expired{})));
       default:
@@ -53,7 +60,7 @@ struct Worker : Pinned {
   protocol::Opening opening;
   Vfs vfs{channel, opening};
   Sql sql{vfs.name()};
-  Tables tables{sql, opening.memory_bytes};
+  Tables tables{sql, opening.memory_bytes, vfs.wal_written_bytes};
   Answers answers{sql, channel};
 };
 
@@ -64,8 +71,8 @@ void run_worker(BrokerLink& link) {
   const auto opening = decode<protocol::Opening>(channel.payload());
   std::vector<std::uint8_t> payload;
   const auto worker = std::make_unique<Worker>(channel, opening.value_or(protocol::Opening{}));
-  for (Word word = Word::open;; word = channel.head().word) {
-    const std::vector<std::uint8_t> result = worker->serve(word, payload);
+  for (protocol::Head call{Word::open};; call = channel.head()) {
+    const std::vector<std::uint8_t> result = worker->serve(call, payload);
     channel.flush_emitted();
     const std::optional<Sql::Failure>& failure = worker->sql.failure();
     if (!(failure ? channel.send({failure->is_damage ? Word::damaged : Word::failed}, to_bytes(failure->text))

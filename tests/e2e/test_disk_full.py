@@ -1,0 +1,101 @@
+"""The daemon on a small file system, which its queues or something else fill."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from guests import poll
+from harness import DAEMON, STORED, RawClient, publish_packet
+
+SIZE = 64 << 20
+PAYLOAD = bytes(20_000)
+
+
+class SmallDisk:
+    """A tmpfs at data, in a mount namespace that outlasts each broker."""
+
+    def __init__(self, background):
+        self.background = background
+        Path("data").mkdir()
+        Path("ternmq.toml").write_text(STORED + "identity_percent_max = 100\n")
+        mount = f"mount -t tmpfs -o size={SIZE} none data && echo mounted && exec sleep infinity"
+        self.holder = background("unshare", "--map-root-user", "--mount", "sh", "-c", mount)
+        self.holder.wait_for("mounted")
+        self.path = Path(f"/proc/{self.holder.child.pid}/cwd/data")
+
+    def start(self):
+        inside = ["nsenter", "--target", self.holder.child.pid, "--user", "--mount", "--wd", "--preserve-credentials"]
+        broker = self.background(*inside, DAEMON, "-c", "ternmq.toml")
+        broker.wait_for("is ready")
+        return broker
+
+    def used(self):
+        facts = os.statvfs(self.path)
+        return (facts.f_blocks - facts.f_bfree) * facts.f_frsize
+
+    def fill(self):
+        with pytest.raises(OSError, match="No space"), (self.path / ".filler").open("ab") as filler:
+            filler.write(bytes(SIZE))
+
+
+def publish_until_refused(port, topic_of, payload=PAYLOAD, retain=False, count_max=100_000):
+    """Returns how many were acknowledged."""
+    source = RawClient(port, "source")
+    for count in range(0, count_max, 20):
+        packets = (publish_packet(topic_of(count + it), payload, 1, retain) for it in range(20))
+        try:
+            source.socket.sendall(b"".join(packets))
+            acknowledged = len(source.stream.read(4 * 20)) // 4
+        except ConnectionError:
+            acknowledged = 0
+        if acknowledged < 20:
+            return count + acknowledged
+    return count_max
+
+
+def leave_subscribed(port, *names):
+    for name in names:
+        RawClient(port, name, clean=False).subscribe("q/#", 1).reset()
+
+
+def expect_queue(port, name, count):
+    reader = RawClient(port, name, clean=False)
+    assert [reader.read_message()[0] for _ in range(count)] == [f"q/{it}" for it in range(count)]
+    return reader
+
+
+def restart(disk, broker):
+    broker.child.send_signal(signal.SIGKILL)
+    broker.finish()
+    assert "storage is fa" not in broker.output
+    return disk.start()
+
+
+def test_a_store_that_two_abandoned_sessions_filled_ends_one_starts_and_serves_the_other(background):
+    disk = SmallDisk(background)
+    broker = disk.start()
+    leave_subscribed(broker.port(), "first", "second")
+    count = publish_until_refused(broker.port(), "q/{}".format)
+    assert count * len(PAYLOAD) > SIZE * 0.4
+    assert disk.used() <= SIZE * 0.8
+    RawClient(broker.port(), "first", clean=True).reset()
+    broker = restart(disk, broker)
+    reader = expect_queue(broker.port(), "second", count)
+    poll(lambda: publish_until_refused(broker.port(), "r/{}".format, retain=True, count_max=20), (20).__eq__)
+    poll(disk.used, lambda it: it < SIZE * 0.4)
+    reader.reset()
+    assert "storage is fa" not in broker.output
+
+
+def test_a_store_that_retained_messages_filled_starts_and_lets_them_be_deleted(background):
+    disk = SmallDisk(background)
+    broker = disk.start()
+    count = publish_until_refused(broker.port(), "r/{}".format, bytes(1100), retain=True)
+    broker.wait_for("storage is full")
+    assert disk.used() <= SIZE * 0.8
+    broker = restart(disk, broker)
+    broker.wait_for("storage is full")
+    assert publish_until_refused(broker.port(), "r/{}".format, b"", retain=True, count_max=count) == count
+    broker.wait_for("storage has room again")
+    assert "storage is fa" not in broker.output
