@@ -108,6 +108,7 @@ void Shard::hear_store() {
   while (const std::unique_ptr<StoreReply> reply = core.commons.store->take_reply(core.self)) {
     core.pager.on_reply(*reply);
     core.history.on_reply(*reply);
+    core.office.on_store_reply(*reply);
   }
   core.pager.ask_again_if_due();
 }
