@@ -72,7 +72,14 @@ class SimulatedLostAccess : public SimulatedTls, public testing::WithParamInterf
     settle();
   }
 
-  void apply() { simulator->reload(settings()); }
+  // A broker that was restarted finds the new files at its next start.
+  void apply() {
+    if (GetParam() == Whereabouts::restarted) {
+      restart();
+    } else {
+      simulator->reload(settings());
+    }
+  }
 
   void order(const std::string& line) {
     Client& boss = log_in("boss");
