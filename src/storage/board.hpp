@@ -55,6 +55,7 @@ struct Board : Pinned {
   std::atomic<std::uint64_t> database_bytes = 0;    // In use, with what the worker holds in memory.
   std::atomic<std::uint64_t> coming_bytes = 0;      // Of records that were submitted, and that the worker has not had.
   std::atomic<std::uint64_t> coming_bytes_max = 0;  // More would take the reserve.
+  std::atomic<std::uint64_t> large_bytes_max = 0;   // Of one large message, that the journal may be ahead by.
   std::atomic<std::uint64_t> alarms = 0;
   std::atomic<bool> journal_fails = false;
   std::atomic<bool> keeper_fails = false;

@@ -9,6 +9,8 @@ constexpr milliseconds company_time{20};
 constexpr milliseconds retry_time{200};
 // A bad last frame is taken for one that a power cut tore. An empty frame after it shows that it was once whole.
 constexpr milliseconds seal_time{200};
+// The reserve has room for a smaller one.
+constexpr std::uint32_t large_message_bytes = mib;
 
 }  // namespace
 
@@ -38,7 +40,13 @@ RunTime Committer::step(bool hurries) {
   } else {
     return board_.unwritten_bytes.load() != 0 ? now : seal_at_;  // A batch is counted before it is sent.
   }
-  if (!frame_.empty() && !write_frame()) {
+  // A start must be able to apply all that the journal has, however large a message is.
+  const bool has_room = !is_of_large_message_ || frame_.empty() || unapplied_bytes() < board_.large_bytes_max.load();
+  if (!has_room && unapplied_bytes() != 0 && !hurries) {
+    host_.wake_task(Task::keeper);
+    return try_again_at_ = now + company_time;
+  }
+  if (!frame_.empty() && !write_frame(has_room)) {
     return try_again_at_ = now + retry_time;
   }
   complete();
@@ -75,14 +83,24 @@ void Committer::encode_frame() {
   const std::uint64_t position = board_.journal_end.load();
   const std::uint64_t next = position + FrameFile::size_of(state_.size() + readings_.size());
   journal_.encode({{.position = position, .next = next}, state_, readings_}, frame_);
+  Bytes records = state_;
+  const auto first = record::take(records).value_or(record::Raw{}).as<record::Piece>();
+  is_of_large_message_ = first && first->offset >= large_message_bytes;
   state_.clear();
   readings_.clear();
 }
 
+std::uint64_t Committer::unapplied_bytes() const {
+  const std::uint64_t end = board_.journal_end.load();
+  return end - std::min(end, board_.applied.load());
+}
+
 // After a failed flush nobody knows what the disk has, so the whole frame is written again.
-bool Committer::write_frame() {
+bool Committer::write_frame(bool has_room) {
   const std::uint64_t position = board_.journal_end.load();
-  const Outcome<> written = journal_.volume.write_and_flush(journal_.name, position, frame_);
+  const Outcome<> written =
+      has_room ? journal_.volume.write_and_flush(journal_.name, position, frame_)
+               : fail("there is no room for a large message, which a restart gives up", Fault::Cause::no_room);
   const bool failed_before = board_.journal_fails.exchange(!written);
   if (!written && !failed_before) {
     log_.print(LogLevel::error,
@@ -95,9 +113,8 @@ bool Committer::write_frame() {
     host_.wake_task(Task::keeper);
   }
   if (written) {
-    const std::uint64_t end = position + frame_.size();
-    board_.journal_end.store(end);
-    if (end - std::min(end, board_.applied.load()) >= board_.worth_applying_bytes()) {
+    board_.journal_end.store(position + frame_.size());
+    if (unapplied_bytes() >= board_.worth_applying_bytes()) {
       host_.wake_task(Task::keeper);
     }
     frame_.clear();

@@ -19,7 +19,8 @@ class Committer : Pinned {
   // False if the frame has no room for all of them.
   bool take_records(Buffer& from, std::vector<std::uint8_t>& to);
   void encode_frame();
-  [[nodiscard]] bool write_frame();
+  [[nodiscard]] std::uint64_t unapplied_bytes() const;
+  [[nodiscard]] bool write_frame(bool has_room);
   void complete();
 
   Host& host_;
@@ -33,6 +34,7 @@ class Committer : Pinned {
   std::vector<std::uint8_t> state_;
   std::vector<std::uint8_t> readings_;
   std::vector<std::uint8_t> frame_;  // Empty once it is durable.
+  bool is_of_large_message_ = false;
   RunTime write_by_ = never;
   RunTime seal_at_ = never;
   RunTime try_again_at_;

@@ -98,13 +98,16 @@ bool Database::is_allowed(const Head& request, Word call) {
          request.offset <= volume_.span(request.file).end + leap_bytes_max;
 }
 
+// Two calls go through the whole store, so they take as long as they go on reading.
+std::uint64_t Database::untimed_reads_of(Word word) const {
+  const bool reads_all = word == Word::load || word == Word::verify;
+  return reads_all ? 16 * (volume_.span(FileName::database).end + volume_.span(FileName::wal).end) / block_bytes : 0;
+}
+
 Outcome<Bytes> Database::call(Word word, Bytes payload, Results* results) {
   protocol::put(link_.window(), {word, {}, room_.slice_bytes()}, payload);
   std::optional<Fault> disk_fault;
-  // These two go through the whole store, so they take as long as they go on reading.
-  const bool reads_all = word == Word::load || word == Word::verify;
-  std::uint64_t reads_left =
-      reads_all ? 16 * (volume_.span(FileName::database).end + volume_.span(FileName::wal).end) / block_bytes : 0;
+  std::uint64_t reads_left = untimed_reads_of(word);
   for (Duration time_left = worker_call_limit;;) {
     const auto head = take_turn(time_left);
     TERNMQ_TRY(head);
@@ -120,15 +123,14 @@ Outcome<Bytes> Database::call(Word word, Bytes payload, Results* results) {
       results->room -= head->size;
       results->chunks.emplace_back().append(payload_);
       payload_.clear();
-      time_left = word == Word::load ? worker_call_limit : time_left;  // A large store takes as long as it takes.
     } else if (head->word >= Word::read && head->word <= Word::size && is_allowed(*head, word)) {
       served = serve(*head);
-      if (reads_left != 0) {
-        --reads_left;
-        time_left = worker_call_limit;
-      }
     } else {
       return misconduct("asked for what it may not");
+    }
+    if (reads_left != 0) {
+      --reads_left;
+      time_left = worker_call_limit;
     }
     if (!served) {
       disk_fault = served.error();

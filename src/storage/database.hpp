@@ -61,6 +61,7 @@ class Database : Pinned {
   [[nodiscard]] Outcome<> change(protocol::Word word, Bytes payload);
   [[nodiscard]] Outcome<protocol::Scan> ask(protocol::Word word, Bytes payload, StoreReply& reply);
   [[nodiscard]] Outcome<protocol::Head> take_turn(Duration& time_left);
+  [[nodiscard]] std::uint64_t untimed_reads_of(protocol::Word word) const;
   [[nodiscard]] bool is_allowed(const protocol::Head& request, protocol::Word call);
   // Leaves the answer's bytes in `payload_`.
   [[nodiscard]] Outcome<> serve(const protocol::Head& request);

@@ -66,6 +66,7 @@ void Keeper::publish_room() {
   const std::uint64_t window = at_least_0(now.with_free_pages) / (2 * (RoomBudget::expansion_max + 1));
   board_.unapplied_bytes_max.store(std::clamp(window, std::max(reserve / 64, 4 * block_bytes), unapplied_bytes_max));
   board_.coming_bytes_max.store((at_least_0(now.at_most) + reserve / 4) / 2);
+  board_.large_bytes_max.store(at_least_0(now.with_free_pages + as_signed(reserve / 2)) / 2);
   const bool was_full = board_.is_full.load();
   const bool is_full = now.at_most < as_signed(was_full ? reserve / 32 : 0);
   board_.is_full.store(is_full);

@@ -66,6 +66,7 @@ Outcome<> Recovery::enter(Stage stage) const {
 
 Outcome<StoredState> Recovery::load() const {
   TERNMQ_TRY(replica.apply_all());
+  TERNMQ_TRY(replica.void_pieces());
   TERNMQ_TRY(replica.commit());
   return replica.database.load();
 }

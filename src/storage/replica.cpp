@@ -188,6 +188,15 @@ Outcome<> Replica::sweep_some() {
   return {};
 }
 
+Outcome<> Replica::void_pieces() {
+  const std::uint64_t before = database.usage().bytes();
+  Buffer nothing;
+  record::append(nothing, record::Unretain{});
+  TERNMQ_TRY(database.apply(nothing.bytes()));
+  has_swept_ |= database.usage().bytes() != before;
+  return {};
+}
+
 protocol::Progress Replica::progress() const {
   return {applied_, std::min(applied_, history.has_pending() ? history.pending_from() : read_), within_};
 }

@@ -34,6 +34,8 @@ class Replica : Pinned {
   [[nodiscard]] Outcome<> apply_all();
   // A bounded part of what owners that have ended left behind.
   [[nodiscard]] Outcome<> sweep_some();
+  // At a start: removes what there is of a message whose end never reached the journal.
+  [[nodiscard]] Outcome<> void_pieces();
   [[nodiscard]] Outcome<> commit();
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
   // False if it must be called again, with the same two.

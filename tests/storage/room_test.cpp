@@ -76,7 +76,7 @@ class StorageRoom : public testing::Test {
   }
 
   template <typename Make>
-  void submit_for_each(std::uint64_t first, std::uint64_t last, Make make) {
+  void submit_for_each(std::uint64_t first, std::uint64_t last, const Make& make) {
     Buffer records;
     for (std::uint64_t number = first; number <= last; ++number) {
       record::append(records, make(number));
@@ -180,10 +180,11 @@ TEST_F(StorageRoom, RetainedMessagesThatFilledTheDiskCanBeDeletedInAnyOrder) {
 TEST_F(StorageRoom, BroadcastsThatFilledTheDiskAreServedAndTheirSessionsEnd) {
   config.storage.backup_interval_s = 0;
   boot();
-  leave_free(24 * mib);
+  leave_free(16 * mib);
   fill_queues(1000, 64);
   ASSERT_EQ(health(), StoreHealth::full) << rig->log;
   boot();
+  EXPECT_GT(messages, 10);
   EXPECT_EQ(drain(500), messages);
   end_owners(1, 1000);
   expect_all_room_back();
@@ -262,6 +263,25 @@ TEST_F(StorageRoom, ADiskWithNoRoomAtAllStartsAndReplaysItsJournal) {
   rig->settle();
   boot([](Volume& volume) { occupy(volume, FileName::wal, 0); });
   EXPECT_EQ(drain(2), messages);
+  expect_all_room_back();
+}
+
+TEST_F(StorageRoom, AMessageThatIsLargerThanTheRoomIsNeverAcknowledgedAndARestartGivesItUp) {
+  fill_queues(1, 20'000, 2);
+  leave_free(32 * mib);
+  disk->after_write = nullptr;
+  EXPECT_LT(rig->storage.engine->figures().message_bytes_max, 32 * mib);
+  const std::string piece(record::piece_bytes_max, 'p');
+  const Mark before = rig->storage.engine->durable_mark(0);
+  submit_for_each(0, 64 * mib / piece.size(), [&](std::uint64_t index) {
+    return record::Piece{static_cast<std::uint32_t>(index * piece.size()), to_bytes(piece)};
+  });
+  rig->advance(5s);
+  EXPECT_EQ(rig->storage.engine->durable_mark(0), before);
+  EXPECT_TRUE(rig->errors.contains("no room for a large message") && !rig->errors.contains("faulty")) << rig->log;
+  boot();
+  EXPECT_EQ(health(), StoreHealth::well);
+  EXPECT_EQ(drain(1), messages);
   expect_all_room_back();
 }
 

@@ -61,7 +61,7 @@ void inspect_disk(const DiskCommand& command) {
   fmt::print("room: {} free of {}\n", to_size_text(room.free_bytes), to_size_text(room.total_bytes));
   for (const FileName file : {FileName::database, FileName::journal, FileName::telemetry, FileName::damaged}) {
     if (const Span span = place.volume().span(file);
-        !span.empty() && !(place.is_backup() && file == FileName::database)) {
+        !span.empty() && (!place.is_backup() || file != FileName::database)) {
       fmt::print("file {}: {}\n", name_of(file), to_size_text(span.size()));
     }
   }
