@@ -48,6 +48,7 @@ struct Arrival {
   LoginBasis lineage;
   std::unique_ptr<PasswordVerdict> verdict;
   std::string session_key;
+  std::string origin_objection;  // Set for a web page that may log in only with a password or a token.
   bool has_assigned_id = false;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/core.hpp"
+#include "broker/web_origin.hpp"
 #include "config/rights.hpp"
 
 namespace ternmq::broker {
@@ -70,6 +71,11 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
   arrival.lineage = {certificate.lineage, arrival.proof.role_in_certificate};
   if (listener.is_control) {  // The socket's permissions are its proof.
     return Principal{listener.identity, connection.listener, Role::operator_role, true};
+  }
+  const bool has_secret = listener.login == config::Login::jwt ||
+                          (listener.login == config::Login::password && !arrival.connect.user_name.empty());
+  if (!arrival.origin_objection.empty() && !has_secret && has_login_without_secret(listener)) {
+    return std::unexpected(LoginRefusal{Reason::not_authorized, arrival.origin_objection});
   }
   Principal principal{.listener = connection.listener};
   switch (listener.login) {

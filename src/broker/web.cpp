@@ -218,8 +218,12 @@ void Web::upgrade(Connection& connection, const HttpRequest& request) {
            "it did not ask for a WebSocket of version 13, and this port serves nothing else");
   } else if (!offered.empty() && chosen == offered.end()) {
     refuse(connection, "400 Bad Request", "it did not offer the WebSocket subprotocol mqtt");
-  } else if (objection && has_login_without_secret(listener)) {
+  } else if (objection && listener.login != config::Login::password && has_login_without_secret(listener)) {
     refuse(connection, "403 Forbidden", *objection);
+  } else if (is_shut_out_by_list(request, listener, core_.config.dialect)) {
+    refuse(connection, "403 Forbidden",
+           fmt::format("its origin {} is in no websockets_origin line of the listener",
+                       quote(request.values("origin").back())));
   } else {
     const auto digest = core_.crypto.sha1(to_bytes(std::string(keys.front()).append(accept_salt)));
     state_of(connection)
@@ -228,6 +232,12 @@ void Web::upgrade(Connection& connection, const HttpRequest& request) {
             "{}\r\n{}\r\n",
             encode_base64(digest), offered.empty() ? "" : fmt::format("Sec-WebSocket-Protocol: {}\r\n", *chosen))));
     connection.is_upgraded = true;
+    if (objection) {  // Only its CONNECT shows whether it has a password.
+      if (connection.arrival == nullptr) {
+        connection.arrival = std::make_unique<Arrival>();
+      }
+      connection.arrival->origin_objection = *objection;
+    }
   }
 }
 

@@ -40,9 +40,12 @@ bool is_of_same_host(std::string_view origin, const std::string& host, const Htt
          is_from_paho_for_python(request);
 }
 
+bool lists(const config::Listener& listener, std::string_view origin) {
+  return std::ranges::count(listener.origins, origin) != 0;
+}
+
 bool admits_origin(std::string_view written, const HttpRequest& request, const config::Listener& listener) {
-  const auto is_listed = [&](std::string_view it) { return std::ranges::count(listener.origins, it) != 0; };
-  if (is_listed(config::any_origin) || written.starts_with("ws://") || written.starts_with("wss://")) {
+  if (lists(listener, config::any_origin) || written.starts_with("ws://") || written.starts_with("wss://")) {
     return true;  // No page has such a scheme.
   }
   // It fails for "null", which any site can send from a sandboxed frame.
@@ -51,13 +54,20 @@ bool admits_origin(std::string_view written, const HttpRequest& request, const c
     return false;
   }
   const std::string host = host_named_by(std::string_view(*origin).substr(origin->find("//") + 2));
-  return is_listed(*origin) || is_loopback_name(host) || is_of_same_host(*origin, host, request, listener);
+  return lists(listener, *origin) || is_loopback_name(host) || is_of_same_host(*origin, host, request, listener);
 }
 
 }  // namespace
 
 bool has_login_without_secret(const config::Listener& listener) {
   return listener.login == config::Login::password ? listener.allow_anonymous : listener.login != config::Login::jwt;
+}
+
+bool is_shut_out_by_list(const HttpRequest& request, const config::Listener& listener, config::Dialect dialect) {
+  return dialect == config::Dialect::mosquitto && !listener.origins.empty() && !lists(listener, config::any_origin) &&
+         std::ranges::any_of(request.values("origin"), [&](std::string_view it) {
+           return !lists(listener, config::parse_origin(it).value_or(""));
+         });
 }
 
 std::optional<std::string> objection_to_origin(const HttpRequest& request, const config::Listener& listener,

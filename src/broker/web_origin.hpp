@@ -11,6 +11,10 @@ namespace ternmq::broker {
 // Whether a client can log in there without knowing a password or a token.
 [[nodiscard]] bool has_login_without_secret(const config::Listener& listener);
 
+// Mosquitto's `websockets_origin` shuts out every other page, whatever its login.
+[[nodiscard]] bool is_shut_out_by_list(const HttpRequest& request, const config::Listener& listener,
+                                       config::Dialect dialect);
+
 // Why the request's page may not use such a login, and what admits it. Nothing if it may, or if it is from no page.
 [[nodiscard]] std::optional<std::string> objection_to_origin(const HttpRequest& request,
                                                              const config::Listener& listener, config::Dialect dialect);

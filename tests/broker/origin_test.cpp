@@ -121,8 +121,8 @@ TEST_F(SimulatedOrigins, UnderAMosquittoConfAllowAnonymousIsNotOpenToAnyPage) {
   const std::string listed = "\nwebsockets_origin https://dash.example";
   for (const auto& [login, logged] :
        std::map<std::string, std::string>{{"allow_anonymous true" + listed, advice},
-                                          {"allow_anonymous true\npassword_file accounts" + listed, advice},
-                                          {"password_file accounts", ""}}) {
+                                          {"password_file accounts", ""},
+                                          {"password_file accounts" + listed, "is in no websockets_origin line"}}) {
     expect_guarded({{"mosquitto.conf", "listener 9001\nprotocol websockets\n" + login}, {"accounts", accounts}},
                    logged);
   }

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import jwt
+import paho.mqtt.client as paho
 import pytest
 from fleet import metrics_at
 from guests import poll
@@ -82,6 +83,29 @@ def test_a_foreign_page_cannot_borrow_a_browsers_address_or_certificate_on_eithe
     context.load_cert_chain("sensor.crt", "sensor.key")
     secure = functools.partial(context.wrap_socket, server_hostname="localhost")
     assert [status(it, secure) for it in (*origins, "https://dash.example")] == [403, 403, 101, 101, 101]
+
+
+def test_where_passwords_are_optional_a_foreign_page_needs_one(serve):
+    ctl("passwd", "accounts", "ann", "--rounds", 101, input="secret\n")
+    port = free_port()
+    conf = f"user root\nlistener {port} 127.0.0.1\nprotocol websockets\nallow_anonymous true\npassword_file accounts"
+    broker = serve(conf, name="mosquitto.conf")
+
+    def code(origin, *login):
+        codes = queue.Queue()
+        client = paho.Client(transport="websockets", reconnect_on_failure=False)
+        client.ws_set_options(headers={"Origin": origin})
+        client.on_connect = lambda _client, _data, _flags, code: codes.put(code)
+        if login:
+            client.username_pw_set(*login)
+        client.connect("127.0.0.1", port)
+        client.loop_start()
+        return codes.get(timeout=PATIENCE_S)
+
+    foreign = "https://other.example"
+    assert [code(foreign), code(foreign, "ann", "wrong"), code(foreign, "ann", "secret")] == [5, 5, 0]
+    assert code("http://localhost") == 0
+    broker.wait_for(f"websockets_origin {foreign}")
 
 
 def test_a_client_at_the_wrong_door_is_told_or_logged(serve):
