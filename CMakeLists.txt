@@ -37,5 +37,5 @@ if(TERNMQ_MICROBENCHMARKS)
   add_subdirectory(bench/micro)
 endif()
 
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

@@ -25,5 +25,5 @@ install(PROGRAMS systemd/service mirror/ternmq-mirror DESTINATION libexec/ternmq
 install(FILES mirror/ternmq-mirror.service mirror/ternmq-mirror.timer DESTINATION lib/systemd/system ${only_in_package})
 install(FILES demo.toml DESTINATION share/doc/ternmq/examples ${only_in_package})
 install(FILES ../LICENSE DESTINATION share/doc/ternmq RENAME copyright ${only_in_package})
-install(FILES ../README.md DESTINATION share/doc/ternmq ${only_in_package})
+install(FILES ../CHANGELOG.md ../README.md DESTINATION share/doc/ternmq ${only_in_package})
 install(DIRECTORY ../docs DESTINATION share/doc/ternmq ${only_in_package})

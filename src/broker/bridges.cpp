@@ -112,6 +112,14 @@ Session& Bridges::session_of(const Link& link) {
   return session;
 }
 
+void Bridges::renew_sessions() {
+  for (const auto& [index, link] : links_) {
+    if (settings_of(link).queue_while_down) {
+      session_of(link);
+    }
+  }
+}
+
 void Bridges::set_due(Link& link, RunTime due) {
   link.due = due;
   due_ = std::min(due_, due);

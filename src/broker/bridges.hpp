@@ -20,6 +20,9 @@ class Bridges : public Part {
   // Links whose settings have changed start over.
   void follow(const config::Config& old);
 
+  // After management has deleted a session. A bridge must queue from now on, and not only from its next dial.
+  void renew_sessions();
+
   [[nodiscard]] static bool is_bridges_key(std::string_view session_key);
   // The listener for a stored session, if it is a bridge's.
   [[nodiscard]] std::optional<ListenerIndex> claim_restored(std::string_view session_key) const;

@@ -89,8 +89,8 @@ class Commons : Pinned {
   Quota retained_bytes;
   Quota unstored_queue_bytes;  // Of the queues whose recipients are offline or stuck.
   IdentityUsage stored_queue_bytes;
-  std::atomic<RunTime> last_return{};  // Of a client whose will was waiting after the start.
-  std::vector<Counters> counters;      // By shard.
+  std::atomic<RunTime> last_return;  // Of a client whose will was waiting after the start.
+  std::vector<Counters> counters;    // By shard.
   std::vector<Counter> bridges_up;
   Counter failed_reloads;
 

@@ -28,7 +28,9 @@ bool Errands::has_work() const { return errand_ != nullptr && !core_.post.is_con
 
 void Errands::advance() {
   if (has_work() && (errand_->kind == delete_retained ? delete_some_retained() : visit_sessions())) {
-    errand_.reset();
+    if (std::exchange(errand_, nullptr)->kind == delete_session) {
+      core_.bridges.renew_sessions();
+    }
     core_.post.send(0, letter::ErrandDone{std::make_unique<Findings>(std::exchange(findings_, {}))});
   }
 }

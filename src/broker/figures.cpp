@@ -155,6 +155,8 @@ Figures gather_figures(const Core& core) {
   add(figures, "time_floor_timestamp_seconds", commons.time_floor.load().time_since_epoch().count(),
       "The earliest time against which certificates are checked");
   add(figures, "failed_reloads_total", commons.failed_reloads.read(), "Reloads that left the old settings in force");
+  add(figures, "log_lines_left_out_total", core.log.lines_left_out(),
+      "Log lines that a slow or failing destination missed");
   add_queue_warnings(figures, core);
   add_expiries(figures, core);
   std::erase_if(figures, [](const Figure& it) { return it.samples.empty(); });

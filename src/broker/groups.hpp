@@ -40,6 +40,16 @@ struct Group {
     }
   }
 
+  // Null if it has none.
+  [[nodiscard]] const Member* any_member() const {
+    for (const Members* const members : {&offline, &busy, &ready}) {
+      if (!members->empty()) {
+        return &members->front();
+      }
+    }
+    return nullptr;
+  }
+
   // Changes a member, and moves it to the end of the list that it then belongs to.
   template <typename Change>
   void update(Members::iterator member, Change change) {

@@ -23,12 +23,14 @@ std::string to_shell_word(std::string_view word) {
 }
 
 // Client ids may repeat between identities.
-std::string delete_command(std::string_view client_id, std::string_view identity) {
+std::string delete_command(std::string_view client_id, std::string_view identity, std::string_view socket) {
   const bool names_identity = !identity.empty() && is_clean_utf8(identity);
-  return fmt::format("ternmq-ctl delete-session {}{}{}{}",
-                     client_id.starts_with('-') || identity.starts_with('-') ? "-- " : "",
-                     is_clean_utf8(client_id) ? to_shell_word(client_id) : "ID", names_identity ? " " : "",
-                     names_identity ? to_shell_word(identity) : "");
+  const std::string names = (is_clean_utf8(client_id) ? to_shell_word(client_id) : "ID") +
+                            (names_identity ? " " + to_shell_word(identity) : "");
+  const std::string flag = socket.empty() ? "" : " --socket " + to_shell_word(socket);
+  return client_id.starts_with('-') || identity.starts_with('-')
+             ? fmt::format("ternmq-ctl delete-session{} -- {}", flag, names)
+             : fmt::format("ternmq-ctl delete-session {}{}", names, flag);
 }
 
 }  // namespace
@@ -47,18 +49,23 @@ QueueWarning QueueWarnings::compose(Recipient recipient, Shares::Level level) co
   const Backlog& backlog = core_.pressure.backlog_of(recipient);
   QueueWarning warning{.identity_key = backlog.charge.identity_key, .percent = level.percent};
   std::string_view kind = "session";
-  std::string advice;
+  const std::string_view socket = core_.config.server.control_socket;
+  std::string advice =
+      socket.empty()
+          ? "There is no control socket, so the following needs a start with one, or management's signature. "
+          : "";
   if (const Session* const session = recipient.session) {
     warning.name = session->client_id();
     kind = core_.is_bridges(session->actor().listener) ? "bridge" : kind;
-    advice = "If it will never fetch them, end it with: " + delete_command(warning.name, session->name.identity());
+    advice +=
+        "If it will never fetch them, end it with: " + delete_command(warning.name, session->name.identity(), socket);
   } else {
     warning.name = recipient.group->name;
     kind = "group";
-    recipient.group->for_each_member([&](const Group::Member& it) {
-      advice = "If nobody will fetch them, end the session of each member, as with: " +
-               delete_command(it.client_id, it.principal.identity);
-    });
+    if (const Group::Member* const member = recipient.group->any_member()) {
+      advice += "If nobody will fetch them, end the session of each member, as with: " +
+                delete_command(member->client_id, member->principal.identity, socket);
+    }
   }
   warning.text = fmt::format("the {} {} has {} queued, and {} % of {} is used; publishes that are owed to it {}. {}",
                              kind, quote(warning.name), to_size_text(backlog.charge.bytes), level.percent,

@@ -57,8 +57,8 @@ std::uint32_t Shares::identity_key_of(Recipient recipient) const {
   std::string_view identity;
   if (const Session* const session = recipient.session) {
     identity = session->name.identity();
-  } else {
-    recipient.group->for_each_member([&](const Group::Member& it) { identity = it.principal.identity; });
+  } else if (const Group::Member* const member = recipient.group->any_member()) {
+    identity = member->principal.identity;
   }
   return static_cast<std::uint32_t>(core_.commons.hash(identity)) | 1U << 31;
 }
