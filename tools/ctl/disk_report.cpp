@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "broker/ledger.hpp"
 #include "ctl/disk_backup.hpp"
 #include "ctl/disk_commands.hpp"
 #include "ctl/place.hpp"
@@ -33,6 +34,10 @@ void print_contents(const StoredState& state) {
   for (const Buffer& chunk : state.chunks) {
     Bytes rest = chunk.bytes();
     while (const auto raw = record::take(rest)) {
+      const auto retained = raw->as<record::Retain>();
+      if (retained && retained->content.topic.starts_with(broker::Ledger::topic_prefix)) {
+        continue;
+      }
       counts[raw->kind] +=
           raw->kind == Kind::backlog ? raw->as<record::Backlog>().value_or(record::Backlog{}).count : 1;
     }
