@@ -292,7 +292,7 @@ constexpr auto verbs = std::to_array<Verb<Action>>({
     {"disconnect", "ID [IDENTITY]", "Closes a client's connection", {&Order::disconnect, false}},
     {"delete-session", "ID [IDENTITY]", "Ends a session, with its subscriptions and queue", {&Order::delete_session}},
     {"delete-retained", "FILTER", "Deletes retained messages", {&Order::delete_retained}},
-    {"backup", "", "Begins a backup, and gives the ticket for backup-chunk", {&Order::backup, false}},
+    {"backup", "", "Begins a backup, and gives the ticket for its chunks", {&Order::backup, false}},
     {"configure", "SECONDS", "Tries the attached configuration for that long", {&Order::configure, false}},
     {"confirm", "", "Keeps the configuration that is on trial", {&Order::confirm}},
     {"reload", "", "Reads the configuration's files again", {&Order::reload, false}},

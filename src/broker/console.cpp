@@ -178,7 +178,13 @@ struct Question {
         reply);
   }
 
-  void backup_chunk() const { core.office.backup().fetch(request.identity, operands[0], reply); }
+  void backup() const {
+    if (operands.empty()) {
+      command();
+    } else {
+      core.office.backup().fetch(request.identity, operands[0], reply);
+    }
+  }
 
   void reload() const {
     if (!request.is_local) {
@@ -204,8 +210,7 @@ constexpr auto questions = std::to_array<Verb<Ask>>({
     {"audit", "[LINES]", "The latest commands and refusals, and what came of them", &Question::audit},
     {"delete-session", "ID [IDENTITY]", "Ends a session, with its subscriptions and queue", &Question::command},
     {"reset-time-floor", "", "Takes the clock's word, even if it was later before", &Question::command},
-    {"backup", "", "Begins a backup, and gives the ticket for backup-chunk", &Question::command},
-    {"backup-chunk", "TICKET", "The next chunk of that backup, for the one who began it", &Question::backup_chunk},
+    {"backup", "[TICKET]", "Begins a backup, or gives its next chunk to the one who did", &Question::backup},
     {"reload", "", "Reads the configuration's files again", &Question::reload},
 });
 

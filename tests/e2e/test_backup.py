@@ -46,9 +46,9 @@ def test_an_operator_gets_no_backup_even_with_its_ticket(fleet):
     with fleet.client("boss") as boss, fleet.client("olga") as olga:
         assert "control socket" in olga.ask("$ternmq/console", "backup")["error"]
         ticket = boss.ask("$ternmq/manage", command)["ticket"]
-        assert "no backup has that ticket" in olga.ask("$ternmq/console", f"backup-chunk {ticket}")["error"]
-        assert "no backup has that ticket" in boss.ask("$ternmq/console", "backup-chunk 00")["error"]
-        assert boss.ask("$ternmq/console", f"backup-chunk {ticket}")["chunk"]
+        assert "no backup has that ticket" in olga.ask("$ternmq/console", f"backup {ticket}")["error"]
+        assert "no backup has that ticket" in boss.ask("$ternmq/console", "backup 00")["error"]
+        assert boss.ask("$ternmq/console", f"backup {ticket}")["chunk"]
     if fleet.is_guest:
         assert "manage backup" in ctl("disk", "backup", "disk.img", "copy", check=False).stderr
         assert not Path("copy").exists()

@@ -93,7 +93,7 @@ void write_backup(const std::string& copy, const std::string& key_file,
 
 void fetch_from_console(Console& console, const Reply& begun, const TakeChunk& take) {
   for (bool is_whole = false; !is_whole;) {
-    const auto chunk = decode_base64(console.ask("backup-chunk", {begun["ticket"].text})["chunk"].text);
+    const auto chunk = decode_base64(console.ask("backup", {begun["ticket"].text})["chunk"].text);
     is_whole = take(chunk.value_or(std::vector<std::uint8_t>{}));
   }
 }
