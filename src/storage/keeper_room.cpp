@@ -51,6 +51,9 @@ std::int64_t Keeper::margin_bytes() const {
 }
 
 void Keeper::look_at_room() {
+  // Enough to serve what is stored, should others fill the disk.
+  const std::uint64_t stored = round_up(replica_.database.usage().bytes() + 1, mib);
+  volume_.set_aside(std::min(room_.reserve_bytes() / 2, segment_bytes + 2 * stored));
   room_.look();
   publish_room();
 }

@@ -99,3 +99,21 @@ def test_a_store_that_retained_messages_filled_starts_and_lets_them_be_deleted(b
     assert publish_until_refused(broker.port(), "r/{}".format, b"", retain=True, count_max=count) == count
     broker.wait_for("storage has room again")
     assert "storage is fa" not in broker.output
+
+
+def test_a_disk_that_something_else_has_filled_to_the_last_byte_still_starts_and_serves_its_queues(background):
+    disk = SmallDisk(background)
+    broker = disk.start()
+    leave_subscribed(broker.port(), "reader")
+    assert publish_until_refused(broker.port(), "q/{}".format, count_max=200) == 200
+    assert broker.stop() == 0
+    disk.fill()
+    broker = disk.start()
+    disk.fill()
+    more = publish_until_refused(broker.port(), lambda it: f"q/{200 + it}")
+    disk.fill()
+    broker.wait_for("storage is full")
+    expect_queue(broker.port(), "reader", 200 + more)
+    (disk.path / ".filler").unlink()
+    broker.wait_for("storage has room again")
+    assert "storage is fa" not in broker.output
