@@ -410,6 +410,11 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
       [[unlikely]] {
     return refuse(DropReason::refused_when_full, Reason::quota_exceeded);
   }
+  // The journal would wait for room, and all that needs the disk behind it.
+  if (publish.payload.size() > mib && is_stored(publish, route) &&
+      publish.payload.size() > core_.commons.store->figures().message_bytes_max) [[unlikely]] {
+    return refuse(DropReason::not_stored, Reason::quota_exceeded);
+  }
   if (!core_.journal.takes_more() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
     // Deleting a retained message makes room.
     const bool deletes = publish.retain && publish.payload.empty() && core_.journal.health() == StoreHealth::full;

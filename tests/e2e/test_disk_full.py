@@ -117,3 +117,12 @@ def test_a_disk_that_something_else_has_filled_to_the_last_byte_still_starts_and
     (disk.path / ".filler").unlink()
     broker.wait_for("storage has room again")
     assert "storage is fa" not in broker.output
+
+
+def test_a_message_that_is_larger_than_the_room_is_refused_and_holds_up_nobody(background):
+    broker = SmallDisk(background).start()
+    for size, answer in ((SIZE, b""), (8 << 20, b"\x40\2\0\1")):
+        source = RawClient(broker.port(), "source")
+        source.socket.sendall(publish_packet("large", bytes(size), 1, retain=True))
+        assert source.stream.read(4) == answer
+    assert "error" not in broker.output
