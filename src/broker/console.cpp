@@ -59,7 +59,11 @@ struct Question {
     json.text("log_level", log_level_names[std::to_underlying(core.configurations.log_level())]);
     core.configurations.describe(json);
     core.management.describe(json);
-    reply(json.raw("figures", to_json(gather_figures(core))));
+    std::vector<std::string> warnings;
+    for (const auto& [number, warning] : core.queue_warnings.all()) {
+      warnings.push_back(to_json_text(warning->text));
+    }
+    reply(json.list("warnings", warnings).raw("figures", to_json(gather_figures(core))));
   }
 
   // A cursor is the shard and the slot.

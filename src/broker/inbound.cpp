@@ -418,7 +418,7 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
   if (!core_.journal.takes_more() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
     // Deleting a retained message makes room.
     const bool deletes = publish.retain && publish.payload.empty() && core_.journal.health() == StoreHealth::full;
-    return deletes && !route.is_logged ? Reason::success : refuse(DropReason::not_stored, Reason::quota_exceeded);
+    return deletes ? Reason::success : refuse(DropReason::not_stored, Reason::quota_exceeded);
   }
   return Reason::success;
 }

@@ -137,7 +137,7 @@ constexpr std::array storage_fields{
 constexpr std::array telemetry_fields{
     field<&Telemetry::filters>({.name = "filters", .help = "With storage on, messages that match these topic filters go to the telemetry log."}),
     field<&Telemetry::retention_s>({.name = "retention_s", .help = "How long the log keeps a message.", .min = 1, .max = UINT32_MAX}),
-    field<&Telemetry::retention_bytes>({.name = "retention_bytes", .help = "The size at which the log drops its oldest messages. 0 is half of the disk.", .max = 1024 * tib}),
+    field<&Telemetry::retention_bytes>({.name = "retention_bytes", .help = "The size at which the log drops its oldest messages. 0 is half of the store's room, and less when queues need it.", .max = 1024 * tib}),
 };
 
 constexpr std::array listener_fields{

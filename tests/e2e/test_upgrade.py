@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import qemu
 from guests import KERNEL, PLAIN_PORT, kill
-from harness import DAEMON, ROOT, PahoClient, ctl, run
+from harness import DAEMON, OPEN_PLAIN, ROOT, PahoClient, ctl, run
 
 # That release made the data directory and the disk, and ternmq.blob from ternmq.toml. Its key guards nothing.
 GOLDEN = ROOT / "tests/config/golden/managed-v1.tar.xz"
@@ -45,3 +45,12 @@ def test_the_unikernel_keeps_it_with_its_old_blob_and_with_one_packed_anew(boot)
         guest.wait_for(SENT, unless="has changed")
         assert answer_to_subscribe(guest.monitor.forwarded_port(PLAIN_PORT)) == 1
         kill(guest)
+
+
+def test_a_ledger_with_every_section_opens_whole(serve):
+    run("tar", "--extract", "--no-same-owner", "--file", GOLDEN.with_name("ledger-v1.tar.xz"))
+    serve(f'[storage]\ndirectory = "ledger"\n{OPEN_PLAIN}', "--control-socket", "control.sock")
+    revoked, audit = (ctl(it, "--socket", "control.sock").stdout for it in ("revoked", "audit"))
+    assert all(kind in revoked for kind in ("lost-meter", "c0ffee", "1badcafe"))
+    assert "revoke identity=lost-meter" in audit
+    assert "refused: this is not a signed command" in audit

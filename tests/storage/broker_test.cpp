@@ -322,7 +322,7 @@ TEST_F(StoredBroker, PublishersThatRaceForTheLastRetainedPlacesKeepWhatWasAcknow
 }
 
 TEST_F(StoredBroker, AFullDiskRefusesWhatItCannotKeepAndRecoversOnceThereIsRoom) {
-  begin("[storage]\nidentity_percent_max = 100\n[telemetry]\nfilters = 'n'", 192 * mib);
+  begin("[storage]\nidentity_percent_max = 100\n[telemetry]\nfilters = ['n', 'logged']", 192 * mib);
   leave_subscribed("reader", "n", 1);
   Client& casual = subscriber("casual", "chat", 1);
   Client& source = connect("source");
@@ -335,6 +335,7 @@ TEST_F(StoredBroker, AFullDiskRefusesWhatItCannotKeepAndRecoversOnceThereIsRoom)
   }
   expect_log("storage is full");
   connect_persistent({.id = "newcomer"}, "CONNACK 0x97");
+  source.publish({.topic = "logged", .qos = 1, .retain = true});
   source.publish({"chat", "still here", 1});
   casual.expect("PUBLISH chat=still here q1 #1");
   cut_power();

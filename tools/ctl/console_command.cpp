@@ -78,7 +78,11 @@ std::string describe_status(const Reply& status) {
       }
     }
   }
-  return describe_values(status) + "\n" + figures.str();
+  std::string warnings;
+  for (const Reply& warning : status["warnings"].items) {
+    warnings += "warning: " + printable(warning.text) + "\n\n";
+  }
+  return describe_values(status) + "\n" + warnings + figures.str();
 }
 
 std::string describe_clients(const Reply& reply) {
