@@ -102,6 +102,13 @@ void Entries::note_released(Session& session, const Delivery& delivery) {
   }
 }
 
+// A crash must not bring it back behind later messages.
+void Entries::note_withdrawn(Recipient recipient, const Delivery& delivery) {
+  if (delivery.entry != 0 && recipient.session != nullptr && recipient.session->connection != nullptr) {
+    core_.transport.await_disk(*recipient.session->connection);
+  }
+}
+
 void Entries::note_scanned(Session& session) {
   if (!session.is_durable) {
     return;

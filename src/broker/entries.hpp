@@ -21,6 +21,9 @@ class Entries : public Part {
   // The session has been sent all the retained messages that it was owed.
   void note_scanned(Session& session);
 
+  // The rules no longer let the recipient have it. Call `finish` next.
+  void note_withdrawn(Recipient recipient, const Delivery& delivery);
+
   // The delivery is done, refused or dropped, be it stored or not.
   void finish(Recipient recipient, Delivery& delivery) {
     if (delivery.entry != 0 || delivery.membership != nullptr) {

@@ -375,6 +375,7 @@ bool Outbound::is_forbidden(Session& session, const Delivery& delivery) {
     return false;
   }
   core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
+  core_.entries.note_withdrawn({.session = &session}, delivery);
   return true;
 }
 

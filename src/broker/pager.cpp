@@ -204,6 +204,7 @@ void Pager::take_entry(Recipient recipient, const record::Enqueue& queued, Deliv
   if (!delivery.message ||
       (recipient.session != nullptr && !core_.access.may_receive(recipient.session->actor(), topic))) {
     core_.drops.record(delivery.message ? DropReason::receive_denied : DropReason::lost_in_storage, recipient, topic);
+    core_.entries.note_withdrawn(recipient, delivery);
     core_.entries.finish(recipient, delivery);
     return;
   }

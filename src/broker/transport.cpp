@@ -301,7 +301,8 @@ void Transport::flush(Connection& connection) {
       core_.machine.finish_sending(connection.socket);
     }
   } else if (!traffic.has_output() && traffic.received_bytes() == 0 && traffic.suback.empty() &&
-             traffic.pending.empty() && (traffic.web == nullptr || traffic.web->is_idle())) {
+             traffic.pending.empty() && core_.journal.is_durable(traffic.gate) &&
+             (traffic.web == nullptr || traffic.web->is_idle())) {
     connection.traffic.reset();
   } else {
     traffic.wire.shrink();

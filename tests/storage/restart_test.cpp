@@ -186,6 +186,25 @@ TEST_F(StoredRestart, RecoveryGivesASessionNothingThatTheRulesOfThatTimeWithheld
   EXPECT_GT(tried, 0);
 }
 
+TEST_F(StoredRestart, NothingOvertakesAWithdrawnMessageThatACrashCouldBringBack) {
+  begin("[limits]\nin_flight_max = 1");
+  Client& reader = connect_persistent({.id = "reader"});
+  reader.subscribe("#", 1);
+  Client& source = connect("source");
+  for (const char* const topic : {"first", "secret", "last"}) {
+    source.publish({topic, "", 1});
+  }
+  reader.expect("PUBLISH first= q1 #1");
+  stall_journal(true);
+  const std::string denial = "\n[[rule]]\neffect = 'deny'\nsubscribe = 'secret'";
+  simulator->reload(load({{"ternmq.toml", open_broker(settings + denial)}}).config);
+  expect_log("reloaded");
+  reader.send(puback(1));
+  reader.expect("nothing");
+  stall_journal(false);
+  reader.expect("PUBLISH last= q1 #2");
+}
+
 TEST_F(StoredRestart, RecoveryGivesASessionNothingFromBeforeItsSubscription) {
   int tried = 0;
   for (int round = 0; round < 30; ++round) {
