@@ -86,7 +86,24 @@ void Holds::add_recent_topics() {
   });
 }
 
+// An earlier hold may have left packets waiting.
+void Holds::add_waiting_topics(const Hold& hold) {
+  const Connection* const connection = core_.connections.find(hold.connection);
+  Bytes rest = connection != nullptr && connection->traffic != nullptr ? connection->traffic->stash.bytes() : Bytes{};
+  while (hold.topics.size() < probed_topics_max) {
+    const auto frame = mqtt::next_frame(rest, SIZE_MAX);
+    if (!frame || frame->empty()) {
+      break;
+    }
+    note_waiting(*connection, *frame);
+    rest = rest.subspan(frame->whole.size());
+  }
+}
+
 void Holds::send_probes(Hold& hold) {
+  if (hold.probed == 0) {
+    add_waiting_topics(hold);
+  }
   for (; hold.probed < hold.topics.size(); ++hold.probed) {
     const letter::HoldProbe probe{hold.connection, hold.topics[hold.probed]};
     if (const auto route = core_.router.route(probe.topic)) {

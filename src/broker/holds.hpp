@@ -40,6 +40,7 @@ class Holds : public Part {
   [[nodiscard]] bool someone_keeps_up(Publisher publisher, const Route& route);
   void add_topic(Hold& hold, std::string_view topic);
   void add_recent_topics();
+  void add_waiting_topics(const Hold& hold);
   void send_probes(Hold& hold);
 
   TimerWheel timers_;

@@ -288,6 +288,9 @@ void Transport::flush(Connection& connection) {
     send_next(connection);
     if (was_full && connection.session != nullptr) {
       core_.outbound.pump(*connection.session);
+      if (!connection.is_sending && traffic.has_output() && passes_gate(connection)) {  // No `on_sent` would follow.
+        send_next(connection);
+      }
     }
   }
   connection.is_touched = false;
