@@ -127,7 +127,8 @@ def test_a_trial_picks_the_best_setting_that_works():
 def test_a_name_selects_one_row_and_other_text_many():
     rows = list(WORKLOADS.values())
     assert [it.name for it in workloads.select(rows, ["qos1"])] == ["qos1"]
-    assert [it.name for it in workloads.select(rows, ["qos 1"])] == ["qos1", "devices", "qos1-single"]
+    named = [it.name for it in workloads.select(rows, ["qos 1"])]
+    assert named == ["qos1", "devices", "qos1-single", "stuck-qos1", "slow-qos1"]
 
 
 def test_the_table_shows_faults_failures_and_different_tls():

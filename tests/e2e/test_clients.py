@@ -125,10 +125,11 @@ def test_a_client_that_floods_before_it_reads_does_not_deadlock(broker):
 
 @pytest.mark.heavy
 def test_a_stuck_subscriber_is_named_and_others_lose_nothing(broker):
+    """Nobody is held, so the flood must be larger than what a subscriber may fall behind."""
     _stuck = RawClient(broker.port(), "stuck").subscribe("a")
     healthy = RawClient(broker.port(), "healthy").subscribe("a", 1)
     source = RawClient(broker.port(), "source")
-    writer = threading.Thread(target=source.socket.sendall, args=(numbered("a", 4000, 10_000, qos=1),))
+    writer = threading.Thread(target=source.socket.sendall, args=(numbered("a", 4000, 25_000, qos=1),))
     writer.start()
     assert [int(healthy.read_message()[1]) for _ in range(4000)] == list(range(4000))
     writer.join()
