@@ -75,7 +75,8 @@ class Runner:
 
     def finalists(self, broker: Broker, workload: Workload) -> list[Entry]:
         settings = broker.leanest if workload.section == MEMORY else broker.settings
-        count = 1 if workload.is_slow else FINALISTS
+        # A short trial does not show the delays that Nagle's algorithm causes in a long run.
+        count = 1 if workload.is_slow and workload.time_factor == 1 else FINALISTS
         if len(settings) <= count:
             return [Entry(it, []) for it in settings]
         arguments, seconds = workload.trial_arguments or workload.arguments, self.seconds * TRIAL_SHARE
