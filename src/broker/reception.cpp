@@ -17,22 +17,6 @@ constexpr Violation large_will{Reason::packet_too_large, "the will's payload is 
 constexpr Violation forbidden_will{Reason::not_authorized, "no rule lets it publish its will"};
 constexpr Violation nameless{Reason::not_authorized, "this listener needs a user name"};
 
-// Under TOML a plain listener's sessions never meet a TLS listener's, nor one identity's another's.
-std::string session_namespace(const config::Config& config, const config::Listener& listener,
-                              const Principal& principal) {
-  std::string name;
-  if (listener.is_control) {
-    return {'l', '\0'};
-  }
-  if (config.dialect == config::Dialect::ternmq && listener.transport == config::Transport::plain) {
-    name = "p";
-  }
-  if (config.server.client_id_scope == config::ClientIdScope::identity) {
-    name += (principal.has_certificate ? "c" : "u") + principal.identity;
-  }
-  return name + '\0';
-}
-
 std::string credentials(const Arrival& arrival, config::Dialect dialect) {
   const Principal& principal = arrival.principal;
   std::string text = principal.identity.empty() ? "anonymous" : quote(principal.identity);
@@ -133,7 +117,7 @@ void Reception::log_in(Connection& connection) {
 bool Reception::name_session(Connection& connection) {
   Arrival& arrival = *connection.arrival;
   const config::Listener& listener = core_.listener_of(connection);
-  const std::string prefix = session_namespace(core_.config, listener, arrival.principal);
+  const std::string prefix = session_key_prefix(core_.config, listener, arrival.principal);
   const std::string_view client_id =
       listener.user_name_as_client_id ? arrival.principal.identity : arrival.connect.client_id;
   if (listener.user_name_as_client_id && client_id.empty()) {
