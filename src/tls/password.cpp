@@ -1,9 +1,7 @@
 #include "tls/password.hpp"
 
 #include <argon2.h>
-#include <fmt/core.h>
 
-#include "base/text.hpp"
 #include "tls/openssl.hpp"
 
 namespace ternmq::tls {
@@ -44,23 +42,6 @@ std::optional<config::PasswordHash::Digest> hash_password(const config::Password
                              EVP_sha512(), static_cast<int>(digest.size()), digest.data()) == 1;
   }
   return done ? std::optional{digest} : std::nullopt;
-}
-
-void check_hash_memory(const config::Config& config, std::size_t room_bytes, config::Report& report) {
-  for (const config::Listener& listener : config.listeners) {
-    if (listener.accounts == nullptr) {
-      continue;
-    }
-    for (const auto& [name, hash] : *listener.accounts) {
-      if (const std::size_t needed_bytes = hash.memory_kib * kib; needed_bytes > room_bytes) {
-        report.error(listener.source,
-                     fmt::format("the Argon2 hash of {} needs {} for each login, and a shard can spare {}", quote(name),
-                                 to_size_text(needed_bytes), to_size_text(room_bytes)),
-                     "give the machine more memory, or set the password again with ternmq-ctl passwd");
-        return;
-      }
-    }
-  }
 }
 
 }  // namespace ternmq::tls

@@ -11,8 +11,4 @@ namespace ternmq::tls {
 [[nodiscard]] std::optional<config::PasswordHash::Digest> hash_password(const config::PasswordHash& recipe,
                                                                         Bytes password);
 
-// Reports an error if an account's hash needs more than `room_bytes` while it is checked. Each shard checks one at a
-// time.
-void check_hash_memory(const config::Config& config, std::size_t room_bytes, config::Report& report);
-
 }  // namespace ternmq::tls

@@ -44,12 +44,6 @@ TEST(Argon2, ItsCostIsBounded) {
   for (const char* costs : {"m=15,t=1,p=2", "m=64,t=0,p=1", "m=64,t=1,p=0", "m=4096,t=1,p=256", "t=1,m=64,p=1", ""}) {
     EXPECT_TRUE(with_costs(costs).warnings.contains("has no valid password hash")) << costs;
   }
-
-  config::Report report;
-  tls::check_hash_memory(usual.config, 46 * mib, report);
-  EXPECT_TRUE(report.errors.empty());
-  tls::check_hash_memory(usual.config, 45 * mib, report);
-  EXPECT_TRUE(joined(report.errors).contains("the Argon2 hash of \"ann\" needs 46"));
 }
 
 }  // namespace
