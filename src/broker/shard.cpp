@@ -71,6 +71,10 @@ RunTime Shard::end_turn() {
     core.receipts.send_requests();
     core.post.flush();
   }
+  if (!has_opened_ && core.reception.is_open()) [[unlikely]] {
+    has_opened_ = true;
+    core.commons.supervisor.on_shard_open();
+  }
   core.budget.advance();
   core.shutdown.advance();
   core.transport.flush();

@@ -59,6 +59,7 @@ class Shard : Pinned {
   [[nodiscard]] bool has_own_work();
 
   std::unique_ptr<Core> core_;
+  bool has_opened_ = false;
 };
 
 }  // namespace ternmq::broker

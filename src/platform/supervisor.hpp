@@ -65,6 +65,9 @@ class Supervisor : Pinned {
   // As `LogRing::latest`.
   [[nodiscard]] virtual std::vector<LogLine> recent_log(std::uint64_t after, std::size_t count) = 0;
 
+  // Each shard says once that it has loaded its part of the store, and logs clients in.
+  virtual void on_shard_open() {}
+
   // Any shard may ask.
   [[nodiscard]] virtual std::uint64_t memory_bytes() = 0;
   virtual void restart() = 0;

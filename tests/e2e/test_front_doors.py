@@ -24,11 +24,13 @@ from harness import (
     OPEN_PLAIN,
     PATIENCE_S,
     ROOT,
+    STORED,
     PahoClient,
     RawClient,
     connect_packet,
     ctl,
     free_port,
+    publish_packet,
     run,
 )
 
@@ -120,6 +122,18 @@ def test_a_client_at_the_wrong_door_is_told_or_logged(serve):
     assert answer_to(pages, b"HEAD /metrics HTTP/1.1\r\n\r\n").endswith(b"close\r\n\r\n")
     for request, status in [(b"GET /x", 404), (b"POST /metrics", 405), (b"GET", 400), (b"GET /" + b"x" * 40_000, 431)]:
         assert answer_to(pages, request + b" HTTP/1.1\r\n\r\n").startswith(b"HTTP/1.1 %d" % status)
+
+
+def test_a_broker_that_says_it_is_ready_has_loaded_its_store_and_is_healthy(serve):
+    config = STORED + HTTP + PLAIN
+    first = serve(config, "--shards", 3)
+    source = RawClient(first.port(), "source")
+    source.socket.sendall(b"".join(publish_packet(f"t/{number}", b"x", retain=True) for number in range(30_000)))
+    source.socket.sendall(publish_packet("t/last", b"x", packet_id=1, retain=True))
+    assert source.read() == (0x40, b"\0\1")
+    assert first.stop() == 0
+    pages = serve(config, "--shards", 3).port("plain, HTTP")
+    assert answer_to(pages, b"GET /health HTTP/1.0\r\n\r\n").endswith(b"\r\n\r\nok\n")
 
 
 def test_metrics_behind_a_client_ca_need_an_operator(serve):

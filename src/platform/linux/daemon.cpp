@@ -37,13 +37,16 @@ sigset_t block_signals() {
 }
 
 // Returns what has hung, if that is the reason.
-std::optional<std::string> await_stop(const sigset_t& signals, DaemonSupervisor& supervisor, Watchdog& watchdog) {
+std::optional<std::string> await_stop(const sigset_t& signals, DaemonSupervisor& supervisor, Watchdog& watchdog,
+                                      std::uint32_t shard_count, std::function<void()> announce_ready) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(watchdog.period());
   const timespec period{seconds.count(), (watchdog.period() - seconds).count()};
   for (int signal = 0; signal != SIGTERM && signal != SIGINT;) {
     signal = sigtimedwait(&signals, nullptr, &period);
     if (signal == SIGHUP) {
       supervisor.read_files();
+    } else if (signal == SIGUSR1 && announce_ready && supervisor.open_shard_count() == shard_count) {
+      std::exchange(announce_ready, {})();
     } else if (signal < 0 && errno == EAGAIN) {
       if (auto hang = watchdog.look()) {
         return hang;
@@ -240,11 +243,13 @@ Ending serve(const Options& options, const config::Config& config, const std::op
   }
   log_ports(ports, config, log);
   ShardThreads threads(supervisor, loops, storage.store(), log);
-  log.print(LogLevel::info, "ternmq {} is ready: {} {} on {}{}", TERNMQ_VERSION, shard_count,
-            shard_count == 1 ? "shard" : "shards", loop_name, user.empty() ? "" : ", as the user " + user);
-  notify_service_manager("READY=1");
+  const auto announce_ready = [&] {
+    log.print(LogLevel::info, "ternmq {} is ready: {} {} on {}{}", TERNMQ_VERSION, shard_count,
+              shard_count == 1 ? "shard" : "shards", loop_name, user.empty() ? "" : ", as the user " + user);
+    notify_service_manager("READY=1");
+  };
   Watchdog watchdog = threads.make_watchdog(std::chrono::seconds{config.server.watchdog_s});
-  if (const auto hang = await_stop(signals, supervisor, watchdog)) {
+  if (const auto hang = await_stop(signals, supervisor, watchdog, shard_count, announce_ready)) {
     restart_after(*hang, options, ports, log);
   }
   notify_service_manager("STOPPING=1");

@@ -78,6 +78,11 @@ void DaemonSupervisor::configure_log(const config::Logging& settings) {
 
 std::uint64_t DaemonSupervisor::memory_bytes() { return resident_bytes(); }
 
+void DaemonSupervisor::on_shard_open() {
+  ++open_shard_count_;
+  pthread_kill(main_thread_, SIGUSR1);
+}
+
 void DaemonSupervisor::restart() {
   wants_restart_ = true;
   pthread_kill(main_thread_, SIGTERM);  // NOLINT(bugprone-bad-signal-to-kill-thread): it is blocked, and waited for.

@@ -14,7 +14,7 @@ namespace ternmq::host {
 
 class DaemonSupervisor final : public Supervisor {
  public:
-  // On the main thread, which must wait for SIGHUP and SIGTERM.
+  // On the main thread, which must wait for SIGHUP, SIGTERM and SIGUSR1.
   DaemonSupervisor(const Options& options, DaemonLog& log, const Descriptor& first_doorbell,
                    std::uint64_t connections_max, std::size_t memory_bytes)
       : options_(options),
@@ -26,6 +26,8 @@ class DaemonSupervisor final : public Supervisor {
   [[nodiscard]] std::expected<void, std::string> start_with(config::Config config);
   // After SIGHUP.
   void read_files();
+  // After SIGUSR1.
+  [[nodiscard]] std::uint32_t open_shard_count() const { return open_shard_count_; }
   [[nodiscard]] bool wants_restart() const { return wants_restart_; }
 
   SharedSetup first_setup() override { return first_setup_; }
@@ -36,6 +38,7 @@ class DaemonSupervisor final : public Supervisor {
   [[nodiscard]] bool can_start_with_stored() const override { return false; }
   void configure_log(const config::Logging& settings) override;
   std::vector<LogLine> recent_log(std::uint64_t after, std::size_t count) override { return log_.latest(after, count); }
+  void on_shard_open() override;
   std::uint64_t memory_bytes() override;
   void restart() override;
 
@@ -50,6 +53,7 @@ class DaemonSupervisor final : public Supervisor {
   std::mutex mutex_;
   std::optional<std::expected<config::Config, std::string>> reloaded_;
   std::atomic<bool> has_reloaded_ = false;
+  std::atomic<std::uint32_t> open_shard_count_ = 0;
   std::atomic<bool> wants_restart_ = false;
 };
 
