@@ -40,6 +40,9 @@ class ThreadWorker final : public storage::WorkerLink {
   MutableBytes window() override { return window_; }
 
   Turn exchange(Duration /*limit*/) override {
+    if (!thread_.joinable()) {  // As with a process that was stopped.
+      return Turn::crashed;
+    }
     workers_turn_.release();
     brokers_turn_.acquire();
     return meddle ? meddle(window_) : Turn::returned;
