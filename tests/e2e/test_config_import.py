@@ -99,7 +99,7 @@ def test_what_toml_cannot_say_is_named_and_closed():
     )
     [listener] = toml["listener"]
     assert (listener["login"], listener["proxy_from"]) == ("password", ["127.0.0.0/8", "::1/128"])
-    assert "bob" not in Path(listener["password_file"]).read_text()
+    assert sorted(it.split(":")[0] for it in Path(listener["password_file"]).read_text().splitlines()) == ["a*", "ann"]
     assert "client_id_scope" not in toml["server"]
     denied = ["hidden", "locked/+/y"]
     assert toml["rule"] == [{"effect": "deny", "publish": denied, "subscribe": denied}]
