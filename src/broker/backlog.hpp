@@ -32,6 +32,7 @@ struct Delivery {
   mqtt::Qos qos = mqtt::Qos::at_most_once;
   bool retain = false;
   bool entry_is_groups = false;  // It is in the queue of its membership's group, not of its session.
+  bool is_from_scan = false;     // A retained message for a new subscription.
 
   void set_subscription_ids(std::span<const std::uint32_t> ids) {
     if (ids.size() > 1) {
@@ -92,6 +93,10 @@ struct Spill {
     std::uint64_t count = 0;
     std::uint64_t bytes = 0;
     std::uint64_t payload_bytes = 0;
+
+    void operator+=(const Amount& more) {
+      *this = {count + more.count, bytes + more.bytes, payload_bytes + more.payload_bytes};
+    }
   };
 
   query::Range range;
@@ -105,6 +110,7 @@ struct Backlog {
 
   [[nodiscard]] std::uint64_t size() const { return queue.size() + (spill != nullptr ? spill->amount.count : 0); }
   [[nodiscard]] std::uint64_t bytes_in_memory() const { return bytes - (spill != nullptr ? spill->amount.bytes : 0); }
+  [[nodiscard]] Spill::Amount amount() const { return {size(), bytes, payload_bytes}; }
   [[nodiscard]] bool empty() const { return queue.empty() && spill == nullptr; }
   [[nodiscard]] Strain::Phase phase() const { return strain != nullptr ? strain->phase : Strain::Phase::flowing; }
 

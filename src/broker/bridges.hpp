@@ -42,6 +42,10 @@ class Bridges : public Part {
   [[nodiscard]] std::optional<DropReason> bring_in(const Connection& connection, mqtt::Publish& publish);
   [[nodiscard]] bool send_abroad(const Connection& connection, mqtt::OutgoingPublish& publish);
   [[nodiscard]] mqtt::Qos qos_max(const Connection& connection) { return link_of(connection).offer.maximum_qos; }
+  // Whether the link's largest packet is what the other broker asked for, and not what the user did.
+  [[nodiscard]] bool has_remote_packet_limit(const Connection& connection) {
+    return connection.peer.packet_bytes_max < settings_of(link_of(connection)).packet_bytes_max;
+  }
 
  private:
   struct Link {

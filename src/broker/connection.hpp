@@ -25,11 +25,13 @@ using Ticket = std::uint64_t;
 
 // What a login rested on, in few bytes, so that new settings can be held against it.
 struct Proof {
-  Digest serial = 0;          // Of the client's certificate. Without one, of its password's hash or its token's key.
-  std::uint32_t secret = 0;   // The start of the password's hash, or the second at which the token expires.
-  std::uint16_t lineage = 0;  // See `Login`.
+  Digest serial = 0;         // Of the client's certificate. Without one, of its password's hash or its token's key.
+  std::uint32_t secret = 0;  // The start of the password's hash.
+  std::uint32_t end_s = UINT32_MAX;  // When its token or its certificate expires, if either does.
+  std::uint16_t lineage = 0;         // See `Login`.
   config::Login login = config::Login::certificate;
   config::Role role_in_certificate = config::Role::device;
+  bool ends_with_token = false;
 };
 
 // Of the password in a CONNECT. It is void once a reload or a command has changed the hash.

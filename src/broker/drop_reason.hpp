@@ -22,7 +22,6 @@ enum class DropReason : std::uint8_t {
   session_ended,
   not_stored,
   lost_in_storage,
-  too_large_to_log,
   bridge_loop,
   not_bridged,
   bridge_refused,
@@ -49,11 +48,10 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"session_ended", "it ended with messages undelivered", LogLevel::info},
     {"not_stored", "storage is full or failing, so what needs the disk is refused or not kept", LogLevel::warning},
     {"lost_in_storage", "storage is damaged, and no longer has the message", LogLevel::error},
-    {"too_large_to_log", "it was delivered whole, but the telemetry log keeps only its first 128 KiB",
-     LogLevel::warning},
     {"bridge_loop", "it has come back over a circle of bridges", LogLevel::warning},
     {"not_bridged", "the topic is none of the bridge's", LogLevel::warning},
-    {"bridge_refused", "the other broker refused it", LogLevel::warning},
+    {"bridge_refused", "the other broker does not take it; QoS 1 and 2 are kept, and go again on the next link",
+     LogLevel::warning},
     {"retained_refused", "the retained store is full, so the publish was refused", LogLevel::warning},
 });
 

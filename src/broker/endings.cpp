@@ -107,7 +107,8 @@ void Endings::on_timer(Connection& connection) {
     drop(connection,
          fmt::format("it did not finish its {} within {} s", awaited_from(connection), core_.limits.connect_timeout_s));
   } else if (core_.login.ends_at(connection) <= now()) {
-    reject(connection, {mqtt::Reason::maximum_connect_time, "its token has expired"});
+    reject(connection, {mqtt::Reason::maximum_connect_time,
+                        connection.proof.ends_with_token ? "its token has expired" : "its certificate has expired"});
   } else {
     if (connection.is_paused || (connection.input_ended && Inbound::is_blocked(connection))) {
       connection.last_heard = now();  // The silence is our doing.

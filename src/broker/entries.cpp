@@ -102,6 +102,19 @@ void Entries::note_released(Session& session, const Delivery& delivery) {
   }
 }
 
+void Entries::note_refused(Session& session, Delivery& delivery) {
+  if (!session.is_durable) {
+    finish({.session = &session}, delivery);
+  } else if (delivery.entry == 0 || delivery.entry_is_groups) {
+    add_in_flight(session, delivery);
+    core_.members.settle(delivery);
+  } else {
+    core_.members.settle(delivery);
+    core_.journal.write(record::Sent{session.stored_as, delivery.entry, {}});
+  }
+  delivery.packet_id = {};
+}
+
 // A crash must not bring it back behind later messages.
 void Entries::note_withdrawn(Recipient recipient, const Delivery& delivery) {
   if (delivery.entry != 0 && recipient.session != nullptr && recipient.session->connection != nullptr) {

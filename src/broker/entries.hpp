@@ -18,6 +18,8 @@ class Entries : public Part {
   void note_sent(Session& session, Delivery& delivery);
   // Its PUBREL is about to be.
   void note_released(Session& session, const Delivery& delivery);
+  // The other broker has refused it. It is now the session's own, and not in flight.
+  void note_refused(Session& session, Delivery& delivery);
   // The session has been sent all the retained messages that it was owed.
   void note_scanned(Session& session);
 

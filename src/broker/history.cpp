@@ -48,15 +48,18 @@ void History::add(const MessageView& message) {
     return;
   }
   const Bytes payload = message.payload;
-  if (payload.size() > record::piece_bytes_max) [[unlikely]] {
-    core_.drops.record(DropReason::too_large_to_log, {}, message.topic);
-  }
+  const auto piece_at = [&](std::size_t offset) {
+    return payload.subspan(offset, std::min(payload.size() - offset, record::piece_bytes_max));
+  };
   core_.journal.write(record::Reading{.at = core_.now.stored(),
                                       .qos = message.facts.qos,
                                       .retain = message.facts.retain,
                                       .payload_size = static_cast<std::uint32_t>(payload.size()),
                                       .topic = message.topic,
-                                      .payload = payload.first(std::min(payload.size(), record::piece_bytes_max))});
+                                      .payload = piece_at(0)});
+  for (std::uint32_t offset = record::piece_bytes_max; offset < payload.size(); offset += record::piece_bytes_max) {
+    core_.journal.write(record::ReadingPiece{core_.now.stored(), message.topic, offset, piece_at(offset)});
+  }
 }
 
 void History::on_request(Connection& connection, std::string_view request) {
@@ -95,10 +98,9 @@ void History::on_reply(const StoreReply& reply) {
   fields::write(fields::write(page.extend(2 * sizeof(std::uint64_t)), reply.next), reply.damaged_bytes);
   Bytes rest = reply.records.bytes();
   while (const auto raw = record::take(rest)) {
-    const auto reading = raw->as<record::Reading>();
-    if (reading && core_.access.may_receive(connection->session->actor(), reading->topic)) {
-      record::append(page, *reading);
-    }
+    record::append_reading_if(page, *raw, [&](StoredTime /*at*/, std::string_view topic) {
+      return core_.access.may_receive(connection->session->actor(), topic);
+    });
   }
   core_.outbound.tell(*connection, {.topic = page_topic, .payload = page.bytes()});
 }

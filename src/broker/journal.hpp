@@ -26,6 +26,7 @@ class Journal : public Part {
     ++records_written_;
   }
   void write(const record::Reading& reading) { record::append(batch().readings, reading); }
+  void write(const record::ReadingPiece& piece) { record::append(batch().readings, piece); }
   // The record with the content that this returns must be written next.
   [[nodiscard]] record::Content write_pieces(const MessageView& message);
   // Fills in the id and the content. The message is routed once this turn is over and the `stored` ticket confirmed.

@@ -30,6 +30,10 @@ std::uint32_t secret_of(const config::PasswordHash& hash) {
   return start;
 }
 
+std::uint32_t second_of(WallTime time) {
+  return static_cast<std::uint32_t>(std::clamp<std::int64_t>(time.time_since_epoch().count(), 0, UINT32_MAX));
+}
+
 bool has_verdict_on(const Arrival& arrival, const config::PasswordHash& hash) {
   return arrival.verdict != nullptr && arrival.verdict->hash == hash;
 }
@@ -66,6 +70,7 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
   Arrival& arrival = *connection.arrival;
   const TlsPeer& certificate = arrival.certificate;
   arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, core_.crypto),
+                   .end_s = certificate.serial.empty() ? UINT32_MAX : second_of(certificate.end),
                    .login = listener.login,
                    .role_in_certificate = role_in(certificate)};
   arrival.lineage = {certificate.lineage, arrival.proof.role_in_certificate};
@@ -124,8 +129,8 @@ std::expected<std::string, LoginRefusal> Login::check_token(const Connection& co
   if (!claims) {
     return std::unexpected(LoginRefusal{Reason::bad_user_name_or_password, "its token " + claims.error()});
   }
-  arrival.proof.secret =
-      static_cast<std::uint32_t>(std::min<std::int64_t>(claims->end.time_since_epoch().count(), UINT32_MAX));
+  arrival.proof.ends_with_token = second_of(claims->end) <= arrival.proof.end_s;
+  arrival.proof.end_s = std::min(arrival.proof.end_s, second_of(claims->end));
   arrival.proof.serial = claims->signer;
   arrival.lineage = {.chain = {.anchor = claims->signer}};
   return std::move(claims->identity);
@@ -367,11 +372,10 @@ bool Login::is_same_login(const Connection& connection, const Actor& actor, cons
 }
 
 RunTime Login::ends_at(const Connection& connection) const {
-  if (connection.proof.login != config::Login::jwt) {
+  if (connection.proof.end_s == UINT32_MAX) {
     return never;
   }
-  return core_.now.run +
-         (WallTime{std::chrono::seconds{connection.proof.secret}} - core_.time_floor.certificate_time());
+  return core_.now.run + (WallTime{std::chrono::seconds{connection.proof.end_s}} - core_.time_floor.certificate_time());
 }
 
 bool Login::is_operator(const Connection& connection) {

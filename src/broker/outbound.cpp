@@ -57,6 +57,15 @@ mqtt::PacketId next_packet_id(Session& session) {
   }
 }
 
+Delivery take_in_flight(Queues& queues, std::size_t index) {
+  if (index >= queues.in_flight.size() - queues.to_resend) {
+    --queues.to_resend;
+  }
+  Delivery delivery = queues.in_flight.take(index);
+  queues.in_flight_bytes -= delivery.message ? delivery.message.size() : 0;
+  return delivery;
+}
+
 Delivery take_waiting(Queues& queues) {
   Scans* const scans = queues.scans.get();
   if (scans != nullptr && !scans->page.empty()) {
@@ -191,7 +200,7 @@ void Outbound::send_plain(Connection& connection, Publication& publication) {
   }
 }
 
-bool Outbound::write(Connection& connection, const Delivery& delivery, bool is_repeat) {
+Outbound::Written Outbound::write(Connection& connection, const Delivery& delivery, bool is_repeat) {
   const MessageView message = delivery.message.view();
   mqtt::OutgoingPublish publish = outgoing(message, core_.now.run);
   publish.subscription_ids = delivery.subscription_ids();
@@ -201,13 +210,16 @@ bool Outbound::write(Connection& connection, const Delivery& delivery, bool is_r
   publish.dup = is_repeat;
   if (connection.is_link && !core_.bridges.send_abroad(connection, publish)) [[unlikely]] {
     core_.drops.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
-    return false;
+    return Written::dropped;
   }
   Buffer& output = core_.transport.output(connection);
   if (!(connection.aliases != nullptr && encode_with_alias(output, connection, publish)) &&
       !mqtt::encode_publish_head(output, connection.peer, publish)) {
+    if (connection.is_link && delivery.qos != Qos::at_most_once && core_.bridges.has_remote_packet_limit(connection)) {
+      return Written::refused;
+    }
     core_.drops.record(DropReason::too_large_for_client, {.session = connection.session}, message.topic);
-    return false;  // v5 [MQTT-3.1.2-25]
+    return Written::dropped;  // v5 [MQTT-3.1.2-25]
   }
   if (message.is_large()) {
     core_.transport.stream_payload(connection, delivery.message);
@@ -215,7 +227,18 @@ bool Outbound::write(Connection& connection, const Delivery& delivery, bool is_r
     output.append(message.payload);
   }
   count_sent(1, message.payload.size());
-  return true;
+  return Written::sent;
+}
+
+void Outbound::keep_refused(Session& session, Delivery delivery) {
+  const Recipient recipient{.session = &session};
+  core_.drops.record(DropReason::bridge_refused, recipient, delivery.message.view().topic);
+  if (delivery.is_from_scan) {  // Each link sends the retained messages anew.
+    core_.entries.finish(recipient, delivery);
+    return;
+  }
+  core_.pager.set_aside(session, std::move(delivery));
+  core_.pressure.relax(recipient);
 }
 
 void Outbound::start(Session& session, Delivery delivery) {
@@ -226,7 +249,10 @@ void Outbound::start(Session& session, Delivery delivery) {
   if (delivery.qos != Qos::at_most_once) {
     delivery.packet_id = next_packet_id(session);
   }
-  if (write(*session.connection, delivery, false) && delivery.qos != Qos::at_most_once) {
+  const Written written = write(*session.connection, delivery, false);
+  if (written == Written::refused) [[unlikely]] {
+    keep_refused(session, std::move(delivery));
+  } else if (written == Written::sent && delivery.qos != Qos::at_most_once) {
     if (delivery.entry != 0 || session.is_durable) {
       core_.entries.note_sent(session, delivery);
     }
@@ -241,8 +267,14 @@ void Outbound::resend_next(Session& session) {
   Queues& queues = *session.queues;
   const std::size_t index = queues.in_flight.size() - queues.to_resend;
   Delivery& delivery = queues.in_flight[index];
-  if (!delivery.message || (!is_forbidden(session, delivery) && write(*session.connection, delivery, true))) {
+  Written written = Written::sent;
+  if (delivery.message) {
+    written = is_forbidden(session, delivery) ? Written::dropped : write(*session.connection, delivery, true);
+  }
+  if (written == Written::sent) {
     --queues.to_resend;
+  } else if (written == Written::refused) {
+    keep_refused(session, take_in_flight(queues, index));
   } else if (delivery.qos == Qos::exactly_once) {
     // A client that has it would take the next message with its identifier for a repeat.
     core_.entries.note_released(session, delivery);
@@ -313,7 +345,7 @@ void Outbound::resume(Session& session) {
   pump(session);
 }
 
-// The client has the message, or has turned it down.
+// Only PUBREL and PUBCOMP are left of it.
 void Outbound::finish(Queues& queues, Delivery& delivery) {
   if (delivery.message) {
     core_.members.settle(delivery);
@@ -323,13 +355,8 @@ void Outbound::finish(Queues& queues, Delivery& delivery) {
 }
 
 void Outbound::remove_in_flight(Session& session, std::size_t index) {
-  Queues& queues = *session.queues;
-  if (index >= queues.in_flight.size() - queues.to_resend) {
-    --queues.to_resend;
-  }
-  core_.entries.finish({.session = &session}, queues.in_flight[index]);
-  finish(queues, queues.in_flight[index]);
-  queues.in_flight.take(index);
+  Delivery delivery = take_in_flight(*session.queues, index);
+  core_.entries.finish({.session = &session}, delivery);
 }
 
 const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack) {
@@ -349,9 +376,8 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
       if (ack.reason == Reason::quota_exceeded) {  // It stays in flight, and goes again on the next link.
         return &no_room_abroad;
       }
-      core_.drops.record(DropReason::bridge_refused, {.session = &session}, delivery.message.view().topic);
-    }
-    if (needs_pubrel) {
+      keep_refused(session, take_in_flight(queues, index));
+    } else if (needs_pubrel) {
       core_.entries.note_released(session, delivery);
       finish(queues, delivery);
     } else {

@@ -39,6 +39,9 @@ class Outbound : public Part {
   }
 
  private:
+  // Only the other broker of a bridge refuses.
+  enum class Written : std::uint8_t { sent, dropped, refused };
+
   void count_sent(std::size_t messages, std::size_t payload_bytes);
   void send_plain(Connection& connection, Publication& publication);
   // These take a session whose queues were touched in this turn.
@@ -46,7 +49,8 @@ class Outbound : public Part {
   void resend_next(Session& session);
   // If so, it counts as dropped.
   [[nodiscard]] bool is_forbidden(Session& session, const Delivery& delivery);
-  [[nodiscard]] bool write(Connection& connection, const Delivery& delivery, bool is_repeat);
+  [[nodiscard]] Written write(Connection& connection, const Delivery& delivery, bool is_repeat);
+  void keep_refused(Session& session, Delivery delivery);
   [[nodiscard]] const Delivery* next_waiting(Session& session);
   void finish(Queues& queues, Delivery& delivery);
   void remove_in_flight(Session& session, std::size_t index);

@@ -15,6 +15,10 @@ constexpr auto retry_interval = std::chrono::seconds{1};
 
 Spill::Amount amount_of(const record::Enqueue& entry) { return {1, Backlog::cost(entry.size), entry.payload_size}; }
 
+Spill::Amount amount_of(const MessageRef& message) {
+  return {1, Backlog::cost(message.size()), message.view().payload.size()};
+}
+
 // What storage says may be wrong, so nothing goes below zero, and no bytes outlast the last message.
 void shrink(Backlog& backlog, Spill::Amount by) {
   Spill::Amount& amount = backlog.spill->amount;
@@ -35,10 +39,9 @@ void Pager::grow(Recipient recipient, record::EntryId first, record::EntryId las
     backlog.spill = std::make_unique<Spill>(Spill{.range = {Entries::owner_of(recipient), first - 1}});
   }
   Spill& spill = *backlog.spill;
-  spill.range.last = last;
-  spill.amount.count += amount.count;
-  spill.amount.bytes += amount.bytes;
-  spill.amount.payload_bytes += amount.payload_bytes;
+  spill.range.after = std::min(spill.range.after, first - 1);
+  spill.range.last = std::max(spill.range.last, last);
+  spill.amount += amount;
   backlog.bytes += amount.bytes;
   backlog.payload_bytes += amount.payload_bytes;
 }
@@ -55,33 +58,83 @@ void Pager::restore(Recipient recipient, const record::Backlog& stored) {
 }
 
 void Pager::evict(Session& session) {
+  const Queues& queues = core_.sessions.touch(session);
+  if (queues.backlog.bytes_in_memory() >= evicted_bytes_min && queues.scans == nullptr) {
+    spill_all(session);
+    if (cancel_question({.session = &session})) {
+      purge({.session = &session});
+    }
+  }
+}
+
+void Pager::spill_all(Session& session) {
   const Recipient recipient{.session = &session};
   Backlog& backlog = core_.pressure.backlog_of(recipient);
-  if (backlog.bytes_in_memory() < evicted_bytes_min || session.queues->scans != nullptr) {
+  while (!backlog.queue.empty()) {
+    if (const Delivery delivery = backlog.pop(); delivery.entry != 0) {
+      grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
+    } else {
+      core_.drops.record(DropReason::offline, recipient, delivery.message.view().topic);
+    }
+  }
+}
+
+bool Pager::cancel_question(Recipient recipient) {
+  forget(recipient);
+  Spill* const spill = core_.pressure.backlog_of(recipient).spill.get();
+  return spill != nullptr && std::exchange(spill->token, 0) != 0;
+}
+
+void Pager::set_aside(Session& session, Delivery delivery) {
+  const Recipient recipient{.session = &session};
+  Queues& queues = core_.sessions.touch(session);
+  core_.entries.note_refused(session, delivery);
+  if (Spill* const spill = queues.backlog.spill.get(); spill != nullptr && delivery.entry > spill->range.after) {
+    // A later page will have it anyway.
+    grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
+    spill->wants_purge |= cancel_question(recipient);
     return;
   }
-  forget(recipient);  // The answer would be about the old range.
-  record::EntryId first = 0;
-  record::EntryId last = 0;
-  Spill::Amount amount;
-  while (!backlog.queue.empty()) {
-    const Delivery delivery = backlog.pop();
-    if (delivery.entry == 0) {
-      core_.drops.record(DropReason::offline, recipient, delivery.message.view().topic);
-      continue;
+  if (queues.set_aside == nullptr) {
+    queues.set_aside = std::make_unique<SetAside>(&core_.pool);
+  }
+  SetAside& aside = *queues.set_aside;
+  aside.first_expiry = std::min(aside.first_expiry, delivery.message.facts().expires_at());
+  if (delivery.entry == 0) {
+    aside.unstored.push(std::move(delivery));
+  } else {
+    aside.stored += amount_of(delivery.message);
+    aside.first = std::min(aside.first, delivery.entry);
+    aside.last = std::max(aside.last, delivery.entry);
+  }
+}
+
+void Pager::take_back(Session& session) {
+  const Recipient recipient{.session = &session};
+  const std::unique_ptr<SetAside> aside = session.queues != nullptr ? std::move(session.queues->set_aside) : nullptr;
+  if (aside == nullptr) {
+    return;
+  }
+  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  if (aside->stored.count != 0) {
+    spill_all(session);
+    grow(recipient, aside->first, aside->last, aside->stored);
+    if (cancel_question(recipient)) {
+      purge(recipient);
     }
-    first = first != 0 ? first : delivery.entry;
-    last = delivery.entry;
-    amount = {amount.count + 1, amount.bytes + Backlog::cost(delivery.message.size()),
-              amount.payload_bytes + delivery.message.view().payload.size()};
   }
-  if (amount.count != 0) {
-    grow(recipient, first, backlog.spill != nullptr ? backlog.spill->range.last : last, amount);
-    backlog.spill->range.after = first - 1;
+  // What was in flight when the last link ended was refused before older messages.
+  std::multimap<RunTime, Delivery> waiting;
+  for (Backlog* const source : {&aside->unstored, &backlog}) {
+    while (!source->queue.empty()) {
+      const RunTime published_at = source->queue.front().message.facts().published_at;
+      waiting.emplace(published_at, source->pop());
+    }
   }
-  if (backlog.spill != nullptr && std::exchange(backlog.spill->token, 0) != 0) {
-    purge(recipient);
+  for (auto& [published_at, delivery] : waiting) {
+    backlog.push(std::move(delivery));
   }
+  core_.pressure.note_queued(recipient, aside->first_expiry);
 }
 
 void Pager::refill(Recipient recipient) {

@@ -16,6 +16,9 @@ class Pager : public Part {
 
   // For a stored session that has gone offline: a long queue leaves the memory.
   void evict(Session& session);
+  // For a bridge: keeps a message out of the queue until `take_back`, which is called when the link has ended.
+  void set_aside(Session& session, Delivery delivery);
+  void take_back(Session& session);
   // For a recipient that is online and has a spill. Asks for a page if little is left in memory.
   void refill(Recipient recipient);
   void purge(Recipient recipient);
@@ -36,6 +39,9 @@ class Pager : public Part {
   };
 
   void grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount);
+  void spill_all(Session& session);
+  // Its answer would be about an older range. Returns whether there was one.
+  bool cancel_question(Recipient recipient);
   void ask(Recipient recipient, bool is_purge);
   // These return whether the reply was sound.
   [[nodiscard]] bool take_page(const Question& question, Bytes records);

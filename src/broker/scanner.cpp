@@ -109,8 +109,11 @@ void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {
   for (MessageRef& message : page.messages) {
     if (is_owed(*session, message.view())) {
       const mqtt::Qos qos = std::min(message.facts().qos, subscriber->options.qos);
-      hand_out(*session,
-               {.message = std::move(message), .only_id = subscriber->options.identifier, .qos = qos, .retain = true});
+      hand_out(*session, {.message = std::move(message),
+                          .only_id = subscriber->options.identifier,
+                          .qos = qos,
+                          .retain = true,
+                          .is_from_scan = true});
     }
   }
   scans.cursor = std::move(page.cursor);

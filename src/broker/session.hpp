@@ -118,6 +118,17 @@ struct Membership {
 
 using Memberships = std::map<std::string_view, Membership*>;  // The key borrows the membership's name.
 
+// The messages that the other broker refused on a bridge's current link. They return to the queue when the link ends.
+struct SetAside {
+  explicit SetAside(BlockPool* pool) : unstored(pool) {}
+
+  Backlog unstored;
+  Spill::Amount stored;  // These are on disk alone.
+  record::EntryId first = UINT64_MAX;
+  record::EntryId last = 0;
+  RunTime first_expiry = never;
+};
+
 // What a session has under way. An idle one has none of it: see Sessions::touch.
 struct Queues : Pinned {
   explicit Queues(BlockPool* its_pool) : pool(its_pool) {}
@@ -127,11 +138,20 @@ struct Queues : Pinned {
   }
   [[nodiscard]] bool empty() const {
     return !has_waiting() && in_flight.empty() && awaiting_pubrel.empty() && backlog.strain == nullptr &&
-           backlog.charge.bytes == 0 && unstored.empty();
+           backlog.charge.bytes == 0 && unstored.empty() && set_aside == nullptr;
+  }
+  [[nodiscard]] Spill::Amount waiting() const {
+    Spill::Amount amount = backlog.amount();
+    if (set_aside != nullptr) {
+      amount += set_aside->unstored.amount();
+      amount += set_aside->stored;
+    }
+    return amount;
   }
 
   BlockPool* pool;
   std::unique_ptr<Scans> scans;
+  std::unique_ptr<SetAside> set_aside;
   Backlog backlog{pool};
   RingQueue<Delivery> in_flight{pool};  // In the order of sending.
   std::uint64_t in_flight_bytes = 0;

@@ -255,6 +255,7 @@ void Sessions::detach(Session& session, WillFate fate) {
   session.connection = nullptr;
   core_.counters.clients -= 1;
   core_.members.give_back(session);
+  core_.pager.take_back(session);
   // On disk it then stays as after a crash: connected, and with its will.
   const bool stays_connected =
       fate == WillFate::kept_for_next_start && session.will != nullptr && session.stored_as != 0;
@@ -323,7 +324,8 @@ void Sessions::free_empty_queues() {
     if (Session* const session = find(id)) {
       Queues& queues = *session->queues;
       queues.is_touched = false;
-      count_queued(queues, queues.backlog.size() + queues.in_flight.size(), queues.backlog.payload_bytes);
+      const Spill::Amount waiting = queues.waiting();
+      count_queued(queues, waiting.count + queues.in_flight.size(), waiting.payload_bytes);
       if (queues.empty()) {
         session->queues.reset();
       }

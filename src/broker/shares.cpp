@@ -10,7 +10,8 @@ constexpr std::uint64_t passing_bytes = 64 * kib;
 
 bool is_lagging(Recipient recipient, const Backlog& backlog) {
   return !is_online(recipient) || backlog.phase() == Strain::Phase::shedding ||
-         (recipient.group != nullptr && !recipient.group->parked.empty());
+         (recipient.group != nullptr ? !recipient.group->parked.empty()
+                                     : recipient.session->queues->set_aside != nullptr);
 }
 
 // What it keeps in memory outside its backlog.
@@ -81,7 +82,9 @@ void Shares::charge(Backlog& backlog, Charge wanted) {
 }
 
 Shares::Level Shares::update(Recipient recipient, Backlog& backlog) {
-  const std::uint64_t own = backlog.bytes + other_bytes_of(recipient);
+  const std::uint64_t waiting =
+      recipient.session != nullptr ? recipient.session->queues->waiting().bytes : backlog.bytes;
+  const std::uint64_t own = waiting + other_bytes_of(recipient);
   const bool is_stored = Entries::owner_of(recipient) != 0;
   if (own == 0 || (backlog.spill == nullptr && !is_lagging(recipient, backlog))) {
     forget(backlog);

@@ -200,6 +200,8 @@ void Web::serve_page(Connection& connection, const HttpRequest& request) {
   } else if (core_.listener_of(connection).require_certificate &&
              (connection.arrival == nullptr || !core_.login.is_operator(connection))) {
     refuse(connection, "403 Forbidden", "the metrics need an operator's certificate");
+  } else if (may_be_rebound(request, core_.listener_of(connection))) {
+    refuse(connection, "403 Forbidden", "without TLS, a browser must ask for the metrics by address, and not by name");
   } else {
     answer("200 OK", to_prometheus(gather_figures(core_)));
   }

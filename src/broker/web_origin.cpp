@@ -63,6 +63,17 @@ bool has_login_without_secret(const config::Listener& listener) {
   return listener.login == config::Login::password ? listener.allow_anonymous : listener.login != config::Login::jwt;
 }
 
+// A page cannot take away Accept-Language, which scrapers do not send. Nor can it add Sec-Fetch-Mode, which a browser
+// sends only to loopback and over https, as to a proxy in front.
+bool may_be_rebound(const HttpRequest& request, const config::Listener& listener) {
+  return listener.transport != config::Transport::tls && !request.values("accept-language").empty() &&
+         request.values("sec-fetch-mode").empty() &&
+         std::ranges::any_of(request.values("host"), [](std::string_view authority) {
+           const std::string host = host_named_by(authority);
+           return !parse_address(host) && !is_loopback_name(host);
+         });
+}
+
 bool is_shut_out_by_list(const HttpRequest& request, const config::Listener& listener, config::Dialect dialect) {
   return dialect == config::Dialect::mosquitto && !listener.origins.empty() && !lists(listener, config::any_origin) &&
          std::ranges::any_of(request.values("origin"), [&](std::string_view it) {

@@ -11,6 +11,9 @@ namespace ternmq::broker {
 // Whether a client can log in there without knowing a password or a token.
 [[nodiscard]] bool has_login_without_secret(const config::Listener& listener);
 
+// Whether a browser asks over plain HTTP under a name, which another site may have pointed at the broker.
+[[nodiscard]] bool may_be_rebound(const HttpRequest& request, const config::Listener& listener);
+
 // Mosquitto's `websockets_origin` shuts out every other page, whatever its login.
 [[nodiscard]] bool is_shut_out_by_list(const HttpRequest& request, const config::Listener& listener,
                                        config::Dialect dialect);

@@ -54,6 +54,7 @@ struct TlsPeer {
   bool resumed = false;
   std::string serial;  // In lower-case hex, without leading zeros. Empty without a certificate.
   Lineage lineage;
+  WallTime end = WallTime::max();  // When the first certificate of its chain expires.
 };
 
 struct TlsProgress {

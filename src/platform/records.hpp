@@ -44,6 +44,7 @@ enum class Kind : std::uint8_t {
   retain = 20,
   unretain = 21,
   reading = 64,
+  reading_piece = 65,
   body = 128,
   entry = 129,
   backlog = 130,
@@ -217,7 +218,7 @@ struct Claim {
   static auto fields(auto& it) { return std::tie(it.members, it.groups); }
 };
 
-// The entry is in flight.
+// The entry is in flight, or with the identifier 0 no longer.
 struct Sent {
   static constexpr Kind kind = Kind::sent;
   OwnerId owner = 0;
@@ -252,16 +253,26 @@ struct Unretain {
   static auto fields(auto& it) { return std::tie(it.message, it.topic); }
 };
 
-// The telemetry log has these alone.
+// The telemetry log has these two alone.
 struct Reading {
   static constexpr Kind kind = Kind::reading;
   StoredTime at = 0;
   mqtt::Qos qos{};
   bool retain = false;
-  std::uint32_t payload_size = 0;  // `payload` is cut at `piece_bytes_max`.
+  std::uint32_t payload_size = 0;  // What is past `piece_bytes_max` follows in pieces, unless a crash came between.
   std::string_view topic;
   Bytes payload;
   static auto fields(auto& it) { return std::tie(it.at, it.qos, it.retain, it.payload_size, it.topic, it.payload); }
+};
+
+// It has the time and the topic of its reading, so that whatever selects one selects the other.
+struct ReadingPiece {
+  static constexpr Kind kind = Kind::reading_piece;
+  StoredTime at = 0;
+  std::string_view topic;
+  std::uint32_t offset = 0;
+  Bytes bytes;
+  static auto fields(auto& it) { return std::tie(it.at, it.topic, it.offset, it.bytes); }
 };
 
 // Only storage says the following.
@@ -335,6 +346,17 @@ struct Raw {
     return std::apply([&](auto&... each) { return (fields::read(rest, each) && ...); }, all) && rest.empty();
   }
 };
+
+// Appends a record of the telemetry log, if it is sound and `wants` its time and topic.
+void append_reading_if(Buffer& out, const Raw& raw, const auto& wants) {
+  const auto offer = [&](const auto& record) {
+    if (record && wants(record->at, record->topic)) {
+      append(out, *record);
+    }
+  };
+  offer(raw.as<Reading>());
+  offer(raw.as<ReadingPiece>());
+}
 
 // Puts a body together again.
 class Pieces {

@@ -37,7 +37,7 @@ struct Expired {
   static auto fields(auto& it) { return std::tie(it.range, it.now); }
 };
 
-// Gives `Reading` records with from <= at < to, in the log's order, for a bounded amount of work, so perhaps none.
+// Gives the log's records with from <= at < to, in its order, for a bounded amount of work, so perhaps none.
 // `StoreReply::next` is the cursor to go on from, or 0 at the log's end.
 struct History {
   std::string filter;

@@ -12,6 +12,12 @@ constexpr milliseconds seal_time{200};
 // The reserve has room for a smaller one.
 constexpr std::uint32_t large_message_bytes = mib;
 
+template <typename Piece>
+bool starts_late_in_message(Bytes records) {
+  const auto first = record::take(records).value_or(record::Raw{}).as<Piece>();
+  return first && first->offset >= large_message_bytes;
+}
+
 }  // namespace
 
 RunTime Committer::step(bool hurries) {
@@ -83,9 +89,8 @@ void Committer::encode_frame() {
   const std::uint64_t position = board_.journal_end.load();
   const std::uint64_t next = position + FrameFile::size_of(state_.size() + readings_.size());
   journal_.encode({{.position = position, .next = next}, state_, readings_}, frame_);
-  Bytes records = state_;
-  const auto first = record::take(records).value_or(record::Raw{}).as<record::Piece>();
-  is_of_large_message_ = first && first->offset >= large_message_bytes;
+  is_of_large_message_ =
+      starts_late_in_message<record::Piece>(state_) || starts_late_in_message<record::ReadingPiece>(readings_);
   state_.clear();
   readings_.clear();
 }

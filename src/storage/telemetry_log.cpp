@@ -31,10 +31,9 @@ std::size_t select(const query::History& query, Bytes readings, std::size_t skip
     if (!raw || out.size() >= page_bytes_max) {
       return raw ? at : readings.size();
     }
-    const auto reading = at >= skip ? raw->as<record::Reading>() : std::nullopt;
-    if (reading && reading->at >= query.from && reading->at < query.to && mqtt::covers(query.filter, reading->topic)) {
-      record::append(out, *reading);
-    }
+    record::append_reading_if(out, *raw, [&](StoredTime time, std::string_view topic) {
+      return at >= skip && time >= query.from && time < query.to && mqtt::covers(query.filter, topic);
+    });
   }
 }
 

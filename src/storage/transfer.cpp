@@ -103,9 +103,8 @@ Outcome<> copy_readings(FrameFile from, Span span, StoredTime earliest, Telemetr
     readings.drop_back(readings.size());
     Bytes rest = (*frame)->readings;
     while (const auto raw = record::take(rest)) {
-      if (const auto reading = raw->as<record::Reading>(); reading && reading->at >= earliest) {
-        record::append(readings, *reading);
-      }
+      record::append_reading_if(readings, *raw,
+                                [&](StoredTime time, std::string_view /*topic*/) { return time >= earliest; });
     }
     TERNMQ_TRY(to.add({.readings = readings.bytes()}, Duration::max()));
   }

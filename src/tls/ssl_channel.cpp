@@ -243,7 +243,8 @@ TlsPeer SslChannel::peer() const {
           .suite = fmt::format("{} {}", SSL_get_version(ssl_.get()), SSL_get_cipher_name(ssl_.get())),
           .resumed = SSL_session_reused(ssl_.get()) != 0,
           .serial = std::move(client.serial),
-          .lineage = std::move(client.lineage)};
+          .lineage = std::move(client.lineage),
+          .end = client.end};
 }
 
 std::unique_ptr<Channel> SslChannel::hand_over(Aead& aead) const {

@@ -167,7 +167,7 @@ TEST(StoredBridge, ItsQueueWaitsWhileItIsNotConfigured) {
   EXPECT_EQ(numbers_for(centre.client("reader", false)), (std::vector{1, 3}));
 }
 
-TEST(StoredBridge, AMessageThatFindsNoRoomGoesAgainAndOneThatIsForbiddenIsCounted) {
+TEST(StoredBridge, AMessageThatFindsNoRoomGoesAgain) {
   const std::string small = "[limits]\nqueued_messages_max = 2\nwhen_full = 'refuse'\n";
   for (const bool is_outgoing : {true, false}) {
     const Site edge(bridge("version = '5'", "filter = 'a'\ndirection = 'both'") + (is_outgoing ? "" : small), 1);
@@ -184,11 +184,74 @@ TEST(StoredBridge, AMessageThatFindsNoRoomGoesAgainAndOneThatIsForbiddenIsCounte
     Cable(edge, centre).carry_all();
     EXPECT_EQ(numbers_for(to.client("reader", false)), std::vector{3});
   }
-  const Site edge(bridge("version = '5'", "filter = '#'"), 1);
-  const Site centre("[[rule]]\neffect = 'deny'\npublish = ['a']", 2);
-  edge.client("writer").publish({"a", "1", 1});
+}
+
+TEST(StoredBridge, WhatTheOtherBrokerRefusesIsKeptForTheNextLinkAndTheRestFlows) {
+  constexpr int count = 60;
+  for (std::uint32_t seed = 0; seed < 48; ++seed) {
+    SCOPED_TRACE(seed);
+    const bool is_too_large = (seed & 1U) != 0;
+    const unsigned qos = 1 + (seed >> 1U & 1U);
+    const std::string filter = (seed & 4U) != 0 ? "$share/g/#" : "#";
+    Site edge(bridge("version = '5'", "qos = 2\nfilter = '" + filter + "'"), seed);
+    if (seed % 3 == 0) {
+      edge.broker = std::make_unique<Simulator>(load({{"ternmq.toml", open_broker(edge.settings)}}).config, 2, seed);
+    }
+    Site centre(is_too_large ? "[limits]\npacket_bytes_max = 200" : "[[rule]]\neffect = 'deny'\npublish = ['odd']", 2);
+    centre.client("reader", false).subscribe("+", 2);
+    std::array<std::vector<int>, 2> owed;
+    for (int number = 0; number < count;) {
+      const Cable cable(edge, centre);
+      for (const int end = number + 20; number < end; ++number) {
+        const bool is_odd = number % 2 != 0;
+        const std::string payload = std::to_string(number) + std::string(is_odd ? 300 : 0, ' ');
+        edge.client("writer").publish({is_odd ? "odd" : "even", payload, qos});
+        owed.at(is_odd ? 1 : 0).push_back(number);
+        edge.broker->advance(1ms);
+        if (edge.random() % 4 == 0) {
+          std::ignore = cable.carry();
+        }
+      }
+      if (number == count) {
+        cable.carry_all();
+      }
+    }
+    const auto numbers_that_came = [&] {
+      const std::vector<int> numbers = numbers_for(centre.client("reader", false));
+      std::vector<int> distinct = numbers;
+      std::ranges::sort(distinct);
+      distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
+      EXPECT_TRUE(qos == 1 || numbers == distinct) << testing::PrintToString(numbers);
+      return distinct;
+    };
+    EXPECT_EQ(numbers_that_came(), owed[0]);
+    EXPECT_GE(edge.broker->drops(broker::DropReason::bridge_refused), count / 2);
+
+    if (seed % 3 == 1) {
+      edge.broker->advance(1s);
+      edge.cut_power();
+    }
+    centre.settings = "";
+    centre.broker->advance(1s);
+    centre.cut_power();
+    Cable(edge, centre).carry_all();
+    EXPECT_EQ(numbers_that_came(), owed[1]);
+    EXPECT_EQ(edge.broker->drops(broker::DropReason::lost_in_storage), 0);
+  }
+}
+
+TEST(StoredBridge, ARefusedRetainedMessageIsNotKeptOnceMoreForEachLink) {
+  const Site edge(bridge("version = '5'", "filter = 'a'\nqos = 2"), 1);
+  Site centre("[[rule]]\neffect = 'deny'\npublish = ['a']", 2);
+  centre.client("reader", false).subscribe("a", 2);
+  edge.client("writer").publish({.topic = "a", .payload = "1", .qos = 2, .retain = true});
+  for (int link = 0; link < 5; ++link) {
+    Cable(edge, centre).carry_all();
+  }
+  centre.settings = "";
+  centre.cut_power();
   Cable(edge, centre).carry_all();
-  EXPECT_EQ(edge.broker->drops(broker::DropReason::bridge_refused), 1);
+  EXPECT_EQ(numbers_for(centre.client("reader", false)), (std::vector{1, 1})) << "queued, and then retained";
 }
 
 TEST(StoredBridge, TheOtherBrokerGetsNothingButTheBridgesTopics) {

@@ -69,7 +69,7 @@ def start_chromium():
     for flag in (
         *["--headless", "--disable-gpu", "--disable-quic", "--disable-component-update", "--disable-dev-shm-usage"],
         "--hide-scrollbars",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+        "--host-resolver-rules=MAP other.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
         *["--no-sandbox"] * (os.geteuid() == 0),
     ):
         options.add_argument(flag)

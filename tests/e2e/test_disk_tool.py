@@ -159,7 +159,7 @@ def test_a_newer_disk_is_refused():
 
 def test_telemetry_comes_by_filter_and_time_within_the_callers_rights(serve):
     broker = serve(STORED + MUTUAL_TLS)
-    payloads = [b'{"a": 1,\n"b": "\xc3\xa9"}', b"\xff\0", b"=1+1", b"-3.5", b"L" * 200_000]
+    payloads = [b'{"a": 1,\n"b": "\xc3\xa9"}', b"\xff\0", b"=1+1", b"-3.5", b"%d," * 200_000 % (*range(200_000),)]
     with PahoClient(broker.port()) as source:
         for payload in payloads:
             source.publish("devices/a/telemetry/x", payload)
@@ -174,8 +174,8 @@ def test_telemetry_comes_by_filter_and_time_within_the_callers_rights(serve):
         return [json.loads(it) for it in ctl("telemetry", *arguments, *as_identity("dashboard")).stdout.splitlines()]
 
     lines = read("devices/a/#", "--from", "1h")
-    assert [it.get("payload") for it in lines] == [payloads[0].decode(), None, "=1+1", "-3.5", "L" * (128 << 10)]
-    assert (lines[1]["payload_base64"], lines[4]["cut_from_bytes"], lines[0]["qos"]) == ("/wA=", 200_000, 1)
+    assert [it.get("payload") for it in lines] == [payloads[0].decode(), None, "=1+1", "-3.5", payloads[4].decode()]
+    assert (lines[1]["payload_base64"], lines[4].get("cut_from_bytes"), lines[0]["qos"]) == ("/wA=", None, 1)
     assert read("devices/#", "--from", lines[1]["time"], "--to", lines[3]["time"]) == lines[1:3]
     assert read("devices/#", "--to", "2001-02-03 04:05+01:00") == []
     plain = ["--host", "127.0.0.1", "--port", broker.port()]
@@ -189,6 +189,10 @@ def test_telemetry_comes_by_filter_and_time_within_the_callers_rights(serve):
     assert "is not a time" in refusal("telemetry", "#", "--from", "2026-02-30", *plain)
     assert "is not a topic filter" in refusal("telemetry", "a/#/b", *plain)
     assert "is using it" in refusal("telemetry", "#", "--disk", "data")
+    ctl("disk", "backup", "data", "copy")
+    ctl("disk", "restore", "restored", "--from", "copy")
+    stored = ctl("telemetry", "devices/a/#", "--disk", "restored").stdout
+    assert [json.loads(it) for it in stored.splitlines()] == lines
 
 
 # Each golden file was left by a kill. It has the same state, of which a part is in its journal alone.

@@ -1,6 +1,7 @@
 """WebSockets, HTTP, the PROXY protocol and tokens, against others' implementations."""
 
 import base64
+import datetime
 import functools
 import http.server
 import os
@@ -16,6 +17,8 @@ from pathlib import Path
 import jwt
 import paho.mqtt.client as paho
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from fleet import metrics_at
 from guests import poll
 from harness import (
@@ -228,6 +231,21 @@ def test_a_connection_ends_with_its_token_or_its_secret(serve):
     lasting.wait_until_closed()
 
 
+def test_a_connection_ends_with_its_certificate(serve):
+    broker = serve(MUTUAL_TLS)
+    lasting = PahoClient(broker.port("TLS"), "lasting", tls=("ca.crt", "sensor.crt", "sensor.key"))
+    old = x509.load_pem_x509_certificate(Path("sensor.crt").read_bytes())
+    dates = old.not_valid_before, datetime.datetime.utcnow() + datetime.timedelta(seconds=3)
+    key = serialization.load_pem_private_key(Path("ca.key").read_bytes(), None)
+    made = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), 1, *dates).sign(key, hashes.SHA256())
+    Path("brief.crt").write_bytes(made.public_bytes(serialization.Encoding.PEM))
+    brief = PahoClient(broker.port("TLS"), "brief", tls=("ca.crt", "brief.crt", "sensor.key"))
+    assert brief.code == 0
+    brief.wait_until_closed()
+    broker.wait_for("its certificate has expired")
+    assert lasting.subscribe("devices/sensor/cmd/#") == 1
+
+
 @pytest.mark.long
 @pytest.mark.release
 @pytest.mark.parametrize("header", ["send-proxy", "send-proxy-v2"])
@@ -251,6 +269,17 @@ def test_promtool_accepts_the_metrics(serve):
     assert 'ternmq_bridge_up{bridge="a b"} 0' in metrics
     checked = run("promtool", "check", "metrics", input=metrics)
     assert checked.stdout + checked.stderr == ""
+
+
+@pytest.mark.release
+def test_a_site_that_points_its_name_at_the_broker_cannot_read_the_metrics(serve, chromium):
+    port = serve(OPEN_PLAIN + HTTP + PLAIN).port("plain, HTTP")
+    fetch = "return fetch('/metrics', {headers: arguments[0]}).then((it) => it.status)"
+    for host, status in (("other.example", 403), ("localhost", 200), ("127.0.0.1", 200)):
+        chromium.get(f"http://{host}:{port}/health")
+        for disguise in ({}, {"Accept-Language": "", "User-Agent": "Prometheus", "Sec-Fetch-Mode": "cors"}):
+            assert chromium.execute_script(fetch, disguise) == status
+    assert b"ternmq_clients" in answer_to(port, b"GET /metrics HTTP/1.1\r\nHost: broker.example\r\n\r\n")
 
 
 PAGE = """<!doctype html><script src="mqtt.min.js"></script><script>

@@ -119,6 +119,41 @@ void print_csv(const record::Reading& reading) {
              is_plain ? csv_cell(payload) : to_hex(reading.payload));
 }
 
+// Prints each reading once its pieces have come, or as far as the log has them.
+class Printer {
+ public:
+  explicit Printer(bool is_csv) : is_csv_(is_csv) {}
+
+  void take(const record::Raw& raw) {
+    if (const auto reading = raw.as<record::Reading>()) {
+      finish();
+      open_ = reading;
+      topic_ = reading->topic;
+      payload_ = to_text(reading->payload);
+    } else if (const auto piece = raw.as<record::ReadingPiece>();
+               piece && open_ && piece->at == open_->at && piece->topic == topic_ && piece->offset == payload_.size()) {
+      payload_ += to_text(piece->bytes);
+    }
+    if (open_ && payload_.size() >= open_->payload_size) {
+      finish();
+    }
+  }
+
+  void finish() {
+    if (auto reading = std::exchange(open_, std::nullopt)) {
+      reading->topic = topic_;
+      reading->payload = to_bytes(payload_);
+      is_csv_ ? print_csv(*reading) : print_json(*reading);
+    }
+  }
+
+ private:
+  bool is_csv_;
+  std::optional<record::Reading> open_;
+  std::string topic_;
+  std::string payload_;
+};
+
 StoreReply ask_live(BrokerConnection& connection, const query::History& question) {
   const auto [topic, payload] = connection.ask(
       History::request_topic, fmt::format("{} {} {} {}", question.from, question.to, question.cursor, question.filter));
@@ -147,6 +182,7 @@ void run(const TelemetryCommand& command) {
                          : std::make_unique<Place>(command.place, host::Use::read,
                                                    must(host::read_key_file(command.disk_key_file), ""));
   std::uint64_t damaged_bytes = 0;
+  Printer printer(command.format == "csv");
   do {
     const StoreReply reply = place != nullptr ? place->ask(question) : ask_live(*connection, question);
     if (reply.failed) {
@@ -157,13 +193,12 @@ void run(const TelemetryCommand& command) {
     }
     Bytes rest = reply.records.bytes();
     while (const auto raw = record::take(rest)) {
-      if (const auto reading = raw->as<record::Reading>()) {
-        command.format == "csv" ? print_csv(*reading) : print_json(*reading);
-      }
+      printer.take(*raw);
     }
     damaged_bytes += reply.damaged_bytes;
     question.cursor = reply.next;
   } while (question.cursor != 0);
+  printer.finish();
   flush_output();
   if (damaged_bytes != 0) {
     throw std::runtime_error(to_size_text(damaged_bytes) + " of the log are damaged, and were left out");
