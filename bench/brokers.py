@@ -243,7 +243,7 @@ def installed(kind: str) -> Path | None:
     return Path(found).absolute() if found else None
 
 
-def known(kind: str, program: Path, *, is_ours: bool = False) -> Broker:
+def known(kind: str, program: Path, *, is_ours: bool = False) -> Daemon:
     it = KINDS[kind]
     version = machine.version_of(program, it.version_flag)
     contender = Contender(it.name, kind, is_ours, version, machine.openssl_of(program))

@@ -2,27 +2,28 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import re
 import shutil
-import socket
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import brokers
 import machine
+import strain
 from places import LOOPBACK, Network
+from strain import PATIENCE_S, connect_packet, packet
 
 DEVICES = "fan-in --qos 1 --window 1 --publishers 1000"
 FLOOD = "pairs --pairs 16 --window 1000"
-PATIENCE_S = 600
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Bench:
     directory: Path
     seconds: float
     runs: int
+    scale: float
+    pid: int = 0
 
     def __post_init__(self) -> None:
         self.cpus = machine.divide_cpus()
@@ -45,7 +48,7 @@ class Bench:
         text = brokers.filled(template, brokers.template_values(self.site, LOOPBACK, ports))
         (self.directory / "stored.toml").write_text(f"{text}\n{more}")
         command = [str(self.bin_dir / "ternmq"), "-c", "stored.toml"]
-        with brokers.running(command, self.site, lambda log: "is ready" in log):
+        with brokers.running(command, self.site, lambda log: "is ready" in log) as self.pid:
             yield ports[0]
 
     def load(self, port: int, arguments: str) -> dict[str, Any]:
@@ -90,11 +93,15 @@ def measure_disk(bench: Bench) -> None:
     )
 
 
-def measure_durable_qos1(bench: Bench) -> None:
+def find_mosquitto() -> brokers.Daemon:
     program = brokers.installed("mosquitto")
     if program is None:
         raise SystemExit("Mosquitto is not installed; scripts/setup bench installs it")
-    mosquitto = brokers.known("mosquitto", program)
+    return brokers.known("mosquitto", program)
+
+
+def measure_durable_qos1(bench: Bench) -> None:
+    mosquitto = find_mosquitto()
     ours: list[float] = []
     theirs: dict[str, list[float]] = {setting: [] for setting in mosquitto.settings}
     for _ in range(bench.runs):
@@ -105,7 +112,7 @@ def measure_durable_qos1(bench: Bench) -> None:
                 rates.append(bench.rate(endpoint.plain_port, DEVICES))
     best = max(theirs.values(), key=statistics.median)
     print(f"QoS 1 from 1,000 publishers, a second: durable {spread(ours)}; Mosquitto in memory {spread(best)}")
-    print(f"  ratio {ratios(ours, best)}; the goal is 1")
+    print(f"  ratio {ratios(ours, best)}; the goal is 2")
 
 
 def measure_telemetry(bench: Bench) -> None:
@@ -129,18 +136,8 @@ def measure_qos0(bench: Bench) -> None:
     print(f"  ratio {ratios(stored, plain)}; the goal is 0.95")
 
 
-def packet(first_byte: int, *texts: str, lead: bytes = b"", rest: bytes = b"") -> bytes:
-    body = lead + b"".join(len(it).to_bytes(2, "big") + it.encode() for it in texts) + rest
-    return bytes([first_byte, len(body)]) + body
-
-
-def connect_packet(name: str) -> bytes:
-    return packet(0x10, name, lead=b"\0\4MQTT\4\0\0\0")
-
-
 def exchange(port: int, request: bytes, answer_size: int) -> bytes:
-    with socket.create_connection((LOOPBACK, port), PATIENCE_S) as client, client.makefile("rb") as stream:
-        client.sendall(request)
+    with strain.connected(port, request) as (_, stream):
         return stream.read(answer_size)
 
 
@@ -149,16 +146,7 @@ def retain_packet(number: int) -> bytes:
 
 
 def fill(port: int, retained: int, sessions: int) -> None:
-    for first in range(0, sessions, 200):
-        with contextlib.ExitStack() as stack:
-            numbers = range(first, min(sessions, first + 200))
-            clients = [stack.enter_context(socket.create_connection((LOOPBACK, port), PATIENCE_S)) for _ in numbers]
-            for number, client in zip(numbers, clients, strict=True):
-                subscribe = packet(0x82, f"devices/{number}/cmd/#", lead=b"\0\1", rest=b"\1")
-                client.sendall(connect_packet(f"device-{number}") + subscribe + b"\xe0\0")
-            for client in clients:
-                while client.recv(64):  # The broker closes first, so that this side runs out of no ports.
-                    pass
+    strain.leave_sessions(port, sessions, "devices/{}/cmd/#")
     last = packet(0x33, "devices/last", rest=b"\0\1x")
     exchange(port, connect_packet("filler") + b"".join(map(retain_packet, range(retained))) + last, 8)
 
@@ -188,31 +176,79 @@ def measure_start(bench: Bench, retained: int, sessions: int) -> None:
     print("  the goal is 3")
 
 
+def measure_queued_start(bench: Bench) -> None:
+    for sessions, each in ((1_000_000, 10), (150, 6000), (150, 60_000)):
+        count = max(int(sessions * bench.scale), 1)
+        with bench.ternmq(storage_on()) as port:
+            strain.leave_sessions(port, count, "devices/{}/cmd" if each == 10 else "devices/0/cmd")
+            strain.publish_all(port, strain.commands(count if each == 10 else 1, each))
+        times = []
+        for _ in range(bench.runs):
+            began = time.monotonic()
+            with (
+                bench.ternmq(storage_on(), keeps_data=True) as port,
+                strain.connected(port, connect_packet(f"device-{count - 1}")) as (_, stream),
+            ):
+                if stream.read(4) != b"\x20\2\1\0" or not strain.read_packet(stream)[1].endswith(strain.PAYLOAD):
+                    raise SystemExit("the session or its queue did not come back")
+                times.append(time.monotonic() - began)
+        print(f"{count:,} sessions with {each:,} messages each, after a kill: served in {spread(times, 2)} s")
+    print("  the goal is 3")
+
+
+def measure_job(bench: Bench, job: strain.Job) -> None:
+    count = max(int(job.count * bench.scale), 3000)
+    costs = []
+    for size in (count // 10, count):
+        with bench.ternmq(storage_on("backup_interval_s = 0")) as port:
+            costs.append(strain.measure(job, size, port, strain.Process(bench.pid)))
+    small, large = costs
+    each_us = 1e6 * large.cpu_s / count
+    print(f"{count:,} {job.unit}: {each_us:.2f} µs and {large.written_bytes / count:,.0f} bytes written for each")
+    print(f"  {large.cpu_s / small.cpu_s:.1f} times the CPU of a tenth; {large.bystander}")
+    print("  the goals are 12 times, 20 ms and 100 ms" + (f", and {job.bytes_max} bytes" if job.bytes_max else ""))
+    if job.against_mosquitto:
+        mosquitto = find_mosquitto()
+        # Or it would compare each recipient of a message with all before.
+        tuned = f"allow_duplicate_messages true\n{mosquitto.template.read_text()}"
+        mosquitto.template = bench.directory / "tuned.conf"
+        mosquitto.template.write_text(tuned)
+        with mosquitto.serving(bench.site, "Nagle off") as endpoint:
+            theirs = strain.measure(job, count, endpoint.plain_port, strain.Process(endpoint.pid or 0))
+        ratio = theirs.cpu_s / large.cpu_s
+        print(f"  Mosquitto in memory: {ratio * each_us:.2f} µs; ratio {ratio:.2f}; the goal is 2; {theirs.bystander}")
+
+
 def main() -> None:
-    rows = {"durable": measure_durable_qos1, "telemetry": measure_telemetry, "qos0": measure_qos0}
+    rows: dict[str, Callable[[Bench], None]] = {
+        "durable": measure_durable_qos1,
+        "telemetry": measure_telemetry,
+        "qos0": measure_qos0,
+        "start": lambda bench: measure_start(bench, options.retained, options.sessions),
+        "queued-start": measure_queued_start,
+        **{name: functools.partial(measure_job, job=job) for name, job in strain.JOBS.items()},
+    }
     parser = argparse.ArgumentParser(prog="scripts/bench --storage", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--dir", type=Path, help="a directory on the disk to measure (default: the build's)")
-    parser.add_argument("--only", choices=[*rows, "start"], action="append", help="measure this alone; may be repeated")
+    parser.add_argument("--only", choices=rows, action="append", help="measure this alone; may be repeated")
     parser.add_argument("--seconds", type=float, default=4, help="of each run (default 4)")
     parser.add_argument("--runs", type=int, default=3, help="of each row (default 3)")
     parser.add_argument("--retained", type=int, default=1_000_000, help="messages to start with")
     parser.add_argument("--sessions", type=int, default=100_000, help="sessions to start with")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes of the large jobs and queues")
     options = parser.parse_args()
-    if min(options.seconds, options.runs, options.retained, options.sessions) <= 0:
+    if min(options.seconds, options.runs, options.retained, options.sessions, options.scale) <= 0:
         parser.error("every number must be above 0")
     machine.allow_all_open_files()
     bin_dir = options.bin.resolve()
     with tempfile.TemporaryDirectory(dir=options.dir or bin_dir.parent) as scratch:
-        bench = Bench(bin_dir, Path(scratch).resolve(), options.seconds, options.runs)
+        bench = Bench(bin_dir, Path(scratch).resolve(), options.seconds, options.runs, options.scale)
         brokers.issue_certificates(bin_dir, bench.directory, [LOOPBACK])
         print(f"{machine.describe()}; {bench.cpus}; medians, with the least and the greatest")
         measure_disk(bench)
-        for name in options.only or [*rows, "start"]:
-            if name == "start":
-                measure_start(bench, options.retained, options.sessions)
-            else:
-                rows[name](bench)
+        for name in options.only or rows:
+            rows[name](bench)
 
 
 if __name__ == "__main__":

@@ -108,10 +108,11 @@ abi::Region map_region(Program program, Range physical, Access access) {
   return {physical.bytes() == 0 ? 0 : map_anywhere(program, physical, access), physical.bytes()};
 }
 
-// Large pages come first. What stays behind is for threads, and for the tables that will map this and the devices.
+// Large pages come first. What stays behind is for threads, and for the tables that will map this, the devices and
+// the worker's heap.
 void give_remaining_memory(Loaded& broker, abi::Start& start) {
   const std::uint64_t kept =
-      platform.cpu_count * (stack_bytes + (64 << 10)) + (768 << 10) + (memory::free_bytes() >> 17);
+      platform.cpu_count * (stack_bytes + (64 << 10)) + (768 << 10) + (memory::free_bytes() >> 12);
   start.heap.address = broker.next_region(arch::large_page_bytes);
   for (const std::uint64_t unit : {arch::large_page_bytes, std::uint64_t{abi::page_bytes}}) {
     while (memory::free_bytes() > kept) {

@@ -102,6 +102,7 @@ struct Spill {
   query::Range range;
   Amount amount;
   std::uint64_t token = 0;  // Of the question that is under way, or 0.
+  Mark changed_in = 0;      // The last batch that changed what the range has.
   bool wants_purge = false;
 };
 

@@ -16,6 +16,7 @@ struct Publication {
   const Session* session;  // The publisher's, if it is on this shard.
   MessageRef stored;
   record::MessageId stored_as = 0;
+  record::EntryId shared_entry = 0;  // Of the queues that have it on disk alone.
   // These two are stored with the message, or not at all.
   mqtt::PacketId awaits_pubrel{};
   bool is_stored_will = false;

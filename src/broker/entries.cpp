@@ -17,7 +17,6 @@ record::Enqueue Entries::make_entry(record::OwnerId owner, record::MessageId id,
                                     Delivery& delivery) {
   const std::span<const std::uint32_t> ids = delivery.subscription_ids();
   const MessageFacts& facts = message.facts;
-  delivery.entry = core_.journal.next_id();
   delivery.entry_is_groups = false;
   return {.owner = owner,
           .entry = delivery.entry,
@@ -51,15 +50,20 @@ bool Entries::add(Recipient recipient, Publication& publication, Delivery& deliv
                       Lane::control);
     }
   }
-  const bool spills =
-      core_.pressure.backlog_of(recipient).spill != nullptr || core_.pressure.belongs_on_disk(recipient);
+  const Spill* const spill = core_.pressure.backlog_of(recipient).spill.get();
+  const bool spills = spill != nullptr || core_.pressure.belongs_on_disk(recipient);
   if (publication.stored_as == 0) {
     publication.stored_as = write_copy(publication.message);
   }
+  const bool shares_id = spill != nullptr && publication.shared_entry > spill->range.last;
+  delivery.entry = shares_id ? publication.shared_entry : core_.journal.next_id();
   const record::Enqueue entry = make_entry(owner_of(recipient), publication.stored_as, publication.message, delivery);
-  core_.journal.write(entry);
   if (spills) {
+    publication.shared_entry = entry.entry;
+    core_.journal.append(entry);
     core_.pager.note_spilled(recipient, entry);
+  } else {
+    core_.journal.write(entry);
   }
   return spills;
 }
@@ -68,6 +72,7 @@ bool Entries::add(Recipient recipient, Publication& publication, Delivery& deliv
 void Entries::add_in_flight(Session& session, Delivery& delivery) {
   const MessageView message = delivery.message.view();
   const record::Finish groups{delivery.entry_is_groups ? delivery.membership->group_stored_as : 0, delivery.entry};
+  delivery.entry = core_.journal.next_id();
   const record::Enqueue own = make_entry(session.stored_as, write_copy(message), message, delivery);
   if (groups.owner != 0) {
     core_.journal.write(record::Claim{own, groups});

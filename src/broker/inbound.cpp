@@ -22,6 +22,8 @@ constexpr std::size_t unread_bytes_max = 4 * mib;
 constexpr std::size_t pending_max = 4096;
 // A hold takes effect only after a burst, and no message in one is large.
 constexpr std::size_t burst_bytes_max = large_message_bytes / 2;
+constexpr std::size_t light_bytes_max = 4 * kib;
+constexpr std::size_t spared_bytes_max = 64 * kib;  // Each time that storage falls behind.
 constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
 constexpr Violation no_memory_for_alias{Reason::quota_exceeded, "memory is short for an alias of a topic this long"};
 constexpr Violation refused_for_quota{Reason::quota_exceeded,
@@ -446,8 +448,11 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
   }
   publication.must_be_kept = publish.qos != Qos::at_most_once;
   const bool adds_to_disk = is_stored(publish, route);
+  const std::uint64_t records_before = core_.journal.records_written();
   const Ticket waits_for = core_.dispatcher.publish(publication, route);
-  hold_if_congested(connection, adds_to_disk);
+  const bool is_spared = adds_to_disk && core_.journal.health() == StoreHealth::behind &&
+                         is_light(connection, message, core_.journal.records_written() - records_before);
+  hold_if_congested(connection, adds_to_disk && !is_spared);
   return waits_for;
 }
 
@@ -474,6 +479,17 @@ bool Inbound::accept_burst(Connection& connection, const mqtt::Publish& first, c
   const mqtt::Burst burst{{frame.whole.data(), frame.whole.size() + more}, first.topic, connection.peer.version, count};
   core_.dispatcher.publish(burst, {core_.self, connection.id}, connection.session, route);
   hold_if_congested(connection, route.is_logged);
+  return true;
+}
+
+// A client that sends a small message now and then is not why storage is behind.
+bool Inbound::is_light(const Connection& connection, const MessageView& message, std::uint64_t records) {
+  const std::uint64_t bytes = message.size() + 64 * records;
+  if (message.facts.qos == Qos::at_most_once || !connection.traffic->pending.empty() || bytes > light_bytes_max ||
+      spared_bytes_ >= spared_bytes_max) {
+    return false;
+  }
+  spared_bytes_ += bytes;
   return true;
 }
 
@@ -568,6 +584,7 @@ void Inbound::run_resumed() {
   }
   if (core_.journal.health() != StoreHealth::behind) {
     release_all(held_by_disk_);
+    spared_bytes_ = 0;
   }
   for (std::size_t count = to_resume_.size(); count > 0; --count) {
     if (Connection* const connection = core_.connections.find(to_resume_.pop_front())) {

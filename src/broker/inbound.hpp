@@ -62,6 +62,7 @@ class Inbound : public Part {
   [[nodiscard]] Condition await_pubrel(Session& session, mqtt::PacketId id);
   [[nodiscard]] Condition once_durable(const Session& session);
   [[nodiscard]] bool is_met(Condition condition) const;
+  [[nodiscard]] bool is_light(const Connection& connection, const MessageView& message, std::uint64_t records);
   void hold_if_congested(Connection& connection, bool adds_to_disk);
   void release_all(std::vector<ConnectionId>& held);
   void on_pubrel(Connection& connection, mqtt::PacketId id);
@@ -73,6 +74,7 @@ class Inbound : public Part {
   RingQueue<Waiter> waiters_;
   std::vector<ConnectionId> held_by_post_;
   std::vector<ConnectionId> held_by_disk_;
+  std::uint64_t spared_bytes_ = 0;
 };
 
 }  // namespace ternmq::broker

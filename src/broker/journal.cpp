@@ -12,6 +12,7 @@ using std::chrono::microseconds;
 // Further from now than any expiry reaches, and near enough for a RunTime.
 constexpr std::int64_t horizon_us = std::int64_t{5'000'000'000} * 1'000'000;
 constexpr std::size_t guess_bytes_max = 256 * kib;
+constexpr std::size_t append_bytes_max = 8 * kib;
 
 }  // namespace
 
@@ -72,14 +73,38 @@ record::MessageId Journal::write_message(record::Message head, const MessageView
   return head.id;
 }
 
-std::uint64_t Journal::ask(decltype(StoreQuery::what) what) {
+void Journal::append(const record::Enqueue& entry) {
+  std::ignore = batch();
+  appended_.add(entry);
+  ++records_written_;
+  if (++appended_in_turn_ == appended_in_turn_max) {
+    health_ = std::max(health_, StoreHealth::behind);
+  }
+  if (appended_.bytes().size() >= append_bytes_max) {
+    end_append();
+  }
+}
+
+std::uint64_t Journal::ask(decltype(StoreQuery::what) what, Mark needs) {
+  follow_applied();
   batch().is_awaited = true;
-  batch().queries.push_back({++last_token_, std::move(what)});
+  batch().queries.push_back(
+      {++last_token_, std::move(what), needs <= applied_.mark ? applied_.journal_bytes : UINT64_MAX});
   return last_token_;
+}
+
+void Journal::follow_applied() {
+  const StoreFigures store = store_->figures();
+  if (next_applied_.journal_bytes <= store.journal_bytes - store.unapplied_bytes) {
+    applied_ = std::exchange(next_applied_, {durable_, store.journal_bytes});
+  }
 }
 
 bool Journal::catch_up() {
   const Mark before = std::exchange(durable_, store_->durable_mark(core_.self));
+  if (durable_ != before) {
+    follow_applied();
+  }
   return durable_ != before;
 }
 
@@ -92,6 +117,7 @@ StoreBatch& Journal::open_batch() {
 }
 
 void Journal::submit_batch() {
+  end_append();
   batch_->mark = ++submitted_;
   last_state_bytes_ = std::min(batch_->state.size(), guess_bytes_max);
   last_readings_bytes_ = std::min(batch_->readings.size(), guess_bytes_max);

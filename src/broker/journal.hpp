@@ -4,6 +4,7 @@
 
 #include "broker/connection.hpp"
 #include "broker/part.hpp"
+#include "platform/packed_entries.hpp"
 
 namespace ternmq::broker {
 
@@ -22,9 +23,12 @@ class Journal : public Part {
 
   template <typename Record>
   void write(const Record& record) {
+    end_append();
     record::append(batch().state, record);
     ++records_written_;
   }
+  // For an entry that is not kept in memory. Those in a row share one record.
+  void append(const record::Enqueue& entry);
   void write(const record::Reading& reading) { record::append(batch().readings, reading); }
   void write(const record::ReadingPiece& piece) { record::append(batch().readings, piece); }
   // The record with the content that this returns must be written next.
@@ -34,7 +38,8 @@ class Journal : public Part {
   [[nodiscard]] std::uint64_t records_written() const { return records_written_; }
 
   // Returns the token of its reply.
-  std::uint64_t ask(decltype(StoreQuery::what) what);
+  // It needs only this shard's batches up to `needs`, and so may go ahead of what storage has yet to apply.
+  std::uint64_t ask(decltype(StoreQuery::what) what, Mark needs = UINT64_MAX);
 
   // The mark covers all that this shard has written, and all that others wrote before the letters that it has read.
   [[nodiscard]] Mark await() {
@@ -44,7 +49,12 @@ class Journal : public Part {
   [[nodiscard]] Mark next_mark() const { return submitted_ + 1; }
   [[nodiscard]] bool is_durable(Mark mark) const { return mark <= durable_; }
 
-  void begin_turn() { health_ = store_ != nullptr ? store_->health() : StoreHealth::well; }
+  void begin_turn() {
+    health_ = store_ != nullptr ? store_->health() : StoreHealth::well;
+    appended_in_turn_ = 0;
+  }
+  // Then storage counts as behind until the next turn, so that one client's broadcasts keep no other waiting.
+  [[nodiscard]] bool is_turn_full() const { return appended_in_turn_ >= appended_in_turn_max; }
   // Whether more has become durable.
   [[nodiscard]] bool catch_up();
   void submit() {
@@ -65,14 +75,32 @@ class Journal : public Part {
     std::uint32_t count;
   };
 
+  // The journal has the batches up to the mark within so many bytes.
+  struct Landmark {
+    Mark mark = 0;
+    std::uint64_t journal_bytes = 0;
+  };
+
+  static constexpr std::size_t appended_in_turn_max = 4096;
+
+  void follow_applied();
   StoreBatch& batch() { return batch_ != nullptr ? *batch_ : open_batch(); }
   StoreBatch& open_batch();
+  void end_append() {
+    if (!appended_.bytes().empty()) {
+      record::append(batch().state, record::Append{appended_.bytes()});
+      appended_.start_over();
+    }
+  }
   void submit_batch();
 
   Store* store_;
   std::unique_ptr<StoreBatch> batch_;
   Mark submitted_ = 0;
   Mark durable_ = 0;
+  Landmark applied_;
+  Landmark next_applied_;
+  std::size_t appended_in_turn_ = 0;
   StoreHealth health_ = StoreHealth::well;
   std::uint64_t last_id_;
   record::MessageId last_message_ = last_id_;
@@ -80,6 +108,7 @@ class Journal : public Part {
   RingQueue<Unrouted> unrouted_;
   std::uint64_t records_written_ = 0;
   std::uint64_t last_token_ = 0;
+  record::EntryPacker appended_;
   Buffer body_;
   std::size_t last_state_bytes_ = 0;  // Guesses for the next batch.
   std::size_t last_readings_bytes_ = 0;

@@ -42,6 +42,7 @@ void Pager::grow(Recipient recipient, record::EntryId first, record::EntryId las
   spill.range.after = std::min(spill.range.after, first - 1);
   spill.range.last = std::max(spill.range.last, last);
   spill.amount += amount;
+  spill.changed_in = core_.journal.next_mark();
   backlog.bytes += amount.bytes;
   backlog.payload_bytes += amount.payload_bytes;
 }
@@ -53,6 +54,7 @@ void Pager::note_spilled(Recipient recipient, const record::Enqueue& entry) {
 void Pager::restore(Recipient recipient, const record::Backlog& stored) {
   grow(recipient, 1, core_.commons.stored.highest_id,
        {stored.count, stored.size + stored.count * Backlog::cost(0), stored.payload_size});
+  core_.pressure.backlog_of(recipient).spill->changed_in = 0;
   core_.pressure.note_queued(recipient,
                              stored.first_expiry == 0 ? never : core_.journal.run_time_of(stored.first_expiry));
 }
@@ -162,8 +164,8 @@ void Pager::forget(Recipient recipient) {
 
 void Pager::ask(Recipient recipient, bool is_purge) {
   Spill& spill = *core_.pressure.backlog_of(recipient).spill;
-  spill.token = is_purge ? core_.journal.ask(query::Expired{spill.range, core_.now.stored()})
-                         : core_.journal.ask(query::Page{spill.range});
+  spill.token = is_purge ? core_.journal.ask(query::Expired{spill.range, core_.now.stored()}, spill.changed_in)
+                         : core_.journal.ask(query::Page{spill.range}, spill.changed_in);
   questions_.emplace(spill.token, Question{recipient, spill.amount, is_purge});
 }
 
@@ -276,6 +278,7 @@ bool Pager::take_expired(Recipient recipient, Bytes records) {
       return false;
     }
     core_.journal.write(record::Finish{backlog.spill->range.owner, entry->queued.entry});
+    backlog.spill->changed_in = core_.journal.next_mark();
     core_.drops.record(DropReason::expired, recipient, {});
     shrink(backlog, amount_of(entry->queued));
   }

@@ -183,7 +183,12 @@ letter::ScanPage RetainedStore::scan(const letter::ScanRequest& request) {
       }
     } else {
       const auto candidate = next_candidate(request.filter, at->first);
-      at = candidate ? entries_.lower_bound(*candidate) : entries_.end();
+      // Mostly it is the very next, which saves a search.
+      if (!candidate) {
+        at = entries_.end();
+      } else if (++at != entries_.end() && TopicOrder{}(at->first, *candidate)) {
+        at = entries_.lower_bound(*candidate);
+      }
     }
   }
   if (at != entries_.end()) {

@@ -87,7 +87,7 @@ RunTime Shard::end_turn() {
 
 RunTime Shard::next_deadline() {
   Core& core = *core_;
-  if (has_own_work() || core.transport.has_work() || core.errands.has_work()) {
+  if (has_own_work() || core.transport.has_work() || core.errands.has_work() || core.journal.is_turn_full()) {
     return core.now.run;
   }
   return std::min({core.connection_timers.next_deadline(), core.session_timers.next_deadline(),

@@ -11,7 +11,7 @@
 // from. One that names an owner, entry or message that does not exist changes nothing.
 namespace ternmq::record {
 
-// None is 0, none is used twice, and all are below 2^62.
+// None is 0, none is used for two purposes, and all are below 2^62.
 using OwnerId = std::uint64_t;  // A session or a shared group.
 using MessageId = std::uint64_t;
 using EntryId = std::uint64_t;  // A message's place in one owner's queue. They rise in the queue's order.
@@ -43,6 +43,7 @@ enum class Kind : std::uint8_t {
   completed = 19,
   retain = 20,
   unretain = 21,
+  append = 22,
   reading = 64,
   reading_piece = 65,
   body = 128,
@@ -200,6 +201,14 @@ struct Enqueue {
   }
 };
 
+// Entries that the broker does not keep in memory, as packed_entries.hpp has them. Each counts as an `Enqueue`, unless
+// an earlier `Append` gave its owner one that is not lower. Owners can share an entry's id.
+struct Append {
+  static constexpr Kind kind = Kind::append;
+  Bytes entries;
+  static auto fields(auto& it) { return std::tie(it.entries); }
+};
+
 template <Kind Which>
 struct AboutEntry {
   static constexpr Kind kind = Which;
@@ -292,7 +301,7 @@ struct Entry {
   static auto fields(auto& it) { return std::tie(it.queued, it.packet_id); }
 };
 
-// Sums up an owner's entries that are not in flight.
+// Sums up some of an owner's entries that are not in flight. Its records together have all of them.
 struct Backlog {
   static constexpr Kind kind = Kind::backlog;
   OwnerId owner = 0;

@@ -13,7 +13,7 @@ namespace ternmq {
 // Numbers one shard's batches, from 1.
 using Mark = std::uint64_t;
 
-// None changes anything. Each sees all records that were submitted before it or with it.
+// None changes anything. Each sees all records that were submitted before it or with it, unless it asks for less.
 namespace query {
 
 // Some of an owner's entries that are not in flight.
@@ -61,6 +61,7 @@ struct Backup {
 struct StoreQuery {
   std::uint64_t token = 0;  // Comes back in the reply.
   std::variant<query::Page, query::Expired, query::History, query::Backup> what;
+  std::uint64_t sees_up_to = UINT64_MAX;  // It need not wait for the journal past this many bytes.
 };
 
 // Every query gets one. Its records come from the worker, so the shard checks them.

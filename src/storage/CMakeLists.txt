@@ -7,7 +7,8 @@ ternmq_core_library(ternmq_storage
 target_link_libraries(ternmq_storage PUBLIC ternmq_config OpenSSL::Crypto ZLIB::ZLIB)
 
 ternmq_core_library(ternmq_worker
-  worker/answers.cpp worker/queues.cpp worker/remote_file.cpp worker/sql.cpp worker/tables.cpp worker/vfs.cpp
+  worker/answers.cpp worker/piece_table.cpp worker/queue_heads.cpp worker/queue_tails.cpp worker/queues.cpp
+  worker/remote_file.cpp worker/retained_log.cpp worker/runs.cpp worker/sql.cpp worker/tables.cpp worker/vfs.cpp
   worker/worker.cpp)
 target_link_libraries(ternmq_worker PUBLIC ternmq_base SQLite::SQLite3)
 

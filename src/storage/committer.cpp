@@ -136,7 +136,8 @@ void Committer::complete() {
     awaited_ -= batch->is_awaited ? 1U : 0U;
     shards_to_wake |= std::uint64_t{batch->is_awaited ? 1U : 0U} << batch->shard;
     for (StoreQuery& query : batch->queries) {
-      board_.queries.send(std::make_unique<Asked>(Asked{batch->shard, board_.journal_end.load(), std::move(query)}));
+      const std::uint64_t position = std::min(query.sees_up_to, board_.journal_end.load());
+      board_.queries.send(std::make_unique<Asked>(Asked{batch->shard, position, std::move(query)}));
       has_queries = true;
     }
   }

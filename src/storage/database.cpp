@@ -98,9 +98,9 @@ bool Database::is_allowed(const Head& request, Word call) {
          request.offset <= volume_.span(request.file).end + leap_bytes_max;
 }
 
-// Two calls go through the whole store, so they take as long as they go on reading.
+// Three calls can go through the whole store, so they take as long as they go on reading.
 std::uint64_t Database::untimed_reads_of(Word word) const {
-  const bool reads_all = word == Word::load || word == Word::verify;
+  const bool reads_all = word == Word::open || word == Word::load || word == Word::verify;
   return reads_all ? 16 * (volume_.span(FileName::database).end + volume_.span(FileName::wal).end) / block_bytes : 0;
 }
 
@@ -251,7 +251,7 @@ Outcome<> Database::change(Word word, Bytes payload) {
 
 Outcome<> Database::apply(Bytes records) { return change(Word::apply, records); }
 
-Outcome<> Database::sweep() { return change(Word::sweep, {}); }
+Outcome<> Database::sweep(protocol::Sweep sweep) { return change(Word::sweep, protocol::encode(sweep)); }
 
 Outcome<> Database::commit(const protocol::Progress& progress) {
   return change(Word::commit, protocol::encode(progress));

@@ -28,7 +28,7 @@ class Database : Pinned {
   [[nodiscard]] Outcome<protocol::Progress> open(bool is_new);
   // `usage` then says how much it took.
   [[nodiscard]] Outcome<> apply(Bytes records);
-  [[nodiscard]] Outcome<> sweep();
+  [[nodiscard]] Outcome<> sweep(protocol::Sweep sweep);
   [[nodiscard]] Outcome<> commit(const protocol::Progress& progress);
   // After a commit. The database's file is then whole by itself, and does not change before the next checkpoint.
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages);

@@ -11,8 +11,10 @@ using namespace std::chrono_literals;
 using Cause = Fault::Cause;
 
 constexpr std::size_t restarts_per_minute_max = 5;
+constexpr auto answering_time = 5ms;
 // A small store is not read over and over.
 constexpr auto scrub_rest = 10min;
+constexpr auto scrub_retry_time = 1min;
 
 }  // namespace
 
@@ -53,14 +55,14 @@ Outcome<StoredState> Keeper::start() {
     backup_at_ = now.run + interval - std::min(interval, std::chrono::seconds{age_us / 1'000'000});
   }
   scrub_at_ = now.run + 10s;
+  while (board_.is_full.load() && replica_.is_open() && replica_.is_sweep_due(true)) {  // It may only seem so.
+    std::ignore = step();
+  }
   return state;
 }
 
 RunTime Keeper::step() {
   const RunTime now = surroundings_.host.now().run;
-  while (auto asked = board_.queries.take()) {
-    asked_.push_back(std::move(asked));
-  }
   if (replica_.is_open() || now >= reopen_at_) {
     const Outcome<bool> has_more = work(now);
     if (!has_more) {
@@ -72,18 +74,35 @@ RunTime Keeper::step() {
   if (replica_.is_open()) {
     return surroundings_.config.storage.scrub_bytes_per_s != 0 ? std::min(tidy_at_, scrub_at_) : tidy_at_;
   }
-  while (reopen_at_ > now && !asked_.empty()) {
-    asked_.front()->reply = {.failed = true};
-    reply(asked_.pop_front());
+  if (reopen_at_ > now) {
+    take_questions(UINT64_MAX);
+    for (Questions* const questions : {&fetches_, &others_}) {
+      while (!questions->empty()) {
+        questions->front()->reply = {.failed = true};
+        reply(questions->pop_front());
+      }
+    }
   }
   return reopen_at_;
+}
+
+void Keeper::take_questions(std::uint64_t journal_position) {
+  while (auto asked = board_.queries.take()) {
+    const std::uint64_t position = asked->position;
+    early_.emplace(position, std::move(asked));
+  }
+  while (!early_.empty() && early_.begin()->first <= journal_position) {
+    std::unique_ptr<Asked> asked = std::move(early_.extract(early_.begin()).mapped());
+    (std::holds_alternative<query::Page>(asked->query.what) ? fetches_ : others_).push_back(std::move(asked));
+  }
 }
 
 Outcome<bool> Keeper::work(RunTime now) {
   if (!replica_.is_open()) {
     TERNMQ_TRY(reopen());
   }
-  if (now >= tidy_at_) {
+  const bool tidies = now >= tidy_at_;
+  if (tidies) {
     tidy_at_ = now + 1s;
     look_at_room();
     TERNMQ_TRY(expire_history(history_bytes_max()));
@@ -95,11 +114,13 @@ Outcome<bool> Keeper::work(RunTime now) {
   TERNMQ_TRY(has_made_room);
   const std::uint64_t applied_before = replica_.applied();
   TERNMQ_TRY(replica_.apply_some());
-  TERNMQ_TRY(replica_.sweep_some());
-  TERNMQ_TRY(answer_one(now));
+  TERNMQ_TRY(answer_some(fetches_));
+  TERNMQ_TRY(replica_.sweep_some({.needs_room = needs_room(), .recounts = tidies}));
+  TERNMQ_TRY(answer_some(others_));
   if (replica_.is_commit_due(now)) {
     TERNMQ_TRY(replica_.commit());
   }
+  TERNMQ_TRY(answer_some(fetches_));
   if (replica_.is_checkpoint_due(now, board_.is_full.load())) {
     TERNMQ_TRY(checkpoint());
   }
@@ -121,9 +142,9 @@ Outcome<bool> Keeper::work(RunTime now) {
       surroundings_.log.print(LogLevel::warning, "storage works again");
     }
   }
-  return !asked_.empty() || backup_run_ || *has_made_room || replica_.database.usage().must_sweep ||
-         replica_.changed_at() > replica_.applied() || unapplied >= board_.worth_applying_bytes() / 2 ||
-         (!is_shrinking_ && pages_to_vacuum() != 0);
+  return !early_.empty() || !fetches_.empty() || !others_.empty() || backup_run_ || *has_made_room ||
+         replica_.is_sweep_due(needs_room()) || replica_.changed_at() > replica_.applied() ||
+         unapplied >= board_.worth_applying_bytes() / 2 || (!is_shrinking_ && pages_to_vacuum() != 0);
 }
 
 Outcome<> Keeper::reopen() {
@@ -174,11 +195,21 @@ void Keeper::on_fault(const Fault& fault, RunTime now) {
   }
 }
 
-Outcome<> Keeper::answer_one(RunTime now) {
-  if (asked_.empty() || asked_.front()->position > replica_.read()) {
-    return {};
+Outcome<> Keeper::answer_some(Questions& questions) {
+  take_questions(replica_.read());
+  RunTime now = surroundings_.host.now().run;
+  const RunTime end = now + answering_time;
+  // A worker that was started again has gone back in the journal.
+  for (std::size_t left = questions.size(); left > 0 && now < end && questions.front()->position <= replica_.read();
+       --left) {
+    TERNMQ_TRY(answer_one(questions, now));
+    now = surroundings_.host.now().run;
   }
-  Asked& asked = *asked_.front();
+  return {};
+}
+
+Outcome<> Keeper::answer_one(Questions& questions, RunTime now) {
+  Asked& asked = *questions.front();
   bool is_answered = true;
   if (const auto* const backup = std::get_if<query::Backup>(&asked.query.what)) {
     is_answered = backup->id != 0 || replica_.is_between_frames();
@@ -187,7 +218,7 @@ Outcome<> Keeper::answer_one(RunTime now) {
     TERNMQ_TRY(take(replica_.answer(asked.query, asked.reply), is_answered));
   }
   if (!is_answered) {
-    asked_.push_back(asked_.pop_front());
+    questions.push_back(questions.pop_front());
     return {};
   }
   if (asked.reply.damaged_bytes != 0) {
@@ -197,7 +228,7 @@ Outcome<> Keeper::answer_one(RunTime now) {
                          to_size_text(asked.reply.damaged_bytes));
     });
   }
-  reply(asked_.pop_front());
+  reply(questions.pop_front());
   return {};
 }
 
@@ -238,6 +269,17 @@ Outcome<bool> Keeper::scrub(RunTime now) {
   scrub_at_ = now + (step.ended_round ? Duration{scrub_rest} : Duration{step.bytes * 1'000'000'000 / rate});
   if (!step.fault) {
     return step.ended_round;
+  }
+  if (step.tries_again) {
+    scrub_at_ = now + scrub_retry_time;
+    warnings_.warn(now, [&] { return fmt::format("storage: {}; the scrubber will try again", step.fault->text); });
+    return false;
+  }
+  // Nothing is gained by giving up a database that only cannot be read, unless a backup replaces it without loss.
+  const bool can_mend = !backups_.empty() && backups_.front().head.applied >= control_.journal_begin;
+  if (step.fault->cause != Cause::damaged && step.file == FileName::database && !can_mend) {
+    alarm_.raise("the scrubber cannot read the database: " + step.fault->text);
+    return false;
   }
   if (step.file == FileName::database) {
     return fail(step.fault->text, Cause::damaged);

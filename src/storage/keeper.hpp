@@ -1,6 +1,8 @@
 // The task that does all but write the journal: it feeds and watches the worker, answers queries, makes backups,
 // gives room back, and scrubs.
 #pragma once
+#include <map>
+
 #include "base/ring_queue.hpp"
 #include "storage/backup_stream.hpp"
 #include "storage/recovery.hpp"
@@ -21,7 +23,12 @@ class Keeper : Pinned {
   // Whether there is more to do at once.
   [[nodiscard]] Outcome<bool> work(RunTime now);
   [[nodiscard]] Outcome<> reopen();
-  [[nodiscard]] Outcome<> answer_one(RunTime now);
+  using Questions = RingQueue<std::unique_ptr<Asked>>;
+
+  // For a few milliseconds.
+  [[nodiscard]] Outcome<> answer_some(Questions& questions);
+  [[nodiscard]] Outcome<> answer_one(Questions& questions, RunTime now);
+  void take_questions(std::uint64_t journal_position);
   void reply(std::unique_ptr<Asked> asked);
   void on_fault(const Fault& fault, RunTime now);
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
@@ -40,6 +47,8 @@ class Keeper : Pinned {
   [[nodiscard]] Spare spare() const;
   // What should be spare, for what is on its way.
   [[nodiscard]] std::int64_t margin_bytes() const;
+  // Garbage goes before anything gives way.
+  [[nodiscard]] bool needs_room() const { return spare().with_free_pages < 2 * margin_bytes(); }
   void look_at_room();
   void publish_room();
   // Each says whether it did something.
@@ -79,7 +88,9 @@ class Keeper : Pinned {
   Replica replica_{surroundings_, board_, control_, room_, alarm_};
   Recovery recovery_{surroundings_, control_, replica_, alarm_};
   Scrubber scrubber_{volume_, control_.salt};
-  RingQueue<std::unique_ptr<Asked>> asked_;
+  std::multimap<std::uint64_t, std::unique_ptr<Asked>> early_;  // By the position that they wait for.
+  Questions fetches_;                                           // A client waits for these, so they go first.
+  Questions others_;
   bool is_shrinking_ = false;
   bool has_trimmed_wal_ = false;  // Since the last checkpoint.
 

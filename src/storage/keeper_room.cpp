@@ -92,9 +92,9 @@ std::uint32_t Keeper::pages_to_vacuum() const {
   if (!is_wanted || backup_run_ || sender_ || usage.free_pages < pages_per_segment / (is_shrinking_ ? 16 : 1)) {
     return 0;
   }
-  const std::uint64_t searchable = std::max<std::uint64_t>((std::uint64_t{1} << 30) / usage.free_pages, 16);
-  return static_cast<std::uint32_t>(
-      std::min<std::uint64_t>({pages_per_segment, room_.slice_bytes() / (3 * block_bytes), searchable}));
+  const std::uint64_t movable = std::min<std::uint64_t>(pages_per_segment / 2, room_.slice_bytes() / (3 * block_bytes));
+  const std::uint64_t searchable = std::max<std::uint64_t>((std::uint64_t{1} << 26) / usage.free_pages, 16);
+  return static_cast<std::uint32_t>(std::min(movable, searchable));
 }
 
 Outcome<bool> Keeper::make_room() {

@@ -11,10 +11,10 @@ using std::chrono::seconds;
 
 constexpr std::uint64_t step_bytes = mib;
 // The longer a transaction, the more messages come and go without reaching a table.
-constexpr std::uint64_t transaction_bytes = 8 * mib;
+constexpr std::uint64_t transaction_bytes = 4 * mib;
 constexpr seconds transaction_time{1};
 // These bound what a start has to do.
-constexpr std::uint64_t wal_bytes_max = 6 * mib;
+constexpr std::uint64_t wal_bytes_max = 3 * mib;
 constexpr std::uint64_t unsettled_journal_bytes_max = 16 * mib;
 constexpr seconds checkpoint_time{30};
 
@@ -180,21 +180,19 @@ Outcome<> Replica::apply_all() {
   return {};
 }
 
-Outcome<> Replica::sweep_some() {
-  if (database.usage().must_sweep && !database.usage().must_commit) {
+Outcome<> Replica::sweep_some(protocol::Sweep sweep) {
+  const protocol::Usage& usage = database.usage();
+  if ((is_sweep_due(sweep.needs_room) || (sweep.recounts && usage.has_estimate)) && !usage.must_commit) {
     has_swept_ = true;
-    TERNMQ_TRY(database.sweep());
+    TERNMQ_TRY(database.sweep(sweep));
   }
   return {};
 }
 
 Outcome<> Replica::void_pieces() {
-  const std::uint64_t before = database.usage().bytes();
   Buffer nothing;
   record::append(nothing, record::Unretain{});
-  TERNMQ_TRY(database.apply(nothing.bytes()));
-  has_swept_ |= database.usage().bytes() != before;
-  return {};
+  return database.apply(nothing.bytes());
 }
 
 protocol::Progress Replica::progress() const {

@@ -32,8 +32,11 @@ class Replica : Pinned {
   // A bounded part of what is durable and not applied.
   [[nodiscard]] Outcome<> apply_some();
   [[nodiscard]] Outcome<> apply_all();
-  // A bounded part of what owners that have ended left behind.
-  [[nodiscard]] Outcome<> sweep_some();
+  // A bounded part of what is no longer needed.
+  [[nodiscard]] Outcome<> sweep_some(protocol::Sweep sweep);
+  [[nodiscard]] bool is_sweep_due(bool needs_room) const {
+    return database.usage().must_sweep || (needs_room && database.usage().has_garbage);
+  }
   // At a start: removes what there is of a message whose end never reached the journal.
   [[nodiscard]] Outcome<> void_pieces();
   [[nodiscard]] Outcome<> commit();

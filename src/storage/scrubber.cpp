@@ -18,6 +18,12 @@ Scrubber::Step Scrubber::step(const Spans& spans) {
   place_.at = std::min(rest.begin + (has_frames ? frame_bytes_max : pages_per_step), rest.end);
   const Outcome<> sound =
       has_frames ? read_frames(file, rest) : copy_pages({volume_, file}, nullptr, {rest.begin, place_.at});
+  failures_ = sound ? 0 : failures_ + 1;
+  if (!sound && sound.error().cause != Fault::Cause::damaged && failures_ < tries_max) {
+    place_.at = rest.begin;
+    return {.file = file, .fault = sound.error(), .tries_again = true};
+  }
+  failures_ = 0;
   return {.bytes = (place_.at - rest.begin) * (has_frames ? 1 : block_bytes),
           .file = file,
           .fault = sound ? std::nullopt : std::optional{sound.error()}};

@@ -15,6 +15,7 @@ class Scrubber : Pinned {
     bool ended_round = false;
     FileName file{};
     std::optional<Fault> fault;
+    bool tries_again = false;  // The disk gave an error, which may pass.
   };
 
   Scrubber(Volume& volume, std::uint64_t salt) : volume_(volume), salt_(salt) {}
@@ -23,6 +24,8 @@ class Scrubber : Pinned {
   void start_over() { place_ = {}; }
 
  private:
+  static constexpr int tries_max = 3;
+
   struct Place {
     std::size_t file = 0;
     std::uint64_t at = 0;
@@ -33,6 +36,7 @@ class Scrubber : Pinned {
   Volume& volume_;
   std::uint64_t salt_;
   Place place_;
+  int failures_ = 0;
 };
 
 }  // namespace ternmq::storage

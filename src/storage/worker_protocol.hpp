@@ -10,7 +10,7 @@ enum class Word : std::uint8_t {
   // Calls, with what they carry and what they end with. The head's offset is the slice: see RoomBudget.
   open,        // Opening, and Progress.
   apply,       // Records, and Usage.
-  sweep,       // Nothing, and Usage. It removes some entries of owners that have ended.
+  sweep,       // Sweep, and Usage. It deletes some of what is no longer needed.
   commit,      // Progress, and Usage.
   checkpoint,  // The most free pages to give back first, and Usage.
   load,        // Nothing, and the highest id.
@@ -64,11 +64,20 @@ struct Usage {
   std::uint32_t taken_bytes = 0;    // Of the records to apply. The rest must come again, after a commit.
   bool must_commit = false;         // The transaction has had its slice.
   bool must_sweep = false;
+  bool has_garbage = false;  // A sweep that needs room would find some.
+  bool has_estimate = false;
 
   [[nodiscard]] std::uint64_t bytes() const { return std::uint64_t{pages - free_pages} * block_bytes + waiting_bytes; }
   static auto fields(auto& it) {
-    return std::tie(it.pages, it.free_pages, it.waiting_bytes, it.taken_bytes, it.must_commit, it.must_sweep);
+    return std::tie(it.pages, it.free_pages, it.waiting_bytes, it.taken_bytes, it.must_commit, it.must_sweep,
+                    it.has_garbage, it.has_estimate);
   }
+};
+
+struct Sweep {
+  bool needs_room = false;  // Otherwise only what is mostly garbage is written anew.
+  bool recounts = false;    // It takes a moment to correct an estimate of the garbage.
+  static auto fields(auto& it) { return std::tie(it.needs_room, it.recounts); }
 };
 
 struct Scan {

@@ -40,6 +40,14 @@ def retained(guest, topic):
         return reader.receive().payload
 
 
+@pytest.mark.long
+def test_a_large_machine_can_map_its_workers_heap(start):
+    ctl("disk", "create", "disk.img")
+    guest = start(*qemu.disk("disk.img"), memory_mib=16 << 10)
+    retain(guest, "t", "kept")
+    assert retained(guest, "t") == b"kept"
+
+
 def has_telemetry_frame():
     with Path("disk.img").open("rb") as image, mmap.mmap(image.fileno(), 0, prot=mmap.PROT_READ) as content:
         return any(

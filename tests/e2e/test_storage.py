@@ -136,12 +136,16 @@ def test_a_flipped_bit_is_reported_and_never_served(start):
     with PahoClient(broker.port()) as source:
         source.publish("devices/d/telemetry/t", "the true value", retain=True)
     assert broker.stop() == 0
-    for name in ("database", "telemetry"):
+
+    def flip(name):
         file = Path(f"data/{name}.00000000")
         file.write_bytes(file.read_bytes().replace(b"the true value", b"the trud value"))
+
+    flip("telemetry")
     read = ctl("telemetry", "#", "--disk", "data", check=False)
     assert (read.returncode, read.stdout) == (1, "")
     assert "4.0 KiB of the log are damaged" in read.stderr
+    flip("database")
     broker = start()
     assert "has a wrong checksum" in broker.output
     with PahoClient(broker.port()) as reader:

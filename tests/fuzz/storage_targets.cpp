@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include "fuzz/stage.hpp"
+#include "platform/packed_entries.hpp"
 #include "storage/backup_stream.hpp"
 #include "storage/checksum.hpp"
 #include "storage/import/mosquitto_records.hpp"
@@ -32,7 +33,7 @@ Peer sleeper_of(test::Simulator& broker) {
            .will = test::Publish{"devices/will", "gone", 1}}};
 }
 
-// It has a session, a group and messages, in the database and in a journal that has not reached it yet.
+// It has sessions, a group and messages, in the database and in a journal that has not reached it yet.
 std::unique_ptr<SimulatedDisk> used_disk() {
   static const std::unique_ptr<SimulatedDisk> original = [] {
     SimulatedDisk disk;
@@ -40,6 +41,12 @@ std::unique_ptr<SimulatedDisk> used_disk() {
     Peer reader = sleeper_of(broker);
     reader.send(encode(test::v5, test::Subscribe{{{"devices/#", 2}, {"$share/g/devices/#", 1}}}));
     reader.read();
+    for (const char* const name : {"away", "gone"}) {
+      Peer absent(broker.open(), test::v5,
+                  {.id = name, .properties = test::property("session_expiry", name[0] == 'a' ? 86'400 : 20)});
+      absent.send(encode(test::v5, test::Subscribe{{{"devices/#", 1}}}));
+      absent.read();
+    }
     Peer writer(broker.open(), test::v5, {.id = "writer"});
     for (unsigned id = 1; id <= 8; ++id) {
       broker.advance(id == 5 ? 30s : 0s);
@@ -203,12 +210,37 @@ void run_import(std::string_view input) {
 
 Inputs import_seeds() { return {golden("storage/golden/mosquitto-2.0.11.db")}; }
 
+// What reads as entries is written and read again the same.
+void run_entries(std::string_view input) {
+  record::EntryPacker packer;
+  Buffer first;
+  record::EntryUnpacker unpacker(to_bytes(input));
+  while (const record::Enqueue* const entry = unpacker.next()) {
+    packer.add(*entry);
+    record::append(first, *entry);
+  }
+  Buffer second;
+  unpacker = record::EntryUnpacker(packer.bytes());
+  while (const record::Enqueue* const entry = unpacker.next()) {
+    record::append(second, *entry);
+  }
+  TERNMQ_ASSERT(!unpacker.has_failed() && std::ranges::equal(first.bytes(), second.bytes()));
+}
+
+Inputs entries_seeds() {
+  record::EntryPacker packer;
+  packer.add({64, 128, 192, 30, 20, 1'800'000'000'000'000, mqtt::Qos::exactly_once, true, to_bytes("four")});
+  packer.add({1, 128, 192, 30, 20});
+  return {std::string(to_text(packer.bytes()))};
+}
+
 }  // namespace
 
 std::vector<Target> storage_targets() {
   return {{"disk", run_disk, disk_seeds},
           {"worker", run_worker, worker_seeds},
           {"backup", run_backup, backup_seeds},
+          {"entries", run_entries, entries_seeds},
           {"mosquitto-db", run_import, import_seeds}};
 }
 

@@ -34,6 +34,10 @@ void SimulatedDisk::put(Blocks& blocks, std::uint64_t offset, Bytes bytes) {
 }
 
 storage::Outcome<> SimulatedDisk::read(std::uint64_t offset, MutableBytes out) {
+  if (failing_reads != 0) {
+    --failing_reads;
+    return storage::fail("cannot read: Input/output error");
+  }
   check(offset, out.size());
   read_bytes += out.size();
   for (std::size_t size = 0; !out.empty(); offset += size, out = out.subspan(size)) {

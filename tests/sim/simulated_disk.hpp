@@ -42,6 +42,7 @@ class SimulatedDisk final : public storage::BlockDevice {
   Duration wall_clock = std::chrono::seconds{std::time(nullptr)};  // It runs on while the power is off.
   std::function<void()> after_write;
   bool flushes_fail = false;
+  std::uint64_t failing_reads = 0;  // The next so many.
   std::uint64_t writes = 0;
   std::uint64_t read_bytes = 0;
   std::uint64_t released_bytes = 0;

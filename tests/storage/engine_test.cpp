@@ -297,6 +297,40 @@ TEST_F(StorageEngine, TheScrubberFindsAFlippedBitInEachFileWithinItsBudget) {
   }
 }
 
+TEST_F(StorageEngine, AReadThatFailsForAWhileIsNotTakenForDamage) {
+  rig->config.storage.backup_interval_s = 0;
+  rig->open();
+  rig->add_up_to(60);
+  rig->advance(1min);
+  for (const std::uint64_t failures : {1U, 2U, 7U}) {
+    disk->failing_reads = failures;
+    rig->advance(30min);
+    EXPECT_EQ(disk->failing_reads, 0);
+    EXPECT_EQ(rig->errors.empty(), failures < 3) << rig->log;
+    EXPECT_EQ(rig->storage.engine->health(), StoreHealth::well);
+    EXPECT_EQ(rig->queued(), first_items(60));
+  }
+  boot().open();
+  rig->expect_at_least(60);
+}
+
+TEST_F(StorageEngine, AFetchGoesAheadOfRecordsThatItDoesNotNeed) {
+  rig->open();
+  rig->add_up_to(1);
+  const std::uint64_t needed = rig->storage.engine->figures().journal_bytes;
+  rig->submit_up_to(2000);
+  rig->storage.engine->submit(std::make_unique<StoreBatch>(
+      StoreBatch{.is_awaited = true, .queries = {{1, query::Page{{1, 0, 2}}}, {2, query::Page{{1, 0, 2}}, needed}}}));
+  rig->storage.is_stalled[1] = true;
+  rig->settle();
+  std::ignore = rig->storage.engine->step(Task::keeper);
+  const auto reply = rig->storage.engine->take_reply(0);
+  ASSERT_NE(reply, nullptr);
+  EXPECT_EQ(reply->token, 2);
+  EXPECT_FALSE(reply->records.empty());
+  EXPECT_EQ(rig->storage.engine->take_reply(0), nullptr);
+}
+
 TEST_F(StorageEngine, NoFlippedBitAnywhereIsServed) {
   rig->open();
   rig->settle();
@@ -425,13 +459,13 @@ TEST_F(StorageEngine, AnEncryptedDiskShowsNothingAndRefusesAnotherKey) {
 TEST_F(StorageEngine, ANewerStoreIsRefusedByNameAndLeftUntouched) {
   fill_and_close(1);
   Control control = read_control(*rig->storage.volume)->newest.value();
-  control.version = 3;
+  control.version = store_version + 1;
   ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, 0, to_block(control, 0)));
-  EXPECT_TRUE(boot().storage.open().error().text.starts_with("it is a ternmq store of version 3"));
+  EXPECT_TRUE(boot().storage.open().error().text.starts_with("it is a ternmq store of version 4"));
   EXPECT_EQ(disk->writes, 0);
 }
 
-TEST_F(StorageEngine, AStoreOfFormat1OpensWithItsSessionsAndIsMarkedAsFormat2) {
+TEST_F(StorageEngine, AStoreOfFormat1OpensWithItsSessionsAndIsMarkedAsCurrent) {
   rig->open();
   Buffer records;
   record::append(records, record::Session{.owner = 1, .key = "old", .port = 1883});
@@ -454,7 +488,7 @@ TEST_F(StorageEngine, AStoreOfFormat1OpensWithItsSessionsAndIsMarkedAsFormat2) {
     sessions += fmt::format("{} {} [{}] {} {}; ", it.key, it.port, it.listener, it.serial, it.issuer);
   }
   EXPECT_EQ(sessions, "old 1883 [] 0 0; new 0 [::1] 5 6; ");
-  EXPECT_EQ(read_control(*rig->storage.volume)->newest->version, 2);
+  EXPECT_EQ(read_control(*rig->storage.volume)->newest->version, store_version);
 }
 
 TEST_F(StorageEngine, TheStatesSizeRisesAtOnceLeavesOutTelemetryAndFallsAgain) {

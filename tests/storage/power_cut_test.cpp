@@ -1,10 +1,12 @@
 // The power goes after every single write, in each of three ways, and what is left must open with all that was
 // promised.
+#include "base/text.hpp"
 #include "storage/disk/disk_volume.hpp"
 #include "storage/disk/installation.hpp"
 #include "storage/disk/tar.hpp"
 #include "storage/rig.hpp"
 #include "storage/transfer.hpp"
+#include "storage/worker_protocol.hpp"
 #include "support/fixtures.hpp"
 
 namespace ternmq::test {
@@ -76,6 +78,37 @@ TEST_P(StoragePowerCut, InCommitsAndCheckpoints) {
     rig.advance(round == 2 ? 2s : 40s);
   }
   rig.storage.engine->close();
+}
+
+TEST_P(StoragePowerCut, WhileTheRetainedMessagesOfFormat2Move) {
+  constexpr int count = 40;
+  rig.config.storage.backup_interval_s = 0;
+  rig.open();
+  rig.add_up_to(count);
+  rig.storage.engine->close();
+  std::string statements =
+      "DELETE FROM retained_log; CREATE TABLE retained (topic PRIMARY KEY, pieces, content) WITHOUT ROWID;";
+  for (int item = 0; item < count; ++item) {
+    const std::string payload = payload_of(item);
+    const std::vector<std::uint8_t> content = protocol::encode(record::Content{.rest = to_bytes(payload)});
+    statements += fmt::format("INSERT INTO retained VALUES (CAST('item/{}' AS BLOB), 0, x'{}');", item,
+                              to_hex(Bytes(content).subspan(sizeof(std::uint32_t))));
+  }
+  rig.run_sql(statements);
+
+  const auto upgraded = disk.with_its_cache();
+  StorageRig next(*upgraded);
+  next.config.storage.backup_interval_s = 0;
+  next.submitted = next.acknowledged = count;
+  at_every_write(*upgraded, [&](SimulatedDisk& left) {
+    StorageRig after(left, random());
+    expect_sound(after, next.acknowledged);
+  });
+  next.open();
+  next.add_up_to(count + 2);
+  next.storage.engine->close();
+  upgraded->after_write = nullptr;
+  EXPECT_EQ(next.run_sql("SELECT count(*) FROM retained"), 0);
 }
 
 // The cache goes on showing what the flush lost, and the next process cannot know that it failed.

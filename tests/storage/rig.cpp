@@ -1,8 +1,12 @@
 #include "storage/rig.hpp"
 
 #include <fmt/core.h>
+#include <sqlite3.h>
 
 #include <algorithm>
+
+#include "platform/packed_entries.hpp"
+#include "storage/checksum.hpp"
 
 namespace ternmq::test {
 namespace {
@@ -78,7 +82,10 @@ void StorageRig::submit_up_to(int count) {
     const auto id = static_cast<std::uint64_t>(submitted) + 2;
     const auto size = static_cast<std::uint32_t>(payload.size());
     record::append(records, record::Message{.id = id, .content = content});
-    record::append(records, record::Enqueue{.owner = rigs_owner, .entry = id, .message = id, .size = size});
+    const record::Enqueue entry{.owner = rigs_owner, .entry = id, .message = id, .size = size};
+    record::EntryPacker packed;
+    packed.add(entry);
+    submitted % 3 == 0 ? record::append(records, entry) : record::append(records, record::Append{packed.bytes()});
     record::append(records, record::Retain{id, content});
     record::append(records, record::Routed{id, 1, 1});
     record::append(readings, record::Reading{storage.now().stored(), {}, false, size, topic, to_bytes(payload)});
@@ -115,6 +122,32 @@ StoreReply StorageRig::ask(decltype(StoreQuery::what) what) {
     throw std::runtime_error("no reply came\n" + log);
   }
   return std::move(*reply);
+}
+
+int StorageRig::run_sql(const std::string& statements) {
+  using storage::block_bytes;
+  const auto file = storage::FileName::database;
+  const std::uint64_t room = storage.volume->span(file).end;
+  const MutableBytes image(static_cast<std::uint8_t*>(sqlite3_malloc64(room)), room);
+  EXPECT_TRUE(storage.volume->read(file, 0, image));
+  image[18] = image[19] = 1;  // SQLite opens no image that says it has a WAL.
+  sqlite3* database = nullptr;
+  sqlite3_open(":memory:", &database);
+  sqlite3_deserialize(database, "main", image.data(), std::ssize(image), std::ssize(image),
+                      SQLITE_DESERIALIZE_FREEONCLOSE);
+  int number = 0;
+  const auto take = [](void* to, int /*count*/, char** columns, char** /*names*/) {
+    *static_cast<int*>(to) = std::stoi(*columns);
+    return 0;
+  };
+  EXPECT_EQ(sqlite3_exec(database, statements.c_str(), take, &number, nullptr), SQLITE_OK) << sqlite3_errmsg(database);
+  image[18] = image[19] = 2;
+  for (std::size_t page = 0; page < room / block_bytes; ++page) {
+    storage::stamp(image.subspan(page * block_bytes, block_bytes), page);
+  }
+  EXPECT_TRUE(storage.volume->write_and_flush(file, 0, image));
+  sqlite3_close(database);
+  return number;
 }
 
 Items StorageRig::retained() {

@@ -26,9 +26,13 @@ class StorageRig final : public LogSink {
   void submit_up_to(int count);
   void add_up_to(int count);
   void submit(Buffer records, Buffer readings = {});
+  [[nodiscard]] Mark last_mark() const { return last_mark_; }
   void settle();
   void advance(Duration span);
   StoreReply ask(decltype(StoreQuery::what) what);
+
+  // On the database of an engine that was closed. Returns the last row's first column.
+  int run_sql(const std::string& statements);
 
   // Each checks the payloads too.
   Items retained();

@@ -1,4 +1,5 @@
 // A store that fills its disk still starts, serves, and gives room back.
+#include "platform/packed_entries.hpp"
 #include "storage/backups.hpp"
 #include "storage/rig.hpp"
 
@@ -7,7 +8,8 @@ namespace {
 
 using namespace storage;
 
-class StorageRoom : public testing::Test {
+// The parameter says whether entries come packed, as those of offline sessions do.
+class StorageRoom : public testing::TestWithParam<bool> {
  protected:
   void SetUp() override { boot(); }
 
@@ -66,8 +68,13 @@ class StorageRoom : public testing::Test {
     const auto add = [&](Buffer& records, Buffer& /*readings*/) {
       const record::MessageId id = ++last_id;
       record::append(records, record::Message{.id = id, .content = {.topic = "t", .rest = to_bytes(payload)}});
+      record::EntryPacker packed;
       for (record::OwnerId owner = 1; owner <= owners; ++owner) {
-        record::append(records, record::Enqueue{.owner = owner, .entry = ++last_id, .message = id, .size = size});
+        const record::Enqueue entry{.owner = owner, .entry = ++last_id, .message = id, .size = size};
+        GetParam() ? packed.add(entry) : record::append(records, entry);
+      }
+      if (GetParam()) {
+        record::append(records, record::Append{packed.bytes()});
       }
       record::append(records, record::Routed{id, 1, 1});
       ++messages;
@@ -134,10 +141,12 @@ class StorageRoom : public testing::Test {
   std::uint64_t longest_wal = 0;
 };
 
+INSTANTIATE_TEST_SUITE_P(Storage, StorageRoom, testing::Bool());
+
 // A quarter of the 92 MiB that this disk has for data.
 constexpr std::uint64_t reserve_of_small_disk = 23 * mib;
 
-TEST_F(StorageRoom, OneOfTwoSessionsThatFilledTheDiskEndsAtOnceAndTheOtherGetsItsQueue) {
+TEST_P(StorageRoom, OneOfTwoSessionsThatFilledTheDiskEndsAtOnceAndTheOtherGetsItsQueue) {
   fill_queues(2, 20'000);
   ASSERT_EQ(health(), StoreHealth::full) << rig->log;
   EXPECT_EQ(size_of(FileName::backup_a) + size_of(FileName::backup_b), 0);
@@ -158,7 +167,7 @@ TEST_F(StorageRoom, OneOfTwoSessionsThatFilledTheDiskEndsAtOnceAndTheOtherGetsIt
   EXPECT_LE(longest_wal, round_up(reserve_of_small_disk / 2, segment_bytes));
 }
 
-TEST_F(StorageRoom, RetainedMessagesThatFilledTheDiskCanBeDeletedInAnyOrder) {
+TEST_P(StorageRoom, RetainedMessagesThatFilledTheDiskCanBeDeletedInAnyOrder) {
   leave_free(36 * mib);
   const std::string payload(1100, 'r');
   fill([&](Buffer& records, Buffer& /*readings*/) {
@@ -177,7 +186,7 @@ TEST_F(StorageRoom, RetainedMessagesThatFilledTheDiskCanBeDeletedInAnyOrder) {
   expect_all_room_back();
 }
 
-TEST_F(StorageRoom, BroadcastsThatFilledTheDiskAreServedAndTheirSessionsEnd) {
+TEST_P(StorageRoom, BroadcastsThatFilledTheDiskAreServedAndTheirSessionsEnd) {
   config.storage.backup_interval_s = 0;
   boot();
   leave_free(16 * mib);
@@ -191,7 +200,7 @@ TEST_F(StorageRoom, BroadcastsThatFilledTheDiskAreServedAndTheirSessionsEnd) {
 }
 
 // The records of one frame change far more pages than there is room for, so they are committed a part at a time.
-TEST_F(StorageRoom, APowerCutInTheMiddleOfAFrameAppliesEachRecordOnce) {
+TEST_P(StorageRoom, APowerCutInTheMiddleOfAFrameAppliesEachRecordOnce) {
   fill_queues(2, 4000, 100);
   leave_free(8 * mib);
   Buffer records;
@@ -213,7 +222,7 @@ TEST_F(StorageRoom, APowerCutInTheMiddleOfAFrameAppliesEachRecordOnce) {
   EXPECT_EQ(drain(2), messages);
 }
 
-TEST_F(StorageRoom, CheckpointsGoOnWhileABackupIsMadeAndTheBackupIsSound) {
+TEST_P(StorageRoom, CheckpointsGoOnWhileABackupIsMadeAndTheBackupIsSound) {
   disk = std::make_unique<SimulatedDisk>();
   config.storage.backup_interval_s = 60;
   boot();
@@ -237,7 +246,7 @@ TEST_F(StorageRoom, CheckpointsGoOnWhileABackupIsMadeAndTheBackupIsSound) {
   EXPECT_EQ(drain(2), messages);
 }
 
-TEST_F(StorageRoom, TheTelemetryLogTakesHalfAtMostAndGivesWayToQueues) {
+TEST_P(StorageRoom, TheTelemetryLogTakesHalfAtMostAndGivesWayToQueues) {
   const std::string payload(50'000, 'f');
   const auto add = [&](Buffer& /*records*/, Buffer& readings) {
     record::append(readings, record::Reading{.at = rig->storage.now().stored(), .payload = to_bytes(payload)});
@@ -252,7 +261,7 @@ TEST_F(StorageRoom, TheTelemetryLogTakesHalfAtMostAndGivesWayToQueues) {
 }
 
 // As an earlier release left it: the WAL has taken all room for a transaction that never ended.
-TEST_F(StorageRoom, ADiskWithNoRoomAtAllStartsAndReplaysItsJournal) {
+TEST_P(StorageRoom, ADiskWithNoRoomAtAllStartsAndReplaysItsJournal) {
   fill_queues(2, 20'000, 100);
   rig->advance(1min);
   end_owners(1, 1);
@@ -266,7 +275,7 @@ TEST_F(StorageRoom, ADiskWithNoRoomAtAllStartsAndReplaysItsJournal) {
   expect_all_room_back();
 }
 
-TEST_F(StorageRoom, AMessageThatIsLargerThanTheRoomIsNeverAcknowledgedAndARestartGivesItUp) {
+TEST_P(StorageRoom, AMessageThatIsLargerThanTheRoomIsNeverAcknowledgedAndARestartGivesItUp) {
   fill_queues(1, 20'000, 2);
   leave_free(32 * mib);
   disk->after_write = nullptr;
@@ -285,7 +294,7 @@ TEST_F(StorageRoom, AMessageThatIsLargerThanTheRoomIsNeverAcknowledgedAndARestar
   expect_all_room_back();
 }
 
-TEST_F(StorageRoom, ASearchForExpiredMessagesGoesThroughALongQueueInSteps) {
+TEST_P(StorageRoom, ASearchForExpiredMessagesGoesThroughALongQueueInSteps) {
   fill_queues(1, 1, 40);
   Buffer records;
   record::append(records, record::Message{.id = ++last_id});

@@ -13,7 +13,7 @@ inline constexpr std::size_t text_bytes_max = 2048;
 inline constexpr std::uint64_t sleep_ns_max = 10'000'000'000;
 inline constexpr std::uint64_t no_deadline = INT64_MAX;
 inline constexpr std::size_t window_bytes = (1 << 20) + page_bytes;
-inline constexpr std::size_t worker_heap_bytes_max = 48 << 20;
+inline constexpr std::size_t worker_heap_bytes_max = std::size_t{1} << 30;
 
 // The broker owns the devices and the configuration. The worker sees only its own memory and the window.
 enum class Program : std::uint8_t { broker, worker };

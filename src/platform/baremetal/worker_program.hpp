@@ -13,12 +13,13 @@ class WorkerProgram final : public storage::WorkerLink {
   storage::Outcome<> restart() override;
   // A fresh worker only sleeps.
   void stop() override { std::ignore = restart(); }
-  [[nodiscard]] std::size_t memory_bytes() const override { return heap_.size(); }
+  [[nodiscard]] std::size_t memory_bytes() const override { return working_bytes_; }
   MutableBytes window() override;
   Turn exchange(Duration limit) override;
 
  private:
   Fibers& fibers_;
+  std::size_t working_bytes_ = 0;
   MutableBytes heap_;
   std::uint32_t faults_at_start_ = 0;
 };

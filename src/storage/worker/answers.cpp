@@ -9,6 +9,7 @@ constexpr std::size_t page_entries_max = 1024;
 constexpr std::size_t page_bytes_max = 512 * kib;
 constexpr std::size_t expired_entries_max = 4096;
 constexpr std::size_t scanned_entries_max = 32'768;  // In one call.
+constexpr std::size_t runs_read_max = 256;           // Likewise.
 
 // A row of `entries`.
 record::Entry entry_of(Sql::Row row) {
@@ -23,9 +24,6 @@ record::Entry entry_of(Sql::Row row) {
            .subscription_ids = row.bytes(8)},
           static_cast<mqtt::PacketId>(row.number(9))};
 }
-
-constexpr const char* waiting_entries =
-    "SELECT * FROM entries WHERE owner = ? AND id > ? AND id <= ? AND packet_id = 0 ORDER BY id";
 
 }  // namespace
 
@@ -77,7 +75,8 @@ void Answers::load() {
 }
 
 void Answers::load_owners() {
-  sql_.each("SELECT is_group, expiry_s, left_at, record FROM owners", [&](Sql::Row row) {
+  sql_.each("SELECT is_group, expiry_s, left_at, record, id FROM owners", [&](Sql::Row row) {
+    tails_.note_owner(row.number(4));
     if (row.number(0) != 0) {
       channel_.emit(decode<record::Group>(row.bytes(3)));
       return true;
@@ -135,22 +134,20 @@ void Answers::load_entries() {
     }
     return true;
   };
-  sql_.each("SELECT id FROM owners", [&](Sql::Row owner) {
-    sql_.each("SELECT * FROM entries WHERE owner = ? ORDER BY id", take, owner.number(0));
-    return true;
-  });
+  for (auto owner = sql_.number("SELECT owner FROM entries ORDER BY owner"); owner;
+       owner = sql_.number("SELECT owner FROM entries WHERE owner > ? ORDER BY owner", *owner)) {
+    if (exists(*owner)) {
+      sql_.each("SELECT * FROM entries WHERE owner = ? ORDER BY id", take, *owner);
+    }
+  }
   end_backlog();
+  tails_.visit_sums([&](const record::Backlog& sums) { channel_.emit(sums); });
 }
 
 void Answers::load_retained() {
-  Buffer content;
-  sql_.each("SELECT topic, pieces, content FROM retained", [&](Sql::Row row) {
-    emit_pieces(row.number(1));
-    content.drop_back(content.size());
-    fields::write(content.extend(fields::size_of(row.bytes(0))), row.bytes(0));
-    content.append(row.bytes(2));
-    channel_.emit(record::Retain{0, decode<record::Content>(content.bytes())});
-    return true;
+  retained_.for_each([&](Bytes content, std::uint64_t pieces) {
+    emit_pieces(pieces);
+    channel_.emit(record::Retain{0, decode<record::Content>(content)});
   });
 }
 
@@ -158,28 +155,54 @@ void Answers::load_unrouted() {
   sql_.each("SELECT message, publisher, purpose FROM unrouted ORDER BY serial", [&](Sql::Row row) {
     const record::MessageId id = row.number(0);
     emit_with_message(id, record::Message{id, row.number(1), {}, static_cast<record::Purpose>(row.number(2))});
-    const auto emit_given = [&](Sql::Row given) {
-      channel_.emit(record::Given{id, given.number(0)});
+    std::unordered_set<record::OwnerId> given;
+    const auto emit_given = [&](Sql::Row list) {
+      record::OwnerId owner = 0;
+      for (varint::Reader in(list.bytes(0)); !in.empty();) {
+        if (given.insert(owner = varint::after_step(owner, in.next())).second) {
+          channel_.emit(record::Given{id, owner});
+        }
+      }
       return true;
     };
-    sql_.each("SELECT owner FROM given WHERE message = ?", emit_given, id);
+    sql_.each("SELECT list FROM recipients WHERE message = ?", emit_given, id);
     return true;
   });
+}
+
+template <typename Visit>
+void Answers::for_each_waiting(const query::Range& range, bool with_tails, Visit visit) {
+  if (!exists(range.owner)) {
+    return;
+  }
+  QueueTails::Cursor cursor{range.owner, range.after};
+  const record::Enqueue* in_tail = with_tails ? tails_.next(cursor) : nullptr;
+  bool goes_on = true;
+  const auto visit_tail_up_to = [&](record::EntryId last) {
+    while (goes_on && in_tail != nullptr && in_tail->entry <= last) {
+      goes_on = visit(*in_tail, cursor.runs_read);
+      in_tail = goes_on && in_tail->entry < range.last ? tails_.next(cursor) : nullptr;
+    }
+    return goes_on;
+  };
+  const auto visit_row = [&](Sql::Row row) {
+    return goes_on = visit_tail_up_to(row.number(1)) && visit(entry_of(row).queued, cursor.runs_read);
+  };
+  sql_.each("SELECT * FROM entries WHERE owner = ? AND id > ? AND id <= ? AND packet_id = 0 ORDER BY id", visit_row,
+            range.owner, range.after, range.last);
+  visit_tail_up_to(range.last);
 }
 
 void Answers::answer(const query::Page& page) {
   std::size_t count = 0;
   std::size_t bytes = 0;
-  const auto emit = [&](Sql::Row row) {
-    const record::Entry entry = entry_of(row);
-    emit_with_message(entry.queued.message, record::Body{entry.queued.message});
-    channel_.emit(entry);
-    bytes += entry.queued.size + entry.queued.subscription_ids.size();
-    return ++count < page_entries_max && bytes < page_bytes_max;
-  };
-  if (exists(page.range.owner)) {
-    sql_.each(waiting_entries, emit, page.range.owner, page.range.after, page.range.last);
-  }
+  for_each_waiting(page.range, true, [&](const record::Enqueue& entry, std::size_t runs_read) {
+    emit_with_message(entry.message, record::Body{entry.message});
+    channel_.emit(record::Entry{entry});
+    tails_.note_fetched(key_of(entry));
+    bytes += entry.size + entry.subscription_ids.size();
+    return ++count < page_entries_max && bytes < page_bytes_max && runs_read < runs_read_max;
+  });
 }
 
 protocol::Scan Answers::answer(const query::Expired& expired) {
@@ -187,22 +210,19 @@ protocol::Scan Answers::answer(const query::Expired& expired) {
   std::size_t scanned = 0;
   protocol::Scan scan;
   StoredTime& next = scan.next_expiry;
-  const auto emit = [&](Sql::Row row) {
-    const StoredTime at = row.number(5);
+  const auto emit = [&](record::Enqueue entry, std::size_t /*runs_read*/) {
+    const StoredTime at = entry.expires_at;
     const bool has_expired = at != 0 && at < expired.now;
     if (has_expired && ++count <= expired_entries_max) {
-      record::Entry entry = entry_of(row);
-      entry.queued.subscription_ids = {};
-      channel_.emit(entry);
+      entry.subscription_ids = {};
+      channel_.emit(record::Entry{entry});
     } else if (at != 0 && (next == 0 || at < next)) {
       next = at;
     }
-    scan.paused_after = ++scanned == scanned_entries_max && count <= expired_entries_max ? row.number(1) : 0;
+    scan.paused_after = ++scanned == scanned_entries_max && count <= expired_entries_max ? entry.entry : 0;
     return count <= expired_entries_max && scan.paused_after == 0;
   };
-  if (exists(expired.range.owner)) {
-    sql_.each(waiting_entries, emit, expired.range.owner, expired.range.after, expired.range.last);
-  }
+  for_each_waiting(expired.range, tails_.may_expire(expired.range.owner), emit);
   return scan;
 }
 

@@ -1,13 +1,15 @@
 // Reads the tables, and emits what they hold as records.
 #pragma once
 #include "storage/worker/channel.hpp"
-#include "storage/worker/sql.hpp"
+#include "storage/worker/queue_tails.hpp"
+#include "storage/worker/retained_log.hpp"
 
 namespace ternmq::storage::worker {
 
 class Answers : Pinned {
  public:
-  Answers(Sql& sql, Channel& channel) : sql_(sql), channel_(channel) {}
+  Answers(Sql& sql, QueueTails& tails, RetainedLog& retained, Channel& channel)
+      : sql_(sql), tails_(tails), retained_(retained), channel_(channel) {}
 
   // As StoredState has it.
   void load();
@@ -19,6 +21,9 @@ class Answers : Pinned {
   template <typename T>
   T decode(Bytes bytes);
   [[nodiscard]] bool exists(record::OwnerId owner);
+  // In order, from the table and the tails, for as long as `visit` returns true. It also gets how many runs were read.
+  template <typename Visit>
+  void for_each_waiting(const query::Range& range, bool with_tails, Visit visit);
   void load_owners();
   void load_entries();
   void load_retained();
@@ -28,6 +33,8 @@ class Answers : Pinned {
   void emit_with_message(record::MessageId id, Record record);
 
   Sql& sql_;
+  QueueTails& tails_;
+  RetainedLog& retained_;
   Channel& channel_;
 };
 

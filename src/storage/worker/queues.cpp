@@ -8,6 +8,7 @@ namespace ternmq::storage::worker {
 namespace {
 
 constexpr std::size_t overhead_bytes = 160;
+constexpr std::uint64_t id_step = 64;  // Between two messages of one shard.
 // A row that comes or goes can make SQLite share out its page's rows among three.
 constexpr std::size_t row_change_bytes = 3 * block_bytes;
 
@@ -24,7 +25,16 @@ std::vector<const typename Map::value_type*> sorted(const Map& map, Key key) {
 
 }  // namespace
 
-void Queues::open() { has_ended_owners_ = sql_.number("SELECT 1 FROM ended").has_value(); }
+void Queues::open() {
+  has_ended_owners_ = sql_.number("SELECT 1 FROM ended").has_value();
+  if (sql_.has_table("given") && sql_.number("SELECT 1 FROM given")) {  // Formats 1 and 2 had a row for each owner.
+    sql_.each("SELECT message, owner FROM given", [&](Sql::Row row) {
+      note_given(row.number(0), row.number(1));
+      return true;
+    });
+    sql_.run("DELETE FROM given");
+  }
+}
 
 void Queues::add(const record::Message& message, std::uint64_t pieces) {
   std::string content(fields::size_of(message.content), '\0');
@@ -35,9 +45,7 @@ void Queues::add(const record::Message& message, std::uint64_t pieces) {
 
 void Queues::drop_if_unused(Messages::iterator message) {
   if (message->second.is_routed && message->second.entries == 0) {
-    if (message->second.pieces != 0) {
-      sql_.run("DELETE FROM pieces WHERE body = ?", message->second.pieces);
-    }
+    pieces_.drop(message->second.pieces);
     bytes_ -= overhead_bytes + message->second.content.size();
     messages_.erase(message);
   }
@@ -46,33 +54,49 @@ void Queues::drop_if_unused(Messages::iterator message) {
 bool Queues::route(record::MessageId id) {
   if (const auto message = messages_.find(id); message != messages_.end()) {
     const bool was_routed = std::exchange(message->second.is_routed, true);
-    message->second.given = {};
+    bytes_ -= std::exchange(message->second.given, {}).list.size();
     drop_if_unused(message);
     return !was_routed;
   }
   if (!sql_.run("DELETE FROM unrouted WHERE message = ?", id)) {
     return false;
   }
-  sql_.run("DELETE FROM given WHERE message = ?", id);
+  given_.erase(id);
+  sql_.run("DELETE FROM recipients WHERE message = ?", id);
   release(id, sql_.number("SELECT length(content) FROM messages WHERE id = ?", id).value_or(0));
   return true;
 }
 
 void Queues::note_given(record::MessageId id, record::OwnerId owner) {
-  if (const auto message = messages_.find(id); message != messages_.end()) {
-    message->second.given.push_back(owner);
-  } else if (id != 0) {
-    sql_.run("INSERT OR IGNORE INTO given SELECT message, ?2 FROM unrouted WHERE message = ?1", id, owner);
+  const auto message = messages_.find(id);
+  if (message != messages_.end() ? !message->second.is_routed : id != 0) {
+    Recipients& given = message != messages_.end() ? message->second.given : given_[id];
+    const std::size_t before = given.list.size();
+    given.add(owner);
+    bytes_ += given.list.size() - before + (before == 0 && message == messages_.end() ? overhead_bytes : 0);
   }
 }
 
-// A new count can make SQLite write the whole row anew. Deleting pieces changes a page for each.
-void Queues::change_references(record::MessageId id, std::uint64_t size, int by) {
-  const auto [change, is_new] = changed_references_.try_emplace(id, 0);
-  change->second += by;
-  if (is_new) {
-    bytes_ += overhead_bytes;
-    scattered_bytes_ += block_bytes + std::min<std::uint64_t>(size, record::bytes_max) + size / 16;
+bool Queues::has_message(record::MessageId id) {
+  return messages_.contains(id) || sql_.number("SELECT 1 FROM messages WHERE id = ?", id);
+}
+
+// A new count can make SQLite write the whole row anew.
+void Queues::change_references(record::MessageId id, std::uint64_t size, std::int64_t by) {
+  if (const auto message = messages_.find(id); message != messages_.end()) {
+    message->second.entries += by;
+    drop_if_unused(message);
+  } else if (id != 0) {
+    const auto [change, is_new] = changed_references_.try_emplace(id, 0);
+    if (is_new) {
+      bytes_ += overhead_bytes;
+      scattered_bytes_ += block_bytes + std::min<std::uint64_t>(size, record::bytes_max);
+    }
+    if ((change->second += by) == 0) {
+      bytes_ -= overhead_bytes;
+      scattered_bytes_ -= std::min(scattered_bytes_, block_bytes + std::min<std::uint64_t>(size, record::bytes_max));
+      changed_references_.erase(change);
+    }
   }
 }
 
@@ -87,33 +111,47 @@ bool Queues::release_stored(record::OwnerId owner, record::EntryId id) {
   return exists;
 }
 
-void Queues::release(record::MessageId id, std::uint64_t size) {
-  if (const auto message = messages_.find(id); message != messages_.end()) {
-    --message->second.entries;
-    drop_if_unused(message);
-  } else if (id != 0) {
-    change_references(id, size, -1);
-  }
-}
-
-void Queues::add(const record::Enqueue& entry) {
-  if (const auto message = messages_.find(entry.message); message != messages_.end()) {
-    ++message->second.entries;
-  } else if (sql_.number("SELECT 1 FROM messages WHERE id = ?", entry.message)) {
-    change_references(entry.message, entry.size, 1);
-  } else {
-    return;
-  }
-  note_given(entry.message, entry.owner);
+void Queues::keep(const record::Enqueue& entry) {
   bytes_ += overhead_bytes + entry.subscription_ids.size();
   scattered_bytes_ += owners_.insert(entry.owner).second ? row_change_bytes : 0;
-  Entry& kept = entries_[entry.entry] = {entry, std::string(to_text(entry.subscription_ids))};
+  Entry& kept = entries_[key_of(entry)] = {entry, std::string(to_text(entry.subscription_ids))};
   kept.queued.subscription_ids = {};
 }
 
+void Queues::add(const record::Enqueue& entry) {
+  if (has_message(entry.message)) {
+    change_references(entry.message, entry.size, 1);
+    note_given(entry.message, entry.owner);
+    keep(entry);
+  }
+}
+
+std::size_t Queues::add(const record::Append& append) {
+  record::EntryUnpacker unpacker(append.entries);
+  std::optional<record::MessageId> known;
+  std::size_t count = 0;
+  for (const record::Enqueue* entry = nullptr; (entry = unpacker.next()) != nullptr; ++count) {
+    known = known == entry->message || has_message(entry->message) ? std::optional{entry->message} : std::nullopt;
+    if (known && tails_.add(*entry)) {
+      highest_entry_ = std::max(highest_entry_, entry->entry);
+      change_references(entry->message, entry->size, 1);
+      note_given(entry->message, entry->owner);
+    }
+  }
+  return count;
+}
+
 Queues::Entries::iterator Queues::find(record::OwnerId owner, record::EntryId id) {
-  const auto found = entries_.find(id);
-  return found != entries_.end() && found->second.queued.owner == owner ? found : entries_.end();
+  if (const auto found = entries_.find({owner, id}); found != entries_.end()) {
+    return found;
+  }
+  tails_.take({owner, id}, [this](const record::Enqueue& entry, bool has_reference) {
+    if (!has_reference) {
+      change_references(entry.message, entry.size, 1);
+    }
+    keep(entry);
+  });
+  return entries_.find({owner, id});
 }
 
 void Queues::change(const record::Sent& sent) {
@@ -146,9 +184,20 @@ void Queues::change(const record::Finish& finish) {
 
 void Queues::end(record::OwnerId owner) {
   has_ended_owners_ |= sql_.run("INSERT OR IGNORE INTO ended SELECT owner FROM entries WHERE owner = ? LIMIT 1", owner);
+  tails_.end(owner);
 }
 
 std::size_t Queues::sweep_some() {
+  if (!releases_.has_rows()) {
+    return sweep_ended();
+  }
+  return 1 + releases_.take_some([this](const Releases::Release& it) {
+    change_references(it.message, it.size, -std::int64_t{it.count});
+    return !is_heavy();
+  });
+}
+
+std::size_t Queues::sweep_ended() {
   const std::optional<record::OwnerId> owner = sql_.number("SELECT owner FROM ended");
   if (!owner) {
     has_ended_owners_ = false;
@@ -194,34 +243,46 @@ void Queues::write_messages() {
              message.pieces, std::string_view(message.content));
     if (!message.is_routed) {
       sql_.run("INSERT OR REPLACE INTO unrouted VALUES (NULL, ?, ?, ?)", id, message.publisher, message.purpose);
-      for (const record::OwnerId owner : message.given) {
-        sql_.run("INSERT OR IGNORE INTO given VALUES (?, ?)", id, owner);
-      }
+      write_given(id, message.given);
     }
+  }
+  for (const auto& [id, given] : given_) {
+    write_given(id, given);
+  }
+}
+
+void Queues::write_given(record::MessageId id, const Recipients& given) {
+  if (!given.list.empty()) {
+    sql_.run("INSERT INTO recipients SELECT message, ?2 FROM unrouted WHERE message = ?1", id, given.list.bytes());
   }
 }
 
 void Queues::write_out() {
   write_entries();
   write_messages();
+  record::MessageId last = 0;
   for (const auto& [id, change] : changed_references_) {
     std::int64_t references = 0;
     std::uint64_t pieces = 0;
     const auto take = [&](Sql::Row row) {
       references = static_cast<std::int64_t>(row.number(0));
       pieces = row.number(1);
+      // Neighbours share a page.
+      const std::uint64_t between = std::clamp<std::uint64_t>((id - std::exchange(last, id)) / id_step, 1, block_bytes);
+      deleted_bytes_ += std::min<std::uint64_t>(between * row.number(2), block_bytes);
       return false;
     };
-    sql_.each("SELECT refs, pieces FROM messages WHERE id = ?", take, id);
+    sql_.each("SELECT refs, pieces, length(content) FROM messages WHERE id = ?", take, id);
     if (references + change > 0) {
       sql_.run("UPDATE messages SET refs = ?2 WHERE id = ?1", id, references + change);
-    } else if (sql_.run("DELETE FROM messages WHERE id = ?", id) && pieces != 0) {
-      sql_.run("DELETE FROM pieces WHERE body = ?", pieces);
+    } else if (sql_.run("DELETE FROM messages WHERE id = ?", id)) {
+      pieces_.drop(pieces);
     }
   }
   entries_.clear();
   messages_.clear();
   changed_references_.clear();
+  given_.clear();
   owners_.clear();
   bytes_ = 0;
   scattered_bytes_ = 0;

@@ -5,14 +5,16 @@
 #include <vector>
 
 #include "platform/records.hpp"
-#include "storage/worker/sql.hpp"
+#include "storage/worker/piece_table.hpp"
+#include "storage/worker/queue_tails.hpp"
 
 namespace ternmq::storage::worker {
 
-// `pieces` is the key of a body's start in the table of that name, or 0.
+// An entry of an `Append` stays in the tails until a record names it. Then it is here, like one of an `Enqueue`.
 class Queues : Pinned {
  public:
-  Queues(Sql& sql, std::size_t bytes_max) : sql_(sql), bytes_max_(bytes_max) {}
+  Queues(Sql& sql, PieceTable& pieces, Releases& releases, QueueTails& tails, std::size_t bytes_max)
+      : sql_(sql), pieces_(pieces), releases_(releases), tails_(tails), bytes_max_(bytes_max) {}
 
   void open();
   void set_slice(std::uint64_t bytes) { slice_ = bytes; }
@@ -23,23 +25,39 @@ class Queues : Pinned {
   bool route(record::MessageId id);
   void note_given(record::MessageId id, record::OwnerId owner);
   void add(const record::Enqueue& entry);
+  // Returns how many entries it has.
+  std::size_t add(const record::Append& append);
   void change(const record::Sent& sent);
   void change(const record::Released& released);
   void change(const record::Finish& finish);
   // Its row in `owners` is gone, which takes care of the entries in memory. Those in the table are left to the sweep.
   void end(record::OwnerId owner);
-  [[nodiscard]] bool has_ended_owners() const { return has_ended_owners_; }
+  [[nodiscard]] bool must_sweep() const { return has_ended_owners_ || releases_.has_rows(); }
   // Returns the work that it did, in rows.
   std::size_t sweep_some();
 
   void write_out();
+  void begin_transaction() { deleted_bytes_ = 0; }
+  // About how much of the messages' table this transaction has changed by deleting.
+  [[nodiscard]] std::uint64_t deleted_bytes() const { return deleted_bytes_; }
+  [[nodiscard]] record::EntryId highest_appended() const { return highest_entry_; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
-  // It has its share of memory, or writing it out could change a slice of pages.
+  // It has its share of memory, or writing it out would take long, or could change a slice of pages.
   [[nodiscard]] bool is_heavy() const {
-    return bytes_ > bytes_max_ || 2 * bytes_ + std::min(scattered_bytes_, database_bytes_) > slice_;
+    return bytes_ > bytes_max_ || messages_.size() + entries_.size() + 8 * changed_references_.size() > rows_max ||
+           2 * bytes_ + std::min(scattered_bytes_, database_bytes_) > slice_;
   }
 
  private:
+  static constexpr std::size_t rows_max = 16'384;
+
+  // Owners, each as a step from the one before.
+  struct Recipients {
+    Buffer list;
+    record::OwnerId last = 0;
+
+    void add(record::OwnerId owner) { varint::append(list, varint::step_between(std::exchange(last, owner), owner)); }
+  };
   struct Message {
     std::string content;
     std::uint64_t pieces = 0;
@@ -47,8 +65,8 @@ class Queues : Pinned {
     record::OwnerId publisher = 0;
     record::Purpose purpose{};
     bool is_routed = false;
-    std::uint32_t entries = 0;
-    std::vector<record::OwnerId> given;
+    std::int64_t entries = 0;
+    Recipients given;
   };
   struct Entry {
     record::Enqueue queued;  // Without its identifiers.
@@ -56,11 +74,19 @@ class Queues : Pinned {
     mqtt::PacketId packet_id{};
   };
   using Messages = std::unordered_map<record::MessageId, Message>;
-  using Entries = std::unordered_map<record::EntryId, Entry>;
+  struct KeyHash {
+    std::size_t operator()(const EntryKey& key) const noexcept { return key.first * 0x9E3779B97F4A7C15 + key.second; }
+  };
+  using Entries = std::unordered_map<EntryKey, Entry, KeyHash>;
 
+  // Among those in memory, which it joins if it is in the tails.
   [[nodiscard]] Entries::iterator find(record::OwnerId owner, record::EntryId id);
-  void release(record::MessageId id, std::uint64_t size);
-  void change_references(record::MessageId id, std::uint64_t size, int by);
+  void keep(const record::Enqueue& entry);
+  [[nodiscard]] bool has_message(record::MessageId id);
+  void change_references(record::MessageId id, std::uint64_t size, std::int64_t by);
+  void release(record::MessageId id, std::uint64_t size) { change_references(id, size, -1); }
+  std::size_t sweep_ended();
+  void write_given(record::MessageId id, const Recipients& given);
   // Releases the message of an entry in the table. False if there is no such entry.
   bool release_stored(record::OwnerId owner, record::EntryId id);
   void drop_if_unused(Messages::iterator message);
@@ -68,15 +94,21 @@ class Queues : Pinned {
   void write_messages();
 
   Sql& sql_;
+  PieceTable& pieces_;
+  Releases& releases_;
+  QueueTails& tails_;
   std::size_t bytes_max_;
   Messages messages_;
   Entries entries_;
   std::map<record::MessageId, std::int64_t> changed_references_;  // Of messages that are in the table.
+  std::map<record::MessageId, Recipients> given_;                 // Likewise.
+  record::EntryId highest_entry_ = 0;
   std::uint64_t last_serial_ = 0;
   std::size_t bytes_ = 0;
   std::unordered_set<record::OwnerId> owners_;  // That were given an entry since the last write.
   std::uint64_t scattered_bytes_ = 0;           // The most that writing out changes of pages that exist.
   std::uint64_t database_bytes_ = 0;
+  std::uint64_t deleted_bytes_ = 0;
   std::uint64_t slice_ = 0;
   bool has_ended_owners_ = false;
 };

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "base/fields.hpp"
 #include "base/pinned.hpp"
@@ -56,6 +57,24 @@ class Sql : Pinned {
     std::optional<std::uint64_t> found;
     each(text, [&](Row row) { return !(found = row.number(0)); }, values...);
     return found;
+  }
+
+  // The first column of the first row. False, and no bytes, if there is none.
+  template <typename... Values>
+  bool copy(const char* text, std::vector<std::uint8_t>& out, const Values&... values) {
+    bool is_found = false;
+    const auto take = [&](Row row) {
+      const Bytes bytes = row.bytes(0);
+      out.assign(bytes.begin(), bytes.end());
+      return !(is_found = true);
+    };
+    out.clear();
+    each(text, take, values...);
+    return is_found;
+  }
+
+  [[nodiscard]] bool has_table(std::string_view name) {
+    return number("SELECT 1 FROM sqlite_schema WHERE name = CAST(? AS TEXT)", name).has_value();
   }
 
   struct Failure {

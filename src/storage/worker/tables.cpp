@@ -19,20 +19,27 @@ constexpr const char* schema = R"(
                               PRIMARY KEY (owner, filter)) WITHOUT ROWID;
   CREATE TABLE wills (owner INTEGER PRIMARY KEY, pieces, record);
   CREATE TABLE received (owner, packet_id, PRIMARY KEY (owner, packet_id)) WITHOUT ROWID;
-  CREATE TABLE retained (topic PRIMARY KEY, pieces, content) WITHOUT ROWID;
   CREATE TABLE messages (id INTEGER PRIMARY KEY, refs, pieces, content);
   CREATE TABLE unrouted (serial INTEGER PRIMARY KEY, message UNIQUE, publisher, purpose);
-  CREATE TABLE given (message, owner, PRIMARY KEY (message, owner)) WITHOUT ROWID;
   CREATE TABLE entries (owner, id, message, size, payload_size, expires_at, qos, retain, subscription_ids, packet_id,
                         PRIMARY KEY (owner, id)) WITHOUT ROWID;
   CREATE TABLE pieces (body, start, bytes, UNIQUE (body, start));
   COMMIT;
 )";
 
-// A database of format 1 gains these with its next commit.
-constexpr const char* tables_of_format_2 = R"(
+// A database of an earlier format gains these with its next commit.
+constexpr const char* later_tables = R"(
   CREATE TABLE IF NOT EXISTS ended (owner INTEGER PRIMARY KEY);
   CREATE TABLE IF NOT EXISTS partial (id INTEGER PRIMARY KEY, within);
+  CREATE TABLE IF NOT EXISTS dropped_pieces (body INTEGER PRIMARY KEY);
+  CREATE TABLE IF NOT EXISTS recipients (message, list);
+  CREATE INDEX IF NOT EXISTS recipients_by_message ON recipients (message);
+  CREATE TABLE IF NOT EXISTS retained_log (id INTEGER PRIMARY KEY, bytes);
+  CREATE TABLE IF NOT EXISTS runs (position INTEGER PRIMARY KEY, first_block, blocks, bytes, weight, garbage, is_estimate);
+  CREATE TABLE IF NOT EXISTS runs_state (id INTEGER PRIMARY KEY, next_position, in_snapshot, first_head_row);
+  CREATE TABLE IF NOT EXISTS blocks (id INTEGER PRIMARY KEY, entries);
+  CREATE TABLE IF NOT EXISTS heads (id INTEGER PRIMARY KEY, list);
+  CREATE TABLE IF NOT EXISTS releases (id INTEGER PRIMARY KEY, list);
 )";
 
 // The journal has all that a lost transaction had, so only a checkpoint flushes.
@@ -44,7 +51,9 @@ constexpr const char* settings = R"(
   PRAGMA cell_size_check = ON;
 )";
 
-constexpr std::size_t swept_rows_max = 4096;  // In one call.
+// Work is counted in packed entries. A call ends after about 10 ms of it.
+constexpr std::size_t row_work = 16;
+constexpr std::size_t call_work_max = 4096 * row_work;
 
 }  // namespace
 
@@ -57,19 +66,23 @@ protocol::Progress Tables::open(bool is_new) {
   }
   sql_.run_script(settings);
   std::optional<protocol::Progress> progress;
+  PieceTable::Unclaimed unclaimed;
   sql_.each("SELECT * FROM progress", [&](Sql::Row row) {
     progress = {row.number(0), row.number(1)};
     highest_id_ = row.number(2);
-    open_pieces_ = row.number(3);
-    open_size_ = row.number(4);
+    unclaimed = {row.number(3), row.number(4)};
     return false;
   });
   if (!progress) {
     sql_.fail({"the table progress is empty", true});
   }
   begin_next_transaction();
-  sql_.run_script(tables_of_format_2);
+  sql_.run_script(later_tables);
+  pieces_.open(unclaimed);
+  releases_.open();
+  tails_.open();
   queues_.open();
+  retained_.open();
   protocol::Progress found = progress.value_or(protocol::Progress{});
   found.within = static_cast<std::uint32_t>(sql_.number("SELECT within FROM partial").value_or(0));
   return found;
@@ -77,7 +90,8 @@ protocol::Progress Tables::open(bool is_new) {
 
 void Tables::begin_next_transaction() {
   sql_.run("BEGIN");
-  wal_written_before_ = wal_written_bytes_;
+  wal_written_before_ = vfs_.wal_written_bytes;
+  queues_.begin_transaction();
 }
 
 void Tables::set_slice(std::uint64_t bytes) {
@@ -85,15 +99,18 @@ void Tables::set_slice(std::uint64_t bytes) {
     cache_bytes_ = std::min<std::uint64_t>(memory_bytes_ / 4, bytes / 2);
     sql_.run_script(("PRAGMA cache_size = " + std::to_string(cache_bytes_ / block_bytes)).c_str());
     queues_.set_slice(bytes);
+    tails_.set_slice(bytes);
   }
 }
 
 void Tables::commit(const protocol::Progress& progress) {
   queues_.write_out();
+  tails_.write_out();
+  retained_.write_out();
   sql_.run(
       "UPDATE progress SET (applied, readings_from, highest_id, open_pieces, open_size) = "
       "(?, ?, ?, ?, ?)",
-      progress.applied, progress.readings_from, highest_id_, open_pieces_, open_size_);
+      progress.applied, progress.readings_from, highest_id(), pieces_.unclaimed().key, pieces_.unclaimed().size);
   sql_.run("INSERT OR REPLACE INTO partial VALUES (0, ?)", progress.within);
   sql_.run("COMMIT");
   begin_next_transaction();
@@ -116,19 +133,41 @@ protocol::Usage Tables::usage(std::size_t taken_bytes) {
   queues_.set_database_bytes(pages * block_bytes);
   return {.pages = static_cast<std::uint32_t>(pages),
           .free_pages = static_cast<std::uint32_t>(free_pages),
-          .waiting_bytes = static_cast<std::uint32_t>(queues_.bytes()),
+          .waiting_bytes = static_cast<std::uint32_t>(queues_.bytes() + tails_.waiting_bytes()),
           .taken_bytes = static_cast<std::uint32_t>(taken_bytes),
           .must_commit = must_commit(),
-          .must_sweep = queues_.has_ended_owners()};
+          .must_sweep = must_sweep(),
+          .has_garbage = retained_.has_garbage() || tails_.has_garbage(),
+          .has_estimate = tails_.has_estimate()};
 }
 
-void Tables::sweep() {
-  for (std::size_t rows = 0; rows < swept_rows_max && queues_.has_ended_owners() && !must_commit();) {
-    rows += queues_.sweep_some();
+void Tables::sweep(protocol::Sweep sweep) {
+  if (sweep.recounts) {
+    tails_.recount_one();
+  }
+  for (std::size_t work = 0, more = 1; work < call_work_max && more != 0 && !must_commit() && !sql_.failure();
+       work += more) {
+    more = sweep_some(sweep.needs_room);
     if (queues_.is_heavy()) {
       queues_.write_out();
     }
   }
+}
+
+// What frees pages comes before what finds more to free.
+std::size_t Tables::sweep_some(bool needs_room) {
+  if (pieces_.must_sweep()) {
+    pieces_.sweep_some();
+    return 64 * row_work;
+  }
+  if (queues_.must_sweep()) {
+    return queues_.sweep_some() * row_work;
+  }
+  if (tails_.must_sweep() || (needs_room && tails_.has_garbage())) {
+    return tails_.sweep_some() + row_work;
+  }
+  return retained_.must_sweep() || (needs_room && retained_.has_garbage()) ? retained_.sweep_some() * 4 + 8 * row_work
+                                                                           : 0;
 }
 
 void Tables::verify() {
@@ -154,49 +193,26 @@ bool Tables::apply_one_of(const record::Raw& raw) {
 std::size_t Tables::apply(Bytes records) {
   using namespace record;
   const std::size_t size = records.size();
+  work_ = 0;
   while (const auto raw = record::take(records)) {
-    if (!apply_one_of<Message, Enqueue, Sent, Finish, Routed, Released, Received, Completed, Retain, Unretain, Piece,
-                      Session, Left, Group, End, Subscribe, Unsubscribe, Scanned, Will, WillGone, Claim>(*raw)) {
+    if (!apply_one_of<Message, Enqueue, Append, Sent, Finish, Routed, Released, Received, Completed, Retain, Unretain,
+                      Piece, Session, Left, Group, End, Subscribe, Unsubscribe, Scanned, Will, WillGone, Claim>(*raw)) {
       sql_.fail({"the journal has a record that this version does not know"});
     }
-    if (raw->kind != Kind::piece && open_pieces_ != 0) {
-      drop_pieces(std::exchange(open_pieces_, 0));
+    if (raw->kind != Kind::piece) {
+      pieces_.drop_unclaimed();
     }
     if (queues_.is_heavy()) {
       queues_.write_out();
     }
-    if (must_commit()) {
+    if ((work_ += row_work / 2) >= call_work_max || must_commit()) {
       return size - records.size();
     }
   }
   return size;
 }
 
-void Tables::drop_pieces(std::optional<std::uint64_t> key) {
-  if (key.value_or(0) != 0) {
-    sql_.run("DELETE FROM pieces WHERE body = ?", *key);
-  }
-}
-
-std::optional<std::uint64_t> Tables::take_pieces(const record::Content& content) {
-  if (content.earlier_size == 0) {
-    return 0;
-  }
-  return open_pieces_ != 0 && open_size_ == content.earlier_size ? std::optional{std::exchange(open_pieces_, 0)}
-                                                                 : std::nullopt;
-}
-
-void Tables::apply(const record::Piece& piece, Bytes /*body*/) {
-  if (piece.offset == 0) {
-    drop_pieces(open_pieces_);
-    open_pieces_ = sql_.number("SELECT max(body) FROM pieces").value_or(0) + 1;
-    open_size_ = 0;
-  }
-  if (open_pieces_ != 0 && piece.offset == open_size_) {
-    sql_.run("INSERT OR REPLACE INTO pieces VALUES (?, ?, ?)", open_pieces_, piece.offset, piece.bytes);
-    open_size_ += piece.bytes.size();
-  }
-}
+void Tables::apply(const record::Piece& piece, Bytes /*body*/) { pieces_.add(piece); }
 
 void Tables::apply(const record::Session& session, Bytes body) {
   note_id(session.owner);
@@ -237,22 +253,22 @@ void Tables::apply(const record::Scanned& scanned, Bytes /*body*/) {
 
 void Tables::apply(const record::Will& will, Bytes body) {
   apply(record::WillGone{will.owner}, body);
-  const auto pieces = take_pieces(will.content);
+  const auto pieces = pieces_.claim(will.content);
   if (pieces && !sql_.run("INSERT INTO wills SELECT id, ?2, ?3 FROM owners WHERE id = ?1", will.owner, *pieces, body)) {
-    drop_pieces(pieces);
+    pieces_.drop(*pieces);
   }
 }
 
 void Tables::apply(const record::WillGone& gone, Bytes /*body*/) {
   if (const auto pieces = sql_.number("SELECT pieces FROM wills WHERE owner = ?", gone.owner)) {
-    drop_pieces(pieces);
+    pieces_.drop(*pieces);
     sql_.run("DELETE FROM wills WHERE owner = ?", gone.owner);
   }
 }
 
 void Tables::apply(const record::Message& message, Bytes body) {
   note_id(message.id);
-  if (const auto pieces = take_pieces(message.content)) {
+  if (const auto pieces = pieces_.claim(message.content)) {
     queues_.add(message, *pieces);
   }
   if (message.packet_id != mqtt::PacketId{}) {
@@ -276,6 +292,8 @@ void Tables::apply(const record::Enqueue& entry, Bytes /*body*/) {
   queues_.add(entry);
 }
 
+void Tables::apply(const record::Append& append, Bytes /*body*/) { work_ += 2 * queues_.add(append); }
+
 void Tables::apply(const record::Claim& claim, Bytes body) {
   apply(claim.members, body);
   queues_.change(claim.groups);
@@ -290,25 +308,18 @@ void Tables::apply(const record::Completed& completed, Bytes /*body*/) {
   sql_.run("DELETE FROM received WHERE owner = ? AND packet_id = ?", completed.owner, completed.packet_id);
 }
 
-void Tables::apply(const record::Retain& retain, Bytes body) {
-  const auto pieces = take_pieces(retain.content);
-  if (!pieces) {
-    apply(record::Unretain{retain.message, retain.content.topic}, body);
-    return;
-  }
+void Tables::apply(const record::Retain& retain, Bytes /*body*/) {
   queues_.note_given(retain.message, 0);
-  drop_pieces(sql_.number("SELECT pieces FROM retained WHERE topic = ?", retain.content.topic));
-  // The topic is the key, and is not kept twice.
-  sql_.run("INSERT OR REPLACE INTO retained VALUES (?, ?, ?)", retain.content.topic, *pieces,
-           body.subspan(sizeof(retain.message) + fields::size_of(retain.content.topic)));
+  if (const auto pieces = pieces_.claim(retain.content)) {
+    retained_.set(retain.content, *pieces);
+  } else {
+    retained_.erase(retain.content.topic);
+  }
 }
 
 void Tables::apply(const record::Unretain& unretain, Bytes /*body*/) {
   queues_.note_given(unretain.message, 0);
-  if (const auto pieces = sql_.number("SELECT pieces FROM retained WHERE topic = ?", unretain.topic)) {
-    drop_pieces(pieces);
-    sql_.run("DELETE FROM retained WHERE topic = ?", unretain.topic);
-  }
+  retained_.erase(unretain.topic);
 }
 
 }  // namespace ternmq::storage::worker

@@ -1,37 +1,48 @@
 // The database's tables, and what each of the journal's records does to them.
 #pragma once
 #include "storage/worker/queues.hpp"
+#include "storage/worker/retained_log.hpp"
+#include "storage/worker/vfs.hpp"
 #include "storage/worker_protocol.hpp"
 
 namespace ternmq::storage::worker {
 
 class Tables : Pinned {
  public:
-  Tables(Sql& sql, std::size_t memory_bytes, const std::uint64_t& wal_written_bytes)
-      : sql_(sql), queues_(sql, memory_bytes / 6), memory_bytes_(memory_bytes), wal_written_bytes_(wal_written_bytes) {}
+  Tables(Sql& sql, Vfs& vfs, std::size_t memory_bytes) : sql_(sql), vfs_(vfs), memory_bytes_(memory_bytes) {}
 
   protocol::Progress open(bool is_new);
   // A transaction then changes pages of at most twice this size, and those of one more record.
   void set_slice(std::uint64_t bytes);
-  // Returns how many bytes it took before the transaction had had its slice: one record at least.
+  // Returns how many bytes it took before the call had had its share of work, or the transaction its slice: one record
+  // at least.
   std::size_t apply(Bytes records);
-  void sweep();
+  void sweep(protocol::Sweep sweep);
   // So that a statement sees all that was applied.
   void write_out() { queues_.write_out(); }
+  [[nodiscard]] QueueTails& tails() { return tails_; }
+  [[nodiscard]] RetainedLog& retained() { return retained_; }
   void commit(const protocol::Progress& progress);
   // Only after a commit.
   void checkpoint(std::uint32_t vacuum_pages);
   void verify();
   [[nodiscard]] protocol::Usage usage(std::size_t taken_bytes = 0);
 
-  [[nodiscard]] std::uint64_t highest_id() const { return highest_id_; }
+  [[nodiscard]] std::uint64_t highest_id() const { return std::max(highest_id_, queues_.highest_appended()); }
 
  private:
-  // Changed pages that have not reached the WAL are in the cache.
+  // Changed pages that have not reached the WAL are in the cache. Deletions are not bounded by the journal's bytes, and
+  // a long commit keeps fetches waiting.
   [[nodiscard]] bool must_commit() const {
-    return wal_written_bytes_ - wal_written_before_ + cache_bytes_ > std::min<std::uint64_t>(slice_, 64 * mib);
+    return vfs_.wal_written_bytes - wal_written_before_ + cache_bytes_ > std::min<std::uint64_t>(slice_, 64 * mib) ||
+           queues_.deleted_bytes() > 4 * mib;
   }
   void begin_next_transaction();
+  [[nodiscard]] bool must_sweep() const {
+    return queues_.must_sweep() || pieces_.must_sweep() || retained_.must_sweep() || tails_.must_sweep();
+  }
+  // Returns the work that it did, or 0 if there is none.
+  std::size_t sweep_some(bool needs_room);
 
   template <typename... Records>
   [[nodiscard]] bool apply_one_of(const record::Raw& raw);
@@ -49,6 +60,7 @@ class Tables : Pinned {
   void apply(const record::Message& message, Bytes body);
   void apply(const record::Routed& routed, Bytes body);
   void apply(const record::Enqueue& entry, Bytes body);
+  void apply(const record::Append& append, Bytes body);
   void apply(const record::Claim& claim, Bytes body);
   void apply(const record::Received& received, Bytes body);
   void apply(const record::Completed& completed, Bytes body);
@@ -59,21 +71,21 @@ class Tables : Pinned {
     queues_.change(change);
   }
 
-  // The key of the content's pieces, or 0 if it has none. Nothing if they were lost.
-  [[nodiscard]] std::optional<std::uint64_t> take_pieces(const record::Content& content);
-  void drop_pieces(std::optional<std::uint64_t> key);
   void note_id(std::uint64_t id) { highest_id_ = std::max(highest_id_, id); }
 
   Sql& sql_;
-  Queues queues_;
+  Vfs& vfs_;
   std::size_t memory_bytes_;
-  const std::uint64_t& wal_written_bytes_;
+  PieceTable pieces_{sql_};
+  Releases releases_{sql_, memory_bytes_ / 24};
+  QueueTails tails_{sql_, releases_, memory_bytes_};
+  Queues queues_{sql_, pieces_, releases_, tails_, memory_bytes_ / 6};
+  RetainedLog retained_{sql_, pieces_, vfs_.random};
+  std::size_t work_ = 0;                  // In this call.
   std::uint64_t wal_written_before_ = 0;  // This transaction.
   std::uint64_t slice_ = 0;
   std::uint64_t cache_bytes_ = 0;
   std::uint64_t highest_id_ = 0;
-  std::uint64_t open_pieces_ = 0;  // The key of those that still lack their record, and their size.
-  std::uint64_t open_size_ = 0;
 };
 
 }  // namespace ternmq::storage::worker

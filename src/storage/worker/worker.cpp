@@ -28,7 +28,7 @@ struct Worker : Pinned {
       case Word::apply:
         return encode(tables.usage(tables.apply(payload)));
       case Word::sweep:
-        tables.sweep();
+        tables.sweep(decode<protocol::Sweep>(payload).value_or(protocol::Sweep{}));
         return encode(tables.usage());
       case Word::commit:
         tables.commit(decode<protocol::Progress>(payload).value_or(protocol::Progress{}));
@@ -60,8 +60,8 @@ struct Worker : Pinned {
   protocol::Opening opening;
   Vfs vfs{channel, opening};
   Sql sql{vfs.name()};
-  Tables tables{sql, opening.memory_bytes, vfs.wal_written_bytes};
-  Answers answers{sql, channel};
+  Tables tables{sql, vfs, opening.memory_bytes};
+  Answers answers{sql, tables.tails(), tables.retained(), channel};
 };
 
 }  // namespace

@@ -1,0 +1,109 @@
+// The ends of queues that are on disk alone. Their cost follows their bytes, however many owners they are spread over.
+#pragma once
+#include <functional>
+
+#include "storage/worker/queue_heads.hpp"
+#include "storage/worker/releases.hpp"
+#include "storage/worker/runs.hpp"
+
+namespace ternmq::storage::worker {
+
+// New entries gather in memory, and are written together as a run. Taking one only raises its owner's floor. A run
+// holds a reference to each entry's message until it is written again without the entry.
+class QueueTails : Pinned {
+ public:
+  // Goes through one owner's entries.
+  struct Cursor {
+    record::OwnerId owner = 0;
+    record::EntryId after = 0;
+    Runs::Position position = 0;  // No earlier run has a later entry.
+    std::uint64_t version = 0;
+    std::uint64_t runs_read = 0;
+    std::optional<Runs::Reader> reader;
+  };
+  // With the entry, and whether the run's reference to its message comes along.
+  using Taker = std::function<void(const record::Enqueue&, bool)>;
+
+  QueueTails(Sql& sql, Releases& releases, std::size_t memory_bytes);
+
+  void open();
+  void set_slice(std::uint64_t bytes);
+  void write_out();
+  [[nodiscard]] std::size_t waiting_bytes() const { return waiting_.size() * packed_entry_bytes; }
+
+  // False unless it comes after its owner's last.
+  [[nodiscard]] bool add(const record::Enqueue& entry);
+  // Removes the entry if it is here, and perhaps earlier ones that a page has had.
+  void take(EntryKey key, const Taker& taker);
+  void end(record::OwnerId owner);
+
+  // Valid until the next call. Null at the end.
+  const record::Enqueue* next(Cursor& cursor);
+  void note_fetched(EntryKey key);
+  [[nodiscard]] bool may_expire(record::OwnerId owner) const;
+
+  // At a start: first for each owner that exists. The others' entries came after their end, or damage took it.
+  void note_owner(record::OwnerId owner);
+  void visit_sums(const std::function<void(const record::Backlog&)>& visit);
+
+  [[nodiscard]] bool must_sweep() const;
+  [[nodiscard]] bool has_garbage() const;
+  [[nodiscard]] bool has_estimate() const;
+  // Returns the work that it did, in entries.
+  std::size_t sweep_some();
+  // Counts the garbage of one run that has only an estimate of it.
+  void recount_one();
+
+ private:
+  static constexpr std::size_t packed_entry_bytes = 8;
+
+  struct Waiting {
+    EntryKey key;
+    std::uint32_t detail = 0;
+  };
+  // What many entries have in common.
+  struct Detail {
+    record::Enqueue entry;
+    std::string subscription_ids;
+  };
+
+  // Entries come owner by owner, so it remembers the last.
+  class Liveness {
+   public:
+    explicit Liveness(const QueueHeads& heads) : heads_(heads) {}
+    [[nodiscard]] bool is_queued(EntryKey key);
+
+   private:
+    const QueueHeads& heads_;
+    EntryKey floor_{0, UINT64_MAX};
+  };
+
+  [[nodiscard]] const record::Enqueue* next_in_runs(Cursor& cursor, const QueueHead& head);
+  void take_out_of_turn(QueueHead& head, record::EntryId id, const Taker& taker);
+  void write_run();
+  void merge_newest();
+  // These and all between become one run, with the last one's position.
+  std::size_t rewrite(Runs::Position first, Runs::Position last);
+  [[nodiscard]] std::optional<Runs::Position> most_garbage() const;
+  [[nodiscard]] bool is_run_due() const;
+  [[nodiscard]] bool is_snapshot_due() const;
+
+  Sql& sql_;
+  Releases& releases_;
+  std::size_t memory_bytes_;
+  std::size_t run_bytes_ = 0;
+  Runs runs_;
+  QueueHeads heads_{sql_};
+  std::vector<Waiting> waiting_;
+  std::vector<Detail> details_;
+  std::size_t detail_bytes_ = 0;
+  Runs::Position next_position_ = 1;
+  Runs::Position in_snapshot_ = 0;  // The heads in the log count the runs up to this.
+  Runs::Position in_next_snapshot_ = 0;
+  std::array<std::uint64_t, 3> stored_state_{};
+  std::uint64_t version_ = 1;  // Rises when runs are replaced.
+  Cursor front_;
+  Cursor out_of_turn_;
+};
+
+}  // namespace ternmq::storage::worker
