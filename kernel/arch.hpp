@@ -25,6 +25,8 @@ class AddressSpace {
   void map(std::uintptr_t address, std::uint64_t physical, std::uint64_t bytes, Access access);
   // Nothing unless a program may read there, and it is RAM.
   [[nodiscard]] std::optional<std::uint64_t> physical_of(std::uintptr_t address) const;
+  // In bytes, of a large page too. The address must be mapped.
+  [[nodiscard]] std::uint64_t rest_of_page(std::uintptr_t address) const;
   void enter() const;
   [[nodiscard]] std::uint64_t root() const { return root_; }
 

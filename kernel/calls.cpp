@@ -78,8 +78,9 @@ void start_worker(abi::Region heap) {
   require(
       (heap.address | heap.bytes) % abi::page_bytes == 0 && heap.bytes != 0 && heap.bytes <= abi::worker_heap_bytes_max,
       "gave the worker no proper heap");
-  for (std::uint64_t done = 0; done < heap.bytes && platform.worker_starts == 0; done += abi::page_bytes) {
+  for (std::uint64_t done = 0; done < heap.bytes && platform.worker_starts == 0;) {
     physical_of(heap.address + done);
+    done += programs::space(Program::broker).rest_of_page(heap.address + done);
   }
   programs::start_worker(heap);
 }

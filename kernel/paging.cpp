@@ -99,6 +99,13 @@ std::optional<std::uint64_t> AddressSpace::physical_of(std::uintptr_t address) c
   return std::nullopt;
 }
 
+std::uint64_t AddressSpace::rest_of_page(std::uintptr_t address) const {
+  address = processor::without_tag(address);
+  const std::uint64_t entry = entry_in(entry_in(entry_in(root_, address, 3), address, 2), address, 1);
+  const std::uint64_t unit = is_large(entry) ? large_page_bytes : abi::page_bytes;
+  return unit - address % unit;
+}
+
 void AddressSpace::enter() const { use_root(root_); }
 
 }  // namespace ternmq::nucleus::arch

@@ -108,11 +108,10 @@ abi::Region map_region(Program program, Range physical, Access access) {
   return {physical.bytes() == 0 ? 0 : map_anywhere(program, physical, access), physical.bytes()};
 }
 
-// Large pages come first. What stays behind is for threads, and for the tables that will map this, the devices and
-// the worker's heap.
+// Large pages come first. What stays behind is for threads, and for the tables that will map this and the devices.
 void give_remaining_memory(Loaded& broker, abi::Start& start) {
   const std::uint64_t kept =
-      platform.cpu_count * (stack_bytes + (64 << 10)) + (768 << 10) + (memory::free_bytes() >> 12);
+      platform.cpu_count * (stack_bytes + (64 << 10)) + (768 << 10) + (memory::free_bytes() >> 17);
   start.heap.address = broker.next_region(arch::large_page_bytes);
   for (const std::uint64_t unit : {arch::large_page_bytes, std::uint64_t{abi::page_bytes}}) {
     while (memory::free_bytes() > kept) {
@@ -191,10 +190,14 @@ void start_thread(Program program, std::uint32_t cpu, std::uintptr_t function, s
 void start_worker(abi::Region heap) {
   Loaded& worker = loaded(Program::worker);
   if (worker.start->heap.bytes == 0) {
-    worker.start->heap = {worker.next_region(), heap.bytes};
-    for (std::uintptr_t page = heap.address; page < heap.address + heap.bytes; page += abi::page_bytes) {
-      const std::uint64_t physical = space(Program::broker).physical_of(page).value_or(0);
-      worker.append({physical, physical + abi::page_bytes}, Access::heap);
+    // At the same offset in a large page, so that it is mapped with those too.
+    worker.next_address = worker.next_region(arch::large_page_bytes) + heap.address % arch::large_page_bytes;
+    worker.start->heap = {worker.next_address, heap.bytes};
+    const arch::AddressSpace& brokers = space(Program::broker);
+    for (std::uint64_t done = 0, bytes = 0; done < heap.bytes; done += bytes) {
+      const std::uint64_t physical = brokers.physical_of(heap.address + done).value_or(0);
+      bytes = std::min(brokers.rest_of_page(heap.address + done), heap.bytes - done);
+      worker.append({physical, physical + bytes}, Access::heap);
     }
   }
   scheduler::restart_worker();
