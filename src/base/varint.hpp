@@ -57,7 +57,9 @@ class Reader {
       fail();
       return {};
     }
-    return std::exchange(rest_, rest_.subspan(size)).first(size);
+    const Bytes taken = rest_.first(static_cast<std::size_t>(size));
+    rest_ = rest_.subspan(taken.size());
+    return taken;
   }
 
  private:

@@ -184,9 +184,8 @@ letter::ScanPage RetainedStore::scan(const letter::ScanRequest& request) {
     } else {
       const auto candidate = next_candidate(request.filter, at->first);
       // Mostly it is the very next, which saves a search.
-      if (!candidate) {
-        at = entries_.end();
-      } else if (++at != entries_.end() && TopicOrder{}(at->first, *candidate)) {
+      at = candidate ? std::next(at) : entries_.end();
+      if (candidate && at != entries_.end() && TopicOrder{}(at->first, *candidate)) {
         at = entries_.lower_bound(*candidate);
       }
     }

@@ -186,8 +186,29 @@ TEST(StoredBridge, AMessageThatFindsNoRoomGoesAgain) {
   }
 }
 
+// Returns the even numbers and the odd ones, which are larger. The first two links are cut early.
+std::array<std::vector<int>, 2> publish_over_three_links(Site& edge, const Site& centre, unsigned qos) {
+  std::array<std::vector<int>, 2> numbers;
+  for (int link = 0; link < 3; ++link) {
+    const Cable cable(edge, centre);
+    for (int number = 20 * link; number < 20 * (link + 1); ++number) {
+      const bool is_odd = number % 2 != 0;
+      const std::string payload = std::to_string(number) + std::string(is_odd ? 300 : 0, ' ');
+      edge.client("writer").publish({is_odd ? "odd" : "even", payload, qos});
+      numbers.at(is_odd ? 1 : 0).push_back(number);
+      edge.broker->advance(1ms);
+      if (edge.random() % 4 == 0) {
+        std::ignore = cable.carry();
+      }
+    }
+    if (link == 2) {
+      cable.carry_all();
+    }
+  }
+  return numbers;
+}
+
 TEST(StoredBridge, WhatTheOtherBrokerRefusesIsKeptForTheNextLinkAndTheRestFlows) {
-  constexpr int count = 60;
   for (std::uint32_t seed = 0; seed < 48; ++seed) {
     SCOPED_TRACE(seed);
     const bool is_too_large = (seed & 1U) != 0;
@@ -199,23 +220,7 @@ TEST(StoredBridge, WhatTheOtherBrokerRefusesIsKeptForTheNextLinkAndTheRestFlows)
     }
     Site centre(is_too_large ? "[limits]\npacket_bytes_max = 200" : "[[rule]]\neffect = 'deny'\npublish = ['odd']", 2);
     centre.client("reader", false).subscribe("+", 2);
-    std::array<std::vector<int>, 2> owed;
-    for (int number = 0; number < count;) {
-      const Cable cable(edge, centre);
-      for (const int end = number + 20; number < end; ++number) {
-        const bool is_odd = number % 2 != 0;
-        const std::string payload = std::to_string(number) + std::string(is_odd ? 300 : 0, ' ');
-        edge.client("writer").publish({is_odd ? "odd" : "even", payload, qos});
-        owed.at(is_odd ? 1 : 0).push_back(number);
-        edge.broker->advance(1ms);
-        if (edge.random() % 4 == 0) {
-          std::ignore = cable.carry();
-        }
-      }
-      if (number == count) {
-        cable.carry_all();
-      }
-    }
+    const auto owed = publish_over_three_links(edge, centre, qos);
     const auto numbers_that_came = [&] {
       const std::vector<int> numbers = numbers_for(centre.client("reader", false));
       std::vector<int> distinct = numbers;
@@ -225,7 +230,7 @@ TEST(StoredBridge, WhatTheOtherBrokerRefusesIsKeptForTheNextLinkAndTheRestFlows)
       return distinct;
     };
     EXPECT_EQ(numbers_that_came(), owed[0]);
-    EXPECT_GE(edge.broker->drops(broker::DropReason::bridge_refused), count / 2);
+    EXPECT_GE(edge.broker->drops(broker::DropReason::bridge_refused), owed[1].size());
 
     if (seed % 3 == 1) {
       edge.broker->advance(1s);

@@ -94,7 +94,7 @@ TEST_P(StoragePowerCut, WhileTheRetainedMessagesOfFormat2Move) {
     statements += fmt::format("INSERT INTO retained VALUES (CAST('item/{}' AS BLOB), 0, x'{}');", item,
                               to_hex(Bytes(content).subspan(sizeof(std::uint32_t))));
   }
-  rig.run_sql(statements);
+  ASSERT_EQ(rig.run_sql(statements + "SELECT count(*) FROM retained"), count);
 
   const auto upgraded = disk.with_its_cache();
   StorageRig next(*upgraded);

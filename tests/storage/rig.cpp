@@ -124,7 +124,7 @@ StoreReply StorageRig::ask(decltype(StoreQuery::what) what) {
   return std::move(*reply);
 }
 
-int StorageRig::run_sql(const std::string& statements) {
+int StorageRig::run_sql(const std::string& statements) const {
   using storage::block_bytes;
   const auto file = storage::FileName::database;
   const std::uint64_t room = storage.volume->span(file).end;

@@ -32,7 +32,7 @@ class StorageRig final : public LogSink {
   StoreReply ask(decltype(StoreQuery::what) what);
 
   // On the database of an engine that was closed. Returns the last row's first column.
-  int run_sql(const std::string& statements);
+  [[nodiscard]] int run_sql(const std::string& statements) const;
 
   // Each checks the payloads too.
   Items retained();

@@ -159,7 +159,8 @@ void Answers::load_unrouted() {
     const auto emit_given = [&](Sql::Row list) {
       record::OwnerId owner = 0;
       for (varint::Reader in(list.bytes(0)); !in.empty();) {
-        if (given.insert(owner = varint::after_step(owner, in.next())).second) {
+        owner = varint::after_step(owner, in.next());
+        if (given.insert(owner).second) {
           channel_.emit(record::Given{id, owner});
         }
       }

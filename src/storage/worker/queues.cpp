@@ -92,7 +92,8 @@ void Queues::change_references(record::MessageId id, std::uint64_t size, std::in
       bytes_ += overhead_bytes;
       scattered_bytes_ += block_bytes + std::min<std::uint64_t>(size, record::bytes_max);
     }
-    if ((change->second += by) == 0) {
+    change->second += by;
+    if (change->second == 0) {
       bytes_ -= overhead_bytes;
       scattered_bytes_ -= std::min(scattered_bytes_, block_bytes + std::min<std::uint64_t>(size, record::bytes_max));
       changed_references_.erase(change);

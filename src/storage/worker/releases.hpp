@@ -36,7 +36,7 @@ class Releases : Pinned {
     Row row;
     for (auto next = waiting_.begin(); next != waiting_.end();) {
       Release sum = *next;
-      while (++next != waiting_.end() && next->message == sum.message) {
+      for (++next; next != waiting_.end() && next->message == sum.message; ++next) {
         ++sum.count;
       }
       row.add(sum);

@@ -205,7 +205,8 @@ std::size_t Tables::apply(Bytes records) {
     if (queues_.is_heavy()) {
       queues_.write_out();
     }
-    if ((work_ += row_work / 2) >= call_work_max || must_commit()) {
+    work_ += row_work / 2;
+    if (work_ >= call_work_max || must_commit()) {
       return size - records.size();
     }
   }
