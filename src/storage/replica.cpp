@@ -11,7 +11,7 @@ using std::chrono::seconds;
 
 constexpr std::uint64_t step_bytes = mib;
 // The longer a transaction, the more messages come and go without reaching a table.
-constexpr std::uint64_t transaction_bytes = 4 * mib;
+constexpr std::uint64_t transaction_bytes = 8 * mib;
 constexpr seconds transaction_time{1};
 // These bound what a start has to do.
 constexpr std::uint64_t wal_bytes_max = 3 * mib;

@@ -194,7 +194,7 @@ std::size_t Queues::sweep_some() {
   }
   return 1 + releases_.take_some([this](const Releases::Release& it) {
     change_references(it.message, it.size, -std::int64_t{it.count});
-    return !is_heavy();
+    return !is_heavy() && !has_many_references();
   });
 }
 
@@ -210,7 +210,7 @@ std::size_t Queues::sweep_ended() {
     ++rows;
     last = row.number(0);
     release(row.number(1), row.number(2));
-    return !is_heavy();
+    return !is_heavy() && !has_many_references();
   };
   sql_.each("SELECT id, message, size FROM entries WHERE owner = ? ORDER BY id LIMIT 256", take, *owner);
   if (rows == 0 || !sql_.run("DELETE FROM entries WHERE owner = ? AND id <= ?", *owner, last)) {
@@ -258,9 +258,7 @@ void Queues::write_given(record::MessageId id, const Recipients& given) {
   }
 }
 
-void Queues::write_out() {
-  write_entries();
-  write_messages();
+void Queues::write_references() {
   record::MessageId last = 0;
   for (const auto& [id, change] : changed_references_) {
     std::int64_t references = 0;
@@ -280,9 +278,25 @@ void Queues::write_out() {
       pieces_.drop(pieces);
     }
   }
+  bytes_ -= changed_references_.size() * overhead_bytes;
+  changed_references_.clear();
+}
+
+// What is in memory stays if it can, since most of it will be gone in a moment.
+void Queues::write_out_if_heavy() {
+  if (is_heavy()) {
+    write_out();
+  } else if (has_many_references()) {
+    write_references();
+  }
+}
+
+void Queues::write_out() {
+  write_entries();
+  write_messages();
+  write_references();
   entries_.clear();
   messages_.clear();
-  changed_references_.clear();
   given_.clear();
   owners_.clear();
   bytes_ = 0;

@@ -37,19 +37,15 @@ class Queues : Pinned {
   std::size_t sweep_some();
 
   void write_out();
-  void begin_transaction() { deleted_bytes_ = 0; }
-  // About how much of the messages' table this transaction has changed by deleting.
+  void write_out_if_heavy();
+  // About how much of the messages' table it has ever changed by deleting.
   [[nodiscard]] std::uint64_t deleted_bytes() const { return deleted_bytes_; }
   [[nodiscard]] record::EntryId highest_appended() const { return highest_entry_; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
-  // It has its share of memory, or writing it out would take long, or could change a slice of pages.
-  [[nodiscard]] bool is_heavy() const {
-    return bytes_ > bytes_max_ || messages_.size() + entries_.size() + 8 * changed_references_.size() > rows_max ||
-           2 * bytes_ + std::min(scattered_bytes_, database_bytes_) > slice_;
-  }
 
  private:
-  static constexpr std::size_t rows_max = 16'384;
+  static constexpr std::size_t rows_max = 49'152;
+  static constexpr std::size_t changed_references_max = 2048;
 
   // Owners, each as a step from the one before.
   struct Recipients {
@@ -79,6 +75,12 @@ class Queues : Pinned {
   };
   using Entries = std::unordered_map<EntryKey, Entry, KeyHash>;
 
+  // It has its share of memory, or writing it out would take long, or could change a slice of pages.
+  [[nodiscard]] bool is_heavy() const {
+    return bytes_ > bytes_max_ || messages_.size() + entries_.size() > rows_max ||
+           2 * bytes_ + std::min(scattered_bytes_, database_bytes_) > slice_;
+  }
+  [[nodiscard]] bool has_many_references() const { return changed_references_.size() >= changed_references_max; }
   // Among those in memory, which it joins if it is in the tails.
   [[nodiscard]] Entries::iterator find(record::OwnerId owner, record::EntryId id);
   void keep(const record::Enqueue& entry);
@@ -92,6 +94,7 @@ class Queues : Pinned {
   void drop_if_unused(Messages::iterator message);
   void write_entries();
   void write_messages();
+  void write_references();
 
   Sql& sql_;
   PieceTable& pieces_;

@@ -51,6 +51,7 @@ bool Sql::step(sqlite3_stmt* statement) {
 }
 
 void Sql::bind(sqlite3_stmt* statement, int index, Bytes bytes) {
+  bound_bytes_ += bytes.size();
   // A null pointer would be NULL, not an empty blob.
   sqlite3_bind_blob(statement, index, bytes.empty() ? "" : static_cast<const void*>(bytes.data()),
                     static_cast<int>(bytes.size()), SQLITE_STATIC);

@@ -84,6 +84,8 @@ class Sql : Pinned {
   void fail(Failure failure) { failure_ = failure_ ? failure_ : std::move(failure); }
   void check(int result);
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
+  // Of all blobs that statements were given, which is about what they wrote.
+  [[nodiscard]] std::uint64_t bound_bytes() const { return bound_bytes_; }
   [[nodiscard]] sqlite3* handle() const { return database_; }
 
  private:
@@ -94,14 +96,13 @@ class Sql : Pinned {
   static void bind(sqlite3_stmt* statement, int index, T value) {
     sqlite3_bind_int64(statement, index, static_cast<sqlite3_int64>(value));
   }
-  static void bind(sqlite3_stmt* statement, int index, Bytes bytes);
-  static void bind(sqlite3_stmt* statement, int index, std::string_view text) {
-    bind(statement, index, to_bytes(text));
-  }
+  void bind(sqlite3_stmt* statement, int index, Bytes bytes);
+  void bind(sqlite3_stmt* statement, int index, std::string_view text) { bind(statement, index, to_bytes(text)); }
 
   sqlite3* database_ = nullptr;
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
   std::optional<Failure> failure_;
+  std::uint64_t bound_bytes_ = 0;
 };
 
 }  // namespace ternmq::storage::worker

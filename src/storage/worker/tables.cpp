@@ -91,7 +91,7 @@ protocol::Progress Tables::open(bool is_new) {
 void Tables::begin_next_transaction() {
   sql_.run("BEGIN");
   wal_written_before_ = vfs_.wal_written_bytes;
-  queues_.begin_transaction();
+  changed_before_ = changed_bytes();
 }
 
 void Tables::set_slice(std::uint64_t bytes) {
@@ -148,9 +148,7 @@ void Tables::sweep(protocol::Sweep sweep) {
   for (std::size_t work = 0, more = 1; work < call_work_max && more != 0 && !must_commit() && !sql_.failure();
        work += more) {
     more = sweep_some(sweep.needs_room);
-    if (queues_.is_heavy()) {
-      queues_.write_out();
-    }
+    queues_.write_out_if_heavy();
   }
 }
 
@@ -202,9 +200,7 @@ std::size_t Tables::apply(Bytes records) {
     if (raw->kind != Kind::piece) {
       pieces_.drop_unclaimed();
     }
-    if (queues_.is_heavy()) {
-      queues_.write_out();
-    }
+    queues_.write_out_if_heavy();
     work_ += row_work / 2;
     if (work_ >= call_work_max || must_commit()) {
       return size - records.size();

@@ -31,12 +31,12 @@ class Tables : Pinned {
   [[nodiscard]] std::uint64_t highest_id() const { return std::max(highest_id_, queues_.highest_appended()); }
 
  private:
-  // Changed pages that have not reached the WAL are in the cache. Deletions are not bounded by the journal's bytes, and
-  // a long commit keeps fetches waiting.
+  // Changed pages that have not reached the WAL are in the cache. A long commit would also keep fetches waiting.
   [[nodiscard]] bool must_commit() const {
     return vfs_.wal_written_bytes - wal_written_before_ + cache_bytes_ > std::min<std::uint64_t>(slice_, 64 * mib) ||
-           queues_.deleted_bytes() > 4 * mib;
+           changed_bytes() - changed_before_ > 4 * mib;
   }
+  [[nodiscard]] std::uint64_t changed_bytes() const { return sql_.bound_bytes() + queues_.deleted_bytes(); }
   void begin_next_transaction();
   [[nodiscard]] bool must_sweep() const {
     return queues_.must_sweep() || pieces_.must_sweep() || retained_.must_sweep() || tails_.must_sweep();
@@ -82,7 +82,8 @@ class Tables : Pinned {
   Queues queues_{sql_, pieces_, releases_, tails_, memory_bytes_ / 6};
   RetainedLog retained_{sql_, pieces_, vfs_.random};
   std::size_t work_ = 0;                  // In this call.
-  std::uint64_t wal_written_before_ = 0;  // This transaction.
+  std::uint64_t wal_written_before_ = 0;  // These two as of this transaction's start.
+  std::uint64_t changed_before_ = 0;
   std::uint64_t slice_ = 0;
   std::uint64_t cache_bytes_ = 0;
   std::uint64_t highest_id_ = 0;
