@@ -1,4 +1,5 @@
 // Random records, queries and power cuts, with the store's queues and retained messages held against plain maps.
+#include "base/text.hpp"
 #include "platform/packed_entries.hpp"
 #include "storage/rig.hpp"
 #include "support/fixtures.hpp"
@@ -8,12 +9,27 @@ namespace {
 
 class StoreModel {
  public:
-  explicit StoreModel(std::uint32_t seed) : random_(seed), memory_(std::size_t{48} * kib << (seed % 3 * 3)) { boot(); }
+  // A tight disk has little room from the start, and gets larger messages.
+  StoreModel(std::uint32_t seed, bool is_tight)
+      : random_(seed), memory_(std::size_t{48} * kib << (seed % 3 * 3)), size_factor_(is_tight ? 6 : 1) {
+    if (is_tight) {
+      disk_ = std::make_unique<SimulatedDisk>(storage::Geometry{.bytes = 192 * mib});
+    }
+    boot();
+    if (is_tight) {
+      occupy(*rig_->storage.raw_volume, storage::FileName::envelope, (20 + below(8)) * mib);
+      rig_->advance(1s);
+    }
+  }
+
+  [[nodiscard]] int refusals() const { return refusals_; }
 
   void step() {
     const auto choice = below(1000);
     if (choice < 400) {
-      publish();
+      if (has_room()) {
+        publish();
+      }
     } else if (choice < 550) {
       fetch(any_owner());
     } else if (choice < 650) {
@@ -40,7 +56,9 @@ class StoreModel {
     for (auto steps = below(4); steps > 0; --steps) {
       std::ignore = rig_->storage.engine->step(storage::Task::keeper);
     }
-    EXPECT_EQ(rig_->errors, "");
+    for (const std::string_view line : split(rig_->errors, '\n')) {
+      EXPECT_TRUE(line.empty() || (size_factor_ > 1 && line.starts_with("storage is full"))) << line;
+    }
     boot();
     compare_state();
   }
@@ -57,6 +75,7 @@ class StoreModel {
     }
     cut_power();
     rig_->advance(10min);
+    EXPECT_EQ(rig_->storage.engine->health(), StoreHealth::well) << rig_->log;
     EXPECT_EQ(rig_->storage.engine->check_everything(), 0) << rig_->log;
     rig_->storage.engine->close();
     for (const char* const table : {"messages", "entries", "blocks", "pieces", "releases", "recipients"}) {
@@ -88,6 +107,17 @@ class StoreModel {
     rig_->open();
   }
 
+  // As a shard, it waits while storage is behind.
+  bool has_room() {
+    submit();
+    while (rig_->storage.engine->health() == StoreHealth::behind && rig_->storage.step()) {
+    }
+    const StoreHealth health = rig_->storage.engine->health();
+    EXPECT_TRUE(health == StoreHealth::well || health == StoreHealth::full) << rig_->log;
+    refusals_ += health == StoreHealth::full ? 1 : 0;
+    return health == StoreHealth::well;
+  }
+
   void submit() { rig_->submit(records_.take()); }
 
   record::OwnerId any_owner() {
@@ -103,7 +133,7 @@ class StoreModel {
   }
 
   void publish() {
-    const std::uint32_t size = 8 + below(below(20) == 0 ? 20'000 : 2000);
+    const std::uint32_t size = 8 + size_factor_ * below(below(20) == 0 || size_factor_ > 1 ? 20'000 : 2000);
     const record::MessageId id = ++last_id_;
     const std::string payload = payload_of(id, size);
     const record::OwnerId only = any_owner();
@@ -208,12 +238,13 @@ class StoreModel {
 
   void retain() {
     const std::string topic = std::to_string(below(below(2) == 0 ? 10 : 500));
-    if (below(4) == 0) {
+    if (below(4) == 0 || !has_room()) {
       record::append(records_, record::Unretain{0, topic});
       retained_.erase(topic);
       return;
     }
-    const Bytes payload = to_bytes(retained_[topic] = payload_of(++last_id_, 8 + below(1500)));
+    const Bytes payload =
+        to_bytes(retained_[topic] = payload_of(++last_id_, 8 + size_factor_ * size_factor_ * below(1500)));
     const std::uint32_t earlier = below(10) == 0 ? 4 : 0;
     if (earlier != 0) {
       record::append(records_, record::Piece{0, payload.first(earlier)});
@@ -256,6 +287,8 @@ class StoreModel {
 
   std::mt19937 random_;
   std::size_t memory_;
+  std::uint32_t size_factor_;
+  int refusals_ = 0;
   std::unique_ptr<SimulatedDisk> disk_ = std::make_unique<SimulatedDisk>();
   std::unique_ptr<StorageRig> rig_;
   Buffer records_;
@@ -264,16 +297,24 @@ class StoreModel {
   std::map<std::string, std::string> retained_;
 };
 
-TEST(StorageModel, QueuesAndRetainedMessagesAreThoseOfPlainMaps) {
-  for (std::uint32_t seed = 0; seed < std::max(seed_count(1) / 50, 3U) && !HasFailure(); ++seed) {
+// Returns how many messages found the store full.
+int run_model(bool is_tight) {
+  int refusals = 0;
+  for (std::uint32_t seed = 0; seed < std::max(seed_count(1) / 100, 3U) && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    StoreModel model(seed);
-    for (int step = 0; step < 2000 && !HasFailure(); ++step) {
+    StoreModel model(seed, is_tight);
+    for (int step = 0; step < 2000 && !testing::Test::HasFailure(); ++step) {
       model.step();
     }
     model.expect_room_back();
+    refusals += model.refusals();
   }
+  return refusals;
 }
+
+TEST(StorageModel, QueuesAndRetainedMessagesAreThoseOfPlainMaps) { EXPECT_EQ(run_model(false), 0); }
+
+TEST(StorageModel, ADiskThatKeepsFillingLosesNothingAndGetsItsRoomBack) { EXPECT_GT(run_model(true), 0); }
 
 }  // namespace
 }  // namespace ternmq::test

@@ -47,6 +47,12 @@ std::string payload_of(int item) {
   return fmt::format("<payload {}>", item) + std::string(item % 5 == 4 ? 9000 : 40, static_cast<char>('a' + item % 26));
 }
 
+void occupy(storage::Volume& volume, storage::FileName file, std::uint64_t left_bytes) {
+  while (volume.room().free_bytes > left_bytes) {
+    ASSERT_TRUE(volume.write_and_flush(file, volume.span(file).end, std::vector<std::uint8_t>(storage::block_bytes)));
+  }
+}
+
 void StorageRig::write(LogLevel level, std::string_view line) {
   log.append(line).push_back('\n');
   if (level == LogLevel::error) {

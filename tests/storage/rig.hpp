@@ -15,6 +15,8 @@ using Items = std::set<int>;
 // 0 to count - 1.
 Items first_items(int count);
 std::string payload_of(int item);
+// Takes whole extents of a disk, so that a test need not fill them.
+void occupy(storage::Volume& volume, storage::FileName file, std::uint64_t left_bytes);
 
 class StorageRig final : public LogSink {
  public:

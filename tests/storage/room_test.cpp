@@ -31,12 +31,6 @@ class StorageRoom : public testing::TestWithParam<bool> {
     };
   }
 
-  // Takes whole extents, so that a test need not fill them.
-  static void occupy(Volume& volume, FileName file, std::uint64_t left_bytes) {
-    while (volume.room().free_bytes > left_bytes) {
-      ASSERT_TRUE(volume.write_and_flush(file, volume.span(file).end, std::vector<std::uint8_t>(block_bytes)));
-    }
-  }
   void leave_free(std::uint64_t bytes) {
     occupy(*rig->storage.raw_volume, FileName::envelope, bytes);
     rig->advance(1s);
