@@ -33,7 +33,7 @@ BUGS = {
     ),
     "a message is sent again against the rules": Bug(
         "src/broker/outbound.cpp",
-        "(!is_forbidden(session, delivery) && write(*session.connection, delivery, true))",
+        "is_forbidden(session, delivery) ? Written::dropped : write(*session.connection, delivery, true)",
         "write(*session.connection, delivery, true)",
     ),
     "a deleted retained message stays on disk": Bug(
