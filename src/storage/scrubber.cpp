@@ -18,8 +18,8 @@ Scrubber::Step Scrubber::step(const Spans& spans) {
   place_.at = std::min(rest.begin + (has_frames ? frame_bytes_max : pages_per_step), rest.end);
   const Outcome<> sound =
       has_frames ? read_frames(file, rest) : copy_pages({volume_, file}, nullptr, {rest.begin, place_.at});
-  failures_ = sound ? 0 : failures_ + 1;
-  if (!sound && sound.error().cause != Fault::Cause::damaged && failures_ < tries_max) {
+  if (!sound && sound.error().cause != Fault::Cause::damaged && failures_ + 1 < tries_max) {
+    ++failures_;
     place_.at = rest.begin;
     return {.file = file, .fault = sound.error(), .tries_again = true};
   }

@@ -17,21 +17,16 @@ void read_block(Sql& sql, std::uint64_t block, std::vector<std::uint8_t>& bytes)
 }  // namespace
 
 const record::Enqueue* Runs::Reader::next_from_next_block() {
+  const record::Enqueue* entry = nullptr;
+  while (entry == nullptr && !unpacker_.has_failed() && next_block_ < end_block_ && !sql_->failure()) {
+    read_block(*sql_, next_block_++, bytes_);
+    unpacker_ = record::EntryUnpacker(bytes_);
+    entry = unpacker_.next();
+  }
   if (unpacker_.has_failed()) {
     sql_->fail({"a block of a queue is cut short", true});
   }
-  while (next_block_ < end_block_ && !sql_->failure()) {
-    read_block(*sql_, next_block_++, bytes_);
-    unpacker_ = record::EntryUnpacker(bytes_);
-    if (!bytes_.empty()) {
-      const record::Enqueue* const entry = unpacker_.next();
-      if (entry == nullptr) {
-        sql_->fail({"a block of a queue is cut short", true});
-      }
-      return entry;
-    }
-  }
-  return nullptr;
+  return entry;
 }
 
 Runs::Writer::Writer(Runs& runs)
