@@ -1,6 +1,7 @@
 // The power goes after every single write, in each of three ways, and what is left must open with all that was
 // promised.
 #include "base/text.hpp"
+#include "storage/backups.hpp"
 #include "storage/disk/disk_volume.hpp"
 #include "storage/disk/installation.hpp"
 #include "storage/disk/tar.hpp"
@@ -109,6 +110,36 @@ TEST_P(StoragePowerCut, WhileTheRetainedMessagesOfFormat2Move) {
   next.storage.engine->close();
   upgraded->after_write = nullptr;
   EXPECT_EQ(next.run_sql("SELECT count(*) FROM retained"), 0);
+}
+
+TEST_P(StoragePowerCut, WhileABackupOfFormat2WithAnUnroutedMessageIsRestored) {
+  rig.config.storage.backup_interval_s = 0;
+  rig.open();
+  rig.add_up_to(1);
+  rig.storage.engine->close();
+  const int pages = rig.run_sql(
+      "CREATE TABLE given (message, owner, PRIMARY KEY (message, owner)) WITHOUT ROWID;"
+      "INSERT INTO unrouted VALUES (NULL, 2, 0, 0); INSERT INTO given VALUES (2, 1); PRAGMA page_count");
+  Volume& volume = *rig.storage.volume;
+  Control control = read_control(volume)->newest.value();
+  const BackupHead head{
+      .salt = control.salt, .applied = control.journal_reached, .pages = static_cast<std::uint32_t>(pages)};
+  for (BackupRun run(volume, {FileName::backup_a, head}); !run.step().value();) {
+  }
+  control.stage = Stage::restoring;
+  ASSERT_TRUE(write_control(volume, control));
+
+  const auto upgraded = disk.with_its_cache();
+  at_every_write(*upgraded, [&](SimulatedDisk& left) {
+    StorageRig after(left, random());
+    after.open();
+    int given = 0;
+    for (Bytes rest = after.state.chunks.at(0).bytes(); !rest.empty();) {
+      given += record::take(rest).value().kind == record::Kind::given ? 1 : 0;
+    }
+    EXPECT_EQ(given, 1);
+  });
+  StorageRig(*upgraded).open();
 }
 
 // The cache goes on showing what the flush lost, and the next process cannot know that it failed.

@@ -33,6 +33,7 @@ void Queues::open() {
       return true;
     });
     sql_.run("DELETE FROM given");
+    write_out();  // A checkpoint may end this transaction before any commit does.
   }
 }
 
