@@ -17,12 +17,19 @@ static_assert(std::endian::native == std::endian::little);
 template <typename T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 
+// All that follows the other fields. It has no length, so it takes no room while it is empty.
+struct Rest {
+  Bytes bytes;
+};
+
 template <typename T>
 std::size_t size_of(const T& value) {
   if constexpr (Number<T>) {
     return sizeof(T);
   } else if constexpr (std::is_same_v<T, Bytes> || std::is_same_v<T, std::string_view>) {
     return sizeof(std::uint32_t) + value.size();
+  } else if constexpr (std::is_same_v<T, Rest>) {
+    return value.bytes.size();
   } else {
     return std::apply([](const auto&... each) { return (std::size_t{0} + ... + size_of(each)); }, T::fields(value));
   }
@@ -38,6 +45,8 @@ std::uint8_t* write(std::uint8_t* at, const T& value) {
     return copy_bytes(write(at, static_cast<std::uint32_t>(value.size())), value);
   } else if constexpr (std::is_same_v<T, std::string_view>) {
     return write(at, to_bytes(value));
+  } else if constexpr (std::is_same_v<T, Rest>) {
+    return copy_bytes(at, value.bytes);
   } else {
     std::apply([&](const auto&... each) { ((at = write(at, each)), ...); }, T::fields(value));
     return at;
@@ -72,6 +81,10 @@ template <typename T>
     const bool is_there = read(in, bytes);
     value = to_text(bytes);
     return is_there;
+  } else if constexpr (std::is_same_v<T, Rest>) {
+    value.bytes = in;
+    in = {};
+    return true;
   } else {
     return std::apply([&](auto&... each) { return (read(in, each) && ...); }, T::fields(value));
   }

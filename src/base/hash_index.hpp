@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/prefetch.hpp"
+
 namespace ternmq {
 
 template <typename T>
@@ -17,6 +19,12 @@ class HashIndex {
       }
     }
     return nullptr;
+  }
+
+  // For many lookups in a large table. Each step is taken for a batch of them, so that they wait for memory together.
+  [[gnu::always_inline]] void prefetch_entry(std::uint64_t hash) const { __builtin_prefetch(&entries_[hash & mask()]); }
+  [[gnu::always_inline]] void prefetch_item(std::uint64_t hash) const {
+    prefetch(find(hash, [](const T& /*item*/) { return true; }));
   }
 
   void insert(std::uint64_t hash, T& item) {

@@ -1,5 +1,6 @@
 // The messages that wait for a session or a shared group.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -99,10 +100,17 @@ struct Spill {
     }
   };
 
+  void grow(record::EntryId first, record::EntryId last, Amount more, Mark mark) {
+    range = {range.owner, std::min(range.after, first - 1), std::max(range.last, last)};
+    amount += more;
+    changed_in = mark;
+  }
+
   query::Range range;
   Amount amount;
-  std::uint64_t token = 0;  // Of the question that is under way, or 0.
-  Mark changed_in = 0;      // The last batch that changed what the range has.
+  std::uint64_t token = 0;         // Of the question that is under way, or 0.
+  Mark changed_in = 0;             // The last batch that changed what the range has.
+  std::uint32_t identity_key = 0;  // Of its `Charge`, while it is all that a session has: see `CompactQueues`.
   bool wants_purge = false;
 };
 

@@ -5,6 +5,7 @@
 #include "broker/bridges.hpp"
 #include "broker/budget.hpp"
 #include "broker/bulletin.hpp"
+#include "broker/compact_queues.hpp"
 #include "broker/configurations.hpp"
 #include "broker/desk.hpp"
 #include "broker/dispatcher.hpp"
@@ -38,6 +39,7 @@
 #include "broker/sessions.hpp"
 #include "broker/shares.hpp"
 #include "broker/shutdown.hpp"
+#include "broker/staging.hpp"
 #include "broker/stalls.hpp"
 #include "broker/stored_rules.hpp"
 #include "broker/stored_wills.hpp"
@@ -123,6 +125,8 @@ struct Core : Pinned {
   Receipts receipts{*this};
   Entries entries{*this};
   Pager pager{*this};
+  CompactQueues compact_queues{*this};
+  Staging staging{*this};
   History history{*this};
   Restorer restorer{*this};
   StoredRules stored_rules{*this};

@@ -45,15 +45,21 @@ class Dispatcher : public Part {
   // The same as each of its messages in turn. `session` is the publisher's, if it is on this shard.
   void publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route);
 
+  // Whether a message that is acknowledged must be in the journal by itself, apart from the retained store's record.
+  [[nodiscard]] bool needs_record(const Route& route, bool retain) const;
+
   // To the route's sessions and groups on this shard.
   void fan_out(Publication& publication, const Route& route);
 
-  void on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored = {});
+  void on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored = {},
+                  record::BodyId staged = 0);
   void on_letter(ShardIndex from, letter::LargeMessage& large);
 
   [[nodiscard]] std::uint64_t last_retained_version() const { return last_retained_version_; }
 
  private:
+  void name_author(Publication& publication);
+  [[nodiscard]] record::BodyId take_staged(const Publication& publication);
   void write_to_journal(Publication& publication, ShardSet recipients);
   void fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route);
   void offer_to_groups(Publication& publication, const Route& route);
@@ -62,6 +68,7 @@ class Dispatcher : public Part {
   std::uint64_t next_retained_version();
 
   std::uint64_t last_retained_version_ = 0;
+  Buffer author_;
   std::vector<const Target*> one_by_one_;  // Of the burst under way.
 };
 

@@ -52,20 +52,40 @@ bool Entries::add(Recipient recipient, Publication& publication, Delivery& deliv
   }
   const Spill* const spill = core_.pressure.backlog_of(recipient).spill.get();
   const bool spills = spill != nullptr || core_.pressure.belongs_on_disk(recipient);
+  const record::Enqueue entry = write_entry(owner_of(recipient), publication, delivery, spill, spills);
+  if (spills) {
+    core_.pager.note_spilled(recipient, entry);
+  }
+  return spills;
+}
+
+bool Entries::add_compact(Session& session, Publication& publication, Delivery& delivery) {
+  const MessageView& message = publication.message;
+  const Spill::Amount amount{1, Backlog::cost(message.size()), message.payload.size()};
+  if (delivery.qos == Qos::at_most_once || message.facts.expiry_s || !core_.compact_queues.make_room(session, amount)) {
+    return false;
+  }
+  Spill& spill = *session.compact_queue;
+  write_entry(session.stored_as, publication, delivery, &spill, true);
+  spill.grow(delivery.entry, delivery.entry, amount, core_.journal.next_mark());
+  return true;
+}
+
+record::Enqueue Entries::write_entry(record::OwnerId owner, Publication& publication, Delivery& delivery,
+                                     const Spill* spill, bool spills) {
   if (publication.stored_as == 0) {
     publication.stored_as = write_copy(publication.message);
   }
   const bool shares_id = spill != nullptr && publication.shared_entry > spill->range.last;
   delivery.entry = shares_id ? publication.shared_entry : core_.journal.next_id();
-  const record::Enqueue entry = make_entry(owner_of(recipient), publication.stored_as, publication.message, delivery);
+  const record::Enqueue entry = make_entry(owner, publication.stored_as, publication.message, delivery);
   if (spills) {
     publication.shared_entry = entry.entry;
     core_.journal.append(entry);
-    core_.pager.note_spilled(recipient, entry);
   } else {
     core_.journal.write(entry);
   }
-  return spills;
+  return entry;
 }
 
 // For what came from a retained scan or from a group.

@@ -13,6 +13,8 @@ class Entries : public Part {
 
   // For a recipient whose queue is stored. True if the delivery is now on disk alone, so that it needs no message.
   [[nodiscard]] bool add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait);
+  // For an offline session. False unless that was all that the delivery needs.
+  [[nodiscard]] bool add_compact(Session& session, Publication& publication, Delivery& delivery);
   [[nodiscard]] bool stores_qos0(Recipient recipient, bool must_wait);
   // Its PUBLISH is in the output.
   void note_sent(Session& session, Delivery& delivery);
@@ -36,6 +38,8 @@ class Entries : public Part {
  private:
   record::Enqueue make_entry(record::OwnerId owner, record::MessageId id, const MessageView& message,
                              Delivery& delivery);
+  record::Enqueue write_entry(record::OwnerId owner, Publication& publication, Delivery& delivery, const Spill* spill,
+                              bool spills);
   record::MessageId write_copy(const MessageView& message);
   void add_in_flight(Session& session, Delivery& delivery);
   void settle(Recipient recipient, Delivery& delivery);

@@ -49,7 +49,9 @@ void add(Figures& figures, std::string_view name, std::uint64_t value, std::stri
 
 void add_storage(Figures& figures, const Core& core) {
   const StoreFigures store = core.commons.store->figures();
-  add(figures, "storage_state", std::to_underlying(core.journal.health()), "0 is well, 1 behind, 2 full and 3 failing");
+  const StoreHealth state =
+      std::max(core.journal.health(), core.journal.is_late() ? StoreHealth::behind : StoreHealth::well);
+  add(figures, "storage_state", std::to_underlying(state), "0 is well, 1 behind, 2 full and 3 failing");
   add(figures, "storage_size_bytes", store.total_bytes, "The size of the disk");
   add(figures, "storage_free_bytes", store.free_bytes, "The room that is left on it");
   add(figures, "storage_journal_bytes_total", store.journal_bytes, "Bytes that were ever written to the journal");
@@ -114,7 +116,7 @@ std::string_view trouble_of(const Core& core) {
     return core.shutdown.has_begun() ? "stopping" : "starting";
   }
   if (core.journal.takes_more()) {
-    return {};
+    return core.journal.is_late() ? "storage is behind" : "";
   }
   return core.journal.health() == StoreHealth::full ? "storage is full" : "storage is failing";
 }

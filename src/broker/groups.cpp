@@ -102,7 +102,7 @@ bool Groups::dispatch_oldest(Group& group) {
                                                          delivery.group_order,
                                                          {group.stored_as, delivery.entry}});
   } else if (const bool is_denied = std::ranges::none_of(group.offline, may_receive);
-             is_denied || core_.pressure.is_full(group.parked)) {
+             is_denied || core_.pressure.is_full(group.parked.amount())) {
     core_.drops.record(is_denied ? DropReason::receive_denied : DropReason::queue_full, {.group = &group}, topic);
     core_.entries.finish({.group = &group}, delivery);
   } else {

@@ -63,6 +63,7 @@ void Inbound::receive(Connection& connection, Bytes fresh) {
   if (traffic.input.empty()) {
     traffic.input.append(fresh.subspan(consume(connection, fresh, false)));
   } else {
+    make_room_for_packet(traffic.input, fresh.size());
     traffic.input.append(fresh);
     traffic.input.drop_front(consume(connection, traffic.input.bytes(), false));
   }
@@ -74,6 +75,17 @@ void Inbound::receive(Connection& connection, Bytes fresh) {
     core_.endings.reject(connection, never_reads);
   }
   core_.transport.regulate(connection);
+}
+
+// Doubling would copy most of a very large packet in one turn. Its sender must first bring a good part of it.
+void Inbound::make_room_for_packet(Buffer& input, std::size_t fresh_bytes) const {
+  if (input.size() >= mib && input.size() + fresh_bytes > input.capacity()) [[unlikely]] {
+    const mqtt::Varint length = mqtt::get_varint(input.bytes().data(), input.size(), 1);
+    const std::size_t size = length.end + length.value + mib;  // With what may follow before reading pauses.
+    if (size > input.size() + fresh_bytes && size / 16 <= input.size() && core_.budget.allows(4 * size)) {
+      input.reserve(size - input.size());
+    }
+  }
 }
 
 void Inbound::drain(Connection& connection) {
@@ -123,7 +135,9 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
       }
       break;
     }
-    if (frame->empty() || (must_wait && is_stash) || leaves_too_early(connection, *frame)) {
+    // A very large packet is not copied aside. Reading pauses behind it anyway.
+    const bool stays = must_wait && (is_stash || (stash.empty() && frame->whole.size() > Staging::payload_bytes_min));
+    if (frame->empty() || stays || leaves_too_early(connection, *frame)) {
       break;
     }
     const Bytes with_frame = std::exchange(rest, rest.subspan(frame->whole.size()));
@@ -160,7 +174,11 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
     return &mqtt::violation::bad_varint;
   }
   if (frame.type() == PacketType::publish) {
-    return on_publish(connection, frame, rest);
+    const Violation* const violation = on_publish(connection, frame, rest);
+    if (frame.whole.size() > Staging::payload_bytes_min && violation != &comes_again) [[unlikely]] {
+      core_.staging.finish(connection.id);
+    }
+    return violation;
   }
   core_.counters.received_packets += 1;
   if (connection.is_link && (frame.type() < PacketType::publish || frame.type() > PacketType::pubcomp)) [[unlikely]] {
@@ -246,7 +264,9 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
   }
   const RetainedRoom room =
       publish->retain ? std::exchange(connection.traffic->retained_room, RetainedRoom::unasked) : RetainedRoom::unasked;
-  if (room == RetainedRoom::unasked) [[likely]] {
+  const bool is_very_large = publish->payload.size() > Staging::payload_bytes_min;
+  const bool came_before = room != RetainedRoom::unasked || (is_very_large && core_.staging.has(connection.id));
+  if (!came_before) [[likely]] {
     core_.counters.received_packets += 1;
     core_.counters.received_messages += 1;
     core_.counters.received_payload_bytes += publish->payload.size();
@@ -266,6 +286,9 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     on_request(connection, *publish, service);
     return nullptr;
   }
+  if (is_very_large && !came_before && stages(connection, *publish, frame, **route)) [[unlikely]] {
+    return &comes_again;
+  }
   if (publish->qos != Qos::at_most_once) {
     return on_promised(connection, *publish, frame, **route, room);
   }
@@ -274,6 +297,20 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     accept(connection, *publish, frame, **route);
   }
   return nullptr;
+}
+
+// It is judged when it comes again. This only keeps from the disk what is sure to be refused.
+bool Inbound::stages(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame,
+                     const Route& route) {
+  const bool is_promised = publish.qos != Qos::at_most_once;
+  const unsigned copies =
+      (is_promised && core_.dispatcher.needs_record(route, publish.retain) ? 1U : 0U) + (publish.retain ? 1U : 0U);
+  return core_.journal.is_on() && core_.journal.takes_more() && copies != 0 && !connection.is_being_drained &&
+         !(is_promised && route.meets_full_queue) &&
+         publish.payload.size() <= std::min<std::uint64_t>(core_.limits.payload_bytes_max,
+                                                           core_.commons.store->figures().message_bytes_max) &&
+         core_.access.may_publish(connection.session->actor(), publish.topic) &&
+         core_.staging.begin(connection, frame, publish, copies);
 }
 
 void Inbound::on_request(Connection& connection, const mqtt::Publish& publish, Service service) {
@@ -413,7 +450,7 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
     return refuse(DropReason::refused_when_full, Reason::quota_exceeded);
   }
   // The journal would wait for room, and all that needs the disk behind it.
-  if (publish.payload.size() > mib && is_stored(publish, route) &&
+  if (publish.payload.size() > mib && is_stored(publish, route) && !core_.staging.has_whole_copy(connection.id) &&
       publish.payload.size() > core_.commons.store->figures().message_bytes_max) [[unlikely]] {
     return refuse(DropReason::not_stored, Reason::quota_exceeded);
   }

@@ -44,12 +44,16 @@ class Inbound : public Part {
     ConnectionId connection;
   };
 
+  void make_room_for_packet(Buffer& input, std::size_t fresh_bytes) const;
   std::size_t consume(Connection& connection, Bytes bytes, bool is_stash);
   std::size_t consume_connect(Connection& connection, Bytes bytes);
   // These may take further packets from `rest`, which follows the frame.
   [[nodiscard]] const mqtt::Violation* handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
   [[nodiscard]] const mqtt::Violation* handle_paced(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
   [[nodiscard]] const mqtt::Violation* on_publish(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
+  // Whether the packet must come again, once its body is in the journal.
+  [[nodiscard]] bool stages(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame,
+                            const Route& route);
   [[nodiscard]] bool accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame,
                                   Bytes& rest, const Route& route);
   [[nodiscard]] const mqtt::Violation* resolve_alias(Connection& connection, mqtt::Publish& publish) const;

@@ -11,8 +11,8 @@ using std::chrono::microseconds;
 
 // Further from now than any expiry reaches, and near enough for a RunTime.
 constexpr std::int64_t horizon_us = std::int64_t{5'000'000'000} * 1'000'000;
+constexpr auto late_time = std::chrono::seconds{5};
 constexpr std::size_t guess_bytes_max = 256 * kib;
-constexpr std::size_t append_bytes_max = 8 * kib;
 
 }  // namespace
 
@@ -21,6 +21,8 @@ Journal::Journal(Core& core)
     : Part(core),
       store_(core.commons.store),
       last_id_(core.commons.stored.highest_id / config::shards_max * config::shards_max + core.self) {}
+
+bool Journal::is_late() const { return store_ != nullptr && store_->waiting_since() < core_.now.run - late_time; }
 
 StoredTime Journal::stored_time_of(RunTime time) const {
   const std::int64_t ahead_us = std::chrono::floor<microseconds>(time - core_.now.run).count();
@@ -32,7 +34,7 @@ RunTime Journal::run_time_of(StoredTime time) const {
   return core_.now.run + microseconds{std::clamp(ahead_us, -horizon_us, horizon_us)};
 }
 
-record::Content Journal::write_pieces(const MessageView& message) {
+record::Content Journal::write_pieces(const MessageView& message, record::BodyId staged) {
   const MessageFacts& facts = message.facts;
   record::Content content{.topic = message.topic,
                           .published_at = stored_time_of(facts.published_at),
@@ -40,8 +42,12 @@ record::Content Journal::write_pieces(const MessageView& message) {
                           .expiry_s = facts.expiry_s.value_or(0),
                           .qos = facts.qos,
                           .retain = facts.retain,
-                          .properties_size = static_cast<std::uint32_t>(message.properties.size())};
-  if (message.properties.size() + message.payload.size() > record::piece_bytes_max) {
+                          .properties_size = static_cast<std::uint32_t>(message.properties.size()),
+                          .author = {message.author}};
+  if (staged != 0) {
+    write(record::UseStaged{staged});
+    content.earlier_size = static_cast<std::uint32_t>(message.properties.size() + message.payload.size());
+  } else if (message.properties.size() + message.payload.size() > record::piece_bytes_max) {
     batch().state.reserve(message.size() + message.size() / kib + record::bytes_max);
     for (Bytes rest : {message.properties, message.payload}) {
       while (!rest.empty()) {
@@ -62,9 +68,10 @@ record::Content Journal::write_pieces(const MessageView& message) {
   return content;
 }
 
-record::MessageId Journal::write_message(record::Message head, const MessageView& message, Ticket routed_at) {
+record::MessageId Journal::write_message(record::Message head, const MessageView& message, Ticket routed_at,
+                                         record::BodyId staged) {
   head.id = last_message_ += config::shards_max;
-  head.content = write_pieces(message);
+  head.content = write_pieces(message, staged);
   write(head);
   if (unrouted_.empty() || unrouted_.back().ticket < routed_at) {
     unrouted_.push_back({routed_at, 0});
@@ -80,7 +87,7 @@ void Journal::append(const record::Enqueue& entry) {
   if (++appended_in_turn_ == appended_in_turn_max) {
     health_ = std::max(health_, StoreHealth::behind);
   }
-  if (appended_.bytes().size() >= append_bytes_max) {
+  if (appended_.bytes().size() >= record::append_bytes_max) {
     end_append();
   }
 }
@@ -119,6 +126,7 @@ StoreBatch& Journal::open_batch() {
 void Journal::submit_batch() {
   end_append();
   batch_->mark = ++submitted_;
+  batch_->submitted_at = core_.now.run;
   last_state_bytes_ = std::min(batch_->state.size(), guess_bytes_max);
   last_readings_bytes_ = std::min(batch_->readings.size(), guess_bytes_max);
   store_->submit(std::move(batch_));

@@ -15,6 +15,8 @@ class Journal : public Part {
   [[nodiscard]] bool is_on() const { return store_ != nullptr; }
   [[nodiscard]] StoreHealth health() const { return health_; }
   [[nodiscard]] bool takes_more() const { return health_ < StoreHealth::full; }
+  // Work has waited for seconds. At full load storage is often behind for a moment, which is no trouble.
+  [[nodiscard]] bool is_late() const;
 
   // For an owner or an entry. They rise.
   [[nodiscard]] std::uint64_t next_id() { return last_id_ += config::shards_max; }
@@ -31,10 +33,11 @@ class Journal : public Part {
   void append(const record::Enqueue& entry);
   void write(const record::Reading& reading) { record::append(batch().readings, reading); }
   void write(const record::ReadingPiece& piece) { record::append(batch().readings, piece); }
-  // The record with the content that this returns must be written next.
-  [[nodiscard]] record::Content write_pieces(const MessageView& message);
+  // The record with the content that this returns must be written next. `staged` has the whole body, unless it is 0.
+  [[nodiscard]] record::Content write_pieces(const MessageView& message, record::BodyId staged = 0);
   // Fills in the id and the content. The message is routed once this turn is over and the `stored` ticket confirmed.
-  record::MessageId write_message(record::Message head, const MessageView& message, Ticket routed_at);
+  record::MessageId write_message(record::Message head, const MessageView& message, Ticket routed_at,
+                                  record::BodyId staged = 0);
   [[nodiscard]] std::uint64_t records_written() const { return records_written_; }
 
   // Returns the token of its reply.

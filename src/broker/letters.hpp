@@ -64,6 +64,7 @@ namespace letter {
 struct LargeMessage {
   Forwarded forwarded;
   MessageRef message;
+  record::BodyId staged = 0;  // For the topic's owner.
 };
 
 struct InterestChanged {

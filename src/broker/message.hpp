@@ -33,9 +33,13 @@ struct MessageView {
   Bytes properties;  // Those that are forwarded.
   Bytes payload;
   MessageFacts facts;
+  Bytes author;  // A `record::Author`, if a client retains it and storage is on. No size or quota counts it.
 
   [[nodiscard]] std::size_t size() const { return topic.size() + properties.size() + payload.size(); }
   [[nodiscard]] bool is_large() const { return size() >= large_message_bytes; }
+  void copy_to(std::uint8_t* at) const {
+    copy_bytes(copy_bytes(copy_bytes(copy_bytes(at, to_bytes(topic)), properties), payload), author);
+  }
 };
 
 // A counted reference to an immutable message. Only `for_another_shard` gives one that may change threads.
@@ -43,6 +47,8 @@ class MessageRef {
  public:
   MessageRef() = default;
   MessageRef(const MessageView& view, BlockPool* pool);
+  // For a large message whose body is still to come. `head` has none.
+  MessageRef(const MessageView& head, std::size_t properties_size, std::size_t body_size);
   MessageRef(const MessageRef& other) : stored_(other.stored_) {
     if (stored_ != nullptr) {
       count(1);
@@ -70,7 +76,13 @@ class MessageRef {
     return {.topic = to_text(all.first(stored_->topic_size)),
             .properties = all.subspan(stored_->topic_size, stored_->properties_size),
             .payload = all.subspan(stored_->topic_size + stored_->properties_size),
-            .facts = stored_->facts};
+            .facts = stored_->facts,
+            .author = {all.data() + all.size(), stored_->author_size}};
+  }
+
+  // For filling it, before anyone else has the message.
+  [[nodiscard]] MutableBytes body() const {
+    return MutableBytes(reinterpret_cast<std::uint8_t*>(stored_ + 1), stored_->size).subspan(stored_->topic_size);
   }
 
   [[nodiscard]] MessageRef for_another_shard() const {
@@ -78,11 +90,12 @@ class MessageRef {
   }
 
  private:
-  // Followed in memory by the topic, the properties and the payload.
+  // Followed in memory by the topic, the properties, the payload and the author.
   struct Stored {
     std::atomic<std::int32_t> references;
     std::uint32_t size;
-    std::uint32_t topic_size;
+    std::uint16_t topic_size;
+    std::uint16_t author_size;
     std::uint32_t properties_size;
     BlockPool* pool;
     MessageFacts facts;

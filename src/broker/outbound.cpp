@@ -116,6 +116,11 @@ void Outbound::deliver(Publication& publication, const Target& target,
     send_plain(*connection, publication);
     return;
   }
+  Delivery delivery{.qos = qos, .retain = retain};
+  delivery.set_subscription_ids(subscription_ids);
+  if (connection == nullptr && core_.entries.add_compact(session, publication, delivery)) {
+    return;
+  }
   Queues& queues = core_.sessions.touch(session);
   const bool goes_now = is_open && may_start(session, qos);
   const bool is_admitted = goes_now || core_.pressure.admits({.session = &session}, publication, qos);
@@ -125,8 +130,6 @@ void Outbound::deliver(Publication& publication, const Target& target,
   if (!is_admitted) {
     return;
   }
-  Delivery delivery{.qos = qos, .retain = retain};
-  delivery.set_subscription_ids(subscription_ids);
   if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery, !goes_now)) {
     delivery.message = publication.keep(core_.pool);
     if (goes_now) {

@@ -38,11 +38,7 @@ void Pager::grow(Recipient recipient, record::EntryId first, record::EntryId las
   if (backlog.spill == nullptr) {
     backlog.spill = std::make_unique<Spill>(Spill{.range = {Entries::owner_of(recipient), first - 1}});
   }
-  Spill& spill = *backlog.spill;
-  spill.range.after = std::min(spill.range.after, first - 1);
-  spill.range.last = std::max(spill.range.last, last);
-  spill.amount += amount;
-  spill.changed_in = core_.journal.next_mark();
+  backlog.spill->grow(first, last, amount, core_.journal.next_mark());
   backlog.bytes += amount.bytes;
   backlog.payload_bytes += amount.payload_bytes;
 }
@@ -52,8 +48,13 @@ void Pager::note_spilled(Recipient recipient, const record::Enqueue& entry) {
 }
 
 void Pager::restore(Recipient recipient, const record::Backlog& stored) {
-  grow(recipient, 1, core_.commons.stored.highest_id,
-       {stored.count, stored.size + stored.count * Backlog::cost(0), stored.payload_size});
+  const Spill::Amount amount{stored.count, stored.size + stored.count * Backlog::cost(0), stored.payload_size};
+  if (Session* const session = recipient.session;
+      session != nullptr && stored.first_expiry == 0 && core_.compact_queues.make_room(*session, amount)) {
+    session->compact_queue->grow(1, core_.commons.stored.highest_id, amount, 0);
+    return;
+  }
+  grow(recipient, 1, core_.commons.stored.highest_id, amount);
   core_.pressure.backlog_of(recipient).spill->changed_in = 0;
   core_.pressure.note_queued(recipient,
                              stored.first_expiry == 0 ? never : core_.journal.run_time_of(stored.first_expiry));
@@ -170,20 +171,64 @@ void Pager::ask(Recipient recipient, bool is_purge) {
 }
 
 void Pager::on_reply(const StoreReply& reply) {
-  const auto found = questions_.find(reply.token);
-  if (found == questions_.end()) {
+  if (const auto found = questions_.find(reply.token); found == questions_.end()) {
+    on_pieces(large_.message_of(reply), reply);
+  } else if (found->second.is_purge || reply.failed || !waits_for_pieces(found->second, reply.records.bytes())) {
+    on_answer(reply.token, reply);
+  }
+}
+
+bool Pager::waits_for_pieces(Question& question, Bytes page) {
+  record::Raw last_body;
+  for (Bytes rest = page; const auto raw = record::take(rest);) {
+    last_body = raw->kind == record::Kind::body ? *raw : last_body;
+  }
+  const auto body = last_body.as<record::Body>();
+  if (!body || body->id == 0 || body->content.earlier_size <= query::Page::piece_bytes_max || large_.find(body->id) ||
+      !large_.begin_reading(*body, core_.pressure.backlog_of(question.recipient).spill->changed_in)) {
+    return false;
+  }
+  question.awaits = body->id;
+  question.page.append(page);
+  return true;
+}
+
+void Pager::on_pieces(record::MessageId id, const StoreReply& reply) {
+  if (id == 0) {
     return;
   }
-  const Question question = found->second;
-  const Recipient recipient = question.recipient;
+  std::vector<std::uint64_t> waiting;
+  for (const auto& [token, question] : questions_) {
+    if (question.awaits == id) {
+      waiting.push_back(token);
+    }
+  }
+  if (waiting.empty() || reply.failed) {
+    large_.end_reading(id);
+  } else if (large_.go_on_reading(id, reply.records.bytes())) {
+    return;
+  }
+  const MessageRef kept_meanwhile = large_.find(id);
+  for (const std::uint64_t token : waiting) {
+    if (const auto found = questions_.find(token); found != questions_.end()) {
+      found->second.awaits = 0;
+      on_answer(token, {.failed = reply.failed, .records = found->second.page.take()});
+    }
+  }
+}
+
+void Pager::on_answer(std::uint64_t token, const StoreReply& reply) {
+  Question& asked = questions_.find(token)->second;
+  const Recipient recipient = asked.recipient;
+  const bool is_purge = asked.is_purge;
   const Bytes records = reply.records.bytes();
-  if (reply.failed || !(question.is_purge ? take_expired(recipient, records) : take_page(question, records))) {
-    found->second.has_failed = true;
+  if (reply.failed || !(is_purge ? take_expired(recipient, records) : take_page(asked, records))) {
+    asked.has_failed = true;
     ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
     return;
   }
-  questions_.erase(found);
-  if (question.is_purge && reply.next != 0) {
+  questions_.erase(token);
+  if (is_purge && reply.next != 0) {
     const RunTime next = core_.journal.run_time_of(reply.next);
     core_.pressure.backlog_of(recipient).spill->wants_purge |= next < core_.now.run && !records.empty();
     core_.pressure.note_queued(recipient, next);
@@ -210,11 +255,11 @@ void Pager::ask_again_if_due() {
   if (core_.now.run < ask_again_at_) {
     return;
   }
-  std::erase_if(large_, [](const auto& it) { return it.second.is_last(); });
+  large_.forget_unused();
   ask_again_at_ = large_.empty() ? never : core_.now.run + retry_interval;
   for (auto next = questions_.begin(); next != questions_.end();) {
-    if (const auto [token, question] = *next++; question.has_failed) {
-      questions_.erase(token);
+    if (const auto at = next++; at->second.has_failed) {
+      const Question question = std::move(questions_.extract(at).mapped());
       core_.pressure.backlog_of(question.recipient).spill->wants_purge |= question.is_purge;
       go_on(question.recipient);
     }
@@ -234,8 +279,7 @@ bool Pager::take_page(const Question& question, Bytes records) {
       continue;
     }
     if (const auto body = raw->as<record::Body>()) {
-      const auto view = view_of(body->content, pieces, core_.journal, core_.now.run);
-      message = view ? share(body->id, *view) : MessageRef{};
+      message = message_of(*body, pieces);
       continue;
     }
     const auto entry = raw->as<record::Entry>();
@@ -285,13 +329,18 @@ bool Pager::take_expired(Recipient recipient, Bytes records) {
   return records.empty();
 }
 
-MessageRef Pager::share(record::MessageId id, const MessageView& message) {
-  if (!message.is_large()) {
-    return {message, &core_.pool};
+// Null if it is not sound.
+MessageRef Pager::message_of(const record::Body& body, record::Pieces& pieces) {
+  MessageRef message;
+  if (body.content.earlier_size > query::Page::piece_bytes_max) {
+    message = large_.find(body.id);
+  } else if (const auto view = view_of(body.content, pieces, core_.journal, core_.now.run)) {
+    message = view->is_large() ? large_.share(body.id, *view) : MessageRef(*view, &core_.pool);
   }
-  std::erase_if(large_, [&](const auto& it) { return it.second.is_last() && it.first != id; });
-  ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
-  return large_.try_emplace(id, message, nullptr).first->second;
+  if (!large_.empty()) {
+    ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
+  }
+  return message;
 }
 
 }  // namespace ternmq::broker

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "broker/backlog.hpp"
-#include "broker/part.hpp"
+#include "broker/large_bodies.hpp"
 
 namespace ternmq::broker {
 
@@ -36,6 +36,8 @@ class Pager : public Part {
     Spill::Amount covered;  // All that the question's range had.
     bool is_purge = false;
     bool has_failed = false;
+    record::MessageId awaits = 0;  // Unless 0, `page` has come, and the pieces of its last message are being read.
+    Buffer page;
   };
 
   void grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount);
@@ -43,15 +45,18 @@ class Pager : public Part {
   // Its answer would be about an older range. Returns whether there was one.
   bool cancel_question(Recipient recipient);
   void ask(Recipient recipient, bool is_purge);
+  [[nodiscard]] bool waits_for_pieces(Question& question, Bytes page);
+  void on_pieces(record::MessageId id, const StoreReply& reply);
+  void on_answer(std::uint64_t token, const StoreReply& reply);
   // These return whether the reply was sound.
   [[nodiscard]] bool take_page(const Question& question, Bytes records);
   [[nodiscard]] bool take_expired(Recipient recipient, Bytes records);
   void take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery);
-  [[nodiscard]] MessageRef share(record::MessageId id, const MessageView& message);
+  [[nodiscard]] MessageRef message_of(const record::Body& body, record::Pieces& pieces);
   void go_on(Recipient recipient);
 
-  std::map<std::uint64_t, Question> questions_;    // By token.
-  std::map<record::MessageId, MessageRef> large_;  // So that a firmware image is in memory once.
+  std::map<std::uint64_t, Question> questions_;  // By token.
+  LargeBodies large_{core_};
   RunTime ask_again_at_ = never;
 };
 

@@ -67,8 +67,8 @@ JsonObject sketch(const Session& session, const Core& core) {
   JsonObject json = identify(session, core);
   json.plain("connected", session.connection != nullptr);
   json.plain("subscriptions", session.subscriptions.size() + (session.memberships ? session.memberships->size() : 0));
-  json.plain("queued", queues != nullptr ? queues->waiting().count : 0);
-  json.plain("queued_bytes", queues != nullptr ? queues->waiting().payload_bytes : 0);
+  json.plain("queued", session.waiting().count);
+  json.plain("queued_bytes", session.waiting().payload_bytes);
   json.plain("in_flight", queues != nullptr ? queues->in_flight.size() : 0);
   return json;
 }

@@ -27,14 +27,16 @@ void Post::send_small_message(ShardIndex to, const Forwarded& forwarded, const M
                              .letters_before = static_cast<std::uint16_t>(batch.letters.size()),
                              .topic_size = static_cast<std::uint16_t>(message.topic.size()),
                              .properties_size = static_cast<std::uint16_t>(message.properties.size()),
-                             .payload_size = static_cast<std::uint16_t>(message.payload.size())};
+                             .payload_size = static_cast<std::uint16_t>(message.payload.size()),
+                             .author_size = static_cast<std::uint16_t>(message.author.size())};
+  const std::size_t bytes = sizeof(header) + message.size() + message.author.size();
   if (batch.messages.empty()) {
     batch.messages.reserve(outbox(to, Lane::data).last_bytes);
   }
-  std::uint8_t* at = batch.messages.extend(sizeof(header) + message.size());
+  std::uint8_t* at = batch.messages.extend(bytes);
   std::memcpy(at, &header, sizeof(header));
-  copy_bytes(copy_bytes(copy_bytes(at + sizeof(header), to_bytes(message.topic)), message.properties), message.payload);
-  add_weight(to, Lane::data, sizeof(header) + message.size());
+  message.copy_to(at + sizeof(header));
+  add_weight(to, Lane::data, bytes);
 }
 
 Batch& Post::open_batch(ShardIndex to, Lane lane) {

@@ -13,7 +13,7 @@ namespace ternmq::broker {
 inline constexpr std::size_t batch_bytes = 64 * kib;
 
 struct Batch {
-  // Precedes the topic, properties and payload of a small message.
+  // Precedes the topic, properties, payload and author of a small message.
   struct Header {
     Forwarded forwarded;
     MessageFacts facts;
@@ -21,6 +21,7 @@ struct Batch {
     std::uint16_t topic_size;
     std::uint16_t properties_size;
     std::uint16_t payload_size;
+    std::uint16_t author_size;
   };
 
   Buffer messages;  // From the sender's pool, and back to the receiver's. In between it has none.
@@ -95,8 +96,10 @@ class Post : Pinned {
           .topic = to_text(rest.subspan(sizeof(header), header.topic_size)),
           .properties = rest.subspan(sizeof(header) + header.topic_size, header.properties_size),
           .payload = rest.subspan(sizeof(header) + header.topic_size + header.properties_size, header.payload_size),
-          .facts = header.facts};
-      rest = rest.subspan(sizeof(header) + message.size());
+          .facts = header.facts,
+          .author = rest.subspan(sizeof(header) + header.topic_size + header.properties_size + header.payload_size,
+                                 header.author_size)};
+      rest = rest.subspan(sizeof(header) + message.size() + header.author_size);
       read_letters(header.letters_before);
       on_message(header.forwarded, message);
     }

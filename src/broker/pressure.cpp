@@ -49,10 +49,10 @@ bool Pressure::reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigne
 
 bool Pressure::is_light(const Backlog& backlog) const { return !reaches_mark(backlog.size(), backlog.bytes, 8); }
 
-bool Pressure::is_full(const Backlog& backlog) const {
+bool Pressure::is_full(Spill::Amount amount) const {
   const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
-  return backlog.size() >= core_.limits.queued_messages_max ||
-         (is_mosquitto ? backlog.payload_bytes : backlog.bytes) >= core_.limits.queued_bytes_max;
+  return amount.count >= core_.limits.queued_messages_max ||
+         (is_mosquitto ? amount.payload_bytes : amount.bytes) >= core_.limits.queued_bytes_max;
 }
 
 // What can be on its way before a hold or a refusal takes effect. It is accepted, or the signal would be of no use.
@@ -130,7 +130,7 @@ void Pressure::fall_behind(Recipient recipient, Publication& publication) {
 }
 
 bool Pressure::exceeds_quota(const Backlog& backlog, Qos qos) const {
-  if (!is_full(backlog) ||
+  if (!is_full(backlog.amount()) ||
       (backlog.phase() == holding && backlog.bytes < core_.limits.hold_bytes + overshoot_bytes())) {
     return false;
   }
@@ -177,7 +177,15 @@ void Pressure::note_queued(Recipient recipient, RunTime expires_at) {
 void Pressure::review_share(Recipient recipient) {
   Backlog& backlog = backlog_of(recipient);
   const Shares::Level level = core_.shares.update(recipient, backlog);
-  const bool refuses = level.is_full || (core_.limits.when_full == config::WhenFull::refuse && is_full(backlog));
+  const bool refuses =
+      level.is_full || (core_.limits.when_full == config::WhenFull::refuse && is_full(backlog.amount()));
+  if (Session* const session = recipient.session; session != nullptr && session->is_durable) {
+    const bool drops_all =
+        core_.limits.when_full == config::WhenFull::drop && !is_online(recipient) && is_full(backlog.amount());
+    if (drops_all != session->drops_all) {
+      core_.router.set_drops_all(*session, drops_all);
+    }
+  }
   const Strain* const old = backlog.strain.get();
   if (!refuses && !QueueWarnings::is_high(level) && (old == nullptr || (old->full_at_bytes | old->warning) == 0)) {
     return;

@@ -24,7 +24,7 @@ class Pressure : public Part {
   static void note_held(Recipient recipient, Publisher publisher);
 
   // At the quota that the configuration states.
-  [[nodiscard]] bool is_full(const Backlog& backlog) const;
+  [[nodiscard]] bool is_full(Spill::Amount amount) const;
   // Far from any limit.
   [[nodiscard]] bool is_light(const Backlog& backlog) const;
 

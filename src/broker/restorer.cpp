@@ -38,8 +38,10 @@ class Restorer::Work : public Part {
 
   void go_on() {
     core_.groups.end_those_without_members();
-    for (const auto& [session, left_at] : sessions_) {
-      order_in_flight(*session);
+    for (const Owner& owner : owners_) {
+      if (owner.recipient.session != nullptr) {
+        order_in_flight(*owner.recipient.session);
+      }
     }
     const config::Config last_run = unrouted_.empty() ? config::Config{} : core_.stored_rules.of_last_run();
     Access last_access(last_run);
@@ -48,9 +50,11 @@ class Restorer::Work : public Part {
         route_again(unrouted, last_access);
       }
     }
-    for (const auto& [session, left_at] : sessions_) {
-      core_.sessions.leave_restored(*session, left_at);
-      Scanner::wait_for_backlog(*session);
+    for (const Owner& owner : owners_) {
+      if (Session* const session = owner.recipient.session) {
+        core_.sessions.leave_restored(*session, owner.left_at);
+        Scanner::wait_for_backlog(*session);
+      }
     }
   }
 
@@ -61,6 +65,11 @@ class Restorer::Work : public Part {
   }
 
  private:
+  struct Owner {
+    record::OwnerId id = 0;
+    Recipient recipient;
+    StoredTime left_at = 0;
+  };
   struct Unrouted {
     record::MessageId id = 0;
     record::OwnerId publisher = 0;
@@ -77,9 +86,21 @@ class Restorer::Work : public Part {
 
   [[nodiscard]] bool is_here(std::string_view name) const { return core_.commons.home_of(name) == core_.self; }
 
-  [[nodiscard]] Recipient find(record::OwnerId owner) const {
-    const auto found = owners_.find(owner);
-    return found != owners_.end() ? found->second : Recipient{};
+  // Each kind of record mostly comes in the order of the owners, so the last one found is a good place to look.
+  [[nodiscard]] Recipient find(record::OwnerId owner) {
+    const auto is_place = [&](std::size_t index) {
+      return index < owners_.size() && owners_[index].id >= owner && (index == 0 || owners_[index - 1].id < owner);
+    };
+    if (!is_place(last_found_) && !is_place(++last_found_)) {
+      last_found_ =
+          static_cast<std::size_t>(std::ranges::lower_bound(owners_, owner, {}, &Owner::id) - owners_.begin());
+    }
+    return last_found_ < owners_.size() && owners_[last_found_].id == owner ? owners_[last_found_].recipient
+                                                                            : Recipient{};
+  }
+
+  [[nodiscard]] bool follows_last(record::OwnerId owner) const {
+    return owner > (owners_.empty() ? 0 : owners_.back().id);
   }
 
   [[nodiscard]] std::optional<MessageView> view_of(const record::Content& content) {
@@ -113,7 +134,7 @@ class Restorer::Work : public Part {
   bool take(const record::Piece& piece) { return pieces_.add(piece); }
 
   bool take(const record::Session& stored) {
-    if (!stored.key.contains('\0') || stored.role >= config::role_names.size() || stored.owner == 0) {
+    if (!stored.key.contains('\0') || stored.role >= config::role_names.size() || !follows_last(stored.owner)) {
       return false;
     }
     Principal principal{std::string(stored.identity), 0, static_cast<config::Role>(stored.role),
@@ -137,8 +158,7 @@ class Restorer::Work : public Part {
     record::Session current = stored;
     current.key = key;
     Session& session = core_.sessions.restore(current, principal);
-    owners_[stored.owner] = {.session = &session};
-    sessions_.emplace_back(&session, stored.left_at);
+    owners_.push_back({stored.owner, {.session = &session}, stored.left_at});
     if (stored.serial != 0) {
       certificates_[stored.owner] = {stored.serial, stored.issuer};
     }
@@ -146,11 +166,12 @@ class Restorer::Work : public Part {
   }
 
   bool take(const record::Group& stored) {
-    if (!mqtt::split_shared(stored.name) || mqtt::check_topic_filter(stored.name) != nullptr || stored.owner == 0) {
+    if (!mqtt::split_shared(stored.name) || mqtt::check_topic_filter(stored.name) != nullptr ||
+        !follows_last(stored.owner)) {
       return false;
     }
     if (is_here(stored.name)) {
-      owners_[stored.owner] = {.group = core_.groups.restore(stored)};
+      owners_.push_back({stored.owner, {.group = core_.groups.restore(stored)}});
     }
     return true;
   }
@@ -327,8 +348,8 @@ class Restorer::Work : public Part {
   }
 
   record::Pieces pieces_;
-  std::unordered_map<record::OwnerId, Recipient> owners_;
-  std::vector<std::pair<Session*, StoredTime>> sessions_;
+  std::vector<Owner> owners_;  // By id.
+  std::size_t last_found_ = 0;
   std::unordered_map<record::OwnerId, std::pair<Digest, Digest>> certificates_;  // The serial and the issuer.
   std::unordered_map<record::MessageId, MessageRef> bodies_;
   std::vector<Unrouted> unrouted_;

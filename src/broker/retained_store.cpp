@@ -9,7 +9,9 @@ namespace {
 
 constexpr auto deletion_memory = std::chrono::seconds{10};
 constexpr std::size_t deletions_max = 100'000;
-constexpr std::size_t page_steps_max = 512;
+// A scan counts its work in topics that it compares. After this many that do not match, it searches for the next.
+constexpr std::size_t search_work = 7;
+constexpr std::size_t page_work_max = 4096;
 constexpr std::size_t page_bytes_max = 256 * kib;
 
 // Sorts after '/' and before every character that a topic can have.
@@ -43,21 +45,19 @@ std::optional<std::string> next_candidate(std::string_view filter, std::string_v
 
 }  // namespace
 
-bool RetainedStore::TopicOrder::operator()(std::string_view a, std::string_view b) const {
-  const auto [in_a, in_b] = std::ranges::mismatch(a, b);
-  const auto rank = [](char c) { return c == '/' ? 0 : static_cast<std::uint8_t>(c); };
-  return in_b != b.end() && (in_a == a.end() || rank(*in_a) < rank(*in_b));
+void RetainedStore::store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept,
+                          record::BodyId staged) {
+  replace(message, stored_as, must_be_kept, staged);
+  if (staged != 0) {  // In case that it was not used.
+    core_.journal.write(record::DropStaged{staged});
+  }
 }
 
-void RetainedStore::store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept) {
+void RetainedStore::replace(const MessageRef& message, record::MessageId stored_as, bool must_be_kept,
+                            record::BodyId staged) {
   const MessageView view = message.view();
-  auto place = entries_.lower_bound(view.topic);
-  if (place == entries_.end() || place->first != view.topic) {
-    place = entries_.try_emplace(place, std::string(view.topic));
-    place->second.topic = &place->first;
-    ++deletions_;
-  }
-  Entry& entry = place->second;
+  const auto [entry, is_new] = entries_.find_or_add(view.topic);
+  deletions_ += is_new ? 1U : 0U;
   if (view.facts.version < entry.version) {
     if (stored_as != 0) {
       core_.journal.write(record::Unretain{stored_as, {}});
@@ -71,43 +71,39 @@ void RetainedStore::store(const MessageRef& message, record::MessageId stored_as
     --deletions_;
   }
   if (core_.journal.is_on()) {
-    write_to_journal(entry, stored_as);
+    write_to_journal(entry, stored_as, staged);
   }
   if (entry.message) {
     core_.retained_timers.set(entry, view.facts.expires_at());
   } else if (!core_.others.empty() && deletions_ <= deletions_max) {
     core_.retained_timers.set(entry, core_.now.run + deletion_memory);
   } else {
-    erase(place);
+    erase(entry);
   }
 }
 
-void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as) {
+void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, record::BodyId staged) {
   Journal& journal = core_.journal;
   // The publisher's shard refuses what would be acknowledged. The rest stays in memory, and no older value on disk.
   const bool is_for_disk = entry.message && !entry.message.facts().is_brokers;
   if (is_for_disk && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
-    journal.write(record::Retain{stored_as, journal.write_pieces(entry.message.view())});
+    journal.write(record::Retain{stored_as, journal.write_pieces(entry.message.view(), staged)});
     entry.is_on_disk = true;
     return;
   }
   if (is_for_disk) {
-    core_.drops.record(DropReason::not_stored, {}, *entry.topic);
+    core_.drops.record(DropReason::not_stored, {}, entry.topic);
   }
   if (std::exchange(entry.is_on_disk, false) || stored_as != 0) {
-    journal.write(record::Unretain{stored_as, *entry.topic});
+    journal.write(record::Unretain{stored_as, entry.topic});
   }
 }
 
 void RetainedStore::restore(MessageRef message) {
-  // They come nearly in order.
-  const auto place = entries_.try_emplace(entries_.end(), std::string(message.view().topic));
-  Entry& entry = place->second;
-  if (entry.topic == nullptr) {
+  if (const auto [entry, is_new] = entries_.find_or_add(message.view().topic); is_new) {
     core_.commons.retained_messages.force(1);
     core_.commons.retained_bytes.force(message.size());
     core_.retained_timers.set(entry, std::max(message.facts().expires_at(), core_.now.run));
-    entry.topic = &place->first;
     entry.message = std::move(message);
     entry.is_on_disk = true;
   }
@@ -115,9 +111,9 @@ void RetainedStore::restore(MessageRef message) {
 
 void RetainedStore::on_timer(Entry& entry) {
   if (entry.is_on_disk) {
-    core_.journal.write(record::Unretain{0, *entry.topic});
+    core_.journal.write(record::Unretain{0, entry.topic});
   }
-  erase(entries_.find(*entry.topic));
+  erase(entry);
 }
 
 bool RetainedStore::has_room_for_new(std::size_t bytes) const {
@@ -126,11 +122,11 @@ bool RetainedStore::has_room_for_new(std::size_t bytes) const {
 }
 
 bool RetainedStore::has_room_for(std::string_view topic, std::size_t bytes) const {
-  const auto found = entries_.find(topic);
-  if (found == entries_.end() || !found->second.message) {
+  const Entry* const found = entries_.find(topic);
+  if (found == nullptr || !found->message) {
     return has_room_for_new(bytes);
   }
-  const std::size_t freed = found->second.message.size();
+  const std::size_t freed = found->message.size();
   return bytes <= freed || core_.commons.retained_bytes.used() + bytes - freed <= core_.limits.retained_bytes_max;
 }
 
@@ -161,8 +157,8 @@ void RetainedStore::clear(Entry& entry) {
   }
 }
 
-void RetainedStore::erase(Entries::iterator entry) {
-  clear(entry->second);
+void RetainedStore::erase(Entry& entry) {
+  clear(entry);
   --deletions_;
   entries_.erase(entry);
 }
@@ -175,23 +171,31 @@ letter::ScanPage RetainedStore::scan(const letter::ScanRequest& request) {
   letter::ScanPage page{.session = request.session};
   std::size_t bytes = 0;
   auto at = entries_.lower_bound(request.cursor);
-  for (std::size_t step = 0; at != entries_.end() && step < page_steps_max && bytes < page_bytes_max; ++step) {
-    if (mqtt::covers(request.filter, at->first)) {
-      if (const MessageRef& message = (at++)->second.message) {
-        bytes += message.size();
-        page.messages.push_back(message.for_another_shard());
+  std::size_t misses = 0;
+  for (std::size_t work = 0; at.entry() != nullptr && work < page_work_max && bytes < page_bytes_max; ++work) {
+    const Entry& entry = *at.entry();
+    at.advance();
+    if (mqtt::covers(request.filter, entry.topic)) {
+      misses = 0;
+      if (entry.message) {
+        work += search_work;
+        bytes += entry.message.size();
+        page.messages.push_back(entry.message.for_another_shard());
       }
-    } else {
-      const auto candidate = next_candidate(request.filter, at->first);
-      // Mostly it is the very next, which saves a search.
-      at = candidate ? std::next(at) : entries_.end();
-      if (candidate && at != entries_.end() && TopicOrder{}(at->first, *candidate)) {
+    } else if (++misses == search_work) {
+      misses = 0;
+      const auto candidate = next_candidate(request.filter, entry.topic);
+      if (!candidate) {
+        return page;
+      }
+      if (at.entry() != nullptr && TopicOrder{}(at.entry()->topic, *candidate)) {
+        work += search_work;
         at = entries_.lower_bound(*candidate);
       }
     }
   }
-  if (at != entries_.end()) {
-    page.cursor = at->first;
+  if (at.entry() != nullptr) {
+    page.cursor = at.entry()->topic;
   }
   return page;
 }

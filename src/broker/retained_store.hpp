@@ -1,11 +1,11 @@
 // The retained messages whose topics this shard owns.
 #pragma once
-#include <map>
 #include <string>
 #include <string_view>
 
 #include "broker/letters.hpp"
 #include "broker/part.hpp"
+#include "broker/topic_index.hpp"
 
 namespace ternmq::broker {
 
@@ -14,14 +14,14 @@ class RetainedStore : public Part {
   using Part::Part;
 
   struct Entry : Timer {
-    const std::string* topic = nullptr;
+    std::string topic;
     MessageRef message;  // Null for a recent deletion, which is remembered so that a late, older message stays out.
     std::uint64_t version = 0;
     bool is_on_disk = false;
   };
 
   // An empty payload deletes.
-  void store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept);
+  void store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept, record::BodyId staged = 0);
   // Any shard can tell this much. A message that is not sure to fit may still replace another, which only the topic's
   // owner knows.
   [[nodiscard]] bool has_room_for_new(std::size_t bytes) const;
@@ -34,19 +34,13 @@ class RetainedStore : public Part {
   void on_timer(Entry& entry);
 
  private:
-  // Sorts level by level, so that each subtree is one range that a scan can skip.
-  struct TopicOrder {
-    using is_transparent = void;
-    bool operator()(std::string_view a, std::string_view b) const;
-  };
-  using Entries = std::map<std::string, Entry, TopicOrder>;
-
-  void write_to_journal(Entry& entry, record::MessageId stored_as);
+  void replace(const MessageRef& message, record::MessageId stored_as, bool must_be_kept, record::BodyId staged);
+  void write_to_journal(Entry& entry, record::MessageId stored_as, record::BodyId staged);
   [[nodiscard]] bool take_quota(const MessageRef& message, bool must_be_kept);
   void clear(Entry& entry);
-  void erase(Entries::iterator entry);
+  void erase(Entry& entry);
 
-  Entries entries_;
+  TopicIndex<Entry> entries_;
   std::size_t deletions_ = 0;
 };
 

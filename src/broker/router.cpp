@@ -15,8 +15,12 @@ std::size_t bytes_of(const Route& route) {
          route.subscription_ids.capacity() * sizeof(std::uint32_t);
 }
 
+bool is_owed_on_disk(const Session& session, mqtt::Qos qos) {
+  return session.is_durable && !session.drops_all && qos != mqtt::Qos::at_most_once;
+}
+
 std::uint32_t durable_weight(const Subscriber& subscriber) {
-  return subscriber.session->is_durable && subscriber.options.qos != mqtt::Qos::at_most_once ? 1 : 0;
+  return is_owed_on_disk(*subscriber.session, subscriber.options.qos) ? 1 : 0;
 }
 
 Service service_of(std::string_view topic) {
@@ -116,9 +120,10 @@ void Router::build(Route& route) {
   std::size_t filters_with_subscribers = 0;
   tree_.match(route.topic, [&](const Interest& interest) {
     route.other_shards.add(interest.other_shards);
-    route.is_durable |= interest.durable_count != 0 || !interest.durable_shards.empty();
+    route.is_durable |= !interest.durable_shards.empty();
     for (Group* const group : interest.groups) {
       route.groups.push_back(group);
+      route.is_durable |= group->stored_as != 0;
     }
     filters_with_subscribers += interest.subscribers.empty() ? 0U : 1U;
     for (const Subscriber& subscriber : interest.subscribers) {
@@ -156,6 +161,7 @@ void Router::add_targets(Route& route, std::span<const Subscriber* const> of_one
     }
     if (target.session != nullptr) {
       route.targets.push_back(target);
+      route.is_durable |= is_owed_on_disk(*target.session, target.qos);
     }
   };
   if (std::ranges::none_of(of_one_session, [](const Subscriber* it) { return it->options.no_local; })) {
@@ -167,7 +173,7 @@ void Router::add_targets(Route& route, std::span<const Subscriber* const> of_one
 }
 
 Subscriber* Router::find(const Session& session, std::string_view filter) {
-  FilterNode* const node = tree_.find(filter);
+  FilterNode* const node = session.subscriptions.empty() ? nullptr : tree_.find(filter);
   if (node == nullptr) {
     return nullptr;
   }
@@ -210,6 +216,18 @@ void Router::change(Subscriber& subscriber, const mqtt::SubscriptionOptions& opt
     subscriber.options = options;
     interest.durable_count += durable_weight(subscriber);
   });
+}
+
+void Router::set_drops_all(Session& session, bool drops_all) {
+  for (const Subscription& subscription : session.subscriptions) {
+    update(*subscription.node, [&](Interest& interest) {
+      session.drops_all = !drops_all;
+      interest.durable_count -= durable_weight(subscription.subscriber());
+      session.drops_all = drops_all;
+      interest.durable_count += durable_weight(subscription.subscriber());
+    });
+  }
+  session.drops_all = drops_all;
 }
 
 // Each list closes its gap with its last entry.

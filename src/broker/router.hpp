@@ -67,6 +67,8 @@ class Router : public Part {
   void add(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options);
   void change(Subscriber& subscriber, const mqtt::SubscriptionOptions& options);
   void remove(Subscriber subscriber);
+  // While it does, no message is stored for its sake.
+  void set_drops_all(Session& session, bool drops_all);
   FilterNode& add(Group& group, std::string_view filter);
   void note_durable(Group& group);
   void remove(Group& group, FilterNode& node);

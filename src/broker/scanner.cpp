@@ -123,6 +123,9 @@ void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {
       scans.queue.pop_front();
     }
   }
+  if (session->connection == nullptr && scans.page.empty()) {  // A scan that finds nothing need not await its return.
+    advance(*session);
+  }
   core_.outbound.pump(*session);
 }
 

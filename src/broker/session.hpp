@@ -136,10 +136,11 @@ struct Queues : Pinned {
   [[nodiscard]] bool has_waiting() const {
     return !backlog.empty() || scans != nullptr || to_resend != 0 || is_overrun;
   }
-  [[nodiscard]] bool empty() const {
-    return !has_waiting() && in_flight.empty() && awaiting_pubrel.empty() && backlog.strain == nullptr &&
-           backlog.charge.bytes == 0 && unstored.empty() && set_aside == nullptr;
+  [[nodiscard]] bool has_more_than_backlog() const {
+    return scans != nullptr || to_resend != 0 || is_overrun || !in_flight.empty() || !awaiting_pubrel.empty() ||
+           backlog.strain != nullptr || !unstored.empty() || set_aside != nullptr;
   }
+  [[nodiscard]] bool empty() const { return backlog.empty() && backlog.charge.bytes == 0 && !has_more_than_backlog(); }
   [[nodiscard]] Spill::Amount waiting() const {
     Spill::Amount amount = backlog.amount();
     if (set_aside != nullptr) {
@@ -174,13 +175,23 @@ struct Session : Timer {
     return subscriptions.size() + (memberships != nullptr ? memberships->size() : 0);
   }
 
+  [[nodiscard]] bool has_queues() const { return queues != nullptr || compact_queue != nullptr; }
+  [[nodiscard]] Spill::Amount waiting() const {
+    if (compact_queue != nullptr) {
+      return compact_queue->amount;
+    }
+    return queues != nullptr ? queues->waiting() : Spill::Amount{};
+  }
+
   Connection* connection = nullptr;
   Pooled<Queues> queues;
+  std::unique_ptr<Spill> compact_queue;  // In place of `queues`: see `CompactQueues`.
   SessionName name;
   SessionId id;
   std::uint32_t expiry_s = 0;
   std::uint16_t last_packet_id = 0;
   bool is_durable = false;        // It outlives the process.
+  bool drops_all = false;         // It is offline, and its queue is at a quota that drops what comes.
   record::OwnerId stored_as = 0;  // One that is not durable is stored too, if it has a will.
   RunTime ends_at = never;
   std::vector<Subscription> subscriptions;

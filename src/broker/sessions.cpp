@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.hpp"
 #include "broker/core.hpp"
 #include "mqtt/properties.hpp"
 
@@ -134,7 +135,7 @@ void Sessions::withdraw_forbidden(Session& session) {
   if (session.will != nullptr && !core_.access.may_publish(session.actor(), session.will->message.view().topic)) {
     drop_will(session);
   }
-  if (session.queues != nullptr) {
+  if (session.has_queues()) {
     core_.outbound.withdraw_forbidden(session);
     core_.outbound.pump(session);
   }
@@ -309,6 +310,9 @@ void Sessions::end_overrun(Session& session) {
 void Sessions::begin_touch(Session& session) {
   if (session.queues == nullptr) {
     session.queues = make_pooled<Queues>(core_.pool);
+    if (session.compact_queue != nullptr) {
+      CompactQueues::expand(session);
+    }
   }
   session.queues->is_touched = true;
   touched_.push_back(session.id);
@@ -320,14 +324,23 @@ void Sessions::count_queued(Queues& queues, std::uint64_t messages, std::uint64_
 }
 
 void Sessions::free_empty_queues() {
-  for (const SessionId id : touched_) {
-    if (Session* const session = find(id)) {
+  constexpr std::size_t step = 8;
+  for (std::size_t index = 0; index < touched_.size(); ++index) {
+    if (index + 2 * step < touched_.size()) {
+      prefetch(at(touched_[index + 2 * step].slot));
+      if (const Session* const coming = at(touched_[index + step].slot)) {
+        prefetch(coming->queues.get());
+      }
+    }
+    if (Session* const session = find(touched_[index])) {
       Queues& queues = *session->queues;
       queues.is_touched = false;
       const Spill::Amount waiting = queues.waiting();
       count_queued(queues, waiting.count + queues.in_flight.size(), waiting.payload_bytes);
       if (queues.empty()) {
         session->queues.reset();
+      } else {
+        core_.compact_queues.compact(*session);
       }
     }
   }
@@ -371,10 +384,10 @@ void Sessions::publish_unstored_wills() {
 }
 
 void Sessions::record_undelivered(Session& session) {
-  const Queues* const queues = session.queues.get();
-  if (queues == nullptr) {
+  if (!session.has_queues()) {
     return;
   }
+  const Queues* const queues = &touch(session);
   std::size_t undelivered = queues->backlog.size();
   for (std::size_t i = 0; i < queues->in_flight.size(); ++i) {
     undelivered += queues->in_flight[i].message ? 1U : 0U;

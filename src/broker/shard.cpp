@@ -67,6 +67,7 @@ RunTime Shard::end_turn() {
     core.bridges.advance();
     office_due = core.self == 0 ? core.office.advance() : never;
     core.holds.advance();
+    core.staging.advance();
     core.inbound.run_resumed();
     core.receipts.send_requests();
     core.post.flush();
@@ -98,7 +99,8 @@ RunTime Shard::next_deadline() {
 }
 
 bool Shard::has_own_work() {
-  return core_->inbound.has_work() || core_->receipts.has_requests_to_send() || core_->post.has_mail_from(core_->self);
+  return core_->inbound.has_work() || core_->staging.has_work() || core_->receipts.has_requests_to_send() ||
+         core_->post.has_mail_from(core_->self);
 }
 
 bool Shard::may_sleep() { return core_->post.begin_sleep(); }

@@ -101,9 +101,14 @@ Shares::Level Shares::update(Recipient recipient, Backlog& backlog) {
   if (recipient.group != nullptr && has_parked_too_much(*recipient.group)) {
     return {.percent = 100, .is_heavy = true, .is_full = true};
   }
+  return stored_level(key, own, 0, was_full);
+}
+
+Shares::Level Shares::stored_level(std::uint32_t key, std::uint64_t own, std::uint64_t uncharged, bool was_full) const {
   const StoreFigures store = core_.commons.store->figures();
   // The store has not heard of this turn's messages yet.
-  const std::uint64_t used = std::min(core_.commons.stored_queue_bytes.of(key), std::max(store.state_bytes, own));
+  const std::uint64_t used =
+      std::min(core_.commons.stored_queue_bytes.of(key) + uncharged, std::max(store.state_bytes, own));
   return level_of(own, used, store.capacity_bytes / 100 * core_.config.storage.identity_percent_max, was_full);
 }
 

@@ -19,6 +19,9 @@ class Shares : public Part {
 
   // Brings the shared sums up to date with the queue.
   [[nodiscard]] Level update(Recipient recipient, Backlog& backlog);
+  // Of a stored queue with `own` bytes, of which its identity's sum still lacks `uncharged`.
+  [[nodiscard]] Level stored_level(std::uint32_t key, std::uint64_t own, std::uint64_t uncharged, bool was_full) const;
+  [[nodiscard]] std::uint32_t identity_key_of(Recipient recipient) const;
   void forget(Backlog& backlog) { charge(backlog, {}); }
 
   // Whether the queue may keep this much more in memory.
@@ -29,7 +32,6 @@ class Shares : public Part {
 
  private:
   void charge(Backlog& backlog, Charge wanted);
-  [[nodiscard]] std::uint32_t identity_key_of(Recipient recipient) const;
   [[nodiscard]] std::uint64_t memory_left() const;
   [[nodiscard]] std::uint64_t memory_share() const;
 };

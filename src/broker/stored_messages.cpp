@@ -7,23 +7,33 @@
 
 namespace ternmq::broker {
 
-std::optional<MessageView> view_of(const record::Content& content, record::Pieces& pieces, const Journal& journal,
-                                   RunTime now) {
+std::optional<MessageView> head_of(const record::Content& content, const Journal& journal, RunTime now) {
   constexpr std::size_t packet_head_bytes = 3;  // The topic's length, and that of no properties.
-  const std::optional<Bytes> body = pieces.body_of(content);
-  if (!body || content.properties_size > body->size() || content.qos > mqtt::Qos::exactly_once ||
-      content.topic.size() > UINT16_MAX || mqtt::check_topic_name(content.topic) != nullptr ||
-      content.topic.size() + body->size() + packet_head_bytes > mqtt::varint_max ||
-      !mqtt::are_forwarded_properties(body->first(content.properties_size))) {
+  const std::size_t body_size = content.earlier_size + content.rest.size();
+  if (content.properties_size > body_size || content.qos > mqtt::Qos::exactly_once ||
+      content.topic.size() > UINT16_MAX || content.author.bytes.size() > record::Author::bytes_max ||
+      mqtt::check_topic_name(content.topic) != nullptr ||
+      content.topic.size() + body_size + packet_head_bytes > mqtt::varint_max) {
     return std::nullopt;
   }
   return MessageView{.topic = content.topic,
-                     .properties = body->first(content.properties_size),
-                     .payload = body->subspan(content.properties_size),
                      .facts = {.published_at = std::min(now, journal.run_time_of(content.published_at)),
                                .expiry_s = content.expires ? std::optional{content.expiry_s} : std::nullopt,
                                .qos = content.qos,
-                               .retain = content.retain}};
+                               .retain = content.retain},
+                     .author = content.author.bytes};
+}
+
+std::optional<MessageView> view_of(const record::Content& content, record::Pieces& pieces, const Journal& journal,
+                                   RunTime now) {
+  const std::optional<Bytes> body = pieces.body_of(content);
+  std::optional<MessageView> view = head_of(content, journal, now);
+  if (!body || !view || !mqtt::are_forwarded_properties(body->first(content.properties_size))) {
+    return std::nullopt;
+  }
+  view->properties = body->first(content.properties_size);
+  view->payload = body->subspan(content.properties_size);
+  return view;
 }
 
 std::optional<Delivery> delivery_of(const record::Entry& entry) {

@@ -13,5 +13,7 @@ namespace ternmq::broker {
 
 // Without its message.
 [[nodiscard]] std::optional<Delivery> delivery_of(const record::Entry& entry);
+// Without its properties and payload.
+[[nodiscard]] std::optional<MessageView> head_of(const record::Content& content, const Journal& journal, RunTime now);
 
 }  // namespace ternmq::broker

@@ -6,6 +6,9 @@
 
 namespace ternmq::record {
 
+// An `Append` is ended once it has this many.
+inline constexpr std::size_t append_bytes_max = 8 * kib;
+
 // An entry's first byte has its QoS, and these.
 namespace packed {
 inline constexpr unsigned qos = 0x03;

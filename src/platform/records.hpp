@@ -14,6 +14,7 @@ namespace ternmq::record {
 // None is 0, none is used for two purposes, and all are below 2^62.
 using OwnerId = std::uint64_t;  // A session or a shared group.
 using MessageId = std::uint64_t;
+using BodyId = std::uint64_t;
 using EntryId = std::uint64_t;  // A message's place in one owner's queue. They rise in the queue's order.
 
 inline constexpr std::size_t header_bytes = 5;  // The kind, and the size of the fields.
@@ -44,12 +45,37 @@ enum class Kind : std::uint8_t {
   retain = 20,
   unretain = 21,
   append = 22,
+  staged_piece = 23,
+  use_staged = 24,
+  drop_staged = 25,
   reading = 64,
   reading_piece = 65,
   body = 128,
   entry = 129,
   backlog = 130,
   given = 131,
+};
+
+// The client that published a retained message, as access rules see it.
+struct Author {
+  static constexpr std::size_t names_bytes_max = 512;
+  static constexpr std::size_t bytes_max = 8 + names_bytes_max;
+
+  std::uint16_t port = 0;  // Of its listener, or 0 for a bridge.
+  std::uint8_t role = 0;
+  bool has_certificate = false;
+  std::string_view identity;
+  fields::Rest client_id;
+  static auto fields(auto& it) { return std::tie(it.port, it.role, it.has_certificate, it.identity, it.client_id); }
+
+  // Names that are too long are left out. The result lasts as long as the buffer stays unchanged.
+  [[nodiscard]] Bytes encode(Buffer& buffer) const {
+    const bool fits = identity.size() + client_id.bytes.size() <= names_bytes_max;
+    const Author kept = fits ? *this : Author{port, role, has_certificate};
+    buffer.drop_back(buffer.size());
+    fields::write(buffer.extend(fields::size_of(kept)), kept);
+    return buffer.bytes();
+  }
 };
 
 // A message's body is its forwarded properties and then its payload.
@@ -63,9 +89,10 @@ struct Content {
   std::uint32_t properties_size = 0;
   std::uint32_t earlier_size = 0;  // Of the body's start, which is in the pieces that stand right before this record.
   Bytes rest;                      // At most `piece_bytes_max`.
+  fields::Rest author;             // An `Author`, or nothing. So a content is the last field of its record.
   static auto fields(auto& it) {
     return std::tie(it.topic, it.published_at, it.expires, it.expiry_s, it.qos, it.retain, it.properties_size,
-                    it.earlier_size, it.rest);
+                    it.earlier_size, it.rest, it.author);
   }
 };
 
@@ -76,6 +103,23 @@ struct Piece {
   Bytes bytes;
   static auto fields(auto& it) { return std::tie(it.offset, it.bytes); }
 };
+
+// A piece of a body that is written ahead of its record, with any other records in between. A start drops the body.
+struct StagedPiece {
+  static constexpr Kind kind = Kind::staged_piece;
+  BodyId body = 0;
+  Piece piece;
+  static auto fields(auto& it) { return std::tie(it.body, it.piece); }
+};
+
+template <Kind Which>
+struct AboutBody {
+  static constexpr Kind kind = Which;
+  BodyId body = 0;
+  static auto fields(auto& it) { return std::tie(it.body); }
+};
+using UseStaged = AboutBody<Kind::use_staged>;    // Once: it counts as the body's pieces, standing here.
+using DropStaged = AboutBody<Kind::drop_staged>;  // 0 stands for all.
 
 // Makes a session, or replaces these facts about it.
 struct Session {

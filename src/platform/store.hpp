@@ -26,8 +26,18 @@ struct Range {
 
 // Gives the first of them, each as a `Body` and an `Entry`.
 struct Page {
+  // A body with more than this in pieces comes without them, and is the page's last.
+  static constexpr std::uint32_t piece_bytes_max = mib;
+
   Range range;
   static auto fields(auto& it) { return std::tie(it.range); }
+};
+
+// Gives the next few `Piece` records of a queued message.
+struct Pieces {
+  record::MessageId message = 0;
+  std::uint32_t offset = 0;
+  static auto fields(auto& it) { return std::tie(it.message, it.offset); }
 };
 
 // Gives an `Entry` for some that expired before `now`. `StoreReply::next` is the earliest expiry among the rest, or 0.
@@ -60,7 +70,7 @@ struct Backup {
 
 struct StoreQuery {
   std::uint64_t token = 0;  // Comes back in the reply.
-  std::variant<query::Page, query::Expired, query::History, query::Backup> what;
+  std::variant<query::Page, query::Pieces, query::Expired, query::History, query::Backup> what;
   std::uint64_t sees_up_to = UINT64_MAX;  // It need not wait for the journal past this many bytes.
 };
 
@@ -81,6 +91,7 @@ struct StoreBatch {
   Buffer state;
   Buffer readings;
   std::vector<StoreQuery> queries;
+  RunTime submitted_at = never;
 };
 
 enum class StoreHealth : std::uint8_t {
@@ -90,8 +101,8 @@ enum class StoreHealth : std::uint8_t {
   failing,  // The disk or the worker does not work. The same is refused, and batches may wait.
 };
 
-// All that was stored, as whole records in chunks of any size. `Session` and `Group` records come first. Then come
-// `Subscribe`, `Will`, `Received`, `Backlog` and `Retain` records, and a `Body` and `Entry` records for what is in
+// All that was stored, as whole records in chunks of any size. `Session` and `Group` records come first, by id. Then
+// come `Subscribe`, `Will`, `Received`, `Backlog` and `Retain` records, and a `Body` and `Entry` records for what is in
 // flight, in each owner's order. Last are the unrouted `Message` records in the journal's order, each followed by its
 // `Given` records.
 struct StoredState {
@@ -129,6 +140,8 @@ class Store : Pinned {
   // Null if there is none.
   virtual std::unique_ptr<StoreReply> take_reply(ShardIndex shard) = 0;
   [[nodiscard]] virtual StoreHealth health() = 0;
+  // When the oldest work that is not done was submitted. An idle store may say up to two seconds ago.
+  [[nodiscard]] virtual RunTime waiting_since() const = 0;
   // Cheap enough to ask for each message.
   [[nodiscard]] virtual StoreFigures figures() const = 0;
 };

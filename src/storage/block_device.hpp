@@ -22,8 +22,14 @@ class BlockDevice : Pinned {
   // Asks the device anew, since it can grow.
   [[nodiscard]] virtual Geometry geometry() = 0;
 
-  [[nodiscard]] virtual Outcome<> read(std::uint64_t offset, MutableBytes out) = 0;
-  [[nodiscard]] virtual Outcome<> write(std::uint64_t offset, Bytes bytes) = 0;
+  [[nodiscard]] Outcome<> read(std::uint64_t offset, MutableBytes out) {
+    return with_retries([&] { return read_once(offset, out); });
+  }
+  [[nodiscard]] Outcome<> write(std::uint64_t offset, Bytes bytes) {
+    return with_retries([&] { return write_once(offset, bytes); });
+  }
+  [[nodiscard]] virtual Outcome<> read_once(std::uint64_t offset, MutableBytes out) = 0;
+  [[nodiscard]] virtual Outcome<> write_once(std::uint64_t offset, Bytes bytes) = 0;
   [[nodiscard]] virtual Outcome<> flush() = 0;
   // Discards the range, or else has the device zero it, if it can do either. Its content is unknown afterwards.
   virtual void release(std::uint64_t offset, std::uint64_t bytes) = 0;

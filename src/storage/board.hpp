@@ -15,6 +15,7 @@ struct Asked {
   std::uint64_t position = 0;  // It must see the journal up to here.
   StoreQuery query;
   StoreReply reply;  // So far.
+  RunTime waits_since;
 };
 
 struct Board : Pinned {
@@ -46,7 +47,9 @@ struct Board : Pinned {
   Mailbox<StoreBatch> batches;
   Mailbox<Asked> queries;
   std::atomic<std::uint64_t> unwritten_bytes = 0;
-  std::atomic<std::uint64_t> journal_end = 0;  // All before it is durable.
+  std::atomic<RunTime> unwritten_since = never;
+  std::atomic<RunTime> unapplied_since = never;  // Or unanswered.
+  std::atomic<std::uint64_t> journal_end = 0;    // All before it is durable.
   std::atomic<std::uint64_t> applied = 0;
   std::atomic<std::uint64_t> unapplied_bytes_max = 0;
   std::atomic<std::uint64_t> total_bytes = 0;

@@ -27,6 +27,7 @@ RunTime Committer::step(bool hurries) {
     write_by_ = std::min(write_by_, now + company_time);
     waiting_.push_back(std::move(batch));
   }
+  board_.unwritten_since.store(waiting_.empty() ? never : waiting_.front()->submitted_at, std::memory_order_relaxed);
   if (!frame_.empty()) {
     if (now < try_again_at_ && !hurries) {
       return try_again_at_;

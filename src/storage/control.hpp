@@ -6,7 +6,7 @@
 
 namespace ternmq::storage {
 
-inline constexpr std::uint32_t store_version = 3;
+inline constexpr std::uint32_t store_version = 4;
 
 constexpr bool is_known_version(std::uint32_t version) { return version >= 1 && version <= store_version; }
 

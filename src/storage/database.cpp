@@ -15,7 +15,7 @@ using Cause = Fault::Cause;
 constexpr std::uint64_t lock_page = 1024 * mib / block_bytes;
 // A checkpoint can write a page beyond the file's end before those in between.
 constexpr std::uint64_t leap_bytes_max = 64 * mib;
-constexpr std::uint64_t reply_bytes_max = mqtt::varint_max + 4 * mib;
+constexpr std::uint64_t reply_bytes_max = 8 * mib;
 constexpr std::size_t expired_reply_bytes = 128 * kib;
 
 std::unexpected<Fault> misconduct(std::string_view what) {
@@ -297,6 +297,11 @@ Outcome<protocol::Scan> Database::ask(Word word, Bytes payload, StoreReply& repl
 
 Outcome<> Database::answer(const query::Page& page, StoreReply& reply) {
   TERNMQ_TRY(ask(Word::page, protocol::encode(page), reply));
+  return {};
+}
+
+Outcome<> Database::answer(const query::Pieces& pieces, StoreReply& reply) {
+  TERNMQ_TRY(ask(Word::pieces, protocol::encode(pieces), reply));
   return {};
 }
 

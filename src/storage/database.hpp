@@ -38,6 +38,7 @@ class Database : Pinned {
 
   [[nodiscard]] Outcome<StoredState> load();
   [[nodiscard]] Outcome<> answer(const query::Page& page, StoreReply& reply);
+  [[nodiscard]] Outcome<> answer(const query::Pieces& pieces, StoreReply& reply);
   // False if it must be called again, with the same two.
   [[nodiscard]] Outcome<bool> answer(query::Expired& expired, StoreReply& reply);
 

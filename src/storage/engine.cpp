@@ -25,6 +25,9 @@ class WorkingEngine final : public Engine {
     const std::uint64_t weight = Board::weight_of(*batch);
     const bool is_awaited = batch->is_awaited;
     const std::uint64_t before = board_.unwritten_bytes.fetch_add(weight);
+    if (before == 0) {
+      board_.unwritten_since.store(batch->submitted_at, std::memory_order_relaxed);
+    }
     board_.coming_bytes.fetch_add(batch->state.size(), std::memory_order_relaxed);
     board_.batches.send(std::move(batch));
     if (is_awaited || before == 0 || before + weight >= Board::worth_a_frame_bytes) {
@@ -47,6 +50,10 @@ class WorkingEngine final : public Engine {
     }
     const StoreHealth health = health_now();
     return health == StoreHealth::behind && !board_.shards_are_held.load() ? StoreHealth::well : health;
+  }
+
+  [[nodiscard]] RunTime waiting_since() const override {
+    return std::min(board_.unwritten_since.load(), board_.unapplied_since.load());
   }
 
   RunTime step(Task task) override {
@@ -113,7 +120,7 @@ class WorkingEngine final : public Engine {
 
 Outcome<std::unique_ptr<Engine>> open_engine(const Surroundings& surroundings) {
   Alarm alarm{surroundings.log};
-  const auto control = establish_control(surroundings, alarm);
+  const auto control = with_retries([&] { return establish_control(surroundings, alarm); });
   TERNMQ_TRY(control);
   auto engine = std::make_unique<WorkingEngine>(surroundings, *control, alarm.count);
   TERNMQ_TRY(engine->start());

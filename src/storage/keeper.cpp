@@ -35,7 +35,7 @@ Outcome<StoredState> Keeper::start() {
   TERNMQ_TRY(volume_.keep(FileName::preserved, {}));
   room_.look();
   const std::uint64_t alarms = alarm_.count;
-  auto state = recovery_.start();
+  auto state = with_retries([&] { return recovery_.start(); });
   while (!state && state.error().cause == Cause::no_room) {
     is_damaged_ = alarm_.count != alarms;
     if (!make_room_after_fault()) {
@@ -55,6 +55,7 @@ Outcome<StoredState> Keeper::start() {
     backup_at_ = now.run + interval - std::min(interval, std::chrono::seconds{age_us / 1'000'000});
   }
   scrub_at_ = now.run + 10s;
+  note_progress(now.run);
   while (board_.is_full.load() && replica_.is_open() && replica_.is_sweep_due(true)) {  // It may only seem so.
     std::ignore = step();
   }
@@ -75,7 +76,7 @@ RunTime Keeper::step() {
     return surroundings_.config.storage.scrub_bytes_per_s != 0 ? std::min(tidy_at_, scrub_at_) : tidy_at_;
   }
   if (reopen_at_ > now) {
-    take_questions(UINT64_MAX);
+    take_questions(UINT64_MAX, now);
     for (Questions* const questions : {&fetches_, &others_}) {
       while (!questions->empty()) {
         questions->front()->reply = {.failed = true};
@@ -86,14 +87,24 @@ RunTime Keeper::step() {
   return reopen_at_;
 }
 
-void Keeper::take_questions(std::uint64_t journal_position) {
+void Keeper::note_progress(RunTime now) {
+  if (replica_.read() >= landmark_.journal_end) {
+    landmark_ = {now, board_.journal_end.load()};
+  }
+  board_.unapplied_since.store(std::min(landmark_.at, fetches_.empty() ? never : fetches_.front()->waits_since));
+}
+
+void Keeper::take_questions(std::uint64_t journal_position, RunTime now) {
   while (auto asked = board_.queries.take()) {
     const std::uint64_t position = asked->position;
     early_.emplace(position, std::move(asked));
   }
   while (!early_.empty() && early_.begin()->first <= journal_position) {
     std::unique_ptr<Asked> asked = std::move(early_.extract(early_.begin()).mapped());
-    (std::holds_alternative<query::Page>(asked->query.what) ? fetches_ : others_).push_back(std::move(asked));
+    asked->waits_since = now;
+    const auto& what = asked->query.what;
+    const bool is_fetch = std::holds_alternative<query::Page>(what) || std::holds_alternative<query::Pieces>(what);
+    (is_fetch ? fetches_ : others_).push_back(std::move(asked));
   }
 }
 
@@ -132,6 +143,7 @@ Outcome<bool> Keeper::work(RunTime now) {
   }
   room_.count();
   publish_room();
+  note_progress(now);
   if (now >= scrub_at_ && surroundings_.config.storage.scrub_bytes_per_s != 0) {
     TERNMQ_TRY(scrub(now));
   }
@@ -175,14 +187,15 @@ void Keeper::on_fault(const Fault& fault, RunTime now) {
   if (is_new_damage) {
     alarm_.raise("the database is damaged: " + fault.text);
   }
-  const bool restarts = is_new_damage || fault.cause == Cause::worker;
+  const bool restarts = is_new_damage || fault.cause == Cause::worker || fault.cause == Cause::failed;
   if (restarts) {
     restarts_.remove_if([&](RunTime at) { return at + 1min < now; });
     restarts_.push_back(now);
   }
   if (restarts && restarts_.size() < restarts_per_minute_max) {
     if (!is_new_damage) {
-      surroundings_.log.print(LogLevel::warning, "storage: {}; it is started again from its WAL", fault.text);
+      surroundings_.log.print(LogLevel::warning, "storage: {}; {}", fault.text,
+                              fault.cause == Cause::worker ? "it is started again from its WAL" : "it is tried again");
     }
     reopen_at_ = now;
     return;
@@ -196,8 +209,8 @@ void Keeper::on_fault(const Fault& fault, RunTime now) {
 }
 
 Outcome<> Keeper::answer_some(Questions& questions) {
-  take_questions(replica_.read());
   RunTime now = surroundings_.host.now().run;
+  take_questions(replica_.read(), now);
   const RunTime end = now + answering_time;
   // A worker that was started again has gone back in the journal.
   for (std::size_t left = questions.size(); left > 0 && now < end && questions.front()->position <= replica_.read();

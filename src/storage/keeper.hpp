@@ -28,7 +28,8 @@ class Keeper : Pinned {
   // For a few milliseconds.
   [[nodiscard]] Outcome<> answer_some(Questions& questions);
   [[nodiscard]] Outcome<> answer_one(Questions& questions, RunTime now);
-  void take_questions(std::uint64_t journal_position);
+  void note_progress(RunTime now);
+  void take_questions(std::uint64_t journal_position, RunTime now);
   void reply(std::unique_ptr<Asked> asked);
   void on_fault(const Fault& fault, RunTime now);
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
@@ -91,6 +92,10 @@ class Keeper : Pinned {
   std::multimap<std::uint64_t, std::unique_ptr<Asked>> early_;  // By the position that they wait for.
   Questions fetches_;                                           // A client waits for these, so they go first.
   Questions others_;
+  struct {
+    RunTime at;
+    std::uint64_t journal_end = 0;
+  } landmark_;  // It moves on once the journal up to it has been applied.
   bool is_shrinking_ = false;
   bool has_trimmed_wal_ = false;  // Since the last checkpoint.
 

@@ -13,6 +13,13 @@ bool Keeper::is_backup_due(RunTime now) const {
   if (wants_backup_ || backups_.empty() || backups_.front().head.applied < control_.journal_begin) {
     return true;
   }
+  const protocol::Usage& usage = replica_.database.usage();
+  const auto is_far_larger = [&](const Backup& it) {
+    return it.head.pages > 2 * (std::uint64_t{usage.pages} + segment_bytes / block_bytes);
+  };
+  if (!usage.must_sweep && !is_shrinking_ && std::ranges::any_of(backups_, is_far_larger)) {
+    return true;
+  }
   const std::uint64_t since = backups_.front().head.applied;
   return (now >= backup_at_ && replica_.changed_at() > since) ||
          replica_.applied() - since > std::max(segment_bytes, kept_journal_bytes_max() / 3);

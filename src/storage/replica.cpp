@@ -190,9 +190,9 @@ Outcome<> Replica::sweep_some(protocol::Sweep sweep) {
 }
 
 Outcome<> Replica::void_pieces() {
-  Buffer nothing;
-  record::append(nothing, record::Unretain{});
-  return database.apply(nothing.bytes());
+  Buffer drop_all;
+  record::append(drop_all, record::DropStaged{});
+  return database.apply(drop_all.bytes());
 }
 
 protocol::Progress Replica::progress() const {
@@ -236,6 +236,10 @@ Outcome<> Replica::checkpoint(std::uint32_t vacuum_pages) {
 Outcome<bool> Replica::answer(StoreQuery& query, StoreReply& reply) {
   if (const auto* const page = std::get_if<query::Page>(&query.what)) {
     TERNMQ_TRY(database.answer(*page, reply));
+    return true;
+  }
+  if (const auto* const pieces = std::get_if<query::Pieces>(&query.what)) {
+    TERNMQ_TRY(database.answer(*pieces, reply));
     return true;
   }
   if (auto* const expired = std::get_if<query::Expired>(&query.what)) {

@@ -37,7 +37,7 @@ class Replica : Pinned {
   [[nodiscard]] bool is_sweep_due(bool needs_room) const {
     return database.usage().must_sweep || (needs_room && database.usage().has_garbage);
   }
-  // At a start: removes what there is of a message whose end never reached the journal.
+  // At a start: removes what there is of messages whose end never reached the journal.
   [[nodiscard]] Outcome<> void_pieces();
   [[nodiscard]] Outcome<> commit();
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);

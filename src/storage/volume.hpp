@@ -64,6 +64,16 @@ template <typename Value, typename Target>
   return {};
 }
 
+// For what can be done again without harm. A disk or its path to the machine can fail for a moment.
+template <typename Attempt>
+auto with_retries(Attempt attempt) {
+  auto outcome = attempt();
+  for (int left = 2; left > 0 && !outcome && outcome.error().cause == Fault::Cause::failed; --left) {
+    outcome = attempt();
+  }
+  return outcome;
+}
+
 struct Span {
   std::uint64_t begin = 0;
   std::uint64_t end = 0;

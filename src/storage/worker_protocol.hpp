@@ -16,6 +16,7 @@ enum class Word : std::uint8_t {
   load,        // Nothing, and the highest id.
   page,        // query::Page, and Scan.
   expired,     // query::Expired, and Scan.
+  pieces,      // query::Pieces, and Scan.
   verify,      // SQLite checks its own structure.
   // Requests.
   read,

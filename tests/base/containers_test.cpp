@@ -14,6 +14,7 @@
 #include "base/slab.hpp"
 #include "base/spsc_ring.hpp"
 #include "base/timer_wheel.hpp"
+#include "broker/topic_index.hpp"
 #include "broker/topic_tree.hpp"
 
 namespace ternmq {
@@ -44,6 +45,34 @@ TEST(Buffer, BehavesLikeAString) {
       buffer = buffer.take();
     }
     ASSERT_EQ(to_text(buffer.bytes()), model);
+  }
+}
+
+TEST(TopicIndex, BehavesLikeASortedSet) {
+  struct Entry {
+    std::string topic;
+  };
+  std::mt19937 random(1);
+  broker::TopicIndex<Entry> index;
+  std::set<std::string, broker::TopicOrder> model;
+  for (int step = 0; step < 60'000; ++step) {
+    std::string topic;
+    for (auto parts = 1 + random() % 6; parts > 0; --parts) {
+      topic += std::array{"/", "a", "!", "b/", "\xC3\xA9", "a-long-level/"}[random() % 6];
+    }
+    auto cursor = index.lower_bound(topic);
+    auto wanted = model.lower_bound(topic);
+    for (int count = 0; count < 3 && wanted != model.end(); ++count, ++wanted, cursor.advance()) {
+      ASSERT_EQ(cursor.entry()->topic, *wanted);
+    }
+    ASSERT_EQ(cursor.entry() == nullptr, wanted == model.end());
+    ASSERT_EQ(index.find(topic) != nullptr, model.contains(topic));
+    if (random() % 10 < (step / 10'000 % 2 == 0 ? 9U : 1U)) {  // It grows and shrinks by turns.
+      ASSERT_EQ(index.find_or_add(topic).second, model.insert(topic).second);
+    } else if (const Entry* const next = index.lower_bound(topic).entry()) {
+      model.erase(next->topic);
+      index.erase(*next);
+    }
   }
 }
 

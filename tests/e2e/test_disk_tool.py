@@ -128,7 +128,7 @@ def raise_version(file, magic):
     with Path(file).open("r+b") as opened:
         content = opened.read(128 << 20)
         for at in (it for it in range(0, len(content), 4096) if content.startswith(magic, it)):
-            block = magic + struct.pack("<I", 4) + content[at + 12 : at + 4092]
+            block = magic + struct.pack("<I", 5) + content[at + 12 : at + 4092]
             opened.seek(at)
             opened.write(block + struct.pack("<I", zlib.crc32(block)))
 
@@ -138,7 +138,7 @@ def test_a_newer_or_foreign_format_is_refused_by_name_and_left_untouched(serve, 
     retain(serve, "t", "1")
     raise_version("data/envelope.00000000", b"tmqenvlp")
     before = content_of("data")
-    assert "it is a ternmq store of version 4" in refusal("disk", verb, "data")
+    assert "it is a ternmq store of version 5" in refusal("disk", verb, "data")
     assert content_of("data") == before
     Path("foreign.img").write_bytes(bytes(4 << 20))
     run("/usr/sbin/sgdisk", "--new", "1", "foreign.img")
@@ -152,7 +152,7 @@ def test_a_newer_or_foreign_format_is_refused_by_name_and_left_untouched(serve, 
 def test_a_newer_disk_is_refused():
     ctl("disk", "create", "disk.img")
     raise_version("disk.img", b"tmqsuper")
-    assert "it is a ternmq disk of version 4" in refusal("disk", "restore", "--empty", "disk.img")
+    assert "it is a ternmq disk of version 5" in refusal("disk", "restore", "--empty", "disk.img")
     assert "too small" in refusal("disk", "create", "small.img", "--size", "100M")
     assert not Path("small.img").exists()
 
@@ -228,4 +228,7 @@ def test_the_golden_files_open_whole(serve, name):
     with PahoClient(broker.port()) as late:
         late.subscribe("large")
         assert late.receive().payload == b"L" * 140_000
+        if "v4" in name:
+            late.subscribe("staged")
+            assert late.receive().payload == b"S" * 1_100_000
     assert reader.read_message() == ("q/will", b"gone")

@@ -33,9 +33,9 @@ void SimulatedDisk::put(Blocks& blocks, std::uint64_t offset, Bytes bytes) {
   }
 }
 
-storage::Outcome<> SimulatedDisk::read(std::uint64_t offset, MutableBytes out) {
-  if (failing_reads != 0) {
-    --failing_reads;
+storage::Outcome<> SimulatedDisk::read_once(std::uint64_t offset, MutableBytes out) {
+  if (fails_now() || failing_reads != 0) {
+    failing_reads -= std::min<std::uint64_t>(failing_reads, 1);
     return storage::fail("cannot read: Input/output error");
   }
   check(offset, out.size());
@@ -51,7 +51,10 @@ storage::Outcome<> SimulatedDisk::read(std::uint64_t offset, MutableBytes out) {
   return {};
 }
 
-storage::Outcome<> SimulatedDisk::write(std::uint64_t offset, Bytes bytes) {
+storage::Outcome<> SimulatedDisk::write_once(std::uint64_t offset, Bytes bytes) {
+  if (fails_now()) {
+    return storage::fail("cannot write: Input/output error");
+  }
   check(offset, bytes.size());
   ++writes;
   put(visible_, offset, bytes);
@@ -63,12 +66,13 @@ storage::Outcome<> SimulatedDisk::write(std::uint64_t offset, Bytes bytes) {
 }
 
 storage::Outcome<> SimulatedDisk::flush() {
+  const bool fails = fails_now() || flushes_fail;
   for (const Write& write : std::exchange(cached_, {})) {
-    if (!flushes_fail) {
+    if (!fails) {
       put(durable_, write.offset, write.bytes);
     }
   }
-  return flushes_fail ? storage::fail("the disk reports an I/O error") : storage::Outcome<>{};
+  return fails ? storage::fail("the disk reports an I/O error") : storage::Outcome<>{};
 }
 
 std::unique_ptr<SimulatedDisk> SimulatedDisk::after(Cut cut, std::mt19937& random) const {

@@ -24,8 +24,8 @@ class SimulatedDisk final : public storage::BlockDevice {
 
   [[nodiscard]] std::string name() const override { return "the simulated disk"; }
   storage::Geometry geometry() override { return shape; }
-  storage::Outcome<> read(std::uint64_t offset, MutableBytes out) override;
-  storage::Outcome<> write(std::uint64_t offset, Bytes bytes) override;
+  storage::Outcome<> read_once(std::uint64_t offset, MutableBytes out) override;
+  storage::Outcome<> write_once(std::uint64_t offset, Bytes bytes) override;
   // One that fails loses the writes, though reads go on showing them.
   storage::Outcome<> flush() override;
   // Leaves the content, which is the worst that it may do.
@@ -42,7 +42,8 @@ class SimulatedDisk final : public storage::BlockDevice {
   Duration wall_clock = std::chrono::seconds{std::time(nullptr)};  // It runs on while the power is off.
   std::function<void()> after_write;
   bool flushes_fail = false;
-  std::uint64_t failing_reads = 0;  // The next so many.
+  std::uint64_t failing_reads = 0;           // The next so many.
+  std::uint64_t accesses_until_failure = 0;  // That read, write or flush fails, once. 0 for none.
   std::uint64_t writes = 0;
   std::uint64_t read_bytes = 0;
   std::uint64_t released_bytes = 0;
@@ -56,6 +57,7 @@ class SimulatedDisk final : public storage::BlockDevice {
   };
 
   static void put(Blocks& blocks, std::uint64_t offset, Bytes bytes);
+  [[nodiscard]] bool fails_now() { return accesses_until_failure != 0 && --accesses_until_failure == 0; }
   void check(std::uint64_t offset, std::size_t size) const;
 
   Blocks visible_;

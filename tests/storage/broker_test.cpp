@@ -2,7 +2,9 @@
 #include <numeric>
 
 #include "broker/commons.hpp"
+#include "storage/rig.hpp"
 #include "storage/stored_broker.hpp"
+#include "storage/worker_protocol.hpp"
 
 namespace ternmq::test {
 namespace {
@@ -24,6 +26,80 @@ TEST_F(StoredBroker, AStoredMessageWithMalformedPropertiesReachesNoClient) {
   cut_power();
   EXPECT_EQ(subscriber("reader", "#").receive(SIZE_MAX).size(), 1);
   expect_log("3 stored records make no sense");
+}
+
+TEST_F(StoredBroker, ARetainedMessagesAuthorIsStoredWithIt) {
+  const std::string long_id(600, 'i');
+  std::map<std::string, std::string> wanted;
+  for (const std::string& id : {std::string("a"), std::string("b"), std::string("c"), long_id}) {
+    Client& client = connect({.id = id, .will = {{.topic = "will/" + id, .payload = "x", .retain = true}}});
+    client.publish({.topic = "small/" + id, .payload = "x", .qos = 1, .retain = true});
+    client.publish({.topic = "large/" + id, .payload = std::string(200'000, 'x'), .retain = true});
+    client.vanish();
+    for (const char* const kind : {"will/", "small/", "large/"}) {
+      wanted[kind + id] = id != long_id ? "anonymous " + id : " ";
+    }
+    simulator->advance(1s);
+    cut_power();
+  }
+  const auto copy = disk->with_its_cache();
+  StorageRig rig(*copy);
+  rig.open();
+  std::map<std::string, std::string> found;
+  for (const Buffer& chunk : rig.state.chunks) {
+    for (Bytes rest = chunk.bytes(); const auto raw = record::take(rest);) {
+      if (const auto it = raw->as<record::Retain>(); it && !it->content.topic.starts_with('$')) {
+        const auto author = storage::protocol::decode<record::Author>(it->content.author.bytes).value();
+        found[std::string(it->content.topic)] = fmt::format("{} {}", author.identity, to_text(author.client_id.bytes));
+      }
+    }
+  }
+  EXPECT_EQ(found, wanted);
+}
+
+TEST_F(StoredBroker, AMessageThatNoStoredSessionWillGetIsNotWritten) {
+  begin("[limits]\nqueued_messages_max = 10\nwhen_full = 'drop'");
+  const auto journal_bytes = [&] { return simulator->storage().engine->figures().journal_bytes; };
+  leave_subscribed("reader", "n/#", 1);
+  publish_numbers("n", 10);
+  for (int starts = 0; starts < 4; ++starts) {
+    simulator->advance(1s);
+    const std::uint64_t before = journal_bytes();
+    publish_numbers("n", 20);
+    simulator->advance(1s);
+    EXPECT_EQ(journal_bytes(), before);
+    cut_power();
+  }
+  Client& reader = connect_persistent({.id = "reader"}, present);
+  expect_numbers(reader, 10);
+  reader.leave();
+  publish_numbers("n", 5);
+  cut_power();
+  expect_numbers(connect_persistent({.id = "reader"}, present), 5);
+}
+
+TEST_F(StoredBroker, HealthSaysWhenEitherTaskHasKeptWorkWaitingForSeconds) {
+  begin("[[listener]]\nport = 9883\nprotocol = 'http'\ntransport = 'plain'\nallow_from = ['127.0.0.0/8']");
+  const auto health = [&] {
+    const std::unique_ptr<Wire> wire = simulator->open("127.0.0.1", 1);
+    wire->write("GET /health HTTP/1.0\r\n\r\n");
+    const std::string answer = wire->read().value();
+    return answer.substr(9, 4) + answer.substr(answer.find("\r\n\r\n") + 4);
+  };
+  Client& source = connect("source");
+  for (bool& is_stalled : simulator->storage().is_stalled) {
+    simulator->advance(1min);
+    is_stalled = true;
+    source.send(Publish{.topic = "t", .payload = "x", .qos = 1, .id = 1, .retain = true});
+    simulator->advance(2s);
+    EXPECT_EQ(health(), "200 ok\n");
+    simulator->advance(4s);
+    EXPECT_EQ(health(), "503 storage is behind\n");
+    is_stalled = false;
+    source.expect("PUBACK #1");
+    simulator->advance(2s);
+    EXPECT_EQ(health(), "200 ok\n");
+  }
 }
 
 TEST_F(StoredBroker, AnOfflineQueueComesBackWholeAndInOrderAndOnlyOnce) {

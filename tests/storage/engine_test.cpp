@@ -302,16 +302,53 @@ TEST_F(StorageEngine, AReadThatFailsForAWhileIsNotTakenForDamage) {
   rig->open();
   rig->add_up_to(60);
   rig->advance(1min);
-  for (const std::uint64_t failures : {1U, 2U, 7U}) {
+  for (const std::uint64_t failures : {1U, 3U, 8U, 21U}) {
     disk->failing_reads = failures;
     rig->advance(30min);
     EXPECT_EQ(disk->failing_reads, 0);
-    EXPECT_EQ(rig->errors.empty(), failures < 3) << rig->log;
+    EXPECT_EQ(rig->errors.empty(), failures < 9) << rig->log;
     EXPECT_EQ(rig->storage.engine->health(), StoreHealth::well);
     EXPECT_EQ(rig->queued(), first_items(60));
   }
   boot().open();
   rig->expect_at_least(60);
+}
+
+TEST_F(StorageEngine, NoSingleIoErrorStopsAStartRaisesAnAlarmOrMakesTheDatabaseFaulty) {
+  rig->open();
+  rig->advance(1s);
+  rig->add_up_to(10);
+  rig->advance(2s);
+  rig->add_up_to(20);
+  const std::unique_ptr<SimulatedDisk> used = disk->with_its_cache();
+  std::uint64_t place = 0;
+  for (bool has_failed = true; has_failed && !HasFailure();) {
+    SCOPED_TRACE(++place);
+    rig.reset();
+    disk = used->with_its_cache();
+    disk->accesses_until_failure = place;
+    rig = std::make_unique<StorageRig>(*disk);
+    rig->open();
+    rig->expect_at_least(20);
+    rig->submitted = 20;
+    rig->submit_up_to(25);
+    rig->advance(40s);
+    has_failed = std::exchange(disk->accesses_until_failure, 0) == 0;
+    EXPECT_EQ(rig->acknowledged, 25);
+    EXPECT_EQ(rig->storage.engine->figures().alarms, 0) << rig->log;
+    EXPECT_FALSE(rig->log.contains("faulty") || rig->log.contains("damage") || rig->log.contains("was bad"))
+        << rig->log;
+    boot().open();
+    rig->expect_at_least(25);
+  }
+  EXPECT_GT(place, 50);
+}
+
+TEST_F(StorageEngine, ADiskThatCannotBeReadIsNotCalledDamaged) {
+  fill_and_close(1);
+  Layout layout = Layout::find(*disk).value().value();
+  disk->failing_reads = 100;
+  EXPECT_EQ(DiskVolume::open(*disk, layout, *rig).error().text, "cannot read: Input/output error");
 }
 
 TEST_F(StorageEngine, AFetchGoesAheadOfRecordsThatItDoesNotNeed) {
@@ -437,7 +474,8 @@ TEST_F(StorageEngine, AMessageOwedToManyIsStoredOnceAndItsRoomComesBack) {
   rig->submit(std::move(records));
   rig->advance(1min);
   EXPECT_EQ(rig->storage.volume->span(FileName::database).size(), 16 * mib);
-  EXPECT_GT(rig->ask(query::Page{{777, 0, 1000}}).records.size(), size);
+  EXPECT_FALSE(rig->ask(query::Page{{777, 0, 1000}}).records.empty());
+  EXPECT_GT(rig->ask(query::Pieces{1, 11 * mib}).records.size(), mib);
   rig->submit(std::move(endings));
   rig->advance(1min);
   EXPECT_EQ(rig->storage.volume->span(FileName::database).size(), segment_bytes);
@@ -461,7 +499,7 @@ TEST_F(StorageEngine, ANewerStoreIsRefusedByNameAndLeftUntouched) {
   Control control = read_control(*rig->storage.volume)->newest.value();
   control.version = store_version + 1;
   ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, 0, to_block(control, 0)));
-  EXPECT_TRUE(boot().storage.open().error().text.starts_with("it is a ternmq store of version 4"));
+  EXPECT_TRUE(boot().storage.open().error().text.starts_with("it is a ternmq store of version 5"));
   EXPECT_EQ(disk->writes, 0);
 }
 

@@ -4,6 +4,7 @@
 
 #include "storage/import/mosquitto_records.hpp"
 #include "storage/rig.hpp"
+#include "storage/worker_protocol.hpp"
 
 namespace ternmq::test {
 namespace {
@@ -65,6 +66,11 @@ TEST(StorageImport, ABridgesQueueGoesToTheBridgeThatIsConfigured) {
             std::tuple(std::string_view("b\0up", 4), 0, UINT32_MAX));
   const record::Backlog backlog = stored<record::Backlog>(rig).at(0);
   EXPECT_EQ(std::pair(backlog.owner, backlog.count), std::pair(bridge.owner, std::uint64_t{3}));
+
+  const auto author = protocol::decode<record::Author>(stored<record::Retain>(rig).at(0).content.author.bytes).value();
+  EXPECT_FALSE(author.client_id.bytes.empty());
+  EXPECT_TRUE(bytes.contains(
+      std::string(to_text(author.client_id.bytes)).append(stored<record::Retain>(rig).at(0).content.topic)));
 
   SimulatedDisk other_disk;
   StorageRig other(other_disk);

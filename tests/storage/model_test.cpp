@@ -78,7 +78,7 @@ class StoreModel {
     EXPECT_EQ(rig_->storage.engine->health(), StoreHealth::well) << rig_->log;
     EXPECT_EQ(rig_->storage.engine->check_everything(), 0) << rig_->log;
     rig_->storage.engine->close();
-    for (const char* const table : {"messages", "entries", "blocks", "pieces", "releases", "recipients"}) {
+    for (const char* const table : {"messages", "entries", "blocks", "pieces", "releases", "recipients", "staged"}) {
       EXPECT_EQ(rig_->run_sql(std::string("SELECT count(*) FROM ") + table), 0) << table;
     }
     EXPECT_LT(rig_->run_sql("SELECT count(*) FROM retained_log"), 8);
@@ -132,6 +132,21 @@ class StoreModel {
     return fmt::format("{:{}}", id, size).substr(0, size);
   }
 
+  // The body's start, between the pieces of another that is dropped or left to the next start. Returns its size.
+  std::uint32_t stage(Bytes body) {
+    const record::BodyId id = ++last_id_;
+    const record::BodyId other = ++last_id_;
+    for (const std::uint32_t offset : {0U, 3U}) {
+      record::append(records_, record::StagedPiece{id, {offset, body.subspan(offset, 3)}});
+      record::append(records_, record::StagedPiece{other, {offset, to_bytes("not")}});
+    }
+    if (below(2) == 0) {
+      record::append(records_, record::DropStaged{other});
+    }
+    record::append(records_, record::UseStaged{id});
+    return 6;
+  }
+
   void publish() {
     const std::uint32_t size = 8 + size_factor_ * below(below(20) == 0 || size_factor_ > 1 ? 20'000 : 2000);
     const record::MessageId id = ++last_id_;
@@ -140,7 +155,10 @@ class StoreModel {
     const bool is_broadcast = below(3) == 0;
     const StoredTime expires_at = below(3) == 0 ? 1 + below(1000) : 0;
     const record::EntryId entry = ++last_id_;
-    record::append(records_, record::Message{.id = id, .content = {.rest = to_bytes(payload)}});
+    const std::uint32_t earlier = below(10) == 0 ? stage(to_bytes(payload)) : 0;
+    record::append(
+        records_,
+        record::Message{.id = id, .content = {.earlier_size = earlier, .rest = to_bytes(payload).subspan(earlier)}});
     record::EntryPacker appended;
     for (auto& [owner, queue] : queues_) {
       if (owner == only || (is_broadcast && below(4) != 0)) {
@@ -171,10 +189,14 @@ class StoreModel {
     EXPECT_EQ(reply.records.empty(), wanted == queue.end());
     std::vector<record::EntryId> fetched;
     std::string payload;
+    record::Pieces pieces;
     for (Bytes rest = reply.records.bytes(); !rest.empty() && !testing::Test::HasFailure();) {
       const record::Raw raw = record::take(rest).value();
+      if (const auto piece = raw.as<record::Piece>(); piece && pieces.add(*piece)) {
+        continue;
+      }
       if (const auto body = raw.as<record::Body>()) {
-        payload = to_text(body->content.rest);
+        payload = to_text(pieces.body_of(body->content).value());
         continue;
       }
       const auto found = raw.as<record::Entry>().value();

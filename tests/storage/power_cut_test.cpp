@@ -81,6 +81,39 @@ TEST_P(StoragePowerCut, InCommitsAndCheckpoints) {
   rig.storage.engine->close();
 }
 
+// The body's record never comes, so a start drops it. The database is then mostly free pages, and is made anew.
+TEST_P(StoragePowerCut, WhileAStagedBodyIsDroppedAndTheDatabaseIsRebuilt) {
+  rig.config.storage.backup_interval_s = 0;
+  rig.open();
+  const std::string piece(record::piece_bytes_max, 'p');
+  for (std::uint32_t index = 0; index < 36; ++index) {
+    Buffer records;
+    record::append(records,
+                   record::StagedPiece{1000, {index * std::uint32_t{record::piece_bytes_max}, to_bytes(piece)}});
+    rig.submit(std::move(records));
+    rig.add_up_to(static_cast<int>(index / 4));
+  }
+  rig.storage.engine->close();
+  ASSERT_EQ(rig.run_sql("SELECT count(*) FROM pieces"), 36);
+
+  const auto restarted = disk.with_its_cache();
+  StorageRig next(*restarted);
+  next.config.storage.backup_interval_s = 0;
+  next.storage.worker.memory = 96 * mib;
+  at_every_write(*restarted, [&](SimulatedDisk& left) {
+    StorageRig after(left, random());
+    after.storage.worker.memory = next.storage.worker.memory;
+    expect_sound(after, rig.acknowledged);
+  });
+  next.open();
+  next.advance(2s);
+  next.storage.engine->close();
+  restarted->after_write = nullptr;
+  EXPECT_EQ(next.run_sql("SELECT (SELECT count(*) FROM pieces) + (SELECT count(*) FROM staged)"), 0);
+  EXPECT_LT(next.run_sql("PRAGMA page_count"), 100);
+  EXPECT_EQ(next.run_sql("PRAGMA auto_vacuum"), 2);
+}
+
 TEST_P(StoragePowerCut, WhileTheRetainedMessagesOfFormat2Move) {
   constexpr int count = 40;
   rig.config.storage.backup_interval_s = 0;

@@ -240,6 +240,21 @@ TEST_P(StorageRoom, CheckpointsGoOnWhileABackupIsMadeAndTheBackupIsSound) {
   EXPECT_EQ(drain(2), messages);
 }
 
+TEST_P(StorageRoom, BackupsAndTheirJournalShrinkWithTheDatabase) {
+  disk = std::make_unique<SimulatedDisk>();
+  config.storage.backup_interval_s = 60;
+  boot();
+  fill_queues(1, 20'000, 150);
+  rig->advance(2min);
+  EXPECT_GT(std::max(size_of(FileName::backup_a), size_of(FileName::backup_b)), 28 * mib);
+  config.storage.backup_interval_s = 86'400;
+  boot();
+  end_owners(1, 1);
+  expect_all_room_back();
+  rig->advance(1min);
+  EXPECT_LE(size_of(FileName::backup_a) + size_of(FileName::backup_b) + size_of(FileName::journal), 4 * segment_bytes);
+}
+
 TEST_P(StorageRoom, TheTelemetryLogTakesHalfAtMostAndGivesWayToQueues) {
   const std::string payload(50'000, 'f');
   const auto add = [&](Buffer& /*records*/, Buffer& readings) {

@@ -48,6 +48,39 @@ void await_rest(World& world) {
   });
 }
 
+// Some clients cannot come to rest meanwhile: a new session is refused, and so is each try of an MQTT 3 message.
+void restart_and_drain_on_full_disk(World& world) {
+  Server& server = world.server;
+  if (!server.keeps_disk_full()) {
+    return;
+  }
+  const auto await_full = [&] {
+    await(world,
+          [&] { return server.is_running() && server.is_full() ? "" : "the broker does not run on a full disk"; });
+  };
+  await_full();
+  if (!world.chronicle.has_failed()) {
+    server.cut_power();
+  }
+  const RunTime start = world.chronicle.now;
+  await_full();
+  std::ranges::for_each(world.devices, &Device::hurry);
+  world.run_for(2s);
+  await(world, [&]() -> std::string {
+    for (const auto& device : world.devices) {
+      if (std::string debt = device->is_at_rest_since(start) ? world.model.find_own_debt(device->number) : "";
+          !debt.empty()) {
+        return debt;
+      }
+    }
+    return {};
+  });
+  for (const auto& device : world.devices) {
+    world.chronicle.count("queue drained on a full disk", device->last_delivery_at() > start ? 1 : 0);
+  }
+  server.keep_disk_full(false);
+}
+
 void retire_all(World& world) {
   for (const auto& device : world.devices) {
     if (device->is_online()) {
@@ -102,7 +135,8 @@ void run_calm(World& world) {
   world.set_path({.delay = 100us});
   world.cut_cable({});
   world.server.heal();
-  for (const auto stage : {await_rest, probe, retire_all, audit_and_clear_retained, retire_all, expect_no_state}) {
+  for (const auto stage : {restart_and_drain_on_full_disk, await_rest, probe, retire_all, audit_and_clear_retained,
+                           retire_all, expect_no_state}) {
     if (!world.chronicle.has_failed()) {
       stage(world);
     }

@@ -264,6 +264,7 @@ void Device::on_message(const test::Publish& message) {
                    message.retain ? " retain" : "", message.dup ? " dup" : "");
   last_delivery_at_ = chronicle_.now;
   chronicle_.count("large message delivered", message.payload.size() >= large_payload_bytes ? 1 : 0);
+  chronicle_.count("very large message delivered", message.payload.size() > mib ? 1 : 0);
   if (const auto known = awaiting_pubrel_.find(message.id); known == awaiting_pubrel_.end()) {
     model_.on_delivery(number, {message.topic, message.payload, message.qos, message.retain});
   } else if (known->second == message.payload && message.qos == 2 && message.dup) {

@@ -46,6 +46,8 @@ class Model {
 
   // Something that is owed and has not arrived. Empty if there is nothing.
   [[nodiscard]] std::string find_debt() const;
+  // The same for one client, without what another member of its group may be holding.
+  [[nodiscard]] std::string find_own_debt(std::size_t client) const { return find_debt(clients_[client], false); }
   void count_paid_debts();
   // The client has subscribed to the topic while nobody published, and has had time to get its value.
   void audit_retained(std::size_t client, std::string_view topic);
@@ -80,6 +82,7 @@ class Model {
   void check_group(const Visit& visit, Message& message, const std::string& group, unsigned qos);
 
   // In model_debts.cpp.
+  [[nodiscard]] std::string find_debt(const Client& client, bool counts_shared) const;
   [[nodiscard]] const Subscription* owed_through(const Session& session, const Message& message) const;
   [[nodiscard]] bool may_be_lost_in_group(const std::string& group, const Message& message) const;
   [[nodiscard]] bool is_owed_as_retained(const Session& session, const Message& message) const;

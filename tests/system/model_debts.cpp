@@ -44,19 +44,26 @@ bool Model::is_owed_as_retained(const Session& session, const Message& message) 
          std::ranges::any_of(session.subscriptions, asks_for_it);
 }
 
+std::string Model::find_debt(const Client& client, bool counts_shared) const {
+  for (const Message& message : messages_) {
+    if (client.session == nullptr || client.session->got.contains(message.number)) {
+      continue;
+    }
+    const Subscription* const through = owed_through(*client.session, message);
+    if (through != nullptr ? !message.by_group.contains(through->name) && (counts_shared || !through->is_shared())
+                           : is_owed_as_retained(*client.session, message)) {
+      return fmt::format("client {} lacks message {} on {}, which it is owed {}", client.session->client,
+                         message.number, message.topic,
+                         through != nullptr ? "through " + through->name : "as a retained value");
+    }
+  }
+  return {};
+}
+
 std::string Model::find_debt() const {
   for (const Client& client : clients_) {
-    for (const Message& message : messages_) {
-      if (client.session == nullptr || client.session->got.contains(message.number)) {
-        continue;
-      }
-      const Subscription* const through = owed_through(*client.session, message);
-      if (through != nullptr ? !message.by_group.contains(through->name)
-                             : is_owed_as_retained(*client.session, message)) {
-        return fmt::format("client {} lacks message {} on {}, which it is owed {}", client.session->client,
-                           message.number, message.topic,
-                           through != nullptr ? "through " + through->name : "as a retained value");
-      }
+    if (std::string debt = find_debt(client, true); !debt.empty()) {
+      return debt;
     }
   }
   return {};

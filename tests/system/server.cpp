@@ -12,8 +12,9 @@ constexpr Duration first_wall_clock = std::chrono::sys_days{std::chrono::year{20
 constexpr RunTime run_clock_at_start{1h};
 
 // Formatting costs as much as the rest of a run, so most runs start from a copy.
-std::unique_ptr<SimulatedDisk> prepare_disk(bool is_formatted) {
-  auto disk = std::make_unique<SimulatedDisk>();
+std::unique_ptr<SimulatedDisk> prepare_disk(bool is_formatted, bool is_small = false) {
+  auto disk = is_small ? std::make_unique<SimulatedDisk>(storage::Geometry{.bytes = 192 * mib})
+                       : std::make_unique<SimulatedDisk>();
   disk->wall_clock = first_wall_clock;
   const config::Config config = make_config("", {});
   test::MemorySupervisor log(config);
@@ -24,12 +25,19 @@ std::unique_ptr<SimulatedDisk> prepare_disk(bool is_formatted) {
     }
     storage.engine->close();
   }
+  // Taken extents make the disk as good as smaller than any that can be made, so that it is filled quickly.
+  for (storage::Volume& raw = *storage.raw_volume; is_small && raw.room().free_bytes > 20 * mib;) {
+    const auto file = storage::FileName::envelope;
+    TERNMQ_ASSERT(
+        raw.write_and_flush(file, raw.span(file).end, std::vector<std::uint8_t>(storage::block_bytes)).has_value());
+  }
   return disk;
 }
 
 std::unique_ptr<SimulatedDisk> draw_disk(Dice& dice) {
-  static const std::array prepared{prepare_disk(false), prepare_disk(true)};
-  return dice.percent(10) ? nullptr : prepared[dice.percent(5) ? 0 : 1]->with_its_cache();
+  static const std::array prepared{prepare_disk(false), prepare_disk(true), prepare_disk(true, true)};
+  const std::size_t formatted = dice.percent(20) ? 2 : 1;
+  return dice.percent(10) ? nullptr : prepared[dice.percent(5) ? 0 : formatted]->with_its_cache();
 }
 
 }  // namespace
@@ -146,11 +154,17 @@ bool Server::open_storage() {
   follow_clock();
   disk_->after_write = [this] { on_write(); };
   writes_until_cut_ = !is_healed_ && dice_.percent(20) ? 1 + dice_.below(8) : 0;
-  if (const auto opened = storage.open(shard_count_); !opened && !is_dead_) {
+  if (const auto opened = storage.open(shard_count_ + 1); !opened && !is_dead_) {
     chronicle_.fail("storage does not open: {}", opened.error().text);
     die();
   }
-  storage.on_wake = [this](ShardIndex index) { on_wake(index); };
+  ballast_.on_start();
+  chronicle_.count("start on a full disk", !is_dead_ && is_full() ? 1 : 0);
+  storage.on_wake = [this](ShardIndex index) {
+    if (index < shard_count_) {
+      on_wake(index);
+    }
+  };
   storage.worker.meddle = [this](MutableBytes /*window*/) {
     if (worker_deaths_ == 0 || !dice_.percent(30)) {
       return storage::WorkerLink::Turn::returned;
@@ -202,6 +216,9 @@ void Server::run_shard(ShardIndex index) {
 
 void Server::run_storage() {
   is_in_storage_ = true;
+  if (!is_stopping_) {
+    ballast_.feed(*boot_->storage->engine, shard_count_);
+  }
   boot_->storage->step();
   is_in_storage_ = false;
 }
@@ -235,9 +252,17 @@ void Server::write(LogLevel level, std::string_view line) {
   chronicle_.trace("log: {}", line);
   chronicle_.absorb(line);
   const bool journal_fails = line.starts_with("storage is failing");
-  if (level == LogLevel::error && !journal_fails && !line.starts_with("storage is faulty")) {
+  const bool has_filled = line.starts_with("storage is full") && has_small_disk();
+  // Both are right only for a disk that fails. No fill level may cause them.
+  if (journal_fails || line.starts_with("storage is faulty")) {
+    if (line.contains("is full") || line.contains("no room")) {
+      chronicle_.fail("the reserve was too small: {}", line);
+    }
+  } else if (level == LogLevel::error && !has_filled) {
     chronicle_.fail("the log says: {}", line);
   }
+  chronicle_.count("disk filled", has_filled ? 1 : 0);
+  chronicle_.count("room came back", line.starts_with("storage has room again") ? 1 : 0);
   chronicle_.count("journal failed", journal_fails ? 1 : 0);
   chronicle_.count("takeover", line.contains("took over its client id") ? 1 : 0);
   chronicle_.count("keep-alive expired", line.contains("than its keep-alive allows") ? 1 : 0);
@@ -247,6 +272,8 @@ void Server::write(LogLevel level, std::string_view line) {
     model_.on_rules_in_force();
   }
 }
+
+bool Server::is_full() const { return has_disk() && boot_->storage->engine->health() == StoreHealth::full; }
 
 bool Server::is_well() const { return !has_disk() || boot_->storage->engine->health() < StoreHealth::full; }
 

@@ -4,6 +4,7 @@
 
 #include "platform/machine.hpp"
 #include "sim/simulated_disk.hpp"
+#include "system/ballast.hpp"
 #include "system/client_host.hpp"
 #include "system/model.hpp"
 
@@ -31,6 +32,8 @@ class Server final : public LogSink {
   void stall_storage_task(Duration span);
   void fail_flushes(Duration span);
   void kill_worker(unsigned times);
+  // For a small disk. It stays full, through restarts and `heal`, until it is told otherwise.
+  void keep_disk_full(bool is_full);
   void cut_power();
   void cut_power_within(unsigned writes);
   void stop();
@@ -38,6 +41,11 @@ class Server final : public LogSink {
   void heal();
 
   [[nodiscard]] bool has_disk() const { return disk_ != nullptr; }
+  [[nodiscard]] bool has_small_disk() const {
+    return has_disk() && disk_->shape.bytes < test::SimulatedDisk().shape.bytes;
+  }
+  [[nodiscard]] bool keeps_disk_full() const { return ballast_.is_wanted(); }
+  [[nodiscard]] bool is_full() const;
   [[nodiscard]] bool is_running() const { return boot_ != nullptr && !is_dead_ && !is_stopping_; }
   [[nodiscard]] bool is_reloading() const { return is_reloading_; }
   [[nodiscard]] bool is_well() const;
@@ -90,6 +98,7 @@ class Server final : public LogSink {
   Duration wall_clock_ahead_;
   std::unique_ptr<test::SimulatedDisk> disk_;
   std::unique_ptr<test::SimulatedDisk> disk_at_death_;
+  Ballast ballast_;
   RunTime starts_at_;
 
   std::unique_ptr<Boot> boot_;

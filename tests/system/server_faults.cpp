@@ -49,6 +49,11 @@ void Server::fail_flushes(Duration span) {
 
 void Server::kill_worker(unsigned times) { worker_deaths_ = times; }
 
+void Server::keep_disk_full(bool is_full) {
+  chronicle_.trace("the disk is {}", is_full ? "filled" : "emptied");
+  ballast_.want(is_full);
+}
+
 void Server::cut_power() {
   die();
   clear_away();
@@ -163,8 +168,9 @@ void Server::expect_empty_disk() {
   for (const Buffer& chunk : boot_->storage->engine->take_state().chunks) {
     Bytes rest = chunk.bytes();
     while (const auto raw = record::take(rest)) {
-      const auto retain = raw->as<record::Retain>();
-      if (!retain || !retain->content.topic.starts_with(broker::Ledger::topic_prefix)) {  // That has the rules.
+      const auto retain = raw->as<record::Retain>();  // The ledger has the rules.
+      if (!retain || !retain->content.topic.starts_with(broker::Ledger::topic_prefix) ||
+          Ballast::has(retain->content.topic)) {
         chronicle_.fail("the disk still has a record of kind {}", std::to_underlying(raw->kind));
       }
     }

@@ -83,6 +83,9 @@ class Storm {
       add_fault(3, [this] { restart([&] { server_.cut_power_within(1 + dice_.below(4)); }); });
       add_fault(1, [this] { restart([&] { server_.stop(); }); });
     }
+    if (server_.has_small_disk()) {
+      faults_.push_back({8, [this] { server_.keep_disk_full(!server_.keeps_disk_full() || dice_.percent(50)); }});
+    }
   }
 
   void strike() {
@@ -136,7 +139,8 @@ class Storm {
 
   Message draw_message() {
     const unsigned size_class = dice_.below(200);
-    const std::size_t size = size_class == 0 ? 33 * kib : 1 + dice_.below(size_class < 20 ? 4 * kib : 40);
+    const std::size_t large_size = !server_.has_small_disk() && dice_.percent(3) ? mib + 1 : 33 * kib;
+    const std::size_t size = size_class == 0 ? large_size : 1 + dice_.below(size_class < 20 ? 4 * kib : 40);
     Message message{.payload = net::test::stream(dice_.below(100'000), size), .qos = dice_.pick({0U, 1U, 1U, 2U, 2U})};
     message.retain = dice_.percent(retained_percent_);
     if (message.retain) {
@@ -149,6 +153,7 @@ class Storm {
 
   Message draw_will() {
     Message will = draw_message();
+    will.payload.resize(std::min(will.payload.size(), 33 * kib));
     will.is_will = true;
     return will;
   }

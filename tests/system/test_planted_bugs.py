@@ -38,7 +38,7 @@ BUGS = {
     ),
     "a deleted retained message stays on disk": Bug(
         "src/broker/retained_store.cpp",
-        "journal.write(record::Unretain{stored_as, *entry.topic});",
+        "journal.write(record::Unretain{stored_as, entry.topic});",
         "",
     ),
     "TCP takes an early segment for the next one": Bug(

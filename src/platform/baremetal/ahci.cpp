@@ -100,13 +100,13 @@ class Port final : public BlockDevice {
     return geometry_;
   }
 
-  Outcome<> read(std::uint64_t offset, MutableBytes out) override {
+  Outcome<> read_once(std::uint64_t offset, MutableBytes out) override {
     return in_pieces(offset, out, disk_piece_bytes_max, [&](std::uint64_t at, MutableBytes piece) {
       return run(on_range(Code::read, at, piece.size()), {}, piece);
     });
   }
 
-  Outcome<> write(std::uint64_t offset, Bytes bytes) override {
+  Outcome<> write_once(std::uint64_t offset, Bytes bytes) override {
     return in_pieces(offset, bytes, disk_piece_bytes_max, [&](std::uint64_t at, Bytes piece) {
       return run(on_range(Code::write, at, piece.size()), piece);
     });

@@ -181,13 +181,13 @@ class Namespace final : public BlockDevice {
     return geometry_;
   }
 
-  Outcome<> read(std::uint64_t offset, MutableBytes out) override {
+  Outcome<> read_once(std::uint64_t offset, MutableBytes out) override {
     return in_pieces(offset, out, piece_bytes_, [&](std::uint64_t at, MutableBytes piece) {
       return controller_->run(controller_->disks, on_range(nvme::read, at, piece.size()), {}, piece);
     });
   }
 
-  Outcome<> write(std::uint64_t offset, Bytes bytes) override {
+  Outcome<> write_once(std::uint64_t offset, Bytes bytes) override {
     return in_pieces(offset, bytes, piece_bytes_, [&](std::uint64_t at, Bytes piece) {
       return controller_->run(controller_->disks, on_range(nvme::write, at, piece.size()), piece);
     });

@@ -60,12 +60,12 @@ class VirtioBlock final : public BlockDevice {
             setting_if(feature::topology, setting::optimal_blocks) * sector_bytes, device_.has(feature::read_only)};
   }
 
-  Outcome<> read(std::uint64_t offset, MutableBytes out) override {
+  Outcome<> read_once(std::uint64_t offset, MutableBytes out) override {
     return in_pieces(offset, out, piece_bytes_,
                      [&](std::uint64_t at, MutableBytes piece) { return run(RequestKind::read, at, {}, piece); });
   }
 
-  Outcome<> write(std::uint64_t offset, Bytes bytes) override {
+  Outcome<> write_once(std::uint64_t offset, Bytes bytes) override {
     return in_pieces(offset, bytes, piece_bytes_,
                      [&](std::uint64_t at, Bytes piece) { return run(RequestKind::write, at, piece); });
   }

@@ -105,13 +105,13 @@ class ScsiDisk final : public BlockDevice {
     return geometry_;
   }
 
-  Outcome<> read(std::uint64_t offset, MutableBytes out) override {
+  Outcome<> read_once(std::uint64_t offset, MutableBytes out) override {
     return in_pieces(offset, out, piece_bytes_, [&](std::uint64_t at, MutableBytes piece) {
       return unit_.run(on_range(0x88, at, piece.size()), {}, piece, true);
     });
   }
 
-  Outcome<> write(std::uint64_t offset, Bytes bytes) override {
+  Outcome<> write_once(std::uint64_t offset, Bytes bytes) override {
     return in_pieces(offset, bytes, piece_bytes_, [&](std::uint64_t at, Bytes piece) {
       return unit_.run(on_range(0x8A, at, piece.size()), piece, {}, true);
     });

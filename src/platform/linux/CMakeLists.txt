@@ -9,7 +9,7 @@ target_link_libraries(ternmq_host_storage PUBLIC ternmq_host ternmq_import ternm
 
 add_executable(ternmq asio_loop.cpp background_thread.cpp confinement.cpp daemon.cpp daemon_log.cpp daemon_storage.cpp
                       daemon_supervisor.cpp dialer.cpp event_loop.cpp listening.cpp log_destination.cpp log_writers.cpp
-                      main.cpp memory_use.cpp options.cpp uring.cpp uring_loop.cpp watchdog.cpp)
+                      huge_pages.cpp main.cpp memory_use.cpp options.cpp uring.cpp uring_loop.cpp watchdog.cpp)
 if(TERNMQ_SANITIZE)
   target_compile_definitions(ternmq PRIVATE TERNMQ_IS_SANITIZED=true)
 else()

@@ -110,6 +110,10 @@ class DataDirectory final : public Volume {
   }
 
   Outcome<> read(FileName file, std::uint64_t offset, MutableBytes out) override {
+    return with_retries([&] { return read_once(file, offset, out); });
+  }
+
+  Outcome<> read_once(FileName file, std::uint64_t offset, MutableBytes out) {
     for (std::size_t size = 0; !out.empty(); offset += size, out = out.subspan(size)) {
       size = std::min(out.size(), segment_bytes - offset % segment_bytes);
       const auto handle = segment(file, offset / segment_bytes, false);
@@ -124,7 +128,7 @@ class DataDirectory final : public Volume {
   }
 
   Outcome<> write(FileName file, std::uint64_t offset, Bytes bytes) override {
-    Outcome<> written = write_once(file, offset, bytes);
+    Outcome<> written = with_retries([&] { return write_once(file, offset, bytes); });
     while (!written && written.error().cause == Fault::Cause::no_room && set_aside_.release_some()) {
       written = write_once(file, offset, bytes);
     }

@@ -22,10 +22,10 @@ class ImageFile final : public BlockDevice {
     return geometry_;
   }
 
-  Outcome<> read(std::uint64_t offset, MutableBytes out) override {
+  Outcome<> read_once(std::uint64_t offset, MutableBytes out) override {
     return outcome_of("cannot read it", read_at(file_.get(), offset, out));
   }
-  Outcome<> write(std::uint64_t offset, Bytes bytes) override {
+  Outcome<> write_once(std::uint64_t offset, Bytes bytes) override {
     return outcome_of("cannot write it", write_at(file_.get(), offset, bytes));
   }
   Outcome<> flush() override { return outcome_of("cannot flush it", fdatasync(file_.get()) == 0 ? 0 : errno); }

@@ -10,9 +10,12 @@
 
 #include "base/text.hpp"
 #include "platform/linux/host_files.hpp"
+#include "platform/linux/huge_pages.hpp"
 
 namespace ternmq::host {
 namespace {
+
+constexpr std::int64_t large_heap_bytes = 64 * mib;
 
 struct alignas(64) Allocated {
   std::atomic<std::int64_t> now = 0;
@@ -31,6 +34,9 @@ void count(void* block, int sign) {
     unreported_bytes = 0;
     if (total > allocated.peak.load(std::memory_order_relaxed)) {
       allocated.peak.store(total, std::memory_order_relaxed);
+      if (sign > 0 && total > large_heap_bytes && malloc_usable_size(block) < huge_page_bytes) {
+        advise_heap_growth(block);
+      }
     }
   }
 }
@@ -40,9 +46,13 @@ void* counted(void* block) {
   return block;
 }
 
-void* counted_or_thrown(void* block) {
+void* allocate_or_throw(std::size_t bytes) {
+  void* const block = std::malloc(bytes);
   if (block == nullptr) {
     throw std::bad_alloc();
+  }
+  if (bytes >= 2 * huge_page_bytes) [[unlikely]] {
+    advise_large_block(block, bytes);
   }
   return counted(block);
 }
@@ -100,20 +110,21 @@ void return_freed_memory() {
   const std::int64_t now = allocated.now.load(std::memory_order_relaxed);
   if (allocated.peak.load(std::memory_order_relaxed) > now + now / 2 + worth_it) {
     allocated.peak.store(now, std::memory_order_relaxed);
+    end_heap_growth();
     malloc_trim(0);
   }
 }
 
 }  // namespace ternmq::host
 
+using ternmq::host::allocate_or_throw;
 using ternmq::host::counted;
-using ternmq::host::counted_or_thrown;
 using ternmq::host::free_counted;
 
 // All forms, since a sanitizer's own do not call each other. Those with an alignment are few, and are not counted.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void* operator new(std::size_t bytes) { return counted_or_thrown(std::malloc(bytes)); }
-void* operator new[](std::size_t bytes) { return counted_or_thrown(std::malloc(bytes)); }
+void* operator new(std::size_t bytes) { return allocate_or_throw(bytes); }
+void* operator new[](std::size_t bytes) { return allocate_or_throw(bytes); }
 void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return counted(std::malloc(bytes)); }
 void* operator new[](std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return counted(std::malloc(bytes)); }
 void operator delete(void* block) noexcept { free_counted(block); }

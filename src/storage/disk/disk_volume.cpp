@@ -49,12 +49,14 @@ Outcome<> DiskVolume::format(BlockDevice& device, Span partition, std::uint64_t 
 Outcome<std::unique_ptr<DiskVolume>> DiskVolume::open(BlockDevice& device, Layout layout, LogSink& log) {
   auto volume = std::make_unique<DiskVolume>(device, std::move(layout), log);
   std::array<std::uint64_t, 2> generations{};
+  Outcome<> readable;
   for (const unsigned copy : {0U, 1U}) {
-    const auto is_newest = volume->read_superblock(copy);
+    const auto is_newest = volume->read_superblock(copy, readable);
     TERNMQ_TRY(is_newest);
     generations[copy] = *is_newest ? volume->generation_ : 0;
   }
   if (volume->generation_ == 0) {
+    TERNMQ_TRY(readable);
     return fail(
         "both of its superblocks are damaged; restore a copy of the disk, or make a new one with ternmq-ctl "
         "disk create");
@@ -65,12 +67,17 @@ Outcome<std::unique_ptr<DiskVolume>> DiskVolume::open(BlockDevice& device, Layou
   return volume;
 }
 
-// Whether it is sound, and no older than one that was read before.
-Outcome<bool> DiskVolume::read_superblock(unsigned copy) {
+// Whether it is sound, and no older than one that was read before. The other copy may do if it cannot be read.
+Outcome<bool> DiskVolume::read_superblock(unsigned copy, Outcome<>& readable) {
+  const auto reads = [&](std::uint64_t offset, MutableBytes out) {
+    const Outcome<> read = device_.read(offset, out);
+    readable = read ? readable : read;
+    return read.has_value();
+  };
   const Span partition = layout_.span_of(Partition::data);
   const std::uint64_t start = partition.begin + copy * superblock_bytes_max;
   std::vector<std::uint8_t> bytes(block_bytes);
-  const bool is_read = device_.read(start, bytes).has_value();
+  const bool is_read = reads(start, bytes);
   const auto superblock = from_block<Superblock>(bytes, copy);
   if (!is_read || !superblock || superblock->magic != Superblock{}.magic) {
     return false;
@@ -85,7 +92,7 @@ Outcome<bool> DiskVolume::read_superblock(unsigned copy) {
   }
   bytes.resize(round_up(superblock->runs_bytes, block_bytes));
   Bytes rest = Bytes(bytes).first(superblock->runs_bytes);
-  if (!device_.read(start + block_bytes, bytes) || crc_of(rest) != superblock->runs_crc) {
+  if (!reads(start + block_bytes, bytes) || crc_of(rest) != superblock->runs_crc) {
     return false;
   }
   Runs runs;

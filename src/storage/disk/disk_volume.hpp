@@ -39,7 +39,7 @@ class DiskVolume final : public Volume {
   };
   using Runs = std::vector<Run>;  // In the order of their extents.
 
-  [[nodiscard]] Outcome<bool> read_superblock(unsigned copy);
+  [[nodiscard]] Outcome<bool> read_superblock(unsigned copy, Outcome<>& readable);
   [[nodiscard]] Outcome<> commit(Runs runs);
   [[nodiscard]] Outcome<> flush_device();
   [[nodiscard]] std::uint32_t extent_count() const;

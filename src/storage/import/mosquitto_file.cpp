@@ -57,12 +57,14 @@ MosquittoFile::Message read_message(Reader& in) {
   MosquittoFile::Message message{.id = take_native<std::uint64_t>(in), .expires_at_s = take_native<std::int64_t>(in)};
   const std::uint32_t payload_size = in.u32();
   in.u16();  // The publisher's packet id.
-  const std::size_t publisher_size = std::size_t{in.u16()} + in.u16();
+  const std::uint16_t client_id_size = in.u16();
+  const std::uint16_t user_name_size = in.u16();
   const std::uint16_t topic_size = in.u16();
-  in.u16();  // The publisher's port.
+  message.port = in.u16();
   message.qos = take_qos(in);
   message.retain = in.u8() != 0;
-  in.take(publisher_size);
+  message.client_id = to_text(in.take(client_id_size));
+  message.user_name = to_text(in.take(user_name_size));
   message.topic = take_text(in, topic_size);
   in.fail_if(mqtt::check_topic_name(message.topic));
   message.payload = in.take(payload_size);

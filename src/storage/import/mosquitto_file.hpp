@@ -19,6 +19,9 @@ struct MosquittoFile {
     std::string_view topic;
     Bytes properties;
     Bytes payload;
+    std::string_view client_id;  // These three are of its publisher.
+    std::string_view user_name;
+    std::uint16_t port = 0;
   };
 
   struct Client {

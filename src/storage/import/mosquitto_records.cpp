@@ -6,6 +6,7 @@
 
 #include "config/rights.hpp"
 #include "mqtt/topic.hpp"
+#include "platform/packed_entries.hpp"
 
 namespace ternmq::storage {
 namespace {
@@ -190,6 +191,11 @@ class Conversion {
                             .qos = message.qos,
                             .retain = message.retain,
                             .properties_size = static_cast<std::uint32_t>(message.properties.size())};
+    if (message.retain && !message.client_id.empty()) {
+      const record::Author author{
+          .port = message.port, .identity = message.user_name, .client_id = {to_bytes(message.client_id)}};
+      content.author = {author.encode(author_)};
+    }
     body_.assign(message.properties.begin(), message.properties.end());
     body_.insert(body_.end(), message.payload.begin(), message.payload.end());
     for (content.rest = body_; content.rest.size() > record::piece_bytes_max;
@@ -252,7 +258,7 @@ class Conversion {
 
   // Their ids keep each queue's order. So they can go by message, and the worker holds one unrouted at a time.
   void write_entries() {
-    std::ranges::sort(entries_, {}, [](const Entry& it) { return std::pair(it.message, it.id); });
+    std::ranges::sort(entries_, {}, [](const Entry& it) { return std::pair(it.message->id, it.id); });
     for (auto entry = entries_.begin(); entry != entries_.end();) {
       const Message* const message = entry->message;
       const record::MessageId id = ++last_id_;
@@ -260,7 +266,15 @@ class Conversion {
       for (; entry != entries_.end() && entry->message == message; ++entry) {
         write_entry(*entry, id);
       }
+      write_appended();
       journal_.write(record::Routed{id, 1, 1});
+    }
+  }
+
+  void write_appended() {
+    if (!appended_.bytes().empty()) {
+      journal_.write(record::Append{appended_.bytes()});
+      appended_.start_over();
     }
   }
 
@@ -269,7 +283,7 @@ class Conversion {
     const Delivery& delivery = *entry.delivery;
     std::array<std::uint8_t, sizeof(delivery.subscription_id)> subscription_id{};
     fields::write(subscription_id.data(), delivery.subscription_id);
-    journal_.write(record::Enqueue{
+    const record::Enqueue queued{
         .owner = entry.owner,
         .entry = entry.id,
         .message = id,
@@ -278,7 +292,16 @@ class Conversion {
         .expires_at = message.expires_at_s > 0 ? now_ + StoredTime{seconds_until(message.expires_at_s)} * second_us : 0,
         .qos = delivery.qos,
         .retain = delivery.retain,
-        .subscription_ids = delivery.subscription_id != 0 ? Bytes(subscription_id) : Bytes()});
+        .subscription_ids = delivery.subscription_id != 0 ? Bytes(subscription_id) : Bytes()};
+    if (record::EntryId& last = last_appended_[entry.owner]; entry.step == Step::queued && entry.id > last) {
+      last = entry.id;
+      appended_.add(queued);
+      if (appended_.bytes().size() >= record::append_bytes_max) {
+        write_appended();
+      }
+      return;
+    }
+    journal_.write(queued);
     if (entry.step != Step::queued) {
       journal_.write(record::Sent{entry.owner, entry.id, delivery.packet_id});
     }
@@ -297,7 +320,10 @@ class Conversion {
   std::unordered_map<std::string_view, Owner> owners_;
   std::set<std::pair<record::OwnerId, mqtt::PacketId>> packet_ids_;
   std::vector<Entry> entries_;
+  std::unordered_map<record::OwnerId, record::EntryId> last_appended_;
+  record::EntryPacker appended_;
   std::vector<std::uint8_t> body_;
+  Buffer author_;
 };
 
 }  // namespace

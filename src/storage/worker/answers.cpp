@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::size_t page_entries_max = 1024;
 constexpr std::size_t page_bytes_max = 512 * kib;
+constexpr std::size_t asked_piece_bytes = 2 * mib;
 constexpr std::size_t expired_entries_max = 4096;
 constexpr std::size_t scanned_entries_max = 32'768;  // In one call.
 constexpr std::size_t runs_read_max = 256;           // Likewise.
@@ -41,21 +42,24 @@ T Answers::decode(Bytes bytes) {
   return value.value_or(T{});
 }
 
-void Answers::emit_pieces(std::uint64_t key) {
+void Answers::emit_pieces(std::uint64_t key, Span part) {
   const auto emit = [&](Sql::Row row) {
     channel_.emit(record::Piece{static_cast<std::uint32_t>(row.number(0)), row.bytes(1)});
     return true;
   };
   if (key != 0) {
-    sql_.each("SELECT start, bytes FROM pieces WHERE body = ? ORDER BY start", emit, key);
+    sql_.each("SELECT start, bytes FROM pieces WHERE body = ? AND start >= ? AND start < ? ORDER BY start", emit, key,
+              part.begin, part.end);
   }
 }
 
 template <typename Record>
-void Answers::emit_with_message(record::MessageId id, Record record) {
+void Answers::emit_with_message(record::MessageId id, Record record, std::uint32_t piece_bytes_max) {
   const auto emit = [&](Sql::Row row) {
-    emit_pieces(row.number(0));
     record.content = decode<record::Content>(row.bytes(1));
+    if (record.content.earlier_size <= piece_bytes_max) {
+      emit_pieces(row.number(0));
+    }
     channel_.emit(record);
     return false;
   };
@@ -68,15 +72,17 @@ bool Answers::exists(record::OwnerId owner) {
 }
 
 void Answers::load() {
-  load_owners();
+  const std::vector<record::OwnerId> owners = load_owners();
   load_entries();
+  tails_.visit_sums(owners, [&](const record::Backlog& sums) { channel_.emit(sums); });
   load_retained();
   load_unrouted();
 }
 
-void Answers::load_owners() {
-  sql_.each("SELECT is_group, expiry_s, left_at, record, id FROM owners", [&](Sql::Row row) {
-    tails_.note_owner(row.number(4));
+std::vector<record::OwnerId> Answers::load_owners() {
+  std::vector<record::OwnerId> owners;
+  sql_.each("SELECT is_group, expiry_s, left_at, record, id FROM owners ORDER BY id", [&](Sql::Row row) {
+    owners.push_back(row.number(4));
     if (row.number(0) != 0) {
       channel_.emit(decode<record::Group>(row.bytes(3)));
       return true;
@@ -102,6 +108,7 @@ void Answers::load_owners() {
     channel_.emit(record::Received{row.number(0), static_cast<mqtt::PacketId>(row.number(1))});
     return true;
   });
+  return owners;
 }
 
 void Answers::load_entries() {
@@ -141,7 +148,6 @@ void Answers::load_entries() {
     }
   }
   end_backlog();
-  tails_.visit_sums([&](const record::Backlog& sums) { channel_.emit(sums); });
 }
 
 void Answers::load_retained() {
@@ -195,15 +201,21 @@ void Answers::for_each_waiting(const query::Range& range, bool with_tails, Visit
 }
 
 void Answers::answer(const query::Page& page) {
+  static_assert(page_bytes_max <= query::Page::piece_bytes_max);
   std::size_t count = 0;
   std::size_t bytes = 0;
   for_each_waiting(page.range, true, [&](const record::Enqueue& entry, std::size_t runs_read) {
-    emit_with_message(entry.message, record::Body{entry.message});
+    emit_with_message(entry.message, record::Body{entry.message}, query::Page::piece_bytes_max);
     channel_.emit(record::Entry{entry});
     tails_.note_fetched(key_of(entry));
     bytes += entry.size + entry.subscription_ids.size();
     return ++count < page_entries_max && bytes < page_bytes_max && runs_read < runs_read_max;
   });
+}
+
+void Answers::answer(const query::Pieces& pieces) {
+  const std::uint64_t key = sql_.number("SELECT pieces FROM messages WHERE id = ?", pieces.message).value_or(0);
+  emit_pieces(key, {pieces.offset, pieces.offset + asked_piece_bytes});
 }
 
 protocol::Scan Answers::answer(const query::Expired& expired) {

@@ -14,6 +14,7 @@ class Answers : Pinned {
   // As StoredState has it.
   void load();
   void answer(const query::Page& page);
+  void answer(const query::Pieces& pieces);
   protocol::Scan answer(const query::Expired& expired);
 
  private:
@@ -24,13 +25,16 @@ class Answers : Pinned {
   // In order, from the table and the tails, for as long as `visit` returns true. It also gets how many runs were read.
   template <typename Visit>
   void for_each_waiting(const query::Range& range, bool with_tails, Visit visit);
-  void load_owners();
+  // Returns their ids, in order.
+  std::vector<record::OwnerId> load_owners();
   void load_entries();
   void load_retained();
   void load_unrouted();
-  void emit_pieces(std::uint64_t key);
+  // Those that start in `part`.
+  void emit_pieces(std::uint64_t key, Span part = {0, UINT32_MAX});
+  // With its pieces, unless they have more than so many bytes.
   template <typename Record>
-  void emit_with_message(record::MessageId id, Record record);
+  void emit_with_message(record::MessageId id, Record record, std::uint32_t piece_bytes_max = UINT32_MAX);
 
   Sql& sql_;
   QueueTails& tails_;

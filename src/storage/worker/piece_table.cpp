@@ -7,15 +7,50 @@ void PieceTable::open(Unclaimed unclaimed) {
   has_dropped_ = sql_.number("SELECT 1 FROM dropped_pieces").has_value();
 }
 
+void PieceTable::extend(Unclaimed& body, const record::Piece& piece) {
+  if (body.key != 0 && piece.offset == body.size) {
+    sql_.run("INSERT OR REPLACE INTO pieces VALUES (?, ?, ?)", body.key, piece.offset, piece.bytes);
+    body.size += piece.bytes.size();
+  }
+}
+
 void PieceTable::add(const record::Piece& piece) {
   if (piece.offset == 0) {
     drop_unclaimed();
-    unclaimed_ = {sql_.number("SELECT max(body) FROM pieces").value_or(0) + 1};
+    unclaimed_ = {unused_key()};
   }
-  if (unclaimed_.key != 0 && piece.offset == unclaimed_.size) {
-    sql_.run("INSERT OR REPLACE INTO pieces VALUES (?, ?, ?)", unclaimed_.key, piece.offset, piece.bytes);
-    unclaimed_.size += piece.bytes.size();
+  extend(unclaimed_, piece);
+}
+
+PieceTable::Unclaimed PieceTable::find_staged(record::BodyId id) {
+  Unclaimed body;
+  const auto take = [&](Sql::Row row) {
+    body = {row.number(0), row.number(1)};
+    return false;
+  };
+  sql_.each("SELECT body, size FROM staged WHERE id = ?", take, id);
+  return body;
+}
+
+void PieceTable::add(const record::StagedPiece& staged) {
+  Unclaimed body = find_staged(staged.body);
+  if (staged.piece.offset == 0) {
+    drop(body.key);
+    body = {unused_key()};
   }
+  extend(body, staged.piece);
+  sql_.run("INSERT OR REPLACE INTO staged VALUES (?, ?, ?)", staged.body, body.key, body.size);
+}
+
+void PieceTable::use_staged(record::BodyId id) {
+  drop_unclaimed();
+  unclaimed_ = find_staged(id);
+  sql_.run("DELETE FROM staged WHERE id = ?", id);
+}
+
+void PieceTable::drop_staged(record::BodyId id) {
+  has_dropped_ |= sql_.run("INSERT OR IGNORE INTO dropped_pieces SELECT body FROM staged WHERE ? IN (0, id)", id);
+  sql_.run("DELETE FROM staged WHERE ? IN (0, id)", id);
 }
 
 std::optional<std::uint64_t> PieceTable::claim(const record::Content& content) {

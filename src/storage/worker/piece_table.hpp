@@ -19,6 +19,10 @@ class PieceTable : Pinned {
   [[nodiscard]] const Unclaimed& unclaimed() const { return unclaimed_; }
 
   void add(const record::Piece& piece);
+  void add(const record::StagedPiece& staged);
+  // Its pieces become the unclaimed ones.
+  void use_staged(record::BodyId id);
+  void drop_staged(record::BodyId id);
   // The key of the content's pieces. Nothing if they were lost.
   [[nodiscard]] std::optional<std::uint64_t> claim(const record::Content& content);
   void drop_unclaimed() { drop(std::exchange(unclaimed_.key, 0)); }
@@ -30,6 +34,11 @@ class PieceTable : Pinned {
   void sweep_some();
 
  private:
+  [[nodiscard]] std::uint64_t unused_key() { return sql_.number("SELECT max(body) FROM pieces").value_or(0) + 1; }
+  // If it follows the body's last.
+  void extend(Unclaimed& body, const record::Piece& piece);
+  [[nodiscard]] Unclaimed find_staged(record::BodyId id);
+
   Sql& sql_;
   Unclaimed unclaimed_;
   bool has_dropped_ = false;

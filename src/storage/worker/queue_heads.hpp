@@ -1,5 +1,7 @@
 // What is known of each owner's entries in the runs: where they are, and their sums. It is all in memory.
 #pragma once
+#include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "base/hash_index.hpp"
@@ -50,6 +52,21 @@ class QueueHeads : Pinned {
   template <typename Visit>
   void for_each(Visit visit) {
     heads_.for_each(visit);
+  }
+  // Visits what `next` gives until that is null, with each one's head in the CPU's cache. It reads a little ahead.
+  template <typename Next, typename OwnerOf, typename Visit>
+  void for_each_prefetched(Next next, OwnerOf owner_of, Visit visit) const {
+    std::array<std::remove_cvref_t<decltype(*next())>, 32> batch{};
+    for (std::size_t count = batch.size(); count == batch.size();) {
+      count = 0;
+      for (decltype(next()) item = nullptr; count < batch.size() && (item = next()) != nullptr; ++count) {
+        index_.prefetch_entry(hash_of(std::invoke(owner_of, batch[count] = *item)));
+      }
+      for (const auto& item : std::span(batch).first(count)) {
+        index_.prefetch_item(hash_of(std::invoke(owner_of, item)));
+      }
+      std::ranges::for_each(std::span(batch).first(count), visit);
+    }
   }
 
   // After all but adding an entry.

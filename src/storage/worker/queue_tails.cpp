@@ -1,6 +1,7 @@
 #include "storage/worker/queue_tails.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace ternmq::storage::worker {
 namespace {
@@ -29,6 +30,9 @@ std::uint64_t garbage_level(const Run& run) {
 }  // namespace
 
 bool QueueTails::Liveness::is_queued(EntryKey key) {
+  if (!has_garbage_) {
+    return true;
+  }
   if (key.first != floor_.first) {
     const QueueHead* const head = heads_.find(key.first);
     floor_ = {key.first, head != nullptr ? head->floor : UINT64_MAX};
@@ -55,13 +59,12 @@ void QueueTails::open() {
   }
   for (auto at = runs_.all.upper_bound(in_snapshot_); at != runs_.all.end(); ++at) {
     Runs::Reader reader(sql_, at->second);
-    QueueHead* head = nullptr;
-    while (const record::Enqueue* const entry = reader.next()) {
-      head = head != nullptr && head->sums.owner == entry->owner ? head : &heads_.find_or_add(entry->owner);
-      if (entry->entry > head->last) {
-        head->add(*entry, generation_of(at->first));
+    const auto count = [&](const record::Enqueue& entry) {
+      if (QueueHead& head = heads_.find_or_add(entry.owner); entry.entry > head.last) {
+        head.add(entry, generation_of(at->first));
       }
-    }
+    };
+    heads_.for_each_prefetched([&] { return reader.next(); }, &record::Enqueue::owner, count);
   }
   heads_.forget_empty();
 }
@@ -102,13 +105,39 @@ bool QueueTails::add(const record::Enqueue& entry) {
   return true;
 }
 
+// Each owner's entries came in order, so a stable sort by owner is enough. This radix sort takes a third of the time of
+// `std::sort`, which was most of a broadcast's cost here.
+void QueueTails::sort_by_owner() {
+  constexpr unsigned digit_bits = 11;
+  constexpr std::size_t digits = 1U << digit_bits;
+  if (waiting_.size() < digits) {
+    std::ranges::sort(waiting_, {}, &Waiting::key);
+    return;
+  }
+  std::uint64_t varying = 0;
+  for (const Waiting& it : waiting_) {
+    varying |= it.key.first ^ waiting_.front().key.first;
+  }
+  sorted_.resize(waiting_.size());
+  while (varying != 0) {
+    const int shift = std::countr_zero(varying);
+    varying &= ~(std::uint64_t{digits - 1} << shift);
+    const auto digit_of = [&](const Waiting& it) { return (it.key.first >> shift) % digits; };
+    std::vector<std::uint32_t> places(digits);
+    std::ranges::for_each(waiting_, [&](const Waiting& it) { ++places[digit_of(it)]; });
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+    std::ranges::for_each(waiting_, [&](const Waiting& it) { sorted_[places[digit_of(it)]++] = it; });
+    waiting_.swap(sorted_);
+  }
+}
+
 void QueueTails::write_run() {
   if (waiting_.empty()) {
     return;
   }
-  std::ranges::sort(waiting_, {}, &Waiting::key);
+  sort_by_owner();
   Runs::Writer writer(runs_);
-  Liveness liveness(heads_);
+  Liveness liveness(heads_, std::exchange(has_ended_queue_, false));
   for (const Waiting& waiting : waiting_) {
     Detail& detail = details_[waiting.detail];
     std::tie(detail.entry.owner, detail.entry.entry) = waiting.key;
@@ -152,12 +181,14 @@ std::size_t QueueTails::rewrite(Runs::Position first, Runs::Position last) {
     const record::Enqueue* entry;
   };
   std::vector<Source> sources;
+  bool has_garbage = false;
   for (auto at = runs_.all.find(first); at != runs_.all.end() && at->first <= last; ++at) {
     sources.push_back({at->first, {sql_, at->second}, nullptr});
+    has_garbage |= garbage_level(at->second) != 0;
   }
   std::ranges::for_each(sources, [](Source& it) { it.entry = it.reader.next(); });
   Runs::Writer writer(runs_);
-  Liveness liveness(heads_);
+  Liveness liveness(heads_, has_garbage);
   std::size_t count = 0;
   for (;; ++count) {
     Source& least = *std::ranges::min_element(sources, {}, [](const Source& it) {
@@ -293,22 +324,25 @@ void QueueTails::end(record::OwnerId owner) {
     add_garbage(*run, weight / its_runs.size() + 1);
     run->is_estimate = true;
   }
+  has_ended_queue_ = true;
   head->clear();
   heads_.note_changed(*head);
 }
 
-void QueueTails::note_owner(record::OwnerId owner) {
-  if (QueueHead* const head = heads_.find(owner)) {
-    head->has_owner = 1;
-  }
-}
-
-void QueueTails::visit_sums(const std::function<void(const record::Backlog&)>& visit) {
+void QueueTails::visit_sums(std::span<const record::OwnerId> owners,
+                            const std::function<void(const record::Backlog&)>& visit) {
+  auto next = owners.begin();
+  heads_.for_each_prefetched([&] { return next != owners.end() ? &*next++ : nullptr; }, std::identity{},
+                             [&](record::OwnerId owner) {
+                               if (QueueHead* const head = heads_.find(owner);
+                                   head != nullptr && head->sums.count != 0) {
+                                 head->has_owner = 1;
+                                 visit(head->sums);
+                               }
+                             });
   heads_.for_each([&](const QueueHead& head) {
     if (head.has_owner == 0) {
       end(head.sums.owner);
-    } else if (head.sums.count != 0) {
-      visit(head.sums);
     }
   });
 }
@@ -334,7 +368,7 @@ bool QueueTails::is_snapshot_due() const {
   for (auto at = runs_.all.upper_bound(in_snapshot_); at != runs_.all.end(); ++at) {
     bytes += at->second.bytes;
   }
-  return bytes > 4 * heads_.snapshot_bytes() + run_bytes_;
+  return bytes > 2 * heads_.snapshot_bytes() + run_bytes_;
 }
 
 bool QueueTails::must_sweep() const {
@@ -367,7 +401,7 @@ void QueueTails::recount_one() {
   }
   Run& run = at->second;
   Runs::Reader reader(sql_, run);
-  Liveness liveness(heads_);
+  Liveness liveness(heads_, true);
   run.garbage = 0;
   run.is_estimate = false;
   run.is_changed = true;

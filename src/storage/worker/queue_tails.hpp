@@ -31,6 +31,7 @@ class QueueTails : Pinned {
   void write_out();
   [[nodiscard]] std::size_t waiting_bytes() const { return waiting_.size() * packed_entry_bytes; }
 
+  [[nodiscard]] const QueueHeads& heads() const { return heads_; }
   // False unless it comes after its owner's last.
   [[nodiscard]] bool add(const record::Enqueue& entry);
   // Removes the entry if it is here, and perhaps earlier ones that a page has had.
@@ -42,9 +43,8 @@ class QueueTails : Pinned {
   void note_fetched(EntryKey key);
   [[nodiscard]] bool may_expire(record::OwnerId owner) const;
 
-  // At a start: first for each owner that exists. The others' entries came after their end, or damage took it.
-  void note_owner(record::OwnerId owner);
-  void visit_sums(const std::function<void(const record::Backlog&)>& visit);
+  // At a start, with all owners that exist. The others' entries came after their end, or damage took it.
+  void visit_sums(std::span<const record::OwnerId> owners, const std::function<void(const record::Backlog&)>& visit);
 
   [[nodiscard]] bool must_sweep() const;
   [[nodiscard]] bool has_garbage() const;
@@ -70,16 +70,18 @@ class QueueTails : Pinned {
   // Entries come owner by owner, so it remembers the last.
   class Liveness {
    public:
-    explicit Liveness(const QueueHeads& heads) : heads_(heads) {}
+    Liveness(const QueueHeads& heads, bool has_garbage) : heads_(heads), has_garbage_(has_garbage) {}
     [[nodiscard]] bool is_queued(EntryKey key);
 
    private:
     const QueueHeads& heads_;
+    bool has_garbage_;
     EntryKey floor_{0, UINT64_MAX};
   };
 
   [[nodiscard]] const record::Enqueue* next_in_runs(Cursor& cursor, const QueueHead& head);
   void take_out_of_turn(QueueHead& head, record::EntryId id, const Taker& taker);
+  void sort_by_owner();
   void write_run();
   void merge_newest();
   // These and all between become one run, with the last one's position.
@@ -95,8 +97,10 @@ class QueueTails : Pinned {
   Runs runs_;
   QueueHeads heads_{sql_};
   std::vector<Waiting> waiting_;
+  std::vector<Waiting> sorted_;  // Room for the sort.
   std::vector<Detail> details_;
   std::size_t detail_bytes_ = 0;
+  bool has_ended_queue_ = false;  // A queue has ended since the last run was written.
   Runs::Position next_position_ = 1;
   Runs::Position in_snapshot_ = 0;  // The heads in the log count the runs up to this.
   Runs::Position in_next_snapshot_ = 0;

@@ -41,7 +41,13 @@ void Queues::add(const record::Message& message, std::uint64_t pieces) {
   std::string content(fields::size_of(message.content), '\0');
   fields::write(reinterpret_cast<std::uint8_t*>(content.data()), message.content);
   bytes_ += overhead_bytes + content.size();
-  messages_[message.id] = {std::move(content), pieces, ++last_serial_, message.publisher, message.purpose};
+  Message kept{std::move(content), pieces, ++last_serial_, message.publisher, message.purpose};
+  last_found_ = messages_.insert_or_assign(message.id, std::move(kept)).first;
+}
+
+// A message's records come together.
+Queues::Messages::iterator Queues::find_message(record::MessageId id) {
+  return last_found_ != messages_.end() && last_found_->first == id ? last_found_ : last_found_ = messages_.find(id);
 }
 
 void Queues::drop_if_unused(Messages::iterator message) {
@@ -49,11 +55,12 @@ void Queues::drop_if_unused(Messages::iterator message) {
     pieces_.drop(message->second.pieces);
     bytes_ -= overhead_bytes + message->second.content.size();
     messages_.erase(message);
+    last_found_ = messages_.end();
   }
 }
 
 bool Queues::route(record::MessageId id) {
-  if (const auto message = messages_.find(id); message != messages_.end()) {
+  if (const auto message = find_message(id); message != messages_.end()) {
     const bool was_routed = std::exchange(message->second.is_routed, true);
     bytes_ -= std::exchange(message->second.given, {}).list.size();
     drop_if_unused(message);
@@ -69,7 +76,7 @@ bool Queues::route(record::MessageId id) {
 }
 
 void Queues::note_given(record::MessageId id, record::OwnerId owner) {
-  const auto message = messages_.find(id);
+  const auto message = find_message(id);
   if (message != messages_.end() ? !message->second.is_routed : id != 0) {
     Recipients& given = message != messages_.end() ? message->second.given : given_[id];
     const std::size_t before = given.list.size();
@@ -79,12 +86,12 @@ void Queues::note_given(record::MessageId id, record::OwnerId owner) {
 }
 
 bool Queues::has_message(record::MessageId id) {
-  return messages_.contains(id) || sql_.number("SELECT 1 FROM messages WHERE id = ?", id);
+  return find_message(id) != messages_.end() || sql_.number("SELECT 1 FROM messages WHERE id = ?", id);
 }
 
 // A new count can make SQLite write the whole row anew.
 void Queues::change_references(record::MessageId id, std::uint64_t size, std::int64_t by) {
-  if (const auto message = messages_.find(id); message != messages_.end()) {
+  if (const auto message = find_message(id); message != messages_.end()) {
     message->second.entries += by;
     drop_if_unused(message);
   } else if (id != 0) {
@@ -132,14 +139,16 @@ std::size_t Queues::add(const record::Append& append) {
   record::EntryUnpacker unpacker(append.entries);
   std::optional<record::MessageId> known;
   std::size_t count = 0;
-  for (const record::Enqueue* entry = nullptr; (entry = unpacker.next()) != nullptr; ++count) {
-    known = known == entry->message || has_message(entry->message) ? std::optional{entry->message} : std::nullopt;
-    if (known && tails_.add(*entry)) {
-      highest_entry_ = std::max(highest_entry_, entry->entry);
-      change_references(entry->message, entry->size, 1);
-      note_given(entry->message, entry->owner);
+  const auto add_one = [&](const record::Enqueue& entry) {
+    ++count;
+    known = known == entry.message || has_message(entry.message) ? std::optional{entry.message} : std::nullopt;
+    if (known && tails_.add(entry)) {
+      highest_entry_ = std::max(highest_entry_, entry.entry);
+      change_references(entry.message, entry.size, 1);
+      note_given(entry.message, entry.owner);
     }
-  }
+  };
+  tails_.heads().for_each_prefetched([&] { return unpacker.next(); }, &record::Enqueue::owner, add_one);
   return count;
 }
 
@@ -298,6 +307,7 @@ void Queues::write_out() {
   write_references();
   entries_.clear();
   messages_.clear();
+  last_found_ = messages_.end();
   given_.clear();
   owners_.clear();
   bytes_ = 0;

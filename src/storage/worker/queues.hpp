@@ -84,6 +84,7 @@ class Queues : Pinned {
   // Among those in memory, which it joins if it is in the tails.
   [[nodiscard]] Entries::iterator find(record::OwnerId owner, record::EntryId id);
   void keep(const record::Enqueue& entry);
+  [[nodiscard]] Messages::iterator find_message(record::MessageId id);
   [[nodiscard]] bool has_message(record::MessageId id);
   void change_references(record::MessageId id, std::uint64_t size, std::int64_t by);
   void release(record::MessageId id, std::uint64_t size) { change_references(id, size, -1); }
@@ -102,6 +103,7 @@ class Queues : Pinned {
   QueueTails& tails_;
   std::size_t bytes_max_;
   Messages messages_;
+  Messages::iterator last_found_ = messages_.end();
   Entries entries_;
   std::map<record::MessageId, std::int64_t> changed_references_;  // Of messages that are in the table.
   std::map<record::MessageId, Recipients> given_;                 // Likewise.

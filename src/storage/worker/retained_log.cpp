@@ -5,7 +5,8 @@
 namespace ternmq::storage::worker {
 namespace {
 
-constexpr std::size_t chunk_bytes = 8 * kib;
+// Deleting a chunk changes one page, whatever its size.
+constexpr std::size_t chunk_bytes = 30 * kib;
 // More than three quarters. A value that is replaced at random is then written a third more often.
 constexpr std::uint32_t due_level = 7;
 

@@ -40,6 +40,7 @@ constexpr const char* later_tables = R"(
   CREATE TABLE IF NOT EXISTS blocks (id INTEGER PRIMARY KEY, entries);
   CREATE TABLE IF NOT EXISTS heads (id INTEGER PRIMARY KEY, list);
   CREATE TABLE IF NOT EXISTS releases (id INTEGER PRIMARY KEY, list);
+  CREATE TABLE IF NOT EXISTS staged (id INTEGER PRIMARY KEY, body, size);
 )";
 
 // The journal has all that a lost transaction had, so only a checkpoint flushes.
@@ -116,11 +117,21 @@ void Tables::commit(const protocol::Progress& progress) {
   begin_next_transaction();
 }
 
+// SQLite searches its list of free pages for each one that it gives back. If little is left, copying that is cheaper.
+bool Tables::is_worth_rebuilding() {
+  const protocol::Usage now = usage();
+  return now.free_pages > 4 * (now.pages - now.free_pages) && now.bytes() < std::min(slice_, memory_bytes_ / 8);
+}
+
 void Tables::checkpoint(std::uint32_t vacuum_pages) {
-  if (vacuum_pages != 0) {
+  const bool rebuilds = vacuum_pages != 0 && is_worth_rebuilding();
+  if (vacuum_pages != 0 && !rebuilds) {
     sql_.run_script(("PRAGMA incremental_vacuum(" + std::to_string(vacuum_pages) + ")").c_str());
   }
   sql_.run("COMMIT");
+  if (rebuilds) {
+    sql_.run_script("VACUUM");
+  }
   if (!sql_.failure()) {
     sql_.check(sqlite3_wal_checkpoint_v2(sql_.handle(), "main", SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr));
   }
@@ -194,10 +205,11 @@ std::size_t Tables::apply(Bytes records) {
   work_ = 0;
   while (const auto raw = record::take(records)) {
     if (!apply_one_of<Message, Enqueue, Append, Sent, Finish, Routed, Released, Received, Completed, Retain, Unretain,
-                      Piece, Session, Left, Group, End, Subscribe, Unsubscribe, Scanned, Will, WillGone, Claim>(*raw)) {
+                      Piece, Session, Left, Group, End, Subscribe, Unsubscribe, Scanned, Will, WillGone, Claim,
+                      StagedPiece, UseStaged, DropStaged>(*raw)) {
       sql_.fail({"the journal has a record that this version does not know"});
     }
-    if (raw->kind != Kind::piece) {
+    if (raw->kind != Kind::piece && raw->kind != Kind::use_staged) {
       pieces_.drop_unclaimed();
     }
     queues_.write_out_if_heavy();
@@ -210,6 +222,15 @@ std::size_t Tables::apply(Bytes records) {
 }
 
 void Tables::apply(const record::Piece& piece, Bytes /*body*/) { pieces_.add(piece); }
+
+void Tables::apply(const record::StagedPiece& staged, Bytes /*body*/) {
+  note_id(staged.body);
+  pieces_.add(staged);
+}
+
+void Tables::apply(const record::UseStaged& use, Bytes /*body*/) { pieces_.use_staged(use.body); }
+
+void Tables::apply(const record::DropStaged& drop, Bytes /*body*/) { pieces_.drop_staged(drop.body); }
 
 void Tables::apply(const record::Session& session, Bytes body) {
   note_id(session.owner);

@@ -38,6 +38,7 @@ class Tables : Pinned {
   }
   [[nodiscard]] std::uint64_t changed_bytes() const { return sql_.bound_bytes() + queues_.deleted_bytes(); }
   void begin_next_transaction();
+  [[nodiscard]] bool is_worth_rebuilding();
   [[nodiscard]] bool must_sweep() const {
     return queues_.must_sweep() || pieces_.must_sweep() || retained_.must_sweep() || tails_.must_sweep();
   }
@@ -48,6 +49,9 @@ class Tables : Pinned {
   [[nodiscard]] bool apply_one_of(const record::Raw& raw);
 
   void apply(const record::Piece& piece, Bytes body);
+  void apply(const record::StagedPiece& staged, Bytes body);
+  void apply(const record::UseStaged& use, Bytes body);
+  void apply(const record::DropStaged& drop, Bytes body);
   void apply(const record::Session& session, Bytes body);
   void apply(const record::Left& left, Bytes body);
   void apply(const record::Group& group, Bytes body);

@@ -19,7 +19,7 @@ struct Worker : Pinned {
     if (word != Word::open) {
       tables.set_slice(call.offset);
     }
-    if (word == Word::load || word == Word::page || word == Word::expired) {
+    if (word == Word::load || word == Word::page || word == Word::pieces || word == Word::expired) {
       tables.write_out();
     }
     switch (word) {
@@ -47,6 +47,9 @@ struct Worker : Pinned {
         return encode(tables.highest_id());
       case Word::page:
         answers.answer(decode<query::Page>(payload).value_or(query::Page{}));
+        return encode(protocol::Scan{});
+      case Word::pieces:
+        answers.answer(decode<query::Pieces>(payload).value_or(query::Pieces{}));
         return encode(protocol::Scan{});
       case Word::expired:
         return encode(answers.answer(decode<query::Expired>(payload).value_or(query::Expired{})));

@@ -1,0 +1,121 @@
+// Very large messages, whose bodies go to the disk and come back in slices.
+#include "storage/stored_broker.hpp"
+#include "storage/worker_protocol.hpp"
+
+namespace ternmq::test {
+namespace {
+
+class StoredLargeMessage : public StoredBroker {
+ protected:
+  [[nodiscard]] StoreFigures figures() const { return simulator->storage().engine->figures(); }
+
+  // The journal stalls with the first slice.
+  Client& begin_publishing(const Publish& message) {
+    Client& source = connect_persistent({.id = "source"});
+    stall_journal(true);
+    source.send(message);
+    simulator->advance(100ms);
+    return source;
+  }
+
+  const std::string large = std::string(5 * mib, 'L') + "end";
+};
+
+TEST_F(StoredLargeMessage, AnotherClientsAcknowledgementWaitsForOneSliceAlone) {
+  leave_subscribed("reader", "n", 1);
+  Client& other = connect("other");
+  Client& source =
+      begin_publishing({.topic = "n", .payload = large, .qos = 1, .id = 1, .properties = property("user", "k:v")});
+  source.send(Publish{.topic = "n", .payload = "after", .qos = 1, .id = 2});
+  other.send(Publish{.topic = "n", .payload = "small", .qos = 1, .id = 1});
+  simulator->advance(100ms);
+  EXPECT_LT(figures().state_bytes, 2 * mib);
+  stall_journal(false);
+  other.expect("PUBACK #1");
+  source.expect("PUBACK #1");
+  source.expect("PUBACK #2");
+  cut_power();
+  const std::vector<Publish> got = connect_persistent({.id = "reader"}, present).receive(SIZE_MAX);
+  ASSERT_EQ(got.size(), 3);
+  EXPECT_TRUE(got[0].payload == "small" && got[1].payload == large && got[2].payload == "after");
+}
+
+TEST_F(StoredLargeMessage, OneThatIsQueuedAndRetainedComesBackAsBothOnAnyShard) {
+  for (const char* const topic : {"a", "b", "c", "d"}) {
+    leave_subscribed(topic, topic, 2);
+    connect("source").publish({.topic = topic, .payload = large, .qos = 2, .retain = true});
+    cut_power();
+    EXPECT_TRUE(connect_persistent({.id = topic}, present).receive(1).at(0).payload == large);
+    EXPECT_TRUE(subscriber("late", topic).receive(1).at(0).payload == large);
+  }
+}
+
+TEST_F(StoredLargeMessage, ItIsReadInStepsAndOnceForAllWhoFetchItOnOneShard) {
+  constexpr int count = 24;
+  for (int number = 0; number < count; ++number) {
+    leave_subscribed(std::to_string(number).c_str(), "n", 1);
+  }
+  connect("source").publish({.topic = "n", .payload = large, .qos = 1});
+  stop_and_start();
+  std::size_t emitted_bytes = 0;
+  std::size_t most_in_a_call = 0;
+  simulator->storage().worker.meddle = [&, in_call = std::size_t{0}](MutableBytes window) mutable {
+    Bytes front = window;
+    storage::protocol::Head head;
+    const bool emits = fields::read(front, head) && head.word == storage::protocol::Word::emit;
+    in_call = head.word == storage::protocol::Word::done ? 0 : in_call + (emits ? head.size : 0);
+    emitted_bytes += emits ? head.size : 0;
+    most_in_a_call = std::max(most_in_a_call, in_call);
+    return storage::WorkerLink::Turn::returned;
+  };
+  for (int number = 0; number < count; ++number) {
+    connect_persistent({.id = std::to_string(number)}, present);
+  }
+  for (Client& reader : clients) {
+    EXPECT_TRUE(reader.receive(1).at(0).payload == large);
+  }
+  simulator->storage().worker.meddle = nullptr;
+  EXPECT_LT(emitted_bytes, choice.shards * large.size() + mib);
+  EXPECT_LT(most_in_a_call, 3 * mib);
+}
+
+TEST_F(StoredLargeMessage, OneThatIsRetainedAtQos0IsKeptThoughItsClientLeavesAtOnce) {
+  Client& source = begin_publishing({.topic = "n", .payload = large, .retain = true});
+  source.send(disconnect());
+  stall_journal(false);
+  simulator->advance(1s);
+  cut_power();
+  EXPECT_TRUE(subscriber("late", "n").receive(1).at(0).payload == large);
+}
+
+TEST_F(StoredLargeMessage, ATakeoverInItsMiddleKeepsTheMessageAndNoSlice) {
+  leave_subscribed("reader", "n", 1);
+  begin_publishing({.topic = "n", .payload = large, .qos = 1, .id = 1});
+  open().send(Connect{.id = "source"});
+  simulator->advance(100ms);
+  stall_journal(false);
+  simulator->advance(1s);
+  EXPECT_TRUE(connect_persistent({.id = "reader"}, present).receive(SIZE_MAX).at(0).payload == large);
+  simulator->advance(5s);
+  EXPECT_LT(figures().state_bytes, 256 * kib);
+}
+
+TEST_F(StoredLargeMessage, OneThatIsRefusedAfterAllLeavesNothing) {
+  begin("[limits]\nretained_bytes_max = 100000");
+  connect("source").send(Publish{.topic = "n", .payload = large, .qos = 1, .id = 1, .retain = true});
+  clients.back().expect("PUBACK #1 0x97");
+  clients.back().send(Publish{.topic = "n", .payload = large, .retain = true});
+  simulator->advance(5s);
+  EXPECT_LT(figures().state_bytes, 256 * kib);
+}
+
+TEST_F(StoredLargeMessage, OneThatIsDeniedIsNotWritten) {
+  begin("[[rule]]\neffect = 'deny'\npublish = ['n']");
+  Client& source = connect("source");
+  source.send(Publish{.topic = "n", .payload = large, .qos = 1, .id = 1, .retain = true});
+  source.expect("PUBACK #1 0x87");
+  EXPECT_LT(figures().journal_bytes, 256 * kib);
+}
+
+}  // namespace
+}  // namespace ternmq::test
