@@ -56,7 +56,9 @@ Outcome<StoredState> Keeper::start() {
   }
   scrub_at_ = now.run + 10s;
   note_progress(now.run);
-  while (board_.is_full.load() && replica_.is_open() && replica_.is_sweep_due(true)) {  // It may only seem so.
+  // It may only seem full. A long sweep goes on while the broker serves.
+  while (board_.is_full.load() && replica_.is_open() && replica_.is_sweep_due(true) &&
+         surroundings_.host.now().run < now.run + 1s) {
     std::ignore = step();
   }
   return state;

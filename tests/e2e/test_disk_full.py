@@ -1,12 +1,13 @@
-"""The daemon on a small file system, which its queues or something else fill."""
+"""The daemon on a small file system, and the unikernel on a small disk, which their data or something else fill."""
 
 import os
 import signal
 from pathlib import Path
 
 import pytest
-from guests import poll
-from harness import DAEMON, STORED, RawClient, publish_packet
+import qemu
+from guests import PLAIN_PORT, direct, kill, poll
+from harness import DAEMON, STORED, RawClient, ctl, publish_packet
 
 SIZE = 64 << 20
 PAYLOAD = bytes(20_000)
@@ -30,6 +31,10 @@ class SmallDisk:
         broker.wait_for("is ready")
         return broker
 
+    def kill(self, broker):
+        broker.child.send_signal(signal.SIGKILL)
+        broker.finish()
+
     def used(self):
         facts = os.statvfs(self.path)
         return (facts.f_blocks - facts.f_bfree) * facts.f_frsize
@@ -37,6 +42,29 @@ class SmallDisk:
     def fill(self):
         with pytest.raises(OSError, match="No space"), (self.path / ".filler").open("ab") as filler:
             filler.write(bytes(SIZE))
+
+
+class GuestDisk:
+    """A raw disk with 92 MiB for data, of which the store may take all."""
+
+    def __init__(self, boot):
+        self.boot = boot
+        ctl("disk", "create", "disk.img", "--size", "192M")
+        self.flags = [*direct(more="[storage]\nidentity_percent_max = 100"), *qemu.disk("disk.img")]
+
+    def start(self):
+        guest = self.boot(*self.flags, memory_mib=1024)
+        guest.port = lambda: guest.monitor.forwarded_port(PLAIN_PORT)
+        return guest
+
+    def kill(self, guest):
+        kill(guest)
+        ctl("disk", "check", "disk.img")
+
+
+@pytest.fixture(params=["daemon", pytest.param("unikernel", marks=[pytest.mark.release, pytest.mark.long])])
+def disk(request, background):
+    return SmallDisk(background) if request.param == "daemon" else GuestDisk(request.getfixturevalue("boot"))
 
 
 def publish_until_refused(port, topic_of, payload=PAYLOAD, retain=False, count_max=100_000):
@@ -66,38 +94,52 @@ def expect_queue(port, name, count):
 
 
 def restart(disk, broker):
-    broker.child.send_signal(signal.SIGKILL)
-    broker.finish()
+    disk.kill(broker)
     assert "storage is fa" not in broker.output
     return disk.start()
 
 
-def test_a_store_that_two_abandoned_sessions_filled_ends_one_starts_and_serves_the_other(background):
-    disk = SmallDisk(background)
+def test_a_store_that_two_abandoned_sessions_filled_ends_one_starts_and_serves_the_other(disk):
     broker = disk.start()
     leave_subscribed(broker.port(), "first", "second")
     count = publish_until_refused(broker.port(), "q/{}".format)
     assert count * len(PAYLOAD) > SIZE * 0.4
-    assert disk.used() <= SIZE * 0.8
+    assert isinstance(disk, GuestDisk) or disk.used() <= SIZE * 0.8
     RawClient(broker.port(), "first", clean=True).reset()
     broker = restart(disk, broker)
     reader = expect_queue(broker.port(), "second", count)
     poll(lambda: publish_until_refused(broker.port(), "r/{}".format, retain=True, count_max=20), (20).__eq__)
-    poll(disk.used, lambda it: it < SIZE * 0.4)
+    if isinstance(disk, SmallDisk):
+        poll(disk.used, lambda it: it < SIZE * 0.4)
     reader.reset()
     assert "storage is fa" not in broker.output
 
 
-def test_a_store_that_retained_messages_filled_starts_and_lets_them_be_deleted(background):
-    disk = SmallDisk(background)
+def test_a_store_that_retained_messages_filled_starts_and_lets_them_be_deleted(disk):
     broker = disk.start()
     count = publish_until_refused(broker.port(), "r/{}".format, bytes(1100), retain=True)
     broker.wait_for("storage is full")
-    assert disk.used() <= SIZE * 0.8
+    assert isinstance(disk, GuestDisk) or disk.used() <= SIZE * 0.8
     broker = restart(disk, broker)
     broker.wait_for("storage is full")
     assert publish_until_refused(broker.port(), "r/{}".format, b"", retain=True, count_max=count) == count
     broker.wait_for("storage has room again")
+    assert "storage is fa" not in broker.output
+
+
+@pytest.mark.long
+def test_a_store_that_broadcasts_filled_starts_serves_one_session_and_lets_all_end(disk):
+    broker = disk.start()
+    names = [f"device-{it}" for it in range(3000)]
+    leave_subscribed(broker.port(), *names)
+    count = publish_until_refused(broker.port(), "q/{}".format, bytes(64))
+    assert 1000 < count < 100_000
+    broker = restart(disk, broker)
+    port = broker.port()
+    expect_queue(port, names[7], count).reset()
+    for name in names:
+        RawClient(port, name, clean=True).reset()
+    poll(lambda: publish_until_refused(port, "r/{}".format, retain=True, count_max=200), (200).__eq__)
     assert "storage is fa" not in broker.output
 
 

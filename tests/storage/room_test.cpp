@@ -161,6 +161,19 @@ TEST_P(StorageRoom, OneOfTwoSessionsThatFilledTheDiskEndsAtOnceAndTheOtherGetsIt
   EXPECT_LE(longest_wal, round_up(reserve_of_small_disk / 2, segment_bytes));
 }
 
+TEST_P(StorageRoom, AStartOnAFullAndSlowDiskDoesNotWaitForTheSweep) {
+  fill_queues(2, 20'000);
+  end_owners(1, 1);
+  std::ignore = rig->storage.engine->step(Task::committer);
+  RunTime began;
+  boot([&](Volume& /*volume*/) {
+    began = rig->storage.now().run;
+    disk->after_write = [this] { rig->storage.pass_time(rig->storage.now().run + 1ms); };
+  });
+  EXPECT_LT((rig->storage.now().run - began) / 1ms, 2500);
+  EXPECT_FALSE(rig->ask(query::Page{{2, 0, INT64_MAX}}).records.empty());
+}
+
 TEST_P(StorageRoom, RetainedMessagesThatFilledTheDiskCanBeDeletedInAnyOrder) {
   leave_free(36 * mib);
   const std::string payload(1100, 'r');
