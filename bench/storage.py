@@ -6,7 +6,9 @@ import functools
 import json
 import os
 import re
+import resource
 import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -18,9 +20,10 @@ from typing import Any
 
 import brokers
 import machine
+import storage_jobs
 import strain
 from places import LOOPBACK, Network
-from strain import PATIENCE_S, connect_packet, packet
+from plain_client import PATIENCE_S, connect_packet, connected, leave_sessions, packet, publish_all, read_packet
 
 DEVICES = "fan-in --qos 1 --window 1 --publishers 1000"
 FLOOD = "pairs --pairs 16 --window 1000"
@@ -38,6 +41,10 @@ class Bench:
     def __post_init__(self) -> None:
         self.cpus = machine.divide_cpus()
         self.site = brokers.Site(self.directory, self.cpus.broker, Network(LOOPBACK, LOOPBACK))
+        self.remote_port = brokers.free_ports(LOOPBACK)[0]
+
+    def scene(self, port: int) -> storage_jobs.Scene:
+        return storage_jobs.Scene(port, self.directory, self.bin_dir, self.remote_port)
 
     @contextlib.contextmanager
     def ternmq(self, more: str, *, keeps_data: bool = False) -> Iterator[int]:
@@ -45,8 +52,8 @@ class Bench:
             shutil.rmtree(self.directory / "data", ignore_errors=True)
         ports = brokers.free_ports(LOOPBACK)
         template = (brokers.CONFIGS / "ternmq.toml").read_text()
-        text = brokers.filled(template, brokers.template_values(self.site, LOOPBACK, ports))
-        (self.directory / "stored.toml").write_text(f"{text}\n{more}")
+        values = brokers.template_values(self.site, LOOPBACK, ports) | {"remote_port": str(self.remote_port)}
+        (self.directory / "stored.toml").write_text(brokers.filled(f"{template}\n{more}", values))
         command = [str(self.bin_dir / "ternmq"), "-c", "stored.toml"]
         with brokers.running(command, self.site, lambda log: "is ready" in log) as self.pid:
             yield ports[0]
@@ -137,7 +144,7 @@ def measure_qos0(bench: Bench) -> None:
 
 
 def exchange(port: int, request: bytes, answer_size: int) -> bytes:
-    with strain.connected(port, request) as (_, stream):
+    with connected(port, request) as (_, stream):
         return stream.read(answer_size)
 
 
@@ -146,7 +153,7 @@ def retain_packet(number: int) -> bytes:
 
 
 def fill(port: int, retained: int, sessions: int) -> None:
-    strain.leave_sessions(port, sessions, "devices/{}/cmd/#")
+    leave_sessions(port, sessions, "devices/{}/cmd/#")
     last = packet(0x33, "devices/last", rest=b"\0\1x")
     exchange(port, connect_packet("filler") + b"".join(map(retain_packet, range(retained))) + last, 8)
 
@@ -180,31 +187,31 @@ def measure_queued_start(bench: Bench) -> None:
     for sessions, each in ((1_000_000, 10), (150, 6000), (150, 60_000)):
         count = max(int(sessions * bench.scale), 1)
         with bench.ternmq(storage_on()) as port:
-            strain.leave_sessions(port, count, "devices/{}/cmd" if each == 10 else "devices/0/cmd")
-            strain.publish_all(port, strain.commands(count if each == 10 else 1, each))
+            leave_sessions(port, count, "devices/{}/cmd" if each == 10 else "devices/0/cmd")
+            publish_all(port, storage_jobs.commands(count if each == 10 else 1, each))
         times = []
         for _ in range(bench.runs):
             began = time.monotonic()
             with (
                 bench.ternmq(storage_on(), keeps_data=True) as port,
-                strain.connected(port, connect_packet(f"device-{count - 1}")) as (_, stream),
+                connected(port, connect_packet(f"device-{count - 1}")) as (_, stream),
             ):
-                if stream.read(4) != b"\x20\2\1\0" or not strain.read_packet(stream)[1].endswith(strain.PAYLOAD):
+                if stream.read(4) != b"\x20\2\1\0" or not read_packet(stream)[1].endswith(storage_jobs.PAYLOAD):
                     raise SystemExit("the session or its queue did not come back")
                 times.append(time.monotonic() - began)
         print(f"{count:,} sessions with {each:,} messages each, after a kill: served in {spread(times, 2)} s")
     print("  the goal is 3")
 
 
-def measure_job(bench: Bench, job: strain.Job) -> None:
+def measure_job(bench: Bench, job: storage_jobs.Job) -> None:
     count = max(int(job.count * bench.scale), 3000)
     costs = []
     for size in (count // 10, count):
-        with bench.ternmq(storage_on("backup_interval_s = 0")) as port:
-            costs.append(strain.measure(job, size, port, strain.Process(bench.pid)))
+        with bench.ternmq(storage_on(f"backup_interval_s = 0\n{job.settings}")) as port:
+            costs.append(strain.measure(job, size, bench.scene(port), strain.Process(bench.pid)))
     small, large = costs
     each_us = 1e6 * large.cpu_s / count
-    print(f"{count:,} {job.unit}: {each_us:.2f} µs and {large.written_bytes / count:,.0f} bytes written for each")
+    print(f"{count:,} {job.unit}: {each_us:.3g} µs and {large.written_bytes / count:,.0f} bytes written for each")
     print(f"  {large.cpu_s / small.cpu_s:.1f} times the CPU of a tenth; {large.bystander}")
     print("  the goals are 12 times, 20 ms and 100 ms" + (f", and {job.bytes_max} bytes" if job.bytes_max else ""))
     if job.against_mosquitto:
@@ -214,9 +221,69 @@ def measure_job(bench: Bench, job: strain.Job) -> None:
         mosquitto.template = bench.directory / "tuned.conf"
         mosquitto.template.write_text(tuned)
         with mosquitto.serving(bench.site, "Nagle off") as endpoint:
-            theirs = strain.measure(job, count, endpoint.plain_port, strain.Process(endpoint.pid or 0))
+            theirs = strain.measure(job, count, bench.scene(endpoint.plain_port), strain.Process(endpoint.pid or 0))
         ratio = theirs.cpu_s / large.cpu_s
-        print(f"  Mosquitto in memory: {ratio * each_us:.2f} µs; ratio {ratio:.2f}; the goal is 2; {theirs.bystander}")
+        print(f"  Mosquitto in memory: {ratio * each_us:.3g} µs; ratio {ratio:.2f}; the goal is 2; {theirs.bystander}")
+
+
+def save_by_mosquitto(bench: Bench, count: int) -> None:
+    """Leaves a mosquitto.db, and the mosquitto.conf that names it."""
+    port = brokers.free_ports(LOOPBACK)[0]
+    conf = bench.directory / "mosquitto.conf"
+    lines = [
+        "allow_anonymous true",
+        "max_queued_messages 0",
+        "connection_messages false",
+        "user root",
+        "persistence true",
+    ]
+    conf.write_text(
+        "\n".join([*lines, f"persistence_location {bench.directory}/saved/", f"listener {port} {LOOPBACK}\n"])
+    )
+    (bench.directory / "saved").mkdir()
+    command = [str(brokers.installed("mosquitto")), "-c", str(conf)]
+    with brokers.running(command, bench.site, lambda log: "running" in log) as pid:
+        storage_jobs.prepare_commands(bench.scene(port), count)()
+        publish_all(port, storage_jobs.states(count // 10, 1))
+        os.kill(pid, signal.SIGUSR1)
+        while not (bench.directory / "saved/mosquitto.db").exists():
+            time.sleep(0.1)
+
+
+def measure_offline_work(bench: Bench) -> None:
+    def run_import() -> float:
+        command = [str(bench.bin_dir / "ternmq"), "-c", "mosquitto.conf"]
+        with brokers.running(command, bench.site, lambda log: "is ready" in log) as pid:
+            return strain.Process(pid).cpu_s()
+
+    def run_tool(*arguments: str | Path) -> float:
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        brokers.ctl(bench.bin_dir, "disk", *arguments)
+        return float(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+
+    count = max(int(1_000_000 * bench.scale), 3000)
+    saved, key = bench.directory / "saved", bench.directory / "disk.key"
+    costs = []
+    for size in (count // 10, count):
+        shutil.rmtree(saved, ignore_errors=True)
+        save_by_mosquitto(bench, size)
+        import_s = run_import()
+        data = next(it for it in saved.iterdir() if it.is_dir())
+        costs.append(
+            {
+                "imported from Mosquitto": import_s,
+                "checked": run_tool("check", data),
+                "backed up": run_tool("backup", data, saved / "copy"),
+                "restored": run_tool("restore", saved / "restored", "--from", saved / "copy"),
+                "migrated to an encrypted image": run_tool(
+                    "migrate", data, saved / "disk.img", "--new-key", key, "--apply"
+                ),
+            }
+        )
+    small, large = costs
+    print(f"{count:,} queued messages, with a tenth as many sessions and retained messages; the goal is 12 times")
+    for name, cpu_s in large.items():
+        print(f"  {name}: {cpu_s:.2f} s of CPU, {cpu_s / small[name]:.1f} times that of a tenth")
 
 
 def main() -> None:
@@ -226,7 +293,8 @@ def main() -> None:
         "qos0": measure_qos0,
         "start": lambda bench: measure_start(bench, options.retained, options.sessions),
         "queued-start": measure_queued_start,
-        **{name: functools.partial(measure_job, job=job) for name, job in strain.JOBS.items()},
+        **{name: functools.partial(measure_job, job=job) for name, job in storage_jobs.JOBS.items()},
+        "offline": measure_offline_work,
     }
     parser = argparse.ArgumentParser(prog="scripts/bench --storage", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
@@ -245,6 +313,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=options.dir or bin_dir.parent) as scratch:
         bench = Bench(bin_dir, Path(scratch).resolve(), options.seconds, options.runs, options.scale)
         brokers.issue_certificates(bin_dir, bench.directory, [LOOPBACK])
+        brokers.ctl(bin_dir, "disk", "key", bench.directory / "disk.key")
         print(f"{machine.describe()}; {bench.cpus}; medians, with the least and the greatest")
         measure_disk(bench)
         for name in options.only or rows:
