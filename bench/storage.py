@@ -110,16 +110,19 @@ def find_mosquitto() -> brokers.Daemon:
 def measure_durable_qos1(bench: Bench) -> None:
     mosquitto = find_mosquitto()
     ours: list[float] = []
+    unstored: list[float] = []
     theirs: dict[str, list[float]] = {setting: [] for setting in mosquitto.settings}
     for _ in range(bench.runs):
         with bench.ternmq(storage_on()) as port:
             ours.append(bench.rate(port, f"{DEVICES} --keep-sessions"))
+        with bench.ternmq("[storage]\nenabled = false") as port:
+            unstored.append(bench.rate(port, DEVICES))
         for setting, rates in theirs.items():
             with mosquitto.serving(bench.site, setting) as endpoint:
                 rates.append(bench.rate(endpoint.plain_port, DEVICES))
     best = max(theirs.values(), key=statistics.median)
     print(f"QoS 1 from 1,000 publishers, a second: durable {spread(ours)}; Mosquitto in memory {spread(best)}")
-    print(f"  ratio {ratios(ours, best)}; the goal is 2")
+    print(f"  ratio {ratios(ours, best)}; the goal is 2; with storage off it is {ratios(unstored, best)}")
 
 
 def measure_telemetry(bench: Bench) -> None:
@@ -223,7 +226,8 @@ def measure_job(bench: Bench, job: storage_jobs.Job) -> None:
         with mosquitto.serving(bench.site, "Nagle off") as endpoint:
             theirs = strain.measure(job, count, bench.scene(endpoint.plain_port), strain.Process(endpoint.pid or 0))
         ratio = theirs.cpu_s / large.cpu_s
-        print(f"  Mosquitto in memory: {ratio * each_us:.3g} µs; ratio {ratio:.2f}; the goal is 2; {theirs.bystander}")
+        goal = "; the goal is 2" if job.bytes_max else ""
+        print(f"  Mosquitto in memory: {ratio * each_us:.3g} µs; ratio {ratio:.2f}{goal}; {theirs.bystander}")
 
 
 def save_by_mosquitto(bench: Bench, count: int) -> None:

@@ -241,6 +241,7 @@ filter = "devices/+/cmd"
 
 JOBS = {
     "retained": Job("retained messages on shuffled topics", 1_000_000, prepare_retained, 1000, against_mosquitto=True),
+    "fewer-retained": Job("retained messages on shuffled topics", 150_000, prepare_retained, 1000),
     "replaced": Job("retained messages that replace others", 1_000_000, prepare_replaced, 1000),
     "commands": Job("messages, ten for each offline session", 1_000_000, prepare_commands, 1032),
     "broadcasts": Job("recipients of 300 broadcasts", 1_500_000, partial(prepare_broadcasts, broadcasts=300), 32),

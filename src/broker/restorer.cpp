@@ -91,7 +91,9 @@ class Restorer::Work : public Part {
     const auto is_place = [&](std::size_t index) {
       return index < owners_.size() && owners_[index].id >= owner && (index == 0 || owners_[index - 1].id < owner);
     };
-    if (!is_place(last_found_) && !is_place(++last_found_)) {
+    if (is_place(last_found_ + 1)) {
+      ++last_found_;
+    } else if (!is_place(last_found_)) {
       last_found_ =
           static_cast<std::size_t>(std::ranges::lower_bound(owners_, owner, {}, &Owner::id) - owners_.begin());
     }

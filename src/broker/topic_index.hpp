@@ -42,7 +42,7 @@ class TopicIndex : Pinned {
   // Valid until an entry is added or erased.
   class Cursor {
    public:
-    Cursor(const Leaves& leaves, typename Leaves::const_iterator leaf, std::size_t index)
+    Cursor(const Leaves& leaves, Leaves::const_iterator leaf, std::size_t index)
         : end_(leaves.end()), leaf_(leaf), index_(index) {
       leave_finished_leaf();
     }
@@ -51,9 +51,14 @@ class TopicIndex : Pinned {
     [[nodiscard]] Entry* entry() const { return leaf_ != end_ ? leaf_->second.slots[index_].entry.get() : nullptr; }
 
     void advance() {
-      constexpr std::size_t step = 4;
-      if (const std::vector<Slot>& slots = leaf_->second.slots; ++index_ + 2 * step < slots.size()) {
-        prefetch(slots[index_ + 2 * step].entry.get());
+      constexpr std::size_t step = 8;
+      const std::vector<Slot>& slots = leaf_->second.slots;
+      if (index_ == 0) {
+        for (const Slot& slot : slots) {
+          prefetch(&slot.entry->topic);
+        }
+      }
+      if (++index_ + step < slots.size()) {
         prefetch(slots[index_ + step].entry->topic.data());
       }
       leave_finished_leaf();
@@ -67,8 +72,8 @@ class TopicIndex : Pinned {
       }
     }
 
-    typename Leaves::const_iterator end_;
-    typename Leaves::const_iterator leaf_;
+    Leaves::const_iterator end_;
+    Leaves::const_iterator leaf_;
     std::size_t index_;
   };
 

@@ -20,14 +20,18 @@ bool starts_late_in_message(Bytes records) {
 
 }  // namespace
 
-RunTime Committer::step(bool hurries) {
-  const RunTime now = host_.now().run;
+void Committer::take_batches(RunTime now) {
   while (auto batch = board_.batches.take()) {
     awaited_ += batch->is_awaited ? 1U : 0U;
     write_by_ = std::min(write_by_, now + company_time);
     waiting_.push_back(std::move(batch));
   }
   board_.unwritten_since.store(waiting_.empty() ? never : waiting_.front()->submitted_at, std::memory_order_relaxed);
+}
+
+RunTime Committer::step(bool hurries) {
+  const RunTime now = host_.now().run;
+  take_batches(now);
   if (!frame_.empty()) {
     if (now < try_again_at_ && !hurries) {
       return try_again_at_;

@@ -15,6 +15,7 @@ class Committer : Pinned {
   [[nodiscard]] RunTime step(bool hurries = false);
 
  private:
+  void take_batches(RunTime now);
   void gather();
   // False if the frame has no room for all of them.
   bool take_records(Buffer& from, std::vector<std::uint8_t>& to);

@@ -309,6 +309,6 @@ def test_the_microbenchmarks_run(chosen):
 def test_the_storage_benchmark_measures_every_row():
     small = ["--runs", 1, "--seconds", 0.2, "--retained", 2000, "--sessions", 300, "--scale", 0.002, "--dir", "."]
     report = run("/usr/bin/python3", "-B", ROOT / "bench/storage.py", "--bin", BIN, *small).stdout
-    assert report.count("the goal is") == 10
-    assert report.count("the goals are") == 17
+    assert report.count("the goal is") == 9
+    assert report.count("the goals are") == 18
     assert "2,000 retained messages and 300 sessions" in report

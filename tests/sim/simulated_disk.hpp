@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "base/time.hpp"
@@ -57,7 +58,9 @@ class SimulatedDisk final : public storage::BlockDevice {
   };
 
   static void put(Blocks& blocks, std::uint64_t offset, Bytes bytes);
-  [[nodiscard]] bool fails_now() { return accesses_until_failure != 0 && --accesses_until_failure == 0; }
+  [[nodiscard]] bool fails_now() {
+    return std::exchange(accesses_until_failure, std::max<std::uint64_t>(accesses_until_failure, 1) - 1) == 1;
+  }
   void check(std::uint64_t offset, std::size_t size) const;
 
   Blocks visible_;

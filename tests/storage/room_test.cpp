@@ -171,7 +171,7 @@ TEST_P(StorageRoom, AStartOnAFullAndSlowDiskDoesNotWaitForTheSweep) {
     disk->after_write = [this] { rig->storage.pass_time(rig->storage.now().run + 1ms); };
   });
   EXPECT_LT((rig->storage.now().run - began) / 1ms, 2500);
-  EXPECT_FALSE(rig->ask(query::Page{{2, 0, INT64_MAX}}).records.empty());
+  EXPECT_EQ(count_stored(record::Kind::backlog), 1);
 }
 
 TEST_P(StorageRoom, RetainedMessagesThatFilledTheDiskCanBeDeletedInAnyOrder) {

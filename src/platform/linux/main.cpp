@@ -83,6 +83,7 @@ int run(const Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  host::count_in_batches();
   host::become_worker_if_asked({argv, static_cast<std::size_t>(argc)});
   host::count_openssl_memory();
   CLI::App app("A fast, lean MQTT broker.", "ternmq");
