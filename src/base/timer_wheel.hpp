@@ -39,14 +39,20 @@ class TimerWheel : Pinned {
   // When to call `expire` next. It can be sooner than the first timer.
   [[nodiscard]] RunTime next_deadline() const;
 
+  // A fleet's sessions can all end at once, so one call fires only so many. The next deadline is then now.
   template <typename Owner, typename Fire>
   void expire(RunTime now, Fire fire) {
-    while (Timer* const timer = pop_due(now)) {
+    for (unsigned count = 0; count < fired_in_call_max; ++count) {
+      Timer* const timer = pop_due(now);
+      if (timer == nullptr) {
+        return;
+      }
       fire(static_cast<Owner&>(*timer));
     }
   }
 
  private:
+  static constexpr unsigned fired_in_call_max = 4096;
   static constexpr unsigned slot_bits = 6;
   static constexpr unsigned slots = 1U << slot_bits;
   static constexpr unsigned levels = 8;  // 48 bits of milliseconds cover every RunTime.

@@ -184,8 +184,11 @@ bool Pager::waits_for_pieces(Question& question, Bytes page) {
     last_body = raw->kind == record::Kind::body ? *raw : last_body;
   }
   const auto body = last_body.as<record::Body>();
-  if (!body || body->id == 0 || body->content.earlier_size <= query::Page::piece_bytes_max || large_.find(body->id) ||
-      !large_.begin_reading(*body, core_.pressure.backlog_of(question.recipient).spill->changed_in)) {
+  if (!body || body->id == 0 || body->content.earlier_size <= query::Page::piece_bytes_max) {
+    return false;
+  }
+  question.last = large_.find(body->id);
+  if (question.last || !large_.begin_reading(*body, core_.pressure.backlog_of(question.recipient).spill->changed_in)) {
     return false;
   }
   question.awaits = body->id;
@@ -208,10 +211,11 @@ void Pager::on_pieces(record::MessageId id, const StoreReply& reply) {
   } else if (large_.go_on_reading(id, reply.records.bytes())) {
     return;
   }
-  const MessageRef kept_meanwhile = large_.find(id);
+  const MessageRef message = large_.find(id);
   for (const std::uint64_t token : waiting) {
     if (const auto found = questions_.find(token); found != questions_.end()) {
       found->second.awaits = 0;
+      found->second.last = message;
       on_answer(token, {.failed = reply.failed, .records = found->second.page.take()});
     }
   }
@@ -279,7 +283,7 @@ bool Pager::take_page(const Question& question, Bytes records) {
       continue;
     }
     if (const auto body = raw->as<record::Body>()) {
-      message = message_of(*body, pieces);
+      message = message_of(question, *body, pieces);
       continue;
     }
     const auto entry = raw->as<record::Entry>();
@@ -330,10 +334,10 @@ bool Pager::take_expired(Recipient recipient, Bytes records) {
 }
 
 // Null if it is not sound.
-MessageRef Pager::message_of(const record::Body& body, record::Pieces& pieces) {
+MessageRef Pager::message_of(const Question& question, const record::Body& body, record::Pieces& pieces) {
   MessageRef message;
   if (body.content.earlier_size > query::Page::piece_bytes_max) {
-    message = large_.find(body.id);
+    message = question.last;
   } else if (const auto view = view_of(body.content, pieces, core_.journal, core_.now.run)) {
     message = view->is_large() ? large_.share(body.id, *view) : MessageRef(*view, &core_.pool);
   }

@@ -38,6 +38,7 @@ class Pager : public Part {
     bool has_failed = false;
     record::MessageId awaits = 0;  // Unless 0, `page` has come, and the pieces of its last message are being read.
     Buffer page;
+    MessageRef last;  // That message, once it is whole.
   };
 
   void grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount);
@@ -52,7 +53,7 @@ class Pager : public Part {
   [[nodiscard]] bool take_page(const Question& question, Bytes records);
   [[nodiscard]] bool take_expired(Recipient recipient, Bytes records);
   void take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery);
-  [[nodiscard]] MessageRef message_of(const record::Body& body, record::Pieces& pieces);
+  [[nodiscard]] MessageRef message_of(const Question& question, const record::Body& body, record::Pieces& pieces);
   void go_on(Recipient recipient);
 
   std::map<std::uint64_t, Question> questions_;  // By token.

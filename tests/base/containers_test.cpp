@@ -48,6 +48,20 @@ TEST(Buffer, BehavesLikeAString) {
   }
 }
 
+TEST(TimerWheel, ManyThatAreDueTogetherFireOverSeveralCalls) {
+  TimerWheel wheel;
+  std::deque<Timer> timers(10'000);
+  const RunTime due{std::chrono::seconds{1}};
+  for (Timer& timer : timers) {
+    wheel.set(timer, due);
+  }
+  std::vector<int> fired;
+  while (wheel.next_deadline() <= due) {
+    wheel.expire<Timer>(due, [&count = fired.emplace_back()](Timer& /*timer*/) { ++count; });
+  }
+  EXPECT_EQ(fired, (std::vector{4096, 4096, 1808}));
+}
+
 TEST(TopicIndex, BehavesLikeASortedSet) {
   struct Entry {
     std::string topic;

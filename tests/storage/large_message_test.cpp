@@ -79,6 +79,22 @@ TEST_F(StoredLargeMessage, ItIsReadInStepsAndOnceForAllWhoFetchItOnOneShard) {
   EXPECT_LT(most_in_a_call, 3 * mib);
 }
 
+TEST_F(StoredLargeMessage, OneThatAnotherQueueHasJustReadOutlastsTheRestOfItsPage) {
+  const std::vector<std::string> ids{"a", "b", "c", "d", "e"};
+  Client& source = connect("source");
+  for (const std::string& id : ids) {
+    Client& reader = connect_persistent({.id = id});
+    reader.subscribe(id, 1);
+    reader.subscribe("all", 1);
+    reader.leave();
+    source.publish({.topic = id, .payload = std::string(40'000, 'm'), .qos = 1});
+  }
+  source.publish({.topic = "all", .payload = large, .qos = 1});
+  for (const std::string& id : ids) {
+    EXPECT_EQ(connect_persistent({.id = id}, present).receive(SIZE_MAX).size(), 2);
+  }
+}
+
 TEST_F(StoredLargeMessage, OneThatIsRetainedAtQos0IsKeptThoughItsClientLeavesAtOnce) {
   Client& source = begin_publishing({.topic = "n", .payload = large, .retain = true});
   source.send(disconnect());
