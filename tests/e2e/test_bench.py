@@ -308,7 +308,10 @@ def test_the_microbenchmarks_run(chosen):
 @pytest.mark.long
 def test_the_storage_benchmark_measures_every_row():
     small = ["--runs", 1, "--seconds", 0.2, "--retained", 2000, "--sessions", 300, "--scale", 0.002, "--dir", "."]
-    report = run("/usr/bin/python3", "-B", ROOT / "bench/storage.py", "--bin", BIN, *small).stdout
+    command = ["/usr/bin/python3", "-B", ROOT / "bench/storage.py", "--bin", BIN, *small]
+    rows = re.search(r"--only {(.+?)}", run(*command, "--help").stdout)[1].split(",")
+    # Each job waits several seconds for an idle broker, so all together outlast the patience for one command.
+    report = "".join(run(*command, "--only", row).stdout for row in rows)
     assert report.count("the goal is") == 9
     assert report.count("the goals are") == 18
     assert "2,000 retained messages and 300 sessions" in report
