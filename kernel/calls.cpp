@@ -9,7 +9,7 @@
 #include "line.hpp"
 #include "memory.hpp"
 #include "platform.hpp"
-#include "platform/baremetal/spin_lock.hpp"
+#include "platform/baremetal/sys/spin_lock.hpp"
 #include "programs.hpp"
 #include "scheduler.hpp"
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "platform/baremetal/processor.hpp"
+#include "platform/baremetal/sys/processor.hpp"
 
 namespace ternmq::nucleus {
 

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "arch.hpp"
-#include "platform/baremetal/spin_lock.hpp"
+#include "platform/baremetal/sys/spin_lock.hpp"
 #include "screen.hpp"
 
 namespace ternmq::nucleus::console {

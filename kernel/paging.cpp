@@ -4,7 +4,7 @@
 #include "arch.hpp"
 #include "memory.hpp"
 #include "page_entry.hpp"  // The architecture's.
-#include "platform/baremetal/processor.hpp"
+#include "platform/baremetal/sys/processor.hpp"
 
 namespace ternmq::nucleus::arch {
 namespace {

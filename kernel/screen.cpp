@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "platform/baremetal/processor.hpp"
+#include "platform/baremetal/sys/processor.hpp"
 
 namespace ternmq::nucleus::screen {
 namespace {

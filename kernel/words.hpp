@@ -2,7 +2,7 @@
 #pragma once
 #include <cstdint>
 
-#include "platform/baremetal/processor.hpp"
+#include "platform/baremetal/sys/processor.hpp"
 
 namespace ternmq::nucleus {
 

@@ -1,6 +1,6 @@
 ternmq_core_library(ternmq_base
-  base/address.cpp base/assert.cpp base/base64.cpp base/buffer.cpp base/build_date.cpp base/keyed_hash.cpp
-  base/log.cpp base/text.cpp base/timer_wheel.cpp)
+  base/address.cpp base/assert.cpp base/base64.cpp base/buffer.cpp base/build_date.cpp base/keyed_hash.cpp base/log.cpp
+  base/text.cpp base/timer_wheel.cpp)
 set_target_properties(ternmq_base PROPERTIES UNITY_BUILD OFF) # The storage worker links only a part of it.
 target_include_directories(ternmq_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(ternmq_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -14,22 +14,23 @@ ternmq_core_library(ternmq_mqtt mqtt/client_side.cpp mqtt/encode.cpp mqtt/parse.
 target_link_libraries(ternmq_mqtt PUBLIC ternmq_base)
 
 ternmq_core_library(ternmq_config
-  config/acl_file.cpp config/blob.cpp config/blob_reader.cpp config/blob_writer.cpp config/bridge_rules.cpp
-  config/canonical.cpp config/diagnostic.cpp config/files.cpp config/iso_image.cpp config/memory_fit.cpp
-  config/mosquitto_bridge.cpp config/mosquitto_catalogue.cpp config/mosquitto_listener.cpp
-  config/mosquitto_option.cpp config/mosquitto_reader.cpp config/networking.cpp config/origin.cpp
-  config/packing.cpp config/password_file.cpp config/reference.cpp config/rights.cpp config/schema.cpp
-  config/strict_rules.cpp)
+  config/blob/blob.cpp config/blob/blob_reader.cpp config/blob/blob_writer.cpp config/blob/iso_image.cpp
+  config/blob/packing.cpp config/model/diagnostic.cpp config/model/files.cpp config/model/memory_fit.cpp
+  config/model/rights.cpp config/mosquitto/acl_file.cpp config/mosquitto/mosquitto_bridge.cpp
+  config/mosquitto/mosquitto_catalogue.cpp config/mosquitto/mosquitto_listener.cpp config/mosquitto/mosquitto_option.cpp
+  config/mosquitto/mosquitto_reader.cpp config/schema/canonical.cpp config/schema/reference.cpp config/schema/schema.cpp
+  config/validate/bridge_rules.cpp config/validate/networking.cpp config/validate/origin.cpp
+  config/validate/password_file.cpp config/validate/strict_rules.cpp)
 target_link_libraries(ternmq_config PUBLIC ternmq_mqtt)
 
 # Apart, because toml++ brings iostreams with it.
-add_library(ternmq_config_load STATIC config/load.cpp config/toml_reader.cpp)
+add_library(ternmq_config_load STATIC config/load.cpp config/toml/toml_reader.cpp)
 target_compile_options(ternmq_config_load PRIVATE -fno-exceptions)
 target_compile_definitions(ternmq_config_load PRIVATE TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0)
 target_include_directories(ternmq_config_load SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_link_libraries(ternmq_config_load PUBLIC ternmq_config)
 
-file(GLOB broker_sources CONFIGURE_DEPENDS broker/*.cpp)
+file(GLOB_RECURSE broker_sources CONFIGURE_DEPENDS broker/*.cpp)
 ternmq_core_library(ternmq_broker ${broker_sources})
 target_link_libraries(ternmq_broker PUBLIC ternmq_config)
 
@@ -37,10 +38,10 @@ if(WASI) # The rest needs libraries, or a machine.
   return()
 endif()
 
-file(GLOB tls_sources CONFIGURE_DEPENDS tls/*.cpp)
+file(GLOB_RECURSE tls_sources CONFIGURE_DEPENDS tls/*.cpp)
 ternmq_core_library(ternmq_tls ${tls_sources})
 target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2 PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(tls/tokens.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION;NDEBUG")
+set_source_files_properties(tls/auth/jwt.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION;NDEBUG")
 
 add_subdirectory(storage)
 add_subdirectory(net)
@@ -48,7 +49,7 @@ add_subdirectory(platform/linux)
 
 # For the tests and the benchmarks.
 if(architecture MATCHES "^(x86_64|aarch64)$")
-  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL platform/baremetal/memory_functions.cpp)
+  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL platform/baremetal/sys/memory_functions.cpp)
   target_include_directories(ternmq_renamed_memory_functions PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(ternmq_renamed_memory_functions PRIVATE -fno-builtin)
   target_compile_definitions(ternmq_renamed_memory_functions PRIVATE

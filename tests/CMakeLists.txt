@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|coverage|e2e|fuzz|kernel|proofs|system)/[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|coverage|e2e|fuzz|kernel|proofs|system)/(support/)?[^/]*$")
 add_executable(ternmq-tests ${test_sources})
 set_target_properties(ternmq-tests PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source ${test_sources})
@@ -24,7 +24,7 @@ else()
   set(targets simulated:1 simulated:4 simulated:stored:3 io_uring:1 io_uring:3 io_uring:stored:3 asio:1 asio:3)
 endif()
 target_compile_definitions(ternmq-tests PRIVATE TERNMQ_DAEMON="${daemon}"
-                           TERNMQ_GUEST_BROKER="${CMAKE_CURRENT_SOURCE_DIR}/e2e/guest_broker.py")
+                           TERNMQ_GUEST_BROKER="${CMAKE_CURRENT_SOURCE_DIR}/e2e/support/guest_broker.py")
 # The tests' own code is not what they time or check, and builds twice as fast this way.
 target_compile_options(ternmq-tests PRIVATE $<IF:$<CXX_COMPILER_ID:Clang>,-O0,-Og> -Wno-sign-compare)
 target_precompile_headers(ternmq-tests PRIVATE <gtest/gtest.h> <fmt/core.h> <algorithm> <chrono> <expected> <map>
@@ -58,6 +58,6 @@ add_subdirectory(fuzz)
 add_subdirectory(system)
 
 if(NOT TERNMQ_SANITIZE)
-  add_library(meddler MODULE e2e/meddler.cpp)
+  add_library(meddler MODULE e2e/support/meddler.cpp)
   target_compile_options(meddler PRIVATE -fPIC)
 endif()

@@ -1,15 +1,17 @@
 # The tests issue their certificates and pack their configurations with this too.
-add_library(ternmq_authority STATIC ctl/authority.cpp ctl/packing.cpp)
+add_library(ternmq_authority STATIC ctl/support/authority.cpp ctl/support/packing.cpp)
 target_include_directories(ternmq_authority PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ternmq_authority PUBLIC ternmq_tls)
 
 add_executable(ternmq-ctl
-  ctl/acl_command.cpp ctl/broker_connection.cpp ctl/cert_command.cpp ctl/config_command.cpp ctl/console.cpp
-  ctl/console_command.cpp ctl/describe.cpp ctl/disk_backup.cpp
-  ctl/disk_change.cpp ctl/disk_report.cpp ctl/import_command.cpp
-  ctl/imported_config.cpp ctl/imported_rules.cpp ctl/main.cpp ctl/manage_command.cpp ctl/passwd_command.cpp
-  ctl/place.cpp ctl/release_command.cpp ctl/save_file.cpp ctl/signing_key.cpp ctl/telemetry_command.cpp ctl/terminal.cpp
-  ctl/toml_text.cpp ctl/top_command.cpp)
+  ctl/client/broker_connection.cpp ctl/client/console.cpp ctl/commands/acl_command.cpp ctl/commands/cert_command.cpp
+  ctl/commands/config_command.cpp ctl/commands/console_command.cpp ctl/commands/disk_backup.cpp
+  ctl/commands/disk_change.cpp ctl/commands/disk_report.cpp ctl/commands/import_command.cpp
+  ctl/commands/keygen_command.cpp ctl/commands/manage_command.cpp ctl/commands/passwd_command.cpp
+  ctl/commands/release_command.cpp ctl/commands/telemetry_command.cpp ctl/commands/top_command.cpp
+  ctl/import/imported_config.cpp ctl/import/imported_rules.cpp ctl/main.cpp ctl/support/describe.cpp
+  ctl/support/place.cpp ctl/support/save_file.cpp ctl/support/signing_key.cpp ctl/support/terminal.cpp
+  ctl/support/toml_text.cpp)
 target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_host_storage
                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Its own code is never hot, and takes half as long to compile this way.

@@ -4,8 +4,8 @@
 
 #include <chrono>
 
-#include "ctl/authority.hpp"
-#include "tls/contexts.hpp"
+#include "ctl/support/authority.hpp"
+#include "tls/channel/contexts.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::tls {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-#include "broker/topic_tree.hpp"
+#include "broker/model/topic_tree.hpp"
 
 namespace ternmq::broker {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "broker/commons.hpp"
+#include "broker/ipc/shared_state.hpp"
 #include "broker/shard.hpp"
 #include "mqtt/writer.hpp"
 #include "sim/memory_supervisor.hpp"

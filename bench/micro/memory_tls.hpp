@@ -1,6 +1,6 @@
 // Mutual TLS for a MemoryMachine: the listener's settings, and libssl clients that read and write memory.
 #pragma once
-#include "ctl/authority.hpp"
+#include "ctl/support/authority.hpp"
 #include "memory_machine.hpp"
 
 namespace ternmq::bench {

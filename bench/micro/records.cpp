@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "tls/record_layer.hpp"
+#include "tls/channel/record_layer.hpp"
 
 namespace ternmq::tls {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "arch.hpp"
-#include "platform/baremetal/processor.hpp"
+#include "platform/baremetal/sys/processor.hpp"
 #include "serial_port.hpp"
 #include "words.hpp"
 

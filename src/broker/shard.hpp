@@ -5,7 +5,7 @@
 
 #include "base/address.hpp"
 #include "base/log.hpp"
-#include "broker/drop_reason.hpp"
+#include "broker/model/drop_reason.hpp"
 #include "platform/crypto.hpp"
 
 namespace ternmq::broker {

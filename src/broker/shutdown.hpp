@@ -1,7 +1,7 @@
 // Stops a shard cleanly: takes no more messages, delivers those it has taken, then says goodbye.
 #pragma once
-#include "broker/letters.hpp"
-#include "broker/part.hpp"
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
-#include "config/bridge_rules.hpp"
+#include "config/mosquitto/mosquitto_reader.hpp"
+#include "config/toml/toml_reader.hpp"
+#include "config/validate/bridge_rules.hpp"
 
 namespace ternmq::config {
 namespace {

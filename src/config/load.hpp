@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "config/files.hpp"
-#include "config/networking.hpp"
+#include "config/model/files.hpp"
+#include "config/validate/networking.hpp"
 
 namespace ternmq::config {
 
@@ -13,8 +13,5 @@ namespace ternmq::config {
 // mosquitto.conf, which serves `ports` on loopback if it has no listener. An empty name is no file at all.
 Config load(FileSystem& files, const std::string& path, std::span<const std::uint16_t> ports, Report& report,
             const NetworkFlags& network_flags = {});
-
-Config read_toml(FileSystem& files, const File& file, Report& report, const NetworkFlags& network_flags = {});
-Config read_mosquitto_conf(FileSystem& files, const File& file, std::span<const std::uint16_t> ports, Report& report);
 
 }  // namespace ternmq::config

@@ -1,10 +1,11 @@
 ternmq_core_library(ternmq_net
-  autoconfig.cpp checksum.cpp congestion.cpp dhcp_client.cpp dhcp_wire.cpp dialer.cpp discovery_wire.cpp dns_wire.cpp
-  inbox.cpp link.cpp link_discovery.cpp lookup.cpp memberships.cpp neighbours.cpp scoreboard.cpp sender.cpp
-  sender_recovery.cpp stack.cpp tcp.cpp tcp_connect.cpp tcp_handshake.cpp tcp_input.cpp tcp_output.cpp tcp_secrets.cpp
-  tcp_wire.cpp types.cpp wire.cpp)
+  host/autoconfig.cpp host/dhcp_client.cpp host/dialer.cpp host/resolver.cpp host/stack.cpp link/link.cpp
+  link/link_discovery.cpp link/multicast_groups.cpp link/neighbours.cpp tcp/congestion.cpp tcp/reassembly_queue.cpp
+  tcp/scoreboard.cpp tcp/sender.cpp tcp/sender_recovery.cpp tcp/tcp.cpp tcp/tcp_connect.cpp tcp/tcp_handshake.cpp
+  tcp/tcp_input.cpp tcp/tcp_output.cpp tcp/tcp_secrets.cpp wire/checksum.cpp wire/dhcp_wire.cpp wire/discovery_wire.cpp
+  wire/dns_wire.cpp wire/tcp_wire.cpp wire/types.cpp wire/wire.cpp)
 target_link_libraries(ternmq_net PUBLIC ternmq_base)
 
 # Apart, because NTS needs TLS.
-ternmq_core_library(ternmq_time ntp_wire.cpp time_client.cpp time_server.cpp)
+ternmq_core_library(ternmq_time wire/ntp_wire.cpp time/time_client.cpp time/time_server.cpp)
 target_link_libraries(ternmq_time PUBLIC ternmq_net ternmq_tls)

@@ -9,7 +9,7 @@
 
 #include "base/buffer.hpp"
 #include "base/time.hpp"
-#include "config/blob.hpp"
+#include "config/blob/blob.hpp"
 #include "platform/machine.hpp"
 #include "platform/supervisor.hpp"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/log_ring.hpp"
-#include "config/config.hpp"
+#include "config/model/config.hpp"
 
 namespace ternmq {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "storage/backups.hpp"
-#include "tls/openssl.hpp"
+#include "storage/database/backups.hpp"
+#include "tls/crypto/openssl.hpp"
 
 namespace ternmq::storage {
 namespace {

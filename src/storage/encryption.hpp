@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "storage/volume.hpp"
+#include "storage/volume/volume.hpp"
 
 namespace ternmq::storage {
 

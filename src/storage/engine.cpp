@@ -1,7 +1,7 @@
 #include "storage/engine.hpp"
 
-#include "storage/committer.hpp"
-#include "storage/keeper.hpp"
+#include "storage/journal/committer.hpp"
+#include "storage/maintenance.hpp"
 
 namespace ternmq::storage {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "storage/telemetry_log.hpp"
+#include "storage/journal/telemetry_log.hpp"
 
 namespace ternmq::storage {
 namespace {

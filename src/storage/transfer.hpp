@@ -1,6 +1,6 @@
 // Moves a store, or a backup of it, between volumes that no broker is using.
 #pragma once
-#include "storage/backups.hpp"
+#include "storage/database/backups.hpp"
 
 namespace ternmq::storage {
 

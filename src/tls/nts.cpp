@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/address.hpp"
-#include "tls/pem.hpp"
+#include "tls/crypto/pem.hpp"
 
 namespace ternmq::tls {
 namespace {

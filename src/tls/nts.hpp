@@ -7,7 +7,7 @@
 
 #include "base/pinned.hpp"
 #include "base/time.hpp"
-#include "tls/openssl.hpp"
+#include "tls/crypto/openssl.hpp"
 
 namespace ternmq::tls {
 

@@ -4,10 +4,10 @@
 #include <openssl/sha.h>
 
 #include "base/assert.hpp"
-#include "tls/blob_crypto.hpp"
+#include "tls/channel/ssl_channel.hpp"
+#include "tls/crypto/blob_crypto.hpp"
+#include "tls/crypto/password.hpp"
 #include "tls/openssl_setup.hpp"
-#include "tls/password.hpp"
-#include "tls/ssl_channel.hpp"
 
 namespace ternmq::tls {
 namespace {

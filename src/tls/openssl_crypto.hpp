@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "platform/crypto.hpp"
-#include "tls/aead.hpp"
+#include "tls/crypto/aead.hpp"
 
 namespace ternmq::tls {
 

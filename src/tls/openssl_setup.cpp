@@ -2,9 +2,9 @@
 
 #include <openssl/rand.h>
 
-#include "config/blob_body.hpp"
-#include "tls/blob_crypto.hpp"
-#include "tls/cipher.hpp"
+#include "config/blob/blob_body.hpp"
+#include "tls/crypto/blob_crypto.hpp"
+#include "tls/crypto/cipher.hpp"
 
 namespace ternmq::tls {
 namespace {

@@ -1,7 +1,7 @@
 // A Setup on OpenSSL.
 #pragma once
 #include "platform/supervisor.hpp"
-#include "tls/contexts.hpp"
+#include "tls/channel/contexts.hpp"
 
 namespace ternmq::tls {
 

@@ -4,10 +4,10 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "config/blob_body.hpp"
-#include "config/networking.hpp"
-#include "tls/blob_crypto.hpp"
-#include "tls/pem.hpp"
+#include "config/blob/blob_body.hpp"
+#include "config/validate/networking.hpp"
+#include "tls/crypto/blob_crypto.hpp"
+#include "tls/crypto/pem.hpp"
 
 namespace ternmq::tls {
 namespace {

@@ -3,7 +3,7 @@
 #include <expected>
 #include <string>
 
-#include "config/config.hpp"
+#include "config/model/config.hpp"
 
 namespace ternmq::tls {
 

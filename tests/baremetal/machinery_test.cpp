@@ -6,13 +6,13 @@
 #include <random>
 #include <thread>
 
-#include "net/checksum.hpp"
-#include "platform/baremetal/block_moves.hpp"
-#include "platform/baremetal/heap.hpp"
-#include "platform/baremetal/jitter.hpp"
-#include "platform/baremetal/poll_window.hpp"
-#include "platform/baremetal/renamed_memory_functions.hpp"
-#include "platform/baremetal/switchboard.hpp"
+#include "net/wire/checksum.hpp"
+#include "platform/baremetal/loop/poll_window.hpp"
+#include "platform/baremetal/network/flow_steering.hpp"
+#include "platform/baremetal/sys/block_moves.hpp"
+#include "platform/baremetal/sys/heap.hpp"
+#include "platform/baremetal/sys/jitter.hpp"
+#include "platform/baremetal/sys/renamed_memory_functions.hpp"
 
 namespace ternmq::metal {
 namespace {

@@ -14,8 +14,8 @@
 #include "base/slab.hpp"
 #include "base/spsc_ring.hpp"
 #include "base/timer_wheel.hpp"
-#include "broker/topic_index.hpp"
-#include "broker/topic_tree.hpp"
+#include "broker/model/topic_tree.hpp"
+#include "broker/routing/topic_index.hpp"
 
 namespace ternmq {
 namespace {

@@ -1,7 +1,7 @@
 // Who gets in when room is short, and how fast a device may send.
 #include <gmock/gmock.h>
 
-#include "broker/waiting_line.hpp"
+#include "broker/transport/admission_queue.hpp"
 #include "support/tls_fixture.hpp"
 
 namespace ternmq::test {

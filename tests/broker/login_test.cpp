@@ -1,7 +1,7 @@
 // Passwords, lockout, and the logins of plain listeners.
-#include "config/password_file.hpp"
+#include "config/validate/password_file.hpp"
 #include "support/tls_fixture.hpp"
-#include "tls/password.hpp"
+#include "tls/crypto/password.hpp"
 
 namespace ternmq::test {
 namespace {

@@ -2,13 +2,13 @@
 #include <openssl/pem.h>
 
 #include "base/text.hpp"
-#include "broker/commons.hpp"
-#include "broker/signed_command.hpp"
-#include "config/password_file.hpp"
-#include "ctl/packing.hpp"
+#include "broker/admin/signed_command.hpp"
+#include "broker/ipc/shared_state.hpp"
+#include "config/validate/password_file.hpp"
+#include "ctl/support/packing.hpp"
 #include "support/tls_fixture.hpp"
-#include "tls/password.hpp"
-#include "tls/trust.hpp"
+#include "tls/auth/trust.hpp"
+#include "tls/crypto/password.hpp"
 
 namespace ternmq::test {
 namespace {

@@ -1,9 +1,9 @@
 // Signed commands under power cuts, the stored ledger, and what the broker counts.
-#include "broker/management.hpp"
 #include "base/text.hpp"
-#include "broker/commons.hpp"
-#include "broker/signed_command.hpp"
-#include "ctl/packing.hpp"
+#include "broker/admin/command_verifier.hpp"
+#include "broker/admin/signed_command.hpp"
+#include "broker/ipc/shared_state.hpp"
+#include "ctl/support/packing.hpp"
 #include "support/tls_fixture.hpp"
 
 namespace ternmq::test {

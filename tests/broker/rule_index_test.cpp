@@ -1,8 +1,8 @@
 // Long lists of access rules, against a scan of each rule by itself.
 #include <random>
 
-#include "broker/access.hpp"
-#include "config/canonical.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "config/schema/canonical.hpp"
 #include "support/fixtures.hpp"
 #include "support/memory_files.hpp"
 

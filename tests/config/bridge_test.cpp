@@ -1,9 +1,9 @@
 // Bridges, as TOML, a mosquitto.conf and a blob hold them.
 #include <gtest/gtest.h>
 
-#include "config/blob_body.hpp"
-#include "config/bridge_rules.hpp"
-#include "config/canonical.hpp"
+#include "config/blob/blob_body.hpp"
+#include "config/schema/canonical.hpp"
+#include "config/validate/bridge_rules.hpp"
 #include "support/memory_files.hpp"
 
 namespace ternmq::test {

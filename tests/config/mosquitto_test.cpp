@@ -1,8 +1,8 @@
 // mosquitto.conf and the files that it names.
 #include <gtest/gtest.h>
 
-#include "config/memory_fit.hpp"
-#include "config/mosquitto_catalogue.hpp"
+#include "config/model/memory_fit.hpp"
+#include "config/mosquitto/mosquitto_catalogue.hpp"
 #include "support/memory_files.hpp"
 
 namespace ternmq::test {

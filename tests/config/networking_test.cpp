@@ -1,5 +1,5 @@
 // IPv6 and name servers under [network], and which addresses a unikernel's listener serves.
-#include "config/networking.hpp"
+#include "config/validate/networking.hpp"
 
 #include <gtest/gtest.h>
 

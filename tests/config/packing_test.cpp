@@ -5,16 +5,16 @@
 #include <fstream>
 #include <random>
 
-#include "config/blob_body.hpp"
-#include "config/canonical.hpp"
-#include "config/iso_image.hpp"
-#include "config/schema.hpp"
-#include "ctl/packing.hpp"
+#include "config/blob/blob_body.hpp"
+#include "config/blob/iso_image.hpp"
+#include "config/schema/canonical.hpp"
+#include "config/schema/schema.hpp"
+#include "ctl/support/packing.hpp"
 #include "mqtt/reader.hpp"
 #include "support/certificates.hpp"
 #include "support/fixtures.hpp"
 #include "support/small_iso.hpp"
-#include "tls/blob_crypto.hpp"
+#include "tls/crypto/blob_crypto.hpp"
 #include "tls/packed_config.hpp"
 
 namespace ternmq::test {

@@ -1,9 +1,9 @@
 // Argon2id hashes in password files.
-#include "tls/password.hpp"
+#include "tls/crypto/password.hpp"
 
 #include <gtest/gtest.h>
 
-#include "config/password_file.hpp"
+#include "config/validate/password_file.hpp"
 #include "support/memory_files.hpp"
 
 namespace ternmq::test {

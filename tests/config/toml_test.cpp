@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "support/certificates.hpp"
-#include "tls/contexts.hpp"
+#include "tls/channel/contexts.hpp"
 
 namespace ternmq::test {
 namespace {

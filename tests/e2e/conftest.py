@@ -82,7 +82,7 @@ def broker(request, serve):
         pytest.skip(marker.args[0])
     if request.node.get_closest_marker("heavy") and not (loop == "direct" and qemu.has_kvm()):
         pytest.skip("an emulated CPU is too slow for this")
-    launcher = {"program": ROOT / "tests/e2e/guest_broker.py", "env": os.environ | {"TERNMQ_BIN": str(BIN)}}
+    launcher = {"program": ROOT / "tests/e2e/support/guest_broker.py", "env": os.environ | {"TERNMQ_BIN": str(BIN)}}
     return serve(NO_STORAGE + OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, **launcher)
 
 

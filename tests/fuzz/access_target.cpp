@@ -1,7 +1,7 @@
 // Access rules, from their TOML text to each verdict, against a model of docs/access.md.
 #include <fmt/core.h>
 
-#include "broker/access.hpp"
+#include "broker/auth/authorizer.hpp"
 #include "fuzz/stage.hpp"
 
 namespace ternmq::fuzz {

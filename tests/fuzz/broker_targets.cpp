@@ -2,10 +2,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "broker/commons.hpp"
-#include "broker/history.hpp"
-#include "broker/signed_command.hpp"
-#include "ctl/packing.hpp"
+#include "broker/admin/signed_command.hpp"
+#include "broker/ipc/shared_state.hpp"
+#include "broker/monitor/telemetry.hpp"
+#include "ctl/support/packing.hpp"
 #include "fuzz/stage.hpp"
 #include "support/certificates.hpp"
 #include "support/tls_wire.hpp"

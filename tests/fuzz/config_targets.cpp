@@ -1,6 +1,6 @@
 // The files that users write, and the blob that is made of them.
-#include "config/blob_body.hpp"
-#include "config/iso_image.hpp"
+#include "config/blob/blob_body.hpp"
+#include "config/blob/iso_image.hpp"
 #include "fuzz/target.hpp"
 #include "support/certificates.hpp"
 #include "support/small_iso.hpp"

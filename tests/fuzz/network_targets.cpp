@@ -1,9 +1,9 @@
 // What the unikernel's network stack hears.
 #include "fuzz/target.hpp"
-#include "net/checksum.hpp"
 #include "net/dhcp_server.hpp"
-#include "net/dns_wire.hpp"
 #include "net/router.hpp"
+#include "net/wire/checksum.hpp"
+#include "net/wire/dns_wire.hpp"
 
 namespace ternmq::net::test {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "fuzz/stage.hpp"
 #include "platform/packed_entries.hpp"
-#include "storage/backup_stream.hpp"
-#include "storage/checksum.hpp"
+#include "storage/database/backup_stream.hpp"
+#include "storage/database/worker_protocol.hpp"
 #include "storage/import/mosquitto_records.hpp"
 #include "storage/transfer.hpp"
-#include "storage/worker_protocol.hpp"
+#include "storage/volume/checksum.hpp"
 
 // The linker puts this in place of zlib's checksum, so that damage gets through to the code behind the checks.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)

@@ -1,7 +1,7 @@
 // What time servers say.
 #include "fuzz/target.hpp"
 #include "net/host.hpp"
-#include "net/time_client.hpp"
+#include "net/time/time_client.hpp"
 
 namespace ternmq::net::test {
 namespace {

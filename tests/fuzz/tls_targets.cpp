@@ -5,8 +5,8 @@
 #include "base/text.hpp"
 #include "fuzz/target.hpp"
 #include "support/packets.hpp"
-#include "tls/record_layer.hpp"
-#include "tls/tokens.hpp"
+#include "tls/auth/jwt.hpp"
+#include "tls/channel/record_layer.hpp"
 
 namespace ternmq::fuzz {
 namespace {

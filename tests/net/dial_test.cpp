@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "net/dhcp_server.hpp"
-#include "net/dialer.hpp"
+#include "net/host/dialer.hpp"
 #include "net/router.hpp"
 #include "support/fixtures.hpp"
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "net/stack.hpp"
-#include "net/tcp_wire.hpp"
+#include "net/host/stack.hpp"
+#include "net/wire/tcp_wire.hpp"
 
 namespace ternmq::net::test {
 

@@ -1,7 +1,7 @@
 // IPv6: addresses, routers, neighbours, groups, ICMPv6, and what differs for TCP.
 #include <gtest/gtest.h>
 
-#include "net/autoconfig.hpp"
+#include "net/host/autoconfig.hpp"
 #include "net/router.hpp"
 #include "support/fixtures.hpp"
 

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "net/dhcp_server.hpp"
-#include "net/neighbours.hpp"
+#include "net/link/neighbours.hpp"
 
 namespace ternmq::net::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "net/tcp.hpp"
+#include "net/tcp/tcp.hpp"
 
 #include <thread>
 

@@ -1,8 +1,8 @@
-// Whose word moves the clock, and how far. tests/e2e/test_guest_time.py has real servers.
+// Whose word moves the clock, and how far. tests/e2e/unikernel/test_guest_time.py has real servers.
 #include <gtest/gtest.h>
 
-#include "net/ntp_wire.hpp"
-#include "net/time_client.hpp"
+#include "net/time/time_client.hpp"
+#include "net/wire/ntp_wire.hpp"
 
 namespace ternmq::net {
 namespace {

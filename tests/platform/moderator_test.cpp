@@ -1,5 +1,5 @@
 // When the loop lets input gather, in virtual time.
-#include "platform/linux/moderator.hpp"
+#include "platform/linux/io/wake_coalescer.hpp"
 
 #include <gtest/gtest.h>
 

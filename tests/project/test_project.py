@@ -58,7 +58,7 @@ def test_includes_point_one_way():
 
 def test_the_core_has_no_conditional_compilation():
     for folder in ("mqtt", "tls", "broker", "net"):
-        for path in (ROOT / "src" / folder).iterdir():
+        for path in (ROOT / "src" / folder).rglob("*.?pp"):
             assert not re.search(r"^\s*#\s*if", path.read_text(), re.MULTILINE), path
 
 

@@ -1,5 +1,5 @@
 #include "proofs/proof.hpp"
-#include "storage/bounds.hpp"
+#include "storage/volume/bounds.hpp"
 
 using namespace ternmq::storage;
 

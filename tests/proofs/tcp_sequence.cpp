@@ -1,5 +1,5 @@
 // The reference is a stream's true positions, which have 64 bits and do not wrap.
-#include "net/sequence_arithmetic.hpp"
+#include "net/wire/sequence_arithmetic.hpp"
 #include "proofs/proof.hpp"
 
 using namespace ternmq::net;

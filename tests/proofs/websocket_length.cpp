@@ -1,4 +1,4 @@
-#include "broker/websocket_length.hpp"
+#include "broker/transport/websocket_length.hpp"
 #include "proofs/proof.hpp"
 
 using namespace ternmq::broker::websocket_length;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/time.hpp"
-#include "storage/block_device.hpp"
+#include "storage/volume/block_device.hpp"
 
 namespace ternmq::test {
 

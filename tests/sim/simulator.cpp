@@ -5,9 +5,9 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "broker/commons.hpp"
+#include "broker/ipc/shared_state.hpp"
 #include "broker/shard.hpp"
-#include "tls/contexts.hpp"
+#include "tls/channel/contexts.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::test {

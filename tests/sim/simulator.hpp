@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "broker/drop_reason.hpp"
-#include "config/config.hpp"
+#include "broker/model/drop_reason.hpp"
+#include "config/model/config.hpp"
 #include "platform/machine.hpp"
 #include "sim/memory_supervisor.hpp"
 #include "sim/simulated_storage.hpp"

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "storage/worker_link.hpp"
+#include "storage/volume/worker_link.hpp"
 
 namespace ternmq::test {
 

@@ -1,6 +1,6 @@
 // Backups that are sent elsewhere while the store goes on changing.
-#include "storage/backup_stream.hpp"
-#include "storage/backup_view.hpp"
+#include "storage/database/backup_stream.hpp"
+#include "storage/database/backup_view.hpp"
 #include "storage/rig.hpp"
 #include "storage/transfer.hpp"
 

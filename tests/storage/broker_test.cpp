@@ -1,10 +1,10 @@
 // The whole broker on a simulated disk: what it has acknowledged outlasts a power cut, on any number of shards.
 #include <numeric>
 
-#include "broker/commons.hpp"
+#include "broker/ipc/shared_state.hpp"
+#include "storage/database/worker_protocol.hpp"
 #include "storage/rig.hpp"
 #include "storage/stored_broker.hpp"
-#include "storage/worker_protocol.hpp"
 
 namespace ternmq::test {
 namespace {

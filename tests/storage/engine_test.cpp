@@ -1,9 +1,9 @@
 // The engine against a disk that fails, fills and rots, and a worker that crashes and lies.
-#include "storage/control.hpp"
+#include "storage/database/worker_protocol.hpp"
 #include "storage/disk/disk_volume.hpp"
+#include "storage/journal/control.hpp"
 #include "storage/rig.hpp"
 #include "storage/transfer.hpp"
-#include "storage/worker_protocol.hpp"
 #include "support/fixtures.hpp"
 
 namespace ternmq::test {

@@ -2,9 +2,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "storage/database/worker_protocol.hpp"
 #include "storage/import/mosquitto_records.hpp"
 #include "storage/rig.hpp"
-#include "storage/worker_protocol.hpp"
 
 namespace ternmq::test {
 namespace {

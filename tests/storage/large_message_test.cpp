@@ -1,6 +1,6 @@
 // Very large messages, whose bodies go to the disk and come back in slices.
+#include "storage/database/worker_protocol.hpp"
 #include "storage/stored_broker.hpp"
-#include "storage/worker_protocol.hpp"
 
 namespace ternmq::test {
 namespace {

@@ -1,13 +1,13 @@
 // The power goes after every single write, in each of three ways, and what is left must open with all that was
 // promised.
 #include "base/text.hpp"
-#include "storage/backups.hpp"
+#include "storage/database/backups.hpp"
+#include "storage/database/worker_protocol.hpp"
 #include "storage/disk/disk_volume.hpp"
 #include "storage/disk/installation.hpp"
 #include "storage/disk/tar.hpp"
 #include "storage/rig.hpp"
 #include "storage/transfer.hpp"
-#include "storage/worker_protocol.hpp"
 #include "support/fixtures.hpp"
 
 namespace ternmq::test {

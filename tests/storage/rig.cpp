@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "platform/packed_entries.hpp"
-#include "storage/checksum.hpp"
+#include "storage/volume/checksum.hpp"
 
 namespace ternmq::test {
 namespace {

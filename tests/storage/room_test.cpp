@@ -1,6 +1,6 @@
 // A store that fills its disk still starts, serves, and gives room back.
 #include "platform/packed_entries.hpp"
-#include "storage/backups.hpp"
+#include "storage/database/backups.hpp"
 #include "storage/rig.hpp"
 
 namespace ternmq::test {

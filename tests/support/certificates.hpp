@@ -1,6 +1,6 @@
 // A CA and its certificates, made once for the test run.
 #pragma once
-#include "ctl/authority.hpp"
+#include "ctl/support/authority.hpp"
 #include "support/memory_files.hpp"
 
 namespace ternmq::test {

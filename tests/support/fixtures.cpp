@@ -1,7 +1,7 @@
 #include "support/fixtures.hpp"
 
 #include "base/text.hpp"
-#include "broker/commons.hpp"
+#include "broker/ipc/shared_state.hpp"
 
 namespace ternmq::test {
 

@@ -2,7 +2,7 @@
 #pragma once
 #include <string>
 
-#include "config/blob_body.hpp"
+#include "config/blob/blob_body.hpp"
 
 namespace ternmq::test {
 

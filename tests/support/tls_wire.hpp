@@ -2,7 +2,7 @@
 #pragma once
 #include <functional>
 
-#include "ctl/authority.hpp"
+#include "ctl/support/authority.hpp"
 #include "support/target.hpp"
 
 namespace ternmq::test {

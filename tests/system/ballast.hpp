@@ -2,7 +2,7 @@
 #pragma once
 #include <fmt/core.h>
 
-#include "broker/ledger.hpp"
+#include "broker/store/ledger.hpp"
 #include "platform/store.hpp"
 
 namespace ternmq::simulation {

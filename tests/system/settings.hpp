@@ -1,6 +1,6 @@
 // The broker's configuration file.
 #pragma once
-#include "config/config.hpp"
+#include "config/model/config.hpp"
 #include "system/dice.hpp"
 #include "system/rule_history.hpp"
 

@@ -22,27 +22,27 @@ class Bug(NamedTuple):
 
 BUGS = {
     "the journal acknowledges without a flush": Bug(
-        "src/storage/committer.cpp",
+        "src/storage/journal/committer.cpp",
         "journal_.volume.write_and_flush(journal_.name, position, frame_)",
         "journal_.volume.write(journal_.name, position, frame_)",
     ),
     "a repeated QoS 2 publish is taken for a new one": Bug(
-        "src/broker/inbound.cpp",
+        "src/broker/protocol/inbound.cpp",
         "is_qos2 && std::ranges::binary_search(awaiting, publish.id)",
         "false && std::ranges::binary_search(awaiting, publish.id)",
     ),
     "a message is sent again against the rules": Bug(
-        "src/broker/outbound.cpp",
+        "src/broker/delivery/outbound.cpp",
         "is_forbidden(session, delivery) ? Written::dropped : write(*session.connection, delivery, true)",
         "write(*session.connection, delivery, true)",
     ),
     "a deleted retained message stays on disk": Bug(
-        "src/broker/retained_store.cpp",
+        "src/broker/routing/retained_store.cpp",
         "journal.write(record::Unretain{stored_as, entry.topic});",
         "",
     ),
     "TCP takes an early segment for the next one": Bug(
-        "src/net/tcp_input.cpp",
+        "src/net/tcp/tcp_input.cpp",
         "if (begin == in.next) {\n      receive_in_order",
         "if (!bytes.empty()) {\n      receive_in_order",
     ),

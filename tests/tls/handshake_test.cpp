@@ -1,6 +1,6 @@
 // The whole TLS path, against libssl as the client.
 #include "support/tls_fixture.hpp"
-#include "tls/contexts.hpp"
+#include "tls/channel/contexts.hpp"
 
 namespace ternmq::test {
 namespace {

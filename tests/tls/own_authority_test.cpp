@@ -1,12 +1,12 @@
 // Which CAs count as made by ternmq's tools.
-#include "tls/own_authority.hpp"
+#include "tls/auth/own_authority.hpp"
 
 #include <gtest/gtest.h>
 
 #include <functional>
 
 #include "support/certificates.hpp"
-#include "tls/pem.hpp"
+#include "tls/crypto/pem.hpp"
 
 namespace ternmq::test {
 namespace {

@@ -1,5 +1,5 @@
 // The record layer alone: RFC 8448's vectors, and records that libssl would never send.
-#include "tls/record_layer.hpp"
+#include "tls/channel/record_layer.hpp"
 
 #include <gtest/gtest.h>
 

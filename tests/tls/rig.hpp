@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "support/certificates.hpp"
-#include "tls/contexts.hpp"
+#include "tls/channel/contexts.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::test {

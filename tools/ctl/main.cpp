@@ -4,13 +4,13 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
-#include "broker/signed_command.hpp"
-#include "config/password_file.hpp"
-#include "ctl/commands.hpp"
-#include "ctl/disk_commands.hpp"
-#include "ctl/import_command.hpp"
-#include "ctl/live_commands.hpp"
-#include "platform/linux/worker_process.hpp"
+#include "broker/admin/signed_command.hpp"
+#include "config/validate/password_file.hpp"
+#include "ctl/commands/commands.hpp"
+#include "ctl/commands/disk_commands.hpp"
+#include "ctl/commands/import_command.hpp"
+#include "ctl/commands/live_commands.hpp"
+#include "platform/linux/storage/worker_process.hpp"
 
 namespace {
 

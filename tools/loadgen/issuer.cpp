@@ -5,7 +5,7 @@
 
 #include <stdexcept>
 
-#include "tls/lean_library.hpp"
+#include "tls/crypto/minimal_libctx.hpp"
 
 namespace ternmq::load {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 #include <string>
 
-#include "ctl/authority.hpp"
+#include "ctl/support/authority.hpp"
 
 namespace ternmq::load {
 

@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "loadgen/report.hpp"
 
-#include "platform/linux/process.hpp"
+#include "platform/linux/os/process.hpp"
 
 namespace {
 

@@ -16,7 +16,8 @@ target_compile_options(ternmq_config_load PRIVATE -include ${CMAKE_CURRENT_SOURC
 
 set(tools ${PROJECT_SOURCE_DIR}/tools)
 add_executable(ternmq-core calls.cpp dropped_files.cpp format.cpp playground.cpp schema_json.cpp
-               ${tools}/ctl/imported_config.cpp ${tools}/ctl/imported_rules.cpp ${tools}/ctl/toml_text.cpp)
+               ${tools}/ctl/import/imported_config.cpp ${tools}/ctl/import/imported_rules.cpp
+               ${tools}/ctl/support/toml_text.cpp)
 set_source_files_properties(format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(ternmq-core PRIVATE ${tools})
 target_link_libraries(ternmq-core PRIVATE ternmq_broker ternmq_config_load)

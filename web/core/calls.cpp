@@ -1,8 +1,8 @@
 // The module's one entrance. The page adds words, calls `run`, and reads the answers. The first word is the verb.
-#include "config/blob_body.hpp"
-#include "config/iso_image.hpp"
+#include "config/blob/blob_body.hpp"
+#include "config/blob/iso_image.hpp"
 #include "config/load.hpp"
-#include "config/password_file.hpp"
+#include "config/validate/password_file.hpp"
 #include "dropped_files.hpp"
 #include "playground.hpp"
 #include "schema_json.hpp"

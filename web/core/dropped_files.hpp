@@ -3,8 +3,8 @@
 #include <map>
 #include <span>
 
-#include "config/packing.hpp"
-#include "ctl/imported_config.hpp"
+#include "config/blob/packing.hpp"
+#include "ctl/import/imported_config.hpp"
 
 namespace ternmq::web {
 

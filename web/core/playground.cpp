@@ -1,6 +1,6 @@
 #include "playground.hpp"
 
-#include "config/rights.hpp"
+#include "config/model/rights.hpp"
 #include "mqtt/topic.hpp"
 
 namespace ternmq::web {

@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "base/json.hpp"
-#include "broker/access.hpp"
-#include "broker/commons.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/ipc/shared_state.hpp"
 #include "broker/shard.hpp"
 #include "mqtt/client_side.hpp"
 #include "stand_ins.hpp"

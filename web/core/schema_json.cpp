@@ -1,7 +1,7 @@
 #include "schema_json.hpp"
 
 #include "base/json.hpp"
-#include "config/schema.hpp"
+#include "config/schema/schema.hpp"
 
 namespace ternmq::web {
 namespace {

@@ -1,26 +1,27 @@
-add_library(ternmq_ring3_start OBJECT runtime/cxx_failures.cpp runtime/start.cpp memory_functions.cpp)
+add_library(ternmq_ring3_start OBJECT runtime/cxx_failures.cpp runtime/start.cpp sys/memory_functions.cpp)
 target_include_directories(ternmq_ring3_start PUBLIC ${PROJECT_SOURCE_DIR}/src)
 # Without -fno-builtin, the compiler would turn the loops of memmove into calls of memmove.
 target_compile_options(ternmq_ring3_start PRIVATE ${freestanding_flags} -O2 -fno-stack-protector -fno-builtin)
 
-add_library(ternmq_ring3_runtime OBJECT heap.cpp runtime/absent.cpp runtime/allocation.cpp runtime/glibc.cpp)
+add_library(ternmq_ring3_runtime OBJECT sys/heap.cpp runtime/absent.cpp runtime/allocation.cpp runtime/glibc.cpp)
 target_link_libraries(ternmq_ring3_runtime PUBLIC ternmq_ring3_start)
 target_compile_options(ternmq_ring3_runtime PRIVATE ${freestanding_flags})
 # The runtime defines what the system's headers declare, each file in its own way.
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp ${architecture}/*.cpp)
-set_source_files_properties(${runtime_sources} entropy.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp sys/${architecture}/*.cpp)
+set_source_files_properties(${runtime_sources} loop/entropy.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 ternmq_ring3_program(ternmq-unikernel
-  address_board.cpp ahci.cpp console_log.cpp disk_drivers.cpp disk_storage.cpp disks.cpp dma.cpp e1000.cpp entropy.cpp
-  fibers.cpp flow_digest.cpp hardware.cpp image_config.cpp image_supervisor.cpp installer.cpp jitter.cpp main.cpp
-  memory_plan.cpp net_queues.cpp network_card.cpp nvme.cpp pci.cpp request_queue.cpp shard_loop.cpp status.cpp
-  switchboard.cpp virtio_block.cpp virtio_card.cpp virtio_device.cpp virtio_mapped.cpp virtio_pci.cpp virtio_scsi.cpp
-  sliced_job.cpp virtqueue.cpp worker_program.cpp
-  diagnosis/cards.cpp diagnosis/cryptography.cpp diagnosis/diagnosis.cpp diagnosis/drives.cpp diagnosis/machine.cpp
-  diagnosis/report.cpp
-  runtime/format.cpp runtime/system.cpp runtime/threads.cpp
-  ${architecture}/cpu_description.cpp ${architecture}/stacks.cpp)
-ternmq_ring3_program(ternmq-worker worker_main.cpp runtime/worker_system.cpp)
+  bus/dma.cpp bus/hardware.cpp bus/pci.cpp diagnosis/cards.cpp diagnosis/cryptography.cpp diagnosis/diagnosis.cpp
+  diagnosis/drives.cpp diagnosis/machine.cpp diagnosis/report.cpp drivers/ahci.cpp drivers/disk_drivers.cpp
+  drivers/e1000.cpp drivers/network_card.cpp drivers/nvme.cpp loop/entropy.cpp loop/image_supervisor.cpp
+  loop/memory_plan.cpp loop/shard_loop.cpp loop/status.cpp main.cpp network/address_broadcast.cpp
+  network/flow_digest.cpp network/flow_steering.cpp runtime/format.cpp runtime/system.cpp runtime/threads.cpp
+  storage/disk_storage.cpp storage/disks.cpp storage/installer.cpp storage/worker_program.cpp
+  sys/${architecture}/cpu_description.cpp sys/${architecture}/stacks.cpp sys/console_log.cpp sys/fibers.cpp
+  sys/image_config.cpp sys/jitter.cpp sys/sliced_job.cpp virtio/net_queues.cpp virtio/request_queue.cpp
+  virtio/virtio_block.cpp virtio/virtio_card.cpp virtio/virtio_device.cpp virtio/virtio_mapped.cpp virtio/virtio_pci.cpp
+  virtio/virtio_scsi.cpp virtio/virtqueue.cpp)
+ternmq_ring3_program(ternmq-worker storage/worker_main.cpp runtime/worker_system.cpp)
 
 # Of libstdc++ only the containers' few functions are taken. Its archive would bring the unwinder and the locales.
 set(container_objects hashtable_c++0x.o list.o tree.o)
@@ -41,6 +42,6 @@ endfunction()
 link_archives(ternmq-unikernel
               "ternmq_time;ternmq_net;ternmq_broker;ternmq_storage;ternmq_tls;ternmq_config;ternmq_mqtt;ternmq_base"
               "${STATIC_LIBSSL};${STATIC_LIBCRYPTO};${STATIC_LIBARGON2};${STATIC_LIBZ}")
-target_link_options(ternmq-unikernel PRIVATE LINKER:--wrap=HMAC_Final,--wrap=index_alpha) # See sliced_job.cpp.
+target_link_options(ternmq-unikernel PRIVATE LINKER:--wrap=HMAC_Final,--wrap=index_alpha) # See sys/sliced_job.cpp.
 link_archives(ternmq-worker "ternmq_worker;ternmq_base" "${STATIC_LIBSQLITE}")
 ternmq_link_optimised(ternmq-unikernel)

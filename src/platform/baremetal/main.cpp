@@ -3,13 +3,13 @@
 #include <openssl/ssl.h>
 
 #include "platform/baremetal/diagnosis/diagnosis.hpp"
-#include "platform/baremetal/entropy.hpp"
-#include "platform/baremetal/image_config.hpp"
-#include "platform/baremetal/installer.hpp"
-#include "platform/baremetal/memory_plan.hpp"
-#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/loop/entropy.hpp"
+#include "platform/baremetal/loop/memory_plan.hpp"
+#include "platform/baremetal/loop/shard_loop.hpp"
 #include "platform/baremetal/runtime/allocation.hpp"
-#include "platform/baremetal/shard_loop.hpp"
+#include "platform/baremetal/storage/installer.hpp"
+#include "platform/baremetal/sys/image_config.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 #include "tls/openssl_crypto.hpp"
 
 namespace ternmq::metal {

@@ -4,9 +4,9 @@
 
 #include <csignal>
 
-#include "config/canonical.hpp"
-#include "config/memory_fit.hpp"
-#include "platform/linux/process.hpp"
+#include "config/model/memory_fit.hpp"
+#include "config/schema/canonical.hpp"
+#include "platform/linux/os/process.hpp"
 #include "tls/openssl_setup.hpp"
 #include "tls/packed_config.hpp"
 

@@ -5,9 +5,9 @@
 #include <atomic>
 #include <mutex>
 
-#include "platform/linux/daemon_log.hpp"
-#include "platform/linux/descriptor.hpp"
+#include "platform/linux/log/daemon_log.hpp"
 #include "platform/linux/options.hpp"
+#include "platform/linux/os/descriptor.hpp"
 #include "platform/supervisor.hpp"
 
 namespace ternmq::host {

@@ -5,13 +5,13 @@
 #include <cstdio>
 
 #include "platform/linux/daemon.hpp"
-#include "platform/linux/daemon_storage.hpp"
-#include "platform/linux/descriptor.hpp"
-#include "platform/linux/memory_use.hpp"
-#include "platform/linux/process.hpp"
-#include "platform/linux/storage_threads.hpp"
-#include "platform/linux/worker_process.hpp"
-#include "tls/contexts.hpp"
+#include "platform/linux/os/descriptor.hpp"
+#include "platform/linux/os/memory_use.hpp"
+#include "platform/linux/os/process.hpp"
+#include "platform/linux/storage/daemon_storage.hpp"
+#include "platform/linux/storage/storage_threads.hpp"
+#include "platform/linux/storage/worker_process.hpp"
+#include "tls/channel/contexts.hpp"
 
 namespace {
 

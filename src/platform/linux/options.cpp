@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "config/load.hpp"
-#include "platform/linux/host_files.hpp"
+#include "platform/linux/os/host_files.hpp"
 
 namespace ternmq::host {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "config/config.hpp"
+#include "config/model/config.hpp"
 
 namespace ternmq::host {
 

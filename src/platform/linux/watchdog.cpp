@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-#include "platform/linux/daemon_log.hpp"
+#include "platform/linux/log/daemon_log.hpp"
 
 namespace ternmq::host {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/commons.hpp"
+#include "broker/ipc/shared_state.hpp"
 
 namespace ternmq::host {
 

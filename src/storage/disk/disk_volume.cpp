@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "storage/checksum.hpp"
+#include "storage/volume/checksum.hpp"
 
 namespace ternmq::storage {
 namespace {

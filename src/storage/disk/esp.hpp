@@ -2,7 +2,7 @@
 #pragma once
 #include <optional>
 
-#include "storage/block_device.hpp"
+#include "storage/volume/block_device.hpp"
 
 namespace ternmq::storage {
 

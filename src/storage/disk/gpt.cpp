@@ -1,6 +1,6 @@
 #include "storage/disk/gpt.hpp"
 
-#include "storage/checksum.hpp"
+#include "storage/volume/checksum.hpp"
 
 namespace ternmq::storage {
 namespace {

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <vector>
 
-#include "storage/block_device.hpp"
+#include "storage/volume/block_device.hpp"
 
 namespace ternmq::storage {
 

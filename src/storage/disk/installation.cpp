@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "storage/checksum.hpp"
 #include "storage/disk/tar.hpp"
+#include "storage/volume/checksum.hpp"
 
 namespace ternmq::storage {
 namespace {

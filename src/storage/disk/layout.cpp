@@ -5,10 +5,10 @@
 
 #include <fmt/core.h>
 #include "base/text.hpp"
-#include "config/iso_image.hpp"
-#include "storage/checksum.hpp"
+#include "config/blob/iso_image.hpp"
 #include "storage/disk/disk_volume.hpp"
 #include "storage/disk/esp.hpp"
+#include "storage/volume/checksum.hpp"
 
 namespace ternmq::storage {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "storage/volume.hpp"
+#include "storage/volume/volume.hpp"
 
 namespace ternmq::storage::tar {
 

@@ -1,6 +1,6 @@
 // Finds room on someone else's disk that nothing uses.
 #pragma once
-#include "storage/block_device.hpp"
+#include "storage/volume/block_device.hpp"
 
 namespace ternmq::storage {
 

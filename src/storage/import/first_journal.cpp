@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "storage/control.hpp"
+#include "storage/journal/control.hpp"
 
 namespace ternmq::storage {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "platform/records.hpp"
-#include "storage/frames.hpp"
+#include "storage/journal/frames.hpp"
 
 namespace ternmq::storage {
 

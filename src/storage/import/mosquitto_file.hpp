@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "mqtt/types.hpp"
-#include "storage/volume.hpp"
+#include "storage/volume/volume.hpp"
 
 namespace ternmq::storage {
 

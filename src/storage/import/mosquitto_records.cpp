@@ -4,7 +4,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "config/rights.hpp"
+#include "config/model/rights.hpp"
 #include "mqtt/topic.hpp"
 #include "platform/packed_entries.hpp"
 

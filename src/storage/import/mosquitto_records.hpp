@@ -1,6 +1,6 @@
 // Turns what Mosquitto had stored into the journal's records.
 #pragma once
-#include "config/config.hpp"
+#include "config/model/config.hpp"
 #include "storage/import/first_journal.hpp"
 #include "storage/import/mosquitto_file.hpp"
 

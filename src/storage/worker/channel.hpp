@@ -1,6 +1,6 @@
 // The worker's requests to the broker.
 #pragma once
-#include "storage/worker_protocol.hpp"
+#include "storage/database/worker_protocol.hpp"
 
 namespace ternmq::storage::worker {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "storage/bounds.hpp"
+#include "storage/volume/bounds.hpp"
 
 namespace ternmq::storage::worker {
 namespace {

@@ -1,6 +1,6 @@
 #include "storage/worker/tables.hpp"
 
-#include "storage/checksum.hpp"
+#include "storage/volume/checksum.hpp"
 
 namespace ternmq::storage::worker {
 namespace {

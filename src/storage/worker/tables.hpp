@@ -1,9 +1,9 @@
 // The database's tables, and what each of the journal's records does to them.
 #pragma once
+#include "storage/database/worker_protocol.hpp"
 #include "storage/worker/queues.hpp"
 #include "storage/worker/retained_log.hpp"
 #include "storage/worker/vfs.hpp"
-#include "storage/worker_protocol.hpp"
 
 namespace ternmq::storage::worker {
 

@@ -1,10 +1,10 @@
 // Opens each network card, and sees whether it has a link and gets an address.
 #include <bit>
 
-#include "net/stack.hpp"
+#include "net/host/stack.hpp"
 #include "platform/baremetal/diagnosis/checks.hpp"
-#include "platform/baremetal/flow_digest.hpp"
-#include "platform/baremetal/network_card.hpp"
+#include "platform/baremetal/drivers/network_card.hpp"
+#include "platform/baremetal/network/flow_digest.hpp"
 
 namespace ternmq::metal::diagnosis {
 namespace {

@@ -1,7 +1,7 @@
 // The parts of a diagnosis. Each says what it finds, and adds it to the report.
 #pragma once
 #include "platform/baremetal/diagnosis/report.hpp"
-#include "platform/baremetal/disks.hpp"
+#include "platform/baremetal/storage/disks.hpp"
 
 namespace ternmq::metal::diagnosis {
 

@@ -1,6 +1,6 @@
 // Times OpenSSL's ciphers, and a mutual TLS handshake in memory.
 #include "platform/baremetal/diagnosis/checks.hpp"
-#include "tls/openssl.hpp"
+#include "tls/crypto/openssl.hpp"
 
 namespace ternmq::metal::diagnosis {
 namespace {

@@ -1,7 +1,7 @@
 #include "platform/baremetal/diagnosis/diagnosis.hpp"
 
 #include "platform/baremetal/diagnosis/checks.hpp"
-#include "platform/baremetal/keyboard.hpp"
+#include "platform/baremetal/sys/keyboard.hpp"
 
 namespace ternmq::metal {
 namespace {

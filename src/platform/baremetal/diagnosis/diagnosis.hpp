@@ -1,6 +1,6 @@
 // Diagnostic mode: looks the machine over, and says whether ternmq can serve on it. It needs no configuration.
 #pragma once
-#include "platform/baremetal/disks.hpp"
+#include "platform/baremetal/storage/disks.hpp"
 
 namespace ternmq::metal {
 

@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "base/build_date.hpp"
-#include "platform/baremetal/cpu_description.hpp"
 #include "platform/baremetal/diagnosis/checks.hpp"
-#include "platform/baremetal/entropy.hpp"
-#include "platform/baremetal/memory_plan.hpp"
+#include "platform/baremetal/loop/entropy.hpp"
+#include "platform/baremetal/loop/memory_plan.hpp"
 #include "platform/baremetal/runtime/allocation.hpp"
+#include "platform/baremetal/sys/cpu_description.hpp"
 
 namespace ternmq::metal::diagnosis {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/json.hpp"
-#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 
 namespace ternmq::metal::diagnosis {
 

@@ -6,7 +6,7 @@
 #include <new>
 
 #include "base/hardening.hpp"
-#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 
 namespace ternmq::metal {
 namespace {

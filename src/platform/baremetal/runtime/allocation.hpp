@@ -1,6 +1,6 @@
 // The program's one heap, which stands behind malloc and operator new.
 #pragma once
-#include "platform/baremetal/heap.hpp"
+#include "platform/baremetal/sys/heap.hpp"
 
 namespace ternmq::metal {
 

@@ -1,7 +1,7 @@
 // What libstdc++ would throw is a bug here, and stops the machine.
 #include <memory>
 
-#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 
 using ternmq::metal::nucleus::fail;
 

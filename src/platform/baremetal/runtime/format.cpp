@@ -1,5 +1,5 @@
 // The part of fmt that the core's archives expect from its shared library.
-#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 
 #undef FMT_SHARED
 #define FMT_HEADER_ONLY

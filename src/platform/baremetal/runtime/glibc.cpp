@@ -7,8 +7,8 @@
 #include <cstring>
 #include <ctime>
 
-#include "platform/baremetal/nucleus.hpp"
 #include "platform/baremetal/runtime/threads.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 
 namespace nucleus = ternmq::metal::nucleus;
 using namespace std::chrono_literals;

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 
 using Constructor = void (*)();
 

@@ -6,7 +6,7 @@
 #include <cstdarg>
 
 #include "base/assert.hpp"
-#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 
 namespace nucleus = ternmq::metal::nucleus;
 

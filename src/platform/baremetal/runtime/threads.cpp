@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cerrno>
 
-#include "platform/baremetal/spin_lock.hpp"
+#include "platform/baremetal/sys/spin_lock.hpp"
 
 namespace {
 

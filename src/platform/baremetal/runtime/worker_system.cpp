@@ -1,6 +1,6 @@
 // The worker's assertions, and SQLite's locks, which a program with one thread does not need.
 #include "base/assert.hpp"
-#include "platform/baremetal/nucleus.hpp"
+#include "platform/baremetal/sys/nucleus.hpp"
 
 void ternmq::assertion_failed(const char* condition, const char* /*file*/, int /*line*/) {
   metal::nucleus::fail(condition);

@@ -1,0 +1,84 @@
+#include "broker/admin/admin_gateway.hpp"
+
+#include <bit>
+
+#include "broker/admin/signed_command.hpp"
+#include "broker/core.hpp"
+#include "mqtt/properties.hpp"
+#include "mqtt/writer.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::size_t waiting_max = 64;
+constexpr std::size_t console_bytes_max = 256 * kib;
+constexpr std::size_t command_bytes_max = 8 * mib;
+
+}  // namespace
+
+Desk::Desk(Core& core) : Part(core), audit_log_(core.log) {}
+
+void Desk::on_request(Connection& connection, const mqtt::Publish& request) {
+  ReturnAddress address{std::string(reply_topic)};
+  mqtt::for_each_property(request.properties, [&](mqtt::Property property, Bytes whole) {
+    if (property == mqtt::Property::response_topic) {
+      address.topic = to_text(whole.subspan(3));
+    } else if (property == mqtt::Property::correlation_data) {
+      address.properties.append(whole);
+    }
+  });
+  const auto refuse = [&](std::string_view why) {
+    reply(connection, address, to_json(std::unexpected(std::string(why))));
+  };
+  const Actor actor = connection.session->actor();
+  const bool is_signed = request.topic == management_topic;
+  const bool is_entitled =
+      actor.role == config::Role::management || (actor.role == config::Role::operator_role && !is_signed);
+  if (!is_entitled) {
+    const std::string_view why = is_signed ? "only an identity that is listed under management may send commands"
+                                           : "only an operator's certificate or the control socket opens the console";
+    if (is_signed) {
+      refusals_.warn(core_.now.run, [&] { return fmt::format("audit: refused {}: {}", describe(connection), why); });
+    } else {
+      core_.endings.warn([&] { return fmt::format("refused {}: {}", describe(connection), why); });
+    }
+    refuse(why);
+  } else if (const std::size_t most = is_signed ? command_bytes_max : console_bytes_max;
+             request.payload.size() > most) {
+    refuse("a request may have at most " + to_size_text(most));
+  } else if (askers_.size() >= waiting_max || connection.is_being_drained) {
+    refuse("too many requests are waiting; try again");
+  } else {
+    askers_.emplace(std::bit_cast<std::uint64_t>(connection.id), std::move(address));
+    Inbound::hold(connection);
+    core_.post.send(0,
+                    letter::Ask{std::make_shared<Request>(Request{.shard = core_.self,
+                                                                  .asker = connection.id,
+                                                                  .identity = std::string(actor.identity),
+                                                                  .remote = connection.remote,
+                                                                  .is_signed = is_signed,
+                                                                  .is_local = core_.listener_of(connection).is_control,
+                                                                  .text = std::string(to_text(request.payload))})});
+  }
+}
+
+void Desk::on_letter(ShardIndex /*from*/, const letter::Reply& reply) {
+  const auto asker = askers_.extract(std::bit_cast<std::uint64_t>(reply.asker));
+  Connection* const connection = core_.connections.find(reply.asker);
+  if (connection != nullptr && connection->phase == Phase::connected) {
+    core_.inbound.release(*connection);
+    Desk::reply(*connection, asker.mapped(), reply.json);
+  }
+}
+
+void Desk::reply(Connection& connection, const ReturnAddress& address, std::string_view json) {
+  // The client would otherwise wait for ever.
+  const std::string instead = to_json(std::unexpected(std::string("the reply is too large")));
+  const bool fits =
+      json.size() + address.topic.size() + address.properties.size() + 16 <= connection.peer.packet_bytes_max;
+  core_.outbound.tell(
+      connection,
+      {.topic = address.topic, .properties = address.properties.bytes(), .payload = to_bytes(fits ? json : instead)});
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,32 @@
+// Takes a client's request to the office on the first shard, and brings the reply back.
+#pragma once
+#include <map>
+
+#include "broker/admin/audit.hpp"
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/model/part.hpp"
+
+namespace ternmq::broker {
+
+class Desk : public Part {
+ public:
+  explicit Desk(Core& core);
+
+  void on_request(Connection& connection, const mqtt::Publish& request);
+  void on_letter(ShardIndex from, const letter::Reply& reply);
+
+ private:
+  struct ReturnAddress {
+    std::string topic;
+    Buffer properties;
+  };
+
+  void reply(Connection& connection, const ReturnAddress& address, std::string_view json);
+
+  // By slot and generation. Each asker is held, so that it has one request at a time.
+  std::map<std::uint64_t, ReturnAddress> askers_;
+  AuditLog audit_log_;
+  ThrottledLog refusals_{audit_log_};
+};
+
+}  // namespace ternmq::broker

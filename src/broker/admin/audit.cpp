@@ -1,0 +1,93 @@
+#include "broker/admin/audit.hpp"
+
+#include "broker/admin/tokenizer.hpp"
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::size_t audit_entries_max = 5000;
+constexpr std::size_t refusals_max = 200;
+constexpr std::size_t audited_bytes_max = 256;
+constexpr int refusals_in_burst = 20;
+constexpr Duration refusal_cost = std::chrono::minutes{1};
+
+// A password's hash stays out of the log.
+std::string shown(std::string_view line) {
+  const auto words = split_words(line);
+  const bool has_secret = words && words->size() > 2 && words->front() == "set-account";
+  const std::string whole = has_secret ? join_words(std::span(*words).first(2)) : std::string(line);
+  return whole.size() > audited_bytes_max ? whole.substr(0, audited_bytes_max) + "..." : whole;
+}
+
+std::uint64_t last_number_in(const Ledger::Entries& entries) {
+  return entries.empty() ? 0 : parse_number<std::uint64_t>(entries.rbegin()->first).value_or(0);
+}
+
+}  // namespace
+
+Audit::Audit(Core& core) : Part(core), log_(core.log) {}
+
+void Audit::note_refusal(const Entry& entry, std::string_view why) {
+  unwritten_ = Refusal{entry, std::string(why), unwritten_ ? unwritten_->left_out_before + 1 : 0};
+  advance();
+}
+
+RunTime Audit::advance() {
+  const RunTime now = core_.now.run;
+  if (!unwritten_) {
+    return never;
+  }
+  if (constexpr Duration credit = (refusals_in_burst - 1) * refusal_cost; refusals_paid_until_ > now + credit) {
+    return refusals_paid_until_ - credit;
+  }
+  refusals_paid_until_ = std::max(refusals_paid_until_, now) + refusal_cost;
+  const auto& [entry, why, left_out] = *unwritten_;
+  write(Ledger::Section::refusal, entry,
+        left_out == 0 ? "refused: " + why : fmt::format("refused: {} ({} more refusals were left out)", why, left_out));
+  unwritten_.reset();
+  return never;
+}
+
+void Audit::note_log_level(std::string_view identity, std::string_view address, std::string_view level) {
+  level_changes_.warn(core_.now.run, [&] {
+    return fmt::format("audit: {} at {} set the log's level to {}", quote(identity), address, level);
+  });
+}
+
+// An entry is the time, the sequence number, the identity, the address, the outcome and the command, as words.
+void Audit::write(Ledger::Section section, const Entry& entry, std::string_view outcome) {
+  using enum Ledger::Section;
+  Ledger& ledger = core_.commons.ledger;
+  const std::string command = shown(entry.line);
+  log_.print(LogLevel::warning, "audit: {} at {}, command {} {}: {}", quote(entry.identity), entry.address,
+             entry.sequence, quote(command), outcome);
+  const std::uint64_t last = std::max(last_number_in(ledger.all(audit)), last_number_in(ledger.all(refusal)));
+  ledger.put(core_.journal, section, fmt::format("{:020}", last + 1),
+             join_words(Words{to_iso_time(core_.now.stored()), fmt::format("{}", entry.sequence), entry.identity,
+                              entry.address, std::string(outcome.substr(0, audited_bytes_max)), command}));
+  if (ledger.all(section).size() > (section == audit ? audit_entries_max : refusals_max)) {
+    ledger.erase(core_.journal, section, ledger.all(section).begin()->first);
+  }
+}
+
+std::vector<std::string> Audit::latest(std::size_t count) const {
+  std::map<std::string_view, std::string_view> merged;
+  for (const Ledger::Section section : {Ledger::Section::audit, Ledger::Section::refusal}) {
+    const Ledger::Entries& entries = core_.commons.ledger.all(section);
+    merged.insert(std::prev(entries.end(), static_cast<std::ptrdiff_t>(std::min(count, entries.size()))),
+                  entries.end());
+  }
+  std::vector<std::string> rows;
+  for (const auto& [number, text] : merged) {
+    Words words = split_words(text).value_or(Words{});
+    words.resize(6);
+    JsonObject row;
+    row.text("time", words[0]).plain("sequence", parse_number<std::uint64_t>(words[1]).value_or(0));
+    row.text("identity", words[2]).text("address", words[3]).text("command", words[5]).text("outcome", words[4]);
+    rows.push_back(row.str());
+  }
+  return rows;
+}
+
+}  // namespace ternmq::broker

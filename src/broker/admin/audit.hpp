@@ -1,0 +1,59 @@
+// The audit trail, in the ledger and in the log. Refusals are kept apart, so that they cannot push out what was done.
+#pragma once
+#include <optional>
+
+#include "base/log.hpp"
+#include "broker/model/part.hpp"
+#include "broker/store/ledger.hpp"
+
+namespace ternmq::broker {
+
+// Writes whatever the log's level is, since an operator can change that without a signature.
+class AuditLog final : public LogSink {
+ public:
+  explicit AuditLog(LogSink& log) : log_(log) {}
+
+  [[nodiscard]] bool wants(LogLevel /*level*/) const override { return true; }
+  void write(LogLevel level, std::string_view line) override { log_.write(level, line); }
+
+ private:
+  LogSink& log_;
+};
+
+class Audit : public Part {
+ public:
+  struct Entry {
+    std::uint64_t sequence = 0;  // 0 for what was not signed.
+    std::string identity;
+    std::string address;
+    std::string line;
+  };
+
+  explicit Audit(Core& core);
+
+  void note(const Entry& entry, std::string_view outcome) { write(Ledger::Section::audit, entry, outcome); }
+  // After a burst, one a minute is written, with the number of those that were left out.
+  void note_refusal(const Entry& entry, std::string_view why);
+  void note_log_level(std::string_view identity, std::string_view address, std::string_view level);
+  // Returns when it is due again.
+  RunTime advance();
+
+  // The last `count` accepted commands and the last `count` refusals, as JSON in their order.
+  [[nodiscard]] std::vector<std::string> latest(std::size_t count) const;
+
+ private:
+  struct Refusal {
+    Entry entry;
+    std::string why;
+    std::uint64_t left_out_before = 0;
+  };
+
+  void write(Ledger::Section section, const Entry& entry, std::string_view outcome);
+
+  AuditLog log_;
+  ThrottledLog level_changes_{log_};
+  std::optional<Refusal> unwritten_;
+  RunTime refusals_paid_until_;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,57 @@
+// Finds a command in a table of them, and checks how many words follow it.
+#pragma once
+#include <expected>
+
+#include "base/json.hpp"
+#include "broker/admin/tokenizer.hpp"
+#include "config/model/diagnostic.hpp"
+
+namespace ternmq::broker {
+
+template <typename Action>
+struct Verb {
+  std::string_view name;
+  std::string_view operands;  // An optional one is in brackets, and one that may repeat ends in "...".
+  std::string_view help;
+  Action action;
+
+  [[nodiscard]] std::string usage() const { return std::string(trim(fmt::format("{} {}", name, operands))); }
+
+  [[nodiscard]] bool takes(std::size_t count) const {
+    const std::size_t most = operands.empty() ? 0 : split(operands, ' ').size();
+    return count + std::ranges::count(operands, '[') >= most && (count <= most || operands.ends_with("..."));
+  }
+};
+
+// Takes the verb off the words.
+template <typename Action>
+[[nodiscard]] std::expected<const Verb<Action>*, std::string> find_verb(std::span<const Verb<Action>> verbs,
+                                                                        std::string_view line, Words& operands) {
+  auto words = split_words(line);
+  if (!words || words->empty()) {
+    return std::unexpected(words ? "the request is empty; try help" : "a quote or a backslash is left open");
+  }
+  std::vector<std::string_view> names;
+  for (const Verb<Action>& verb : verbs) {
+    if (names.emplace_back(verb.name) == words->front()) {
+      operands.assign(words->begin() + 1, words->end());
+      if (!verb.takes(operands.size())) {
+        return std::unexpected("write " + verb.usage());
+      }
+      return &verb;
+    }
+  }
+  return std::unexpected(fmt::format("there is no command {}; {}", quote(words->front()),
+                                     config::suggest(words->front(), names, "try help")));
+}
+
+template <typename Action>
+[[nodiscard]] std::vector<std::string> describe_verbs(std::span<const Verb<Action>> verbs) {
+  std::vector<std::string> rows;
+  for (const Verb<Action>& verb : verbs) {
+    rows.push_back(JsonObject().text("command", verb.usage()).text("help", verb.help).str());
+  }
+  return rows;
+}
+
+}  // namespace ternmq::broker

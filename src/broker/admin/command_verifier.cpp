@@ -1,0 +1,185 @@
+#include "broker/admin/command_verifier.hpp"
+
+#include "broker/admin/tokenizer.hpp"
+#include "broker/core.hpp"
+#include "broker/monitor/client_json.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+// So that one command cannot use up all numbers.
+constexpr std::uint64_t sequence_step_max = 1'000'000;
+
+// The entry "command" is the last sequence number and, until a command is done, its identity, address, line and own
+// number.
+std::array<std::string_view, 5> parts_of_command(const Ledger& ledger) {
+  std::string_view rest = ledger.find(Ledger::Section::state, "command");
+  std::array<std::string_view, 5> parts;
+  std::ranges::generate(parts, [&] { return SignedCommand::take_line(rest); });
+  return parts;
+}
+
+// An entry of four lines is from a release in which only serial numbers could be revoked.
+std::string with_serials_named(std::string_view line) {
+  Words words = split_words(line).value_or(Words{});
+  if (words.empty() || (words.front() != "revoke" && words.front() != "unrevoke")) {
+    return std::string(line);
+  }
+  for (std::string& word : std::span(words).subspan(1)) {
+    word.insert(0, word.contains('=') ? "" : "serial=");
+  }
+  return join_words(words);
+}
+
+}  // namespace
+
+std::string_view Management::unfinished_command(const Ledger& ledger) { return parts_of_command(ledger)[3]; }
+
+std::uint64_t Management::last_sequence() const {
+  return parse_number<std::uint64_t>(parts_of_command(core_.commons.ledger)[0]).value_or(0);
+}
+
+// Without storage each start makes a new id, which voids the commands whose numbers it has forgotten.
+void Management::start() {
+  broker_id_ = core_.commons.ledger.find(Ledger::Section::state, "broker");
+  if (broker_id_.empty()) {
+    std::array<std::uint8_t, 16> random{};
+    core_.crypto.fill_random(random);
+    broker_id_ = to_hex(random);
+  }
+  const auto [last, identity, address, line, own] = parts_of_command(core_.commons.ledger);
+  if (line.empty()) {
+    return;
+  }
+  const Entry entry{parse_number<std::uint64_t>(own.empty() ? last : own).value_or(0), std::string(identity),
+                    std::string(address), own.empty() ? with_serials_named(line) : std::string(line)};
+  core_.office.add_job(
+      [this, entry](OnAnswer done) {
+        carry_out(entry, {.line = entry.line, .sender = entry.identity, .is_repeated = true}, std::move(done));
+      },
+      [this](const Answer& /*answer*/) {
+        core_.everyone.for_each([&](ShardIndex it) { core_.post.send(it, letter::OpenDoors{}); });
+      });
+}
+
+RunTime Management::advance() {
+  if (restart_at_ <= core_.now.run) {
+    restart_at_ = never;
+    core_.commons.supervisor.restart();
+  }
+  return std::min(restart_at_, audit_.advance());
+}
+
+void Management::restart_soon() {
+  core_.log.print(LogLevel::warning, "restarting");
+  restart_at_ = std::min(restart_at_, core_.now.run + std::chrono::seconds{1});
+}
+
+// The id is stored once someone may sign for it.
+void Management::describe(JsonObject& status) {
+  if (core_.config.access.management_keys.empty()) {
+    return;
+  }
+  if (core_.commons.ledger.find(Ledger::Section::state, "broker").empty()) {
+    core_.commons.ledger.put(core_.journal, Ledger::Section::state, "broker", broker_id_);
+  }
+  status.text("broker_id", broker_id_).plain("sequence", last_sequence());
+}
+
+std::expected<SignedCommand, std::string> Management::authenticate(const Request& request) const {
+  const auto& keys = core_.config.access.management_keys;
+  const auto key = keys.find(request.identity);
+  config::Signature signature;
+  if (key == keys.end() || !parse_hex(key->second, signature.signer)) {
+    return std::unexpected("management_keys has no key for this identity");
+  }
+  std::string_view text = request.text;
+  const bool has_signature = parse_hex(SignedCommand::take_line(text), signature.value);
+  const auto command = SignedCommand::parse(text);
+  if (!has_signature || !command) {
+    return std::unexpected("this is not a signed command; ternmq-ctl manage makes one");
+  }
+  if (!core_.crypto.is_valid(signature, to_bytes(text))) {
+    return std::unexpected("the signature does not match: the command was altered, or signed with another key");
+  }
+  return *command;
+}
+
+std::optional<std::string> Management::objection_to(const SignedCommand& command) const {
+  const std::int64_t now = core_.now.wall.time_since_epoch().count();
+  const std::uint64_t last = last_sequence();
+  if (command.broker != broker_id_) {
+    return "it was signed for another broker; this one is " + broker_id_;
+  }
+  if (command.valid_until - command.valid_from > SignedCommand::validity_s_max) {
+    return fmt::format("it is valid for more than {} seconds", SignedCommand::validity_s_max);
+  }
+  if (now < command.valid_from || now > command.valid_until) {
+    return fmt::format("it {}; the broker's time is {}", now < command.valid_from ? "is not valid yet" : "has expired",
+                       to_iso_second(now));
+  }
+  if (command.sequence <= last) {
+    return fmt::format("it is a replay, or was overtaken: its sequence number is not above {}", last);
+  }
+  if (command.sequence - last > sequence_step_max) {
+    return fmt::format("its sequence number is more than {} above the last, {}", sequence_step_max, last);
+  }
+  return std::nullopt;
+}
+
+void Management::on_command(const Request& request, OnAnswer done) {
+  const auto command = authenticate(request);
+  const SignedCommand content = command.value_or(SignedCommand{});
+  const Entry entry{content.sequence, request.identity, to_string(request.remote), std::string(content.line)};
+  commit(entry, content.attachment, command ? objection_to(*command) : command.error(), std::move(done));
+}
+
+void Management::on_unsigned_command(const Request& request, std::string line, OnAnswer done) {
+  std::optional<std::string> objection;
+  if (!request.is_local) {
+    objection = "only the control socket or a signed command may do that";
+  } else if (line.contains('\n')) {
+    objection = "no name has a line feed";
+  }
+  commit({0, request.identity, to_string(request.remote), std::move(line)}, {}, std::move(objection), std::move(done));
+}
+
+void Management::commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection,
+                        OnAnswer done) {
+  if (!objection && restart_at_ != never) {
+    objection = "the broker is about to restart";
+  } else if (!objection && core_.journal.health() == StoreHealth::failing && entry.line != "reboot") {
+    objection = "storage is failing, so only reboot is taken";
+  }
+  if (objection) {
+    audit_.note_refusal(entry, *objection);
+    done(std::unexpected(*objection));
+    return;
+  }
+  const std::string undone = fmt::format("\n{}\n{}\n{}\n{}", entry.identity, entry.address, entry.line, entry.sequence);
+  core_.commons.ledger.put(
+      core_.journal, Ledger::Section::state, "command",
+      fmt::format("{}{}", std::max(entry.sequence, last_sequence()), outlasts_restart(entry.line) ? undone : ""));
+  core_.office.once_durable(
+      [this, entry, attachment = std::string(attachment), done = std::move(done)](bool /*is_stored*/) {
+        carry_out(entry, {.line = entry.line, .attachment = attachment, .sender = entry.identity}, done);
+      });
+}
+
+void Management::carry_out(const Entry& entry, const Command& command, OnAnswer done) {
+  run_command(core_, command, [this, entry, done = std::move(done)](Answer answer) {
+    audit_.note(entry, answer ? "done" : "failed: " + answer.error());
+    core_.commons.ledger.put(core_.journal, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));
+    core_.office.once_durable([this, entry, done, answer](bool is_stored) mutable {
+      if (answer && entry.sequence != 0) {
+        answer->plain("sequence", entry.sequence);
+      }
+      if (answer) {
+        answer->plain("stored", is_stored && core_.journal.is_on());
+      }
+      done(std::move(answer));
+    });
+  });
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,46 @@
+// Checks commands, commits them and has them audited.
+#pragma once
+#include "broker/admin/audit.hpp"
+#include "broker/admin/commands.hpp"
+#include "broker/admin/signed_command.hpp"
+
+namespace ternmq::broker {
+
+// One record commits a command's sequence number and the command itself. Its effects follow, and then a record that it
+// is done. A start that finds it undone does it again before any client logs in, so a number is never used up in vain.
+class Management : public Part {
+ public:
+  using Part::Part;
+
+  // The line of a command that the last run did not finish. Empty if there is none.
+  [[nodiscard]] static std::string_view unfinished_command(const Ledger& ledger);
+
+  void start();
+  [[nodiscard]] RunTime advance();
+
+  // As jobs of the office. The second is for what the control socket may do without a signature.
+  void on_command(const Request& request, OnAnswer done);
+  void on_unsigned_command(const Request& request, std::string line, OnAnswer done);
+  // A moment from now, so that the reply gets out.
+  void restart_soon();
+
+  // Adds something that the broker did by itself to the audit log.
+  void note(std::string_view what) { audit_.note({.identity = "the broker", .address = "local"}, what); }
+  void describe(JsonObject& status);
+  [[nodiscard]] Audit& audit() { return audit_; }
+
+ private:
+  using Entry = Audit::Entry;
+
+  [[nodiscard]] std::uint64_t last_sequence() const;
+  [[nodiscard]] std::expected<SignedCommand, std::string> authenticate(const Request& request) const;
+  [[nodiscard]] std::optional<std::string> objection_to(const SignedCommand& command) const;
+  void commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection, OnAnswer done);
+  void carry_out(const Entry& entry, const Command& command, OnAnswer done);
+
+  Audit audit_{core_};
+  std::string broker_id_;
+  RunTime restart_at_ = never;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,323 @@
+#include "broker/admin/commands.hpp"
+
+#include <algorithm>
+
+#include "broker/admin/command_table.hpp"
+#include "broker/core.hpp"
+#include "broker/monitor/client_json.hpp"
+#include "broker/store/revocation.hpp"
+#include "config/model/rights.hpp"
+#include "config/validate/password_file.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using Section = Ledger::Section;
+
+constexpr std::size_t operands_max = 10'000;
+constexpr std::uint32_t trial_s_max = 86'400;
+
+bool is_name(std::string_view name) {
+  return !name.empty() && name.size() <= Ledger::name_bytes_max && is_clean_utf8(name);
+}
+
+struct Change {
+  Section section;
+  std::string name;
+  std::string value;
+};
+
+// As in: "a", "b", "c" and 7 more
+std::string list_some(const Words& names) {
+  constexpr std::size_t listed_max = 3;
+  std::string text;
+  for (const std::string& name : std::span(names).first(std::min(names.size(), listed_max))) {
+    text.append(text.empty() ? "" : ", ").append(quote(name));
+  }
+  return names.size() > listed_max ? fmt::format("{} and {} more", text, names.size() - listed_max) : text;
+}
+
+bool is_in_password_file(const config::Config& config, std::string_view name) {
+  return std::ranges::any_of(config.listeners, [&](const config::Listener& listener) {
+    return listener.accounts != nullptr && listener.accounts->contains(name);
+  });
+}
+
+// One command under way.
+struct Order {
+  Core& core;
+  const Command& command;
+  const Words& operands;
+  const OnAnswer& done;
+  Ledger& ledger = core.commons.ledger;
+
+  void refuse(std::string why) const { done(std::unexpected(std::move(why))); }
+  void spread() const { core.office.adopt(core.setup, done); }
+
+  // Checks all names before it changes anything. False once it has refused.
+  [[nodiscard]] bool put_all(const std::vector<Change>& changes) const {
+    std::map<Section, std::size_t> added;
+    for (const auto& [section, name, value] : changes) {
+      if (!is_name(name)) {
+        refuse(fmt::format("{} cannot be a name: it needs 1 to {} bytes of UTF-8, and no control character",
+                           quote(name), Ledger::name_bytes_max));
+        return false;
+      }
+      if (ledger.find(section, name).empty() &&
+          ledger.all(section).size() + ++added[section] > core.limits.devices_max) {
+        refuse(fmt::format("that would make more than the {} entries of devices_max", core.limits.devices_max));
+        return false;
+      }
+    }
+    for (const auto& [section, name, value] : changes) {
+      ledger.put(core.journal, section, name, value);
+    }
+    return true;
+  }
+
+  // There is one change for each operand. `absence` completes the sentence "nothing matched NAME ...".
+  void erase_all(const std::vector<Change>& changes, std::string_view absence) const {
+    Words unmatched;
+    for (std::size_t i = 0; i < changes.size(); ++i) {
+      if (!command.is_repeated && ledger.find(changes[i].section, changes[i].name).empty()) {
+        unmatched.push_back(operands[i]);
+      }
+    }
+    std::size_t erased = 0;
+    for (const auto& [section, name, value] : changes) {
+      erased += name.size() <= Ledger::name_bytes_max && ledger.erase(core.journal, section, name) ? 1U : 0U;
+    }
+    core.office.adopt(core.setup, [erased, unmatched, absence, then = done](Answer answer) {
+      if (unmatched.empty()) {
+        then(answer->plain("removed", erased));
+      } else {
+        then(std::unexpected(fmt::format("nothing matched {} {}{}", list_some(unmatched), absence,
+                                         erased == 0 ? "" : fmt::format("; others removed: {}", erased))));
+      }
+    });
+  }
+
+  [[nodiscard]] std::vector<Change> each_operand(Section section, std::string_view value = {}) const {
+    std::vector<Change> changes;
+    for (const std::string& name : operands) {
+      changes.push_back({section, name, std::string(value)});
+    }
+    return changes;
+  }
+
+  // Nothing once it has refused.
+  [[nodiscard]] std::optional<std::vector<Change>> revocations() const {
+    const std::string now = to_iso_second(core.now.wall.time_since_epoch().count());
+    std::vector<Change> changes;
+    for (const std::string& word : operands) {
+      const auto revocation = Revocation::parse(word);
+      if (!revocation) {
+        refuse(revocation.error());
+        return std::nullopt;
+      }
+      const std::string_view since = ledger.find(revocation->section, revocation->name);
+      changes.push_back({revocation->section, revocation->name, since.empty() ? now : std::string(since)});
+    }
+    return changes;
+  }
+
+  [[nodiscard]] bool is_account(std::string_view name) const {
+    const std::string_view managed = ledger.find(Section::account, name);
+    return (!managed.empty() && managed != no_account) || is_in_password_file(core.config, name);
+  }
+
+  [[nodiscard]] bool is_on_record(std::string_view identity) const {
+    return !ledger.find(Section::device, identity).empty() || is_account(identity) ||
+           config::role_of(core.config.access, identity) != config::Role::device;
+  }
+
+  // `absence` is the error if nothing matches.
+  void send(Errand::Kind kind, std::string_view counted, const std::string& absence) const {
+    Errand errand{.kind = kind, .subject = operands[0]};
+    if (operands.size() == 2) {
+      errand.identity = operands[1];
+    }
+    core.office.send_errand(std::move(errand), core.everyone,
+                            [counted, absence, is_repeated = command.is_repeated, then = done](const Findings& found) {
+                              if (found.count == 0 && !is_repeated) {
+                                then(std::unexpected(absence));
+                              } else {
+                                then(JsonObject().plain(counted, found.count));
+                              }
+                            });
+  }
+
+  [[nodiscard]] std::string no_client(std::string_view among) const {
+    return fmt::format("nothing matched the client id {}{} among the {}; ternmq-ctl clients lists them",
+                       quote(operands[0]), operands.size() == 2 ? " of " + quote(operands[1]) : "", among);
+  }
+
+  void add_device() const {
+    std::vector<Change> changes = each_operand(Section::device);
+    for (Change& change : changes) {
+      Device device = Device::parse(ledger.find(Section::device, change.name));
+      device.is_listed = true;
+      change.value = device.to_text();
+    }
+    if (put_all(changes)) {
+      spread();
+    }
+  }
+
+  void remove_device() const {
+    erase_all(each_operand(Section::device), "in the registry, which ternmq-ctl devices lists");
+  }
+
+  // A lost device may have left no trace, so an unknown identity is revoked too. But it may be a slip.
+  void revoke() const {
+    const auto changes = revocations();
+    if (!changes) {
+      return;
+    }
+    std::set<std::string, std::less<>> sought;
+    for (const auto& [section, name, value] : *changes) {
+      if (section == Section::identity && name == command.sender) {
+        refuse(quote(name) + " is the sender, who could not undo this; revoke its certificate instead");
+        return;
+      }
+      if (section == Section::identity && !command.is_repeated && !is_on_record(name)) {
+        sought.insert(name);
+      }
+    }
+    if (!put_all(*changes)) {
+      return;
+    }
+    Errand errand = core.office.adoption_of(core.setup);
+    errand.sought_identities = sought;
+    core.office.send_errand(std::move(errand), core.everyone, [sought, then = done](const Findings& found) {
+      Words unmatched;
+      std::ranges::set_difference(sought, found.identities, std::back_inserter(unmatched));
+      if (unmatched.empty()) {
+        then(JsonObject().plain("closed_clients", found.count));
+      } else {
+        then(std::unexpected(fmt::format(
+            "nothing matched {} among the sessions, devices and accounts; all is revoked as written, so check the "
+            "spelling",
+            list_some(unmatched))));
+      }
+    });
+  }
+
+  void unrevoke() const {
+    if (const auto changes = revocations()) {
+      erase_all(*changes, "in that form among what ternmq-ctl revoked lists");
+    }
+  }
+
+  void set_account() const {
+    const auto hash = config::parse_hash(operands[1]);
+    if (!hash || !config::is_affordable(*hash)) {
+      refuse("the hash is not one that a password file may hold");
+    } else if (put_all({{Section::account, operands[0], operands[1]}})) {
+      spread();
+    }
+  }
+
+  void remove_account() const {
+    Words unmatched;
+    std::ranges::copy_if(operands, std::back_inserter(unmatched),
+                         [&](const std::string& name) { return !command.is_repeated && !is_account(name); });
+    if (!put_all(each_operand(Section::account, no_account))) {
+      return;
+    }
+    core.office.adopt(core.setup, [unmatched, then = done](Answer answer) {
+      if (!unmatched.empty()) {
+        answer = std::unexpected(fmt::format(
+            "nothing matched {} among the accounts; all is barred as written, but only on password listeners: revoke "
+            "shuts out any login",
+            list_some(unmatched)));
+      }
+      then(std::move(answer));
+    });
+  }
+
+  void forget_account() const { erase_all(each_operand(Section::account), "among what ternmq-ctl accounts lists"); }
+
+  void disconnect() const { send(Errand::Kind::disconnect_client, "closed_clients", no_client("connected clients")); }
+  void delete_session() const { send(Errand::Kind::delete_session, "deleted_sessions", no_client("sessions")); }
+
+  void delete_retained() const {
+    if (const mqtt::Violation* const fault = mqtt::check_topic_filter(operands[0])) {
+      refuse(fmt::format("{} is not a topic filter: {}", quote(operands[0]), fault->text));
+    } else {
+      send(Errand::Kind::delete_retained, "deleted_messages",
+           fmt::format("nothing matched {} among the retained messages", quote(operands[0])));
+    }
+  }
+
+  void configure() const {
+    const std::uint32_t trial_s = parse_number<std::uint32_t>(operands[0]).value_or(0);
+    if (trial_s == 0 || trial_s > trial_s_max) {
+      refuse(fmt::format("the time to confirm it must be from 1 to {} seconds", trial_s_max));
+    } else {
+      core.configurations.try_out(command.attachment, trial_s, done);
+    }
+  }
+
+  void backup() const { done(core.office.backup().begin(command.sender)); }
+  void confirm() const { done(core.configurations.confirm()); }
+  void reload() const { core.configurations.reload(done); }
+
+  void reset_time_floor() const {
+    done(JsonObject().text("time_floor", to_iso_second(core.time_floor.reset().time_since_epoch().count())));
+  }
+
+  void reboot() const {
+    core.management.restart_soon();
+    done(JsonObject());
+  }
+};
+
+struct Action {
+  void (Order::*run)() const;
+  bool outlasts_restart = true;
+};
+
+constexpr auto verbs = std::to_array<Verb<Action>>({
+    {"add-device", "IDENTITY...", "Lists devices in the registry", {&Order::add_device}},
+    {"remove-device", "IDENTITY...", "Takes them out; an allowlist closes them", {&Order::remove_device}},
+    {"revoke",
+     "WHAT...",
+     "Closes and refuses identity=NAME, serial=HEX or certificate=ISSUER:SERIAL",
+     {&Order::revoke}},
+    {"unrevoke", "WHAT...", "Admits them again", {&Order::unrevoke}},
+    {"set-account", "NAME HASH", "Sets an account on every password listener", {&Order::set_account}},
+    {"remove-account", "NAME...", "Closes and refuses accounts, even those of a file", {&Order::remove_account}},
+    {"forget-account", "NAME...", "Leaves accounts to the password files again", {&Order::forget_account}},
+    {"disconnect", "ID [IDENTITY]", "Closes a client's connection", {&Order::disconnect, false}},
+    {"delete-session", "ID [IDENTITY]", "Ends a session, with its subscriptions and queue", {&Order::delete_session}},
+    {"delete-retained", "FILTER", "Deletes retained messages", {&Order::delete_retained}},
+    {"backup", "", "Begins a backup, and gives the ticket for its chunks", {&Order::backup, false}},
+    {"configure", "SECONDS", "Tries the attached configuration for that long", {&Order::configure, false}},
+    {"confirm", "", "Keeps the configuration that is on trial", {&Order::confirm}},
+    {"reload", "", "Reads the configuration's files again", {&Order::reload, false}},
+    {"reset-time-floor", "", "Takes the clock's word, even if it was later before", {&Order::reset_time_floor}},
+    {"reboot", "", "Restarts the broker", {&Order::reboot, false}},
+});
+
+}  // namespace
+
+void run_command(Core& core, const Command& command, const OnAnswer& done) {
+  Words operands;
+  const auto verb = find_verb<Action>(verbs, command.line, operands);
+  if (!verb || operands.size() > operands_max) {
+    done(std::unexpected(verb ? fmt::format("a command takes at most {} names", operands_max) : verb.error()));
+  } else {
+    (Order{core, command, operands, done}.*(*verb)->action.run)();
+  }
+}
+
+bool outlasts_restart(std::string_view line) {
+  Words operands;
+  const auto verb = find_verb<Action>(verbs, line, operands);
+  return verb && (*verb)->action.outlasts_restart;
+}
+
+std::vector<std::string> describe_commands() { return describe_verbs<Action>(verbs); }
+
+}  // namespace ternmq::broker

@@ -1,0 +1,249 @@
+#include "broker/admin/config_manager.hpp"
+
+#include "broker/admin/reload_check.hpp"
+#include "broker/admin/tokenizer.hpp"
+#include "broker/core.hpp"
+#include "broker/monitor/client_json.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+// The ledger's entries. The first two are sealed. The third has the seconds of a trial that the next start begins.
+constexpr std::string_view confirmed_entry = "configuration";
+constexpr std::string_view trial_entry = "trial";
+constexpr std::string_view next_start_entry = "trial at start";
+
+bool is_confirming(const Ledger& ledger) {
+  return split_words(Management::unfinished_command(ledger)) == Words{"confirm"} &&
+         !ledger.find(Ledger::Section::state, trial_entry).empty();
+}
+
+// `running` is null where the listeners are still to be opened.
+std::expected<SharedSetup, std::string> open_stored(Supervisor& supervisor, std::string_view sealed, const Setup& own,
+                                                    const config::Config* running) {
+  const auto packed = own.unseal(sealed);
+  if (!packed) {
+    return std::unexpected("the machine's own configuration has changed");
+  }
+  auto config = supervisor.unpack(to_bytes(*packed), own.config());
+  if (!config) {
+    return std::unexpected(config.error());
+  }
+  if (const auto obstacle = running != nullptr ? align(*config, *running) : std::nullopt) {
+    return std::unexpected(*obstacle);
+  }
+  return supervisor.prepare(std::move(*config));
+}
+
+}  // namespace
+
+SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger) {
+  const SharedSetup own = supervisor.first_setup();
+  const bool is_trial = is_confirming(ledger) || !ledger.find(Ledger::Section::state, next_start_entry).empty();
+  const std::string_view sealed = ledger.find(Ledger::Section::state, is_trial ? trial_entry : confirmed_entry);
+  const config::Config* const running = supervisor.can_start_with_stored() ? nullptr : &own->config();
+  return sealed.empty() ? own : open_stored(supervisor, sealed, *own, running).value_or(own);
+}
+
+void Configurations::start() {
+  Ledger& ledger = core_.commons.ledger;
+  own_ = core_.commons.supervisor.first_setup();
+  log_level_ = core_.config.log.level;
+  const auto trial_s = parse_number<std::uint32_t>(ledger.find(Ledger::Section::state, next_start_entry));
+  ledger.erase(core_.journal, Ledger::Section::state, next_start_entry);
+  if (core_.setup != own_) {
+    core_.commons.supervisor.configure_log(core_.config.log);
+    core_.log.print(LogLevel::notice, "the configuration is one that management sent{}", trial_s ? ", on trial" : "");
+  } else if (const std::string_view sealed = ledger.find(Ledger::Section::state, confirmed_entry); !sealed.empty()) {
+    set_stored_aside(sealed, *own_);
+  }
+  if (core_.setup != own_ && (trial_s || is_confirming(ledger))) {
+    is_on_trial_ = true;
+    trial_ends_at_ = trial_s ? core_.now.run + std::chrono::seconds{*trial_s} : never;
+  } else {
+    settled_ = core_.setup;
+    end_trial();
+  }
+}
+
+void Configurations::set_stored_aside(std::string_view sealed, const Setup& own) {
+  if (own.unseal(sealed)) {  // It is still meant to hold, so it stays, and each start says what is wrong with it.
+    const auto opened = open_stored(core_.commons.supervisor, sealed, own, &core_.setup->config());
+    core_.log.print(LogLevel::error,
+                    "the machine's own configuration is in force, since the one that management sent is refused; send "
+                    "it again: {}",
+                    opened ? "a trial did not start" : opened.error());
+    return;
+  }
+  core_.commons.ledger.erase(core_.journal, Ledger::Section::state, confirmed_entry);
+  core_.log.print(LogLevel::warning,
+                  "the machine's own configuration has changed, and replaces the one that management sent");
+}
+
+RunTime Configurations::advance() {
+  if (!has_reload_job_) {
+    if (auto reloaded = core_.commons.supervisor.take_reloaded(); reloaded && after_reload_) {
+      take_reloaded(std::move(*reloaded), std::exchange(after_reload_, {}));
+    } else if (reloaded) {
+      has_reload_job_ = true;
+      core_.office.add_job([this, reloaded](const OnAnswer& done) {
+        has_reload_job_ = false;
+        take_reloaded(*reloaded, done);
+      });
+    }
+  }
+  if (trial_ends_at_ <= core_.now.run) {
+    trial_ends_at_ = never;
+    core_.office.add_job([this](const OnAnswer& done) { roll_back(done); });
+  }
+  if (warn_at_ <= core_.now.run) {
+    warn_of_expiries();
+  }
+  return std::min(trial_ends_at_, warn_at_);
+}
+
+void Configurations::reload(OnAnswer done) {
+  has_reload_job_ = false;  // Or this job would wait for an outcome that only a later one may take.
+  after_reload_ = std::move(done);
+  core_.commons.supervisor.ask_to_reload();
+}
+
+void Configurations::take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done) {
+  const auto fail = [&](const std::string& why) {
+    core_.commons.failed_reloads += 1;
+    core_.log.print(LogLevel::error, "the reload failed, and the old settings stay: {}", why);
+    done(std::unexpected(why));
+  };
+  if (!reloaded || settled_ == nullptr) {
+    fail(reloaded ? "a configuration is on trial that only a restart can replace" : reloaded.error());
+    return;
+  }
+  Supervisor& supervisor = core_.commons.supervisor;
+  const config::Config& running = core_.setup->config();
+  const auto obstacle = align(*reloaded, running);
+  const auto own = supervisor.prepare(std::move(*reloaded));
+  const std::string_view sealed = core_.commons.ledger.find(Ledger::Section::state, confirmed_entry);
+  const SharedSetup sent =
+      own && !sealed.empty() ? open_stored(supervisor, sealed, **own, &running).value_or(nullptr) : nullptr;
+  if (!own || (obstacle && sent == nullptr)) {
+    fail(own ? *obstacle : own.error());
+    return;
+  }
+  if (sent == nullptr && !sealed.empty()) {
+    set_stored_aside(sealed, **own);
+  }
+  own_ = *own;
+  settled_ = sent != nullptr ? sent : own_;
+  end_trial();
+  switch_to(settled_, [this, done](Answer answer) {
+    core_.log.print(LogLevel::notice, "reloaded the configuration");
+    done(std::move(answer));
+  });
+}
+
+void Configurations::switch_to(SharedSetup setup, OnAnswer done) {
+  core_.commons.supervisor.configure_log(setup->config().log);
+  log_level_ = setup->config().log.level;
+  core_.office.adopt(std::move(setup), [this, done = std::move(done)](Answer answer) {
+    warn_of_expiries();
+    core_.bulletin.start_over();
+    core_.stored_rules.write_when_routed([done, answer = std::move(answer)] { done(answer); });
+  });
+}
+
+void Configurations::try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done) {
+  Supervisor& supervisor = core_.commons.supervisor;
+  auto config = supervisor.unpack(to_bytes(packed), own_->config());
+  if (!config || is_on_trial_) {
+    done(std::unexpected(config ? "another configuration is on trial; confirm it, or let it roll back"
+                                : config.error()));
+    return;
+  }
+  const auto obstacle = align(*config, core_.setup->config());
+  if (obstacle && !(supervisor.can_start_with_stored() && core_.journal.is_on())) {
+    done(std::unexpected(*obstacle + (supervisor.can_start_with_stored() ? ", and there is no disk to keep it on"
+                                                                         : ", with the broker's own files changed")));
+    return;
+  }
+  const auto setup = supervisor.prepare(std::move(*config));
+  if (!setup) {
+    done(std::unexpected(setup.error()));
+    return;
+  }
+  core_.commons.ledger.put(core_.journal, Ledger::Section::state, trial_entry, own_->seal(packed));
+  if (obstacle) {
+    core_.commons.ledger.put(core_.journal, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
+    core_.office.once_durable([this, done](bool /*is_stored*/) {
+      core_.management.restart_soon();
+      done(JsonObject().plain("restarts", true));
+    });
+    return;
+  }
+  is_on_trial_ = true;
+  trial_ends_at_ = core_.now.run + std::chrono::seconds{trial_s};
+  switch_to(*setup, [done](Answer answer) { done(answer->plain("restarts", false)); });
+}
+
+Answer Configurations::confirm() {
+  if (!is_on_trial_) {
+    return std::unexpected("no configuration is on trial; it may have rolled back");
+  }
+  Ledger& ledger = core_.commons.ledger;
+  ledger.put(core_.journal, Ledger::Section::state, confirmed_entry,
+             std::string(ledger.find(Ledger::Section::state, trial_entry)));
+  settled_ = core_.setup;
+  end_trial();
+  return JsonObject();
+}
+
+void Configurations::end_trial() {
+  is_on_trial_ = false;
+  trial_ends_at_ = never;
+  core_.commons.ledger.erase(core_.journal, Ledger::Section::state, trial_entry);
+}
+
+void Configurations::roll_back(const OnAnswer& done) {
+  if (!is_on_trial_ || trial_ends_at_ != never) {  // A job before this one has settled it.
+    done(JsonObject());
+    return;
+  }
+  end_trial();
+  if (settled_ == nullptr) {
+    core_.management.note("the new configuration was not confirmed in time, so a restart brings the old one back");
+    core_.management.restart_soon();
+    done(JsonObject());
+    return;
+  }
+  switch_to(settled_, [this, done](Answer answer) {
+    core_.management.note("the new configuration was not confirmed in time, and was rolled back");
+    done(std::move(answer));
+  });
+}
+
+void Configurations::set_log_level(LogLevel level) {
+  config::Logging settings = core_.config.log;
+  settings.level = log_level_ = level;
+  settings.muted_levels = 0;
+  core_.commons.supervisor.configure_log(settings);
+}
+
+void Configurations::describe(JsonObject& status) const {
+  const std::string_view settled = core_.setup == own_ ? "own" : "sent by management";
+  status.text("configuration", is_on_trial_ ? "on trial" : settled);
+  if (trial_ends_at_ != never) {
+    status.plain("rolls_back_in_s", (trial_ends_at_ - core_.now.run) / std::chrono::seconds{1});
+  }
+}
+
+void Configurations::warn_of_expiries() {
+  using std::chrono::days;
+  warn_at_ = core_.setup->expiries().empty() ? never : core_.now.run + days{1};
+  for (const auto& [what, at] : core_.setup->expiries()) {
+    if (at - core_.now.wall < days{core_.config.log.expiry_warning_days}) {
+      core_.log.print(LogLevel::warning, "{} {} at {}; renew it, and reload", what,
+                      at < core_.now.wall ? "expired" : "expires", to_iso_second(at.time_since_epoch().count()));
+    }
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,44 @@
+// Decides which configuration is in force: the machine's own, one that management has sent, or one on trial.
+#pragma once
+#include "broker/admin/admin_executor.hpp"
+
+namespace ternmq::broker {
+
+// The one to start with: what the ledger has, as long as the machine's own is the one that it replaced.
+[[nodiscard]] SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger);
+
+class Configurations : public Part {
+ public:
+  using Part::Part;
+
+  void start();
+  [[nodiscard]] RunTime advance();
+
+  // Within a job of the office. A failure changes nothing.
+  void reload(OnAnswer done);
+  void try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done);
+  [[nodiscard]] Answer confirm();
+
+  [[nodiscard]] LogLevel log_level() const { return log_level_; }
+  void set_log_level(LogLevel level);
+  void describe(JsonObject& status) const;
+
+ private:
+  void take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done);
+  void switch_to(SharedSetup setup, OnAnswer done);
+  void set_stored_aside(std::string_view sealed, const Setup& own);
+  void end_trial();
+  void roll_back(const OnAnswer& done);
+  void warn_of_expiries();
+
+  SharedSetup own_;
+  SharedSetup settled_;  // What a trial falls back on. Null if that takes a restart.
+  RunTime trial_ends_at_ = never;
+  bool is_on_trial_ = false;
+  OnAnswer after_reload_;
+  bool has_reload_job_ = false;
+  RunTime warn_at_;
+  LogLevel log_level_ = LogLevel::info;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,236 @@
+#include "broker/admin/console.hpp"
+
+#include <algorithm>
+
+#include "broker/admin/command_table.hpp"
+#include "broker/admin/commands.hpp"
+#include "broker/core.hpp"
+#include "broker/monitor/client_json.hpp"
+#include "broker/monitor/metrics.hpp"
+#include "broker/store/revocation.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using Section = Ledger::Section;
+
+constexpr std::size_t page_rows_max = 500;
+
+// One request.
+struct Question {
+  Core& core;
+  const Request& request;
+  const Words& operands;
+  const OnAnswer& reply;
+
+  [[nodiscard]] std::string operand(std::size_t index) const { return index < operands.size() ? operands[index] : ""; }
+  void refuse(std::string why) const { reply(std::unexpected(std::move(why))); }
+
+  // Nothing once it has refused.
+  [[nodiscard]] std::optional<std::size_t> line_count() const {
+    const auto count = operands.empty() ? 50 : parse_number<std::size_t>(operands.front());
+    if (!count) {
+      refuse(quote(operands.front()) + " is not a number of lines");
+    }
+    return count;
+  }
+
+  // A page of a section of the ledger, from the name that the first operand gives.
+  template <typename Describe>
+  void list(Section section, std::string_view title, Describe describe) const {
+    const Ledger::Entries& entries = core.commons.ledger.all(section);
+    std::vector<std::string> rows;
+    auto at = entries.lower_bound(operand(0));
+    for (; at != entries.end() && rows.size() < page_rows_max; ++at) {
+      rows.push_back(describe(at->first, at->second).str());
+    }
+    JsonObject page;
+    page.list(title, rows);
+    reply(at == entries.end() ? page : page.text("next", at->first));
+  }
+
+  void help() const;
+
+  void status() const {
+    const std::string_view trouble = trouble_of(core);
+    JsonObject json;
+    json.text("version", TERNMQ_VERSION).text("time", to_iso_time(core.now.stored()));
+    json.text("health", trouble.empty() ? "ok" : trouble).plain("shards", core.commons.shard_count);
+    json.text("log_level", log_level_names[std::to_underlying(core.configurations.log_level())]);
+    core.configurations.describe(json);
+    core.management.describe(json);
+    std::vector<std::string> warnings;
+    for (const auto& [number, warning] : core.queue_warnings.all()) {
+      warnings.push_back(to_json_text(warning->text));
+    }
+    reply(json.list("warnings", warnings).raw("figures", to_json(gather_figures(core))));
+  }
+
+  // A cursor is the shard and the slot.
+  void clients() const {
+    const auto cursor = operands.size() < 2 ? 0 : parse_number<std::uint64_t>(operands[1]);
+    if (!cursor || *cursor >> 32 >= core.commons.shard_count) {
+      refuse("a cursor is the \"next\" of an earlier reply");
+      return;
+    }
+    const auto shard = static_cast<ShardIndex>(*cursor >> 32);
+    const Errand errand{
+        .kind = Errand::Kind::list_clients, .subject = operand(0), .first_slot = static_cast<std::uint32_t>(*cursor)};
+    ask_shards(errand, ShardSet::only(shard), [shard, count = core.commons.shard_count](const Findings& found) {
+      JsonObject page;
+      page.list("clients", found.rows);
+      const std::uint64_t next_shard = found.next_slot != 0 ? shard : shard + 1;
+      return next_shard == count ? page : page.text("next", fmt::format("{}", next_shard << 32 | found.next_slot));
+    });
+  }
+
+  void client() const {
+    const Errand errand{.kind = Errand::Kind::describe_client,
+                        .subject = operands[0],
+                        .identity = operands.size() == 2 ? std::optional(operands[1]) : std::nullopt};
+    ask_shards(errand, core.everyone, [id = operands[0]](const Findings& found) -> Answer {
+      if (found.count == 0) {
+        return std::unexpected("there is no client " + quote(id));
+      }
+      return JsonObject().list("clients", found.rows).plain("matches", found.count);
+    });
+  }
+
+  void ask_shards(const Errand& errand, ShardSet shards, const std::function<Answer(const Findings&)>& conclude) const {
+    Office& office = core.office;
+    office.add_job(
+        [&office, errand, shards, conclude](const OnAnswer& done) {
+          office.send_errand(errand, shards, [conclude, done](const Findings& found) { done(conclude(found)); });
+        },
+        reply);
+  }
+
+  void log() const {
+    if (const auto count = line_count()) {
+      std::vector<std::string> rows;
+      for (const LogLine& line : core.commons.supervisor.recent_log(0, *count)) {
+        rows.push_back(line.to_json().str());
+      }
+      reply(JsonObject().list("lines", rows));
+    }
+  }
+
+  void log_level() const {
+    if (!operands.empty()) {
+      const auto name = std::ranges::find(log_level_names, operands.front());
+      if (name == log_level_names.end()) {
+        refuse("the levels are debug, info, notice, warning and error");
+        return;
+      }
+      core.management.audit().note_log_level(request.identity, to_string(request.remote), *name);
+      core.configurations.set_log_level(static_cast<LogLevel>(name - log_level_names.begin()));
+    }
+    reply(JsonObject().text("log_level", log_level_names[std::to_underlying(core.configurations.log_level())]));
+  }
+
+  void devices() const {
+    if (core.config.access.registry == config::RegistryMode::off && core.commons.ledger.all(Section::device).empty()) {
+      refuse(R"(the registry is off; set registry = "open" or "allowlist" under [access])");
+      return;
+    }
+    list(Section::device, "devices",
+         [&](std::string_view identity, std::string_view entry) { return core.registry.describe(identity, entry); });
+  }
+
+  // A cursor is the word that would revoke the next entry.
+  void revoked() const {
+    const auto first =
+        operand(0).empty() ? Revocation{Revocation::sections.front(), ""} : Revocation::parse(operand(0));
+    if (!first) {
+      refuse("a cursor is the \"next\" of an earlier reply");
+      return;
+    }
+    std::vector<std::string> rows;
+    for (const Section section :
+         std::span(std::ranges::find(Revocation::sections, first->section), Revocation::sections.end())) {
+      const Ledger::Entries& entries = core.commons.ledger.all(section);
+      for (auto at = entries.lower_bound(section == first->section ? first->name : ""); at != entries.end(); ++at) {
+        const Revocation revocation{section, at->first};
+        if (rows.size() == page_rows_max) {
+          reply(JsonObject().list("revoked", rows).text("next", revocation.to_word()));
+          return;
+        }
+        rows.push_back(revocation.to_json().text("since", at->second).str());
+      }
+    }
+    reply(JsonObject().list("revoked", rows));
+  }
+
+  void accounts() const {
+    list(Section::account, "accounts", [](std::string_view name, std::string_view hash) {
+      return JsonObject().text("name", name).plain("removed", hash == no_account);
+    });
+  }
+
+  void audit() const {
+    if (const auto count = line_count()) {
+      reply(JsonObject().list("audit", core.management.audit().latest(*count)));
+    }
+  }
+
+  // One of management's commands, which the control socket may give without a signature.
+  void command() const {
+    core.office.add_job(
+        [&management = core.management, asked = request](OnAnswer done) {
+          management.on_unsigned_command(asked, join_words(split_words(asked.text).value_or(Words{})), std::move(done));
+        },
+        reply);
+  }
+
+  void backup() const {
+    if (operands.empty()) {
+      command();
+    } else {
+      core.office.backup().fetch(request.identity, operands[0], reply);
+    }
+  }
+
+  void reload() const {
+    if (!request.is_local) {
+      refuse("only the control socket or a signed command may ask for a reload");
+      return;
+    }
+    core.office.add_job([&it = core.configurations](OnAnswer done) { it.reload(std::move(done)); }, reply);
+  }
+};
+
+using Ask = void (Question::*)() const;
+
+constexpr auto questions = std::to_array<Verb<Ask>>({
+    {"help", "", "This list", &Question::help},
+    {"status", "", "The broker's health, and all its figures", &Question::status},
+    {"clients", "[PREFIX] [CURSOR]", "Sessions, online and offline, whose client id starts so", &Question::clients},
+    {"client", "ID [IDENTITY]", "One client, with its subscriptions and its queue", &Question::client},
+    {"log", "[LINES]", "The end of the log", &Question::log},
+    {"log-level", "[LEVEL]", "Shows the log's level, or sets it until the next reload", &Question::log_level},
+    {"devices", "[CURSOR]", "The registry", &Question::devices},
+    {"revoked", "[CURSOR]", "The certificates, identities and serial numbers that are revoked", &Question::revoked},
+    {"accounts", "[CURSOR]", "The accounts that management has set or removed", &Question::accounts},
+    {"audit", "[LINES]", "The latest commands and refusals, and what came of them", &Question::audit},
+    {"delete-session", "ID [IDENTITY]", "Ends a session, with its subscriptions and queue", &Question::command},
+    {"reset-time-floor", "", "Takes the clock's word, even if it was later before", &Question::command},
+    {"backup", "[TICKET]", "Begins a backup, or gives its next chunk to the one who did", &Question::backup},
+    {"reload", "", "Reads the configuration's files again", &Question::reload},
+});
+
+void Question::help() const {
+  reply(JsonObject().list("console", describe_verbs<Ask>(questions)).list("management", describe_commands()));
+}
+
+}  // namespace
+
+void answer_console(Core& core, const Request& request, const OnAnswer& reply) {
+  Words operands;
+  if (const auto verb = find_verb<Ask>(questions, request.text, operands)) {
+    (Question{core, request, operands, reply}.*(*verb)->action)();
+  } else {
+    reply(std::unexpected(verb.error()));
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,34 @@
+// Hands a backup, a chunk at a time, to the one whose command began it. It runs on the first shard alone.
+#pragma once
+#include <expected>
+#include <functional>
+#include <optional>
+
+#include "base/json.hpp"
+#include "broker/model/part.hpp"
+#include "platform/store.hpp"
+
+namespace ternmq::broker {
+
+// None of it is a job of the office, so a slow disk or receiver delays no other command.
+class RemoteBackup : public Part {
+ public:
+  using Result = std::expected<JsonObject, std::string>;
+  using Part::Part;
+
+  // The result has the ticket. It takes the place of an earlier backup, whose receiver may be gone.
+  [[nodiscard]] Result begin(std::string_view identity);
+  // `reply` is called once, at once or later.
+  void fetch(std::string_view identity, std::string_view ticket, std::function<void(Result)> reply);
+  void on_store_reply(const StoreReply& reply);
+
+ private:
+  std::string identity_;
+  std::string ticket_;           // Empty unless a backup is under way.
+  std::uint64_t id_ = 0;         // Storage's, while it has more.
+  std::uint64_t token_ = 0;      // Of the query that awaits its reply.
+  std::optional<Result> chunk_;  // That nobody has asked for yet.
+  std::function<void(Result)> waiting_;
+};
+
+}  // namespace ternmq::broker

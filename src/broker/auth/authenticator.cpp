@@ -1,0 +1,390 @@
+#include "broker/auth/authenticator.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+#include "broker/transport/web_origin.hpp"
+#include "config/model/rights.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using config::Role;
+using mqtt::Reason;
+using mqtt::Violation;
+
+constexpr std::uint32_t token_cost = 400;
+constexpr std::size_t bases_max = UINT16_MAX;
+
+constexpr Violation revoked{Reason::not_authorized, "its certificate is revoked"};
+constexpr Violation identity_revoked{Reason::not_authorized, "its identity is revoked"};
+constexpr Violation without_crl{Reason::not_authorized, "crlfile has no list from the issuer of its certificate"};
+constexpr Violation not_trusted{Reason::not_authorized, "the listener no longer trusts whoever vouched for it"};
+constexpr Violation not_listed{Reason::not_authorized, "it is not in the registry's allowlist"};
+constexpr Violation not_from_there{Reason::not_authorized, "it is not in the listener's allow_from"};
+constexpr Violation login_changed{Reason::not_authorized, "its account, its role or the listener's login has changed"};
+
+std::uint32_t secret_of(const config::PasswordHash& hash) {
+  std::uint32_t start = 0;
+  std::memcpy(&start, hash.digest.data(), sizeof(start));
+  return start;
+}
+
+std::uint32_t second_of(WallTime time) {
+  return static_cast<std::uint32_t>(std::clamp<std::int64_t>(time.time_since_epoch().count(), 0, UINT32_MAX));
+}
+
+bool has_verdict_on(const Arrival& arrival, const config::PasswordHash& hash) {
+  return arrival.verdict != nullptr && arrival.verdict->hash == hash;
+}
+
+bool lacks_crl(const Trust& trust, const Lineage& lineage) {
+  return !trust.crl_issuers.empty() && !std::ranges::binary_search(trust.crl_issuers, lineage.issuer);
+}
+
+Role role_in(const TlsPeer& certificate) {
+  for (const Role role : {Role::operator_role, Role::service}) {
+    const auto unit = fmt::format("{}{}", config::role_unit_prefix, config::role_names[static_cast<std::size_t>(role)]);
+    if (std::ranges::count(certificate.units, unit) != 0) {
+      return role;
+    }
+  }
+  return Role::device;
+}
+
+}  // namespace
+
+std::uint32_t Login::cost(const Connection& connection) const {
+  if (core_.listener_of(connection).login == config::Login::jwt) {
+    return token_cost;
+  }
+  const config::PasswordHash* const hash = hash_to_try(connection);
+  return hash == nullptr || has_verdict_on(*connection.arrival, *hash) ||
+                 core_.commons.lockout.is_locked(lockout_key(connection), core_.now.run, core_.config.access)
+             ? 0
+             : hash->cost();
+}
+
+std::expected<Principal, LoginRefusal> Login::identify(const Connection& connection) {
+  const config::Listener& listener = core_.listener_of(connection);
+  Arrival& arrival = *connection.arrival;
+  const TlsPeer& certificate = arrival.certificate;
+  arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, core_.crypto),
+                   .end_s = certificate.serial.empty() ? UINT32_MAX : second_of(certificate.end),
+                   .login = listener.login,
+                   .role_in_certificate = role_in(certificate)};
+  arrival.lineage = {certificate.lineage, arrival.proof.role_in_certificate};
+  if (listener.is_control) {  // The socket's permissions are its proof.
+    return Principal{listener.identity, connection.listener, Role::operator_role, true};
+  }
+  const bool has_secret = listener.login == config::Login::jwt ||
+                          (listener.login == config::Login::password && !arrival.connect.user_name.empty());
+  if (!arrival.origin_objection.empty() && !has_secret && has_login_without_secret(listener)) {
+    return std::unexpected(LoginRefusal{Reason::not_authorized, arrival.origin_objection});
+  }
+  Principal principal{.listener = connection.listener};
+  switch (listener.login) {
+    case config::Login::certificate:
+      if (certificate.identity.empty()) {
+        return std::unexpected(
+            LoginRefusal{Reason::not_authorized, "its certificate does not name exactly one identity"});
+      }
+      principal.identity = certificate.identity;
+      principal.role = grant_role(connection);
+      principal.has_certificate = true;
+      break;
+    case config::Login::password:
+      if (!arrival.connect.user_name.empty() || !listener.allow_anonymous) {
+        if (auto checked = check_password(connection); !checked) {
+          return std::unexpected(std::move(checked.error()));
+        }
+      }
+      [[fallthrough]];
+    case config::Login::claimed:
+      principal.identity = arrival.connect.user_name;
+      break;
+    case config::Login::jwt: {
+      auto identity = check_token(connection);
+      if (!identity) {
+        return std::unexpected(std::move(identity.error()));
+      }
+      principal.identity = std::move(*identity);
+      break;
+    }
+    case config::Login::anonymous:
+    case config::Login::address:
+      principal.identity = given_identity(listener, connection.remote.address);
+      break;
+  }
+  if (arrival.lineage.chain.anchor != 0) {
+    arrival.lineage.issuer = digest_of_text(arrival.lineage.to_text(), core_.crypto);
+  }
+  return principal;
+}
+
+std::expected<std::string, LoginRefusal> Login::check_token(const Connection& connection) {
+  Arrival& arrival = *connection.arrival;
+  auto claims = core_.crypto.check_token(connection.listener, to_text(arrival.connect.password),
+                                         core_.time_floor.certificate_time());
+  if (!claims) {
+    return std::unexpected(LoginRefusal{Reason::bad_user_name_or_password, "its token " + claims.error()});
+  }
+  arrival.proof.ends_with_token = second_of(claims->end) <= arrival.proof.end_s;
+  arrival.proof.end_s = std::min(arrival.proof.end_s, second_of(claims->end));
+  arrival.proof.serial = claims->signer;
+  arrival.lineage = {.chain = {.anchor = claims->signer}};
+  return std::move(claims->identity);
+}
+
+const config::PasswordHash* Login::account(const config::Listener& listener, std::string_view name) const {
+  if (const auto managed = core_.roster->accounts.find(name); managed != core_.roster->accounts.end()) {
+    const std::optional<config::PasswordHash>& hash = managed->second;
+    return hash ? &*hash : nullptr;
+  }
+  const auto found = listener.accounts->find(name);
+  return found != listener.accounts->end() ? &found->second : nullptr;
+}
+
+// An unknown name is tried against another account's hash, so that the time taken does not reveal which names exist.
+const config::PasswordHash* Login::hash_to_try(const Connection& connection) const {
+  const config::Listener& listener = core_.listener_of(connection);
+  const std::string_view name = connection.arrival->connect.user_name;
+  if (listener.login != config::Login::password || name.empty()) {
+    return nullptr;
+  }
+  if (const config::PasswordHash* const own = account(listener, name)) {
+    return own;
+  }
+  if (!listener.accounts->empty()) {
+    return &listener.accounts->begin()->second;
+  }
+  const std::optional<config::PasswordHash>& managed = core_.roster->any_hash;
+  return managed ? &*managed : nullptr;
+}
+
+// Mosquitto hashed a C string, and some devices send the terminator.
+Bytes Login::password_of(const Connection& connection) const {
+  const Bytes sent = connection.arrival->connect.password;
+  return core_.config.dialect == config::Dialect::mosquitto ? Bytes(sent.begin(), std::ranges::find(sent, 0)) : sent;
+}
+
+std::expected<void, LoginRefusal> Login::check_password(const Connection& connection) {
+  const mqtt::Connect& connect = connection.arrival->connect;
+  const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
+  const auto refuse = [&](std::string_view why) {
+    return std::unexpected(LoginRefusal{is_mosquitto ? Reason::not_authorized : Reason::bad_user_name_or_password,
+                                        fmt::format("user {} {}", quote(connect.user_name), why)});
+  };
+  if (connect.user_name.empty()) {
+    return std::unexpected(LoginRefusal{Reason::not_authorized, "it gave no user name"});
+  }
+  const Lockout::Key key = lockout_key(connection);
+  const config::PasswordHash* const hash = hash_to_try(connection);
+  const bool has_verdict = hash != nullptr && has_verdict_on(*connection.arrival, *hash);
+  // A costly hash gets here unchecked only if it was locked out a moment ago, and another shard has lifted that.
+  if (core_.commons.lockout.is_locked(key, core_.now.run, core_.config.access) ||
+      (hash != nullptr && !has_verdict && hash->cost() > rounds_in_turn_max)) {
+    return refuse("is locked out at this address, after too many wrong passwords");
+  }
+  const Bytes password = password_of(connection);
+  if (hash != nullptr &&
+      (has_verdict ? connection.arrival->verdict->matches : core_.crypto.password_matches(*hash, password)) &&
+      key.is_account && !password.empty()) {
+    core_.commons.lockout.note_success(key, core_.now.run);
+    Proof& proof = connection.arrival->proof;
+    proof.secret = secret_of(*hash);
+    proof.serial = proof.serial != 0 ? proof.serial : proof.secret;
+    return {};
+  }
+  core_.commons.lockout.note_failure(key, core_.now.run, core_.config.access);
+  return refuse(key.is_account ? "gave a wrong password" : "has no account");
+}
+
+Lockout::Key Login::lockout_key(const Connection& connection) const {
+  const Address& address = connection.remote.address;
+  const std::string_view name = connection.arrival->connect.user_name;
+  // An IPv6 host picks freely from its /64.
+  std::string key(to_text(Bytes(address.bytes).first(address.is_v4() ? 16 : 8)));
+  return {core_.commons.hash(key.append(name)), account(core_.listener_of(connection), name) != nullptr};
+}
+
+const Violation* Login::admit(Connection& connection) {
+  const Arrival& arrival = *connection.arrival;
+  connection.proof = arrival.proof;
+  auto known = basis_indices_.find(arrival.lineage.issuer);
+  const bool is_new = known == basis_indices_.end();
+  if (is_new && bases_.size() < bases_max) {
+    known = basis_indices_.emplace(arrival.lineage.issuer, bases_.size()).first;
+    bases_.push_back(arrival.lineage);
+  }
+  connection.proof.lineage = known != basis_indices_.end() ? known->second : std::uint16_t{bases_max};
+  const Violation* const objection = objection_to(connection, arrival.principal.as({}));
+  // The start can name only the CAs that it knows, and not the intermediates that clients bring.
+  if (objection == nullptr && is_new && lacks_crl(core_.setup->trust(connection.listener), arrival.lineage.chain)) {
+    core_.endings.warn([&] {
+      return fmt::format(
+          "{}: crl has no list from the issuer of its certificate; add that list, and its CA to client_ca",
+          describe(connection));
+    });
+  }
+  if (objection == nullptr && arrival.connect.will) {
+    store_basis(arrival.lineage);
+  }
+  return objection;
+}
+
+// It comes before the will in the journal.
+void Login::store_basis(const LoginBasis& basis) {
+  const auto& earlier = core_.roster->stored_bases;
+  if (basis.issuer != 0 && core_.journal.is_on() && !earlier.contains(basis.issuer) &&
+      earlier.size() + stored_bases_.size() < bases_max && stored_bases_.insert(basis.issuer).second) {
+    Ledger::store(core_.journal, Ledger::Section::lineage, fmt::format("{:x}", basis.issuer), basis.to_text());
+  }
+}
+
+const LoginBasis* Login::basis_named(Digest issuer) const {
+  if (const auto known = basis_indices_.find(issuer); known != basis_indices_.end()) {
+    return &bases_[known->second];
+  }
+  const auto stored = core_.roster->stored_bases.find(issuer);
+  return stored != core_.roster->stored_bases.end() ? &stored->second : nullptr;
+}
+
+// A will that an older release stored has neither digest, and is judged by its identity alone.
+bool Login::bars(const Actor& actor, Digest serial, Digest issuer) const {
+  const config::Listener& listener = core_.config.listeners[actor.listener];
+  if (listener.is_control || core_.is_bridges(actor.listener)) {
+    return false;
+  }
+  if (objection_to(actor) != nullptr || actor.has_certificate != (listener.login == config::Login::certificate)) {
+    return true;
+  }
+  if (listener.login == config::Login::password) {
+    const config::PasswordHash* const hash = account(listener, actor.identity);
+    const bool has_same_hash = hash != nullptr && (issuer != 0 || serial == 0 || serial == secret_of(*hash));
+    if (actor.identity.empty() ? !listener.allow_anonymous : !has_same_hash) {
+      return true;
+    }
+  }
+  const LoginBasis* const basis = issuer != 0 ? basis_named(issuer) : nullptr;
+  if (basis == nullptr) {
+    return issuer != 0 && std::ranges::binary_search(core_.roster->revoked_serials, serial);
+  }
+  return objection_to(actor.listener, serial, basis->chain) != nullptr ||
+         (actor.has_certificate &&
+          role_for(actor.listener, actor.identity, basis->role_in_certificate, basis->chain) != actor.role);
+}
+
+const Violation* Login::objection_to(const Actor& actor) const {
+  if (std::ranges::binary_search(core_.roster->revoked_identities, actor.identity, std::less<>{})) {
+    return &identity_revoked;
+  }
+  const bool is_unlisted = core_.config.access.registry == config::RegistryMode::allowlist &&
+                           actor.role == Role::device &&
+                           !std::ranges::binary_search(core_.roster->listed, actor.identity, std::less<>{});
+  return is_unlisted ? &not_listed : nullptr;
+}
+
+const Violation* Login::objection_to(const Connection& connection, const Actor& actor) const {
+  const config::Listener& listener = core_.listener_of(connection);
+  const Proof& proof = connection.proof;
+  const Lineage* lineage = connection.arrival != nullptr ? &connection.arrival->lineage.chain : nullptr;
+  lineage = proof.lineage < bases_.size() ? &bases_[proof.lineage].chain : lineage;
+  if (listener.is_control) {
+    return nullptr;
+  }
+  if (!listener.allows(connection.remote.address)) {
+    return &not_from_there;
+  }
+  if (lineage == nullptr || !is_same_login(connection, actor, *lineage)) {
+    return &login_changed;
+  }
+  if (const Violation* const objection = objection_to(actor)) {
+    return objection;
+  }
+  const bool needs_voucher = listener.require_certificate || proof.login == config::Login::jwt;
+  return needs_voucher ? objection_to(connection.listener, proof.serial, *lineage) : nullptr;
+}
+
+const Violation* Login::objection_to(ListenerIndex listener, Digest serial, const Lineage& lineage) const {
+  const Trust& trust = core_.setup->trust(listener);
+  if (!std::ranges::binary_search(trust.anchors, lineage.anchor)) {
+    return &not_trusted;
+  }
+  if (core_.config.dialect == config::Dialect::mosquitto && lacks_crl(trust, lineage)) {
+    return &without_crl;
+  }
+  const auto is_on_crl = [&](Digest mark) {
+    return std::ranges::binary_search(trust.revoked, mark) ||
+           std::ranges::binary_search(core_.roster->revoked_certificates, mark);
+  };
+  const bool is_revoked =
+      serial != 0 && (std::ranges::binary_search(core_.roster->revoked_serials, serial) ||
+                      is_on_crl(lineage.issuer ^ serial) || std::ranges::any_of(lineage.intermediates, is_on_crl));
+  return is_revoked ? &revoked : nullptr;
+}
+
+Role Login::role_for(ListenerIndex listener, std::string_view identity, Role in_certificate,
+                     const Lineage& lineage) const {
+  const bool is_from_own_ca = lineage.intermediates.empty() &&
+                              !std::ranges::binary_search(core_.setup->trust(listener).foreign_anchors, lineage.anchor);
+  const config::Access& access = core_.config.access;
+  return role_of(access, identity, counts_units(access, is_from_own_ca) ? in_certificate : Role::device);
+}
+
+Role Login::grant_role(const Connection& connection) {
+  const TlsPeer& certificate = connection.arrival->certificate;
+  const Role named = role_in(certificate);
+  const Role role = role_for(connection.listener, certificate.identity, named, certificate.lineage);
+  if (role == Role::device && named != Role::device &&
+      core_.config.access.roles_from_certificates == config::RolesFrom::own_ca) {
+    core_.endings.warn([&] {
+      return fmt::format(
+          "{}: the unit {}{} is ignored, since no CA of ternmq-ctl or the builder issued the certificate; {}",
+          describe(connection), config::role_unit_prefix, config::role_names[std::to_underlying(named)],
+          core_.config.dialect == config::Dialect::ternmq
+              ? config::advice_on_unit(named, certificate.identity)
+              : "to give roles otherwise, move to TOML with ternmq-ctl config import");
+    });
+  }
+  return role;
+}
+
+bool Login::is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const {
+  const config::Listener& listener = core_.listener_of(connection);
+  const Proof& proof = connection.proof;
+  if (proof.login != listener.login) {
+    return false;
+  }
+  switch (proof.login) {
+    case config::Login::certificate:
+      return role_for(connection.listener, actor.identity, proof.role_in_certificate, lineage) == actor.role;
+    case config::Login::password: {
+      const config::PasswordHash* const hash = account(listener, actor.identity);
+      return actor.identity.empty() ? listener.allow_anonymous : hash != nullptr && secret_of(*hash) == proof.secret;
+    }
+    case config::Login::anonymous:
+    case config::Login::address:
+      return given_identity(listener, connection.remote.address) == actor.identity;
+    default:
+      return true;
+  }
+}
+
+RunTime Login::ends_at(const Connection& connection) const {
+  if (connection.proof.end_s == UINT32_MAX) {
+    return never;
+  }
+  return core_.now.run + (WallTime{std::chrono::seconds{connection.proof.end_s}} - core_.time_floor.certificate_time());
+}
+
+bool Login::is_operator(const Connection& connection) {
+  const TlsPeer& certificate = connection.arrival->certificate;
+  const Role role = grant_role(connection);
+  return (role == Role::operator_role || role == Role::management) &&
+         !std::ranges::binary_search(core_.roster->revoked_identities, certificate.identity) &&
+         objection_to(connection.listener, digest_of_text(certificate.serial, core_.crypto), certificate.lineage) ==
+             nullptr;
+}
+
+}  // namespace ternmq::broker

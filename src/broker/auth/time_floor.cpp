@@ -1,0 +1,84 @@
+#include "broker/auth/time_floor.hpp"
+
+#include "base/build_date.hpp"
+#include "broker/core.hpp"
+#include "broker/monitor/client_json.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::string_view floor_entry = "time-floor";
+// An hour of running moves the floor by a day at most, so a clock that is years ahead for a while does little harm.
+constexpr int catch_up_speed = 24;
+// Each change of the store leads to a backup.
+constexpr auto storing_step = std::chrono::days{1};
+constexpr auto worth_a_warning = std::chrono::minutes{5};
+
+std::string to_date_text(WallTime time) { return to_iso_second(time.time_since_epoch().count()); }
+
+}  // namespace
+
+WallTime first_time_floor(const config::Timekeeping& settings, const Ledger& ledger) {
+  if (settings.floor != config::FloorFrom::stored) {
+    return settings.floor == config::FloorFrom::build ? build_date() : WallTime{};
+  }
+  const auto stored_s = parse_number<std::uint32_t>(ledger.find(Ledger::Section::state, floor_entry));
+  return std::max(build_date(), WallTime{std::chrono::seconds{stored_s.value_or(0)}});
+}
+
+WallTime TimeFloor::certificate_time() const {
+  return std::max(core_.now.wall, core_.commons.time_floor.load(std::memory_order_relaxed));
+}
+
+void TimeFloor::advance() {
+  const Now& now = core_.now;
+  const config::FloorFrom from = core_.config.time.floor;
+  WallTime floor = core_.commons.time_floor.load(std::memory_order_relaxed);
+  if (advanced_at_ == never) {
+    advanced_at_ = now.run;
+    stored_ = floor;
+    if (from != config::FloorFrom::stored) {
+      core_.commons.ledger.erase(core_.journal, Ledger::Section::state, floor_entry);
+    }
+  } else if (now.run - advanced_at_ < std::chrono::seconds{1} || from == config::FloorFrom::off) {
+    return;
+  }
+  const auto elapsed = std::chrono::floor<std::chrono::seconds>(now.run - advanced_at_);
+  advanced_at_ += elapsed;
+  // Time passes whatever the clock says. A floor that has caught up stays with the clock, which may be slewed.
+  const WallTime passed = now.wall + worth_a_warning < floor + elapsed ? floor + elapsed : floor;
+  floor = std::max(passed, std::min(now.wall, floor + elapsed * catch_up_speed));
+  core_.commons.time_floor.store(floor, std::memory_order_relaxed);
+  if (const bool is_behind = now.wall + worth_a_warning < floor; !std::exchange(has_warned_, is_behind) && is_behind) {
+    core_.log.print(LogLevel::warning,
+                    "the clock says {}, but it was {} already, so certificates are checked against that; correct the "
+                    "clock, or if it is right use reset-time-floor",
+                    to_date_text(now.wall), to_date_text(floor));
+  }
+  if (floor - stored_ >= storing_step) {
+    store(floor);
+  }
+}
+
+void TimeFloor::store(WallTime floor) {
+  if (core_.config.time.floor == config::FloorFrom::stored && core_.journal.takes_more()) {
+    stored_ = floor;
+    core_.commons.ledger.put(core_.journal, Ledger::Section::state, floor_entry,
+                             fmt::format("{}", floor.time_since_epoch().count()));
+  }
+}
+
+WallTime TimeFloor::reset() {
+  if (core_.config.time.floor == config::FloorFrom::off) {
+    return {};
+  }
+  const WallTime floor = std::max(core_.now.wall, build_date());
+  core_.commons.time_floor.store(floor, std::memory_order_relaxed);
+  advanced_at_ = core_.now.run;
+  core_.commons.ledger.erase(core_.journal, Ledger::Section::state, floor_entry);
+  store(floor);
+  core_.log.print(LogLevel::warning, "the floor under the clock was reset to {}", to_date_text(floor));
+  return floor;
+}
+
+}  // namespace ternmq::broker

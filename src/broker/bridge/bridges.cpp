@@ -1,0 +1,384 @@
+#include "broker/bridge/bridges.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+#include "config/validate/bridge_rules.hpp"
+#include "mqtt/client_side.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using config::Bridge;
+using config::BridgeTopic;
+using config::Direction;
+using mqtt::PacketType;
+using std::chrono::seconds;
+
+constexpr std::string_view key_start{"b\0", 2};
+constexpr std::size_t connack_bytes_max = 64 * kib;
+// A link that ends sooner has not worked, so the wait goes on growing.
+constexpr seconds proven_after{10};
+constexpr std::uint8_t unknown_version = 1;
+
+std::string session_key_of(const Bridge& bridge) { return std::string(key_start) + bridge.name; }
+
+mqtt::Version version_of(const Bridge& bridge) {
+  constexpr std::array versions{mqtt::Version::v31, mqtt::Version::v311, mqtt::Version::v5};
+  return versions[std::to_underlying(bridge.version)];
+}
+
+// The filters on one side, for the messages that leave that side.
+std::map<std::string, mqtt::SubscriptionOptions> bridged_filters(const Bridge& bridge, Direction direction) {
+  std::map<std::string, mqtt::SubscriptionOptions> filters;
+  for (const BridgeTopic& topic : bridge.topics) {
+    if (topic.direction == direction || topic.direction == Direction::both) {
+      const std::string filter =
+          (direction == Direction::out ? topic.local_prefix : topic.remote_prefix) + topic.filter;
+      const bool no_local = !mqtt::split_shared(filter);  // v5 [MQTT-3.8.3-4]
+      filters[filter] = {std::max(filters[filter].qos, static_cast<mqtt::Qos>(topic.qos)), no_local, true};
+    }
+  }
+  return filters;
+}
+
+// Without what says only where it was written.
+Bridge essence_of(Bridge bridge) {
+  bridge.source = {};
+  for (config::File* const file : {&bridge.password, &bridge.ca, &bridge.certificate, &bridge.key}) {
+    *file = {.content = file->content};
+  }
+  return bridge;
+}
+
+}  // namespace
+
+Bridges::Bridges(Core& core) : Part(core), crossing_(core.crypto, core.commons.hash) {}
+
+const Bridge& Bridges::settings_of(const Link& link) const { return core_.config.bridges[link.index]; }
+
+Bridges::Link& Bridges::link_of(const Connection& connection) {
+  return links_.find(connection.listener - core_.listener_of_bridge(0))->second;
+}
+
+const std::string& Bridges::address_of(const Link& link) const {
+  const Bridge& bridge = settings_of(link);
+  const std::size_t choice = link.turn % (1 + bridge.fallback.size());
+  return choice == 0 ? bridge.address : bridge.fallback[choice - 1];
+}
+
+bool Bridges::is_former(ListenerIndex listener) const {
+  return listener == core_.listener_of_bridge(core_.config.bridges.size());
+}
+
+bool Bridges::is_bridges_key(std::string_view session_key) { return session_key.starts_with(key_start); }
+
+std::optional<ListenerIndex> Bridges::claim_restored(std::string_view session_key) const {
+  if (!is_bridges_key(session_key)) {
+    return std::nullopt;
+  }
+  const std::string_view name = client_id_in(session_key);
+  const auto found = std::ranges::find(core_.config.bridges, name, &Bridge::name);
+  if (found == core_.config.bridges.end()) {
+    core_.log.print(LogLevel::warning,
+                    "the bridge {} is no longer configured; its queue is kept until it is again, or until management "
+                    "deletes the session of that name",
+                    quote(name));
+  }
+  return core_.listener_of_bridge(static_cast<std::size_t>(found - core_.config.bridges.begin()));
+}
+
+void Bridges::start() {
+  has_started_ = true;
+  for (std::size_t index = 0; index < core_.config.bridges.size(); ++index) {
+    if (core_.commons.home_of(session_key_of(core_.config.bridges[index])) == core_.self) {
+      Link& link = links_[index] = {.index = index};
+      if (settings_of(link).queue_while_down) {
+        session_of(link);
+      }
+      notify(link, "0");
+      set_due(link, core_.now.run);
+    }
+  }
+  core_.everyone.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::OpenDoors{}); });
+}
+
+// Management may have deleted it since the last call.
+Session& Bridges::session_of(const Link& link) {
+  const Bridge& bridge = settings_of(link);
+  const Principal principal{bridge.name, core_.listener_of_bridge(link.index), config::Role::service, true};
+  Session& session = core_.sessions.provide(session_key_of(bridge), principal, bridge.queue_while_down);
+  core_.subscriptions.replace_all(session, bridged_filters(bridge, Direction::out));
+  return session;
+}
+
+void Bridges::renew_sessions() {
+  for (const auto& [index, link] : links_) {
+    if (settings_of(link).queue_while_down) {
+      session_of(link);
+    }
+  }
+}
+
+void Bridges::set_due(Link& link, RunTime due) {
+  link.due = due;
+  due_ = std::min(due_, due);
+}
+
+void Bridges::advance() {
+  if (!has_started_ && !core_.config.bridges.empty() && core_.restorer.is_done()) {
+    start();
+  }
+  if (core_.now.run < due_) {
+    return;
+  }
+  due_ = never;
+  for (auto& [index, link] : links_) {
+    if (link.due > core_.now.run) {
+      set_due(link, link.due);
+    } else if (Connection* const connection = core_.connections.find(link.connection)) {
+      mqtt::encode_pingreq(core_.transport.output(*connection));
+      set_due(link, core_.now.run + seconds{connection->keep_alive_s});
+    } else if (!core_.reception.is_open()) {
+      set_due(link, core_.now.run + std::chrono::milliseconds{10});
+    } else if (!core_.shutdown.has_begun()) {
+      dial(link);
+    }
+  }
+}
+
+void Bridges::follow(const config::Config& old) {
+  for (auto& [index, link] : links_) {
+    if (essence_of(old.bridges[index]) == essence_of(settings_of(link))) {
+      continue;
+    }
+    if (Connection* const connection = core_.connections.find(link.connection)) {
+      core_.endings.drop(*connection, "its settings have changed");
+    }
+    link.is_dial_stale = link.due == never;
+    link.turn = link.wait_s = 0;
+    link.hides_that_it_is_a_bridge = false;
+    set_due(link, link.is_dial_stale ? never : core_.now.run);
+  }
+}
+
+void Bridges::dial(Link& link) {
+  if (settings_of(link).queue_while_down) {
+    session_of(link);
+  }
+  const std::string_view address = address_of(link);
+  link.due = never;
+  link.is_dial_stale = false;
+  core_.machine.dial(DialId{link.index}, config::host_in(address), config::port_in(address));
+}
+
+void Bridges::on_dial_failed(DialId id, std::string_view why) {
+  on_down(links_.find(std::to_underlying(id))->second, why);
+}
+
+std::optional<ConnectionId> Bridges::on_dialed(DialId id, const Endpoint& remote, Socket socket) {
+  Link& link = links_.find(std::to_underlying(id))->second;
+  if (link.is_dial_stale || core_.shutdown.has_begun()) {
+    set_due(link, core_.now.run);
+    return std::nullopt;
+  }
+  const bool has_tls = settings_of(link).transport == config::Transport::tls;
+  auto tls =
+      has_tls ? core_.crypto.connect(link.index, config::host_in(address_of(link)), core_.time_floor.certificate_time())
+              : nullptr;
+  if (has_tls && tls == nullptr) {
+    on_down(link, "there is no memory for a TLS handshake");
+    return std::nullopt;
+  }
+  Connection& connection =
+      core_.transport.open_link(core_.listener_of_bridge(link.index), remote, socket, std::move(tls));
+  link.connection = connection.id;
+  if (!has_tls) {
+    greet(connection);
+  }
+  return connection.id;
+}
+
+void Bridges::greet(Connection& connection) {
+  const Link& link = link_of(connection);
+  const Bridge& bridge = settings_of(link);
+  const mqtt::Version version = connection.peer.version = version_of(bridge);
+  mqtt::Connect connect{.protocol = {version, bridge.announce_as_bridge && version != mqtt::Version::v5 &&
+                                                  !link.hides_that_it_is_a_bridge},
+                        .clean_start = bridge.clean_session,
+                        .keep_alive_s = static_cast<std::uint16_t>(bridge.keep_alive_s),
+                        .receive_maximum = static_cast<std::uint16_t>(core_.limits.receive_max),
+                        .maximum_packet_size = std::min(core_.limits.packet_bytes_max, mqtt::varint_max),
+                        .session_expiry_s = bridge.clean_session ? 0 : mqtt::session_never_expires,
+                        .client_id = bridge.client_id,
+                        .user_name = bridge.user_name,
+                        .password = to_bytes(bridge.password.content)};
+  if (bridge.notify_remote) {
+    connect.will = {
+        .topic = bridge.notify_topic, .payload = to_bytes("0"), .qos = mqtt::Qos::at_least_once, .retain = true};
+  }
+  mqtt::encode_connect(core_.transport.output(connection), connect);
+}
+
+std::size_t Bridges::consume_connack(Connection& connection, Bytes bytes) {
+  Link& link = link_of(connection);
+  const auto frame = mqtt::next_frame(bytes, connack_bytes_max);
+  if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connack || !frame) {
+    core_.endings.drop(connection, "the answer is not MQTT; the port may be one for TLS or for WebSockets");
+    return 0;
+  }
+  if (frame->empty()) {
+    return 0;
+  }
+  const auto greeting = mqtt::parse_connack(*frame, connection.peer.version);
+  if (!greeting) {
+    core_.endings.drop(connection, fmt::format("its CONNACK is malformed: {}", greeting.error()->text));
+  } else if (greeting->code != 0) {
+    // Most brokers but Mosquitto take its mark for a version that they do not know.
+    link.hides_that_it_is_a_bridge |= greeting->code == unknown_version;
+    core_.endings.drop(connection, fmt::format("the other broker refused with code {}: {}", greeting->code,
+                                               mqtt::explain_refusal(greeting->code)));
+  } else {
+    link.offer = greeting->connack;
+    on_up(link, connection);
+  }
+  return frame->whole.size();
+}
+
+void Bridges::on_up(Link& link, Connection& connection) {
+  const Bridge& bridge = settings_of(link);
+  const mqtt::Connack& offer = link.offer;
+  const std::uint16_t imposed_s = offer.server_keep_alive_s.value_or(0);
+  connection.keep_alive_s = imposed_s != 0 ? imposed_s : static_cast<std::uint16_t>(bridge.keep_alive_s);
+  connection.peer.packet_bytes_max = std::min(offer.maximum_packet_size.value_or(UINT32_MAX), bridge.packet_bytes_max);
+  // An older broker cannot say how many it takes, and Mosquitto refuses more than 20 at QoS 2.
+  const std::uint32_t window = connection.peer.version == mqtt::Version::v5 ? offer.receive_maximum : 20;
+  connection.send_window = static_cast<std::uint16_t>(std::min(window, core_.limits.in_flight_max));
+
+  Session& session = session_of(link);
+  if (!offer.session_present) {  // The other broker will use these identifiers for new messages.
+    for (const mqtt::PacketId id : std::exchange(core_.sessions.touch(session).awaiting_pubrel, {})) {
+      if (session.is_durable) {
+        core_.journal.write(record::Completed{session.stored_as, id});
+      }
+    }
+  }
+  subscribe_abroad(link, connection, session);
+  if (bridge.notify_remote &&
+      mqtt::encode_publish_head(core_.transport.output(connection), connection.peer,
+                                {.topic = bridge.notify_topic, .payload_size = 1, .retain = offer.retain_available})) {
+    connection.traffic->output.append(to_bytes("1"));
+  }
+  connection.arrival = std::make_unique<Arrival>(
+      Arrival{.connect = {.session_expiry_s = bridge.queue_while_down ? mqtt::session_never_expires : 0},
+              .principal = session.name.principal()});
+  core_.sessions.attach(session, connection);
+  core_.bulletin.note_arrival(connection, offer.session_present);
+  connection.arrival.reset();
+  core_.endings.watch_keep_alive(connection);
+  core_.subscriptions.send_all_retained(session);
+
+  link.up_since = core_.now.run;
+  core_.commons.bridges_up[link.index] += 1;
+  set_due(link, core_.now.run + seconds{connection.keep_alive_s});
+  core_.log.print(LogLevel::notice, "bridge {}: the link to {} is up", quote(bridge.name), address_of(link));
+  notify(link, "1");
+}
+
+void Bridges::subscribe_abroad(const Link& link, Connection& connection, const Session& session) {
+  const auto filters = bridged_filters(settings_of(link), Direction::in);
+  std::vector<mqtt::SubscriptionRequest> requests;
+  requests.reserve(filters.size());
+  for (const auto& [filter, options] : filters) {
+    requests.push_back({filter, options});
+  }
+  if (!requests.empty()) {
+    // As far as can be from those of the messages in flight.
+    const auto id = static_cast<mqtt::PacketId>((session.last_packet_id + UINT16_MAX / 2) % UINT16_MAX + 1);
+    mqtt::encode_subscribe(core_.transport.output(connection), connection.peer.version, id, requests);
+  }
+}
+
+const mqtt::Violation* Bridges::on_packet(Connection& connection, const mqtt::Frame& frame) {
+  if (frame.type() == PacketType::disconnect) {
+    core_.endings.drop(connection, fmt::format("the other broker disconnected with the reason {:#04x}",
+                                               frame.body().empty() ? 0 : frame.body().front()));
+    return nullptr;
+  }
+  if (frame.type() != PacketType::suback) {
+    return frame.type() == PacketType::pingresp ? nullptr : &mqtt::violation::unexpected_packet;
+  }
+  auto codes = mqtt::parse_suback(frame, connection.peer.version);
+  if (!codes) {
+    return codes.error();
+  }
+  const Bridge& bridge = settings_of(link_of(connection));
+  std::size_t at = 0;
+  for (const auto& [filter, options] : bridged_filters(bridge, Direction::in)) {
+    if (at < codes->size() && mqtt::is_failure(mqtt::Reason{(*codes)[at]})) {
+      core_.endings.warn([&, &refused = filter] {
+        return fmt::format("bridge {}: the other broker refused the filter {}", quote(bridge.name), quote(refused));
+      });
+    }
+    ++at;
+  }
+  return nullptr;
+}
+
+void Bridges::on_closed(const Connection& connection, std::string_view why) { on_down(link_of(connection), why); }
+
+void Bridges::on_down(Link& link, std::string_view why) {
+  const Bridge& bridge = settings_of(link);
+  const RunTime up_since = std::exchange(link.up_since, never);
+  link.connection = {};
+  if (up_since != never) {
+    core_.commons.bridges_up[link.index] -= 1;
+    notify(link, "0");
+  }
+  if (core_.shutdown.has_begun()) {
+    link.due = never;
+    return;
+  }
+  const bool has_worked = up_since != never && core_.now.run - up_since >= proven_after;
+  link.wait_s = std::max(bridge.retry_min_s, std::min(has_worked ? 0 : 2 * link.wait_s, bridge.retry_max_s));
+  core_.log.print(LogLevel::warning, "bridge {}: the link to {} is down: {}; the next try is in {} s",
+                  quote(bridge.name), address_of(link), why, link.wait_s);
+  link.turn = has_worked ? 0 : link.turn + 1;
+  set_due(link, core_.now.run + seconds{link.wait_s});
+}
+
+void Bridges::notify(const Link& link, std::string_view state) {
+  if (const Bridge& bridge = settings_of(link); bridge.notify) {
+    core_.bulletin.retain(bridge.notify_topic, state);
+  }
+}
+
+std::optional<DropReason> Bridges::bring_in(const Connection& connection, mqtt::Publish& publish) {
+  if (core_.config.bridges.empty()) {
+    return std::nullopt;
+  }
+  if (connection.is_link) {
+    const auto local = crossing_.to_local(settings_of(link_of(connection)), publish.topic);
+    // To close the link for it would only bring it again.
+    if (!local || !core_.router.route(*local)) {
+      return DropReason::not_bridged;
+    }
+    publish.topic = *local;
+    publish.retain = publish.retain && core_.config.server.retain_available;
+  }
+  return crossing_.has_looped(publish.properties, publish.topic) ? std::optional(DropReason::bridge_loop)
+                                                                 : std::nullopt;
+}
+
+bool Bridges::send_abroad(const Connection& connection, mqtt::OutgoingPublish& publish) {
+  const Link& link = link_of(connection);
+  const auto remote = crossing_.to_remote(settings_of(link), publish.topic);
+  if (connection.peer.version == mqtt::Version::v5) {
+    publish.properties = crossing_.mark(publish.properties, publish.topic);
+  }
+  publish.topic = remote.value_or("");
+  publish.retain = publish.retain && settings_of(link).send_retain && link.offer.retain_available;
+  return remote.has_value();
+}
+
+}  // namespace ternmq::broker

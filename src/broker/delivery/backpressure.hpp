@@ -1,0 +1,56 @@
+// Decides what happens when a queue grows: whether it keeps up, what is shed, and what happens at its quota or share.
+#pragma once
+#include <optional>
+
+#include "broker/delivery/fanout.hpp"
+#include "broker/model/drop_reason.hpp"
+
+namespace ternmq::broker {
+
+class Pressure : public Part {
+ public:
+  using Part::Part;
+
+  // Whether the message may be queued. If not, the drop is recorded. Either way the publication may now want a hold.
+  [[nodiscard]] bool admits(Recipient recipient, Publication& publication, mqtt::Qos qos);
+  void note_queued(Recipient recipient, RunTime expires_at);
+  // After the queue has shrunk, or its recipient has gone offline.
+  void relax(Recipient recipient);
+  // Before the recipient is destroyed.
+  void forget(Recipient recipient);
+
+  [[nodiscard]] static bool keeps_up(Recipient recipient);
+  // If the recipient is behind but reads, it ends the publisher's hold when that changes.
+  static void note_held(Recipient recipient, Publisher publisher);
+
+  // At the quota that the configuration states.
+  [[nodiscard]] bool is_full(Spill::Amount amount) const;
+  // Far from any limit.
+  [[nodiscard]] bool is_light(const Backlog& backlog) const;
+
+  // Whether the next message should not wait in memory, if it need not.
+  [[nodiscard]] bool belongs_on_disk(Recipient recipient);
+
+  Backlog& backlog_of(Recipient recipient);
+  void on_timer(Strain& strain);
+
+ private:
+  void fall_behind(Recipient recipient, Publication& publication);
+  [[nodiscard]] bool exceeds_quota(const Backlog& backlog, mqtt::Qos qos) const;
+  [[nodiscard]] std::optional<DropReason> want_of_room(Recipient recipient, mqtt::Qos qos, std::size_t message_bytes);
+  // Whether the backlog has reached this part of the mark at which it counts as behind.
+  [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
+
+  [[nodiscard]] std::uint64_t overshoot_bytes() const;
+  [[nodiscard]] Duration budget() const;
+
+  Strain& strain_of(Recipient recipient);
+  void enter(Strain& strain, Strain::Phase phase);
+  void note_progress(Strain& strain);
+  void end_holds(Strain& strain);
+  void set_timer(Strain& strain);
+  void review_share(Recipient recipient);
+  void purge_expired(Strain& strain);
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,75 @@
+// Takes a published message to its subscribers here, to the other shards that want it, and to its retained store.
+#pragma once
+#include <array>
+
+#include "broker/routing/router.hpp"
+#include "mqtt/burst.hpp"
+
+namespace ternmq::broker {
+
+// A message during its fan-out, with what its recipients can share.
+struct Publication {
+  Publication(Publisher its_publisher, const Session* its_session) : publisher(its_publisher), session(its_session) {}
+
+  MessageView message;
+  Publisher publisher;
+  const Session* session;  // The publisher's, if it is on this shard.
+  MessageRef stored;
+  record::MessageId stored_as = 0;
+  record::EntryId shared_entry = 0;  // Of the queues that have it on disk alone.
+  // These two are stored with the message, or not at all.
+  mqtt::PacketId awaits_pubrel{};
+  bool is_stored_will = false;
+  bool must_be_kept = false;  // It is acknowledged, so it is retained even past the limits.
+  bool wants_hold = false;    // A recipient has fallen behind.
+  std::array<Bytes, 2> plain_packets;
+
+  // Copies the message when the first recipient has to keep it.
+  const MessageRef& keep(BlockPool& pool) {
+    if (!stored) {
+      stored = MessageRef(message, &pool);
+    }
+    return stored;
+  }
+
+  // The whole PUBLISH at QoS 0 with no flag, alias or identifier. Empty until someone encodes it.
+  Bytes& plain_packet(mqtt::Version version) { return plain_packets[version == mqtt::Version::v5 ? 1 : 0]; }
+};
+
+class Dispatcher : public Part {
+ public:
+  using Part::Part;
+
+  // Stamps the message and sends it on. Returns the `stored` ticket that its acknowledgement must wait for.
+  Ticket publish(Publication& publication, const Route& route);
+  // The same as each of its messages in turn. `session` is the publisher's, if it is on this shard.
+  void publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route);
+
+  // Whether a message that is acknowledged must be in the journal by itself, apart from the retained store's record.
+  [[nodiscard]] bool needs_record(const Route& route, bool retain) const;
+
+  // To the route's sessions and groups on this shard.
+  void fan_out(Publication& publication, const Route& route);
+
+  void on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored = {},
+                  record::BodyId staged = 0);
+  void on_letter(ShardIndex from, letter::LargeMessage& large);
+
+  [[nodiscard]] std::uint64_t last_retained_version() const { return last_retained_version_; }
+
+ private:
+  void name_author(Publication& publication);
+  [[nodiscard]] record::BodyId take_staged(const Publication& publication);
+  void write_to_journal(Publication& publication, ShardSet recipients);
+  void fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route);
+  void offer_to_groups(Publication& publication, const Route& route);
+  void keep_from_scans(const Publication& publication, Session& session, const Route& route);
+  void forward(ShardIndex to, Publication& publication, const Forwarded& forwarded);
+  std::uint64_t next_retained_version();
+
+  std::uint64_t last_retained_version_ = 0;
+  Buffer author_;
+  std::vector<const Target*> one_by_one_;  // Of the burst under way.
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,152 @@
+#include "broker/delivery/holds.hpp"
+
+#include "broker/core.hpp"
+#include "mqtt/reader.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::size_t probed_topics_max = 64;
+// Whoever got a publisher's message this recently counts as its recipient.
+constexpr auto recipient_memory = std::chrono::seconds{10};
+
+}  // namespace
+
+Holds::Hold* Holds::find(ConnectionId connection) {
+  const auto found = holds_.find(connection.slot);
+  return found != holds_.end() && found->second.connection == connection ? &found->second : nullptr;
+}
+
+bool Holds::someone_keeps_up(Publisher publisher, const Route& route) {
+  const Connection* const own = publisher.shard == core_.self ? core_.connections.find(publisher.connection) : nullptr;
+  const auto any_recipient = [&](auto is_it) {
+    const Session* const session = own != nullptr ? own->session : nullptr;
+    return std::ranges::any_of(route.targets,
+                               [&](const Target& it) { return it.takes_from(session) && is_it({it.session}); }) ||
+           std::ranges::any_of(route.groups, [&](Group* it) { return is_it({.group = it}); });
+  };
+  return any_recipient([](Recipient it) { return Pressure::keeps_up(it); }) || any_recipient([&](Recipient it) {
+           Pressure::note_held(it, publisher);
+           return false;
+         });
+}
+
+void Holds::request(const Publication& publication, const Route& route) {
+  const Publisher publisher = publication.publisher;
+  if (someone_keeps_up(publisher, route)) {
+    return;
+  }
+  letter::HoldRequest request{publisher.connection, std::string(publication.message.topic)};
+  if (publisher.shard == core_.self) {  // At once, or the rest of its input would get through.
+    on_letter(core_.self, request);
+  } else {
+    core_.post.send(publisher.shard, std::move(request), Lane::control);
+  }
+}
+
+void Holds::on_letter(ShardIndex /*from*/, const letter::HoldRequest& request) {
+  Connection* const connection = core_.connections.find(request.connection);
+  if (connection == nullptr) {
+    return;
+  }
+  if (find(request.connection) == nullptr) {
+    holds_.erase(request.connection.slot);  // Its connection is gone.
+    Hold& hold = holds_[request.connection.slot];
+    hold.connection = request.connection;
+    timers_.set(hold, core_.now.run + std::chrono::milliseconds{core_.limits.hold_budget_ms});
+    Inbound::hold(*connection);
+    has_new_holds_ = true;
+  }
+  add_topic(*find(request.connection), request.topic);
+}
+
+void Holds::note_waiting(const Connection& connection, const mqtt::Frame& frame) {
+  Hold* const hold = find(connection.id);
+  if (hold != nullptr && frame.type() == mqtt::PacketType::publish && !connection.is_link) {
+    mqtt::Reader body(frame.body());
+    add_topic(*hold, to_text(body.take(body.u16())));
+  }
+}
+
+void Holds::add_topic(Hold& hold, std::string_view topic) {
+  if (hold.topics.size() < probed_topics_max && std::ranges::find(hold.topics, topic) == hold.topics.end()) {
+    if (hold.probed == hold.topics.size()) {
+      to_probe_.push_back(hold.connection);
+    }
+    hold.topics.emplace_back(topic);
+  }
+}
+
+// The router's cache remembers them anyway, so publishing pays nothing for this.
+void Holds::add_recent_topics() {
+  core_.router.for_each_cached([&](const Route& route) {
+    if (Hold* const hold = route.used_at + recipient_memory > core_.now.run ? find(route.permitted) : nullptr) {
+      add_topic(*hold, route.topic);
+    }
+  });
+}
+
+// An earlier hold may have left packets waiting.
+void Holds::add_waiting_topics(const Hold& hold) {
+  const Connection* const connection = core_.connections.find(hold.connection);
+  Bytes rest = connection != nullptr && connection->traffic != nullptr ? connection->traffic->stash.bytes() : Bytes{};
+  while (hold.topics.size() < probed_topics_max) {
+    const auto frame = mqtt::next_frame(rest, SIZE_MAX);
+    if (!frame || frame->empty()) {
+      break;
+    }
+    note_waiting(*connection, *frame);
+    rest = rest.subspan(frame->whole.size());
+  }
+}
+
+void Holds::send_probes(Hold& hold) {
+  if (hold.probed == 0) {
+    add_waiting_topics(hold);
+  }
+  for (; hold.probed < hold.topics.size(); ++hold.probed) {
+    const letter::HoldProbe probe{hold.connection, hold.topics[hold.probed]};
+    if (const auto route = core_.router.route(probe.topic)) {
+      if (someone_keeps_up({core_.self, hold.connection}, **route)) {
+        end({core_.self, hold.connection});
+        return;
+      }
+      (*route)->other_shards.for_each([&](ShardIndex shard) { core_.post.send(shard, probe, Lane::control); });
+    }
+  }
+}
+
+void Holds::on_letter(ShardIndex from, const letter::HoldProbe& probe) {
+  const auto route = core_.router.route(probe.topic);
+  if (route && someone_keeps_up({from, probe.connection}, **route)) {
+    end({from, probe.connection});
+  }
+}
+
+void Holds::end(Publisher publisher) {
+  if (publisher.shard != core_.self) {
+    core_.post.send(publisher.shard, letter::HoldEnd{publisher.connection}, Lane::control);
+  } else if (find(publisher.connection) != nullptr) {
+    holds_.erase(publisher.connection.slot);
+    core_.inbound.release(publisher.connection);
+  }
+}
+
+void Holds::on_letter(ShardIndex /*from*/, const letter::HoldEnd& end) { Holds::end({core_.self, end.connection}); }
+
+void Holds::advance() {
+  timers_.expire<Hold>(core_.now.run, [&](const Hold& hold) { end({core_.self, hold.connection}); });
+  if (std::exchange(has_new_holds_, false)) {
+    add_recent_topics();
+  }
+  for (const ConnectionId connection : to_probe_) {
+    if (Hold* const hold = find(connection)) {
+      send_probes(*hold);
+    }
+  }
+  to_probe_.clear();
+}
+
+RunTime Holds::next_deadline() const { return to_probe_.empty() ? timers_.next_deadline() : core_.now.run; }
+
+}  // namespace ternmq::broker

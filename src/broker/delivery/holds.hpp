@@ -1,0 +1,52 @@
+// Holds a publisher while none of its recipients keeps up, and for `hold_budget_ms` at most.
+#pragma once
+#include <map>
+#include <string>
+#include <vector>
+
+#include "broker/delivery/fanout.hpp"
+
+namespace ternmq::broker {
+
+// A queue that has fallen behind asks the publisher's shard for a hold. That shard asks the others who gets the
+// publisher's topics. The first recipient that keeps up, or that catches up later, ends the hold. These letters need
+// not pair up: a hold ends by itself, and a queue that goes on growing asks again.
+class Holds : public Part {
+ public:
+  using Part::Part;
+
+  // After the fan-out of a message whose queue wants a hold.
+  void request(const Publication& publication, const Route& route);
+  // For a packet that waits because its connection is held.
+  void note_waiting(const Connection& connection, const mqtt::Frame& frame);
+  void end(Publisher publisher);
+
+  void on_letter(ShardIndex from, const letter::HoldRequest& request);
+  void on_letter(ShardIndex from, const letter::HoldProbe& probe);
+  void on_letter(ShardIndex from, const letter::HoldEnd& end);
+
+  void advance();
+  [[nodiscard]] RunTime next_deadline() const;
+
+ private:
+  struct Hold : Timer {
+    ConnectionId connection;
+    std::vector<std::string> topics;  // Those that are probed, or about to be.
+    std::size_t probed = 0;
+  };
+
+  [[nodiscard]] Hold* find(ConnectionId connection);
+  // If not, each recipient that may hold the publisher will end the hold when it catches up.
+  [[nodiscard]] bool someone_keeps_up(Publisher publisher, const Route& route);
+  void add_topic(Hold& hold, std::string_view topic);
+  void add_recent_topics();
+  void add_waiting_topics(const Hold& hold);
+  void send_probes(Hold& hold);
+
+  TimerWheel timers_;
+  std::map<std::uint32_t, Hold> holds_;  // By the connection's slot.
+  std::vector<ConnectionId> to_probe_;
+  bool has_new_holds_ = false;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,44 @@
+// The large messages that queues have read from disk, so that a firmware image is read, and in memory, once.
+#pragma once
+#include <map>
+
+#include "broker/model/message.hpp"
+#include "broker/model/part.hpp"
+#include "platform/store.hpp"
+
+namespace ternmq::broker {
+
+class LargeBodies : public Part {
+ public:
+  using Part::Part;
+
+  // For a message that came whole in a page.
+  [[nodiscard]] MessageRef share(record::MessageId id, const MessageView& message);
+  // Null unless it is here, and whole.
+  [[nodiscard]] MessageRef find(record::MessageId id) const;
+
+  // Reads the pieces that a page left out, a few at a time. False if the message is not sound.
+  [[nodiscard]] bool begin_reading(const record::Body& body, Mark needs);
+  // The message that this reply is a part of, or 0.
+  [[nodiscard]] record::MessageId message_of(const StoreReply& reply) const;
+  // False once the reading has ended, be the message whole or not.
+  [[nodiscard]] bool go_on_reading(record::MessageId id, Bytes records);
+  void end_reading(record::MessageId id) { readings_.erase(id); }
+
+  void forget_unused();
+  [[nodiscard]] bool empty() const { return whole_.empty(); }
+
+ private:
+  struct Reading {
+    MessageRef message;
+    std::uint32_t filled = 0;
+    std::uint32_t piece_bytes = 0;
+    Mark needs = 0;
+    std::uint64_t token = 0;
+  };
+
+  std::map<record::MessageId, MessageRef> whole_;
+  std::map<record::MessageId, Reading> readings_;
+};
+
+}  // namespace ternmq::broker

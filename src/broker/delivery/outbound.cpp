@@ -1,0 +1,426 @@
+#include "broker/delivery/outbound.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using mqtt::PacketType;
+using mqtt::Qos;
+using mqtt::Reason;
+
+constexpr std::uint64_t in_flight_bytes_max = 16 * mib;
+constexpr mqtt::Violation no_room_abroad{Reason::quota_exceeded, "the other broker has no room for a message"};
+
+bool takes_at_once(const Session& session, const Transport& transport) {
+  return session.connection != nullptr && (session.queues == nullptr || !session.queues->has_waiting()) &&
+         transport.has_room(*session.connection);
+}
+
+// Otherwise it takes the same bytes as every client of its version.
+bool needs_own_packets(const Connection& connection) {
+  return connection.is_link || (connection.aliases != nullptr && connection.aliases->sent_max != 0);
+}
+
+std::size_t form_of(mqtt::Version version) { return version == mqtt::Version::v5 ? 1 : 0; }
+
+bool has_window(const Session& session) {
+  const Queues& queues = *session.queues;
+  return queues.in_flight.size() - queues.to_resend < session.connection->send_window;
+}
+
+bool may_start(const Session& session, Qos qos) {
+  return qos == Qos::at_most_once || (has_window(session) && session.queues->in_flight_bytes < in_flight_bytes_max);
+}
+
+std::size_t find_in_flight(const Queues& queues, mqtt::PacketId id) {
+  std::size_t index = 0;
+  while (index < queues.in_flight.size() && queues.in_flight[index].packet_id != id) {
+    ++index;
+  }
+  return index;
+}
+
+// Identifiers rise, so the first that can be in use is the oldest in flight. Only after that is a search needed.
+mqtt::PacketId next_packet_id(Session& session) {
+  Queues& queues = *session.queues;
+  for (;;) {
+    session.last_packet_id = static_cast<std::uint16_t>(session.last_packet_id % UINT16_MAX + 1);
+    const mqtt::PacketId id{session.last_packet_id};
+    queues.packet_ids_have_wrapped =
+        !queues.in_flight.empty() && (queues.packet_ids_have_wrapped || queues.in_flight.front().packet_id == id);
+    if (!queues.packet_ids_have_wrapped || find_in_flight(queues, id) == queues.in_flight.size()) {
+      return id;
+    }
+  }
+}
+
+Delivery take_in_flight(Queues& queues, std::size_t index) {
+  if (index >= queues.in_flight.size() - queues.to_resend) {
+    --queues.to_resend;
+  }
+  Delivery delivery = queues.in_flight.take(index);
+  queues.in_flight_bytes -= delivery.message ? delivery.message.size() : 0;
+  return delivery;
+}
+
+Delivery take_waiting(Queues& queues) {
+  Scans* const scans = queues.scans.get();
+  if (scans != nullptr && !scans->page.empty()) {
+    return scans->page.pop_front();
+  }
+  if (scans != nullptr && scans->queued_before != 0) {
+    --scans->queued_before;
+  }
+  return queues.backlog.pop();
+}
+
+mqtt::OutgoingPublish outgoing(const MessageView& message, RunTime now) {
+  return {.topic = message.topic,
+          .properties = message.properties,
+          .payload_size = message.payload.size(),
+          .expiry_s = message.facts.expiry_left_s(now)};
+}
+
+// The first topics keep their aliases for the whole connection.
+bool encode_with_alias(Buffer& output, Connection& connection, mqtt::OutgoingPublish publish) {
+  auto& sent = connection.aliases->sent;
+  const auto known = sent.find(publish.topic);
+  if (known != sent.end()) {
+    publish.alias = known->second;
+    publish.topic = {};
+    return mqtt::encode_publish_head(output, connection.peer, publish);
+  }
+  publish.alias = static_cast<std::uint16_t>(sent.size() + 1);
+  if (sent.size() == connection.aliases->sent_max || !mqtt::encode_publish_head(output, connection.peer, publish)) {
+    return false;
+  }
+  sent.emplace(publish.topic, publish.alias);
+  return true;
+}
+
+}  // namespace
+
+void Outbound::deliver(Publication& publication, const Target& target,
+                       std::span<const std::uint32_t> subscription_ids) {
+  Session& session = *target.session;
+  Connection* const connection = session.connection;
+  const MessageFacts& facts = publication.message.facts;
+  const Qos qos = std::min(facts.qos, target.qos);
+  const bool retain = facts.retain && target.retain_as_published;
+  const bool is_open = takes_at_once(session, core_.transport);
+  if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
+      !needs_own_packets(*connection)) [[likely]] {
+    send_plain(*connection, publication);
+    return;
+  }
+  Delivery delivery{.qos = qos, .retain = retain};
+  delivery.set_subscription_ids(subscription_ids);
+  if (connection == nullptr && core_.entries.add_compact(session, publication, delivery)) {
+    return;
+  }
+  Queues& queues = core_.sessions.touch(session);
+  const bool goes_now = is_open && may_start(session, qos);
+  const bool is_admitted = goes_now || core_.pressure.admits({.session = &session}, publication, qos);
+  if (queues.scans != nullptr) {
+    core_.scanner.note_live(session, publication.message, is_admitted);
+  }
+  if (!is_admitted) {
+    return;
+  }
+  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery, !goes_now)) {
+    delivery.message = publication.keep(core_.pool);
+    if (goes_now) {
+      start(session, std::move(delivery));
+      return;
+    }
+    queues.backlog.push(std::move(delivery));
+  }
+  core_.pressure.note_queued({.session = &session}, facts.expires_at());
+  if (queues.scans != nullptr) {
+    pump(session);
+  }
+}
+
+void Outbound::tell(Connection& connection, const MessageView& message) {
+  Publication publication({core_.self, connection.id}, connection.session);
+  publication.message = message;
+  publication.message.facts.published_at = core_.now.run;
+  deliver(publication, {.session = connection.session}, {});
+}
+
+void Outbound::count_sent(std::size_t messages, std::size_t payload_bytes) {
+  core_.counters.sent_messages += messages;
+  core_.counters.sent_payload_bytes += payload_bytes;
+}
+
+bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets) {
+  if (target.id_count != 0 || !takes_at_once(*target.session, core_.transport) ||
+      needs_own_packets(*target.session->connection)) {
+    return false;
+  }
+  Connection& connection = *target.session->connection;
+  const mqtt::Version version = connection.peer.version;
+  Bytes& bytes = packets[form_of(version)];
+  if (form_of(version) == form_of(burst.version)) {
+    bytes = burst.packets;
+  } else if (bytes.empty()) {
+    Buffer& encoded = plain_packets_[form_of(version)];
+    encoded.drop_back(encoded.size());
+    burst.for_each_payload([&](Bytes payload) {
+      TERNMQ_ASSERT(
+          mqtt::encode_publish_head(encoded, {version}, {.topic = burst.topic, .payload_size = payload.size()}));
+      encoded.append(payload);
+    });
+    bytes = encoded.bytes();
+  }
+  if (bytes.size() > connection.peer.packet_bytes_max) {  // Then one of the packets may be too.
+    return false;
+  }
+  core_.transport.output(connection).append(bytes);
+  core_.counters.sent_packets += burst.count.packets - 1U;
+  count_sent(burst.count.packets, burst.count.payload_bytes);
+  return true;
+}
+
+void Outbound::send_plain(Connection& connection, Publication& publication) {
+  const mqtt::Version version = connection.peer.version;
+  Bytes& packet = publication.plain_packet(version);
+  if (packet.empty()) {
+    Buffer& encoded = plain_packets_[form_of(version)];
+    encoded.drop_back(encoded.size());
+    TERNMQ_ASSERT(mqtt::encode_publish_head(encoded, {version}, outgoing(publication.message, core_.now.run)));
+    encoded.append(publication.message.payload);
+    packet = encoded.bytes();
+  }
+  if (packet.size() <= connection.peer.packet_bytes_max) [[likely]] {
+    core_.transport.output(connection).append(packet);
+    count_sent(1, publication.message.payload.size());
+  } else {
+    core_.drops.record(DropReason::too_large_for_client, {.session = connection.session}, publication.message.topic);
+  }
+}
+
+Outbound::Written Outbound::write(Connection& connection, const Delivery& delivery, bool is_repeat) {
+  const MessageView message = delivery.message.view();
+  mqtt::OutgoingPublish publish = outgoing(message, core_.now.run);
+  publish.subscription_ids = delivery.subscription_ids();
+  publish.id = delivery.packet_id;
+  publish.qos = delivery.qos;
+  publish.retain = delivery.retain;
+  publish.dup = is_repeat;
+  if (connection.is_link && !core_.bridges.send_abroad(connection, publish)) [[unlikely]] {
+    core_.drops.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
+    return Written::dropped;
+  }
+  Buffer& output = core_.transport.output(connection);
+  if (!(connection.aliases != nullptr && encode_with_alias(output, connection, publish)) &&
+      !mqtt::encode_publish_head(output, connection.peer, publish)) {
+    if (connection.is_link && delivery.qos != Qos::at_most_once && core_.bridges.has_remote_packet_limit(connection)) {
+      return Written::refused;
+    }
+    core_.drops.record(DropReason::too_large_for_client, {.session = connection.session}, message.topic);
+    return Written::dropped;  // v5 [MQTT-3.1.2-25]
+  }
+  if (message.is_large()) {
+    core_.transport.stream_payload(connection, delivery.message);
+  } else {
+    output.append(message.payload);
+  }
+  count_sent(1, message.payload.size());
+  return Written::sent;
+}
+
+void Outbound::keep_refused(Session& session, Delivery delivery) {
+  const Recipient recipient{.session = &session};
+  core_.drops.record(DropReason::bridge_refused, recipient, delivery.message.view().topic);
+  if (delivery.is_from_scan) {  // Each link sends the retained messages anew.
+    core_.entries.finish(recipient, delivery);
+    return;
+  }
+  core_.pager.set_aside(session, std::move(delivery));
+  core_.pressure.relax(recipient);
+}
+
+void Outbound::start(Session& session, Delivery delivery) {
+  Queues& queues = *session.queues;
+  if (session.connection->is_link) [[unlikely]] {
+    delivery.qos = std::min(delivery.qos, core_.bridges.qos_max(*session.connection));
+  }
+  if (delivery.qos != Qos::at_most_once) {
+    delivery.packet_id = next_packet_id(session);
+  }
+  const Written written = write(*session.connection, delivery, false);
+  if (written == Written::refused) [[unlikely]] {
+    keep_refused(session, std::move(delivery));
+  } else if (written == Written::sent && delivery.qos != Qos::at_most_once) {
+    if (delivery.entry != 0 || session.is_durable) {
+      core_.entries.note_sent(session, delivery);
+    }
+    queues.in_flight_bytes += delivery.message.size();
+    queues.in_flight.push_back(std::move(delivery));
+  } else {
+    core_.entries.finish({.session = &session}, delivery);
+  }
+}
+
+void Outbound::resend_next(Session& session) {
+  Queues& queues = *session.queues;
+  const std::size_t index = queues.in_flight.size() - queues.to_resend;
+  Delivery& delivery = queues.in_flight[index];
+  Written written = Written::sent;
+  if (delivery.message) {
+    written = is_forbidden(session, delivery) ? Written::dropped : write(*session.connection, delivery, true);
+  }
+  if (written == Written::sent) {
+    --queues.to_resend;
+  } else if (written == Written::refused) {
+    keep_refused(session, take_in_flight(queues, index));
+  } else if (delivery.qos == Qos::exactly_once) {
+    // A client that has it would take the next message with its identifier for a repeat.
+    core_.entries.note_released(session, delivery);
+    finish(queues, delivery);
+    mqtt::encode_acknowledgement(core_.transport.output(*session.connection), session.connection->peer.version,
+                                 {PacketType::pubrel, Reason::success, delivery.packet_id});
+    --queues.to_resend;
+  } else {
+    remove_in_flight(session, index);
+  }
+}
+
+// Null if nothing may be sent now. Retained messages come before live ones, while that puts no strain on the queue.
+const Delivery* Outbound::next_waiting(Session& session) {
+  Queues& queues = *session.queues;
+  if (queues.scans != nullptr && !queues.scans->page.empty()) {
+    return &queues.scans->page.front();
+  }
+  if (queues.scans != nullptr) {
+    core_.scanner.advance(session);
+  }
+  const bool waits_for_scan =
+      queues.scans != nullptr && queues.scans->queued_before == 0 && core_.pressure.is_light(queues.backlog);
+  return queues.backlog.queue.empty() || waits_for_scan ? nullptr : &queues.backlog.queue.front();
+}
+
+void Outbound::pump(Session& session) {
+  Queues& queues = core_.sessions.touch(session);
+  while (session.connection != nullptr && core_.transport.has_room(*session.connection)) {
+    if (queues.to_resend != 0) {
+      if (!has_window(session)) {
+        break;
+      }
+      resend_next(session);
+      continue;
+    }
+    const Delivery* const next = next_waiting(session);
+    if (next == nullptr || !may_start(session, next->qos)) {
+      break;
+    }
+    Delivery delivery = take_waiting(queues);
+    if (delivery.message.facts().has_expired(core_.now.run)) {
+      core_.drops.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
+      core_.entries.finish({.session = &session}, delivery);
+    } else {
+      start(session, std::move(delivery));
+    }
+  }
+  if (queues.backlog.spill != nullptr && session.connection != nullptr) {
+    core_.pager.refill({.session = &session});
+  }
+  if (queues.backlog.strain != nullptr || queues.backlog.charge.bytes != 0) {
+    core_.pressure.relax({.session = &session});
+  }
+}
+
+void Outbound::resume(Session& session) {
+  Queues& queues = core_.sessions.touch(session);
+  Connection& connection = *session.connection;
+  queues.to_resend = static_cast<std::uint16_t>(queues.in_flight.size());
+  // A PUBREL does not wait for the window: v5 [MQTT-3.3.4-10].
+  for (std::size_t i = 0; i < queues.in_flight.size(); ++i) {
+    if (const Delivery& delivery = queues.in_flight[i]; !delivery.message) {
+      mqtt::encode_acknowledgement(core_.transport.output(connection), connection.peer.version,
+                                   {PacketType::pubrel, Reason::success, delivery.packet_id});
+    }
+  }
+  pump(session);
+}
+
+// Only PUBREL and PUBCOMP are left of it.
+void Outbound::finish(Queues& queues, Delivery& delivery) {
+  if (delivery.message) {
+    core_.members.settle(delivery);
+    queues.in_flight_bytes -= delivery.message.size();
+    delivery.message = {};
+  }
+}
+
+void Outbound::remove_in_flight(Session& session, std::size_t index) {
+  Delivery delivery = take_in_flight(*session.queues, index);
+  core_.entries.finish({.session = &session}, delivery);
+}
+
+const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack) {
+  Session& session = *connection.session;
+  Queues& queues = core_.sessions.touch(session);
+  const std::size_t index = find_in_flight(queues, ack.id);
+  const bool is_known = index < queues.in_flight.size();
+  const bool needs_pubrel = ack.type == PacketType::pubrec && !mqtt::is_failure(ack.reason);
+  if (is_known) {
+    connection.is_stuck_acknowledging = false;
+    Delivery& delivery = queues.in_flight[index];
+    if ((ack.type == PacketType::puback) != (delivery.qos == Qos::at_least_once) ||
+        (ack.type == PacketType::pubcomp && delivery.message)) {
+      return &mqtt::violation::wrong_acknowledgement;
+    }
+    if (connection.is_link && delivery.message && mqtt::is_failure(ack.reason)) [[unlikely]] {
+      if (ack.reason == Reason::quota_exceeded) {  // It stays in flight, and goes again on the next link.
+        return &no_room_abroad;
+      }
+      keep_refused(session, take_in_flight(queues, index));
+    } else if (needs_pubrel) {
+      core_.entries.note_released(session, delivery);
+      finish(queues, delivery);
+    } else {
+      remove_in_flight(session, index);
+    }
+  }
+  if (needs_pubrel) {
+    mqtt::encode_acknowledgement(
+        core_.transport.output(connection), connection.peer.version,
+        {PacketType::pubrel, is_known ? Reason::success : Reason::packet_identifier_not_found, ack.id});
+  }
+  if (queues.has_waiting()) {
+    pump(session);
+  }
+  return nullptr;
+}
+
+bool Outbound::is_forbidden(Session& session, const Delivery& delivery) {
+  const std::string_view topic = delivery.message.view().topic;
+  if (core_.access.may_receive(session.actor(), topic)) {
+    return false;
+  }
+  core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
+  core_.entries.note_withdrawn({.session = &session}, delivery);
+  return true;
+}
+
+void Outbound::withdraw_forbidden(Session& session) {
+  Queues& queues = core_.sessions.touch(session);
+  const auto withdraws = [&](Delivery& delivery) {
+    if (!is_forbidden(session, delivery)) {
+      return false;
+    }
+    core_.entries.finish({.session = &session}, delivery);
+    return true;
+  };
+  queues.backlog.remove_if(withdraws);
+  if (queues.scans != nullptr) {
+    queues.scans->page.remove_if(withdraws);
+  }
+}
+
+}  // namespace ternmq::broker

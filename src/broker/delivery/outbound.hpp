@@ -1,0 +1,61 @@
+// Sends a session its messages: at once where nothing is in the way, else from its queue, within its window.
+#pragma once
+#include <array>
+#include <span>
+
+#include "broker/delivery/fanout.hpp"
+
+namespace ternmq::broker {
+
+class Outbound : public Part {
+ public:
+  using Part::Part;
+
+  void deliver(Publication& publication, const Target& target, std::span<const std::uint32_t> subscription_ids);
+  // A message from the broker to this client alone, which needs no subscription.
+  void tell(Connection& connection, const MessageView& message);
+  // False if the target needs its messages one by one. `packets` keeps the burst's two forms for the next target.
+  [[nodiscard]] bool deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets);
+  // Sends what the window and the output have room for.
+  void pump(Session& session);
+  // On a new connection: what was in flight is sent again first.
+  void resume(Session& session);
+
+  [[nodiscard]] const mqtt::Violation* on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack);
+
+  // After another principal has taken the session over, or the rules have changed. What is in flight is judged
+  // when it would be sent again.
+  void withdraw_forbidden(Session& session);
+
+  // Removes from what is in flight. The predicate may move from a delivery that it removes.
+  template <typename Predicate>
+  static void remove_in_flight_if(Queues& queues, Predicate removes) {
+    queues.in_flight.remove_if([&](Delivery& delivery) {
+      const std::size_t size = delivery.message ? delivery.message.size() : 0;
+      const bool removed = size != 0 && removes(delivery);
+      queues.in_flight_bytes -= removed ? size : 0;
+      return removed;
+    });
+  }
+
+ private:
+  // Only the other broker of a bridge refuses.
+  enum class Written : std::uint8_t { sent, dropped, refused };
+
+  void count_sent(std::size_t messages, std::size_t payload_bytes);
+  void send_plain(Connection& connection, Publication& publication);
+  // These take a session whose queues were touched in this turn.
+  void start(Session& session, Delivery delivery);
+  void resend_next(Session& session);
+  // If so, it counts as dropped.
+  [[nodiscard]] bool is_forbidden(Session& session, const Delivery& delivery);
+  [[nodiscard]] Written write(Connection& connection, const Delivery& delivery, bool is_repeat);
+  void keep_refused(Session& session, Delivery delivery);
+  [[nodiscard]] const Delivery* next_waiting(Session& session);
+  void finish(Queues& queues, Delivery& delivery);
+  void remove_in_flight(Session& session, std::size_t index);
+
+  std::array<Buffer, 2> plain_packets_;  // Behind the plain packets of the message or burst under way.
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,48 @@
+// Keeps the journal abreast of the deliveries that are owed to durable sessions and groups.
+#pragma once
+#include "broker/delivery/fanout.hpp"
+
+namespace ternmq::broker {
+
+class Entries : public Part {
+ public:
+  using Part::Part;
+
+  // 0 if its queue is not stored.
+  [[nodiscard]] static record::OwnerId owner_of(Recipient recipient);
+
+  // For a recipient whose queue is stored. True if the delivery is now on disk alone, so that it needs no message.
+  [[nodiscard]] bool add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait);
+  // For an offline session. False unless that was all that the delivery needs.
+  [[nodiscard]] bool add_compact(Session& session, Publication& publication, Delivery& delivery);
+  [[nodiscard]] bool stores_qos0(Recipient recipient, bool must_wait);
+  // Its PUBLISH is in the output.
+  void note_sent(Session& session, Delivery& delivery);
+  // Its PUBREL is about to be.
+  void note_released(Session& session, const Delivery& delivery);
+  // The other broker has refused it. It is now the session's own, and not in flight.
+  void note_refused(Session& session, Delivery& delivery);
+  // The session has been sent all the retained messages that it was owed.
+  void note_scanned(Session& session);
+
+  // The rules no longer let the recipient have it. Call `finish` next.
+  void note_withdrawn(Recipient recipient, const Delivery& delivery);
+
+  // The delivery is done, refused or dropped, be it stored or not.
+  void finish(Recipient recipient, Delivery& delivery) {
+    if (delivery.entry != 0 || delivery.membership != nullptr) {
+      settle(recipient, delivery);
+    }
+  }
+
+ private:
+  record::Enqueue make_entry(record::OwnerId owner, record::MessageId id, const MessageView& message,
+                             Delivery& delivery);
+  record::Enqueue write_entry(record::OwnerId owner, Publication& publication, Delivery& delivery, const Spill* spill,
+                              bool spills);
+  record::MessageId write_copy(const MessageView& message);
+  void add_in_flight(Session& session, Delivery& delivery);
+  void settle(Recipient recipient, Delivery& delivery);
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,116 @@
+#include "broker/delivery/queue_warnings.hpp"
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::size_t warnings_per_shard_max = 32;
+// Below the mark at which it begins, so that a queue near that mark does not fill the log.
+constexpr std::uint64_t warning_ends_below_percent = 40;
+
+// Someone will paste the command, and a client has chosen the word.
+std::string to_shell_word(std::string_view word) {
+  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@";
+  if (word.find_first_not_of(plain) == std::string_view::npos) {
+    return std::string(word);
+  }
+  std::string quoted = "'";
+  for (const char c : word) {
+    quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  }
+  return quoted + "'";
+}
+
+// Client ids may repeat between identities.
+std::string delete_command(std::string_view client_id, std::string_view identity, std::string_view socket) {
+  const bool names_identity = !identity.empty() && is_clean_utf8(identity);
+  const std::string names = (is_clean_utf8(client_id) ? to_shell_word(client_id) : "ID") +
+                            (names_identity ? " " + to_shell_word(identity) : "");
+  const std::string flag = socket.empty() ? "" : " --socket " + to_shell_word(socket);
+  return client_id.starts_with('-') || identity.starts_with('-')
+             ? fmt::format("ternmq-ctl delete-session{} -- {}", flag, names)
+             : fmt::format("ternmq-ctl delete-session {}{}", names, flag);
+}
+
+}  // namespace
+
+// Where many small queues add up, the first stands for all.
+bool QueueWarnings::deserves_one(const Strain& strain, Shares::Level level) const {
+  if (!is_high(level) || own_count_ == warnings_per_shard_max) {
+    return false;
+  }
+  const std::uint32_t key = core_.pressure.backlog_of(strain.recipient).charge.identity_key;
+  return level.is_heavy || level.is_full ||
+         std::ranges::none_of(warnings_, [&](const auto& it) { return it.second->identity_key == key; });
+}
+
+QueueWarning QueueWarnings::compose(Recipient recipient, Shares::Level level) const {
+  const Backlog& backlog = core_.pressure.backlog_of(recipient);
+  QueueWarning warning{.identity_key = backlog.charge.identity_key, .percent = level.percent};
+  std::string_view kind = "session";
+  const std::string_view socket = core_.config.server.control_socket;
+  std::string advice =
+      socket.empty()
+          ? "There is no control socket, so the following needs a start with one, or management's signature. "
+          : "";
+  if (const Session* const session = recipient.session) {
+    warning.name = session->client_id();
+    kind = core_.is_bridges(session->actor().listener) ? "bridge" : kind;
+    advice +=
+        "If it will never fetch them, end it with: " + delete_command(warning.name, session->name.identity(), socket);
+  } else {
+    warning.name = recipient.group->name;
+    kind = "group";
+    if (const Group::Member* const member = recipient.group->any_member()) {
+      advice += "If nobody will fetch them, end the session of each member, as with: " +
+                delete_command(member->client_id, member->principal.identity, socket);
+    }
+  }
+  warning.text = fmt::format("the {} {} has {} queued, and {} % of {} is used; publishes that are owed to it {}. {}",
+                             kind, quote(warning.name), to_size_text(backlog.charge.bytes), level.percent,
+                             warning.identity_key != 0 ? "its identity's share of the disk" : "its share of the memory",
+                             level.is_full ? "are refused" : "will be refused if it goes on growing", advice);
+  return warning;
+}
+
+void QueueWarnings::update(Strain& strain, Shares::Level level) {
+  const bool is_new = strain.warning == 0;
+  if (is_new && !deserves_one(strain, level)) {
+    return;
+  }
+  if (!level.is_full && level.percent < warning_ends_below_percent) {
+    --own_count_;
+    strain.has_warned_of_refusals = false;
+    tell_all(std::exchange(strain.warning, 0), nullptr);
+    return;
+  }
+  if (is_new) {
+    ++own_count_;
+    strain.warning = ++last_serial_ * config::shards_max + core_.self;
+  }
+  const bool is_news = (level.is_full && !std::exchange(strain.has_warned_of_refusals, true)) || is_new;
+  if (std::exchange(strain.warned_percent, level.percent) != level.percent || is_news) {
+    const auto warning = std::make_shared<const QueueWarning>(compose(strain.recipient, level));
+    tell_all(strain.warning, warning);
+    if (is_news) {
+      core_.log.print(level.is_full ? LogLevel::error : LogLevel::warning, "{}", warning->text);
+    }
+  }
+}
+
+void QueueWarnings::tell_all(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning) {
+  const letter::QueueWarningChanged change{number, warning};
+  on_letter(core_.self, change);
+  core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, change, Lane::control); });
+}
+
+void QueueWarnings::on_letter(ShardIndex /*from*/, const letter::QueueWarningChanged& change) {
+  if (change.warning != nullptr) {
+    warnings_[change.number] = change.warning;
+  } else {
+    warnings_.erase(change.number);
+  }
+}
+
+}  // namespace ternmq::broker

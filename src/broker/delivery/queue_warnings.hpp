@@ -1,0 +1,31 @@
+// Names the queues that have used half of their share: in the log, and for the metrics and `status` on every shard.
+#pragma once
+#include <map>
+
+#include "broker/delivery/queue_shares.hpp"
+
+namespace ternmq::broker {
+
+class QueueWarnings : public Part {
+ public:
+  using Part::Part;
+  using Warnings = std::map<std::uint64_t, std::shared_ptr<const QueueWarning>>;
+
+  [[nodiscard]] static bool is_high(Shares::Level level) { return level.percent >= 50 || level.is_full; }
+
+  void update(Strain& strain, Shares::Level level);
+  void on_letter(ShardIndex from, const letter::QueueWarningChanged& change);
+
+  [[nodiscard]] const Warnings& all() const { return warnings_; }
+
+ private:
+  [[nodiscard]] bool deserves_one(const Strain& strain, Shares::Level level) const;
+  [[nodiscard]] QueueWarning compose(Recipient recipient, Shares::Level level) const;
+  void tell_all(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning);
+
+  Warnings warnings_;  // Of all shards, by number.
+  std::size_t own_count_ = 0;
+  std::uint64_t last_serial_ = 0;
+};
+
+}  // namespace ternmq::broker

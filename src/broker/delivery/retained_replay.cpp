@@ -1,0 +1,132 @@
+#include "broker/delivery/retained_replay.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+
+void Scanner::add(Session& session, std::string_view filter, Ticket ticket) {
+  Queues& queues = core_.sessions.touch(session);
+  if (queues.scans == nullptr) {
+    queues.scans = std::make_unique<Scans>();
+  }
+  queues.scans->queue.push_back({std::string(filter), ticket, ++last_serial_});
+  wait_for_backlog(session);
+}
+
+void Scanner::wait_for_backlog(Session& session) {
+  if (const Queues* const queues = session.queues.get(); queues != nullptr && queues->scans != nullptr) {
+    queues->scans->queued_before = queues->backlog.size();
+  }
+}
+
+void Scanner::advance(Session& session) {
+  Queues& queues = core_.sessions.touch(session);
+  Scans& scans = *queues.scans;
+  scans.queued_before = std::min<std::uint64_t>(scans.queued_before, queues.backlog.size());
+  if (scans.awaits_page || scans.queued_before != 0) {
+    return;
+  }
+  if (scans.queue.empty()) {
+    queues.scans.reset();
+    core_.entries.note_scanned(session);
+    return;
+  }
+  const Scans::Scan& scan = scans.queue.front();
+  if (!core_.receipts.is_confirmed(ReceiptKind::known, scan.waits_for)) {
+    return;
+  }
+  if (scans.owners_left.empty()) {
+    scans.owners_left =
+        mqtt::has_wildcard(scan.filter) ? core_.everyone : ShardSet::only(core_.commons.home_of(scan.filter));
+  }
+  scans.awaits_page = true;
+  core_.post.send(scans.owners_left.lowest(), letter::ScanRequest{session.id, scan.filter, scans.cursor});
+}
+
+void Scanner::note_live(Session& session, const MessageView& message, bool is_queued) {
+  Scans& scans = *session.queues->scans;
+  if (!message.facts.retain || scans.queue.empty()) {
+    return;
+  }
+  Scans::SeenLive& seen = scans.seen_live[core_.commons.hash(message.topic)];
+  if (is_queued) {
+    seen.version = std::max(seen.version, message.facts.version);
+    seen.newest_serial = last_serial_;
+  } else {
+    seen.dropped_version = std::max(seen.dropped_version, message.facts.version);
+  }
+  // More topics than can exist have changed, so the client is getting nowhere.
+  if (scans.seen_live.size() > std::size_t{2} * core_.limits.retained_messages_max + 100'000) {
+    core_.drops.record(DropReason::slow_subscriber, {.session = &session}, scans.queue.front().filter);
+    scans.seen_live.clear();
+    for (std::size_t i = 0; i < scans.queue.size(); ++i) {
+      scans.queue[i].is_abandoned = true;
+    }
+  }
+}
+
+bool Scanner::is_owed(const Session& session, const MessageView& message) {
+  const Scans& scans = *session.queues->scans;
+  const auto found = scans.seen_live.find(core_.commons.hash(message.topic));
+  const Scans::SeenLive seen = found != scans.seen_live.end() ? found->second : Scans::SeenLive{};
+  const std::uint64_t version = message.facts.version;
+  const bool came_live = seen.newest_serial >= scans.queue[0].serial && seen.version >= version;
+  const bool will_come_live = core_.receipts.comes_live(version) && version > seen.dropped_version;
+  return !came_live && !will_come_live && core_.access.may_receive(session.actor(), message.topic);
+}
+
+// A page overtakes the backlog, where an older value of the topic may still wait.
+void Scanner::hand_out(Session& session, Delivery delivery) {
+  Queues& queues = core_.sessions.touch(session);
+  Publication publication({core_.self}, nullptr);
+  publication.message = delivery.message.view();
+  const auto seen = queues.scans->seen_live.find(core_.commons.hash(publication.message.topic));
+  if (seen == queues.scans->seen_live.end() || seen->second.version == 0 || queues.backlog.empty()) {
+    queues.scans->page.push_back(std::move(delivery));
+    return;
+  }
+  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery, true)) {
+    queues.backlog.push(std::move(delivery));
+  }
+  core_.pressure.note_queued({.session = &session}, publication.message.facts.expires_at());
+}
+
+void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {
+  Session* const session = core_.sessions.find(page.session);
+  if (session == nullptr) {
+    return;
+  }
+  Scans& scans = *session->queues->scans;
+  scans.awaits_page = false;
+  const Scans::Scan& scan = scans.queue.front();
+  const Subscriber* const subscriber = scan.is_abandoned ? nullptr : core_.router.find(*session, scan.filter);
+  if (subscriber == nullptr) {
+    page = {};
+    scans.owners_left = {};
+  }
+  for (MessageRef& message : page.messages) {
+    if (is_owed(*session, message.view())) {
+      const mqtt::Qos qos = std::min(message.facts().qos, subscriber->options.qos);
+      hand_out(*session, {.message = std::move(message),
+                          .only_id = subscriber->options.identifier,
+                          .qos = qos,
+                          .retain = true,
+                          .is_from_scan = true});
+    }
+  }
+  scans.cursor = std::move(page.cursor);
+  if (scans.cursor.empty()) {
+    scans.owners_left.set(from, false);
+    if (scans.owners_left.empty()) {
+      scans.queue.pop_front();
+    }
+  }
+  if (session->connection == nullptr && scans.page.empty()) {  // A scan that finds nothing need not await its return.
+    advance(*session);
+  }
+  core_.outbound.pump(*session);
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,222 @@
+#include "broker/delivery/shared_groups.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+std::uint64_t seat_key(ShardIndex shard, MembershipId membership) {
+  return std::uint64_t{shard} << 32 | membership.slot;
+}
+
+bool is_younger(const Delivery& a, const Delivery& b) {
+  return static_cast<std::int32_t>(a.group_order - b.group_order) > 0;
+}
+
+void put_back(Group& group, Delivery delivery) {
+  group.returned.push_back(std::move(delivery));
+  std::ranges::push_heap(group.returned, is_younger);
+}
+
+Delivery take_oldest(Group& group) {
+  if (group.returned.empty()) {
+    return group.backlog.pop();
+  }
+  std::ranges::pop_heap(group.returned, is_younger);
+  Delivery oldest = std::move(group.returned.back());
+  group.returned.pop_back();
+  return oldest;
+}
+
+}  // namespace
+
+void Groups::offer(Group& group, Publication& publication) {
+  const MessageFacts& facts = publication.message.facts;
+  // Such a message is not refused at the share, so it must not be queued beyond it.
+  if (Refusals::is_announced(group.backlog) && !has_reader(group, publication.message.topic)) [[unlikely]] {
+    core_.drops.record(DropReason::receive_denied, {.group = &group}, publication.message.topic);
+    return;
+  }
+  if (!core_.pressure.admits({.group = &group}, publication, facts.qos)) {
+    return;
+  }
+  Delivery delivery{.qos = facts.qos};
+  if (group.stored_as == 0 || !core_.entries.add({.group = &group}, publication, delivery, group.ready.empty())) {
+    delivery.message = publication.keep(core_.pool);
+    delivery.group_order = ++group.last_order;
+    group.backlog.push(std::move(delivery));
+  }
+  if (group.backlog.size() == 1) {  // Otherwise no member had room, and none has made any since.
+    dispatch(group);
+  }
+  if (!group.backlog.empty()) {
+    core_.pressure.note_queued({.group = &group}, facts.expires_at());
+  }
+}
+
+bool Groups::has_reader(const Group& group, std::string_view topic) {
+  bool has = false;
+  group.for_each_member(
+      [&](const Group::Member& it) { has = has || core_.access.may_receive(it.principal.as(it.client_id), topic); });
+  return has;
+}
+
+void Groups::overrun(Group& group) {
+  record_undelivered(group);
+  group.returned.clear();
+  for (Backlog* const backlog : {&group.backlog, &group.parked}) {
+    backlog->remove_if([](const Delivery& /*delivery*/) { return true; });
+  }
+  group.for_each_member(
+      [&](const Group::Member& it) { core_.post.send(it.shard, letter::GroupOverrun{it.membership}); });
+  core_.pressure.relax({.group = &group});
+}
+
+void Groups::dispatch(Group& group) {
+  while (!group.ready.empty() && !(group.returned.empty() && group.backlog.queue.empty()) && dispatch_oldest(group)) {
+  }
+  if (group.backlog.spill != nullptr && group.is_online() && !core_.shares.has_parked_too_much(group)) {
+    core_.pager.refill({.group = &group});
+  }
+  core_.pressure.relax({.group = &group});
+}
+
+// False if the message must wait for room.
+bool Groups::dispatch_oldest(Group& group) {
+  const Delivery& oldest = group.returned.empty() ? group.backlog.queue.front() : group.returned.front();
+  const std::string_view topic = oldest.message.view().topic;
+  const auto may_receive = [&](const Group::Member& it) {
+    return core_.access.may_receive(it.principal.as(it.client_id), topic);
+  };
+  const auto chosen = std::ranges::find_if(group.ready, may_receive);
+  if (chosen == group.ready.end() && std::ranges::any_of(group.busy, may_receive)) {
+    return false;
+  }
+  Delivery delivery = take_oldest(group);
+  if (chosen != group.ready.end()) {
+    group.update(chosen, [](Group::Member& member) { ++member.unsettled; });
+    core_.post.send(chosen->shard, letter::GroupDelivery{chosen->membership,
+                                                         delivery.message.for_another_shard(),
+                                                         delivery.group_order,
+                                                         {group.stored_as, delivery.entry}});
+  } else if (const bool is_denied = std::ranges::none_of(group.offline, may_receive);
+             is_denied || core_.pressure.is_full(group.parked.amount())) {
+    core_.drops.record(is_denied ? DropReason::receive_denied : DropReason::queue_full, {.group = &group}, topic);
+    core_.entries.finish({.group = &group}, delivery);
+  } else {
+    group.parked.push(std::move(delivery));
+  }
+  return true;
+}
+
+Group& Groups::find_or_add(const std::string& name) {
+  const auto [place, is_new] = groups_.try_emplace(name, &core_.pool);
+  Group& group = place->second;
+  if (is_new) {
+    group.name = place->first;
+    group.node = &core_.router.add(group, mqtt::split_shared(name).value_or(mqtt::SharedFilter{}).filter);
+    // The member's SUBACK waits for this shard's receipt, and that for these.
+    core_.receipts.expect(ReceiptKind::stored, core_.others);
+  }
+  return group;
+}
+
+Group* Groups::restore(const record::Group& stored) {
+  Group& group = find_or_add(std::string(stored.name));
+  if (group.stored_as != 0) {
+    return nullptr;
+  }
+  group.stored_as = stored.owner;
+  core_.router.note_durable(group);
+  return &group;
+}
+
+void Groups::end_those_without_members() {
+  for (auto next = groups_.begin(); next != groups_.end();) {
+    end_if_without_members((next++)->second);
+  }
+}
+
+void Groups::end_if_without_members(Group& group) {
+  if (group.is_online() || !group.offline.empty()) {
+    return;
+  }
+  record_undelivered(group);
+  if (group.stored_as != 0) {
+    core_.journal.write(record::End{group.stored_as});
+  }
+  core_.pressure.forget({.group = &group});
+  core_.router.remove(group, *group.node);
+  groups_.erase(groups_.find(group.name));
+}
+
+void Groups::on_letter(ShardIndex from, letter::GroupJoin& join) {
+  Group& group = find_or_add(join.details->name);
+  if (join.details->is_durable && group.stored_as == 0) {
+    group.stored_as = core_.journal.next_id();
+    core_.journal.write(record::Group{group.stored_as, group.name});
+    core_.router.note_durable(group);
+    core_.receipts.expect(ReceiptKind::stored, core_.others);
+  }
+  const auto [seat, is_new] = seats_.try_emplace(seat_key(from, join.membership), Seat{&group});
+  if (is_new) {
+    seat->second.member = group.offline.insert(group.offline.end(), {.shard = from, .membership = join.membership});
+  }
+  group.update(seat->second.member, [&](Group::Member& member) {
+    member.principal = std::move(join.details->principal);
+    member.client_id = std::move(join.details->client_id);
+    member.window = join.window;
+  });
+  while (join.window != 0 && !group.parked.queue.empty()) {
+    put_back(group, group.parked.pop());
+  }
+  core_.refusals.renew({.group = &group});
+  dispatch(group);
+}
+
+void Groups::on_letter(ShardIndex from, const letter::GroupLeave& leave) {
+  core_.post.send(from, letter::GroupLeft{leave.membership});
+  const auto [group, member] = seats_.extract(seat_key(from, leave.membership)).mapped();
+  group->list_of(*member).erase(member);
+  core_.refusals.renew({.group = group});
+  dispatch(*group);
+  end_if_without_members(*group);
+}
+
+void Groups::on_letter(ShardIndex from, letter::GroupSettled& settled) {
+  Group* group = nullptr;
+  if (const auto seat = seats_.find(seat_key(from, settled.membership)); seat != seats_.end()) {
+    group = seat->second.group;
+    group->update(seat->second.member, [](Group::Member& member) { --member.unsettled; });
+  } else if (const auto named = groups_.find(settled.name); named != groups_.end()) {
+    group = &named->second;
+  }
+  if (group == nullptr) {
+    if (settled.returned) {
+      core_.drops.record(DropReason::session_ended, {}, settled.returned.view().topic);
+    }
+    return;
+  }
+  if (settled.returned) {
+    put_back(*group, {.message = std::move(settled.returned), .entry = settled.entry, .group_order = settled.order});
+  }
+  dispatch(*group);
+}
+
+void Groups::record_undelivered(Group& group) {
+  if (group.undelivered() != 0) {
+    core_.drops.record(DropReason::session_ended, {.group = &group}, {}, group.undelivered());
+  }
+}
+
+void Groups::record_undelivered() {
+  for (auto& [name, group] : groups_) {
+    if (group.stored_as == 0) {
+      record_undelivered(group);
+    }
+  }
+}
+
+}  // namespace ternmq::broker

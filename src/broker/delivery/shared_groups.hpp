@@ -1,0 +1,114 @@
+// The shared groups whose home is this shard. Each has one queue, and hands messages to members that have room.
+#pragma once
+#include <list>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "broker/delivery/fanout.hpp"
+
+namespace ternmq::broker {
+
+struct Group {
+  struct Member {
+    ShardIndex shard = 0;
+    MembershipId membership;
+    Principal principal;
+    std::string client_id;
+    std::uint32_t window = 0;  // 0 while it is offline.
+    std::uint32_t unsettled = 0;
+  };
+  using Members = std::list<Member>;
+
+  explicit Group(BlockPool* pool) : backlog(pool), parked(pool) {}
+
+  [[nodiscard]] bool is_online() const { return !ready.empty() || !busy.empty(); }
+  [[nodiscard]] std::size_t undelivered() const { return returned.size() + backlog.size() + parked.queue.size(); }
+
+  Members& list_of(const Member& member) {
+    if (member.window == 0) {
+      return offline;
+    }
+    return member.unsettled < member.window ? ready : busy;
+  }
+
+  template <typename Visit>
+  void for_each_member(Visit visit) const {
+    for (const Members* const members : {&ready, &busy, &offline}) {
+      std::ranges::for_each(*members, visit);
+    }
+  }
+
+  // Null if it has none.
+  [[nodiscard]] const Member* any_member() const {
+    for (const Members* const members : {&offline, &busy, &ready}) {
+      if (!members->empty()) {
+        return &members->front();
+      }
+    }
+    return nullptr;
+  }
+
+  // Changes a member, and moves it to the end of the list that it then belongs to.
+  template <typename Change>
+  void update(Members::iterator member, Change change) {
+    Members& from = list_of(*member);
+    change(*member);
+    Members& to = list_of(*member);
+    to.splice(to.end(), from, member);
+  }
+
+  std::string_view name;  // Borrows its key in the table.
+  FilterNode* node = nullptr;
+  record::OwnerId stored_as = 0;  // It is stored from the time that a durable session joins.
+  Members ready;                  // In the order of their turns.
+  Members busy;
+  Members offline;
+  std::uint32_t last_order = 0;
+  std::vector<Delivery> returned;  // A heap with the oldest on top. These go before the backlog.
+  Backlog backlog;
+  Backlog parked;  // Only offline members may read these. They wait aside, and block nobody.
+};
+
+[[nodiscard]] inline bool is_online(Recipient recipient) {
+  return recipient.session != nullptr ? recipient.session->connection != nullptr : recipient.group->is_online();
+}
+
+class Groups : public Part {
+ public:
+  using Part::Part;
+
+  void offer(Group& group, Publication& publication);
+  void dispatch(Group& group);
+  // For a queue that is not stored and has outgrown its share: it is emptied, and the members' sessions end.
+  void overrun(Group& group);
+
+  // Null if it is there already.
+  Group* restore(const record::Group& stored);
+  void end_those_without_members();
+
+  void on_letter(ShardIndex from, letter::GroupJoin& join);
+  void on_letter(ShardIndex from, const letter::GroupLeave& leave);
+  void on_letter(ShardIndex from, letter::GroupSettled& settled);
+
+  // Counts what the end of the process loses.
+  void record_undelivered();
+
+ private:
+  struct Seat {
+    Group* group;
+    Group::Members::iterator member;
+  };
+
+  Group& find_or_add(const std::string& name);
+  void record_undelivered(Group& group);
+  void end_if_without_members(Group& group);
+  [[nodiscard]] bool has_reader(const Group& group, std::string_view topic);
+  [[nodiscard]] bool dispatch_oldest(Group& group);
+
+  std::map<std::string, Group, std::less<>> groups_;
+  std::unordered_map<std::uint64_t, Seat> seats_;  // By the member's shard and slot.
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,151 @@
+#include "broker/delivery/shared_members.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+// A stuck member keeps no more than this from the others.
+constexpr std::uint32_t member_window_max = 256;
+}  // namespace
+
+Membership* Members::find(const Session& session, std::string_view name) {
+  if (session.memberships == nullptr) {
+    return nullptr;
+  }
+  const auto found = session.memberships->find(name);
+  return found == session.memberships->end() ? nullptr : found->second;
+}
+
+void Members::join(Session& session, std::string_view name, const mqtt::SubscriptionOptions& options) {
+  Membership* membership = find(session, name);
+  if (membership == nullptr) {
+    membership = &memberships_.create();
+    core_.counters.shared_subscriptions += 1;
+    membership->session = &session;
+    membership->name = name;
+    membership->home = core_.commons.home_of(name);
+    if (session.memberships == nullptr) {
+      session.memberships = std::make_unique<Memberships>();
+    }
+    session.memberships->emplace(membership->name, membership);
+  }
+  membership->options = options;
+  announce(*membership);
+}
+
+void Members::leave(Membership& membership) {
+  std::exchange(membership.session, nullptr)->memberships->erase(membership.name);
+  core_.counters.shared_subscriptions -= 1;
+  core_.post.send(membership.home, letter::GroupLeave{membership.id});
+}
+
+void Members::announce(const Session& session) {
+  if (session.memberships != nullptr) {
+    for (const auto& [name, membership] : *session.memberships) {
+      announce(*membership);
+    }
+  }
+}
+
+void Members::announce(const Membership& membership) {
+  const Session& session = *membership.session;
+  std::uint32_t window = 0;
+  if (session.connection != nullptr) {
+    const bool is_acknowledged = membership.options.qos != mqtt::Qos::at_most_once;
+    window = std::min<std::uint32_t>(member_window_max, is_acknowledged ? session.connection->send_window : UINT16_MAX);
+  }
+  const bool is_queued = membership.options.qos != mqtt::Qos::at_most_once || core_.config.server.queue_qos0;
+  using Details = letter::GroupJoin::Details;
+  auto details = std::make_unique<Details>(Details{membership.name, session.name.principal(),
+                                                   std::string(session.client_id()), session.is_durable && is_queued});
+  core_.post.send(membership.home, letter::GroupJoin{membership.id, window, std::move(details)});
+}
+
+void Members::give_back(Session& session) {
+  if (session.memberships == nullptr) {
+    return;
+  }
+  announce(session);
+  Queues& queues = core_.sessions.touch(session);
+  Outbound::remove_in_flight_if(queues, [&](Delivery& delivery) {
+    // A QoS 2 exchange must end with the client that it began with: v5 [MQTT-4.8.2-4].
+    const bool goes_back = delivery.membership != nullptr && delivery.qos != mqtt::Qos::exactly_once;
+    if (delivery.membership != nullptr) {
+      report(delivery, goes_back);
+    }
+    return goes_back;
+  });
+  queues.backlog.remove_if([&](Delivery& delivery) {
+    const bool goes_back = delivery.membership != nullptr;
+    if (goes_back) {
+      report(delivery, true);
+    }
+    return goes_back;
+  });
+}
+
+void Members::report(Delivery& delivery, bool gives_back) {
+  Membership& membership = *std::exchange(delivery.membership, nullptr);
+  letter::GroupSettled settled{.membership = membership.id};
+  const record::EntryId entry = std::exchange(delivery.entry_is_groups, false) ? std::exchange(delivery.entry, 0) : 0;
+  if (gives_back) {
+    settled = {membership.id, delivery.message.for_another_shard(), delivery.group_order, entry, membership.name};
+  } else if (entry != 0) {
+    core_.journal.write(record::Finish{membership.group_stored_as, entry});
+  }
+  core_.post.send(membership.home, std::move(settled));
+  --membership.unsettled;
+  destroy_if_done(membership);
+}
+
+void Members::on_letter(ShardIndex /*from*/, letter::GroupDelivery& offer) {
+  Membership& membership = *memberships_.find(offer.membership);  // It lives until its home says that it left.
+  const mqtt::SubscriptionOptions& options = membership.options;
+  const MessageFacts facts = offer.message.facts();
+  Delivery delivery{.message = std::move(offer.message),
+                    .membership = &membership,
+                    .entry = offer.entry.entry,
+                    .only_id = options.identifier,
+                    .group_order = offer.order,
+                    .qos = std::min(facts.qos, options.qos),
+                    .retain = facts.retain && options.retain_as_published,
+                    .entry_is_groups = offer.entry.entry != 0};
+  membership.group_stored_as = offer.entry.owner;
+  ++membership.unsettled;
+  Session* const session = membership.session;
+  // The session may have changed hands since the home chose it.
+  if (session == nullptr || session->connection == nullptr ||
+      !core_.access.may_receive(session->actor(), delivery.message.view().topic)) {
+    report(delivery, true);
+    return;
+  }
+  Queues& queues = core_.sessions.touch(*session);
+  // It overtakes what is on disk, and so joins the messages that a scan waits for.
+  if (queues.scans != nullptr && queues.scans->queued_before > queues.backlog.queue.size()) {
+    ++queues.scans->queued_before;
+  }
+  queues.backlog.push(std::move(delivery));
+  core_.outbound.pump(*session);
+}
+
+void Members::on_letter(ShardIndex /*from*/, const letter::GroupLeft& left) {
+  Membership& membership = *memberships_.find(left.membership);
+  membership.home_knows_it_left = true;
+  destroy_if_done(membership);
+}
+
+void Members::on_letter(ShardIndex /*from*/, const letter::GroupOverrun& overrun) {
+  if (Session* const session = memberships_.find(overrun.membership)->session) {
+    core_.sessions.end_overrun(*session);
+  }
+}
+
+void Members::destroy_if_done(const Membership& membership) {
+  if (membership.home_knows_it_left && membership.unsettled == 0) {
+    memberships_.destroy(membership.id);
+  }
+}
+
+}  // namespace ternmq::broker

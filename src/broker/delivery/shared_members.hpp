@@ -1,0 +1,41 @@
+// This shard's sessions as members of shared groups.
+#pragma once
+#include <string_view>
+
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/model/part.hpp"
+
+namespace ternmq::broker {
+
+class Members : public Part {
+ public:
+  using Part::Part;
+
+  [[nodiscard]] static Membership* find(const Session& session, std::string_view name);
+  void join(Session& session, std::string_view name, const mqtt::SubscriptionOptions& options);
+  void leave(Membership& membership);
+
+  // Tells the session's groups whether it is online, and who it is.
+  void announce(const Session& session);
+  // For a session that has gone offline: other members get what it has not acknowledged.
+  void give_back(Session& session);
+  // The delivery needs no other member: it is done, refused or dropped.
+  void settle(Delivery& delivery) {
+    if (delivery.membership != nullptr) [[unlikely]] {
+      report(delivery, false);
+    }
+  }
+
+  void on_letter(ShardIndex from, letter::GroupDelivery& offer);
+  void on_letter(ShardIndex from, const letter::GroupLeft& left);
+  void on_letter(ShardIndex from, const letter::GroupOverrun& overrun);
+
+ private:
+  void announce(const Membership& membership);
+  void report(Delivery& delivery, bool gives_back);
+  void destroy_if_done(const Membership& membership);
+
+  Slab<Membership> memberships_;
+};
+
+}  // namespace ternmq::broker

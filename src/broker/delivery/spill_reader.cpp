@@ -1,0 +1,350 @@
+#include "broker/delivery/spill_reader.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+#include "broker/store/record_decoder.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::size_t low_mark_messages = 512;
+constexpr std::size_t low_mark_bytes = 256 * kib;
+constexpr std::size_t evicted_bytes_min = 16 * kib;
+constexpr auto retry_interval = std::chrono::seconds{1};
+
+Spill::Amount amount_of(const record::Enqueue& entry) { return {1, Backlog::cost(entry.size), entry.payload_size}; }
+
+Spill::Amount amount_of(const MessageRef& message) {
+  return {1, Backlog::cost(message.size()), message.view().payload.size()};
+}
+
+// What storage says may be wrong, so nothing goes below zero, and no bytes outlast the last message.
+void shrink(Backlog& backlog, Spill::Amount by) {
+  Spill::Amount& amount = backlog.spill->amount;
+  amount.count -= std::min(amount.count, by.count);
+  by.bytes = amount.count == 0 ? amount.bytes : std::min(amount.bytes, by.bytes);
+  by.payload_bytes = amount.count == 0 ? amount.payload_bytes : std::min(amount.payload_bytes, by.payload_bytes);
+  amount.bytes -= by.bytes;
+  amount.payload_bytes -= by.payload_bytes;
+  backlog.bytes -= by.bytes;
+  backlog.payload_bytes -= by.payload_bytes;
+}
+
+}  // namespace
+
+void Pager::grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount) {
+  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  if (backlog.spill == nullptr) {
+    backlog.spill = std::make_unique<Spill>(Spill{.range = {Entries::owner_of(recipient), first - 1}});
+  }
+  backlog.spill->grow(first, last, amount, core_.journal.next_mark());
+  backlog.bytes += amount.bytes;
+  backlog.payload_bytes += amount.payload_bytes;
+}
+
+void Pager::note_spilled(Recipient recipient, const record::Enqueue& entry) {
+  grow(recipient, entry.entry, entry.entry, amount_of(entry));
+}
+
+void Pager::restore(Recipient recipient, const record::Backlog& stored) {
+  const Spill::Amount amount{stored.count, stored.size + stored.count * Backlog::cost(0), stored.payload_size};
+  if (Session* const session = recipient.session;
+      session != nullptr && stored.first_expiry == 0 && core_.compact_queues.make_room(*session, amount)) {
+    session->compact_queue->grow(1, core_.commons.stored.highest_id, amount, 0);
+    return;
+  }
+  grow(recipient, 1, core_.commons.stored.highest_id, amount);
+  core_.pressure.backlog_of(recipient).spill->changed_in = 0;
+  core_.pressure.note_queued(recipient,
+                             stored.first_expiry == 0 ? never : core_.journal.run_time_of(stored.first_expiry));
+}
+
+void Pager::evict(Session& session) {
+  const Queues& queues = core_.sessions.touch(session);
+  if (queues.backlog.bytes_in_memory() >= evicted_bytes_min && queues.scans == nullptr) {
+    spill_all(session);
+    if (cancel_question({.session = &session})) {
+      purge({.session = &session});
+    }
+  }
+}
+
+void Pager::spill_all(Session& session) {
+  const Recipient recipient{.session = &session};
+  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  while (!backlog.queue.empty()) {
+    if (const Delivery delivery = backlog.pop(); delivery.entry != 0) {
+      grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
+    } else {
+      core_.drops.record(DropReason::offline, recipient, delivery.message.view().topic);
+    }
+  }
+}
+
+bool Pager::cancel_question(Recipient recipient) {
+  forget(recipient);
+  Spill* const spill = core_.pressure.backlog_of(recipient).spill.get();
+  return spill != nullptr && std::exchange(spill->token, 0) != 0;
+}
+
+void Pager::set_aside(Session& session, Delivery delivery) {
+  const Recipient recipient{.session = &session};
+  Queues& queues = core_.sessions.touch(session);
+  core_.entries.note_refused(session, delivery);
+  if (Spill* const spill = queues.backlog.spill.get(); spill != nullptr && delivery.entry > spill->range.after) {
+    // A later page will have it anyway.
+    grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
+    spill->wants_purge |= cancel_question(recipient);
+    return;
+  }
+  if (queues.set_aside == nullptr) {
+    queues.set_aside = std::make_unique<SetAside>(&core_.pool);
+  }
+  SetAside& aside = *queues.set_aside;
+  aside.first_expiry = std::min(aside.first_expiry, delivery.message.facts().expires_at());
+  if (delivery.entry == 0) {
+    aside.unstored.push(std::move(delivery));
+  } else {
+    aside.stored += amount_of(delivery.message);
+    aside.first = std::min(aside.first, delivery.entry);
+    aside.last = std::max(aside.last, delivery.entry);
+  }
+}
+
+void Pager::take_back(Session& session) {
+  const Recipient recipient{.session = &session};
+  const std::unique_ptr<SetAside> aside = session.queues != nullptr ? std::move(session.queues->set_aside) : nullptr;
+  if (aside == nullptr) {
+    return;
+  }
+  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  if (aside->stored.count != 0) {
+    spill_all(session);
+    grow(recipient, aside->first, aside->last, aside->stored);
+    if (cancel_question(recipient)) {
+      purge(recipient);
+    }
+  }
+  // What was in flight when the last link ended was refused before older messages.
+  std::multimap<RunTime, Delivery> waiting;
+  for (Backlog* const source : {&aside->unstored, &backlog}) {
+    while (!source->queue.empty()) {
+      const RunTime published_at = source->queue.front().message.facts().published_at;
+      waiting.emplace(published_at, source->pop());
+    }
+  }
+  for (auto& [published_at, delivery] : waiting) {
+    backlog.push(std::move(delivery));
+  }
+  core_.pressure.note_queued(recipient, aside->first_expiry);
+}
+
+void Pager::refill(Recipient recipient) {
+  const Backlog& backlog = core_.pressure.backlog_of(recipient);
+  if (backlog.spill->token == 0 && backlog.queue.size() < low_mark_messages &&
+      backlog.bytes - backlog.spill->amount.bytes < low_mark_bytes) {
+    ask(recipient, false);
+  }
+}
+
+void Pager::purge(Recipient recipient) {
+  if (Spill* const spill = core_.pressure.backlog_of(recipient).spill.get()) {
+    spill->wants_purge = spill->token != 0;
+    if (spill->token == 0) {
+      ask(recipient, true);
+    }
+  }
+}
+
+void Pager::forget(Recipient recipient) {
+  if (const Spill* const spill = core_.pressure.backlog_of(recipient).spill.get()) {
+    questions_.erase(spill->token);
+  }
+}
+
+void Pager::ask(Recipient recipient, bool is_purge) {
+  Spill& spill = *core_.pressure.backlog_of(recipient).spill;
+  spill.token = is_purge ? core_.journal.ask(query::Expired{spill.range, core_.now.stored()}, spill.changed_in)
+                         : core_.journal.ask(query::Page{spill.range}, spill.changed_in);
+  questions_.emplace(spill.token, Question{recipient, spill.amount, is_purge});
+}
+
+void Pager::on_reply(const StoreReply& reply) {
+  if (const auto found = questions_.find(reply.token); found == questions_.end()) {
+    on_pieces(large_.message_of(reply), reply);
+  } else if (found->second.is_purge || reply.failed || !waits_for_pieces(found->second, reply.records.bytes())) {
+    on_answer(reply.token, reply);
+  }
+}
+
+bool Pager::waits_for_pieces(Question& question, Bytes page) {
+  record::Raw last_body;
+  for (Bytes rest = page; const auto raw = record::take(rest);) {
+    last_body = raw->kind == record::Kind::body ? *raw : last_body;
+  }
+  const auto body = last_body.as<record::Body>();
+  if (!body || body->id == 0 || body->content.earlier_size <= query::Page::piece_bytes_max) {
+    return false;
+  }
+  question.last = large_.find(body->id);
+  if (question.last || !large_.begin_reading(*body, core_.pressure.backlog_of(question.recipient).spill->changed_in)) {
+    return false;
+  }
+  question.awaits = body->id;
+  question.page.append(page);
+  return true;
+}
+
+void Pager::on_pieces(record::MessageId id, const StoreReply& reply) {
+  if (id == 0) {
+    return;
+  }
+  std::vector<std::uint64_t> waiting;
+  for (const auto& [token, question] : questions_) {
+    if (question.awaits == id) {
+      waiting.push_back(token);
+    }
+  }
+  if (waiting.empty() || reply.failed) {
+    large_.end_reading(id);
+  } else if (large_.go_on_reading(id, reply.records.bytes())) {
+    return;
+  }
+  const MessageRef message = large_.find(id);
+  for (const std::uint64_t token : waiting) {
+    if (const auto found = questions_.find(token); found != questions_.end()) {
+      found->second.awaits = 0;
+      found->second.last = message;
+      on_answer(token, {.failed = reply.failed, .records = found->second.page.take()});
+    }
+  }
+}
+
+void Pager::on_answer(std::uint64_t token, const StoreReply& reply) {
+  Question& asked = questions_.find(token)->second;
+  const Recipient recipient = asked.recipient;
+  const bool is_purge = asked.is_purge;
+  const Bytes records = reply.records.bytes();
+  if (reply.failed || !(is_purge ? take_expired(recipient, records) : take_page(asked, records))) {
+    asked.has_failed = true;
+    ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
+    return;
+  }
+  questions_.erase(token);
+  if (is_purge && reply.next != 0) {
+    const RunTime next = core_.journal.run_time_of(reply.next);
+    core_.pressure.backlog_of(recipient).spill->wants_purge |= next < core_.now.run && !records.empty();
+    core_.pressure.note_queued(recipient, next);
+  }
+  go_on(recipient);
+}
+
+void Pager::go_on(Recipient recipient) {
+  std::unique_ptr<Spill>& spill = core_.pressure.backlog_of(recipient).spill;
+  spill->token = 0;
+  if (spill->amount.count == 0) {
+    spill.reset();
+  } else if (spill->wants_purge) {
+    purge(recipient);
+  }
+  if (recipient.session != nullptr) {
+    core_.outbound.pump(*recipient.session);
+  } else {
+    core_.groups.dispatch(*recipient.group);
+  }
+}
+
+void Pager::ask_again_if_due() {
+  if (core_.now.run < ask_again_at_) {
+    return;
+  }
+  large_.forget_unused();
+  ask_again_at_ = large_.empty() ? never : core_.now.run + retry_interval;
+  for (auto next = questions_.begin(); next != questions_.end();) {
+    if (const auto at = next++; at->second.has_failed) {
+      const Question question = std::move(questions_.extract(at).mapped());
+      core_.pressure.backlog_of(question.recipient).spill->wants_purge |= question.is_purge;
+      go_on(question.recipient);
+    }
+  }
+}
+
+bool Pager::take_page(const Question& question, Bytes records) {
+  Backlog& backlog = core_.pressure.backlog_of(question.recipient);
+  if (records.empty()) {  // The database came back from a backup that lacks them.
+    core_.drops.record(DropReason::lost_in_storage, question.recipient, {}, question.covered.count);
+    shrink(backlog, question.covered);
+  }
+  record::Pieces pieces;
+  MessageRef message;
+  while (const auto raw = record::take(records)) {
+    if (const auto piece = raw->as<record::Piece>(); piece && pieces.add(*piece)) {
+      continue;
+    }
+    if (const auto body = raw->as<record::Body>()) {
+      message = message_of(question, *body, pieces);
+      continue;
+    }
+    const auto entry = raw->as<record::Entry>();
+    auto delivery = entry ? delivery_of(*entry) : std::nullopt;
+    const query::Range& range = backlog.spill->range;
+    if (!delivery || delivery->entry <= range.after || delivery->entry > range.last) {
+      return false;
+    }
+    delivery->message = std::exchange(message, {});
+    take_entry(question.recipient, entry->queued, std::move(*delivery));
+  }
+  return records.empty();
+}
+
+void Pager::take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery) {
+  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  backlog.spill->range.after = queued.entry;
+  shrink(backlog, amount_of(queued));
+  const std::string_view topic = delivery.message ? delivery.message.view().topic : "";
+  // The rules, or the session's principal, may have changed since.
+  if (!delivery.message ||
+      (recipient.session != nullptr && !core_.access.may_receive(recipient.session->actor(), topic))) {
+    core_.drops.record(delivery.message ? DropReason::receive_denied : DropReason::lost_in_storage, recipient, topic);
+    core_.entries.note_withdrawn(recipient, delivery);
+    core_.entries.finish(recipient, delivery);
+    return;
+  }
+  const RunTime expires_at = delivery.message.facts().expires_at();
+  delivery.packet_id = {};
+  delivery.group_order = recipient.group != nullptr ? ++recipient.group->last_order : 0;
+  backlog.push(std::move(delivery));
+  core_.pressure.note_queued(recipient, expires_at);
+}
+
+bool Pager::take_expired(Recipient recipient, Bytes records) {
+  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  while (const auto raw = record::take(records)) {
+    const auto entry = raw->as<record::Entry>();
+    if (!entry) {
+      return false;
+    }
+    core_.journal.write(record::Finish{backlog.spill->range.owner, entry->queued.entry});
+    backlog.spill->changed_in = core_.journal.next_mark();
+    core_.drops.record(DropReason::expired, recipient, {});
+    shrink(backlog, amount_of(entry->queued));
+  }
+  return records.empty();
+}
+
+// Null if it is not sound.
+MessageRef Pager::message_of(const Question& question, const record::Body& body, record::Pieces& pieces) {
+  MessageRef message;
+  if (body.content.earlier_size > query::Page::piece_bytes_max) {
+    message = question.last;
+  } else if (const auto view = view_of(body.content, pieces, core_.journal, core_.now.run)) {
+    message = view->is_large() ? large_.share(body.id, *view) : MessageRef(*view, &core_.pool);
+  }
+  if (!large_.empty()) {
+    ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
+  }
+  return message;
+}
+
+}  // namespace ternmq::broker

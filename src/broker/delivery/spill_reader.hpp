@@ -1,0 +1,64 @@
+// Brings the end of a backlog back from disk, a page at a time, and drops from it what has expired there.
+#pragma once
+#include <map>
+
+#include "broker/delivery/large_bodies.hpp"
+#include "broker/model/delivery_queue.hpp"
+
+namespace ternmq::broker {
+
+class Pager : public Part {
+ public:
+  using Part::Part;
+
+  void note_spilled(Recipient recipient, const record::Enqueue& entry);
+  void restore(Recipient recipient, const record::Backlog& stored);
+
+  // For a stored session that has gone offline: a long queue leaves the memory.
+  void evict(Session& session);
+  // For a bridge: keeps a message out of the queue until `take_back`, which is called when the link has ended.
+  void set_aside(Session& session, Delivery delivery);
+  void take_back(Session& session);
+  // For a recipient that is online and has a spill. Asks for a page if little is left in memory.
+  void refill(Recipient recipient);
+  void purge(Recipient recipient);
+  // Before the recipient is destroyed.
+  void forget(Recipient recipient);
+
+  // Ignores one that it did not ask for.
+  void on_reply(const StoreReply& reply);
+  void ask_again_if_due();
+  [[nodiscard]] RunTime next_deadline() const { return ask_again_at_; }
+
+ private:
+  struct Question {
+    Recipient recipient;
+    Spill::Amount covered;  // All that the question's range had.
+    bool is_purge = false;
+    bool has_failed = false;
+    record::MessageId awaits = 0;  // Unless 0, `page` has come, and the pieces of its last message are being read.
+    Buffer page;
+    MessageRef last;  // That message, once it is whole.
+  };
+
+  void grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount);
+  void spill_all(Session& session);
+  // Its answer would be about an older range. Returns whether there was one.
+  bool cancel_question(Recipient recipient);
+  void ask(Recipient recipient, bool is_purge);
+  [[nodiscard]] bool waits_for_pieces(Question& question, Bytes page);
+  void on_pieces(record::MessageId id, const StoreReply& reply);
+  void on_answer(std::uint64_t token, const StoreReply& reply);
+  // These return whether the reply was sound.
+  [[nodiscard]] bool take_page(const Question& question, Bytes records);
+  [[nodiscard]] bool take_expired(Recipient recipient, Bytes records);
+  void take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery);
+  [[nodiscard]] MessageRef message_of(const Question& question, const record::Body& body, record::Pieces& pieces);
+  void go_on(Recipient recipient);
+
+  std::map<std::uint64_t, Question> questions_;  // By token.
+  LargeBodies large_{core_};
+  RunTime ask_again_at_ = never;
+};
+
+}  // namespace ternmq::broker

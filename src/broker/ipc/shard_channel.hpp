@@ -1,0 +1,127 @@
+// One shard's end of the rings: it gathers letters into batches, and opens those that arrive.
+#pragma once
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/ipc/shared_state.hpp"
+#include "broker/store/journal_writer.hpp"
+
+namespace ternmq::broker {
+
+inline constexpr std::size_t batch_bytes = 64 * kib;
+
+struct Batch {
+  // Precedes the topic, properties, payload and author of a small message.
+  struct Header {
+    Forwarded forwarded;
+    MessageFacts facts;
+    std::uint16_t letters_before;  // Keeps the messages in order with the letters.
+    std::uint16_t topic_size;
+    std::uint16_t properties_size;
+    std::uint16_t payload_size;
+    std::uint16_t author_size;
+  };
+
+  Buffer messages;  // From the sender's pool, and back to the receiver's. In between it has none.
+  std::vector<Letter> letters;
+  std::size_t weight = 0;
+};
+
+// A shard writes to itself through a ring as well, so that no code needs a case for "here".
+class Post : Pinned {
+ public:
+  Post(Commons& commons, Machine& machine, Journal& journal, BlockPool& pool, ShardIndex self);
+
+  void send(ShardIndex to, Letter letter, Lane lane = Lane::data);
+  void send_small_message(ShardIndex to, const Forwarded& forwarded, const MessageView& message);
+
+  // Hands over all that fits in the rings. Once a turn, so a busy shard is rung once a batch.
+  void flush();
+
+  // Whether a full ring has left whole batches waiting.
+  [[nodiscard]] bool is_congested() const { return waiting_batches_ != 0; }
+  [[nodiscard]] bool is_flushed() const { return unsent_to_.empty(); }
+  [[nodiscard]] bool has_mail_from(ShardIndex shard);
+  [[nodiscard]] bool has_work();
+
+  // False if there is work after all. Otherwise others will wake this shard, until `end_sleep`.
+  [[nodiscard]] bool begin_sleep();
+  void end_sleep() { commons_.doorbell(self_).is_asleep.store(false, std::memory_order_relaxed); }
+
+  // Calls `on_letter(from, Letter&)` and `on_message(Forwarded, MessageView)`, for a bounded number of batches.
+  template <typename OnLetter, typename OnMessage>
+  void receive(OnLetter on_letter, OnMessage on_message) {
+    constexpr int batches_per_visit = 4;
+    for (ShardIndex from = 0; from < commons_.shard_count; ++from) {
+      for (const Lane lane : {Lane::control, Lane::data}) {
+        for (int i = 0; i < batches_per_visit; ++i) {
+          const std::unique_ptr<Batch> batch = take_batch(from, lane);
+          if (batch == nullptr) {
+            break;
+          }
+          open(*batch, [&](Letter& letter) { on_letter(from, letter); }, on_message);
+        }
+      }
+    }
+  }
+
+ private:
+  struct Outbox {
+    RingQueue<std::unique_ptr<Batch>> waiting;
+    std::unique_ptr<Batch> open;
+    std::size_t last_bytes = 0;  // A guess for the next batch's size.
+  };
+
+  template <typename OnLetter, typename OnMessage>
+  static void open(Batch& batch, OnLetter on_letter, OnMessage on_message) {
+    std::size_t letters_read = 0;
+    const auto read_letters = [&](std::size_t count) {
+      for (; letters_read < count; ++letters_read) {
+        on_letter(batch.letters[letters_read]);
+      }
+    };
+    const Bytes all = batch.messages.bytes();
+    std::size_t fetched = 0;
+    for (Bytes rest = all; !rest.empty();) {
+      // Every line is in another CPU's cache, and the next header's place depends on this one.
+      for (const std::size_t end = std::min(all.size(), all.size() - rest.size() + 2 * kib); fetched < end;
+           fetched += cache_line_bytes) {
+        __builtin_prefetch(&all[fetched]);
+      }
+      Batch::Header header{};
+      std::memcpy(&header, rest.data(), sizeof(header));
+      const MessageView message{
+          .topic = to_text(rest.subspan(sizeof(header), header.topic_size)),
+          .properties = rest.subspan(sizeof(header) + header.topic_size, header.properties_size),
+          .payload = rest.subspan(sizeof(header) + header.topic_size + header.properties_size, header.payload_size),
+          .facts = header.facts,
+          .author = rest.subspan(sizeof(header) + header.topic_size + header.properties_size + header.payload_size,
+                                 header.author_size)};
+      rest = rest.subspan(sizeof(header) + message.size() + header.author_size);
+      read_letters(header.letters_before);
+      on_message(header.forwarded, message);
+    }
+    read_letters(batch.letters.size());
+  }
+
+  Outbox& outbox(ShardIndex to, Lane lane) { return outboxes_[to * lane_count + static_cast<std::size_t>(lane)]; }
+  Batch& open_batch(ShardIndex to, Lane lane);
+  void add_weight(ShardIndex to, Lane lane, std::size_t weight);
+  // True if nothing is left.
+  bool hand_over(ShardIndex to, Lane lane);
+  std::unique_ptr<Batch> take_batch(ShardIndex from, Lane lane);
+  void ring(ShardIndex shard);
+
+  Commons& commons_;
+  Machine& machine_;
+  Journal& journal_;
+  BlockPool& pool_;
+  ShardIndex self_;
+  std::vector<Outbox> outboxes_;
+  ShardSet unsent_to_;
+  std::size_t waiting_batches_ = 0;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,253 @@
+// What shards say to each other. Between two shards, letters on one lane arrive in the order of sending.
+#pragma once
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "broker/ipc/admin_task.hpp"
+#include "broker/model/session.hpp"
+#include "mqtt/burst.hpp"
+
+namespace ternmq::broker {
+
+// The fixed part of a message that goes to another shard.
+struct Forwarded {
+  Publisher publisher;
+  bool to_deliver = false;             // The receiver has subscribers.
+  bool to_retain = false;              // The receiver owns the topic.
+  std::optional<mqtt::Version> burst;  // The payload is a burst's packets, in this version.
+  mqtt::BurstCount burst_count;
+  record::MessageId stored_as = 0;
+  bool must_be_kept = false;
+};
+
+// For the console, or a signed command.
+struct Request {
+  ShardIndex shard = 0;
+  ConnectionId asker;
+  std::string identity;
+  Endpoint remote;
+  bool is_signed = false;
+  bool is_local = false;  // It came over the control socket.
+  std::string text;
+};
+
+// Whose queue is full. Only the publishes that one of its readers may receive are refused.
+struct FullQueue {
+  struct Reader {
+    Principal principal;
+    std::string client_id;
+  };
+
+  ShardIndex shard = 0;
+  SessionId session;  // None for a group.
+  std::vector<Reader> readers;
+};
+
+// About a queue whose share is half used.
+struct QueueWarning {
+  std::string name;  // A client id, or a group's filter.
+  std::uint32_t identity_key = 0;
+  std::uint64_t percent = 0;
+  std::string text;
+};
+
+// A `stored` receipt says that the sender's earlier letters were handled. A `known` receipt adds that the answering
+// shard's own earlier letters were too.
+enum class ReceiptKind : std::uint8_t { stored, known };
+
+namespace letter {
+
+// Small messages travel inside the batch instead.
+struct LargeMessage {
+  Forwarded forwarded;
+  MessageRef message;
+  record::BodyId staged = 0;  // For the topic's owner.
+};
+
+struct InterestChanged {
+  std::string filter;
+  bool is_wanted;
+  bool is_durable;
+};
+
+struct FullnessChanged {
+  std::string filter;
+  std::shared_ptr<const FullQueue> queue;
+  bool is_full;
+  bool no_local;
+};
+
+// Null takes it back.
+struct QueueWarningChanged {
+  std::uint64_t number;
+  std::shared_ptr<const QueueWarning> warning;
+};
+
+struct ReceiptRequest {
+  ReceiptKind kind;
+  Ticket ticket;
+};
+
+struct Receipt {
+  ReceiptKind kind;
+  Ticket ticket;
+  std::uint64_t last_retained_version;
+};
+
+struct ScanRequest {
+  SessionId session;
+  std::string filter;
+  std::string cursor;
+};
+
+struct ScanPage {
+  SessionId session;
+  std::vector<MessageRef> messages;
+  std::string cursor;  // Where to go on. Empty when the owner has no more.
+};
+
+// Asks a topic's owner whether a retained message of this size would fit. The connection is held meanwhile.
+struct RoomRequest {
+  ConnectionId connection;
+  std::string topic;
+  std::size_t bytes;
+};
+
+struct RoomReply {
+  ConnectionId connection;
+  bool has_room;
+};
+
+// Also sent whenever the member goes online or offline.
+struct GroupJoin {
+  struct Details {
+    std::string name;
+    Principal principal;
+    std::string client_id;
+    bool is_durable;
+  };
+  MembershipId membership;
+  std::uint32_t window;  // 0 while it is offline.
+  std::unique_ptr<Details> details;
+};
+
+struct GroupLeave {
+  MembershipId membership;
+};
+
+struct GroupLeft {
+  MembershipId membership;
+};
+
+// The group's queue has outgrown its share of the memory, so the member's session must end.
+struct GroupOverrun {
+  MembershipId membership;
+};
+
+struct GroupDelivery {
+  MembershipId membership;
+  MessageRef message;
+  std::uint32_t order;
+  record::Finish entry;
+};
+
+// Frees a place in the member's window. With a message, the member gives that back.
+struct GroupSettled {
+  MembershipId membership;
+  MessageRef returned;
+  std::uint32_t order = 0;
+  record::EntryId entry = 0;
+  std::string name;
+};
+
+// None of the sender's recipients of this topic keeps up with the publisher.
+struct HoldRequest {
+  ConnectionId connection;
+  std::string topic;
+};
+
+// Asks whether one of the receiver's does. The connection is the sender's.
+struct HoldProbe {
+  ConnectionId connection;
+  std::string topic;
+};
+
+struct HoldEnd {
+  ConnectionId connection;
+};
+
+// The publisher's QoS 0 messages go to a disk that is behind.
+struct FeedsSlowDisk {
+  ConnectionId connection;
+};
+
+struct Handover {
+  struct State {
+    DetachedSocket socket{};
+    ListenerIndex listener = 0;
+    Endpoint remote;
+    std::unique_ptr<TlsChannel> tls;
+    std::unique_ptr<Arrival> arrival;
+    Buffer wire;
+    Buffer input;
+    Buffer sealed;
+    std::unique_ptr<WebState> web;
+    bool input_ended = false;
+  };
+  std::unique_ptr<State> state;
+};
+
+// The sender has finished one more stage of restoring what was stored.
+struct Restored {
+  std::uint8_t stage;
+};
+
+// The sender has done what must come before the first login.
+struct OpenDoors {};
+
+struct Ask {
+  std::shared_ptr<const Request> request;
+};
+
+struct Reply {
+  ConnectionId asker;
+  std::string json;
+};
+
+struct RunErrand {
+  std::shared_ptr<const Errand> errand;
+};
+
+struct ErrandDone {
+  std::unique_ptr<Findings> findings;
+};
+
+// A device has come or, without `arrival`, gone.
+struct Seen {
+  std::string identity;
+  std::unique_ptr<Device> arrival;
+};
+
+// A client has logged in with the will that has this key: see `StoredWills`.
+struct WillRenewed {
+  std::uint64_t key;
+};
+
+// No message from a client follows.
+struct Stopping {};
+
+}  // namespace letter
+
+using Letter =
+    std::variant<letter::LargeMessage, letter::InterestChanged, letter::FullnessChanged, letter::ReceiptRequest,
+                 letter::Receipt, letter::ScanRequest, letter::ScanPage, letter::GroupJoin, letter::GroupLeave,
+                 letter::GroupLeft, letter::GroupDelivery, letter::GroupSettled, letter::Handover, letter::Restored,
+                 letter::OpenDoors, letter::Ask, letter::Reply, letter::RunErrand, letter::ErrandDone, letter::Seen,
+                 letter::Stopping, letter::RoomRequest, letter::RoomReply, letter::HoldRequest, letter::HoldProbe,
+                 letter::HoldEnd, letter::FeedsSlowDisk, letter::QueueWarningChanged, letter::GroupOverrun,
+                 letter::WillRenewed>;
+
+}  // namespace ternmq::broker

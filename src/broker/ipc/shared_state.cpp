@@ -1,0 +1,32 @@
+#include "broker/ipc/shared_state.hpp"
+
+#include "broker/admin/command_verifier.hpp"
+#include "broker/admin/config_manager.hpp"
+#include "broker/auth/time_floor.hpp"
+#include "broker/ipc/shard_channel.hpp"
+
+namespace ternmq::broker {
+
+Commons::Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store)
+    : supervisor(its_supervisor),
+      shard_count(its_shard_count),
+      store(its_store),
+      stored(store != nullptr ? store->take_state() : StoredState{}),
+      chunk_readers(stored.chunks.size()),
+      ledger(stored),
+      first_setup(choose_first_setup(supervisor, ledger)),
+      first_roster(std::make_shared<Roster>(ledger, entropy)),
+      has_unfinished_command(!Management::unfinished_command(ledger).empty()),
+      time_floor(first_time_floor(first_setup->config().time, ledger)),
+      listener_connections(first_setup->config().listeners.size() + first_setup->config().bridges.size()),
+      counters(shard_count),
+      bridges_up(first_setup->config().bridges.size()),
+      links_(lane_count * shard_count * shard_count),
+      doorbells_(shard_count) {
+  TERNMQ_ASSERT(shard_count >= 1 && shard_count <= config::shards_max);
+  entropy.fill_random(hash.key);
+}
+
+Commons::~Commons() = default;
+
+}  // namespace ternmq::broker

@@ -1,0 +1,102 @@
+// The little that all shards share: the configuration, the rings between them, and a few atomic counts.
+#pragma once
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/keyed_hash.hpp"
+#include "base/spsc_ring.hpp"
+#include "broker/limits/identity_usage.hpp"
+#include "broker/limits/login_throttle.hpp"
+#include "broker/model/counters.hpp"
+#include "broker/store/auth_snapshot.hpp"
+#include "broker/store/ledger.hpp"
+#include "platform/crypto.hpp"
+#include "platform/store.hpp"
+
+namespace ternmq::broker {
+
+struct Batch;
+
+// Control never waits behind data.
+enum class Lane : std::uint8_t { control, data };
+inline constexpr std::size_t lane_count = 2;
+inline constexpr std::size_t batches_per_ring = 32;
+
+struct Link {
+  SpscRing<Batch, batches_per_ring> ring;
+  alignas(cache_line_bytes) std::atomic<bool> sender_needs_room = false;
+};
+
+struct alignas(cache_line_bytes) Doorbell {
+  std::atomic<bool> is_asleep = false;
+};
+
+// Counts something that has a limit over all shards.
+class Quota {
+ public:
+  [[nodiscard]] bool take(std::uint64_t amount, std::uint64_t limit) {
+    const bool fits = used_.fetch_add(amount, std::memory_order_relaxed) + amount <= limit;
+    if (!fits) {
+      give_back(amount);
+    }
+    return fits;
+  }
+  // For what was stored under an earlier, higher limit.
+  void force(std::uint64_t amount) { used_.fetch_add(amount, std::memory_order_relaxed); }
+  void give_back(std::uint64_t amount) { used_.fetch_sub(amount, std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t used() const { return used_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::uint64_t> used_ = 0;
+};
+
+// Made before the shards and destroyed after them. The supervisor and the store must outlive it.
+class Commons : Pinned {
+ public:
+  Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store = nullptr);
+  ~Commons();
+
+  Link& link(ShardIndex from, ShardIndex to, Lane lane) {
+    return links_[(to * shard_count + from) * lane_count + static_cast<std::size_t>(lane)];
+  }
+  Doorbell& doorbell(ShardIndex shard) { return doorbells_[shard]; }
+
+  // The home of a session, of a shared group or of a retained topic. Hash tables use the hash's low bits.
+  [[nodiscard]] ShardIndex home_of(std::string_view name) const {
+    return shard_count == 1 ? 0 : static_cast<ShardIndex>((hash(name) >> 32) * shard_count >> 32);
+  }
+
+  Supervisor& supervisor;
+  const std::uint32_t shard_count;
+  Store* const store;  // Null if nothing is kept.
+  StoredState stored;
+  std::vector<std::atomic<std::uint32_t>> chunk_readers;  // The last shard to read a chunk of `stored` frees it.
+  Ledger ledger;                                          // The first shard's alone, once the shards run.
+  // As they are at the start. Each shard follows later changes in its own time.
+  const SharedSetup first_setup;
+  const std::shared_ptr<const Roster> first_roster;
+  const bool has_unfinished_command;
+  std::atomic<WallTime> time_floor;
+  KeyedHash hash;
+  Lockout lockout;
+  Quota connections;
+  std::vector<Quota> listener_connections;
+  Quota sessions;
+  Quota subscriptions;
+  Quota retained_messages;
+  Quota retained_bytes;
+  Quota unstored_queue_bytes;  // Of the queues whose recipients are offline or stuck.
+  IdentityUsage stored_queue_bytes;
+  std::atomic<RunTime> last_return;  // Of a client whose will was waiting after the start.
+  std::vector<Counters> counters;    // By shard.
+  std::vector<Counter> bridges_up;
+  Counter failed_reloads;
+
+ private:
+  std::vector<Link> links_;
+  std::vector<Doorbell> doorbells_;
+};
+
+}  // namespace ternmq::broker

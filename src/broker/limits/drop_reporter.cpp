@@ -1,0 +1,64 @@
+#include "broker/limits/drop_reporter.hpp"
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr auto period = std::chrono::seconds{10};
+constexpr std::size_t names_per_reason_max = 32;
+
+std::uint64_t key_of(Recipient subject) {
+  if (subject.session != nullptr) {
+    return std::uint64_t{subject.session->id.generation} << 32 | subject.session->id.slot;
+  }
+  return subject.group != nullptr ? subject.group->node->hash : 0;
+}
+
+std::string name_of(Recipient subject) {
+  if (const Session* const session = subject.session) {
+    return session->connection != nullptr ? describe(*session->connection) : "client " + quote(session->client_id());
+  }
+  return subject.group != nullptr ? "group " + quote(subject.group->name) : "the broker";
+}
+
+}  // namespace
+
+void Drops::record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count) {
+  const auto index = static_cast<std::size_t>(reason);
+  core_.counters.drops[index] += count;
+  const DropFacts& facts = drop_facts[index];
+  if (!core_.log.wants(facts.level)) {
+    return;
+  }
+  period_ends_at_ = std::min(period_ends_at_, core_.now.run + period);
+  auto& [named, others] = by_reason_[index];
+  if (const auto known = named.find(key_of(subject)); known != named.end()) {
+    known->second.unlogged += count;
+  } else if (named.size() == names_per_reason_max) {
+    others += count;
+  } else {
+    const std::string& name = named[key_of(subject)].name = name_of(subject);
+    core_.log.print(facts.level, "{}: dropped {} ({}): {}{}", name, count, facts.name, facts.explanation,
+                    topic.empty() ? "" : "; topic " + quote(topic));
+  }
+}
+
+void Drops::end_period() {
+  for (std::size_t index = 0; index < by_reason_.size(); ++index) {
+    const DropFacts& facts = drop_facts[index];
+    const auto report = [&](std::string_view name, std::uint64_t count) {
+      if (count != 0) {
+        core_.log.print(facts.level, "{}: dropped {} more ({}): {}", name, count, facts.name, facts.explanation);
+      }
+    };
+    const Unlogged unlogged = std::exchange(by_reason_[index], {});
+    for (const auto& [key, subject] : unlogged.named) {
+      report(subject.name, subject.unlogged);
+    }
+    report("other clients", unlogged.others);
+  }
+  period_ends_at_ = never;
+}
+
+}  // namespace ternmq::broker

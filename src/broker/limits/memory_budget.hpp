@@ -1,0 +1,72 @@
+// Keeps the broker within its memory: says what may still grow, and closes the connections that hoard.
+#pragma once
+#include <map>
+#include <vector>
+
+#include "broker/model/part.hpp"
+#include "broker/model/session.hpp"
+
+namespace ternmq::broker {
+
+class Budget : public Part {
+ public:
+  using Part::Part;
+
+  // In sixteenths of the budget.
+  enum class Mark : std::uint8_t {
+    tight = 8,      // Connections that hold memory and make no progress are closed.
+    large = 10,     // Nothing large grows, and the heaviest connections are closed.
+    small = 12,     // Nothing that stays grows.
+    starved = 13,   // Output waits, and input is not gathered.
+    closed = 14,    // No connection is added.
+    critical = 15,  // Only tiny packets are taken.
+  };
+
+  [[nodiscard]] bool is_past(Mark mark) const { return room_below(mark) == 0; }
+  [[nodiscard]] std::size_t total_bytes() const;
+  // Of one shard.
+  [[nodiscard]] std::size_t share_bytes() const;
+
+  // Whether one client's holding may grow to this size. It must be less than what is left, so the greedy stop at equal
+  // shares and leave room for the modest.
+  [[nodiscard]] bool allows(std::size_t bytes) const;
+  [[nodiscard]] bool allows_input(const Connection& connection, std::size_t fresh_bytes) const;
+  // For each of this many connections, in one turn.
+  [[nodiscard]] std::size_t output_bytes_for(std::size_t connections) const;
+
+  [[nodiscard]] bool allows_filter(const Session& session, std::string_view filter) const;
+  void note_filter(const Session& session, std::string_view filter, bool is_added);
+  void forget_filters(const Session& session) { filter_excess_.erase(session.id.slot); }
+
+  // Tells the client why if it can, and frees what it holds in this turn.
+  void shed(Connection& connection, const mqtt::Violation& cause);
+
+  void advance();
+  [[nodiscard]] RunTime next_deadline() const { return sweep_at_; }
+
+ private:
+  struct Suspect {
+    std::size_t bytes;
+    ConnectionId connection;
+    bool is_stuck;
+  };
+
+  [[nodiscard]] std::size_t room_below(Mark mark) const;
+  [[nodiscard]] std::size_t excess_of(std::string_view filter) const;
+  [[nodiscard]] std::size_t filter_bytes(const Session& session) const;
+  // What closing it would free.
+  [[nodiscard]] std::size_t weigh(const Connection& connection) const;
+  [[nodiscard]] std::size_t weigh(const Session& session) const;
+  void visit(Connection& connection);
+  void judge();
+
+  std::map<std::uint32_t, std::size_t> filter_excess_;  // By session slot: what its filters take beyond usual ones.
+  std::vector<Suspect> suspects_;
+  RunTime sweep_at_ = never;
+  RunTime swept_at_;
+  RunTime marked_at_;
+  std::uint32_t slot_ = 0;
+  bool is_marking_ = false;
+};
+
+}  // namespace ternmq::broker

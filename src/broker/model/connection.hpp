@@ -1,0 +1,178 @@
+// The state of one network connection. An idle one owns no buffer.
+#pragma once
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/ring_queue.hpp"
+#include "base/timer_wheel.hpp"
+#include "broker/model/login_basis.hpp"
+#include "broker/model/message.hpp"
+#include "broker/model/principal.hpp"
+#include "mqtt/encode.hpp"
+#include "platform/crypto.hpp"
+#include "platform/store.hpp"
+
+namespace ternmq::broker {
+
+struct Session;
+
+// Numbers a request for receipts from other shards. 0 waits for nothing.
+using Ticket = std::uint64_t;
+
+// What a login rested on, in few bytes, so that new settings can be held against it.
+struct Proof {
+  Digest serial = 0;         // Of the client's certificate. Without one, of its password's hash or its token's key.
+  std::uint32_t secret = 0;  // The start of the password's hash.
+  std::uint32_t end_s = UINT32_MAX;  // When its token or its certificate expires, if either does.
+  std::uint16_t lineage = 0;         // See `Login`.
+  config::Login login = config::Login::certificate;
+  config::Role role_in_certificate = config::Role::device;
+  bool ends_with_token = false;
+};
+
+// Of the password in a CONNECT. It is void once a reload or a command has changed the hash.
+struct PasswordVerdict {
+  config::PasswordHash hash;
+  bool matches = false;
+};
+
+// What is known of a client between its handshake and its CONNACK. It may change shards.
+struct Arrival {
+  TlsPeer certificate;
+  std::vector<std::uint8_t> packet;
+  mqtt::Connect connect;  // Borrows `packet`.
+  Principal principal;
+  Proof proof;
+  LoginBasis lineage;
+  std::unique_ptr<PasswordVerdict> verdict;
+  std::string session_key;
+  std::string origin_objection;  // Set for a web page that may log in only with a password or a token.
+  bool has_assigned_id = false;
+};
+
+// What an acknowledgement waits for: other shards' `stored` receipts, and the disk.
+struct Condition {
+  Ticket ticket = 0;
+  Mark mark = 0;
+};
+
+struct PendingAcknowledgement {
+  Condition waits_for;
+  mqtt::Acknowledgement packet;
+};
+
+// Where an HTTP exchange or a WebSocket stands. It may change shards, so its buffers belong to no pool.
+struct WebState {
+  Buffer received;                     // Not looked at yet.
+  Buffer replies;                      // Whole responses and frames, which go before the next packets.
+  std::uint64_t payload_left = 0;      // Of the frame under way.
+  std::array<std::uint8_t, 4> mask{};  // Turned so that it starts at the next byte.
+  bool is_fragmented = false;
+  bool has_sent_close = false;
+
+  [[nodiscard]] bool is_idle() const {
+    return received.empty() && replies.empty() && payload_left == 0 && !is_fragmented;
+  }
+};
+
+// In the retained store, for the PUBLISH that is next in a connection's input.
+enum class RetainedRoom : std::uint8_t { unasked, asked, found, missing };
+
+// Exists only while bytes or acknowledgements are on their way through the connection.
+struct Traffic : Pinned {
+  explicit Traffic(BlockPool* its_pool) : pool(its_pool) {}
+
+  BlockPool* pool;
+  Buffer output{pool};  // Packets to send.
+  Buffer sealed{pool};  // TLS records to send.
+  Buffer wire{pool};    // Received TLS records that are not opened yet.
+  Buffer input{pool};   // Received plaintext that is not handled yet.
+  Buffer stash{pool};   // Whole packets, put aside while the connection is held. They come before `input`.
+  Buffer suback{pool};  // Waits until every shard knows the filters. So does further input.
+  RingQueue<PendingAcknowledgement> pending{pool};
+  std::unique_ptr<WebState> web;
+
+  Mark gate = 0;            // `output` depends on records up to this, and is not sent before they are durable.
+  bool is_at_gate = false;  // Then no message is added, so that the gate does not move on for ever.
+  RetainedRoom retained_room = RetainedRoom::unasked;
+
+  // A large payload is sent in pieces from its message. It belongs after the first `stream_at` bytes of `output`.
+  MessageRef streamed;
+  Bytes stream_rest;
+  std::size_t stream_at = 0;
+
+  void drop_input() {
+    wire.clear();
+    input.clear();
+    stash.clear();
+  }
+  [[nodiscard]] bool has_output() const { return !output.empty() || !sealed.empty() || streamed; }
+  [[nodiscard]] std::size_t received_bytes() const {
+    return wire.size() + input.size() + stash.size() + (web != nullptr ? web->received.size() : 0);
+  }
+};
+
+struct TopicAliases {
+  std::map<std::uint16_t, std::string> received;
+  std::map<std::string, std::uint16_t, std::less<>> sent;
+  std::uint16_t sent_max = 0;
+};
+
+enum class Phase : std::uint8_t { handshaking, awaiting_connect, logging_in, moving, connected, closing };
+
+struct Connection : Timer {
+  Connection(ConnectionId its_id, ListenerIndex its_listener, const Endpoint& its_remote)
+      : id(its_id), listener(its_listener), remote(its_remote) {}
+
+  ConnectionId id;
+  Session* session = nullptr;  // Set exactly while the phase is `connected`.
+  Pooled<Traffic> traffic;
+  std::unique_ptr<TlsChannel> tls;
+  std::unique_ptr<Arrival> arrival;
+  std::unique_ptr<TopicAliases> aliases;
+  RunTime last_heard;
+  Proof proof;
+  mqtt::Peer peer;
+  std::uint32_t since_s = 0;  // Its login, in seconds since the Unix epoch.
+  Socket socket{};
+  std::uint32_t holds = 0;  // How many reasons there are to take no more of its messages.
+  ListenerIndex listener;
+  Endpoint remote;
+  std::uint16_t keep_alive_s = 0;
+  std::uint16_t send_window = 0;
+  Phase phase = Phase::awaiting_connect;
+  std::uint8_t output_size_bits : 5 = 0;  // Of the last flush: a guess for the next buffer's size.
+  // `Budget` sets these, and progress clears them.
+  bool is_stuck_sending : 1 = false;
+  bool is_stuck_receiving : 1 = false;
+  bool is_stuck_acknowledging : 1 = false;
+
+  bool is_touched : 1 = false;  // On the list to flush, with `traffic` set.
+  bool is_sending : 1 = false;
+  bool send_failed : 1 = false;
+  bool has_finished_sending : 1 = false;
+  bool is_paused : 1 = false;
+  bool input_ended : 1 = false;  // Nothing more is taken, but what came is still handled.
+  bool socket_ended : 1 = false;
+  bool awaits_handshake_turn : 1 = false;
+  bool is_being_drained : 1 = false;
+  bool is_bridge : 1 = false;  // Another broker's.
+  bool is_link : 1 = false;    // Of a bridge of ours, so that this broker is the client.
+  bool is_registered : 1 = false;
+  bool is_web : 1 = false;
+  bool is_upgraded : 1 = false;
+  bool awaits_proxy_header : 1 = false;
+  bool asked_for_session_expiry : 1 = false;
+};
+
+// Where a message came in. A will has no connection.
+struct Publisher {
+  ShardIndex shard = 0;
+  ConnectionId connection;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,202 @@
+// The state of one MQTT session. It lives on its home shard, which its key decides.
+#pragma once
+#include <cstdint>
+#include <forward_list>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/slab.hpp"
+#include "broker/model/connection.hpp"
+#include "broker/model/delivery_queue.hpp"
+#include "broker/model/session_name.hpp"
+#include "broker/model/shard_set.hpp"
+#include "broker/model/topic_tree.hpp"
+
+namespace ternmq::broker {
+
+using SessionId = Id<Session>;
+using MembershipId = Id<Membership>;
+
+// A subscription is listed by its filter's node and by its session. Each side knows its place in the other.
+struct Subscriber {
+  Session* session;
+  mqtt::SubscriptionOptions options;
+  std::uint32_t place_in_session;
+};
+
+// Who wants the messages that match one filter.
+struct Interest {
+  std::vector<Subscriber> subscribers;
+  std::forward_list<Group*> groups;  // Those whose home is this shard.
+  ShardSet other_shards;
+  ShardSet durable_shards;          // Where QoS 1 and 2 messages are owed to something that is stored.
+  std::uint32_t durable_count = 0;  // Of such subscribers and groups here.
+
+  [[nodiscard]] bool is_local() const { return !subscribers.empty() || !groups.empty(); }
+  [[nodiscard]] bool empty() const { return !is_local() && other_shards.empty(); }
+};
+
+using FilterNode = TopicTree<Interest>::Node;
+
+struct Subscription {
+  FilterNode* node;
+  std::uint32_t place_in_node;
+
+  [[nodiscard]] Subscriber& subscriber() const { return node->value.subscribers[place_in_node]; }
+};
+
+// What the end of a connection means for its will.
+enum class WillFate : std::uint8_t { published, withdrawn, kept_for_next_start };
+
+struct Will {
+  MessageRef message;
+  std::uint32_t delay_s = 0;
+  bool is_restored = false;  // It waits for the fleet: see `StoredWills`.
+  bool is_cut_off = false;   // It was the broker that went, and not its client.
+  Digest serial = 0;         // These two are of the client's certificate, which may be revoked while the will waits.
+  Digest issuer = 0;
+};
+
+// A subscription that is in force, and goes to the journal once every shard knows its filter.
+struct UnstoredSubscription {
+  Ticket ticket = 0;
+  std::string filter;
+  mqtt::SubscriptionOptions options;
+  bool awaits_retained = false;
+};
+
+// The retained messages that new subscriptions are still owed.
+struct Scans {
+  struct Scan {
+    std::string filter;
+    Ticket waits_for = 0;
+    std::uint64_t serial = 0;
+    bool is_abandoned = false;
+  };
+  struct SeenLive {
+    std::uint64_t version = 0;
+    std::uint64_t newest_serial = 0;  // It says nothing to scans that began later.
+    std::uint64_t dropped_version = 0;
+  };
+
+  [[nodiscard]] std::size_t bytes() const {
+    std::size_t sum = seen_live.size() * 64;
+    for (std::size_t i = 0; i < queue.size(); ++i) {
+      sum += sizeof(Scan) + queue[i].filter.size();
+    }
+    for (std::size_t i = 0; i < page.size(); ++i) {
+      sum += Backlog::cost(page[i].message.size());
+    }
+    return sum;
+  }
+
+  RingQueue<Scan> queue;
+  std::size_t queued_before = 0;  // Messages from before the last SUBSCRIBE. They are older, so they go first.
+  ShardSet owners_left;           // These three are of the first scan.
+  std::string cursor;
+  bool awaits_page = false;
+  RingQueue<Delivery> page;
+  std::unordered_map<std::uint64_t, SeenLive> seen_live;  // By the topic's hash.
+};
+
+// A session's side of a shared subscription. It outlives the subscription until its messages are settled.
+struct Membership {
+  MembershipId id;
+  Session* session = nullptr;  // Null after it left.
+  std::string name;            // "$share/GROUP/FILTER"
+  ShardIndex home = 0;
+  mqtt::SubscriptionOptions options;
+  record::OwnerId group_stored_as = 0;
+  std::uint32_t unsettled = 0;
+  bool home_knows_it_left = false;
+
+  explicit Membership(MembershipId its_id) : id(its_id) {}
+};
+
+using Memberships = std::map<std::string_view, Membership*>;  // The key borrows the membership's name.
+
+// The messages that the other broker refused on a bridge's current link. They return to the queue when the link ends.
+struct SetAside {
+  explicit SetAside(BlockPool* pool) : unstored(pool) {}
+
+  Backlog unstored;
+  Spill::Amount stored;  // These are on disk alone.
+  record::EntryId first = UINT64_MAX;
+  record::EntryId last = 0;
+  RunTime first_expiry = never;
+};
+
+// What a session has under way. An idle one has none of it: see Sessions::touch.
+struct Queues : Pinned {
+  explicit Queues(BlockPool* its_pool) : pool(its_pool) {}
+
+  [[nodiscard]] bool has_waiting() const {
+    return !backlog.empty() || scans != nullptr || to_resend != 0 || is_overrun;
+  }
+  [[nodiscard]] bool has_more_than_backlog() const {
+    return scans != nullptr || to_resend != 0 || is_overrun || !in_flight.empty() || !awaiting_pubrel.empty() ||
+           backlog.strain != nullptr || !unstored.empty() || set_aside != nullptr;
+  }
+  [[nodiscard]] bool empty() const { return backlog.empty() && backlog.charge.bytes == 0 && !has_more_than_backlog(); }
+  [[nodiscard]] Spill::Amount waiting() const {
+    Spill::Amount amount = backlog.amount();
+    if (set_aside != nullptr) {
+      amount += set_aside->unstored.amount();
+      amount += set_aside->stored;
+    }
+    return amount;
+  }
+
+  BlockPool* pool;
+  std::unique_ptr<Scans> scans;
+  std::unique_ptr<SetAside> set_aside;
+  Backlog backlog{pool};
+  RingQueue<Delivery> in_flight{pool};  // In the order of sending.
+  std::uint64_t in_flight_bytes = 0;
+  std::uint64_t counted_messages = 0;  // Its share in the shard's counters.
+  std::uint64_t counted_bytes = 0;
+  std::uint16_t to_resend = 0;  // How many at the end of `in_flight` this connection has not seen.
+  bool packet_ids_have_wrapped = false;
+  bool is_touched = false;
+  bool is_overrun = false;  // A message found no room, so no later one is taken, and the session is about to end.
+  std::vector<UnstoredSubscription> unstored;
+  std::vector<mqtt::PacketId> awaiting_pubrel;  // Sorted.
+};
+
+struct Session : Timer {
+  Session(SessionId its_id, std::string_view key, const Principal& principal) : name(key, principal), id(its_id) {}
+
+  [[nodiscard]] std::string_view client_id() const { return client_id_in(name.key()); }
+  [[nodiscard]] Actor actor() const { return name.actor(); }
+  [[nodiscard]] std::size_t subscription_count() const {
+    return subscriptions.size() + (memberships != nullptr ? memberships->size() : 0);
+  }
+
+  [[nodiscard]] bool has_queues() const { return queues != nullptr || compact_queue != nullptr; }
+  [[nodiscard]] Spill::Amount waiting() const {
+    if (compact_queue != nullptr) {
+      return compact_queue->amount;
+    }
+    return queues != nullptr ? queues->waiting() : Spill::Amount{};
+  }
+
+  Connection* connection = nullptr;
+  Pooled<Queues> queues;
+  std::unique_ptr<Spill> compact_queue;  // In place of `queues`: see `CompactQueues`.
+  SessionName name;
+  SessionId id;
+  std::uint32_t expiry_s = 0;
+  std::uint16_t last_packet_id = 0;
+  bool is_durable = false;        // It outlives the process.
+  bool drops_all = false;         // It is offline, and its queue is at a quota that drops what comes.
+  record::OwnerId stored_as = 0;  // One that is not durable is stored too, if it has a will.
+  RunTime ends_at = never;
+  std::vector<Subscription> subscriptions;
+  std::unique_ptr<Memberships> memberships;
+  std::unique_ptr<Will> will;
+};
+
+}  // namespace ternmq::broker

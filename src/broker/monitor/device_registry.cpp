@@ -1,0 +1,63 @@
+#include "broker/monitor/device_registry.hpp"
+
+#include "broker/core.hpp"
+#include "broker/monitor/client_json.hpp"
+
+namespace ternmq::broker {
+
+void Registry::note_arrival(Connection& connection) {
+  const Actor actor = connection.session->actor();
+  if (core_.config.access.registry != config::RegistryMode::off && actor.role == config::Role::device &&
+      actor.identity.size() <= Ledger::name_bytes_max) {
+    connection.is_registered = true;
+    const Device seen{.address = to_string(connection.remote.address),
+                      .serial = connection.arrival->certificate.serial};
+    core_.post.send(0, letter::Seen{std::string(actor.identity), std::make_unique<Device>(seen)});
+  }
+}
+
+void Registry::note_departure(const Connection& connection) {
+  if (connection.is_registered) {
+    core_.post.send(0, letter::Seen{std::string(connection.session->name.identity())});
+  }
+}
+
+void Registry::on_letter(ShardIndex /*from*/, const letter::Seen& seen) {
+  std::uint32_t& count = connections_[seen.identity];
+  count = seen.arrival != nullptr ? count + 1 : count - 1;
+  if (count == 0) {
+    connections_.erase(seen.identity);
+  }
+  Ledger& ledger = core_.commons.ledger;
+  const std::string_view entry = ledger.find(Ledger::Section::device, seen.identity);
+  if ((entry.empty() && seen.arrival == nullptr) || !core_.journal.takes_more()) {
+    return;
+  }
+  if (entry.empty() && ledger.all(Ledger::Section::device).size() >= core_.limits.devices_max) {
+    core_.endings.warn([&] { return fmt::format("the registry is full, so {} is not noted", quote(seen.identity)); });
+    return;
+  }
+  Device device = Device::parse(entry);
+  device.last_seen = core_.now.wall.time_since_epoch().count();
+  device.first_seen = device.first_seen != 0 ? device.first_seen : device.last_seen;
+  if (seen.arrival != nullptr) {
+    device.address = seen.arrival->address;
+    device.serial = seen.arrival->serial;
+  }
+  ledger.put(core_.journal, Ledger::Section::device, seen.identity, device.to_text());
+}
+
+JsonObject Registry::describe(std::string_view identity, std::string_view entry) const {
+  const Device device = Device::parse(entry);
+  const bool is_connected = connections_.contains(identity);
+  JsonObject json;
+  json.text("identity", identity).plain("listed", device.is_listed).plain("connected", is_connected);
+  if (device.first_seen != 0) {
+    json.text("first_seen", to_iso_second(device.first_seen));
+    json.text("last_seen", to_iso_second(is_connected ? core_.now.wall.time_since_epoch().count() : device.last_seen));
+    json.text("address", device.address).text("serial", device.serial);
+  }
+  return json;
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,26 @@
+// Notes when each device was last seen, and from where. The first shard keeps the entries, in the ledger.
+#pragma once
+#include <map>
+
+#include "base/json.hpp"
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/model/part.hpp"
+
+namespace ternmq::broker {
+
+class Registry : public Part {
+ public:
+  using Part::Part;
+
+  // On the connection's shard, while it has its session.
+  void note_arrival(Connection& connection);
+  void note_departure(const Connection& connection);
+
+  void on_letter(ShardIndex from, const letter::Seen& seen);
+  [[nodiscard]] JsonObject describe(std::string_view identity, std::string_view entry) const;
+
+ private:
+  std::map<std::string, std::uint32_t, std::less<>> connections_;  // By identity.
+};
+
+}  // namespace ternmq::broker

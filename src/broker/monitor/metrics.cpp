@@ -1,0 +1,196 @@
+#include "broker/monitor/metrics.hpp"
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+struct Counted {
+  std::string_view name;
+  Counter Counters::* counter;
+  std::string_view help;
+};
+
+constexpr auto summed = std::to_array<Counted>({
+    {"clients", &Counters::clients, "Clients that are connected, bridges included"},
+    {"queued_messages", &Counters::queued_messages, "Messages that sessions have waiting or in flight"},
+    {"queued_bytes", &Counters::queued_bytes, "Payload bytes that sessions have waiting"},
+    {"received_messages_total", &Counters::received_messages, "PUBLISH packets received"},
+    {"sent_messages_total", &Counters::sent_messages, "PUBLISH packets sent"},
+    {"received_payload_bytes_total", &Counters::received_payload_bytes, "Payload bytes received"},
+    {"sent_payload_bytes_total", &Counters::sent_payload_bytes, "Payload bytes sent"},
+    {"received_packets_total", &Counters::received_packets, "MQTT packets received"},
+    {"sent_packets_total", &Counters::sent_packets, "MQTT packets sent"},
+    {"received_bytes_total", &Counters::received_bytes, "Bytes received, with those of TLS"},
+    {"sent_bytes_total", &Counters::sent_bytes, "Bytes sent, with those of TLS"},
+    {"accepted_connections_total", &Counters::accepted_connections, "Connections accepted"},
+    {"logins_total", &Counters::logins, "Logins that succeeded"},
+    {"refused_connections_total", &Counters::refusals, "Connections refused before or at their login"},
+    {"turned_away_total", &Counters::turned_away, "Attempts to connect that were refused before any work"},
+    {"shed_connections_total", &Counters::shed_connections, "Connections closed because memory was short"},
+    {"rate_limit_holds_total", &Counters::paced, "Times that a device was made to wait by a rate limit"},
+    {"stalls_total", &Counters::stalls, "Times that a shard did not run for 0.4 s or more when it should have"},
+    {"expired_sessions_total", &Counters::expired_sessions, "Offline sessions that expired"},
+    {"overrun_sessions_total", &Counters::overrun_sessions, "Sessions ended at their share of the memory"},
+    {"tls_handshakes_total", &Counters::tls_handshakes, "TLS handshakes that succeeded"},
+    {"tls_resumptions_total", &Counters::tls_resumptions, "Those of them that resumed a session"},
+    {"tls_failures_total", &Counters::tls_failures, "TLS handshakes that failed"},
+});
+
+constexpr auto by_shard = std::to_array<Counted>({
+    {"shard_clients", &Counters::clients, "Clients that are connected, by shard"},
+    {"shard_received_messages_total", &Counters::received_messages, "PUBLISH packets received, by shard"},
+    {"shard_sent_messages_total", &Counters::sent_messages, "PUBLISH packets sent, by shard"},
+});
+
+void add(Figures& figures, std::string_view name, std::uint64_t value, std::string_view help) {
+  figures.push_back({name, help, {}, {{{}, value}}});
+}
+
+void add_storage(Figures& figures, const Core& core) {
+  const StoreFigures store = core.commons.store->figures();
+  const StoreHealth state =
+      std::max(core.journal.health(), core.journal.is_late() ? StoreHealth::behind : StoreHealth::well);
+  add(figures, "storage_state", std::to_underlying(state), "0 is well, 1 behind, 2 full and 3 failing");
+  add(figures, "storage_size_bytes", store.total_bytes, "The size of the disk");
+  add(figures, "storage_free_bytes", store.free_bytes, "The room that is left on it");
+  add(figures, "storage_journal_bytes_total", store.journal_bytes, "Bytes that were ever written to the journal");
+  add(figures, "storage_unapplied_bytes", store.unapplied_bytes, "Bytes of the journal that a start would replay");
+  add(figures, "storage_alarms_total", store.alarms, "Reports of damage");
+}
+
+void add_queue_warnings(Figures& figures, const Core& core) {
+  std::map<std::string_view, std::uint64_t> percents;  // Client ids may repeat between identities.
+  for (const auto& [number, warning] : core.queue_warnings.all()) {
+    percents[warning->name] = std::max(percents[warning->name], warning->percent);
+  }
+  add(figures, "queue_warnings", core.queue_warnings.all().size(), "Queues whose share is at least half used");
+  figures.push_back({"queue_share_used_percent",
+                     "How much of its share is used, for each of those; ternmq-ctl delete-session ID ends a session",
+                     "session"});
+  for (const auto& [name, percent] : percents) {
+    figures.back().samples.push_back({std::string(name), percent});
+  }
+}
+
+void add_expiries(Figures& figures, const Core& core) {
+  Figure ends{"certificate_expiry_timestamp_seconds", "When a certificate or CRL of the broker's expires", "of"};
+  std::uint64_t soon = 0;
+  for (const auto& [what, at] : core.setup->expiries()) {
+    ends.samples.push_back(
+        {what, static_cast<std::uint64_t>(std::max<std::int64_t>(at.time_since_epoch().count(), 0))});
+    soon += at - core.now.wall < std::chrono::days{core.config.log.expiry_warning_days} ? 1U : 0U;
+  }
+  figures.push_back(std::move(ends));
+  add(figures, "certificates_expiring", soon, "Those that have expired, or will within expiry_warning_days");
+}
+
+std::string to_label_text(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    escaped.append(c == '"' || c == '\\' || c == '\n' ? "\\" : "").push_back(c == '\n' ? 'n' : c);
+  }
+  return escaped;
+}
+
+}  // namespace
+
+std::uint64_t sum_over_shards(const Core& core, Counter Counters::* counter) {
+  std::uint64_t sum = 0;
+  for (const Counters& counters : core.commons.counters) {
+    sum += (counters.*counter).read();
+  }
+  return sum;
+}
+
+std::uint64_t count_drops(const Core& core, std::size_t reason) {
+  std::uint64_t sum = 0;
+  for (const Counters& counters : core.commons.counters) {
+    sum += counters.drops[reason].read();
+  }
+  return sum;
+}
+
+std::string_view trouble_of(const Core& core) {
+  if (core.shutdown.has_begun() || !core.reception.is_open()) {
+    return core.shutdown.has_begun() ? "stopping" : "starting";
+  }
+  if (core.journal.takes_more()) {
+    return core.journal.is_late() ? "storage is behind" : "";
+  }
+  return core.journal.health() == StoreHealth::full ? "storage is full" : "storage is failing";
+}
+
+Figures gather_figures(const Core& core) {
+  const Commons& commons = core.commons;
+  Figures figures;
+  add(figures, "healthy", trouble_of(core).empty() ? 1 : 0, "1 if the health check passes");
+  add(figures, "uptime_seconds", (core.now.run - core.started_at) / std::chrono::seconds{1}, "Time since the start");
+  add(figures, "connections", commons.connections.used(), "Open connections, logged in or not");
+  add(figures, "sessions", commons.sessions.used(), "Sessions, online and offline");
+  add(figures, "subscriptions", commons.subscriptions.used(), "Subscriptions");
+  add(figures, "retained_messages", commons.retained_messages.used(), "Retained messages, without the broker's own");
+  add(figures, "retained_bytes", commons.retained_bytes.used(), "Their size");
+  for (const auto& [name, counter, help] : summed) {
+    add(figures, name, sum_over_shards(core, counter), help);
+  }
+  figures.push_back({"dropped_messages_total", "Messages that did not reach someone, by reason", "reason"});
+  for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
+    figures.back().samples.push_back({std::string(drop_facts[reason].name), count_drops(core, reason)});
+  }
+  for (const auto& [name, counter, help] : by_shard) {
+    figures.push_back({name, help, "shard"});
+    for (ShardIndex shard = 0; shard < commons.shard_count; ++shard) {
+      figures.back().samples.push_back({fmt::format("{}", shard), (commons.counters[shard].*counter).read()});
+    }
+  }
+  figures.push_back({"bridge_up", "1 while the bridge's link is up", "bridge"});
+  for (std::size_t index = 0; index < core.config.bridges.size(); ++index) {
+    figures.back().samples.push_back({core.config.bridges[index].name, commons.bridges_up[index].read()});
+  }
+  if (commons.store != nullptr) {
+    add_storage(figures, core);
+  }
+  add(figures, "memory_bytes", commons.supervisor.memory_bytes(), "Memory in use");
+  add(figures, "memory_budget_bytes", core.budget.total_bytes(), "The memory budget");
+  add(figures, "memory_budget_used_bytes", core.machine.memory().used_bytes, "What counts towards it");
+  add(figures, "time_floor_timestamp_seconds", commons.time_floor.load().time_since_epoch().count(),
+      "The earliest time against which certificates are checked");
+  add(figures, "failed_reloads_total", commons.failed_reloads.read(), "Reloads that left the old settings in force");
+  add(figures, "log_lines_left_out_total", core.log.lines_left_out(),
+      "Log lines that a slow or failing destination missed");
+  add_queue_warnings(figures, core);
+  add_expiries(figures, core);
+  std::erase_if(figures, [](const Figure& it) { return it.samples.empty(); });
+  return figures;
+}
+
+std::string to_json(const Figures& figures) {
+  JsonObject json;
+  for (const Figure& figure : figures) {
+    JsonObject labelled;
+    for (const auto& [label, value] : figure.samples) {
+      (figure.label_name.empty() ? json : labelled).plain(figure.label_name.empty() ? figure.name : label, value);
+    }
+    if (!figure.label_name.empty()) {
+      json.raw(figure.name, labelled.str());
+    }
+  }
+  return json.str();
+}
+
+std::string to_prometheus(const Figures& figures) {
+  std::string text;
+  for (const auto& [name, help, label_name, samples] : figures) {
+    text += fmt::format("# HELP ternmq_{0} {1}.\n# TYPE ternmq_{0} {2}\n", name, help,
+                        name.ends_with("_total") ? "counter" : "gauge");
+    for (const auto& [label, value] : samples) {
+      const std::string labels =
+          label_name.empty() ? "" : fmt::format("{{{}=\"{}\"}}", label_name, to_label_text(label));
+      text += fmt::format("ternmq_{}{} {}\n", name, labels, value);
+    }
+  }
+  return text;
+}
+
+}  // namespace ternmq::broker

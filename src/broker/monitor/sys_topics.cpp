@@ -1,0 +1,184 @@
+#include "broker/monitor/sys_topics.hpp"
+
+#include "broker/core.hpp"
+#include "broker/monitor/client_json.hpp"
+#include "broker/monitor/metrics.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr std::string_view arrivals_topic = "$SYS/ternmq/events/connected";
+constexpr std::string_view departures_topic = "$SYS/ternmq/events/disconnected";
+
+std::string to_level(std::string label) {
+  std::ranges::replace_if(label, [](char c) { return c == '/' || c == '+' || c == '#' || c == ' '; }, '_');
+  return label;
+}
+
+}  // namespace
+
+void Bulletin::publish(const MessageView& message) {
+  Publication publication({core_.self}, nullptr);
+  publication.message = message;
+  if (const auto route = core_.router.route(message.topic)) {  // A low topic_levels_max can rule it out.
+    core_.dispatcher.publish(publication, **route);
+  }
+}
+
+void Bulletin::retain(std::string_view topic, std::string_view value) {
+  publish({.topic = topic, .payload = to_bytes(value), .facts = {.retain = true, .is_brokers = true}});
+}
+
+bool Bulletin::has_audience(std::string_view topic) {
+  const auto route = core_.router.route(topic);
+  return route && !(*route)->empty();
+}
+
+void Bulletin::note_arrival(const Connection& connection, bool session_was_present) {
+  if (has_audience(arrivals_topic)) {
+    JsonObject event = identify(*connection.session, core_);
+    event.text("time", to_iso_time(core_.now.stored())).plain("session_present", session_was_present);
+    publish({.topic = arrivals_topic,
+             .payload = to_bytes(event.text("serial", connection.arrival->certificate.serial).str())});
+  }
+}
+
+std::string Bulletin::describe_departure(const Connection& connection, std::string_view why) {
+  if (!has_audience(departures_topic)) {
+    return {};
+  }
+  return identify(*connection.session, core_).text("time", to_iso_time(core_.now.stored())).text("reason", why).str();
+}
+
+void Bulletin::note_departure(std::string_view event) {
+  if (!event.empty()) {
+    publish({.topic = departures_topic, .payload = to_bytes(event)});
+  }
+}
+
+RunTime Bulletin::advance() {
+  const RunTime now = core_.now.run;
+  if (figures_at_ <= now) {
+    const seconds interval{core_.config.server.sys_interval_s};
+    figures_at_ = interval == seconds{0} ? never : now + interval;
+    if (figures_at_ != never) {
+      publish_mosquittos_figures();
+      publish_own_figures();
+    }
+  }
+  if (log_at_ <= now) {
+    log_at_ = core_.config.log.to_topic ? now + seconds{1} : never;
+    if (log_at_ != never) {
+      publish_log();
+    }
+  }
+  return std::min(figures_at_, log_at_);
+}
+
+void Bulletin::publish_log() {
+  constexpr std::string_view letters = "DINWE";
+  for (const LogLine& line : core_.commons.supervisor.recent_log(last_log_line_, LogRing::lines_max)) {
+    last_log_line_ = line.number;
+    if (line.level != LogLevel::debug) {
+      publish({.topic = fmt::format("$SYS/broker/log/{}", letters[std::to_underlying(line.level)]),
+               .payload = to_bytes(line.text)});
+    }
+  }
+}
+
+void Bulletin::update(const std::string& topic, const std::string& value) {
+  if (std::exchange(published_[topic], value) != value) {
+    retain(topic, value);
+  }
+}
+
+void Bulletin::publish_own_figures() {
+  for (const Figure& figure : gather_figures(core_)) {
+    if (figure.label_name == "session") {  // Each would leave a retained topic behind.
+      continue;
+    }
+    for (const auto& [label, value] : figure.samples) {
+      update(fmt::format("$SYS/ternmq/{}{}{}", figure.name, label.empty() ? "" : "/", to_level(label)),
+             fmt::format("{}", value));
+    }
+  }
+}
+
+void Bulletin::update_load(std::string_view name, std::uint64_t total) {
+  constexpr std::array windows_min{1, 5, 15};
+  const double span_min = std::chrono::duration<double>(core_.now.run - loads_as_of_).count() / 60;
+  Load& load = loads_[name];
+  const auto added = static_cast<double>(total - std::exchange(load.last_total, total));
+  for (std::size_t i = 0; i < windows_min.size(); ++i) {
+    // This is close to exponential decay, and needs no maths library.
+    const double weight = std::min(1.0, span_min / (windows_min[i] + span_min / 2));
+    load.averages[i] += span_min > 0 ? weight * (added / span_min - load.averages[i]) : 0;
+    const auto hundredths = static_cast<std::uint64_t>(load.averages[i] * 100);
+    update(fmt::format("$SYS/broker/load/{}/{}min", name, windows_min[i]),
+           fmt::format("{}.{:02}", hundredths / 100, hundredths % 100));
+  }
+}
+
+void Bulletin::publish_mosquittos_figures() {
+  const Commons& commons = core_.commons;
+  const auto sum = [&](Counter Counters::* counter) { return sum_over_shards(core_, counter); };
+  const std::uint64_t clients = sum(&Counters::clients);
+  const std::uint64_t sessions = std::max(commons.sessions.used(), clients);
+  const std::uint64_t stored = commons.retained_messages.used() + sum(&Counters::queued_messages);
+  const std::uint64_t shared = sum(&Counters::shared_subscriptions);
+  const std::uint64_t memory_bytes = commons.supervisor.memory_bytes();
+  std::uint64_t dropped = 0;
+  for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
+    dropped += drop_facts[reason].level >= LogLevel::warning ? count_drops(core_, reason) : 0;
+  }
+  most_clients_ = std::max(most_clients_, clients);
+  most_memory_bytes_ = std::max(most_memory_bytes_, memory_bytes);
+
+  struct Entry {
+    std::string_view name;
+    std::uint64_t value;
+    std::string_view load_name;
+  };
+  const auto entries = std::to_array<Entry>({
+      {"clients/total", sessions},
+      {"clients/connected", clients},
+      {"clients/active", clients},
+      {"clients/disconnected", sessions - clients},
+      {"clients/inactive", sessions - clients},
+      {"clients/maximum", most_clients_},
+      {"clients/expired", sum(&Counters::expired_sessions)},
+      {"subscriptions/count", std::max(commons.subscriptions.used(), shared) - shared},
+      {"shared_subscriptions/count", shared},
+      {"retained messages/count", commons.retained_messages.used()},
+      {"messages/stored", stored},
+      {"store/messages/count", stored},
+      {"store/messages/bytes", commons.retained_bytes.used() + sum(&Counters::queued_bytes)},
+      {"heap/current", memory_bytes},
+      {"heap/maximum", most_memory_bytes_},
+      {"bytes/received", sum(&Counters::received_bytes), "bytes/received"},
+      {"bytes/sent", sum(&Counters::sent_bytes), "bytes/sent"},
+      {"messages/received", sum(&Counters::received_packets), "messages/received"},
+      {"messages/sent", sum(&Counters::sent_packets), "messages/sent"},
+      {"publish/messages/received", sum(&Counters::received_messages), "publish/received"},
+      {"publish/messages/sent", sum(&Counters::sent_messages), "publish/sent"},
+      {"publish/messages/dropped", dropped, "publish/dropped"},
+      {"publish/bytes/received", sum(&Counters::received_payload_bytes)},
+      {"publish/bytes/sent", sum(&Counters::sent_payload_bytes)},
+  });
+  update("$SYS/broker/version", "ternmq version " TERNMQ_VERSION);
+  update("$SYS/broker/uptime", fmt::format("{} seconds", (core_.now.run - core_.started_at) / seconds{1}));
+  loads_as_of_ = std::max(loads_as_of_, core_.started_at);
+  for (const auto& [name, value, load_name] : entries) {
+    update(fmt::format("$SYS/broker/{}", name), fmt::format("{}", value));
+    if (!load_name.empty()) {
+      update_load(load_name, value);
+    }
+  }
+  update_load("sockets", sum(&Counters::accepted_connections));
+  update_load("connections", sum(&Counters::logins));
+  loads_as_of_ = core_.now.run;
+}
+
+}  // namespace ternmq::broker

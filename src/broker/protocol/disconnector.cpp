@@ -1,0 +1,164 @@
+#include "broker/protocol/disconnector.hpp"
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+// v5 [MQTT-3.1.2-22]
+RunTime keep_alive_deadline(const Connection& connection) {
+  return connection.keep_alive_s == 0
+             ? never
+             : connection.last_heard + connection.keep_alive_s * std::chrono::milliseconds{1500};
+}
+
+std::string_view awaited_from(const Connection& connection) {
+  if (connection.awaits_proxy_header) {
+    return "PROXY header";
+  }
+  if (connection.phase == Phase::handshaking) {
+    return "TLS handshake";
+  }
+  if (connection.is_web && !connection.is_upgraded) {
+    return "HTTP request";
+  }
+  return connection.is_link ? "CONNACK" : "CONNECT";
+}
+
+}  // namespace
+
+std::string describe(const Connection& connection) {
+  std::string_view client_id;
+  if (connection.session != nullptr) {
+    client_id = connection.session->client_id();
+  } else if (connection.arrival != nullptr) {
+    client_id = connection.arrival->connect.client_id;
+  }
+  const std::string remote = to_string(connection.remote);
+  return client_id.empty() ? remote : fmt::format("client {} at {}", quote(client_id), remote);
+}
+
+Endings::Endings(Core& core) : Part(core), warnings_(core.log) {}
+
+RunTime Endings::now() const { return core_.now.run; }
+
+void Endings::reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) {
+  if (connection.phase != Phase::closing) {
+    tell(connection, cause);
+    drop(connection, detail.empty() ? std::string(cause.text) : fmt::format("{}: {}", cause.text, detail));
+  }
+}
+
+void Endings::drop(Connection& connection, std::string_view why) {
+  if (connection.phase == Phase::closing) {
+    return;
+  }
+  if (!connection.is_link) {
+    const bool was_in = connection.phase == Phase::connected;
+    core_.counters.refusals += was_in ? 0 : 1;
+    warn([&] { return fmt::format("{} {}: {}", was_in ? "closed" : "refused", describe(connection), why); });
+  }
+  finish(connection, WillFate::published, why);
+}
+
+void Endings::lose(Connection& connection) {
+  if (connection.is_link) {
+    drop(connection, "the other broker closed the connection");
+  } else if (connection.phase == Phase::handshaking && connection.tls != nullptr) {
+    core_.counters.tls_failures += 1;
+    drop(connection, "the client left during the TLS handshake; it may not trust the server's certificate");
+  } else if (connection.phase != Phase::closing) {
+    let_go(connection, WillFate::published, "closed its connection without DISCONNECT");
+  }
+}
+
+void Endings::on_disconnect(Connection& connection, const mqtt::Disconnect& disconnect) {
+  if (disconnect.session_expiry_s) {
+    if (*disconnect.session_expiry_s != 0 && !connection.asked_for_session_expiry) {
+      reject(connection, mqtt::violation::late_session_expiry);
+      return;
+    }
+    connection.session->expiry_s = core_.sessions.granted_expiry_s(connection, *disconnect.session_expiry_s);
+  }
+  let_go(connection, disconnect.reason != mqtt::Reason::success ? WillFate::published : WillFate::withdrawn,
+         "disconnected");
+}
+
+void Endings::shut_down(Connection& connection) {
+  constexpr mqtt::Violation stopping{mqtt::Reason::server_shutting_down, "the server is shutting down"};
+  if (connection.phase == Phase::connected) {
+    tell(connection, stopping);
+  }
+  if (connection.phase != Phase::closing) {
+    finish(connection, WillFate::kept_for_next_start, stopping.text);
+  }
+}
+
+void Endings::watch_keep_alive(Connection& connection) {
+  core_.connection_timers.set(connection, std::min(keep_alive_deadline(connection), core_.login.ends_at(connection)));
+}
+
+void Endings::on_timer(Connection& connection) {
+  if (connection.phase == Phase::closing) {
+    core_.transport.destroy(connection);
+  } else if (core_.stalls.is_excusing(now())) {
+    core_.connection_timers.set(connection, core_.stalls.excused_until());
+  } else if (connection.phase != Phase::connected) {
+    drop(connection,
+         fmt::format("it did not finish its {} within {} s", awaited_from(connection), core_.limits.connect_timeout_s));
+  } else if (core_.login.ends_at(connection) <= now()) {
+    reject(connection, {mqtt::Reason::maximum_connect_time,
+                        connection.proof.ends_with_token ? "its token has expired" : "its certificate has expired"});
+  } else {
+    if (connection.is_paused || (connection.input_ended && Inbound::is_blocked(connection))) {
+      connection.last_heard = now();  // The silence is our doing.
+    }
+    if (keep_alive_deadline(connection) <= now()) {
+      core_.inbound.drain(connection);
+      reject(connection, {mqtt::Reason::keep_alive_timeout, "it was silent for longer than its keep-alive allows"});
+    } else {
+      watch_keep_alive(connection);
+    }
+  }
+}
+
+void Endings::tell(Connection& connection, const mqtt::Violation& cause) {
+  if (connection.is_link) {  // The other broker is to publish the will.
+    return;
+  }
+  Buffer& output = core_.transport.output(connection);
+  if (connection.phase == Phase::connected) {
+    mqtt::encode_disconnect(output, connection.peer, cause.reason, cause.text);
+  } else {
+    mqtt::encode_refusal(output, connection.peer, cause.reason, cause.text);
+  }
+}
+
+// A health check may use the control socket every few seconds.
+LogLevel Endings::level_of(const Connection& connection) const {
+  const bool is_news = connection.phase == Phase::connected && !core_.listener_of(connection).is_control;
+  return is_news ? LogLevel::notice : LogLevel::debug;
+}
+
+void Endings::let_go(Connection& connection, WillFate fate, std::string_view how) {
+  const LogLevel level = level_of(connection);
+  if (core_.config.log.connections && core_.log.wants(level)) {
+    core_.log.print(level, "{} {}", describe(connection), how);
+  }
+  finish(connection, fate, how);
+}
+
+void Endings::finish(Connection& connection, WillFate fate, std::string_view why) {
+  core_.transport.close(connection);
+  if (connection.session != nullptr) {
+    core_.registry.note_departure(connection);
+    const std::string event = core_.bulletin.describe_departure(connection, why);
+    core_.sessions.detach(*std::exchange(connection.session, nullptr), fate);
+    core_.bulletin.note_departure(event);
+  }
+  if (connection.is_link) {
+    core_.bridges.on_closed(connection, why);
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,52 @@
+// The ways in which a connection ends: what the client is told, what is logged, and what becomes of its will.
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "base/log.hpp"
+#include "broker/model/connection.hpp"
+#include "broker/model/part.hpp"
+#include "broker/model/session.hpp"
+
+namespace ternmq::broker {
+
+// As in: client "meter-7" at 10.0.0.7:50412
+std::string describe(const Connection& connection);
+
+// Each call does nothing to a connection that is already closing.
+class Endings : public Part {
+ public:
+  explicit Endings(Core& core);
+
+  // Tells the client the reason: in a CONNACK, or after one in a DISCONNECT. `detail` goes to the log alone.
+  void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail = {});
+  // Without a word, as for a peer that has not shown that it speaks MQTT.
+  void drop(Connection& connection, std::string_view why);
+  // The stream ended without a DISCONNECT.
+  void lose(Connection& connection);
+  void on_disconnect(Connection& connection, const mqtt::Disconnect& disconnect);
+  // A stored will waits for the next start, where its client may come back.
+  void shut_down(Connection& connection);
+
+  void watch_keep_alive(Connection& connection);
+  void on_timer(Connection& connection);
+
+  // Of the lines that say that it has come or gone.
+  [[nodiscard]] LogLevel level_of(const Connection& connection) const;
+
+  // For warnings that a stranger can provoke.
+  template <typename MakeLine>
+  void warn(MakeLine make_line) {
+    warnings_.warn(now(), make_line);
+  }
+
+ private:
+  [[nodiscard]] RunTime now() const;
+  void tell(Connection& connection, const mqtt::Violation& cause);
+  void let_go(Connection& connection, WillFate fate, std::string_view how);
+  void finish(Connection& connection, WillFate fate, std::string_view why);
+
+  ThrottledLog warnings_;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,84 @@
+// Cuts a connection's plaintext into packets and acts on them, as far as back-pressure allows.
+#pragma once
+#include <vector>
+
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/model/part.hpp"
+
+namespace ternmq::broker {
+
+struct Route;
+enum class Service : std::uint8_t;
+
+class Inbound : public Part {
+ public:
+  using Part::Part;
+
+  // Handles what is waiting in the connection's buffers, then `fresh`. Keeps what cannot be handled yet.
+  void receive(Connection& connection, Bytes fresh);
+  // Handles all that has arrived, held or not, because the connection is about to end.
+  void drain(Connection& connection);
+
+  // A held connection's acknowledgements and pings are handled at once. Its other packets wait, unacknowledged.
+  static void hold(Connection& connection) { ++connection.holds; }
+  void release(Connection& connection);
+  // Does nothing if the connection is gone.
+  void release(ConnectionId connection);
+  void on_letter(ShardIndex from, const letter::FeedsSlowDisk& feeds);
+  void on_letter(ShardIndex from, const letter::RoomReply& reply);
+  [[nodiscard]] static bool is_blocked(const Connection& connection);
+
+  // Looks at the connection's waiting input later in this turn.
+  void resume(const Connection& connection) { to_resume_.push_back(connection.id); }
+  void run_resumed();
+  [[nodiscard]] bool has_work() const;
+
+  void release_acknowledgements();
+
+  // Whether the listener offers this message's QoS and retain flag.
+  [[nodiscard]] const mqtt::Violation* check_offered(const Connection& connection, const mqtt::Publish& publish) const;
+
+ private:
+  struct Waiter {
+    Condition condition;
+    ConnectionId connection;
+  };
+
+  void make_room_for_packet(Buffer& input, std::size_t fresh_bytes) const;
+  std::size_t consume(Connection& connection, Bytes bytes, bool is_stash);
+  std::size_t consume_connect(Connection& connection, Bytes bytes);
+  // These may take further packets from `rest`, which follows the frame.
+  [[nodiscard]] const mqtt::Violation* handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
+  [[nodiscard]] const mqtt::Violation* handle_paced(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
+  [[nodiscard]] const mqtt::Violation* on_publish(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
+  // Whether the packet must come again, once its body is in the journal.
+  [[nodiscard]] bool stages(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame,
+                            const Route& route);
+  [[nodiscard]] bool accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame,
+                                  Bytes& rest, const Route& route);
+  [[nodiscard]] const mqtt::Violation* resolve_alias(Connection& connection, mqtt::Publish& publish) const;
+  [[nodiscard]] RetainedRoom seek_room(Connection& connection, const mqtt::Publish& publish);
+  [[nodiscard]] mqtt::Reason judge(Connection& connection, const mqtt::Publish& publish, Route& route);
+  Ticket accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route);
+  [[nodiscard]] const mqtt::Violation* on_promised(Connection& connection, const mqtt::Publish& publish,
+                                                   const mqtt::Frame& frame, Route& route, RetainedRoom room);
+  [[nodiscard]] bool is_stored(const mqtt::Publish& publish, const Route& route) const;
+  [[nodiscard]] Condition await_pubrel(Session& session, mqtt::PacketId id);
+  [[nodiscard]] Condition once_durable(const Session& session);
+  [[nodiscard]] bool is_met(Condition condition) const;
+  [[nodiscard]] bool is_light(const Connection& connection, const MessageView& message, std::uint64_t records);
+  void hold_if_congested(Connection& connection, bool adds_to_disk);
+  void release_all(std::vector<ConnectionId>& held);
+  void on_pubrel(Connection& connection, mqtt::PacketId id);
+  void on_request(Connection& connection, const mqtt::Publish& publish, Service service);
+  void acknowledge_unrouted(Connection& connection, const mqtt::Publish& publish);
+  void acknowledge(Connection& connection, mqtt::Acknowledgement packet, Condition waits_for);
+
+  RingQueue<ConnectionId> to_resume_;
+  RingQueue<Waiter> waiters_;
+  std::vector<ConnectionId> held_by_post_;
+  std::vector<ConnectionId> held_by_disk_;
+  std::uint64_t spared_bytes_ = 0;
+};
+
+}  // namespace ternmq::broker

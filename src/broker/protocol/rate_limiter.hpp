@@ -1,0 +1,32 @@
+// Holds a device to its rate limits, by reading its packets later. Nothing is dropped.
+#pragma once
+#include <map>
+
+#include "broker/model/connection.hpp"
+#include "broker/model/part.hpp"
+
+namespace ternmq::broker {
+
+class Pacer : public Part {
+ public:
+  using Part::Part;
+
+  // For a packet that was just handled. A second's worth may come at once.
+  [[nodiscard]] const mqtt::Violation* charge(Connection& connection, const mqtt::Frame& frame);
+  void advance();
+  [[nodiscard]] RunTime next_deadline() const { return timers_.next_deadline(); }
+
+ private:
+  // Exists only until it is paid, so an idle connection has none.
+  struct Debt : Timer {
+    ConnectionId connection;
+    RunTime paid_at;
+    std::uint32_t pings_while_held = 0;
+    bool holds = false;
+  };
+
+  TimerWheel timers_;
+  std::map<std::uint32_t, Debt> debts_;  // By the connection's slot.
+};
+
+}  // namespace ternmq::broker

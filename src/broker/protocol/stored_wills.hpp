@@ -1,0 +1,38 @@
+// After a start, holds back the stored wills for as long as their clients are still coming back.
+#pragma once
+#include <unordered_map>
+
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/model/part.hpp"
+
+namespace ternmq::broker {
+
+// A client that returns voids its will. One that draws a new id each time is known by its identity and its will, if
+// no other stored will is the same.
+class StoredWills : public Part {
+ public:
+  using Part::Part;
+
+  // For every stored will, of any shard.
+  void count(const MessageView& will);
+  // For those of this shard, once all are counted.
+  void add(const Session& session);
+
+  void note_return();
+  // For a login that has found no waiting will under its own id.
+  void note_login(std::string_view identity, const mqtt::Publish& will);
+  void on_letter(ShardIndex from, const letter::WillRenewed& renewed);
+
+  // It moves on with each return.
+  [[nodiscard]] RunTime due_at();
+
+ private:
+  [[nodiscard]] std::uint64_t key_of(std::string_view topic, Bytes payload, bool retain) const;
+  [[nodiscard]] bool is_unique(std::uint64_t key) const;
+
+  RunTime began_at_;
+  std::unordered_map<std::uint64_t, std::uint32_t> counts_;  // These two are emptied when the wait is over.
+  std::unordered_map<std::uint64_t, SessionId> sessions_;    // By that key with the identity's hash added.
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,391 @@
+#include "broker/recovery.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "broker/core.hpp"
+#include "broker/store/record_decoder.hpp"
+
+namespace ternmq::broker {
+
+// Each `take` returns whether the record was sound.
+class Restorer::Work : public Part {
+ public:
+  using Part::Part;
+
+  void read_all() {
+    Commons& commons = core_.commons;
+    std::uint64_t unsound = 0;
+    for (std::size_t index = 0; index < commons.stored.chunks.size(); ++index) {
+      Bytes rest = commons.stored.chunks[index].bytes();
+      while (const auto raw = record::take(rest)) {
+        using namespace record;
+        const bool is_sound = take_one_of<Retain, record::Session, Subscribe, record::Will, Received, record::Backlog,
+                                          record::Group, Piece, Body, Entry, Message, Given>(*raw);
+        unsound += is_sound ? 0 : 1;
+      }
+      unsound += rest.empty() ? 0U : 1U;
+      if (commons.chunk_readers[index].fetch_add(1) + 1 == commons.shard_count) {
+        commons.stored.chunks[index].clear();
+      }
+    }
+    if (unsound != 0) {
+      core_.log.print(LogLevel::error, "storage: {} stored records make no sense here, and were left out", unsound);
+    }
+    bodies_.clear();
+  }
+
+  void go_on() {
+    core_.groups.end_those_without_members();
+    for (const Owner& owner : owners_) {
+      if (owner.recipient.session != nullptr) {
+        order_in_flight(*owner.recipient.session);
+      }
+    }
+    const config::Config last_run = unrouted_.empty() ? config::Config{} : core_.stored_rules.of_last_run();
+    Access last_access(last_run);
+    for (const Unrouted& unrouted : unrouted_) {
+      if (unrouted.message) {
+        route_again(unrouted, last_access);
+      }
+    }
+    for (const Owner& owner : owners_) {
+      if (Session* const session = owner.recipient.session) {
+        core_.sessions.leave_restored(*session, owner.left_at);
+        Scanner::wait_for_backlog(*session);
+      }
+    }
+  }
+
+  void write_routed() {
+    for (const Unrouted& unrouted : unrouted_) {
+      core_.journal.write(record::Routed{unrouted.id, 1, 1});
+    }
+  }
+
+ private:
+  struct Owner {
+    record::OwnerId id = 0;
+    Recipient recipient;
+    StoredTime left_at = 0;
+  };
+  struct Unrouted {
+    record::MessageId id = 0;
+    record::OwnerId publisher = 0;
+    record::Purpose purpose = record::Purpose::publication;
+    MessageRef message;  // Null if it needs no routing.
+    std::unordered_set<record::OwnerId> given;
+  };
+
+  template <typename... Records>
+  bool take_one_of(const record::Raw& raw) {
+    const auto takes = [&](const auto& record) { return record && take(*record); };
+    return ((raw.kind == Records::kind && takes(raw.as<Records>())) || ...);
+  }
+
+  [[nodiscard]] bool is_here(std::string_view name) const { return core_.commons.home_of(name) == core_.self; }
+
+  // Each kind of record mostly comes in the order of the owners, so the last one found is a good place to look.
+  [[nodiscard]] Recipient find(record::OwnerId owner) {
+    const auto is_place = [&](std::size_t index) {
+      return index < owners_.size() && owners_[index].id >= owner && (index == 0 || owners_[index - 1].id < owner);
+    };
+    if (is_place(last_found_ + 1)) {
+      ++last_found_;
+    } else if (!is_place(last_found_)) {
+      last_found_ =
+          static_cast<std::size_t>(std::ranges::lower_bound(owners_, owner, {}, &Owner::id) - owners_.begin());
+    }
+    return last_found_ < owners_.size() && owners_[last_found_].id == owner ? owners_[last_found_].recipient
+                                                                            : Recipient{};
+  }
+
+  [[nodiscard]] bool follows_last(record::OwnerId owner) const {
+    return owner > (owners_.empty() ? 0 : owners_.back().id);
+  }
+
+  [[nodiscard]] std::optional<MessageView> view_of(const record::Content& content) {
+    return broker::view_of(content, pieces_, core_.journal, core_.now.run);
+  }
+
+  // The listener may be gone. The rules are applied anew when the client comes back.
+  [[nodiscard]] ListenerIndex listener_of(const record::Session& stored) const {
+    const auto& listeners = core_.setup->config().listeners;
+    const auto likeness = [&](const config::Listener& it) {
+      const bool has_port = it.port == stored.port;
+      return std::tuple(!it.is_control && it.protocol != config::Protocol::http, has_port,
+                        has_port && address_of(it) == stored.listener,
+                        (it.login == config::Login::certificate) == stored.has_certificate);
+    };
+    return static_cast<ListenerIndex>(std::ranges::max_element(listeners, {}, likeness) - listeners.begin());
+  }
+
+  // Its client's next login gets the name that today's settings give it, as after a move from a mosquitto.conf to TOML.
+  void follow_listener(const record::Session& stored, Principal& principal, std::string& key) const {
+    const config::Listener& listener = core_.config.listeners[principal.listener];
+    if (listener.port != stored.port || listener.is_control || stored.key.starts_with(std::string_view{"l\0", 2})) {
+      return;
+    }
+    if (listener.login == config::Login::anonymous && !stored.has_certificate) {
+      principal.identity = listener.identity;
+    }
+    key = session_key_prefix(core_.config, listener, principal).append(client_id_in(stored.key));
+  }
+
+  bool take(const record::Piece& piece) { return pieces_.add(piece); }
+
+  bool take(const record::Session& stored) {
+    if (!stored.key.contains('\0') || stored.role >= config::role_names.size() || !follows_last(stored.owner)) {
+      return false;
+    }
+    Principal principal{std::string(stored.identity), 0, static_cast<config::Role>(stored.role),
+                        stored.has_certificate};
+    std::string key(stored.key);
+    if (!Bridges::is_bridges_key(key)) {
+      principal.listener = listener_of(stored);
+      follow_listener(stored, principal, key);
+    }
+    if (!is_here(key)) {
+      return true;
+    }
+    principal.listener = core_.bridges.claim_restored(key).value_or(principal.listener);
+    if (Session* const older = core_.sessions.find(key)) {
+      core_.log.print(
+          LogLevel::warning,
+          "two stored sessions now have the client id {}; the older one, of {}, is kept but cannot be resumed",
+          quote(older->client_id()), quote(older->name.identity()));
+      core_.sessions.set_aside(*older);
+    }
+    record::Session current = stored;
+    current.key = key;
+    Session& session = core_.sessions.restore(current, principal);
+    owners_.push_back({stored.owner, {.session = &session}, stored.left_at});
+    if (stored.serial != 0) {
+      certificates_[stored.owner] = {stored.serial, stored.issuer};
+    }
+    return true;
+  }
+
+  bool take(const record::Group& stored) {
+    if (!mqtt::split_shared(stored.name) || mqtt::check_topic_filter(stored.name) != nullptr ||
+        !follows_last(stored.owner)) {
+      return false;
+    }
+    if (is_here(stored.name)) {
+      owners_.push_back({stored.owner, {.group = core_.groups.restore(stored)}});
+    }
+    return true;
+  }
+
+  bool take(const record::Subscribe& stored) {
+    Session* const session = find(stored.owner).session;
+    if (session == nullptr || core_.bridges.is_former(session->actor().listener)) {
+      return true;
+    }
+    if (mqtt::check_topic_filter(stored.filter) != nullptr || stored.qos > mqtt::Qos::exactly_once ||
+        stored.identifier > mqtt::varint_max || Members::find(*session, stored.filter) != nullptr ||
+        core_.router.find(*session, stored.filter) != nullptr) {
+      return false;
+    }
+    mqtt::SubscriptionOptions options;
+    options.qos = stored.qos;
+    options.no_local = stored.no_local;
+    options.retain_as_published = stored.retain_as_published;
+    options.identifier = stored.identifier;
+    core_.commons.subscriptions.force(1);
+    if (mqtt::split_shared(stored.filter)) {
+      core_.members.join(*session, stored.filter, options);
+      return true;
+    }
+    core_.router.add(*session, stored.filter, options);
+    if (stored.awaits_retained) {
+      core_.scanner.add(*session, stored.filter, core_.receipts.expect(ReceiptKind::known, core_.everyone));
+    }
+    return true;
+  }
+
+  bool take(const record::Will& stored) {
+    Session* const session = find(stored.owner).session;
+    const auto message = view_of(stored.content);
+    if (message) {
+      core_.stored_wills.count(*message);
+    }
+    if (session == nullptr || !message) {
+      return message.has_value();
+    }
+    const auto [serial, issuer] = certificates_[stored.owner];
+    if (!core_.router.route(message->topic) || !core_.access.may_publish(session->actor(), message->topic) ||
+        core_.login.bars(session->actor(), serial, issuer)) {
+      core_.drops.record(DropReason::publish_denied, {.session = session}, message->topic);
+      core_.journal.write(record::WillGone{stored.owner});
+    } else {
+      session->will = std::make_unique<Will>(Will{
+          .message = MessageRef(*message, &core_.pool), .delay_s = stored.delay_s, .serial = serial, .issuer = issuer});
+    }
+    return true;
+  }
+
+  bool take(const record::Received& stored) {
+    if (Session* const session = find(stored.owner).session) {
+      std::vector<mqtt::PacketId>& ids = core_.sessions.touch(*session).awaiting_pubrel;
+      if (!std::ranges::binary_search(ids, stored.packet_id)) {
+        ids.insert(std::ranges::lower_bound(ids, stored.packet_id), stored.packet_id);
+      }
+    }
+    return true;
+  }
+
+  bool take(const record::Backlog& stored) {
+    const Recipient recipient = find(stored.owner);
+    if (stored.count != 0 && (recipient.session != nullptr || recipient.group != nullptr)) {
+      core_.pager.restore(recipient, stored);
+    }
+    return true;
+  }
+
+  bool take(const record::Retain& stored) {
+    if (!is_here(stored.content.topic) || stored.content.topic.starts_with(Ledger::topic_prefix)) {
+      return true;
+    }
+    const auto message = view_of(stored.content);
+    if (message) {
+      core_.retained.restore(MessageRef(*message, &core_.pool));
+    }
+    return message.has_value();
+  }
+
+  bool take(const record::Body& stored) {
+    const auto message = view_of(stored.content);
+    return message && bodies_.try_emplace(stored.id, *message, &core_.pool).second;
+  }
+
+  bool take(const record::Entry& stored) {
+    Session* const session = find(stored.queued.owner).session;
+    if (session == nullptr) {
+      return true;
+    }
+    Queues& queues = core_.sessions.touch(*session);
+    auto delivery = delivery_of(stored);
+    const auto body = bodies_.find(stored.queued.message);
+    const bool is_released = stored.queued.message == 0 && stored.queued.qos == mqtt::Qos::exactly_once;
+    if (!delivery || delivery->qos == mqtt::Qos::at_most_once || stored.packet_id == mqtt::PacketId{} ||
+        (body == bodies_.end() && !is_released) || queues.in_flight.size() == UINT16_MAX) {
+      return false;
+    }
+    if (!is_released) {
+      delivery->message = body->second;
+      queues.in_flight_bytes += body->second.size();
+    }
+    queues.packet_ids_have_wrapped = true;
+    queues.in_flight.push_back(std::move(*delivery));
+    return true;
+  }
+
+  bool take(const record::Message& stored) {
+    const auto message = view_of(stored.content);
+    const bool needs_routing = message && stored.purpose != record::Purpose::copy;
+    unrouted_.push_back({stored.id, stored.publisher, stored.purpose,
+                         needs_routing ? MessageRef(*message, &core_.pool) : MessageRef{}});
+    return message.has_value();
+  }
+
+  bool take(const record::Given& stored) {
+    if (unrouted_.empty() || unrouted_.back().id != stored.message) {
+      return false;
+    }
+    if (unrouted_.back().purpose == record::Purpose::publication) {
+      record::MessageId& latest = latest_given_[{stored.owner, stored.message % config::shards_max}];
+      latest = std::max(latest, stored.message);
+    }
+    return unrouted_.back().given.insert(stored.owner).second;
+  }
+
+  // A shard's publications reach a session in order. One that passed it by did so before it subscribed.
+  [[nodiscard]] bool has_passed(const Unrouted& unrouted, record::OwnerId owner) const {
+    const auto latest = latest_given_.find({owner, unrouted.id % config::shards_max});
+    return unrouted.given.contains(owner) || (latest != latest_given_.end() && latest->second > unrouted.id);
+  }
+
+  // Entries are numbered as they were stored, and packets as they were sent. Their ring starts after its widest gap.
+  static void order_in_flight(Session& session) {
+    std::vector<Delivery> sent;
+    while (session.queues != nullptr && !session.queues->in_flight.empty()) {
+      sent.push_back(session.queues->in_flight.pop_front());
+    }
+    std::ranges::sort(sent, {}, &Delivery::packet_id);
+    const auto gap_before = [&](std::size_t index) {
+      const mqtt::PacketId before = sent[(index + sent.size() - 1) % sent.size()].packet_id;
+      return static_cast<std::uint16_t>(std::to_underlying(sent[index].packet_id) - std::to_underlying(before));
+    };
+    std::size_t oldest = 0;
+    for (std::size_t index = 1; index < sent.size(); ++index) {
+      oldest = gap_before(index) > gap_before(oldest) ? index : oldest;
+    }
+    for (std::size_t count = 0; count < sent.size(); ++count) {
+      const Delivery& last = session.queues->in_flight.push_back(std::move(sent[(oldest + count) % sent.size()]));
+      session.last_packet_id = std::to_underlying(last.packet_id);
+    }
+  }
+
+  void route_again(const Unrouted& unrouted, Access& last_access) {
+    Publication publication({core_.self}, find(unrouted.publisher).session);
+    publication.message = unrouted.message.view();
+    publication.stored = unrouted.message;
+    publication.stored_as = unrouted.id;
+    const std::string_view topic = publication.message.topic;
+    if (publication.message.facts.retain && is_here(topic) && !unrouted.given.contains(0)) {
+      core_.retained.store(unrouted.message, unrouted.id, true);
+    }
+    if (const auto found = core_.router.route(topic)) {
+      Route route = **found;
+      // QoS 0 leaves no record of its delivery, and must not come twice.
+      std::erase_if(route.targets, [&](const Target& it) {
+        return it.qos == mqtt::Qos::at_most_once || has_passed(unrouted, it.session->stored_as) ||
+               !last_access.may_receive(it.session->actor(), topic);
+      });
+      std::erase_if(route.groups, [&](const Group* it) { return unrouted.given.contains(it->stored_as); });
+      core_.dispatcher.fan_out(publication, route);
+    }
+  }
+
+  record::Pieces pieces_;
+  std::vector<Owner> owners_;  // By id.
+  std::size_t last_found_ = 0;
+  std::unordered_map<record::OwnerId, std::pair<Digest, Digest>> certificates_;  // The serial and the issuer.
+  std::unordered_map<record::MessageId, MessageRef> bodies_;
+  std::vector<Unrouted> unrouted_;
+  std::map<std::pair<record::OwnerId, std::uint64_t>, record::MessageId> latest_given_;  // By owner and origin.
+};
+
+Restorer::Restorer(Core& core) : Part(core), work_(core.journal.is_on() ? std::make_unique<Work>(core) : nullptr) {}
+
+Restorer::~Restorer() = default;
+
+void Restorer::start() {
+  if (!std::exchange(has_started_, true)) {
+    work_->read_all();
+    announce(0);
+  }
+}
+
+void Restorer::announce(std::uint8_t stage) {
+  core_.everyone.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::Restored{stage}); });
+}
+
+void Restorer::on_letter(ShardIndex /*from*/, const letter::Restored& restored) {
+  if (restored.stage == 2) {
+    work_.reset();
+  } else if (++shards_past_[restored.stage] < core_.commons.shard_count) {
+    return;
+  } else if (restored.stage == 0) {
+    work_->go_on();
+    announce(1);
+  } else if (core_.self == 0) {
+    work_->write_routed();
+    core_.stored_rules.write();
+    announce(2);
+  }
+}
+
+}  // namespace ternmq::broker

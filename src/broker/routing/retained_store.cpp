@@ -1,0 +1,203 @@
+#include "broker/routing/retained_store.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr auto deletion_memory = std::chrono::seconds{10};
+constexpr std::size_t deletions_max = 100'000;
+// A scan counts its work in topics that it compares. After this many that do not match, it searches for the next.
+constexpr std::size_t search_work = 7;
+constexpr std::size_t page_work_max = 4096;
+constexpr std::size_t page_bytes_max = 256 * kib;
+
+// Sorts after '/' and before every character that a topic can have.
+constexpr char past_subtree = '\x01';
+
+// For a topic that does not match: the first name after it that might. Nothing if no later one can.
+std::optional<std::string> next_candidate(std::string_view filter, std::string_view topic) {
+  mqtt::Levels wanted(filter);
+  mqtt::Levels found(topic);
+  if (topic.starts_with('$') && mqtt::has_wildcard(filter.substr(0, 1))) {
+    return std::string(1, '$' + 1);
+  }
+  for (;;) {
+    const std::size_t start = found.offset();
+    const auto skip_parent = [&]() -> std::optional<std::string> {
+      return start == 0 ? std::nullopt : std::optional{std::string(topic.substr(0, start - 1)) + past_subtree};
+    };
+    if (found.done()) {
+      return std::string(topic) + '/';
+    }
+    if (wanted.done()) {
+      return skip_parent();
+    }
+    const std::string_view level = wanted.next();
+    const std::string_view other = found.next();
+    if (level != "+" && level != other) {
+      return other < level ? std::string(topic.substr(0, start)).append(level) : skip_parent();
+    }
+  }
+}
+
+}  // namespace
+
+void RetainedStore::store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept,
+                          record::BodyId staged) {
+  replace(message, stored_as, must_be_kept, staged);
+  if (staged != 0) {  // In case that it was not used.
+    core_.journal.write(record::DropStaged{staged});
+  }
+}
+
+void RetainedStore::replace(const MessageRef& message, record::MessageId stored_as, bool must_be_kept,
+                            record::BodyId staged) {
+  const MessageView view = message.view();
+  const auto [entry, is_new] = entries_.find_or_add(view.topic);
+  deletions_ += is_new ? 1U : 0U;
+  if (view.facts.version < entry.version) {
+    if (stored_as != 0) {
+      core_.journal.write(record::Unretain{stored_as, {}});
+    }
+    return;
+  }
+  entry.version = view.facts.version;
+  clear(entry);  // Even if the new message does not fit: a stale value is worse than none.
+  if (!view.payload.empty() && (view.facts.is_brokers || take_quota(message, must_be_kept))) {
+    entry.message = message;
+    --deletions_;
+  }
+  if (core_.journal.is_on()) {
+    write_to_journal(entry, stored_as, staged);
+  }
+  if (entry.message) {
+    core_.retained_timers.set(entry, view.facts.expires_at());
+  } else if (!core_.others.empty() && deletions_ <= deletions_max) {
+    core_.retained_timers.set(entry, core_.now.run + deletion_memory);
+  } else {
+    erase(entry);
+  }
+}
+
+void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, record::BodyId staged) {
+  Journal& journal = core_.journal;
+  // The publisher's shard refuses what would be acknowledged. The rest stays in memory, and no older value on disk.
+  const bool is_for_disk = entry.message && !entry.message.facts().is_brokers;
+  if (is_for_disk && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
+    journal.write(record::Retain{stored_as, journal.write_pieces(entry.message.view(), staged)});
+    entry.is_on_disk = true;
+    return;
+  }
+  if (is_for_disk) {
+    core_.drops.record(DropReason::not_stored, {}, entry.topic);
+  }
+  if (std::exchange(entry.is_on_disk, false) || stored_as != 0) {
+    journal.write(record::Unretain{stored_as, entry.topic});
+  }
+}
+
+void RetainedStore::restore(MessageRef message) {
+  if (const auto [entry, is_new] = entries_.find_or_add(message.view().topic); is_new) {
+    core_.commons.retained_messages.force(1);
+    core_.commons.retained_bytes.force(message.size());
+    core_.retained_timers.set(entry, std::max(message.facts().expires_at(), core_.now.run));
+    entry.message = std::move(message);
+    entry.is_on_disk = true;
+  }
+}
+
+void RetainedStore::on_timer(Entry& entry) {
+  if (entry.is_on_disk) {
+    core_.journal.write(record::Unretain{0, entry.topic});
+  }
+  erase(entry);
+}
+
+bool RetainedStore::has_room_for_new(std::size_t bytes) const {
+  return core_.commons.retained_messages.used() < core_.limits.retained_messages_max &&
+         core_.commons.retained_bytes.used() + bytes <= core_.limits.retained_bytes_max;
+}
+
+bool RetainedStore::has_room_for(std::string_view topic, std::size_t bytes) const {
+  const Entry* const found = entries_.find(topic);
+  if (found == nullptr || !found->message) {
+    return has_room_for_new(bytes);
+  }
+  const std::size_t freed = found->message.size();
+  return bytes <= freed || core_.commons.retained_bytes.used() + bytes - freed <= core_.limits.retained_bytes_max;
+}
+
+void RetainedStore::on_letter(ShardIndex from, const letter::RoomRequest& request) {
+  core_.post.send(from, letter::RoomReply{request.connection, has_room_for(request.topic, request.bytes)});
+}
+
+bool RetainedStore::take_quota(const MessageRef& message, bool must_be_kept) {
+  Commons& commons = core_.commons;
+  if (commons.retained_messages.take(1, must_be_kept ? UINT64_MAX : core_.limits.retained_messages_max)) {
+    if (commons.retained_bytes.take(message.size(), must_be_kept ? UINT64_MAX : core_.limits.retained_bytes_max)) {
+      return true;
+    }
+    commons.retained_messages.give_back(1);
+  }
+  core_.drops.record(DropReason::retained_full, {}, message.view().topic);
+  return false;
+}
+
+void RetainedStore::clear(Entry& entry) {
+  if (entry.message) {
+    if (!entry.message.facts().is_brokers) {
+      core_.commons.retained_messages.give_back(1);
+      core_.commons.retained_bytes.give_back(entry.message.size());
+    }
+    entry.message = {};
+    ++deletions_;
+  }
+}
+
+void RetainedStore::erase(Entry& entry) {
+  clear(entry);
+  --deletions_;
+  entries_.erase(entry);
+}
+
+void RetainedStore::on_letter(ShardIndex from, const letter::ScanRequest& request) {
+  core_.post.send(from, scan(request));
+}
+
+letter::ScanPage RetainedStore::scan(const letter::ScanRequest& request) {
+  letter::ScanPage page{.session = request.session};
+  std::size_t bytes = 0;
+  auto at = entries_.lower_bound(request.cursor);
+  std::size_t misses = 0;
+  for (std::size_t work = 0; at.entry() != nullptr && work < page_work_max && bytes < page_bytes_max; ++work) {
+    const Entry& entry = *at.entry();
+    at.advance();
+    if (mqtt::covers(request.filter, entry.topic)) {
+      misses = 0;
+      if (entry.message) {
+        work += search_work;
+        bytes += entry.message.size();
+        page.messages.push_back(entry.message.for_another_shard());
+      }
+    } else if (++misses == search_work) {
+      misses = 0;
+      const auto candidate = next_candidate(request.filter, entry.topic);
+      if (!candidate) {
+        return page;
+      }
+      if (at.entry() != nullptr && TopicOrder{}(at.entry()->topic, *candidate)) {
+        work += search_work;
+        at = entries_.lower_bound(*candidate);
+      }
+    }
+  }
+  if (at.entry() != nullptr) {
+    page.cursor = at.entry()->topic;
+  }
+  return page;
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,47 @@
+// The retained messages whose topics this shard owns.
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/model/part.hpp"
+#include "broker/routing/topic_index.hpp"
+
+namespace ternmq::broker {
+
+class RetainedStore : public Part {
+ public:
+  using Part::Part;
+
+  struct Entry : Timer {
+    std::string topic;
+    MessageRef message;  // Null for a recent deletion, which is remembered so that a late, older message stays out.
+    std::uint64_t version = 0;
+    bool is_on_disk = false;
+  };
+
+  // An empty payload deletes.
+  void store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept, record::BodyId staged = 0);
+  // Any shard can tell this much. A message that is not sure to fit may still replace another, which only the topic's
+  // owner knows.
+  [[nodiscard]] bool has_room_for_new(std::size_t bytes) const;
+  [[nodiscard]] bool has_room_for(std::string_view topic, std::size_t bytes) const;
+  void on_letter(ShardIndex from, const letter::RoomRequest& request);
+  void restore(MessageRef message);
+  // A bounded page. The request carries the cursor, so a scan leaves no state here.
+  [[nodiscard]] letter::ScanPage scan(const letter::ScanRequest& request);
+  void on_letter(ShardIndex from, const letter::ScanRequest& request);
+  void on_timer(Entry& entry);
+
+ private:
+  void replace(const MessageRef& message, record::MessageId stored_as, bool must_be_kept, record::BodyId staged);
+  void write_to_journal(Entry& entry, record::MessageId stored_as, record::BodyId staged);
+  [[nodiscard]] bool take_quota(const MessageRef& message, bool must_be_kept);
+  void clear(Entry& entry);
+  void erase(Entry& entry);
+
+  TopicIndex<Entry> entries_;
+  std::size_t deletions_ = 0;
+};
+
+}  // namespace ternmq::broker

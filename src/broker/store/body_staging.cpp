@@ -1,0 +1,116 @@
+#include "broker/store/body_staging.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+#include "mqtt/properties.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::size_t jobs_max = 256;
+constexpr int pieces_per_slice = 6;  // They fill two frames.
+
+}  // namespace
+
+Staging::Jobs::iterator Staging::find(ConnectionId connection) {
+  return std::ranges::find(jobs_, connection, &Job::connection);
+}
+
+bool Staging::begin(Connection& connection, const mqtt::Frame& frame, const mqtt::Publish& publish, unsigned copies) {
+  if (jobs_.size() == jobs_max) {
+    return false;
+  }
+  Job& job = jobs_.emplace_back(Job{.connection = connection.id,
+                                    .payload_at = frame.whole.size() - publish.payload.size(),
+                                    .payload_size = publish.payload.size(),
+                                    .copies_left = copies});
+  mqtt::copy_forwarded_properties(publish.properties, job.properties);
+  Inbound::hold(connection);
+  return true;
+}
+
+bool Staging::has_whole_copy(ConnectionId connection) {
+  const auto job = find(connection);
+  return job != jobs_.end() && !job->whole.empty();
+}
+
+record::BodyId Staging::take_copy(ConnectionId connection) {
+  if (!has_whole_copy(connection)) {
+    return 0;
+  }
+  std::vector<record::BodyId>& whole = find(connection)->whole;
+  const record::BodyId body = whole.back();
+  whole.pop_back();
+  return body;
+}
+
+void Staging::stop(Job& job) {
+  if (job.partial != 0) {
+    core_.journal.write(record::DropStaged{std::exchange(job.partial, 0)});
+  }
+  if (std::exchange(job.copies_left, 0) != 0) {
+    core_.inbound.release(job.connection);
+  }
+}
+
+void Staging::finish(ConnectionId connection) {
+  if (const auto job = find(connection); job != jobs_.end()) {
+    stop(*job);
+    for (const record::BodyId body : job->whole) {
+      core_.journal.write(record::DropStaged{body});
+    }
+    jobs_.erase(job);
+  }
+}
+
+bool Staging::has_work() const {
+  const Journal& journal = core_.journal;
+  return !jobs_.empty() && std::ranges::any_of(jobs_, [](const Job& it) { return it.copies_left != 0; }) &&
+         (!journal.takes_more() || (journal.is_durable(awaited_) && journal.health() == StoreHealth::well));
+}
+
+void Staging::advance() {
+  for (std::size_t index = jobs_.size(); index-- > 0;) {
+    const Connection* const connection = core_.connections.find(jobs_[index].connection);
+    if (connection == nullptr || connection->phase != Phase::connected) {
+      finish(jobs_[index].connection);
+    }
+  }
+  if (!has_work()) {
+    return;
+  }
+  const auto job = std::ranges::find_if(jobs_, [](const Job& it) { return it.copies_left != 0; });
+  if (core_.journal.takes_more()) {
+    write_slice(*job, *core_.connections.find(job->connection)->traffic);
+    awaited_ = core_.journal.await();
+  } else {  // Its PUBLISH is then refused.
+    stop(*job);
+  }
+  std::rotate(job, std::next(job), jobs_.end());
+}
+
+void Staging::write_slice(Job& job, const Traffic& traffic) {
+  const Bytes input = (traffic.stash.empty() ? traffic.input : traffic.stash).bytes();
+  TERNMQ_ASSERT(input.size() >= job.payload_at + job.payload_size);
+  const Bytes properties = job.properties.bytes();
+  const Bytes payload = input.subspan(job.payload_at, job.payload_size);
+  const std::size_t size = properties.size() + payload.size();
+  job.partial = job.partial != 0 ? job.partial : core_.journal.next_id();
+  for (int count = 0; count < pieces_per_slice && job.written < size; ++count) {
+    const Bytes rest = job.written < properties.size() ? properties.subspan(job.written)
+                                                       : payload.subspan(job.written - properties.size());
+    const Bytes piece = rest.first(std::min(rest.size(), record::piece_bytes_max));
+    core_.journal.write(record::StagedPiece{job.partial, {job.written, piece}});
+    job.written += static_cast<std::uint32_t>(piece.size());
+  }
+  if (job.written == size) {
+    job.whole.push_back(std::exchange(job.partial, 0));
+    job.written = 0;
+    if (--job.copies_left == 0) {
+      core_.inbound.release(job.connection);
+    }
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,53 @@
+// Writes the body of a very large message to the journal ahead of it, a slice at a time, so that others' records need
+// not wait behind all of it.
+#pragma once
+#include <vector>
+
+#include "broker/model/connection.hpp"
+#include "broker/model/part.hpp"
+#include "platform/records.hpp"
+
+namespace ternmq::broker {
+
+// Meanwhile the connection is held, and the PUBLISH stays first in its input.
+class Staging : public Part {
+ public:
+  using Part::Part;
+
+  static constexpr std::size_t payload_bytes_min = mib;
+
+  // False if too many are under way. Each record that is to have the body needs a copy.
+  [[nodiscard]] bool begin(Connection& connection, const mqtt::Frame& frame, const mqtt::Publish& publish,
+                           unsigned copies);
+  [[nodiscard]] bool has(ConnectionId connection) { return find(connection) != jobs_.end(); }
+  [[nodiscard]] bool has_whole_copy(ConnectionId connection);
+  // 0 if there is none. The caller uses it or drops it.
+  [[nodiscard]] record::BodyId take_copy(ConnectionId connection);
+  // The PUBLISH has been handled. Drops the copies that it did not take.
+  void finish(ConnectionId connection);
+
+  [[nodiscard]] bool has_work() const;
+  void advance();
+
+ private:
+  struct Job {
+    ConnectionId connection;
+    Buffer properties;
+    std::size_t payload_at = 0;  // In the packet.
+    std::size_t payload_size = 0;
+    unsigned copies_left = 0;  // While there are any, the job holds its connection.
+    std::vector<record::BodyId> whole;
+    record::BodyId partial = 0;
+    std::uint32_t written = 0;  // Of that.
+  };
+  using Jobs = std::vector<Job>;
+
+  [[nodiscard]] Jobs::iterator find(ConnectionId connection);
+  void write_slice(Job& job, const Traffic& traffic);
+  void stop(Job& job);
+
+  Jobs jobs_;         // The next to be written comes first.
+  Mark awaited_ = 0;  // Of the last slice.
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,146 @@
+#include "broker/store/journal_writer.hpp"
+
+#include <algorithm>
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using std::chrono::microseconds;
+
+// Further from now than any expiry reaches, and near enough for a RunTime.
+constexpr std::int64_t horizon_us = std::int64_t{5'000'000'000} * 1'000'000;
+constexpr auto late_time = std::chrono::seconds{5};
+constexpr std::size_t guess_bytes_max = 256 * kib;
+
+}  // namespace
+
+// Each shard takes every 64th number above those that were ever used, so no two need to agree on one.
+Journal::Journal(Core& core)
+    : Part(core),
+      store_(core.commons.store),
+      last_id_(core.commons.stored.highest_id / config::shards_max * config::shards_max + core.self) {}
+
+bool Journal::is_late() const { return store_ != nullptr && store_->waiting_since() < core_.now.run - late_time; }
+
+StoredTime Journal::stored_time_of(RunTime time) const {
+  const std::int64_t ahead_us = std::chrono::floor<microseconds>(time - core_.now.run).count();
+  return static_cast<StoredTime>(std::max<std::int64_t>(1, static_cast<std::int64_t>(core_.now.stored()) + ahead_us));
+}
+
+RunTime Journal::run_time_of(StoredTime time) const {
+  const auto ahead_us = static_cast<std::int64_t>(time - core_.now.stored());
+  return core_.now.run + microseconds{std::clamp(ahead_us, -horizon_us, horizon_us)};
+}
+
+record::Content Journal::write_pieces(const MessageView& message, record::BodyId staged) {
+  const MessageFacts& facts = message.facts;
+  record::Content content{.topic = message.topic,
+                          .published_at = stored_time_of(facts.published_at),
+                          .expires = facts.expiry_s.has_value(),
+                          .expiry_s = facts.expiry_s.value_or(0),
+                          .qos = facts.qos,
+                          .retain = facts.retain,
+                          .properties_size = static_cast<std::uint32_t>(message.properties.size()),
+                          .author = {message.author}};
+  if (staged != 0) {
+    write(record::UseStaged{staged});
+    content.earlier_size = static_cast<std::uint32_t>(message.properties.size() + message.payload.size());
+  } else if (message.properties.size() + message.payload.size() > record::piece_bytes_max) {
+    batch().state.reserve(message.size() + message.size() / kib + record::bytes_max);
+    for (Bytes rest : {message.properties, message.payload}) {
+      while (!rest.empty()) {
+        const Bytes piece = rest.first(std::min(rest.size(), record::piece_bytes_max));
+        write(record::Piece{content.earlier_size, piece});
+        content.earlier_size += static_cast<std::uint32_t>(piece.size());
+        rest = rest.subspan(piece.size());
+      }
+    }
+  } else if (message.properties.empty()) {
+    content.rest = message.payload;
+  } else {
+    body_.drop_back(body_.size());
+    body_.append(message.properties);
+    body_.append(message.payload);
+    content.rest = body_.bytes();
+  }
+  return content;
+}
+
+record::MessageId Journal::write_message(record::Message head, const MessageView& message, Ticket routed_at,
+                                         record::BodyId staged) {
+  head.id = last_message_ += config::shards_max;
+  head.content = write_pieces(message, staged);
+  write(head);
+  if (unrouted_.empty() || unrouted_.back().ticket < routed_at) {
+    unrouted_.push_back({routed_at, 0});
+  }
+  ++unrouted_.back().count;
+  return head.id;
+}
+
+void Journal::append(const record::Enqueue& entry) {
+  std::ignore = batch();
+  appended_.add(entry);
+  ++records_written_;
+  if (++appended_in_turn_ == appended_in_turn_max) {
+    health_ = std::max(health_, StoreHealth::behind);
+  }
+  if (appended_.bytes().size() >= record::append_bytes_max) {
+    end_append();
+  }
+}
+
+std::uint64_t Journal::ask(decltype(StoreQuery::what) what, Mark needs) {
+  follow_applied();
+  batch().is_awaited = true;
+  batch().queries.push_back(
+      {++last_token_, std::move(what), needs <= applied_.mark ? applied_.journal_bytes : UINT64_MAX});
+  return last_token_;
+}
+
+void Journal::follow_applied() {
+  const StoreFigures store = store_->figures();
+  if (next_applied_.journal_bytes <= store.journal_bytes - store.unapplied_bytes) {
+    applied_ = std::exchange(next_applied_, {durable_, store.journal_bytes});
+  }
+}
+
+bool Journal::catch_up() {
+  const Mark before = std::exchange(durable_, store_->durable_mark(core_.self));
+  if (durable_ != before) {
+    follow_applied();
+  }
+  return durable_ != before;
+}
+
+StoreBatch& Journal::open_batch() {
+  batch_ = std::make_unique<StoreBatch>();
+  batch_->shard = core_.self;
+  batch_->state.reserve(last_state_bytes_);
+  batch_->readings.reserve(last_readings_bytes_);
+  return *batch_;
+}
+
+void Journal::submit_batch() {
+  end_append();
+  batch_->mark = ++submitted_;
+  batch_->submitted_at = core_.now.run;
+  last_state_bytes_ = std::min(batch_->state.size(), guess_bytes_max);
+  last_readings_bytes_ = std::min(batch_->readings.size(), guess_bytes_max);
+  store_->submit(std::move(batch_));
+}
+
+void Journal::write_routed() {
+  std::uint32_t count = 0;
+  while (!unrouted_.empty() && core_.receipts.is_confirmed(ReceiptKind::stored, unrouted_.front().ticket)) {
+    count += unrouted_.pop_front().count;
+  }
+  if (count != 0) {
+    write(record::Routed{last_routed_ + config::shards_max, count, config::shards_max});
+    last_routed_ += std::uint64_t{count} * config::shards_max;
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,120 @@
+// A shard's end of the journal: it gathers records into batches, and learns when they are durable.
+#pragma once
+#include <memory>
+
+#include "broker/model/connection.hpp"
+#include "broker/model/part.hpp"
+#include "platform/packed_entries.hpp"
+
+namespace ternmq::broker {
+
+class Journal : public Part {
+ public:
+  explicit Journal(Core& core);
+
+  [[nodiscard]] bool is_on() const { return store_ != nullptr; }
+  [[nodiscard]] StoreHealth health() const { return health_; }
+  [[nodiscard]] bool takes_more() const { return health_ < StoreHealth::full; }
+  // Work has waited for seconds. At full load storage is often behind for a moment, which is no trouble.
+  [[nodiscard]] bool is_late() const;
+
+  // For an owner or an entry. They rise.
+  [[nodiscard]] std::uint64_t next_id() { return last_id_ += config::shards_max; }
+  [[nodiscard]] StoredTime stored_time_of(RunTime time) const;
+  [[nodiscard]] RunTime run_time_of(StoredTime time) const;
+
+  template <typename Record>
+  void write(const Record& record) {
+    end_append();
+    record::append(batch().state, record);
+    ++records_written_;
+  }
+  // For an entry that is not kept in memory. Those in a row share one record.
+  void append(const record::Enqueue& entry);
+  void write(const record::Reading& reading) { record::append(batch().readings, reading); }
+  void write(const record::ReadingPiece& piece) { record::append(batch().readings, piece); }
+  // The record with the content that this returns must be written next. `staged` has the whole body, unless it is 0.
+  [[nodiscard]] record::Content write_pieces(const MessageView& message, record::BodyId staged = 0);
+  // Fills in the id and the content. The message is routed once this turn is over and the `stored` ticket confirmed.
+  record::MessageId write_message(record::Message head, const MessageView& message, Ticket routed_at,
+                                  record::BodyId staged = 0);
+  [[nodiscard]] std::uint64_t records_written() const { return records_written_; }
+
+  // Returns the token of its reply.
+  // It needs only this shard's batches up to `needs`, and so may go ahead of what storage has yet to apply.
+  std::uint64_t ask(decltype(StoreQuery::what) what, Mark needs = UINT64_MAX);
+
+  // The mark covers all that this shard has written, and all that others wrote before the letters that it has read.
+  [[nodiscard]] Mark await() {
+    batch().is_awaited = true;
+    return next_mark();
+  }
+  [[nodiscard]] Mark next_mark() const { return submitted_ + 1; }
+  [[nodiscard]] bool is_durable(Mark mark) const { return mark <= durable_; }
+
+  void begin_turn() {
+    health_ = store_ != nullptr ? store_->health() : StoreHealth::well;
+    appended_in_turn_ = 0;
+  }
+  // Then storage counts as behind until the next turn, so that one client's broadcasts keep no other waiting.
+  [[nodiscard]] bool is_turn_full() const { return appended_in_turn_ >= appended_in_turn_max; }
+  // Whether more has become durable.
+  [[nodiscard]] bool catch_up();
+  void submit() {
+    if (batch_ != nullptr) {
+      submit_batch();
+    }
+  }
+  // For the messages that every shard has handled.
+  void write_routed();
+  void end_turn() {
+    write_routed();
+    submit();
+  }
+
+ private:
+  struct Unrouted {
+    Ticket ticket;
+    std::uint32_t count;
+  };
+
+  // The journal has the batches up to the mark within so many bytes.
+  struct Landmark {
+    Mark mark = 0;
+    std::uint64_t journal_bytes = 0;
+  };
+
+  static constexpr std::size_t appended_in_turn_max = 4096;
+
+  void follow_applied();
+  StoreBatch& batch() { return batch_ != nullptr ? *batch_ : open_batch(); }
+  StoreBatch& open_batch();
+  void end_append() {
+    if (!appended_.bytes().empty()) {
+      record::append(batch().state, record::Append{appended_.bytes()});
+      appended_.start_over();
+    }
+  }
+  void submit_batch();
+
+  Store* store_;
+  std::unique_ptr<StoreBatch> batch_;
+  Mark submitted_ = 0;
+  Mark durable_ = 0;
+  Landmark applied_;
+  Landmark next_applied_;
+  std::size_t appended_in_turn_ = 0;
+  StoreHealth health_ = StoreHealth::well;
+  std::uint64_t last_id_;
+  record::MessageId last_message_ = last_id_;
+  record::MessageId last_routed_ = last_id_;
+  RingQueue<Unrouted> unrouted_;
+  std::uint64_t records_written_ = 0;
+  std::uint64_t last_token_ = 0;
+  record::EntryPacker appended_;
+  Buffer body_;
+  std::size_t last_state_bytes_ = 0;  // Guesses for the next batch.
+  std::size_t last_readings_bytes_ = 0;
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,28 @@
+// What management can revoke, as a command writes it and as the ledger keeps it.
+#pragma once
+#include <expected>
+
+#include "base/json.hpp"
+#include "broker/store/ledger.hpp"
+
+namespace ternmq::broker {
+
+struct Revocation {
+  // In the order in which they are listed.
+  static constexpr std::array sections{Ledger::Section::certificate, Ledger::Section::identity,
+                                       Ledger::Section::serial};
+
+  Ledger::Section section;
+  std::string name;  // A certificate's is the hash of its issuer's name, a colon and its serial number.
+
+  // From certificate=ISSUER:SERIAL, identity=NAME, serial=HEX, or a bare name that cannot be a serial number.
+  [[nodiscard]] static std::expected<Revocation, std::string> parse(std::string_view word);
+  [[nodiscard]] std::string to_word() const;
+  [[nodiscard]] JsonObject to_json() const;
+
+  // Of a certificate.
+  [[nodiscard]] std::string_view issuer() const { return std::string_view(name).substr(0, name.find(':')); }
+  [[nodiscard]] std::string_view serial() const { return std::string_view(name).substr(name.find(':') + 1); }
+};
+
+}  // namespace ternmq::broker

@@ -1,0 +1,77 @@
+#include "broker/store/stored_rules.hpp"
+
+#include "broker/core.hpp"
+#include "config/blob/blob_body.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+constexpr std::string_view rules_entry_start = "rules ";
+constexpr std::string_view rules_version = "1";
+
+}  // namespace
+
+// Rules mean the same only for the same kind of file and the same names.
+std::string StoredRules::name_of(const config::Listener& listener) const {
+  return fmt::format("{}{} {} {} {}", rules_entry_start,
+                     core_.config.dialect == config::Dialect::ternmq ? "toml" : "mosquitto", listener.port,
+                     address_of(listener), listener.login == config::Login::anonymous ? listener.identity : "")
+      .substr(0, Ledger::name_bytes_max);
+}
+
+config::Config StoredRules::of_last_run() const {
+  config::Config last{.dialect = core_.config.dialect, .listeners = core_.config.listeners};
+  for (config::Listener& listener : last.listeners) {
+    const std::string_view text = core_.commons.ledger.find(Ledger::Section::state, name_of(listener));
+    if (auto policy =
+            text.starts_with(rules_version) ? config::read_policy(text.substr(rules_version.size())) : std::nullopt) {
+      listener.policy = std::make_shared<config::Policy>(std::move(*policy));
+    }
+  }
+  return last;
+}
+
+void StoredRules::write() {
+  Ledger& ledger = core_.commons.ledger;
+  Ledger::Entries wanted;
+  for (const config::Listener& listener : core_.setup->config().listeners) {
+    if (listener.policy != nullptr && listener.protocol != config::Protocol::http) {
+      wanted.emplace(name_of(listener), std::string(rules_version) + config::write_policy(*listener.policy));
+    }
+  }
+  const Ledger::Entries& entries = ledger.all(Ledger::Section::state);
+  for (auto next = entries.lower_bound(rules_entry_start);
+       next != entries.end() && next->first.starts_with(rules_entry_start);) {
+    const auto& [name, text] = *next++;
+    if (const auto same = wanted.find(name); same != wanted.end() && same->second == text) {
+      wanted.erase(same);
+    } else {
+      ledger.erase(core_.journal, Ledger::Section::state, std::string(name));
+    }
+  }
+  for (auto& [name, text] : wanted) {
+    if (core_.journal.health() !=
+        StoreHealth::full) {  // They can be large, and the reserve is for what gives room back.
+      ledger.put(core_.journal, Ledger::Section::state, name, std::move(text));
+    }
+  }
+  core_.journal.submit();
+}
+
+void StoredRules::write_when_routed(std::function<void()> then) {
+  if (!core_.journal.is_on()) {
+    then();
+    return;
+  }
+  awaited_ = core_.receipts.expect(ReceiptKind::known, core_.everyone);
+  then_ = std::move(then);
+}
+
+void StoredRules::on_known_receipt() {
+  if (then_ && core_.receipts.is_confirmed(ReceiptKind::known, awaited_)) {
+    write();
+    std::exchange(then_, {})();
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,271 @@
+#include "broker/transport/admission.hpp"
+
+#include "broker/core.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+// About 2 ms, with the login that passes it.
+constexpr std::uint32_t hash_rounds_per_turn = 4000 - Login::rounds_in_turn_max;
+constexpr std::uint32_t rounds_per_login_min = 20;
+constexpr std::size_t handshake_bytes = 56 * kib;
+// When room is short, an address that is no heavier than the newcomer's keeps its place this long. A small device
+// takes seconds to sign.
+constexpr auto stranger_grace = std::chrono::seconds{2};
+constexpr auto handshake_grace = std::chrono::seconds{10};
+constexpr auto rest_without_slot = std::chrono::milliseconds{100};
+
+constexpr mqtt::Violation no_memory_for_hash{mqtt::Reason::quota_exceeded, "memory is short for checking its password"};
+
+// An operator gets into a full broker.
+std::uint64_t connections_max(const config::Listener& listener, const config::Limits& limits) {
+  return limits.connections_max + (listener.is_control ? 4U : 0U);
+}
+
+}  // namespace
+
+FairLine::Entry Lobby::entry_of(const Connection& connection) const {
+  return {connection.id, origin_of(connection.remote.address), core_.now.run};
+}
+
+bool Lobby::is_costly(ListenerIndex listener) const {
+  const config::Listener& settings = core_.config.listeners[listener];
+  return !settings.is_control && settings.protocol != config::Protocol::http &&
+         (settings.transport == config::Transport::tls || settings.login == config::Login::password ||
+          settings.login == config::Login::jwt);
+}
+
+bool Lobby::is_crowded(ListenerIndex listener) const {
+  return (hellos_.is_crowded(core_.now.run) || logins_.is_crowded(core_.now.run)) && is_costly(listener);
+}
+
+bool Lobby::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
+  const Origin origin = origin_of(remote.address);
+  const bool has = (hellos_.has_share_of(origin, core_.now.run) || logins_.has_share_of(origin, core_.now.run)) &&
+                   is_costly(listener);
+  if (has) {
+    refuse(remote, "the broker is overloaded with logins, and this address has its share waiting");
+  }
+  return has;
+}
+
+void Lobby::refuse(const Endpoint& remote, std::string_view why) {
+  core_.counters.turned_away += 1;
+  core_.endings.warn([&] { return fmt::format("refused {}: {}", to_string(remote), why); });
+}
+
+std::string Lobby::want_of_room(ListenerIndex listener) {
+  const config::Listener& settings = core_.config.listeners[listener];
+  if (core_.commons.connections.used() >= connections_max(settings, core_.limits)) {
+    return fmt::format("the broker has its {} connections", core_.limits.connections_max);
+  }
+  if (core_.commons.listener_connections[listener].used() >= settings.connections_max) {
+    return fmt::format("the listener has its {} connections", settings.connections_max);
+  }
+  if (settings.is_control) {
+    return {};
+  }
+  if (strangers_.size() >= core_.limits.pending_logins_max) {
+    return fmt::format("{} others have not logged in yet", strangers_.size());
+  }
+  return core_.budget.is_past(Budget::Mark::closed) ? "memory is short" : "";
+}
+
+Connection* Lobby::stranger_to_evict(ListenerIndex listener, const Endpoint& remote) {
+  const FairLine::Entry* const victim =
+      strangers_.victim_for(origin_of(remote.address), core_.now.run - stranger_grace);
+  Connection* const connection = victim != nullptr ? core_.connections.find(victim->connection) : nullptr;
+  const bool listener_is_full =
+      core_.commons.listener_connections[listener].used() >= core_.config.listeners[listener].connections_max;
+  return connection != nullptr && (!listener_is_full || connection->listener == listener) ? connection : nullptr;
+}
+
+bool Lobby::admits(ListenerIndex listener, const Endpoint& remote) {
+  const config::Listener& settings = core_.config.listeners[listener];
+  if (!settings.allows(remote.address) && !settings.is_proxy(remote.address)) {
+    refuse(remote, "it is not in the listener's allow_from");
+    return false;
+  }
+  if (const std::string why = want_of_room(listener); !why.empty() && stranger_to_evict(listener, remote) == nullptr) {
+    refuse(remote, why);
+    return false;
+  }
+  return true;
+}
+
+bool Lobby::take_place(ListenerIndex listener, const Endpoint& remote) {
+  if (!admits(listener, remote)) {
+    return false;
+  }
+  const std::string why = want_of_room(listener);
+  if (Connection* const victim = why.empty() ? nullptr : stranger_to_evict(listener, remote)) {
+    core_.endings.drop(*victim, "it had not logged in, and its place was needed: " + why);
+    core_.transport.destroy(*victim);
+  }
+  // Another shard can have taken the last place since.
+  Commons& commons = core_.commons;
+  const config::Listener& settings = core_.config.listeners[listener];
+  if (commons.connections.take(1, connections_max(settings, core_.limits))) {
+    if (commons.listener_connections[listener].take(1, settings.connections_max)) {
+      return true;
+    }
+    commons.connections.give_back(1);
+  }
+  refuse(remote, "the last place for a connection has just been taken");
+  return false;
+}
+
+void Lobby::leave(const Connection& connection) {
+  strangers_.erase(connection.id);
+  end_work(connection);
+}
+
+void Lobby::end_work(const Connection& connection) {
+  const std::size_t slots_before = shaking_.size();
+  shaking_.erase(connection.id);
+  hellos_.erase(connection.id);
+  logins_.erase(connection.id);
+  if (shaking_.size() < slots_before) {
+    try_hellos_at_ = {};
+  }
+}
+
+void Lobby::await_handshake(Connection& connection) {
+  connection.awaits_handshake_turn = true;
+  if (connection.tls == nullptr) {
+    hellos_.push(entry_of(connection));
+    try_hellos_at_ = {};
+  } else {
+    finishing_.push_back(connection.id);
+  }
+}
+
+void Lobby::await_login(const Connection& connection) { logins_.push(entry_of(connection)); }
+
+void Lobby::advance() {
+  if (!finishing_.empty() || !hellos_.empty()) {
+    run_handshakes();
+  }
+  if (has_login_work()) {
+    run_logins();
+  }
+}
+
+// A step takes up to half a millisecond, and what clients are owed leaves only when the turn ends. So a turn with
+// messages has no step, unless the last one had none either. Long turns have more, or handshakes would starve.
+std::size_t Lobby::steps_for_turn() {
+  const std::uint64_t messages = core_.counters.received_messages.read() + core_.counters.sent_messages.read();
+  const std::uint64_t in_turn = messages - std::exchange(messages_seen_, messages);
+  has_given_way_ = in_turn != 0 && !has_given_way_;
+  return has_given_way_ ? 0 : std::min<std::uint64_t>(1 + in_turn / 16, 8);
+}
+
+void Lobby::run_handshakes() {
+  for (std::size_t steps = steps_for_turn(); steps > 0; --steps) {
+    // Those under way come first, since their cost is half paid. One step in four is kept for newcomers.
+    if ((finishing_.empty() || ++steps_ % 4 == 0) && start_handshake()) {
+      continue;
+    }
+    Connection* const connection = finishing_.empty() ? nullptr : core_.connections.find(finishing_.pop_front());
+    if (connection != nullptr && connection->phase == Phase::handshaking) {
+      core_.transport.shake_hands(*connection);
+    }
+  }
+}
+
+bool Lobby::start_handshake() {
+  constexpr int origins_tried_max = 16;
+  if (hellos_.empty() || core_.now.run < try_hellos_at_) {
+    return false;
+  }
+  const std::size_t affordable = core_.budget.share_bytes() / 8 / handshake_bytes;
+  const std::size_t slots = core_.budget.is_past(Budget::Mark::starved)
+                                ? 4
+                                : std::min<std::size_t>(core_.limits.handshakes_max, affordable + 1);
+  for (int tried = 0; tried < origins_tried_max; ++tried) {
+    const FairLine::Entry next = hellos_.next(core_.now.run);
+    if (shaking_.size() >= slots) {
+      const FairLine::Entry* const victim = shaking_.victim_for(next.origin, core_.now.run - handshake_grace);
+      if (victim == nullptr) {
+        continue;
+      }
+      Connection& slow = *core_.connections.find(victim->connection);
+      core_.endings.drop(slow, "it had not finished its TLS handshake, and its place was needed");
+      core_.transport.destroy(slow);
+    }
+    Connection& connection = *core_.connections.find(next.connection);
+    hellos_.erase(connection.id);
+    shaking_.push(entry_of(connection));
+    core_.transport.shake_hands(connection);
+    return true;
+  }
+  try_hellos_at_ = core_.now.run + rest_without_slot;
+  core_.endings.warn([&] { return fmt::format("new TLS handshakes wait: {} are unfinished", shaking_.size()); });
+  return false;
+}
+
+bool Lobby::has_login_work() const {
+  return check_ != nullptr ? check_->is_done.load(std::memory_order_acquire)
+                           : !logins_.empty() && core_.reception.is_open();
+}
+
+void Lobby::run_logins() {
+  if (check_ != nullptr) {
+    finish_check();
+  }
+  for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && !logins_.empty() && check_ == nullptr;) {
+    Connection& connection = *core_.connections.find(logins_.next(core_.now.run).connection);
+    logins_.erase(connection.id);
+    const std::uint32_t cost = core_.login.cost(connection);
+    if (cost > Login::rounds_in_turn_max) {
+      spent += rounds_per_login_min;
+      start_check(connection);
+    } else {
+      spent += std::max(cost, rounds_per_login_min);
+      core_.reception.log_in(connection);
+      core_.inbound.resume(connection);
+    }
+  }
+}
+
+void Lobby::start_check(Connection& connection) {
+  const config::PasswordHash& hash = *core_.login.hash_to_try(connection);
+  // Argon2 holds its memory while the shard goes on.
+  if (hash.memory_kib != 0 && !core_.budget.allows(hash.memory_kib * kib)) {
+    core_.endings.reject(connection, no_memory_for_hash,
+                         "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
+    return;
+  }
+  check_ = std::make_shared<PasswordCheck>();
+  check_->connection = connection.id;
+  check_->password = to_text(core_.login.password_of(connection));
+  check_->verdict.hash = hash;
+  core_.machine.run_in_background([check = check_, &crypto = core_.crypto] {
+    check->verdict.matches = crypto.password_matches(check->verdict.hash, to_bytes(check->password));
+    check->is_done.store(true, std::memory_order_release);
+  });
+}
+
+void Lobby::finish_check() {
+  const std::shared_ptr<PasswordCheck> check = std::exchange(check_, nullptr);
+  Connection* const connection = core_.connections.find(check->connection);
+  if (connection == nullptr || connection->phase != Phase::logging_in) {
+    return;
+  }
+  connection->arrival->verdict = std::make_unique<PasswordVerdict>(check->verdict);
+  if (core_.login.cost(*connection) != 0) {  // Its hash has changed meanwhile.
+    await_login(*connection);
+    return;
+  }
+  core_.reception.log_in(*connection);
+  core_.inbound.resume(*connection);
+}
+
+RunTime Lobby::next_deadline() const {
+  if (!finishing_.empty() || has_login_work()) {
+    return core_.now.run;
+  }
+  return hellos_.empty() ? never : std::max(try_hellos_at_, core_.now.run);
+}
+
+}  // namespace ternmq::broker

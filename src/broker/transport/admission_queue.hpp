@@ -1,0 +1,63 @@
+// Connections that wait for costly work, a handshake or a password's hash, and whether more of them are welcome.
+#pragma once
+#include "broker/transport/fair_queue.hpp"
+
+namespace ternmq::broker {
+
+// Under overload, first come first served would serve only those who are about to give up. So one who has waited a
+// second goes behind all who have not, and among those the latest comes first.
+class WaitingLine {
+ public:
+  void push(const FairLine::Entry& entry) {
+    // A fleet repeats its SYNs in waves that are ever further apart. After a lull, each is a new burst.
+    if (entry.since - busy_at_ > patience) {
+      behind_since_ = never;
+    }
+    fresh_.push(entry);
+  }
+  void erase(ConnectionId connection) {
+    fresh_.erase(connection);
+    stale_.erase(connection);
+  }
+  [[nodiscard]] std::size_t size() const { return fresh_.size() + stale_.size(); }
+  [[nodiscard]] bool empty() const { return size() == 0; }
+  [[nodiscard]] bool is_long() const { return size() >= share; }
+
+  // Whose turn it is. The line must not be empty. An entry that is not erased has its turn again later.
+  [[nodiscard]] FairLine::Entry next(RunTime now) {
+    while (!fresh_.empty()) {
+      const FairLine::Entry oldest = fresh_.oldest_of(fresh_.next_origin());
+      busy_at_ = fresh_.size() >= share ? now : busy_at_;
+      if (now - oldest.since < patience) {
+        return oldest;
+      }
+      behind_since_ = std::min(behind_since_, now);
+      fresh_.erase(oldest.connection);
+      stale_.push(oldest);
+    }
+    return stale_.newest_of(stale_.next_origin());
+  }
+
+  [[nodiscard]] bool is_crowded(RunTime now) const { return fresh_.size() >= crowd && is_overloaded(now); }
+  [[nodiscard]] bool has_share_of(Origin origin, RunTime now) const {
+    return is_overloaded(now) && fresh_.count_of(origin) >= share;
+  }
+
+ private:
+  // A fleet that comes back at once is let in whole, and waits here. Only a lasting excess is refused.
+  [[nodiscard]] bool is_overloaded(RunTime now) const {
+    return behind_since_ != never && now - behind_since_ >= burst && now - busy_at_ <= patience;
+  }
+
+  static constexpr Duration patience = std::chrono::seconds{1};
+  static constexpr Duration burst = std::chrono::seconds{2};
+  static constexpr std::size_t crowd = 32;
+  static constexpr std::size_t share = 8;
+
+  FairLine fresh_;
+  FairLine stale_;
+  RunTime behind_since_ = never;
+  RunTime busy_at_;
+};
+
+}  // namespace ternmq::broker

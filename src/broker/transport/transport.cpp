@@ -1,0 +1,411 @@
+#include "broker/transport/transport.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "broker/core.hpp"
+#include "broker/transport/proxy_header.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+using Status = TlsProgress::Status;
+
+constexpr std::size_t stash_bytes_min = 16 * kib;
+constexpr std::size_t stream_piece_bytes = 256 * kib;
+// Closing at once could reset the stream, and the client would never read why it was closed.
+constexpr auto linger = std::chrono::seconds{2};
+
+// The plaintext for the next send.
+Buffer take_output(Traffic& traffic, std::size_t piece_bytes) {
+  if (!traffic.streamed) {
+    return traffic.output.take();
+  }
+  const Bytes piece = traffic.stream_rest.first(std::min(traffic.stream_rest.size(), piece_bytes));
+  Buffer plaintext(traffic.pool);
+  plaintext.reserve(traffic.stream_at + piece.size());
+  plaintext.append(traffic.output.bytes().first(traffic.stream_at));
+  plaintext.append(piece);
+  traffic.output.drop_front(std::exchange(traffic.stream_at, 0));
+  traffic.stream_rest = traffic.stream_rest.subspan(piece.size());
+  if (traffic.stream_rest.empty()) {
+    traffic.streamed = {};
+  }
+  return plaintext;
+}
+
+// What it takes to complete the one TLS record that `start` begins. SIZE_MAX if it shows no such size.
+std::size_t missing_bytes_of_record(Bytes start) {
+  constexpr std::size_t header_bytes = 5;
+  const std::size_t size = start.size() < header_bytes ? 0 : header_bytes + start[3] * std::size_t{256} + start[4];
+  return size > start.size() ? size - start.size() : SIZE_MAX;
+}
+
+constexpr mqtt::Violation no_memory_for_input{mqtt::Reason::quota_exceeded,
+                                              "the machine has no memory left for a packet this large"};
+
+}  // namespace
+
+Transport::Transport(Core& core) : Part(core), sent_packets_(core.counters.sent_packets) {}
+
+std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endpoint& remote, Socket socket) {
+  const config::Listener& settings = core_.config.listeners[listener];
+  if (core_.shutdown.has_begun() || !core_.lobby.take_place(listener, remote)) {
+    return std::nullopt;
+  }
+  core_.counters.accepted_connections += 1;
+  Connection& connection = create(listener, remote, socket);
+  connection.is_web = settings.protocol != config::Protocol::mqtt;
+  connection.awaits_proxy_header = settings.is_proxy(remote.address);
+  core_.lobby.enter(connection);
+  return connection.id;
+}
+
+Connection& Transport::create(ListenerIndex listener, const Endpoint& remote, Socket socket) {
+  Connection& connection = core_.connections.create(listener, remote);
+  connection.socket = socket;
+  const bool has_tls = core_.listener_of(connection).transport == config::Transport::tls;
+  connection.phase = has_tls ? Phase::handshaking : Phase::awaiting_connect;
+  core_.connection_timers.set(connection, core_.now.run + std::chrono::seconds{core_.limits.connect_timeout_s});
+  return connection;
+}
+
+Connection& Transport::open_link(ListenerIndex listener, const Endpoint& remote, Socket socket,
+                                 std::unique_ptr<TlsChannel> tls) {
+  core_.commons.connections.force(1);
+  core_.commons.listener_connections[listener].force(1);
+  Connection& connection = create(listener, remote, socket);
+  connection.is_link = true;
+  connection.tls = std::move(tls);
+  if (connection.tls != nullptr) {
+    core_.lobby.await_handshake(connection);
+  }
+  return connection;
+}
+
+void Transport::on_received(Connection& connection, Bytes bytes) {
+  if (connection.phase == Phase::closing || connection.input_ended) {
+    return;
+  }
+  connection.last_heard = core_.now.run;
+  core_.counters.received_bytes += bytes.size();
+  if (!core_.budget.allows_input(connection, bytes.size())) [[unlikely]] {
+    core_.budget.shed(connection, no_memory_for_input);
+  } else if (connection.awaits_proxy_header) [[unlikely]] {
+    read_proxy_header(connection, bytes);
+  } else {
+    take_in(connection, bytes);
+  }
+}
+
+void Transport::read_proxy_header(Connection& connection, Bytes fresh) {
+  Buffer& wire = touch(connection).wire;
+  wire.append(fresh);
+  const auto header = parse_proxy_header(wire.bytes());
+  if (!header) {
+    core_.endings.drop(connection, header.error());
+  } else if (header->size != 0) {
+    connection.awaits_proxy_header = false;
+    connection.remote = header->client.value_or(connection.remote);
+    const Buffer all = wire.take();
+    if (!core_.listener_of(connection).allows(connection.remote.address)) {
+      core_.endings.drop(connection, "it is not in the listener's allow_from");
+    } else if (all.size() > header->size) {
+      take_in(connection, all.bytes().subspan(header->size));
+    }
+  }
+}
+
+void Transport::hand_on(Connection& connection, Bytes plaintext) {
+  if (connection.is_web) [[unlikely]] {
+    core_.web.receive(connection, std::exchange(plaintext, {}));
+  }
+  core_.inbound.receive(connection, plaintext);
+}
+
+void Transport::take_in(Connection& connection, Bytes bytes) {
+  if (connection.phase == Phase::handshaking) {
+    touch(connection).wire.append(bytes);
+    if (!connection.awaits_handshake_turn) {
+      core_.lobby.await_handshake(connection);
+    }
+    regulate(connection);
+  } else if (connection.tls != nullptr) {
+    open_records(connection, bytes);
+  } else {
+    hand_on(connection, bytes);
+  }
+}
+
+void Transport::on_receiving_ended(Connection& connection) {
+  connection.input_ended = connection.socket_ended = true;
+  touch(connection);
+  if (!connection.awaits_handshake_turn) {
+    core_.inbound.receive(connection, {});
+  } else if (connection.tls == nullptr && core_.lobby.has_line_of_handshakes()) {
+    // It can never finish. With time to spare its hello is still read, so that the log can say what was wrong.
+    core_.endings.lose(connection);
+  }
+}
+
+void Transport::on_sent(Connection& connection, bool succeeded) {
+  // After a failure the connection lives until its input ends: a DISCONNECT may be waiting there.
+  connection.is_sending = connection.is_stuck_sending = false;
+  connection.send_failed = connection.send_failed || !succeeded;
+  if (connection.traffic != nullptr || connection.phase == Phase::closing) {
+    touch(connection);
+  }
+}
+
+void Transport::begin_traffic(Connection& connection) {
+  if (connection.traffic == nullptr) {
+    connection.traffic = make_pooled<Traffic>(core_.pool);
+  }
+  connection.is_touched = true;
+  touched_.push_back(connection.id);
+  if (touched_.size() % touches_per_fit == 0) {
+    fit_outputs();
+  }
+}
+
+void Transport::fit_outputs() {
+  output_limit_ = std::min(output_bytes_max, core_.budget.output_bytes_for(touched_.size() + touches_per_fit));
+}
+
+void Transport::shake_hands(Connection& connection) {
+  connection.awaits_handshake_turn = false;
+  if (connection.tls == nullptr) {
+    connection.tls = core_.crypto.accept(connection.listener, core_.time_floor.certificate_time());
+  }
+  Traffic& traffic = touch(connection);
+  TlsPeer peer;
+  const TlsProgress progress =
+      connection.tls == nullptr ? TlsProgress{.status = Status::failed, .failure = "there is no memory for it"}
+                                : core_.crypto.shake_hands(connection.tls, traffic.wire.bytes(), traffic.sealed, peer);
+  traffic.wire.drop_front(progress.consumed);
+  if (progress.status == Status::established) {
+    connection.phase = Phase::awaiting_connect;
+    core_.lobby.end_work(connection);
+    core_.counters.tls_handshakes += 1;
+    core_.counters.tls_resumptions += peer.resumed ? 1 : 0;
+    connection.arrival = std::make_unique<Arrival>(Arrival{.certificate = std::move(peer)});
+    if (connection.is_link) {
+      core_.bridges.greet(connection);
+    }
+    open_records(connection, {});
+  } else if (progress.status == Status::failed) {
+    core_.counters.tls_failures += 1;
+    core_.endings.drop(connection, "the TLS handshake failed: " + progress.failure);
+  } else {
+    connection.input_ended = connection.input_ended || progress.status == Status::closed;
+    core_.inbound.receive(connection, {});
+  }
+}
+
+void Transport::open_records(Connection& connection, Bytes fresh) {
+  Traffic& traffic = touch(connection);
+  TlsProgress progress;
+  Buffer& plaintext = connection.is_web ? core_.web.state_of(connection).received : traffic.input;
+  plaintext.reserve(traffic.wire.size() + fresh.size());
+  if (!traffic.wire.empty()) {
+    const Bytes copied = fresh.first(std::min(fresh.size(), missing_bytes_of_record(traffic.wire.bytes())));
+    fresh = fresh.subspan(copied.size());
+    traffic.wire.append(copied);
+    progress = core_.crypto.open(*connection.tls, traffic.wire.bytes(), plaintext, traffic.sealed);
+    traffic.wire.drop_front(progress.consumed);
+  }
+  if (!fresh.empty() && progress.status == Status::open) {
+    progress = core_.crypto.open(*connection.tls, fresh, plaintext, traffic.sealed);
+    traffic.wire.append(fresh.subspan(progress.consumed));
+  }
+  if (progress.status == Status::failed) {
+    core_.endings.warn([&] { return fmt::format("closing {}: {}", describe(connection), progress.failure); });
+  }
+  connection.input_ended = connection.input_ended || progress.status != Status::open;
+  hand_on(connection, {});
+}
+
+void Transport::stream_payload(Connection& connection, const MessageRef& message) {
+  Traffic& traffic = touch(connection);
+  TERNMQ_ASSERT(!traffic.streamed);
+  traffic.streamed = message;
+  traffic.stream_rest = message.view().payload;
+  traffic.stream_at = traffic.output.size();
+}
+
+void Transport::regulate(Connection& connection) {
+  const bool pauses = connection.phase != Phase::closing && Inbound::is_blocked(connection) &&
+                      connection.traffic->received_bytes() > std::max(output_limit_, stash_bytes_min);
+  if (pauses == connection.is_paused) {
+    return;
+  }
+  connection.is_paused = pauses;
+  if (pauses) {
+    core_.machine.pause(connection.socket);
+  } else {
+    connection.last_heard = core_.now.run;
+    core_.machine.resume(connection.socket);
+  }
+}
+
+void Transport::flush() {
+  // Refilling one connection's output can touch another, so the list may grow.
+  for (std::size_t i = 0; i < touched_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    if (Connection* const connection = core_.connections.find(touched_[i])) {
+      flush(*connection);
+    }
+  }
+  touched_.clear();
+}
+
+void Transport::await_disk(Connection& connection) { touch(connection).gate = core_.journal.await(); }
+
+bool Transport::passes_gate(Connection& connection) {
+  Traffic& traffic = *connection.traffic;
+  const bool passes = core_.journal.is_durable(traffic.gate);
+  if (!passes && !traffic.is_at_gate) {
+    at_gate_.push_back(connection.id);
+  }
+  traffic.is_at_gate = !passes;
+  return passes;
+}
+
+void Transport::on_durable() {
+  std::erase_if(at_gate_, [&](ConnectionId id) {
+    Connection* const connection = core_.connections.find(id);
+    return connection == nullptr || connection->traffic == nullptr || !touch(*connection).is_at_gate;
+  });
+}
+
+void Transport::flush(Connection& connection) {
+  Traffic& traffic = *connection.traffic;
+  // The room changes with the memory, so messages may wait although there is some now.
+  const Queues* const queues = connection.session != nullptr ? connection.session->queues.get() : nullptr;
+  const bool was_full =
+      !has_room(connection) || (!traffic.output.empty() && queues != nullptr && queues->has_waiting());
+  if (!connection.is_sending && !connection.send_failed && connection.phase != Phase::moving &&
+      passes_gate(connection)) {
+    send_next(connection);
+    if (was_full && connection.session != nullptr) {
+      core_.outbound.pump(*connection.session);
+      if (!connection.is_sending && traffic.has_output() && passes_gate(connection)) {  // No `on_sent` would follow.
+        send_next(connection);
+      }
+    }
+  }
+  connection.is_touched = false;
+  if (connection.phase == Phase::closing) {
+    traffic.drop_input();
+    const bool has_sent_all = !connection.is_sending && !traffic.is_at_gate;
+    if (connection.send_failed || (has_sent_all && connection.socket_ended)) {
+      destroy(connection);
+    } else if (has_sent_all && !connection.has_finished_sending) {
+      connection.has_finished_sending = true;
+      core_.machine.finish_sending(connection.socket);
+    }
+  } else if (!traffic.has_output() && traffic.received_bytes() == 0 && traffic.suback.empty() &&
+             traffic.pending.empty() && core_.journal.is_durable(traffic.gate) &&
+             (traffic.web == nullptr || traffic.web->is_idle())) {
+    connection.traffic.reset();
+  } else {
+    traffic.wire.shrink();
+    traffic.input.shrink();
+  }
+}
+
+void Transport::send_next(Connection& connection) {
+  Traffic& traffic = *connection.traffic;
+  Buffer bytes = take_output(traffic, std::clamp(output_limit_, 4 * kib, stream_piece_bytes));
+  if (!bytes.empty()) {
+    connection.output_size_bits = std::bit_width(std::min(bytes.size(), output_bytes_max / 2)) & 31U;
+  }
+  const bool is_last = connection.phase == Phase::closing && traffic.output.empty() && !traffic.streamed;
+  if (connection.is_web) [[unlikely]] {
+    bytes = core_.web.wrap(connection, bytes.bytes(), is_last);
+  }
+  if (connection.tls != nullptr) {
+    if (!bytes.empty() && !core_.crypto.seal(*connection.tls, bytes.bytes(), traffic.sealed)) {
+      core_.endings.lose(connection);
+    }
+    if (is_last) {
+      core_.crypto.seal_close_notify(*connection.tls, traffic.sealed);
+      core_.crypto.release(*connection.tls);
+      connection.tls.reset();
+    }
+    bytes = traffic.sealed.take();
+  }
+  if (!bytes.empty()) {
+    connection.is_sending = true;
+    core_.counters.sent_bytes += bytes.size();
+    core_.machine.send(connection.socket, std::move(bytes));
+  }
+}
+
+void Transport::close(Connection& connection) {
+  if (connection.phase == Phase::moving) {  // The machine has stopped receiving, so no end of input would come.
+    connection.send_failed = true;
+  }
+  connection.phase = Phase::closing;
+  core_.lobby.end_work(connection);
+  touch(connection);
+  regulate(connection);
+  core_.connection_timers.set(connection, core_.now.run + linger);
+}
+
+void Transport::destroy(Connection& connection) {
+  core_.machine.close(connection.socket);
+  core_.lobby.leave(connection);
+  core_.commons.connections.give_back(1);
+  core_.commons.listener_connections[connection.listener].give_back(1);
+  if (connection.tls != nullptr) {
+    core_.crypto.release(*connection.tls);
+  }
+  core_.connections.destroy(connection.id);
+}
+
+void Transport::start_moving(Connection& connection) {
+  connection.phase = Phase::moving;
+  core_.machine.detach(connection.socket);
+}
+
+std::unique_ptr<letter::Handover::State> Transport::pack(Connection& connection, DetachedSocket socket) {
+  Traffic& traffic = touch(connection);
+  if (connection.tls != nullptr) {
+    core_.crypto.release(*connection.tls);
+  }
+  auto state = std::make_unique<letter::Handover::State>(letter::Handover::State{
+      .socket = socket,
+      .listener = connection.listener,
+      .remote = connection.remote,
+      .tls = std::move(connection.tls),
+      .arrival = std::move(connection.arrival),
+      .wire = traffic.wire.take(),
+      .input = traffic.input.take(),
+      .sealed = traffic.sealed.take(),
+      .web = std::move(traffic.web),
+      .input_ended = connection.input_ended,
+  });
+  for (Buffer* const buffer : {&state->wire, &state->input, &state->sealed}) {
+    buffer->rebind(nullptr);
+  }
+  core_.connections.destroy(connection.id);
+  return state;
+}
+
+Connection& Transport::unpack(letter::Handover::State& state) {
+  Connection& connection = core_.connections.create(state.listener, state.remote);
+  connection.socket = core_.machine.adopt(state.socket, connection.id);
+  connection.phase = Phase::logging_in;
+  connection.tls = std::move(state.tls);
+  connection.arrival = std::move(state.arrival);
+  connection.input_ended = state.input_ended;
+  Traffic& traffic = touch(connection);
+  connection.is_web = connection.is_upgraded = core_.listener_of(connection).protocol == config::Protocol::websocket;
+  traffic.web = std::move(state.web);
+  traffic.wire.append(state.wire.bytes());
+  traffic.input.append(state.input.bytes());
+  traffic.sealed.append(state.sealed.bytes());
+  return connection;
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,94 @@
+// Moves a connection's bytes: accepting, TLS, sending, pausing, closing, and changing shards.
+#pragma once
+#include <optional>
+#include <vector>
+
+#include "broker/ipc/shard_messages.hpp"
+#include "broker/model/counters.hpp"
+#include "broker/model/part.hpp"
+
+namespace ternmq::broker {
+
+class Transport : public Part {
+ public:
+  explicit Transport(Core& core);
+
+  static constexpr std::size_t output_bytes_max = 512 * kib;
+
+  [[nodiscard]] std::optional<ConnectionId> accept(ListenerIndex listener, const Endpoint& remote, Socket socket);
+  // For a bridge. With TLS the handshake begins; its listener says whether.
+  Connection& open_link(ListenerIndex listener, const Endpoint& remote, Socket socket, std::unique_ptr<TlsChannel> tls);
+  void on_received(Connection& connection, Bytes bytes);
+  void on_receiving_ended(Connection& connection);
+  void on_sent(Connection& connection, bool succeeded);
+
+  // The connection's buffers. It will be flushed at the end of the turn.
+  Traffic& touch(Connection& connection) {
+    if (!connection.is_touched) {
+      begin_traffic(connection);
+    }
+    return *connection.traffic;
+  }
+
+  // For one more packet.
+  Buffer& output(Connection& connection) {
+    sent_packets_ += 1;
+    Buffer& output = touch(connection).output;
+    if (output.empty()) {
+      output.reserve(std::min(std::size_t{1} << connection.output_size_bits, output_limit_));
+    }
+    return output;
+  }
+
+  // Whether another message may go to the output. One that may not waits in its session's queue.
+  [[nodiscard]] bool has_room(const Connection& connection) const {
+    const Traffic* const traffic = connection.traffic.get();
+    return traffic == nullptr ? output_limit_ != 0
+                              : traffic->output.size() < output_limit_ && !traffic->streamed && !traffic->is_at_gate;
+  }
+
+  // What is in the output now is not sent before all that this shard has written to the journal is durable.
+  void await_disk(Connection& connection);
+  void on_durable();
+
+  // Appends a large message's payload to the output, without copying it.
+  void stream_payload(Connection& connection, const MessageRef& message);
+
+  // Stops reading from a connection whose input has piled up, and starts again.
+  void regulate(Connection& connection);
+
+  // Sends what is left, then closes. The connection stays valid until the end of the turn.
+  void close(Connection& connection);
+  void destroy(Connection& connection);
+
+  void start_moving(Connection& connection);
+  std::unique_ptr<letter::Handover::State> pack(Connection& connection, DetachedSocket socket);
+  Connection& unpack(letter::Handover::State& state);
+
+  // One step of it.
+  void shake_hands(Connection& connection);
+  // Shares the memory that is left among the outputs of this turn.
+  void fit_outputs();
+  void flush();
+  [[nodiscard]] bool has_work() const { return !touched_.empty(); }
+
+ private:
+  static constexpr std::size_t touches_per_fit = 4;
+
+  Connection& create(ListenerIndex listener, const Endpoint& remote, Socket socket);
+  void read_proxy_header(Connection& connection, Bytes fresh);
+  void take_in(Connection& connection, Bytes bytes);
+  void hand_on(Connection& connection, Bytes plaintext);
+  void begin_traffic(Connection& connection);
+  void open_records(Connection& connection, Bytes fresh);
+  [[nodiscard]] bool passes_gate(Connection& connection);
+  void send_next(Connection& connection);
+  void flush(Connection& connection);
+
+  Counter& sent_packets_;
+  std::vector<ConnectionId> touched_;
+  std::vector<ConnectionId> at_gate_;
+  std::size_t output_limit_ = output_bytes_max;
+};
+
+}  // namespace ternmq::broker

@@ -1,9 +1,0 @@
-// Reads Mosquitto's ACL file.
-#pragma once
-#include "config/files.hpp"
-
-namespace ternmq::config {
-
-Policy read_acl_file(const File& file, Report& report);
-
-}  // namespace ternmq::config

@@ -1,0 +1,20 @@
+// Makes a configuration ready for a blob, so that the same meaning gives the same bytes.
+#pragma once
+#include "config/model/files.hpp"
+
+namespace ternmq::config {
+
+// Writes a file's PEM anew, without comments and with its own line endings.
+class PemWriter : Pinned {
+ public:
+  virtual ~PemWriter() = default;
+  [[nodiscard]] virtual std::vector<std::string> certificates_in(const File& file) = 0;
+  // As PKCS #8.
+  [[nodiscard]] virtual std::string key_in(const File& file) = 0;
+};
+
+void drop_unix_sockets(Config& config, Report& report);
+// A key that lay beside a certificate goes too.
+void rewrite_pem(Config& config, PemWriter& writer);
+
+}  // namespace ternmq::config

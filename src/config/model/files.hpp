@@ -1,0 +1,49 @@
+// How the readers reach files, and the one place where users' text is cut into lines.
+#pragma once
+#include <expected>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/pinned.hpp"
+#include "config/model/config.hpp"
+
+namespace ternmq::config {
+
+// An error is the system's words for the cause.
+class FileSystem : Pinned {
+ public:
+  virtual ~FileSystem() = default;
+  [[nodiscard]] virtual std::expected<std::string, std::string> read(const std::string& path) = 0;
+  // The names of a directory's files, without its subdirectories.
+  [[nodiscard]] virtual std::expected<std::vector<std::string>, std::string> list(const std::string& path) = 0;
+  [[nodiscard]] virtual std::optional<std::string> environment(const std::string& name) = 0;
+  // Mosquitto's bridges name themselves after it.
+  [[nodiscard]] virtual std::string host_name() { return "ternmq"; }
+};
+
+struct Line {
+  Source source;
+  std::string_view raw;
+  std::string_view text;  // Trimmed.
+
+  [[nodiscard]] bool is_blank_or_comment() const { return text.empty() || text.starts_with('#'); }
+};
+
+// Reports a file that cannot be read or is not text, and returns it empty.
+File load_file(FileSystem& files, const std::string& path, const Source& named_at, Report& report);
+
+// Leaves what a secret's author typed: no byte-order mark, and no line endings after it.
+void trim_secret(File& file);
+
+// Takes LF, CRLF and CR endings, and skips a byte-order mark. The lines borrow the file.
+std::vector<Line> lines_of(const File& file);
+
+// Removes the first word from `text`, with the blanks after it.
+std::string_view take_word(std::string_view& text);
+
+// Warns of a byte-order mark, an indented comment or a tab after a keyword: we read them, Mosquitto does not.
+void warn_where_mosquitto_differs(const File& file, Report& report);
+
+}  // namespace ternmq::config

@@ -1,0 +1,46 @@
+// One line of a mosquitto.conf, and the ways in which its value can be read.
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/model/files.hpp"
+
+namespace ternmq::config {
+
+// Each reader reports a bad value, and returns nothing for it.
+struct MosquittoOption {
+  std::string_view name;
+  std::string_view value;  // The rest of the line.
+  Source source;
+  Report& report;
+
+  void error(std::string_view what, std::string fix) const;
+  void warn(std::string_view what, std::string fix) const;
+
+  // Later words are ignored, so a comment may follow.
+  [[nodiscard]] std::string_view first_word() const;
+  [[nodiscard]] std::optional<bool> boolean() const;
+  [[nodiscard]] std::optional<std::uint64_t> number(std::uint64_t min, std::uint64_t max) const;
+  // Where `min` is above 0, both 0 and -1 lift the limit. A value above `max` is lowered, with a warning.
+  [[nodiscard]] std::optional<std::uint64_t> limit(std::uint64_t min, std::uint64_t max) const;
+  [[nodiscard]] std::optional<std::string_view> one_of(std::initializer_list<std::string_view> words) const;
+  // As in "14d". The units are h, d, w, m for months, and y.
+  [[nodiscard]] std::optional<std::uint32_t> period_s() const;
+  // Of a lowest TLS version.
+  [[nodiscard]] bool allows_tls12() const;
+};
+
+// `names` are separated by spaces. One that ends in '_' is a prefix.
+[[nodiscard]] bool is_among(std::string_view name, std::string_view names);
+
+// The files in the directory that the option names, in the order in which Mosquitto includes them.
+std::vector<std::string> list_directory(FileSystem& files, const MosquittoOption& option);
+
+// Appends the certificates that a `cafile` or a `capath` names, a listener's or a bridge's.
+void add_authorities(FileSystem& files, const MosquittoOption& option, File& authorities);
+
+}  // namespace ternmq::config

@@ -1,0 +1,273 @@
+#include "config/schema/schema.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+#include "config/validate/networking.hpp"
+
+namespace ternmq::config {
+namespace {
+
+template <typename Owner, typename Value>
+Owner owner_of(Value Owner::*);
+
+template <auto Member, typename Owner = decltype(owner_of(Member))>
+constexpr Field<Owner> field(FieldFacts facts) {
+  const auto slot = [](Owner& owner) -> Slot {
+    auto& value = owner.*Member;
+    if constexpr (std::is_enum_v<std::remove_reference_t<decltype(value)>>) {
+      static_assert(sizeof(value) == 1);
+      return Choice{reinterpret_cast<std::uint8_t*>(&value)};
+    } else {
+      return &value;
+    }
+  };
+  return {slot, facts};
+}
+
+constexpr std::uint64_t many = 1'000'000'000;
+constexpr std::uint64_t tib = std::uint64_t{1} << 40;
+
+// clang-format off
+constexpr std::array server_fields{
+    field<&Server::shards>({.name = "shards", .help = "Threads that serve clients. 0 is one for each allowed CPU.", .max = shards_max}),
+    field<&Server::event_loop>({.name = "event_loop", .help = "`auto` takes io_uring, and Boost.Asio where io_uring is forbidden.", .choices = "auto|io_uring|asio", .needs_host = true}),
+    field<&Server::gather_us>({.name = "gather_us", .help = "Under a stream of small writes, io_uring's loop may let input gather this long, which saves CPU time. 0 never waits.", .max = 1000, .needs_host = true}),
+    field<&Server::client_id_scope>({.name = "client_id_scope", .help = "With `identity`, each identity has its own client ids, so none can take over another's session.", .choices = "identity|global"}),
+    field<&Server::tcp_nodelay>({.name = "tcp_nodelay", .help = "Switches off Nagle's algorithm.", .mosquitto = "set_tcp_nodelay"}),
+    field<&Server::retain_available>({.name = "retain_available", .help = "Whether clients may retain messages.", .mosquitto = "retain_available"}),
+    field<&Server::queue_qos0>({.name = "queue_qos0", .help = "Queues QoS 0 messages for offline sessions too.", .mosquitto = "queue_qos0_messages"}),
+    field<&Server::will_wait_max_s>({.name = "will_wait_max_s", .help = "After a start, stored wills wait while their clients are still coming back, at most this long.", .max = 86'400}),
+    field<&Server::sys_interval_s>({.name = "sys_interval_s", .help = "How often the `$SYS` topics are brought up to date. 0 publishes none.", .max = UINT16_MAX, .mosquitto = "sys_interval"}),
+    field<&Server::watchdog_s>({.name = "watchdog_s", .help = "A shard that runs this long without finishing a turn has hung, and the broker restarts. 0 never does.", .max = 3600}),
+    field<&Server::seccomp>({.name = "seccomp", .help = "Forbids the daemon the system calls that it does not need.", .needs_host = true}),
+    field<&Server::user>({.name = "user", .help = "The user to become once the ports are open, if started as root.", .mosquitto = "user", .needs_host = true}),
+    field<&Server::pid_file>({.name = "pid_file", .help = "Where to write the process id.", .mosquitto = "pid_file", .needs_host = true}),
+    field<&Server::control_socket>({.name = "control_socket", .help = "A Unix socket for `ternmq-ctl`, open to root and the broker's user. Its clients are operators.", .needs_host = true}),
+};
+
+constexpr std::array log_fields{
+    field<&Logging::level>({.name = "level", .help = "The lowest level that is written.", .choices = "debug|info|notice|warning|error"}),
+    field<&Logging::format>({.name = "format", .help = "`json` writes one object to a line.", .choices = "text|json"}),
+    field<&Logging::to_stderr>({.name = "stderr", .help = "Writes to standard error.", .needs_host = true}),
+    field<&Logging::to_stdout>({.name = "stdout", .help = "Writes to standard output.", .needs_host = true}),
+    field<&Logging::to_syslog>({.name = "syslog", .help = "Writes to syslog.", .needs_host = true}),
+    field<&Logging::to_topic>({.name = "topic", .help = "Publishes each line under `$SYS/broker/log/`, debugging aside."}),
+    field<&Logging::file>({.name = "file", .help = "Appends to this file. SIGHUP reopens it.", .needs_host = true}),
+    field<&Logging::timestamps>({.name = "timestamps", .help = "Starts each line with the time.", .mosquitto = "log_timestamp"}),
+    field<&Logging::connections>({.name = "connections", .help = "Logs each client's arrival and departure.", .mosquitto = "connection_messages"}),
+    field<&Logging::expiry_warning_days>({.name = "expiry_warning_days", .help = "How long before a certificate or CRL of the broker's expires the daily warnings begin.", .max = 3650}),
+};
+
+constexpr std::array limits_fields{
+    field<&Limits::packet_bytes_max>({.name = "packet_bytes_max", .help = "A larger packet closes its connection.", .min = 20, .max = 256 * mib, .mosquitto = "max_packet_size"}),
+    field<&Limits::payload_bytes_max>({.name = "payload_bytes_max", .help = "A larger payload is refused, and its client stays.", .min = 1, .max = 256 * mib, .mosquitto = "message_size_limit"}),
+    field<&Limits::topic_levels_max>({.name = "topic_levels_max", .help = "Levels in a topic name or filter.", .min = 1, .max = 1000}),
+    field<&Limits::client_id_bytes_max>({.name = "client_id_bytes_max", .help = "Length of a client id.", .min = 23, .max = UINT16_MAX}),
+    field<&Limits::connections_max>({.name = "connections_max", .help = "Connections over all listeners. The open-file limit can lower it.", .min = 1, .max = many, .mosquitto = "global_max_connections"}),
+    field<&Limits::sessions_max>({.name = "sessions_max", .help = "Sessions, online and offline.", .min = 1, .max = many, .mosquitto = "global_max_clients"}),
+    field<&Limits::subscriptions_max>({.name = "subscriptions_max", .help = "Subscriptions over all sessions.", .min = 1, .max = many}),
+    field<&Limits::session_subscriptions_max>({.name = "session_subscriptions_max", .help = "Subscriptions of one session.", .min = 1, .max = many}),
+    field<&Limits::retained_messages_max>({.name = "retained_messages_max", .help = "Retained topics. Past it, a new one is delivered but not kept, or with storage refused at QoS 1 and 2.", .min = 1, .max = many}),
+    field<&Limits::retained_bytes_max>({.name = "retained_bytes_max", .help = "Size of all retained messages.", .min = 1, .max = tib}),
+    field<&Limits::queued_messages_max>({.name = "queued_messages_max", .help = "A quota for one session or shared group, in messages. The highest value is none: only the room on the disk or in memory bounds the queue.", .min = 1, .max = Limits::no_message_quota, .mosquitto = "max_queued_messages", .max_is_none = true}),
+    field<&Limits::queued_bytes_max>({.name = "queued_bytes_max", .help = "The same in bytes.", .min = 1, .max = Limits::no_byte_quota, .mosquitto = "max_queued_bytes", .max_is_none = true}),
+    field<&Limits::when_full>({.name = "when_full", .help = "At a quota, `drop` loses the message for that session alone; `refuse` turns the publish down for all.", .choices = "drop|refuse"}),
+    field<&Limits::hold_bytes>({.name = "hold_bytes", .help = "The backlog at which a subscriber starts to slow its publishers.", .min = kib, .max = 1024 * mib}),
+    field<&Limits::hold_budget_ms>({.name = "hold_budget_ms", .help = "How long it may slow them. The budget refills in ten times that.", .max = 60'000}),
+    field<&Limits::in_flight_max>({.name = "in_flight_max", .help = "Unacknowledged QoS 1 and 2 messages sent to one client.", .min = 1, .max = UINT16_MAX, .mosquitto = "max_inflight_messages"}),
+    field<&Limits::receive_max>({.name = "receive_max", .help = "Unacknowledged QoS 1 and 2 messages from one MQTT 5 client.", .min = 1, .max = UINT16_MAX}),
+    field<&Limits::sent_topic_aliases_max>({.name = "sent_topic_aliases_max", .help = "Topic aliases used towards a client that accepts them.", .max = UINT16_MAX}),
+    field<&Limits::keep_alive_max_s>({.name = "keep_alive_max_s", .help = "Imposed on MQTT 5 clients that ask for more or none. 65535 imposes nothing.", .min = 1, .max = UINT16_MAX, .mosquitto = "max_keepalive"}),
+    field<&Limits::session_expiry_max_s>({.name = "session_expiry_max_s", .help = "How long an offline session is kept at most. 4294967295 is for ever.", .max = UINT32_MAX}),
+    field<&Limits::connect_timeout_s>({.name = "connect_timeout_s", .help = "Time from accept to a finished login, the TLS handshake included.", .min = 1, .max = 3600}),
+    field<&Limits::devices_max>({.name = "devices_max", .help = "Entries in the device registry, and likewise revocations and managed accounts.", .min = 1, .max = many}),
+    field<&Limits::pending_logins_max>({.name = "pending_logins_max", .help = "Connections on one shard that have not logged in yet.", .min = 1, .max = many}),
+    field<&Limits::handshakes_max>({.name = "handshakes_max", .help = "TLS handshakes that one shard has under way. Others wait.", .min = 1, .max = many}),
+    field<&Limits::device_packets_per_s>({.name = "device_packets_per_s", .help = "The rate to which a client in the device role is slowed. Acknowledgements are free. 0 is no limit.", .max = many}),
+    field<&Limits::device_bytes_per_s>({.name = "device_bytes_per_s", .help = "The same in bytes.", .max = many}),
+    field<&Limits::memory_bytes_max>({.name = "memory_bytes_max", .help = "The memory budget: at least 32 MiB. 0, or more than the machine has, is three quarters of the RAM or of the cgroup's limit, or the unikernel's heap.", .max = 1024 * tib, .mosquitto = "memory_limit"}),
+};
+
+constexpr std::array access_fields{
+    field<&Access::services>({.name = "services", .help = "Certificate identities with the service role."}),
+    field<&Access::operators>({.name = "operators", .help = "Certificate identities with the operator role."}),
+    field<&Access::management>({.name = "management", .help = "Certificate identities with the management role."}),
+    field<&Access::management_keys>({.name = "management_keys", .help = "For each management identity, the key that signs its commands, as `ternmq-ctl config keygen` prints it."}),
+    field<&Access::registry>({.name = "registry", .help = "`open` notes each device that logs in. `allowlist` admits only those that were added.", .choices = "off|open|allowlist"}),
+    field<&Access::roles_from_certificates>({.name = "roles_from_certificates", .help = "Whose certificates get a role from the unit `ternmq:service` or `ternmq:operator` in their subject. `own_ca` is an authority that `ternmq-ctl` or the builder made. `true` means `any_ca`, and `false` means `none`.", .choices = "own_ca|any_ca|none", .false_and_true = "none|any_ca"}),
+    field<&Access::default_rights>({.name = "default_rights", .help = "Gives each role its default rights. Without them only rules grant."}),
+    field<&Access::conceal_refusals>({.name = "conceal_refusals", .help = "Answers a forbidden publish or subscription with 0x80 (unspecified), not 0x87 (not authorised)."}),
+    field<&Access::login_failures_max>({.name = "login_failures_max", .help = "Wrong passwords for one name from one address, before a lockout. 0 never locks.", .max = 255}),
+    field<&Access::lockout_s>({.name = "lockout_s", .help = "How long a lockout lasts, and how long failures are remembered.", .min = 1, .max = 86'400}),
+};
+
+constexpr std::array network_fields{
+    field<&Networking::mode>({.name = "mode", .help = "How the unikernel gets its address; the daemon ignores this section. `auto` tries DHCP, and falls back on `address` if there is one.", .choices = "auto|dhcp|static"}),
+    field<&Networking::address>({.name = "address", .help = "The static IPv4 address with its prefix, as in `203.0.113.7/24`. It may be a /32."}),
+    field<&Networking::gateway>({.name = "gateway", .help = "The router for the static address. It may be outside the subnet."}),
+    field<&Networking::mtu>({.name = "mtu", .help = "At least 576. 0 takes the lease's, or 1500.", .max = mtu_max}),
+    field<&Networking::dhcp_timeout_s>({.name = "dhcp_timeout_s", .help = "How long `auto` waits for a lease before it takes the static address.", .min = 1, .max = 3600}),
+    field<&Networking::ipv6>({.name = "ipv6", .help = "`auto` takes an address from router advertisements, unless `address6` is set.", .choices = "auto|static|off"}),
+    field<&Networking::address6>({.name = "address6", .help = "The static IPv6 address with its prefix, as in `2001:db8::7/64`."}),
+    field<&Networking::gateway6>({.name = "gateway6", .help = "The router for that address. It may be link-local, or outside the prefix."}),
+    field<&Networking::dns>({.name = "dns", .help = "Name servers, for bridges. None takes those of the lease or the router."}),
+};
+
+constexpr std::array time_fields{
+    field<&Timekeeping::floor>({.name = "floor", .help = "Where the earliest time for certificate checks comes from: the last stored time, the build's date, or nowhere.", .choices = "stored|build|off"}),
+    field<&Timekeeping::sntp>({.name = "sntp", .help = "Time servers for the unikernel, as `HOST` or `HOST:PORT`. The daemon uses the system's clock."}),
+    field<&Timekeeping::nts>({.name = "nts", .help = "Time servers that speak NTS, which proves their answers. The port is that of the key exchange."}),
+    field<&Timekeeping::nts_ca>({.name = "nts_ca", .help = "Required for NTS. The authorities of those servers' certificates, in PEM."}),
+    field<&Timekeeping::interval_s>({.name = "interval_s", .help = "How often the servers are asked.", .min = 16, .max = 86'400}),
+    field<&Timekeeping::step_max_s>({.name = "step_max_s", .help = "How far one round may move the clock.", .min = 1, .max = 86'400}),
+};
+
+constexpr std::array storage_fields{
+    field<&Storage::enabled>({.name = "enabled", .help = "With `false`, nothing outlasts a restart, and the unikernel leaves the data on its disk alone."}),
+    field<&Storage::directory>({.name = "directory", .help = "Where the daemon keeps its state. The default is `$STATE_DIRECTORY`, or else `data` beside this file. The unikernel uses its disk, if it has one.", .needs_host = true}),
+    field<&Storage::key_file>({.name = "key_file", .help = "Encrypts a new data directory with this key, as `ternmq-ctl disk key` writes it.", .needs_host = true}),
+    field<&Storage::import_file>({.name = "import_file", .help = "A `mosquitto.db` that fills the directory at its first start. The file is left as it is.", .needs_host = true}),
+    field<&Storage::disk_percent_max>({.name = "disk_percent_max", .help = "The part of its file system that the data directory may take. A raw disk is used whole.", .min = 1, .max = 100, .needs_host = true}),
+    field<&Storage::identity_percent_max>({.name = "identity_percent_max", .help = "The share of that room for one identity's queues. At it, publishes owed to its full sessions are refused.", .min = 1, .max = 100}),
+    field<&Storage::backup_interval_s>({.name = "backup_interval_s", .help = "How long a change may wait for the next backup of the database. 0 makes none.", .max = 30 * 86'400}),
+    field<&Storage::scrub_bytes_per_s>({.name = "scrub_bytes_per_s", .help = "How fast what is stored is read again, to find damage. 0 never does.", .max = many}),
+};
+
+constexpr std::array telemetry_fields{
+    field<&Telemetry::filters>({.name = "filters", .help = "With storage on, messages that match these topic filters go to the telemetry log."}),
+    field<&Telemetry::retention_s>({.name = "retention_s", .help = "How long the log keeps a message.", .min = 1, .max = UINT32_MAX}),
+    field<&Telemetry::retention_bytes>({.name = "retention_bytes", .help = "The size at which the log drops its oldest messages. 0 is half of the store's room, and less when queues need it.", .max = 1024 * tib}),
+};
+
+constexpr std::array listener_fields{
+    field<&Listener::port>({.name = "port", .help = "Required, unless there is a `path`. 0 takes a free port, which the log names.", .max = UINT16_MAX}),
+    field<&Listener::bind>({.name = "bind", .help = "Local addresses or host names. None means all, IPv4 and IPv6."}),
+    field<&Listener::path>({.name = "path", .help = "Listens on this Unix socket, in place of a port. Its directory decides who may connect."}),
+    field<&Listener::transport>({.name = "transport", .help = "Whether connections are encrypted.", .choices = "tls|plain"}),
+    field<&Listener::protocol>({.name = "protocol", .help = "`http` serves `/metrics` and `/health`, and no MQTT.", .choices = "mqtt|websocket|http"}),
+    field<&Listener::allow_from>({.name = "allow_from", .help = "The networks that may connect. A plain listener must have them."}),
+    field<&Listener::allow_from_anywhere>({.name = "allow_from_anywhere", .help = "Opens a plain listener to the whole internet."}),
+    field<&Listener::proxy_from>({.name = "proxy_from", .help = "Connections from these networks must start with a PROXY header, whose address then counts as the client's."}),
+    field<&Listener::origins>({.name = "origins", .help = "Web origins, as in `https://dash.example.com`, whose pages may connect to a WebSocket listener with a login that a browser supplies by itself. Pages of the same host or of loopback always may. `*` is any."}),
+    field<&Listener::login>({.name = "login", .help = "TLS takes `certificate`, `password` or `jwt`. Plain takes all but the first, and `password` by default.", .choices = "certificate|password|anonymous|address|jwt", .derived_choice = "claimed"}),
+    field<&Listener::password_file>({.name = "password_file", .help = "The accounts, as `ternmq-ctl passwd` writes them."}),
+    field<&Listener::identity>({.name = "identity", .help = "The identity that all clients share under `anonymous`."}),
+    field<&Listener::address_identities>({.name = "address_identities", .help = "Names for addresses under `address`. Any other address is its own identity."}),
+    field<&Listener::jwt_keys>({.name = "jwt_keys", .help = "Under `jwt`, the public keys that sign tokens, in PEM: RS256, ES256 or EdDSA."}),
+    field<&Listener::jwt_secret>({.name = "jwt_secret", .help = "Or the shared secret for HS256, of at least 32 bytes. A final line ending is left out."}),
+    field<&Listener::jwt_issuer>({.name = "jwt_issuer", .help = "The `iss` that a token must have, if any."}),
+    field<&Listener::jwt_audience>({.name = "jwt_audience", .help = "The `aud` that a token must have. Without it, a token that names an audience is refused."}),
+    field<&Listener::jwt_identity_claim>({.name = "jwt_identity_claim", .help = "The claim that names the client."}),
+    field<&Listener::persistent_sessions>({.name = "persistent_sessions", .help = "Whether sessions may outlive their connection."}),
+    field<&Listener::certificate>({.name = "certificate", .help = "The server's certificate in PEM, followed by its intermediates."}),
+    field<&Listener::key>({.name = "key", .help = "The server's private key in PEM, without a passphrase."}),
+    field<&Listener::client_ca>({.name = "client_ca", .help = "The authorities that issue client certificates, in PEM."}),
+    field<&Listener::crl>({.name = "crl", .help = "Revocation lists for client certificates and their intermediates, in PEM."}),
+    field<&Listener::identity_from>({.name = "identity_from", .help = "The part of a client's certificate that names it.", .choices = "common_name|san_uri|subject"}),
+    field<&Listener::allow_tls12>({.name = "allow_tls12", .help = "Accepts TLS 1.2 beside 1.3."}),
+    field<&Listener::tls12_ciphers>({.name = "tls12_ciphers", .help = "An OpenSSL cipher list for TLS 1.2.", .mosquitto = "ciphers"}),
+    field<&Listener::tls13_ciphers>({.name = "tls13_ciphers", .help = "TLS 1.3 suites in order of preference, joined by colons. AES-GCM and ChaCha20-Poly1305 only.", .mosquitto = "ciphers_tls1.3"}),
+    field<&Listener::connections_max>({.name = "connections_max", .help = "Connections on this listener.", .min = 1, .max = many}),
+    field<&Listener::qos_max>({.name = "qos_max", .help = "The highest QoS that clients may use.", .max = 2, .mosquitto = "max_qos"}),
+    field<&Listener::topic_aliases_max>({.name = "topic_aliases_max", .help = "Topic aliases that one client may set.", .max = UINT16_MAX, .mosquitto = "max_topic_alias"}),
+};
+
+constexpr std::array rule_fields{
+    field<&RuleEntry::effect>({.name = "effect", .help = "A deny beats every allow.", .choices = "allow|deny"}),
+    field<&RuleEntry::identities>({.name = "identities", .help = "The identities that the rule binds."}),
+    field<&RuleEntry::roles>({.name = "roles", .help = "The roles that it binds. With neither key, it binds everyone."}),
+    field<&RuleEntry::publish>({.name = "publish", .help = "Topic filters. `{id}` stands for the client's identity."}),
+    field<&RuleEntry::subscribe>({.name = "subscribe", .help = "Topic filters, likewise. They govern each delivery too."}),
+};
+
+constexpr std::array bridge_fields{
+    field<&Bridge::name>({.name = "name", .help = "Required. It names the bridge in the log and the metrics, and its stored queue."}),
+    field<&Bridge::address>({.name = "address", .help = "Required. The other broker, as `HOST` or `HOST:PORT`."}),
+    field<&Bridge::fallback>({.name = "fallback", .help = "Addresses that are tried in turn when that one fails.", .is_ordered = true}),
+    field<&Bridge::version>({.name = "version", .help = "The MQTT version.", .choices = "3.1|3.1.1|5"}),
+    field<&Bridge::client_id>({.name = "client_id", .help = "At the other broker. The default is `ternmq.` and the name."}),
+    field<&Bridge::user_name>({.name = "user_name", .help = "The login at the other broker."}),
+    field<&Bridge::password>({.name = "password", .help = "A file that holds the password, or `env:NAME`."}),
+    field<&Bridge::clean_session>({.name = "clean_session", .help = "Asks the other broker to keep nothing while the link is down."}),
+    field<&Bridge::queue_while_down>({.name = "queue_while_down", .help = "Queues outgoing QoS 1 and 2 while the link is down; with storage on, on disk."}),
+    field<&Bridge::keep_alive_s>({.name = "keep_alive_s", .help = "A link that is silent for half as long again counts as down.", .min = 1, .max = UINT16_MAX}),
+    field<&Bridge::retry_min_s>({.name = "retry_min_s", .help = "The first wait after a failure. It then doubles.", .min = 1, .max = 86'400}),
+    field<&Bridge::retry_max_s>({.name = "retry_max_s", .help = "The longest wait.", .min = 1, .max = 86'400}),
+    field<&Bridge::announce_as_bridge>({.name = "announce_as_bridge", .help = "Before MQTT 5, asks the other broker not to echo messages, as Mosquitto's `try_private` does."}),
+    field<&Bridge::send_retain>({.name = "send_retain", .help = "Keeps the retain flag of outgoing messages."}),
+    field<&Bridge::notify>({.name = "notify", .help = "Retains `1` or `0` here, as the link goes up and down."}),
+    field<&Bridge::notify_remote>({.name = "notify_remote", .help = "Does so at the other broker too, with a will."}),
+    field<&Bridge::notify_topic>({.name = "notify_topic", .help = "The default is `$SYS/broker/connection/CLIENT_ID/state`."}),
+    field<&Bridge::packet_bytes_max>({.name = "packet_bytes_max", .help = "A larger outgoing packet is dropped and counted.", .min = 20, .max = 256 * mib}),
+    field<&Bridge::transport>({.name = "transport", .help = "Whether the link is encrypted.", .choices = "tls|plain"}),
+    field<&Bridge::ca>({.name = "ca", .help = "Required for TLS. The authorities of the other broker's certificate, in PEM."}),
+    field<&Bridge::certificate>({.name = "certificate", .help = "A client certificate to log in with, followed by its intermediates."}),
+    field<&Bridge::key>({.name = "key", .help = "Its private key."}),
+    field<&Bridge::verify_name>({.name = "verify_name", .help = "Checks that the other broker's certificate names its address."}),
+    field<&Bridge::allow_tls12>({.name = "allow_tls12", .help = "Accepts TLS 1.2 beside 1.3."}),
+    field<&Bridge::alpn>({.name = "alpn", .help = "The application protocol to ask for, which some cloud services need."}),
+};
+
+constexpr std::array bridge_topic_fields{
+    field<&BridgeTopic::filter>({.name = "filter", .help = "A topic filter, which follows each side's prefix."}),
+    field<&BridgeTopic::direction>({.name = "direction", .help = "Which way messages go.", .choices = "out|in|both"}),
+    field<&BridgeTopic::qos>({.name = "qos", .help = "The highest QoS with which they cross.", .max = 2}),
+    field<&BridgeTopic::local_prefix>({.name = "local_prefix", .help = "Starts the topics here."}),
+    field<&BridgeTopic::remote_prefix>({.name = "remote_prefix", .help = "Replaces that at the other broker."}),
+};
+
+constexpr std::array root_derived{
+    field<&Config::dialect>({.name = "dialect", .choices = "ternmq|mosquitto"}),
+};
+
+constexpr std::array log_derived{
+    field<&Logging::muted_levels>({.name = "muted_levels", .max = UINT8_MAX}),
+    field<&Logging::syslog_facility>({.name = "syslog_facility", .max = 23, .needs_host = true}),
+    field<&Logging::timestamp_format>({.name = "timestamp_format"}),
+};
+
+constexpr std::array listener_derived{
+    field<&Listener::is_persistent_by_default>({.name = "is_persistent_by_default", .is_hidden = true}),
+    field<&Listener::family>({.name = "family", .choices = "both|ipv4|ipv6"}),
+    field<&Listener::require_certificate>({.name = "require_certificate"}),
+    field<&Listener::allow_anonymous>({.name = "allow_anonymous"}),
+    field<&Listener::allow_empty_client_id>({.name = "allow_empty_client_id"}),
+    field<&Listener::user_name_as_client_id>({.name = "user_name_as_client_id"}),
+    field<&Listener::assigned_id_prefix>({.name = "assigned_id_prefix"}),
+};
+
+constexpr std::array bridge_derived{
+    field<&Bridge::local_client_id>({.name = "local_client_id", .needs_host = true}),
+};
+// clang-format on
+
+}  // namespace
+
+std::vector<std::string_view> FieldFacts::all_choices() const {
+  std::vector<std::string_view> all = split(choices, '|');
+  if (!derived_choice.empty()) {
+    all.push_back(derived_choice);
+  }
+  return all;
+}
+
+std::string_view FieldFacts::choice_for(bool value) const {
+  return false_and_true.empty() ? "" : split(false_and_true, '|')[value ? 1 : 0];
+}
+
+constexpr Section<Config> root_section{"", {}, root_derived};
+constexpr Section<Server> server_section{"server", server_fields};
+constexpr Section<Logging> log_section{"log", log_fields, log_derived};
+constexpr Section<Limits> limits_section{"limits", limits_fields};
+constexpr Section<Access> access_section{"access", access_fields};
+constexpr Section<Networking> network_section{"network", network_fields};
+constexpr Section<Timekeeping> time_section{"time", time_fields};
+constexpr Section<Storage> storage_section{"storage", storage_fields};
+constexpr Section<Telemetry> telemetry_section{"telemetry", telemetry_fields};
+constexpr Section<Listener> listener_section{"listener", listener_fields, listener_derived};
+constexpr Section<RuleEntry> rule_section{"rule", rule_fields};
+constexpr Section<Bridge> bridge_section{"bridge", bridge_fields, bridge_derived};
+constexpr Section<BridgeTopic> bridge_topic_section{"topic", bridge_topic_fields};
+
+}  // namespace ternmq::config

@@ -1,0 +1,47 @@
+// What a TOML configuration must satisfy beyond its types, and what follows from it: it is closed by default.
+#pragma once
+#include <functional>
+#include <string_view>
+
+#include "config/model/config.hpp"
+
+namespace ternmq::config {
+
+// The keys that a table of the user's file has, with their places.
+class WrittenKeys {
+ public:
+  explicit WrittenKeys(Source table) : table_(std::move(table)) {}
+
+  void add(std::string_view key, Source where) { keys_.emplace(key, std::move(where)); }
+  [[nodiscard]] bool has(std::string_view key) const { return keys_.contains(key); }
+  // The table's own place, for a key that is missing.
+  [[nodiscard]] const Source& where(std::string_view key = {}) const {
+    return has(key) ? keys_.find(key)->second : table_;
+  }
+
+ private:
+  Source table_;
+  std::map<std::string, Source, std::less<>> keys_;
+};
+
+// "port 1883", or "the socket" and its path.
+std::string place_of(const Listener& listener);
+
+// Catches 0.0.0.0/1 with 128.0.0.0/1, and 2000::/3, as well as /0.
+[[nodiscard]] bool is_wide_open(const std::vector<Network>& networks);
+
+// Fills in the defaults that depend on the transport, checks the listener, and reads its accounts.
+void complete_listener(Listener& listener, const WrittenKeys& keys, Report& report);
+
+void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report);
+void add_default_rights(Policy& policy);
+void check_roles(const Access& access, const WrittenKeys& keys, Report& report);
+void complete_management_keys(Access& access, const WrittenKeys& keys, Report& report);
+void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report);
+// Fills in the servers' ports.
+void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report);
+// Forgets the paths if it is not enabled.
+void complete_storage(Storage& storage, const WrittenKeys& keys, Report& report);
+void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report);
+
+}  // namespace ternmq::config

@@ -1,0 +1,70 @@
+// The table of ARP and neighbour discovery: which card has which address, and when to ask again.
+#pragma once
+#include <optional>
+#include <vector>
+
+#include "base/hash_index.hpp"
+#include "base/ring_queue.hpp"
+#include "base/slab.hpp"
+#include "base/timer_wheel.hpp"
+#include "net/wire/types.hpp"
+
+namespace ternmq::net {
+
+class Neighbours : Pinned {
+ public:
+  static constexpr std::size_t hosts_max = 4096;
+
+  class Listener : Pinned {
+   public:
+    virtual ~Listener() = default;
+    virtual void ask_for(const Ip& address) = 0;
+    // A gateway is asked on and on, and this is said once for each silence.
+    virtual void on_silent(const Ip& address, bool is_gateway) = 0;
+  };
+
+  explicit Neighbours(Listener& listener) : listener_(listener) {}
+
+  // Gateways are asked for at the next `advance`, kept fresh, and never evicted.
+  void set_gateways(const std::vector<Ip>& addresses, RunTime now);
+  // Asks for an address that is new to it.
+  [[nodiscard]] std::optional<Mac> resolve(const Ip& address, RunTime now);
+  // Only a sender that `concerns_us` gets a new entry. Returns whether the address was being waited for.
+  bool learn(const Ip& address, const Mac& mac, bool concerns_us, RunTime now);
+  // For an answer that may not replace a card. It counts if it names ours or none, or if ours has gone silent.
+  void confirm(const Ip& address, const std::optional<Mac>& mac, RunTime now);
+  [[nodiscard]] bool has_card_of(const Ip& address) const;
+  // Whether a gateway has stopped answering.
+  [[nodiscard]] bool is_silent(const Ip& address) const;
+
+  void advance(RunTime now);
+  [[nodiscard]] RunTime next_deadline() const { return timers_.next_deadline(); }
+
+ private:
+  struct Entry : Timer {
+    Entry(Id<Entry> own_id, const Ip& own_address) : id(own_id), address(own_address) {}
+
+    Id<Entry> id;
+    Ip address;
+    std::optional<Mac> mac;
+    std::uint8_t questions = 0;  // Since the last answer.
+    bool is_gateway = false;
+    bool was_used = false;
+  };
+
+  [[nodiscard]] Entry* find(const Ip& address) const;
+  Entry& add(const Ip& address);
+  Entry& add_host(const Ip& address);
+  void remove(Id<Entry> id);
+  void ask(Entry& entry, RunTime now);
+  void on_timer(Entry& entry, RunTime now);
+
+  Listener& listener_;
+  TimerWheel timers_;
+  Slab<Entry> entries_;
+  HashIndex<Entry> index_;
+  RingQueue<Id<Entry>> hosts_;  // Oldest first. Some are gone, or have become gateways.
+  std::vector<Id<Entry>> gateways_;
+};
+
+}  // namespace ternmq::net

@@ -1,0 +1,41 @@
+// What the stack needs of a network card.
+#pragma once
+#include <cstdint>
+#include <span>
+
+#include "base/bytes.hpp"
+#include "base/pinned.hpp"
+#include "net/wire/types.hpp"
+
+namespace ternmq::net {
+
+struct IncomingFrame {
+  Bytes bytes;                       // From the Ethernet header on. Up to 64 KiB where the card joins segments.
+  bool checksum_is_trusted = false;  // The card vouches for the TCP or UDP checksum, which may then be unfinished.
+};
+
+struct OutgoingFrame {
+  Bytes headers;
+  std::span<const Bytes> payload;
+  // If not zero, the card finishes the TCP checksum from this offset on. The field holds the pseudo-header's sum.
+  std::uint16_t checksum_start = 0;
+  // If not zero, the card cuts the payload into TCP segments of this size.
+  std::uint16_t segment_bytes = 0;
+};
+
+class Nic : Pinned {
+ public:
+  struct Facts {
+    Mac mac{};
+    bool finishes_checksums = false;
+    bool cuts_segments = false;
+    bool cuts_segments6 = false;
+  };
+
+  virtual ~Nic() = default;
+  [[nodiscard]] virtual Facts facts() const = 0;
+  // Copies the frame. False if the ring is full, and then nothing was sent.
+  [[nodiscard]] virtual bool transmit(const OutgoingFrame& frame) = 0;
+};
+
+}  // namespace ternmq::net

@@ -1,0 +1,58 @@
+// Received bytes that the owner has not had: those behind a hole, and those that came while it paused.
+#pragma once
+#include <array>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "net/wire/tcp_wire.hpp"
+
+namespace ternmq::net {
+
+// `next` is the first number that has not arrived in order.
+class Inbox {
+ public:
+  static constexpr std::size_t runs_max = 1024;
+  static constexpr std::size_t run_bytes_max = 64 * kib;
+
+  explicit Inbox(BlockPool* pool) : pool_(pool) {}
+
+  [[nodiscard]] bool empty() const { return runs_.empty(); }
+  [[nodiscard]] std::size_t memory_bytes() const { return memory_bytes_; }
+  [[nodiscard]] std::uint32_t ready_bytes(Seq next) const {
+    return !empty() && runs_.front().begin < next ? next - runs_.front().begin : 0;
+  }
+  [[nodiscard]] bool has_gap(Seq next) const { return !empty() && runs_.back().end() > next; }
+  [[nodiscard]] bool holds(SeqRange range) const { return stretch_around(range.begin).contains(range); }
+
+  // Keeps those bytes that are new. Nothing is kept if the runs are at their limit.
+  [[nodiscard]] bool store(Seq begin, Bytes bytes);
+  // Empty if the number is in a hole.
+  [[nodiscard]] SeqRange stretch_around(Seq seq) const;
+  // For bytes that reached the owner straight from a frame.
+  void drop_before(Seq seq);
+  void drop_from(Seq seq);
+  Buffer take_first();
+  // The stretches behind holes, those that grew last first: RFC 2018, 4.
+  void report(Seq next, SackBlocks& blocks) const;
+
+  void rebind(BlockPool* pool);
+
+ private:
+  struct Run {
+    Seq begin;
+    Buffer bytes;
+
+    [[nodiscard]] Seq end() const { return begin + bytes.size(); }
+  };
+
+  // Of the run that holds this number, or else of the next.
+  [[nodiscard]] std::size_t index_of(Seq seq) const;
+  void note_arrival(Seq seq);
+
+  BlockPool* pool_;
+  std::vector<Run> runs_;  // In order. They may touch, but never overlap.
+  std::size_t memory_bytes_ = 0;
+  std::array<Seq, 4> recent_{};  // A number from each of the stretches that grew last.
+};
+
+}  // namespace ternmq::net

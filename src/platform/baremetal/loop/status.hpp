@@ -1,0 +1,26 @@
+// A line of figures for each shard in the log: every minute while they change, and every second when debugging.
+#pragma once
+#include <string>
+
+#include "base/log.hpp"
+#include "net/wire/counters.hpp"
+#include "platform/machine.hpp"
+
+namespace ternmq::metal {
+
+class Status {
+ public:
+  Status(ShardIndex shard, LogSink& log, RunTime now);
+
+  [[nodiscard]] RunTime next_deadline() const { return due_; }
+  void report(RunTime now, const net::Counters& counters, std::uint64_t unforwarded_frames);
+
+ private:
+  ShardIndex shard_;
+  LogSink& log_;
+  Duration period_;
+  RunTime due_;
+  std::uint64_t frames_at_last_report_ = 0;
+};
+
+}  // namespace ternmq::metal

@@ -1,0 +1,104 @@
+// The database and the telemetry log, as copies of what the journal says: it keeps them up with it.
+#pragma once
+#include "base/ring_queue.hpp"
+#include "storage/database/database.hpp"
+#include "storage/journal/control.hpp"
+#include "storage/journal/engine_state.hpp"
+#include "storage/journal/telemetry_log.hpp"
+
+namespace ternmq::storage {
+
+// Logs damage, and counts it.
+struct Alarm {
+  LogSink& log;
+  std::uint64_t count = 0;
+
+  void raise(std::string_view what) {
+    ++count;
+    log.print(LogLevel::error, "storage: {}", what);
+  }
+};
+
+// After any fault, `open` must come next.
+class Replica : Pinned {
+ public:
+  Replica(const Surroundings& surroundings, Board& board, const Control& control, RoomBudget& room, Alarm& alarm);
+
+  // The first time, it also finds where both logs end.
+  [[nodiscard]] Outcome<> open(bool is_new);
+  void close() { is_open_ = false; }
+  [[nodiscard]] bool is_open() const { return is_open_; }
+
+  // A bounded part of what is durable and not applied.
+  [[nodiscard]] Outcome<> apply_some();
+  [[nodiscard]] Outcome<> apply_all();
+  // A bounded part of what is no longer needed.
+  [[nodiscard]] Outcome<> sweep_some(protocol::Sweep sweep);
+  [[nodiscard]] bool is_sweep_due(bool needs_room) const {
+    return database.usage().must_sweep || (needs_room && database.usage().has_garbage);
+  }
+  // At a start: removes what there is of messages whose end never reached the journal.
+  [[nodiscard]] Outcome<> void_pieces();
+  [[nodiscard]] Outcome<> commit();
+  [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
+  // False if it must be called again, with the same two.
+  [[nodiscard]] Outcome<bool> answer(StoreQuery& query, StoreReply& reply);
+
+  [[nodiscard]] std::uint64_t applied() const { return applied_; }
+  // Both the database and the telemetry log have the journal up to here.
+  [[nodiscard]] std::uint64_t read() const { return std::min(read_, applied_); }
+  // Both have it up to the same frame, and nothing of that.
+  [[nodiscard]] bool is_between_frames() const { return within_ == 0 && history.source() <= applied_; }
+  [[nodiscard]] const protocol::Progress& committed() const { return committed_; }
+  [[nodiscard]] bool is_commit_due(RunTime now) const;
+  [[nodiscard]] bool is_checkpoint_due(RunTime now, bool is_short_of_room) const;
+  // What the database's own file has. No pages while that is not whole.
+  [[nodiscard]] const protocol::Progress& checkpointed() const { return checkpointed_; }
+  [[nodiscard]] std::uint32_t pages() const { return pages_; }
+  // The end of the last frame with a record in it.
+  [[nodiscard]] std::uint64_t changed_at() const { return changed_at_; }
+  // Of the journal, since the last `open`.
+  [[nodiscard]] std::uint64_t lost_bytes() const { return lost_bytes_; }
+
+  Database database;
+  TelemetryLog history;
+
+ private:
+  // Its records from `done` on are in `gathered_`.
+  struct GatheredFrame {
+    std::uint64_t position = 0;
+    std::size_t done = 0;
+    std::size_t size = 0;
+  };
+
+  [[nodiscard]] Outcome<> find_journal_end();
+  [[nodiscard]] Outcome<> gather();
+  void note_applied(std::size_t bytes);
+  void note_lost(Span span);
+  [[nodiscard]] protocol::Progress progress() const;
+
+  const Surroundings& surroundings_;
+  Board& board_;
+  const Control& control_;
+  RoomBudget& room_;
+  Alarm& alarm_;
+  FrameReader reader_;
+  bool knows_ends_ = false;
+  bool is_open_ = false;
+  bool has_swept_ = false;  // Since the last commit.
+  std::uint64_t read_ = 0;  // Behind `applied_` only while readings that were pending are read again.
+  std::uint64_t applied_ = 0;
+  std::uint32_t within_ = 0;
+  std::uint64_t changed_at_ = 0;
+  std::uint64_t counted_ = 0;  // The journal before this is not among the board's coming bytes.
+  std::uint64_t lost_bytes_ = 0;
+  std::vector<std::uint8_t> gathered_;
+  RingQueue<GatheredFrame> frames_;
+  protocol::Progress committed_;
+  protocol::Progress checkpointed_;
+  std::uint32_t pages_ = 0;
+  RunTime committed_at_;
+  RunTime checkpointed_at_;
+};
+
+}  // namespace ternmq::storage

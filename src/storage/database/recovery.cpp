@@ -1,0 +1,171 @@
+#include "storage/database/recovery.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace ternmq::storage {
+namespace {
+
+using Cause = Fault::Cause;
+
+std::unexpected<Fault> without_backup(const Surroundings& surroundings, std::string_view damage) {
+  return fail(fmt::format("{}, and it has no sound backup; to start afresh, with the damaged database kept, run: "
+                          "ternmq-ctl disk restore --empty {}",
+                          damage, surroundings.place),
+              Cause::damaged);
+}
+
+}  // namespace
+
+Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alarm) {
+  Volume& volume = surroundings.volume;
+  const auto found = volume.span(FileName::control).empty() ? FoundControl{} : read_control(volume);
+  TERNMQ_TRY(found);
+  Control control = found->newest.value_or(Control{});
+  if (control.stage == Stage::copying) {
+    return fail("a migration or a restore into it was cut short; run that command again");
+  }
+  if (found->newest) {
+    if (found->has_bad_copy) {
+      surroundings.log.print(LogLevel::warning, "storage: one copy of the control record was bad, and is written anew");
+    }
+    if (found->has_bad_copy || control.version != store_version) {  // Before any record that only this version reads.
+      TERNMQ_TRY(write_control(volume, control));
+    } else {
+      TERNMQ_TRY(volume.write_again(FileName::control, {0, 2 * block_bytes}));  // One may be in a cache alone.
+    }
+    return control;
+  }
+  const auto backups = find_backups(volume);
+  TERNMQ_TRY(backups);
+  const auto is_empty = [&](FileName file) { return volume.span(file).empty(); };
+  if (std::ranges::all_of(std::array{FileName::database, FileName::journal, FileName::backup_a}, is_empty)) {
+    surroundings.host.fill_random({reinterpret_cast<std::uint8_t*>(&control.salt), sizeof(control.salt)});
+  } else if (backups->empty()) {
+    return without_backup(surroundings, "its control record is damaged");
+  } else {
+    alarm.raise("both copies of the control record are damaged; it is made anew from the backup");
+    control.salt = backups->front().head.salt;
+    control.stage = Stage::ready;
+    control.journal_begin = std::max(volume.span(FileName::journal).begin, backups->back().head.applied);
+    control.history_begin = volume.span(FileName::telemetry).begin;
+  }
+  TERNMQ_TRY(write_control(volume, control));
+  return control;
+}
+
+Outcome<> Recovery::enter(Stage stage) const {
+  Control changed = control;
+  changed.stage = stage;
+  const Outcome<> written = stage == control.stage ? Outcome<>{} : write_control(surroundings.volume, changed);
+  control.generation = changed.generation;
+  control.stage = written ? stage : control.stage;
+  return written;
+}
+
+Outcome<StoredState> Recovery::load() const {
+  TERNMQ_TRY(replica.apply_all());
+  TERNMQ_TRY(replica.void_pieces());
+  TERNMQ_TRY(replica.commit());
+  return replica.database.load();
+}
+
+Outcome<std::string> Recovery::put_aside() const {
+  std::string where = "the damaged database is kept as the file damaged";
+  if (control.stage != Stage::restoring) {
+    if (const Outcome<> kept = put_database_aside(surroundings.volume); !kept) {
+      where = "the damaged database could not be kept: " + kept.error().text;
+      TERNMQ_TRY(surroundings.volume.keep(FileName::damaged, {}));
+    }
+    TERNMQ_TRY(enter(Stage::restoring));
+  }
+  return where;
+}
+
+Outcome<> Recovery::restore(const Backup& backup) const {
+  replica.close();
+  TERNMQ_TRY(restore_backup(surroundings.volume, backup));
+  TERNMQ_TRY(replica.open(false));
+  TERNMQ_TRY(replica.apply_all());
+  return replica.checkpoint();
+}
+
+void Recovery::report(const Backup& backup, std::string_view aside, bool knows_journal_end) const {
+  const std::string made_at = to_iso_time(backup.head.made_at);
+  std::string loss = "the journal had every change since, so nothing is lost";
+  if (replica.lost_bytes() != 0) {
+    loss =
+        "the journal since then is not whole, so sessions, subscriptions, queued and retained messages that "
+        "changed after that time may be lost or stale";
+  } else if (!knows_journal_end) {
+    loss = "the journal's sound part was replayed, and any change after that is lost";
+  }
+  alarm.raise(fmt::format("restored the backup of {}; {}; {}", made_at, loss, aside));
+}
+
+Outcome<StoredState> Recovery::start() const {
+  const bool knows_journal_end = control.generation > 1;  // Or it was made anew, just now.
+  std::string damage = "its database was found damaged earlier";
+  if (control.stage == Stage::fresh) {
+    TERNMQ_TRY(replica.open(true));
+    TERNMQ_TRY(replica.checkpoint());
+    TERNMQ_TRY(enter(Stage::ready));
+    return load();
+  }
+  if (control.stage == Stage::ready) {
+    const Outcome<> opened = replica.open(false);
+    auto state = opened ? load() : std::unexpected(opened.error());
+    if (state && replica.lost_bytes() == 0) {
+      return state;
+    }
+    if (state) {
+      alarm.raise(fmt::format("the database lacks {} of the journal", to_size_text(replica.lost_bytes())));
+    }
+    if (state || state.error().cause != Cause::damaged) {
+      return state;
+    }
+    damage = "its database is damaged: " + state.error().text;
+    alarm.raise("the database is damaged: " + state.error().text);
+  }
+  const auto backups = find_backups(surroundings.volume);
+  TERNMQ_TRY(backups);
+  for (const Backup& backup : *backups) {
+    // Before anything is overwritten.
+    Outcome<> restored = copy_pages({surroundings.volume, backup.file}, nullptr, {0, backup.head.pages});
+    const auto aside = restored ? put_aside() : std::string();
+    TERNMQ_TRY(aside);
+    restored = restored ? restore(backup) : restored;
+    if (restored) {
+      report(backup, *aside, knows_journal_end);
+      TERNMQ_TRY(enter(Stage::ready));
+      return load();
+    }
+    if (restored.error().cause != Cause::damaged) {
+      return std::unexpected(restored.error());
+    }
+    alarm.raise("a backup is damaged too: " + restored.error().text);
+  }
+  return without_backup(surroundings, damage);
+}
+
+Outcome<> Recovery::mend() const {
+  replica.close();
+  TERNMQ_TRY(enter(std::max(control.stage, Stage::damaged)));
+  const auto backups = find_backups(surroundings.volume);
+  TERNMQ_TRY(backups);
+  for (const Backup& backup : *backups) {
+    if (backup.head.applied >= control.journal_begin &&
+        copy_pages({surroundings.volume, backup.file}, nullptr, {0, backup.head.pages})) {
+      const auto aside = put_aside();
+      TERNMQ_TRY(aside);
+      TERNMQ_TRY(restore(backup));
+      report(backup, *aside, true);
+      return enter(Stage::ready);
+    }
+  }
+  return fail("the database is damaged, and no backup can replace it without loss; a restart restores what there is",
+              Cause::damaged);
+}
+
+}  // namespace ternmq::storage

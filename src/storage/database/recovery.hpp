@@ -1,0 +1,30 @@
+// Brings a volume into a state that can be served: formats it, replays it, or restores its backup.
+#pragma once
+#include "storage/database/backups.hpp"
+#include "storage/database/journal_applier.hpp"
+
+namespace ternmq::storage {
+
+// Makes the record for an empty volume, and one that is lost anew from a backup.
+[[nodiscard]] Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alarm);
+
+struct Recovery {
+  const Surroundings& surroundings;
+  Control& control;
+  Replica& replica;
+  Alarm& alarm;
+
+  [[nodiscard]] Outcome<StoredState> start() const;
+  // While the shards run. It fails unless nothing would be lost, since they would not know.
+  [[nodiscard]] Outcome<> mend() const;
+
+ private:
+  [[nodiscard]] Outcome<StoredState> load() const;
+  [[nodiscard]] Outcome<> enter(Stage stage) const;
+  // Says where the damaged database is.
+  [[nodiscard]] Outcome<std::string> put_aside() const;
+  [[nodiscard]] Outcome<> restore(const Backup& backup) const;
+  void report(const Backup& backup, std::string_view aside, bool knows_journal_end) const;
+};
+
+}  // namespace ternmq::storage

@@ -1,0 +1,109 @@
+// What the broker and the worker put in their window: a head, and then `size` bytes.
+#pragma once
+#include "platform/store.hpp"
+#include "storage/volume/worker_link.hpp"
+
+namespace ternmq::storage::protocol {
+
+// The broker makes a call. Until the worker ends it, the worker may make requests, each of which the broker answers.
+enum class Word : std::uint8_t {
+  // Calls, with what they carry and what they end with. The head's offset is the slice: see RoomBudget.
+  open,        // Opening, and Progress.
+  apply,       // Records, and Usage.
+  sweep,       // Sweep, and Usage. It deletes some of what is no longer needed.
+  commit,      // Progress, and Usage.
+  checkpoint,  // The most free pages to give back first, and Usage.
+  load,        // Nothing, and the highest id.
+  page,        // query::Page, and Scan.
+  expired,     // query::Expired, and Scan.
+  pieces,      // query::Pieces, and Scan.
+  verify,      // SQLite checks its own structure.
+  // Requests.
+  read,
+  write,
+  flush,
+  size,
+  emit,  // Whole records, which are the call's result.
+  // Ends and answers. A failure carries its text.
+  done,
+  failed,
+  damaged,
+};
+
+struct Head {
+  Word word{};
+  FileName file{};
+  std::uint64_t offset = 0;
+  std::uint32_t wanted = 0;  // By a read.
+  std::uint32_t size = 0;
+  static auto fields(auto& it) { return std::tie(it.word, it.file, it.offset, it.wanted, it.size); }
+};
+
+inline constexpr std::size_t head_bytes = 64;
+inline constexpr std::size_t payload_bytes_max = window_bytes - head_bytes;
+
+struct Opening {
+  bool is_new = false;
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t seed = 0;
+  static auto fields(auto& it) { return std::tie(it.is_new, it.memory_bytes, it.seed); }
+};
+
+// Committed together with the state that it describes.
+struct Progress {
+  std::uint64_t applied = 0;        // The journal before this is in the database.
+  std::uint64_t readings_from = 0;  // The journal's readings before this are in the telemetry log.
+  std::uint32_t within = 0;         // So many bytes of records, of the frame at `applied`, are in the database too.
+  static auto fields(auto& it) { return std::tie(it.applied, it.readings_from, it.within); }
+  bool operator==(const Progress&) const = default;
+};
+
+struct Usage {
+  std::uint32_t pages = 0;
+  std::uint32_t free_pages = 0;
+  std::uint32_t waiting_bytes = 0;  // In memory, for a table.
+  std::uint32_t taken_bytes = 0;    // Of the records to apply. The rest must come again, after a commit.
+  bool must_commit = false;         // The transaction has had its slice.
+  bool must_sweep = false;
+  bool has_garbage = false;  // A sweep that needs room would find some.
+  bool has_estimate = false;
+
+  [[nodiscard]] std::uint64_t bytes() const { return std::uint64_t{pages - free_pages} * block_bytes + waiting_bytes; }
+  static auto fields(auto& it) {
+    return std::tie(it.pages, it.free_pages, it.waiting_bytes, it.taken_bytes, it.must_commit, it.must_sweep,
+                    it.has_garbage, it.has_estimate);
+  }
+};
+
+struct Sweep {
+  bool needs_room = false;  // Otherwise only what is mostly garbage is written anew.
+  bool recounts = false;    // It takes a moment to correct an estimate of the garbage.
+  static auto fields(auto& it) { return std::tie(it.needs_room, it.recounts); }
+};
+
+struct Scan {
+  StoredTime next_expiry = 0;
+  record::EntryId paused_after = 0;  // Unless 0, the range has not been gone through.
+  static auto fields(auto& it) { return std::tie(it.next_expiry, it.paused_after); }
+};
+
+inline void put(MutableBytes window, Head head, Bytes payload) {
+  head.size = static_cast<std::uint32_t>(payload.size());
+  fields::write(window.data(), head);
+  copy_bytes(window.data() + head_bytes, payload);
+}
+
+template <typename T>
+std::vector<std::uint8_t> encode(const T& value) {
+  std::vector<std::uint8_t> bytes(fields::size_of(value));
+  fields::write(bytes.data(), value);
+  return bytes;
+}
+
+template <typename T>
+std::optional<T> decode(Bytes bytes) {
+  T value{};
+  return fields::read(bytes, value) && bytes.empty() ? std::optional{value} : std::nullopt;
+}
+
+}  // namespace ternmq::storage::protocol

@@ -1,0 +1,44 @@
+// Writes the shards' batches to the journal. All that arrives during one flush shares the next.
+#pragma once
+#include "base/ring_queue.hpp"
+#include "storage/journal/engine_state.hpp"
+#include "storage/journal/frames.hpp"
+
+namespace ternmq::storage {
+
+class Committer : Pinned {
+ public:
+  Committer(const Surroundings& surroundings, Board& board, FrameFile journal)
+      : host_(surroundings.host), log_(surroundings.log), board_(board), journal_(journal) {}
+
+  // With `hurries`, nothing waits for company.
+  [[nodiscard]] RunTime step(bool hurries = false);
+
+ private:
+  void take_batches(RunTime now);
+  void gather();
+  // False if the frame has no room for all of them.
+  bool take_records(Buffer& from, std::vector<std::uint8_t>& to);
+  void encode_frame();
+  [[nodiscard]] std::uint64_t unapplied_bytes() const;
+  [[nodiscard]] bool write_frame(bool has_room);
+  void complete();
+
+  Host& host_;
+  LogSink& log_;
+  Board& board_;
+  FrameFile journal_;
+  RingQueue<std::unique_ptr<StoreBatch>> waiting_;
+  std::size_t awaited_ = 0;   // Of those.
+  std::size_t gathered_ = 0;  // This many at the front end in the frame.
+  std::uint64_t gathered_bytes_ = 0;
+  std::vector<std::uint8_t> state_;
+  std::vector<std::uint8_t> readings_;
+  std::vector<std::uint8_t> frame_;  // Empty once it is durable.
+  bool is_of_large_message_ = false;
+  RunTime write_by_ = never;
+  RunTime seal_at_ = never;
+  RunTime try_again_at_;
+};
+
+}  // namespace ternmq::storage

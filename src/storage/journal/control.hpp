@@ -1,0 +1,50 @@
+// The record that says what a volume holds and where its logs begin. It is kept twice.
+#pragma once
+#include <optional>
+
+#include "storage/volume/checksum.hpp"
+
+namespace ternmq::storage {
+
+inline constexpr std::uint32_t store_version = 4;
+
+constexpr bool is_known_version(std::uint32_t version) { return version >= 1 && version <= store_version; }
+
+enum class Stage : std::uint8_t {
+  fresh,  // The database is still to be made.
+  ready,
+  damaged,    // The database is to be put aside, and a backup restored.
+  restoring,  // It has been put aside.
+  copying,    // A migration or a restore from elsewhere is filling the volume.
+};
+
+struct Control {
+  std::uint64_t magic = magic_of("tmqstore");
+  std::uint32_t version = store_version;
+  std::uint64_t generation = 0;
+  std::uint64_t salt = 0;
+  Stage stage = Stage::fresh;
+  // What lies before these two is never read, whatever became of it.
+  std::uint64_t journal_begin = 0;
+  std::uint64_t history_begin = 0;
+  // The two are at least this long, so a shorter one has lost its end.
+  std::uint64_t journal_reached = 0;
+  std::uint64_t history_reached = 0;
+
+  static auto fields(auto& it) {
+    return std::tie(it.magic, it.version, it.generation, it.salt, it.stage, it.journal_begin, it.history_begin,
+                    it.journal_reached, it.history_reached);
+  }
+};
+
+struct FoundControl {
+  std::optional<Control> newest;
+  bool has_bad_copy = false;
+};
+
+// Fails for a version that is not known.
+[[nodiscard]] Outcome<FoundControl> read_control(Volume& volume);
+// Raises the generation, and marks the store as of this version.
+[[nodiscard]] Outcome<> write_control(Volume& volume, Control& control);
+
+}  // namespace ternmq::storage

@@ -1,0 +1,69 @@
+// What the shards, the committer and the keeper share.
+#pragma once
+#include <atomic>
+#include <vector>
+
+#include "base/spsc_ring.hpp"
+#include "storage/journal/mailbox.hpp"
+#include "storage/volume/engine_deps.hpp"
+
+namespace ternmq::storage {
+
+// A query whose batch is durable.
+struct Asked {
+  ShardIndex shard = 0;
+  std::uint64_t position = 0;  // It must see the journal up to here.
+  StoreQuery query;
+  StoreReply reply;  // So far.
+  RunTime waits_since;
+};
+
+struct Board : Pinned {
+  // From this much on, batches that nobody awaits are written without delay.
+  static constexpr std::uint64_t worth_a_frame_bytes = 256 * kib;
+
+  struct alignas(cache_line_bytes) ForShard {
+    std::atomic<Mark> durable = 0;
+    Mailbox<StoreReply> replies;
+  };
+
+  explicit Board(std::uint32_t shard_count) : shards(shard_count) {}
+
+  [[nodiscard]] static std::uint64_t weight_of(const StoreBatch& batch) {
+    return sizeof(batch) + batch.state.size() + batch.readings.size();
+  }
+
+  // From this much on, the keeper is woken.
+  [[nodiscard]] std::uint64_t worth_applying_bytes() const {
+    return std::min<std::uint64_t>(2 * mib, unapplied_bytes_max.load() / 2);
+  }
+
+  Mailbox<StoreReply>& replies_of(ShardIndex shard) {
+    return shard == outsider ? outside_replies : shards[shard].replies;
+  }
+
+  std::vector<ForShard> shards;
+  Mailbox<StoreReply> outside_replies;
+  Mailbox<StoreBatch> batches;
+  Mailbox<Asked> queries;
+  std::atomic<std::uint64_t> unwritten_bytes = 0;
+  std::atomic<RunTime> unwritten_since = never;
+  std::atomic<RunTime> unapplied_since = never;  // Or unanswered.
+  std::atomic<std::uint64_t> journal_end = 0;    // All before it is durable.
+  std::atomic<std::uint64_t> applied = 0;
+  std::atomic<std::uint64_t> unapplied_bytes_max = 0;
+  std::atomic<std::uint64_t> total_bytes = 0;
+  std::atomic<std::uint64_t> free_bytes = 0;
+  std::atomic<std::uint64_t> capacity_bytes = 0;
+  std::atomic<std::uint64_t> database_bytes = 0;    // In use, with what the worker holds in memory.
+  std::atomic<std::uint64_t> coming_bytes = 0;      // Of records that were submitted, and that the worker has not had.
+  std::atomic<std::uint64_t> coming_bytes_max = 0;  // More would take the reserve.
+  std::atomic<std::uint64_t> large_bytes_max = 0;   // Of one large message, that the journal may be ahead by.
+  std::atomic<std::uint64_t> alarms = 0;
+  std::atomic<bool> journal_fails = false;
+  std::atomic<bool> keeper_fails = false;
+  std::atomic<bool> is_full = false;
+  std::atomic<bool> shards_are_held = false;
+};
+
+}  // namespace ternmq::storage

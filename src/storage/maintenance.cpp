@@ -1,0 +1,339 @@
+#include "storage/maintenance.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace ternmq::storage {
+namespace {
+
+using namespace std::chrono_literals;
+using Cause = Fault::Cause;
+
+constexpr std::size_t restarts_per_minute_max = 5;
+constexpr auto answering_time = 5ms;
+// A small store is not read over and over.
+constexpr auto scrub_rest = 10min;
+constexpr auto scrub_retry_time = 1min;
+
+}  // namespace
+
+Keeper::Keeper(const Surroundings& surroundings, Board& board, const Control& control, Alarm& alarm)
+    : surroundings_(surroundings), board_(board), control_(control), alarm_(alarm) {
+  replica_.database.before_writing = [this](Span pages) {
+    if (backup_run_) {
+      backup_run_->preserve(pages);
+    }
+    if (sender_) {
+      sender_->preserve(pages);
+    }
+  };
+}
+
+Outcome<StoredState> Keeper::start() {
+  TERNMQ_TRY(take(find_backups(volume_), backups_));
+  TERNMQ_TRY(volume_.keep(FileName::preserved, {}));
+  room_.look();
+  const std::uint64_t alarms = alarm_.count;
+  auto state = with_retries([&] { return recovery_.start(); });
+  while (!state && state.error().cause == Cause::no_room) {
+    is_damaged_ = alarm_.count != alarms;
+    if (!make_room_after_fault()) {
+      return fail(state.error().text + "; free some room on its disk, or make that larger", Cause::no_room);
+    }
+    state = recovery_.start();
+  }
+  if (!state) {
+    return state;
+  }
+  is_damaged_ = false;
+  look_at_room();
+  const Now now = surroundings_.host.now();
+  if (!backups_.empty()) {
+    const StoredTime age_us = now.stored() - std::min(now.stored(), backups_.front().head.made_at);
+    const std::chrono::seconds interval{surroundings_.config.storage.backup_interval_s};
+    backup_at_ = now.run + interval - std::min(interval, std::chrono::seconds{age_us / 1'000'000});
+  }
+  scrub_at_ = now.run + 10s;
+  note_progress(now.run);
+  // It may only seem full. A long sweep goes on while the broker serves.
+  while (board_.is_full.load() && replica_.is_open() && replica_.is_sweep_due(true) &&
+         surroundings_.host.now().run < now.run + 1s) {
+    std::ignore = step();
+  }
+  return state;
+}
+
+RunTime Keeper::step() {
+  const RunTime now = surroundings_.host.now().run;
+  if (replica_.is_open() || now >= reopen_at_) {
+    const Outcome<bool> has_more = work(now);
+    if (!has_more) {
+      on_fault(has_more.error(), now);
+    } else if (*has_more) {
+      return now;
+    }
+  }
+  if (replica_.is_open()) {
+    return surroundings_.config.storage.scrub_bytes_per_s != 0 ? std::min(tidy_at_, scrub_at_) : tidy_at_;
+  }
+  if (reopen_at_ > now) {
+    take_questions(UINT64_MAX, now);
+    for (Questions* const questions : {&fetches_, &others_}) {
+      while (!questions->empty()) {
+        questions->front()->reply = {.failed = true};
+        reply(questions->pop_front());
+      }
+    }
+  }
+  return reopen_at_;
+}
+
+void Keeper::note_progress(RunTime now) {
+  if (replica_.read() >= landmark_.journal_end) {
+    landmark_ = {now, board_.journal_end.load()};
+  }
+  board_.unapplied_since.store(std::min(landmark_.at, fetches_.empty() ? never : fetches_.front()->waits_since));
+}
+
+void Keeper::take_questions(std::uint64_t journal_position, RunTime now) {
+  while (auto asked = board_.queries.take()) {
+    const std::uint64_t position = asked->position;
+    early_.emplace(position, std::move(asked));
+  }
+  while (!early_.empty() && early_.begin()->first <= journal_position) {
+    std::unique_ptr<Asked> asked = std::move(early_.extract(early_.begin()).mapped());
+    asked->waits_since = now;
+    const auto& what = asked->query.what;
+    const bool is_fetch = std::holds_alternative<query::Page>(what) || std::holds_alternative<query::Pieces>(what);
+    (is_fetch ? fetches_ : others_).push_back(std::move(asked));
+  }
+}
+
+Outcome<bool> Keeper::work(RunTime now) {
+  if (!replica_.is_open()) {
+    TERNMQ_TRY(reopen());
+  }
+  const bool tidies = now >= tidy_at_;
+  if (tidies) {
+    tidy_at_ = now + 1s;
+    look_at_room();
+    TERNMQ_TRY(expire_history(history_bytes_max()));
+    if (now >= sending_ends_at_) {
+      end_sending("nothing was fetched for a minute");
+    }
+  }
+  const auto has_made_room = make_room();
+  TERNMQ_TRY(has_made_room);
+  const std::uint64_t applied_before = replica_.applied();
+  TERNMQ_TRY(replica_.apply_some());
+  TERNMQ_TRY(answer_some(fetches_));
+  TERNMQ_TRY(replica_.sweep_some({.needs_room = needs_room(), .recounts = tidies}));
+  TERNMQ_TRY(answer_some(others_));
+  if (replica_.is_commit_due(now)) {
+    TERNMQ_TRY(replica_.commit());
+  }
+  TERNMQ_TRY(answer_some(fetches_));
+  if (replica_.is_checkpoint_due(now, board_.is_full.load())) {
+    TERNMQ_TRY(checkpoint());
+  }
+  if (backup_run_) {  // It keeps up with the journal, which must be kept for it.
+    const std::uint64_t applied_pages = (replica_.applied() - applied_before) / block_bytes;
+    TERNMQ_TRY(continue_backup(static_cast<int>(std::clamp<std::uint64_t>(applied_pages / pages_per_step, 1, 8))));
+  } else if (is_backup_due(now) && replica_.is_between_frames()) {
+    TERNMQ_TRY(begin_backup(now));
+  }
+  room_.count();
+  publish_room();
+  note_progress(now);
+  if (now >= scrub_at_ && surroundings_.config.storage.scrub_bytes_per_s != 0) {
+    TERNMQ_TRY(scrub(now));
+  }
+  const std::uint64_t unapplied = board_.journal_end.load() - replica_.applied();
+  if (unapplied < board_.worth_applying_bytes() && !last_fault_.empty()) {
+    last_fault_.clear();
+    if (board_.keeper_fails.exchange(false)) {
+      surroundings_.log.print(LogLevel::warning, "storage works again");
+    }
+  }
+  return !early_.empty() || !fetches_.empty() || !others_.empty() || backup_run_ || *has_made_room ||
+         replica_.is_sweep_due(needs_room()) || replica_.changed_at() > replica_.applied() ||
+         unapplied >= board_.worth_applying_bytes() / 2 || (!is_shrinking_ && pages_to_vacuum() != 0);
+}
+
+Outcome<> Keeper::reopen() {
+  room_.look();
+  if (!is_damaged_) {
+    TERNMQ_TRY(replica_.open(false));
+    is_damaged_ = replica_.lost_bytes() != 0;
+  }
+  if (is_damaged_) {
+    TERNMQ_TRY(recovery_.mend());
+    is_damaged_ = false;
+  }
+  look_at_room();
+  return {};
+}
+
+void Keeper::on_fault(const Fault& fault, RunTime now) {
+  if (fault.cause == Cause::no_room && make_room_after_fault()) {
+    reopen_at_ = now;
+    return;
+  }
+  replica_.close();
+  surroundings_.worker.stop();
+  backup_run_.reset();
+  end_sending(fault.text);
+  const bool is_news = std::exchange(last_fault_, fault.text) != fault.text;
+  const bool is_new_damage = fault.cause == Cause::damaged && !std::exchange(is_damaged_, true);
+  if (is_new_damage) {
+    alarm_.raise("the database is damaged: " + fault.text);
+  }
+  const bool restarts = is_new_damage || fault.cause == Cause::worker || fault.cause == Cause::failed;
+  if (restarts) {
+    restarts_.remove_if([&](RunTime at) { return at + 1min < now; });
+    restarts_.push_back(now);
+  }
+  if (restarts && restarts_.size() < restarts_per_minute_max) {
+    if (!is_new_damage) {
+      surroundings_.log.print(LogLevel::warning, "storage: {}; {}", fault.text,
+                              fault.cause == Cause::worker ? "it is started again from its WAL" : "it is tried again");
+    }
+    reopen_at_ = now;
+    return;
+  }
+  const bool is_disks = fault.cause == Cause::failed || fault.cause == Cause::no_room;
+  reopen_at_ = now + (is_disks ? Duration{1s} : Duration{1min});
+  if (!board_.keeper_fails.exchange(true) || is_news) {
+    alarm_.log.print(LogLevel::error, "storage is faulty: {}{}; what needs the disk is refused, and all else goes on",
+                     fault.text, restarts ? ", for the fifth time in a minute" : "");
+  }
+}
+
+Outcome<> Keeper::answer_some(Questions& questions) {
+  RunTime now = surroundings_.host.now().run;
+  take_questions(replica_.read(), now);
+  const RunTime end = now + answering_time;
+  // A worker that was started again has gone back in the journal.
+  for (std::size_t left = questions.size(); left > 0 && now < end && questions.front()->position <= replica_.read();
+       --left) {
+    TERNMQ_TRY(answer_one(questions, now));
+    now = surroundings_.host.now().run;
+  }
+  return {};
+}
+
+Outcome<> Keeper::answer_one(Questions& questions, RunTime now) {
+  Asked& asked = *questions.front();
+  bool is_answered = true;
+  if (const auto* const backup = std::get_if<query::Backup>(&asked.query.what)) {
+    is_answered = backup->id != 0 || replica_.is_between_frames();
+    TERNMQ_TRY(is_answered ? send_backup(*backup, asked.reply, now) : Outcome<>{});
+  } else {
+    TERNMQ_TRY(take(replica_.answer(asked.query, asked.reply), is_answered));
+  }
+  if (!is_answered) {
+    questions.push_back(questions.pop_front());
+    return {};
+  }
+  if (asked.reply.damaged_bytes != 0) {
+    ++alarm_.count;
+    warnings_.warn(now, [&] {
+      return fmt::format("storage: a reader skipped {} of the telemetry log, which are damaged",
+                         to_size_text(asked.reply.damaged_bytes));
+    });
+  }
+  reply(questions.pop_front());
+  return {};
+}
+
+void Keeper::reply(std::unique_ptr<Asked> asked) {
+  asked->reply.token = asked->query.token;
+  board_.replies_of(asked->shard).send(std::make_unique<StoreReply>(std::move(asked->reply)));
+  surroundings_.host.wake_shard(asked->shard);
+}
+
+Outcome<> Keeper::change_control(const Control& wanted) {
+  Control changed = wanted;
+  const Outcome<> written = write_control(volume_, changed);
+  control_.generation = changed.generation;
+  control_ = written ? changed : control_;
+  return written;
+}
+
+Outcome<> Keeper::checkpoint(std::uint32_t vacuum_pages) {
+  TERNMQ_TRY(replica_.checkpoint(vacuum_pages));
+  has_trimmed_wal_ = false;
+  room_.count();
+  TERNMQ_TRY(release_journal());
+  look_at_room();
+  return {};
+}
+
+Outcome<bool> Keeper::scrub(RunTime now) {
+  Scrubber::Spans spans{};
+  const auto span_of = [&](FileName file) -> Span& { return spans[static_cast<std::size_t>(file)]; };
+  span_of(FileName::database) = {0, replica_.pages()};
+  span_of(FileName::journal) = {control_.journal_begin, replica_.applied()};
+  span_of(FileName::telemetry) = replica_.history.span();
+  for (const Backup& backup : backups_) {
+    span_of(backup.file) = {0, backup.head.pages};
+  }
+  const Scrubber::Step step = scrubber_.step(spans);
+  const std::uint64_t rate = std::max(surroundings_.config.storage.scrub_bytes_per_s, 1U);
+  scrub_at_ = now + (step.ended_round ? Duration{scrub_rest} : Duration{step.bytes * 1'000'000'000 / rate});
+  if (!step.fault) {
+    return step.ended_round;
+  }
+  if (step.tries_again) {
+    scrub_at_ = now + scrub_retry_time;
+    warnings_.warn(now, [&] { return fmt::format("storage: {}; the scrubber will try again", step.fault->text); });
+    return false;
+  }
+  // Nothing is gained by giving up a database that only cannot be read, unless a backup replaces it without loss.
+  const bool can_mend = !backups_.empty() && backups_.front().head.applied >= control_.journal_begin;
+  if (step.fault->cause != Cause::damaged && step.file == FileName::database && !can_mend) {
+    alarm_.raise("the scrubber cannot read the database: " + step.fault->text);
+    return false;
+  }
+  if (step.file == FileName::database) {
+    return fail(step.fault->text, Cause::damaged);
+  }
+  alarm_.raise("the scrubber found damage: " + step.fault->text);
+  if (step.file != FileName::telemetry) {  // A new backup needs neither the old one nor the journal so far.
+    std::erase_if(backups_, [&](const Backup& it) { return it.file == step.file; });
+    wants_backup_ = true;
+  }
+  return false;
+}
+
+void Keeper::check_everything() {
+  Outcome<> sound = replica_.checkpoint();
+  sound = sound ? replica_.database.verify() : sound;
+  if (!sound) {
+    alarm_.raise("the database is damaged: " + sound.error().text);
+  }
+  scrubber_.start_over();
+  for (Outcome<bool> has_ended = false; !has_ended.value_or(false);) {
+    if (has_ended = scrub({}); !has_ended) {
+      alarm_.raise("the scrubber found damage: " + has_ended.error().text);
+    }
+  }
+}
+
+void Keeper::close() {
+  backup_run_.reset();
+  end_sending("the broker is stopping");
+  if (replica_.is_open()) {
+    Outcome<> closed = replica_.apply_all();
+    closed = closed ? checkpoint() : closed;
+    if (!closed) {
+      surroundings_.log.print(LogLevel::warning, "storage: {}; the next start replays the journal",
+                              closed.error().text);
+    }
+  }
+  replica_.close();
+  surroundings_.worker.stop();
+}
+
+}  // namespace ternmq::storage

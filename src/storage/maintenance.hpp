@@ -1,0 +1,125 @@
+// The task that does all but write the journal: it feeds and watches the worker, answers queries, makes backups,
+// gives room back, and scrubs.
+#pragma once
+#include <map>
+
+#include "base/ring_queue.hpp"
+#include "storage/database/backup_stream.hpp"
+#include "storage/database/recovery.hpp"
+#include "storage/database/scrubber.hpp"
+
+namespace ternmq::storage {
+
+class Keeper : Pinned {
+ public:
+  Keeper(const Surroundings& surroundings, Board& board, const Control& control, Alarm& alarm);
+
+  [[nodiscard]] Outcome<StoredState> start();
+  [[nodiscard]] RunTime step();
+  void close();
+  void check_everything();
+
+ private:
+  // Whether there is more to do at once.
+  [[nodiscard]] Outcome<bool> work(RunTime now);
+  [[nodiscard]] Outcome<> reopen();
+  using Questions = RingQueue<std::unique_ptr<Asked>>;
+
+  // For a few milliseconds.
+  [[nodiscard]] Outcome<> answer_some(Questions& questions);
+  [[nodiscard]] Outcome<> answer_one(Questions& questions, RunTime now);
+  void note_progress(RunTime now);
+  void take_questions(std::uint64_t journal_position, RunTime now);
+  void reply(std::unique_ptr<Asked> asked);
+  void on_fault(const Fault& fault, RunTime now);
+  [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
+  [[nodiscard]] Outcome<> change_control(const Control& wanted);
+  // Whether the round has ended.
+  [[nodiscard]] Outcome<bool> scrub(RunTime now);
+
+  // These are in maintenance_room.cpp.
+
+  // Beyond the reserve. Each is negative by what is missing.
+  struct Spare {
+    std::int64_t on_disk = 0;
+    std::int64_t with_free_pages = 0;
+    std::int64_t at_most = 0;  // If all gave way that can.
+  };
+  [[nodiscard]] Spare spare() const;
+  // What should be spare, for what is on its way.
+  [[nodiscard]] std::int64_t margin_bytes() const;
+  // Garbage goes before anything gives way.
+  [[nodiscard]] bool needs_room() const { return spare().with_free_pages < 2 * margin_bytes(); }
+  void look_at_room();
+  void publish_room();
+  // Each says whether it did something.
+  [[nodiscard]] Outcome<bool> make_room();
+  [[nodiscard]] Outcome<bool> give_way(std::uint64_t missing_bytes);
+  [[nodiscard]] bool make_room_after_fault();
+  [[nodiscard]] Outcome<bool> drop_backup(FileName file);
+  [[nodiscard]] Outcome<bool> shorten_history(std::uint64_t missing_bytes, std::uint64_t bytes_min);
+  [[nodiscard]] Outcome<bool> expire_history(std::uint64_t bytes_max);
+  [[nodiscard]] Outcome<bool> release_journal_before(std::uint64_t position);
+  [[nodiscard]] Outcome<> release_journal();
+  [[nodiscard]] std::uint32_t pages_to_vacuum() const;
+  [[nodiscard]] std::uint64_t history_bytes_max() const;
+  // Only backups need the journal before this.
+  [[nodiscard]] std::uint64_t settled_position() const;
+  [[nodiscard]] std::uint64_t kept_journal_bytes() const;
+  [[nodiscard]] std::uint64_t kept_journal_bytes_max() const;
+
+  // These are in maintenance_backups.cpp.
+
+  [[nodiscard]] bool is_backup_due(RunTime now) const;
+  // The file that the newest backup is not in.
+  [[nodiscard]] FileName next_backup_file() const;
+  [[nodiscard]] BackupHead head_of_checkpoint() const;
+  [[nodiscard]] Outcome<> begin_backup(RunTime now);
+  [[nodiscard]] Outcome<> continue_backup(int steps);
+  [[nodiscard]] Outcome<> send_backup(const query::Backup& query, StoreReply& reply, RunTime now);
+  // The reason is empty for one that was sent whole.
+  void end_sending(std::string_view reason);
+
+  const Surroundings& surroundings_;
+  Volume& volume_ = surroundings_.volume;
+  Board& board_;
+  Control control_;
+  Alarm& alarm_;
+  RoomBudget room_{volume_, surroundings_.config.storage};
+  Replica replica_{surroundings_, board_, control_, room_, alarm_};
+  Recovery recovery_{surroundings_, control_, replica_, alarm_};
+  Scrubber scrubber_{volume_, control_.salt};
+  std::multimap<std::uint64_t, std::unique_ptr<Asked>> early_;  // By the position that they wait for.
+  Questions fetches_;                                           // A client waits for these, so they go first.
+  Questions others_;
+  struct {
+    RunTime at;
+    std::uint64_t journal_end = 0;
+  } landmark_;  // It moves on once the journal up to it has been applied.
+  bool is_shrinking_ = false;
+  bool has_trimmed_wal_ = false;  // Since the last checkpoint.
+
+  std::vector<Backup> backups_;  // The whole ones, newest first.
+  std::optional<BackupRun> backup_run_;
+  Duration longest_backup_step_{};
+  RunTime backup_at_;
+  RunTime backup_not_before_;
+  bool wants_backup_ = false;
+  bool lacks_room_for_backup_ = false;
+
+  std::optional<BackupSender> sender_;
+  std::uint64_t sending_id_ = 0;
+  RunTime sending_ends_at_;
+  std::string why_sending_ended_;
+
+  RunTime tidy_at_;
+  RunTime scrub_at_;
+  RunTime reopen_at_;
+  RingQueue<RunTime> restarts_;  // Of the last minute.
+  bool is_damaged_ = false;
+  std::string last_fault_;
+  ThrottledLog warnings_{surroundings_.log};
+  RunTime history_warning_at_;
+};
+
+}  // namespace ternmq::storage

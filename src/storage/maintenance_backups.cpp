@@ -1,0 +1,139 @@
+// The keeper's backups: those beside the database, and the one that is being sent elsewhere.
+#include "base/text.hpp"
+#include "storage/maintenance.hpp"
+
+namespace ternmq::storage {
+
+using namespace std::chrono_literals;
+
+bool Keeper::is_backup_due(RunTime now) const {
+  if (surroundings_.config.storage.backup_interval_s == 0 || now < backup_not_before_) {
+    return false;
+  }
+  if (wants_backup_ || backups_.empty() || backups_.front().head.applied < control_.journal_begin) {
+    return true;
+  }
+  const protocol::Usage& usage = replica_.database.usage();
+  const auto is_far_larger = [&](const Backup& it) {
+    return it.head.pages > 2 * (std::uint64_t{usage.pages} + segment_bytes / block_bytes);
+  };
+  if (!usage.must_sweep && !is_shrinking_ && std::ranges::any_of(backups_, is_far_larger)) {
+    return true;
+  }
+  const std::uint64_t since = backups_.front().head.applied;
+  return (now >= backup_at_ && replica_.changed_at() > since) ||
+         replica_.applied() - since > std::max(segment_bytes, kept_journal_bytes_max() / 3);
+}
+
+FileName Keeper::next_backup_file() const {
+  return !backups_.empty() && backups_.front().file == FileName::backup_a ? FileName::backup_b : FileName::backup_a;
+}
+
+BackupHead Keeper::head_of_checkpoint() const {
+  return {.serial = 1,
+          .salt = control_.salt,
+          .applied = replica_.checkpointed().applied,
+          .made_at = surroundings_.host.now().stored(),
+          .pages = replica_.pages()};
+}
+
+Outcome<> Keeper::begin_backup(RunTime now) {
+  TERNMQ_TRY(checkpoint());
+  Backup backup{next_backup_file(), head_of_checkpoint()};
+  backup.head.serial += backups_.empty() ? 0 : backups_.front().head.serial;
+  const std::uint64_t bytes = std::uint64_t{backup.head.pages} * block_bytes;
+  // With room to spare, or it would soon have to give way.
+  if (std::cmp_greater(bytes + segment_bytes,
+                       spare().on_disk - margin_bytes() + static_cast<std::int64_t>(room_.size_of(backup.file)))) {
+    if (!std::exchange(lacks_room_for_backup_, true)) {
+      surroundings_.log.print(LogLevel::warning, "storage: there is no room for a backup of {}", to_size_text(bytes));
+    }
+    backup_not_before_ = now + 1min;
+    return {};
+  }
+  lacks_room_for_backup_ = false;
+  backups_.resize(std::min<std::size_t>(backups_.size(), 1));
+  backup_not_before_ = now + 1s;  // In case that it fails.
+  TERNMQ_TRY(void_backup(volume_, backup.file));
+  backup_run_.emplace(volume_, backup);
+  longest_backup_step_ = {};
+  return {};
+}
+
+Outcome<> Keeper::continue_backup(int steps) {
+  const RunTime start = surroundings_.host.now().run;
+  bool is_whole = false;
+  for (; steps > 0 && !is_whole; --steps) {
+    TERNMQ_TRY(take(backup_run_->step(), is_whole));
+  }
+  longest_backup_step_ = std::max(longest_backup_step_, surroundings_.host.now().run - start);
+  if (is_whole) {
+    const Backup backup = backup_run_->backup();
+    backup_run_.reset();
+    wants_backup_ = false;
+    backups_.insert(backups_.begin(), backup);
+    backup_not_before_ = {};
+    backup_at_ = start + std::chrono::seconds{surroundings_.config.storage.backup_interval_s};
+    surroundings_.log.print(LogLevel::info, "storage: made a backup of {}; its longest step took {} us",
+                            to_size_text(std::uint64_t{backup.head.pages} * block_bytes), longest_backup_step_ / 1us);
+  }
+  return {};
+}
+
+Outcome<> Keeper::send_backup(const query::Backup& query, StoreReply& reply, RunTime now) {
+  const auto refuse = [&](std::string_view why) {
+    reply = {.failed = true};
+    reply.records.append(to_bytes(why));
+    return Outcome<>{};
+  };
+  if (query.id == 0 && !query.ends) {
+    if (sender_) {
+      return refuse("another backup is being sent; try again when it has ended");
+    }
+    TERNMQ_TRY(checkpoint());
+    BackupHead head = head_of_checkpoint();
+    head.history_begin = replica_.history.span().begin;
+    head.history_end = replica_.history.span().end;
+    sender_.emplace(volume_, head);
+    // Nobody can guess it, and so take a chunk away from the one who began.
+    surroundings_.host.fill_random({reinterpret_cast<std::uint8_t*>(&sending_id_), sizeof(sending_id_)});
+    sending_id_ |= 1;
+    surroundings_.log.print(LogLevel::notice, "storage: sending a backup");
+  } else if (query.id != sending_id_ || query.id == 0) {
+    return refuse("there is no such backup; begin it again");
+  } else if (!sender_) {
+    return refuse("the backup has ended: " + why_sending_ended_);
+  } else if (query.ends) {
+    end_sending("its receiver gave it up");
+    return {};
+  }
+  sending_ends_at_ = now + 1min;
+  const auto is_last = sender_->next_chunk(reply.records);
+  if (!is_last) {
+    end_sending(is_last.error().text);
+    // Nothing else that goes wrong with a copy concerns the store.
+    return is_last.error().cause == Fault::Cause::damaged ? Outcome<>(std::unexpected(is_last.error()))
+                                                          : refuse(is_last.error().text);
+  }
+  reply.next = *is_last ? 0 : sending_id_;
+  if (*is_last) {
+    end_sending({});
+  }
+  return {};
+}
+
+void Keeper::end_sending(std::string_view reason) {
+  if (!sender_) {
+    return;
+  }
+  sender_.reset();
+  why_sending_ended_ = reason.empty() ? "all of it was sent" : reason;
+  std::ignore = volume_.keep(FileName::preserved, {});  // Or the next start does.
+  if (reason.empty()) {
+    surroundings_.log.print(LogLevel::notice, "storage: the backup was sent");
+  } else {
+    surroundings_.log.print(LogLevel::warning, "storage: the backup was not sent whole: {}", reason);
+  }
+}
+
+}  // namespace ternmq::storage

@@ -1,0 +1,37 @@
+// Each listener's and bridge's keys and settings in libssl's form. All shards share them, and so their ticket keys.
+#pragma once
+#include <vector>
+
+#include "config/model/config.hpp"
+#include "tls/auth/jwt.hpp"
+#include "tls/crypto/minimal_libctx.hpp"
+
+namespace ternmq::tls {
+
+class Contexts : Pinned {
+ public:
+  // Usable only if this adds no error to the report. The configuration must outlive it.
+  Contexts(const config::Config& config, config::Report& report, OSSL_LIB_CTX* library = lean_library());
+
+  [[nodiscard]] SSL_CTX& context(ListenerIndex listener) const { return *listeners_[listener].context; }
+  [[nodiscard]] const Trust& trust(std::size_t listener) const { return listeners_[listener].trust; }
+  [[nodiscard]] const TokenKeys& token_keys(ListenerIndex listener) const { return listeners_[listener].token_keys; }
+  [[nodiscard]] const config::Listener& listener(ListenerIndex index) const { return config_.listeners[index]; }
+  [[nodiscard]] SSL_CTX& bridge_context(std::size_t bridge) const { return *bridges_[bridge]; }
+  [[nodiscard]] const config::Bridge& bridge(std::size_t index) const { return config_.bridges[index]; }
+  [[nodiscard]] const std::vector<Expiry>& expiries() const { return expiries_; }
+
+ private:
+  struct OfListener {
+    Owned<SSL_CTX> context;  // Null for a plain one.
+    Trust trust;
+    TokenKeys token_keys;
+  };
+
+  const config::Config& config_;
+  std::vector<OfListener> listeners_;
+  std::vector<Owned<SSL_CTX>> bridges_;
+  std::vector<Expiry> expiries_;
+};
+
+}  // namespace ternmq::tls

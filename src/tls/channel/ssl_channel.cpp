@@ -1,0 +1,289 @@
+#include "tls/channel/ssl_channel.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.hpp"
+#include "tls/auth/identity.hpp"
+#include "tls/auth/trust.hpp"
+#include "tls/channel/record_layer.hpp"
+
+namespace ternmq::tls {
+namespace {
+
+std::string_view explain_certificate(int error) {
+  switch (error) {
+    case X509_V_ERR_CERT_HAS_EXPIRED:
+      return "has expired";
+    case X509_V_ERR_CERT_NOT_YET_VALID:
+      return "is not valid yet";
+    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT:
+    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
+    case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE:
+    case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
+    case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
+    case X509_V_ERR_CERT_SIGNATURE_FAILURE:
+      return "is not from a known authority, or lacks an intermediate";
+    case X509_V_ERR_INVALID_PURPOSE:
+      return "is not meant for clients";
+    default:
+      return "is not acceptable";
+  }
+}
+
+std::string explain_library_error() {
+  const int reason = ERR_GET_REASON(ERR_peek_error());
+  const std::string original = take_error();
+  switch (reason) {
+    case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
+      return "the client sent no certificate";
+    case SSL_R_UNSUPPORTED_PROTOCOL:
+    case SSL_R_VERSION_TOO_LOW:
+      return "the client's TLS version is too old for this listener (allow_tls12 admits TLS 1.2)";
+    case SSL_R_NO_SHARED_CIPHER:
+      return "the client offers no cipher that this listener and its key can use";
+    case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
+      return "the client does not trust the authority of the server's certificate";
+    case SSL_R_HTTP_REQUEST:
+      return "the client speaks HTTP to a TLS port";
+    default:
+      return reason > SSL_AD_REASON_OFFSET ? fmt::format("the client gave up: {}", original) : original;
+  }
+}
+
+// It outlives every context, since a channel may outlive its own.
+BIO_METHOD* bio_method = nullptr;
+
+}  // namespace
+
+struct SslChannel::Callbacks {
+  static SslChannel& of(const SSL* ssl) { return *static_cast<SslChannel*>(SSL_get_app_data(ssl)); }
+
+  // libssl reads no further than the record that it needs, so data behind Finished stays with the caller.
+  static int read(BIO* bio, char* to, std::size_t wanted, std::size_t* got) {
+    Bytes& in = static_cast<SslChannel*>(BIO_get_data(bio))->in_;
+    BIO_clear_retry_flags(bio);
+    *got = std::min(wanted, in.size());
+    if (*got == 0) {
+      BIO_set_retry_read(bio);
+      return 0;
+    }
+    std::memcpy(to, in.data(), *got);
+    in = in.subspan(*got);
+    return 1;
+  }
+
+  static int write(BIO* bio, const char* from, std::size_t size, std::size_t* written) {
+    static_cast<SslChannel*>(BIO_get_data(bio))->out_->append(to_bytes({from, size}));
+    *written = size;
+    return 1;
+  }
+
+  static long control(BIO* /*bio*/, int command, long /*number*/, void* /*pointer*/) {
+    return command == BIO_CTRL_FLUSH ? 1 : 0;
+  }
+
+  static void make_bio_method() {
+    bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "ternmq");
+    TERNMQ_ASSERT(bio_method != nullptr);
+    BIO_meth_set_read_ex(bio_method, read);
+    BIO_meth_set_write_ex(bio_method, write);
+    BIO_meth_set_ctrl(bio_method, control);
+  }
+
+  // The key log is libssl's only public way to give out traffic secrets. A line is "LABEL RANDOM SECRET".
+  static void take_secret(const SSL* ssl, const char* line) {
+    const std::string_view text = line;
+    const bool is_client = text.starts_with("CLIENT_TRAFFIC_SECRET_0 ");
+    if (is_client || text.starts_with("SERVER_TRAFFIC_SECRET_0 ")) {
+      Secret& secret = is_client ? of(ssl).client_secret_ : of(ssl).server_secret_;
+      if (OPENSSL_hexstr2buf_ex(secret.bytes.data(), secret.bytes.size(), &secret.size, line + text.rfind(' ') + 1,
+                                0) != 1) {
+        secret.size = 0;
+      }
+    }
+  }
+
+  static void count_record(int writing, int /*version*/, int type, const void* /*data*/, std::size_t /*size*/, SSL* ssl,
+                           void* /*context*/) {
+    if (writing != 0 && type == SSL3_RT_HEADER && of(ssl).server_secret_.size != 0) {
+      ++of(ssl).records_under_server_secret_;
+    }
+  }
+
+  static int note_refusal(int passed, X509_STORE_CTX* store) {
+    if (passed == 0) {
+      const auto* ssl = static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
+      const X509* const certificate = X509_STORE_CTX_get_current_cert(store);
+      const int error = X509_STORE_CTX_get_error(store);
+      of(ssl).refused_certificate_ =
+          fmt::format("the certificate of {} {} ({})",
+                      quote(certificate != nullptr ? identity_of(*certificate, config::IdentityFrom::subject) : ""),
+                      explain_certificate(error), X509_verify_cert_error_string(error));
+    }
+    return passed;
+  }
+
+  static int stamp_ticket(SSL* ssl, void* /*context*/) {
+    if (SSL_session_reused(ssl) != 0) {
+      return 1;
+    }
+    return write_stamp(*SSL_get_session(ssl), of(ssl).stamp()) ? 1 : 0;
+  }
+
+  static SSL_TICKET_RETURN judge_ticket(SSL* ssl, SSL_SESSION* session, const unsigned char* /*name*/,
+                                        std::size_t /*name_size*/, SSL_TICKET_STATUS status, void* /*context*/) {
+    const bool is_authentic = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
+    const std::optional<Stamp> stamp = is_authentic ? read_stamp(*session) : std::nullopt;
+    return stamp && of(ssl).now_ < stamp->end ? SSL_TICKET_RETURN_USE_RENEW : SSL_TICKET_RETURN_IGNORE_RENEW;
+  }
+};
+
+void SslChannel::prepare(SSL_CTX& context) {
+  SSL_CTX_set_keylog_callback(&context, Callbacks::take_secret);
+  SSL_CTX_set_msg_callback(&context, Callbacks::count_record);
+  SSL_CTX_set_verify(&context, SSL_CTX_get_verify_mode(&context), Callbacks::note_refusal);
+  SSL_CTX_set_session_ticket_cb(&context, Callbacks::stamp_ticket, Callbacks::judge_ticket, nullptr);
+}
+
+std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, WallTime now, config::IdentityFrom identity_from) {
+  static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
+  CRYPTO_THREAD_run_once(&once, Callbacks::make_bio_method);
+  auto channel = std::make_unique<SslChannel>();
+  channel->ssl_.reset(SSL_new(&context));
+  SSL* const ssl = channel->ssl_.get();
+  BIO* const bio = ssl != nullptr ? BIO_new(bio_method) : nullptr;
+  if (bio == nullptr) {
+    return nullptr;
+  }
+  BIO_set_data(bio, channel.get());
+  BIO_set_init(bio, 1);
+  SSL_set_bio(ssl, bio, bio);
+  SSL_set_app_data(ssl, channel.get());
+  SSL_set_accept_state(ssl);
+  X509_VERIFY_PARAM_set_time(SSL_get0_param(ssl), now.time_since_epoch().count());
+  channel->now_ = now;
+  channel->identity_from_ = identity_from;
+  return channel;
+}
+
+bool SslChannel::become_client(const std::string& host, const config::Bridge& bridge) {
+  SSL* const ssl = ssl_.get();
+  SSL_set_connect_state(ssl);
+  has_read_ = true;
+  const std::string protocols = static_cast<char>(bridge.alpn.size()) + bridge.alpn;
+  const Bytes alpn = to_bytes(protocols);
+  return (!bridge.verify_name || SSL_set1_host(ssl, host.c_str()) == 1) &&
+         (parse_address(host) || SSL_set_tlsext_host_name(ssl, host.c_str()) == 1) &&
+         (bridge.alpn.empty() || SSL_set_alpn_protos(ssl, alpn.data(), static_cast<unsigned>(alpn.size())) == 0);
+}
+
+void SslChannel::lend(Bytes in, Buffer& out) {
+  ERR_clear_error();
+  in_ = in;
+  out_ = &out;
+}
+
+TlsProgress SslChannel::progress_after(int result, std::size_t offered) {
+  TlsProgress progress{.consumed = offered - in_.size()};
+  const int error = SSL_get_error(ssl_.get(), result);
+  if (error == SSL_ERROR_ZERO_RETURN) {
+    progress.status = TlsProgress::Status::closed;
+  } else if (error != SSL_ERROR_WANT_READ) {
+    has_failed_ = true;
+    progress.status = TlsProgress::Status::failed;
+    progress.failure = is_client() ? take_error() : explain_library_error();
+    if (const long verdict = SSL_get_verify_result(ssl_.get()); is_client() && verdict != X509_V_OK) {
+      progress.failure = fmt::format("its certificate is refused: {}", X509_verify_cert_error_string(verdict));
+    }
+    if (!refused_certificate_.empty()) {
+      progress.failure = refused_certificate_;
+    }
+  }
+  return progress;
+}
+
+TlsProgress SslChannel::shake_hands(Bytes wire, Buffer& reply) {
+  constexpr std::uint8_t mqtt_connect = 0x10;
+  if (!wire.empty() && !std::exchange(has_read_, true) && wire.front() == mqtt_connect) {
+    return {.status = TlsProgress::Status::failed, .failure = "the client speaks plain MQTT to a TLS port"};
+  }
+  lend(wire, reply);
+  const int result = SSL_do_handshake(ssl_.get());
+  if (result == 1) {
+    return {.status = TlsProgress::Status::established, .consumed = wire.size() - in_.size()};
+  }
+  return progress_after(result, wire.size());
+}
+
+Stamp SslChannel::stamp() const {
+  if (std::optional<Stamp> written = read_stamp(*SSL_get_session(ssl_.get()))) {
+    return std::move(*written);
+  }
+  Stamp stamp{.end = now_ + std::chrono::seconds(INT32_MAX)};
+  const STACK_OF(X509)* const chain = SSL_get0_verified_chain(ssl_.get());
+  for (int i = 0; i < sk_X509_num(chain); ++i) {
+    stamp.end = std::min(stamp.end, time_of(*X509_get0_notAfter(sk_X509_value(chain, i))));
+  }
+  if (const X509* const certificate = sk_X509_value(chain, 0)) {
+    stamp.serial = serial_of(*certificate);
+    stamp.lineage = lineage_of(*chain);
+    stamp.identity = identity_of(*certificate, identity_from_);
+    stamp.units = subject_values(*certificate, NID_organizationalUnitName);
+  }
+  return stamp;
+}
+
+TlsPeer SslChannel::peer() const {
+  Stamp client = stamp();
+  return {.identity = std::move(client.identity),
+          .units = std::move(client.units),
+          .suite = fmt::format("{} {}", SSL_get_version(ssl_.get()), SSL_get_cipher_name(ssl_.get())),
+          .resumed = SSL_session_reused(ssl_.get()) != 0,
+          .serial = std::move(client.serial),
+          .lineage = std::move(client.lineage),
+          .end = client.end};
+}
+
+std::unique_ptr<Channel> SslChannel::hand_over(Aead& aead) const {
+  const unsigned suite = SSL_CIPHER_get_protocol_id(SSL_get_current_cipher(ssl_.get())) - 0x1301U;
+  const unsigned fragment_code = SSL_SESSION_get_max_fragment_length(SSL_get_session(ssl_.get()));
+  const bool is_limited =
+      fragment_code >= TLSEXT_max_fragment_length_512 && fragment_code <= TLSEXT_max_fragment_length_4096;
+  const RecordSetup setup{
+      .suite = static_cast<Suite>(suite),
+      .receive_secret = Bytes(client_secret_.bytes).first(client_secret_.size),
+      .send_secret = Bytes(server_secret_.bytes).first(server_secret_.size),
+      .records_sent = records_under_server_secret_,
+      .fragment_bytes = is_limited ? static_cast<std::uint16_t>(256U << fragment_code) : fragment_bytes_max,
+  };
+  return SSL_has_pending(ssl_.get()) == 0 ? RecordLayer::create(aead, setup) : nullptr;
+}
+
+TlsProgress SslChannel::open(Aead& /*aead*/, Bytes wire, Buffer& plaintext, Buffer& reply) {
+  lend(wire, reply);
+  for (;;) {
+    const int got = SSL_read(ssl_.get(), plaintext.extend(fragment_bytes_max), fragment_bytes_max);
+    plaintext.drop_back(static_cast<std::size_t>(fragment_bytes_max - std::max(got, 0)));
+    if (got <= 0) {
+      return progress_after(got, wire.size());
+    }
+  }
+}
+
+bool SslChannel::seal(Aead& /*aead*/, Bytes plaintext, Buffer& wire) {
+  lend({}, wire);
+  std::size_t written = 0;
+  return !has_failed_ && SSL_write_ex(ssl_.get(), plaintext.data(), plaintext.size(), &written) == 1;
+}
+
+void SslChannel::seal_close_notify(Aead& /*aead*/, Buffer& wire) {
+  if (!has_failed_ && SSL_is_init_finished(ssl_.get()) != 0) {
+    lend({}, wire);
+    SSL_shutdown(ssl_.get());
+  }
+}
+
+}  // namespace ternmq::tls

@@ -1,0 +1,60 @@
+// A connection in libssl's hands: every handshake, and the whole life of a TLS 1.2 connection or a bridge.
+#pragma once
+#include <memory>
+#include <string>
+
+#include "config/model/config.hpp"
+#include "tls/channel/channel.hpp"
+#include "tls/channel/ticket.hpp"
+
+namespace ternmq::tls {
+
+class SslChannel final : public Channel {
+ public:
+  // Installs the callbacks that channels rely on.
+  static void prepare(SSL_CTX& context);
+  // Null if libssl is out of memory.
+  static std::unique_ptr<SslChannel> create(SSL_CTX& context, WallTime now, config::IdentityFrom identity_from);
+  // Before the handshake.
+  [[nodiscard]] bool become_client(const std::string& host, const config::Bridge& bridge);
+  [[nodiscard]] bool is_client() const { return SSL_is_server(ssl_.get()) == 0; }
+
+  TlsProgress shake_hands(Bytes wire, Buffer& reply);
+  [[nodiscard]] TlsPeer peer() const;
+  [[nodiscard]] bool is_tls13() const { return SSL_version(ssl_.get()) == TLS1_3_VERSION; }
+  // After a TLS 1.3 handshake: the record layer that takes over. Null on failure.
+  [[nodiscard]] std::unique_ptr<Channel> hand_over(Aead& aead) const;
+
+  TlsProgress open(Aead& aead, Bytes wire, Buffer& plaintext, Buffer& reply) override;
+  [[nodiscard]] bool seal(Aead& aead, Bytes plaintext, Buffer& wire) override;
+  void seal_close_notify(Aead& aead, Buffer& wire) override;
+  void release(Aead& /*aead*/) override {}
+
+ private:
+  struct Callbacks;
+
+  struct Secret : ternmq::Pinned {
+    std::array<std::uint8_t, 48> bytes{};
+    std::size_t size = 0;
+    ~Secret() { OPENSSL_cleanse(bytes.data(), bytes.size()); }
+  };
+
+  // From the session if it has one, or else from the verified chain.
+  [[nodiscard]] Stamp stamp() const;
+  void lend(Bytes in, Buffer& out);
+  TlsProgress progress_after(int result, std::size_t offered);
+
+  Owned<SSL> ssl_;
+  Bytes in_;  // These two are valid only during a call.
+  Buffer* out_ = nullptr;
+  WallTime now_;
+  Secret client_secret_;
+  Secret server_secret_;
+  std::uint64_t records_under_server_secret_ = 0;
+  std::string refused_certificate_;  // Whose, and why.
+  config::IdentityFrom identity_from_ = config::IdentityFrom::common_name;
+  bool has_read_ = false;
+  bool has_failed_ = false;
+};
+
+}  // namespace ternmq::tls

@@ -1,0 +1,28 @@
+// Writes settings as TOML that the reader takes back, field by field, as the schema says.
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "config/schema/schema.hpp"
+
+namespace ternmq::ctl {
+
+// A file is written as its path.
+std::string toml_value(const config::FieldFacts& facts, const config::Slot& slot);
+
+// A line for each key that differs from `defaults`. Those among `always` get one in any case.
+template <typename Owner>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a slot is reached only through an owner that may change.
+std::string toml_lines(const config::Section<Owner>& section, Owner owner, Owner defaults = {},
+                       std::initializer_list<std::string_view> always = {}) {
+  std::string text;
+  for (const auto& [slot, facts] : section.fields) {
+    const std::string value = toml_value(facts, slot(owner));
+    if (value != toml_value(facts, slot(defaults)) || std::ranges::count(always, facts.name) != 0) {
+      text.append(facts.name).append(" = ").append(value).append("\n");
+    }
+  }
+  return text;
+}
+
+}  // namespace ternmq::ctl
