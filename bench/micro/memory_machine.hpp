@@ -22,7 +22,7 @@ struct Site {
   }
 
   test::MemorySupervisor supervisor;
-  broker::Commons commons;
+  broker::SharedState commons;
 };
 
 class MemoryMachine final : Machine, LogSink {

@@ -19,8 +19,8 @@ config::Config for_a_shard(config::Config config) {
 
 }  // namespace
 
-Core::Core(Commons& its_commons, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log)
-    : commons(its_commons),
+Core::Core(SharedState& its_shared, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log)
+    : shared(its_shared),
       self(index),
       machine(its_machine),
       crypto(its_crypto),

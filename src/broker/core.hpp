@@ -52,7 +52,7 @@
 namespace ternmq::broker {
 
 struct Core : Pinned {
-  Core(Commons& its_commons, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log);
+  Core(SharedState& its_shared, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log);
 
   // Only what `align` allows may differ from the last one.
   void adopt(SharedSetup new_setup);
@@ -61,7 +61,7 @@ struct Core : Pinned {
   [[nodiscard]] ListenerIndex listener_of_bridge(std::size_t bridge) const {
     return static_cast<ListenerIndex>(setup->config().listeners.size() + bridge);
   }
-  [[nodiscard]] bool is_bridges(ListenerIndex listener) const { return listener >= listener_of_bridge(0); }
+  [[nodiscard]] bool is_bridge_listener(ListenerIndex listener) const { return listener >= listener_of_bridge(0); }
 
   [[nodiscard]] const config::Listener& listener_of(const Connection& connection) const {
     return config.listeners[connection.listener];
@@ -72,79 +72,79 @@ struct Core : Pinned {
     return config.access.conceal_refusals ? mqtt::Reason::unspecified_error : mqtt::Reason::not_authorized;
   }
 
-  Commons& commons;
+  SharedState& shared;
   const ShardIndex self;
   Machine& machine;
   Crypto& crypto;
   LogSink& log;
-  SharedSetup setup = commons.first_setup;
-  std::shared_ptr<const Roster> roster = commons.first_roster;
+  SharedSetup setup = shared.first_setup;
+  std::shared_ptr<const AuthSnapshot> auth_snapshot = shared.first_auth_snapshot;
   config::Config config;  // The setup's, with the bridges' listeners.
   const config::Limits& limits = config.limits;
-  const ShardSet everyone = ShardSet::first(commons.shard_count);
+  const ShardSet everyone = ShardSet::first(shared.shard_count);
   ShardSet others = everyone;
-  Counters& counters = commons.counters[self];
+  Counters& counters = shared.counters[self];
   Now now;
   RunTime started_at = never;
-  Stalls stalls;
+  StallDetector stalls;
 
   // These must outlive all that follows.
   BlockPool pool;
   TimerWheel connection_timers;
   TimerWheel session_timers;
-  TimerWheel strain_timers;
+  TimerWheel backpressure_timers;
   TimerWheel retained_timers;
 
   Slab<Connection> connections;
-  Journal journal{*this};
-  Post post{commons, machine, journal, pool, self};
-  Access access{config};
+  JournalWriter journal{*this};
+  ShardChannel channel{shared, machine, journal, pool, self};
+  Authorizer authorizer{config};
 
-  Budget budget{*this};
+  MemoryBudget memory_budget{*this};
   Transport transport{*this};
-  Lobby lobby{*this};
-  Pacer pacer{*this};
+  Admission admission{*this};
+  RateLimiter rate_limiter{*this};
   TimeFloor time_floor{*this};
-  Reception reception{*this};
-  Login login{*this};
-  Endings endings{*this};
-  Sessions sessions{*this};
+  ConnectHandler connect_handler{*this};
+  Authenticator authenticator{*this};
+  Disconnector disconnector{*this};
+  SessionManager sessions{*this};
   Inbound inbound{*this};
-  Subscriptions subscriptions{*this};
+  SubscribeHandler subscribe_handler{*this};
   Router router{*this};
-  Dispatcher dispatcher{*this};
+  Fanout fanout{*this};
   Outbound outbound{*this};
-  Pressure pressure{*this};
+  Backpressure backpressure{*this};
   Holds holds{*this};
-  Shares shares{*this};
+  QueueShares shares{*this};
   Refusals refusals{*this};
   QueueWarnings queue_warnings{*this};
   RetainedStore retained{*this};
-  Scanner scanner{*this};
-  Groups groups{*this};
-  Members members{*this};
-  Receipts receipts{*this};
-  Entries entries{*this};
-  Pager pager{*this};
+  RetainedReplay retained_replay{*this};
+  SharedGroups groups{*this};
+  SharedMembers members{*this};
+  Barriers barriers{*this};
+  QueueJournal queue_journal{*this};
+  SpillReader spill_reader{*this};
   CompactQueues compact_queues{*this};
-  Staging staging{*this};
-  History history{*this};
-  Restorer restorer{*this};
+  BodyStaging staging{*this};
+  Telemetry telemetry{*this};
+  Recovery recovery{*this};
   StoredRules stored_rules{*this};
   StoredWills stored_wills{*this};
-  Drops drops{*this};
+  DropReporter drops{*this};
   Shutdown shutdown{*this};
   Web web{*this};
   Bridges bridges{*this};
-  Desk desk{*this};
-  Errands errands{*this};
-  Registry registry{*this};
-  Bulletin bulletin{*this};
+  AdminGateway admin_gateway{*this};
+  AdminTaskRunner admin_tasks{*this};
+  DeviceRegistry device_registry{*this};
+  SysTopics sys_topics{*this};
 
   // These work on the first shard alone.
-  Office office{*this};
-  Management management{*this};
-  Configurations configurations{*this};
+  AdminExecutor admin_executor{*this};
+  CommandVerifier command_verifier{*this};
+  ConfigManager config_manager{*this};
 };
 
 }  // namespace ternmq::broker

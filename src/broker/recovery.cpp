@@ -10,15 +10,15 @@
 namespace ternmq::broker {
 
 // Each `take` returns whether the record was sound.
-class Restorer::Work : public Part {
+class Recovery::Work : public Part {
  public:
   using Part::Part;
 
   void read_all() {
-    Commons& commons = core_.commons;
+    SharedState& shared = core_.shared;
     std::uint64_t unsound = 0;
-    for (std::size_t index = 0; index < commons.stored.chunks.size(); ++index) {
-      Bytes rest = commons.stored.chunks[index].bytes();
+    for (std::size_t index = 0; index < shared.stored.chunks.size(); ++index) {
+      Bytes rest = shared.stored.chunks[index].bytes();
       while (const auto raw = record::take(rest)) {
         using namespace record;
         const bool is_sound = take_one_of<Retain, record::Session, Subscribe, record::Will, Received, record::Backlog,
@@ -26,8 +26,8 @@ class Restorer::Work : public Part {
         unsound += is_sound ? 0 : 1;
       }
       unsound += rest.empty() ? 0U : 1U;
-      if (commons.chunk_readers[index].fetch_add(1) + 1 == commons.shard_count) {
-        commons.stored.chunks[index].clear();
+      if (shared.chunk_readers[index].fetch_add(1) + 1 == shared.shard_count) {
+        shared.stored.chunks[index].clear();
       }
     }
     if (unsound != 0) {
@@ -44,7 +44,7 @@ class Restorer::Work : public Part {
       }
     }
     const config::Config last_run = unrouted_.empty() ? config::Config{} : core_.stored_rules.of_last_run();
-    Access last_access(last_run);
+    Authorizer last_access(last_run);
     for (const Unrouted& unrouted : unrouted_) {
       if (unrouted.message) {
         route_again(unrouted, last_access);
@@ -53,7 +53,7 @@ class Restorer::Work : public Part {
     for (const Owner& owner : owners_) {
       if (Session* const session = owner.recipient.session) {
         core_.sessions.leave_restored(*session, owner.left_at);
-        Scanner::wait_for_backlog(*session);
+        RetainedReplay::wait_for_backlog(*session);
       }
     }
   }
@@ -84,7 +84,7 @@ class Restorer::Work : public Part {
     return ((raw.kind == Records::kind && takes(raw.as<Records>())) || ...);
   }
 
-  [[nodiscard]] bool is_here(std::string_view name) const { return core_.commons.home_of(name) == core_.self; }
+  [[nodiscard]] bool is_here(std::string_view name) const { return core_.shared.home_of(name) == core_.self; }
 
   // Each kind of record mostly comes in the order of the owners, so the last one found is a good place to look.
   [[nodiscard]] Recipient find(record::OwnerId owner) {
@@ -142,7 +142,7 @@ class Restorer::Work : public Part {
     Principal principal{std::string(stored.identity), 0, static_cast<config::Role>(stored.role),
                         stored.has_certificate};
     std::string key(stored.key);
-    if (!Bridges::is_bridges_key(key)) {
+    if (!Bridges::is_bridge_key(key)) {
       principal.listener = listener_of(stored);
       follow_listener(stored, principal, key);
     }
@@ -184,7 +184,7 @@ class Restorer::Work : public Part {
       return true;
     }
     if (mqtt::check_topic_filter(stored.filter) != nullptr || stored.qos > mqtt::Qos::exactly_once ||
-        stored.identifier > mqtt::varint_max || Members::find(*session, stored.filter) != nullptr ||
+        stored.identifier > mqtt::varint_max || SharedMembers::find(*session, stored.filter) != nullptr ||
         core_.router.find(*session, stored.filter) != nullptr) {
       return false;
     }
@@ -193,14 +193,14 @@ class Restorer::Work : public Part {
     options.no_local = stored.no_local;
     options.retain_as_published = stored.retain_as_published;
     options.identifier = stored.identifier;
-    core_.commons.subscriptions.force(1);
+    core_.shared.subscriptions.force(1);
     if (mqtt::split_shared(stored.filter)) {
       core_.members.join(*session, stored.filter, options);
       return true;
     }
     core_.router.add(*session, stored.filter, options);
     if (stored.awaits_retained) {
-      core_.scanner.add(*session, stored.filter, core_.receipts.expect(ReceiptKind::known, core_.everyone));
+      core_.retained_replay.add(*session, stored.filter, core_.barriers.expect(BarrierKind::synced, core_.everyone));
     }
     return true;
   }
@@ -215,8 +215,8 @@ class Restorer::Work : public Part {
       return message.has_value();
     }
     const auto [serial, issuer] = certificates_[stored.owner];
-    if (!core_.router.route(message->topic) || !core_.access.may_publish(session->actor(), message->topic) ||
-        core_.login.bars(session->actor(), serial, issuer)) {
+    if (!core_.router.route(message->topic) || !core_.authorizer.may_publish(session->actor(), message->topic) ||
+        core_.authenticator.bars(session->actor(), serial, issuer)) {
       core_.drops.record(DropReason::publish_denied, {.session = session}, message->topic);
       core_.journal.write(record::WillGone{stored.owner});
     } else {
@@ -239,7 +239,7 @@ class Restorer::Work : public Part {
   bool take(const record::Backlog& stored) {
     const Recipient recipient = find(stored.owner);
     if (stored.count != 0 && (recipient.session != nullptr || recipient.group != nullptr)) {
-      core_.pager.restore(recipient, stored);
+      core_.spill_reader.restore(recipient, stored);
     }
     return true;
   }
@@ -328,7 +328,7 @@ class Restorer::Work : public Part {
     }
   }
 
-  void route_again(const Unrouted& unrouted, Access& last_access) {
+  void route_again(const Unrouted& unrouted, Authorizer& last_access) {
     Publication publication({core_.self}, find(unrouted.publisher).session);
     publication.message = unrouted.message.view();
     publication.stored = unrouted.message;
@@ -345,7 +345,7 @@ class Restorer::Work : public Part {
                !last_access.may_receive(it.session->actor(), topic);
       });
       std::erase_if(route.groups, [&](const Group* it) { return unrouted.given.contains(it->stored_as); });
-      core_.dispatcher.fan_out(publication, route);
+      core_.fanout.fan_out(publication, route);
     }
   }
 
@@ -358,25 +358,25 @@ class Restorer::Work : public Part {
   std::map<std::pair<record::OwnerId, std::uint64_t>, record::MessageId> latest_given_;  // By owner and origin.
 };
 
-Restorer::Restorer(Core& core) : Part(core), work_(core.journal.is_on() ? std::make_unique<Work>(core) : nullptr) {}
+Recovery::Recovery(Core& core) : Part(core), work_(core.journal.is_on() ? std::make_unique<Work>(core) : nullptr) {}
 
-Restorer::~Restorer() = default;
+Recovery::~Recovery() = default;
 
-void Restorer::start() {
+void Recovery::start() {
   if (!std::exchange(has_started_, true)) {
     work_->read_all();
     announce(0);
   }
 }
 
-void Restorer::announce(std::uint8_t stage) {
-  core_.everyone.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::Restored{stage}); });
+void Recovery::announce(std::uint8_t stage) {
+  core_.everyone.for_each([&](ShardIndex shard) { core_.channel.send(shard, msg::Restored{stage}); });
 }
 
-void Restorer::on_letter(ShardIndex /*from*/, const letter::Restored& restored) {
+void Recovery::on_shard_message(ShardIndex /*from*/, const msg::Restored& restored) {
   if (restored.stage == 2) {
     work_.reset();
-  } else if (++shards_past_[restored.stage] < core_.commons.shard_count) {
+  } else if (++shards_past_[restored.stage] < core_.shared.shard_count) {
     return;
   } else if (restored.stage == 0) {
     work_->go_on();

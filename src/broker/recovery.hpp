@@ -10,16 +10,16 @@ namespace ternmq::broker {
 
 // Each shard reads all records and takes its own. Once all have, each finishes routing the messages that the last
 // run left half done. Once all have done that too, the first shard records it, and clients may come.
-class Restorer : public Part {
+class Recovery : public Part {
  public:
-  explicit Restorer(Core& core);
-  ~Restorer();
+  explicit Recovery(Core& core);
+  ~Recovery();
 
   // Only the first call does anything.
   void start();
   [[nodiscard]] bool is_done() const { return work_ == nullptr; }
 
-  void on_letter(ShardIndex from, const letter::Restored& restored);
+  void on_shard_message(ShardIndex from, const msg::Restored& restored);
 
  private:
   class Work;

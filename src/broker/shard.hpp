@@ -10,14 +10,14 @@
 
 namespace ternmq::broker {
 
-class Commons;
+class SharedState;
 struct Core;
 
 // A turn is `begin_turn`, any events, then `end_turn`. All calls come from one thread.
 // The machine must drop the buffers that it still holds before the shard is destroyed.
 class Shard : Pinned {
  public:
-  Shard(Commons& commons, ShardIndex index, Machine& machine, Crypto& crypto, LogSink& log);
+  Shard(SharedState& shared, ShardIndex index, Machine& machine, Crypto& crypto, LogSink& log);
   ~Shard();
 
   // May be called again within a turn, to bring the time up to date.
@@ -53,7 +53,7 @@ class Shard : Pinned {
 
  private:
   void hear_store();
-  void read_post();
+  void read_channel();
   void fire_timers();
   [[nodiscard]] RunTime next_deadline();
   [[nodiscard]] bool has_own_work();

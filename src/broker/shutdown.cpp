@@ -30,11 +30,11 @@ void Shutdown::begin() {
     if (connection.phase == Phase::connected) {
       Inbound::hold(connection);
     } else {
-      core_.endings.shut_down(connection);
+      core_.disconnector.shut_down(connection);
     }
   });
   core_.sessions.publish_unstored_wills();
-  core_.everyone.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::Stopping{}); });
+  core_.everyone.for_each([&](ShardIndex shard) { core_.channel.send(shard, msg::Stopping{}); });
 }
 
 void Shutdown::advance() {
@@ -44,15 +44,15 @@ void Shutdown::advance() {
   }
   next_look_at_ = now + look_interval;
   const bool gives_up = now >= give_up_at_;
-  if (shards_stopping_ < core_.commons.shard_count && !gives_up) {
+  if (shards_stopping_ < core_.shared.shard_count && !gives_up) {
     return;
   }
   core_.connections.for_each([&](Connection& connection) {
     if (gives_up || !has_undelivered(connection)) {
-      core_.endings.shut_down(connection);
+      core_.disconnector.shut_down(connection);
     }
   });
-  if (core_.connections.size() == 0 && (core_.post.is_flushed() || gives_up)) {
+  if (core_.connections.size() == 0 && (core_.channel.is_flushed() || gives_up)) {
     is_complete_ = true;
     next_look_at_ = never;
     core_.sessions.record_undelivered();

@@ -10,7 +10,7 @@ class Shutdown : public Part {
   using Part::Part;
 
   void begin();
-  void on_letter(ShardIndex /*from*/, const letter::Stopping& /*stopping*/) { ++shards_stopping_; }
+  void on_shard_message(ShardIndex /*from*/, const msg::Stopping& /*stopping*/) { ++shards_stopping_; }
   // Once a turn.
   void advance();
 

@@ -24,6 +24,6 @@ class Engine : public Store {
 };
 
 // Formats an empty volume, or recovers what it holds. One of another format is refused, and left untouched.
-[[nodiscard]] Outcome<std::unique_ptr<Engine>> open_engine(const Surroundings& surroundings);
+[[nodiscard]] Outcome<std::unique_ptr<Engine>> open_engine(const EngineDeps& deps);
 
 }  // namespace ternmq::storage

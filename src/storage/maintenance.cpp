@@ -18,9 +18,9 @@ constexpr auto scrub_retry_time = 1min;
 
 }  // namespace
 
-Keeper::Keeper(const Surroundings& surroundings, Board& board, const Control& control, Alarm& alarm)
-    : surroundings_(surroundings), board_(board), control_(control), alarm_(alarm) {
-  replica_.database.before_writing = [this](Span pages) {
+Maintenance::Maintenance(const EngineDeps& deps, EngineState& engine_state, const Control& control, Alarm& alarm)
+    : deps_(deps), engine_state_(engine_state), control_(control), alarm_(alarm) {
+  applier_.database.before_writing = [this](Span pages) {
     if (backup_run_) {
       backup_run_->preserve(pages);
     }
@@ -30,7 +30,7 @@ Keeper::Keeper(const Surroundings& surroundings, Board& board, const Control& co
   };
 }
 
-Outcome<StoredState> Keeper::start() {
+Outcome<StoredState> Maintenance::start() {
   TERNMQ_TRY(take(find_backups(volume_), backups_));
   TERNMQ_TRY(volume_.keep(FileName::preserved, {}));
   room_.look();
@@ -48,25 +48,25 @@ Outcome<StoredState> Keeper::start() {
   }
   is_damaged_ = false;
   look_at_room();
-  const Now now = surroundings_.host.now();
+  const Now now = deps_.host.now();
   if (!backups_.empty()) {
     const StoredTime age_us = now.stored() - std::min(now.stored(), backups_.front().head.made_at);
-    const std::chrono::seconds interval{surroundings_.config.storage.backup_interval_s};
+    const std::chrono::seconds interval{deps_.config.storage.backup_interval_s};
     backup_at_ = now.run + interval - std::min(interval, std::chrono::seconds{age_us / 1'000'000});
   }
   scrub_at_ = now.run + 10s;
   note_progress(now.run);
   // It may only seem full. A long sweep goes on while the broker serves.
-  while (board_.is_full.load() && replica_.is_open() && replica_.is_sweep_due(true) &&
-         surroundings_.host.now().run < now.run + 1s) {
+  while (engine_state_.is_full.load() && applier_.is_open() && applier_.is_sweep_due(true) &&
+         deps_.host.now().run < now.run + 1s) {
     std::ignore = step();
   }
   return state;
 }
 
-RunTime Keeper::step() {
-  const RunTime now = surroundings_.host.now().run;
-  if (replica_.is_open() || now >= reopen_at_) {
+RunTime Maintenance::step() {
+  const RunTime now = deps_.host.now().run;
+  if (applier_.is_open() || now >= reopen_at_) {
     const Outcome<bool> has_more = work(now);
     if (!has_more) {
       on_fault(has_more.error(), now);
@@ -74,8 +74,8 @@ RunTime Keeper::step() {
       return now;
     }
   }
-  if (replica_.is_open()) {
-    return surroundings_.config.storage.scrub_bytes_per_s != 0 ? std::min(tidy_at_, scrub_at_) : tidy_at_;
+  if (applier_.is_open()) {
+    return deps_.config.storage.scrub_bytes_per_s != 0 ? std::min(tidy_at_, scrub_at_) : tidy_at_;
   }
   if (reopen_at_ > now) {
     take_questions(UINT64_MAX, now);
@@ -89,20 +89,20 @@ RunTime Keeper::step() {
   return reopen_at_;
 }
 
-void Keeper::note_progress(RunTime now) {
-  if (replica_.read() >= landmark_.journal_end) {
-    landmark_ = {now, board_.journal_end.load()};
+void Maintenance::note_progress(RunTime now) {
+  if (applier_.read() >= landmark_.journal_end) {
+    landmark_ = {now, engine_state_.journal_end.load()};
   }
-  board_.unapplied_since.store(std::min(landmark_.at, fetches_.empty() ? never : fetches_.front()->waits_since));
+  engine_state_.unapplied_since.store(std::min(landmark_.at, fetches_.empty() ? never : fetches_.front()->waits_since));
 }
 
-void Keeper::take_questions(std::uint64_t journal_position, RunTime now) {
-  while (auto asked = board_.queries.take()) {
+void Maintenance::take_questions(std::uint64_t journal_position, RunTime now) {
+  while (auto asked = engine_state_.queries.take()) {
     const std::uint64_t position = asked->position;
     early_.emplace(position, std::move(asked));
   }
   while (!early_.empty() && early_.begin()->first <= journal_position) {
-    std::unique_ptr<Asked> asked = std::move(early_.extract(early_.begin()).mapped());
+    std::unique_ptr<PendingQuery> asked = std::move(early_.extract(early_.begin()).mapped());
     asked->waits_since = now;
     const auto& what = asked->query.what;
     const bool is_fetch = std::holds_alternative<query::Page>(what) || std::holds_alternative<query::Pieces>(what);
@@ -110,8 +110,8 @@ void Keeper::take_questions(std::uint64_t journal_position, RunTime now) {
   }
 }
 
-Outcome<bool> Keeper::work(RunTime now) {
-  if (!replica_.is_open()) {
+Outcome<bool> Maintenance::work(RunTime now) {
+  if (!applier_.is_open()) {
     TERNMQ_TRY(reopen());
   }
   const bool tidies = now >= tidy_at_;
@@ -125,47 +125,47 @@ Outcome<bool> Keeper::work(RunTime now) {
   }
   const auto has_made_room = make_room();
   TERNMQ_TRY(has_made_room);
-  const std::uint64_t applied_before = replica_.applied();
-  TERNMQ_TRY(replica_.apply_some());
+  const std::uint64_t applied_before = applier_.applied();
+  TERNMQ_TRY(applier_.apply_some());
   TERNMQ_TRY(answer_some(fetches_));
-  TERNMQ_TRY(replica_.sweep_some({.needs_room = needs_room(), .recounts = tidies}));
+  TERNMQ_TRY(applier_.sweep_some({.needs_room = needs_room(), .recounts = tidies}));
   TERNMQ_TRY(answer_some(others_));
-  if (replica_.is_commit_due(now)) {
-    TERNMQ_TRY(replica_.commit());
+  if (applier_.is_commit_due(now)) {
+    TERNMQ_TRY(applier_.commit());
   }
   TERNMQ_TRY(answer_some(fetches_));
-  if (replica_.is_checkpoint_due(now, board_.is_full.load())) {
+  if (applier_.is_checkpoint_due(now, engine_state_.is_full.load())) {
     TERNMQ_TRY(checkpoint());
   }
   if (backup_run_) {  // It keeps up with the journal, which must be kept for it.
-    const std::uint64_t applied_pages = (replica_.applied() - applied_before) / block_bytes;
+    const std::uint64_t applied_pages = (applier_.applied() - applied_before) / block_bytes;
     TERNMQ_TRY(continue_backup(static_cast<int>(std::clamp<std::uint64_t>(applied_pages / pages_per_step, 1, 8))));
-  } else if (is_backup_due(now) && replica_.is_between_frames()) {
+  } else if (is_backup_due(now) && applier_.is_between_frames()) {
     TERNMQ_TRY(begin_backup(now));
   }
   room_.count();
   publish_room();
   note_progress(now);
-  if (now >= scrub_at_ && surroundings_.config.storage.scrub_bytes_per_s != 0) {
+  if (now >= scrub_at_ && deps_.config.storage.scrub_bytes_per_s != 0) {
     TERNMQ_TRY(scrub(now));
   }
-  const std::uint64_t unapplied = board_.journal_end.load() - replica_.applied();
-  if (unapplied < board_.worth_applying_bytes() && !last_fault_.empty()) {
+  const std::uint64_t unapplied = engine_state_.journal_end.load() - applier_.applied();
+  if (unapplied < engine_state_.worth_applying_bytes() && !last_fault_.empty()) {
     last_fault_.clear();
-    if (board_.keeper_fails.exchange(false)) {
-      surroundings_.log.print(LogLevel::warning, "storage works again");
+    if (engine_state_.database_fails.exchange(false)) {
+      deps_.log.print(LogLevel::warning, "storage works again");
     }
   }
   return !early_.empty() || !fetches_.empty() || !others_.empty() || backup_run_ || *has_made_room ||
-         replica_.is_sweep_due(needs_room()) || replica_.changed_at() > replica_.applied() ||
-         unapplied >= board_.worth_applying_bytes() / 2 || (!is_shrinking_ && pages_to_vacuum() != 0);
+         applier_.is_sweep_due(needs_room()) || applier_.changed_at() > applier_.applied() ||
+         unapplied >= engine_state_.worth_applying_bytes() / 2 || (!is_shrinking_ && pages_to_vacuum() != 0);
 }
 
-Outcome<> Keeper::reopen() {
+Outcome<> Maintenance::reopen() {
   room_.look();
   if (!is_damaged_) {
-    TERNMQ_TRY(replica_.open(false));
-    is_damaged_ = replica_.lost_bytes() != 0;
+    TERNMQ_TRY(applier_.open(false));
+    is_damaged_ = applier_.lost_bytes() != 0;
   }
   if (is_damaged_) {
     TERNMQ_TRY(recovery_.mend());
@@ -175,13 +175,13 @@ Outcome<> Keeper::reopen() {
   return {};
 }
 
-void Keeper::on_fault(const Fault& fault, RunTime now) {
+void Maintenance::on_fault(const Fault& fault, RunTime now) {
   if (fault.cause == Cause::no_room && make_room_after_fault()) {
     reopen_at_ = now;
     return;
   }
-  replica_.close();
-  surroundings_.worker.stop();
+  applier_.close();
+  deps_.worker.stop();
   backup_run_.reset();
   end_sending(fault.text);
   const bool is_news = std::exchange(last_fault_, fault.text) != fault.text;
@@ -196,41 +196,41 @@ void Keeper::on_fault(const Fault& fault, RunTime now) {
   }
   if (restarts && restarts_.size() < restarts_per_minute_max) {
     if (!is_new_damage) {
-      surroundings_.log.print(LogLevel::warning, "storage: {}; {}", fault.text,
-                              fault.cause == Cause::worker ? "it is started again from its WAL" : "it is tried again");
+      deps_.log.print(LogLevel::warning, "storage: {}; {}", fault.text,
+                      fault.cause == Cause::worker ? "it is started again from its WAL" : "it is tried again");
     }
     reopen_at_ = now;
     return;
   }
-  const bool is_disks = fault.cause == Cause::failed || fault.cause == Cause::no_room;
-  reopen_at_ = now + (is_disks ? Duration{1s} : Duration{1min});
-  if (!board_.keeper_fails.exchange(true) || is_news) {
+  const bool is_disk_fault = fault.cause == Cause::failed || fault.cause == Cause::no_room;
+  reopen_at_ = now + (is_disk_fault ? Duration{1s} : Duration{1min});
+  if (!engine_state_.database_fails.exchange(true) || is_news) {
     alarm_.log.print(LogLevel::error, "storage is faulty: {}{}; what needs the disk is refused, and all else goes on",
                      fault.text, restarts ? ", for the fifth time in a minute" : "");
   }
 }
 
-Outcome<> Keeper::answer_some(Questions& questions) {
-  RunTime now = surroundings_.host.now().run;
-  take_questions(replica_.read(), now);
+Outcome<> Maintenance::answer_some(Questions& questions) {
+  RunTime now = deps_.host.now().run;
+  take_questions(applier_.read(), now);
   const RunTime end = now + answering_time;
   // A worker that was started again has gone back in the journal.
-  for (std::size_t left = questions.size(); left > 0 && now < end && questions.front()->position <= replica_.read();
+  for (std::size_t left = questions.size(); left > 0 && now < end && questions.front()->position <= applier_.read();
        --left) {
     TERNMQ_TRY(answer_one(questions, now));
-    now = surroundings_.host.now().run;
+    now = deps_.host.now().run;
   }
   return {};
 }
 
-Outcome<> Keeper::answer_one(Questions& questions, RunTime now) {
-  Asked& asked = *questions.front();
+Outcome<> Maintenance::answer_one(Questions& questions, RunTime now) {
+  PendingQuery& asked = *questions.front();
   bool is_answered = true;
   if (const auto* const backup = std::get_if<query::Backup>(&asked.query.what)) {
-    is_answered = backup->id != 0 || replica_.is_between_frames();
+    is_answered = backup->id != 0 || applier_.is_between_frames();
     TERNMQ_TRY(is_answered ? send_backup(*backup, asked.reply, now) : Outcome<>{});
   } else {
-    TERNMQ_TRY(take(replica_.answer(asked.query, asked.reply), is_answered));
+    TERNMQ_TRY(take(applier_.answer(asked.query, asked.reply), is_answered));
   }
   if (!is_answered) {
     questions.push_back(questions.pop_front());
@@ -247,13 +247,13 @@ Outcome<> Keeper::answer_one(Questions& questions, RunTime now) {
   return {};
 }
 
-void Keeper::reply(std::unique_ptr<Asked> asked) {
+void Maintenance::reply(std::unique_ptr<PendingQuery> asked) {
   asked->reply.token = asked->query.token;
-  board_.replies_of(asked->shard).send(std::make_unique<StoreReply>(std::move(asked->reply)));
-  surroundings_.host.wake_shard(asked->shard);
+  engine_state_.replies_of(asked->shard).send(std::make_unique<StoreReply>(std::move(asked->reply)));
+  deps_.host.wake_shard(asked->shard);
 }
 
-Outcome<> Keeper::change_control(const Control& wanted) {
+Outcome<> Maintenance::change_control(const Control& wanted) {
   Control changed = wanted;
   const Outcome<> written = write_control(volume_, changed);
   control_.generation = changed.generation;
@@ -261,8 +261,8 @@ Outcome<> Keeper::change_control(const Control& wanted) {
   return written;
 }
 
-Outcome<> Keeper::checkpoint(std::uint32_t vacuum_pages) {
-  TERNMQ_TRY(replica_.checkpoint(vacuum_pages));
+Outcome<> Maintenance::checkpoint(std::uint32_t vacuum_pages) {
+  TERNMQ_TRY(applier_.checkpoint(vacuum_pages));
   has_trimmed_wal_ = false;
   room_.count();
   TERNMQ_TRY(release_journal());
@@ -270,17 +270,17 @@ Outcome<> Keeper::checkpoint(std::uint32_t vacuum_pages) {
   return {};
 }
 
-Outcome<bool> Keeper::scrub(RunTime now) {
+Outcome<bool> Maintenance::scrub(RunTime now) {
   Scrubber::Spans spans{};
   const auto span_of = [&](FileName file) -> Span& { return spans[static_cast<std::size_t>(file)]; };
-  span_of(FileName::database) = {0, replica_.pages()};
-  span_of(FileName::journal) = {control_.journal_begin, replica_.applied()};
-  span_of(FileName::telemetry) = replica_.history.span();
+  span_of(FileName::database) = {0, applier_.pages()};
+  span_of(FileName::journal) = {control_.journal_begin, applier_.applied()};
+  span_of(FileName::telemetry) = applier_.history.span();
   for (const Backup& backup : backups_) {
     span_of(backup.file) = {0, backup.head.pages};
   }
   const Scrubber::Step step = scrubber_.step(spans);
-  const std::uint64_t rate = std::max(surroundings_.config.storage.scrub_bytes_per_s, 1U);
+  const std::uint64_t rate = std::max(deps_.config.storage.scrub_bytes_per_s, 1U);
   scrub_at_ = now + (step.ended_round ? Duration{scrub_rest} : Duration{step.bytes * 1'000'000'000 / rate});
   if (!step.fault) {
     return step.ended_round;
@@ -307,9 +307,9 @@ Outcome<bool> Keeper::scrub(RunTime now) {
   return false;
 }
 
-void Keeper::check_everything() {
-  Outcome<> sound = replica_.checkpoint();
-  sound = sound ? replica_.database.verify() : sound;
+void Maintenance::check_everything() {
+  Outcome<> sound = applier_.checkpoint();
+  sound = sound ? applier_.database.verify() : sound;
   if (!sound) {
     alarm_.raise("the database is damaged: " + sound.error().text);
   }
@@ -321,19 +321,18 @@ void Keeper::check_everything() {
   }
 }
 
-void Keeper::close() {
+void Maintenance::close() {
   backup_run_.reset();
   end_sending("the broker is stopping");
-  if (replica_.is_open()) {
-    Outcome<> closed = replica_.apply_all();
+  if (applier_.is_open()) {
+    Outcome<> closed = applier_.apply_all();
     closed = closed ? checkpoint() : closed;
     if (!closed) {
-      surroundings_.log.print(LogLevel::warning, "storage: {}; the next start replays the journal",
-                              closed.error().text);
+      deps_.log.print(LogLevel::warning, "storage: {}; the next start replays the journal", closed.error().text);
     }
   }
-  replica_.close();
-  surroundings_.worker.stop();
+  applier_.close();
+  deps_.worker.stop();
 }
 
 }  // namespace ternmq::storage

@@ -10,9 +10,9 @@
 
 namespace ternmq::storage {
 
-class Keeper : Pinned {
+class Maintenance : Pinned {
  public:
-  Keeper(const Surroundings& surroundings, Board& board, const Control& control, Alarm& alarm);
+  Maintenance(const EngineDeps& deps, EngineState& engine_state, const Control& control, Alarm& alarm);
 
   [[nodiscard]] Outcome<StoredState> start();
   [[nodiscard]] RunTime step();
@@ -23,14 +23,14 @@ class Keeper : Pinned {
   // Whether there is more to do at once.
   [[nodiscard]] Outcome<bool> work(RunTime now);
   [[nodiscard]] Outcome<> reopen();
-  using Questions = RingQueue<std::unique_ptr<Asked>>;
+  using Questions = RingQueue<std::unique_ptr<PendingQuery>>;
 
   // For a few milliseconds.
   [[nodiscard]] Outcome<> answer_some(Questions& questions);
   [[nodiscard]] Outcome<> answer_one(Questions& questions, RunTime now);
   void note_progress(RunTime now);
   void take_questions(std::uint64_t journal_position, RunTime now);
-  void reply(std::unique_ptr<Asked> asked);
+  void reply(std::unique_ptr<PendingQuery> asked);
   void on_fault(const Fault& fault, RunTime now);
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
   [[nodiscard]] Outcome<> change_control(const Control& wanted);
@@ -80,17 +80,17 @@ class Keeper : Pinned {
   // The reason is empty for one that was sent whole.
   void end_sending(std::string_view reason);
 
-  const Surroundings& surroundings_;
-  Volume& volume_ = surroundings_.volume;
-  Board& board_;
+  const EngineDeps& deps_;
+  Volume& volume_ = deps_.volume;
+  EngineState& engine_state_;
   Control control_;
   Alarm& alarm_;
-  RoomBudget room_{volume_, surroundings_.config.storage};
-  Replica replica_{surroundings_, board_, control_, room_, alarm_};
-  Recovery recovery_{surroundings_, control_, replica_, alarm_};
+  RoomBudget room_{volume_, deps_.config.storage};
+  JournalApplier applier_{deps_, engine_state_, control_, room_, alarm_};
+  Recovery recovery_{deps_, control_, applier_, alarm_};
   Scrubber scrubber_{volume_, control_.salt};
-  std::multimap<std::uint64_t, std::unique_ptr<Asked>> early_;  // By the position that they wait for.
-  Questions fetches_;                                           // A client waits for these, so they go first.
+  std::multimap<std::uint64_t, std::unique_ptr<PendingQuery>> early_;  // By the position that they wait for.
+  Questions fetches_;                                                  // A client waits for these, so they go first.
   Questions others_;
   struct {
     RunTime at;
@@ -118,7 +118,7 @@ class Keeper : Pinned {
   RingQueue<RunTime> restarts_;  // Of the last minute.
   bool is_damaged_ = false;
   std::string last_fault_;
-  ThrottledLog warnings_{surroundings_.log};
+  ThrottledLog warnings_{deps_.log};
   RunTime history_warning_at_;
 };
 

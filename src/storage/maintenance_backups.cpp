@@ -1,4 +1,4 @@
-// The keeper's backups: those beside the database, and the one that is being sent elsewhere.
+// The maintenance task's backups: those beside the database, and the one that is being sent elsewhere.
 #include "base/text.hpp"
 #include "storage/maintenance.hpp"
 
@@ -6,14 +6,14 @@ namespace ternmq::storage {
 
 using namespace std::chrono_literals;
 
-bool Keeper::is_backup_due(RunTime now) const {
-  if (surroundings_.config.storage.backup_interval_s == 0 || now < backup_not_before_) {
+bool Maintenance::is_backup_due(RunTime now) const {
+  if (deps_.config.storage.backup_interval_s == 0 || now < backup_not_before_) {
     return false;
   }
   if (wants_backup_ || backups_.empty() || backups_.front().head.applied < control_.journal_begin) {
     return true;
   }
-  const protocol::Usage& usage = replica_.database.usage();
+  const protocol::Usage& usage = applier_.database.usage();
   const auto is_far_larger = [&](const Backup& it) {
     return it.head.pages > 2 * (std::uint64_t{usage.pages} + segment_bytes / block_bytes);
   };
@@ -21,23 +21,23 @@ bool Keeper::is_backup_due(RunTime now) const {
     return true;
   }
   const std::uint64_t since = backups_.front().head.applied;
-  return (now >= backup_at_ && replica_.changed_at() > since) ||
-         replica_.applied() - since > std::max(segment_bytes, kept_journal_bytes_max() / 3);
+  return (now >= backup_at_ && applier_.changed_at() > since) ||
+         applier_.applied() - since > std::max(segment_bytes, kept_journal_bytes_max() / 3);
 }
 
-FileName Keeper::next_backup_file() const {
+FileName Maintenance::next_backup_file() const {
   return !backups_.empty() && backups_.front().file == FileName::backup_a ? FileName::backup_b : FileName::backup_a;
 }
 
-BackupHead Keeper::head_of_checkpoint() const {
+BackupHead Maintenance::head_of_checkpoint() const {
   return {.serial = 1,
           .salt = control_.salt,
-          .applied = replica_.checkpointed().applied,
-          .made_at = surroundings_.host.now().stored(),
-          .pages = replica_.pages()};
+          .applied = applier_.checkpointed().applied,
+          .made_at = deps_.host.now().stored(),
+          .pages = applier_.pages()};
 }
 
-Outcome<> Keeper::begin_backup(RunTime now) {
+Outcome<> Maintenance::begin_backup(RunTime now) {
   TERNMQ_TRY(checkpoint());
   Backup backup{next_backup_file(), head_of_checkpoint()};
   backup.head.serial += backups_.empty() ? 0 : backups_.front().head.serial;
@@ -46,7 +46,7 @@ Outcome<> Keeper::begin_backup(RunTime now) {
   if (std::cmp_greater(bytes + segment_bytes,
                        spare().on_disk - margin_bytes() + static_cast<std::int64_t>(room_.size_of(backup.file)))) {
     if (!std::exchange(lacks_room_for_backup_, true)) {
-      surroundings_.log.print(LogLevel::warning, "storage: there is no room for a backup of {}", to_size_text(bytes));
+      deps_.log.print(LogLevel::warning, "storage: there is no room for a backup of {}", to_size_text(bytes));
     }
     backup_not_before_ = now + 1min;
     return {};
@@ -60,27 +60,27 @@ Outcome<> Keeper::begin_backup(RunTime now) {
   return {};
 }
 
-Outcome<> Keeper::continue_backup(int steps) {
-  const RunTime start = surroundings_.host.now().run;
+Outcome<> Maintenance::continue_backup(int steps) {
+  const RunTime start = deps_.host.now().run;
   bool is_whole = false;
   for (; steps > 0 && !is_whole; --steps) {
     TERNMQ_TRY(take(backup_run_->step(), is_whole));
   }
-  longest_backup_step_ = std::max(longest_backup_step_, surroundings_.host.now().run - start);
+  longest_backup_step_ = std::max(longest_backup_step_, deps_.host.now().run - start);
   if (is_whole) {
     const Backup backup = backup_run_->backup();
     backup_run_.reset();
     wants_backup_ = false;
     backups_.insert(backups_.begin(), backup);
     backup_not_before_ = {};
-    backup_at_ = start + std::chrono::seconds{surroundings_.config.storage.backup_interval_s};
-    surroundings_.log.print(LogLevel::info, "storage: made a backup of {}; its longest step took {} us",
-                            to_size_text(std::uint64_t{backup.head.pages} * block_bytes), longest_backup_step_ / 1us);
+    backup_at_ = start + std::chrono::seconds{deps_.config.storage.backup_interval_s};
+    deps_.log.print(LogLevel::info, "storage: made a backup of {}; its longest step took {} us",
+                    to_size_text(std::uint64_t{backup.head.pages} * block_bytes), longest_backup_step_ / 1us);
   }
   return {};
 }
 
-Outcome<> Keeper::send_backup(const query::Backup& query, StoreReply& reply, RunTime now) {
+Outcome<> Maintenance::send_backup(const query::Backup& query, StoreReply& reply, RunTime now) {
   const auto refuse = [&](std::string_view why) {
     reply = {.failed = true};
     reply.records.append(to_bytes(why));
@@ -92,13 +92,13 @@ Outcome<> Keeper::send_backup(const query::Backup& query, StoreReply& reply, Run
     }
     TERNMQ_TRY(checkpoint());
     BackupHead head = head_of_checkpoint();
-    head.history_begin = replica_.history.span().begin;
-    head.history_end = replica_.history.span().end;
+    head.history_begin = applier_.history.span().begin;
+    head.history_end = applier_.history.span().end;
     sender_.emplace(volume_, head);
     // Nobody can guess it, and so take a chunk away from the one who began.
-    surroundings_.host.fill_random({reinterpret_cast<std::uint8_t*>(&sending_id_), sizeof(sending_id_)});
+    deps_.host.fill_random({reinterpret_cast<std::uint8_t*>(&sending_id_), sizeof(sending_id_)});
     sending_id_ |= 1;
-    surroundings_.log.print(LogLevel::notice, "storage: sending a backup");
+    deps_.log.print(LogLevel::notice, "storage: sending a backup");
   } else if (query.id != sending_id_ || query.id == 0) {
     return refuse("there is no such backup; begin it again");
   } else if (!sender_) {
@@ -122,7 +122,7 @@ Outcome<> Keeper::send_backup(const query::Backup& query, StoreReply& reply, Run
   return {};
 }
 
-void Keeper::end_sending(std::string_view reason) {
+void Maintenance::end_sending(std::string_view reason) {
   if (!sender_) {
     return;
   }
@@ -130,9 +130,9 @@ void Keeper::end_sending(std::string_view reason) {
   why_sending_ended_ = reason.empty() ? "all of it was sent" : reason;
   std::ignore = volume_.keep(FileName::preserved, {});  // Or the next start does.
   if (reason.empty()) {
-    surroundings_.log.print(LogLevel::notice, "storage: the backup was sent");
+    deps_.log.print(LogLevel::notice, "storage: the backup was sent");
   } else {
-    surroundings_.log.print(LogLevel::warning, "storage: the backup was not sent whole: {}", reason);
+    deps_.log.print(LogLevel::warning, "storage: the backup was not sent whole: {}", reason);
   }
 }
 

@@ -1,4 +1,5 @@
-// How the keeper shares out room: what gives way to sessions, queues and retained messages, and when they are refused.
+// How the maintenance task shares out room: what gives way to sessions, queues and retained messages, and when they are
+// refused.
 #include "base/text.hpp"
 #include "storage/maintenance.hpp"
 
@@ -16,18 +17,18 @@ constexpr std::uint64_t at_least_0(std::int64_t bytes) { return bytes > 0 ? stat
 
 }  // namespace
 
-std::uint64_t Keeper::settled_position() const {
-  return std::min(control_.journal_reached, replica_.committed().readings_from);
+std::uint64_t Maintenance::settled_position() const {
+  return std::min(control_.journal_reached, applier_.committed().readings_from);
 }
 
-std::uint64_t Keeper::kept_journal_bytes() const {
+std::uint64_t Maintenance::kept_journal_bytes() const {
   const Span journal = volume_.span(FileName::journal);
   return Span{journal.begin, std::min(journal.end, settled_position() / segment_bytes * segment_bytes)}.size();
 }
 
-Keeper::Spare Keeper::spare() const {
+Maintenance::Spare Maintenance::spare() const {
   using enum FileName;
-  const protocol::Usage& usage = replica_.database.usage();
+  const protocol::Usage& usage = applier_.database.usage();
   const std::uint64_t kept = kept_journal_bytes();
   const std::uint64_t in_reserve = room_.size_of(wal) + room_.size_of(journal) -
                                    std::min(room_.size_of(journal), kept) +
@@ -37,57 +38,59 @@ Keeper::Spare Keeper::spare() const {
   std::uint64_t yielding = kept + room_.size_of(backup_a) + room_.size_of(backup_b) + room_.size_of(preserved) -
                            std::min(room_.size_of(preserved), room_.reserve_bytes() / 4);
   const std::uint64_t history = room_.size_of(telemetry);
-  const bool is_stated = surroundings_.config.telemetry.retention_bytes != 0;
+  const bool is_stated = deps_.config.telemetry.retention_bytes != 0;
   yielding += history - std::min(history, is_stated ? history_bytes_max() : history_bytes_min);
   const std::int64_t with_free_pages = for_database - as_signed(usage.bytes() + usage.waiting_bytes);
   return {std::min(with_free_pages, for_database - as_signed(room_.size_of(database))), with_free_pages,
           with_free_pages + as_signed(yielding)};
 }
 
-std::int64_t Keeper::margin_bytes() const {
-  const std::uint64_t coming = board_.coming_bytes.load();
+std::int64_t Maintenance::margin_bytes() const {
+  const std::uint64_t coming = engine_state_.coming_bytes.load();
   return as_signed(room_.reserve_bytes() / 4 + 2 * coming +
-                   (RoomBudget::expansion_max - 2) * std::min(coming, board_.unapplied_bytes_max.load()));
+                   (RoomBudget::expansion_max - 2) * std::min(coming, engine_state_.unapplied_bytes_max.load()));
 }
 
-void Keeper::look_at_room() {
+void Maintenance::look_at_room() {
   // Enough to serve what is stored, should others fill the disk.
-  const std::uint64_t stored = round_up(replica_.database.usage().bytes() + 1, mib);
+  const std::uint64_t stored = round_up(applier_.database.usage().bytes() + 1, mib);
   volume_.set_aside(std::min(room_.reserve_bytes() / 2, segment_bytes + 2 * stored));
   room_.look();
   publish_room();
 }
 
-void Keeper::publish_room() {
+void Maintenance::publish_room() {
   const Spare now = spare();
   const std::uint64_t reserve = room_.reserve_bytes();
-  board_.total_bytes.store(room_.room().total_bytes);
-  board_.free_bytes.store(room_.room().free_bytes);
-  board_.capacity_bytes.store(room_.capacity_bytes());
-  board_.alarms.store(alarm_.count);
-  // So much waits for the committer, and as much for the keeper. Both must fit, however much they grow in a table.
+  engine_state_.total_bytes.store(room_.room().total_bytes);
+  engine_state_.free_bytes.store(room_.room().free_bytes);
+  engine_state_.capacity_bytes.store(room_.capacity_bytes());
+  engine_state_.alarms.store(alarm_.count);
+  // So much waits for the committer, and as much for the maintenance task. Both must fit, however much they grow in a
+  // table.
   const std::uint64_t window = at_least_0(now.with_free_pages) / (2 * (RoomBudget::expansion_max + 1));
-  board_.unapplied_bytes_max.store(std::clamp(window, std::max(reserve / 64, 4 * block_bytes), unapplied_bytes_max));
-  board_.coming_bytes_max.store((at_least_0(now.at_most) + reserve / 4) / 2);
-  board_.large_bytes_max.store(at_least_0(now.with_free_pages + as_signed(reserve / 2)) / 2);
-  const bool was_full = board_.is_full.load();
+  engine_state_.unapplied_bytes_max.store(
+      std::clamp(window, std::max(reserve / 64, 4 * block_bytes), unapplied_bytes_max));
+  engine_state_.coming_bytes_max.store((at_least_0(now.at_most) + reserve / 4) / 2);
+  engine_state_.large_bytes_max.store(at_least_0(now.with_free_pages + as_signed(reserve / 2)) / 2);
+  const bool was_full = engine_state_.is_full.load();
   const bool is_full = now.at_most < as_signed(was_full ? reserve / 32 : 0);
-  board_.is_full.store(is_full);
+  engine_state_.is_full.store(is_full);
   if (is_full && !was_full) {
     const bool has_its_share = room_.is_bound_by_settings();
-    surroundings_.log.print(
+    deps_.log.print(
         LogLevel::error,
         "storage is full: it can take {} of the disk{}; messages that need the disk are refused until queues are "
         "fetched, sessions end, or the disk has more room",
         to_size_text(room_.capacity_bytes()), has_its_share ? ", by storage.disk_percent_max" : "");
   } else if (was_full && !is_full) {
-    surroundings_.log.print(LogLevel::warning, "storage has room again: {}", to_size_text(at_least_0(now.at_most)));
+    deps_.log.print(LogLevel::warning, "storage has room again: {}", to_size_text(at_least_0(now.at_most)));
   }
 }
 
 // Moving a page changes up to three. For each, SQLite searches the list of free pages, so a long list means fewer.
-std::uint32_t Keeper::pages_to_vacuum() const {
-  const protocol::Usage& usage = replica_.database.usage();
+std::uint32_t Maintenance::pages_to_vacuum() const {
+  const protocol::Usage& usage = applier_.database.usage();
   const bool is_wanted = spare().on_disk < margin_bytes() || (usage.free_pages > usage.pages / 4 && !usage.must_sweep);
   if (!is_wanted || backup_run_ || sender_ || usage.free_pages < pages_per_segment / (is_shrinking_ ? 16 : 1)) {
     return 0;
@@ -97,7 +100,7 @@ std::uint32_t Keeper::pages_to_vacuum() const {
   return static_cast<std::uint32_t>(std::min(movable, searchable));
 }
 
-Outcome<bool> Keeper::make_room() {
+Outcome<bool> Maintenance::make_room() {
   room_.count();
   const std::uint32_t pages = pages_to_vacuum();
   is_shrinking_ = pages != 0;
@@ -117,7 +120,7 @@ Outcome<bool> Keeper::make_room() {
 }
 
 // One thing at a time, the least valuable first.
-Outcome<bool> Keeper::give_way(std::uint64_t missing_bytes) {
+Outcome<bool> Maintenance::give_way(std::uint64_t missing_bytes) {
   const FileName older = next_backup_file();
   const FileName newer = older == FileName::backup_a ? FileName::backup_b : FileName::backup_a;
   const std::uint64_t newer_from = backups_.empty() ? UINT64_MAX : backups_.front().head.applied;
@@ -133,25 +136,25 @@ Outcome<bool> Keeper::give_way(std::uint64_t missing_bytes) {
                                              (sender_->history_needed_from() != UINT64_MAX &&
                                               spare().at_most - spare().with_free_pages >= as_signed(segment_bytes)));
   // The receiver is given as long as the store is not eating into its reserve.
-  if (done && !*done && sender_holds_room && spare().with_free_pages < 0 && board_.coming_bytes.load() != 0) {
+  if (done && !*done && sender_holds_room && spare().with_free_pages < 0 && engine_state_.coming_bytes.load() != 0) {
     end_sending("the disk has no room to keep what has changed since it began");
     return true;
   }
   return done;
 }
 
-bool Keeper::make_room_after_fault() {
+bool Maintenance::make_room_after_fault() {
   // The backups and the journal are what mends a damaged database.
   const bool may_give_way = !is_damaged_ && control_.stage == Stage::ready;
   // The journal need not wait for a checkpoint that has no room, if the WAL is durable.
-  if (may_give_way && replica_.is_open() && replica_.committed().readings_from > control_.journal_reached &&
-      replica_.database.flush_wal()) {
+  if (may_give_way && applier_.is_open() && applier_.committed().readings_from > control_.journal_reached &&
+      applier_.database.flush_wal()) {
     Control wanted = control_;
-    wanted.journal_reached = replica_.committed().readings_from;
+    wanted.journal_reached = applier_.committed().readings_from;
     std::ignore = change_control(wanted);
   }
-  replica_.close();
-  surroundings_.worker.stop();
+  applier_.close();
+  deps_.worker.stop();
   backup_run_.reset();
   end_sending("the disk is full");
   // Trimming helps once: after that it only takes back what the last try wrote.
@@ -164,7 +167,7 @@ bool Keeper::make_room_after_fault() {
   return has_made_room;
 }
 
-Outcome<bool> Keeper::drop_backup(FileName file) {
+Outcome<bool> Maintenance::drop_backup(FileName file) {
   if (volume_.span(file).empty()) {
     return false;
   }
@@ -172,40 +175,40 @@ Outcome<bool> Keeper::drop_backup(FileName file) {
     backup_run_.reset();
   }
   std::erase_if(backups_, [&](const Backup& it) { return it.file == file; });
-  backup_not_before_ = surroundings_.host.now().run + std::chrono::minutes{1};
-  surroundings_.log.print(LogLevel::warning, "storage: room is short, so the file {} is deleted", name_of(file));
+  backup_not_before_ = deps_.host.now().run + std::chrono::minutes{1};
+  deps_.log.print(LogLevel::warning, "storage: room is short, so the file {} is deleted", name_of(file));
   std::ignore = void_backup(volume_, file);  // A power cut can bring a part of it back.
   TERNMQ_TRY(volume_.keep(file, {}));
   return true;
 }
 
-std::uint64_t Keeper::history_bytes_max() const {
-  const std::uint64_t stated = surroundings_.config.telemetry.retention_bytes;
+std::uint64_t Maintenance::history_bytes_max() const {
+  const std::uint64_t stated = deps_.config.telemetry.retention_bytes;
   return std::max(stated != 0 ? stated : room_.capacity_bytes() / 2, history_bytes_min);
 }
 
 // A size that the settings state is kept.
-Outcome<bool> Keeper::shorten_history(std::uint64_t missing_bytes, std::uint64_t bytes_min) {
-  const std::uint64_t size = replica_.history.span().size();
-  if (surroundings_.config.telemetry.retention_bytes != 0) {
+Outcome<bool> Maintenance::shorten_history(std::uint64_t missing_bytes, std::uint64_t bytes_min) {
+  const std::uint64_t size = applier_.history.span().size();
+  if (deps_.config.telemetry.retention_bytes != 0) {
     return false;
   }
   auto done = expire_history(std::max({size - std::min(size, missing_bytes), bytes_min, history_bytes_min}));
-  if (const RunTime now = surroundings_.host.now().run; done.value_or(false) && now >= history_warning_at_) {
+  if (const RunTime now = deps_.host.now().run; done.value_or(false) && now >= history_warning_at_) {
     history_warning_at_ = now + std::chrono::hours{1};
-    surroundings_.log.print(LogLevel::warning,
-                            "storage: room is short, so the telemetry log drops its oldest readings; it has {}",
-                            to_size_text(replica_.history.span().size()));
+    deps_.log.print(LogLevel::warning,
+                    "storage: room is short, so the telemetry log drops its oldest readings; it has {}",
+                    to_size_text(applier_.history.span().size()));
   }
   return done;
 }
 
-Outcome<bool> Keeper::expire_history(std::uint64_t bytes_max) {
-  const StoredTime now = surroundings_.host.now().stored();
-  const StoredTime retention_us = StoredTime{surroundings_.config.telemetry.retention_s} * 1'000'000;
-  const auto retained = replica_.history.find_retained_begin(now - std::min(now, retention_us), bytes_max);
+Outcome<bool> Maintenance::expire_history(std::uint64_t bytes_max) {
+  const StoredTime now = deps_.host.now().stored();
+  const StoredTime retention_us = StoredTime{deps_.config.telemetry.retention_s} * 1'000'000;
+  const auto retained = applier_.history.find_retained_begin(now - std::min(now, retention_us), bytes_max);
   TERNMQ_TRY(retained);
-  const std::uint64_t begin = replica_.history.span().begin;
+  const std::uint64_t begin = applier_.history.span().begin;
   Control wanted = control_;
   wanted.history_begin =
       std::min({*retained, begin + released_history_bytes_max, sender_ ? sender_->history_needed_from() : UINT64_MAX});
@@ -213,21 +216,21 @@ Outcome<bool> Keeper::expire_history(std::uint64_t bytes_max) {
     return false;
   }
   TERNMQ_TRY(change_control(wanted));
-  TERNMQ_TRY(replica_.history.release_before(wanted.history_begin));
+  TERNMQ_TRY(applier_.history.release_before(wanted.history_begin));
   return true;
 }
 
 // Keeping the journal since a backup is what lets a restore lose nothing.
-std::uint64_t Keeper::kept_journal_bytes_max() const {
+std::uint64_t Maintenance::kept_journal_bytes_max() const {
   const std::uint64_t room = at_least_0(spare().on_disk + as_signed(kept_journal_bytes()) - margin_bytes());
-  return std::min(4 * (64 * mib + std::uint64_t{replica_.pages()} * block_bytes), room / 2);
+  return std::min(4 * (64 * mib + std::uint64_t{applier_.pages()} * block_bytes), room / 2);
 }
 
-Outcome<> Keeper::release_journal() {
+Outcome<> Maintenance::release_journal() {
   Control wanted = control_;
-  wanted.journal_reached = replica_.checkpointed().applied;
-  wanted.history_reached = replica_.history.span().end;
-  std::uint64_t begin = replica_.checkpointed().readings_from;
+  wanted.journal_reached = applier_.checkpointed().applied;
+  wanted.history_reached = applier_.history.span().end;
+  std::uint64_t begin = applier_.checkpointed().readings_from;
   const std::uint64_t kept_max = std::max(segment_bytes, kept_journal_bytes_max());
   const auto keep_for = [&](const BackupHead& head) {
     if (head.applied >= control_.journal_begin && wanted.journal_reached - head.applied <= kept_max) {
@@ -247,7 +250,7 @@ Outcome<> Keeper::release_journal() {
   return volume_.keep(FileName::journal, {control_.journal_begin, UINT64_MAX});
 }
 
-Outcome<bool> Keeper::release_journal_before(std::uint64_t position) {
+Outcome<bool> Maintenance::release_journal_before(std::uint64_t position) {
   const Span journal = volume_.span(FileName::journal);
   if (journal.empty() || position < journal.begin + segment_bytes) {
     return false;

@@ -276,7 +276,7 @@ class SwitchboardTest : public testing::Test {
     return hash;
   }
 
-  Switchboard board{shards, keyed(), 4 * kib};
+  FlowSteering board{shards, keyed(), 4 * kib};
   std::map<ShardIndex, Memory> received;
 };
 

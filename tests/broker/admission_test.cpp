@@ -109,7 +109,7 @@ TEST_F(SimulatedAdmission, HandshakesGoOnWhileEveryTurnHasMessages) {
 }
 
 TEST(WaitingLine, RefusesALastingFloodButNotTheWaveThatComesAfterALull) {
-  broker::WaitingLine line;
+  broker::AdmissionQueue line;
   RunTime now;
   std::uint32_t arrived = 0;
   // One is served in each 10 ms. Returns how many were refused.

@@ -130,7 +130,7 @@ TEST(StoredLedger, Format1Opens) {
   EXPECT_EQ(basis.chain, (Lineage{0xA1, 0xB2, {0xC3, 0xD4}}));
   EXPECT_EQ(basis.role_in_certificate, config::Role::service);
   EXPECT_EQ(ledger.find(Section::account, "ann"), broker::no_account);
-  EXPECT_EQ(broker::Management::unfinished_command(ledger), "revoke 1f");
+  EXPECT_EQ(broker::CommandVerifier::unfinished_command(ledger), "revoke 1f");
 }
 
 TEST(StoredLedger, AConfigurationOfFormat1OpensUnderTheOwnOneAlone) {

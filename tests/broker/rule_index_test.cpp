@@ -51,7 +51,7 @@ config::Config config_with(config::Dialect dialect, config::Rules rules) {
 
 broker::Verdict verdict_of(const config::Config& config, const broker::Actor& actor, bool is_publish,
                            std::string_view topic) {
-  broker::Access access(config);
+  broker::Authorizer access(config);
   return is_publish ? access.judge_publish(actor, topic) : access.judge_receive(actor, topic);
 }
 
@@ -105,7 +105,7 @@ TEST(RuleIndex, FindsTheSameRuleAsAScan) {
 void expect_direct_answers(const Files& files, int count) {
   const Loaded loaded = load(files);
   ASSERT_EQ(loaded.errors, "");
-  broker::Access access(loaded.config);
+  broker::Authorizer access(loaded.config);
   const broker::Actor actor{"ann", "ann", 0, config::Role::device, false};
   for (int number = 0; number < count; ++number) {
     ASSERT_TRUE(access.may_publish(actor, fmt::format("own/{}/x", number)));

@@ -182,7 +182,7 @@ TEST_F(SimulatedSchedule, NoSequenceOfPacketsTripsTheBrokerOrLeavesStateBehind) 
       }
       wires.clear();
       simulator->advance(1min);
-      const broker::Commons& commons = simulator->commons();
+      const broker::SharedState& commons = simulator->commons();
       EXPECT_EQ(commons.connections.used() + commons.sessions.used() + commons.subscriptions.used(), 0);
       EXPECT_EQ(simulator->filter_nodes(), 0);
       simulator->reads_settle = true;

@@ -104,7 +104,7 @@ struct ModelRule {
   Levels pattern;
 };
 
-void check_question(const std::vector<ModelRule>& rules, broker::Access& access, Step step) {
+void check_question(const std::vector<ModelRule>& rules, broker::Authorizer& access, Step step) {
   const broker::Actor actor{step.pick(identities), "client", 0,
                             step.pick(std::array{config::Role::device, config::Role::service}), true};
   const auto any_covers = [&](bool denies, bool is_publish, const std::vector<Levels>& topics) {
@@ -136,7 +136,7 @@ void run_access(std::string_view input) {
     }
   }
   const config::Config config = config_of({{"ternmq.toml", toml}});
-  broker::Access access(config);
+  broker::Authorizer access(config);
   for (const Step& question : questions) {
     check_question(rules, access, question);
   }

@@ -211,7 +211,7 @@ void run_commands(std::string_view input) {
   const std::string name(simulator.commons().ledger.find(broker::Ledger::Section::state, "broker"));
   for (std::uint64_t sequence = 0; Step step : steps_of(input)) {
     constexpr std::array topics{broker::console_topic, broker::management_topic, broker::management_topic,
-                                broker::History::request_topic};
+                                broker::Telemetry::request_topic};
     const auto kind = static_cast<Request>(step.byte() % topics.size());
     Publish request{std::string(topics.at(std::to_underlying(kind))), step.text()};
     if (kind == Request::signed_command) {

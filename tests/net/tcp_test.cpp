@@ -348,7 +348,7 @@ TEST_F(TcpReceiving, BytesBehindHolesLeaveOthersTheirShareOfTheBuffers) {
 
 TEST_F(TcpReceiving, ScatteredBytesAreBounded) {
   connect();
-  for (std::int64_t i = 1; i <= Inbox::runs_max + 10; ++i) {
+  for (std::int64_t i = 1; i <= ReassemblyQueue::runs_max + 10; ++i) {
     says({.seq = 2 * i, .size = 1});
   }
   EXPECT_EQ(counters().segments_without_room, 10);

@@ -206,8 +206,8 @@ Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t 
     now_ = storage_->now();
   }
   SeededCrypto entropy(supervisor_, random_);
-  commons_ = std::make_unique<broker::Commons>(supervisor_, shards, entropy,
-                                               disk != nullptr ? storage_->engine.get() : nullptr);
+  commons_ = std::make_unique<broker::SharedState>(supervisor_, shards, entropy,
+                                                   disk != nullptr ? storage_->engine.get() : nullptr);
   for (ShardIndex index = 0; index < shards; ++index) {
     nodes_.push_back(std::make_unique<Node>(*this, index));
   }
@@ -278,7 +278,7 @@ void Simulator::settle() {
 void Simulator::advance(Duration span) {
   settle();
   for (const RunTime end = now_.run + span; now_.run < end; settle()) {
-    // The keeper looks round every second, and some tests let years pass.
+    // The maintenance task looks round every second, and some tests let years pass.
     RunTime next =
         storage_ != nullptr ? std::clamp(storage_->next_deadline(), std::min(end, now_.run + span / 10'000), end) : end;
     for (const auto& node : nodes_) {

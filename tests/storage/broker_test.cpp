@@ -255,7 +255,7 @@ TEST_F(StoredBroker, AQueueOutgrowsMemoryAndKeepsItsOrderAndItsQuota) {
   stuck.subscribe("n", 1);
   publish_numbers("n", 3010, 500);
   EXPECT_EQ(simulator->drops(DropReason::queue_full), 8);
-  // If it were in memory, it would not need the keeper.
+  // If it were in memory, it would not need the maintenance task.
   simulator->storage().is_stalled[1] = true;
   const std::size_t from_memory = stuck.receive(SIZE_MAX).size();
   EXPECT_LT(from_memory, 20);

@@ -360,7 +360,7 @@ TEST_F(StorageEngine, AFetchGoesAheadOfRecordsThatItDoesNotNeed) {
       StoreBatch{.is_awaited = true, .queries = {{1, query::Page{{1, 0, 2}}}, {2, query::Page{{1, 0, 2}}, needed}}}));
   rig->storage.is_stalled[1] = true;
   rig->settle();
-  std::ignore = rig->storage.engine->step(Task::keeper);
+  std::ignore = rig->storage.engine->step(Task::maintenance);
   const auto reply = rig->storage.engine->take_reply(0);
   ASSERT_NE(reply, nullptr);
   EXPECT_EQ(reply->token, 2);

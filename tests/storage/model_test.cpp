@@ -54,7 +54,7 @@ class StoreModel {
       std::ignore = rig_->storage.engine->step(storage::Task::committer);
     }
     for (auto steps = below(4); steps > 0; --steps) {
-      std::ignore = rig_->storage.engine->step(storage::Task::keeper);
+      std::ignore = rig_->storage.engine->step(storage::Task::maintenance);
     }
     for (const std::string_view line : split(rig_->errors, '\n')) {
       EXPECT_TRUE(line.empty() || (size_factor_ > 1 && line.starts_with("storage is full"))) << line;

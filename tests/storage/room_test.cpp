@@ -39,7 +39,7 @@ class StorageRoom : public testing::TestWithParam<bool> {
   [[nodiscard]] std::uint64_t size_of(FileName file) const { return rig->storage.volume->span(file).size(); }
   [[nodiscard]] StoreHealth health() const { return rig->storage.engine->health(); }
 
-  // As fast as a shard would be let: the keeper gets a turn only while publishers are held.
+  // As fast as a shard would be let: the maintenance task gets a turn only while publishers are held.
   void fill(const std::function<void(Buffer&, Buffer&)>& add, std::uint64_t batches_max = UINT64_MAX) {
     for (std::uint64_t count = 0; count < batches_max && health() < StoreHealth::full; ++count) {
       Buffer records;
@@ -149,7 +149,7 @@ TEST_P(StorageRoom, OneOfTwoSessionsThatFilledTheDiskEndsAtOnceAndTheOtherGetsIt
   std::ignore = rig->storage.engine->step(Task::committer);
   for (int cuts = 0; cuts < 4; ++cuts) {
     for (int steps = 0; steps < 3; ++steps) {
-      std::ignore = rig->storage.engine->step(Task::keeper);
+      std::ignore = rig->storage.engine->step(Task::maintenance);
     }
     boot();
     EXPECT_EQ(count_stored(record::Kind::session), 1);
@@ -221,7 +221,7 @@ TEST_P(StorageRoom, APowerCutInTheMiddleOfAFrameAppliesEachRecordOnce) {
   rig->storage.is_stalled[1] = true;
   rig->settle();
   for (int steps = 0; steps < 2; ++steps) {
-    std::ignore = rig->storage.engine->step(Task::keeper);
+    std::ignore = rig->storage.engine->step(Task::maintenance);
   }
   EXPECT_GT(rig->storage.engine->figures().unapplied_bytes, 0);
   boot();
@@ -236,7 +236,7 @@ TEST_P(StorageRoom, CheckpointsGoOnWhileABackupIsMadeAndTheBackupIsSound) {
   fill_queues(2, 20'000, 100);
   rig->log.clear();
   rig->storage.pass_time(rig->storage.now().run + 1min);
-  std::ignore = rig->storage.engine->step(Task::keeper);
+  std::ignore = rig->storage.engine->step(Task::maintenance);
   const auto checkpointed = [&] { return read_control(*rig->storage.volume)->newest->journal_reached; };
   const std::uint64_t before = checkpointed();
   end_owners(1, 1);

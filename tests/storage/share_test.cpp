@@ -112,7 +112,7 @@ TEST_F(StoredShare, WhatASessionHadWaitingLeavesMemoryWithIt) {
   reader.subscribe("n", 1);
   publish_numbers("n", 100, 10'000);
   reader.vanish();
-  // If it were in memory, it would not need the keeper.
+  // If it were in memory, it would not need the maintenance task.
   simulator->storage().is_stalled[1] = true;
   Client& back = connect_persistent({.id = "reader"}, present);
   expect_numbers(back, 1);

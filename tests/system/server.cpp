@@ -178,8 +178,8 @@ bool Server::open_storage() {
 
 void Server::start_shards() {
   DiceCrypto entropy(*boot_->supervisor.first_setup(), dice_);
-  boot_->commons = std::make_unique<broker::Commons>(boot_->supervisor, shard_count_, entropy,
-                                                     has_disk() ? boot_->storage->engine.get() : nullptr);
+  boot_->commons = std::make_unique<broker::SharedState>(boot_->supervisor, shard_count_, entropy,
+                                                         has_disk() ? boot_->storage->engine.get() : nullptr);
   KeyedHash flow_hash;
   dice_.fill(flow_hash.key);
   // NOLINTNEXTLINE(modernize-make-unique): it cannot pass braces on

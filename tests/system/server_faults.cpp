@@ -35,7 +35,7 @@ void Server::step_wall_clock(Duration span) {
 
 void Server::stall_storage_task(Duration span) {
   const std::size_t task = dice_.below(tasks_stalled_until_.size());
-  chronicle_.trace("the {} stalls for {} us", task == 0 ? "committer" : "keeper", span / 1us);
+  chronicle_.trace("the {} stalls for {} us", task == 0 ? "committer" : "maintenance", span / 1us);
   chronicle_.count("storage task stalled");
   tasks_stalled_until_[task] = chronicle_.now + span;
   follow_clock();
@@ -132,7 +132,7 @@ void Server::expect_no_drops() const {
 }
 
 std::string Server::find_leftover() const {
-  const broker::Commons& commons = *boot_->commons;
+  const broker::SharedState& commons = *boot_->commons;
   std::map<std::string_view, std::uint64_t> held{
       {"connections", commons.connections.used()},
       {"sessions", commons.sessions.used()},

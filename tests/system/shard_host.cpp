@@ -21,22 +21,22 @@ ShardHost::~ShardHost() {
 }
 
 void ShardHost::take_turn(Now now, bool stops) {
-  metal::Switchboard& switchboard = board_.switchboard;
+  metal::FlowSteering& steering = board_.steering;
   const std::vector<Frame> frames = std::exchange(arrived, {});
   is_woken = false;
-  switchboard.end_sleep(index_);
+  steering.end_sleep(index_);
   shard_.begin_turn(now);
   stack_.begin_turn(now.run);
-  switchboard.read_inbox(index_, [&](const net::IncomingFrame& frame) {
+  steering.read_inbox(index_, [&](const net::IncomingFrame& frame) {
     board_.chronicle.count("frame passed between shards");
     stack_.receive(frame);
   });
   for (const Frame& frame : frames) {
-    if (switchboard.route(index_, {frame})) {
+    if (steering.route(index_, {frame})) {
       stack_.receive({frame});
     }
   }
-  for (std::uint64_t sleepers = switchboard.take_sleepers(index_); sleepers != 0; sleepers &= sleepers - 1) {
+  for (std::uint64_t sleepers = steering.take_sleepers(index_); sleepers != 0; sleepers &= sleepers - 1) {
     wake(std::countr_zero(sleepers));
   }
   stack_.advance();
@@ -45,7 +45,7 @@ void ShardHost::take_turn(Now now, bool stops) {
   }
   deadline_ = shard_.end_turn();
   deadline_ = std::min(deadline_, stack_.flush());
-  is_woken |= !shard_.may_sleep() || !switchboard.may_sleep(index_);
+  is_woken |= !shard_.may_sleep() || !steering.may_sleep(index_);
 }
 
 ListenerIndex ShardHost::listener_of(const net::Flow& flow) const {
@@ -64,7 +64,7 @@ std::optional<net::Tag> ShardHost::on_accepted(const net::Flow& flow, net::Handl
 }
 
 void ShardHost::on_detached(net::Tag tag, std::unique_ptr<net::MovingConnection> connection) {
-  board_.switchboard.begin_move(connection->flow());
+  board_.steering.begin_move(connection->flow());
   board_.moved_ports.insert(connection->flow().remote_port);
   const DetachedSocket socket{++board_.moves};
   board_.moving[socket] = std::move(connection);
@@ -74,12 +74,12 @@ void ShardHost::on_detached(net::Tag tag, std::unique_ptr<net::MovingConnection>
 Socket ShardHost::adopt(DetachedSocket socket, ConnectionId id) {
   std::unique_ptr<net::MovingConnection> connection = std::move(board_.moving.extract(socket).mapped());
   board_.chronicle.count("connection moved");
-  board_.switchboard.end_move(index_, connection->flow());
+  board_.steering.end_move(index_, connection->flow());
   return socket_of(stack_.adopt(std::move(connection), std::bit_cast<net::Tag>(id)));
 }
 
 void ShardHost::on_adopted_flow_gone(const net::Flow& flow) {
-  board_.switchboard.forget(flow);
+  board_.steering.forget(flow);
   board_.moved_ports.erase(flow.remote_port);
 }
 

@@ -23,14 +23,14 @@ struct Mainboard {
   Chronicle& chronicle;
   Dice& dice;
   LogSink& log;
-  broker::Commons& commons;
-  metal::Switchboard switchboard;
+  broker::SharedState& commons;
+  metal::FlowSteering steering;
   std::uint64_t secret = 0;
   std::function<void(const Frame&)> transmit;
   std::function<void(ShardIndex)> wake;
   std::map<DetachedSocket, std::unique_ptr<net::MovingConnection>> moving;
   std::uint64_t moves = 0;
-  std::set<std::uint16_t> moved_ports;  // The flows in the switchboard's table.
+  std::set<std::uint16_t> moved_ports;  // The flows in the steering table.
 };
 
 class ShardHost final : public Machine, public net::Owner, public net::Nic {

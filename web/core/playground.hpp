@@ -64,9 +64,9 @@ class Playground final : Machine, LogSink {
   std::vector<std::string> events_;
   FixedSupervisor supervisor_;
   const config::Config& config_ = supervisor_.first_setup()->config();
-  broker::Access access_{config_};
+  broker::Authorizer access_{config_};
   TrustingCrypto crypto_;
-  broker::Commons commons_{supervisor_, 1, crypto_};
+  broker::SharedState commons_{supervisor_, 1, crypto_};
   broker::Shard shard_{commons_, 0, *this, crypto_, *this};
   std::deque<Client> clients_;
   std::vector<ConnectionId> ended_;

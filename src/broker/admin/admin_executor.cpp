@@ -9,13 +9,13 @@ std::string to_json(Answer answer) {
   return answer ? answer->plain("ok", true).str() : JsonObject().text("error", answer.error()).plain("ok", false).str();
 }
 
-void Office::on_letter(ShardIndex /*from*/, const letter::Ask& ask) {
+void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::Ask& ask) {
   const std::shared_ptr<const Request> request = ask.request;
   const auto reply = [this, request](Answer answer) {
-    core_.post.send(request->shard, letter::Reply{request->asker, to_json(std::move(answer))});
+    core_.channel.send(request->shard, msg::Reply{request->asker, to_json(std::move(answer))});
   };
   if (request->is_signed) {
-    add_job([this, request](OnAnswer done) { core_.management.on_command(*request, std::move(done)); }, reply);
+    add_job([this, request](OnAnswer done) { core_.command_verifier.on_command(*request, std::move(done)); }, reply);
   } else if (is_open_) {
     answer_console(core_, *request, reply);
   } else {  // Another shard was ready first.
@@ -26,21 +26,22 @@ void Office::on_letter(ShardIndex /*from*/, const letter::Ask& ask) {
   }
 }
 
-void Office::open() {
+void AdminExecutor::open() {
   is_open_ = true;
-  core_.configurations.start();
-  core_.management.start();
+  core_.config_manager.start();
+  core_.command_verifier.start();
 }
 
-RunTime Office::advance() {
-  if (!core_.restorer.is_done() || core_.shutdown.has_begun()) {
+RunTime AdminExecutor::advance() {
+  if (!core_.recovery.is_done() || core_.shutdown.has_begun()) {
     return never;
   }
   if (!is_open_) {
     open();
   }
   core_.time_floor.advance();
-  const RunTime due = std::min({core_.configurations.advance(), core_.management.advance(), core_.bulletin.advance()});
+  const RunTime due =
+      std::min({core_.config_manager.advance(), core_.command_verifier.advance(), core_.sys_topics.advance()});
   if (const bool is_durable = core_.journal.is_durable(awaited_);
       after_disk_ && (is_durable || core_.journal.health() == StoreHealth::failing)) {
     std::exchange(after_disk_, {})(is_durable);
@@ -61,39 +62,40 @@ RunTime Office::advance() {
   return core_.now.run;
 }
 
-void Office::add_job(std::function<void(OnAnswer)> job, OnAnswer then) {
+void AdminExecutor::add_job(std::function<void(OnAnswer)> job, OnAnswer then) {
   jobs_.push_back({std::move(job), std::move(then)});
 }
 
-void Office::send_errand(Errand errand, ShardSet shards, std::function<void(Findings)> then) {
+void AdminExecutor::send_errand(AdminTask task, ShardSet shards, std::function<void(AdminTaskResult)> then) {
   errand_runners_ = shards;
   after_errand_ = std::move(then);
-  const auto shared = std::make_shared<const Errand>(std::move(errand));
-  shards.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::RunErrand{shared}); });
+  const auto shared = std::make_shared<const AdminTask>(std::move(task));
+  shards.for_each([&](ShardIndex shard) { core_.channel.send(shard, msg::RunAdminTask{shared}); });
 }
 
-void Office::on_letter(ShardIndex from, letter::ErrandDone& done) {
-  findings_.count += done.findings->count;
-  findings_.next_slot = done.findings->next_slot;
-  std::ranges::move(done.findings->rows, std::back_inserter(findings_.rows));
-  findings_.identities.merge(done.findings->identities);
+void AdminExecutor::on_shard_message(ShardIndex from, msg::AdminTaskDone& done) {
+  result_.count += done.result->count;
+  result_.next_slot = done.result->next_slot;
+  std::ranges::move(done.result->rows, std::back_inserter(result_.rows));
+  result_.identities.merge(done.result->identities);
   errand_runners_.set(from, false);
   if (errand_runners_.empty()) {
-    std::exchange(after_errand_, {})(std::exchange(findings_, {}));
+    std::exchange(after_errand_, {})(std::exchange(result_, {}));
   }
 }
 
-Errand Office::adoption_of(SharedSetup setup) const {
-  return {.setup = std::move(setup), .roster = std::make_shared<Roster>(core_.commons.ledger, core_.crypto)};
+AdminTask AdminExecutor::adoption_of(SharedSetup setup) const {
+  return {.setup = std::move(setup),
+          .auth_snapshot = std::make_shared<AuthSnapshot>(core_.shared.ledger, core_.crypto)};
 }
 
-void Office::adopt(SharedSetup setup, OnAnswer then) {
-  send_errand(adoption_of(std::move(setup)), core_.everyone, [then = std::move(then)](const Findings& findings) {
-    then(JsonObject().plain("closed_clients", findings.count));
+void AdminExecutor::adopt(SharedSetup setup, OnAnswer then) {
+  send_errand(adoption_of(std::move(setup)), core_.everyone, [then = std::move(then)](const AdminTaskResult& result) {
+    then(JsonObject().plain("closed_clients", result.count));
   });
 }
 
-void Office::once_durable(std::function<void(bool)> then) {
+void AdminExecutor::once_durable(std::function<void(bool)> then) {
   awaited_ = core_.journal.is_on() ? core_.journal.await() : 0;
   after_disk_ = std::move(then);
 }

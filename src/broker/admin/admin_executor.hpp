@@ -16,12 +16,12 @@ using OnAnswer = std::function<void(Answer)>;
 
 std::string to_json(Answer answer);
 
-class Office : public Part {
+class AdminExecutor : public Part {
  public:
   using Part::Part;
 
-  void on_letter(ShardIndex from, const letter::Ask& ask);
-  void on_letter(ShardIndex from, letter::ErrandDone& done);
+  void on_shard_message(ShardIndex from, const msg::Ask& ask);
+  void on_shard_message(ShardIndex from, msg::AdminTaskDone& done);
   void on_store_reply(const StoreReply& reply) { backup_.on_store_reply(reply); }
   [[nodiscard]] RemoteBackup& backup() { return backup_; }
 
@@ -32,9 +32,9 @@ class Office : public Part {
   void add_job(std::function<void(OnAnswer)> job, OnAnswer then = {});
 
   // For the job that is running.
-  void send_errand(Errand errand, ShardSet shards, std::function<void(Findings)> then);
-  [[nodiscard]] Errand adoption_of(SharedSetup setup) const;
-  // Has all shards take up the setup, and the ledger's roster. `then` learns how many clients that closed.
+  void send_errand(AdminTask task, ShardSet shards, std::function<void(AdminTaskResult)> then);
+  [[nodiscard]] AdminTask adoption_of(SharedSetup setup) const;
+  // Has all shards take up the setup, and the ledger's auth snapshot. `then` learns how many clients that closed.
   void adopt(SharedSetup setup, OnAnswer then);
   // Once all that was written to the journal is on disk, or storage fails. `then` learns which.
   void once_durable(std::function<void(bool)> then);
@@ -52,8 +52,8 @@ class Office : public Part {
   bool is_busy_ = false;
   RingQueue<Job> jobs_;
   ShardSet errand_runners_;
-  Findings findings_;
-  std::function<void(Findings)> after_errand_;
+  AdminTaskResult result_;
+  std::function<void(AdminTaskResult)> after_errand_;
   Mark awaited_ = 0;
   std::function<void(bool)> after_disk_;
 };

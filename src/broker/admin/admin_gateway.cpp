@@ -16,9 +16,9 @@ constexpr std::size_t command_bytes_max = 8 * mib;
 
 }  // namespace
 
-Desk::Desk(Core& core) : Part(core), audit_log_(core.log) {}
+AdminGateway::AdminGateway(Core& core) : Part(core), audit_log_(core.log) {}
 
-void Desk::on_request(Connection& connection, const mqtt::Publish& request) {
+void AdminGateway::on_request(Connection& connection, const mqtt::Publish& request) {
   ReturnAddress address{std::string(reply_topic)};
   mqtt::for_each_property(request.properties, [&](mqtt::Property property, Bytes whole) {
     if (property == mqtt::Property::response_topic) {
@@ -40,7 +40,7 @@ void Desk::on_request(Connection& connection, const mqtt::Publish& request) {
     if (is_signed) {
       refusals_.warn(core_.now.run, [&] { return fmt::format("audit: refused {}: {}", describe(connection), why); });
     } else {
-      core_.endings.warn([&] { return fmt::format("refused {}: {}", describe(connection), why); });
+      core_.disconnector.warn([&] { return fmt::format("refused {}: {}", describe(connection), why); });
     }
     refuse(why);
   } else if (const std::size_t most = is_signed ? command_bytes_max : console_bytes_max;
@@ -51,8 +51,8 @@ void Desk::on_request(Connection& connection, const mqtt::Publish& request) {
   } else {
     askers_.emplace(std::bit_cast<std::uint64_t>(connection.id), std::move(address));
     Inbound::hold(connection);
-    core_.post.send(0,
-                    letter::Ask{std::make_shared<Request>(Request{.shard = core_.self,
+    core_.channel.send(0,
+                       msg::Ask{std::make_shared<Request>(Request{.shard = core_.self,
                                                                   .asker = connection.id,
                                                                   .identity = std::string(actor.identity),
                                                                   .remote = connection.remote,
@@ -62,16 +62,16 @@ void Desk::on_request(Connection& connection, const mqtt::Publish& request) {
   }
 }
 
-void Desk::on_letter(ShardIndex /*from*/, const letter::Reply& reply) {
+void AdminGateway::on_shard_message(ShardIndex /*from*/, const msg::Reply& reply) {
   const auto asker = askers_.extract(std::bit_cast<std::uint64_t>(reply.asker));
   Connection* const connection = core_.connections.find(reply.asker);
   if (connection != nullptr && connection->phase == Phase::connected) {
     core_.inbound.release(*connection);
-    Desk::reply(*connection, asker.mapped(), reply.json);
+    AdminGateway::reply(*connection, asker.mapped(), reply.json);
   }
 }
 
-void Desk::reply(Connection& connection, const ReturnAddress& address, std::string_view json) {
+void AdminGateway::reply(Connection& connection, const ReturnAddress& address, std::string_view json) {
   // The client would otherwise wait for ever.
   const std::string instead = to_json(std::unexpected(std::string("the reply is too large")));
   const bool fits =

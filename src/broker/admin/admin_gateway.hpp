@@ -1,4 +1,4 @@
-// Takes a client's request to the office on the first shard, and brings the reply back.
+// Takes a client's request to the admin executor on the first shard, and brings the reply back.
 #pragma once
 #include <map>
 
@@ -8,12 +8,12 @@
 
 namespace ternmq::broker {
 
-class Desk : public Part {
+class AdminGateway : public Part {
  public:
-  explicit Desk(Core& core);
+  explicit AdminGateway(Core& core);
 
   void on_request(Connection& connection, const mqtt::Publish& request);
-  void on_letter(ShardIndex from, const letter::Reply& reply);
+  void on_shard_message(ShardIndex from, const msg::Reply& reply);
 
  private:
   struct ReturnAddress {

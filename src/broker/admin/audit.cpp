@@ -58,7 +58,7 @@ void Audit::note_log_level(std::string_view identity, std::string_view address, 
 // An entry is the time, the sequence number, the identity, the address, the outcome and the command, as words.
 void Audit::write(Ledger::Section section, const Entry& entry, std::string_view outcome) {
   using enum Ledger::Section;
-  Ledger& ledger = core_.commons.ledger;
+  Ledger& ledger = core_.shared.ledger;
   const std::string command = shown(entry.line);
   log_.print(LogLevel::warning, "audit: {} at {}, command {} {}: {}", quote(entry.identity), entry.address,
              entry.sequence, quote(command), outcome);
@@ -74,7 +74,7 @@ void Audit::write(Ledger::Section section, const Entry& entry, std::string_view 
 std::vector<std::string> Audit::latest(std::size_t count) const {
   std::map<std::string_view, std::string_view> merged;
   for (const Ledger::Section section : {Ledger::Section::audit, Ledger::Section::refusal}) {
-    const Ledger::Entries& entries = core_.commons.ledger.all(section);
+    const Ledger::Entries& entries = core_.shared.ledger.all(section);
     merged.insert(std::prev(entries.end(), static_cast<std::ptrdiff_t>(std::min(count, entries.size()))),
                   entries.end());
   }

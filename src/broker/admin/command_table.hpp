@@ -9,7 +9,7 @@
 namespace ternmq::broker {
 
 template <typename Action>
-struct Verb {
+struct CommandSpec {
   std::string_view name;
   std::string_view operands;  // An optional one is in brackets, and one that may repeat ends in "...".
   std::string_view help;
@@ -25,14 +25,14 @@ struct Verb {
 
 // Takes the verb off the words.
 template <typename Action>
-[[nodiscard]] std::expected<const Verb<Action>*, std::string> find_verb(std::span<const Verb<Action>> verbs,
-                                                                        std::string_view line, Words& operands) {
+[[nodiscard]] std::expected<const CommandSpec<Action>*, std::string> find_verb(
+    std::span<const CommandSpec<Action>> verbs, std::string_view line, Words& operands) {
   auto words = split_words(line);
   if (!words || words->empty()) {
     return std::unexpected(words ? "the request is empty; try help" : "a quote or a backslash is left open");
   }
   std::vector<std::string_view> names;
-  for (const Verb<Action>& verb : verbs) {
+  for (const CommandSpec<Action>& verb : verbs) {
     if (names.emplace_back(verb.name) == words->front()) {
       operands.assign(words->begin() + 1, words->end());
       if (!verb.takes(operands.size())) {
@@ -46,9 +46,9 @@ template <typename Action>
 }
 
 template <typename Action>
-[[nodiscard]] std::vector<std::string> describe_verbs(std::span<const Verb<Action>> verbs) {
+[[nodiscard]] std::vector<std::string> describe_verbs(std::span<const CommandSpec<Action>> verbs) {
   std::vector<std::string> rows;
-  for (const Verb<Action>& verb : verbs) {
+  for (const CommandSpec<Action>& verb : verbs) {
     rows.push_back(JsonObject().text("command", verb.usage()).text("help", verb.help).str());
   }
   return rows;

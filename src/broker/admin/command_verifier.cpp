@@ -33,60 +33,60 @@ std::string with_serials_named(std::string_view line) {
 
 }  // namespace
 
-std::string_view Management::unfinished_command(const Ledger& ledger) { return parts_of_command(ledger)[3]; }
+std::string_view CommandVerifier::unfinished_command(const Ledger& ledger) { return parts_of_command(ledger)[3]; }
 
-std::uint64_t Management::last_sequence() const {
-  return parse_number<std::uint64_t>(parts_of_command(core_.commons.ledger)[0]).value_or(0);
+std::uint64_t CommandVerifier::last_sequence() const {
+  return parse_number<std::uint64_t>(parts_of_command(core_.shared.ledger)[0]).value_or(0);
 }
 
 // Without storage each start makes a new id, which voids the commands whose numbers it has forgotten.
-void Management::start() {
-  broker_id_ = core_.commons.ledger.find(Ledger::Section::state, "broker");
+void CommandVerifier::start() {
+  broker_id_ = core_.shared.ledger.find(Ledger::Section::state, "broker");
   if (broker_id_.empty()) {
     std::array<std::uint8_t, 16> random{};
     core_.crypto.fill_random(random);
     broker_id_ = to_hex(random);
   }
-  const auto [last, identity, address, line, own] = parts_of_command(core_.commons.ledger);
+  const auto [last, identity, address, line, own] = parts_of_command(core_.shared.ledger);
   if (line.empty()) {
     return;
   }
   const Entry entry{parse_number<std::uint64_t>(own.empty() ? last : own).value_or(0), std::string(identity),
                     std::string(address), own.empty() ? with_serials_named(line) : std::string(line)};
-  core_.office.add_job(
+  core_.admin_executor.add_job(
       [this, entry](OnAnswer done) {
         carry_out(entry, {.line = entry.line, .sender = entry.identity, .is_repeated = true}, std::move(done));
       },
       [this](const Answer& /*answer*/) {
-        core_.everyone.for_each([&](ShardIndex it) { core_.post.send(it, letter::OpenDoors{}); });
+        core_.everyone.for_each([&](ShardIndex it) { core_.channel.send(it, msg::ShardReady{}); });
       });
 }
 
-RunTime Management::advance() {
+RunTime CommandVerifier::advance() {
   if (restart_at_ <= core_.now.run) {
     restart_at_ = never;
-    core_.commons.supervisor.restart();
+    core_.shared.supervisor.restart();
   }
   return std::min(restart_at_, audit_.advance());
 }
 
-void Management::restart_soon() {
+void CommandVerifier::restart_soon() {
   core_.log.print(LogLevel::warning, "restarting");
   restart_at_ = std::min(restart_at_, core_.now.run + std::chrono::seconds{1});
 }
 
 // The id is stored once someone may sign for it.
-void Management::describe(JsonObject& status) {
+void CommandVerifier::describe(JsonObject& status) {
   if (core_.config.access.management_keys.empty()) {
     return;
   }
-  if (core_.commons.ledger.find(Ledger::Section::state, "broker").empty()) {
-    core_.commons.ledger.put(core_.journal, Ledger::Section::state, "broker", broker_id_);
+  if (core_.shared.ledger.find(Ledger::Section::state, "broker").empty()) {
+    core_.shared.ledger.put(core_.journal, Ledger::Section::state, "broker", broker_id_);
   }
   status.text("broker_id", broker_id_).plain("sequence", last_sequence());
 }
 
-std::expected<SignedCommand, std::string> Management::authenticate(const Request& request) const {
+std::expected<SignedCommand, std::string> CommandVerifier::authenticate(const Request& request) const {
   const auto& keys = core_.config.access.management_keys;
   const auto key = keys.find(request.identity);
   config::Signature signature;
@@ -105,7 +105,7 @@ std::expected<SignedCommand, std::string> Management::authenticate(const Request
   return *command;
 }
 
-std::optional<std::string> Management::objection_to(const SignedCommand& command) const {
+std::optional<std::string> CommandVerifier::objection_to(const SignedCommand& command) const {
   const std::int64_t now = core_.now.wall.time_since_epoch().count();
   const std::uint64_t last = last_sequence();
   if (command.broker != broker_id_) {
@@ -127,14 +127,14 @@ std::optional<std::string> Management::objection_to(const SignedCommand& command
   return std::nullopt;
 }
 
-void Management::on_command(const Request& request, OnAnswer done) {
+void CommandVerifier::on_command(const Request& request, OnAnswer done) {
   const auto command = authenticate(request);
   const SignedCommand content = command.value_or(SignedCommand{});
   const Entry entry{content.sequence, request.identity, to_string(request.remote), std::string(content.line)};
   commit(entry, content.attachment, command ? objection_to(*command) : command.error(), std::move(done));
 }
 
-void Management::on_unsigned_command(const Request& request, std::string line, OnAnswer done) {
+void CommandVerifier::on_unsigned_command(const Request& request, std::string line, OnAnswer done) {
   std::optional<std::string> objection;
   if (!request.is_local) {
     objection = "only the control socket or a signed command may do that";
@@ -144,8 +144,8 @@ void Management::on_unsigned_command(const Request& request, std::string line, O
   commit({0, request.identity, to_string(request.remote), std::move(line)}, {}, std::move(objection), std::move(done));
 }
 
-void Management::commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection,
-                        OnAnswer done) {
+void CommandVerifier::commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection,
+                             OnAnswer done) {
   if (!objection && restart_at_ != never) {
     objection = "the broker is about to restart";
   } else if (!objection && core_.journal.health() == StoreHealth::failing && entry.line != "reboot") {
@@ -157,20 +157,20 @@ void Management::commit(const Entry& entry, std::string_view attachment, std::op
     return;
   }
   const std::string undone = fmt::format("\n{}\n{}\n{}\n{}", entry.identity, entry.address, entry.line, entry.sequence);
-  core_.commons.ledger.put(
+  core_.shared.ledger.put(
       core_.journal, Ledger::Section::state, "command",
       fmt::format("{}{}", std::max(entry.sequence, last_sequence()), outlasts_restart(entry.line) ? undone : ""));
-  core_.office.once_durable(
+  core_.admin_executor.once_durable(
       [this, entry, attachment = std::string(attachment), done = std::move(done)](bool /*is_stored*/) {
         carry_out(entry, {.line = entry.line, .attachment = attachment, .sender = entry.identity}, done);
       });
 }
 
-void Management::carry_out(const Entry& entry, const Command& command, OnAnswer done) {
+void CommandVerifier::carry_out(const Entry& entry, const Command& command, OnAnswer done) {
   run_command(core_, command, [this, entry, done = std::move(done)](Answer answer) {
     audit_.note(entry, answer ? "done" : "failed: " + answer.error());
-    core_.commons.ledger.put(core_.journal, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));
-    core_.office.once_durable([this, entry, done, answer](bool is_stored) mutable {
+    core_.shared.ledger.put(core_.journal, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));
+    core_.admin_executor.once_durable([this, entry, done, answer](bool is_stored) mutable {
       if (answer && entry.sequence != 0) {
         answer->plain("sequence", entry.sequence);
       }

@@ -8,7 +8,7 @@ namespace ternmq::broker {
 
 // One record commits a command's sequence number and the command itself. Its effects follow, and then a record that it
 // is done. A start that finds it undone does it again before any client logs in, so a number is never used up in vain.
-class Management : public Part {
+class CommandVerifier : public Part {
  public:
   using Part::Part;
 
@@ -18,7 +18,7 @@ class Management : public Part {
   void start();
   [[nodiscard]] RunTime advance();
 
-  // As jobs of the office. The second is for what the control socket may do without a signature.
+  // As jobs of the admin executor. The second is for what the control socket may do without a signature.
   void on_command(const Request& request, OnAnswer done);
   void on_unsigned_command(const Request& request, std::string line, OnAnswer done);
   // A moment from now, so that the reply gets out.

@@ -49,10 +49,10 @@ struct Order {
   const Command& command;
   const Words& operands;
   const OnAnswer& done;
-  Ledger& ledger = core.commons.ledger;
+  Ledger& ledger = core.shared.ledger;
 
   void refuse(std::string why) const { done(std::unexpected(std::move(why))); }
-  void spread() const { core.office.adopt(core.setup, done); }
+  void spread() const { core.admin_executor.adopt(core.setup, done); }
 
   // Checks all names before it changes anything. False once it has refused.
   [[nodiscard]] bool put_all(const std::vector<Change>& changes) const {
@@ -87,7 +87,7 @@ struct Order {
     for (const auto& [section, name, value] : changes) {
       erased += name.size() <= Ledger::name_bytes_max && ledger.erase(core.journal, section, name) ? 1U : 0U;
     }
-    core.office.adopt(core.setup, [erased, unmatched, absence, then = done](Answer answer) {
+    core.admin_executor.adopt(core.setup, [erased, unmatched, absence, then = done](Answer answer) {
       if (unmatched.empty()) {
         then(answer->plain("removed", erased));
       } else {
@@ -132,19 +132,20 @@ struct Order {
   }
 
   // `absence` is the error if nothing matches.
-  void send(Errand::Kind kind, std::string_view counted, const std::string& absence) const {
-    Errand errand{.kind = kind, .subject = operands[0]};
+  void send(AdminTask::Kind kind, std::string_view counted, const std::string& absence) const {
+    AdminTask task{.kind = kind, .subject = operands[0]};
     if (operands.size() == 2) {
-      errand.identity = operands[1];
+      task.identity = operands[1];
     }
-    core.office.send_errand(std::move(errand), core.everyone,
-                            [counted, absence, is_repeated = command.is_repeated, then = done](const Findings& found) {
-                              if (found.count == 0 && !is_repeated) {
-                                then(std::unexpected(absence));
-                              } else {
-                                then(JsonObject().plain(counted, found.count));
-                              }
-                            });
+    core.admin_executor.send_errand(
+        std::move(task), core.everyone,
+        [counted, absence, is_repeated = command.is_repeated, then = done](const AdminTaskResult& found) {
+          if (found.count == 0 && !is_repeated) {
+            then(std::unexpected(absence));
+          } else {
+            then(JsonObject().plain(counted, found.count));
+          }
+        });
   }
 
   [[nodiscard]] std::string no_client(std::string_view among) const {
@@ -187,20 +188,21 @@ struct Order {
     if (!put_all(*changes)) {
       return;
     }
-    Errand errand = core.office.adoption_of(core.setup);
-    errand.sought_identities = sought;
-    core.office.send_errand(std::move(errand), core.everyone, [sought, then = done](const Findings& found) {
-      Words unmatched;
-      std::ranges::set_difference(sought, found.identities, std::back_inserter(unmatched));
-      if (unmatched.empty()) {
-        then(JsonObject().plain("closed_clients", found.count));
-      } else {
-        then(std::unexpected(fmt::format(
-            "nothing matched {} among the sessions, devices and accounts; all is revoked as written, so check the "
-            "spelling",
-            list_some(unmatched))));
-      }
-    });
+    AdminTask task = core.admin_executor.adoption_of(core.setup);
+    task.sought_identities = sought;
+    core.admin_executor.send_errand(
+        std::move(task), core.everyone, [sought, then = done](const AdminTaskResult& found) {
+          Words unmatched;
+          std::ranges::set_difference(sought, found.identities, std::back_inserter(unmatched));
+          if (unmatched.empty()) {
+            then(JsonObject().plain("closed_clients", found.count));
+          } else {
+            then(std::unexpected(fmt::format(
+                "nothing matched {} among the sessions, devices and accounts; all is revoked as written, so check the "
+                "spelling",
+                list_some(unmatched))));
+          }
+        });
   }
 
   void unrevoke() const {
@@ -225,7 +227,7 @@ struct Order {
     if (!put_all(each_operand(Section::account, no_account))) {
       return;
     }
-    core.office.adopt(core.setup, [unmatched, then = done](Answer answer) {
+    core.admin_executor.adopt(core.setup, [unmatched, then = done](Answer answer) {
       if (!unmatched.empty()) {
         answer = std::unexpected(fmt::format(
             "nothing matched {} among the accounts; all is barred as written, but only on password listeners: revoke "
@@ -238,14 +240,16 @@ struct Order {
 
   void forget_account() const { erase_all(each_operand(Section::account), "among what ternmq-ctl accounts lists"); }
 
-  void disconnect() const { send(Errand::Kind::disconnect_client, "closed_clients", no_client("connected clients")); }
-  void delete_session() const { send(Errand::Kind::delete_session, "deleted_sessions", no_client("sessions")); }
+  void disconnect() const {
+    send(AdminTask::Kind::disconnect_client, "closed_clients", no_client("connected clients"));
+  }
+  void delete_session() const { send(AdminTask::Kind::delete_session, "deleted_sessions", no_client("sessions")); }
 
   void delete_retained() const {
     if (const mqtt::Violation* const fault = mqtt::check_topic_filter(operands[0])) {
       refuse(fmt::format("{} is not a topic filter: {}", quote(operands[0]), fault->text));
     } else {
-      send(Errand::Kind::delete_retained, "deleted_messages",
+      send(AdminTask::Kind::delete_retained, "deleted_messages",
            fmt::format("nothing matched {} among the retained messages", quote(operands[0])));
     }
   }
@@ -255,20 +259,20 @@ struct Order {
     if (trial_s == 0 || trial_s > trial_s_max) {
       refuse(fmt::format("the time to confirm it must be from 1 to {} seconds", trial_s_max));
     } else {
-      core.configurations.try_out(command.attachment, trial_s, done);
+      core.config_manager.try_out(command.attachment, trial_s, done);
     }
   }
 
-  void backup() const { done(core.office.backup().begin(command.sender)); }
-  void confirm() const { done(core.configurations.confirm()); }
-  void reload() const { core.configurations.reload(done); }
+  void backup() const { done(core.admin_executor.backup().begin(command.sender)); }
+  void confirm() const { done(core.config_manager.confirm()); }
+  void reload() const { core.config_manager.reload(done); }
 
   void reset_time_floor() const {
     done(JsonObject().text("time_floor", to_iso_second(core.time_floor.reset().time_since_epoch().count())));
   }
 
   void reboot() const {
-    core.management.restart_soon();
+    core.command_verifier.restart_soon();
     done(JsonObject());
   }
 };
@@ -278,7 +282,7 @@ struct Action {
   bool outlasts_restart = true;
 };
 
-constexpr auto verbs = std::to_array<Verb<Action>>({
+constexpr auto verbs = std::to_array<CommandSpec<Action>>({
     {"add-device", "IDENTITY...", "Lists devices in the registry", {&Order::add_device}},
     {"remove-device", "IDENTITY...", "Takes them out; an allowlist closes them", {&Order::remove_device}},
     {"revoke",

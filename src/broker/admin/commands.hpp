@@ -12,7 +12,7 @@ struct Command {
   bool is_repeated = false;  // By a start, so it may find its work done.
 };
 
-// Within a job of the office. `done` is called once, at once or later. A name that matches nothing is an error,
+// Within a job of the admin executor. `done` is called once, at once or later. A name that matches nothing is an error,
 // though the other names have their effect.
 void run_command(Core& core, const Command& command, const OnAnswer& done);
 

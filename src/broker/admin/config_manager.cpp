@@ -14,7 +14,7 @@ constexpr std::string_view trial_entry = "trial";
 constexpr std::string_view next_start_entry = "trial at start";
 
 bool is_confirming(const Ledger& ledger) {
-  return split_words(Management::unfinished_command(ledger)) == Words{"confirm"} &&
+  return split_words(CommandVerifier::unfinished_command(ledger)) == Words{"confirm"} &&
          !ledger.find(Ledger::Section::state, trial_entry).empty();
 }
 
@@ -45,14 +45,14 @@ SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger) {
   return sealed.empty() ? own : open_stored(supervisor, sealed, *own, running).value_or(own);
 }
 
-void Configurations::start() {
-  Ledger& ledger = core_.commons.ledger;
-  own_ = core_.commons.supervisor.first_setup();
+void ConfigManager::start() {
+  Ledger& ledger = core_.shared.ledger;
+  own_ = core_.shared.supervisor.first_setup();
   log_level_ = core_.config.log.level;
   const auto trial_s = parse_number<std::uint32_t>(ledger.find(Ledger::Section::state, next_start_entry));
   ledger.erase(core_.journal, Ledger::Section::state, next_start_entry);
   if (core_.setup != own_) {
-    core_.commons.supervisor.configure_log(core_.config.log);
+    core_.shared.supervisor.configure_log(core_.config.log);
     core_.log.print(LogLevel::notice, "the configuration is one that management sent{}", trial_s ? ", on trial" : "");
   } else if (const std::string_view sealed = ledger.find(Ledger::Section::state, confirmed_entry); !sealed.empty()) {
     set_stored_aside(sealed, *own_);
@@ -66,27 +66,27 @@ void Configurations::start() {
   }
 }
 
-void Configurations::set_stored_aside(std::string_view sealed, const Setup& own) {
+void ConfigManager::set_stored_aside(std::string_view sealed, const Setup& own) {
   if (own.unseal(sealed)) {  // It is still meant to hold, so it stays, and each start says what is wrong with it.
-    const auto opened = open_stored(core_.commons.supervisor, sealed, own, &core_.setup->config());
+    const auto opened = open_stored(core_.shared.supervisor, sealed, own, &core_.setup->config());
     core_.log.print(LogLevel::error,
                     "the machine's own configuration is in force, since the one that management sent is refused; send "
                     "it again: {}",
                     opened ? "a trial did not start" : opened.error());
     return;
   }
-  core_.commons.ledger.erase(core_.journal, Ledger::Section::state, confirmed_entry);
+  core_.shared.ledger.erase(core_.journal, Ledger::Section::state, confirmed_entry);
   core_.log.print(LogLevel::warning,
                   "the machine's own configuration has changed, and replaces the one that management sent");
 }
 
-RunTime Configurations::advance() {
+RunTime ConfigManager::advance() {
   if (!has_reload_job_) {
-    if (auto reloaded = core_.commons.supervisor.take_reloaded(); reloaded && after_reload_) {
+    if (auto reloaded = core_.shared.supervisor.take_reloaded(); reloaded && after_reload_) {
       take_reloaded(std::move(*reloaded), std::exchange(after_reload_, {}));
     } else if (reloaded) {
       has_reload_job_ = true;
-      core_.office.add_job([this, reloaded](const OnAnswer& done) {
+      core_.admin_executor.add_job([this, reloaded](const OnAnswer& done) {
         has_reload_job_ = false;
         take_reloaded(*reloaded, done);
       });
@@ -94,7 +94,7 @@ RunTime Configurations::advance() {
   }
   if (trial_ends_at_ <= core_.now.run) {
     trial_ends_at_ = never;
-    core_.office.add_job([this](const OnAnswer& done) { roll_back(done); });
+    core_.admin_executor.add_job([this](const OnAnswer& done) { roll_back(done); });
   }
   if (warn_at_ <= core_.now.run) {
     warn_of_expiries();
@@ -102,15 +102,15 @@ RunTime Configurations::advance() {
   return std::min(trial_ends_at_, warn_at_);
 }
 
-void Configurations::reload(OnAnswer done) {
+void ConfigManager::reload(OnAnswer done) {
   has_reload_job_ = false;  // Or this job would wait for an outcome that only a later one may take.
   after_reload_ = std::move(done);
-  core_.commons.supervisor.ask_to_reload();
+  core_.shared.supervisor.ask_to_reload();
 }
 
-void Configurations::take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done) {
+void ConfigManager::take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done) {
   const auto fail = [&](const std::string& why) {
-    core_.commons.failed_reloads += 1;
+    core_.shared.failed_reloads += 1;
     core_.log.print(LogLevel::error, "the reload failed, and the old settings stay: {}", why);
     done(std::unexpected(why));
   };
@@ -118,11 +118,11 @@ void Configurations::take_reloaded(std::expected<config::Config, std::string> re
     fail(reloaded ? "a configuration is on trial that only a restart can replace" : reloaded.error());
     return;
   }
-  Supervisor& supervisor = core_.commons.supervisor;
+  Supervisor& supervisor = core_.shared.supervisor;
   const config::Config& running = core_.setup->config();
   const auto obstacle = align(*reloaded, running);
   const auto own = supervisor.prepare(std::move(*reloaded));
-  const std::string_view sealed = core_.commons.ledger.find(Ledger::Section::state, confirmed_entry);
+  const std::string_view sealed = core_.shared.ledger.find(Ledger::Section::state, confirmed_entry);
   const SharedSetup sent =
       own && !sealed.empty() ? open_stored(supervisor, sealed, **own, &running).value_or(nullptr) : nullptr;
   if (!own || (obstacle && sent == nullptr)) {
@@ -141,18 +141,18 @@ void Configurations::take_reloaded(std::expected<config::Config, std::string> re
   });
 }
 
-void Configurations::switch_to(SharedSetup setup, OnAnswer done) {
-  core_.commons.supervisor.configure_log(setup->config().log);
+void ConfigManager::switch_to(SharedSetup setup, OnAnswer done) {
+  core_.shared.supervisor.configure_log(setup->config().log);
   log_level_ = setup->config().log.level;
-  core_.office.adopt(std::move(setup), [this, done = std::move(done)](Answer answer) {
+  core_.admin_executor.adopt(std::move(setup), [this, done = std::move(done)](Answer answer) {
     warn_of_expiries();
-    core_.bulletin.start_over();
+    core_.sys_topics.start_over();
     core_.stored_rules.write_when_routed([done, answer = std::move(answer)] { done(answer); });
   });
 }
 
-void Configurations::try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done) {
-  Supervisor& supervisor = core_.commons.supervisor;
+void ConfigManager::try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done) {
+  Supervisor& supervisor = core_.shared.supervisor;
   auto config = supervisor.unpack(to_bytes(packed), own_->config());
   if (!config || is_on_trial_) {
     done(std::unexpected(config ? "another configuration is on trial; confirm it, or let it roll back"
@@ -170,11 +170,11 @@ void Configurations::try_out(std::string_view packed, std::uint32_t trial_s, con
     done(std::unexpected(setup.error()));
     return;
   }
-  core_.commons.ledger.put(core_.journal, Ledger::Section::state, trial_entry, own_->seal(packed));
+  core_.shared.ledger.put(core_.journal, Ledger::Section::state, trial_entry, own_->seal(packed));
   if (obstacle) {
-    core_.commons.ledger.put(core_.journal, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
-    core_.office.once_durable([this, done](bool /*is_stored*/) {
-      core_.management.restart_soon();
+    core_.shared.ledger.put(core_.journal, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
+    core_.admin_executor.once_durable([this, done](bool /*is_stored*/) {
+      core_.command_verifier.restart_soon();
       done(JsonObject().plain("restarts", true));
     });
     return;
@@ -184,11 +184,11 @@ void Configurations::try_out(std::string_view packed, std::uint32_t trial_s, con
   switch_to(*setup, [done](Answer answer) { done(answer->plain("restarts", false)); });
 }
 
-Answer Configurations::confirm() {
+Answer ConfigManager::confirm() {
   if (!is_on_trial_) {
     return std::unexpected("no configuration is on trial; it may have rolled back");
   }
-  Ledger& ledger = core_.commons.ledger;
+  Ledger& ledger = core_.shared.ledger;
   ledger.put(core_.journal, Ledger::Section::state, confirmed_entry,
              std::string(ledger.find(Ledger::Section::state, trial_entry)));
   settled_ = core_.setup;
@@ -196,38 +196,39 @@ Answer Configurations::confirm() {
   return JsonObject();
 }
 
-void Configurations::end_trial() {
+void ConfigManager::end_trial() {
   is_on_trial_ = false;
   trial_ends_at_ = never;
-  core_.commons.ledger.erase(core_.journal, Ledger::Section::state, trial_entry);
+  core_.shared.ledger.erase(core_.journal, Ledger::Section::state, trial_entry);
 }
 
-void Configurations::roll_back(const OnAnswer& done) {
+void ConfigManager::roll_back(const OnAnswer& done) {
   if (!is_on_trial_ || trial_ends_at_ != never) {  // A job before this one has settled it.
     done(JsonObject());
     return;
   }
   end_trial();
   if (settled_ == nullptr) {
-    core_.management.note("the new configuration was not confirmed in time, so a restart brings the old one back");
-    core_.management.restart_soon();
+    core_.command_verifier.note(
+        "the new configuration was not confirmed in time, so a restart brings the old one back");
+    core_.command_verifier.restart_soon();
     done(JsonObject());
     return;
   }
   switch_to(settled_, [this, done](Answer answer) {
-    core_.management.note("the new configuration was not confirmed in time, and was rolled back");
+    core_.command_verifier.note("the new configuration was not confirmed in time, and was rolled back");
     done(std::move(answer));
   });
 }
 
-void Configurations::set_log_level(LogLevel level) {
+void ConfigManager::set_log_level(LogLevel level) {
   config::Logging settings = core_.config.log;
   settings.level = log_level_ = level;
   settings.muted_levels = 0;
-  core_.commons.supervisor.configure_log(settings);
+  core_.shared.supervisor.configure_log(settings);
 }
 
-void Configurations::describe(JsonObject& status) const {
+void ConfigManager::describe(JsonObject& status) const {
   const std::string_view settled = core_.setup == own_ ? "own" : "sent by management";
   status.text("configuration", is_on_trial_ ? "on trial" : settled);
   if (trial_ends_at_ != never) {
@@ -235,7 +236,7 @@ void Configurations::describe(JsonObject& status) const {
   }
 }
 
-void Configurations::warn_of_expiries() {
+void ConfigManager::warn_of_expiries() {
   using std::chrono::days;
   warn_at_ = core_.setup->expiries().empty() ? never : core_.now.run + days{1};
   for (const auto& [what, at] : core_.setup->expiries()) {

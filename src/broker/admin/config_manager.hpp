@@ -7,14 +7,14 @@ namespace ternmq::broker {
 // The one to start with: what the ledger has, as long as the machine's own is the one that it replaced.
 [[nodiscard]] SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger);
 
-class Configurations : public Part {
+class ConfigManager : public Part {
  public:
   using Part::Part;
 
   void start();
   [[nodiscard]] RunTime advance();
 
-  // Within a job of the office. A failure changes nothing.
+  // Within a job of the admin executor. A failure changes nothing.
   void reload(OnAnswer done);
   void try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done);
   [[nodiscard]] Answer confirm();

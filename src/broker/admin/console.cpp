@@ -38,7 +38,7 @@ struct Question {
   // A page of a section of the ledger, from the name that the first operand gives.
   template <typename Describe>
   void list(Section section, std::string_view title, Describe describe) const {
-    const Ledger::Entries& entries = core.commons.ledger.all(section);
+    const Ledger::Entries& entries = core.shared.ledger.all(section);
     std::vector<std::string> rows;
     auto at = entries.lower_bound(operand(0));
     for (; at != entries.end() && rows.size() < page_rows_max; ++at) {
@@ -52,31 +52,32 @@ struct Question {
   void help() const;
 
   void status() const {
-    const std::string_view trouble = trouble_of(core);
+    const std::string_view trouble = health_problem(core);
     JsonObject json;
     json.text("version", TERNMQ_VERSION).text("time", to_iso_time(core.now.stored()));
-    json.text("health", trouble.empty() ? "ok" : trouble).plain("shards", core.commons.shard_count);
-    json.text("log_level", log_level_names[std::to_underlying(core.configurations.log_level())]);
-    core.configurations.describe(json);
-    core.management.describe(json);
+    json.text("health", trouble.empty() ? "ok" : trouble).plain("shards", core.shared.shard_count);
+    json.text("log_level", log_level_names[std::to_underlying(core.config_manager.log_level())]);
+    core.config_manager.describe(json);
+    core.command_verifier.describe(json);
     std::vector<std::string> warnings;
     for (const auto& [number, warning] : core.queue_warnings.all()) {
       warnings.push_back(to_json_text(warning->text));
     }
-    reply(json.list("warnings", warnings).raw("figures", to_json(gather_figures(core))));
+    reply(json.list("warnings", warnings).raw("figures", to_json(gather_metrics(core))));
   }
 
   // A cursor is the shard and the slot.
   void clients() const {
     const auto cursor = operands.size() < 2 ? 0 : parse_number<std::uint64_t>(operands[1]);
-    if (!cursor || *cursor >> 32 >= core.commons.shard_count) {
+    if (!cursor || *cursor >> 32 >= core.shared.shard_count) {
       refuse("a cursor is the \"next\" of an earlier reply");
       return;
     }
     const auto shard = static_cast<ShardIndex>(*cursor >> 32);
-    const Errand errand{
-        .kind = Errand::Kind::list_clients, .subject = operand(0), .first_slot = static_cast<std::uint32_t>(*cursor)};
-    ask_shards(errand, ShardSet::only(shard), [shard, count = core.commons.shard_count](const Findings& found) {
+    const AdminTask task{.kind = AdminTask::Kind::list_clients,
+                         .subject = operand(0),
+                         .first_slot = static_cast<std::uint32_t>(*cursor)};
+    ask_shards(task, ShardSet::only(shard), [shard, count = core.shared.shard_count](const AdminTaskResult& found) {
       JsonObject page;
       page.list("clients", found.rows);
       const std::uint64_t next_shard = found.next_slot != 0 ? shard : shard + 1;
@@ -85,10 +86,10 @@ struct Question {
   }
 
   void client() const {
-    const Errand errand{.kind = Errand::Kind::describe_client,
-                        .subject = operands[0],
-                        .identity = operands.size() == 2 ? std::optional(operands[1]) : std::nullopt};
-    ask_shards(errand, core.everyone, [id = operands[0]](const Findings& found) -> Answer {
+    const AdminTask task{.kind = AdminTask::Kind::describe_client,
+                         .subject = operands[0],
+                         .identity = operands.size() == 2 ? std::optional(operands[1]) : std::nullopt};
+    ask_shards(task, core.everyone, [id = operands[0]](const AdminTaskResult& found) -> Answer {
       if (found.count == 0) {
         return std::unexpected("there is no client " + quote(id));
       }
@@ -96,11 +97,12 @@ struct Question {
     });
   }
 
-  void ask_shards(const Errand& errand, ShardSet shards, const std::function<Answer(const Findings&)>& conclude) const {
-    Office& office = core.office;
+  void ask_shards(const AdminTask& task, ShardSet shards,
+                  const std::function<Answer(const AdminTaskResult&)>& conclude) const {
+    AdminExecutor& office = core.admin_executor;
     office.add_job(
-        [&office, errand, shards, conclude](const OnAnswer& done) {
-          office.send_errand(errand, shards, [conclude, done](const Findings& found) { done(conclude(found)); });
+        [&office, task, shards, conclude](const OnAnswer& done) {
+          office.send_errand(task, shards, [conclude, done](const AdminTaskResult& found) { done(conclude(found)); });
         },
         reply);
   }
@@ -108,7 +110,7 @@ struct Question {
   void log() const {
     if (const auto count = line_count()) {
       std::vector<std::string> rows;
-      for (const LogLine& line : core.commons.supervisor.recent_log(0, *count)) {
+      for (const LogLine& line : core.shared.supervisor.recent_log(0, *count)) {
         rows.push_back(line.to_json().str());
       }
       reply(JsonObject().list("lines", rows));
@@ -122,19 +124,20 @@ struct Question {
         refuse("the levels are debug, info, notice, warning and error");
         return;
       }
-      core.management.audit().note_log_level(request.identity, to_string(request.remote), *name);
-      core.configurations.set_log_level(static_cast<LogLevel>(name - log_level_names.begin()));
+      core.command_verifier.audit().note_log_level(request.identity, to_string(request.remote), *name);
+      core.config_manager.set_log_level(static_cast<LogLevel>(name - log_level_names.begin()));
     }
-    reply(JsonObject().text("log_level", log_level_names[std::to_underlying(core.configurations.log_level())]));
+    reply(JsonObject().text("log_level", log_level_names[std::to_underlying(core.config_manager.log_level())]));
   }
 
   void devices() const {
-    if (core.config.access.registry == config::RegistryMode::off && core.commons.ledger.all(Section::device).empty()) {
+    if (core.config.access.registry == config::RegistryMode::off && core.shared.ledger.all(Section::device).empty()) {
       refuse(R"(the registry is off; set registry = "open" or "allowlist" under [access])");
       return;
     }
-    list(Section::device, "devices",
-         [&](std::string_view identity, std::string_view entry) { return core.registry.describe(identity, entry); });
+    list(Section::device, "devices", [&](std::string_view identity, std::string_view entry) {
+      return core.device_registry.describe(identity, entry);
+    });
   }
 
   // A cursor is the word that would revoke the next entry.
@@ -148,7 +151,7 @@ struct Question {
     std::vector<std::string> rows;
     for (const Section section :
          std::span(std::ranges::find(Revocation::sections, first->section), Revocation::sections.end())) {
-      const Ledger::Entries& entries = core.commons.ledger.all(section);
+      const Ledger::Entries& entries = core.shared.ledger.all(section);
       for (auto at = entries.lower_bound(section == first->section ? first->name : ""); at != entries.end(); ++at) {
         const Revocation revocation{section, at->first};
         if (rows.size() == page_rows_max) {
@@ -169,14 +172,14 @@ struct Question {
 
   void audit() const {
     if (const auto count = line_count()) {
-      reply(JsonObject().list("audit", core.management.audit().latest(*count)));
+      reply(JsonObject().list("audit", core.command_verifier.audit().latest(*count)));
     }
   }
 
   // One of management's commands, which the control socket may give without a signature.
   void command() const {
-    core.office.add_job(
-        [&management = core.management, asked = request](OnAnswer done) {
+    core.admin_executor.add_job(
+        [&management = core.command_verifier, asked = request](OnAnswer done) {
           management.on_unsigned_command(asked, join_words(split_words(asked.text).value_or(Words{})), std::move(done));
         },
         reply);
@@ -186,7 +189,7 @@ struct Question {
     if (operands.empty()) {
       command();
     } else {
-      core.office.backup().fetch(request.identity, operands[0], reply);
+      core.admin_executor.backup().fetch(request.identity, operands[0], reply);
     }
   }
 
@@ -195,13 +198,13 @@ struct Question {
       refuse("only the control socket or a signed command may ask for a reload");
       return;
     }
-    core.office.add_job([&it = core.configurations](OnAnswer done) { it.reload(std::move(done)); }, reply);
+    core.admin_executor.add_job([&it = core.config_manager](OnAnswer done) { it.reload(std::move(done)); }, reply);
   }
 };
 
 using Ask = void (Question::*)() const;
 
-constexpr auto questions = std::to_array<Verb<Ask>>({
+constexpr auto questions = std::to_array<CommandSpec<Ask>>({
     {"help", "", "This list", &Question::help},
     {"status", "", "The broker's health, and all its figures", &Question::status},
     {"clients", "[PREFIX] [CURSOR]", "Sessions, online and offline, whose client id starts so", &Question::clients},

@@ -10,7 +10,7 @@
 
 namespace ternmq::broker {
 
-// None of it is a job of the office, so a slow disk or receiver delays no other command.
+// None of it is a job of the admin executor, so a slow disk or receiver delays no other command.
 class RemoteBackup : public Part {
  public:
   using Result = std::expected<JsonObject, std::string>;

@@ -34,7 +34,7 @@ std::uint32_t second_of(WallTime time) {
   return static_cast<std::uint32_t>(std::clamp<std::int64_t>(time.time_since_epoch().count(), 0, UINT32_MAX));
 }
 
-bool has_verdict_on(const Arrival& arrival, const config::PasswordHash& hash) {
+bool has_verdict_on(const PendingConnect& arrival, const config::PasswordHash& hash) {
   return arrival.verdict != nullptr && arrival.verdict->hash == hash;
 }
 
@@ -54,20 +54,20 @@ Role role_in(const TlsPeer& certificate) {
 
 }  // namespace
 
-std::uint32_t Login::cost(const Connection& connection) const {
+std::uint32_t Authenticator::cost(const Connection& connection) const {
   if (core_.listener_of(connection).login == config::Login::jwt) {
     return token_cost;
   }
   const config::PasswordHash* const hash = hash_to_try(connection);
   return hash == nullptr || has_verdict_on(*connection.arrival, *hash) ||
-                 core_.commons.lockout.is_locked(lockout_key(connection), core_.now.run, core_.config.access)
+                 core_.shared.lockout.is_locked(lockout_key(connection), core_.now.run, core_.config.access)
              ? 0
              : hash->cost();
 }
 
-std::expected<Principal, LoginRefusal> Login::identify(const Connection& connection) {
+std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Connection& connection) {
   const config::Listener& listener = core_.listener_of(connection);
-  Arrival& arrival = *connection.arrival;
+  PendingConnect& arrival = *connection.arrival;
   const TlsPeer& certificate = arrival.certificate;
   arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, core_.crypto),
                    .end_s = certificate.serial.empty() ? UINT32_MAX : second_of(certificate.end),
@@ -122,8 +122,8 @@ std::expected<Principal, LoginRefusal> Login::identify(const Connection& connect
   return principal;
 }
 
-std::expected<std::string, LoginRefusal> Login::check_token(const Connection& connection) {
-  Arrival& arrival = *connection.arrival;
+std::expected<std::string, LoginRefusal> Authenticator::check_token(const Connection& connection) {
+  PendingConnect& arrival = *connection.arrival;
   auto claims = core_.crypto.check_token(connection.listener, to_text(arrival.connect.password),
                                          core_.time_floor.certificate_time());
   if (!claims) {
@@ -136,8 +136,8 @@ std::expected<std::string, LoginRefusal> Login::check_token(const Connection& co
   return std::move(claims->identity);
 }
 
-const config::PasswordHash* Login::account(const config::Listener& listener, std::string_view name) const {
-  if (const auto managed = core_.roster->accounts.find(name); managed != core_.roster->accounts.end()) {
+const config::PasswordHash* Authenticator::account(const config::Listener& listener, std::string_view name) const {
+  if (const auto managed = core_.auth_snapshot->accounts.find(name); managed != core_.auth_snapshot->accounts.end()) {
     const std::optional<config::PasswordHash>& hash = managed->second;
     return hash ? &*hash : nullptr;
   }
@@ -146,7 +146,7 @@ const config::PasswordHash* Login::account(const config::Listener& listener, std
 }
 
 // An unknown name is tried against another account's hash, so that the time taken does not reveal which names exist.
-const config::PasswordHash* Login::hash_to_try(const Connection& connection) const {
+const config::PasswordHash* Authenticator::hash_to_try(const Connection& connection) const {
   const config::Listener& listener = core_.listener_of(connection);
   const std::string_view name = connection.arrival->connect.user_name;
   if (listener.login != config::Login::password || name.empty()) {
@@ -158,17 +158,17 @@ const config::PasswordHash* Login::hash_to_try(const Connection& connection) con
   if (!listener.accounts->empty()) {
     return &listener.accounts->begin()->second;
   }
-  const std::optional<config::PasswordHash>& managed = core_.roster->any_hash;
+  const std::optional<config::PasswordHash>& managed = core_.auth_snapshot->any_hash;
   return managed ? &*managed : nullptr;
 }
 
 // Mosquitto hashed a C string, and some devices send the terminator.
-Bytes Login::password_of(const Connection& connection) const {
+Bytes Authenticator::password_of(const Connection& connection) const {
   const Bytes sent = connection.arrival->connect.password;
   return core_.config.dialect == config::Dialect::mosquitto ? Bytes(sent.begin(), std::ranges::find(sent, 0)) : sent;
 }
 
-std::expected<void, LoginRefusal> Login::check_password(const Connection& connection) {
+std::expected<void, LoginRefusal> Authenticator::check_password(const Connection& connection) {
   const mqtt::Connect& connect = connection.arrival->connect;
   const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
   const auto refuse = [&](std::string_view why) {
@@ -178,11 +178,11 @@ std::expected<void, LoginRefusal> Login::check_password(const Connection& connec
   if (connect.user_name.empty()) {
     return std::unexpected(LoginRefusal{Reason::not_authorized, "it gave no user name"});
   }
-  const Lockout::Key key = lockout_key(connection);
+  const LoginThrottle::Key key = lockout_key(connection);
   const config::PasswordHash* const hash = hash_to_try(connection);
   const bool has_verdict = hash != nullptr && has_verdict_on(*connection.arrival, *hash);
   // A costly hash gets here unchecked only if it was locked out a moment ago, and another shard has lifted that.
-  if (core_.commons.lockout.is_locked(key, core_.now.run, core_.config.access) ||
+  if (core_.shared.lockout.is_locked(key, core_.now.run, core_.config.access) ||
       (hash != nullptr && !has_verdict && hash->cost() > rounds_in_turn_max)) {
     return refuse("is locked out at this address, after too many wrong passwords");
   }
@@ -190,26 +190,26 @@ std::expected<void, LoginRefusal> Login::check_password(const Connection& connec
   if (hash != nullptr &&
       (has_verdict ? connection.arrival->verdict->matches : core_.crypto.password_matches(*hash, password)) &&
       key.is_account && !password.empty()) {
-    core_.commons.lockout.note_success(key, core_.now.run);
+    core_.shared.lockout.note_success(key, core_.now.run);
     Proof& proof = connection.arrival->proof;
     proof.secret = secret_of(*hash);
     proof.serial = proof.serial != 0 ? proof.serial : proof.secret;
     return {};
   }
-  core_.commons.lockout.note_failure(key, core_.now.run, core_.config.access);
+  core_.shared.lockout.note_failure(key, core_.now.run, core_.config.access);
   return refuse(key.is_account ? "gave a wrong password" : "has no account");
 }
 
-Lockout::Key Login::lockout_key(const Connection& connection) const {
+LoginThrottle::Key Authenticator::lockout_key(const Connection& connection) const {
   const Address& address = connection.remote.address;
   const std::string_view name = connection.arrival->connect.user_name;
   // An IPv6 host picks freely from its /64.
   std::string key(to_text(Bytes(address.bytes).first(address.is_v4() ? 16 : 8)));
-  return {core_.commons.hash(key.append(name)), account(core_.listener_of(connection), name) != nullptr};
+  return {core_.shared.hash(key.append(name)), account(core_.listener_of(connection), name) != nullptr};
 }
 
-const Violation* Login::admit(Connection& connection) {
-  const Arrival& arrival = *connection.arrival;
+const Violation* Authenticator::admit(Connection& connection) {
+  const PendingConnect& arrival = *connection.arrival;
   connection.proof = arrival.proof;
   auto known = basis_indices_.find(arrival.lineage.issuer);
   const bool is_new = known == basis_indices_.end();
@@ -221,7 +221,7 @@ const Violation* Login::admit(Connection& connection) {
   const Violation* const objection = objection_to(connection, arrival.principal.as({}));
   // The start can name only the CAs that it knows, and not the intermediates that clients bring.
   if (objection == nullptr && is_new && lacks_crl(core_.setup->trust(connection.listener), arrival.lineage.chain)) {
-    core_.endings.warn([&] {
+    core_.disconnector.warn([&] {
       return fmt::format(
           "{}: crl has no list from the issuer of its certificate; add that list, and its CA to client_ca",
           describe(connection));
@@ -234,26 +234,26 @@ const Violation* Login::admit(Connection& connection) {
 }
 
 // It comes before the will in the journal.
-void Login::store_basis(const LoginBasis& basis) {
-  const auto& earlier = core_.roster->stored_bases;
+void Authenticator::store_basis(const LoginBasis& basis) {
+  const auto& earlier = core_.auth_snapshot->stored_bases;
   if (basis.issuer != 0 && core_.journal.is_on() && !earlier.contains(basis.issuer) &&
       earlier.size() + stored_bases_.size() < bases_max && stored_bases_.insert(basis.issuer).second) {
     Ledger::store(core_.journal, Ledger::Section::lineage, fmt::format("{:x}", basis.issuer), basis.to_text());
   }
 }
 
-const LoginBasis* Login::basis_named(Digest issuer) const {
+const LoginBasis* Authenticator::basis_named(Digest issuer) const {
   if (const auto known = basis_indices_.find(issuer); known != basis_indices_.end()) {
     return &bases_[known->second];
   }
-  const auto stored = core_.roster->stored_bases.find(issuer);
-  return stored != core_.roster->stored_bases.end() ? &stored->second : nullptr;
+  const auto stored = core_.auth_snapshot->stored_bases.find(issuer);
+  return stored != core_.auth_snapshot->stored_bases.end() ? &stored->second : nullptr;
 }
 
 // A will that an older release stored has neither digest, and is judged by its identity alone.
-bool Login::bars(const Actor& actor, Digest serial, Digest issuer) const {
+bool Authenticator::bars(const Actor& actor, Digest serial, Digest issuer) const {
   const config::Listener& listener = core_.config.listeners[actor.listener];
-  if (listener.is_control || core_.is_bridges(actor.listener)) {
+  if (listener.is_control || core_.is_bridge_listener(actor.listener)) {
     return false;
   }
   if (objection_to(actor) != nullptr || actor.has_certificate != (listener.login == config::Login::certificate)) {
@@ -268,24 +268,24 @@ bool Login::bars(const Actor& actor, Digest serial, Digest issuer) const {
   }
   const LoginBasis* const basis = issuer != 0 ? basis_named(issuer) : nullptr;
   if (basis == nullptr) {
-    return issuer != 0 && std::ranges::binary_search(core_.roster->revoked_serials, serial);
+    return issuer != 0 && std::ranges::binary_search(core_.auth_snapshot->revoked_serials, serial);
   }
   return objection_to(actor.listener, serial, basis->chain) != nullptr ||
          (actor.has_certificate &&
           role_for(actor.listener, actor.identity, basis->role_in_certificate, basis->chain) != actor.role);
 }
 
-const Violation* Login::objection_to(const Actor& actor) const {
-  if (std::ranges::binary_search(core_.roster->revoked_identities, actor.identity, std::less<>{})) {
+const Violation* Authenticator::objection_to(const Actor& actor) const {
+  if (std::ranges::binary_search(core_.auth_snapshot->revoked_identities, actor.identity, std::less<>{})) {
     return &identity_revoked;
   }
   const bool is_unlisted = core_.config.access.registry == config::RegistryMode::allowlist &&
                            actor.role == Role::device &&
-                           !std::ranges::binary_search(core_.roster->listed, actor.identity, std::less<>{});
+                           !std::ranges::binary_search(core_.auth_snapshot->listed, actor.identity, std::less<>{});
   return is_unlisted ? &not_listed : nullptr;
 }
 
-const Violation* Login::objection_to(const Connection& connection, const Actor& actor) const {
+const Violation* Authenticator::objection_to(const Connection& connection, const Actor& actor) const {
   const config::Listener& listener = core_.listener_of(connection);
   const Proof& proof = connection.proof;
   const Lineage* lineage = connection.arrival != nullptr ? &connection.arrival->lineage.chain : nullptr;
@@ -306,7 +306,7 @@ const Violation* Login::objection_to(const Connection& connection, const Actor& 
   return needs_voucher ? objection_to(connection.listener, proof.serial, *lineage) : nullptr;
 }
 
-const Violation* Login::objection_to(ListenerIndex listener, Digest serial, const Lineage& lineage) const {
+const Violation* Authenticator::objection_to(ListenerIndex listener, Digest serial, const Lineage& lineage) const {
   const Trust& trust = core_.setup->trust(listener);
   if (!std::ranges::binary_search(trust.anchors, lineage.anchor)) {
     return &not_trusted;
@@ -316,29 +316,29 @@ const Violation* Login::objection_to(ListenerIndex listener, Digest serial, cons
   }
   const auto is_on_crl = [&](Digest mark) {
     return std::ranges::binary_search(trust.revoked, mark) ||
-           std::ranges::binary_search(core_.roster->revoked_certificates, mark);
+           std::ranges::binary_search(core_.auth_snapshot->revoked_certificates, mark);
   };
   const bool is_revoked =
-      serial != 0 && (std::ranges::binary_search(core_.roster->revoked_serials, serial) ||
+      serial != 0 && (std::ranges::binary_search(core_.auth_snapshot->revoked_serials, serial) ||
                       is_on_crl(lineage.issuer ^ serial) || std::ranges::any_of(lineage.intermediates, is_on_crl));
   return is_revoked ? &revoked : nullptr;
 }
 
-Role Login::role_for(ListenerIndex listener, std::string_view identity, Role in_certificate,
-                     const Lineage& lineage) const {
+Role Authenticator::role_for(ListenerIndex listener, std::string_view identity, Role in_certificate,
+                             const Lineage& lineage) const {
   const bool is_from_own_ca = lineage.intermediates.empty() &&
                               !std::ranges::binary_search(core_.setup->trust(listener).foreign_anchors, lineage.anchor);
   const config::Access& access = core_.config.access;
   return role_of(access, identity, counts_units(access, is_from_own_ca) ? in_certificate : Role::device);
 }
 
-Role Login::grant_role(const Connection& connection) {
+Role Authenticator::grant_role(const Connection& connection) {
   const TlsPeer& certificate = connection.arrival->certificate;
   const Role named = role_in(certificate);
   const Role role = role_for(connection.listener, certificate.identity, named, certificate.lineage);
   if (role == Role::device && named != Role::device &&
       core_.config.access.roles_from_certificates == config::RolesFrom::own_ca) {
-    core_.endings.warn([&] {
+    core_.disconnector.warn([&] {
       return fmt::format(
           "{}: the unit {}{} is ignored, since no CA of ternmq-ctl or the builder issued the certificate; {}",
           describe(connection), config::role_unit_prefix, config::role_names[std::to_underlying(named)],
@@ -350,7 +350,7 @@ Role Login::grant_role(const Connection& connection) {
   return role;
 }
 
-bool Login::is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const {
+bool Authenticator::is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const {
   const config::Listener& listener = core_.listener_of(connection);
   const Proof& proof = connection.proof;
   if (proof.login != listener.login) {
@@ -371,18 +371,18 @@ bool Login::is_same_login(const Connection& connection, const Actor& actor, cons
   }
 }
 
-RunTime Login::ends_at(const Connection& connection) const {
+RunTime Authenticator::ends_at(const Connection& connection) const {
   if (connection.proof.end_s == UINT32_MAX) {
     return never;
   }
   return core_.now.run + (WallTime{std::chrono::seconds{connection.proof.end_s}} - core_.time_floor.certificate_time());
 }
 
-bool Login::is_operator(const Connection& connection) {
+bool Authenticator::is_operator(const Connection& connection) {
   const TlsPeer& certificate = connection.arrival->certificate;
   const Role role = grant_role(connection);
   return (role == Role::operator_role || role == Role::management) &&
-         !std::ranges::binary_search(core_.roster->revoked_identities, certificate.identity) &&
+         !std::ranges::binary_search(core_.auth_snapshot->revoked_identities, certificate.identity) &&
          objection_to(connection.listener, digest_of_text(certificate.serial, core_.crypto), certificate.lineage) ==
              nullptr;
 }

@@ -17,7 +17,7 @@ struct LoginRefusal {
   std::string detail;  // For the log. The client learns no more than the reason.
 };
 
-class Login : public Part {
+class Authenticator : public Part {
  public:
   using Part::Part;
 
@@ -30,7 +30,7 @@ class Login : public Part {
   [[nodiscard]] const config::PasswordHash* hash_to_try(const Connection& connection) const;
   [[nodiscard]] Bytes password_of(const Connection& connection) const;
   // Notes the proof in the arrival.
-  [[nodiscard]] std::expected<Principal, LoginRefusal> identify(const Connection& connection);
+  [[nodiscard]] std::expected<Principal, LoginRefusal> client_identity(const Connection& connection);
 
   // On the session's home: keeps the arrival's proof with the connection. Null if this shard's settings admit it.
   [[nodiscard]] const mqtt::Violation* admit(Connection& connection);
@@ -47,7 +47,7 @@ class Login : public Part {
   [[nodiscard]] std::expected<void, LoginRefusal> check_password(const Connection& connection);
   [[nodiscard]] std::expected<std::string, LoginRefusal> check_token(const Connection& connection);
   [[nodiscard]] const config::PasswordHash* account(const config::Listener& listener, std::string_view name) const;
-  [[nodiscard]] Lockout::Key lockout_key(const Connection& connection) const;
+  [[nodiscard]] LoginThrottle::Key lockout_key(const Connection& connection) const;
   [[nodiscard]] const mqtt::Violation* objection_to(ListenerIndex listener, Digest serial,
                                                     const Lineage& lineage) const;
   [[nodiscard]] const mqtt::Violation* objection_to(const Actor& actor) const;

@@ -29,7 +29,7 @@ const Rules& own_rules(const config::Policy& policy, const Actor& actor) {
 
 }  // namespace
 
-Verdict Access::judge_publish(const Actor& actor, std::string_view topic) {
+Verdict Authorizer::judge_publish(const Actor& actor, std::string_view topic) {
   // $SYS is the broker's, but Mosquitto's bridges report their state there.
   if (topic.starts_with('$') &&
       (is_under("$share", topic) || is_under("$ternmq", topic) ||
@@ -39,7 +39,7 @@ Verdict Access::judge_publish(const Actor& actor, std::string_view topic) {
   return apply_rules(actor, &config::Rule::publish, topic);
 }
 
-Verdict Access::judge_subscribe(const Actor& actor, std::string_view filter) {
+Verdict Authorizer::judge_subscribe(const Actor& actor, std::string_view filter) {
   if (is_under(reply_topic, filter)) {  // Some clients subscribe before they ask.
     return {true, "a client gets only its own replies there"};
   }
@@ -47,7 +47,7 @@ Verdict Access::judge_subscribe(const Actor& actor, std::string_view filter) {
                        : judge_receive(actor, filter);
 }
 
-Verdict Access::judge_receive(const Actor& actor, std::string_view topic) {
+Verdict Authorizer::judge_receive(const Actor& actor, std::string_view topic) {
   if (is_under("$SYS", topic)) {
     if (!is_mosquitto_ && !actor.has_certificate) {
       return {false, "$SYS needs a client certificate"};
@@ -60,7 +60,7 @@ Verdict Access::judge_receive(const Actor& actor, std::string_view topic) {
   return apply_rules(actor, &config::Rule::subscribe, topic);
 }
 
-Verdict Access::apply_rules(const Actor& actor, Direction direction, std::string_view topic) {
+Verdict Authorizer::apply_rules(const Actor& actor, Direction direction, std::string_view topic) {
   const config::Policy* const policy = policy_of(actor);
   if (policy == nullptr) {
     return {true, "the listener has no rules"};
@@ -89,8 +89,8 @@ Verdict Access::apply_rules(const Actor& actor, Direction direction, std::string
   return verdict;
 }
 
-const config::Rule* Access::find_covering(const Rules& rules, Effect effect, const Actor& actor, Direction direction,
-                                          std::string_view topic) {
+const config::Rule* Authorizer::find_covering(const Rules& rules, Effect effect, const Actor& actor,
+                                              Direction direction, std::string_view topic) {
   const auto decides = [&](const config::Rule& rule) {
     // Whoever denies "#" means the $ topics too.
     const bool denies_all = effect == Effect::deny && !is_mosquitto_ && rule.pattern == "#";
@@ -106,7 +106,7 @@ const config::Rule* Access::find_covering(const Rules& rules, Effect effect, con
   return found == rules.end() ? nullptr : &*found;
 }
 
-bool Access::covers(const config::Rule& rule, const Actor& actor, std::string_view topic) {
+bool Authorizer::covers(const config::Rule& rule, const Actor& actor, std::string_view topic) {
   const auto is_mark = [](char c) { return c == config::identity_mark || c == config::client_id_mark; };
   if (std::ranges::none_of(rule.pattern, is_mark)) {
     return mqtt::covers(rule.pattern, topic);
@@ -116,7 +116,7 @@ bool Access::covers(const config::Rule& rule, const Actor& actor, std::string_vi
 }
 
 // False if the rule does not apply to this client. `Rules` indexes each form that this can give a pattern.
-bool Access::expand(const config::Rule& rule, const Actor& actor) {
+bool Authorizer::expand(const config::Rule& rule, const Actor& actor) {
   constexpr std::array marks{config::identity_mark, config::client_id_mark};
   expanded_.clear();
   for (std::string_view rest = rule.pattern;;) {

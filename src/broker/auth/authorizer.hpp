@@ -13,10 +13,10 @@ struct Verdict {
   const config::Rule* rule = nullptr;  // The one that decided, if one did.
 };
 
-class Access {
+class Authorizer {
  public:
   // It follows the configuration as that changes.
-  explicit Access(const config::Config& config)
+  explicit Authorizer(const config::Config& config)
       : config_(config), is_mosquitto_(config.dialect == config::Dialect::mosquitto) {}
 
   [[nodiscard]] Verdict judge_publish(const Actor& actor, std::string_view topic);

@@ -27,18 +27,18 @@ WallTime first_time_floor(const config::Timekeeping& settings, const Ledger& led
 }
 
 WallTime TimeFloor::certificate_time() const {
-  return std::max(core_.now.wall, core_.commons.time_floor.load(std::memory_order_relaxed));
+  return std::max(core_.now.wall, core_.shared.time_floor.load(std::memory_order_relaxed));
 }
 
 void TimeFloor::advance() {
   const Now& now = core_.now;
   const config::FloorFrom from = core_.config.time.floor;
-  WallTime floor = core_.commons.time_floor.load(std::memory_order_relaxed);
+  WallTime floor = core_.shared.time_floor.load(std::memory_order_relaxed);
   if (advanced_at_ == never) {
     advanced_at_ = now.run;
     stored_ = floor;
     if (from != config::FloorFrom::stored) {
-      core_.commons.ledger.erase(core_.journal, Ledger::Section::state, floor_entry);
+      core_.shared.ledger.erase(core_.journal, Ledger::Section::state, floor_entry);
     }
   } else if (now.run - advanced_at_ < std::chrono::seconds{1} || from == config::FloorFrom::off) {
     return;
@@ -48,7 +48,7 @@ void TimeFloor::advance() {
   // Time passes whatever the clock says. A floor that has caught up stays with the clock, which may be slewed.
   const WallTime passed = now.wall + worth_a_warning < floor + elapsed ? floor + elapsed : floor;
   floor = std::max(passed, std::min(now.wall, floor + elapsed * catch_up_speed));
-  core_.commons.time_floor.store(floor, std::memory_order_relaxed);
+  core_.shared.time_floor.store(floor, std::memory_order_relaxed);
   if (const bool is_behind = now.wall + worth_a_warning < floor; !std::exchange(has_warned_, is_behind) && is_behind) {
     core_.log.print(LogLevel::warning,
                     "the clock says {}, but it was {} already, so certificates are checked against that; correct the "
@@ -63,8 +63,8 @@ void TimeFloor::advance() {
 void TimeFloor::store(WallTime floor) {
   if (core_.config.time.floor == config::FloorFrom::stored && core_.journal.takes_more()) {
     stored_ = floor;
-    core_.commons.ledger.put(core_.journal, Ledger::Section::state, floor_entry,
-                             fmt::format("{}", floor.time_since_epoch().count()));
+    core_.shared.ledger.put(core_.journal, Ledger::Section::state, floor_entry,
+                            fmt::format("{}", floor.time_since_epoch().count()));
   }
 }
 
@@ -73,9 +73,9 @@ WallTime TimeFloor::reset() {
     return {};
   }
   const WallTime floor = std::max(core_.now.wall, build_date());
-  core_.commons.time_floor.store(floor, std::memory_order_relaxed);
+  core_.shared.time_floor.store(floor, std::memory_order_relaxed);
   advanced_at_ = core_.now.run;
-  core_.commons.ledger.erase(core_.journal, Ledger::Section::state, floor_entry);
+  core_.shared.ledger.erase(core_.journal, Ledger::Section::state, floor_entry);
   store(floor);
   core_.log.print(LogLevel::warning, "the floor under the clock was reset to {}", to_date_text(floor));
   return floor;

@@ -53,7 +53,7 @@ Bridge essence_of(Bridge bridge) {
 
 }  // namespace
 
-Bridges::Bridges(Core& core) : Part(core), crossing_(core.crypto, core.commons.hash) {}
+Bridges::Bridges(Core& core) : Part(core), crossing_(core.crypto, core.shared.hash) {}
 
 const Bridge& Bridges::settings_of(const Link& link) const { return core_.config.bridges[link.index]; }
 
@@ -71,10 +71,10 @@ bool Bridges::is_former(ListenerIndex listener) const {
   return listener == core_.listener_of_bridge(core_.config.bridges.size());
 }
 
-bool Bridges::is_bridges_key(std::string_view session_key) { return session_key.starts_with(key_start); }
+bool Bridges::is_bridge_key(std::string_view session_key) { return session_key.starts_with(key_start); }
 
 std::optional<ListenerIndex> Bridges::claim_restored(std::string_view session_key) const {
-  if (!is_bridges_key(session_key)) {
+  if (!is_bridge_key(session_key)) {
     return std::nullopt;
   }
   const std::string_view name = client_id_in(session_key);
@@ -91,7 +91,7 @@ std::optional<ListenerIndex> Bridges::claim_restored(std::string_view session_ke
 void Bridges::start() {
   has_started_ = true;
   for (std::size_t index = 0; index < core_.config.bridges.size(); ++index) {
-    if (core_.commons.home_of(session_key_of(core_.config.bridges[index])) == core_.self) {
+    if (core_.shared.home_of(session_key_of(core_.config.bridges[index])) == core_.self) {
       Link& link = links_[index] = {.index = index};
       if (settings_of(link).queue_while_down) {
         session_of(link);
@@ -100,7 +100,7 @@ void Bridges::start() {
       set_due(link, core_.now.run);
     }
   }
-  core_.everyone.for_each([&](ShardIndex shard) { core_.post.send(shard, letter::OpenDoors{}); });
+  core_.everyone.for_each([&](ShardIndex shard) { core_.channel.send(shard, msg::ShardReady{}); });
 }
 
 // Management may have deleted it since the last call.
@@ -108,7 +108,7 @@ Session& Bridges::session_of(const Link& link) {
   const Bridge& bridge = settings_of(link);
   const Principal principal{bridge.name, core_.listener_of_bridge(link.index), config::Role::service, true};
   Session& session = core_.sessions.provide(session_key_of(bridge), principal, bridge.queue_while_down);
-  core_.subscriptions.replace_all(session, bridged_filters(bridge, Direction::out));
+  core_.subscribe_handler.replace_all(session, bridged_filters(bridge, Direction::out));
   return session;
 }
 
@@ -126,7 +126,7 @@ void Bridges::set_due(Link& link, RunTime due) {
 }
 
 void Bridges::advance() {
-  if (!has_started_ && !core_.config.bridges.empty() && core_.restorer.is_done()) {
+  if (!has_started_ && !core_.config.bridges.empty() && core_.recovery.is_done()) {
     start();
   }
   if (core_.now.run < due_) {
@@ -139,7 +139,7 @@ void Bridges::advance() {
     } else if (Connection* const connection = core_.connections.find(link.connection)) {
       mqtt::encode_pingreq(core_.transport.output(*connection));
       set_due(link, core_.now.run + seconds{connection->keep_alive_s});
-    } else if (!core_.reception.is_open()) {
+    } else if (!core_.connect_handler.is_open()) {
       set_due(link, core_.now.run + std::chrono::milliseconds{10});
     } else if (!core_.shutdown.has_begun()) {
       dial(link);
@@ -153,7 +153,7 @@ void Bridges::follow(const config::Config& old) {
       continue;
     }
     if (Connection* const connection = core_.connections.find(link.connection)) {
-      core_.endings.drop(*connection, "its settings have changed");
+      core_.disconnector.drop(*connection, "its settings have changed");
     }
     link.is_dial_stale = link.due == never;
     link.turn = link.wait_s = 0;
@@ -224,7 +224,7 @@ std::size_t Bridges::consume_connack(Connection& connection, Bytes bytes) {
   Link& link = link_of(connection);
   const auto frame = mqtt::next_frame(bytes, connack_bytes_max);
   if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connack || !frame) {
-    core_.endings.drop(connection, "the answer is not MQTT; the port may be one for TLS or for WebSockets");
+    core_.disconnector.drop(connection, "the answer is not MQTT; the port may be one for TLS or for WebSockets");
     return 0;
   }
   if (frame->empty()) {
@@ -232,12 +232,12 @@ std::size_t Bridges::consume_connack(Connection& connection, Bytes bytes) {
   }
   const auto greeting = mqtt::parse_connack(*frame, connection.peer.version);
   if (!greeting) {
-    core_.endings.drop(connection, fmt::format("its CONNACK is malformed: {}", greeting.error()->text));
+    core_.disconnector.drop(connection, fmt::format("its CONNACK is malformed: {}", greeting.error()->text));
   } else if (greeting->code != 0) {
     // Most brokers but Mosquitto take its mark for a version that they do not know.
     link.hides_that_it_is_a_bridge |= greeting->code == unknown_version;
-    core_.endings.drop(connection, fmt::format("the other broker refused with code {}: {}", greeting->code,
-                                               mqtt::explain_refusal(greeting->code)));
+    core_.disconnector.drop(connection, fmt::format("the other broker refused with code {}: {}", greeting->code,
+                                                    mqtt::explain_refusal(greeting->code)));
   } else {
     link.offer = greeting->connack;
     on_up(link, connection);
@@ -269,17 +269,17 @@ void Bridges::on_up(Link& link, Connection& connection) {
                                 {.topic = bridge.notify_topic, .payload_size = 1, .retain = offer.retain_available})) {
     connection.traffic->output.append(to_bytes("1"));
   }
-  connection.arrival = std::make_unique<Arrival>(
-      Arrival{.connect = {.session_expiry_s = bridge.queue_while_down ? mqtt::session_never_expires : 0},
-              .principal = session.name.principal()});
+  connection.arrival = std::make_unique<PendingConnect>(
+      PendingConnect{.connect = {.session_expiry_s = bridge.queue_while_down ? mqtt::session_never_expires : 0},
+                     .principal = session.name.principal()});
   core_.sessions.attach(session, connection);
-  core_.bulletin.note_arrival(connection, offer.session_present);
+  core_.sys_topics.note_arrival(connection, offer.session_present);
   connection.arrival.reset();
-  core_.endings.watch_keep_alive(connection);
-  core_.subscriptions.send_all_retained(session);
+  core_.disconnector.watch_keep_alive(connection);
+  core_.subscribe_handler.send_all_retained(session);
 
   link.up_since = core_.now.run;
-  core_.commons.bridges_up[link.index] += 1;
+  core_.shared.bridges_up[link.index] += 1;
   set_due(link, core_.now.run + seconds{connection.keep_alive_s});
   core_.log.print(LogLevel::notice, "bridge {}: the link to {} is up", quote(bridge.name), address_of(link));
   notify(link, "1");
@@ -301,8 +301,8 @@ void Bridges::subscribe_abroad(const Link& link, Connection& connection, const S
 
 const mqtt::Violation* Bridges::on_packet(Connection& connection, const mqtt::Frame& frame) {
   if (frame.type() == PacketType::disconnect) {
-    core_.endings.drop(connection, fmt::format("the other broker disconnected with the reason {:#04x}",
-                                               frame.body().empty() ? 0 : frame.body().front()));
+    core_.disconnector.drop(connection, fmt::format("the other broker disconnected with the reason {:#04x}",
+                                                    frame.body().empty() ? 0 : frame.body().front()));
     return nullptr;
   }
   if (frame.type() != PacketType::suback) {
@@ -316,7 +316,7 @@ const mqtt::Violation* Bridges::on_packet(Connection& connection, const mqtt::Fr
   std::size_t at = 0;
   for (const auto& [filter, options] : bridged_filters(bridge, Direction::in)) {
     if (at < codes->size() && mqtt::is_failure(mqtt::Reason{(*codes)[at]})) {
-      core_.endings.warn([&, &refused = filter] {
+      core_.disconnector.warn([&, &refused = filter] {
         return fmt::format("bridge {}: the other broker refused the filter {}", quote(bridge.name), quote(refused));
       });
     }
@@ -332,7 +332,7 @@ void Bridges::on_down(Link& link, std::string_view why) {
   const RunTime up_since = std::exchange(link.up_since, never);
   link.connection = {};
   if (up_since != never) {
-    core_.commons.bridges_up[link.index] -= 1;
+    core_.shared.bridges_up[link.index] -= 1;
     notify(link, "0");
   }
   if (core_.shutdown.has_begun()) {
@@ -349,11 +349,11 @@ void Bridges::on_down(Link& link, std::string_view why) {
 
 void Bridges::notify(const Link& link, std::string_view state) {
   if (const Bridge& bridge = settings_of(link); bridge.notify) {
-    core_.bulletin.retain(bridge.notify_topic, state);
+    core_.sys_topics.retain(bridge.notify_topic, state);
   }
 }
 
-std::optional<DropReason> Bridges::bring_in(const Connection& connection, mqtt::Publish& publish) {
+std::optional<DropReason> Bridges::map_inbound(const Connection& connection, mqtt::Publish& publish) {
   if (core_.config.bridges.empty()) {
     return std::nullopt;
   }
@@ -370,7 +370,7 @@ std::optional<DropReason> Bridges::bring_in(const Connection& connection, mqtt::
                                                                  : std::nullopt;
 }
 
-bool Bridges::send_abroad(const Connection& connection, mqtt::OutgoingPublish& publish) {
+bool Bridges::map_outbound(const Connection& connection, mqtt::OutgoingPublish& publish) {
   const Link& link = link_of(connection);
   const auto remote = crossing_.to_remote(settings_of(link), publish.topic);
   if (connection.peer.version == mqtt::Version::v5) {

@@ -23,7 +23,7 @@ class Bridges : public Part {
   // After management has deleted a session. A bridge must queue from now on, and not only from its next dial.
   void renew_sessions();
 
-  [[nodiscard]] static bool is_bridges_key(std::string_view session_key);
+  [[nodiscard]] static bool is_bridge_key(std::string_view session_key);
   // The listener for a stored session, if it is a bridge's.
   [[nodiscard]] std::optional<ListenerIndex> claim_restored(std::string_view session_key) const;
   [[nodiscard]] bool is_former(ListenerIndex listener) const;
@@ -39,8 +39,8 @@ class Bridges : public Part {
   void on_closed(const Connection& connection, std::string_view why);
 
   // These change the message, which then borrows from here until the next such call.
-  [[nodiscard]] std::optional<DropReason> bring_in(const Connection& connection, mqtt::Publish& publish);
-  [[nodiscard]] bool send_abroad(const Connection& connection, mqtt::OutgoingPublish& publish);
+  [[nodiscard]] std::optional<DropReason> map_inbound(const Connection& connection, mqtt::Publish& publish);
+  [[nodiscard]] bool map_outbound(const Connection& connection, mqtt::OutgoingPublish& publish);
   [[nodiscard]] mqtt::Qos qos_max(const Connection& connection) { return link_of(connection).offer.maximum_qos; }
   // Whether the link's largest packet is what the other broker asked for, and not what the user did.
   [[nodiscard]] bool has_remote_packet_limit(const Connection& connection) {
@@ -75,7 +75,7 @@ class Bridges : public Part {
   std::map<std::size_t, Link> links_;
   bool has_started_ = false;
   RunTime due_ = never;
-  Crossing crossing_;
+  TopicMapper crossing_;
 };
 
 }  // namespace ternmq::broker

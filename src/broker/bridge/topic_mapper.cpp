@@ -46,29 +46,29 @@ std::optional<std::string_view> remap(const config::Bridge& bridge, Direction di
 
 }  // namespace
 
-std::optional<std::string_view> Crossing::to_local(const config::Bridge& bridge, std::string_view topic) {
+std::optional<std::string_view> TopicMapper::to_local(const config::Bridge& bridge, std::string_view topic) {
   return remap(bridge, Direction::in, topic, local_);
 }
 
-std::optional<std::string_view> Crossing::to_remote(const config::Bridge& bridge, std::string_view topic) {
+std::optional<std::string_view> TopicMapper::to_remote(const config::Bridge& bridge, std::string_view topic) {
   return remap(bridge, Direction::out, topic, remote_);
 }
 
 // The keyed hash itself must not be shown to others.
-std::string Crossing::mark_of(std::string_view topic) {
+std::string TopicMapper::mark_of(std::string_view topic) {
   const auto digest = crypto_.sha256(to_bytes(std::string(to_text(secret_.key)).append(topic)));
   TERNMQ_ASSERT(digest.has_value());
   return std::string(mark_start) + to_hex(Bytes(*digest).first(mark_bytes));
 }
 
-Bytes Crossing::mark(Bytes properties, std::string_view topic) {
+Bytes TopicMapper::mark(Bytes properties, std::string_view topic) {
   marked_.clear();
   marked_.append(properties);
   marked_.append(to_bytes(mark_of(topic)));
   return marked_.bytes();
 }
 
-bool Crossing::has_looped(Bytes properties, std::string_view topic) {
+bool TopicMapper::has_looped(Bytes properties, std::string_view topic) {
   std::string own;
   std::size_t crossings = 0;
   bool was_here = false;

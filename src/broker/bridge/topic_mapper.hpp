@@ -11,9 +11,9 @@
 namespace ternmq::broker {
 
 // Each result borrows from here, until the next call of the same function.
-class Crossing {
+class TopicMapper {
  public:
-  Crossing(Crypto& crypto, const KeyedHash& secret) : crypto_(crypto), secret_(secret) {}
+  TopicMapper(Crypto& crypto, const KeyedHash& secret) : crypto_(crypto), secret_(secret) {}
 
   // By the first of the bridge's topics that fits. Nothing if none does.
   [[nodiscard]] std::optional<std::string_view> to_local(const config::Bridge& bridge, std::string_view topic);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::uint64_t keeping_up_bytes = 64 * kib;
 
-using enum Strain::Phase;
+using enum BackpressureState::Phase;
 using mqtt::Qos;
 
 // So a subscriber that trickles costs its publishers a tenth of their time at most.
@@ -23,11 +23,11 @@ constexpr auto purge_interval_min = std::chrono::seconds{1};
 constexpr auto purge_interval_per_message = std::chrono::microseconds{10};
 
 // Without touching the session.
-Strain* strain_if_any(Recipient recipient) {
+BackpressureState* state_if_any(Recipient recipient) {
   if (recipient.group != nullptr) {
-    return recipient.group->backlog.strain.get();
+    return recipient.group->backlog.backpressure.get();
   }
-  return recipient.session->queues != nullptr ? recipient.session->queues->backlog.strain.get() : nullptr;
+  return recipient.session->queues != nullptr ? recipient.session->queues->backlog.backpressure.get() : nullptr;
 }
 
 auto held_key_of(Publisher publisher) {
@@ -36,46 +36,49 @@ auto held_key_of(Publisher publisher) {
 
 }  // namespace
 
-Backlog& Pressure::backlog_of(Recipient recipient) {
+DeliveryQueue& Backpressure::backlog_of(Recipient recipient) {
   return recipient.session != nullptr ? core_.sessions.touch(*recipient.session).backlog : recipient.group->backlog;
 }
 
 // A small quota lowers the mark, so that publishers are held before anything is dropped.
-bool Pressure::reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const {
+bool Backpressure::reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const {
   const config::Limits& limits = core_.limits;
   return messages * divisor * 2 > limits.queued_messages_max ||
          bytes * divisor > std::min<std::uint64_t>(limits.hold_bytes, limits.queued_bytes_max / 2);
 }
 
-bool Pressure::is_light(const Backlog& backlog) const { return !reaches_mark(backlog.size(), backlog.bytes, 8); }
+bool Backpressure::is_light(const DeliveryQueue& backlog) const {
+  return !reaches_mark(backlog.size(), backlog.bytes, 8);
+}
 
-bool Pressure::is_full(Spill::Amount amount) const {
+bool Backpressure::is_full(Spill::Amount amount) const {
   const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
   return amount.count >= core_.limits.queued_messages_max ||
          (is_mosquitto ? amount.payload_bytes : amount.bytes) >= core_.limits.queued_bytes_max;
 }
 
 // What can be on its way before a hold or a refusal takes effect. It is accepted, or the signal would be of no use.
-std::uint64_t Pressure::overshoot_bytes() const {
-  return 8 * mib + std::uint64_t{core_.commons.shard_count - 1} * 2 * batches_per_ring * batch_bytes;
+std::uint64_t Backpressure::overshoot_bytes() const {
+  return 8 * mib + std::uint64_t{core_.shared.shard_count - 1} * 2 * batches_per_ring * batch_bytes;
 }
 
-Duration Pressure::budget() const { return std::chrono::milliseconds{core_.limits.hold_budget_ms}; }
+Duration Backpressure::budget() const { return std::chrono::milliseconds{core_.limits.hold_budget_ms}; }
 
-bool Pressure::keeps_up(Recipient recipient) {
-  const Strain* const strain = strain_if_any(recipient);
-  return is_online(recipient) && (strain == nullptr || strain->phase == flowing);
+bool Backpressure::keeps_up(Recipient recipient) {
+  const BackpressureState* const backpressure = state_if_any(recipient);
+  return is_online(recipient) && (backpressure == nullptr || backpressure->phase == flowing);
 }
 
-void Pressure::note_held(Recipient recipient, Publisher publisher) {
-  if (Strain* const strain = strain_if_any(recipient); strain != nullptr && strain->phase == holding) {
-    strain->held.try_emplace(held_key_of(publisher));
+void Backpressure::note_held(Recipient recipient, Publisher publisher) {
+  if (BackpressureState* const backpressure = state_if_any(recipient);
+      backpressure != nullptr && backpressure->phase == holding) {
+    backpressure->held.try_emplace(held_key_of(publisher));
   }
 }
 
 // QoS 1 and 2 find no room only in a session or a group that then ends.
-std::optional<DropReason> Pressure::want_of_room(Recipient recipient, Qos qos, std::size_t message_bytes) {
-  const Backlog& backlog = backlog_of(recipient);
+std::optional<DropReason> Backpressure::want_of_room(Recipient recipient, Qos qos, std::size_t message_bytes) {
+  const DeliveryQueue& backlog = backlog_of(recipient);
   if (qos != Qos::at_most_once) {
     if (core_.shares.refuses_at_share(recipient) || core_.shares.has_memory_for(recipient, backlog, message_bytes)) {
       return std::nullopt;
@@ -83,7 +86,7 @@ std::optional<DropReason> Pressure::want_of_room(Recipient recipient, Qos qos, s
     recipient.group != nullptr ? core_.groups.overrun(*recipient.group) : core_.sessions.overrun(*recipient.session);
     return DropReason::session_ended;
   }
-  const bool goes_to_disk = core_.entries.stores_qos0(recipient, true);
+  const bool goes_to_disk = core_.queue_journal.stores_qos0(recipient, true);
   const bool is_kept = goes_to_disk && core_.config.server.queue_qos0;
   if (backlog.phase() == shedding && !backlog.empty() && !is_kept) {
     return DropReason::slow_subscriber;
@@ -98,48 +101,48 @@ std::optional<DropReason> Pressure::want_of_room(Recipient recipient, Qos qos, s
   return is_online(recipient) ? DropReason::slow_subscriber : DropReason::queue_full;
 }
 
-bool Pressure::belongs_on_disk(Recipient recipient) {
-  const Backlog& backlog = backlog_of(recipient);
+bool Backpressure::belongs_on_disk(Recipient recipient) {
+  const DeliveryQueue& backlog = backlog_of(recipient);
   return !is_online(recipient) || backlog.bytes > 4 * std::uint64_t{core_.limits.hold_bytes} ||
-         (backlog.bytes > keeping_up_bytes && core_.budget.is_past(Budget::Mark::tight));
+         (backlog.bytes > keeping_up_bytes && core_.memory_budget.is_past(MemoryBudget::Mark::tight));
 }
 
-void Pressure::fall_behind(Recipient recipient, Publication& publication) {
-  Strain& strain = strain_of(recipient);
+void Backpressure::fall_behind(Recipient recipient, Publication& publication) {
+  BackpressureState& backpressure = state_of(recipient);
   const std::uint64_t mark = core_.limits.hold_bytes;
-  if (strain.phase == flowing) {
-    enter(strain, holding);
+  if (backpressure.phase == flowing) {
+    enter(backpressure, holding);
   }
-  if (strain.phase == holding && backlog_of(recipient).bytes > far_behind_marks * mark + overshoot_bytes()) {
-    enter(strain, shedding);
+  if (backpressure.phase == holding && backlog_of(recipient).bytes > far_behind_marks * mark + overshoot_bytes()) {
+    enter(backpressure, shedding);
   }
   // Holding a client for its own queue would keep it from reading.
-  if (strain.phase != holding || !publication.publisher.connection ||
+  if (backpressure.phase != holding || !publication.publisher.connection ||
       (recipient.session != nullptr && recipient.session == publication.session)) {
     return;
   }
-  if (strain.held.size() >= held_publishers_max) {
-    end_holds(strain);
+  if (backpressure.held.size() >= held_publishers_max) {
+    end_holds(backpressure);
   }
-  strain.added_bytes += Backlog::cost(publication.message.size());
-  if (std::uint64_t& next_request = strain.held[held_key_of(publication.publisher)];
-      strain.added_bytes >= next_request) {
-    next_request = strain.added_bytes + mark / 4;
+  backpressure.added_bytes += DeliveryQueue::cost(publication.message.size());
+  if (std::uint64_t& next_request = backpressure.held[held_key_of(publication.publisher)];
+      backpressure.added_bytes >= next_request) {
+    next_request = backpressure.added_bytes + mark / 4;
     publication.wants_hold = true;
   }
 }
 
-bool Pressure::exceeds_quota(const Backlog& backlog, Qos qos) const {
+bool Backpressure::exceeds_quota(const DeliveryQueue& backlog, Qos qos) const {
   if (!is_full(backlog.amount()) ||
       (backlog.phase() == holding && backlog.bytes < core_.limits.hold_bytes + overshoot_bytes())) {
     return false;
   }
   return core_.limits.when_full == config::WhenFull::drop || qos == Qos::at_most_once ||
-         !Refusals::is_announced(backlog) || backlog.bytes >= backlog.strain->full_at_bytes + overshoot_bytes();
+         !Refusals::is_announced(backlog) || backlog.bytes >= backlog.backpressure->full_at_bytes + overshoot_bytes();
 }
 
-bool Pressure::admits(Recipient recipient, Publication& publication, Qos qos) {
-  const Backlog& backlog = backlog_of(recipient);
+bool Backpressure::admits(Recipient recipient, Publication& publication, Qos qos) {
+  const DeliveryQueue& backlog = backlog_of(recipient);
   const std::size_t size = publication.message.size();
   const auto drop = [&](DropReason reason) {
     core_.drops.record(reason, recipient, publication.message.topic);
@@ -152,7 +155,8 @@ bool Pressure::admits(Recipient recipient, Publication& publication, Qos qos) {
     if (qos == Qos::at_most_once && !core_.config.server.queue_qos0) {
       return drop(DropReason::offline);
     }
-  } else if (backlog.phase() != flowing || reaches_mark(backlog.size() + 1, backlog.bytes + Backlog::cost(size), 1)) {
+  } else if (backlog.phase() != flowing ||
+             reaches_mark(backlog.size() + 1, backlog.bytes + DeliveryQueue::cost(size), 1)) {
     fall_behind(recipient, publication);
   }
   if (exceeds_quota(backlog, qos)) {
@@ -163,20 +167,21 @@ bool Pressure::admits(Recipient recipient, Publication& publication, Qos qos) {
   return !reason || drop(*reason);
 }
 
-void Pressure::note_queued(Recipient recipient, RunTime expires_at) {
+void Backpressure::note_queued(Recipient recipient, RunTime expires_at) {
   if (expires_at != never) {
-    Strain& strain = strain_of(recipient);
-    if (const RunTime due = std::max(expires_at + Duration{1}, strain.purge_not_before); due < strain.purge_at) {
-      strain.purge_at = due;
-      set_timer(strain);
+    BackpressureState& backpressure = state_of(recipient);
+    if (const RunTime due = std::max(expires_at + Duration{1}, backpressure.purge_not_before);
+        due < backpressure.purge_at) {
+      backpressure.purge_at = due;
+      set_timer(backpressure);
     }
   }
   review_share(recipient);
 }
 
-void Pressure::review_share(Recipient recipient) {
-  Backlog& backlog = backlog_of(recipient);
-  const Shares::Level level = core_.shares.update(recipient, backlog);
+void Backpressure::review_share(Recipient recipient) {
+  DeliveryQueue& backlog = backlog_of(recipient);
+  const QueueShares::Level level = core_.shares.update(recipient, backlog);
   const bool refuses =
       level.is_full || (core_.limits.when_full == config::WhenFull::refuse && is_full(backlog.amount()));
   if (Session* const session = recipient.session; session != nullptr && session->is_durable) {
@@ -186,132 +191,133 @@ void Pressure::review_share(Recipient recipient) {
       core_.router.set_drops_all(*session, drops_all);
     }
   }
-  const Strain* const old = backlog.strain.get();
+  const BackpressureState* const old = backlog.backpressure.get();
   if (!refuses && !QueueWarnings::is_high(level) && (old == nullptr || (old->full_at_bytes | old->warning) == 0)) {
     return;
   }
-  Strain& strain = strain_of(recipient);
-  core_.refusals.announce(strain, refuses);
-  core_.queue_warnings.update(strain, level);
-  const bool is_watched = level.is_full || strain.warning != 0;
-  strain.review_at = is_watched ? std::min(strain.review_at, core_.now.run + review_interval) : never;
-  set_timer(strain);
+  BackpressureState& backpressure = state_of(recipient);
+  core_.refusals.announce(backpressure, refuses);
+  core_.queue_warnings.update(backpressure, level);
+  const bool is_watched = level.is_full || backpressure.warning != 0;
+  backpressure.review_at = is_watched ? std::min(backpressure.review_at, core_.now.run + review_interval) : never;
+  set_timer(backpressure);
 }
 
-void Pressure::relax(Recipient recipient) {
-  const Backlog& backlog = backlog_of(recipient);
+void Backpressure::relax(Recipient recipient) {
+  const DeliveryQueue& backlog = backlog_of(recipient);
   if (backlog.phase() != flowing) {
-    Strain& strain = *backlog.strain;
+    BackpressureState& backpressure = *backlog.backpressure;
     const bool has_caught_up = !reaches_mark(backlog.size(), backlog.bytes, 2);
-    if (strain.phase == holding && (has_caught_up || reaches_mark(strain.taken_messages, strain.taken_bytes, 2))) {
-      note_progress(strain);
+    if (backpressure.phase == holding &&
+        (has_caught_up || reaches_mark(backpressure.taken_messages, backpressure.taken_bytes, 2))) {
+      note_progress(backpressure);
     }
     if (has_caught_up || !is_online(recipient)) {
-      enter(strain, flowing);
+      enter(backpressure, flowing);
     }
   }
   review_share(recipient);
 }
 
-void Pressure::forget(Recipient recipient) {
-  Backlog& backlog = backlog_of(recipient);
-  core_.pager.forget(recipient);
+void Backpressure::forget(Recipient recipient) {
+  DeliveryQueue& backlog = backlog_of(recipient);
+  core_.spill_reader.forget(recipient);
   core_.shares.forget(backlog);
-  if (const std::unique_ptr<Strain> strain = std::move(backlog.strain)) {
-    end_holds(*strain);
-    core_.refusals.announce(*strain, false);
-    core_.queue_warnings.update(*strain, {});
+  if (const std::unique_ptr<BackpressureState> backpressure = std::move(backlog.backpressure)) {
+    end_holds(*backpressure);
+    core_.refusals.announce(*backpressure, false);
+    core_.queue_warnings.update(*backpressure, {});
   }
 }
 
-void Pressure::on_timer(Strain& strain) {
-  strain.review_at = never;
-  if (strain.purge_at <= core_.now.run) {
-    purge_expired(strain);
+void Backpressure::on_timer(BackpressureState& backpressure) {
+  backpressure.review_at = never;
+  if (backpressure.purge_at <= core_.now.run) {
+    purge_expired(backpressure);
   }
-  enter(strain, strain.phase);
-  relax(strain.recipient);
-  if (strain.phase == flowing && strain.spent == Duration::zero() && strain.purge_at == never &&
-      strain.full_at_bytes == 0 && strain.warning == 0) {
-    backlog_of(strain.recipient).strain.reset();
+  enter(backpressure, backpressure.phase);
+  relax(backpressure.recipient);
+  if (backpressure.phase == flowing && backpressure.spent == Duration::zero() && backpressure.purge_at == never &&
+      backpressure.full_at_bytes == 0 && backpressure.warning == 0) {
+    backlog_of(backpressure.recipient).backpressure.reset();
   }
 }
 
-Strain& Pressure::strain_of(Recipient recipient) {
-  std::unique_ptr<Strain>& strain = backlog_of(recipient).strain;
-  if (strain == nullptr) {
-    strain = std::make_unique<Strain>();
-    strain->recipient = recipient;
-    strain->at = core_.now.run;
-    strain->purge_not_before = core_.now.run + purge_interval_min;
+BackpressureState& Backpressure::state_of(Recipient recipient) {
+  std::unique_ptr<BackpressureState>& backpressure = backlog_of(recipient).backpressure;
+  if (backpressure == nullptr) {
+    backpressure = std::make_unique<BackpressureState>();
+    backpressure->recipient = recipient;
+    backpressure->at = core_.now.run;
+    backpressure->purge_not_before = core_.now.run + purge_interval_min;
   }
-  return *strain;
+  return *backpressure;
 }
 
 // Settles the budget for the phase that ends. Holding without budget is shedding.
-void Pressure::enter(Strain& strain, Strain::Phase phase) {
-  const Duration elapsed = core_.now.run - strain.at - core_.stalls.lost_since(strain.at);
-  strain.at = core_.now.run;
-  if (strain.phase == holding) {
-    strain.spent = std::min(strain.spent + elapsed, budget());
-  } else if (strain.phase == flowing) {
-    strain.spent -= std::min(strain.spent, elapsed / refill_slowness);
+void Backpressure::enter(BackpressureState& backpressure, BackpressureState::Phase phase) {
+  const Duration elapsed = core_.now.run - backpressure.at - core_.stalls.lost_since(backpressure.at);
+  backpressure.at = core_.now.run;
+  if (backpressure.phase == holding) {
+    backpressure.spent = std::min(backpressure.spent + elapsed, budget());
+  } else if (backpressure.phase == flowing) {
+    backpressure.spent -= std::min(backpressure.spent, elapsed / refill_slowness);
   }
-  if (strain.phase == flowing) {
-    strain.spent_before = strain.spent;
-    strain.taken_messages = strain.taken_bytes = 0;
+  if (backpressure.phase == flowing) {
+    backpressure.spent_before = backpressure.spent;
+    backpressure.taken_messages = backpressure.taken_bytes = 0;
   }
-  strain.phase = phase == holding && strain.spent >= budget() ? shedding : phase;
-  if (strain.phase != holding) {
-    end_holds(strain);
+  backpressure.phase = phase == holding && backpressure.spent >= budget() ? shedding : phase;
+  if (backpressure.phase != holding) {
+    end_holds(backpressure);
   }
-  set_timer(strain);
+  set_timer(backpressure);
 }
 
 // Taking half of the mark within the budget costs none of it, so whoever reads as fast as it can is never shed.
-void Pressure::note_progress(Strain& strain) {
-  strain.taken_messages = strain.taken_bytes = 0;
-  strain.spent = strain.spent_before;
-  strain.at = core_.now.run;
-  set_timer(strain);
+void Backpressure::note_progress(BackpressureState& backpressure) {
+  backpressure.taken_messages = backpressure.taken_bytes = 0;
+  backpressure.spent = backpressure.spent_before;
+  backpressure.at = core_.now.run;
+  set_timer(backpressure);
 }
 
-void Pressure::end_holds(Strain& strain) {
-  for (const auto& [publisher, next_request] : std::exchange(strain.held, {})) {
+void Backpressure::end_holds(BackpressureState& backpressure) {
+  for (const auto& [publisher, next_request] : std::exchange(backpressure.held, {})) {
     const auto [shard, slot, generation] = publisher;
     core_.holds.end({shard, {slot, generation}});
   }
 }
 
-void Pressure::set_timer(Strain& strain) {
-  RunTime due = std::min(strain.purge_at, strain.review_at);
-  if (strain.phase == holding) {
-    due = std::min(due, strain.at + (budget() - strain.spent));
-  } else if (strain.phase == flowing &&
-             (strain.spent > Duration::zero() || (due == never && strain.full_at_bytes == 0))) {
-    due = std::min(due, strain.at + strain.spent * refill_slowness);
+void Backpressure::set_timer(BackpressureState& backpressure) {
+  RunTime due = std::min(backpressure.purge_at, backpressure.review_at);
+  if (backpressure.phase == holding) {
+    due = std::min(due, backpressure.at + (budget() - backpressure.spent));
+  } else if (backpressure.phase == flowing &&
+             (backpressure.spent > Duration::zero() || (due == never && backpressure.full_at_bytes == 0))) {
+    due = std::min(due, backpressure.at + backpressure.spent * refill_slowness);
   }
-  core_.strain_timers.set(strain, due);
+  core_.backpressure_timers.set(backpressure, due);
 }
 
-void Pressure::purge_expired(Strain& strain) {
+void Backpressure::purge_expired(BackpressureState& backpressure) {
   RunTime next = never;
-  backlog_of(strain.recipient).remove_if([&](Delivery& delivery) {
-    const MessageFacts& facts = delivery.message.facts();
+  backlog_of(backpressure.recipient).remove_if([&](Delivery& delivery) {
+    const MessageMeta& facts = delivery.message.facts();
     if (!facts.has_expired(core_.now.run)) {
       next = std::min(next, facts.expires_at());
       return false;
     }
-    core_.drops.record(DropReason::expired, strain.recipient, delivery.message.view().topic);
-    core_.entries.finish(strain.recipient, delivery);
+    core_.drops.record(DropReason::expired, backpressure.recipient, delivery.message.view().topic);
+    core_.queue_journal.finish(backpressure.recipient, delivery);
     return true;
   });
-  core_.pager.purge(strain.recipient);
-  const auto left = static_cast<std::int64_t>(backlog_of(strain.recipient).size());
-  strain.purge_not_before = core_.now.run + purge_interval_min + left * purge_interval_per_message;
-  strain.purge_at = next == never ? never : std::max(next + Duration{1}, strain.purge_not_before);
-  if (strain.recipient.session != nullptr) {  // What expired may have blocked what stood behind it.
-    core_.outbound.pump(*strain.recipient.session);
+  core_.spill_reader.purge(backpressure.recipient);
+  const auto left = static_cast<std::int64_t>(backlog_of(backpressure.recipient).size());
+  backpressure.purge_not_before = core_.now.run + purge_interval_min + left * purge_interval_per_message;
+  backpressure.purge_at = next == never ? never : std::max(next + Duration{1}, backpressure.purge_not_before);
+  if (backpressure.recipient.session != nullptr) {  // What expired may have blocked what stood behind it.
+    core_.outbound.pump(*backpressure.recipient.session);
   }
 }
 

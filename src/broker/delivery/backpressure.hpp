@@ -7,7 +7,7 @@
 
 namespace ternmq::broker {
 
-class Pressure : public Part {
+class Backpressure : public Part {
  public:
   using Part::Part;
 
@@ -26,17 +26,17 @@ class Pressure : public Part {
   // At the quota that the configuration states.
   [[nodiscard]] bool is_full(Spill::Amount amount) const;
   // Far from any limit.
-  [[nodiscard]] bool is_light(const Backlog& backlog) const;
+  [[nodiscard]] bool is_light(const DeliveryQueue& backlog) const;
 
   // Whether the next message should not wait in memory, if it need not.
   [[nodiscard]] bool belongs_on_disk(Recipient recipient);
 
-  Backlog& backlog_of(Recipient recipient);
-  void on_timer(Strain& strain);
+  DeliveryQueue& backlog_of(Recipient recipient);
+  void on_timer(BackpressureState& backpressure);
 
  private:
   void fall_behind(Recipient recipient, Publication& publication);
-  [[nodiscard]] bool exceeds_quota(const Backlog& backlog, mqtt::Qos qos) const;
+  [[nodiscard]] bool exceeds_quota(const DeliveryQueue& backlog, mqtt::Qos qos) const;
   [[nodiscard]] std::optional<DropReason> want_of_room(Recipient recipient, mqtt::Qos qos, std::size_t message_bytes);
   // Whether the backlog has reached this part of the mark at which it counts as behind.
   [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
@@ -44,13 +44,13 @@ class Pressure : public Part {
   [[nodiscard]] std::uint64_t overshoot_bytes() const;
   [[nodiscard]] Duration budget() const;
 
-  Strain& strain_of(Recipient recipient);
-  void enter(Strain& strain, Strain::Phase phase);
-  void note_progress(Strain& strain);
-  void end_holds(Strain& strain);
-  void set_timer(Strain& strain);
+  BackpressureState& state_of(Recipient recipient);
+  void enter(BackpressureState& backpressure, BackpressureState::Phase phase);
+  void note_progress(BackpressureState& backpressure);
+  void end_holds(BackpressureState& backpressure);
+  void set_timer(BackpressureState& backpressure);
   void review_share(Recipient recipient);
-  void purge_expired(Strain& strain);
+  void purge_expired(BackpressureState& backpressure);
 };
 
 }  // namespace ternmq::broker

@@ -13,14 +13,14 @@ bool CompactQueues::make_room(Session& session, Spill::Amount more) {
       spill != nullptr ? spill->identity_key : core_.shares.identity_key_of({.session = &session});
   Spill::Amount total = spill != nullptr ? spill->amount : Spill::Amount{};
   total += more;
-  const Shares::Level level = core_.shares.stored_level(key, total.bytes, more.bytes, false);
-  if (level.is_full || QueueWarnings::is_high(level) || core_.pressure.is_full(total)) {
+  const QueueShares::Level level = core_.shares.stored_level(key, total.bytes, more.bytes, false);
+  if (level.is_full || QueueWarnings::is_high(level) || core_.backpressure.is_full(total)) {
     return false;
   }
   if (spill == nullptr) {
     spill = std::make_unique<Spill>(Spill{.range = {session.stored_as, UINT64_MAX}, .identity_key = key});
   }
-  core_.commons.stored_queue_bytes.add(key, more.bytes);
+  core_.shared.stored_queue_bytes.add(key, more.bytes);
   core_.counters.queued_messages += more.count;
   core_.counters.queued_bytes += more.payload_bytes;
   return true;
@@ -37,10 +37,10 @@ void CompactQueues::expand(Session& session) {
 
 void CompactQueues::compact(Session& session) {
   Queues& queues = *session.queues;
-  Backlog& backlog = queues.backlog;
+  DeliveryQueue& backlog = queues.backlog;
   if (session.connection == nullptr && backlog.spill != nullptr && backlog.spill->token == 0 && backlog.queue.empty() &&
       backlog.charge.bytes == backlog.spill->amount.bytes && !queues.has_more_than_backlog() &&
-      !core_.pressure.is_full(backlog.amount())) {
+      !core_.backpressure.is_full(backlog.amount())) {
     backlog.spill->identity_key = backlog.charge.identity_key;
     session.compact_queue = std::move(backlog.spill);
     session.queues.reset();

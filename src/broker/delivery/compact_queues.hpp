@@ -6,7 +6,7 @@
 
 namespace ternmq::broker {
 
-// `Sessions::touch` expands such a queue, so only what adds to it need know.
+// `SessionManager::touch` expands such a queue, so only what adds to it need know.
 class CompactQueues : public Part {
  public:
   using Part::Part;

@@ -26,14 +26,14 @@ constexpr std::size_t wide_route_targets = 1024;
 
 }  // namespace
 
-Ticket Dispatcher::publish(Publication& publication, const Route& route) {
-  MessageFacts& facts = publication.message.facts;
+BarrierId Fanout::publish(Publication& publication, const Route& route) {
+  MessageMeta& facts = publication.message.facts;
   facts.published_at = core_.now.run;
   ShardSet recipients = route.other_shards;
   ShardIndex owner = core_.self;
   if (facts.retain) {
     facts.version = next_retained_version();
-    owner = core_.commons.home_of(publication.message.topic);
+    owner = core_.shared.home_of(publication.message.topic);
     recipients.set(owner, owner != core_.self);
     name_author(publication);
   }
@@ -42,7 +42,7 @@ Ticket Dispatcher::publish(Publication& publication, const Route& route) {
     write_to_journal(publication, recipients);
   }
   if (route.is_logged) {
-    core_.history.add(publication.message);
+    core_.telemetry.add(publication.message);
   }
   if (facts.retain && owner == core_.self) {
     core_.retained.store(publication.keep(core_.pool), publication.stored_as, publication.must_be_kept,
@@ -57,17 +57,18 @@ Ticket Dispatcher::publish(Publication& publication, const Route& route) {
              .must_be_kept = publication.must_be_kept});
   });
   fan_out(publication, route);
-  return owner == core_.self ? 0 : core_.receipts.expect(ReceiptKind::stored, ShardSet::only(owner));
+  return owner == core_.self ? 0 : core_.barriers.expect(BarrierKind::processed, ShardSet::only(owner));
 }
 
-bool Dispatcher::needs_record(const Route& route, bool retain) const {
-  return route.is_durable || (retain && core_.journal.is_on() && core_.commons.home_of(route.topic) != core_.self);
+bool Fanout::needs_record(const Route& route, bool retain) const {
+  return route.is_durable || (retain && core_.journal.is_on() && core_.shared.home_of(route.topic) != core_.self);
 }
 
-void Dispatcher::name_author(Publication& publication) {
+void Fanout::name_author(Publication& publication) {
   if (publication.session != nullptr && core_.journal.is_on()) {
     const Actor actor = publication.session->actor();
-    const std::uint32_t port = core_.is_bridges(actor.listener) ? 0 : core_.config.listeners[actor.listener].port;
+    const std::uint32_t port =
+        core_.is_bridge_listener(actor.listener) ? 0 : core_.config.listeners[actor.listener].port;
     const record::Author author{static_cast<std::uint16_t>(port),
                                 static_cast<std::uint8_t>(actor.role),
                                 actor.has_certificate,
@@ -77,52 +78,52 @@ void Dispatcher::name_author(Publication& publication) {
   }
 }
 
-record::BodyId Dispatcher::take_staged(const Publication& publication) {
-  const bool may_have = publication.message.payload.size() > Staging::payload_bytes_min;
+record::BodyId Fanout::take_staged(const Publication& publication) {
+  const bool may_have = publication.message.payload.size() > BodyStaging::payload_bytes_min;
   return may_have ? core_.staging.take_copy(publication.publisher.connection) : 0;
 }
 
 // This one record is all that the acknowledgement waits for: after a power cut, the rest is done again from it.
-void Dispatcher::write_to_journal(Publication& publication, ShardSet recipients) {
+void Fanout::write_to_journal(Publication& publication, ShardSet recipients) {
   const record::Message head{
       .publisher = publication.session != nullptr ? publication.session->stored_as : 0,
       .packet_id = publication.awaits_pubrel,
       .purpose = publication.is_stored_will ? record::Purpose::will : record::Purpose::publication};
   publication.stored_as = core_.journal.write_message(
-      head, publication.message, core_.receipts.expect(ReceiptKind::stored, recipients), take_staged(publication));
+      head, publication.message, core_.barriers.expect(BarrierKind::processed, recipients), take_staged(publication));
 }
 
-void Dispatcher::publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route) {
+void Fanout::publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route) {
   Publication model(publisher, session);
   model.message = {.topic = burst.topic, .payload = burst.packets, .facts = {.published_at = core_.now.run}};
   route.other_shards.for_each([&](ShardIndex shard) {
-    core_.post.send_small_message(
+    core_.channel.send_small_message(
         shard, {.publisher = publisher, .to_deliver = true, .burst = burst.version, .burst_count = burst.count},
         model.message);
   });
   if (route.is_logged) {
-    burst.for_each_payload([&](Bytes payload) { core_.history.add({.topic = burst.topic, .payload = payload}); });
+    burst.for_each_payload([&](Bytes payload) { core_.telemetry.add({.topic = burst.topic, .payload = payload}); });
   }
   fan_out(burst, model, route);
 }
 
 // Made from the time, so that an owner orders two shards' messages as they happened and not as they reached it.
-std::uint64_t Dispatcher::next_retained_version() {
+std::uint64_t Fanout::next_retained_version() {
   const auto now = static_cast<std::uint64_t>(core_.now.run.time_since_epoch().count());
   const std::uint64_t tick = std::max(now / config::shards_max, last_retained_version_ / config::shards_max + 1);
   return last_retained_version_ = tick * config::shards_max + core_.self;
 }
 
-void Dispatcher::forward(ShardIndex to, Publication& publication, const Forwarded& forwarded) {
+void Fanout::forward(ShardIndex to, Publication& publication, const Forwarded& forwarded) {
   if (publication.message.is_large()) {
-    core_.post.send(to, letter::LargeMessage{forwarded, publication.keep(core_.pool).for_another_shard(),
+    core_.channel.send(to, msg::LargeMessage{forwarded, publication.keep(core_.pool).for_another_shard(),
                                              forwarded.to_retain ? take_staged(publication) : 0});
   } else {
-    core_.post.send_small_message(to, forwarded, publication.message);
+    core_.channel.send_small_message(to, forwarded, publication.message);
   }
 }
 
-void Dispatcher::fan_out(Publication& publication, const Route& route) {
+void Fanout::fan_out(Publication& publication, const Route& route) {
   const bool prefetches = route.is_durable && route.targets.size() >= wide_route_targets;
   for (const Target& target : route.targets) {
     if (prefetches) [[unlikely]] {
@@ -138,7 +139,7 @@ void Dispatcher::fan_out(Publication& publication, const Route& route) {
 }
 
 // This ends a fan-out.
-void Dispatcher::offer_to_groups(Publication& publication, const Route& route) {
+void Fanout::offer_to_groups(Publication& publication, const Route& route) {
   for (Group* const group : route.groups) {
     core_.groups.offer(*group, publication);
   }
@@ -148,16 +149,16 @@ void Dispatcher::offer_to_groups(Publication& publication, const Route& route) {
 }
 
 // What No Local withholds must not come back through a scan that is still under way.
-void Dispatcher::keep_from_scans(const Publication& publication, Session& session, const Route& route) {
+void Fanout::keep_from_scans(const Publication& publication, Session& session, const Route& route) {
   const auto comes_live = [&](const Target& it) { return it.session == &session && it.takes_from(&session); };
   if (session.queues != nullptr && session.queues->scans != nullptr &&
       std::ranges::none_of(route.targets, comes_live)) {
-    core_.scanner.note_live(session, publication.message, true);
+    core_.retained_replay.note_live(session, publication.message, true);
   }
 }
 
 // Whoever keeps up gets all the packets in one copy. The others share each message, as they would without a burst.
-void Dispatcher::fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route) {
+void Fanout::fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route) {
   one_by_one_.clear();
   std::array<Bytes, 2> packets{};
   for (const Target& target : route.targets) {
@@ -179,8 +180,8 @@ void Dispatcher::fan_out(const mqtt::Burst& burst, const Publication& model, con
   });
 }
 
-void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored,
-                            record::BodyId staged) {
+void Fanout::on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored,
+                        record::BodyId staged) {
   Publication publication(forwarded.publisher, nullptr);
   publication.message = message;
   publication.stored = std::move(stored);
@@ -199,7 +200,7 @@ void Dispatcher::on_message(const Forwarded& forwarded, const MessageView& messa
   }
 }
 
-void Dispatcher::on_letter(ShardIndex /*from*/, letter::LargeMessage& large) {
+void Fanout::on_shard_message(ShardIndex /*from*/, msg::LargeMessage& large) {
   const MessageView message = large.message.view();
   on_message(large.forwarded, message, std::move(large.message), large.staged);
 }

@@ -36,12 +36,12 @@ struct Publication {
   Bytes& plain_packet(mqtt::Version version) { return plain_packets[version == mqtt::Version::v5 ? 1 : 0]; }
 };
 
-class Dispatcher : public Part {
+class Fanout : public Part {
  public:
   using Part::Part;
 
-  // Stamps the message and sends it on. Returns the `stored` ticket that its acknowledgement must wait for.
-  Ticket publish(Publication& publication, const Route& route);
+  // Stamps the message and sends it on. Returns the `processed` barrier that its acknowledgement must wait for.
+  BarrierId publish(Publication& publication, const Route& route);
   // The same as each of its messages in turn. `session` is the publisher's, if it is on this shard.
   void publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route);
 
@@ -53,7 +53,7 @@ class Dispatcher : public Part {
 
   void on_message(const Forwarded& forwarded, const MessageView& message, MessageRef stored = {},
                   record::BodyId staged = 0);
-  void on_letter(ShardIndex from, letter::LargeMessage& large);
+  void on_shard_message(ShardIndex from, msg::LargeMessage& large);
 
   [[nodiscard]] std::uint64_t last_retained_version() const { return last_retained_version_; }
 

@@ -25,8 +25,8 @@ bool Holds::someone_keeps_up(Publisher publisher, const Route& route) {
                                [&](const Target& it) { return it.takes_from(session) && is_it({it.session}); }) ||
            std::ranges::any_of(route.groups, [&](Group* it) { return is_it({.group = it}); });
   };
-  return any_recipient([](Recipient it) { return Pressure::keeps_up(it); }) || any_recipient([&](Recipient it) {
-           Pressure::note_held(it, publisher);
+  return any_recipient([](Recipient it) { return Backpressure::keeps_up(it); }) || any_recipient([&](Recipient it) {
+           Backpressure::note_held(it, publisher);
            return false;
          });
 }
@@ -36,15 +36,15 @@ void Holds::request(const Publication& publication, const Route& route) {
   if (someone_keeps_up(publisher, route)) {
     return;
   }
-  letter::HoldRequest request{publisher.connection, std::string(publication.message.topic)};
+  msg::HoldRequest request{publisher.connection, std::string(publication.message.topic)};
   if (publisher.shard == core_.self) {  // At once, or the rest of its input would get through.
-    on_letter(core_.self, request);
+    on_shard_message(core_.self, request);
   } else {
-    core_.post.send(publisher.shard, std::move(request), Lane::control);
+    core_.channel.send(publisher.shard, std::move(request), Lane::control);
   }
 }
 
-void Holds::on_letter(ShardIndex /*from*/, const letter::HoldRequest& request) {
+void Holds::on_shard_message(ShardIndex /*from*/, const msg::HoldRequest& request) {
   Connection* const connection = core_.connections.find(request.connection);
   if (connection == nullptr) {
     return;
@@ -105,18 +105,18 @@ void Holds::send_probes(Hold& hold) {
     add_waiting_topics(hold);
   }
   for (; hold.probed < hold.topics.size(); ++hold.probed) {
-    const letter::HoldProbe probe{hold.connection, hold.topics[hold.probed]};
+    const msg::HoldProbe probe{hold.connection, hold.topics[hold.probed]};
     if (const auto route = core_.router.route(probe.topic)) {
       if (someone_keeps_up({core_.self, hold.connection}, **route)) {
         end({core_.self, hold.connection});
         return;
       }
-      (*route)->other_shards.for_each([&](ShardIndex shard) { core_.post.send(shard, probe, Lane::control); });
+      (*route)->other_shards.for_each([&](ShardIndex shard) { core_.channel.send(shard, probe, Lane::control); });
     }
   }
 }
 
-void Holds::on_letter(ShardIndex from, const letter::HoldProbe& probe) {
+void Holds::on_shard_message(ShardIndex from, const msg::HoldProbe& probe) {
   const auto route = core_.router.route(probe.topic);
   if (route && someone_keeps_up({from, probe.connection}, **route)) {
     end({from, probe.connection});
@@ -125,14 +125,14 @@ void Holds::on_letter(ShardIndex from, const letter::HoldProbe& probe) {
 
 void Holds::end(Publisher publisher) {
   if (publisher.shard != core_.self) {
-    core_.post.send(publisher.shard, letter::HoldEnd{publisher.connection}, Lane::control);
+    core_.channel.send(publisher.shard, msg::HoldEnd{publisher.connection}, Lane::control);
   } else if (find(publisher.connection) != nullptr) {
     holds_.erase(publisher.connection.slot);
     core_.inbound.release(publisher.connection);
   }
 }
 
-void Holds::on_letter(ShardIndex /*from*/, const letter::HoldEnd& end) { Holds::end({core_.self, end.connection}); }
+void Holds::on_shard_message(ShardIndex /*from*/, const msg::HoldEnd& end) { Holds::end({core_.self, end.connection}); }
 
 void Holds::advance() {
   timers_.expire<Hold>(core_.now.run, [&](const Hold& hold) { end({core_.self, hold.connection}); });

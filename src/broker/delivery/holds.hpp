@@ -9,8 +9,8 @@
 namespace ternmq::broker {
 
 // A queue that has fallen behind asks the publisher's shard for a hold. That shard asks the others who gets the
-// publisher's topics. The first recipient that keeps up, or that catches up later, ends the hold. These letters need
-// not pair up: a hold ends by itself, and a queue that goes on growing asks again.
+// publisher's topics. The first recipient that keeps up, or that catches up later, ends the hold. These shard messages
+// need not pair up: a hold ends by itself, and a queue that goes on growing asks again.
 class Holds : public Part {
  public:
   using Part::Part;
@@ -21,9 +21,9 @@ class Holds : public Part {
   void note_waiting(const Connection& connection, const mqtt::Frame& frame);
   void end(Publisher publisher);
 
-  void on_letter(ShardIndex from, const letter::HoldRequest& request);
-  void on_letter(ShardIndex from, const letter::HoldProbe& probe);
-  void on_letter(ShardIndex from, const letter::HoldEnd& end);
+  void on_shard_message(ShardIndex from, const msg::HoldRequest& request);
+  void on_shard_message(ShardIndex from, const msg::HoldProbe& probe);
+  void on_shard_message(ShardIndex from, const msg::HoldEnd& end);
 
   void advance();
   [[nodiscard]] RunTime next_deadline() const;

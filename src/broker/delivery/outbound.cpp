@@ -12,7 +12,7 @@ using mqtt::Qos;
 using mqtt::Reason;
 
 constexpr std::uint64_t in_flight_bytes_max = 16 * mib;
-constexpr mqtt::Violation no_room_abroad{Reason::quota_exceeded, "the other broker has no room for a message"};
+constexpr mqtt::Violation remote_has_no_room{Reason::quota_exceeded, "the other broker has no room for a message"};
 
 bool takes_at_once(const Session& session, const Transport& transport) {
   return session.connection != nullptr && (session.queues == nullptr || !session.queues->has_waiting()) &&
@@ -107,7 +107,7 @@ void Outbound::deliver(Publication& publication, const Target& target,
                        std::span<const std::uint32_t> subscription_ids) {
   Session& session = *target.session;
   Connection* const connection = session.connection;
-  const MessageFacts& facts = publication.message.facts;
+  const MessageMeta& facts = publication.message.facts;
   const Qos qos = std::min(facts.qos, target.qos);
   const bool retain = facts.retain && target.retain_as_published;
   const bool is_open = takes_at_once(session, core_.transport);
@@ -118,19 +118,19 @@ void Outbound::deliver(Publication& publication, const Target& target,
   }
   Delivery delivery{.qos = qos, .retain = retain};
   delivery.set_subscription_ids(subscription_ids);
-  if (connection == nullptr && core_.entries.add_compact(session, publication, delivery)) {
+  if (connection == nullptr && core_.queue_journal.add_compact(session, publication, delivery)) {
     return;
   }
   Queues& queues = core_.sessions.touch(session);
   const bool goes_now = is_open && may_start(session, qos);
-  const bool is_admitted = goes_now || core_.pressure.admits({.session = &session}, publication, qos);
+  const bool is_admitted = goes_now || core_.backpressure.admits({.session = &session}, publication, qos);
   if (queues.scans != nullptr) {
-    core_.scanner.note_live(session, publication.message, is_admitted);
+    core_.retained_replay.note_live(session, publication.message, is_admitted);
   }
   if (!is_admitted) {
     return;
   }
-  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery, !goes_now)) {
+  if (!session.is_durable || !core_.queue_journal.add({.session = &session}, publication, delivery, !goes_now)) {
     delivery.message = publication.keep(core_.pool);
     if (goes_now) {
       start(session, std::move(delivery));
@@ -138,7 +138,7 @@ void Outbound::deliver(Publication& publication, const Target& target,
     }
     queues.backlog.push(std::move(delivery));
   }
-  core_.pressure.note_queued({.session = &session}, facts.expires_at());
+  core_.backpressure.note_queued({.session = &session}, facts.expires_at());
   if (queues.scans != nullptr) {
     pump(session);
   }
@@ -211,7 +211,7 @@ Outbound::Written Outbound::write(Connection& connection, const Delivery& delive
   publish.qos = delivery.qos;
   publish.retain = delivery.retain;
   publish.dup = is_repeat;
-  if (connection.is_link && !core_.bridges.send_abroad(connection, publish)) [[unlikely]] {
+  if (connection.is_link && !core_.bridges.map_outbound(connection, publish)) [[unlikely]] {
     core_.drops.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
     return Written::dropped;
   }
@@ -237,11 +237,11 @@ void Outbound::keep_refused(Session& session, Delivery delivery) {
   const Recipient recipient{.session = &session};
   core_.drops.record(DropReason::bridge_refused, recipient, delivery.message.view().topic);
   if (delivery.is_from_scan) {  // Each link sends the retained messages anew.
-    core_.entries.finish(recipient, delivery);
+    core_.queue_journal.finish(recipient, delivery);
     return;
   }
-  core_.pager.set_aside(session, std::move(delivery));
-  core_.pressure.relax(recipient);
+  core_.spill_reader.set_aside(session, std::move(delivery));
+  core_.backpressure.relax(recipient);
 }
 
 void Outbound::start(Session& session, Delivery delivery) {
@@ -257,12 +257,12 @@ void Outbound::start(Session& session, Delivery delivery) {
     keep_refused(session, std::move(delivery));
   } else if (written == Written::sent && delivery.qos != Qos::at_most_once) {
     if (delivery.entry != 0 || session.is_durable) {
-      core_.entries.note_sent(session, delivery);
+      core_.queue_journal.note_sent(session, delivery);
     }
     queues.in_flight_bytes += delivery.message.size();
     queues.in_flight.push_back(std::move(delivery));
   } else {
-    core_.entries.finish({.session = &session}, delivery);
+    core_.queue_journal.finish({.session = &session}, delivery);
   }
 }
 
@@ -280,7 +280,7 @@ void Outbound::resend_next(Session& session) {
     keep_refused(session, take_in_flight(queues, index));
   } else if (delivery.qos == Qos::exactly_once) {
     // A client that has it would take the next message with its identifier for a repeat.
-    core_.entries.note_released(session, delivery);
+    core_.queue_journal.note_released(session, delivery);
     finish(queues, delivery);
     mqtt::encode_acknowledgement(core_.transport.output(*session.connection), session.connection->peer.version,
                                  {PacketType::pubrel, Reason::success, delivery.packet_id});
@@ -290,17 +290,17 @@ void Outbound::resend_next(Session& session) {
   }
 }
 
-// Null if nothing may be sent now. Retained messages come before live ones, while that puts no strain on the queue.
+// Null if nothing may be sent now. Retained messages come before live ones, while that keeps the queue short.
 const Delivery* Outbound::next_waiting(Session& session) {
   Queues& queues = *session.queues;
   if (queues.scans != nullptr && !queues.scans->page.empty()) {
     return &queues.scans->page.front();
   }
   if (queues.scans != nullptr) {
-    core_.scanner.advance(session);
+    core_.retained_replay.advance(session);
   }
   const bool waits_for_scan =
-      queues.scans != nullptr && queues.scans->queued_before == 0 && core_.pressure.is_light(queues.backlog);
+      queues.scans != nullptr && queues.scans->queued_before == 0 && core_.backpressure.is_light(queues.backlog);
   return queues.backlog.queue.empty() || waits_for_scan ? nullptr : &queues.backlog.queue.front();
 }
 
@@ -321,16 +321,16 @@ void Outbound::pump(Session& session) {
     Delivery delivery = take_waiting(queues);
     if (delivery.message.facts().has_expired(core_.now.run)) {
       core_.drops.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
-      core_.entries.finish({.session = &session}, delivery);
+      core_.queue_journal.finish({.session = &session}, delivery);
     } else {
       start(session, std::move(delivery));
     }
   }
   if (queues.backlog.spill != nullptr && session.connection != nullptr) {
-    core_.pager.refill({.session = &session});
+    core_.spill_reader.refill({.session = &session});
   }
-  if (queues.backlog.strain != nullptr || queues.backlog.charge.bytes != 0) {
-    core_.pressure.relax({.session = &session});
+  if (queues.backlog.backpressure != nullptr || queues.backlog.charge.bytes != 0) {
+    core_.backpressure.relax({.session = &session});
   }
 }
 
@@ -359,7 +359,7 @@ void Outbound::finish(Queues& queues, Delivery& delivery) {
 
 void Outbound::remove_in_flight(Session& session, std::size_t index) {
   Delivery delivery = take_in_flight(*session.queues, index);
-  core_.entries.finish({.session = &session}, delivery);
+  core_.queue_journal.finish({.session = &session}, delivery);
 }
 
 const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack) {
@@ -377,11 +377,11 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
     }
     if (connection.is_link && delivery.message && mqtt::is_failure(ack.reason)) [[unlikely]] {
       if (ack.reason == Reason::quota_exceeded) {  // It stays in flight, and goes again on the next link.
-        return &no_room_abroad;
+        return &remote_has_no_room;
       }
       keep_refused(session, take_in_flight(queues, index));
     } else if (needs_pubrel) {
-      core_.entries.note_released(session, delivery);
+      core_.queue_journal.note_released(session, delivery);
       finish(queues, delivery);
     } else {
       remove_in_flight(session, index);
@@ -400,11 +400,11 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
 
 bool Outbound::is_forbidden(Session& session, const Delivery& delivery) {
   const std::string_view topic = delivery.message.view().topic;
-  if (core_.access.may_receive(session.actor(), topic)) {
+  if (core_.authorizer.may_receive(session.actor(), topic)) {
     return false;
   }
   core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
-  core_.entries.note_withdrawn({.session = &session}, delivery);
+  core_.queue_journal.note_withdrawn({.session = &session}, delivery);
   return true;
 }
 
@@ -414,7 +414,7 @@ void Outbound::withdraw_forbidden(Session& session) {
     if (!is_forbidden(session, delivery)) {
       return false;
     }
-    core_.entries.finish({.session = &session}, delivery);
+    core_.queue_journal.finish({.session = &session}, delivery);
     return true;
   };
   queues.backlog.remove_if(withdraws);

@@ -6,18 +6,18 @@ namespace ternmq::broker {
 
 using mqtt::Qos;
 
-record::OwnerId Entries::owner_of(Recipient recipient) {
+record::OwnerId QueueJournal::owner_of(Recipient recipient) {
   if (recipient.session == nullptr) {
     return recipient.group->stored_as;
   }
   return recipient.session->is_durable ? recipient.session->stored_as : 0;
 }
 
-record::Enqueue Entries::make_entry(record::OwnerId owner, record::MessageId id, const MessageView& message,
-                                    Delivery& delivery) {
+record::Enqueue QueueJournal::make_entry(record::OwnerId owner, record::MessageId id, const MessageView& message,
+                                         Delivery& delivery) {
   const std::span<const std::uint32_t> ids = delivery.subscription_ids();
-  const MessageFacts& facts = message.facts;
-  delivery.entry_is_groups = false;
+  const MessageMeta& facts = message.facts;
+  delivery.is_group_entry = false;
   return {.owner = owner,
           .entry = delivery.entry,
           .message = id,
@@ -30,38 +30,38 @@ record::Enqueue Entries::make_entry(record::OwnerId owner, record::MessageId id,
                                std::min(ids.size(), record::subscription_ids_max) * sizeof(std::uint32_t)}};
 }
 
-record::MessageId Entries::write_copy(const MessageView& message) {
+record::MessageId QueueJournal::write_copy(const MessageView& message) {
   return core_.journal.write_message({.purpose = record::Purpose::copy}, message, 0);
 }
 
 // Unless the user wants it queued, QoS 0 goes to disk only to keep its place behind what is there.
-bool Entries::stores_qos0(Recipient recipient, bool must_wait) {
-  return core_.pressure.backlog_of(recipient).spill != nullptr ||
+bool QueueJournal::stores_qos0(Recipient recipient, bool must_wait) {
+  return core_.backpressure.backlog_of(recipient).spill != nullptr ||
          (must_wait && core_.config.server.queue_qos0 && owner_of(recipient) != 0 && core_.journal.takes_more());
 }
 
-bool Entries::add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait) {
+bool QueueJournal::add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait) {
   if (delivery.qos == Qos::at_most_once) {
     if (!stores_qos0(recipient, must_wait)) {
       return false;
     }
     if (publication.stored_as == 0 && core_.config.server.queue_qos0 && core_.journal.health() == StoreHealth::behind) {
-      core_.post.send(publication.publisher.shard, letter::FeedsSlowDisk{publication.publisher.connection},
-                      Lane::control);
+      core_.channel.send(publication.publisher.shard, msg::FeedsSlowDisk{publication.publisher.connection},
+                         Lane::control);
     }
   }
-  const Spill* const spill = core_.pressure.backlog_of(recipient).spill.get();
-  const bool spills = spill != nullptr || core_.pressure.belongs_on_disk(recipient);
+  const Spill* const spill = core_.backpressure.backlog_of(recipient).spill.get();
+  const bool spills = spill != nullptr || core_.backpressure.belongs_on_disk(recipient);
   const record::Enqueue entry = write_entry(owner_of(recipient), publication, delivery, spill, spills);
   if (spills) {
-    core_.pager.note_spilled(recipient, entry);
+    core_.spill_reader.note_spilled(recipient, entry);
   }
   return spills;
 }
 
-bool Entries::add_compact(Session& session, Publication& publication, Delivery& delivery) {
+bool QueueJournal::add_compact(Session& session, Publication& publication, Delivery& delivery) {
   const MessageView& message = publication.message;
-  const Spill::Amount amount{1, Backlog::cost(message.size()), message.payload.size()};
+  const Spill::Amount amount{1, DeliveryQueue::cost(message.size()), message.payload.size()};
   if (delivery.qos == Qos::at_most_once || message.facts.expiry_s || !core_.compact_queues.make_room(session, amount)) {
     return false;
   }
@@ -71,8 +71,8 @@ bool Entries::add_compact(Session& session, Publication& publication, Delivery& 
   return true;
 }
 
-record::Enqueue Entries::write_entry(record::OwnerId owner, Publication& publication, Delivery& delivery,
-                                     const Spill* spill, bool spills) {
+record::Enqueue QueueJournal::write_entry(record::OwnerId owner, Publication& publication, Delivery& delivery,
+                                          const Spill* spill, bool spills) {
   if (publication.stored_as == 0) {
     publication.stored_as = write_copy(publication.message);
   }
@@ -89,9 +89,9 @@ record::Enqueue Entries::write_entry(record::OwnerId owner, Publication& publica
 }
 
 // For what came from a retained scan or from a group.
-void Entries::add_in_flight(Session& session, Delivery& delivery) {
+void QueueJournal::add_in_flight(Session& session, Delivery& delivery) {
   const MessageView message = delivery.message.view();
-  const record::Finish groups{delivery.entry_is_groups ? delivery.membership->group_stored_as : 0, delivery.entry};
+  const record::Finish groups{delivery.is_group_entry ? delivery.membership->group_stored_as : 0, delivery.entry};
   delivery.entry = core_.journal.next_id();
   const record::Enqueue own = make_entry(session.stored_as, write_copy(message), message, delivery);
   if (groups.owner != 0) {
@@ -101,14 +101,14 @@ void Entries::add_in_flight(Session& session, Delivery& delivery) {
   }
 }
 
-void Entries::note_sent(Session& session, Delivery& delivery) {
-  const bool is_own = delivery.entry != 0 && !delivery.entry_is_groups;
+void QueueJournal::note_sent(Session& session, Delivery& delivery) {
+  const bool is_own = delivery.entry != 0 && !delivery.is_group_entry;
   if (!is_own && delivery.qos != Qos::exactly_once) {  // Its group, or a new scan, would bring it again.
     return;
   }
   if (!session.is_durable) {  // No other member may get it, whatever happens: v5 [MQTT-4.8.2-5].
     core_.journal.write(record::Finish{delivery.membership->group_stored_as, std::exchange(delivery.entry, 0)});
-    delivery.entry_is_groups = false;
+    delivery.is_group_entry = false;
   } else {
     if (!is_own) {
       add_in_flight(session, delivery);
@@ -120,17 +120,17 @@ void Entries::note_sent(Session& session, Delivery& delivery) {
   }
 }
 
-void Entries::note_released(Session& session, const Delivery& delivery) {
+void QueueJournal::note_released(Session& session, const Delivery& delivery) {
   if (delivery.entry != 0) {
     core_.journal.write(record::Released{session.stored_as, delivery.entry});
     core_.transport.await_disk(*session.connection);
   }
 }
 
-void Entries::note_refused(Session& session, Delivery& delivery) {
+void QueueJournal::note_refused(Session& session, Delivery& delivery) {
   if (!session.is_durable) {
     finish({.session = &session}, delivery);
-  } else if (delivery.entry == 0 || delivery.entry_is_groups) {
+  } else if (delivery.entry == 0 || delivery.is_group_entry) {
     add_in_flight(session, delivery);
     core_.members.settle(delivery);
   } else {
@@ -141,13 +141,13 @@ void Entries::note_refused(Session& session, Delivery& delivery) {
 }
 
 // A crash must not bring it back behind later messages.
-void Entries::note_withdrawn(Recipient recipient, const Delivery& delivery) {
+void QueueJournal::note_withdrawn(Recipient recipient, const Delivery& delivery) {
   if (delivery.entry != 0 && recipient.session != nullptr && recipient.session->connection != nullptr) {
     core_.transport.await_disk(*recipient.session->connection);
   }
 }
 
-void Entries::note_scanned(Session& session) {
+void QueueJournal::note_scanned(Session& session) {
   if (!session.is_durable) {
     return;
   }
@@ -161,7 +161,7 @@ void Entries::note_scanned(Session& session) {
   core_.journal.write(record::Scanned{session.stored_as});
 }
 
-void Entries::settle(Recipient recipient, Delivery& delivery) {
+void QueueJournal::settle(Recipient recipient, Delivery& delivery) {
   core_.members.settle(delivery);
   if (delivery.entry != 0) {
     core_.journal.write(record::Finish{owner_of(recipient), std::exchange(delivery.entry, 0)});

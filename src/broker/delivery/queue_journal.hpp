@@ -4,7 +4,7 @@
 
 namespace ternmq::broker {
 
-class Entries : public Part {
+class QueueJournal : public Part {
  public:
   using Part::Part;
 

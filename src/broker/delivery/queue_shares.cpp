@@ -8,8 +8,8 @@ namespace {
 // A subscriber that keeps up frees its messages at once.
 constexpr std::uint64_t passing_bytes = 64 * kib;
 
-bool is_lagging(Recipient recipient, const Backlog& backlog) {
-  return !is_online(recipient) || backlog.phase() == Strain::Phase::shedding ||
+bool is_lagging(Recipient recipient, const DeliveryQueue& backlog) {
+  return !is_online(recipient) || backlog.phase() == BackpressureState::Phase::shedding ||
          (recipient.group != nullptr ? !recipient.group->parked.empty()
                                      : recipient.session->queues->set_aside != nullptr);
 }
@@ -20,7 +20,7 @@ std::uint64_t other_bytes_of(Recipient recipient) {
 }
 
 // Full at four times what is left. It then stays so for a while, since each change is announced to every shard.
-Shares::Level level_of(std::uint64_t own, std::uint64_t used, std::uint64_t share, bool was_full) {
+QueueShares::Level level_of(std::uint64_t own, std::uint64_t used, std::uint64_t share, bool was_full) {
   const std::uint64_t left = share - std::min(share, used);
   return {.percent = used * 100 / std::max<std::uint64_t>(share, 1),
           .is_heavy = own * 16 >= used,
@@ -30,46 +30,46 @@ Shares::Level level_of(std::uint64_t own, std::uint64_t used, std::uint64_t shar
 }  // namespace
 
 // What one queue can reach when it is alone.
-std::uint64_t Shares::memory_share() const { return core_.budget.total_bytes() / 8; }
+std::uint64_t QueueShares::memory_share() const { return core_.memory_budget.total_bytes() / 8; }
 
-std::uint64_t Shares::memory_left() const {
+std::uint64_t QueueShares::memory_left() const {
   const std::uint64_t all = 2 * memory_share();
   return all -
-         std::min<std::uint64_t>({all, core_.commons.unstored_queue_bytes.used(), core_.machine.memory().used_bytes});
+         std::min<std::uint64_t>({all, core_.shared.unstored_queue_bytes.used(), core_.machine.memory().used_bytes});
 }
 
-bool Shares::has_parked_too_much(const Group& group) const { return group.parked.bytes >= memory_share(); }
+bool QueueShares::has_parked_too_much(const Group& group) const { return group.parked.bytes >= memory_share(); }
 
-bool Shares::refuses_at_share(Recipient recipient) const {
-  return Entries::owner_of(recipient) != 0 ||
-         (recipient.session != nullptr && core_.is_bridges(recipient.session->actor().listener));
+bool QueueShares::refuses_at_share(Recipient recipient) const {
+  return QueueJournal::owner_of(recipient) != 0 ||
+         (recipient.session != nullptr && core_.is_bridge_listener(recipient.session->actor().listener));
 }
 
-bool Shares::has_memory_for(Recipient recipient, const Backlog& backlog, std::size_t bytes) const {
+bool QueueShares::has_memory_for(Recipient recipient, const DeliveryQueue& backlog, std::size_t bytes) const {
   if (!is_lagging(recipient, backlog) && backlog.bytes <= passing_bytes) {
-    return !core_.budget.is_past(Budget::Mark::closed);
+    return !core_.memory_budget.is_past(MemoryBudget::Mark::closed);
   }
   const std::uint64_t wanted = backlog.bytes_in_memory() + other_bytes_of(recipient) + bytes;
-  return core_.budget.allows(wanted) && (!is_lagging(recipient, backlog) || wanted <= memory_left());
+  return core_.memory_budget.allows(wanted) && (!is_lagging(recipient, backlog) || wanted <= memory_left());
 }
 
 // A group counts for one of its members, or a device could have a share for each group that it makes.
-std::uint32_t Shares::identity_key_of(Recipient recipient) const {
+std::uint32_t QueueShares::identity_key_of(Recipient recipient) const {
   std::string_view identity;
   if (const Session* const session = recipient.session) {
     identity = session->name.identity();
   } else if (const Group::Member* const member = recipient.group->any_member()) {
     identity = member->principal.identity;
   }
-  return static_cast<std::uint32_t>(core_.commons.hash(identity)) | 1U << 31;
+  return static_cast<std::uint32_t>(core_.shared.hash(identity)) | 1U << 31;
 }
 
-void Shares::charge(Backlog& backlog, Charge wanted) {
+void QueueShares::charge(DeliveryQueue& backlog, Charge wanted) {
   const auto add = [&](std::uint32_t identity_key, std::uint64_t bytes) {
     if (identity_key != 0) {
-      core_.commons.stored_queue_bytes.add(identity_key, bytes);
+      core_.shared.stored_queue_bytes.add(identity_key, bytes);
     } else {
-      core_.commons.unstored_queue_bytes.force(bytes);
+      core_.shared.unstored_queue_bytes.force(bytes);
     }
   };
   const Charge old = std::exchange(backlog.charge, wanted);
@@ -81,11 +81,11 @@ void Shares::charge(Backlog& backlog, Charge wanted) {
   }
 }
 
-Shares::Level Shares::update(Recipient recipient, Backlog& backlog) {
+QueueShares::Level QueueShares::update(Recipient recipient, DeliveryQueue& backlog) {
   const std::uint64_t waiting =
       recipient.session != nullptr ? recipient.session->queues->waiting().bytes : backlog.bytes;
   const std::uint64_t own = waiting + other_bytes_of(recipient);
-  const bool is_stored = Entries::owner_of(recipient) != 0;
+  const bool is_stored = QueueJournal::owner_of(recipient) != 0;
   if (own == 0 || (backlog.spill == nullptr && !is_lagging(recipient, backlog))) {
     forget(backlog);
     return {};
@@ -104,11 +104,12 @@ Shares::Level Shares::update(Recipient recipient, Backlog& backlog) {
   return stored_level(key, own, 0, was_full);
 }
 
-Shares::Level Shares::stored_level(std::uint32_t key, std::uint64_t own, std::uint64_t uncharged, bool was_full) const {
-  const StoreFigures store = core_.commons.store->figures();
+QueueShares::Level QueueShares::stored_level(std::uint32_t key, std::uint64_t own, std::uint64_t uncharged,
+                                             bool was_full) const {
+  const StoreFigures store = core_.shared.store->figures();
   // The store has not heard of this turn's messages yet.
   const std::uint64_t used =
-      std::min(core_.commons.stored_queue_bytes.of(key) + uncharged, std::max(store.state_bytes, own));
+      std::min(core_.shared.stored_queue_bytes.of(key) + uncharged, std::max(store.state_bytes, own));
   return level_of(own, used, store.capacity_bytes / 100 * core_.config.storage.identity_percent_max, was_full);
 }
 

@@ -36,17 +36,17 @@ std::string delete_command(std::string_view client_id, std::string_view identity
 }  // namespace
 
 // Where many small queues add up, the first stands for all.
-bool QueueWarnings::deserves_one(const Strain& strain, Shares::Level level) const {
+bool QueueWarnings::deserves_one(const BackpressureState& backpressure, QueueShares::Level level) const {
   if (!is_high(level) || own_count_ == warnings_per_shard_max) {
     return false;
   }
-  const std::uint32_t key = core_.pressure.backlog_of(strain.recipient).charge.identity_key;
+  const std::uint32_t key = core_.backpressure.backlog_of(backpressure.recipient).charge.identity_key;
   return level.is_heavy || level.is_full ||
          std::ranges::none_of(warnings_, [&](const auto& it) { return it.second->identity_key == key; });
 }
 
-QueueWarning QueueWarnings::compose(Recipient recipient, Shares::Level level) const {
-  const Backlog& backlog = core_.pressure.backlog_of(recipient);
+QueueWarning QueueWarnings::compose(Recipient recipient, QueueShares::Level level) const {
+  const DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
   QueueWarning warning{.identity_key = backlog.charge.identity_key, .percent = level.percent};
   std::string_view kind = "session";
   const std::string_view socket = core_.config.server.control_socket;
@@ -56,7 +56,7 @@ QueueWarning QueueWarnings::compose(Recipient recipient, Shares::Level level) co
           : "";
   if (const Session* const session = recipient.session) {
     warning.name = session->client_id();
-    kind = core_.is_bridges(session->actor().listener) ? "bridge" : kind;
+    kind = core_.is_bridge_listener(session->actor().listener) ? "bridge" : kind;
     advice +=
         "If it will never fetch them, end it with: " + delete_command(warning.name, session->name.identity(), socket);
   } else {
@@ -74,25 +74,25 @@ QueueWarning QueueWarnings::compose(Recipient recipient, Shares::Level level) co
   return warning;
 }
 
-void QueueWarnings::update(Strain& strain, Shares::Level level) {
-  const bool is_new = strain.warning == 0;
-  if (is_new && !deserves_one(strain, level)) {
+void QueueWarnings::update(BackpressureState& backpressure, QueueShares::Level level) {
+  const bool is_new = backpressure.warning == 0;
+  if (is_new && !deserves_one(backpressure, level)) {
     return;
   }
   if (!level.is_full && level.percent < warning_ends_below_percent) {
     --own_count_;
-    strain.has_warned_of_refusals = false;
-    tell_all(std::exchange(strain.warning, 0), nullptr);
+    backpressure.has_warned_of_refusals = false;
+    tell_all(std::exchange(backpressure.warning, 0), nullptr);
     return;
   }
   if (is_new) {
     ++own_count_;
-    strain.warning = ++last_serial_ * config::shards_max + core_.self;
+    backpressure.warning = ++last_serial_ * config::shards_max + core_.self;
   }
-  const bool is_news = (level.is_full && !std::exchange(strain.has_warned_of_refusals, true)) || is_new;
-  if (std::exchange(strain.warned_percent, level.percent) != level.percent || is_news) {
-    const auto warning = std::make_shared<const QueueWarning>(compose(strain.recipient, level));
-    tell_all(strain.warning, warning);
+  const bool is_news = (level.is_full && !std::exchange(backpressure.has_warned_of_refusals, true)) || is_new;
+  if (std::exchange(backpressure.warned_percent, level.percent) != level.percent || is_news) {
+    const auto warning = std::make_shared<const QueueWarning>(compose(backpressure.recipient, level));
+    tell_all(backpressure.warning, warning);
     if (is_news) {
       core_.log.print(level.is_full ? LogLevel::error : LogLevel::warning, "{}", warning->text);
     }
@@ -100,12 +100,12 @@ void QueueWarnings::update(Strain& strain, Shares::Level level) {
 }
 
 void QueueWarnings::tell_all(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning) {
-  const letter::QueueWarningChanged change{number, warning};
-  on_letter(core_.self, change);
-  core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, change, Lane::control); });
+  const msg::QueueWarningChanged change{number, warning};
+  on_shard_message(core_.self, change);
+  core_.others.for_each([&](ShardIndex shard) { core_.channel.send(shard, change, Lane::control); });
 }
 
-void QueueWarnings::on_letter(ShardIndex /*from*/, const letter::QueueWarningChanged& change) {
+void QueueWarnings::on_shard_message(ShardIndex /*from*/, const msg::QueueWarningChanged& change) {
   if (change.warning != nullptr) {
     warnings_[change.number] = change.warning;
   } else {

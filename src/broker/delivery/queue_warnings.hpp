@@ -11,16 +11,16 @@ class QueueWarnings : public Part {
   using Part::Part;
   using Warnings = std::map<std::uint64_t, std::shared_ptr<const QueueWarning>>;
 
-  [[nodiscard]] static bool is_high(Shares::Level level) { return level.percent >= 50 || level.is_full; }
+  [[nodiscard]] static bool is_high(QueueShares::Level level) { return level.percent >= 50 || level.is_full; }
 
-  void update(Strain& strain, Shares::Level level);
-  void on_letter(ShardIndex from, const letter::QueueWarningChanged& change);
+  void update(BackpressureState& backpressure, QueueShares::Level level);
+  void on_shard_message(ShardIndex from, const msg::QueueWarningChanged& change);
 
   [[nodiscard]] const Warnings& all() const { return warnings_; }
 
  private:
-  [[nodiscard]] bool deserves_one(const Strain& strain, Shares::Level level) const;
-  [[nodiscard]] QueueWarning compose(Recipient recipient, Shares::Level level) const;
+  [[nodiscard]] bool deserves_one(const BackpressureState& backpressure, QueueShares::Level level) const;
+  [[nodiscard]] QueueWarning compose(Recipient recipient, QueueShares::Level level) const;
   void tell_all(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning);
 
   Warnings warnings_;  // Of all shards, by number.

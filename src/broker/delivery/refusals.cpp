@@ -19,36 +19,36 @@ std::shared_ptr<const FullQueue> full_queue_of(Recipient recipient, ShardIndex s
 
 }  // namespace
 
-void Refusals::announce(Strain& strain, bool is_full) {
-  if (is_full != (strain.full_at_bytes != 0)) {
-    strain.full_at_bytes = is_full ? core_.pressure.backlog_of(strain.recipient).bytes + 1 : 0;
-    announce_filters(strain);
+void Refusals::announce(BackpressureState& backpressure, bool is_full) {
+  if (is_full != (backpressure.full_at_bytes != 0)) {
+    backpressure.full_at_bytes = is_full ? core_.backpressure.backlog_of(backpressure.recipient).bytes + 1 : 0;
+    announce_filters(backpressure);
   }
 }
 
 void Refusals::renew(Recipient recipient) {
-  if (const Backlog& backlog = core_.pressure.backlog_of(recipient); is_announced(backlog)) {
-    announce_filters(*backlog.strain);
+  if (const DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient); is_announced(backlog)) {
+    announce_filters(*backlog.backpressure);
   }
 }
 
 // The new list comes before the old one is withdrawn, so a filter in both is never open in between.
-void Refusals::announce_filters(Strain& strain) {
-  const auto tell_all = [&](const letter::FullnessChanged& change) {
-    core_.router.on_letter(core_.self, change);
-    core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, change, Lane::control); });
+void Refusals::announce_filters(BackpressureState& backpressure) {
+  const auto tell_all = [&](const msg::FullnessChanged& change) {
+    core_.router.on_shard_message(core_.self, change);
+    core_.others.for_each([&](ShardIndex shard) { core_.channel.send(shard, change, Lane::control); });
   };
   const auto add = [&](const FilterNode& node, bool no_local) {
-    tell_all({strain.filters_announced_full.emplace_back(TopicTree<Interest>::filter_of(node)), strain.announced, true,
-              no_local});
+    tell_all({backpressure.filters_announced_full.emplace_back(TopicTree<Interest>::filter_of(node)),
+              backpressure.announced, true, no_local});
   };
-  const Recipient recipient = strain.recipient;
-  const std::vector<std::string> old_filters = std::exchange(strain.filters_announced_full, {});
-  const auto old =
-      std::exchange(strain.announced, strain.full_at_bytes != 0 ? full_queue_of(recipient, core_.self) : nullptr);
-  if (strain.announced != nullptr && recipient.group != nullptr) {
+  const Recipient recipient = backpressure.recipient;
+  const std::vector<std::string> old_filters = std::exchange(backpressure.filters_announced_full, {});
+  const auto old = std::exchange(backpressure.announced,
+                                 backpressure.full_at_bytes != 0 ? full_queue_of(recipient, core_.self) : nullptr);
+  if (backpressure.announced != nullptr && recipient.group != nullptr) {
     add(*recipient.group->node, false);
-  } else if (strain.announced != nullptr) {
+  } else if (backpressure.announced != nullptr) {
     for (const Subscription& subscription : recipient.session->subscriptions) {
       if (const mqtt::SubscriptionOptions& options = subscription.subscriber().options;
           options.qos != mqtt::Qos::at_most_once) {

@@ -9,16 +9,16 @@ class Refusals : public Part {
  public:
   using Part::Part;
 
-  [[nodiscard]] static bool is_announced(const Backlog& backlog) {
-    return backlog.strain != nullptr && backlog.strain->full_at_bytes != 0;
+  [[nodiscard]] static bool is_announced(const DeliveryQueue& backlog) {
+    return backlog.backpressure != nullptr && backlog.backpressure->full_at_bytes != 0;
   }
 
-  void announce(Strain& strain, bool is_full);
+  void announce(BackpressureState& backpressure, bool is_full);
   // After its filters, its principal or its members have changed.
   void renew(Recipient recipient);
 
  private:
-  void announce_filters(Strain& strain);
+  void announce_filters(BackpressureState& backpressure);
 };
 
 }  // namespace ternmq::broker

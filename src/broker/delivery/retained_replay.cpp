@@ -6,7 +6,7 @@
 
 namespace ternmq::broker {
 
-void Scanner::add(Session& session, std::string_view filter, Ticket ticket) {
+void RetainedReplay::add(Session& session, std::string_view filter, BarrierId ticket) {
   Queues& queues = core_.sessions.touch(session);
   if (queues.scans == nullptr) {
     queues.scans = std::make_unique<Scans>();
@@ -15,13 +15,13 @@ void Scanner::add(Session& session, std::string_view filter, Ticket ticket) {
   wait_for_backlog(session);
 }
 
-void Scanner::wait_for_backlog(Session& session) {
+void RetainedReplay::wait_for_backlog(Session& session) {
   if (const Queues* const queues = session.queues.get(); queues != nullptr && queues->scans != nullptr) {
     queues->scans->queued_before = queues->backlog.size();
   }
 }
 
-void Scanner::advance(Session& session) {
+void RetainedReplay::advance(Session& session) {
   Queues& queues = core_.sessions.touch(session);
   Scans& scans = *queues.scans;
   scans.queued_before = std::min<std::uint64_t>(scans.queued_before, queues.backlog.size());
@@ -30,27 +30,27 @@ void Scanner::advance(Session& session) {
   }
   if (scans.queue.empty()) {
     queues.scans.reset();
-    core_.entries.note_scanned(session);
+    core_.queue_journal.note_scanned(session);
     return;
   }
   const Scans::Scan& scan = scans.queue.front();
-  if (!core_.receipts.is_confirmed(ReceiptKind::known, scan.waits_for)) {
+  if (!core_.barriers.is_confirmed(BarrierKind::synced, scan.waits_for)) {
     return;
   }
   if (scans.owners_left.empty()) {
     scans.owners_left =
-        mqtt::has_wildcard(scan.filter) ? core_.everyone : ShardSet::only(core_.commons.home_of(scan.filter));
+        mqtt::has_wildcard(scan.filter) ? core_.everyone : ShardSet::only(core_.shared.home_of(scan.filter));
   }
   scans.awaits_page = true;
-  core_.post.send(scans.owners_left.lowest(), letter::ScanRequest{session.id, scan.filter, scans.cursor});
+  core_.channel.send(scans.owners_left.lowest(), msg::ScanRequest{session.id, scan.filter, scans.cursor});
 }
 
-void Scanner::note_live(Session& session, const MessageView& message, bool is_queued) {
+void RetainedReplay::note_live(Session& session, const MessageView& message, bool is_queued) {
   Scans& scans = *session.queues->scans;
   if (!message.facts.retain || scans.queue.empty()) {
     return;
   }
-  Scans::SeenLive& seen = scans.seen_live[core_.commons.hash(message.topic)];
+  Scans::SeenLive& seen = scans.seen_live[core_.shared.hash(message.topic)];
   if (is_queued) {
     seen.version = std::max(seen.version, message.facts.version);
     seen.newest_serial = last_serial_;
@@ -67,33 +67,33 @@ void Scanner::note_live(Session& session, const MessageView& message, bool is_qu
   }
 }
 
-bool Scanner::is_owed(const Session& session, const MessageView& message) {
+bool RetainedReplay::is_owed(const Session& session, const MessageView& message) {
   const Scans& scans = *session.queues->scans;
-  const auto found = scans.seen_live.find(core_.commons.hash(message.topic));
+  const auto found = scans.seen_live.find(core_.shared.hash(message.topic));
   const Scans::SeenLive seen = found != scans.seen_live.end() ? found->second : Scans::SeenLive{};
   const std::uint64_t version = message.facts.version;
   const bool came_live = seen.newest_serial >= scans.queue[0].serial && seen.version >= version;
-  const bool will_come_live = core_.receipts.comes_live(version) && version > seen.dropped_version;
-  return !came_live && !will_come_live && core_.access.may_receive(session.actor(), message.topic);
+  const bool will_come_live = core_.barriers.comes_live(version) && version > seen.dropped_version;
+  return !came_live && !will_come_live && core_.authorizer.may_receive(session.actor(), message.topic);
 }
 
 // A page overtakes the backlog, where an older value of the topic may still wait.
-void Scanner::hand_out(Session& session, Delivery delivery) {
+void RetainedReplay::hand_out(Session& session, Delivery delivery) {
   Queues& queues = core_.sessions.touch(session);
   Publication publication({core_.self}, nullptr);
   publication.message = delivery.message.view();
-  const auto seen = queues.scans->seen_live.find(core_.commons.hash(publication.message.topic));
+  const auto seen = queues.scans->seen_live.find(core_.shared.hash(publication.message.topic));
   if (seen == queues.scans->seen_live.end() || seen->second.version == 0 || queues.backlog.empty()) {
     queues.scans->page.push_back(std::move(delivery));
     return;
   }
-  if (!session.is_durable || !core_.entries.add({.session = &session}, publication, delivery, true)) {
+  if (!session.is_durable || !core_.queue_journal.add({.session = &session}, publication, delivery, true)) {
     queues.backlog.push(std::move(delivery));
   }
-  core_.pressure.note_queued({.session = &session}, publication.message.facts.expires_at());
+  core_.backpressure.note_queued({.session = &session}, publication.message.facts.expires_at());
 }
 
-void Scanner::on_letter(ShardIndex from, letter::ScanPage& page) {
+void RetainedReplay::on_shard_message(ShardIndex from, msg::ScanPage& page) {
   Session* const session = core_.sessions.find(page.session);
   if (session == nullptr) {
     return;

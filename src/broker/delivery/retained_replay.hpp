@@ -7,19 +7,19 @@ namespace ternmq::broker {
 
 // A scan runs beside live traffic, and never gives an older value after a newer one. It skips a topic whose newer
 // message has come live, and a message so new that it will.
-class Scanner : public Part {
+class RetainedReplay : public Part {
  public:
   using Part::Part;
 
   // The scan starts once the `known` ticket is confirmed.
-  void add(Session& session, std::string_view filter, Ticket ticket);
+  void add(Session& session, std::string_view filter, BarrierId ticket);
   // What is queued now is older than what the session's scans will find, so it goes first.
   static void wait_for_backlog(Session& session);
   // Once the last page is sent: asks for the next, or ends the session's scans.
   void advance(Session& session);
   void note_live(Session& session, const MessageView& message, bool is_queued);
 
-  void on_letter(ShardIndex from, letter::ScanPage& page);
+  void on_shard_message(ShardIndex from, msg::ScanPage& page);
 
  private:
   [[nodiscard]] bool is_owed(const Session& session, const MessageView& message);

@@ -32,18 +32,18 @@ Delivery take_oldest(Group& group) {
 
 }  // namespace
 
-void Groups::offer(Group& group, Publication& publication) {
-  const MessageFacts& facts = publication.message.facts;
+void SharedGroups::offer(Group& group, Publication& publication) {
+  const MessageMeta& facts = publication.message.facts;
   // Such a message is not refused at the share, so it must not be queued beyond it.
   if (Refusals::is_announced(group.backlog) && !has_reader(group, publication.message.topic)) [[unlikely]] {
     core_.drops.record(DropReason::receive_denied, {.group = &group}, publication.message.topic);
     return;
   }
-  if (!core_.pressure.admits({.group = &group}, publication, facts.qos)) {
+  if (!core_.backpressure.admits({.group = &group}, publication, facts.qos)) {
     return;
   }
   Delivery delivery{.qos = facts.qos};
-  if (group.stored_as == 0 || !core_.entries.add({.group = &group}, publication, delivery, group.ready.empty())) {
+  if (group.stored_as == 0 || !core_.queue_journal.add({.group = &group}, publication, delivery, group.ready.empty())) {
     delivery.message = publication.keep(core_.pool);
     delivery.group_order = ++group.last_order;
     group.backlog.push(std::move(delivery));
@@ -52,43 +52,44 @@ void Groups::offer(Group& group, Publication& publication) {
     dispatch(group);
   }
   if (!group.backlog.empty()) {
-    core_.pressure.note_queued({.group = &group}, facts.expires_at());
+    core_.backpressure.note_queued({.group = &group}, facts.expires_at());
   }
 }
 
-bool Groups::has_reader(const Group& group, std::string_view topic) {
+bool SharedGroups::has_reader(const Group& group, std::string_view topic) {
   bool has = false;
-  group.for_each_member(
-      [&](const Group::Member& it) { has = has || core_.access.may_receive(it.principal.as(it.client_id), topic); });
+  group.for_each_member([&](const Group::Member& it) {
+    has = has || core_.authorizer.may_receive(it.principal.as(it.client_id), topic);
+  });
   return has;
 }
 
-void Groups::overrun(Group& group) {
+void SharedGroups::overrun(Group& group) {
   record_undelivered(group);
   group.returned.clear();
-  for (Backlog* const backlog : {&group.backlog, &group.parked}) {
+  for (DeliveryQueue* const backlog : {&group.backlog, &group.parked}) {
     backlog->remove_if([](const Delivery& /*delivery*/) { return true; });
   }
   group.for_each_member(
-      [&](const Group::Member& it) { core_.post.send(it.shard, letter::GroupOverrun{it.membership}); });
-  core_.pressure.relax({.group = &group});
+      [&](const Group::Member& it) { core_.channel.send(it.shard, msg::GroupOverrun{it.membership}); });
+  core_.backpressure.relax({.group = &group});
 }
 
-void Groups::dispatch(Group& group) {
+void SharedGroups::dispatch(Group& group) {
   while (!group.ready.empty() && !(group.returned.empty() && group.backlog.queue.empty()) && dispatch_oldest(group)) {
   }
   if (group.backlog.spill != nullptr && group.is_online() && !core_.shares.has_parked_too_much(group)) {
-    core_.pager.refill({.group = &group});
+    core_.spill_reader.refill({.group = &group});
   }
-  core_.pressure.relax({.group = &group});
+  core_.backpressure.relax({.group = &group});
 }
 
 // False if the message must wait for room.
-bool Groups::dispatch_oldest(Group& group) {
+bool SharedGroups::dispatch_oldest(Group& group) {
   const Delivery& oldest = group.returned.empty() ? group.backlog.queue.front() : group.returned.front();
   const std::string_view topic = oldest.message.view().topic;
   const auto may_receive = [&](const Group::Member& it) {
-    return core_.access.may_receive(it.principal.as(it.client_id), topic);
+    return core_.authorizer.may_receive(it.principal.as(it.client_id), topic);
   };
   const auto chosen = std::ranges::find_if(group.ready, may_receive);
   if (chosen == group.ready.end() && std::ranges::any_of(group.busy, may_receive)) {
@@ -97,33 +98,33 @@ bool Groups::dispatch_oldest(Group& group) {
   Delivery delivery = take_oldest(group);
   if (chosen != group.ready.end()) {
     group.update(chosen, [](Group::Member& member) { ++member.unsettled; });
-    core_.post.send(chosen->shard, letter::GroupDelivery{chosen->membership,
+    core_.channel.send(chosen->shard, msg::GroupDelivery{chosen->membership,
                                                          delivery.message.for_another_shard(),
                                                          delivery.group_order,
                                                          {group.stored_as, delivery.entry}});
   } else if (const bool is_denied = std::ranges::none_of(group.offline, may_receive);
-             is_denied || core_.pressure.is_full(group.parked.amount())) {
+             is_denied || core_.backpressure.is_full(group.parked.amount())) {
     core_.drops.record(is_denied ? DropReason::receive_denied : DropReason::queue_full, {.group = &group}, topic);
-    core_.entries.finish({.group = &group}, delivery);
+    core_.queue_journal.finish({.group = &group}, delivery);
   } else {
     group.parked.push(std::move(delivery));
   }
   return true;
 }
 
-Group& Groups::find_or_add(const std::string& name) {
+Group& SharedGroups::find_or_add(const std::string& name) {
   const auto [place, is_new] = groups_.try_emplace(name, &core_.pool);
   Group& group = place->second;
   if (is_new) {
     group.name = place->first;
     group.node = &core_.router.add(group, mqtt::split_shared(name).value_or(mqtt::SharedFilter{}).filter);
-    // The member's SUBACK waits for this shard's receipt, and that for these.
-    core_.receipts.expect(ReceiptKind::stored, core_.others);
+    // Delay SUBACK until every shard has the new group's filter.
+    core_.barriers.expect(BarrierKind::processed, core_.others);
   }
   return group;
 }
 
-Group* Groups::restore(const record::Group& stored) {
+Group* SharedGroups::restore(const record::Group& stored) {
   Group& group = find_or_add(std::string(stored.name));
   if (group.stored_as != 0) {
     return nullptr;
@@ -133,13 +134,13 @@ Group* Groups::restore(const record::Group& stored) {
   return &group;
 }
 
-void Groups::end_those_without_members() {
+void SharedGroups::end_those_without_members() {
   for (auto next = groups_.begin(); next != groups_.end();) {
     end_if_without_members((next++)->second);
   }
 }
 
-void Groups::end_if_without_members(Group& group) {
+void SharedGroups::end_if_without_members(Group& group) {
   if (group.is_online() || !group.offline.empty()) {
     return;
   }
@@ -147,18 +148,18 @@ void Groups::end_if_without_members(Group& group) {
   if (group.stored_as != 0) {
     core_.journal.write(record::End{group.stored_as});
   }
-  core_.pressure.forget({.group = &group});
+  core_.backpressure.forget({.group = &group});
   core_.router.remove(group, *group.node);
   groups_.erase(groups_.find(group.name));
 }
 
-void Groups::on_letter(ShardIndex from, letter::GroupJoin& join) {
+void SharedGroups::on_shard_message(ShardIndex from, msg::GroupJoin& join) {
   Group& group = find_or_add(join.details->name);
   if (join.details->is_durable && group.stored_as == 0) {
     group.stored_as = core_.journal.next_id();
     core_.journal.write(record::Group{group.stored_as, group.name});
     core_.router.note_durable(group);
-    core_.receipts.expect(ReceiptKind::stored, core_.others);
+    core_.barriers.expect(BarrierKind::processed, core_.others);
   }
   const auto [seat, is_new] = seats_.try_emplace(seat_key(from, join.membership), Seat{&group});
   if (is_new) {
@@ -176,8 +177,8 @@ void Groups::on_letter(ShardIndex from, letter::GroupJoin& join) {
   dispatch(group);
 }
 
-void Groups::on_letter(ShardIndex from, const letter::GroupLeave& leave) {
-  core_.post.send(from, letter::GroupLeft{leave.membership});
+void SharedGroups::on_shard_message(ShardIndex from, const msg::GroupLeave& leave) {
+  core_.channel.send(from, msg::GroupLeft{leave.membership});
   const auto [group, member] = seats_.extract(seat_key(from, leave.membership)).mapped();
   group->list_of(*member).erase(member);
   core_.refusals.renew({.group = group});
@@ -185,7 +186,7 @@ void Groups::on_letter(ShardIndex from, const letter::GroupLeave& leave) {
   end_if_without_members(*group);
 }
 
-void Groups::on_letter(ShardIndex from, letter::GroupSettled& settled) {
+void SharedGroups::on_shard_message(ShardIndex from, msg::GroupSettled& settled) {
   Group* group = nullptr;
   if (const auto seat = seats_.find(seat_key(from, settled.membership)); seat != seats_.end()) {
     group = seat->second.group;
@@ -205,13 +206,13 @@ void Groups::on_letter(ShardIndex from, letter::GroupSettled& settled) {
   dispatch(*group);
 }
 
-void Groups::record_undelivered(Group& group) {
+void SharedGroups::record_undelivered(Group& group) {
   if (group.undelivered() != 0) {
     core_.drops.record(DropReason::session_ended, {.group = &group}, {}, group.undelivered());
   }
 }
 
-void Groups::record_undelivered() {
+void SharedGroups::record_undelivered() {
   for (auto& [name, group] : groups_) {
     if (group.stored_as == 0) {
       record_undelivered(group);

@@ -67,15 +67,15 @@ struct Group {
   Members offline;
   std::uint32_t last_order = 0;
   std::vector<Delivery> returned;  // A heap with the oldest on top. These go before the backlog.
-  Backlog backlog;
-  Backlog parked;  // Only offline members may read these. They wait aside, and block nobody.
+  DeliveryQueue backlog;
+  DeliveryQueue parked;  // Only offline members may read these. They wait aside, and block nobody.
 };
 
 [[nodiscard]] inline bool is_online(Recipient recipient) {
   return recipient.session != nullptr ? recipient.session->connection != nullptr : recipient.group->is_online();
 }
 
-class Groups : public Part {
+class SharedGroups : public Part {
  public:
   using Part::Part;
 
@@ -88,9 +88,9 @@ class Groups : public Part {
   Group* restore(const record::Group& stored);
   void end_those_without_members();
 
-  void on_letter(ShardIndex from, letter::GroupJoin& join);
-  void on_letter(ShardIndex from, const letter::GroupLeave& leave);
-  void on_letter(ShardIndex from, letter::GroupSettled& settled);
+  void on_shard_message(ShardIndex from, msg::GroupJoin& join);
+  void on_shard_message(ShardIndex from, const msg::GroupLeave& leave);
+  void on_shard_message(ShardIndex from, msg::GroupSettled& settled);
 
   // Counts what the end of the process loses.
   void record_undelivered();

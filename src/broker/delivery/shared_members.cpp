@@ -10,7 +10,7 @@ namespace {
 constexpr std::uint32_t member_window_max = 256;
 }  // namespace
 
-Membership* Members::find(const Session& session, std::string_view name) {
+Membership* SharedMembers::find(const Session& session, std::string_view name) {
   if (session.memberships == nullptr) {
     return nullptr;
   }
@@ -18,14 +18,14 @@ Membership* Members::find(const Session& session, std::string_view name) {
   return found == session.memberships->end() ? nullptr : found->second;
 }
 
-void Members::join(Session& session, std::string_view name, const mqtt::SubscriptionOptions& options) {
+void SharedMembers::join(Session& session, std::string_view name, const mqtt::SubscriptionOptions& options) {
   Membership* membership = find(session, name);
   if (membership == nullptr) {
     membership = &memberships_.create();
     core_.counters.shared_subscriptions += 1;
     membership->session = &session;
     membership->name = name;
-    membership->home = core_.commons.home_of(name);
+    membership->home = core_.shared.home_of(name);
     if (session.memberships == nullptr) {
       session.memberships = std::make_unique<Memberships>();
     }
@@ -35,13 +35,13 @@ void Members::join(Session& session, std::string_view name, const mqtt::Subscrip
   announce(*membership);
 }
 
-void Members::leave(Membership& membership) {
+void SharedMembers::leave(Membership& membership) {
   std::exchange(membership.session, nullptr)->memberships->erase(membership.name);
   core_.counters.shared_subscriptions -= 1;
-  core_.post.send(membership.home, letter::GroupLeave{membership.id});
+  core_.channel.send(membership.home, msg::GroupLeave{membership.id});
 }
 
-void Members::announce(const Session& session) {
+void SharedMembers::announce(const Session& session) {
   if (session.memberships != nullptr) {
     for (const auto& [name, membership] : *session.memberships) {
       announce(*membership);
@@ -49,7 +49,7 @@ void Members::announce(const Session& session) {
   }
 }
 
-void Members::announce(const Membership& membership) {
+void SharedMembers::announce(const Membership& membership) {
   const Session& session = *membership.session;
   std::uint32_t window = 0;
   if (session.connection != nullptr) {
@@ -57,13 +57,13 @@ void Members::announce(const Membership& membership) {
     window = std::min<std::uint32_t>(member_window_max, is_acknowledged ? session.connection->send_window : UINT16_MAX);
   }
   const bool is_queued = membership.options.qos != mqtt::Qos::at_most_once || core_.config.server.queue_qos0;
-  using Details = letter::GroupJoin::Details;
+  using Details = msg::GroupJoin::Details;
   auto details = std::make_unique<Details>(Details{membership.name, session.name.principal(),
                                                    std::string(session.client_id()), session.is_durable && is_queued});
-  core_.post.send(membership.home, letter::GroupJoin{membership.id, window, std::move(details)});
+  core_.channel.send(membership.home, msg::GroupJoin{membership.id, window, std::move(details)});
 }
 
-void Members::give_back(Session& session) {
+void SharedMembers::give_back(Session& session) {
   if (session.memberships == nullptr) {
     return;
   }
@@ -86,24 +86,24 @@ void Members::give_back(Session& session) {
   });
 }
 
-void Members::report(Delivery& delivery, bool gives_back) {
+void SharedMembers::report(Delivery& delivery, bool gives_back) {
   Membership& membership = *std::exchange(delivery.membership, nullptr);
-  letter::GroupSettled settled{.membership = membership.id};
-  const record::EntryId entry = std::exchange(delivery.entry_is_groups, false) ? std::exchange(delivery.entry, 0) : 0;
+  msg::GroupSettled settled{.membership = membership.id};
+  const record::EntryId entry = std::exchange(delivery.is_group_entry, false) ? std::exchange(delivery.entry, 0) : 0;
   if (gives_back) {
     settled = {membership.id, delivery.message.for_another_shard(), delivery.group_order, entry, membership.name};
   } else if (entry != 0) {
     core_.journal.write(record::Finish{membership.group_stored_as, entry});
   }
-  core_.post.send(membership.home, std::move(settled));
+  core_.channel.send(membership.home, std::move(settled));
   --membership.unsettled;
   destroy_if_done(membership);
 }
 
-void Members::on_letter(ShardIndex /*from*/, letter::GroupDelivery& offer) {
+void SharedMembers::on_shard_message(ShardIndex /*from*/, msg::GroupDelivery& offer) {
   Membership& membership = *memberships_.find(offer.membership);  // It lives until its home says that it left.
   const mqtt::SubscriptionOptions& options = membership.options;
-  const MessageFacts facts = offer.message.facts();
+  const MessageMeta facts = offer.message.facts();
   Delivery delivery{.message = std::move(offer.message),
                     .membership = &membership,
                     .entry = offer.entry.entry,
@@ -111,13 +111,13 @@ void Members::on_letter(ShardIndex /*from*/, letter::GroupDelivery& offer) {
                     .group_order = offer.order,
                     .qos = std::min(facts.qos, options.qos),
                     .retain = facts.retain && options.retain_as_published,
-                    .entry_is_groups = offer.entry.entry != 0};
+                    .is_group_entry = offer.entry.entry != 0};
   membership.group_stored_as = offer.entry.owner;
   ++membership.unsettled;
   Session* const session = membership.session;
   // The session may have changed hands since the home chose it.
   if (session == nullptr || session->connection == nullptr ||
-      !core_.access.may_receive(session->actor(), delivery.message.view().topic)) {
+      !core_.authorizer.may_receive(session->actor(), delivery.message.view().topic)) {
     report(delivery, true);
     return;
   }
@@ -130,19 +130,19 @@ void Members::on_letter(ShardIndex /*from*/, letter::GroupDelivery& offer) {
   core_.outbound.pump(*session);
 }
 
-void Members::on_letter(ShardIndex /*from*/, const letter::GroupLeft& left) {
+void SharedMembers::on_shard_message(ShardIndex /*from*/, const msg::GroupLeft& left) {
   Membership& membership = *memberships_.find(left.membership);
   membership.home_knows_it_left = true;
   destroy_if_done(membership);
 }
 
-void Members::on_letter(ShardIndex /*from*/, const letter::GroupOverrun& overrun) {
+void SharedMembers::on_shard_message(ShardIndex /*from*/, const msg::GroupOverrun& overrun) {
   if (Session* const session = memberships_.find(overrun.membership)->session) {
     core_.sessions.end_overrun(*session);
   }
 }
 
-void Members::destroy_if_done(const Membership& membership) {
+void SharedMembers::destroy_if_done(const Membership& membership) {
   if (membership.home_knows_it_left && membership.unsettled == 0) {
     memberships_.destroy(membership.id);
   }

@@ -7,7 +7,7 @@
 
 namespace ternmq::broker {
 
-class Members : public Part {
+class SharedMembers : public Part {
  public:
   using Part::Part;
 
@@ -26,9 +26,9 @@ class Members : public Part {
     }
   }
 
-  void on_letter(ShardIndex from, letter::GroupDelivery& offer);
-  void on_letter(ShardIndex from, const letter::GroupLeft& left);
-  void on_letter(ShardIndex from, const letter::GroupOverrun& overrun);
+  void on_shard_message(ShardIndex from, msg::GroupDelivery& offer);
+  void on_shard_message(ShardIndex from, const msg::GroupLeft& left);
+  void on_shard_message(ShardIndex from, const msg::GroupOverrun& overrun);
 
  private:
   void announce(const Membership& membership);

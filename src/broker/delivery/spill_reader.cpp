@@ -13,14 +13,16 @@ constexpr std::size_t low_mark_bytes = 256 * kib;
 constexpr std::size_t evicted_bytes_min = 16 * kib;
 constexpr auto retry_interval = std::chrono::seconds{1};
 
-Spill::Amount amount_of(const record::Enqueue& entry) { return {1, Backlog::cost(entry.size), entry.payload_size}; }
+Spill::Amount amount_of(const record::Enqueue& entry) {
+  return {1, DeliveryQueue::cost(entry.size), entry.payload_size};
+}
 
 Spill::Amount amount_of(const MessageRef& message) {
-  return {1, Backlog::cost(message.size()), message.view().payload.size()};
+  return {1, DeliveryQueue::cost(message.size()), message.view().payload.size()};
 }
 
 // What storage says may be wrong, so nothing goes below zero, and no bytes outlast the last message.
-void shrink(Backlog& backlog, Spill::Amount by) {
+void shrink(DeliveryQueue& backlog, Spill::Amount by) {
   Spill::Amount& amount = backlog.spill->amount;
   amount.count -= std::min(amount.count, by.count);
   by.bytes = amount.count == 0 ? amount.bytes : std::min(amount.bytes, by.bytes);
@@ -33,34 +35,34 @@ void shrink(Backlog& backlog, Spill::Amount by) {
 
 }  // namespace
 
-void Pager::grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount) {
-  Backlog& backlog = core_.pressure.backlog_of(recipient);
+void SpillReader::grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount) {
+  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
   if (backlog.spill == nullptr) {
-    backlog.spill = std::make_unique<Spill>(Spill{.range = {Entries::owner_of(recipient), first - 1}});
+    backlog.spill = std::make_unique<Spill>(Spill{.range = {QueueJournal::owner_of(recipient), first - 1}});
   }
   backlog.spill->grow(first, last, amount, core_.journal.next_mark());
   backlog.bytes += amount.bytes;
   backlog.payload_bytes += amount.payload_bytes;
 }
 
-void Pager::note_spilled(Recipient recipient, const record::Enqueue& entry) {
+void SpillReader::note_spilled(Recipient recipient, const record::Enqueue& entry) {
   grow(recipient, entry.entry, entry.entry, amount_of(entry));
 }
 
-void Pager::restore(Recipient recipient, const record::Backlog& stored) {
-  const Spill::Amount amount{stored.count, stored.size + stored.count * Backlog::cost(0), stored.payload_size};
+void SpillReader::restore(Recipient recipient, const record::Backlog& stored) {
+  const Spill::Amount amount{stored.count, stored.size + stored.count * DeliveryQueue::cost(0), stored.payload_size};
   if (Session* const session = recipient.session;
       session != nullptr && stored.first_expiry == 0 && core_.compact_queues.make_room(*session, amount)) {
-    session->compact_queue->grow(1, core_.commons.stored.highest_id, amount, 0);
+    session->compact_queue->grow(1, core_.shared.stored.highest_id, amount, 0);
     return;
   }
-  grow(recipient, 1, core_.commons.stored.highest_id, amount);
-  core_.pressure.backlog_of(recipient).spill->changed_in = 0;
-  core_.pressure.note_queued(recipient,
-                             stored.first_expiry == 0 ? never : core_.journal.run_time_of(stored.first_expiry));
+  grow(recipient, 1, core_.shared.stored.highest_id, amount);
+  core_.backpressure.backlog_of(recipient).spill->changed_in = 0;
+  core_.backpressure.note_queued(recipient,
+                                 stored.first_expiry == 0 ? never : core_.journal.run_time_of(stored.first_expiry));
 }
 
-void Pager::evict(Session& session) {
+void SpillReader::evict(Session& session) {
   const Queues& queues = core_.sessions.touch(session);
   if (queues.backlog.bytes_in_memory() >= evicted_bytes_min && queues.scans == nullptr) {
     spill_all(session);
@@ -70,9 +72,9 @@ void Pager::evict(Session& session) {
   }
 }
 
-void Pager::spill_all(Session& session) {
+void SpillReader::spill_all(Session& session) {
   const Recipient recipient{.session = &session};
-  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
   while (!backlog.queue.empty()) {
     if (const Delivery delivery = backlog.pop(); delivery.entry != 0) {
       grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
@@ -82,16 +84,16 @@ void Pager::spill_all(Session& session) {
   }
 }
 
-bool Pager::cancel_question(Recipient recipient) {
+bool SpillReader::cancel_question(Recipient recipient) {
   forget(recipient);
-  Spill* const spill = core_.pressure.backlog_of(recipient).spill.get();
+  Spill* const spill = core_.backpressure.backlog_of(recipient).spill.get();
   return spill != nullptr && std::exchange(spill->token, 0) != 0;
 }
 
-void Pager::set_aside(Session& session, Delivery delivery) {
+void SpillReader::set_aside(Session& session, Delivery delivery) {
   const Recipient recipient{.session = &session};
   Queues& queues = core_.sessions.touch(session);
-  core_.entries.note_refused(session, delivery);
+  core_.queue_journal.note_refused(session, delivery);
   if (Spill* const spill = queues.backlog.spill.get(); spill != nullptr && delivery.entry > spill->range.after) {
     // A later page will have it anyway.
     grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
@@ -112,13 +114,13 @@ void Pager::set_aside(Session& session, Delivery delivery) {
   }
 }
 
-void Pager::take_back(Session& session) {
+void SpillReader::take_back(Session& session) {
   const Recipient recipient{.session = &session};
   const std::unique_ptr<SetAside> aside = session.queues != nullptr ? std::move(session.queues->set_aside) : nullptr;
   if (aside == nullptr) {
     return;
   }
-  Backlog& backlog = core_.pressure.backlog_of(recipient);
+  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
   if (aside->stored.count != 0) {
     spill_all(session);
     grow(recipient, aside->first, aside->last, aside->stored);
@@ -128,7 +130,7 @@ void Pager::take_back(Session& session) {
   }
   // What was in flight when the last link ended was refused before older messages.
   std::multimap<RunTime, Delivery> waiting;
-  for (Backlog* const source : {&aside->unstored, &backlog}) {
+  for (DeliveryQueue* const source : {&aside->unstored, &backlog}) {
     while (!source->queue.empty()) {
       const RunTime published_at = source->queue.front().message.facts().published_at;
       waiting.emplace(published_at, source->pop());
@@ -137,19 +139,19 @@ void Pager::take_back(Session& session) {
   for (auto& [published_at, delivery] : waiting) {
     backlog.push(std::move(delivery));
   }
-  core_.pressure.note_queued(recipient, aside->first_expiry);
+  core_.backpressure.note_queued(recipient, aside->first_expiry);
 }
 
-void Pager::refill(Recipient recipient) {
-  const Backlog& backlog = core_.pressure.backlog_of(recipient);
+void SpillReader::refill(Recipient recipient) {
+  const DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
   if (backlog.spill->token == 0 && backlog.queue.size() < low_mark_messages &&
       backlog.bytes - backlog.spill->amount.bytes < low_mark_bytes) {
     ask(recipient, false);
   }
 }
 
-void Pager::purge(Recipient recipient) {
-  if (Spill* const spill = core_.pressure.backlog_of(recipient).spill.get()) {
+void SpillReader::purge(Recipient recipient) {
+  if (Spill* const spill = core_.backpressure.backlog_of(recipient).spill.get()) {
     spill->wants_purge = spill->token != 0;
     if (spill->token == 0) {
       ask(recipient, true);
@@ -157,20 +159,20 @@ void Pager::purge(Recipient recipient) {
   }
 }
 
-void Pager::forget(Recipient recipient) {
-  if (const Spill* const spill = core_.pressure.backlog_of(recipient).spill.get()) {
+void SpillReader::forget(Recipient recipient) {
+  if (const Spill* const spill = core_.backpressure.backlog_of(recipient).spill.get()) {
     questions_.erase(spill->token);
   }
 }
 
-void Pager::ask(Recipient recipient, bool is_purge) {
-  Spill& spill = *core_.pressure.backlog_of(recipient).spill;
+void SpillReader::ask(Recipient recipient, bool is_purge) {
+  Spill& spill = *core_.backpressure.backlog_of(recipient).spill;
   spill.token = is_purge ? core_.journal.ask(query::Expired{spill.range, core_.now.stored()}, spill.changed_in)
                          : core_.journal.ask(query::Page{spill.range}, spill.changed_in);
   questions_.emplace(spill.token, Question{recipient, spill.amount, is_purge});
 }
 
-void Pager::on_reply(const StoreReply& reply) {
+void SpillReader::on_reply(const StoreReply& reply) {
   if (const auto found = questions_.find(reply.token); found == questions_.end()) {
     on_pieces(large_.message_of(reply), reply);
   } else if (found->second.is_purge || reply.failed || !waits_for_pieces(found->second, reply.records.bytes())) {
@@ -178,7 +180,7 @@ void Pager::on_reply(const StoreReply& reply) {
   }
 }
 
-bool Pager::waits_for_pieces(Question& question, Bytes page) {
+bool SpillReader::waits_for_pieces(Question& question, Bytes page) {
   record::Raw last_body;
   for (Bytes rest = page; const auto raw = record::take(rest);) {
     last_body = raw->kind == record::Kind::body ? *raw : last_body;
@@ -188,7 +190,8 @@ bool Pager::waits_for_pieces(Question& question, Bytes page) {
     return false;
   }
   question.last = large_.find(body->id);
-  if (question.last || !large_.begin_reading(*body, core_.pressure.backlog_of(question.recipient).spill->changed_in)) {
+  if (question.last ||
+      !large_.begin_reading(*body, core_.backpressure.backlog_of(question.recipient).spill->changed_in)) {
     return false;
   }
   question.awaits = body->id;
@@ -196,7 +199,7 @@ bool Pager::waits_for_pieces(Question& question, Bytes page) {
   return true;
 }
 
-void Pager::on_pieces(record::MessageId id, const StoreReply& reply) {
+void SpillReader::on_pieces(record::MessageId id, const StoreReply& reply) {
   if (id == 0) {
     return;
   }
@@ -221,7 +224,7 @@ void Pager::on_pieces(record::MessageId id, const StoreReply& reply) {
   }
 }
 
-void Pager::on_answer(std::uint64_t token, const StoreReply& reply) {
+void SpillReader::on_answer(std::uint64_t token, const StoreReply& reply) {
   Question& asked = questions_.find(token)->second;
   const Recipient recipient = asked.recipient;
   const bool is_purge = asked.is_purge;
@@ -234,14 +237,14 @@ void Pager::on_answer(std::uint64_t token, const StoreReply& reply) {
   questions_.erase(token);
   if (is_purge && reply.next != 0) {
     const RunTime next = core_.journal.run_time_of(reply.next);
-    core_.pressure.backlog_of(recipient).spill->wants_purge |= next < core_.now.run && !records.empty();
-    core_.pressure.note_queued(recipient, next);
+    core_.backpressure.backlog_of(recipient).spill->wants_purge |= next < core_.now.run && !records.empty();
+    core_.backpressure.note_queued(recipient, next);
   }
   go_on(recipient);
 }
 
-void Pager::go_on(Recipient recipient) {
-  std::unique_ptr<Spill>& spill = core_.pressure.backlog_of(recipient).spill;
+void SpillReader::go_on(Recipient recipient) {
+  std::unique_ptr<Spill>& spill = core_.backpressure.backlog_of(recipient).spill;
   spill->token = 0;
   if (spill->amount.count == 0) {
     spill.reset();
@@ -255,7 +258,7 @@ void Pager::go_on(Recipient recipient) {
   }
 }
 
-void Pager::ask_again_if_due() {
+void SpillReader::ask_again_if_due() {
   if (core_.now.run < ask_again_at_) {
     return;
   }
@@ -264,14 +267,14 @@ void Pager::ask_again_if_due() {
   for (auto next = questions_.begin(); next != questions_.end();) {
     if (const auto at = next++; at->second.has_failed) {
       const Question question = std::move(questions_.extract(at).mapped());
-      core_.pressure.backlog_of(question.recipient).spill->wants_purge |= question.is_purge;
+      core_.backpressure.backlog_of(question.recipient).spill->wants_purge |= question.is_purge;
       go_on(question.recipient);
     }
   }
 }
 
-bool Pager::take_page(const Question& question, Bytes records) {
-  Backlog& backlog = core_.pressure.backlog_of(question.recipient);
+bool SpillReader::take_page(const Question& question, Bytes records) {
+  DeliveryQueue& backlog = core_.backpressure.backlog_of(question.recipient);
   if (records.empty()) {  // The database came back from a backup that lacks them.
     core_.drops.record(DropReason::lost_in_storage, question.recipient, {}, question.covered.count);
     shrink(backlog, question.covered);
@@ -298,28 +301,28 @@ bool Pager::take_page(const Question& question, Bytes records) {
   return records.empty();
 }
 
-void Pager::take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery) {
-  Backlog& backlog = core_.pressure.backlog_of(recipient);
+void SpillReader::take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery) {
+  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
   backlog.spill->range.after = queued.entry;
   shrink(backlog, amount_of(queued));
   const std::string_view topic = delivery.message ? delivery.message.view().topic : "";
   // The rules, or the session's principal, may have changed since.
   if (!delivery.message ||
-      (recipient.session != nullptr && !core_.access.may_receive(recipient.session->actor(), topic))) {
+      (recipient.session != nullptr && !core_.authorizer.may_receive(recipient.session->actor(), topic))) {
     core_.drops.record(delivery.message ? DropReason::receive_denied : DropReason::lost_in_storage, recipient, topic);
-    core_.entries.note_withdrawn(recipient, delivery);
-    core_.entries.finish(recipient, delivery);
+    core_.queue_journal.note_withdrawn(recipient, delivery);
+    core_.queue_journal.finish(recipient, delivery);
     return;
   }
   const RunTime expires_at = delivery.message.facts().expires_at();
   delivery.packet_id = {};
   delivery.group_order = recipient.group != nullptr ? ++recipient.group->last_order : 0;
   backlog.push(std::move(delivery));
-  core_.pressure.note_queued(recipient, expires_at);
+  core_.backpressure.note_queued(recipient, expires_at);
 }
 
-bool Pager::take_expired(Recipient recipient, Bytes records) {
-  Backlog& backlog = core_.pressure.backlog_of(recipient);
+bool SpillReader::take_expired(Recipient recipient, Bytes records) {
+  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
   while (const auto raw = record::take(records)) {
     const auto entry = raw->as<record::Entry>();
     if (!entry) {
@@ -334,7 +337,7 @@ bool Pager::take_expired(Recipient recipient, Bytes records) {
 }
 
 // Null if it is not sound.
-MessageRef Pager::message_of(const Question& question, const record::Body& body, record::Pieces& pieces) {
+MessageRef SpillReader::message_of(const Question& question, const record::Body& body, record::Pieces& pieces) {
   MessageRef message;
   if (body.content.earlier_size > query::Page::piece_bytes_max) {
     message = question.last;

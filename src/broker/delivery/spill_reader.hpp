@@ -7,7 +7,7 @@
 
 namespace ternmq::broker {
 
-class Pager : public Part {
+class SpillReader : public Part {
  public:
   using Part::Part;
 

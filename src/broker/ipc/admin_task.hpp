@@ -1,4 +1,4 @@
-// What the office asks of the shards, and what they find.
+// What the admin executor asks of the shards, and what they find.
 #pragma once
 #include <memory>
 #include <set>
@@ -9,9 +9,9 @@
 
 namespace ternmq::broker {
 
-struct Errand {
+struct AdminTask {
   enum class Kind : std::uint8_t {
-    adopt,  // Takes up the setup and the roster, and closes whoever they no longer admit.
+    adopt,  // Takes up the setup and the auth snapshot, and closes whoever they no longer admit.
     list_clients,
     describe_client,
     disconnect_client,
@@ -21,14 +21,14 @@ struct Errand {
 
   Kind kind = Kind::adopt;
   SharedSetup setup;
-  std::shared_ptr<const Roster> roster;
+  std::shared_ptr<const AuthSnapshot> auth_snapshot;
   std::string subject;                  // A client id, the start of one, or a topic filter.
   std::optional<std::string> identity;  // Client ids may repeat between identities.
   std::uint32_t first_slot = 0;
   std::set<std::string, std::less<>> sought_identities;
 };
 
-struct Findings {
+struct AdminTaskResult {
   std::uint64_t count = 0;
   std::vector<std::string> rows;     // In JSON.
   std::uint32_t next_slot = 0;       // Where a list goes on, or 0.

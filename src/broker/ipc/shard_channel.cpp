@@ -2,29 +2,31 @@
 
 namespace ternmq::broker {
 
-static_assert(large_message_bytes <= UINT16_MAX && batch_bytes / sizeof(Letter) < UINT16_MAX, "must fit a header");
+static_assert(large_message_bytes <= UINT16_MAX && batch_bytes / sizeof(ShardMessage) < UINT16_MAX,
+              "must fit a header");
 static_assert(std::is_trivially_copyable_v<Batch::Header>);
 
-Post::Post(Commons& commons, Machine& machine, Journal& journal, BlockPool& pool, ShardIndex self)
-    : commons_(commons),
+ShardChannel::ShardChannel(SharedState& shared, Machine& machine, JournalWriter& journal, BlockPool& pool,
+                           ShardIndex self)
+    : shared_(shared),
       machine_(machine),
       journal_(journal),
       pool_(pool),
       self_(self),
-      outboxes_(commons.shard_count * lane_count) {}
+      outboxes_(shared.shard_count * lane_count) {}
 
-void Post::send(ShardIndex to, Letter letter, Lane lane) {
+void ShardChannel::send(ShardIndex to, ShardMessage item, Lane lane) {
   // A large message fills its batch, so that a ring never holds more than a few of them.
-  const bool is_large = std::holds_alternative<letter::LargeMessage>(letter);
-  open_batch(to, lane).letters.push_back(std::move(letter));
-  add_weight(to, lane, is_large ? batch_bytes : sizeof(Letter));
+  const bool is_large = std::holds_alternative<msg::LargeMessage>(item);
+  open_batch(to, lane).items.push_back(std::move(item));
+  add_weight(to, lane, is_large ? batch_bytes : sizeof(ShardMessage));
 }
 
-void Post::send_small_message(ShardIndex to, const Forwarded& forwarded, const MessageView& message) {
+void ShardChannel::send_small_message(ShardIndex to, const Forwarded& forwarded, const MessageView& message) {
   Batch& batch = open_batch(to, Lane::data);
   const Batch::Header header{.forwarded = forwarded,
                              .facts = message.facts,
-                             .letters_before = static_cast<std::uint16_t>(batch.letters.size()),
+                             .items_before = static_cast<std::uint16_t>(batch.items.size()),
                              .topic_size = static_cast<std::uint16_t>(message.topic.size()),
                              .properties_size = static_cast<std::uint16_t>(message.properties.size()),
                              .payload_size = static_cast<std::uint16_t>(message.payload.size()),
@@ -39,7 +41,7 @@ void Post::send_small_message(ShardIndex to, const Forwarded& forwarded, const M
   add_weight(to, Lane::data, bytes);
 }
 
-Batch& Post::open_batch(ShardIndex to, Lane lane) {
+Batch& ShardChannel::open_batch(ShardIndex to, Lane lane) {
   std::unique_ptr<Batch>& batch = outbox(to, lane).open;
   if (batch == nullptr) {
     batch = std::make_unique<Batch>();
@@ -49,7 +51,7 @@ Batch& Post::open_batch(ShardIndex to, Lane lane) {
   return *batch;
 }
 
-void Post::add_weight(ShardIndex to, Lane lane, std::size_t weight) {
+void ShardChannel::add_weight(ShardIndex to, Lane lane, std::size_t weight) {
   Outbox& box = outbox(to, lane);
   box.open->weight += weight;
   if (box.open->weight >= batch_bytes) {
@@ -59,14 +61,14 @@ void Post::add_weight(ShardIndex to, Lane lane, std::size_t weight) {
   }
 }
 
-bool Post::hand_over(ShardIndex to, Lane lane) {
+bool ShardChannel::hand_over(ShardIndex to, Lane lane) {
   Outbox& box = outbox(to, lane);
-  Link& link = commons_.link(self_, to, lane);
+  Link& link = shared_.link(self_, to, lane);
   const auto has_batch = [&] { return !box.waiting.empty() || box.open != nullptr; };
   if (!has_batch()) {
     return true;
   }
-  if (to != self_) {  // What the receiver writes because of a letter then follows what led to that letter.
+  if (to != self_) {  // What the receiver writes because of a shard message then follows what led to it.
     journal_.submit();
   }
   while (has_batch() && !link.ring.full()) {
@@ -83,15 +85,15 @@ bool Post::hand_over(ShardIndex to, Lane lane) {
   return !has_batch();
 }
 
-void Post::flush() {
+void ShardChannel::flush() {
   ShardSet(unsent_to_).for_each([&](ShardIndex to) {
     const bool control_is_out = hand_over(to, Lane::control);
     unsent_to_.set(to, !hand_over(to, Lane::data) || !control_is_out);
   });
 }
 
-std::unique_ptr<Batch> Post::take_batch(ShardIndex from, Lane lane) {
-  Link& link = commons_.link(from, self_, lane);
+std::unique_ptr<Batch> ShardChannel::take_batch(ShardIndex from, Lane lane) {
+  Link& link = shared_.link(from, self_, lane);
   std::unique_ptr<Batch> batch = link.ring.pop();
   if (batch == nullptr) {
     return nullptr;
@@ -104,27 +106,27 @@ std::unique_ptr<Batch> Post::take_batch(ShardIndex from, Lane lane) {
   return batch;
 }
 
-void Post::ring(ShardIndex shard) {
-  std::atomic<bool>& is_asleep = commons_.doorbell(shard).is_asleep;
+void ShardChannel::ring(ShardIndex shard) {
+  std::atomic<bool>& is_asleep = shared_.doorbell(shard).is_asleep;
   if (is_asleep.load() && is_asleep.exchange(false)) {
     machine_.wake(shard);
   }
 }
 
-bool Post::has_mail_from(ShardIndex shard) {
-  return !commons_.link(shard, self_, Lane::control).ring.empty() ||
-         !commons_.link(shard, self_, Lane::data).ring.empty();
+bool ShardChannel::has_input_from(ShardIndex shard) {
+  return !shared_.link(shard, self_, Lane::control).ring.empty() ||
+         !shared_.link(shard, self_, Lane::data).ring.empty();
 }
 
-bool Post::has_work() {
-  for (ShardIndex shard = 0; shard < commons_.shard_count; ++shard) {
-    if (has_mail_from(shard)) {
+bool ShardChannel::has_work() {
+  for (ShardIndex shard = 0; shard < shared_.shard_count; ++shard) {
+    if (has_input_from(shard)) {
       return true;
     }
     for (const Lane lane : {Lane::control, Lane::data}) {
       const Outbox& box = outbox(shard, lane);
       if (!box.waiting.empty() || box.open != nullptr) {
-        Link& link = commons_.link(self_, shard, lane);
+        Link& link = shared_.link(self_, shard, lane);
         link.sender_needs_room.store(true);
         if (!link.ring.full()) {
           return true;
@@ -135,8 +137,8 @@ bool Post::has_work() {
   return false;
 }
 
-bool Post::begin_sleep() {
-  commons_.doorbell(self_).is_asleep.store(true);
+bool ShardChannel::begin_sleep() {
+  shared_.doorbell(self_).is_asleep.store(true);
   if (has_work()) {
     end_sleep();
     return false;

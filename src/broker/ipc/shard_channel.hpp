@@ -1,4 +1,4 @@
-// One shard's end of the rings: it gathers letters into batches, and opens those that arrive.
+// One shard's end of the rings: it gathers shard messages into batches, and opens those that arrive.
 #pragma once
 #include <cstring>
 #include <memory>
@@ -16,8 +16,8 @@ struct Batch {
   // Precedes the topic, properties, payload and author of a small message.
   struct Header {
     Forwarded forwarded;
-    MessageFacts facts;
-    std::uint16_t letters_before;  // Keeps the messages in order with the letters.
+    MessageMeta facts;
+    std::uint16_t items_before;  // Keeps the publications in order with the other shard messages.
     std::uint16_t topic_size;
     std::uint16_t properties_size;
     std::uint16_t payload_size;
@@ -25,16 +25,16 @@ struct Batch {
   };
 
   Buffer messages;  // From the sender's pool, and back to the receiver's. In between it has none.
-  std::vector<Letter> letters;
+  std::vector<ShardMessage> items;
   std::size_t weight = 0;
 };
 
 // A shard writes to itself through a ring as well, so that no code needs a case for "here".
-class Post : Pinned {
+class ShardChannel : Pinned {
  public:
-  Post(Commons& commons, Machine& machine, Journal& journal, BlockPool& pool, ShardIndex self);
+  ShardChannel(SharedState& shared, Machine& machine, JournalWriter& journal, BlockPool& pool, ShardIndex self);
 
-  void send(ShardIndex to, Letter letter, Lane lane = Lane::data);
+  void send(ShardIndex to, ShardMessage item, Lane lane = Lane::data);
   void send_small_message(ShardIndex to, const Forwarded& forwarded, const MessageView& message);
 
   // Hands over all that fits in the rings. Once a turn, so a busy shard is rung once a batch.
@@ -43,25 +43,26 @@ class Post : Pinned {
   // Whether a full ring has left whole batches waiting.
   [[nodiscard]] bool is_congested() const { return waiting_batches_ != 0; }
   [[nodiscard]] bool is_flushed() const { return unsent_to_.empty(); }
-  [[nodiscard]] bool has_mail_from(ShardIndex shard);
+  [[nodiscard]] bool has_input_from(ShardIndex shard);
   [[nodiscard]] bool has_work();
 
   // False if there is work after all. Otherwise others will wake this shard, until `end_sleep`.
   [[nodiscard]] bool begin_sleep();
-  void end_sleep() { commons_.doorbell(self_).is_asleep.store(false, std::memory_order_relaxed); }
+  void end_sleep() { shared_.doorbell(self_).is_asleep.store(false, std::memory_order_relaxed); }
 
-  // Calls `on_letter(from, Letter&)` and `on_message(Forwarded, MessageView)`, for a bounded number of batches.
-  template <typename OnLetter, typename OnMessage>
-  void receive(OnLetter on_letter, OnMessage on_message) {
+  // Calls `on_shard_message(from, ShardMessage&)` and `on_message(Forwarded, MessageView)`, for a bounded number of
+  // batches.
+  template <typename OnShardMessage, typename OnMessage>
+  void receive(OnShardMessage on_shard_message, OnMessage on_message) {
     constexpr int batches_per_visit = 4;
-    for (ShardIndex from = 0; from < commons_.shard_count; ++from) {
+    for (ShardIndex from = 0; from < shared_.shard_count; ++from) {
       for (const Lane lane : {Lane::control, Lane::data}) {
         for (int i = 0; i < batches_per_visit; ++i) {
           const std::unique_ptr<Batch> batch = take_batch(from, lane);
           if (batch == nullptr) {
             break;
           }
-          open(*batch, [&](Letter& letter) { on_letter(from, letter); }, on_message);
+          open(*batch, [&](ShardMessage& item) { on_shard_message(from, item); }, on_message);
         }
       }
     }
@@ -74,12 +75,12 @@ class Post : Pinned {
     std::size_t last_bytes = 0;  // A guess for the next batch's size.
   };
 
-  template <typename OnLetter, typename OnMessage>
-  static void open(Batch& batch, OnLetter on_letter, OnMessage on_message) {
-    std::size_t letters_read = 0;
-    const auto read_letters = [&](std::size_t count) {
-      for (; letters_read < count; ++letters_read) {
-        on_letter(batch.letters[letters_read]);
+  template <typename OnShardMessage, typename OnMessage>
+  static void open(Batch& batch, OnShardMessage on_shard_message, OnMessage on_message) {
+    std::size_t items_read = 0;
+    const auto read_items = [&](std::size_t count) {
+      for (; items_read < count; ++items_read) {
+        on_shard_message(batch.items[items_read]);
       }
     };
     const Bytes all = batch.messages.bytes();
@@ -100,10 +101,10 @@ class Post : Pinned {
           .author = rest.subspan(sizeof(header) + header.topic_size + header.properties_size + header.payload_size,
                                  header.author_size)};
       rest = rest.subspan(sizeof(header) + message.size() + header.author_size);
-      read_letters(header.letters_before);
+      read_items(header.items_before);
       on_message(header.forwarded, message);
     }
-    read_letters(batch.letters.size());
+    read_items(batch.items.size());
   }
 
   Outbox& outbox(ShardIndex to, Lane lane) { return outboxes_[to * lane_count + static_cast<std::size_t>(lane)]; }
@@ -114,9 +115,9 @@ class Post : Pinned {
   std::unique_ptr<Batch> take_batch(ShardIndex from, Lane lane);
   void ring(ShardIndex shard);
 
-  Commons& commons_;
+  SharedState& shared_;
   Machine& machine_;
-  Journal& journal_;
+  JournalWriter& journal_;
   BlockPool& pool_;
   ShardIndex self_;
   std::vector<Outbox> outboxes_;

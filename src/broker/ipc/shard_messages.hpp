@@ -1,4 +1,4 @@
-// What shards say to each other. Between two shards, letters on one lane arrive in the order of sending.
+// What shards say to each other. Between two shards, messages on one lane arrive in the order of sending.
 #pragma once
 #include <memory>
 #include <optional>
@@ -54,11 +54,11 @@ struct QueueWarning {
   std::string text;
 };
 
-// A `stored` receipt says that the sender's earlier letters were handled. A `known` receipt adds that the answering
-// shard's own earlier letters were too.
-enum class ReceiptKind : std::uint8_t { stored, known };
+// The reply to a `processed` barrier says that the asker's earlier messages were handled. A `synced` one adds that the
+// answering shard's own earlier messages were too.
+enum class BarrierKind : std::uint8_t { processed, synced };
 
-namespace letter {
+namespace msg {
 
 // Small messages travel inside the batch instead.
 struct LargeMessage {
@@ -86,14 +86,14 @@ struct QueueWarningChanged {
   std::shared_ptr<const QueueWarning> warning;
 };
 
-struct ReceiptRequest {
-  ReceiptKind kind;
-  Ticket ticket;
+struct BarrierRequest {
+  BarrierKind kind;
+  BarrierId ticket;
 };
 
-struct Receipt {
-  ReceiptKind kind;
-  Ticket ticket;
+struct BarrierReply {
+  BarrierKind kind;
+  BarrierId ticket;
   std::uint64_t last_retained_version;
 };
 
@@ -190,7 +190,7 @@ struct Handover {
     ListenerIndex listener = 0;
     Endpoint remote;
     std::unique_ptr<TlsChannel> tls;
-    std::unique_ptr<Arrival> arrival;
+    std::unique_ptr<PendingConnect> arrival;
     Buffer wire;
     Buffer input;
     Buffer sealed;
@@ -206,7 +206,7 @@ struct Restored {
 };
 
 // The sender has done what must come before the first login.
-struct OpenDoors {};
+struct ShardReady {};
 
 struct Ask {
   std::shared_ptr<const Request> request;
@@ -217,12 +217,12 @@ struct Reply {
   std::string json;
 };
 
-struct RunErrand {
-  std::shared_ptr<const Errand> errand;
+struct RunAdminTask {
+  std::shared_ptr<const AdminTask> task;
 };
 
-struct ErrandDone {
-  std::unique_ptr<Findings> findings;
+struct AdminTaskDone {
+  std::unique_ptr<AdminTaskResult> result;
 };
 
 // A device has come or, without `arrival`, gone.
@@ -239,15 +239,14 @@ struct WillRenewed {
 // No message from a client follows.
 struct Stopping {};
 
-}  // namespace letter
+}  // namespace msg
 
-using Letter =
-    std::variant<letter::LargeMessage, letter::InterestChanged, letter::FullnessChanged, letter::ReceiptRequest,
-                 letter::Receipt, letter::ScanRequest, letter::ScanPage, letter::GroupJoin, letter::GroupLeave,
-                 letter::GroupLeft, letter::GroupDelivery, letter::GroupSettled, letter::Handover, letter::Restored,
-                 letter::OpenDoors, letter::Ask, letter::Reply, letter::RunErrand, letter::ErrandDone, letter::Seen,
-                 letter::Stopping, letter::RoomRequest, letter::RoomReply, letter::HoldRequest, letter::HoldProbe,
-                 letter::HoldEnd, letter::FeedsSlowDisk, letter::QueueWarningChanged, letter::GroupOverrun,
-                 letter::WillRenewed>;
+using ShardMessage =
+    std::variant<msg::LargeMessage, msg::InterestChanged, msg::FullnessChanged, msg::BarrierRequest, msg::BarrierReply,
+                 msg::ScanRequest, msg::ScanPage, msg::GroupJoin, msg::GroupLeave, msg::GroupLeft, msg::GroupDelivery,
+                 msg::GroupSettled, msg::Handover, msg::Restored, msg::ShardReady, msg::Ask, msg::Reply,
+                 msg::RunAdminTask, msg::AdminTaskDone, msg::Seen, msg::Stopping, msg::RoomRequest, msg::RoomReply,
+                 msg::HoldRequest, msg::HoldProbe, msg::HoldEnd, msg::FeedsSlowDisk, msg::QueueWarningChanged,
+                 msg::GroupOverrun, msg::WillRenewed>;
 
 }  // namespace ternmq::broker

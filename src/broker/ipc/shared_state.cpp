@@ -7,7 +7,7 @@
 
 namespace ternmq::broker {
 
-Commons::Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store)
+SharedState::SharedState(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store)
     : supervisor(its_supervisor),
       shard_count(its_shard_count),
       store(its_store),
@@ -15,8 +15,8 @@ Commons::Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Cryp
       chunk_readers(stored.chunks.size()),
       ledger(stored),
       first_setup(choose_first_setup(supervisor, ledger)),
-      first_roster(std::make_shared<Roster>(ledger, entropy)),
-      has_unfinished_command(!Management::unfinished_command(ledger).empty()),
+      first_auth_snapshot(std::make_shared<AuthSnapshot>(ledger, entropy)),
+      has_unfinished_command(!CommandVerifier::unfinished_command(ledger).empty()),
       time_floor(first_time_floor(first_setup->config().time, ledger)),
       listener_connections(first_setup->config().listeners.size() + first_setup->config().bridges.size()),
       counters(shard_count),
@@ -27,6 +27,6 @@ Commons::Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Cryp
   entropy.fill_random(hash.key);
 }
 
-Commons::~Commons() = default;
+SharedState::~SharedState() = default;
 
 }  // namespace ternmq::broker

@@ -53,10 +53,10 @@ class Quota {
 };
 
 // Made before the shards and destroyed after them. The supervisor and the store must outlive it.
-class Commons : Pinned {
+class SharedState : Pinned {
  public:
-  Commons(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store = nullptr);
-  ~Commons();
+  SharedState(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store = nullptr);
+  ~SharedState();
 
   Link& link(ShardIndex from, ShardIndex to, Lane lane) {
     return links_[(to * shard_count + from) * lane_count + static_cast<std::size_t>(lane)];
@@ -76,11 +76,11 @@ class Commons : Pinned {
   Ledger ledger;                                          // The first shard's alone, once the shards run.
   // As they are at the start. Each shard follows later changes in its own time.
   const SharedSetup first_setup;
-  const std::shared_ptr<const Roster> first_roster;
+  const std::shared_ptr<const AuthSnapshot> first_auth_snapshot;
   const bool has_unfinished_command;
   std::atomic<WallTime> time_floor;
   KeyedHash hash;
-  Lockout lockout;
+  LoginThrottle lockout;
   Quota connections;
   std::vector<Quota> listener_connections;
   Quota sessions;

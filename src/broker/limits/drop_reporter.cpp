@@ -24,7 +24,7 @@ std::string name_of(Recipient subject) {
 
 }  // namespace
 
-void Drops::record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count) {
+void DropReporter::record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count) {
   const auto index = static_cast<std::size_t>(reason);
   core_.counters.drops[index] += count;
   const DropFacts& facts = drop_facts[index];
@@ -44,7 +44,7 @@ void Drops::record(DropReason reason, Recipient subject, std::string_view topic,
   }
 }
 
-void Drops::end_period() {
+void DropReporter::end_period() {
   for (std::size_t index = 0; index < by_reason_.size(); ++index) {
     const DropFacts& facts = drop_facts[index];
     const auto report = [&](std::string_view name, std::uint64_t count) {

@@ -12,7 +12,7 @@
 namespace ternmq::broker {
 
 // A subject's first drop for a reason is logged at once. Further ones are summed up at the end of a period.
-class Drops : public Part {
+class DropReporter : public Part {
  public:
   using Part::Part;
 

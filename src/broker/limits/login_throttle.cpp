@@ -9,11 +9,11 @@ std::uint32_t seconds_of(RunTime time) {
   return static_cast<std::uint32_t>(std::chrono::floor<std::chrono::seconds>(time.time_since_epoch()).count());
 }
 
-std::uint32_t tag_of(Lockout::Key key) { return static_cast<std::uint32_t>(key.hash >> 40); }
+std::uint32_t tag_of(LoginThrottle::Key key) { return static_cast<std::uint32_t>(key.hash >> 40); }
 
 }  // namespace
 
-std::pair<std::atomic<Lockout::Entry>*, std::uint32_t> Lockout::find(Key key, RunTime now) {
+std::pair<std::atomic<LoginThrottle::Entry>*, std::uint32_t> LoginThrottle::find(Key key, RunTime now) {
   auto& table = tables_[key.is_account ? 1 : 0];
   Bucket& bucket = table[key.hash % table.size()];
   std::atomic<Entry>* weakest = bucket.data();
@@ -32,18 +32,18 @@ std::pair<std::atomic<Lockout::Entry>*, std::uint32_t> Lockout::find(Key key, Ru
   return {weakest, 0};
 }
 
-bool Lockout::is_locked(Key key, RunTime now, const config::Access& settings) {
+bool LoginThrottle::is_locked(Key key, RunTime now, const config::Access& settings) {
   return settings.login_failures_max != 0 && find(key, now).second >= settings.login_failures_max;
 }
 
-void Lockout::note_failure(Key key, RunTime now, const config::Access& settings) {
+void LoginThrottle::note_failure(Key key, RunTime now, const config::Access& settings) {
   const auto [place, failures] = find(key, now);
   place->store(
       {seconds_of(now) + settings.lockout_s + 1, tag_of(key) & 0xFFFFFFU, std::min(failures + 1, 255U) & 0xFFU},
       std::memory_order_relaxed);
 }
 
-void Lockout::note_success(Key key, RunTime now) {
+void LoginThrottle::note_success(Key key, RunTime now) {
   if (const auto [place, failures] = find(key, now); failures != 0) {
     place->store({}, std::memory_order_relaxed);
   }

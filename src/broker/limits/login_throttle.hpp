@@ -11,7 +11,7 @@
 namespace ternmq::broker {
 
 // Shared by all shards, without a lock: two failures at the same instant may count as one.
-class Lockout {
+class LoginThrottle {
  public:
   struct Key {
     std::uint64_t hash;

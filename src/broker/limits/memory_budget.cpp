@@ -18,9 +18,9 @@ constexpr std::size_t filter_level_bytes = sizeof(FilterNode) + 32;
 
 constexpr mqtt::Violation stuck_hoarder{mqtt::Reason::quota_exceeded,
                                         "memory is short, and it holds some without making progress"};
-constexpr mqtt::Violation worst_hoarder{mqtt::Reason::quota_exceeded, "memory is short, and it holds the most"};
+constexpr mqtt::Violation uses_most_memory{mqtt::Reason::quota_exceeded, "memory is short, and it holds the most"};
 
-std::size_t buffer_bytes_of(const Traffic& traffic) {
+std::size_t buffer_bytes_of(const IoBuffers& traffic) {
   return traffic.output.capacity() + traffic.sealed.capacity() + traffic.wire.capacity() + traffic.input.capacity() +
          traffic.stash.capacity() + traffic.pending.size() * sizeof(PendingAcknowledgement) +
          (traffic.streamed ? traffic.streamed.size() : 0) +
@@ -40,21 +40,21 @@ std::size_t alias_bytes_of(const TopicAliases& aliases) {
 
 }  // namespace
 
-std::size_t Budget::total_bytes() const { return core_.limits.memory_within(core_.machine.memory().total_bytes); }
+std::size_t MemoryBudget::total_bytes() const { return core_.limits.memory_within(core_.machine.memory().total_bytes); }
 
-std::size_t Budget::share_bytes() const { return total_bytes() / core_.commons.shard_count; }
+std::size_t MemoryBudget::share_bytes() const { return total_bytes() / core_.shared.shard_count; }
 
-std::size_t Budget::room_below(Mark mark) const {
+std::size_t MemoryBudget::room_below(Mark mark) const {
   const Machine::Memory memory = core_.machine.memory();
   const std::size_t limit = core_.limits.memory_within(memory.total_bytes) / 16 * std::to_underlying(mark);
   return limit - std::min(limit, memory.used_bytes);
 }
 
-bool Budget::allows(std::size_t bytes) const {
+bool MemoryBudget::allows(std::size_t bytes) const {
   return bytes < room_below(Mark::large) || bytes < room_below(Mark::small) / 16;
 }
 
-bool Budget::allows_input(const Connection& connection, std::size_t fresh_bytes) const {
+bool MemoryBudget::allows_input(const Connection& connection, std::size_t fresh_bytes) const {
   const std::size_t held = connection.traffic != nullptr ? connection.traffic->received_bytes() : 0;
   if (is_past(Mark::starved)) [[unlikely]] {
     return is_past(Mark::critical) ? held + fresh_bytes <= 256 : held <= 2 * kib;
@@ -64,37 +64,37 @@ bool Budget::allows_input(const Connection& connection, std::size_t fresh_bytes)
 }
 
 // An output is in memory up to four times: in a buffer that has doubled, sealed, and on its way.
-std::size_t Budget::output_bytes_for(std::size_t connections) const {
+std::size_t MemoryBudget::output_bytes_for(std::size_t connections) const {
   if (is_past(Mark::starved)) {
     return 0;
   }
-  return std::max(room_below(Mark::large) / core_.commons.shard_count / 8 / connections, 4 * kib);
+  return std::max(room_below(Mark::large) / core_.shared.shard_count / 8 / connections, 4 * kib);
 }
 
 // Every shard has the filter's nodes.
-std::size_t Budget::excess_of(std::string_view filter) const {
+std::size_t MemoryBudget::excess_of(std::string_view filter) const {
   const std::size_t bytes = mqtt::count_levels(filter) * filter_level_bytes + filter.size();
-  return bytes > 4 * usual_filter_bytes ? bytes * core_.commons.shard_count : 0;
+  return bytes > 4 * usual_filter_bytes ? bytes * core_.shared.shard_count : 0;
 }
 
-std::size_t Budget::filter_bytes(const Session& session) const {
+std::size_t MemoryBudget::filter_bytes(const Session& session) const {
   const auto excess = filter_excess_.find(session.id.slot);
-  return session.subscription_count() * usual_filter_bytes * core_.commons.shard_count +
+  return session.subscription_count() * usual_filter_bytes * core_.shared.shard_count +
          (excess != filter_excess_.end() ? excess->second : 0);
 }
 
-bool Budget::allows_filter(const Session& session, std::string_view filter) const {
+bool MemoryBudget::allows_filter(const Session& session, std::string_view filter) const {
   return allows(filter_bytes(session) + excess_of(filter));
 }
 
-void Budget::note_filter(const Session& session, std::string_view filter, bool is_added) {
+void MemoryBudget::note_filter(const Session& session, std::string_view filter, bool is_added) {
   if (const std::size_t bytes = excess_of(filter); bytes != 0) {
     std::size_t& excess = filter_excess_[session.id.slot];
     excess = is_added ? excess + bytes : excess - std::min(excess, bytes);  // Restored filters were not counted.
   }
 }
 
-std::size_t Budget::weigh(const Connection& connection) const {
+std::size_t MemoryBudget::weigh(const Connection& connection) const {
   std::size_t bytes = connection.is_sending ? std::size_t{1} << connection.output_size_bits : 0;
   bytes += connection.traffic != nullptr ? buffer_bytes_of(*connection.traffic) : 0;
   bytes += connection.aliases != nullptr ? alias_bytes_of(*connection.aliases) : 0;
@@ -103,7 +103,7 @@ std::size_t Budget::weigh(const Connection& connection) const {
   return bytes + (connection.session != nullptr && connection.session->expiry_s == 0 ? weigh(*connection.session) : 0);
 }
 
-std::size_t Budget::weigh(const Session& session) const {
+std::size_t MemoryBudget::weigh(const Session& session) const {
   std::size_t bytes = filter_bytes(session) + (session.will != nullptr ? session.will->message.size() : 0);
   if (const Queues* const queues = session.queues.get()) {
     bytes += queues->backlog.bytes + queues->in_flight_bytes + queues->awaiting_pubrel.capacity() * 2;
@@ -112,18 +112,18 @@ std::size_t Budget::weigh(const Session& session) const {
   return bytes;
 }
 
-void Budget::shed(Connection& connection, const mqtt::Violation& cause) {
+void MemoryBudget::shed(Connection& connection, const mqtt::Violation& cause) {
   core_.counters.shed_connections += 1;
   if (connection.phase == Phase::connected) {
-    core_.endings.reject(connection, cause);
+    core_.disconnector.reject(connection, cause);
   } else {
-    core_.endings.drop(connection, cause.text);
+    core_.disconnector.drop(connection, cause.text);
   }
   connection.send_failed = connection.send_failed || connection.is_sending;  // It would never read the reason.
   core_.transport.touch(connection).drop_input();
 }
 
-void Budget::advance() {
+void MemoryBudget::advance() {
   const RunTime now = core_.now.run;
   if (slot_ == 0) {
     if (is_past(Mark::tight)) {
@@ -152,7 +152,7 @@ void Budget::advance() {
   }
 }
 
-void Budget::visit(Connection& connection) {
+void MemoryBudget::visit(Connection& connection) {
   Session* const session = connection.session;
   const Queues* const queues = session != nullptr ? session->queues.get() : nullptr;
   bool is_stuck = false;
@@ -175,7 +175,7 @@ void Budget::visit(Connection& connection) {
   }
 }
 
-void Budget::judge() {
+void MemoryBudget::judge() {
   std::vector<Suspect> suspects = std::exchange(suspects_, {});
   std::ranges::sort(suspects, std::greater{}, &Suspect::bytes);
   const std::size_t tolerated = share_bytes() / 32;
@@ -194,7 +194,7 @@ void Budget::judge() {
                                     : is_urgent && suspect.bytes >= hoard_bytes && freed < 2 * tolerated;
       if (goes && connection != nullptr && connection->phase != Phase::closing) {
         freed += suspect.bytes;
-        shed(*connection, takes_stuck ? stuck_hoarder : worst_hoarder);
+        shed(*connection, takes_stuck ? stuck_hoarder : uses_most_memory);
       }
     }
   }

@@ -1,4 +1,4 @@
-// Keeps the broker within its memory: says what may still grow, and closes the connections that hoard.
+// Keeps the broker within its memory: says what may still grow, and closes the connections that hold the most.
 #pragma once
 #include <map>
 #include <vector>
@@ -8,7 +8,7 @@
 
 namespace ternmq::broker {
 
-class Budget : public Part {
+class MemoryBudget : public Part {
  public:
   using Part::Part;
 

@@ -20,15 +20,15 @@ namespace ternmq::broker {
 
 struct Session;
 
-// Numbers a request for receipts from other shards. 0 waits for nothing.
-using Ticket = std::uint64_t;
+// Numbers a barrier with other shards. 0 waits for nothing.
+using BarrierId = std::uint64_t;
 
 // What a login rested on, in few bytes, so that new settings can be held against it.
 struct Proof {
   Digest serial = 0;         // Of the client's certificate. Without one, of its password's hash or its token's key.
   std::uint32_t secret = 0;  // The start of the password's hash.
   std::uint32_t end_s = UINT32_MAX;  // When its token or its certificate expires, if either does.
-  std::uint16_t lineage = 0;         // See `Login`.
+  std::uint16_t lineage = 0;         // See `Authenticator`.
   config::Login login = config::Login::certificate;
   config::Role role_in_certificate = config::Role::device;
   bool ends_with_token = false;
@@ -41,7 +41,7 @@ struct PasswordVerdict {
 };
 
 // What is known of a client between its handshake and its CONNACK. It may change shards.
-struct Arrival {
+struct PendingConnect {
   TlsPeer certificate;
   std::vector<std::uint8_t> packet;
   mqtt::Connect connect;  // Borrows `packet`.
@@ -54,14 +54,14 @@ struct Arrival {
   bool has_assigned_id = false;
 };
 
-// What an acknowledgement waits for: other shards' `stored` receipts, and the disk.
-struct Condition {
-  Ticket ticket = 0;
+// What an acknowledgement waits for: a `processed` barrier with other shards, and the disk.
+struct AckDependency {
+  BarrierId ticket = 0;
   Mark mark = 0;
 };
 
 struct PendingAcknowledgement {
-  Condition waits_for;
+  AckDependency waits_for;
   mqtt::Acknowledgement packet;
 };
 
@@ -83,8 +83,8 @@ struct WebState {
 enum class RetainedRoom : std::uint8_t { unasked, asked, found, missing };
 
 // Exists only while bytes or acknowledgements are on their way through the connection.
-struct Traffic : Pinned {
-  explicit Traffic(BlockPool* its_pool) : pool(its_pool) {}
+struct IoBuffers : Pinned {
+  explicit IoBuffers(BlockPool* its_pool) : pool(its_pool) {}
 
   BlockPool* pool;
   Buffer output{pool};  // Packets to send.
@@ -130,9 +130,9 @@ struct Connection : Timer {
 
   ConnectionId id;
   Session* session = nullptr;  // Set exactly while the phase is `connected`.
-  Pooled<Traffic> traffic;
+  Pooled<IoBuffers> traffic;
   std::unique_ptr<TlsChannel> tls;
-  std::unique_ptr<Arrival> arrival;
+  std::unique_ptr<PendingConnect> arrival;
   std::unique_ptr<TopicAliases> aliases;
   RunTime last_heard;
   Proof proof;
@@ -146,7 +146,7 @@ struct Connection : Timer {
   std::uint16_t send_window = 0;
   Phase phase = Phase::awaiting_connect;
   std::uint8_t output_size_bits : 5 = 0;  // Of the last flush: a guess for the next buffer's size.
-  // `Budget` sets these, and progress clears them.
+  // `MemoryBudget` sets these, and progress clears them.
   bool is_stuck_sending : 1 = false;
   bool is_stuck_receiving : 1 = false;
   bool is_stuck_acknowledging : 1 = false;

@@ -32,8 +32,8 @@ struct Delivery {
   mqtt::PacketId packet_id{};
   mqtt::Qos qos = mqtt::Qos::at_most_once;
   bool retain = false;
-  bool entry_is_groups = false;  // It is in the queue of its membership's group, not of its session.
-  bool is_from_scan = false;     // A retained message for a new subscription.
+  bool is_group_entry = false;  // It is in the queue of its membership's group, not of its session.
+  bool is_from_scan = false;    // A retained message for a new subscription.
 
   void set_subscription_ids(std::span<const std::uint32_t> ids) {
     if (ids.size() > 1) {
@@ -55,7 +55,7 @@ struct Recipient {
 };
 
 // Exists only while a backlog is, or lately was, under pressure or near its share, or holds a message that can expire.
-struct Strain : Timer {
+struct BackpressureState : Timer {
   // It keeps up; it is behind, but reads; it is stuck, or far behind.
   enum class Phase : std::uint8_t { flowing, holding, shedding };
 
@@ -114,14 +114,16 @@ struct Spill {
   bool wants_purge = false;
 };
 
-struct Backlog {
-  explicit Backlog(BlockPool* pool) : queue(pool) {}
+struct DeliveryQueue {
+  explicit DeliveryQueue(BlockPool* pool) : queue(pool) {}
 
   [[nodiscard]] std::uint64_t size() const { return queue.size() + (spill != nullptr ? spill->amount.count : 0); }
   [[nodiscard]] std::uint64_t bytes_in_memory() const { return bytes - (spill != nullptr ? spill->amount.bytes : 0); }
   [[nodiscard]] Spill::Amount amount() const { return {size(), bytes, payload_bytes}; }
   [[nodiscard]] bool empty() const { return queue.empty() && spill == nullptr; }
-  [[nodiscard]] Strain::Phase phase() const { return strain != nullptr ? strain->phase : Strain::Phase::flowing; }
+  [[nodiscard]] BackpressureState::Phase phase() const {
+    return backpressure != nullptr ? backpressure->phase : BackpressureState::Phase::flowing;
+  }
 
   // What a message counts towards a quota: its bytes and our bookkeeping.
   static std::uint64_t cost(std::size_t message_size) { return message_size + 96; }
@@ -152,9 +154,9 @@ struct Backlog {
   void subtract(const Delivery& delivery) {
     bytes -= cost(delivery.message.size());
     payload_bytes -= delivery.message.view().payload.size();
-    if (strain != nullptr) {
-      ++strain->taken_messages;
-      strain->taken_bytes += cost(delivery.message.size());
+    if (backpressure != nullptr) {
+      ++backpressure->taken_messages;
+      backpressure->taken_bytes += cost(delivery.message.size());
     }
   }
 
@@ -162,7 +164,7 @@ struct Backlog {
   std::unique_ptr<Spill> spill;
   std::uint64_t bytes = 0;          // These two include the spill.
   std::uint64_t payload_bytes = 0;  // Mosquitto's quota counts these alone.
-  std::unique_ptr<Strain> strain;
+  std::unique_ptr<BackpressureState> backpressure;
   Charge charge;
 };
 

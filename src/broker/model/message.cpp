@@ -4,7 +4,7 @@
 
 namespace ternmq::broker {
 
-std::optional<std::uint32_t> MessageFacts::expiry_left_s(RunTime now) const {
+std::optional<std::uint32_t> MessageMeta::expiry_left_s(RunTime now) const {
   if (!expiry_s) {
     return std::nullopt;
   }

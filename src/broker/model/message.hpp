@@ -15,13 +15,13 @@ namespace ternmq::broker {
 // From this size on, a message is shared between shards and streamed to clients, and never copied whole.
 inline constexpr std::size_t large_message_bytes = 32 * kib;
 
-struct MessageFacts {
+struct MessageMeta {
   RunTime published_at;
   std::uint64_t version = 0;  // Orders the retained messages of a topic. Its low bits name the publisher's shard.
   std::optional<std::uint32_t> expiry_s;
   mqtt::Qos qos = mqtt::Qos::at_most_once;
   bool retain = false;
-  bool is_brokers = false;  // Retained under no quota, and never stored.
+  bool is_system_message = false;  // Retained under no quota, and never stored.
 
   [[nodiscard]] RunTime expires_at() const { return expiry_s ? published_at + std::chrono::seconds{*expiry_s} : never; }
   [[nodiscard]] bool has_expired(RunTime now) const { return now > expires_at(); }
@@ -32,7 +32,7 @@ struct MessageView {
   std::string_view topic;
   Bytes properties;  // Those that are forwarded.
   Bytes payload;
-  MessageFacts facts;
+  MessageMeta facts;
   Bytes author;  // A `record::Author`, if a client retains it and storage is on. No size or quota counts it.
 
   [[nodiscard]] std::size_t size() const { return topic.size() + properties.size() + payload.size(); }
@@ -67,7 +67,7 @@ class MessageRef {
   }
 
   explicit operator bool() const { return stored_ != nullptr; }
-  [[nodiscard]] const MessageFacts& facts() const { return stored_->facts; }
+  [[nodiscard]] const MessageMeta& facts() const { return stored_->facts; }
   [[nodiscard]] std::size_t size() const { return stored_->size; }
   [[nodiscard]] bool is_last() const { return stored_->references.load(std::memory_order_relaxed) == 1; }
 
@@ -98,7 +98,7 @@ class MessageRef {
     std::uint16_t author_size;
     std::uint32_t properties_size;
     BlockPool* pool;
-    MessageFacts facts;
+    MessageMeta facts;
   };
 
   std::int32_t count(std::int32_t change) {

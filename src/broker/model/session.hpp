@@ -62,7 +62,7 @@ struct Will {
 
 // A subscription that is in force, and goes to the journal once every shard knows its filter.
 struct UnstoredSubscription {
-  Ticket ticket = 0;
+  BarrierId ticket = 0;
   std::string filter;
   mqtt::SubscriptionOptions options;
   bool awaits_retained = false;
@@ -72,7 +72,7 @@ struct UnstoredSubscription {
 struct Scans {
   struct Scan {
     std::string filter;
-    Ticket waits_for = 0;
+    BarrierId waits_for = 0;
     std::uint64_t serial = 0;
     bool is_abandoned = false;
   };
@@ -88,7 +88,7 @@ struct Scans {
       sum += sizeof(Scan) + queue[i].filter.size();
     }
     for (std::size_t i = 0; i < page.size(); ++i) {
-      sum += Backlog::cost(page[i].message.size());
+      sum += DeliveryQueue::cost(page[i].message.size());
     }
     return sum;
   }
@@ -122,14 +122,14 @@ using Memberships = std::map<std::string_view, Membership*>;  // The key borrows
 struct SetAside {
   explicit SetAside(BlockPool* pool) : unstored(pool) {}
 
-  Backlog unstored;
+  DeliveryQueue unstored;
   Spill::Amount stored;  // These are on disk alone.
   record::EntryId first = UINT64_MAX;
   record::EntryId last = 0;
   RunTime first_expiry = never;
 };
 
-// What a session has under way. An idle one has none of it: see Sessions::touch.
+// What a session has under way. An idle one has none of it: see SessionManager::touch.
 struct Queues : Pinned {
   explicit Queues(BlockPool* its_pool) : pool(its_pool) {}
 
@@ -138,7 +138,7 @@ struct Queues : Pinned {
   }
   [[nodiscard]] bool has_more_than_backlog() const {
     return scans != nullptr || to_resend != 0 || is_overrun || !in_flight.empty() || !awaiting_pubrel.empty() ||
-           backlog.strain != nullptr || !unstored.empty() || set_aside != nullptr;
+           backlog.backpressure != nullptr || !unstored.empty() || set_aside != nullptr;
   }
   [[nodiscard]] bool empty() const { return backlog.empty() && backlog.charge.bytes == 0 && !has_more_than_backlog(); }
   [[nodiscard]] Spill::Amount waiting() const {
@@ -153,7 +153,7 @@ struct Queues : Pinned {
   BlockPool* pool;
   std::unique_ptr<Scans> scans;
   std::unique_ptr<SetAside> set_aside;
-  Backlog backlog{pool};
+  DeliveryQueue backlog{pool};
   RingQueue<Delivery> in_flight{pool};  // In the order of sending.
   std::uint64_t in_flight_bytes = 0;
   std::uint64_t counted_messages = 0;  // Its share in the shard's counters.

@@ -7,7 +7,7 @@
 
 namespace ternmq::broker {
 
-class Stalls {
+class StallDetector {
  public:
   void expect_turn_by(RunTime due) { due_ = due; }
 

@@ -48,11 +48,12 @@ std::string to_iso_second(std::int64_t epoch_s) {
   return exact.substr(0, exact.find('.')) + 'Z';
 }
 
-JsonObject identify(const Session& session, const Core& core) {
+JsonObject client_identity(const Session& session, const Core& core) {
   const Actor actor = session.actor();
   JsonObject json;
   json.text("client_id", actor.client_id).text("identity", actor.identity);
-  json.text("role", core.is_bridges(actor.listener) ? "bridge" : config::role_names[std::to_underlying(actor.role)]);
+  json.text("role",
+            core.is_bridge_listener(actor.listener) ? "bridge" : config::role_names[std::to_underlying(actor.role)]);
   json.plain("port", core.config.listeners[actor.listener].port);
   if (const Connection* const connection = session.connection) {
     json.text("address", to_string(connection->remote)).text("mqtt", mqtt::name(connection->peer.version));
@@ -62,9 +63,9 @@ JsonObject identify(const Session& session, const Core& core) {
   return json;
 }
 
-JsonObject sketch(const Session& session, const Core& core) {
+JsonObject client_summary(const Session& session, const Core& core) {
   const Queues* const queues = session.queues.get();
-  JsonObject json = identify(session, core);
+  JsonObject json = client_identity(session, core);
   json.plain("connected", session.connection != nullptr);
   json.plain("subscriptions", session.subscriptions.size() + (session.memberships ? session.memberships->size() : 0));
   json.plain("queued", session.waiting().count);
@@ -73,8 +74,8 @@ JsonObject sketch(const Session& session, const Core& core) {
   return json;
 }
 
-JsonObject portray(const Session& session, const Core& core) {
-  JsonObject json = sketch(session, core);
+JsonObject client_detail(const Session& session, const Core& core) {
+  JsonObject json = client_summary(session, core);
   json.plain("stored", session.is_durable);
   if (session.connection != nullptr) {
     json.plain("keep_alive_s", session.connection->keep_alive_s).plain("held", session.connection->holds != 0);

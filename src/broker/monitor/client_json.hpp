@@ -10,10 +10,10 @@ struct Core;
 std::string to_iso_second(std::int64_t epoch_s);
 
 // Who it is, and where it is connected from.
-JsonObject identify(const Session& session, const Core& core);
+JsonObject client_identity(const Session& session, const Core& core);
 // With the size of its queue too.
-JsonObject sketch(const Session& session, const Core& core);
+JsonObject client_summary(const Session& session, const Core& core);
 // With its subscriptions and the head of its queue too.
-JsonObject portray(const Session& session, const Core& core);
+JsonObject client_detail(const Session& session, const Core& core);
 
 }  // namespace ternmq::broker

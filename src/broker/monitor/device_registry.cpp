@@ -5,36 +5,37 @@
 
 namespace ternmq::broker {
 
-void Registry::note_arrival(Connection& connection) {
+void DeviceRegistry::note_arrival(Connection& connection) {
   const Actor actor = connection.session->actor();
   if (core_.config.access.registry != config::RegistryMode::off && actor.role == config::Role::device &&
       actor.identity.size() <= Ledger::name_bytes_max) {
     connection.is_registered = true;
     const Device seen{.address = to_string(connection.remote.address),
                       .serial = connection.arrival->certificate.serial};
-    core_.post.send(0, letter::Seen{std::string(actor.identity), std::make_unique<Device>(seen)});
+    core_.channel.send(0, msg::Seen{std::string(actor.identity), std::make_unique<Device>(seen)});
   }
 }
 
-void Registry::note_departure(const Connection& connection) {
+void DeviceRegistry::note_departure(const Connection& connection) {
   if (connection.is_registered) {
-    core_.post.send(0, letter::Seen{std::string(connection.session->name.identity())});
+    core_.channel.send(0, msg::Seen{std::string(connection.session->name.identity())});
   }
 }
 
-void Registry::on_letter(ShardIndex /*from*/, const letter::Seen& seen) {
+void DeviceRegistry::on_shard_message(ShardIndex /*from*/, const msg::Seen& seen) {
   std::uint32_t& count = connections_[seen.identity];
   count = seen.arrival != nullptr ? count + 1 : count - 1;
   if (count == 0) {
     connections_.erase(seen.identity);
   }
-  Ledger& ledger = core_.commons.ledger;
+  Ledger& ledger = core_.shared.ledger;
   const std::string_view entry = ledger.find(Ledger::Section::device, seen.identity);
   if ((entry.empty() && seen.arrival == nullptr) || !core_.journal.takes_more()) {
     return;
   }
   if (entry.empty() && ledger.all(Ledger::Section::device).size() >= core_.limits.devices_max) {
-    core_.endings.warn([&] { return fmt::format("the registry is full, so {} is not noted", quote(seen.identity)); });
+    core_.disconnector.warn(
+        [&] { return fmt::format("the registry is full, so {} is not noted", quote(seen.identity)); });
     return;
   }
   Device device = Device::parse(entry);
@@ -47,7 +48,7 @@ void Registry::on_letter(ShardIndex /*from*/, const letter::Seen& seen) {
   ledger.put(core_.journal, Ledger::Section::device, seen.identity, device.to_text());
 }
 
-JsonObject Registry::describe(std::string_view identity, std::string_view entry) const {
+JsonObject DeviceRegistry::describe(std::string_view identity, std::string_view entry) const {
   const Device device = Device::parse(entry);
   const bool is_connected = connections_.contains(identity);
   JsonObject json;

@@ -8,7 +8,7 @@
 
 namespace ternmq::broker {
 
-class Registry : public Part {
+class DeviceRegistry : public Part {
  public:
   using Part::Part;
 
@@ -16,7 +16,7 @@ class Registry : public Part {
   void note_arrival(Connection& connection);
   void note_departure(const Connection& connection);
 
-  void on_letter(ShardIndex from, const letter::Seen& seen);
+  void on_shard_message(ShardIndex from, const msg::Seen& seen);
   [[nodiscard]] JsonObject describe(std::string_view identity, std::string_view entry) const;
 
  private:

@@ -43,12 +43,12 @@ constexpr auto by_shard = std::to_array<Counted>({
     {"shard_sent_messages_total", &Counters::sent_messages, "PUBLISH packets sent, by shard"},
 });
 
-void add(Figures& figures, std::string_view name, std::uint64_t value, std::string_view help) {
+void add(Metrics& figures, std::string_view name, std::uint64_t value, std::string_view help) {
   figures.push_back({name, help, {}, {{{}, value}}});
 }
 
-void add_storage(Figures& figures, const Core& core) {
-  const StoreFigures store = core.commons.store->figures();
+void add_storage(Metrics& figures, const Core& core) {
+  const StoreFigures store = core.shared.store->figures();
   const StoreHealth state =
       std::max(core.journal.health(), core.journal.is_late() ? StoreHealth::behind : StoreHealth::well);
   add(figures, "storage_state", std::to_underlying(state), "0 is well, 1 behind, 2 full and 3 failing");
@@ -59,7 +59,7 @@ void add_storage(Figures& figures, const Core& core) {
   add(figures, "storage_alarms_total", store.alarms, "Reports of damage");
 }
 
-void add_queue_warnings(Figures& figures, const Core& core) {
+void add_queue_warnings(Metrics& figures, const Core& core) {
   std::map<std::string_view, std::uint64_t> percents;  // Client ids may repeat between identities.
   for (const auto& [number, warning] : core.queue_warnings.all()) {
     percents[warning->name] = std::max(percents[warning->name], warning->percent);
@@ -73,8 +73,8 @@ void add_queue_warnings(Figures& figures, const Core& core) {
   }
 }
 
-void add_expiries(Figures& figures, const Core& core) {
-  Figure ends{"certificate_expiry_timestamp_seconds", "When a certificate or CRL of the broker's expires", "of"};
+void add_expiries(Metrics& figures, const Core& core) {
+  Metric ends{"certificate_expiry_timestamp_seconds", "When a certificate or CRL of the broker's expires", "of"};
   std::uint64_t soon = 0;
   for (const auto& [what, at] : core.setup->expiries()) {
     ends.samples.push_back(
@@ -97,7 +97,7 @@ std::string to_label_text(std::string_view text) {
 
 std::uint64_t sum_over_shards(const Core& core, Counter Counters::* counter) {
   std::uint64_t sum = 0;
-  for (const Counters& counters : core.commons.counters) {
+  for (const Counters& counters : core.shared.counters) {
     sum += (counters.*counter).read();
   }
   return sum;
@@ -105,14 +105,14 @@ std::uint64_t sum_over_shards(const Core& core, Counter Counters::* counter) {
 
 std::uint64_t count_drops(const Core& core, std::size_t reason) {
   std::uint64_t sum = 0;
-  for (const Counters& counters : core.commons.counters) {
+  for (const Counters& counters : core.shared.counters) {
     sum += counters.drops[reason].read();
   }
   return sum;
 }
 
-std::string_view trouble_of(const Core& core) {
-  if (core.shutdown.has_begun() || !core.reception.is_open()) {
+std::string_view health_problem(const Core& core) {
+  if (core.shutdown.has_begun() || !core.connect_handler.is_open()) {
     return core.shutdown.has_begun() ? "stopping" : "starting";
   }
   if (core.journal.takes_more()) {
@@ -121,16 +121,16 @@ std::string_view trouble_of(const Core& core) {
   return core.journal.health() == StoreHealth::full ? "storage is full" : "storage is failing";
 }
 
-Figures gather_figures(const Core& core) {
-  const Commons& commons = core.commons;
-  Figures figures;
-  add(figures, "healthy", trouble_of(core).empty() ? 1 : 0, "1 if the health check passes");
+Metrics gather_metrics(const Core& core) {
+  const SharedState& shared = core.shared;
+  Metrics figures;
+  add(figures, "healthy", health_problem(core).empty() ? 1 : 0, "1 if the health check passes");
   add(figures, "uptime_seconds", (core.now.run - core.started_at) / std::chrono::seconds{1}, "Time since the start");
-  add(figures, "connections", commons.connections.used(), "Open connections, logged in or not");
-  add(figures, "sessions", commons.sessions.used(), "Sessions, online and offline");
-  add(figures, "subscriptions", commons.subscriptions.used(), "Subscriptions");
-  add(figures, "retained_messages", commons.retained_messages.used(), "Retained messages, without the broker's own");
-  add(figures, "retained_bytes", commons.retained_bytes.used(), "Their size");
+  add(figures, "connections", shared.connections.used(), "Open connections, logged in or not");
+  add(figures, "sessions", shared.sessions.used(), "Sessions, online and offline");
+  add(figures, "subscriptions", shared.subscriptions.used(), "Subscriptions");
+  add(figures, "retained_messages", shared.retained_messages.used(), "Retained messages, without the broker's own");
+  add(figures, "retained_bytes", shared.retained_bytes.used(), "Their size");
   for (const auto& [name, counter, help] : summed) {
     add(figures, name, sum_over_shards(core, counter), help);
   }
@@ -140,34 +140,34 @@ Figures gather_figures(const Core& core) {
   }
   for (const auto& [name, counter, help] : by_shard) {
     figures.push_back({name, help, "shard"});
-    for (ShardIndex shard = 0; shard < commons.shard_count; ++shard) {
-      figures.back().samples.push_back({fmt::format("{}", shard), (commons.counters[shard].*counter).read()});
+    for (ShardIndex shard = 0; shard < shared.shard_count; ++shard) {
+      figures.back().samples.push_back({fmt::format("{}", shard), (shared.counters[shard].*counter).read()});
     }
   }
   figures.push_back({"bridge_up", "1 while the bridge's link is up", "bridge"});
   for (std::size_t index = 0; index < core.config.bridges.size(); ++index) {
-    figures.back().samples.push_back({core.config.bridges[index].name, commons.bridges_up[index].read()});
+    figures.back().samples.push_back({core.config.bridges[index].name, shared.bridges_up[index].read()});
   }
-  if (commons.store != nullptr) {
+  if (shared.store != nullptr) {
     add_storage(figures, core);
   }
-  add(figures, "memory_bytes", commons.supervisor.memory_bytes(), "Memory in use");
-  add(figures, "memory_budget_bytes", core.budget.total_bytes(), "The memory budget");
+  add(figures, "memory_bytes", shared.supervisor.memory_bytes(), "Memory in use");
+  add(figures, "memory_budget_bytes", core.memory_budget.total_bytes(), "The memory budget");
   add(figures, "memory_budget_used_bytes", core.machine.memory().used_bytes, "What counts towards it");
-  add(figures, "time_floor_timestamp_seconds", commons.time_floor.load().time_since_epoch().count(),
+  add(figures, "time_floor_timestamp_seconds", shared.time_floor.load().time_since_epoch().count(),
       "The earliest time against which certificates are checked");
-  add(figures, "failed_reloads_total", commons.failed_reloads.read(), "Reloads that left the old settings in force");
+  add(figures, "failed_reloads_total", shared.failed_reloads.read(), "Reloads that left the old settings in force");
   add(figures, "log_lines_left_out_total", core.log.lines_left_out(),
       "Log lines that a slow or failing destination missed");
   add_queue_warnings(figures, core);
   add_expiries(figures, core);
-  std::erase_if(figures, [](const Figure& it) { return it.samples.empty(); });
+  std::erase_if(figures, [](const Metric& it) { return it.samples.empty(); });
   return figures;
 }
 
-std::string to_json(const Figures& figures) {
+std::string to_json(const Metrics& figures) {
   JsonObject json;
-  for (const Figure& figure : figures) {
+  for (const Metric& figure : figures) {
     JsonObject labelled;
     for (const auto& [label, value] : figure.samples) {
       (figure.label_name.empty() ? json : labelled).plain(figure.label_name.empty() ? figure.name : label, value);
@@ -179,7 +179,7 @@ std::string to_json(const Figures& figures) {
   return json.str();
 }
 
-std::string to_prometheus(const Figures& figures) {
+std::string to_prometheus(const Metrics& figures) {
   std::string text;
   for (const auto& [name, help, label_name, samples] : figures) {
     text += fmt::format("# HELP ternmq_{0} {1}.\n# TYPE ternmq_{0} {2}\n", name, help,

@@ -10,7 +10,7 @@ namespace ternmq::broker {
 struct Core;
 
 // One whose name ends in _total only rises.
-struct Figure {
+struct Metric {
   struct Sample {
     std::string label;  // Empty for a figure that has one value.
     std::uint64_t value = 0;
@@ -22,16 +22,16 @@ struct Figure {
   std::vector<Sample> samples;
 };
 
-using Figures = std::vector<Figure>;
+using Metrics = std::vector<Metric>;
 
-[[nodiscard]] Figures gather_figures(const Core& core);
+[[nodiscard]] Metrics gather_metrics(const Core& core);
 [[nodiscard]] std::uint64_t sum_over_shards(const Core& core, Counter Counters::* counter);
 [[nodiscard]] std::uint64_t count_drops(const Core& core, std::size_t reason);
 
 // Why the broker cannot do all that it should. Empty if it can.
-[[nodiscard]] std::string_view trouble_of(const Core& core);
+[[nodiscard]] std::string_view health_problem(const Core& core);
 
-[[nodiscard]] std::string to_json(const Figures& figures);
-[[nodiscard]] std::string to_prometheus(const Figures& figures);
+[[nodiscard]] std::string to_json(const Metrics& figures);
+[[nodiscard]] std::string to_prometheus(const Metrics& figures);
 
 }  // namespace ternmq::broker

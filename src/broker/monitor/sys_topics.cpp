@@ -19,46 +19,49 @@ std::string to_level(std::string label) {
 
 }  // namespace
 
-void Bulletin::publish(const MessageView& message) {
+void SysTopics::publish(const MessageView& message) {
   Publication publication({core_.self}, nullptr);
   publication.message = message;
   if (const auto route = core_.router.route(message.topic)) {  // A low topic_levels_max can rule it out.
-    core_.dispatcher.publish(publication, **route);
+    core_.fanout.publish(publication, **route);
   }
 }
 
-void Bulletin::retain(std::string_view topic, std::string_view value) {
-  publish({.topic = topic, .payload = to_bytes(value), .facts = {.retain = true, .is_brokers = true}});
+void SysTopics::retain(std::string_view topic, std::string_view value) {
+  publish({.topic = topic, .payload = to_bytes(value), .facts = {.retain = true, .is_system_message = true}});
 }
 
-bool Bulletin::has_audience(std::string_view topic) {
+bool SysTopics::has_audience(std::string_view topic) {
   const auto route = core_.router.route(topic);
   return route && !(*route)->empty();
 }
 
-void Bulletin::note_arrival(const Connection& connection, bool session_was_present) {
+void SysTopics::note_arrival(const Connection& connection, bool session_was_present) {
   if (has_audience(arrivals_topic)) {
-    JsonObject event = identify(*connection.session, core_);
+    JsonObject event = client_identity(*connection.session, core_);
     event.text("time", to_iso_time(core_.now.stored())).plain("session_present", session_was_present);
     publish({.topic = arrivals_topic,
              .payload = to_bytes(event.text("serial", connection.arrival->certificate.serial).str())});
   }
 }
 
-std::string Bulletin::describe_departure(const Connection& connection, std::string_view why) {
+std::string SysTopics::describe_departure(const Connection& connection, std::string_view why) {
   if (!has_audience(departures_topic)) {
     return {};
   }
-  return identify(*connection.session, core_).text("time", to_iso_time(core_.now.stored())).text("reason", why).str();
+  return client_identity(*connection.session, core_)
+      .text("time", to_iso_time(core_.now.stored()))
+      .text("reason", why)
+      .str();
 }
 
-void Bulletin::note_departure(std::string_view event) {
+void SysTopics::note_departure(std::string_view event) {
   if (!event.empty()) {
     publish({.topic = departures_topic, .payload = to_bytes(event)});
   }
 }
 
-RunTime Bulletin::advance() {
+RunTime SysTopics::advance() {
   const RunTime now = core_.now.run;
   if (figures_at_ <= now) {
     const seconds interval{core_.config.server.sys_interval_s};
@@ -77,25 +80,25 @@ RunTime Bulletin::advance() {
   return std::min(figures_at_, log_at_);
 }
 
-void Bulletin::publish_log() {
-  constexpr std::string_view letters = "DINWE";
-  for (const LogLine& line : core_.commons.supervisor.recent_log(last_log_line_, LogRing::lines_max)) {
+void SysTopics::publish_log() {
+  constexpr std::string_view items = "DINWE";
+  for (const LogLine& line : core_.shared.supervisor.recent_log(last_log_line_, LogRing::lines_max)) {
     last_log_line_ = line.number;
     if (line.level != LogLevel::debug) {
-      publish({.topic = fmt::format("$SYS/broker/log/{}", letters[std::to_underlying(line.level)]),
+      publish({.topic = fmt::format("$SYS/broker/log/{}", items[std::to_underlying(line.level)]),
                .payload = to_bytes(line.text)});
     }
   }
 }
 
-void Bulletin::update(const std::string& topic, const std::string& value) {
+void SysTopics::update(const std::string& topic, const std::string& value) {
   if (std::exchange(published_[topic], value) != value) {
     retain(topic, value);
   }
 }
 
-void Bulletin::publish_own_figures() {
-  for (const Figure& figure : gather_figures(core_)) {
+void SysTopics::publish_own_figures() {
+  for (const Metric& figure : gather_metrics(core_)) {
     if (figure.label_name == "session") {  // Each would leave a retained topic behind.
       continue;
     }
@@ -106,7 +109,7 @@ void Bulletin::publish_own_figures() {
   }
 }
 
-void Bulletin::update_load(std::string_view name, std::uint64_t total) {
+void SysTopics::update_load(std::string_view name, std::uint64_t total) {
   constexpr std::array windows_min{1, 5, 15};
   const double span_min = std::chrono::duration<double>(core_.now.run - loads_as_of_).count() / 60;
   Load& load = loads_[name];
@@ -121,14 +124,14 @@ void Bulletin::update_load(std::string_view name, std::uint64_t total) {
   }
 }
 
-void Bulletin::publish_mosquittos_figures() {
-  const Commons& commons = core_.commons;
+void SysTopics::publish_mosquittos_figures() {
+  const SharedState& shared = core_.shared;
   const auto sum = [&](Counter Counters::* counter) { return sum_over_shards(core_, counter); };
   const std::uint64_t clients = sum(&Counters::clients);
-  const std::uint64_t sessions = std::max(commons.sessions.used(), clients);
-  const std::uint64_t stored = commons.retained_messages.used() + sum(&Counters::queued_messages);
-  const std::uint64_t shared = sum(&Counters::shared_subscriptions);
-  const std::uint64_t memory_bytes = commons.supervisor.memory_bytes();
+  const std::uint64_t sessions = std::max(shared.sessions.used(), clients);
+  const std::uint64_t stored = shared.retained_messages.used() + sum(&Counters::queued_messages);
+  const std::uint64_t shared_subscriptions = sum(&Counters::shared_subscriptions);
+  const std::uint64_t memory_bytes = shared.supervisor.memory_bytes();
   std::uint64_t dropped = 0;
   for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
     dropped += drop_facts[reason].level >= LogLevel::warning ? count_drops(core_, reason) : 0;
@@ -149,12 +152,12 @@ void Bulletin::publish_mosquittos_figures() {
       {"clients/inactive", sessions - clients},
       {"clients/maximum", most_clients_},
       {"clients/expired", sum(&Counters::expired_sessions)},
-      {"subscriptions/count", std::max(commons.subscriptions.used(), shared) - shared},
-      {"shared_subscriptions/count", shared},
-      {"retained messages/count", commons.retained_messages.used()},
+      {"subscriptions/count", std::max(shared.subscriptions.used(), shared_subscriptions) - shared_subscriptions},
+      {"shared_subscriptions/count", shared_subscriptions},
+      {"retained messages/count", shared.retained_messages.used()},
       {"messages/stored", stored},
       {"store/messages/count", stored},
-      {"store/messages/bytes", commons.retained_bytes.used() + sum(&Counters::queued_bytes)},
+      {"store/messages/bytes", shared.retained_bytes.used() + sum(&Counters::queued_bytes)},
       {"heap/current", memory_bytes},
       {"heap/maximum", most_memory_bytes_},
       {"bytes/received", sum(&Counters::received_bytes), "bytes/received"},

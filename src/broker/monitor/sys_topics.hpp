@@ -8,7 +8,7 @@
 
 namespace ternmq::broker {
 
-class Bulletin : public Part {
+class SysTopics : public Part {
  public:
   using Part::Part;
 

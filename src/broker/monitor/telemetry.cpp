@@ -7,7 +7,7 @@
 namespace ternmq::broker {
 namespace {
 
-// Each costs the keeper a bounded read.
+// Each costs the maintenance task a bounded read.
 constexpr std::size_t askers_max = 16;
 
 // "FROM TO CURSOR FILTER"
@@ -32,17 +32,17 @@ std::optional<query::History> parse_request(std::string_view text) {
 }  // namespace
 
 // A mosquitto.conf asks for no log.
-History::History(Core& core) : Part(core) {
+Telemetry::Telemetry(Core& core) : Part(core) {
   if (core.journal.is_on() && core.config.dialect == config::Dialect::ternmq) {
     filters_ = core.config.telemetry.filters;
   }
 }
 
-bool History::logs(std::string_view topic) const {
+bool Telemetry::logs(std::string_view topic) const {
   return std::ranges::any_of(filters_, [&](std::string_view filter) { return mqtt::covers(filter, topic); });
 }
 
-void History::add(const MessageView& message) {
+void Telemetry::add(const MessageView& message) {
   if (!core_.journal.takes_more()) [[unlikely]] {
     core_.drops.record(DropReason::not_stored, {}, message.topic);
     return;
@@ -62,14 +62,14 @@ void History::add(const MessageView& message) {
   }
 }
 
-void History::on_request(Connection& connection, std::string_view request) {
+void Telemetry::on_request(Connection& connection, std::string_view request) {
   const auto refuse = [&](std::string_view why) {
     core_.outbound.tell(connection, {.topic = error_topic, .payload = to_bytes(why)});
   };
   auto question = parse_request(request);
   if (!question) {
     refuse("a request is FROM TO CURSOR FILTER: three whole numbers and a topic filter");
-  } else if (!core_.access.may_subscribe(connection.session->actor(), question->filter)) {
+  } else if (!core_.authorizer.may_subscribe(connection.session->actor(), question->filter)) {
     refuse("no rule lets this client subscribe to that filter");
   } else if (!core_.journal.is_on()) {
     refuse("this broker has no storage, and so no telemetry log");
@@ -81,7 +81,7 @@ void History::on_request(Connection& connection, std::string_view request) {
   }
 }
 
-void History::on_reply(const StoreReply& reply) {
+void Telemetry::on_reply(const StoreReply& reply) {
   const auto asker = askers_.extract(reply.token);
   Connection* const connection = asker ? core_.connections.find(asker.mapped()) : nullptr;
   if (connection == nullptr || connection->phase != Phase::connected) {
@@ -99,7 +99,7 @@ void History::on_reply(const StoreReply& reply) {
   Bytes rest = reply.records.bytes();
   while (const auto raw = record::take(rest)) {
     record::append_reading_if(page, *raw, [&](StoredTime /*at*/, std::string_view topic) {
-      return core_.access.may_receive(connection->session->actor(), topic);
+      return core_.authorizer.may_receive(connection->session->actor(), topic);
     });
   }
   core_.outbound.tell(*connection, {.topic = page_topic, .payload = page.bytes()});

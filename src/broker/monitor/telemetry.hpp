@@ -10,13 +10,13 @@
 namespace ternmq::broker {
 
 // docs/storage.md describes the exchange.
-class History : public Part {
+class Telemetry : public Part {
  public:
   static constexpr std::string_view request_topic = "$ternmq/telemetry";
   static constexpr std::string_view page_topic = "$ternmq/telemetry/page";
   static constexpr std::string_view error_topic = "$ternmq/telemetry/error";
 
-  explicit History(Core& core);
+  explicit Telemetry(Core& core);
 
   [[nodiscard]] bool logs(std::string_view topic) const;
   void add(const MessageView& message);

@@ -17,7 +17,7 @@ constexpr Violation large_will{Reason::packet_too_large, "the will's payload is 
 constexpr Violation forbidden_will{Reason::not_authorized, "no rule lets it publish its will"};
 constexpr Violation nameless{Reason::not_authorized, "this listener needs a user name"};
 
-std::string credentials(const Arrival& arrival, config::Dialect dialect) {
+std::string credentials(const PendingConnect& arrival, config::Dialect dialect) {
   const Principal& principal = arrival.principal;
   std::string text = principal.identity.empty() ? "anonymous" : quote(principal.identity);
   if (dialect == config::Dialect::ternmq) {
@@ -30,39 +30,39 @@ std::string credentials(const Arrival& arrival, config::Dialect dialect) {
 
 }  // namespace
 
-void Reception::on_connect(Connection& connection, const mqtt::Frame& frame) {
+void ConnectHandler::on_connect(Connection& connection, const mqtt::Frame& frame) {
   const auto protocol = mqtt::parse_protocol(frame);
   if (!protocol) {
-    core_.endings.reject(connection, *protocol.error());
+    core_.disconnector.reject(connection, *protocol.error());
     return;
   }
   connection.peer.version = protocol->version;
   connection.phase = Phase::logging_in;
   if (connection.arrival == nullptr) {
-    connection.arrival = std::make_unique<Arrival>();
+    connection.arrival = std::make_unique<PendingConnect>();
   }
-  Arrival& arrival = *connection.arrival;
+  PendingConnect& arrival = *connection.arrival;
   arrival.packet.assign(frame.whole.begin(), frame.whole.end());
   auto connect = mqtt::parse_connect({arrival.packet, frame.header_size});
   if (connect && protocol->version == mqtt::Version::v5 && mqtt::has_padded_length(frame)) {
     connect = std::unexpected(&mqtt::violation::bad_varint);
   }
   if (!connect) {
-    core_.endings.reject(connection, *connect.error());
+    core_.disconnector.reject(connection, *connect.error());
     return;
   }
   arrival.connect = *connect;
   connection.peer.packet_bytes_max = connect->maximum_packet_size;
   if (const Violation* const violation = check(connection)) {
-    core_.endings.reject(connection, *violation);
-  } else if (is_open() && core_.login.cost(connection) == 0) {
+    core_.disconnector.reject(connection, *violation);
+  } else if (is_open() && core_.authenticator.cost(connection) == 0) {
     log_in(connection);
   } else {
-    core_.lobby.await_login(connection);
+    core_.admission.await_login(connection);
   }
 }
 
-const Violation* Reception::check(const Connection& connection) const {
+const Violation* ConnectHandler::check(const Connection& connection) const {
   const mqtt::Connect& connect = connection.arrival->connect;
   const config::Listener& listener = core_.listener_of(connection);
   const mqtt::Version version = connect.protocol.version;
@@ -89,46 +89,46 @@ const Violation* Reception::check(const Connection& connection) const {
 }
 
 // Every shard must know the bridges' filters first, and a command that a restart cut short must have its effect.
-bool Reception::is_open() const {
-  const Commons& commons = core_.commons;
+bool ConnectHandler::is_open() const {
+  const SharedState& shared = core_.shared;
   const std::uint32_t awaited =
-      (core_.config.bridges.empty() ? 0 : commons.shard_count) + (commons.has_unfinished_command ? 1 : 0);
-  return core_.restorer.is_done() && doors_opened_ == awaited;
+      (core_.config.bridges.empty() ? 0 : shared.shard_count) + (shared.has_unfinished_command ? 1 : 0);
+  return core_.recovery.is_done() && doors_opened_ == awaited;
 }
 
-void Reception::log_in(Connection& connection) {
-  auto principal = core_.login.identify(connection);
+void ConnectHandler::log_in(Connection& connection) {
+  auto principal = core_.authenticator.client_identity(connection);
   if (!principal) {
-    core_.endings.reject(connection, {principal.error().reason, "the login failed"}, principal.error().detail);
+    core_.disconnector.reject(connection, {principal.error().reason, "the login failed"}, principal.error().detail);
     return;
   }
   connection.arrival->principal = std::move(*principal);
   if (!name_session(connection) || !vet_will(connection)) {
     return;
   }
-  core_.lobby.leave(connection);
-  if (core_.commons.home_of(connection.arrival->session_key) == core_.self) {
+  core_.admission.leave(connection);
+  if (core_.shared.home_of(connection.arrival->session_key) == core_.self) {
     welcome(connection);
   } else {
     core_.transport.start_moving(connection);
   }
 }
 
-bool Reception::name_session(Connection& connection) {
-  Arrival& arrival = *connection.arrival;
+bool ConnectHandler::name_session(Connection& connection) {
+  PendingConnect& arrival = *connection.arrival;
   const config::Listener& listener = core_.listener_of(connection);
   const std::string prefix = session_key_prefix(core_.config, listener, arrival.principal);
   const std::string_view client_id =
       listener.user_name_as_client_id ? arrival.principal.identity : arrival.connect.client_id;
   if (listener.user_name_as_client_id && client_id.empty()) {
-    core_.endings.reject(connection, nameless);
+    core_.disconnector.reject(connection, nameless);
     return false;
   }
   arrival.has_assigned_id = arrival.connect.client_id.empty();
   arrival.session_key = prefix + std::string(client_id);
   // Drawing until the id is at home here saves the move.
   for (bool is_named = !client_id.empty(); !is_named;
-       is_named = core_.commons.home_of(arrival.session_key) == core_.self) {
+       is_named = core_.shared.home_of(arrival.session_key) == core_.self) {
     std::array<std::uint64_t, 2> random{};
     core_.crypto.fill_random({reinterpret_cast<std::uint8_t*>(random.data()), sizeof(random)});
     arrival.session_key = fmt::format("{}{}{:016X}{:016X}", prefix, listener.assigned_id_prefix, random[0], random[1]);
@@ -136,45 +136,45 @@ bool Reception::name_session(Connection& connection) {
   return true;
 }
 
-bool Reception::vet_will(Connection& connection) {
-  Arrival& arrival = *connection.arrival;
+bool ConnectHandler::vet_will(Connection& connection) {
+  PendingConnect& arrival = *connection.arrival;
   std::optional<mqtt::Publish>& will = arrival.connect.will;
-  if (!will || core_.access.may_publish(arrival.principal.as(client_id_in(arrival.session_key)), will->topic)) {
+  if (!will || core_.authorizer.may_publish(arrival.principal.as(client_id_in(arrival.session_key)), will->topic)) {
     return true;
   }
   if (core_.config.dialect == config::Dialect::ternmq) {
-    core_.endings.reject(connection, forbidden_will, quote(will->topic));
+    core_.disconnector.reject(connection, forbidden_will, quote(will->topic));
     return false;
   }
-  core_.endings.warn(
+  core_.disconnector.warn(
       [&] { return fmt::format("{}: {} to {}", describe(connection), forbidden_will.text, quote(will->topic)); });
   will.reset();
   return true;
 }
 
-void Reception::on_detached(Connection& connection, DetachedSocket socket) {
+void ConnectHandler::on_detached(Connection& connection, DetachedSocket socket) {
   if (connection.phase == Phase::closing) {  // It was given up in this very turn.
     connection.socket = core_.machine.adopt(socket, connection.id);
     return;
   }
-  const ShardIndex home = core_.commons.home_of(connection.arrival->session_key);
-  core_.post.send(home, letter::Handover{core_.transport.pack(connection, socket)}, Lane::control);
+  const ShardIndex home = core_.shared.home_of(connection.arrival->session_key);
+  core_.channel.send(home, msg::Handover{core_.transport.pack(connection, socket)}, Lane::control);
 }
 
-void Reception::on_letter(ShardIndex /*from*/, letter::Handover& handover) {
+void ConnectHandler::on_shard_message(ShardIndex /*from*/, msg::Handover& handover) {
   Connection& connection = core_.transport.unpack(*handover.state);
   const mqtt::Connect& connect = connection.arrival->connect;
   connection.peer = {connect.protocol.version, connect.maximum_packet_size};
   if (core_.shutdown.has_begun()) {
-    core_.endings.shut_down(connection);
+    core_.disconnector.shut_down(connection);
     return;
   }
   welcome(connection);
   core_.inbound.receive(connection, {});
 }
 
-mqtt::Connack Reception::negotiate(Connection& connection) const {
-  const Arrival& arrival = *connection.arrival;
+mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
+  const PendingConnect& arrival = *connection.arrival;
   const mqtt::Connect& connect = arrival.connect;
   const config::Listener& listener = core_.listener_of(connection);
   const config::Limits& limits = core_.limits;
@@ -206,22 +206,23 @@ mqtt::Connack Reception::negotiate(Connection& connection) const {
   return connack;
 }
 
-void Reception::welcome(Connection& connection) {
+void ConnectHandler::welcome(Connection& connection) {
   // Here and not at the login, since the settings may have changed while the connection moved.
-  if (const Violation* const objection = core_.login.admit(connection)) {
-    core_.endings.reject(connection, *objection);
+  if (const Violation* const objection = core_.authenticator.admit(connection)) {
+    core_.disconnector.reject(connection, *objection);
     return;
   }
   mqtt::Connack connack = negotiate(connection);
   // Before the takeover, so that a connection that cannot be served evicts nobody.
   if (Buffer trial(&core_.pool); !mqtt::encode_connack(trial, connection.peer, connack)) {
-    core_.endings.reject(connection, {Reason::packet_too_large, "its Maximum Packet Size is too small for a CONNACK"});
+    core_.disconnector.reject(connection,
+                              {Reason::packet_too_large, "its Maximum Packet Size is too small for a CONNACK"});
     return;
   }
   const std::uint64_t records_before = core_.journal.records_written();
   const auto [session, was_present, refusal] = core_.sessions.claim(connection);
   if (session == nullptr) {
-    core_.endings.reject(connection, *refusal);
+    core_.disconnector.reject(connection, *refusal);
     return;
   }
   connack.session_present = was_present;
@@ -230,17 +231,17 @@ void Reception::welcome(Connection& connection) {
   if (core_.journal.records_written() != records_before) {
     core_.transport.await_disk(connection);
   }
-  if (const LogLevel level = core_.endings.level_of(connection);
+  if (const LogLevel level = core_.disconnector.level_of(connection);
       core_.config.log.connections && core_.log.wants(level)) {
     core_.log.print(level, "{} connected as {}", describe(connection),
                     credentials(*connection.arrival, core_.config.dialect));
   }
   core_.counters.logins += 1;
-  core_.registry.note_arrival(connection);
-  core_.bulletin.note_arrival(connection, was_present);
+  core_.device_registry.note_arrival(connection);
+  core_.sys_topics.note_arrival(connection, was_present);
   connection.arrival.reset();
   connection.last_heard = core_.now.run;
-  core_.endings.watch_keep_alive(connection);
+  core_.disconnector.watch_keep_alive(connection);
 }
 
 }  // namespace ternmq::broker

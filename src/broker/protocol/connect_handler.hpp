@@ -7,18 +7,18 @@
 
 namespace ternmq::broker {
 
-class Reception : public Part {
+class ConnectHandler : public Part {
  public:
   using Part::Part;
 
   void on_connect(Connection& connection, const mqtt::Frame& frame);
   void on_detached(Connection& connection, DetachedSocket socket);
-  void on_letter(ShardIndex from, letter::Handover& handover);
+  void on_shard_message(ShardIndex from, msg::Handover& handover);
 
-  void on_letter(ShardIndex /*from*/, const letter::OpenDoors& /*open*/) { ++doors_opened_; }
+  void on_shard_message(ShardIndex /*from*/, const msg::ShardReady& /*open*/) { ++doors_opened_; }
   [[nodiscard]] bool is_open() const;
 
-  // Checks the password or the token, which takes `Login::cost`.
+  // Checks the password or the token, which takes `Authenticator::cost`.
   void log_in(Connection& connection);
 
  private:

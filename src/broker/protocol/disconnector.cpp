@@ -38,18 +38,18 @@ std::string describe(const Connection& connection) {
   return client_id.empty() ? remote : fmt::format("client {} at {}", quote(client_id), remote);
 }
 
-Endings::Endings(Core& core) : Part(core), warnings_(core.log) {}
+Disconnector::Disconnector(Core& core) : Part(core), warnings_(core.log) {}
 
-RunTime Endings::now() const { return core_.now.run; }
+RunTime Disconnector::now() const { return core_.now.run; }
 
-void Endings::reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) {
+void Disconnector::reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) {
   if (connection.phase != Phase::closing) {
     tell(connection, cause);
     drop(connection, detail.empty() ? std::string(cause.text) : fmt::format("{}: {}", cause.text, detail));
   }
 }
 
-void Endings::drop(Connection& connection, std::string_view why) {
+void Disconnector::drop(Connection& connection, std::string_view why) {
   if (connection.phase == Phase::closing) {
     return;
   }
@@ -61,7 +61,7 @@ void Endings::drop(Connection& connection, std::string_view why) {
   finish(connection, WillFate::published, why);
 }
 
-void Endings::lose(Connection& connection) {
+void Disconnector::lose(Connection& connection) {
   if (connection.is_link) {
     drop(connection, "the other broker closed the connection");
   } else if (connection.phase == Phase::handshaking && connection.tls != nullptr) {
@@ -72,7 +72,7 @@ void Endings::lose(Connection& connection) {
   }
 }
 
-void Endings::on_disconnect(Connection& connection, const mqtt::Disconnect& disconnect) {
+void Disconnector::on_disconnect(Connection& connection, const mqtt::Disconnect& disconnect) {
   if (disconnect.session_expiry_s) {
     if (*disconnect.session_expiry_s != 0 && !connection.asked_for_session_expiry) {
       reject(connection, mqtt::violation::late_session_expiry);
@@ -84,7 +84,7 @@ void Endings::on_disconnect(Connection& connection, const mqtt::Disconnect& disc
          "disconnected");
 }
 
-void Endings::shut_down(Connection& connection) {
+void Disconnector::shut_down(Connection& connection) {
   constexpr mqtt::Violation stopping{mqtt::Reason::server_shutting_down, "the server is shutting down"};
   if (connection.phase == Phase::connected) {
     tell(connection, stopping);
@@ -94,11 +94,12 @@ void Endings::shut_down(Connection& connection) {
   }
 }
 
-void Endings::watch_keep_alive(Connection& connection) {
-  core_.connection_timers.set(connection, std::min(keep_alive_deadline(connection), core_.login.ends_at(connection)));
+void Disconnector::watch_keep_alive(Connection& connection) {
+  core_.connection_timers.set(connection,
+                              std::min(keep_alive_deadline(connection), core_.authenticator.ends_at(connection)));
 }
 
-void Endings::on_timer(Connection& connection) {
+void Disconnector::on_timer(Connection& connection) {
   if (connection.phase == Phase::closing) {
     core_.transport.destroy(connection);
   } else if (core_.stalls.is_excusing(now())) {
@@ -106,7 +107,7 @@ void Endings::on_timer(Connection& connection) {
   } else if (connection.phase != Phase::connected) {
     drop(connection,
          fmt::format("it did not finish its {} within {} s", awaited_from(connection), core_.limits.connect_timeout_s));
-  } else if (core_.login.ends_at(connection) <= now()) {
+  } else if (core_.authenticator.ends_at(connection) <= now()) {
     reject(connection, {mqtt::Reason::maximum_connect_time,
                         connection.proof.ends_with_token ? "its token has expired" : "its certificate has expired"});
   } else {
@@ -122,7 +123,7 @@ void Endings::on_timer(Connection& connection) {
   }
 }
 
-void Endings::tell(Connection& connection, const mqtt::Violation& cause) {
+void Disconnector::tell(Connection& connection, const mqtt::Violation& cause) {
   if (connection.is_link) {  // The other broker is to publish the will.
     return;
   }
@@ -135,12 +136,12 @@ void Endings::tell(Connection& connection, const mqtt::Violation& cause) {
 }
 
 // A health check may use the control socket every few seconds.
-LogLevel Endings::level_of(const Connection& connection) const {
+LogLevel Disconnector::level_of(const Connection& connection) const {
   const bool is_news = connection.phase == Phase::connected && !core_.listener_of(connection).is_control;
   return is_news ? LogLevel::notice : LogLevel::debug;
 }
 
-void Endings::let_go(Connection& connection, WillFate fate, std::string_view how) {
+void Disconnector::let_go(Connection& connection, WillFate fate, std::string_view how) {
   const LogLevel level = level_of(connection);
   if (core_.config.log.connections && core_.log.wants(level)) {
     core_.log.print(level, "{} {}", describe(connection), how);
@@ -148,13 +149,13 @@ void Endings::let_go(Connection& connection, WillFate fate, std::string_view how
   finish(connection, fate, how);
 }
 
-void Endings::finish(Connection& connection, WillFate fate, std::string_view why) {
+void Disconnector::finish(Connection& connection, WillFate fate, std::string_view why) {
   core_.transport.close(connection);
   if (connection.session != nullptr) {
-    core_.registry.note_departure(connection);
-    const std::string event = core_.bulletin.describe_departure(connection, why);
+    core_.device_registry.note_departure(connection);
+    const std::string event = core_.sys_topics.describe_departure(connection, why);
     core_.sessions.detach(*std::exchange(connection.session, nullptr), fate);
-    core_.bulletin.note_departure(event);
+    core_.sys_topics.note_departure(event);
   }
   if (connection.is_link) {
     core_.bridges.on_closed(connection, why);

@@ -14,9 +14,9 @@ namespace ternmq::broker {
 std::string describe(const Connection& connection);
 
 // Each call does nothing to a connection that is already closing.
-class Endings : public Part {
+class Disconnector : public Part {
  public:
-  explicit Endings(Core& core);
+  explicit Disconnector(Core& core);
 
   // Tells the client the reason: in a CONNACK, or after one in a DISCONNECT. `detail` goes to the log alone.
   void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail = {});
@@ -34,7 +34,7 @@ class Endings : public Part {
   // Of the lines that say that it has come or gone.
   [[nodiscard]] LogLevel level_of(const Connection& connection) const;
 
-  // For warnings that a stranger can provoke.
+  // For warnings that an unauthenticated client can provoke.
   template <typename MakeLine>
   void warn(MakeLine make_line) {
     warnings_.warn(now(), make_line);

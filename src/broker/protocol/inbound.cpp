@@ -29,7 +29,7 @@ constexpr Violation no_memory_for_alias{Reason::quota_exceeded, "memory is short
 constexpr Violation refused_for_quota{Reason::quota_exceeded,
                                       "a subscriber's queue is full, or storage cannot take its message"};
 // No fault: the packet stays in the input, and is handled again when its connection is released.
-constexpr Violation comes_again{};
+constexpr Violation retry_later{};
 
 bool overtakes_hold(PacketType type) {
   return type == PacketType::puback || type == PacketType::pubrec || type == PacketType::pubcomp ||
@@ -41,7 +41,7 @@ bool leaves_too_early(const Connection& connection, const mqtt::Frame& frame) {
 }
 
 bool takes_packets(const Connection& connection) {
-  const Traffic& traffic = *connection.traffic;
+  const IoBuffers& traffic = *connection.traffic;
   return connection.phase == Phase::connected &&
          ((traffic.suback.empty() && traffic.pending.size() < pending_max) || connection.is_being_drained);
 }
@@ -49,14 +49,14 @@ bool takes_packets(const Connection& connection) {
 }  // namespace
 
 bool Inbound::is_blocked(const Connection& connection) {
-  const Traffic* const traffic = connection.traffic.get();
+  const IoBuffers* const traffic = connection.traffic.get();
   return connection.holds != 0 || connection.awaits_handshake_turn || connection.phase == Phase::logging_in ||
          connection.phase == Phase::moving ||
          (traffic != nullptr && !(traffic->suback.empty() && traffic->stash.empty() && traffic->pending.empty()));
 }
 
 void Inbound::receive(Connection& connection, Bytes fresh) {
-  Traffic& traffic = core_.transport.touch(connection);
+  IoBuffers& traffic = core_.transport.touch(connection);
   if (!traffic.stash.empty()) {
     traffic.stash.drop_front(consume(connection, traffic.stash.bytes(), true));
   }
@@ -68,11 +68,11 @@ void Inbound::receive(Connection& connection, Bytes fresh) {
     traffic.input.drop_front(consume(connection, traffic.input.bytes(), false));
   }
   if (connection.input_ended && !is_blocked(connection)) {
-    core_.endings.lose(connection);
+    core_.disconnector.lose(connection);
   } else if (const std::size_t unread = traffic.output.size() - traffic.stream_at;
              unread > unread_bytes_max ||
-             (unread > 2 * Transport::output_bytes_max && !core_.budget.allows(2 * unread))) {
-    core_.endings.reject(connection, never_reads);
+             (unread > 2 * Transport::output_bytes_max && !core_.memory_budget.allows(2 * unread))) {
+    core_.disconnector.reject(connection, never_reads);
   }
   core_.transport.regulate(connection);
 }
@@ -82,7 +82,7 @@ void Inbound::make_room_for_packet(Buffer& input, std::size_t fresh_bytes) const
   if (input.size() >= mib && input.size() + fresh_bytes > input.capacity()) [[unlikely]] {
     const mqtt::Varint length = mqtt::get_varint(input.bytes().data(), input.size(), 1);
     const std::size_t size = length.end + length.value + mib;  // With what may follow before reading pauses.
-    if (size > input.size() + fresh_bytes && size / 16 <= input.size() && core_.budget.allows(4 * size)) {
+    if (size > input.size() + fresh_bytes && size / 16 <= input.size() && core_.memory_budget.allows(4 * size)) {
       input.reserve(size - input.size());
     }
   }
@@ -102,20 +102,20 @@ std::size_t Inbound::consume_connect(Connection& connection, Bytes bytes) {
     return core_.bridges.consume_connack(connection, bytes);
   }
   if (bytes.front() == tls_handshake && connection.tls == nullptr) {
-    core_.endings.drop(connection, "the client speaks TLS to a plain port");
+    core_.disconnector.drop(connection, "the client speaks TLS to a plain port");
   } else if (to_text(bytes).starts_with("GET ")) {
-    core_.endings.drop(connection, "the client speaks HTTP or WebSocket to a listener for bare MQTT");
+    core_.disconnector.drop(connection, "the client speaks HTTP or WebSocket to a listener for bare MQTT");
   } else if (starts_proxy_header(bytes)) {
-    core_.endings.drop(connection, "it sent a PROXY header, but is not in the listener's proxy_from");
+    core_.disconnector.drop(connection, "it sent a PROXY header, but is not in the listener's proxy_from");
   } else if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connect) {
-    core_.endings.drop(connection, mqtt::violation::not_connect.text);
+    core_.disconnector.drop(connection, mqtt::violation::not_connect.text);
   } else if (const auto frame =
                  mqtt::next_frame(bytes, std::min<std::size_t>(connect_bytes_max, core_.limits.packet_bytes_max));
              !frame) {
-    core_.endings.drop(connection, frame.error()->text);
+    core_.disconnector.drop(connection, frame.error()->text);
   } else if (!frame->empty()) {
     core_.counters.received_packets += 1;
-    core_.reception.on_connect(connection, *frame);
+    core_.connect_handler.on_connect(connection, *frame);
     return frame->whole.size();
   }
   return 0;
@@ -131,12 +131,13 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
     const bool must_wait = (connection.holds != 0 && !connection.is_being_drained) || (!is_stash && !stash.empty());
     if (!frame) [[unlikely]] {
       if (!must_wait) {
-        core_.endings.reject(connection, *frame.error());
+        core_.disconnector.reject(connection, *frame.error());
       }
       break;
     }
     // A very large packet is not copied aside. Reading pauses behind it anyway.
-    const bool stays = must_wait && (is_stash || (stash.empty() && frame->whole.size() > Staging::payload_bytes_min));
+    const bool stays =
+        must_wait && (is_stash || (stash.empty() && frame->whole.size() > BodyStaging::payload_bytes_min));
     if (frame->empty() || stays || leaves_too_early(connection, *frame)) {
       break;
     }
@@ -146,10 +147,10 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
       core_.holds.note_waiting(connection, *frame);
     } else if (const Violation* const violation =
                    is_paced ? handle_paced(connection, *frame, rest) : handle(connection, *frame, rest)) [[unlikely]] {
-      if (violation == &comes_again) {
+      if (violation == &retry_later) {
         return bytes.size() - with_frame.size();
       }
-      core_.endings.reject(connection, *violation);
+      core_.disconnector.reject(connection, *violation);
     }
   }
   if (rest.size() != bytes.size()) {
@@ -165,7 +166,7 @@ const Violation* Inbound::handle_paced(Connection& connection, const mqtt::Frame
   }
   Bytes nothing;
   const Violation* const violation = handle(connection, frame, nothing);
-  return violation != nullptr ? violation : core_.pacer.charge(connection, frame);
+  return violation != nullptr ? violation : core_.rate_limiter.charge(connection, frame);
 }
 
 const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
@@ -175,7 +176,7 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
   }
   if (frame.type() == PacketType::publish) {
     const Violation* const violation = on_publish(connection, frame, rest);
-    if (frame.whole.size() > Staging::payload_bytes_min && violation != &comes_again) [[unlikely]] {
+    if (frame.whole.size() > BodyStaging::payload_bytes_min && violation != &retry_later) [[unlikely]] {
       core_.staging.finish(connection.id);
     }
     return violation;
@@ -199,7 +200,7 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
     case PacketType::subscribe:
     case PacketType::unsubscribe: {
       const auto request = mqtt::parse_subscribe(frame, version);
-      return request ? core_.subscriptions.on_request(connection, frame.type(), *request) : request.error();
+      return request ? core_.subscribe_handler.on_request(connection, frame.type(), *request) : request.error();
     }
     case PacketType::pingreq: {
       const Violation* const violation = mqtt::check_empty_packet(frame);
@@ -213,7 +214,7 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
       if (!disconnect) {
         return disconnect.error();
       }
-      core_.endings.on_disconnect(connection, *disconnect);
+      core_.disconnector.on_disconnect(connection, *disconnect);
       return nullptr;
     }
     case PacketType::reserved:
@@ -236,7 +237,7 @@ const Violation* Inbound::resolve_alias(Connection& connection, mqtt::Publish& p
   if (publish.alias > core_.listener_of(connection).topic_aliases_max) {
     return &mqtt::violation::bad_alias;
   }
-  if (publish.topic.size() > kib && !core_.budget.allows(64 * publish.topic.size())) {
+  if (publish.topic.size() > kib && !core_.memory_budget.allows(64 * publish.topic.size())) {
     return &no_memory_for_alias;
   }
   if (connection.aliases == nullptr) {
@@ -264,7 +265,7 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
   }
   const RetainedRoom room =
       publish->retain ? std::exchange(connection.traffic->retained_room, RetainedRoom::unasked) : RetainedRoom::unasked;
-  const bool is_very_large = publish->payload.size() > Staging::payload_bytes_min;
+  const bool is_very_large = publish->payload.size() > BodyStaging::payload_bytes_min;
   const bool came_before = room != RetainedRoom::unasked || (is_very_large && core_.staging.has(connection.id));
   if (!came_before) [[likely]] {
     core_.counters.received_packets += 1;
@@ -272,7 +273,7 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     core_.counters.received_payload_bytes += publish->payload.size();
   }
   if (connection.is_link || !publish->properties.empty()) {
-    if (const auto reason = core_.bridges.bring_in(connection, *publish)) [[unlikely]] {
+    if (const auto reason = core_.bridges.map_inbound(connection, *publish)) [[unlikely]] {
       core_.drops.record(*reason, {.session = connection.session}, publish->topic);
       acknowledge_unrouted(connection, *publish);
       return nullptr;
@@ -287,10 +288,10 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     return nullptr;
   }
   if (is_very_large && !came_before && stages(connection, *publish, frame, **route)) [[unlikely]] {
-    return &comes_again;
+    return &retry_later;
   }
   if (publish->qos != Qos::at_most_once) {
-    return on_promised(connection, *publish, frame, **route, room);
+    return on_publish_qos12(connection, *publish, frame, **route, room);
   }
   if (judge(connection, *publish, **route) == Reason::success &&
       !accept_burst(connection, *publish, frame, rest, **route)) {
@@ -304,12 +305,12 @@ bool Inbound::stages(Connection& connection, const mqtt::Publish& publish, const
                      const Route& route) {
   const bool is_promised = publish.qos != Qos::at_most_once;
   const unsigned copies =
-      (is_promised && core_.dispatcher.needs_record(route, publish.retain) ? 1U : 0U) + (publish.retain ? 1U : 0U);
+      (is_promised && core_.fanout.needs_record(route, publish.retain) ? 1U : 0U) + (publish.retain ? 1U : 0U);
   return core_.journal.is_on() && core_.journal.takes_more() && copies != 0 && !connection.is_being_drained &&
          !(is_promised && route.meets_full_queue) &&
-         publish.payload.size() <= std::min<std::uint64_t>(core_.limits.payload_bytes_max,
-                                                           core_.commons.store->figures().message_bytes_max) &&
-         core_.access.may_publish(connection.session->actor(), publish.topic) &&
+         publish.payload.size() <=
+             std::min<std::uint64_t>(core_.limits.payload_bytes_max, core_.shared.store->figures().message_bytes_max) &&
+         core_.authorizer.may_publish(connection.session->actor(), publish.topic) &&
          core_.staging.begin(connection, frame, publish, copies);
 }
 
@@ -324,9 +325,9 @@ void Inbound::on_request(Connection& connection, const mqtt::Publish& publish, S
     acknowledge(connection, {PacketType::pubrec, Reason::success, publish.id}, await_pubrel(session, publish.id));
   }
   if (service == Service::history) {
-    core_.history.on_request(connection, to_text(publish.payload));
+    core_.telemetry.on_request(connection, to_text(publish.payload));
   } else {
-    core_.desk.on_request(connection, publish);
+    core_.admin_gateway.on_request(connection, publish);
   }
 }
 
@@ -338,8 +339,8 @@ void Inbound::acknowledge_unrouted(Connection& connection, const mqtt::Publish& 
 }
 
 // A message at QoS 1 or 2.
-const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame,
-                                      Route& route, RetainedRoom room) {
+const Violation* Inbound::on_publish_qos12(Connection& connection, const mqtt::Publish& publish,
+                                           const mqtt::Frame& frame, Route& route, RetainedRoom room) {
   Session& session = *connection.session;
   const bool is_v5 = connection.peer.version == mqtt::Version::v5;
   const bool is_qos2 = publish.qos == Qos::exactly_once;
@@ -360,7 +361,7 @@ const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publis
   }
   if (needs_room && room == RetainedRoom::asked && !connection.is_being_drained) {
     connection.traffic->retained_room = room;
-    return &comes_again;
+    return &retry_later;
   }
   if (needs_room && room != RetainedRoom::found) {
     core_.drops.record(DropReason::retained_refused, {.session = &session}, publish.topic);
@@ -371,7 +372,7 @@ const Violation* Inbound::on_promised(Connection& connection, const mqtt::Publis
     return &refused_for_quota;
   }
   const bool awaits_pubrel = is_qos2 && (reason == Reason::success || !is_v5);
-  Condition waits_for;
+  AckDependency waits_for;
   if (reason == Reason::success) {
     reason = is_qos2 || publish.retain || !route.empty() ? reason : Reason::no_matching_subscribers;
     const bool goes_to_disk = is_stored(publish, route);
@@ -392,23 +393,23 @@ RetainedRoom Inbound::seek_room(Connection& connection, const mqtt::Publish& pub
   if (core_.retained.has_room_for_new(bytes)) [[likely]] {
     return RetainedRoom::found;
   }
-  const ShardIndex owner = core_.commons.home_of(publish.topic);
+  const ShardIndex owner = core_.shared.home_of(publish.topic);
   if (owner == core_.self) {
     return core_.retained.has_room_for(publish.topic, bytes) ? RetainedRoom::found : RetainedRoom::missing;
   }
   hold(connection);
-  core_.post.send(owner, letter::RoomRequest{connection.id, std::string(publish.topic), bytes});
+  core_.channel.send(owner, msg::RoomRequest{connection.id, std::string(publish.topic), bytes});
   return RetainedRoom::asked;
 }
 
-void Inbound::on_letter(ShardIndex /*from*/, const letter::RoomReply& reply) {
+void Inbound::on_shard_message(ShardIndex /*from*/, const msg::RoomReply& reply) {
   if (Connection* const connection = core_.connections.find(reply.connection)) {
     core_.transport.touch(*connection).retained_room = reply.has_room ? RetainedRoom::found : RetainedRoom::missing;
     release(*connection);
   }
 }
 
-Condition Inbound::await_pubrel(Session& session, mqtt::PacketId id) {
+AckDependency Inbound::await_pubrel(Session& session, mqtt::PacketId id) {
   std::vector<mqtt::PacketId>& ids = core_.sessions.touch(session).awaiting_pubrel;
   ids.insert(std::ranges::lower_bound(ids, id), id);
   if (session.is_durable) {
@@ -422,12 +423,13 @@ bool Inbound::is_stored(const mqtt::Publish& publish, const Route& route) const 
          (publish.retain && core_.journal.is_on());
 }
 
-Condition Inbound::once_durable(const Session& session) {
+AckDependency Inbound::once_durable(const Session& session) {
   return {.mark = session.is_durable ? core_.journal.await() : 0};
 }
 
-bool Inbound::is_met(Condition condition) const {
-  return core_.journal.is_durable(condition.mark) && core_.receipts.is_confirmed(ReceiptKind::stored, condition.ticket);
+bool Inbound::is_met(AckDependency condition) const {
+  return core_.journal.is_durable(condition.mark) &&
+         core_.barriers.is_confirmed(BarrierKind::processed, condition.ticket);
 }
 
 Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Route& route) {
@@ -436,7 +438,7 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
     return reason;
   };
   if (route.permitted != connection.id) {
-    if (!core_.access.may_publish(connection.session->actor(), publish.topic)) {
+    if (!core_.authorizer.may_publish(connection.session->actor(), publish.topic)) {
       return refuse(DropReason::publish_denied, core_.denial());
     }
     route.permitted = connection.id;
@@ -451,7 +453,7 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
   }
   // The journal would wait for room, and all that needs the disk behind it.
   if (publish.payload.size() > mib && is_stored(publish, route) && !core_.staging.has_whole_copy(connection.id) &&
-      publish.payload.size() > core_.commons.store->figures().message_bytes_max) [[unlikely]] {
+      publish.payload.size() > core_.shared.store->figures().message_bytes_max) [[unlikely]] {
     return refuse(DropReason::not_stored, Reason::quota_exceeded);
   }
   if (!core_.journal.takes_more() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
@@ -462,7 +464,8 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
   return Reason::success;
 }
 
-Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route) {
+BarrierId Inbound::accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame,
+                          Route& route) {
   // Field by field: a temporary would be copied while its stores are still under way, which stalls the CPU.
   Publication publication({core_.self, connection.id}, connection.session);
   MessageView& message = publication.message;
@@ -486,7 +489,7 @@ Ticket Inbound::accept(Connection& connection, const mqtt::Publish& publish, con
   publication.must_be_kept = publish.qos != Qos::at_most_once;
   const bool adds_to_disk = is_stored(publish, route);
   const std::uint64_t records_before = core_.journal.records_written();
-  const Ticket waits_for = core_.dispatcher.publish(publication, route);
+  const BarrierId waits_for = core_.fanout.publish(publication, route);
   const bool is_spared = adds_to_disk && core_.journal.health() == StoreHealth::behind &&
                          is_light(connection, message, core_.journal.records_written() - records_before);
   hold_if_congested(connection, adds_to_disk && !is_spared);
@@ -514,7 +517,7 @@ bool Inbound::accept_burst(Connection& connection, const mqtt::Publish& first, c
   core_.counters.received_payload_bytes += count.payload_bytes;
   count.add(first.payload.size());
   const mqtt::Burst burst{{frame.whole.data(), frame.whole.size() + more}, first.topic, connection.peer.version, count};
-  core_.dispatcher.publish(burst, {core_.self, connection.id}, connection.session, route);
+  core_.fanout.publish(burst, {core_.self, connection.id}, connection.session, route);
   hold_if_congested(connection, route.is_logged);
   return true;
 }
@@ -535,9 +538,9 @@ void Inbound::hold_if_congested(Connection& connection, bool adds_to_disk) {
     hold(connection);
     held_by_disk_.push_back(connection.id);
   }
-  if (core_.post.is_congested() && connection.holds == 0) [[unlikely]] {
+  if (core_.channel.is_congested() && connection.holds == 0) [[unlikely]] {
     hold(connection);
-    held_by_post_.push_back(connection.id);
+    held_by_channel_.push_back(connection.id);
   }
 }
 
@@ -557,7 +560,7 @@ void Inbound::on_pubrel(Connection& connection, mqtt::PacketId id) {
               once_durable(session));
 }
 
-void Inbound::acknowledge(Connection& connection, mqtt::Acknowledgement packet, Condition waits_for) {
+void Inbound::acknowledge(Connection& connection, mqtt::Acknowledgement packet, AckDependency waits_for) {
   RingQueue<PendingAcknowledgement>& pending = connection.traffic->pending;
   const bool waits = waits_for.ticket != 0 || waits_for.mark != 0;
   if (!waits && pending.empty()) [[likely]] {
@@ -600,13 +603,15 @@ void Inbound::release(ConnectionId connection) {
   }
 }
 
-void Inbound::on_letter(ShardIndex /*from*/, const letter::FeedsSlowDisk& feeds) {
+void Inbound::on_shard_message(ShardIndex /*from*/, const msg::FeedsSlowDisk& feeds) {
   if (Connection* const connection = core_.connections.find(feeds.connection)) {
     hold_if_congested(*connection, true);
   }
 }
 
-bool Inbound::has_work() const { return !to_resume_.empty() || (!held_by_post_.empty() && !core_.post.is_congested()); }
+bool Inbound::has_work() const {
+  return !to_resume_.empty() || (!held_by_channel_.empty() && !core_.channel.is_congested());
+}
 
 void Inbound::release_all(std::vector<ConnectionId>& held) {
   for (const ConnectionId id : held) {
@@ -616,8 +621,8 @@ void Inbound::release_all(std::vector<ConnectionId>& held) {
 }
 
 void Inbound::run_resumed() {
-  if (!core_.post.is_congested()) {
-    release_all(held_by_post_);
+  if (!core_.channel.is_congested()) {
+    release_all(held_by_channel_);
   }
   if (core_.journal.health() != StoreHealth::behind) {
     release_all(held_by_disk_);

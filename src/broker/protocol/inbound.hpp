@@ -24,8 +24,8 @@ class Inbound : public Part {
   void release(Connection& connection);
   // Does nothing if the connection is gone.
   void release(ConnectionId connection);
-  void on_letter(ShardIndex from, const letter::FeedsSlowDisk& feeds);
-  void on_letter(ShardIndex from, const letter::RoomReply& reply);
+  void on_shard_message(ShardIndex from, const msg::FeedsSlowDisk& feeds);
+  void on_shard_message(ShardIndex from, const msg::RoomReply& reply);
   [[nodiscard]] static bool is_blocked(const Connection& connection);
 
   // Looks at the connection's waiting input later in this turn.
@@ -40,7 +40,7 @@ class Inbound : public Part {
 
  private:
   struct Waiter {
-    Condition condition;
+    AckDependency condition;
     ConnectionId connection;
   };
 
@@ -59,24 +59,24 @@ class Inbound : public Part {
   [[nodiscard]] const mqtt::Violation* resolve_alias(Connection& connection, mqtt::Publish& publish) const;
   [[nodiscard]] RetainedRoom seek_room(Connection& connection, const mqtt::Publish& publish);
   [[nodiscard]] mqtt::Reason judge(Connection& connection, const mqtt::Publish& publish, Route& route);
-  Ticket accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route);
-  [[nodiscard]] const mqtt::Violation* on_promised(Connection& connection, const mqtt::Publish& publish,
-                                                   const mqtt::Frame& frame, Route& route, RetainedRoom room);
+  BarrierId accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route);
+  [[nodiscard]] const mqtt::Violation* on_publish_qos12(Connection& connection, const mqtt::Publish& publish,
+                                                        const mqtt::Frame& frame, Route& route, RetainedRoom room);
   [[nodiscard]] bool is_stored(const mqtt::Publish& publish, const Route& route) const;
-  [[nodiscard]] Condition await_pubrel(Session& session, mqtt::PacketId id);
-  [[nodiscard]] Condition once_durable(const Session& session);
-  [[nodiscard]] bool is_met(Condition condition) const;
+  [[nodiscard]] AckDependency await_pubrel(Session& session, mqtt::PacketId id);
+  [[nodiscard]] AckDependency once_durable(const Session& session);
+  [[nodiscard]] bool is_met(AckDependency condition) const;
   [[nodiscard]] bool is_light(const Connection& connection, const MessageView& message, std::uint64_t records);
   void hold_if_congested(Connection& connection, bool adds_to_disk);
   void release_all(std::vector<ConnectionId>& held);
   void on_pubrel(Connection& connection, mqtt::PacketId id);
   void on_request(Connection& connection, const mqtt::Publish& publish, Service service);
   void acknowledge_unrouted(Connection& connection, const mqtt::Publish& publish);
-  void acknowledge(Connection& connection, mqtt::Acknowledgement packet, Condition waits_for);
+  void acknowledge(Connection& connection, mqtt::Acknowledgement packet, AckDependency waits_for);
 
   RingQueue<ConnectionId> to_resume_;
   RingQueue<Waiter> waiters_;
-  std::vector<ConnectionId> held_by_post_;
+  std::vector<ConnectionId> held_by_channel_;
   std::vector<ConnectionId> held_by_disk_;
   std::uint64_t spared_bytes_ = 0;
 };

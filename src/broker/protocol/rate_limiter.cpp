@@ -16,7 +16,7 @@ Duration time_for(std::size_t amount, std::uint32_t per_second) {
 
 }  // namespace
 
-const mqtt::Violation* Pacer::charge(Connection& connection, const mqtt::Frame& frame) {
+const mqtt::Violation* RateLimiter::charge(Connection& connection, const mqtt::Frame& frame) {
   using enum mqtt::PacketType;
   const mqtt::PacketType type = frame.type();
   const bool is_answer = type >= puback && type <= pubcomp;
@@ -47,7 +47,7 @@ const mqtt::Violation* Pacer::charge(Connection& connection, const mqtt::Frame& 
   return nullptr;
 }
 
-void Pacer::advance() {
+void RateLimiter::advance() {
   timers_.expire<Debt>(core_.now.run, [&](Debt& debt) {
     if (std::exchange(debt.holds, false)) {
       core_.inbound.release(debt.connection);

@@ -7,7 +7,7 @@
 
 namespace ternmq::broker {
 
-class Pacer : public Part {
+class RateLimiter : public Part {
  public:
   using Part::Part;
 

@@ -20,7 +20,7 @@ constexpr mqtt::Violation no_memory_for_session{mqtt::Reason::quota_exceeded,
 constexpr mqtt::Violation cannot_store{mqtt::Reason::quota_exceeded,
                                        "storage is full or failing, so its session cannot be kept"};
 
-std::unique_ptr<Will> store_will(const Arrival& arrival, BlockPool& pool) {
+std::unique_ptr<Will> store_will(const PendingConnect& arrival, BlockPool& pool) {
   const mqtt::Connect& connect = arrival.connect;
   if (!connect.will) {
     return nullptr;
@@ -42,19 +42,19 @@ bool is_overrun(const Session& session) { return session.queues != nullptr && se
 
 }  // namespace
 
-Session* Sessions::find(std::string_view key) const {
-  return by_key_.find(core_.commons.hash(key), [&](const Session& session) { return session.name.key() == key; });
+Session* SessionManager::find(std::string_view key) const {
+  return by_key_.find(core_.shared.hash(key), [&](const Session& session) { return session.name.key() == key; });
 }
 
-std::uint32_t Sessions::granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const {
+std::uint32_t SessionManager::granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const {
   if (connection.is_link) {
     return asked_s;
   }
   return core_.listener_of(connection).persistent_sessions ? std::min(asked_s, core_.limits.session_expiry_max_s) : 0;
 }
 
-Sessions::Claim Sessions::claim(const Connection& connection) {
-  const Arrival& arrival = *connection.arrival;
+SessionManager::Claim SessionManager::claim(const Connection& connection) {
+  const PendingConnect& arrival = *connection.arrival;
   Session* session = find(arrival.session_key);
   const bool is_durable = core_.journal.is_on() && granted_expiry_s(connection, arrival.connect.session_expiry_s) != 0;
   // Coming back to take its messages is what makes room.
@@ -64,7 +64,8 @@ Sessions::Claim Sessions::claim(const Connection& connection) {
   // These outlive the connection, so closing it would not give their memory back.
   const bool is_new_and_stays =
       session == nullptr && granted_expiry_s(connection, arrival.connect.session_expiry_s) != 0;
-  if ((is_new_and_stays || arrival.packet.size() > 2 * kib) && !core_.budget.allows(16 * arrival.packet.size())) {
+  if ((is_new_and_stays || arrival.packet.size() > 2 * kib) &&
+      !core_.memory_budget.allows(16 * arrival.packet.size())) {
     return {.refusal = &no_memory_for_session};
   }
   if (session != nullptr && session->connection != nullptr) {
@@ -84,7 +85,7 @@ Sessions::Claim Sessions::claim(const Connection& connection) {
     }
     end(*session);
   }
-  if (!core_.commons.sessions.take(1, core_.limits.sessions_max)) {
+  if (!core_.shared.sessions.take(1, core_.limits.sessions_max)) {
     return {.refusal = &no_session_left};
   }
   session = &create(arrival.session_key, arrival.principal);
@@ -92,17 +93,17 @@ Sessions::Claim Sessions::claim(const Connection& connection) {
   return {session};
 }
 
-Session& Sessions::create(std::string_view key, const Principal& principal) {
+Session& SessionManager::create(std::string_view key, const Principal& principal) {
   Session& session = sessions_.create(key, principal);
-  by_key_.insert(core_.commons.hash(key), session);
+  by_key_.insert(core_.shared.hash(key), session);
   return session;
 }
 
-Session& Sessions::provide(std::string_view key, const Principal& principal, bool outlasts_link) {
+Session& SessionManager::provide(std::string_view key, const Principal& principal, bool outlasts_link) {
   if (Session* const session = find(key)) {
     return *session;
   }
-  core_.commons.sessions.force(1);
+  core_.shared.sessions.force(1);
   Session& session = create(key, principal);
   session.expiry_s = outlasts_link ? mqtt::session_never_expires : 0;
   session.is_durable = outlasts_link && core_.journal.is_on();
@@ -112,14 +113,14 @@ Session& Sessions::provide(std::string_view key, const Principal& principal, boo
   return session;
 }
 
-void Sessions::drop_will(Session& session) {
+void SessionManager::drop_will(Session& session) {
   if (session.will != nullptr) {
     core_.drops.record(DropReason::publish_denied, {.session = &session}, session.will->message.view().topic);
     erase_will(session);
   }
 }
 
-void Sessions::erase_will(Session& session) {
+void SessionManager::erase_will(Session& session) {
   const std::unique_ptr<Will> will = std::move(session.will);
   if (will == nullptr || session.stored_as == 0) {
     return;
@@ -131,8 +132,8 @@ void Sessions::erase_will(Session& session) {
   }
 }
 
-void Sessions::withdraw_forbidden(Session& session) {
-  if (session.will != nullptr && !core_.access.may_publish(session.actor(), session.will->message.view().topic)) {
+void SessionManager::withdraw_forbidden(Session& session) {
+  if (session.will != nullptr && !core_.authorizer.may_publish(session.actor(), session.will->message.view().topic)) {
     drop_will(session);
   }
   if (session.has_queues()) {
@@ -141,8 +142,8 @@ void Sessions::withdraw_forbidden(Session& session) {
   }
 }
 
-Session& Sessions::restore(const record::Session& stored, const Principal& principal) {
-  core_.commons.sessions.force(1);
+Session& SessionManager::restore(const record::Session& stored, const Principal& principal) {
+  core_.shared.sessions.force(1);
   Session& session = create(stored.key, principal);
   session.is_durable = true;
   session.stored_as = stored.owner;
@@ -150,16 +151,16 @@ Session& Sessions::restore(const record::Session& stored, const Principal& princ
   return session;
 }
 
-void Sessions::set_aside(Session& session) {
-  by_key_.erase(core_.commons.hash(session.name.key()), session);
+void SessionManager::set_aside(Session& session) {
+  by_key_.erase(core_.shared.hash(session.name.key()), session);
   const std::string key = fmt::format("x{}{}{}", session.stored_as, '\0', session.client_id());
   session.name = {key, session.name.principal()};
-  by_key_.insert(core_.commons.hash(key), session);
+  by_key_.insert(core_.shared.hash(key), session);
 }
 
 // One that was connected when the broker went counts as having left now. While its will waits, it stays connected on
 // disk, so that a further start knows that its client did not fail.
-void Sessions::leave_restored(Session& session, StoredTime left_at) {
+void SessionManager::leave_restored(Session& session, StoredTime left_at) {
   const RunTime now = core_.now.run;
   if (session.will != nullptr) {
     session.will->is_restored = true;
@@ -172,12 +173,13 @@ void Sessions::leave_restored(Session& session, StoredTime left_at) {
 }
 
 // The limit may have been lowered since the session was stored.
-std::uint32_t Sessions::lasts_s(const Session& session) const {
-  return core_.is_bridges(session.actor().listener) ? session.expiry_s
-                                                    : std::min(session.expiry_s, core_.limits.session_expiry_max_s);
+std::uint32_t SessionManager::lasts_s(const Session& session) const {
+  return core_.is_bridge_listener(session.actor().listener)
+             ? session.expiry_s
+             : std::min(session.expiry_s, core_.limits.session_expiry_max_s);
 }
 
-void Sessions::leave(Session& session, RunTime left) {
+void SessionManager::leave(Session& session, RunTime left) {
   if (const std::uint32_t span_s = lasts_s(session); span_s != mqtt::session_never_expires) {
     session.ends_at = left + seconds{span_s};
   }
@@ -185,8 +187,8 @@ void Sessions::leave(Session& session, RunTime left) {
   core_.session_timers.set(session, std::max(std::min(will_at, session.ends_at), core_.now.run));
 }
 
-void Sessions::write_to_journal(Session& session, bool had_will) {
-  Journal& journal = core_.journal;
+void SessionManager::write_to_journal(Session& session, bool had_will) {
+  JournalWriter& journal = core_.journal;
   if (!session.is_durable && !journal.takes_more()) {
     core_.drops.record(DropReason::not_stored, {.session = &session}, session.will->message.view().topic);
     return;
@@ -210,16 +212,16 @@ void Sessions::write_to_journal(Session& session, bool had_will) {
   }
 }
 
-void Sessions::evict(Connection& old, const Connection& successor) {
+void SessionManager::evict(Connection& old, const Connection& successor) {
   const bool has_unread_input = old.is_paused;
   core_.inbound.drain(old);  // Its last messages, and perhaps a DISCONNECT, may be waiting.
-  core_.endings.reject(old, {mqtt::Reason::session_taken_over, "another connection took over its client id"},
-                       fmt::format("from {}{}", to_string(successor.remote),
-                                   has_unread_input ? "; it was held, so its last packets were never read" : ""));
+  core_.disconnector.reject(old, {mqtt::Reason::session_taken_over, "another connection took over its client id"},
+                            fmt::format("from {}{}", to_string(successor.remote),
+                                        has_unread_input ? "; it was held, so its last packets were never read" : ""));
 }
 
-void Sessions::attach(Session& session, Connection& connection) {
-  const Arrival& arrival = *connection.arrival;
+void SessionManager::attach(Session& session, Connection& connection) {
+  const PendingConnect& arrival = *connection.arrival;
   connection.phase = Phase::connected;
   connection.session = &session;
   connection.since_s = static_cast<std::uint32_t>(core_.now.wall.time_since_epoch().count());
@@ -238,25 +240,24 @@ void Sessions::attach(Session& session, Connection& connection) {
     core_.outbound.withdraw_forbidden(session);
     core_.refusals.renew({.session = &session});
     core_.shares.forget(session.queues->backlog);
-    core_.pressure.relax({.session = &session});
+    core_.backpressure.relax({.session = &session});
   }
   if (session.is_durable || (session.will != nullptr && core_.journal.is_on())) {
     write_to_journal(session, had_will);
   }
   // Or a crash would turn its last connection's will into one that its return voids.
-  if (forget_durable_ends();
-      !recent_ends_.empty() && recently_ended_.contains(core_.commons.hash(session.name.key()))) {
+  if (forget_durable_ends(); !recent_ends_.empty() && recently_ended_.contains(core_.shared.hash(session.name.key()))) {
     core_.transport.await_disk(connection);
   }
   core_.members.announce(session);
   core_.outbound.resume(session);
 }
 
-void Sessions::detach(Session& session, WillFate fate) {
+void SessionManager::detach(Session& session, WillFate fate) {
   session.connection = nullptr;
   core_.counters.clients -= 1;
   core_.members.give_back(session);
-  core_.pager.take_back(session);
+  core_.spill_reader.take_back(session);
   // On disk it then stays as after a crash: connected, and with its will.
   const bool stays_connected =
       fate == WillFate::kept_for_next_start && session.will != nullptr && session.stored_as != 0;
@@ -273,15 +274,15 @@ void Sessions::detach(Session& session, WillFate fate) {
     core_.journal.write(record::Left{session.stored_as, session.expiry_s, core_.now.stored()});
   }
   const Recipient recipient{.session = &session};
-  const Backlog& backlog = core_.pressure.backlog_of(recipient);
+  const DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
   if (session.is_durable) {
-    core_.pager.evict(session);
+    core_.spill_reader.evict(session);
   } else if (!(backlog.empty() && session.queues->in_flight.empty()) && !core_.shares.refuses_at_share(recipient) &&
              !core_.shares.has_memory_for(recipient, backlog, 0)) {
     end_overrun(session);
     return;
   }
-  core_.pressure.relax(recipient);
+  core_.backpressure.relax(recipient);
   if (session.will != nullptr && session.will->delay_s == 0) {
     publish_will(session);
   }
@@ -291,23 +292,24 @@ void Sessions::detach(Session& session, WillFate fate) {
   }
 }
 
-void Sessions::overrun(Session& session) {
+void SessionManager::overrun(Session& session) {
   touch(session).is_overrun = true;
   core_.session_timers.set(session, core_.now.run);
 }
 
-void Sessions::end_overrun(Session& session) {
+void SessionManager::end_overrun(Session& session) {
   core_.counters.overrun_sessions += 1;
   touch(session).is_overrun = true;
   if (session.connection != nullptr) {
-    core_.endings.reject(*session.connection, past_its_share);
+    core_.disconnector.reject(*session.connection, past_its_share);
   } else {
-    core_.endings.warn([&] { return fmt::format("client {}: {}", quote(session.client_id()), past_its_share.text); });
+    core_.disconnector.warn(
+        [&] { return fmt::format("client {}: {}", quote(session.client_id()), past_its_share.text); });
     end(session);
   }
 }
 
-void Sessions::begin_touch(Session& session) {
+void SessionManager::begin_touch(Session& session) {
   if (session.queues == nullptr) {
     session.queues = make_pooled<Queues>(core_.pool);
     if (session.compact_queue != nullptr) {
@@ -318,12 +320,12 @@ void Sessions::begin_touch(Session& session) {
   touched_.push_back(session.id);
 }
 
-void Sessions::count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes) {
+void SessionManager::count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes) {
   core_.counters.queued_messages += messages - std::exchange(queues.counted_messages, messages);
   core_.counters.queued_bytes += bytes - std::exchange(queues.counted_bytes, bytes);
 }
 
-void Sessions::free_empty_queues() {
+void SessionManager::free_empty_queues() {
   constexpr std::size_t step = 8;
   for (std::size_t index = 0; index < touched_.size(); ++index) {
     if (index + 2 * step < touched_.size()) {
@@ -347,7 +349,7 @@ void Sessions::free_empty_queues() {
   touched_.clear();
 }
 
-void Sessions::on_timer(Session& session) {
+void SessionManager::on_timer(Session& session) {
   const RunTime now = core_.now.run;
   if (is_overrun(session)) {
     end_overrun(session);
@@ -362,7 +364,7 @@ void Sessions::on_timer(Session& session) {
   }
 }
 
-void Sessions::publish_will(Session& session) {
+void SessionManager::publish_will(Session& session) {
   if (session.will == nullptr) {
     return;
   }
@@ -371,11 +373,11 @@ void Sessions::publish_will(Session& session) {
   publication.is_stored_will = session.stored_as != 0;
   const auto route = core_.router.route(publication.message.topic);
   TERNMQ_ASSERT(route.has_value());  // Checked at CONNECT, or when it was restored.
-  core_.dispatcher.publish(publication, **route);
+  core_.fanout.publish(publication, **route);
   erase_will(session);
 }
 
-void Sessions::publish_unstored_wills() {
+void SessionManager::publish_unstored_wills() {
   sessions_.for_each([&](Session& session) {
     if (session.stored_as == 0) {
       publish_will(session);
@@ -383,7 +385,7 @@ void Sessions::publish_unstored_wills() {
   });
 }
 
-void Sessions::record_undelivered(Session& session) {
+void SessionManager::record_undelivered(Session& session) {
   if (!session.has_queues()) {
     return;
   }
@@ -397,7 +399,7 @@ void Sessions::record_undelivered(Session& session) {
   }
 }
 
-void Sessions::record_undelivered() {
+void SessionManager::record_undelivered() {
   sessions_.for_each([&](Session& session) {
     if (!session.is_durable) {
       record_undelivered(session);
@@ -405,33 +407,33 @@ void Sessions::record_undelivered() {
   });
 }
 
-void Sessions::end(Session& session) {
-  core_.subscriptions.remove_all(session);
+void SessionManager::end(Session& session) {
+  core_.subscribe_handler.remove_all(session);
   publish_will(session);
   if (session.stored_as != 0) {
     core_.journal.write(record::End{session.stored_as});
     forget_durable_ends();
-    const std::uint64_t hash = core_.commons.hash(session.name.key());
+    const std::uint64_t hash = core_.shared.hash(session.name.key());
     recent_ends_.push_back({core_.journal.next_mark(), hash});
     recently_ended_.insert(hash);
   }
   erase(session);
 }
 
-void Sessions::forget_durable_ends() {
+void SessionManager::forget_durable_ends() {
   while (!recent_ends_.empty() && core_.journal.is_durable(recent_ends_.front().first)) {
     recently_ended_.erase(recently_ended_.find(recent_ends_.pop_front().second));
   }
 }
 
 // From memory alone.
-void Sessions::erase(Session& session) {
-  core_.subscriptions.remove_all(session);
+void SessionManager::erase(Session& session) {
+  core_.subscribe_handler.remove_all(session);
   record_undelivered(session);
-  core_.pressure.forget({.session = &session});
+  core_.backpressure.forget({.session = &session});
   count_queued(touch(session), 0, 0);
-  by_key_.erase(core_.commons.hash(session.name.key()), session);
-  core_.commons.sessions.give_back(1);
+  by_key_.erase(core_.shared.hash(session.name.key()), session);
+  core_.shared.sessions.give_back(1);
   sessions_.destroy(session.id);
 }
 

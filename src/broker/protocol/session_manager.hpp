@@ -10,7 +10,7 @@
 
 namespace ternmq::broker {
 
-class Sessions : public Part {
+class SessionManager : public Part {
  public:
   using Part::Part;
 

@@ -11,7 +11,7 @@ constexpr auto quiet_min = std::chrono::seconds{10};
 
 // A retained topic is one device's state, whatever its payload says of the time.
 std::uint64_t StoredWills::key_of(std::string_view topic, Bytes payload, bool retain) const {
-  return std::rotl(core_.commons.hash(topic), 1) ^ (retain ? 0 : core_.commons.hash(to_text(payload)));
+  return std::rotl(core_.shared.hash(topic), 1) ^ (retain ? 0 : core_.shared.hash(to_text(payload)));
 }
 
 bool StoredWills::is_unique(std::uint64_t key) const {
@@ -28,23 +28,23 @@ void StoredWills::add(const Session& session) {
   began_at_ = core_.now.run;
   const MessageView will = session.will->message.view();
   if (const std::uint64_t key = key_of(will.topic, will.payload, will.facts.retain); is_unique(key)) {
-    sessions_[key + core_.commons.hash(session.name.identity())] = session.id;
+    sessions_[key + core_.shared.hash(session.name.identity())] = session.id;
   }
 }
 
-void StoredWills::note_return() { core_.commons.last_return.store(core_.now.run, std::memory_order_relaxed); }
+void StoredWills::note_return() { core_.shared.last_return.store(core_.now.run, std::memory_order_relaxed); }
 
 void StoredWills::note_login(std::string_view identity, const mqtt::Publish& will) {
   if (counts_.empty() || due_at() <= core_.now.run) {
     return;
   }
   if (const std::uint64_t key = key_of(will.topic, will.payload, will.retain); is_unique(key)) {
-    const letter::WillRenewed renewed{key + core_.commons.hash(identity)};
-    core_.everyone.for_each([&](ShardIndex shard) { core_.post.send(shard, renewed); });
+    const msg::WillRenewed renewed{key + core_.shared.hash(identity)};
+    core_.everyone.for_each([&](ShardIndex shard) { core_.channel.send(shard, renewed); });
   }
 }
 
-void StoredWills::on_letter(ShardIndex /*from*/, const letter::WillRenewed& renewed) {
+void StoredWills::on_shard_message(ShardIndex /*from*/, const msg::WillRenewed& renewed) {
   const auto found = sessions_.extract(renewed.key);
   Session* const session = found ? core_.sessions.find(found.mapped()) : nullptr;
   if (session != nullptr && session->will != nullptr && session->will->is_cut_off) {
@@ -55,7 +55,7 @@ void StoredWills::on_letter(ShardIndex /*from*/, const letter::WillRenewed& rene
 
 // Clients double their pauses, so the next of them may take as long again as the last one did.
 RunTime StoredWills::due_at() {
-  const RunTime last = std::max(began_at_, core_.commons.last_return.load(std::memory_order_relaxed));
+  const RunTime last = std::max(began_at_, core_.shared.last_return.load(std::memory_order_relaxed));
   const RunTime due = std::min(last + quiet_min + (last - began_at_),
                                began_at_ + std::chrono::seconds{core_.config.server.will_wait_max_s});
   if (due <= core_.now.run && !counts_.empty()) {

@@ -21,7 +21,7 @@ class StoredWills : public Part {
   void note_return();
   // For a login that has found no waiting will under its own id.
   void note_login(std::string_view identity, const mqtt::Publish& will);
-  void on_letter(ShardIndex from, const letter::WillRenewed& renewed);
+  void on_shard_message(ShardIndex from, const msg::WillRenewed& renewed);
 
   // It moves on with each return.
   [[nodiscard]] RunTime due_at();

@@ -19,10 +19,10 @@ bool wants_retained(const mqtt::SubscriptionOptions& options, bool is_new) {
 
 }  // namespace
 
-const mqtt::Violation* Subscriptions::on_request(Connection& connection, PacketType type,
-                                                 const mqtt::Subscribe& request) {
+const mqtt::Violation* SubscribeHandler::on_request(Connection& connection, PacketType type,
+                                                    const mqtt::Subscribe& request) {
   const bool subscribes = type == PacketType::subscribe;
-  const Ticket ticket = subscribes ? core_.receipts.expect(ReceiptKind::known, core_.everyone) : 0;
+  const BarrierId ticket = subscribes ? core_.barriers.expect(BarrierKind::synced, core_.everyone) : 0;
   std::vector<Reason> reasons;
   reasons.reserve(request.requests.size());
   for (const mqtt::SubscriptionRequest& each : request.requests) {
@@ -39,7 +39,7 @@ const mqtt::Violation* Subscriptions::on_request(Connection& connection, PacketT
   return mqtt::encode_suback(reply, connection.peer, reply_type, request.id, reasons) ? nullptr : &reply_too_large;
 }
 
-Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionRequest request, Ticket ticket) {
+Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionRequest request, BarrierId ticket) {
   Session& session = *connection.session;
   mqtt::SubscriptionOptions& options = request.options;
   const auto shared = mqtt::split_shared(request.filter);
@@ -47,7 +47,7 @@ Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionReques
   if (mqtt::count_levels(filter) > core_.limits.topic_levels_max) {
     return refuse(connection, request.filter, Reason::topic_filter_invalid, "it has too many levels");
   }
-  if (!core_.access.may_subscribe(session.actor(), filter)) {
+  if (!core_.authorizer.may_subscribe(session.actor(), filter)) {
     return refuse(connection, request.filter, core_.denial(), "no rule allows it");
   }
   options.qos = std::min(options.qos, static_cast<mqtt::Qos>(core_.listener_of(connection).qos_max));
@@ -56,25 +56,25 @@ Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionReques
   }
 
   const bool is_new =
-      shared ? Members::find(session, request.filter) == nullptr : core_.router.find(session, filter) == nullptr;
-  if (is_new && !core_.budget.allows_filter(session, filter)) {
+      shared ? SharedMembers::find(session, request.filter) == nullptr : core_.router.find(session, filter) == nullptr;
+  if (is_new && !core_.memory_budget.allows_filter(session, filter)) {
     return refuse(connection, request.filter, Reason::quota_exceeded, "memory is short");
   }
   const std::size_t session_max = core_.limits.session_subscriptions_max;
   const Scans* const scans = core_.sessions.touch(session).scans.get();
   if ((scans != nullptr && scans->queue.size() > session_max) ||
       (is_new && (session.subscription_count() >= session_max ||
-                  !core_.commons.subscriptions.take(1, core_.limits.subscriptions_max)))) {
+                  !core_.shared.subscriptions.take(1, core_.limits.subscriptions_max)))) {
     return refuse(connection, request.filter, Reason::quota_exceeded,
                   "there are as many subscriptions as there may be");
   }
   if (is_new) {
-    core_.budget.note_filter(session, request.filter, true);
+    core_.memory_budget.note_filter(session, request.filter, true);
   }
   put(session, request.filter, options);
   const bool gets_retained = !shared && wants_retained(options, is_new);
   if (gets_retained) {
-    core_.scanner.add(session, filter, ticket);
+    core_.retained_replay.add(session, filter, ticket);
   }
   if (session.is_durable) {
     session.queues->unstored.push_back({ticket, std::string(request.filter), options, gets_retained});
@@ -86,23 +86,23 @@ Reason Subscriptions::subscribe(Connection& connection, mqtt::SubscriptionReques
   return static_cast<Reason>(options.qos);
 }
 
-Reason Subscriptions::refuse(const Connection& connection, std::string_view filter, Reason reason,
-                             std::string_view why) {
-  core_.endings.warn(
+Reason SubscribeHandler::refuse(const Connection& connection, std::string_view filter, Reason reason,
+                                std::string_view why) {
+  core_.disconnector.warn(
       [&] { return fmt::format("{} may not subscribe to {}: {}", describe(connection), quote(filter), why); });
   return reason;
 }
 
-Reason Subscriptions::unsubscribe(Session& session, std::string_view filter) {
-  if (Membership* const membership = Members::find(session, filter)) {
+Reason SubscribeHandler::unsubscribe(Session& session, std::string_view filter) {
+  if (Membership* const membership = SharedMembers::find(session, filter)) {
     core_.members.leave(*membership);
   } else if (const Subscriber* const subscriber = core_.router.find(session, filter)) {
     core_.router.remove(*subscriber);
   } else {
     return Reason::no_subscription_existed;
   }
-  core_.commons.subscriptions.give_back(1);
-  core_.budget.note_filter(session, filter, false);
+  core_.shared.subscriptions.give_back(1);
+  core_.memory_budget.note_filter(session, filter, false);
   if (session.is_durable) {
     std::erase_if(core_.sessions.touch(session).unstored,
                   [&](const UnstoredSubscription& it) { return it.filter == filter; });
@@ -111,9 +111,9 @@ Reason Subscriptions::unsubscribe(Session& session, std::string_view filter) {
   return Reason::success;
 }
 
-void Subscriptions::remove_all(Session& session) {
-  core_.commons.subscriptions.give_back(session.subscription_count());
-  core_.budget.forget_filters(session);
+void SubscribeHandler::remove_all(Session& session) {
+  core_.shared.subscriptions.give_back(session.subscription_count());
+  core_.memory_budget.forget_filters(session);
   while (!session.subscriptions.empty()) {
     core_.router.remove(session.subscriptions.back().subscriber());
   }
@@ -122,7 +122,7 @@ void Subscriptions::remove_all(Session& session) {
   }
 }
 
-void Subscriptions::replace_all(Session& session, const std::map<std::string, mqtt::SubscriptionOptions>& wanted) {
+void SubscribeHandler::replace_all(Session& session, const std::map<std::string, mqtt::SubscriptionOptions>& wanted) {
   std::map<std::string, mqtt::Qos> present;
   for (const Subscription& subscription : session.subscriptions) {
     present[TopicTree<Interest>::filter_of(*subscription.node)] = subscription.subscriber().options.qos;
@@ -142,7 +142,7 @@ void Subscriptions::replace_all(Session& session, const std::map<std::string, mq
     if (existing != present.end() && existing->second == options.qos) {
       continue;
     }
-    core_.commons.subscriptions.force(existing == present.end() ? 1 : 0);
+    core_.shared.subscriptions.force(existing == present.end() ? 1 : 0);
     put(session, filter, options);
     if (session.is_durable) {
       write_to_journal(session, filter, options, false);
@@ -151,7 +151,7 @@ void Subscriptions::replace_all(Session& session, const std::map<std::string, mq
   }
 }
 
-void Subscriptions::put(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options) {
+void SubscribeHandler::put(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options) {
   if (mqtt::split_shared(filter)) {
     core_.members.join(session, filter, options);
   } else if (Subscriber* const existing = core_.router.find(session, filter)) {
@@ -161,19 +161,19 @@ void Subscriptions::put(Session& session, std::string_view filter, const mqtt::S
   }
 }
 
-void Subscriptions::send_all_retained(Session& session) {
+void SubscribeHandler::send_all_retained(Session& session) {
   if (core_.sessions.touch(session).scans != nullptr) {  // They are still on their way from the last time.
     return;
   }
-  const Ticket ticket = core_.receipts.expect(ReceiptKind::known, core_.everyone);
+  const BarrierId ticket = core_.barriers.expect(BarrierKind::synced, core_.everyone);
   for (const Subscription& subscription : session.subscriptions) {
-    core_.scanner.add(session, TopicTree<Interest>::filter_of(*subscription.node), ticket);
+    core_.retained_replay.add(session, TopicTree<Interest>::filter_of(*subscription.node), ticket);
   }
   waiters_.push_back({ticket, {}, session.id});
 }
 
 // By now every message from before the subscription is marked as routed, so no start can give it one of those.
-void Subscriptions::store_known(Session& session, Ticket ticket) {
+void SubscribeHandler::store_known(Session& session, BarrierId ticket) {
   std::vector<UnstoredSubscription>& unstored = core_.sessions.touch(session).unstored;
   const auto end = std::ranges::upper_bound(unstored, ticket, {}, &UnstoredSubscription::ticket);
   for (auto it = unstored.begin(); it != end; ++it) {
@@ -182,14 +182,14 @@ void Subscriptions::store_known(Session& session, Ticket ticket) {
   unstored.erase(unstored.begin(), end);
 }
 
-void Subscriptions::write_to_journal(const Session& session, std::string_view filter,
-                                     const mqtt::SubscriptionOptions& options, bool awaits_retained) {
+void SubscribeHandler::write_to_journal(const Session& session, std::string_view filter,
+                                        const mqtt::SubscriptionOptions& options, bool awaits_retained) {
   core_.journal.write(record::Subscribe{session.stored_as, filter, options.qos, options.no_local,
                                         options.retain_as_published, options.identifier, awaits_retained});
 }
 
-void Subscriptions::release_subacks() {
-  while (!waiters_.empty() && core_.receipts.is_confirmed(ReceiptKind::known, waiters_.front().ticket)) {
+void SubscribeHandler::release_subacks() {
+  while (!waiters_.empty() && core_.barriers.is_confirmed(BarrierKind::synced, waiters_.front().ticket)) {
     const Waiter waiter = waiters_.pop_front();
     Session* const session = core_.sessions.find(waiter.session);
     if (session != nullptr) {

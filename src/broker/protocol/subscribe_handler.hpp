@@ -5,7 +5,7 @@
 
 namespace ternmq::broker {
 
-class Subscriptions : public Part {
+class SubscribeHandler : public Part {
  public:
   using Part::Part;
 
@@ -21,15 +21,15 @@ class Subscriptions : public Part {
 
  private:
   struct Waiter {
-    Ticket ticket;
+    BarrierId ticket;
     ConnectionId connection;
     SessionId session;
   };
 
-  mqtt::Reason subscribe(Connection& connection, mqtt::SubscriptionRequest request, Ticket ticket);
+  mqtt::Reason subscribe(Connection& connection, mqtt::SubscriptionRequest request, BarrierId ticket);
   // Makes or replaces it, in memory.
   void put(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options);
-  void store_known(Session& session, Ticket ticket);
+  void store_known(Session& session, BarrierId ticket);
   void write_to_journal(const Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options,
                         bool awaits_retained);
   mqtt::Reason unsubscribe(Session& session, std::string_view filter);

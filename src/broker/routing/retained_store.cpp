@@ -66,7 +66,7 @@ void RetainedStore::replace(const MessageRef& message, record::MessageId stored_
   }
   entry.version = view.facts.version;
   clear(entry);  // Even if the new message does not fit: a stale value is worse than none.
-  if (!view.payload.empty() && (view.facts.is_brokers || take_quota(message, must_be_kept))) {
+  if (!view.payload.empty() && (view.facts.is_system_message || take_quota(message, must_be_kept))) {
     entry.message = message;
     --deletions_;
   }
@@ -83,9 +83,9 @@ void RetainedStore::replace(const MessageRef& message, record::MessageId stored_
 }
 
 void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, record::BodyId staged) {
-  Journal& journal = core_.journal;
+  JournalWriter& journal = core_.journal;
   // The publisher's shard refuses what would be acknowledged. The rest stays in memory, and no older value on disk.
-  const bool is_for_disk = entry.message && !entry.message.facts().is_brokers;
+  const bool is_for_disk = entry.message && !entry.message.facts().is_system_message;
   if (is_for_disk && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
     journal.write(record::Retain{stored_as, journal.write_pieces(entry.message.view(), staged)});
     entry.is_on_disk = true;
@@ -101,8 +101,8 @@ void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, 
 
 void RetainedStore::restore(MessageRef message) {
   if (const auto [entry, is_new] = entries_.find_or_add(message.view().topic); is_new) {
-    core_.commons.retained_messages.force(1);
-    core_.commons.retained_bytes.force(message.size());
+    core_.shared.retained_messages.force(1);
+    core_.shared.retained_bytes.force(message.size());
     core_.retained_timers.set(entry, std::max(message.facts().expires_at(), core_.now.run));
     entry.message = std::move(message);
     entry.is_on_disk = true;
@@ -117,8 +117,8 @@ void RetainedStore::on_timer(Entry& entry) {
 }
 
 bool RetainedStore::has_room_for_new(std::size_t bytes) const {
-  return core_.commons.retained_messages.used() < core_.limits.retained_messages_max &&
-         core_.commons.retained_bytes.used() + bytes <= core_.limits.retained_bytes_max;
+  return core_.shared.retained_messages.used() < core_.limits.retained_messages_max &&
+         core_.shared.retained_bytes.used() + bytes <= core_.limits.retained_bytes_max;
 }
 
 bool RetainedStore::has_room_for(std::string_view topic, std::size_t bytes) const {
@@ -127,20 +127,20 @@ bool RetainedStore::has_room_for(std::string_view topic, std::size_t bytes) cons
     return has_room_for_new(bytes);
   }
   const std::size_t freed = found->message.size();
-  return bytes <= freed || core_.commons.retained_bytes.used() + bytes - freed <= core_.limits.retained_bytes_max;
+  return bytes <= freed || core_.shared.retained_bytes.used() + bytes - freed <= core_.limits.retained_bytes_max;
 }
 
-void RetainedStore::on_letter(ShardIndex from, const letter::RoomRequest& request) {
-  core_.post.send(from, letter::RoomReply{request.connection, has_room_for(request.topic, request.bytes)});
+void RetainedStore::on_shard_message(ShardIndex from, const msg::RoomRequest& request) {
+  core_.channel.send(from, msg::RoomReply{request.connection, has_room_for(request.topic, request.bytes)});
 }
 
 bool RetainedStore::take_quota(const MessageRef& message, bool must_be_kept) {
-  Commons& commons = core_.commons;
-  if (commons.retained_messages.take(1, must_be_kept ? UINT64_MAX : core_.limits.retained_messages_max)) {
-    if (commons.retained_bytes.take(message.size(), must_be_kept ? UINT64_MAX : core_.limits.retained_bytes_max)) {
+  SharedState& shared = core_.shared;
+  if (shared.retained_messages.take(1, must_be_kept ? UINT64_MAX : core_.limits.retained_messages_max)) {
+    if (shared.retained_bytes.take(message.size(), must_be_kept ? UINT64_MAX : core_.limits.retained_bytes_max)) {
       return true;
     }
-    commons.retained_messages.give_back(1);
+    shared.retained_messages.give_back(1);
   }
   core_.drops.record(DropReason::retained_full, {}, message.view().topic);
   return false;
@@ -148,9 +148,9 @@ bool RetainedStore::take_quota(const MessageRef& message, bool must_be_kept) {
 
 void RetainedStore::clear(Entry& entry) {
   if (entry.message) {
-    if (!entry.message.facts().is_brokers) {
-      core_.commons.retained_messages.give_back(1);
-      core_.commons.retained_bytes.give_back(entry.message.size());
+    if (!entry.message.facts().is_system_message) {
+      core_.shared.retained_messages.give_back(1);
+      core_.shared.retained_bytes.give_back(entry.message.size());
     }
     entry.message = {};
     ++deletions_;
@@ -163,12 +163,12 @@ void RetainedStore::erase(Entry& entry) {
   entries_.erase(entry);
 }
 
-void RetainedStore::on_letter(ShardIndex from, const letter::ScanRequest& request) {
-  core_.post.send(from, scan(request));
+void RetainedStore::on_shard_message(ShardIndex from, const msg::ScanRequest& request) {
+  core_.channel.send(from, scan(request));
 }
 
-letter::ScanPage RetainedStore::scan(const letter::ScanRequest& request) {
-  letter::ScanPage page{.session = request.session};
+msg::ScanPage RetainedStore::scan(const msg::ScanRequest& request) {
+  msg::ScanPage page{.session = request.session};
   std::size_t bytes = 0;
   auto at = entries_.lower_bound(request.cursor);
   std::size_t misses = 0;

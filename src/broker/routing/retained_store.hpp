@@ -26,11 +26,11 @@ class RetainedStore : public Part {
   // owner knows.
   [[nodiscard]] bool has_room_for_new(std::size_t bytes) const;
   [[nodiscard]] bool has_room_for(std::string_view topic, std::size_t bytes) const;
-  void on_letter(ShardIndex from, const letter::RoomRequest& request);
+  void on_shard_message(ShardIndex from, const msg::RoomRequest& request);
   void restore(MessageRef message);
   // A bounded page. The request carries the cursor, so a scan leaves no state here.
-  [[nodiscard]] letter::ScanPage scan(const letter::ScanRequest& request);
-  void on_letter(ShardIndex from, const letter::ScanRequest& request);
+  [[nodiscard]] msg::ScanPage scan(const msg::ScanRequest& request);
+  void on_shard_message(ShardIndex from, const msg::ScanRequest& request);
   void on_timer(Entry& entry);
 
  private:

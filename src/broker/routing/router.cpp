@@ -24,7 +24,7 @@ std::uint32_t durable_weight(const Subscriber& subscriber) {
 }
 
 Service service_of(std::string_view topic) {
-  if (topic == History::request_topic) {
+  if (topic == Telemetry::request_topic) {
     return Service::history;
   }
   return topic == console_topic || topic == management_topic ? Service::desk : Service::none;
@@ -32,10 +32,10 @@ Service service_of(std::string_view topic) {
 
 }  // namespace
 
-Router::Router(Core& core) : Part(core), tree_(core.commons.hash), full_queues_(core.commons.hash) {}
+Router::Router(Core& core) : Part(core), tree_(core.shared.hash), full_queues_(core.shared.hash) {}
 
 mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
-  const std::uint64_t hash = core_.commons.hash(topic);
+  const std::uint64_t hash = core_.shared.hash(topic);
   const auto mark = static_cast<std::uint16_t>(hash >> 48);
   const bool is_repeated = std::exchange(last_asked_[hash % cache_slots], mark) == mark;
   std::unique_ptr<Route>& slot = cache_[hash % cache_slots];
@@ -59,7 +59,7 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
   if (!is_known) {
     last_->topic = topic;
     last_->permitted = {};
-    last_->is_logged = core_.history.logs(topic);
+    last_->is_logged = core_.telemetry.logs(topic);
     last_->service = service_of(topic);
   }
   build(*last_);
@@ -92,7 +92,7 @@ void Router::account_for(Route& route, std::size_t bytes_before) {
 
 void Router::note_full_queues(Route& route) {
   const auto may_receive = [&](const FullQueue::Reader& it) {
-    return core_.access.may_receive(it.principal.as(it.client_id), route.topic);
+    return core_.authorizer.may_receive(it.principal.as(it.client_id), route.topic);
   };
   full_queues_.match(route.topic, [&](const FullQueues& full) {
     for (const auto& [queue, no_local] : full.entries) {
@@ -137,7 +137,7 @@ void Router::build(Route& route) {
   for (auto first = matches_.begin(); first != matches_.end();) {
     const Session* const session = (*first)->session;
     const auto last = std::find_if(first, matches_.end(), [&](const Subscriber* it) { return it->session != session; });
-    if (core_.access.may_receive(session->actor(), route.topic)) {
+    if (core_.authorizer.may_receive(session->actor(), route.topic)) {
       add_targets(route, {first, last});
     }
     first = last;
@@ -194,8 +194,8 @@ void Router::update(FilterNode& node, Change change) {
   change(interest);
   if (const auto now = std::pair(interest.is_local(), interest.durable_count != 0);
       now != before && !core_.others.empty()) {
-    const letter::InterestChanged news{TopicTree<Interest>::filter_of(node), now.first, now.second};
-    core_.others.for_each([&](ShardIndex shard) { core_.post.send(shard, news); });
+    const msg::InterestChanged news{TopicTree<Interest>::filter_of(node), now.first, now.second};
+    core_.others.for_each([&](ShardIndex shard) { core_.channel.send(shard, news); });
   }
   tree_.prune(node);
 }
@@ -266,7 +266,7 @@ void Router::remove(Group& group, FilterNode& node) {
   });
 }
 
-void Router::on_letter(ShardIndex from, const letter::InterestChanged& change) {
+void Router::on_shard_message(ShardIndex from, const msg::InterestChanged& change) {
   forget_routes();
   FilterNode& node = tree_.find_or_add(change.filter);
   node.value.other_shards.set(from, change.is_wanted);
@@ -274,7 +274,7 @@ void Router::on_letter(ShardIndex from, const letter::InterestChanged& change) {
   tree_.prune(node);
 }
 
-void Router::on_letter(ShardIndex /*from*/, const letter::FullnessChanged& change) {
+void Router::on_shard_message(ShardIndex /*from*/, const msg::FullnessChanged& change) {
   forget_routes();
   auto& node = full_queues_.find_or_add(change.filter);
   if (change.is_full) {

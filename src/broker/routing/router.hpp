@@ -86,8 +86,8 @@ class Router : public Part {
   void forget_rights();
   [[nodiscard]] std::size_t node_count() const { return tree_.node_count(); }
 
-  void on_letter(ShardIndex from, const letter::InterestChanged& change);
-  void on_letter(ShardIndex from, const letter::FullnessChanged& change);
+  void on_shard_message(ShardIndex from, const msg::InterestChanged& change);
+  void on_shard_message(ShardIndex from, const msg::FullnessChanged& change);
 
  private:
   static constexpr std::size_t cache_slots = 4096;

@@ -19,7 +19,7 @@ std::string Device::to_text() const {
   return fmt::format("{} {} {} {} {}", is_listed ? "listed" : "seen", first_seen, last_seen, address, serial);
 }
 
-Roster::Roster(const Ledger& ledger, Crypto& crypto) {
+AuthSnapshot::AuthSnapshot(const Ledger& ledger, Crypto& crypto) {
   using enum Ledger::Section;
   for (const auto& [name, entry] : ledger.all(device)) {
     if (entry.starts_with("listed")) {

@@ -27,8 +27,8 @@ struct Device {
 // Stands in the ledger for an account that was removed, so that it hides the one in the password file.
 inline constexpr std::string_view no_account = "-";
 
-struct Roster {
-  Roster(const Ledger& ledger, Crypto& crypto);
+struct AuthSnapshot {
+  AuthSnapshot(const Ledger& ledger, Crypto& crypto);
 
   std::vector<std::string> listed;  // These four are sorted.
   std::vector<std::string> revoked_identities;

@@ -13,11 +13,12 @@ constexpr int pieces_per_slice = 6;  // They fill two frames.
 
 }  // namespace
 
-Staging::Jobs::iterator Staging::find(ConnectionId connection) {
+BodyStaging::Jobs::iterator BodyStaging::find(ConnectionId connection) {
   return std::ranges::find(jobs_, connection, &Job::connection);
 }
 
-bool Staging::begin(Connection& connection, const mqtt::Frame& frame, const mqtt::Publish& publish, unsigned copies) {
+bool BodyStaging::begin(Connection& connection, const mqtt::Frame& frame, const mqtt::Publish& publish,
+                        unsigned copies) {
   if (jobs_.size() == jobs_max) {
     return false;
   }
@@ -30,12 +31,12 @@ bool Staging::begin(Connection& connection, const mqtt::Frame& frame, const mqtt
   return true;
 }
 
-bool Staging::has_whole_copy(ConnectionId connection) {
+bool BodyStaging::has_whole_copy(ConnectionId connection) {
   const auto job = find(connection);
   return job != jobs_.end() && !job->whole.empty();
 }
 
-record::BodyId Staging::take_copy(ConnectionId connection) {
+record::BodyId BodyStaging::take_copy(ConnectionId connection) {
   if (!has_whole_copy(connection)) {
     return 0;
   }
@@ -45,7 +46,7 @@ record::BodyId Staging::take_copy(ConnectionId connection) {
   return body;
 }
 
-void Staging::stop(Job& job) {
+void BodyStaging::stop(Job& job) {
   if (job.partial != 0) {
     core_.journal.write(record::DropStaged{std::exchange(job.partial, 0)});
   }
@@ -54,7 +55,7 @@ void Staging::stop(Job& job) {
   }
 }
 
-void Staging::finish(ConnectionId connection) {
+void BodyStaging::finish(ConnectionId connection) {
   if (const auto job = find(connection); job != jobs_.end()) {
     stop(*job);
     for (const record::BodyId body : job->whole) {
@@ -64,13 +65,13 @@ void Staging::finish(ConnectionId connection) {
   }
 }
 
-bool Staging::has_work() const {
-  const Journal& journal = core_.journal;
+bool BodyStaging::has_work() const {
+  const JournalWriter& journal = core_.journal;
   return !jobs_.empty() && std::ranges::any_of(jobs_, [](const Job& it) { return it.copies_left != 0; }) &&
          (!journal.takes_more() || (journal.is_durable(awaited_) && journal.health() == StoreHealth::well));
 }
 
-void Staging::advance() {
+void BodyStaging::advance() {
   for (std::size_t index = jobs_.size(); index-- > 0;) {
     const Connection* const connection = core_.connections.find(jobs_[index].connection);
     if (connection == nullptr || connection->phase != Phase::connected) {
@@ -90,7 +91,7 @@ void Staging::advance() {
   std::rotate(job, std::next(job), jobs_.end());
 }
 
-void Staging::write_slice(Job& job, const Traffic& traffic) {
+void BodyStaging::write_slice(Job& job, const IoBuffers& traffic) {
   const Bytes input = (traffic.stash.empty() ? traffic.input : traffic.stash).bytes();
   TERNMQ_ASSERT(input.size() >= job.payload_at + job.payload_size);
   const Bytes properties = job.properties.bytes();

@@ -10,7 +10,7 @@
 namespace ternmq::broker {
 
 // Meanwhile the connection is held, and the PUBLISH stays first in its input.
-class Staging : public Part {
+class BodyStaging : public Part {
  public:
   using Part::Part;
 
@@ -43,7 +43,7 @@ class Staging : public Part {
   using Jobs = std::vector<Job>;
 
   [[nodiscard]] Jobs::iterator find(ConnectionId connection);
-  void write_slice(Job& job, const Traffic& traffic);
+  void write_slice(Job& job, const IoBuffers& traffic);
   void stop(Job& job);
 
   Jobs jobs_;         // The next to be written comes first.

@@ -17,25 +17,25 @@ constexpr std::size_t guess_bytes_max = 256 * kib;
 }  // namespace
 
 // Each shard takes every 64th number above those that were ever used, so no two need to agree on one.
-Journal::Journal(Core& core)
+JournalWriter::JournalWriter(Core& core)
     : Part(core),
-      store_(core.commons.store),
-      last_id_(core.commons.stored.highest_id / config::shards_max * config::shards_max + core.self) {}
+      store_(core.shared.store),
+      last_id_(core.shared.stored.highest_id / config::shards_max * config::shards_max + core.self) {}
 
-bool Journal::is_late() const { return store_ != nullptr && store_->waiting_since() < core_.now.run - late_time; }
+bool JournalWriter::is_late() const { return store_ != nullptr && store_->waiting_since() < core_.now.run - late_time; }
 
-StoredTime Journal::stored_time_of(RunTime time) const {
+StoredTime JournalWriter::stored_time_of(RunTime time) const {
   const std::int64_t ahead_us = std::chrono::floor<microseconds>(time - core_.now.run).count();
   return static_cast<StoredTime>(std::max<std::int64_t>(1, static_cast<std::int64_t>(core_.now.stored()) + ahead_us));
 }
 
-RunTime Journal::run_time_of(StoredTime time) const {
+RunTime JournalWriter::run_time_of(StoredTime time) const {
   const auto ahead_us = static_cast<std::int64_t>(time - core_.now.stored());
   return core_.now.run + microseconds{std::clamp(ahead_us, -horizon_us, horizon_us)};
 }
 
-record::Content Journal::write_pieces(const MessageView& message, record::BodyId staged) {
-  const MessageFacts& facts = message.facts;
+record::Content JournalWriter::write_pieces(const MessageView& message, record::BodyId staged) {
+  const MessageMeta& facts = message.facts;
   record::Content content{.topic = message.topic,
                           .published_at = stored_time_of(facts.published_at),
                           .expires = facts.expiry_s.has_value(),
@@ -68,8 +68,8 @@ record::Content Journal::write_pieces(const MessageView& message, record::BodyId
   return content;
 }
 
-record::MessageId Journal::write_message(record::Message head, const MessageView& message, Ticket routed_at,
-                                         record::BodyId staged) {
+record::MessageId JournalWriter::write_message(record::Message head, const MessageView& message, BarrierId routed_at,
+                                               record::BodyId staged) {
   head.id = last_message_ += config::shards_max;
   head.content = write_pieces(message, staged);
   write(head);
@@ -80,7 +80,7 @@ record::MessageId Journal::write_message(record::Message head, const MessageView
   return head.id;
 }
 
-void Journal::append(const record::Enqueue& entry) {
+void JournalWriter::append(const record::Enqueue& entry) {
   std::ignore = batch();
   appended_.add(entry);
   ++records_written_;
@@ -92,7 +92,7 @@ void Journal::append(const record::Enqueue& entry) {
   }
 }
 
-std::uint64_t Journal::ask(decltype(StoreQuery::what) what, Mark needs) {
+std::uint64_t JournalWriter::ask(decltype(StoreQuery::what) what, Mark needs) {
   follow_applied();
   batch().is_awaited = true;
   batch().queries.push_back(
@@ -100,14 +100,14 @@ std::uint64_t Journal::ask(decltype(StoreQuery::what) what, Mark needs) {
   return last_token_;
 }
 
-void Journal::follow_applied() {
+void JournalWriter::follow_applied() {
   const StoreFigures store = store_->figures();
   if (next_applied_.journal_bytes <= store.journal_bytes - store.unapplied_bytes) {
     applied_ = std::exchange(next_applied_, {durable_, store.journal_bytes});
   }
 }
 
-bool Journal::catch_up() {
+bool JournalWriter::catch_up() {
   const Mark before = std::exchange(durable_, store_->durable_mark(core_.self));
   if (durable_ != before) {
     follow_applied();
@@ -115,7 +115,7 @@ bool Journal::catch_up() {
   return durable_ != before;
 }
 
-StoreBatch& Journal::open_batch() {
+StoreBatch& JournalWriter::open_batch() {
   batch_ = std::make_unique<StoreBatch>();
   batch_->shard = core_.self;
   batch_->state.reserve(last_state_bytes_);
@@ -123,7 +123,7 @@ StoreBatch& Journal::open_batch() {
   return *batch_;
 }
 
-void Journal::submit_batch() {
+void JournalWriter::submit_batch() {
   end_append();
   batch_->mark = ++submitted_;
   batch_->submitted_at = core_.now.run;
@@ -132,9 +132,9 @@ void Journal::submit_batch() {
   store_->submit(std::move(batch_));
 }
 
-void Journal::write_routed() {
+void JournalWriter::write_routed() {
   std::uint32_t count = 0;
-  while (!unrouted_.empty() && core_.receipts.is_confirmed(ReceiptKind::stored, unrouted_.front().ticket)) {
+  while (!unrouted_.empty() && core_.barriers.is_confirmed(BarrierKind::processed, unrouted_.front().ticket)) {
     count += unrouted_.pop_front().count;
   }
   if (count != 0) {

@@ -8,9 +8,9 @@
 
 namespace ternmq::broker {
 
-class Journal : public Part {
+class JournalWriter : public Part {
  public:
-  explicit Journal(Core& core);
+  explicit JournalWriter(Core& core);
 
   [[nodiscard]] bool is_on() const { return store_ != nullptr; }
   [[nodiscard]] StoreHealth health() const { return health_; }
@@ -35,8 +35,9 @@ class Journal : public Part {
   void write(const record::ReadingPiece& piece) { record::append(batch().readings, piece); }
   // The record with the content that this returns must be written next. `staged` has the whole body, unless it is 0.
   [[nodiscard]] record::Content write_pieces(const MessageView& message, record::BodyId staged = 0);
-  // Fills in the id and the content. The message is routed once this turn is over and the `stored` ticket confirmed.
-  record::MessageId write_message(record::Message head, const MessageView& message, Ticket routed_at,
+  // Fills in the id and the content. The message is routed once this turn is over and the `processed` barrier
+  // confirmed.
+  record::MessageId write_message(record::Message head, const MessageView& message, BarrierId routed_at,
                                   record::BodyId staged = 0);
   [[nodiscard]] std::uint64_t records_written() const { return records_written_; }
 
@@ -44,7 +45,8 @@ class Journal : public Part {
   // It needs only this shard's batches up to `needs`, and so may go ahead of what storage has yet to apply.
   std::uint64_t ask(decltype(StoreQuery::what) what, Mark needs = UINT64_MAX);
 
-  // The mark covers all that this shard has written, and all that others wrote before the letters that it has read.
+  // The mark covers all that this shard has written, and all that others wrote before the shard messages that it has
+  // read.
   [[nodiscard]] Mark await() {
     batch().is_awaited = true;
     return next_mark();
@@ -74,7 +76,7 @@ class Journal : public Part {
 
  private:
   struct Unrouted {
-    Ticket ticket;
+    BarrierId ticket;
     std::uint32_t count;
   };
 

@@ -45,19 +45,19 @@ std::string_view Ledger::find(Section section, std::string_view name) const {
   return found == all(section).end() ? std::string_view{} : found->second;
 }
 
-void Ledger::store(Journal& journal, Section section, std::string_view name, std::string_view value) {
+void Ledger::store(JournalWriter& journal, Section section, std::string_view name, std::string_view value) {
   if (journal.is_on()) {
     const std::string topic = topic_of(section, name);
     journal.write(record::Retain{0, journal.write_pieces({.topic = topic, .payload = to_bytes(value)})});
   }
 }
 
-void Ledger::put(Journal& journal, Section section, std::string_view name, std::string value) {
+void Ledger::put(JournalWriter& journal, Section section, std::string_view name, std::string value) {
   store(journal, section, name, value);
   sections_[std::to_underlying(section)].insert_or_assign(std::string(name), std::move(value));
 }
 
-bool Ledger::erase(Journal& journal, Section section, std::string_view name) {
+bool Ledger::erase(JournalWriter& journal, Section section, std::string_view name) {
   const std::string topic = topic_of(section, name);
   const bool was_there = sections_[std::to_underlying(section)].erase(std::string(name)) != 0;
   if (was_there && journal.is_on()) {

@@ -10,7 +10,7 @@
 
 namespace ternmq::broker {
 
-class Journal;
+class JournalWriter;
 
 // Each entry is stored as a retained message, under a topic that no client can publish to or receive.
 class Ledger {
@@ -25,16 +25,16 @@ class Ledger {
 
   [[nodiscard]] static std::string_view name_of(Section section) { return section_names[std::to_underlying(section)]; }
   // For the next start alone, so any shard may call it.
-  static void store(Journal& journal, Section section, std::string_view name, std::string_view value);
+  static void store(JournalWriter& journal, Section section, std::string_view name, std::string_view value);
 
   [[nodiscard]] const Entries& all(Section section) const { return sections_[std::to_underlying(section)]; }
   // Empty if there is none.
   [[nodiscard]] std::string_view find(Section section, std::string_view name) const;
 
   // The value must not be empty.
-  void put(Journal& journal, Section section, std::string_view name, std::string value);
+  void put(JournalWriter& journal, Section section, std::string_view name, std::string value);
   // Whether it was there.
-  bool erase(Journal& journal, Section section, std::string_view name);
+  bool erase(JournalWriter& journal, Section section, std::string_view name);
 
  private:
   static constexpr auto section_names = std::to_array<std::string_view>(

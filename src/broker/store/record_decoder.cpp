@@ -7,7 +7,7 @@
 
 namespace ternmq::broker {
 
-std::optional<MessageView> head_of(const record::Content& content, const Journal& journal, RunTime now) {
+std::optional<MessageView> head_of(const record::Content& content, const JournalWriter& journal, RunTime now) {
   constexpr std::size_t packet_head_bytes = 3;  // The topic's length, and that of no properties.
   const std::size_t body_size = content.earlier_size + content.rest.size();
   if (content.properties_size > body_size || content.qos > mqtt::Qos::exactly_once ||
@@ -24,7 +24,7 @@ std::optional<MessageView> head_of(const record::Content& content, const Journal
                      .author = content.author.bytes};
 }
 
-std::optional<MessageView> view_of(const record::Content& content, record::Pieces& pieces, const Journal& journal,
+std::optional<MessageView> view_of(const record::Content& content, record::Pieces& pieces, const JournalWriter& journal,
                                    RunTime now) {
   const std::optional<Bytes> body = pieces.body_of(content);
   std::optional<MessageView> view = head_of(content, journal, now);

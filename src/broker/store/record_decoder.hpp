@@ -9,11 +9,12 @@ namespace ternmq::broker {
 
 // It borrows from the content or the pieces. Nothing if no client could have sent such a message.
 [[nodiscard]] std::optional<MessageView> view_of(const record::Content& content, record::Pieces& pieces,
-                                                 const Journal& journal, RunTime now);
+                                                 const JournalWriter& journal, RunTime now);
 
 // Without its message.
 [[nodiscard]] std::optional<Delivery> delivery_of(const record::Entry& entry);
 // Without its properties and payload.
-[[nodiscard]] std::optional<MessageView> head_of(const record::Content& content, const Journal& journal, RunTime now);
+[[nodiscard]] std::optional<MessageView> head_of(const record::Content& content, const JournalWriter& journal,
+                                                 RunTime now);
 
 }  // namespace ternmq::broker

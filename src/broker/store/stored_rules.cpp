@@ -22,7 +22,7 @@ std::string StoredRules::name_of(const config::Listener& listener) const {
 config::Config StoredRules::of_last_run() const {
   config::Config last{.dialect = core_.config.dialect, .listeners = core_.config.listeners};
   for (config::Listener& listener : last.listeners) {
-    const std::string_view text = core_.commons.ledger.find(Ledger::Section::state, name_of(listener));
+    const std::string_view text = core_.shared.ledger.find(Ledger::Section::state, name_of(listener));
     if (auto policy =
             text.starts_with(rules_version) ? config::read_policy(text.substr(rules_version.size())) : std::nullopt) {
       listener.policy = std::make_shared<config::Policy>(std::move(*policy));
@@ -32,7 +32,7 @@ config::Config StoredRules::of_last_run() const {
 }
 
 void StoredRules::write() {
-  Ledger& ledger = core_.commons.ledger;
+  Ledger& ledger = core_.shared.ledger;
   Ledger::Entries wanted;
   for (const config::Listener& listener : core_.setup->config().listeners) {
     if (listener.policy != nullptr && listener.protocol != config::Protocol::http) {
@@ -63,12 +63,12 @@ void StoredRules::write_when_routed(std::function<void()> then) {
     then();
     return;
   }
-  awaited_ = core_.receipts.expect(ReceiptKind::known, core_.everyone);
+  awaited_ = core_.barriers.expect(BarrierKind::synced, core_.everyone);
   then_ = std::move(then);
 }
 
-void StoredRules::on_known_receipt() {
-  if (then_ && core_.receipts.is_confirmed(ReceiptKind::known, awaited_)) {
+void StoredRules::on_synced() {
+  if (then_ && core_.barriers.is_confirmed(BarrierKind::synced, awaited_)) {
     write();
     std::exchange(then_, {})();
   }

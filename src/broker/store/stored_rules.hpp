@@ -20,12 +20,12 @@ class StoredRules : public Part {
   void write();
   // Once every shard has adopted new rules.
   void write_when_routed(std::function<void()> then);
-  void on_known_receipt();
+  void on_synced();
 
  private:
   [[nodiscard]] std::string name_of(const config::Listener& listener) const;
 
-  Ticket awaited_ = 0;
+  BarrierId awaited_ = 0;
   std::function<void()> then_;
 };
 

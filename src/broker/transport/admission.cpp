@@ -6,7 +6,7 @@ namespace ternmq::broker {
 namespace {
 
 // About 2 ms, with the login that passes it.
-constexpr std::uint32_t hash_rounds_per_turn = 4000 - Login::rounds_in_turn_max;
+constexpr std::uint32_t hash_rounds_per_turn = 4000 - Authenticator::rounds_in_turn_max;
 constexpr std::uint32_t rounds_per_login_min = 20;
 constexpr std::size_t handshake_bytes = 56 * kib;
 // When room is short, an address that is no heavier than the newcomer's keeps its place this long. A small device
@@ -24,22 +24,22 @@ std::uint64_t connections_max(const config::Listener& listener, const config::Li
 
 }  // namespace
 
-FairLine::Entry Lobby::entry_of(const Connection& connection) const {
+FairQueue::Entry Admission::entry_of(const Connection& connection) const {
   return {connection.id, origin_of(connection.remote.address), core_.now.run};
 }
 
-bool Lobby::is_costly(ListenerIndex listener) const {
+bool Admission::is_costly(ListenerIndex listener) const {
   const config::Listener& settings = core_.config.listeners[listener];
   return !settings.is_control && settings.protocol != config::Protocol::http &&
          (settings.transport == config::Transport::tls || settings.login == config::Login::password ||
           settings.login == config::Login::jwt);
 }
 
-bool Lobby::is_crowded(ListenerIndex listener) const {
+bool Admission::is_crowded(ListenerIndex listener) const {
   return (hellos_.is_crowded(core_.now.run) || logins_.is_crowded(core_.now.run)) && is_costly(listener);
 }
 
-bool Lobby::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
+bool Admission::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
   const Origin origin = origin_of(remote.address);
   const bool has = (hellos_.has_share_of(origin, core_.now.run) || logins_.has_share_of(origin, core_.now.run)) &&
                    is_costly(listener);
@@ -49,17 +49,17 @@ bool Lobby::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
   return has;
 }
 
-void Lobby::refuse(const Endpoint& remote, std::string_view why) {
+void Admission::refuse(const Endpoint& remote, std::string_view why) {
   core_.counters.turned_away += 1;
-  core_.endings.warn([&] { return fmt::format("refused {}: {}", to_string(remote), why); });
+  core_.disconnector.warn([&] { return fmt::format("refused {}: {}", to_string(remote), why); });
 }
 
-std::string Lobby::want_of_room(ListenerIndex listener) {
+std::string Admission::want_of_room(ListenerIndex listener) {
   const config::Listener& settings = core_.config.listeners[listener];
-  if (core_.commons.connections.used() >= connections_max(settings, core_.limits)) {
+  if (core_.shared.connections.used() >= connections_max(settings, core_.limits)) {
     return fmt::format("the broker has its {} connections", core_.limits.connections_max);
   }
-  if (core_.commons.listener_connections[listener].used() >= settings.connections_max) {
+  if (core_.shared.listener_connections[listener].used() >= settings.connections_max) {
     return fmt::format("the listener has its {} connections", settings.connections_max);
   }
   if (settings.is_control) {
@@ -68,19 +68,19 @@ std::string Lobby::want_of_room(ListenerIndex listener) {
   if (strangers_.size() >= core_.limits.pending_logins_max) {
     return fmt::format("{} others have not logged in yet", strangers_.size());
   }
-  return core_.budget.is_past(Budget::Mark::closed) ? "memory is short" : "";
+  return core_.memory_budget.is_past(MemoryBudget::Mark::closed) ? "memory is short" : "";
 }
 
-Connection* Lobby::stranger_to_evict(ListenerIndex listener, const Endpoint& remote) {
-  const FairLine::Entry* const victim =
+Connection* Admission::stranger_to_evict(ListenerIndex listener, const Endpoint& remote) {
+  const FairQueue::Entry* const victim =
       strangers_.victim_for(origin_of(remote.address), core_.now.run - stranger_grace);
   Connection* const connection = victim != nullptr ? core_.connections.find(victim->connection) : nullptr;
   const bool listener_is_full =
-      core_.commons.listener_connections[listener].used() >= core_.config.listeners[listener].connections_max;
+      core_.shared.listener_connections[listener].used() >= core_.config.listeners[listener].connections_max;
   return connection != nullptr && (!listener_is_full || connection->listener == listener) ? connection : nullptr;
 }
 
-bool Lobby::admits(ListenerIndex listener, const Endpoint& remote) {
+bool Admission::admits(ListenerIndex listener, const Endpoint& remote) {
   const config::Listener& settings = core_.config.listeners[listener];
   if (!settings.allows(remote.address) && !settings.is_proxy(remote.address)) {
     refuse(remote, "it is not in the listener's allow_from");
@@ -93,34 +93,34 @@ bool Lobby::admits(ListenerIndex listener, const Endpoint& remote) {
   return true;
 }
 
-bool Lobby::take_place(ListenerIndex listener, const Endpoint& remote) {
+bool Admission::take_place(ListenerIndex listener, const Endpoint& remote) {
   if (!admits(listener, remote)) {
     return false;
   }
   const std::string why = want_of_room(listener);
   if (Connection* const victim = why.empty() ? nullptr : stranger_to_evict(listener, remote)) {
-    core_.endings.drop(*victim, "it had not logged in, and its place was needed: " + why);
+    core_.disconnector.drop(*victim, "it had not logged in, and its place was needed: " + why);
     core_.transport.destroy(*victim);
   }
   // Another shard can have taken the last place since.
-  Commons& commons = core_.commons;
+  SharedState& shared = core_.shared;
   const config::Listener& settings = core_.config.listeners[listener];
-  if (commons.connections.take(1, connections_max(settings, core_.limits))) {
-    if (commons.listener_connections[listener].take(1, settings.connections_max)) {
+  if (shared.connections.take(1, connections_max(settings, core_.limits))) {
+    if (shared.listener_connections[listener].take(1, settings.connections_max)) {
       return true;
     }
-    commons.connections.give_back(1);
+    shared.connections.give_back(1);
   }
   refuse(remote, "the last place for a connection has just been taken");
   return false;
 }
 
-void Lobby::leave(const Connection& connection) {
+void Admission::leave(const Connection& connection) {
   strangers_.erase(connection.id);
   end_work(connection);
 }
 
-void Lobby::end_work(const Connection& connection) {
+void Admission::end_work(const Connection& connection) {
   const std::size_t slots_before = shaking_.size();
   shaking_.erase(connection.id);
   hellos_.erase(connection.id);
@@ -130,7 +130,7 @@ void Lobby::end_work(const Connection& connection) {
   }
 }
 
-void Lobby::await_handshake(Connection& connection) {
+void Admission::await_handshake(Connection& connection) {
   connection.awaits_handshake_turn = true;
   if (connection.tls == nullptr) {
     hellos_.push(entry_of(connection));
@@ -140,9 +140,9 @@ void Lobby::await_handshake(Connection& connection) {
   }
 }
 
-void Lobby::await_login(const Connection& connection) { logins_.push(entry_of(connection)); }
+void Admission::await_login(const Connection& connection) { logins_.push(entry_of(connection)); }
 
-void Lobby::advance() {
+void Admission::advance() {
   if (!finishing_.empty() || !hellos_.empty()) {
     run_handshakes();
   }
@@ -153,14 +153,14 @@ void Lobby::advance() {
 
 // A step takes up to half a millisecond, and what clients are owed leaves only when the turn ends. So a turn with
 // messages has no step, unless the last one had none either. Long turns have more, or handshakes would starve.
-std::size_t Lobby::steps_for_turn() {
+std::size_t Admission::steps_for_turn() {
   const std::uint64_t messages = core_.counters.received_messages.read() + core_.counters.sent_messages.read();
   const std::uint64_t in_turn = messages - std::exchange(messages_seen_, messages);
   has_given_way_ = in_turn != 0 && !has_given_way_;
   return has_given_way_ ? 0 : std::min<std::uint64_t>(1 + in_turn / 16, 8);
 }
 
-void Lobby::run_handshakes() {
+void Admission::run_handshakes() {
   for (std::size_t steps = steps_for_turn(); steps > 0; --steps) {
     // Those under way come first, since their cost is half paid. One step in four is kept for newcomers.
     if ((finishing_.empty() || ++steps_ % 4 == 0) && start_handshake()) {
@@ -173,24 +173,24 @@ void Lobby::run_handshakes() {
   }
 }
 
-bool Lobby::start_handshake() {
+bool Admission::start_handshake() {
   constexpr int origins_tried_max = 16;
   if (hellos_.empty() || core_.now.run < try_hellos_at_) {
     return false;
   }
-  const std::size_t affordable = core_.budget.share_bytes() / 8 / handshake_bytes;
-  const std::size_t slots = core_.budget.is_past(Budget::Mark::starved)
+  const std::size_t affordable = core_.memory_budget.share_bytes() / 8 / handshake_bytes;
+  const std::size_t slots = core_.memory_budget.is_past(MemoryBudget::Mark::starved)
                                 ? 4
                                 : std::min<std::size_t>(core_.limits.handshakes_max, affordable + 1);
   for (int tried = 0; tried < origins_tried_max; ++tried) {
-    const FairLine::Entry next = hellos_.next(core_.now.run);
+    const FairQueue::Entry next = hellos_.next(core_.now.run);
     if (shaking_.size() >= slots) {
-      const FairLine::Entry* const victim = shaking_.victim_for(next.origin, core_.now.run - handshake_grace);
+      const FairQueue::Entry* const victim = shaking_.victim_for(next.origin, core_.now.run - handshake_grace);
       if (victim == nullptr) {
         continue;
       }
       Connection& slow = *core_.connections.find(victim->connection);
-      core_.endings.drop(slow, "it had not finished its TLS handshake, and its place was needed");
+      core_.disconnector.drop(slow, "it had not finished its TLS handshake, and its place was needed");
       core_.transport.destroy(slow);
     }
     Connection& connection = *core_.connections.find(next.connection);
@@ -200,45 +200,45 @@ bool Lobby::start_handshake() {
     return true;
   }
   try_hellos_at_ = core_.now.run + rest_without_slot;
-  core_.endings.warn([&] { return fmt::format("new TLS handshakes wait: {} are unfinished", shaking_.size()); });
+  core_.disconnector.warn([&] { return fmt::format("new TLS handshakes wait: {} are unfinished", shaking_.size()); });
   return false;
 }
 
-bool Lobby::has_login_work() const {
+bool Admission::has_login_work() const {
   return check_ != nullptr ? check_->is_done.load(std::memory_order_acquire)
-                           : !logins_.empty() && core_.reception.is_open();
+                           : !logins_.empty() && core_.connect_handler.is_open();
 }
 
-void Lobby::run_logins() {
+void Admission::run_logins() {
   if (check_ != nullptr) {
     finish_check();
   }
   for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && !logins_.empty() && check_ == nullptr;) {
     Connection& connection = *core_.connections.find(logins_.next(core_.now.run).connection);
     logins_.erase(connection.id);
-    const std::uint32_t cost = core_.login.cost(connection);
-    if (cost > Login::rounds_in_turn_max) {
+    const std::uint32_t cost = core_.authenticator.cost(connection);
+    if (cost > Authenticator::rounds_in_turn_max) {
       spent += rounds_per_login_min;
       start_check(connection);
     } else {
       spent += std::max(cost, rounds_per_login_min);
-      core_.reception.log_in(connection);
+      core_.connect_handler.log_in(connection);
       core_.inbound.resume(connection);
     }
   }
 }
 
-void Lobby::start_check(Connection& connection) {
-  const config::PasswordHash& hash = *core_.login.hash_to_try(connection);
+void Admission::start_check(Connection& connection) {
+  const config::PasswordHash& hash = *core_.authenticator.hash_to_try(connection);
   // Argon2 holds its memory while the shard goes on.
-  if (hash.memory_kib != 0 && !core_.budget.allows(hash.memory_kib * kib)) {
-    core_.endings.reject(connection, no_memory_for_hash,
-                         "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
+  if (hash.memory_kib != 0 && !core_.memory_budget.allows(hash.memory_kib * kib)) {
+    core_.disconnector.reject(connection, no_memory_for_hash,
+                              "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
     return;
   }
   check_ = std::make_shared<PasswordCheck>();
   check_->connection = connection.id;
-  check_->password = to_text(core_.login.password_of(connection));
+  check_->password = to_text(core_.authenticator.password_of(connection));
   check_->verdict.hash = hash;
   core_.machine.run_in_background([check = check_, &crypto = core_.crypto] {
     check->verdict.matches = crypto.password_matches(check->verdict.hash, to_bytes(check->password));
@@ -246,22 +246,22 @@ void Lobby::start_check(Connection& connection) {
   });
 }
 
-void Lobby::finish_check() {
+void Admission::finish_check() {
   const std::shared_ptr<PasswordCheck> check = std::exchange(check_, nullptr);
   Connection* const connection = core_.connections.find(check->connection);
   if (connection == nullptr || connection->phase != Phase::logging_in) {
     return;
   }
   connection->arrival->verdict = std::make_unique<PasswordVerdict>(check->verdict);
-  if (core_.login.cost(*connection) != 0) {  // Its hash has changed meanwhile.
+  if (core_.authenticator.cost(*connection) != 0) {  // Its hash has changed meanwhile.
     await_login(*connection);
     return;
   }
-  core_.reception.log_in(*connection);
+  core_.connect_handler.log_in(*connection);
   core_.inbound.resume(*connection);
 }
 
-RunTime Lobby::next_deadline() const {
+RunTime Admission::next_deadline() const {
   if (!finishing_.empty() || has_login_work()) {
     return core_.now.run;
   }

@@ -10,7 +10,7 @@
 
 namespace ternmq::broker {
 
-class Lobby : public Part {
+class Admission : public Part {
  public:
   using Part::Part;
 
@@ -44,7 +44,7 @@ class Lobby : public Part {
     std::atomic<bool> is_done = false;
   };
 
-  [[nodiscard]] FairLine::Entry entry_of(const Connection& connection) const;
+  [[nodiscard]] FairQueue::Entry entry_of(const Connection& connection) const;
   [[nodiscard]] bool is_costly(ListenerIndex listener) const;
   // Empty if there is room.
   [[nodiscard]] std::string want_of_room(ListenerIndex listener);
@@ -58,10 +58,10 @@ class Lobby : public Part {
   void finish_check();
   [[nodiscard]] bool has_login_work() const;
 
-  FairLine strangers_;  // All who have not logged in.
-  FairLine shaking_;    // Those among them who hold the TLS library's state.
-  WaitingLine hellos_;
-  WaitingLine logins_;
+  FairQueue strangers_;  // All who have not logged in.
+  FairQueue shaking_;    // Those among them who hold the TLS library's state.
+  AdmissionQueue hellos_;
+  AdmissionQueue logins_;
   RingQueue<ConnectionId> finishing_;
   std::shared_ptr<PasswordCheck> check_;  // The line of logins waits for it.
   unsigned steps_ = 0;

@@ -6,9 +6,9 @@ namespace ternmq::broker {
 
 // Under overload, first come first served would serve only those who are about to give up. So one who has waited a
 // second goes behind all who have not, and among those the latest comes first.
-class WaitingLine {
+class AdmissionQueue {
  public:
-  void push(const FairLine::Entry& entry) {
+  void push(const FairQueue::Entry& entry) {
     // A fleet repeats its SYNs in waves that are ever further apart. After a lull, each is a new burst.
     if (entry.since - busy_at_ > patience) {
       behind_since_ = never;
@@ -24,9 +24,9 @@ class WaitingLine {
   [[nodiscard]] bool is_long() const { return size() >= share; }
 
   // Whose turn it is. The line must not be empty. An entry that is not erased has its turn again later.
-  [[nodiscard]] FairLine::Entry next(RunTime now) {
+  [[nodiscard]] FairQueue::Entry next(RunTime now) {
     while (!fresh_.empty()) {
-      const FairLine::Entry oldest = fresh_.oldest_of(fresh_.next_origin());
+      const FairQueue::Entry oldest = fresh_.oldest_of(fresh_.next_origin());
       busy_at_ = fresh_.size() >= share ? now : busy_at_;
       if (now - oldest.since < patience) {
         return oldest;
@@ -54,8 +54,8 @@ class WaitingLine {
   static constexpr std::size_t crowd = 32;
   static constexpr std::size_t share = 8;
 
-  FairLine fresh_;
-  FairLine stale_;
+  FairQueue fresh_;
+  FairQueue stale_;
   RunTime behind_since_ = never;
   RunTime busy_at_;
 };

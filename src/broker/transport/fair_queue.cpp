@@ -13,13 +13,13 @@ Origin origin_of(const Address& address) {
   return Origin{number};
 }
 
-void FairLine::push(const Entry& entry) {
+void FairQueue::push(const Entry& entry) {
   const auto place = entries_.emplace(std::pair(entry.origin, ++pushes_), entry).first;
   TERNMQ_ASSERT(by_slot_.emplace(entry.connection.slot, place).second);
   count(entry.origin, 1);
 }
 
-void FairLine::erase(ConnectionId connection) {
+void FairQueue::erase(ConnectionId connection) {
   if (const auto found = by_slot_.find(connection.slot); found != by_slot_.end()) {
     count(found->second->second.origin, -1);
     entries_.erase(found->second);
@@ -27,7 +27,7 @@ void FairLine::erase(ConnectionId connection) {
   }
 }
 
-void FairLine::count(Origin origin, int change) {
+void FairQueue::count(Origin origin, int change) {
   std::uint32_t& count = counts_[origin];
   by_count_.erase({count, origin});
   count += change;
@@ -38,23 +38,23 @@ void FairLine::count(Origin origin, int change) {
   }
 }
 
-std::size_t FairLine::count_of(Origin origin) const {
+std::size_t FairQueue::count_of(Origin origin) const {
   const auto found = counts_.find(origin);
   return found == counts_.end() ? 0 : found->second;
 }
 
-Origin FairLine::next_origin() {
+Origin FairQueue::next_origin() {
   const auto next = counts_.upper_bound(last_turn_);
   return last_turn_ = (next == counts_.end() ? counts_.begin() : next)->first;
 }
 
-const FairLine::Entry& FairLine::oldest_of(Origin origin) const { return entries_.lower_bound({origin, 0})->second; }
+const FairQueue::Entry& FairQueue::oldest_of(Origin origin) const { return entries_.lower_bound({origin, 0})->second; }
 
-const FairLine::Entry& FairLine::newest_of(Origin origin) const {
+const FairQueue::Entry& FairQueue::newest_of(Origin origin) const {
   return std::prev(entries_.lower_bound({origin, UINT64_MAX}))->second;
 }
 
-const FairLine::Entry* FairLine::victim_for(Origin newcomer, RunTime too_old) const {
+const FairQueue::Entry* FairQueue::victim_for(Origin newcomer, RunTime too_old) const {
   if (empty()) {
     return nullptr;
   }

@@ -14,7 +14,7 @@ enum class Origin : std::uint64_t {};
 [[nodiscard]] Origin origin_of(const Address& address);
 
 // No origin has a limit of its own, so a NAT may fill the line while nobody else wants a place.
-class FairLine {
+class FairQueue {
  public:
   struct Entry {
     ConnectionId connection;

@@ -17,7 +17,7 @@ constexpr std::size_t stream_piece_bytes = 256 * kib;
 constexpr auto linger = std::chrono::seconds{2};
 
 // The plaintext for the next send.
-Buffer take_output(Traffic& traffic, std::size_t piece_bytes) {
+Buffer take_output(IoBuffers& traffic, std::size_t piece_bytes) {
   if (!traffic.streamed) {
     return traffic.output.take();
   }
@@ -50,14 +50,14 @@ Transport::Transport(Core& core) : Part(core), sent_packets_(core.counters.sent_
 
 std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endpoint& remote, Socket socket) {
   const config::Listener& settings = core_.config.listeners[listener];
-  if (core_.shutdown.has_begun() || !core_.lobby.take_place(listener, remote)) {
+  if (core_.shutdown.has_begun() || !core_.admission.take_place(listener, remote)) {
     return std::nullopt;
   }
   core_.counters.accepted_connections += 1;
   Connection& connection = create(listener, remote, socket);
   connection.is_web = settings.protocol != config::Protocol::mqtt;
   connection.awaits_proxy_header = settings.is_proxy(remote.address);
-  core_.lobby.enter(connection);
+  core_.admission.enter(connection);
   return connection.id;
 }
 
@@ -72,13 +72,13 @@ Connection& Transport::create(ListenerIndex listener, const Endpoint& remote, So
 
 Connection& Transport::open_link(ListenerIndex listener, const Endpoint& remote, Socket socket,
                                  std::unique_ptr<TlsChannel> tls) {
-  core_.commons.connections.force(1);
-  core_.commons.listener_connections[listener].force(1);
+  core_.shared.connections.force(1);
+  core_.shared.listener_connections[listener].force(1);
   Connection& connection = create(listener, remote, socket);
   connection.is_link = true;
   connection.tls = std::move(tls);
   if (connection.tls != nullptr) {
-    core_.lobby.await_handshake(connection);
+    core_.admission.await_handshake(connection);
   }
   return connection;
 }
@@ -89,8 +89,8 @@ void Transport::on_received(Connection& connection, Bytes bytes) {
   }
   connection.last_heard = core_.now.run;
   core_.counters.received_bytes += bytes.size();
-  if (!core_.budget.allows_input(connection, bytes.size())) [[unlikely]] {
-    core_.budget.shed(connection, no_memory_for_input);
+  if (!core_.memory_budget.allows_input(connection, bytes.size())) [[unlikely]] {
+    core_.memory_budget.shed(connection, no_memory_for_input);
   } else if (connection.awaits_proxy_header) [[unlikely]] {
     read_proxy_header(connection, bytes);
   } else {
@@ -103,13 +103,13 @@ void Transport::read_proxy_header(Connection& connection, Bytes fresh) {
   wire.append(fresh);
   const auto header = parse_proxy_header(wire.bytes());
   if (!header) {
-    core_.endings.drop(connection, header.error());
+    core_.disconnector.drop(connection, header.error());
   } else if (header->size != 0) {
     connection.awaits_proxy_header = false;
     connection.remote = header->client.value_or(connection.remote);
     const Buffer all = wire.take();
     if (!core_.listener_of(connection).allows(connection.remote.address)) {
-      core_.endings.drop(connection, "it is not in the listener's allow_from");
+      core_.disconnector.drop(connection, "it is not in the listener's allow_from");
     } else if (all.size() > header->size) {
       take_in(connection, all.bytes().subspan(header->size));
     }
@@ -127,7 +127,7 @@ void Transport::take_in(Connection& connection, Bytes bytes) {
   if (connection.phase == Phase::handshaking) {
     touch(connection).wire.append(bytes);
     if (!connection.awaits_handshake_turn) {
-      core_.lobby.await_handshake(connection);
+      core_.admission.await_handshake(connection);
     }
     regulate(connection);
   } else if (connection.tls != nullptr) {
@@ -142,9 +142,9 @@ void Transport::on_receiving_ended(Connection& connection) {
   touch(connection);
   if (!connection.awaits_handshake_turn) {
     core_.inbound.receive(connection, {});
-  } else if (connection.tls == nullptr && core_.lobby.has_line_of_handshakes()) {
+  } else if (connection.tls == nullptr && core_.admission.has_line_of_handshakes()) {
     // It can never finish. With time to spare its hello is still read, so that the log can say what was wrong.
-    core_.endings.lose(connection);
+    core_.disconnector.lose(connection);
   }
 }
 
@@ -159,7 +159,7 @@ void Transport::on_sent(Connection& connection, bool succeeded) {
 
 void Transport::begin_traffic(Connection& connection) {
   if (connection.traffic == nullptr) {
-    connection.traffic = make_pooled<Traffic>(core_.pool);
+    connection.traffic = make_pooled<IoBuffers>(core_.pool);
   }
   connection.is_touched = true;
   touched_.push_back(connection.id);
@@ -169,7 +169,7 @@ void Transport::begin_traffic(Connection& connection) {
 }
 
 void Transport::fit_outputs() {
-  output_limit_ = std::min(output_bytes_max, core_.budget.output_bytes_for(touched_.size() + touches_per_fit));
+  output_limit_ = std::min(output_bytes_max, core_.memory_budget.output_bytes_for(touched_.size() + touches_per_fit));
 }
 
 void Transport::shake_hands(Connection& connection) {
@@ -177,7 +177,7 @@ void Transport::shake_hands(Connection& connection) {
   if (connection.tls == nullptr) {
     connection.tls = core_.crypto.accept(connection.listener, core_.time_floor.certificate_time());
   }
-  Traffic& traffic = touch(connection);
+  IoBuffers& traffic = touch(connection);
   TlsPeer peer;
   const TlsProgress progress =
       connection.tls == nullptr ? TlsProgress{.status = Status::failed, .failure = "there is no memory for it"}
@@ -185,17 +185,17 @@ void Transport::shake_hands(Connection& connection) {
   traffic.wire.drop_front(progress.consumed);
   if (progress.status == Status::established) {
     connection.phase = Phase::awaiting_connect;
-    core_.lobby.end_work(connection);
+    core_.admission.end_work(connection);
     core_.counters.tls_handshakes += 1;
     core_.counters.tls_resumptions += peer.resumed ? 1 : 0;
-    connection.arrival = std::make_unique<Arrival>(Arrival{.certificate = std::move(peer)});
+    connection.arrival = std::make_unique<PendingConnect>(PendingConnect{.certificate = std::move(peer)});
     if (connection.is_link) {
       core_.bridges.greet(connection);
     }
     open_records(connection, {});
   } else if (progress.status == Status::failed) {
     core_.counters.tls_failures += 1;
-    core_.endings.drop(connection, "the TLS handshake failed: " + progress.failure);
+    core_.disconnector.drop(connection, "the TLS handshake failed: " + progress.failure);
   } else {
     connection.input_ended = connection.input_ended || progress.status == Status::closed;
     core_.inbound.receive(connection, {});
@@ -203,7 +203,7 @@ void Transport::shake_hands(Connection& connection) {
 }
 
 void Transport::open_records(Connection& connection, Bytes fresh) {
-  Traffic& traffic = touch(connection);
+  IoBuffers& traffic = touch(connection);
   TlsProgress progress;
   Buffer& plaintext = connection.is_web ? core_.web.state_of(connection).received : traffic.input;
   plaintext.reserve(traffic.wire.size() + fresh.size());
@@ -219,14 +219,14 @@ void Transport::open_records(Connection& connection, Bytes fresh) {
     traffic.wire.append(fresh.subspan(progress.consumed));
   }
   if (progress.status == Status::failed) {
-    core_.endings.warn([&] { return fmt::format("closing {}: {}", describe(connection), progress.failure); });
+    core_.disconnector.warn([&] { return fmt::format("closing {}: {}", describe(connection), progress.failure); });
   }
   connection.input_ended = connection.input_ended || progress.status != Status::open;
   hand_on(connection, {});
 }
 
 void Transport::stream_payload(Connection& connection, const MessageRef& message) {
-  Traffic& traffic = touch(connection);
+  IoBuffers& traffic = touch(connection);
   TERNMQ_ASSERT(!traffic.streamed);
   traffic.streamed = message;
   traffic.stream_rest = message.view().payload;
@@ -261,7 +261,7 @@ void Transport::flush() {
 void Transport::await_disk(Connection& connection) { touch(connection).gate = core_.journal.await(); }
 
 bool Transport::passes_gate(Connection& connection) {
-  Traffic& traffic = *connection.traffic;
+  IoBuffers& traffic = *connection.traffic;
   const bool passes = core_.journal.is_durable(traffic.gate);
   if (!passes && !traffic.is_at_gate) {
     at_gate_.push_back(connection.id);
@@ -278,7 +278,7 @@ void Transport::on_durable() {
 }
 
 void Transport::flush(Connection& connection) {
-  Traffic& traffic = *connection.traffic;
+  IoBuffers& traffic = *connection.traffic;
   // The room changes with the memory, so messages may wait although there is some now.
   const Queues* const queues = connection.session != nullptr ? connection.session->queues.get() : nullptr;
   const bool was_full =
@@ -314,7 +314,7 @@ void Transport::flush(Connection& connection) {
 }
 
 void Transport::send_next(Connection& connection) {
-  Traffic& traffic = *connection.traffic;
+  IoBuffers& traffic = *connection.traffic;
   Buffer bytes = take_output(traffic, std::clamp(output_limit_, 4 * kib, stream_piece_bytes));
   if (!bytes.empty()) {
     connection.output_size_bits = std::bit_width(std::min(bytes.size(), output_bytes_max / 2)) & 31U;
@@ -325,7 +325,7 @@ void Transport::send_next(Connection& connection) {
   }
   if (connection.tls != nullptr) {
     if (!bytes.empty() && !core_.crypto.seal(*connection.tls, bytes.bytes(), traffic.sealed)) {
-      core_.endings.lose(connection);
+      core_.disconnector.lose(connection);
     }
     if (is_last) {
       core_.crypto.seal_close_notify(*connection.tls, traffic.sealed);
@@ -346,7 +346,7 @@ void Transport::close(Connection& connection) {
     connection.send_failed = true;
   }
   connection.phase = Phase::closing;
-  core_.lobby.end_work(connection);
+  core_.admission.end_work(connection);
   touch(connection);
   regulate(connection);
   core_.connection_timers.set(connection, core_.now.run + linger);
@@ -354,9 +354,9 @@ void Transport::close(Connection& connection) {
 
 void Transport::destroy(Connection& connection) {
   core_.machine.close(connection.socket);
-  core_.lobby.leave(connection);
-  core_.commons.connections.give_back(1);
-  core_.commons.listener_connections[connection.listener].give_back(1);
+  core_.admission.leave(connection);
+  core_.shared.connections.give_back(1);
+  core_.shared.listener_connections[connection.listener].give_back(1);
   if (connection.tls != nullptr) {
     core_.crypto.release(*connection.tls);
   }
@@ -368,12 +368,12 @@ void Transport::start_moving(Connection& connection) {
   core_.machine.detach(connection.socket);
 }
 
-std::unique_ptr<letter::Handover::State> Transport::pack(Connection& connection, DetachedSocket socket) {
-  Traffic& traffic = touch(connection);
+std::unique_ptr<msg::Handover::State> Transport::pack(Connection& connection, DetachedSocket socket) {
+  IoBuffers& traffic = touch(connection);
   if (connection.tls != nullptr) {
     core_.crypto.release(*connection.tls);
   }
-  auto state = std::make_unique<letter::Handover::State>(letter::Handover::State{
+  auto state = std::make_unique<msg::Handover::State>(msg::Handover::State{
       .socket = socket,
       .listener = connection.listener,
       .remote = connection.remote,
@@ -392,14 +392,14 @@ std::unique_ptr<letter::Handover::State> Transport::pack(Connection& connection,
   return state;
 }
 
-Connection& Transport::unpack(letter::Handover::State& state) {
+Connection& Transport::unpack(msg::Handover::State& state) {
   Connection& connection = core_.connections.create(state.listener, state.remote);
   connection.socket = core_.machine.adopt(state.socket, connection.id);
   connection.phase = Phase::logging_in;
   connection.tls = std::move(state.tls);
   connection.arrival = std::move(state.arrival);
   connection.input_ended = state.input_ended;
-  Traffic& traffic = touch(connection);
+  IoBuffers& traffic = touch(connection);
   connection.is_web = connection.is_upgraded = core_.listener_of(connection).protocol == config::Protocol::websocket;
   traffic.web = std::move(state.web);
   traffic.wire.append(state.wire.bytes());

@@ -23,7 +23,7 @@ class Transport : public Part {
   void on_sent(Connection& connection, bool succeeded);
 
   // The connection's buffers. It will be flushed at the end of the turn.
-  Traffic& touch(Connection& connection) {
+  IoBuffers& touch(Connection& connection) {
     if (!connection.is_touched) {
       begin_traffic(connection);
     }
@@ -42,7 +42,7 @@ class Transport : public Part {
 
   // Whether another message may go to the output. One that may not waits in its session's queue.
   [[nodiscard]] bool has_room(const Connection& connection) const {
-    const Traffic* const traffic = connection.traffic.get();
+    const IoBuffers* const traffic = connection.traffic.get();
     return traffic == nullptr ? output_limit_ != 0
                               : traffic->output.size() < output_limit_ && !traffic->streamed && !traffic->is_at_gate;
   }
@@ -62,8 +62,8 @@ class Transport : public Part {
   void destroy(Connection& connection);
 
   void start_moving(Connection& connection);
-  std::unique_ptr<letter::Handover::State> pack(Connection& connection, DetachedSocket socket);
-  Connection& unpack(letter::Handover::State& state);
+  std::unique_ptr<msg::Handover::State> pack(Connection& connection, DetachedSocket socket);
+  Connection& unpack(msg::Handover::State& state);
 
   // One step of it.
   void shake_hands(Connection& connection);

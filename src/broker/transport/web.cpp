@@ -103,7 +103,7 @@ bool Web::read_frame_head(Connection& connection) {
   // What came before is still handled.
   const auto end_input = [&](std::string_view fault) {
     if (!fault.empty()) {
-      core_.endings.warn([&] { return fmt::format("closing {}: {}", describe(connection), fault); });
+      core_.disconnector.warn([&] { return fmt::format("closing {}: {}", describe(connection), fault); });
     }
     connection.input_ended = true;
     state.received.clear();
@@ -160,9 +160,9 @@ void Web::read_request(Connection& connection) {
   const std::string_view stream = to_text(state.received.bytes()).substr(0, head_bytes_max);
   const std::size_t end = stream.find("\r\n\r\n");
   if (stream.starts_with('\x10') || stream.starts_with('\x16')) {
-    core_.endings.drop(connection, stream.front() == '\x10'
-                                       ? "the client speaks bare MQTT to a port for HTTP or WebSocket"
-                                       : "the client speaks TLS to a plain port");
+    core_.disconnector.drop(connection, stream.front() == '\x10'
+                                            ? "the client speaks bare MQTT to a port for HTTP or WebSocket"
+                                            : "the client speaks TLS to a plain port");
   } else if (end == std::string_view::npos) {
     if (stream.size() == head_bytes_max) {
       refuse(connection, "431 Request Header Fields Too Large", "its HTTP request is larger than 32 KiB");
@@ -181,7 +181,7 @@ void Web::read_request(Connection& connection) {
 
 void Web::refuse(Connection& connection, std::string_view status, std::string_view why) {
   state_of(connection).replies.append(to_bytes(response(status, fmt::format("ternmq refused the client: {}\n", why))));
-  core_.endings.drop(connection, why);
+  core_.disconnector.drop(connection, why);
 }
 
 void Web::serve_page(Connection& connection, const HttpRequest& request) {
@@ -192,18 +192,18 @@ void Web::serve_page(Connection& connection, const HttpRequest& request) {
   if (request.method != "GET" && request.method != "HEAD") {
     answer("405 Method Not Allowed\r\nAllow: GET, HEAD", "only GET and HEAD are served\n");
   } else if (request.path == "/health") {
-    const std::string_view trouble = trouble_of(core_);
+    const std::string_view trouble = health_problem(core_);
     answer(trouble.empty() ? "200 OK" : "503 Service Unavailable",
            fmt::format("{}\n", trouble.empty() ? "ok" : trouble));
   } else if (request.path != "/metrics") {
     answer("404 Not Found", "there are /metrics and /health\n");
   } else if (core_.listener_of(connection).require_certificate &&
-             (connection.arrival == nullptr || !core_.login.is_operator(connection))) {
+             (connection.arrival == nullptr || !core_.authenticator.is_operator(connection))) {
     refuse(connection, "403 Forbidden", "the metrics need an operator's certificate");
   } else if (may_be_rebound(request, core_.listener_of(connection))) {
     refuse(connection, "403 Forbidden", "without TLS, a browser must ask for the metrics by address, and not by name");
   } else {
-    answer("200 OK", to_prometheus(gather_figures(core_)));
+    answer("200 OK", to_prometheus(gather_metrics(core_)));
   }
 }
 
@@ -236,7 +236,7 @@ void Web::upgrade(Connection& connection, const HttpRequest& request) {
     connection.is_upgraded = true;
     if (objection) {  // Only its CONNECT shows whether it has a password.
       if (connection.arrival == nullptr) {
-        connection.arrival = std::make_unique<Arrival>();
+        connection.arrival = std::make_unique<PendingConnect>();
       }
       connection.arrival->origin_objection = *objection;
     }

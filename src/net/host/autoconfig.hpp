@@ -66,7 +66,7 @@ class Autoconfig : Pinned {
   Context& context_;
   Link& link_;
   Ipv6Settings settings_;
-  Memberships memberships_{context_, link_};
+  MulticastGroups memberships_{context_, link_};
   Claim link_local_;
   std::optional<Claim> routable_;
   std::optional<Router> router_;

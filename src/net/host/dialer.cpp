@@ -49,7 +49,7 @@ void Dialer::dial(DialTag tag, std::string_view host, std::uint16_t port, Protoc
 }
 
 std::optional<Fault> Dialer::receive_answer(const Flow& flow, Bytes message) {
-  Lookup* const lookup = lookup_of(flow);
+  Resolver* const lookup = lookup_of(flow);
   if (lookup == nullptr) {
     return Fault::not_for_us;
   }
@@ -62,7 +62,7 @@ std::optional<Fault> Dialer::receive_answer(const Flow& flow, Bytes message) {
 }
 
 bool Dialer::receive(const IcmpError& report) {
-  Lookup* const lookup = lookup_of(report.flow);
+  Resolver* const lookup = lookup_of(report.flow);
   if (lookup == nullptr || report.trouble == Trouble::too_big) {
     return false;
   }
@@ -90,7 +90,7 @@ void Dialer::advance() {
       continue;
     }
     due_at_ = std::min({due_at_, dial.ends_at, dial.step_ends_at});
-    for (const Lookup& lookup : dial.lookups) {
+    for (const Resolver& lookup : dial.lookups) {
       due_at_ = std::min(due_at_, lookup.next_deadline());
     }
   }
@@ -142,13 +142,13 @@ void Dialer::step(Dial& dial) {
 
 void Dialer::look_up(Dial& dial) {
   const std::vector<Ip> servers = reachable_name_servers();
-  for (Lookup& lookup : dial.lookups) {
+  for (Resolver& lookup : dial.lookups) {
     lookup.advance(servers);
     if (reaches_any(lookup.addresses())) {
       dial.step_ends_at = std::min(dial.step_ends_at, context_.now + second_lookup_patience);
     }
   }
-  if (std::ranges::all_of(dial.lookups, &Lookup::is_done) ||
+  if (std::ranges::all_of(dial.lookups, &Resolver::is_done) ||
       std::min(dial.step_ends_at, dial.ends_at) <= context_.now) {
     take_addresses(dial);
   }
@@ -156,9 +156,9 @@ void Dialer::look_up(Dial& dial) {
 
 // The versions alternate, so that a broken one costs one attempt (RFC 8305, 4). IPv6 leads, unless ours is private.
 void Dialer::take_addresses(Dial& dial) {
-  std::vector<Lookup> lookups = std::exchange(dial.lookups, {});
+  std::vector<Resolver> lookups = std::exchange(dial.lookups, {});
   dial.problem = uses_ipv6_ ? "the name has no address" : "the name has no IPv4 address, and IPv6 is off";
-  for (const Lookup& lookup : lookups) {
+  for (const Resolver& lookup : lookups) {
     if (!lookup.problem().empty()) {
       dial.problem = has_address() ? std::string_view(lookup.problem()) : no_address;
       break;
@@ -167,8 +167,8 @@ void Dialer::take_addresses(Dial& dial) {
   if (!link_.addresses().v6.address.is_unique_local()) {
     std::ranges::reverse(lookups);
   }
-  for (std::size_t index = 0; index < Lookup::addresses_max; ++index) {
-    for (const Lookup& lookup : lookups) {
+  for (std::size_t index = 0; index < Resolver::addresses_max; ++index) {
+    for (const Resolver& lookup : lookups) {
       if (index < lookup.addresses().size()) {
         add_address(dial, lookup.addresses()[index]);
       }
@@ -228,9 +228,9 @@ bool Dialer::has_address() const {
   return link_.addresses().v4.address != Ipv4{} || link_.addresses().v6.address != Ip{};
 }
 
-Lookup* Dialer::lookup_of(const Flow& flow) {
+Resolver* Dialer::lookup_of(const Flow& flow) {
   for (Dial& dial : dials_) {
-    const auto found = std::ranges::find_if(dial.lookups, [&](const Lookup& it) { return it.awaits(flow); });
+    const auto found = std::ranges::find_if(dial.lookups, [&](const Resolver& it) { return it.awaits(flow); });
     if (found != dial.lookups.end()) {
       return &*found;
     }

@@ -29,7 +29,7 @@ class Dialer : Tcp::Caller {
     DialTag tag{};
     std::uint16_t port = 0;
     Protocol protocol = Protocol::tcp;
-    std::vector<Lookup> lookups;  // Until their results are taken.
+    std::vector<Resolver> lookups;  // Until their results are taken.
     std::vector<Ip> untried;
     std::optional<Flow> attempt;
     RunTime ends_at = never;
@@ -55,7 +55,7 @@ class Dialer : Tcp::Caller {
   [[nodiscard]] std::vector<Ip> reachable_name_servers() const;
   [[nodiscard]] bool reaches_any(const std::vector<Ip>& addresses) const;
   [[nodiscard]] bool has_address() const;
-  [[nodiscard]] Lookup* lookup_of(const Flow& flow);
+  [[nodiscard]] Resolver* lookup_of(const Flow& flow);
 
   Context& context_;
   Link& link_;

@@ -12,7 +12,7 @@ constexpr std::array patiences{seconds{1}, seconds{2}, seconds{2}};
 
 }  // namespace
 
-void Lookup::advance(std::span<const Ip> servers) {
+void Resolver::advance(std::span<const Ip> servers) {
   if (is_done_ || (ask_at_ != never && ask_at_ > context_->now)) {
     return;
   }
@@ -33,7 +33,7 @@ void Lookup::advance(std::span<const Ip> servers) {
 }
 
 // RFC 5452, 9.2: a forger must guess both the port and the id.
-void Lookup::ask(const Ip& server, Duration patience) {
+void Resolver::ask(const Ip& server, Duration patience) {
   ask_at_ = context_->now + patience;
   const auto flow = context_->draw_flow(server, dns_port, [&](const Flow& it) { return !awaits(it); });
   if (flow) {
@@ -43,9 +43,9 @@ void Lookup::ask(const Ip& server, Duration patience) {
   }
 }
 
-bool Lookup::awaits(const Flow& flow) const { return std::ranges::find(asked_, flow, &Asked::flow) != asked_.end(); }
+bool Resolver::awaits(const Flow& flow) const { return std::ranges::find(asked_, flow, &Asked::flow) != asked_.end(); }
 
-bool Lookup::receive(const Flow& flow, const DnsReply& reply) {
+bool Resolver::receive(const Flow& flow, const DnsReply& reply) {
   const auto asked = std::ranges::find(asked_, flow, &Asked::flow);
   if (asked == asked_.end() || asked->id != reply.id || (reply.question && *reply.question != question_)) {
     return false;
@@ -67,9 +67,9 @@ bool Lookup::receive(const Flow& flow, const DnsReply& reply) {
   return true;
 }
 
-void Lookup::on_unreachable(const Flow& flow) { pass_over(flow, "cannot be reached"); }
+void Resolver::on_unreachable(const Flow& flow) { pass_over(flow, "cannot be reached"); }
 
-void Lookup::pass_over(const Flow& flow, std::string_view why) {
+void Resolver::pass_over(const Flow& flow, std::string_view why) {
   problem_ = fmt::format("the name server {} {}", describe(flow.remote), why);
   if (asked_.back().flow == flow) {
     ask_at_ = context_->now;
@@ -78,7 +78,7 @@ void Lookup::pass_over(const Flow& flow, std::string_view why) {
 }
 
 // Only records on the chain from our name count.
-void Lookup::read_records(const std::vector<DnsReply::Record>& records) {
+void Resolver::read_records(const std::vector<DnsReply::Record>& records) {
   const int earlier_aliases = aliases_;
   const auto is_alias = [&](const DnsReply::Record& it) {
     return it.type == RecordType::alias && it.name == question_.name;
@@ -105,7 +105,7 @@ void Lookup::read_records(const std::vector<DnsReply::Record>& records) {
   ask_at_ = context_->now;
 }
 
-void Lookup::finish(std::string_view problem) {
+void Resolver::finish(std::string_view problem) {
   problem_ = std::string(problem);
   is_done_ = true;
   ask_at_ = never;

@@ -7,12 +7,12 @@
 
 namespace ternmq::net {
 
-class Lookup {
+class Resolver {
  public:
   static constexpr std::size_t addresses_max = 8;
   static constexpr int aliases_max = 8;
 
-  Lookup(Context& context, Link& link, DnsQuestion question)
+  Resolver(Context& context, Link& link, DnsQuestion question)
       : context_(&context), link_(&link), question_(std::move(question)) {}
 
   // It waits while it has no server that can be reached.

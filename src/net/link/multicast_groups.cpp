@@ -7,16 +7,16 @@ namespace {
 constexpr Duration old_querier_life = std::chrono::seconds{260};  // RFC 3810, 9.12.
 }  // namespace
 
-void Memberships::join(const Ip& group) {
+void MulticastGroups::join(const Ip& group) {
   if (!has(group)) {
     groups_.push_back(group);
   }
 }
 
-bool Memberships::has(const Ip& group) const { return std::ranges::find(groups_, group) != groups_.end(); }
+bool MulticastGroups::has(const Ip& group) const { return std::ranges::find(groups_, group) != groups_.end(); }
 
 // The delay keeps the link's machines from all answering at once.
-void Memberships::receive(const GroupQuery& query) {
+void MulticastGroups::receive(const GroupQuery& query) {
   if (query.is_old) {
     speaks_old_until_ = context_.now + old_querier_life;
   }
@@ -26,14 +26,14 @@ void Memberships::receive(const GroupQuery& query) {
   }
 }
 
-void Memberships::advance() {
+void MulticastGroups::advance() {
   if (answer_at_ <= context_.now) {
     answer_at_ = never;
     report(link_.addresses().v6.link_local, Report::still_member);
   }
 }
 
-void Memberships::report(const Ip& source, Report kind) {
+void MulticastGroups::report(const Ip& source, Report kind) {
   for (const Ip& group : groups_) {
     link_.send_control(
         write_group_report(source, group, context_.now < speaks_old_until_ ? Report::old_version : kind));

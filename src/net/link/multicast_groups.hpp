@@ -6,9 +6,9 @@
 
 namespace ternmq::net {
 
-class Memberships : Pinned {
+class MulticastGroups : Pinned {
  public:
-  Memberships(Context& context, Link& link) : context_(context), link_(link) {}
+  MulticastGroups(Context& context, Link& link) : context_(context), link_(link) {}
 
   // For good: an address from a router's prefix shares its group with the link-local one.
   void join(const Ip& group);

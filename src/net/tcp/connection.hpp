@@ -31,7 +31,7 @@ struct Transfer : Timer {
   BlockPool* pool;
   Id<Connection> connection;
   Sender sender;
-  Inbox inbox;
+  ReassemblyQueue inbox;
   RunTime limit_at = never;     // When a SYN or SYN-ACK is sent again, or an orphan is given up.
   RunTime gap_ends_at = never;  // When the bytes behind a hole that stays open are dropped.
   std::size_t charged_bytes = 0;

@@ -4,7 +4,7 @@
 
 namespace ternmq::net {
 
-bool Inbox::store(Seq begin, Bytes bytes) {
+bool ReassemblyQueue::store(Seq begin, Bytes bytes) {
   if (runs_.size() >= runs_max) {
     return false;
   }
@@ -31,7 +31,7 @@ bool Inbox::store(Seq begin, Bytes bytes) {
   return true;
 }
 
-SeqRange Inbox::stretch_around(Seq seq) const {
+SeqRange ReassemblyQueue::stretch_around(Seq seq) const {
   std::size_t first = index_of(seq);
   if (first == runs_.size() || !seq.is_within(runs_[first].begin, runs_[first].end() - 1)) {
     return {seq, seq};
@@ -46,7 +46,7 @@ SeqRange Inbox::stretch_around(Seq seq) const {
   return {runs_[first].begin, runs_[last].end()};
 }
 
-void Inbox::drop_before(Seq seq) {
+void ReassemblyQueue::drop_before(Seq seq) {
   while (!empty() && runs_.front().end() <= seq) {
     take_first();
   }
@@ -56,7 +56,7 @@ void Inbox::drop_before(Seq seq) {
   }
 }
 
-void Inbox::drop_from(Seq seq) {
+void ReassemblyQueue::drop_from(Seq seq) {
   while (!empty() && runs_.back().begin >= seq) {
     memory_bytes_ -= runs_.back().bytes.capacity();
     runs_.pop_back();
@@ -66,14 +66,14 @@ void Inbox::drop_from(Seq seq) {
   }
 }
 
-Buffer Inbox::take_first() {
+Buffer ReassemblyQueue::take_first() {
   Buffer bytes = runs_.front().bytes.take();
   runs_.erase(runs_.begin());
   memory_bytes_ -= bytes.capacity();
   return bytes;
 }
 
-void Inbox::report(Seq next, SackBlocks& blocks) const {
+void ReassemblyQueue::report(Seq next, SackBlocks& blocks) const {
   const std::size_t before = blocks.all().size();
   const auto add = [&](Seq seq) {
     const SeqRange stretch = stretch_around(seq);
@@ -88,18 +88,18 @@ void Inbox::report(Seq next, SackBlocks& blocks) const {
   }
 }
 
-void Inbox::rebind(BlockPool* pool) {
+void ReassemblyQueue::rebind(BlockPool* pool) {
   pool_ = pool;
   for (Run& run : runs_) {
     run.bytes.rebind(pool);
   }
 }
 
-std::size_t Inbox::index_of(Seq seq) const {
+std::size_t ReassemblyQueue::index_of(Seq seq) const {
   return std::ranges::partition_point(runs_, [&](const Run& run) { return run.end() <= seq; }) - runs_.begin();
 }
 
-void Inbox::note_arrival(Seq seq) {
+void ReassemblyQueue::note_arrival(Seq seq) {
   const SeqRange stretch = stretch_around(seq);
   for (Seq& recent : recent_) {
     std::swap(recent, seq);

@@ -9,12 +9,12 @@
 namespace ternmq::net {
 
 // `next` is the first number that has not arrived in order.
-class Inbox {
+class ReassemblyQueue {
  public:
   static constexpr std::size_t runs_max = 1024;
   static constexpr std::size_t run_bytes_max = 64 * kib;
 
-  explicit Inbox(BlockPool* pool) : pool_(pool) {}
+  explicit ReassemblyQueue(BlockPool* pool) : pool_(pool) {}
 
   [[nodiscard]] bool empty() const { return runs_.empty(); }
   [[nodiscard]] std::size_t memory_bytes() const { return memory_bytes_; }

@@ -211,7 +211,7 @@ void Tcp::receive_in_order(Connection& connection, Bytes bytes) {
   }
   connection.in.next = connection.in.next + bytes.size();
   if (connection.transfer != nullptr && !connection.transfer->inbox.empty()) {
-    Inbox& inbox = connection.transfer->inbox;
+    ReassemblyQueue& inbox = connection.transfer->inbox;
     if (is_direct) {
       inbox.drop_before(connection.in.next);
       recount(connection);

@@ -170,7 +170,7 @@ class ShardThreads : Pinned {
   }
 
  private:
-  broker::Commons commons_;
+  broker::SharedState commons_;
   std::vector<broker::DropCounts> drops_;
   std::vector<std::jthread> threads_;
 };

@@ -21,8 +21,8 @@ inline constexpr auto worker_call_limit = std::chrono::seconds{30};
 // Nothing that the worker says is trusted. After any fault, `open` must come next.
 class Database : Pinned {
  public:
-  Database(const Surroundings& surroundings, const RoomBudget& room)
-      : volume_(surroundings.volume), link_(surroundings.worker), host_(surroundings.host), room_(room) {}
+  Database(const EngineDeps& deps, const RoomBudget& room)
+      : volume_(deps.volume), link_(deps.worker), host_(deps.host), room_(room) {}
 
   // Starts a fresh worker, which recovers from its WAL.
   [[nodiscard]] Outcome<protocol::Progress> open(bool is_new);

@@ -31,17 +31,18 @@ Outcome<> check_length(Volume& volume, FileName log, Span known) {
 
 }  // namespace
 
-Replica::Replica(const Surroundings& surroundings, Board& board, const Control& control, RoomBudget& room, Alarm& alarm)
-    : database(surroundings, room),
-      history({surroundings.volume, FileName::telemetry, control.salt}),
-      surroundings_(surroundings),
-      board_(board),
+JournalApplier::JournalApplier(const EngineDeps& deps, EngineState& engine_state, const Control& control,
+                               RoomBudget& room, Alarm& alarm)
+    : database(deps, room),
+      history({deps.volume, FileName::telemetry, control.salt}),
+      deps_(deps),
+      engine_state_(engine_state),
       control_(control),
       room_(room),
       alarm_(alarm),
-      reader_({surroundings.volume, FileName::journal, control.salt}) {}
+      reader_({deps.volume, FileName::journal, control.salt}) {}
 
-Outcome<> Replica::open(bool is_new) {
+Outcome<> JournalApplier::open(bool is_new) {
   is_open_ = false;
   has_swept_ = false;
   pages_ = 0;
@@ -52,8 +53,8 @@ Outcome<> Replica::open(bool is_new) {
   const auto found = database.open(is_new);
   TERNMQ_TRY(found);
   committed_ = *found;
-  if (knows_ends_ ? committed_.applied > board_.journal_end.load()
-                  : !can_hold(surroundings_.volume, {control_.journal_begin, committed_.applied})) {
+  if (knows_ends_ ? committed_.applied > engine_state_.journal_end.load()
+                  : !can_hold(deps_.volume, {control_.journal_begin, committed_.applied})) {
     return fail("the database worker is ahead of the journal", Fault::Cause::worker);
   }
   lost_bytes_ = is_new ? 0 : control_.journal_begin - std::min(control_.journal_begin, committed_.applied);
@@ -61,29 +62,29 @@ Outcome<> Replica::open(bool is_new) {
   within_ = applied_ == committed_.applied ? committed_.within : 0;
   if (!knows_ends_) {
     const Span known_history{control_.history_begin, control_.history_reached};
-    TERNMQ_TRY(check_length(surroundings_.volume, FileName::telemetry, known_history));
+    TERNMQ_TRY(check_length(deps_.volume, FileName::telemetry, known_history));
     TERNMQ_TRY(history.open(known_history));
-    TERNMQ_TRY(check_length(surroundings_.volume, FileName::journal,
+    TERNMQ_TRY(check_length(deps_.volume, FileName::journal,
                             {control_.journal_begin, std::max(control_.journal_reached, history.source())}));
     TERNMQ_TRY(find_journal_end());
-    counted_ = board_.journal_end.load();
+    counted_ = engine_state_.journal_end.load();
     knows_ends_ = true;
   }
   TERNMQ_TRY(database.apply({}));
-  board_.database_bytes.store(database.usage().bytes());
+  engine_state_.database_bytes.store(database.usage().bytes());
   history.skip_to(std::max(committed_.readings_from, control_.journal_begin));
   read_ = std::min(applied_, history.source());
-  board_.applied.store(applied_);
-  committed_at_ = checkpointed_at_ = surroundings_.host.now().run;
+  engine_state_.applied.store(applied_);
+  committed_at_ = checkpointed_at_ = deps_.host.now().run;
   is_open_ = true;
   return {};
 }
 
 // Each frame is flushed before the next is begun, so only the last can be torn. A bad one before it is damage.
-Outcome<> Replica::find_journal_end() {
+Outcome<> JournalApplier::find_journal_end() {
   std::uint64_t position = std::max({applied_, control_.journal_reached, history.source()});
   std::uint64_t last = position;
-  for (const std::uint64_t end = surroundings_.volume.span(FileName::journal).end;;) {
+  for (const std::uint64_t end = deps_.volume.span(FileName::journal).end;;) {
     const auto frame = reader_.find(position, end);
     TERNMQ_TRY(frame);
     if (!*frame) {
@@ -96,19 +97,19 @@ Outcome<> Replica::find_journal_end() {
     last = position += block_bytes;
   }
   reader_.forget();
-  board_.journal_end.store(position);
-  return surroundings_.volume.write_again(FileName::journal, {last, position});  // It may be in a cache alone.
+  engine_state_.journal_end.store(position);
+  return deps_.volume.write_again(FileName::journal, {last, position});  // It may be in a cache alone.
 }
 
-void Replica::note_lost(Span span) {
+void JournalApplier::note_lost(Span span) {
   lost_bytes_ += span.size();
   alarm_.raise(fmt::format("{} of the journal, from position {}, are damaged; the changes in them are lost",
                            to_size_text(span.size()), span.begin));
 }
 
-Outcome<> Replica::gather() {
-  const std::uint64_t end = board_.journal_end.load();
-  const Duration segment_time_max = seconds{surroundings_.config.telemetry.retention_s} / 16;
+Outcome<> JournalApplier::gather() {
+  const std::uint64_t end = engine_state_.journal_end.load();
+  const Duration segment_time_max = seconds{deps_.config.telemetry.retention_s} / 16;
   for (const std::uint64_t goal = std::min(end, read_ + step_bytes);
        read_ < goal && gathered_.size() + frame_body_bytes_max <= protocol::payload_bytes_max;) {
     const auto found = reader_.find(read_, end);
@@ -134,7 +135,7 @@ Outcome<> Replica::gather() {
   return {};
 }
 
-void Replica::note_applied(std::size_t bytes) {
+void JournalApplier::note_applied(std::size_t bytes) {
   gathered_.erase(gathered_.begin(), gathered_.begin() + static_cast<std::ptrdiff_t>(bytes));
   std::uint64_t arrived_bytes = 0;
   while (!frames_.empty() && frames_.front().done + bytes >= frames_.front().size) {
@@ -150,12 +151,12 @@ void Replica::note_applied(std::size_t bytes) {
     within_ = 0;
   }
   counted_ = std::max(counted_, applied_);
-  board_.database_bytes.store(database.usage().bytes());
-  board_.coming_bytes.fetch_sub(arrived_bytes);
-  board_.applied.store(applied_);
+  engine_state_.database_bytes.store(database.usage().bytes());
+  engine_state_.coming_bytes.fetch_sub(arrived_bytes);
+  engine_state_.applied.store(applied_);
 }
 
-Outcome<> Replica::apply_some() {
+Outcome<> JournalApplier::apply_some() {
   if (gathered_.empty()) {
     TERNMQ_TRY(gather());
   }
@@ -166,8 +167,8 @@ Outcome<> Replica::apply_some() {
   return {};
 }
 
-Outcome<> Replica::apply_all() {
-  for (const std::uint64_t end = board_.journal_end.load(); read() < end;) {
+Outcome<> JournalApplier::apply_all() {
+  for (const std::uint64_t end = engine_state_.journal_end.load(); read() < end;) {
     room_.count();
     TERNMQ_TRY(apply_some());
     if (is_commit_due({})) {
@@ -180,7 +181,7 @@ Outcome<> Replica::apply_all() {
   return {};
 }
 
-Outcome<> Replica::sweep_some(protocol::Sweep sweep) {
+Outcome<> JournalApplier::sweep_some(protocol::Sweep sweep) {
   const protocol::Usage& usage = database.usage();
   if ((is_sweep_due(sweep.needs_room) || (sweep.recounts && usage.has_estimate)) && !usage.must_commit) {
     has_swept_ = true;
@@ -189,40 +190,40 @@ Outcome<> Replica::sweep_some(protocol::Sweep sweep) {
   return {};
 }
 
-Outcome<> Replica::void_pieces() {
+Outcome<> JournalApplier::void_pieces() {
   Buffer drop_all;
   record::append(drop_all, record::DropStaged{});
   return database.apply(drop_all.bytes());
 }
 
-protocol::Progress Replica::progress() const {
+protocol::Progress JournalApplier::progress() const {
   return {applied_, std::min(applied_, history.has_pending() ? history.pending_from() : read_), within_};
 }
 
-bool Replica::is_commit_due(RunTime now) const {
+bool JournalApplier::is_commit_due(RunTime now) const {
   return database.usage().must_commit || applied_ - committed_.applied >= transaction_bytes ||
          ((changed_at_ > committed_.applied || has_swept_) && now >= committed_at_ + transaction_time);
 }
 
-bool Replica::is_checkpoint_due(RunTime now, bool is_short_of_room) const {
+bool JournalApplier::is_checkpoint_due(RunTime now, bool is_short_of_room) const {
   const std::uint64_t unsettled = applied_ - std::min(applied_, checkpointed_.readings_from);
   const bool has_waited = now >= checkpointed_at_ + (is_short_of_room ? transaction_time : checkpoint_time);
   return pages_ == 0 || database.wal_bytes() >= std::min(wal_bytes_max, room_.slice_bytes()) ||
          unsettled >= std::min(unsettled_journal_bytes_max, room_.slice_bytes()) || (unsettled != 0 && has_waited);
 }
 
-Outcome<> Replica::commit() {
+Outcome<> JournalApplier::commit() {
   if (const protocol::Progress now = progress(); now != committed_ || has_swept_ || database.usage().must_commit) {
     TERNMQ_TRY(database.commit(now));
-    board_.database_bytes.store(database.usage().bytes());
+    engine_state_.database_bytes.store(database.usage().bytes());
     committed_ = now;
     has_swept_ = false;
   }
-  committed_at_ = surroundings_.host.now().run;
+  committed_at_ = deps_.host.now().run;
   return {};
 }
 
-Outcome<> Replica::checkpoint(std::uint32_t vacuum_pages) {
+Outcome<> JournalApplier::checkpoint(std::uint32_t vacuum_pages) {
   TERNMQ_TRY(history.write_pending());
   TERNMQ_TRY(commit());
   pages_ = 0;
@@ -233,7 +234,7 @@ Outcome<> Replica::checkpoint(std::uint32_t vacuum_pages) {
   return {};
 }
 
-Outcome<bool> Replica::answer(StoreQuery& query, StoreReply& reply) {
+Outcome<bool> JournalApplier::answer(StoreQuery& query, StoreReply& reply) {
   if (const auto* const page = std::get_if<query::Page>(&query.what)) {
     TERNMQ_TRY(database.answer(*page, reply));
     return true;
@@ -246,9 +247,9 @@ Outcome<bool> Replica::answer(StoreQuery& query, StoreReply& reply) {
     return database.answer(*expired, reply);
   }
   query::History retained = *std::get_if<query::History>(&query.what);
-  const StoredTime now = surroundings_.host.now().stored();
+  const StoredTime now = deps_.host.now().stored();
   retained.from =
-      std::max(retained.from, now - std::min(now, StoredTime{surroundings_.config.telemetry.retention_s} * 1'000'000));
+      std::max(retained.from, now - std::min(now, StoredTime{deps_.config.telemetry.retention_s} * 1'000'000));
   reply = {};  // An earlier try may have failed halfway.
   TERNMQ_TRY(history.answer(retained, reply));
   return true;

@@ -20,9 +20,10 @@ struct Alarm {
 };
 
 // After any fault, `open` must come next.
-class Replica : Pinned {
+class JournalApplier : Pinned {
  public:
-  Replica(const Surroundings& surroundings, Board& board, const Control& control, RoomBudget& room, Alarm& alarm);
+  JournalApplier(const EngineDeps& deps, EngineState& engine_state, const Control& control, RoomBudget& room,
+                 Alarm& alarm);
 
   // The first time, it also finds where both logs end.
   [[nodiscard]] Outcome<> open(bool is_new);
@@ -77,8 +78,8 @@ class Replica : Pinned {
   void note_lost(Span span);
   [[nodiscard]] protocol::Progress progress() const;
 
-  const Surroundings& surroundings_;
-  Board& board_;
+  const EngineDeps& deps_;
+  EngineState& engine_state_;
   const Control& control_;
   RoomBudget& room_;
   Alarm& alarm_;

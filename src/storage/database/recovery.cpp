@@ -9,17 +9,17 @@ namespace {
 
 using Cause = Fault::Cause;
 
-std::unexpected<Fault> without_backup(const Surroundings& surroundings, std::string_view damage) {
+std::unexpected<Fault> without_backup(const EngineDeps& deps, std::string_view damage) {
   return fail(fmt::format("{}, and it has no sound backup; to start afresh, with the damaged database kept, run: "
                           "ternmq-ctl disk restore --empty {}",
-                          damage, surroundings.place),
+                          damage, deps.place),
               Cause::damaged);
 }
 
 }  // namespace
 
-Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alarm) {
-  Volume& volume = surroundings.volume;
+Outcome<Control> establish_control(const EngineDeps& deps, Alarm& alarm) {
+  Volume& volume = deps.volume;
   const auto found = volume.span(FileName::control).empty() ? FoundControl{} : read_control(volume);
   TERNMQ_TRY(found);
   Control control = found->newest.value_or(Control{});
@@ -28,7 +28,7 @@ Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alar
   }
   if (found->newest) {
     if (found->has_bad_copy) {
-      surroundings.log.print(LogLevel::warning, "storage: one copy of the control record was bad, and is written anew");
+      deps.log.print(LogLevel::warning, "storage: one copy of the control record was bad, and is written anew");
     }
     if (found->has_bad_copy || control.version != store_version) {  // Before any record that only this version reads.
       TERNMQ_TRY(write_control(volume, control));
@@ -41,9 +41,9 @@ Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alar
   TERNMQ_TRY(backups);
   const auto is_empty = [&](FileName file) { return volume.span(file).empty(); };
   if (std::ranges::all_of(std::array{FileName::database, FileName::journal, FileName::backup_a}, is_empty)) {
-    surroundings.host.fill_random({reinterpret_cast<std::uint8_t*>(&control.salt), sizeof(control.salt)});
+    deps.host.fill_random({reinterpret_cast<std::uint8_t*>(&control.salt), sizeof(control.salt)});
   } else if (backups->empty()) {
-    return without_backup(surroundings, "its control record is damaged");
+    return without_backup(deps, "its control record is damaged");
   } else {
     alarm.raise("both copies of the control record are damaged; it is made anew from the backup");
     control.salt = backups->front().head.salt;
@@ -58,25 +58,25 @@ Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alar
 Outcome<> Recovery::enter(Stage stage) const {
   Control changed = control;
   changed.stage = stage;
-  const Outcome<> written = stage == control.stage ? Outcome<>{} : write_control(surroundings.volume, changed);
+  const Outcome<> written = stage == control.stage ? Outcome<>{} : write_control(deps.volume, changed);
   control.generation = changed.generation;
   control.stage = written ? stage : control.stage;
   return written;
 }
 
 Outcome<StoredState> Recovery::load() const {
-  TERNMQ_TRY(replica.apply_all());
-  TERNMQ_TRY(replica.void_pieces());
-  TERNMQ_TRY(replica.commit());
-  return replica.database.load();
+  TERNMQ_TRY(applier.apply_all());
+  TERNMQ_TRY(applier.void_pieces());
+  TERNMQ_TRY(applier.commit());
+  return applier.database.load();
 }
 
 Outcome<std::string> Recovery::put_aside() const {
   std::string where = "the damaged database is kept as the file damaged";
   if (control.stage != Stage::restoring) {
-    if (const Outcome<> kept = put_database_aside(surroundings.volume); !kept) {
+    if (const Outcome<> kept = put_database_aside(deps.volume); !kept) {
       where = "the damaged database could not be kept: " + kept.error().text;
-      TERNMQ_TRY(surroundings.volume.keep(FileName::damaged, {}));
+      TERNMQ_TRY(deps.volume.keep(FileName::damaged, {}));
     }
     TERNMQ_TRY(enter(Stage::restoring));
   }
@@ -84,17 +84,17 @@ Outcome<std::string> Recovery::put_aside() const {
 }
 
 Outcome<> Recovery::restore(const Backup& backup) const {
-  replica.close();
-  TERNMQ_TRY(restore_backup(surroundings.volume, backup));
-  TERNMQ_TRY(replica.open(false));
-  TERNMQ_TRY(replica.apply_all());
-  return replica.checkpoint();
+  applier.close();
+  TERNMQ_TRY(restore_backup(deps.volume, backup));
+  TERNMQ_TRY(applier.open(false));
+  TERNMQ_TRY(applier.apply_all());
+  return applier.checkpoint();
 }
 
 void Recovery::report(const Backup& backup, std::string_view aside, bool knows_journal_end) const {
   const std::string made_at = to_iso_time(backup.head.made_at);
   std::string loss = "the journal had every change since, so nothing is lost";
-  if (replica.lost_bytes() != 0) {
+  if (applier.lost_bytes() != 0) {
     loss =
         "the journal since then is not whole, so sessions, subscriptions, queued and retained messages that "
         "changed after that time may be lost or stale";
@@ -108,19 +108,19 @@ Outcome<StoredState> Recovery::start() const {
   const bool knows_journal_end = control.generation > 1;  // Or it was made anew, just now.
   std::string damage = "its database was found damaged earlier";
   if (control.stage == Stage::fresh) {
-    TERNMQ_TRY(replica.open(true));
-    TERNMQ_TRY(replica.checkpoint());
+    TERNMQ_TRY(applier.open(true));
+    TERNMQ_TRY(applier.checkpoint());
     TERNMQ_TRY(enter(Stage::ready));
     return load();
   }
   if (control.stage == Stage::ready) {
-    const Outcome<> opened = replica.open(false);
+    const Outcome<> opened = applier.open(false);
     auto state = opened ? load() : std::unexpected(opened.error());
-    if (state && replica.lost_bytes() == 0) {
+    if (state && applier.lost_bytes() == 0) {
       return state;
     }
     if (state) {
-      alarm.raise(fmt::format("the database lacks {} of the journal", to_size_text(replica.lost_bytes())));
+      alarm.raise(fmt::format("the database lacks {} of the journal", to_size_text(applier.lost_bytes())));
     }
     if (state || state.error().cause != Cause::damaged) {
       return state;
@@ -128,11 +128,11 @@ Outcome<StoredState> Recovery::start() const {
     damage = "its database is damaged: " + state.error().text;
     alarm.raise("the database is damaged: " + state.error().text);
   }
-  const auto backups = find_backups(surroundings.volume);
+  const auto backups = find_backups(deps.volume);
   TERNMQ_TRY(backups);
   for (const Backup& backup : *backups) {
     // Before anything is overwritten.
-    Outcome<> restored = copy_pages({surroundings.volume, backup.file}, nullptr, {0, backup.head.pages});
+    Outcome<> restored = copy_pages({deps.volume, backup.file}, nullptr, {0, backup.head.pages});
     const auto aside = restored ? put_aside() : std::string();
     TERNMQ_TRY(aside);
     restored = restored ? restore(backup) : restored;
@@ -146,17 +146,17 @@ Outcome<StoredState> Recovery::start() const {
     }
     alarm.raise("a backup is damaged too: " + restored.error().text);
   }
-  return without_backup(surroundings, damage);
+  return without_backup(deps, damage);
 }
 
 Outcome<> Recovery::mend() const {
-  replica.close();
+  applier.close();
   TERNMQ_TRY(enter(std::max(control.stage, Stage::damaged)));
-  const auto backups = find_backups(surroundings.volume);
+  const auto backups = find_backups(deps.volume);
   TERNMQ_TRY(backups);
   for (const Backup& backup : *backups) {
     if (backup.head.applied >= control.journal_begin &&
-        copy_pages({surroundings.volume, backup.file}, nullptr, {0, backup.head.pages})) {
+        copy_pages({deps.volume, backup.file}, nullptr, {0, backup.head.pages})) {
       const auto aside = put_aside();
       TERNMQ_TRY(aside);
       TERNMQ_TRY(restore(backup));

@@ -6,12 +6,12 @@
 namespace ternmq::storage {
 
 // Makes the record for an empty volume, and one that is lost anew from a backup.
-[[nodiscard]] Outcome<Control> establish_control(const Surroundings& surroundings, Alarm& alarm);
+[[nodiscard]] Outcome<Control> establish_control(const EngineDeps& deps, Alarm& alarm);
 
 struct Recovery {
-  const Surroundings& surroundings;
+  const EngineDeps& deps;
   Control& control;
-  Replica& replica;
+  JournalApplier& applier;
   Alarm& alarm;
 
   [[nodiscard]] Outcome<StoredState> start() const;

@@ -38,7 +38,7 @@ int likelihood(const Listener& listener, const Client& client) {
   return !client.user_name.empty() && listener.login != Login::password ? 2 : 1;
 }
 
-// The key that the broker's reception gives this client when it comes back.
+// The key that the broker gives this client when it comes back.
 std::string key_of(const config::Config& config, const Listener& listener, const record::Session& session,
                    std::string_view client_id) {
   std::string key;

@@ -5,7 +5,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds company_time{20};
+constexpr milliseconds group_commit_delay{20};
 constexpr milliseconds retry_time{200};
 // A bad last frame is taken for one that a power cut tore. An empty frame after it shows that it was once whole.
 constexpr milliseconds seal_time{200};
@@ -21,12 +21,13 @@ bool starts_late_in_message(Bytes records) {
 }  // namespace
 
 void Committer::take_batches(RunTime now) {
-  while (auto batch = board_.batches.take()) {
+  while (auto batch = engine_state_.batches.take()) {
     awaited_ += batch->is_awaited ? 1U : 0U;
-    write_by_ = std::min(write_by_, now + company_time);
+    write_by_ = std::min(write_by_, now + group_commit_delay);
     waiting_.push_back(std::move(batch));
   }
-  board_.unwritten_since.store(waiting_.empty() ? never : waiting_.front()->submitted_at, std::memory_order_relaxed);
+  engine_state_.unwritten_since.store(waiting_.empty() ? never : waiting_.front()->submitted_at,
+                                      std::memory_order_relaxed);
 }
 
 RunTime Committer::step(bool hurries) {
@@ -37,7 +38,8 @@ RunTime Committer::step(bool hurries) {
       return try_again_at_;
     }
   } else if (!waiting_.empty()) {
-    if (awaited_ == 0 && now < write_by_ && board_.unwritten_bytes.load() < Board::worth_a_frame_bytes && !hurries) {
+    if (awaited_ == 0 && now < write_by_ && engine_state_.unwritten_bytes.load() < EngineState::worth_a_frame_bytes &&
+        !hurries) {
       return write_by_;
     }
     gather();
@@ -49,13 +51,14 @@ RunTime Committer::step(bool hurries) {
     encode_frame();
     seal_at_ = never;
   } else {
-    return board_.unwritten_bytes.load() != 0 ? now : seal_at_;  // A batch is counted before it is sent.
+    return engine_state_.unwritten_bytes.load() != 0 ? now : seal_at_;  // A batch is counted before it is sent.
   }
   // A start must be able to apply all that the journal has, however large a message is.
-  const bool has_room = !is_of_large_message_ || frame_.empty() || unapplied_bytes() < board_.large_bytes_max.load();
+  const bool has_room =
+      !is_of_large_message_ || frame_.empty() || unapplied_bytes() < engine_state_.large_bytes_max.load();
   if (!has_room && unapplied_bytes() != 0 && !hurries) {
-    host_.wake_task(Task::keeper);
-    return try_again_at_ = now + company_time;
+    host_.wake_task(Task::maintenance);
+    return try_again_at_ = now + group_commit_delay;
   }
   if (!frame_.empty() && !write_frame(has_room)) {
     return try_again_at_ = now + retry_time;
@@ -86,12 +89,12 @@ void Committer::gather() {
     if (!take_records(batch.state, state_) || !take_records(batch.readings, readings_)) {
       break;
     }
-    gathered_bytes_ += Board::weight_of(batch);
+    gathered_bytes_ += EngineState::weight_of(batch);
   }
 }
 
 void Committer::encode_frame() {
-  const std::uint64_t position = board_.journal_end.load();
+  const std::uint64_t position = engine_state_.journal_end.load();
   const std::uint64_t next = position + FrameFile::size_of(state_.size() + readings_.size());
   journal_.encode({{.position = position, .next = next}, state_, readings_}, frame_);
   is_of_large_message_ =
@@ -101,17 +104,17 @@ void Committer::encode_frame() {
 }
 
 std::uint64_t Committer::unapplied_bytes() const {
-  const std::uint64_t end = board_.journal_end.load();
-  return end - std::min(end, board_.applied.load());
+  const std::uint64_t end = engine_state_.journal_end.load();
+  return end - std::min(end, engine_state_.applied.load());
 }
 
 // After a failed flush nobody knows what the disk has, so the whole frame is written again.
 bool Committer::write_frame(bool has_room) {
-  const std::uint64_t position = board_.journal_end.load();
+  const std::uint64_t position = engine_state_.journal_end.load();
   const Outcome<> written =
       has_room ? journal_.volume.write_and_flush(journal_.name, position, frame_)
                : fail("there is no room for a large message, which a restart gives up", Fault::Cause::no_room);
-  const bool failed_before = board_.journal_fails.exchange(!written);
+  const bool failed_before = engine_state_.journal_fails.exchange(!written);
   if (!written && !failed_before) {
     log_.print(LogLevel::error,
                "storage is failing: {}; nothing that needs the disk is acknowledged until it can be written",
@@ -120,12 +123,12 @@ bool Committer::write_frame(bool has_room) {
     log_.print(LogLevel::warning, "storage: the journal can be written again");
   }
   if (!written && written.error().cause == Fault::Cause::no_room) {
-    host_.wake_task(Task::keeper);
+    host_.wake_task(Task::maintenance);
   }
   if (written) {
-    board_.journal_end.store(position + frame_.size());
-    if (unapplied_bytes() >= board_.worth_applying_bytes()) {
-      host_.wake_task(Task::keeper);
+    engine_state_.journal_end.store(position + frame_.size());
+    if (unapplied_bytes() >= engine_state_.worth_applying_bytes()) {
+      host_.wake_task(Task::maintenance);
     }
     frame_.clear();
   }
@@ -137,22 +140,23 @@ void Committer::complete() {
   bool has_queries = false;
   for (; gathered_ > 0; --gathered_) {
     const std::unique_ptr<StoreBatch> batch = waiting_.pop_front();
-    board_.shards[batch->shard].durable.store(batch->mark);
+    engine_state_.shards[batch->shard].durable.store(batch->mark);
     awaited_ -= batch->is_awaited ? 1U : 0U;
     shards_to_wake |= std::uint64_t{batch->is_awaited ? 1U : 0U} << batch->shard;
     for (StoreQuery& query : batch->queries) {
-      const std::uint64_t position = std::min(query.sees_up_to, board_.journal_end.load());
-      board_.queries.send(std::make_unique<Asked>(Asked{batch->shard, position, std::move(query)}));
+      const std::uint64_t position = std::min(query.sees_up_to, engine_state_.journal_end.load());
+      engine_state_.queries.send(
+          std::make_unique<PendingQuery>(PendingQuery{batch->shard, position, std::move(query)}));
       has_queries = true;
     }
   }
   write_by_ = waiting_.empty() ? never : write_by_;
-  board_.unwritten_bytes.fetch_sub(std::exchange(gathered_bytes_, 0));
+  engine_state_.unwritten_bytes.fetch_sub(std::exchange(gathered_bytes_, 0));
   for (; shards_to_wake != 0; shards_to_wake &= shards_to_wake - 1) {
     host_.wake_shard(static_cast<ShardIndex>(std::countr_zero(shards_to_wake)));
   }
   if (has_queries) {
-    host_.wake_task(Task::keeper);
+    host_.wake_task(Task::maintenance);
   }
 }
 

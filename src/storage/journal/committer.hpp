@@ -8,8 +8,8 @@ namespace ternmq::storage {
 
 class Committer : Pinned {
  public:
-  Committer(const Surroundings& surroundings, Board& board, FrameFile journal)
-      : host_(surroundings.host), log_(surroundings.log), board_(board), journal_(journal) {}
+  Committer(const EngineDeps& deps, EngineState& engine_state, FrameFile journal)
+      : host_(deps.host), log_(deps.log), engine_state_(engine_state), journal_(journal) {}
 
   // With `hurries`, nothing waits for company.
   [[nodiscard]] RunTime step(bool hurries = false);
@@ -26,7 +26,7 @@ class Committer : Pinned {
 
   Host& host_;
   LogSink& log_;
-  Board& board_;
+  EngineState& engine_state_;
   FrameFile journal_;
   RingQueue<std::unique_ptr<StoreBatch>> waiting_;
   std::size_t awaited_ = 0;   // Of those.

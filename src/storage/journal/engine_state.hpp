@@ -1,4 +1,4 @@
-// What the shards, the committer and the keeper share.
+// What the shards, the committer and the maintenance task share.
 #pragma once
 #include <atomic>
 #include <vector>
@@ -10,7 +10,7 @@
 namespace ternmq::storage {
 
 // A query whose batch is durable.
-struct Asked {
+struct PendingQuery {
   ShardIndex shard = 0;
   std::uint64_t position = 0;  // It must see the journal up to here.
   StoreQuery query;
@@ -18,7 +18,7 @@ struct Asked {
   RunTime waits_since;
 };
 
-struct Board : Pinned {
+struct EngineState : Pinned {
   // From this much on, batches that nobody awaits are written without delay.
   static constexpr std::uint64_t worth_a_frame_bytes = 256 * kib;
 
@@ -27,13 +27,13 @@ struct Board : Pinned {
     Mailbox<StoreReply> replies;
   };
 
-  explicit Board(std::uint32_t shard_count) : shards(shard_count) {}
+  explicit EngineState(std::uint32_t shard_count) : shards(shard_count) {}
 
   [[nodiscard]] static std::uint64_t weight_of(const StoreBatch& batch) {
     return sizeof(batch) + batch.state.size() + batch.readings.size();
   }
 
-  // From this much on, the keeper is woken.
+  // From this much on, the maintenance task is woken.
   [[nodiscard]] std::uint64_t worth_applying_bytes() const {
     return std::min<std::uint64_t>(2 * mib, unapplied_bytes_max.load() / 2);
   }
@@ -45,7 +45,7 @@ struct Board : Pinned {
   std::vector<ForShard> shards;
   Mailbox<StoreReply> outside_replies;
   Mailbox<StoreBatch> batches;
-  Mailbox<Asked> queries;
+  Mailbox<PendingQuery> queries;
   std::atomic<std::uint64_t> unwritten_bytes = 0;
   std::atomic<RunTime> unwritten_since = never;
   std::atomic<RunTime> unapplied_since = never;  // Or unanswered.
@@ -61,7 +61,7 @@ struct Board : Pinned {
   std::atomic<std::uint64_t> large_bytes_max = 0;   // Of one large message, that the journal may be ahead by.
   std::atomic<std::uint64_t> alarms = 0;
   std::atomic<bool> journal_fails = false;
-  std::atomic<bool> keeper_fails = false;
+  std::atomic<bool> database_fails = false;
   std::atomic<bool> is_full = false;
   std::atomic<bool> shards_are_held = false;
 };

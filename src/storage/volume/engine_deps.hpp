@@ -9,8 +9,8 @@
 
 namespace ternmq::storage {
 
-// The committer writes the journal, and nothing else delays it. The keeper does all the rest.
-enum class Task : std::uint8_t { committer, keeper };
+// The committer writes the journal, and nothing else delays it. The maintenance task does all the rest.
+enum class Task : std::uint8_t { committer, maintenance };
 
 // Stands for a shard in a query that comes from none.
 inline constexpr ShardIndex outsider = std::numeric_limits<ShardIndex>::max();
@@ -28,7 +28,7 @@ class Host : Pinned {
 };
 
 // All of it must outlive the engine.
-struct Surroundings {
+struct EngineDeps {
   Volume& volume;
   WorkerLink& worker;
   Host& host;

@@ -36,7 +36,7 @@ void check_operands(const ExplainCommand& command) {
 }
 
 std::string tabulate_verdicts(const config::Config& config, const broker::Actor& actor, std::string_view topic) {
-  broker::Access access(config);
+  broker::Authorizer access(config);
   Table table;
   const auto add = [&](std::string_view action, const broker::Verdict& verdict) {
     const std::string rule =

@@ -15,7 +15,7 @@
 namespace ternmq::ctl {
 namespace {
 
-using broker::History;
+using broker::Telemetry;
 
 constexpr std::uint64_t second_us = 1'000'000;
 
@@ -155,11 +155,12 @@ class Printer {
 };
 
 StoreReply ask_live(BrokerConnection& connection, const query::History& question) {
-  const auto [topic, payload] = connection.ask(
-      History::request_topic, fmt::format("{} {} {} {}", question.from, question.to, question.cursor, question.filter));
+  const auto [topic, payload] =
+      connection.ask(Telemetry::request_topic,
+                     fmt::format("{} {} {} {}", question.from, question.to, question.cursor, question.filter));
   StoreReply reply;
   Bytes rest = to_bytes(payload);
-  if (topic != History::page_topic || !fields::read(rest, reply.next) || !fields::read(rest, reply.damaged_bytes)) {
+  if (topic != Telemetry::page_topic || !fields::read(rest, reply.next) || !fields::read(rest, reply.damaged_bytes)) {
     throw std::runtime_error("the broker says " + quote(payload));
   }
   reply.records.append(rest);

@@ -70,7 +70,7 @@ StoreReply Place::ask(decltype(StoreQuery::what) question) {
       StoreBatch{.mark = ++last_mark_, .is_awaited = true, .queries = {StoreQuery{1, std::move(question)}}}));
   for (;;) {
     std::ignore = engine().step(Task::committer);
-    std::ignore = engine().step(Task::keeper);
+    std::ignore = engine().step(Task::maintenance);
     if (const auto reply = engine().take_reply(0)) {
       return std::move(*reply);
     }

@@ -102,7 +102,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     }
     const RunTime address_deadline = index_ == 0 ? share_address() : never;
     if (status_.next_deadline() <= now_) {
-      status_.report(now_, stack_.counters(), site_.switchboard.dropped_frames());
+      status_.report(now_, stack_.counters(), site_.steering.dropped_frames());
     }
     site_.log.write_some(now_);
     return std::min({on_grid(shard_deadline), stack_deadline, address_deadline, clock_deadline, stop_deadline,
@@ -145,8 +145,8 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
 
   void receive_frames() {
-    Switchboard& switchboard = site_.switchboard;
-    was_busy_ |= switchboard.read_inbox(index_, [&](const net::IncomingFrame& frame) { stack_.receive(frame); });
+    FlowSteering& steering = site_.steering;
+    was_busy_ |= steering.read_inbox(index_, [&](const net::IncomingFrame& frame) { stack_.receive(frame); });
     if (receiving_ != nullptr && receiving_->has_frame()) {
       was_busy_ = true;
       for (int count = 0; count < frames_per_turn; ++count) {
@@ -154,25 +154,25 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
         if (!frame) {
           break;
         }
-        if (switchboard.route(index_, *frame)) {
+        if (steering.route(index_, *frame)) {
           stack_.receive(*frame);
         }
       }
       receiving_->refill();
       receiving_->decline_interrupts();
     }
-    for (std::uint64_t sleepers = switchboard.take_sleepers(index_); sleepers != 0; sleepers &= sleepers - 1) {
+    for (std::uint64_t sleepers = steering.take_sleepers(index_); sleepers != 0; sleepers &= sleepers - 1) {
       wake(std::countr_zero(sleepers));
     }
   }
 
   void sleep_until(RunTime deadline) {
-    if (shard_.may_sleep() && site_.switchboard.may_sleep(index_) && !(runs_storage() && site_.fibers.has_ready()) &&
+    if (shard_.may_sleep() && site_.steering.may_sleep(index_) && !(runs_storage() && site_.fibers.has_ready()) &&
         (receiving_ == nullptr || receiving_->ask_for_interrupt())) {
       nucleus::sleep_until(deadline);
       poll_window_.on_woken(nucleus::run_time());
     }
-    site_.switchboard.end_sleep(index_);
+    site_.steering.end_sleep(index_);
     if (receiving_ != nullptr) {
       receiving_->decline_interrupts();
     }
@@ -248,7 +248,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
 
   bool may_begin(const net::Flow& flow) override {
-    return !listener_of(flow) && site_.switchboard.may_begin(index_, flow);
+    return !listener_of(flow) && site_.steering.may_begin(index_, flow);
   }
 
   std::optional<net::Tag> on_dialed(net::DialTag dial, const net::Flow& flow, net::Handle handle) override {
@@ -286,18 +286,18 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
 
   void on_detached(net::Tag tag, std::unique_ptr<net::MovingConnection> connection) override {
-    site_.switchboard.begin_move(connection->flow());
+    site_.steering.begin_move(connection->flow());
     shard_.on_detached(id_of(tag), DetachedSocket{processor::address_of(connection.release())});
   }
 
   Socket adopt(DetachedSocket socket, ConnectionId id) override {
     std::unique_ptr<net::MovingConnection> connection(
         processor::at_address<net::MovingConnection>(std::to_underlying(socket)));
-    site_.switchboard.end_move(index_, connection->flow());
+    site_.steering.end_move(index_, connection->flow());
     return socket_of(stack_.adopt(std::move(connection), std::bit_cast<net::Tag>(id)));
   }
 
-  void on_adopted_flow_gone(const net::Flow& flow) override { site_.switchboard.forget(flow); }
+  void on_adopted_flow_gone(const net::Flow& flow) override { site_.steering.forget(flow); }
   std::uint64_t keyed_digest(Bytes bytes) override { return digest_(bytes); }
 
   void send(Socket socket, Buffer bytes) override { stack_.send(handle_of(socket), std::move(bytes)); }
@@ -343,7 +343,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   std::unique_ptr<Crypto> crypto_;
   broker::Shard shard_;
   net::Stack stack_;
-  WallClockKeeper wall_clock_;
+  WallClock wall_clock_;
 };
 
 }  // namespace

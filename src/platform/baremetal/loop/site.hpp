@@ -1,4 +1,4 @@
-// All that the unikernel's shards share, beyond the broker's own Commons.
+// All that the unikernel's shards share, beyond the broker's own SharedState.
 #pragma once
 #include "broker/ipc/shared_state.hpp"
 #include "net/host/stack.hpp"
@@ -17,9 +17,9 @@ struct Site {
   ImageSupervisor& supervisor;
   ConsoleLog& log;
   NetworkCard& card;
-  broker::Commons& commons;
-  Switchboard& switchboard;
-  AddressBoard& board;
+  broker::SharedState& commons;
+  FlowSteering& steering;
+  AddressBroadcast& board;
   Fibers& fibers;
   DiskStorage* storage;  // Null without a disk.
   net::Settings network;

@@ -7,10 +7,10 @@
 
 namespace ternmq::metal {
 
-class WallClockKeeper {
+class WallClock {
  public:
   // Only the first shard's does anything.
-  WallClockKeeper(const config::Timekeeping& settings, bool is_first, net::Stack& stack, LogSink& log)
+  WallClock(const config::Timekeeping& settings, bool is_first, net::Stack& stack, LogSink& log)
       : host_due_(is_first ? RunTime{} : never) {
     if (is_first && !(settings.sntp.empty() && settings.nts.empty())) {
       client_ = std::make_unique<net::TimeClient>(settings, stack, log);

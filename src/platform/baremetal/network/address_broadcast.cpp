@@ -8,10 +8,10 @@
 
 namespace ternmq::metal {
 
-AddressBoard::AddressBoard(const config::Config& config, std::uint32_t shard_count, ConsoleLog& log)
+AddressBroadcast::AddressBroadcast(const config::Config& config, std::uint32_t shard_count, ConsoleLog& log)
     : config_(config), log_(log), seen_(shard_count) {}
 
-void AddressBoard::post(const net::Addresses& addresses) {
+void AddressBroadcast::post(const net::Addresses& addresses) {
   {
     const std::scoped_lock guard(lock_);
     addresses_ = addresses;
@@ -22,7 +22,7 @@ void AddressBoard::post(const net::Addresses& addresses) {
   }
 }
 
-net::Addresses AddressBoard::read(ShardIndex self) {
+net::Addresses AddressBroadcast::read(ShardIndex self) {
   const std::scoped_lock guard(lock_);
   seen_[self] = version_;
   const std::array own{addresses_.own(net::Scope::ipv4), addresses_.own(net::Scope::ipv6)};
@@ -32,7 +32,7 @@ net::Addresses AddressBoard::read(ShardIndex self) {
   return addresses_;
 }
 
-void AddressBoard::announce() {
+void AddressBroadcast::announce() {
   std::string addresses;
   std::string places;
   for (const net::Ip& own : announced_) {
@@ -63,7 +63,7 @@ void AddressBoard::announce() {
   }
 }
 
-bool AddressBoard::awaits_other_version() const {
+bool AddressBroadcast::awaits_other_version() const {
   const auto& [own4, own6] = announced_;
   return std::ranges::any_of(config_.listeners, [&](const config::Listener& listener) {
     return (own4 == net::Ip{} && config::serves_family(listener, config::Family::ipv4)) ||

@@ -10,9 +10,9 @@
 
 namespace ternmq::metal {
 
-class AddressBoard : Pinned {
+class AddressBroadcast : Pinned {
  public:
-  AddressBoard(const config::Config& config, std::uint32_t shard_count, ConsoleLog& log);
+  AddressBroadcast(const config::Config& config, std::uint32_t shard_count, ConsoleLog& log);
 
   // For the first shard, which is the one to learn of an address.
   void post(const net::Addresses& addresses);

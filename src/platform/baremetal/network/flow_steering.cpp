@@ -22,22 +22,22 @@ struct Label {
 
 }  // namespace
 
-Switchboard::Switchboard(std::uint32_t shard_count, const KeyedHash& hash, std::size_t inbox_bytes_max)
+FlowSteering::FlowSteering(std::uint32_t shard_count, const KeyedHash& hash, std::size_t inbox_bytes_max)
     : hash_(hash), inbox_bytes_max_(inbox_bytes_max), desks_(shard_count) {
   while (stripes_.size() < stripe_count) {
     stripes_.push_back(std::make_unique<Stripe>(hash_));
   }
 }
 
-Switchboard::Stripe& Switchboard::stripe_of(const net::Flow& flow) {
+FlowSteering::Stripe& FlowSteering::stripe_of(const net::Flow& flow) {
   return *stripes_[net::hash_of(flow, hash_) % stripe_count];
 }
 
-ShardIndex Switchboard::first_owner(std::uint64_t hash) const {
+ShardIndex FlowSteering::first_owner(std::uint64_t hash) const {
   return static_cast<ShardIndex>((hash >> 32) * desks_.size() >> 32);
 }
 
-void Switchboard::add_frame(Frames& frames, const net::IncomingFrame& frame, std::size_t bytes_max) {
+void FlowSteering::add_frame(Frames& frames, const net::IncomingFrame& frame, std::size_t bytes_max) {
   if (frames.size() + sizeof(Label) + frame.bytes.size() > bytes_max) {
     ++dropped_frames_;
     return;
@@ -48,7 +48,7 @@ void Switchboard::add_frame(Frames& frames, const net::IncomingFrame& frame, std
   frames.insert(frames.end(), frame.bytes.begin(), frame.bytes.end());
 }
 
-net::IncomingFrame Switchboard::take_frame(Bytes& frames) {
+net::IncomingFrame FlowSteering::take_frame(Bytes& frames) {
   Label label{};
   std::memcpy(&label, frames.data(), sizeof(label));
   const Bytes bytes = frames.subspan(sizeof(label), label.bytes);
@@ -56,7 +56,7 @@ net::IncomingFrame Switchboard::take_frame(Bytes& frames) {
   return {bytes, label.checksum_is_trusted != 0};
 }
 
-void Switchboard::post(ShardIndex self, ShardIndex to, const net::IncomingFrame& frame) {
+void FlowSteering::post(ShardIndex self, ShardIndex to, const net::IncomingFrame& frame) {
   Desk& desk = desks_[to];
   const std::scoped_lock guard(desk.lock);
   add_frame(desk.inbox, frame, inbox_bytes_max_);
@@ -66,7 +66,7 @@ void Switchboard::post(ShardIndex self, ShardIndex to, const net::IncomingFrame&
   }
 }
 
-Bytes Switchboard::take_inbox(ShardIndex self) {
+Bytes FlowSteering::take_inbox(ShardIndex self) {
   Desk& desk = desks_[self];
   desk.being_read.clear();
   if (desk.has_frames.load(std::memory_order_relaxed)) {
@@ -77,12 +77,12 @@ Bytes Switchboard::take_inbox(ShardIndex self) {
   return desk.being_read;
 }
 
-bool Switchboard::may_sleep(ShardIndex self) {
+bool FlowSteering::may_sleep(ShardIndex self) {
   desks_[self].is_asleep = true;
   return !desks_[self].has_frames;
 }
 
-bool Switchboard::route(ShardIndex self, const net::IncomingFrame& frame) {
+bool FlowSteering::route(ShardIndex self, const net::IncomingFrame& frame) {
   if (desks_.size() == 1) {
     return true;
   }
@@ -100,12 +100,12 @@ bool Switchboard::route(ShardIndex self, const net::IncomingFrame& frame) {
 }
 
 // The flow can have moved on while the frame waited.
-bool Switchboard::is_still_for(ShardIndex self, const net::IncomingFrame& frame) {
+bool FlowSteering::is_still_for(ShardIndex self, const net::IncomingFrame& frame) {
   const net::Destination destination = net::destination_of(frame.bytes);
   return destination.kind != Kind::flow || route_flow(self, destination.flow, frame);
 }
 
-bool Switchboard::route_flow(ShardIndex self, const net::Flow& flow, const net::IncomingFrame& frame) {
+bool FlowSteering::route_flow(ShardIndex self, const net::Flow& flow, const net::IncomingFrame& frame) {
   const std::uint64_t hash = net::hash_of(flow, hash_);
   Stripe& stripe = *stripes_[hash % stripe_count];
   std::unique_lock guard(stripe.lock);
@@ -122,7 +122,7 @@ bool Switchboard::route_flow(ShardIndex self, const net::Flow& flow, const net::
   return owner == self;
 }
 
-bool Switchboard::may_begin(ShardIndex self, const net::Flow& flow) {
+bool FlowSteering::may_begin(ShardIndex self, const net::Flow& flow) {
   if (first_owner(net::hash_of(flow, hash_)) != self) {
     return false;
   }
@@ -131,13 +131,13 @@ bool Switchboard::may_begin(ShardIndex self, const net::Flow& flow) {
   return !stripe.owners.contains(flow);
 }
 
-void Switchboard::begin_move(const net::Flow& flow) {
+void FlowSteering::begin_move(const net::Flow& flow) {
   Stripe& stripe = stripe_of(flow);
   const std::scoped_lock guard(stripe.lock);
   stripe.owners[flow] = moving;
 }
 
-void Switchboard::end_move(ShardIndex self, const net::Flow& flow) {
+void FlowSteering::end_move(ShardIndex self, const net::Flow& flow) {
   Stripe& stripe = stripe_of(flow);
   const std::scoped_lock guard(stripe.lock);
   stripe.owners[flow] = self;
@@ -152,7 +152,7 @@ void Switchboard::end_move(ShardIndex self, const net::Flow& flow) {
   }
 }
 
-void Switchboard::forget(const net::Flow& flow) {
+void FlowSteering::forget(const net::Flow& flow) {
   Stripe& stripe = stripe_of(flow);
   const std::scoped_lock guard(stripe.lock);
   stripe.owners.erase(flow);

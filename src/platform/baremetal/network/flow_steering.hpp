@@ -15,9 +15,9 @@ namespace ternmq::metal {
 
 // A flow begins on the shard that its hash names. Only one that has moved to its session's shard is in a table.
 // A method's first argument is the shard that calls it.
-class Switchboard : Pinned {
+class FlowSteering : Pinned {
  public:
-  Switchboard(std::uint32_t shard_count, const KeyedHash& hash, std::size_t inbox_bytes_max);
+  FlowSteering(std::uint32_t shard_count, const KeyedHash& hash, std::size_t inbox_bytes_max);
 
   // True if the frame is for the caller. Any other shard that needs it gets a copy in its inbox.
   [[nodiscard]] bool route(ShardIndex self, const net::IncomingFrame& frame);

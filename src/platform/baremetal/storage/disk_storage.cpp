@@ -12,7 +12,7 @@ namespace ternmq::metal {
 
 using namespace storage;
 
-// In the order of asking, so that a busy keeper delays a commit by one call at most.
+// In the order of asking, so that a busy maintenance task delays a commit by one call at most.
 template <typename Call>
 auto DiskStorage::alone(Call call) {
   if (const std::uint64_t turn = turns_asked_++; turn != turns_served_) {
@@ -77,7 +77,7 @@ std::unique_ptr<DiskStorage> DiskStorage::open(Disks& disks, Fibers& fibers, con
   }
   auto made = std::make_unique<DiskStorage>(*disk, fibers, log);
   if (!config.storage.enabled) {
-    fibers.add([it = made.get()] { it->run(Task::keeper); });
+    fibers.add([it = made.get()] { it->run(Task::maintenance); });
     return made;
   }
   const Outcome<> started = made->start(disks.key, config, shard_count);
@@ -98,7 +98,7 @@ Outcome<> DiskStorage::start(const std::optional<DiskKey>& key, const config::Co
   shared_volume_ = std::make_unique<SharedVolume>(*this);
   TERNMQ_TRY(take(unwrap(*shared_volume_, key), volume_));
   TERNMQ_TRY(take(open_engine({*volume_, worker_, *this, log_, config, shard_count, "IMAGE"}), engine_));
-  for (const Task task : {Task::committer, Task::keeper}) {
+  for (const Task task : {Task::committer, Task::maintenance}) {
     fibers_.add([this, task] { run(task); });
   }
   return {};
@@ -109,7 +109,7 @@ void DiskStorage::run(Task task) {
   const Fibers::Condition was_woken = [&] { return is_woken.load(); };
   for (;;) {
     is_woken.store(false);
-    if (task == Task::keeper && std::exchange(is_ready_, false)) {
+    if (task == Task::maintenance && std::exchange(is_ready_, false)) {
       confirm_trial();
     }
     const RunTime due = engine_ != nullptr ? engine_->step(task) : never;

@@ -19,7 +19,7 @@ class DiskStorage final : private storage::Host {
   // The broker serves, so a system that runs on trial is the one to boot from now on.
   void note_ready() {
     is_ready_ = true;
-    wake_task(storage::Task::keeper);
+    wake_task(storage::Task::maintenance);
   }
 
  private:

@@ -10,9 +10,9 @@
 namespace ternmq::host {
 
 // One for each of a shard's listening sockets.
-class Turnstile {
+class AcceptThrottle {
  public:
-  Turnstile(const Port& port, ShardIndex shard) : port_(&port), socket_(port.sockets[shard].get()) {}
+  AcceptThrottle(const Port& port, ShardIndex shard) : port_(&port), socket_(port.sockets[shard].get()) {}
 
   [[nodiscard]] int socket() const { return socket_; }
 

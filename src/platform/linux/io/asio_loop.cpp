@@ -44,7 +44,7 @@ class AsioLoop final : public EventLoop {
     for (const Port& port : site_.ports) {
       const int socket = port.sockets[index_].get();
       fcntl(socket, F_SETFL, O_NONBLOCK);
-      acceptors_.emplace_back(Turnstile(port, index_), Watched(context_, fcntl(socket, F_DUPFD_CLOEXEC, 0)));
+      acceptors_.emplace_back(AcceptThrottle(port, index_), Watched(context_, fcntl(socket, F_DUPFD_CLOEXEC, 0)));
     }
     while (!shard.has_stopped()) {
       const Now now = read_clocks();
@@ -94,7 +94,7 @@ class AsioLoop final : public EventLoop {
   static constexpr int events_per_turn = 64;
 
   struct Acceptor {
-    Turnstile turnstile;
+    AcceptThrottle throttle;
     Watched watched;
     RunTime rests_until;
     bool is_waiting = false;
@@ -166,8 +166,8 @@ class AsioLoop final : public EventLoop {
     RunTime due = never;
     for (Acceptor& it : acceptors_) {
       const bool rests = now < it.rests_until;
-      due = std::min({due, it.turnstile.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
-      if (it.turnstile.is_open() && !rests && !std::exchange(it.is_waiting, true)) {
+      due = std::min({due, it.throttle.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
+      if (it.throttle.is_open() && !rests && !std::exchange(it.is_waiting, true)) {
         it.watched.async_wait(Watched::wait_read, [this, &it](const error_code& /*error*/) { accept(it); });
       }
     }
@@ -178,13 +178,13 @@ class AsioLoop final : public EventLoop {
     const Now now = read_clocks();
     shard_->begin_turn(now);
     acceptor.is_waiting = false;
-    for (int count = 0; count < events_per_turn && acceptor.turnstile.is_open(); ++count) {
+    for (int count = 0; count < events_per_turn && acceptor.throttle.is_open(); ++count) {
       const int socket = accept4(acceptor.watched.native_handle(), nullptr, nullptr, SOCK_CLOEXEC);
       if (socket < 0) {
         acceptor.rests_until = must_rest_after(errno) ? now.run + accept_rest : now.run;
         return;
       }
-      offer(socket, [&](Socket it) { return acceptor.turnstile.pass(*shard_, socket, it); });
+      offer(socket, [&](Socket it) { return acceptor.throttle.pass(*shard_, socket, it); });
     }
   }
 

@@ -38,7 +38,7 @@ struct Stream {
 };
 
 struct Entrance {
-  Turnstile turnstile;
+  AcceptThrottle throttle;
   RunTime rests_until;
   int accepts_under_way = 0;
   bool is_cancelling = false;
@@ -67,7 +67,7 @@ class UringLoop final : public EventLoop {
     prctl(PR_SET_TIMERSLACK, 1000);  // The default of 50 us would double a pause.
     await_doorbell();
     for (const Port& port : site_.ports) {
-      entrances_.push_back({Turnstile(port, index_)});
+      entrances_.push_back({AcceptThrottle(port, index_)});
     }
     while (!shard.has_stopped() || streams_.size() != 0) {
       const Now now = read_clocks();
@@ -79,8 +79,8 @@ class UringLoop final : public EventLoop {
       const RunTime deadline = std::min(shards_deadline, steer_accepting(now.run, shards_deadline <= now.run));
       const bool is_done = shard.has_stopped() && streams_.size() == 0;
       const bool is_busy = deadline <= now.run || !to_settle_.empty() || is_done;
-      if (moderator_.wants_pause(now.run, std::exchange(received_bytes_, 0)) && !is_busy) {
-        gather_until(now.run + moderator_.pause);
+      if (coalescer_.wants_pause(now.run, std::exchange(received_bytes_, 0)) && !is_busy) {
+        gather_until(now.run + coalescer_.pause);
       } else if (is_busy || !shard.may_sleep()) {
         uring_.submit_and_wait({});
       } else {
@@ -159,11 +159,11 @@ class UringLoop final : public EventLoop {
     for (std::uint32_t port = 0; port < entrances_.size(); ++port) {
       Entrance& it = entrances_[port];
       const bool rests = now < it.rests_until;
-      due = std::min({due, it.turnstile.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
-      const bool should_accept = it.turnstile.is_open() && !rests;
+      due = std::min({due, it.throttle.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
+      const bool should_accept = it.throttle.is_open() && !rests;
       for (; should_accept && it.accepts_under_way < accepts_per_turn; ++it.accepts_under_way) {
         submit(tag_of(Operation::accept, port), [&](io_uring_sqe* entry) {
-          io_uring_prep_accept(entry, it.turnstile.socket(), nullptr, nullptr, SOCK_CLOEXEC);
+          io_uring_prep_accept(entry, it.throttle.socket(), nullptr, nullptr, SOCK_CLOEXEC);
         });
       }
       if (!should_accept && it.accepts_under_way != 0 && !it.is_cancelling) {
@@ -273,7 +273,7 @@ class UringLoop final : public EventLoop {
   void on_accept(Entrance& entrance, int result) {
     --entrance.accepts_under_way;
     if (result >= 0) {
-      offer(result, [&](Socket socket) { return entrance.turnstile.pass(*shard_, result, socket); });
+      offer(result, [&](Socket socket) { return entrance.throttle.pass(*shard_, result, socket); });
     } else if (result != -ECANCELED && must_rest_after(-result)) {
       entrance.rests_until = read_clocks().run + accept_rest;
     }
@@ -318,7 +318,7 @@ class UringLoop final : public EventLoop {
   std::vector<Entrance> entrances_;
   std::uint64_t doorbell_count_ = 0;
   std::size_t received_bytes_ = 0;  // In this turn.
-  Moderator moderator_{site_.gather_time};
+  WakeCoalescer coalescer_{site_.gather_time};
   Uring uring_;
 };
 

@@ -9,10 +9,10 @@
 
 namespace ternmq::host {
 
-class Moderator {
+class WakeCoalescer {
  public:
   // Zero switches it off.
-  explicit Moderator(Duration its_pause) : pause(its_pause) {}
+  explicit WakeCoalescer(Duration its_pause) : pause(its_pause) {}
 
   // After each turn, with what the turn received. If true, the next turn is to begin after `pause`.
   [[nodiscard]] bool wants_pause(RunTime now, std::size_t received_bytes) {

@@ -25,14 +25,14 @@ storage::Outcome<std::optional<storage::DiskKey>> read_key_file(const std::strin
 }
 
 void StorageThreads::start(storage::Engine& engine) {
-  for (const Task task : {Task::committer, Task::keeper}) {
+  for (const Task task : {Task::committer, Task::maintenance}) {
     runners_[static_cast<std::size_t>(task)].thread = std::jthread([this, &engine, task] { run(engine, task); });
   }
   backup_pipe_.start(engine);
 }
 
 void StorageThreads::run(storage::Engine& engine, Task task) {
-  pthread_setname_np(pthread_self(), task == Task::committer ? "committer" : "keeper");
+  pthread_setname_np(pthread_self(), task == Task::committer ? "committer" : "maintenance");
   Runner& runner = runners_[static_cast<std::size_t>(task)];
   const auto is_woken = [&] { return runner.is_woken.load(); };
   for (runner.is_woken.store(false); !is_stopping_.load(); runner.is_woken.store(false)) {
@@ -49,7 +49,7 @@ void StorageThreads::run(storage::Engine& engine, Task task) {
 void StorageThreads::stop() {
   backup_pipe_.stop();
   is_stopping_.store(true);
-  for (const Task task : {Task::committer, Task::keeper}) {
+  for (const Task task : {Task::committer, Task::maintenance}) {
     wake_task(task);
     runners_[static_cast<std::size_t>(task)].thread = {};
   }
