@@ -3,8 +3,8 @@
 #include <functional>
 #include <vector>
 
-#include "broker/ipc/shared_state.hpp"
 #include "broker/shard.hpp"
+#include "broker/state/shared_state.hpp"
 #include "mqtt/writer.hpp"
 #include "sim/memory_supervisor.hpp"
 #include "tls/openssl_crypto.hpp"

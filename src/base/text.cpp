@@ -123,6 +123,11 @@ std::string to_iso_time(StoredTime time) {
                      second / 60 % 60, second % 60, time % 1'000'000);
 }
 
+std::string to_iso_second(std::int64_t epoch_s) {
+  const std::string exact = to_iso_time(static_cast<StoredTime>(epoch_s) * 1'000'000);
+  return exact.substr(0, exact.find('.')) + 'Z';
+}
+
 std::string to_size_text(std::uint64_t bytes) {
   constexpr std::string_view prefixes = "KMGTP";
   if (bytes < kib) {

@@ -22,6 +22,7 @@ std::string to_json_text(std::string_view text);
 
 // As in 2026-03-01T12:00:00.000250Z.
 std::string to_iso_time(StoredTime time);
+std::string to_iso_second(std::int64_t epoch_s);
 // As in "1.5 GiB".
 std::string to_size_text(std::uint64_t bytes);
 

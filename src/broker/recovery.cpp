@@ -4,18 +4,59 @@
 #include <map>
 #include <unordered_set>
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/auth/authenticator.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/auth/stored_rules.hpp"
+#include "broker/bridge/bridges.hpp"
+#include "broker/delivery/fanout.hpp"
+#include "broker/delivery/retained_replay.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/delivery/shared_members.hpp"
+#include "broker/delivery/spill_reader.hpp"
+#include "broker/ipc/barriers.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/protocol/session_manager.hpp"
+#include "broker/protocol/stored_wills.hpp"
+#include "broker/routing/retained_store.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
 #include "broker/store/record_decoder.hpp"
 
 namespace ternmq::broker {
 
 // Each `take` returns whether the record was sound.
-class Recovery::Work : public Part {
+class Recovery::Work : Pinned {
  public:
-  using Part::Part;
+  Work(ShardContext& context, JournalWriter& journal, SessionTable& session_table, DropReporter& drops,
+       Barriers& barriers, Authenticator& authenticator, Authorizer& authorizer, StoredRules& stored_rules,
+       RetainedStore& retained, Router& router, Fanout& fanout, SharedGroups& groups, SharedMembers& members,
+       RetainedReplay& retained_replay, SpillReader& spill_reader, SessionManager& sessions, StoredWills& stored_wills,
+       Bridges& bridges)
+      : context_(context),
+        journal_(journal),
+        session_table_(session_table),
+        drops_(drops),
+        barriers_(barriers),
+        authenticator_(authenticator),
+        authorizer_(authorizer),
+        stored_rules_(stored_rules),
+        retained_(retained),
+        router_(router),
+        fanout_(fanout),
+        groups_(groups),
+        members_(members),
+        retained_replay_(retained_replay),
+        spill_reader_(spill_reader),
+        sessions_(sessions),
+        stored_wills_(stored_wills),
+        bridges_(bridges) {}
 
   void read_all() {
-    SharedState& shared = core_.shared;
+    SharedState& shared = context_.shared;
     std::uint64_t unsound = 0;
     for (std::size_t index = 0; index < shared.stored.chunks.size(); ++index) {
       Bytes rest = shared.stored.chunks[index].bytes();
@@ -31,19 +72,19 @@ class Recovery::Work : public Part {
       }
     }
     if (unsound != 0) {
-      core_.log.print(LogLevel::error, "storage: {} stored records make no sense here, and were left out", unsound);
+      context_.log.print(LogLevel::error, "storage: {} stored records make no sense here, and were left out", unsound);
     }
     bodies_.clear();
   }
 
   void go_on() {
-    core_.groups.end_those_without_members();
+    groups_.end_those_without_members();
     for (const Owner& owner : owners_) {
       if (owner.recipient.session != nullptr) {
         order_in_flight(*owner.recipient.session);
       }
     }
-    const config::Config last_run = unrouted_.empty() ? config::Config{} : core_.stored_rules.of_last_run();
+    const config::Config last_run = unrouted_.empty() ? config::Config{} : stored_rules_.of_last_run();
     Authorizer last_access(last_run);
     for (const Unrouted& unrouted : unrouted_) {
       if (unrouted.message) {
@@ -52,7 +93,7 @@ class Recovery::Work : public Part {
     }
     for (const Owner& owner : owners_) {
       if (Session* const session = owner.recipient.session) {
-        core_.sessions.leave_restored(*session, owner.left_at);
+        sessions_.leave_restored(*session, owner.left_at);
         RetainedReplay::wait_for_backlog(*session);
       }
     }
@@ -60,7 +101,7 @@ class Recovery::Work : public Part {
 
   void write_routed() {
     for (const Unrouted& unrouted : unrouted_) {
-      core_.journal.write(record::Routed{unrouted.id, 1, 1});
+      journal_.write(record::Routed{unrouted.id, 1, 1});
     }
   }
 
@@ -84,7 +125,7 @@ class Recovery::Work : public Part {
     return ((raw.kind == Records::kind && takes(raw.as<Records>())) || ...);
   }
 
-  [[nodiscard]] bool is_here(std::string_view name) const { return core_.shared.home_of(name) == core_.self; }
+  [[nodiscard]] bool is_here(std::string_view name) const { return context_.shared.home_of(name) == context_.self; }
 
   // Each kind of record mostly comes in the order of the owners, so the last one found is a good place to look.
   [[nodiscard]] Recipient find(record::OwnerId owner) {
@@ -106,12 +147,12 @@ class Recovery::Work : public Part {
   }
 
   [[nodiscard]] std::optional<MessageView> view_of(const record::Content& content) {
-    return broker::view_of(content, pieces_, core_.journal, core_.now.run);
+    return broker::view_of(content, pieces_, journal_, context_.now.run);
   }
 
   // The listener may be gone. The rules are applied anew when the client comes back.
   [[nodiscard]] ListenerIndex listener_of(const record::Session& stored) const {
-    const auto& listeners = core_.setup->config().listeners;
+    const auto& listeners = context_.setup->config().listeners;
     const auto likeness = [&](const config::Listener& it) {
       const bool has_port = it.port == stored.port;
       return std::tuple(!it.is_control && it.protocol != config::Protocol::http, has_port,
@@ -123,14 +164,14 @@ class Recovery::Work : public Part {
 
   // Its client's next login gets the name that today's settings give it, as after a move from a mosquitto.conf to TOML.
   void follow_listener(const record::Session& stored, Principal& principal, std::string& key) const {
-    const config::Listener& listener = core_.config.listeners[principal.listener];
+    const config::Listener& listener = context_.config.listeners[principal.listener];
     if (listener.port != stored.port || listener.is_control || stored.key.starts_with(std::string_view{"l\0", 2})) {
       return;
     }
     if (listener.login == config::Login::anonymous && !stored.has_certificate) {
       principal.identity = listener.identity;
     }
-    key = session_key_prefix(core_.config, listener, principal).append(client_id_in(stored.key));
+    key = session_key_prefix(context_.config, listener, principal).append(client_id_in(stored.key));
   }
 
   bool take(const record::Piece& piece) { return pieces_.add(piece); }
@@ -149,17 +190,17 @@ class Recovery::Work : public Part {
     if (!is_here(key)) {
       return true;
     }
-    principal.listener = core_.bridges.claim_restored(key).value_or(principal.listener);
-    if (Session* const older = core_.sessions.find(key)) {
-      core_.log.print(
+    principal.listener = bridges_.claim_restored(key).value_or(principal.listener);
+    if (Session* const older = session_table_.find(key)) {
+      context_.log.print(
           LogLevel::warning,
           "two stored sessions now have the client id {}; the older one, of {}, is kept but cannot be resumed",
           quote(older->client_id()), quote(older->name.identity()));
-      core_.sessions.set_aside(*older);
+      sessions_.set_aside(*older);
     }
     record::Session current = stored;
     current.key = key;
-    Session& session = core_.sessions.restore(current, principal);
+    Session& session = sessions_.restore(current, principal);
     owners_.push_back({stored.owner, {.session = &session}, stored.left_at});
     if (stored.serial != 0) {
       certificates_[stored.owner] = {stored.serial, stored.issuer};
@@ -173,19 +214,19 @@ class Recovery::Work : public Part {
       return false;
     }
     if (is_here(stored.name)) {
-      owners_.push_back({stored.owner, {.group = core_.groups.restore(stored)}});
+      owners_.push_back({stored.owner, {.group = groups_.restore(stored)}});
     }
     return true;
   }
 
   bool take(const record::Subscribe& stored) {
     Session* const session = find(stored.owner).session;
-    if (session == nullptr || core_.bridges.is_former(session->actor().listener)) {
+    if (session == nullptr || bridges_.is_former(session->actor().listener)) {
       return true;
     }
     if (mqtt::check_topic_filter(stored.filter) != nullptr || stored.qos > mqtt::Qos::exactly_once ||
         stored.identifier > mqtt::varint_max || SharedMembers::find(*session, stored.filter) != nullptr ||
-        core_.router.find(*session, stored.filter) != nullptr) {
+        router_.find(*session, stored.filter) != nullptr) {
       return false;
     }
     mqtt::SubscriptionOptions options;
@@ -193,14 +234,14 @@ class Recovery::Work : public Part {
     options.no_local = stored.no_local;
     options.retain_as_published = stored.retain_as_published;
     options.identifier = stored.identifier;
-    core_.shared.subscriptions.force(1);
+    context_.shared.subscriptions.force(1);
     if (mqtt::split_shared(stored.filter)) {
-      core_.members.join(*session, stored.filter, options);
+      members_.join(*session, stored.filter, options);
       return true;
     }
-    core_.router.add(*session, stored.filter, options);
+    router_.add(*session, stored.filter, options);
     if (stored.awaits_retained) {
-      core_.retained_replay.add(*session, stored.filter, core_.barriers.expect(BarrierKind::synced, core_.everyone));
+      retained_replay_.add(*session, stored.filter, barriers_.expect(BarrierKind::synced, context_.everyone));
     }
     return true;
   }
@@ -209,26 +250,28 @@ class Recovery::Work : public Part {
     Session* const session = find(stored.owner).session;
     const auto message = view_of(stored.content);
     if (message) {
-      core_.stored_wills.count(*message);
+      stored_wills_.count(*message);
     }
     if (session == nullptr || !message) {
       return message.has_value();
     }
     const auto [serial, issuer] = certificates_[stored.owner];
-    if (!core_.router.route(message->topic) || !core_.authorizer.may_publish(session->actor(), message->topic) ||
-        core_.authenticator.bars(session->actor(), serial, issuer)) {
-      core_.drops.record(DropReason::publish_denied, {.session = session}, message->topic);
-      core_.journal.write(record::WillGone{stored.owner});
+    if (!router_.route(message->topic) || !authorizer_.may_publish(session->actor(), message->topic) ||
+        authenticator_.bars(session->actor(), serial, issuer)) {
+      drops_.record(DropReason::publish_denied, {.session = session}, message->topic);
+      journal_.write(record::WillGone{stored.owner});
     } else {
-      session->will = std::make_unique<Will>(Will{
-          .message = MessageRef(*message, &core_.pool), .delay_s = stored.delay_s, .serial = serial, .issuer = issuer});
+      session->will = std::make_unique<Will>(Will{.message = MessageRef(*message, &context_.pool),
+                                                  .delay_s = stored.delay_s,
+                                                  .serial = serial,
+                                                  .issuer = issuer});
     }
     return true;
   }
 
   bool take(const record::Received& stored) {
     if (Session* const session = find(stored.owner).session) {
-      std::vector<mqtt::PacketId>& ids = core_.sessions.touch(*session).awaiting_pubrel;
+      std::vector<mqtt::PacketId>& ids = session_table_.touch(*session).awaiting_pubrel;
       if (!std::ranges::binary_search(ids, stored.packet_id)) {
         ids.insert(std::ranges::lower_bound(ids, stored.packet_id), stored.packet_id);
       }
@@ -239,7 +282,7 @@ class Recovery::Work : public Part {
   bool take(const record::Backlog& stored) {
     const Recipient recipient = find(stored.owner);
     if (stored.count != 0 && (recipient.session != nullptr || recipient.group != nullptr)) {
-      core_.spill_reader.restore(recipient, stored);
+      spill_reader_.restore(recipient, stored);
     }
     return true;
   }
@@ -250,14 +293,14 @@ class Recovery::Work : public Part {
     }
     const auto message = view_of(stored.content);
     if (message) {
-      core_.retained.restore(MessageRef(*message, &core_.pool));
+      retained_.restore(MessageRef(*message, &context_.pool));
     }
     return message.has_value();
   }
 
   bool take(const record::Body& stored) {
     const auto message = view_of(stored.content);
-    return message && bodies_.try_emplace(stored.id, *message, &core_.pool).second;
+    return message && bodies_.try_emplace(stored.id, *message, &context_.pool).second;
   }
 
   bool take(const record::Entry& stored) {
@@ -265,7 +308,7 @@ class Recovery::Work : public Part {
     if (session == nullptr) {
       return true;
     }
-    Queues& queues = core_.sessions.touch(*session);
+    Queues& queues = session_table_.touch(*session);
     auto delivery = delivery_of(stored);
     const auto body = bodies_.find(stored.queued.message);
     const bool is_released = stored.queued.message == 0 && stored.queued.qos == mqtt::Qos::exactly_once;
@@ -286,7 +329,7 @@ class Recovery::Work : public Part {
     const auto message = view_of(stored.content);
     const bool needs_routing = message && stored.purpose != record::Purpose::copy;
     unrouted_.push_back({stored.id, stored.publisher, stored.purpose,
-                         needs_routing ? MessageRef(*message, &core_.pool) : MessageRef{}});
+                         needs_routing ? MessageRef(*message, &context_.pool) : MessageRef{}});
     return message.has_value();
   }
 
@@ -329,15 +372,15 @@ class Recovery::Work : public Part {
   }
 
   void route_again(const Unrouted& unrouted, Authorizer& last_access) {
-    Publication publication({core_.self}, find(unrouted.publisher).session);
+    Publication publication({context_.self}, find(unrouted.publisher).session);
     publication.message = unrouted.message.view();
     publication.stored = unrouted.message;
     publication.stored_as = unrouted.id;
     const std::string_view topic = publication.message.topic;
     if (publication.message.facts.retain && is_here(topic) && !unrouted.given.contains(0)) {
-      core_.retained.store(unrouted.message, unrouted.id, true);
+      retained_.store(unrouted.message, unrouted.id, true);
     }
-    if (const auto found = core_.router.route(topic)) {
+    if (const auto found = router_.route(topic)) {
       Route route = **found;
       // QoS 0 leaves no record of its delivery, and must not come twice.
       std::erase_if(route.targets, [&](const Target& it) {
@@ -345,10 +388,28 @@ class Recovery::Work : public Part {
                !last_access.may_receive(it.session->actor(), topic);
       });
       std::erase_if(route.groups, [&](const Group* it) { return unrouted.given.contains(it->stored_as); });
-      core_.fanout.fan_out(publication, route);
+      fanout_.fan_out(publication, route);
     }
   }
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  SessionTable& session_table_;
+  DropReporter& drops_;
+  Barriers& barriers_;
+  Authenticator& authenticator_;
+  Authorizer& authorizer_;
+  StoredRules& stored_rules_;
+  RetainedStore& retained_;
+  Router& router_;
+  Fanout& fanout_;
+  SharedGroups& groups_;
+  SharedMembers& members_;
+  RetainedReplay& retained_replay_;
+  SpillReader& spill_reader_;
+  SessionManager& sessions_;
+  StoredWills& stored_wills_;
+  Bridges& bridges_;
   record::Pieces pieces_;
   std::vector<Owner> owners_;  // By id.
   std::size_t last_found_ = 0;
@@ -358,7 +419,19 @@ class Recovery::Work : public Part {
   std::map<std::pair<record::OwnerId, std::uint64_t>, record::MessageId> latest_given_;  // By owner and origin.
 };
 
-Recovery::Recovery(Core& core) : Part(core), work_(core.journal.is_on() ? std::make_unique<Work>(core) : nullptr) {}
+Recovery::Recovery(ShardContext& context, JournalWriter& journal, SessionTable& session_table, DropReporter& drops,
+                   Barriers& barriers, ShardChannel& channel, Authenticator& authenticator, Authorizer& authorizer,
+                   StoredRules& stored_rules, RetainedStore& retained, Router& router, Fanout& fanout,
+                   SharedGroups& groups, SharedMembers& members, RetainedReplay& retained_replay,
+                   SpillReader& spill_reader, SessionManager& sessions, StoredWills& stored_wills, Bridges& bridges)
+    : context_(context),
+      channel_(channel),
+      stored_rules_(stored_rules),
+      work_(context.is_recovered
+                ? nullptr
+                : std::make_unique<Work>(context, journal, session_table, drops, barriers, authenticator, authorizer,
+                                         stored_rules, retained, router, fanout, groups, members, retained_replay,
+                                         spill_reader, sessions, stored_wills, bridges)) {}
 
 Recovery::~Recovery() = default;
 
@@ -370,20 +443,21 @@ void Recovery::start() {
 }
 
 void Recovery::announce(std::uint8_t stage) {
-  core_.everyone.for_each([&](ShardIndex shard) { core_.channel.send(shard, msg::Restored{stage}); });
+  context_.everyone.for_each([&](ShardIndex shard) { channel_.send(shard, msg::Restored{stage}); });
 }
 
 void Recovery::on_shard_message(ShardIndex /*from*/, const msg::Restored& restored) {
   if (restored.stage == 2) {
     work_.reset();
-  } else if (++shards_past_[restored.stage] < core_.shared.shard_count) {
+    context_.is_recovered = true;
+  } else if (++shards_past_[restored.stage] < context_.shared.shard_count) {
     return;
   } else if (restored.stage == 0) {
     work_->go_on();
     announce(1);
-  } else if (core_.self == 0) {
+  } else if (context_.self == 0) {
     work_->write_routed();
-    core_.stored_rules.write();
+    stored_rules_.write();
     announce(2);
   }
 }

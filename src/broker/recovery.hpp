@@ -3,21 +3,44 @@
 #include <array>
 #include <memory>
 
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
+class Authenticator;
+class Authorizer;
+class Barriers;
+class Bridges;
+class DropReporter;
+class Fanout;
+class JournalWriter;
+class RetainedReplay;
+class RetainedStore;
+class Router;
+class SessionManager;
+class SessionTable;
+class ShardChannel;
+class SharedGroups;
+class SharedMembers;
+class SpillReader;
+class StoredRules;
+class StoredWills;
+struct ShardContext;
+
 // Each shard reads all records and takes its own. Once all have, each finishes routing the messages that the last
 // run left half done. Once all have done that too, the first shard records it, and clients may come.
-class Recovery : public Part {
+class Recovery : Pinned {
  public:
-  explicit Recovery(Core& core);
+  Recovery(ShardContext& context, JournalWriter& journal, SessionTable& session_table, DropReporter& drops,
+           Barriers& barriers, ShardChannel& channel, Authenticator& authenticator, Authorizer& authorizer,
+           StoredRules& stored_rules, RetainedStore& retained, Router& router, Fanout& fanout, SharedGroups& groups,
+           SharedMembers& members, RetainedReplay& retained_replay, SpillReader& spill_reader, SessionManager& sessions,
+           StoredWills& stored_wills, Bridges& bridges);
   ~Recovery();
 
   // Only the first call does anything.
   void start();
-  [[nodiscard]] bool is_done() const { return work_ == nullptr; }
 
   void on_shard_message(ShardIndex from, const msg::Restored& restored);
 
@@ -26,6 +49,9 @@ class Recovery : public Part {
 
   void announce(std::uint8_t stage);
 
+  ShardContext& context_;
+  ShardChannel& channel_;
+  StoredRules& stored_rules_;
   std::unique_ptr<Work> work_;
   bool has_started_ = false;
   std::array<std::uint32_t, 2> shards_past_{};  // By stage.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/shard_parts.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -10,10 +10,19 @@ namespace {
 // Enough for a SUBSCRIBE and its retained messages to finish in one turn, when no other shard is involved.
 constexpr int rounds_per_turn = 6;
 
-Connection& connection_of(Core& core, ConnectionId id) {
-  Connection* const connection = core.connections.find(id);
+Connection& connection_of(ShardParts& parts, ConnectionId id) {
+  Connection* const connection = parts.context.connections.find(id);
   TERNMQ_ASSERT(connection != nullptr);  // No event follows a close.
   return *connection;
+}
+
+void release_waiters(ShardParts& parts, BarrierKind kind) {
+  if (kind == BarrierKind::processed) {
+    parts.inbound.release_acknowledgements();
+  } else {
+    parts.subscribe_handler.release_subacks();
+    parts.stored_rules.on_synced();
+  }
 }
 
 template <typename Reader, typename Kind>
@@ -34,165 +43,171 @@ void hand_to_reader(ShardIndex from, Kind& item, Parts&... parts) {
 }  // namespace
 
 Shard::Shard(SharedState& shared, ShardIndex index, Machine& machine, Crypto& crypto, LogSink& log)
-    : core_(std::make_unique<Core>(shared, index, machine, crypto, log)) {}
+    : parts_(std::make_unique<ShardParts>(shared, index, machine, crypto, log)) {}
 
 Shard::~Shard() = default;
 
 void Shard::begin_turn(Now now) {
-  core_->channel.end_sleep();
-  core_->now = now;
-  core_->started_at = std::min(core_->started_at, now.run);
-  if (const Duration lost = core_->stalls.begin_turn(now.run); lost != Duration{}) [[unlikely]] {
-    core_->counters.stalls += 1;
-    core_->log.print(LogLevel::info, "shard {} did not run for {} ms; no client is blamed for that", core_->self,
-                     lost / std::chrono::milliseconds{1});
+  parts_->channel.end_sleep();
+  parts_->context.now = now;
+  parts_->context.started_at = std::min(parts_->context.started_at, now.run);
+  if (const Duration lost = parts_->context.stalls.begin_turn(now.run); lost != Duration{}) [[unlikely]] {
+    parts_->context.counters.stalls += 1;
+    parts_->context.log.print(LogLevel::info, "shard {} did not run for {} ms; no client is blamed for that",
+                              parts_->context.self, lost / std::chrono::milliseconds{1});
   }
-  core_->journal.begin_turn();
-  core_->transport.fit_outputs();
+  parts_->journal.begin_turn();
+  parts_->transport.fit_outputs();
 }
 
 RunTime Shard::end_turn() {
-  Core& core = *core_;
-  if (core.journal.is_on()) {
-    core.recovery.start();
+  ShardParts& parts = *parts_;
+  if (parts.journal.is_on()) {
+    parts.recovery.start();
     hear_store();
   }
-  core.counters.turns += core.recovery.is_done() ? 1 : 0;
-  core.admission.advance();
-  core.admin_tasks.advance();
+  parts.context.counters.turns += parts.context.is_recovered ? 1 : 0;
+  parts.admission.advance();
+  parts.admin_tasks.advance();
   RunTime admin_due = never;
   for (int round = 0; round == 0 || (round < rounds_per_turn && has_own_work()); ++round) {
     read_channel();
     fire_timers();
-    core.bridges.advance();
-    admin_due = core.self == 0 ? core.admin_executor.advance() : never;
-    core.holds.advance();
-    core.staging.advance();
-    core.inbound.run_resumed();
-    core.barriers.send_requests();
-    core.channel.flush();
+    parts.bridges.advance();
+    admin_due = parts.context.self == 0 ? parts.admin_executor.advance() : never;
+    parts.holds.advance();
+    parts.staging.advance();
+    parts.inbound.run_resumed();
+    parts.barriers.send_requests();
+    parts.channel.flush();
   }
-  if (!has_opened_ && core.connect_handler.is_open()) [[unlikely]] {
+  if (!has_opened_ && parts.context.is_open()) [[unlikely]] {
     has_opened_ = true;
-    core.shared.supervisor.on_shard_open();
+    parts.context.shared.supervisor.on_shard_open();
   }
-  core.memory_budget.advance();
-  core.shutdown.advance();
-  core.transport.flush();
-  core.sessions.free_empty_queues();
-  core.journal.end_turn();
-  const RunTime due = std::max(std::min(next_deadline(), admin_due), core.now.run);
-  core.stalls.expect_turn_by(due);
+  parts.memory_reaper.advance();
+  parts.shutdown.advance();
+  parts.transport.flush();
+  parts.session_table.free_empty_queues([&parts](Session& session) { parts.compact_queues.compact(session); });
+  parts.journal.end_turn();
+  const RunTime due = std::max(std::min(next_deadline(), admin_due), parts.context.now.run);
+  parts.context.stalls.expect_turn_by(due);
   return due;
 }
 
 RunTime Shard::next_deadline() {
-  Core& core = *core_;
-  if (has_own_work() || core.transport.has_work() || core.admin_tasks.has_work() || core.journal.is_turn_full()) {
-    return core.now.run;
+  ShardParts& parts = *parts_;
+  if (has_own_work() || parts.transport.has_work() || parts.admin_tasks.has_work() || parts.journal.is_turn_full()) {
+    return parts.context.now.run;
   }
-  return std::min({core.connection_timers.next_deadline(), core.session_timers.next_deadline(),
-                   core.backpressure_timers.next_deadline(), core.retained_timers.next_deadline(),
-                   core.drops.next_deadline(), core.shutdown.next_deadline(), core.spill_reader.next_deadline(),
-                   core.bridges.next_deadline(), core.admission.next_deadline(), core.memory_budget.next_deadline(),
-                   core.rate_limiter.next_deadline(), core.holds.next_deadline()});
+  return std::min({parts.context.connection_timers.next_deadline(), parts.context.session_timers.next_deadline(),
+                   parts.context.backpressure_timers.next_deadline(), parts.context.retained_timers.next_deadline(),
+                   parts.drops.next_deadline(), parts.shutdown.next_deadline(), parts.spill_reader.next_deadline(),
+                   parts.bridges.next_deadline(), parts.admission.next_deadline(), parts.memory_reaper.next_deadline(),
+                   parts.rate_limiter.next_deadline(), parts.holds.next_deadline()});
 }
 
 bool Shard::has_own_work() {
-  return core_->inbound.has_work() || core_->staging.has_work() || core_->barriers.has_requests_to_send() ||
-         core_->channel.has_input_from(core_->self);
+  return parts_->inbound.has_work() || parts_->staging.has_work() || parts_->barriers.has_requests_to_send() ||
+         parts_->channel.has_input_from(parts_->context.self);
 }
 
-bool Shard::may_sleep() { return core_->channel.begin_sleep(); }
+bool Shard::may_sleep() { return parts_->channel.begin_sleep(); }
 
 void Shard::hear_store() {
-  Core& core = *core_;
-  if (core.journal.catch_up()) {
-    core.inbound.release_acknowledgements();
-    core.transport.on_durable();
+  ShardParts& parts = *parts_;
+  if (parts.journal.catch_up()) {
+    parts.inbound.release_acknowledgements();
+    parts.transport.on_durable();
   }
-  while (const std::unique_ptr<StoreReply> reply = core.shared.store->take_reply(core.self)) {
-    core.spill_reader.on_reply(*reply);
-    core.telemetry.on_reply(*reply);
-    core.admin_executor.on_store_reply(*reply);
+  while (const std::unique_ptr<StoreReply> reply = parts.context.shared.store->take_reply(parts.context.self)) {
+    parts.spill_reader.on_reply(*reply);
+    parts.telemetry_queries.on_reply(*reply);
+    parts.admin_executor.on_store_reply(*reply);
   }
-  core.spill_reader.ask_again_if_due();
+  parts.spill_reader.ask_again_if_due();
 }
 
 void Shard::read_channel() {
-  Core& core = *core_;
+  ShardParts& parts = *parts_;
   const auto on_shard_message = [&](ShardIndex from, ShardMessage& item) {
     std::visit(
         [&](auto& content) {
-          hand_to_reader(from, content, core.fanout, core.router, core.barriers, core.retained, core.retained_replay,
-                         core.groups, core.members, core.inbound, core.connect_handler, core.recovery, core.shutdown,
-                         core.admin_gateway, core.admin_executor, core.admin_tasks, core.device_registry, core.holds,
-                         core.queue_warnings, core.stored_wills);
+          hand_to_reader(from, content, parts.fanout, parts.router, parts.barriers, parts.retained,
+                         parts.retained_replay, parts.groups, parts.members, parts.inbound, parts.connect_handler,
+                         parts.recovery, parts.shutdown, parts.admin_gateway, parts.admin_executor, parts.admin_tasks,
+                         parts.device_registry, parts.holds, parts.queue_warnings, parts.stored_wills, parts.sessions);
         },
         item);
+    if (const auto* const reply = std::get_if<msg::BarrierReply>(&item)) {
+      release_waiters(parts, reply->kind);
+    }
   };
-  core.channel.receive(on_shard_message, [&](const Forwarded& forwarded, const MessageView& message) {
-    core.fanout.on_message(forwarded, message);
+  parts.channel.receive(on_shard_message, [&](const Forwarded& forwarded, const MessageView& message) {
+    parts.fanout.on_message(forwarded, message);
   });
 }
 
 void Shard::fire_timers() {
-  Core& core = *core_;
-  const RunTime now = core.now.run;
-  core.connection_timers.expire<Connection>(now, [&](Connection& it) { core.disconnector.on_timer(it); });
-  core.session_timers.expire<Session>(now, [&](Session& it) { core.sessions.on_timer(it); });
-  core.backpressure_timers.expire<BackpressureState>(now,
-                                                     [&](BackpressureState& it) { core.backpressure.on_timer(it); });
-  core.retained_timers.expire<RetainedStore::Entry>(now, [&](RetainedStore::Entry& it) { core.retained.on_timer(it); });
-  core.rate_limiter.advance();
-  if (core.drops.next_deadline() <= now) {
-    core.drops.end_period();
+  ShardParts& parts = *parts_;
+  const RunTime now = parts.context.now.run;
+  parts.context.connection_timers.expire<Connection>(now, [&](Connection& it) { parts.disconnector.on_timer(it); });
+  parts.context.session_timers.expire<Session>(now, [&](Session& it) { parts.sessions.on_timer(it); });
+  parts.context.backpressure_timers.expire<BackpressureState>(
+      now, [&](BackpressureState& it) { parts.backpressure.on_timer(it); });
+  parts.context.retained_timers.expire<RetainedStore::Entry>(
+      now, [&](RetainedStore::Entry& it) { parts.retained.on_timer(it); });
+  parts.rate_limiter.advance();
+  if (parts.drops.next_deadline() <= now) {
+    parts.drops.end_period();
   }
 }
 
-bool Shard::admits(ListenerIndex listener, const Endpoint& remote) { return core_->admission.admits(listener, remote); }
+bool Shard::admits(ListenerIndex listener, const Endpoint& remote) {
+  return parts_->admission.admits(listener, remote);
+}
 
-bool Shard::is_crowded(ListenerIndex listener) const { return core_->admission.is_crowded(listener); }
+bool Shard::is_crowded(ListenerIndex listener) const { return parts_->admission.is_crowded(listener); }
 
 bool Shard::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
-  return core_->admission.has_had_its_share(listener, remote);
+  return parts_->admission.has_had_its_share(listener, remote);
 }
 
 std::optional<ConnectionId> Shard::on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket) {
-  return core_->transport.accept(listener, remote, socket);
+  return parts_->transport.accept(listener, remote, socket);
 }
 
 std::optional<ConnectionId> Shard::on_dialed(DialId id, const Endpoint& remote, Socket socket) {
-  return core_->bridges.on_dialed(id, remote, socket);
+  return parts_->bridges.on_dialed(id, remote, socket);
 }
 
-void Shard::on_dial_failed(DialId id, std::string_view why) { core_->bridges.on_dial_failed(id, why); }
+void Shard::on_dial_failed(DialId id, std::string_view why) { parts_->bridges.on_dial_failed(id, why); }
 
 void Shard::on_received(ConnectionId connection, Bytes bytes) {
-  core_->transport.on_received(connection_of(*core_, connection), bytes);
+  parts_->transport.on_received(connection_of(*parts_, connection), bytes);
 }
 
 void Shard::on_receiving_ended(ConnectionId connection) {
-  core_->transport.on_receiving_ended(connection_of(*core_, connection));
+  parts_->transport.on_receiving_ended(connection_of(*parts_, connection));
 }
 
 void Shard::on_sent(ConnectionId connection, bool succeeded) {
-  core_->transport.on_sent(connection_of(*core_, connection), succeeded);
+  parts_->transport.on_sent(connection_of(*parts_, connection), succeeded);
 }
 
 void Shard::on_detached(ConnectionId connection, DetachedSocket socket) {
-  core_->connect_handler.on_detached(connection_of(*core_, connection), socket);
+  parts_->connect_handler.on_detached(connection_of(*parts_, connection), socket);
 }
 
-void Shard::stop() { core_->shutdown.begin(); }
-bool Shard::has_stopped() const { return core_->shutdown.is_complete(); }
+void Shard::stop() { parts_->shutdown.begin(); }
+bool Shard::has_stopped() const { return parts_->shutdown.is_complete(); }
 
 DropCounts Shard::drops() const {
   DropCounts counts{};
-  std::ranges::transform(core_->counters.drops, counts.begin(), &Counter::read);
+  std::ranges::transform(parts_->context.counters.drops, counts.begin(), &Counter::read);
   return counts;
 }
 
-std::size_t Shard::filter_node_count() const { return core_->router.node_count(); }
+std::size_t Shard::filter_node_count() const { return parts_->router.node_count(); }
 
 }  // namespace ternmq::broker

@@ -11,7 +11,7 @@
 namespace ternmq::broker {
 
 class SharedState;
-struct Core;
+struct ShardParts;
 
 // A turn is `begin_turn`, any events, then `end_turn`. All calls come from one thread.
 // The machine must drop the buffers that it still holds before the shard is destroyed.
@@ -58,7 +58,7 @@ class Shard : Pinned {
   [[nodiscard]] RunTime next_deadline();
   [[nodiscard]] bool has_own_work();
 
-  std::unique_ptr<Core> core_;
+  std::unique_ptr<ShardParts> parts_;
   bool has_opened_ = false;
 };
 

@@ -1,6 +1,12 @@
 #include "broker/shutdown.hpp"
 
-#include "broker/core.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/protocol/disconnector.hpp"
+#include "broker/protocol/session_manager.hpp"
+#include "broker/state/flow_control.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -21,43 +27,43 @@ bool has_undelivered(const Connection& connection) {
 }  // namespace
 
 void Shutdown::begin() {
-  if (has_begun()) {
+  if (std::exchange(context_.is_stopping, true)) {
     return;
   }
-  give_up_at_ = core_.now.run + patience;
-  next_look_at_ = core_.now.run;
-  core_.connections.for_each([&](Connection& connection) {
+  give_up_at_ = context_.now.run + patience;
+  next_look_at_ = context_.now.run;
+  context_.connections.for_each([&](Connection& connection) {
     if (connection.phase == Phase::connected) {
-      Inbound::hold(connection);
+      FlowControl::hold(connection);
     } else {
-      core_.disconnector.shut_down(connection);
+      disconnector_.shut_down(connection);
     }
   });
-  core_.sessions.publish_unstored_wills();
-  core_.everyone.for_each([&](ShardIndex shard) { core_.channel.send(shard, msg::Stopping{}); });
+  sessions_.publish_unstored_wills();
+  context_.everyone.for_each([&](ShardIndex shard) { channel_.send(shard, msg::Stopping{}); });
 }
 
 void Shutdown::advance() {
-  const RunTime now = core_.now.run;
+  const RunTime now = context_.now.run;
   if (now < next_look_at_ || is_complete_) {
     return;
   }
   next_look_at_ = now + look_interval;
   const bool gives_up = now >= give_up_at_;
-  if (shards_stopping_ < core_.shared.shard_count && !gives_up) {
+  if (shards_stopping_ < context_.shared.shard_count && !gives_up) {
     return;
   }
-  core_.connections.for_each([&](Connection& connection) {
+  context_.connections.for_each([&](Connection& connection) {
     if (gives_up || !has_undelivered(connection)) {
-      core_.disconnector.shut_down(connection);
+      disconnector_.shut_down(connection);
     }
   });
-  if (core_.connections.size() == 0 && (core_.channel.is_flushed() || gives_up)) {
+  if (context_.connections.size() == 0 && (channel_.is_flushed() || gives_up)) {
     is_complete_ = true;
     next_look_at_ = never;
-    core_.sessions.record_undelivered();
-    core_.groups.record_undelivered();
-    core_.drops.end_period();
+    sessions_.record_undelivered();
+    groups_.record_undelivered();
+    drops_.end_period();
   }
 }
 

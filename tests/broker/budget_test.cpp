@@ -1,5 +1,5 @@
 // What gives way as memory runs short. tests/e2e/daemon/test_bad_peers.py has real memory.
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "support/fixtures.hpp"
 
 namespace ternmq::test {

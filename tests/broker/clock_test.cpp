@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "base/build_date.hpp"
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "support/tls_fixture.hpp"
 
 namespace ternmq::test {

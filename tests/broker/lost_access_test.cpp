@@ -3,7 +3,7 @@
 
 #include "base/text.hpp"
 #include "broker/admin/signed_command.hpp"
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "config/validate/password_file.hpp"
 #include "ctl/support/packing.hpp"
 #include "support/tls_fixture.hpp"

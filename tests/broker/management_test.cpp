@@ -2,7 +2,7 @@
 #include "base/text.hpp"
 #include "broker/admin/command_verifier.hpp"
 #include "broker/admin/signed_command.hpp"
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "ctl/support/packing.hpp"
 #include "support/tls_fixture.hpp"
 

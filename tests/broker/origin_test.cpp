@@ -1,5 +1,5 @@
 // Which web pages may open a WebSocket.
-#include "broker/transport/web_origin.hpp"
+#include "broker/auth/web_origin.hpp"
 #include "support/fixtures.hpp"
 
 namespace ternmq::test {

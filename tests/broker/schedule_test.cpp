@@ -1,7 +1,7 @@
 // Properties that must hold however the shards' turns interleave. A failure names its seed, which replays exactly.
 #include <numeric>
 
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "support/fixtures.hpp"
 
 namespace ternmq::test {

@@ -3,8 +3,8 @@
 
 #include "base/text.hpp"
 #include "broker/admin/signed_command.hpp"
-#include "broker/ipc/shared_state.hpp"
-#include "broker/monitor/telemetry.hpp"
+#include "broker/model/reserved_topics.hpp"
+#include "broker/state/shared_state.hpp"
 #include "ctl/support/packing.hpp"
 #include "fuzz/stage.hpp"
 #include "support/certificates.hpp"
@@ -211,7 +211,7 @@ void run_commands(std::string_view input) {
   const std::string name(simulator.commons().ledger.find(broker::Ledger::Section::state, "broker"));
   for (std::uint64_t sequence = 0; Step step : steps_of(input)) {
     constexpr std::array topics{broker::console_topic, broker::management_topic, broker::management_topic,
-                                broker::Telemetry::request_topic};
+                                broker::telemetry_request_topic};
     const auto kind = static_cast<Request>(step.byte() % topics.size());
     Publish request{std::string(topics.at(std::to_underlying(kind))), step.text()};
     if (kind == Request::signed_command) {

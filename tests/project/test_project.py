@@ -25,6 +25,16 @@ LAYERS = [
     "platform/linux",
     "platform/baremetal",
 ]
+# The same holds inside a layer, whose own files stand last.
+FOLDERS = {
+    "config": "model validate schema mosquitto toml blob",
+    "tls": "crypto auth channel",
+    "storage": "volume disk journal database worker import",
+    "broker": "model state limits store ipc auth transport routing delivery protocol monitor bridge admin",
+    "net": "wire link tcp host time",
+    "platform/linux": "os io log storage",
+    "platform/baremetal": "sys runtime bus drivers virtio storage network loop diagnosis",
+}
 # These build for WebAssembly, so they reach libraries through src/platform's interfaces.
 WITHOUT_LIBRARIES = {"base", "mqtt", "config", "platform", "broker"}
 
@@ -54,6 +64,36 @@ def test_includes_point_one_way():
     assert include_faults("broker", sample) == ["platform/linux/b.hpp", "openssl/ssl.h", "../c.hpp"]
     for path in (ROOT / "src").rglob("*.?pp"):
         assert include_faults(str(path.parent.relative_to(ROOT / "src")), path.read_text()) == [], path
+
+
+def rank_in(layer, file):
+    """Raises for a folder that FOLDERS lacks."""
+    order, parts = FOLDERS[layer].split(), Path(file).relative_to(layer).parts
+    return order.index(parts[0]) if len(parts) > 1 else len(order)
+
+
+def upward_includes(layer, file, source):
+    included = re.findall(rf'^#include "({layer}/.+)"', source, re.MULTILINE)
+    return [it for it in included if rank_in(layer, it) > rank_in(layer, file)]
+
+
+@pytest.mark.parametrize("layer", FOLDERS)
+def test_includes_point_one_way_inside_a_layer(layer):
+    lowest, second = FOLDERS[layer].split()[:2]
+    sample = f'#include "{layer}/{lowest}/a.hpp"\n#include "{layer}/{second}/b.hpp"\n#include "{layer}/c.hpp"\n'
+    assert upward_includes(layer, f"{layer}/{lowest}/d.cpp", sample) == [f"{layer}/{second}/b.hpp", f"{layer}/c.hpp"]
+    for path in (ROOT / "src" / layer).rglob("*.?pp"):
+        assert upward_includes(layer, path.relative_to(ROOT / "src"), path.read_text()) == [], path
+
+
+def test_only_the_shard_sees_all_its_parts():
+    users = {path.stem for path in (ROOT / "src").rglob("*.?pp") if "ShardParts" in path.read_text()}
+    assert users == {"shard", "shard_parts"}
+
+
+def test_no_folder_is_crowded():
+    folders = [it for top in ("src", "tools") for it in (ROOT / top).rglob("*") if it.is_dir()]
+    assert [it for it in folders if len(list(it.glob("*.?pp"))) > 35] == []
 
 
 def test_the_core_has_no_conditional_compilation():

@@ -1,5 +1,5 @@
 // Retained messages.
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "mqtt/topic.hpp"
 #include "support/fixtures.hpp"
 

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "broker/ipc/shared_state.hpp"
 #include "broker/shard.hpp"
+#include "broker/state/shared_state.hpp"
 #include "tls/channel/contexts.hpp"
 #include "tls/openssl_crypto.hpp"
 

@@ -1,7 +1,7 @@
 // The whole broker on a simulated disk: what it has acknowledged outlasts a power cut, on any number of shards.
 #include <numeric>
 
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "storage/database/worker_protocol.hpp"
 #include "storage/rig.hpp"
 #include "storage/stored_broker.hpp"

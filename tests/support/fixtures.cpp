@@ -1,7 +1,7 @@
 #include "support/fixtures.hpp"
 
 #include "base/text.hpp"
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 
 namespace ternmq::test {
 

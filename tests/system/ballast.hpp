@@ -2,7 +2,7 @@
 #pragma once
 #include <fmt/core.h>
 
-#include "broker/store/ledger.hpp"
+#include "broker/state/ledger.hpp"
 #include "platform/store.hpp"
 
 namespace ternmq::simulation {

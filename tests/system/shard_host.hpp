@@ -1,7 +1,7 @@
 // One CPU of the broker's machine: a shard on a real network stack, wired as the unikernel wires them.
 #pragma once
-#include "broker/ipc/shared_state.hpp"
 #include "broker/shard.hpp"
+#include "broker/state/shared_state.hpp"
 #include "platform/baremetal/network/flow_steering.hpp"
 #include "system/client_host.hpp"
 #include "tls/openssl_crypto.hpp"

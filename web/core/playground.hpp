@@ -4,8 +4,8 @@
 
 #include "base/json.hpp"
 #include "broker/auth/authorizer.hpp"
-#include "broker/ipc/shared_state.hpp"
 #include "broker/shard.hpp"
+#include "broker/state/shared_state.hpp"
 #include "mqtt/client_side.hpp"
 #include "stand_ins.hpp"
 

@@ -1,7 +1,13 @@
 #include "broker/admin/admin_executor.hpp"
 
+#include "broker/admin/command_verifier.hpp"
+#include "broker/admin/config_manager.hpp"
 #include "broker/admin/console.hpp"
-#include "broker/core.hpp"
+#include "broker/auth/time_floor.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/monitor/sys_topics.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 
@@ -12,15 +18,15 @@ std::string to_json(Answer answer) {
 void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::Ask& ask) {
   const std::shared_ptr<const Request> request = ask.request;
   const auto reply = [this, request](Answer answer) {
-    core_.channel.send(request->shard, msg::Reply{request->asker, to_json(std::move(answer))});
+    channel_.send(request->shard, msg::Reply{request->asker, to_json(std::move(answer))});
   };
   if (request->is_signed) {
-    add_job([this, request](OnAnswer done) { core_.command_verifier.on_command(*request, std::move(done)); }, reply);
+    add_job([this, request](OnAnswer done) { command_verifier_.on_command(*request, std::move(done)); }, reply);
   } else if (is_open_) {
-    answer_console(core_, *request, reply);
+    answer_console(console_deps_, *request, reply);
   } else {  // Another shard was ready first.
     add_job([this, request, reply](const OnAnswer& done) {
-      answer_console(core_, *request, reply);
+      answer_console(console_deps_, *request, reply);
       done(JsonObject());
     });
   }
@@ -28,28 +34,27 @@ void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::Ask& ask) {
 
 void AdminExecutor::open() {
   is_open_ = true;
-  core_.config_manager.start();
-  core_.command_verifier.start();
+  config_manager_.start();
+  command_verifier_.start();
 }
 
 RunTime AdminExecutor::advance() {
-  if (!core_.recovery.is_done() || core_.shutdown.has_begun()) {
+  if (!context_.is_recovered || context_.is_stopping) {
     return never;
   }
   if (!is_open_) {
     open();
   }
-  core_.time_floor.advance();
-  const RunTime due =
-      std::min({core_.config_manager.advance(), core_.command_verifier.advance(), core_.sys_topics.advance()});
-  if (const bool is_durable = core_.journal.is_durable(awaited_);
-      after_disk_ && (is_durable || core_.journal.health() == StoreHealth::failing)) {
+  time_floor_.advance();
+  const RunTime due = std::min({config_manager_.advance(), command_verifier_.advance(), sys_topics_.advance()});
+  if (const bool is_durable = journal_.is_durable(awaited_);
+      after_disk_ && (is_durable || journal_.health() == StoreHealth::failing)) {
     std::exchange(after_disk_, {})(is_durable);
-    return core_.now.run;
+    return context_.now.run;
   }
   if (is_busy_ || jobs_.empty()) {
     // A disk that starts to fail wakes nobody.
-    return after_disk_ ? std::min(due, core_.now.run + std::chrono::seconds{1}) : due;
+    return after_disk_ ? std::min(due, context_.now.run + std::chrono::seconds{1}) : due;
   }
   is_busy_ = true;
   Job job = jobs_.pop_front();
@@ -59,7 +64,7 @@ RunTime AdminExecutor::advance() {
       then(std::move(answer));
     }
   });
-  return core_.now.run;
+  return context_.now.run;
 }
 
 void AdminExecutor::add_job(std::function<void(OnAnswer)> job, OnAnswer then) {
@@ -70,7 +75,7 @@ void AdminExecutor::send_errand(AdminTask task, ShardSet shards, std::function<v
   errand_runners_ = shards;
   after_errand_ = std::move(then);
   const auto shared = std::make_shared<const AdminTask>(std::move(task));
-  shards.for_each([&](ShardIndex shard) { core_.channel.send(shard, msg::RunAdminTask{shared}); });
+  shards.for_each([&](ShardIndex shard) { channel_.send(shard, msg::RunAdminTask{shared}); });
 }
 
 void AdminExecutor::on_shard_message(ShardIndex from, msg::AdminTaskDone& done) {
@@ -86,17 +91,18 @@ void AdminExecutor::on_shard_message(ShardIndex from, msg::AdminTaskDone& done) 
 
 AdminTask AdminExecutor::adoption_of(SharedSetup setup) const {
   return {.setup = std::move(setup),
-          .auth_snapshot = std::make_shared<AuthSnapshot>(core_.shared.ledger, core_.crypto)};
+          .auth_snapshot = std::make_shared<AuthSnapshot>(context_.shared.ledger, context_.crypto)};
 }
 
 void AdminExecutor::adopt(SharedSetup setup, OnAnswer then) {
-  send_errand(adoption_of(std::move(setup)), core_.everyone, [then = std::move(then)](const AdminTaskResult& result) {
-    then(JsonObject().plain("closed_clients", result.count));
-  });
+  send_errand(adoption_of(std::move(setup)), context_.everyone,
+              [then = std::move(then)](const AdminTaskResult& result) {
+                then(JsonObject().plain("closed_clients", result.count));
+              });
 }
 
 void AdminExecutor::once_durable(std::function<void(bool)> then) {
-  awaited_ = core_.journal.is_on() ? core_.journal.await() : 0;
+  awaited_ = journal_.is_on() ? journal_.await() : 0;
   after_disk_ = std::move(then);
 }
 

@@ -4,11 +4,20 @@
 #include <functional>
 
 #include "base/json.hpp"
+#include "base/pinned.hpp"
 #include "broker/admin/remote_backup.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
+
+class CommandVerifier;
+class ConfigManager;
+class JournalWriter;
+class ShardChannel;
+class SysTopics;
+class TimeFloor;
+struct ConsoleDeps;
+struct ShardContext;
 
 // An error is for the operator.
 using Answer = std::expected<JsonObject, std::string>;
@@ -16,9 +25,20 @@ using OnAnswer = std::function<void(Answer)>;
 
 std::string to_json(Answer answer);
 
-class AdminExecutor : public Part {
+class AdminExecutor : Pinned {
  public:
-  using Part::Part;
+  AdminExecutor(ShardContext& context, JournalWriter& journal, ShardChannel& channel, TimeFloor& time_floor,
+                SysTopics& sys_topics, CommandVerifier& command_verifier, ConfigManager& config_manager,
+                const ConsoleDeps& console_deps)
+      : context_(context),
+        journal_(journal),
+        channel_(channel),
+        time_floor_(time_floor),
+        sys_topics_(sys_topics),
+        command_verifier_(command_verifier),
+        config_manager_(config_manager),
+        console_deps_(console_deps),
+        backup_(context, journal) {}
 
   void on_shard_message(ShardIndex from, const msg::Ask& ask);
   void on_shard_message(ShardIndex from, msg::AdminTaskDone& done);
@@ -47,7 +67,15 @@ class AdminExecutor : public Part {
 
   void open();
 
-  RemoteBackup backup_{core_};
+  ShardContext& context_;
+  JournalWriter& journal_;
+  ShardChannel& channel_;
+  TimeFloor& time_floor_;
+  SysTopics& sys_topics_;
+  CommandVerifier& command_verifier_;
+  ConfigManager& config_manager_;
+  const ConsoleDeps& console_deps_;
+  RemoteBackup backup_;
   bool is_open_ = false;
   bool is_busy_ = false;
   RingQueue<Job> jobs_;

@@ -2,8 +2,12 @@
 
 #include <bit>
 
+#include "base/text.hpp"
 #include "broker/admin/signed_command.hpp"
-#include "broker/core.hpp"
+#include "broker/delivery/outbound.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/state/flow_control.hpp"
+#include "broker/state/shard_context.hpp"
 #include "mqtt/properties.hpp"
 #include "mqtt/writer.hpp"
 
@@ -16,7 +20,8 @@ constexpr std::size_t command_bytes_max = 8 * mib;
 
 }  // namespace
 
-AdminGateway::AdminGateway(Core& core) : Part(core), audit_log_(core.log) {}
+AdminGateway::AdminGateway(ShardContext& context, FlowControl& flow_control, ShardChannel& channel, Outbound& outbound)
+    : context_(context), flow_control_(flow_control), channel_(channel), outbound_(outbound), audit_log_(context.log) {}
 
 void AdminGateway::on_request(Connection& connection, const mqtt::Publish& request) {
   ReturnAddress address{std::string(reply_topic)};
@@ -38,9 +43,9 @@ void AdminGateway::on_request(Connection& connection, const mqtt::Publish& reque
     const std::string_view why = is_signed ? "only an identity that is listed under management may send commands"
                                            : "only an operator's certificate or the control socket opens the console";
     if (is_signed) {
-      refusals_.warn(core_.now.run, [&] { return fmt::format("audit: refused {}: {}", describe(connection), why); });
+      refusals_.warn(context_.now.run, [&] { return fmt::format("audit: refused {}: {}", describe(connection), why); });
     } else {
-      core_.disconnector.warn([&] { return fmt::format("refused {}: {}", describe(connection), why); });
+      context_.warn([&] { return fmt::format("refused {}: {}", describe(connection), why); });
     }
     refuse(why);
   } else if (const std::size_t most = is_signed ? command_bytes_max : console_bytes_max;
@@ -50,23 +55,22 @@ void AdminGateway::on_request(Connection& connection, const mqtt::Publish& reque
     refuse("too many requests are waiting; try again");
   } else {
     askers_.emplace(std::bit_cast<std::uint64_t>(connection.id), std::move(address));
-    Inbound::hold(connection);
-    core_.channel.send(0,
-                       msg::Ask{std::make_shared<Request>(Request{.shard = core_.self,
-                                                                  .asker = connection.id,
-                                                                  .identity = std::string(actor.identity),
-                                                                  .remote = connection.remote,
-                                                                  .is_signed = is_signed,
-                                                                  .is_local = core_.listener_of(connection).is_control,
-                                                                  .text = std::string(to_text(request.payload))})});
+    FlowControl::hold(connection);
+    channel_.send(0, msg::Ask{std::make_shared<Request>(Request{.shard = context_.self,
+                                                                .asker = connection.id,
+                                                                .identity = std::string(actor.identity),
+                                                                .remote = connection.remote,
+                                                                .is_signed = is_signed,
+                                                                .is_local = context_.listener_of(connection).is_control,
+                                                                .text = std::string(to_text(request.payload))})});
   }
 }
 
 void AdminGateway::on_shard_message(ShardIndex /*from*/, const msg::Reply& reply) {
   const auto asker = askers_.extract(std::bit_cast<std::uint64_t>(reply.asker));
-  Connection* const connection = core_.connections.find(reply.asker);
+  Connection* const connection = context_.connections.find(reply.asker);
   if (connection != nullptr && connection->phase == Phase::connected) {
-    core_.inbound.release(*connection);
+    flow_control_.release(*connection);
     AdminGateway::reply(*connection, asker.mapped(), reply.json);
   }
 }
@@ -76,7 +80,7 @@ void AdminGateway::reply(Connection& connection, const ReturnAddress& address, s
   const std::string instead = to_json(std::unexpected(std::string("the reply is too large")));
   const bool fits =
       json.size() + address.topic.size() + address.properties.size() + 16 <= connection.peer.packet_bytes_max;
-  core_.outbound.tell(
+  outbound_.tell(
       connection,
       {.topic = address.topic, .properties = address.properties.bytes(), .payload = to_bytes(fits ? json : instead)});
 }

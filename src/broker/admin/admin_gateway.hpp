@@ -2,15 +2,20 @@
 #pragma once
 #include <map>
 
+#include "base/pinned.hpp"
 #include "broker/admin/audit.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
-class AdminGateway : public Part {
+class FlowControl;
+class Outbound;
+class ShardChannel;
+struct ShardContext;
+
+class AdminGateway : Pinned {
  public:
-  explicit AdminGateway(Core& core);
+  AdminGateway(ShardContext& context, FlowControl& flow_control, ShardChannel& channel, Outbound& outbound);
 
   void on_request(Connection& connection, const mqtt::Publish& request);
   void on_shard_message(ShardIndex from, const msg::Reply& reply);
@@ -23,6 +28,10 @@ class AdminGateway : public Part {
 
   void reply(Connection& connection, const ReturnAddress& address, std::string_view json);
 
+  ShardContext& context_;
+  FlowControl& flow_control_;
+  ShardChannel& channel_;
+  Outbound& outbound_;
   // By slot and generation. Each asker is held, so that it has one request at a time.
   std::map<std::uint64_t, ReturnAddress> askers_;
   AuditLog audit_log_;

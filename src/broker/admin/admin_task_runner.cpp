@@ -1,7 +1,16 @@
 #include "broker/admin/admin_task_runner.hpp"
 
-#include "broker/core.hpp"
+#include "broker/auth/authenticator.hpp"
+#include "broker/bridge/bridges.hpp"
+#include "broker/ipc/shard_channel.hpp"
 #include "broker/monitor/client_json.hpp"
+#include "broker/monitor/sys_topics.hpp"
+#include "broker/protocol/disconnector.hpp"
+#include "broker/protocol/session_manager.hpp"
+#include "broker/routing/retained_store.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -19,34 +28,38 @@ void AdminTaskRunner::on_shard_message(ShardIndex /*from*/, msg::RunAdminTask& o
   task_ = std::move(order.task);
   slot_ = task_->first_slot;
   if (task_->kind == adopt) {
-    core_.auth_snapshot = task_->auth_snapshot;
-    core_.adopt(task_->setup);
+    context_.auth_snapshot = task_->auth_snapshot;
+    if (task_->setup != context_.setup) {
+      const SharedSetup old = context_.adopt(task_->setup);
+      router_.forget_rights();
+      bridges_.follow(old->config());
+    }
   }
 }
 
-bool AdminTaskRunner::has_work() const { return task_ != nullptr && !core_.channel.is_congested(); }
+bool AdminTaskRunner::has_work() const { return task_ != nullptr && !channel_.is_congested(); }
 
 void AdminTaskRunner::advance() {
   if (has_work() && (task_->kind == delete_retained ? delete_some_retained() : visit_sessions())) {
     if (std::exchange(task_, nullptr)->kind == delete_session) {
-      core_.bridges.renew_sessions();
+      bridges_.renew_sessions();
     }
-    core_.channel.send(0, msg::AdminTaskDone{std::make_unique<AdminTaskResult>(std::exchange(result_, {}))});
+    channel_.send(0, msg::AdminTaskDone{std::make_unique<AdminTaskResult>(std::exchange(result_, {}))});
   }
 }
 
 bool AdminTaskRunner::visit_sessions() {
-  const std::uint32_t end = std::min(slot_ + sessions_per_turn, core_.sessions.capacity());
+  const std::uint32_t end = std::min(slot_ + sessions_per_turn, session_table_.capacity());
   for (; slot_ < end; ++slot_) {
     if (result_.rows.size() == rows_max) {
       result_.next_slot = slot_;
       return true;
     }
-    if (Session* const session = core_.sessions.at(slot_)) {
+    if (Session* const session = session_table_.at(slot_)) {
       visit(*session);
     }
   }
-  return slot_ >= core_.sessions.capacity();
+  return slot_ >= session_table_.capacity();
 }
 
 void AdminTaskRunner::visit(Session& session) {
@@ -65,45 +78,44 @@ void AdminTaskRunner::visit(Session& session) {
     return;
   }
   if (task.kind == list_clients) {
-    result_.rows.push_back(client_summary(session, core_).str());
+    result_.rows.push_back(client_summary(session, context_).str());
   } else if (task.kind == describe_client && result_.count++ < details_max) {
-    result_.rows.push_back(client_detail(session, core_).str());
+    result_.rows.push_back(client_detail(session, context_).str());
   } else if (task.kind == delete_session || (task.kind == disconnect_client && session.connection != nullptr)) {
     ++result_.count;
     const SessionId session_id = session.id;
     if (session.connection != nullptr) {
-      core_.disconnector.reject(*session.connection, by_management);
+      disconnector_.reject(*session.connection, by_management);
     }
-    if (Session* const left = core_.sessions.find(session_id); left != nullptr && task.kind == delete_session) {
-      core_.sessions.end(*left);
+    if (Session* const left = session_table_.find(session_id); left != nullptr && task.kind == delete_session) {
+      sessions_.end(*left);
     }
   }
 }
 
 void AdminTaskRunner::review(Session& session) {
-  core_.sessions.withdraw_forbidden(session);
+  sessions_.withdraw_forbidden(session);
   if (session.connection == nullptr) {
-    if (session.will != nullptr &&
-        core_.authenticator.bars(session.actor(), session.will->serial, session.will->issuer)) {
-      core_.sessions.drop_will(session);
+    if (session.will != nullptr && authenticator_.bars(session.actor(), session.will->serial, session.will->issuer)) {
+      sessions_.drop_will(session);
     }
     return;
   }
   const mqtt::Violation* const objection =
-      session.connection->is_link ? nullptr : core_.authenticator.objection_to(*session.connection, session.actor());
+      session.connection->is_link ? nullptr : authenticator_.objection_to(*session.connection, session.actor());
   if (objection != nullptr) {
     ++result_.count;
-    core_.sessions.drop_will(session);
-    core_.disconnector.reject(*session.connection, *objection);
+    sessions_.drop_will(session);
+    disconnector_.reject(*session.connection, *objection);
   }
 }
 
 // As if a client had, so that subscribers hear of it.
 bool AdminTaskRunner::delete_some_retained() {
-  msg::ScanPage page = core_.retained.scan({.filter = task_->subject, .cursor = topic_cursor_});
+  msg::ScanPage page = retained_.scan({.filter = task_->subject, .cursor = topic_cursor_});
   for (const MessageRef& message : page.messages) {
     if (!message.facts().is_system_message) {
-      core_.sys_topics.publish({.topic = message.view().topic, .facts = {.retain = true}});
+      sys_topics_.publish({.topic = message.view().topic, .facts = {.retain = true}});
       ++result_.count;
     }
   }

@@ -1,13 +1,36 @@
 // Runs the admin tasks on this shard, a slice in each turn, so that a million sessions delay nobody.
 #pragma once
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
-class AdminTaskRunner : public Part {
+class Authenticator;
+class Bridges;
+class Disconnector;
+class RetainedStore;
+class Router;
+class SessionManager;
+class SessionTable;
+class ShardChannel;
+class SysTopics;
+struct ShardContext;
+
+class AdminTaskRunner : Pinned {
  public:
-  using Part::Part;
+  AdminTaskRunner(ShardContext& context, SessionTable& session_table, ShardChannel& channel,
+                  Authenticator& authenticator, RetainedStore& retained, Router& router, Disconnector& disconnector,
+                  SessionManager& sessions, SysTopics& sys_topics, Bridges& bridges)
+      : context_(context),
+        session_table_(session_table),
+        channel_(channel),
+        authenticator_(authenticator),
+        retained_(retained),
+        router_(router),
+        disconnector_(disconnector),
+        sessions_(sessions),
+        sys_topics_(sys_topics),
+        bridges_(bridges) {}
 
   // The admin executor sends the next only when this one is done.
   void on_shard_message(ShardIndex from, msg::RunAdminTask& order);
@@ -22,6 +45,16 @@ class AdminTaskRunner : public Part {
   void visit(Session& session);
   void review(Session& session);
 
+  ShardContext& context_;
+  SessionTable& session_table_;
+  ShardChannel& channel_;
+  Authenticator& authenticator_;
+  RetainedStore& retained_;
+  Router& router_;
+  Disconnector& disconnector_;
+  SessionManager& sessions_;
+  SysTopics& sys_topics_;
+  Bridges& bridges_;
   std::shared_ptr<const AdminTask> task_;
   AdminTaskResult result_;
   std::uint32_t slot_ = 0;

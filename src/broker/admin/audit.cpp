@@ -1,7 +1,9 @@
 #include "broker/admin/audit.hpp"
 
+#include "base/text.hpp"
 #include "broker/admin/tokenizer.hpp"
-#include "broker/core.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -26,7 +28,7 @@ std::uint64_t last_number_in(const Ledger::Entries& entries) {
 
 }  // namespace
 
-Audit::Audit(Core& core) : Part(core), log_(core.log) {}
+Audit::Audit(ShardContext& context, JournalWriter& journal) : context_(context), journal_(journal), log_(context.log) {}
 
 void Audit::note_refusal(const Entry& entry, std::string_view why) {
   unwritten_ = Refusal{entry, std::string(why), unwritten_ ? unwritten_->left_out_before + 1 : 0};
@@ -34,7 +36,7 @@ void Audit::note_refusal(const Entry& entry, std::string_view why) {
 }
 
 RunTime Audit::advance() {
-  const RunTime now = core_.now.run;
+  const RunTime now = context_.now.run;
   if (!unwritten_) {
     return never;
   }
@@ -50,7 +52,7 @@ RunTime Audit::advance() {
 }
 
 void Audit::note_log_level(std::string_view identity, std::string_view address, std::string_view level) {
-  level_changes_.warn(core_.now.run, [&] {
+  level_changes_.warn(context_.now.run, [&] {
     return fmt::format("audit: {} at {} set the log's level to {}", quote(identity), address, level);
   });
 }
@@ -58,23 +60,23 @@ void Audit::note_log_level(std::string_view identity, std::string_view address, 
 // An entry is the time, the sequence number, the identity, the address, the outcome and the command, as words.
 void Audit::write(Ledger::Section section, const Entry& entry, std::string_view outcome) {
   using enum Ledger::Section;
-  Ledger& ledger = core_.shared.ledger;
+  Ledger& ledger = context_.shared.ledger;
   const std::string command = shown(entry.line);
   log_.print(LogLevel::warning, "audit: {} at {}, command {} {}: {}", quote(entry.identity), entry.address,
              entry.sequence, quote(command), outcome);
   const std::uint64_t last = std::max(last_number_in(ledger.all(audit)), last_number_in(ledger.all(refusal)));
-  ledger.put(core_.journal, section, fmt::format("{:020}", last + 1),
-             join_words(Words{to_iso_time(core_.now.stored()), fmt::format("{}", entry.sequence), entry.identity,
+  ledger.put(journal_, section, fmt::format("{:020}", last + 1),
+             join_words(Words{to_iso_time(context_.now.stored()), fmt::format("{}", entry.sequence), entry.identity,
                               entry.address, std::string(outcome.substr(0, audited_bytes_max)), command}));
   if (ledger.all(section).size() > (section == audit ? audit_entries_max : refusals_max)) {
-    ledger.erase(core_.journal, section, ledger.all(section).begin()->first);
+    ledger.erase(journal_, section, ledger.all(section).begin()->first);
   }
 }
 
 std::vector<std::string> Audit::latest(std::size_t count) const {
   std::map<std::string_view, std::string_view> merged;
   for (const Ledger::Section section : {Ledger::Section::audit, Ledger::Section::refusal}) {
-    const Ledger::Entries& entries = core_.shared.ledger.all(section);
+    const Ledger::Entries& entries = context_.shared.ledger.all(section);
     merged.insert(std::prev(entries.end(), static_cast<std::ptrdiff_t>(std::min(count, entries.size()))),
                   entries.end());
   }

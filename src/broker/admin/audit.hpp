@@ -3,10 +3,13 @@
 #include <optional>
 
 #include "base/log.hpp"
-#include "broker/model/part.hpp"
-#include "broker/store/ledger.hpp"
+#include "base/pinned.hpp"
+#include "broker/state/ledger.hpp"
 
 namespace ternmq::broker {
+
+class JournalWriter;
+struct ShardContext;
 
 // Writes whatever the log's level is, since an operator can change that without a signature.
 class AuditLog final : public LogSink {
@@ -20,7 +23,7 @@ class AuditLog final : public LogSink {
   LogSink& log_;
 };
 
-class Audit : public Part {
+class Audit : Pinned {
  public:
   struct Entry {
     std::uint64_t sequence = 0;  // 0 for what was not signed.
@@ -29,7 +32,7 @@ class Audit : public Part {
     std::string line;
   };
 
-  explicit Audit(Core& core);
+  Audit(ShardContext& context, JournalWriter& journal);
 
   void note(const Entry& entry, std::string_view outcome) { write(Ledger::Section::audit, entry, outcome); }
   // After a burst, one a minute is written, with the number of those that were left out.
@@ -50,6 +53,8 @@ class Audit : public Part {
 
   void write(Ledger::Section section, const Entry& entry, std::string_view outcome);
 
+  ShardContext& context_;
+  JournalWriter& journal_;
   AuditLog log_;
   ThrottledLog level_changes_{log_};
   std::optional<Refusal> unwritten_;

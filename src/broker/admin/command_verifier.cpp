@@ -1,8 +1,13 @@
 #include "broker/admin/command_verifier.hpp"
 
+#include "base/text.hpp"
+#include "broker/admin/admin_executor.hpp"
+#include "broker/admin/commands.hpp"
 #include "broker/admin/tokenizer.hpp"
-#include "broker/core.hpp"
+#include "broker/ipc/shard_channel.hpp"
 #include "broker/monitor/client_json.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -36,58 +41,58 @@ std::string with_serials_named(std::string_view line) {
 std::string_view CommandVerifier::unfinished_command(const Ledger& ledger) { return parts_of_command(ledger)[3]; }
 
 std::uint64_t CommandVerifier::last_sequence() const {
-  return parse_number<std::uint64_t>(parts_of_command(core_.shared.ledger)[0]).value_or(0);
+  return parse_number<std::uint64_t>(parts_of_command(context_.shared.ledger)[0]).value_or(0);
 }
 
 // Without storage each start makes a new id, which voids the commands whose numbers it has forgotten.
 void CommandVerifier::start() {
-  broker_id_ = core_.shared.ledger.find(Ledger::Section::state, "broker");
+  broker_id_ = context_.shared.ledger.find(Ledger::Section::state, "broker");
   if (broker_id_.empty()) {
     std::array<std::uint8_t, 16> random{};
-    core_.crypto.fill_random(random);
+    context_.crypto.fill_random(random);
     broker_id_ = to_hex(random);
   }
-  const auto [last, identity, address, line, own] = parts_of_command(core_.shared.ledger);
+  const auto [last, identity, address, line, own] = parts_of_command(context_.shared.ledger);
   if (line.empty()) {
     return;
   }
   const Entry entry{parse_number<std::uint64_t>(own.empty() ? last : own).value_or(0), std::string(identity),
                     std::string(address), own.empty() ? with_serials_named(line) : std::string(line)};
-  core_.admin_executor.add_job(
+  admin_executor_.add_job(
       [this, entry](OnAnswer done) {
         carry_out(entry, {.line = entry.line, .sender = entry.identity, .is_repeated = true}, std::move(done));
       },
       [this](const Answer& /*answer*/) {
-        core_.everyone.for_each([&](ShardIndex it) { core_.channel.send(it, msg::ShardReady{}); });
+        context_.everyone.for_each([&](ShardIndex it) { channel_.send(it, msg::ShardReady{}); });
       });
 }
 
 RunTime CommandVerifier::advance() {
-  if (restart_at_ <= core_.now.run) {
+  if (restart_at_ <= context_.now.run) {
     restart_at_ = never;
-    core_.shared.supervisor.restart();
+    context_.shared.supervisor.restart();
   }
   return std::min(restart_at_, audit_.advance());
 }
 
 void CommandVerifier::restart_soon() {
-  core_.log.print(LogLevel::warning, "restarting");
-  restart_at_ = std::min(restart_at_, core_.now.run + std::chrono::seconds{1});
+  context_.log.print(LogLevel::warning, "restarting");
+  restart_at_ = std::min(restart_at_, context_.now.run + std::chrono::seconds{1});
 }
 
 // The id is stored once someone may sign for it.
 void CommandVerifier::describe(JsonObject& status) {
-  if (core_.config.access.management_keys.empty()) {
+  if (context_.config.access.management_keys.empty()) {
     return;
   }
-  if (core_.shared.ledger.find(Ledger::Section::state, "broker").empty()) {
-    core_.shared.ledger.put(core_.journal, Ledger::Section::state, "broker", broker_id_);
+  if (context_.shared.ledger.find(Ledger::Section::state, "broker").empty()) {
+    context_.shared.ledger.put(journal_, Ledger::Section::state, "broker", broker_id_);
   }
   status.text("broker_id", broker_id_).plain("sequence", last_sequence());
 }
 
 std::expected<SignedCommand, std::string> CommandVerifier::authenticate(const Request& request) const {
-  const auto& keys = core_.config.access.management_keys;
+  const auto& keys = context_.config.access.management_keys;
   const auto key = keys.find(request.identity);
   config::Signature signature;
   if (key == keys.end() || !parse_hex(key->second, signature.signer)) {
@@ -99,14 +104,14 @@ std::expected<SignedCommand, std::string> CommandVerifier::authenticate(const Re
   if (!has_signature || !command) {
     return std::unexpected("this is not a signed command; ternmq-ctl manage makes one");
   }
-  if (!core_.crypto.is_valid(signature, to_bytes(text))) {
+  if (!context_.crypto.is_valid(signature, to_bytes(text))) {
     return std::unexpected("the signature does not match: the command was altered, or signed with another key");
   }
   return *command;
 }
 
 std::optional<std::string> CommandVerifier::objection_to(const SignedCommand& command) const {
-  const std::int64_t now = core_.now.wall.time_since_epoch().count();
+  const std::int64_t now = context_.now.wall.time_since_epoch().count();
   const std::uint64_t last = last_sequence();
   if (command.broker != broker_id_) {
     return "it was signed for another broker; this one is " + broker_id_;
@@ -148,7 +153,7 @@ void CommandVerifier::commit(const Entry& entry, std::string_view attachment, st
                              OnAnswer done) {
   if (!objection && restart_at_ != never) {
     objection = "the broker is about to restart";
-  } else if (!objection && core_.journal.health() == StoreHealth::failing && entry.line != "reboot") {
+  } else if (!objection && journal_.health() == StoreHealth::failing && entry.line != "reboot") {
     objection = "storage is failing, so only reboot is taken";
   }
   if (objection) {
@@ -157,25 +162,25 @@ void CommandVerifier::commit(const Entry& entry, std::string_view attachment, st
     return;
   }
   const std::string undone = fmt::format("\n{}\n{}\n{}\n{}", entry.identity, entry.address, entry.line, entry.sequence);
-  core_.shared.ledger.put(
-      core_.journal, Ledger::Section::state, "command",
+  context_.shared.ledger.put(
+      journal_, Ledger::Section::state, "command",
       fmt::format("{}{}", std::max(entry.sequence, last_sequence()), outlasts_restart(entry.line) ? undone : ""));
-  core_.admin_executor.once_durable(
+  admin_executor_.once_durable(
       [this, entry, attachment = std::string(attachment), done = std::move(done)](bool /*is_stored*/) {
         carry_out(entry, {.line = entry.line, .attachment = attachment, .sender = entry.identity}, done);
       });
 }
 
 void CommandVerifier::carry_out(const Entry& entry, const Command& command, OnAnswer done) {
-  run_command(core_, command, [this, entry, done = std::move(done)](Answer answer) {
+  run_command(command_deps_, command, [this, entry, done = std::move(done)](Answer answer) {
     audit_.note(entry, answer ? "done" : "failed: " + answer.error());
-    core_.shared.ledger.put(core_.journal, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));
-    core_.admin_executor.once_durable([this, entry, done, answer](bool is_stored) mutable {
+    context_.shared.ledger.put(journal_, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));
+    admin_executor_.once_durable([this, entry, done, answer](bool is_stored) mutable {
       if (answer && entry.sequence != 0) {
         answer->plain("sequence", entry.sequence);
       }
       if (answer) {
-        answer->plain("stored", is_stored && core_.journal.is_on());
+        answer->plain("stored", is_stored && journal_.is_on());
       }
       done(std::move(answer));
     });

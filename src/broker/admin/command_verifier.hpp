@@ -1,16 +1,29 @@
 // Checks commands, commits them and has them audited.
 #pragma once
+#include "base/pinned.hpp"
 #include "broker/admin/audit.hpp"
 #include "broker/admin/commands.hpp"
 #include "broker/admin/signed_command.hpp"
 
 namespace ternmq::broker {
 
+class AdminExecutor;
+class JournalWriter;
+class ShardChannel;
+struct ShardContext;
+
 // One record commits a command's sequence number and the command itself. Its effects follow, and then a record that it
 // is done. A start that finds it undone does it again before any client logs in, so a number is never used up in vain.
-class CommandVerifier : public Part {
+class CommandVerifier : Pinned {
  public:
-  using Part::Part;
+  CommandVerifier(ShardContext& context, JournalWriter& journal, ShardChannel& channel, AdminExecutor& admin_executor,
+                  const CommandDeps& command_deps)
+      : context_(context),
+        journal_(journal),
+        channel_(channel),
+        admin_executor_(admin_executor),
+        command_deps_(command_deps),
+        audit_(context, journal) {}
 
   // The line of a command that the last run did not finish. Empty if there is none.
   [[nodiscard]] static std::string_view unfinished_command(const Ledger& ledger);
@@ -38,7 +51,12 @@ class CommandVerifier : public Part {
   void commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection, OnAnswer done);
   void carry_out(const Entry& entry, const Command& command, OnAnswer done);
 
-  Audit audit_{core_};
+  ShardContext& context_;
+  JournalWriter& journal_;
+  ShardChannel& channel_;
+  AdminExecutor& admin_executor_;
+  const CommandDeps& command_deps_;
+  Audit audit_;
   std::string broker_id_;
   RunTime restart_at_ = never;
 };

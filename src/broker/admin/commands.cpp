@@ -2,10 +2,16 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+#include "broker/admin/admin_executor.hpp"
 #include "broker/admin/command_table.hpp"
-#include "broker/core.hpp"
+#include "broker/admin/command_verifier.hpp"
+#include "broker/admin/config_manager.hpp"
+#include "broker/auth/time_floor.hpp"
 #include "broker/monitor/client_json.hpp"
-#include "broker/store/revocation.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/revocation.hpp"
+#include "broker/state/shard_context.hpp"
 #include "config/model/rights.hpp"
 #include "config/validate/password_file.hpp"
 
@@ -45,14 +51,14 @@ bool is_in_password_file(const config::Config& config, std::string_view name) {
 
 // One command under way.
 struct Order {
-  Core& core;
+  const CommandDeps& deps;
   const Command& command;
   const Words& operands;
   const OnAnswer& done;
-  Ledger& ledger = core.shared.ledger;
+  Ledger& ledger = deps.context.shared.ledger;
 
   void refuse(std::string why) const { done(std::unexpected(std::move(why))); }
-  void spread() const { core.admin_executor.adopt(core.setup, done); }
+  void spread() const { deps.admin_executor.adopt(deps.context.setup, done); }
 
   // Checks all names before it changes anything. False once it has refused.
   [[nodiscard]] bool put_all(const std::vector<Change>& changes) const {
@@ -64,13 +70,13 @@ struct Order {
         return false;
       }
       if (ledger.find(section, name).empty() &&
-          ledger.all(section).size() + ++added[section] > core.limits.devices_max) {
-        refuse(fmt::format("that would make more than the {} entries of devices_max", core.limits.devices_max));
+          ledger.all(section).size() + ++added[section] > deps.context.limits.devices_max) {
+        refuse(fmt::format("that would make more than the {} entries of devices_max", deps.context.limits.devices_max));
         return false;
       }
     }
     for (const auto& [section, name, value] : changes) {
-      ledger.put(core.journal, section, name, value);
+      ledger.put(deps.journal, section, name, value);
     }
     return true;
   }
@@ -85,9 +91,9 @@ struct Order {
     }
     std::size_t erased = 0;
     for (const auto& [section, name, value] : changes) {
-      erased += name.size() <= Ledger::name_bytes_max && ledger.erase(core.journal, section, name) ? 1U : 0U;
+      erased += name.size() <= Ledger::name_bytes_max && ledger.erase(deps.journal, section, name) ? 1U : 0U;
     }
-    core.admin_executor.adopt(core.setup, [erased, unmatched, absence, then = done](Answer answer) {
+    deps.admin_executor.adopt(deps.context.setup, [erased, unmatched, absence, then = done](Answer answer) {
       if (unmatched.empty()) {
         then(answer->plain("removed", erased));
       } else {
@@ -107,7 +113,7 @@ struct Order {
 
   // Nothing once it has refused.
   [[nodiscard]] std::optional<std::vector<Change>> revocations() const {
-    const std::string now = to_iso_second(core.now.wall.time_since_epoch().count());
+    const std::string now = to_iso_second(deps.context.now.wall.time_since_epoch().count());
     std::vector<Change> changes;
     for (const std::string& word : operands) {
       const auto revocation = Revocation::parse(word);
@@ -123,12 +129,12 @@ struct Order {
 
   [[nodiscard]] bool is_account(std::string_view name) const {
     const std::string_view managed = ledger.find(Section::account, name);
-    return (!managed.empty() && managed != no_account) || is_in_password_file(core.config, name);
+    return (!managed.empty() && managed != no_account) || is_in_password_file(deps.context.config, name);
   }
 
   [[nodiscard]] bool is_on_record(std::string_view identity) const {
     return !ledger.find(Section::device, identity).empty() || is_account(identity) ||
-           config::role_of(core.config.access, identity) != config::Role::device;
+           config::role_of(deps.context.config.access, identity) != config::Role::device;
   }
 
   // `absence` is the error if nothing matches.
@@ -137,8 +143,8 @@ struct Order {
     if (operands.size() == 2) {
       task.identity = operands[1];
     }
-    core.admin_executor.send_errand(
-        std::move(task), core.everyone,
+    deps.admin_executor.send_errand(
+        std::move(task), deps.context.everyone,
         [counted, absence, is_repeated = command.is_repeated, then = done](const AdminTaskResult& found) {
           if (found.count == 0 && !is_repeated) {
             then(std::unexpected(absence));
@@ -188,10 +194,10 @@ struct Order {
     if (!put_all(*changes)) {
       return;
     }
-    AdminTask task = core.admin_executor.adoption_of(core.setup);
+    AdminTask task = deps.admin_executor.adoption_of(deps.context.setup);
     task.sought_identities = sought;
-    core.admin_executor.send_errand(
-        std::move(task), core.everyone, [sought, then = done](const AdminTaskResult& found) {
+    deps.admin_executor.send_errand(
+        std::move(task), deps.context.everyone, [sought, then = done](const AdminTaskResult& found) {
           Words unmatched;
           std::ranges::set_difference(sought, found.identities, std::back_inserter(unmatched));
           if (unmatched.empty()) {
@@ -227,7 +233,7 @@ struct Order {
     if (!put_all(each_operand(Section::account, no_account))) {
       return;
     }
-    core.admin_executor.adopt(core.setup, [unmatched, then = done](Answer answer) {
+    deps.admin_executor.adopt(deps.context.setup, [unmatched, then = done](Answer answer) {
       if (!unmatched.empty()) {
         answer = std::unexpected(fmt::format(
             "nothing matched {} among the accounts; all is barred as written, but only on password listeners: revoke "
@@ -259,20 +265,20 @@ struct Order {
     if (trial_s == 0 || trial_s > trial_s_max) {
       refuse(fmt::format("the time to confirm it must be from 1 to {} seconds", trial_s_max));
     } else {
-      core.config_manager.try_out(command.attachment, trial_s, done);
+      deps.config_manager.try_out(command.attachment, trial_s, done);
     }
   }
 
-  void backup() const { done(core.admin_executor.backup().begin(command.sender)); }
-  void confirm() const { done(core.config_manager.confirm()); }
-  void reload() const { core.config_manager.reload(done); }
+  void backup() const { done(deps.admin_executor.backup().begin(command.sender)); }
+  void confirm() const { done(deps.config_manager.confirm()); }
+  void reload() const { deps.config_manager.reload(done); }
 
   void reset_time_floor() const {
-    done(JsonObject().text("time_floor", to_iso_second(core.time_floor.reset().time_since_epoch().count())));
+    done(JsonObject().text("time_floor", to_iso_second(deps.time_floor.reset().time_since_epoch().count())));
   }
 
   void reboot() const {
-    core.command_verifier.restart_soon();
+    deps.command_verifier.restart_soon();
     done(JsonObject());
   }
 };
@@ -306,13 +312,13 @@ constexpr auto verbs = std::to_array<CommandSpec<Action>>({
 
 }  // namespace
 
-void run_command(Core& core, const Command& command, const OnAnswer& done) {
+void run_command(const CommandDeps& deps, const Command& command, const OnAnswer& done) {
   Words operands;
   const auto verb = find_verb<Action>(verbs, command.line, operands);
   if (!verb || operands.size() > operands_max) {
     done(std::unexpected(verb ? fmt::format("a command takes at most {} names", operands_max) : verb.error()));
   } else {
-    (Order{core, command, operands, done}.*(*verb)->action.run)();
+    (Order{deps, command, operands, done}.*(*verb)->action.run)();
   }
 }
 

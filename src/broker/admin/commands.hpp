@@ -4,6 +4,21 @@
 
 namespace ternmq::broker {
 
+class CommandVerifier;
+class ConfigManager;
+class JournalWriter;
+class TimeFloor;
+
+// The parts that commands use.
+struct CommandDeps {
+  ShardContext& context;
+  JournalWriter& journal;
+  TimeFloor& time_floor;
+  AdminExecutor& admin_executor;
+  CommandVerifier& command_verifier;
+  ConfigManager& config_manager;
+};
+
 // It borrows its texts.
 struct Command {
   std::string_view line;
@@ -14,7 +29,7 @@ struct Command {
 
 // Within a job of the admin executor. `done` is called once, at once or later. A name that matches nothing is an error,
 // though the other names have their effect.
-void run_command(Core& core, const Command& command, const OnAnswer& done);
+void run_command(const CommandDeps& deps, const Command& command, const OnAnswer& done);
 
 // Whether the command's effect is stored, so that a start must finish it.
 [[nodiscard]] bool outlasts_restart(std::string_view line);

@@ -1,9 +1,15 @@
 #include "broker/admin/config_manager.hpp"
 
+#include "base/text.hpp"
+#include "broker/admin/admin_executor.hpp"
+#include "broker/admin/command_verifier.hpp"
 #include "broker/admin/reload_check.hpp"
 #include "broker/admin/tokenizer.hpp"
-#include "broker/core.hpp"
+#include "broker/auth/stored_rules.hpp"
 #include "broker/monitor/client_json.hpp"
+#include "broker/monitor/sys_topics.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -46,57 +52,59 @@ SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger) {
 }
 
 void ConfigManager::start() {
-  Ledger& ledger = core_.shared.ledger;
-  own_ = core_.shared.supervisor.first_setup();
-  log_level_ = core_.config.log.level;
+  Ledger& ledger = context_.shared.ledger;
+  own_ = context_.shared.supervisor.first_setup();
+  log_level_ = context_.config.log.level;
   const auto trial_s = parse_number<std::uint32_t>(ledger.find(Ledger::Section::state, next_start_entry));
-  ledger.erase(core_.journal, Ledger::Section::state, next_start_entry);
-  if (core_.setup != own_) {
-    core_.shared.supervisor.configure_log(core_.config.log);
-    core_.log.print(LogLevel::notice, "the configuration is one that management sent{}", trial_s ? ", on trial" : "");
+  ledger.erase(journal_, Ledger::Section::state, next_start_entry);
+  if (context_.setup != own_) {
+    context_.shared.supervisor.configure_log(context_.config.log);
+    context_.log.print(LogLevel::notice, "the configuration is one that management sent{}",
+                       trial_s ? ", on trial" : "");
   } else if (const std::string_view sealed = ledger.find(Ledger::Section::state, confirmed_entry); !sealed.empty()) {
     set_stored_aside(sealed, *own_);
   }
-  if (core_.setup != own_ && (trial_s || is_confirming(ledger))) {
+  if (context_.setup != own_ && (trial_s || is_confirming(ledger))) {
     is_on_trial_ = true;
-    trial_ends_at_ = trial_s ? core_.now.run + std::chrono::seconds{*trial_s} : never;
+    trial_ends_at_ = trial_s ? context_.now.run + std::chrono::seconds{*trial_s} : never;
   } else {
-    settled_ = core_.setup;
+    settled_ = context_.setup;
     end_trial();
   }
 }
 
 void ConfigManager::set_stored_aside(std::string_view sealed, const Setup& own) {
   if (own.unseal(sealed)) {  // It is still meant to hold, so it stays, and each start says what is wrong with it.
-    const auto opened = open_stored(core_.shared.supervisor, sealed, own, &core_.setup->config());
-    core_.log.print(LogLevel::error,
-                    "the machine's own configuration is in force, since the one that management sent is refused; send "
-                    "it again: {}",
-                    opened ? "a trial did not start" : opened.error());
+    const auto opened = open_stored(context_.shared.supervisor, sealed, own, &context_.setup->config());
+    context_.log.print(
+        LogLevel::error,
+        "the machine's own configuration is in force, since the one that management sent is refused; send "
+        "it again: {}",
+        opened ? "a trial did not start" : opened.error());
     return;
   }
-  core_.shared.ledger.erase(core_.journal, Ledger::Section::state, confirmed_entry);
-  core_.log.print(LogLevel::warning,
-                  "the machine's own configuration has changed, and replaces the one that management sent");
+  context_.shared.ledger.erase(journal_, Ledger::Section::state, confirmed_entry);
+  context_.log.print(LogLevel::warning,
+                     "the machine's own configuration has changed, and replaces the one that management sent");
 }
 
 RunTime ConfigManager::advance() {
   if (!has_reload_job_) {
-    if (auto reloaded = core_.shared.supervisor.take_reloaded(); reloaded && after_reload_) {
+    if (auto reloaded = context_.shared.supervisor.take_reloaded(); reloaded && after_reload_) {
       take_reloaded(std::move(*reloaded), std::exchange(after_reload_, {}));
     } else if (reloaded) {
       has_reload_job_ = true;
-      core_.admin_executor.add_job([this, reloaded](const OnAnswer& done) {
+      admin_executor_.add_job([this, reloaded](const OnAnswer& done) {
         has_reload_job_ = false;
         take_reloaded(*reloaded, done);
       });
     }
   }
-  if (trial_ends_at_ <= core_.now.run) {
+  if (trial_ends_at_ <= context_.now.run) {
     trial_ends_at_ = never;
-    core_.admin_executor.add_job([this](const OnAnswer& done) { roll_back(done); });
+    admin_executor_.add_job([this](const OnAnswer& done) { roll_back(done); });
   }
-  if (warn_at_ <= core_.now.run) {
+  if (warn_at_ <= context_.now.run) {
     warn_of_expiries();
   }
   return std::min(trial_ends_at_, warn_at_);
@@ -105,24 +113,24 @@ RunTime ConfigManager::advance() {
 void ConfigManager::reload(OnAnswer done) {
   has_reload_job_ = false;  // Or this job would wait for an outcome that only a later one may take.
   after_reload_ = std::move(done);
-  core_.shared.supervisor.ask_to_reload();
+  context_.shared.supervisor.ask_to_reload();
 }
 
 void ConfigManager::take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done) {
   const auto fail = [&](const std::string& why) {
-    core_.shared.failed_reloads += 1;
-    core_.log.print(LogLevel::error, "the reload failed, and the old settings stay: {}", why);
+    context_.shared.failed_reloads += 1;
+    context_.log.print(LogLevel::error, "the reload failed, and the old settings stay: {}", why);
     done(std::unexpected(why));
   };
   if (!reloaded || settled_ == nullptr) {
     fail(reloaded ? "a configuration is on trial that only a restart can replace" : reloaded.error());
     return;
   }
-  Supervisor& supervisor = core_.shared.supervisor;
-  const config::Config& running = core_.setup->config();
+  Supervisor& supervisor = context_.shared.supervisor;
+  const config::Config& running = context_.setup->config();
   const auto obstacle = align(*reloaded, running);
   const auto own = supervisor.prepare(std::move(*reloaded));
-  const std::string_view sealed = core_.shared.ledger.find(Ledger::Section::state, confirmed_entry);
+  const std::string_view sealed = context_.shared.ledger.find(Ledger::Section::state, confirmed_entry);
   const SharedSetup sent =
       own && !sealed.empty() ? open_stored(supervisor, sealed, **own, &running).value_or(nullptr) : nullptr;
   if (!own || (obstacle && sent == nullptr)) {
@@ -136,31 +144,31 @@ void ConfigManager::take_reloaded(std::expected<config::Config, std::string> rel
   settled_ = sent != nullptr ? sent : own_;
   end_trial();
   switch_to(settled_, [this, done](Answer answer) {
-    core_.log.print(LogLevel::notice, "reloaded the configuration");
+    context_.log.print(LogLevel::notice, "reloaded the configuration");
     done(std::move(answer));
   });
 }
 
 void ConfigManager::switch_to(SharedSetup setup, OnAnswer done) {
-  core_.shared.supervisor.configure_log(setup->config().log);
+  context_.shared.supervisor.configure_log(setup->config().log);
   log_level_ = setup->config().log.level;
-  core_.admin_executor.adopt(std::move(setup), [this, done = std::move(done)](Answer answer) {
+  admin_executor_.adopt(std::move(setup), [this, done = std::move(done)](Answer answer) {
     warn_of_expiries();
-    core_.sys_topics.start_over();
-    core_.stored_rules.write_when_routed([done, answer = std::move(answer)] { done(answer); });
+    sys_topics_.start_over();
+    stored_rules_.write_when_routed([done, answer = std::move(answer)] { done(answer); });
   });
 }
 
 void ConfigManager::try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done) {
-  Supervisor& supervisor = core_.shared.supervisor;
+  Supervisor& supervisor = context_.shared.supervisor;
   auto config = supervisor.unpack(to_bytes(packed), own_->config());
   if (!config || is_on_trial_) {
     done(std::unexpected(config ? "another configuration is on trial; confirm it, or let it roll back"
                                 : config.error()));
     return;
   }
-  const auto obstacle = align(*config, core_.setup->config());
-  if (obstacle && !(supervisor.can_start_with_stored() && core_.journal.is_on())) {
+  const auto obstacle = align(*config, context_.setup->config());
+  if (obstacle && !(supervisor.can_start_with_stored() && journal_.is_on())) {
     done(std::unexpected(*obstacle + (supervisor.can_start_with_stored() ? ", and there is no disk to keep it on"
                                                                          : ", with the broker's own files changed")));
     return;
@@ -170,17 +178,17 @@ void ConfigManager::try_out(std::string_view packed, std::uint32_t trial_s, cons
     done(std::unexpected(setup.error()));
     return;
   }
-  core_.shared.ledger.put(core_.journal, Ledger::Section::state, trial_entry, own_->seal(packed));
+  context_.shared.ledger.put(journal_, Ledger::Section::state, trial_entry, own_->seal(packed));
   if (obstacle) {
-    core_.shared.ledger.put(core_.journal, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
-    core_.admin_executor.once_durable([this, done](bool /*is_stored*/) {
-      core_.command_verifier.restart_soon();
+    context_.shared.ledger.put(journal_, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
+    admin_executor_.once_durable([this, done](bool /*is_stored*/) {
+      command_verifier_.restart_soon();
       done(JsonObject().plain("restarts", true));
     });
     return;
   }
   is_on_trial_ = true;
-  trial_ends_at_ = core_.now.run + std::chrono::seconds{trial_s};
+  trial_ends_at_ = context_.now.run + std::chrono::seconds{trial_s};
   switch_to(*setup, [done](Answer answer) { done(answer->plain("restarts", false)); });
 }
 
@@ -188,10 +196,10 @@ Answer ConfigManager::confirm() {
   if (!is_on_trial_) {
     return std::unexpected("no configuration is on trial; it may have rolled back");
   }
-  Ledger& ledger = core_.shared.ledger;
-  ledger.put(core_.journal, Ledger::Section::state, confirmed_entry,
+  Ledger& ledger = context_.shared.ledger;
+  ledger.put(journal_, Ledger::Section::state, confirmed_entry,
              std::string(ledger.find(Ledger::Section::state, trial_entry)));
-  settled_ = core_.setup;
+  settled_ = context_.setup;
   end_trial();
   return JsonObject();
 }
@@ -199,7 +207,7 @@ Answer ConfigManager::confirm() {
 void ConfigManager::end_trial() {
   is_on_trial_ = false;
   trial_ends_at_ = never;
-  core_.shared.ledger.erase(core_.journal, Ledger::Section::state, trial_entry);
+  context_.shared.ledger.erase(journal_, Ledger::Section::state, trial_entry);
 }
 
 void ConfigManager::roll_back(const OnAnswer& done) {
@@ -209,40 +217,39 @@ void ConfigManager::roll_back(const OnAnswer& done) {
   }
   end_trial();
   if (settled_ == nullptr) {
-    core_.command_verifier.note(
-        "the new configuration was not confirmed in time, so a restart brings the old one back");
-    core_.command_verifier.restart_soon();
+    command_verifier_.note("the new configuration was not confirmed in time, so a restart brings the old one back");
+    command_verifier_.restart_soon();
     done(JsonObject());
     return;
   }
   switch_to(settled_, [this, done](Answer answer) {
-    core_.command_verifier.note("the new configuration was not confirmed in time, and was rolled back");
+    command_verifier_.note("the new configuration was not confirmed in time, and was rolled back");
     done(std::move(answer));
   });
 }
 
 void ConfigManager::set_log_level(LogLevel level) {
-  config::Logging settings = core_.config.log;
+  config::Logging settings = context_.config.log;
   settings.level = log_level_ = level;
   settings.muted_levels = 0;
-  core_.shared.supervisor.configure_log(settings);
+  context_.shared.supervisor.configure_log(settings);
 }
 
 void ConfigManager::describe(JsonObject& status) const {
-  const std::string_view settled = core_.setup == own_ ? "own" : "sent by management";
+  const std::string_view settled = context_.setup == own_ ? "own" : "sent by management";
   status.text("configuration", is_on_trial_ ? "on trial" : settled);
   if (trial_ends_at_ != never) {
-    status.plain("rolls_back_in_s", (trial_ends_at_ - core_.now.run) / std::chrono::seconds{1});
+    status.plain("rolls_back_in_s", (trial_ends_at_ - context_.now.run) / std::chrono::seconds{1});
   }
 }
 
 void ConfigManager::warn_of_expiries() {
   using std::chrono::days;
-  warn_at_ = core_.setup->expiries().empty() ? never : core_.now.run + days{1};
-  for (const auto& [what, at] : core_.setup->expiries()) {
-    if (at - core_.now.wall < days{core_.config.log.expiry_warning_days}) {
-      core_.log.print(LogLevel::warning, "{} {} at {}; renew it, and reload", what,
-                      at < core_.now.wall ? "expired" : "expires", to_iso_second(at.time_since_epoch().count()));
+  warn_at_ = context_.setup->expiries().empty() ? never : context_.now.run + days{1};
+  for (const auto& [what, at] : context_.setup->expiries()) {
+    if (at - context_.now.wall < days{context_.config.log.expiry_warning_days}) {
+      context_.log.print(LogLevel::warning, "{} {} at {}; renew it, and reload", what,
+                         at < context_.now.wall ? "expired" : "expires", to_iso_second(at.time_since_epoch().count()));
     }
   }
 }

@@ -1,15 +1,29 @@
 // Decides which configuration is in force: the machine's own, one that management has sent, or one on trial.
 #pragma once
+#include "base/pinned.hpp"
 #include "broker/admin/admin_executor.hpp"
 
 namespace ternmq::broker {
 
+class CommandVerifier;
+class JournalWriter;
+class StoredRules;
+class SysTopics;
+struct ShardContext;
+
 // The one to start with: what the ledger has, as long as the machine's own is the one that it replaced.
 [[nodiscard]] SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger);
 
-class ConfigManager : public Part {
+class ConfigManager : Pinned {
  public:
-  using Part::Part;
+  ConfigManager(ShardContext& context, JournalWriter& journal, StoredRules& stored_rules, SysTopics& sys_topics,
+                AdminExecutor& admin_executor, CommandVerifier& command_verifier)
+      : context_(context),
+        journal_(journal),
+        stored_rules_(stored_rules),
+        sys_topics_(sys_topics),
+        admin_executor_(admin_executor),
+        command_verifier_(command_verifier) {}
 
   void start();
   [[nodiscard]] RunTime advance();
@@ -31,6 +45,12 @@ class ConfigManager : public Part {
   void roll_back(const OnAnswer& done);
   void warn_of_expiries();
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  StoredRules& stored_rules_;
+  SysTopics& sys_topics_;
+  AdminExecutor& admin_executor_;
+  CommandVerifier& command_verifier_;
   SharedSetup own_;
   SharedSetup settled_;  // What a trial falls back on. Null if that takes a restart.
   RunTime trial_ends_at_ = never;

@@ -2,12 +2,18 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+#include "broker/admin/admin_executor.hpp"
 #include "broker/admin/command_table.hpp"
+#include "broker/admin/command_verifier.hpp"
 #include "broker/admin/commands.hpp"
-#include "broker/core.hpp"
+#include "broker/admin/config_manager.hpp"
+#include "broker/delivery/queue_warnings.hpp"
 #include "broker/monitor/client_json.hpp"
+#include "broker/monitor/device_registry.hpp"
 #include "broker/monitor/metrics.hpp"
-#include "broker/store/revocation.hpp"
+#include "broker/state/revocation.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -18,7 +24,7 @@ constexpr std::size_t page_rows_max = 500;
 
 // One request.
 struct Question {
-  Core& core;
+  const ConsoleDeps& deps;
   const Request& request;
   const Words& operands;
   const OnAnswer& reply;
@@ -38,7 +44,7 @@ struct Question {
   // A page of a section of the ledger, from the name that the first operand gives.
   template <typename Describe>
   void list(Section section, std::string_view title, Describe describe) const {
-    const Ledger::Entries& entries = core.shared.ledger.all(section);
+    const Ledger::Entries& entries = deps.context.shared.ledger.all(section);
     std::vector<std::string> rows;
     auto at = entries.lower_bound(operand(0));
     for (; at != entries.end() && rows.size() < page_rows_max; ++at) {
@@ -52,24 +58,24 @@ struct Question {
   void help() const;
 
   void status() const {
-    const std::string_view trouble = health_problem(core);
+    const std::string_view trouble = deps.metrics.health_problem();
     JsonObject json;
-    json.text("version", TERNMQ_VERSION).text("time", to_iso_time(core.now.stored()));
-    json.text("health", trouble.empty() ? "ok" : trouble).plain("shards", core.shared.shard_count);
-    json.text("log_level", log_level_names[std::to_underlying(core.config_manager.log_level())]);
-    core.config_manager.describe(json);
-    core.command_verifier.describe(json);
+    json.text("version", TERNMQ_VERSION).text("time", to_iso_time(deps.context.now.stored()));
+    json.text("health", trouble.empty() ? "ok" : trouble).plain("shards", deps.context.shared.shard_count);
+    json.text("log_level", log_level_names[std::to_underlying(deps.config_manager.log_level())]);
+    deps.config_manager.describe(json);
+    deps.command_verifier.describe(json);
     std::vector<std::string> warnings;
-    for (const auto& [number, warning] : core.queue_warnings.all()) {
+    for (const auto& [number, warning] : deps.queue_warnings.all()) {
       warnings.push_back(to_json_text(warning->text));
     }
-    reply(json.list("warnings", warnings).raw("figures", to_json(gather_metrics(core))));
+    reply(json.list("warnings", warnings).raw("figures", to_json(deps.metrics.gather())));
   }
 
   // A cursor is the shard and the slot.
   void clients() const {
     const auto cursor = operands.size() < 2 ? 0 : parse_number<std::uint64_t>(operands[1]);
-    if (!cursor || *cursor >> 32 >= core.shared.shard_count) {
+    if (!cursor || *cursor >> 32 >= deps.context.shared.shard_count) {
       refuse("a cursor is the \"next\" of an earlier reply");
       return;
     }
@@ -77,19 +83,20 @@ struct Question {
     const AdminTask task{.kind = AdminTask::Kind::list_clients,
                          .subject = operand(0),
                          .first_slot = static_cast<std::uint32_t>(*cursor)};
-    ask_shards(task, ShardSet::only(shard), [shard, count = core.shared.shard_count](const AdminTaskResult& found) {
-      JsonObject page;
-      page.list("clients", found.rows);
-      const std::uint64_t next_shard = found.next_slot != 0 ? shard : shard + 1;
-      return next_shard == count ? page : page.text("next", fmt::format("{}", next_shard << 32 | found.next_slot));
-    });
+    ask_shards(
+        task, ShardSet::only(shard), [shard, count = deps.context.shared.shard_count](const AdminTaskResult& found) {
+          JsonObject page;
+          page.list("clients", found.rows);
+          const std::uint64_t next_shard = found.next_slot != 0 ? shard : shard + 1;
+          return next_shard == count ? page : page.text("next", fmt::format("{}", next_shard << 32 | found.next_slot));
+        });
   }
 
   void client() const {
     const AdminTask task{.kind = AdminTask::Kind::describe_client,
                          .subject = operands[0],
                          .identity = operands.size() == 2 ? std::optional(operands[1]) : std::nullopt};
-    ask_shards(task, core.everyone, [id = operands[0]](const AdminTaskResult& found) -> Answer {
+    ask_shards(task, deps.context.everyone, [id = operands[0]](const AdminTaskResult& found) -> Answer {
       if (found.count == 0) {
         return std::unexpected("there is no client " + quote(id));
       }
@@ -99,7 +106,7 @@ struct Question {
 
   void ask_shards(const AdminTask& task, ShardSet shards,
                   const std::function<Answer(const AdminTaskResult&)>& conclude) const {
-    AdminExecutor& office = core.admin_executor;
+    AdminExecutor& office = deps.admin_executor;
     office.add_job(
         [&office, task, shards, conclude](const OnAnswer& done) {
           office.send_errand(task, shards, [conclude, done](const AdminTaskResult& found) { done(conclude(found)); });
@@ -110,7 +117,7 @@ struct Question {
   void log() const {
     if (const auto count = line_count()) {
       std::vector<std::string> rows;
-      for (const LogLine& line : core.shared.supervisor.recent_log(0, *count)) {
+      for (const LogLine& line : deps.context.shared.supervisor.recent_log(0, *count)) {
         rows.push_back(line.to_json().str());
       }
       reply(JsonObject().list("lines", rows));
@@ -124,19 +131,20 @@ struct Question {
         refuse("the levels are debug, info, notice, warning and error");
         return;
       }
-      core.command_verifier.audit().note_log_level(request.identity, to_string(request.remote), *name);
-      core.config_manager.set_log_level(static_cast<LogLevel>(name - log_level_names.begin()));
+      deps.command_verifier.audit().note_log_level(request.identity, to_string(request.remote), *name);
+      deps.config_manager.set_log_level(static_cast<LogLevel>(name - log_level_names.begin()));
     }
-    reply(JsonObject().text("log_level", log_level_names[std::to_underlying(core.config_manager.log_level())]));
+    reply(JsonObject().text("log_level", log_level_names[std::to_underlying(deps.config_manager.log_level())]));
   }
 
   void devices() const {
-    if (core.config.access.registry == config::RegistryMode::off && core.shared.ledger.all(Section::device).empty()) {
+    if (deps.context.config.access.registry == config::RegistryMode::off &&
+        deps.context.shared.ledger.all(Section::device).empty()) {
       refuse(R"(the registry is off; set registry = "open" or "allowlist" under [access])");
       return;
     }
     list(Section::device, "devices", [&](std::string_view identity, std::string_view entry) {
-      return core.device_registry.describe(identity, entry);
+      return deps.device_registry.describe(identity, entry);
     });
   }
 
@@ -151,7 +159,7 @@ struct Question {
     std::vector<std::string> rows;
     for (const Section section :
          std::span(std::ranges::find(Revocation::sections, first->section), Revocation::sections.end())) {
-      const Ledger::Entries& entries = core.shared.ledger.all(section);
+      const Ledger::Entries& entries = deps.context.shared.ledger.all(section);
       for (auto at = entries.lower_bound(section == first->section ? first->name : ""); at != entries.end(); ++at) {
         const Revocation revocation{section, at->first};
         if (rows.size() == page_rows_max) {
@@ -172,14 +180,14 @@ struct Question {
 
   void audit() const {
     if (const auto count = line_count()) {
-      reply(JsonObject().list("audit", core.command_verifier.audit().latest(*count)));
+      reply(JsonObject().list("audit", deps.command_verifier.audit().latest(*count)));
     }
   }
 
   // One of management's commands, which the control socket may give without a signature.
   void command() const {
-    core.admin_executor.add_job(
-        [&management = core.command_verifier, asked = request](OnAnswer done) {
+    deps.admin_executor.add_job(
+        [&management = deps.command_verifier, asked = request](OnAnswer done) {
           management.on_unsigned_command(asked, join_words(split_words(asked.text).value_or(Words{})), std::move(done));
         },
         reply);
@@ -189,7 +197,7 @@ struct Question {
     if (operands.empty()) {
       command();
     } else {
-      core.admin_executor.backup().fetch(request.identity, operands[0], reply);
+      deps.admin_executor.backup().fetch(request.identity, operands[0], reply);
     }
   }
 
@@ -198,7 +206,7 @@ struct Question {
       refuse("only the control socket or a signed command may ask for a reload");
       return;
     }
-    core.admin_executor.add_job([&it = core.config_manager](OnAnswer done) { it.reload(std::move(done)); }, reply);
+    deps.admin_executor.add_job([&it = deps.config_manager](OnAnswer done) { it.reload(std::move(done)); }, reply);
   }
 };
 
@@ -227,10 +235,10 @@ void Question::help() const {
 
 }  // namespace
 
-void answer_console(Core& core, const Request& request, const OnAnswer& reply) {
+void answer_console(const ConsoleDeps& deps, const Request& request, const OnAnswer& reply) {
   Words operands;
   if (const auto verb = find_verb<Ask>(questions, request.text, operands)) {
-    (Question{core, request, operands, reply}.*(*verb)->action)();
+    (Question{deps, request, operands, reply}.*(*verb)->action)();
   } else {
     reply(std::unexpected(verb.error()));
   }

@@ -4,7 +4,24 @@
 
 namespace ternmq::broker {
 
+class CommandVerifier;
+class ConfigManager;
+class DeviceRegistry;
+class MetricsSource;
+class QueueWarnings;
+
+// The parts that the console uses.
+struct ConsoleDeps {
+  ShardContext& context;
+  QueueWarnings& queue_warnings;
+  DeviceRegistry& device_registry;
+  MetricsSource& metrics;
+  AdminExecutor& admin_executor;
+  CommandVerifier& command_verifier;
+  ConfigManager& config_manager;
+};
+
 // `reply` is called once, at once or later.
-void answer_console(Core& core, const Request& request, const OnAnswer& reply);
+void answer_console(const ConsoleDeps& deps, const Request& request, const OnAnswer& reply);
 
 }  // namespace ternmq::broker

@@ -1,26 +1,28 @@
 #include "broker/admin/remote_backup.hpp"
 
 #include "base/base64.hpp"
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 
 RemoteBackup::Result RemoteBackup::begin(std::string_view identity) {
-  if (!core_.journal.is_on()) {
+  if (!journal_.is_on()) {
     return std::unexpected("this broker has no storage, and so nothing to back up");
   }
   if (token_ != 0) {
     return std::unexpected("another backup is being sent; try again when it has ended");
   }
   if (id_ != 0) {
-    std::ignore = core_.journal.ask(query::Backup{.id = std::exchange(id_, 0), .ends = true});
+    std::ignore = journal_.ask(query::Backup{.id = std::exchange(id_, 0), .ends = true});
   }
   std::array<std::uint8_t, 16> random{};
-  core_.crypto.fill_random(random);
+  context_.crypto.fill_random(random);
   ticket_ = to_hex(random);
   identity_ = identity;
   chunk_.reset();
-  token_ = core_.journal.ask(query::Backup{});
+  token_ = journal_.ask(query::Backup{});
   return JsonObject().text("ticket", ticket_);
 }
 
@@ -33,7 +35,7 @@ void RemoteBackup::fetch(std::string_view identity, std::string_view ticket, std
     reply(*std::exchange(chunk_, {}));
   } else {
     waiting_ = std::move(reply);
-    token_ = token_ != 0 ? token_ : core_.journal.ask(query::Backup{id_});
+    token_ = token_ != 0 ? token_ : journal_.ask(query::Backup{id_});
   }
 }
 

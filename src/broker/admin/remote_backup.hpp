@@ -5,16 +5,19 @@
 #include <optional>
 
 #include "base/json.hpp"
-#include "broker/model/part.hpp"
+#include "base/pinned.hpp"
 #include "platform/store.hpp"
 
 namespace ternmq::broker {
 
+class JournalWriter;
+struct ShardContext;
+
 // None of it is a job of the admin executor, so a slow disk or receiver delays no other command.
-class RemoteBackup : public Part {
+class RemoteBackup : Pinned {
  public:
   using Result = std::expected<JsonObject, std::string>;
-  using Part::Part;
+  RemoteBackup(ShardContext& context, JournalWriter& journal) : context_(context), journal_(journal) {}
 
   // The result has the ticket. It takes the place of an earlier backup, whose receiver may be gone.
   [[nodiscard]] Result begin(std::string_view identity);
@@ -23,6 +26,8 @@ class RemoteBackup : public Part {
   void on_store_reply(const StoreReply& reply);
 
  private:
+  ShardContext& context_;
+  JournalWriter& journal_;
   std::string identity_;
   std::string ticket_;           // Empty unless a backup is under way.
   std::uint64_t id_ = 0;         // Storage's, while it has more.

@@ -7,12 +7,9 @@
 #include <string>
 
 #include "base/text.hpp"
+#include "broker/model/reserved_topics.hpp"
 
 namespace ternmq::broker {
-
-inline constexpr std::string_view console_topic = "$ternmq/console";
-inline constexpr std::string_view management_topic = "$ternmq/manage";
-inline constexpr std::string_view reply_topic = "$ternmq/reply";
 
 // It borrows its texts.
 struct SignedCommand {

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
-#include "broker/transport/web_origin.hpp"
+#include "base/text.hpp"
+#include "broker/auth/time_floor.hpp"
+#include "broker/auth/web_origin.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 #include "config/model/rights.hpp"
 
 namespace ternmq::broker {
@@ -55,21 +58,21 @@ Role role_in(const TlsPeer& certificate) {
 }  // namespace
 
 std::uint32_t Authenticator::cost(const Connection& connection) const {
-  if (core_.listener_of(connection).login == config::Login::jwt) {
+  if (context_.listener_of(connection).login == config::Login::jwt) {
     return token_cost;
   }
   const config::PasswordHash* const hash = hash_to_try(connection);
   return hash == nullptr || has_verdict_on(*connection.arrival, *hash) ||
-                 core_.shared.lockout.is_locked(lockout_key(connection), core_.now.run, core_.config.access)
+                 context_.shared.lockout.is_locked(lockout_key(connection), context_.now.run, context_.config.access)
              ? 0
              : hash->cost();
 }
 
 std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Connection& connection) {
-  const config::Listener& listener = core_.listener_of(connection);
+  const config::Listener& listener = context_.listener_of(connection);
   PendingConnect& arrival = *connection.arrival;
   const TlsPeer& certificate = arrival.certificate;
-  arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, core_.crypto),
+  arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, context_.crypto),
                    .end_s = certificate.serial.empty() ? UINT32_MAX : second_of(certificate.end),
                    .login = listener.login,
                    .role_in_certificate = role_in(certificate)};
@@ -117,15 +120,15 @@ std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Conn
       break;
   }
   if (arrival.lineage.chain.anchor != 0) {
-    arrival.lineage.issuer = digest_of_text(arrival.lineage.to_text(), core_.crypto);
+    arrival.lineage.issuer = digest_of_text(arrival.lineage.to_text(), context_.crypto);
   }
   return principal;
 }
 
 std::expected<std::string, LoginRefusal> Authenticator::check_token(const Connection& connection) {
   PendingConnect& arrival = *connection.arrival;
-  auto claims = core_.crypto.check_token(connection.listener, to_text(arrival.connect.password),
-                                         core_.time_floor.certificate_time());
+  auto claims = context_.crypto.check_token(connection.listener, to_text(arrival.connect.password),
+                                            time_floor_.certificate_time());
   if (!claims) {
     return std::unexpected(LoginRefusal{Reason::bad_user_name_or_password, "its token " + claims.error()});
   }
@@ -137,7 +140,8 @@ std::expected<std::string, LoginRefusal> Authenticator::check_token(const Connec
 }
 
 const config::PasswordHash* Authenticator::account(const config::Listener& listener, std::string_view name) const {
-  if (const auto managed = core_.auth_snapshot->accounts.find(name); managed != core_.auth_snapshot->accounts.end()) {
+  if (const auto managed = context_.auth_snapshot->accounts.find(name);
+      managed != context_.auth_snapshot->accounts.end()) {
     const std::optional<config::PasswordHash>& hash = managed->second;
     return hash ? &*hash : nullptr;
   }
@@ -147,7 +151,7 @@ const config::PasswordHash* Authenticator::account(const config::Listener& liste
 
 // An unknown name is tried against another account's hash, so that the time taken does not reveal which names exist.
 const config::PasswordHash* Authenticator::hash_to_try(const Connection& connection) const {
-  const config::Listener& listener = core_.listener_of(connection);
+  const config::Listener& listener = context_.listener_of(connection);
   const std::string_view name = connection.arrival->connect.user_name;
   if (listener.login != config::Login::password || name.empty()) {
     return nullptr;
@@ -158,19 +162,19 @@ const config::PasswordHash* Authenticator::hash_to_try(const Connection& connect
   if (!listener.accounts->empty()) {
     return &listener.accounts->begin()->second;
   }
-  const std::optional<config::PasswordHash>& managed = core_.auth_snapshot->any_hash;
+  const std::optional<config::PasswordHash>& managed = context_.auth_snapshot->any_hash;
   return managed ? &*managed : nullptr;
 }
 
 // Mosquitto hashed a C string, and some devices send the terminator.
 Bytes Authenticator::password_of(const Connection& connection) const {
   const Bytes sent = connection.arrival->connect.password;
-  return core_.config.dialect == config::Dialect::mosquitto ? Bytes(sent.begin(), std::ranges::find(sent, 0)) : sent;
+  return context_.config.dialect == config::Dialect::mosquitto ? Bytes(sent.begin(), std::ranges::find(sent, 0)) : sent;
 }
 
 std::expected<void, LoginRefusal> Authenticator::check_password(const Connection& connection) {
   const mqtt::Connect& connect = connection.arrival->connect;
-  const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
+  const bool is_mosquitto = context_.config.dialect == config::Dialect::mosquitto;
   const auto refuse = [&](std::string_view why) {
     return std::unexpected(LoginRefusal{is_mosquitto ? Reason::not_authorized : Reason::bad_user_name_or_password,
                                         fmt::format("user {} {}", quote(connect.user_name), why)});
@@ -182,21 +186,21 @@ std::expected<void, LoginRefusal> Authenticator::check_password(const Connection
   const config::PasswordHash* const hash = hash_to_try(connection);
   const bool has_verdict = hash != nullptr && has_verdict_on(*connection.arrival, *hash);
   // A costly hash gets here unchecked only if it was locked out a moment ago, and another shard has lifted that.
-  if (core_.shared.lockout.is_locked(key, core_.now.run, core_.config.access) ||
+  if (context_.shared.lockout.is_locked(key, context_.now.run, context_.config.access) ||
       (hash != nullptr && !has_verdict && hash->cost() > rounds_in_turn_max)) {
     return refuse("is locked out at this address, after too many wrong passwords");
   }
   const Bytes password = password_of(connection);
   if (hash != nullptr &&
-      (has_verdict ? connection.arrival->verdict->matches : core_.crypto.password_matches(*hash, password)) &&
+      (has_verdict ? connection.arrival->verdict->matches : context_.crypto.password_matches(*hash, password)) &&
       key.is_account && !password.empty()) {
-    core_.shared.lockout.note_success(key, core_.now.run);
+    context_.shared.lockout.note_success(key, context_.now.run);
     Proof& proof = connection.arrival->proof;
     proof.secret = secret_of(*hash);
     proof.serial = proof.serial != 0 ? proof.serial : proof.secret;
     return {};
   }
-  core_.shared.lockout.note_failure(key, core_.now.run, core_.config.access);
+  context_.shared.lockout.note_failure(key, context_.now.run, context_.config.access);
   return refuse(key.is_account ? "gave a wrong password" : "has no account");
 }
 
@@ -205,7 +209,7 @@ LoginThrottle::Key Authenticator::lockout_key(const Connection& connection) cons
   const std::string_view name = connection.arrival->connect.user_name;
   // An IPv6 host picks freely from its /64.
   std::string key(to_text(Bytes(address.bytes).first(address.is_v4() ? 16 : 8)));
-  return {core_.shared.hash(key.append(name)), account(core_.listener_of(connection), name) != nullptr};
+  return {context_.shared.hash(key.append(name)), account(context_.listener_of(connection), name) != nullptr};
 }
 
 const Violation* Authenticator::admit(Connection& connection) {
@@ -220,8 +224,8 @@ const Violation* Authenticator::admit(Connection& connection) {
   connection.proof.lineage = known != basis_indices_.end() ? known->second : std::uint16_t{bases_max};
   const Violation* const objection = objection_to(connection, arrival.principal.as({}));
   // The start can name only the CAs that it knows, and not the intermediates that clients bring.
-  if (objection == nullptr && is_new && lacks_crl(core_.setup->trust(connection.listener), arrival.lineage.chain)) {
-    core_.disconnector.warn([&] {
+  if (objection == nullptr && is_new && lacks_crl(context_.setup->trust(connection.listener), arrival.lineage.chain)) {
+    context_.warn([&] {
       return fmt::format(
           "{}: crl has no list from the issuer of its certificate; add that list, and its CA to client_ca",
           describe(connection));
@@ -235,10 +239,10 @@ const Violation* Authenticator::admit(Connection& connection) {
 
 // It comes before the will in the journal.
 void Authenticator::store_basis(const LoginBasis& basis) {
-  const auto& earlier = core_.auth_snapshot->stored_bases;
-  if (basis.issuer != 0 && core_.journal.is_on() && !earlier.contains(basis.issuer) &&
+  const auto& earlier = context_.auth_snapshot->stored_bases;
+  if (basis.issuer != 0 && journal_.is_on() && !earlier.contains(basis.issuer) &&
       earlier.size() + stored_bases_.size() < bases_max && stored_bases_.insert(basis.issuer).second) {
-    Ledger::store(core_.journal, Ledger::Section::lineage, fmt::format("{:x}", basis.issuer), basis.to_text());
+    Ledger::store(journal_, Ledger::Section::lineage, fmt::format("{:x}", basis.issuer), basis.to_text());
   }
 }
 
@@ -246,14 +250,14 @@ const LoginBasis* Authenticator::basis_named(Digest issuer) const {
   if (const auto known = basis_indices_.find(issuer); known != basis_indices_.end()) {
     return &bases_[known->second];
   }
-  const auto stored = core_.auth_snapshot->stored_bases.find(issuer);
-  return stored != core_.auth_snapshot->stored_bases.end() ? &stored->second : nullptr;
+  const auto stored = context_.auth_snapshot->stored_bases.find(issuer);
+  return stored != context_.auth_snapshot->stored_bases.end() ? &stored->second : nullptr;
 }
 
 // A will that an older release stored has neither digest, and is judged by its identity alone.
 bool Authenticator::bars(const Actor& actor, Digest serial, Digest issuer) const {
-  const config::Listener& listener = core_.config.listeners[actor.listener];
-  if (listener.is_control || core_.is_bridge_listener(actor.listener)) {
+  const config::Listener& listener = context_.config.listeners[actor.listener];
+  if (listener.is_control || context_.is_bridge_listener(actor.listener)) {
     return false;
   }
   if (objection_to(actor) != nullptr || actor.has_certificate != (listener.login == config::Login::certificate)) {
@@ -268,7 +272,7 @@ bool Authenticator::bars(const Actor& actor, Digest serial, Digest issuer) const
   }
   const LoginBasis* const basis = issuer != 0 ? basis_named(issuer) : nullptr;
   if (basis == nullptr) {
-    return issuer != 0 && std::ranges::binary_search(core_.auth_snapshot->revoked_serials, serial);
+    return issuer != 0 && std::ranges::binary_search(context_.auth_snapshot->revoked_serials, serial);
   }
   return objection_to(actor.listener, serial, basis->chain) != nullptr ||
          (actor.has_certificate &&
@@ -276,17 +280,17 @@ bool Authenticator::bars(const Actor& actor, Digest serial, Digest issuer) const
 }
 
 const Violation* Authenticator::objection_to(const Actor& actor) const {
-  if (std::ranges::binary_search(core_.auth_snapshot->revoked_identities, actor.identity, std::less<>{})) {
+  if (std::ranges::binary_search(context_.auth_snapshot->revoked_identities, actor.identity, std::less<>{})) {
     return &identity_revoked;
   }
-  const bool is_unlisted = core_.config.access.registry == config::RegistryMode::allowlist &&
+  const bool is_unlisted = context_.config.access.registry == config::RegistryMode::allowlist &&
                            actor.role == Role::device &&
-                           !std::ranges::binary_search(core_.auth_snapshot->listed, actor.identity, std::less<>{});
+                           !std::ranges::binary_search(context_.auth_snapshot->listed, actor.identity, std::less<>{});
   return is_unlisted ? &not_listed : nullptr;
 }
 
 const Violation* Authenticator::objection_to(const Connection& connection, const Actor& actor) const {
-  const config::Listener& listener = core_.listener_of(connection);
+  const config::Listener& listener = context_.listener_of(connection);
   const Proof& proof = connection.proof;
   const Lineage* lineage = connection.arrival != nullptr ? &connection.arrival->lineage.chain : nullptr;
   lineage = proof.lineage < bases_.size() ? &bases_[proof.lineage].chain : lineage;
@@ -307,28 +311,29 @@ const Violation* Authenticator::objection_to(const Connection& connection, const
 }
 
 const Violation* Authenticator::objection_to(ListenerIndex listener, Digest serial, const Lineage& lineage) const {
-  const Trust& trust = core_.setup->trust(listener);
+  const Trust& trust = context_.setup->trust(listener);
   if (!std::ranges::binary_search(trust.anchors, lineage.anchor)) {
     return &not_trusted;
   }
-  if (core_.config.dialect == config::Dialect::mosquitto && lacks_crl(trust, lineage)) {
+  if (context_.config.dialect == config::Dialect::mosquitto && lacks_crl(trust, lineage)) {
     return &without_crl;
   }
   const auto is_on_crl = [&](Digest mark) {
     return std::ranges::binary_search(trust.revoked, mark) ||
-           std::ranges::binary_search(core_.auth_snapshot->revoked_certificates, mark);
+           std::ranges::binary_search(context_.auth_snapshot->revoked_certificates, mark);
   };
   const bool is_revoked =
-      serial != 0 && (std::ranges::binary_search(core_.auth_snapshot->revoked_serials, serial) ||
+      serial != 0 && (std::ranges::binary_search(context_.auth_snapshot->revoked_serials, serial) ||
                       is_on_crl(lineage.issuer ^ serial) || std::ranges::any_of(lineage.intermediates, is_on_crl));
   return is_revoked ? &revoked : nullptr;
 }
 
 Role Authenticator::role_for(ListenerIndex listener, std::string_view identity, Role in_certificate,
                              const Lineage& lineage) const {
-  const bool is_from_own_ca = lineage.intermediates.empty() &&
-                              !std::ranges::binary_search(core_.setup->trust(listener).foreign_anchors, lineage.anchor);
-  const config::Access& access = core_.config.access;
+  const bool is_from_own_ca =
+      lineage.intermediates.empty() &&
+      !std::ranges::binary_search(context_.setup->trust(listener).foreign_anchors, lineage.anchor);
+  const config::Access& access = context_.config.access;
   return role_of(access, identity, counts_units(access, is_from_own_ca) ? in_certificate : Role::device);
 }
 
@@ -337,12 +342,12 @@ Role Authenticator::grant_role(const Connection& connection) {
   const Role named = role_in(certificate);
   const Role role = role_for(connection.listener, certificate.identity, named, certificate.lineage);
   if (role == Role::device && named != Role::device &&
-      core_.config.access.roles_from_certificates == config::RolesFrom::own_ca) {
-    core_.disconnector.warn([&] {
+      context_.config.access.roles_from_certificates == config::RolesFrom::own_ca) {
+    context_.warn([&] {
       return fmt::format(
           "{}: the unit {}{} is ignored, since no CA of ternmq-ctl or the builder issued the certificate; {}",
           describe(connection), config::role_unit_prefix, config::role_names[std::to_underlying(named)],
-          core_.config.dialect == config::Dialect::ternmq
+          context_.config.dialect == config::Dialect::ternmq
               ? config::advice_on_unit(named, certificate.identity)
               : "to give roles otherwise, move to TOML with ternmq-ctl config import");
     });
@@ -351,7 +356,7 @@ Role Authenticator::grant_role(const Connection& connection) {
 }
 
 bool Authenticator::is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const {
-  const config::Listener& listener = core_.listener_of(connection);
+  const config::Listener& listener = context_.listener_of(connection);
   const Proof& proof = connection.proof;
   if (proof.login != listener.login) {
     return false;
@@ -375,15 +380,15 @@ RunTime Authenticator::ends_at(const Connection& connection) const {
   if (connection.proof.end_s == UINT32_MAX) {
     return never;
   }
-  return core_.now.run + (WallTime{std::chrono::seconds{connection.proof.end_s}} - core_.time_floor.certificate_time());
+  return context_.now.run + (WallTime{std::chrono::seconds{connection.proof.end_s}} - time_floor_.certificate_time());
 }
 
 bool Authenticator::is_operator(const Connection& connection) {
   const TlsPeer& certificate = connection.arrival->certificate;
   const Role role = grant_role(connection);
   return (role == Role::operator_role || role == Role::management) &&
-         !std::ranges::binary_search(core_.auth_snapshot->revoked_identities, certificate.identity) &&
-         objection_to(connection.listener, digest_of_text(certificate.serial, core_.crypto), certificate.lineage) ==
+         !std::ranges::binary_search(context_.auth_snapshot->revoked_identities, certificate.identity) &&
+         objection_to(connection.listener, digest_of_text(certificate.serial, context_.crypto), certificate.lineage) ==
              nullptr;
 }
 

@@ -6,20 +6,25 @@
 #include <string>
 #include <vector>
 
-#include "broker/limits/login_throttle.hpp"
+#include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
+#include "broker/state/login_throttle.hpp"
 
 namespace ternmq::broker {
+
+class JournalWriter;
+class TimeFloor;
+struct ShardContext;
 
 struct LoginRefusal {
   mqtt::Reason reason;
   std::string detail;  // For the log. The client learns no more than the reason.
 };
 
-class Authenticator : public Part {
+class Authenticator : Pinned {
  public:
-  using Part::Part;
+  Authenticator(ShardContext& context, JournalWriter& journal, TimeFloor& time_floor)
+      : context_(context), journal_(journal), time_floor_(time_floor) {}
 
   // About half a millisecond. A costlier hash is checked in the background, and its verdict left in the arrival.
   static constexpr std::uint32_t rounds_in_turn_max = 1000;
@@ -59,6 +64,9 @@ class Authenticator : public Part {
   [[nodiscard]] config::Role grant_role(const Connection& connection);
   [[nodiscard]] bool is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const;
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  TimeFloor& time_floor_;
   // A proof has the index. Past the last that it can have, a connection ends at the next change of settings.
   std::vector<LoginBasis> bases_;
   std::map<Digest, std::uint16_t> basis_indices_;

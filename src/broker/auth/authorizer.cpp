@@ -4,7 +4,7 @@
 #include <array>
 #include <tuple>
 
-#include "broker/admin/signed_command.hpp"
+#include "broker/model/reserved_topics.hpp"
 #include "mqtt/topic.hpp"
 
 namespace ternmq::broker {

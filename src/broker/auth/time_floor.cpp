@@ -1,8 +1,9 @@
 #include "broker/auth/time_floor.hpp"
 
 #include "base/build_date.hpp"
-#include "broker/core.hpp"
-#include "broker/monitor/client_json.hpp"
+#include "base/text.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -27,18 +28,18 @@ WallTime first_time_floor(const config::Timekeeping& settings, const Ledger& led
 }
 
 WallTime TimeFloor::certificate_time() const {
-  return std::max(core_.now.wall, core_.shared.time_floor.load(std::memory_order_relaxed));
+  return std::max(context_.now.wall, context_.shared.time_floor.load(std::memory_order_relaxed));
 }
 
 void TimeFloor::advance() {
-  const Now& now = core_.now;
-  const config::FloorFrom from = core_.config.time.floor;
-  WallTime floor = core_.shared.time_floor.load(std::memory_order_relaxed);
+  const Now& now = context_.now;
+  const config::FloorFrom from = context_.config.time.floor;
+  WallTime floor = context_.shared.time_floor.load(std::memory_order_relaxed);
   if (advanced_at_ == never) {
     advanced_at_ = now.run;
     stored_ = floor;
     if (from != config::FloorFrom::stored) {
-      core_.shared.ledger.erase(core_.journal, Ledger::Section::state, floor_entry);
+      context_.shared.ledger.erase(journal_, Ledger::Section::state, floor_entry);
     }
   } else if (now.run - advanced_at_ < std::chrono::seconds{1} || from == config::FloorFrom::off) {
     return;
@@ -48,12 +49,13 @@ void TimeFloor::advance() {
   // Time passes whatever the clock says. A floor that has caught up stays with the clock, which may be slewed.
   const WallTime passed = now.wall + worth_a_warning < floor + elapsed ? floor + elapsed : floor;
   floor = std::max(passed, std::min(now.wall, floor + elapsed * catch_up_speed));
-  core_.shared.time_floor.store(floor, std::memory_order_relaxed);
+  context_.shared.time_floor.store(floor, std::memory_order_relaxed);
   if (const bool is_behind = now.wall + worth_a_warning < floor; !std::exchange(has_warned_, is_behind) && is_behind) {
-    core_.log.print(LogLevel::warning,
-                    "the clock says {}, but it was {} already, so certificates are checked against that; correct the "
-                    "clock, or if it is right use reset-time-floor",
-                    to_date_text(now.wall), to_date_text(floor));
+    context_.log.print(
+        LogLevel::warning,
+        "the clock says {}, but it was {} already, so certificates are checked against that; correct the "
+        "clock, or if it is right use reset-time-floor",
+        to_date_text(now.wall), to_date_text(floor));
   }
   if (floor - stored_ >= storing_step) {
     store(floor);
@@ -61,23 +63,23 @@ void TimeFloor::advance() {
 }
 
 void TimeFloor::store(WallTime floor) {
-  if (core_.config.time.floor == config::FloorFrom::stored && core_.journal.takes_more()) {
+  if (context_.config.time.floor == config::FloorFrom::stored && journal_.takes_more()) {
     stored_ = floor;
-    core_.shared.ledger.put(core_.journal, Ledger::Section::state, floor_entry,
-                            fmt::format("{}", floor.time_since_epoch().count()));
+    context_.shared.ledger.put(journal_, Ledger::Section::state, floor_entry,
+                               fmt::format("{}", floor.time_since_epoch().count()));
   }
 }
 
 WallTime TimeFloor::reset() {
-  if (core_.config.time.floor == config::FloorFrom::off) {
+  if (context_.config.time.floor == config::FloorFrom::off) {
     return {};
   }
-  const WallTime floor = std::max(core_.now.wall, build_date());
-  core_.shared.time_floor.store(floor, std::memory_order_relaxed);
-  advanced_at_ = core_.now.run;
-  core_.shared.ledger.erase(core_.journal, Ledger::Section::state, floor_entry);
+  const WallTime floor = std::max(context_.now.wall, build_date());
+  context_.shared.time_floor.store(floor, std::memory_order_relaxed);
+  advanced_at_ = context_.now.run;
+  context_.shared.ledger.erase(journal_, Ledger::Section::state, floor_entry);
   store(floor);
-  core_.log.print(LogLevel::warning, "the floor under the clock was reset to {}", to_date_text(floor));
+  context_.log.print(LogLevel::warning, "the floor under the clock was reset to {}", to_date_text(floor));
   return floor;
 }
 

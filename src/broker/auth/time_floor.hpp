@@ -1,18 +1,21 @@
 // The earliest that the time can be. Certificates and tokens are never checked against less, so a clock that is set
 // back revives none.
 #pragma once
-#include "broker/model/part.hpp"
-#include "broker/store/ledger.hpp"
+#include "base/pinned.hpp"
+#include "broker/state/ledger.hpp"
 #include "config/model/config.hpp"
 
 namespace ternmq::broker {
 
+class JournalWriter;
+struct ShardContext;
+
 [[nodiscard]] WallTime first_time_floor(const config::Timekeeping& settings, const Ledger& ledger);
 
 // All but `certificate_time` is for the first shard alone.
-class TimeFloor : public Part {
+class TimeFloor : Pinned {
  public:
-  using Part::Part;
+  TimeFloor(ShardContext& context, JournalWriter& journal) : context_(context), journal_(journal) {}
 
   [[nodiscard]] WallTime certificate_time() const;
   // In each turn.
@@ -23,6 +26,8 @@ class TimeFloor : public Part {
  private:
   void store(WallTime floor);
 
+  ShardContext& context_;
+  JournalWriter& journal_;
   RunTime advanced_at_ = never;
   WallTime stored_;
   bool has_warned_ = false;

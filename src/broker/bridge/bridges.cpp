@@ -2,7 +2,18 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/auth/time_floor.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/monitor/sys_topics.hpp"
+#include "broker/protocol/disconnector.hpp"
+#include "broker/protocol/session_manager.hpp"
+#include "broker/protocol/subscribe_handler.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/transport.hpp"
 #include "config/validate/bridge_rules.hpp"
 #include "mqtt/client_side.hpp"
 
@@ -53,12 +64,26 @@ Bridge essence_of(Bridge bridge) {
 
 }  // namespace
 
-Bridges::Bridges(Core& core) : Part(core), crossing_(core.crypto, core.shared.hash) {}
+Bridges::Bridges(ShardContext& context, JournalWriter& journal, SessionTable& session_table, ShardChannel& channel,
+                 TimeFloor& time_floor, Transport& transport, Router& router, Disconnector& disconnector,
+                 SessionManager& sessions, SubscribeHandler& subscribe_handler, SysTopics& sys_topics)
+    : context_(context),
+      journal_(journal),
+      session_table_(session_table),
+      channel_(channel),
+      time_floor_(time_floor),
+      transport_(transport),
+      router_(router),
+      disconnector_(disconnector),
+      sessions_(sessions),
+      subscribe_handler_(subscribe_handler),
+      sys_topics_(sys_topics),
+      crossing_(context.crypto, context.shared.hash) {}
 
-const Bridge& Bridges::settings_of(const Link& link) const { return core_.config.bridges[link.index]; }
+const Bridge& Bridges::settings_of(const Link& link) const { return context_.config.bridges[link.index]; }
 
 Bridges::Link& Bridges::link_of(const Connection& connection) {
-  return links_.find(connection.listener - core_.listener_of_bridge(0))->second;
+  return links_.find(connection.listener - context_.listener_of_bridge(0))->second;
 }
 
 const std::string& Bridges::address_of(const Link& link) const {
@@ -68,7 +93,7 @@ const std::string& Bridges::address_of(const Link& link) const {
 }
 
 bool Bridges::is_former(ListenerIndex listener) const {
-  return listener == core_.listener_of_bridge(core_.config.bridges.size());
+  return listener == context_.listener_of_bridge(context_.config.bridges.size());
 }
 
 bool Bridges::is_bridge_key(std::string_view session_key) { return session_key.starts_with(key_start); }
@@ -78,37 +103,38 @@ std::optional<ListenerIndex> Bridges::claim_restored(std::string_view session_ke
     return std::nullopt;
   }
   const std::string_view name = client_id_in(session_key);
-  const auto found = std::ranges::find(core_.config.bridges, name, &Bridge::name);
-  if (found == core_.config.bridges.end()) {
-    core_.log.print(LogLevel::warning,
-                    "the bridge {} is no longer configured; its queue is kept until it is again, or until management "
-                    "deletes the session of that name",
-                    quote(name));
+  const auto found = std::ranges::find(context_.config.bridges, name, &Bridge::name);
+  if (found == context_.config.bridges.end()) {
+    context_.log.print(
+        LogLevel::warning,
+        "the bridge {} is no longer configured; its queue is kept until it is again, or until management "
+        "deletes the session of that name",
+        quote(name));
   }
-  return core_.listener_of_bridge(static_cast<std::size_t>(found - core_.config.bridges.begin()));
+  return context_.listener_of_bridge(static_cast<std::size_t>(found - context_.config.bridges.begin()));
 }
 
 void Bridges::start() {
   has_started_ = true;
-  for (std::size_t index = 0; index < core_.config.bridges.size(); ++index) {
-    if (core_.shared.home_of(session_key_of(core_.config.bridges[index])) == core_.self) {
+  for (std::size_t index = 0; index < context_.config.bridges.size(); ++index) {
+    if (context_.shared.home_of(session_key_of(context_.config.bridges[index])) == context_.self) {
       Link& link = links_[index] = {.index = index};
       if (settings_of(link).queue_while_down) {
         session_of(link);
       }
       notify(link, "0");
-      set_due(link, core_.now.run);
+      set_due(link, context_.now.run);
     }
   }
-  core_.everyone.for_each([&](ShardIndex shard) { core_.channel.send(shard, msg::ShardReady{}); });
+  context_.everyone.for_each([&](ShardIndex shard) { channel_.send(shard, msg::ShardReady{}); });
 }
 
 // Management may have deleted it since the last call.
 Session& Bridges::session_of(const Link& link) {
   const Bridge& bridge = settings_of(link);
-  const Principal principal{bridge.name, core_.listener_of_bridge(link.index), config::Role::service, true};
-  Session& session = core_.sessions.provide(session_key_of(bridge), principal, bridge.queue_while_down);
-  core_.subscribe_handler.replace_all(session, bridged_filters(bridge, Direction::out));
+  const Principal principal{bridge.name, context_.listener_of_bridge(link.index), config::Role::service, true};
+  Session& session = sessions_.provide(session_key_of(bridge), principal, bridge.queue_while_down);
+  subscribe_handler_.replace_all(session, bridged_filters(bridge, Direction::out));
   return session;
 }
 
@@ -126,22 +152,22 @@ void Bridges::set_due(Link& link, RunTime due) {
 }
 
 void Bridges::advance() {
-  if (!has_started_ && !core_.config.bridges.empty() && core_.recovery.is_done()) {
+  if (!has_started_ && !context_.config.bridges.empty() && context_.is_recovered) {
     start();
   }
-  if (core_.now.run < due_) {
+  if (context_.now.run < due_) {
     return;
   }
   due_ = never;
   for (auto& [index, link] : links_) {
-    if (link.due > core_.now.run) {
+    if (link.due > context_.now.run) {
       set_due(link, link.due);
-    } else if (Connection* const connection = core_.connections.find(link.connection)) {
-      mqtt::encode_pingreq(core_.transport.output(*connection));
-      set_due(link, core_.now.run + seconds{connection->keep_alive_s});
-    } else if (!core_.connect_handler.is_open()) {
-      set_due(link, core_.now.run + std::chrono::milliseconds{10});
-    } else if (!core_.shutdown.has_begun()) {
+    } else if (Connection* const connection = context_.connections.find(link.connection)) {
+      mqtt::encode_pingreq(transport_.output(*connection));
+      set_due(link, context_.now.run + seconds{connection->keep_alive_s});
+    } else if (!context_.is_open()) {
+      set_due(link, context_.now.run + std::chrono::milliseconds{10});
+    } else if (!context_.is_stopping) {
       dial(link);
     }
   }
@@ -152,13 +178,13 @@ void Bridges::follow(const config::Config& old) {
     if (essence_of(old.bridges[index]) == essence_of(settings_of(link))) {
       continue;
     }
-    if (Connection* const connection = core_.connections.find(link.connection)) {
-      core_.disconnector.drop(*connection, "its settings have changed");
+    if (Connection* const connection = context_.connections.find(link.connection)) {
+      disconnector_.drop(*connection, "its settings have changed");
     }
     link.is_dial_stale = link.due == never;
     link.turn = link.wait_s = 0;
     link.hides_that_it_is_a_bridge = false;
-    set_due(link, link.is_dial_stale ? never : core_.now.run);
+    set_due(link, link.is_dial_stale ? never : context_.now.run);
   }
 }
 
@@ -169,7 +195,7 @@ void Bridges::dial(Link& link) {
   const std::string_view address = address_of(link);
   link.due = never;
   link.is_dial_stale = false;
-  core_.machine.dial(DialId{link.index}, config::host_in(address), config::port_in(address));
+  context_.machine.dial(DialId{link.index}, config::host_in(address), config::port_in(address));
 }
 
 void Bridges::on_dial_failed(DialId id, std::string_view why) {
@@ -178,20 +204,20 @@ void Bridges::on_dial_failed(DialId id, std::string_view why) {
 
 std::optional<ConnectionId> Bridges::on_dialed(DialId id, const Endpoint& remote, Socket socket) {
   Link& link = links_.find(std::to_underlying(id))->second;
-  if (link.is_dial_stale || core_.shutdown.has_begun()) {
-    set_due(link, core_.now.run);
+  if (link.is_dial_stale || context_.is_stopping) {
+    set_due(link, context_.now.run);
     return std::nullopt;
   }
   const bool has_tls = settings_of(link).transport == config::Transport::tls;
   auto tls =
-      has_tls ? core_.crypto.connect(link.index, config::host_in(address_of(link)), core_.time_floor.certificate_time())
+      has_tls ? context_.crypto.connect(link.index, config::host_in(address_of(link)), time_floor_.certificate_time())
               : nullptr;
   if (has_tls && tls == nullptr) {
     on_down(link, "there is no memory for a TLS handshake");
     return std::nullopt;
   }
   Connection& connection =
-      core_.transport.open_link(core_.listener_of_bridge(link.index), remote, socket, std::move(tls));
+      transport_.open_link(context_.listener_of_bridge(link.index), remote, socket, std::move(tls));
   link.connection = connection.id;
   if (!has_tls) {
     greet(connection);
@@ -207,8 +233,8 @@ void Bridges::greet(Connection& connection) {
                                                   !link.hides_that_it_is_a_bridge},
                         .clean_start = bridge.clean_session,
                         .keep_alive_s = static_cast<std::uint16_t>(bridge.keep_alive_s),
-                        .receive_maximum = static_cast<std::uint16_t>(core_.limits.receive_max),
-                        .maximum_packet_size = std::min(core_.limits.packet_bytes_max, mqtt::varint_max),
+                        .receive_maximum = static_cast<std::uint16_t>(context_.limits.receive_max),
+                        .maximum_packet_size = std::min(context_.limits.packet_bytes_max, mqtt::varint_max),
                         .session_expiry_s = bridge.clean_session ? 0 : mqtt::session_never_expires,
                         .client_id = bridge.client_id,
                         .user_name = bridge.user_name,
@@ -217,14 +243,14 @@ void Bridges::greet(Connection& connection) {
     connect.will = {
         .topic = bridge.notify_topic, .payload = to_bytes("0"), .qos = mqtt::Qos::at_least_once, .retain = true};
   }
-  mqtt::encode_connect(core_.transport.output(connection), connect);
+  mqtt::encode_connect(transport_.output(connection), connect);
 }
 
 std::size_t Bridges::consume_connack(Connection& connection, Bytes bytes) {
   Link& link = link_of(connection);
   const auto frame = mqtt::next_frame(bytes, connack_bytes_max);
   if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connack || !frame) {
-    core_.disconnector.drop(connection, "the answer is not MQTT; the port may be one for TLS or for WebSockets");
+    disconnector_.drop(connection, "the answer is not MQTT; the port may be one for TLS or for WebSockets");
     return 0;
   }
   if (frame->empty()) {
@@ -232,12 +258,12 @@ std::size_t Bridges::consume_connack(Connection& connection, Bytes bytes) {
   }
   const auto greeting = mqtt::parse_connack(*frame, connection.peer.version);
   if (!greeting) {
-    core_.disconnector.drop(connection, fmt::format("its CONNACK is malformed: {}", greeting.error()->text));
+    disconnector_.drop(connection, fmt::format("its CONNACK is malformed: {}", greeting.error()->text));
   } else if (greeting->code != 0) {
     // Most brokers but Mosquitto take its mark for a version that they do not know.
     link.hides_that_it_is_a_bridge |= greeting->code == unknown_version;
-    core_.disconnector.drop(connection, fmt::format("the other broker refused with code {}: {}", greeting->code,
-                                                    mqtt::explain_refusal(greeting->code)));
+    disconnector_.drop(connection, fmt::format("the other broker refused with code {}: {}", greeting->code,
+                                               mqtt::explain_refusal(greeting->code)));
   } else {
     link.offer = greeting->connack;
     on_up(link, connection);
@@ -253,35 +279,35 @@ void Bridges::on_up(Link& link, Connection& connection) {
   connection.peer.packet_bytes_max = std::min(offer.maximum_packet_size.value_or(UINT32_MAX), bridge.packet_bytes_max);
   // An older broker cannot say how many it takes, and Mosquitto refuses more than 20 at QoS 2.
   const std::uint32_t window = connection.peer.version == mqtt::Version::v5 ? offer.receive_maximum : 20;
-  connection.send_window = static_cast<std::uint16_t>(std::min(window, core_.limits.in_flight_max));
+  connection.send_window = static_cast<std::uint16_t>(std::min(window, context_.limits.in_flight_max));
 
   Session& session = session_of(link);
   if (!offer.session_present) {  // The other broker will use these identifiers for new messages.
-    for (const mqtt::PacketId id : std::exchange(core_.sessions.touch(session).awaiting_pubrel, {})) {
+    for (const mqtt::PacketId id : std::exchange(session_table_.touch(session).awaiting_pubrel, {})) {
       if (session.is_durable) {
-        core_.journal.write(record::Completed{session.stored_as, id});
+        journal_.write(record::Completed{session.stored_as, id});
       }
     }
   }
   subscribe_abroad(link, connection, session);
   if (bridge.notify_remote &&
-      mqtt::encode_publish_head(core_.transport.output(connection), connection.peer,
+      mqtt::encode_publish_head(transport_.output(connection), connection.peer,
                                 {.topic = bridge.notify_topic, .payload_size = 1, .retain = offer.retain_available})) {
     connection.traffic->output.append(to_bytes("1"));
   }
   connection.arrival = std::make_unique<PendingConnect>(
       PendingConnect{.connect = {.session_expiry_s = bridge.queue_while_down ? mqtt::session_never_expires : 0},
                      .principal = session.name.principal()});
-  core_.sessions.attach(session, connection);
-  core_.sys_topics.note_arrival(connection, offer.session_present);
+  sessions_.attach(session, connection);
+  sys_topics_.note_arrival(connection, offer.session_present);
   connection.arrival.reset();
-  core_.disconnector.watch_keep_alive(connection);
-  core_.subscribe_handler.send_all_retained(session);
+  disconnector_.watch_keep_alive(connection);
+  subscribe_handler_.send_all_retained(session);
 
-  link.up_since = core_.now.run;
-  core_.shared.bridges_up[link.index] += 1;
-  set_due(link, core_.now.run + seconds{connection.keep_alive_s});
-  core_.log.print(LogLevel::notice, "bridge {}: the link to {} is up", quote(bridge.name), address_of(link));
+  link.up_since = context_.now.run;
+  context_.shared.bridges_up[link.index] += 1;
+  set_due(link, context_.now.run + seconds{connection.keep_alive_s});
+  context_.log.print(LogLevel::notice, "bridge {}: the link to {} is up", quote(bridge.name), address_of(link));
   notify(link, "1");
 }
 
@@ -295,14 +321,14 @@ void Bridges::subscribe_abroad(const Link& link, Connection& connection, const S
   if (!requests.empty()) {
     // As far as can be from those of the messages in flight.
     const auto id = static_cast<mqtt::PacketId>((session.last_packet_id + UINT16_MAX / 2) % UINT16_MAX + 1);
-    mqtt::encode_subscribe(core_.transport.output(connection), connection.peer.version, id, requests);
+    mqtt::encode_subscribe(transport_.output(connection), connection.peer.version, id, requests);
   }
 }
 
 const mqtt::Violation* Bridges::on_packet(Connection& connection, const mqtt::Frame& frame) {
   if (frame.type() == PacketType::disconnect) {
-    core_.disconnector.drop(connection, fmt::format("the other broker disconnected with the reason {:#04x}",
-                                                    frame.body().empty() ? 0 : frame.body().front()));
+    disconnector_.drop(connection, fmt::format("the other broker disconnected with the reason {:#04x}",
+                                               frame.body().empty() ? 0 : frame.body().front()));
     return nullptr;
   }
   if (frame.type() != PacketType::suback) {
@@ -316,7 +342,7 @@ const mqtt::Violation* Bridges::on_packet(Connection& connection, const mqtt::Fr
   std::size_t at = 0;
   for (const auto& [filter, options] : bridged_filters(bridge, Direction::in)) {
     if (at < codes->size() && mqtt::is_failure(mqtt::Reason{(*codes)[at]})) {
-      core_.disconnector.warn([&, &refused = filter] {
+      context_.warn([&, &refused = filter] {
         return fmt::format("bridge {}: the other broker refused the filter {}", quote(bridge.name), quote(refused));
       });
     }
@@ -332,39 +358,39 @@ void Bridges::on_down(Link& link, std::string_view why) {
   const RunTime up_since = std::exchange(link.up_since, never);
   link.connection = {};
   if (up_since != never) {
-    core_.shared.bridges_up[link.index] -= 1;
+    context_.shared.bridges_up[link.index] -= 1;
     notify(link, "0");
   }
-  if (core_.shutdown.has_begun()) {
+  if (context_.is_stopping) {
     link.due = never;
     return;
   }
-  const bool has_worked = up_since != never && core_.now.run - up_since >= proven_after;
+  const bool has_worked = up_since != never && context_.now.run - up_since >= proven_after;
   link.wait_s = std::max(bridge.retry_min_s, std::min(has_worked ? 0 : 2 * link.wait_s, bridge.retry_max_s));
-  core_.log.print(LogLevel::warning, "bridge {}: the link to {} is down: {}; the next try is in {} s",
-                  quote(bridge.name), address_of(link), why, link.wait_s);
+  context_.log.print(LogLevel::warning, "bridge {}: the link to {} is down: {}; the next try is in {} s",
+                     quote(bridge.name), address_of(link), why, link.wait_s);
   link.turn = has_worked ? 0 : link.turn + 1;
-  set_due(link, core_.now.run + seconds{link.wait_s});
+  set_due(link, context_.now.run + seconds{link.wait_s});
 }
 
 void Bridges::notify(const Link& link, std::string_view state) {
   if (const Bridge& bridge = settings_of(link); bridge.notify) {
-    core_.sys_topics.retain(bridge.notify_topic, state);
+    sys_topics_.retain(bridge.notify_topic, state);
   }
 }
 
 std::optional<DropReason> Bridges::map_inbound(const Connection& connection, mqtt::Publish& publish) {
-  if (core_.config.bridges.empty()) {
+  if (context_.config.bridges.empty()) {
     return std::nullopt;
   }
   if (connection.is_link) {
     const auto local = crossing_.to_local(settings_of(link_of(connection)), publish.topic);
     // To close the link for it would only bring it again.
-    if (!local || !core_.router.route(*local)) {
+    if (!local || !router_.route(*local)) {
       return DropReason::not_bridged;
     }
     publish.topic = *local;
-    publish.retain = publish.retain && core_.config.server.retain_available;
+    publish.retain = publish.retain && context_.config.server.retain_available;
   }
   return crossing_.has_looped(publish.properties, publish.topic) ? std::optional(DropReason::bridge_loop)
                                                                  : std::nullopt;

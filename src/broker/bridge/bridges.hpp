@@ -4,15 +4,29 @@
 #include <optional>
 #include <string>
 
+#include "base/pinned.hpp"
 #include "broker/bridge/topic_mapper.hpp"
-#include "broker/model/part.hpp"
 #include "broker/model/session.hpp"
 
 namespace ternmq::broker {
 
-class Bridges : public Part {
+class Disconnector;
+class JournalWriter;
+class Router;
+class SessionManager;
+class SessionTable;
+class ShardChannel;
+class SubscribeHandler;
+class SysTopics;
+class TimeFloor;
+class Transport;
+struct ShardContext;
+
+class Bridges : Pinned {
  public:
-  explicit Bridges(Core& core);
+  Bridges(ShardContext& context, JournalWriter& journal, SessionTable& session_table, ShardChannel& channel,
+          TimeFloor& time_floor, Transport& transport, Router& router, Disconnector& disconnector,
+          SessionManager& sessions, SubscribeHandler& subscribe_handler, SysTopics& sys_topics);
 
   // In each turn: dials, and pings.
   void advance();
@@ -72,6 +86,17 @@ class Bridges : public Part {
   void notify(const Link& link, std::string_view state);
   void set_due(Link& link, RunTime due);
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  SessionTable& session_table_;
+  ShardChannel& channel_;
+  TimeFloor& time_floor_;
+  Transport& transport_;
+  Router& router_;
+  Disconnector& disconnector_;
+  SessionManager& sessions_;
+  SubscribeHandler& subscribe_handler_;
+  SysTopics& sys_topics_;
   std::map<std::size_t, Link> links_;
   bool has_started_ = false;
   RunTime due_ = never;

@@ -2,7 +2,21 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/delivery/fanout.hpp"
+#include "broker/delivery/holds.hpp"
+#include "broker/delivery/outbound.hpp"
+#include "broker/delivery/queue_journal.hpp"
+#include "broker/delivery/queue_shares.hpp"
+#include "broker/delivery/queue_warnings.hpp"
+#include "broker/delivery/refusals.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/delivery/spill_reader.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/limits/memory_budget.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -37,12 +51,12 @@ auto held_key_of(Publisher publisher) {
 }  // namespace
 
 DeliveryQueue& Backpressure::backlog_of(Recipient recipient) {
-  return recipient.session != nullptr ? core_.sessions.touch(*recipient.session).backlog : recipient.group->backlog;
+  return recipient.session != nullptr ? session_table_.touch(*recipient.session).backlog : recipient.group->backlog;
 }
 
 // A small quota lowers the mark, so that publishers are held before anything is dropped.
 bool Backpressure::reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const {
-  const config::Limits& limits = core_.limits;
+  const config::Limits& limits = context_.limits;
   return messages * divisor * 2 > limits.queued_messages_max ||
          bytes * divisor > std::min<std::uint64_t>(limits.hold_bytes, limits.queued_bytes_max / 2);
 }
@@ -52,17 +66,17 @@ bool Backpressure::is_light(const DeliveryQueue& backlog) const {
 }
 
 bool Backpressure::is_full(Spill::Amount amount) const {
-  const bool is_mosquitto = core_.config.dialect == config::Dialect::mosquitto;
-  return amount.count >= core_.limits.queued_messages_max ||
-         (is_mosquitto ? amount.payload_bytes : amount.bytes) >= core_.limits.queued_bytes_max;
+  const bool is_mosquitto = context_.config.dialect == config::Dialect::mosquitto;
+  return amount.count >= context_.limits.queued_messages_max ||
+         (is_mosquitto ? amount.payload_bytes : amount.bytes) >= context_.limits.queued_bytes_max;
 }
 
 // What can be on its way before a hold or a refusal takes effect. It is accepted, or the signal would be of no use.
 std::uint64_t Backpressure::overshoot_bytes() const {
-  return 8 * mib + std::uint64_t{core_.shared.shard_count - 1} * 2 * batches_per_ring * batch_bytes;
+  return 8 * mib + std::uint64_t{context_.shared.shard_count - 1} * 2 * batches_per_ring * batch_bytes;
 }
 
-Duration Backpressure::budget() const { return std::chrono::milliseconds{core_.limits.hold_budget_ms}; }
+Duration Backpressure::budget() const { return std::chrono::milliseconds{context_.limits.hold_budget_ms}; }
 
 bool Backpressure::keeps_up(Recipient recipient) {
   const BackpressureState* const backpressure = state_if_any(recipient);
@@ -80,22 +94,21 @@ void Backpressure::note_held(Recipient recipient, Publisher publisher) {
 std::optional<DropReason> Backpressure::want_of_room(Recipient recipient, Qos qos, std::size_t message_bytes) {
   const DeliveryQueue& backlog = backlog_of(recipient);
   if (qos != Qos::at_most_once) {
-    if (core_.shares.refuses_at_share(recipient) || core_.shares.has_memory_for(recipient, backlog, message_bytes)) {
+    if (shares_.refuses_at_share(recipient) || shares_.has_memory_for(recipient, backlog, message_bytes)) {
       return std::nullopt;
     }
-    recipient.group != nullptr ? core_.groups.overrun(*recipient.group) : core_.sessions.overrun(*recipient.session);
+    recipient.group != nullptr ? groups_.overrun(*recipient.group) : session_table_.overrun(*recipient.session);
     return DropReason::session_ended;
   }
-  const bool goes_to_disk = core_.queue_journal.stores_qos0(recipient, true);
-  const bool is_kept = goes_to_disk && core_.config.server.queue_qos0;
+  const bool goes_to_disk = queue_journal_.stores_qos0(recipient, true);
+  const bool is_kept = goes_to_disk && context_.config.server.queue_qos0;
   if (backlog.phase() == shedding && !backlog.empty() && !is_kept) {
     return DropReason::slow_subscriber;
   }
-  if (goes_to_disk && !core_.journal.takes_more()) {
+  if (goes_to_disk && !journal_.takes_more()) {
     return DropReason::not_stored;
   }
-  if (goes_to_disk ? !Refusals::is_announced(backlog)
-                   : core_.shares.has_memory_for(recipient, backlog, message_bytes)) {
+  if (goes_to_disk ? !Refusals::is_announced(backlog) : shares_.has_memory_for(recipient, backlog, message_bytes)) {
     return std::nullopt;
   }
   return is_online(recipient) ? DropReason::slow_subscriber : DropReason::queue_full;
@@ -103,13 +116,13 @@ std::optional<DropReason> Backpressure::want_of_room(Recipient recipient, Qos qo
 
 bool Backpressure::belongs_on_disk(Recipient recipient) {
   const DeliveryQueue& backlog = backlog_of(recipient);
-  return !is_online(recipient) || backlog.bytes > 4 * std::uint64_t{core_.limits.hold_bytes} ||
-         (backlog.bytes > keeping_up_bytes && core_.memory_budget.is_past(MemoryBudget::Mark::tight));
+  return !is_online(recipient) || backlog.bytes > 4 * std::uint64_t{context_.limits.hold_bytes} ||
+         (backlog.bytes > keeping_up_bytes && memory_budget_.is_past(MemoryBudget::Mark::tight));
 }
 
 void Backpressure::fall_behind(Recipient recipient, Publication& publication) {
   BackpressureState& backpressure = state_of(recipient);
-  const std::uint64_t mark = core_.limits.hold_bytes;
+  const std::uint64_t mark = context_.limits.hold_bytes;
   if (backpressure.phase == flowing) {
     enter(backpressure, holding);
   }
@@ -134,10 +147,10 @@ void Backpressure::fall_behind(Recipient recipient, Publication& publication) {
 
 bool Backpressure::exceeds_quota(const DeliveryQueue& backlog, Qos qos) const {
   if (!is_full(backlog.amount()) ||
-      (backlog.phase() == holding && backlog.bytes < core_.limits.hold_bytes + overshoot_bytes())) {
+      (backlog.phase() == holding && backlog.bytes < context_.limits.hold_bytes + overshoot_bytes())) {
     return false;
   }
-  return core_.limits.when_full == config::WhenFull::drop || qos == Qos::at_most_once ||
+  return context_.limits.when_full == config::WhenFull::drop || qos == Qos::at_most_once ||
          !Refusals::is_announced(backlog) || backlog.bytes >= backlog.backpressure->full_at_bytes + overshoot_bytes();
 }
 
@@ -145,14 +158,14 @@ bool Backpressure::admits(Recipient recipient, Publication& publication, Qos qos
   const DeliveryQueue& backlog = backlog_of(recipient);
   const std::size_t size = publication.message.size();
   const auto drop = [&](DropReason reason) {
-    core_.drops.record(reason, recipient, publication.message.topic);
+    drops_.record(reason, recipient, publication.message.topic);
     return false;
   };
   if (recipient.session != nullptr && recipient.session->queues->is_overrun) [[unlikely]] {
     return drop(DropReason::session_ended);
   }
   if (!is_online(recipient)) {
-    if (qos == Qos::at_most_once && !core_.config.server.queue_qos0) {
+    if (qos == Qos::at_most_once && !context_.config.server.queue_qos0) {
       return drop(DropReason::offline);
     }
   } else if (backlog.phase() != flowing ||
@@ -181,14 +194,14 @@ void Backpressure::note_queued(Recipient recipient, RunTime expires_at) {
 
 void Backpressure::review_share(Recipient recipient) {
   DeliveryQueue& backlog = backlog_of(recipient);
-  const QueueShares::Level level = core_.shares.update(recipient, backlog);
+  const QueueShares::Level level = shares_.update(recipient, backlog);
   const bool refuses =
-      level.is_full || (core_.limits.when_full == config::WhenFull::refuse && is_full(backlog.amount()));
+      level.is_full || (context_.limits.when_full == config::WhenFull::refuse && is_full(backlog.amount()));
   if (Session* const session = recipient.session; session != nullptr && session->is_durable) {
     const bool drops_all =
-        core_.limits.when_full == config::WhenFull::drop && !is_online(recipient) && is_full(backlog.amount());
+        context_.limits.when_full == config::WhenFull::drop && !is_online(recipient) && is_full(backlog.amount());
     if (drops_all != session->drops_all) {
-      core_.router.set_drops_all(*session, drops_all);
+      router_.set_drops_all(*session, drops_all);
     }
   }
   const BackpressureState* const old = backlog.backpressure.get();
@@ -196,10 +209,10 @@ void Backpressure::review_share(Recipient recipient) {
     return;
   }
   BackpressureState& backpressure = state_of(recipient);
-  core_.refusals.announce(backpressure, refuses);
-  core_.queue_warnings.update(backpressure, level);
+  refusals_.announce(backpressure, refuses);
+  queue_warnings_.update(backpressure, level);
   const bool is_watched = level.is_full || backpressure.warning != 0;
-  backpressure.review_at = is_watched ? std::min(backpressure.review_at, core_.now.run + review_interval) : never;
+  backpressure.review_at = is_watched ? std::min(backpressure.review_at, context_.now.run + review_interval) : never;
   set_timer(backpressure);
 }
 
@@ -221,18 +234,18 @@ void Backpressure::relax(Recipient recipient) {
 
 void Backpressure::forget(Recipient recipient) {
   DeliveryQueue& backlog = backlog_of(recipient);
-  core_.spill_reader.forget(recipient);
-  core_.shares.forget(backlog);
+  spill_reader_.forget(recipient);
+  shares_.forget(backlog);
   if (const std::unique_ptr<BackpressureState> backpressure = std::move(backlog.backpressure)) {
     end_holds(*backpressure);
-    core_.refusals.announce(*backpressure, false);
-    core_.queue_warnings.update(*backpressure, {});
+    refusals_.announce(*backpressure, false);
+    queue_warnings_.update(*backpressure, {});
   }
 }
 
 void Backpressure::on_timer(BackpressureState& backpressure) {
   backpressure.review_at = never;
-  if (backpressure.purge_at <= core_.now.run) {
+  if (backpressure.purge_at <= context_.now.run) {
     purge_expired(backpressure);
   }
   enter(backpressure, backpressure.phase);
@@ -248,16 +261,16 @@ BackpressureState& Backpressure::state_of(Recipient recipient) {
   if (backpressure == nullptr) {
     backpressure = std::make_unique<BackpressureState>();
     backpressure->recipient = recipient;
-    backpressure->at = core_.now.run;
-    backpressure->purge_not_before = core_.now.run + purge_interval_min;
+    backpressure->at = context_.now.run;
+    backpressure->purge_not_before = context_.now.run + purge_interval_min;
   }
   return *backpressure;
 }
 
 // Settles the budget for the phase that ends. Holding without budget is shedding.
 void Backpressure::enter(BackpressureState& backpressure, BackpressureState::Phase phase) {
-  const Duration elapsed = core_.now.run - backpressure.at - core_.stalls.lost_since(backpressure.at);
-  backpressure.at = core_.now.run;
+  const Duration elapsed = context_.now.run - backpressure.at - context_.stalls.lost_since(backpressure.at);
+  backpressure.at = context_.now.run;
   if (backpressure.phase == holding) {
     backpressure.spent = std::min(backpressure.spent + elapsed, budget());
   } else if (backpressure.phase == flowing) {
@@ -278,14 +291,14 @@ void Backpressure::enter(BackpressureState& backpressure, BackpressureState::Pha
 void Backpressure::note_progress(BackpressureState& backpressure) {
   backpressure.taken_messages = backpressure.taken_bytes = 0;
   backpressure.spent = backpressure.spent_before;
-  backpressure.at = core_.now.run;
+  backpressure.at = context_.now.run;
   set_timer(backpressure);
 }
 
 void Backpressure::end_holds(BackpressureState& backpressure) {
   for (const auto& [publisher, next_request] : std::exchange(backpressure.held, {})) {
     const auto [shard, slot, generation] = publisher;
-    core_.holds.end({shard, {slot, generation}});
+    holds_.end({shard, {slot, generation}});
   }
 }
 
@@ -297,27 +310,27 @@ void Backpressure::set_timer(BackpressureState& backpressure) {
              (backpressure.spent > Duration::zero() || (due == never && backpressure.full_at_bytes == 0))) {
     due = std::min(due, backpressure.at + backpressure.spent * refill_slowness);
   }
-  core_.backpressure_timers.set(backpressure, due);
+  context_.backpressure_timers.set(backpressure, due);
 }
 
 void Backpressure::purge_expired(BackpressureState& backpressure) {
   RunTime next = never;
   backlog_of(backpressure.recipient).remove_if([&](Delivery& delivery) {
     const MessageMeta& facts = delivery.message.facts();
-    if (!facts.has_expired(core_.now.run)) {
+    if (!facts.has_expired(context_.now.run)) {
       next = std::min(next, facts.expires_at());
       return false;
     }
-    core_.drops.record(DropReason::expired, backpressure.recipient, delivery.message.view().topic);
-    core_.queue_journal.finish(backpressure.recipient, delivery);
+    drops_.record(DropReason::expired, backpressure.recipient, delivery.message.view().topic);
+    queue_journal_.finish(backpressure.recipient, delivery);
     return true;
   });
-  core_.spill_reader.purge(backpressure.recipient);
+  spill_reader_.purge(backpressure.recipient);
   const auto left = static_cast<std::int64_t>(backlog_of(backpressure.recipient).size());
-  backpressure.purge_not_before = core_.now.run + purge_interval_min + left * purge_interval_per_message;
+  backpressure.purge_not_before = context_.now.run + purge_interval_min + left * purge_interval_per_message;
   backpressure.purge_at = next == never ? never : std::max(next + Duration{1}, backpressure.purge_not_before);
   if (backpressure.recipient.session != nullptr) {  // What expired may have blocked what stood behind it.
-    core_.outbound.pump(*backpressure.recipient.session);
+    outbound_.pump(*backpressure.recipient.session);
   }
 }
 

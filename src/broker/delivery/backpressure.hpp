@@ -2,14 +2,47 @@
 #pragma once
 #include <optional>
 
+#include "base/pinned.hpp"
 #include "broker/delivery/fanout.hpp"
 #include "broker/model/drop_reason.hpp"
 
 namespace ternmq::broker {
 
-class Backpressure : public Part {
+class DropReporter;
+class Holds;
+class JournalWriter;
+class MemoryBudget;
+class Outbound;
+class QueueJournal;
+class QueueShares;
+class QueueWarnings;
+class Refusals;
+class Router;
+class SessionTable;
+class SharedGroups;
+class SpillReader;
+struct ShardContext;
+
+class Backpressure : Pinned {
  public:
-  using Part::Part;
+  Backpressure(ShardContext& context, JournalWriter& journal, SessionTable& session_table, DropReporter& drops,
+               MemoryBudget& memory_budget, Router& router, SharedGroups& groups, Holds& holds, Outbound& outbound,
+               QueueJournal& queue_journal, QueueWarnings& queue_warnings, Refusals& refusals, QueueShares& shares,
+               SpillReader& spill_reader)
+      : context_(context),
+        journal_(journal),
+        session_table_(session_table),
+        drops_(drops),
+        memory_budget_(memory_budget),
+        router_(router),
+        groups_(groups),
+        holds_(holds),
+        outbound_(outbound),
+        queue_journal_(queue_journal),
+        queue_warnings_(queue_warnings),
+        refusals_(refusals),
+        shares_(shares),
+        spill_reader_(spill_reader) {}
 
   // Whether the message may be queued. If not, the drop is recorded. Either way the publication may now want a hold.
   [[nodiscard]] bool admits(Recipient recipient, Publication& publication, mqtt::Qos qos);
@@ -51,6 +84,21 @@ class Backpressure : public Part {
   void set_timer(BackpressureState& backpressure);
   void review_share(Recipient recipient);
   void purge_expired(BackpressureState& backpressure);
+
+  ShardContext& context_;
+  JournalWriter& journal_;
+  SessionTable& session_table_;
+  DropReporter& drops_;
+  MemoryBudget& memory_budget_;
+  Router& router_;
+  SharedGroups& groups_;
+  Holds& holds_;
+  Outbound& outbound_;
+  QueueJournal& queue_journal_;
+  QueueWarnings& queue_warnings_;
+  Refusals& refusals_;
+  QueueShares& shares_;
+  SpillReader& spill_reader_;
 };
 
 }  // namespace ternmq::broker

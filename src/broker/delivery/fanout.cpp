@@ -3,7 +3,18 @@
 #include <algorithm>
 
 #include "base/prefetch.hpp"
-#include "broker/core.hpp"
+#include "broker/delivery/holds.hpp"
+#include "broker/delivery/outbound.hpp"
+#include "broker/delivery/retained_replay.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/ipc/barriers.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/routing/retained_store.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/store/body_staging.hpp"
+#include "broker/store/telemetry_writer.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -28,13 +39,13 @@ constexpr std::size_t wide_route_targets = 1024;
 
 BarrierId Fanout::publish(Publication& publication, const Route& route) {
   MessageMeta& facts = publication.message.facts;
-  facts.published_at = core_.now.run;
+  facts.published_at = context_.now.run;
   ShardSet recipients = route.other_shards;
-  ShardIndex owner = core_.self;
+  ShardIndex owner = context_.self;
   if (facts.retain) {
-    facts.version = next_retained_version();
-    owner = core_.shared.home_of(publication.message.topic);
-    recipients.set(owner, owner != core_.self);
+    facts.version = barriers_.next_retained_version();
+    owner = context_.shared.home_of(publication.message.topic);
+    recipients.set(owner, owner != context_.self);
     name_author(publication);
   }
   const bool is_promised = facts.qos != mqtt::Qos::at_most_once || publication.is_stored_will;
@@ -42,11 +53,11 @@ BarrierId Fanout::publish(Publication& publication, const Route& route) {
     write_to_journal(publication, recipients);
   }
   if (route.is_logged) {
-    core_.telemetry.add(publication.message);
+    telemetry_writer_.add(publication.message);
   }
-  if (facts.retain && owner == core_.self) {
-    core_.retained.store(publication.keep(core_.pool), publication.stored_as, publication.must_be_kept,
-                         take_staged(publication));
+  if (facts.retain && owner == context_.self) {
+    retained_.store(publication.keep(context_.pool), publication.stored_as, publication.must_be_kept,
+                    take_staged(publication));
   }
   recipients.for_each([&](ShardIndex shard) {
     forward(shard, publication,
@@ -57,18 +68,18 @@ BarrierId Fanout::publish(Publication& publication, const Route& route) {
              .must_be_kept = publication.must_be_kept});
   });
   fan_out(publication, route);
-  return owner == core_.self ? 0 : core_.barriers.expect(BarrierKind::processed, ShardSet::only(owner));
+  return owner == context_.self ? 0 : barriers_.expect(BarrierKind::processed, ShardSet::only(owner));
 }
 
 bool Fanout::needs_record(const Route& route, bool retain) const {
-  return route.is_durable || (retain && core_.journal.is_on() && core_.shared.home_of(route.topic) != core_.self);
+  return route.is_durable || (retain && journal_.is_on() && context_.shared.home_of(route.topic) != context_.self);
 }
 
 void Fanout::name_author(Publication& publication) {
-  if (publication.session != nullptr && core_.journal.is_on()) {
+  if (publication.session != nullptr && journal_.is_on()) {
     const Actor actor = publication.session->actor();
     const std::uint32_t port =
-        core_.is_bridge_listener(actor.listener) ? 0 : core_.config.listeners[actor.listener].port;
+        context_.is_bridge_listener(actor.listener) ? 0 : context_.config.listeners[actor.listener].port;
     const record::Author author{static_cast<std::uint16_t>(port),
                                 static_cast<std::uint8_t>(actor.role),
                                 actor.has_certificate,
@@ -80,7 +91,7 @@ void Fanout::name_author(Publication& publication) {
 
 record::BodyId Fanout::take_staged(const Publication& publication) {
   const bool may_have = publication.message.payload.size() > BodyStaging::payload_bytes_min;
-  return may_have ? core_.staging.take_copy(publication.publisher.connection) : 0;
+  return may_have ? staging_.take_copy(publication.publisher.connection) : 0;
 }
 
 // This one record is all that the acknowledgement waits for: after a power cut, the rest is done again from it.
@@ -89,37 +100,30 @@ void Fanout::write_to_journal(Publication& publication, ShardSet recipients) {
       .publisher = publication.session != nullptr ? publication.session->stored_as : 0,
       .packet_id = publication.awaits_pubrel,
       .purpose = publication.is_stored_will ? record::Purpose::will : record::Purpose::publication};
-  publication.stored_as = core_.journal.write_message(
-      head, publication.message, core_.barriers.expect(BarrierKind::processed, recipients), take_staged(publication));
+  publication.stored_as = journal_.write_message(
+      head, publication.message, barriers_.expect(BarrierKind::processed, recipients), take_staged(publication));
 }
 
 void Fanout::publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route) {
   Publication model(publisher, session);
-  model.message = {.topic = burst.topic, .payload = burst.packets, .facts = {.published_at = core_.now.run}};
+  model.message = {.topic = burst.topic, .payload = burst.packets, .facts = {.published_at = context_.now.run}};
   route.other_shards.for_each([&](ShardIndex shard) {
-    core_.channel.send_small_message(
+    channel_.send_small_message(
         shard, {.publisher = publisher, .to_deliver = true, .burst = burst.version, .burst_count = burst.count},
         model.message);
   });
   if (route.is_logged) {
-    burst.for_each_payload([&](Bytes payload) { core_.telemetry.add({.topic = burst.topic, .payload = payload}); });
+    burst.for_each_payload([&](Bytes payload) { telemetry_writer_.add({.topic = burst.topic, .payload = payload}); });
   }
   fan_out(burst, model, route);
 }
 
-// Made from the time, so that an owner orders two shards' messages as they happened and not as they reached it.
-std::uint64_t Fanout::next_retained_version() {
-  const auto now = static_cast<std::uint64_t>(core_.now.run.time_since_epoch().count());
-  const std::uint64_t tick = std::max(now / config::shards_max, last_retained_version_ / config::shards_max + 1);
-  return last_retained_version_ = tick * config::shards_max + core_.self;
-}
-
 void Fanout::forward(ShardIndex to, Publication& publication, const Forwarded& forwarded) {
   if (publication.message.is_large()) {
-    core_.channel.send(to, msg::LargeMessage{forwarded, publication.keep(core_.pool).for_another_shard(),
-                                             forwarded.to_retain ? take_staged(publication) : 0});
+    channel_.send(to, msg::LargeMessage{forwarded, publication.keep(context_.pool).for_another_shard(),
+                                        forwarded.to_retain ? take_staged(publication) : 0});
   } else {
-    core_.channel.send_small_message(to, forwarded, publication.message);
+    channel_.send_small_message(to, forwarded, publication.message);
   }
 }
 
@@ -130,7 +134,7 @@ void Fanout::fan_out(Publication& publication, const Route& route) {
       prefetch_queues({&target, &route.targets.back()});
     }
     if (target.takes_from(publication.session)) {
-      core_.outbound.deliver(publication, target, route.ids_of(target));
+      outbound_.deliver(publication, target, route.ids_of(target));
     } else if (publication.message.facts.retain && target.session == publication.session) {
       keep_from_scans(publication, *target.session, route);
     }
@@ -141,10 +145,10 @@ void Fanout::fan_out(Publication& publication, const Route& route) {
 // This ends a fan-out.
 void Fanout::offer_to_groups(Publication& publication, const Route& route) {
   for (Group* const group : route.groups) {
-    core_.groups.offer(*group, publication);
+    groups_.offer(*group, publication);
   }
   if (publication.wants_hold) [[unlikely]] {
-    core_.holds.request(publication, route);
+    holds_.request(publication, route);
   }
 }
 
@@ -153,7 +157,7 @@ void Fanout::keep_from_scans(const Publication& publication, Session& session, c
   const auto comes_live = [&](const Target& it) { return it.session == &session && it.takes_from(&session); };
   if (session.queues != nullptr && session.queues->scans != nullptr &&
       std::ranges::none_of(route.targets, comes_live)) {
-    core_.retained_replay.note_live(session, publication.message, true);
+    retained_replay_.note_live(session, publication.message, true);
   }
 }
 
@@ -162,7 +166,7 @@ void Fanout::fan_out(const mqtt::Burst& burst, const Publication& model, const R
   one_by_one_.clear();
   std::array<Bytes, 2> packets{};
   for (const Target& target : route.targets) {
-    if (target.takes_from(model.session) && !core_.outbound.deliver_whole(burst, target, packets)) {
+    if (target.takes_from(model.session) && !outbound_.deliver_whole(burst, target, packets)) {
       one_by_one_.push_back(&target);
     }
   }
@@ -174,7 +178,7 @@ void Fanout::fan_out(const mqtt::Burst& burst, const Publication& model, const R
     publication.message = model.message;
     publication.message.payload = payload;
     for (const Target* const target : one_by_one_) {
-      core_.outbound.deliver(publication, *target, route.ids_of(*target));
+      outbound_.deliver(publication, *target, route.ids_of(*target));
     }
     offer_to_groups(publication, route);
   });
@@ -187,10 +191,10 @@ void Fanout::on_message(const Forwarded& forwarded, const MessageView& message, 
   publication.stored = std::move(stored);
   publication.stored_as = forwarded.stored_as;
   if (forwarded.to_retain) {
-    core_.retained.store(publication.keep(core_.pool), publication.stored_as, forwarded.must_be_kept, staged);
+    retained_.store(publication.keep(context_.pool), publication.stored_as, forwarded.must_be_kept, staged);
   }
   if (forwarded.to_deliver) {
-    const auto route = core_.router.route(message.topic);
+    const auto route = router_.route(message.topic);
     TERNMQ_ASSERT(route.has_value());  // The publisher's shard checked the name.
     if (forwarded.burst) {
       fan_out({message.payload, message.topic, *forwarded.burst, forwarded.burst_count}, publication, **route);

@@ -2,10 +2,23 @@
 #pragma once
 #include <array>
 
+#include "base/pinned.hpp"
 #include "broker/routing/router.hpp"
 #include "mqtt/burst.hpp"
 
 namespace ternmq::broker {
+
+class Barriers;
+class BodyStaging;
+class Holds;
+class JournalWriter;
+class Outbound;
+class RetainedReplay;
+class RetainedStore;
+class ShardChannel;
+class SharedGroups;
+class TelemetryWriter;
+struct ShardContext;
 
 // A message during its fan-out, with what its recipients can share.
 struct Publication {
@@ -36,9 +49,23 @@ struct Publication {
   Bytes& plain_packet(mqtt::Version version) { return plain_packets[version == mqtt::Version::v5 ? 1 : 0]; }
 };
 
-class Fanout : public Part {
+class Fanout : Pinned {
  public:
-  using Part::Part;
+  Fanout(ShardContext& context, JournalWriter& journal, BodyStaging& staging, TelemetryWriter& telemetry_writer,
+         Barriers& barriers, ShardChannel& channel, RetainedStore& retained, Router& router, SharedGroups& groups,
+         Holds& holds, Outbound& outbound, RetainedReplay& retained_replay)
+      : context_(context),
+        journal_(journal),
+        staging_(staging),
+        telemetry_writer_(telemetry_writer),
+        barriers_(barriers),
+        channel_(channel),
+        retained_(retained),
+        router_(router),
+        groups_(groups),
+        holds_(holds),
+        outbound_(outbound),
+        retained_replay_(retained_replay) {}
 
   // Stamps the message and sends it on. Returns the `processed` barrier that its acknowledgement must wait for.
   BarrierId publish(Publication& publication, const Route& route);
@@ -55,8 +82,6 @@ class Fanout : public Part {
                   record::BodyId staged = 0);
   void on_shard_message(ShardIndex from, msg::LargeMessage& large);
 
-  [[nodiscard]] std::uint64_t last_retained_version() const { return last_retained_version_; }
-
  private:
   void name_author(Publication& publication);
   [[nodiscard]] record::BodyId take_staged(const Publication& publication);
@@ -65,9 +90,19 @@ class Fanout : public Part {
   void offer_to_groups(Publication& publication, const Route& route);
   void keep_from_scans(const Publication& publication, Session& session, const Route& route);
   void forward(ShardIndex to, Publication& publication, const Forwarded& forwarded);
-  std::uint64_t next_retained_version();
 
-  std::uint64_t last_retained_version_ = 0;
+  ShardContext& context_;
+  JournalWriter& journal_;
+  BodyStaging& staging_;
+  TelemetryWriter& telemetry_writer_;
+  Barriers& barriers_;
+  ShardChannel& channel_;
+  RetainedStore& retained_;
+  Router& router_;
+  SharedGroups& groups_;
+  Holds& holds_;
+  Outbound& outbound_;
+  RetainedReplay& retained_replay_;
   Buffer author_;
   std::vector<const Target*> one_by_one_;  // Of the burst under way.
 };

@@ -1,6 +1,12 @@
 #include "broker/delivery/holds.hpp"
 
-#include "broker/core.hpp"
+#include "broker/delivery/backpressure.hpp"
+#include "broker/delivery/fanout.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/flow_control.hpp"
+#include "broker/state/shard_context.hpp"
 #include "mqtt/reader.hpp"
 
 namespace ternmq::broker {
@@ -18,7 +24,8 @@ Holds::Hold* Holds::find(ConnectionId connection) {
 }
 
 bool Holds::someone_keeps_up(Publisher publisher, const Route& route) {
-  const Connection* const own = publisher.shard == core_.self ? core_.connections.find(publisher.connection) : nullptr;
+  const Connection* const own =
+      publisher.shard == context_.self ? context_.connections.find(publisher.connection) : nullptr;
   const auto any_recipient = [&](auto is_it) {
     const Session* const session = own != nullptr ? own->session : nullptr;
     return std::ranges::any_of(route.targets,
@@ -37,15 +44,15 @@ void Holds::request(const Publication& publication, const Route& route) {
     return;
   }
   msg::HoldRequest request{publisher.connection, std::string(publication.message.topic)};
-  if (publisher.shard == core_.self) {  // At once, or the rest of its input would get through.
-    on_shard_message(core_.self, request);
+  if (publisher.shard == context_.self) {  // At once, or the rest of its input would get through.
+    on_shard_message(context_.self, request);
   } else {
-    core_.channel.send(publisher.shard, std::move(request), Lane::control);
+    channel_.send(publisher.shard, std::move(request), Lane::control);
   }
 }
 
 void Holds::on_shard_message(ShardIndex /*from*/, const msg::HoldRequest& request) {
-  Connection* const connection = core_.connections.find(request.connection);
+  Connection* const connection = context_.connections.find(request.connection);
   if (connection == nullptr) {
     return;
   }
@@ -53,8 +60,8 @@ void Holds::on_shard_message(ShardIndex /*from*/, const msg::HoldRequest& reques
     holds_.erase(request.connection.slot);  // Its connection is gone.
     Hold& hold = holds_[request.connection.slot];
     hold.connection = request.connection;
-    timers_.set(hold, core_.now.run + std::chrono::milliseconds{core_.limits.hold_budget_ms});
-    Inbound::hold(*connection);
+    timers_.set(hold, context_.now.run + std::chrono::milliseconds{context_.limits.hold_budget_ms});
+    FlowControl::hold(*connection);
     has_new_holds_ = true;
   }
   add_topic(*find(request.connection), request.topic);
@@ -79,8 +86,8 @@ void Holds::add_topic(Hold& hold, std::string_view topic) {
 
 // The router's cache remembers them anyway, so publishing pays nothing for this.
 void Holds::add_recent_topics() {
-  core_.router.for_each_cached([&](const Route& route) {
-    if (Hold* const hold = route.used_at + recipient_memory > core_.now.run ? find(route.permitted) : nullptr) {
+  router_.for_each_cached([&](const Route& route) {
+    if (Hold* const hold = route.used_at + recipient_memory > context_.now.run ? find(route.permitted) : nullptr) {
       add_topic(*hold, route.topic);
     }
   });
@@ -88,7 +95,7 @@ void Holds::add_recent_topics() {
 
 // An earlier hold may have left packets waiting.
 void Holds::add_waiting_topics(const Hold& hold) {
-  const Connection* const connection = core_.connections.find(hold.connection);
+  const Connection* const connection = context_.connections.find(hold.connection);
   Bytes rest = connection != nullptr && connection->traffic != nullptr ? connection->traffic->stash.bytes() : Bytes{};
   while (hold.topics.size() < probed_topics_max) {
     const auto frame = mqtt::next_frame(rest, SIZE_MAX);
@@ -106,36 +113,38 @@ void Holds::send_probes(Hold& hold) {
   }
   for (; hold.probed < hold.topics.size(); ++hold.probed) {
     const msg::HoldProbe probe{hold.connection, hold.topics[hold.probed]};
-    if (const auto route = core_.router.route(probe.topic)) {
-      if (someone_keeps_up({core_.self, hold.connection}, **route)) {
-        end({core_.self, hold.connection});
+    if (const auto route = router_.route(probe.topic)) {
+      if (someone_keeps_up({context_.self, hold.connection}, **route)) {
+        end({context_.self, hold.connection});
         return;
       }
-      (*route)->other_shards.for_each([&](ShardIndex shard) { core_.channel.send(shard, probe, Lane::control); });
+      (*route)->other_shards.for_each([&](ShardIndex shard) { channel_.send(shard, probe, Lane::control); });
     }
   }
 }
 
 void Holds::on_shard_message(ShardIndex from, const msg::HoldProbe& probe) {
-  const auto route = core_.router.route(probe.topic);
+  const auto route = router_.route(probe.topic);
   if (route && someone_keeps_up({from, probe.connection}, **route)) {
     end({from, probe.connection});
   }
 }
 
 void Holds::end(Publisher publisher) {
-  if (publisher.shard != core_.self) {
-    core_.channel.send(publisher.shard, msg::HoldEnd{publisher.connection}, Lane::control);
+  if (publisher.shard != context_.self) {
+    channel_.send(publisher.shard, msg::HoldEnd{publisher.connection}, Lane::control);
   } else if (find(publisher.connection) != nullptr) {
     holds_.erase(publisher.connection.slot);
-    core_.inbound.release(publisher.connection);
+    flow_control_.release(publisher.connection);
   }
 }
 
-void Holds::on_shard_message(ShardIndex /*from*/, const msg::HoldEnd& end) { Holds::end({core_.self, end.connection}); }
+void Holds::on_shard_message(ShardIndex /*from*/, const msg::HoldEnd& end) {
+  Holds::end({context_.self, end.connection});
+}
 
 void Holds::advance() {
-  timers_.expire<Hold>(core_.now.run, [&](const Hold& hold) { end({core_.self, hold.connection}); });
+  timers_.expire<Hold>(context_.now.run, [&](const Hold& hold) { end({context_.self, hold.connection}); });
   if (std::exchange(has_new_holds_, false)) {
     add_recent_topics();
   }
@@ -147,6 +156,6 @@ void Holds::advance() {
   to_probe_.clear();
 }
 
-RunTime Holds::next_deadline() const { return to_probe_.empty() ? timers_.next_deadline() : core_.now.run; }
+RunTime Holds::next_deadline() const { return to_probe_.empty() ? timers_.next_deadline() : context_.now.run; }
 
 }  // namespace ternmq::broker

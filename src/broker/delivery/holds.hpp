@@ -4,16 +4,23 @@
 #include <string>
 #include <vector>
 
+#include "base/pinned.hpp"
 #include "broker/delivery/fanout.hpp"
 
 namespace ternmq::broker {
 
+class FlowControl;
+class Router;
+class ShardChannel;
+struct ShardContext;
+
 // A queue that has fallen behind asks the publisher's shard for a hold. That shard asks the others who gets the
 // publisher's topics. The first recipient that keeps up, or that catches up later, ends the hold. These shard messages
 // need not pair up: a hold ends by itself, and a queue that goes on growing asks again.
-class Holds : public Part {
+class Holds : Pinned {
  public:
-  using Part::Part;
+  Holds(ShardContext& context, FlowControl& flow_control, ShardChannel& channel, Router& router)
+      : context_(context), flow_control_(flow_control), channel_(channel), router_(router) {}
 
   // After the fan-out of a message whose queue wants a hold.
   void request(const Publication& publication, const Route& route);
@@ -43,6 +50,10 @@ class Holds : public Part {
   void add_waiting_topics(const Hold& hold);
   void send_probes(Hold& hold);
 
+  ShardContext& context_;
+  FlowControl& flow_control_;
+  ShardChannel& channel_;
+  Router& router_;
   TimerWheel timers_;
   std::map<std::uint32_t, Hold> holds_;  // By the connection's slot.
   std::vector<ConnectionId> to_probe_;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 #include "broker/store/record_decoder.hpp"
 #include "mqtt/properties.hpp"
 
@@ -22,12 +23,12 @@ MessageRef LargeBodies::find(record::MessageId id) const {
 
 bool LargeBodies::begin_reading(const record::Body& body, Mark needs) {
   const record::Content& content = body.content;
-  const auto head = head_of(content, core_.journal, core_.now.run);
+  const auto head = head_of(content, journal_, context_.now.run);
   if (head && !readings_.contains(body.id)) {
     forget_unused();
     const MessageRef message(*head, content.properties_size, content.earlier_size + content.rest.size());
     copy_bytes(message.body().subspan(content.earlier_size).data(), content.rest);
-    readings_[body.id] = {message, 0, content.earlier_size, needs, core_.journal.ask(query::Pieces{body.id}, needs)};
+    readings_[body.id] = {message, 0, content.earlier_size, needs, journal_.ask(query::Pieces{body.id}, needs)};
   }
   return head.has_value();
 }
@@ -49,7 +50,7 @@ bool LargeBodies::go_on_reading(record::MessageId id, Bytes records) {
     reading.filled += static_cast<std::uint32_t>(piece->bytes.size());
   }
   if (reading.filled != before && reading.filled < reading.piece_bytes) {
-    reading.token = core_.journal.ask(query::Pieces{id, reading.filled}, reading.needs);
+    reading.token = journal_.ask(query::Pieces{id, reading.filled}, reading.needs);
     return true;
   }
   if (reading.filled == reading.piece_bytes && mqtt::are_forwarded_properties(reading.message.view().properties)) {

@@ -2,15 +2,18 @@
 #pragma once
 #include <map>
 
+#include "base/pinned.hpp"
 #include "broker/model/message.hpp"
-#include "broker/model/part.hpp"
 #include "platform/store.hpp"
 
 namespace ternmq::broker {
 
-class LargeBodies : public Part {
+class JournalWriter;
+struct ShardContext;
+
+class LargeBodies : Pinned {
  public:
-  using Part::Part;
+  LargeBodies(ShardContext& context, JournalWriter& journal) : context_(context), journal_(journal) {}
 
   // For a message that came whole in a page.
   [[nodiscard]] MessageRef share(record::MessageId id, const MessageView& message);
@@ -37,6 +40,8 @@ class LargeBodies : public Part {
     std::uint64_t token = 0;
   };
 
+  ShardContext& context_;
+  JournalWriter& journal_;
   std::map<record::MessageId, MessageRef> whole_;
   std::map<record::MessageId, Reading> readings_;
 };

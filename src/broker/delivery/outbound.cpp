@@ -2,7 +2,19 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/delivery/backpressure.hpp"
+#include "broker/delivery/fanout.hpp"
+#include "broker/delivery/queue_journal.hpp"
+#include "broker/delivery/retained_replay.hpp"
+#include "broker/delivery/shared_members.hpp"
+#include "broker/delivery/spill_reader.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/model/outgoing_links.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/transport.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -110,7 +122,7 @@ void Outbound::deliver(Publication& publication, const Target& target,
   const MessageMeta& facts = publication.message.facts;
   const Qos qos = std::min(facts.qos, target.qos);
   const bool retain = facts.retain && target.retain_as_published;
-  const bool is_open = takes_at_once(session, core_.transport);
+  const bool is_open = takes_at_once(session, transport_);
   if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
       !needs_own_packets(*connection)) [[likely]] {
     send_plain(*connection, publication);
@@ -118,46 +130,46 @@ void Outbound::deliver(Publication& publication, const Target& target,
   }
   Delivery delivery{.qos = qos, .retain = retain};
   delivery.set_subscription_ids(subscription_ids);
-  if (connection == nullptr && core_.queue_journal.add_compact(session, publication, delivery)) {
+  if (connection == nullptr && queue_journal_.add_compact(session, publication, delivery)) {
     return;
   }
-  Queues& queues = core_.sessions.touch(session);
+  Queues& queues = session_table_.touch(session);
   const bool goes_now = is_open && may_start(session, qos);
-  const bool is_admitted = goes_now || core_.backpressure.admits({.session = &session}, publication, qos);
+  const bool is_admitted = goes_now || backpressure_.admits({.session = &session}, publication, qos);
   if (queues.scans != nullptr) {
-    core_.retained_replay.note_live(session, publication.message, is_admitted);
+    retained_replay_.note_live(session, publication.message, is_admitted);
   }
   if (!is_admitted) {
     return;
   }
-  if (!session.is_durable || !core_.queue_journal.add({.session = &session}, publication, delivery, !goes_now)) {
-    delivery.message = publication.keep(core_.pool);
+  if (!session.is_durable || !queue_journal_.add({.session = &session}, publication, delivery, !goes_now)) {
+    delivery.message = publication.keep(context_.pool);
     if (goes_now) {
       start(session, std::move(delivery));
       return;
     }
     queues.backlog.push(std::move(delivery));
   }
-  core_.backpressure.note_queued({.session = &session}, facts.expires_at());
+  backpressure_.note_queued({.session = &session}, facts.expires_at());
   if (queues.scans != nullptr) {
     pump(session);
   }
 }
 
 void Outbound::tell(Connection& connection, const MessageView& message) {
-  Publication publication({core_.self, connection.id}, connection.session);
+  Publication publication({context_.self, connection.id}, connection.session);
   publication.message = message;
-  publication.message.facts.published_at = core_.now.run;
+  publication.message.facts.published_at = context_.now.run;
   deliver(publication, {.session = connection.session}, {});
 }
 
 void Outbound::count_sent(std::size_t messages, std::size_t payload_bytes) {
-  core_.counters.sent_messages += messages;
-  core_.counters.sent_payload_bytes += payload_bytes;
+  context_.counters.sent_messages += messages;
+  context_.counters.sent_payload_bytes += payload_bytes;
 }
 
 bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets) {
-  if (target.id_count != 0 || !takes_at_once(*target.session, core_.transport) ||
+  if (target.id_count != 0 || !takes_at_once(*target.session, transport_) ||
       needs_own_packets(*target.session->connection)) {
     return false;
   }
@@ -179,8 +191,8 @@ bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std
   if (bytes.size() > connection.peer.packet_bytes_max) {  // Then one of the packets may be too.
     return false;
   }
-  core_.transport.output(connection).append(bytes);
-  core_.counters.sent_packets += burst.count.packets - 1U;
+  transport_.output(connection).append(bytes);
+  context_.counters.sent_packets += burst.count.packets - 1U;
   count_sent(burst.count.packets, burst.count.payload_bytes);
   return true;
 }
@@ -191,41 +203,42 @@ void Outbound::send_plain(Connection& connection, Publication& publication) {
   if (packet.empty()) {
     Buffer& encoded = plain_packets_[form_of(version)];
     encoded.drop_back(encoded.size());
-    TERNMQ_ASSERT(mqtt::encode_publish_head(encoded, {version}, outgoing(publication.message, core_.now.run)));
+    TERNMQ_ASSERT(mqtt::encode_publish_head(encoded, {version}, outgoing(publication.message, context_.now.run)));
     encoded.append(publication.message.payload);
     packet = encoded.bytes();
   }
   if (packet.size() <= connection.peer.packet_bytes_max) [[likely]] {
-    core_.transport.output(connection).append(packet);
+    transport_.output(connection).append(packet);
     count_sent(1, publication.message.payload.size());
   } else {
-    core_.drops.record(DropReason::too_large_for_client, {.session = connection.session}, publication.message.topic);
+    drops_.record(DropReason::too_large_for_client, {.session = connection.session}, publication.message.topic);
   }
 }
 
 Outbound::Written Outbound::write(Connection& connection, const Delivery& delivery, bool is_repeat) {
   const MessageView message = delivery.message.view();
-  mqtt::OutgoingPublish publish = outgoing(message, core_.now.run);
+  mqtt::OutgoingPublish publish = outgoing(message, context_.now.run);
   publish.subscription_ids = delivery.subscription_ids();
   publish.id = delivery.packet_id;
   publish.qos = delivery.qos;
   publish.retain = delivery.retain;
   publish.dup = is_repeat;
-  if (connection.is_link && !core_.bridges.map_outbound(connection, publish)) [[unlikely]] {
-    core_.drops.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
+  if (connection.is_link && !outgoing_links_.map_outbound(connection, publish)) [[unlikely]] {
+    drops_.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
     return Written::dropped;
   }
-  Buffer& output = core_.transport.output(connection);
+  Buffer& output = transport_.output(connection);
   if (!(connection.aliases != nullptr && encode_with_alias(output, connection, publish)) &&
       !mqtt::encode_publish_head(output, connection.peer, publish)) {
-    if (connection.is_link && delivery.qos != Qos::at_most_once && core_.bridges.has_remote_packet_limit(connection)) {
+    if (connection.is_link && delivery.qos != Qos::at_most_once &&
+        outgoing_links_.has_remote_packet_limit(connection)) {
       return Written::refused;
     }
-    core_.drops.record(DropReason::too_large_for_client, {.session = connection.session}, message.topic);
+    drops_.record(DropReason::too_large_for_client, {.session = connection.session}, message.topic);
     return Written::dropped;  // v5 [MQTT-3.1.2-25]
   }
   if (message.is_large()) {
-    core_.transport.stream_payload(connection, delivery.message);
+    transport_.stream_payload(connection, delivery.message);
   } else {
     output.append(message.payload);
   }
@@ -235,19 +248,19 @@ Outbound::Written Outbound::write(Connection& connection, const Delivery& delive
 
 void Outbound::keep_refused(Session& session, Delivery delivery) {
   const Recipient recipient{.session = &session};
-  core_.drops.record(DropReason::bridge_refused, recipient, delivery.message.view().topic);
+  drops_.record(DropReason::bridge_refused, recipient, delivery.message.view().topic);
   if (delivery.is_from_scan) {  // Each link sends the retained messages anew.
-    core_.queue_journal.finish(recipient, delivery);
+    queue_journal_.finish(recipient, delivery);
     return;
   }
-  core_.spill_reader.set_aside(session, std::move(delivery));
-  core_.backpressure.relax(recipient);
+  spill_reader_.set_aside(session, std::move(delivery));
+  backpressure_.relax(recipient);
 }
 
 void Outbound::start(Session& session, Delivery delivery) {
   Queues& queues = *session.queues;
   if (session.connection->is_link) [[unlikely]] {
-    delivery.qos = std::min(delivery.qos, core_.bridges.qos_max(*session.connection));
+    delivery.qos = std::min(delivery.qos, outgoing_links_.qos_max(*session.connection));
   }
   if (delivery.qos != Qos::at_most_once) {
     delivery.packet_id = next_packet_id(session);
@@ -257,12 +270,12 @@ void Outbound::start(Session& session, Delivery delivery) {
     keep_refused(session, std::move(delivery));
   } else if (written == Written::sent && delivery.qos != Qos::at_most_once) {
     if (delivery.entry != 0 || session.is_durable) {
-      core_.queue_journal.note_sent(session, delivery);
+      queue_journal_.note_sent(session, delivery);
     }
     queues.in_flight_bytes += delivery.message.size();
     queues.in_flight.push_back(std::move(delivery));
   } else {
-    core_.queue_journal.finish({.session = &session}, delivery);
+    queue_journal_.finish({.session = &session}, delivery);
   }
 }
 
@@ -280,9 +293,9 @@ void Outbound::resend_next(Session& session) {
     keep_refused(session, take_in_flight(queues, index));
   } else if (delivery.qos == Qos::exactly_once) {
     // A client that has it would take the next message with its identifier for a repeat.
-    core_.queue_journal.note_released(session, delivery);
+    queue_journal_.note_released(session, delivery);
     finish(queues, delivery);
-    mqtt::encode_acknowledgement(core_.transport.output(*session.connection), session.connection->peer.version,
+    mqtt::encode_acknowledgement(transport_.output(*session.connection), session.connection->peer.version,
                                  {PacketType::pubrel, Reason::success, delivery.packet_id});
     --queues.to_resend;
   } else {
@@ -297,16 +310,16 @@ const Delivery* Outbound::next_waiting(Session& session) {
     return &queues.scans->page.front();
   }
   if (queues.scans != nullptr) {
-    core_.retained_replay.advance(session);
+    retained_replay_.advance(session);
   }
   const bool waits_for_scan =
-      queues.scans != nullptr && queues.scans->queued_before == 0 && core_.backpressure.is_light(queues.backlog);
+      queues.scans != nullptr && queues.scans->queued_before == 0 && backpressure_.is_light(queues.backlog);
   return queues.backlog.queue.empty() || waits_for_scan ? nullptr : &queues.backlog.queue.front();
 }
 
 void Outbound::pump(Session& session) {
-  Queues& queues = core_.sessions.touch(session);
-  while (session.connection != nullptr && core_.transport.has_room(*session.connection)) {
+  Queues& queues = session_table_.touch(session);
+  while (session.connection != nullptr && transport_.has_room(*session.connection)) {
     if (queues.to_resend != 0) {
       if (!has_window(session)) {
         break;
@@ -319,29 +332,29 @@ void Outbound::pump(Session& session) {
       break;
     }
     Delivery delivery = take_waiting(queues);
-    if (delivery.message.facts().has_expired(core_.now.run)) {
-      core_.drops.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
-      core_.queue_journal.finish({.session = &session}, delivery);
+    if (delivery.message.facts().has_expired(context_.now.run)) {
+      drops_.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
+      queue_journal_.finish({.session = &session}, delivery);
     } else {
       start(session, std::move(delivery));
     }
   }
   if (queues.backlog.spill != nullptr && session.connection != nullptr) {
-    core_.spill_reader.refill({.session = &session});
+    spill_reader_.refill({.session = &session});
   }
   if (queues.backlog.backpressure != nullptr || queues.backlog.charge.bytes != 0) {
-    core_.backpressure.relax({.session = &session});
+    backpressure_.relax({.session = &session});
   }
 }
 
 void Outbound::resume(Session& session) {
-  Queues& queues = core_.sessions.touch(session);
+  Queues& queues = session_table_.touch(session);
   Connection& connection = *session.connection;
   queues.to_resend = static_cast<std::uint16_t>(queues.in_flight.size());
   // A PUBREL does not wait for the window: v5 [MQTT-3.3.4-10].
   for (std::size_t i = 0; i < queues.in_flight.size(); ++i) {
     if (const Delivery& delivery = queues.in_flight[i]; !delivery.message) {
-      mqtt::encode_acknowledgement(core_.transport.output(connection), connection.peer.version,
+      mqtt::encode_acknowledgement(transport_.output(connection), connection.peer.version,
                                    {PacketType::pubrel, Reason::success, delivery.packet_id});
     }
   }
@@ -351,7 +364,7 @@ void Outbound::resume(Session& session) {
 // Only PUBREL and PUBCOMP are left of it.
 void Outbound::finish(Queues& queues, Delivery& delivery) {
   if (delivery.message) {
-    core_.members.settle(delivery);
+    members_.settle(delivery);
     queues.in_flight_bytes -= delivery.message.size();
     delivery.message = {};
   }
@@ -359,12 +372,12 @@ void Outbound::finish(Queues& queues, Delivery& delivery) {
 
 void Outbound::remove_in_flight(Session& session, std::size_t index) {
   Delivery delivery = take_in_flight(*session.queues, index);
-  core_.queue_journal.finish({.session = &session}, delivery);
+  queue_journal_.finish({.session = &session}, delivery);
 }
 
 const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack) {
   Session& session = *connection.session;
-  Queues& queues = core_.sessions.touch(session);
+  Queues& queues = session_table_.touch(session);
   const std::size_t index = find_in_flight(queues, ack.id);
   const bool is_known = index < queues.in_flight.size();
   const bool needs_pubrel = ack.type == PacketType::pubrec && !mqtt::is_failure(ack.reason);
@@ -381,7 +394,7 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
       }
       keep_refused(session, take_in_flight(queues, index));
     } else if (needs_pubrel) {
-      core_.queue_journal.note_released(session, delivery);
+      queue_journal_.note_released(session, delivery);
       finish(queues, delivery);
     } else {
       remove_in_flight(session, index);
@@ -389,7 +402,7 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
   }
   if (needs_pubrel) {
     mqtt::encode_acknowledgement(
-        core_.transport.output(connection), connection.peer.version,
+        transport_.output(connection), connection.peer.version,
         {PacketType::pubrel, is_known ? Reason::success : Reason::packet_identifier_not_found, ack.id});
   }
   if (queues.has_waiting()) {
@@ -400,21 +413,21 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
 
 bool Outbound::is_forbidden(Session& session, const Delivery& delivery) {
   const std::string_view topic = delivery.message.view().topic;
-  if (core_.authorizer.may_receive(session.actor(), topic)) {
+  if (authorizer_.may_receive(session.actor(), topic)) {
     return false;
   }
-  core_.drops.record(DropReason::receive_denied, {.session = &session}, topic);
-  core_.queue_journal.note_withdrawn({.session = &session}, delivery);
+  drops_.record(DropReason::receive_denied, {.session = &session}, topic);
+  queue_journal_.note_withdrawn({.session = &session}, delivery);
   return true;
 }
 
 void Outbound::withdraw_forbidden(Session& session) {
-  Queues& queues = core_.sessions.touch(session);
+  Queues& queues = session_table_.touch(session);
   const auto withdraws = [&](Delivery& delivery) {
     if (!is_forbidden(session, delivery)) {
       return false;
     }
-    core_.queue_journal.finish({.session = &session}, delivery);
+    queue_journal_.finish({.session = &session}, delivery);
     return true;
   };
   queues.backlog.remove_if(withdraws);

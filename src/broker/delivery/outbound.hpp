@@ -3,13 +3,39 @@
 #include <array>
 #include <span>
 
+#include "base/pinned.hpp"
 #include "broker/delivery/fanout.hpp"
 
 namespace ternmq::broker {
 
-class Outbound : public Part {
+class Authorizer;
+class Backpressure;
+class DropReporter;
+class OutgoingLinks;
+class QueueJournal;
+class RetainedReplay;
+class SessionTable;
+class SharedMembers;
+class SpillReader;
+class Transport;
+struct ShardContext;
+
+class Outbound : Pinned {
  public:
-  using Part::Part;
+  Outbound(ShardContext& context, OutgoingLinks& outgoing_links, SessionTable& session_table, DropReporter& drops,
+           Authorizer& authorizer, Transport& transport, Backpressure& backpressure, SharedMembers& members,
+           QueueJournal& queue_journal, RetainedReplay& retained_replay, SpillReader& spill_reader)
+      : context_(context),
+        outgoing_links_(outgoing_links),
+        session_table_(session_table),
+        drops_(drops),
+        authorizer_(authorizer),
+        transport_(transport),
+        backpressure_(backpressure),
+        members_(members),
+        queue_journal_(queue_journal),
+        retained_replay_(retained_replay),
+        spill_reader_(spill_reader) {}
 
   void deliver(Publication& publication, const Target& target, std::span<const std::uint32_t> subscription_ids);
   // A message from the broker to this client alone, which needs no subscription.
@@ -55,6 +81,17 @@ class Outbound : public Part {
   void finish(Queues& queues, Delivery& delivery);
   void remove_in_flight(Session& session, std::size_t index);
 
+  ShardContext& context_;
+  OutgoingLinks& outgoing_links_;
+  SessionTable& session_table_;
+  DropReporter& drops_;
+  Authorizer& authorizer_;
+  Transport& transport_;
+  Backpressure& backpressure_;
+  SharedMembers& members_;
+  QueueJournal& queue_journal_;
+  RetainedReplay& retained_replay_;
+  SpillReader& spill_reader_;
   std::array<Buffer, 2> plain_packets_;  // Behind the plain packets of the message or burst under way.
 };
 

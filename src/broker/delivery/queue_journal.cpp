@@ -1,6 +1,14 @@
 #include "broker/delivery/queue_journal.hpp"
 
-#include "broker/core.hpp"
+#include "broker/delivery/backpressure.hpp"
+#include "broker/delivery/compact_queues.hpp"
+#include "broker/delivery/fanout.hpp"
+#include "broker/delivery/shared_members.hpp"
+#include "broker/delivery/spill_reader.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/transport.hpp"
 
 namespace ternmq::broker {
 
@@ -23,7 +31,7 @@ record::Enqueue QueueJournal::make_entry(record::OwnerId owner, record::MessageI
           .message = id,
           .size = static_cast<std::uint32_t>(message.size()),
           .payload_size = static_cast<std::uint32_t>(message.payload.size()),
-          .expires_at = facts.expiry_s ? core_.journal.stored_time_of(facts.expires_at()) : 0,
+          .expires_at = facts.expiry_s ? journal_.stored_time_of(facts.expires_at()) : 0,
           .qos = delivery.qos,
           .retain = delivery.retain,
           .subscription_ids = {reinterpret_cast<const std::uint8_t*>(ids.data()),
@@ -31,13 +39,13 @@ record::Enqueue QueueJournal::make_entry(record::OwnerId owner, record::MessageI
 }
 
 record::MessageId QueueJournal::write_copy(const MessageView& message) {
-  return core_.journal.write_message({.purpose = record::Purpose::copy}, message, 0);
+  return journal_.write_message({.purpose = record::Purpose::copy}, message, 0);
 }
 
 // Unless the user wants it queued, QoS 0 goes to disk only to keep its place behind what is there.
 bool QueueJournal::stores_qos0(Recipient recipient, bool must_wait) {
-  return core_.backpressure.backlog_of(recipient).spill != nullptr ||
-         (must_wait && core_.config.server.queue_qos0 && owner_of(recipient) != 0 && core_.journal.takes_more());
+  return backpressure_.backlog_of(recipient).spill != nullptr ||
+         (must_wait && context_.config.server.queue_qos0 && owner_of(recipient) != 0 && journal_.takes_more());
 }
 
 bool QueueJournal::add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait) {
@@ -45,16 +53,15 @@ bool QueueJournal::add(Recipient recipient, Publication& publication, Delivery& 
     if (!stores_qos0(recipient, must_wait)) {
       return false;
     }
-    if (publication.stored_as == 0 && core_.config.server.queue_qos0 && core_.journal.health() == StoreHealth::behind) {
-      core_.channel.send(publication.publisher.shard, msg::FeedsSlowDisk{publication.publisher.connection},
-                         Lane::control);
+    if (publication.stored_as == 0 && context_.config.server.queue_qos0 && journal_.health() == StoreHealth::behind) {
+      channel_.send(publication.publisher.shard, msg::FeedsSlowDisk{publication.publisher.connection}, Lane::control);
     }
   }
-  const Spill* const spill = core_.backpressure.backlog_of(recipient).spill.get();
-  const bool spills = spill != nullptr || core_.backpressure.belongs_on_disk(recipient);
+  const Spill* const spill = backpressure_.backlog_of(recipient).spill.get();
+  const bool spills = spill != nullptr || backpressure_.belongs_on_disk(recipient);
   const record::Enqueue entry = write_entry(owner_of(recipient), publication, delivery, spill, spills);
   if (spills) {
-    core_.spill_reader.note_spilled(recipient, entry);
+    spill_reader_.note_spilled(recipient, entry);
   }
   return spills;
 }
@@ -62,12 +69,12 @@ bool QueueJournal::add(Recipient recipient, Publication& publication, Delivery& 
 bool QueueJournal::add_compact(Session& session, Publication& publication, Delivery& delivery) {
   const MessageView& message = publication.message;
   const Spill::Amount amount{1, DeliveryQueue::cost(message.size()), message.payload.size()};
-  if (delivery.qos == Qos::at_most_once || message.facts.expiry_s || !core_.compact_queues.make_room(session, amount)) {
+  if (delivery.qos == Qos::at_most_once || message.facts.expiry_s || !compact_queues_.make_room(session, amount)) {
     return false;
   }
   Spill& spill = *session.compact_queue;
   write_entry(session.stored_as, publication, delivery, &spill, true);
-  spill.grow(delivery.entry, delivery.entry, amount, core_.journal.next_mark());
+  spill.grow(delivery.entry, delivery.entry, amount, journal_.next_mark());
   return true;
 }
 
@@ -77,13 +84,13 @@ record::Enqueue QueueJournal::write_entry(record::OwnerId owner, Publication& pu
     publication.stored_as = write_copy(publication.message);
   }
   const bool shares_id = spill != nullptr && publication.shared_entry > spill->range.last;
-  delivery.entry = shares_id ? publication.shared_entry : core_.journal.next_id();
+  delivery.entry = shares_id ? publication.shared_entry : journal_.next_id();
   const record::Enqueue entry = make_entry(owner, publication.stored_as, publication.message, delivery);
   if (spills) {
     publication.shared_entry = entry.entry;
-    core_.journal.append(entry);
+    journal_.append(entry);
   } else {
-    core_.journal.write(entry);
+    journal_.write(entry);
   }
   return entry;
 }
@@ -92,12 +99,12 @@ record::Enqueue QueueJournal::write_entry(record::OwnerId owner, Publication& pu
 void QueueJournal::add_in_flight(Session& session, Delivery& delivery) {
   const MessageView message = delivery.message.view();
   const record::Finish groups{delivery.is_group_entry ? delivery.membership->group_stored_as : 0, delivery.entry};
-  delivery.entry = core_.journal.next_id();
+  delivery.entry = journal_.next_id();
   const record::Enqueue own = make_entry(session.stored_as, write_copy(message), message, delivery);
   if (groups.owner != 0) {
-    core_.journal.write(record::Claim{own, groups});
+    journal_.write(record::Claim{own, groups});
   } else {
-    core_.journal.write(own);
+    journal_.write(own);
   }
 }
 
@@ -107,23 +114,23 @@ void QueueJournal::note_sent(Session& session, Delivery& delivery) {
     return;
   }
   if (!session.is_durable) {  // No other member may get it, whatever happens: v5 [MQTT-4.8.2-5].
-    core_.journal.write(record::Finish{delivery.membership->group_stored_as, std::exchange(delivery.entry, 0)});
+    journal_.write(record::Finish{delivery.membership->group_stored_as, std::exchange(delivery.entry, 0)});
     delivery.is_group_entry = false;
   } else {
     if (!is_own) {
       add_in_flight(session, delivery);
     }
-    core_.journal.write(record::Sent{session.stored_as, delivery.entry, delivery.packet_id});
+    journal_.write(record::Sent{session.stored_as, delivery.entry, delivery.packet_id});
   }
   if (delivery.qos == Qos::exactly_once) {  // Under another identifier, the client would take it twice.
-    core_.transport.await_disk(*session.connection);
+    transport_.await_disk(*session.connection);
   }
 }
 
 void QueueJournal::note_released(Session& session, const Delivery& delivery) {
   if (delivery.entry != 0) {
-    core_.journal.write(record::Released{session.stored_as, delivery.entry});
-    core_.transport.await_disk(*session.connection);
+    journal_.write(record::Released{session.stored_as, delivery.entry});
+    transport_.await_disk(*session.connection);
   }
 }
 
@@ -132,10 +139,10 @@ void QueueJournal::note_refused(Session& session, Delivery& delivery) {
     finish({.session = &session}, delivery);
   } else if (delivery.entry == 0 || delivery.is_group_entry) {
     add_in_flight(session, delivery);
-    core_.members.settle(delivery);
+    members_.settle(delivery);
   } else {
-    core_.members.settle(delivery);
-    core_.journal.write(record::Sent{session.stored_as, delivery.entry, {}});
+    members_.settle(delivery);
+    journal_.write(record::Sent{session.stored_as, delivery.entry, {}});
   }
   delivery.packet_id = {};
 }
@@ -143,7 +150,7 @@ void QueueJournal::note_refused(Session& session, Delivery& delivery) {
 // A crash must not bring it back behind later messages.
 void QueueJournal::note_withdrawn(Recipient recipient, const Delivery& delivery) {
   if (delivery.entry != 0 && recipient.session != nullptr && recipient.session->connection != nullptr) {
-    core_.transport.await_disk(*recipient.session->connection);
+    transport_.await_disk(*recipient.session->connection);
   }
 }
 
@@ -155,16 +162,16 @@ void QueueJournal::note_scanned(Session& session) {
   for (std::size_t i = 0; i < in_flight.size(); ++i) {
     if (Delivery& delivery = in_flight[i]; delivery.entry == 0 && delivery.membership == nullptr && delivery.message) {
       add_in_flight(session, delivery);
-      core_.journal.write(record::Sent{session.stored_as, delivery.entry, delivery.packet_id});
+      journal_.write(record::Sent{session.stored_as, delivery.entry, delivery.packet_id});
     }
   }
-  core_.journal.write(record::Scanned{session.stored_as});
+  journal_.write(record::Scanned{session.stored_as});
 }
 
 void QueueJournal::settle(Recipient recipient, Delivery& delivery) {
-  core_.members.settle(delivery);
+  members_.settle(delivery);
   if (delivery.entry != 0) {
-    core_.journal.write(record::Finish{owner_of(recipient), std::exchange(delivery.entry, 0)});
+    journal_.write(record::Finish{owner_of(recipient), std::exchange(delivery.entry, 0)});
   }
 }
 

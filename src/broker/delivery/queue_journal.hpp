@@ -1,12 +1,32 @@
 // Keeps the journal abreast of the deliveries that are owed to durable sessions and groups.
 #pragma once
+#include "base/pinned.hpp"
 #include "broker/delivery/fanout.hpp"
 
 namespace ternmq::broker {
 
-class QueueJournal : public Part {
+class Backpressure;
+class CompactQueues;
+class JournalWriter;
+class ShardChannel;
+class SharedMembers;
+class SpillReader;
+class Transport;
+struct ShardContext;
+
+class QueueJournal : Pinned {
  public:
-  using Part::Part;
+  QueueJournal(ShardContext& context, JournalWriter& journal, ShardChannel& channel, Transport& transport,
+               Backpressure& backpressure, CompactQueues& compact_queues, SharedMembers& members,
+               SpillReader& spill_reader)
+      : context_(context),
+        journal_(journal),
+        channel_(channel),
+        transport_(transport),
+        backpressure_(backpressure),
+        compact_queues_(compact_queues),
+        members_(members),
+        spill_reader_(spill_reader) {}
 
   // 0 if its queue is not stored.
   [[nodiscard]] static record::OwnerId owner_of(Recipient recipient);
@@ -43,6 +63,15 @@ class QueueJournal : public Part {
   record::MessageId write_copy(const MessageView& message);
   void add_in_flight(Session& session, Delivery& delivery);
   void settle(Recipient recipient, Delivery& delivery);
+
+  ShardContext& context_;
+  JournalWriter& journal_;
+  ShardChannel& channel_;
+  Transport& transport_;
+  Backpressure& backpressure_;
+  CompactQueues& compact_queues_;
+  SharedMembers& members_;
+  SpillReader& spill_reader_;
 };
 
 }  // namespace ternmq::broker

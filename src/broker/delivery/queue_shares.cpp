@@ -1,6 +1,10 @@
 #include "broker/delivery/queue_shares.hpp"
 
-#include "broker/core.hpp"
+#include "broker/delivery/queue_journal.hpp"
+#include "broker/delivery/refusals.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/limits/memory_budget.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -30,27 +34,27 @@ QueueShares::Level level_of(std::uint64_t own, std::uint64_t used, std::uint64_t
 }  // namespace
 
 // What one queue can reach when it is alone.
-std::uint64_t QueueShares::memory_share() const { return core_.memory_budget.total_bytes() / 8; }
+std::uint64_t QueueShares::memory_share() const { return memory_budget_.total_bytes() / 8; }
 
 std::uint64_t QueueShares::memory_left() const {
   const std::uint64_t all = 2 * memory_share();
-  return all -
-         std::min<std::uint64_t>({all, core_.shared.unstored_queue_bytes.used(), core_.machine.memory().used_bytes});
+  return all - std::min<std::uint64_t>(
+                   {all, context_.shared.unstored_queue_bytes.used(), context_.machine.memory().used_bytes});
 }
 
 bool QueueShares::has_parked_too_much(const Group& group) const { return group.parked.bytes >= memory_share(); }
 
 bool QueueShares::refuses_at_share(Recipient recipient) const {
   return QueueJournal::owner_of(recipient) != 0 ||
-         (recipient.session != nullptr && core_.is_bridge_listener(recipient.session->actor().listener));
+         (recipient.session != nullptr && context_.is_bridge_listener(recipient.session->actor().listener));
 }
 
 bool QueueShares::has_memory_for(Recipient recipient, const DeliveryQueue& backlog, std::size_t bytes) const {
   if (!is_lagging(recipient, backlog) && backlog.bytes <= passing_bytes) {
-    return !core_.memory_budget.is_past(MemoryBudget::Mark::closed);
+    return !memory_budget_.is_past(MemoryBudget::Mark::closed);
   }
   const std::uint64_t wanted = backlog.bytes_in_memory() + other_bytes_of(recipient) + bytes;
-  return core_.memory_budget.allows(wanted) && (!is_lagging(recipient, backlog) || wanted <= memory_left());
+  return memory_budget_.allows(wanted) && (!is_lagging(recipient, backlog) || wanted <= memory_left());
 }
 
 // A group counts for one of its members, or a device could have a share for each group that it makes.
@@ -61,15 +65,15 @@ std::uint32_t QueueShares::identity_key_of(Recipient recipient) const {
   } else if (const Group::Member* const member = recipient.group->any_member()) {
     identity = member->principal.identity;
   }
-  return static_cast<std::uint32_t>(core_.shared.hash(identity)) | 1U << 31;
+  return static_cast<std::uint32_t>(context_.shared.hash(identity)) | 1U << 31;
 }
 
 void QueueShares::charge(DeliveryQueue& backlog, Charge wanted) {
   const auto add = [&](std::uint32_t identity_key, std::uint64_t bytes) {
     if (identity_key != 0) {
-      core_.shared.stored_queue_bytes.add(identity_key, bytes);
+      context_.shared.stored_queue_bytes.add(identity_key, bytes);
     } else {
-      core_.shared.unstored_queue_bytes.force(bytes);
+      context_.shared.unstored_queue_bytes.force(bytes);
     }
   };
   const Charge old = std::exchange(backlog.charge, wanted);
@@ -106,11 +110,11 @@ QueueShares::Level QueueShares::update(Recipient recipient, DeliveryQueue& backl
 
 QueueShares::Level QueueShares::stored_level(std::uint32_t key, std::uint64_t own, std::uint64_t uncharged,
                                              bool was_full) const {
-  const StoreFigures store = core_.shared.store->figures();
+  const StoreFigures store = context_.shared.store->figures();
   // The store has not heard of this turn's messages yet.
   const std::uint64_t used =
-      std::min(core_.shared.stored_queue_bytes.of(key) + uncharged, std::max(store.state_bytes, own));
-  return level_of(own, used, store.capacity_bytes / 100 * core_.config.storage.identity_percent_max, was_full);
+      std::min(context_.shared.stored_queue_bytes.of(key) + uncharged, std::max(store.state_bytes, own));
+  return level_of(own, used, store.capacity_bytes / 100 * context_.config.storage.identity_percent_max, was_full);
 }
 
 }  // namespace ternmq::broker

@@ -1,14 +1,18 @@
 // How much of the disk, or of the memory, a queue may take.
 #pragma once
+#include "base/pinned.hpp"
 #include "broker/delivery/shared_groups.hpp"
 
 namespace ternmq::broker {
 
+class MemoryBudget;
+struct ShardContext;
+
 // A queue may take only a part of what is left, so those who take much stop while there is still room for the others.
 // A message counts in full for each of its recipients, but no sum counts for more than the store or the heap holds.
-class QueueShares : public Part {
+class QueueShares : Pinned {
  public:
-  using Part::Part;
+  QueueShares(ShardContext& context, MemoryBudget& memory_budget) : context_(context), memory_budget_(memory_budget) {}
 
   // Of a queue whose publishers are refused at its share.
   struct Level {
@@ -34,6 +38,9 @@ class QueueShares : public Part {
   void charge(DeliveryQueue& backlog, Charge wanted);
   [[nodiscard]] std::uint64_t memory_left() const;
   [[nodiscard]] std::uint64_t memory_share() const;
+
+  ShardContext& context_;
+  MemoryBudget& memory_budget_;
 };
 
 }  // namespace ternmq::broker

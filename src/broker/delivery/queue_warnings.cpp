@@ -1,6 +1,11 @@
 #include "broker/delivery/queue_warnings.hpp"
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/delivery/backpressure.hpp"
+#include "broker/delivery/queue_shares.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -40,23 +45,23 @@ bool QueueWarnings::deserves_one(const BackpressureState& backpressure, QueueSha
   if (!is_high(level) || own_count_ == warnings_per_shard_max) {
     return false;
   }
-  const std::uint32_t key = core_.backpressure.backlog_of(backpressure.recipient).charge.identity_key;
+  const std::uint32_t key = backpressure_.backlog_of(backpressure.recipient).charge.identity_key;
   return level.is_heavy || level.is_full ||
          std::ranges::none_of(warnings_, [&](const auto& it) { return it.second->identity_key == key; });
 }
 
 QueueWarning QueueWarnings::compose(Recipient recipient, QueueShares::Level level) const {
-  const DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
+  const DeliveryQueue& backlog = backpressure_.backlog_of(recipient);
   QueueWarning warning{.identity_key = backlog.charge.identity_key, .percent = level.percent};
   std::string_view kind = "session";
-  const std::string_view socket = core_.config.server.control_socket;
+  const std::string_view socket = context_.config.server.control_socket;
   std::string advice =
       socket.empty()
           ? "There is no control socket, so the following needs a start with one, or management's signature. "
           : "";
   if (const Session* const session = recipient.session) {
     warning.name = session->client_id();
-    kind = core_.is_bridge_listener(session->actor().listener) ? "bridge" : kind;
+    kind = context_.is_bridge_listener(session->actor().listener) ? "bridge" : kind;
     advice +=
         "If it will never fetch them, end it with: " + delete_command(warning.name, session->name.identity(), socket);
   } else {
@@ -87,22 +92,22 @@ void QueueWarnings::update(BackpressureState& backpressure, QueueShares::Level l
   }
   if (is_new) {
     ++own_count_;
-    backpressure.warning = ++last_serial_ * config::shards_max + core_.self;
+    backpressure.warning = ++last_serial_ * config::shards_max + context_.self;
   }
   const bool is_news = (level.is_full && !std::exchange(backpressure.has_warned_of_refusals, true)) || is_new;
   if (std::exchange(backpressure.warned_percent, level.percent) != level.percent || is_news) {
     const auto warning = std::make_shared<const QueueWarning>(compose(backpressure.recipient, level));
     tell_all(backpressure.warning, warning);
     if (is_news) {
-      core_.log.print(level.is_full ? LogLevel::error : LogLevel::warning, "{}", warning->text);
+      context_.log.print(level.is_full ? LogLevel::error : LogLevel::warning, "{}", warning->text);
     }
   }
 }
 
 void QueueWarnings::tell_all(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning) {
   const msg::QueueWarningChanged change{number, warning};
-  on_shard_message(core_.self, change);
-  core_.others.for_each([&](ShardIndex shard) { core_.channel.send(shard, change, Lane::control); });
+  on_shard_message(context_.self, change);
+  context_.others.for_each([&](ShardIndex shard) { channel_.send(shard, change, Lane::control); });
 }
 
 void QueueWarnings::on_shard_message(ShardIndex /*from*/, const msg::QueueWarningChanged& change) {

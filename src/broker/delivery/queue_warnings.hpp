@@ -2,13 +2,19 @@
 #pragma once
 #include <map>
 
+#include "base/pinned.hpp"
 #include "broker/delivery/queue_shares.hpp"
 
 namespace ternmq::broker {
 
-class QueueWarnings : public Part {
+class Backpressure;
+class ShardChannel;
+struct ShardContext;
+
+class QueueWarnings : Pinned {
  public:
-  using Part::Part;
+  QueueWarnings(ShardContext& context, ShardChannel& channel, Backpressure& backpressure)
+      : context_(context), channel_(channel), backpressure_(backpressure) {}
   using Warnings = std::map<std::uint64_t, std::shared_ptr<const QueueWarning>>;
 
   [[nodiscard]] static bool is_high(QueueShares::Level level) { return level.percent >= 50 || level.is_full; }
@@ -23,6 +29,9 @@ class QueueWarnings : public Part {
   [[nodiscard]] QueueWarning compose(Recipient recipient, QueueShares::Level level) const;
   void tell_all(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning);
 
+  ShardContext& context_;
+  ShardChannel& channel_;
+  Backpressure& backpressure_;
   Warnings warnings_;  // Of all shards, by number.
   std::size_t own_count_ = 0;
   std::uint64_t last_serial_ = 0;

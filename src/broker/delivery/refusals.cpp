@@ -1,6 +1,10 @@
 #include "broker/delivery/refusals.hpp"
 
-#include "broker/core.hpp"
+#include "broker/delivery/backpressure.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -21,13 +25,13 @@ std::shared_ptr<const FullQueue> full_queue_of(Recipient recipient, ShardIndex s
 
 void Refusals::announce(BackpressureState& backpressure, bool is_full) {
   if (is_full != (backpressure.full_at_bytes != 0)) {
-    backpressure.full_at_bytes = is_full ? core_.backpressure.backlog_of(backpressure.recipient).bytes + 1 : 0;
+    backpressure.full_at_bytes = is_full ? backpressure_.backlog_of(backpressure.recipient).bytes + 1 : 0;
     announce_filters(backpressure);
   }
 }
 
 void Refusals::renew(Recipient recipient) {
-  if (const DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient); is_announced(backlog)) {
+  if (const DeliveryQueue& backlog = backpressure_.backlog_of(recipient); is_announced(backlog)) {
     announce_filters(*backlog.backpressure);
   }
 }
@@ -35,8 +39,8 @@ void Refusals::renew(Recipient recipient) {
 // The new list comes before the old one is withdrawn, so a filter in both is never open in between.
 void Refusals::announce_filters(BackpressureState& backpressure) {
   const auto tell_all = [&](const msg::FullnessChanged& change) {
-    core_.router.on_shard_message(core_.self, change);
-    core_.others.for_each([&](ShardIndex shard) { core_.channel.send(shard, change, Lane::control); });
+    router_.on_shard_message(context_.self, change);
+    context_.others.for_each([&](ShardIndex shard) { channel_.send(shard, change, Lane::control); });
   };
   const auto add = [&](const FilterNode& node, bool no_local) {
     tell_all({backpressure.filters_announced_full.emplace_back(TopicTree<Interest>::filter_of(node)),
@@ -45,7 +49,7 @@ void Refusals::announce_filters(BackpressureState& backpressure) {
   const Recipient recipient = backpressure.recipient;
   const std::vector<std::string> old_filters = std::exchange(backpressure.filters_announced_full, {});
   const auto old = std::exchange(backpressure.announced,
-                                 backpressure.full_at_bytes != 0 ? full_queue_of(recipient, core_.self) : nullptr);
+                                 backpressure.full_at_bytes != 0 ? full_queue_of(recipient, context_.self) : nullptr);
   if (backpressure.announced != nullptr && recipient.group != nullptr) {
     add(*recipient.group->node, false);
   } else if (backpressure.announced != nullptr) {

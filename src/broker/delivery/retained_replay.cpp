@@ -2,12 +2,22 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/delivery/backpressure.hpp"
+#include "broker/delivery/fanout.hpp"
+#include "broker/delivery/outbound.hpp"
+#include "broker/delivery/queue_journal.hpp"
+#include "broker/ipc/barriers.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 
 void RetainedReplay::add(Session& session, std::string_view filter, BarrierId ticket) {
-  Queues& queues = core_.sessions.touch(session);
+  Queues& queues = session_table_.touch(session);
   if (queues.scans == nullptr) {
     queues.scans = std::make_unique<Scans>();
   }
@@ -22,7 +32,7 @@ void RetainedReplay::wait_for_backlog(Session& session) {
 }
 
 void RetainedReplay::advance(Session& session) {
-  Queues& queues = core_.sessions.touch(session);
+  Queues& queues = session_table_.touch(session);
   Scans& scans = *queues.scans;
   scans.queued_before = std::min<std::uint64_t>(scans.queued_before, queues.backlog.size());
   if (scans.awaits_page || scans.queued_before != 0) {
@@ -30,19 +40,19 @@ void RetainedReplay::advance(Session& session) {
   }
   if (scans.queue.empty()) {
     queues.scans.reset();
-    core_.queue_journal.note_scanned(session);
+    queue_journal_.note_scanned(session);
     return;
   }
   const Scans::Scan& scan = scans.queue.front();
-  if (!core_.barriers.is_confirmed(BarrierKind::synced, scan.waits_for)) {
+  if (!barriers_.is_confirmed(BarrierKind::synced, scan.waits_for)) {
     return;
   }
   if (scans.owners_left.empty()) {
     scans.owners_left =
-        mqtt::has_wildcard(scan.filter) ? core_.everyone : ShardSet::only(core_.shared.home_of(scan.filter));
+        mqtt::has_wildcard(scan.filter) ? context_.everyone : ShardSet::only(context_.shared.home_of(scan.filter));
   }
   scans.awaits_page = true;
-  core_.channel.send(scans.owners_left.lowest(), msg::ScanRequest{session.id, scan.filter, scans.cursor});
+  channel_.send(scans.owners_left.lowest(), msg::ScanRequest{session.id, scan.filter, scans.cursor});
 }
 
 void RetainedReplay::note_live(Session& session, const MessageView& message, bool is_queued) {
@@ -50,7 +60,7 @@ void RetainedReplay::note_live(Session& session, const MessageView& message, boo
   if (!message.facts.retain || scans.queue.empty()) {
     return;
   }
-  Scans::SeenLive& seen = scans.seen_live[core_.shared.hash(message.topic)];
+  Scans::SeenLive& seen = scans.seen_live[context_.shared.hash(message.topic)];
   if (is_queued) {
     seen.version = std::max(seen.version, message.facts.version);
     seen.newest_serial = last_serial_;
@@ -58,8 +68,8 @@ void RetainedReplay::note_live(Session& session, const MessageView& message, boo
     seen.dropped_version = std::max(seen.dropped_version, message.facts.version);
   }
   // More topics than can exist have changed, so the client is getting nowhere.
-  if (scans.seen_live.size() > std::size_t{2} * core_.limits.retained_messages_max + 100'000) {
-    core_.drops.record(DropReason::slow_subscriber, {.session = &session}, scans.queue.front().filter);
+  if (scans.seen_live.size() > std::size_t{2} * context_.limits.retained_messages_max + 100'000) {
+    drops_.record(DropReason::slow_subscriber, {.session = &session}, scans.queue.front().filter);
     scans.seen_live.clear();
     for (std::size_t i = 0; i < scans.queue.size(); ++i) {
       scans.queue[i].is_abandoned = true;
@@ -69,39 +79,39 @@ void RetainedReplay::note_live(Session& session, const MessageView& message, boo
 
 bool RetainedReplay::is_owed(const Session& session, const MessageView& message) {
   const Scans& scans = *session.queues->scans;
-  const auto found = scans.seen_live.find(core_.shared.hash(message.topic));
+  const auto found = scans.seen_live.find(context_.shared.hash(message.topic));
   const Scans::SeenLive seen = found != scans.seen_live.end() ? found->second : Scans::SeenLive{};
   const std::uint64_t version = message.facts.version;
   const bool came_live = seen.newest_serial >= scans.queue[0].serial && seen.version >= version;
-  const bool will_come_live = core_.barriers.comes_live(version) && version > seen.dropped_version;
-  return !came_live && !will_come_live && core_.authorizer.may_receive(session.actor(), message.topic);
+  const bool will_come_live = barriers_.comes_live(version) && version > seen.dropped_version;
+  return !came_live && !will_come_live && authorizer_.may_receive(session.actor(), message.topic);
 }
 
 // A page overtakes the backlog, where an older value of the topic may still wait.
 void RetainedReplay::hand_out(Session& session, Delivery delivery) {
-  Queues& queues = core_.sessions.touch(session);
-  Publication publication({core_.self}, nullptr);
+  Queues& queues = session_table_.touch(session);
+  Publication publication({context_.self}, nullptr);
   publication.message = delivery.message.view();
-  const auto seen = queues.scans->seen_live.find(core_.shared.hash(publication.message.topic));
+  const auto seen = queues.scans->seen_live.find(context_.shared.hash(publication.message.topic));
   if (seen == queues.scans->seen_live.end() || seen->second.version == 0 || queues.backlog.empty()) {
     queues.scans->page.push_back(std::move(delivery));
     return;
   }
-  if (!session.is_durable || !core_.queue_journal.add({.session = &session}, publication, delivery, true)) {
+  if (!session.is_durable || !queue_journal_.add({.session = &session}, publication, delivery, true)) {
     queues.backlog.push(std::move(delivery));
   }
-  core_.backpressure.note_queued({.session = &session}, publication.message.facts.expires_at());
+  backpressure_.note_queued({.session = &session}, publication.message.facts.expires_at());
 }
 
 void RetainedReplay::on_shard_message(ShardIndex from, msg::ScanPage& page) {
-  Session* const session = core_.sessions.find(page.session);
+  Session* const session = session_table_.find(page.session);
   if (session == nullptr) {
     return;
   }
   Scans& scans = *session->queues->scans;
   scans.awaits_page = false;
   const Scans::Scan& scan = scans.queue.front();
-  const Subscriber* const subscriber = scan.is_abandoned ? nullptr : core_.router.find(*session, scan.filter);
+  const Subscriber* const subscriber = scan.is_abandoned ? nullptr : router_.find(*session, scan.filter);
   if (subscriber == nullptr) {
     page = {};
     scans.owners_left = {};
@@ -126,7 +136,7 @@ void RetainedReplay::on_shard_message(ShardIndex from, msg::ScanPage& page) {
   if (session->connection == nullptr && scans.page.empty()) {  // A scan that finds nothing need not await its return.
     advance(*session);
   }
-  core_.outbound.pump(*session);
+  outbound_.pump(*session);
 }
 
 }  // namespace ternmq::broker

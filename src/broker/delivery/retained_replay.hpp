@@ -1,15 +1,38 @@
 // Streams retained messages to a new subscription, page by page from each owner, at the client's pace.
 #pragma once
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
+class Authorizer;
+class Backpressure;
+class Barriers;
+class DropReporter;
+class Outbound;
+class QueueJournal;
+class Router;
+class SessionTable;
+class ShardChannel;
+struct ShardContext;
+
 // A scan runs beside live traffic, and never gives an older value after a newer one. It skips a topic whose newer
 // message has come live, and a message so new that it will.
-class RetainedReplay : public Part {
+class RetainedReplay : Pinned {
  public:
-  using Part::Part;
+  RetainedReplay(ShardContext& context, SessionTable& session_table, DropReporter& drops, Barriers& barriers,
+                 ShardChannel& channel, Authorizer& authorizer, Router& router, Backpressure& backpressure,
+                 Outbound& outbound, QueueJournal& queue_journal)
+      : context_(context),
+        session_table_(session_table),
+        drops_(drops),
+        barriers_(barriers),
+        channel_(channel),
+        authorizer_(authorizer),
+        router_(router),
+        backpressure_(backpressure),
+        outbound_(outbound),
+        queue_journal_(queue_journal) {}
 
   // The scan starts once the `known` ticket is confirmed.
   void add(Session& session, std::string_view filter, BarrierId ticket);
@@ -25,6 +48,16 @@ class RetainedReplay : public Part {
   [[nodiscard]] bool is_owed(const Session& session, const MessageView& message);
   void hand_out(Session& session, Delivery delivery);
 
+  ShardContext& context_;
+  SessionTable& session_table_;
+  DropReporter& drops_;
+  Barriers& barriers_;
+  ShardChannel& channel_;
+  Authorizer& authorizer_;
+  Router& router_;
+  Backpressure& backpressure_;
+  Outbound& outbound_;
+  QueueJournal& queue_journal_;
   std::uint64_t last_serial_ = 0;
 };
 

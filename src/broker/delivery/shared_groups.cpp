@@ -2,7 +2,19 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/delivery/backpressure.hpp"
+#include "broker/delivery/fanout.hpp"
+#include "broker/delivery/queue_journal.hpp"
+#include "broker/delivery/queue_shares.hpp"
+#include "broker/delivery/refusals.hpp"
+#include "broker/delivery/spill_reader.hpp"
+#include "broker/ipc/barriers.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -36,15 +48,15 @@ void SharedGroups::offer(Group& group, Publication& publication) {
   const MessageMeta& facts = publication.message.facts;
   // Such a message is not refused at the share, so it must not be queued beyond it.
   if (Refusals::is_announced(group.backlog) && !has_reader(group, publication.message.topic)) [[unlikely]] {
-    core_.drops.record(DropReason::receive_denied, {.group = &group}, publication.message.topic);
+    drops_.record(DropReason::receive_denied, {.group = &group}, publication.message.topic);
     return;
   }
-  if (!core_.backpressure.admits({.group = &group}, publication, facts.qos)) {
+  if (!backpressure_.admits({.group = &group}, publication, facts.qos)) {
     return;
   }
   Delivery delivery{.qos = facts.qos};
-  if (group.stored_as == 0 || !core_.queue_journal.add({.group = &group}, publication, delivery, group.ready.empty())) {
-    delivery.message = publication.keep(core_.pool);
+  if (group.stored_as == 0 || !queue_journal_.add({.group = &group}, publication, delivery, group.ready.empty())) {
+    delivery.message = publication.keep(context_.pool);
     delivery.group_order = ++group.last_order;
     group.backlog.push(std::move(delivery));
   }
@@ -52,15 +64,14 @@ void SharedGroups::offer(Group& group, Publication& publication) {
     dispatch(group);
   }
   if (!group.backlog.empty()) {
-    core_.backpressure.note_queued({.group = &group}, facts.expires_at());
+    backpressure_.note_queued({.group = &group}, facts.expires_at());
   }
 }
 
 bool SharedGroups::has_reader(const Group& group, std::string_view topic) {
   bool has = false;
-  group.for_each_member([&](const Group::Member& it) {
-    has = has || core_.authorizer.may_receive(it.principal.as(it.client_id), topic);
-  });
+  group.for_each_member(
+      [&](const Group::Member& it) { has = has || authorizer_.may_receive(it.principal.as(it.client_id), topic); });
   return has;
 }
 
@@ -70,18 +81,17 @@ void SharedGroups::overrun(Group& group) {
   for (DeliveryQueue* const backlog : {&group.backlog, &group.parked}) {
     backlog->remove_if([](const Delivery& /*delivery*/) { return true; });
   }
-  group.for_each_member(
-      [&](const Group::Member& it) { core_.channel.send(it.shard, msg::GroupOverrun{it.membership}); });
-  core_.backpressure.relax({.group = &group});
+  group.for_each_member([&](const Group::Member& it) { channel_.send(it.shard, msg::GroupOverrun{it.membership}); });
+  backpressure_.relax({.group = &group});
 }
 
 void SharedGroups::dispatch(Group& group) {
   while (!group.ready.empty() && !(group.returned.empty() && group.backlog.queue.empty()) && dispatch_oldest(group)) {
   }
-  if (group.backlog.spill != nullptr && group.is_online() && !core_.shares.has_parked_too_much(group)) {
-    core_.spill_reader.refill({.group = &group});
+  if (group.backlog.spill != nullptr && group.is_online() && !shares_.has_parked_too_much(group)) {
+    spill_reader_.refill({.group = &group});
   }
-  core_.backpressure.relax({.group = &group});
+  backpressure_.relax({.group = &group});
 }
 
 // False if the message must wait for room.
@@ -89,7 +99,7 @@ bool SharedGroups::dispatch_oldest(Group& group) {
   const Delivery& oldest = group.returned.empty() ? group.backlog.queue.front() : group.returned.front();
   const std::string_view topic = oldest.message.view().topic;
   const auto may_receive = [&](const Group::Member& it) {
-    return core_.authorizer.may_receive(it.principal.as(it.client_id), topic);
+    return authorizer_.may_receive(it.principal.as(it.client_id), topic);
   };
   const auto chosen = std::ranges::find_if(group.ready, may_receive);
   if (chosen == group.ready.end() && std::ranges::any_of(group.busy, may_receive)) {
@@ -98,14 +108,14 @@ bool SharedGroups::dispatch_oldest(Group& group) {
   Delivery delivery = take_oldest(group);
   if (chosen != group.ready.end()) {
     group.update(chosen, [](Group::Member& member) { ++member.unsettled; });
-    core_.channel.send(chosen->shard, msg::GroupDelivery{chosen->membership,
-                                                         delivery.message.for_another_shard(),
-                                                         delivery.group_order,
-                                                         {group.stored_as, delivery.entry}});
+    channel_.send(chosen->shard, msg::GroupDelivery{chosen->membership,
+                                                    delivery.message.for_another_shard(),
+                                                    delivery.group_order,
+                                                    {group.stored_as, delivery.entry}});
   } else if (const bool is_denied = std::ranges::none_of(group.offline, may_receive);
-             is_denied || core_.backpressure.is_full(group.parked.amount())) {
-    core_.drops.record(is_denied ? DropReason::receive_denied : DropReason::queue_full, {.group = &group}, topic);
-    core_.queue_journal.finish({.group = &group}, delivery);
+             is_denied || backpressure_.is_full(group.parked.amount())) {
+    drops_.record(is_denied ? DropReason::receive_denied : DropReason::queue_full, {.group = &group}, topic);
+    queue_journal_.finish({.group = &group}, delivery);
   } else {
     group.parked.push(std::move(delivery));
   }
@@ -113,13 +123,13 @@ bool SharedGroups::dispatch_oldest(Group& group) {
 }
 
 Group& SharedGroups::find_or_add(const std::string& name) {
-  const auto [place, is_new] = groups_.try_emplace(name, &core_.pool);
+  const auto [place, is_new] = groups_.try_emplace(name, &context_.pool);
   Group& group = place->second;
   if (is_new) {
     group.name = place->first;
-    group.node = &core_.router.add(group, mqtt::split_shared(name).value_or(mqtt::SharedFilter{}).filter);
+    group.node = &router_.add(group, mqtt::split_shared(name).value_or(mqtt::SharedFilter{}).filter);
     // Delay SUBACK until every shard has the new group's filter.
-    core_.barriers.expect(BarrierKind::processed, core_.others);
+    barriers_.expect(BarrierKind::processed, context_.others);
   }
   return group;
 }
@@ -130,7 +140,7 @@ Group* SharedGroups::restore(const record::Group& stored) {
     return nullptr;
   }
   group.stored_as = stored.owner;
-  core_.router.note_durable(group);
+  router_.note_durable(group);
   return &group;
 }
 
@@ -146,20 +156,20 @@ void SharedGroups::end_if_without_members(Group& group) {
   }
   record_undelivered(group);
   if (group.stored_as != 0) {
-    core_.journal.write(record::End{group.stored_as});
+    journal_.write(record::End{group.stored_as});
   }
-  core_.backpressure.forget({.group = &group});
-  core_.router.remove(group, *group.node);
+  backpressure_.forget({.group = &group});
+  router_.remove(group, *group.node);
   groups_.erase(groups_.find(group.name));
 }
 
 void SharedGroups::on_shard_message(ShardIndex from, msg::GroupJoin& join) {
   Group& group = find_or_add(join.details->name);
   if (join.details->is_durable && group.stored_as == 0) {
-    group.stored_as = core_.journal.next_id();
-    core_.journal.write(record::Group{group.stored_as, group.name});
-    core_.router.note_durable(group);
-    core_.barriers.expect(BarrierKind::processed, core_.others);
+    group.stored_as = journal_.next_id();
+    journal_.write(record::Group{group.stored_as, group.name});
+    router_.note_durable(group);
+    barriers_.expect(BarrierKind::processed, context_.others);
   }
   const auto [seat, is_new] = seats_.try_emplace(seat_key(from, join.membership), Seat{&group});
   if (is_new) {
@@ -173,15 +183,15 @@ void SharedGroups::on_shard_message(ShardIndex from, msg::GroupJoin& join) {
   while (join.window != 0 && !group.parked.queue.empty()) {
     put_back(group, group.parked.pop());
   }
-  core_.refusals.renew({.group = &group});
+  refusals_.renew({.group = &group});
   dispatch(group);
 }
 
 void SharedGroups::on_shard_message(ShardIndex from, const msg::GroupLeave& leave) {
-  core_.channel.send(from, msg::GroupLeft{leave.membership});
+  channel_.send(from, msg::GroupLeft{leave.membership});
   const auto [group, member] = seats_.extract(seat_key(from, leave.membership)).mapped();
   group->list_of(*member).erase(member);
-  core_.refusals.renew({.group = group});
+  refusals_.renew({.group = group});
   dispatch(*group);
   end_if_without_members(*group);
 }
@@ -196,7 +206,7 @@ void SharedGroups::on_shard_message(ShardIndex from, msg::GroupSettled& settled)
   }
   if (group == nullptr) {
     if (settled.returned) {
-      core_.drops.record(DropReason::session_ended, {}, settled.returned.view().topic);
+      drops_.record(DropReason::session_ended, {}, settled.returned.view().topic);
     }
     return;
   }
@@ -208,7 +218,7 @@ void SharedGroups::on_shard_message(ShardIndex from, msg::GroupSettled& settled)
 
 void SharedGroups::record_undelivered(Group& group) {
   if (group.undelivered() != 0) {
-    core_.drops.record(DropReason::session_ended, {.group = &group}, {}, group.undelivered());
+    drops_.record(DropReason::session_ended, {.group = &group}, {}, group.undelivered());
   }
 }
 

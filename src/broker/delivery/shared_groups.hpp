@@ -6,9 +6,23 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/pinned.hpp"
 #include "broker/delivery/fanout.hpp"
 
 namespace ternmq::broker {
+
+class Authorizer;
+class Backpressure;
+class Barriers;
+class DropReporter;
+class JournalWriter;
+class QueueJournal;
+class QueueShares;
+class Refusals;
+class Router;
+class ShardChannel;
+class SpillReader;
+struct ShardContext;
 
 struct Group {
   struct Member {
@@ -75,9 +89,23 @@ struct Group {
   return recipient.session != nullptr ? recipient.session->connection != nullptr : recipient.group->is_online();
 }
 
-class SharedGroups : public Part {
+class SharedGroups : Pinned {
  public:
-  using Part::Part;
+  SharedGroups(ShardContext& context, JournalWriter& journal, DropReporter& drops, Barriers& barriers,
+               ShardChannel& channel, Authorizer& authorizer, Router& router, Backpressure& backpressure,
+               QueueJournal& queue_journal, Refusals& refusals, QueueShares& shares, SpillReader& spill_reader)
+      : context_(context),
+        journal_(journal),
+        drops_(drops),
+        barriers_(barriers),
+        channel_(channel),
+        authorizer_(authorizer),
+        router_(router),
+        backpressure_(backpressure),
+        queue_journal_(queue_journal),
+        refusals_(refusals),
+        shares_(shares),
+        spill_reader_(spill_reader) {}
 
   void offer(Group& group, Publication& publication);
   void dispatch(Group& group);
@@ -107,6 +135,18 @@ class SharedGroups : public Part {
   [[nodiscard]] bool has_reader(const Group& group, std::string_view topic);
   [[nodiscard]] bool dispatch_oldest(Group& group);
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  DropReporter& drops_;
+  Barriers& barriers_;
+  ShardChannel& channel_;
+  Authorizer& authorizer_;
+  Router& router_;
+  Backpressure& backpressure_;
+  QueueJournal& queue_journal_;
+  Refusals& refusals_;
+  QueueShares& shares_;
+  SpillReader& spill_reader_;
   std::map<std::string, Group, std::less<>> groups_;
   std::unordered_map<std::uint64_t, Seat> seats_;  // By the member's shard and slot.
 };

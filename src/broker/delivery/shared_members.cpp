@@ -2,7 +2,12 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/delivery/outbound.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -22,10 +27,10 @@ void SharedMembers::join(Session& session, std::string_view name, const mqtt::Su
   Membership* membership = find(session, name);
   if (membership == nullptr) {
     membership = &memberships_.create();
-    core_.counters.shared_subscriptions += 1;
+    context_.counters.shared_subscriptions += 1;
     membership->session = &session;
     membership->name = name;
-    membership->home = core_.shared.home_of(name);
+    membership->home = context_.shared.home_of(name);
     if (session.memberships == nullptr) {
       session.memberships = std::make_unique<Memberships>();
     }
@@ -37,8 +42,8 @@ void SharedMembers::join(Session& session, std::string_view name, const mqtt::Su
 
 void SharedMembers::leave(Membership& membership) {
   std::exchange(membership.session, nullptr)->memberships->erase(membership.name);
-  core_.counters.shared_subscriptions -= 1;
-  core_.channel.send(membership.home, msg::GroupLeave{membership.id});
+  context_.counters.shared_subscriptions -= 1;
+  channel_.send(membership.home, msg::GroupLeave{membership.id});
 }
 
 void SharedMembers::announce(const Session& session) {
@@ -56,11 +61,11 @@ void SharedMembers::announce(const Membership& membership) {
     const bool is_acknowledged = membership.options.qos != mqtt::Qos::at_most_once;
     window = std::min<std::uint32_t>(member_window_max, is_acknowledged ? session.connection->send_window : UINT16_MAX);
   }
-  const bool is_queued = membership.options.qos != mqtt::Qos::at_most_once || core_.config.server.queue_qos0;
+  const bool is_queued = membership.options.qos != mqtt::Qos::at_most_once || context_.config.server.queue_qos0;
   using Details = msg::GroupJoin::Details;
   auto details = std::make_unique<Details>(Details{membership.name, session.name.principal(),
                                                    std::string(session.client_id()), session.is_durable && is_queued});
-  core_.channel.send(membership.home, msg::GroupJoin{membership.id, window, std::move(details)});
+  channel_.send(membership.home, msg::GroupJoin{membership.id, window, std::move(details)});
 }
 
 void SharedMembers::give_back(Session& session) {
@@ -68,7 +73,7 @@ void SharedMembers::give_back(Session& session) {
     return;
   }
   announce(session);
-  Queues& queues = core_.sessions.touch(session);
+  Queues& queues = session_table_.touch(session);
   Outbound::remove_in_flight_if(queues, [&](Delivery& delivery) {
     // A QoS 2 exchange must end with the client that it began with: v5 [MQTT-4.8.2-4].
     const bool goes_back = delivery.membership != nullptr && delivery.qos != mqtt::Qos::exactly_once;
@@ -93,9 +98,9 @@ void SharedMembers::report(Delivery& delivery, bool gives_back) {
   if (gives_back) {
     settled = {membership.id, delivery.message.for_another_shard(), delivery.group_order, entry, membership.name};
   } else if (entry != 0) {
-    core_.journal.write(record::Finish{membership.group_stored_as, entry});
+    journal_.write(record::Finish{membership.group_stored_as, entry});
   }
-  core_.channel.send(membership.home, std::move(settled));
+  channel_.send(membership.home, std::move(settled));
   --membership.unsettled;
   destroy_if_done(membership);
 }
@@ -117,17 +122,17 @@ void SharedMembers::on_shard_message(ShardIndex /*from*/, msg::GroupDelivery& of
   Session* const session = membership.session;
   // The session may have changed hands since the home chose it.
   if (session == nullptr || session->connection == nullptr ||
-      !core_.authorizer.may_receive(session->actor(), delivery.message.view().topic)) {
+      !authorizer_.may_receive(session->actor(), delivery.message.view().topic)) {
     report(delivery, true);
     return;
   }
-  Queues& queues = core_.sessions.touch(*session);
+  Queues& queues = session_table_.touch(*session);
   // It overtakes what is on disk, and so joins the messages that a scan waits for.
   if (queues.scans != nullptr && queues.scans->queued_before > queues.backlog.queue.size()) {
     ++queues.scans->queued_before;
   }
   queues.backlog.push(std::move(delivery));
-  core_.outbound.pump(*session);
+  outbound_.pump(*session);
 }
 
 void SharedMembers::on_shard_message(ShardIndex /*from*/, const msg::GroupLeft& left) {
@@ -136,10 +141,8 @@ void SharedMembers::on_shard_message(ShardIndex /*from*/, const msg::GroupLeft& 
   destroy_if_done(membership);
 }
 
-void SharedMembers::on_shard_message(ShardIndex /*from*/, const msg::GroupOverrun& overrun) {
-  if (Session* const session = memberships_.find(overrun.membership)->session) {
-    core_.sessions.end_overrun(*session);
-  }
+Session* SharedMembers::session_of(const msg::GroupOverrun& overrun) {
+  return memberships_.find(overrun.membership)->session;
 }
 
 void SharedMembers::destroy_if_done(const Membership& membership) {

@@ -2,14 +2,28 @@
 #pragma once
 #include <string_view>
 
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
-class SharedMembers : public Part {
+class Authorizer;
+class JournalWriter;
+class Outbound;
+class SessionTable;
+class ShardChannel;
+struct ShardContext;
+
+class SharedMembers : Pinned {
  public:
-  using Part::Part;
+  SharedMembers(ShardContext& context, JournalWriter& journal, SessionTable& session_table, ShardChannel& channel,
+                Authorizer& authorizer, Outbound& outbound)
+      : context_(context),
+        journal_(journal),
+        session_table_(session_table),
+        channel_(channel),
+        authorizer_(authorizer),
+        outbound_(outbound) {}
 
   [[nodiscard]] static Membership* find(const Session& session, std::string_view name);
   void join(Session& session, std::string_view name, const mqtt::SubscriptionOptions& options);
@@ -28,13 +42,20 @@ class SharedMembers : public Part {
 
   void on_shard_message(ShardIndex from, msg::GroupDelivery& offer);
   void on_shard_message(ShardIndex from, const msg::GroupLeft& left);
-  void on_shard_message(ShardIndex from, const msg::GroupOverrun& overrun);
+  // The member whom it concerns, or null if that has left.
+  [[nodiscard]] Session* session_of(const msg::GroupOverrun& overrun);
 
  private:
   void announce(const Membership& membership);
   void report(Delivery& delivery, bool gives_back);
   void destroy_if_done(const Membership& membership);
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  SessionTable& session_table_;
+  ShardChannel& channel_;
+  Authorizer& authorizer_;
+  Outbound& outbound_;
   Slab<Membership> memberships_;
 };
 

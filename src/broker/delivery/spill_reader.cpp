@@ -2,7 +2,16 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/delivery/backpressure.hpp"
+#include "broker/delivery/compact_queues.hpp"
+#include "broker/delivery/outbound.hpp"
+#include "broker/delivery/queue_journal.hpp"
+#include "broker/delivery/shared_groups.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
 #include "broker/store/record_decoder.hpp"
 
 namespace ternmq::broker {
@@ -36,11 +45,11 @@ void shrink(DeliveryQueue& backlog, Spill::Amount by) {
 }  // namespace
 
 void SpillReader::grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount) {
-  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
+  DeliveryQueue& backlog = backpressure_.backlog_of(recipient);
   if (backlog.spill == nullptr) {
     backlog.spill = std::make_unique<Spill>(Spill{.range = {QueueJournal::owner_of(recipient), first - 1}});
   }
-  backlog.spill->grow(first, last, amount, core_.journal.next_mark());
+  backlog.spill->grow(first, last, amount, journal_.next_mark());
   backlog.bytes += amount.bytes;
   backlog.payload_bytes += amount.payload_bytes;
 }
@@ -52,18 +61,17 @@ void SpillReader::note_spilled(Recipient recipient, const record::Enqueue& entry
 void SpillReader::restore(Recipient recipient, const record::Backlog& stored) {
   const Spill::Amount amount{stored.count, stored.size + stored.count * DeliveryQueue::cost(0), stored.payload_size};
   if (Session* const session = recipient.session;
-      session != nullptr && stored.first_expiry == 0 && core_.compact_queues.make_room(*session, amount)) {
-    session->compact_queue->grow(1, core_.shared.stored.highest_id, amount, 0);
+      session != nullptr && stored.first_expiry == 0 && compact_queues_.make_room(*session, amount)) {
+    session->compact_queue->grow(1, context_.shared.stored.highest_id, amount, 0);
     return;
   }
-  grow(recipient, 1, core_.shared.stored.highest_id, amount);
-  core_.backpressure.backlog_of(recipient).spill->changed_in = 0;
-  core_.backpressure.note_queued(recipient,
-                                 stored.first_expiry == 0 ? never : core_.journal.run_time_of(stored.first_expiry));
+  grow(recipient, 1, context_.shared.stored.highest_id, amount);
+  backpressure_.backlog_of(recipient).spill->changed_in = 0;
+  backpressure_.note_queued(recipient, stored.first_expiry == 0 ? never : journal_.run_time_of(stored.first_expiry));
 }
 
 void SpillReader::evict(Session& session) {
-  const Queues& queues = core_.sessions.touch(session);
+  const Queues& queues = session_table_.touch(session);
   if (queues.backlog.bytes_in_memory() >= evicted_bytes_min && queues.scans == nullptr) {
     spill_all(session);
     if (cancel_question({.session = &session})) {
@@ -74,26 +82,26 @@ void SpillReader::evict(Session& session) {
 
 void SpillReader::spill_all(Session& session) {
   const Recipient recipient{.session = &session};
-  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
+  DeliveryQueue& backlog = backpressure_.backlog_of(recipient);
   while (!backlog.queue.empty()) {
     if (const Delivery delivery = backlog.pop(); delivery.entry != 0) {
       grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
     } else {
-      core_.drops.record(DropReason::offline, recipient, delivery.message.view().topic);
+      drops_.record(DropReason::offline, recipient, delivery.message.view().topic);
     }
   }
 }
 
 bool SpillReader::cancel_question(Recipient recipient) {
   forget(recipient);
-  Spill* const spill = core_.backpressure.backlog_of(recipient).spill.get();
+  Spill* const spill = backpressure_.backlog_of(recipient).spill.get();
   return spill != nullptr && std::exchange(spill->token, 0) != 0;
 }
 
 void SpillReader::set_aside(Session& session, Delivery delivery) {
   const Recipient recipient{.session = &session};
-  Queues& queues = core_.sessions.touch(session);
-  core_.queue_journal.note_refused(session, delivery);
+  Queues& queues = session_table_.touch(session);
+  queue_journal_.note_refused(session, delivery);
   if (Spill* const spill = queues.backlog.spill.get(); spill != nullptr && delivery.entry > spill->range.after) {
     // A later page will have it anyway.
     grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
@@ -101,7 +109,7 @@ void SpillReader::set_aside(Session& session, Delivery delivery) {
     return;
   }
   if (queues.set_aside == nullptr) {
-    queues.set_aside = std::make_unique<SetAside>(&core_.pool);
+    queues.set_aside = std::make_unique<SetAside>(&context_.pool);
   }
   SetAside& aside = *queues.set_aside;
   aside.first_expiry = std::min(aside.first_expiry, delivery.message.facts().expires_at());
@@ -120,7 +128,7 @@ void SpillReader::take_back(Session& session) {
   if (aside == nullptr) {
     return;
   }
-  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
+  DeliveryQueue& backlog = backpressure_.backlog_of(recipient);
   if (aside->stored.count != 0) {
     spill_all(session);
     grow(recipient, aside->first, aside->last, aside->stored);
@@ -139,11 +147,11 @@ void SpillReader::take_back(Session& session) {
   for (auto& [published_at, delivery] : waiting) {
     backlog.push(std::move(delivery));
   }
-  core_.backpressure.note_queued(recipient, aside->first_expiry);
+  backpressure_.note_queued(recipient, aside->first_expiry);
 }
 
 void SpillReader::refill(Recipient recipient) {
-  const DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
+  const DeliveryQueue& backlog = backpressure_.backlog_of(recipient);
   if (backlog.spill->token == 0 && backlog.queue.size() < low_mark_messages &&
       backlog.bytes - backlog.spill->amount.bytes < low_mark_bytes) {
     ask(recipient, false);
@@ -151,7 +159,7 @@ void SpillReader::refill(Recipient recipient) {
 }
 
 void SpillReader::purge(Recipient recipient) {
-  if (Spill* const spill = core_.backpressure.backlog_of(recipient).spill.get()) {
+  if (Spill* const spill = backpressure_.backlog_of(recipient).spill.get()) {
     spill->wants_purge = spill->token != 0;
     if (spill->token == 0) {
       ask(recipient, true);
@@ -160,15 +168,15 @@ void SpillReader::purge(Recipient recipient) {
 }
 
 void SpillReader::forget(Recipient recipient) {
-  if (const Spill* const spill = core_.backpressure.backlog_of(recipient).spill.get()) {
+  if (const Spill* const spill = backpressure_.backlog_of(recipient).spill.get()) {
     questions_.erase(spill->token);
   }
 }
 
 void SpillReader::ask(Recipient recipient, bool is_purge) {
-  Spill& spill = *core_.backpressure.backlog_of(recipient).spill;
-  spill.token = is_purge ? core_.journal.ask(query::Expired{spill.range, core_.now.stored()}, spill.changed_in)
-                         : core_.journal.ask(query::Page{spill.range}, spill.changed_in);
+  Spill& spill = *backpressure_.backlog_of(recipient).spill;
+  spill.token = is_purge ? journal_.ask(query::Expired{spill.range, context_.now.stored()}, spill.changed_in)
+                         : journal_.ask(query::Page{spill.range}, spill.changed_in);
   questions_.emplace(spill.token, Question{recipient, spill.amount, is_purge});
 }
 
@@ -190,8 +198,7 @@ bool SpillReader::waits_for_pieces(Question& question, Bytes page) {
     return false;
   }
   question.last = large_.find(body->id);
-  if (question.last ||
-      !large_.begin_reading(*body, core_.backpressure.backlog_of(question.recipient).spill->changed_in)) {
+  if (question.last || !large_.begin_reading(*body, backpressure_.backlog_of(question.recipient).spill->changed_in)) {
     return false;
   }
   question.awaits = body->id;
@@ -231,20 +238,20 @@ void SpillReader::on_answer(std::uint64_t token, const StoreReply& reply) {
   const Bytes records = reply.records.bytes();
   if (reply.failed || !(is_purge ? take_expired(recipient, records) : take_page(asked, records))) {
     asked.has_failed = true;
-    ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
+    ask_again_at_ = std::min(ask_again_at_, context_.now.run + retry_interval);
     return;
   }
   questions_.erase(token);
   if (is_purge && reply.next != 0) {
-    const RunTime next = core_.journal.run_time_of(reply.next);
-    core_.backpressure.backlog_of(recipient).spill->wants_purge |= next < core_.now.run && !records.empty();
-    core_.backpressure.note_queued(recipient, next);
+    const RunTime next = journal_.run_time_of(reply.next);
+    backpressure_.backlog_of(recipient).spill->wants_purge |= next < context_.now.run && !records.empty();
+    backpressure_.note_queued(recipient, next);
   }
   go_on(recipient);
 }
 
 void SpillReader::go_on(Recipient recipient) {
-  std::unique_ptr<Spill>& spill = core_.backpressure.backlog_of(recipient).spill;
+  std::unique_ptr<Spill>& spill = backpressure_.backlog_of(recipient).spill;
   spill->token = 0;
   if (spill->amount.count == 0) {
     spill.reset();
@@ -252,31 +259,31 @@ void SpillReader::go_on(Recipient recipient) {
     purge(recipient);
   }
   if (recipient.session != nullptr) {
-    core_.outbound.pump(*recipient.session);
+    outbound_.pump(*recipient.session);
   } else {
-    core_.groups.dispatch(*recipient.group);
+    groups_.dispatch(*recipient.group);
   }
 }
 
 void SpillReader::ask_again_if_due() {
-  if (core_.now.run < ask_again_at_) {
+  if (context_.now.run < ask_again_at_) {
     return;
   }
   large_.forget_unused();
-  ask_again_at_ = large_.empty() ? never : core_.now.run + retry_interval;
+  ask_again_at_ = large_.empty() ? never : context_.now.run + retry_interval;
   for (auto next = questions_.begin(); next != questions_.end();) {
     if (const auto at = next++; at->second.has_failed) {
       const Question question = std::move(questions_.extract(at).mapped());
-      core_.backpressure.backlog_of(question.recipient).spill->wants_purge |= question.is_purge;
+      backpressure_.backlog_of(question.recipient).spill->wants_purge |= question.is_purge;
       go_on(question.recipient);
     }
   }
 }
 
 bool SpillReader::take_page(const Question& question, Bytes records) {
-  DeliveryQueue& backlog = core_.backpressure.backlog_of(question.recipient);
+  DeliveryQueue& backlog = backpressure_.backlog_of(question.recipient);
   if (records.empty()) {  // The database came back from a backup that lacks them.
-    core_.drops.record(DropReason::lost_in_storage, question.recipient, {}, question.covered.count);
+    drops_.record(DropReason::lost_in_storage, question.recipient, {}, question.covered.count);
     shrink(backlog, question.covered);
   }
   record::Pieces pieces;
@@ -302,35 +309,35 @@ bool SpillReader::take_page(const Question& question, Bytes records) {
 }
 
 void SpillReader::take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery) {
-  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
+  DeliveryQueue& backlog = backpressure_.backlog_of(recipient);
   backlog.spill->range.after = queued.entry;
   shrink(backlog, amount_of(queued));
   const std::string_view topic = delivery.message ? delivery.message.view().topic : "";
   // The rules, or the session's principal, may have changed since.
   if (!delivery.message ||
-      (recipient.session != nullptr && !core_.authorizer.may_receive(recipient.session->actor(), topic))) {
-    core_.drops.record(delivery.message ? DropReason::receive_denied : DropReason::lost_in_storage, recipient, topic);
-    core_.queue_journal.note_withdrawn(recipient, delivery);
-    core_.queue_journal.finish(recipient, delivery);
+      (recipient.session != nullptr && !authorizer_.may_receive(recipient.session->actor(), topic))) {
+    drops_.record(delivery.message ? DropReason::receive_denied : DropReason::lost_in_storage, recipient, topic);
+    queue_journal_.note_withdrawn(recipient, delivery);
+    queue_journal_.finish(recipient, delivery);
     return;
   }
   const RunTime expires_at = delivery.message.facts().expires_at();
   delivery.packet_id = {};
   delivery.group_order = recipient.group != nullptr ? ++recipient.group->last_order : 0;
   backlog.push(std::move(delivery));
-  core_.backpressure.note_queued(recipient, expires_at);
+  backpressure_.note_queued(recipient, expires_at);
 }
 
 bool SpillReader::take_expired(Recipient recipient, Bytes records) {
-  DeliveryQueue& backlog = core_.backpressure.backlog_of(recipient);
+  DeliveryQueue& backlog = backpressure_.backlog_of(recipient);
   while (const auto raw = record::take(records)) {
     const auto entry = raw->as<record::Entry>();
     if (!entry) {
       return false;
     }
-    core_.journal.write(record::Finish{backlog.spill->range.owner, entry->queued.entry});
-    backlog.spill->changed_in = core_.journal.next_mark();
-    core_.drops.record(DropReason::expired, recipient, {});
+    journal_.write(record::Finish{backlog.spill->range.owner, entry->queued.entry});
+    backlog.spill->changed_in = journal_.next_mark();
+    drops_.record(DropReason::expired, recipient, {});
     shrink(backlog, amount_of(entry->queued));
   }
   return records.empty();
@@ -341,11 +348,11 @@ MessageRef SpillReader::message_of(const Question& question, const record::Body&
   MessageRef message;
   if (body.content.earlier_size > query::Page::piece_bytes_max) {
     message = question.last;
-  } else if (const auto view = view_of(body.content, pieces, core_.journal, core_.now.run)) {
-    message = view->is_large() ? large_.share(body.id, *view) : MessageRef(*view, &core_.pool);
+  } else if (const auto view = view_of(body.content, pieces, journal_, context_.now.run)) {
+    message = view->is_large() ? large_.share(body.id, *view) : MessageRef(*view, &context_.pool);
   }
   if (!large_.empty()) {
-    ask_again_at_ = std::min(ask_again_at_, core_.now.run + retry_interval);
+    ask_again_at_ = std::min(ask_again_at_, context_.now.run + retry_interval);
   }
   return message;
 }

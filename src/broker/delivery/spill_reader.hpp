@@ -2,14 +2,39 @@
 #pragma once
 #include <map>
 
+#include "base/pinned.hpp"
 #include "broker/delivery/large_bodies.hpp"
 #include "broker/model/delivery_queue.hpp"
 
 namespace ternmq::broker {
 
-class SpillReader : public Part {
+class Authorizer;
+class Backpressure;
+class CompactQueues;
+class DropReporter;
+class JournalWriter;
+class Outbound;
+class QueueJournal;
+class SessionTable;
+class SharedGroups;
+struct ShardContext;
+
+class SpillReader : Pinned {
  public:
-  using Part::Part;
+  SpillReader(ShardContext& context, JournalWriter& journal, SessionTable& session_table, DropReporter& drops,
+              Authorizer& authorizer, Backpressure& backpressure, CompactQueues& compact_queues, SharedGroups& groups,
+              Outbound& outbound, QueueJournal& queue_journal)
+      : context_(context),
+        journal_(journal),
+        session_table_(session_table),
+        drops_(drops),
+        authorizer_(authorizer),
+        backpressure_(backpressure),
+        compact_queues_(compact_queues),
+        groups_(groups),
+        outbound_(outbound),
+        queue_journal_(queue_journal),
+        large_(context, journal) {}
 
   void note_spilled(Recipient recipient, const record::Enqueue& entry);
   void restore(Recipient recipient, const record::Backlog& stored);
@@ -56,8 +81,18 @@ class SpillReader : public Part {
   [[nodiscard]] MessageRef message_of(const Question& question, const record::Body& body, record::Pieces& pieces);
   void go_on(Recipient recipient);
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  SessionTable& session_table_;
+  DropReporter& drops_;
+  Authorizer& authorizer_;
+  Backpressure& backpressure_;
+  CompactQueues& compact_queues_;
+  SharedGroups& groups_;
+  Outbound& outbound_;
+  QueueJournal& queue_journal_;
   std::map<std::uint64_t, Question> questions_;  // By token.
-  LargeBodies large_{core_};
+  LargeBodies large_;
   RunTime ask_again_at_ = never;
 };
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/store/auth_snapshot.hpp"
+#include "broker/state/auth_snapshot.hpp"
 
 namespace ternmq::broker {
 

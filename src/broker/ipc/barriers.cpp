@@ -1,6 +1,10 @@
 #include "broker/ipc/barriers.hpp"
 
-#include "broker/core.hpp"
+#include <algorithm>
+
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 
@@ -9,17 +13,24 @@ BarrierId Barriers::expect(BarrierKind kind, ShardSet shards) {
   return of(kind).last_issued();
 }
 
+// Made from the time, so that an owner orders two shards' messages as they happened and not as they reached it.
+std::uint64_t Barriers::next_retained_version() {
+  const auto now = static_cast<std::uint64_t>(context_.now.run.time_since_epoch().count());
+  const std::uint64_t tick = std::max(now / config::shards_max, last_retained_version_ / config::shards_max + 1);
+  return last_retained_version_ = tick * config::shards_max + context_.self;
+}
+
 bool Barriers::comes_live(std::uint64_t version) const {
   const auto origin = static_cast<ShardIndex>(version % config::shards_max);
-  return origin != core_.self && version > last_retained_versions_[origin];
+  return origin != context_.self && version > last_retained_versions_[origin];
 }
 
 void Barriers::send_requests() {
   for (const BarrierKind kind : {BarrierKind::processed, BarrierKind::synced}) {
-    Ledger& ledger = of(kind);
-    if (!ledger.wanted.empty()) {
-      ledger.missing.push_back(std::exchange(ledger.wanted, {})).for_each([&](ShardIndex shard) {
-        core_.channel.send(shard, msg::BarrierRequest{kind, ledger.last_sent()});
+    Pending& pending = of(kind);
+    if (!pending.wanted.empty()) {
+      pending.missing.push_back(std::exchange(pending.wanted, {})).for_each([&](ShardIndex shard) {
+        channel_.send(shard, msg::BarrierRequest{kind, pending.last_sent()});
       });
     }
   }
@@ -27,36 +38,33 @@ void Barriers::send_requests() {
 
 void Barriers::on_shard_message(ShardIndex from, const msg::BarrierRequest& request) {
   if (request.kind == BarrierKind::processed) {
-    core_.channel.send(from, msg::BarrierReply{request.kind, request.ticket, 0});
+    channel_.send(from, msg::BarrierReply{request.kind, request.ticket, 0});
     return;
   }
   // A retained message on its way from here to its owner must get there before the asker's scan does.
-  owed_.push_back(
-      {from, request.ticket, of(BarrierKind::processed).last_issued(), core_.fanout.last_retained_version()});
+  owed_.push_back({from, request.ticket, of(BarrierKind::processed).last_issued(), last_retained_version_});
   send_owed();
 }
 
 void Barriers::on_shard_message(ShardIndex from, const msg::BarrierReply& reply) {
-  Ledger& ledger = of(reply.kind);
-  ledger.missing[reply.ticket - ledger.confirmed - 1].set(from, false);
-  for (; !ledger.missing.empty() && ledger.missing.front().empty(); ++ledger.confirmed) {
-    ledger.missing.pop_front();
+  Pending& pending = of(reply.kind);
+  pending.missing[reply.ticket - pending.confirmed - 1].set(from, false);
+  for (; !pending.missing.empty() && pending.missing.front().empty(); ++pending.confirmed) {
+    pending.missing.pop_front();
   }
   if (reply.kind == BarrierKind::processed) {
+    journal_.note_processed(pending.confirmed);
     send_owed();
-    core_.inbound.release_acknowledgements();
   } else {
     last_retained_versions_[from] = reply.last_retained_version;
-    core_.subscribe_handler.release_subacks();
-    core_.stored_rules.on_synced();
   }
 }
 
 void Barriers::send_owed() {
   while (!owed_.empty() && is_confirmed(BarrierKind::processed, owed_.front().waits_for)) {
     const OwedReply owed = owed_.pop_front();
-    core_.journal.write_routed();  // It must come before the subscription that waits for this reply.
-    core_.channel.send(owed.to, msg::BarrierReply{BarrierKind::synced, owed.ticket, owed.last_retained_version});
+    journal_.write_routed();  // It must come before the subscription that waits for this reply.
+    channel_.send(owed.to, msg::BarrierReply{BarrierKind::synced, owed.ticket, owed.last_retained_version});
   }
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/ipc/shared_state.hpp"
-#include "broker/store/journal_writer.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shared_state.hpp"
 
 namespace ternmq::broker {
 

@@ -1,6 +1,7 @@
 #include "broker/limits/drop_reporter.hpp"
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -26,12 +27,12 @@ std::string name_of(Recipient subject) {
 
 void DropReporter::record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count) {
   const auto index = static_cast<std::size_t>(reason);
-  core_.counters.drops[index] += count;
+  context_.counters.drops[index] += count;
   const DropFacts& facts = drop_facts[index];
-  if (!core_.log.wants(facts.level)) {
+  if (!context_.log.wants(facts.level)) {
     return;
   }
-  period_ends_at_ = std::min(period_ends_at_, core_.now.run + period);
+  period_ends_at_ = std::min(period_ends_at_, context_.now.run + period);
   auto& [named, others] = by_reason_[index];
   if (const auto known = named.find(key_of(subject)); known != named.end()) {
     known->second.unlogged += count;
@@ -39,8 +40,8 @@ void DropReporter::record(DropReason reason, Recipient subject, std::string_view
     others += count;
   } else {
     const std::string& name = named[key_of(subject)].name = name_of(subject);
-    core_.log.print(facts.level, "{}: dropped {} ({}): {}{}", name, count, facts.name, facts.explanation,
-                    topic.empty() ? "" : "; topic " + quote(topic));
+    context_.log.print(facts.level, "{}: dropped {} ({}): {}{}", name, count, facts.name, facts.explanation,
+                       topic.empty() ? "" : "; topic " + quote(topic));
   }
 }
 
@@ -49,7 +50,7 @@ void DropReporter::end_period() {
     const DropFacts& facts = drop_facts[index];
     const auto report = [&](std::string_view name, std::uint64_t count) {
       if (count != 0) {
-        core_.log.print(facts.level, "{}: dropped {} more ({}): {}", name, count, facts.name, facts.explanation);
+        context_.log.print(facts.level, "{}: dropped {} more ({}): {}", name, count, facts.name, facts.explanation);
       }
     };
     const Unlogged unlogged = std::exchange(by_reason_[index], {});

@@ -5,16 +5,18 @@
 #include <string>
 #include <string_view>
 
+#include "base/pinned.hpp"
 #include "broker/model/delivery_queue.hpp"
 #include "broker/model/drop_reason.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
+struct ShardContext;
+
 // A subject's first drop for a reason is logged at once. Further ones are summed up at the end of a period.
-class DropReporter : public Part {
+class DropReporter : Pinned {
  public:
-  using Part::Part;
+  explicit DropReporter(ShardContext& context) : context_(context) {}
 
   // The subject may be empty: the retained store, or a group that is gone.
   void record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count = 1);
@@ -33,6 +35,7 @@ class DropReporter : public Part {
   };
 
   std::array<Unlogged, drop_facts.size()> by_reason_;
+  ShardContext& context_;
   RunTime period_ends_at_ = never;
 };
 

@@ -1,16 +1,17 @@
-// Keeps the broker within its memory: says what may still grow, and closes the connections that hold the most.
+// Keeps the broker within its memory: says what may still grow.
 #pragma once
 #include <map>
-#include <vector>
 
-#include "broker/model/part.hpp"
+#include "base/pinned.hpp"
 #include "broker/model/session.hpp"
 
 namespace ternmq::broker {
 
-class MemoryBudget : public Part {
+struct ShardContext;
+
+class MemoryBudget : Pinned {
  public:
-  using Part::Part;
+  explicit MemoryBudget(ShardContext& context) : context_(context) {}
 
   // In sixteenths of the budget.
   enum class Mark : std::uint8_t {
@@ -23,6 +24,7 @@ class MemoryBudget : public Part {
   };
 
   [[nodiscard]] bool is_past(Mark mark) const { return room_below(mark) == 0; }
+  [[nodiscard]] std::size_t room_below(Mark mark) const;
   [[nodiscard]] std::size_t total_bytes() const;
   // Of one shard.
   [[nodiscard]] std::size_t share_bytes() const;
@@ -34,39 +36,16 @@ class MemoryBudget : public Part {
   // For each of this many connections, in one turn.
   [[nodiscard]] std::size_t output_bytes_for(std::size_t connections) const;
 
+  [[nodiscard]] std::size_t filter_bytes(const Session& session) const;
   [[nodiscard]] bool allows_filter(const Session& session, std::string_view filter) const;
   void note_filter(const Session& session, std::string_view filter, bool is_added);
   void forget_filters(const Session& session) { filter_excess_.erase(session.id.slot); }
 
-  // Tells the client why if it can, and frees what it holds in this turn.
-  void shed(Connection& connection, const mqtt::Violation& cause);
-
-  void advance();
-  [[nodiscard]] RunTime next_deadline() const { return sweep_at_; }
-
  private:
-  struct Suspect {
-    std::size_t bytes;
-    ConnectionId connection;
-    bool is_stuck;
-  };
-
-  [[nodiscard]] std::size_t room_below(Mark mark) const;
   [[nodiscard]] std::size_t excess_of(std::string_view filter) const;
-  [[nodiscard]] std::size_t filter_bytes(const Session& session) const;
-  // What closing it would free.
-  [[nodiscard]] std::size_t weigh(const Connection& connection) const;
-  [[nodiscard]] std::size_t weigh(const Session& session) const;
-  void visit(Connection& connection);
-  void judge();
 
+  ShardContext& context_;
   std::map<std::uint32_t, std::size_t> filter_excess_;  // By session slot: what its filters take beyond usual ones.
-  std::vector<Suspect> suspects_;
-  RunTime sweep_at_ = never;
-  RunTime swept_at_;
-  RunTime marked_at_;
-  std::uint32_t slot_ = 0;
-  bool is_marking_ = false;
 };
 
 }  // namespace ternmq::broker

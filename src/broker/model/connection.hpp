@@ -169,6 +169,12 @@ struct Connection : Timer {
   bool asked_for_session_expiry : 1 = false;
 };
 
+// As in: client "meter-7" at 10.0.0.7:50412
+std::string describe(const Connection& connection);
+
+// Whether its input waits for the broker.
+[[nodiscard]] bool is_blocked(const Connection& connection);
+
 // Where a message came in. A will has no connection.
 struct Publisher {
   ShardIndex shard = 0;

@@ -129,7 +129,7 @@ struct SetAside {
   RunTime first_expiry = never;
 };
 
-// What a session has under way. An idle one has none of it: see SessionManager::touch.
+// What a session has under way. An idle one has none of it: see SessionTable::touch.
 struct Queues : Pinned {
   explicit Queues(BlockPool* its_pool) : pool(its_pool) {}
 

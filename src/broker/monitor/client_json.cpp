@@ -1,6 +1,7 @@
 #include "broker/monitor/client_json.hpp"
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -43,29 +44,24 @@ void add_messages(RingQueue<Delivery>& queue, std::string_view state, std::vecto
 
 }  // namespace
 
-std::string to_iso_second(std::int64_t epoch_s) {
-  const std::string exact = to_iso_time(static_cast<StoredTime>(epoch_s) * 1'000'000);
-  return exact.substr(0, exact.find('.')) + 'Z';
-}
-
-JsonObject client_identity(const Session& session, const Core& core) {
+JsonObject client_identity(const Session& session, const ShardContext& context) {
   const Actor actor = session.actor();
   JsonObject json;
   json.text("client_id", actor.client_id).text("identity", actor.identity);
   json.text("role",
-            core.is_bridge_listener(actor.listener) ? "bridge" : config::role_names[std::to_underlying(actor.role)]);
-  json.plain("port", core.config.listeners[actor.listener].port);
+            context.is_bridge_listener(actor.listener) ? "bridge" : config::role_names[std::to_underlying(actor.role)]);
+  json.plain("port", context.config.listeners[actor.listener].port);
   if (const Connection* const connection = session.connection) {
     json.text("address", to_string(connection->remote)).text("mqtt", mqtt::name(connection->peer.version));
-    json.plain("tls", core.listener_of(*connection).transport == config::Transport::tls);
+    json.plain("tls", context.listener_of(*connection).transport == config::Transport::tls);
     json.text("since", to_iso_second(connection->since_s));
   }
   return json;
 }
 
-JsonObject client_summary(const Session& session, const Core& core) {
+JsonObject client_summary(const Session& session, const ShardContext& context) {
   const Queues* const queues = session.queues.get();
-  JsonObject json = client_identity(session, core);
+  JsonObject json = client_identity(session, context);
   json.plain("connected", session.connection != nullptr);
   json.plain("subscriptions", session.subscriptions.size() + (session.memberships ? session.memberships->size() : 0));
   json.plain("queued", session.waiting().count);
@@ -74,13 +70,13 @@ JsonObject client_summary(const Session& session, const Core& core) {
   return json;
 }
 
-JsonObject client_detail(const Session& session, const Core& core) {
-  JsonObject json = client_summary(session, core);
+JsonObject client_detail(const Session& session, const ShardContext& context) {
+  JsonObject json = client_summary(session, context);
   json.plain("stored", session.is_durable);
   if (session.connection != nullptr) {
     json.plain("keep_alive_s", session.connection->keep_alive_s).plain("held", session.connection->holds != 0);
   } else if (session.ends_at != never) {
-    json.plain("expires_in_s", (session.ends_at - core.now.run) / std::chrono::seconds{1});
+    json.plain("expires_in_s", (session.ends_at - context.now.run) / std::chrono::seconds{1});
   }
   if (session.will != nullptr) {
     json.text("will_topic", session.will->message.view().topic);

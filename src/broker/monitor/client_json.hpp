@@ -5,15 +5,13 @@
 
 namespace ternmq::broker {
 
-struct Core;
-
-std::string to_iso_second(std::int64_t epoch_s);
+struct ShardContext;
 
 // Who it is, and where it is connected from.
-JsonObject client_identity(const Session& session, const Core& core);
+JsonObject client_identity(const Session& session, const ShardContext& context);
 // With the size of its queue too.
-JsonObject client_summary(const Session& session, const Core& core);
+JsonObject client_summary(const Session& session, const ShardContext& context);
 // With its subscriptions and the head of its queue too.
-JsonObject client_detail(const Session& session, const Core& core);
+JsonObject client_detail(const Session& session, const ShardContext& context);
 
 }  // namespace ternmq::broker

@@ -1,24 +1,27 @@
 #include "broker/monitor/device_registry.hpp"
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/ipc/shard_channel.hpp"
 #include "broker/monitor/client_json.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 
 void DeviceRegistry::note_arrival(Connection& connection) {
   const Actor actor = connection.session->actor();
-  if (core_.config.access.registry != config::RegistryMode::off && actor.role == config::Role::device &&
+  if (context_.config.access.registry != config::RegistryMode::off && actor.role == config::Role::device &&
       actor.identity.size() <= Ledger::name_bytes_max) {
     connection.is_registered = true;
     const Device seen{.address = to_string(connection.remote.address),
                       .serial = connection.arrival->certificate.serial};
-    core_.channel.send(0, msg::Seen{std::string(actor.identity), std::make_unique<Device>(seen)});
+    channel_.send(0, msg::Seen{std::string(actor.identity), std::make_unique<Device>(seen)});
   }
 }
 
 void DeviceRegistry::note_departure(const Connection& connection) {
   if (connection.is_registered) {
-    core_.channel.send(0, msg::Seen{std::string(connection.session->name.identity())});
+    channel_.send(0, msg::Seen{std::string(connection.session->name.identity())});
   }
 }
 
@@ -28,24 +31,23 @@ void DeviceRegistry::on_shard_message(ShardIndex /*from*/, const msg::Seen& seen
   if (count == 0) {
     connections_.erase(seen.identity);
   }
-  Ledger& ledger = core_.shared.ledger;
+  Ledger& ledger = context_.shared.ledger;
   const std::string_view entry = ledger.find(Ledger::Section::device, seen.identity);
-  if ((entry.empty() && seen.arrival == nullptr) || !core_.journal.takes_more()) {
+  if ((entry.empty() && seen.arrival == nullptr) || !journal_.takes_more()) {
     return;
   }
-  if (entry.empty() && ledger.all(Ledger::Section::device).size() >= core_.limits.devices_max) {
-    core_.disconnector.warn(
-        [&] { return fmt::format("the registry is full, so {} is not noted", quote(seen.identity)); });
+  if (entry.empty() && ledger.all(Ledger::Section::device).size() >= context_.limits.devices_max) {
+    context_.warn([&] { return fmt::format("the registry is full, so {} is not noted", quote(seen.identity)); });
     return;
   }
   Device device = Device::parse(entry);
-  device.last_seen = core_.now.wall.time_since_epoch().count();
+  device.last_seen = context_.now.wall.time_since_epoch().count();
   device.first_seen = device.first_seen != 0 ? device.first_seen : device.last_seen;
   if (seen.arrival != nullptr) {
     device.address = seen.arrival->address;
     device.serial = seen.arrival->serial;
   }
-  ledger.put(core_.journal, Ledger::Section::device, seen.identity, device.to_text());
+  ledger.put(journal_, Ledger::Section::device, seen.identity, device.to_text());
 }
 
 JsonObject DeviceRegistry::describe(std::string_view identity, std::string_view entry) const {
@@ -55,7 +57,8 @@ JsonObject DeviceRegistry::describe(std::string_view identity, std::string_view 
   json.text("identity", identity).plain("listed", device.is_listed).plain("connected", is_connected);
   if (device.first_seen != 0) {
     json.text("first_seen", to_iso_second(device.first_seen));
-    json.text("last_seen", to_iso_second(is_connected ? core_.now.wall.time_since_epoch().count() : device.last_seen));
+    json.text("last_seen",
+              to_iso_second(is_connected ? context_.now.wall.time_since_epoch().count() : device.last_seen));
     json.text("address", device.address).text("serial", device.serial);
   }
   return json;

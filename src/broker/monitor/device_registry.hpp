@@ -3,14 +3,19 @@
 #include <map>
 
 #include "base/json.hpp"
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
-class DeviceRegistry : public Part {
+class JournalWriter;
+class ShardChannel;
+struct ShardContext;
+
+class DeviceRegistry : Pinned {
  public:
-  using Part::Part;
+  DeviceRegistry(ShardContext& context, JournalWriter& journal, ShardChannel& channel)
+      : context_(context), journal_(journal), channel_(channel) {}
 
   // On the connection's shard, while it has its session.
   void note_arrival(Connection& connection);
@@ -20,6 +25,9 @@ class DeviceRegistry : public Part {
   [[nodiscard]] JsonObject describe(std::string_view identity, std::string_view entry) const;
 
  private:
+  ShardContext& context_;
+  JournalWriter& journal_;
+  ShardChannel& channel_;
   std::map<std::string, std::uint32_t, std::less<>> connections_;  // By identity.
 };
 

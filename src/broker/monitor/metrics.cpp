@@ -1,6 +1,9 @@
 #include "broker/monitor/metrics.hpp"
 
-#include "broker/core.hpp"
+#include "broker/delivery/queue_warnings.hpp"
+#include "broker/limits/memory_budget.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -47,10 +50,9 @@ void add(Metrics& figures, std::string_view name, std::uint64_t value, std::stri
   figures.push_back({name, help, {}, {{{}, value}}});
 }
 
-void add_storage(Metrics& figures, const Core& core) {
-  const StoreFigures store = core.shared.store->figures();
-  const StoreHealth state =
-      std::max(core.journal.health(), core.journal.is_late() ? StoreHealth::behind : StoreHealth::well);
+void add_storage(Metrics& figures, const Store& its_store, const JournalWriter& journal) {
+  const StoreFigures store = its_store.figures();
+  const StoreHealth state = std::max(journal.health(), journal.is_late() ? StoreHealth::behind : StoreHealth::well);
   add(figures, "storage_state", std::to_underlying(state), "0 is well, 1 behind, 2 full and 3 failing");
   add(figures, "storage_size_bytes", store.total_bytes, "The size of the disk");
   add(figures, "storage_free_bytes", store.free_bytes, "The room that is left on it");
@@ -59,12 +61,12 @@ void add_storage(Metrics& figures, const Core& core) {
   add(figures, "storage_alarms_total", store.alarms, "Reports of damage");
 }
 
-void add_queue_warnings(Metrics& figures, const Core& core) {
+void add_queue_warnings(Metrics& figures, const QueueWarnings& warnings) {
   std::map<std::string_view, std::uint64_t> percents;  // Client ids may repeat between identities.
-  for (const auto& [number, warning] : core.queue_warnings.all()) {
+  for (const auto& [number, warning] : warnings.all()) {
     percents[warning->name] = std::max(percents[warning->name], warning->percent);
   }
-  add(figures, "queue_warnings", core.queue_warnings.all().size(), "Queues whose share is at least half used");
+  add(figures, "queue_warnings", warnings.all().size(), "Queues whose share is at least half used");
   figures.push_back({"queue_share_used_percent",
                      "How much of its share is used, for each of those; ternmq-ctl delete-session ID ends a session",
                      "session"});
@@ -73,13 +75,13 @@ void add_queue_warnings(Metrics& figures, const Core& core) {
   }
 }
 
-void add_expiries(Metrics& figures, const Core& core) {
+void add_expiries(Metrics& figures, const ShardContext& context) {
   Metric ends{"certificate_expiry_timestamp_seconds", "When a certificate or CRL of the broker's expires", "of"};
   std::uint64_t soon = 0;
-  for (const auto& [what, at] : core.setup->expiries()) {
+  for (const auto& [what, at] : context.setup->expiries()) {
     ends.samples.push_back(
         {what, static_cast<std::uint64_t>(std::max<std::int64_t>(at.time_since_epoch().count(), 0))});
-    soon += at - core.now.wall < std::chrono::days{core.config.log.expiry_warning_days} ? 1U : 0U;
+    soon += at - context.now.wall < std::chrono::days{context.config.log.expiry_warning_days} ? 1U : 0U;
   }
   figures.push_back(std::move(ends));
   add(figures, "certificates_expiring", soon, "Those that have expired, or will within expiry_warning_days");
@@ -95,48 +97,51 @@ std::string to_label_text(std::string_view text) {
 
 }  // namespace
 
-std::uint64_t sum_over_shards(const Core& core, Counter Counters::* counter) {
+std::uint64_t sum_over_shards(const ShardContext& context, Counter Counters::* counter) {
   std::uint64_t sum = 0;
-  for (const Counters& counters : core.shared.counters) {
+  for (const Counters& counters : context.shared.counters) {
     sum += (counters.*counter).read();
   }
   return sum;
 }
 
-std::uint64_t count_drops(const Core& core, std::size_t reason) {
+std::uint64_t count_drops(const ShardContext& context, std::size_t reason) {
   std::uint64_t sum = 0;
-  for (const Counters& counters : core.shared.counters) {
+  for (const Counters& counters : context.shared.counters) {
     sum += counters.drops[reason].read();
   }
   return sum;
 }
 
-std::string_view health_problem(const Core& core) {
-  if (core.shutdown.has_begun() || !core.connect_handler.is_open()) {
-    return core.shutdown.has_begun() ? "stopping" : "starting";
+std::string_view MetricsSource::health_problem() const {
+  if (context_.is_stopping || !context_.is_open()) {
+    return context_.is_stopping ? "stopping" : "starting";
   }
-  if (core.journal.takes_more()) {
-    return core.journal.is_late() ? "storage is behind" : "";
+  if (journal_.takes_more()) {
+    return journal_.is_late() ? "storage is behind" : "";
   }
-  return core.journal.health() == StoreHealth::full ? "storage is full" : "storage is failing";
+  return journal_.health() == StoreHealth::full ? "storage is full" : "storage is failing";
 }
 
-Metrics gather_metrics(const Core& core) {
-  const SharedState& shared = core.shared;
+std::string MetricsSource::prometheus_text() const { return to_prometheus(gather()); }
+
+Metrics MetricsSource::gather() const {
+  const SharedState& shared = context_.shared;
   Metrics figures;
-  add(figures, "healthy", health_problem(core).empty() ? 1 : 0, "1 if the health check passes");
-  add(figures, "uptime_seconds", (core.now.run - core.started_at) / std::chrono::seconds{1}, "Time since the start");
+  add(figures, "healthy", health_problem().empty() ? 1 : 0, "1 if the health check passes");
+  add(figures, "uptime_seconds", (context_.now.run - context_.started_at) / std::chrono::seconds{1},
+      "Time since the start");
   add(figures, "connections", shared.connections.used(), "Open connections, logged in or not");
   add(figures, "sessions", shared.sessions.used(), "Sessions, online and offline");
   add(figures, "subscriptions", shared.subscriptions.used(), "Subscriptions");
   add(figures, "retained_messages", shared.retained_messages.used(), "Retained messages, without the broker's own");
   add(figures, "retained_bytes", shared.retained_bytes.used(), "Their size");
   for (const auto& [name, counter, help] : summed) {
-    add(figures, name, sum_over_shards(core, counter), help);
+    add(figures, name, sum_over_shards(context_, counter), help);
   }
   figures.push_back({"dropped_messages_total", "Messages that did not reach someone, by reason", "reason"});
   for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
-    figures.back().samples.push_back({std::string(drop_facts[reason].name), count_drops(core, reason)});
+    figures.back().samples.push_back({std::string(drop_facts[reason].name), count_drops(context_, reason)});
   }
   for (const auto& [name, counter, help] : by_shard) {
     figures.push_back({name, help, "shard"});
@@ -145,22 +150,22 @@ Metrics gather_metrics(const Core& core) {
     }
   }
   figures.push_back({"bridge_up", "1 while the bridge's link is up", "bridge"});
-  for (std::size_t index = 0; index < core.config.bridges.size(); ++index) {
-    figures.back().samples.push_back({core.config.bridges[index].name, shared.bridges_up[index].read()});
+  for (std::size_t index = 0; index < context_.config.bridges.size(); ++index) {
+    figures.back().samples.push_back({context_.config.bridges[index].name, shared.bridges_up[index].read()});
   }
   if (shared.store != nullptr) {
-    add_storage(figures, core);
+    add_storage(figures, *shared.store, journal_);
   }
   add(figures, "memory_bytes", shared.supervisor.memory_bytes(), "Memory in use");
-  add(figures, "memory_budget_bytes", core.memory_budget.total_bytes(), "The memory budget");
-  add(figures, "memory_budget_used_bytes", core.machine.memory().used_bytes, "What counts towards it");
+  add(figures, "memory_budget_bytes", memory_budget_.total_bytes(), "The memory budget");
+  add(figures, "memory_budget_used_bytes", context_.machine.memory().used_bytes, "What counts towards it");
   add(figures, "time_floor_timestamp_seconds", shared.time_floor.load().time_since_epoch().count(),
       "The earliest time against which certificates are checked");
   add(figures, "failed_reloads_total", shared.failed_reloads.read(), "Reloads that left the old settings in force");
-  add(figures, "log_lines_left_out_total", core.log.lines_left_out(),
+  add(figures, "log_lines_left_out_total", context_.log.lines_left_out(),
       "Log lines that a slow or failing destination missed");
-  add_queue_warnings(figures, core);
-  add_expiries(figures, core);
+  add_queue_warnings(figures, queue_warnings_);
+  add_expiries(figures, context_);
   std::erase_if(figures, [](const Metric& it) { return it.samples.empty(); });
   return figures;
 }

@@ -3,11 +3,15 @@
 #include <string>
 #include <vector>
 
+#include "base/pinned.hpp"
 #include "broker/model/counters.hpp"
 
 namespace ternmq::broker {
 
-struct Core;
+class JournalWriter;
+class MemoryBudget;
+class QueueWarnings;
+struct ShardContext;
 
 // One whose name ends in _total only rises.
 struct Metric {
@@ -24,12 +28,26 @@ struct Metric {
 
 using Metrics = std::vector<Metric>;
 
-[[nodiscard]] Metrics gather_metrics(const Core& core);
-[[nodiscard]] std::uint64_t sum_over_shards(const Core& core, Counter Counters::* counter);
-[[nodiscard]] std::uint64_t count_drops(const Core& core, std::size_t reason);
+class MetricsSource : Pinned {
+ public:
+  MetricsSource(ShardContext& context, JournalWriter& journal, MemoryBudget& memory_budget,
+                QueueWarnings& queue_warnings)
+      : context_(context), journal_(journal), memory_budget_(memory_budget), queue_warnings_(queue_warnings) {}
 
-// Why the broker cannot do all that it should. Empty if it can.
-[[nodiscard]] std::string_view health_problem(const Core& core);
+  [[nodiscard]] Metrics gather() const;
+  [[nodiscard]] std::string prometheus_text() const;
+  // Why the broker cannot do all that it should. Empty if it can.
+  [[nodiscard]] std::string_view health_problem() const;
+
+ private:
+  ShardContext& context_;
+  JournalWriter& journal_;
+  MemoryBudget& memory_budget_;
+  QueueWarnings& queue_warnings_;
+};
+
+[[nodiscard]] std::uint64_t sum_over_shards(const ShardContext& context, Counter Counters::* counter);
+[[nodiscard]] std::uint64_t count_drops(const ShardContext& context, std::size_t reason);
 
 [[nodiscard]] std::string to_json(const Metrics& figures);
 [[nodiscard]] std::string to_prometheus(const Metrics& figures);

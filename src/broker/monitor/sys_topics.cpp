@@ -1,8 +1,11 @@
 #include "broker/monitor/sys_topics.hpp"
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/delivery/fanout.hpp"
 #include "broker/monitor/client_json.hpp"
 #include "broker/monitor/metrics.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -20,10 +23,10 @@ std::string to_level(std::string label) {
 }  // namespace
 
 void SysTopics::publish(const MessageView& message) {
-  Publication publication({core_.self}, nullptr);
+  Publication publication({context_.self}, nullptr);
   publication.message = message;
-  if (const auto route = core_.router.route(message.topic)) {  // A low topic_levels_max can rule it out.
-    core_.fanout.publish(publication, **route);
+  if (const auto route = router_.route(message.topic)) {  // A low topic_levels_max can rule it out.
+    fanout_.publish(publication, **route);
   }
 }
 
@@ -32,14 +35,14 @@ void SysTopics::retain(std::string_view topic, std::string_view value) {
 }
 
 bool SysTopics::has_audience(std::string_view topic) {
-  const auto route = core_.router.route(topic);
+  const auto route = router_.route(topic);
   return route && !(*route)->empty();
 }
 
 void SysTopics::note_arrival(const Connection& connection, bool session_was_present) {
   if (has_audience(arrivals_topic)) {
-    JsonObject event = client_identity(*connection.session, core_);
-    event.text("time", to_iso_time(core_.now.stored())).plain("session_present", session_was_present);
+    JsonObject event = client_identity(*connection.session, context_);
+    event.text("time", to_iso_time(context_.now.stored())).plain("session_present", session_was_present);
     publish({.topic = arrivals_topic,
              .payload = to_bytes(event.text("serial", connection.arrival->certificate.serial).str())});
   }
@@ -49,8 +52,8 @@ std::string SysTopics::describe_departure(const Connection& connection, std::str
   if (!has_audience(departures_topic)) {
     return {};
   }
-  return client_identity(*connection.session, core_)
-      .text("time", to_iso_time(core_.now.stored()))
+  return client_identity(*connection.session, context_)
+      .text("time", to_iso_time(context_.now.stored()))
       .text("reason", why)
       .str();
 }
@@ -62,9 +65,9 @@ void SysTopics::note_departure(std::string_view event) {
 }
 
 RunTime SysTopics::advance() {
-  const RunTime now = core_.now.run;
+  const RunTime now = context_.now.run;
   if (figures_at_ <= now) {
-    const seconds interval{core_.config.server.sys_interval_s};
+    const seconds interval{context_.config.server.sys_interval_s};
     figures_at_ = interval == seconds{0} ? never : now + interval;
     if (figures_at_ != never) {
       publish_mosquittos_figures();
@@ -72,7 +75,7 @@ RunTime SysTopics::advance() {
     }
   }
   if (log_at_ <= now) {
-    log_at_ = core_.config.log.to_topic ? now + seconds{1} : never;
+    log_at_ = context_.config.log.to_topic ? now + seconds{1} : never;
     if (log_at_ != never) {
       publish_log();
     }
@@ -82,7 +85,7 @@ RunTime SysTopics::advance() {
 
 void SysTopics::publish_log() {
   constexpr std::string_view items = "DINWE";
-  for (const LogLine& line : core_.shared.supervisor.recent_log(last_log_line_, LogRing::lines_max)) {
+  for (const LogLine& line : context_.shared.supervisor.recent_log(last_log_line_, LogRing::lines_max)) {
     last_log_line_ = line.number;
     if (line.level != LogLevel::debug) {
       publish({.topic = fmt::format("$SYS/broker/log/{}", items[std::to_underlying(line.level)]),
@@ -98,7 +101,7 @@ void SysTopics::update(const std::string& topic, const std::string& value) {
 }
 
 void SysTopics::publish_own_figures() {
-  for (const Metric& figure : gather_metrics(core_)) {
+  for (const Metric& figure : metrics_.gather()) {
     if (figure.label_name == "session") {  // Each would leave a retained topic behind.
       continue;
     }
@@ -111,7 +114,7 @@ void SysTopics::publish_own_figures() {
 
 void SysTopics::update_load(std::string_view name, std::uint64_t total) {
   constexpr std::array windows_min{1, 5, 15};
-  const double span_min = std::chrono::duration<double>(core_.now.run - loads_as_of_).count() / 60;
+  const double span_min = std::chrono::duration<double>(context_.now.run - loads_as_of_).count() / 60;
   Load& load = loads_[name];
   const auto added = static_cast<double>(total - std::exchange(load.last_total, total));
   for (std::size_t i = 0; i < windows_min.size(); ++i) {
@@ -125,8 +128,8 @@ void SysTopics::update_load(std::string_view name, std::uint64_t total) {
 }
 
 void SysTopics::publish_mosquittos_figures() {
-  const SharedState& shared = core_.shared;
-  const auto sum = [&](Counter Counters::* counter) { return sum_over_shards(core_, counter); };
+  const SharedState& shared = context_.shared;
+  const auto sum = [&](Counter Counters::* counter) { return sum_over_shards(context_, counter); };
   const std::uint64_t clients = sum(&Counters::clients);
   const std::uint64_t sessions = std::max(shared.sessions.used(), clients);
   const std::uint64_t stored = shared.retained_messages.used() + sum(&Counters::queued_messages);
@@ -134,7 +137,7 @@ void SysTopics::publish_mosquittos_figures() {
   const std::uint64_t memory_bytes = shared.supervisor.memory_bytes();
   std::uint64_t dropped = 0;
   for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
-    dropped += drop_facts[reason].level >= LogLevel::warning ? count_drops(core_, reason) : 0;
+    dropped += drop_facts[reason].level >= LogLevel::warning ? count_drops(context_, reason) : 0;
   }
   most_clients_ = std::max(most_clients_, clients);
   most_memory_bytes_ = std::max(most_memory_bytes_, memory_bytes);
@@ -171,8 +174,8 @@ void SysTopics::publish_mosquittos_figures() {
       {"publish/bytes/sent", sum(&Counters::sent_payload_bytes)},
   });
   update("$SYS/broker/version", "ternmq version " TERNMQ_VERSION);
-  update("$SYS/broker/uptime", fmt::format("{} seconds", (core_.now.run - core_.started_at) / seconds{1}));
-  loads_as_of_ = std::max(loads_as_of_, core_.started_at);
+  update("$SYS/broker/uptime", fmt::format("{} seconds", (context_.now.run - context_.started_at) / seconds{1}));
+  loads_as_of_ = std::max(loads_as_of_, context_.started_at);
   for (const auto& [name, value, load_name] : entries) {
     update(fmt::format("$SYS/broker/{}", name), fmt::format("{}", value));
     if (!load_name.empty()) {
@@ -181,7 +184,7 @@ void SysTopics::publish_mosquittos_figures() {
   }
   update_load("sockets", sum(&Counters::accepted_connections));
   update_load("connections", sum(&Counters::logins));
-  loads_as_of_ = core_.now.run;
+  loads_as_of_ = context_.now.run;
 }
 
 }  // namespace ternmq::broker

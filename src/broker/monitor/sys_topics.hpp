@@ -3,14 +3,20 @@
 #include <array>
 #include <map>
 
+#include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
-class SysTopics : public Part {
+class Fanout;
+class MetricsSource;
+class Router;
+struct ShardContext;
+
+class SysTopics : Pinned {
  public:
-  using Part::Part;
+  SysTopics(ShardContext& context, Router& router, Fanout& fanout, MetricsSource& metrics)
+      : context_(context), router_(router), fanout_(fanout), metrics_(metrics) {}
 
   void publish(const MessageView& message);
   // Under no quota, and never stored.
@@ -42,6 +48,10 @@ class SysTopics : public Part {
   void update(const std::string& topic, const std::string& value);
   void update_load(std::string_view name, std::uint64_t total);
 
+  ShardContext& context_;
+  Router& router_;
+  Fanout& fanout_;
+  MetricsSource& metrics_;
   RunTime figures_at_;
   RunTime log_at_;
   RunTime loads_as_of_;

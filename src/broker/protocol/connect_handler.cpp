@@ -2,7 +2,18 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/auth/authenticator.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/protocol/client_events.hpp"
+#include "broker/protocol/disconnector.hpp"
+#include "broker/protocol/inbound.hpp"
+#include "broker/protocol/session_manager.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/admission.hpp"
+#include "broker/transport/transport.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -33,7 +44,7 @@ std::string credentials(const PendingConnect& arrival, config::Dialect dialect) 
 void ConnectHandler::on_connect(Connection& connection, const mqtt::Frame& frame) {
   const auto protocol = mqtt::parse_protocol(frame);
   if (!protocol) {
-    core_.disconnector.reject(connection, *protocol.error());
+    disconnector_.reject(connection, *protocol.error());
     return;
   }
   connection.peer.version = protocol->version;
@@ -48,23 +59,23 @@ void ConnectHandler::on_connect(Connection& connection, const mqtt::Frame& frame
     connect = std::unexpected(&mqtt::violation::bad_varint);
   }
   if (!connect) {
-    core_.disconnector.reject(connection, *connect.error());
+    disconnector_.reject(connection, *connect.error());
     return;
   }
   arrival.connect = *connect;
   connection.peer.packet_bytes_max = connect->maximum_packet_size;
   if (const Violation* const violation = check(connection)) {
-    core_.disconnector.reject(connection, *violation);
-  } else if (is_open() && core_.authenticator.cost(connection) == 0) {
+    disconnector_.reject(connection, *violation);
+  } else if (context_.is_open() && authenticator_.cost(connection) == 0) {
     log_in(connection);
   } else {
-    core_.admission.await_login(connection);
+    admission_.await_login(connection);
   }
 }
 
 const Violation* ConnectHandler::check(const Connection& connection) const {
   const mqtt::Connect& connect = connection.arrival->connect;
-  const config::Listener& listener = core_.listener_of(connection);
+  const config::Listener& listener = context_.listener_of(connection);
   const mqtt::Version version = connect.protocol.version;
   if (connect.wants_authentication_method) {
     return &no_enhanced_login;
@@ -73,64 +84,56 @@ const Violation* ConnectHandler::check(const Connection& connection) const {
   if (connect.client_id.empty() && !(may_be_empty && listener.allow_empty_client_id)) {
     return &empty_client_id;
   }
-  if (connect.client_id.size() > core_.limits.client_id_bytes_max) {
+  if (connect.client_id.size() > context_.limits.client_id_bytes_max) {
     return &long_client_id;
   }
   if (!connect.will) {
     return nullptr;
   }
-  if (mqtt::count_levels(connect.will->topic) > core_.limits.topic_levels_max) {
+  if (mqtt::count_levels(connect.will->topic) > context_.limits.topic_levels_max) {
     return &mqtt::violation::topic_too_deep;
   }
-  if (connect.will->payload.size() > core_.limits.payload_bytes_max) {
+  if (connect.will->payload.size() > context_.limits.payload_bytes_max) {
     return &large_will;
   }
-  return core_.inbound.check_offered(connection, *connect.will);
-}
-
-// Every shard must know the bridges' filters first, and a command that a restart cut short must have its effect.
-bool ConnectHandler::is_open() const {
-  const SharedState& shared = core_.shared;
-  const std::uint32_t awaited =
-      (core_.config.bridges.empty() ? 0 : shared.shard_count) + (shared.has_unfinished_command ? 1 : 0);
-  return core_.recovery.is_done() && doors_opened_ == awaited;
+  return inbound_.check_offered(connection, *connect.will);
 }
 
 void ConnectHandler::log_in(Connection& connection) {
-  auto principal = core_.authenticator.client_identity(connection);
+  auto principal = authenticator_.client_identity(connection);
   if (!principal) {
-    core_.disconnector.reject(connection, {principal.error().reason, "the login failed"}, principal.error().detail);
+    disconnector_.reject(connection, {principal.error().reason, "the login failed"}, principal.error().detail);
     return;
   }
   connection.arrival->principal = std::move(*principal);
   if (!name_session(connection) || !vet_will(connection)) {
     return;
   }
-  core_.admission.leave(connection);
-  if (core_.shared.home_of(connection.arrival->session_key) == core_.self) {
+  admission_.leave(connection);
+  if (context_.shared.home_of(connection.arrival->session_key) == context_.self) {
     welcome(connection);
   } else {
-    core_.transport.start_moving(connection);
+    transport_.start_moving(connection);
   }
 }
 
 bool ConnectHandler::name_session(Connection& connection) {
   PendingConnect& arrival = *connection.arrival;
-  const config::Listener& listener = core_.listener_of(connection);
-  const std::string prefix = session_key_prefix(core_.config, listener, arrival.principal);
+  const config::Listener& listener = context_.listener_of(connection);
+  const std::string prefix = session_key_prefix(context_.config, listener, arrival.principal);
   const std::string_view client_id =
       listener.user_name_as_client_id ? arrival.principal.identity : arrival.connect.client_id;
   if (listener.user_name_as_client_id && client_id.empty()) {
-    core_.disconnector.reject(connection, nameless);
+    disconnector_.reject(connection, nameless);
     return false;
   }
   arrival.has_assigned_id = arrival.connect.client_id.empty();
   arrival.session_key = prefix + std::string(client_id);
   // Drawing until the id is at home here saves the move.
   for (bool is_named = !client_id.empty(); !is_named;
-       is_named = core_.shared.home_of(arrival.session_key) == core_.self) {
+       is_named = context_.shared.home_of(arrival.session_key) == context_.self) {
     std::array<std::uint64_t, 2> random{};
-    core_.crypto.fill_random({reinterpret_cast<std::uint8_t*>(random.data()), sizeof(random)});
+    context_.crypto.fill_random({reinterpret_cast<std::uint8_t*>(random.data()), sizeof(random)});
     arrival.session_key = fmt::format("{}{}{:016X}{:016X}", prefix, listener.assigned_id_prefix, random[0], random[1]);
   }
   return true;
@@ -139,14 +142,14 @@ bool ConnectHandler::name_session(Connection& connection) {
 bool ConnectHandler::vet_will(Connection& connection) {
   PendingConnect& arrival = *connection.arrival;
   std::optional<mqtt::Publish>& will = arrival.connect.will;
-  if (!will || core_.authorizer.may_publish(arrival.principal.as(client_id_in(arrival.session_key)), will->topic)) {
+  if (!will || authorizer_.may_publish(arrival.principal.as(client_id_in(arrival.session_key)), will->topic)) {
     return true;
   }
-  if (core_.config.dialect == config::Dialect::ternmq) {
-    core_.disconnector.reject(connection, forbidden_will, quote(will->topic));
+  if (context_.config.dialect == config::Dialect::ternmq) {
+    disconnector_.reject(connection, forbidden_will, quote(will->topic));
     return false;
   }
-  core_.disconnector.warn(
+  context_.warn(
       [&] { return fmt::format("{}: {} to {}", describe(connection), forbidden_will.text, quote(will->topic)); });
   will.reset();
   return true;
@@ -154,39 +157,39 @@ bool ConnectHandler::vet_will(Connection& connection) {
 
 void ConnectHandler::on_detached(Connection& connection, DetachedSocket socket) {
   if (connection.phase == Phase::closing) {  // It was given up in this very turn.
-    connection.socket = core_.machine.adopt(socket, connection.id);
+    connection.socket = context_.machine.adopt(socket, connection.id);
     return;
   }
-  const ShardIndex home = core_.shared.home_of(connection.arrival->session_key);
-  core_.channel.send(home, msg::Handover{core_.transport.pack(connection, socket)}, Lane::control);
+  const ShardIndex home = context_.shared.home_of(connection.arrival->session_key);
+  channel_.send(home, msg::Handover{transport_.pack(connection, socket)}, Lane::control);
 }
 
 void ConnectHandler::on_shard_message(ShardIndex /*from*/, msg::Handover& handover) {
-  Connection& connection = core_.transport.unpack(*handover.state);
+  Connection& connection = transport_.unpack(*handover.state);
   const mqtt::Connect& connect = connection.arrival->connect;
   connection.peer = {connect.protocol.version, connect.maximum_packet_size};
-  if (core_.shutdown.has_begun()) {
-    core_.disconnector.shut_down(connection);
+  if (context_.is_stopping) {
+    disconnector_.shut_down(connection);
     return;
   }
   welcome(connection);
-  core_.inbound.receive(connection, {});
+  inbound_.receive(connection, {});
 }
 
 mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
   const PendingConnect& arrival = *connection.arrival;
   const mqtt::Connect& connect = arrival.connect;
-  const config::Listener& listener = core_.listener_of(connection);
-  const config::Limits& limits = core_.limits;
+  const config::Listener& listener = context_.listener_of(connection);
+  const config::Limits& limits = context_.limits;
   mqtt::Connack connack{
-      .retain_available = core_.config.server.retain_available,
+      .retain_available = context_.config.server.retain_available,
       .maximum_qos = static_cast<mqtt::Qos>(listener.qos_max),
       .receive_maximum = static_cast<std::uint16_t>(limits.receive_max),
       .topic_alias_maximum = static_cast<std::uint16_t>(listener.topic_aliases_max),
       .maximum_packet_size = std::min(limits.packet_bytes_max, mqtt::varint_max),
       .assigned_client_id = arrival.has_assigned_id ? client_id_in(arrival.session_key) : "",
   };
-  if (const auto granted_s = core_.sessions.granted_expiry_s(connection, connect.session_expiry_s);
+  if (const auto granted_s = sessions_.granted_expiry_s(connection, connect.session_expiry_s);
       granted_s != connect.session_expiry_s) {
     connack.session_expiry_s = granted_s;
   }
@@ -208,40 +211,42 @@ mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
 
 void ConnectHandler::welcome(Connection& connection) {
   // Here and not at the login, since the settings may have changed while the connection moved.
-  if (const Violation* const objection = core_.authenticator.admit(connection)) {
-    core_.disconnector.reject(connection, *objection);
+  if (const Violation* const objection = authenticator_.admit(connection)) {
+    disconnector_.reject(connection, *objection);
     return;
   }
   mqtt::Connack connack = negotiate(connection);
   // Before the takeover, so that a connection that cannot be served evicts nobody.
-  if (Buffer trial(&core_.pool); !mqtt::encode_connack(trial, connection.peer, connack)) {
-    core_.disconnector.reject(connection,
-                              {Reason::packet_too_large, "its Maximum Packet Size is too small for a CONNACK"});
+  if (Buffer trial(&context_.pool); !mqtt::encode_connack(trial, connection.peer, connack)) {
+    disconnector_.reject(connection, {Reason::packet_too_large, "its Maximum Packet Size is too small for a CONNACK"});
     return;
   }
-  const std::uint64_t records_before = core_.journal.records_written();
-  const auto [session, was_present, refusal] = core_.sessions.claim(connection);
+  const std::uint64_t records_before = journal_.records_written();
+  const auto [session, was_present, refusal] = sessions_.claim(connection);
   if (session == nullptr) {
-    core_.disconnector.reject(connection, *refusal);
+    disconnector_.reject(connection, *refusal);
     return;
   }
   connack.session_present = was_present;
-  TERNMQ_ASSERT(mqtt::encode_connack(core_.transport.output(connection), connection.peer, connack));
-  core_.sessions.attach(*session, connection);
-  if (core_.journal.records_written() != records_before) {
-    core_.transport.await_disk(connection);
+  TERNMQ_ASSERT(mqtt::encode_connack(transport_.output(connection), connection.peer, connack));
+  sessions_.attach(*session, connection);
+  if (journal_.records_written() != records_before) {
+    transport_.await_disk(connection);
   }
-  if (const LogLevel level = core_.disconnector.level_of(connection);
-      core_.config.log.connections && core_.log.wants(level)) {
-    core_.log.print(level, "{} connected as {}", describe(connection),
-                    credentials(*connection.arrival, core_.config.dialect));
+  if (const LogLevel level = disconnector_.level_of(connection);
+      context_.config.log.connections && context_.log.wants(level)) {
+    context_.log.print(level, "{} connected as {}", describe(connection),
+                       credentials(*connection.arrival, context_.config.dialect));
   }
-  core_.counters.logins += 1;
-  core_.device_registry.note_arrival(connection);
-  core_.sys_topics.note_arrival(connection, was_present);
+  context_.counters.logins += 1;
+  client_events_.on_connected(connection, was_present);
   connection.arrival.reset();
-  connection.last_heard = core_.now.run;
-  core_.disconnector.watch_keep_alive(connection);
+  connection.last_heard = context_.now.run;
+  disconnector_.watch_keep_alive(connection);
+}
+
+void ConnectHandler::on_shard_message(ShardIndex /*from*/, const msg::ShardReady& /*ready*/) {
+  --context_.awaited_notices;
 }
 
 }  // namespace ternmq::broker

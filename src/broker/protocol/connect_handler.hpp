@@ -2,21 +2,45 @@
 #pragma once
 #include <string>
 
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
-class ConnectHandler : public Part {
+class Admission;
+class Authenticator;
+class Authorizer;
+class ClientEvents;
+class Disconnector;
+class Inbound;
+class JournalWriter;
+class SessionManager;
+class ShardChannel;
+class Transport;
+struct ShardContext;
+
+class ConnectHandler : Pinned {
  public:
-  using Part::Part;
+  ConnectHandler(ShardContext& context, JournalWriter& journal, ShardChannel& channel, Authenticator& authenticator,
+                 Authorizer& authorizer, Admission& admission, Transport& transport, ClientEvents& client_events,
+                 Disconnector& disconnector, Inbound& inbound, SessionManager& sessions)
+      : context_(context),
+        journal_(journal),
+        channel_(channel),
+        authenticator_(authenticator),
+        authorizer_(authorizer),
+        admission_(admission),
+        transport_(transport),
+        client_events_(client_events),
+        disconnector_(disconnector),
+        inbound_(inbound),
+        sessions_(sessions) {}
 
   void on_connect(Connection& connection, const mqtt::Frame& frame);
   void on_detached(Connection& connection, DetachedSocket socket);
   void on_shard_message(ShardIndex from, msg::Handover& handover);
 
-  void on_shard_message(ShardIndex /*from*/, const msg::ShardReady& /*open*/) { ++doors_opened_; }
-  [[nodiscard]] bool is_open() const;
+  void on_shard_message(ShardIndex from, const msg::ShardReady& ready);
 
   // Checks the password or the token, which takes `Authenticator::cost`.
   void log_in(Connection& connection);
@@ -28,7 +52,17 @@ class ConnectHandler : public Part {
   [[nodiscard]] mqtt::Connack negotiate(Connection& connection) const;
   void welcome(Connection& connection);
 
-  std::uint32_t doors_opened_ = 0;
+  ShardContext& context_;
+  JournalWriter& journal_;
+  ShardChannel& channel_;
+  Authenticator& authenticator_;
+  Authorizer& authorizer_;
+  Admission& admission_;
+  Transport& transport_;
+  ClientEvents& client_events_;
+  Disconnector& disconnector_;
+  Inbound& inbound_;
+  SessionManager& sessions_;
 };
 
 }  // namespace ternmq::broker

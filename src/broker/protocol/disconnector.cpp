@@ -1,6 +1,12 @@
 #include "broker/protocol/disconnector.hpp"
 
-#include "broker/core.hpp"
+#include "broker/auth/authenticator.hpp"
+#include "broker/model/outgoing_links.hpp"
+#include "broker/protocol/client_events.hpp"
+#include "broker/protocol/inbound.hpp"
+#include "broker/protocol/session_manager.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/transport.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -27,20 +33,7 @@ std::string_view awaited_from(const Connection& connection) {
 
 }  // namespace
 
-std::string describe(const Connection& connection) {
-  std::string_view client_id;
-  if (connection.session != nullptr) {
-    client_id = connection.session->client_id();
-  } else if (connection.arrival != nullptr) {
-    client_id = connection.arrival->connect.client_id;
-  }
-  const std::string remote = to_string(connection.remote);
-  return client_id.empty() ? remote : fmt::format("client {} at {}", quote(client_id), remote);
-}
-
-Disconnector::Disconnector(Core& core) : Part(core), warnings_(core.log) {}
-
-RunTime Disconnector::now() const { return core_.now.run; }
+RunTime Disconnector::now() const { return context_.now.run; }
 
 void Disconnector::reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) {
   if (connection.phase != Phase::closing) {
@@ -55,8 +48,8 @@ void Disconnector::drop(Connection& connection, std::string_view why) {
   }
   if (!connection.is_link) {
     const bool was_in = connection.phase == Phase::connected;
-    core_.counters.refusals += was_in ? 0 : 1;
-    warn([&] { return fmt::format("{} {}: {}", was_in ? "closed" : "refused", describe(connection), why); });
+    context_.counters.refusals += was_in ? 0 : 1;
+    context_.warn([&] { return fmt::format("{} {}: {}", was_in ? "closed" : "refused", describe(connection), why); });
   }
   finish(connection, WillFate::published, why);
 }
@@ -65,7 +58,7 @@ void Disconnector::lose(Connection& connection) {
   if (connection.is_link) {
     drop(connection, "the other broker closed the connection");
   } else if (connection.phase == Phase::handshaking && connection.tls != nullptr) {
-    core_.counters.tls_failures += 1;
+    context_.counters.tls_failures += 1;
     drop(connection, "the client left during the TLS handshake; it may not trust the server's certificate");
   } else if (connection.phase != Phase::closing) {
     let_go(connection, WillFate::published, "closed its connection without DISCONNECT");
@@ -78,7 +71,7 @@ void Disconnector::on_disconnect(Connection& connection, const mqtt::Disconnect&
       reject(connection, mqtt::violation::late_session_expiry);
       return;
     }
-    connection.session->expiry_s = core_.sessions.granted_expiry_s(connection, *disconnect.session_expiry_s);
+    connection.session->expiry_s = sessions_.granted_expiry_s(connection, *disconnect.session_expiry_s);
   }
   let_go(connection, disconnect.reason != mqtt::Reason::success ? WillFate::published : WillFate::withdrawn,
          "disconnected");
@@ -95,27 +88,27 @@ void Disconnector::shut_down(Connection& connection) {
 }
 
 void Disconnector::watch_keep_alive(Connection& connection) {
-  core_.connection_timers.set(connection,
-                              std::min(keep_alive_deadline(connection), core_.authenticator.ends_at(connection)));
+  context_.connection_timers.set(connection,
+                                 std::min(keep_alive_deadline(connection), authenticator_.ends_at(connection)));
 }
 
 void Disconnector::on_timer(Connection& connection) {
   if (connection.phase == Phase::closing) {
-    core_.transport.destroy(connection);
-  } else if (core_.stalls.is_excusing(now())) {
-    core_.connection_timers.set(connection, core_.stalls.excused_until());
+    transport_.destroy(connection);
+  } else if (context_.stalls.is_excusing(now())) {
+    context_.connection_timers.set(connection, context_.stalls.excused_until());
   } else if (connection.phase != Phase::connected) {
-    drop(connection,
-         fmt::format("it did not finish its {} within {} s", awaited_from(connection), core_.limits.connect_timeout_s));
-  } else if (core_.authenticator.ends_at(connection) <= now()) {
+    drop(connection, fmt::format("it did not finish its {} within {} s", awaited_from(connection),
+                                 context_.limits.connect_timeout_s));
+  } else if (authenticator_.ends_at(connection) <= now()) {
     reject(connection, {mqtt::Reason::maximum_connect_time,
                         connection.proof.ends_with_token ? "its token has expired" : "its certificate has expired"});
   } else {
-    if (connection.is_paused || (connection.input_ended && Inbound::is_blocked(connection))) {
+    if (connection.is_paused || (connection.input_ended && is_blocked(connection))) {
       connection.last_heard = now();  // The silence is our doing.
     }
     if (keep_alive_deadline(connection) <= now()) {
-      core_.inbound.drain(connection);
+      inbound_.drain(connection);
       reject(connection, {mqtt::Reason::keep_alive_timeout, "it was silent for longer than its keep-alive allows"});
     } else {
       watch_keep_alive(connection);
@@ -127,7 +120,7 @@ void Disconnector::tell(Connection& connection, const mqtt::Violation& cause) {
   if (connection.is_link) {  // The other broker is to publish the will.
     return;
   }
-  Buffer& output = core_.transport.output(connection);
+  Buffer& output = transport_.output(connection);
   if (connection.phase == Phase::connected) {
     mqtt::encode_disconnect(output, connection.peer, cause.reason, cause.text);
   } else {
@@ -137,28 +130,27 @@ void Disconnector::tell(Connection& connection, const mqtt::Violation& cause) {
 
 // A health check may use the control socket every few seconds.
 LogLevel Disconnector::level_of(const Connection& connection) const {
-  const bool is_news = connection.phase == Phase::connected && !core_.listener_of(connection).is_control;
+  const bool is_news = connection.phase == Phase::connected && !context_.listener_of(connection).is_control;
   return is_news ? LogLevel::notice : LogLevel::debug;
 }
 
 void Disconnector::let_go(Connection& connection, WillFate fate, std::string_view how) {
   const LogLevel level = level_of(connection);
-  if (core_.config.log.connections && core_.log.wants(level)) {
-    core_.log.print(level, "{} {}", describe(connection), how);
+  if (context_.config.log.connections && context_.log.wants(level)) {
+    context_.log.print(level, "{} {}", describe(connection), how);
   }
   finish(connection, fate, how);
 }
 
 void Disconnector::finish(Connection& connection, WillFate fate, std::string_view why) {
-  core_.transport.close(connection);
+  transport_.close(connection);
   if (connection.session != nullptr) {
-    core_.device_registry.note_departure(connection);
-    const std::string event = core_.sys_topics.describe_departure(connection, why);
-    core_.sessions.detach(*std::exchange(connection.session, nullptr), fate);
-    core_.sys_topics.note_departure(event);
+    const std::string event = client_events_.on_disconnecting(connection, why);
+    sessions_.detach(*std::exchange(connection.session, nullptr), fate);
+    client_events_.on_disconnected(event);
   }
   if (connection.is_link) {
-    core_.bridges.on_closed(connection, why);
+    outgoing_links_.on_closed(connection, why);
   }
 }
 

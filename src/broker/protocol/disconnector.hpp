@@ -4,19 +4,32 @@
 #include <string_view>
 
 #include "base/log.hpp"
+#include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
 #include "broker/model/session.hpp"
 
 namespace ternmq::broker {
 
-// As in: client "meter-7" at 10.0.0.7:50412
-std::string describe(const Connection& connection);
+class Authenticator;
+class ClientEvents;
+class Inbound;
+class OutgoingLinks;
+class SessionManager;
+class Transport;
+struct ShardContext;
 
 // Each call does nothing to a connection that is already closing.
-class Disconnector : public Part {
+class Disconnector : Pinned {
  public:
-  explicit Disconnector(Core& core);
+  Disconnector(ShardContext& context, OutgoingLinks& outgoing_links, Authenticator& authenticator, Transport& transport,
+               ClientEvents& client_events, Inbound& inbound, SessionManager& sessions)
+      : context_(context),
+        outgoing_links_(outgoing_links),
+        authenticator_(authenticator),
+        transport_(transport),
+        client_events_(client_events),
+        inbound_(inbound),
+        sessions_(sessions) {}
 
   // Tells the client the reason: in a CONNACK, or after one in a DISCONNECT. `detail` goes to the log alone.
   void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail = {});
@@ -34,19 +47,19 @@ class Disconnector : public Part {
   // Of the lines that say that it has come or gone.
   [[nodiscard]] LogLevel level_of(const Connection& connection) const;
 
-  // For warnings that an unauthenticated client can provoke.
-  template <typename MakeLine>
-  void warn(MakeLine make_line) {
-    warnings_.warn(now(), make_line);
-  }
-
  private:
   [[nodiscard]] RunTime now() const;
   void tell(Connection& connection, const mqtt::Violation& cause);
   void let_go(Connection& connection, WillFate fate, std::string_view how);
   void finish(Connection& connection, WillFate fate, std::string_view why);
 
-  ThrottledLog warnings_;
+  ShardContext& context_;
+  OutgoingLinks& outgoing_links_;
+  Authenticator& authenticator_;
+  Transport& transport_;
+  ClientEvents& client_events_;
+  Inbound& inbound_;
+  SessionManager& sessions_;
 };
 
 }  // namespace ternmq::broker

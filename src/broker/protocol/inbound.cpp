@@ -2,8 +2,29 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/delivery/fanout.hpp"
+#include "broker/delivery/holds.hpp"
+#include "broker/delivery/outbound.hpp"
+#include "broker/ipc/barriers.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/limits/memory_budget.hpp"
+#include "broker/model/outgoing_links.hpp"
+#include "broker/protocol/client_events.hpp"
+#include "broker/protocol/connect_handler.hpp"
+#include "broker/protocol/disconnector.hpp"
+#include "broker/protocol/rate_limiter.hpp"
+#include "broker/protocol/subscribe_handler.hpp"
+#include "broker/routing/retained_store.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/flow_control.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/store/body_staging.hpp"
 #include "broker/transport/proxy_header.hpp"
+#include "broker/transport/transport.hpp"
 #include "mqtt/properties.hpp"
 
 namespace ternmq::broker {
@@ -48,15 +69,8 @@ bool takes_packets(const Connection& connection) {
 
 }  // namespace
 
-bool Inbound::is_blocked(const Connection& connection) {
-  const IoBuffers* const traffic = connection.traffic.get();
-  return connection.holds != 0 || connection.awaits_handshake_turn || connection.phase == Phase::logging_in ||
-         connection.phase == Phase::moving ||
-         (traffic != nullptr && !(traffic->suback.empty() && traffic->stash.empty() && traffic->pending.empty()));
-}
-
 void Inbound::receive(Connection& connection, Bytes fresh) {
-  IoBuffers& traffic = core_.transport.touch(connection);
+  IoBuffers& traffic = transport_.touch(connection);
   if (!traffic.stash.empty()) {
     traffic.stash.drop_front(consume(connection, traffic.stash.bytes(), true));
   }
@@ -68,13 +82,13 @@ void Inbound::receive(Connection& connection, Bytes fresh) {
     traffic.input.drop_front(consume(connection, traffic.input.bytes(), false));
   }
   if (connection.input_ended && !is_blocked(connection)) {
-    core_.disconnector.lose(connection);
+    disconnector_.lose(connection);
   } else if (const std::size_t unread = traffic.output.size() - traffic.stream_at;
              unread > unread_bytes_max ||
-             (unread > 2 * Transport::output_bytes_max && !core_.memory_budget.allows(2 * unread))) {
-    core_.disconnector.reject(connection, never_reads);
+             (unread > 2 * Transport::output_bytes_max && !memory_budget_.allows(2 * unread))) {
+    disconnector_.reject(connection, never_reads);
   }
-  core_.transport.regulate(connection);
+  transport_.regulate(connection);
 }
 
 // Doubling would copy most of a very large packet in one turn. Its sender must first bring a good part of it.
@@ -82,7 +96,7 @@ void Inbound::make_room_for_packet(Buffer& input, std::size_t fresh_bytes) const
   if (input.size() >= mib && input.size() + fresh_bytes > input.capacity()) [[unlikely]] {
     const mqtt::Varint length = mqtt::get_varint(input.bytes().data(), input.size(), 1);
     const std::size_t size = length.end + length.value + mib;  // With what may follow before reading pauses.
-    if (size > input.size() + fresh_bytes && size / 16 <= input.size() && core_.memory_budget.allows(4 * size)) {
+    if (size > input.size() + fresh_bytes && size / 16 <= input.size() && memory_budget_.allows(4 * size)) {
       input.reserve(size - input.size());
     }
   }
@@ -99,23 +113,23 @@ std::size_t Inbound::consume_connect(Connection& connection, Bytes bytes) {
     return 0;
   }
   if (connection.is_link) {
-    return core_.bridges.consume_connack(connection, bytes);
+    return outgoing_links_.consume_connack(connection, bytes);
   }
   if (bytes.front() == tls_handshake && connection.tls == nullptr) {
-    core_.disconnector.drop(connection, "the client speaks TLS to a plain port");
+    disconnector_.drop(connection, "the client speaks TLS to a plain port");
   } else if (to_text(bytes).starts_with("GET ")) {
-    core_.disconnector.drop(connection, "the client speaks HTTP or WebSocket to a listener for bare MQTT");
+    disconnector_.drop(connection, "the client speaks HTTP or WebSocket to a listener for bare MQTT");
   } else if (starts_proxy_header(bytes)) {
-    core_.disconnector.drop(connection, "it sent a PROXY header, but is not in the listener's proxy_from");
+    disconnector_.drop(connection, "it sent a PROXY header, but is not in the listener's proxy_from");
   } else if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connect) {
-    core_.disconnector.drop(connection, mqtt::violation::not_connect.text);
+    disconnector_.drop(connection, mqtt::violation::not_connect.text);
   } else if (const auto frame =
-                 mqtt::next_frame(bytes, std::min<std::size_t>(connect_bytes_max, core_.limits.packet_bytes_max));
+                 mqtt::next_frame(bytes, std::min<std::size_t>(connect_bytes_max, context_.limits.packet_bytes_max));
              !frame) {
-    core_.disconnector.drop(connection, frame.error()->text);
+    disconnector_.drop(connection, frame.error()->text);
   } else if (!frame->empty()) {
-    core_.counters.received_packets += 1;
-    core_.connect_handler.on_connect(connection, *frame);
+    context_.counters.received_packets += 1;
+    connect_handler_.on_connect(connection, *frame);
     return frame->whole.size();
   }
   return 0;
@@ -124,14 +138,14 @@ std::size_t Inbound::consume_connect(Connection& connection, Bytes bytes) {
 std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash) {
   Bytes rest = bytes.subspan(connection.phase == Phase::awaiting_connect ? consume_connect(connection, bytes) : 0);
   Buffer& stash = connection.traffic->stash;
-  const std::size_t packet_bytes_max = std::min(core_.limits.packet_bytes_max, mqtt::varint_max);
-  const bool is_paced = core_.limits.paces();
+  const std::size_t packet_bytes_max = std::min(context_.limits.packet_bytes_max, mqtt::varint_max);
+  const bool is_paced = context_.limits.paces();
   while (takes_packets(connection)) {
     const auto frame = mqtt::next_frame(rest, packet_bytes_max);
     const bool must_wait = (connection.holds != 0 && !connection.is_being_drained) || (!is_stash && !stash.empty());
     if (!frame) [[unlikely]] {
       if (!must_wait) {
-        core_.disconnector.reject(connection, *frame.error());
+        disconnector_.reject(connection, *frame.error());
       }
       break;
     }
@@ -144,13 +158,13 @@ std::size_t Inbound::consume(Connection& connection, Bytes bytes, bool is_stash)
     const Bytes with_frame = std::exchange(rest, rest.subspan(frame->whole.size()));
     if (must_wait && !overtakes_hold(frame->type())) [[unlikely]] {
       stash.append(frame->whole);
-      core_.holds.note_waiting(connection, *frame);
+      holds_.note_waiting(connection, *frame);
     } else if (const Violation* const violation =
                    is_paced ? handle_paced(connection, *frame, rest) : handle(connection, *frame, rest)) [[unlikely]] {
       if (violation == &retry_later) {
         return bytes.size() - with_frame.size();
       }
-      core_.disconnector.reject(connection, *violation);
+      disconnector_.reject(connection, *violation);
     }
   }
   if (rest.size() != bytes.size()) {
@@ -166,7 +180,7 @@ const Violation* Inbound::handle_paced(Connection& connection, const mqtt::Frame
   }
   Bytes nothing;
   const Violation* const violation = handle(connection, frame, nothing);
-  return violation != nullptr ? violation : core_.rate_limiter.charge(connection, frame);
+  return violation != nullptr ? violation : rate_limiter_.charge(connection, frame);
 }
 
 const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
@@ -177,13 +191,13 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
   if (frame.type() == PacketType::publish) {
     const Violation* const violation = on_publish(connection, frame, rest);
     if (frame.whole.size() > BodyStaging::payload_bytes_min && violation != &retry_later) [[unlikely]] {
-      core_.staging.finish(connection.id);
+      staging_.finish(connection.id);
     }
     return violation;
   }
-  core_.counters.received_packets += 1;
+  context_.counters.received_packets += 1;
   if (connection.is_link && (frame.type() < PacketType::publish || frame.type() > PacketType::pubcomp)) [[unlikely]] {
-    return core_.bridges.on_packet(connection, frame);
+    return outgoing_links_.on_packet(connection, frame);
   }
   switch (frame.type()) {
     case PacketType::puback:
@@ -195,17 +209,17 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
         on_pubrel(connection, ack->id);
         return nullptr;
       }
-      return ack ? core_.outbound.on_acknowledgement(connection, *ack) : ack.error();
+      return ack ? outbound_.on_acknowledgement(connection, *ack) : ack.error();
     }
     case PacketType::subscribe:
     case PacketType::unsubscribe: {
       const auto request = mqtt::parse_subscribe(frame, version);
-      return request ? core_.subscribe_handler.on_request(connection, frame.type(), *request) : request.error();
+      return request ? subscribe_handler_.on_request(connection, frame.type(), *request) : request.error();
     }
     case PacketType::pingreq: {
       const Violation* const violation = mqtt::check_empty_packet(frame);
       if (violation == nullptr) {
-        mqtt::encode_pingresp(core_.transport.output(connection));
+        mqtt::encode_pingresp(transport_.output(connection));
       }
       return violation;
     }
@@ -214,7 +228,7 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
       if (!disconnect) {
         return disconnect.error();
       }
-      core_.disconnector.on_disconnect(connection, *disconnect);
+      disconnector_.on_disconnect(connection, *disconnect);
       return nullptr;
     }
     case PacketType::reserved:
@@ -225,19 +239,20 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
 }
 
 const Violation* Inbound::check_offered(const Connection& connection, const mqtt::Publish& publish) const {
-  if (publish.qos != Qos::at_most_once && static_cast<unsigned>(publish.qos) > core_.listener_of(connection).qos_max) {
+  if (publish.qos != Qos::at_most_once &&
+      static_cast<unsigned>(publish.qos) > context_.listener_of(connection).qos_max) {
     return &mqtt::violation::qos_too_high;
   }
-  return publish.retain && !core_.config.server.retain_available && !connection.is_link
+  return publish.retain && !context_.config.server.retain_available && !connection.is_link
              ? &mqtt::violation::retain_is_off
              : nullptr;
 }
 
 const Violation* Inbound::resolve_alias(Connection& connection, mqtt::Publish& publish) const {
-  if (publish.alias > core_.listener_of(connection).topic_aliases_max) {
+  if (publish.alias > context_.listener_of(connection).topic_aliases_max) {
     return &mqtt::violation::bad_alias;
   }
-  if (publish.topic.size() > kib && !core_.memory_budget.allows(64 * publish.topic.size())) {
+  if (publish.topic.size() > kib && !memory_budget_.allows(64 * publish.topic.size())) {
     return &no_memory_for_alias;
   }
   if (connection.aliases == nullptr) {
@@ -266,20 +281,20 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
   const RetainedRoom room =
       publish->retain ? std::exchange(connection.traffic->retained_room, RetainedRoom::unasked) : RetainedRoom::unasked;
   const bool is_very_large = publish->payload.size() > BodyStaging::payload_bytes_min;
-  const bool came_before = room != RetainedRoom::unasked || (is_very_large && core_.staging.has(connection.id));
+  const bool came_before = room != RetainedRoom::unasked || (is_very_large && staging_.has(connection.id));
   if (!came_before) [[likely]] {
-    core_.counters.received_packets += 1;
-    core_.counters.received_messages += 1;
-    core_.counters.received_payload_bytes += publish->payload.size();
+    context_.counters.received_packets += 1;
+    context_.counters.received_messages += 1;
+    context_.counters.received_payload_bytes += publish->payload.size();
   }
   if (connection.is_link || !publish->properties.empty()) {
-    if (const auto reason = core_.bridges.map_inbound(connection, *publish)) [[unlikely]] {
-      core_.drops.record(*reason, {.session = connection.session}, publish->topic);
+    if (const auto reason = outgoing_links_.map_inbound(connection, *publish)) [[unlikely]] {
+      drops_.record(*reason, {.session = connection.session}, publish->topic);
       acknowledge_unrouted(connection, *publish);
       return nullptr;
     }
   }
-  const auto route = core_.router.route(publish->topic);
+  const auto route = router_.route(publish->topic);
   if (!route) [[unlikely]] {
     return route.error();
   }
@@ -305,29 +320,29 @@ bool Inbound::stages(Connection& connection, const mqtt::Publish& publish, const
                      const Route& route) {
   const bool is_promised = publish.qos != Qos::at_most_once;
   const unsigned copies =
-      (is_promised && core_.fanout.needs_record(route, publish.retain) ? 1U : 0U) + (publish.retain ? 1U : 0U);
-  return core_.journal.is_on() && core_.journal.takes_more() && copies != 0 && !connection.is_being_drained &&
+      (is_promised && fanout_.needs_record(route, publish.retain) ? 1U : 0U) + (publish.retain ? 1U : 0U);
+  return journal_.is_on() && journal_.takes_more() && copies != 0 && !connection.is_being_drained &&
          !(is_promised && route.meets_full_queue) &&
-         publish.payload.size() <=
-             std::min<std::uint64_t>(core_.limits.payload_bytes_max, core_.shared.store->figures().message_bytes_max) &&
-         core_.authorizer.may_publish(connection.session->actor(), publish.topic) &&
-         core_.staging.begin(connection, frame, publish, copies);
+         publish.payload.size() <= std::min<std::uint64_t>(context_.limits.payload_bytes_max,
+                                                           context_.shared.store->figures().message_bytes_max) &&
+         authorizer_.may_publish(connection.session->actor(), publish.topic) &&
+         staging_.begin(connection, frame, publish, copies);
 }
 
 void Inbound::on_request(Connection& connection, const mqtt::Publish& publish, Service service) {
   Session& session = *connection.session;
   if (publish.qos != Qos::exactly_once) {
     acknowledge_unrouted(connection, publish);
-  } else if (std::ranges::binary_search(core_.sessions.touch(session).awaiting_pubrel, publish.id)) {
+  } else if (std::ranges::binary_search(session_table_.touch(session).awaiting_pubrel, publish.id)) {
     acknowledge(connection, {PacketType::pubrec, Reason::success, publish.id}, once_durable(session));
     return;
   } else {
     acknowledge(connection, {PacketType::pubrec, Reason::success, publish.id}, await_pubrel(session, publish.id));
   }
   if (service == Service::history) {
-    core_.telemetry.on_request(connection, to_text(publish.payload));
+    client_events_.on_telemetry_request(connection, to_text(publish.payload));
   } else {
-    core_.admin_gateway.on_request(connection, publish);
+    client_events_.on_admin_request(connection, publish);
   }
 }
 
@@ -351,7 +366,7 @@ const Violation* Inbound::on_publish_qos12(Connection& connection, const mqtt::P
     return nullptr;
   }
   // Some clients ignore the maximum, and Mosquitto lets them.
-  if (is_v5 && awaiting.size() >= core_.limits.receive_max && core_.config.dialect == config::Dialect::ternmq) {
+  if (is_v5 && awaiting.size() >= context_.limits.receive_max && context_.config.dialect == config::Dialect::ternmq) {
     return &mqtt::violation::too_many_in_flight;
   }
   Reason reason = judge(connection, publish, route);
@@ -364,7 +379,7 @@ const Violation* Inbound::on_publish_qos12(Connection& connection, const mqtt::P
     return &retry_later;
   }
   if (needs_room && room != RetainedRoom::found) {
-    core_.drops.record(DropReason::retained_refused, {.session = &session}, publish.topic);
+    drops_.record(DropReason::retained_refused, {.session = &session}, publish.topic);
     reason = Reason::quota_exceeded;
   }
   // Closing is the only refusal that older versions have, and the only one after which a broker tries again.
@@ -377,7 +392,7 @@ const Violation* Inbound::on_publish_qos12(Connection& connection, const mqtt::P
     reason = is_qos2 || publish.retain || !route.empty() ? reason : Reason::no_matching_subscribers;
     const bool goes_to_disk = is_stored(publish, route);
     waits_for.ticket = accept(connection, publish, frame, route);
-    waits_for.mark = goes_to_disk ? core_.journal.await() : 0;
+    waits_for.mark = goes_to_disk ? journal_.await() : 0;
   }
   if (awaits_pubrel) {
     waits_for.mark = std::max(waits_for.mark, await_pubrel(session, publish.id).mark);
@@ -390,61 +405,60 @@ const Violation* Inbound::on_publish_qos12(Connection& connection, const mqtt::P
 RetainedRoom Inbound::seek_room(Connection& connection, const mqtt::Publish& publish) {
   const std::size_t unstored_bytes = (publish.alias != 0 ? 3 : 0) + (publish.expiry_s ? 5 : 0);
   const std::size_t bytes = publish.topic.size() + publish.properties.size() - unstored_bytes + publish.payload.size();
-  if (core_.retained.has_room_for_new(bytes)) [[likely]] {
+  if (retained_.has_room_for_new(bytes)) [[likely]] {
     return RetainedRoom::found;
   }
-  const ShardIndex owner = core_.shared.home_of(publish.topic);
-  if (owner == core_.self) {
-    return core_.retained.has_room_for(publish.topic, bytes) ? RetainedRoom::found : RetainedRoom::missing;
+  const ShardIndex owner = context_.shared.home_of(publish.topic);
+  if (owner == context_.self) {
+    return retained_.has_room_for(publish.topic, bytes) ? RetainedRoom::found : RetainedRoom::missing;
   }
-  hold(connection);
-  core_.channel.send(owner, msg::RoomRequest{connection.id, std::string(publish.topic), bytes});
+  FlowControl::hold(connection);
+  channel_.send(owner, msg::RoomRequest{connection.id, std::string(publish.topic), bytes});
   return RetainedRoom::asked;
 }
 
 void Inbound::on_shard_message(ShardIndex /*from*/, const msg::RoomReply& reply) {
-  if (Connection* const connection = core_.connections.find(reply.connection)) {
-    core_.transport.touch(*connection).retained_room = reply.has_room ? RetainedRoom::found : RetainedRoom::missing;
-    release(*connection);
+  if (Connection* const connection = context_.connections.find(reply.connection)) {
+    transport_.touch(*connection).retained_room = reply.has_room ? RetainedRoom::found : RetainedRoom::missing;
+    flow_control_.release(*connection);
   }
 }
 
 AckDependency Inbound::await_pubrel(Session& session, mqtt::PacketId id) {
-  std::vector<mqtt::PacketId>& ids = core_.sessions.touch(session).awaiting_pubrel;
+  std::vector<mqtt::PacketId>& ids = session_table_.touch(session).awaiting_pubrel;
   ids.insert(std::ranges::lower_bound(ids, id), id);
   if (session.is_durable) {
-    core_.journal.write(record::Received{session.stored_as, id});
+    journal_.write(record::Received{session.stored_as, id});
   }
   return once_durable(session);
 }
 
 bool Inbound::is_stored(const mqtt::Publish& publish, const Route& route) const {
   return route.is_logged || (route.is_durable && publish.qos != Qos::at_most_once) ||
-         (publish.retain && core_.journal.is_on());
+         (publish.retain && journal_.is_on());
 }
 
 AckDependency Inbound::once_durable(const Session& session) {
-  return {.mark = session.is_durable ? core_.journal.await() : 0};
+  return {.mark = session.is_durable ? journal_.await() : 0};
 }
 
 bool Inbound::is_met(AckDependency condition) const {
-  return core_.journal.is_durable(condition.mark) &&
-         core_.barriers.is_confirmed(BarrierKind::processed, condition.ticket);
+  return journal_.is_durable(condition.mark) && barriers_.is_confirmed(BarrierKind::processed, condition.ticket);
 }
 
 Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Route& route) {
   const auto refuse = [&](DropReason why, Reason reason) {
-    core_.drops.record(why, {.session = connection.session}, publish.topic);
+    drops_.record(why, {.session = connection.session}, publish.topic);
     return reason;
   };
   if (route.permitted != connection.id) {
-    if (!core_.authorizer.may_publish(connection.session->actor(), publish.topic)) {
-      return refuse(DropReason::publish_denied, core_.denial());
+    if (!authorizer_.may_publish(connection.session->actor(), publish.topic)) {
+      return refuse(DropReason::publish_denied, context_.denial());
     }
     route.permitted = connection.id;
   }
-  route.used_at = core_.now.run;
-  if (publish.payload.size() > core_.limits.payload_bytes_max) [[unlikely]] {
+  route.used_at = context_.now.run;
+  if (publish.payload.size() > context_.limits.payload_bytes_max) [[unlikely]] {
     return refuse(DropReason::payload_too_large, Reason::implementation_specific_error);
   }
   if (route.meets_full_queue && publish.qos != Qos::at_most_once && route.exempt != connection.session->id)
@@ -452,13 +466,13 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
     return refuse(DropReason::refused_when_full, Reason::quota_exceeded);
   }
   // The journal would wait for room, and all that needs the disk behind it.
-  if (publish.payload.size() > mib && is_stored(publish, route) && !core_.staging.has_whole_copy(connection.id) &&
-      publish.payload.size() > core_.shared.store->figures().message_bytes_max) [[unlikely]] {
+  if (publish.payload.size() > mib && is_stored(publish, route) && !staging_.has_whole_copy(connection.id) &&
+      publish.payload.size() > context_.shared.store->figures().message_bytes_max) [[unlikely]] {
     return refuse(DropReason::not_stored, Reason::quota_exceeded);
   }
-  if (!core_.journal.takes_more() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
+  if (!journal_.takes_more() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
     // Deleting a retained message makes room.
-    const bool deletes = publish.retain && publish.payload.empty() && core_.journal.health() == StoreHealth::full;
+    const bool deletes = publish.retain && publish.payload.empty() && journal_.health() == StoreHealth::full;
     return deletes ? Reason::success : refuse(DropReason::not_stored, Reason::quota_exceeded);
   }
   return Reason::success;
@@ -467,14 +481,14 @@ Reason Inbound::judge(Connection& connection, const mqtt::Publish& publish, Rout
 BarrierId Inbound::accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame,
                           Route& route) {
   // Field by field: a temporary would be copied while its stores are still under way, which stalls the CPU.
-  Publication publication({core_.self, connection.id}, connection.session);
+  Publication publication({context_.self, connection.id}, connection.session);
   MessageView& message = publication.message;
   message.topic = publish.topic;
   message.properties = publish.properties;
   message.payload = publish.payload;
   message.facts.qos = publish.qos;
   message.facts.retain = publish.retain;
-  Buffer forwarded(&core_.pool);
+  Buffer forwarded(&context_.pool);
   if (publish.alias != 0 || publish.expiry_s) {
     mqtt::copy_forwarded_properties(publish.properties, forwarded);
     message.properties = forwarded.bytes();
@@ -488,10 +502,10 @@ BarrierId Inbound::accept(Connection& connection, const mqtt::Publish& publish, 
   }
   publication.must_be_kept = publish.qos != Qos::at_most_once;
   const bool adds_to_disk = is_stored(publish, route);
-  const std::uint64_t records_before = core_.journal.records_written();
-  const BarrierId waits_for = core_.fanout.publish(publication, route);
-  const bool is_spared = adds_to_disk && core_.journal.health() == StoreHealth::behind &&
-                         is_light(connection, message, core_.journal.records_written() - records_before);
+  const std::uint64_t records_before = journal_.records_written();
+  const BarrierId waits_for = fanout_.publish(publication, route);
+  const bool is_spared = adds_to_disk && journal_.health() == StoreHealth::behind &&
+                         is_light(connection, message, journal_.records_written() - records_before);
   hold_if_congested(connection, adds_to_disk && !is_spared);
   return waits_for;
 }
@@ -503,7 +517,7 @@ bool Inbound::accept_burst(Connection& connection, const mqtt::Publish& first, c
       frame.whole.size() >= burst_bytes_max || connection.is_link) {
     return false;
   }
-  const config::Limits& limits = core_.limits;
+  const config::Limits& limits = context_.limits;
   mqtt::BurstCount count;
   const std::size_t more = mqtt::measure_burst(
       frame.body().first(frame.body().size() - first.payload.size()), rest,
@@ -512,12 +526,12 @@ bool Inbound::accept_burst(Connection& connection, const mqtt::Publish& first, c
     return false;
   }
   rest = rest.subspan(more);
-  core_.counters.received_packets += count.packets;
-  core_.counters.received_messages += count.packets;
-  core_.counters.received_payload_bytes += count.payload_bytes;
+  context_.counters.received_packets += count.packets;
+  context_.counters.received_messages += count.packets;
+  context_.counters.received_payload_bytes += count.payload_bytes;
   count.add(first.payload.size());
   const mqtt::Burst burst{{frame.whole.data(), frame.whole.size() + more}, first.topic, connection.peer.version, count};
-  core_.fanout.publish(burst, {core_.self, connection.id}, connection.session, route);
+  fanout_.publish(burst, {context_.self, connection.id}, connection.session, route);
   hold_if_congested(connection, route.is_logged);
   return true;
 }
@@ -534,26 +548,26 @@ bool Inbound::is_light(const Connection& connection, const MessageView& message,
 }
 
 void Inbound::hold_if_congested(Connection& connection, bool adds_to_disk) {
-  if (adds_to_disk && core_.journal.health() == StoreHealth::behind && connection.holds == 0) [[unlikely]] {
-    hold(connection);
+  if (adds_to_disk && journal_.health() == StoreHealth::behind && connection.holds == 0) [[unlikely]] {
+    FlowControl::hold(connection);
     held_by_disk_.push_back(connection.id);
   }
-  if (core_.channel.is_congested() && connection.holds == 0) [[unlikely]] {
-    hold(connection);
+  if (channel_.is_congested() && connection.holds == 0) [[unlikely]] {
+    FlowControl::hold(connection);
     held_by_channel_.push_back(connection.id);
   }
 }
 
 void Inbound::on_pubrel(Connection& connection, mqtt::PacketId id) {
   Session& session = *connection.session;
-  std::vector<mqtt::PacketId>& awaiting = core_.sessions.touch(session).awaiting_pubrel;
+  std::vector<mqtt::PacketId>& awaiting = session_table_.touch(session).awaiting_pubrel;
   const auto place = std::ranges::lower_bound(awaiting, id);
   const bool is_known = place != awaiting.end() && *place == id;
   if (is_known) {
     awaiting.erase(place);
   }
   if (is_known && session.is_durable) {
-    core_.journal.write(record::Completed{session.stored_as, id});
+    journal_.write(record::Completed{session.stored_as, id});
   }
   // After PUBCOMP the client may use the identifier again, and must not be taken to repeat itself.
   acknowledge(connection, {PacketType::pubcomp, is_known ? Reason::success : Reason::packet_identifier_not_found, id},
@@ -564,7 +578,7 @@ void Inbound::acknowledge(Connection& connection, mqtt::Acknowledgement packet, 
   RingQueue<PendingAcknowledgement>& pending = connection.traffic->pending;
   const bool waits = waits_for.ticket != 0 || waits_for.mark != 0;
   if (!waits && pending.empty()) [[likely]] {
-    mqtt::encode_acknowledgement(core_.transport.output(connection), connection.peer.version, packet);
+    mqtt::encode_acknowledgement(transport_.output(connection), connection.peer.version, packet);
     return;
   }
   pending.push_back({waits_for, packet});
@@ -575,61 +589,48 @@ void Inbound::acknowledge(Connection& connection, mqtt::Acknowledgement packet, 
 
 void Inbound::release_acknowledgements() {
   while (!waiters_.empty() && is_met(waiters_.front().condition)) {
-    Connection* const connection = core_.connections.find(waiters_.pop_front().connection);
+    Connection* const connection = context_.connections.find(waiters_.pop_front().connection);
     if (connection == nullptr || connection->phase != Phase::connected) {
       continue;
     }
-    RingQueue<PendingAcknowledgement>& pending = core_.transport.touch(*connection).pending;
+    RingQueue<PendingAcknowledgement>& pending = transport_.touch(*connection).pending;
     while (!pending.empty() && is_met(pending.front().waits_for)) {
-      mqtt::encode_acknowledgement(core_.transport.output(*connection), connection->peer.version,
+      mqtt::encode_acknowledgement(transport_.output(*connection), connection->peer.version,
                                    pending.pop_front().packet);
       if (pending.empty()) {
-        resume(*connection);
+        flow_control_.resume(*connection);
       }
     }
   }
 }
 
-void Inbound::release(Connection& connection) {
-  TERNMQ_ASSERT(connection.holds > 0);
-  if (--connection.holds == 0) {
-    resume(connection);
-  }
-}
-
-void Inbound::release(ConnectionId connection) {
-  if (Connection* const held = core_.connections.find(connection)) {
-    release(*held);
-  }
-}
-
 void Inbound::on_shard_message(ShardIndex /*from*/, const msg::FeedsSlowDisk& feeds) {
-  if (Connection* const connection = core_.connections.find(feeds.connection)) {
+  if (Connection* const connection = context_.connections.find(feeds.connection)) {
     hold_if_congested(*connection, true);
   }
 }
 
 bool Inbound::has_work() const {
-  return !to_resume_.empty() || (!held_by_channel_.empty() && !core_.channel.is_congested());
+  return flow_control_.resumed_count() != 0 || (!held_by_channel_.empty() && !channel_.is_congested());
 }
 
 void Inbound::release_all(std::vector<ConnectionId>& held) {
   for (const ConnectionId id : held) {
-    release(id);
+    flow_control_.release(id);
   }
   held.clear();
 }
 
 void Inbound::run_resumed() {
-  if (!core_.channel.is_congested()) {
+  if (!channel_.is_congested()) {
     release_all(held_by_channel_);
   }
-  if (core_.journal.health() != StoreHealth::behind) {
+  if (journal_.health() != StoreHealth::behind) {
     release_all(held_by_disk_);
     spared_bytes_ = 0;
   }
-  for (std::size_t count = to_resume_.size(); count > 0; --count) {
-    if (Connection* const connection = core_.connections.find(to_resume_.pop_front())) {
+  for (std::size_t count = flow_control_.resumed_count(); count > 0; --count) {
+    if (Connection* const connection = context_.connections.find(flow_control_.take_resumed())) {
       receive(*connection, {});
     }
   }

@@ -2,34 +2,76 @@
 #pragma once
 #include <vector>
 
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
+
+class Authorizer;
+class Barriers;
+class BodyStaging;
+class ClientEvents;
+class ConnectHandler;
+class Disconnector;
+class DropReporter;
+class Fanout;
+class FlowControl;
+class Holds;
+class JournalWriter;
+class MemoryBudget;
+class Outbound;
+class OutgoingLinks;
+class RateLimiter;
+class RetainedStore;
+class Router;
+class SessionTable;
+class ShardChannel;
+class SubscribeHandler;
+class Transport;
+struct ShardContext;
 
 struct Route;
 enum class Service : std::uint8_t;
 
-class Inbound : public Part {
+class Inbound : Pinned {
  public:
-  using Part::Part;
+  Inbound(ShardContext& context, OutgoingLinks& outgoing_links, FlowControl& flow_control, JournalWriter& journal,
+          SessionTable& session_table, DropReporter& drops, MemoryBudget& memory_budget, BodyStaging& staging,
+          Barriers& barriers, ShardChannel& channel, Authorizer& authorizer, Transport& transport,
+          RetainedStore& retained, Router& router, Fanout& fanout, Holds& holds, Outbound& outbound,
+          ClientEvents& client_events, ConnectHandler& connect_handler, Disconnector& disconnector,
+          RateLimiter& rate_limiter, SubscribeHandler& subscribe_handler)
+      : context_(context),
+        outgoing_links_(outgoing_links),
+        flow_control_(flow_control),
+        journal_(journal),
+        session_table_(session_table),
+        drops_(drops),
+        memory_budget_(memory_budget),
+        staging_(staging),
+        barriers_(barriers),
+        channel_(channel),
+        authorizer_(authorizer),
+        transport_(transport),
+        retained_(retained),
+        router_(router),
+        fanout_(fanout),
+        holds_(holds),
+        outbound_(outbound),
+        client_events_(client_events),
+        connect_handler_(connect_handler),
+        disconnector_(disconnector),
+        rate_limiter_(rate_limiter),
+        subscribe_handler_(subscribe_handler) {}
 
   // Handles what is waiting in the connection's buffers, then `fresh`. Keeps what cannot be handled yet.
   void receive(Connection& connection, Bytes fresh);
   // Handles all that has arrived, held or not, because the connection is about to end.
   void drain(Connection& connection);
 
-  // A held connection's acknowledgements and pings are handled at once. Its other packets wait, unacknowledged.
-  static void hold(Connection& connection) { ++connection.holds; }
-  void release(Connection& connection);
-  // Does nothing if the connection is gone.
-  void release(ConnectionId connection);
   void on_shard_message(ShardIndex from, const msg::FeedsSlowDisk& feeds);
   void on_shard_message(ShardIndex from, const msg::RoomReply& reply);
-  [[nodiscard]] static bool is_blocked(const Connection& connection);
 
-  // Looks at the connection's waiting input later in this turn.
-  void resume(const Connection& connection) { to_resume_.push_back(connection.id); }
   void run_resumed();
   [[nodiscard]] bool has_work() const;
 
@@ -74,7 +116,28 @@ class Inbound : public Part {
   void acknowledge_unrouted(Connection& connection, const mqtt::Publish& publish);
   void acknowledge(Connection& connection, mqtt::Acknowledgement packet, AckDependency waits_for);
 
-  RingQueue<ConnectionId> to_resume_;
+  ShardContext& context_;
+  OutgoingLinks& outgoing_links_;
+  FlowControl& flow_control_;
+  JournalWriter& journal_;
+  SessionTable& session_table_;
+  DropReporter& drops_;
+  MemoryBudget& memory_budget_;
+  BodyStaging& staging_;
+  Barriers& barriers_;
+  ShardChannel& channel_;
+  Authorizer& authorizer_;
+  Transport& transport_;
+  RetainedStore& retained_;
+  Router& router_;
+  Fanout& fanout_;
+  Holds& holds_;
+  Outbound& outbound_;
+  ClientEvents& client_events_;
+  ConnectHandler& connect_handler_;
+  Disconnector& disconnector_;
+  RateLimiter& rate_limiter_;
+  SubscribeHandler& subscribe_handler_;
   RingQueue<Waiter> waiters_;
   std::vector<ConnectionId> held_by_channel_;
   std::vector<ConnectionId> held_by_disk_;

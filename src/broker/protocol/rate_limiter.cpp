@@ -1,6 +1,7 @@
 #include "broker/protocol/rate_limiter.hpp"
 
-#include "broker/core.hpp"
+#include "broker/state/flow_control.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -23,7 +24,7 @@ const mqtt::Violation* RateLimiter::charge(Connection& connection, const mqtt::F
   if (is_answer || connection.session == nullptr) {
     return nullptr;
   }
-  const RunTime now = core_.now.run;
+  const RunTime now = context_.now.run;
   Debt& debt = debts_[connection.id.slot];
   if (debt.connection != connection.id) {
     debt.connection = connection.id;
@@ -34,13 +35,14 @@ const mqtt::Violation* RateLimiter::charge(Connection& connection, const mqtt::F
   if (debt.holds && type == pingreq) {
     return ++debt.pings_while_held > pings_while_held_max ? &pings_too_often : nullptr;
   }
-  debt.paid_at = std::max(debt.paid_at, now) + std::max(time_for(1, core_.limits.device_packets_per_s),
-                                                        time_for(frame.whole.size(), core_.limits.device_bytes_per_s));
+  debt.paid_at =
+      std::max(debt.paid_at, now) + std::max(time_for(1, context_.limits.device_packets_per_s),
+                                             time_for(frame.whole.size(), context_.limits.device_bytes_per_s));
   if (!debt.holds && debt.paid_at >= now + allowance) {
     debt.holds = true;
     debt.pings_while_held = 0;
-    Inbound::hold(connection);
-    core_.counters.paced += 1;
+    FlowControl::hold(connection);
+    context_.counters.paced += 1;
     // Some room is made at once, so that a fast rate costs no wake for each packet.
     timers_.set(debt, debt.paid_at - allowance + std::chrono::milliseconds{20});
   }
@@ -48,11 +50,11 @@ const mqtt::Violation* RateLimiter::charge(Connection& connection, const mqtt::F
 }
 
 void RateLimiter::advance() {
-  timers_.expire<Debt>(core_.now.run, [&](Debt& debt) {
+  timers_.expire<Debt>(context_.now.run, [&](Debt& debt) {
     if (std::exchange(debt.holds, false)) {
-      core_.inbound.release(debt.connection);
+      flow_control_.release(debt.connection);
     }
-    if (debt.paid_at > core_.now.run) {
+    if (debt.paid_at > context_.now.run) {
       timers_.set(debt, debt.paid_at);
     } else {
       debts_.erase(std::uint32_t{debt.connection.slot});

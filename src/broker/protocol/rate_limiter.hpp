@@ -2,14 +2,17 @@
 #pragma once
 #include <map>
 
+#include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
-class RateLimiter : public Part {
+class FlowControl;
+struct ShardContext;
+
+class RateLimiter : Pinned {
  public:
-  using Part::Part;
+  RateLimiter(ShardContext& context, FlowControl& flow_control) : context_(context), flow_control_(flow_control) {}
 
   // For a packet that was just handled. A second's worth may come at once.
   [[nodiscard]] const mqtt::Violation* charge(Connection& connection, const mqtt::Frame& frame);
@@ -25,6 +28,8 @@ class RateLimiter : public Part {
     bool holds = false;
   };
 
+  ShardContext& context_;
+  FlowControl& flow_control_;
   TimerWheel timers_;
   std::map<std::uint32_t, Debt> debts_;  // By the connection's slot.
 };

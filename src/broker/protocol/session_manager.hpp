@@ -4,15 +4,58 @@
 #include <string_view>
 #include <vector>
 
-#include "base/hash_index.hpp"
-#include "broker/model/part.hpp"
+#include "base/pinned.hpp"
+#include "broker/ipc/shard_messages.hpp"
 #include "broker/model/session.hpp"
 
 namespace ternmq::broker {
 
-class SessionManager : public Part {
+class Authorizer;
+class Backpressure;
+class Disconnector;
+class DropReporter;
+class Fanout;
+class Inbound;
+class JournalWriter;
+class MemoryBudget;
+class Outbound;
+class QueueShares;
+class Refusals;
+class Router;
+class SessionTable;
+class SharedMembers;
+class SpillReader;
+class StoredWills;
+class SubscribeHandler;
+class Transport;
+struct ShardContext;
+
+class SessionManager : Pinned {
  public:
-  using Part::Part;
+  SessionManager(ShardContext& context, JournalWriter& journal, SessionTable& session_table, DropReporter& drops,
+                 MemoryBudget& memory_budget, Authorizer& authorizer, Transport& transport, Router& router,
+                 Backpressure& backpressure, Fanout& fanout, SharedMembers& members, Outbound& outbound,
+                 Refusals& refusals, QueueShares& shares, SpillReader& spill_reader, Disconnector& disconnector,
+                 Inbound& inbound, StoredWills& stored_wills, SubscribeHandler& subscribe_handler)
+      : context_(context),
+        journal_(journal),
+        session_table_(session_table),
+        drops_(drops),
+        memory_budget_(memory_budget),
+        authorizer_(authorizer),
+        transport_(transport),
+        router_(router),
+        backpressure_(backpressure),
+        fanout_(fanout),
+        members_(members),
+        outbound_(outbound),
+        refusals_(refusals),
+        shares_(shares),
+        spill_reader_(spill_reader),
+        disconnector_(disconnector),
+        inbound_(inbound),
+        stored_wills_(stored_wills),
+        subscribe_handler_(subscribe_handler) {}
 
   struct Claim {
     Session* session = nullptr;
@@ -29,8 +72,7 @@ class SessionManager : public Part {
 
   // It must have no connection.
   void end(Session& session);
-  // For a session that is not stored and has outgrown its share of the memory. The first is safe within a fan-out.
-  void overrun(Session& session);
+  // For a session that is not stored and has outgrown its share of the memory.
   void end_overrun(Session& session);
   // Its client is back under another id.
   void void_will(Session& session) { erase_will(session); }
@@ -50,29 +92,14 @@ class SessionManager : public Part {
   void leave_restored(Session& session, StoredTime left_at);
 
   [[nodiscard]] std::uint32_t granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const;
-  [[nodiscard]] Session* find(std::string_view key) const;
-  [[nodiscard]] Session* find(SessionId id) { return sessions_.find(id); }
-  // For a walk over all: null for an empty slot.
-  [[nodiscard]] Session* at(std::uint32_t slot) { return sessions_.at(slot); }
-  [[nodiscard]] std::uint32_t capacity() const { return sessions_.capacity(); }
-
-  // The session's queues, for use in this turn. Those that are empty at its end are freed.
-  Queues& touch(Session& session) {
-    if (session.queues == nullptr || !session.queues->is_touched) {
-      begin_touch(session);
-    }
-    return *session.queues;
-  }
-  void free_empty_queues();
 
   void on_timer(Session& session);
+  void on_shard_message(ShardIndex from, const msg::GroupOverrun& overrun);
   // Counts what the end of the process loses.
   void record_undelivered();
 
  private:
-  Session& create(std::string_view key, const Principal& principal);
   void write_to_journal(Session& session, bool had_will);
-  void begin_touch(Session& session);
   void evict(Connection& old, const Connection& successor);
   void leave(Session& session, RunTime left);
   void publish_will(Session& session);
@@ -81,11 +108,26 @@ class SessionManager : public Part {
   void forget_durable_ends();
   [[nodiscard]] std::uint32_t lasts_s(const Session& session) const;
   void record_undelivered(Session& session);
-  void count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes);
 
-  Slab<Session> sessions_;
-  HashIndex<Session> by_key_;
-  std::vector<SessionId> touched_;
+  ShardContext& context_;
+  JournalWriter& journal_;
+  SessionTable& session_table_;
+  DropReporter& drops_;
+  MemoryBudget& memory_budget_;
+  Authorizer& authorizer_;
+  Transport& transport_;
+  Router& router_;
+  Backpressure& backpressure_;
+  Fanout& fanout_;
+  SharedMembers& members_;
+  Outbound& outbound_;
+  Refusals& refusals_;
+  QueueShares& shares_;
+  SpillReader& spill_reader_;
+  Disconnector& disconnector_;
+  Inbound& inbound_;
+  StoredWills& stored_wills_;
+  SubscribeHandler& subscribe_handler_;
   // The hashes of the keys whose sessions a crash could still bring back: in order, and to look up.
   RingQueue<std::pair<Mark, std::uint64_t>> recent_ends_;
   std::multiset<std::uint64_t> recently_ended_;

@@ -1,6 +1,9 @@
 #include "broker/protocol/stored_wills.hpp"
 
-#include "broker/core.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/protocol/session_manager.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -11,7 +14,7 @@ constexpr auto quiet_min = std::chrono::seconds{10};
 
 // A retained topic is one device's state, whatever its payload says of the time.
 std::uint64_t StoredWills::key_of(std::string_view topic, Bytes payload, bool retain) const {
-  return std::rotl(core_.shared.hash(topic), 1) ^ (retain ? 0 : core_.shared.hash(to_text(payload)));
+  return std::rotl(context_.shared.hash(topic), 1) ^ (retain ? 0 : context_.shared.hash(to_text(payload)));
 }
 
 bool StoredWills::is_unique(std::uint64_t key) const {
@@ -20,47 +23,47 @@ bool StoredWills::is_unique(std::uint64_t key) const {
 }
 
 void StoredWills::count(const MessageView& will) {
-  began_at_ = core_.now.run;
+  began_at_ = context_.now.run;
   ++counts_[key_of(will.topic, will.payload, will.facts.retain)];
 }
 
 void StoredWills::add(const Session& session) {
-  began_at_ = core_.now.run;
+  began_at_ = context_.now.run;
   const MessageView will = session.will->message.view();
   if (const std::uint64_t key = key_of(will.topic, will.payload, will.facts.retain); is_unique(key)) {
-    sessions_[key + core_.shared.hash(session.name.identity())] = session.id;
+    owners_[key + context_.shared.hash(session.name.identity())] = session.id;
   }
 }
 
-void StoredWills::note_return() { core_.shared.last_return.store(core_.now.run, std::memory_order_relaxed); }
+void StoredWills::note_return() { context_.shared.last_return.store(context_.now.run, std::memory_order_relaxed); }
 
 void StoredWills::note_login(std::string_view identity, const mqtt::Publish& will) {
-  if (counts_.empty() || due_at() <= core_.now.run) {
+  if (counts_.empty() || due_at() <= context_.now.run) {
     return;
   }
   if (const std::uint64_t key = key_of(will.topic, will.payload, will.retain); is_unique(key)) {
-    const msg::WillRenewed renewed{key + core_.shared.hash(identity)};
-    core_.everyone.for_each([&](ShardIndex shard) { core_.channel.send(shard, renewed); });
+    const msg::WillRenewed renewed{key + context_.shared.hash(identity)};
+    context_.everyone.for_each([&](ShardIndex shard) { channel_.send(shard, renewed); });
   }
 }
 
 void StoredWills::on_shard_message(ShardIndex /*from*/, const msg::WillRenewed& renewed) {
-  const auto found = sessions_.extract(renewed.key);
-  Session* const session = found ? core_.sessions.find(found.mapped()) : nullptr;
+  const auto found = owners_.extract(renewed.key);
+  Session* const session = found ? session_table_.find(found.mapped()) : nullptr;
   if (session != nullptr && session->will != nullptr && session->will->is_cut_off) {
     note_return();
-    core_.sessions.void_will(*session);
+    sessions_.void_will(*session);
   }
 }
 
 // Clients double their pauses, so the next of them may take as long again as the last one did.
 RunTime StoredWills::due_at() {
-  const RunTime last = std::max(began_at_, core_.shared.last_return.load(std::memory_order_relaxed));
+  const RunTime last = std::max(began_at_, context_.shared.last_return.load(std::memory_order_relaxed));
   const RunTime due = std::min(last + quiet_min + (last - began_at_),
-                               began_at_ + std::chrono::seconds{core_.config.server.will_wait_max_s});
-  if (due <= core_.now.run && !counts_.empty()) {
+                               began_at_ + std::chrono::seconds{context_.config.server.will_wait_max_s});
+  if (due <= context_.now.run && !counts_.empty()) {
     counts_ = decltype(counts_){};
-    sessions_ = decltype(sessions_){};
+    owners_ = decltype(owners_){};
   }
   return due;
 }

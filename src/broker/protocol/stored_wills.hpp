@@ -2,16 +2,22 @@
 #pragma once
 #include <unordered_map>
 
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
+class SessionManager;
+class SessionTable;
+class ShardChannel;
+struct ShardContext;
+
 // A client that returns voids its will. One that draws a new id each time is known by its identity and its will, if
 // no other stored will is the same.
-class StoredWills : public Part {
+class StoredWills : Pinned {
  public:
-  using Part::Part;
+  StoredWills(ShardContext& context, SessionTable& session_table, ShardChannel& channel, SessionManager& sessions)
+      : context_(context), session_table_(session_table), channel_(channel), sessions_(sessions) {}
 
   // For every stored will, of any shard.
   void count(const MessageView& will);
@@ -30,9 +36,13 @@ class StoredWills : public Part {
   [[nodiscard]] std::uint64_t key_of(std::string_view topic, Bytes payload, bool retain) const;
   [[nodiscard]] bool is_unique(std::uint64_t key) const;
 
+  ShardContext& context_;
+  SessionTable& session_table_;
+  ShardChannel& channel_;
+  SessionManager& sessions_;
   RunTime began_at_;
   std::unordered_map<std::uint64_t, std::uint32_t> counts_;  // These two are emptied when the wait is over.
-  std::unordered_map<std::uint64_t, SessionId> sessions_;    // By that key with the identity's hash added.
+  std::unordered_map<std::uint64_t, SessionId> owners_;      // By that key with the identity's hash added.
 };
 
 }  // namespace ternmq::broker

@@ -2,7 +2,20 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/delivery/outbound.hpp"
+#include "broker/delivery/refusals.hpp"
+#include "broker/delivery/retained_replay.hpp"
+#include "broker/delivery/shared_members.hpp"
+#include "broker/ipc/barriers.hpp"
+#include "broker/limits/memory_budget.hpp"
+#include "broker/routing/router.hpp"
+#include "broker/state/flow_control.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/session_table.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/transport.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -22,19 +35,19 @@ bool wants_retained(const mqtt::SubscriptionOptions& options, bool is_new) {
 const mqtt::Violation* SubscribeHandler::on_request(Connection& connection, PacketType type,
                                                     const mqtt::Subscribe& request) {
   const bool subscribes = type == PacketType::subscribe;
-  const BarrierId ticket = subscribes ? core_.barriers.expect(BarrierKind::synced, core_.everyone) : 0;
+  const BarrierId ticket = subscribes ? barriers_.expect(BarrierKind::synced, context_.everyone) : 0;
   std::vector<Reason> reasons;
   reasons.reserve(request.requests.size());
   for (const mqtt::SubscriptionRequest& each : request.requests) {
     reasons.push_back(subscribes ? subscribe(connection, each, ticket) : unsubscribe(*connection.session, each.filter));
   }
-  core_.refusals.renew({.session = connection.session});
+  refusals_.renew({.session = connection.session});
   if (subscribes) {
     waiters_.push_back({ticket, connection.id, connection.session->id});
   } else if (connection.session->is_durable) {
-    core_.transport.await_disk(connection);
+    transport_.await_disk(connection);
   }
-  Buffer& reply = subscribes ? connection.traffic->suback : core_.transport.output(connection);
+  Buffer& reply = subscribes ? connection.traffic->suback : transport_.output(connection);
   const PacketType reply_type = subscribes ? PacketType::suback : PacketType::unsuback;
   return mqtt::encode_suback(reply, connection.peer, reply_type, request.id, reasons) ? nullptr : &reply_too_large;
 }
@@ -44,81 +57,81 @@ Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionReq
   mqtt::SubscriptionOptions& options = request.options;
   const auto shared = mqtt::split_shared(request.filter);
   const std::string_view filter = shared ? shared->filter : request.filter;
-  if (mqtt::count_levels(filter) > core_.limits.topic_levels_max) {
+  if (mqtt::count_levels(filter) > context_.limits.topic_levels_max) {
     return refuse(connection, request.filter, Reason::topic_filter_invalid, "it has too many levels");
   }
-  if (!core_.authorizer.may_subscribe(session.actor(), filter)) {
-    return refuse(connection, request.filter, core_.denial(), "no rule allows it");
+  if (!authorizer_.may_subscribe(session.actor(), filter)) {
+    return refuse(connection, request.filter, context_.denial(), "no rule allows it");
   }
-  options.qos = std::min(options.qos, static_cast<mqtt::Qos>(core_.listener_of(connection).qos_max));
+  options.qos = std::min(options.qos, static_cast<mqtt::Qos>(context_.listener_of(connection).qos_max));
   if (connection.is_bridge) {
     options.no_local = options.retain_as_published = true;
   }
 
   const bool is_new =
-      shared ? SharedMembers::find(session, request.filter) == nullptr : core_.router.find(session, filter) == nullptr;
-  if (is_new && !core_.memory_budget.allows_filter(session, filter)) {
+      shared ? SharedMembers::find(session, request.filter) == nullptr : router_.find(session, filter) == nullptr;
+  if (is_new && !memory_budget_.allows_filter(session, filter)) {
     return refuse(connection, request.filter, Reason::quota_exceeded, "memory is short");
   }
-  const std::size_t session_max = core_.limits.session_subscriptions_max;
-  const Scans* const scans = core_.sessions.touch(session).scans.get();
+  const std::size_t session_max = context_.limits.session_subscriptions_max;
+  const Scans* const scans = session_table_.touch(session).scans.get();
   if ((scans != nullptr && scans->queue.size() > session_max) ||
       (is_new && (session.subscription_count() >= session_max ||
-                  !core_.shared.subscriptions.take(1, core_.limits.subscriptions_max)))) {
+                  !context_.shared.subscriptions.take(1, context_.limits.subscriptions_max)))) {
     return refuse(connection, request.filter, Reason::quota_exceeded,
                   "there are as many subscriptions as there may be");
   }
   if (is_new) {
-    core_.memory_budget.note_filter(session, request.filter, true);
+    memory_budget_.note_filter(session, request.filter, true);
   }
   put(session, request.filter, options);
   const bool gets_retained = !shared && wants_retained(options, is_new);
   if (gets_retained) {
-    core_.retained_replay.add(session, filter, ticket);
+    retained_replay_.add(session, filter, ticket);
   }
   if (session.is_durable) {
     session.queues->unstored.push_back({ticket, std::string(request.filter), options, gets_retained});
   }
-  if (core_.log.wants(LogLevel::debug)) {
-    core_.log.print(LogLevel::debug, "{} subscribed to {} at QoS {}", describe(connection), quote(request.filter),
-                    static_cast<int>(options.qos));
+  if (context_.log.wants(LogLevel::debug)) {
+    context_.log.print(LogLevel::debug, "{} subscribed to {} at QoS {}", describe(connection), quote(request.filter),
+                       static_cast<int>(options.qos));
   }
   return static_cast<Reason>(options.qos);
 }
 
 Reason SubscribeHandler::refuse(const Connection& connection, std::string_view filter, Reason reason,
                                 std::string_view why) {
-  core_.disconnector.warn(
+  context_.warn(
       [&] { return fmt::format("{} may not subscribe to {}: {}", describe(connection), quote(filter), why); });
   return reason;
 }
 
 Reason SubscribeHandler::unsubscribe(Session& session, std::string_view filter) {
   if (Membership* const membership = SharedMembers::find(session, filter)) {
-    core_.members.leave(*membership);
-  } else if (const Subscriber* const subscriber = core_.router.find(session, filter)) {
-    core_.router.remove(*subscriber);
+    members_.leave(*membership);
+  } else if (const Subscriber* const subscriber = router_.find(session, filter)) {
+    router_.remove(*subscriber);
   } else {
     return Reason::no_subscription_existed;
   }
-  core_.shared.subscriptions.give_back(1);
-  core_.memory_budget.note_filter(session, filter, false);
+  context_.shared.subscriptions.give_back(1);
+  memory_budget_.note_filter(session, filter, false);
   if (session.is_durable) {
-    std::erase_if(core_.sessions.touch(session).unstored,
+    std::erase_if(session_table_.touch(session).unstored,
                   [&](const UnstoredSubscription& it) { return it.filter == filter; });
-    core_.journal.write(record::Unsubscribe{session.stored_as, filter});
+    journal_.write(record::Unsubscribe{session.stored_as, filter});
   }
   return Reason::success;
 }
 
 void SubscribeHandler::remove_all(Session& session) {
-  core_.shared.subscriptions.give_back(session.subscription_count());
-  core_.memory_budget.forget_filters(session);
+  context_.shared.subscriptions.give_back(session.subscription_count());
+  memory_budget_.forget_filters(session);
   while (!session.subscriptions.empty()) {
-    core_.router.remove(session.subscriptions.back().subscriber());
+    router_.remove(session.subscriptions.back().subscriber());
   }
   while (session.memberships != nullptr && !session.memberships->empty()) {
-    core_.members.leave(*session.memberships->begin()->second);
+    members_.leave(*session.memberships->begin()->second);
   }
 }
 
@@ -142,39 +155,39 @@ void SubscribeHandler::replace_all(Session& session, const std::map<std::string,
     if (existing != present.end() && existing->second == options.qos) {
       continue;
     }
-    core_.shared.subscriptions.force(existing == present.end() ? 1 : 0);
+    context_.shared.subscriptions.force(existing == present.end() ? 1 : 0);
     put(session, filter, options);
     if (session.is_durable) {
       write_to_journal(session, filter, options, false);
     }
-    core_.refusals.renew({.session = &session});
+    refusals_.renew({.session = &session});
   }
 }
 
 void SubscribeHandler::put(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options) {
   if (mqtt::split_shared(filter)) {
-    core_.members.join(session, filter, options);
-  } else if (Subscriber* const existing = core_.router.find(session, filter)) {
-    core_.router.change(*existing, options);
+    members_.join(session, filter, options);
+  } else if (Subscriber* const existing = router_.find(session, filter)) {
+    router_.change(*existing, options);
   } else {
-    core_.router.add(session, filter, options);
+    router_.add(session, filter, options);
   }
 }
 
 void SubscribeHandler::send_all_retained(Session& session) {
-  if (core_.sessions.touch(session).scans != nullptr) {  // They are still on their way from the last time.
+  if (session_table_.touch(session).scans != nullptr) {  // They are still on their way from the last time.
     return;
   }
-  const BarrierId ticket = core_.barriers.expect(BarrierKind::synced, core_.everyone);
+  const BarrierId ticket = barriers_.expect(BarrierKind::synced, context_.everyone);
   for (const Subscription& subscription : session.subscriptions) {
-    core_.retained_replay.add(session, TopicTree<Interest>::filter_of(*subscription.node), ticket);
+    retained_replay_.add(session, TopicTree<Interest>::filter_of(*subscription.node), ticket);
   }
   waiters_.push_back({ticket, {}, session.id});
 }
 
 // By now every message from before the subscription is marked as routed, so no start can give it one of those.
 void SubscribeHandler::store_known(Session& session, BarrierId ticket) {
-  std::vector<UnstoredSubscription>& unstored = core_.sessions.touch(session).unstored;
+  std::vector<UnstoredSubscription>& unstored = session_table_.touch(session).unstored;
   const auto end = std::ranges::upper_bound(unstored, ticket, {}, &UnstoredSubscription::ticket);
   for (auto it = unstored.begin(); it != end; ++it) {
     write_to_journal(session, it->filter, it->options, it->awaits_retained);
@@ -184,28 +197,28 @@ void SubscribeHandler::store_known(Session& session, BarrierId ticket) {
 
 void SubscribeHandler::write_to_journal(const Session& session, std::string_view filter,
                                         const mqtt::SubscriptionOptions& options, bool awaits_retained) {
-  core_.journal.write(record::Subscribe{session.stored_as, filter, options.qos, options.no_local,
-                                        options.retain_as_published, options.identifier, awaits_retained});
+  journal_.write(record::Subscribe{session.stored_as, filter, options.qos, options.no_local,
+                                   options.retain_as_published, options.identifier, awaits_retained});
 }
 
 void SubscribeHandler::release_subacks() {
-  while (!waiters_.empty() && core_.barriers.is_confirmed(BarrierKind::synced, waiters_.front().ticket)) {
+  while (!waiters_.empty() && barriers_.is_confirmed(BarrierKind::synced, waiters_.front().ticket)) {
     const Waiter waiter = waiters_.pop_front();
-    Session* const session = core_.sessions.find(waiter.session);
+    Session* const session = session_table_.find(waiter.session);
     if (session != nullptr) {
       store_known(*session, waiter.ticket);
     }
-    Connection* const connection = core_.connections.find(waiter.connection);
+    Connection* const connection = context_.connections.find(waiter.connection);
     if (connection != nullptr && connection->phase == Phase::connected) {
-      const Buffer suback = core_.transport.touch(*connection).suback.take();
-      core_.transport.output(*connection).append(suback.bytes());
+      const Buffer suback = transport_.touch(*connection).suback.take();
+      transport_.output(*connection).append(suback.bytes());
       if (connection->session->is_durable) {
-        core_.transport.await_disk(*connection);
+        transport_.await_disk(*connection);
       }
-      core_.inbound.resume(*connection);
+      flow_control_.resume(*connection);
     }
     if (session != nullptr) {
-      core_.outbound.pump(*session);
+      outbound_.pump(*session);
     }
   }
 }

@@ -1,13 +1,43 @@
 // Acts on SUBSCRIBE and UNSUBSCRIBE.
 #pragma once
-#include "broker/model/part.hpp"
+#include "base/pinned.hpp"
 #include "broker/model/session.hpp"
 
 namespace ternmq::broker {
 
-class SubscribeHandler : public Part {
+class Authorizer;
+class Barriers;
+class FlowControl;
+class JournalWriter;
+class MemoryBudget;
+class Outbound;
+class Refusals;
+class RetainedReplay;
+class Router;
+class SessionTable;
+class SharedMembers;
+class Transport;
+struct ShardContext;
+
+class SubscribeHandler : Pinned {
  public:
-  using Part::Part;
+  SubscribeHandler(ShardContext& context, FlowControl& flow_control, JournalWriter& journal,
+                   SessionTable& session_table, MemoryBudget& memory_budget, Barriers& barriers, Authorizer& authorizer,
+                   Transport& transport, Router& router, SharedMembers& members, Outbound& outbound, Refusals& refusals,
+                   RetainedReplay& retained_replay)
+      : context_(context),
+        flow_control_(flow_control),
+        journal_(journal),
+        session_table_(session_table),
+        memory_budget_(memory_budget),
+        barriers_(barriers),
+        authorizer_(authorizer),
+        transport_(transport),
+        router_(router),
+        members_(members),
+        outbound_(outbound),
+        refusals_(refusals),
+        retained_replay_(retained_replay) {}
 
   [[nodiscard]] const mqtt::Violation* on_request(Connection& connection, mqtt::PacketType type,
                                                   const mqtt::Subscribe& request);
@@ -35,6 +65,19 @@ class SubscribeHandler : public Part {
   mqtt::Reason unsubscribe(Session& session, std::string_view filter);
   mqtt::Reason refuse(const Connection& connection, std::string_view filter, mqtt::Reason reason, std::string_view why);
 
+  ShardContext& context_;
+  FlowControl& flow_control_;
+  JournalWriter& journal_;
+  SessionTable& session_table_;
+  MemoryBudget& memory_budget_;
+  Barriers& barriers_;
+  Authorizer& authorizer_;
+  Transport& transport_;
+  Router& router_;
+  SharedMembers& members_;
+  Outbound& outbound_;
+  Refusals& refusals_;
+  RetainedReplay& retained_replay_;
   RingQueue<Waiter> waiters_;
 };
 

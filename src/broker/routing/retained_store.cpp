@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -49,7 +52,7 @@ void RetainedStore::store(const MessageRef& message, record::MessageId stored_as
                           record::BodyId staged) {
   replace(message, stored_as, must_be_kept, staged);
   if (staged != 0) {  // In case that it was not used.
-    core_.journal.write(record::DropStaged{staged});
+    journal_.write(record::DropStaged{staged});
   }
 }
 
@@ -60,7 +63,7 @@ void RetainedStore::replace(const MessageRef& message, record::MessageId stored_
   deletions_ += is_new ? 1U : 0U;
   if (view.facts.version < entry.version) {
     if (stored_as != 0) {
-      core_.journal.write(record::Unretain{stored_as, {}});
+      journal_.write(record::Unretain{stored_as, {}});
     }
     return;
   }
@@ -70,20 +73,20 @@ void RetainedStore::replace(const MessageRef& message, record::MessageId stored_
     entry.message = message;
     --deletions_;
   }
-  if (core_.journal.is_on()) {
+  if (journal_.is_on()) {
     write_to_journal(entry, stored_as, staged);
   }
   if (entry.message) {
-    core_.retained_timers.set(entry, view.facts.expires_at());
-  } else if (!core_.others.empty() && deletions_ <= deletions_max) {
-    core_.retained_timers.set(entry, core_.now.run + deletion_memory);
+    context_.retained_timers.set(entry, view.facts.expires_at());
+  } else if (!context_.others.empty() && deletions_ <= deletions_max) {
+    context_.retained_timers.set(entry, context_.now.run + deletion_memory);
   } else {
     erase(entry);
   }
 }
 
 void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, record::BodyId staged) {
-  JournalWriter& journal = core_.journal;
+  JournalWriter& journal = journal_;
   // The publisher's shard refuses what would be acknowledged. The rest stays in memory, and no older value on disk.
   const bool is_for_disk = entry.message && !entry.message.facts().is_system_message;
   if (is_for_disk && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
@@ -92,7 +95,7 @@ void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, 
     return;
   }
   if (is_for_disk) {
-    core_.drops.record(DropReason::not_stored, {}, entry.topic);
+    drops_.record(DropReason::not_stored, {}, entry.topic);
   }
   if (std::exchange(entry.is_on_disk, false) || stored_as != 0) {
     journal.write(record::Unretain{stored_as, entry.topic});
@@ -101,9 +104,9 @@ void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, 
 
 void RetainedStore::restore(MessageRef message) {
   if (const auto [entry, is_new] = entries_.find_or_add(message.view().topic); is_new) {
-    core_.shared.retained_messages.force(1);
-    core_.shared.retained_bytes.force(message.size());
-    core_.retained_timers.set(entry, std::max(message.facts().expires_at(), core_.now.run));
+    context_.shared.retained_messages.force(1);
+    context_.shared.retained_bytes.force(message.size());
+    context_.retained_timers.set(entry, std::max(message.facts().expires_at(), context_.now.run));
     entry.message = std::move(message);
     entry.is_on_disk = true;
   }
@@ -111,14 +114,14 @@ void RetainedStore::restore(MessageRef message) {
 
 void RetainedStore::on_timer(Entry& entry) {
   if (entry.is_on_disk) {
-    core_.journal.write(record::Unretain{0, entry.topic});
+    journal_.write(record::Unretain{0, entry.topic});
   }
   erase(entry);
 }
 
 bool RetainedStore::has_room_for_new(std::size_t bytes) const {
-  return core_.shared.retained_messages.used() < core_.limits.retained_messages_max &&
-         core_.shared.retained_bytes.used() + bytes <= core_.limits.retained_bytes_max;
+  return context_.shared.retained_messages.used() < context_.limits.retained_messages_max &&
+         context_.shared.retained_bytes.used() + bytes <= context_.limits.retained_bytes_max;
 }
 
 bool RetainedStore::has_room_for(std::string_view topic, std::size_t bytes) const {
@@ -127,30 +130,30 @@ bool RetainedStore::has_room_for(std::string_view topic, std::size_t bytes) cons
     return has_room_for_new(bytes);
   }
   const std::size_t freed = found->message.size();
-  return bytes <= freed || core_.shared.retained_bytes.used() + bytes - freed <= core_.limits.retained_bytes_max;
+  return bytes <= freed || context_.shared.retained_bytes.used() + bytes - freed <= context_.limits.retained_bytes_max;
 }
 
 void RetainedStore::on_shard_message(ShardIndex from, const msg::RoomRequest& request) {
-  core_.channel.send(from, msg::RoomReply{request.connection, has_room_for(request.topic, request.bytes)});
+  channel_.send(from, msg::RoomReply{request.connection, has_room_for(request.topic, request.bytes)});
 }
 
 bool RetainedStore::take_quota(const MessageRef& message, bool must_be_kept) {
-  SharedState& shared = core_.shared;
-  if (shared.retained_messages.take(1, must_be_kept ? UINT64_MAX : core_.limits.retained_messages_max)) {
-    if (shared.retained_bytes.take(message.size(), must_be_kept ? UINT64_MAX : core_.limits.retained_bytes_max)) {
+  SharedState& shared = context_.shared;
+  if (shared.retained_messages.take(1, must_be_kept ? UINT64_MAX : context_.limits.retained_messages_max)) {
+    if (shared.retained_bytes.take(message.size(), must_be_kept ? UINT64_MAX : context_.limits.retained_bytes_max)) {
       return true;
     }
     shared.retained_messages.give_back(1);
   }
-  core_.drops.record(DropReason::retained_full, {}, message.view().topic);
+  drops_.record(DropReason::retained_full, {}, message.view().topic);
   return false;
 }
 
 void RetainedStore::clear(Entry& entry) {
   if (entry.message) {
     if (!entry.message.facts().is_system_message) {
-      core_.shared.retained_messages.give_back(1);
-      core_.shared.retained_bytes.give_back(entry.message.size());
+      context_.shared.retained_messages.give_back(1);
+      context_.shared.retained_bytes.give_back(entry.message.size());
     }
     entry.message = {};
     ++deletions_;
@@ -164,7 +167,7 @@ void RetainedStore::erase(Entry& entry) {
 }
 
 void RetainedStore::on_shard_message(ShardIndex from, const msg::ScanRequest& request) {
-  core_.channel.send(from, scan(request));
+  channel_.send(from, scan(request));
 }
 
 msg::ScanPage RetainedStore::scan(const msg::ScanRequest& request) {

@@ -3,15 +3,21 @@
 #include <string>
 #include <string_view>
 
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 #include "broker/routing/topic_index.hpp"
 
 namespace ternmq::broker {
 
-class RetainedStore : public Part {
+class DropReporter;
+class JournalWriter;
+class ShardChannel;
+struct ShardContext;
+
+class RetainedStore : Pinned {
  public:
-  using Part::Part;
+  RetainedStore(ShardContext& context, JournalWriter& journal, DropReporter& drops, ShardChannel& channel)
+      : context_(context), journal_(journal), drops_(drops), channel_(channel) {}
 
   struct Entry : Timer {
     std::string topic;
@@ -40,6 +46,10 @@ class RetainedStore : public Part {
   void clear(Entry& entry);
   void erase(Entry& entry);
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  DropReporter& drops_;
+  ShardChannel& channel_;
   TopicIndex<Entry> entries_;
   std::size_t deletions_ = 0;
 };

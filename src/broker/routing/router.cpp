@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
-#include "broker/admin/signed_command.hpp"
-#include "broker/core.hpp"
+#include "broker/auth/authorizer.hpp"
+#include "broker/ipc/shard_channel.hpp"
+#include "broker/model/reserved_topics.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/store/telemetry_writer.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -24,7 +27,7 @@ std::uint32_t durable_weight(const Subscriber& subscriber) {
 }
 
 Service service_of(std::string_view topic) {
-  if (topic == Telemetry::request_topic) {
+  if (topic == telemetry_request_topic) {
     return Service::history;
   }
   return topic == console_topic || topic == management_topic ? Service::desk : Service::none;
@@ -32,10 +35,16 @@ Service service_of(std::string_view topic) {
 
 }  // namespace
 
-Router::Router(Core& core) : Part(core), tree_(core.shared.hash), full_queues_(core.shared.hash) {}
+Router::Router(ShardContext& context, TelemetryWriter& telemetry_writer, ShardChannel& channel, Authorizer& authorizer)
+    : context_(context),
+      telemetry_writer_(telemetry_writer),
+      channel_(channel),
+      authorizer_(authorizer),
+      tree_(context.shared.hash),
+      full_queues_(context.shared.hash) {}
 
 mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
-  const std::uint64_t hash = core_.shared.hash(topic);
+  const std::uint64_t hash = context_.shared.hash(topic);
   const auto mark = static_cast<std::uint16_t>(hash >> 48);
   const bool is_repeated = std::exchange(last_asked_[hash % cache_slots], mark) == mark;
   std::unique_ptr<Route>& slot = cache_[hash % cache_slots];
@@ -47,7 +56,8 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
     if (const mqtt::Violation* const violation = mqtt::check_topic_name(topic)) {
       return std::unexpected(violation);
     }
-    if (topic.size() >= core_.limits.topic_levels_max && mqtt::count_levels(topic) > core_.limits.topic_levels_max) {
+    if (topic.size() >= context_.limits.topic_levels_max &&
+        mqtt::count_levels(topic) > context_.limits.topic_levels_max) {
       return std::unexpected(&mqtt::violation::topic_too_deep);
     }
   }
@@ -59,7 +69,7 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
   if (!is_known) {
     last_->topic = topic;
     last_->permitted = {};
-    last_->is_logged = core_.telemetry.logs(topic);
+    last_->is_logged = telemetry_writer_.logs(topic);
     last_->service = service_of(topic);
   }
   build(*last_);
@@ -92,12 +102,12 @@ void Router::account_for(Route& route, std::size_t bytes_before) {
 
 void Router::note_full_queues(Route& route) {
   const auto may_receive = [&](const FullQueue::Reader& it) {
-    return core_.authorizer.may_receive(it.principal.as(it.client_id), route.topic);
+    return authorizer_.may_receive(it.principal.as(it.client_id), route.topic);
   };
   full_queues_.match(route.topic, [&](const FullQueues& full) {
     for (const auto& [queue, no_local] : full.entries) {
       if (std::ranges::any_of(queue->readers, may_receive)) {
-        const SessionId exempt = no_local && queue->shard == core_.self ? queue->session : SessionId{};
+        const SessionId exempt = no_local && queue->shard == context_.self ? queue->session : SessionId{};
         route.exempt = !route.meets_full_queue || route.exempt == exempt ? exempt : SessionId{};
         route.meets_full_queue = true;
       }
@@ -137,7 +147,7 @@ void Router::build(Route& route) {
   for (auto first = matches_.begin(); first != matches_.end();) {
     const Session* const session = (*first)->session;
     const auto last = std::find_if(first, matches_.end(), [&](const Subscriber* it) { return it->session != session; });
-    if (core_.authorizer.may_receive(session->actor(), route.topic)) {
+    if (authorizer_.may_receive(session->actor(), route.topic)) {
       add_targets(route, {first, last});
     }
     first = last;
@@ -193,9 +203,9 @@ void Router::update(FilterNode& node, Change change) {
   const auto before = std::pair(interest.is_local(), interest.durable_count != 0);
   change(interest);
   if (const auto now = std::pair(interest.is_local(), interest.durable_count != 0);
-      now != before && !core_.others.empty()) {
+      now != before && !context_.others.empty()) {
     const msg::InterestChanged news{TopicTree<Interest>::filter_of(node), now.first, now.second};
-    core_.others.for_each([&](ShardIndex shard) { core_.channel.send(shard, news); });
+    context_.others.for_each([&](ShardIndex shard) { channel_.send(shard, news); });
   }
   tree_.prune(node);
 }

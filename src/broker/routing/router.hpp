@@ -6,10 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
+
+class Authorizer;
+class ShardChannel;
+class TelemetryWriter;
+struct ShardContext;
 
 // One session's matching subscriptions, merged so that it gets one copy.
 struct Target {
@@ -53,9 +58,9 @@ struct Route {
   }
 };
 
-class Router : public Part {
+class Router : Pinned {
  public:
-  explicit Router(Core& core);
+  Router(ShardContext& context, TelemetryWriter& telemetry_writer, ShardChannel& channel, Authorizer& authorizer);
 
   // Fails for a bad topic name. The route is valid until the next call to the router.
   [[nodiscard]] mqtt::Parsed<Route*> route(std::string_view topic) {
@@ -111,6 +116,10 @@ class Router : public Part {
   template <typename Change>
   void update(FilterNode& node, Change change);
 
+  ShardContext& context_;
+  TelemetryWriter& telemetry_writer_;
+  ShardChannel& channel_;
+  Authorizer& authorizer_;
   TopicTree<Interest> tree_;
   TopicTree<FullQueues> full_queues_;
   std::uint64_t generation_ = 1;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/state/flow_control.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 #include "mqtt/properties.hpp"
 
 namespace ternmq::broker {
@@ -27,7 +29,7 @@ bool BodyStaging::begin(Connection& connection, const mqtt::Frame& frame, const 
                                     .payload_size = publish.payload.size(),
                                     .copies_left = copies});
   mqtt::copy_forwarded_properties(publish.properties, job.properties);
-  Inbound::hold(connection);
+  FlowControl::hold(connection);
   return true;
 }
 
@@ -48,10 +50,10 @@ record::BodyId BodyStaging::take_copy(ConnectionId connection) {
 
 void BodyStaging::stop(Job& job) {
   if (job.partial != 0) {
-    core_.journal.write(record::DropStaged{std::exchange(job.partial, 0)});
+    journal_.write(record::DropStaged{std::exchange(job.partial, 0)});
   }
   if (std::exchange(job.copies_left, 0) != 0) {
-    core_.inbound.release(job.connection);
+    flow_control_.release(job.connection);
   }
 }
 
@@ -59,21 +61,21 @@ void BodyStaging::finish(ConnectionId connection) {
   if (const auto job = find(connection); job != jobs_.end()) {
     stop(*job);
     for (const record::BodyId body : job->whole) {
-      core_.journal.write(record::DropStaged{body});
+      journal_.write(record::DropStaged{body});
     }
     jobs_.erase(job);
   }
 }
 
 bool BodyStaging::has_work() const {
-  const JournalWriter& journal = core_.journal;
+  const JournalWriter& journal = journal_;
   return !jobs_.empty() && std::ranges::any_of(jobs_, [](const Job& it) { return it.copies_left != 0; }) &&
          (!journal.takes_more() || (journal.is_durable(awaited_) && journal.health() == StoreHealth::well));
 }
 
 void BodyStaging::advance() {
   for (std::size_t index = jobs_.size(); index-- > 0;) {
-    const Connection* const connection = core_.connections.find(jobs_[index].connection);
+    const Connection* const connection = context_.connections.find(jobs_[index].connection);
     if (connection == nullptr || connection->phase != Phase::connected) {
       finish(jobs_[index].connection);
     }
@@ -82,9 +84,9 @@ void BodyStaging::advance() {
     return;
   }
   const auto job = std::ranges::find_if(jobs_, [](const Job& it) { return it.copies_left != 0; });
-  if (core_.journal.takes_more()) {
-    write_slice(*job, *core_.connections.find(job->connection)->traffic);
-    awaited_ = core_.journal.await();
+  if (journal_.takes_more()) {
+    write_slice(*job, *context_.connections.find(job->connection)->traffic);
+    awaited_ = journal_.await();
   } else {  // Its PUBLISH is then refused.
     stop(*job);
   }
@@ -97,19 +99,19 @@ void BodyStaging::write_slice(Job& job, const IoBuffers& traffic) {
   const Bytes properties = job.properties.bytes();
   const Bytes payload = input.subspan(job.payload_at, job.payload_size);
   const std::size_t size = properties.size() + payload.size();
-  job.partial = job.partial != 0 ? job.partial : core_.journal.next_id();
+  job.partial = job.partial != 0 ? job.partial : journal_.next_id();
   for (int count = 0; count < pieces_per_slice && job.written < size; ++count) {
     const Bytes rest = job.written < properties.size() ? properties.subspan(job.written)
                                                        : payload.subspan(job.written - properties.size());
     const Bytes piece = rest.first(std::min(rest.size(), record::piece_bytes_max));
-    core_.journal.write(record::StagedPiece{job.partial, {job.written, piece}});
+    journal_.write(record::StagedPiece{job.partial, {job.written, piece}});
     job.written += static_cast<std::uint32_t>(piece.size());
   }
   if (job.written == size) {
     job.whole.push_back(std::exchange(job.partial, 0));
     job.written = 0;
     if (--job.copies_left == 0) {
-      core_.inbound.release(job.connection);
+      flow_control_.release(job.connection);
     }
   }
 }

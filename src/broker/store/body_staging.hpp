@@ -3,16 +3,21 @@
 #pragma once
 #include <vector>
 
+#include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
 #include "platform/records.hpp"
 
 namespace ternmq::broker {
 
+class FlowControl;
+class JournalWriter;
+struct ShardContext;
+
 // Meanwhile the connection is held, and the PUBLISH stays first in its input.
-class BodyStaging : public Part {
+class BodyStaging : Pinned {
  public:
-  using Part::Part;
+  BodyStaging(ShardContext& context, FlowControl& flow_control, JournalWriter& journal)
+      : context_(context), flow_control_(flow_control), journal_(journal) {}
 
   static constexpr std::size_t payload_bytes_min = mib;
 
@@ -46,6 +51,9 @@ class BodyStaging : public Part {
   void write_slice(Job& job, const IoBuffers& traffic);
   void stop(Job& job);
 
+  ShardContext& context_;
+  FlowControl& flow_control_;
+  JournalWriter& journal_;
   Jobs jobs_;         // The next to be written comes first.
   Mark awaited_ = 0;  // Of the last slice.
 };

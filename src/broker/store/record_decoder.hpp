@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "broker/model/delivery_queue.hpp"
-#include "broker/store/journal_writer.hpp"
+#include "broker/state/journal_writer.hpp"
 
 namespace ternmq::broker {
 

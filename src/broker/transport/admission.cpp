@@ -1,6 +1,12 @@
 #include "broker/transport/admission.hpp"
 
-#include "broker/core.hpp"
+#include "base/text.hpp"
+#include "broker/auth/authenticator.hpp"
+#include "broker/limits/memory_budget.hpp"
+#include "broker/state/flow_control.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/connection_handler.hpp"
+#include "broker/transport/transport.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -25,23 +31,23 @@ std::uint64_t connections_max(const config::Listener& listener, const config::Li
 }  // namespace
 
 FairQueue::Entry Admission::entry_of(const Connection& connection) const {
-  return {connection.id, origin_of(connection.remote.address), core_.now.run};
+  return {connection.id, origin_of(connection.remote.address), context_.now.run};
 }
 
 bool Admission::is_costly(ListenerIndex listener) const {
-  const config::Listener& settings = core_.config.listeners[listener];
+  const config::Listener& settings = context_.config.listeners[listener];
   return !settings.is_control && settings.protocol != config::Protocol::http &&
          (settings.transport == config::Transport::tls || settings.login == config::Login::password ||
           settings.login == config::Login::jwt);
 }
 
 bool Admission::is_crowded(ListenerIndex listener) const {
-  return (hellos_.is_crowded(core_.now.run) || logins_.is_crowded(core_.now.run)) && is_costly(listener);
+  return (hellos_.is_crowded(context_.now.run) || logins_.is_crowded(context_.now.run)) && is_costly(listener);
 }
 
 bool Admission::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
   const Origin origin = origin_of(remote.address);
-  const bool has = (hellos_.has_share_of(origin, core_.now.run) || logins_.has_share_of(origin, core_.now.run)) &&
+  const bool has = (hellos_.has_share_of(origin, context_.now.run) || logins_.has_share_of(origin, context_.now.run)) &&
                    is_costly(listener);
   if (has) {
     refuse(remote, "the broker is overloaded with logins, and this address has its share waiting");
@@ -50,38 +56,38 @@ bool Admission::has_had_its_share(ListenerIndex listener, const Endpoint& remote
 }
 
 void Admission::refuse(const Endpoint& remote, std::string_view why) {
-  core_.counters.turned_away += 1;
-  core_.disconnector.warn([&] { return fmt::format("refused {}: {}", to_string(remote), why); });
+  context_.counters.turned_away += 1;
+  context_.warn([&] { return fmt::format("refused {}: {}", to_string(remote), why); });
 }
 
 std::string Admission::want_of_room(ListenerIndex listener) {
-  const config::Listener& settings = core_.config.listeners[listener];
-  if (core_.shared.connections.used() >= connections_max(settings, core_.limits)) {
-    return fmt::format("the broker has its {} connections", core_.limits.connections_max);
+  const config::Listener& settings = context_.config.listeners[listener];
+  if (context_.shared.connections.used() >= connections_max(settings, context_.limits)) {
+    return fmt::format("the broker has its {} connections", context_.limits.connections_max);
   }
-  if (core_.shared.listener_connections[listener].used() >= settings.connections_max) {
+  if (context_.shared.listener_connections[listener].used() >= settings.connections_max) {
     return fmt::format("the listener has its {} connections", settings.connections_max);
   }
   if (settings.is_control) {
     return {};
   }
-  if (strangers_.size() >= core_.limits.pending_logins_max) {
+  if (strangers_.size() >= context_.limits.pending_logins_max) {
     return fmt::format("{} others have not logged in yet", strangers_.size());
   }
-  return core_.memory_budget.is_past(MemoryBudget::Mark::closed) ? "memory is short" : "";
+  return memory_budget_.is_past(MemoryBudget::Mark::closed) ? "memory is short" : "";
 }
 
 Connection* Admission::stranger_to_evict(ListenerIndex listener, const Endpoint& remote) {
   const FairQueue::Entry* const victim =
-      strangers_.victim_for(origin_of(remote.address), core_.now.run - stranger_grace);
-  Connection* const connection = victim != nullptr ? core_.connections.find(victim->connection) : nullptr;
+      strangers_.victim_for(origin_of(remote.address), context_.now.run - stranger_grace);
+  Connection* const connection = victim != nullptr ? context_.connections.find(victim->connection) : nullptr;
   const bool listener_is_full =
-      core_.shared.listener_connections[listener].used() >= core_.config.listeners[listener].connections_max;
+      context_.shared.listener_connections[listener].used() >= context_.config.listeners[listener].connections_max;
   return connection != nullptr && (!listener_is_full || connection->listener == listener) ? connection : nullptr;
 }
 
 bool Admission::admits(ListenerIndex listener, const Endpoint& remote) {
-  const config::Listener& settings = core_.config.listeners[listener];
+  const config::Listener& settings = context_.config.listeners[listener];
   if (!settings.allows(remote.address) && !settings.is_proxy(remote.address)) {
     refuse(remote, "it is not in the listener's allow_from");
     return false;
@@ -99,13 +105,13 @@ bool Admission::take_place(ListenerIndex listener, const Endpoint& remote) {
   }
   const std::string why = want_of_room(listener);
   if (Connection* const victim = why.empty() ? nullptr : stranger_to_evict(listener, remote)) {
-    core_.disconnector.drop(*victim, "it had not logged in, and its place was needed: " + why);
-    core_.transport.destroy(*victim);
+    connection_handler_.drop(*victim, "it had not logged in, and its place was needed: " + why);
+    transport_.destroy(*victim);
   }
   // Another shard can have taken the last place since.
-  SharedState& shared = core_.shared;
-  const config::Listener& settings = core_.config.listeners[listener];
-  if (shared.connections.take(1, connections_max(settings, core_.limits))) {
+  SharedState& shared = context_.shared;
+  const config::Listener& settings = context_.config.listeners[listener];
+  if (shared.connections.take(1, connections_max(settings, context_.limits))) {
     if (shared.listener_connections[listener].take(1, settings.connections_max)) {
       return true;
     }
@@ -154,7 +160,7 @@ void Admission::advance() {
 // A step takes up to half a millisecond, and what clients are owed leaves only when the turn ends. So a turn with
 // messages has no step, unless the last one had none either. Long turns have more, or handshakes would starve.
 std::size_t Admission::steps_for_turn() {
-  const std::uint64_t messages = core_.counters.received_messages.read() + core_.counters.sent_messages.read();
+  const std::uint64_t messages = context_.counters.received_messages.read() + context_.counters.sent_messages.read();
   const std::uint64_t in_turn = messages - std::exchange(messages_seen_, messages);
   has_given_way_ = in_turn != 0 && !has_given_way_;
   return has_given_way_ ? 0 : std::min<std::uint64_t>(1 + in_turn / 16, 8);
@@ -166,47 +172,46 @@ void Admission::run_handshakes() {
     if ((finishing_.empty() || ++steps_ % 4 == 0) && start_handshake()) {
       continue;
     }
-    Connection* const connection = finishing_.empty() ? nullptr : core_.connections.find(finishing_.pop_front());
+    Connection* const connection = finishing_.empty() ? nullptr : context_.connections.find(finishing_.pop_front());
     if (connection != nullptr && connection->phase == Phase::handshaking) {
-      core_.transport.shake_hands(*connection);
+      transport_.shake_hands(*connection);
     }
   }
 }
 
 bool Admission::start_handshake() {
   constexpr int origins_tried_max = 16;
-  if (hellos_.empty() || core_.now.run < try_hellos_at_) {
+  if (hellos_.empty() || context_.now.run < try_hellos_at_) {
     return false;
   }
-  const std::size_t affordable = core_.memory_budget.share_bytes() / 8 / handshake_bytes;
-  const std::size_t slots = core_.memory_budget.is_past(MemoryBudget::Mark::starved)
+  const std::size_t affordable = memory_budget_.share_bytes() / 8 / handshake_bytes;
+  const std::size_t slots = memory_budget_.is_past(MemoryBudget::Mark::starved)
                                 ? 4
-                                : std::min<std::size_t>(core_.limits.handshakes_max, affordable + 1);
+                                : std::min<std::size_t>(context_.limits.handshakes_max, affordable + 1);
   for (int tried = 0; tried < origins_tried_max; ++tried) {
-    const FairQueue::Entry next = hellos_.next(core_.now.run);
+    const FairQueue::Entry next = hellos_.next(context_.now.run);
     if (shaking_.size() >= slots) {
-      const FairQueue::Entry* const victim = shaking_.victim_for(next.origin, core_.now.run - handshake_grace);
+      const FairQueue::Entry* const victim = shaking_.victim_for(next.origin, context_.now.run - handshake_grace);
       if (victim == nullptr) {
         continue;
       }
-      Connection& slow = *core_.connections.find(victim->connection);
-      core_.disconnector.drop(slow, "it had not finished its TLS handshake, and its place was needed");
-      core_.transport.destroy(slow);
+      Connection& slow = *context_.connections.find(victim->connection);
+      connection_handler_.drop(slow, "it had not finished its TLS handshake, and its place was needed");
+      transport_.destroy(slow);
     }
-    Connection& connection = *core_.connections.find(next.connection);
+    Connection& connection = *context_.connections.find(next.connection);
     hellos_.erase(connection.id);
     shaking_.push(entry_of(connection));
-    core_.transport.shake_hands(connection);
+    transport_.shake_hands(connection);
     return true;
   }
-  try_hellos_at_ = core_.now.run + rest_without_slot;
-  core_.disconnector.warn([&] { return fmt::format("new TLS handshakes wait: {} are unfinished", shaking_.size()); });
+  try_hellos_at_ = context_.now.run + rest_without_slot;
+  context_.warn([&] { return fmt::format("new TLS handshakes wait: {} are unfinished", shaking_.size()); });
   return false;
 }
 
 bool Admission::has_login_work() const {
-  return check_ != nullptr ? check_->is_done.load(std::memory_order_acquire)
-                           : !logins_.empty() && core_.connect_handler.is_open();
+  return check_ != nullptr ? check_->is_done.load(std::memory_order_acquire) : !logins_.empty() && context_.is_open();
 }
 
 void Admission::run_logins() {
@@ -214,33 +219,33 @@ void Admission::run_logins() {
     finish_check();
   }
   for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && !logins_.empty() && check_ == nullptr;) {
-    Connection& connection = *core_.connections.find(logins_.next(core_.now.run).connection);
+    Connection& connection = *context_.connections.find(logins_.next(context_.now.run).connection);
     logins_.erase(connection.id);
-    const std::uint32_t cost = core_.authenticator.cost(connection);
+    const std::uint32_t cost = authenticator_.cost(connection);
     if (cost > Authenticator::rounds_in_turn_max) {
       spent += rounds_per_login_min;
       start_check(connection);
     } else {
       spent += std::max(cost, rounds_per_login_min);
-      core_.connect_handler.log_in(connection);
-      core_.inbound.resume(connection);
+      connection_handler_.log_in(connection);
+      flow_control_.resume(connection);
     }
   }
 }
 
 void Admission::start_check(Connection& connection) {
-  const config::PasswordHash& hash = *core_.authenticator.hash_to_try(connection);
+  const config::PasswordHash& hash = *authenticator_.hash_to_try(connection);
   // Argon2 holds its memory while the shard goes on.
-  if (hash.memory_kib != 0 && !core_.memory_budget.allows(hash.memory_kib * kib)) {
-    core_.disconnector.reject(connection, no_memory_for_hash,
-                              "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
+  if (hash.memory_kib != 0 && !memory_budget_.allows(hash.memory_kib * kib)) {
+    connection_handler_.reject(connection, no_memory_for_hash,
+                               "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
     return;
   }
   check_ = std::make_shared<PasswordCheck>();
   check_->connection = connection.id;
-  check_->password = to_text(core_.authenticator.password_of(connection));
+  check_->password = to_text(authenticator_.password_of(connection));
   check_->verdict.hash = hash;
-  core_.machine.run_in_background([check = check_, &crypto = core_.crypto] {
+  context_.machine.run_in_background([check = check_, &crypto = context_.crypto] {
     check->verdict.matches = crypto.password_matches(check->verdict.hash, to_bytes(check->password));
     check->is_done.store(true, std::memory_order_release);
   });
@@ -248,24 +253,24 @@ void Admission::start_check(Connection& connection) {
 
 void Admission::finish_check() {
   const std::shared_ptr<PasswordCheck> check = std::exchange(check_, nullptr);
-  Connection* const connection = core_.connections.find(check->connection);
+  Connection* const connection = context_.connections.find(check->connection);
   if (connection == nullptr || connection->phase != Phase::logging_in) {
     return;
   }
   connection->arrival->verdict = std::make_unique<PasswordVerdict>(check->verdict);
-  if (core_.authenticator.cost(*connection) != 0) {  // Its hash has changed meanwhile.
+  if (authenticator_.cost(*connection) != 0) {  // Its hash has changed meanwhile.
     await_login(*connection);
     return;
   }
-  core_.connect_handler.log_in(*connection);
-  core_.inbound.resume(*connection);
+  connection_handler_.log_in(*connection);
+  flow_control_.resume(*connection);
 }
 
 RunTime Admission::next_deadline() const {
   if (!finishing_.empty() || has_login_work()) {
-    return core_.now.run;
+    return context_.now.run;
   }
-  return hellos_.empty() ? never : std::max(try_hellos_at_, core_.now.run);
+  return hellos_.empty() ? never : std::max(try_hellos_at_, context_.now.run);
 }
 
 }  // namespace ternmq::broker

@@ -3,16 +3,30 @@
 #include <atomic>
 #include <memory>
 
+#include "base/pinned.hpp"
 #include "base/ring_queue.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
 #include "broker/transport/admission_queue.hpp"
 
 namespace ternmq::broker {
 
-class Admission : public Part {
+class Authenticator;
+class ConnectionHandler;
+class FlowControl;
+class MemoryBudget;
+class Transport;
+struct ShardContext;
+
+class Admission : Pinned {
  public:
-  using Part::Part;
+  Admission(ShardContext& context, FlowControl& flow_control, MemoryBudget& memory_budget, Authenticator& authenticator,
+            ConnectionHandler& connection_handler, Transport& transport)
+      : context_(context),
+        flow_control_(flow_control),
+        memory_budget_(memory_budget),
+        authenticator_(authenticator),
+        connection_handler_(connection_handler),
+        transport_(transport) {}
 
   // These three change nothing but the log, since a SYN can be forged.
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
@@ -58,6 +72,12 @@ class Admission : public Part {
   void finish_check();
   [[nodiscard]] bool has_login_work() const;
 
+  ShardContext& context_;
+  FlowControl& flow_control_;
+  MemoryBudget& memory_budget_;
+  Authenticator& authenticator_;
+  ConnectionHandler& connection_handler_;
+  Transport& transport_;
   FairQueue strangers_;  // All who have not logged in.
   FairQueue shaking_;    // Those among them who hold the TLS library's state.
   AdmissionQueue hellos_;

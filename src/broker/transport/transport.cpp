@@ -3,8 +3,15 @@
 #include <algorithm>
 #include <bit>
 
-#include "broker/core.hpp"
+#include "broker/auth/time_floor.hpp"
+#include "broker/limits/memory_budget.hpp"
+#include "broker/model/outgoing_links.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/admission.hpp"
+#include "broker/transport/connection_handler.hpp"
 #include "broker/transport/proxy_header.hpp"
+#include "broker/transport/web.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -46,39 +53,51 @@ constexpr mqtt::Violation no_memory_for_input{mqtt::Reason::quota_exceeded,
 
 }  // namespace
 
-Transport::Transport(Core& core) : Part(core), sent_packets_(core.counters.sent_packets) {}
+Transport::Transport(ShardContext& context, OutgoingLinks& outgoing_links, JournalWriter& journal,
+                     MemoryBudget& memory_budget, TimeFloor& time_floor, Admission& admission,
+                     ConnectionHandler& connection_handler, Web& web)
+    : context_(context),
+      outgoing_links_(outgoing_links),
+      journal_(journal),
+      memory_budget_(memory_budget),
+      time_floor_(time_floor),
+      admission_(admission),
+      connection_handler_(connection_handler),
+      web_(web),
+      sent_packets_(context.counters.sent_packets) {}
 
 std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endpoint& remote, Socket socket) {
-  const config::Listener& settings = core_.config.listeners[listener];
-  if (core_.shutdown.has_begun() || !core_.admission.take_place(listener, remote)) {
+  const config::Listener& settings = context_.config.listeners[listener];
+  if (context_.is_stopping || !admission_.take_place(listener, remote)) {
     return std::nullopt;
   }
-  core_.counters.accepted_connections += 1;
+  context_.counters.accepted_connections += 1;
   Connection& connection = create(listener, remote, socket);
   connection.is_web = settings.protocol != config::Protocol::mqtt;
   connection.awaits_proxy_header = settings.is_proxy(remote.address);
-  core_.admission.enter(connection);
+  admission_.enter(connection);
   return connection.id;
 }
 
 Connection& Transport::create(ListenerIndex listener, const Endpoint& remote, Socket socket) {
-  Connection& connection = core_.connections.create(listener, remote);
+  Connection& connection = context_.connections.create(listener, remote);
   connection.socket = socket;
-  const bool has_tls = core_.listener_of(connection).transport == config::Transport::tls;
+  const bool has_tls = context_.listener_of(connection).transport == config::Transport::tls;
   connection.phase = has_tls ? Phase::handshaking : Phase::awaiting_connect;
-  core_.connection_timers.set(connection, core_.now.run + std::chrono::seconds{core_.limits.connect_timeout_s});
+  context_.connection_timers.set(connection,
+                                 context_.now.run + std::chrono::seconds{context_.limits.connect_timeout_s});
   return connection;
 }
 
 Connection& Transport::open_link(ListenerIndex listener, const Endpoint& remote, Socket socket,
                                  std::unique_ptr<TlsChannel> tls) {
-  core_.shared.connections.force(1);
-  core_.shared.listener_connections[listener].force(1);
+  context_.shared.connections.force(1);
+  context_.shared.listener_connections[listener].force(1);
   Connection& connection = create(listener, remote, socket);
   connection.is_link = true;
   connection.tls = std::move(tls);
   if (connection.tls != nullptr) {
-    core_.admission.await_handshake(connection);
+    admission_.await_handshake(connection);
   }
   return connection;
 }
@@ -87,10 +106,10 @@ void Transport::on_received(Connection& connection, Bytes bytes) {
   if (connection.phase == Phase::closing || connection.input_ended) {
     return;
   }
-  connection.last_heard = core_.now.run;
-  core_.counters.received_bytes += bytes.size();
-  if (!core_.memory_budget.allows_input(connection, bytes.size())) [[unlikely]] {
-    core_.memory_budget.shed(connection, no_memory_for_input);
+  connection.last_heard = context_.now.run;
+  context_.counters.received_bytes += bytes.size();
+  if (!memory_budget_.allows_input(connection, bytes.size())) [[unlikely]] {
+    connection_handler_.shed(connection, no_memory_for_input);
   } else if (connection.awaits_proxy_header) [[unlikely]] {
     read_proxy_header(connection, bytes);
   } else {
@@ -103,13 +122,13 @@ void Transport::read_proxy_header(Connection& connection, Bytes fresh) {
   wire.append(fresh);
   const auto header = parse_proxy_header(wire.bytes());
   if (!header) {
-    core_.disconnector.drop(connection, header.error());
+    connection_handler_.drop(connection, header.error());
   } else if (header->size != 0) {
     connection.awaits_proxy_header = false;
     connection.remote = header->client.value_or(connection.remote);
     const Buffer all = wire.take();
-    if (!core_.listener_of(connection).allows(connection.remote.address)) {
-      core_.disconnector.drop(connection, "it is not in the listener's allow_from");
+    if (!context_.listener_of(connection).allows(connection.remote.address)) {
+      connection_handler_.drop(connection, "it is not in the listener's allow_from");
     } else if (all.size() > header->size) {
       take_in(connection, all.bytes().subspan(header->size));
     }
@@ -118,16 +137,16 @@ void Transport::read_proxy_header(Connection& connection, Bytes fresh) {
 
 void Transport::hand_on(Connection& connection, Bytes plaintext) {
   if (connection.is_web) [[unlikely]] {
-    core_.web.receive(connection, std::exchange(plaintext, {}));
+    web_.receive(connection, std::exchange(plaintext, {}));
   }
-  core_.inbound.receive(connection, plaintext);
+  connection_handler_.on_input(connection, plaintext);
 }
 
 void Transport::take_in(Connection& connection, Bytes bytes) {
   if (connection.phase == Phase::handshaking) {
     touch(connection).wire.append(bytes);
     if (!connection.awaits_handshake_turn) {
-      core_.admission.await_handshake(connection);
+      admission_.await_handshake(connection);
     }
     regulate(connection);
   } else if (connection.tls != nullptr) {
@@ -141,10 +160,10 @@ void Transport::on_receiving_ended(Connection& connection) {
   connection.input_ended = connection.socket_ended = true;
   touch(connection);
   if (!connection.awaits_handshake_turn) {
-    core_.inbound.receive(connection, {});
-  } else if (connection.tls == nullptr && core_.admission.has_line_of_handshakes()) {
+    connection_handler_.on_input(connection, {});
+  } else if (connection.tls == nullptr && admission_.has_line_of_handshakes()) {
     // It can never finish. With time to spare its hello is still read, so that the log can say what was wrong.
-    core_.disconnector.lose(connection);
+    connection_handler_.lose(connection);
   }
 }
 
@@ -159,7 +178,7 @@ void Transport::on_sent(Connection& connection, bool succeeded) {
 
 void Transport::begin_traffic(Connection& connection) {
   if (connection.traffic == nullptr) {
-    connection.traffic = make_pooled<IoBuffers>(core_.pool);
+    connection.traffic = make_pooled<IoBuffers>(context_.pool);
   }
   connection.is_touched = true;
   touched_.push_back(connection.id);
@@ -169,57 +188,58 @@ void Transport::begin_traffic(Connection& connection) {
 }
 
 void Transport::fit_outputs() {
-  output_limit_ = std::min(output_bytes_max, core_.memory_budget.output_bytes_for(touched_.size() + touches_per_fit));
+  output_limit_ = std::min(output_bytes_max, memory_budget_.output_bytes_for(touched_.size() + touches_per_fit));
 }
 
 void Transport::shake_hands(Connection& connection) {
   connection.awaits_handshake_turn = false;
   if (connection.tls == nullptr) {
-    connection.tls = core_.crypto.accept(connection.listener, core_.time_floor.certificate_time());
+    connection.tls = context_.crypto.accept(connection.listener, time_floor_.certificate_time());
   }
   IoBuffers& traffic = touch(connection);
   TlsPeer peer;
   const TlsProgress progress =
-      connection.tls == nullptr ? TlsProgress{.status = Status::failed, .failure = "there is no memory for it"}
-                                : core_.crypto.shake_hands(connection.tls, traffic.wire.bytes(), traffic.sealed, peer);
+      connection.tls == nullptr
+          ? TlsProgress{.status = Status::failed, .failure = "there is no memory for it"}
+          : context_.crypto.shake_hands(connection.tls, traffic.wire.bytes(), traffic.sealed, peer);
   traffic.wire.drop_front(progress.consumed);
   if (progress.status == Status::established) {
     connection.phase = Phase::awaiting_connect;
-    core_.admission.end_work(connection);
-    core_.counters.tls_handshakes += 1;
-    core_.counters.tls_resumptions += peer.resumed ? 1 : 0;
+    admission_.end_work(connection);
+    context_.counters.tls_handshakes += 1;
+    context_.counters.tls_resumptions += peer.resumed ? 1 : 0;
     connection.arrival = std::make_unique<PendingConnect>(PendingConnect{.certificate = std::move(peer)});
     if (connection.is_link) {
-      core_.bridges.greet(connection);
+      outgoing_links_.greet(connection);
     }
     open_records(connection, {});
   } else if (progress.status == Status::failed) {
-    core_.counters.tls_failures += 1;
-    core_.disconnector.drop(connection, "the TLS handshake failed: " + progress.failure);
+    context_.counters.tls_failures += 1;
+    connection_handler_.drop(connection, "the TLS handshake failed: " + progress.failure);
   } else {
     connection.input_ended = connection.input_ended || progress.status == Status::closed;
-    core_.inbound.receive(connection, {});
+    connection_handler_.on_input(connection, {});
   }
 }
 
 void Transport::open_records(Connection& connection, Bytes fresh) {
   IoBuffers& traffic = touch(connection);
   TlsProgress progress;
-  Buffer& plaintext = connection.is_web ? core_.web.state_of(connection).received : traffic.input;
+  Buffer& plaintext = connection.is_web ? web_.state_of(connection).received : traffic.input;
   plaintext.reserve(traffic.wire.size() + fresh.size());
   if (!traffic.wire.empty()) {
     const Bytes copied = fresh.first(std::min(fresh.size(), missing_bytes_of_record(traffic.wire.bytes())));
     fresh = fresh.subspan(copied.size());
     traffic.wire.append(copied);
-    progress = core_.crypto.open(*connection.tls, traffic.wire.bytes(), plaintext, traffic.sealed);
+    progress = context_.crypto.open(*connection.tls, traffic.wire.bytes(), plaintext, traffic.sealed);
     traffic.wire.drop_front(progress.consumed);
   }
   if (!fresh.empty() && progress.status == Status::open) {
-    progress = core_.crypto.open(*connection.tls, fresh, plaintext, traffic.sealed);
+    progress = context_.crypto.open(*connection.tls, fresh, plaintext, traffic.sealed);
     traffic.wire.append(fresh.subspan(progress.consumed));
   }
   if (progress.status == Status::failed) {
-    core_.disconnector.warn([&] { return fmt::format("closing {}: {}", describe(connection), progress.failure); });
+    context_.warn([&] { return fmt::format("closing {}: {}", describe(connection), progress.failure); });
   }
   connection.input_ended = connection.input_ended || progress.status != Status::open;
   hand_on(connection, {});
@@ -234,35 +254,35 @@ void Transport::stream_payload(Connection& connection, const MessageRef& message
 }
 
 void Transport::regulate(Connection& connection) {
-  const bool pauses = connection.phase != Phase::closing && Inbound::is_blocked(connection) &&
+  const bool pauses = connection.phase != Phase::closing && is_blocked(connection) &&
                       connection.traffic->received_bytes() > std::max(output_limit_, stash_bytes_min);
   if (pauses == connection.is_paused) {
     return;
   }
   connection.is_paused = pauses;
   if (pauses) {
-    core_.machine.pause(connection.socket);
+    context_.machine.pause(connection.socket);
   } else {
-    connection.last_heard = core_.now.run;
-    core_.machine.resume(connection.socket);
+    connection.last_heard = context_.now.run;
+    context_.machine.resume(connection.socket);
   }
 }
 
 void Transport::flush() {
   // Refilling one connection's output can touch another, so the list may grow.
   for (std::size_t i = 0; i < touched_.size(); ++i) {  // NOLINT(modernize-loop-convert)
-    if (Connection* const connection = core_.connections.find(touched_[i])) {
+    if (Connection* const connection = context_.connections.find(touched_[i])) {
       flush(*connection);
     }
   }
   touched_.clear();
 }
 
-void Transport::await_disk(Connection& connection) { touch(connection).gate = core_.journal.await(); }
+void Transport::await_disk(Connection& connection) { touch(connection).gate = journal_.await(); }
 
 bool Transport::passes_gate(Connection& connection) {
   IoBuffers& traffic = *connection.traffic;
-  const bool passes = core_.journal.is_durable(traffic.gate);
+  const bool passes = journal_.is_durable(traffic.gate);
   if (!passes && !traffic.is_at_gate) {
     at_gate_.push_back(connection.id);
   }
@@ -272,7 +292,7 @@ bool Transport::passes_gate(Connection& connection) {
 
 void Transport::on_durable() {
   std::erase_if(at_gate_, [&](ConnectionId id) {
-    Connection* const connection = core_.connections.find(id);
+    Connection* const connection = context_.connections.find(id);
     return connection == nullptr || connection->traffic == nullptr || !touch(*connection).is_at_gate;
   });
 }
@@ -287,7 +307,7 @@ void Transport::flush(Connection& connection) {
       passes_gate(connection)) {
     send_next(connection);
     if (was_full && connection.session != nullptr) {
-      core_.outbound.pump(*connection.session);
+      connection_handler_.on_writable(*connection.session);
       if (!connection.is_sending && traffic.has_output() && passes_gate(connection)) {  // No `on_sent` would follow.
         send_next(connection);
       }
@@ -301,10 +321,10 @@ void Transport::flush(Connection& connection) {
       destroy(connection);
     } else if (has_sent_all && !connection.has_finished_sending) {
       connection.has_finished_sending = true;
-      core_.machine.finish_sending(connection.socket);
+      context_.machine.finish_sending(connection.socket);
     }
   } else if (!traffic.has_output() && traffic.received_bytes() == 0 && traffic.suback.empty() &&
-             traffic.pending.empty() && core_.journal.is_durable(traffic.gate) &&
+             traffic.pending.empty() && journal_.is_durable(traffic.gate) &&
              (traffic.web == nullptr || traffic.web->is_idle())) {
     connection.traffic.reset();
   } else {
@@ -321,23 +341,23 @@ void Transport::send_next(Connection& connection) {
   }
   const bool is_last = connection.phase == Phase::closing && traffic.output.empty() && !traffic.streamed;
   if (connection.is_web) [[unlikely]] {
-    bytes = core_.web.wrap(connection, bytes.bytes(), is_last);
+    bytes = web_.wrap(connection, bytes.bytes(), is_last);
   }
   if (connection.tls != nullptr) {
-    if (!bytes.empty() && !core_.crypto.seal(*connection.tls, bytes.bytes(), traffic.sealed)) {
-      core_.disconnector.lose(connection);
+    if (!bytes.empty() && !context_.crypto.seal(*connection.tls, bytes.bytes(), traffic.sealed)) {
+      connection_handler_.lose(connection);
     }
     if (is_last) {
-      core_.crypto.seal_close_notify(*connection.tls, traffic.sealed);
-      core_.crypto.release(*connection.tls);
+      context_.crypto.seal_close_notify(*connection.tls, traffic.sealed);
+      context_.crypto.release(*connection.tls);
       connection.tls.reset();
     }
     bytes = traffic.sealed.take();
   }
   if (!bytes.empty()) {
     connection.is_sending = true;
-    core_.counters.sent_bytes += bytes.size();
-    core_.machine.send(connection.socket, std::move(bytes));
+    context_.counters.sent_bytes += bytes.size();
+    context_.machine.send(connection.socket, std::move(bytes));
   }
 }
 
@@ -346,32 +366,32 @@ void Transport::close(Connection& connection) {
     connection.send_failed = true;
   }
   connection.phase = Phase::closing;
-  core_.admission.end_work(connection);
+  admission_.end_work(connection);
   touch(connection);
   regulate(connection);
-  core_.connection_timers.set(connection, core_.now.run + linger);
+  context_.connection_timers.set(connection, context_.now.run + linger);
 }
 
 void Transport::destroy(Connection& connection) {
-  core_.machine.close(connection.socket);
-  core_.admission.leave(connection);
-  core_.shared.connections.give_back(1);
-  core_.shared.listener_connections[connection.listener].give_back(1);
+  context_.machine.close(connection.socket);
+  admission_.leave(connection);
+  context_.shared.connections.give_back(1);
+  context_.shared.listener_connections[connection.listener].give_back(1);
   if (connection.tls != nullptr) {
-    core_.crypto.release(*connection.tls);
+    context_.crypto.release(*connection.tls);
   }
-  core_.connections.destroy(connection.id);
+  context_.connections.destroy(connection.id);
 }
 
 void Transport::start_moving(Connection& connection) {
   connection.phase = Phase::moving;
-  core_.machine.detach(connection.socket);
+  context_.machine.detach(connection.socket);
 }
 
 std::unique_ptr<msg::Handover::State> Transport::pack(Connection& connection, DetachedSocket socket) {
   IoBuffers& traffic = touch(connection);
   if (connection.tls != nullptr) {
-    core_.crypto.release(*connection.tls);
+    context_.crypto.release(*connection.tls);
   }
   auto state = std::make_unique<msg::Handover::State>(msg::Handover::State{
       .socket = socket,
@@ -388,19 +408,19 @@ std::unique_ptr<msg::Handover::State> Transport::pack(Connection& connection, De
   for (Buffer* const buffer : {&state->wire, &state->input, &state->sealed}) {
     buffer->rebind(nullptr);
   }
-  core_.connections.destroy(connection.id);
+  context_.connections.destroy(connection.id);
   return state;
 }
 
 Connection& Transport::unpack(msg::Handover::State& state) {
-  Connection& connection = core_.connections.create(state.listener, state.remote);
-  connection.socket = core_.machine.adopt(state.socket, connection.id);
+  Connection& connection = context_.connections.create(state.listener, state.remote);
+  connection.socket = context_.machine.adopt(state.socket, connection.id);
   connection.phase = Phase::logging_in;
   connection.tls = std::move(state.tls);
   connection.arrival = std::move(state.arrival);
   connection.input_ended = state.input_ended;
   IoBuffers& traffic = touch(connection);
-  connection.is_web = connection.is_upgraded = core_.listener_of(connection).protocol == config::Protocol::websocket;
+  connection.is_web = connection.is_upgraded = context_.listener_of(connection).protocol == config::Protocol::websocket;
   traffic.web = std::move(state.web);
   traffic.wire.append(state.wire.bytes());
   traffic.input.append(state.input.bytes());

@@ -3,15 +3,25 @@
 #include <optional>
 #include <vector>
 
+#include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
 #include "broker/model/counters.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
-class Transport : public Part {
+class Admission;
+class ConnectionHandler;
+class JournalWriter;
+class MemoryBudget;
+class OutgoingLinks;
+class TimeFloor;
+class Web;
+struct ShardContext;
+
+class Transport : Pinned {
  public:
-  explicit Transport(Core& core);
+  Transport(ShardContext& context, OutgoingLinks& outgoing_links, JournalWriter& journal, MemoryBudget& memory_budget,
+            TimeFloor& time_floor, Admission& admission, ConnectionHandler& connection_handler, Web& web);
 
   static constexpr std::size_t output_bytes_max = 512 * kib;
 
@@ -85,6 +95,14 @@ class Transport : public Part {
   void send_next(Connection& connection);
   void flush(Connection& connection);
 
+  ShardContext& context_;
+  OutgoingLinks& outgoing_links_;
+  JournalWriter& journal_;
+  MemoryBudget& memory_budget_;
+  TimeFloor& time_floor_;
+  Admission& admission_;
+  ConnectionHandler& connection_handler_;
+  Web& web_;
   Counter& sent_packets_;
   std::vector<ConnectionId> touched_;
   std::vector<ConnectionId> at_gate_;

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "base/base64.hpp"
-#include "broker/core.hpp"
-#include "broker/monitor/metrics.hpp"
-#include "broker/transport/http_request.hpp"
-#include "broker/transport/web_origin.hpp"
+#include "base/text.hpp"
+#include "broker/auth/authenticator.hpp"
+#include "broker/auth/web_origin.hpp"
+#include "broker/model/http_request.hpp"
+#include "broker/state/shard_context.hpp"
+#include "broker/transport/connection_handler.hpp"
+#include "broker/transport/transport.hpp"
 #include "broker/transport/websocket_length.hpp"
 
 namespace ternmq::broker {
@@ -78,7 +81,7 @@ std::string response(std::string_view status, std::string_view body, bool has_bo
 }  // namespace
 
 WebState& Web::state_of(Connection& connection) {
-  std::unique_ptr<WebState>& state = core_.transport.touch(connection).web;
+  std::unique_ptr<WebState>& state = transport_.touch(connection).web;
   if (state == nullptr) {
     state = std::make_unique<WebState>();
   }
@@ -103,7 +106,7 @@ bool Web::read_frame_head(Connection& connection) {
   // What came before is still handled.
   const auto end_input = [&](std::string_view fault) {
     if (!fault.empty()) {
-      core_.disconnector.warn([&] { return fmt::format("closing {}: {}", describe(connection), fault); });
+      context_.warn([&] { return fmt::format("closing {}: {}", describe(connection), fault); });
     }
     connection.input_ended = true;
     state.received.clear();
@@ -144,7 +147,7 @@ bool Web::read_frame_head(Connection& connection) {
 Buffer Web::wrap(Connection& connection, Bytes packets, bool is_last) {
   constexpr std::array<std::uint8_t, 2> normal_closure{0x03, 0xE8};
   WebState& state = state_of(connection);
-  Buffer wrapped(&core_.pool);
+  Buffer wrapped(&context_.pool);
   wrapped.append(state.replies.take().bytes());
   if (!packets.empty()) {
     add_frame(wrapped, Opcode::binary, packets);
@@ -160,9 +163,9 @@ void Web::read_request(Connection& connection) {
   const std::string_view stream = to_text(state.received.bytes()).substr(0, head_bytes_max);
   const std::size_t end = stream.find("\r\n\r\n");
   if (stream.starts_with('\x10') || stream.starts_with('\x16')) {
-    core_.disconnector.drop(connection, stream.front() == '\x10'
-                                            ? "the client speaks bare MQTT to a port for HTTP or WebSocket"
-                                            : "the client speaks TLS to a plain port");
+    connection_handler_.drop(connection, stream.front() == '\x10'
+                                             ? "the client speaks bare MQTT to a port for HTTP or WebSocket"
+                                             : "the client speaks TLS to a plain port");
   } else if (end == std::string_view::npos) {
     if (stream.size() == head_bytes_max) {
       refuse(connection, "431 Request Header Fields Too Large", "its HTTP request is larger than 32 KiB");
@@ -170,7 +173,7 @@ void Web::read_request(Connection& connection) {
   } else if (const auto request = HttpRequest::parse(stream.substr(0, end)); !request) {
     refuse(connection, "400 Bad Request", "it did not send an HTTP/1 request");
   } else {
-    if (core_.listener_of(connection).protocol == config::Protocol::http) {
+    if (context_.listener_of(connection).protocol == config::Protocol::http) {
       serve_page(connection, *request);
     } else {
       upgrade(connection, *request);
@@ -181,29 +184,29 @@ void Web::read_request(Connection& connection) {
 
 void Web::refuse(Connection& connection, std::string_view status, std::string_view why) {
   state_of(connection).replies.append(to_bytes(response(status, fmt::format("ternmq refused the client: {}\n", why))));
-  core_.disconnector.drop(connection, why);
+  connection_handler_.drop(connection, why);
 }
 
 void Web::serve_page(Connection& connection, const HttpRequest& request) {
   const auto answer = [&](std::string_view status, std::string_view body) {
     state_of(connection).replies.append(to_bytes(response(status, body, request.method != "HEAD")));
-    core_.transport.close(connection);
+    transport_.close(connection);
   };
   if (request.method != "GET" && request.method != "HEAD") {
     answer("405 Method Not Allowed\r\nAllow: GET, HEAD", "only GET and HEAD are served\n");
   } else if (request.path == "/health") {
-    const std::string_view trouble = health_problem(core_);
+    const std::string_view trouble = http_pages_.health_problem();
     answer(trouble.empty() ? "200 OK" : "503 Service Unavailable",
            fmt::format("{}\n", trouble.empty() ? "ok" : trouble));
   } else if (request.path != "/metrics") {
     answer("404 Not Found", "there are /metrics and /health\n");
-  } else if (core_.listener_of(connection).require_certificate &&
-             (connection.arrival == nullptr || !core_.authenticator.is_operator(connection))) {
+  } else if (context_.listener_of(connection).require_certificate &&
+             (connection.arrival == nullptr || !authenticator_.is_operator(connection))) {
     refuse(connection, "403 Forbidden", "the metrics need an operator's certificate");
-  } else if (may_be_rebound(request, core_.listener_of(connection))) {
+  } else if (may_be_rebound(request, context_.listener_of(connection))) {
     refuse(connection, "403 Forbidden", "without TLS, a browser must ask for the metrics by address, and not by name");
   } else {
-    answer("200 OK", to_prometheus(gather_metrics(core_)));
+    answer("200 OK", http_pages_.prometheus_text());
   }
 }
 
@@ -212,8 +215,8 @@ void Web::upgrade(Connection& connection, const HttpRequest& request) {
   const std::vector<std::string_view> offered = request.values("sec-websocket-protocol");
   const auto chosen =
       std::ranges::find_if(offered, [](std::string_view it) { return it == "mqtt" || it == "mqttv3.1"; });
-  const config::Listener& listener = core_.listener_of(connection);
-  const auto objection = objection_to_origin(request, listener, core_.config.dialect);
+  const config::Listener& listener = context_.listener_of(connection);
+  const auto objection = objection_to_origin(request, listener, context_.config.dialect);
   if (request.method != "GET" || !request.has("upgrade", "websocket") || !request.has("connection", "upgrade") ||
       !request.has("sec-websocket-version", "13") || keys.size() != 1) {
     refuse(connection, "426 Upgrade Required\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13",
@@ -222,12 +225,12 @@ void Web::upgrade(Connection& connection, const HttpRequest& request) {
     refuse(connection, "400 Bad Request", "it did not offer the WebSocket subprotocol mqtt");
   } else if (objection && listener.login != config::Login::password && has_login_without_secret(listener)) {
     refuse(connection, "403 Forbidden", *objection);
-  } else if (is_shut_out_by_list(request, listener, core_.config.dialect)) {
+  } else if (is_shut_out_by_list(request, listener, context_.config.dialect)) {
     refuse(connection, "403 Forbidden",
            fmt::format("its origin {} is in no websockets_origin line of the listener",
                        quote(request.values("origin").back())));
   } else {
-    const auto digest = core_.crypto.sha1(to_bytes(std::string(keys.front()).append(accept_salt)));
+    const auto digest = context_.crypto.sha1(to_bytes(std::string(keys.front()).append(accept_salt)));
     state_of(connection)
         .replies.append(to_bytes(fmt::format(
             "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: "

@@ -1,15 +1,27 @@
 // What lies between a stream and MQTT on a WebSocket listener (RFC 6455), and the pages of an HTTP listener.
 #pragma once
+#include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
+class Authenticator;
+class ConnectionHandler;
+class HttpPages;
+class Transport;
+struct ShardContext;
+
 class HttpRequest;
 
-class Web : public Part {
+class Web : Pinned {
  public:
-  using Part::Part;
+  Web(ShardContext& context, Authenticator& authenticator, ConnectionHandler& connection_handler, HttpPages& http_pages,
+      Transport& transport)
+      : context_(context),
+        authenticator_(authenticator),
+        connection_handler_(connection_handler),
+        http_pages_(http_pages),
+        transport_(transport) {}
 
   WebState& state_of(Connection& connection);
   // Adds the payload of frames to the connection's input.
@@ -24,6 +36,12 @@ class Web : public Part {
   void refuse(Connection& connection, std::string_view status, std::string_view why);
   // False if more bytes must come first, or none will.
   [[nodiscard]] bool read_frame_head(Connection& connection);
+
+  ShardContext& context_;
+  Authenticator& authenticator_;
+  ConnectionHandler& connection_handler_;
+  HttpPages& http_pages_;
+  Transport& transport_;
 };
 
 }  // namespace ternmq::broker

@@ -10,7 +10,7 @@
 
 #include "base/hardening.hpp"
 #include "base/text.hpp"
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "platform/linux/daemon_supervisor.hpp"
 #include "platform/linux/io/event_loop.hpp"
 #include "platform/linux/log/daemon_log.hpp"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 
 namespace ternmq::host {
 

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "broker/store/ledger.hpp"
+#include "broker/state/ledger.hpp"
 #include "ctl/commands/disk_backup.hpp"
 #include "ctl/commands/disk_commands.hpp"
 #include "ctl/support/place.hpp"

@@ -4,7 +4,7 @@
 
 #include "base/base64.hpp"
 #include "base/text.hpp"
-#include "broker/monitor/telemetry.hpp"
+#include "broker/model/reserved_topics.hpp"
 #include "ctl/client/broker_connection.hpp"
 #include "ctl/commands/disk_commands.hpp"
 #include "ctl/support/place.hpp"
@@ -14,8 +14,6 @@
 
 namespace ternmq::ctl {
 namespace {
-
-using broker::Telemetry;
 
 constexpr std::uint64_t second_us = 1'000'000;
 
@@ -156,11 +154,12 @@ class Printer {
 
 StoreReply ask_live(BrokerConnection& connection, const query::History& question) {
   const auto [topic, payload] =
-      connection.ask(Telemetry::request_topic,
+      connection.ask(broker::telemetry_request_topic,
                      fmt::format("{} {} {} {}", question.from, question.to, question.cursor, question.filter));
   StoreReply reply;
   Bytes rest = to_bytes(payload);
-  if (topic != Telemetry::page_topic || !fields::read(rest, reply.next) || !fields::read(rest, reply.damaged_bytes)) {
+  if (topic != broker::telemetry_page_topic || !fields::read(rest, reply.next) ||
+      !fields::read(rest, reply.damaged_bytes)) {
     throw std::runtime_error("the broker says " + quote(payload));
   }
   reply.records.append(rest);

@@ -1,6 +1,6 @@
 // All that the unikernel's shards share, beyond the broker's own SharedState.
 #pragma once
-#include "broker/ipc/shared_state.hpp"
+#include "broker/state/shared_state.hpp"
 #include "net/host/stack.hpp"
 #include "platform/baremetal/drivers/network_card.hpp"
 #include "platform/baremetal/loop/image_supervisor.hpp"

@@ -1,4 +1,6 @@
 // The driver of a virtio SCSI controller (virtio 1.2, section 5.6), and of its disks (SPC-4 and SBC-3).
+#include <fmt/format.h>
+
 #include "mqtt/reader.hpp"
 #include "platform/baremetal/virtio/request_queue.hpp"
 

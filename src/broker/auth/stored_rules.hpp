@@ -2,16 +2,21 @@
 #pragma once
 #include <functional>
 
+#include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
 
 namespace ternmq::broker {
 
+class Barriers;
+class JournalWriter;
+struct ShardContext;
+
 // A rule that withholds a message leaves no record. Were the message routed again by wider rules alone, a session could
 // get it behind later ones.
-class StoredRules : public Part {
+class StoredRules : Pinned {
  public:
-  using Part::Part;
+  StoredRules(ShardContext& context, JournalWriter& journal, Barriers& barriers)
+      : context_(context), journal_(journal), barriers_(barriers) {}
 
   // Today's listeners, each with the rules that the last run had for it, if any. For any shard, while it restores.
   [[nodiscard]] config::Config of_last_run() const;
@@ -25,6 +30,9 @@ class StoredRules : public Part {
  private:
   [[nodiscard]] std::string name_of(const config::Listener& listener) const;
 
+  ShardContext& context_;
+  JournalWriter& journal_;
+  Barriers& barriers_;
   BarrierId awaited_ = 0;
   std::function<void()> then_;
 };

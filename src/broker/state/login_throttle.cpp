@@ -1,4 +1,4 @@
-#include "broker/limits/login_throttle.hpp"
+#include "broker/state/login_throttle.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include <expected>
 
 #include "base/json.hpp"
-#include "broker/store/ledger.hpp"
+#include "broker/state/ledger.hpp"
 
 namespace ternmq::broker {
 

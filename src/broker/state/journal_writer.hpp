@@ -2,15 +2,17 @@
 #pragma once
 #include <memory>
 
+#include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
-#include "broker/model/part.hpp"
 #include "platform/packed_entries.hpp"
 
 namespace ternmq::broker {
 
-class JournalWriter : public Part {
+struct ShardContext;
+
+class JournalWriter : Pinned {
  public:
-  explicit JournalWriter(Core& core);
+  explicit JournalWriter(ShardContext& context);
 
   [[nodiscard]] bool is_on() const { return store_ != nullptr; }
   [[nodiscard]] StoreHealth health() const { return health_; }
@@ -67,6 +69,8 @@ class JournalWriter : public Part {
       submit_batch();
     }
   }
+  // The last `processed` barrier that is confirmed.
+  void note_processed(BarrierId barrier) { processed_ = barrier; }
   // For the messages that every shard has handled.
   void write_routed();
   void end_turn() {
@@ -99,6 +103,7 @@ class JournalWriter : public Part {
   }
   void submit_batch();
 
+  ShardContext& context_;
   Store* store_;
   std::unique_ptr<StoreBatch> batch_;
   Mark submitted_ = 0;
@@ -111,6 +116,7 @@ class JournalWriter : public Part {
   record::MessageId last_message_ = last_id_;
   record::MessageId last_routed_ = last_id_;
   RingQueue<Unrouted> unrouted_;
+  BarrierId processed_ = 0;
   std::uint64_t records_written_ = 0;
   std::uint64_t last_token_ = 0;
   record::EntryPacker appended_;

@@ -1,4 +1,4 @@
-#include "broker/core.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -19,7 +19,8 @@ config::Config for_a_shard(config::Config config) {
 
 }  // namespace
 
-Core::Core(SharedState& its_shared, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log)
+ShardContext::ShardContext(SharedState& its_shared, ShardIndex index, Machine& its_machine, Crypto& its_crypto,
+                           LogSink& its_log)
     : shared(its_shared),
       self(index),
       machine(its_machine),
@@ -30,15 +31,11 @@ Core::Core(SharedState& its_shared, ShardIndex index, Machine& its_machine, Cryp
   crypto.use(setup);
 }
 
-void Core::adopt(SharedSetup new_setup) {
-  if (new_setup == setup) {
-    return;
-  }
-  const SharedSetup old = std::exchange(setup, std::move(new_setup));
+SharedSetup ShardContext::adopt(SharedSetup new_setup) {
+  SharedSetup old = std::exchange(setup, std::move(new_setup));
   config = for_a_shard(setup->config());
   crypto.use(setup);
-  router.forget_rights();
-  bridges.follow(old->config());
+  return old;
 }
 
 }  // namespace ternmq::broker

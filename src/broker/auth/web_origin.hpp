@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "broker/transport/http_request.hpp"
+#include "broker/model/http_request.hpp"
 #include "config/model/config.hpp"
 
 namespace ternmq::broker {

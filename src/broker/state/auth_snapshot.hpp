@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "broker/model/login_basis.hpp"
-#include "broker/store/ledger.hpp"
+#include "broker/state/ledger.hpp"
 
 namespace ternmq::broker {
 

@@ -1,4 +1,4 @@
-#include "broker/transport/web_origin.hpp"
+#include "broker/auth/web_origin.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "broker/store/revocation.hpp"
+#include "broker/state/revocation.hpp"
 
 namespace ternmq::broker {
 namespace {

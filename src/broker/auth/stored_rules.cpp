@@ -1,6 +1,8 @@
-#include "broker/store/stored_rules.hpp"
+#include "broker/auth/stored_rules.hpp"
 
-#include "broker/core.hpp"
+#include "broker/ipc/barriers.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
 #include "config/blob/blob_body.hpp"
 
 namespace ternmq::broker {
@@ -14,15 +16,15 @@ constexpr std::string_view rules_version = "1";
 // Rules mean the same only for the same kind of file and the same names.
 std::string StoredRules::name_of(const config::Listener& listener) const {
   return fmt::format("{}{} {} {} {}", rules_entry_start,
-                     core_.config.dialect == config::Dialect::ternmq ? "toml" : "mosquitto", listener.port,
+                     context_.config.dialect == config::Dialect::ternmq ? "toml" : "mosquitto", listener.port,
                      address_of(listener), listener.login == config::Login::anonymous ? listener.identity : "")
       .substr(0, Ledger::name_bytes_max);
 }
 
 config::Config StoredRules::of_last_run() const {
-  config::Config last{.dialect = core_.config.dialect, .listeners = core_.config.listeners};
+  config::Config last{.dialect = context_.config.dialect, .listeners = context_.config.listeners};
   for (config::Listener& listener : last.listeners) {
-    const std::string_view text = core_.shared.ledger.find(Ledger::Section::state, name_of(listener));
+    const std::string_view text = context_.shared.ledger.find(Ledger::Section::state, name_of(listener));
     if (auto policy =
             text.starts_with(rules_version) ? config::read_policy(text.substr(rules_version.size())) : std::nullopt) {
       listener.policy = std::make_shared<config::Policy>(std::move(*policy));
@@ -32,9 +34,9 @@ config::Config StoredRules::of_last_run() const {
 }
 
 void StoredRules::write() {
-  Ledger& ledger = core_.shared.ledger;
+  Ledger& ledger = context_.shared.ledger;
   Ledger::Entries wanted;
-  for (const config::Listener& listener : core_.setup->config().listeners) {
+  for (const config::Listener& listener : context_.setup->config().listeners) {
     if (listener.policy != nullptr && listener.protocol != config::Protocol::http) {
       wanted.emplace(name_of(listener), std::string(rules_version) + config::write_policy(*listener.policy));
     }
@@ -46,29 +48,28 @@ void StoredRules::write() {
     if (const auto same = wanted.find(name); same != wanted.end() && same->second == text) {
       wanted.erase(same);
     } else {
-      ledger.erase(core_.journal, Ledger::Section::state, std::string(name));
+      ledger.erase(journal_, Ledger::Section::state, std::string(name));
     }
   }
   for (auto& [name, text] : wanted) {
-    if (core_.journal.health() !=
-        StoreHealth::full) {  // They can be large, and the reserve is for what gives room back.
-      ledger.put(core_.journal, Ledger::Section::state, name, std::move(text));
+    if (journal_.health() != StoreHealth::full) {  // They can be large, and the reserve is for what gives room back.
+      ledger.put(journal_, Ledger::Section::state, name, std::move(text));
     }
   }
-  core_.journal.submit();
+  journal_.submit();
 }
 
 void StoredRules::write_when_routed(std::function<void()> then) {
-  if (!core_.journal.is_on()) {
+  if (!journal_.is_on()) {
     then();
     return;
   }
-  awaited_ = core_.barriers.expect(BarrierKind::synced, core_.everyone);
+  awaited_ = barriers_.expect(BarrierKind::synced, context_.everyone);
   then_ = std::move(then);
 }
 
 void StoredRules::on_synced() {
-  if (then_ && core_.barriers.is_confirmed(BarrierKind::synced, awaited_)) {
+  if (then_ && barriers_.is_confirmed(BarrierKind::synced, awaited_)) {
     write();
     std::exchange(then_, {})();
   }

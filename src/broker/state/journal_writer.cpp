@@ -1,8 +1,8 @@
-#include "broker/store/journal_writer.hpp"
+#include "broker/state/journal_writer.hpp"
 
 #include <algorithm>
 
-#include "broker/core.hpp"
+#include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -17,21 +17,24 @@ constexpr std::size_t guess_bytes_max = 256 * kib;
 }  // namespace
 
 // Each shard takes every 64th number above those that were ever used, so no two need to agree on one.
-JournalWriter::JournalWriter(Core& core)
-    : Part(core),
-      store_(core.shared.store),
-      last_id_(core.shared.stored.highest_id / config::shards_max * config::shards_max + core.self) {}
+JournalWriter::JournalWriter(ShardContext& context)
+    : context_(context),
+      store_(context.shared.store),
+      last_id_(context.shared.stored.highest_id / config::shards_max * config::shards_max + context.self) {}
 
-bool JournalWriter::is_late() const { return store_ != nullptr && store_->waiting_since() < core_.now.run - late_time; }
+bool JournalWriter::is_late() const {
+  return store_ != nullptr && store_->waiting_since() < context_.now.run - late_time;
+}
 
 StoredTime JournalWriter::stored_time_of(RunTime time) const {
-  const std::int64_t ahead_us = std::chrono::floor<microseconds>(time - core_.now.run).count();
-  return static_cast<StoredTime>(std::max<std::int64_t>(1, static_cast<std::int64_t>(core_.now.stored()) + ahead_us));
+  const std::int64_t ahead_us = std::chrono::floor<microseconds>(time - context_.now.run).count();
+  return static_cast<StoredTime>(
+      std::max<std::int64_t>(1, static_cast<std::int64_t>(context_.now.stored()) + ahead_us));
 }
 
 RunTime JournalWriter::run_time_of(StoredTime time) const {
-  const auto ahead_us = static_cast<std::int64_t>(time - core_.now.stored());
-  return core_.now.run + microseconds{std::clamp(ahead_us, -horizon_us, horizon_us)};
+  const auto ahead_us = static_cast<std::int64_t>(time - context_.now.stored());
+  return context_.now.run + microseconds{std::clamp(ahead_us, -horizon_us, horizon_us)};
 }
 
 record::Content JournalWriter::write_pieces(const MessageView& message, record::BodyId staged) {
@@ -108,7 +111,7 @@ void JournalWriter::follow_applied() {
 }
 
 bool JournalWriter::catch_up() {
-  const Mark before = std::exchange(durable_, store_->durable_mark(core_.self));
+  const Mark before = std::exchange(durable_, store_->durable_mark(context_.self));
   if (durable_ != before) {
     follow_applied();
   }
@@ -117,7 +120,7 @@ bool JournalWriter::catch_up() {
 
 StoreBatch& JournalWriter::open_batch() {
   batch_ = std::make_unique<StoreBatch>();
-  batch_->shard = core_.self;
+  batch_->shard = context_.self;
   batch_->state.reserve(last_state_bytes_);
   batch_->readings.reserve(last_readings_bytes_);
   return *batch_;
@@ -126,7 +129,7 @@ StoreBatch& JournalWriter::open_batch() {
 void JournalWriter::submit_batch() {
   end_append();
   batch_->mark = ++submitted_;
-  batch_->submitted_at = core_.now.run;
+  batch_->submitted_at = context_.now.run;
   last_state_bytes_ = std::min(batch_->state.size(), guess_bytes_max);
   last_readings_bytes_ = std::min(batch_->readings.size(), guess_bytes_max);
   store_->submit(std::move(batch_));
@@ -134,7 +137,7 @@ void JournalWriter::submit_batch() {
 
 void JournalWriter::write_routed() {
   std::uint32_t count = 0;
-  while (!unrouted_.empty() && core_.barriers.is_confirmed(BarrierKind::processed, unrouted_.front().ticket)) {
+  while (!unrouted_.empty() && unrouted_.front().ticket <= processed_) {
     count += unrouted_.pop_front().count;
   }
   if (count != 0) {

@@ -1,9 +1,9 @@
-#include "broker/store/ledger.hpp"
+#include "broker/state/ledger.hpp"
 
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "broker/store/journal_writer.hpp"
+#include "broker/state/journal_writer.hpp"
 
 namespace ternmq::broker {
 namespace {

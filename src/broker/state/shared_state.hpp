@@ -7,11 +7,11 @@
 
 #include "base/keyed_hash.hpp"
 #include "base/spsc_ring.hpp"
-#include "broker/limits/identity_usage.hpp"
-#include "broker/limits/login_throttle.hpp"
 #include "broker/model/counters.hpp"
-#include "broker/store/auth_snapshot.hpp"
-#include "broker/store/ledger.hpp"
+#include "broker/state/auth_snapshot.hpp"
+#include "broker/state/identity_usage.hpp"
+#include "broker/state/ledger.hpp"
+#include "broker/state/login_throttle.hpp"
 #include "platform/crypto.hpp"
 #include "platform/store.hpp"
 
@@ -55,6 +55,7 @@ class Quota {
 // Made before the shards and destroyed after them. The supervisor and the store must outlive it.
 class SharedState : Pinned {
  public:
+  // These two are in startup.cpp.
   SharedState(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store = nullptr);
   ~SharedState();
 

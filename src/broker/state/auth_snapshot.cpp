@@ -1,9 +1,9 @@
-#include "broker/store/auth_snapshot.hpp"
+#include "broker/state/auth_snapshot.hpp"
 
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "broker/store/revocation.hpp"
+#include "broker/state/revocation.hpp"
 #include "config/validate/password_file.hpp"
 
 namespace ternmq::broker {

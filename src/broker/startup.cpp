@@ -1,9 +1,9 @@
-#include "broker/ipc/shared_state.hpp"
-
+// Makes the state that the shards share. It stands above the parts, since several of them say how it begins.
 #include "broker/admin/command_verifier.hpp"
 #include "broker/admin/config_manager.hpp"
 #include "broker/auth/time_floor.hpp"
 #include "broker/ipc/shard_channel.hpp"
+#include "broker/state/shared_state.hpp"
 
 namespace ternmq::broker {
 

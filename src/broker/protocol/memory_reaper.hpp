@@ -1,0 +1,58 @@
+// When memory is short, closes the connections that are stalled or hold the most.
+#pragma once
+#include <vector>
+
+#include "base/pinned.hpp"
+#include "broker/model/session.hpp"
+
+namespace ternmq::broker {
+
+class Disconnector;
+class MemoryBudget;
+class Outbound;
+class Transport;
+struct ShardContext;
+
+class MemoryReaper : Pinned {
+ public:
+  MemoryReaper(ShardContext& context, MemoryBudget& memory_budget, Transport& transport, Outbound& outbound,
+               Disconnector& disconnector)
+      : context_(context),
+        memory_budget_(memory_budget),
+        transport_(transport),
+        outbound_(outbound),
+        disconnector_(disconnector) {}
+
+  // Tells the client why if it can, and frees what it holds in this turn.
+  void shed(Connection& connection, const mqtt::Violation& cause);
+
+  void advance();
+  [[nodiscard]] RunTime next_deadline() const { return sweep_at_; }
+
+ private:
+  struct Candidate {
+    std::size_t bytes;
+    ConnectionId connection;
+    bool is_stuck;
+  };
+
+  // What closing it would free.
+  [[nodiscard]] std::size_t weigh(const Connection& connection) const;
+  [[nodiscard]] std::size_t weigh(const Session& session) const;
+  void visit(Connection& connection);
+  void judge();
+
+  ShardContext& context_;
+  MemoryBudget& memory_budget_;
+  Transport& transport_;
+  Outbound& outbound_;
+  Disconnector& disconnector_;
+  std::vector<Candidate> candidates_;
+  RunTime sweep_at_ = never;
+  RunTime swept_at_;
+  RunTime marked_at_;
+  std::uint32_t slot_ = 0;
+  bool is_marking_ = false;
+};
+
+}  // namespace ternmq::broker

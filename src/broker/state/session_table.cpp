@@ -1,0 +1,88 @@
+#include "broker/state/session_table.hpp"
+
+#include "base/prefetch.hpp"
+#include "broker/state/shard_context.hpp"
+
+namespace ternmq::broker {
+namespace {
+
+// The reverse of `CompactQueues::compact`, into new `queues`.
+void expand_compact_queue(Session& session) {
+  Queues& queues = *session.queues;
+  const Spill& spill = *(queues.backlog.spill = std::move(session.compact_queue));
+  queues.backlog.bytes = spill.amount.bytes;
+  queues.backlog.charge = {spill.amount.bytes, spill.identity_key};
+  queues.counted_messages = spill.amount.count;
+  queues.counted_bytes = queues.backlog.payload_bytes = spill.amount.payload_bytes;
+}
+
+}  // namespace
+
+Session* SessionTable::find(std::string_view key) const {
+  return by_key_.find(context_.shared.hash(key), [&](const Session& session) { return session.name.key() == key; });
+}
+
+Session& SessionTable::create(std::string_view key, const Principal& principal) {
+  Session& session = sessions_.create(key, principal);
+  by_key_.insert(context_.shared.hash(key), session);
+  return session;
+}
+
+void SessionTable::rename(Session& session, std::string_view key) {
+  by_key_.erase(context_.shared.hash(session.name.key()), session);
+  session.name = {key, session.name.principal()};
+  by_key_.insert(context_.shared.hash(key), session);
+}
+
+void SessionTable::destroy(Session& session) {
+  count_queued(touch(session), 0, 0);
+  by_key_.erase(context_.shared.hash(session.name.key()), session);
+  sessions_.destroy(session.id);
+}
+
+void SessionTable::overrun(Session& session) {
+  touch(session).is_overrun = true;
+  context_.session_timers.set(session, context_.now.run);
+}
+
+void SessionTable::begin_touch(Session& session) {
+  if (session.queues == nullptr) {
+    session.queues = make_pooled<Queues>(context_.pool);
+    if (session.compact_queue != nullptr) {
+      expand_compact_queue(session);
+    }
+  }
+  session.queues->is_touched = true;
+  touched_.push_back(session.id);
+}
+
+void SessionTable::count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes) {
+  context_.counters.queued_messages += messages - std::exchange(queues.counted_messages, messages);
+  context_.counters.queued_bytes += bytes - std::exchange(queues.counted_bytes, bytes);
+}
+
+void SessionTable::free_empty_queues(const std::function<void(Session&)>& compact) {
+  constexpr std::size_t step = 8;
+  for (std::size_t index = 0; index < touched_.size(); ++index) {
+    if (index + 2 * step < touched_.size()) {
+      prefetch(at(touched_[index + 2 * step].slot));
+      if (const Session* const coming = at(touched_[index + step].slot)) {
+        prefetch(coming->queues.get());
+      }
+    }
+    if (Session* const session = find(touched_[index])) {
+      Queues& queues = *session->queues;
+      queues.is_touched = false;
+      const Spill::Amount waiting = queues.waiting();
+      count_queued(queues, waiting.count + queues.in_flight.size(), waiting.payload_bytes);
+      if (queues.empty()) {
+        session->queues.reset();
+      } else {
+        compact(*session);
+      }
+    }
+  }
+  touched_.clear();
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,57 @@
+// Holds the sessions whose home is this shard, and gives each its queues only while it needs them.
+#pragma once
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "base/hash_index.hpp"
+#include "base/pinned.hpp"
+#include "broker/model/session.hpp"
+
+namespace ternmq::broker {
+
+struct ShardContext;
+
+class SessionTable : Pinned {
+ public:
+  explicit SessionTable(ShardContext& context) : context_(context) {}
+
+  // In both, the key must be free.
+  Session& create(std::string_view key, const Principal& principal);
+  void rename(Session& session, std::string_view key);
+  void destroy(Session& session);
+
+  template <typename Visit>
+  void for_each(Visit visit) {
+    sessions_.for_each(visit);
+  }
+  [[nodiscard]] Session* find(std::string_view key) const;
+  [[nodiscard]] Session* find(SessionId id) { return sessions_.find(id); }
+  // For a walk over all: null for an empty slot.
+  [[nodiscard]] Session* at(std::uint32_t slot) { return sessions_.at(slot); }
+  [[nodiscard]] std::uint32_t capacity() const { return sessions_.capacity(); }
+
+  // The session's queues, for use in this turn. Those that are empty at its end are freed.
+  Queues& touch(Session& session) {
+    if (session.queues == nullptr || !session.queues->is_touched) {
+      begin_touch(session);
+    }
+    return *session.queues;
+  }
+  // At the end of a turn. Each that is not empty is offered to `compact`.
+  void free_empty_queues(const std::function<void(Session&)>& compact);
+
+  // It has outgrown its share of the memory. It takes no further message, and its timer ends it.
+  void overrun(Session& session);
+
+ private:
+  void begin_touch(Session& session);
+  void count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes);
+
+  ShardContext& context_;
+  Slab<Session> sessions_;
+  HashIndex<Session> by_key_;
+  std::vector<SessionId> touched_;
+};
+
+}  // namespace ternmq::broker

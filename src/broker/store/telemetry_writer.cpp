@@ -1,0 +1,39 @@
+#include "broker/store/telemetry_writer.hpp"
+
+#include <algorithm>
+
+#include "broker/limits/drop_reporter.hpp"
+#include "broker/state/journal_writer.hpp"
+#include "broker/state/shard_context.hpp"
+#include "mqtt/topic.hpp"
+
+namespace ternmq::broker {
+
+bool TelemetryWriter::logs(std::string_view topic) const {
+  // A mosquitto.conf asks for no log.
+  return journal_.is_on() && context_.config.dialect == config::Dialect::ternmq &&
+         std::ranges::any_of(context_.config.telemetry.filters,
+                             [&](std::string_view filter) { return mqtt::covers(filter, topic); });
+}
+
+void TelemetryWriter::add(const MessageView& message) {
+  if (!journal_.takes_more()) [[unlikely]] {
+    drops_.record(DropReason::not_stored, {}, message.topic);
+    return;
+  }
+  const Bytes payload = message.payload;
+  const auto piece_at = [&](std::size_t offset) {
+    return payload.subspan(offset, std::min(payload.size() - offset, record::piece_bytes_max));
+  };
+  journal_.write(record::Reading{.at = context_.now.stored(),
+                                 .qos = message.facts.qos,
+                                 .retain = message.facts.retain,
+                                 .payload_size = static_cast<std::uint32_t>(payload.size()),
+                                 .topic = message.topic,
+                                 .payload = piece_at(0)});
+  for (std::uint32_t offset = record::piece_bytes_max; offset < payload.size(); offset += record::piece_bytes_max) {
+    journal_.write(record::ReadingPiece{context_.now.stored(), message.topic, offset, piece_at(offset)});
+  }
+}
+
+}  // namespace ternmq::broker

@@ -1,0 +1,36 @@
+// What the transport layer tells the layers above it. It calls at most a few times for each read, and never for a
+// message.
+#pragma once
+#include <string>
+
+#include "broker/model/connection.hpp"
+
+namespace ternmq::broker {
+
+class ConnectionHandler : Pinned {
+ public:
+  virtual ~ConnectionHandler() = default;
+
+  // Plaintext has come, or with no bytes, the input that waits is to be looked at again.
+  virtual void on_input(Connection& connection, Bytes bytes) = 0;
+  // There is room in the output again.
+  virtual void on_writable(Session& session) = 0;
+  // It is the connection's turn to have its password or token checked.
+  virtual void log_in(Connection& connection) = 0;
+  // These four close the connection, as `Disconnector` and `MemoryReaper` describe.
+  virtual void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) = 0;
+  virtual void drop(Connection& connection, std::string_view why) = 0;
+  virtual void lose(Connection& connection) = 0;
+  virtual void shed(Connection& connection, const mqtt::Violation& cause) = 0;
+};
+
+class HttpPages : Pinned {
+ public:
+  virtual ~HttpPages() = default;
+
+  // Empty if the broker is healthy.
+  [[nodiscard]] virtual std::string_view health_problem() = 0;
+  [[nodiscard]] virtual std::string prometheus_text() = 0;
+};
+
+}  // namespace ternmq::broker
