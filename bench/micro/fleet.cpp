@@ -48,7 +48,7 @@ class Fleet : Pinned {
     }
   }
 
-  [[nodiscard]] std::uint64_t size() const { return site_.commons.sessions.used(); }
+  [[nodiscard]] std::uint64_t size() const { return site_.shared.sessions.used(); }
 
  private:
   struct Client {

@@ -15,20 +15,20 @@ namespace ternmq::bench {
 struct Site {
   Site(config::Listener listener, std::uint32_t shards)
       : supervisor({.listeners = {std::move(listener)}}),
-        commons(supervisor, shards, *tls::make_crypto(*supervisor.first_setup())) {}
+        shared(supervisor, shards, *tls::make_crypto(*supervisor.first_setup())) {}
 
   static config::Listener open_listener() {
     return {.transport = config::Transport::plain, .login = config::Login::anonymous};
   }
 
   test::MemorySupervisor supervisor;
-  broker::SharedState commons;
+  broker::SharedState shared;
 };
 
 class MemoryMachine final : Machine, LogSink {
  public:
   MemoryMachine(Site& site, ShardIndex index)
-      : crypto_(tls::make_crypto(*site.commons.first_setup)), shard_(site.commons, index, *this, *crypto_, *this) {
+      : crypto_(tls::make_crypto(*site.shared.first_setup)), shard_(site.shared, index, *this, *crypto_, *this) {
     turn();
   }
 

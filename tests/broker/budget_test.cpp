@@ -136,7 +136,7 @@ TEST_F(SimulatedMemoryShare, AbandonedQueuesTakeAQuarterOfTheBudgetAtMost) {
   }
   simulator->advance(5ms);
   std::uint64_t queued_bytes = 0;
-  for (const broker::Counters& counters : simulator->commons().counters) {
+  for (const broker::Counters& counters : simulator->shared().counters) {
     queued_bytes += counters.queued_bytes.read();
   }
   EXPECT_LE(queued_bytes, 16 * mib);

@@ -36,7 +36,7 @@ class SimulatedClock : public SimulatedTls {
     settle();
   }
 
-  [[nodiscard]] WallTime floor() const { return simulator->commons().time_floor; }
+  [[nodiscard]] WallTime floor() const { return simulator->shared().time_floor; }
 };
 
 TEST_F(SimulatedClock, AStopExpiresOnlyThoseWhoStaySilentAfterIt) {

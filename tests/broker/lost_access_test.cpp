@@ -86,7 +86,7 @@ class SimulatedLostAccess : public SimulatedTls, public testing::WithParamInterf
     boss.send(Publish{std::string(broker::console_topic), "status"});
     boss.next();
     const std::int64_t now_s = simulator->storage().now().wall.time_since_epoch().count();
-    const std::string_view id = simulator->commons().ledger.find(broker::Ledger::Section::state, "broker");
+    const std::string_view id = simulator->shared().ledger.find(broker::Ledger::Section::state, "broker");
     const std::string text = broker::SignedCommand{id, 1, now_s, now_s + 60, line}.to_text();
     boss.send(
         Publish{std::string(broker::management_topic), to_hex(ctl::sign(*key, to_bytes(text)).value) + "\n" + text});
@@ -101,7 +101,7 @@ class SimulatedLostAccess : public SimulatedTls, public testing::WithParamInterf
     simulator->advance(400s);
     restart();
     simulator->advance(400s);
-    return simulator->commons().retained_messages.used() != 0;
+    return simulator->shared().retained_messages.used() != 0;
   }
 
   tls::Owned<EVP_PKEY> key{EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519")};

@@ -28,7 +28,7 @@ class StoredManagement : public SimulatedTls {
   }
 
   Publish command(const std::string& line) {
-    const std::string text = broker::SignedCommand{.broker = simulator->commons().ledger.find(Section::state, "broker"),
+    const std::string text = broker::SignedCommand{.broker = simulator->shared().ledger.find(Section::state, "broker"),
                                                    .sequence = 1,
                                                    .valid_from = now_s() - 10,
                                                    .valid_until = now_s() + 100,
@@ -71,7 +71,7 @@ TEST_F(StoredManagement, ACommandsNumberAndItsEffectOutlastAPowerCutTogether) {
     disk = std::move(left);
     boot(steps + 1);
     const bool is_used_up = ask(log_in("boss"), "status").contains(R"("sequence":1)");
-    EXPECT_EQ(simulator->commons().retained_messages.used(), is_used_up ? 0 : 6);
+    EXPECT_EQ(simulator->shared().retained_messages.used(), is_used_up ? 0 : 6);
     EXPECT_TRUE(is_used_up || has_ended == 0);
     outcomes.insert(is_used_up);
   }
@@ -91,7 +91,7 @@ TEST_F(StoredManagement, RefusalsAreBoundedAndCountedAndDisplaceNoCommand) {
   ask(boss, "status");
   boss.send(command("revoke serial=1f"));
   boss.next();
-  const broker::Ledger& ledger = simulator->commons().ledger;
+  const broker::Ledger& ledger = simulator->shared().ledger;
   refuse_some(boss, 100);
   EXPECT_EQ(ledger.all(Section::refusal).size(), 20);
   simulator->advance(std::chrono::minutes{1});
@@ -151,7 +151,7 @@ class SimulatedOperation : public Simulated {
   std::uint64_t sum(broker::Counter broker::Counters::* counter) {
     settle();
     std::uint64_t total = 0;
-    for (const broker::Counters& counters : simulator->commons().counters) {
+    for (const broker::Counters& counters : simulator->shared().counters) {
       total += (counters.*counter).read();
     }
     return total;
@@ -187,12 +187,12 @@ TEST_F(SimulatedOperation, InputThatWasWaitingEndsWithItsClientsAccess) {
     source.send(Publish{.topic = std::to_string(number), .payload = "x", .retain = true});
   }
   simulator->settle();
-  const std::uint64_t taken = simulator->commons().retained_messages.used();
+  const std::uint64_t taken = simulator->shared().retained_messages.used();
   ASSERT_LT(taken, 20);
   simulator->reload(load({{"ternmq.toml", open_broker(paced + "[access]\nregistry = 'allowlist'")}}).config);
   simulator->advance(60s);
   source.expect_closed_for("0x87");
-  EXPECT_EQ(simulator->commons().retained_messages.used(), taken);
+  EXPECT_EQ(simulator->shared().retained_messages.used(), taken);
 }
 
 TEST_F(SimulatedOperation, NewRulesWithdrawWhatIsQueuedAndAForbiddenWill) {

@@ -182,8 +182,8 @@ TEST_F(SimulatedSchedule, NoSequenceOfPacketsTripsTheBrokerOrLeavesStateBehind) 
       }
       wires.clear();
       simulator->advance(1min);
-      const broker::SharedState& commons = simulator->commons();
-      EXPECT_EQ(commons.connections.used() + commons.sessions.used() + commons.subscriptions.used(), 0);
+      const broker::SharedState& shared = simulator->shared();
+      EXPECT_EQ(shared.connections.used() + shared.sessions.used() + shared.subscriptions.used(), 0);
       EXPECT_EQ(simulator->filter_nodes(), 0);
       simulator->reads_settle = true;
       Client& probe = subscriber("probe", "a", 1 | no_retained);

@@ -137,7 +137,7 @@ TEST_F(Simulated, ExpiredRetainedMessagesAreFreedUnasked) {
   simulator->advance(4s);
   subscriber("early", "a").expect("PUBLISH a=1 retain {expiry=6}");
   simulator->advance(7s);
-  EXPECT_EQ(simulator->commons().retained_bytes.used(), 0);
+  EXPECT_EQ(simulator->shared().retained_bytes.used(), 0);
   expect_nothing(subscriber("late", "a"));
 }
 
@@ -166,7 +166,7 @@ TEST_F(Simulated, AFullStoreAcknowledgesNothingThatItDoesNotKeep) {
 TEST_F(Simulated, AStalledOwnerKeepsTheLaterMessageAndDelaysItsAcknowledgement) {
   choice.shards = 4;
   configure("");
-  const ShardIndex owner = simulator->commons().home_of("lamp");
+  const ShardIndex owner = simulator->shared().home_of("lamp");
   std::vector<Client*> elsewhere;
   for (ShardIndex shard = 0; shard < choice.shards; ++shard) {
     for (int n = 0; shard != owner && elsewhere.size() + (shard > owner ? 1 : 0) == shard; ++n) {
@@ -273,7 +273,7 @@ TEST_F(Simulated, APublisherThatOutrunsAStalledOwnerWaitsAndStays) {
   Client& source = connect("source");
   const ShardIndex other = 1 - home_of_client("source");
   std::string topic = "t";
-  while (simulator->commons().home_of(topic) != other) {
+  while (simulator->shared().home_of(topic) != other) {
     topic += 't';
   }
   simulator->set_stalled(other, true);

@@ -78,7 +78,7 @@ class Simulator::Node final : public Machine {
  public:
   Node(Simulator& world, ShardIndex index)
       : crypto(world.supervisor_, world.random_),
-        shard(*world.commons_, index, *this, crypto, world.supervisor_),
+        shard(*world.shared_, index, *this, crypto, world.supervisor_),
         world_(world) {}
 
   [[nodiscard]] Memory memory() const override { return world_.memory; }
@@ -206,8 +206,8 @@ Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t 
     now_ = storage_->now();
   }
   SeededCrypto entropy(supervisor_, random_);
-  commons_ = std::make_unique<broker::SharedState>(supervisor_, shards, entropy,
-                                                   disk != nullptr ? storage_->engine.get() : nullptr);
+  shared_ = std::make_unique<broker::SharedState>(supervisor_, shards, entropy,
+                                                  disk != nullptr ? storage_->engine.get() : nullptr);
   for (ShardIndex index = 0; index < shards; ++index) {
     nodes_.push_back(std::make_unique<Node>(*this, index));
   }
@@ -243,7 +243,7 @@ void Simulator::reload(config::Config config) {
   nodes_.front()->is_awake = true;
 }
 
-const tls::Contexts& Simulator::contexts() const { return tls::OpensslSetup::contexts_of(*commons_->first_setup); }
+const tls::Contexts& Simulator::contexts() const { return tls::OpensslSetup::contexts_of(*shared_->first_setup); }
 
 bool Simulator::step() {
   const std::size_t first = random_();

@@ -58,7 +58,7 @@ class Simulator final : public Target {
   // Written by clients and not yet taken by the broker.
   [[nodiscard]] std::size_t unread_bytes() const;
   [[nodiscard]] const tls::Contexts& contexts() const;
-  [[nodiscard]] broker::SharedState& commons() const { return *commons_; }
+  [[nodiscard]] broker::SharedState& shared() const { return *shared_; }
   [[nodiscard]] SimulatedStorage& storage() const { return *storage_; }
 
   // When false, a read returns what is there without running the broker first.
@@ -78,7 +78,7 @@ class Simulator final : public Target {
   Now now_;
   MemorySupervisor supervisor_{config_};
   std::unique_ptr<SimulatedStorage> storage_;
-  std::unique_ptr<broker::SharedState> commons_;
+  std::unique_ptr<broker::SharedState> shared_;
   std::vector<std::unique_ptr<Pipe>> pipes_;
   std::vector<std::unique_ptr<Node>> nodes_;
 };

@@ -122,7 +122,7 @@ void Conversation::expect_violation(const std::string& bytes, const std::string&
 
 ShardIndex Simulated::home_of_client(const std::string& client_id) const {
   // The session's key: plain, no certificate, the identity "anonymous", and the id.
-  return simulator->commons().home_of(std::string("puanonymous") + '\0' + client_id);
+  return simulator->shared().home_of(std::string("puanonymous") + '\0' + client_id);
 }
 
 void Simulated::expect_log(const std::string& part, Where where) {

@@ -11,7 +11,7 @@ struct Server::Boot {
   config::Config config;
   test::MemorySupervisor supervisor{config};
   std::unique_ptr<test::SimulatedStorage> storage;
-  std::unique_ptr<broker::SharedState> commons;
+  std::unique_ptr<broker::SharedState> shared;
   std::unique_ptr<Mainboard> board;
   std::vector<std::unique_ptr<ShardHost>> shards;
   std::size_t card_queues = 1;

@@ -178,12 +178,12 @@ bool Server::open_storage() {
 
 void Server::start_shards() {
   DiceCrypto entropy(*boot_->supervisor.first_setup(), dice_);
-  boot_->commons = std::make_unique<broker::SharedState>(boot_->supervisor, shard_count_, entropy,
-                                                         has_disk() ? boot_->storage->engine.get() : nullptr);
+  boot_->shared = std::make_unique<broker::SharedState>(boot_->supervisor, shard_count_, entropy,
+                                                        has_disk() ? boot_->storage->engine.get() : nullptr);
   KeyedHash flow_hash;
   dice_.fill(flow_hash.key);
   // NOLINTNEXTLINE(modernize-make-unique): it cannot pass braces on
-  boot_->board.reset(new Mainboard{chronicle_, dice_, *this, *boot_->commons, {shard_count_, flow_hash, mib}});
+  boot_->board.reset(new Mainboard{chronicle_, dice_, *this, *boot_->shared, {shard_count_, flow_hash, mib}});
   boot_->board->secret = dice_.next();
   boot_->board->wake = [this](ShardIndex index) { on_wake(index); };
   boot_->board->transmit = [this](const Frame& frame) {

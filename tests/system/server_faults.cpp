@@ -132,20 +132,20 @@ void Server::expect_no_drops() const {
 }
 
 std::string Server::find_leftover() const {
-  const broker::SharedState& commons = *boot_->commons;
+  const broker::SharedState& shared = *boot_->shared;
   std::map<std::string_view, std::uint64_t> held{
-      {"connections", commons.connections.used()},
-      {"sessions", commons.sessions.used()},
-      {"subscriptions", commons.subscriptions.used()},
-      {"retained messages", commons.retained_messages.used()},
-      {"retained bytes", commons.retained_bytes.used()},
+      {"connections", shared.connections.used()},
+      {"sessions", shared.sessions.used()},
+      {"subscriptions", shared.subscriptions.used()},
+      {"retained messages", shared.retained_messages.used()},
+      {"retained bytes", shared.retained_bytes.used()},
       {"moving connections", boot_->board->moving.size()},
-      {"bytes in the share of the memory", commons.unstored_queue_bytes.used()},
+      {"bytes in the share of the memory", shared.unstored_queue_bytes.used()},
       {"moved flows", boot_->board->moved_ports.size()},
   };
   for (ShardIndex index = 0; index < shard_count_; ++index) {
     const ShardHost& host = *boot_->shards[index];
-    const broker::Counters& counters = commons.counters[index];
+    const broker::Counters& counters = shared.counters[index];
     held["clients"] += counters.clients.read();
     held["shared subscriptions"] += counters.shared_subscriptions.read();
     held["queued messages"] += counters.queued_messages.read();

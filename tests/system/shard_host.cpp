@@ -10,8 +10,8 @@ DiceCrypto::DiceCrypto(const Setup& setup, Dice& dice)
 ShardHost::ShardHost(Mainboard& board, ShardIndex index)
     : board_(board),
       index_(index),
-      crypto_(*board.commons.first_setup, board.dice),
-      shard_(board.commons, index, *this, crypto_, board.log),
+      crypto_(*board.shared.first_setup, board.dice),
+      shard_(board.shared, index, *this, crypto_, board.log),
       stack_({.is_first = index == 0, .uses_dhcp = false, .fixed = net::Addressing{broker_address, 24}}, *this, *this,
              board.log) {}
 
@@ -49,7 +49,7 @@ void ShardHost::take_turn(Now now, bool stops) {
 }
 
 ListenerIndex ShardHost::listener_of(const net::Flow& flow) const {
-  const std::vector<config::Listener>& listeners = board_.commons.first_setup->config().listeners;
+  const std::vector<config::Listener>& listeners = board_.shared.first_setup->config().listeners;
   return static_cast<ListenerIndex>(std::ranges::find(listeners, flow.local_port, &config::Listener::port) -
                                     listeners.begin());
 }

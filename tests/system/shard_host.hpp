@@ -23,7 +23,7 @@ struct Mainboard {
   Chronicle& chronicle;
   Dice& dice;
   LogSink& log;
-  broker::SharedState& commons;
+  broker::SharedState& shared;
   metal::FlowSteering steering;
   std::uint64_t secret = 0;
   std::function<void(const Frame&)> transmit;

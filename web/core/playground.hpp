@@ -66,8 +66,8 @@ class Playground final : Machine, LogSink {
   const config::Config& config_ = supervisor_.first_setup()->config();
   broker::Authorizer access_{config_};
   TrustingCrypto crypto_;
-  broker::SharedState commons_{supervisor_, 1, crypto_};
-  broker::Shard shard_{commons_, 0, *this, crypto_, *this};
+  broker::SharedState shared_{supervisor_, 1, crypto_};
+  broker::Shard shard_{shared_, 0, *this, crypto_, *this};
   std::deque<Client> clients_;
   std::vector<ConnectionId> ended_;
 };

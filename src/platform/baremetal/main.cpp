@@ -90,13 +90,13 @@ void program_main() {
   log.write_all();
 
   const std::unique_ptr<Crypto> crypto = tls::make_crypto(*supervisor.first_setup());
-  broker::SharedState commons(supervisor, shard_count, *crypto, storage != nullptr ? storage->store() : nullptr);
-  const config::Config& in_force = commons.first_setup->config();
+  broker::SharedState shared(supervisor, shard_count, *crypto, storage != nullptr ? storage->store() : nullptr);
+  const config::Config& in_force = shared.first_setup->config();
   KeyedHash flow_hash;
   crypto->fill_random(flow_hash.key);
   FlowSteering steering(shard_count, flow_hash, plan.inbox_bytes);
   AddressBroadcast board(in_force, shard_count, log);
-  Site site{in_force, supervisor, log,    *card,         commons,
+  Site site{in_force, supervisor, log,    *card,         shared,
             steering, board,      fibers, storage.get(), network_settings(in_force.network, card->mtu()),
             {}};
   site.network.buffer_bytes_max = plan.tcp_bytes;

@@ -141,15 +141,15 @@ void log_drops(const std::vector<broker::DropCounts>& by_shard, LogSink& log) {
 class ShardThreads : Pinned {
  public:
   ShardThreads(Supervisor& supervisor, const Loops& loops, Store* store, LogSink& log)
-      : commons_(supervisor, static_cast<std::uint32_t>(loops.size()), *tls::make_crypto(*supervisor.first_setup()),
-                 store),
+      : shared_(supervisor, static_cast<std::uint32_t>(loops.size()), *tls::make_crypto(*supervisor.first_setup()),
+                store),
         drops_(loops.size()) {
     for (ShardIndex index = 0; index < loops.size(); ++index) {
       threads_.emplace_back([&, index] {
         pthread_setname_np(pthread_self(), fmt::format("shard-{}", index).c_str());
         count_in_batches();
-        const std::unique_ptr<Crypto> crypto = tls::make_crypto(*commons_.first_setup);
-        broker::Shard shard(commons_, index, *loops[index], *crypto, log);
+        const std::unique_ptr<Crypto> crypto = tls::make_crypto(*shared_.first_setup);
+        broker::Shard shard(shared_, index, *loops[index], *crypto, log);
         loops[index]->run(shard);
         drops_[index] = shard.drops();
       });
@@ -157,7 +157,7 @@ class ShardThreads : Pinned {
   }
 
   [[nodiscard]] Watchdog make_watchdog(Duration limit) {
-    Watchdog watchdog(commons_, limit);
+    Watchdog watchdog(shared_, limit);
     for (std::jthread& thread : threads_) {
       watchdog.watch(thread.native_handle());
     }
@@ -170,7 +170,7 @@ class ShardThreads : Pinned {
   }
 
  private:
-  broker::SharedState commons_;
+  broker::SharedState shared_;
   std::vector<broker::DropCounts> drops_;
   std::vector<std::jthread> threads_;
 };

@@ -23,8 +23,8 @@ std::optional<std::string> Watchdog::look() {
     // A guest's kernel may charge a thread for the time that its vCPU was stopped.
     shard.has_run += std::min(cpu_time - std::exchange(shard.cpu_time, cpu_time), period());
     shard.has_lasted += period();
-    const std::uint64_t turns = commons_.counters[index].turns.read();
-    if (std::exchange(shard.turns, turns) != turns || turns == 0 || commons_.doorbell(index).is_asleep) {
+    const std::uint64_t turns = shared_.counters[index].turns.read();
+    if (std::exchange(shard.turns, turns) != turns || turns == 0 || shared_.doorbell(index).is_asleep) {
       shard.has_run = shard.has_lasted = {};
     } else if (shard.has_run >= limit_) {
       DaemonLog::expect_restart();

@@ -13,7 +13,7 @@ namespace ternmq::host {
 class Watchdog {
  public:
   // A limit of zero finds nothing.
-  Watchdog(broker::SharedState& commons, Duration limit) : commons_(commons), limit_(limit) {}
+  Watchdog(broker::SharedState& shared, Duration limit) : shared_(shared), limit_(limit) {}
 
   // For each shard, in order.
   void watch(pthread_t thread);
@@ -31,7 +31,7 @@ class Watchdog {
     Duration has_lasted{};
   };
 
-  broker::SharedState& commons_;
+  broker::SharedState& shared_;
   Duration limit_;
   std::vector<Watched> shards_;
 };

@@ -59,8 +59,8 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
         digest_(site.digest_key),
         now_(nucleus::run_time()),
         status_(index, site.log, now_),
-        crypto_(tls::make_crypto(*site.commons.first_setup, has_room_for_handshake)),
-        shard_(site.commons, index, *this, *crypto_, site.log),
+        crypto_(tls::make_crypto(*site.shared.first_setup, has_room_for_handshake)),
+        shard_(site.shared, index, *this, *crypto_, site.log),
         stack_(settings_for(site, index), *this, *this, site.log),
         wall_clock_(site.config.time, index == 0, stack_, site.log) {}
 
@@ -86,7 +86,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     }
     now_ = std::max(now_, nucleus::run_time());
     was_busy_ |= runs_storage() && site_.fibers.run_ready(now_);
-    wall_clock_.begin_turn(now_, site_.commons.time_floor.load(std::memory_order_relaxed));
+    wall_clock_.begin_turn(now_, site_.shared.time_floor.load(std::memory_order_relaxed));
     shard_.begin_turn(nucleus::clocks_at(now_));
     stack_.begin_turn(now_);
     follow_address();
@@ -112,7 +112,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 
   void tell_watchdog() const {
     volatile abi::ThreadHeader& header = *processor::thread_header();
-    const std::uint64_t turns = site_.commons.counters[index_].turns.read();
+    const std::uint64_t turns = site_.shared.counters[index_].turns.read();
     header.turns = turns;
     header.hang_limit_s = turns != 0 ? site_.config.server.watchdog_s : 0;
   }

@@ -17,7 +17,7 @@ struct Site {
   ImageSupervisor& supervisor;
   ConsoleLog& log;
   NetworkCard& card;
-  broker::SharedState& commons;
+  broker::SharedState& shared;
   FlowSteering& steering;
   AddressBroadcast& board;
   Fibers& fibers;
