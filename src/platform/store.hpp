@@ -30,6 +30,7 @@ struct Page {
   static constexpr std::uint32_t piece_bytes_max = mib;
 
   Range range;
+  bool is_short = false;  // So little is queued that it need not wait behind other pages. The worker is not told.
   static auto fields(auto& it) { return std::tie(it.range); }
 };
 

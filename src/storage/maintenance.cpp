@@ -79,7 +79,7 @@ RunTime Maintenance::step() {
   }
   if (reopen_at_ > now) {
     take_questions(UINT64_MAX, now);
-    for (Questions* const questions : {&fetches_, &others_}) {
+    for (Questions* const questions : {&short_fetches_, &fetches_, &others_}) {
       while (!questions->empty()) {
         questions->front()->reply = {.failed = true};
         reply(questions->pop_front());
@@ -93,7 +93,8 @@ void Maintenance::note_progress(RunTime now) {
   if (applier_.read() >= landmark_.journal_end) {
     landmark_ = {now, engine_state_.journal_end.load()};
   }
-  engine_state_.unapplied_since.store(std::min(landmark_.at, fetches_.empty() ? never : fetches_.front()->waits_since));
+  const auto oldest = [](Questions& questions) { return questions.empty() ? never : questions.front()->waits_since; };
+  engine_state_.unapplied_since.store(std::min({landmark_.at, oldest(short_fetches_), oldest(fetches_)}));
 }
 
 void Maintenance::take_questions(std::uint64_t journal_position, RunTime now) {
@@ -104,10 +105,16 @@ void Maintenance::take_questions(std::uint64_t journal_position, RunTime now) {
   while (!early_.empty() && early_.begin()->first <= journal_position) {
     std::unique_ptr<PendingQuery> asked = std::move(early_.extract(early_.begin()).mapped());
     asked->waits_since = now;
-    const auto& what = asked->query.what;
-    const bool is_fetch = std::holds_alternative<query::Page>(what) || std::holds_alternative<query::Pieces>(what);
-    (is_fetch ? fetches_ : others_).push_back(std::move(asked));
+    Questions& questions = queue_for(asked->query);
+    questions.push_back(std::move(asked));
   }
+}
+
+Maintenance::Questions& Maintenance::queue_for(const StoreQuery& asked) {
+  if (const auto* const page = std::get_if<query::Page>(&asked.what)) {
+    return page->is_short ? short_fetches_ : fetches_;
+  }
+  return std::holds_alternative<query::Pieces>(asked.what) ? fetches_ : others_;
 }
 
 Outcome<bool> Maintenance::work(RunTime now) {
@@ -127,13 +134,13 @@ Outcome<bool> Maintenance::work(RunTime now) {
   TERNMQ_TRY(has_made_room);
   const std::uint64_t applied_before = applier_.applied();
   TERNMQ_TRY(applier_.apply_some());
-  TERNMQ_TRY(answer_some(fetches_));
+  TERNMQ_TRY(answer_fetches());
   TERNMQ_TRY(applier_.sweep_some({.needs_room = needs_room(), .recounts = tidies}));
   TERNMQ_TRY(answer_some(others_));
   if (applier_.is_commit_due(now)) {
     TERNMQ_TRY(applier_.commit());
   }
-  TERNMQ_TRY(answer_some(fetches_));
+  TERNMQ_TRY(answer_fetches());
   if (applier_.is_checkpoint_due(now, engine_state_.is_full.load())) {
     TERNMQ_TRY(checkpoint());
   }
@@ -156,8 +163,8 @@ Outcome<bool> Maintenance::work(RunTime now) {
       deps_.log.print(LogLevel::warning, "storage works again");
     }
   }
-  return !early_.empty() || !fetches_.empty() || !others_.empty() || backup_run_ || *has_made_room ||
-         applier_.is_sweep_due(needs_room()) || applier_.changed_at() > applier_.applied() ||
+  return !early_.empty() || !short_fetches_.empty() || !fetches_.empty() || !others_.empty() || backup_run_ ||
+         *has_made_room || applier_.is_sweep_due(needs_room()) || applier_.changed_at() > applier_.applied() ||
          unapplied >= engine_state_.worth_applying_bytes() / 2 || (!is_shrinking_ && pages_to_vacuum() != 0);
 }
 
@@ -208,6 +215,12 @@ void Maintenance::on_fault(const Fault& fault, RunTime now) {
     alarm_.log.print(LogLevel::error, "storage is faulty: {}{}; what needs the disk is refused, and all else goes on",
                      fault.text, restarts ? ", for the fifth time in a minute" : "");
   }
+}
+
+// Each kind gets its own time, so neither can keep the other waiting.
+Outcome<> Maintenance::answer_fetches() {
+  TERNMQ_TRY(answer_some(short_fetches_));
+  return answer_some(fetches_);
 }
 
 Outcome<> Maintenance::answer_some(Questions& questions) {

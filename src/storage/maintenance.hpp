@@ -26,6 +26,8 @@ class Maintenance : Pinned {
   using Questions = RingQueue<std::unique_ptr<PendingQuery>>;
 
   // For a few milliseconds.
+  [[nodiscard]] Questions& queue_for(const StoreQuery& asked);
+  [[nodiscard]] Outcome<> answer_fetches();
   [[nodiscard]] Outcome<> answer_some(Questions& questions);
   [[nodiscard]] Outcome<> answer_one(Questions& questions, RunTime now);
   void note_progress(RunTime now);
@@ -91,6 +93,7 @@ class Maintenance : Pinned {
   Scrubber scrubber_{volume_, control_.salt};
   std::multimap<std::uint64_t, std::unique_ptr<PendingQuery>> early_;  // By the position that they wait for.
   Questions fetches_;                                                  // A client waits for these, so they go first.
+  Questions short_fetches_;
   Questions others_;
   struct {
     RunTime at;

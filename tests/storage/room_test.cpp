@@ -335,5 +335,19 @@ TEST_P(StorageRoom, ASearchForExpiredMessagesGoesThroughALongQueueInSteps) {
   EXPECT_EQ(reply->next, 50);
 }
 
+TEST_P(StorageRoom, AShortQueueIsFetchedAheadOfLongOnes) {
+  fill_queues(1, 1, 40);
+  auto batch = std::make_unique<StoreBatch>(StoreBatch{.is_awaited = true});
+  for (std::uint64_t token = 1; token <= 20; ++token) {
+    batch->queries.push_back({token, query::Page{.range = {1, 0, INT64_MAX}, .is_short = token == 20}});
+  }
+  rig->storage.engine->submit(std::move(batch));
+  rig->settle();
+  EXPECT_EQ(rig->storage.engine->take_reply(0)->token, 20);
+  for (std::uint64_t token = 1; token < 20; ++token) {
+    EXPECT_EQ(rig->storage.engine->take_reply(0)->token, token);
+  }
+}
+
 }  // namespace
 }  // namespace ternmq::test

@@ -20,6 +20,7 @@ namespace {
 constexpr std::size_t low_mark_messages = 512;
 constexpr std::size_t low_mark_bytes = 256 * kib;
 constexpr std::size_t evicted_bytes_min = 16 * kib;
+constexpr std::size_t short_queue_bytes_max = 16 * kib;
 constexpr auto retry_interval = std::chrono::seconds{1};
 
 Spill::Amount amount_of(const record::Enqueue& entry) {
@@ -175,8 +176,9 @@ void SpillReader::forget(Recipient recipient) {
 
 void SpillReader::ask(Recipient recipient, bool is_purge) {
   Spill& spill = *backpressure_.backlog_of(recipient).spill;
+  const bool is_short = spill.amount.bytes <= short_queue_bytes_max;
   spill.token = is_purge ? journal_.ask(query::Expired{spill.range, context_.now.stored()}, spill.changed_in)
-                         : journal_.ask(query::Page{spill.range}, spill.changed_in);
+                         : journal_.ask(query::Page{spill.range, is_short}, spill.changed_in);
   questions_.emplace(spill.token, Question{recipient, spill.amount, is_purge});
 }
 
