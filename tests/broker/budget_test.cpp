@@ -143,6 +143,21 @@ TEST_F(SimulatedMemoryShare, AbandonedQueuesTakeAQuarterOfTheBudgetAtMost) {
   EXPECT_GE(queued_bytes, 8 * mib);
 }
 
+// The clock stands still meanwhile, so no session has ended yet when the next message arrives.
+TEST_F(SimulatedMemoryShare, ASessionThatIsAboutToEndLeavesItsShareToTheOthers) {
+  choice.shards = 1;
+  begin();
+  Client& source = connect("source");
+  for (int number = 0; number < 10; ++number) {
+    leave_subscribed(std::to_string(number).c_str(), std::to_string(number));
+  }
+  for (int number = 0; number < 100; ++number) {
+    source.publish({std::to_string(number % 10), std::string(256 * kib, ' '), 1});
+  }
+  simulator->advance(5ms);
+  EXPECT_EQ(simulator->shared().counters[0].overrun_sessions.read(), 5);
+}
+
 TEST_F(SimulatedMemoryShare, WhatWasNeverAcknowledgedCountsOnceItsClientHasLeft) {
   begin();
   Client& source = connect("source");

@@ -97,7 +97,12 @@ std::optional<DropReason> Backpressure::want_of_room(Recipient recipient, Qos qo
     if (shares_.refuses_at_share(recipient) || shares_.has_memory_for(recipient, backlog, message_bytes)) {
       return std::nullopt;
     }
-    recipient.group != nullptr ? groups_.overrun(*recipient.group) : session_table_.overrun(*recipient.session);
+    if (recipient.group != nullptr) {
+      groups_.overrun(*recipient.group);
+    } else {
+      session_table_.overrun(*recipient.session);
+      shares_.forget(backlog_of(recipient));
+    }
     return DropReason::session_ended;
   }
   const bool goes_to_disk = queue_journal_.stores_qos0(recipient, true);

@@ -90,7 +90,9 @@ QueueShares::Level QueueShares::update(Recipient recipient, DeliveryQueue& backl
       recipient.session != nullptr ? recipient.session->queues->waiting().bytes : backlog.bytes;
   const std::uint64_t own = waiting + other_bytes_of(recipient);
   const bool is_stored = QueueJournal::owner_of(recipient) != 0;
-  if (own == 0 || (backlog.spill == nullptr && !is_lagging(recipient, backlog))) {
+  // A session that is about to end counts for nothing, or other sessions would end for room that is about to be free.
+  const bool is_overrun = recipient.session != nullptr && recipient.session->queues->is_overrun;
+  if (own == 0 || is_overrun || (backlog.spill == nullptr && !is_lagging(recipient, backlog))) {
     forget(backlog);
     return {};
   }
