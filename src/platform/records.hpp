@@ -1,5 +1,6 @@
 // What the broker writes to its journal, and what storage tells it back. This is a disk format: see docs/formats.md.
 #pragma once
+#include <algorithm>
 #include <optional>
 
 #include "base/buffer.hpp"
@@ -58,8 +59,7 @@ enum class Kind : std::uint8_t {
 
 // The client that published a retained message, as access rules see it.
 struct Author {
-  static constexpr std::size_t names_bytes_max = 512;
-  static constexpr std::size_t bytes_max = 8 + names_bytes_max;
+  static constexpr std::size_t bytes_max = 8 + 2 * std::size_t{UINT16_MAX};
 
   std::uint16_t port = 0;  // Of its listener, or 0 for a bridge.
   std::uint8_t role = 0;
@@ -68,12 +68,10 @@ struct Author {
   fields::Rest client_id;
   static auto fields(auto& it) { return std::tie(it.port, it.role, it.has_certificate, it.identity, it.client_id); }
 
-  // Names that are too long are left out. The result lasts as long as the buffer stays unchanged.
+  // The result lasts as long as the buffer stays unchanged.
   [[nodiscard]] Bytes encode(Buffer& buffer) const {
-    const bool fits = identity.size() + client_id.bytes.size() <= names_bytes_max;
-    const Author kept = fits ? *this : Author{port, role, has_certificate};
     buffer.drop_back(buffer.size());
-    fields::write(buffer.extend(fields::size_of(kept)), kept);
+    fields::write(buffer.extend(fields::size_of(*this)), *this);
     return buffer.bytes();
   }
 };
@@ -103,6 +101,33 @@ struct Piece {
   Bytes bytes;
   static auto fields(auto& it) { return std::tie(it.offset, it.bytes); }
 };
+
+// The longest piece that starts at this offset.
+inline Bytes piece_at(Bytes bytes, std::size_t offset) {
+  return bytes.subspan(offset, std::min(bytes.size() - offset, piece_bytes_max));
+}
+
+// Puts the body in `content`, or else writes it to `journal` in pieces, which the content's record must follow at once.
+// `content` needs its author by now, and may borrow from `scratch`.
+void write_body(Content& content, Bytes properties, Bytes payload, Buffer& scratch, auto& journal) {
+  content.properties_size = static_cast<std::uint32_t>(properties.size());
+  if (properties.size() + payload.size() + content.author.bytes.size() > piece_bytes_max) {
+    for (const Bytes part : {properties, payload}) {
+      for (std::size_t offset = 0; offset < part.size(); offset += piece_bytes_max) {
+        const Piece piece{content.earlier_size, piece_at(part, offset)};
+        journal.write(piece);
+        content.earlier_size += static_cast<std::uint32_t>(piece.bytes.size());
+      }
+    }
+  } else if (properties.empty()) {
+    content.rest = payload;
+  } else {
+    scratch.drop_back(scratch.size());
+    scratch.append(properties);
+    scratch.append(payload);
+    content.rest = scratch.bytes();
+  }
+}
 
 // A piece of a body that is written ahead of its record, with any other records in between. A start drops the body.
 struct StagedPiece {

@@ -29,15 +29,17 @@ TEST_F(StoredBroker, AStoredMessageWithMalformedPropertiesReachesNoClient) {
 }
 
 TEST_F(StoredBroker, ARetainedMessagesAuthorIsStoredWithIt) {
-  const std::string long_id(600, 'i');
+  begin("[limits]\nclient_id_bytes_max = 65535");
+  const std::string long_id(65'520, 'i');
   std::map<std::string, std::string> wanted;
   for (const std::string& id : {std::string("a"), std::string("b"), std::string("c"), long_id}) {
     Client& client = connect({.id = id, .will = {{.topic = "will/" + id, .payload = "x", .retain = true}}});
     client.publish({.topic = "small/" + id, .payload = "x", .qos = 1, .retain = true});
     client.publish({.topic = "large/" + id, .payload = std::string(200'000, 'x'), .retain = true});
+    client.publish({.topic = "piece/" + id, .payload = std::string(record::piece_bytes_max, 'x'), .retain = true});
     client.vanish();
-    for (const char* const kind : {"will/", "small/", "large/"}) {
-      wanted[kind + id] = id != long_id ? "anonymous " + id : " ";
+    for (const char* const kind : {"will/", "small/", "large/", "piece/"}) {
+      wanted[kind + id] = "anonymous " + id;
     }
     simulator->advance(1s);
     cut_power();
@@ -55,6 +57,18 @@ TEST_F(StoredBroker, ARetainedMessagesAuthorIsStoredWithIt) {
     }
   }
   EXPECT_EQ(found, wanted);
+}
+
+TEST_F(StoredBroker, AnUnusuallyLongAuthorCountsTowardsTheRetainedQuota) {
+  begin("[limits]\nclient_id_bytes_max = 65535\nretained_bytes_max = 100000");
+  Client& client = connect({.id = std::string(60'000, 'i')});
+  for (const char* const topic : {"a", "b"}) {
+    client.publish({.topic = topic, .payload = "x", .qos = 1, .retain = true});
+  }
+  client.send(Publish{.topic = "c", .payload = "x", .qos = 1, .retain = true});
+  client.expect("PUBACK #1 0x97");
+  cut_power();
+  EXPECT_EQ(subscriber("reader", "#").receive(SIZE_MAX).size(), 2);
 }
 
 TEST_F(StoredBroker, AMessageThatNoStoredSessionWillGetIsNotWritten) {

@@ -30,7 +30,7 @@ void ShardChannel::send_small_message(ShardIndex to, const Forwarded& forwarded,
                              .topic_size = static_cast<std::uint16_t>(message.topic.size()),
                              .properties_size = static_cast<std::uint16_t>(message.properties.size()),
                              .payload_size = static_cast<std::uint16_t>(message.payload.size()),
-                             .author_size = static_cast<std::uint16_t>(message.author.size())};
+                             .author_size = static_cast<std::uint32_t>(message.author.size())};
   const std::size_t bytes = sizeof(header) + message.size() + message.author.size();
   if (batch.messages.empty()) {
     batch.messages.reserve(outbox(to, Lane::data).last_bytes);

@@ -21,7 +21,7 @@ struct Batch {
     std::uint16_t topic_size;
     std::uint16_t properties_size;
     std::uint16_t payload_size;
-    std::uint16_t author_size;
+    std::uint32_t author_size;
   };
 
   Buffer messages;  // From the sender's pool, and back to the receiver's. In between it has none.

@@ -18,8 +18,8 @@ MessageRef::MessageRef(const MessageView& view, BlockPool* pool) {
       .references = 1,
       .size = static_cast<std::uint32_t>(view.size()),
       .topic_size = static_cast<std::uint16_t>(view.topic.size()),
-      .author_size = static_cast<std::uint16_t>(view.author.size()),
-      .properties_size = static_cast<std::uint32_t>(view.properties.size()),
+      .author_size = view.author.size() & 0x3FFFF,
+      .properties_size = view.properties.size() & 0x3FFF'FFFF,
       .pool = pool,
       .facts = view.facts,
   };
@@ -32,7 +32,7 @@ MessageRef::MessageRef(const MessageView& head, std::size_t properties_size, std
       .references = 1,
       .size = static_cast<std::uint32_t>(size),
       .topic_size = static_cast<std::uint16_t>(head.topic.size()),
-      .properties_size = static_cast<std::uint32_t>(properties_size),
+      .properties_size = properties_size & 0x3FFF'FFFF,
       .facts = head.facts,
   };
   copy_bytes(reinterpret_cast<std::uint8_t*>(stored_ + 1), to_bytes(head.topic));

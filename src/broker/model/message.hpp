@@ -1,5 +1,6 @@
 // An application message: borrowed while it is routed, stored once when something must keep it.
 #pragma once
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -33,7 +34,7 @@ struct MessageView {
   Bytes properties;  // Those that are forwarded.
   Bytes payload;
   MessageMeta facts;
-  Bytes author;  // A `record::Author`, if a client retains it and storage is on. No size or quota counts it.
+  Bytes author;  // A `record::Author`, if a client retains it and storage is on. `size` leaves it out.
 
   [[nodiscard]] std::size_t size() const { return topic.size() + properties.size() + payload.size(); }
   [[nodiscard]] bool is_large() const { return size() >= large_message_bytes; }
@@ -69,13 +70,18 @@ class MessageRef {
   explicit operator bool() const { return stored_ != nullptr; }
   [[nodiscard]] const MessageMeta& facts() const { return stored_->facts; }
   [[nodiscard]] std::size_t size() const { return stored_->size; }
+  // What it takes of the retained quota. An author counts only where it is unusually long.
+  [[nodiscard]] std::size_t retained_size() const {
+    constexpr std::size_t usual_author_bytes = 512;
+    return size() + std::max<std::size_t>(stored_->author_size, usual_author_bytes) - usual_author_bytes;
+  }
   [[nodiscard]] bool is_last() const { return stored_->references.load(std::memory_order_relaxed) == 1; }
 
   [[nodiscard]] MessageView view() const {
     const Bytes all{reinterpret_cast<const std::uint8_t*>(stored_ + 1), stored_->size};
     return {.topic = to_text(all.first(stored_->topic_size)),
             .properties = all.subspan(stored_->topic_size, stored_->properties_size),
-            .payload = all.subspan(stored_->topic_size + stored_->properties_size),
+            .payload = all.subspan(stored_->topic_size).subspan(stored_->properties_size),
             .facts = stored_->facts,
             .author = {all.data() + all.size(), stored_->author_size}};
   }
@@ -94,9 +100,9 @@ class MessageRef {
   struct Stored {
     std::atomic<std::int32_t> references;
     std::uint32_t size;
-    std::uint16_t topic_size;
-    std::uint16_t author_size;
-    std::uint32_t properties_size;
+    std::uint64_t topic_size : 16;
+    std::uint64_t author_size : 18;
+    std::uint64_t properties_size : 30;
     BlockPool* pool;
     MessageMeta facts;
   };

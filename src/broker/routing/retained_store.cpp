@@ -105,7 +105,7 @@ void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, 
 void RetainedStore::restore(MessageRef message) {
   if (const auto [entry, is_new] = entries_.find_or_add(message.view().topic); is_new) {
     context_.shared.retained_messages.force(1);
-    context_.shared.retained_bytes.force(message.size());
+    context_.shared.retained_bytes.force(message.retained_size());
     context_.retained_timers.set(entry, std::max(message.facts().expires_at(), context_.now.run));
     entry.message = std::move(message);
     entry.is_on_disk = true;
@@ -129,7 +129,7 @@ bool RetainedStore::has_room_for(std::string_view topic, std::size_t bytes) cons
   if (found == nullptr || !found->message) {
     return has_room_for_new(bytes);
   }
-  const std::size_t freed = found->message.size();
+  const std::size_t freed = found->message.retained_size();
   return bytes <= freed || context_.shared.retained_bytes.used() + bytes - freed <= context_.limits.retained_bytes_max;
 }
 
@@ -140,7 +140,8 @@ void RetainedStore::on_shard_message(ShardIndex from, const msg::RoomRequest& re
 bool RetainedStore::take_quota(const MessageRef& message, bool must_be_kept) {
   SharedState& shared = context_.shared;
   if (shared.retained_messages.take(1, must_be_kept ? UINT64_MAX : context_.limits.retained_messages_max)) {
-    if (shared.retained_bytes.take(message.size(), must_be_kept ? UINT64_MAX : context_.limits.retained_bytes_max)) {
+    if (shared.retained_bytes.take(message.retained_size(),
+                                   must_be_kept ? UINT64_MAX : context_.limits.retained_bytes_max)) {
       return true;
     }
     shared.retained_messages.give_back(1);
@@ -153,7 +154,7 @@ void RetainedStore::clear(Entry& entry) {
   if (entry.message) {
     if (!entry.message.facts().is_system_message) {
       context_.shared.retained_messages.give_back(1);
-      context_.shared.retained_bytes.give_back(entry.message.size());
+      context_.shared.retained_bytes.give_back(entry.message.retained_size());
     }
     entry.message = {};
     ++deletions_;
@@ -182,7 +183,7 @@ msg::ScanPage RetainedStore::scan(const msg::ScanRequest& request) {
       misses = 0;
       if (entry.message) {
         work += search_work;
-        bytes += entry.message.size();
+        bytes += entry.message.retained_size();
         page.messages.push_back(entry.message.for_another_shard());
       }
     } else if (++misses == search_work) {

@@ -50,24 +50,12 @@ record::Content JournalWriter::write_pieces(const MessageView& message, record::
   if (staged != 0) {
     write(record::UseStaged{staged});
     content.earlier_size = static_cast<std::uint32_t>(message.properties.size() + message.payload.size());
-  } else if (message.properties.size() + message.payload.size() > record::piece_bytes_max) {
-    batch().state.reserve(message.size() + message.size() / kib + record::bytes_max);
-    for (Bytes rest : {message.properties, message.payload}) {
-      while (!rest.empty()) {
-        const Bytes piece = rest.first(std::min(rest.size(), record::piece_bytes_max));
-        write(record::Piece{content.earlier_size, piece});
-        content.earlier_size += static_cast<std::uint32_t>(piece.size());
-        rest = rest.subspan(piece.size());
-      }
-    }
-  } else if (message.properties.empty()) {
-    content.rest = message.payload;
-  } else {
-    body_.drop_back(body_.size());
-    body_.append(message.properties);
-    body_.append(message.payload);
-    content.rest = body_.bytes();
+    return content;
   }
+  if (message.size() > record::piece_bytes_max) {
+    batch().state.reserve(message.size() + message.size() / kib + record::bytes_max);
+  }
+  record::write_body(content, message.properties, message.payload, body_, *this);
   return content;
 }
 

@@ -39,12 +39,12 @@ bool BodyStaging::has_whole_copy(ConnectionId connection) {
 }
 
 record::BodyId BodyStaging::take_copy(ConnectionId connection) {
-  if (!has_whole_copy(connection)) {
+  const auto job = find(connection);
+  if (job == jobs_.end() || job->whole.empty()) {
     return 0;
   }
-  std::vector<record::BodyId>& whole = find(connection)->whole;
-  const record::BodyId body = whole.back();
-  whole.pop_back();
+  const record::BodyId body = job->whole.back();
+  job->whole.pop_back();
   return body;
 }
 
@@ -68,9 +68,8 @@ void BodyStaging::finish(ConnectionId connection) {
 }
 
 bool BodyStaging::has_work() const {
-  const JournalWriter& journal = journal_;
-  return !jobs_.empty() && std::ranges::any_of(jobs_, [](const Job& it) { return it.copies_left != 0; }) &&
-         (!journal.takes_more() || (journal.is_durable(awaited_) && journal.health() == StoreHealth::well));
+  return std::ranges::any_of(jobs_, [](const Job& it) { return it.copies_left != 0; }) &&
+         (!journal_.takes_more() || (journal_.is_durable(awaited_) && journal_.health() == StoreHealth::well));
 }
 
 void BodyStaging::advance() {
@@ -101,9 +100,8 @@ void BodyStaging::write_slice(Job& job, const IoBuffers& traffic) {
   const std::size_t size = properties.size() + payload.size();
   job.partial = job.partial != 0 ? job.partial : journal_.next_id();
   for (int count = 0; count < pieces_per_slice && job.written < size; ++count) {
-    const Bytes rest = job.written < properties.size() ? properties.subspan(job.written)
-                                                       : payload.subspan(job.written - properties.size());
-    const Bytes piece = rest.first(std::min(rest.size(), record::piece_bytes_max));
+    const Bytes piece = job.written < properties.size() ? record::piece_at(properties, job.written)
+                                                        : record::piece_at(payload, job.written - properties.size());
     journal_.write(record::StagedPiece{job.partial, {job.written, piece}});
     job.written += static_cast<std::uint32_t>(piece.size());
   }

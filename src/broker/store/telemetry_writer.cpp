@@ -22,17 +22,15 @@ void TelemetryWriter::add(const MessageView& message) {
     return;
   }
   const Bytes payload = message.payload;
-  const auto piece_at = [&](std::size_t offset) {
-    return payload.subspan(offset, std::min(payload.size() - offset, record::piece_bytes_max));
-  };
   journal_.write(record::Reading{.at = context_.now.stored(),
                                  .qos = message.facts.qos,
                                  .retain = message.facts.retain,
                                  .payload_size = static_cast<std::uint32_t>(payload.size()),
                                  .topic = message.topic,
-                                 .payload = piece_at(0)});
+                                 .payload = record::piece_at(payload, 0)});
   for (std::uint32_t offset = record::piece_bytes_max; offset < payload.size(); offset += record::piece_bytes_max) {
-    journal_.write(record::ReadingPiece{context_.now.stored(), message.topic, offset, piece_at(offset)});
+    journal_.write(
+        record::ReadingPiece{context_.now.stored(), message.topic, offset, record::piece_at(payload, offset)});
   }
 }
 

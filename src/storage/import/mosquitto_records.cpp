@@ -189,20 +189,13 @@ class Conversion {
                             .expires = message.expires_at_s > 0,
                             .expiry_s = seconds_until(message.expires_at_s),
                             .qos = message.qos,
-                            .retain = message.retain,
-                            .properties_size = static_cast<std::uint32_t>(message.properties.size())};
+                            .retain = message.retain};
     if (message.retain && !message.client_id.empty()) {
       const record::Author author{
           .port = message.port, .identity = message.user_name, .client_id = {to_bytes(message.client_id)}};
       content.author = {author.encode(author_)};
     }
-    body_.assign(message.properties.begin(), message.properties.end());
-    body_.insert(body_.end(), message.payload.begin(), message.payload.end());
-    for (content.rest = body_; content.rest.size() > record::piece_bytes_max;
-         content.rest = content.rest.subspan(record::piece_bytes_max)) {
-      journal_.write(record::Piece{content.earlier_size, content.rest.first(record::piece_bytes_max)});
-      content.earlier_size += record::piece_bytes_max;
-    }
+    record::write_body(content, message.properties, message.payload, body_, journal_);
     return content;
   }
 
@@ -322,7 +315,7 @@ class Conversion {
   std::vector<Entry> entries_;
   std::unordered_map<record::OwnerId, record::EntryId> last_appended_;
   record::EntryPacker appended_;
-  std::vector<std::uint8_t> body_;
+  Buffer body_;
   Buffer author_;
 };
 
