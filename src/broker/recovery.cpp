@@ -165,25 +165,28 @@ class Recovery::Work : Pinned {
   // Its client's next login gets the name that today's settings give it, as after a move from a mosquitto.conf to TOML.
   void follow_listener(const record::Session& stored, Principal& principal, std::string& key) const {
     const config::Listener& listener = context_.config.listeners[principal.listener];
-    if (listener.port != stored.port || listener.is_control || stored.key.starts_with(std::string_view{"l\0", 2})) {
+    if (listener.port != stored.port || listener.is_control ||
+        session_key::namespace_of(stored.key) == session_key::control_namespace) {
       return;
     }
     if (listener.login == config::Login::anonymous && !stored.has_certificate) {
       principal.identity = listener.identity;
     }
-    key = session_key_prefix(context_.config, listener, principal).append(client_id_in(stored.key));
+    key = session_key::make(
+        session_key::namespace_for(context_.config, listener, principal.identity, principal.has_certificate),
+        session_key::client_id_of(stored.key));
   }
 
   bool take(const record::Piece& piece) { return pieces_.add(piece); }
 
   bool take(const record::Session& stored) {
-    if (!stored.key.contains('\0') || stored.role >= config::role_names.size() || !follows_last(stored.owner)) {
+    if (!session_key::is_valid(stored.key) || stored.role >= config::role_names.size() || !follows_last(stored.owner)) {
       return false;
     }
     Principal principal{std::string(stored.identity), 0, static_cast<config::Role>(stored.role),
                         stored.has_certificate};
     std::string key(stored.key);
-    if (!Bridges::is_bridge_key(key)) {
+    if (session_key::namespace_of(key) != session_key::bridge_namespace) {
       principal.listener = listener_of(stored);
       follow_listener(stored, principal, key);
     }

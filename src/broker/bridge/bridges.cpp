@@ -26,13 +26,14 @@ using config::Direction;
 using mqtt::PacketType;
 using std::chrono::seconds;
 
-constexpr std::string_view key_start{"b\0", 2};
 constexpr std::size_t connack_bytes_max = 64 * kib;
 // A link that ends sooner has not worked, so the wait goes on growing.
 constexpr seconds proven_after{10};
 constexpr std::uint8_t unknown_version = 1;
 
-std::string session_key_of(const Bridge& bridge) { return std::string(key_start) + bridge.name; }
+std::string session_key_of(const Bridge& bridge) {
+  return session_key::make(session_key::bridge_namespace, bridge.name);
+}
 
 mqtt::Version version_of(const Bridge& bridge) {
   constexpr std::array versions{mqtt::Version::v31, mqtt::Version::v311, mqtt::Version::v5};
@@ -96,13 +97,11 @@ bool Bridges::is_former(ListenerIndex listener) const {
   return listener == context_.listener_of_bridge(context_.config.bridges.size());
 }
 
-bool Bridges::is_bridge_key(std::string_view session_key) { return session_key.starts_with(key_start); }
-
-std::optional<ListenerIndex> Bridges::claim_restored(std::string_view session_key) const {
-  if (!is_bridge_key(session_key)) {
+std::optional<ListenerIndex> Bridges::claim_restored(std::string_view key) const {
+  if (session_key::namespace_of(key) != session_key::bridge_namespace) {
     return std::nullopt;
   }
-  const std::string_view name = client_id_in(session_key);
+  const std::string_view name = session_key::client_id_of(key);
   const auto found = std::ranges::find(context_.config.bridges, name, &Bridge::name);
   if (found == context_.config.bridges.end()) {
     context_.log.print(

@@ -37,9 +37,8 @@ class Bridges : Pinned {
   // After management has deleted a session. A bridge must queue from now on, and not only from its next dial.
   void renew_sessions();
 
-  [[nodiscard]] static bool is_bridge_key(std::string_view session_key);
   // The listener for a stored session, if it is a bridge's.
-  [[nodiscard]] std::optional<ListenerIndex> claim_restored(std::string_view session_key) const;
+  [[nodiscard]] std::optional<ListenerIndex> claim_restored(std::string_view key) const;
   [[nodiscard]] bool is_former(ListenerIndex listener) const;
 
   [[nodiscard]] std::optional<ConnectionId> on_dialed(DialId id, const Endpoint& remote, Socket socket);

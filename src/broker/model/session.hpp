@@ -169,7 +169,7 @@ struct Queues : Pinned {
 struct Session : Timer {
   Session(SessionId its_id, std::string_view key, const Principal& principal) : name(key, principal), id(its_id) {}
 
-  [[nodiscard]] std::string_view client_id() const { return client_id_in(name.key()); }
+  [[nodiscard]] std::string_view client_id() const { return session_key::client_id_of(name.key()); }
   [[nodiscard]] Actor actor() const { return name.actor(); }
   [[nodiscard]] std::size_t subscription_count() const {
     return subscriptions.size() + (memberships != nullptr ? memberships->size() : 0);

@@ -7,7 +7,7 @@ namespace {
 
 // The identity ends a namespace that is its own, and is often the client id too. Anywhere else would be chance.
 std::size_t place_of(std::string_view identity, std::string_view key) {
-  for (const std::string_view start : {key.substr(0, key.find('\0')), key}) {
+  for (const std::string_view start : {session_key::namespace_of(key), key}) {
     if (start.ends_with(identity)) {
       return start.size() - identity.size();
     }
@@ -16,21 +16,6 @@ std::size_t place_of(std::string_view identity, std::string_view key) {
 }
 
 }  // namespace
-
-std::string session_key_prefix(const config::Config& config, const config::Listener& listener,
-                               const Principal& principal) {
-  std::string name;
-  if (listener.is_control) {
-    return {'l', '\0'};
-  }
-  if (config.dialect == config::Dialect::ternmq && listener.transport == config::Transport::plain) {
-    name = "p";
-  }
-  if (config.server.client_id_scope == config::ClientIdScope::identity) {
-    name += (principal.has_certificate ? "c" : "u") + principal.identity;
-  }
-  return name + '\0';
-}
 
 std::string address_of(const config::Listener& listener) {
   if (!listener.path.empty()) {

@@ -5,18 +5,10 @@
 #include <string_view>
 
 #include "broker/model/principal.hpp"
+#include "platform/session_key.hpp"
 
 namespace ternmq::broker {
 
-// A session's key is its namespace, a NUL, and the client id.
-inline std::string_view client_id_in(std::string_view session_key) {
-  return session_key.substr(session_key.find('\0') + 1);
-}
-
-// The namespace and its NUL. Under TOML a plain listener's sessions never meet a TLS listener's, nor one identity's
-// another's.
-[[nodiscard]] std::string session_key_prefix(const config::Config& config, const config::Listener& listener,
-                                             const Principal& principal);
 // Tells listeners of one port apart, in a stored session.
 [[nodiscard]] std::string address_of(const config::Listener& listener);
 
@@ -27,7 +19,9 @@ class SessionName {
   [[nodiscard]] std::string_view key() const { return {text_.get(), key_size_}; }
   [[nodiscard]] std::string_view identity() const { return {text_.get() + identity_at_, identity_size_}; }
   [[nodiscard]] Principal principal() const { return {std::string(identity()), listener_, role_, has_certificate_}; }
-  [[nodiscard]] Actor actor() const { return {identity(), client_id_in(key()), listener_, role_, has_certificate_}; }
+  [[nodiscard]] Actor actor() const {
+    return {identity(), session_key::client_id_of(key()), listener_, role_, has_certificate_};
+  }
 
  private:
   // The key, then the identity unless the key contains it.

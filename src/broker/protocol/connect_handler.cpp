@@ -120,7 +120,10 @@ void ConnectHandler::log_in(Connection& connection) {
 bool ConnectHandler::name_session(Connection& connection) {
   PendingConnect& arrival = *connection.arrival;
   const config::Listener& listener = context_.listener_of(connection);
-  const std::string prefix = session_key_prefix(context_.config, listener, arrival.principal);
+  const std::string prefix =
+      session_key::make(session_key::namespace_for(context_.config, listener, arrival.principal.identity,
+                                                   arrival.principal.has_certificate),
+                        "");
   const std::string_view client_id =
       listener.user_name_as_client_id ? arrival.principal.identity : arrival.connect.client_id;
   if (listener.user_name_as_client_id && client_id.empty()) {
@@ -142,7 +145,8 @@ bool ConnectHandler::name_session(Connection& connection) {
 bool ConnectHandler::vet_will(Connection& connection) {
   PendingConnect& arrival = *connection.arrival;
   std::optional<mqtt::Publish>& will = arrival.connect.will;
-  if (!will || authorizer_.may_publish(arrival.principal.as(client_id_in(arrival.session_key)), will->topic)) {
+  if (!will ||
+      authorizer_.may_publish(arrival.principal.as(session_key::client_id_of(arrival.session_key)), will->topic)) {
     return true;
   }
   if (context_.config.dialect == config::Dialect::ternmq) {
@@ -187,7 +191,7 @@ mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
       .receive_maximum = static_cast<std::uint16_t>(limits.receive_max),
       .topic_alias_maximum = static_cast<std::uint16_t>(listener.topic_aliases_max),
       .maximum_packet_size = std::min(limits.packet_bytes_max, mqtt::varint_max),
-      .assigned_client_id = arrival.has_assigned_id ? client_id_in(arrival.session_key) : "",
+      .assigned_client_id = arrival.has_assigned_id ? session_key::client_id_of(arrival.session_key) : "",
   };
   if (const auto granted_s = sessions_.granted_expiry_s(connection, connect.session_expiry_s);
       granted_s != connect.session_expiry_s) {

@@ -159,7 +159,8 @@ Session& SessionManager::restore(const record::Session& stored, const Principal&
 }
 
 void SessionManager::set_aside(Session& session) {
-  session_table_.rename(session, fmt::format("x{}{}{}", session.stored_as, '\0', session.client_id()));
+  session_table_.rename(session,
+                        session_key::make(session_key::unreachable_namespace(session.stored_as), session.client_id()));
 }
 
 // One that was connected when the broker went counts as having left now. While its will waits, it stays connected on

@@ -7,6 +7,7 @@
 #include "config/model/rights.hpp"
 #include "mqtt/topic.hpp"
 #include "platform/packed_entries.hpp"
+#include "platform/session_key.hpp"
 
 namespace ternmq::storage {
 namespace {
@@ -36,19 +37,6 @@ int likelihood(const Listener& listener, const Client& client) {
     return 3;
   }
   return !client.user_name.empty() && listener.login != Login::password ? 2 : 1;
-}
-
-// The key that the broker gives this client when it comes back.
-std::string key_of(const config::Config& config, const Listener& listener, const record::Session& session,
-                   std::string_view client_id) {
-  std::string key;
-  if (config.dialect == config::Dialect::ternmq && listener.transport == config::Transport::plain) {
-    key = "p";
-  }
-  if (config.server.client_id_scope == config::ClientIdScope::identity) {
-    key.append(session.has_certificate ? "c" : "u").append(session.identity);
-  }
-  return key.append(1, '\0').append(client_id);
 }
 
 class Conversion {
@@ -114,7 +102,7 @@ class Conversion {
       found->second.id = write_session(client);
     } else if (bridge->queue_while_down) {
       found->second = {++last_id_, true};
-      const std::string key = std::string("b\0", 2) + bridge->name;
+      const std::string key = session_key::make(session_key::bridge_namespace, bridge->name);
       journal_.write(record::Session{.owner = last_id_, .key = key, .expiry_s = mqtt::session_never_expires});
     }
     counts_.sessions += found->second.id != 0 ? 1U : 0U;
@@ -144,7 +132,8 @@ class Conversion {
       const std::int64_t left_s = now_s() + std::min(seconds_until(client.expires_at_s), expiry_s) - expiry_s;
       session.left_at = static_cast<StoredTime>(std::max<std::int64_t>(left_s, 1) * second_us);
     }
-    const std::string key = key_of(config_, listener, session, client.id);
+    const std::string key = session_key::make(
+        session_key::namespace_for(config_, listener, session.identity, session.has_certificate), client.id);
     session.key = key;
     journal_.write(session);
     return session.owner;
