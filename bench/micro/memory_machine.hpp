@@ -5,6 +5,7 @@
 
 #include "broker/shard.hpp"
 #include "broker/state/shared_state.hpp"
+#include "mqtt/client_side.hpp"
 #include "mqtt/writer.hpp"
 #include "sim/memory_supervisor.hpp"
 #include "tls/openssl_crypto.hpp"
@@ -53,18 +54,15 @@ class MemoryMachine final : Machine, LogSink {
 
   static Buffer subscribe_packet(std::string_view filter, mqtt::Qos qos) {
     Buffer packet;
-    mqtt::Writer::packet(packet, mqtt::PacketType::subscribe, 2, 5 + filter.size()).u16(1).text(filter).u8(qos);
+    const mqtt::SubscriptionRequest request{filter, {.qos = qos}};
+    mqtt::encode_subscribe(packet, mqtt::Version::v311, mqtt::PacketId{1}, {&request, 1});
     return packet;
   }
 
   static Buffer connect_packet(std::string_view id) {
     Buffer packet;
-    mqtt::Writer::packet(packet, mqtt::PacketType::connect, 0, 12 + id.size())
-        .text("MQTT")
-        .u8(4)
-        .u8(2)
-        .u16(60)
-        .text(id);
+    mqtt::encode_connect(packet,
+                         {.protocol = {mqtt::Version::v311}, .clean_start = true, .keep_alive_s = 60, .client_id = id});
     return packet;
   }
 

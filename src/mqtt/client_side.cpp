@@ -8,10 +8,30 @@ namespace {
 
 void add_field(Buffer& body, std::string_view text) { Writer(body, 2 + text.size()).text(text); }
 
+// Before MQTT 5 a password needs a user name, if only an empty one.
+bool has_user_name(const Connect& connect) {
+  return !connect.user_name.empty() || (!connect.password.empty() && connect.protocol.version != Version::v5);
+}
+
 unsigned flags_of(const Connect& connect) {
   const unsigned will = connect.will ? 0x04U | static_cast<unsigned>(connect.will->qos) << 3 : 0;
   return will | (connect.will && connect.will->retain ? 0x20 : 0) | (connect.clean_start ? 0x02 : 0) |
-         (connect.user_name.empty() ? 0 : 0x80) | (connect.password.empty() ? 0 : 0x40);
+         (has_user_name(connect) ? 0x80 : 0) | (connect.password.empty() ? 0 : 0x40);
+}
+
+// Those that have their default values are left out.
+void add_properties(Buffer& body, const Connect& connect) {
+  Buffer properties;
+  if (connect.session_expiry_s != 0) {
+    Writer(properties, 5).u8(Property::session_expiry).u32(connect.session_expiry_s);
+  }
+  if (connect.receive_maximum != UINT16_MAX) {
+    Writer(properties, 3).u8(Property::receive_maximum).u16(connect.receive_maximum);
+  }
+  if (connect.maximum_packet_size != UINT32_MAX) {
+    Writer(properties, 5).u8(Property::maximum_packet_size).u32(connect.maximum_packet_size);
+  }
+  Writer(body, 1 + properties.size()).varint(properties.size()).bytes(properties.bytes());
 }
 
 }  // namespace
@@ -25,10 +45,7 @@ void encode_connect(Buffer& out, const Connect& connect) {
       .u8(flags_of(connect))
       .u16(connect.keep_alive_s);
   if (version == Version::v5) {
-    Writer properties(body, 14);
-    properties.varint(13).u8(Property::session_expiry).u32(connect.session_expiry_s);
-    properties.u8(Property::receive_maximum).u16(connect.receive_maximum);
-    properties.u8(Property::maximum_packet_size).u32(connect.maximum_packet_size);
+    add_properties(body, connect);
   }
   add_field(body, connect.client_id);
   if (connect.will) {
@@ -38,10 +55,11 @@ void encode_connect(Buffer& out, const Connect& connect) {
     add_field(body, connect.will->topic);
     add_field(body, to_text(connect.will->payload));
   }
-  for (const std::string_view credential : {connect.user_name, to_text(connect.password)}) {
-    if (!credential.empty()) {
-      add_field(body, credential);
-    }
+  if (has_user_name(connect)) {
+    add_field(body, connect.user_name);
+  }
+  if (!connect.password.empty()) {
+    add_field(body, to_text(connect.password));
   }
   Writer::packet(out, PacketType::connect, 0, body.size()).bytes(body.bytes());
 }

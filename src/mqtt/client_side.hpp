@@ -1,4 +1,4 @@
-// The packets that only a client writes or reads. A bridge is a client.
+// The packets that only a client writes or reads. Bridges and the tools use them.
 #pragma once
 #include <span>
 

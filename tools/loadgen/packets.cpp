@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <vector>
 
-#include "mqtt/properties.hpp"
-#include "mqtt/writer.hpp"
+#include "mqtt/client_side.hpp"
+#include "mqtt/reader.hpp"
 
 namespace ternmq::load {
 namespace {
@@ -44,63 +45,34 @@ std::string_view explain_refusal(std::uint8_t code) {
 
 void write_connect(Buffer& out, const Target& target, std::string_view client_id) {
   constexpr std::uint32_t kept_for_s = 3600;
-  const unsigned clean_start = target.keeps_sessions ? 0 : 0x02;
-  const bool v5 = target.version == Version::v5;
-  const std::size_t properties_size = v5 && target.keeps_sessions ? 5 : 0;
-  const auto size_of = [](const std::optional<std::string>& text) { return text ? 2 + text->size() : 0; };
-  const std::size_t size =
-      (v5 ? 13 : 12) + properties_size + client_id.size() + size_of(target.user) + size_of(target.password);
-  auto writer = mqtt::Writer::packet(out, PacketType::connect, 0, size);
-  writer.text("MQTT").u8(target.version);
-  writer.u8(clean_start | (target.user ? 0x80U : 0U) | (target.password ? 0x40U : 0U)).u16(target.keep_alive_s);
-  if (v5) {
-    writer.varint(properties_size);
-  }
-  (properties_size != 0 ? writer.u8(mqtt::Property::session_expiry).u32(kept_for_s) : writer).text(client_id);
-  if (target.user) {
-    writer.text(*target.user);
-  }
-  if (target.password) {
-    writer.text(*target.password);
-  }
+  mqtt::encode_connect(out, {.protocol = {target.version},
+                             .clean_start = !target.keeps_sessions,
+                             .keep_alive_s = target.keep_alive_s,
+                             .session_expiry_s = target.keeps_sessions ? kept_for_s : 0,
+                             .client_id = client_id,
+                             .user_name = target.user,
+                             .password = to_bytes(target.password)});
 }
 
 Welcome read_connack(const mqtt::Frame& frame, const Target& target) {
-  using enum mqtt::Property;
-  mqtt::Reader in(frame.body());
-  in.u8();
-  const std::uint8_t code = in.u8();
-  if (frame.type() != PacketType::connack || in.failure() != nullptr) {
+  const auto greeting = mqtt::parse_connack(frame, target.version);
+  if (!greeting) {
     reject(frame);
   }
-  if (code != 0) {
+  if (const std::uint8_t code = greeting->code; code != 0) {
     throw std::runtime_error(
         fmt::format("the broker refused CONNECT with code {:#04x}{}", code, explain_refusal(code)));
   }
-  if (in.empty()) {
-    return {.keep_alive_s = target.keep_alive_s};
-  }
-  const auto properties = mqtt::read_properties(
-      in, {session_expiry, receive_maximum, maximum_qos, retain_available, maximum_packet_size, assigned_client_id,
-           topic_alias_maximum, reason_string, user_property, wildcards_available, subscription_ids_available,
-           shared_subscriptions_available, server_keep_alive, response_information, server_reference});
-  return {static_cast<std::uint16_t>(properties.number(receive_maximum).value_or(UINT16_MAX)),
-          static_cast<std::uint16_t>(properties.number(server_keep_alive).value_or(target.keep_alive_s))};
+  return {greeting->connack.receive_maximum,
+          static_cast<std::uint16_t>(greeting->connack.server_keep_alive_s.value_or(target.keep_alive_s))};
 }
 
 void write_subscribe(Buffer& out, Version version, std::span<const std::string> filters, mqtt::Qos qos) {
-  std::size_t size = version == Version::v5 ? 3 : 2;
+  std::vector<mqtt::SubscriptionRequest> requests;
   for (const std::string& filter : filters) {
-    size += 3 + filter.size();
+    requests.push_back({filter, {.qos = qos}});
   }
-  auto writer = mqtt::Writer::packet(out, PacketType::subscribe, 2, size);
-  writer.u16(1);
-  if (version == Version::v5) {
-    writer.varint(0);
-  }
-  for (const std::string& filter : filters) {
-    writer.text(filter).u8(qos);
-  }
+  mqtt::encode_subscribe(out, version, mqtt::PacketId{1}, requests);
 }
 
 void read_suback(const mqtt::Frame& frame, Version version, std::span<const std::string> filters, mqtt::Qos qos) {

@@ -20,8 +20,8 @@ struct Target {
   mqtt::Version version = mqtt::Version::v311;
   std::uint16_t keep_alive_s = 600;
   bool keeps_sessions = false;
-  std::optional<std::string> user;
-  std::optional<std::string> password;
+  std::string user;
+  std::string password;
 
   std::string ca_file;  // Switches TLS on.
   std::string certificate_file;

@@ -10,6 +10,7 @@
 
 #include "base/address.hpp"
 #include "base/text.hpp"
+#include "mqtt/client_side.hpp"
 #include "mqtt/encode.hpp"
 #include "mqtt/writer.hpp"
 #include "platform/linux/os/descriptor.hpp"
@@ -134,19 +135,15 @@ void BrokerConnection::secure(const LiveBroker& broker) {
 }
 
 void BrokerConnection::log_in(const std::string& user) {
-  constexpr unsigned clean_session = 0x02;
-  constexpr unsigned credentials = 0xC0;
   const char* const password = secure_getenv("TERNMQ_PASSWORD");
   if (!user.empty() && (password == nullptr || user.size() + std::strlen(password) > UINT16_MAX)) {
     fail("--user needs its password, in the variable TERNMQ_PASSWORD");
   }
   Buffer packet;
-  const std::size_t size = 12 + (user.empty() ? 0 : 4 + user.size() + std::strlen(password));
-  auto writer = mqtt::Writer::packet(packet, PacketType::connect, 0, size);
-  writer.text("MQTT").u8(mqtt::Version::v311).u8(clean_session | (user.empty() ? 0 : credentials)).u16(0).text("");
-  if (!user.empty()) {
-    writer.text(user).text(password);
-  }
+  mqtt::encode_connect(packet, {.protocol = {mqtt::Version::v311},
+                                .clean_start = true,
+                                .user_name = user,
+                                .password = to_bytes(user.empty() ? "" : password)});
   send(packet);
   const mqtt::Frame answer = receive();
   if (answer.type() != PacketType::connack || answer.body().size() != 2 || answer.body()[1] != 0) {
