@@ -10,6 +10,7 @@
 
 #include "memory_tls.hpp"
 #include "mqtt/encode.hpp"
+#include "platform/tls_record.hpp"
 
 namespace ternmq::bench {
 namespace {
@@ -19,7 +20,6 @@ using Seconds = std::chrono::duration<double>;
 constexpr std::uint32_t pair_count = 64;
 constexpr std::uint64_t messages_per_pair = 1000;
 constexpr std::uint64_t window = 200;
-constexpr std::size_t record_header_bytes = 5;
 constexpr std::size_t record_trailer_bytes = 17;
 
 struct Shape {
@@ -70,9 +70,9 @@ struct Pair {
 std::size_t plaintext_bytes_in(Bytes records) {
   std::size_t total = 0;
   while (!records.empty()) {
-    const std::size_t body_bytes = records[3] * std::size_t{256} + records[4];
+    const std::size_t body_bytes = tls_record::body_size(records);
     total += body_bytes - record_trailer_bytes;
-    records = records.subspan(record_header_bytes + body_bytes);
+    records = records.subspan(tls_record::header_bytes + body_bytes);
   }
   return total;
 }

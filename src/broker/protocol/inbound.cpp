@@ -26,6 +26,7 @@
 #include "broker/transport/proxy_header.hpp"
 #include "broker/transport/transport.hpp"
 #include "mqtt/properties.hpp"
+#include "platform/tls_record.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -108,14 +109,13 @@ void Inbound::drain(Connection& connection) {
 }
 
 std::size_t Inbound::consume_connect(Connection& connection, Bytes bytes) {
-  constexpr std::uint8_t tls_handshake = 0x16;
   if (bytes.empty()) {
     return 0;
   }
   if (connection.is_link) {
     return outgoing_links_.consume_connack(connection, bytes);
   }
-  if (bytes.front() == tls_handshake && connection.tls == nullptr) {
+  if (bytes.front() == tls_record::handshake && connection.tls == nullptr) {
     disconnector_.drop(connection, "the client speaks TLS to a plain port");
   } else if (to_text(bytes).starts_with("GET ")) {
     disconnector_.drop(connection, "the client speaks HTTP or WebSocket to a listener for bare MQTT");

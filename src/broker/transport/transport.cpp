@@ -12,6 +12,7 @@
 #include "broker/transport/connection_handler.hpp"
 #include "broker/transport/proxy_header.hpp"
 #include "broker/transport/web.hpp"
+#include "platform/tls_record.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -43,8 +44,8 @@ Buffer take_output(IoBuffers& traffic, std::size_t piece_bytes) {
 
 // What it takes to complete the one TLS record that `start` begins. SIZE_MAX if it shows no such size.
 std::size_t missing_bytes_of_record(Bytes start) {
-  constexpr std::size_t header_bytes = 5;
-  const std::size_t size = start.size() < header_bytes ? 0 : header_bytes + start[3] * std::size_t{256} + start[4];
+  using tls_record::header_bytes;
+  const std::size_t size = start.size() < header_bytes ? 0 : header_bytes + tls_record::body_size(start);
   return size > start.size() ? size - start.size() : SIZE_MAX;
 }
 

@@ -13,13 +13,10 @@ struct RecordLayer::Fault {
 
 namespace {
 
-constexpr std::uint8_t alert_record = SSL3_RT_ALERT;
-constexpr std::uint8_t handshake_record = SSL3_RT_HANDSHAKE;
-constexpr std::uint8_t data_record = SSL3_RT_APPLICATION_DATA;
 constexpr std::array<std::uint8_t, 4> key_update_header{SSL3_MT_KEY_UPDATE, 0, 0, 1};
 // Each takes 27 bytes to send and microseconds to follow. This many cost about as much as a handshake.
 constexpr int key_updates_at_once_max = 64;
-constexpr std::size_t record_overhead = record_header_bytes + 1 + tag_bytes;
+constexpr std::size_t record_overhead = tls_record::header_bytes + 1 + tag_bytes;
 
 }  // namespace
 
@@ -59,17 +56,17 @@ TlsProgress RecordLayer::open(Aead& aead, Bytes wire, Buffer& plaintext, Buffer&
   int key_updates = 0;
   TlsProgress progress;
   plaintext.reserve(wire.size());
-  while (progress.status == TlsProgress::Status::open && wire.size() >= record_header_bytes) {
-    const std::size_t body_size = wire[3] * std::size_t{256} + wire[4];
+  while (progress.status == TlsProgress::Status::open && wire.size() >= tls_record::header_bytes) {
+    const std::size_t body_size = tls_record::body_size(wire);
     const Fault* fault = nullptr;
-    if (wire[0] != data_record) {
+    if (wire[0] != tls_record::application_data) {
       fault = &not_encrypted;
     } else if (body_size > fragment_bytes_ + std::size_t{256}) {
       fault = &too_long;
-    } else if (wire.size() < record_header_bytes + body_size) {
+    } else if (wire.size() < tls_record::header_bytes + body_size) {
       break;
     } else {
-      const Bytes record = wire.first(record_header_bytes + body_size);
+      const Bytes record = wire.first(tls_record::header_bytes + body_size);
       wire = wire.subspan(record.size());
       progress.consumed += record.size();
       fault = open_record(aead, record, plaintext, progress);
@@ -94,7 +91,7 @@ const RecordLayer::Fault* RecordLayer::open_record(Aead& aead, Bytes record, Buf
   if (record.size() < record_overhead) {
     return &forged;
   }
-  const std::size_t inner_size = record.size() - record_header_bytes - tag_bytes;
+  const std::size_t inner_size = record.size() - tls_record::header_bytes - tag_bytes;
   std::uint8_t* const inner = plaintext.extend(inner_size);
   plaintext.drop_back(inner_size);  // Nothing counts as plaintext until it is known to be authentic data.
   if (!aead.open(receiving(), record, inner)) {
@@ -108,13 +105,13 @@ const RecordLayer::Fault* RecordLayer::open_record(Aead& aead, Bytes record, Buf
   if (inner_size > fragment_bytes_max + std::size_t{1} || size > fragment_bytes_) {
     return &too_long;
   }
-  if (type == handshake_record && size > 0) {
+  if (type == tls_record::handshake && size > 0) {
     return take_key_update(aead, {inner, size});
   }
-  if (key_update_bytes_seen_ != 0 || (type != data_record && type != alert_record)) {
+  if (key_update_bytes_seen_ != 0 || (type != tls_record::application_data && type != tls_record::alert)) {
     return &unexpected;
   }
-  if (type == data_record) {
+  if (type == tls_record::application_data) {
     plaintext.extend(size);
   } else if (size != 2) {
     return &bad_alert;
@@ -156,12 +153,10 @@ const RecordLayer::Fault* RecordLayer::take_key_update(Aead& aead, Bytes content
 
 bool RecordLayer::seal_record(Aead& aead, std::uint8_t type, Bytes content, Buffer& wire) {
   const std::size_t body_size = content.size() + 1 + tag_bytes;
-  std::uint8_t* const record = wire.extend(record_header_bytes + body_size);
-  const std::array<std::uint8_t, record_header_bytes> header{
-      data_record, 3, 3, static_cast<std::uint8_t>(body_size >> 8), static_cast<std::uint8_t>(body_size)};
-  copy_bytes(record, header);
+  std::uint8_t* const record = wire.extend(tls_record::header_bytes + body_size);
+  copy_bytes(record, tls_record::make_header(body_size));
   if (!aead.seal(sending(), content, type, record)) {
-    wire.drop_back(record_header_bytes + body_size);
+    wire.drop_back(tls_record::header_bytes + body_size);
     has_sent_last_alert_ = true;
     return false;
   }
@@ -178,14 +173,15 @@ bool RecordLayer::renew_keys_if_due(Aead& aead, Buffer& wire) {
   asked_for_key_update_ = asked_for_key_update_ || requests;
   owes_key_update_ = false;
   const std::array<std::uint8_t, 5> message{SSL3_MT_KEY_UPDATE, 0, 0, 1, static_cast<std::uint8_t>(requests)};
-  return seal_record(aead, handshake_record, message, wire) && aead.update(sending());
+  return seal_record(aead, tls_record::handshake, message, wire) && aead.update(sending());
 }
 
 bool RecordLayer::seal(Aead& aead, Bytes plaintext, Buffer& wire) {
   wire.reserve(plaintext.size() + (plaintext.size() / fragment_bytes_ + 1) * record_overhead);
   while (!plaintext.empty()) {
     const Bytes content = plaintext.first(std::min<std::size_t>(plaintext.size(), fragment_bytes_));
-    if (has_sent_last_alert_ || !renew_keys_if_due(aead, wire) || !seal_record(aead, data_record, content, wire)) {
+    if (has_sent_last_alert_ || !renew_keys_if_due(aead, wire) ||
+        !seal_record(aead, tls_record::application_data, content, wire)) {
       return false;
     }
     plaintext = plaintext.subspan(content.size());
@@ -196,7 +192,7 @@ bool RecordLayer::seal(Aead& aead, Bytes plaintext, Buffer& wire) {
 void RecordLayer::seal_last_alert(Aead& aead, std::uint8_t description, Buffer& wire) {
   if (!has_sent_last_alert_) {
     const std::uint8_t level = description == SSL_AD_CLOSE_NOTIFY ? SSL3_AL_WARNING : SSL3_AL_FATAL;
-    seal_record(aead, alert_record, std::array{level, description}, wire);
+    seal_record(aead, tls_record::alert, std::array{level, description}, wire);
     has_sent_last_alert_ = true;
   }
 }

@@ -103,12 +103,12 @@ bool Aead::seal(TrafficKeys& keys, Bytes content, std::uint8_t type, std::uint8_
   constexpr std::size_t stride_bytes = 96;
   constexpr std::size_t copied_bytes_max = 1024;
   const std::size_t direct = content.size() > copied_bytes_max ? content.size() - content.size() % stride_bytes : 0;
-  std::uint8_t* const body = record + record_header_bytes;
+  std::uint8_t* const body = record + tls_record::header_bytes;
   *copy_bytes(body + direct, content.subspan(direct)) = type;
 
   const Cipher& cipher = cipher_of(keys.suite);
   const auto [context, key] = lease(keys);
-  if (context != nullptr && cipher.start_sealing(context, key, next_nonce(keys), {record, record_header_bytes}) &&
+  if (context != nullptr && cipher.start_sealing(context, key, next_nonce(keys), {record, tls_record::header_bytes}) &&
       (direct == 0 || cipher.convert(context, content.first(direct), body)) &&
       cipher.convert(context, {body + direct, content.size() - direct + 1}, body + direct) &&
       cipher.finish_sealing(context, body + content.size() + 1)) {
@@ -119,11 +119,12 @@ bool Aead::seal(TrafficKeys& keys, Bytes content, std::uint8_t type, std::uint8_
 }
 
 bool Aead::open(TrafficKeys& keys, Bytes record, std::uint8_t* plaintext) {
-  const Bytes body = record.subspan(record_header_bytes, record.size() - record_header_bytes - tag_bytes);
+  const Bytes body = record.subspan(tls_record::header_bytes, record.size() - tls_record::header_bytes - tag_bytes);
   const Cipher& cipher = cipher_of(keys.suite);
   const auto [context, key] = lease(keys);
   if (context != nullptr &&
-      cipher.start_opening(context, key, next_nonce(keys), record.first(record_header_bytes), record.last(tag_bytes)) &&
+      cipher.start_opening(context, key, next_nonce(keys), record.first(tls_record::header_bytes),
+                           record.last(tag_bytes)) &&
       cipher.convert(context, body, plaintext) && cipher.finish(context)) {
     return true;
   }

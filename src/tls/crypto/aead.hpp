@@ -5,14 +5,13 @@
 
 #include "base/bytes.hpp"
 #include "base/pinned.hpp"
+#include "platform/tls_record.hpp"
 #include "tls/crypto/cipher.hpp"
 
 namespace ternmq::tls {
 
 // In the order of their code points, from 0x1301.
 enum class Suite : std::uint8_t { aes_128_gcm, aes_256_gcm, chacha20_poly1305 };
-
-inline constexpr std::size_t record_header_bytes = 5;
 
 constexpr std::size_t secret_size(Suite suite) { return suite == Suite::aes_256_gcm ? 48 : 32; }
 constexpr std::size_t key_size(Suite suite) { return suite == Suite::aes_128_gcm ? 16 : 32; }
