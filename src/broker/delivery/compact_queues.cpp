@@ -30,12 +30,8 @@ bool CompactQueues::make_room(Session& session, Spill::Amount more) {
 
 void CompactQueues::compact(Session& session) {
   Queues& queues = *session.queues;
-  DeliveryQueue& backlog = queues.backlog;
-  if (session.connection == nullptr && backlog.spill != nullptr && backlog.spill->token == 0 && backlog.queue.empty() &&
-      backlog.charge.bytes == backlog.spill->amount.bytes && !queues.has_more_than_backlog() &&
-      !backpressure_.is_full(backlog.amount())) {
-    backlog.spill->identity_key = backlog.charge.identity_key;
-    session.compact_queue = std::move(backlog.spill);
+  if (session.connection == nullptr && queues.can_compact() && !backpressure_.is_full(queues.backlog.amount())) {
+    session.compact_queue = queues.compact();
     session.queues.reset();
   }
 }

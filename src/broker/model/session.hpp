@@ -150,6 +150,24 @@ struct Queues : Pinned {
     return amount;
   }
 
+  // An offline session whose messages are all on disk keeps only its `Spill`. `compact` and `expand` convert to and
+  // from that.
+  [[nodiscard]] bool can_compact() const {
+    return backlog.spill != nullptr && backlog.spill->token == 0 && backlog.queue.empty() &&
+           backlog.charge.bytes == backlog.spill->amount.bytes && !has_more_than_backlog();
+  }
+  [[nodiscard]] std::unique_ptr<Spill> compact() {
+    backlog.spill->identity_key = backlog.charge.identity_key;
+    return std::move(backlog.spill);
+  }
+  void expand(std::unique_ptr<Spill> spill) {
+    backlog.bytes = spill->amount.bytes;
+    backlog.charge = {spill->amount.bytes, spill->identity_key};
+    counted_messages = spill->amount.count;
+    counted_bytes = backlog.payload_bytes = spill->amount.payload_bytes;
+    backlog.spill = std::move(spill);
+  }
+
   BlockPool* pool;
   std::unique_ptr<Scans> scans;
   std::unique_ptr<SetAside> set_aside;

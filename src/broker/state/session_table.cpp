@@ -4,19 +4,6 @@
 #include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
-namespace {
-
-// The reverse of `CompactQueues::compact`, into new `queues`.
-void expand_compact_queue(Session& session) {
-  Queues& queues = *session.queues;
-  const Spill& spill = *(queues.backlog.spill = std::move(session.compact_queue));
-  queues.backlog.bytes = spill.amount.bytes;
-  queues.backlog.charge = {spill.amount.bytes, spill.identity_key};
-  queues.counted_messages = spill.amount.count;
-  queues.counted_bytes = queues.backlog.payload_bytes = spill.amount.payload_bytes;
-}
-
-}  // namespace
 
 Session* SessionTable::find(std::string_view key) const {
   return by_key_.find(context_.shared.hash(key), [&](const Session& session) { return session.name.key() == key; });
@@ -49,7 +36,7 @@ void SessionTable::begin_touch(Session& session) {
   if (session.queues == nullptr) {
     session.queues = make_pooled<Queues>(context_.pool);
     if (session.compact_queue != nullptr) {
-      expand_compact_queue(session);
+      session.queues->expand(std::move(session.compact_queue));
     }
   }
   session.queues->is_touched = true;
