@@ -29,7 +29,7 @@
 #include "broker/ipc/shard_channel.hpp"
 #include "broker/limits/drop_reporter.hpp"
 #include "broker/limits/memory_budget.hpp"
-#include "broker/model/outgoing_links.hpp"
+#include "broker/model/bridge_hooks.hpp"
 #include "broker/monitor/device_registry.hpp"
 #include "broker/monitor/metrics.hpp"
 #include "broker/monitor/sys_topics.hpp"
@@ -62,7 +62,7 @@ namespace ternmq::broker {
 
 // A part may keep a reference to one that comes later here, but its constructor must not use it. The interfaces through
 // which lower folders call higher ones are passed on from here.
-struct ShardParts final : ConnectionHandler, HttpPages, OutgoingLinks, ClientEvents {
+struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvents {
   ShardParts(SharedState& shared, ShardIndex index, Machine& machine, Crypto& crypto, LogSink& log)
       : context(shared, index, machine, crypto, log) {}
 
@@ -81,15 +81,10 @@ struct ShardParts final : ConnectionHandler, HttpPages, OutgoingLinks, ClientEve
   std::string_view health_problem() override { return metrics.health_problem(); }
   std::string prometheus_text() override { return metrics.prometheus_text(); }
 
-  // OutgoingLinks
-  void greet(Connection& connection) override { bridges.greet(connection); }
-  std::size_t consume_connack(Connection& connection, Bytes bytes) override {
-    return bridges.consume_connack(connection, bytes);
-  }
+  // BridgeHooks
   const mqtt::Violation* on_packet(Connection& connection, const mqtt::Frame& frame) override {
     return bridges.on_packet(connection, frame);
   }
-  void on_closed(const Connection& connection, std::string_view why) override { bridges.on_closed(connection, why); }
   std::optional<DropReason> map_inbound(const Connection& connection, mqtt::Publish& publish) override {
     return bridges.map_inbound(connection, publish);
   }
@@ -124,14 +119,14 @@ struct ShardParts final : ConnectionHandler, HttpPages, OutgoingLinks, ClientEve
   Authorizer authorizer{context.config};
   FlowControl flow_control{context};
   MemoryBudget memory_budget{context};
-  Transport transport{context, *this, journal, memory_budget, time_floor, admission, *this, web};
+  Transport transport{context, journal, memory_budget, time_floor, admission, *this, web};
   Admission admission{context, flow_control, memory_budget, authenticator, *this, transport};
   RateLimiter rate_limiter{context, flow_control};
   TimeFloor time_floor{context, journal};
   ConnectHandler connect_handler{context,   journal, channel,      authenticator, authorizer, admission,
                                  transport, *this,   disconnector, inbound,       sessions};
   Authenticator authenticator{context, journal, time_floor};
-  Disconnector disconnector{context, *this, authenticator, transport, *this, inbound, sessions};
+  Disconnector disconnector{context, authenticator, transport, *this, inbound, sessions};
   MemoryReaper memory_reaper{context, memory_budget, transport, outbound, disconnector};
   SessionTable session_table{context};
   SessionManager sessions{context,          journal, session_table, drops,        memory_budget, authorizer,

@@ -216,15 +216,15 @@ std::optional<ConnectionId> Bridges::on_dialed(DialId id, const Endpoint& remote
     return std::nullopt;
   }
   Connection& connection =
-      transport_.open_link(context_.listener_of_bridge(link.index), remote, socket, std::move(tls));
+      transport_.open_outgoing(*this, context_.listener_of_bridge(link.index), remote, socket, std::move(tls));
   link.connection = connection.id;
   if (!has_tls) {
-    greet(connection);
+    on_ready(connection);
   }
   return connection.id;
 }
 
-void Bridges::greet(Connection& connection) {
+void Bridges::on_ready(Connection& connection) {
   const Link& link = link_of(connection);
   const Bridge& bridge = settings_of(link);
   const mqtt::Version version = connection.peer.version = version_of(bridge);
@@ -245,7 +245,7 @@ void Bridges::greet(Connection& connection) {
   mqtt::encode_connect(transport_.output(connection), connect);
 }
 
-std::size_t Bridges::consume_connack(Connection& connection, Bytes bytes) {
+std::size_t Bridges::on_input(Connection& connection, Bytes bytes) {
   Link& link = link_of(connection);
   const auto frame = mqtt::next_frame(bytes, connack_bytes_max);
   if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connack || !frame) {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "base/pinned.hpp"
 #include "broker/bridge/topic_mapper.hpp"
 #include "broker/model/session.hpp"
+#include "broker/transport/outgoing_handler.hpp"
 
 namespace ternmq::broker {
 
@@ -22,7 +22,7 @@ class TimeFloor;
 class Transport;
 struct ShardContext;
 
-class Bridges : Pinned {
+class Bridges final : public OutgoingHandler {
  public:
   Bridges(ShardContext& context, JournalWriter& journal, SessionTable& session_table, ShardChannel& channel,
           TimeFloor& time_floor, Transport& transport, Router& router, Disconnector& disconnector,
@@ -43,13 +43,13 @@ class Bridges : Pinned {
 
   [[nodiscard]] std::optional<ConnectionId> on_dialed(DialId id, const Endpoint& remote, Socket socket);
   void on_dial_failed(DialId id, std::string_view why);
-  // Once the stream is ready for MQTT.
-  void greet(Connection& connection);
-  // Returns how many bytes it has taken.
-  [[nodiscard]] std::size_t consume_connack(Connection& connection, Bytes bytes);
+  // Sends CONNECT.
+  void on_ready(Connection& connection) override;
+  // Reads CONNACK.
+  [[nodiscard]] std::size_t on_input(Connection& connection, Bytes bytes) override;
   // For all but messages and their acknowledgements.
   [[nodiscard]] const mqtt::Violation* on_packet(Connection& connection, const mqtt::Frame& frame);
-  void on_closed(const Connection& connection, std::string_view why);
+  void on_closed(const Connection& connection, std::string_view why) override;
 
   // These change the message, which then borrows from here until the next such call.
   [[nodiscard]] std::optional<DropReason> map_inbound(const Connection& connection, mqtt::Publish& publish);

@@ -10,7 +10,7 @@
 #include "broker/delivery/shared_members.hpp"
 #include "broker/delivery/spill_reader.hpp"
 #include "broker/limits/drop_reporter.hpp"
-#include "broker/model/outgoing_links.hpp"
+#include "broker/model/bridge_hooks.hpp"
 #include "broker/routing/router.hpp"
 #include "broker/state/session_table.hpp"
 #include "broker/state/shard_context.hpp"
@@ -223,15 +223,14 @@ Outbound::Written Outbound::write(Connection& connection, const Delivery& delive
   publish.qos = delivery.qos;
   publish.retain = delivery.retain;
   publish.dup = is_repeat;
-  if (connection.is_link && !outgoing_links_.map_outbound(connection, publish)) [[unlikely]] {
+  if (connection.is_link && !bridge_hooks_.map_outbound(connection, publish)) [[unlikely]] {
     drops_.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
     return Written::dropped;
   }
   Buffer& output = transport_.output(connection);
   if (!(connection.aliases != nullptr && encode_with_alias(output, connection, publish)) &&
       !mqtt::encode_publish_head(output, connection.peer, publish)) {
-    if (connection.is_link && delivery.qos != Qos::at_most_once &&
-        outgoing_links_.has_remote_packet_limit(connection)) {
+    if (connection.is_link && delivery.qos != Qos::at_most_once && bridge_hooks_.has_remote_packet_limit(connection)) {
       return Written::refused;
     }
     drops_.record(DropReason::too_large_for_client, {.session = connection.session}, message.topic);
@@ -260,7 +259,7 @@ void Outbound::keep_refused(Session& session, Delivery delivery) {
 void Outbound::start(Session& session, Delivery delivery) {
   Queues& queues = *session.queues;
   if (session.connection->is_link) [[unlikely]] {
-    delivery.qos = std::min(delivery.qos, outgoing_links_.qos_max(*session.connection));
+    delivery.qos = std::min(delivery.qos, bridge_hooks_.qos_max(*session.connection));
   }
   if (delivery.qos != Qos::at_most_once) {
     delivery.packet_id = next_packet_id(session);

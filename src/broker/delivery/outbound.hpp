@@ -11,7 +11,7 @@ namespace ternmq::broker {
 class Authorizer;
 class Backpressure;
 class DropReporter;
-class OutgoingLinks;
+class BridgeHooks;
 class QueueJournal;
 class RetainedReplay;
 class SessionTable;
@@ -22,11 +22,11 @@ struct ShardContext;
 
 class Outbound : Pinned {
  public:
-  Outbound(ShardContext& context, OutgoingLinks& outgoing_links, SessionTable& session_table, DropReporter& drops,
+  Outbound(ShardContext& context, BridgeHooks& bridge_hooks, SessionTable& session_table, DropReporter& drops,
            Authorizer& authorizer, Transport& transport, Backpressure& backpressure, SharedMembers& members,
            QueueJournal& queue_journal, RetainedReplay& retained_replay, SpillReader& spill_reader)
       : context_(context),
-        outgoing_links_(outgoing_links),
+        bridge_hooks_(bridge_hooks),
         session_table_(session_table),
         drops_(drops),
         authorizer_(authorizer),
@@ -82,7 +82,7 @@ class Outbound : Pinned {
   void remove_in_flight(Session& session, std::size_t index);
 
   ShardContext& context_;
-  OutgoingLinks& outgoing_links_;
+  BridgeHooks& bridge_hooks_;
   SessionTable& session_table_;
   DropReporter& drops_;
   Authorizer& authorizer_;

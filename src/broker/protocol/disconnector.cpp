@@ -1,11 +1,11 @@
 #include "broker/protocol/disconnector.hpp"
 
 #include "broker/auth/authenticator.hpp"
-#include "broker/model/outgoing_links.hpp"
 #include "broker/protocol/client_events.hpp"
 #include "broker/protocol/inbound.hpp"
 #include "broker/protocol/session_manager.hpp"
 #include "broker/state/shard_context.hpp"
+#include "broker/transport/outgoing_handler.hpp"
 #include "broker/transport/transport.hpp"
 
 namespace ternmq::broker {
@@ -150,7 +150,7 @@ void Disconnector::finish(Connection& connection, WillFate fate, std::string_vie
     client_events_.on_disconnected(event);
   }
   if (connection.is_link) {
-    outgoing_links_.on_closed(connection, why);
+    transport_.handler_of(connection).on_closed(connection, why);
   }
 }
 

@@ -13,7 +13,6 @@ namespace ternmq::broker {
 class Authenticator;
 class ClientEvents;
 class Inbound;
-class OutgoingLinks;
 class SessionManager;
 class Transport;
 struct ShardContext;
@@ -21,10 +20,9 @@ struct ShardContext;
 // Each call does nothing to a connection that is already closing.
 class Disconnector : Pinned {
  public:
-  Disconnector(ShardContext& context, OutgoingLinks& outgoing_links, Authenticator& authenticator, Transport& transport,
-               ClientEvents& client_events, Inbound& inbound, SessionManager& sessions)
+  Disconnector(ShardContext& context, Authenticator& authenticator, Transport& transport, ClientEvents& client_events,
+               Inbound& inbound, SessionManager& sessions)
       : context_(context),
-        outgoing_links_(outgoing_links),
         authenticator_(authenticator),
         transport_(transport),
         client_events_(client_events),
@@ -54,7 +52,6 @@ class Disconnector : Pinned {
   void finish(Connection& connection, WillFate fate, std::string_view why);
 
   ShardContext& context_;
-  OutgoingLinks& outgoing_links_;
   Authenticator& authenticator_;
   Transport& transport_;
   ClientEvents& client_events_;

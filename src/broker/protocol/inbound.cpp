@@ -10,7 +10,7 @@
 #include "broker/ipc/shard_channel.hpp"
 #include "broker/limits/drop_reporter.hpp"
 #include "broker/limits/memory_budget.hpp"
-#include "broker/model/outgoing_links.hpp"
+#include "broker/model/bridge_hooks.hpp"
 #include "broker/protocol/client_events.hpp"
 #include "broker/protocol/connect_handler.hpp"
 #include "broker/protocol/disconnector.hpp"
@@ -23,6 +23,7 @@
 #include "broker/state/session_table.hpp"
 #include "broker/state/shard_context.hpp"
 #include "broker/store/body_staging.hpp"
+#include "broker/transport/outgoing_handler.hpp"
 #include "broker/transport/proxy_header.hpp"
 #include "broker/transport/transport.hpp"
 #include "mqtt/properties.hpp"
@@ -113,7 +114,7 @@ std::size_t Inbound::consume_connect(Connection& connection, Bytes bytes) {
     return 0;
   }
   if (connection.is_link) {
-    return outgoing_links_.consume_connack(connection, bytes);
+    return transport_.handler_of(connection).on_input(connection, bytes);
   }
   if (bytes.front() == tls_record::handshake && connection.tls == nullptr) {
     disconnector_.drop(connection, "the client speaks TLS to a plain port");
@@ -197,7 +198,7 @@ const Violation* Inbound::handle(Connection& connection, const mqtt::Frame& fram
   }
   context_.counters.received_packets += 1;
   if (connection.is_link && (frame.type() < PacketType::publish || frame.type() > PacketType::pubcomp)) [[unlikely]] {
-    return outgoing_links_.on_packet(connection, frame);
+    return bridge_hooks_.on_packet(connection, frame);
   }
   switch (frame.type()) {
     case PacketType::puback:
@@ -288,7 +289,7 @@ const Violation* Inbound::on_publish(Connection& connection, const mqtt::Frame& 
     context_.counters.received_payload_bytes += publish->payload.size();
   }
   if (connection.is_link || !publish->properties.empty()) {
-    if (const auto reason = outgoing_links_.map_inbound(connection, *publish)) [[unlikely]] {
+    if (const auto reason = bridge_hooks_.map_inbound(connection, *publish)) [[unlikely]] {
       drops_.record(*reason, {.session = connection.session}, publish->topic);
       acknowledge_unrouted(connection, *publish);
       return nullptr;

@@ -20,7 +20,7 @@ class Holds;
 class JournalWriter;
 class MemoryBudget;
 class Outbound;
-class OutgoingLinks;
+class BridgeHooks;
 class RateLimiter;
 class RetainedStore;
 class Router;
@@ -35,14 +35,14 @@ enum class Service : std::uint8_t;
 
 class Inbound : Pinned {
  public:
-  Inbound(ShardContext& context, OutgoingLinks& outgoing_links, FlowControl& flow_control, JournalWriter& journal,
+  Inbound(ShardContext& context, BridgeHooks& bridge_hooks, FlowControl& flow_control, JournalWriter& journal,
           SessionTable& session_table, DropReporter& drops, MemoryBudget& memory_budget, BodyStaging& staging,
           Barriers& barriers, ShardChannel& channel, Authorizer& authorizer, Transport& transport,
           RetainedStore& retained, Router& router, Fanout& fanout, Holds& holds, Outbound& outbound,
           ClientEvents& client_events, ConnectHandler& connect_handler, Disconnector& disconnector,
           RateLimiter& rate_limiter, SubscribeHandler& subscribe_handler)
       : context_(context),
-        outgoing_links_(outgoing_links),
+        bridge_hooks_(bridge_hooks),
         flow_control_(flow_control),
         journal_(journal),
         session_table_(session_table),
@@ -117,7 +117,7 @@ class Inbound : Pinned {
   void acknowledge(Connection& connection, mqtt::Acknowledgement packet, AckDependency waits_for);
 
   ShardContext& context_;
-  OutgoingLinks& outgoing_links_;
+  BridgeHooks& bridge_hooks_;
   FlowControl& flow_control_;
   JournalWriter& journal_;
   SessionTable& session_table_;

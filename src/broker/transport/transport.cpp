@@ -5,11 +5,11 @@
 
 #include "broker/auth/time_floor.hpp"
 #include "broker/limits/memory_budget.hpp"
-#include "broker/model/outgoing_links.hpp"
 #include "broker/state/journal_writer.hpp"
 #include "broker/state/shard_context.hpp"
 #include "broker/transport/admission.hpp"
 #include "broker/transport/connection_handler.hpp"
+#include "broker/transport/outgoing_handler.hpp"
 #include "broker/transport/proxy_header.hpp"
 #include "broker/transport/web.hpp"
 #include "platform/tls_record.hpp"
@@ -54,11 +54,9 @@ constexpr mqtt::Violation no_memory_for_input{mqtt::Reason::quota_exceeded,
 
 }  // namespace
 
-Transport::Transport(ShardContext& context, OutgoingLinks& outgoing_links, JournalWriter& journal,
-                     MemoryBudget& memory_budget, TimeFloor& time_floor, Admission& admission,
-                     ConnectionHandler& connection_handler, Web& web)
+Transport::Transport(ShardContext& context, JournalWriter& journal, MemoryBudget& memory_budget, TimeFloor& time_floor,
+                     Admission& admission, ConnectionHandler& connection_handler, Web& web)
     : context_(context),
-      outgoing_links_(outgoing_links),
       journal_(journal),
       memory_budget_(memory_budget),
       time_floor_(time_floor),
@@ -90,17 +88,22 @@ Connection& Transport::create(ListenerIndex listener, const Endpoint& remote, So
   return connection;
 }
 
-Connection& Transport::open_link(ListenerIndex listener, const Endpoint& remote, Socket socket,
-                                 std::unique_ptr<TlsChannel> tls) {
+Connection& Transport::open_outgoing(OutgoingHandler& handler, ListenerIndex listener, const Endpoint& remote,
+                                     Socket socket, std::unique_ptr<TlsChannel> tls) {
   context_.shared.connections.force(1);
   context_.shared.listener_connections[listener].force(1);
   Connection& connection = create(listener, remote, socket);
   connection.is_link = true;
+  outgoing_[connection.id.slot] = &handler;
   connection.tls = std::move(tls);
   if (connection.tls != nullptr) {
     admission_.await_handshake(connection);
   }
   return connection;
+}
+
+OutgoingHandler& Transport::handler_of(const Connection& outgoing) const {
+  return *outgoing_.find(outgoing.id.slot)->second;
 }
 
 void Transport::on_received(Connection& connection, Bytes bytes) {
@@ -211,7 +214,7 @@ void Transport::shake_hands(Connection& connection) {
     context_.counters.tls_resumptions += peer.resumed ? 1 : 0;
     connection.arrival = std::make_unique<PendingConnect>(PendingConnect{.certificate = std::move(peer)});
     if (connection.is_link) {
-      outgoing_links_.greet(connection);
+      handler_of(connection).on_ready(connection);
     }
     open_records(connection, {});
   } else if (progress.status == Status::failed) {
@@ -374,6 +377,9 @@ void Transport::close(Connection& connection) {
 }
 
 void Transport::destroy(Connection& connection) {
+  if (connection.is_link) {
+    outgoing_.erase(connection.id.slot);
+  }
   context_.machine.close(connection.socket);
   admission_.leave(connection);
   context_.shared.connections.give_back(1);

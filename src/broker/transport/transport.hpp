@@ -1,5 +1,6 @@
 // Moves a connection's bytes: accepting, TLS, sending, pausing, closing, and changing shards.
 #pragma once
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -13,21 +14,23 @@ class Admission;
 class ConnectionHandler;
 class JournalWriter;
 class MemoryBudget;
-class OutgoingLinks;
+class OutgoingHandler;
 class TimeFloor;
 class Web;
 struct ShardContext;
 
 class Transport : Pinned {
  public:
-  Transport(ShardContext& context, OutgoingLinks& outgoing_links, JournalWriter& journal, MemoryBudget& memory_budget,
-            TimeFloor& time_floor, Admission& admission, ConnectionHandler& connection_handler, Web& web);
+  Transport(ShardContext& context, JournalWriter& journal, MemoryBudget& memory_budget, TimeFloor& time_floor,
+            Admission& admission, ConnectionHandler& connection_handler, Web& web);
 
   static constexpr std::size_t output_bytes_max = 512 * kib;
 
   [[nodiscard]] std::optional<ConnectionId> accept(ListenerIndex listener, const Endpoint& remote, Socket socket);
-  // For a bridge. With TLS the handshake begins; its listener says whether.
-  Connection& open_link(ListenerIndex listener, const Endpoint& remote, Socket socket, std::unique_ptr<TlsChannel> tls);
+  // For a socket that was dialled. With `tls`, `on_ready` follows the handshake. Without it the caller may send now.
+  Connection& open_outgoing(OutgoingHandler& handler, ListenerIndex listener, const Endpoint& remote, Socket socket,
+                            std::unique_ptr<TlsChannel> tls);
+  [[nodiscard]] OutgoingHandler& handler_of(const Connection& outgoing) const;
   void on_received(Connection& connection, Bytes bytes);
   void on_receiving_ended(Connection& connection);
   void on_sent(Connection& connection, bool succeeded);
@@ -96,7 +99,6 @@ class Transport : Pinned {
   void flush(Connection& connection);
 
   ShardContext& context_;
-  OutgoingLinks& outgoing_links_;
   JournalWriter& journal_;
   MemoryBudget& memory_budget_;
   TimeFloor& time_floor_;
@@ -106,6 +108,7 @@ class Transport : Pinned {
   Counter& sent_packets_;
   std::vector<ConnectionId> touched_;
   std::vector<ConnectionId> at_gate_;
+  std::map<std::uint32_t, OutgoingHandler*> outgoing_;  // By connection slot.
   std::size_t output_limit_ = output_bytes_max;
 };
 

@@ -1,4 +1,4 @@
-// What differs for a connection that this broker has dialled, as a bridge does.
+// Where MQTT differs on a bridge's connection, on which this broker is the client.
 #pragma once
 #include <optional>
 
@@ -9,17 +9,12 @@
 
 namespace ternmq::broker {
 
-class OutgoingLinks : Pinned {
+class BridgeHooks : Pinned {
  public:
-  virtual ~OutgoingLinks() = default;
+  virtual ~BridgeHooks() = default;
 
-  // Once the stream is ready for MQTT.
-  virtual void greet(Connection& connection) = 0;
-  // Returns how many bytes it has taken.
-  [[nodiscard]] virtual std::size_t consume_connack(Connection& connection, Bytes bytes) = 0;
   // For all but messages and their acknowledgements.
   [[nodiscard]] virtual const mqtt::Violation* on_packet(Connection& connection, const mqtt::Frame& frame) = 0;
-  virtual void on_closed(const Connection& connection, std::string_view why) = 0;
   // These two change the message, which is then valid until the next such call. A message with properties from any
   // client takes the first too, since it may have come round a loop.
   [[nodiscard]] virtual std::optional<DropReason> map_inbound(const Connection& connection, mqtt::Publish& publish) = 0;
