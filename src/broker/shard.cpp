@@ -18,7 +18,7 @@ Connection& connection_of(ShardParts& parts, ConnectionId id) {
 
 void release_waiters(ShardParts& parts, BarrierKind kind) {
   if (kind == BarrierKind::processed) {
-    parts.inbound.release_acknowledgements();
+    parts.ack_queue.release_ready();
   } else {
     parts.subscribe_handler.release_subacks();
     parts.stored_rules.on_synced();
@@ -77,7 +77,8 @@ RunTime Shard::end_turn() {
     admin_due = parts.context.self == 0 ? parts.admin_executor.advance() : never;
     parts.holds.advance();
     parts.staging.advance();
-    parts.inbound.run_resumed();
+    parts.congestion.release_cleared();
+    parts.packet_reader.run_resumed();
     parts.barriers.send_requests();
     parts.channel.flush();
   }
@@ -108,8 +109,8 @@ RunTime Shard::next_deadline() {
 }
 
 bool Shard::has_own_work() {
-  return parts_->inbound.has_work() || parts_->staging.has_work() || parts_->barriers.has_requests_to_send() ||
-         parts_->channel.has_input_from(parts_->context.self);
+  return parts_->flow_control.resumed_count() != 0 || parts_->congestion.has_work() || parts_->staging.has_work() ||
+         parts_->barriers.has_requests_to_send() || parts_->channel.has_input_from(parts_->context.self);
 }
 
 bool Shard::may_sleep() { return parts_->channel.begin_sleep(); }
@@ -117,7 +118,7 @@ bool Shard::may_sleep() { return parts_->channel.begin_sleep(); }
 void Shard::hear_store() {
   ShardParts& parts = *parts_;
   if (parts.journal.catch_up()) {
-    parts.inbound.release_acknowledgements();
+    parts.ack_queue.release_ready();
     parts.transport.on_durable();
   }
   while (const std::unique_ptr<StoreReply> reply = parts.context.shared.store->take_reply(parts.context.self)) {
@@ -134,9 +135,10 @@ void Shard::read_channel() {
     std::visit(
         [&](auto& content) {
           hand_to_reader(from, content, parts.fanout, parts.router, parts.barriers, parts.retained,
-                         parts.retained_replay, parts.groups, parts.members, parts.inbound, parts.connect_handler,
-                         parts.recovery, parts.shutdown, parts.admin_gateway, parts.admin_executor, parts.admin_tasks,
-                         parts.device_registry, parts.holds, parts.queue_warnings, parts.stored_wills, parts.sessions);
+                         parts.retained_replay, parts.groups, parts.members, parts.publish_handler, parts.congestion,
+                         parts.connect_handler, parts.recovery, parts.shutdown, parts.admin_gateway,
+                         parts.admin_executor, parts.admin_tasks, parts.device_registry, parts.holds,
+                         parts.queue_warnings, parts.stored_wills, parts.sessions);
         },
         item);
     if (const auto* const reply = std::get_if<msg::BarrierReply>(&item)) {

@@ -34,11 +34,14 @@
 #include "broker/monitor/metrics.hpp"
 #include "broker/monitor/sys_topics.hpp"
 #include "broker/monitor/telemetry_queries.hpp"
+#include "broker/protocol/ack_queue.hpp"
 #include "broker/protocol/client_events.hpp"
+#include "broker/protocol/congestion.hpp"
 #include "broker/protocol/connect_handler.hpp"
 #include "broker/protocol/disconnector.hpp"
-#include "broker/protocol/inbound.hpp"
 #include "broker/protocol/memory_reaper.hpp"
+#include "broker/protocol/packet_reader.hpp"
+#include "broker/protocol/publish_handler.hpp"
 #include "broker/protocol/rate_limiter.hpp"
 #include "broker/protocol/session_manager.hpp"
 #include "broker/protocol/stored_wills.hpp"
@@ -67,7 +70,7 @@ struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvent
       : context(shared, index, machine, crypto, log) {}
 
   // ConnectionHandler
-  void on_input(Connection& connection, Bytes bytes) override { inbound.receive(connection, bytes); }
+  void on_input(Connection& connection, Bytes bytes) override { packet_reader.receive(connection, bytes); }
   void on_writable(Session& session) override { outbound.pump(session); }
   void log_in(Connection& connection) override { connect_handler.log_in(connection); }
   void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) override {
@@ -123,20 +126,24 @@ struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvent
   Admission admission{context, flow_control, memory_budget, authenticator, *this, transport};
   RateLimiter rate_limiter{context, flow_control};
   TimeFloor time_floor{context, journal};
-  ConnectHandler connect_handler{context,   journal, channel,      authenticator, authorizer, admission,
-                                 transport, *this,   disconnector, inbound,       sessions};
+  ConnectHandler connect_handler{context,   journal, channel,      authenticator, authorizer,      admission,
+                                 transport, *this,   disconnector, packet_reader, publish_handler, sessions};
   Authenticator authenticator{context, journal, time_floor};
-  Disconnector disconnector{context, authenticator, transport, *this, inbound, sessions};
+  Disconnector disconnector{context, authenticator, transport, *this, packet_reader, sessions};
   MemoryReaper memory_reaper{context, memory_budget, transport, outbound, disconnector};
   SessionTable session_table{context};
   SessionManager sessions{context,          journal, session_table, drops,        memory_budget, authorizer,
                           transport,        router,  backpressure,  fanout,       members,       outbound,
-                          refusals,         shares,  spill_reader,  disconnector, inbound,       stored_wills,
+                          refusals,         shares,  spill_reader,  disconnector, packet_reader, stored_wills,
                           subscribe_handler};
-  Inbound inbound{context,          *this,    flow_control, journal,    session_table,   drops,        memory_budget,
-                  staging,          barriers, channel,      authorizer, transport,       retained,     router,
-                  fanout,           holds,    outbound,     *this,      connect_handler, disconnector, rate_limiter,
-                  subscribe_handler};
+  PacketReader packet_reader{context,         *this,        flow_control,     memory_budget,   staging,
+                             transport,       holds,        outbound,         connect_handler, disconnector,
+                             publish_handler, rate_limiter, subscribe_handler};
+  PublishHandler publish_handler{context,       *this,   flow_control, journal,    session_table, drops,
+                                 memory_budget, staging, channel,      authorizer, transport,     retained,
+                                 router,        fanout,  ack_queue,    *this,      congestion};
+  AckQueue ack_queue{context, flow_control, journal, barriers, transport};
+  Congestion congestion{context, flow_control, journal, channel};
   SubscribeHandler subscribe_handler{context,  flow_control, journal,        session_table, memory_budget,
                                      barriers, authorizer,   transport,      router,        members,
                                      outbound, refusals,     retained_replay};

@@ -27,7 +27,7 @@ BUGS = {
         "journal_.volume.write(journal_.name, position, frame_)",
     ),
     "a repeated QoS 2 publish is taken for a new one": Bug(
-        "src/broker/protocol/inbound.cpp",
+        "src/broker/protocol/publish_handler.cpp",
         "is_qos2 && std::ranges::binary_search(awaiting, publish.id)",
         "false && std::ranges::binary_search(awaiting, publish.id)",
     ),

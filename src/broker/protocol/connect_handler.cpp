@@ -8,7 +8,8 @@
 #include "broker/ipc/shard_channel.hpp"
 #include "broker/protocol/client_events.hpp"
 #include "broker/protocol/disconnector.hpp"
-#include "broker/protocol/inbound.hpp"
+#include "broker/protocol/packet_reader.hpp"
+#include "broker/protocol/publish_handler.hpp"
 #include "broker/protocol/session_manager.hpp"
 #include "broker/state/journal_writer.hpp"
 #include "broker/state/shard_context.hpp"
@@ -96,7 +97,7 @@ const Violation* ConnectHandler::check(const Connection& connection) const {
   if (connect.will->payload.size() > context_.limits.payload_bytes_max) {
     return &large_will;
   }
-  return inbound_.check_offered(connection, *connect.will);
+  return publish_handler_.check_offered(connection, *connect.will);
 }
 
 void ConnectHandler::log_in(Connection& connection) {
@@ -177,7 +178,7 @@ void ConnectHandler::on_shard_message(ShardIndex /*from*/, msg::Handover& handov
     return;
   }
   welcome(connection);
-  inbound_.receive(connection, {});
+  packet_reader_.receive(connection, {});
 }
 
 mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {

@@ -12,7 +12,8 @@ class Authenticator;
 class Authorizer;
 class ClientEvents;
 class Disconnector;
-class Inbound;
+class PacketReader;
+class PublishHandler;
 class JournalWriter;
 class SessionManager;
 class ShardChannel;
@@ -23,7 +24,8 @@ class ConnectHandler : Pinned {
  public:
   ConnectHandler(ShardContext& context, JournalWriter& journal, ShardChannel& channel, Authenticator& authenticator,
                  Authorizer& authorizer, Admission& admission, Transport& transport, ClientEvents& client_events,
-                 Disconnector& disconnector, Inbound& inbound, SessionManager& sessions)
+                 Disconnector& disconnector, PacketReader& packet_reader, PublishHandler& publish_handler,
+                 SessionManager& sessions)
       : context_(context),
         journal_(journal),
         channel_(channel),
@@ -33,7 +35,8 @@ class ConnectHandler : Pinned {
         transport_(transport),
         client_events_(client_events),
         disconnector_(disconnector),
-        inbound_(inbound),
+        packet_reader_(packet_reader),
+        publish_handler_(publish_handler),
         sessions_(sessions) {}
 
   void on_connect(Connection& connection, const mqtt::Frame& frame);
@@ -61,7 +64,8 @@ class ConnectHandler : Pinned {
   Transport& transport_;
   ClientEvents& client_events_;
   Disconnector& disconnector_;
-  Inbound& inbound_;
+  PacketReader& packet_reader_;
+  PublishHandler& publish_handler_;
   SessionManager& sessions_;
 };
 

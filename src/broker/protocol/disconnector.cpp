@@ -2,7 +2,7 @@
 
 #include "broker/auth/authenticator.hpp"
 #include "broker/protocol/client_events.hpp"
-#include "broker/protocol/inbound.hpp"
+#include "broker/protocol/packet_reader.hpp"
 #include "broker/protocol/session_manager.hpp"
 #include "broker/state/shard_context.hpp"
 #include "broker/transport/outgoing_handler.hpp"
@@ -108,7 +108,7 @@ void Disconnector::on_timer(Connection& connection) {
       connection.last_heard = now();  // The silence is our doing.
     }
     if (keep_alive_deadline(connection) <= now()) {
-      inbound_.drain(connection);
+      packet_reader_.drain(connection);
       reject(connection, {mqtt::Reason::keep_alive_timeout, "it was silent for longer than its keep-alive allows"});
     } else {
       watch_keep_alive(connection);

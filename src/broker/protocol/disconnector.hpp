@@ -12,7 +12,7 @@ namespace ternmq::broker {
 
 class Authenticator;
 class ClientEvents;
-class Inbound;
+class PacketReader;
 class SessionManager;
 class Transport;
 struct ShardContext;
@@ -21,12 +21,12 @@ struct ShardContext;
 class Disconnector : Pinned {
  public:
   Disconnector(ShardContext& context, Authenticator& authenticator, Transport& transport, ClientEvents& client_events,
-               Inbound& inbound, SessionManager& sessions)
+               PacketReader& packet_reader, SessionManager& sessions)
       : context_(context),
         authenticator_(authenticator),
         transport_(transport),
         client_events_(client_events),
-        inbound_(inbound),
+        packet_reader_(packet_reader),
         sessions_(sessions) {}
 
   // Tells the client the reason: in a CONNACK, or after one in a DISCONNECT. `detail` goes to the log alone.
@@ -55,7 +55,7 @@ class Disconnector : Pinned {
   Authenticator& authenticator_;
   Transport& transport_;
   ClientEvents& client_events_;
-  Inbound& inbound_;
+  PacketReader& packet_reader_;
   SessionManager& sessions_;
 };
 

@@ -14,7 +14,7 @@
 #include "broker/limits/drop_reporter.hpp"
 #include "broker/limits/memory_budget.hpp"
 #include "broker/protocol/disconnector.hpp"
-#include "broker/protocol/inbound.hpp"
+#include "broker/protocol/packet_reader.hpp"
 #include "broker/protocol/stored_wills.hpp"
 #include "broker/protocol/subscribe_handler.hpp"
 #include "broker/routing/router.hpp"
@@ -219,7 +219,7 @@ void SessionManager::write_to_journal(Session& session, bool had_will) {
 
 void SessionManager::evict(Connection& old, const Connection& successor) {
   const bool has_unread_input = old.is_paused;
-  inbound_.drain(old);  // Its last messages, and perhaps a DISCONNECT, may be waiting.
+  packet_reader_.drain(old);  // Its last messages, and perhaps a DISCONNECT, may be waiting.
   disconnector_.reject(old, {mqtt::Reason::session_taken_over, "another connection took over its client id"},
                        fmt::format("from {}{}", to_string(successor.remote),
                                    has_unread_input ? "; it was held, so its last packets were never read" : ""));

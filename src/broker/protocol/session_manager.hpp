@@ -15,7 +15,7 @@ class Backpressure;
 class Disconnector;
 class DropReporter;
 class Fanout;
-class Inbound;
+class PacketReader;
 class JournalWriter;
 class MemoryBudget;
 class Outbound;
@@ -36,7 +36,7 @@ class SessionManager : Pinned {
                  MemoryBudget& memory_budget, Authorizer& authorizer, Transport& transport, Router& router,
                  Backpressure& backpressure, Fanout& fanout, SharedMembers& members, Outbound& outbound,
                  Refusals& refusals, QueueShares& shares, SpillReader& spill_reader, Disconnector& disconnector,
-                 Inbound& inbound, StoredWills& stored_wills, SubscribeHandler& subscribe_handler)
+                 PacketReader& packet_reader, StoredWills& stored_wills, SubscribeHandler& subscribe_handler)
       : context_(context),
         journal_(journal),
         session_table_(session_table),
@@ -53,7 +53,7 @@ class SessionManager : Pinned {
         shares_(shares),
         spill_reader_(spill_reader),
         disconnector_(disconnector),
-        inbound_(inbound),
+        packet_reader_(packet_reader),
         stored_wills_(stored_wills),
         subscribe_handler_(subscribe_handler) {}
 
@@ -125,7 +125,7 @@ class SessionManager : Pinned {
   QueueShares& shares_;
   SpillReader& spill_reader_;
   Disconnector& disconnector_;
-  Inbound& inbound_;
+  PacketReader& packet_reader_;
   StoredWills& stored_wills_;
   SubscribeHandler& subscribe_handler_;
   // The hashes of the keys whose sessions a crash could still bring back: in order, and to look up.
