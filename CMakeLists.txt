@@ -22,7 +22,7 @@ include(cmake/unikernel.cmake)
 
 add_subdirectory(src)
 if(TERNMQ_BUILDS_UNIKERNEL)
-  add_subdirectory(src/platform/baremetal)
+  add_subdirectory(src/unikernel)
   add_subdirectory(kernel)
 endif()
 if(TERNMQ_TOOLS)

@@ -12,7 +12,7 @@ load generator ternmq-load.")
 set(CPACK_STRIP_FILES ON)
 # Directory by directory, which leaves out the unikernel's ISO.
 set(CPACK_INSTALL_CMAKE_PROJECTS "")
-foreach(directory src/platform/linux tools packaging)
+foreach(directory src/daemon tools packaging)
   list(APPEND CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR}/${directory} ternmq ALL /)
 endforeach()
 list(APPEND CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR}/packaging ternmq debian /)

@@ -38,7 +38,7 @@ set(freestanding_flags -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-as
 
 # Makes NAME.elf, with symbols, and the stripped copy that goes into an image.
 function(ternmq_ring3_program name)
-  set(script ${PROJECT_SOURCE_DIR}/src/platform/baremetal/runtime/program.ld)
+  set(script ${PROJECT_SOURCE_DIR}/src/unikernel/runtime/program.ld)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE ${freestanding_flags})
   target_link_options(${name} PRIVATE -nostdlib -static-pie -T ${script}

@@ -6,7 +6,7 @@
 
 #include "context.hpp"  // The architecture's.
 #include "layout.hpp"
-#include "platform/baremetal/sys/abi.hpp"
+#include "unikernel/sys/abi.hpp"
 
 namespace ternmq::nucleus::arch {
 

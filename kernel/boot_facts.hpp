@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "platform/baremetal/sys/abi.hpp"
+#include "unikernel/sys/abi.hpp"
 
 namespace ternmq::nucleus {
 

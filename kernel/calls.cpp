@@ -9,9 +9,9 @@
 #include "line.hpp"
 #include "memory.hpp"
 #include "platform.hpp"
-#include "platform/baremetal/sys/spin_lock.hpp"
 #include "programs.hpp"
 #include "scheduler.hpp"
+#include "unikernel/sys/spin_lock.hpp"
 
 namespace ternmq::nucleus {
 namespace {

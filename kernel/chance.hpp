@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "platform/baremetal/sys/processor.hpp"
+#include "unikernel/sys/processor.hpp"
 
 namespace ternmq::nucleus {
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "platform/baremetal/sys/abi.hpp"
+#include "unikernel/sys/abi.hpp"
 
 namespace ternmq::nucleus {
 

@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "arch.hpp"
-#include "platform/baremetal/sys/spin_lock.hpp"
 #include "screen.hpp"
+#include "unikernel/sys/spin_lock.hpp"
 
 namespace ternmq::nucleus::console {
 namespace {

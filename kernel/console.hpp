@@ -2,7 +2,7 @@
 #pragma once
 #include <string_view>
 
-#include "platform/baremetal/sys/abi.hpp"
+#include "unikernel/sys/abi.hpp"
 
 namespace ternmq::nucleus::console {
 

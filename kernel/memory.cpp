@@ -4,7 +4,7 @@
 #include <span>
 
 #include "fatal.hpp"
-#include "platform/baremetal/sys/processor.hpp"
+#include "unikernel/sys/processor.hpp"
 
 namespace ternmq::nucleus::memory {
 namespace {

@@ -4,7 +4,7 @@
 #include "arch.hpp"
 #include "memory.hpp"
 #include "page_entry.hpp"  // The architecture's.
-#include "platform/baremetal/sys/processor.hpp"
+#include "unikernel/sys/processor.hpp"
 
 namespace ternmq::nucleus::arch {
 namespace {

@@ -1,7 +1,7 @@
 // The facts about CPUs and clocks that the nucleus shares with its programs.
 #pragma once
 #include "arch.hpp"
-#include "platform/baremetal/sys/processor.hpp"
+#include "unikernel/sys/processor.hpp"
 
 namespace ternmq::nucleus {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "platform/baremetal/sys/processor.hpp"
+#include "unikernel/sys/processor.hpp"
 
 namespace ternmq::nucleus::screen {
 namespace {

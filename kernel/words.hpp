@@ -2,7 +2,7 @@
 #pragma once
 #include <cstdint>
 
-#include "platform/baremetal/sys/processor.hpp"
+#include "unikernel/sys/processor.hpp"
 
 namespace ternmq::nucleus {
 

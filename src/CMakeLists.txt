@@ -45,11 +45,11 @@ set_source_files_properties(tls/auth/jwt.cpp PROPERTIES COMPILE_DEFINITIONS "JSO
 
 add_subdirectory(storage)
 add_subdirectory(net)
-add_subdirectory(platform/linux)
+add_subdirectory(daemon)
 
 # For the tests and the benchmarks.
 if(architecture MATCHES "^(x86_64|aarch64)$")
-  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL platform/baremetal/sys/memory_functions.cpp)
+  add_library(ternmq_renamed_memory_functions OBJECT EXCLUDE_FROM_ALL unikernel/sys/memory_functions.cpp)
   target_include_directories(ternmq_renamed_memory_functions PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(ternmq_renamed_memory_functions PRIVATE -fno-builtin)
   target_compile_definitions(ternmq_renamed_memory_functions PRIVATE

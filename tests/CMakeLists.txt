@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(baremetal|coverage|e2e|fuzz|kernel|proofs|system)/(support/)?[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(coverage|e2e|fuzz|kernel|proofs|system|unikernel)/(support/)?[^/]*$")
 add_executable(ternmq-tests ${test_sources})
 set_target_properties(ternmq-tests PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source ${test_sources})
@@ -48,7 +48,7 @@ foreach(target ${targets})
 endforeach()
 
 if(TARGET ternmq_renamed_memory_functions)
-  add_subdirectory(baremetal)
+  add_subdirectory(unikernel)
 endif()
 if(TERNMQ_BUILDS_UNIKERNEL)
   add_subdirectory(coverage)

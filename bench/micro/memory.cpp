@@ -4,7 +4,7 @@
 #include <cstring>
 #include <vector>
 
-#include "platform/baremetal/sys/renamed_memory_functions.hpp"
+#include "unikernel/sys/renamed_memory_functions.hpp"
 
 namespace {
 

@@ -6,7 +6,7 @@
 
 #include "arch.hpp"
 #include "memory.hpp"
-#include "platform/baremetal/sys/processor.hpp"
+#include "unikernel/sys/processor.hpp"
 #include "x86_64/cpu.hpp"
 #include "x86_64/registers.hpp"
 

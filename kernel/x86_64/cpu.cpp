@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "arch.hpp"
-#include "platform/baremetal/sys/processor.hpp"
+#include "unikernel/sys/processor.hpp"
 #include "x86_64/registers.hpp"
 
 extern "C" const std::array<std::array<char, 16>, 256> trap_entries;

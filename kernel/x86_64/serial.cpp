@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "arch.hpp"
-#include "platform/baremetal/sys/processor.hpp"
 #include "serial_port.hpp"
+#include "unikernel/sys/processor.hpp"
 #include "words.hpp"
 
 namespace ternmq::nucleus::arch {

@@ -1,7 +1,7 @@
 // In the coverage build, the unikernel writes the address of each block of code to a port, the first time that it runs.
 #include <utility>
 
-#include "platform/baremetal/sys/nucleus.hpp"
+#include "unikernel/sys/nucleus.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {

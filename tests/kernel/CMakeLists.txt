@@ -6,7 +6,7 @@ endforeach()
 if(architecture STREQUAL "aarch64") # It has no C library to ask what the CPU can do.
   target_compile_options(probe-worker PRIVATE -mno-outline-atomics)
 endif()
-target_sources(probe-broker PRIVATE ${PROJECT_SOURCE_DIR}/src/platform/baremetal/runtime/worker_system.cpp)
+target_sources(probe-broker PRIVATE ${PROJECT_SOURCE_DIR}/src/unikernel/runtime/worker_system.cpp)
 target_link_libraries(probe-broker PRIVATE ternmq_ring3_runtime)
 set_target_properties(probe-broker PROPERTIES UNITY_BUILD OFF)
 ternmq_kernel_image(probe probe-broker probe-worker)

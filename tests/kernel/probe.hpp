@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "platform/baremetal/sys/nucleus.hpp"
+#include "unikernel/sys/nucleus.hpp"
 
 namespace ternmq::probe {
 

@@ -22,8 +22,8 @@ LAYERS = [
     "storage",
     "broker",
     "net",
-    "platform/linux",
-    "platform/baremetal",
+    "daemon",
+    "unikernel",
 ]
 # The same holds inside a layer, whose own files stand last.
 FOLDERS = {
@@ -32,8 +32,8 @@ FOLDERS = {
     "storage": "volume disk journal database worker import",
     "broker": "model state limits store ipc auth transport routing delivery protocol monitor bridge admin",
     "net": "wire link tcp host time",
-    "platform/linux": "os io log storage",
-    "platform/baremetal": "sys runtime bus drivers virtio storage network loop diagnosis",
+    "daemon": "os io log storage",
+    "unikernel": "sys runtime bus drivers virtio storage network loop diagnosis",
 }
 # These build for WebAssembly, so they reach libraries through src/platform's interfaces.
 WITHOUT_LIBRARIES = {"base", "mqtt", "config", "platform", "broker"}
@@ -60,8 +60,8 @@ def include_faults(folder, source):
 
 
 def test_includes_point_one_way():
-    sample = '#include "base/a.hpp"\n#include "platform/linux/b.hpp"\n#include <openssl/ssl.h>\n#include "../c.hpp"\n'
-    assert include_faults("broker", sample) == ["platform/linux/b.hpp", "openssl/ssl.h", "../c.hpp"]
+    sample = '#include "base/a.hpp"\n#include "daemon/b.hpp"\n#include <openssl/ssl.h>\n#include "../c.hpp"\n'
+    assert include_faults("broker", sample) == ["daemon/b.hpp", "openssl/ssl.h", "../c.hpp"]
     for path in (ROOT / "src").rglob("*.?pp"):
         assert include_faults(str(path.parent.relative_to(ROOT / "src")), path.read_text()) == [], path
 

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "platform/linux/storage/worker_process.hpp"
+#include "daemon/storage/worker_process.hpp"
 
 namespace ternmq::test {
 namespace {

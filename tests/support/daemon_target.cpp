@@ -15,7 +15,7 @@
 #include <thread>
 
 #include "base/text.hpp"
-#include "platform/linux/os/descriptor.hpp"
+#include "daemon/os/descriptor.hpp"
 #include "support/target.hpp"
 
 namespace ternmq::test {

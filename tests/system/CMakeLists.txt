@@ -1,5 +1,5 @@
 set(borrowed ../net/host.cpp ../sim/simulated_disk.cpp ../sim/simulated_storage.cpp ../support/packets.cpp
-             ${PROJECT_SOURCE_DIR}/src/platform/baremetal/network/flow_steering.cpp)
+             ${PROJECT_SOURCE_DIR}/src/unikernel/network/flow_steering.cpp)
 add_executable(ternmq-simulate ${borrowed}
   calm.cpp client_host.cpp device.cpp main.cpp model.cpp model_debts.cpp model_delivery.cpp model_retained.cpp
   server.cpp server_faults.cpp settings.cpp shard_host.cpp storm.cpp world.cpp)

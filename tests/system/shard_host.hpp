@@ -2,9 +2,9 @@
 #pragma once
 #include "broker/shard.hpp"
 #include "broker/state/shared_state.hpp"
-#include "platform/baremetal/network/flow_steering.hpp"
 #include "system/client_host.hpp"
 #include "tls/openssl_crypto.hpp"
+#include "unikernel/network/flow_steering.hpp"
 
 namespace ternmq::simulation {
 

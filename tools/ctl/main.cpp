@@ -10,7 +10,7 @@
 #include "ctl/commands/disk_commands.hpp"
 #include "ctl/commands/import_command.hpp"
 #include "ctl/commands/live_commands.hpp"
-#include "platform/linux/storage/worker_process.hpp"
+#include "daemon/storage/worker_process.hpp"
 
 namespace {
 

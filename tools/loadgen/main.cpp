@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "loadgen/report.hpp"
 
-#include "platform/linux/os/process.hpp"
+#include "daemon/os/process.hpp"
 
 namespace {
 

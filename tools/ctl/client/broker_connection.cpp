@@ -10,10 +10,10 @@
 
 #include "base/address.hpp"
 #include "base/text.hpp"
+#include "daemon/os/descriptor.hpp"
 #include "mqtt/client_side.hpp"
 #include "mqtt/encode.hpp"
 #include "mqtt/writer.hpp"
-#include "platform/linux/os/descriptor.hpp"
 
 namespace ternmq::ctl {
 namespace {

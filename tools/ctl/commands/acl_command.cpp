@@ -11,8 +11,8 @@
 #include "config/validate/strict_rules.hpp"
 #include "ctl/commands/commands.hpp"
 #include "ctl/support/terminal.hpp"
+#include "daemon/os/host_files.hpp"
 #include "mqtt/topic.hpp"
-#include "platform/linux/os/host_files.hpp"
 #include "tls/auth/own_authority.hpp"
 #include "tls/crypto/pem.hpp"
 

@@ -9,7 +9,7 @@
 #include "config/model/rights.hpp"
 #include "ctl/commands/commands.hpp"
 #include "ctl/support/save_file.hpp"
-#include "platform/linux/os/host_files.hpp"
+#include "daemon/os/host_files.hpp"
 #include "tls/auth/own_authority.hpp"
 #include "tls/crypto/pem.hpp"
 

@@ -13,7 +13,7 @@
 #include "ctl/support/place.hpp"
 #include "ctl/support/save_file.hpp"
 #include "ctl/support/signing_key.hpp"
-#include "platform/linux/os/host_files.hpp"
+#include "daemon/os/host_files.hpp"
 #include "tls/packed_config.hpp"
 
 namespace ternmq::ctl {

@@ -8,7 +8,7 @@
 #include "ctl/commands/disk_commands.hpp"
 #include "ctl/support/place.hpp"
 #include "ctl/support/save_file.hpp"
-#include "platform/linux/os/host_files.hpp"
+#include "daemon/os/host_files.hpp"
 #include "storage/disk/installation.hpp"
 #include "storage/transfer.hpp"
 #include "storage/volume/checksum.hpp"

@@ -11,7 +11,7 @@
 #include "config/schema/schema.hpp"
 #include "ctl/import/imported_config.hpp"
 #include "ctl/support/save_file.hpp"
-#include "platform/linux/os/host_files.hpp"
+#include "daemon/os/host_files.hpp"
 #include "tls/crypto/pem.hpp"
 
 namespace ternmq::ctl {

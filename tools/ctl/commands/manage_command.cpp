@@ -17,7 +17,7 @@
 #include "ctl/support/packing.hpp"
 #include "ctl/support/signing_key.hpp"
 #include "ctl/support/terminal.hpp"
-#include "platform/linux/os/host_files.hpp"
+#include "daemon/os/host_files.hpp"
 #include "tls/auth/trust.hpp"
 #include "tls/crypto/pem.hpp"
 

@@ -12,8 +12,8 @@
 #include "config/validate/password_file.hpp"
 #include "ctl/commands/commands.hpp"
 #include "ctl/support/save_file.hpp"
-#include "platform/linux/os/descriptor.hpp"
-#include "platform/linux/os/host_files.hpp"
+#include "daemon/os/descriptor.hpp"
+#include "daemon/os/host_files.hpp"
 #include "tls/crypto/password.hpp"
 
 namespace ternmq::ctl {

@@ -9,8 +9,8 @@
 #include "ctl/commands/disk_commands.hpp"
 #include "ctl/support/place.hpp"
 #include "ctl/support/terminal.hpp"
+#include "daemon/os/process.hpp"
 #include "mqtt/topic.hpp"
-#include "platform/linux/os/process.hpp"
 
 namespace ternmq::ctl {
 namespace {

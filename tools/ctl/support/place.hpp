@@ -2,9 +2,9 @@
 #pragma once
 #include <stdexcept>
 
-#include "platform/linux/storage/image_file.hpp"
-#include "platform/linux/storage/storage_threads.hpp"
-#include "platform/linux/storage/worker_process.hpp"
+#include "daemon/storage/image_file.hpp"
+#include "daemon/storage/storage_threads.hpp"
+#include "daemon/storage/worker_process.hpp"
 #include "storage/disk/disk_volume.hpp"
 #include "storage/volume/shadow_volume.hpp"
 

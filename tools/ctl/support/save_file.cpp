@@ -7,8 +7,8 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
-#include "platform/linux/os/descriptor.hpp"
-#include "platform/linux/os/host_files.hpp"
+#include "daemon/os/descriptor.hpp"
+#include "daemon/os/host_files.hpp"
 
 namespace ternmq::ctl {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "ctl/support/packing.hpp"
-#include "platform/linux/os/host_files.hpp"
+#include "daemon/os/host_files.hpp"
 #include "tls/crypto/pem.hpp"
 
 namespace ternmq::ctl {

@@ -1,0 +1,14 @@
+// Runs the shards, each on a thread with its own loop, until a signal or management stops them.
+#pragma once
+#include "daemon/options.hpp"
+#include "storage/encryption.hpp"
+
+namespace ternmq::host {
+
+enum class Ending : std::uint8_t { stop, restart };
+
+// Returns at once if it adds an error to the report. It logs the report's warnings.
+Ending serve(const Options& options, const config::Config& config, const std::optional<storage::DiskKey>& key,
+             config::Report& report);
+
+}  // namespace ternmq::host

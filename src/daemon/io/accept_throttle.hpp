@@ -1,0 +1,58 @@
+// Under overload, leaves new connections to the kernel, which drops their SYNs at no cost to the shard.
+#pragma once
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "broker/shard.hpp"
+#include "daemon/io/listening.hpp"
+
+namespace ternmq::host {
+
+// One for each of a shard's listening sockets.
+class AcceptThrottle {
+ public:
+  AcceptThrottle(const Port& port, ShardIndex shard) : port_(&port), socket_(port.sockets[shard].get()) {}
+
+  [[nodiscard]] int socket() const { return socket_; }
+
+  // Gives the connection to the shard, unless its address must give way.
+  [[nodiscard]] std::optional<ConnectionId> pass(broker::Shard& shard, int accepted, Socket socket) {
+    const std::optional<Endpoint> remote = remote_of(accepted);
+    if (remote && is_shards_own() && shard.has_had_its_share(port_->listener, *remote)) {
+      ++unpaid_refusals_;
+      return std::nullopt;
+    }
+    return remote ? shard.on_accepted(port_->listener, *remote, socket) : std::nullopt;
+  }
+
+  // Returns when to call it again at the latest.
+  RunTime end_turn(const broker::Shard& shard, RunTime now, bool has_work) {
+    unpaid_refusals_ = has_work ? std::max(unpaid_refusals_ - refusals_per_turn, 0) : 0;
+    is_open_ = !is_shards_own() || (unpaid_refusals_ == 0 && !shard.is_crowded(port_->listener));
+    if (!is_open_ && std::exchange(widen_at_, now + std::chrono::seconds{1}) == never) {
+      ::listen(socket_, short_queue);
+    } else if (now >= widen_at_) {
+      widen_at_ = never;
+      ::listen(socket_, UINT16_MAX);
+    }
+    return is_open_ ? widen_at_ : now + std::chrono::milliseconds{100};
+  }
+
+  [[nodiscard]] bool is_open() const { return is_open_; }
+
+ private:
+  static constexpr int short_queue = 16;
+  // To accept and close costs a few per cent of a handshake, of which a turn does about one.
+  static constexpr int refusals_per_turn = 2;
+
+  [[nodiscard]] bool is_shards_own() const { return port_->path.empty(); }
+
+  const Port* port_;
+  int socket_;
+  int unpaid_refusals_ = 0;
+  bool is_open_ = true;
+  RunTime widen_at_ = never;
+};
+
+}  // namespace ternmq::host

@@ -1,0 +1,76 @@
+#include "daemon/io/dialer.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/eventfd.h>
+
+#include <mutex>
+#include <thread>
+
+#include "daemon/io/listening.hpp"
+
+namespace ternmq::host {
+namespace {
+
+constexpr timeval patience_per_address{.tv_sec = 7};
+constexpr int addresses_max = 4;
+
+Dialer::Outcome connect_to(DialId id, const std::string& host, std::uint16_t port) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
+    return {.id = id, .failure = fmt::format("its name cannot be looked up ({})", gai_strerror(error))};
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  std::string failure;
+  const int on = 1;
+  for (int tried = 0; found != nullptr && tried < addresses_max; found = found->ai_next, ++tried) {
+    Descriptor socket(::socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const auto limit_sending = [&](timeval limit) {
+      return setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) == 0;
+    };
+    if (socket && setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0 &&
+        limit_sending(patience_per_address) && ::connect(socket.get(), found->ai_addr, found->ai_addrlen) == 0 &&
+        limit_sending({})) {
+      const Endpoint remote = remote_of(socket.get()).value_or(Endpoint{});
+      return {id, std::move(socket), remote};
+    }
+    failure = error_text(errno == EINPROGRESS ? ETIMEDOUT : errno);
+  }
+  return {.id = id, .failure = failure};
+}
+
+}  // namespace
+
+struct Dialer::Mailbox {
+  void post(Outcome outcome) {
+    const std::scoped_lock lock(mutex);
+    outcomes.push_back(std::move(outcome));
+    eventfd_write(doorbell.get(), 1);
+  }
+
+  Descriptor doorbell;
+  std::mutex mutex;
+  std::vector<Outcome> outcomes;
+};
+
+Dialer::Dialer(const Descriptor& doorbell) : mailbox_(std::make_shared<Mailbox>()) {
+  mailbox_->doorbell = Descriptor(fcntl(doorbell.get(), F_DUPFD_CLOEXEC, 0));
+}
+
+void Dialer::dial(DialId id, const std::string& host, std::uint16_t port) {
+  try {
+    std::thread([mailbox = mailbox_, id, host, port] { mailbox->post(connect_to(id, host, port)); }).detach();
+  } catch (const std::system_error& error) {
+    mailbox_->post({.id = id, .failure = fmt::format("no thread can be started ({})", error.what())});
+  }
+}
+
+std::vector<Dialer::Outcome> Dialer::take_outcomes() {
+  const std::scoped_lock lock(mailbox_->mutex);
+  return std::exchange(mailbox_->outcomes, {});
+}
+
+}  // namespace ternmq::host

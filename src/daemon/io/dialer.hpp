@@ -1,0 +1,34 @@
+// Connects out. Each attempt has a thread, since the resolver blocks.
+#pragma once
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "daemon/os/descriptor.hpp"
+#include "platform/machine.hpp"
+
+namespace ternmq::host {
+
+class Dialer : Pinned {
+ public:
+  struct Outcome {
+    DialId id{};
+    Descriptor socket{-1};
+    Endpoint remote;
+    std::string failure;  // If there is no socket.
+  };
+
+  // The eventfd is rung for each outcome.
+  explicit Dialer(const Descriptor& doorbell);
+
+  void dial(DialId id, const std::string& host, std::uint16_t port);
+  [[nodiscard]] std::vector<Outcome> take_outcomes();
+
+ private:
+  struct Mailbox;
+
+  std::shared_ptr<Mailbox> mailbox_;  // An attempt may outlast the shard.
+};
+
+}  // namespace ternmq::host

@@ -1,0 +1,72 @@
+// A Machine on Linux, with the loop that turns its shard.
+#pragma once
+#include <atomic>
+#include <expected>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "broker/shard.hpp"
+#include "daemon/io/accept_throttle.hpp"
+#include "daemon/io/dialer.hpp"
+#include "daemon/os/background_thread.hpp"
+#include "daemon/os/memory_use.hpp"
+#include "daemon/os/process.hpp"
+
+namespace ternmq::host {
+
+// What the loops of one daemon share.
+struct Site {
+  std::span<const Port> ports;
+  std::span<const Descriptor> doorbells;  // An eventfd for each shard.
+  const std::atomic<bool>& is_stopping;
+  LogSink& log;
+  Duration gather_time;
+  std::size_t memory_bytes;
+  std::size_t receive_bytes;  // For one shard's receive buffers.
+};
+
+void ring(const Descriptor& doorbell);
+
+class EventLoop : public Machine {
+ public:
+  EventLoop(const Site& site, ShardIndex index)
+      : site_(site),
+        index_(index),
+        dialer_(site.doorbells[index]),
+        accept_warnings_(site.log),
+        background_(site.doorbells[index]) {}
+
+  // On the shard's own thread. Returns once the shard has stopped, and holds none of its buffers by then.
+  void run(broker::Shard& shard) {
+    take_turns(shard);
+    background_.stop();  // Its job uses the shard's Crypto.
+  }
+
+  void wake(ShardIndex shard) final { ring(site_.doorbells[shard]); }
+  void dial(DialId id, const std::string& host, std::uint16_t port) final { dialer_.dial(id, host, port); }
+  void run_in_background(const std::function<void()>& job) final { background_.run(job); }
+  [[nodiscard]] Memory memory() const final { return {site_.memory_bytes, allocated_bytes()}; }
+
+ protected:
+  virtual void take_turns(broker::Shard& shard) = 0;
+
+  // Whether accepting must rest for `accept_rest` after this error, because trying again at once would spin.
+  bool must_rest_after(int accept_error);
+  static constexpr Duration accept_rest = std::chrono::milliseconds{250};
+
+  const Site& site_;
+  ShardIndex index_;
+  Dialer dialer_;
+
+ private:
+  ThrottledLog accept_warnings_;
+  BackgroundThread background_;
+};
+
+// An error says why this machine cannot have it.
+[[nodiscard]] std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const Site& site,
+                                                                                     ShardIndex index);
+std::unique_ptr<EventLoop> make_asio_loop(const Site& site, ShardIndex index);
+
+}  // namespace ternmq::host

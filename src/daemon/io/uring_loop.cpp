@@ -1,0 +1,335 @@
+// The event loop on io_uring: multishot receive, and one system call a turn.
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "base/ring_queue.hpp"
+#include "daemon/io/event_loop.hpp"
+#include "daemon/io/uring.hpp"
+#include "daemon/io/wake_coalescer.hpp"
+
+namespace ternmq::host {
+namespace {
+
+enum class Operation : std::uint8_t { cancel, doorbell, accept, receive, send };
+
+struct Send {
+  Send(Id<Send> its_id, Buffer its_bytes) : id(its_id), bytes(std::move(its_bytes)) {}
+
+  Id<Send> id;
+  Buffer bytes;
+};
+
+// Lives until the kernel has completed its last operation, which can be after the shard has closed it.
+struct Stream {
+  Stream(Id<Stream> its_id, int socket) : id(its_id), descriptor(socket) {}
+
+  Id<Stream> id;
+  Descriptor descriptor;
+  ConnectionId connection;
+  bool is_receiving : 1 = false;
+  bool is_cancelling : 1 = false;
+  bool is_paused : 1 = false;
+  bool has_ended : 1 = false;
+  bool is_detaching : 1 = false;
+  bool is_closed : 1 = false;
+  Send* sending = nullptr;
+};
+
+struct Entrance {
+  AcceptThrottle throttle;
+  RunTime rests_until;
+  int accepts_under_way = 0;
+  bool is_cancelling = false;
+};
+
+// A multishot accept would take all who wait, and a flood would make each turn longer than the last.
+constexpr int accepts_per_turn = 16;
+
+// The generation keeps a late cancel from hitting the slot's next stream.
+std::uint64_t tag_of(Operation operation, std::uint32_t slot, std::uint32_t generation = 0) {
+  return std::uint64_t{slot} << 32 | generation << 3 | static_cast<unsigned>(operation);
+}
+std::uint64_t tag_of(Operation operation, const Stream& stream) {
+  return tag_of(operation, stream.id.slot, stream.id.generation);
+}
+
+class UringLoop final : public EventLoop {
+ public:
+  using EventLoop::EventLoop;
+
+  [[nodiscard]] int open() { return uring_.open(site_.receive_bytes); }
+
+  void take_turns(broker::Shard& shard) override {
+    shard_ = &shard;
+    uring_.claim();
+    prctl(PR_SET_TIMERSLACK, 1000);  // The default of 50 us would double a pause.
+    await_doorbell();
+    for (const Port& port : site_.ports) {
+      entrances_.push_back({AcceptThrottle(port, index_)});
+    }
+    while (!shard.has_stopped() || streams_.size() != 0) {
+      const Now now = read_clocks();
+      shard.begin_turn(now);
+      uring_.reap(
+          [&](std::uint64_t tag, int result, bool is_last, Bytes bytes) { complete(tag, result, is_last, bytes); });
+      settle_waiting_streams();
+      const RunTime shards_deadline = shard.end_turn();
+      const RunTime deadline = std::min(shards_deadline, steer_accepting(now.run, shards_deadline <= now.run));
+      const bool is_done = shard.has_stopped() && streams_.size() == 0;
+      const bool is_busy = deadline <= now.run || !to_settle_.empty() || is_done;
+      if (coalescer_.wants_pause(now.run, std::exchange(received_bytes_, 0)) && !is_busy) {
+        gather_until(now.run + coalescer_.pause);
+      } else if (is_busy || !shard.may_sleep()) {
+        uring_.submit_and_wait({});
+      } else {
+        uring_.submit_and_wait(deadline == never ? Duration::max() : deadline - now.run);
+      }
+    }
+  }
+
+  void send(Socket socket, Buffer bytes) override {
+    Stream& stream = stream_of(socket);
+    stream.sending = &sends_.create(std::move(bytes));
+    send_rest(stream);
+  }
+
+  void finish_sending(Socket socket) override { ::shutdown(stream_of(socket).descriptor.get(), SHUT_WR); }
+
+  void pause(Socket socket) override {
+    stream_of(socket).is_paused = true;
+    steer_receiving(stream_of(socket));
+  }
+
+  void resume(Socket socket) override {
+    stream_of(socket).is_paused = false;
+    steer_receiving(stream_of(socket));
+  }
+
+  void close(Socket socket) override {
+    Stream& stream = stream_of(socket);
+    stream.is_closed = true;
+    if (stream.sending != nullptr) {
+      cancel(tag_of(Operation::send, stream));
+    }
+    settle(stream);
+  }
+
+  void detach(Socket socket) override {
+    Stream& stream = stream_of(socket);
+    stream.is_detaching = true;
+    settle_later(stream);
+  }
+
+  Socket adopt(DetachedSocket socket, ConnectionId connection) override {
+    Stream& stream = streams_.create(static_cast<int>(socket));
+    stream.connection = connection;
+    steer_receiving(stream);
+    return Socket{stream.id.slot};
+  }
+
+ private:
+  Stream& stream_of(Socket socket) { return *streams_.at(static_cast<std::uint32_t>(socket)); }
+
+  // The turn's own work counts towards the pause, so a loop that is busy anyway does not sleep.
+  void gather_until(RunTime end) {
+    uring_.submit();
+    std::this_thread::sleep_for(end - read_clocks().run);
+    uring_.submit_and_wait({});
+  }
+
+  template <typename Prepare>
+  io_uring_sqe& submit(std::uint64_t tag, Prepare prepare) {
+    io_uring_sqe& entry = uring_.next_entry();
+    prepare(&entry);
+    entry.user_data = tag;
+    return entry;
+  }
+
+  void await_doorbell() {
+    submit(tag_of(Operation::doorbell, 0), [&](io_uring_sqe* entry) {
+      io_uring_prep_read(entry, site_.doorbells[index_].get(), &doorbell_count_, sizeof(doorbell_count_), 0);
+    });
+  }
+
+  // Returns when it is due again.
+  RunTime steer_accepting(RunTime now, bool has_work) {
+    RunTime due = never;
+    for (std::uint32_t port = 0; port < entrances_.size(); ++port) {
+      Entrance& it = entrances_[port];
+      const bool rests = now < it.rests_until;
+      due = std::min({due, it.throttle.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
+      const bool should_accept = it.throttle.is_open() && !rests;
+      for (; should_accept && it.accepts_under_way < accepts_per_turn; ++it.accepts_under_way) {
+        submit(tag_of(Operation::accept, port), [&](io_uring_sqe* entry) {
+          io_uring_prep_accept(entry, it.throttle.socket(), nullptr, nullptr, SOCK_CLOEXEC);
+        });
+      }
+      if (!should_accept && it.accepts_under_way != 0 && !it.is_cancelling) {
+        cancel(tag_of(Operation::accept, port), IORING_ASYNC_CANCEL_ALL);
+      }
+      it.is_cancelling = !should_accept;
+    }
+    return due;
+  }
+
+  void cancel(std::uint64_t tag, int flags = 0) {
+    submit(tag_of(Operation::cancel, 0), [&](io_uring_sqe* entry) { io_uring_prep_cancel64(entry, tag, flags); });
+  }
+
+  void send_rest(Stream& stream) {
+    submit(tag_of(Operation::send, stream), [&](io_uring_sqe* entry) {
+      const Bytes bytes = stream.sending->bytes.bytes();
+      io_uring_prep_send(entry, stream.descriptor.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    });
+  }
+
+  // A cancelled receive goes on completing until its last completion, and only then may the next begin.
+  void steer_receiving(Stream& stream) {
+    const bool should_receive = !stream.is_paused && !stream.has_ended && !stream.is_detaching && !stream.is_closed;
+    if (should_receive && !stream.is_receiving) {
+      stream.is_receiving = true;
+      io_uring_sqe& entry = submit(tag_of(Operation::receive, stream), [&](io_uring_sqe* fresh) {
+        io_uring_prep_recv_multishot(fresh, stream.descriptor.get(), nullptr, 0, 0);
+      });
+      entry.flags |= IOSQE_BUFFER_SELECT;
+      entry.buf_group = Uring::buffer_group;
+    } else if (!should_receive && stream.is_receiving && !stream.is_cancelling) {
+      stream.is_cancelling = true;
+      cancel(tag_of(Operation::receive, stream));
+    }
+  }
+
+  // Starts or stops receiving, and ends a closed or detaching stream once the kernel has let go of it.
+  void settle(Stream& stream) {
+    steer_receiving(stream);
+    if ((!stream.is_closed && !stream.is_detaching) || stream.is_receiving || stream.sending != nullptr) {
+      return;
+    }
+    const ConnectionId connection = stream.connection;
+    const int detached = stream.is_closed ? -1 : stream.descriptor.release();
+    streams_.destroy(stream.id);
+    if (detached >= 0) {
+      shard_->on_detached(connection, DetachedSocket{static_cast<std::uint64_t>(detached)});
+    }
+  }
+
+  void settle_later(const Stream& stream) { to_settle_.push_back(stream.id); }
+
+  // No more than there are buffers, or a crowd that ran out of them would run out again, turn after turn.
+  void settle_waiting_streams() {
+    for (unsigned count = 0; count < Uring::buffer_count && !to_settle_.empty(); ++count) {
+      if (Stream* const stream = streams_.find(to_settle_.pop_front())) {
+        settle(*stream);
+      }
+    }
+  }
+
+  void complete(std::uint64_t tag, int result, bool is_last, Bytes bytes) {
+    const auto slot = static_cast<std::uint32_t>(tag >> 32);
+    switch (static_cast<Operation>(tag & 7)) {
+      case Operation::cancel:
+        break;
+      case Operation::doorbell:
+        await_doorbell();
+        if (site_.is_stopping.load()) {
+          shard_->stop();
+        }
+        take_dialed();
+        break;
+      case Operation::accept:
+        on_accept(entrances_[slot], result);
+        break;
+      case Operation::receive:
+        on_receive(*streams_.at(slot), result, is_last, bytes);
+        break;
+      case Operation::send:
+        on_send(*streams_.at(slot), result);
+        break;
+    }
+  }
+
+  // Closes the stream unless the shard takes it.
+  template <typename Take>
+  void offer(int socket, Take take) {
+    Stream& stream = streams_.create(socket);
+    const std::optional<ConnectionId> connection = take(Socket{stream.id.slot});
+    stream.connection = connection.value_or(ConnectionId{});
+    stream.is_closed = !connection;
+    settle(stream);
+  }
+
+  void take_dialed() {
+    for (Dialer::Outcome& outcome : dialer_.take_outcomes()) {
+      if (outcome.socket) {
+        offer(outcome.socket.release(), [&](Socket it) { return shard_->on_dialed(outcome.id, outcome.remote, it); });
+      } else {
+        shard_->on_dial_failed(outcome.id, outcome.failure);
+      }
+    }
+  }
+
+  void on_accept(Entrance& entrance, int result) {
+    --entrance.accepts_under_way;
+    if (result >= 0) {
+      offer(result, [&](Socket socket) { return entrance.throttle.pass(*shard_, result, socket); });
+    } else if (result != -ECANCELED && must_rest_after(-result)) {
+      entrance.rests_until = read_clocks().run + accept_rest;
+    }
+  }
+
+  void on_receive(Stream& stream, int result, bool is_last, Bytes bytes) {
+    // Running out of buffers or being cancelled ends the request, but not the stream.
+    stream.has_ended = result == 0 || (result < 0 && result != -ENOBUFS && result != -ECANCELED);
+    if (!stream.is_closed && !bytes.empty()) {
+      received_bytes_ += bytes.size();
+      shard_->on_received(stream.connection, bytes);
+    } else if (!stream.is_closed && stream.has_ended) {
+      shard_->on_receiving_ended(stream.connection);
+    }
+    if (is_last) {
+      stream.is_receiving = stream.is_cancelling = false;
+      if (result == -ENOBUFS) {
+        settle_later(stream);
+      } else {
+        settle(stream);
+      }
+    }
+  }
+
+  void on_send(Stream& stream, int result) {
+    if (Buffer& bytes = stream.sending->bytes; result > 0 && !stream.is_closed && std::cmp_less(result, bytes.size())) {
+      bytes.drop_front(static_cast<std::size_t>(result));
+      send_rest(stream);
+      return;
+    }
+    sends_.destroy(std::exchange(stream.sending, nullptr)->id);
+    if (!stream.is_closed) {
+      shard_->on_sent(stream.connection, result > 0);
+    }
+    settle(stream);
+  }
+
+  broker::Shard* shard_ = nullptr;
+  Slab<Stream> streams_;
+  Slab<Send> sends_;
+  RingQueue<Id<Stream>> to_settle_;
+  std::vector<Entrance> entrances_;
+  std::uint64_t doorbell_count_ = 0;
+  std::size_t received_bytes_ = 0;  // In this turn.
+  WakeCoalescer coalescer_{site_.gather_time};
+  Uring uring_;
+};
+
+}  // namespace
+
+std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const Site& site, ShardIndex index) {
+  auto loop = std::make_unique<UringLoop>(site, index);
+  if (const int error = loop->open()) {
+    return std::unexpected(error == EINVAL ? "it needs Linux 6.1 or later" : error_text(error));
+  }
+  return loop;
+}
+
+}  // namespace ternmq::host

@@ -1,0 +1,65 @@
+// A window of a device's registers, in memory or in ports.
+#pragma once
+#include <cstdint>
+#include <optional>
+
+#include "unikernel/sys/nucleus.hpp"
+
+namespace ternmq::metal {
+
+// A write follows all earlier ones to memory, and a read comes before all later ones.
+class Registers {
+ public:
+  Registers() = default;
+  Registers(std::uintptr_t base, bool are_ports) : base_(base), are_ports_(are_ports) {}
+
+  // Nothing if the range is not a device's.
+  [[nodiscard]] static std::optional<Registers> map(std::uint64_t physical, std::size_t bytes) {
+    const std::uintptr_t address = nucleus::call(abi::Call::map_device, physical, bytes);
+    return address == 0 ? std::nullopt : std::optional(Registers(address, false));
+  }
+
+  [[nodiscard]] Registers from(std::size_t offset) const { return {base_ + offset, are_ports_}; }
+
+  template <typename Word = std::uint32_t>
+  [[nodiscard]] Word read(std::size_t offset) const {
+    const Word value = are_ports_ ? processor::read_port<Word>(static_cast<std::uint16_t>(base_ + offset))
+                                  : processor::device_word<Word>(base_ + offset);
+    processor::order_with_devices();
+    return value;
+  }
+
+  template <typename Word = std::uint32_t>
+  void write(std::size_t offset, std::type_identity_t<Word> value) const {
+    processor::order_with_devices();
+    if (are_ports_) {
+      processor::write_port(static_cast<std::uint16_t>(base_ + offset), value);
+    } else {
+      processor::device_word<Word>(base_ + offset) = value;
+    }
+  }
+
+  void write_halves(std::size_t offset, std::uint64_t value) const {
+    write(offset, static_cast<std::uint32_t>(value));
+    write(offset + 4, static_cast<std::uint32_t>(value >> 32));
+  }
+
+ private:
+  std::uintptr_t base_ = 0;
+  bool are_ports_ = false;
+};
+
+// Sleeps between its looks, so it is for the boot alone. False if the device takes too long.
+template <typename Condition>
+[[nodiscard]] bool await_at_boot(Duration patience, Condition holds) {
+  const RunTime deadline = nucleus::run_time() + patience;
+  for (RunTime now = nucleus::run_time(); !holds(); now = nucleus::run_time()) {
+    if (now > deadline) {
+      return holds();
+    }
+    nucleus::sleep_until(now + std::chrono::microseconds{200});
+  }
+  return true;
+}
+
+}  // namespace ternmq::metal

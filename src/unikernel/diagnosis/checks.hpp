@@ -1,0 +1,28 @@
+// The parts of a diagnosis. Each says what it finds, and adds it to the report.
+#pragma once
+#include "unikernel/diagnosis/report.hpp"
+#include "unikernel/storage/disks.hpp"
+
+namespace ternmq::metal::diagnosis {
+
+void check_cpu(Report& report);
+void check_memory(Report& report);
+void check_pci(const Hardware& hardware, Report& report);
+void check_entropy(std::string_view sources, Report& report);
+// It leaves a sleeping thread on every other CPU.
+void check_clock(Report& report);
+void check_cards(const Hardware& hardware, Report& report);
+void check_cryptography(bool has_entropy, Report& report);
+
+// A disk's longest run that no partition holds.
+struct SpareRoom {
+  Disk* disk;
+  storage::Span span;
+};
+
+// It writes nothing.
+std::vector<SpareRoom> check_disks(const Hardware& hardware, Disks& disks, Report& report);
+// Puts back what it overwrites.
+void time_writes(std::span<const SpareRoom> rooms);
+
+}  // namespace ternmq::metal::diagnosis

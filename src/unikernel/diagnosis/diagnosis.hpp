@@ -1,0 +1,10 @@
+// Diagnostic mode: looks the machine over, and says whether ternmq can serve on it. It needs no configuration.
+#pragma once
+#include "unikernel/storage/disks.hpp"
+
+namespace ternmq::metal {
+
+// `entropy` names the sources that work.
+[[noreturn]] void diagnose(const Hardware& hardware, std::string_view entropy, Disks& disks);
+
+}  // namespace ternmq::metal

@@ -1,0 +1,53 @@
+// Gathers a diagnosis. Its words appear as they come, so that a step that hangs shows which it is.
+#pragma once
+#include <algorithm>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/json.hpp"
+#include "unikernel/sys/nucleus.hpp"
+
+namespace ternmq::metal::diagnosis {
+
+struct Report {
+  JsonObject json;
+  std::vector<std::string> obstacles;  // Any of them keeps ternmq from serving.
+  std::vector<std::string> cautions;
+
+  // Says the verdict, and adds it to the JSON.
+  void conclude();
+};
+
+// Wrapped for a screen of 80 columns, with the label in the margin.
+void say(std::string_view label, std::string_view text);
+// As one line, on the serial port alone.
+void send(const JsonObject& json);
+
+[[nodiscard]] std::vector<std::string> as_json_texts(const auto& texts) {
+  std::vector<std::string> items;
+  std::ranges::transform(texts, std::back_inserter(items), to_json_text);
+  return items;
+}
+
+[[nodiscard]] std::string to_rate_text(std::uint64_t bytes_per_s);
+// As in "1.25 ms".
+[[nodiscard]] std::string to_time_text(Duration span);
+[[nodiscard]] inline std::int64_t to_us(Duration span) { return span / std::chrono::microseconds{1}; }
+
+// The mean time of a step. It repeats for a fifth of a second, or until it returns false.
+template <typename Step>
+Duration time_each(Step step) {
+  const RunTime began = nucleus::run_time();
+  std::int64_t count = 1;
+  while (step() && nucleus::run_time() - began < std::chrono::milliseconds{200}) {
+    ++count;
+  }
+  return std::max((nucleus::run_time() - began) / count, Duration{1});
+}
+
+[[nodiscard]] inline std::uint64_t per_second(std::uint64_t bytes, Duration span) {
+  return bytes * 1'000'000'000 / static_cast<std::uint64_t>(span.count());
+}
+
+}  // namespace ternmq::metal::diagnosis

@@ -1,0 +1,80 @@
+// A network card of any kind, and the drivers that there are.
+#pragma once
+#include <expected>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "net/link/nic.hpp"
+#include "unikernel/bus/hardware.hpp"
+
+namespace ternmq::metal {
+
+// For one CPU.
+class ReceiveQueue : Pinned {
+ public:
+  virtual ~ReceiveQueue() = default;
+
+  [[nodiscard]] virtual bool has_frame() const = 0;
+  // The frame is borrowed until the next call of this or `refill`.
+  virtual std::optional<net::IncomingFrame> next() = 0;
+  // Gives the device the buffers that have been read.
+  virtual void refill() = 0;
+
+  // For the next frame. False if one is there already.
+  [[nodiscard]] virtual bool ask_for_interrupt() = 0;
+  virtual void decline_interrupts() = 0;
+};
+
+// For any CPU: a card can have fewer queues than the machine has CPUs.
+class TransmitQueue : Pinned {
+ public:
+  virtual ~TransmitQueue() = default;
+
+  // False if there is no room.
+  [[nodiscard]] virtual bool add(const net::OutgoingFrame& frame) = 0;
+  virtual void send_added() = 0;
+};
+
+// Its driver fills in the members.
+class NetworkCard : Pinned {
+ public:
+  virtual ~NetworkCard() = default;
+
+  // The largest that it takes, or what the host advises, or 0.
+  [[nodiscard]] virtual std::uint16_t mtu() const = 0;
+  [[nodiscard]] virtual bool has_link() const = 0;
+  [[nodiscard]] std::string describe() const;
+
+  // Null for a CPU that has none.
+  [[nodiscard]] ReceiveQueue* receive_queue(std::uint32_t cpu) {
+    return cpu < receiving.size() ? receiving[cpu].get() : nullptr;
+  }
+  [[nodiscard]] TransmitQueue& transmit_queue(std::uint32_t cpu) { return *transmitting[cpu % transmitting.size()]; }
+
+  std::string_view model;
+  net::Nic::Facts facts;
+  bool can_interrupt = false;
+  std::vector<std::unique_ptr<ReceiveQueue>> receiving;
+  std::vector<std::unique_ptr<TransmitQueue>> transmitting;
+};
+
+// An error completes "the network card ...".
+using OpenedCard = std::expected<std::unique_ptr<NetworkCard>, std::string_view>;
+
+struct FoundCard {
+  std::string place;
+  // For so many CPUs. The buffers take about `memory_bytes`.
+  std::function<OpenedCard(std::uint32_t cpus, std::size_t memory_bytes)> open;
+};
+
+// Those that have a driver, virtio's first.
+[[nodiscard]] std::vector<FoundCard> find_cards(const Hardware& hardware);
+[[nodiscard]] std::string describe_missing_card(const Hardware& hardware);
+
+[[nodiscard]] OpenedCard open_virtio_card(const VirtioPlace& place, std::uint32_t cpus, std::size_t memory_bytes);
+[[nodiscard]] bool is_e1000(const PciFunction& function);
+[[nodiscard]] OpenedCard open_e1000(const PciFunction& function, std::size_t memory_bytes);
+
+}  // namespace ternmq::metal

@@ -1,0 +1,29 @@
+// All that the unikernel's shards share, beyond the broker's own SharedState.
+#pragma once
+#include "broker/state/shared_state.hpp"
+#include "net/host/stack.hpp"
+#include "unikernel/drivers/network_card.hpp"
+#include "unikernel/loop/image_supervisor.hpp"
+#include "unikernel/network/address_broadcast.hpp"
+#include "unikernel/network/flow_digest.hpp"
+#include "unikernel/network/flow_steering.hpp"
+#include "unikernel/storage/disk_storage.hpp"
+#include "unikernel/sys/console_log.hpp"
+
+namespace ternmq::metal {
+
+struct Site {
+  const config::Config& config;  // As at the start. Its ports and addresses stay until the next.
+  ImageSupervisor& supervisor;
+  ConsoleLog& log;
+  NetworkCard& card;
+  broker::SharedState& shared;
+  FlowSteering& steering;
+  AddressBroadcast& board;
+  Fibers& fibers;
+  DiskStorage* storage;  // Null without a disk.
+  net::Settings network;
+  FlowDigest::Key digest_key;
+};
+
+}  // namespace ternmq::metal

@@ -1,0 +1,98 @@
+// Brings each frame to the shard that has its flow, whichever queue of the card it came in on.
+#pragma once
+#include <array>
+#include <atomic>
+#include <unordered_map>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/keyed_hash.hpp"
+#include "net/link/nic.hpp"
+#include "platform/machine.hpp"
+#include "unikernel/sys/spin_lock.hpp"
+
+namespace ternmq::metal {
+
+// A flow begins on the shard that its hash names. Only one that has moved to its session's shard is in a table.
+// A method's first argument is the shard that calls it.
+class FlowSteering : Pinned {
+ public:
+  FlowSteering(std::uint32_t shard_count, const KeyedHash& hash, std::size_t inbox_bytes_max);
+
+  // True if the frame is for the caller. Any other shard that needs it gets a copy in its inbox.
+  [[nodiscard]] bool route(ShardIndex self, const net::IncomingFrame& frame);
+
+  // Calls `receive` with each frame that waits and is still the caller's. Returns whether any waited.
+  template <typename Receive>
+  bool read_inbox(ShardIndex self, Receive receive) {
+    Bytes rest = take_inbox(self);
+    const bool had_frames = !rest.empty();
+    while (!rest.empty()) {
+      const net::IncomingFrame frame = take_frame(rest);
+      if (is_still_for(self, frame)) {
+        receive(frame);
+      }
+    }
+    return had_frames;
+  }
+
+  // Whether a flow that the caller opened would get its frames.
+  [[nodiscard]] bool may_begin(ShardIndex self, const net::Flow& flow);
+
+  // The flow's frames are held from now until it arrives.
+  void begin_move(const net::Flow& flow);
+  void end_move(ShardIndex self, const net::Flow& flow);
+  void forget(const net::Flow& flow);
+
+  // False if frames wait. Otherwise a shard that brings one learns from `take_sleepers` that it must wake this one.
+  [[nodiscard]] bool may_sleep(ShardIndex self);
+  void end_sleep(ShardIndex self) { desks_[self].is_asleep.store(false, std::memory_order_relaxed); }
+  // A bit for each shard to wake.
+  [[nodiscard]] std::uint64_t take_sleepers(ShardIndex self) { return std::exchange(desks_[self].sleepers, 0); }
+
+  // Frames that found an inbox, or the room for moving flows, full.
+  [[nodiscard]] std::uint64_t dropped_frames() const { return dropped_frames_; }
+
+ private:
+  using Frames = std::vector<std::uint8_t>;
+
+  struct Hasher {
+    const KeyedHash* hash;
+    std::size_t operator()(const net::Flow& flow) const noexcept { return net::hash_of(flow, *hash); }
+  };
+
+  struct alignas(64) Stripe {
+    explicit Stripe(const KeyedHash& hash) : owners(0, Hasher{&hash}) {}
+
+    SpinLock lock;
+    std::unordered_map<net::Flow, ShardIndex, Hasher> owners;
+    Frames held;
+  };
+
+  struct Desk {
+    alignas(64) SpinLock lock;
+    Frames inbox;
+    std::atomic<bool> has_frames = false;
+    std::atomic<bool> is_asleep = false;
+    // The rest is the shard's own.
+    alignas(64) Frames being_read;
+    std::uint64_t sleepers = 0;
+  };
+
+  static net::IncomingFrame take_frame(Bytes& frames);
+  void add_frame(Frames& frames, const net::IncomingFrame& frame, std::size_t bytes_max);
+  Bytes take_inbox(ShardIndex self);
+  void post(ShardIndex self, ShardIndex to, const net::IncomingFrame& frame);
+  bool route_flow(ShardIndex self, const net::Flow& flow, const net::IncomingFrame& frame);
+  bool is_still_for(ShardIndex self, const net::IncomingFrame& frame);
+  Stripe& stripe_of(const net::Flow& flow);
+  [[nodiscard]] ShardIndex first_owner(std::uint64_t hash) const;
+
+  KeyedHash hash_;
+  std::size_t inbox_bytes_max_;
+  std::vector<Desk> desks_;
+  std::vector<std::unique_ptr<Stripe>> stripes_;
+  std::atomic<std::uint64_t> dropped_frames_ = 0;
+};
+
+}  // namespace ternmq::metal

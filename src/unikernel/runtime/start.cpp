@@ -1,0 +1,34 @@
+// A program's first instructions: it relocates itself, seals its pointers and runs its constructors.
+#include <elf.h>
+
+#include <span>
+
+#include "unikernel/sys/nucleus.hpp"
+
+using Constructor = void (*)();
+
+// From the linker script. Hidden, so that using them needs no relocation.
+#pragma GCC visibility push(hidden)
+extern "C" {
+extern char program_begin, sealed_begin, sealed_end;
+extern const Elf64_Rela relocations_begin, relocations_end;
+extern const Constructor constructors_begin, constructors_end;
+}
+#pragma GCC visibility pop
+
+extern "C" [[noreturn]] void program_entry(const ternmq::abi::Start* start) {
+  using namespace ternmq;
+  using processor::address_of;
+  const std::uintptr_t base = address_of(&program_begin);
+  // A static PIE has one kind only: the base plus a constant.
+  for (const Elf64_Rela& relocation : std::span(&relocations_begin, &relocations_end)) {
+    *processor::at_address<std::uintptr_t>(base + relocation.r_offset) = base + relocation.r_addend;
+  }
+  metal::nucleus::call(abi::Call::seal, address_of(&sealed_begin), address_of(&sealed_end) - address_of(&sealed_begin));
+  metal::nucleus::start_facts = start;
+  processor::stack_canary() = processor::thread_header()->stack_canary;
+  for (const Constructor constructor : std::span(&constructors_begin, &constructors_end)) {
+    constructor();
+  }
+  metal::program_main();
+}

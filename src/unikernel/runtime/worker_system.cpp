@@ -1,0 +1,23 @@
+// The worker's assertions, and SQLite's locks, which a program with one thread does not need.
+#include "base/assert.hpp"
+#include "unikernel/sys/nucleus.hpp"
+
+void ternmq::assertion_failed(const char* condition, const char* /*file*/, int /*line*/) {
+  metal::nucleus::fail(condition);
+}
+
+// NOLINTBEGIN(readability-identifier-naming): not our names.
+extern "C" {
+
+long succeed() { return 0; }
+
+// The assembler names keep these apart from their declarations.
+#define TERNMQ_SUCCEEDS(name) [[gnu::alias("succeed")]] long idle_##name() asm(#name);
+
+// clang-format off
+TERNMQ_SUCCEEDS(pthread_mutex_destroy) TERNMQ_SUCCEEDS(pthread_mutex_init) TERNMQ_SUCCEEDS(pthread_mutex_lock)
+TERNMQ_SUCCEEDS(pthread_mutex_trylock) TERNMQ_SUCCEEDS(pthread_mutex_unlock) TERNMQ_SUCCEEDS(pthread_mutexattr_destroy)
+TERNMQ_SUCCEEDS(pthread_mutexattr_init) TERNMQ_SUCCEEDS(pthread_mutexattr_settype)
+// clang-format on
+}
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,10 @@
+// What the ISO's install entries do: put this system on a disk, and switch the machine off.
+#pragma once
+#include "unikernel/storage/disks.hpp"
+
+namespace ternmq::metal {
+
+// An update keeps the installed configuration, unless it is to take the ISO's.
+[[noreturn]] void install(Disks& disks, bool replaces_configuration);
+
+}  // namespace ternmq::metal

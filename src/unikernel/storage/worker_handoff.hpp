@@ -1,0 +1,18 @@
+// Whose turn it is at the window. The word has the window's last page to itself.
+#pragma once
+#include "storage/volume/worker_link.hpp"
+#include "unikernel/sys/nucleus.hpp"
+
+namespace ternmq::metal {
+
+static_assert(abi::window_bytes == storage::window_bytes + abi::page_bytes);
+
+inline MutableBytes shared_window() {
+  return {processor::at_address<std::uint8_t>(nucleus::start().window.address), storage::window_bytes};
+}
+
+inline std::atomic<abi::Program>& whose_turn() {
+  return *processor::at_address<std::atomic<abi::Program>>(nucleus::start().window.address + storage::window_bytes);
+}
+
+}  // namespace ternmq::metal

@@ -1,0 +1,42 @@
+#include "unikernel/storage/worker_program.hpp"
+
+#include "unikernel/runtime/allocation.hpp"
+#include "unikernel/storage/worker_handoff.hpp"
+
+namespace ternmq::metal {
+
+WorkerProgram::WorkerProgram(Fibers& fibers) : fibers_(fibers) {
+  const std::size_t total_bytes = heap().total_bytes();
+  working_bytes_ = std::clamp(total_bytes / 16 / mib * mib, 12 * mib, 48 * mib);
+  // It also has about 110 bytes for each stored queue and 70 for each retained topic. The limits allow one of each
+  // for 2 KiB of memory.
+  const std::size_t bytes = std::min(working_bytes_ + total_bytes / 12 / mib * mib, abi::worker_heap_bytes_max);
+  heap_ = {static_cast<std::uint8_t*>(::operator new(bytes)), bytes};
+  std::ranges::fill(heap_, 0);  // It may have held keys.
+}
+
+storage::Outcome<> WorkerProgram::restart() {
+  const std::uint32_t starts = nucleus::platform().worker_starts.load();
+  whose_turn().store(abi::Program::broker);
+  nucleus::call(abi::Call::start_worker, processor::address_of(heap_.data()), heap_.size());
+  const bool has_started = fibers_.wait_until([&] { return nucleus::platform().worker_starts.load() != starts; },
+                                              nucleus::run_time() + std::chrono::seconds{30});
+  faults_at_start_ = nucleus::platform().worker_faults.load();
+  return has_started ? storage::Outcome<>{}
+                     : storage::fail("the database worker does not start", storage::Fault::Cause::worker);
+}
+
+MutableBytes WorkerProgram::window() { return shared_window(); }
+
+storage::WorkerLink::Turn WorkerProgram::exchange(Duration limit) {
+  const auto has_crashed = [this] { return nucleus::platform().worker_faults.load() != faults_at_start_; };
+  whose_turn().store(abi::Program::worker);
+  nucleus::wake(abi::Program::worker, nucleus::platform().worker_cpu());
+  if (!fibers_.wait_until([&] { return whose_turn().load() == abi::Program::broker || has_crashed(); },
+                          nucleus::run_time() + limit)) {
+    return Turn::timed_out;
+  }
+  return has_crashed() ? Turn::crashed : Turn::returned;
+}
+
+}  // namespace ternmq::metal
