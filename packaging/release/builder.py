@@ -23,9 +23,9 @@ class NpmPackage:
 
 
 def npm_packages() -> list[NpmPackage]:
-    locked = json.loads((ROOT / "web/package-lock.json").read_text())["packages"]
+    locked = json.loads((ROOT / "web/builder/package-lock.json").read_text())["packages"]
     return sorted(
-        NpmPackage(path.rpartition("node_modules/")[2], facts["version"], ROOT / "web" / path)
+        NpmPackage(path.rpartition("node_modules/")[2], facts["version"], ROOT / "web/builder" / path)
         for path, facts in locked.items()
         if path and not facts.get("dev")
     )

@@ -10,7 +10,7 @@ from selenium.webdriver import ActionChains, Keys
 
 pytestmark = pytest.mark.release
 
-CATALOGUES = {it.stem: json.loads(it.read_text()) for it in (ROOT / "web/public/languages").iterdir()}
+CATALOGUES = {it.stem: json.loads(it.read_text()) for it in (ROOT / "web/builder/public/languages").iterdir()}
 MARK = "return document.getElementById('translated')?.textContent"
 
 

@@ -168,6 +168,8 @@ class Page:
 
     def axe_violations(self):
         if not self.script("return 'axe' in window"):
-            self.command("Runtime.evaluate", expression=(ROOT / "web/node_modules/axe-core/axe.min.js").read_text())
+            self.command(
+                "Runtime.evaluate", expression=(ROOT / "web/builder/node_modules/axe-core/axe.min.js").read_text()
+            )
         found = self.script("return axe.run({resultTypes: ['violations'], preload: false}).then(it => it.violations)")
         return [(it["id"], node["html"]) for it in found for node in it["nodes"]]

@@ -21,8 +21,8 @@ class Playground final : Machine, LogSink {
   void publish(std::size_t number, const std::string& topic, std::string_view payload, bool retain);
   void disconnect(std::size_t number);
 
-  // Runs the broker until it has nothing to do. Returns what has happened since the last call: web/src/core.ts has the
-  // shape.
+  // Runs the broker until it has nothing to do. Returns what has happened since the last call: web/builder/src/core.ts
+  // has the shape.
   std::vector<std::string> run(Now now);
 
  private:

@@ -4,7 +4,7 @@
 
 namespace ternmq::web {
 
-// web/src/core.ts has the shape.
+// web/builder/src/core.ts has the shape.
 [[nodiscard]] std::string schema_json();
 
 }  // namespace ternmq::web
