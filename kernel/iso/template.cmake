@@ -18,7 +18,8 @@ if(TERNMQ_AARCH64 AND CMAKE_BUILD_TYPE STREQUAL "Release")
     ExternalProject_Add(ternmq-aarch64 SOURCE_DIR ${PROJECT_SOURCE_DIR} BINARY_DIR ${cross}
       CMAKE_ARGS --toolchain ${PROJECT_SOURCE_DIR}/cmake/aarch64.cmake --log-level=WARNING ${settings}
       BUILD_COMMAND ${CMAKE_COMMAND} --build . --target ternmq-kernel $<$<BOOL:${TERNMQ_TESTS}>:probe-kernel>
-      BUILD_ALWAYS ON BUILD_BYPRODUCTS ${cross}/ternmq.kernel INSTALL_COMMAND "" USES_TERMINAL_BUILD OFF)
+      BUILD_ALWAYS ON BUILD_BYPRODUCTS ${cross}/ternmq.kernel INSTALL_COMMAND "" USES_TERMINAL_BUILD OFF
+      STEP_TARGETS configure)
     set(more_arguments --aarch64 ${cross}/ternmq.kernel)
     list(APPEND inputs ${cross}/ternmq.kernel)
   else()

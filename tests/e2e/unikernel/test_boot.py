@@ -36,7 +36,7 @@ def fingerprint_of(file):
 @pytest.mark.parametrize(
     ("firmware", "medium", "cpus"),
     [
-        ("seabios", "cd", 1),
+        pytest.param("seabios", "cd", 1, marks=pytest.mark.quick),
         ("seabios", "usb", 2),
         ("ovmf", "cd", 2),
         pytest.param("aavmf", "cd", 2, marks=pytest.mark.aarch64),
