@@ -1,10 +1,14 @@
 ternmq_core_library(ternmq_base
-  base/address.cpp base/assert.cpp base/base64.cpp base/buffer.cpp base/build_date.cpp base/keyed_hash.cpp base/log.cpp
-  base/text.cpp base/timer_wheel.cpp)
+  base/address.cpp base/assert.cpp base/base64.cpp base/buffer.cpp base/build_date.cpp base/json.cpp
+  base/keyed_hash.cpp base/log.cpp base/log_ring.cpp base/text.cpp base/timer_wheel.cpp)
 set_target_properties(ternmq_base PROPERTIES UNITY_BUILD OFF) # The storage worker links only a part of it.
 target_include_directories(ternmq_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(ternmq_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(ternmq_base PUBLIC fmt::fmt)
+target_link_libraries(ternmq_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+# The core has no exceptions, iostreams or assert(). The linker keeps one copy of each of the JSON library's functions,
+# so the tools and tests get the same settings: there too, what would throw aborts.
+target_compile_definitions(ternmq_base PUBLIC JSON_NO_IO JSON_NOEXCEPTION JSON_HAS_FILESYSTEM=0)
+target_compile_options(ternmq_base PUBLIC "-DJSON_ASSERT(x)=")
 set_source_files_properties(base/keyed_hash.cpp PROPERTIES COMPILE_OPTIONS -O2) # xxHash fails to build at -Og.
 string(TIMESTAMP build_second "%s" UTC) # Or SOURCE_DATE_EPOCH.
 math(EXPR build_day "${build_second} / 86400")
@@ -40,8 +44,7 @@ endif()
 
 file(GLOB_RECURSE tls_sources CONFIGURE_DEPENDS tls/*.cpp)
 ternmq_core_library(ternmq_tls ${tls_sources})
-target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2 PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(tls/auth/jwt.cpp PROPERTIES COMPILE_DEFINITIONS "JSON_NO_IO;JSON_NOEXCEPTION;NDEBUG")
+target_link_libraries(ternmq_tls PUBLIC ternmq_config OpenSSL::SSL PkgConfig::argon2)
 
 add_subdirectory(storage)
 add_subdirectory(net)

@@ -7,6 +7,7 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/ring_queue.hpp"
+#include "base/text.hpp"
 
 namespace ternmq {
 
@@ -18,11 +19,8 @@ struct LogLine {
   LogLevel level = LogLevel::info;
   std::string text;
 
-  [[nodiscard]] JsonObject to_json() const {
-    JsonObject json;
-    json.text("time", to_iso_time(at)).text("level", log_level_names[std::to_underlying(level)]).text("message", text);
-    return json;
-  }
+  [[nodiscard]] Json to_json() const;
+  [[nodiscard]] std::string to_json_line() const;
 };
 
 class LogRing {

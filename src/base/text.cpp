@@ -57,21 +57,6 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return parts;
 }
 
-std::string to_json_text(std::string_view text) {
-  std::string json = "\"";
-  while (!text.empty()) {
-    const std::size_t size = clean_character_size(text);
-    const auto first = static_cast<std::uint8_t>(text.front());
-    if (size == 0) {
-      json += fmt::format("\\u{:04x}", first < 0x80 ? first : 0xFFFD);
-    } else {
-      json.append(first == '"' || first == '\\' ? "\\" : "").append(text.substr(0, size));
-    }
-    text.remove_prefix(std::max<std::size_t>(size, 1));
-  }
-  return json + '"';
-}
-
 bool parse_hex(std::string_view digits, MutableBytes out) {
   if (digits.size() != 2 * out.size()) {
     return false;

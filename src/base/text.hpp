@@ -17,9 +17,6 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Makes someone else's text safe for a log line or an error: in quotes, escaped, and cut if long.
 std::string quote(std::string_view text);
 
-// In quotes. What is not clean UTF-8 becomes U+FFFD, except for ASCII's control characters.
-std::string to_json_text(std::string_view text);
-
 // As in 2026-03-01T12:00:00.000250Z.
 std::string to_iso_time(StoredTime time);
 std::string to_iso_second(std::int64_t epoch_s);

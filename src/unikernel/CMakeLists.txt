@@ -21,6 +21,9 @@ ternmq_ring3_program(ternmq-unikernel
   sys/image_config.cpp sys/jitter.cpp sys/sliced_job.cpp virtio/net_queues.cpp virtio/request_queue.cpp
   virtio/virtio_block.cpp virtio/virtio_card.cpp virtio/virtio_device.cpp virtio/virtio_mapped.cpp virtio/virtio_pci.cpp
   virtio/virtio_scsi.cpp virtio/virtqueue.cpp)
+# It links the core's archives as files, and so does not inherit their settings for the JSON library.
+target_compile_definitions(ternmq-unikernel PRIVATE $<TARGET_PROPERTY:ternmq_base,INTERFACE_COMPILE_DEFINITIONS>)
+target_compile_options(ternmq-unikernel PRIVATE $<TARGET_PROPERTY:ternmq_base,INTERFACE_COMPILE_OPTIONS>)
 ternmq_ring3_program(ternmq-worker storage/worker_main.cpp runtime/worker_system.cpp)
 
 # Of libstdc++ only the containers' few functions are taken. Its archive would bring the unwinder and the locales.

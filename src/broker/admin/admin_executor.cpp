@@ -12,7 +12,9 @@
 namespace ternmq::broker {
 
 std::string to_json(Answer answer) {
-  return answer ? answer->plain("ok", true).str() : JsonObject().text("error", answer.error()).plain("ok", false).str();
+  Json reply = answer ? std::move(*answer) : Json{{"error", answer.error()}};
+  reply["ok"] = answer.has_value();
+  return to_json_text(reply);
 }
 
 void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::Ask& ask) {
@@ -27,7 +29,7 @@ void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::Ask& ask) {
   } else {  // Another shard was ready first.
     add_job([this, request, reply](const OnAnswer& done) {
       answer_console(console_deps_, *request, reply);
-      done(JsonObject());
+      done(Json::object());
     });
   }
 }
@@ -95,10 +97,9 @@ AdminTask AdminExecutor::adoption_of(SharedSetup setup) const {
 }
 
 void AdminExecutor::adopt(SharedSetup setup, OnAnswer then) {
-  send_errand(adoption_of(std::move(setup)), context_.everyone,
-              [then = std::move(then)](const AdminTaskResult& result) {
-                then(JsonObject().plain("closed_clients", result.count));
-              });
+  send_errand(
+      adoption_of(std::move(setup)), context_.everyone,
+      [then = std::move(then)](const AdminTaskResult& result) { then(Json{{"closed_clients", result.count}}); });
 }
 
 void AdminExecutor::once_durable(std::function<void(bool)> then) {

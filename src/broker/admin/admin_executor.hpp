@@ -2,6 +2,7 @@
 #pragma once
 #include <expected>
 #include <functional>
+#include <nlohmann/json.hpp>
 
 #include "base/json.hpp"
 #include "base/pinned.hpp"
@@ -20,7 +21,7 @@ struct ConsoleDeps;
 struct ShardContext;
 
 // An error is for the operator.
-using Answer = std::expected<JsonObject, std::string>;
+using Answer = std::expected<Json, std::string>;
 using OnAnswer = std::function<void(Answer)>;
 
 std::string to_json(Answer answer);

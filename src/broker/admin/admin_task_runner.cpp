@@ -1,5 +1,6 @@
 #include "broker/admin/admin_task_runner.hpp"
 
+#include <nlohmann/json.hpp>
 #include "broker/auth/authenticator.hpp"
 #include "broker/bridge/bridges.hpp"
 #include "broker/ipc/shard_channel.hpp"
@@ -78,9 +79,9 @@ void AdminTaskRunner::visit(Session& session) {
     return;
   }
   if (task.kind == list_clients) {
-    result_.rows.push_back(client_summary(session, context_).str());
+    result_.rows.push_back(client_summary(session, context_));
   } else if (task.kind == describe_client && result_.count++ < details_max) {
-    result_.rows.push_back(client_detail(session, context_).str());
+    result_.rows.push_back(client_detail(session, context_));
   } else if (task.kind == delete_session || (task.kind == disconnect_client && session.connection != nullptr)) {
     ++result_.count;
     const SessionId session_id = session.id;

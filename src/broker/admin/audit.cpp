@@ -1,5 +1,6 @@
 #include "broker/admin/audit.hpp"
 
+#include <nlohmann/json.hpp>
 #include "base/text.hpp"
 #include "broker/admin/tokenizer.hpp"
 #include "broker/state/journal_writer.hpp"
@@ -73,21 +74,23 @@ void Audit::write(Ledger::Section section, const Entry& entry, std::string_view 
   }
 }
 
-std::vector<std::string> Audit::latest(std::size_t count) const {
+Json Audit::latest(std::size_t count) const {
   std::map<std::string_view, std::string_view> merged;
   for (const Ledger::Section section : {Ledger::Section::audit, Ledger::Section::refusal}) {
     const Ledger::Entries& entries = context_.shared.ledger.all(section);
     merged.insert(std::prev(entries.end(), static_cast<std::ptrdiff_t>(std::min(count, entries.size()))),
                   entries.end());
   }
-  std::vector<std::string> rows;
+  Json rows = Json::array();
   for (const auto& [number, text] : merged) {
     Words words = split_words(text).value_or(Words{});
     words.resize(6);
-    JsonObject row;
-    row.text("time", words[0]).plain("sequence", parse_number<std::uint64_t>(words[1]).value_or(0));
-    row.text("identity", words[2]).text("address", words[3]).text("command", words[5]).text("outcome", words[4]);
-    rows.push_back(row.str());
+    rows.push_back(Json{{"time", words[0]},
+                        {"sequence", parse_number<std::uint64_t>(words[1]).value_or(0)},
+                        {"identity", words[2]},
+                        {"address", words[3]},
+                        {"command", words[5]},
+                        {"outcome", words[4]}});
   }
   return rows;
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include <optional>
 
+#include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/pinned.hpp"
 #include "broker/state/ledger.hpp"
@@ -42,7 +43,7 @@ class Audit : Pinned {
   RunTime advance();
 
   // The last `count` accepted commands and the last `count` refusals, as JSON in their order.
-  [[nodiscard]] std::vector<std::string> latest(std::size_t count) const;
+  [[nodiscard]] Json latest(std::size_t count) const;
 
  private:
   struct Refusal {

@@ -1,8 +1,12 @@
 // Finds a command in a table of them, and checks how many words follow it.
 #pragma once
+#include <fmt/core.h>
+
 #include <expected>
+#include <nlohmann/json.hpp>
 
 #include "base/json.hpp"
+#include "base/text.hpp"
 #include "broker/admin/tokenizer.hpp"
 #include "config/model/diagnostic.hpp"
 
@@ -46,10 +50,10 @@ template <typename Action>
 }
 
 template <typename Action>
-[[nodiscard]] std::vector<std::string> describe_verbs(std::span<const CommandSpec<Action>> verbs) {
-  std::vector<std::string> rows;
+[[nodiscard]] Json describe_verbs(std::span<const CommandSpec<Action>> verbs) {
+  Json rows = Json::array();
   for (const CommandSpec<Action>& verb : verbs) {
-    rows.push_back(JsonObject().text("command", verb.usage()).text("help", verb.help).str());
+    rows.push_back(Json{{"command", verb.usage()}, {"help", verb.help}});
   }
   return rows;
 }

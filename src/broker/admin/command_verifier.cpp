@@ -81,14 +81,15 @@ void CommandVerifier::restart_soon() {
 }
 
 // The id is stored once someone may sign for it.
-void CommandVerifier::describe(JsonObject& status) {
+void CommandVerifier::describe(Json& status) {
   if (context_.config.access.management_keys.empty()) {
     return;
   }
   if (context_.shared.ledger.find(Ledger::Section::state, "broker").empty()) {
     context_.shared.ledger.put(journal_, Ledger::Section::state, "broker", broker_id_);
   }
-  status.text("broker_id", broker_id_).plain("sequence", last_sequence());
+  status["broker_id"] = broker_id_;
+  status["sequence"] = last_sequence();
 }
 
 std::expected<SignedCommand, std::string> CommandVerifier::authenticate(const Request& request) const {
@@ -177,10 +178,10 @@ void CommandVerifier::carry_out(const Entry& entry, const Command& command, OnAn
     context_.shared.ledger.put(journal_, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));
     admin_executor_.once_durable([this, entry, done, answer](bool is_stored) mutable {
       if (answer && entry.sequence != 0) {
-        answer->plain("sequence", entry.sequence);
+        (*answer)["sequence"] = entry.sequence;
       }
       if (answer) {
-        answer->plain("stored", is_stored && journal_.is_on());
+        (*answer)["stored"] = is_stored && journal_.is_on();
       }
       done(std::move(answer));
     });

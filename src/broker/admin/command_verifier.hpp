@@ -39,7 +39,7 @@ class CommandVerifier : Pinned {
 
   // Adds something that the broker did by itself to the audit log.
   void note(std::string_view what) { audit_.note({.identity = "the broker", .address = "local"}, what); }
-  void describe(JsonObject& status);
+  void describe(Json& status);
   [[nodiscard]] Audit& audit() { return audit_; }
 
  private:

@@ -95,7 +95,8 @@ struct Order {
     }
     deps.admin_executor.adopt(deps.context.setup, [erased, unmatched, absence, then = done](Answer answer) {
       if (unmatched.empty()) {
-        then(answer->plain("removed", erased));
+        (*answer)["removed"] = erased;
+        then(std::move(answer));
       } else {
         then(std::unexpected(fmt::format("nothing matched {} {}{}", list_some(unmatched), absence,
                                          erased == 0 ? "" : fmt::format("; others removed: {}", erased))));
@@ -149,7 +150,7 @@ struct Order {
           if (found.count == 0 && !is_repeated) {
             then(std::unexpected(absence));
           } else {
-            then(JsonObject().plain(counted, found.count));
+            then(Json{{counted, found.count}});
           }
         });
   }
@@ -201,7 +202,7 @@ struct Order {
           Words unmatched;
           std::ranges::set_difference(sought, found.identities, std::back_inserter(unmatched));
           if (unmatched.empty()) {
-            then(JsonObject().plain("closed_clients", found.count));
+            then(Json{{"closed_clients", found.count}});
           } else {
             then(std::unexpected(fmt::format(
                 "nothing matched {} among the sessions, devices and accounts; all is revoked as written, so check the "
@@ -274,12 +275,12 @@ struct Order {
   void reload() const { deps.config_manager.reload(done); }
 
   void reset_time_floor() const {
-    done(JsonObject().text("time_floor", to_iso_second(deps.time_floor.reset().time_since_epoch().count())));
+    done(Json{{"time_floor", to_iso_second(deps.time_floor.reset().time_since_epoch().count())}});
   }
 
   void reboot() const {
     deps.command_verifier.restart_soon();
-    done(JsonObject());
+    done(Json::object());
   }
 };
 
@@ -328,6 +329,6 @@ bool outlasts_restart(std::string_view line) {
   return verb && (*verb)->action.outlasts_restart;
 }
 
-std::vector<std::string> describe_commands() { return describe_verbs<Action>(verbs); }
+Json describe_commands() { return describe_verbs<Action>(verbs); }
 
 }  // namespace ternmq::broker

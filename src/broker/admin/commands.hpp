@@ -34,6 +34,6 @@ void run_command(const CommandDeps& deps, const Command& command, const OnAnswer
 // Whether the command's effect is stored, so that a start must finish it.
 [[nodiscard]] bool outlasts_restart(std::string_view line);
 
-[[nodiscard]] std::vector<std::string> describe_commands();
+[[nodiscard]] Json describe_commands();
 
 }  // namespace ternmq::broker

@@ -183,13 +183,16 @@ void ConfigManager::try_out(std::string_view packed, std::uint32_t trial_s, cons
     context_.shared.ledger.put(journal_, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
     admin_executor_.once_durable([this, done](bool /*is_stored*/) {
       command_verifier_.restart_soon();
-      done(JsonObject().plain("restarts", true));
+      done(Json{{"restarts", true}});
     });
     return;
   }
   is_on_trial_ = true;
   trial_ends_at_ = context_.now.run + std::chrono::seconds{trial_s};
-  switch_to(*setup, [done](Answer answer) { done(answer->plain("restarts", false)); });
+  switch_to(*setup, [done](Answer answer) {
+    (*answer)["restarts"] = false;
+    done(std::move(answer));
+  });
 }
 
 Answer ConfigManager::confirm() {
@@ -201,7 +204,7 @@ Answer ConfigManager::confirm() {
              std::string(ledger.find(Ledger::Section::state, trial_entry)));
   settled_ = context_.setup;
   end_trial();
-  return JsonObject();
+  return Json::object();
 }
 
 void ConfigManager::end_trial() {
@@ -212,14 +215,14 @@ void ConfigManager::end_trial() {
 
 void ConfigManager::roll_back(const OnAnswer& done) {
   if (!is_on_trial_ || trial_ends_at_ != never) {  // A job before this one has settled it.
-    done(JsonObject());
+    done(Json::object());
     return;
   }
   end_trial();
   if (settled_ == nullptr) {
     command_verifier_.note("the new configuration was not confirmed in time, so a restart brings the old one back");
     command_verifier_.restart_soon();
-    done(JsonObject());
+    done(Json::object());
     return;
   }
   switch_to(settled_, [this, done](Answer answer) {
@@ -235,11 +238,11 @@ void ConfigManager::set_log_level(LogLevel level) {
   context_.shared.supervisor.configure_log(settings);
 }
 
-void ConfigManager::describe(JsonObject& status) const {
+void ConfigManager::describe(Json& status) const {
   const std::string_view settled = context_.setup == own_ ? "own" : "sent by management";
-  status.text("configuration", is_on_trial_ ? "on trial" : settled);
+  status["configuration"] = is_on_trial_ ? "on trial" : settled;
   if (trial_ends_at_ != never) {
-    status.plain("rolls_back_in_s", (trial_ends_at_ - context_.now.run) / std::chrono::seconds{1});
+    status["rolls_back_in_s"] = (trial_ends_at_ - context_.now.run) / std::chrono::seconds{1};
   }
 }
 

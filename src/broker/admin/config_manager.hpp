@@ -35,7 +35,7 @@ class ConfigManager : Pinned {
 
   [[nodiscard]] LogLevel log_level() const { return log_level_; }
   void set_log_level(LogLevel level);
-  void describe(JsonObject& status) const;
+  void describe(Json& status) const;
 
  private:
   void take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done);

@@ -45,31 +45,35 @@ struct Question {
   template <typename Describe>
   void list(Section section, std::string_view title, Describe describe) const {
     const Ledger::Entries& entries = deps.context.shared.ledger.all(section);
-    std::vector<std::string> rows;
+    Json rows = Json::array();
     auto at = entries.lower_bound(operand(0));
     for (; at != entries.end() && rows.size() < page_rows_max; ++at) {
-      rows.push_back(describe(at->first, at->second).str());
+      rows.push_back(describe(at->first, at->second));
     }
-    JsonObject page;
-    page.list(title, rows);
-    reply(at == entries.end() ? page : page.text("next", at->first));
+    Json page{{title, std::move(rows)}};
+    if (at != entries.end()) {
+      page["next"] = at->first;
+    }
+    reply(std::move(page));
   }
 
   void help() const;
 
   void status() const {
     const std::string_view trouble = deps.metrics.health_problem();
-    JsonObject json;
-    json.text("version", TERNMQ_VERSION).text("time", to_iso_time(deps.context.now.stored()));
-    json.text("health", trouble.empty() ? "ok" : trouble).plain("shards", deps.context.shared.shard_count);
-    json.text("log_level", log_level_names[std::to_underlying(deps.config_manager.log_level())]);
+    Json json{{"version", TERNMQ_VERSION},
+              {"time", to_iso_time(deps.context.now.stored())},
+              {"health", trouble.empty() ? "ok" : trouble},
+              {"shards", deps.context.shared.shard_count},
+              {"log_level", log_level_names[std::to_underlying(deps.config_manager.log_level())]}};
     deps.config_manager.describe(json);
     deps.command_verifier.describe(json);
-    std::vector<std::string> warnings;
+    json["warnings"] = Json::array();
     for (const auto& [number, warning] : deps.queue_warnings.all()) {
-      warnings.push_back(to_json_text(warning->text));
+      json["warnings"].push_back(warning->text);
     }
-    reply(json.list("warnings", warnings).raw("figures", to_json(deps.metrics.gather())));
+    json["figures"] = to_json(deps.metrics.gather());
+    reply(std::move(json));
   }
 
   // A cursor is the shard and the slot.
@@ -83,13 +87,15 @@ struct Question {
     const AdminTask task{.kind = AdminTask::Kind::list_clients,
                          .subject = operand(0),
                          .first_slot = static_cast<std::uint32_t>(*cursor)};
-    ask_shards(
-        task, ShardSet::only(shard), [shard, count = deps.context.shared.shard_count](const AdminTaskResult& found) {
-          JsonObject page;
-          page.list("clients", found.rows);
-          const std::uint64_t next_shard = found.next_slot != 0 ? shard : shard + 1;
-          return next_shard == count ? page : page.text("next", fmt::format("{}", next_shard << 32 | found.next_slot));
-        });
+    ask_shards(task, ShardSet::only(shard),
+               [shard, count = deps.context.shared.shard_count](const AdminTaskResult& found) {
+                 Json page{{"clients", found.rows}};
+                 const std::uint64_t next_shard = found.next_slot != 0 ? shard : shard + 1;
+                 if (next_shard != count) {
+                   page["next"] = fmt::format("{}", next_shard << 32 | found.next_slot);
+                 }
+                 return page;
+               });
   }
 
   void client() const {
@@ -100,7 +106,7 @@ struct Question {
       if (found.count == 0) {
         return std::unexpected("there is no client " + quote(id));
       }
-      return JsonObject().list("clients", found.rows).plain("matches", found.count);
+      return Json{{"clients", found.rows}, {"matches", found.count}};
     });
   }
 
@@ -116,11 +122,11 @@ struct Question {
 
   void log() const {
     if (const auto count = line_count()) {
-      std::vector<std::string> rows;
+      Json rows = Json::array();
       for (const LogLine& line : deps.context.shared.supervisor.recent_log(0, *count)) {
-        rows.push_back(line.to_json().str());
+        rows.push_back(line.to_json());
       }
-      reply(JsonObject().list("lines", rows));
+      reply(Json{{"lines", std::move(rows)}});
     }
   }
 
@@ -134,7 +140,7 @@ struct Question {
       deps.command_verifier.audit().note_log_level(request.identity, to_string(request.remote), *name);
       deps.config_manager.set_log_level(static_cast<LogLevel>(name - log_level_names.begin()));
     }
-    reply(JsonObject().text("log_level", log_level_names[std::to_underlying(deps.config_manager.log_level())]));
+    reply(Json{{"log_level", log_level_names[std::to_underlying(deps.config_manager.log_level())]}});
   }
 
   void devices() const {
@@ -156,31 +162,32 @@ struct Question {
       refuse("a cursor is the \"next\" of an earlier reply");
       return;
     }
-    std::vector<std::string> rows;
+    Json rows = Json::array();
     for (const Section section :
          std::span(std::ranges::find(Revocation::sections, first->section), Revocation::sections.end())) {
       const Ledger::Entries& entries = deps.context.shared.ledger.all(section);
       for (auto at = entries.lower_bound(section == first->section ? first->name : ""); at != entries.end(); ++at) {
         const Revocation revocation{section, at->first};
         if (rows.size() == page_rows_max) {
-          reply(JsonObject().list("revoked", rows).text("next", revocation.to_word()));
+          reply(Json{{"revoked", std::move(rows)}, {"next", revocation.to_word()}});
           return;
         }
-        rows.push_back(revocation.to_json().text("since", at->second).str());
+        rows.push_back(revocation.to_json());
+        rows.back()["since"] = at->second;
       }
     }
-    reply(JsonObject().list("revoked", rows));
+    reply(Json{{"revoked", std::move(rows)}});
   }
 
   void accounts() const {
     list(Section::account, "accounts", [](std::string_view name, std::string_view hash) {
-      return JsonObject().text("name", name).plain("removed", hash == no_account);
+      return Json{{"name", name}, {"removed", hash == no_account}};
     });
   }
 
   void audit() const {
     if (const auto count = line_count()) {
-      reply(JsonObject().list("audit", deps.command_verifier.audit().latest(*count)));
+      reply(Json{{"audit", deps.command_verifier.audit().latest(*count)}});
     }
   }
 
@@ -230,7 +237,7 @@ constexpr auto questions = std::to_array<CommandSpec<Ask>>({
 });
 
 void Question::help() const {
-  reply(JsonObject().list("console", describe_verbs<Ask>(questions)).list("management", describe_commands()));
+  reply(Json{{"console", describe_verbs<Ask>(questions)}, {"management", describe_commands()}});
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ RemoteBackup::Result RemoteBackup::begin(std::string_view identity) {
   identity_ = identity;
   chunk_.reset();
   token_ = journal_.ask(query::Backup{});
-  return JsonObject().text("ticket", ticket_);
+  return Json{{"ticket", ticket_}};
 }
 
 void RemoteBackup::fetch(std::string_view identity, std::string_view ticket, std::function<void(Result)> reply) {
@@ -49,7 +49,7 @@ void RemoteBackup::on_store_reply(const StoreReply& reply) {
   if (reply.failed) {
     chunk_ = std::unexpected(std::string(bytes.empty() ? "storage is faulty; the log says why" : to_text(bytes)));
   } else {
-    chunk_ = JsonObject().raw("chunk", '"' + encode_base64(bytes) + '"').plain("more", id_ != 0);
+    chunk_.emplace(Json{{"chunk", encode_base64(bytes)}, {"more", id_ != 0}});
   }
   if (waiting_) {
     std::exchange(waiting_, {})(*std::exchange(chunk_, {}));

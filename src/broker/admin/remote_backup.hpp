@@ -2,6 +2,7 @@
 #pragma once
 #include <expected>
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "base/json.hpp"
@@ -16,7 +17,7 @@ struct ShardContext;
 // None of it is a job of the admin executor, so a slow disk or receiver delays no other command.
 class RemoteBackup : Pinned {
  public:
-  using Result = std::expected<JsonObject, std::string>;
+  using Result = std::expected<Json, std::string>;
   RemoteBackup(ShardContext& context, JournalWriter& journal) : context_(context), journal_(journal) {}
 
   // The result has the ticket. It takes the place of an earlier backup, whose receiver may be gone.

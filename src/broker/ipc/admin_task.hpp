@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json.hpp"
 #include "broker/state/auth_snapshot.hpp"
 
 namespace ternmq::broker {
@@ -29,8 +30,14 @@ struct AdminTask {
 };
 
 struct AdminTaskResult {
+  // Out of line, so that the many users of this header need not compile the JSON library.
+  AdminTaskResult();
+  AdminTaskResult(AdminTaskResult&& other) noexcept;
+  AdminTaskResult& operator=(AdminTaskResult&& other) noexcept;
+  ~AdminTaskResult();
+
   std::uint64_t count = 0;
-  std::vector<std::string> rows;     // In JSON.
+  std::vector<Json> rows;
   std::uint32_t next_slot = 0;       // Where a list goes on, or 0.
   std::set<std::string> identities;  // Those of the sought ones that have a session.
 };

@@ -1,5 +1,6 @@
 #include "broker/monitor/client_json.hpp"
 
+#include <nlohmann/json.hpp>
 #include "base/text.hpp"
 #include "broker/state/shard_context.hpp"
 
@@ -10,13 +11,10 @@ constexpr std::size_t filters_shown_max = 1000;
 constexpr std::size_t messages_shown_max = 20;
 constexpr std::size_t topic_bytes_shown_max = 256;
 
-std::vector<std::string> filter_rows(const Session& session) {
-  std::vector<std::string> rows;
+Json filter_rows(const Session& session) {
+  Json rows = Json::array();
   const auto add = [&](std::string_view filter, const mqtt::SubscriptionOptions& options) {
-    rows.push_back(JsonObject()
-                       .text("filter", filter.substr(0, topic_bytes_shown_max))
-                       .plain("qos", static_cast<int>(options.qos))
-                       .str());
+    rows.push_back(Json{{"filter", filter.substr(0, topic_bytes_shown_max)}, {"qos", static_cast<int>(options.qos)}});
   };
   for (std::size_t i = 0; i < std::min(session.subscriptions.size(), filters_shown_max); ++i) {
     const Subscription& subscription = session.subscriptions[i];
@@ -31,62 +29,68 @@ std::vector<std::string> filter_rows(const Session& session) {
   return rows;
 }
 
-void add_messages(RingQueue<Delivery>& queue, std::string_view state, std::vector<std::string>& rows) {
+void add_messages(RingQueue<Delivery>& queue, std::string_view state, Json& rows) {
   for (std::size_t i = 0; i < queue.size() && rows.size() < messages_shown_max; ++i) {
     if (queue[i].message) {
       const MessageView message = queue[i].message.view();
-      JsonObject row;
-      row.text("topic", message.topic.substr(0, topic_bytes_shown_max)).plain("qos", static_cast<int>(queue[i].qos));
-      rows.push_back(row.plain("bytes", message.payload.size()).text("state", state).str());
+      rows.push_back(Json{{"topic", message.topic.substr(0, topic_bytes_shown_max)},
+                          {"qos", static_cast<int>(queue[i].qos)},
+                          {"bytes", message.payload.size()},
+                          {"state", state}});
     }
   }
 }
 
 }  // namespace
 
-JsonObject client_identity(const Session& session, const ShardContext& context) {
+Json client_identity(const Session& session, const ShardContext& context) {
   const Actor actor = session.actor();
-  JsonObject json;
-  json.text("client_id", actor.client_id).text("identity", actor.identity);
-  json.text("role",
-            context.is_bridge_listener(actor.listener) ? "bridge" : config::role_names[std::to_underlying(actor.role)]);
-  json.plain("port", context.config.listeners[actor.listener].port);
+  Json json;
+  json["client_id"] = actor.client_id;
+  json["identity"] = actor.identity;
+  json["role"] =
+      context.is_bridge_listener(actor.listener) ? "bridge" : config::role_names[std::to_underlying(actor.role)];
+  json["port"] = context.config.listeners[actor.listener].port;
   if (const Connection* const connection = session.connection) {
-    json.text("address", to_string(connection->remote)).text("mqtt", mqtt::name(connection->peer.version));
-    json.plain("tls", context.listener_of(*connection).transport == config::Transport::tls);
-    json.text("since", to_iso_second(connection->since_s));
+    json["address"] = to_string(connection->remote);
+    json["mqtt"] = mqtt::name(connection->peer.version);
+    json["tls"] = context.listener_of(*connection).transport == config::Transport::tls;
+    json["since"] = to_iso_second(connection->since_s);
   }
   return json;
 }
 
-JsonObject client_summary(const Session& session, const ShardContext& context) {
+Json client_summary(const Session& session, const ShardContext& context) {
   const Queues* const queues = session.queues.get();
-  JsonObject json = client_identity(session, context);
-  json.plain("connected", session.connection != nullptr);
-  json.plain("subscriptions", session.subscriptions.size() + (session.memberships ? session.memberships->size() : 0));
-  json.plain("queued", session.waiting().count);
-  json.plain("queued_bytes", session.waiting().payload_bytes);
-  json.plain("in_flight", queues != nullptr ? queues->in_flight.size() : 0);
+  Json json = client_identity(session, context);
+  json["connected"] = session.connection != nullptr;
+  json["subscriptions"] = session.subscriptions.size() + (session.memberships ? session.memberships->size() : 0);
+  json["queued"] = session.waiting().count;
+  json["queued_bytes"] = session.waiting().payload_bytes;
+  json["in_flight"] = queues != nullptr ? queues->in_flight.size() : 0;
   return json;
 }
 
-JsonObject client_detail(const Session& session, const ShardContext& context) {
-  JsonObject json = client_summary(session, context);
-  json.plain("stored", session.is_durable);
+Json client_detail(const Session& session, const ShardContext& context) {
+  Json json = client_summary(session, context);
+  json["stored"] = session.is_durable;
   if (session.connection != nullptr) {
-    json.plain("keep_alive_s", session.connection->keep_alive_s).plain("held", session.connection->holds != 0);
+    json["keep_alive_s"] = session.connection->keep_alive_s;
+    json["held"] = session.connection->holds != 0;
   } else if (session.ends_at != never) {
-    json.plain("expires_in_s", (session.ends_at - context.now.run) / std::chrono::seconds{1});
+    json["expires_in_s"] = (session.ends_at - context.now.run) / std::chrono::seconds{1};
   }
   if (session.will != nullptr) {
-    json.text("will_topic", session.will->message.view().topic);
+    json["will_topic"] = session.will->message.view().topic;
   }
-  std::vector<std::string> messages;
+  Json messages = Json::array();
   if (session.queues != nullptr) {
     add_messages(session.queues->in_flight, "in flight", messages);
     add_messages(session.queues->backlog.queue, "queued", messages);
   }
-  return json.list("filters", filter_rows(session)).list("messages", messages);
+  json["filters"] = filter_rows(session);
+  json["messages"] = std::move(messages);
+  return json;
 }
 
 }  // namespace ternmq::broker

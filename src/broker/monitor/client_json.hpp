@@ -8,10 +8,10 @@ namespace ternmq::broker {
 struct ShardContext;
 
 // Who it is, and where it is connected from.
-JsonObject client_identity(const Session& session, const ShardContext& context);
+Json client_identity(const Session& session, const ShardContext& context);
 // With the size of its queue too.
-JsonObject client_summary(const Session& session, const ShardContext& context);
+Json client_summary(const Session& session, const ShardContext& context);
 // With its subscriptions and the head of its queue too.
-JsonObject client_detail(const Session& session, const ShardContext& context);
+Json client_detail(const Session& session, const ShardContext& context);
 
 }  // namespace ternmq::broker

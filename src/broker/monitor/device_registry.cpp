@@ -1,5 +1,6 @@
 #include "broker/monitor/device_registry.hpp"
 
+#include <nlohmann/json.hpp>
 #include "base/text.hpp"
 #include "broker/ipc/shard_channel.hpp"
 #include "broker/monitor/client_json.hpp"
@@ -50,16 +51,18 @@ void DeviceRegistry::on_shard_message(ShardIndex /*from*/, const msg::Seen& seen
   ledger.put(journal_, Ledger::Section::device, seen.identity, device.to_text());
 }
 
-JsonObject DeviceRegistry::describe(std::string_view identity, std::string_view entry) const {
+Json DeviceRegistry::describe(std::string_view identity, std::string_view entry) const {
   const Device device = Device::parse(entry);
   const bool is_connected = connections_.contains(identity);
-  JsonObject json;
-  json.text("identity", identity).plain("listed", device.is_listed).plain("connected", is_connected);
+  Json json;
+  json["identity"] = identity;
+  json["listed"] = device.is_listed;
+  json["connected"] = is_connected;
   if (device.first_seen != 0) {
-    json.text("first_seen", to_iso_second(device.first_seen));
-    json.text("last_seen",
-              to_iso_second(is_connected ? context_.now.wall.time_since_epoch().count() : device.last_seen));
-    json.text("address", device.address).text("serial", device.serial);
+    json["first_seen"] = to_iso_second(device.first_seen);
+    json["last_seen"] = to_iso_second(is_connected ? context_.now.wall.time_since_epoch().count() : device.last_seen);
+    json["address"] = device.address;
+    json["serial"] = device.serial;
   }
   return json;
 }

@@ -22,7 +22,7 @@ class DeviceRegistry : Pinned {
   void note_departure(const Connection& connection);
 
   void on_shard_message(ShardIndex from, const msg::Seen& seen);
-  [[nodiscard]] JsonObject describe(std::string_view identity, std::string_view entry) const;
+  [[nodiscard]] Json describe(std::string_view identity, std::string_view entry) const;
 
  private:
   ShardContext& context_;

@@ -1,5 +1,6 @@
 #include "broker/monitor/metrics.hpp"
 
+#include <nlohmann/json.hpp>
 #include "broker/delivery/queue_warnings.hpp"
 #include "broker/limits/memory_budget.hpp"
 #include "broker/state/journal_writer.hpp"
@@ -170,18 +171,17 @@ Metrics MetricsSource::gather() const {
   return figures;
 }
 
-std::string to_json(const Metrics& figures) {
-  JsonObject json;
+Json to_json(const Metrics& figures) {
+  Json json = Json::object();
   for (const Metric& figure : figures) {
-    JsonObject labelled;
+    Json::object_t labelled;
     for (const auto& [label, value] : figure.samples) {
-      (figure.label_name.empty() ? json : labelled).plain(figure.label_name.empty() ? figure.name : label, value);
+      labelled.emplace_back(label, value);  // Unlike operator[], this does not search the earlier labels.
     }
-    if (!figure.label_name.empty()) {
-      json.raw(figure.name, labelled.str());
-    }
+    json[std::string(figure.name)] =
+        figure.label_name.empty() ? Json(figure.samples.front().value) : Json(std::move(labelled));
   }
-  return json.str();
+  return json;
 }
 
 std::string to_prometheus(const Metrics& figures) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json.hpp"
 #include "base/pinned.hpp"
 #include "broker/model/counters.hpp"
 
@@ -49,7 +50,7 @@ class MetricsSource : Pinned {
 [[nodiscard]] std::uint64_t sum_over_shards(const ShardContext& context, Counter Counters::* counter);
 [[nodiscard]] std::uint64_t count_drops(const ShardContext& context, std::size_t reason);
 
-[[nodiscard]] std::string to_json(const Metrics& figures);
+[[nodiscard]] Json to_json(const Metrics& figures);
 [[nodiscard]] std::string to_prometheus(const Metrics& figures);
 
 }  // namespace ternmq::broker

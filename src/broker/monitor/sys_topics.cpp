@@ -1,5 +1,6 @@
 #include "broker/monitor/sys_topics.hpp"
 
+#include <nlohmann/json.hpp>
 #include "base/text.hpp"
 #include "broker/delivery/fanout.hpp"
 #include "broker/monitor/client_json.hpp"
@@ -41,10 +42,11 @@ bool SysTopics::has_audience(std::string_view topic) {
 
 void SysTopics::note_arrival(const Connection& connection, bool session_was_present) {
   if (has_audience(arrivals_topic)) {
-    JsonObject event = client_identity(*connection.session, context_);
-    event.text("time", to_iso_time(context_.now.stored())).plain("session_present", session_was_present);
-    publish({.topic = arrivals_topic,
-             .payload = to_bytes(event.text("serial", connection.arrival->certificate.serial).str())});
+    Json event = client_identity(*connection.session, context_);
+    event["time"] = to_iso_time(context_.now.stored());
+    event["session_present"] = session_was_present;
+    event["serial"] = connection.arrival->certificate.serial;
+    publish({.topic = arrivals_topic, .payload = to_bytes(to_json_text(event))});
   }
 }
 
@@ -52,10 +54,10 @@ std::string SysTopics::describe_departure(const Connection& connection, std::str
   if (!has_audience(departures_topic)) {
     return {};
   }
-  return client_identity(*connection.session, context_)
-      .text("time", to_iso_time(context_.now.stored()))
-      .text("reason", why)
-      .str();
+  Json event = client_identity(*connection.session, context_);
+  event["time"] = to_iso_time(context_.now.stored());
+  event["reason"] = why;
+  return to_json_text(event);
 }
 
 void SysTopics::note_departure(std::string_view event) {

@@ -1,5 +1,11 @@
 #include "broker/state/revocation.hpp"
 
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+
 namespace ternmq::broker {
 namespace {
 
@@ -58,13 +64,12 @@ std::expected<Revocation, std::string> Revocation::parse(std::string_view word) 
 
 std::string Revocation::to_word() const { return fmt::format("{}={}", Ledger::name_of(section), name); }
 
-JsonObject Revocation::to_json() const {
-  JsonObject json;
-  json.text("kind", Ledger::name_of(section));
+Json Revocation::to_json() const {
+  const std::string_view kind = Ledger::name_of(section);
   if (section == Ledger::Section::certificate) {
-    return json.text("serial", serial()).text("issuer", issuer());
+    return {{"kind", kind}, {"serial", serial()}, {"issuer", issuer()}};
   }
-  return json.text(Ledger::name_of(section), name);
+  return {{"kind", kind}, {kind, name}};
 }
 
 }  // namespace ternmq::broker

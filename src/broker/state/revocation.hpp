@@ -18,7 +18,7 @@ struct Revocation {
   // From certificate=ISSUER:SERIAL, identity=NAME, serial=HEX, or a bare name that cannot be a serial number.
   [[nodiscard]] static std::expected<Revocation, std::string> parse(std::string_view word);
   [[nodiscard]] std::string to_word() const;
-  [[nodiscard]] JsonObject to_json() const;
+  [[nodiscard]] Json to_json() const;
 
   // Of a certificate.
   [[nodiscard]] std::string_view issuer() const { return std::string_view(name).substr(0, name.find(':')); }

@@ -50,7 +50,7 @@ std::string as_written(const Rule& rule, Dialect dialect, bool is_publish) {
   const bool denies = rule.effect == Effect::deny;
   if (is_toml) {
     return fmt::format("{}{} = [{}]", denies ? R"(effect = "deny", )" : "", is_publish ? "publish" : "subscribe",
-                       to_json_text(pattern));
+                       quote(pattern));
   }
   const std::string access = std::string(rule.subscribe ? "read" : "") + (rule.publish ? "write" : "");
   return fmt::format("{} {}", denies ? "deny" : access, pattern);

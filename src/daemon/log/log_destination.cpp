@@ -67,7 +67,7 @@ std::size_t LogDestination::write(std::span<const LogLine> lines) const {
   spdlog::memory_buf_t text;
   std::vector<std::size_t> ends;
   for (const LogLine& line : lines) {
-    const std::string message = settings_.format == config::LogFormat::json ? line.to_json().str() : line.text;
+    const std::string message = settings_.format == config::LogFormat::json ? line.to_json_line() : line.text;
     if (target_ == LogTarget::syslog) {
       syslog(priorities[std::to_underlying(line.level)], "%s", message.c_str());
     } else {

@@ -66,13 +66,13 @@ class AddressSeeker final : net::Owner, net::Nic, LogSink {
   net::Stack stack_;
 };
 
-void check_addresses(NetworkCard& card, JsonObject& json, Report& findings) {
+void check_addresses(NetworkCard& card, Json& json, Report& findings) {
   const auto seeker = std::make_unique<AddressSeeker>(card);
   const net::Addresses addresses = seeker->seek();
-  json.plain("frames_heard", seeker->frames_heard());
+  json["frames_heard"] = seeker->frames_heard();
   if (addresses.own(net::Scope::ipv4) != net::Ip{}) {
     say("", "link up; DHCP gives " + describe(addresses.v4));
-    json.text("dhcp", describe(addresses.v4));
+    json["dhcp"] = describe(addresses.v4);
   } else {
     say("", fmt::format("link up; no answer from DHCP in {} s, and {} frames heard", address_patience / 1s,
                         seeker->frames_heard()));
@@ -80,24 +80,26 @@ void check_addresses(NetworkCard& card, JsonObject& json, Report& findings) {
   }
   if (const net::Ip own = addresses.own(net::Scope::ipv6); own != net::Ip{}) {
     say("", "a router gives " + describe(own));
-    json.text("ipv6", describe(own));
+    json["ipv6"] = describe(own);
   }
 }
 
-std::string check_card(const FoundCard& found, Report& findings) {
-  JsonObject json;
-  json.text("place", found.place);
+Json check_card(const FoundCard& found, Report& findings) {
+  Json json;
+  json["place"] = found.place;
   OpenedCard opened = found.open(1, 512 * kib);
   if (!opened) {
     const std::string fault = fmt::format("the network card at {} {}", found.place, opened.error());
     say("Network", fault);
     findings.obstacles.push_back(fault);
-    return json.text("fault", opened.error()).str();
+    json["fault"] = opened.error();
+    return json;
   }
   NetworkCard& card = *opened->release();  // The device goes on writing to its memory.
   say("Network", card.describe());
   const bool has_link = await_at_boot(link_patience, [&] { return card.has_link(); });
-  json.text("description", card.describe()).plain("link", has_link);
+  json["description"] = card.describe();
+  json["link"] = has_link;
   if (has_link) {
     check_addresses(card, json, findings);
   } else {
@@ -107,19 +109,19 @@ std::string check_card(const FoundCard& found, Report& findings) {
   if (!card.can_interrupt) {
     findings.cautions.emplace_back("the card is polled, which adds up to 1 ms; VirtIO is the better model");
   }
-  return json.str();
+  return json;
 }
 
 }  // namespace
 
 void check_cards(const Hardware& hardware, Report& report) {
   const std::vector<FoundCard> cards = find_cards(hardware);
-  std::vector<std::string> items;
+  Json items = Json::array();
   Report of_unused_cards;
   for (const FoundCard& card : std::span(cards).first(std::min(cards.size(), cards_max))) {
     items.push_back(check_card(card, items.empty() ? report : of_unused_cards));
   }
-  report.json.list("cards", items);
+  report.json["cards"] = std::move(items);
   if (cards.empty()) {
     say("Network", "no card that ternmq can drive");
     report.obstacles.push_back(describe_missing_card(hardware));

@@ -84,19 +84,20 @@ void check_cryptography(bool has_entropy, Report& report) {
   const std::uint64_t aes = time_cipher(EVP_aes_128_gcm());
   const std::uint64_t chacha = time_cipher(EVP_chacha20_poly1305());
   say("Ciphers", fmt::format("AES-128-GCM {}, ChaCha20-Poly1305 {}", to_rate_text(aes), to_rate_text(chacha)));
-  JsonObject json;
-  json.plain("aes_128_gcm_bytes_per_s", aes).plain("chacha20_poly1305_bytes_per_s", chacha);
+  Json json;
+  json["aes_128_gcm_bytes_per_s"] = aes;
+  json["chacha20_poly1305_bytes_per_s"] = chacha;
   if (const std::optional<Duration> handshake = has_entropy ? time_handshakes() : std::nullopt) {
     const std::int64_t rate = std::chrono::seconds{1} / std::max(*handshake, Duration{1});
     say("TLS", fmt::format("a mutual handshake takes {}: {} a second on each CPU", to_time_text(*handshake), rate));
-    json.plain("handshake_us", to_us(*handshake));
+    json["handshake_us"] = to_us(*handshake);
     if (rate < 100) {
       report.cautions.emplace_back("handshakes are very slow, as on an emulated CPU; turn hardware virtualisation on");
     }
   } else if (has_entropy) {
     report.obstacles.push_back("a TLS handshake fails: " + tls::take_error());
   }
-  report.json.raw("cryptography", json.str());
+  report.json["cryptography"] = std::move(json);
 }
 
 }  // namespace ternmq::metal::diagnosis

@@ -23,7 +23,8 @@ std::string read_line() {
 void diagnose(const Hardware& hardware, std::string_view entropy, Disks& disks) {
   using namespace diagnosis;
   Report report;
-  report.json.plain("ternmq_diagnosis", 1).text("version", TERNMQ_VERSION);
+  report.json["ternmq_diagnosis"] = 1;
+  report.json["version"] = TERNMQ_VERSION;
   check_cpu(report);
   check_memory(report);
   check_pci(hardware, report);

@@ -15,9 +15,9 @@ struct Speeds {
   std::uint64_t bytes_per_s;
   Duration small_request;
 
-  void add_to(JsonObject& json, std::string_view verb) const {
-    json.plain(fmt::format("{}_bytes_per_s", verb), bytes_per_s)
-        .plain(fmt::format("{}_4k_us", verb), to_us(small_request));
+  void add_to(Json& json, std::string_view verb) const {
+    json[fmt::format("{}_bytes_per_s", verb)] = bytes_per_s;
+    json[fmt::format("{}_4k_us", verb)] = to_us(small_request);
   }
 };
 
@@ -46,25 +46,28 @@ void judge(const Disk& disk, const Geometry& geometry, Report& report) {
   }
 }
 
-std::string check_disk(Disk& disk, std::vector<SpareRoom>& rooms, Report& report) {
+Json check_disk(Disk& disk, std::vector<SpareRoom>& rooms, Report& report) {
   const Geometry geometry = disk.device->geometry();
   const Span spare = geometry.is_read_only ? Span{} : find_unallocated(*disk.device);
   say("Disk", fmt::format("{}, which holds {}", disk.describe(), disk.content()));
-  JsonObject json;
-  json.text("name", disk.device->name()).plain("bytes", geometry.bytes).plain("sector_bytes", geometry.sector_bytes);
-  json.plain("read_only", geometry.is_read_only)
-      .text("content", disk.content())
-      .plain("unallocated_bytes", spare.size());
+  Json json;
+  json["name"] = disk.device->name();
+  json["bytes"] = geometry.bytes;
+  json["sector_bytes"] = geometry.sector_bytes;
+  json["read_only"] = geometry.is_read_only;
+  json["content"] = disk.content();
+  json["unallocated_bytes"] = spare.size();
   judge(disk, geometry, report);
   if (geometry.bytes < mib) {
-    return json.str();
+    return json;
   }
   std::vector<std::uint8_t> memory(mib);
   const auto speeds =
       time_transfers({0, geometry.bytes}, memory, std::bind_front(&BlockDevice::read, disk.device.get()));
   if (!speeds) {
     report.cautions.push_back(fmt::format("{} cannot be read: {}", disk.describe(), speeds.error().text));
-    return json.text("fault", speeds.error().text).str();
+    json["fault"] = speeds.error().text;
+    return json;
   }
   say("", fmt::format("reads {}, and 4 KiB in {}; {} unallocated", to_rate_text(speeds->bytes_per_s),
                       to_time_text(speeds->small_request), to_size_text(spare.size())));
@@ -72,7 +75,7 @@ std::string check_disk(Disk& disk, std::vector<SpareRoom>& rooms, Report& report
   if (!spare.empty()) {
     rooms.push_back({&disk, spare});
   }
-  return json.str();
+  return json;
 }
 
 std::string describe_missing_disk(const Hardware& hardware) {
@@ -109,14 +112,14 @@ Outcome<Speeds> time_flushed_writes(BlockDevice& device, Span span) {
 std::vector<SpareRoom> check_disks(const Hardware& hardware, Disks& disks, Report& report) {
   report.obstacles.insert(report.obstacles.end(), disks.faults.begin(), disks.faults.end());
   std::vector<SpareRoom> rooms;
-  std::vector<std::string> items;
+  Json items = Json::array();
   bool has_usable = false;
   for (Disk& disk : disks.all) {
     items.push_back(check_disk(disk, rooms, report));
     const Geometry geometry = disk.device->geometry();
     has_usable = has_usable || (!geometry.is_read_only && geometry.bytes >= disk_bytes_min);
   }
-  report.json.list("disks", items);
+  report.json["disks"] = items;
   if (items.empty()) {
     say("Disk", "none");
   }
@@ -130,23 +133,25 @@ std::vector<SpareRoom> check_disks(const Hardware& hardware, Disks& disks, Repor
 }
 
 void time_writes(std::span<const SpareRoom> rooms) {
-  std::vector<std::string> items;
+  Json items = Json::array();
   for (const auto& [disk, spare] : rooms) {
     const Span span{spare.begin, std::min(spare.end, spare.begin + written_bytes_max)};
     const Outcome<Speeds> speeds = time_flushed_writes(*disk->device, span);
-    JsonObject json;
-    json.text("name", disk->device->name()).plain("offset", span.begin).plain("bytes", span.size());
+    Json json;
+    json["name"] = disk->device->name();
+    json["offset"] = span.begin;
+    json["bytes"] = span.size();
     if (speeds) {
       say("Writes", fmt::format("{}: {}, and 4 KiB with a flush in {}", disk->describe(),
                                 to_rate_text(speeds->bytes_per_s), to_time_text(speeds->small_request)));
       speeds->add_to(json, "write");
     } else {
       say("Writes", fmt::format("{}: {}", disk->describe(), speeds.error().text));
-      json.text("fault", speeds.error().text);
+      json["fault"] = speeds.error().text;
     }
-    items.push_back(json.str());
+    items.push_back(std::move(json));
   }
-  send(JsonObject().plain("ternmq_write_test", 1).list("disks", items));
+  send(Json{{"ternmq_write_test", 1}, {"disks", std::move(items)}});
 }
 
 }  // namespace ternmq::metal::diagnosis

@@ -59,9 +59,9 @@ void check_cpu(Report& report) {
     features.append(features.empty() ? "" : " ").append(feature);
   }
   say("", features);
-  JsonObject json;
-  json.text("architecture", cpu.architecture).text("name", cpu.name).plain("count", count);
-  report.json.text("firmware", firmware).raw("cpu", json.list("features", as_json_texts(cpu.features)).str());
+  report.json["firmware"] = firmware;
+  report.json["cpu"] = {
+      {"architecture", cpu.architecture}, {"name", cpu.name}, {"count", count}, {"features", cpu.features}};
   if (std::ranges::count(cpu.features, "aes") == 0) {
     report.cautions.emplace_back("the CPU has no AES instructions, so TLS is slow; choose the host's CPU model");
   }
@@ -75,11 +75,7 @@ void check_memory(Report& report) {
       per_second(half, time_each([&] { return std::memcpy(&memory[half], memory.data(), half) != nullptr; }));
   say("Memory", fmt::format("{}, of which the broker gets {}; copies {}", to_size_text(ram_bytes),
                             to_size_text(heap().total_bytes()), to_rate_text(rate)));
-  report.json.raw("memory", JsonObject()
-                                .plain("bytes", ram_bytes)
-                                .plain("heap_bytes", heap().total_bytes())
-                                .plain("copy_bytes_per_s", rate)
-                                .str());
+  report.json["memory"] = {{"bytes", ram_bytes}, {"heap_bytes", heap().total_bytes()}, {"copy_bytes_per_s", rate}};
   if (heap().total_bytes() < shard_bytes_min) {
     report.obstacles.emplace_back("there is too little memory; give the machine at least 64 MiB");
   }
@@ -89,23 +85,23 @@ void check_pci(const Hardware& hardware, Report& report) {
   constexpr std::uint32_t bridge_class = 6;
   const bool is_confined = nucleus::platform().machine.confines_devices;
   std::string text;
-  std::vector<std::string> items;
+  Json items = Json::array();
   for (const PciFunction& it : hardware.pci) {
     const std::string ids = fmt::format("{:04x}:{:04x}", it.vendor(), it.model());
-    items.push_back(
-        JsonObject().text("place", it.name()).text("id", ids).text("class", fmt::format("{:06x}", it.kind())).str());
+    items.push_back(Json{{"place", it.name()}, {"id", ids}, {"class", fmt::format("{:06x}", it.kind())}});
     text += it.kind() >> 16 == bridge_class || text.size() > 100 ? "" : ids + " ";
   }
   say("PCI", fmt::format("{} functions, {}: {}", items.size(), is_confined ? "confined by an IOMMU" : "no IOMMU",
                          text.size() > 100 ? text + "..." : std::string(trim(text))));
-  report.json.list("pci", items).plain("iommu", is_confined);
+  report.json["pci"] = std::move(items);
+  report.json["iommu"] = is_confined;
 }
 
 void check_entropy(std::string_view sources, Report& report) {
   say("Entropy", sources.empty() ? "none" : sources);
   std::vector<std::string_view> each = sources.empty() ? std::vector<std::string_view>() : split(sources, ',');
   std::ranges::transform(each, each.begin(), trim);
-  report.json.list("entropy", as_json_texts(each));
+  report.json["entropy"] = each;
   if (sources.empty()) {
     report.obstacles.emplace_back(no_entropy_text);
   }
@@ -123,12 +119,7 @@ void check_clock(Report& report) {
   const std::string_view source = nucleus::platform().machine.has_host_clock ? "host" : "battery";
   say("Clock", fmt::format("{}, from the {} clock", time, source));
   say("Stalls", fmt::format("{} over 1 ms in a busy second; the longest took {}", count, to_time_text(longest)));
-  report.json.raw("clock", JsonObject()
-                               .text("time", time)
-                               .text("source", source)
-                               .plain("stalls", count)
-                               .plain("longest_stall_us", to_us(longest))
-                               .str());
+  report.json["clock"] = {{"time", time}, {"source", source}, {"stalls", count}, {"longest_stall_us", to_us(longest)}};
   if (now.wall < build_date()) {
     report.cautions.emplace_back("the clock is behind this release's date; set it, or name servers under [time]");
   }

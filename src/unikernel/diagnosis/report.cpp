@@ -13,8 +13,8 @@ void say(std::string_view label, std::string_view text) {
   }
 }
 
-void send(const JsonObject& json) {
-  const std::string whole = json.str();
+void send(const Json& json) {
+  const std::string whole = to_json_text(json);
   for (std::size_t at = 0; at < whole.size(); at += abi::text_bytes_max) {
     nucleus::write(std::string_view(whole).substr(at), abi::Outlet::serial_unended);
   }
@@ -39,9 +39,9 @@ void Report::conclude() {
   for (const std::string& caution : cautions) {
     say("  Note", caution);
   }
-  json.plain("can_serve", obstacles.empty())
-      .list("obstacles", as_json_texts(obstacles))
-      .list("cautions", as_json_texts(cautions));
+  json["can_serve"] = obstacles.empty();
+  json["obstacles"] = obstacles;
+  json["cautions"] = cautions;
 }
 
 }  // namespace ternmq::metal::diagnosis

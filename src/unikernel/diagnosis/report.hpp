@@ -1,17 +1,21 @@
 // Gathers a diagnosis. Its words appear as they come, so that a step that hangs shows which it is.
 #pragma once
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/json.hpp"
+#include "base/text.hpp"
 #include "unikernel/sys/nucleus.hpp"
 
 namespace ternmq::metal::diagnosis {
 
 struct Report {
-  JsonObject json;
+  Json json;
   std::vector<std::string> obstacles;  // Any of them keeps ternmq from serving.
   std::vector<std::string> cautions;
 
@@ -22,13 +26,7 @@ struct Report {
 // Wrapped for a screen of 80 columns, with the label in the margin.
 void say(std::string_view label, std::string_view text);
 // As one line, on the serial port alone.
-void send(const JsonObject& json);
-
-[[nodiscard]] std::vector<std::string> as_json_texts(const auto& texts) {
-  std::vector<std::string> items;
-  std::ranges::transform(texts, std::back_inserter(items), to_json_text);
-  return items;
-}
+void send(const Json& json);
 
 [[nodiscard]] std::string to_rate_text(std::uint64_t bytes_per_s);
 // As in "1.25 ms".

@@ -27,6 +27,16 @@ std::string timestamp() {
                      time.subseconds().count());
 }
 
+// Shortens the message until its escaped form fits a console line, since a line that is cut later is not valid JSON.
+std::string to_fitting_json(StoredTime at, LogLevel level, std::string_view message) {
+  for (std::size_t bytes = abi::text_bytes_max / 3;; bytes /= 2) {
+    std::string json = LogLine{0, at, level, std::string(message.substr(0, bytes))}.to_json_line();
+    if (json.size() <= abi::text_bytes_max) {
+      return json;
+    }
+  }
+}
+
 }  // namespace
 
 void ConsoleLog::configure(const config::Logging& settings) {
@@ -51,11 +61,9 @@ void ConsoleLog::write(LogLevel level, std::string_view line) {
     const std::scoped_lock guard(queue_lock_);
     ring_.add(now, level, line);
   }
-  // An escaped line must still fit the console's.
-  std::string text = is_json_
-                         ? LogLine{0, now, level, std::string(line.substr(0, abi::text_bytes_max / 3))}.to_json().str()
-                         : fmt::format("{}{}: {}", has_timestamps_ ? timestamp() : "", names[std::to_underlying(level)],
-                                       line.substr(0, abi::text_bytes_max));
+  std::string text = is_json_ ? to_fitting_json(now, level, line)
+                              : fmt::format("{}{}: {}", has_timestamps_ ? timestamp() : "",
+                                            names[std::to_underlying(level)], line.substr(0, abi::text_bytes_max));
   enqueue({std::move(text), level >= LogLevel::notice});
 }
 

@@ -5,7 +5,6 @@
 #include <span>
 #include <stdexcept>
 
-#include "base/json.hpp"
 #include "ctl/client/console.hpp"
 #include "ctl/commands/live_commands.hpp"
 #include "ctl/support/terminal.hpp"
@@ -127,13 +126,13 @@ void show_pages(const ConsoleCommand& command, std::string_view verb, std::vecto
                 Columns columns) {
   Console console(command.broker);
   const std::size_t cursor_at = operands.size();
-  std::vector<std::string> objects;
+  std::string objects;  // Kept serialised: a million clients as JSON values would take gigabytes.
   std::vector<Table::Row> rows;
   for (bool has_more = true; has_more;) {
     const Reply page = console.ask(verb, operands);
     for (const Reply& item : page[verb].items) {
       if (command.is_json) {
-        objects.push_back(item.json);
+        objects.append(objects.empty() ? "" : ",").append(item.json);
       } else {
         rows.push_back(row_of(item, columns));
       }
@@ -150,7 +149,7 @@ void show_pages(const ConsoleCommand& command, std::string_view verb, std::vecto
   for (Table::Row& row : rows) {
     table.add(std::move(row));
   }
-  fmt::print("{}", command.is_json ? JsonObject().list(verb, objects).plain("ok", true).str() + "\n" : table.str());
+  fmt::print("{}", command.is_json ? fmt::format(R"({{"{}":[{}],"ok":true}})", verb, objects) + "\n" : table.str());
   flush_output();
 }
 

@@ -1,7 +1,7 @@
-# The configuration's code and the broker, for the page. Only these three libraries of the system's headers are in view.
+# The configuration's code and the broker, for the page. Only these four libraries of the system's headers are in view.
 set(headers ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${headers})
-foreach(name fmt toml++ xxhash.h)
+foreach(name fmt nlohmann toml++ xxhash.h)
   file(CREATE_LINK /usr/include/${name} ${headers}/${name} SYMBOLIC)
 endforeach()
 set(TOMLPLUSPLUS_INCLUDE_DIR ${headers})
@@ -9,6 +9,8 @@ set(XXHASH_INCLUDE_DIR ${headers})
 add_library(fmt::fmt INTERFACE IMPORTED GLOBAL)
 target_include_directories(fmt::fmt INTERFACE ${headers})
 target_compile_definitions(fmt::fmt INTERFACE FMT_CONSTEVAL= FMT_STATIC_THOUSANDS_SEPARATOR=',')
+add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED GLOBAL)
+target_include_directories(nlohmann_json::nlohmann_json INTERFACE ${headers})
 # Only counts of what is on a disk pass 32 bits, and there is none.
 add_compile_options(-Wno-shorten-64-to-32 "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_subdirectory(${PROJECT_SOURCE_DIR}/src src)

@@ -1,4 +1,5 @@
 // The module's one entrance. The page adds words, calls `run`, and reads the answers. The first word is the verb.
+#include <nlohmann/json.hpp>
 #include "config/blob/blob_body.hpp"
 #include "config/blob/iso_image.hpp"
 #include "config/load.hpp"
@@ -19,18 +20,13 @@ std::unique_ptr<Playground> playground;
 
 std::string to_json(const config::Report& report) {
   const auto list = [](const std::vector<config::Diagnostic>& diagnostics) {
-    std::vector<std::string> items;
-    std::ranges::transform(diagnostics, std::back_inserter(items), [](const config::Diagnostic& it) {
-      return JsonObject()
-          .text("file", it.where.file)
-          .plain("line", it.where.line)
-          .text("what", it.what)
-          .text("fix", it.fix)
-          .str();
-    });
+    Json items = Json::array();
+    for (const config::Diagnostic& it : diagnostics) {
+      items.push_back(Json{{"file", it.where.file}, {"line", it.where.line}, {"what", it.what}, {"fix", it.fix}});
+    }
     return items;
   };
-  return JsonObject().list("errors", list(report.errors)).list("warnings", list(report.warnings)).str();
+  return to_json_text(Json{{"errors", list(report.errors)}, {"warnings", list(report.warnings)}});
 }
 
 // WebCrypto answers later. So the first pass learns what to hash, and the second is given the digest.

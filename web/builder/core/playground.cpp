@@ -1,5 +1,6 @@
 #include "playground.hpp"
 
+#include <nlohmann/json.hpp>
 #include "config/model/rights.hpp"
 #include "mqtt/topic.hpp"
 
@@ -120,13 +121,12 @@ void Playground::send(Socket socket, Buffer bytes) {
 
 void Playground::note(const Client& client, std::string_view kind, std::string_view topic, std::string_view text) {
   const auto number = std::ranges::find(clients_, client.id, &Client::id) - clients_.begin();
-  JsonObject json;
-  json.text("kind", kind).plain("client", number).text("identity", client.principal.identity);
-  events_.push_back(json.text("topic", topic).text("text", text).str());
+  events_.push_back(to_json_text(Json{
+      {"kind", kind}, {"client", number}, {"identity", client.principal.identity}, {"topic", topic}, {"text", text}}));
 }
 
 void Playground::write(LogLevel /*level*/, std::string_view line) {
-  events_.push_back(JsonObject().text("kind", "log").text("text", line).str());
+  events_.push_back(to_json_text(Json{{"kind", "log"}, {"text", line}}));
 }
 
 std::string Playground::reason_for(const broker::Verdict& verdict, bool is_publish) const {
