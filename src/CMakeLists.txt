@@ -27,7 +27,7 @@ ternmq_core_library(ternmq_config
   config/validate/password_file.cpp config/validate/strict_rules.cpp)
 target_link_libraries(ternmq_config PUBLIC ternmq_mqtt)
 
-# Apart, because toml++ brings iostreams with it.
+# A separate library, because toml++ brings iostreams with it.
 add_library(ternmq_config_load STATIC config/load.cpp config/toml/toml_reader.cpp)
 target_compile_options(ternmq_config_load PRIVATE -fno-exceptions)
 target_compile_definitions(ternmq_config_load PRIVATE TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0)
@@ -38,7 +38,7 @@ file(GLOB_RECURSE broker_sources CONFIGURE_DEPENDS broker/*.cpp)
 ternmq_core_library(ternmq_broker ${broker_sources})
 target_link_libraries(ternmq_broker PUBLIC ternmq_config)
 
-if(WASI) # The rest needs libraries, or a machine.
+if(WASI) # The rest needs OpenSSL, SQLite or an operating system.
   return()
 endif()
 

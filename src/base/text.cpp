@@ -11,7 +11,7 @@ namespace {
 
 constexpr bool is_printable_ascii(char c) { return c >= ' ' && c <= '~'; }
 
-// The size of the clean character that starts the text, or 0 if it has none.
+// The size of the first character, or 0 if it is invalid UTF-8, a control character or a non-character.
 std::size_t clean_character_size(std::string_view text) {
   if (is_printable_ascii(text.front())) {
     return 1;

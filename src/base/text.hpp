@@ -14,7 +14,7 @@ namespace ternmq {
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-// Makes someone else's text safe for a log line or an error: in quotes, escaped, and cut if long.
+// Makes untrusted text safe for a log line or an error: in quotes, escaped, and cut if long.
 std::string quote(std::string_view text);
 
 // As in 2026-03-01T12:00:00.000250Z.

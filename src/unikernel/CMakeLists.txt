@@ -6,7 +6,7 @@ target_compile_options(ternmq_ring3_start PRIVATE ${freestanding_flags} -O2 -fno
 add_library(ternmq_ring3_runtime OBJECT sys/heap.cpp runtime/absent.cpp runtime/allocation.cpp runtime/glibc.cpp)
 target_link_libraries(ternmq_ring3_runtime PUBLIC ternmq_ring3_start)
 target_compile_options(ternmq_ring3_runtime PRIVATE ${freestanding_flags})
-# The runtime defines what the system's headers declare, each file in its own way.
+# These files define functions that the system's headers declare differently, so each is compiled alone.
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp sys/${architecture}/*.cpp)
 set_source_files_properties(${runtime_sources} loop/entropy.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -34,7 +34,7 @@ execute_process(COMMAND ${CMAKE_AR} xo ${static_libstdcxx} ${container_objects}
                 WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} COMMAND_ERROR_IS_FATAL ANY)
 list(TRANSFORM container_objects PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
 
-# The daemon's own archives, named as files so that the shared libraries that they ask for stay out.
+# The daemon's own archives, named as files so that their shared library dependencies are not linked.
 function(link_archives program archives libraries)
   list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archive_files)
   add_dependencies(${program} ${archives})

@@ -12,7 +12,7 @@ BUILD = ROOT / "build/release"
 
 pytestmark = pytest.mark.release
 
-# A folder includes only itself and what stands before it.
+# A folder includes only from itself and the folders listed before it.
 LAYERS = [
     "base",
     "mqtt",
@@ -25,7 +25,7 @@ LAYERS = [
     "daemon",
     "unikernel",
 ]
-# The same holds inside a layer, whose own files stand last.
+# The same holds inside a layer, where the files outside any subfolder come last.
 FOLDERS = {
     "config": "model validate schema mosquitto toml blob",
     "tls": "crypto auth channel",

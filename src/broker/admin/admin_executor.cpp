@@ -26,7 +26,7 @@ void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::Ask& ask) {
     add_job([this, request](OnAnswer done) { command_verifier_.on_command(*request, std::move(done)); }, reply);
   } else if (is_open_) {
     answer_console(console_deps_, *request, reply);
-  } else {  // Another shard was ready first.
+  } else {  // The request came from a shard that finished recovery before this one.
     add_job([this, request, reply](const OnAnswer& done) {
       answer_console(console_deps_, *request, reply);
       done(Json::object());
@@ -55,7 +55,7 @@ RunTime AdminExecutor::advance() {
     return context_.now.run;
   }
   if (is_busy_ || jobs_.empty()) {
-    // A disk that starts to fail wakes nobody.
+    // Poll while waiting for the disk, since a storage failure does not wake the shard.
     return after_disk_ ? std::min(due, context_.now.run + std::chrono::seconds{1}) : due;
   }
   is_busy_ = true;
@@ -73,9 +73,9 @@ void AdminExecutor::add_job(std::function<void(OnAnswer)> job, OnAnswer then) {
   jobs_.push_back({std::move(job), std::move(then)});
 }
 
-void AdminExecutor::send_errand(AdminTask task, ShardSet shards, std::function<void(AdminTaskResult)> then) {
-  errand_runners_ = shards;
-  after_errand_ = std::move(then);
+void AdminExecutor::run_task(AdminTask task, ShardSet shards, std::function<void(AdminTaskResult)> then) {
+  busy_shards_ = shards;
+  after_task_ = std::move(then);
   const auto shared = std::make_shared<const AdminTask>(std::move(task));
   shards.for_each([&](ShardIndex shard) { channel_.send(shard, msg::RunAdminTask{shared}); });
 }
@@ -85,21 +85,20 @@ void AdminExecutor::on_shard_message(ShardIndex from, msg::AdminTaskDone& done) 
   result_.next_slot = done.result->next_slot;
   std::ranges::move(done.result->rows, std::back_inserter(result_.rows));
   result_.identities.merge(done.result->identities);
-  errand_runners_.set(from, false);
-  if (errand_runners_.empty()) {
-    std::exchange(after_errand_, {})(std::exchange(result_, {}));
+  busy_shards_.set(from, false);
+  if (busy_shards_.empty()) {
+    std::exchange(after_task_, {})(std::exchange(result_, {}));
   }
 }
 
-AdminTask AdminExecutor::adoption_of(SharedSetup setup) const {
+AdminTask AdminExecutor::make_apply_task(SharedSetup setup) const {
   return {.setup = std::move(setup),
           .auth_snapshot = std::make_shared<AuthSnapshot>(context_.shared.ledger, context_.crypto)};
 }
 
-void AdminExecutor::adopt(SharedSetup setup, OnAnswer then) {
-  send_errand(
-      adoption_of(std::move(setup)), context_.everyone,
-      [then = std::move(then)](const AdminTaskResult& result) { then(Json{{"closed_clients", result.count}}); });
+void AdminExecutor::apply_on_shards(SharedSetup setup, OnAnswer then) {
+  run_task(make_apply_task(std::move(setup)), context_.everyone,
+           [then = std::move(then)](const AdminTaskResult& result) { then(Json{{"closed_clients", result.count}}); });
 }
 
 void AdminExecutor::once_durable(std::function<void(bool)> then) {

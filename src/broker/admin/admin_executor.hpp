@@ -1,4 +1,4 @@
-// Works through the requests of operators and of management, one job at a time. It runs on the first shard alone.
+// Runs console requests and management commands, one job at a time, on the first shard only.
 #pragma once
 #include <expected>
 #include <functional>
@@ -20,7 +20,7 @@ class TimeFloor;
 struct ConsoleDeps;
 struct ShardContext;
 
-// An error is for the operator.
+// A JSON object, or an error message for the operator.
 using Answer = std::expected<Json, std::string>;
 using OnAnswer = std::function<void(Answer)>;
 
@@ -46,18 +46,18 @@ class AdminExecutor : Pinned {
   void on_store_reply(const StoreReply& reply) { backup_.on_store_reply(reply); }
   [[nodiscard]] RemoteBackup& backup() { return backup_; }
 
-  // In each turn. Returns when it is due again.
+  // Call in each turn. Returns the time at which it must run again.
   [[nodiscard]] RunTime advance();
 
-  // A job runs when those before it have given their answers.
+  // A job starts when all earlier jobs have answered.
   void add_job(std::function<void(OnAnswer)> job, OnAnswer then = {});
 
-  // For the job that is running.
-  void send_errand(AdminTask task, ShardSet shards, std::function<void(AdminTaskResult)> then);
-  [[nodiscard]] AdminTask adoption_of(SharedSetup setup) const;
-  // Has all shards take up the setup, and the ledger's auth snapshot. `then` learns how many clients that closed.
-  void adopt(SharedSetup setup, OnAnswer then);
-  // Once all that was written to the journal is on disk, or storage fails. `then` learns which.
+  // Only the running job may call the following.
+  void run_task(AdminTask task, ShardSet shards, std::function<void(AdminTaskResult)> then);
+  [[nodiscard]] AdminTask make_apply_task(SharedSetup setup) const;
+  // Applies the setup and a fresh auth snapshot on all shards. `then` gets the number of clients that this closed.
+  void apply_on_shards(SharedSetup setup, OnAnswer then);
+  // Calls `then` with true once all journal writes so far are on disk, or with false if storage fails.
   void once_durable(std::function<void(bool)> then);
 
  private:
@@ -80,9 +80,9 @@ class AdminExecutor : Pinned {
   bool is_open_ = false;
   bool is_busy_ = false;
   RingQueue<Job> jobs_;
-  ShardSet errand_runners_;
+  ShardSet busy_shards_;
   AdminTaskResult result_;
-  std::function<void(AdminTaskResult)> after_errand_;
+  std::function<void(AdminTaskResult)> after_task_;
   Mark awaited_ = 0;
   std::function<void(bool)> after_disk_;
 };

@@ -41,7 +41,7 @@ void AdminGateway::on_request(Connection& connection, const mqtt::Publish& reque
       actor.role == config::Role::management || (actor.role == config::Role::operator_role && !is_signed);
   if (!is_entitled) {
     const std::string_view why = is_signed ? "only an identity that is listed under management may send commands"
-                                           : "only an operator's certificate or the control socket opens the console";
+                                           : "the console needs an operator's certificate or the control socket";
     if (is_signed) {
       refusals_.warn(context_.now.run, [&] { return fmt::format("audit: refused {}: {}", describe(connection), why); });
     } else {
@@ -51,10 +51,10 @@ void AdminGateway::on_request(Connection& connection, const mqtt::Publish& reque
   } else if (const std::size_t most = is_signed ? command_bytes_max : console_bytes_max;
              request.payload.size() > most) {
     refuse("a request may have at most " + to_size_text(most));
-  } else if (askers_.size() >= waiting_max || connection.is_being_drained) {
+  } else if (requesters_.size() >= waiting_max || connection.is_being_drained) {
     refuse("too many requests are waiting; try again");
   } else {
-    askers_.emplace(std::bit_cast<std::uint64_t>(connection.id), std::move(address));
+    requesters_.emplace(std::bit_cast<std::uint64_t>(connection.id), std::move(address));
     FlowControl::hold(connection);
     channel_.send(0, msg::Ask{std::make_shared<Request>(Request{.shard = context_.self,
                                                                 .asker = connection.id,
@@ -67,7 +67,7 @@ void AdminGateway::on_request(Connection& connection, const mqtt::Publish& reque
 }
 
 void AdminGateway::on_shard_message(ShardIndex /*from*/, const msg::Reply& reply) {
-  const auto asker = askers_.extract(std::bit_cast<std::uint64_t>(reply.asker));
+  const auto asker = requesters_.extract(std::bit_cast<std::uint64_t>(reply.asker));
   Connection* const connection = context_.connections.find(reply.asker);
   if (connection != nullptr && connection->phase == Phase::connected) {
     flow_control_.release(*connection);
@@ -76,7 +76,7 @@ void AdminGateway::on_shard_message(ShardIndex /*from*/, const msg::Reply& reply
 }
 
 void AdminGateway::reply(Connection& connection, const ReturnAddress& address, std::string_view json) {
-  // The client would otherwise wait for ever.
+  // A reply over the client's Maximum Packet Size would be dropped, and the client would wait forever.
   const std::string instead = to_json(std::unexpected(std::string("the reply is too large")));
   const bool fits =
       json.size() + address.topic.size() + address.properties.size() + 16 <= connection.peer.packet_bytes_max;

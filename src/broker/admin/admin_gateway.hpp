@@ -32,8 +32,8 @@ class AdminGateway : Pinned {
   FlowControl& flow_control_;
   ShardChannel& channel_;
   Outbound& outbound_;
-  // By slot and generation. Each asker is held, so that it has one request at a time.
-  std::map<std::uint64_t, ReturnAddress> askers_;
+  // By connection id. Each connection is held until its reply, so it has one request at a time.
+  std::map<std::uint64_t, ReturnAddress> requesters_;
   AuditLog audit_log_;
   ThrottledLog refusals_{audit_log_};
 };

@@ -25,10 +25,10 @@ constexpr mqtt::Violation by_management{mqtt::Reason::administrative_action, "ma
 
 }  // namespace
 
-void AdminTaskRunner::on_shard_message(ShardIndex /*from*/, msg::RunAdminTask& order) {
-  task_ = std::move(order.task);
+void AdminTaskRunner::on_shard_message(ShardIndex /*from*/, msg::RunAdminTask& message) {
+  task_ = std::move(message.task);
   slot_ = task_->first_slot;
-  if (task_->kind == adopt) {
+  if (task_->kind == apply_setup) {
     context_.auth_snapshot = task_->auth_snapshot;
     if (task_->setup != context_.setup) {
       const SharedSetup old = context_.adopt(task_->setup);
@@ -65,12 +65,12 @@ bool AdminTaskRunner::visit_sessions() {
 
 void AdminTaskRunner::visit(Session& session) {
   const AdminTask& task = *task_;
-  if (task.kind == adopt) {
+  if (task.kind == apply_setup) {
     if (const auto sought = task.sought_identities.find(session.name.identity());
         sought != task.sought_identities.end()) {
       result_.identities.insert(*sought);
     }
-    review(session);
+    recheck_access(session);
     return;
   }
   const std::string_view id = session.client_id();
@@ -94,7 +94,7 @@ void AdminTaskRunner::visit(Session& session) {
   }
 }
 
-void AdminTaskRunner::review(Session& session) {
+void AdminTaskRunner::recheck_access(Session& session) {
   sessions_.withdraw_forbidden(session);
   if (session.connection == nullptr) {
     if (session.will != nullptr && authenticator_.bars(session.actor(), session.will->serial, session.will->issuer)) {
@@ -111,7 +111,7 @@ void AdminTaskRunner::review(Session& session) {
   }
 }
 
-// As if a client had, so that subscribers hear of it.
+// Publishes empty retained messages, as a client would, so that subscribers see the deletion.
 bool AdminTaskRunner::delete_some_retained() {
   msg::ScanPage page = retained_.scan({.filter = task_->subject, .cursor = topic_cursor_});
   for (const MessageRef& message : page.messages) {

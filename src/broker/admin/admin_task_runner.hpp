@@ -1,4 +1,4 @@
-// Runs the admin tasks on this shard, a slice in each turn, so that a million sessions delay nobody.
+// Runs the admin tasks on this shard, a slice in each turn, so that a million sessions do not stall the clients.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
@@ -32,8 +32,8 @@ class AdminTaskRunner : Pinned {
         sys_topics_(sys_topics),
         bridges_(bridges) {}
 
-  // The admin executor sends the next only when this one is done.
-  void on_shard_message(ShardIndex from, msg::RunAdminTask& order);
+  // The admin executor sends the next task only when this one is done.
+  void on_shard_message(ShardIndex from, msg::RunAdminTask& message);
   void advance();
   [[nodiscard]] bool has_work() const;
 
@@ -43,7 +43,7 @@ class AdminTaskRunner : Pinned {
   [[nodiscard]] bool delete_some_retained();
 
   void visit(Session& session);
-  void review(Session& session);
+  void recheck_access(Session& session);
 
   ShardContext& context_;
   SessionTable& session_table_;

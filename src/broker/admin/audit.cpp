@@ -58,7 +58,7 @@ void Audit::note_log_level(std::string_view identity, std::string_view address, 
   });
 }
 
-// An entry is the time, the sequence number, the identity, the address, the outcome and the command, as words.
+// A stored entry is six tokens: time, sequence number, identity, address, outcome and command.
 void Audit::write(Ledger::Section section, const Entry& entry, std::string_view outcome) {
   using enum Ledger::Section;
   Ledger& ledger = context_.shared.ledger;

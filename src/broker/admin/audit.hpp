@@ -1,4 +1,4 @@
-// The audit trail, in the ledger and in the log. Refusals are kept apart, so that they cannot push out what was done.
+// The audit trail, both stored and logged. Refusals have their own limit, so they cannot evict accepted commands.
 #pragma once
 #include <optional>
 
@@ -12,7 +12,7 @@ namespace ternmq::broker {
 class JournalWriter;
 struct ShardContext;
 
-// Writes whatever the log's level is, since an operator can change that without a signature.
+// Ignores the log level, since an operator can change that without a signature.
 class AuditLog final : public LogSink {
  public:
   explicit AuditLog(LogSink& log) : log_(log) {}
@@ -27,7 +27,7 @@ class AuditLog final : public LogSink {
 class Audit : Pinned {
  public:
   struct Entry {
-    std::uint64_t sequence = 0;  // 0 for what was not signed.
+    std::uint64_t sequence = 0;  // 0 for an unsigned command.
     std::string identity;
     std::string address;
     std::string line;
@@ -36,13 +36,13 @@ class Audit : Pinned {
   Audit(ShardContext& context, JournalWriter& journal);
 
   void note(const Entry& entry, std::string_view outcome) { write(Ledger::Section::audit, entry, outcome); }
-  // After a burst, one a minute is written, with the number of those that were left out.
+  // Rate limited: after a burst, one refusal a minute is written, with a count of those skipped.
   void note_refusal(const Entry& entry, std::string_view why);
   void note_log_level(std::string_view identity, std::string_view address, std::string_view level);
-  // Returns when it is due again.
+  // Returns the time at which it must run again.
   RunTime advance();
 
-  // The last `count` accepted commands and the last `count` refusals, as JSON in their order.
+  // The last `count` accepted commands and the last `count` refusals, as a JSON array, oldest first.
   [[nodiscard]] Json latest(std::size_t count) const;
 
  private:

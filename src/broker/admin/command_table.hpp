@@ -1,4 +1,4 @@
-// Finds a command in a table of them, and checks how many words follow it.
+// Looks a command up in a table, and checks the number of its operands.
 #pragma once
 #include <fmt/core.h>
 
@@ -27,22 +27,23 @@ struct CommandSpec {
   }
 };
 
-// Takes the verb off the words.
+// Fills `operands` with the tokens that follow the command name.
 template <typename Action>
-[[nodiscard]] std::expected<const CommandSpec<Action>*, std::string> find_verb(
-    std::span<const CommandSpec<Action>> verbs, std::string_view line, Words& operands) {
+[[nodiscard]] std::expected<const CommandSpec<Action>*, std::string> find_command(
+    std::span<const CommandSpec<Action>> specs, std::string_view line, Words& operands) {
   auto words = split_words(line);
   if (!words || words->empty()) {
-    return std::unexpected(words ? "the request is empty; try help" : "a quote or a backslash is left open");
+    return std::unexpected(words ? "the request is empty; try help"
+                                 : "the request has an unclosed quote or ends in a backslash");
   }
   std::vector<std::string_view> names;
-  for (const CommandSpec<Action>& verb : verbs) {
-    if (names.emplace_back(verb.name) == words->front()) {
+  for (const CommandSpec<Action>& spec : specs) {
+    if (names.emplace_back(spec.name) == words->front()) {
       operands.assign(words->begin() + 1, words->end());
-      if (!verb.takes(operands.size())) {
-        return std::unexpected("write " + verb.usage());
+      if (!spec.takes(operands.size())) {
+        return std::unexpected("usage: " + spec.usage());
       }
-      return &verb;
+      return &spec;
     }
   }
   return std::unexpected(fmt::format("there is no command {}; {}", quote(words->front()),
@@ -50,10 +51,10 @@ template <typename Action>
 }
 
 template <typename Action>
-[[nodiscard]] Json describe_verbs(std::span<const CommandSpec<Action>> verbs) {
+[[nodiscard]] Json describe_specs(std::span<const CommandSpec<Action>> specs) {
   Json rows = Json::array();
-  for (const CommandSpec<Action>& verb : verbs) {
-    rows.push_back(Json{{"command", verb.usage()}, {"help", verb.help}});
+  for (const CommandSpec<Action>& spec : specs) {
+    rows.push_back(Json{{"command", spec.usage()}, {"help", spec.help}});
   }
   return rows;
 }

@@ -12,11 +12,11 @@
 namespace ternmq::broker {
 namespace {
 
-// So that one command cannot use up all numbers.
+// So that one command cannot use up all sequence numbers.
 constexpr std::uint64_t sequence_step_max = 1'000'000;
 
-// The entry "command" is the last sequence number and, until a command is done, its identity, address, line and own
-// number.
+// The stored entry "command" has the highest sequence number used. While a command is unfinished, four more lines
+// follow: its identity, address, command line and sequence number.
 std::array<std::string_view, 5> parts_of_command(const Ledger& ledger) {
   std::string_view rest = ledger.find(Ledger::Section::state, "command");
   std::array<std::string_view, 5> parts;
@@ -44,7 +44,8 @@ std::uint64_t CommandVerifier::last_sequence() const {
   return parse_number<std::uint64_t>(parts_of_command(context_.shared.ledger)[0]).value_or(0);
 }
 
-// Without storage each start makes a new id, which voids the commands whose numbers it has forgotten.
+// Without storage the sequence number is lost at a restart. The broker id is new then too, so old commands cannot be
+// replayed.
 void CommandVerifier::start() {
   broker_id_ = context_.shared.ledger.find(Ledger::Section::state, "broker");
   if (broker_id_.empty()) {
@@ -52,15 +53,15 @@ void CommandVerifier::start() {
     context_.crypto.fill_random(random);
     broker_id_ = to_hex(random);
   }
-  const auto [last, identity, address, line, own] = parts_of_command(context_.shared.ledger);
+  const auto [last, identity, address, line, sequence] = parts_of_command(context_.shared.ledger);
   if (line.empty()) {
     return;
   }
-  const Entry entry{parse_number<std::uint64_t>(own.empty() ? last : own).value_or(0), std::string(identity),
-                    std::string(address), own.empty() ? with_serials_named(line) : std::string(line)};
+  const Entry entry{parse_number<std::uint64_t>(sequence.empty() ? last : sequence).value_or(0), std::string(identity),
+                    std::string(address), sequence.empty() ? with_serials_named(line) : std::string(line)};
   admin_executor_.add_job(
       [this, entry](OnAnswer done) {
-        carry_out(entry, {.line = entry.line, .sender = entry.identity, .is_repeated = true}, std::move(done));
+        execute(entry, {.line = entry.line, .sender = entry.identity, .is_repeated = true}, std::move(done));
       },
       [this](const Answer& /*answer*/) {
         context_.everyone.for_each([&](ShardIndex it) { channel_.send(it, msg::ShardReady{}); });
@@ -80,7 +81,7 @@ void CommandVerifier::restart_soon() {
   restart_at_ = std::min(restart_at_, context_.now.run + std::chrono::seconds{1});
 }
 
-// The id is stored once someone may sign for it.
+// The broker id is stored only once management keys are configured.
 void CommandVerifier::describe(Json& status) {
   if (context_.config.access.management_keys.empty()) {
     return;
@@ -111,7 +112,7 @@ std::expected<SignedCommand, std::string> CommandVerifier::authenticate(const Re
   return *command;
 }
 
-std::optional<std::string> CommandVerifier::objection_to(const SignedCommand& command) const {
+std::optional<std::string> CommandVerifier::refusal_reason(const SignedCommand& command) const {
   const std::int64_t now = context_.now.wall.time_since_epoch().count();
   const std::uint64_t last = last_sequence();
   if (command.broker != broker_id_) {
@@ -125,7 +126,7 @@ std::optional<std::string> CommandVerifier::objection_to(const SignedCommand& co
                        to_iso_second(now));
   }
   if (command.sequence <= last) {
-    return fmt::format("it is a replay, or was overtaken: its sequence number is not above {}", last);
+    return fmt::format("it is a replay, or a later command arrived first: its sequence number is not above {}", last);
   }
   if (command.sequence - last > sequence_step_max) {
     return fmt::format("its sequence number is more than {} above the last, {}", sequence_step_max, last);
@@ -137,42 +138,43 @@ void CommandVerifier::on_command(const Request& request, OnAnswer done) {
   const auto command = authenticate(request);
   const SignedCommand content = command.value_or(SignedCommand{});
   const Entry entry{content.sequence, request.identity, to_string(request.remote), std::string(content.line)};
-  commit(entry, content.attachment, command ? objection_to(*command) : command.error(), std::move(done));
+  commit(entry, content.attachment, command ? refusal_reason(*command) : command.error(), std::move(done));
 }
 
 void CommandVerifier::on_unsigned_command(const Request& request, std::string line, OnAnswer done) {
-  std::optional<std::string> objection;
+  std::optional<std::string> refusal;
   if (!request.is_local) {
-    objection = "only the control socket or a signed command may do that";
+    refusal = "only the control socket or a signed command may do that";
   } else if (line.contains('\n')) {
-    objection = "no name has a line feed";
+    refusal = "a name cannot contain a line feed";
   }
-  commit({0, request.identity, to_string(request.remote), std::move(line)}, {}, std::move(objection), std::move(done));
+  commit({0, request.identity, to_string(request.remote), std::move(line)}, {}, std::move(refusal), std::move(done));
 }
 
-void CommandVerifier::commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection,
+void CommandVerifier::commit(const Entry& entry, std::string_view attachment, std::optional<std::string> refusal,
                              OnAnswer done) {
-  if (!objection && restart_at_ != never) {
-    objection = "the broker is about to restart";
-  } else if (!objection && journal_.health() == StoreHealth::failing && entry.line != "reboot") {
-    objection = "storage is failing, so only reboot is taken";
+  if (!refusal && restart_at_ != never) {
+    refusal = "the broker is about to restart";
+  } else if (!refusal && journal_.health() == StoreHealth::failing && entry.line != "reboot") {
+    refusal = "storage is failing, so only reboot is accepted";
   }
-  if (objection) {
-    audit_.note_refusal(entry, *objection);
-    done(std::unexpected(*objection));
+  if (refusal) {
+    audit_.note_refusal(entry, *refusal);
+    done(std::unexpected(*refusal));
     return;
   }
-  const std::string undone = fmt::format("\n{}\n{}\n{}\n{}", entry.identity, entry.address, entry.line, entry.sequence);
-  context_.shared.ledger.put(
-      journal_, Ledger::Section::state, "command",
-      fmt::format("{}{}", std::max(entry.sequence, last_sequence()), outlasts_restart(entry.line) ? undone : ""));
+  const std::string unfinished =
+      fmt::format("\n{}\n{}\n{}\n{}", entry.identity, entry.address, entry.line, entry.sequence);
+  context_.shared.ledger.put(journal_, Ledger::Section::state, "command",
+                             fmt::format("{}{}", std::max(entry.sequence, last_sequence()),
+                                         resumes_after_restart(entry.line) ? unfinished : ""));
   admin_executor_.once_durable(
       [this, entry, attachment = std::string(attachment), done = std::move(done)](bool /*is_stored*/) {
-        carry_out(entry, {.line = entry.line, .attachment = attachment, .sender = entry.identity}, done);
+        execute(entry, {.line = entry.line, .attachment = attachment, .sender = entry.identity}, done);
       });
 }
 
-void CommandVerifier::carry_out(const Entry& entry, const Command& command, OnAnswer done) {
+void CommandVerifier::execute(const Entry& entry, const Command& command, OnAnswer done) {
   run_command(command_deps_, command, [this, entry, done = std::move(done)](Answer answer) {
     audit_.note(entry, answer ? "done" : "failed: " + answer.error());
     context_.shared.ledger.put(journal_, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));

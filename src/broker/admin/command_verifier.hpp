@@ -1,4 +1,4 @@
-// Checks commands, commits them and has them audited.
+// Verifies management commands, stores them, runs them and audits them.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/admin/audit.hpp"
@@ -12,8 +12,8 @@ class JournalWriter;
 class ShardChannel;
 struct ShardContext;
 
-// One record commits a command's sequence number and the command itself. Its effects follow, and then a record that it
-// is done. A start that finds it undone does it again before any client logs in, so a number is never used up in vain.
+// A command is stored with its sequence number in one record, then run, then marked as done. After a crash in between,
+// the broker runs it again before any client logs in, so a sequence number is never used up without its effect.
 class CommandVerifier : Pinned {
  public:
   CommandVerifier(ShardContext& context, JournalWriter& journal, ShardChannel& channel, AdminExecutor& admin_executor,
@@ -31,10 +31,11 @@ class CommandVerifier : Pinned {
   void start();
   [[nodiscard]] RunTime advance();
 
-  // As jobs of the admin executor. The second is for what the control socket may do without a signature.
+  // Call these within a job of the admin executor. The second is for what the control socket may do without a
+  // signature.
   void on_command(const Request& request, OnAnswer done);
   void on_unsigned_command(const Request& request, std::string line, OnAnswer done);
-  // A moment from now, so that the reply gets out.
+  // Restarts after a second, so that the reply is sent first.
   void restart_soon();
 
   // Adds something that the broker did by itself to the audit log.
@@ -47,9 +48,9 @@ class CommandVerifier : Pinned {
 
   [[nodiscard]] std::uint64_t last_sequence() const;
   [[nodiscard]] std::expected<SignedCommand, std::string> authenticate(const Request& request) const;
-  [[nodiscard]] std::optional<std::string> objection_to(const SignedCommand& command) const;
-  void commit(const Entry& entry, std::string_view attachment, std::optional<std::string> objection, OnAnswer done);
-  void carry_out(const Entry& entry, const Command& command, OnAnswer done);
+  [[nodiscard]] std::optional<std::string> refusal_reason(const SignedCommand& command) const;
+  void commit(const Entry& entry, std::string_view attachment, std::optional<std::string> refusal, OnAnswer done);
+  void execute(const Entry& entry, const Command& command, OnAnswer done);
 
   ShardContext& context_;
   JournalWriter& journal_;

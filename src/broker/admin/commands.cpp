@@ -49,8 +49,8 @@ bool is_in_password_file(const config::Config& config, std::string_view name) {
   });
 }
 
-// One command under way.
-struct Order {
+// One run of a command, with a method for each command.
+struct CommandRun {
   const CommandDeps& deps;
   const Command& command;
   const Words& operands;
@@ -58,9 +58,9 @@ struct Order {
   Ledger& ledger = deps.context.shared.ledger;
 
   void refuse(std::string why) const { done(std::unexpected(std::move(why))); }
-  void spread() const { deps.admin_executor.adopt(deps.context.setup, done); }
+  void apply_changes() const { deps.admin_executor.apply_on_shards(deps.context.setup, done); }
 
-  // Checks all names before it changes anything. False once it has refused.
+  // Checks all names before it changes anything. False if it has answered with an error.
   [[nodiscard]] bool put_all(const std::vector<Change>& changes) const {
     std::map<Section, std::size_t> added;
     for (const auto& [section, name, value] : changes) {
@@ -71,7 +71,7 @@ struct Order {
       }
       if (ledger.find(section, name).empty() &&
           ledger.all(section).size() + ++added[section] > deps.context.limits.devices_max) {
-        refuse(fmt::format("that would make more than the {} entries of devices_max", deps.context.limits.devices_max));
+        refuse(fmt::format("that would exceed devices_max, which is {} entries", deps.context.limits.devices_max));
         return false;
       }
     }
@@ -93,7 +93,7 @@ struct Order {
     for (const auto& [section, name, value] : changes) {
       erased += name.size() <= Ledger::name_bytes_max && ledger.erase(deps.journal, section, name) ? 1U : 0U;
     }
-    deps.admin_executor.adopt(deps.context.setup, [erased, unmatched, absence, then = done](Answer answer) {
+    deps.admin_executor.apply_on_shards(deps.context.setup, [erased, unmatched, absence, then = done](Answer answer) {
       if (unmatched.empty()) {
         (*answer)["removed"] = erased;
         then(std::move(answer));
@@ -112,7 +112,7 @@ struct Order {
     return changes;
   }
 
-  // Nothing once it has refused.
+  // Nothing if it has answered with an error.
   [[nodiscard]] std::optional<std::vector<Change>> revocations() const {
     const std::string now = to_iso_second(deps.context.now.wall.time_since_epoch().count());
     std::vector<Change> changes;
@@ -144,7 +144,7 @@ struct Order {
     if (operands.size() == 2) {
       task.identity = operands[1];
     }
-    deps.admin_executor.send_errand(
+    deps.admin_executor.run_task(
         std::move(task), deps.context.everyone,
         [counted, absence, is_repeated = command.is_repeated, then = done](const AdminTaskResult& found) {
           if (found.count == 0 && !is_repeated) {
@@ -168,7 +168,7 @@ struct Order {
       change.value = device.to_text();
     }
     if (put_all(changes)) {
-      spread();
+      apply_changes();
     }
   }
 
@@ -176,7 +176,8 @@ struct Order {
     erase_all(each_operand(Section::device), "in the registry, which ternmq-ctl devices lists");
   }
 
-  // A lost device may have left no trace, so an unknown identity is revoked too. But it may be a slip.
+  // An unknown identity is revoked too, since a lost device may have no session or registry entry. It is also reported
+  // as an error, since it may be a typing mistake.
   void revoke() const {
     const auto changes = revocations();
     if (!changes) {
@@ -195,35 +196,36 @@ struct Order {
     if (!put_all(*changes)) {
       return;
     }
-    AdminTask task = deps.admin_executor.adoption_of(deps.context.setup);
+    AdminTask task = deps.admin_executor.make_apply_task(deps.context.setup);
     task.sought_identities = sought;
-    deps.admin_executor.send_errand(
+    deps.admin_executor.run_task(
         std::move(task), deps.context.everyone, [sought, then = done](const AdminTaskResult& found) {
           Words unmatched;
           std::ranges::set_difference(sought, found.identities, std::back_inserter(unmatched));
           if (unmatched.empty()) {
             then(Json{{"closed_clients", found.count}});
           } else {
-            then(std::unexpected(fmt::format(
-                "nothing matched {} among the sessions, devices and accounts; all is revoked as written, so check the "
-                "spelling",
-                list_some(unmatched))));
+            then(
+                std::unexpected(fmt::format("nothing matched {} among the sessions, devices and accounts; every name "
+                                            "was revoked anyway, so check the "
+                                            "spelling",
+                                            list_some(unmatched))));
           }
         });
   }
 
   void unrevoke() const {
     if (const auto changes = revocations()) {
-      erase_all(*changes, "in that form among what ternmq-ctl revoked lists");
+      erase_all(*changes, "among the revocations; write it as ternmq-ctl revoked lists it");
     }
   }
 
   void set_account() const {
     const auto hash = config::parse_hash(operands[1]);
     if (!hash || !config::is_affordable(*hash)) {
-      refuse("the hash is not one that a password file may hold");
+      refuse("the hash is not in a password file format, or is too costly to check");
     } else if (put_all({{Section::account, operands[0], operands[1]}})) {
-      spread();
+      apply_changes();
     }
   }
 
@@ -234,18 +236,21 @@ struct Order {
     if (!put_all(each_operand(Section::account, no_account))) {
       return;
     }
-    deps.admin_executor.adopt(deps.context.setup, [unmatched, then = done](Answer answer) {
+    deps.admin_executor.apply_on_shards(deps.context.setup, [unmatched, then = done](Answer answer) {
       if (!unmatched.empty()) {
-        answer = std::unexpected(fmt::format(
-            "nothing matched {} among the accounts; all is barred as written, but only on password listeners: revoke "
-            "shuts out any login",
-            list_some(unmatched)));
+        answer =
+            std::unexpected(fmt::format("nothing matched {} among the accounts; every name was blocked anyway, but "
+                                        "only on password listeners: use revoke "
+                                        "to block every kind of login",
+                                        list_some(unmatched)));
       }
       then(std::move(answer));
     });
   }
 
-  void forget_account() const { erase_all(each_operand(Section::account), "among what ternmq-ctl accounts lists"); }
+  void forget_account() const {
+    erase_all(each_operand(Section::account), "among the managed accounts, which ternmq-ctl accounts lists");
+  }
 
   void disconnect() const {
     send(AdminTask::Kind::disconnect_client, "closed_clients", no_client("connected clients"));
@@ -266,7 +271,7 @@ struct Order {
     if (trial_s == 0 || trial_s > trial_s_max) {
       refuse(fmt::format("the time to confirm it must be from 1 to {} seconds", trial_s_max));
     } else {
-      deps.config_manager.try_out(command.attachment, trial_s, done);
+      deps.config_manager.start_trial(command.attachment, trial_s, done);
     }
   }
 
@@ -285,50 +290,62 @@ struct Order {
 };
 
 struct Action {
-  void (Order::*run)() const;
-  bool outlasts_restart = true;
+  void (CommandRun::*run)() const;
+  bool resumes_after_restart = true;
 };
 
-constexpr auto verbs = std::to_array<CommandSpec<Action>>({
-    {"add-device", "IDENTITY...", "Lists devices in the registry", {&Order::add_device}},
-    {"remove-device", "IDENTITY...", "Takes them out; an allowlist closes them", {&Order::remove_device}},
+constexpr auto command_specs = std::to_array<CommandSpec<Action>>({
+    {"add-device", "IDENTITY...", "Adds devices to the registry", {&CommandRun::add_device}},
+    {"remove-device",
+     "IDENTITY...",
+     "Removes devices; in allowlist mode, disconnects them too",
+     {&CommandRun::remove_device}},
     {"revoke",
      "WHAT...",
-     "Closes and refuses identity=NAME, serial=HEX or certificate=ISSUER:SERIAL",
-     {&Order::revoke}},
-    {"unrevoke", "WHAT...", "Admits them again", {&Order::unrevoke}},
-    {"set-account", "NAME HASH", "Sets an account on every password listener", {&Order::set_account}},
-    {"remove-account", "NAME...", "Closes and refuses accounts, even those of a file", {&Order::remove_account}},
-    {"forget-account", "NAME...", "Leaves accounts to the password files again", {&Order::forget_account}},
-    {"disconnect", "ID [IDENTITY]", "Closes a client's connection", {&Order::disconnect, false}},
-    {"delete-session", "ID [IDENTITY]", "Ends a session, with its subscriptions and queue", {&Order::delete_session}},
-    {"delete-retained", "FILTER", "Deletes retained messages", {&Order::delete_retained}},
-    {"backup", "", "Begins a backup, and gives the ticket for its chunks", {&Order::backup, false}},
-    {"configure", "SECONDS", "Tries the attached configuration for that long", {&Order::configure, false}},
-    {"confirm", "", "Keeps the configuration that is on trial", {&Order::confirm}},
-    {"reload", "", "Reads the configuration's files again", {&Order::reload, false}},
-    {"reset-time-floor", "", "Takes the clock's word, even if it was later before", {&Order::reset_time_floor}},
-    {"reboot", "", "Restarts the broker", {&Order::reboot, false}},
+     "Disconnects and blocks identity=NAME, serial=HEX or certificate=ISSUER:SERIAL",
+     {&CommandRun::revoke}},
+    {"unrevoke", "WHAT...", "Undoes a revocation", {&CommandRun::unrevoke}},
+    {"set-account", "NAME HASH", "Sets an account on every password listener", {&CommandRun::set_account}},
+    {"remove-account",
+     "NAME...",
+     "Disconnects and blocks accounts, even those in a password file",
+     {&CommandRun::remove_account}},
+    {"forget-account", "NAME...", "Undoes set-account and remove-account", {&CommandRun::forget_account}},
+    {"disconnect", "ID [IDENTITY]", "Closes a client's connection", {&CommandRun::disconnect, false}},
+    {"delete-session",
+     "ID [IDENTITY]",
+     "Ends a session, with its subscriptions and queue",
+     {&CommandRun::delete_session}},
+    {"delete-retained", "FILTER", "Deletes retained messages", {&CommandRun::delete_retained}},
+    {"backup", "", "Starts a backup, and returns a ticket for fetching it", {&CommandRun::backup, false}},
+    {"configure", "SECONDS", "Tries the attached configuration for that long", {&CommandRun::configure, false}},
+    {"confirm", "", "Keeps the configuration that is on trial", {&CommandRun::confirm}},
+    {"reload", "", "Reloads the configuration files", {&CommandRun::reload, false}},
+    {"reset-time-floor",
+     "",
+     "Resets the earliest time for certificate checks to the system clock",
+     {&CommandRun::reset_time_floor}},
+    {"reboot", "", "Restarts the broker", {&CommandRun::reboot, false}},
 });
 
 }  // namespace
 
 void run_command(const CommandDeps& deps, const Command& command, const OnAnswer& done) {
   Words operands;
-  const auto verb = find_verb<Action>(verbs, command.line, operands);
-  if (!verb || operands.size() > operands_max) {
-    done(std::unexpected(verb ? fmt::format("a command takes at most {} names", operands_max) : verb.error()));
+  const auto spec = find_command<Action>(command_specs, command.line, operands);
+  if (!spec || operands.size() > operands_max) {
+    done(std::unexpected(spec ? fmt::format("a command takes at most {} names", operands_max) : spec.error()));
   } else {
-    (Order{deps, command, operands, done}.*(*verb)->action.run)();
+    (CommandRun{deps, command, operands, done}.*(*spec)->action.run)();
   }
 }
 
-bool outlasts_restart(std::string_view line) {
+bool resumes_after_restart(std::string_view line) {
   Words operands;
-  const auto verb = find_verb<Action>(verbs, line, operands);
-  return verb && (*verb)->action.outlasts_restart;
+  const auto spec = find_command<Action>(command_specs, line, operands);
+  return spec && (*spec)->action.resumes_after_restart;
 }
 
-Json describe_commands() { return describe_verbs<Action>(verbs); }
+Json describe_commands() { return describe_specs<Action>(command_specs); }
 
 }  // namespace ternmq::broker

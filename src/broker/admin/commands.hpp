@@ -1,4 +1,4 @@
-// What management's commands do. Each can be done twice with no harm.
+// The management commands. Each is safe to run twice.
 #pragma once
 #include "broker/admin/admin_executor.hpp"
 
@@ -19,20 +19,20 @@ struct CommandDeps {
   ConfigManager& config_manager;
 };
 
-// It borrows its texts.
+// The strings are borrowed.
 struct Command {
   std::string_view line;
   std::string_view attachment;
   std::string_view sender;
-  bool is_repeated = false;  // By a start, so it may find its work done.
+  bool is_repeated = false;  // Run again after a restart, so its work may be done already.
 };
 
-// Within a job of the admin executor. `done` is called once, at once or later. A name that matches nothing is an error,
-// though the other names have their effect.
+// Call within a job of the admin executor. `done` is called once, perhaps later. A name that matches nothing is an
+// error, but the other names still take effect.
 void run_command(const CommandDeps& deps, const Command& command, const OnAnswer& done);
 
-// Whether the command's effect is stored, so that a start must finish it.
-[[nodiscard]] bool outlasts_restart(std::string_view line);
+// Whether the command's effect is stored, so that the broker must finish it after a restart.
+[[nodiscard]] bool resumes_after_restart(std::string_view line);
 
 [[nodiscard]] Json describe_commands();
 

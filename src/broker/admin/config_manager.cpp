@@ -14,7 +14,8 @@
 namespace ternmq::broker {
 namespace {
 
-// The ledger's entries. The first two are sealed. The third has the seconds of a trial that the next start begins.
+// Stored entries. The first two are sealed configurations. The third is the length in seconds of a trial that begins at
+// the next start.
 constexpr std::string_view confirmed_entry = "configuration";
 constexpr std::string_view trial_entry = "trial";
 constexpr std::string_view next_start_entry = "trial at start";
@@ -24,14 +25,14 @@ bool is_confirming(const Ledger& ledger) {
          !ledger.find(Ledger::Section::state, trial_entry).empty();
 }
 
-// `running` is null where the listeners are still to be opened.
-std::expected<SharedSetup, std::string> open_stored(Supervisor& supervisor, std::string_view sealed, const Setup& own,
+// `running` is null if the listeners have not been opened yet.
+std::expected<SharedSetup, std::string> open_stored(Supervisor& supervisor, std::string_view sealed, const Setup& base,
                                                     const config::Config* running) {
-  const auto packed = own.unseal(sealed);
+  const auto packed = base.unseal(sealed);
   if (!packed) {
-    return std::unexpected("the machine's own configuration has changed");
+    return std::unexpected("the local configuration has changed since this one was stored");
   }
-  auto config = supervisor.unpack(to_bytes(*packed), own.config());
+  auto config = supervisor.unpack(to_bytes(*packed), base.config());
   if (!config) {
     return std::unexpected(config.error());
   }
@@ -44,48 +45,47 @@ std::expected<SharedSetup, std::string> open_stored(Supervisor& supervisor, std:
 }  // namespace
 
 SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger) {
-  const SharedSetup own = supervisor.first_setup();
+  const SharedSetup base = supervisor.first_setup();
   const bool is_trial = is_confirming(ledger) || !ledger.find(Ledger::Section::state, next_start_entry).empty();
   const std::string_view sealed = ledger.find(Ledger::Section::state, is_trial ? trial_entry : confirmed_entry);
-  const config::Config* const running = supervisor.can_start_with_stored() ? nullptr : &own->config();
-  return sealed.empty() ? own : open_stored(supervisor, sealed, *own, running).value_or(own);
+  const config::Config* const running = supervisor.can_start_with_stored() ? nullptr : &base->config();
+  return sealed.empty() ? base : open_stored(supervisor, sealed, *base, running).value_or(base);
 }
 
 void ConfigManager::start() {
   Ledger& ledger = context_.shared.ledger;
-  own_ = context_.shared.supervisor.first_setup();
+  base_ = context_.shared.supervisor.first_setup();
   log_level_ = context_.config.log.level;
   const auto trial_s = parse_number<std::uint32_t>(ledger.find(Ledger::Section::state, next_start_entry));
   ledger.erase(journal_, Ledger::Section::state, next_start_entry);
-  if (context_.setup != own_) {
+  if (context_.setup != base_) {
     context_.shared.supervisor.configure_log(context_.config.log);
     context_.log.print(LogLevel::notice, "the configuration is one that management sent{}",
                        trial_s ? ", on trial" : "");
   } else if (const std::string_view sealed = ledger.find(Ledger::Section::state, confirmed_entry); !sealed.empty()) {
-    set_stored_aside(sealed, *own_);
+    skip_stored_config(sealed, *base_);
   }
-  if (context_.setup != own_ && (trial_s || is_confirming(ledger))) {
+  if (context_.setup != base_ && (trial_s || is_confirming(ledger))) {
     is_on_trial_ = true;
     trial_ends_at_ = trial_s ? context_.now.run + std::chrono::seconds{*trial_s} : never;
   } else {
-    settled_ = context_.setup;
+    confirmed_ = context_.setup;
     end_trial();
   }
 }
 
-void ConfigManager::set_stored_aside(std::string_view sealed, const Setup& own) {
-  if (own.unseal(sealed)) {  // It is still meant to hold, so it stays, and each start says what is wrong with it.
-    const auto opened = open_stored(context_.shared.supervisor, sealed, own, &context_.setup->config());
-    context_.log.print(
-        LogLevel::error,
-        "the machine's own configuration is in force, since the one that management sent is refused; send "
-        "it again: {}",
-        opened ? "a trial did not start" : opened.error());
+void ConfigManager::skip_stored_config(std::string_view sealed, const Setup& base) {
+  if (base.unseal(sealed)) {  // The base is unchanged, so keep the stored one and log its error at each start.
+    const auto opened = open_stored(context_.shared.supervisor, sealed, base, &context_.setup->config());
+    context_.log.print(LogLevel::error,
+                       "using the local configuration, since the one that management sent cannot be applied; send "
+                       "it again: {}",
+                       opened ? "a trial did not start" : opened.error());
     return;
   }
   context_.shared.ledger.erase(journal_, Ledger::Section::state, confirmed_entry);
   context_.log.print(LogLevel::warning,
-                     "the machine's own configuration has changed, and replaces the one that management sent");
+                     "the local configuration has changed, and replaces the one that management sent");
 }
 
 RunTime ConfigManager::advance() {
@@ -111,7 +111,8 @@ RunTime ConfigManager::advance() {
 }
 
 void ConfigManager::reload(OnAnswer done) {
-  has_reload_job_ = false;  // Or this job would wait for an outcome that only a later one may take.
+  // Otherwise advance() would leave the result to a queued SIGHUP job, which waits for this one: a deadlock.
+  has_reload_job_ = false;
   after_reload_ = std::move(done);
   context_.shared.supervisor.ask_to_reload();
 }
@@ -122,28 +123,28 @@ void ConfigManager::take_reloaded(std::expected<config::Config, std::string> rel
     context_.log.print(LogLevel::error, "the reload failed, and the old settings stay: {}", why);
     done(std::unexpected(why));
   };
-  if (!reloaded || settled_ == nullptr) {
+  if (!reloaded || confirmed_ == nullptr) {
     fail(reloaded ? "a configuration is on trial that only a restart can replace" : reloaded.error());
     return;
   }
   Supervisor& supervisor = context_.shared.supervisor;
   const config::Config& running = context_.setup->config();
   const auto obstacle = align(*reloaded, running);
-  const auto own = supervisor.prepare(std::move(*reloaded));
+  const auto base = supervisor.prepare(std::move(*reloaded));
   const std::string_view sealed = context_.shared.ledger.find(Ledger::Section::state, confirmed_entry);
   const SharedSetup sent =
-      own && !sealed.empty() ? open_stored(supervisor, sealed, **own, &running).value_or(nullptr) : nullptr;
-  if (!own || (obstacle && sent == nullptr)) {
-    fail(own ? *obstacle : own.error());
+      base && !sealed.empty() ? open_stored(supervisor, sealed, **base, &running).value_or(nullptr) : nullptr;
+  if (!base || (obstacle && sent == nullptr)) {
+    fail(base ? *obstacle : base.error());
     return;
   }
   if (sent == nullptr && !sealed.empty()) {
-    set_stored_aside(sealed, **own);
+    skip_stored_config(sealed, **base);
   }
-  own_ = *own;
-  settled_ = sent != nullptr ? sent : own_;
+  base_ = *base;
+  confirmed_ = sent != nullptr ? sent : base_;
   end_trial();
-  switch_to(settled_, [this, done](Answer answer) {
+  switch_to(confirmed_, [this, done](Answer answer) {
     context_.log.print(LogLevel::notice, "reloaded the configuration");
     done(std::move(answer));
   });
@@ -152,16 +153,16 @@ void ConfigManager::take_reloaded(std::expected<config::Config, std::string> rel
 void ConfigManager::switch_to(SharedSetup setup, OnAnswer done) {
   context_.shared.supervisor.configure_log(setup->config().log);
   log_level_ = setup->config().log.level;
-  admin_executor_.adopt(std::move(setup), [this, done = std::move(done)](Answer answer) {
+  admin_executor_.apply_on_shards(std::move(setup), [this, done = std::move(done)](Answer answer) {
     warn_of_expiries();
     sys_topics_.start_over();
     stored_rules_.write_when_routed([done, answer = std::move(answer)] { done(answer); });
   });
 }
 
-void ConfigManager::try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done) {
+void ConfigManager::start_trial(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done) {
   Supervisor& supervisor = context_.shared.supervisor;
-  auto config = supervisor.unpack(to_bytes(packed), own_->config());
+  auto config = supervisor.unpack(to_bytes(packed), base_->config());
   if (!config || is_on_trial_) {
     done(std::unexpected(config ? "another configuration is on trial; confirm it, or let it roll back"
                                 : config.error()));
@@ -169,8 +170,9 @@ void ConfigManager::try_out(std::string_view packed, std::uint32_t trial_s, cons
   }
   const auto obstacle = align(*config, context_.setup->config());
   if (obstacle && !(supervisor.can_start_with_stored() && journal_.is_on())) {
-    done(std::unexpected(*obstacle + (supervisor.can_start_with_stored() ? ", and there is no disk to keep it on"
-                                                                         : ", with the broker's own files changed")));
+    done(std::unexpected(*obstacle + (supervisor.can_start_with_stored()
+                                          ? ", and there is no disk to store the configuration on"
+                                          : ", after changing the broker's local configuration files")));
     return;
   }
   const auto setup = supervisor.prepare(std::move(*config));
@@ -178,7 +180,7 @@ void ConfigManager::try_out(std::string_view packed, std::uint32_t trial_s, cons
     done(std::unexpected(setup.error()));
     return;
   }
-  context_.shared.ledger.put(journal_, Ledger::Section::state, trial_entry, own_->seal(packed));
+  context_.shared.ledger.put(journal_, Ledger::Section::state, trial_entry, base_->seal(packed));
   if (obstacle) {
     context_.shared.ledger.put(journal_, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
     admin_executor_.once_durable([this, done](bool /*is_stored*/) {
@@ -202,7 +204,7 @@ Answer ConfigManager::confirm() {
   Ledger& ledger = context_.shared.ledger;
   ledger.put(journal_, Ledger::Section::state, confirmed_entry,
              std::string(ledger.find(Ledger::Section::state, trial_entry)));
-  settled_ = context_.setup;
+  confirmed_ = context_.setup;
   end_trial();
   return Json::object();
 }
@@ -214,18 +216,18 @@ void ConfigManager::end_trial() {
 }
 
 void ConfigManager::roll_back(const OnAnswer& done) {
-  if (!is_on_trial_ || trial_ends_at_ != never) {  // A job before this one has settled it.
+  if (!is_on_trial_ || trial_ends_at_ != never) {  // An earlier job has ended that trial.
     done(Json::object());
     return;
   }
   end_trial();
-  if (settled_ == nullptr) {
+  if (confirmed_ == nullptr) {
     command_verifier_.note("the new configuration was not confirmed in time, so a restart brings the old one back");
     command_verifier_.restart_soon();
     done(Json::object());
     return;
   }
-  switch_to(settled_, [this, done](Answer answer) {
+  switch_to(confirmed_, [this, done](Answer answer) {
     command_verifier_.note("the new configuration was not confirmed in time, and was rolled back");
     done(std::move(answer));
   });
@@ -239,7 +241,7 @@ void ConfigManager::set_log_level(LogLevel level) {
 }
 
 void ConfigManager::describe(Json& status) const {
-  const std::string_view settled = context_.setup == own_ ? "own" : "sent by management";
+  const std::string_view settled = context_.setup == base_ ? "own" : "sent by management";
   status["configuration"] = is_on_trial_ ? "on trial" : settled;
   if (trial_ends_at_ != never) {
     status["rolls_back_in_s"] = (trial_ends_at_ - context_.now.run) / std::chrono::seconds{1};

@@ -1,4 +1,4 @@
-// Decides which configuration is in force: the machine's own, one that management has sent, or one on trial.
+// Decides which configuration is in force: the local (base) one, one that management has sent, or one on trial.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/admin/admin_executor.hpp"
@@ -11,7 +11,7 @@ class StoredRules;
 class SysTopics;
 struct ShardContext;
 
-// The one to start with: what the ledger has, as long as the machine's own is the one that it replaced.
+// The configuration to start with: the stored one, unless the local one has changed since it was stored.
 [[nodiscard]] SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger);
 
 class ConfigManager : Pinned {
@@ -28,9 +28,9 @@ class ConfigManager : Pinned {
   void start();
   [[nodiscard]] RunTime advance();
 
-  // Within a job of the admin executor. A failure changes nothing.
+  // Call these within a job of the admin executor. A failure changes nothing.
   void reload(OnAnswer done);
-  void try_out(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done);
+  void start_trial(std::string_view packed, std::uint32_t trial_s, const OnAnswer& done);
   [[nodiscard]] Answer confirm();
 
   [[nodiscard]] LogLevel log_level() const { return log_level_; }
@@ -40,7 +40,7 @@ class ConfigManager : Pinned {
  private:
   void take_reloaded(std::expected<config::Config, std::string> reloaded, const OnAnswer& done);
   void switch_to(SharedSetup setup, OnAnswer done);
-  void set_stored_aside(std::string_view sealed, const Setup& own);
+  void skip_stored_config(std::string_view sealed, const Setup& base);
   void end_trial();
   void roll_back(const OnAnswer& done);
   void warn_of_expiries();
@@ -51,8 +51,8 @@ class ConfigManager : Pinned {
   SysTopics& sys_topics_;
   AdminExecutor& admin_executor_;
   CommandVerifier& command_verifier_;
-  SharedSetup own_;
-  SharedSetup settled_;  // What a trial falls back on. Null if that takes a restart.
+  SharedSetup base_;
+  SharedSetup confirmed_;  // What a trial rolls back to. Null if that needs a restart.
   RunTime trial_ends_at_ = never;
   bool is_on_trial_ = false;
   OnAnswer after_reload_;

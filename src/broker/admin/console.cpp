@@ -22,8 +22,8 @@ using Section = Ledger::Section;
 
 constexpr std::size_t page_rows_max = 500;
 
-// One request.
-struct Question {
+// One console request, with a method for each command.
+struct ConsoleQuery {
   const ConsoleDeps& deps;
   const Request& request;
   const Words& operands;
@@ -32,7 +32,7 @@ struct Question {
   [[nodiscard]] std::string operand(std::size_t index) const { return index < operands.size() ? operands[index] : ""; }
   void refuse(std::string why) const { reply(std::unexpected(std::move(why))); }
 
-  // Nothing once it has refused.
+  // Nothing if it has answered with an error.
   [[nodiscard]] std::optional<std::size_t> line_count() const {
     const auto count = operands.empty() ? 50 : parse_number<std::size_t>(operands.front());
     if (!count) {
@@ -41,7 +41,7 @@ struct Question {
     return count;
   }
 
-  // A page of a section of the ledger, from the name that the first operand gives.
+  // Replies with one page of a stored section, starting at the name in the first operand.
   template <typename Describe>
   void list(Section section, std::string_view title, Describe describe) const {
     const Ledger::Entries& entries = deps.context.shared.ledger.all(section);
@@ -60,10 +60,10 @@ struct Question {
   void help() const;
 
   void status() const {
-    const std::string_view trouble = deps.metrics.health_problem();
+    const std::string_view problem = deps.metrics.health_problem();
     Json json{{"version", TERNMQ_VERSION},
               {"time", to_iso_time(deps.context.now.stored())},
-              {"health", trouble.empty() ? "ok" : trouble},
+              {"health", problem.empty() ? "ok" : problem},
               {"shards", deps.context.shared.shard_count},
               {"log_level", log_level_names[std::to_underlying(deps.config_manager.log_level())]}};
     deps.config_manager.describe(json);
@@ -80,7 +80,7 @@ struct Question {
   void clients() const {
     const auto cursor = operands.size() < 2 ? 0 : parse_number<std::uint64_t>(operands[1]);
     if (!cursor || *cursor >> 32 >= deps.context.shared.shard_count) {
-      refuse("a cursor is the \"next\" of an earlier reply");
+      refuse("invalid cursor; use the \"next\" value of an earlier reply");
       return;
     }
     const auto shard = static_cast<ShardIndex>(*cursor >> 32);
@@ -112,10 +112,10 @@ struct Question {
 
   void ask_shards(const AdminTask& task, ShardSet shards,
                   const std::function<Answer(const AdminTaskResult&)>& conclude) const {
-    AdminExecutor& office = deps.admin_executor;
-    office.add_job(
-        [&office, task, shards, conclude](const OnAnswer& done) {
-          office.send_errand(task, shards, [conclude, done](const AdminTaskResult& found) { done(conclude(found)); });
+    AdminExecutor& executor = deps.admin_executor;
+    executor.add_job(
+        [&executor, task, shards, conclude](const OnAnswer& done) {
+          executor.run_task(task, shards, [conclude, done](const AdminTaskResult& found) { done(conclude(found)); });
         },
         reply);
   }
@@ -154,12 +154,12 @@ struct Question {
     });
   }
 
-  // A cursor is the word that would revoke the next entry.
+  // The cursor is the next entry, written as an operand of revoke.
   void revoked() const {
     const auto first =
         operand(0).empty() ? Revocation{Revocation::sections.front(), ""} : Revocation::parse(operand(0));
     if (!first) {
-      refuse("a cursor is the \"next\" of an earlier reply");
+      refuse("invalid cursor; use the \"next\" value of an earlier reply");
       return;
     }
     Json rows = Json::array();
@@ -191,11 +191,11 @@ struct Question {
     }
   }
 
-  // One of management's commands, which the control socket may give without a signature.
+  // A management command, which the control socket may send without a signature.
   void command() const {
     deps.admin_executor.add_job(
-        [&management = deps.command_verifier, asked = request](OnAnswer done) {
-          management.on_unsigned_command(asked, join_words(split_words(asked.text).value_or(Words{})), std::move(done));
+        [&verifier = deps.command_verifier, asked = request](OnAnswer done) {
+          verifier.on_unsigned_command(asked, join_words(split_words(asked.text).value_or(Words{})), std::move(done));
         },
         reply);
   }
@@ -217,37 +217,39 @@ struct Question {
   }
 };
 
-using Ask = void (Question::*)() const;
+using QueryHandler = void (ConsoleQuery::*)() const;
 
-constexpr auto questions = std::to_array<CommandSpec<Ask>>({
-    {"help", "", "This list", &Question::help},
-    {"status", "", "The broker's health, and all its figures", &Question::status},
-    {"clients", "[PREFIX] [CURSOR]", "Sessions, online and offline, whose client id starts so", &Question::clients},
-    {"client", "ID [IDENTITY]", "One client, with its subscriptions and its queue", &Question::client},
-    {"log", "[LINES]", "The end of the log", &Question::log},
-    {"log-level", "[LEVEL]", "Shows the log's level, or sets it until the next reload", &Question::log_level},
-    {"devices", "[CURSOR]", "The registry", &Question::devices},
-    {"revoked", "[CURSOR]", "The certificates, identities and serial numbers that are revoked", &Question::revoked},
-    {"accounts", "[CURSOR]", "The accounts that management has set or removed", &Question::accounts},
-    {"audit", "[LINES]", "The latest commands and refusals, and what came of them", &Question::audit},
-    {"delete-session", "ID [IDENTITY]", "Ends a session, with its subscriptions and queue", &Question::command},
-    {"reset-time-floor", "", "Takes the clock's word, even if it was later before", &Question::command},
-    {"backup", "[TICKET]", "Begins a backup, or gives its next chunk to the one who did", &Question::backup},
-    {"reload", "", "Reads the configuration's files again", &Question::reload},
+constexpr auto query_specs = std::to_array<CommandSpec<QueryHandler>>({
+    {"help", "", "This list", &ConsoleQuery::help},
+    {"status", "", "The broker's health and metrics", &ConsoleQuery::status},
+    {"clients", "[PREFIX] [CURSOR]", "Sessions, online and offline, whose client id starts with PREFIX",
+     &ConsoleQuery::clients},
+    {"client", "ID [IDENTITY]", "One client, with its subscriptions and its queue", &ConsoleQuery::client},
+    {"log", "[LINES]", "The end of the log", &ConsoleQuery::log},
+    {"log-level", "[LEVEL]", "Shows the log level, or sets it until the next reload", &ConsoleQuery::log_level},
+    {"devices", "[CURSOR]", "The device registry", &ConsoleQuery::devices},
+    {"revoked", "[CURSOR]", "The certificates, identities and serial numbers that are revoked", &ConsoleQuery::revoked},
+    {"accounts", "[CURSOR]", "The accounts that management has set or removed", &ConsoleQuery::accounts},
+    {"audit", "[LINES]", "The latest commands and refusals, with their outcomes", &ConsoleQuery::audit},
+    {"delete-session", "ID [IDENTITY]", "Ends a session, with its subscriptions and queue", &ConsoleQuery::command},
+    {"reset-time-floor", "", "Resets the earliest time for certificate checks to the system clock",
+     &ConsoleQuery::command},
+    {"backup", "[TICKET]", "Starts a backup, or with its ticket fetches the next chunk", &ConsoleQuery::backup},
+    {"reload", "", "Reloads the configuration files", &ConsoleQuery::reload},
 });
 
-void Question::help() const {
-  reply(Json{{"console", describe_verbs<Ask>(questions)}, {"management", describe_commands()}});
+void ConsoleQuery::help() const {
+  reply(Json{{"console", describe_specs<QueryHandler>(query_specs)}, {"management", describe_commands()}});
 }
 
 }  // namespace
 
 void answer_console(const ConsoleDeps& deps, const Request& request, const OnAnswer& reply) {
   Words operands;
-  if (const auto verb = find_verb<Ask>(questions, request.text, operands)) {
-    (Question{deps, request, operands, reply}.*(*verb)->action)();
+  if (const auto spec = find_command<QueryHandler>(query_specs, request.text, operands)) {
+    (ConsoleQuery{deps, request, operands, reply}.*(*spec)->action)();
   } else {
-    reply(std::unexpected(verb.error()));
+    reply(std::unexpected(spec.error()));
   }
 }
 

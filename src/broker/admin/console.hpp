@@ -1,4 +1,4 @@
-// The operators' console: questions about a running broker, each with one reply in JSON.
+// The operators' console: queries about a running broker, each with one reply in JSON.
 #pragma once
 #include "broker/admin/admin_executor.hpp"
 
@@ -21,7 +21,7 @@ struct ConsoleDeps {
   ConfigManager& config_manager;
 };
 
-// `reply` is called once, at once or later.
+// `reply` is called once, perhaps later.
 void answer_console(const ConsoleDeps& deps, const Request& request, const OnAnswer& reply);
 
 }  // namespace ternmq::broker

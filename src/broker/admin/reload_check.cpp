@@ -9,7 +9,7 @@ namespace {
 
 using config::Config;
 
-// Packing sorts lists, and drops what repeats.
+// Ignores order and duplicates, since packing a configuration sorts its lists and removes duplicates.
 template <typename Item>
 bool is_same_set(const std::vector<Item>& a, const std::vector<Item>& b) {
   const auto is_within = [](const auto& part, const auto& whole) {
@@ -29,7 +29,7 @@ bool is_same_bridge(const config::Bridge& a, const config::Bridge& b) {
   return a.name == b.name && a.queue_while_down == b.queue_while_down && a.topics == b.topics;
 }
 
-// Returns the one that has no counterpart, if any.
+// Reorders `wanted` to match `running`. Returns an item that only one of them has, if any.
 template <typename Item, typename IsSame>
 const Item* put_in_order(std::vector<Item>& wanted, const std::vector<Item>& running, IsSame is_same) {
   auto next = wanted.begin();
@@ -57,7 +57,7 @@ std::string_view changed_setting(Config a, const Config& b) {
     a.time.nts_ca = b.time.nts_ca;
   }
   const auto changes = std::to_array<std::pair<bool, std::string_view>>({
-      {a.dialect != b.dialect, "the kind of file"},
+      {a.dialect != b.dialect, "the configuration format"},
       {a.server.shards != b.server.shards, "shards"},
       {a.server.event_loop != b.server.event_loop, "event_loop"},
       {a.server.gather_us != b.server.gather_us, "gather_us"},
@@ -86,11 +86,12 @@ std::optional<std::string> align(Config& wanted, const Config& running) {
     return fmt::format("a change of {} needs a restart", setting);
   }
   if (const config::Listener* const odd = put_in_order(wanted.listeners, running.listeners, is_same_socket)) {
-    return fmt::format("the listener on {} is new, gone, or of another kind or address, which needs a restart",
+    return fmt::format("the listener on {} was added, removed, or changed in kind or address, which needs a restart",
                        odd->path.empty() ? fmt::format("port {}", odd->port) : quote(odd->path));
   }
   if (const config::Bridge* const odd = put_in_order(wanted.bridges, running.bridges, is_same_bridge)) {
-    return fmt::format("the bridge {} is new, gone, or has other topics, which needs a restart", quote(odd->name));
+    return fmt::format("the bridge {} was added, removed, or changed in its topics or queueing, which needs a restart",
+                       quote(odd->name));
   }
   return std::nullopt;
 }

@@ -1,4 +1,4 @@
-// Which changes of configuration a running broker cannot follow.
+// Finds configuration changes that need a restart.
 #pragma once
 #include <optional>
 #include <string>
@@ -7,8 +7,8 @@
 
 namespace ternmq::broker {
 
-// Names the first change that needs a restart. If there is none, `wanted` gets its listeners and bridges in the running
-// order, since connections know them by their index.
+// Names the first change that needs a restart. If there is none, the listeners and bridges of `wanted` are put in the
+// running order, since connections refer to them by index.
 [[nodiscard]] std::optional<std::string> align(config::Config& wanted, const config::Config& running);
 
 }  // namespace ternmq::broker

@@ -30,7 +30,7 @@ void RemoteBackup::fetch(std::string_view identity, std::string_view ticket, std
   if (ticket_.empty() || identity != identity_ || ticket != ticket_ || (!chunk_ && token_ == 0 && id_ == 0)) {
     reply(std::unexpected("no backup has that ticket: it has ended, or a later one has taken its place"));
   } else if (waiting_) {
-    reply(std::unexpected("the chunk before this one has not come yet"));
+    reply(std::unexpected("an earlier request for a chunk is still waiting"));
   } else if (chunk_) {
     reply(*std::exchange(chunk_, {}));
   } else {
@@ -47,7 +47,8 @@ void RemoteBackup::on_store_reply(const StoreReply& reply) {
   id_ = reply.next;
   const Bytes bytes = reply.records.bytes();
   if (reply.failed) {
-    chunk_ = std::unexpected(std::string(bytes.empty() ? "storage is faulty; the log says why" : to_text(bytes)));
+    chunk_ = std::unexpected(
+        std::string(bytes.empty() ? "the backup failed with a storage error; the log says why" : to_text(bytes)));
   } else {
     chunk_.emplace(Json{{"chunk", encode_base64(bytes)}, {"more", id_ != 0}});
   }

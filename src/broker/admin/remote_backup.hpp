@@ -1,4 +1,4 @@
-// Hands a backup, a chunk at a time, to the one whose command began it. It runs on the first shard alone.
+// Sends a backup in chunks to the identity that started it. It runs on the first shard only.
 #pragma once
 #include <expected>
 #include <functional>
@@ -14,15 +14,15 @@ namespace ternmq::broker {
 class JournalWriter;
 struct ShardContext;
 
-// None of it is a job of the admin executor, so a slow disk or receiver delays no other command.
+// Fetching chunks is not a job of the admin executor, so a slow disk or receiver delays no other command.
 class RemoteBackup : Pinned {
  public:
   using Result = std::expected<Json, std::string>;
   RemoteBackup(ShardContext& context, JournalWriter& journal) : context_(context), journal_(journal) {}
 
-  // The result has the ticket. It takes the place of an earlier backup, whose receiver may be gone.
+  // The result has the ticket. It replaces an earlier backup, whose receiver may be gone.
   [[nodiscard]] Result begin(std::string_view identity);
-  // `reply` is called once, at once or later.
+  // `reply` is called once, perhaps later.
   void fetch(std::string_view identity, std::string_view ticket, std::function<void(Result)> reply);
   void on_store_reply(const StoreReply& reply);
 
@@ -31,9 +31,9 @@ class RemoteBackup : Pinned {
   JournalWriter& journal_;
   std::string identity_;
   std::string ticket_;           // Empty unless a backup is under way.
-  std::uint64_t id_ = 0;         // Storage's, while it has more.
-  std::uint64_t token_ = 0;      // Of the query that awaits its reply.
-  std::optional<Result> chunk_;  // That nobody has asked for yet.
+  std::uint64_t id_ = 0;         // Storage's id for the backup, while more chunks remain.
+  std::uint64_t token_ = 0;      // Identifies the pending storage query.
+  std::optional<Result> chunk_;  // Read from storage, but not fetched yet.
   std::function<void(Result)> waiting_;
 };
 

@@ -1,4 +1,4 @@
-// A management command as it travels. docs/operating.md has the format.
+// The wire format of a management command, which docs/operating.md describes.
 #pragma once
 #include <fmt/core.h>
 
@@ -11,7 +11,7 @@
 
 namespace ternmq::broker {
 
-// It borrows its texts.
+// The strings are borrowed.
 struct SignedCommand {
   static constexpr std::string_view magic = "ternmq-command-1";
   static constexpr std::int64_t validity_s_max = 600;

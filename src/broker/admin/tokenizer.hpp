@@ -1,4 +1,4 @@
-// The command lines of the console and of management: words with spaces between them.
+// Splits and joins the command lines of the console and of management: tokens separated by spaces.
 #pragma once
 #include <optional>
 #include <span>
@@ -10,8 +10,8 @@ namespace ternmq::broker {
 
 using Words = std::vector<std::string>;
 
-// Double quotes keep spaces in a word, and a backslash takes the next character as it is. Nothing if either is left
-// open.
+// Double quotes keep spaces in a token, and a backslash escapes the next character. Returns nothing for an unclosed
+// quote or a final backslash.
 [[nodiscard]] inline std::optional<Words> split_words(std::string_view line) {
   Words words;
   bool in_word = false;

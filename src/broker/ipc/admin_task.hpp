@@ -1,4 +1,4 @@
-// What the admin executor asks of the shards, and what they find.
+// A task that the admin executor sends to shards, and its result.
 #pragma once
 #include <memory>
 #include <set>
@@ -12,7 +12,7 @@ namespace ternmq::broker {
 
 struct AdminTask {
   enum class Kind : std::uint8_t {
-    adopt,  // Takes up the setup and the auth snapshot, and closes whoever they no longer admit.
+    apply_setup,  // Applies the setup and the auth snapshot, and closes clients that they no longer allow.
     list_clients,
     describe_client,
     disconnect_client,
@@ -20,10 +20,10 @@ struct AdminTask {
     delete_retained,
   };
 
-  Kind kind = Kind::adopt;
+  Kind kind = Kind::apply_setup;
   SharedSetup setup;
   std::shared_ptr<const AuthSnapshot> auth_snapshot;
-  std::string subject;                  // A client id, the start of one, or a topic filter.
+  std::string subject;                  // A client id, a client id prefix, or a topic filter.
   std::optional<std::string> identity;  // Client ids may repeat between identities.
   std::uint32_t first_slot = 0;
   std::set<std::string, std::less<>> sought_identities;
@@ -38,8 +38,8 @@ struct AdminTaskResult {
 
   std::uint64_t count = 0;
   std::vector<Json> rows;
-  std::uint32_t next_slot = 0;       // Where a list goes on, or 0.
-  std::set<std::string> identities;  // Those of the sought ones that have a session.
+  std::uint32_t next_slot = 0;       // Where the next page starts, or 0 at the end.
+  std::set<std::string> identities;  // The `sought_identities` that have a session.
 };
 
 }  // namespace ternmq::broker

@@ -9,9 +9,9 @@ struct ShardContext;
 
 // Who it is, and where it is connected from.
 Json client_identity(const Session& session, const ShardContext& context);
-// With the size of its queue too.
+// The identity, plus counts of its subscriptions and queued messages.
 Json client_summary(const Session& session, const ShardContext& context);
-// With its subscriptions and the head of its queue too.
+// The summary, plus its subscriptions and its first queued messages.
 Json client_detail(const Session& session, const ShardContext& context);
 
 }  // namespace ternmq::broker

@@ -38,7 +38,7 @@ void DeviceRegistry::on_shard_message(ShardIndex /*from*/, const msg::Seen& seen
     return;
   }
   if (entry.empty() && ledger.all(Ledger::Section::device).size() >= context_.limits.devices_max) {
-    context_.warn([&] { return fmt::format("the registry is full, so {} is not noted", quote(seen.identity)); });
+    context_.warn([&] { return fmt::format("the registry is full, so {} is not recorded", quote(seen.identity)); });
     return;
   }
   Device device = Device::parse(entry);

@@ -1,4 +1,4 @@
-// Notes when each device was last seen, and from where. The first shard keeps the entries, in the ledger.
+// Records when each device was last seen, and from where. The first shard stores the entries.
 #pragma once
 #include <map>
 
@@ -17,7 +17,7 @@ class DeviceRegistry : Pinned {
   DeviceRegistry(ShardContext& context, JournalWriter& journal, ShardChannel& channel)
       : context_(context), journal_(journal), channel_(channel) {}
 
-  // On the connection's shard, while it has its session.
+  // Call these on the connection's shard, while it still has its session.
   void note_arrival(Connection& connection);
   void note_departure(const Connection& connection);
 

@@ -25,19 +25,19 @@ constexpr auto summed = std::to_array<Counted>({
     {"sent_payload_bytes_total", &Counters::sent_payload_bytes, "Payload bytes sent"},
     {"received_packets_total", &Counters::received_packets, "MQTT packets received"},
     {"sent_packets_total", &Counters::sent_packets, "MQTT packets sent"},
-    {"received_bytes_total", &Counters::received_bytes, "Bytes received, with those of TLS"},
-    {"sent_bytes_total", &Counters::sent_bytes, "Bytes sent, with those of TLS"},
+    {"received_bytes_total", &Counters::received_bytes, "Bytes received, including TLS overhead"},
+    {"sent_bytes_total", &Counters::sent_bytes, "Bytes sent, including TLS overhead"},
     {"accepted_connections_total", &Counters::accepted_connections, "Connections accepted"},
     {"logins_total", &Counters::logins, "Logins that succeeded"},
     {"refused_connections_total", &Counters::refusals, "Connections refused before or at their login"},
-    {"turned_away_total", &Counters::turned_away, "Attempts to connect that were refused before any work"},
-    {"shed_connections_total", &Counters::shed_connections, "Connections closed because memory was short"},
+    {"turned_away_total", &Counters::turned_away, "Connection attempts refused before any TLS or MQTT processing"},
+    {"shed_connections_total", &Counters::shed_connections, "Connections closed at the memory limit"},
     {"rate_limit_holds_total", &Counters::paced, "Times that a device was made to wait by a rate limit"},
     {"stalls_total", &Counters::stalls, "Times that a shard did not run for 0.4 s or more when it should have"},
     {"expired_sessions_total", &Counters::expired_sessions, "Offline sessions that expired"},
-    {"overrun_sessions_total", &Counters::overrun_sessions, "Sessions ended at their share of the memory"},
+    {"overrun_sessions_total", &Counters::overrun_sessions, "Sessions ended for exceeding their share of the memory"},
     {"tls_handshakes_total", &Counters::tls_handshakes, "TLS handshakes that succeeded"},
-    {"tls_resumptions_total", &Counters::tls_resumptions, "Those of them that resumed a session"},
+    {"tls_resumptions_total", &Counters::tls_resumptions, "Successful TLS handshakes that resumed a session"},
     {"tls_failures_total", &Counters::tls_failures, "TLS handshakes that failed"},
 });
 
@@ -47,45 +47,47 @@ constexpr auto by_shard = std::to_array<Counted>({
     {"shard_sent_messages_total", &Counters::sent_messages, "PUBLISH packets sent, by shard"},
 });
 
-void add(Metrics& figures, std::string_view name, std::uint64_t value, std::string_view help) {
-  figures.push_back({name, help, {}, {{{}, value}}});
+void add(Metrics& metrics, std::string_view name, std::uint64_t value, std::string_view help) {
+  metrics.push_back({name, help, {}, {{{}, value}}});
 }
 
-void add_storage(Metrics& figures, const Store& its_store, const JournalWriter& journal) {
+void add_storage(Metrics& metrics, const Store& its_store, const JournalWriter& journal) {
   const StoreFigures store = its_store.figures();
   const StoreHealth state = std::max(journal.health(), journal.is_late() ? StoreHealth::behind : StoreHealth::well);
-  add(figures, "storage_state", std::to_underlying(state), "0 is well, 1 behind, 2 full and 3 failing");
-  add(figures, "storage_size_bytes", store.total_bytes, "The size of the disk");
-  add(figures, "storage_free_bytes", store.free_bytes, "The room that is left on it");
-  add(figures, "storage_journal_bytes_total", store.journal_bytes, "Bytes that were ever written to the journal");
-  add(figures, "storage_unapplied_bytes", store.unapplied_bytes, "Bytes of the journal that a start would replay");
-  add(figures, "storage_alarms_total", store.alarms, "Reports of damage");
+  add(metrics, "storage_state", std::to_underlying(state), "0 is healthy, 1 behind, 2 full and 3 failing");
+  add(metrics, "storage_size_bytes", store.total_bytes, "The size of the disk");
+  add(metrics, "storage_free_bytes", store.free_bytes, "Free space on the disk");
+  add(metrics, "storage_journal_bytes_total", store.journal_bytes, "Bytes written to the journal");
+  add(metrics, "storage_unapplied_bytes", store.unapplied_bytes, "Bytes of the journal that a restart would replay");
+  add(metrics, "storage_alarms_total", store.alarms, "Reports of damaged stored data");
 }
 
-void add_queue_warnings(Metrics& figures, const QueueWarnings& warnings) {
+void add_queue_warnings(Metrics& metrics, const QueueWarnings& warnings) {
   std::map<std::string_view, std::uint64_t> percents;  // Client ids may repeat between identities.
   for (const auto& [number, warning] : warnings.all()) {
     percents[warning->name] = std::max(percents[warning->name], warning->percent);
   }
-  add(figures, "queue_warnings", warnings.all().size(), "Queues whose share is at least half used");
-  figures.push_back({"queue_share_used_percent",
-                     "How much of its share is used, for each of those; ternmq-ctl delete-session ID ends a session",
-                     "session"});
+  add(metrics, "queue_warnings", warnings.all().size(), "Queues that use at least half of their share");
+  metrics.push_back(
+      {"queue_share_used_percent",
+       "Percent of its share that each queue with a warning uses; ternmq-ctl delete-session ID ends a session",
+       "session"});
   for (const auto& [name, percent] : percents) {
-    figures.back().samples.push_back({std::string(name), percent});
+    metrics.back().samples.push_back({std::string(name), percent});
   }
 }
 
-void add_expiries(Metrics& figures, const ShardContext& context) {
-  Metric ends{"certificate_expiry_timestamp_seconds", "When a certificate or CRL of the broker's expires", "of"};
+void add_expiries(Metrics& metrics, const ShardContext& context) {
+  Metric ends{"certificate_expiry_timestamp_seconds", "When a configured certificate or CRL expires", "of"};
   std::uint64_t soon = 0;
   for (const auto& [what, at] : context.setup->expiries()) {
     ends.samples.push_back(
         {what, static_cast<std::uint64_t>(std::max<std::int64_t>(at.time_since_epoch().count(), 0))});
     soon += at - context.now.wall < std::chrono::days{context.config.log.expiry_warning_days} ? 1U : 0U;
   }
-  figures.push_back(std::move(ends));
-  add(figures, "certificates_expiring", soon, "Those that have expired, or will within expiry_warning_days");
+  metrics.push_back(std::move(ends));
+  add(metrics, "certificates_expiring", soon,
+      "Certificates and CRLs that have expired, or will within expiry_warning_days");
 }
 
 std::string to_label_text(std::string_view text) {
@@ -128,65 +130,66 @@ std::string MetricsSource::prometheus_text() const { return to_prometheus(gather
 
 Metrics MetricsSource::gather() const {
   const SharedState& shared = context_.shared;
-  Metrics figures;
-  add(figures, "healthy", health_problem().empty() ? 1 : 0, "1 if the health check passes");
-  add(figures, "uptime_seconds", (context_.now.run - context_.started_at) / std::chrono::seconds{1},
+  Metrics metrics;
+  add(metrics, "healthy", health_problem().empty() ? 1 : 0, "1 if the health check passes");
+  add(metrics, "uptime_seconds", (context_.now.run - context_.started_at) / std::chrono::seconds{1},
       "Time since the start");
-  add(figures, "connections", shared.connections.used(), "Open connections, logged in or not");
-  add(figures, "sessions", shared.sessions.used(), "Sessions, online and offline");
-  add(figures, "subscriptions", shared.subscriptions.used(), "Subscriptions");
-  add(figures, "retained_messages", shared.retained_messages.used(), "Retained messages, without the broker's own");
-  add(figures, "retained_bytes", shared.retained_bytes.used(), "Their size");
+  add(metrics, "connections", shared.connections.used(), "Open connections, logged in or not");
+  add(metrics, "sessions", shared.sessions.used(), "Sessions, online and offline");
+  add(metrics, "subscriptions", shared.subscriptions.used(), "Subscriptions");
+  add(metrics, "retained_messages", shared.retained_messages.used(), "Retained messages, without the broker's own");
+  add(metrics, "retained_bytes", shared.retained_bytes.used(), "The size of the retained messages");
   for (const auto& [name, counter, help] : summed) {
-    add(figures, name, sum_over_shards(context_, counter), help);
+    add(metrics, name, sum_over_shards(context_, counter), help);
   }
-  figures.push_back({"dropped_messages_total", "Messages that did not reach someone, by reason", "reason"});
+  metrics.push_back({"dropped_messages_total", "Messages dropped, by reason", "reason"});
   for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
-    figures.back().samples.push_back({std::string(drop_facts[reason].name), count_drops(context_, reason)});
+    metrics.back().samples.push_back({std::string(drop_facts[reason].name), count_drops(context_, reason)});
   }
   for (const auto& [name, counter, help] : by_shard) {
-    figures.push_back({name, help, "shard"});
+    metrics.push_back({name, help, "shard"});
     for (ShardIndex shard = 0; shard < shared.shard_count; ++shard) {
-      figures.back().samples.push_back({fmt::format("{}", shard), (shared.counters[shard].*counter).read()});
+      metrics.back().samples.push_back({fmt::format("{}", shard), (shared.counters[shard].*counter).read()});
     }
   }
-  figures.push_back({"bridge_up", "1 while the bridge's link is up", "bridge"});
+  metrics.push_back({"bridge_up", "1 while the bridge's link is up", "bridge"});
   for (std::size_t index = 0; index < context_.config.bridges.size(); ++index) {
-    figures.back().samples.push_back({context_.config.bridges[index].name, shared.bridges_up[index].read()});
+    metrics.back().samples.push_back({context_.config.bridges[index].name, shared.bridges_up[index].read()});
   }
   if (shared.store != nullptr) {
-    add_storage(figures, *shared.store, journal_);
+    add_storage(metrics, *shared.store, journal_);
   }
-  add(figures, "memory_bytes", shared.supervisor.memory_bytes(), "Memory in use");
-  add(figures, "memory_budget_bytes", memory_budget_.total_bytes(), "The memory budget");
-  add(figures, "memory_budget_used_bytes", context_.machine.memory().used_bytes, "What counts towards it");
-  add(figures, "time_floor_timestamp_seconds", shared.time_floor.load().time_since_epoch().count(),
+  add(metrics, "memory_bytes", shared.supervisor.memory_bytes(), "Memory in use");
+  add(metrics, "memory_budget_bytes", memory_budget_.total_bytes(), "The memory budget");
+  add(metrics, "memory_budget_used_bytes", context_.machine.memory().used_bytes,
+      "Memory that counts towards the budget");
+  add(metrics, "time_floor_timestamp_seconds", shared.time_floor.load().time_since_epoch().count(),
       "The earliest time against which certificates are checked");
-  add(figures, "failed_reloads_total", shared.failed_reloads.read(), "Reloads that left the old settings in force");
-  add(figures, "log_lines_left_out_total", context_.log.lines_left_out(),
-      "Log lines that a slow or failing destination missed");
-  add_queue_warnings(figures, queue_warnings_);
-  add_expiries(figures, context_);
-  std::erase_if(figures, [](const Metric& it) { return it.samples.empty(); });
-  return figures;
+  add(metrics, "failed_reloads_total", shared.failed_reloads.read(), "Reloads that left the old settings in force");
+  add(metrics, "log_lines_left_out_total", context_.log.lines_left_out(),
+      "Log lines dropped because a destination was slow or failing");
+  add_queue_warnings(metrics, queue_warnings_);
+  add_expiries(metrics, context_);
+  std::erase_if(metrics, [](const Metric& it) { return it.samples.empty(); });
+  return metrics;
 }
 
-Json to_json(const Metrics& figures) {
+Json to_json(const Metrics& metrics) {
   Json json = Json::object();
-  for (const Metric& figure : figures) {
+  for (const Metric& metric : metrics) {
     Json::object_t labelled;
-    for (const auto& [label, value] : figure.samples) {
+    for (const auto& [label, value] : metric.samples) {
       labelled.emplace_back(label, value);  // Unlike operator[], this does not search the earlier labels.
     }
-    json[std::string(figure.name)] =
-        figure.label_name.empty() ? Json(figure.samples.front().value) : Json(std::move(labelled));
+    json[std::string(metric.name)] =
+        metric.label_name.empty() ? Json(metric.samples.front().value) : Json(std::move(labelled));
   }
   return json;
 }
 
-std::string to_prometheus(const Metrics& figures) {
+std::string to_prometheus(const Metrics& metrics) {
   std::string text;
-  for (const auto& [name, help, label_name, samples] : figures) {
+  for (const auto& [name, help, label_name, samples] : metrics) {
     text += fmt::format("# HELP ternmq_{0} {1}.\n# TYPE ternmq_{0} {2}\n", name, help,
                         name.ends_with("_total") ? "counter" : "gauge");
     for (const auto& [label, value] : samples) {

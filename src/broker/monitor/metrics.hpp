@@ -1,4 +1,4 @@
-// The broker's figures, once for `$SYS`, the console and Prometheus. Any shard can gather them.
+// The broker's metrics, shared by `$SYS`, the console and Prometheus. Any shard can gather them.
 #pragma once
 #include <string>
 #include <vector>
@@ -14,10 +14,10 @@ class MemoryBudget;
 class QueueWarnings;
 struct ShardContext;
 
-// One whose name ends in _total only rises.
+// A counter if its name ends in _total, and otherwise a gauge.
 struct Metric {
   struct Sample {
-    std::string label;  // Empty for a figure that has one value.
+    std::string label;  // Empty for a metric that has one value.
     std::uint64_t value = 0;
   };
 
@@ -37,7 +37,7 @@ class MetricsSource : Pinned {
 
   [[nodiscard]] Metrics gather() const;
   [[nodiscard]] std::string prometheus_text() const;
-  // Why the broker cannot do all that it should. Empty if it can.
+  // Why the broker is unhealthy. Empty if it is healthy.
   [[nodiscard]] std::string_view health_problem() const;
 
  private:
@@ -50,7 +50,7 @@ class MetricsSource : Pinned {
 [[nodiscard]] std::uint64_t sum_over_shards(const ShardContext& context, Counter Counters::* counter);
 [[nodiscard]] std::uint64_t count_drops(const ShardContext& context, std::size_t reason);
 
-[[nodiscard]] Json to_json(const Metrics& figures);
-[[nodiscard]] std::string to_prometheus(const Metrics& figures);
+[[nodiscard]] Json to_json(const Metrics& metrics);
+[[nodiscard]] std::string to_prometheus(const Metrics& metrics);
 
 }  // namespace ternmq::broker

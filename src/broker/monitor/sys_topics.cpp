@@ -26,7 +26,7 @@ std::string to_level(std::string label) {
 void SysTopics::publish(const MessageView& message) {
   Publication publication({context_.self}, nullptr);
   publication.message = message;
-  if (const auto route = router_.route(message.topic)) {  // A low topic_levels_max can rule it out.
+  if (const auto route = router_.route(message.topic)) {  // Fails if topic_levels_max is too low.
     fanout_.publish(publication, **route);
   }
 }
@@ -35,13 +35,13 @@ void SysTopics::retain(std::string_view topic, std::string_view value) {
   publish({.topic = topic, .payload = to_bytes(value), .facts = {.retain = true, .is_system_message = true}});
 }
 
-bool SysTopics::has_audience(std::string_view topic) {
+bool SysTopics::has_subscribers(std::string_view topic) {
   const auto route = router_.route(topic);
   return route && !(*route)->empty();
 }
 
 void SysTopics::note_arrival(const Connection& connection, bool session_was_present) {
-  if (has_audience(arrivals_topic)) {
+  if (has_subscribers(arrivals_topic)) {
     Json event = client_identity(*connection.session, context_);
     event["time"] = to_iso_time(context_.now.stored());
     event["session_present"] = session_was_present;
@@ -51,7 +51,7 @@ void SysTopics::note_arrival(const Connection& connection, bool session_was_pres
 }
 
 std::string SysTopics::describe_departure(const Connection& connection, std::string_view why) {
-  if (!has_audience(departures_topic)) {
+  if (!has_subscribers(departures_topic)) {
     return {};
   }
   Json event = client_identity(*connection.session, context_);
@@ -68,12 +68,12 @@ void SysTopics::note_departure(std::string_view event) {
 
 RunTime SysTopics::advance() {
   const RunTime now = context_.now.run;
-  if (figures_at_ <= now) {
+  if (metrics_at_ <= now) {
     const seconds interval{context_.config.server.sys_interval_s};
-    figures_at_ = interval == seconds{0} ? never : now + interval;
-    if (figures_at_ != never) {
-      publish_mosquittos_figures();
-      publish_own_figures();
+    metrics_at_ = interval == seconds{0} ? never : now + interval;
+    if (metrics_at_ != never) {
+      publish_mosquitto_metrics();
+      publish_ternmq_metrics();
     }
   }
   if (log_at_ <= now) {
@@ -82,7 +82,7 @@ RunTime SysTopics::advance() {
       publish_log();
     }
   }
-  return std::min(figures_at_, log_at_);
+  return std::min(metrics_at_, log_at_);
 }
 
 void SysTopics::publish_log() {
@@ -102,13 +102,13 @@ void SysTopics::update(const std::string& topic, const std::string& value) {
   }
 }
 
-void SysTopics::publish_own_figures() {
-  for (const Metric& figure : metrics_.gather()) {
-    if (figure.label_name == "session") {  // Each would leave a retained topic behind.
+void SysTopics::publish_ternmq_metrics() {
+  for (const Metric& metric : metrics_.gather()) {
+    if (metric.label_name == "session") {  // Each session would leave a retained topic behind.
       continue;
     }
-    for (const auto& [label, value] : figure.samples) {
-      update(fmt::format("$SYS/ternmq/{}{}{}", figure.name, label.empty() ? "" : "/", to_level(label)),
+    for (const auto& [label, value] : metric.samples) {
+      update(fmt::format("$SYS/ternmq/{}{}{}", metric.name, label.empty() ? "" : "/", to_level(label)),
              fmt::format("{}", value));
     }
   }
@@ -129,7 +129,7 @@ void SysTopics::update_load(std::string_view name, std::uint64_t total) {
   }
 }
 
-void SysTopics::publish_mosquittos_figures() {
+void SysTopics::publish_mosquitto_metrics() {
   const SharedState& shared = context_.shared;
   const auto sum = [&](Counter Counters::* counter) { return sum_over_shards(context_, counter); };
   const std::uint64_t clients = sum(&Counters::clients);

@@ -1,4 +1,4 @@
-// What the broker itself publishes: figures under `$SYS`, events, and its log.
+// What the broker itself publishes: metrics under `$SYS`, events, and its log.
 #pragma once
 #include <array>
 #include <map>
@@ -19,32 +19,32 @@ class SysTopics : Pinned {
       : context_(context), router_(router), fanout_(fanout), metrics_(metrics) {}
 
   void publish(const MessageView& message);
-  // Under no quota, and never stored.
+  // The message counts towards no quota, and is never written to disk.
   void retain(std::string_view topic, std::string_view value);
 
-  // While the connection has its session.
+  // Call these two while the connection has its session.
   void note_arrival(const Connection& connection, bool session_was_present);
-  // Empty if nobody listens.
+  // Empty if nobody subscribes to the event.
   [[nodiscard]] std::string describe_departure(const Connection& connection, std::string_view why);
-  // Once the session has no connection, or it would be sent the news on the one that is closing.
+  // Call after detaching the session, or the event could be delivered to the closing connection.
   void note_departure(std::string_view event);
 
-  // On the first shard. Returns when it is due again.
+  // Call on the first shard. Returns the time at which it must run again.
   [[nodiscard]] RunTime advance();
-  // After the settings have changed.
-  void start_over() { figures_at_ = log_at_ = {}; }
+  // Publishes again at once, since the settings have changed.
+  void start_over() { metrics_at_ = log_at_ = {}; }
 
  private:
-  // A rate for each minute, averaged over 1, 5 and 15.
+  // A rate per minute, averaged over 1, 5 and 15 minutes.
   struct Load {
     std::uint64_t last_total = 0;
     std::array<double, 3> averages{};
   };
 
-  [[nodiscard]] bool has_audience(std::string_view topic);
+  [[nodiscard]] bool has_subscribers(std::string_view topic);
   void publish_log();
-  void publish_own_figures();
-  void publish_mosquittos_figures();
+  void publish_ternmq_metrics();
+  void publish_mosquitto_metrics();
   void update(const std::string& topic, const std::string& value);
   void update_load(std::string_view name, std::uint64_t total);
 
@@ -52,7 +52,7 @@ class SysTopics : Pinned {
   Router& router_;
   Fanout& fanout_;
   MetricsSource& metrics_;
-  RunTime figures_at_;
+  RunTime metrics_at_;
   RunTime log_at_;
   RunTime loads_as_of_;
   std::uint64_t last_log_line_ = 0;

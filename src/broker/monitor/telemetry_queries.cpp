@@ -13,8 +13,8 @@
 namespace ternmq::broker {
 namespace {
 
-// Each costs the maintenance task a bounded read.
-constexpr std::size_t askers_max = 16;
+// Each pending query costs the maintenance task a bounded read.
+constexpr std::size_t requesters_max = 16;
 
 // "FROM TO CURSOR FILTER"
 std::optional<query::History> parse_request(std::string_view text) {
@@ -41,24 +41,24 @@ void TelemetryQueries::on_request(Connection& connection, std::string_view reque
   const auto refuse = [&](std::string_view why) {
     outbound_.tell(connection, {.topic = telemetry_error_topic, .payload = to_bytes(why)});
   };
-  auto question = parse_request(request);
-  if (!question) {
+  auto parsed = parse_request(request);
+  if (!parsed) {
     refuse("a request is FROM TO CURSOR FILTER: three whole numbers and a topic filter");
-  } else if (!authorizer_.may_subscribe(connection.session->actor(), question->filter)) {
+  } else if (!authorizer_.may_subscribe(connection.session->actor(), parsed->filter)) {
     refuse("no rule lets this client subscribe to that filter");
   } else if (!journal_.is_on()) {
     refuse("this broker has no storage, and so no telemetry log");
-  } else if (askers_.size() >= askers_max) {
+  } else if (requesters_.size() >= requesters_max) {
     refuse("too many clients are reading the log; try again");
   } else {
-    askers_.emplace(journal_.ask(std::move(*question)), connection.id);
+    requesters_.emplace(journal_.ask(std::move(*parsed)), connection.id);
     FlowControl::hold(connection);
   }
 }
 
 void TelemetryQueries::on_reply(const StoreReply& reply) {
-  const auto asker = askers_.extract(reply.token);
-  Connection* const connection = asker ? context_.connections.find(asker.mapped()) : nullptr;
+  const auto requester = requesters_.extract(reply.token);
+  Connection* const connection = requester ? context_.connections.find(requester.mapped()) : nullptr;
   if (connection == nullptr || connection->phase != Phase::connected) {
     return;
   }

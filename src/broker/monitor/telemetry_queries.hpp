@@ -1,4 +1,4 @@
-// Answers the clients that ask for the telemetry log, within their rights.
+// Answers queries of the telemetry log, filtered by each client's access rules.
 #pragma once
 #include <map>
 #include <string_view>
@@ -26,7 +26,7 @@ class TelemetryQueries : Pinned {
         outbound_(outbound) {}
 
   void on_request(Connection& connection, std::string_view request);
-  // Ignores one that it did not ask for.
+  // Ignores replies to other parts' queries.
   void on_reply(const StoreReply& reply);
 
  private:
@@ -35,7 +35,7 @@ class TelemetryQueries : Pinned {
   JournalWriter& journal_;
   Authorizer& authorizer_;
   Outbound& outbound_;
-  std::map<std::uint64_t, ConnectionId> askers_;  // By token. Each is held, so that it has one question at a time.
+  std::map<std::uint64_t, ConnectionId> requesters_;  // By token. Each is held, so it has one query at a time.
 };
 
 }  // namespace ternmq::broker

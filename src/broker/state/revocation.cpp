@@ -13,7 +13,7 @@ bool is_lower_hex(std::string_view digits) {
   return !digits.empty() && digits.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-// Takes the forms that OpenSSL prints. Empty if it is none of them.
+// Accepts the forms that OpenSSL prints. Empty if it is none of them.
 std::string normal_serial(std::string_view written) {
   std::string digits = to_lower(written);
   digits.erase(0, digits.starts_with("0x") ? 2 : 0);

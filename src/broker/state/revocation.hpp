@@ -1,4 +1,4 @@
-// What management can revoke, as a command writes it and as the ledger keeps it.
+// A revoked certificate, identity or serial number, in its command form and its stored form.
 #pragma once
 #include <expected>
 
@@ -13,14 +13,14 @@ struct Revocation {
                                        Ledger::Section::serial};
 
   Ledger::Section section;
-  std::string name;  // A certificate's is the hash of its issuer's name, a colon and its serial number.
+  std::string name;  // For a certificate: the hash of its issuer's name, a colon and its serial number.
 
   // From certificate=ISSUER:SERIAL, identity=NAME, serial=HEX, or a bare name that cannot be a serial number.
   [[nodiscard]] static std::expected<Revocation, std::string> parse(std::string_view word);
   [[nodiscard]] std::string to_word() const;
   [[nodiscard]] Json to_json() const;
 
-  // Of a certificate.
+  // For a certificate only.
   [[nodiscard]] std::string_view issuer() const { return std::string_view(name).substr(0, name.find(':')); }
   [[nodiscard]] std::string_view serial() const { return std::string_view(name).substr(name.find(':') + 1); }
 };

@@ -24,7 +24,7 @@ bool counts_units(const Access& access, bool is_from_own_ca) {
 
 std::string advice_on_unit(Role role, std::string_view identity) {
   return fmt::format(
-      R"(under [access], add {} to {}s, or set roles_from_certificates = "any_ca" if every CA vets units)",
+      R"(under [access], add {} to {}s, or set roles_from_certificates = "any_ca" if every CA verifies the OU)",
       quote(identity), role_names[std::to_underlying(role)]);
 }
 

@@ -14,7 +14,7 @@
 namespace ternmq::host {
 namespace {
 
-// The time as log_timestamp_format gives it, in strftime's terms.
+// Formats the time with log_timestamp_format, a strftime format.
 class OwnTimestamp final : public spdlog::custom_flag_formatter {
  public:
   explicit OwnTimestamp(std::string format) : format_(std::move(format)) {}
@@ -87,7 +87,7 @@ std::size_t LogDestination::write_text(std::string_view text) const {
   while (written < text.size()) {
     if (const ssize_t count = ::write(outlet.fd, text.data() + written, text.size() - written); count > 0) {
       written += static_cast<std::size_t>(count);
-    } else if (count < 0 && errno == EAGAIN) {  // Whoever shares the pipe has made it non-blocking.
+    } else if (count < 0 && errno == EAGAIN) {  // Another user of the pipe has made it non-blocking.
       poll(&outlet, 1, -1);
     } else if (count == 0 || errno != EINTR) {
       break;

@@ -12,10 +12,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t cards_max = 4;
-constexpr Duration link_patience = 5s;
-constexpr Duration address_patience = 10s;
+constexpr Duration link_timeout = 5s;
+constexpr Duration address_timeout = 10s;
 
-// A network stack that serves nobody.
+// A network stack that only acquires addresses, and accepts no connections.
 class AddressSeeker final : net::Owner, net::Nic, LogSink {
  public:
   explicit AddressSeeker(NetworkCard& card)
@@ -24,7 +24,7 @@ class AddressSeeker final : net::Owner, net::Nic, LogSink {
         stack_({.card_mtu = card.mtu(), .buffer_bytes_max = mib, .ipv6 = net::Ipv6Settings{}}, *this, *this, *this) {}
 
   net::Addresses seek() {
-    std::ignore = await_at_boot(address_patience, [this] {
+    std::ignore = await_at_boot(address_timeout, [this] {
       stack_.begin_turn(nucleus::run_time());
       ReceiveQueue& queue = *card_.receive_queue(0);
       while (const auto frame = queue.next()) {
@@ -74,7 +74,7 @@ void check_addresses(NetworkCard& card, Json& json, Report& findings) {
     say("", "link up; DHCP gives " + describe(addresses.v4));
     json["dhcp"] = describe(addresses.v4);
   } else {
-    say("", fmt::format("link up; no answer from DHCP in {} s, and {} frames heard", address_patience / 1s,
+    say("", fmt::format("link up; no answer from DHCP in {} s, and {} frames received", address_timeout / 1s,
                         seeker->frames_heard()));
     findings.cautions.emplace_back("DHCP gives no address; put the provider's address and gateway under [network]");
   }
@@ -95,9 +95,9 @@ Json check_card(const FoundCard& found, Report& findings) {
     json["fault"] = opened.error();
     return json;
   }
-  NetworkCard& card = *opened->release();  // The device goes on writing to its memory.
+  NetworkCard& card = *opened->release();  // Never freed, since the device keeps writing to its buffers.
   say("Network", card.describe());
-  const bool has_link = await_at_boot(link_patience, [&] { return card.has_link(); });
+  const bool has_link = await_at_boot(link_timeout, [&] { return card.has_link(); });
   json["description"] = card.describe();
   json["link"] = has_link;
   if (has_link) {
@@ -107,7 +107,7 @@ Json check_card(const FoundCard& found, Report& findings) {
     findings.obstacles.emplace_back("the network card has no link; connect it to a network");
   }
   if (!card.can_interrupt) {
-    findings.cautions.emplace_back("the card is polled, which adds up to 1 ms; VirtIO is the better model");
+    findings.cautions.emplace_back("the card is polled, which adds up to 1 ms; a VirtIO card avoids that");
   }
   return json;
 }

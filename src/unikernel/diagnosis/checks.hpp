@@ -1,4 +1,4 @@
-// The parts of a diagnosis. Each says what it finds, and adds it to the report.
+// The parts of a diagnosis. Each prints what it finds, and adds it to the report.
 #pragma once
 #include "unikernel/diagnosis/report.hpp"
 #include "unikernel/storage/disks.hpp"
@@ -14,7 +14,7 @@ void check_clock(Report& report);
 void check_cards(const Hardware& hardware, Report& report);
 void check_cryptography(bool has_entropy, Report& report);
 
-// A disk's longest run that no partition holds.
+// A disk's largest extent outside any partition.
 struct SpareRoom {
   Disk* disk;
   storage::Span span;
@@ -22,7 +22,7 @@ struct SpareRoom {
 
 // It writes nothing.
 std::vector<SpareRoom> check_disks(const Hardware& hardware, Disks& disks, Report& report);
-// Puts back what it overwrites.
+// Restores what it overwrites.
 void time_writes(std::span<const SpareRoom> rooms);
 
 }  // namespace ternmq::metal::diagnosis

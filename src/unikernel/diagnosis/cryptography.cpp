@@ -23,7 +23,7 @@ std::uint64_t time_cipher(const EVP_CIPHER* cipher) {
   return works ? per_second(record.size(), time_each(seal)) : 0;
 }
 
-// Both sides show one P-256 certificate, which is its own CA.
+// Both sides present the same self-signed P-256 certificate.
 Owned<SSL_CTX> make_trial_context() {
   const Owned<EVP_PKEY> key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   const Owned<X509> certificate(X509_new());
@@ -46,7 +46,7 @@ Owned<SSL_CTX> make_trial_context() {
   return context;
 }
 
-// The server's share. Nothing if it fails.
+// The time that the server side spends. Nothing if the handshake fails.
 std::optional<Duration> time_one_handshake(SSL_CTX& context) {
   const Owned<SSL> client(SSL_new(&context));
   const Owned<SSL> server(SSL_new(&context));
@@ -67,7 +67,7 @@ std::optional<Duration> time_one_handshake(SSL_CTX& context) {
   return SSL_is_init_finished(server.get()) == 1 ? std::optional(spent) : std::nullopt;
 }
 
-// The best, since the first fetches every algorithm.
+// The fastest of several, since the first also has to load the algorithms.
 std::optional<Duration> time_handshakes() {
   const Owned<SSL_CTX> context = make_trial_context();
   std::optional<Duration> best = context == nullptr ? std::nullopt : time_one_handshake(*context);

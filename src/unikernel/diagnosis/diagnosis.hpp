@@ -1,4 +1,4 @@
-// Diagnostic mode: looks the machine over, and says whether ternmq can serve on it. It needs no configuration.
+// Diagnostic mode: checks the machine, and reports whether ternmq can serve on it. It needs no configuration.
 #pragma once
 #include "unikernel/storage/disks.hpp"
 

@@ -1,4 +1,4 @@
-// Says what each disk holds, and times it.
+// Reports what each disk holds, and measures its speed.
 #include <openssl/rand.h>
 
 #include "storage/disk/unallocated.hpp"
@@ -21,7 +21,7 @@ struct Speeds {
   }
 };
 
-// Calls `transfer(offset, bytes)` in a row with large pieces, and then here and there with small ones.
+// Calls `transfer(offset, bytes)` sequentially with large blocks, and then at scattered offsets with small ones.
 template <typename Transfer>
 Outcome<Speeds> time_transfers(Span span, MutableBytes memory, Transfer transfer) {
   Outcome<> outcome;
@@ -38,7 +38,7 @@ Outcome<Speeds> time_transfers(Span span, MutableBytes memory, Transfer transfer
   return Speeds{per_second(memory.size(), large), small};
 }
 
-void judge(const Disk& disk, const Geometry& geometry, Report& report) {
+void report_faults(const Disk& disk, const Geometry& geometry, Report& report) {
   if (!disk.fault.empty()) {
     report.obstacles.push_back(fmt::format("{}: {}", disk.describe(), disk.fault));
   } else if (disk.layout && geometry.is_read_only) {
@@ -57,7 +57,7 @@ Json check_disk(Disk& disk, std::vector<SpareRoom>& rooms, Report& report) {
   json["read_only"] = geometry.is_read_only;
   json["content"] = disk.content();
   json["unallocated_bytes"] = spare.size();
-  judge(disk, geometry, report);
+  report_faults(disk, geometry, report);
   if (geometry.bytes < mib) {
     return json;
   }
@@ -90,7 +90,7 @@ std::string describe_missing_disk(const Hardware& hardware) {
       other == hardware.pci.end()
           ? fmt::format("no disk of {} can be written", to_size_text(disk_bytes_min))
           : fmt::format("there is no driver for the disk controller {:04x}:{:04x}", other->vendor(), other->model());
-  return fmt::format("{}, so nothing would outlast a restart; attach one as {}", cause, disk_kinds);
+  return fmt::format("{}, so nothing would survive a restart; attach one as {}", cause, disk_kinds);
 }
 
 Outcome<Speeds> time_flushed_writes(BlockDevice& device, Span span) {

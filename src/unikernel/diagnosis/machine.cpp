@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 
 struct Stalls {
   Duration longest{};
-  std::uint64_t count = 0;  // Of those over a millisecond.
+  std::uint64_t count = 0;  // Stalls of over a millisecond.
   std::atomic<bool> is_done = false;
 
   void watch() {
@@ -69,7 +69,7 @@ void check_cpu(Report& report) {
 
 void check_memory(Report& report) {
   const std::uint64_t ram_bytes = nucleus::platform().machine.ram_bytes;
-  const std::size_t half = std::min(heap().free_bytes() / 4, 64 * mib);  // Beyond the caches, where there is room.
+  const std::size_t half = std::min(heap().free_bytes() / 4, 64 * mib);  // Larger than the caches, if memory allows.
   std::vector<std::uint8_t> memory(2 * half);
   const std::uint64_t rate =
       per_second(half, time_each([&] { return std::memcpy(&memory[half], memory.data(), half) != nullptr; }));

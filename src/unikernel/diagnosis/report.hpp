@@ -1,4 +1,4 @@
-// Gathers a diagnosis. Its words appear as they come, so that a step that hangs shows which it is.
+// Collects the results of a diagnosis. Each is printed at once, so that the screen shows which step hangs.
 #pragma once
 #include <fmt/core.h>
 
@@ -19,13 +19,13 @@ struct Report {
   std::vector<std::string> obstacles;  // Any of them keeps ternmq from serving.
   std::vector<std::string> cautions;
 
-  // Says the verdict, and adds it to the JSON.
+  // Prints the verdict, and adds it to the JSON.
   void conclude();
 };
 
-// Wrapped for a screen of 80 columns, with the label in the margin.
+// Prints text wrapped for a screen of 80 columns, with the label in the margin.
 void say(std::string_view label, std::string_view text);
-// As one line, on the serial port alone.
+// Prints one line, on the serial port only.
 void send(const Json& json);
 
 [[nodiscard]] std::string to_rate_text(std::uint64_t bytes_per_s);

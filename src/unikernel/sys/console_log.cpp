@@ -9,12 +9,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Lines for the screen have as much again, so that a flood of lesser ones cannot crowd them out.
+// Lines for the screen may fill the queue to twice this, so that a flood of info lines cannot crowd them out.
 constexpr std::size_t queued_bytes_max = 64 * kib;
-// Writing takes at most one part in this of a CPU's time, after a burst.
+// After a burst, writing takes at most 1/time_share of a CPU's time.
 constexpr int time_share = 20;
 constexpr Duration burst = time_share * 100ms;
-// Each letter leaves the virtual machine, so a whole line would keep clients waiting for milliseconds.
+// Each character causes a VM exit, so a whole line would keep clients waiting for milliseconds.
 constexpr std::size_t piece_bytes = 32;
 
 std::string timestamp() {
@@ -94,7 +94,7 @@ bool ConsoleLog::begin_line() {
   const Line line = queue_.pop_front();
   queued_bytes_ -= line.text.size();
   guard.unlock();
-  if (line.is_for_screen) {  // First, so that it shows whatever the serial port has said.
+  if (line.is_for_screen) {  // First, so that it shows even if the serial port is stuck.
     nucleus::write(line.text, abi::Outlet::screen);
   }
   unwritten_ = line.text.substr(0, abi::text_bytes_max);
@@ -106,7 +106,7 @@ bool ConsoleLog::write_next(std::size_t bytes_max) {
     return false;
   }
   const abi::Outlet outlet = unwritten_.size() <= bytes_max ? abi::Outlet::serial : abi::Outlet::serial_unended;
-  // A port that got stuck has a line open.
+  // If the port got stuck in the middle of a line, end that line first.
   is_port_stuck_ = (is_port_stuck_ && !nucleus::write("", abi::Outlet::serial)) ||
                    !nucleus::write(std::string_view(unwritten_).substr(0, bytes_max), outlet);
   unwritten_.erase(0, bytes_max);

@@ -21,7 +21,7 @@ class ConsoleLog final : public LogSink {
   [[nodiscard]] bool wants(LogLevel level) const override;
   void write(LogLevel level, std::string_view line) override;
   [[nodiscard]] std::uint64_t lines_left_out() const override { return all_left_out_; }
-  // On both consoles, whatever the log's level, and with nothing before it.
+  // Writes to the screen and the serial port at any log level, with no timestamp or level prefix.
   void announce(std::string_view line);
 
   // When `write_some` is due.
@@ -37,10 +37,10 @@ class ConsoleLog final : public LogSink {
   };
 
   void enqueue(Line line);
-  // False if another CPU is at it.
+  // False if another CPU is writing.
   bool begin_writing();
   void end_writing(RunTime began, Duration spent);
-  // Both are false if nothing waits.
+  // Both are false if there is nothing to write.
   bool begin_line();
   bool write_next(std::size_t bytes_max);
   void give_up_line();
@@ -52,7 +52,7 @@ class ConsoleLog final : public LogSink {
   LogRing ring_;
   RingQueue<Line> queue_;
   std::size_t queued_bytes_ = 0;
-  std::uint64_t left_out_ = 0;  // Not reported yet.
+  std::uint64_t left_out_ = 0;  // Dropped lines that have not been reported yet.
   std::atomic<std::uint64_t> all_left_out_ = 0;
   std::atomic<RunTime> due_ = never;
   bool is_writing_ = false;
@@ -60,7 +60,7 @@ class ConsoleLog final : public LogSink {
 
   // Only the CPU that is writing uses these.
   std::string unwritten_;       // The rest of a line.
-  std::uint64_t reported_ = 0;  // The count that this line gives, if it is such a line.
+  std::uint64_t reported_ = 0;  // If this line reports dropped lines, their number.
   bool is_port_stuck_ = false;  // The last piece was lost.
 };
 

@@ -12,7 +12,7 @@
 namespace ternmq::ctl {
 namespace {
 
-// The names of members, which are the titles too.
+// The names of JSON members, which are also the column titles.
 using Columns = std::initializer_list<std::string_view>;
 
 std::string spaced(std::string_view name) {
@@ -121,7 +121,7 @@ Reply show(const ConsoleCommand& command, std::string_view verb, std::string (*d
   return reply;
 }
 
-// The list has the verb's name. The cursor follows the operands.
+// Fetches every page. A reply's list is named after the command, and the cursor is sent as the last operand.
 void show_pages(const ConsoleCommand& command, std::string_view verb, std::vector<std::string> operands,
                 Columns columns) {
   Console console(command.broker);
@@ -197,8 +197,9 @@ void delete_session(const ConsoleCommand& command) {
 }
 
 void reset_time_floor(const ConsoleCommand& command) {
-  show(command, "reset-time-floor",
-       [](const Reply& reply) { return fmt::format("the floor is now {}\n", printable(reply["time_floor"].text)); });
+  show(command, "reset-time-floor", [](const Reply& reply) {
+    return fmt::format("the time floor is now {}\n", printable(reply["time_floor"].text));
+  });
 }
 
 void reload(const ConsoleCommand& command) {

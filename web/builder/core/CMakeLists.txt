@@ -1,4 +1,4 @@
-# The configuration's code and the broker, for the page. Only these four libraries of the system's headers are in view.
+# The configuration code and the broker, built for the page. Only these four of the system's libraries can be included.
 set(headers ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${headers})
 foreach(name fmt nlohmann toml++ xxhash.h)
@@ -11,7 +11,7 @@ target_include_directories(fmt::fmt INTERFACE ${headers})
 target_compile_definitions(fmt::fmt INTERFACE FMT_CONSTEVAL= FMT_STATIC_THOUSANDS_SEPARATOR=',')
 add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED GLOBAL)
 target_include_directories(nlohmann_json::nlohmann_json INTERFACE ${headers})
-# Only counts of what is on a disk pass 32 bits, and there is none.
+# Only sizes on disk exceed 32 bits, and the page has no disk.
 add_compile_options(-Wno-shorten-64-to-32 "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_subdirectory(${PROJECT_SOURCE_DIR}/src src)
 target_compile_options(ternmq_config_load PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/no_files.hpp)

@@ -1,4 +1,5 @@
-// The module's one entrance. The page adds words, calls `run`, and reads the answers. The first word is the verb.
+// The module's entry points. The page adds string arguments with `add_word`, calls `run`, and reads the answers. The
+// first argument names the call. Each call's comment lists its arguments in parentheses.
 #include <nlohmann/json.hpp>
 #include "config/blob/blob_body.hpp"
 #include "config/blob/iso_image.hpp"
@@ -29,7 +30,7 @@ std::string to_json(const config::Report& report) {
   return to_json_text(Json{{"errors", list(report.errors)}, {"warnings", list(report.warnings)}});
 }
 
-// WebCrypto answers later. So the first pass learns what to hash, and the second is given the digest.
+// WebCrypto is asynchronous. So the first pass learns what to hash, and the second is given the digest.
 class DeferredHash final : public config::BlobCrypto {
  public:
   explicit DeferredHash(std::string_view digest) {
@@ -60,7 +61,7 @@ config::Config load_for_image(Words words, config::Report& report) {
   return config;
 }
 
-// (files) gives the report, and what the fingerprint is the digest of.
+// (files) gives the report, and the bytes to hash for the fingerprint.
 Answers check(Words files) {
   config::Report report;
   const config::Config config = load_for_image(files, report);
@@ -159,7 +160,7 @@ Answers answer(std::string_view verb, Words given) {
 
 }  // namespace
 
-// Returns where the page writes it.
+// Returns the buffer into which the page writes the argument.
 [[clang::export_name("add_word")]] char* add_word(std::size_t bytes) { return added.emplace_back(bytes, '\0').data(); }
 
 // Returns the number of answers.

@@ -30,7 +30,7 @@ std::expected<std::string, std::string> DroppedFiles::read(const std::string& pa
   return found->second.content;
 }
 
-// Whatever has not been read yet may be from that folder.
+// Folders are unknown, so list every file that has not been read yet.
 std::expected<std::vector<std::string>, std::string> DroppedFiles::list(const std::string& /*path*/) {
   std::vector<std::string> names;
   for (const auto& [name, file] : by_name_) {

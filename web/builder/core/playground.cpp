@@ -14,7 +14,7 @@ constexpr mqtt::Version version = mqtt::Version::v5;
 constexpr mqtt::PacketId only_id{1};
 constexpr std::uint8_t first_failure_code = 0x80;
 
-// The rules stay as they are. What would need a network goes.
+// Removes what would need a network, and keeps the access rules.
 config::Config without_network(config::Config config) {
   config.bridges.clear();
   config.limits.memory_bytes_max = 0;
@@ -26,7 +26,7 @@ config::Config without_network(config::Config config) {
   return config;
 }
 
-// One that the listener admits, and that it knows by this name if it goes by addresses.
+// An address that the listener allows and, if it identifies clients by address, maps to this identity.
 Address address_for(const config::Listener& listener, const std::string& identity) {
   const auto named = std::ranges::find(listener.address_identities, identity, [](const auto& it) { return it.second; });
   const Address usual = listener.allow_from.empty() ? Address::v4({192, 0, 2, 1}) : listener.allow_from.front().base;
@@ -97,7 +97,7 @@ void Playground::publish(std::size_t number, const std::string& topic, std::stri
 void Playground::disconnect(std::size_t number) {
   if (std::exchange(clients_[number].is_open, false)) {
     ended_.push_back(clients_[number].connection);
-    note(clients_[number], "closed", "", clients_[number].parting_words);
+    note(clients_[number], "closed", "", clients_[number].disconnect_reason);
   }
 }
 
@@ -114,7 +114,7 @@ void Playground::send(Socket socket, Buffer bytes) {
   client.received.append(bytes.bytes());
   for (auto frame = mqtt::next_frame(client.received.bytes(), UINT32_MAX); frame && !frame->empty();
        frame = mqtt::next_frame(client.received.bytes(), UINT32_MAX)) {
-    hear(client, *frame);
+    on_packet(client, *frame);
     client.received.drop_front(frame->whole.size());
   }
 }
@@ -134,17 +134,17 @@ std::string Playground::reason_for(const broker::Verdict& verdict, bool is_publi
          (verdict.rule != nullptr ? ": " + as_written(*verdict.rule, config_.dialect, is_publish) : "");
 }
 
-void Playground::hear(Client& client, const mqtt::Frame& frame) {
+void Playground::on_packet(Client& client, const mqtt::Frame& frame) {
   if (frame.type() == PacketType::connack) {
     const std::uint8_t code = parse_connack(frame, version).value().code;
     note(client, code == 0 ? "connected" : "turnedAway", "",
          code == 0 ? config::role_names[std::to_underlying(client.principal.role)] : mqtt::explain_refusal(code));
   } else if (frame.type() == PacketType::suback) {
-    hear_suback(client, parse_suback(frame, version).value().front());
+    on_suback(client, parse_suback(frame, version).value().front());
   } else if (frame.type() == PacketType::puback) {
-    hear_acknowledgement(client, parse_acknowledgement(frame, version).value().reason);
+    on_puback(client, parse_acknowledgement(frame, version).value().reason);
   } else if (frame.type() == PacketType::disconnect) {
-    client.parting_words =
+    client.disconnect_reason =
         client.fault != nullptr
             ? std::string(client.fault->text)
             : fmt::format("code {:#x}", std::to_underlying(parse_disconnect(frame, version).value().reason));
@@ -155,8 +155,8 @@ void Playground::hear(Client& client, const mqtt::Frame& frame) {
   }
 }
 
-// The broker has decided. Its own check is asked again only for the words.
-void Playground::hear_suback(Client& client, std::uint8_t code) {
+// The broker has already decided. The access check is repeated only to get its explanation.
+void Playground::on_suback(Client& client, std::uint8_t code) {
   const auto shared = mqtt::split_shared(client.asked);
   const std::string_view filter = shared ? shared->filter : client.asked;
   const broker::Verdict verdict = client.fault != nullptr
@@ -170,7 +170,7 @@ void Playground::hear_suback(Client& client, std::uint8_t code) {
        is_granted == verdict.allows ? reason_for(verdict, false) : fmt::format("code {:#x}", code));
 }
 
-void Playground::hear_acknowledgement(Client& client, mqtt::Reason reason) {
+void Playground::on_puback(Client& client, mqtt::Reason reason) {
   const broker::Verdict verdict = access_.judge_publish(client.principal.as(client.id), client.asked);
   const bool is_taken = std::to_underlying(reason) < first_failure_code;
   const std::string otherwise =

@@ -1,4 +1,4 @@
-// The broker's own shard on a machine in memory, with MQTT 5 clients that the page steers.
+// A real broker shard on an in-memory machine, with MQTT 5 clients that the page controls.
 #pragma once
 #include <deque>
 
@@ -32,8 +32,8 @@ class Playground final : Machine, LogSink {
     std::string id;
     std::vector<std::string> filters;
     std::string asked;                       // The topic or filter that awaits its answer.
-    const mqtt::Violation* fault = nullptr;  // Of its form.
-    std::string parting_words;
+    const mqtt::Violation* fault = nullptr;  // Why `asked` is malformed, if it is.
+    std::string disconnect_reason;
     Buffer unsent;
     Buffer received;
     bool owes_on_sent = false;
@@ -42,9 +42,9 @@ class Playground final : Machine, LogSink {
 
   void note(const Client& client, std::string_view kind, std::string_view topic = "", std::string_view text = "");
   std::string reason_for(const broker::Verdict& verdict, bool is_publish) const;
-  void hear(Client& client, const mqtt::Frame& frame);
-  void hear_acknowledgement(Client& client, mqtt::Reason reason);
-  void hear_suback(Client& client, std::uint8_t code);
+  void on_packet(Client& client, const mqtt::Frame& frame);
+  void on_puback(Client& client, mqtt::Reason reason);
+  void on_suback(Client& client, std::uint8_t code);
   bool take_turn();
 
   void send(Socket socket, Buffer bytes) override;

@@ -1,5 +1,4 @@
-// What the playground's broker has in place of cryptography and a supervisor. Every proof of identity is taken as
-// given.
+// Stubs for the playground's cryptography and supervisor. Every credential is accepted unchecked.
 #pragma once
 #include "base/text.hpp"
 #include "platform/crypto.hpp"
@@ -9,7 +8,7 @@ extern "C" [[clang::import_module("page"), clang::import_name("fill_random")]] v
 
 namespace ternmq::web {
 
-// A client's first line stands for its handshake: a unit of its certificate, a slash, and its identity.
+// A client's first line replaces the TLS handshake: its certificate's OU, a slash, and its identity.
 class TrustingCrypto final : public Crypto {
  public:
   void use(SharedSetup /*setup*/) override {}
