@@ -26,7 +26,7 @@ class BlockPool : Pinned {
     }
   }
 
-  // What a block asked for with this size really holds.
+  // The real capacity of a block that is requested with this size.
   static constexpr std::size_t block_size(std::size_t size) {
     return size > block_sizes::largest ? size : block_sizes::size_of(block_sizes::class_of(size));
   }

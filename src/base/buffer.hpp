@@ -60,10 +60,10 @@ class Buffer {
   // Hands the content over, and leaves this buffer empty and ready for use.
   [[nodiscard]] Buffer take() { return std::move(*this); }
 
-  // Moves a small remainder out of a large block, before the buffer is left to wait.
+  // Moves a small remainder out of a large block. Call it before the buffer sits idle.
   void shrink();
 
-  // For a buffer that changes threads: a pool belongs to one.
+  // For a buffer that moves to another thread, since a pool belongs to one thread.
   void rebind(BlockPool* pool) { pool_ = pool; }
 
  private:

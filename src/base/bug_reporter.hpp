@@ -1,4 +1,4 @@
-// Where a failed assertion is reported, in a program whose standard error may be stuck.
+// Where a failed assertion is reported, in a program whose standard error may block.
 #pragma once
 
 namespace ternmq {

@@ -1,4 +1,4 @@
-// A time that has certainly passed.
+// The build date, as a lower bound for the current time.
 #pragma once
 #include "base/time.hpp"
 

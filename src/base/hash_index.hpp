@@ -21,7 +21,7 @@ class HashIndex {
     return nullptr;
   }
 
-  // For many lookups in a large table. Each step is taken for a batch of them, so that they wait for memory together.
+  // For many lookups in a large table. Call each for a whole batch of hashes, so that their cache misses overlap.
   [[gnu::always_inline]] void prefetch_entry(std::uint64_t hash) const { __builtin_prefetch(&entries_[hash & mask()]); }
   [[gnu::always_inline]] void prefetch_item(std::uint64_t hash) const {
     prefetch(find(hash, [](const T& /*item*/) { return true; }));
@@ -64,7 +64,7 @@ class HashIndex {
   [[nodiscard]] std::size_t size() const { return size_; }
 
  private:
-  // Packed, since every idle session pays for about two.
+  // Packed, since every idle session costs about two entries.
   struct [[gnu::packed]] Entry {
     std::uint32_t hash = 0;
     T* item = nullptr;

@@ -1,4 +1,4 @@
-// The log's front end: levels, formatting, and a brake for lines that clients can provoke.
+// The log's front end: levels, formatting, and a rate limit for lines that clients can provoke.
 #pragma once
 #include <fmt/core.h>
 
@@ -19,7 +19,7 @@ class LogSink : Pinned {
   virtual ~LogSink() = default;
   [[nodiscard]] virtual bool wants(LogLevel level) const = 0;
   virtual void write(LogLevel level, std::string_view line) = 0;
-  // Since the start, for a destination that was too slow or failed. A line counts once for each that missed it.
+  // Lines dropped since startup because a destination was too slow or failed, counted once for each such destination.
   [[nodiscard]] virtual std::uint64_t lines_left_out() const { return 0; }
 
   // Text from a client or a file must go through `quote` first.

@@ -45,7 +45,7 @@ class RingQueue : Pinned {
     return item;
   }
 
-  // Costs the distance from the front.
+  // Takes time proportional to `index`.
   T take(std::size_t index) {
     for (std::size_t i = index; i > 0; --i) {
       std::swap(*place(i), *place(i - 1));
@@ -82,7 +82,7 @@ class RingQueue : Pinned {
     return low;
   }
 
-  // For a queue that changes threads: a pool belongs to one.
+  // For a queue that moves to another thread, since a pool belongs to one thread.
   void rebind(BlockPool* pool) { pool_ = pool; }
 
  private:

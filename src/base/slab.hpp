@@ -1,4 +1,4 @@
-// Stores objects at fixed addresses, under names that stay safe after their slot is reused.
+// Stores objects at fixed addresses, with ids that stay safe to use after their slot is reused.
 #pragma once
 #include <array>
 #include <cstdint>

@@ -9,7 +9,8 @@ namespace ternmq {
 
 inline constexpr std::size_t cache_line_bytes = 64;
 
-// The counters are sequentially consistent: "announce sleep, then look again" depends on it.
+// The counters are sequentially consistent. A consumer sets its sleep flag and then checks the ring again, and weaker
+// ordering could lose a wakeup.
 template <typename T, std::size_t Capacity>
 class SpscRing {
  public:

@@ -1,4 +1,4 @@
-// The two kinds of time. The core is told both and reads neither.
+// The two kinds of time. The platform passes both in, and the core reads no clock.
 #pragma once
 #include <chrono>
 #include <cstdint>

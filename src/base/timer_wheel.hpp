@@ -39,7 +39,8 @@ class TimerWheel : Pinned {
   // When to call `expire` next. It can be sooner than the first timer.
   [[nodiscard]] RunTime next_deadline() const;
 
-  // A fleet's sessions can all end at once, so one call fires only so many. The next deadline is then now.
+  // Fires a bounded number of timers, since a whole fleet's sessions can expire at once. If more are due, the next
+  // deadline is now.
   template <typename Owner, typename Fire>
   void expire(RunTime now, Fire fire) {
     for (unsigned count = 0; count < fired_in_call_max; ++count) {

@@ -24,7 +24,7 @@ void append(Buffer& out, Numbers... numbers) {
   out.drop_back(room - static_cast<std::size_t>(at - start));
 }
 
-// The sign is in the lowest bit, so that a small step back is a small number too.
+// The difference in zigzag encoding: the sign is in the lowest bit, so a small negative step is a small number too.
 constexpr std::uint64_t step_between(std::uint64_t from, std::uint64_t to) {
   return (to - from) << 1 ^ -((to - from) >> 63);
 }

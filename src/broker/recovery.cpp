@@ -28,7 +28,7 @@
 
 namespace ternmq::broker {
 
-// Each `take` returns whether the record was sound.
+// Each `take` returns whether the record was valid.
 class Recovery::Work : Pinned {
  public:
   Work(ShardContext& context, JournalWriter& journal, SessionTable& session_table, DropReporter& drops,
@@ -72,7 +72,7 @@ class Recovery::Work : Pinned {
       }
     }
     if (unsound != 0) {
-      context_.log.print(LogLevel::error, "storage: {} stored records make no sense here, and were left out", unsound);
+      context_.log.print(LogLevel::error, "storage: skipped {} invalid records during recovery", unsound);
     }
     bodies_.clear();
   }
@@ -150,7 +150,7 @@ class Recovery::Work : Pinned {
     return broker::view_of(content, pieces_, journal_, context_.now.run);
   }
 
-  // The listener may be gone. The rules are applied anew when the client comes back.
+  // The session's listener may have been removed, so this picks the most similar. Access is checked again at its login.
   [[nodiscard]] ListenerIndex listener_of(const record::Session& stored) const {
     const auto& listeners = context_.setup->config().listeners;
     const auto likeness = [&](const config::Listener& it) {
@@ -162,7 +162,8 @@ class Recovery::Work : Pinned {
     return static_cast<ListenerIndex>(std::ranges::max_element(listeners, {}, likeness) - listeners.begin());
   }
 
-  // Its client's next login gets the name that today's settings give it, as after a move from a mosquitto.conf to TOML.
+  // Gives the session the identity and key that its client will get under the current settings, which may differ, as
+  // after a move from a mosquitto.conf to TOML.
   void follow_listener(const record::Session& stored, Principal& principal, std::string& key) const {
     const config::Listener& listener = context_.config.listeners[principal.listener];
     if (listener.port != stored.port || listener.is_control ||
@@ -347,13 +348,15 @@ class Recovery::Work : Pinned {
     return unrouted_.back().given.insert(stored.owner).second;
   }
 
-  // A shard's publications reach a session in order. One that passed it by did so before it subscribed.
+  // Whether the session needs no copy. A shard's messages reach a session in order, so if it has a later one but not
+  // this one, this one was published before it subscribed.
   [[nodiscard]] bool has_passed(const Unrouted& unrouted, record::OwnerId owner) const {
     const auto latest = latest_given_.find({owner, unrouted.id % config::shards_max});
     return unrouted.given.contains(owner) || (latest != latest_given_.end() && latest->second > unrouted.id);
   }
 
-  // Entries are numbered as they were stored, and packets as they were sent. Their ring starts after its widest gap.
+  // Restores the order of sending, which packet ids follow and entry ids may not. Packet ids wrap around, so the oldest
+  // is the one after the widest gap.
   static void order_in_flight(Session& session) {
     std::vector<Delivery> sent;
     while (session.queues != nullptr && !session.queues->in_flight.empty()) {

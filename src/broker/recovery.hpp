@@ -28,8 +28,9 @@ class StoredRules;
 class StoredWills;
 struct ShardContext;
 
-// Each shard reads all records and takes its own. Once all have, each finishes routing the messages that the last
-// run left half done. Once all have done that too, the first shard records it, and clients may come.
+// Stage 0: each shard reads all records and restores those that it owns. Stage 1: each finishes routing the messages
+// that the last run left half routed. Stage 2: the first shard journals that, and clients may log in. A stage begins
+// when every shard has finished the one before.
 class Recovery : Pinned {
  public:
   Recovery(ShardContext& context, JournalWriter& journal, SessionTable& session_table, DropReporter& drops,

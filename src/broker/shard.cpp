@@ -53,7 +53,8 @@ void Shard::begin_turn(Now now) {
   parts_->context.started_at = std::min(parts_->context.started_at, now.run);
   if (const Duration lost = parts_->context.stalls.begin_turn(now.run); lost != Duration{}) [[unlikely]] {
     parts_->context.counters.stalls += 1;
-    parts_->context.log.print(LogLevel::info, "shard {} did not run for {} ms; no client is blamed for that",
+    parts_->context.log.print(LogLevel::info,
+                              "shard {} did not run for {} ms; client timeouts are extended to allow for it",
                               parts_->context.self, lost / std::chrono::milliseconds{1});
   }
   parts_->journal.begin_turn();

@@ -27,9 +27,9 @@ class Shard : Pinned {
   // Call this before waiting for events, and do not wait if it is false.
   [[nodiscard]] bool may_sleep();
 
-  // Whether the address may connect and there is room, for a machine that can ask before it keeps any state.
+  // Whether the address may connect and there is room. For a machine that can ask before it allocates any state.
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
-  // Under overload: the machine should let no attempt through for now, or none from this address.
+  // Under overload, these tell the machine to accept no connections for now: none at all, or none from this address.
   [[nodiscard]] bool is_crowded(ListenerIndex listener) const;
   [[nodiscard]] bool has_had_its_share(ListenerIndex listener, const Endpoint& remote);
   // Nothing if the connection is refused: the machine then closes it.
@@ -44,7 +44,7 @@ class Shard : Pinned {
   void on_sent(ConnectionId connection, bool succeeded);
   void on_detached(ConnectionId connection, DetachedSocket socket);
 
-  // Every shard must be told. Turns must go on until it has stopped, which takes four seconds at most.
+  // Call it on every shard, and keep running turns until `has_stopped`, which takes at most four seconds.
   void stop();
   [[nodiscard]] bool has_stopped() const;
 

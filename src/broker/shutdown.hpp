@@ -1,4 +1,4 @@
-// Stops a shard cleanly: takes no more messages, delivers those it has taken, then says goodbye.
+// Stops a shard cleanly: accepts no more messages, delivers those it has accepted, then disconnects the clients.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"

@@ -1,4 +1,4 @@
-// Makes the state that the shards share. It stands above the parts, since several of them say how it begins.
+// Constructs the state that the shards share. It is outside state/ because its initial values come from higher folders.
 #include "broker/admin/command_verifier.hpp"
 #include "broker/admin/config_manager.hpp"
 #include "broker/auth/time_floor.hpp"

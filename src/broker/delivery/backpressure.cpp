@@ -26,9 +26,10 @@ constexpr std::uint64_t keeping_up_bytes = 64 * kib;
 using enum BackpressureState::Phase;
 using mqtt::Qos;
 
-// So a subscriber that trickles costs its publishers a tenth of their time at most.
+// The hold budget refills this many times slower than it is spent, so a very slow subscriber costs its publishers at
+// most a tenth of their time.
 constexpr int refill_slowness = 10;
-// In `hold_bytes`. Readers of one flood drift apart, and only the quickest sets the pace.
+// In multiples of `hold_bytes`. Subscribers of one fast stream drift apart, since only the quickest sets the pace.
 constexpr std::uint64_t far_behind_marks = 64;
 constexpr std::size_t held_publishers_max = 65'536;
 constexpr auto review_interval = std::chrono::seconds{1};
@@ -36,7 +37,7 @@ constexpr auto review_interval = std::chrono::seconds{1};
 constexpr auto purge_interval_min = std::chrono::seconds{1};
 constexpr auto purge_interval_per_message = std::chrono::microseconds{10};
 
-// Without touching the session.
+// Unlike `backlog_of`, this does not create the session's queues.
 BackpressureState* state_if_any(Recipient recipient) {
   if (recipient.group != nullptr) {
     return recipient.group->backlog.backpressure.get();
@@ -54,7 +55,7 @@ DeliveryQueue& Backpressure::backlog_of(Recipient recipient) {
   return recipient.session != nullptr ? session_table_.touch(*recipient.session).backlog : recipient.group->backlog;
 }
 
-// A small quota lowers the mark, so that publishers are held before anything is dropped.
+// A small quota lowers the threshold, so that publishers are held before anything is dropped.
 bool Backpressure::reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const {
   const config::Limits& limits = context_.limits;
   return messages * divisor * 2 > limits.queued_messages_max ||
@@ -71,7 +72,8 @@ bool Backpressure::is_full(Spill::Amount amount) const {
          (is_mosquitto ? amount.payload_bytes : amount.bytes) >= context_.limits.queued_bytes_max;
 }
 
-// What can be on its way before a hold or a refusal takes effect. It is accepted, or the signal would be of no use.
+// How much can be in transit before a hold or a refusal takes effect. It is accepted beyond the quota, or messages
+// would be dropped despite the hold or the refusal.
 std::uint64_t Backpressure::overshoot_bytes() const {
   return 8 * mib + std::uint64_t{context_.shared.shard_count - 1} * 2 * batches_per_ring * batch_bytes;
 }
@@ -90,7 +92,8 @@ void Backpressure::note_held(Recipient recipient, Publisher publisher) {
   }
 }
 
-// QoS 1 and 2 find no room only in a session or a group that then ends.
+// Why there is no room for the message, if there is none. For QoS 1 and 2, that also ends the session, or the sessions
+// of the group's members.
 std::optional<DropReason> Backpressure::want_of_room(Recipient recipient, Qos qos, std::size_t message_bytes) {
   const DeliveryQueue& backlog = backlog_of(recipient);
   if (qos != Qos::at_most_once) {
@@ -272,7 +275,7 @@ BackpressureState& Backpressure::state_of(Recipient recipient) {
   return *backpressure;
 }
 
-// Settles the budget for the phase that ends. Holding without budget is shedding.
+// Updates the hold budget for the phase that ends. With no budget left, `holding` becomes `shedding`.
 void Backpressure::enter(BackpressureState& backpressure, BackpressureState::Phase phase) {
   const Duration elapsed = context_.now.run - backpressure.at - context_.stalls.lost_since(backpressure.at);
   backpressure.at = context_.now.run;
@@ -292,7 +295,8 @@ void Backpressure::enter(BackpressureState& backpressure, BackpressureState::Pha
   set_timer(backpressure);
 }
 
-// Taking half of the mark within the budget costs none of it, so whoever reads as fast as it can is never shed.
+// Refunds the budget once the recipient has read half the threshold's worth in time, so a client that reads steadily is
+// never shed.
 void Backpressure::note_progress(BackpressureState& backpressure) {
   backpressure.taken_messages = backpressure.taken_bytes = 0;
   backpressure.spent = backpressure.spent_before;

@@ -53,15 +53,15 @@ class Backpressure : Pinned {
   void forget(Recipient recipient);
 
   [[nodiscard]] static bool keeps_up(Recipient recipient);
-  // If the recipient is behind but reads, it ends the publisher's hold when that changes.
+  // If the recipient is in the `holding` phase, it will end the publisher's hold when it leaves that phase.
   static void note_held(Recipient recipient, Publisher publisher);
 
-  // At the quota that the configuration states.
+  // Whether the amount has reached the configured queue quota.
   [[nodiscard]] bool is_full(Spill::Amount amount) const;
-  // Far from any limit.
+  // Whether the backlog is far below the threshold at which it counts as behind.
   [[nodiscard]] bool is_light(const DeliveryQueue& backlog) const;
 
-  // Whether the next message should not wait in memory, if it need not.
+  // Whether the next message of a stored queue should be kept only on disk.
   [[nodiscard]] bool belongs_on_disk(Recipient recipient);
 
   DeliveryQueue& backlog_of(Recipient recipient);
@@ -71,7 +71,7 @@ class Backpressure : Pinned {
   void fall_behind(Recipient recipient, Publication& publication);
   [[nodiscard]] bool exceeds_quota(const DeliveryQueue& backlog, mqtt::Qos qos) const;
   [[nodiscard]] std::optional<DropReason> want_of_room(Recipient recipient, mqtt::Qos qos, std::size_t message_bytes);
-  // Whether the backlog has reached this part of the mark at which it counts as behind.
+  // Whether the backlog is past 1/`divisor` of the threshold at which it counts as behind.
   [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
 
   [[nodiscard]] std::uint64_t overshoot_bytes() const;

@@ -1,5 +1,5 @@
-// Most offline sessions have nothing but messages on disk, far from any limit. They keep only the `Spill`, which takes
-// a quarter of the memory of `Queues`, and of its time in a broadcast.
+// Most offline sessions have only messages on disk, and are far from any limit. They keep just a `Spill`, which takes a
+// quarter of the memory of `Queues`, and a quarter of the time in a wide fan-out.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/model/session.hpp"
@@ -10,7 +10,7 @@ class Backpressure;
 class QueueShares;
 struct ShardContext;
 
-// `SessionTable::touch` expands such a queue, so only what adds to it need know.
+// `SessionTable::queues_of` expands a compact queue, so only the code that appends to one needs to know about them.
 class CompactQueues : Pinned {
  public:
   CompactQueues(ShardContext& context, Backpressure& backpressure, QueueShares& shares)
@@ -19,7 +19,7 @@ class CompactQueues : Pinned {
   // For messages that do not expire. If it returns true, they are counted, and `Spill::grow` must follow.
   [[nodiscard]] bool make_room(Session& session, Spill::Amount more);
 
-  // At the end of a turn. It leaves a queue that needs more.
+  // Call at the end of a turn. Does nothing if the session needs more state than a `Spill`.
   void compact(Session& session);
 
  private:

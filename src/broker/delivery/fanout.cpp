@@ -19,10 +19,10 @@
 namespace ternmq::broker {
 namespace {
 
-// So many sessions no longer fit the CPU's cache.
+// From this many targets on, their sessions do not fit the CPU's cache, so they are prefetched.
 constexpr std::size_t wide_route_targets = 1024;
 
-// Each pointer is followed a few recipients after what it points to was asked for.
+// Prefetches in stages: each pointer is read a few recipients after the object that holds it was prefetched.
 [[gnu::always_inline]] inline void prefetch_queues(std::span<const Target> coming) {
   constexpr std::size_t step = 4;
   if (coming.size() > 3 * step) {
@@ -94,7 +94,7 @@ record::BodyId Fanout::take_staged(const Publication& publication) {
   return may_have ? staging_.take_copy(publication.publisher.connection) : 0;
 }
 
-// This one record is all that the acknowledgement waits for: after a power cut, the rest is done again from it.
+// The acknowledgement waits only for this record: after a power cut, recovery repeats the fan-out from it.
 void Fanout::write_to_journal(Publication& publication, ShardSet recipients) {
   const record::Message head{
       .publisher = publication.session != nullptr ? publication.session->stored_as : 0,
@@ -142,7 +142,7 @@ void Fanout::fan_out(Publication& publication, const Route& route) {
   offer_to_groups(publication, route);
 }
 
-// This ends a fan-out.
+// The last step of a fan-out, so it also requests a hold if one is wanted.
 void Fanout::offer_to_groups(Publication& publication, const Route& route) {
   for (Group* const group : route.groups) {
     groups_.offer(*group, publication);
@@ -161,7 +161,7 @@ void Fanout::keep_from_scans(const Publication& publication, Session& session, c
   }
 }
 
-// Whoever keeps up gets all the packets in one copy. The others share each message, as they would without a burst.
+// A target that keeps up gets all the packets in one copy. The others get the messages one by one.
 void Fanout::fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route) {
   one_by_one_.clear();
   std::array<Bytes, 2> packets{};

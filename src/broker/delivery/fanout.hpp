@@ -29,8 +29,8 @@ struct Publication {
   const Session* session;  // The publisher's, if it is on this shard.
   MessageRef stored;
   record::MessageId stored_as = 0;
-  record::EntryId shared_entry = 0;  // Of the queues that have it on disk alone.
-  // These two are stored with the message, or not at all.
+  record::EntryId shared_entry = 0;  // The entry id shared by the queues that keep it only on disk.
+  // These two go in the message's own record, so that they are stored atomically with it.
   mqtt::PacketId awaits_pubrel{};
   bool is_stored_will = false;
   bool must_be_kept = false;  // It is acknowledged, so it is retained even past the limits.
@@ -67,12 +67,13 @@ class Fanout : Pinned {
         outbound_(outbound),
         retained_replay_(retained_replay) {}
 
-  // Stamps the message and sends it on. Returns the `processed` barrier that its acknowledgement must wait for.
+  // Sets the message's time and version, and delivers it. Returns the `processed` barrier that its acknowledgement must
+  // wait for.
   BarrierId publish(Publication& publication, const Route& route);
-  // The same as each of its messages in turn. `session` is the publisher's, if it is on this shard.
+  // Equivalent to publishing each message of the burst in turn. `session` is the publisher's, if it is on this shard.
   void publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route);
 
-  // Whether a message that is acknowledged must be in the journal by itself, apart from the retained store's record.
+  // Whether a QoS 1 or 2 message needs its own journal record, besides any that the retained store writes.
   [[nodiscard]] bool needs_record(const Route& route, bool retain) const;
 
   // To the route's sessions and groups on this shard.
@@ -104,7 +105,7 @@ class Fanout : Pinned {
   Outbound& outbound_;
   RetainedReplay& retained_replay_;
   Buffer author_;
-  std::vector<const Target*> one_by_one_;  // Of the burst under way.
+  std::vector<const Target*> one_by_one_;  // The targets that cannot take the current burst whole.
 };
 
 }  // namespace ternmq::broker

@@ -57,7 +57,7 @@ void Holds::on_shard_message(ShardIndex /*from*/, const msg::HoldRequest& reques
     return;
   }
   if (find(request.connection) == nullptr) {
-    holds_.erase(request.connection.slot);  // Its connection is gone.
+    holds_.erase(request.connection.slot);  // Any entry in this slot is for a closed connection.
     Hold& hold = holds_[request.connection.slot];
     hold.connection = request.connection;
     timers_.set(hold, context_.now.run + std::chrono::milliseconds{context_.limits.hold_budget_ms});
@@ -84,7 +84,7 @@ void Holds::add_topic(Hold& hold, std::string_view topic) {
   }
 }
 
-// The router's cache remembers them anyway, so publishing pays nothing for this.
+// Takes the publishers' recent topics from the router's cache, so that publishing does no extra work to track them.
 void Holds::add_recent_topics() {
   router_.for_each_cached([&](const Route& route) {
     if (Hold* const hold = route.used_at + recipient_memory > context_.now.run ? find(route.permitted) : nullptr) {

@@ -14,9 +14,9 @@ class Router;
 class ShardChannel;
 struct ShardContext;
 
-// A queue that has fallen behind asks the publisher's shard for a hold. That shard asks the others who gets the
-// publisher's topics. The first recipient that keeps up, or that catches up later, ends the hold. These shard messages
-// need not pair up: a hold ends by itself, and a queue that goes on growing asks again.
+// A queue that has fallen behind asks the publisher's shard for a hold. That shard asks the others whether any
+// recipient of the publisher's topics keeps up. The first that does, or that catches up later, ends the hold. Requests
+// and ends need not be paired: a hold times out, and a queue that keeps growing asks again.
 class Holds : Pinned {
  public:
   Holds(ShardContext& context, FlowControl& flow_control, ShardChannel& channel, Router& router)
@@ -43,7 +43,7 @@ class Holds : Pinned {
   };
 
   [[nodiscard]] Hold* find(ConnectionId connection);
-  // If not, each recipient that may hold the publisher will end the hold when it catches up.
+  // If none does, registers the publisher with each recipient that is behind, which ends the hold when it catches up.
   [[nodiscard]] bool someone_keeps_up(Publisher publisher, const Route& route);
   void add_topic(Hold& hold, std::string_view topic);
   void add_recent_topics();

@@ -1,4 +1,5 @@
-// The large messages that queues have read from disk, so that a firmware image is read, and in memory, once.
+// Shares large messages that queues read from disk, so that a firmware image, say, is read and held in memory only
+// once.
 #pragma once
 #include <map>
 
@@ -17,14 +18,14 @@ class LargeBodies : Pinned {
 
   // For a message that came whole in a page.
   [[nodiscard]] MessageRef share(record::MessageId id, const MessageView& message);
-  // Null unless it is here, and whole.
+  // Null unless the whole message is in memory.
   [[nodiscard]] MessageRef find(record::MessageId id) const;
 
-  // Reads the pieces that a page left out, a few at a time. False if the message is not sound.
+  // Starts reading the pieces that a page left out, a few at a time. False if the message is invalid.
   [[nodiscard]] bool begin_reading(const record::Body& body, Mark needs);
   // The message that this reply is a part of, or 0.
   [[nodiscard]] record::MessageId message_of(const StoreReply& reply) const;
-  // False once the reading has ended, be the message whole or not.
+  // False once reading has ended, whether or not the message is complete.
   [[nodiscard]] bool go_on_reading(record::MessageId id, Bytes records);
   void end_reading(record::MessageId id) { readings_.erase(id); }
 

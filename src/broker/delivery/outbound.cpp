@@ -31,7 +31,7 @@ bool takes_at_once(const Session& session, const Transport& transport) {
          transport.has_room(*session.connection);
 }
 
-// Otherwise it takes the same bytes as every client of its version.
+// False if it can share encoded packets with every client of its MQTT version.
 bool needs_own_packets(const Connection& connection) {
   return connection.is_link || (connection.aliases != nullptr && connection.aliases->sent_max != 0);
 }
@@ -55,7 +55,7 @@ std::size_t find_in_flight(const Queues& queues, mqtt::PacketId id) {
   return index;
 }
 
-// Identifiers rise, so the first that can be in use is the oldest in flight. Only after that is a search needed.
+// Ids are issued in order, so the first that can collide is the oldest in flight. A search is needed only after that.
 mqtt::PacketId next_packet_id(Session& session) {
   Queues& queues = *session.queues;
   for (;;) {
@@ -248,7 +248,7 @@ Outbound::Written Outbound::write(Connection& connection, const Delivery& delive
 void Outbound::keep_refused(Session& session, Delivery delivery) {
   const Recipient recipient{.session = &session};
   drops_.record(DropReason::bridge_refused, recipient, delivery.message.view().topic);
-  if (delivery.is_from_scan) {  // Each link sends the retained messages anew.
+  if (delivery.is_from_scan) {  // A bridge sends the retained messages again on each connection.
     queue_journal_.finish(recipient, delivery);
     return;
   }
@@ -291,7 +291,7 @@ void Outbound::resend_next(Session& session) {
   } else if (written == Written::refused) {
     keep_refused(session, take_in_flight(queues, index));
   } else if (delivery.qos == Qos::exactly_once) {
-    // A client that has it would take the next message with its identifier for a repeat.
+    // Send PUBREL anyway: if the client has the message, it would treat the next one with this id as a duplicate.
     queue_journal_.note_released(session, delivery);
     finish(queues, delivery);
     mqtt::encode_acknowledgement(transport_.output(*session.connection), session.connection->peer.version,
@@ -302,7 +302,7 @@ void Outbound::resend_next(Session& session) {
   }
 }
 
-// Null if nothing may be sent now. Retained messages come before live ones, while that keeps the queue short.
+// Null if nothing may be sent now. Live messages wait for a retained scan only while the backlog is short.
 const Delivery* Outbound::next_waiting(Session& session) {
   Queues& queues = *session.queues;
   if (queues.scans != nullptr && !queues.scans->page.empty()) {
@@ -360,7 +360,7 @@ void Outbound::resume(Session& session) {
   pump(session);
 }
 
-// Only PUBREL and PUBCOMP are left of it.
+// Releases a QoS 2 delivery's message once only PUBREL and PUBCOMP remain.
 void Outbound::finish(Queues& queues, Delivery& delivery) {
   if (delivery.message) {
     members_.settle(delivery);
@@ -388,7 +388,7 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
       return &mqtt::violation::wrong_acknowledgement;
     }
     if (connection.is_link && delivery.message && mqtt::is_failure(ack.reason)) [[unlikely]] {
-      if (ack.reason == Reason::quota_exceeded) {  // It stays in flight, and goes again on the next link.
+      if (ack.reason == Reason::quota_exceeded) {  // It stays in flight, and is resent after reconnecting.
         return &remote_has_no_room;
       }
       keep_refused(session, take_in_flight(queues, index));

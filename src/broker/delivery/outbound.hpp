@@ -1,4 +1,4 @@
-// Sends a session its messages: at once where nothing is in the way, else from its queue, within its window.
+// Sends a session its messages: at once if it can take them, otherwise from its queue, within its send window.
 #pragma once
 #include <array>
 #include <span>
@@ -40,7 +40,8 @@ class Outbound : Pinned {
   void deliver(Publication& publication, const Target& target, std::span<const std::uint32_t> subscription_ids);
   // A message from the broker to this client alone, which needs no subscription.
   void tell(Connection& connection, const MessageView& message);
-  // False if the target needs its messages one by one. `packets` keeps the burst's two forms for the next target.
+  // False if the target needs its messages one by one. `packets` caches the burst's MQTT 3 and MQTT 5 encodings for the
+  // next target.
   [[nodiscard]] bool deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets);
   // Sends what the window and the output have room for.
   void pump(Session& session);
@@ -49,8 +50,8 @@ class Outbound : Pinned {
 
   [[nodiscard]] const mqtt::Violation* on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack);
 
-  // After another principal has taken the session over, or the rules have changed. What is in flight is judged
-  // when it would be sent again.
+  // Drops queued messages that the session may no longer receive, after a takeover by another principal or a change of
+  // rules. In-flight messages are checked when they are resent.
   void withdraw_forbidden(Session& session);
 
   // Removes from what is in flight. The predicate may move from a delivery that it removes.
@@ -65,15 +66,15 @@ class Outbound : Pinned {
   }
 
  private:
-  // Only the other broker of a bridge refuses.
+  // `refused` applies only to a bridge, whose remote broker will not take the message.
   enum class Written : std::uint8_t { sent, dropped, refused };
 
   void count_sent(std::size_t messages, std::size_t payload_bytes);
   void send_plain(Connection& connection, Publication& publication);
-  // These take a session whose queues were touched in this turn.
+  // These require a call to `SessionTable::queues_of` earlier in this turn.
   void start(Session& session, Delivery delivery);
   void resend_next(Session& session);
-  // If so, it counts as dropped.
+  // If the access rules deny the delivery, also records the drop.
   [[nodiscard]] bool is_forbidden(Session& session, const Delivery& delivery);
   [[nodiscard]] Written write(Connection& connection, const Delivery& delivery, bool is_repeat);
   void keep_refused(Session& session, Delivery delivery);
@@ -92,7 +93,7 @@ class Outbound : Pinned {
   QueueJournal& queue_journal_;
   RetainedReplay& retained_replay_;
   SpillReader& spill_reader_;
-  std::array<Buffer, 2> plain_packets_;  // Behind the plain packets of the message or burst under way.
+  std::array<Buffer, 2> plain_packets_;  // The shared QoS 0 encodings of the current message or burst.
 };
 
 }  // namespace ternmq::broker

@@ -42,7 +42,7 @@ record::MessageId QueueJournal::write_copy(const MessageView& message) {
   return journal_.write_message({.purpose = record::Purpose::copy}, message, 0);
 }
 
-// Unless the user wants it queued, QoS 0 goes to disk only to keep its place behind what is there.
+// Without `queue_qos0`, a QoS 0 message goes to disk only to stay in order behind the messages there.
 bool QueueJournal::stores_qos0(Recipient recipient, bool must_wait) {
   return backpressure_.backlog_of(recipient).spill != nullptr ||
          (must_wait && context_.config.server.queue_qos0 && owner_of(recipient) != 0 && journal_.takes_more());
@@ -95,7 +95,7 @@ record::Enqueue QueueJournal::write_entry(record::OwnerId owner, Publication& pu
   return entry;
 }
 
-// For what came from a retained scan or from a group.
+// Stores a message from a retained scan or a shared group as an entry of the session's own queue.
 void QueueJournal::add_in_flight(Session& session, Delivery& delivery) {
   const MessageView message = delivery.message.view();
   const record::Finish groups{delivery.is_group_entry ? delivery.membership->group_stored_as : 0, delivery.entry};
@@ -110,7 +110,8 @@ void QueueJournal::add_in_flight(Session& session, Delivery& delivery) {
 
 void QueueJournal::note_sent(Session& session, Delivery& delivery) {
   const bool is_own = delivery.entry != 0 && !delivery.is_group_entry;
-  if (!is_own && delivery.qos != Qos::exactly_once) {  // Its group, or a new scan, would bring it again.
+  // After a crash, its group or a new scan would send it again.
+  if (!is_own && delivery.qos != Qos::exactly_once) {
     return;
   }
   if (!session.is_durable) {  // No other member may get it, whatever happens: v5 [MQTT-4.8.2-5].
@@ -122,7 +123,8 @@ void QueueJournal::note_sent(Session& session, Delivery& delivery) {
     }
     journal_.write(record::Sent{session.stored_as, delivery.entry, delivery.packet_id});
   }
-  if (delivery.qos == Qos::exactly_once) {  // Under another identifier, the client would take it twice.
+  // If a crash lost the packet id, the client would get the message twice.
+  if (delivery.qos == Qos::exactly_once) {
     transport_.await_disk(*session.connection);
   }
 }
@@ -147,7 +149,7 @@ void QueueJournal::note_refused(Session& session, Delivery& delivery) {
   delivery.packet_id = {};
 }
 
-// A crash must not bring it back behind later messages.
+// Delays output until the removal is durable, or a crash could bring the message back after later ones were sent.
 void QueueJournal::note_withdrawn(Recipient recipient, const Delivery& delivery) {
   if (delivery.entry != 0 && recipient.session != nullptr && recipient.session->connection != nullptr) {
     transport_.await_disk(*recipient.session->connection);

@@ -1,4 +1,4 @@
-// Keeps the journal abreast of the deliveries that are owed to durable sessions and groups.
+// Writes the changes to the queues of durable sessions and groups to the journal.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/delivery/fanout.hpp"
@@ -31,18 +31,18 @@ class QueueJournal : Pinned {
   // 0 if its queue is not stored.
   [[nodiscard]] static record::OwnerId owner_of(Recipient recipient);
 
-  // For a recipient whose queue is stored. True if the delivery is now on disk alone, so that it needs no message.
+  // For a recipient whose queue is stored. True if the delivery is only on disk, so that the caller need not queue it.
   [[nodiscard]] bool add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait);
-  // For an offline session. False unless that was all that the delivery needs.
+  // Adds to an offline session's compact queue. If it returns false, nothing was done, and the caller must queue it.
   [[nodiscard]] bool add_compact(Session& session, Publication& publication, Delivery& delivery);
   [[nodiscard]] bool stores_qos0(Recipient recipient, bool must_wait);
-  // Its PUBLISH is in the output.
+  // Call after writing its PUBLISH to the output.
   void note_sent(Session& session, Delivery& delivery);
-  // Its PUBREL is about to be.
+  // Call before writing its PUBREL to the output.
   void note_released(Session& session, const Delivery& delivery);
-  // The other broker has refused it. It is now the session's own, and not in flight.
+  // A bridge's remote broker has refused it. It becomes an entry of the session's own queue, and is not in flight.
   void note_refused(Session& session, Delivery& delivery);
-  // The session has been sent all the retained messages that it was owed.
+  // The session's retained scans have finished.
   void note_scanned(Session& session);
 
   // The rules no longer let the recipient have it. Call `finish` next.

@@ -9,7 +9,7 @@
 namespace ternmq::broker {
 namespace {
 
-// A subscriber that keeps up frees its messages at once.
+// Up to this size, the queue of a subscriber that keeps up is exempt from its share, since it drains at once.
 constexpr std::uint64_t passing_bytes = 64 * kib;
 
 bool is_lagging(Recipient recipient, const DeliveryQueue& backlog) {
@@ -23,7 +23,8 @@ std::uint64_t other_bytes_of(Recipient recipient) {
   return recipient.group != nullptr ? recipient.group->parked.bytes : recipient.session->queues->in_flight_bytes;
 }
 
-// Full at four times what is left. It then stays so for a while, since each change is announced to every shard.
+// A queue is full at four times the size of what is left of the share, and stays full down to 3.5 times, since each
+// change is announced to every shard.
 QueueShares::Level level_of(std::uint64_t own, std::uint64_t used, std::uint64_t share, bool was_full) {
   const std::uint64_t left = share - std::min(share, used);
   return {.percent = used * 100 / std::max<std::uint64_t>(share, 1),
@@ -33,7 +34,7 @@ QueueShares::Level level_of(std::uint64_t own, std::uint64_t used, std::uint64_t
 
 }  // namespace
 
-// What one queue can reach when it is alone.
+// The most memory that one queue can take, if no other takes any.
 std::uint64_t QueueShares::memory_share() const { return memory_budget_.total_bytes() / 8; }
 
 std::uint64_t QueueShares::memory_left() const {
@@ -57,7 +58,7 @@ bool QueueShares::has_memory_for(Recipient recipient, const DeliveryQueue& backl
   return memory_budget_.allows(wanted) && (!is_lagging(recipient, backlog) || wanted <= memory_left());
 }
 
-// A group counts for one of its members, or a device could have a share for each group that it makes.
+// A group is charged to one member's identity, or a device could get another share with each group that it creates.
 std::uint32_t QueueShares::identity_key_of(Recipient recipient) const {
   std::string_view identity;
   if (const Session* const session = recipient.session) {
@@ -90,7 +91,8 @@ QueueShares::Level QueueShares::update(Recipient recipient, DeliveryQueue& backl
       recipient.session != nullptr ? recipient.session->queues->waiting().bytes : backlog.bytes;
   const std::uint64_t own = waiting + other_bytes_of(recipient);
   const bool is_stored = QueueJournal::owner_of(recipient) != 0;
-  // A session that is about to end counts for nothing, or other sessions would end for room that is about to be free.
+  // A session that is about to end is not counted, or others would be ended for lack of memory that is about to be
+  // freed.
   const bool is_overrun = recipient.session != nullptr && recipient.session->queues->is_overrun;
   if (own == 0 || is_overrun || (backlog.spill == nullptr && !is_lagging(recipient, backlog))) {
     forget(backlog);
@@ -113,7 +115,7 @@ QueueShares::Level QueueShares::update(Recipient recipient, DeliveryQueue& backl
 QueueShares::Level QueueShares::stored_level(std::uint32_t key, std::uint64_t own, std::uint64_t uncharged,
                                              bool was_full) const {
   const StoreFigures store = context_.shared.store->figures();
-  // The store has not heard of this turn's messages yet.
+  // The store's figures do not include this turn's messages yet.
   const std::uint64_t used =
       std::min(context_.shared.stored_queue_bytes.of(key) + uncharged, std::max(store.state_bytes, own));
   return level_of(own, used, store.capacity_bytes / 100 * context_.config.storage.identity_percent_max, was_full);

@@ -8,22 +8,23 @@ namespace ternmq::broker {
 class MemoryBudget;
 struct ShardContext;
 
-// A queue may take only a part of what is left, so those who take much stop while there is still room for the others.
-// A message counts in full for each of its recipients, but no sum counts for more than the store or the heap holds.
+// A queue may take only part of what is still free, so large queues stop growing while there is room for the others. A
+// message counts in full for each of its recipients, but each total is capped at what the store or the heap really
+// holds.
 class QueueShares : Pinned {
  public:
   QueueShares(ShardContext& context, MemoryBudget& memory_budget) : context_(context), memory_budget_(memory_budget) {}
 
-  // Of a queue whose publishers are refused at its share.
+  // How full a queue's share is. Only for queues that make publishes be refused when they are full.
   struct Level {
-    std::uint64_t percent = 0;  // Of the share that is used.
-    bool is_heavy = false;      // This queue has a large part in that.
+    std::uint64_t percent = 0;  // How much of the share is used.
+    bool is_heavy = false;      // This queue accounts for at least a sixteenth of that.
     bool is_full = false;
   };
 
-  // Brings the shared sums up to date with the queue.
+  // Updates the broker-wide totals with the queue's current size.
   [[nodiscard]] Level update(Recipient recipient, DeliveryQueue& backlog);
-  // Of a stored queue with `own` bytes, of which its identity's sum still lacks `uncharged`.
+  // The level of a stored queue of `own` bytes, of which `uncharged` are not yet in its identity's total.
   [[nodiscard]] Level stored_level(std::uint32_t key, std::uint64_t own, std::uint64_t uncharged, bool was_full) const;
   [[nodiscard]] std::uint32_t identity_key_of(Recipient recipient) const;
   void forget(DeliveryQueue& backlog) { charge(backlog, {}); }
@@ -31,7 +32,8 @@ class QueueShares : Pinned {
   // Whether the queue may keep this much more in memory.
   [[nodiscard]] bool has_memory_for(Recipient recipient, const DeliveryQueue& backlog, std::size_t bytes) const;
   [[nodiscard]] bool has_parked_too_much(const Group& group) const;
-  // A queue that is not stored ends its session at its share. A bridge has no client that would learn of that.
+  // Whether publishes are refused when the queue reaches its share: true for stored queues and bridges. Any other queue
+  // ends its session instead, which on a bridge no client would notice.
   [[nodiscard]] bool refuses_at_share(Recipient recipient) const;
 
  private:

@@ -11,10 +11,10 @@ namespace ternmq::broker {
 namespace {
 
 constexpr std::size_t warnings_per_shard_max = 32;
-// Below the mark at which it begins, so that a queue near that mark does not fill the log.
+// Lower than the 50 % at which a warning begins, so that a queue near that level does not flood the log.
 constexpr std::uint64_t warning_ends_below_percent = 40;
 
-// Someone will paste the command, and a client has chosen the word.
+// Quotes text for a shell: an operator will paste the command, and the text comes from a client.
 std::string to_shell_word(std::string_view word) {
   constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@";
   if (word.find_first_not_of(plain) == std::string_view::npos) {
@@ -27,7 +27,7 @@ std::string to_shell_word(std::string_view word) {
   return quoted + "'";
 }
 
-// Client ids may repeat between identities.
+// Names the identity too, since different identities can use the same client id.
 std::string delete_command(std::string_view client_id, std::string_view identity, std::string_view socket) {
   const bool names_identity = !identity.empty() && is_clean_utf8(identity);
   const std::string names = (is_clean_utf8(client_id) ? to_shell_word(client_id) : "ID") +
@@ -40,7 +40,7 @@ std::string delete_command(std::string_view client_id, std::string_view identity
 
 }  // namespace
 
-// Where many small queues add up, the first stands for all.
+// When many small queues of one identity add up, only the first gets a warning.
 bool QueueWarnings::deserves_one(const BackpressureState& backpressure, QueueShares::Level level) const {
   if (!is_high(level) || own_count_ == warnings_per_shard_max) {
     return false;
@@ -56,9 +56,8 @@ QueueWarning QueueWarnings::compose(Recipient recipient, QueueShares::Level leve
   std::string_view kind = "session";
   const std::string_view socket = context_.config.server.control_socket;
   std::string advice =
-      socket.empty()
-          ? "There is no control socket, so the following needs a start with one, or management's signature. "
-          : "";
+      socket.empty() ? "No control socket is configured: restart with one, or send the following as a signed command. "
+                     : "";
   if (const Session* const session = recipient.session) {
     warning.name = session->client_id();
     kind = context_.is_bridge_listener(session->actor().listener) ? "bridge" : kind;
@@ -72,7 +71,7 @@ QueueWarning QueueWarnings::compose(Recipient recipient, QueueShares::Level leve
                 delete_command(member->client_id, member->principal.identity, socket);
     }
   }
-  warning.text = fmt::format("the {} {} has {} queued, and {} % of {} is used; publishes that are owed to it {}. {}",
+  warning.text = fmt::format("the {} {} has {} queued, and {} % of {} is used; QoS 1 and 2 publishes for it {}. {}",
                              kind, quote(warning.name), to_size_text(backlog.charge.bytes), level.percent,
                              warning.identity_key != 0 ? "its identity's share of the disk" : "its share of the memory",
                              level.is_full ? "are refused" : "will be refused if it goes on growing", advice);

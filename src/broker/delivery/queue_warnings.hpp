@@ -1,4 +1,4 @@
-// Names the queues that have used half of their share: in the log, and for the metrics and `status` on every shard.
+// Reports the queues that have used half of their share: in the log, and to every shard for the metrics and `status`.
 #pragma once
 #include <map>
 

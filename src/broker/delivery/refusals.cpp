@@ -36,7 +36,7 @@ void Refusals::renew(Recipient recipient) {
   }
 }
 
-// The new list comes before the old one is withdrawn, so a filter in both is never open in between.
+// Announces the new filters before withdrawing the old, so that a filter in both lists is refused throughout.
 void Refusals::announce_filters(BackpressureState& backpressure) {
   const auto tell_all = [&](const msg::FullnessChanged& change) {
     router_.on_shard_message(context_.self, change);

@@ -67,7 +67,7 @@ void RetainedReplay::note_live(Session& session, const MessageView& message, boo
   } else {
     seen.dropped_version = std::max(seen.dropped_version, message.facts.version);
   }
-  // More topics than can exist have changed, so the client is getting nowhere.
+  // Bounds the memory: more topics have changed than the store can hold, so the client is too slow for the scan to end.
   if (scans.seen_live.size() > std::size_t{2} * context_.limits.retained_messages_max + 100'000) {
     drops_.record(DropReason::slow_subscriber, {.session = &session}, scans.queue.front().filter);
     scans.seen_live.clear();
@@ -87,7 +87,8 @@ bool RetainedReplay::is_owed(const Session& session, const MessageView& message)
   return !came_live && !will_come_live && authorizer_.may_receive(session.actor(), message.topic);
 }
 
-// A page overtakes the backlog, where an older value of the topic may still wait.
+// A page is sent ahead of the backlog. If an older value of the topic may still be in the backlog, the message is
+// queued behind it instead.
 void RetainedReplay::hand_out(Session& session, Delivery delivery) {
   Queues& queues = session_table_.touch(session);
   Publication publication({context_.self}, nullptr);
@@ -133,7 +134,8 @@ void RetainedReplay::on_shard_message(ShardIndex from, msg::ScanPage& page) {
       scans.queue.pop_front();
     }
   }
-  if (session->connection == nullptr && scans.page.empty()) {  // A scan that finds nothing need not await its return.
+  // A scan that finds nothing continues while the client is offline.
+  if (session->connection == nullptr && scans.page.empty()) {
     advance(*session);
   }
   outbound_.pump(*session);

@@ -1,4 +1,4 @@
-// Streams retained messages to a new subscription, page by page from each owner, at the client's pace.
+// Streams retained messages to a new subscription, page by page from each shard that owns some, at the client's pace.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/ipc/shard_messages.hpp"
@@ -16,8 +16,8 @@ class SessionTable;
 class ShardChannel;
 struct ShardContext;
 
-// A scan runs beside live traffic, and never gives an older value after a newer one. It skips a topic whose newer
-// message has come live, and a message so new that it will.
+// A scan runs alongside live messages, and never sends an older value after a newer one. It skips a retained message if
+// that or a newer one was already delivered live, or if it is so new that it will be.
 class RetainedReplay : Pinned {
  public:
   RetainedReplay(ShardContext& context, SessionTable& session_table, DropReporter& drops, Barriers& barriers,
@@ -34,7 +34,7 @@ class RetainedReplay : Pinned {
         outbound_(outbound),
         queue_journal_(queue_journal) {}
 
-  // The scan starts once the `known` ticket is confirmed.
+  // The scan starts once this `synced` barrier is confirmed.
   void add(Session& session, std::string_view filter, BarrierId ticket);
   // What is queued now is older than what the session's scans will find, so it goes first.
   static void wait_for_backlog(Session& session);

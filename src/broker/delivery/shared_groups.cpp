@@ -46,7 +46,8 @@ Delivery take_oldest(Group& group) {
 
 void SharedGroups::offer(Group& group, Publication& publication) {
   const MessageMeta& facts = publication.message.facts;
-  // Such a message is not refused at the share, so it must not be queued beyond it.
+  // A publish that no member may receive is not refused when the queue is full, so drop it here, or the queue would
+  // grow past its share.
   if (Refusals::is_announced(group.backlog) && !has_reader(group, publication.message.topic)) [[unlikely]] {
     drops_.record(DropReason::receive_denied, {.group = &group}, publication.message.topic);
     return;
@@ -60,7 +61,7 @@ void SharedGroups::offer(Group& group, Publication& publication) {
     delivery.group_order = ++group.last_order;
     group.backlog.push(std::move(delivery));
   }
-  if (group.backlog.size() == 1) {  // Otherwise no member had room, and none has made any since.
+  if (group.backlog.size() == 1) {  // If others were waiting, no member has room.
     dispatch(group);
   }
   if (!group.backlog.empty()) {

@@ -76,13 +76,14 @@ struct Group {
   std::string_view name;  // Borrows its key in the table.
   FilterNode* node = nullptr;
   record::OwnerId stored_as = 0;  // It is stored from the time that a durable session joins.
-  Members ready;                  // In the order of their turns.
+  Members ready;                  // In round-robin order.
   Members busy;
   Members offline;
   std::uint32_t last_order = 0;
   std::vector<Delivery> returned;  // A heap with the oldest on top. These go before the backlog.
   DeliveryQueue backlog;
-  DeliveryQueue parked;  // Only offline members may read these. They wait aside, and block nobody.
+  // Messages that only offline members may receive, kept apart so that they block no others.
+  DeliveryQueue parked;
 };
 
 [[nodiscard]] inline bool is_online(Recipient recipient) {
@@ -112,7 +113,7 @@ class SharedGroups : Pinned {
   // For a queue that is not stored and has outgrown its share: it is emptied, and the members' sessions end.
   void overrun(Group& group);
 
-  // Null if it is there already.
+  // Null if the group was already restored.
   Group* restore(const record::Group& stored);
   void end_those_without_members();
 
@@ -120,7 +121,7 @@ class SharedGroups : Pinned {
   void on_shard_message(ShardIndex from, const msg::GroupLeave& leave);
   void on_shard_message(ShardIndex from, msg::GroupSettled& settled);
 
-  // Counts what the end of the process loses.
+  // At shutdown: counts the messages of unstored groups as dropped.
   void record_undelivered();
 
  private:

@@ -11,7 +11,7 @@
 
 namespace ternmq::broker {
 namespace {
-// A stuck member keeps no more than this from the others.
+// Limits how many messages a stuck member can withhold from the others.
 constexpr std::uint32_t member_window_max = 256;
 }  // namespace
 
@@ -106,7 +106,8 @@ void SharedMembers::report(Delivery& delivery, bool gives_back) {
 }
 
 void SharedMembers::on_shard_message(ShardIndex /*from*/, msg::GroupDelivery& offer) {
-  Membership& membership = *memberships_.find(offer.membership);  // It lives until its home says that it left.
+  // It exists until the group's home sends `GroupLeft`.
+  Membership& membership = *memberships_.find(offer.membership);
   const mqtt::SubscriptionOptions& options = membership.options;
   const MessageMeta facts = offer.message.facts();
   Delivery delivery{.message = std::move(offer.message),
@@ -120,14 +121,14 @@ void SharedMembers::on_shard_message(ShardIndex /*from*/, msg::GroupDelivery& of
   membership.group_stored_as = offer.entry.owner;
   ++membership.unsettled;
   Session* const session = membership.session;
-  // The session may have changed hands since the home chose it.
+  // The session may have left, gone offline or changed its principal since the group's home chose it.
   if (session == nullptr || session->connection == nullptr ||
       !authorizer_.may_receive(session->actor(), delivery.message.view().topic)) {
     report(delivery, true);
     return;
   }
   Queues& queues = session_table_.touch(*session);
-  // It overtakes what is on disk, and so joins the messages that a scan waits for.
+  // It is queued ahead of the messages on disk, so it is one more that the retained scan must wait for.
   if (queues.scans != nullptr && queues.scans->queued_before > queues.backlog.queue.size()) {
     ++queues.scans->queued_before;
   }

@@ -42,7 +42,7 @@ class SharedMembers : Pinned {
 
   void on_shard_message(ShardIndex from, msg::GroupDelivery& offer);
   void on_shard_message(ShardIndex from, const msg::GroupLeft& left);
-  // The member whom it concerns, or null if that has left.
+  // The member's session, or null if it has left the group.
   [[nodiscard]] Session* session_of(const msg::GroupOverrun& overrun);
 
  private:

@@ -31,7 +31,7 @@ Spill::Amount amount_of(const MessageRef& message) {
   return {1, DeliveryQueue::cost(message.size()), message.view().payload.size()};
 }
 
-// What storage says may be wrong, so nothing goes below zero, and no bytes outlast the last message.
+// Sizes from storage may be wrong, so no total goes below zero, and the bytes reach zero with the last message.
 void shrink(DeliveryQueue& backlog, Spill::Amount by) {
   Spill::Amount& amount = backlog.spill->amount;
   amount.count -= std::min(amount.count, by.count);
@@ -137,7 +137,8 @@ void SpillReader::take_back(Session& session) {
       purge(recipient);
     }
   }
-  // What was in flight when the last link ended was refused before older messages.
+  // Restore the order of publishing: a message that was resent from the previous connection may have been refused
+  // before older ones.
   std::multimap<RunTime, Delivery> waiting;
   for (DeliveryQueue* const source : {&aside->unstored, &backlog}) {
     while (!source->queue.empty()) {
@@ -284,7 +285,7 @@ void SpillReader::ask_again_if_due() {
 
 bool SpillReader::take_page(const Question& question, Bytes records) {
   DeliveryQueue& backlog = backpressure_.backlog_of(question.recipient);
-  if (records.empty()) {  // The database came back from a backup that lacks them.
+  if (records.empty()) {  // The database was restored from a backup without these messages.
     drops_.record(DropReason::lost_in_storage, question.recipient, {}, question.covered.count);
     shrink(backlog, question.covered);
   }
@@ -345,7 +346,7 @@ bool SpillReader::take_expired(Recipient recipient, Bytes records) {
   return records.empty();
 }
 
-// Null if it is not sound.
+// Null if the stored message is invalid.
 MessageRef SpillReader::message_of(const Question& question, const record::Body& body, record::Pieces& pieces) {
   MessageRef message;
   if (body.content.earlier_size > query::Page::piece_bytes_max) {

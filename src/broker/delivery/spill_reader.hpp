@@ -1,4 +1,4 @@
-// Brings the end of a backlog back from disk, a page at a time, and drops from it what has expired there.
+// Reads the tail of a backlog back from disk, a page at a time, and drops the messages that have expired there.
 #pragma once
 #include <map>
 
@@ -39,9 +39,9 @@ class SpillReader : Pinned {
   void note_spilled(Recipient recipient, const record::Enqueue& entry);
   void restore(Recipient recipient, const record::Backlog& stored);
 
-  // For a stored session that has gone offline: a long queue leaves the memory.
+  // For a stored session that has gone offline: removes a long queue from memory, leaving it on disk.
   void evict(Session& session);
-  // For a bridge: keeps a message out of the queue until `take_back`, which is called when the link has ended.
+  // For a bridge: keeps a message out of the queue until `take_back`, which is called when the connection has closed.
   void set_aside(Session& session, Delivery delivery);
   void take_back(Session& session);
   // For a recipient that is online and has a spill. Asks for a page if little is left in memory.
@@ -50,7 +50,7 @@ class SpillReader : Pinned {
   // Before the recipient is destroyed.
   void forget(Recipient recipient);
 
-  // Ignores one that it did not ask for.
+  // Ignores replies to queries that it did not send.
   void on_reply(const StoreReply& reply);
   void ask_again_if_due();
   [[nodiscard]] RunTime next_deadline() const { return ask_again_at_; }
@@ -58,7 +58,7 @@ class SpillReader : Pinned {
  private:
   struct Question {
     Recipient recipient;
-    Spill::Amount covered;  // All that the question's range had.
+    Spill::Amount covered;  // What the range held when the read was sent.
     bool is_purge = false;
     bool has_failed = false;
     record::MessageId awaits = 0;  // Unless 0, `page` has come, and the pieces of its last message are being read.
@@ -68,13 +68,13 @@ class SpillReader : Pinned {
 
   void grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount);
   void spill_all(Session& session);
-  // Its answer would be about an older range. Returns whether there was one.
+  // Cancels the pending read, whose reply would be for an outdated range. Returns whether there was one.
   bool cancel_question(Recipient recipient);
   void ask(Recipient recipient, bool is_purge);
   [[nodiscard]] bool waits_for_pieces(Question& question, Bytes page);
   void on_pieces(record::MessageId id, const StoreReply& reply);
   void on_answer(std::uint64_t token, const StoreReply& reply);
-  // These return whether the reply was sound.
+  // These return whether the reply was valid.
   [[nodiscard]] bool take_page(const Question& question, Bytes records);
   [[nodiscard]] bool take_expired(Recipient recipient, Bytes records);
   void take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery);

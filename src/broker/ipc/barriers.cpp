@@ -13,7 +13,8 @@ BarrierId Barriers::expect(BarrierKind kind, ShardSet shards) {
   return of(kind).last_issued();
 }
 
-// Made from the time, so that an owner orders two shards' messages as they happened and not as they reached it.
+// Derived from the time, so that the topic's owner orders messages from different shards by when they were published,
+// not by when they arrived.
 std::uint64_t Barriers::next_retained_version() {
   const auto now = static_cast<std::uint64_t>(context_.now.run.time_since_epoch().count());
   const std::uint64_t tick = std::max(now / config::shards_max, last_retained_version_ / config::shards_max + 1);

@@ -1,4 +1,4 @@
-// Lets an acknowledgement wait until other shards have handled what it promises.
+// Lets an acknowledgement wait until other shards have handled the packet that it acknowledges.
 #pragma once
 #include <array>
 
@@ -16,8 +16,8 @@ class Barriers : Pinned {
   Barriers(ShardContext& context, JournalWriter& journal, ShardChannel& channel)
       : context_(context), journal_(journal), channel_(channel) {}
 
-  // The ticket is confirmed once `shards` have handled all that this shard sent them so far. Tickets are confirmed
-  // in order, and all calls in a turn share one.
+  // Returns a barrier that is confirmed once `shards` have handled all that this shard has sent them so far. Barriers
+  // are confirmed in order, and all calls until the next `send_requests` share one.
   BarrierId expect(BarrierKind kind, ShardSet shards);
   [[nodiscard]] bool is_confirmed(BarrierKind kind, BarrierId ticket) const { return ticket <= of(kind).confirmed; }
 
@@ -35,8 +35,8 @@ class Barriers : Pinned {
  private:
   struct Pending {
     BarrierId confirmed = 0;
-    RingQueue<ShardSet> missing;  // For each ticket after `confirmed` whose requests are out.
-    ShardSet wanted;              // For the ticket after those.
+    RingQueue<ShardSet> missing;  // For each barrier sent after `confirmed`: the shards yet to reply.
+    ShardSet wanted;              // The shards to ask for the next barrier.
 
     [[nodiscard]] BarrierId last_sent() const { return confirmed + missing.size(); }
     [[nodiscard]] BarrierId last_issued() const { return last_sent() + (wanted.empty() ? 0 : 1); }
@@ -58,7 +58,8 @@ class Barriers : Pinned {
   // One list for both kinds would let two shards wait for each other.
   std::array<Pending, 2> pending_;
   RingQueue<OwedReply> owed_;
-  std::uint64_t last_retained_version_ = 0;  // This shard's, and then each other's as of its last reply.
+  // This shard's. The array has the other shards', as of their last replies.
+  std::uint64_t last_retained_version_ = 0;
   std::array<std::uint64_t, config::shards_max> last_retained_versions_{};
 };
 

@@ -68,7 +68,8 @@ bool ShardChannel::hand_over(ShardIndex to, Lane lane) {
   if (!has_batch()) {
     return true;
   }
-  if (to != self_) {  // What the receiver writes because of a shard message then follows what led to it.
+  // Submit first, so that this shard's records precede any that the receiver writes in response.
+  if (to != self_) {
     journal_.submit();
   }
   while (has_batch() && !link.ring.full()) {

@@ -1,4 +1,4 @@
-// One shard's end of the rings: it gathers shard messages into batches, and opens those that arrive.
+// One shard's end of the rings: it gathers shard messages into batches, and unpacks those that arrive.
 #pragma once
 #include <cstring>
 #include <memory>
@@ -24,12 +24,12 @@ struct Batch {
     std::uint32_t author_size;
   };
 
-  Buffer messages;  // From the sender's pool, and back to the receiver's. In between it has none.
+  Buffer messages;  // Taken from the sender's pool and returned to the receiver's. In the ring it has no pool.
   std::vector<ShardMessage> items;
   std::size_t weight = 0;
 };
 
-// A shard writes to itself through a ring as well, so that no code needs a case for "here".
+// A shard sends to itself through a ring as well, so that callers need no special case for the local shard.
 class ShardChannel : Pinned {
  public:
   ShardChannel(SharedState& shared, Machine& machine, JournalWriter& journal, BlockPool& pool, ShardIndex self);
@@ -37,7 +37,8 @@ class ShardChannel : Pinned {
   void send(ShardIndex to, ShardMessage item, Lane lane = Lane::data);
   void send_small_message(ShardIndex to, const Forwarded& forwarded, const MessageView& message);
 
-  // Hands over all that fits in the rings. Once a turn, so a busy shard is rung once a batch.
+  // Pushes all the batches that fit into the rings. Flushing only at the end of a turn avoids a wakeup for each
+  // message.
   void flush();
 
   // Whether a full ring has left whole batches waiting.
@@ -86,7 +87,7 @@ class ShardChannel : Pinned {
     const Bytes all = batch.messages.bytes();
     std::size_t fetched = 0;
     for (Bytes rest = all; !rest.empty();) {
-      // Every line is in another CPU's cache, and the next header's place depends on this one.
+      // Prefetch: the batch is in another CPU's cache, and each header's position depends on the previous one.
       for (const std::size_t end = std::min(all.size(), all.size() - rest.size() + 2 * kib); fetched < end;
            fetched += cache_line_bytes) {
         __builtin_prefetch(&all[fetched]);

@@ -1,4 +1,4 @@
-// What shards say to each other. Between two shards, messages on one lane arrive in the order of sending.
+// The messages that shards send each other. Between two shards, those on one lane arrive in the order of sending.
 #pragma once
 #include <memory>
 #include <optional>
@@ -23,7 +23,7 @@ struct Forwarded {
   bool must_be_kept = false;
 };
 
-// For the console, or a signed command.
+// An admin request: a console line or a signed command.
 struct Request {
   ShardIndex shard = 0;
   ConnectionId asker;
@@ -34,7 +34,7 @@ struct Request {
   std::string text;
 };
 
-// Whose queue is full. Only the publishes that one of its readers may receive are refused.
+// Describes a full queue. A publish is refused only if one of the queue's readers is allowed to receive it.
 struct FullQueue {
   struct Reader {
     Principal principal;
@@ -60,7 +60,7 @@ enum class BarrierKind : std::uint8_t { processed, synced };
 
 namespace msg {
 
-// Small messages travel inside the batch instead.
+// A large message, passed by reference. Small ones are copied into the batch.
 struct LargeMessage {
   Forwarded forwarded;
   MessageRef message;
@@ -80,7 +80,7 @@ struct FullnessChanged {
   bool no_local;
 };
 
-// Null takes it back.
+// A null `warning` withdraws it.
 struct QueueWarningChanged {
   std::uint64_t number;
   std::shared_ptr<const QueueWarning> warning;
@@ -106,7 +106,7 @@ struct ScanRequest {
 struct ScanPage {
   SessionId session;
   std::vector<MessageRef> messages;
-  std::string cursor;  // Where to go on. Empty when the owner has no more.
+  std::string cursor;  // The topic to continue from. Empty when the owner has no more.
 };
 
 // Asks a topic's owner whether a retained message of this size would fit. The connection is held meanwhile.
@@ -154,7 +154,7 @@ struct GroupDelivery {
   record::Finish entry;
 };
 
-// Frees a place in the member's window. With a message, the member gives that back.
+// Frees a place in the member's window. If `returned` is set, the member returns that message to the group.
 struct GroupSettled {
   MembershipId membership;
   MessageRef returned;
@@ -169,7 +169,7 @@ struct HoldRequest {
   std::string topic;
 };
 
-// Asks whether one of the receiver's does. The connection is the sender's.
+// Asks whether any of the receiver's recipients of this topic keeps up. The connection is on the sending shard.
 struct HoldProbe {
   ConnectionId connection;
   std::string topic;
@@ -179,7 +179,7 @@ struct HoldEnd {
   ConnectionId connection;
 };
 
-// The publisher's QoS 0 messages go to a disk that is behind.
+// The publisher's QoS 0 messages are being queued on disk while storage is behind.
 struct FeedsSlowDisk {
   ConnectionId connection;
 };
@@ -225,7 +225,7 @@ struct AdminTaskDone {
   std::unique_ptr<AdminTaskResult> result;
 };
 
-// A device has come or, without `arrival`, gone.
+// A device has connected or, if `connect_info` is null, disconnected.
 struct Seen {
   std::string identity;
   std::unique_ptr<Device> arrival;
@@ -236,7 +236,7 @@ struct WillRenewed {
   std::uint64_t key;
 };
 
-// No message from a client follows.
+// The sender is shutting down, and will forward no more messages from clients.
 struct Stopping {};
 
 }  // namespace msg

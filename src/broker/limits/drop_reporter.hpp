@@ -1,4 +1,4 @@
-// Counts every dropped message, and logs whom it concerned without flooding the log.
+// Counts every dropped message, and logs which client or group it affected without flooding the log.
 #pragma once
 #include <array>
 #include <map>

@@ -33,11 +33,11 @@ bool MemoryBudget::allows_input(const Connection& connection, std::size_t fresh_
   if (is_past(Mark::starved)) [[unlikely]] {
     return is_past(Mark::critical) ? held + fresh_bytes <= 256 : held <= 2 * kib;
   }
-  // Its buffer may double. One that is blocked is paused soon.
+  // The buffer may double in size. A blocked connection is exempt, since reading from it is soon paused.
   return held <= 64 * kib || is_blocked(connection) || allows(2 * (held + fresh_bytes));
 }
 
-// An output is in memory up to four times: in a buffer that has doubled, sealed, and on its way.
+// Output takes up to four times its size: twice in a buffer that has doubled, once encrypted, and once being sent.
 std::size_t MemoryBudget::output_bytes_for(std::size_t connections) const {
   if (is_past(Mark::starved)) {
     return 0;
@@ -45,7 +45,7 @@ std::size_t MemoryBudget::output_bytes_for(std::size_t connections) const {
   return std::max(room_below(Mark::large) / context_.shared.shard_count / 8 / connections, 4 * kib);
 }
 
-// Every shard has the filter's nodes.
+// The memory of an unusually large filter, or 0. Every shard has a copy of its tree nodes.
 std::size_t MemoryBudget::excess_of(std::string_view filter) const {
   const std::size_t bytes = mqtt::count_levels(filter) * filter_level_bytes + filter.size();
   return bytes > 4 * usual_filter_bytes ? bytes * context_.shared.shard_count : 0;

@@ -13,27 +13,27 @@ class MemoryBudget : Pinned {
  public:
   explicit MemoryBudget(ShardContext& context) : context_(context) {}
 
-  // In sixteenths of the budget.
+  // Levels of memory use, in sixteenths of the budget. Each comment says what happens above that level.
   enum class Mark : std::uint8_t {
     tight = 8,      // Connections that hold memory and make no progress are closed.
-    large = 10,     // Nothing large grows, and the heaviest connections are closed.
-    small = 12,     // Nothing that stays grows.
-    starved = 13,   // Output waits, and input is not gathered.
-    closed = 14,    // No connection is added.
+    large = 10,     // Large allocations are refused, and the largest connections are closed.
+    small = 12,     // Small long-lived allocations are refused too.
+    starved = 13,   // Output is paused, and little input is buffered.
+    closed = 14,    // New connections are refused.
     critical = 15,  // Only tiny packets are taken.
   };
 
   [[nodiscard]] bool is_past(Mark mark) const { return room_below(mark) == 0; }
   [[nodiscard]] std::size_t room_below(Mark mark) const;
   [[nodiscard]] std::size_t total_bytes() const;
-  // Of one shard.
+  // One shard's share of the budget.
   [[nodiscard]] std::size_t share_bytes() const;
 
-  // Whether one client's holding may grow to this size. It must be less than what is left, so the greedy stop at equal
-  // shares and leave room for the modest.
+  // Whether one client's memory use may grow to this size. It must be less than what is still free, so heavy users stop
+  // at equal shares and leave room for light ones.
   [[nodiscard]] bool allows(std::size_t bytes) const;
   [[nodiscard]] bool allows_input(const Connection& connection, std::size_t fresh_bytes) const;
-  // For each of this many connections, in one turn.
+  // The output that each of this many connections may buffer in one turn.
   [[nodiscard]] std::size_t output_bytes_for(std::size_t connections) const;
 
   [[nodiscard]] std::size_t filter_bytes(const Session& session) const;
@@ -45,7 +45,8 @@ class MemoryBudget : Pinned {
   [[nodiscard]] std::size_t excess_of(std::string_view filter) const;
 
   ShardContext& context_;
-  std::map<std::uint32_t, std::size_t> filter_excess_;  // By session slot: what its filters take beyond usual ones.
+  // By session slot: the memory of its unusually large filters.
+  std::map<std::uint32_t, std::size_t> filter_excess_;
 };
 
 }  // namespace ternmq::broker

@@ -13,14 +13,14 @@ class BridgeHooks : Pinned {
  public:
   virtual ~BridgeHooks() = default;
 
-  // For all but messages and their acknowledgements.
+  // For every packet except PUBLISH and its acknowledgements.
   [[nodiscard]] virtual const mqtt::Violation* on_packet(Connection& connection, const mqtt::Frame& frame) = 0;
-  // These two change the message, which is then valid until the next such call. A message with properties from any
-  // client takes the first too, since it may have come round a loop.
+  // These two rewrite the message, which stays valid until the next such call. `map_inbound` is also called for any
+  // client's message that has properties, since it may have come back through a loop of bridges.
   [[nodiscard]] virtual std::optional<DropReason> map_inbound(const Connection& connection, mqtt::Publish& publish) = 0;
   [[nodiscard]] virtual bool map_outbound(const Connection& connection, mqtt::OutgoingPublish& publish) = 0;
   [[nodiscard]] virtual mqtt::Qos qos_max(const Connection& connection) = 0;
-  // Whether the link's largest packet is what the other broker asked for, and not what the user did.
+  // Whether the connection's maximum packet size comes from the remote broker, and not from the configuration.
   [[nodiscard]] virtual bool has_remote_packet_limit(const Connection& connection) = 0;
 };
 

@@ -23,18 +23,20 @@ struct Session;
 // Numbers a barrier with other shards. 0 waits for nothing.
 using BarrierId = std::uint64_t;
 
-// What a login rested on, in few bytes, so that new settings can be held against it.
+// A compact record of a login's credentials, so that they can be checked again when the settings change.
 struct Proof {
-  Digest serial = 0;         // Of the client's certificate. Without one, of its password's hash or its token's key.
-  std::uint32_t secret = 0;  // The start of the password's hash.
+  // Digest of the certificate's serial number. Without a certificate, it is taken from the password's hash or the
+  // token's key.
+  Digest serial = 0;
+  std::uint32_t secret = 0;          // The start of the password's hash.
   std::uint32_t end_s = UINT32_MAX;  // When its token or its certificate expires, if either does.
-  std::uint16_t lineage = 0;         // See `Authenticator`.
+  std::uint16_t lineage = 0;         // An index into the `Authenticator`'s list of `LoginBasis`.
   config::Login login = config::Login::certificate;
   config::Role role_in_certificate = config::Role::device;
   bool ends_with_token = false;
 };
 
-// Of the password in a CONNECT. It is void once a reload or a command has changed the hash.
+// The result of checking a CONNECT's password. It no longer applies once a reload or a command has changed the hash.
 struct PasswordVerdict {
   config::PasswordHash hash;
   bool matches = false;
@@ -65,12 +67,12 @@ struct PendingAcknowledgement {
   mqtt::Acknowledgement packet;
 };
 
-// Where an HTTP exchange or a WebSocket stands. It may change shards, so its buffers belong to no pool.
+// The state of an HTTP exchange or a WebSocket. It may move between shards, so its buffers belong to no pool.
 struct WebState {
-  Buffer received;                     // Not looked at yet.
+  Buffer received;                     // Not parsed yet.
   Buffer replies;                      // Whole responses and frames, which go before the next packets.
-  std::uint64_t payload_left = 0;      // Of the frame under way.
-  std::array<std::uint8_t, 4> mask{};  // Turned so that it starts at the next byte.
+  std::uint64_t payload_left = 0;      // Unread bytes of the current frame.
+  std::array<std::uint8_t, 4> mask{};  // Rotated so that it starts at the next byte.
   bool is_fragmented = false;
   bool has_sent_close = false;
 
@@ -79,7 +81,7 @@ struct WebState {
   }
 };
 
-// In the retained store, for the PUBLISH that is next in a connection's input.
+// Whether the retained store has room for the next PUBLISH in a connection's input.
 enum class RetainedRoom : std::uint8_t { unasked, asked, found, missing };
 
 // Exists only while bytes or acknowledgements are on their way through the connection.
@@ -89,15 +91,15 @@ struct IoBuffers : Pinned {
   BlockPool* pool;
   Buffer output{pool};  // Packets to send.
   Buffer sealed{pool};  // TLS records to send.
-  Buffer wire{pool};    // Received TLS records that are not opened yet.
+  Buffer wire{pool};    // Received TLS records that are not decrypted yet.
   Buffer input{pool};   // Received plaintext that is not handled yet.
   Buffer stash{pool};   // Whole packets, put aside while the connection is held. They come before `input`.
-  Buffer suback{pool};  // Waits until every shard knows the filters. So does further input.
+  Buffer suback{pool};  // A SUBACK, delayed until every shard knows the filters. Later input waits too.
   RingQueue<PendingAcknowledgement> pending{pool};
   std::unique_ptr<WebState> web;
 
-  Mark gate = 0;            // `output` depends on records up to this, and is not sent before they are durable.
-  bool is_at_gate = false;  // Then no message is added, so that the gate does not move on for ever.
+  Mark gate = 0;            // `output` is not sent until the journal is durable up to this batch.
+  bool is_at_gate = false;  // While set, no message is added, or `commit_seq` could keep advancing.
   RetainedRoom retained_room = RetainedRoom::unasked;
 
   // A large payload is sent in pieces from its message. It belongs after the first `stream_at` bytes of `output`.
@@ -139,29 +141,29 @@ struct Connection : Timer {
   mqtt::Peer peer;
   std::uint32_t since_s = 0;  // Its login, in seconds since the Unix epoch.
   Socket socket{};
-  std::uint32_t holds = 0;  // How many reasons there are to take no more of its messages.
+  std::uint32_t holds = 0;  // The number of holds on it. Any hold pauses its incoming messages.
   ListenerIndex listener;
   Endpoint remote;
   std::uint16_t keep_alive_s = 0;
   std::uint16_t send_window = 0;
   Phase phase = Phase::awaiting_connect;
   std::uint8_t output_size_bits : 5 = 0;  // Of the last flush: a guess for the next buffer's size.
-  // `MemoryBudget` sets these, and progress clears them.
+  // `MemoryReaper` sets these three, and progress clears them.
   bool is_stuck_sending : 1 = false;
   bool is_stuck_receiving : 1 = false;
   bool is_stuck_acknowledging : 1 = false;
 
-  bool is_touched : 1 = false;  // On the list to flush, with `traffic` set.
+  bool is_touched : 1 = false;  // On the list to flush, with `io_buffers` set.
   bool is_sending : 1 = false;
   bool send_failed : 1 = false;
   bool has_finished_sending : 1 = false;
   bool is_paused : 1 = false;
-  bool input_ended : 1 = false;  // Nothing more is taken, but what came is still handled.
+  bool input_ended : 1 = false;  // No more input is read, but buffered input is still handled.
   bool socket_ended : 1 = false;
   bool awaits_handshake_turn : 1 = false;
   bool is_being_drained : 1 = false;
-  bool is_bridge : 1 = false;  // Another broker's.
-  bool is_link : 1 = false;    // Of a bridge of ours, so that this broker is the client.
+  bool is_bridge : 1 = false;  // Another broker's bridge, connected as a client.
+  bool is_link : 1 = false;    // One of our bridges: this broker is the client.
   bool is_registered : 1 = false;
   bool is_web : 1 = false;
   bool is_upgraded : 1 = false;
@@ -172,7 +174,7 @@ struct Connection : Timer {
 // As in: client "meter-7" at 10.0.0.7:50412
 std::string describe(const Connection& connection);
 
-// Whether its input waits for the broker.
+// Whether the broker is delaying its input, or acknowledgements for it.
 [[nodiscard]] bool is_blocked(const Connection& connection);
 
 // Where a message came in. A will has no connection.

@@ -35,14 +35,14 @@ struct alignas(cache_line_bytes) Counters {
   Counter shed_connections;
   Counter paced;
   Counter stalls;
-  Counter turns;  // For the watchdog. It stays 0 until what was stored is restored, which may take one long turn.
+  Counter turns;  // For the watchdog. It stays 0 during recovery, which may take one long turn.
   Counter expired_sessions;
   Counter overrun_sessions;
   Counter tls_handshakes;
   Counter tls_resumptions;
   Counter tls_failures;
 
-  // These go down too.
+  // Gauges: these also decrease.
   Counter clients;
   Counter shared_subscriptions;
   Counter queued_messages;

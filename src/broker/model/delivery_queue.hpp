@@ -24,7 +24,7 @@ struct Session;
 // One message for one recipient.
 struct Delivery {
   MessageRef message;                // Null once a QoS 2 message only awaits PUBCOMP.
-  Membership* membership = nullptr;  // Set while a shared group waits to hear what became of it.
+  Membership* membership = nullptr;  // Set until the outcome has been reported to its shared group.
   std::unique_ptr<std::vector<std::uint32_t>> several_ids;
   record::EntryId entry = 0;  // 0 unless it is stored.
   std::uint32_t only_id = 0;
@@ -32,7 +32,7 @@ struct Delivery {
   mqtt::PacketId packet_id{};
   mqtt::Qos qos = mqtt::Qos::at_most_once;
   bool retain = false;
-  bool is_group_entry = false;  // It is in the queue of its membership's group, not of its session.
+  bool is_group_entry = false;  // `entry` belongs to the shared group's stored queue, not the session's.
   bool is_from_scan = false;    // A retained message for a new subscription.
 
   void set_subscription_ids(std::span<const std::uint32_t> ids) {
@@ -54,41 +54,45 @@ struct Recipient {
   Group* group = nullptr;
 };
 
-// Exists only while a backlog is, or lately was, under pressure or near its share, or holds a message that can expire.
+// Exists only while a backlog is, or recently was, behind or near its share, or while it holds a message that can
+// expire.
 struct BackpressureState : Timer {
-  // It keeps up; it is behind, but reads; it is stuck, or far behind.
+  // flowing: the recipient keeps up. holding: it is behind but still reads, so its publishers may be held. shedding: it
+  // is stuck or far behind, so its QoS 0 messages are dropped.
   enum class Phase : std::uint8_t { flowing, holding, shedding };
 
   Recipient recipient;
   Phase phase = Phase::flowing;
-  Duration spent{};         // Of the budget for holding publishers, as of `at`.
-  Duration spent_before{};  // What `spent` returns to if the recipient gets on.
+  Duration spent{};         // How much of `hold_budget_ms` is used, as of `at`.
+  Duration spent_before{};  // What `spent` is reset to when the recipient makes progress.
   RunTime at;
-  std::uint64_t taken_messages = 0;  // These two count what has left the queue since it last got on.
+  std::uint64_t taken_messages = 0;  // This and `taken_bytes`: dequeued since the last progress.
   std::uint64_t taken_bytes = 0;
   std::uint64_t added_bytes = 0;
-  // The publishers that it may be holding, by shard, slot and generation, with the `added_bytes` of the next request.
+  // The publishers that it may be holding, by shard, slot and generation. The value is the `added_bytes` at which to
+  // request the next hold.
   std::map<std::tuple<ShardIndex, std::uint32_t, std::uint32_t>, std::uint64_t> held;
 
   RunTime purge_at = never;
   RunTime purge_not_before;
 
-  RunTime review_at = never;        // Other queues change what is left of a share.
+  RunTime review_at = never;        // When to check the share again, since other queues change what is left of it.
   std::uint64_t full_at_bytes = 0;  // Not 0 while all shards refuse messages for these filters:
   std::vector<std::string> filters_announced_full;
   std::shared_ptr<const FullQueue> announced;
-  std::uint64_t warning = 0;  // Its number, or 0.
+  std::uint64_t warning = 0;  // The number of its `QueueWarning`, or 0.
   std::uint64_t warned_percent = 0;
   bool has_warned_of_refusals = false;
 };
 
-// What a backlog has added to one of the sums that all shards share.
+// The bytes that a backlog has added to a broker-wide total: its identity's disk usage, or the memory of unstored
+// queues.
 struct Charge {
   std::uint64_t bytes = 0;
   std::uint32_t identity_key = 0;  // 0 for the sum of the queues that are not stored.
 };
 
-// The end of a backlog, which is on disk alone.
+// The tail of a backlog, which is only on disk.
 struct Spill {
   struct Amount {
     std::uint64_t count = 0;
@@ -108,9 +112,9 @@ struct Spill {
 
   query::Range range;
   Amount amount;
-  std::uint64_t token = 0;         // Of the question that is under way, or 0.
-  Mark changed_in = 0;             // The last batch that changed what the range has.
-  std::uint32_t identity_key = 0;  // Of its `Charge`, while it is all that a session has: see `CompactQueues`.
+  std::uint64_t token = 0;         // Identifies the pending storage read, or 0.
+  Mark changed_in = 0;             // The last journal batch that changed the range's entries.
+  std::uint32_t identity_key = 0;  // From its `Charge`, while the queue is compact: see `CompactQueues`.
   bool wants_purge = false;
 };
 

@@ -1,4 +1,4 @@
-// Reads the head of an HTTP/1 request, which is all that metrics and a WebSocket's opening need.
+// Parses the head of an HTTP/1 request, which is all that the metrics endpoint and the WebSocket handshake need.
 #pragma once
 #include <algorithm>
 #include <optional>
@@ -26,7 +26,7 @@ class HttpRequest {
     return request;
   }
 
-  // The items of all headers of that name, which is in lower case.
+  // The comma-separated values of all headers with that name. `name` must be in lower case.
   [[nodiscard]] std::vector<std::string_view> values(std::string_view name) const {
     std::vector<std::string_view> items;
     for (const std::string_view line : lines_) {
@@ -39,12 +39,12 @@ class HttpRequest {
     return items;
   }
 
-  // In any case.
+  // Ignores case. Both arguments must be in lower case.
   [[nodiscard]] bool has(std::string_view name, std::string_view value) const {
     return std::ranges::any_of(values(name), [&](std::string_view it) { return to_lower(it) == value; });
   }
 
-  // Whether a header's name is written just so.
+  // Whether a header has exactly this name, including its case.
   [[nodiscard]] bool spells(std::string_view name) const {
     return std::ranges::any_of(lines_, [&](std::string_view it) { return it.substr(0, it.find(':')) == name; });
   }

@@ -1,5 +1,5 @@
-// What the logins of a whole fleet have in common. A will keeps its digest, and is judged by it once its client is
-// gone.
+// The part of a login that many clients share: the issuer chain and the role in the certificate. A will keeps its
+// digest, so that the will can be checked again after its client has disconnected.
 #pragma once
 #include <optional>
 #include <string>
@@ -11,9 +11,10 @@ namespace ternmq::broker {
 struct LoginBasis {
   Lineage chain;  // Of the certificate or the token.
   config::Role role_in_certificate = config::Role::device;
-  Digest issuer = 0;  // The digest of `to_text`, since authorities' names repeat. 0 if nobody vouched.
+  // The digest of `to_text`, since CA names are not unique. 0 without a certificate or token.
+  Digest issuer = 0;
 
-  // As the ledger has it, which leaves `issuer` to the entry's name.
+  // The text form in the metadata store. It omits `issuer`, which is the entry's name.
   [[nodiscard]] static std::optional<LoginBasis> parse(std::string_view text);
   [[nodiscard]] std::string to_text() const;
 };

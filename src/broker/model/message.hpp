@@ -22,7 +22,7 @@ struct MessageMeta {
   std::optional<std::uint32_t> expiry_s;
   mqtt::Qos qos = mqtt::Qos::at_most_once;
   bool retain = false;
-  bool is_system_message = false;  // Retained under no quota, and never stored.
+  bool is_system_message = false;  // If retained, it counts against no quota and is never stored.
 
   [[nodiscard]] RunTime expires_at() const { return expiry_s ? published_at + std::chrono::seconds{*expiry_s} : never; }
   [[nodiscard]] bool has_expired(RunTime now) const { return now > expires_at(); }
@@ -31,7 +31,7 @@ struct MessageMeta {
 
 struct MessageView {
   std::string_view topic;
-  Bytes properties;  // Those that are forwarded.
+  Bytes properties;  // Only those that are forwarded to subscribers.
   Bytes payload;
   MessageMeta facts;
   Bytes author;  // A `record::Author`, if a client retains it and storage is on. `size` leaves it out.
@@ -48,7 +48,7 @@ class MessageRef {
  public:
   MessageRef() = default;
   MessageRef(const MessageView& view, BlockPool* pool);
-  // For a large message whose body is still to come. `head` has none.
+  // For a large message whose body is filled in later, through `body`. `head` has no properties or payload.
   MessageRef(const MessageView& head, std::size_t properties_size, std::size_t body_size);
   MessageRef(const MessageRef& other) : stored_(other.stored_) {
     if (stored_ != nullptr) {
@@ -70,7 +70,7 @@ class MessageRef {
   explicit operator bool() const { return stored_ != nullptr; }
   [[nodiscard]] const MessageMeta& facts() const { return stored_->facts; }
   [[nodiscard]] std::size_t size() const { return stored_->size; }
-  // What it takes of the retained quota. An author counts only where it is unusually long.
+  // What it counts against the retained quota. Only the part of the author beyond 512 bytes is included.
   [[nodiscard]] std::size_t retained_size() const {
     constexpr std::size_t usual_author_bytes = 512;
     return size() + std::max<std::size_t>(stored_->author_size, usual_author_bytes) - usual_author_bytes;
@@ -86,7 +86,7 @@ class MessageRef {
             .author = {all.data() + all.size(), stored_->author_size}};
   }
 
-  // For filling it, before anyone else has the message.
+  // The properties and payload, to fill in before the message is shared.
   [[nodiscard]] MutableBytes body() const {
     return MutableBytes(reinterpret_cast<std::uint8_t*>(stored_ + 1), stored_->size).subspan(stored_->topic_size);
   }

@@ -8,7 +8,7 @@
 
 namespace ternmq::broker {
 
-// Who acts. It borrows its names.
+// The subject of an access check. It borrows its strings.
 struct Actor {
   std::string_view identity;
   std::string_view client_id;
@@ -17,7 +17,7 @@ struct Actor {
   bool has_certificate;
 };
 
-// Whom a login proved, or trusted, a client to be.
+// The identity and role that a client got by logging in.
 struct Principal {
   std::string identity;  // Empty for Mosquitto's anonymous clients.
   ListenerIndex listener = 0;

@@ -20,7 +20,7 @@ namespace ternmq::broker {
 using SessionId = Id<Session>;
 using MembershipId = Id<Membership>;
 
-// A subscription is listed by its filter's node and by its session. Each side knows its place in the other.
+// A subscription is listed both by its filter's node and by its session. Each entry holds the other's index.
 struct Subscriber {
   Session* session;
   mqtt::SubscriptionOptions options;
@@ -32,8 +32,8 @@ struct Interest {
   std::vector<Subscriber> subscribers;
   std::forward_list<Group*> groups;  // Those whose home is this shard.
   ShardSet other_shards;
-  ShardSet durable_shards;          // Where QoS 1 and 2 messages are owed to something that is stored.
-  std::uint32_t durable_count = 0;  // Of such subscribers and groups here.
+  ShardSet durable_shards;          // Shards with a durable QoS 1 or 2 subscriber, or a stored group.
+  std::uint32_t durable_count = 0;  // The number of such subscribers and groups on this shard.
 
   [[nodiscard]] bool is_local() const { return !subscribers.empty() || !groups.empty(); }
   [[nodiscard]] bool empty() const { return !is_local() && other_shards.empty(); }
@@ -54,13 +54,14 @@ enum class WillFate : std::uint8_t { published, withdrawn, kept_for_next_start }
 struct Will {
   MessageRef message;
   std::uint32_t delay_s = 0;
-  bool is_restored = false;  // It waits for the fleet: see `StoredWills`.
-  bool is_cut_off = false;   // It was the broker that went, and not its client.
-  Digest serial = 0;         // These two are of the client's certificate, which may be revoked while the will waits.
+  bool is_restored = false;  // Delayed after a restart while clients reconnect: see `StoredWills`.
+  bool is_cut_off = false;   // The connection ended because the broker stopped or crashed.
+  // `serial` and `issuer` identify the client's certificate, which may be revoked while the will waits.
+  Digest serial = 0;
   Digest issuer = 0;
 };
 
-// A subscription that is in force, and goes to the journal once every shard knows its filter.
+// A subscription that is active but not yet journalled. It is written once every shard knows its filter.
 struct UnstoredSubscription {
   BarrierId ticket = 0;
   std::string filter;
@@ -68,7 +69,7 @@ struct UnstoredSubscription {
   bool awaits_retained = false;
 };
 
-// The retained messages that new subscriptions are still owed.
+// A session's scans of the retained store: one for each new subscription that still needs its retained messages.
 struct Scans {
   struct Scan {
     std::string filter;
@@ -78,7 +79,7 @@ struct Scans {
   };
   struct SeenLive {
     std::uint64_t version = 0;
-    std::uint64_t newest_serial = 0;  // It says nothing to scans that began later.
+    std::uint64_t newest_serial = 0;  // The newest scan at the time. Later scans ignore `version`.
     std::uint64_t dropped_version = 0;
   };
 
@@ -95,7 +96,7 @@ struct Scans {
 
   RingQueue<Scan> queue;
   std::size_t queued_before = 0;  // Messages from before the last SUBSCRIBE. They are older, so they go first.
-  ShardSet owners_left;           // These three are of the first scan.
+  ShardSet owners_left;           // This, `cursor` and `awaits_page` track the first scan in `queue`.
   std::string cursor;
   bool awaits_page = false;
   RingQueue<Delivery> page;
@@ -118,18 +119,18 @@ struct Membership {
 
 using Memberships = std::map<std::string_view, Membership*>;  // The key borrows the membership's name.
 
-// The messages that the other broker refused on a bridge's current link. They return to the queue when the link ends.
+// Messages that the remote broker refused on a bridge's current connection. They are queued again when it closes.
 struct SetAside {
   explicit SetAside(BlockPool* pool) : unstored(pool) {}
 
   DeliveryQueue unstored;
-  Spill::Amount stored;  // These are on disk alone.
+  Spill::Amount stored;  // These are only on disk.
   record::EntryId first = UINT64_MAX;
   record::EntryId last = 0;
   RunTime first_expiry = never;
 };
 
-// What a session has under way. An idle one has none of it: see SessionTable::touch.
+// A session's queued and in-flight messages. An idle session has no `Queues`: see `SessionTable::queues_of`.
 struct Queues : Pinned {
   explicit Queues(BlockPool* its_pool) : pool(its_pool) {}
 
@@ -174,12 +175,13 @@ struct Queues : Pinned {
   DeliveryQueue backlog{pool};
   RingQueue<Delivery> in_flight{pool};  // In the order of sending.
   std::uint64_t in_flight_bytes = 0;
-  std::uint64_t counted_messages = 0;  // Its share in the shard's counters.
+  std::uint64_t counted_messages = 0;  // What it has added to the shard's counters.
   std::uint64_t counted_bytes = 0;
-  std::uint16_t to_resend = 0;  // How many at the end of `in_flight` this connection has not seen.
+  std::uint16_t to_resend = 0;  // How many at the end of `in_flight` are still to be resent.
   bool packet_ids_have_wrapped = false;
   bool is_touched = false;
-  bool is_overrun = false;  // A message found no room, so no later one is taken, and the session is about to end.
+  // The queue ran out of memory: it takes no more messages, and the session is about to end.
+  bool is_overrun = false;
   std::vector<UnstoredSubscription> unstored;
   std::vector<mqtt::PacketId> awaiting_pubrel;  // Sorted.
 };
@@ -208,9 +210,10 @@ struct Session : Timer {
   SessionId id;
   std::uint32_t expiry_s = 0;
   std::uint16_t last_packet_id = 0;
-  bool is_durable = false;        // It outlives the process.
-  bool drops_all = false;         // It is offline, and its queue is at a quota that drops what comes.
-  record::OwnerId stored_as = 0;  // One that is not durable is stored too, if it has a will.
+  bool is_durable = false;  // It outlives the process.
+  bool drops_all = false;   // It is offline with a full queue, so new messages are dropped.
+  // Its id in storage, or 0. A session that is not durable is stored only for its will.
+  record::OwnerId stored_as = 0;
   RunTime ends_at = never;
   std::vector<Subscription> subscriptions;
   std::unique_ptr<Memberships> memberships;

@@ -5,7 +5,8 @@
 namespace ternmq::broker {
 namespace {
 
-// The identity ends a namespace that is its own, and is often the client id too. Anywhere else would be chance.
+// The identity's offset in the key, or the key's size if it must be stored after the key. Only two places are likely:
+// the end of the namespace and the end of the client id.
 std::size_t place_of(std::string_view identity, std::string_view key) {
   for (const std::string_view start : {session_key::namespace_of(key), key}) {
     if (start.ends_with(identity)) {

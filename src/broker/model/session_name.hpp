@@ -1,4 +1,4 @@
-// A session's key and the principal that has it, in one small block: a fleet keeps millions of these.
+// A session's key and the principal that owns it, in one small allocation: a fleet keeps millions of these.
 #pragma once
 #include <cstdint>
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace ternmq::broker {
 
-// Tells listeners of one port apart, in a stored session.
+// The bind address or socket path. A stored session keeps it to tell apart listeners on the same port.
 [[nodiscard]] std::string address_of(const config::Listener& listener);
 
 class SessionName {

@@ -1,4 +1,4 @@
-// Notices that the shard has not run for a while, so that nobody is blamed for the time that it lost.
+// Notices that the shard has not run for a while, so that no client is timed out because of the stall.
 #pragma once
 #include <algorithm>
 #include <utility>
@@ -25,17 +25,18 @@ class StallDetector {
       excused_until_ = now + std::min(now - last + noticed, excuse_max);
       return late;
     }
-    // A stop within a long sleep looks like the sleep, unless the turn comes right on time.
+    // A stall during a long sleep cannot be told from the sleep, so allow a short grace period unless the turn comes
+    // exactly on time.
     if (due_ > now || late > std::chrono::milliseconds{1}) {
       excused_until_ = std::max(excused_until_, now + catching_up);
     }
     return {};
   }
 
-  // Until then, packets that came in time may still be unread.
+  // The end of the grace period. Until then, packets that arrived in time may still be unread.
   [[nodiscard]] RunTime excused_until() const { return excused_until_; }
   [[nodiscard]] bool is_excusing(RunTime now) const { return now < excused_until_; }
-  // How much of the latest stop lies after that time.
+  // How much of the latest stall came after `time`.
   [[nodiscard]] Duration lost_since(RunTime time) const { return ended_ - std::clamp(time, began_, ended_); }
 
  private:

@@ -25,7 +25,8 @@ class TopicTree : Pinned {
     Node* parent = nullptr;
     Node* plus = nullptr;
     Node* hash_sign = nullptr;
-    std::uintptr_t named_sum = 0;  // Of the named children's addresses, so it leads to an only child without the table.
+    // Sum of the named children's addresses: with one child, a pointer to it that saves a table lookup.
+    std::uintptr_t named_sum = 0;
     std::uint32_t hash = 0;
     std::uint32_t named_children = 0;
     Value value;
@@ -58,7 +59,7 @@ class TopicTree : Pinned {
     return *node;
   }
 
-  // Frees the node, and its ancestors, as far as nothing needs them.
+  // Frees the node if it is unused, then each ancestor that this leaves unused.
   void prune(Node& start) {
     for (Node* node = &start; node != &root_ && is_unused(*node);) {
       const std::unique_ptr<Node> unused(std::exchange(node, node->parent));
@@ -94,7 +95,7 @@ class TopicTree : Pinned {
   }
 
  private:
-  // A "+" that is still to be followed, with the levels behind it.
+  // A "+" branch that is still to be followed, with the topic's remaining levels.
   struct Fork {
     Node* node;
     mqtt::Levels levels;
@@ -142,8 +143,8 @@ class TopicTree : Pinned {
     });
   }
 
-  // A filter's new nodes are allocated one after another, so what lies behind a node is mostly the rest of its branch.
-  // In a large tree, each would otherwise be a wait of its own for memory.
+  // A filter's new nodes are allocated one after another, so the memory after a node mostly holds the rest of its
+  // branch. In a large tree, each node would otherwise be a separate cache miss.
   static void prefetch_branch(const Node& node) {
     for (std::size_t offset = cache_line_bytes; offset <= 4 * sizeof(Node); offset += cache_line_bytes) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past any object.

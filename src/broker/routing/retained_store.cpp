@@ -12,7 +12,8 @@ namespace {
 
 constexpr auto deletion_memory = std::chrono::seconds{10};
 constexpr std::size_t deletions_max = 100'000;
-// A scan counts its work in topics that it compares. After this many that do not match, it searches for the next.
+// A scan's work is counted in topic comparisons, and an index search costs this many. After as many mismatches in a
+// row, it searches for the next possible match.
 constexpr std::size_t search_work = 7;
 constexpr std::size_t page_work_max = 4096;
 constexpr std::size_t page_bytes_max = 256 * kib;
@@ -51,7 +52,7 @@ std::optional<std::string> next_candidate(std::string_view filter, std::string_v
 void RetainedStore::store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept,
                           record::BodyId staged) {
   replace(message, stored_as, must_be_kept, staged);
-  if (staged != 0) {  // In case that it was not used.
+  if (staged != 0) {  // In case no record used it.
     journal_.write(record::DropStaged{staged});
   }
 }
@@ -87,7 +88,8 @@ void RetainedStore::replace(const MessageRef& message, record::MessageId stored_
 
 void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, record::BodyId staged) {
   JournalWriter& journal = journal_;
-  // The publisher's shard refuses what would be acknowledged. The rest stays in memory, and no older value on disk.
+  // When storage is full or failing, the publisher's shard refuses QoS 1 and 2 messages. A QoS 0 message is then kept
+  // only in memory, and any older value is removed from disk.
   const bool is_for_disk = entry.message && !entry.message.facts().is_system_message;
   if (is_for_disk && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
     journal.write(record::Retain{stored_as, journal.write_pieces(entry.message.view(), staged)});

@@ -21,15 +21,16 @@ class RetainedStore : Pinned {
 
   struct Entry : Timer {
     std::string topic;
-    MessageRef message;  // Null for a recent deletion, which is remembered so that a late, older message stays out.
+    // Null for a tombstone, which is kept briefly so that an older message that arrives late is ignored.
+    MessageRef message;
     std::uint64_t version = 0;
     bool is_on_disk = false;
   };
 
   // An empty payload deletes.
   void store(const MessageRef& message, record::MessageId stored_as, bool must_be_kept, record::BodyId staged = 0);
-  // Any shard can tell this much. A message that is not sure to fit may still replace another, which only the topic's
-  // owner knows.
+  // Any shard can answer this. If it is false, the message may still fit by replacing another, which only the topic's
+  // owner can tell, with `has_room_for`.
   [[nodiscard]] bool has_room_for_new(std::size_t bytes) const;
   [[nodiscard]] bool has_room_for(std::string_view topic, std::size_t bytes) const;
   void on_shard_message(ShardIndex from, const msg::RoomRequest& request);

@@ -240,7 +240,7 @@ void Router::set_drops_all(Session& session, bool drops_all) {
   session.drops_all = drops_all;
 }
 
-// Each list closes its gap with its last entry.
+// Removes it from both lists by moving each one's last entry into the gap.
 void Router::remove(Subscriber subscriber) {
   std::vector<Subscription>& subscriptions = subscriber.session->subscriptions;
   const Subscription subscription = subscriptions[subscriber.place_in_session];

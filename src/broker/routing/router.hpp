@@ -44,11 +44,12 @@ struct Route {
   std::vector<Group*> groups;
   std::vector<std::uint32_t> subscription_ids;
   ShardSet other_shards;
-  ConnectionId permitted;  // The last connection that was found to be allowed to publish here.
-  RunTime used_at;         // By that connection.
-  SessionId exempt;        // The one full queue is this session's, which gets none of its own messages.
+  ConnectionId permitted;  // The last connection that passed the publish check for this topic.
+  RunTime used_at;         // When that connection last published here.
+  // A session that may publish despite `meets_full_queue`: the only full queue is its own, with No Local.
+  SessionId exempt;
   bool meets_full_queue = false;
-  bool is_durable = false;  // Its QoS 1 and 2 messages are owed to something that is stored, on some shard.
+  bool is_durable = false;  // Its QoS 1 and 2 messages go to a stored queue on some shard.
   bool is_logged = false;   // Its messages go to the telemetry log.
   Service service = Service::none;
 
@@ -72,7 +73,7 @@ class Router : Pinned {
   void add(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options);
   void change(Subscriber& subscriber, const mqtt::SubscriptionOptions& options);
   void remove(Subscriber subscriber);
-  // While it does, no message is stored for its sake.
+  // While a session drops all messages, none is written to disk just for it.
   void set_drops_all(Session& session, bool drops_all);
   FilterNode& add(Group& group, std::string_view filter);
   void note_durable(Group& group);
@@ -124,7 +125,8 @@ class Router : Pinned {
   TopicTree<FullQueues> full_queues_;
   std::uint64_t generation_ = 1;
   std::array<std::unique_ptr<Route>, cache_slots> cache_;
-  // A topic gets its slot when it is asked for twice running. Until then it uses `passing_`, which the CPU has at hand.
+  // A topic is cached only when it is looked up twice in a row for its slot. Until then it uses `uncached_`, which
+  // stays in the CPU's cache.
   std::array<std::uint16_t, cache_slots> last_asked_{};
   std::size_t cached_bytes_ = 0;
   Route passing_;

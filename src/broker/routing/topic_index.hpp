@@ -1,4 +1,4 @@
-// Keeps entries in the order of their topics. With a million of them, a `std::map` waits for memory at every level.
+// Keeps entries sorted by topic. With a million of them, a `std::map` would miss the cache at every level.
 #pragma once
 #include <algorithm>
 #include <map>
@@ -35,7 +35,7 @@ class TopicIndex : Pinned {
     std::string prefix;  // All its topics start with this.
     std::vector<Slot> slots;
   };
-  // By the lowest topic that each may have. Only the first, which may have any, can be empty.
+  // Keyed by the lowest topic that each leaf may hold. Only the first leaf, whose key is "", can be empty.
   using Leaves = std::map<std::string, Leaf, TopicOrder>;
 
  public:

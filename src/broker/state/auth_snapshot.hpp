@@ -1,4 +1,5 @@
-// What management has decided about logins. It never changes: a command makes a new one, which all shards then share.
+// The accounts, listed devices and revocations set by management commands. It is immutable: a command makes a new
+// snapshot, which all shards then share.
 #pragma once
 #include <map>
 #include <memory>
@@ -19,12 +20,12 @@ struct Device {
   std::string address;
   std::string serial;
 
-  // As the ledger has it. What is missing keeps its default.
+  // The text form in the metadata store. Missing fields keep their defaults.
   [[nodiscard]] static Device parse(std::string_view text);
   [[nodiscard]] std::string to_text() const;
 };
 
-// Stands in the ledger for an account that was removed, so that it hides the one in the password file.
+// The metadata store's value for a removed account. It hides any account of that name in the password file.
 inline constexpr std::string_view no_account = "-";
 
 struct AuthSnapshot {
@@ -35,8 +36,8 @@ struct AuthSnapshot {
   std::vector<Digest> revoked_serials;
   std::vector<Digest> revoked_certificates;  // As `Trust::revoked`.
   std::map<std::string, std::optional<config::PasswordHash>, std::less<>> accounts;
-  std::optional<config::PasswordHash> any_hash;  // Of those accounts that are not removed.
-  std::map<Digest, LoginBasis> stored_bases;     // Of the wills of earlier runs.
+  std::optional<config::PasswordHash> any_hash;  // The hash of any one account that is not removed.
+  std::map<Digest, LoginBasis> stored_bases;     // For checking the wills stored by earlier runs.
 };
 
 [[nodiscard]] Digest digest_of_text(std::string_view text, Crypto& crypto);

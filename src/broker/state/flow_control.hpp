@@ -1,4 +1,4 @@
-// Pauses the handling of a connection's input, and remembers whose input is to be looked at again.
+// Pauses the handling of a connection's input, and lists the connections whose input is to be resumed.
 #pragma once
 #include "base/pinned.hpp"
 #include "base/ring_queue.hpp"
@@ -18,7 +18,7 @@ class FlowControl : Pinned {
   // Does nothing if the connection is gone.
   void release(ConnectionId connection);
 
-  // Has the connection's waiting input looked at later in this turn.
+  // Schedules the connection's buffered input to be handled later in this turn.
   void resume(const Connection& connection) { resumed_.push_back(connection.id); }
   [[nodiscard]] std::size_t resumed_count() const { return resumed_.size(); }
   [[nodiscard]] ConnectionId take_resumed() { return resumed_.pop_front(); }

@@ -7,10 +7,10 @@
 
 namespace ternmq::broker {
 
-// A count-min sketch. It never says too little, and says too much only if others share both of a key's counters.
+// A count-min sketch. It never underestimates, and overestimates only if other keys share both of a key's counters.
 class IdentityUsage {
  public:
-  // An amount that has wrapped around subtracts.
+  // To subtract, pass the negated amount: the counters wrap around.
   void add(std::uint32_t key, std::uint64_t bytes) {
     low_[key % width].fetch_add(bytes, std::memory_order_relaxed);
     high_[(key >> 16) % width].fetch_add(bytes, std::memory_order_relaxed);

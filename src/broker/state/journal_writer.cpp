@@ -9,14 +9,14 @@ namespace {
 
 using std::chrono::microseconds;
 
-// Further from now than any expiry reaches, and near enough for a RunTime.
+// Longer than any expiry interval, and short enough to fit a RunTime.
 constexpr std::int64_t horizon_us = std::int64_t{5'000'000'000} * 1'000'000;
 constexpr auto late_time = std::chrono::seconds{5};
 constexpr std::size_t guess_bytes_max = 256 * kib;
 
 }  // namespace
 
-// Each shard takes every 64th number above those that were ever used, so no two need to agree on one.
+// Ids are striped, so shards need not coordinate: id % 64 is the shard. They continue from the highest stored id.
 JournalWriter::JournalWriter(ShardContext& context)
     : context_(context),
       store_(context.shared.store),

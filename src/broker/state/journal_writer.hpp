@@ -17,10 +17,10 @@ class JournalWriter : Pinned {
   [[nodiscard]] bool is_on() const { return store_ != nullptr; }
   [[nodiscard]] StoreHealth health() const { return health_; }
   [[nodiscard]] bool takes_more() const { return health_ < StoreHealth::full; }
-  // Work has waited for seconds. At full load storage is often behind for a moment, which is no trouble.
+  // Whether storage has had work waiting for seconds. Being behind for a moment is normal at full load.
   [[nodiscard]] bool is_late() const;
 
-  // For an owner or an entry. They rise.
+  // A new id for an owner or a queue entry. A shard's ids increase.
   [[nodiscard]] std::uint64_t next_id() { return last_id_ += config::shards_max; }
   [[nodiscard]] StoredTime stored_time_of(RunTime time) const;
   [[nodiscard]] RunTime run_time_of(StoredTime time) const;
@@ -31,24 +31,25 @@ class JournalWriter : Pinned {
     record::append(batch().state, record);
     ++records_written_;
   }
-  // For an entry that is not kept in memory. Those in a row share one record.
+  // For a queue entry that is not kept in memory. Consecutive ones are packed into one record.
   void append(const record::Enqueue& entry);
   void write(const record::Reading& reading) { record::append(batch().readings, reading); }
   void write(const record::ReadingPiece& piece) { record::append(batch().readings, piece); }
-  // The record with the content that this returns must be written next. `staged` has the whole body, unless it is 0.
+  // Writes a large body's leading pieces. The record with the returned content must be written next. A nonzero `staged`
+  // names a whole body that is already in the journal.
   [[nodiscard]] record::Content write_pieces(const MessageView& message, record::BodyId staged = 0);
-  // Fills in the id and the content. The message is routed once this turn is over and the `processed` barrier
-  // confirmed.
+  // Fills in the id and the content of `head`, and writes it. Its `Routed` record follows once the fan-out is over and
+  // the `processed` barrier `routed_at` is confirmed.
   record::MessageId write_message(record::Message head, const MessageView& message, BarrierId routed_at,
                                   record::BodyId staged = 0);
   [[nodiscard]] std::uint64_t records_written() const { return records_written_; }
 
-  // Returns the token of its reply.
-  // It needs only this shard's batches up to `needs`, and so may go ahead of what storage has yet to apply.
+  // Sends a query to storage, and returns the token that its reply will carry. The query depends only on this shard's
+  // batches up to `needs`, so it may run before storage has applied later ones.
   std::uint64_t ask(decltype(StoreQuery::what) what, Mark needs = UINT64_MAX);
 
-  // The mark covers all that this shard has written, and all that others wrote before the shard messages that it has
-  // read.
+  // Returns the batch to wait for. Once that is durable, so is all that this shard has written, and all that other
+  // shards wrote before sending the shard messages that it has read.
   [[nodiscard]] Mark await() {
     batch().is_awaited = true;
     return next_mark();
@@ -60,9 +61,10 @@ class JournalWriter : Pinned {
     health_ = store_ != nullptr ? store_->health() : StoreHealth::well;
     appended_in_turn_ = 0;
   }
-  // Then storage counts as behind until the next turn, so that one client's broadcasts keep no other waiting.
+  // Whether this turn has appended its limit of entries. Storage then counts as behind until the next turn, so that one
+  // client's wide fan-outs do not delay the others.
   [[nodiscard]] bool is_turn_full() const { return appended_in_turn_ >= appended_in_turn_max; }
-  // Whether more has become durable.
+  // Returns whether more batches have become durable.
   [[nodiscard]] bool catch_up();
   void submit() {
     if (batch_ != nullptr) {
@@ -71,7 +73,7 @@ class JournalWriter : Pinned {
   }
   // The last `processed` barrier that is confirmed.
   void note_processed(BarrierId barrier) { processed_ = barrier; }
-  // For the messages that every shard has handled.
+  // Writes a `Routed` record for the messages that all their shards have handled.
   void write_routed();
   void end_turn() {
     write_routed();
@@ -84,7 +86,7 @@ class JournalWriter : Pinned {
     std::uint32_t count;
   };
 
-  // The journal has the batches up to the mark within so many bytes.
+  // This shard's batches up to the given one lie within the journal's first `journal_bytes`.
   struct Landmark {
     Mark mark = 0;
     std::uint64_t journal_bytes = 0;
@@ -121,7 +123,7 @@ class JournalWriter : Pinned {
   std::uint64_t last_token_ = 0;
   record::EntryPacker appended_;
   Buffer body_;
-  std::size_t last_state_bytes_ = 0;  // Guesses for the next batch.
+  std::size_t last_state_bytes_ = 0;  // To presize the next batch's buffers.
   std::size_t last_readings_bytes_ = 0;
 };
 

@@ -8,7 +8,7 @@
 namespace ternmq::broker {
 namespace {
 
-// In hex, any name makes one level.
+// The name is hex-encoded, so that any name is one valid topic level.
 std::string topic_of(Ledger::Section section, std::string_view name) {
   return std::string(Ledger::topic_prefix).append(Ledger::name_of(section)) + '/' + to_hex(to_bytes(name));
 }

@@ -1,4 +1,5 @@
-// What management has decided and seen, as named texts. It is a stored format: see docs/formats.md.
+// A key-value store for management data, such as devices, accounts, revocations and the audit log. Its format is stored
+// on disk: see docs/formats.md.
 #pragma once
 #include <array>
 #include <map>
@@ -24,7 +25,7 @@ class Ledger {
   explicit Ledger(const StoredState& stored);
 
   [[nodiscard]] static std::string_view name_of(Section section) { return section_names[std::to_underlying(section)]; }
-  // For the next start alone, so any shard may call it.
+  // Writes only to the journal, to be read at the next start, so any shard may call it.
   static void store(JournalWriter& journal, Section section, std::string_view name, std::string_view value);
 
   [[nodiscard]] const Entries& all(Section section) const { return sections_[std::to_underlying(section)]; }
@@ -33,7 +34,7 @@ class Ledger {
 
   // The value must not be empty.
   void put(JournalWriter& journal, Section section, std::string_view name, std::string value);
-  // Whether it was there.
+  // Returns whether the entry existed.
   bool erase(JournalWriter& journal, Section section, std::string_view name);
 
  private:

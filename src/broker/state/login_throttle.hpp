@@ -15,7 +15,7 @@ class LoginThrottle {
  public:
   struct Key {
     std::uint64_t hash;
-    bool is_account;  // Made-up names have their own table, so they cannot push a real name's count out.
+    bool is_account;  // Unknown names have their own table, so they cannot evict a real account's count.
   };
 
   [[nodiscard]] bool is_locked(Key key, RunTime now, const config::Access& settings);
@@ -30,7 +30,7 @@ class LoginThrottle {
   };
   using Bucket = std::array<std::atomic<Entry>, 8>;
 
-  // The key's entry with its failures, or else the entry that is least worth keeping, with none.
+  // The key's entry and its failure count. For a new key: the entry with the fewest failures, to replace, and 0.
   std::pair<std::atomic<Entry>*, std::uint32_t> find(Key key, RunTime now);
 
   std::array<std::array<Bucket, 1024>, 2> tables_{};

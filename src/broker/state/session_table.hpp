@@ -16,7 +16,7 @@ class SessionTable : Pinned {
  public:
   explicit SessionTable(ShardContext& context) : context_(context) {}
 
-  // In both, the key must be free.
+  // For these two, the key must not be in use.
   Session& create(std::string_view key, const Principal& principal);
   void rename(Session& session, std::string_view key);
   void destroy(Session& session);
@@ -27,21 +27,21 @@ class SessionTable : Pinned {
   }
   [[nodiscard]] Session* find(std::string_view key) const;
   [[nodiscard]] Session* find(SessionId id) { return sessions_.find(id); }
-  // For a walk over all: null for an empty slot.
+  // For iterating by slot. Null for an empty slot.
   [[nodiscard]] Session* at(std::uint32_t slot) { return sessions_.at(slot); }
   [[nodiscard]] std::uint32_t capacity() const { return sessions_.capacity(); }
 
-  // The session's queues, for use in this turn. Those that are empty at its end are freed.
+  // The session's queues, created or expanded if needed. They are freed at the end of the turn if they are empty.
   Queues& touch(Session& session) {
     if (session.queues == nullptr || !session.queues->is_touched) {
       begin_touch(session);
     }
     return *session.queues;
   }
-  // At the end of a turn. Each that is not empty is offered to `compact`.
+  // Call at the end of a turn. Queues that were used in it and are not empty are passed to `compact`.
   void free_empty_queues(const std::function<void(Session&)>& compact);
 
-  // It has outgrown its share of the memory. It takes no further message, and its timer ends it.
+  // For a session whose queue has outgrown its share of memory. It takes no more messages, and its timer ends it.
   void overrun(Session& session);
 
  private:

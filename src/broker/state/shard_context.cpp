@@ -5,7 +5,7 @@ namespace {
 
 config::Config for_a_shard(config::Config config) {
   for (config::Listener& listener : config.listeners) {
-    listener.password_file = listener.crl = {};  // They can be large, and were read into other forms.
+    listener.password_file = listener.crl = {};  // These can be large, and are already parsed.
   }
   const auto add_listener = [&](config::Transport transport) {
     config.listeners.push_back({.transport = transport, .topic_aliases_max = 0});

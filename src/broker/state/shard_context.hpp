@@ -1,4 +1,4 @@
-// What every part of a shard may use: its settings, its clock, its log and its memory. It holds no part.
+// What every part of a shard may use: its settings, its clock, its log and its memory. It refers to none of the parts.
 #pragma once
 #include "base/log.hpp"
 #include "base/slab.hpp"
@@ -12,7 +12,7 @@ namespace ternmq::broker {
 struct ShardContext : Pinned {
   ShardContext(SharedState& its_shared, ShardIndex index, Machine& its_machine, Crypto& its_crypto, LogSink& its_log);
 
-  // Returns the setup that it had. Only what `align` allows may differ from that.
+  // Switches to a new setup and returns the old one. They may differ only in what `align` allows.
   SharedSetup adopt(SharedSetup new_setup);
 
   // Whether clients may log in.
@@ -24,7 +24,7 @@ struct ShardContext : Pinned {
     warnings.warn(now.run, make_line);
   }
 
-  // Each bridge has a listener that listens nowhere and has no rules. One more is for the queues of former bridges.
+  // Each bridge has a placeholder listener, with no socket and no rules. One more serves the queues of removed bridges.
   [[nodiscard]] ListenerIndex listener_of_bridge(std::size_t bridge) const {
     return static_cast<ListenerIndex>(setup->config().listeners.size() + bridge);
   }
@@ -34,7 +34,7 @@ struct ShardContext : Pinned {
     return config.listeners[connection.listener];
   }
 
-  // The answer to what the access rules forbid.
+  // The reason code for an action that the access rules deny.
   [[nodiscard]] mqtt::Reason denial() const {
     return config.access.conceal_refusals ? mqtt::Reason::unspecified_error : mqtt::Reason::not_authorized;
   }
@@ -57,7 +57,8 @@ struct ShardContext : Pinned {
   ThrottledLog warnings{log};
 
   bool is_recovered = shared.store == nullptr;
-  // One `msg::ShardReady` from each shard's bridges, and one when a command of the last run is finished.
+  // The `msg::ShardReady` messages still needed before logins open: one from each shard if there are bridges, and one
+  // for a command that the last run left unfinished.
   std::uint32_t awaited_notices =
       (config.bridges.empty() ? 0 : shared.shard_count) + (shared.has_unfinished_command ? 1 : 0);
   bool is_stopping = false;

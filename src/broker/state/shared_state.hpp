@@ -19,7 +19,7 @@ namespace ternmq::broker {
 
 struct Batch;
 
-// Control never waits behind data.
+// Each lane has its own ring, so control messages never wait behind data.
 enum class Lane : std::uint8_t { control, data };
 inline constexpr std::size_t lane_count = 2;
 inline constexpr std::size_t batches_per_ring = 32;
@@ -43,7 +43,7 @@ class Quota {
     }
     return fits;
   }
-  // For what was stored under an earlier, higher limit.
+  // Ignores the limit, as for what was stored under an earlier, higher one.
   void force(std::uint64_t amount) { used_.fetch_add(amount, std::memory_order_relaxed); }
   void give_back(std::uint64_t amount) { used_.fetch_sub(amount, std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t used() const { return used_.load(std::memory_order_relaxed); }
@@ -74,8 +74,8 @@ class SharedState : Pinned {
   Store* const store;  // Null if nothing is kept.
   StoredState stored;
   std::vector<std::atomic<std::uint32_t>> chunk_readers;  // The last shard to read a chunk of `stored` frees it.
-  Ledger ledger;                                          // The first shard's alone, once the shards run.
-  // As they are at the start. Each shard follows later changes in its own time.
+  Ledger ledger;                                          // Only the first shard may use it once the shards run.
+  // The values at startup. Each shard keeps its own pointers, and updates them on a change.
   const SharedSetup first_setup;
   const std::shared_ptr<const AuthSnapshot> first_auth_snapshot;
   const bool has_unfinished_command;
@@ -88,9 +88,9 @@ class SharedState : Pinned {
   Quota subscriptions;
   Quota retained_messages;
   Quota retained_bytes;
-  Quota unstored_queue_bytes;  // Of the queues whose recipients are offline or stuck.
+  Quota unstored_queue_bytes;  // Memory of the unstored queues whose recipients are offline or stuck.
   IdentityUsage stored_queue_bytes;
-  std::atomic<RunTime> last_return;  // Of a client whose will was waiting after the start.
+  std::atomic<RunTime> last_return;  // When a client with a restored will last reconnected.
   std::vector<Counters> counters;    // By shard.
   std::vector<Counter> bridges_up;
   Counter failed_reloads;

@@ -1,5 +1,5 @@
-// Writes the body of a very large message to the journal ahead of it, a slice at a time, so that others' records need
-// not wait behind all of it.
+// Writes a very large message's body to the journal before the message's record, a slice at a time, so that other
+// clients' records need not wait behind all of it.
 #pragma once
 #include <vector>
 
@@ -21,7 +21,7 @@ class BodyStaging : Pinned {
 
   static constexpr std::size_t payload_bytes_min = mib;
 
-  // False if too many are under way. Each record that is to have the body needs a copy.
+  // False if too many bodies are being staged. Each record that will refer to the body needs its own copy.
   [[nodiscard]] bool begin(Connection& connection, const mqtt::Frame& frame, const mqtt::Publish& publish,
                            unsigned copies);
   [[nodiscard]] bool has(ConnectionId connection) { return find(connection) != jobs_.end(); }
@@ -43,7 +43,7 @@ class BodyStaging : Pinned {
     unsigned copies_left = 0;  // While there are any, the job holds its connection.
     std::vector<record::BodyId> whole;
     record::BodyId partial = 0;
-    std::uint32_t written = 0;  // Of that.
+    std::uint32_t written = 0;  // Bytes of `partial` written so far.
   };
   using Jobs = std::vector<Job>;
 
@@ -55,7 +55,7 @@ class BodyStaging : Pinned {
   FlowControl& flow_control_;
   JournalWriter& journal_;
   Jobs jobs_;         // The next to be written comes first.
-  Mark awaited_ = 0;  // Of the last slice.
+  Mark awaited_ = 0;  // The batch with the last slice.
 };
 
 }  // namespace ternmq::broker

@@ -1,4 +1,4 @@
-// Turns what storage says into messages and deliveries. It comes from the worker, so none of it is trusted.
+// Turns stored records into messages and deliveries. They come from the storage worker, so none is trusted.
 #pragma once
 #include <optional>
 
@@ -7,13 +7,13 @@
 
 namespace ternmq::broker {
 
-// It borrows from the content or the pieces. Nothing if no client could have sent such a message.
+// The result borrows from the content or the pieces. Empty if the record is not a valid MQTT message.
 [[nodiscard]] std::optional<MessageView> view_of(const record::Content& content, record::Pieces& pieces,
                                                  const JournalWriter& journal, RunTime now);
 
-// Without its message.
+// The delivery's `message` is left null. Empty if the entry is invalid.
 [[nodiscard]] std::optional<Delivery> delivery_of(const record::Entry& entry);
-// Without its properties and payload.
+// Like `view_of`, but without the properties and the payload.
 [[nodiscard]] std::optional<MessageView> head_of(const record::Content& content, const JournalWriter& journal,
                                                  RunTime now);
 

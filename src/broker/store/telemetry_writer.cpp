@@ -10,7 +10,7 @@
 namespace ternmq::broker {
 
 bool TelemetryWriter::logs(std::string_view topic) const {
-  // A mosquitto.conf asks for no log.
+  // There is no telemetry log with a mosquitto.conf.
   return journal_.is_on() && context_.config.dialect == config::Dialect::ternmq &&
          std::ranges::any_of(context_.config.telemetry.filters,
                              [&](std::string_view filter) { return mqtt::covers(filter, topic); });
