@@ -1,4 +1,4 @@
-// Plain PUBLISH packets on one topic, back to back, as a stream of readings has them. They can be routed as one.
+// A burst is a run of plain PUBLISH packets on one topic, such as a sensor sends. It can be routed as a unit.
 #pragma once
 #include <algorithm>
 #include <string_view>
@@ -7,7 +7,7 @@
 
 namespace ternmq::mqtt {
 
-// At QoS 0, with no flag and no property: every receiver of the same version gets these very bytes.
+// Plain means QoS 0 with no flags or properties, so every subscriber with the same MQTT version gets identical bytes.
 inline constexpr std::uint8_t plain_publish_byte = 0x30;
 
 // A burst is far smaller than 64 KiB.
@@ -28,7 +28,7 @@ struct Burst {
   Version version = Version::v311;
   BurstCount count;
 
-  // What stands between a packet's fixed header and its payload.
+  // The bytes between a packet's fixed header and its payload.
   [[nodiscard]] std::size_t head_size() const { return 2 + topic.size() + (version == Version::v5 ? 1 : 0); }
 
   template <typename Visit>

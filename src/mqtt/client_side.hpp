@@ -6,13 +6,13 @@
 
 namespace ternmq::mqtt {
 
-// Every text must be shorter than 64 KiB. A will has no properties.
+// Every string must be shorter than 64 KiB. The will is written without properties.
 void encode_connect(Buffer& out, const Connect& connect);
 void encode_subscribe(Buffer& out, Version version, PacketId id, std::span<const SubscriptionRequest> requests);
 void encode_pingreq(Buffer& out);
 
 struct Greeting {
-  std::uint8_t code = 0;  // In the version's own numbers. 0 accepts.
+  std::uint8_t code = 0;  // The return code, or in MQTT 5 the reason code. 0 means accepted.
   Connack connack;
 };
 

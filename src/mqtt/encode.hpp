@@ -31,7 +31,7 @@ struct Connack {
 
 struct OutgoingPublish {
   std::string_view topic;
-  Bytes properties;  // Those that are forwarded as they came.
+  Bytes properties;  // The properties that are forwarded unchanged.
   std::size_t payload_size = 0;
   std::span<const std::uint32_t> subscription_ids;
   std::optional<std::uint32_t> expiry_s;

@@ -30,7 +30,7 @@ struct Varint {
   std::size_t end;  // 0 if it does not end within the bytes, or within four.
 };
 
-// Reads the one at an offset. It takes a padded one too.
+// Reads the integer at offset `start`. Accepts one that is not in its shortest form.
 inline Varint get_varint(const std::uint8_t* bytes, std::size_t size, std::size_t start) {
   if (start < size && bytes[start] < 0x80) {
     const Varint small = {bytes[start], start + 1};

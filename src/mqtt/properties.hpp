@@ -59,7 +59,7 @@ class PropertySet {
   std::uint64_t bits_ = 0;
 };
 
-// Those that a message keeps from hop to hop, unchanged.
+// The properties that a message keeps unchanged from hop to hop.
 inline constexpr PropertySet forwarded_properties{Property::payload_format, Property::content_type,
                                                   Property::response_topic, Property::correlation_data,
                                                   Property::user_property};
@@ -75,7 +75,7 @@ struct Properties {
   }
 };
 
-// Reads the block's length and the block. A fault is left in `in`.
+// Reads the block's length and the block. An error is recorded in `in`.
 Properties read_properties(Reader& in, PropertySet allowed);
 
 // Checks a block that was stored without its length.

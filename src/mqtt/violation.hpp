@@ -1,4 +1,4 @@
-// The ways in which a client can break the protocol, each with its reason code and its words.
+// The ways in which a client can break the protocol, each with its reason code and message.
 #pragma once
 #include <expected>
 #include <string_view>

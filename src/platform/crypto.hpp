@@ -27,19 +27,19 @@ inline Digest shorten(const config::Fingerprint& sha256) {
   return digest;
 }
 
-// What the digest of an issuer's name is taken of. `name_hash` is as openssl x509 -issuer_hash prints it.
+// The text that is hashed to get the digest of an issuer's name. `name_hash` is as openssl x509 -issuer_hash prints it.
 inline std::string issuer_text(std::string_view name_hash) { return std::string("issuer ").append(name_hash); }
 
-// Who vouches for a client, in the terms of `Trust`. Whole fleets have the same.
+// Digests of the CAs in a client's certificate chain, to look up in `Trust`. Many clients share the same ones.
 struct Lineage {
   Digest anchor = 0;
-  Digest issuer = 0;  // The name.
+  Digest issuer = 0;  // Of the issuer's name.
   std::vector<Digest> intermediates;
 
   auto operator<=>(const Lineage&) const = default;
 };
 
-// Of a valid token.
+// The claims of a valid JWT.
 struct Claims {
   std::string identity;
   WallTime end;
@@ -54,7 +54,7 @@ struct TlsPeer {
   bool resumed = false;
   std::string serial;  // In lower-case hex, without leading zeros. Empty without a certificate.
   Lineage lineage;
-  WallTime end = WallTime::max();  // When the first certificate of its chain expires.
+  WallTime end = WallTime::max();  // The earliest expiry in its certificate chain.
 };
 
 struct TlsProgress {
@@ -62,22 +62,22 @@ struct TlsProgress {
 
   Status status = Status::open;  // `established` is reported once, by the handshake's last step.
   std::size_t consumed = 0;      // The caller keeps the rest, and offers it again.
-  std::string failure;           // In plain words.
+  std::string failure;           // For the log.
 };
 
 // One per shard, called on that shard's thread.
 class Crypto : public config::BlobCrypto {
  public:
-  // For what begins from now on. Channels that exist go on as they were.
+  // Applies to new handshakes and token checks. Existing channels keep their settings.
   virtual void use(SharedSetup setup) = 0;
 
   virtual void fill_random(MutableBytes out) = 0;
-  // The WebSocket handshake prescribes it, and relies on none of its strength.
+  // Only for the WebSocket handshake, which requires SHA-1 but does not rely on its security.
   [[nodiscard]] virtual std::array<std::uint8_t, 20> sha1(Bytes bytes) = 0;
   // An error completes the sentence "its token ...".
   [[nodiscard]] virtual std::expected<Claims, std::string> check_token(ListenerIndex listener, std::string_view token,
                                                                        WallTime now) = 0;
-  // Takes the same time wherever the digests differ. This alone may be called from `Machine::run_in_background`.
+  // Compares in constant time. This is the only function that may be called from `Machine::run_in_background`.
   [[nodiscard]] virtual bool password_matches(const config::PasswordHash& hash, Bytes password) = 0;
 
   // Null if the library is out of memory.
@@ -91,7 +91,7 @@ class Crypto : public config::BlobCrypto {
   [[nodiscard]] virtual bool seal(TlsChannel& channel, Bytes plaintext, Buffer& wire) = 0;
   virtual void seal_close_notify(TlsChannel& channel, Buffer& wire) = 0;
 
-  // Wipes what this shard has cached of the channel. Call it before the channel moves or is destroyed.
+  // Wipes the channel's keys from this shard's cache. Call it before the channel moves or is destroyed.
   virtual void release(TlsChannel& channel) = 0;
 };
 

@@ -6,10 +6,10 @@
 
 namespace ternmq::record {
 
-// An `Append` is ended once it has this many.
+// A new `Append` record is started once the current one has this many bytes.
 inline constexpr std::size_t append_bytes_max = 8 * kib;
 
-// An entry's first byte has its QoS, and these.
+// The bits of an entry's first byte.
 namespace packed {
 inline constexpr unsigned qos = 0x03;
 inline constexpr unsigned retain = 0x04;

@@ -1,4 +1,6 @@
-// What the broker writes to its journal, and what storage tells it back. This is a disk format: see docs/formats.md.
+// The records that the broker writes to its journal, and those that storage returns. This is a disk format: see
+// docs/formats.md. A record takes effect atomically, and every prefix of the journal is a state that the broker can
+// start from. A record that names an owner, entry or message that does not exist changes nothing.
 #pragma once
 #include <algorithm>
 #include <optional>
@@ -12,11 +14,11 @@
 // from. One that names an owner, entry or message that does not exist changes nothing.
 namespace ternmq::record {
 
-// None is 0, none is used for two purposes, and all are below 2^62.
+// An id is never 0, is never used for two purposes, and is below 2^62.
 using OwnerId = std::uint64_t;  // A session or a shared group.
 using MessageId = std::uint64_t;
 using BodyId = std::uint64_t;
-using EntryId = std::uint64_t;  // A message's place in one owner's queue. They rise in the queue's order.
+using EntryId = std::uint64_t;  // A message in one owner's queue. Ids increase in queue order.
 
 inline constexpr std::size_t header_bytes = 5;  // The kind, and the size of the fields.
 inline constexpr std::size_t bytes_max = 256 * kib;
@@ -85,16 +87,17 @@ struct Content {
   mqtt::Qos qos{};
   bool retain = false;
   std::uint32_t properties_size = 0;
-  std::uint32_t earlier_size = 0;  // Of the body's start, which is in the pieces that stand right before this record.
+  std::uint32_t earlier_size = 0;  // Bytes of the body in the `Piece` records just before this record.
   Bytes rest;                      // At most `piece_bytes_max`.
-  fields::Rest author;             // An `Author`, or nothing. So a content is the last field of its record.
+  fields::Rest author;             // An `Author`, or empty. It has no length, so `Content` must be last in its record.
   static auto fields(auto& it) {
     return std::tie(it.topic, it.published_at, it.expires, it.expiry_s, it.qos, it.retain, it.properties_size,
                     it.earlier_size, it.rest, it.author);
   }
 };
 
-// A power cut can leave pieces without their record. Offset 0, or any other record, voids them.
+// Part of a large body. A power cut can leave pieces without their record; a piece at offset 0, or any other record,
+// discards them.
 struct Piece {
   static constexpr Kind kind = Kind::piece;
   std::uint32_t offset = 0;
@@ -129,7 +132,8 @@ void write_body(Content& content, Bytes properties, Bytes payload, Buffer& scrat
   }
 }
 
-// A piece of a body that is written ahead of its record, with any other records in between. A start drops the body.
+// A piece of a body that is written ahead of its record, with any other records in between. A restart discards a body
+// that has not been used.
 struct StagedPiece {
   static constexpr Kind kind = Kind::staged_piece;
   BodyId body = 0;
@@ -143,10 +147,10 @@ struct AboutBody {
   BodyId body = 0;
   static auto fields(auto& it) { return std::tie(it.body); }
 };
-using UseStaged = AboutBody<Kind::use_staged>;    // Once: it counts as the body's pieces, standing here.
-using DropStaged = AboutBody<Kind::drop_staged>;  // 0 stands for all.
+using UseStaged = AboutBody<Kind::use_staged>;    // Inserts the body's pieces here. A body can be used once.
+using DropStaged = AboutBody<Kind::drop_staged>;  // Discards the body, or with 0 all staged bodies.
 
-// Makes a session, or replaces these facts about it.
+// Creates a session, or replaces these fields of an existing one.
 struct Session {
   static constexpr Kind kind = Kind::session;
   OwnerId owner = 0;
@@ -154,11 +158,11 @@ struct Session {
   std::string_view identity;
   std::uint8_t role = 0;
   bool has_certificate = false;
-  std::uint16_t port = 0;  // Of the listener whose rules bind it.
+  std::uint16_t port = 0;  // Of the listener whose access rules apply to it.
   std::uint32_t expiry_s = 0;
   StoredTime left_at = 0;  // 0 while it is connected.
   // A record of format 1 ends here, and reads with these empty.
-  std::string_view listener;  // Names that listener's addresses or path. Storage does not look into it.
+  std::string_view listener;  // That listener's addresses or path. Opaque to storage.
   std::uint64_t serial = 0;   // Digests of the client's certificate.
   std::uint64_t issuer = 0;
   static auto fields_of_format_1(auto& it) {
@@ -169,7 +173,7 @@ struct Session {
   }
 };
 
-// Replaces two of a session's facts.
+// The session's client has disconnected. Replaces the session's `expiry_s` and `left_at`.
 struct Left {
   static constexpr Kind kind = Kind::left;
   OwnerId owner = 0;
@@ -191,11 +195,11 @@ struct AboutOwner {
   OwnerId owner = 0;
   static auto fields(auto& it) { return std::tie(it.owner); }
 };
-using End = AboutOwner<Kind::end>;          // Removes the owner with all that is its.
+using End = AboutOwner<Kind::end>;          // Deletes the session or group, with its subscriptions, will and queue.
 using Scanned = AboutOwner<Kind::scanned>;  // Clears `awaits_retained` in all its subscriptions.
 using WillGone = AboutOwner<Kind::will_gone>;
 
-// Makes or replaces the subscription.
+// Creates or replaces the subscription.
 struct Subscribe {
   static constexpr Kind kind = Kind::subscribe;
   OwnerId owner = 0;
@@ -229,22 +233,23 @@ struct Will {
 
 enum class Purpose : std::uint8_t {
   publication,
-  will,  // It also takes the publisher's will away.
+  will,  // Also deletes the publisher's stored will.
   copy,  // For owners that the publisher's shard did not know of. It is never routed again.
 };
 
-// Kept until it is routed and no entry refers to it. Until it is routed, storage also keeps who was given it.
+// Kept until it is routed and no entry refers to it. Until it is routed, storage also remembers which owners got an
+// entry for it.
 struct Message {
   static constexpr Kind kind = Kind::message;
   MessageId id = 0;
   OwnerId publisher = 0;       // 0 for a session that is not stored.
-  mqtt::PacketId packet_id{};  // Unless 0, this is the publisher's `Received` too.
+  mqtt::PacketId packet_id{};  // If not 0, this record also acts as the publisher's `Received`.
   Purpose purpose{};
   Content content;
   static auto fields(auto& it) { return std::tie(it.id, it.publisher, it.packet_id, it.purpose, it.content); }
 };
 
-// Everyone who is owed the messages first, first + step and so on has an entry for them.
+// Every recipient of the `count` messages first, first + step and so on has an entry for them.
 struct Routed {
   static constexpr Kind kind = Kind::routed;
   MessageId first = 0;
@@ -270,8 +275,9 @@ struct Enqueue {
   }
 };
 
-// Entries that the broker does not keep in memory, as packed_entries.hpp has them. Each counts as an `Enqueue`, unless
-// an earlier `Append` gave its owner one that is not lower. Owners can share an entry's id.
+// Entries that the broker does not keep in memory, encoded as in packed_entries.hpp. Each counts as an `Enqueue`,
+// unless an earlier `Append` gave its owner an entry with the same or a higher id. Different owners can use the same
+// entry id.
 struct Append {
   static constexpr Kind kind = Kind::append;
   Bytes entries;
@@ -288,7 +294,7 @@ struct AboutEntry {
 using Released = AboutEntry<Kind::released>;  // PUBREC came: the entry stays, and no longer refers to its message.
 using Finish = AboutEntry<Kind::finish>;      // Removes the entry.
 
-// A member takes a QoS 2 message from its group: both at once.
+// Moves a QoS 2 message from a shared group's queue to a member's, atomically.
 struct Claim {
   static constexpr Kind kind = Kind::claim;
   Enqueue members;
@@ -296,7 +302,7 @@ struct Claim {
   static auto fields(auto& it) { return std::tie(it.members, it.groups); }
 };
 
-// The entry is in flight, or with the identifier 0 no longer.
+// Marks the entry as in flight. A packet id of 0 marks it as no longer in flight.
 struct Sent {
   static constexpr Kind kind = Kind::sent;
   OwnerId owner = 0;
@@ -315,7 +321,7 @@ struct AboutPacket {
 using Received = AboutPacket<Kind::received>;  // A client's QoS 2 message awaits PUBREL.
 using Completed = AboutPacket<Kind::completed>;
 
-// In both, a `message` other than 0 counts as given to the owner 0, which stands for the retained store.
+// In `Retain` and `Unretain`, a nonzero `message` counts as delivered to owner 0, which stands for the retained store.
 struct Retain {
   static constexpr Kind kind = Kind::retain;
   MessageId message = 0;
@@ -331,19 +337,19 @@ struct Unretain {
   static auto fields(auto& it) { return std::tie(it.message, it.topic); }
 };
 
-// The telemetry log has these two alone.
+// The telemetry log holds only this record and `TelemetryPiece`.
 struct Reading {
   static constexpr Kind kind = Kind::reading;
   StoredTime at = 0;
   mqtt::Qos qos{};
   bool retain = false;
-  std::uint32_t payload_size = 0;  // What is past `piece_bytes_max` follows in pieces, unless a crash came between.
+  std::uint32_t payload_size = 0;  // Bytes past `piece_bytes_max` follow in pieces, unless a crash lost them.
   std::string_view topic;
   Bytes payload;
   static auto fields(auto& it) { return std::tie(it.at, it.qos, it.retain, it.payload_size, it.topic, it.payload); }
 };
 
-// It has the time and the topic of its reading, so that whatever selects one selects the other.
+// Repeats the time and topic of its `TelemetryRecord`, so that a query selects both or neither.
 struct ReadingPiece {
   static constexpr Kind kind = Kind::reading_piece;
   StoredTime at = 0;
@@ -353,7 +359,7 @@ struct ReadingPiece {
   static auto fields(auto& it) { return std::tie(it.at, it.topic, it.offset, it.bytes); }
 };
 
-// Only storage says the following.
+// The records below appear only in what storage returns.
 
 // Comes before the entries that refer to it.
 struct Body {
@@ -370,7 +376,8 @@ struct Entry {
   static auto fields(auto& it) { return std::tie(it.queued, it.packet_id); }
 };
 
-// Sums up some of an owner's entries that are not in flight. Its records together have all of them.
+// Totals for some of an owner's entries that are not in flight. An owner's `Backlog` records together cover all such
+// entries.
 struct Backlog {
   static constexpr Kind kind = Kind::backlog;
   OwnerId owner = 0;
@@ -402,7 +409,7 @@ struct Raw {
   Bytes body;
   static auto fields(auto& it) { return std::tie(it.kind, it.body); }
 
-  // Nothing unless the body is exactly that.
+  // Empty unless the body is exactly one record of this type.
   template <typename Record>
   [[nodiscard]] std::optional<Record> as() const {
     std::optional<Record> record(std::in_place);
@@ -425,7 +432,7 @@ struct Raw {
   }
 };
 
-// Appends a record of the telemetry log, if it is sound and `wants` its time and topic.
+// Appends a telemetry record to `out`, if it is well formed and `wants` accepts its time and topic.
 void append_reading_if(Buffer& out, const Raw& raw, const auto& wants) {
   const auto offer = [&](const auto& record) {
     if (record && wants(record->at, record->topic)) {
@@ -436,10 +443,10 @@ void append_reading_if(Buffer& out, const Raw& raw, const auto& wants) {
   offer(raw.as<ReadingPiece>());
 }
 
-// Puts a body together again.
+// Reassembles a body from its pieces.
 class Pieces {
  public:
-  // False if it does not follow the last.
+  // False if the piece does not continue the previous one.
   [[nodiscard]] bool add(const Piece& piece) {
     if (piece.offset == 0) {
       body_.clear();
@@ -464,7 +471,7 @@ class Pieces {
   Buffer body_;
 };
 
-// Takes one from the front. Nothing if it is cut short or too large.
+// Takes the first record off `records`. Empty if it is truncated or too large.
 inline std::optional<Raw> take(Bytes& records) {
   Raw raw;
   return fields::read(records, raw) && raw.body.size() <= bytes_max - header_bytes ? std::optional{raw} : std::nullopt;

@@ -20,7 +20,8 @@ inline bool is_valid(std::string_view key) { return key.contains(separator); }
 inline std::string_view namespace_of(std::string_view key) { return key.substr(0, key.find(separator)); }
 inline std::string_view client_id_of(std::string_view key) { return key.substr(key.find(separator) + 1); }
 
-// Under TOML, a plain listener's sessions are apart from a TLS listener's, and each identity's from every other's.
+// With a TOML configuration, plain and TLS listeners have separate namespaces. With `ClientIdScope::identity`, so does
+// each identity.
 inline std::string namespace_for(const config::Config& config, const config::Listener& listener,
                                  std::string_view identity, bool has_certificate) {
   if (listener.is_control) {

@@ -10,10 +10,11 @@
 
 namespace ternmq {
 
-// Numbers one shard's batches, from 1.
+// The sequence number of a batch. Each shard counts from 1.
 using Mark = std::uint64_t;
 
-// None changes anything. Each sees all records that were submitted before it or with it, unless it asks for less.
+// Queries are read-only. Each sees all records submitted before it or in the same batch, unless `sees_up_to` asks for
+// less.
 namespace query {
 
 // Some of an owner's entries that are not in flight.
@@ -24,32 +25,33 @@ struct Range {
   static auto fields(auto& it) { return std::tie(it.owner, it.after, it.last); }
 };
 
-// Gives the first of them, each as a `Body` and an `Entry`.
+// Returns the first entries of the range, each as a `Body` and an `Entry`.
 struct Page {
-  // A body with more than this in pieces comes without them, and is the page's last.
+  // A body with more than this many bytes in pieces is returned without its pieces, and ends the page.
   static constexpr std::uint32_t piece_bytes_max = mib;
 
   Range range;
-  bool is_short = false;  // So little is queued that it need not wait behind other pages. The worker is not told.
+  bool is_short = false;  // The queue is short, so this page may go ahead of others. Not sent to the worker.
   static auto fields(auto& it) { return std::tie(it.range); }
 };
 
-// Gives the next few `Piece` records of a queued message.
+// Returns the next few `Piece` records of a queued message.
 struct Pieces {
   record::MessageId message = 0;
   std::uint32_t offset = 0;
   static auto fields(auto& it) { return std::tie(it.message, it.offset); }
 };
 
-// Gives an `Entry` for some that expired before `now`. `StoreReply::next` is the earliest expiry among the rest, or 0.
+// Returns an `Entry` for some of the entries that expired before `now`. `StoreReply::next` is the earliest expiry among
+// the rest, or 0.
 struct Expired {
   Range range;
   StoredTime now = 0;
   static auto fields(auto& it) { return std::tie(it.range, it.now); }
 };
 
-// Gives the log's records with from <= at < to, in its order, for a bounded amount of work, so perhaps none.
-// `StoreReply::next` is the cursor to go on from, or 0 at the log's end.
+// Returns the telemetry records with from <= at < to, in log order. The work per query is bounded, so a reply may have
+// none. `StoreReply::next` is the cursor to continue from, or 0 at the end of the log.
 struct History {
   std::string filter;
   StoredTime from = 0;
@@ -58,13 +60,13 @@ struct History {
 };
 
 // Copies the store, telemetry included, as it is when the backup begins. One runs at a time. Each reply's `records` is
-// the next chunk, for `storage::BackupReceiver`, and `next` is the id to go on with, or 0 after the last. A reply that
-// has failed ends the backup, and its `records` may say why, as text. So does a minute without a query.
+// the next chunk, for `storage::BackupReceiver`, and `next` is the id to continue with, or 0 after the last chunk. A
+// failed reply ends the backup, and its `records` may say why, as text. A minute without a query also ends it.
 struct Backup {
   static constexpr std::size_t chunk_bytes_max = 260 * kib;
 
   std::uint64_t id = 0;  // 0 to begin.
-  bool ends = false;     // Gives it up.
+  bool ends = false;     // Cancels the backup.
 };
 
 }  // namespace query
@@ -72,23 +74,23 @@ struct Backup {
 struct StoreQuery {
   std::uint64_t token = 0;  // Comes back in the reply.
   std::variant<query::Page, query::Pieces, query::Expired, query::History, query::Backup> what;
-  std::uint64_t sees_up_to = UINT64_MAX;  // It need not wait for the journal past this many bytes.
+  std::uint64_t sees_up_to = UINT64_MAX;  // Only this many bytes of the journal need to be applied first.
 };
 
-// Every query gets one. Its records come from the worker, so the shard checks them.
+// Every query gets one reply. Its records come from the untrusted worker, so the shard validates them.
 struct StoreReply {
   std::uint64_t token = 0;
-  bool failed = false;  // It may be asked again later.
+  bool failed = false;  // The query may be retried later.
   Buffer records;
   std::uint64_t next = 0;
-  std::uint64_t damaged_bytes = 0;  // Of the telemetry log, which were skipped.
+  std::uint64_t damaged_bytes = 0;  // Bytes of the telemetry log that were skipped as damaged.
 };
 
 // Its buffers belong to no pool.
 struct StoreBatch {
   ShardIndex shard = 0;
   Mark mark = 0;
-  bool is_awaited = false;  // If not, it may wait a few milliseconds for company, and its shard need not be woken.
+  bool is_awaited = false;  // If false, it may be delayed for group commit, and its shard need not be woken.
   Buffer state;
   Buffer readings;
   std::vector<StoreQuery> queries;
@@ -99,16 +101,16 @@ enum class StoreHealth : std::uint8_t {
   well,
   behind,   // Much is waiting to be written or applied. Publishers that add to it are held.
   full,     // Only a reserve is left. New messages and sessions are refused, and batches are still written.
-  failing,  // The disk or the worker does not work. The same is refused, and batches may wait.
+  failing,  // The disk or the worker does not work. Refuses the same as `full`, and batches may wait.
 };
 
-// All that was stored, as whole records in chunks of any size. `Session` and `Group` records come first, by id. Then
-// come `Subscribe`, `Will`, `Received`, `Backlog` and `Retain` records, and a `Body` and `Entry` records for what is in
-// flight, in each owner's order. Last are the unrouted `Message` records in the journal's order, each followed by its
-// `Given` records.
+// Everything that was stored, as whole records in chunks of any size. `Session` and `Group` records come first, by id.
+// Then come `Subscribe`, `Will`, `Received`, `Backlog` and `Retain` records, and a `Body` and `Entry` records for what
+// is in flight, in each owner's order. Last are the unrouted `Message` records in the journal's order, each followed by
+// its `DeliveredTo` records.
 struct StoredState {
   std::vector<Buffer> chunks;
-  std::uint64_t highest_id = 0;  // Of any owner, message or entry that there ever was.
+  std::uint64_t highest_id = 0;  // The highest owner, message or entry id ever used.
 };
 
 struct StoreFigures {
@@ -117,7 +119,7 @@ struct StoreFigures {
   std::uint64_t journal_bytes = 0;  // All that was ever written.
   std::uint64_t unapplied_bytes = 0;
   std::uint64_t alarms = 0;  // Reports of damage since the start.
-  // The most that the store may take: its part of the disk, or less if others have left less.
+  // The most that the store may use: its share of the disk, or less if other files have left less free.
   std::uint64_t capacity_bytes = 0;
   // What sessions, queues and retained messages take: the database's pages in use, and the records that were submitted
   // and are not in them yet. It rises with `submit`, and falls within about two seconds.
@@ -126,8 +128,8 @@ struct StoreFigures {
   std::uint64_t message_bytes_max = 0;
 };
 
-// Shared by all shards. No call blocks. The store wakes a shard when an awaited batch of its has become durable or a
-// reply is there, and when it may no longer be behind.
+// Shared by all shards. No call blocks. The store wakes a shard when one of its awaited batches becomes durable, when a
+// reply is ready, and when the store may have caught up after being `behind`.
 class Store : Pinned {
  public:
   virtual ~Store() = default;
@@ -135,13 +137,13 @@ class Store : Pinned {
   // Once, before the shards start.
   virtual StoredState take_state() = 0;
 
-  // Batches become durable in the order of these calls, over all shards. None is ever given up.
+  // Batches become durable in the order of these calls, across all shards. A batch is never discarded.
   virtual void submit(std::unique_ptr<StoreBatch> batch) = 0;
   [[nodiscard]] virtual Mark durable_mark(ShardIndex shard) const = 0;
   // Null if there is none.
   virtual std::unique_ptr<StoreReply> take_reply(ShardIndex shard) = 0;
   [[nodiscard]] virtual StoreHealth health() = 0;
-  // When the oldest work that is not done was submitted. An idle store may say up to two seconds ago.
+  // When the oldest unfinished work was submitted. An idle store may report a time up to two seconds ago.
   [[nodiscard]] virtual RunTime waiting_since() const = 0;
   // Cheap enough to ask for each message.
   [[nodiscard]] virtual StoreFigures figures() const = 0;

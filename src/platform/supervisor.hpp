@@ -11,15 +11,15 @@
 
 namespace ternmq {
 
-// Stands for a serial number, a name or a public key: the first 64 bits of its SHA-256.
+// Identifies a serial number, a name or a public key: the first 64 bits of its SHA-256.
 using Digest = std::uint64_t;
 
-// Whose word a listener takes. The lists are sorted.
+// What a listener trusts, and what is revoked. The lists are sorted.
 struct Trust {
-  std::vector<Digest> anchors;          // The keys of its authorities, and those that sign its tokens.
-  std::vector<Digest> foreign_anchors;  // Of the authorities that neither ternmq-ctl nor the builder made.
+  std::vector<Digest> anchors;          // The keys of its CAs, and the keys that sign its tokens.
+  std::vector<Digest> foreign_anchors;  // The keys of those CAs that neither ternmq-ctl nor the builder made.
   std::vector<Digest> revoked;          // For each certificate on a CRL, its issuer's name XOR its serial number.
-  std::vector<Digest> crl_issuers;      // Their names. Empty if there is no CRL.
+  std::vector<Digest> crl_issuers;      // The names of the CRLs' issuers. Empty if there is no CRL.
 };
 
 struct Expiry {
@@ -36,7 +36,7 @@ class Setup : Pinned {
   [[nodiscard]] virtual const Trust& trust(std::size_t listener) const = 0;
   [[nodiscard]] virtual const std::vector<Expiry>& expiries() const = 0;
 
-  // Encrypts under a key that only this very configuration yields, since storage must not see private keys.
+  // Encrypts with a key derived from this exact configuration, since storage must not see private keys.
   [[nodiscard]] virtual std::string seal(std::string_view secret) const = 0;
   [[nodiscard]] virtual std::optional<std::string> unseal(std::string_view sealed) const = 0;
 };
@@ -48,27 +48,27 @@ class Supervisor : Pinned {
  public:
   virtual ~Supervisor() = default;
 
-  // Of the machine's own files or image, as they were at the start.
+  // The configuration from the local files or the image, as read at start-up.
   [[nodiscard]] virtual SharedSetup first_setup() = 0;
 
-  // Has the files read again. The first shard is woken when `take_reloaded` has the outcome, as it is after SIGHUP.
+  // Asks for the files to be read again, as SIGHUP does. The first shard is woken when `take_reloaded` has the result.
   virtual void ask_to_reload() = 0;
   [[nodiscard]] virtual std::optional<std::expected<config::Config, std::string>> take_reloaded() = 0;
 
-  // Opens a packed configuration, and completes it with what belongs to the machine.
+  // Opens a packed configuration, and fills in the settings that are specific to this machine from `own`.
   [[nodiscard]] virtual std::expected<config::Config, std::string> unpack(Bytes packed, const config::Config& own) = 0;
   [[nodiscard]] virtual std::expected<SharedSetup, std::string> prepare(config::Config config) = 0;
-  // Whether the next start can follow a stored configuration that has other listeners or another address.
+  // Whether a restart can apply a stored configuration that changes the listeners or the network address.
   [[nodiscard]] virtual bool can_start_with_stored() const = 0;
 
   virtual void configure_log(const config::Logging& settings) = 0;
   // As `LogRing::latest`.
   [[nodiscard]] virtual std::vector<LogLine> recent_log(std::uint64_t after, std::size_t count) = 0;
 
-  // Each shard says once that it has loaded its part of the store, and logs clients in.
+  // Each shard calls this once, when it has loaded its part of the store and accepts logins.
   virtual void on_shard_open() {}
 
-  // Any shard may ask.
+  // Any shard may call this.
   [[nodiscard]] virtual std::uint64_t memory_bytes() = 0;
   virtual void restart() = 0;
 };

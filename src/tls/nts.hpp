@@ -33,13 +33,13 @@ using SivTag = std::array<std::uint8_t, 16>;
 // One connection to a key server.
 class NtsExchange : Pinned {
  public:
-  // While the clock is not known, `time` is the earliest that it can be, and only a certificate's end is checked.
+  // If the time is not known, `time` is a lower bound, and a certificate that is not valid yet is accepted.
   NtsExchange(SSL_CTX& context, const std::string& host, WallTime time, bool is_time_known, std::string request);
 
   // Takes what the server sent, which at first is nothing. An error says why the exchange has failed.
   [[nodiscard]] std::expected<void, std::string> advance(Bytes wire);
   [[nodiscard]] std::string take_output();
-  // So far.
+  // The response received so far.
   [[nodiscard]] const std::string& response() const { return response_; }
   [[nodiscard]] bool export_keys(NtsKey& to_server, NtsKey& to_client) const;
 

@@ -62,7 +62,7 @@ std::unique_ptr<TlsChannel> OpensslCrypto::connect(std::size_t bridge, const std
 TlsProgress OpensslCrypto::shake_hands(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply, TlsPeer& peer) {
   auto& handshake = static_cast<SslChannel&>(*channel);
   TlsProgress progress = handshake.shake_hands(wire, reply);
-  // A client's channel stays with libssl, which knows what to do with the server's tickets.
+  // A bridge's channel stays with libssl, which handles the server's session tickets.
   if (progress.status != TlsProgress::Status::established || handshake.is_client()) {
     return progress;
   }

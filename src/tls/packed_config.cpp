@@ -54,7 +54,7 @@ std::expected<PackedConfig, std::string> open_packed_config(Bytes bytes) {
   if (!report.errors.empty()) {
     return std::unexpected("the configuration is invalid: " + report.errors.front().what);
   }
-  // The flag alone would trust whichever program packed it.
+  // Check the certificates too, since the program that packed them may not have set the flag.
   const bool is_development = blob->is_development || has_development_certificate(*config);
   return PackedConfig{.config = std::move(*config),
                       .fingerprint = to_hex(blob->fingerprint),

@@ -77,7 +77,7 @@ std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Conn
                    .login = listener.login,
                    .role_in_certificate = role_in(certificate)};
   arrival.lineage = {certificate.lineage, arrival.proof.role_in_certificate};
-  if (listener.is_control) {  // The socket's permissions are its proof.
+  if (listener.is_control) {  // The socket's file permissions authenticate the client.
     return Principal{listener.identity, connection.listener, Role::operator_role, true};
   }
   const bool has_secret = listener.login == config::Login::jwt ||
@@ -166,7 +166,7 @@ const config::PasswordHash* Authenticator::hash_to_try(const Connection& connect
   return managed ? &*managed : nullptr;
 }
 
-// Mosquitto hashed a C string, and some devices send the terminator.
+// Mosquitto hashes the password as a C string, and some devices send the terminating NUL.
 Bytes Authenticator::password_of(const Connection& connection) const {
   const Bytes sent = connection.arrival->connect.password;
   return context_.config.dialect == config::Dialect::mosquitto ? Bytes(sent.begin(), std::ranges::find(sent, 0)) : sent;
@@ -185,7 +185,8 @@ std::expected<void, LoginRefusal> Authenticator::check_password(const Connection
   const LoginThrottle::Key key = lockout_key(connection);
   const config::PasswordHash* const hash = hash_to_try(connection);
   const bool has_verdict = hash != nullptr && has_verdict_on(*connection.arrival, *hash);
-  // A costly hash gets here unchecked only if it was locked out a moment ago, and another shard has lifted that.
+  // A costly hash is still unchecked here only if the client was locked out a moment ago and another shard has since
+  // lifted the lockout.
   if (context_.shared.lockout.is_locked(key, context_.now.run, context_.config.access) ||
       (hash != nullptr && !has_verdict && hash->cost() > rounds_in_turn_max)) {
     return refuse("is locked out at this address, after too many wrong passwords");
@@ -207,7 +208,7 @@ std::expected<void, LoginRefusal> Authenticator::check_password(const Connection
 LoginThrottle::Key Authenticator::lockout_key(const Connection& connection) const {
   const Address& address = connection.remote.address;
   const std::string_view name = connection.arrival->connect.user_name;
-  // An IPv6 host picks freely from its /64.
+  // An IPv6 host can use any address in its /64, so the key has only that prefix.
   std::string key(to_text(Bytes(address.bytes).first(address.is_v4() ? 16 : 8)));
   return {context_.shared.hash(key.append(name)), account(context_.listener_of(connection), name) != nullptr};
 }
@@ -223,7 +224,7 @@ const Violation* Authenticator::admit(Connection& connection) {
   }
   connection.proof.lineage = known != basis_indices_.end() ? known->second : std::uint16_t{bases_max};
   const Violation* const objection = objection_to(connection, arrival.principal.as({}));
-  // The start can name only the CAs that it knows, and not the intermediates that clients bring.
+  // The warning at start-up covers only the configured CAs, not the intermediates that clients send.
   if (objection == nullptr && is_new && lacks_crl(context_.setup->trust(connection.listener), arrival.lineage.chain)) {
     context_.warn([&] {
       return fmt::format(
@@ -237,7 +238,7 @@ const Violation* Authenticator::admit(Connection& connection) {
   return objection;
 }
 
-// It comes before the will in the journal.
+// Called before the will is stored, so that the journal has the basis first.
 void Authenticator::store_basis(const LoginBasis& basis) {
   const auto& earlier = context_.auth_snapshot->stored_bases;
   if (basis.issuer != 0 && journal_.is_on() && !earlier.contains(basis.issuer) &&
@@ -254,7 +255,7 @@ const LoginBasis* Authenticator::basis_named(Digest issuer) const {
   return stored != context_.auth_snapshot->stored_bases.end() ? &stored->second : nullptr;
 }
 
-// A will that an older release stored has neither digest, and is judged by its identity alone.
+// A will stored by an older release has neither digest, so only its identity is checked.
 bool Authenticator::bars(const Actor& actor, Digest serial, Digest issuer) const {
   const config::Listener& listener = context_.config.listeners[actor.listener];
   if (listener.is_control || context_.is_bridge_listener(actor.listener)) {

@@ -1,4 +1,4 @@
-// Decides who a client is, from its certificate, its password, its token or its address, and whether that still holds.
+// Authenticates a client by its certificate, password, token or address, and revalidates it when the settings change.
 #pragma once
 #include <expected>
 #include <map>
@@ -18,7 +18,7 @@ struct ShardContext;
 
 struct LoginRefusal {
   mqtt::Reason reason;
-  std::string detail;  // For the log. The client learns no more than the reason.
+  std::string detail;  // Only logged. The client is sent just the reason code.
 };
 
 class Authenticator : Pinned {
@@ -26,26 +26,28 @@ class Authenticator : Pinned {
   Authenticator(ShardContext& context, JournalWriter& journal, TimeFloor& time_floor)
       : context_(context), journal_(journal), time_floor_(time_floor) {}
 
-  // About half a millisecond. A costlier hash is checked in the background, and its verdict left in the arrival.
+  // About half a millisecond. A costlier hash is checked in the background, and the result is left in `PendingConnect`.
   static constexpr std::uint32_t rounds_in_turn_max = 1000;
 
-  // The rounds of hashing that this client's login still takes.
+  // The work still needed to authenticate this client, in hash rounds.
   [[nodiscard]] std::uint32_t cost(const Connection& connection) const;
-  // Null if it is no password login.
+  // The hash to check the password against. Null if this is not a password login.
   [[nodiscard]] const config::PasswordHash* hash_to_try(const Connection& connection) const;
   [[nodiscard]] Bytes password_of(const Connection& connection) const;
-  // Notes the proof in the arrival.
+  // Authenticates the client, and records digests of its credentials in its `PendingConnect`.
   [[nodiscard]] std::expected<Principal, LoginRefusal> client_identity(const Connection& connection);
 
-  // On the session's home: keeps the arrival's proof with the connection. Null if this shard's settings admit it.
+  // Runs on the session's home shard. Copies the credential digests to the connection and revalidates them. Returns
+  // null if this shard's settings allow the login.
   [[nodiscard]] const mqtt::Violation* admit(Connection& connection);
-  // Null while they still do.
+  // Checks a login against the current settings. Returns null if it is still allowed.
   [[nodiscard]] const mqtt::Violation* objection_to(const Connection& connection, const Actor& actor) const;
-  // The same for a client that has left its will behind, with the `serial` of its proof and the `issuer` of its basis.
+  // Whether the current settings reject the offline client that left a will. `serial` and `issuer` are the digests
+  // stored with the will.
   [[nodiscard]] bool bars(const Actor& actor, Digest serial, Digest issuer) const;
   [[nodiscard]] RunTime ends_at(const Connection& connection) const;
 
-  // For an HTTP client that has shown a certificate.
+  // For an HTTP client that has presented a certificate.
   [[nodiscard]] bool is_operator(const Connection& connection);
 
  private:
@@ -60,17 +62,18 @@ class Authenticator : Pinned {
   void store_basis(const LoginBasis& basis);
   [[nodiscard]] config::Role role_for(ListenerIndex listener, std::string_view identity, config::Role in_certificate,
                                       const Lineage& lineage) const;
-  // Also logs a unit that does not count.
+  // Also warns if the certificate names a role in an organisational unit (OU) that is ignored.
   [[nodiscard]] config::Role grant_role(const Connection& connection);
   [[nodiscard]] bool is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const;
 
   ShardContext& context_;
   JournalWriter& journal_;
   TimeFloor& time_floor_;
-  // A proof has the index. Past the last that it can have, a connection ends at the next change of settings.
+  // Connections refer to these by a 16-bit index. Once the table is full, a connection without an entry is closed at
+  // the next change of settings.
   std::vector<LoginBasis> bases_;
   std::map<Digest, std::uint16_t> basis_indices_;
-  std::set<Digest> stored_bases_;  // In this run.
+  std::set<Digest> stored_bases_;  // Those written to storage since this process started.
 };
 
 }  // namespace ternmq::broker

@@ -30,7 +30,7 @@ const Rules& own_rules(const config::Policy& policy, const Actor& actor) {
 }  // namespace
 
 Verdict Authorizer::judge_publish(const Actor& actor, std::string_view topic) {
-  // $SYS is the broker's, but Mosquitto's bridges report their state there.
+  // $SYS is reserved for the broker, except that Mosquitto's bridges report their state there.
   if (topic.starts_with('$') &&
       (is_under("$share", topic) || is_under("$ternmq", topic) ||
        (is_under("$SYS", topic) && !(is_mosquitto_ && mqtt::covers("$SYS/broker/connection/+/state", topic))))) {
@@ -40,7 +40,7 @@ Verdict Authorizer::judge_publish(const Actor& actor, std::string_view topic) {
 }
 
 Verdict Authorizer::judge_subscribe(const Actor& actor, std::string_view filter) {
-  if (is_under(reply_topic, filter)) {  // Some clients subscribe before they ask.
+  if (is_under(reply_topic, filter)) {  // Some clients subscribe before they send a request.
     return {true, "a client gets only its own replies there"};
   }
   return is_mosquitto_ ? Verdict{true, "under a mosquitto.conf, the rules apply to each message"}
@@ -52,7 +52,7 @@ Verdict Authorizer::judge_receive(const Actor& actor, std::string_view topic) {
     if (!is_mosquitto_ && !actor.has_certificate) {
       return {false, "$SYS needs a client certificate"};
     }
-    // Whoever moves from Mosquitto has not agreed to tell every client who else is there.
+    // A Mosquitto configuration without an ACL must not start telling every client which others are connected.
     if (policy_of(actor) == nullptr && actor.role == config::Role::device && is_under("$SYS/ternmq/events", topic)) {
       return {false, "events need an ACL that grants them, or the control socket"};
     }
@@ -92,7 +92,7 @@ Verdict Authorizer::apply_rules(const Actor& actor, Direction direction, std::st
 const config::Rule* Authorizer::find_covering(const Rules& rules, Effect effect, const Actor& actor,
                                               Direction direction, std::string_view topic) {
   const auto decides = [&](const config::Rule& rule) {
-    // Whoever denies "#" means the $ topics too.
+    // A rule that denies "#" also denies topics that start with $.
     const bool denies_all = effect == Effect::deny && !is_mosquitto_ && rule.pattern == "#";
     return rule.effect == effect && rule.*direction && (denies_all || covers(rule, actor, topic));
   };
@@ -111,11 +111,12 @@ bool Authorizer::covers(const config::Rule& rule, const Actor& actor, std::strin
   if (std::ranges::none_of(rule.pattern, is_mark)) {
     return mqtt::covers(rule.pattern, topic);
   }
-  // A deny that has widened to "#" means the $ topics too.
+  // A deny rule that `expand` has widened to "#" also denies topics that start with $.
   return expand(rule, actor) && (expanded_ == "#" || mqtt::covers(expanded_, topic));
 }
 
-// False if the rule does not apply to this client. `Rules` indexes each form that this can give a pattern.
+// Substitutes the identity and client id into the pattern, in `expanded_`. False if the rule does not apply to this
+// client. The index in `Rules` must cover every pattern that this can produce.
 bool Authorizer::expand(const config::Rule& rule, const Actor& actor) {
   constexpr std::array marks{config::identity_mark, config::client_id_mark};
   expanded_.clear();
@@ -130,7 +131,8 @@ bool Authorizer::expand(const config::Rule& rule, const Actor& actor) {
       return false;
     }
     if (name.contains('/') || mqtt::has_wildcard(name) || (expanded_.empty() && name.starts_with('$'))) {
-      // Such a name never enters a pattern. It gets no grant, and a deny widens to the whole level and all below.
+      // Such a name is unsafe to substitute. An allow rule does not apply, and a deny rule widens to this whole level
+      // and all below it.
       expanded_.resize(expanded_.rfind('/') + 1);
       expanded_ += '#';
       return rule.effect == Effect::deny;

@@ -10,12 +10,12 @@ namespace ternmq::broker {
 struct Verdict {
   bool allows = false;
   std::string_view why;
-  const config::Rule* rule = nullptr;  // The one that decided, if one did.
+  const config::Rule* rule = nullptr;  // The rule that decided, if any.
 };
 
 class Authorizer {
  public:
-  // It follows the configuration as that changes.
+  // Keeps a reference to `config`, and so sees later changes to it.
   explicit Authorizer(const config::Config& config)
       : config_(config), is_mosquitto_(config.dialect == config::Dialect::mosquitto) {}
 

@@ -13,7 +13,8 @@ constexpr std::string_view rules_version = "1";
 
 }  // namespace
 
-// Rules mean the same only for the same kind of file and the same names.
+// Stored rules apply only to the same configuration format, port, address and anonymous identity, so the name has all
+// four.
 std::string StoredRules::name_of(const config::Listener& listener) const {
   return fmt::format("{}{} {} {} {}", rules_entry_start,
                      context_.config.dialect == config::Dialect::ternmq ? "toml" : "mosquitto", listener.port,
@@ -52,7 +53,8 @@ void StoredRules::write() {
     }
   }
   for (auto& [name, text] : wanted) {
-    if (journal_.health() != StoreHealth::full) {  // They can be large, and the reserve is for what gives room back.
+    if (journal_.health() != StoreHealth::full) {
+      // Rules can be large, and the disk reserve is for writes that free space.
       ledger.put(journal_, Ledger::Section::state, name, std::move(text));
     }
   }

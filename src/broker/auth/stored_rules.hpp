@@ -1,4 +1,4 @@
-// Keeps the access rules in the ledger, so that a start knows under which ones its unrouted messages were published.
+// Stores the access rules, so that recovery knows which rules were in force when the unrouted messages were published.
 #pragma once
 #include <functional>
 
@@ -11,19 +11,21 @@ class Barriers;
 class JournalWriter;
 struct ShardContext;
 
-// A rule that withholds a message leaves no record. Were the message routed again by wider rules alone, a session could
-// get it behind later ones.
+// A denied delivery leaves no record. If recovery routed the message again under new, wider rules alone, a session
+// could receive it after later messages.
 class StoredRules : Pinned {
  public:
   StoredRules(ShardContext& context, JournalWriter& journal, Barriers& barriers)
       : context_(context), journal_(journal), barriers_(barriers) {}
 
-  // Today's listeners, each with the rules that the last run had for it, if any. For any shard, while it restores.
+  // The current listeners, each with the rules that it had in the last run, if any. Any shard may call this during
+  // recovery.
   [[nodiscard]] config::Config of_last_run() const;
 
-  // The rest is for the first shard. No message from under other rules may be unrouted.
+  // Only the first shard calls the functions below. `write` requires that every message published under other rules has
+  // been routed.
   void write();
-  // Once every shard has adopted new rules.
+  // Call this once every shard has adopted new rules. Writes them after a `synced` barrier, then calls `then`.
   void write_when_routed(std::function<void()> then);
   void on_synced();
 

@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view floor_entry = "time-floor";
 // An hour of running moves the floor by a day at most, so a clock that is years ahead for a while does little harm.
 constexpr int catch_up_speed = 24;
-// Each change of the store leads to a backup.
+// The floor is stored rarely, because any write to the store causes a new backup.
 constexpr auto storing_step = std::chrono::days{1};
 constexpr auto worth_a_warning = std::chrono::minutes{5};
 
@@ -46,7 +46,8 @@ void TimeFloor::advance() {
   }
   const auto elapsed = std::chrono::floor<std::chrono::seconds>(now.run - advanced_at_);
   advanced_at_ += elapsed;
-  // Time passes whatever the clock says. A floor that has caught up stays with the clock, which may be slewed.
+  // While the clock is well behind the floor, the floor advances by the elapsed run time. Otherwise it follows the
+  // clock, which may be slewed.
   const WallTime passed = now.wall + worth_a_warning < floor + elapsed ? floor + elapsed : floor;
   floor = std::max(passed, std::min(now.wall, floor + elapsed * catch_up_speed));
   context_.shared.time_floor.store(floor, std::memory_order_relaxed);

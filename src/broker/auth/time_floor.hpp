@@ -1,5 +1,5 @@
-// The earliest that the time can be. Certificates and tokens are never checked against less, so a clock that is set
-// back revives none.
+// A lower bound on the current time. Certificates and tokens are never checked against an earlier time, so setting the
+// clock back does not make expired ones valid again.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/state/ledger.hpp"
@@ -12,15 +12,15 @@ struct ShardContext;
 
 [[nodiscard]] WallTime first_time_floor(const config::Timekeeping& settings, const Ledger& ledger);
 
-// All but `certificate_time` is for the first shard alone.
+// Any shard may call `certificate_time`. Only the first shard calls the rest.
 class TimeFloor : Pinned {
  public:
   TimeFloor(ShardContext& context, JournalWriter& journal) : context_(context), journal_(journal) {}
 
   [[nodiscard]] WallTime certificate_time() const;
-  // In each turn.
+  // Call this in each turn.
   void advance();
-  // Takes the clock's word for it. Returns the new floor.
+  // Resets the floor to the system clock, but not below the build date. Returns the new floor.
   WallTime reset();
 
  private:

@@ -8,7 +8,7 @@
 namespace ternmq::broker {
 namespace {
 
-// Of HOST or HOST:PORT, in one spelling. Empty if it is neither.
+// The normalised host part of HOST or HOST:PORT. Empty if the text is neither.
 std::string host_named_by(std::string_view authority) {
   const auto place = config::with_port(to_lower(authority), 1);
   return place ? config::host_in(*place) : "";
@@ -21,14 +21,14 @@ bool is_loopback_name(std::string_view host) {
   return host == "localhost" || host.ends_with(".localhost");  // RFC 6761, 6.3
 }
 
-// From version 2 on, it gives the broker's own address as an http origin. No browser spells its headers this way or
-// leaves out User-Agent, and a page can change neither.
+// From version 2 on, Paho sends the broker's own address as an http origin. No browser capitalises its headers this way
+// or omits User-Agent, and a page can change neither.
 bool is_from_paho_for_python(const HttpRequest& request) {
   return request.spells("Sec-WebSocket-Key") && request.spells("Sec-Websocket-Version") &&
          request.values("user-agent").empty();
 }
 
-// Anyone can make a name of their own resolve to the broker, so a name counts only where TLS has vouched for it.
+// Anyone can make their own domain resolve to the broker, so a host name counts only if TLS has authenticated it.
 bool is_of_same_host(std::string_view origin, const std::string& host, const HttpRequest& request,
                      const config::Listener& listener) {
   const std::vector<std::string_view> asked = request.values("host");
@@ -63,8 +63,9 @@ bool has_login_without_secret(const config::Listener& listener) {
   return listener.login == config::Login::password ? listener.allow_anonymous : listener.login != config::Login::jwt;
 }
 
-// A page cannot take away Accept-Language, which scrapers do not send. Nor can it add Sec-Fetch-Mode, which a browser
-// sends only to loopback and over https, as to a proxy in front.
+// Accept-Language identifies a browser: a page cannot remove it, and metrics scrapers do not send it. A page cannot add
+// Sec-Fetch-Mode either, which a browser sends only to loopback or over https, such as to a TLS proxy in front of the
+// broker.
 bool may_be_rebound(const HttpRequest& request, const config::Listener& listener) {
   return listener.transport != config::Transport::tls && !request.values("accept-language").empty() &&
          request.values("sec-fetch-mode").empty() &&

@@ -1,4 +1,5 @@
-// Which web pages may open a WebSocket. A browser lends any page its address and its client certificate.
+// Decides which web pages may open a WebSocket. Any page connects with the browser's IP address and client certificate,
+// so those do not authenticate the page.
 #pragma once
 #include <optional>
 #include <string>
@@ -11,14 +12,16 @@ namespace ternmq::broker {
 // Whether a client can log in there without knowing a password or a token.
 [[nodiscard]] bool has_login_without_secret(const config::Listener& listener);
 
-// Whether a browser asks over plain HTTP under a name, which another site may have pointed at the broker.
+// Whether a browser sent this over plain HTTP to a host name, which another site may have pointed at the broker (DNS
+// rebinding).
 [[nodiscard]] bool may_be_rebound(const HttpRequest& request, const config::Listener& listener);
 
-// Mosquitto's `websockets_origin` shuts out every other page, whatever its login.
+// Mosquitto's `websockets_origin` rejects every origin that it does not list, however the client logs in.
 [[nodiscard]] bool is_shut_out_by_list(const HttpRequest& request, const config::Listener& listener,
                                        config::Dialect dialect);
 
-// Why the request's page may not use such a login, and what admits it. Nothing if it may, or if it is from no page.
+// Returns why this origin may not log in without a password or token, and how to allow it. Empty if it may, or if the
+// request has no Origin header.
 [[nodiscard]] std::optional<std::string> objection_to_origin(const HttpRequest& request,
                                                              const config::Listener& listener, config::Dialect dialect);
 

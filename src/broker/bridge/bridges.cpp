@@ -27,7 +27,7 @@ using mqtt::PacketType;
 using std::chrono::seconds;
 
 constexpr std::size_t connack_bytes_max = 64 * kib;
-// A link that ends sooner has not worked, so the wait goes on growing.
+// A connection that ends sooner counts as a failed attempt, so the retry delay keeps growing.
 constexpr seconds proven_after{10};
 constexpr std::uint8_t unknown_version = 1;
 
@@ -40,7 +40,7 @@ mqtt::Version version_of(const Bridge& bridge) {
   return versions[std::to_underlying(bridge.version)];
 }
 
-// The filters on one side, for the messages that leave that side.
+// The filters to subscribe to: the local ones for `Direction::out`, and the remote ones for `Direction::in`.
 std::map<std::string, mqtt::SubscriptionOptions> bridged_filters(const Bridge& bridge, Direction direction) {
   std::map<std::string, mqtt::SubscriptionOptions> filters;
   for (const BridgeTopic& topic : bridge.topics) {
@@ -54,7 +54,7 @@ std::map<std::string, mqtt::SubscriptionOptions> bridged_filters(const Bridge& b
   return filters;
 }
 
-// Without what says only where it was written.
+// Drops file names and line numbers, so that two versions of the settings compare by content.
 Bridge essence_of(Bridge bridge) {
   bridge.source = {};
   for (config::File* const file : {&bridge.password, &bridge.ca, &bridge.certificate, &bridge.key}) {
@@ -128,7 +128,7 @@ void Bridges::start() {
   context_.everyone.for_each([&](ShardIndex shard) { channel_.send(shard, msg::ShardReady{}); });
 }
 
-// Management may have deleted it since the last call.
+// Creates the session if needed: an admin command may have deleted it since the last call.
 Session& Bridges::session_of(const Link& link) {
   const Bridge& bridge = settings_of(link);
   const Principal principal{bridge.name, context_.listener_of_bridge(link.index), config::Role::service, true};
@@ -259,7 +259,7 @@ std::size_t Bridges::on_input(Connection& connection, Bytes bytes) {
   if (!greeting) {
     disconnector_.drop(connection, fmt::format("its CONNACK is malformed: {}", greeting.error()->text));
   } else if (greeting->code != 0) {
-    // Most brokers but Mosquitto take its mark for a version that they do not know.
+    // Most other brokers reject Mosquitto's bridge flag as an unknown protocol version, so retry without it.
     link.hides_that_it_is_a_bridge |= greeting->code == unknown_version;
     disconnector_.drop(connection, fmt::format("the other broker refused with code {}: {}", greeting->code,
                                                mqtt::explain_refusal(greeting->code)));
@@ -276,7 +276,7 @@ void Bridges::on_up(Link& link, Connection& connection) {
   const std::uint16_t imposed_s = offer.server_keep_alive_s.value_or(0);
   connection.keep_alive_s = imposed_s != 0 ? imposed_s : static_cast<std::uint16_t>(bridge.keep_alive_s);
   connection.peer.packet_bytes_max = std::min(offer.maximum_packet_size.value_or(UINT32_MAX), bridge.packet_bytes_max);
-  // An older broker cannot say how many it takes, and Mosquitto refuses more than 20 at QoS 2.
+  // Before MQTT 5 there is no Receive Maximum, and Mosquitto refuses more than 20 in flight at QoS 2.
   const std::uint32_t window = connection.peer.version == mqtt::Version::v5 ? offer.receive_maximum : 20;
   connection.send_window = static_cast<std::uint16_t>(std::min(window, context_.limits.in_flight_max));
 
@@ -318,7 +318,7 @@ void Bridges::subscribe_abroad(const Link& link, Connection& connection, const S
     requests.push_back({filter, options});
   }
   if (!requests.empty()) {
-    // As far as can be from those of the messages in flight.
+    // Use the packet id opposite the in-flight range, to avoid a collision.
     const auto id = static_cast<mqtt::PacketId>((session.last_packet_id + UINT16_MAX / 2) % UINT16_MAX + 1);
     mqtt::encode_subscribe(transport_.output(connection), connection.peer.version, id, requests);
   }
@@ -384,7 +384,7 @@ std::optional<DropReason> Bridges::map_inbound(const Connection& connection, mqt
   }
   if (connection.is_link) {
     const auto local = crossing_.to_local(settings_of(link_of(connection)), publish.topic);
-    // To close the link for it would only bring it again.
+    // Drop the message. If the connection were closed instead, the remote broker would only send it again.
     if (!local || !router_.route(*local)) {
       return DropReason::not_bridged;
     }

@@ -28,16 +28,17 @@ class Bridges final : public OutgoingHandler {
           TimeFloor& time_floor, Transport& transport, Router& router, Disconnector& disconnector,
           SessionManager& sessions, SubscribeHandler& subscribe_handler, SysTopics& sys_topics);
 
-  // In each turn: dials, and pings.
+  // Call this in each turn. Starts the connection attempts and sends the pings that are due.
   void advance();
   [[nodiscard]] RunTime next_deadline() const { return due_; }
-  // Links whose settings have changed start over.
+  // Reconnects each bridge whose settings differ from those in `old`.
   void follow(const config::Config& old);
 
-  // After management has deleted a session. A bridge must queue from now on, and not only from its next dial.
+  // Call this after an admin command has deleted a session. Recreates the bridges' sessions at once, so that they queue
+  // messages before the next connection attempt.
   void renew_sessions();
 
-  // The listener for a stored session, if it is a bridge's.
+  // If this stored session belongs to a bridge, returns the listener index that stands for that bridge.
   [[nodiscard]] std::optional<ListenerIndex> claim_restored(std::string_view key) const;
   [[nodiscard]] bool is_former(ListenerIndex listener) const;
 
@@ -47,15 +48,15 @@ class Bridges final : public OutgoingHandler {
   void on_ready(Connection& connection) override;
   // Reads CONNACK.
   [[nodiscard]] std::size_t on_input(Connection& connection, Bytes bytes) override;
-  // For all but messages and their acknowledgements.
+  // Handles every packet except PUBLISH and its acknowledgements.
   [[nodiscard]] const mqtt::Violation* on_packet(Connection& connection, const mqtt::Frame& frame);
   void on_closed(const Connection& connection, std::string_view why) override;
 
-  // These change the message, which then borrows from here until the next such call.
+  // These rewrite the message, which then borrows this object's buffers until the next such call.
   [[nodiscard]] std::optional<DropReason> map_inbound(const Connection& connection, mqtt::Publish& publish);
   [[nodiscard]] bool map_outbound(const Connection& connection, mqtt::OutgoingPublish& publish);
   [[nodiscard]] mqtt::Qos qos_max(const Connection& connection) { return link_of(connection).offer.maximum_qos; }
-  // Whether the link's largest packet is what the other broker asked for, and not what the user did.
+  // Whether the packet size limit comes from the remote broker's CONNACK rather than from the bridge's settings.
   [[nodiscard]] bool has_remote_packet_limit(const Connection& connection) {
     return connection.peer.packet_bytes_max < settings_of(link_of(connection)).packet_bytes_max;
   }
@@ -64,8 +65,8 @@ class Bridges final : public OutgoingHandler {
   struct Link {
     std::size_t index = 0;
     ConnectionId connection;
-    RunTime due;           // Of the next dial, or while it is up of the next ping.
-    std::size_t turn = 0;  // Counts failed attempts, and so picks the address.
+    RunTime due;           // When to connect next or, while connected, when to ping.
+    std::size_t turn = 0;  // Selects the main address or a fallback.
     std::uint32_t wait_s = 0;
     RunTime up_since = never;
     bool is_dial_stale = false;

@@ -54,7 +54,7 @@ std::optional<std::string_view> TopicMapper::to_remote(const config::Bridge& bri
   return remap(bridge, Direction::out, topic, remote_);
 }
 
-// The keyed hash itself must not be shown to others.
+// Uses SHA-256 with the secret key, because values of the keyed hash itself must not leave the broker.
 std::string TopicMapper::mark_of(std::string_view topic) {
   const auto digest = crypto_.sha256(to_bytes(std::string(to_text(secret_.key)).append(topic)));
   TERNMQ_ASSERT(digest.has_value());

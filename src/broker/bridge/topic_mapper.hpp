@@ -1,4 +1,4 @@
-// What becomes of a message as it crosses a bridge: another topic, and a mark by which a loop shows.
+// Rewrites messages that cross a bridge: maps their topics, and adds a marker for detecting loops.
 #pragma once
 #include <optional>
 #include <string>
@@ -10,18 +10,18 @@
 
 namespace ternmq::broker {
 
-// Each result borrows from here, until the next call of the same function.
+// Each result borrows this object's buffers, until the next call of the same function.
 class TopicMapper {
  public:
   TopicMapper(Crypto& crypto, const KeyedHash& secret) : crypto_(crypto), secret_(secret) {}
 
-  // By the first of the bridge's topics that fits. Nothing if none does.
+  // These use the first of the bridge's topic entries that matches. Empty if none does.
   [[nodiscard]] std::optional<std::string_view> to_local(const config::Bridge& bridge, std::string_view topic);
   [[nodiscard]] std::optional<std::string_view> to_remote(const config::Bridge& bridge, std::string_view topic);
 
-  // Adds a user property that stands for this broker and the topic that the message has here.
+  // Adds a user property that identifies this broker and the message's local topic.
   [[nodiscard]] Bytes mark(Bytes properties, std::string_view topic);
-  // Whether it was here before under this topic, or has crossed more bridges than any sane path has.
+  // Whether the message has already passed this broker under this topic, or has crossed too many bridges.
   [[nodiscard]] bool has_looped(Bytes properties, std::string_view topic);
 
  private:

@@ -17,7 +17,7 @@ class AckQueue : Pinned {
            Transport& transport)
       : context_(context), flow_control_(flow_control), journal_(journal), barriers_(barriers), transport_(transport) {}
 
-  // Sends it now if it waits for nothing, and no earlier one of its connection does.
+  // Sends the packet at once if it has no dependency and no earlier acknowledgement on the connection is waiting.
   void send(Connection& connection, mqtt::Acknowledgement packet, AckDependency waits_for);
   // Call it when the journal or a barrier has advanced.
   void release_ready();

@@ -11,10 +11,11 @@ class ClientEvents : Pinned {
   virtual ~ClientEvents() = default;
 
   virtual void on_connected(Connection& connection, bool had_session) = 0;
-  // While it still has its session. Returns the text for `on_disconnected`, which comes after its will.
+  // Called while the connection still has its session. Returns the event text for `on_disconnected`, which is called
+  // after the will has been handled.
   [[nodiscard]] virtual std::string on_disconnecting(Connection& connection, std::string_view why) = 0;
   virtual void on_disconnected(const std::string& event) = 0;
-  // These two have a PUBLISH on a reserved topic.
+  // These two are called for a PUBLISH on a reserved topic.
   virtual void on_telemetry_request(Connection& connection, std::string_view request) = 0;
   virtual void on_admin_request(Connection& connection, const mqtt::Publish& publish) = 0;
 };

@@ -9,7 +9,7 @@ namespace ternmq::broker {
 namespace {
 
 constexpr std::size_t light_bytes_max = 4 * kib;
-constexpr std::size_t exempt_bytes_max = 64 * kib;  // Each time that storage falls behind.
+constexpr std::size_t exempt_bytes_max = 64 * kib;  // Renewed each time storage catches up.
 
 }  // namespace
 

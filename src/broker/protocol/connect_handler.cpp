@@ -133,7 +133,7 @@ bool ConnectHandler::name_session(Connection& connection) {
   }
   arrival.has_assigned_id = arrival.connect.client_id.empty();
   arrival.session_key = prefix + std::string(client_id);
-  // Drawing until the id is at home here saves the move.
+  // Generate ids until one has this shard as its home, so that the connection need not move.
   for (bool is_named = !client_id.empty(); !is_named;
        is_named = context_.shared.home_of(arrival.session_key) == context_.self) {
     std::array<std::uint64_t, 2> random{};
@@ -161,7 +161,7 @@ bool ConnectHandler::vet_will(Connection& connection) {
 }
 
 void ConnectHandler::on_detached(Connection& connection, DetachedSocket socket) {
-  if (connection.phase == Phase::closing) {  // It was given up in this very turn.
+  if (connection.phase == Phase::closing) {  // It was closed earlier in this turn.
     connection.socket = context_.machine.adopt(socket, connection.id);
     return;
   }
@@ -215,13 +215,14 @@ mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
 }
 
 void ConnectHandler::welcome(Connection& connection) {
-  // Here and not at the login, since the settings may have changed while the connection moved.
+  // Checked here rather than in `log_in`, since the settings may have changed while the connection moved between
+  // shards.
   if (const Violation* const objection = authenticator_.admit(connection)) {
     disconnector_.reject(connection, *objection);
     return;
   }
   mqtt::Connack connack = negotiate(connection);
-  // Before the takeover, so that a connection that cannot be served evicts nobody.
+  // Checked before the takeover, so that a connection that is about to be refused does not evict the existing one.
   if (Buffer trial(&context_.pool); !mqtt::encode_connack(trial, connection.peer, connack)) {
     disconnector_.reject(connection, {Reason::packet_too_large, "its Maximum Packet Size is too small for a CONNACK"});
     return;

@@ -45,7 +45,7 @@ class ConnectHandler : Pinned {
 
   void on_shard_message(ShardIndex from, const msg::ShardReady& ready);
 
-  // Checks the password or the token, which takes `Authenticator::cost`.
+  // Authenticates the client and continues towards CONNACK. `Authenticator::cost` says how much work this is.
   void log_in(Connection& connection);
 
  private:

@@ -105,7 +105,7 @@ void Disconnector::on_timer(Connection& connection) {
                         connection.proof.ends_with_token ? "its token has expired" : "its certificate has expired"});
   } else {
     if (connection.is_paused || (connection.input_ended && is_blocked(connection))) {
-      connection.last_heard = now();  // The silence is our doing.
+      connection.last_heard = now();  // The broker is not reading, so the client is not at fault.
     }
     if (keep_alive_deadline(connection) <= now()) {
       packet_reader_.drain(connection);
@@ -117,7 +117,7 @@ void Disconnector::on_timer(Connection& connection) {
 }
 
 void Disconnector::tell(Connection& connection, const mqtt::Violation& cause) {
-  if (connection.is_link) {  // The other broker is to publish the will.
+  if (connection.is_link) {  // Send no DISCONNECT, so that the remote broker publishes the will.
     return;
   }
   Buffer& output = transport_.output(connection);

@@ -29,20 +29,20 @@ class Disconnector : Pinned {
         packet_reader_(packet_reader),
         sessions_(sessions) {}
 
-  // Tells the client the reason: in a CONNACK, or after one in a DISCONNECT. `detail` goes to the log alone.
+  // Sends the reason in a CONNACK, or in a DISCONNECT once connected. `detail` is only logged.
   void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail = {});
-  // Without a word, as for a peer that has not shown that it speaks MQTT.
+  // Sends the peer no reason, for example because it may not speak MQTT.
   void drop(Connection& connection, std::string_view why);
   // The stream ended without a DISCONNECT.
   void lose(Connection& connection);
   void on_disconnect(Connection& connection, const mqtt::Disconnect& disconnect);
-  // A stored will waits for the next start, where its client may come back.
+  // For a broker shutdown. A stored will is kept for the next start, when its client may reconnect.
   void shut_down(Connection& connection);
 
   void watch_keep_alive(Connection& connection);
   void on_timer(Connection& connection);
 
-  // Of the lines that say that it has come or gone.
+  // The log level for this client's connect and disconnect lines.
   [[nodiscard]] LogLevel level_of(const Connection& connection) const;
 
  private:

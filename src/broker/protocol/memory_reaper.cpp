@@ -12,7 +12,7 @@ namespace ternmq::broker {
 namespace {
 
 constexpr std::uint32_t connections_per_turn = 4096;
-// A connection is stuck if it has made no progress from one marking to the next.
+// A sweep flags the connections with pending work. One that makes no progress before the next such sweep is stuck.
 constexpr auto marking_period = std::chrono::milliseconds{500};
 constexpr auto urgent_period = std::chrono::milliseconds{20};
 constexpr std::size_t candidate_bytes_min = 4 * kib;
@@ -47,7 +47,7 @@ std::size_t MemoryReaper::weigh(const Connection& connection) const {
   bytes += connection.traffic != nullptr ? buffer_bytes_of(*connection.traffic) : 0;
   bytes += connection.aliases != nullptr ? alias_bytes_of(*connection.aliases) : 0;
   bytes += connection.arrival != nullptr ? connection.arrival->packet.size() : 0;
-  // What a persistent session was promised stays, whatever becomes of its connection.
+  // A persistent session keeps its memory when its connection closes, so it is not counted.
   return bytes + (connection.session != nullptr && connection.session->expiry_s == 0 ? weigh(*connection.session) : 0);
 }
 
@@ -97,7 +97,7 @@ void MemoryReaper::advance() {
     judge();
     slot_ = 0;
     swept_at_ = now;
-    // One more after the shortage has ended wakes the outputs that it has stopped.
+    // One more sweep runs after the shortage ends, to restart the deliveries that the shortage stopped.
     sweep_at_ = memory_budget_.is_past(MemoryBudget::Mark::tight) ? now + marking_period : never;
   }
 }

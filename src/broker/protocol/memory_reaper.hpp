@@ -1,4 +1,4 @@
-// When memory is short, closes the connections that are stalled or hold the most.
+// Near the memory limit, closes the connections that are stalled or use the most memory.
 #pragma once
 #include <vector>
 
@@ -23,7 +23,7 @@ class MemoryReaper : Pinned {
         outbound_(outbound),
         disconnector_(disconnector) {}
 
-  // Tells the client why if it can, and frees what it holds in this turn.
+  // Closes the connection, sending the reason if possible, and frees its buffers within this turn.
   void shed(Connection& connection, const mqtt::Violation& cause);
 
   void advance();
@@ -36,7 +36,7 @@ class MemoryReaper : Pinned {
     bool is_stuck;
   };
 
-  // What closing it would free.
+  // The memory that closing the connection would free.
   [[nodiscard]] std::size_t weigh(const Connection& connection) const;
   [[nodiscard]] std::size_t weigh(const Session& session) const;
   void visit(Connection& connection);

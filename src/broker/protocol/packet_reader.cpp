@@ -29,7 +29,8 @@ using mqtt::Violation;
 
 // Room for a client id, a will and credentials, each of the greatest length.
 constexpr std::size_t connect_bytes_max = 384 * kib;
-// Messages stop at a far lower mark, and the head of a large one is not counted. Only unread replies get here.
+// Message delivery stops at a far lower limit, and output ahead of a streamed payload is not counted. So only unread
+// replies can reach this limit.
 constexpr std::size_t unread_bytes_max = 4 * mib;
 // With this many acknowledgements waiting for other shards, further input waits too.
 constexpr std::size_t pending_max = 4096;
@@ -74,11 +75,12 @@ void PacketReader::receive(Connection& connection, Bytes fresh) {
   transport_.regulate(connection);
 }
 
-// Doubling would copy most of a very large packet in one turn. Its sender must first bring a good part of it.
+// Reserves space for all of a very large packet, since growing by doubling would copy most of it in one turn. The
+// sender must first have sent a sixteenth of it, so a header alone cannot claim the memory.
 void PacketReader::make_room_for_packet(Buffer& input, std::size_t fresh_bytes) const {
   if (input.size() >= mib && input.size() + fresh_bytes > input.capacity()) [[unlikely]] {
     const mqtt::Varint length = mqtt::get_varint(input.bytes().data(), input.size(), 1);
-    const std::size_t size = length.end + length.value + mib;  // With what may follow before reading pauses.
+    const std::size_t size = length.end + length.value + mib;  // Plus what may arrive before reading pauses.
     if (size > input.size() + fresh_bytes && size / 16 <= input.size() && memory_budget_.allows(4 * size)) {
       input.reserve(size - input.size());
     }
@@ -131,7 +133,7 @@ std::size_t PacketReader::consume(Connection& connection, Bytes bytes, bool is_s
       }
       break;
     }
-    // A very large packet is not copied aside. Reading pauses behind it anyway.
+    // A very large packet is not copied to the deferred input. Reading pauses behind it anyway.
     const bool stays =
         must_wait && (is_stash || (stash.empty() && frame->whole.size() > BodyStaging::payload_bytes_min));
     if (frame->empty() || stays || leaves_too_early(connection, *frame)) {
@@ -155,7 +157,7 @@ std::size_t PacketReader::consume(Connection& connection, Bytes bytes, bool is_s
   return bytes.size() - rest.size();
 }
 
-// Each packet stands alone, since a burst would pass the limit whole.
+// Handles one packet at a time, since a burst would be charged as a single packet.
 const Violation* PacketReader::handle_paced(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
   if (connection.is_link || connection.session->actor().role != config::Role::device) {
     return handle(connection, frame, rest);

@@ -41,7 +41,7 @@ class PacketReader : Pinned {
 
   // Handles what is waiting in the connection's buffers, then `fresh`. Keeps what cannot be handled yet.
   void receive(Connection& connection, Bytes fresh);
-  // Handles all that has arrived, held or not, because the connection is about to end.
+  // Handles all received input, ignoring holds, because the connection is about to close.
   void drain(Connection& connection);
   // Handles the waiting input of the connections that `FlowControl` has resumed.
   void run_resumed();

@@ -29,7 +29,7 @@ using mqtt::Qos;
 using mqtt::Reason;
 using mqtt::Violation;
 
-// A hold takes effect only after a burst, and no message in one is large.
+// Limits a burst, since a hold takes effect only after it. This also keeps large messages out of bursts.
 constexpr std::size_t burst_bytes_max = large_message_bytes / 2;
 constexpr Violation no_memory_for_alias{Reason::quota_exceeded, "memory is short for an alias of a topic this long"};
 constexpr Violation refused_for_quota{Reason::quota_exceeded,
@@ -180,7 +180,8 @@ const Violation* PublishHandler::on_publish_qos12(Connection& connection, const 
     drops_.record(DropReason::retained_refused, {.session = &session}, publish.topic);
     reason = Reason::quota_exceeded;
   }
-  // Closing is the only refusal that older versions have, and the only one after which a broker tries again.
+  // Before MQTT 5, closing is the only way to refuse a message. It is also the only refusal after which a bridged
+  // broker sends the message again.
   if (reason == Reason::quota_exceeded && (!is_v5 || connection.is_link)) {
     return &refused_for_quota;
   }
@@ -199,7 +200,7 @@ const Violation* PublishHandler::on_publish_qos12(Connection& connection, const 
   return nullptr;
 }
 
-// Before anyone gets the message, since one that is refused may be sent again.
+// Runs before the message is delivered to anyone, since the client may send a refused message again.
 RetainedRoom PublishHandler::check_retained_quota(Connection& connection, const mqtt::Publish& publish) {
   const std::size_t unstored_bytes = (publish.alias != 0 ? 3 : 0) + (publish.expiry_s ? 5 : 0);
   const std::size_t bytes = publish.topic.size() + publish.properties.size() - unstored_bytes + publish.payload.size();
@@ -259,7 +260,7 @@ Reason PublishHandler::check_message(Connection& connection, const mqtt::Publish
       [[unlikely]] {
     return refuse(DropReason::refused_when_full, Reason::quota_exceeded);
   }
-  // The journal would wait for room, and all that needs the disk behind it.
+  // Otherwise the journal would wait for disk space, and block every later write.
   if (publish.payload.size() > mib && is_stored(publish, route) && !staging_.has_whole_copy(connection.id) &&
       publish.payload.size() > context_.shared.store->figures().message_bytes_max) [[unlikely]] {
     return refuse(DropReason::not_stored, Reason::quota_exceeded);
@@ -304,7 +305,7 @@ BarrierId PublishHandler::accept(Connection& connection, const mqtt::Publish& pu
   return waits_for;
 }
 
-// False if the first packet stands alone.
+// Returns false, having done nothing, if the packet does not start a burst.
 bool PublishHandler::accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame,
                                   Bytes& rest, const Route& route) {
   if (rest.empty() || frame.flags() != 0 || !first.properties.empty() || mqtt::has_padded_length(frame) ||
@@ -341,7 +342,8 @@ void PublishHandler::on_pubrel(Connection& connection, mqtt::PacketId id) {
   if (is_known && session.is_durable) {
     journal_.write(record::Completed{session.stored_as, id});
   }
-  // After PUBCOMP the client may use the identifier again, and must not be taken to repeat itself.
+  // PUBCOMP waits for the disk: the client may then reuse the packet id, and after a crash its new message must not
+  // look like a duplicate.
   ack_queue_.send(connection,
                   {PacketType::pubcomp, is_known ? Reason::success : Reason::packet_identifier_not_found, id},
                   once_durable(session));

@@ -7,7 +7,7 @@ namespace ternmq::broker {
 namespace {
 
 constexpr Duration allowance = std::chrono::seconds{1};
-// Pings pass a hold, so a hold cannot slow them.
+// PINGREQ is handled even during a hold, so it needs a limit of its own.
 constexpr std::uint32_t pings_while_held_max = 1000;
 constexpr mqtt::Violation pings_too_often{mqtt::Reason::message_rate_too_high, "it floods the broker with PINGREQ"};
 
@@ -43,7 +43,7 @@ const mqtt::Violation* RateLimiter::charge(Connection& connection, const mqtt::F
     debt.pings_while_held = 0;
     FlowControl::hold(connection);
     context_.counters.paced += 1;
-    // Some room is made at once, so that a fast rate costs no wake for each packet.
+    // Wait an extra 20 ms, so that a high rate does not need a timer wake-up for each packet.
     timers_.set(debt, debt.paid_at - allowance + std::chrono::milliseconds{20});
   }
   return nullptr;

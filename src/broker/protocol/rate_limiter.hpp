@@ -1,4 +1,4 @@
-// Holds a device to its rate limits, by reading its packets later. Nothing is dropped.
+// Enforces a device's rate limits by delaying its packets. Nothing is dropped.
 #pragma once
 #include <map>
 
@@ -14,13 +14,14 @@ class RateLimiter : Pinned {
  public:
   RateLimiter(ShardContext& context, FlowControl& flow_control) : context_(context), flow_control_(flow_control) {}
 
-  // For a packet that was just handled. A second's worth may come at once.
+  // Counts a packet that was just handled. Allows a burst of one second's worth.
   [[nodiscard]] const mqtt::Violation* charge(Connection& connection, const mqtt::Frame& frame);
   void advance();
   [[nodiscard]] RunTime next_deadline() const { return timers_.next_deadline(); }
 
  private:
-  // Exists only until it is paid, so an idle connection has none.
+  // The time that a connection's packets have used up. Erased once that time has passed, so an idle connection has
+  // none.
   struct Debt : Timer {
     ConnectionId connection;
     RunTime paid_at;

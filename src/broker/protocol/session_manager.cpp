@@ -72,11 +72,11 @@ SessionManager::Claim SessionManager::claim(const Connection& connection) {
   const PendingConnect& arrival = *connection.arrival;
   Session* session = session_table_.find(arrival.session_key);
   const bool is_durable = journal_.is_on() && granted_expiry_s(connection, arrival.connect.session_expiry_s) != 0;
-  // Coming back to take its messages is what makes room.
+  // An existing session may reconnect while storage is full, since delivering its messages frees space.
   if (is_durable && journal_.health() >= (session != nullptr ? StoreHealth::failing : StoreHealth::full)) {
     return {.refusal = &cannot_store};
   }
-  // These outlive the connection, so closing it would not give their memory back.
+  // A persistent session and a will outlive the connection, so closing it later would not free their memory.
   const bool is_new_and_stays =
       session == nullptr && granted_expiry_s(connection, arrival.connect.session_expiry_s) != 0;
   if ((is_new_and_stays || arrival.packet.size() > 2 * kib) && !memory_budget_.allows(16 * arrival.packet.size())) {
@@ -163,8 +163,8 @@ void SessionManager::set_aside(Session& session) {
                         session_key::make(session_key::unreachable_namespace(session.stored_as), session.client_id()));
 }
 
-// One that was connected when the broker went counts as having left now. While its will waits, it stays connected on
-// disk, so that a further start knows that its client did not fail.
+// A session that was connected when the broker stopped counts as disconnecting now. While its will is pending it stays
+// marked as connected on disk, so that another restart still knows that the broker went down, not the client.
 void SessionManager::leave_restored(Session& session, StoredTime left_at) {
   const RunTime now = context_.now.run;
   if (session.will != nullptr) {
@@ -236,7 +236,7 @@ void SessionManager::attach(Session& session, Connection& connection) {
   session.ends_at = never;
   session.expiry_s = granted_expiry_s(connection, arrival.connect.session_expiry_s);
   const bool had_will = session.will != nullptr;
-  session.will = store_will(arrival, context_.pool);  // A delayed will is void now: v5 [MQTT-3.1.3-9].
+  session.will = store_will(arrival, context_.pool);  // Cancels a delayed will: v5 [MQTT-3.1.3-9].
   if (session.name.principal() != arrival.principal) {
     session.name = {arrival.session_key, arrival.principal};
     if (!session.subscriptions.empty()) {
@@ -250,7 +250,8 @@ void SessionManager::attach(Session& session, Connection& connection) {
   if (session.is_durable || (session.will != nullptr && journal_.is_on())) {
     write_to_journal(session, had_will);
   }
-  // Or a crash would turn its last connection's will into one that its return voids.
+  // Delay CONNACK until the end of the previous session is durable. Otherwise a crash would restore that session's
+  // will, and the client's next login would cancel it.
   if (forget_durable_ends();
       !recent_ends_.empty() && recently_ended_.contains(context_.shared.hash(session.name.key()))) {
     transport_.await_disk(connection);
@@ -264,7 +265,7 @@ void SessionManager::detach(Session& session, WillFate fate) {
   context_.counters.clients -= 1;
   members_.give_back(session);
   spill_reader_.take_back(session);
-  // On disk it then stays as after a crash: connected, and with its will.
+  // On disk the session then looks as it would after a crash: connected, and with its will.
   const bool stays_connected =
       fate == WillFate::kept_for_next_start && session.will != nullptr && session.stored_as != 0;
   if (stays_connected) {
@@ -293,12 +294,12 @@ void SessionManager::detach(Session& session, WillFate fate) {
     publish_will(session);
   }
   leave(session, context_.now.run);
-  if (is_overrun(session)) {  // By its own will.
+  if (is_overrun(session)) {  // Publishing its will has overflowed its own queue.
     session_table_.overrun(session);
   }
 }
 
-// At once, or the member would get the group's next message, behind a gap.
+// Ends the session at once. Otherwise the member would get the group's next message after missing one.
 void SessionManager::on_shard_message(ShardIndex /*from*/, const msg::GroupOverrun& overrun) {
   if (Session* const session = members_.session_of(overrun)) {
     end_overrun(*session);
@@ -393,7 +394,7 @@ void SessionManager::forget_durable_ends() {
   }
 }
 
-// From memory alone.
+// Removes the session from memory, but not from storage.
 void SessionManager::erase(Session& session) {
   subscribe_handler_.remove_all(session);
   record_undelivered(session);

@@ -1,4 +1,4 @@
-// The life of the sessions whose home is this shard: takeover, resumption, wills and expiry.
+// The lifecycle of the sessions whose home is this shard: takeover, resumption, wills and expiry.
 #pragma once
 #include <set>
 #include <string_view>
@@ -63,31 +63,31 @@ class SessionManager : Pinned {
     const mqtt::Violation* refusal = nullptr;  // Why there is no session.
   };
 
-  // Finds or makes the session that a connection asks for, and evicts the connection that has it.
+  // Finds or creates the session that a CONNECT asks for, and closes any other connection that is using it.
   Claim claim(const Connection& connection);
-  // After CONNACK is written.
+  // Call this after CONNACK is written.
   void attach(Session& session, Connection& connection);
   // May end the session.
   void detach(Session& session, WillFate fate);
 
-  // It must have no connection.
+  // The session must have no connection.
   void end(Session& session);
-  // For a session that is not stored and has outgrown its share of the memory.
+  // Ends a session that is not stored and has exceeded its share of memory.
   void end_overrun(Session& session);
-  // Its client is back under another id.
+  // For a will whose client has reconnected under another client id.
   void void_will(Session& session) { erase_will(session); }
-  // Its client has lost the right to publish it.
+  // For a will that its client is no longer allowed to publish. Counts it as dropped.
   void drop_will(Session& session);
-  // Before a stop, which they would not outlast.
+  // Called before shutdown, which would lose these wills.
   void publish_unstored_wills();
-  // After the rules have changed.
+  // After the access rules change, drops the will and the queued messages that they forbid.
   void withdraw_forbidden(Session& session);
-  // A bridge's session, which no client asks for and no quota limits.
+  // Finds or creates a bridge's session. The limit on sessions does not apply.
   Session& provide(std::string_view key, const Principal& principal, bool outlasts_link);
 
-  // Its key must be free. It waits without a timer until `leave_restored`.
+  // Recreates a stored session, whose key must be unused. It has no timer until `start_restored_timers`.
   Session& restore(const record::Session& stored, const Principal& principal);
-  // No client can ask for it any more.
+  // Gives the session a key that no client can log in to.
   void set_aside(Session& session);
   void leave_restored(Session& session, StoredTime left_at);
 
@@ -95,7 +95,7 @@ class SessionManager : Pinned {
 
   void on_timer(Session& session);
   void on_shard_message(ShardIndex from, const msg::GroupOverrun& overrun);
-  // Counts what the end of the process loses.
+  // Counts as dropped the queued messages that are lost when the process exits.
   void record_undelivered();
 
  private:
@@ -128,7 +128,8 @@ class SessionManager : Pinned {
   PacketReader& packet_reader_;
   StoredWills& stored_wills_;
   SubscribeHandler& subscribe_handler_;
-  // The hashes of the keys whose sessions a crash could still bring back: in order, and to look up.
+  // Key hashes of the sessions whose end is not durable yet, so that a crash could restore them. The queue keeps them
+  // in order, and the set is for lookups.
   RingQueue<std::pair<Mark, std::uint64_t>> recent_ends_;
   std::multiset<std::uint64_t> recently_ended_;
 };

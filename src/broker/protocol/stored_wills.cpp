@@ -12,7 +12,8 @@ constexpr auto quiet_min = std::chrono::seconds{10};
 
 }  // namespace
 
-// A retained topic is one device's state, whatever its payload says of the time.
+// A retained will is identified by its topic alone: the topic belongs to one device, and the payload may hold a
+// timestamp.
 std::uint64_t StoredWills::key_of(std::string_view topic, Bytes payload, bool retain) const {
   return std::rotl(context_.shared.hash(topic), 1) ^ (retain ? 0 : context_.shared.hash(to_text(payload)));
 }
@@ -56,7 +57,8 @@ void StoredWills::on_shard_message(ShardIndex /*from*/, const msg::WillRenewed& 
   }
 }
 
-// Clients double their pauses, so the next of them may take as long again as the last one did.
+// Clients back off exponentially, so after a reconnect the wait is extended by the time that has passed since the
+// restart.
 RunTime StoredWills::due_at() {
   const RunTime last = std::max(began_at_, context_.shared.last_return.load(std::memory_order_relaxed));
   const RunTime due = std::min(last + quiet_min + (last - began_at_),

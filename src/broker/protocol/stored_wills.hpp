@@ -1,4 +1,4 @@
-// After a start, holds back the stored wills for as long as their clients are still coming back.
+// After a restart, delays the stored wills for as long as their clients keep reconnecting.
 #pragma once
 #include <unordered_map>
 
@@ -12,24 +12,24 @@ class SessionTable;
 class ShardChannel;
 struct ShardContext;
 
-// A client that returns voids its will. One that draws a new id each time is known by its identity and its will, if
-// no other stored will is the same.
+// A client that reconnects cancels its will. One that uses a new client id each time is recognised by its identity and
+// its will, provided that no other stored will is the same.
 class StoredWills : Pinned {
  public:
   StoredWills(ShardContext& context, SessionTable& session_table, ShardChannel& channel, SessionManager& sessions)
       : context_(context), session_table_(session_table), channel_(channel), sessions_(sessions) {}
 
-  // For every stored will, of any shard.
+  // Call this for every stored will, including those of other shards.
   void count(const MessageView& will);
-  // For those of this shard, once all are counted.
+  // Call this for each of this shard's wills, once all are counted.
   void add(const Session& session);
 
   void note_return();
-  // For a login that has found no waiting will under its own id.
+  // Call this for a login that found no pending will under its own client id.
   void note_login(std::string_view identity, const mqtt::Publish& will);
   void on_shard_message(ShardIndex from, const msg::WillRenewed& renewed);
 
-  // It moves on with each return.
+  // When to publish the remaining wills. Each reconnect postpones it.
   [[nodiscard]] RunTime due_at();
 
  private:
@@ -42,7 +42,7 @@ class StoredWills : Pinned {
   SessionManager& sessions_;
   RunTime began_at_;
   std::unordered_map<std::uint64_t, std::uint32_t> counts_;  // These two are emptied when the wait is over.
-  std::unordered_map<std::uint64_t, SessionId> owners_;      // By that key with the identity's hash added.
+  std::unordered_map<std::uint64_t, SessionId> owners_;      // Keyed by `key_of` plus the identity's hash.
 };
 
 }  // namespace ternmq::broker

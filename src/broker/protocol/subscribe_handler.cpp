@@ -175,7 +175,7 @@ void SubscribeHandler::put(Session& session, std::string_view filter, const mqtt
 }
 
 void SubscribeHandler::send_all_retained(Session& session) {
-  if (session_table_.touch(session).scans != nullptr) {  // They are still on their way from the last time.
+  if (session_table_.touch(session).scans != nullptr) {  // The previous replay has not finished.
     return;
   }
   const BarrierId ticket = barriers_.expect(BarrierKind::synced, context_.everyone);
@@ -185,7 +185,8 @@ void SubscribeHandler::send_all_retained(Session& session) {
   waiters_.push_back({ticket, {}, session.id});
 }
 
-// By now every message from before the subscription is marked as routed, so no start can give it one of those.
+// Runs after the `synced` barrier. Every message published before the subscription is then marked as routed, so
+// recovery cannot deliver one of them to it.
 void SubscribeHandler::store_known(Session& session, BarrierId ticket) {
   std::vector<UnstoredSubscription>& unstored = session_table_.touch(session).unstored;
   const auto end = std::ranges::upper_bound(unstored, ticket, {}, &UnstoredSubscription::ticket);

@@ -57,7 +57,7 @@ class SubscribeHandler : Pinned {
   };
 
   mqtt::Reason subscribe(Connection& connection, mqtt::SubscriptionRequest request, BarrierId ticket);
-  // Makes or replaces it, in memory.
+  // Adds or replaces the subscription, in memory only.
   void put(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options);
   void store_known(Session& session, BarrierId ticket);
   void write_to_journal(const Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options,

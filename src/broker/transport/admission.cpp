@@ -11,19 +11,19 @@
 namespace ternmq::broker {
 namespace {
 
-// About 2 ms, with the login that passes it.
+// About 2 ms in all, counting the last login, which may exceed this budget.
 constexpr std::uint32_t hash_rounds_per_turn = 4000 - Authenticator::rounds_in_turn_max;
 constexpr std::uint32_t rounds_per_login_min = 20;
 constexpr std::size_t handshake_bytes = 56 * kib;
-// When room is short, an address that is no heavier than the newcomer's keeps its place this long. A small device
-// takes seconds to sign.
+// At a limit, a connection is safe from eviction for this long, unless its source has more pending connections than the
+// new one's. A small device takes seconds to sign.
 constexpr auto stranger_grace = std::chrono::seconds{2};
 constexpr auto handshake_grace = std::chrono::seconds{10};
 constexpr auto rest_without_slot = std::chrono::milliseconds{100};
 
 constexpr mqtt::Violation no_memory_for_hash{mqtt::Reason::quota_exceeded, "memory is short for checking its password"};
 
-// An operator gets into a full broker.
+// The control socket has a few extra slots, so that an operator can connect to a full broker.
 std::uint64_t connections_max(const config::Listener& listener, const config::Limits& limits) {
   return limits.connections_max + (listener.is_control ? 4U : 0U);
 }
@@ -108,7 +108,7 @@ bool Admission::take_place(ListenerIndex listener, const Endpoint& remote) {
     connection_handler_.drop(*victim, "it had not logged in, and its place was needed: " + why);
     transport_.destroy(*victim);
   }
-  // Another shard can have taken the last place since.
+  // Another shard may have taken the last slot since the check above.
   SharedState& shared = context_.shared;
   const config::Listener& settings = context_.config.listeners[listener];
   if (shared.connections.take(1, connections_max(settings, context_.limits))) {
@@ -157,8 +157,9 @@ void Admission::advance() {
   }
 }
 
-// A step takes up to half a millisecond, and what clients are owed leaves only when the turn ends. So a turn with
-// messages has no step, unless the last one had none either. Long turns have more, or handshakes would starve.
+// A handshake step takes up to half a millisecond, and output is sent only when the turn ends. So of consecutive turns
+// that handle messages, every other one runs no step. Turns with many messages run more steps, so that handshakes do
+// not starve.
 std::size_t Admission::steps_for_turn() {
   const std::uint64_t messages = context_.counters.received_messages.read() + context_.counters.sent_messages.read();
   const std::uint64_t in_turn = messages - std::exchange(messages_seen_, messages);
@@ -168,7 +169,7 @@ std::size_t Admission::steps_for_turn() {
 
 void Admission::run_handshakes() {
   for (std::size_t steps = steps_for_turn(); steps > 0; --steps) {
-    // Those under way come first, since their cost is half paid. One step in four is kept for newcomers.
+    // Handshakes in progress come first, since half their work is done. One step in four is reserved for new ones.
     if ((finishing_.empty() || ++steps_ % 4 == 0) && start_handshake()) {
       continue;
     }
@@ -235,7 +236,7 @@ void Admission::run_logins() {
 
 void Admission::start_check(Connection& connection) {
   const config::PasswordHash& hash = *authenticator_.hash_to_try(connection);
-  // Argon2 holds its memory while the shard goes on.
+  // Argon2 keeps its memory while the shard continues to run, so it must fit the memory budget.
   if (hash.memory_kib != 0 && !memory_budget_.allows(hash.memory_kib * kib)) {
     connection_handler_.reject(connection, no_memory_for_hash,
                                "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
@@ -258,7 +259,7 @@ void Admission::finish_check() {
     return;
   }
   connection->arrival->verdict = std::make_unique<PasswordVerdict>(check->verdict);
-  if (authenticator_.cost(*connection) != 0) {  // Its hash has changed meanwhile.
+  if (authenticator_.cost(*connection) != 0) {  // The account's hash changed during the check.
     await_login(*connection);
     return;
   }

@@ -1,4 +1,5 @@
-// Admission control: who gets in, whose handshake or login comes next, and who gives way when there is no room.
+// Admission control: which connections are accepted, whose handshake or login runs next, and which is evicted at a
+// limit.
 #pragma once
 #include <atomic>
 #include <memory>
@@ -28,17 +29,17 @@ class Admission : Pinned {
         connection_handler_(connection_handler),
         transport_(transport) {}
 
-  // These three change nothing but the log, since a SYN can be forged.
+  // These three only log and count refusals, since they may be called for a spoofed SYN.
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
   [[nodiscard]] bool is_crowded(ListenerIndex listener) const;
   [[nodiscard]] bool has_had_its_share(ListenerIndex listener, const Endpoint& remote);
 
-  // Takes a place in the quotas, if need be from a connection that has not logged in.
+  // Counts a new connection against the limits. If needed, evicts one that has not logged in.
   [[nodiscard]] bool take_place(ListenerIndex listener, const Endpoint& remote);
   void enter(const Connection& connection) { strangers_.push(entry_of(connection)); }
-  // It has logged in, or is gone.
+  // Call this when the connection has logged in or is destroyed.
   void leave(const Connection& connection);
-  // It needs no more work.
+  // Takes the connection out of the handshake and login queues, and frees its handshake slot.
   void end_work(const Connection& connection);
 
   void await_handshake(Connection& connection);
@@ -60,7 +61,7 @@ class Admission : Pinned {
 
   [[nodiscard]] FairQueue::Entry entry_of(const Connection& connection) const;
   [[nodiscard]] bool is_costly(ListenerIndex listener) const;
-  // Empty if there is room.
+  // Says which limit keeps out a new connection. Empty if none does.
   [[nodiscard]] std::string want_of_room(ListenerIndex listener);
   [[nodiscard]] Connection* stranger_to_evict(ListenerIndex listener, const Endpoint& remote);
   void refuse(const Endpoint& remote, std::string_view why);
@@ -78,12 +79,12 @@ class Admission : Pinned {
   Authenticator& authenticator_;
   ConnectionHandler& connection_handler_;
   Transport& transport_;
-  FairQueue strangers_;  // All who have not logged in.
-  FairQueue shaking_;    // Those among them who hold the TLS library's state.
+  FairQueue strangers_;  // Every connection that has not logged in.
+  FairQueue shaking_;    // Those of them with a TLS handshake in progress.
   AdmissionQueue hellos_;
   AdmissionQueue logins_;
   RingQueue<ConnectionId> finishing_;
-  std::shared_ptr<PasswordCheck> check_;  // The line of logins waits for it.
+  std::shared_ptr<PasswordCheck> check_;  // Queued logins wait until it finishes.
   unsigned steps_ = 0;
   std::uint64_t messages_seen_ = 0;
   bool has_given_way_ = false;

@@ -1,15 +1,15 @@
-// Connections that wait for costly work, a handshake or a password's hash, and whether more of them are welcome.
+// Queues the connections that wait for a TLS handshake or a password hash, and detects overload.
 #pragma once
 #include "broker/transport/fair_queue.hpp"
 
 namespace ternmq::broker {
 
-// Under overload, first come first served would serve only those who are about to give up. So one who has waited a
-// second goes behind all who have not, and among those the latest comes first.
+// Adaptive LIFO. Under overload, FIFO would serve only clients that are about to time out. So an entry that has waited
+// a second becomes stale. Stale entries are served after all fresh ones, newest first.
 class AdmissionQueue {
  public:
   void push(const FairQueue::Entry& entry) {
-    // A fleet repeats its SYNs in waves that are ever further apart. After a lull, each is a new burst.
+    // Clients retransmit SYNs in waves with growing gaps. A wave after a quiet period counts as a new burst.
     if (entry.since - busy_at_ > patience) {
       behind_since_ = never;
     }
@@ -23,7 +23,7 @@ class AdmissionQueue {
   [[nodiscard]] bool empty() const { return size() == 0; }
   [[nodiscard]] bool is_long() const { return size() >= share; }
 
-  // Whose turn it is. The line must not be empty. An entry that is not erased has its turn again later.
+  // The entry to serve next. The queue must not be empty. The entry stays queued until it is erased.
   [[nodiscard]] FairQueue::Entry next(RunTime now) {
     while (!fresh_.empty()) {
       const FairQueue::Entry oldest = fresh_.oldest_of(fresh_.next_origin());
@@ -44,7 +44,7 @@ class AdmissionQueue {
   }
 
  private:
-  // A fleet that comes back at once is let in whole, and waits here. Only a lasting excess is refused.
+  // A mass reconnect is accepted in full and waits here. Connections are refused only under sustained overload.
   [[nodiscard]] bool is_overloaded(RunTime now) const {
     return behind_since_ != never && now - behind_since_ >= burst && now - busy_at_ <= patience;
   }

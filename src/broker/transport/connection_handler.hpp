@@ -11,7 +11,7 @@ class ConnectionHandler : Pinned {
  public:
   virtual ~ConnectionHandler() = default;
 
-  // Plaintext has come, or with no bytes, the input that waits is to be looked at again.
+  // Plaintext has arrived. With no bytes, it means that the buffered input should be processed again.
   virtual void on_input(Connection& connection, Bytes bytes) = 0;
   // There is room in the output again.
   virtual void on_writable(Session& session) = 0;

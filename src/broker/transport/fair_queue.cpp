@@ -6,7 +6,7 @@ namespace ternmq::broker {
 
 Origin origin_of(const Address& address) {
   const Bytes bytes = address.bytes;
-  std::uint64_t number = address.is_v4() ? 1U << 24 : 0;  // It ends above the 56 bits.
+  std::uint64_t number = address.is_v4() ? 1U << 24 : 0;  // This bit is shifted to bit 56, above any IPv6 prefix.
   for (const std::uint8_t byte : address.is_v4() ? bytes.last(4) : bytes.first(7)) {
     number = number << 8 | byte;
   }
@@ -62,7 +62,7 @@ const FairQueue::Entry* FairQueue::victim_for(Origin newcomer, RunTime too_old) 
   if (const Entry& oldest = oldest_of(origin); oldest.since <= too_old) {
     return &oldest;
   }
-  // The newest has least to lose.
+  // Evicting the newest wastes the least work.
   return most > count_of(newcomer) + 1 ? &newest_of(origin) : nullptr;
 }
 

@@ -1,4 +1,4 @@
-// Connections that stand in line, grouped by where they come from.
+// A queue of connections, grouped by source address and served round-robin between sources.
 #pragma once
 #include <map>
 #include <set>
@@ -13,7 +13,7 @@ namespace ternmq::broker {
 enum class Origin : std::uint64_t {};
 [[nodiscard]] Origin origin_of(const Address& address);
 
-// No origin has a limit of its own, so a NAT may fill the line while nobody else wants a place.
+// There is no limit per source, so clients behind one NAT may fill the queue while no other source competes.
 class FairQueue {
  public:
   struct Entry {
@@ -22,7 +22,7 @@ class FairQueue {
     RunTime since;
   };
 
-  // The connection must not be in the line.
+  // The connection must not be queued already.
   void push(const Entry& entry);
   // Does nothing if it is not there.
   void erase(ConnectionId connection);
@@ -31,14 +31,14 @@ class FairQueue {
   [[nodiscard]] bool empty() const { return entries_.empty(); }
   [[nodiscard]] std::size_t count_of(Origin origin) const;
 
-  // The origins take turns. The line must not be empty.
+  // Round-robin. The queue must not be empty.
   [[nodiscard]] Origin next_origin();
-  // The origin must have an entry.
+  // The source must have an entry.
   [[nodiscard]] const Entry& oldest_of(Origin origin) const;
   [[nodiscard]] const Entry& newest_of(Origin origin) const;
 
-  // Who gives way to a newcomer: one of the origin with the most entries, if that one came before `too_old`, or if the
-  // newcomer's origin has fewer. Null if nobody does.
+  // Picks an entry to evict for a new connection, from the source with the most entries: its oldest if that was queued
+  // by `too_old`, or else its newest if the new connection's source has at least two fewer entries. Otherwise null.
   [[nodiscard]] const Entry* victim_for(Origin newcomer, RunTime too_old) const;
 
  private:

@@ -10,7 +10,8 @@ class OutgoingHandler : Pinned {
 
   // The TLS handshake is over.
   virtual void on_ready(Connection& connection) = 0;
-  // Gets all input until the connection has an MQTT session. Returns how many bytes it took; the rest come again.
+  // Gets all input until the connection has an MQTT session. Returns the number of bytes consumed; the rest are offered
+  // again.
   [[nodiscard]] virtual std::size_t on_input(Connection& connection, Bytes bytes) = 0;
   virtual void on_closed(const Connection& connection, std::string_view why) = 0;
 };

@@ -1,4 +1,4 @@
-// The PROXY protocol, versions 1 and 2: a load balancer says whose connection it passes on.
+// The PROXY protocol, versions 1 and 2, in which a load balancer passes on the client's address.
 #pragma once
 #include <expected>
 #include <optional>
@@ -10,8 +10,8 @@
 namespace ternmq::broker {
 
 struct ProxyHeader {
-  std::size_t size = 0;            // 0 while it has not arrived whole.
-  std::optional<Endpoint> client;  // Nothing for the proxy's own connection, such as a health check.
+  std::size_t size = 0;            // 0 while the header is incomplete.
+  std::optional<Endpoint> client;  // Empty for the proxy's own connection, such as a health check.
 };
 
 [[nodiscard]] bool starts_proxy_header(Bytes stream);

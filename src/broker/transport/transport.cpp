@@ -42,7 +42,8 @@ Buffer take_output(IoBuffers& traffic, std::size_t piece_bytes) {
   return plaintext;
 }
 
-// What it takes to complete the one TLS record that `start` begins. SIZE_MAX if it shows no such size.
+// The bytes still needed to complete the TLS record that `start` begins. SIZE_MAX if its header is incomplete, or if
+// nothing is missing.
 std::size_t missing_bytes_of_record(Bytes start) {
   using tls_record::header_bytes;
   const std::size_t size = start.size() < header_bytes ? 0 : header_bytes + tls_record::body_size(start);
@@ -166,7 +167,8 @@ void Transport::on_receiving_ended(Connection& connection) {
   if (!connection.awaits_handshake_turn) {
     connection_handler_.on_input(connection, {});
   } else if (connection.tls == nullptr && admission_.has_line_of_handshakes()) {
-    // It can never finish. With time to spare its hello is still read, so that the log can say what was wrong.
+    // The handshake can never finish. Without a backlog its ClientHello is still read, so that the log can say what was
+    // wrong.
     connection_handler_.lose(connection);
   }
 }
@@ -273,7 +275,7 @@ void Transport::regulate(Connection& connection) {
 }
 
 void Transport::flush() {
-  // Refilling one connection's output can touch another, so the list may grow.
+  // Refilling one connection's output can mark another dirty, so the list may grow.
   for (std::size_t i = 0; i < touched_.size(); ++i) {  // NOLINT(modernize-loop-convert)
     if (Connection* const connection = context_.connections.find(touched_[i])) {
       flush(*connection);
@@ -303,7 +305,7 @@ void Transport::on_durable() {
 
 void Transport::flush(Connection& connection) {
   IoBuffers& traffic = *connection.traffic;
-  // The room changes with the memory, so messages may wait although there is some now.
+  // The output limit varies with free memory, so messages may be waiting even though the output has room now.
   const Queues* const queues = connection.session != nullptr ? connection.session->queues.get() : nullptr;
   const bool was_full =
       !has_room(connection) || (!traffic.output.empty() && queues != nullptr && queues->has_waiting());

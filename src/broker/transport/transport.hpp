@@ -35,7 +35,7 @@ class Transport : Pinned {
   void on_receiving_ended(Connection& connection);
   void on_sent(Connection& connection, bool succeeded);
 
-  // The connection's buffers. It will be flushed at the end of the turn.
+  // Schedules the connection to be flushed at the end of the turn, and returns its buffers.
   IoBuffers& touch(Connection& connection) {
     if (!connection.is_touched) {
       begin_traffic(connection);
@@ -43,7 +43,7 @@ class Transport : Pinned {
     return *connection.traffic;
   }
 
-  // For one more packet.
+  // The buffer to write one packet to. Each call counts as a sent packet.
   Buffer& output(Connection& connection) {
     sent_packets_ += 1;
     Buffer& output = touch(connection).output;
@@ -60,14 +60,14 @@ class Transport : Pinned {
                               : traffic->output.size() < output_limit_ && !traffic->streamed && !traffic->is_at_gate;
   }
 
-  // What is in the output now is not sent before all that this shard has written to the journal is durable.
+  // Delays the output until everything that this shard has written to the journal so far is durable.
   void await_disk(Connection& connection);
   void on_durable();
 
   // Appends a large message's payload to the output, without copying it.
   void stream_payload(Connection& connection, const MessageRef& message);
 
-  // Stops reading from a connection whose input has piled up, and starts again.
+  // Pauses reading while a blocked connection's input has piled up, and resumes it afterwards.
   void regulate(Connection& connection);
 
   // Sends what is left, then closes. The connection stays valid until the end of the turn.
@@ -78,9 +78,9 @@ class Transport : Pinned {
   std::unique_ptr<msg::Handover::State> pack(Connection& connection, DetachedSocket socket);
   Connection& unpack(msg::Handover::State& state);
 
-  // One step of it.
+  // Runs one step of the TLS handshake.
   void shake_hands(Connection& connection);
-  // Shares the memory that is left among the outputs of this turn.
+  // Sets the output limit by dividing the free memory among the connections to flush in this turn.
   void fit_outputs();
   void flush();
   [[nodiscard]] bool has_work() const { return !touched_.empty(); }

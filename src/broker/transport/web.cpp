@@ -15,7 +15,7 @@
 namespace ternmq::broker {
 namespace {
 
-// Browsers send their cookies along.
+// Generous, because browsers include their cookies.
 constexpr std::size_t head_bytes_max = 32 * kib;
 // Past this, pings go unanswered until the client reads.
 constexpr std::size_t replies_bytes_max = 4 * kib;
@@ -25,7 +25,7 @@ constexpr std::string_view accept_salt = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 enum class Opcode : std::uint8_t { continuation = 0, text = 1, binary = 2, close = 8, ping = 9, pong = 10 };
 
 struct FrameHead {
-  std::size_t size = 0;  // 0 while it has not arrived whole.
+  std::size_t size = 0;  // 0 while the header is incomplete.
   std::uint64_t payload_bytes = 0;
   Opcode opcode = Opcode::binary;
   bool is_final = false;
@@ -33,7 +33,7 @@ struct FrameHead {
   [[nodiscard]] bool is_control() const { return opcode >= Opcode::close; }
 };
 
-// Of a client's frame, which is masked.
+// Parses the header of a client's frame, which is masked.
 FrameHead parse_frame_head(Bytes stream) {
   const std::size_t size = 1 + websocket_length::size_told_by(stream[1]) + 4;
   if (stream.size() < size) {
@@ -103,7 +103,7 @@ void Web::receive(Connection& connection, Bytes fresh) {
 bool Web::read_frame_head(Connection& connection) {
   WebState& state = state_of(connection);
   const Bytes stream = state.received.bytes();
-  // What came before is still handled.
+  // Ends the input. Frames received earlier are still handled.
   const auto end_input = [&](std::string_view fault) {
     if (!fault.empty()) {
       context_.warn([&] { return fmt::format("closing {}: {}", describe(connection), fault); });

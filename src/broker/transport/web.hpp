@@ -1,4 +1,4 @@
-// What lies between a stream and MQTT on a WebSocket listener (RFC 6455), and the pages of an HTTP listener.
+// The WebSocket upgrade and framing (RFC 6455) that carry MQTT, and the endpoints of an HTTP listener.
 #pragma once
 #include "base/pinned.hpp"
 #include "broker/model/connection.hpp"
@@ -26,7 +26,7 @@ class Web : Pinned {
   WebState& state_of(Connection& connection);
   // Adds the payload of frames to the connection's input.
   void receive(Connection& connection, Bytes fresh);
-  // All that is to be sent now, with these bytes of MQTT as one frame.
+  // Returns the bytes to send now: any pending replies, then `packets` as one frame.
   [[nodiscard]] Buffer wrap(Connection& connection, Bytes packets, bool is_last);
 
  private:
@@ -34,7 +34,7 @@ class Web : Pinned {
   void serve_page(Connection& connection, const HttpRequest& request);
   void upgrade(Connection& connection, const HttpRequest& request);
   void refuse(Connection& connection, std::string_view status, std::string_view why);
-  // False if more bytes must come first, or none will.
+  // False if the frame header is incomplete, or if the input has ended.
   [[nodiscard]] bool read_frame_head(Connection& connection);
 
   ShardContext& context_;

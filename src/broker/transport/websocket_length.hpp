@@ -16,7 +16,7 @@ constexpr std::size_t size_told_by(std::uint8_t first_byte) {
 
 constexpr std::size_t size_for(std::uint64_t length) { return length < 126 ? 1 : 1 + (length > 0xFFFF ? 8U : 2U); }
 
-// As many bytes must be there as the first one tells.
+// `bytes` must hold at least `size_told_by(bytes[0])` bytes.
 inline std::uint64_t get(const std::uint8_t* bytes) {
   const std::size_t size = size_told_by(bytes[0]);
   std::uint64_t length = size == 1 ? bytes[0] & 0x7FU : 0;

@@ -1,4 +1,4 @@
-// Reads who a certificate names.
+// Extracts the identity from a certificate.
 #pragma once
 #include <string>
 #include <vector>

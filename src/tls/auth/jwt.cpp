@@ -32,7 +32,7 @@ std::optional<std::vector<std::uint8_t>> decode_part(std::string_view part) {
   return decode_base64(padded);
 }
 
-// Anything but an object if the part is malformed.
+// The result is not an object if the part is malformed.
 Json parse_part(std::string_view part) {
   const auto bytes = decode_part(part);
   return bytes ? Json::parse(*bytes, nullptr, false) : Json{};
@@ -71,7 +71,7 @@ std::string_view algorithm_of(const EVP_PKEY* key) {
   return EVP_PKEY_is_a(key, "ED25519") == 1 ? "EdDSA" : "";
 }
 
-// A token has the two numbers side by side, and libcrypto wants DER.
+// An ES256 signature is r and s concatenated, and libcrypto wants DER.
 std::vector<std::uint8_t> to_der(Bytes signature) {
   constexpr int number_bytes = 32;
   const std::unique_ptr<ECDSA_SIG, decltype(&ECDSA_SIG_free)> numbers(ECDSA_SIG_new(), ECDSA_SIG_free);
@@ -111,7 +111,7 @@ std::expected<Claims, std::string> read_claims(const config::Listener& listener,
 }  // namespace
 
 std::expected<void, std::string> TokenKeys::load(const config::Listener& listener, Trust& trust) {
-  // A token that was admitted under other conditions is not trusted any more.
+  // These settings are part of each key's digest, so that changing one invalidates the logins accepted before.
   const Digest conditions = digest_of(
       to_bytes(fmt::format("{}\n{}\n{}", listener.jwt_issuer, listener.jwt_audience, listener.jwt_identity_claim)));
   const auto add = [&](std::string_view algorithm, Owned<EVP_PKEY> key, Bytes encoded) {

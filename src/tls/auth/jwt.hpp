@@ -19,7 +19,7 @@ class TokenKeys {
                                                          WallTime now) const;
 
  private:
-  // Each key has one algorithm, so that a token cannot choose a weaker way to be checked.
+  // Each key has one algorithm, so that a token cannot select a weaker one.
   struct Key {
     std::string_view algorithm;
     Owned<EVP_PKEY> key;

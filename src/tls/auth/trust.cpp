@@ -20,7 +20,8 @@ std::string serial_text(const ASN1_INTEGER& serial) {
   return hex.empty() ? "0" : hex.substr(std::min(hex.find_first_not_of('0'), hex.size() - 1));
 }
 
-// A CRL may spell its issuer in other string types than the certificates do, so this is of the canonical form.
+// A CRL may encode its issuer with other ASN.1 string types than the certificates do, so this hashes the canonical
+// form.
 std::string name_hash_of(const X509_NAME* name) {
   return fmt::format("{:08x}", X509_NAME_hash_ex(name, nullptr, nullptr, nullptr));
 }
@@ -81,7 +82,7 @@ std::expected<X509*, std::string> find_signer(X509_CRL& list, std::span<const Ow
     if (X509_NAME_cmp(issuer, X509_get_subject_name(authority.get())) != 0) {
       continue;
     }
-    // Several may have one name.
+    // Several CAs may have the same name.
     if (X509_CRL_verify(&list, X509_get0_pubkey(authority.get())) == 1) {
       return authority.get();
     }

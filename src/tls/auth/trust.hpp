@@ -1,4 +1,4 @@
-// Reduces certificates and CRLs to digests, by which the broker can judge a connection long after its handshake.
+// Reduces certificates and CRLs to digests, with which the broker can revalidate a connection long after its handshake.
 #pragma once
 #include <expected>
 
@@ -20,7 +20,7 @@ Lineage lineage_of(const STACK_OF(X509) & chain);
 
 // Adds to `trust.revoked` and `trust.crl_issuers`.
 void add_revocations(X509_CRL& list, Trust& trust);
-// Returns the one that signed the list. An error completes the sentence "the file ...".
+// Returns the CA that signed the CRL. An error completes the sentence "the file ...".
 [[nodiscard]] std::expected<X509*, std::string> find_signer(X509_CRL& list, std::span<const Owned<X509>> authorities);
 
 }  // namespace ternmq::tls

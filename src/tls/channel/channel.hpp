@@ -5,7 +5,7 @@
 
 namespace ternmq::tls {
 
-// The calls are Crypto's, which see. `aead` is that of the shard that holds the channel now.
+// `Crypto` documents these calls. `aead` belongs to the shard that currently has the channel.
 class Channel : public TlsChannel {
  public:
   virtual TlsProgress open(Aead& aead, Bytes wire, Buffer& plaintext, Buffer& reply) = 0;

@@ -54,8 +54,8 @@ void set_protocol(SSL_CTX* context, const Listener& listener, Report& report) {
   }
 }
 
-// An indirect list revokes for other issuers, and a delta only adds to a complete list. Neither would do as it seems
-// to.
+// An indirect CRL revokes other issuers' certificates, and a delta CRL only extends a complete one. Neither is
+// supported, and accepting one would silently miss revocations.
 bool is_complete_and_direct(const X509_CRL& list) {
   const std::unique_ptr<ISSUING_DIST_POINT, decltype(&ISSUING_DIST_POINT_free)> scope(
       static_cast<ISSUING_DIST_POINT*>(X509_CRL_get_ext_d2i(&list, NID_issuing_distribution_point, nullptr, nullptr)),
@@ -76,7 +76,7 @@ class Loader {
       fail(report_, file, authorities.error(), "name the CA's certificate in PEM; a capath needs openssl rehash");
       return {};
     }
-    WallTime last_end = WallTime::min();  // A bundle may hold authorities that are long gone.
+    WallTime last_end = WallTime::min();  // The latest expiry, since a bundle may hold long-expired CAs.
     for (const Owned<X509>& authority : *authorities) {
       X509_STORE_add_cert(SSL_CTX_get_cert_store(context_), authority.get());
       last_end = std::max(last_end, end_of(*authority));
@@ -152,7 +152,8 @@ class Loader {
       fail(report_, certificate, "cannot be used: " + take_error(), "issue it again with a stronger key or digest");
       return;
     }
-    if (chain->size() == 1) {  // Intermediates among the authorities complete the chain, once and not per handshake.
+    if (chain->size() == 1) {
+      // Complete the chain with intermediates from the CA file, once rather than in each handshake.
       SSL_CTX_build_cert_chain(context_, SSL_BUILD_CHAIN_FLAG_IGNORE_ERROR | SSL_BUILD_CHAIN_FLAG_NO_ROOT);
     }
     if (is_servers && X509_check_purpose(leaf, X509_PURPOSE_SSL_SERVER, 0) != 1) {
@@ -170,7 +171,7 @@ class Loader {
   static std::string subject_of(const X509& certificate) { return print_name(*X509_get_subject_name(&certificate)); }
   static WallTime end_of(const X509& certificate) { return time_of(*X509_get0_notAfter(&certificate)); }
 
-  // Listeners that differ only in their address have one name.
+  // Listeners that differ only in their address have the same name here, and share an entry.
   void note_expiry(std::string_view kind, WallTime at) {
     std::string what = fmt::format("the {} of {}", kind, owner_);
     if (const auto known = std::ranges::find(expiries_, what, &Expiry::what); known != expiries_.end()) {

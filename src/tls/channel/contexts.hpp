@@ -23,7 +23,7 @@ class Contexts : Pinned {
 
  private:
   struct OfListener {
-    Owned<SSL_CTX> context;  // Null for a plain one.
+    Owned<SSL_CTX> context;  // Null for a listener without TLS.
     Trust trust;
     TokenKeys token_keys;
   };

@@ -14,7 +14,7 @@ struct RecordLayer::Fault {
 namespace {
 
 constexpr std::array<std::uint8_t, 4> key_update_header{SSL3_MT_KEY_UPDATE, 0, 0, 1};
-// Each takes 27 bytes to send and microseconds to follow. This many cost about as much as a handshake.
+// A KeyUpdate takes 27 bytes to send but microseconds to process. This many cost about as much as a handshake.
 constexpr int key_updates_at_once_max = 64;
 constexpr std::size_t record_overhead = tls_record::header_bytes + 1 + tag_bytes;
 
@@ -168,7 +168,7 @@ bool RecordLayer::renew_keys_if_due(Aead& aead, Buffer& wire) {
   if (!owes_key_update_ && !asks && sending().sequence < records_per_key_) [[likely]] {
     return true;
   }
-  // An answer to a request must not itself be one.
+  // A KeyUpdate that answers a request must not request another.
   const bool requests = asks && !owes_key_update_;
   asked_for_key_update_ = asked_for_key_update_ || requests;
   owes_key_update_ = false;

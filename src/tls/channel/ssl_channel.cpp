@@ -53,7 +53,7 @@ std::string explain_library_error() {
   }
 }
 
-// It outlives every context, since a channel may outlive its own.
+// Never freed, since a channel may outlive its SSL_CTX.
 BIO_METHOD* bio_method = nullptr;
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A connection in libssl's hands: every handshake, and the whole life of a TLS 1.2 connection or a bridge.
+// A connection that libssl handles: every handshake, and the whole life of a TLS 1.2 connection or a bridge.
 #pragma once
 #include <memory>
 #include <string>
@@ -39,7 +39,7 @@ class SslChannel final : public Channel {
     ~Secret() { OPENSSL_cleanse(bytes.data(), bytes.size()); }
   };
 
-  // From the session if it has one, or else from the verified chain.
+  // Read from the TLS session if it has the data, or else built from the verified chain.
   [[nodiscard]] Stamp stamp() const;
   void lend(Bytes in, Buffer& out);
   TlsProgress progress_after(int result, std::size_t offered);
@@ -51,7 +51,7 @@ class SslChannel final : public Channel {
   Secret client_secret_;
   Secret server_secret_;
   std::uint64_t records_under_server_secret_ = 0;
-  std::string refused_certificate_;  // Whose, and why.
+  std::string refused_certificate_;  // The error message, if a certificate was refused.
   config::IdentityFrom identity_from_ = config::IdentityFrom::common_name;
   bool has_read_ = false;
   bool has_failed_ = false;

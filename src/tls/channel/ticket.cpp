@@ -7,7 +7,7 @@
 namespace ternmq::tls {
 namespace {
 
-// Numbers are in the machine's own order, since a ticket's keys end with the process.
+// Numbers are in native byte order, since ticket keys do not outlive the process.
 template <typename T>
 void put(std::string& out, T value) {
   out.append(reinterpret_cast<const char*>(&value), sizeof(value));
@@ -58,7 +58,7 @@ std::optional<Element> first_element(MutableBytes der) {
   return element;
 }
 
-// Returns the encoded session without its certificate, made in place. It is empty if there is none to cut.
+// Removes the certificate from the encoded session, in place, and returns the result. Empty if there is no certificate.
 Bytes cut_certificate(MutableBytes der) {
   constexpr int peer_tag = 3;
   const auto session = first_element(der);

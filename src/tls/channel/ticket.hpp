@@ -1,4 +1,4 @@
-// What a session ticket says of its client, in place of the certificate.
+// The client details that a TLS session ticket carries in place of the certificate.
 #pragma once
 #include <optional>
 #include <string>
@@ -9,9 +9,10 @@
 
 namespace ternmq::tls {
 
-// Resumption checks no certificate, and each ticket begets another. So the first one's stamp is handed down.
+// Resumption checks no certificate, and issues a new ticket. So the data from the full handshake is copied from ticket
+// to ticket.
 struct Stamp {
-  WallTime end;  // When the first certificate of the chain expires.
+  WallTime end;  // The earliest expiry in the certificate chain.
   std::string identity;
   std::vector<std::string> units;
   std::string serial;

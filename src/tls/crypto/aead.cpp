@@ -99,7 +99,8 @@ Aead::Lease Aead::lease(TrafficKeys& keys) {
 }
 
 bool Aead::seal(TrafficKeys& keys, Bytes content, std::uint8_t type, std::uint8_t* record) {
-  // The last piece is copied beside its type, so that the cipher gets whole blocks and a small record takes one call.
+  // The tail of the content is copied next to the content type byte, so that the cipher gets whole blocks and a small
+  // record takes one call.
   constexpr std::size_t stride_bytes = 96;
   constexpr std::size_t copied_bytes_max = 1024;
   const std::size_t direct = content.size() > copied_bytes_max ? content.size() - content.size() % stride_bytes : 0;

@@ -39,7 +39,7 @@ class TrafficKeys {
   MutableBytes material();
 };
 
-// Every idle connection holds two, so they have no room to spare for a larger suite.
+// Sized for one suite, because every idle connection holds two of these.
 template <Suite Which>
 struct SizedKeys final : TrafficKeys {
   SizedKeys() : TrafficKeys(Which) {}
@@ -73,7 +73,8 @@ class Aead : Pinned {
     Suite suite = Suite::aes_128_gcm;
   };
 
-  // A record's cipher context, which is null on failure, and the key that it lacks, if any.
+  // The cipher context for a record, null on failure, and the key to load into it. The key is empty if it is already
+  // loaded.
   struct Lease {
     void* context;
     Bytes key;

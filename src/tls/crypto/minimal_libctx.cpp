@@ -40,8 +40,8 @@ void choose_decoders(const OSSL_DISPATCH* core) {
   lean->decoders.emplace_back();
 }
 
-// For each certificate it also copies the list of every algorithm that was ever offered. Most are ciphers in modes that
-// no TLS suite has.
+// For each certificate, OpenSSL 3.0 also copies the list of every algorithm that was ever offered. Most are ciphers in
+// modes that no TLS suite uses.
 void choose_ciphers() {
   for (const OSSL_ALGORITHM& cipher : algorithms_of(*lean->stock, OSSL_OP_CIPHER)) {
     const std::string_view name = first_name(cipher);

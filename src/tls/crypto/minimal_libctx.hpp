@@ -1,4 +1,5 @@
-// A library context in which a handshake costs less: OpenSSL's own algorithms, with shorter ways to them.
+// An OSSL_LIB_CTX that makes handshakes cheaper: the default provider, without the decoders and ciphers that TLS cannot
+// use.
 #pragma once
 #include <openssl/types.h>
 

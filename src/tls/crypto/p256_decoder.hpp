@@ -1,4 +1,4 @@
-// Decodes a certificate's P-256 key by copying a ready curve, where OpenSSL would build the curve anew.
+// Decodes a certificate's P-256 key by copying prebuilt curve parameters, which OpenSSL would rebuild each time.
 #pragma once
 #include <openssl/core.h>
 #include <openssl/types.h>
