@@ -120,7 +120,7 @@ std::string_view explain_refusal(std::uint8_t code) {
       return "it does not speak this version of MQTT";
     case 2:
     case 0x85:
-      return "it does not take the client id";
+      return "it does not accept the client id";
     case 4:
     case 0x86:
       return "the user name or the password is wrong";

@@ -70,7 +70,7 @@ TlsProgress OpensslCrypto::shake_hands(std::unique_ptr<TlsChannel>& channel, Byt
   if (handshake.is_tls13()) {
     auto records = handshake.hand_over(aead_);
     if (records == nullptr) {
-      return {.status = TlsProgress::Status::failed, .failure = "the TLS keys could not be taken over"};
+      return {.status = TlsProgress::Status::failed, .failure = "the TLS record layer could not be set up"};
     }
     channel = std::move(records);
   }

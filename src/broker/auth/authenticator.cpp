@@ -22,10 +22,11 @@ constexpr std::size_t bases_max = UINT16_MAX;
 constexpr Violation revoked{Reason::not_authorized, "its certificate is revoked"};
 constexpr Violation identity_revoked{Reason::not_authorized, "its identity is revoked"};
 constexpr Violation without_crl{Reason::not_authorized, "crlfile has no list from the issuer of its certificate"};
-constexpr Violation not_trusted{Reason::not_authorized, "the listener no longer trusts whoever vouched for it"};
+constexpr Violation not_trusted{Reason::not_authorized, "the listener no longer trusts its CA or JWT key"};
 constexpr Violation not_listed{Reason::not_authorized, "it is not in the registry's allowlist"};
 constexpr Violation not_from_there{Reason::not_authorized, "it is not in the listener's allow_from"};
-constexpr Violation login_changed{Reason::not_authorized, "its account, its role or the listener's login has changed"};
+constexpr Violation login_changed{Reason::not_authorized,
+                                  "its account, its role or the listener's login method has changed"};
 
 std::uint32_t secret_of(const config::PasswordHash& hash) {
   std::uint32_t start = 0;

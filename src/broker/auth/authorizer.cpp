@@ -34,14 +34,14 @@ Verdict Authorizer::judge_publish(const Actor& actor, std::string_view topic) {
   if (topic.starts_with('$') &&
       (is_under("$share", topic) || is_under("$ternmq", topic) ||
        (is_under("$SYS", topic) && !(is_mosquitto_ && mqtt::covers("$SYS/broker/connection/+/state", topic))))) {
-    return {false, "the topic is the broker's own"};
+    return {false, "the topic is reserved for the broker"};
   }
   return apply_rules(actor, &config::Rule::publish, topic);
 }
 
 Verdict Authorizer::judge_subscribe(const Actor& actor, std::string_view filter) {
   if (is_under(reply_topic, filter)) {  // Some clients subscribe before they send a request.
-    return {true, "a client gets only its own replies there"};
+    return {true, "a client receives only its own replies on this topic"};
   }
   return is_mosquitto_ ? Verdict{true, "under a mosquitto.conf, the rules apply to each message"}
                        : judge_receive(actor, filter);

@@ -54,8 +54,8 @@ void TimeFloor::advance() {
   if (const bool is_behind = now.wall + worth_a_warning < floor; !std::exchange(has_warned_, is_behind) && is_behind) {
     context_.log.print(
         LogLevel::warning,
-        "the clock says {}, but it was {} already, so certificates are checked against that; correct the "
-        "clock, or if it is right use reset-time-floor",
+        "the system clock says {}, which is before the time floor {}, so certificates are checked against the floor; "
+        "correct the clock or, if it is right, run the command reset-time-floor",
         to_date_text(now.wall), to_date_text(floor));
   }
   if (floor - stored_ >= storing_step) {
@@ -80,7 +80,7 @@ WallTime TimeFloor::reset() {
   advanced_at_ = context_.now.run;
   context_.shared.ledger.erase(journal_, Ledger::Section::state, floor_entry);
   store(floor);
-  context_.log.print(LogLevel::warning, "the floor under the clock was reset to {}", to_date_text(floor));
+  context_.log.print(LogLevel::warning, "the time floor for certificate checks was reset to {}", to_date_text(floor));
   return floor;
 }
 

@@ -18,9 +18,9 @@ constexpr auto urgent_period = std::chrono::milliseconds{20};
 constexpr std::size_t candidate_bytes_min = 4 * kib;
 constexpr std::size_t heavy_bytes_min = 256 * kib;
 
-constexpr mqtt::Violation is_stalled{mqtt::Reason::quota_exceeded,
-                                     "memory is short, and it holds some without making progress"};
-constexpr mqtt::Violation uses_most_memory{mqtt::Reason::quota_exceeded, "memory is short, and it holds the most"};
+constexpr mqtt::Violation is_stalled{mqtt::Reason::quota_exceeded, "memory is short, and this connection is stalled"};
+constexpr mqtt::Violation uses_most_memory{mqtt::Reason::quota_exceeded,
+                                           "memory is short, and this connection is among those using the most"};
 
 std::size_t buffer_bytes_of(const IoBuffers& traffic) {
   return traffic.output.capacity() + traffic.sealed.capacity() + traffic.wire.capacity() + traffic.input.capacity() +

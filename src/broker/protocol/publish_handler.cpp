@@ -31,7 +31,8 @@ using mqtt::Violation;
 
 // Limits a burst, since a hold takes effect only after it. This also keeps large messages out of bursts.
 constexpr std::size_t burst_bytes_max = large_message_bytes / 2;
-constexpr Violation no_memory_for_alias{Reason::quota_exceeded, "memory is short for an alias of a topic this long"};
+constexpr Violation no_memory_for_alias{Reason::quota_exceeded,
+                                        "memory is short, so a topic this long cannot get an alias"};
 constexpr Violation refused_for_quota{Reason::quota_exceeded,
                                       "a subscriber's queue is full, or storage cannot take its message"};
 

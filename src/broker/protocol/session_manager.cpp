@@ -32,9 +32,9 @@ using std::chrono::seconds;
 constexpr mqtt::Violation past_its_share{
     mqtt::Reason::quota_exceeded,
     "its session has ended, since its queue is not stored and outgrew its share of the memory"};
-constexpr mqtt::Violation no_session_left{mqtt::Reason::quota_exceeded, "the broker has as many sessions as it may"};
+constexpr mqtt::Violation no_session_left{mqtt::Reason::quota_exceeded, "the broker has reached its session limit"};
 constexpr mqtt::Violation no_memory_for_session{mqtt::Reason::quota_exceeded,
-                                                "memory is short for a session or a will"};
+                                                "memory is short, so its session or will cannot be kept"};
 constexpr mqtt::Violation cannot_store{mqtt::Reason::quota_exceeded,
                                        "storage is full or failing, so its session cannot be kept"};
 
@@ -220,9 +220,10 @@ void SessionManager::write_to_journal(Session& session, bool had_will) {
 void SessionManager::evict(Connection& old, const Connection& successor) {
   const bool has_unread_input = old.is_paused;
   packet_reader_.drain(old);  // Its last messages, and perhaps a DISCONNECT, may be waiting.
-  disconnector_.reject(old, {mqtt::Reason::session_taken_over, "another connection took over its client id"},
-                       fmt::format("from {}{}", to_string(successor.remote),
-                                   has_unread_input ? "; it was held, so its last packets were never read" : ""));
+  disconnector_.reject(
+      old, {mqtt::Reason::session_taken_over, "another connection took over its client id"},
+      fmt::format("from {}{}", to_string(successor.remote),
+                  has_unread_input ? "; reading from it was paused, so its last packets were never read" : ""));
 }
 
 void SessionManager::attach(Session& session, Connection& connection) {

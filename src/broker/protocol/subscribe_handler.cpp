@@ -78,8 +78,7 @@ Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionReq
   if ((scans != nullptr && scans->queue.size() > session_max) ||
       (is_new && (session.subscription_count() >= session_max ||
                   !context_.shared.subscriptions.take(1, context_.limits.subscriptions_max)))) {
-    return refuse(connection, request.filter, Reason::quota_exceeded,
-                  "there are as many subscriptions as there may be");
+    return refuse(connection, request.filter, Reason::quota_exceeded, "the subscription limit is reached");
   }
   if (is_new) {
     memory_budget_.note_filter(session, request.filter, true);

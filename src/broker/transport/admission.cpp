@@ -21,7 +21,8 @@ constexpr auto stranger_grace = std::chrono::seconds{2};
 constexpr auto handshake_grace = std::chrono::seconds{10};
 constexpr auto rest_without_slot = std::chrono::milliseconds{100};
 
-constexpr mqtt::Violation no_memory_for_hash{mqtt::Reason::quota_exceeded, "memory is short for checking its password"};
+constexpr mqtt::Violation no_memory_for_hash{mqtt::Reason::quota_exceeded,
+                                             "memory is short, so its password cannot be checked"};
 
 // The control socket has a few extra slots, so that an operator can connect to a full broker.
 std::uint64_t connections_max(const config::Listener& listener, const config::Limits& limits) {
@@ -50,7 +51,7 @@ bool Admission::has_had_its_share(ListenerIndex listener, const Endpoint& remote
   const bool has = (hellos_.has_share_of(origin, context_.now.run) || logins_.has_share_of(origin, context_.now.run)) &&
                    is_costly(listener);
   if (has) {
-    refuse(remote, "the broker is overloaded with logins, and this address has its share waiting");
+    refuse(remote, "the broker is overloaded with logins, and too many from this address are waiting");
   }
   return has;
 }
@@ -63,16 +64,16 @@ void Admission::refuse(const Endpoint& remote, std::string_view why) {
 std::string Admission::want_of_room(ListenerIndex listener) {
   const config::Listener& settings = context_.config.listeners[listener];
   if (context_.shared.connections.used() >= connections_max(settings, context_.limits)) {
-    return fmt::format("the broker has its {} connections", context_.limits.connections_max);
+    return fmt::format("the broker has reached its limit of {} connections", context_.limits.connections_max);
   }
   if (context_.shared.listener_connections[listener].used() >= settings.connections_max) {
-    return fmt::format("the listener has its {} connections", settings.connections_max);
+    return fmt::format("the listener has reached its limit of {} connections", settings.connections_max);
   }
   if (settings.is_control) {
     return {};
   }
   if (strangers_.size() >= context_.limits.pending_logins_max) {
-    return fmt::format("{} others have not logged in yet", strangers_.size());
+    return fmt::format("too many pending logins: {} others have not logged in yet", strangers_.size());
   }
   return memory_budget_.is_past(MemoryBudget::Mark::closed) ? "memory is short" : "";
 }
@@ -105,7 +106,7 @@ bool Admission::take_place(ListenerIndex listener, const Endpoint& remote) {
   }
   const std::string why = want_of_room(listener);
   if (Connection* const victim = why.empty() ? nullptr : stranger_to_evict(listener, remote)) {
-    connection_handler_.drop(*victim, "it had not logged in, and its place was needed: " + why);
+    connection_handler_.drop(*victim, "it had not logged in, and was evicted for a new connection: " + why);
     transport_.destroy(*victim);
   }
   // Another shard may have taken the last slot since the check above.
@@ -117,7 +118,7 @@ bool Admission::take_place(ListenerIndex listener, const Endpoint& remote) {
     }
     shared.connections.give_back(1);
   }
-  refuse(remote, "the last place for a connection has just been taken");
+  refuse(remote, "the connection limit has just been reached");
   return false;
 }
 
@@ -197,7 +198,7 @@ bool Admission::start_handshake() {
         continue;
       }
       Connection& slow = *context_.connections.find(victim->connection);
-      connection_handler_.drop(slow, "it had not finished its TLS handshake, and its place was needed");
+      connection_handler_.drop(slow, "it had not finished its TLS handshake, and was evicted for a new one");
       transport_.destroy(slow);
     }
     Connection& connection = *context_.connections.find(next.connection);

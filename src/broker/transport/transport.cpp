@@ -206,7 +206,7 @@ void Transport::shake_hands(Connection& connection) {
   TlsPeer peer;
   const TlsProgress progress =
       connection.tls == nullptr
-          ? TlsProgress{.status = Status::failed, .failure = "there is no memory for it"}
+          ? TlsProgress{.status = Status::failed, .failure = "out of memory"}
           : context_.crypto.shake_hands(connection.tls, traffic.wire.bytes(), traffic.sealed, peer);
   traffic.wire.drop_front(progress.consumed);
   if (progress.status == Status::established) {

@@ -199,7 +199,7 @@ void Web::serve_page(Connection& connection, const HttpRequest& request) {
     answer(trouble.empty() ? "200 OK" : "503 Service Unavailable",
            fmt::format("{}\n", trouble.empty() ? "ok" : trouble));
   } else if (request.path != "/metrics") {
-    answer("404 Not Found", "there are /metrics and /health\n");
+    answer("404 Not Found", "only /metrics and /health are served\n");
   } else if (context_.listener_of(connection).require_certificate &&
              (connection.arrival == nullptr || !authenticator_.is_operator(connection))) {
     refuse(connection, "403 Forbidden", "the metrics need an operator's certificate");

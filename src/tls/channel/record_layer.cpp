@@ -85,7 +85,7 @@ TlsProgress RecordLayer::open(Aead& aead, Bytes wire, Buffer& plaintext, Buffer&
 
 const RecordLayer::Fault* RecordLayer::open_record(Aead& aead, Bytes record, Buffer& plaintext, TlsProgress& progress) {
   static constexpr Fault forged{SSL_AD_BAD_RECORD_MAC, "a TLS record is damaged or forged"};
-  static constexpr Fault too_long{SSL_AD_RECORD_OVERFLOW, "a TLS record holds too much"};
+  static constexpr Fault too_long{SSL_AD_RECORD_OVERFLOW, "a TLS record's plaintext is too long"};
   static constexpr Fault unexpected{SSL_AD_UNEXPECTED_MESSAGE, "a TLS record has an unexpected type"};
   static constexpr Fault bad_alert{SSL_AD_DECODE_ERROR, "a TLS alert is malformed"};
   if (record.size() < record_overhead) {
