@@ -17,7 +17,7 @@ if(TERNMQ_SANITIZE)
 else()
   target_compile_definitions(ternmq PRIVATE TERNMQ_IS_SANITIZED=false)
 endif()
-# Where it is inlined, GCC takes its free for a mismatch with new.
+# If its operator delete is inlined, GCC warns that free does not match new.
 set_source_files_properties(os/memory_use.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(ternmq PRIVATE ternmq_broker ternmq_config_load ternmq_host_storage ternmq_tls Boost::headers
                                      CLI11::CLI11 PkgConfig::uring spdlog::spdlog Threads::Threads)

@@ -36,7 +36,7 @@ sigset_t block_signals() {
   return signals;
 }
 
-// Returns what has hung, if that is the reason.
+// Handles signals until told to stop. If the watchdog ends the wait instead, returns a description of the hang.
 std::optional<std::string> await_stop(const sigset_t& signals, DaemonSupervisor& supervisor, Watchdog& watchdog,
                                       std::uint32_t shard_count, std::function<void()> announce_ready) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(watchdog.period());
@@ -76,7 +76,7 @@ void confine(const config::Server& server, LogSink& log) {
   }
 }
 
-// So that the shards refuse a connection, and say why, before accept starts to fail.
+// Caps connections below the open-file limit, so that the shards refuse them with a reason before accept fails.
 std::uint64_t room_for_connections(const config::Config& config, std::uint64_t open_files, std::size_t files_of_shards,
                                    LogSink& log) {
   constexpr std::uint64_t worth_a_warning = 10'000;
@@ -101,7 +101,7 @@ void log_ports(const std::vector<Port>& ports, const config::Config& config, Log
   }
 }
 
-// Returns the name of the kind that it made.
+// Returns the name of the event loop that was chosen.
 std::string_view make_loops(Loops& loops, const Site& site, config::EventLoop wanted, const config::Source& where,
                             config::Report& report) {
   while (wanted != config::EventLoop::asio && loops.size() < site.doorbells.size()) {
@@ -219,8 +219,9 @@ Ending serve(const Options& options, const config::Config& config, const std::op
                   .log = log,
                   .gather_time = std::chrono::microseconds{config.server.gather_us},
                   .memory_bytes = memory_bytes,
-                  .receive_bytes = share_bytes / 32};  // Not counted, so within what the budget's last mark leaves.
-  // Blocks that wait to be used again count against the budget.
+                  // Not counted as allocated, so it must fit above the memory budget's highest watermark.
+                  .receive_bytes = share_bytes / 32};
+  // Free blocks cached in the pool count against the memory budget.
   BlockPool::limit_kept_bytes(share_bytes / 48);
   Loops loops;
   const std::string_view loop_name = make_loops(loops, site, config.server.event_loop, where, report);

@@ -39,7 +39,7 @@ void DaemonSupervisor::read_files() {
 }
 
 void DaemonSupervisor::ask_to_reload() {
-  std::ignore = take_reloaded();  // It may be of the files as they were.
+  std::ignore = take_reloaded();  // Discard an earlier result: the files may have changed since.
   pthread_kill(main_thread_, SIGHUP);
 }
 

@@ -58,7 +58,7 @@ int run(const Flags& flags) {
   if (report.errors.empty()) {
     config::Report of_keys;
     const tls::Contexts trial(config, of_keys);
-    if (flags.check || !of_keys.errors.empty()) {  // Otherwise the daemon finds the warnings again.
+    if (flags.check || !of_keys.errors.empty()) {  // Otherwise `serve` reports the same warnings itself.
       report.errors = of_keys.errors;
       report.warnings.insert(report.warnings.end(), of_keys.warnings.begin(), of_keys.warnings.end());
     }

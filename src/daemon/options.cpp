@@ -7,7 +7,7 @@
 namespace ternmq::host {
 namespace {
 
-// Without a host it is for this machine alone.
+// Without a host, it listens on loopback.
 std::optional<config::Listener> metrics_listener(std::string_view written) {
   const std::size_t colon = written.rfind(':');
   std::string_view host = colon == std::string_view::npos ? config::loopback_host : written.substr(0, colon);

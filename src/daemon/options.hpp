@@ -1,4 +1,4 @@
-// What the command line says, and the configuration that comes of it.
+// The command-line options, and loading the configuration with them applied.
 #pragma once
 #include <optional>
 #include <string>

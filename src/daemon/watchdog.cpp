@@ -13,7 +13,7 @@ void Watchdog::watch(pthread_t thread) { pthread_getcpuclockid(thread, &shards_.
 Duration Watchdog::period() const { return limit_ == 0s ? 5s : std::min<Duration>(limit_ / 6, 5s); }
 
 std::optional<std::string> Watchdog::look() {
-  // A shard can wait for swap, and still come back.
+  // A blocked shard gets longer than a spinning one, since it may only be waiting for swap.
   constexpr int patience_with_waiting = 4;
   for (ShardIndex index = 0; index < shards_.size() && limit_ != 0s; ++index) {
     Watched& shard = shards_[index];

@@ -1,4 +1,4 @@
-// Finds a shard that has hung. It counts its own looks and no clock's time, so a stopped process is never blamed.
+// Detects a hung shard. It counts its own checks instead of elapsed time, so suspending the process does not trip it.
 #pragma once
 #include <pthread.h>
 
@@ -12,13 +12,13 @@ namespace ternmq::host {
 
 class Watchdog {
  public:
-  // A limit of zero finds nothing.
+  // A limit of zero disables it.
   Watchdog(broker::SharedState& shared, Duration limit) : shared_(shared), limit_(limit) {}
 
   // For each shard, in order.
   void watch(pthread_t thread);
   [[nodiscard]] Duration period() const;
-  // Once in each period. Says what has hung.
+  // Call once per period. Returns a description of the hang, if there is one.
   [[nodiscard]] std::optional<std::string> look();
 
  private:
@@ -26,7 +26,7 @@ class Watchdog {
     clockid_t clock = 0;
     std::uint64_t turns = 0;
     Duration cpu_time{};
-    // In the turn that has not ended.
+    // CPU time and elapsed time in the current turn.
     Duration has_run{};
     Duration has_lasted{};
   };

@@ -12,6 +12,6 @@ ternmq_core_library(ternmq_worker
   worker/worker.cpp)
 target_link_libraries(ternmq_worker PUBLIC ternmq_base SQLite::SQLite3)
 
-# Only the daemon has a Mosquitto to take over from.
+# Importing from Mosquitto, which only the daemon does.
 ternmq_core_library(ternmq_import import/first_journal.cpp import/mosquitto_file.cpp import/mosquitto_records.cpp)
 target_link_libraries(ternmq_import PUBLIC ternmq_storage)

@@ -30,7 +30,7 @@ bool derive(const DiskKey& key, std::string_view purpose, MutableBytes out) {
   return context != nullptr && EVP_KDF_derive(context.get(), out.data(), out.size(), parameters.data()) == 1;
 }
 
-// Without a key it changes nothing.
+// Without a key it passes all data through unchanged.
 class Unwrapped final : public Volume {
  public:
   explicit Unwrapped(Volume& inner) : inner_(inner) {}
@@ -113,7 +113,7 @@ Outcome<> compare(const Envelope& found, const Envelope& wanted) {
 
 std::optional<DiskKey> parse_disk_key(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  constexpr std::string_view blanks{" \t\r\n\0", 5};  // A key's own disk is padded with zeros.
+  constexpr std::string_view blanks{" \t\r\n\0", 5};  // A key that is read from a raw disk is padded with zeros.
   text.remove_prefix(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(blanks)));
   text = text.substr(0, text.find_last_not_of(blanks) + 1);
@@ -144,14 +144,14 @@ Outcome<std::unique_ptr<Volume>> unwrap(Volume& volume, const std::optional<Disk
   }
   const auto found = read_envelope(volume);
   TERNMQ_TRY(found);
-  // Until something is stored, a plain one may still become encrypted.
+  // An unencrypted volume may still become encrypted while it is empty.
   const bool takes_key = *found && !(*found)->is_encrypted && key && volume.span(FileName::control).empty() &&
                          volume.span(FileName::backup_a).empty() && is_known_version((*found)->version);
   if (*found && !takes_key) {
     TERNMQ_TRY(compare(**found, wanted));
     return unwrapped;
   }
-  // A lost envelope is made anew only if the key opens something.
+  // A lost envelope is rewritten only if the key decrypts the manifest or a backup, or there is no manifest yet.
   const auto control = read_control(*unwrapped);
   TERNMQ_TRY(control);
   const auto backups = find_backups(*unwrapped);

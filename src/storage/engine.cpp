@@ -48,7 +48,7 @@ class WorkingEngine final : public Engine {
   [[nodiscard]] const std::string& place() const override { return deps_.place; }
 
   StoreHealth health() override {
-    if (health_now() == StoreHealth::behind) {  // Announce, then look again.
+    if (health_now() == StoreHealth::behind) {  // Set the flag and then check again, so that no wakeup is lost.
       engine_state_.shards_are_held.store(true);
     }
     const StoreHealth health = health_now();

@@ -7,15 +7,15 @@
 
 namespace ternmq::storage {
 
-// Each task is a thread, a fiber or a simulator's turn, and repeats its step. The engine takes no lock.
+// Each task calls `step` in a loop, on a thread, on a fiber or from the simulator. The engine takes no lock.
 class Engine : public Store {
  public:
   // Does a bounded piece of work. The next is due at the time returned, or when the task is woken.
   [[nodiscard]] virtual RunTime step(Task task) = 0;
-  // Once the shards and both tasks have stopped: writes what is left. A power cut does no harm without it.
+  // Call once the shards and both tasks have stopped, to write what is left. Skipping it loses nothing acknowledged.
   virtual void close() = 0;
 
-  // For one thread that is no shard. The query sees all that is durable. `take_reply(outsider)` has the reply.
+  // For one thread that is not a shard. The query sees all durable data. `take_reply(non_shard_caller)` has the reply.
   virtual void ask_from_outside(query::Backup query) = 0;
   [[nodiscard]] virtual const std::string& place() const = 0;
 

@@ -12,7 +12,7 @@ using Cause = Fault::Cause;
 
 constexpr std::size_t restarts_per_minute_max = 5;
 constexpr auto answering_time = 5ms;
-// A small store is not read over and over.
+// The pause between passes, so that a small store is not re-read continuously.
 constexpr auto scrub_rest = 10min;
 constexpr auto scrub_retry_time = 1min;
 
@@ -56,7 +56,7 @@ Outcome<StoredState> Maintenance::start() {
   }
   scrub_at_ = now.run + 10s;
   note_progress(now.run);
-  // It may only seem full. A long sweep goes on while the broker serves.
+  // The store may be full only of garbage. Sweep for up to a second here, and do the rest while serving.
   while (engine_state_.is_full.load() && applier_.is_open() && applier_.is_sweep_due(true) &&
          deps_.host.now().run < now.run + 1s) {
     std::ignore = step();
@@ -144,7 +144,7 @@ Outcome<bool> Maintenance::work(RunTime now) {
   if (applier_.is_checkpoint_due(now, engine_state_.is_full.load())) {
     TERNMQ_TRY(checkpoint());
   }
-  if (backup_run_) {  // It keeps up with the journal, which must be kept for it.
+  if (backup_run_) {  // Pace the backup with the journal, which must be kept until it is complete.
     const std::uint64_t applied_pages = (applier_.applied() - applied_before) / block_bytes;
     TERNMQ_TRY(continue_backup(static_cast<int>(std::clamp<std::uint64_t>(applied_pages / pages_per_step, 1, 8))));
   } else if (is_backup_due(now) && applier_.is_between_frames()) {
@@ -217,7 +217,7 @@ void Maintenance::on_fault(const Fault& fault, RunTime now) {
   }
 }
 
-// Each kind gets its own time, so neither can keep the other waiting.
+// Short and long fetches each get their own time budget, so neither starves the other.
 Outcome<> Maintenance::answer_fetches() {
   TERNMQ_TRY(answer_some(short_fetches_));
   return answer_some(fetches_);
@@ -227,7 +227,7 @@ Outcome<> Maintenance::answer_some(Questions& questions) {
   RunTime now = deps_.host.now().run;
   take_questions(applier_.read(), now);
   const RunTime end = now + answering_time;
-  // A worker that was started again has gone back in the journal.
+  // Check the position again: a restarted worker falls back to its last commit.
   for (std::size_t left = questions.size(); left > 0 && now < end && questions.front()->position <= applier_.read();
        --left) {
     TERNMQ_TRY(answer_one(questions, now));
@@ -303,7 +303,7 @@ Outcome<bool> Maintenance::scrub(RunTime now) {
     warnings_.warn(now, [&] { return fmt::format("storage: {}; the scrubber will try again", step.fault->text); });
     return false;
   }
-  // Nothing is gained by giving up a database that only cannot be read, unless a backup replaces it without loss.
+  // Read errors alone do not justify replacing the database, unless a backup can do so without loss.
   const bool can_mend = !backups_.empty() && backups_.front().head.applied >= control_.journal_begin;
   if (step.fault->cause != Cause::damaged && step.file == FileName::database && !can_mend) {
     alarm_.raise("the scrubber cannot read the database: " + step.fault->text);

@@ -1,5 +1,5 @@
-// The task that does all but write the journal: it feeds and watches the worker, answers queries, makes backups,
-// gives room back, and scrubs.
+// The task that does everything except write the journal: it feeds and supervises the worker, answers queries, makes
+// backups, frees disk space, and scrubs.
 #pragma once
 #include <map>
 
@@ -25,7 +25,7 @@ class Maintenance : Pinned {
   [[nodiscard]] Outcome<> reopen();
   using Questions = RingQueue<std::unique_ptr<PendingQuery>>;
 
-  // For a few milliseconds.
+  // Fetches are kept apart from other queries, and short fetches from long ones.
   [[nodiscard]] Questions& queue_for(const StoreQuery& asked);
   [[nodiscard]] Outcome<> answer_fetches();
   [[nodiscard]] Outcome<> answer_some(Questions& questions);
@@ -36,25 +36,25 @@ class Maintenance : Pinned {
   void on_fault(const Fault& fault, RunTime now);
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
   [[nodiscard]] Outcome<> change_control(const Control& wanted);
-  // Whether the round has ended.
+  // Returns whether a full pass has ended.
   [[nodiscard]] Outcome<bool> scrub(RunTime now);
 
   // These are in maintenance_room.cpp.
 
-  // Beyond the reserve. Each is negative by what is missing.
+  // Free space beyond the reserve. A negative value is a shortfall.
   struct Spare {
     std::int64_t on_disk = 0;
     std::int64_t with_free_pages = 0;
-    std::int64_t at_most = 0;  // If all gave way that can.
+    std::int64_t at_most = 0;  // If all expendable data were deleted too.
   };
   [[nodiscard]] Spare spare() const;
-  // What should be spare, for what is on its way.
+  // The space that should stay free for writes in flight.
   [[nodiscard]] std::int64_t margin_bytes() const;
-  // Garbage goes before anything gives way.
+  // True early enough that garbage is collected before any expendable data is deleted.
   [[nodiscard]] bool needs_room() const { return spare().with_free_pages < 2 * margin_bytes(); }
   void look_at_room();
   void publish_room();
-  // Each says whether it did something.
+  // Each returns whether it made progress.
   [[nodiscard]] Outcome<bool> make_room();
   [[nodiscard]] Outcome<bool> give_way(std::uint64_t missing_bytes);
   [[nodiscard]] bool make_room_after_fault();
@@ -79,7 +79,7 @@ class Maintenance : Pinned {
   [[nodiscard]] Outcome<> begin_backup(RunTime now);
   [[nodiscard]] Outcome<> continue_backup(int steps);
   [[nodiscard]] Outcome<> send_backup(const query::Backup& query, StoreReply& reply, RunTime now);
-  // The reason is empty for one that was sent whole.
+  // The reason is empty if the whole backup was sent.
   void end_sending(std::string_view reason);
 
   const EngineDeps& deps_;
@@ -92,17 +92,17 @@ class Maintenance : Pinned {
   Recovery recovery_{deps_, control_, applier_, alarm_};
   Scrubber scrubber_{volume_, control_.salt};
   std::multimap<std::uint64_t, std::unique_ptr<PendingQuery>> early_;  // By the position that they wait for.
-  Questions fetches_;                                                  // A client waits for these, so they go first.
+  Questions fetches_;                                                  // Clients wait for these, so they go first.
   Questions short_fetches_;
   Questions others_;
   struct {
     RunTime at;
     std::uint64_t journal_end = 0;
-  } landmark_;  // It moves on once the journal up to it has been applied.
+  } landmark_;  // A sample of the journal's end, for measuring lag. It is renewed once applied.
   bool is_shrinking_ = false;
   bool has_trimmed_wal_ = false;  // Since the last checkpoint.
 
-  std::vector<Backup> backups_;  // The whole ones, newest first.
+  std::vector<Backup> backups_;  // The complete ones, newest first.
   std::optional<BackupRun> backup_run_;
   Duration longest_backup_step_{};
   RunTime backup_at_;

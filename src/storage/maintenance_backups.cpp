@@ -1,4 +1,4 @@
-// The maintenance task's backups: those beside the database, and the one that is being sent elsewhere.
+// The maintenance task's backups: the two local ones, and the one that is being streamed out.
 #include "base/text.hpp"
 #include "storage/maintenance.hpp"
 
@@ -42,7 +42,7 @@ Outcome<> Maintenance::begin_backup(RunTime now) {
   Backup backup{next_backup_file(), head_of_checkpoint()};
   backup.head.serial += backups_.empty() ? 0 : backups_.front().head.serial;
   const std::uint64_t bytes = std::uint64_t{backup.head.pages} * block_bytes;
-  // With room to spare, or it would soon have to give way.
+  // Require a margin, or the backup would soon be deleted to free space.
   if (std::cmp_greater(bytes + segment_bytes,
                        spare().on_disk - margin_bytes() + static_cast<std::int64_t>(room_.size_of(backup.file)))) {
     if (!std::exchange(lacks_room_for_backup_, true)) {
@@ -53,7 +53,7 @@ Outcome<> Maintenance::begin_backup(RunTime now) {
   }
   lacks_room_for_backup_ = false;
   backups_.resize(std::min<std::size_t>(backups_.size(), 1));
-  backup_not_before_ = now + 1s;  // In case that it fails.
+  backup_not_before_ = now + 1s;  // Delays the retry if it fails.
   TERNMQ_TRY(void_backup(volume_, backup.file));
   backup_run_.emplace(volume_, backup);
   longest_backup_step_ = {};
@@ -95,7 +95,7 @@ Outcome<> Maintenance::send_backup(const query::Backup& query, StoreReply& reply
     head.history_begin = applier_.history.span().begin;
     head.history_end = applier_.history.span().end;
     sender_.emplace(volume_, head);
-    // Nobody can guess it, and so take a chunk away from the one who began.
+    // A random id, so that nobody else can guess it and take a chunk from the receiver.
     deps_.host.fill_random({reinterpret_cast<std::uint8_t*>(&sending_id_), sizeof(sending_id_)});
     sending_id_ |= 1;
     deps_.log.print(LogLevel::notice, "storage: sending a backup");
@@ -111,7 +111,7 @@ Outcome<> Maintenance::send_backup(const query::Backup& query, StoreReply& reply
   const auto is_last = sender_->next_chunk(reply.records);
   if (!is_last) {
     end_sending(is_last.error().text);
-    // Nothing else that goes wrong with a copy concerns the store.
+    // Only damage is a fault of the store. Other errors just fail the backup.
     return is_last.error().cause == Fault::Cause::damaged ? Outcome<>(std::unexpected(is_last.error()))
                                                           : refuse(is_last.error().text);
   }
@@ -128,7 +128,7 @@ void Maintenance::end_sending(std::string_view reason) {
   }
   sender_.reset();
   why_sending_ended_ = reason.empty() ? "all of it was sent" : reason;
-  std::ignore = volume_.keep(FileName::preserved, {});  // Or the next start does.
+  std::ignore = volume_.keep(FileName::preserved, {});  // If this fails, the next start deletes it.
   if (reason.empty()) {
     deps_.log.print(LogLevel::notice, "storage: the backup was sent");
   } else {

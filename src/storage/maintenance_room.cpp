@@ -1,12 +1,12 @@
-// How the maintenance task shares out room: what gives way to sessions, queues and retained messages, and when they are
-// refused.
+// How the maintenance task manages disk space: what is deleted to make room for sessions, queues and retained messages,
+// and when those are refused.
 #include "base/text.hpp"
 #include "storage/maintenance.hpp"
 
 namespace ternmq::storage {
 namespace {
 
-// A start has to apply all of this.
+// Bounds what recovery has to replay.
 constexpr std::uint64_t unapplied_bytes_max = 16 * mib;
 constexpr std::uint64_t history_bytes_min = 2 * segment_bytes;
 constexpr std::uint64_t released_history_bytes_max = 64 * segment_bytes;  // In one step.
@@ -52,7 +52,7 @@ std::int64_t Maintenance::margin_bytes() const {
 }
 
 void Maintenance::look_at_room() {
-  // Enough to serve what is stored, should others fill the disk.
+  // Reserve enough to keep serving what is stored, should other programs fill the disk.
   const std::uint64_t stored = round_up(applier_.database.usage().bytes() + 1, mib);
   volume_.set_aside(std::min(room_.reserve_bytes() / 2, segment_bytes + 2 * stored));
   room_.look();
@@ -66,8 +66,8 @@ void Maintenance::publish_room() {
   engine_state_.free_bytes.store(room_.room().free_bytes);
   engine_state_.capacity_bytes.store(room_.capacity_bytes());
   engine_state_.alarms.store(alarm_.count);
-  // So much waits for the committer, and as much for the maintenance task. Both must fit, however much they grow in a
-  // table.
+  // This much may wait for the committer, and as much again for the maintenance task. Both must fit in the database at
+  // worst-case expansion.
   const std::uint64_t window = at_least_0(now.with_free_pages) / (2 * (RoomBudget::expansion_max + 1));
   engine_state_.unapplied_bytes_max.store(
       std::clamp(window, std::max(reserve / 64, 4 * block_bytes), unapplied_bytes_max));
@@ -88,7 +88,7 @@ void Maintenance::publish_room() {
   }
 }
 
-// Moving a page changes up to three. For each, SQLite searches the list of free pages, so a long list means fewer.
+// Moving one page changes up to three. SQLite searches its freelist for each move, so a long list allows fewer moves.
 std::uint32_t Maintenance::pages_to_vacuum() const {
   const protocol::Usage& usage = applier_.database.usage();
   const bool is_wanted = spare().on_disk < margin_bytes() || (usage.free_pages > usage.pages / 4 && !usage.must_sweep);
@@ -107,7 +107,7 @@ Outcome<bool> Maintenance::make_room() {
   if (is_shrinking_) {
     TERNMQ_TRY(checkpoint(pages));
   }
-  // Free pages take new messages, but no journal.
+  // The database's free pages can hold new messages, but not the journal.
   const Spare now = spare();
   const std::uint64_t missing = std::max(at_least_0(margin_bytes() - now.with_free_pages),
                                          at_least_0(-now.on_disk - as_signed(room_.reserve_bytes() / 2)));
@@ -119,7 +119,7 @@ Outcome<bool> Maintenance::make_room() {
   return *has_given_way || is_shrinking_;
 }
 
-// One thing at a time, the least valuable first.
+// Deletes one expendable thing per call, the least valuable first.
 Outcome<bool> Maintenance::give_way(std::uint64_t missing_bytes) {
   const FileName older = next_backup_file();
   const FileName newer = older == FileName::backup_a ? FileName::backup_b : FileName::backup_a;
@@ -135,7 +135,7 @@ Outcome<bool> Maintenance::give_way(std::uint64_t missing_bytes) {
   const bool sender_holds_room = sender_ && (room_.size_of(FileName::preserved) > room_.reserve_bytes() / 4 ||
                                              (sender_->history_needed_from() != UINT64_MAX &&
                                               spare().at_most - spare().with_free_pages >= as_signed(segment_bytes)));
-  // The receiver is given as long as the store is not eating into its reserve.
+  // A streamed backup is aborted only once the store is using its reserve.
   if (done && !*done && sender_holds_room && spare().with_free_pages < 0 && engine_state_.coming_bytes.load() != 0) {
     end_sending("the disk has no room to keep what has changed since it began");
     return true;
@@ -144,9 +144,9 @@ Outcome<bool> Maintenance::give_way(std::uint64_t missing_bytes) {
 }
 
 bool Maintenance::make_room_after_fault() {
-  // The backups and the journal are what mends a damaged database.
+  // Keep the backups and the journal if they are needed to repair the database.
   const bool may_give_way = !is_damaged_ && control_.stage == Stage::ready;
-  // The journal need not wait for a checkpoint that has no room, if the WAL is durable.
+  // With no space for a checkpoint, a durable WAL is enough to release the journal.
   if (may_give_way && applier_.is_open() && applier_.committed().readings_from > control_.journal_reached &&
       applier_.database.flush_wal()) {
     Control wanted = control_;
@@ -157,7 +157,7 @@ bool Maintenance::make_room_after_fault() {
   deps_.worker.stop();
   backup_run_.reset();
   end_sending("the disk is full");
-  // Trimming helps once: after that it only takes back what the last try wrote.
+  // Trimming counts as progress only once: after that it only frees what the last attempt wrote.
   const std::uint64_t wal_bytes = volume_.span(FileName::wal).size();
   bool has_made_room =
       trim_wal(volume_) && volume_.span(FileName::wal).size() < wal_bytes && !std::exchange(has_trimmed_wal_, true);
@@ -177,7 +177,7 @@ Outcome<bool> Maintenance::drop_backup(FileName file) {
   std::erase_if(backups_, [&](const Backup& it) { return it.file == file; });
   backup_not_before_ = deps_.host.now().run + std::chrono::minutes{1};
   deps_.log.print(LogLevel::warning, "storage: room is short, so the file {} is deleted", name_of(file));
-  std::ignore = void_backup(volume_, file);  // A power cut can bring a part of it back.
+  std::ignore = void_backup(volume_, file);  // A power cut can undo part of the deletion.
   TERNMQ_TRY(volume_.keep(file, {}));
   return true;
 }
@@ -187,7 +187,7 @@ std::uint64_t Maintenance::history_bytes_max() const {
   return std::max(stated != 0 ? stated : room_.capacity_bytes() / 2, history_bytes_min);
 }
 
-// A size that the settings state is kept.
+// Never shortens the log if telemetry.retention_bytes is set.
 Outcome<bool> Maintenance::shorten_history(std::uint64_t missing_bytes, std::uint64_t bytes_min) {
   const std::uint64_t size = applier_.history.span().size();
   if (deps_.config.telemetry.retention_bytes != 0) {

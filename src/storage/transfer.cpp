@@ -22,7 +22,7 @@ Outcome<Control> sound_control(Volume& volume) {
   return *found->newest;
 }
 
-// Whole segments, so that nothing from the target's past stays in them.
+// Rounds the logs to whole segments, so that no stale data remains in the target's.
 Span live_span(Volume& volume, FileName file, const Control& record) {
   const Span span = volume.span(file);
   const bool is_log = file == journal || file == telemetry;
@@ -51,7 +51,8 @@ Outcome<> copy_file(Volume& from, Volume& to, FileName file, Span span) {
   return {};
 }
 
-// Leaves the volume refusing to open, with a journal that starts after all that it ever had.
+// Marks the volume as being copied into, so that it cannot be opened. Its journal restarts after every position that
+// was ever used.
 Outcome<Control> begin_replacing(Volume& volume, std::uint64_t salt, std::uint64_t journal_past) {
   const auto found = read_control(volume);
   TERNMQ_TRY(found);
@@ -74,7 +75,7 @@ Outcome<Control> begin_replacing(Volume& volume, std::uint64_t salt, std::uint64
   TERNMQ_TRY(void_backup(volume, backup_a));
   TERNMQ_TRY(void_backup(volume, backup_b));
   TERNMQ_TRY(volume.keep(journal, {}));
-  // A restore that was cut short may have written past the log's end.
+  // An interrupted restore may have written past the log's end.
   TERNMQ_TRY(volume.keep(telemetry, {record.history_begin, record.history_reached}));
   return record;
 }
@@ -111,12 +112,12 @@ Outcome<> copy_readings(FrameFile from, Span span, StoredTime earliest, Telemetr
   return {};
 }
 
-// The new log is written after the old one, which counts until the caller writes the record.
+// The new log is written after the old one, which stays in effect until the caller writes the manifest.
 Outcome<> import_history(Volume& backup, const BackupHead& head, Volume& volume, Control& record) {
   const FrameFile own{volume, telemetry, record.salt};
   TelemetryLog old(own);
   TERNMQ_TRY(old.open({record.history_begin, record.history_reached}));
-  for (;;) {  // What the backup replaces makes room for it first.
+  for (;;) {  // First free the segments that the backup replaces.
     TERNMQ_TRY(take(old.find_retained_begin(head.made_at + 1, UINT64_MAX), record.history_begin));
     if (record.history_begin == old.span().begin) {
       break;

@@ -16,7 +16,7 @@ class AcceptThrottle {
 
   [[nodiscard]] int socket() const { return socket_; }
 
-  // Gives the connection to the shard, unless its address must give way.
+  // Gives the connection to the shard, unless its source address already has its share of pending logins.
   [[nodiscard]] std::optional<ConnectionId> pass(broker::Shard& shard, int accepted, Socket socket) {
     const std::optional<Endpoint> remote = remote_of(accepted);
     if (remote && is_shards_own() && shard.has_had_its_share(port_->listener, *remote)) {
@@ -26,7 +26,7 @@ class AcceptThrottle {
     return remote ? shard.on_accepted(port_->listener, *remote, socket) : std::nullopt;
   }
 
-  // Returns when to call it again at the latest.
+  // Pauses or resumes accepting, and shortens the listen backlog while paused. Returns when to call it again.
   RunTime end_turn(const broker::Shard& shard, RunTime now, bool has_work) {
     unpaid_refusals_ = has_work ? std::max(unpaid_refusals_ - refusals_per_turn, 0) : 0;
     is_open_ = !is_shards_own() || (unpaid_refusals_ == 0 && !shard.is_crowded(port_->listener));
@@ -43,7 +43,7 @@ class AcceptThrottle {
 
  private:
   static constexpr int short_queue = 16;
-  // To accept and close costs a few per cent of a handshake, of which a turn does about one.
+  // Accepting and closing costs a few per cent of a handshake, and a turn does about one handshake.
   static constexpr int refusals_per_turn = 2;
 
   [[nodiscard]] bool is_shards_own() const { return port_->path.empty(); }

@@ -161,7 +161,7 @@ class AsioLoop final : public EventLoop {
     }
   }
 
-  // Returns when it is due again.
+  // Starts or pauses accepting on each listener. Returns when to call it again.
   RunTime steer_accepting(RunTime now, bool has_work) {
     RunTime due = never;
     for (Acceptor& it : acceptors_) {

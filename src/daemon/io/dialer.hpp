@@ -1,4 +1,4 @@
-// Connects out. Each attempt has a thread, since the resolver blocks.
+// Makes outgoing TCP connections. Each attempt has its own thread, since getaddrinfo blocks.
 #pragma once
 #include <memory>
 #include <string>
@@ -19,7 +19,7 @@ class Dialer : Pinned {
     std::string failure;  // If there is no socket.
   };
 
-  // The eventfd is rung for each outcome.
+  // The eventfd is signalled when an attempt ends.
   explicit Dialer(const Descriptor& doorbell);
 
   void dial(DialId id, const std::string& host, std::uint16_t port);

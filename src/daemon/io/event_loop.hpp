@@ -1,4 +1,4 @@
-// A Machine on Linux, with the loop that turns its shard.
+// A Machine on Linux, with the event loop that drives its shard.
 #pragma once
 #include <atomic>
 #include <expected>
@@ -37,7 +37,7 @@ class EventLoop : public Machine {
         accept_warnings_(site.log),
         background_(site.doorbells[index]) {}
 
-  // On the shard's own thread. Returns once the shard has stopped, and holds none of its buffers by then.
+  // Call on the shard's thread. Returns once the shard has stopped and the loop has released all its buffers.
   void run(broker::Shard& shard) {
     take_turns(shard);
     background_.stop();  // Its job uses the shard's Crypto.
@@ -51,7 +51,7 @@ class EventLoop : public Machine {
  protected:
   virtual void take_turns(broker::Shard& shard) = 0;
 
-  // Whether accepting must rest for `accept_rest` after this error, because trying again at once would spin.
+  // Whether to stop accepting for `accept_backoff` after this error, because retrying at once would spin.
   bool must_rest_after(int accept_error);
   static constexpr Duration accept_rest = std::chrono::milliseconds{250};
 
@@ -64,7 +64,7 @@ class EventLoop : public Machine {
   BackgroundThread background_;
 };
 
-// An error says why this machine cannot have it.
+// The error says why io_uring is not available.
 [[nodiscard]] std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const Site& site,
                                                                                      ShardIndex index);
 std::unique_ptr<EventLoop> make_asio_loop(const Site& site, ShardIndex index);

@@ -42,7 +42,7 @@ static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_por
 
 struct Candidate {
   SocketAddress address;
-  bool is_optional;  // IPv6 that nobody asked for by name: the machine may have none.
+  bool is_optional;  // An IPv6 address that the configuration does not name. The machine may lack IPv6.
 };
 
 std::expected<std::vector<Candidate>, std::string> resolve(const std::string& host, config::Family family) {
@@ -77,7 +77,7 @@ bool switch_on(const Descriptor& socket, int level, int option) {
   return setsockopt(socket.get(), level, option, &on, sizeof(on)) == 0;
 }
 
-// The kernel frees a killed broker's io_uring, and with it its sockets, a moment after the process.
+// Retries for a moment: the kernel frees a killed broker's io_uring, and so its sockets, after the process ends.
 template <typename Bind>
 bool patiently(Bind bind) {
   for (int tries = 1; !bind(); ++tries) {
@@ -94,7 +94,7 @@ std::expected<std::vector<Descriptor>, int> listen_on(SocketAddress& address, st
   std::vector<Descriptor> sockets;
   while (sockets.size() < count) {
     Descriptor socket(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
-    // The first binds before it offers to share, so that a second broker gets an error and not half the clients.
+    // The first socket sets SO_REUSEPORT only after binding, so a second broker gets an error, not half the clients.
     const bool is_open =
         socket && switch_on(socket, SOL_SOCKET, SO_REUSEADDR) && switch_on(socket, SOL_SOCKET, SO_KEEPALIVE) &&
         (!tcp_nodelay || switch_on(socket, IPPROTO_TCP, TCP_NODELAY)) &&
@@ -132,7 +132,7 @@ std::expected<Descriptor, int> listen_on_path(const std::string& path, mode_t mo
                           }
                           return ::bind(socket.get(), name, sizeof(address)) == 0;
                         });
-  // Nobody can connect before it listens.
+  // Setting the mode after bind is safe, since nobody can connect before listen.
   if (!is_bound || ::chmod(path.c_str(), mode) != 0 || ::listen(socket.get(), UINT16_MAX) != 0) {
     return std::unexpected(errno);
   }

@@ -18,7 +18,7 @@ struct Port {
 };
 
 std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_count, config::Report& report);
-// After the change of user, so that the sockets are that user's.
+// Call after dropping privileges, so that the broker's user owns the socket files.
 void open_unix_sockets(const config::Config& config, std::uint32_t shard_count, std::vector<Port>& ports,
                        config::Report& report);
 

@@ -48,7 +48,7 @@ int Uring::open(std::size_t receive_bytes) {
   return restrict_operations();
 }
 
-// What goes through a ring passes no seccomp filter.
+// Operations submitted through io_uring bypass seccomp, so the ring needs its own allow list.
 int Uring::restrict_operations() const {
   std::vector<io_uring_restriction> allowed;
   for (const std::uint8_t operation :

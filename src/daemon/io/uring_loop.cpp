@@ -44,7 +44,7 @@ struct Entrance {
   bool is_cancelling = false;
 };
 
-// A multishot accept would take all who wait, and a flood would make each turn longer than the last.
+// A multishot accept would drain the whole backlog, so a flood would make each turn longer than the last.
 constexpr int accepts_per_turn = 16;
 
 // The generation keeps a late cancel from hitting the slot's next stream.
@@ -153,7 +153,7 @@ class UringLoop final : public EventLoop {
     });
   }
 
-  // Returns when it is due again.
+  // Starts or cancels accepts on each listener. Returns when to call it again.
   RunTime steer_accepting(RunTime now, bool has_work) {
     RunTime due = never;
     for (std::uint32_t port = 0; port < entrances_.size(); ++port) {
@@ -185,7 +185,7 @@ class UringLoop final : public EventLoop {
     });
   }
 
-  // A cancelled receive goes on completing until its last completion, and only then may the next begin.
+  // A cancelled multishot receive can still deliver data. The next may start only after its final completion.
   void steer_receiving(Stream& stream) {
     const bool should_receive = !stream.is_paused && !stream.has_ended && !stream.is_detaching && !stream.is_closed;
     if (should_receive && !stream.is_receiving) {
@@ -201,7 +201,7 @@ class UringLoop final : public EventLoop {
     }
   }
 
-  // Starts or stops receiving, and ends a closed or detaching stream once the kernel has let go of it.
+  // Starts or stops receiving. Frees a closed or detaching stream once it has no operation in flight.
   void settle(Stream& stream) {
     steer_receiving(stream);
     if ((!stream.is_closed && !stream.is_detaching) || stream.is_receiving || stream.sending != nullptr) {
@@ -217,7 +217,7 @@ class UringLoop final : public EventLoop {
 
   void settle_later(const Stream& stream) { to_settle_.push_back(stream.id); }
 
-  // No more than there are buffers, or a crowd that ran out of them would run out again, turn after turn.
+  // At most one stream per receive buffer, or the streams that got ENOBUFS would exhaust them again in every turn.
   void settle_waiting_streams() {
     for (unsigned count = 0; count < Uring::buffer_count && !to_settle_.empty(); ++count) {
       if (Stream* const stream = streams_.find(to_settle_.pop_front())) {

@@ -1,6 +1,5 @@
-// Decides when a loop does better to let input gather than to wake for each small piece, as a network card does with
-// its interrupts. It pauses only for as long as that costs no throughput, so clients that wait for an answer are
-// spared.
+// Decides when a loop should sleep briefly to let input accumulate, like a NIC's interrupt coalescing. It pauses only
+// while that costs no throughput, so request-response clients are not slowed.
 #pragma once
 #include <algorithm>
 #include <cstddef>
@@ -23,13 +22,13 @@ class WakeCoalescer {
 
  private:
   static constexpr unsigned watched_turns_min = 32;
-  // Once trials keep failing, under one turn in 2,000 meets a pause.
+  // While trial pauses keep failing, fewer than one turn in 2,000 is delayed by one.
   static constexpr unsigned watched_turns_max = 2048;
   // The rate without pauses is measured again after this many.
   static constexpr unsigned pauses_max = 256;
   static constexpr unsigned pauses_of_a_success = 4;
   static constexpr double rate_share_min = 0.85;
-  // How many empty pauses a surplus may make up for.
+  // Bytes received above the needed rate may offset at most this many pauses without input.
   static constexpr double surplus_pauses_max = 8;
 
   bool watch(RunTime now, std::size_t received_bytes) {
@@ -71,7 +70,7 @@ class WakeCoalescer {
   }
 
   RunTime since_;
-  double bytes_ = 0;  // While watching, all that came. While pausing, the surplus over the needed rate.
+  double bytes_ = 0;  // While measuring, all bytes received. While pausing, the surplus over the needed rate.
   double needed_bytes_per_tick_ = 0;
   unsigned turns_ = 0;
   unsigned watched_turns_ = watched_turns_min;

@@ -26,7 +26,7 @@ void flush_and_crash(int signal, siginfo_t* cause, void* /*context*/) {
     writers->flush();
   }
   restore_signals();
-  // A fault happens again by itself, which gives a core dump or a sanitizer the true place.
+  // A hardware fault recurs on return, so a core dump or a sanitizer shows the real location.
   if (cause->si_code <= 0 || signal == SIGTRAP) {
     raise(signal);
   }

@@ -12,19 +12,19 @@ namespace ternmq::host {
 
 class LogWriters;
 
-// A process has one at a time. Its end, and a crash, wait up to two seconds for what is queued. After one, a slow
-// destination gets only the last lines.
+// One per process at a time. The destructor and the crash handler wait up to two seconds for queued lines. After the
+// first second, a slow destination gets only the last lines.
 class DaemonLog final : public LogSink {
  public:
   explicit DaemonLog(config::Logging settings);
   ~DaemonLog() override;
 
-  // Opens the destinations, or opens them anew after a log file was renamed. On failure the old ones stay.
-  // It waits up to two seconds for the file. One that takes longer is opened when it answers.
+  // Opens the destinations, or reopens them after log rotation. On failure the old ones stay in use. Waits up to two
+  // seconds for the file; a slower open finishes in the background.
   [[nodiscard]] std::expected<void, std::string> open();
-  // The same for a shard, so it does not wait: a file that cannot be opened is reported in the log.
+  // The same without waiting, for use on a shard. A file that cannot be opened is reported in the log.
   [[nodiscard]] std::expected<void, std::string> open(const config::Logging& settings);
-  // The process is about to be replaced with no clean exit, so from now on each error waits as the exit does.
+  // The process is about to restart without a clean exit, so from here on each error line flushes the log.
   static void expect_restart();
   [[nodiscard]] std::vector<LogLine> latest(std::uint64_t after, std::size_t count);
 

@@ -9,7 +9,8 @@
 
 namespace ternmq::host {
 
-// The oldest lines make way, since the last say why a broker ended. Lesser lines displace no warning or error.
+// When full it drops the oldest lines, since the last ones say why a broker ended. Warnings and errors have their own
+// lane, so that lower levels cannot displace them.
 class LogQueue {
  public:
   static constexpr std::size_t lane_bytes_max = 2 * mib;
@@ -30,7 +31,7 @@ class LogQueue {
   }
   [[nodiscard]] bool empty() const { return major_.lines.empty() && minor_.lines.empty(); }
 
-  // The oldest lines, as far as the one with this number.
+  // Removes the oldest lines, up to and including the one with this number.
   std::vector<LogLine> take_batch(std::uint64_t number) {
     std::vector<LogLine> batch;
     for (std::size_t bytes = 0; has_up_to(number);) {
@@ -45,7 +46,7 @@ class LogQueue {
   }
 
  private:
-  // Up to PIPE_BUF, a pipe keeps one write apart from those of others. The rest is for times and levels.
+  // A write of up to PIPE_BUF is atomic on a pipe. The last quarter is left for timestamps and levels.
   static constexpr std::size_t batch_bytes = PIPE_BUF * 3 / 4;
 
   static std::size_t cost_of(const LogLine& line) { return sizeof(line) + line.text.size(); }

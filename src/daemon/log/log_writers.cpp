@@ -11,7 +11,7 @@ namespace ternmq::host {
 namespace {
 
 constexpr std::chrono::milliseconds log_patience{2000};
-// With those that are stuck in a file that the log has left.
+// Includes threads that are still blocked on a previous log file.
 constexpr std::uint32_t log_threads_max = 16;
 
 bool is_wanted(LogTarget target, const config::Logging& settings) {
@@ -42,7 +42,7 @@ std::expected<void, std::string> LogWriters::configure(const config::Logging& se
 
 std::expected<void, std::string> LogWriters::apply(const config::Logging& settings) {
   for (Writer& writer : writers_) {
-    // The old file may never answer again, and the new one must not wait for it.
+    // I/O on the old file may block for ever, so the new file gets a new thread.
     const bool leaves_busy_file = writer.target == LogTarget::file && settings.file != settings_.file &&
                                   writer.has_work && thread_count_ < log_threads_max;
     if (is_wanted(writer.target, settings)) {
@@ -219,7 +219,7 @@ void LogWriters::write_batch(Writer& writer, Lock& lock) {
   if (destination == nullptr) {  // Its file could not be opened, so the old destinations have these lines.
     return;
   }
-  // A destination that stays too slow is told once a second.
+  // Dropped lines are reported at most once a second while the destination stays behind.
   const auto now = std::chrono::steady_clock::now();
   const std::uint64_t count = now >= writer.next_report || writer.queue.empty() ? std::exchange(writer.left_out, 0) : 0;
   if (count != 0) {

@@ -38,11 +38,11 @@ class LogWriters : public std::enable_shared_from_this<LogWriters> {
     bool is_on = false;
     LogQueue queue;
     std::shared_ptr<const LogDestination> destination;
-    // Set while the destination is to be opened anew, or closed: the last line for the old one.
+    // Set while a reopen or close is pending: the number of the last line that goes to the old destination.
     std::optional<std::uint64_t> change_after;
     std::uint64_t left_out = 0;  // Not reported yet.
     std::chrono::steady_clock::time_point next_report;
-    std::uint32_t thread = 0;  // Counts the threads that it has had. Only the latest goes on.
+    std::uint32_t thread = 0;  // The number of its current thread. A thread with an older number exits.
     std::atomic<bool> has_work = false;
     std::condition_variable wake;
   };
@@ -62,7 +62,7 @@ class LogWriters : public std::enable_shared_from_this<LogWriters> {
 
   std::mutex mutex_;
   config::Logging settings_;
-  config::Logging working_settings_;  // The last whose file could be opened.
+  config::Logging working_settings_;  // The last settings whose log file could be opened.
   LogRing ring_;
   std::uint64_t last_number_ = 0;
   std::array<Writer, 4> writers_{Writer(LogTarget::standard_error), Writer(LogTarget::standard_output),

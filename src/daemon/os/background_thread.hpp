@@ -12,7 +12,7 @@ namespace ternmq::host {
 
 class BackgroundThread : Pinned {
  public:
-  // The eventfd is rung after each job.
+  // The eventfd is signalled after each job.
   explicit BackgroundThread(const Descriptor& doorbell) : doorbell_(doorbell) {}
 
   void run(const std::function<void()>& job);

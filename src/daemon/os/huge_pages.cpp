@@ -10,7 +10,7 @@
 namespace ternmq::host {
 namespace {
 
-// With the larger one, glibc makes each new heap of a thread usable whole, and not page by page.
+// With the larger M_TOP_PAD, glibc makes a thread's new heap writable all at once, instead of page by page.
 constexpr int usual_top_pad = 128 << 10;
 constexpr int growing_top_pad = 64 << 20;
 
@@ -32,7 +32,7 @@ void advise_large_block(void* block, std::size_t bytes) {
   advise(next_huge_page(block), (bytes / huge_page_bytes - 1) * huge_page_bytes, MADV_HUGEPAGE);
 }
 
-// Only the page that the heap will reach next has the advice. Or the kernel would fill again what a trim gives back.
+// Only the huge page that the heap reaches next is advised. Otherwise the kernel would refill what a trim releases.
 void advise_heap_growth(void* block) {
   const std::uintptr_t page = next_huge_page(block);
   if (const std::uintptr_t last = std::exchange(advised_page, page); last != page) {

@@ -62,7 +62,7 @@ void free_counted(void* block) {
   std::free(block);
 }
 
-// A limit binds everything below it, so each folder up to the root counts.
+// A cgroup's limit applies to its descendants, so check each ancestor up to the root.
 std::size_t lowest_limit(const std::string& root, std::string_view group, std::string_view file) {
   std::size_t lowest = SIZE_MAX;
   for (;; group = group.substr(0, group.rfind('/'))) {

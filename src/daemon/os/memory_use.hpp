@@ -9,11 +9,11 @@ namespace ternmq::host {
 
 // Before any other call of OpenSSL.
 void count_openssl_memory();
-// This thread then reports in steps of 64 KiB, and shares no cache line in between.
+// This thread then updates the shared counter only every 64 KiB, to avoid contention on its cache line.
 void count_in_batches();
 [[nodiscard]] std::size_t allocated_bytes();
 
-// After a large fall. The C library keeps freed memory that lies between blocks in use, unless it is asked.
+// Calls malloc_trim if use has fallen well below its peak. Otherwise glibc keeps free memory between live blocks.
 void return_freed_memory();
 
 }  // namespace ternmq::host

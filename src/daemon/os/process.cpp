@@ -79,7 +79,7 @@ bool notify_service_manager(std::string_view state) {
 
 namespace {
 
-// Null if the user is to stay, or is missing.
+// Null if no change of user is wanted, or the user does not exist.
 const passwd* find_user(const config::Config& config, const config::Source& where, config::Report& report) {
   const std::string& name = config.server.user;
   // A mosquitto.conf names its user by default, and the name means nothing unless root starts it.
@@ -102,11 +102,11 @@ std::pair<std::string, std::string> parent_and_name(const std::string& path) {
   return {whole.has_parent_path() ? whole.parent_path() : ".", whole.filename()};
 }
 
-// The folder of a TOML file seldom belongs to the broker's user. A failure shows when storage starts.
+// Root creates it, since the broker's user can seldom write its parent. A failure is reported when storage starts.
 void make_data_directory(const std::string& path, uid_t user_id, gid_t group_id) {
   const auto [parent_path, name] = parent_and_name(path);
   const Descriptor parent(::open(parent_path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  // Where the user could swap the new directory for another, it can make its own.
+  // Skip it if the user owns the parent: they could swap the directory before the chown, and can create it anyway.
   if (struct stat facts{}; !parent || fstat(parent.get(), &facts) != 0 || facts.st_uid == user_id ||
                            mkdirat(parent.get(), name.c_str(), 0700) != 0) {
     return;
@@ -149,7 +149,7 @@ std::string drop_privileges(const config::Config& config, const config::Source& 
 
 void write_pid_file(const std::string& path, config::Report& report) {
   const std::string text = fmt::format("{}\n", getpid());
-  // Its directory often belongs to the broker's user, who must not be able to aim root's write through a link.
+  // O_NOFOLLOW: the broker's user often owns the directory, and must not redirect root's write with a symlink.
   const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644));
   if (!file || ::write(file.get(), text.data(), text.size()) < 0) {
     report.error({path}, "cannot write the pid file: " + error_text(), "create its directory, or remove pid_file");

@@ -1,4 +1,4 @@
-// The process's standing with the system: its CPUs, its open files, its user.
+// The process's clocks, CPUs, open-file limit and user, and its link to systemd.
 #pragma once
 #include <cstdint>
 #include <string>
@@ -16,20 +16,20 @@ std::uint64_t raise_open_file_limit();
 
 std::uint64_t resident_bytes();
 
-// Whether systemd has started it, and waits to be told.
+// Whether systemd started the process and expects notifications.
 [[nodiscard]] bool has_service_manager();
-// Runs the program again, or under systemd ends with the status that asks for that: a new process gets the unit's
-// privileges back, which this one may have dropped.
+// Re-executes the program. Under systemd it exits with the status that requests a restart instead, so that the new
+// process regains the privileges that this one may have dropped.
 [[noreturn]] void start_again(char** arguments);
 
-// Tells systemd, if it has asked to be told. Returns whether it has.
+// Sends the state to systemd, if NOTIFY_SOCKET is set. Returns whether it was sent.
 bool notify_service_manager(std::string_view state);
 
 void check_user(const config::Config& config, const config::Source& where, config::Report& report);
-// Or make it, if it is missing. If not, errno says why.
+// Whether this user can write the directory, or create it if it is missing. If not, errno says why.
 [[nodiscard]] bool may_write_directory(const std::string& path);
-// Does nothing unless the process is root, which first makes a TOML file's data directory for the user. Returns the
-// name of the user that it has become.
+// If the process is root, switches to the configured user and returns that user's name. With a TOML file it first
+// creates the data directory for that user.
 std::string drop_privileges(const config::Config& config, const config::Source& where, config::Report& report);
 
 void write_pid_file(const std::string& path, config::Report& report);

@@ -42,7 +42,7 @@ constexpr bool is_sanitized = TERNMQ_IS_SANITIZED;
 
 constexpr scmp_datum_t new_namespaces =
     CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER | CLONE_NEWUTS;
-// No kernel knows this request. Only our filter answers it with EALREADY.
+// An invalid prctl option, used to detect our own filter: only the filter answers it with EALREADY.
 constexpr int is_filtered_request = 0x7465'726E;
 
 }  // namespace
@@ -60,13 +60,13 @@ void drop_capabilities() {
 }
 
 std::expected<void, std::string> forbid_unneeded_calls(bool restarts_itself) {
-  // A filter outlives a restart, and the kernel takes only so many.
+  // Do not install it twice: a filter survives exec, and the kernel limits how many can be stacked.
   if (prctl(is_filtered_request, 0, 0, 0, 0) != 0 && errno == EALREADY) {
     return {};
   }
   const std::unique_ptr<void, decltype(&seccomp_release)> filter(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), seccomp_release);
   int error = filter == nullptr ? -ENOMEM : seccomp_attr_set(filter.get(), SCMP_FLTATR_API_SYSRAWRC, 1);
-  // The log's threads are running already.
+  // Apply it to all threads, since the log's are already running.
   error = error != 0 ? error : seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_TSYNC, 1);
   const auto add = [&](std::uint32_t action, int call, std::initializer_list<scmp_arg_cmp> only_if = {}) {
     if (error == 0 && call >= 0) {

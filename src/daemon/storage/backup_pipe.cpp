@@ -41,10 +41,10 @@ storage::Outcome<> read_from_pipe(int pipe, MutableBytes out) {
   return {};
 }
 
-// It belongs to the owner of the store's files, who may not be the caller.
+// The pipe is given to the owner of the store's files, so that the broker can open it whoever runs the tool.
 storage::Outcome<Descriptor> make_pipe(int directory) {
   struct stat place{};
-  unlinkat(directory, pipe_name, 0);  // A tool that was killed has left it.
+  unlinkat(directory, pipe_name, 0);  // A tool that was killed may have left one.
   if (fstat(directory, &place) != 0 || mkfifoat(directory, pipe_name, 0600) != 0) {
     return system_fault("cannot make the pipe through which its broker sends a backup", errno);
   }
@@ -74,7 +74,7 @@ void BackupPipeWriter::stop() {
 }
 
 void BackupPipeWriter::wake() {
-  mutex_.lock();  // It has either not looked yet, or is waiting.
+  mutex_.lock();  // Prevents a lost wakeup: the thread has either not checked yet, or is already waiting.
   mutex_.unlock();
   signal_.notify_one();
 }

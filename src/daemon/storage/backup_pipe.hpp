@@ -1,5 +1,5 @@
-// How a tool gets a backup from the broker that runs on a data directory, with no socket: it makes a named pipe there,
-// which the broker looks for. Whoever can do that can replace the store's files too.
+// How a tool gets a backup from a running broker without a socket: it creates a named pipe in the data directory, which
+// the broker polls for. This needs no authentication, since whoever can do that can replace the store's files too.
 #pragma once
 #include <condition_variable>
 #include <functional>
@@ -17,7 +17,7 @@ class BackupPipeWriter : Pinned {
 
   void start(storage::Engine& engine);
   void stop();
-  // A reply is there.
+  // Call when the engine has a reply for this thread.
   void wake();
 
  private:

@@ -10,7 +10,7 @@
 namespace ternmq::host {
 namespace {
 
-// As after going back to Mosquitto for a while. The two states cannot be merged.
+// True if Mosquitto's file is newer, as after switching back to it for a while. The two states cannot be merged.
 bool is_behind_import_file(const config::Storage& settings) {
   std::error_code error;
   const auto saved_at = std::filesystem::last_write_time(settings.import_file, error);

@@ -5,7 +5,7 @@
 
 namespace ternmq::host {
 
-// The two ways out of a data directory that cannot be used. `user` is empty if the broker keeps the one that it has.
+// Advice for a data directory that cannot be used. `user` is empty if the broker does not switch users.
 [[nodiscard]] std::string advice_on_directory(config::Dialect dialect, const std::string& user);
 
 class DaemonStorage : Pinned {
@@ -16,7 +16,7 @@ class DaemonStorage : Pinned {
   // Opens nothing if the configuration names no directory.
   [[nodiscard]] storage::Outcome<> open(const config::Config& config, const std::optional<storage::DiskKey>& key,
                                         std::uint32_t shard_count, LogSink& log);
-  // Null if nothing is kept.
+  // Null if storage is off.
   [[nodiscard]] Store* store() const { return engine_.get(); }
   // Once the shards have stopped.
   void close();

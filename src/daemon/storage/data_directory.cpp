@@ -24,7 +24,7 @@ constexpr std::size_t open_segments_max = 8;  // Of one file.
 
 std::string segment_name(FileName file, std::uint64_t index) { return fmt::format("{}.{:08}", name_of(file), index); }
 
-// Free room that others cannot take: a file that holds nothing, and shrinks when a write finds the disk full.
+// Reserves disk space against other programs: a preallocated file that shrinks when a write finds the disk full.
 class SetAside {
  public:
   explicit SetAside(int directory) : directory_(directory) {}
@@ -41,7 +41,7 @@ class SetAside {
     refill();
   }
 
-  // As far as the disk has room. Some file systems cannot do it at all.
+  // Best effort: the disk may lack the space, and some file systems have no fallocate.
   void refill() {
     const std::scoped_lock lock(mutex_);
     const std::uint64_t had = bytes();
@@ -80,7 +80,7 @@ class DataDirectory final : public Volume {
  public:
   DataDirectory(Descriptor directory, bool writes) : directory_(std::move(directory)), writes_(writes) {}
 
-  // False if it is no segment's name.
+  // Registers an existing file. False if the name is not that of a segment.
   bool adopt(std::string_view name, std::uint64_t size) {
     const auto* const known = std::ranges::find(file_names, name.substr(0, name.find('.')));
     const auto index = parse_number<std::uint64_t>(name.substr(name.find('.') + 1));
@@ -92,7 +92,7 @@ class DataDirectory final : public Volume {
     return true;
   }
 
-  // A broker that was killed has left writes that no flush of ours would cover.
+  // A killed broker may have left unflushed writes, in segments that our own flushes would not cover.
   Outcome<> flush_leftovers() {
     for (const FileName file : {FileName::envelope, FileName::control, FileName::database, FileName::wal,
                                 FileName::backup_a, FileName::backup_b, FileName::journal, FileName::telemetry}) {
@@ -168,7 +168,7 @@ class DataDirectory final : public Volume {
       error = fsync(directory_.get()) != 0 ? errno : 0;
       state.has_new_segment = error != 0;
     }
-    if (error == ENOSPC || error == EDQUOT) {  // Some file systems tell only now. The writer tries again.
+    if (error == ENOSPC || error == EDQUOT) {  // Some file systems report this only at a flush. The writer retries.
       set_aside_.release_some();
     }
     return error == 0 ? Outcome<>{} : system_fault(fmt::format("cannot flush the file {}", name_of(file)), error);
@@ -210,7 +210,7 @@ class DataDirectory final : public Volume {
       const auto closed_without_the_lock = of(file).open.extract(index);
       lock.unlock();
     }
-    if (!unwanted.empty()) {  // Before others take it.
+    if (!unwanted.empty()) {  // Reserve the freed space before other programs take it.
       set_aside_.refill();
     }
     return {};
@@ -239,13 +239,13 @@ class DataDirectory final : public Volume {
     std::map<std::uint64_t, std::uint64_t> sizes;
     std::map<std::uint64_t, Open> open;
     std::uint64_t uses = 0;
-    int error = 0;                 // Of a flush that closing a segment needed.
+    int error = 0;                 // From flushing a segment in order to close it. The next `flush` reports it.
     bool has_new_segment = false;  // Only the file's writer looks at this.
   };
 
   File& of(FileName file) { return files_[static_cast<std::size_t>(file)]; }
 
-  // Null for reading one that is not there.
+  // Null if the segment is wanted for reading and does not exist.
   Outcome<Handle> segment(FileName file, std::uint64_t index, bool is_for_writing) {
     File& state = of(file);
     const std::scoped_lock lock(state.mutex);
@@ -272,7 +272,7 @@ class DataDirectory final : public Volume {
     return open.handle;
   }
 
-  // A reader leaves alone what the writer may be busy with.
+  // Only the writer may close a segment that has unflushed writes.
   static void close_oldest(File& state, bool is_writer) {
     if (state.open.size() < open_segments_max) {
       return;

@@ -12,10 +12,10 @@ enum class Use : std::uint8_t {
   create,  // Writes, and makes what is missing.
 };
 
-// Refuses a directory that a broker has, and one that holds something else.
+// Refuses a directory that another process has locked, or one that holds only unrelated files.
 [[nodiscard]] storage::Outcome<std::unique_ptr<storage::Volume>> open_data_directory(const std::string& path, Use use);
 
-// Reads what lies past the end as zeros. They return 0 or an errno.
+// Both return 0 or an errno. Bytes past the end of the file read as zeros.
 [[nodiscard]] int read_at(int descriptor, std::uint64_t offset, MutableBytes out);
 [[nodiscard]] int write_at(int descriptor, std::uint64_t offset, Bytes bytes);
 [[nodiscard]] std::unexpected<storage::Fault> system_fault(std::string_view what, int error);

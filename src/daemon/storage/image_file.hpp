@@ -5,7 +5,7 @@
 
 namespace ternmq::host {
 
-// Refuses one that a virtual machine has. `Use::create` makes a new, sparse file of the given geometry.
+// Refuses an image that a virtual machine has locked. `Use::create` makes a new, sparse file of the given geometry.
 [[nodiscard]] storage::Outcome<std::unique_ptr<storage::BlockDevice>> open_image(const std::string& path, Use use,
                                                                                  storage::Geometry geometry = {});
 

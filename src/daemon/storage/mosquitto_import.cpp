@@ -18,7 +18,7 @@ using storage::Outcome;
 // It is read whole. Mosquitto held as much in memory.
 constexpr std::uint64_t file_bytes_max = std::uint64_t{16} * 1024 * mib;
 
-// Mosquitto takes an empty file for none, too.
+// A missing file reads as empty. Mosquitto also treats the two alike.
 Outcome<std::vector<std::uint8_t>> read_or_empty(const std::string& path) try {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file && errno == ENOENT) {
@@ -65,7 +65,7 @@ Outcome<> import_if_new(storage::Volume& volume, const config::Config& config, s
   if (!*is_new) {
     return {};
   }
-  TERNMQ_TRY(volume.keep(storage::FileName::journal, {}));  // What an import that was cut short has left.
+  TERNMQ_TRY(volume.keep(storage::FileName::journal, {}));  // Delete what an interrupted import has left.
 
   const auto refuse = [&](const storage::Fault& fault) {
     return storage::fail(fmt::format(

@@ -58,7 +58,7 @@ void StorageThreads::stop() {
 void StorageThreads::wake_task(Task task) {
   Runner& runner = runners_[static_cast<std::size_t>(task)];
   if (!runner.is_woken.exchange(true)) {
-    runner.mutex.lock();  // It has either not looked yet, or is waiting.
+    runner.mutex.lock();  // Prevents a lost wakeup: the thread has either not checked yet, or is already waiting.
     runner.mutex.unlock();
     runner.signal.notify_one();
   }

@@ -19,7 +19,7 @@ class StorageThreads final : public storage::Host {
   explicit StorageThreads(std::function<void(ShardIndex)> wake_shard) : wake_shard_(std::move(wake_shard)) {}
   ~StorageThreads() override { stop(); }
 
-  // A tool that steps the engine itself does without.
+  // A tool that calls `Engine::step` itself need not start the threads.
   void start(storage::Engine& engine);
   void stop();
 

@@ -40,7 +40,7 @@ class ToBroker final : public storage::BrokerLink {
   MutableBytes window_ = map_window(window_number);
 };
 
-// The environment can hold keys. These are all that running this program again may need.
+// The environment can hold secrets, so the worker gets only what the dynamic linker may need.
 std::vector<char*> bare_environment() {
   std::vector<char*> kept;
   for (char** variable = environ; *variable != nullptr; ++variable) {
@@ -99,7 +99,7 @@ storage::Outcome<> WorkerProcess::restart() {
   }
   socket_ = Descriptor(ends[0]);
   {
-    // Above the numbers that they are to get, so that neither overwrites the other.
+    // Duplicate both above their target descriptor numbers, so that neither dup2 overwrites the other.
     const Descriptor first(ends[1]);
     const Descriptor its_socket(fcntl(first.get(), F_DUPFD_CLOEXEC, window_number + 1));
     const Descriptor its_memory(fcntl(memory.get(), F_DUPFD_CLOEXEC, window_number + 1));

@@ -1,4 +1,4 @@
-// The database worker as a process: this program run anew, with no file, network or key of the broker's.
+// The database worker as a child process: this program re-executed, without the broker's files, network or keys.
 #pragma once
 #include <sys/types.h>
 

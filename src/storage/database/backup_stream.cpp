@@ -5,7 +5,7 @@
 namespace ternmq::storage {
 namespace {
 
-// Parts follow it, and then a ChunkEnd and the checksum of all before.
+// A chunk is this header, any number of ChunkParts, a ChunkEnd, and a checksum of all those.
 struct ChunkHead {
   std::uint64_t magic = magic_of("tmqchunk");
   std::uint32_t version = store_version;
@@ -63,7 +63,7 @@ void BackupSender::preserve(Span pages) {
 }
 
 Outcome<> BackupSender::hold_preserved_page() {
-  if (!std::exchange(is_preserved_flushed_, true)) {  // Only a flush tells that a write was lost.
+  if (!std::exchange(is_preserved_flushed_, true)) {  // Only a flush reveals a failed write.
     TERNMQ_TRY(volume_.flush(FileName::preserved));
   }
   held_.resize(block_bytes);
@@ -79,7 +79,7 @@ Outcome<> BackupSender::hold_preserved_page() {
                                                : Outcome<>{};
 }
 
-// Frame by frame, since what lies between them is left from other files.
+// Frame by frame, since the gaps between frames can hold stale data from other files.
 Outcome<> BackupSender::hold_frame() {
   const std::uint64_t at = history_left_.begin;
   const std::uint64_t limit = std::min(history_left_.end, round_up(at + 1, segment_bytes));
@@ -105,19 +105,19 @@ Outcome<> BackupSender::hold_pages() {
   return {};
 }
 
-// What takes room on the disk goes first.
+// Preserved pages and telemetry go first, since they occupy disk space until they are sent.
 Outcome<> BackupSender::hold_next() {
   held_.clear();
   held_sent_ = 0;
   held_file_ = FileName::backup_a;
   held_offset_ = 0;
-  if (phase_ == Phase::envelope) {  // It is not encrypted, so encrypting undoes what reading does to it.
+  if (phase_ == Phase::envelope) {  // It is stored in plain, so `encrypt` undoes the read's decryption.
     phase_ = Phase::void_head;
     held_file_ = FileName::envelope;
     held_.resize(block_bytes);
     return volume_.read(FileName::envelope, 0, held_);
   }
-  if (phase_ == Phase::void_head) {  // So that a copy that is cut short is not taken for an empty store.
+  if (phase_ == Phase::void_head) {  // So that an incomplete copy is not mistaken for an empty store.
     phase_ = Phase::content;
     held_.resize(block_bytes);
     return {};
@@ -137,7 +137,7 @@ Outcome<bool> BackupSender::next_chunk(Buffer& chunk) {
       TERNMQ_TRY(hold_next());
       TERNMQ_TRY(volume_.encrypt(held_file_, held_offset_, held_));
     }
-    if (held_.empty()) {  // A whole segment was searched, which is work enough.
+    if (held_.empty()) {  // A whole segment was searched in vain, which is enough work for one chunk.
       break;
     }
     const Bytes part = Bytes(held_).subspan(held_sent_, std::min(room, held_.size() - held_sent_));
@@ -175,7 +175,7 @@ Outcome<bool> BackupReceiver::add(Bytes chunk) {
         part.bytes.size() % block_bytes != 0) {
       return refuse();
     }
-    if (end.is_last && parts.empty()) {  // The head says that all else is there.
+    if (end.is_last && parts.empty()) {  // The backup's header marks it complete, so flush all else first.
       for (const FileName file : files) {
         TERNMQ_TRY(volume_.flush(file));
       }

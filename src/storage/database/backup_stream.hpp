@@ -1,4 +1,4 @@
-// A backup on its way from a store to a copy elsewhere, as chunks. docs/formats.md has their format.
+// Streams a backup out of a store in chunks, and writes those to a copy. docs/formats.md has their format.
 #pragma once
 #include "base/buffer.hpp"
 #include "storage/database/backups.hpp"
@@ -6,21 +6,21 @@
 
 namespace ternmq::storage {
 
-// Sends the database's file and the telemetry log as they are when it is made, while both go on changing. Pages that
-// change before they are sent wait in the file `preserved`. The database's file must not shrink meanwhile.
+// Sends a snapshot of the database file and the telemetry log while both keep changing. A page that is about to change
+// before it is sent is saved in the file `preserved`. The database file must not shrink meanwhile.
 class BackupSender : Pinned {
  public:
   BackupSender(Volume& volume, const BackupHead& head);
 
   // Whether this chunk is the last.
   [[nodiscard]] Outcome<bool> next_chunk(Buffer& chunk);
-  // Before these pages change. A failure is the next chunk's.
+  // Call before these pages change. `next_chunk` reports any failure.
   void preserve(Span pages);
-  // The log must be kept from here on.
+  // The telemetry log must be kept from this position on.
   [[nodiscard]] std::uint64_t history_needed_from() const;
 
  private:
-  // Each puts the next bytes to send in `held_`, if it has any.
+  // Each loads the next bytes to send into `held_`, if there are any.
   [[nodiscard]] Outcome<> hold_next();
   [[nodiscard]] Outcome<> hold_preserved_page();
   [[nodiscard]] Outcome<> hold_frame();
@@ -35,7 +35,7 @@ class BackupSender : Pinned {
   FrameReader reader_{history_};
   PagesToCopy left_;
   Span history_left_;
-  Span preserved_;  // In that file.
+  Span preserved_;  // The unsent part of the file `preserved`.
   Outcome<> preserving_;
   bool is_preserved_flushed_ = true;
   Phase phase_ = Phase::envelope;
@@ -48,14 +48,14 @@ class BackupSender : Pinned {
   std::size_t held_sent_ = 0;
 };
 
-// Writes chunks into an empty volume, as they are, so it needs no key. The copy has no backup in it until the last.
+// Writes chunks unchanged into an empty volume, so it needs no key. The copy is valid only after the last chunk.
 class BackupReceiver {
  public:
   explicit BackupReceiver(Volume& raw_volume) : volume_(raw_volume) {}
 
-  // Whether the copy is now whole and flushed.
+  // Returns whether the copy is complete and flushed.
   [[nodiscard]] Outcome<bool> add(Bytes chunk);
-  // Of the source's telemetry log, which the copy lacks too.
+  // Bytes of the source's telemetry log that were damaged, and so are missing from the copy.
   [[nodiscard]] std::uint64_t damaged_bytes() const { return damaged_bytes_; }
 
  private:

@@ -1,4 +1,4 @@
-// Shows the copy that a backup made as the store that it was made of, so that tools can read and check it in place.
+// Presents a backup copy as a store, so that tools can read and check it without restoring it.
 #pragma once
 #include <memory>
 

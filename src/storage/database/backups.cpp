@@ -49,7 +49,7 @@ Outcome<> put_database_aside(Volume& volume) {
   std::vector<std::uint8_t> bytes;
   for (std::uint64_t at = 0; at < span.end; at += bytes.size()) {
     bytes.assign(std::min(pages_per_step * block_bytes, span.end - at), 0);
-    std::ignore = volume.read(FileName::database, at, bytes);  // What cannot be read is part of the damage.
+    std::ignore = volume.read(FileName::database, at, bytes);  // Read errors are expected in a damaged file.
     TERNMQ_TRY(volume.write(FileName::damaged, at, bytes));
   }
   return volume.flush(FileName::damaged);
@@ -80,7 +80,7 @@ Span PagesToCopy::take_next() {
   return run;
 }
 
-// No flush has many writes to wait for.
+// Flushes after each segment's worth of pages, so that no flush takes long.
 Outcome<> BackupRun::copy(Span pages) {
   const Pages target{volume_, backup_.file};
   TERNMQ_TRY(copy_pages({volume_, FileName::database}, &target, pages));
@@ -105,7 +105,7 @@ Outcome<bool> BackupRun::step() {
     return false;
   }
   TERNMQ_TRY(volume_.flush(backup_.file));
-  // An earlier, larger backup goes a segment at a time.
+  // Trim what is left of an earlier, larger backup, one segment per step.
   const std::uint64_t end = volume_.span(backup_.file).end;
   if (end > round_up(Pages{volume_, backup_.file}.offset_of(backup_.head.pages), segment_bytes)) {
     TERNMQ_TRY(volume_.keep(backup_.file, {0, round_up(end, segment_bytes) - segment_bytes}));

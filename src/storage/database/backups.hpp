@@ -1,4 +1,4 @@
-// Two copies of the database, made by turns, so that one is whole while the other is written.
+// Two backups of the database, written alternately, so that one is complete while the other is being written.
 #pragma once
 #include <array>
 #include <optional>
@@ -13,11 +13,11 @@ struct BackupHead {
   std::uint64_t magic = magic_of("tmqbckup");
   std::uint32_t version = store_version;
   std::uint64_t serial = 0;
-  std::uint64_t salt = 0;  // For when the control record is lost too.
+  std::uint64_t salt = 0;  // To rebuild the manifest if that is lost too.
   std::uint64_t applied = 0;
   StoredTime made_at = 0;
   std::uint32_t pages = 0;
-  // The telemetry log that a copy has beside it. The store's own backups, and those of format 1, have none.
+  // The range of the telemetry log in an exported copy. Empty for the store's own backups, and for format 1.
   std::uint64_t history_begin = 0;
   std::uint64_t history_end = 0;
 
@@ -48,13 +48,13 @@ inline constexpr std::uint64_t pages_per_step = 32;
 // Checks each page, and copies it if there is a target.
 [[nodiscard]] Outcome<> copy_pages(Pages from, const Pages* to, Span pages);
 
-// The whole ones, newest first.
+// The complete backups, newest first.
 [[nodiscard]] Outcome<std::vector<Backup>> find_backups(Volume& volume);
 [[nodiscard]] Outcome<> void_backup(Volume& volume, FileName file);
 
-// Copies the database's file as it is, for whoever wants to look into it.
+// Copies the database file unchecked to the file `damaged`, for later inspection.
 [[nodiscard]] Outcome<> put_database_aside(Volume& volume);
-// Makes the database what the backup has.
+// Overwrites the database with the backup, and empties the WAL.
 [[nodiscard]] Outcome<> restore_backup(Volume& volume, const Backup& backup);
 
 // Which pages of the database's file, as it was at one checkpoint, are still to be copied. It takes a bit for each.
@@ -62,7 +62,7 @@ class PagesToCopy {
  public:
   explicit PagesToCopy(std::uint32_t pages) : is_taken_(pages) {}
 
-  // Each takes the first run of up to `pages_per_step` that are left. It is empty if there are none.
+  // Each takes the first run of uncopied pages, `pages_per_step` at most. It is empty if none are left.
   Span take_among(Span pages);
   Span take_next();
 
@@ -71,15 +71,15 @@ class PagesToCopy {
   std::uint64_t next_ = 0;
 };
 
-// One backup in the making. The database's file must not shrink meanwhile.
+// A backup in progress. The database file must not shrink meanwhile.
 class BackupRun {
  public:
-  // The backup's file must have been voided.
+  // Call `invalidate_backup` on the backup's file first.
   BackupRun(Volume& volume, Backup backup) : volume_(volume), backup_(backup), left_(backup.head.pages) {}
 
-  // Whether the backup is now whole.
+  // Returns whether the backup is complete.
   [[nodiscard]] Outcome<bool> step();
-  // Before these pages change. A failure is the next step's.
+  // Call before these pages change. The next `step` reports any failure.
   void preserve(Span pages);
   [[nodiscard]] const Backup& backup() const { return backup_; }
 

@@ -92,13 +92,13 @@ bool Database::is_allowed(const Head& request, Word call) {
   }
   const bool is_aligned =
       request.offset % block_bytes == 0 && request.wanted % block_bytes == 0 && request.size % block_bytes == 0;
-  // Backups and the scrubber rely on the file standing still between checkpoints.
+  // Backups and the scrubber rely on the database file not changing between checkpoints.
   const bool may_write = request.file == FileName::wal || call == Word::checkpoint || (call == Word::open && is_new_);
   return is_aligned && request.wanted <= protocol::payload_bytes_max && (request.word != Word::write || may_write) &&
          request.offset <= volume_.span(request.file).end + leap_bytes_max;
 }
 
-// Three calls can go through the whole store, so they take as long as they go on reading.
+// These calls may read the whole store, so each I/O request restarts their timeout, up to this many times.
 std::uint64_t Database::untimed_reads_of(Word word) const {
   const bool reads_all = word == Word::open || word == Word::load || word == Word::verify;
   return reads_all ? 16 * (volume_.span(FileName::database).end + volume_.span(FileName::wal).end) / block_bytes : 0;
@@ -163,7 +163,7 @@ Outcome<> Database::serve(const Head& request) {
   return request.file == FileName::wal ? flush_wal() : volume_.flush(request.file);
 }
 
-// The worker reads ahead, so a page that is not sound ends the answer, and fails it only if it is the first.
+// The worker reads ahead, so a bad block only shortens the reply. The read fails only if the first block is bad.
 Outcome<> Database::read(const Head& request) {
   payload_.resize(request.wanted);
   TERNMQ_TRY(volume_.read(request.file, request.offset, payload_));
@@ -210,7 +210,7 @@ Outcome<> Database::write(const Head& request) {
   return written;
 }
 
-// A checkpoint begins with this, and only the WAL can mend one that is cut short.
+// A checkpoint starts with this, because only a durable WAL can repair an interrupted checkpoint.
 Outcome<> Database::flush_wal() {
   const Span seen{0, std::min(wal_crcs_.size() * block_bytes, volume_.span(FileName::wal).end)};
   const Outcome<> flushed = volume_.write_again(FileName::wal, wal_is_unsure_ ? seen : Span{});

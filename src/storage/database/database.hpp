@@ -1,4 +1,4 @@
-// The broker's side of the database: it calls the worker, and does the worker's disk I/O, on two files alone.
+// The broker's side of the database. It calls the worker and does its disk I/O, restricted to the database and WAL.
 #pragma once
 #include <functional>
 #include <vector>
@@ -11,14 +11,14 @@ namespace ternmq::storage {
 
 inline constexpr auto worker_call_limit = std::chrono::seconds{30};
 
-// Whether the pages are as they were written. SQLite never writes the one at 1 GiB.
+// Verifies the pages' checksums. It skips the lock page at 1 GiB, which SQLite never writes.
 [[nodiscard]] Outcome<> check_pages(Bytes pages, std::uint64_t first, FileName file);
 // Makes the WAL an empty one.
 [[nodiscard]] Outcome<> reset_wal(Volume& volume);
 // Releases what follows the WAL's last commit. No worker may have it open.
 [[nodiscard]] Outcome<> trim_wal(Volume& volume);
 
-// Nothing that the worker says is trusted. After any fault, `open` must come next.
+// The worker's replies are untrusted. After any fault, call `open` before anything else.
 class Database : Pinned {
  public:
   Database(const EngineDeps& deps, const RoomBudget& room)
@@ -26,11 +26,11 @@ class Database : Pinned {
 
   // Starts a fresh worker, which recovers from its WAL.
   [[nodiscard]] Outcome<protocol::Progress> open(bool is_new);
-  // `usage` then says how much it took.
+  // Afterwards, `usage().taken_bytes` says how many bytes were applied.
   [[nodiscard]] Outcome<> apply(Bytes records);
   [[nodiscard]] Outcome<> sweep(protocol::Sweep sweep);
   [[nodiscard]] Outcome<> commit(const protocol::Progress& progress);
-  // After a commit. The database's file is then whole by itself, and does not change before the next checkpoint.
+  // Call after a commit. The database file is then complete without the WAL, and unchanged until the next checkpoint.
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages);
   // Makes what was committed durable, without a checkpoint.
   [[nodiscard]] Outcome<> flush_wal();
@@ -39,23 +39,23 @@ class Database : Pinned {
   [[nodiscard]] Outcome<StoredState> load();
   [[nodiscard]] Outcome<> answer(const query::Page& page, StoreReply& reply);
   [[nodiscard]] Outcome<> answer(const query::Pieces& pieces, StoreReply& reply);
-  // False if it must be called again, with the same two.
+  // False if the scan is unfinished: call it again with the same arguments.
   [[nodiscard]] Outcome<bool> answer(query::Expired& expired, StoreReply& reply);
 
   // As of the last call that changed something.
   [[nodiscard]] const protocol::Usage& usage() const { return usage_; }
   [[nodiscard]] std::uint64_t wal_bytes() const { return wal_end_; }
 
-  // Is told of pages of the database's file before they change.
+  // Called with pages of the database file before they are overwritten.
   std::function<void(Span pages)> before_writing;
 
  private:
   struct Results {
     std::vector<Buffer> chunks;
-    std::uint64_t room = 0;  // For further bytes.
+    std::uint64_t room = 0;  // How many more bytes the worker may emit.
   };
 
-  // The bytes that it ends with are valid until the next.
+  // The returned bytes are valid until the next call.
   [[nodiscard]] Outcome<Bytes> call(protocol::Word word, Bytes payload, Results* results = nullptr);
   template <typename Result>
   [[nodiscard]] Outcome<Result> call_for(protocol::Word word, Bytes payload, Results* results = nullptr);
@@ -76,10 +76,10 @@ class Database : Pinned {
   std::vector<std::uint8_t> payload_;
   protocol::Usage usage_;
   bool is_new_ = false;
-  // SQLite checks its WAL only when it recovers. These guard each block from then on; 0 is unknown.
+  // SQLite verifies its WAL only during recovery. These checksums guard each block after that; 0 means unknown.
   std::vector<std::uint32_t> wal_crcs_;
   std::uint64_t wal_end_ = 0;
-  bool wal_is_unsure_ = false;  // What the worker recovered from may be in a cache alone.
+  bool wal_is_unsure_ = false;  // The WAL's content may be only in a cache, so the next flush rewrites it.
 };
 
 }  // namespace ternmq::storage

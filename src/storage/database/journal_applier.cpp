@@ -13,12 +13,12 @@ constexpr std::uint64_t step_bytes = mib;
 // The longer a transaction, the more messages come and go without reaching a table.
 constexpr std::uint64_t transaction_bytes = 8 * mib;
 constexpr seconds transaction_time{1};
-// These bound what a start has to do.
+// These bound the recovery work at startup.
 constexpr std::uint64_t wal_bytes_max = 3 * mib;
 constexpr std::uint64_t unsettled_journal_bytes_max = 16 * mib;
 constexpr seconds checkpoint_time{30};
 
-// Or finding a log's end would take for ever. A file system that compresses holds more than its size.
+// Rejects an absurd length, which would take for ever to scan. The factor allows for a compressing file system.
 bool can_hold(Volume& volume, Span log) { return log.size() / 4 <= volume.room().total_bytes; }
 
 Outcome<> check_length(Volume& volume, FileName log, Span known) {
@@ -93,12 +93,12 @@ Outcome<> JournalApplier::find_journal_end() {
     last = (*frame)->head.position;
     position = (*frame)->head.next;
   }
-  if (within_ != 0 && position == applied_) {  // That frame was whole once, so no other may take its place.
+  if (within_ != 0 && position == applied_) {  // That frame is partly applied, so its position must not be reused.
     last = position += block_bytes;
   }
   reader_.forget();
   engine_state_.journal_end.store(position);
-  return deps_.volume.write_again(FileName::journal, {last, position});  // It may be in a cache alone.
+  return deps_.volume.write_again(FileName::journal, {last, position});  // It may not have reached the disk.
 }
 
 void JournalApplier::note_lost(Span span) {

@@ -1,4 +1,4 @@
-// The database and the telemetry log, as copies of what the journal says: it keeps them up with it.
+// Applies the journal to the database and to the telemetry log.
 #pragma once
 #include "base/ring_queue.hpp"
 #include "storage/database/database.hpp"
@@ -19,7 +19,7 @@ struct Alarm {
   }
 };
 
-// After any fault, `open` must come next.
+// After any fault, call `open` before anything else.
 class JournalApplier : Pinned {
  public:
   JournalApplier(const EngineDeps& deps, EngineState& engine_state, const Control& control, RoomBudget& room,
@@ -30,35 +30,35 @@ class JournalApplier : Pinned {
   void close() { is_open_ = false; }
   [[nodiscard]] bool is_open() const { return is_open_; }
 
-  // A bounded part of what is durable and not applied.
+  // Applies a bounded part of the durable journal.
   [[nodiscard]] Outcome<> apply_some();
   [[nodiscard]] Outcome<> apply_all();
-  // A bounded part of what is no longer needed.
+  // Deletes a bounded part of the database's garbage.
   [[nodiscard]] Outcome<> sweep_some(protocol::Sweep sweep);
   [[nodiscard]] bool is_sweep_due(bool needs_room) const {
     return database.usage().must_sweep || (needs_room && database.usage().has_garbage);
   }
-  // At a start: removes what there is of messages whose end never reached the journal.
+  // At startup: drops staged bodies whose message never reached the journal.
   [[nodiscard]] Outcome<> void_pieces();
   [[nodiscard]] Outcome<> commit();
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
-  // False if it must be called again, with the same two.
+  // False if the query is unfinished: call it again with the same arguments.
   [[nodiscard]] Outcome<bool> answer(StoreQuery& query, StoreReply& reply);
 
   [[nodiscard]] std::uint64_t applied() const { return applied_; }
   // Both the database and the telemetry log have the journal up to here.
   [[nodiscard]] std::uint64_t read() const { return std::min(read_, applied_); }
-  // Both have it up to the same frame, and nothing of that.
+  // Whether both stand at the same frame boundary, with no frame partly applied.
   [[nodiscard]] bool is_between_frames() const { return within_ == 0 && history.source() <= applied_; }
   [[nodiscard]] const protocol::Progress& committed() const { return committed_; }
   [[nodiscard]] bool is_commit_due(RunTime now) const;
   [[nodiscard]] bool is_checkpoint_due(RunTime now, bool is_short_of_room) const;
-  // What the database's own file has. No pages while that is not whole.
+  // The state of the database file at the last checkpoint. `pages` is 0 while the file is incomplete without its WAL.
   [[nodiscard]] const protocol::Progress& checkpointed() const { return checkpointed_; }
   [[nodiscard]] std::uint32_t pages() const { return pages_; }
   // The end of the last frame with a record in it.
   [[nodiscard]] std::uint64_t changed_at() const { return changed_at_; }
-  // Of the journal, since the last `open`.
+  // Journal bytes found missing or damaged since the last `open`.
   [[nodiscard]] std::uint64_t lost_bytes() const { return lost_bytes_; }
 
   Database database;
@@ -87,11 +87,11 @@ class JournalApplier : Pinned {
   bool knows_ends_ = false;
   bool is_open_ = false;
   bool has_swept_ = false;  // Since the last commit.
-  std::uint64_t read_ = 0;  // Behind `applied_` only while readings that were pending are read again.
+  std::uint64_t read_ = 0;  // Behind `applied_` only while re-reading telemetry that had not reached its log.
   std::uint64_t applied_ = 0;
   std::uint32_t within_ = 0;
   std::uint64_t changed_at_ = 0;
-  std::uint64_t counted_ = 0;  // The journal before this is not among the board's coming bytes.
+  std::uint64_t counted_ = 0;  // The journal before this does not count towards `EngineState::pending_state_bytes`.
   std::uint64_t lost_bytes_ = 0;
   std::vector<std::uint8_t> gathered_;
   RingQueue<GatheredFrame> frames_;

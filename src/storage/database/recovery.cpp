@@ -30,10 +30,11 @@ Outcome<Control> establish_control(const EngineDeps& deps, Alarm& alarm) {
     if (found->has_bad_copy) {
       deps.log.print(LogLevel::warning, "storage: one copy of the control record was bad, and is written anew");
     }
-    if (found->has_bad_copy || control.version != store_version) {  // Before any record that only this version reads.
+    // Upgrade the version before any record of the new format is written.
+    if (found->has_bad_copy || control.version != store_version) {
       TERNMQ_TRY(write_control(volume, control));
     } else {
-      TERNMQ_TRY(volume.write_again(FileName::control, {0, 2 * block_bytes}));  // One may be in a cache alone.
+      TERNMQ_TRY(volume.write_again(FileName::control, {0, 2 * block_bytes}));  // A copy may be only in a cache.
     }
     return control;
   }
@@ -105,7 +106,7 @@ void Recovery::report(const Backup& backup, std::string_view aside, bool knows_j
 }
 
 Outcome<StoredState> Recovery::start() const {
-  const bool knows_journal_end = control.generation > 1;  // Or it was made anew, just now.
+  const bool knows_journal_end = control.generation > 1;  // False if the manifest has just been rebuilt.
   std::string damage = "its database was found damaged earlier";
   if (control.stage == Stage::fresh) {
     TERNMQ_TRY(applier.open(true));
@@ -131,7 +132,7 @@ Outcome<StoredState> Recovery::start() const {
   const auto backups = find_backups(deps.volume);
   TERNMQ_TRY(backups);
   for (const Backup& backup : *backups) {
-    // Before anything is overwritten.
+    // Verify the backup before anything is overwritten.
     Outcome<> restored = copy_pages({deps.volume, backup.file}, nullptr, {0, backup.head.pages});
     const auto aside = restored ? put_aside() : std::string();
     TERNMQ_TRY(aside);

@@ -5,7 +5,7 @@
 
 namespace ternmq::storage {
 
-// Makes the record for an empty volume, and one that is lost anew from a backup.
+// Reads the manifest. Creates one for an empty volume, and rebuilds a lost one from a backup.
 [[nodiscard]] Outcome<Control> establish_control(const EngineDeps& deps, Alarm& alarm);
 
 struct Recovery {
@@ -15,13 +15,13 @@ struct Recovery {
   Alarm& alarm;
 
   [[nodiscard]] Outcome<StoredState> start() const;
-  // While the shards run. It fails unless nothing would be lost, since they would not know.
+  // Restores a backup while the shards run. It fails if any change would be lost, since the shards would not know.
   [[nodiscard]] Outcome<> mend() const;
 
  private:
   [[nodiscard]] Outcome<StoredState> load() const;
   [[nodiscard]] Outcome<> enter(Stage stage) const;
-  // Says where the damaged database is.
+  // Saves the damaged database, and returns a phrase for the log that says where.
   [[nodiscard]] Outcome<std::string> put_aside() const;
   [[nodiscard]] Outcome<> restore(const Backup& backup) const;
   void report(const Backup& backup, std::string_view aside, bool knows_journal_end) const;

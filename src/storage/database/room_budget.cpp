@@ -21,7 +21,7 @@ void RoomBudget::count() {
   const auto left_of = [taken = own_bytes_ - size_of(FileName::wal)](std::uint64_t all) {
     return all - std::min(all, taken);
   };
-  // A store that is past its share, since that was lowered, still works with its reserve.
+  // A store that exceeds its share, because the setting was lowered, can still use its reserve.
   const std::uint64_t left = std::min(left_of(reachable_bytes_), std::max(left_of(usable_bytes()), reserve_bytes()));
   slice_bytes_ = std::clamp(std::bit_floor(left / 8), slice_bytes_min, slice_bytes_max);
 }

@@ -1,4 +1,4 @@
-// Reads again all that is stored, a little at a time, so that damage is found while a backup can still mend it.
+// Re-reads all stored data a little at a time, so that damage is found while a backup can still repair it.
 #pragma once
 #include "storage/database/backups.hpp"
 #include "storage/journal/frames.hpp"
@@ -7,7 +7,7 @@ namespace ternmq::storage {
 
 class Scrubber : Pinned {
  public:
-  // What there is to read, as of this step. A file's pages or positions.
+  // The range to check in each file, as of this step: pages, or byte positions for the two logs.
   using Spans = std::array<Span, file_names.size()>;
 
   struct Step {
@@ -15,7 +15,7 @@ class Scrubber : Pinned {
     bool ended_round = false;
     FileName file{};
     std::optional<Fault> fault;
-    bool tries_again = false;  // The disk gave an error, which may pass.
+    bool tries_again = false;  // An I/O error, which may be transient.
   };
 
   Scrubber(Volume& volume, std::uint64_t salt) : volume_(volume), salt_(salt) {}

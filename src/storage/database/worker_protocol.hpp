@@ -1,22 +1,22 @@
-// What the broker and the worker put in their window: a head, and then `size` bytes.
+// The messages that the broker and the worker exchange in their shared window: a header, then `size` bytes.
 #pragma once
 #include "platform/store.hpp"
 #include "storage/volume/worker_link.hpp"
 
 namespace ternmq::storage::protocol {
 
-// The broker makes a call. Until the worker ends it, the worker may make requests, each of which the broker answers.
+// The broker makes a call. Until the worker returns from it, the worker may make requests, which the broker answers.
 enum class Word : std::uint8_t {
-  // Calls, with what they carry and what they end with. The head's offset is the slice: see RoomBudget.
-  open,        // Opening, and Progress.
-  apply,       // Records, and Usage.
-  sweep,       // Sweep, and Usage. It deletes some of what is no longer needed.
-  commit,      // Progress, and Usage.
-  checkpoint,  // The most free pages to give back first, and Usage.
-  load,        // Nothing, and the highest id.
-  page,        // query::Page, and Scan.
-  expired,     // query::Expired, and Scan.
-  pieces,      // query::Pieces, and Scan.
+  // Calls, each with its argument and its result. The header's `offset` carries the slice size: see RoomBudget.
+  open,        // Opening -> Progress.
+  apply,       // Records -> Usage.
+  sweep,       // Sweep -> Usage. Deletes some garbage.
+  commit,      // Progress -> Usage.
+  checkpoint,  // How many free pages to vacuum first, at most -> Usage.
+  load,        // Nothing -> the highest id.
+  page,        // query::Page -> Scan.
+  expired,     // query::Expired -> Scan.
+  pieces,      // query::Pieces -> Scan.
   verify,      // SQLite checks its own structure.
   // Requests.
   read,
@@ -24,7 +24,7 @@ enum class Word : std::uint8_t {
   flush,
   size,
   emit,  // Whole records, which are the call's result.
-  // Ends and answers. A failure carries its text.
+  // The status of a call or a request. A failed call carries its error text.
   done,
   failed,
   damaged,
@@ -34,7 +34,7 @@ struct Head {
   Word word{};
   FileName file{};
   std::uint64_t offset = 0;
-  std::uint32_t wanted = 0;  // By a read.
+  std::uint32_t wanted = 0;  // The number of bytes that a read asks for.
   std::uint32_t size = 0;
   static auto fields(auto& it) { return std::tie(it.word, it.file, it.offset, it.wanted, it.size); }
 };
@@ -53,7 +53,7 @@ struct Opening {
 struct Progress {
   std::uint64_t applied = 0;        // The journal before this is in the database.
   std::uint64_t readings_from = 0;  // The journal's readings before this are in the telemetry log.
-  std::uint32_t within = 0;         // So many bytes of records, of the frame at `applied`, are in the database too.
+  std::uint32_t within = 0;         // How many bytes of the frame at `applied` are in the database too.
   static auto fields(auto& it) { return std::tie(it.applied, it.readings_from, it.within); }
   bool operator==(const Progress&) const = default;
 };
@@ -61,11 +61,11 @@ struct Progress {
 struct Usage {
   std::uint32_t pages = 0;
   std::uint32_t free_pages = 0;
-  std::uint32_t waiting_bytes = 0;  // In memory, for a table.
-  std::uint32_t taken_bytes = 0;    // Of the records to apply. The rest must come again, after a commit.
-  bool must_commit = false;         // The transaction has had its slice.
+  std::uint32_t waiting_bytes = 0;  // Buffered in memory, not yet in a table.
+  std::uint32_t taken_bytes = 0;    // How much of an `apply` was consumed. The rest must be sent again.
+  bool must_commit = false;         // The transaction has reached its size limit.
   bool must_sweep = false;
-  bool has_garbage = false;  // A sweep that needs room would find some.
+  bool has_garbage = false;  // A sweep with `needs_room` would free something.
   bool has_estimate = false;
 
   [[nodiscard]] std::uint64_t bytes() const { return std::uint64_t{pages - free_pages} * block_bytes + waiting_bytes; }
@@ -76,14 +76,14 @@ struct Usage {
 };
 
 struct Sweep {
-  bool needs_room = false;  // Otherwise only what is mostly garbage is written anew.
-  bool recounts = false;    // It takes a moment to correct an estimate of the garbage.
+  bool needs_room = false;  // If false, only what is mostly garbage is compacted.
+  bool recounts = false;    // Also replace one estimate of garbage with an exact count.
   static auto fields(auto& it) { return std::tie(it.needs_room, it.recounts); }
 };
 
 struct Scan {
   StoredTime next_expiry = 0;
-  record::EntryId paused_after = 0;  // Unless 0, the range has not been gone through.
+  record::EntryId paused_after = 0;  // If not 0, the scan is unfinished and resumes after this entry.
   static auto fields(auto& it) { return std::tie(it.next_expiry, it.paused_after); }
 };
 

@@ -67,7 +67,8 @@ Outcome<std::unique_ptr<DiskVolume>> DiskVolume::open(BlockDevice& device, Layou
   return volume;
 }
 
-// Whether it is sound, and no older than one that was read before. The other copy may do if it cannot be read.
+// Returns whether it is valid and no older than a copy read before. A read error only goes to `readable`, since the
+// other copy may do.
 Outcome<bool> DiskVolume::read_superblock(unsigned copy, Outcome<>& readable) {
   const auto reads = [&](std::uint64_t offset, MutableBytes out) {
     const Outcome<> read = device_.read(offset, out);
@@ -118,7 +119,7 @@ Outcome<> DiskVolume::flush_device() {
   return flushed;
 }
 
-// Both copies, one after the other: an older one could name extents that have since been given to another file.
+// Writes both copies in turn: a stale copy could name extents that have since been given to another file.
 Outcome<> DiskVolume::commit(Runs runs) {
   if (runs.size() > runs_max) {
     return fail("the disk's files are in too many pieces; ternmq-ctl disk migrate joins them", Fault::Cause::no_room);
@@ -160,8 +161,8 @@ std::optional<std::uint32_t> DiskVolume::find(FileName file, std::uint64_t segme
   return std::nullopt;
 }
 
-// A file goes on where it ends. Else the journal, which comes and goes, takes the first gap, and any other the middle
-// of the largest, so that even a log of terabytes is a few runs.
+// A file grows into the next extent if that is free. Otherwise the short-lived journal and the small files take the
+// first gap, and other files the middle of the largest, so that even a log of terabytes needs only a few runs.
 std::optional<std::uint32_t> DiskVolume::choose_extent(FileName file, std::uint64_t segment) const {
   std::optional<std::uint32_t> first_free;
   Span largest;
@@ -192,7 +193,7 @@ Outcome<std::uint32_t> DiskVolume::find_or_take(FileName file, std::uint64_t seg
   if (!extent) {
     return fail("the disk is full", Fault::Cause::no_room);
   }
-  // What starts a file says what it is, so no earlier use of the extent may show there.
+  // A file's first blocks hold its header, so stale data from the extent's earlier use must not show there.
   if (segment == 0) {
     TERNMQ_TRY(device_.write(offset_of(*extent), std::vector<std::uint8_t>(2 * block_bytes)));
     TERNMQ_TRY(flush_device());

@@ -8,7 +8,7 @@
 
 namespace ternmq::storage {
 
-// It takes one call at a time.
+// Not thread-safe: one call at a time.
 class DiskVolume final : public Volume {
  public:
   [[nodiscard]] static Outcome<> format(BlockDevice& device, Span partition, std::uint64_t alignment);
@@ -55,8 +55,9 @@ class DiskVolume final : public Volume {
   std::uint64_t extents_at_ = 0;  // In the partition.
   Runs runs_;
   std::optional<unsigned> bad_copy_;
-  bool is_unsure_ = true;  // A commit may have failed, even before this start, so the disk may have either table.
-  // A failed flush concerns every file that had unflushed writes, whoever asked for it. A bit for each.
+  // A commit may have failed, even in an earlier run, so the disk may hold the old or new table.
+  bool is_unsure_ = true;
+  // A failed device flush affects every file with unflushed writes, whoever asked for it. One bit per file.
   std::uint32_t unflushed_ = UINT32_MAX;  // A restart of the machine does not empty the disk's cache.
   std::uint32_t spoiled_ = 0;
 };

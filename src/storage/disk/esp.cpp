@@ -8,7 +8,7 @@
 namespace ternmq::storage {
 namespace {
 
-// The same places serve both sector sizes. Microsoft's FAT specification has the fields.
+// These offsets work for both sector sizes. Microsoft's FAT specification describes the fields.
 constexpr std::size_t cluster_bytes = block_bytes;
 constexpr std::size_t table_at = 4 * kib;
 constexpr std::size_t table_bytes = 16 * kib;
@@ -16,7 +16,7 @@ constexpr std::size_t root_at = table_at + 2 * table_bytes;
 constexpr std::size_t root_entries = 512;
 constexpr std::size_t entry_bytes = 32;
 constexpr std::size_t clusters_at = root_at + root_entries * entry_bytes;
-constexpr std::uint16_t first_cluster = 2;  // GRUB's block has it.
+constexpr std::uint16_t first_cluster = 2;  // It holds GRUB's environment block.
 constexpr std::size_t choice_bytes = 1024;
 constexpr std::string_view choice_heading = "# GRUB Environment Block\n";
 

@@ -1,4 +1,4 @@
-// The EFI system partition: a FAT16 volume with GRUB, its script, and the block in which it notes what to boot.
+// The EFI system partition: a FAT16 volume with GRUB, its script, and its environment block, which says what to boot.
 #pragma once
 #include <optional>
 
@@ -8,11 +8,11 @@ namespace ternmq::storage {
 
 inline constexpr std::uint64_t esp_bytes = 32 * mib;
 
-// Systems are 'a' and 'b'. GRUB clears `trial` as it starts it, so a system that never says that it works runs once.
+// Systems are 'a' and 'b'. GRUB clears `trial` when it boots that system, so one that is never confirmed runs once.
 struct BootChoice {
   char good = 'a';
   char trial = 0;
-  bool is_signed = false;  // UEFI then starts the copy of the good one that is inside its program.
+  bool is_signed = false;  // If set, UEFI boots the copy of the good system that is embedded in the signed GRUB.
 
   bool operator==(const BootChoice&) const = default;
 };
@@ -21,7 +21,7 @@ struct Esp {
   BlockDevice& device;
   std::uint64_t start;
 
-  // The choice is not written, so it is not yet there.
+  // Leaves the boot choice blank, so no system counts as installed until `write_choice`.
   [[nodiscard]] Outcome<> format(std::uint32_t sector_bytes, Bytes x86_program, Bytes arm_program, Bytes script) const;
   // Nothing if no system is installed.
   [[nodiscard]] Outcome<std::optional<BootChoice>> read_choice() const;

@@ -28,7 +28,7 @@ class Gpt {
   };
 
   Gpt(Guid disk, std::uint32_t sector_bytes);
-  // From the first copy, or else from the one at the disk's end. Nothing if neither is sound.
+  // Reads the primary table, or else the backup at the disk's end. Nothing if neither is valid.
   [[nodiscard]] static Outcome<std::optional<Gpt>> read(BlockDevice& device, std::uint32_t sector_bytes);
 
   [[nodiscard]] Partition partition(std::size_t index) const;
@@ -36,10 +36,10 @@ class Gpt {
   [[nodiscard]] std::uint32_t sector_bytes() const { return sector_bytes_; }
   // Where partitions must end on a disk of this size.
   [[nodiscard]] std::uint64_t usable_end(std::uint64_t disk_bytes) const;
-  // Whether both copies are sound, and the second is at the end.
+  // Whether both copies are valid and equal, and the backup is at the disk's end.
   [[nodiscard]] bool is_whole() const { return is_whole_; }
 
-  // One copy after the other, so that a cut leaves one sound.
+  // Writes one copy after the other, so that a power cut leaves one valid.
   [[nodiscard]] Outcome<> write(BlockDevice& device);
 
  private:

@@ -12,7 +12,7 @@ constexpr std::string_view configuration_name = "ternmq.config";
 constexpr std::size_t configuration_bytes_max = 4 * mib;
 constexpr std::size_t copy_step_bytes = 256 * kib;
 
-// Where GRUB's first two sectors note the place of what follows them.
+// The offsets at which boot.img and core.img's first sector store the sector to load next.
 constexpr std::size_t core_sector_at = 0x5C;
 constexpr std::size_t rest_sector_at = 500;
 

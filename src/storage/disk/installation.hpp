@@ -1,4 +1,4 @@
-// Puts a system on a ternmq disk. There are two places for one, so that an update never touches the one that works.
+// Installs a system on a ternmq disk. There are two system partitions, so an update never overwrites the working one.
 #pragma once
 #include "storage/disk/esp.hpp"
 #include "storage/disk/layout.hpp"
@@ -23,10 +23,10 @@ struct Installation {
   [[nodiscard]] Outcome<std::optional<BootChoice>> choice() const { return esp().read_choice(); }
   [[nodiscard]] Outcome<std::vector<std::uint8_t>> read_configuration(char system) const;
 
-  // The first system comes with the boot loader. A later one is tried at the next boot, once, unless it
-  // or the one before it is signed: then it replaces the boot loader too.
+  // The first installation also writes the boot loader. An update is booted once on trial. If the old or the new system
+  // is signed, there is no trial, and the boot loader is replaced too.
   [[nodiscard]] Outcome<> install(const System& system) const;
-  // For a system that has started on trial, and works.
+  // Makes a system that booted on trial the default.
   [[nodiscard]] Outcome<> confirm(char system) const { return esp().write_choice({system}); }
 
  private:

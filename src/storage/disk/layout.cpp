@@ -94,7 +94,8 @@ Outcome<Layout> Layout::create(BlockDevice& device, Guid seed) {
     return fail(fmt::format("it has {}, which is too small; ternmq needs {}", to_size_text(geometry.bytes),
                             to_size_text(alignment == mib ? disk_bytes_min : disk_bytes_min + 5 * alignment)));
   }
-  // The old table goes first and the new one comes last, so a cut leaves nothing half made that looks whole.
+  // Erase the old table first and write the new one last, so that a power cut cannot leave a valid table on a
+  // half-formatted disk.
   const std::vector<std::uint8_t> zeros(mib);
   TERNMQ_TRY(device.write(0, zeros));
   TERNMQ_TRY(device.write(geometry.bytes - geometry.bytes % geometry.sector_bytes - mib, zeros));
@@ -112,7 +113,7 @@ Outcome<> Layout::grow(BlockDevice& device) {
   Gpt changed = table_;
   Gpt::Partition data = changed.partition(data_index);
   std::uint64_t end = changed.usable_end(device.geometry().bytes) / mib * mib;
-  for (std::size_t index = data_index + 1; index < Gpt::partitions_max; ++index) {  // Someone else's.
+  for (std::size_t index = data_index + 1; index < Gpt::partitions_max; ++index) {  // Partitions that others added.
     const Span other = changed.partition(index).bytes;
     end = other.end > data.bytes.end ? std::min(end, other.begin / mib * mib) : end;
   }

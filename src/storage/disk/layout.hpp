@@ -23,7 +23,7 @@ class Layout {
   }
   [[nodiscard]] std::uint32_t sector_bytes() const { return table_.sector_bytes(); }
 
-  // Gives the data partition what the disk has gained, and mends a table of which one copy is bad.
+  // Extends the data partition if the disk has grown, and repairs a table that has one bad copy.
   [[nodiscard]] Outcome<> grow(BlockDevice& device);
 
  private:

@@ -17,7 +17,7 @@ struct Member {
   [[nodiscard]] std::uint64_t whole_bytes() const { return header_bytes + round_up(size, header_bytes); }
 };
 
-// It borrows the header. Nothing at the archive's end.
+// The result points into `header`. Nothing at the archive's end.
 [[nodiscard]] std::optional<Member> read_header(Bytes header);
 // Empty if it is not there.
 [[nodiscard]] Bytes find(Bytes archive, std::string_view name);

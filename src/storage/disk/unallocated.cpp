@@ -16,14 +16,14 @@ struct MbrEntry {
   static auto fields(auto& it) { return std::tie(it.flags_and_start, it.kind_and_end, it.first_sector, it.sectors); }
 };
 
-// A file system's own first sector ends as a table's does, and says how large its sectors are.
+// A FAT or NTFS boot sector has the same signature as an MBR, but starts with a jump and states its sector size.
 bool starts_file_system(Bytes start) {
   const unsigned sector_bytes = start[11] | start[12] << 8;
   return (start[0] == 0xEB || start[0] == 0xE9) &&
          (sector_bytes == 512 || sector_bytes == 4096 || to_text(start).substr(3).starts_with("EXFAT"));
 }
 
-// False if there is no table, or only one that stands for a GPT which is not there.
+// False if there is no MBR table, or only a protective one whose GPT is missing.
 bool add_mbr_partitions(Bytes start, std::uint64_t sector_bytes, bool has_gpt, std::vector<Span>& used) {
   constexpr std::uint32_t protective = 0xEE;
   if (to_text(start).substr(510, 2) != "\x55\xAA") {
@@ -57,7 +57,7 @@ std::optional<std::vector<Span>> find_partitions(BlockDevice& device, const Geom
     for (std::size_t index = 0; index < Gpt::partitions_max; ++index) {
       used.push_back((*table)->partition(index).bytes);
     }
-    // A lone second copy may be left over from before the disk was given to something else.
+    // A backup GPT without a primary may be left over from the disk's earlier use.
     return to_text(start).substr(geometry.sector_bytes).starts_with("EFI PART") ? std::optional(used) : std::nullopt;
   }
   const auto is_blank = [](Bytes bytes) { return std::ranges::count(bytes, 0) == std::ssize(bytes); };

@@ -6,7 +6,7 @@
 
 namespace ternmq::storage {
 
-// A broker makes its database before it writes a frame, so one that lost its control record is not taken for new.
+// A broker creates its database before it writes a frame, so a store that only lost its manifest does not look new.
 Outcome<bool> is_new_store(Volume& volume) {
   using enum FileName;
   const auto found = volume.span(control).empty() ? FoundControl{} : read_control(volume);

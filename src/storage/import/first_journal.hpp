@@ -1,4 +1,4 @@
-// Gives a new store a journal to start from. Its control record comes last, so a crash leaves the store new.
+// Writes a new store's initial journal. The manifest is written last, so after a crash the store still counts as new.
 #pragma once
 #include <vector>
 

@@ -22,7 +22,7 @@ constexpr std::uint32_t version_max = 6;
 
 enum class Chunk : std::uint8_t { settings = 1, message, delivery, retained, subscription, client };
 
-// Only whether a chunk is sound matters, so one violation serves for all its fields.
+// Only whether a chunk is valid matters, so one violation serves for all its fields.
 constexpr mqtt::Violation unsound{mqtt::Reason::malformed_packet, "a value is out of range"};
 
 // The chunks are C structures. Their 64-bit members are in the writer's byte order, and the rest is big-endian.
@@ -135,7 +135,7 @@ MosquittoFile::Client read_client(Reader& in, std::uint32_t version) {
   return client;
 }
 
-// False for a type that there is none of.
+// False for an unknown chunk type.
 bool read_chunk(std::uint32_t type, Reader& in, std::uint32_t version, MosquittoFile& file) {
   switch (static_cast<Chunk>(std::min<std::uint32_t>(type, UINT8_MAX))) {
     case Chunk::settings:

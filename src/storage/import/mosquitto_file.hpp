@@ -15,11 +15,11 @@ struct MosquittoFile {
     std::int64_t expires_at_s = 0;
     mqtt::Qos qos{};
     bool retain = false;
-    bool has_odd_property = false;  // Mosquitto lets some values pass that MQTT forbids.
+    bool has_odd_property = false;  // Mosquitto accepts some values that MQTT forbids.
     std::string_view topic;
     Bytes properties;
     Bytes payload;
-    std::string_view client_id;  // These three are of its publisher.
+    std::string_view client_id;  // These three describe its publisher.
     std::string_view user_name;
     std::uint16_t port = 0;
   };

@@ -23,7 +23,7 @@ constexpr std::int64_t second_us = 1'000'000;
 
 bool serves_mqtt(const Listener& listener) { return listener.protocol != config::Protocol::http; }
 
-// Higher for a listener that the client more likely came by. Mosquitto forgets the port when it restarts.
+// Scores how likely it is that the client connected through this listener. Mosquitto forgets the port at a restart.
 int likelihood(const Listener& listener, const Client& client) {
   if (!serves_mqtt(listener)) {
     return 0;
@@ -112,7 +112,7 @@ class Conversion {
     const std::uint32_t expiry_s = std::min(client.expiry_s, config_.limits.session_expiry_max_s);
     const bool has_end = expiry_s != mqtt::session_never_expires && client.expires_at_s > 0;
     if (expiry_s == 0 || (has_end && is_past(client.expires_at_s))) {
-      counts_.expired += expiry_s != 0 ? 1U : 0U;  // Mosquitto also saves those that end with their connection.
+      counts_.expired += expiry_s != 0 ? 1U : 0U;  // Mosquitto also saves sessions that end with their connection.
       return 0;
     }
     const Listener& listener =
@@ -171,7 +171,7 @@ class Conversion {
     return it;
   }
 
-  // The record with this content must come next.
+  // The caller must write the record that has this content next.
   record::Content write_pieces(const Message& message) {
     record::Content content{.topic = message.topic,
                             .published_at = now_,
@@ -203,7 +203,8 @@ class Conversion {
     ++counts_.retained;
   }
 
-  // Mosquitto passes a QoS 2 message on at PUBREL, and ternmq at PUBLISH. So it is left unrouted, for the first start.
+  // Mosquitto forwards a QoS 2 message at PUBREL, and ternmq at PUBLISH. So it is stored unrouted, and the first start
+  // routes it.
   void add_received(record::OwnerId owner, const Delivery& delivery, const Message* message) {
     if (delivery.packet_id != mqtt::PacketId{}) {
       journal_.write(record::Received{owner, delivery.packet_id});
@@ -238,7 +239,8 @@ class Conversion {
     ++counts_.queued;
   }
 
-  // Their ids keep each queue's order. So they can go by message, and the worker holds one unrouted at a time.
+  // Entry ids preserve each queue's order, so entries can be grouped by message. The worker then holds only one
+  // unrouted message at a time.
   void write_entries() {
     std::ranges::sort(entries_, {}, [](const Entry& it) { return std::pair(it.message->id, it.id); });
     for (auto entry = entries_.begin(); entry != entries_.end();) {

@@ -9,10 +9,10 @@ namespace ternmq::storage {
 struct ImportCounts {
   std::uint64_t sessions = 0;
   std::uint64_t subscriptions = 0;
-  std::uint64_t queued = 0;  // With those in flight, either way.
+  std::uint64_t queued = 0;  // Includes messages in flight, in both directions.
   std::uint64_t retained = 0;
   std::uint64_t expired = 0;   // Sessions and messages.
-  std::uint64_t unusable = 0;  // Records that name nothing in the file, or that ternmq would have refused.
+  std::uint64_t unusable = 0;  // Records that refer to something missing, or that ternmq would have refused.
   std::uint64_t guessed = 0;   // Sessions for which one of several listeners had to be chosen.
 };
 

@@ -7,9 +7,10 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds group_commit_delay{20};
 constexpr milliseconds retry_time{200};
-// A bad last frame is taken for one that a power cut tore. An empty frame after it shows that it was once whole.
+// Recovery treats a bad last frame as a torn write. Appending an empty frame when idle lets it recognise damage
+// instead.
 constexpr milliseconds seal_time{200};
-// The reserve has room for a smaller one.
+// A message below this size always fits in the reserve.
 constexpr std::uint32_t large_message_bytes = mib;
 
 template <typename Piece>
@@ -53,7 +54,7 @@ RunTime Committer::step(bool hurries) {
   } else {
     return engine_state_.unwritten_bytes.load() != 0 ? now : seal_at_;  // A batch is counted before it is sent.
   }
-  // A start must be able to apply all that the journal has, however large a message is.
+  // Recovery must have the disk space to apply the whole journal, however large a message is.
   const bool has_room =
       !is_of_large_message_ || frame_.empty() || unapplied_bytes() < engine_state_.large_bytes_max.load();
   if (!has_room && unapplied_bytes() != 0 && !hurries) {
@@ -108,7 +109,7 @@ std::uint64_t Committer::unapplied_bytes() const {
   return end - std::min(end, engine_state_.applied.load());
 }
 
-// After a failed flush nobody knows what the disk has, so the whole frame is written again.
+// After a failed flush the disk's content is unknown, so the whole frame is written again.
 bool Committer::write_frame(bool has_room) {
   const std::uint64_t position = engine_state_.journal_end.load();
   const Outcome<> written =

@@ -1,4 +1,4 @@
-// Writes the shards' batches to the journal. All that arrives during one flush shares the next.
+// Writes the shards' batches to the journal with group commit: batches that arrive during one flush share the next.
 #pragma once
 #include "base/ring_queue.hpp"
 #include "storage/journal/engine_state.hpp"
@@ -11,7 +11,7 @@ class Committer : Pinned {
   Committer(const EngineDeps& deps, EngineState& engine_state, FrameFile journal)
       : host_(deps.host), log_(deps.log), engine_state_(engine_state), journal_(journal) {}
 
-  // With `hurries`, nothing waits for company.
+  // With `is_closing`, it writes at once: no group-commit or retry delay.
   [[nodiscard]] RunTime step(bool hurries = false);
 
  private:
@@ -29,8 +29,8 @@ class Committer : Pinned {
   EngineState& engine_state_;
   FrameFile journal_;
   RingQueue<std::unique_ptr<StoreBatch>> waiting_;
-  std::size_t awaited_ = 0;   // Of those.
-  std::size_t gathered_ = 0;  // This many at the front end in the frame.
+  std::size_t awaited_ = 0;   // How many of those a shard is waiting for.
+  std::size_t gathered_ = 0;  // How many at the front have all their records gathered.
   std::uint64_t gathered_bytes_ = 0;
   std::vector<std::uint8_t> state_;
   std::vector<std::uint8_t> readings_;

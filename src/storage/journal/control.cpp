@@ -31,7 +31,7 @@ Outcome<FoundControl> read_control(Volume& volume) {
   return found;
 }
 
-// One after the other, so that a cut tears one at most. A copy that is torn already goes first.
+// Writes one copy after the other, so that a power cut tears at most one. A copy that is already bad goes first.
 Outcome<> write_control(Volume& volume, Control& control) {
   std::vector<std::uint8_t> second(block_bytes);
   const bool second_is_sound = volume.read(FileName::control, block_bytes, second) && has_stamp(second, 1);

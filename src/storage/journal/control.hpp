@@ -1,4 +1,4 @@
-// The record that says what a volume holds and where its logs begin. It is kept twice.
+// The manifest: the store's format, its stage, and where its logs begin. The file `control` holds two copies.
 #pragma once
 #include <optional>
 
@@ -13,8 +13,8 @@ constexpr bool is_known_version(std::uint32_t version) { return version >= 1 && 
 enum class Stage : std::uint8_t {
   fresh,  // The database is still to be made.
   ready,
-  damaged,    // The database is to be put aside, and a backup restored.
-  restoring,  // It has been put aside.
+  damaged,    // The database must be saved as `damaged`, and a backup restored.
+  restoring,  // The damaged database has been saved.
   copying,    // A migration or a restore from elsewhere is filling the volume.
 };
 
@@ -24,10 +24,10 @@ struct Control {
   std::uint64_t generation = 0;
   std::uint64_t salt = 0;
   Stage stage = Stage::fresh;
-  // What lies before these two is never read, whatever became of it.
+  // Each log is never read before this position, whether or not that part still exists.
   std::uint64_t journal_begin = 0;
   std::uint64_t history_begin = 0;
-  // The two are at least this long, so a shorter one has lost its end.
+  // Each log is known to reach this position, so a shorter one was truncated.
   std::uint64_t journal_reached = 0;
   std::uint64_t history_reached = 0;
 

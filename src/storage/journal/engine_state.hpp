@@ -14,7 +14,7 @@ struct PendingQuery {
   ShardIndex shard = 0;
   std::uint64_t position = 0;  // It must see the journal up to here.
   StoreQuery query;
-  StoreReply reply;  // So far.
+  StoreReply reply;  // The part that has been built so far.
   RunTime waits_since;
 };
 
@@ -48,7 +48,7 @@ struct EngineState : Pinned {
   Mailbox<PendingQuery> queries;
   std::atomic<std::uint64_t> unwritten_bytes = 0;
   std::atomic<RunTime> unwritten_since = never;
-  std::atomic<RunTime> unapplied_since = never;  // Or unanswered.
+  std::atomic<RunTime> unapplied_since = never;  // Also covers unanswered fetches.
   std::atomic<std::uint64_t> journal_end = 0;    // All before it is durable.
   std::atomic<std::uint64_t> applied = 0;
   std::atomic<std::uint64_t> unapplied_bytes_max = 0;
@@ -56,9 +56,9 @@ struct EngineState : Pinned {
   std::atomic<std::uint64_t> free_bytes = 0;
   std::atomic<std::uint64_t> capacity_bytes = 0;
   std::atomic<std::uint64_t> database_bytes = 0;    // In use, with what the worker holds in memory.
-  std::atomic<std::uint64_t> coming_bytes = 0;      // Of records that were submitted, and that the worker has not had.
-  std::atomic<std::uint64_t> coming_bytes_max = 0;  // More would take the reserve.
-  std::atomic<std::uint64_t> large_bytes_max = 0;   // Of one large message, that the journal may be ahead by.
+  std::atomic<std::uint64_t> coming_bytes = 0;      // Submitted, but not yet given to the worker.
+  std::atomic<std::uint64_t> coming_bytes_max = 0;  // More would use up the reserve.
+  std::atomic<std::uint64_t> large_bytes_max = 0;   // The limit on unapplied journal while a large message is written.
   std::atomic<std::uint64_t> alarms = 0;
   std::atomic<bool> journal_fails = false;
   std::atomic<bool> database_fails = false;

@@ -50,7 +50,7 @@ Outcome<std::optional<FrameHead>> FrameFile::read_head(std::uint64_t position) c
 Outcome<Bytes> FrameReader::view(std::uint64_t position, std::size_t size, std::uint64_t end) {
   if (position < held_.begin || position + size > held_.end) {
     const std::size_t wanted = std::max<std::size_t>(size, std::min<std::uint64_t>(frame_bytes_max, end - position));
-    // A frame that reaches past what is held is not read twice.
+    // Keep the buffered start of a frame, so that it is not read twice.
     const std::size_t kept = position >= held_.begin && position < held_.end ? held_.end - position : 0;
     buffer_.resize(std::max(buffer_.size(), wanted));
     std::memmove(buffer_.data(), buffer_.data() + (kept != 0 ? position - held_.begin : 0), kept);

@@ -11,7 +11,7 @@ namespace ternmq::storage {
 
 inline constexpr std::size_t frame_body_bytes_max = frame_bytes_max - frame_head_bytes;
 
-// The times of some readings.
+// The time range of some readings.
 struct Period {
   StoredTime first = UINT64_MAX;
   StoredTime last = 0;
@@ -29,7 +29,7 @@ struct FrameHead {
 
   // Only the telemetry log uses these.
   std::uint64_t source = 0;  // The journal's readings before this position are in the log, as of this frame.
-  Period in_segment;         // Up to and with this frame.
+  Period in_segment;         // Up to and including this frame.
   Period in_last_segment;
 
   static auto fields(auto& it) {
@@ -44,7 +44,7 @@ struct Frame {
   Bytes readings;
 };
 
-// A file of frames. The salt is random and never leaves the disk, so no payload and no leftover can pass for a frame.
+// A file of frames. The salt is random and unknown to clients, so no payload or stale data can pass for a frame.
 struct FrameFile {
   Volume& volume;
   FileName name;
@@ -58,12 +58,12 @@ struct FrameFile {
   [[nodiscard]] Outcome<std::optional<FrameHead>> read_head(std::uint64_t position) const;
 };
 
-// Reads ahead, but never past the `end` that it is given, so that it holds nothing that can still change.
+// Reads ahead, but never past the given `end`, so it never caches data that can still change.
 class FrameReader {
  public:
   explicit FrameReader(FrameFile file) : file_(file) {}
 
-  // The first sound frame from `position` on. It is valid until the next call.
+  // The first valid frame from `position` on. Its bytes last until the next call.
   [[nodiscard]] Outcome<std::optional<Frame>> find(std::uint64_t position, std::uint64_t end);
   void forget() { held_ = {}; }
 

@@ -1,4 +1,4 @@
-// Passes objects from any number of threads to one, in the order of their sending, without a lock.
+// A lock-free FIFO queue with many producers and one consumer.
 #pragma once
 #include <atomic>
 #include <memory>

@@ -8,7 +8,7 @@ namespace ternmq::storage {
 namespace {
 
 constexpr Period any_time{0, UINT64_MAX};
-// What one answer may cost.
+// Limits on the work for one query.
 constexpr std::uint64_t read_bytes_max = 2 * mib;
 constexpr std::size_t page_bytes_max = 128 * kib;
 constexpr int segments_per_look = 64;
@@ -22,8 +22,8 @@ std::uint64_t cursor_of(std::uint64_t position, std::size_t offset) {
   return (position / block_bytes + 1) << offset_bits | offset;
 }
 
-// Returns where in the readings it stopped, for want of room. It goes through those before `skip` too, since a cursor
-// from a client could point into a payload.
+// Returns the offset at which it stopped, early if the page is full. It parses the readings before `skip` too, since a
+// cursor from a client could point into a payload.
 std::size_t select(const query::History& query, Bytes readings, std::size_t skip, Buffer& out) {
   for (Bytes rest = readings;;) {
     const std::size_t at = readings.size() - rest.size();
@@ -42,7 +42,7 @@ std::size_t select(const query::History& query, Bytes readings, std::size_t skip
 Outcome<> TelemetryLog::open(Span known) {
   begin_ = end_ = known.begin;
   in_segment_ = in_last_segment_ = any_time;
-  // Room is taken as it is written, so only the last segment can have been taken in vain.
+  // Segments are allocated as they are written, so only the last one can be allocated and still have no frame.
   const std::uint64_t taken = round_up(file_.volume.span(file_.name).end, segment_bytes);
   for (std::uint64_t back = 1; back <= 2 && taken >= begin_ + back * segment_bytes && end_ == begin_; ++back) {
     TERNMQ_TRY(read_last_segment(taken - back * segment_bytes));
@@ -62,7 +62,7 @@ Outcome<> TelemetryLog::read_last_segment(std::uint64_t start) {
     const auto frame = reader_.find(at, limit);
     TERNMQ_TRY(frame);
     if (!*frame) {
-      return file_.volume.write_again(file_.name, last);  // It may be in a cache alone.
+      return file_.volume.write_again(file_.name, last);  // It may not have reached the disk.
     }
     const FrameHead& head = (*frame)->head;
     last = {head.position, head.position + FrameFile::size_of(head.readings_size)};
@@ -90,7 +90,7 @@ Outcome<> TelemetryLog::add(const Frame& journal_frame, Duration segment_time_ma
       pending_period_.add({at, at});
     }
   }
-  // Or a slow log would keep its oldest readings for as long as a segment takes to fill.
+  // End a segment by age too, or a quiet log would keep expired readings until the segment filled up.
   const auto time_max_us = static_cast<StoredTime>(segment_time_max / std::chrono::microseconds{1});
   pending_ends_segment_ = end_ % segment_bytes != 0 && pending_period_.last > in_segment_.first + time_max_us;
   return {};
@@ -175,7 +175,7 @@ Outcome<std::uint64_t> TelemetryLog::find_retained_begin(StoredTime oldest, std:
   if (end_ - begin > bytes_max) {
     begin = std::min(round_up(end_ - bytes_max, segment_bytes), segment_of(end_));
   }
-  // A segment whose period is unknown goes when a later one does.
+  // A segment whose time range is unknown is dropped when a later one is.
   std::uint64_t at = begin;
   for (int looked = 0; at < end_ && looked < segments_per_look; ++looked, at += segment_bytes) {
     const auto period = period_of_segment(at);

@@ -1,23 +1,23 @@
-// The telemetry log: readings move here from the journal in large frames, and leave a segment at a time.
+// The telemetry log: readings are copied here from the journal in large frames, and expire a segment at a time.
 #pragma once
 #include "platform/store.hpp"
 #include "storage/journal/frames.hpp"
 
 namespace ternmq::storage {
 
-// Every segment starts with a frame, whose head has the period of the segment before.
+// Every segment starts with a frame, whose header has the time range of the previous segment.
 class TelemetryLog : Pinned {
  public:
   explicit TelemetryLog(FrameFile file) : file_(file), reader_(file) {}
 
-  // Reads the last segment alone. The log is known to reach `known.end`.
+  // Reads only the last segment. The log is known to reach `known.end`.
   [[nodiscard]] Outcome<> open(Span known);
   [[nodiscard]] Span span() const { return {begin_, end_}; }
   // The journal's readings before this position are here, or pending.
   [[nodiscard]] std::uint64_t source() const { return source_; }
   void skip_to(std::uint64_t position) { source_ = std::max(source_, position); }
 
-  // Ignores a frame that it has had.
+  // Ignores a frame that was already added.
   [[nodiscard]] Outcome<> add(const Frame& journal_frame, Duration segment_time_max);
   [[nodiscard]] bool has_pending() const { return !pending_.empty(); }
   // The journal position of the first reading that is pending.
@@ -26,13 +26,14 @@ class TelemetryLog : Pinned {
 
   [[nodiscard]] Outcome<> answer(const query::History& query, StoreReply& reply);
 
-  // Where the log would begin without what is older or more than this. It looks at a bounded number of segments.
+  // Where the log would begin after dropping what exceeds these age and size limits. It checks a bounded number of
+  // segments.
   [[nodiscard]] Outcome<std::uint64_t> find_retained_begin(StoredTime oldest, std::uint64_t bytes_max);
-  // The new beginning must be on disk first.
+  // The manifest on disk must have the new beginning first.
   [[nodiscard]] Outcome<> release_before(std::uint64_t position);
 
  private:
-  // Nothing if the head that has it is damaged.
+  // Nothing if the frame header that records it is damaged.
   [[nodiscard]] Outcome<std::optional<Period>> period_of_segment(std::uint64_t start);
   [[nodiscard]] Outcome<> read_last_segment(std::uint64_t start);
 

@@ -11,15 +11,15 @@ struct Geometry {
   bool is_read_only = false;
 };
 
-// Offsets and sizes are whole sectors, of any number, and buffers may lie anywhere. Each call returns when it is done,
-// and there is one at a time.
+// Offsets and sizes are any number of whole sectors, and buffers need no alignment. Calls are synchronous, and made one
+// at a time.
 class BlockDevice : Pinned {
  public:
   virtual ~BlockDevice() = default;
 
   // For people, as in: virtio-blk disk at 00:04.0, serial "vol-1"
   [[nodiscard]] virtual std::string name() const = 0;
-  // Asks the device anew, since it can grow.
+  // Queries the device each time, since it can grow.
   [[nodiscard]] virtual Geometry geometry() = 0;
 
   [[nodiscard]] Outcome<> read(std::uint64_t offset, MutableBytes out) {

@@ -1,4 +1,4 @@
-// The units of storage, and the bounds that a number from the disk must keep.
+// The units of storage, and range checks for numbers that are read from disk.
 // tests/proofs reads this file too, so it keeps to the C++ that CBMC knows.
 #pragma once
 #include <cstddef>
@@ -7,9 +7,9 @@
 namespace ternmq {
 namespace storage {
 
-// Every offset and size is a multiple of this. Buffers may lie anywhere.
+// Every offset and size is a multiple of this. Buffers need no alignment.
 constexpr std::size_t block_bytes = 4U << 10;
-// Files take and give back room in these.
+// Files are allocated and freed in segments of this size.
 constexpr std::size_t segment_bytes = 4U << 20;
 
 constexpr std::size_t frame_bytes_max = 512U << 10;

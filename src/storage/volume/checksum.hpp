@@ -30,7 +30,7 @@ std::optional<T> from_block(Bytes block, std::uint64_t number = 0) {
   return has_stamp(block, number) && fields::read(block, value) ? std::optional{value} : std::nullopt;
 }
 
-// Eight letters, as the number that they read as.
+// Eight characters as a little-endian number.
 consteval std::uint64_t magic_of(std::string_view letters) {
   std::uint64_t number = 0;
   for (std::size_t at = letters.size(); at > 0; --at) {
@@ -39,7 +39,7 @@ consteval std::uint64_t magic_of(std::string_view letters) {
   return number;
 }
 
-// The refusal of a format that is not this release's.
+// The error for a format version that this release cannot read.
 [[nodiscard]] Fault other_version(std::string_view format, std::uint32_t found, std::uint32_t known);
 
 }  // namespace ternmq::storage

@@ -12,7 +12,7 @@ namespace ternmq::storage {
 // The committer writes the journal, and nothing else delays it. The maintenance task does all the rest.
 enum class Task : std::uint8_t { committer, maintenance };
 
-// Stands for a shard in a query that comes from none.
+// The shard index of a query that comes from outside the shards.
 inline constexpr ShardIndex outsider = std::numeric_limits<ShardIndex>::max();
 
 // What the engine needs of its platform. Any shard or task may call it.
@@ -22,7 +22,7 @@ class Host : Pinned {
 
   [[nodiscard]] virtual Now now() = 0;
   virtual void fill_random(MutableBytes out) = 0;
-  // Each ends a sleep, or the next one.
+  // Each wakes its target. If that is not asleep, its next sleep returns at once.
   virtual void wake_shard(ShardIndex shard) = 0;
   virtual void wake_task(Task task) = 0;
 };
@@ -35,7 +35,7 @@ struct EngineDeps {
   LogSink& log;
   const config::Config& config;
   std::uint32_t shard_count = 1;
-  std::string place;  // What `ternmq-ctl disk` would be given, for messages.
+  std::string place;  // The store's path as `ternmq-ctl disk` takes it, for messages.
 };
 
 }  // namespace ternmq::storage

@@ -12,7 +12,7 @@ Outcome<> ShadowVolume::read(FileName file, std::uint64_t offset, MutableBytes o
 }
 
 Outcome<> ShadowVolume::write(FileName file, std::uint64_t offset, Bytes bytes) {
-  // Nobody reads that one.
+  // Writes to the file `damaged` are discarded, since nothing reads it.
   for (std::size_t at = 0; at < bytes.size() && file != FileName::damaged; at += block_bytes) {
     const Bytes block = bytes.subspan(at, block_bytes);
     blocks_of(file)[offset + at].assign(block.begin(), block.end());

@@ -14,7 +14,8 @@
 
 namespace ternmq::storage {
 
-// The numbers are on disk. The envelope says whether the others are encrypted, and never is itself.
+// These numbers are stored on disk. `envelope` says whether the others are encrypted, and is always plain. `control`
+// holds the manifest.
 enum class FileName : std::uint8_t {
   envelope,
   control,
@@ -64,7 +65,7 @@ template <typename Value, typename Target>
   return {};
 }
 
-// For what can be done again without harm. A disk or its path to the machine can fail for a moment.
+// Tries an idempotent operation up to three times, since a disk or its connection can fail briefly.
 template <typename Attempt>
 auto with_retries(Attempt attempt) {
   auto outcome = attempt();
@@ -87,23 +88,23 @@ struct Room {
   std::uint64_t free_bytes = 0;
   std::uint64_t total_bytes = 0;
   bool is_shared = false;             // A file system, which others use too.
-  std::uint64_t set_aside_bytes = 0;  // Of the free ones.
+  std::uint64_t set_aside_bytes = 0;  // The part of `free_bytes` that is preallocated for the store.
 };
 
-// Each call returns when it is done. A volume that the engine's two tasks share must take calls from both: only one
-// of them writes a given file, but the other may read it or release its old parts.
-// A power cut leaves each sector that was written since its file's last flush either old or new, in any mix.
+// Calls are synchronous. A volume that the engine's two tasks share must be safe for both: only one of them writes a
+// given file, but the other may read it or release its old parts. After a power cut, each sector written since its
+// file's last flush is either old or new, in any mix.
 class Volume : Pinned {
  public:
   virtual ~Volume() = default;
 
-  // What was never written, or was released, reads as any bytes, perhaps those of an earlier use.
+  // Bytes that were never written, or were released, have undefined content, which may be stale data.
   [[nodiscard]] virtual Outcome<> read(FileName file, std::uint64_t offset, MutableBytes out) = 0;
-  // Takes room as it needs it. Offsets stay below 2^60.
+  // Allocates space as needed. Offsets stay below 2^60.
   [[nodiscard]] virtual Outcome<> write(FileName file, std::uint64_t offset, Bytes bytes) = 0;
   // After a failure, all that was written since the last good flush must be written again.
   [[nodiscard]] virtual Outcome<> flush(FileName file) = 0;
-  // Sees to it that the next flush has little to wait for. It promises nothing.
+  // Starts writeback, so that the next flush is short. It does not guarantee durability.
   [[nodiscard]] virtual Outcome<> write_back(FileName file) { return flush(file); }
 
   // Covers all that was written and not released. It may be wider, up to whole segments.
@@ -111,12 +112,12 @@ class Volume : Pinned {
   // Releases the whole segments outside `wanted`: all of them if it is empty. A power cut can bring any of them back.
   [[nodiscard]] virtual Outcome<> keep(FileName file, Span wanted) = 0;
 
-  // Also notices that the disk has grown, so it is asked about once a second.
+  // Also detects that the disk has grown, so it is called about once a second.
   [[nodiscard]] virtual Room room() = 0;
-  // Keeps this much free room from others, as far as there is any. Writes get it when all else is gone.
+  // Reserves up to this much free space against other programs. Writes use it once the disk is otherwise full.
   virtual void set_aside(std::uint64_t /*bytes*/) {}
 
-  // Makes the bytes what the disk would have if they were written there.
+  // Encrypts the bytes in place, as they would be stored at that offset.
   [[nodiscard]] virtual Outcome<> encrypt(FileName /*file*/, std::uint64_t /*offset*/, MutableBytes /*bytes*/) {
     return {};
   }
@@ -126,8 +127,9 @@ class Volume : Pinned {
     return flush(file);
   }
 
-  // Makes sure that the disk has what reads show. A flush is not enough: after one that failed, in this process or an
-  // earlier one, a cache goes on showing what was lost. The bytes are the same, so a power cut cannot tear them.
+  // Rewrites a range, so that the disk has what reads return. A flush is not enough: after a failed one, in this
+  // process or an earlier one, the cache keeps returning the lost data. The bytes are the same, so a torn write is
+  // harmless.
   [[nodiscard]] Outcome<> write_again(FileName file, Span span) {
     std::vector<std::uint8_t> piece;
     for (std::uint64_t at = span.begin; at < span.end; at += piece.size()) {

@@ -1,4 +1,4 @@
-// How the broker and the database worker reach each other: they share one window, and take turns at it.
+// How the broker and the database worker communicate: they take turns using one window of shared memory.
 #pragma once
 #include "base/time.hpp"
 #include "storage/volume/volume.hpp"
@@ -18,7 +18,7 @@ class WorkerLink : Pinned {
   [[nodiscard]] virtual Outcome<> restart() = 0;
   virtual void stop() = 0;
 
-  // What the worker should make do with.
+  // The worker's memory budget.
   [[nodiscard]] virtual std::size_t memory_bytes() const = 0;
   // Valid from a restart to the next.
   [[nodiscard]] virtual MutableBytes window() = 0;
@@ -36,7 +36,7 @@ class BrokerLink : Pinned {
   [[nodiscard]] virtual bool exchange() = 0;
 };
 
-// The worker's whole life. It is called with the first turn. Besides the link it needs only a heap.
+// The worker's main loop. Call it once the first turn has arrived. Besides the link it needs only a heap.
 void run_worker(BrokerLink& link);
 
 }  // namespace ternmq::storage

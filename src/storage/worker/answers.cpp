@@ -66,7 +66,7 @@ void Answers::emit_with_message(record::MessageId id, Record record, std::uint32
   sql_.each("SELECT pieces, content FROM messages WHERE id = ?", emit, id);
 }
 
-// One that has ended can have entries that still await the sweep.
+// An owner that has ended can still have entries, until they are swept.
 bool Answers::exists(record::OwnerId owner) {
   return sql_.number("SELECT 1 FROM owners WHERE id = ?", owner).has_value();
 }

@@ -11,18 +11,19 @@ class Answers : Pinned {
   Answers(Sql& sql, QueueTails& tails, RetainedLog& retained, Channel& channel)
       : sql_(sql), tails_(tails), retained_(retained), channel_(channel) {}
 
-  // As StoredState has it.
+  // Emits the whole state, in the order that StoredState describes.
   void load();
   void answer(const query::Page& page);
   void answer(const query::Pieces& pieces);
   protocol::Scan answer(const query::Expired& expired);
 
  private:
-  // Fails for what is not one.
+  // Reports damage if the bytes are not a valid T.
   template <typename T>
   T decode(Bytes bytes);
   [[nodiscard]] bool exists(record::OwnerId owner);
-  // In order, from the table and the tails, for as long as `visit` returns true. It also gets how many runs were read.
+  // Visits the range's unsent entries in order, from the table and the tails, while `visit` returns true. `visit` also
+  // gets the number of runs read so far.
   template <typename Visit>
   void for_each_waiting(const query::Range& range, bool with_tails, Visit visit);
   // Returns their ids, in order.
@@ -30,9 +31,9 @@ class Answers : Pinned {
   void load_entries();
   void load_retained();
   void load_unrouted();
-  // Those that start in `part`.
+  // Emits the pieces that start in `part`.
   void emit_pieces(std::uint64_t key, Span part = {0, UINT32_MAX});
-  // With its pieces, unless they have more than so many bytes.
+  // Emits the record with the message's content, and before it the pieces, unless they exceed `piece_bytes_max`.
   template <typename Record>
   void emit_with_message(record::MessageId id, Record record, std::uint32_t piece_bytes_max = UINT32_MAX);
 

@@ -23,7 +23,7 @@ class Channel : Pinned {
     return is_open_;
   }
 
-  // The answer is then the payload.
+  // On success, `payload` has the reply.
   [[nodiscard]] bool ask(protocol::Head request, Bytes payload = {}) {
     return is_open_ && send(request, payload) && head().word == protocol::Word::done;
   }

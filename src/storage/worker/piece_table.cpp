@@ -68,7 +68,7 @@ void PieceTable::drop(std::uint64_t key) {
   }
 }
 
-// A key is free for another body once its last piece is gone, so its mark goes in the same step.
+// A key can be reused once its last piece is gone, so its row in `dropped_pieces` must go in the same step.
 void PieceTable::sweep_some() {
   const std::optional<std::uint64_t> key = sql_.number("SELECT body FROM dropped_pieces");
   if (key) {

@@ -1,4 +1,4 @@
-// The starts of bodies that are too large for one record. Each has a key; 0 stands for none.
+// Stores the leading pieces of bodies that are too large for one record. Each body has a key; 0 means no pieces.
 #pragma once
 #include "platform/records.hpp"
 #include "storage/worker/sql.hpp"
@@ -7,7 +7,7 @@ namespace ternmq::storage::worker {
 
 class PieceTable : Pinned {
  public:
-  // The pieces that still lack their record.
+  // Pieces whose final record has not been applied yet.
   struct Unclaimed {
     std::uint64_t key = 0;
     std::uint64_t size = 0;
@@ -26,7 +26,7 @@ class PieceTable : Pinned {
   // The key of the content's pieces. Nothing if they were lost.
   [[nodiscard]] std::optional<std::uint64_t> claim(const record::Content& content);
   void drop_unclaimed() { drop(std::exchange(unclaimed_.key, 0)); }
-  // They are left to the sweep.
+  // Marks the pieces for deletion by the sweep.
   void drop(std::uint64_t key);
 
   [[nodiscard]] bool must_sweep() const { return has_dropped_; }
@@ -35,7 +35,7 @@ class PieceTable : Pinned {
 
  private:
   [[nodiscard]] std::uint64_t unused_key() { return sql_.number("SELECT max(body) FROM pieces").value_or(0) + 1; }
-  // If it follows the body's last.
+  // Appends the piece, but only if it starts where the body ends.
   void extend(Unclaimed& body, const record::Piece& piece);
   [[nodiscard]] Unclaimed find_staged(record::BodyId id);
 

@@ -1,4 +1,4 @@
-// What is known of each owner's entries in the runs: where they are, and their sums. It is all in memory.
+// An in-memory summary (a head) of each owner's entries in the runs: where they are, and their totals.
 #pragma once
 #include <algorithm>
 #include <functional>
@@ -11,13 +11,13 @@
 
 namespace ternmq::storage::worker {
 
-// The runs that were written between two merges of full size. It is the high part of their positions.
+// Numbers a group of consecutive runs that together reach about full size. It is the high part of their positions.
 using Generation = std::uint32_t;
 
 struct QueueHead {
   QueueHead(Id<QueueHead> its_id, record::OwnerId its_owner) : id(its_id), sums{its_owner} {}
 
-  // It may be wrong only for a queue that reaches over more generations than there are bits.
+  // False positives occur only for a queue that spans more generations than there are bits.
   [[nodiscard]] bool may_be_in(Generation it) const { return (generations[it / 64 % 2] >> (it % 64) & 1U) != 0; }
   void add(const record::Enqueue& entry, Generation generation);
   void subtract(const record::Enqueue& entry);
@@ -27,7 +27,7 @@ struct QueueHead {
   record::Backlog sums;
   record::EntryId floor = 0;  // The entries up to this have left the queue, though a run may still have them.
   record::EntryId last = 0;
-  record::EntryId fetched : 62 = 0;  // The last that a page had. These three are not stored.
+  record::EntryId fetched : 62 = 0;  // The last entry returned by a fetch. These three are not stored.
   record::EntryId is_changed : 1 = 0;
   record::EntryId has_owner : 1 = 0;
   Generation first_generation = 0;
@@ -35,8 +35,8 @@ struct QueueHead {
   std::array<std::uint64_t, 2> generations{};
 };
 
-// They are stored as a log, in which an owner's last head counts. Adding an entry writes no head: a start adds those
-// in the runs since the last snapshot, which is a copy of all heads in the log.
+// Heads are stored as a log, in which each owner's latest head wins. A snapshot writes all heads to that log. Adding an
+// entry writes no head: startup recounts the entries in the runs that are newer than the last snapshot.
 class QueueHeads : Pinned {
  public:
   explicit QueueHeads(Sql& sql) : sql_(sql) {}
@@ -53,7 +53,7 @@ class QueueHeads : Pinned {
   void for_each(Visit visit) {
     heads_.for_each(visit);
   }
-  // Visits what `next` gives until that is null, with each one's head in the CPU's cache. It reads a little ahead.
+  // Visits what `next` returns until that is null, in batches, prefetching each item's head into the CPU cache.
   template <typename Next, typename OwnerOf, typename Visit>
   void for_each_prefetched(Next next, OwnerOf owner_of, Visit visit) const {
     std::array<std::remove_cvref_t<decltype(*next())>, 32> batch{};
@@ -69,9 +69,9 @@ class QueueHeads : Pinned {
     }
   }
 
-  // After all but adding an entry.
+  // Call after any change other than adding an entry.
   void note_changed(QueueHead& head);
-  // Also forgets the changed ones that are empty. The runs must have all that the heads count.
+  // Writes the changed heads, and forgets the empty ones. All entries that they count must already be in runs.
   void write_out();
   void forget_empty();
 
@@ -100,7 +100,7 @@ class QueueHeads : Pinned {
   std::uint64_t first_row_ = 0;
   std::uint64_t next_row_ = 0;
   std::uint64_t log_bytes_ = 0;
-  std::uint64_t snapshot_row_ = 0;  // These three are of the one under way.
+  std::uint64_t snapshot_row_ = 0;  // These three describe the snapshot in progress.
   std::uint64_t bytes_before_snapshot_ = 0;
   std::uint32_t next_slot_ = 0;
   bool has_old_rows_ = false;

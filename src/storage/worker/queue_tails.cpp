@@ -22,7 +22,7 @@ void add_garbage(Run& run, std::uint64_t weight) {
   run.is_changed = true;
 }
 
-// From 0 to 16. A run whose entries were all taken out of turn has no weight.
+// The share of garbage, in sixteenths. A run whose entries were all removed out of order has no weight.
 std::uint64_t garbage_level(const Run& run) {
   return run.weight == 0 ? 16 : (16 * run.garbage + run.weight - 1) / run.weight;
 }
@@ -69,7 +69,7 @@ void QueueTails::open() {
   heads_.forget_empty();
 }
 
-// Writing a run again takes one step, so it must be a small part of a slice even when room has become short.
+// A run is rewritten in one step, so it must be a small part of a slice even after the slice has shrunk.
 void QueueTails::set_slice(std::uint64_t bytes) {
   run_bytes_ = std::min<std::uint64_t>({2 * mib, bytes / 16, memory_bytes_ / 48});
 }
@@ -291,7 +291,7 @@ void QueueTails::take(EntryKey key, const Taker& taker) {
   }
 }
 
-// As when a message expires behind one that does not.
+// Removes an entry from the middle of a queue, as when a message expires behind one that does not.
 void QueueTails::take_out_of_turn(QueueHead& head, record::EntryId id, const Taker& taker) {
   Cursor& cursor = out_of_turn_;
   if (cursor.owner != head.sums.owner || cursor.after >= id) {
@@ -362,7 +362,7 @@ bool QueueTails::is_run_due() const {
   return std::ranges::any_of(runs_.all, [](const auto& it) { return garbage_level(it.second) > 8; });
 }
 
-// This bounds what a start reads, by the number of queues and not by their lengths.
+// Snapshots bound what startup reads by the number of queues, whatever their lengths.
 bool QueueTails::is_snapshot_due() const {
   std::uint64_t bytes = heads_.log_bytes();
   for (auto at = runs_.all.upper_bound(in_snapshot_); at != runs_.all.end(); ++at) {

@@ -1,4 +1,4 @@
-// The ends of queues that are on disk alone. Their cost follows their bytes, however many owners they are spread over.
+// The spilled tails of queues, which no shard has in memory. The cost depends on their bytes, not on how many owners.
 #pragma once
 #include <functional>
 
@@ -8,8 +8,8 @@
 
 namespace ternmq::storage::worker {
 
-// New entries gather in memory, and are written together as a run. Taking one only raises its owner's floor. A run
-// holds a reference to each entry's message until it is written again without the entry.
+// New entries gather in memory, and are written together as a run. Removing one only raises its owner's floor. A run
+// keeps a reference to each entry's message until the run is rewritten without that entry.
 class QueueTails : Pinned {
  public:
   // Goes through one owner's entries.
@@ -21,7 +21,7 @@ class QueueTails : Pinned {
     std::uint64_t runs_read = 0;
     std::optional<Runs::Reader> reader;
   };
-  // With the entry, and whether the run's reference to its message comes along.
+  // Gets the entry, and whether it also takes over the run's reference to the message.
   using Taker = std::function<void(const record::Enqueue&, bool)>;
 
   QueueTails(Sql& sql, Releases& releases, std::size_t memory_bytes);
@@ -32,9 +32,9 @@ class QueueTails : Pinned {
   [[nodiscard]] std::size_t waiting_bytes() const { return waiting_.size() * packed_entry_bytes; }
 
   [[nodiscard]] const QueueHeads& heads() const { return heads_; }
-  // False unless it comes after its owner's last.
+  // False if its id is not above that of its owner's last entry.
   [[nodiscard]] bool add(const record::Enqueue& entry);
-  // Removes the entry if it is here, and perhaps earlier ones that a page has had.
+  // Removes the entry if it is here, with any earlier ones if a fetch has returned it.
   void take(EntryKey key, const Taker& taker);
   void end(record::OwnerId owner);
 
@@ -43,7 +43,7 @@ class QueueTails : Pinned {
   void note_fetched(EntryKey key);
   [[nodiscard]] bool may_expire(record::OwnerId owner) const;
 
-  // At a start, with all owners that exist. The others' entries came after their end, or damage took it.
+  // At startup, given all owners that exist. Ends the queues of other owners, which have ended or were lost to damage.
   void visit_sums(std::span<const record::OwnerId> owners, const std::function<void(const record::Backlog&)>& visit);
 
   [[nodiscard]] bool must_sweep() const;
@@ -61,13 +61,13 @@ class QueueTails : Pinned {
     EntryKey key;
     std::uint32_t detail = 0;
   };
-  // What many entries have in common.
+  // The fields that consecutive entries often share.
   struct Detail {
     record::Enqueue entry;
     std::string subscription_ids;
   };
 
-  // Entries come owner by owner, so it remembers the last.
+  // Tells whether an entry is still queued. Entries come grouped by owner, so it caches the last owner's floor.
   class Liveness {
    public:
     Liveness(const QueueHeads& heads, bool has_garbage) : heads_(heads), has_garbage_(has_garbage) {}
@@ -84,7 +84,7 @@ class QueueTails : Pinned {
   void sort_by_owner();
   void write_run();
   void merge_newest();
-  // These and all between become one run, with the last one's position.
+  // Merges the runs from `first` to `last` into one at position `last`, without their garbage.
   std::size_t rewrite(Runs::Position first, Runs::Position last);
   [[nodiscard]] std::optional<Runs::Position> most_garbage() const;
   [[nodiscard]] bool is_run_due() const;
@@ -97,7 +97,7 @@ class QueueTails : Pinned {
   Runs runs_;
   QueueHeads heads_{sql_};
   std::vector<Waiting> waiting_;
-  std::vector<Waiting> sorted_;  // Room for the sort.
+  std::vector<Waiting> sorted_;  // Scratch space for the sort.
   std::vector<Detail> details_;
   std::size_t detail_bytes_ = 0;
   bool has_ended_queue_ = false;  // A queue has ended since the last run was written.

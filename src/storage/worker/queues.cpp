@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t overhead_bytes = 160;
 constexpr std::uint64_t id_step = 64;  // Between two messages of one shard.
-// A row that comes or goes can make SQLite share out its page's rows among three.
+// Inserting or deleting a row can make SQLite rebalance three pages.
 constexpr std::size_t row_change_bytes = 3 * block_bytes;
 
 template <typename Map, typename Key>
@@ -45,7 +45,7 @@ void Queues::add(const record::Message& message, std::uint64_t pieces) {
   last_found_ = messages_.insert_or_assign(message.id, std::move(kept)).first;
 }
 
-// A message's records come together.
+// Caches the last lookup, since the records of one message are adjacent.
 Queues::Messages::iterator Queues::find_message(record::MessageId id) {
   return last_found_ != messages_.end() && last_found_->first == id ? last_found_ : last_found_ = messages_.find(id);
 }
@@ -89,7 +89,7 @@ bool Queues::has_message(record::MessageId id) {
   return find_message(id) != messages_.end() || sql_.number("SELECT 1 FROM messages WHERE id = ?", id);
 }
 
-// A new count can make SQLite write the whole row anew.
+// Changing the reference count can make SQLite rewrite the whole row.
 void Queues::change_references(record::MessageId id, std::uint64_t size, std::int64_t by) {
   if (const auto message = find_message(id); message != messages_.end()) {
     message->second.entries += by;
@@ -246,7 +246,7 @@ void Queues::write_entries() {
   }
 }
 
-// While it is unrouted, a message refers to itself.
+// An unrouted message has one extra reference.
 void Queues::write_messages() {
   for (const auto* const item : sorted(messages_, [](const Message& it) { return it.serial; })) {
     const auto& [id, message] = *item;
@@ -292,7 +292,7 @@ void Queues::write_references() {
   changed_references_.clear();
 }
 
-// What is in memory stays if it can, since most of it will be gone in a moment.
+// Rows stay in memory if possible, since most will soon be deleted.
 void Queues::write_out_if_heavy() {
   if (is_heavy()) {
     write_out();

@@ -1,4 +1,4 @@
-// The tables of messages and entries. Most are gone again within moments, so they wait in memory until they must not.
+// The tables of messages and queue entries. Most rows are short-lived, so they stay in memory as long as possible.
 #pragma once
 #include <map>
 #include <unordered_set>
@@ -10,7 +10,8 @@
 
 namespace ternmq::storage::worker {
 
-// An entry of an `Append` stays in the tails until a record names it. Then it is here, like one of an `Enqueue`.
+// An entry from an `Append` stays in QueueTails until a later record refers to it. It then moves here, where entries
+// from `Enqueue` start.
 class Queues : Pinned {
  public:
   Queues(Sql& sql, PieceTable& pieces, Releases& releases, QueueTails& tails, std::size_t bytes_max)
@@ -30,7 +31,7 @@ class Queues : Pinned {
   void change(const record::Sent& sent);
   void change(const record::Released& released);
   void change(const record::Finish& finish);
-  // Its row in `owners` is gone, which takes care of the entries in memory. Those in the table are left to the sweep.
+  // Call once its row in `owners` is gone, so its entries in memory are never written. The sweep deletes stored ones.
   void end(record::OwnerId owner);
   [[nodiscard]] bool must_sweep() const { return has_ended_owners_ || releases_.has_rows(); }
   // Returns the work that it did, in rows.
@@ -38,7 +39,7 @@ class Queues : Pinned {
 
   void write_out();
   void write_out_if_heavy();
-  // About how much of the messages' table it has ever changed by deleting.
+  // An estimate of the page bytes that deletions from `messages` have dirtied in total.
   [[nodiscard]] std::uint64_t deleted_bytes() const { return deleted_bytes_; }
   [[nodiscard]] record::EntryId highest_appended() const { return highest_entry_; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
@@ -47,7 +48,7 @@ class Queues : Pinned {
   static constexpr std::size_t rows_max = 49'152;
   static constexpr std::size_t changed_references_max = 2048;
 
-  // Owners, each as a step from the one before.
+  // A list of owners, delta-encoded.
   struct Recipients {
     Buffer list;
     record::OwnerId last = 0;
@@ -65,7 +66,7 @@ class Queues : Pinned {
     Recipients given;
   };
   struct Entry {
-    record::Enqueue queued;  // Without its identifiers.
+    record::Enqueue queued;  // Without its subscription identifiers.
     std::string subscription_ids;
     mqtt::PacketId packet_id{};
   };
@@ -75,13 +76,13 @@ class Queues : Pinned {
   };
   using Entries = std::unordered_map<EntryKey, Entry, KeyHash>;
 
-  // It has its share of memory, or writing it out would take long, or could change a slice of pages.
+  // Whether the buffered rows exceed their memory limit, would take long to write, or could dirty a slice of pages.
   [[nodiscard]] bool is_heavy() const {
     return bytes_ > bytes_max_ || messages_.size() + entries_.size() > rows_max ||
            2 * bytes_ + std::min(scattered_bytes_, database_bytes_) > slice_;
   }
   [[nodiscard]] bool has_many_references() const { return changed_references_.size() >= changed_references_max; }
-  // Among those in memory, which it joins if it is in the tails.
+  // Finds an entry in memory, first moving it there if it is in the tails.
   [[nodiscard]] Entries::iterator find(record::OwnerId owner, record::EntryId id);
   void keep(const record::Enqueue& entry);
   [[nodiscard]] Messages::iterator find_message(record::MessageId id);
@@ -110,8 +111,8 @@ class Queues : Pinned {
   record::EntryId highest_entry_ = 0;
   std::uint64_t last_serial_ = 0;
   std::size_t bytes_ = 0;
-  std::unordered_set<record::OwnerId> owners_;  // That were given an entry since the last write.
-  std::uint64_t scattered_bytes_ = 0;           // The most that writing out changes of pages that exist.
+  std::unordered_set<record::OwnerId> owners_;  // Those that got an entry since the last write.
+  std::uint64_t scattered_bytes_ = 0;           // An upper bound on the existing pages that writing out dirties.
   std::uint64_t database_bytes_ = 0;
   std::uint64_t deleted_bytes_ = 0;
   std::uint64_t slice_ = 0;

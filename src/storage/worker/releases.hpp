@@ -1,4 +1,4 @@
-// References to messages that are still to be given up. They are sorted, so that neighbours are deleted together.
+// Deferred releases of references to messages. They are sorted by message, so neighbouring rows are deleted together.
 #pragma once
 #include <algorithm>
 #include <vector>

@@ -12,7 +12,7 @@ constexpr std::size_t transfer_bytes_max = 256 * kib;
 }  // namespace
 
 bool RemoteFile::fetch(std::uint64_t block_start) {
-  // The further a scan has come, the further it reads ahead. A page in the WAL lies across two blocks.
+  // Read-ahead doubles while reads are sequential. A page in the WAL spans two blocks.
   const std::uint64_t held_end = fetched_at_ + fetched_.size();
   const bool follows = block_start >= held_end && block_start <= held_end + fetched_.size() / 2;
   const std::size_t wanted =

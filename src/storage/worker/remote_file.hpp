@@ -6,17 +6,17 @@
 
 namespace ternmq::storage::worker {
 
-// Each request is a change of process, so neighbouring reads and writes share one.
+// Each request costs a context switch, so adjacent reads and writes are combined.
 class RemoteFile : Pinned {
  public:
   RemoteFile(Channel& channel, FileName name) : channel_(channel), name_(name) {}
 
   [[nodiscard]] bool read(std::uint64_t offset, MutableBytes out);
   [[nodiscard]] bool write(std::uint64_t offset, Bytes bytes);
-  // Hands the broker what was written.
+  // Sends the buffered writes to the broker.
   [[nodiscard]] bool push();
   [[nodiscard]] bool flush() { return push() && channel_.ask({protocol::Word::flush, name_}); }
-  // At least the size of what was written.
+  // The file's allocated size, which is at least what was written.
   [[nodiscard]] std::optional<std::uint64_t> room();
 
  private:

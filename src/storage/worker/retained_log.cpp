@@ -7,7 +7,7 @@ namespace {
 
 // Deleting a chunk changes one page, whatever its size.
 constexpr std::size_t chunk_bytes = 30 * kib;
-// More than three quarters. A value that is replaced at random is then written a third more often.
+// Over three quarters garbage. With random updates, compaction then adds about a third to the writes.
 constexpr std::uint32_t due_level = 7;
 
 std::uint32_t stored_size(bool is_deletion, std::uint64_t pieces, std::size_t content_size) {
@@ -45,7 +45,7 @@ void RetainedLog::set(const record::Content& content, std::uint64_t pieces) {
   content_.drop_back(content_.size());
   fields::write(content_.extend(fields::size_of(content)), content);
   append({.pieces = pieces, .topic = content.topic, .content = content_.bytes()});
-  if (is_due()) {  // Here, so that it keeps up with any load.
+  if (is_due()) {  // Compact inline, so that compaction keeps up with any load.
     collect();
   }
 }

@@ -1,4 +1,4 @@
-// The retained messages, as a log in which a topic's last value counts. The order of topics then costs nothing.
+// The retained messages, as a log in which a topic's latest value wins. Writes are appends in any order of topics.
 #pragma once
 #include <map>
 #include <random>
@@ -12,7 +12,7 @@
 
 namespace ternmq::storage::worker {
 
-// The log is kept in chunks. One that is mostly outdated is deleted, and what still counts of it is appended anew.
+// The log is kept in chunks. A chunk that is mostly outdated is deleted, and its live values are appended again.
 class RetainedLog : Pinned {
  public:
   RetainedLog(Sql& sql, PieceTable& pieces, std::mt19937_64& random);
@@ -51,17 +51,17 @@ class RetainedLog : Pinned {
     bool is_deletion = false;
     std::uint64_t pieces = 0;
     std::string_view topic;
-    Bytes content;  // Of a deletion, only the first field: the topic.
+    Bytes content;  // For a deletion, only the first field: the topic.
   };
   struct Topic {
     explicit Topic(Id<Topic> its_id, Name its_name) : id(its_id), name(its_name) {}
 
-    // A deletion counts for as long as the log has an older value.
+    // A deletion stays live for as long as the log has an older value of the topic.
     [[nodiscard]] bool counts() const { return is_deleted == 0 || copies > 1; }
 
     Id<Topic> id;
     Name name;
-    Place place = 0;  // These three are of its last value.
+    Place place = 0;  // These three describe its latest value.
     std::uint32_t size : 31 = 0;
     std::uint32_t is_deleted : 1 = 0;
     std::uint32_t copies = 0;  // How many values the log has.
@@ -70,7 +70,7 @@ class RetainedLog : Pinned {
     std::uint32_t bytes = 0;
     std::uint32_t garbage = 0;
 
-    // In eighths, rounded up.
+    // The share of garbage, in eighths, rounded up.
     [[nodiscard]] std::uint32_t level() const { return (8 * garbage + bytes - 1) / std::max(bytes, 1U); }
   };
 
@@ -96,7 +96,7 @@ class RetainedLog : Pinned {
       return true;
     });
   }
-  // That table has the topic as its key, and not in the content too.
+  // Reads the table `retained` of formats 1 and 2. There the topic is the key, and is not repeated in the content.
   template <typename Visit>
   void for_each_old(Visit visit) {
     const auto take = [&](Sql::Row row) {
@@ -112,7 +112,7 @@ class RetainedLog : Pinned {
   [[nodiscard]] std::optional<Value> read_value(varint::Reader& in, std::size_t offset);
 
   void append(const Value& value);
-  // Makes it the last value of its topic. Returns the pieces of the one before.
+  // Indexes the value as its topic's latest. Returns the key of the replaced value's pieces.
   std::uint64_t note(const Value& value, Place place);
   void add_garbage(const Topic& topic);
   void change_chunk(std::uint64_t id, Chunk more);

@@ -10,7 +10,7 @@ namespace ternmq::storage::worker {
 
 using EntryKey = std::pair<record::OwnerId, record::EntryId>;
 inline EntryKey key_of(const record::Enqueue& entry) { return {entry.owner, entry.entry}; }
-// What an entry keeps of the disk, were its message not shared.
+// The disk space that an entry would pin if its message were not shared.
 inline std::uint64_t weight_of(const record::Enqueue& entry) { return std::uint64_t{entry.size} + 8; }
 
 struct Run {
@@ -19,7 +19,7 @@ struct Run {
   std::uint64_t bytes = 0;
   std::uint64_t weight = 0;
   std::uint64_t garbage = 0;     // The weight of the entries that have left their queues.
-  bool is_estimate = false;      // Of the garbage.
+  bool is_estimate = false;      // Whether `garbage` is an estimate.
   bool is_changed = false;       // Since its row was written.
   std::vector<EntryKey> fences;  // The first key of each block. Read when they are needed.
 };
@@ -62,7 +62,7 @@ class Runs : Pinned {
    public:
     explicit Writer(Runs& runs);
     void add(const record::Enqueue& entry);
-    // It makes no run without entries.
+    // Creates no run if no entry was added.
     void finish(Position position);
 
    private:

@@ -4,7 +4,7 @@ namespace ternmq::storage::worker {
 
 Sql::Sql(const char* vfs) {
   check(sqlite3_open_v2("database", &database_, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, vfs));
-  // The file may come from anywhere.
+  // The database file is untrusted.
   for (const auto& [option, value] : {std::pair{SQLITE_DBCONFIG_DEFENSIVE, 1},
                                       {SQLITE_DBCONFIG_ENABLE_TRIGGER, 0},
                                       {SQLITE_DBCONFIG_ENABLE_VIEW, 0},
@@ -25,7 +25,7 @@ Sql::~Sql() {
 
 void Sql::check(int result) {
   if (result != SQLITE_OK && result != SQLITE_ROW && result != SQLITE_DONE) {
-    // Our statements are sound, so a plain error means that the tables are not ours.
+    // Our statements are valid, so SQLITE_ERROR means that the schema is not ours.
     fail({sqlite3_errmsg(database_), result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR});
   }
 }

@@ -14,7 +14,7 @@ namespace ternmq::storage::worker {
 
 class Sql : Pinned {
  public:
-  // Its bytes are valid until the next.
+  // Its bytes are valid until the next row is read.
   struct Row {
     sqlite3_stmt* statement;
 
@@ -84,7 +84,7 @@ class Sql : Pinned {
   void fail(Failure failure) { failure_ = failure_ ? failure_ : std::move(failure); }
   void check(int result);
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
-  // Of all blobs that statements were given, which is about what they wrote.
+  // The total size of all bound blobs, which approximates the bytes written.
   [[nodiscard]] std::uint64_t bound_bytes() const { return bound_bytes_; }
   [[nodiscard]] sqlite3* handle() const { return database_; }
 

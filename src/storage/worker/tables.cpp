@@ -117,7 +117,7 @@ void Tables::commit(const protocol::Progress& progress) {
   begin_next_transaction();
 }
 
-// SQLite searches its list of free pages for each one that it gives back. If little is left, copying that is cheaper.
+// Incremental vacuum searches the freelist for each page. If little live data is left, a full VACUUM is cheaper.
 bool Tables::is_worth_rebuilding() {
   const protocol::Usage now = usage();
   return now.free_pages > 4 * (now.pages - now.free_pages) && now.bytes() < std::min(slice_, memory_bytes_ / 8);
@@ -163,7 +163,7 @@ void Tables::sweep(protocol::Sweep sweep) {
   }
 }
 
-// What frees pages comes before what finds more to free.
+// Steps that free pages come before those that only find more to free.
 std::size_t Tables::sweep_some(bool needs_room) {
   if (pieces_.must_sweep()) {
     pieces_.sweep_some();
@@ -298,7 +298,7 @@ void Tables::apply(const record::Message& message, Bytes body) {
 }
 
 void Tables::apply(const record::Routed& routed, Bytes /*body*/) {
-  // Damage can take some of its messages away. With more missing than this, the count itself is wrong.
+  // Damage can lose some of its messages. If more than this are missing, the count itself is wrong.
   constexpr std::uint32_t missing_max = 1 << 17;
   for (std::uint64_t index = 0, missing = 0; index < routed.count && missing < missing_max; ++index) {
     missing += queues_.route(routed.first + index * routed.step) ? 0U : 1U;

@@ -12,10 +12,10 @@ class Tables : Pinned {
   Tables(Sql& sql, Vfs& vfs, std::size_t memory_bytes) : sql_(sql), vfs_(vfs), memory_bytes_(memory_bytes) {}
 
   protocol::Progress open(bool is_new);
-  // A transaction then changes pages of at most twice this size, and those of one more record.
+  // A transaction then changes at most twice this many bytes of pages, plus the pages of one record.
   void set_slice(std::uint64_t bytes);
-  // Returns how many bytes it took before the call had had its share of work, or the transaction its slice: one record
-  // at least.
+  // Returns how many bytes it applied: at least one record. It stops early at the work limit of a call, or when the
+  // transaction must be committed.
   std::size_t apply(Bytes records);
   void sweep(protocol::Sweep sweep);
   // So that a statement sees all that was applied.
@@ -31,7 +31,7 @@ class Tables : Pinned {
   [[nodiscard]] std::uint64_t highest_id() const { return std::max(highest_id_, queues_.highest_appended()); }
 
  private:
-  // Changed pages that have not reached the WAL are in the cache. A long commit would also keep fetches waiting.
+  // The cache counts, since it may hold dirty pages that are not in the WAL yet. A long commit also delays fetches.
   [[nodiscard]] bool must_commit() const {
     return vfs_.wal_written_bytes - wal_written_before_ + cache_bytes_ > std::min<std::uint64_t>(slice_, 64 * mib) ||
            changed_bytes() - changed_before_ > 4 * mib;

@@ -21,7 +21,7 @@ bool names_wal(const char* name) { return std::string_view(name).ends_with("-wal
 int read(sqlite3_file* handle, void* to, int size, sqlite3_int64 offset) {
   const File& file = file_of(handle);
   const MutableBytes out(static_cast<std::uint8_t*>(to), static_cast<std::size_t>(size));
-  // SQLite peeks at the first page before it looks for a newer one in the WAL, and does well without.
+  // SQLite reads the header before it checks the WAL for a newer one. That read is optional, so it gets zeros.
   if (!file.exists() || (!file.is_wal && out.size() < block_bytes)) {
     std::ranges::fill(out, 0);
     return SQLITE_IOERR_SHORT_READ;
@@ -43,14 +43,14 @@ bool empty_wal(Vfs& vfs) {
          (vfs.wal.write(0, std::vector<std::uint8_t>(block_bytes)) && vfs.wal.flush());
 }
 
-// The broker gives the database's room back.
+// Only the WAL is truncated here. The broker frees the database file's space after a checkpoint.
 int truncate(sqlite3_file* handle, sqlite3_int64 size) {
   const File& file = file_of(handle);
   return !file.is_wal || size != 0 || empty_wal(*file.vfs) ? SQLITE_OK : SQLITE_IOERR_TRUNCATE;
 }
 
-// A file has no size of its own. The WAL ends where its checksums do, and the database's first page has its length.
-// If a cut tore that page, the WAL has it, and the length too.
+// A volume's files have no exact size. The WAL ends where its checksums stop matching, and the database's first page
+// states its length. If a power cut tore that page, the WAL has both the page and the length.
 int file_size(sqlite3_file* handle, sqlite3_int64* size) {
   constexpr std::size_t page_count_at = 28;
   const File& file = file_of(handle);
@@ -128,7 +128,7 @@ Vfs::Vfs(Channel& channel, const protocol::Opening& opening)
       .xSleep = [](sqlite3_vfs*, int) { return 0; },
       .xCurrentTime = [](sqlite3_vfs*, double*) { return SQLITE_ERROR; },
   };
-  // The WAL's salt comes from the default one, and must differ from run to run.
+  // Make it the default VFS, which seeds the WAL's salt. That must differ from run to run.
   sqlite3_vfs_register(&vfs_, 1);
   sqlite3_randomness(0, nullptr);
 }

@@ -18,7 +18,7 @@ class Vfs : Pinned {
 
   RemoteFile database;
   RemoteFile wal;
-  bool has_database;  // A new one is empty, whatever its room holds.
+  bool has_database;  // False for a new database, whatever stale data its space holds.
   bool has_wal = has_database;
   std::uint64_t wal_written_bytes = 0;
   std::mt19937_64 random;

@@ -82,7 +82,7 @@ void run_worker(BrokerLink& link) {
                   : channel.send({Word::done}, result))) {
       return;
     }
-    // Requests overwrite the window.
+    // Copy the payload, since the worker's requests overwrite the window.
     payload.assign(channel.payload().begin(), channel.payload().end());
   }
 }
