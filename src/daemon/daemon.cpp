@@ -239,7 +239,7 @@ Ending serve(const Options& options, const config::Config& config, const std::op
   DaemonStorage storage([&](ShardIndex shard) { ring(doorbells[shard]); });
   if (const auto opened = storage.open(config, key, shard_count, log); !opened) {
     report.error({config.storage.directory}, "storage cannot start: " + opened.error().text,
-                 advice_on_directory(config.dialect, user) + "; ternmq-ctl disk check looks into a directory");
+                 advice_on_directory(config.dialect, user) + "; to inspect the directory, run ternmq-ctl disk check");
     return Ending::stop;
   }
   log_ports(ports, config, log);

@@ -72,7 +72,7 @@ std::expected<SharedSetup, std::string> DaemonSupervisor::prepare(config::Config
 
 void DaemonSupervisor::configure_log(const config::Logging& settings) {
   if (const auto opened = log_.open(settings); !opened) {
-    log_.print(LogLevel::error, "the log stays where it was: {}", opened.error());
+    log_.print(LogLevel::error, "keeping the previous log settings: {}", opened.error());
   }
 }
 

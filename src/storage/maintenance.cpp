@@ -39,7 +39,7 @@ Outcome<StoredState> Maintenance::start() {
   while (!state && state.error().cause == Cause::no_room) {
     is_damaged_ = alarm_.count != alarms;
     if (!make_room_after_fault()) {
-      return fail(state.error().text + "; free some room on its disk, or make that larger", Cause::no_room);
+      return fail(state.error().text + "; free some space on its disk, or enlarge the disk", Cause::no_room);
     }
     state = recovery_.start();
   }
@@ -204,7 +204,7 @@ void Maintenance::on_fault(const Fault& fault, RunTime now) {
   if (restarts && restarts_.size() < restarts_per_minute_max) {
     if (!is_new_damage) {
       deps_.log.print(LogLevel::warning, "storage: {}; {}", fault.text,
-                      fault.cause == Cause::worker ? "it is started again from its WAL" : "it is tried again");
+                      fault.cause == Cause::worker ? "restarting it from its WAL" : "retrying");
     }
     reopen_at_ = now;
     return;
@@ -212,7 +212,8 @@ void Maintenance::on_fault(const Fault& fault, RunTime now) {
   const bool is_disk_fault = fault.cause == Cause::failed || fault.cause == Cause::no_room;
   reopen_at_ = now + (is_disk_fault ? Duration{1s} : Duration{1min});
   if (!engine_state_.database_fails.exchange(true) || is_news) {
-    alarm_.log.print(LogLevel::error, "storage is faulty: {}{}; what needs the disk is refused, and all else goes on",
+    alarm_.log.print(LogLevel::error,
+                     "storage is faulty: {}{}; requests that need the disk are refused, and all others are served",
                      fault.text, restarts ? ", for the fifth time in a minute" : "");
   }
 }

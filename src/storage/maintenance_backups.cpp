@@ -104,7 +104,7 @@ Outcome<> Maintenance::send_backup(const query::Backup& query, StoreReply& reply
   } else if (!sender_) {
     return refuse("the backup has ended: " + why_sending_ended_);
   } else if (query.ends) {
-    end_sending("its receiver gave it up");
+    end_sending("its receiver cancelled it");
     return {};
   }
   sending_ends_at_ = now + 1min;
@@ -132,7 +132,7 @@ void Maintenance::end_sending(std::string_view reason) {
   if (reason.empty()) {
     deps_.log.print(LogLevel::notice, "storage: the backup was sent");
   } else {
-    deps_.log.print(LogLevel::warning, "storage: the backup was not sent whole: {}", reason);
+    deps_.log.print(LogLevel::warning, "storage: sending the backup failed: {}", reason);
   }
 }
 

@@ -80,7 +80,7 @@ void Maintenance::publish_room() {
     const bool has_its_share = room_.is_bound_by_settings();
     deps_.log.print(
         LogLevel::error,
-        "storage is full: it can take {} of the disk{}; messages that need the disk are refused until queues are "
+        "storage is full: it may use {} of the disk{}; messages that need the disk are refused until queues are "
         "fetched, sessions end, or the disk has more room",
         to_size_text(room_.capacity_bytes()), has_its_share ? ", by storage.disk_percent_max" : "");
   } else if (was_full && !is_full) {
@@ -176,7 +176,7 @@ Outcome<bool> Maintenance::drop_backup(FileName file) {
   }
   std::erase_if(backups_, [&](const Backup& it) { return it.file == file; });
   backup_not_before_ = deps_.host.now().run + std::chrono::minutes{1};
-  deps_.log.print(LogLevel::warning, "storage: room is short, so the file {} is deleted", name_of(file));
+  deps_.log.print(LogLevel::warning, "storage: disk space is low, so the file {} is deleted", name_of(file));
   std::ignore = void_backup(volume_, file);  // A power cut can undo part of the deletion.
   TERNMQ_TRY(volume_.keep(file, {}));
   return true;
@@ -197,7 +197,7 @@ Outcome<bool> Maintenance::shorten_history(std::uint64_t missing_bytes, std::uin
   if (const RunTime now = deps_.host.now().run; done.value_or(false) && now >= history_warning_at_) {
     history_warning_at_ = now + std::chrono::hours{1};
     deps_.log.print(LogLevel::warning,
-                    "storage: room is short, so the telemetry log drops its oldest readings; it has {}",
+                    "storage: disk space is low, so the telemetry log drops its oldest readings; it has {}",
                     to_size_text(applier_.history.span().size()));
   }
   return done;

@@ -17,7 +17,7 @@ Outcome<Control> sound_control(Volume& volume) {
   const auto found = read_control(volume);
   TERNMQ_TRY(found);
   if (!found->newest || found->newest->stage == Stage::copying) {
-    return fail("it has no sound control record; ternmq-ctl disk check says more");
+    return fail("it has no valid manifest (the file control); ternmq-ctl disk check says more");
   }
   return *found->newest;
 }
@@ -183,7 +183,7 @@ Outcome<> order_restore(Volume& volume) {
   const auto backups = find_backups(volume);
   TERNMQ_TRY(backups);
   if (backups->empty()) {
-    return fail("it has no backup of its own; --from names another, and --empty starts afresh");
+    return fail("it has no backup of its own; name one with --from, or start with no data with --empty");
   }
   if (!found->newest || found->newest->stage != Stage::ready) {
     return {};
@@ -196,7 +196,7 @@ Outcome<> order_restore_from(Volume& backup, Volume& volume, std::uint64_t salt)
   const auto backups = find_backups(backup);
   TERNMQ_TRY(backups);
   if (backups->empty()) {
-    return fail("what --from names holds no backup");
+    return fail("the path given with --from holds no backup");
   }
   const Pages pages{backup, backups->front().file};
   BackupHead head = backups->front().head;

@@ -21,7 +21,7 @@ Dialer::Outcome connect_to(DialId id, const std::string& host, std::uint16_t por
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
-    return {.id = id, .failure = fmt::format("its name cannot be looked up ({})", gai_strerror(error))};
+    return {.id = id, .failure = fmt::format("cannot resolve its host name ({})", gai_strerror(error))};
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
   std::string failure;
@@ -64,7 +64,7 @@ void Dialer::dial(DialId id, const std::string& host, std::uint16_t port) {
   try {
     std::thread([mailbox = mailbox_, id, host, port] { mailbox->post(connect_to(id, host, port)); }).detach();
   } catch (const std::system_error& error) {
-    mailbox_->post({.id = id, .failure = fmt::format("no thread can be started ({})", error.what())});
+    mailbox_->post({.id = id, .failure = fmt::format("cannot start a thread ({})", error.what())});
   }
 }
 

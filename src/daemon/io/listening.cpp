@@ -146,7 +146,7 @@ std::string advice_for(int error) {
     case EACCES:
       return "a port below 1024 needs root or CAP_NET_BIND_SERVICE";
     default:
-      return "name an address that this machine has";
+      return "use one of this machine's addresses";
   }
 }
 

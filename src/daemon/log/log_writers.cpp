@@ -30,7 +30,7 @@ std::expected<void, std::string> LogWriters::reopen() {
   file_failure_.clear();
   if (!file_answered_.wait_for(lock, log_patience, [&] { return !is_file_awaited_; })) {
     is_file_awaited_ = false;
-    add_locked(LogLevel::warning, "the log file does not answer, so it is opened when it does");
+    add_locked(LogLevel::warning, "opening the log file is slow, and continues in the background");
   }
   return file_failure_.empty() ? std::expected<void, std::string>{} : std::unexpected(file_failure_);
 }
@@ -206,7 +206,7 @@ void LogWriters::conclude_opening(const std::expected<LogDestination, std::strin
   if (std::exchange(is_file_awaited_, false)) {
     file_answered_.notify_all();
   } else if (!opened) {
-    add_locked(LogLevel::error, "the log stays where it was: " + opened.error());
+    add_locked(LogLevel::error, "keeping the previous log settings: " + opened.error());
   }
 }
 
@@ -228,9 +228,8 @@ void LogWriters::write_batch(Writer& writer, Lock& lock) {
   lock.unlock();
   bool is_count_lost = false;
   if (count != 0) {
-    const LogLine report{
-        0, read_clocks().stored(), LogLevel::warning,
-        fmt::format("{} lines were left out: this log's destination did not take them in time", count)};
+    const LogLine report{0, read_clocks().stored(), LogLevel::warning,
+                         fmt::format("{} lines were left out: this log destination was too slow or failed", count)};
     is_count_lost = destination->write({&report, 1}) != 0;
   }
   const std::size_t lost = destination->write(batch);

@@ -30,11 +30,12 @@ bool becomes_ready(int descriptor, short event, int limit_ms) {
 storage::Outcome<> read_from_pipe(int pipe, MutableBytes out) {
   while (!out.empty()) {
     if (!becomes_ready(pipe, POLLIN, pipe_patience_ms)) {
-      return storage::fail("what is using it has sent nothing for a minute; if that is an older ternmq, stop it first");
+      return storage::fail(
+          "the process that is using it has sent nothing for a minute; if that is an older ternmq, stop it first");
     }
     const ssize_t size = read(pipe, out.data(), out.size());
     if (size == 0 || (size < 0 && errno != EAGAIN)) {
-      return storage::fail("the broker stopped before the backup was whole");
+      return storage::fail("the broker stopped before the backup was complete");
     }
     out = out.subspan(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
   }
@@ -152,7 +153,7 @@ storage::Outcome<> read_backup_pipe(const std::string& directory,
     }
     TERNMQ_TRY(has_head);
     if (Bytes rest = bytes; !fields::read(rest, head) || head.size > query::Backup::chunk_bytes_max) {
-      return storage::fail("its broker sent something that is no backup");
+      return storage::fail("its broker sent invalid backup data");
     }
     bytes.resize(head.size);
     TERNMQ_TRY(read_from_pipe(pipe.get(), bytes));

@@ -46,13 +46,14 @@ void log_counts(const std::string& path, const storage::ImportCounts& counts, Lo
             counts.sessions, counts.subscriptions, counts.queued, counts.retained, counts.expired);
   if (counts.unusable != 0) {
     log.print(LogLevel::warning,
-              "{} of its records were left out: they name a session or message that it lacks, or break a rule of MQTT "
+              "the import skipped {} records: they refer to a missing session or message, or break a rule of MQTT "
               "or a limit",
               counts.unusable);
   }
   if (counts.guessed != 0) {
     log.print(LogLevel::warning,
-              "{} of its sessions name no port that is open here, and went to the likeliest listener", counts.guessed);
+              "{} imported sessions match no listener's port, and were assigned to the most likely listener",
+              counts.guessed);
   }
 }
 
@@ -69,7 +70,7 @@ Outcome<> import_if_new(storage::Volume& volume, const config::Config& config, s
 
   const auto refuse = [&](const storage::Fault& fault) {
     return storage::fail(fmt::format(
-        "{} cannot be imported: {}; put a sound copy in its place, or move it away to start without what it holds",
+        "{} cannot be imported: {}; replace it with a valid copy, or move it away to start without its data",
         quote(path), fault.text));
   };
   const auto bytes = read_or_empty(path);

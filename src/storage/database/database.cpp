@@ -79,7 +79,7 @@ Outcome<Head> Database::take_turn(Duration& time_left) {
   Bytes front = window;
   Head head;
   if (!fields::read(front, head) || head.size > protocol::payload_bytes_max) {
-    return misconduct("named more bytes than its window has");
+    return misconduct("sent a message larger than its shared memory");
   }
   const Bytes payload = window.subspan(protocol::head_bytes, head.size);
   payload_.assign(payload.begin(), payload.end());
@@ -126,7 +126,7 @@ Outcome<Bytes> Database::call(Word word, Bytes payload, Results* results) {
     } else if (head->word >= Word::read && head->word <= Word::size && is_allowed(*head, word)) {
       served = serve(*head);
     } else {
-      return misconduct("asked for what it may not");
+      return misconduct("made a forbidden request");
     }
     if (reads_left != 0) {
       --reads_left;
@@ -233,7 +233,7 @@ Outcome<protocol::Progress> Database::open(bool is_new) {
   const auto progress = call_for<protocol::Progress>(Word::open, protocol::encode(opening));
   if (progress && (!is_possible_position(progress->applied) || !is_possible_position(progress->readings_from) ||
                    progress->readings_from > progress->applied)) {
-    return misconduct("named a place that no log has");
+    return misconduct("reported an invalid journal position");
   }
   return progress;
 }
@@ -243,7 +243,7 @@ Outcome<> Database::change(Word word, Bytes payload) {
   TERNMQ_TRY(usage);
   if (usage->free_pages > usage->pages || usage->taken_bytes > payload.size() ||
       (word == Word::apply && usage->taken_bytes == 0 && !payload.empty())) {
-    return misconduct("named a size that cannot be");
+    return misconduct("reported an invalid size");
   }
   usage_ = *usage;
   return {};
@@ -266,7 +266,7 @@ Outcome<> Database::checkpoint(std::uint32_t vacuum_pages) {
   TERNMQ_TRY(change(Word::checkpoint, protocol::encode(vacuum_pages)));
   const std::uint64_t bytes = std::uint64_t{usage_.pages} * block_bytes;
   if (bytes == 0 || bytes > volume_.span(FileName::database).end) {
-    return misconduct("named more pages than the database has");
+    return misconduct("reported more pages than the database has");
   }
   wal_end_ = 0;
   wal_crcs_.clear();
@@ -279,7 +279,7 @@ Outcome<StoredState> Database::load() {
   const auto highest_id = call_for<std::uint64_t>(Word::load, {}, &results);
   TERNMQ_TRY(highest_id);
   if (*highest_id >= std::uint64_t{1} << 62) {
-    return misconduct("named an id that is too high");
+    return misconduct("reported an id that is too high");
   }
   return StoredState{std::move(results.chunks), *highest_id};
 }

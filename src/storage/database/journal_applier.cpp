@@ -25,7 +25,7 @@ Outcome<> check_length(Volume& volume, FileName log, Span known) {
   const Span whole{known.begin, std::max(known.end, volume.span(log).end)};
   return can_hold(volume, whole)
              ? Outcome<>{}
-             : fail(fmt::format("its file {} claims a length of {}, which it cannot have; restore a backup",
+             : fail(fmt::format("its file {} claims a length of {}, which is impossible; restore a backup",
                                 name_of(log), to_size_text(whole.size())));
 }
 

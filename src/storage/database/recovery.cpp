@@ -10,10 +10,11 @@ namespace {
 using Cause = Fault::Cause;
 
 std::unexpected<Fault> without_backup(const EngineDeps& deps, std::string_view damage) {
-  return fail(fmt::format("{}, and it has no sound backup; to start afresh, with the damaged database kept, run: "
-                          "ternmq-ctl disk restore --empty {}",
-                          damage, deps.place),
-              Cause::damaged);
+  return fail(
+      fmt::format("{}, and it has no sound backup; to start empty and keep a copy of the damaged database, run: "
+                  "ternmq-ctl disk restore --empty {}",
+                  damage, deps.place),
+      Cause::damaged);
 }
 
 }  // namespace
@@ -24,11 +25,12 @@ Outcome<Control> establish_control(const EngineDeps& deps, Alarm& alarm) {
   TERNMQ_TRY(found);
   Control control = found->newest.value_or(Control{});
   if (control.stage == Stage::copying) {
-    return fail("a migration or a restore into it was cut short; run that command again");
+    return fail("a migration or a restore into it was interrupted; run that command again");
   }
   if (found->newest) {
     if (found->has_bad_copy) {
-      deps.log.print(LogLevel::warning, "storage: one copy of the control record was bad, and is written anew");
+      deps.log.print(LogLevel::warning,
+                     "storage: one copy of the manifest (the file control) was bad, and is rewritten");
     }
     // Upgrade the version before any record of the new format is written.
     if (found->has_bad_copy || control.version != store_version) {
@@ -44,9 +46,9 @@ Outcome<Control> establish_control(const EngineDeps& deps, Alarm& alarm) {
   if (std::ranges::all_of(std::array{FileName::database, FileName::journal, FileName::backup_a}, is_empty)) {
     deps.host.fill_random({reinterpret_cast<std::uint8_t*>(&control.salt), sizeof(control.salt)});
   } else if (backups->empty()) {
-    return without_backup(deps, "its control record is damaged");
+    return without_backup(deps, "its manifest (the file control) is damaged");
   } else {
-    alarm.raise("both copies of the control record are damaged; it is made anew from the backup");
+    alarm.raise("both copies of the manifest (the file control) are damaged; it is rebuilt from the backup");
     control.salt = backups->front().head.salt;
     control.stage = Stage::ready;
     control.journal_begin = std::max(volume.span(FileName::journal).begin, backups->back().head.applied);
@@ -97,10 +99,10 @@ void Recovery::report(const Backup& backup, std::string_view aside, bool knows_j
   std::string loss = "the journal had every change since, so nothing is lost";
   if (applier.lost_bytes() != 0) {
     loss =
-        "the journal since then is not whole, so sessions, subscriptions, queued and retained messages that "
+        "the journal since then is incomplete, so sessions, subscriptions, queued and retained messages that "
         "changed after that time may be lost or stale";
   } else if (!knows_journal_end) {
-    loss = "the journal's sound part was replayed, and any change after that is lost";
+    loss = "the journal's intact part was replayed, and any change after that is lost";
   }
   alarm.raise(fmt::format("restored the backup of {}; {}; {}", made_at, loss, aside));
 }
@@ -165,8 +167,10 @@ Outcome<> Recovery::mend() const {
       return enter(Stage::ready);
     }
   }
-  return fail("the database is damaged, and no backup can replace it without loss; a restart restores what there is",
-              Cause::damaged);
+  return fail(
+      "the database is damaged, and no backup can replace it without loss; restart the broker to restore what can be "
+      "recovered",
+      Cause::damaged);
 }
 
 }  // namespace ternmq::storage

@@ -122,7 +122,8 @@ Outcome<> DiskVolume::flush_device() {
 // Writes both copies in turn: a stale copy could name extents that have since been given to another file.
 Outcome<> DiskVolume::commit(Runs runs) {
   if (runs.size() > runs_max) {
-    return fail("the disk's files are in too many pieces; ternmq-ctl disk migrate joins them", Fault::Cause::no_room);
+    return fail("the disk's files are too fragmented; copy them to a new disk with ternmq-ctl disk migrate",
+                Fault::Cause::no_room);
   }
   std::vector<std::uint8_t> bytes(runs.size() * fields::size_of(Run{}));
   std::uint8_t* at = bytes.data();

@@ -114,7 +114,7 @@ bool Committer::write_frame(bool has_room) {
   const std::uint64_t position = engine_state_.journal_end.load();
   const Outcome<> written =
       has_room ? journal_.volume.write_and_flush(journal_.name, position, frame_)
-               : fail("there is no room for a large message, which a restart gives up", Fault::Cause::no_room);
+               : fail("there is no room for a large message, which a restart will discard", Fault::Cause::no_room);
   const bool failed_before = engine_state_.journal_fails.exchange(!written);
   if (!written && !failed_before) {
     log_.print(LogLevel::error,

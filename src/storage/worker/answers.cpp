@@ -37,7 +37,7 @@ T Answers::decode(Bytes bytes) {
     value = protocol::decode<T>(bytes);
   }
   if (!value) {
-    sql_.fail({"a row holds no record", true});
+    sql_.fail({"a row holds an invalid record", true});
   }
   return value.value_or(T{});
 }
