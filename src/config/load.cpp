@@ -22,16 +22,17 @@ bool clash(const Listener& a, const Listener& b) {
 void check_listeners(const std::vector<Listener>& listeners, Report& report) {
   if (listeners.size() > listeners_max) {
     report.error(listeners[listeners_max].source, fmt::format("there are more than {} listeners", listeners_max),
-                 "let one listener serve several addresses");
+                 "use fewer: a listener without an address serves all of them");
     return;
   }
   for (auto listener = listeners.begin(); listener != listeners.end(); ++listener) {
     const auto earlier =
         std::find_if(listeners.begin(), listener, [&](const auto& it) { return clash(it, *listener); });
     if (earlier != listener) {
-      report.error(listener->source,
-                   fmt::format("{} already has the listener at {}", place_of(*listener), to_string(earlier->source)),
-                   "give each listener its own port or address");
+      report.error(
+          listener->source,
+          fmt::format("{} is already used by the listener at {}", place_of(*listener), to_string(earlier->source)),
+          "give each listener its own port or address");
     }
     if (listener->path.size() > socket_path_bytes_max) {
       report.error(listener->source,
@@ -59,7 +60,7 @@ Config load(FileSystem& files, const std::string& path, std::span<const std::uin
   if (!has_toml_name(path)) {
     complete_network(config.network, WrittenKeys({path}), network_flags, report);
   }
-  if (path.empty()) {  // There is nothing to migrate, so Mosquitto's limits need not apply.
+  if (path.empty()) {  // With no file, nobody is migrating from Mosquitto, so our own defaults apply.
     config.limits = {};
     config.server.tcp_nodelay = true;
   }

@@ -47,7 +47,7 @@ std::optional<Blob> seal(std::string body, bool is_development, BlobCrypto& cryp
   return blob;
 }
 
-// The prefix keeps the signature from meaning anything to another user of the same key.
+// Domain separation: with the prefix, the signature is not valid for any other use of the same key.
 std::string signed_message(const Fingerprint& fingerprint) {
   return std::string("ternmq configuration\n").append(to_text(fingerprint));
 }

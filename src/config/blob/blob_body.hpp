@@ -26,14 +26,14 @@ inline constexpr std::array<RuleKind, 4> rule_kinds{{
 // Most significant byte first.
 void append_u32(std::string& out, std::size_t number);
 
-// A setting at its default is left out, so that a new setting changes no fingerprint and upsets no older kernel.
+// Defaults are left out, so that adding a setting changes no fingerprint, and older kernels can still read the blob.
 [[nodiscard]] std::string write_body(const Config& config);
 
-// What the key that seals a stored configuration is made from. An unchanged file must give the same bytes in every
-// release, so this is the body that version 1 had for it, without what differs from one start to the next.
+// The input for deriving the key that encrypts a stored configuration. An unchanged file must give the same bytes in
+// every release, so this is its version 1 body, without the settings that can differ between starts.
 [[nodiscard]] std::string write_sealing_body(Config config);
 
-// One policy, as a body has it.
+// Encodes one policy as in a body.
 [[nodiscard]] std::string write_policy(const Policy& policy);
 [[nodiscard]] std::optional<Policy> read_policy(std::string_view text);
 

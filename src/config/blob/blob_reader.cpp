@@ -1,4 +1,4 @@
-// Reads a blob's body. A right digest proves nothing about who wrote it, so every value is checked again.
+// Reads a blob's body. A correct digest does not show who wrote it, so every value is validated again.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -18,7 +18,7 @@ namespace {
 
 using Text = std::string_view;
 
-// Unlike a set, a list in order may repeat an item, so its bytes do not bound it well.
+// An ordered list may repeat a tiny item, so a small input could otherwise take much memory.
 constexpr std::size_t ordered_items_max = 256;
 
 // Walks lists and records. The first failure sticks, and ends every walk.
@@ -53,7 +53,7 @@ class Walk {
     }
   }
 
-  // No item repeats, so few bytes cannot ask for much memory.
+  // Items must be strictly ascending. Without repeats, a small input cannot take much memory.
   template <typename Visit>
   void set(Text subject, Text text, Visit visit) {
     std::optional<Text> previous;
@@ -217,7 +217,7 @@ class Shared {
 
   std::shared_ptr<const Entry> at(Walk& walk, Text name, Text written) const {
     const std::size_t index = parse_number<std::size_t>(written).value_or(SIZE_MAX);
-    walk.require(index < entries_.size(), name, "names no entry");
+    walk.require(index < entries_.size(), name, "refers to a missing entry");
     return index < entries_.size() ? entries_[index] : nullptr;
   }
 
@@ -225,14 +225,14 @@ class Shared {
   std::vector<std::shared_ptr<const Entry>> entries_;
 };
 
-// What both readers of text guarantee, and the broker relies on.
+// What the TOML and mosquitto.conf readers guarantee, and the broker relies on.
 void check_listener(Walk& walk, const Listener& listener, Dialect dialect) {
   const std::string subject = fmt::format("the listener on port {}", listener.port);
   const auto is_name = [](Text name) { return !name.empty() && name.size() <= UINT16_MAX && is_clean_utf8(name); };
   const bool is_plain = listener.transport == Transport::plain;
   walk.require(listener.login != Login::password || listener.accounts != nullptr, subject, "has no accounts");
   walk.require(listener.login != Login::certificate || (!is_plain && listener.require_certificate), subject,
-               "logs in by certificate, but asks for none");
+               "uses certificate login, but does not require a certificate");
   walk.require(!is_plain || !listener.allow_from.empty() || listener.allow_from_anywhere, subject, "has no allow_from");
   walk.require(dialect == Dialect::mosquitto || (listener.policy != nullptr && listener.login != Login::claimed),
                subject, "is open in a way that only a mosquitto.conf can ask for");
@@ -247,7 +247,7 @@ void check_listener(Walk& walk, const Listener& listener, Dialect dialect) {
   walk.require(listener.protocol != Protocol::http || listener.login == Login::anonymous, subject,
                "serves HTTP, but has a login");
   walk.require(dialect == Dialect::mosquitto || !is_wide_open(listener.proxy_from), subject,
-               "takes the whole internet for a proxy");
+               "trusts the whole internet as a proxy");
   const std::string& secret = listener.jwt_secret.content;
   const bool has_one_key = listener.jwt_keys.content.empty() ? secret.size() >= jwt_secret_bytes_min : secret.empty();
   walk.require(listener.login != Login::jwt || (has_one_key && !listener.jwt_identity_claim.empty()), subject,
@@ -288,7 +288,7 @@ void read_bridge(Walk& walk, Text text, Bridge& bridge) {
   });
 }
 
-// The rules of the readers of text, which must find nothing to object to or to fill in.
+// Runs the checks of the TOML and mosquitto.conf readers, which must find no error and no default to fill in.
 void check_as_readers_do(Walk& walk, const Config& config) {
   Report report;
   for (const Bridge& bridge : config.bridges) {
@@ -321,7 +321,7 @@ void read_section_or_field(Walk& walk, Config& config, Text name, Text value) {
   }
 }
 
-// What a body of that version leaves out.
+// The defaults of that format version, which its bodies leave out.
 Config defaults_of(std::uint32_t version) {
   Config config;
   if (version == 1) {

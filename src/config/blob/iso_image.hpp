@@ -1,4 +1,4 @@
-// Finds and fills the configuration's slot in an ISO that kernel/iso/make-iso made. Bytes go in, and bytes come out.
+// Finds and fills the configuration's slot in an ISO that kernel/iso/make-iso made. It does no I/O.
 #pragma once
 #include <array>
 #include <expected>

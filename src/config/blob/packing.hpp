@@ -4,7 +4,7 @@
 
 namespace ternmq::config {
 
-// Writes a file's PEM anew, without comments and with its own line endings.
+// Re-encodes a PEM file, without comments and with uniform line endings.
 class PemWriter : Pinned {
  public:
   virtual ~PemWriter() = default;
@@ -14,7 +14,7 @@ class PemWriter : Pinned {
 };
 
 void drop_unix_sockets(Config& config, Report& report);
-// A key that lay beside a certificate goes too.
+// Also drops any private key from a certificate file.
 void rewrite_pem(Config& config, PemWriter& writer);
 
 }  // namespace ternmq::config

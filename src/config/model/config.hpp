@@ -24,7 +24,8 @@ inline constexpr std::size_t id_prefix_bytes_max = 50;
 // In `bind`, this means 127.0.0.1 and ::1, whatever the resolver says.
 inline constexpr std::string_view loopback_host = "localhost";
 
-// Whose conventions hold where the two differ: the order of access rules, and the codes of refusals.
+// Whose behaviour applies where ternmq and Mosquitto differ: the order of access rules, and the reason codes of
+// refusals.
 enum class Dialect : std::uint8_t { ternmq, mosquitto };
 
 enum class EventLoop : std::uint8_t { automatic, io_uring, asio };
@@ -101,7 +102,7 @@ struct Logging {
 };
 
 struct Limits {
-  // The largest values of the two quotas stand for none.
+  // The largest value of each quota means no quota.
   static constexpr std::uint32_t no_message_quota = 1'000'000'000;
   static constexpr std::uint64_t no_byte_quota = std::uint64_t{1} << 40;
 
@@ -173,7 +174,7 @@ struct Networking {
   bool operator==(const Networking&) const = default;
 };
 
-// The daemon heeds only the floor: its clock is the system's.
+// The daemon uses only `floor`, since the system sets its clock.
 struct Timekeeping {
   FloorFrom floor = FloorFrom::stored;
   std::vector<std::string> sntp;  // HOST:PORT, as in a bridge.
@@ -189,7 +190,7 @@ struct Storage {
   bool enabled = true;    // If so, the unikernel uses its disk, if it has one.
   std::string directory;  // Empty where the daemon keeps nothing.
   std::string key_file;
-  std::string import_file;  // Mosquitto's persistence file, which fills a new directory.
+  std::string import_file;  // Mosquitto's persistence file, imported into a new directory.
   std::uint32_t disk_percent_max = 80;
   std::uint32_t identity_percent_max = 20;
   std::uint32_t backup_interval_s = 3600;
@@ -237,7 +238,8 @@ struct Listener {
   std::string jwt_audience;
   std::string jwt_identity_claim = "sub";
   bool persistent_sessions = true;
-  bool is_persistent_by_default = false;  // A plain TOML listener does not state the key. For the sealing key alone.
+  bool is_persistent_by_default =
+      false;  // Plain TOML listener without `persistent_sessions`. Only `write_sealing_body` reads it.
 
   File certificate;
   File key;
@@ -252,7 +254,7 @@ struct Listener {
   std::uint32_t qos_max = 2;
   std::uint32_t topic_aliases_max = 64;
 
-  // Only a mosquitto.conf sets these apart from `login`.
+  // TOML has no keys for these: they follow from `login`, or keep their defaults.
   Family family = Family::both;
   bool require_certificate = false;
   bool allow_anonymous = false;
@@ -276,7 +278,7 @@ struct Listener {
   bool operator==(const Listener&) const = default;
 };
 
-// Messages that match `local_prefix + filter` here stand for those that match `remote_prefix + filter` there.
+// Maps local topics that match `local_prefix + filter` to remote ones that match `remote_prefix + filter`.
 struct BridgeTopic {
   std::string filter;  // May be empty, if both prefixes are whole topics.
   Direction direction = Direction::out;

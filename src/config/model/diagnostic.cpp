@@ -11,7 +11,7 @@
 namespace ternmq::config {
 namespace {
 
-// A file that is wrong throughout needs no more than this to make its point.
+// More than this would not help with a file that is wrong throughout.
 constexpr std::size_t diagnostics_max = 20;
 
 char fold_case(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
@@ -41,7 +41,7 @@ void Report::warn(Source where, std::string what, std::string fix) {
   if (warnings.size() < diagnostics_max) {
     warnings.push_back({std::move(where), std::move(what), std::move(fix)});
   } else if (warnings.size() == diagnostics_max) {
-    warnings.push_back({std::move(where), "more warnings follow from here", "mend those above to see them"});
+    warnings.push_back({std::move(where), "further warnings are not shown", "fix those above to see them"});
   }
 }
 

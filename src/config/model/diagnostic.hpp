@@ -42,7 +42,7 @@ std::string to_string(const Report& report);
 // "did you mean ...?" for a near miss, or else `otherwise`.
 std::string suggest(std::string_view given, std::span<const std::string_view> known, std::string_view otherwise);
 
-// For a running broker: its first error in one line, or else nothing, and then the warnings are logged.
+// For a running broker. Returns the first error as one line. If there is none, logs the warnings instead.
 [[nodiscard]] std::optional<std::string> conclude(const Report& report, LogSink& log);
 
 }  // namespace ternmq::config

@@ -11,7 +11,7 @@
 
 namespace ternmq::config {
 
-// An error is the system's words for the cause.
+// An error is the system's message, as from strerror.
 class FileSystem : Pinned {
  public:
   virtual ~FileSystem() = default;
@@ -19,7 +19,7 @@ class FileSystem : Pinned {
   // The names of a directory's files, without its subdirectories.
   [[nodiscard]] virtual std::expected<std::vector<std::string>, std::string> list(const std::string& path) = 0;
   [[nodiscard]] virtual std::optional<std::string> environment(const std::string& name) = 0;
-  // Mosquitto's bridges name themselves after it.
+  // Part of a bridge's default client id in a mosquitto.conf.
   [[nodiscard]] virtual std::string host_name() { return "ternmq"; }
 };
 
@@ -34,7 +34,7 @@ struct Line {
 // Reports a file that cannot be read or is not text, and returns it empty.
 File load_file(FileSystem& files, const std::string& path, const Source& named_at, Report& report);
 
-// Leaves what a secret's author typed: no byte-order mark, and no line endings after it.
+// Strips a byte-order mark and trailing line endings, which an editor may have added.
 void trim_secret(File& file);
 
 // Takes LF, CRLF and CR endings, and skips a byte-order mark. The lines borrow the file.

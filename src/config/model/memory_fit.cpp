@@ -14,7 +14,7 @@ void fit_to_memory(Limits& limits, std::size_t machine_bytes, bool has_disk, Log
   // A packet is in memory up to four times: in a buffer that has doubled, in that buffer's last block, and as a
   // message. With a disk it is in the journal's batch too, and a durable session's queue needs no memory.
   fit("packet_bytes_max", limits.packet_bytes_max, total / (has_disk ? 32 : 16));
-  if (!has_disk && limits.queued_bytes_max != Limits::no_byte_quota) {  // Dropping is only ever the user's choice.
+  if (!has_disk && limits.queued_bytes_max != Limits::no_byte_quota) {  // Never add a quota: it would drop messages.
     fit("queued_bytes_max", limits.queued_bytes_max, total / 8);
   }
   fit("retained_bytes_max", limits.retained_bytes_max, total / 8);

@@ -1,4 +1,4 @@
-// Lowers the limits that promise more than the memory holds.
+// Lowers the limits that are too high for the available memory.
 #pragma once
 #include "config/model/config.hpp"
 

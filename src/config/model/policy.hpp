@@ -42,7 +42,7 @@ struct PasswordHash {
   std::uint8_t lanes = 1;
   std::uint32_t memory_kib = 0;
 
-  // The time that a check takes, in rounds of PBKDF2. A pass over 1 KiB takes about one, and so does getting it.
+  // The time that a check takes, in PBKDF2 rounds. Allocating 1 KiB, or one Argon2 pass over it, costs about one round.
   [[nodiscard]] std::uint32_t cost() const {
     const std::uint64_t all = scheme == Scheme::argon2id ? memory_kib * (std::uint64_t{rounds} + 1) : rounds;
     return static_cast<std::uint32_t>(std::min<std::uint64_t>(all, UINT32_MAX));

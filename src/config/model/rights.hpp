@@ -1,18 +1,19 @@
-// What the broker, ternmq-ctl and the builder all say of roles and rules.
+// Logic about roles and rules that the broker, ternmq-ctl and the builder share.
 #pragma once
 #include "config/model/config.hpp"
 
 namespace ternmq::config {
 
-// Of a client with a certificate. The lists of [access] come before what the certificate says.
+// The role of a client with a certificate. The lists in [access] override the certificate's role.
 [[nodiscard]] Role role_of(const Access& access, std::string_view identity, Role in_certificate = Role::device);
-// Whether a certificate's unit gives a role. `is_from_own_ca` if a CA of ternmq-ctl or the builder issued it directly.
+// Whether a certificate's organisational unit (OU) may give a role. `is_from_own_ca` is true if a CA made by ternmq-ctl
+// or the builder issued it directly.
 [[nodiscard]] bool counts_units(const Access& access, bool is_from_own_ca);
-// For a unit that does not count: how to give that role.
+// Advice on how to grant the role, for a certificate whose OU is ignored.
 [[nodiscard]] std::string advice_on_unit(Role role, std::string_view identity);
-// Under the two logins that ask the client for nothing.
+// The client's identity under `anonymous` or `address` login.
 [[nodiscard]] std::string given_identity(const Listener& listener, const Address& client);
-// As the user's own file would have it.
+// The rule in the syntax of the user's file.
 [[nodiscard]] std::string as_written(const Rule& rule, Dialect dialect, bool is_publish);
 
 }  // namespace ternmq::config

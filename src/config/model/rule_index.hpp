@@ -14,14 +14,15 @@ namespace ternmq::config {
 inline constexpr char identity_mark = '\x01';
 inline constexpr char client_id_mark = '\x02';
 
-// A search costs by the topic's length and by the ways in which wildcards match it, and not by the number of rules.
+// The cost of a search depends on the topic's length and on how many ways wildcards match it, not on the number of
+// rules.
 class RuleIndex {
  public:
   static constexpr std::uint32_t none = UINT32_MAX;
 
   struct Entry {
     std::uint32_t rule;    // Its place in the list.
-    std::uint8_t kinds;    // A bit for each kind of question that it answers.
+    std::uint8_t kinds;    // Bits from `Rules::kind_of`: allow or deny, publish or subscribe.
     std::uint8_t variant;  // Of the entries with the same pattern, kinds and variant, only the first is kept.
   };
 
@@ -32,10 +33,10 @@ class RuleIndex {
     std::string_view client_id;
   };
 
-  // Room for a search, so that it allocates nothing: nodes to visit, each with the offset in the topic behind it.
+  // Scratch space, so that a search allocates nothing: the nodes to visit, each with the topic offset after its label.
   using Steps = std::vector<std::pair<std::uint32_t, std::size_t>>;
 
-  // The pattern is a topic filter but for its marks. Rules come in their list's order.
+  // The pattern is a topic filter that may contain the marks above. Add the rules in list order.
   void add(std::string pattern, Entry entry) {
     if (!pattern.ends_with('#')) {  // Topics get the slash too, so that "a/#" matches "a".
       pattern += '/';
@@ -86,7 +87,7 @@ class RuleIndex {
   struct Node {
     std::uint32_t label_at = 0;
     std::uint32_t label_size = 0;
-    std::uint32_t first_rule = 0;  // Here or below, as are the `kinds`.
+    std::uint32_t first_rule = 0;  // The lowest in this subtree. `kinds` covers the subtree too.
     std::uint32_t child = none;
     std::uint32_t sibling = none;  // No two siblings' labels start with the same byte.
     std::uint32_t entries = none;
@@ -131,7 +132,7 @@ class RuleIndex {
     return fresh;
   }
 
-  // The offset in the topic behind the label, if the label matches at `offset`.
+  // The offset in the topic after the label, if the label matches at `offset`.
   static std::optional<std::size_t> match(std::string_view label, const Question& question, std::size_t offset) {
     const std::string_view topic = question.topic;
     for (const char letter : label) {

@@ -23,7 +23,7 @@ struct Rule {
   bool operator==(const Rule&) const = default;
 };
 
-// Only `push_back` and `make_set` keep the index true, so nothing else may change a list that will be searched.
+// Only `push_back` and `make_set` update the index, so nothing else may change a list that will be searched.
 class Rules : public std::vector<Rule> {
  public:
   // Up to this many, a scan is as quick as a search.
@@ -77,8 +77,8 @@ class Rules : public std::vector<Rule> {
                                                  (rule.subscribe ? kind_of(rule.effect, false) : 0));
     const std::string_view pattern = rule.pattern;
     index_->add(rule.pattern, {place, kinds, 0});
-    // For a name that cannot enter it, a deny widens to the mark's whole level and all below. Whether that happens
-    // depends only on which marks the level has, on their order, and on whether one starts the pattern.
+    // If the client's name cannot be substituted for a mark, a deny covers the mark's whole level and all below it.
+    // Whether that happens depends only on which marks the level has, on their order, and on whether one comes first.
     for (std::size_t start = 0; rule.effect == Effect::deny && start < pattern.size();) {
       const std::string_view level = pattern.substr(start, pattern.find('/', start) - start);
       const std::size_t identity_at = level.find(identity_mark);

@@ -20,13 +20,13 @@ std::optional<Rule> read_rule(std::string_view text, const Source& where, Report
     text = std::exchange(access, "readwrite");
   }
   if (std::ranges::find(access_words, access) == access_words.end()) {
-    report.error(where, fmt::format("{} is not an access word", quote(access)),
+    report.error(where, fmt::format("{} is not an access type", quote(access)),
                  suggest(access, access_words, "a filter with a space needs read, write, readwrite or deny before it"));
     return std::nullopt;
   }
   if (const mqtt::Violation* fault = mqtt::check_topic_filter(text)) {
     report.error(where, fmt::format("{} is not a topic filter: {}", quote(text), fault->text),
-                 "+ and # take a whole level, # only the last; a comment needs a line of its own");
+                 "+ and # must fill a whole level, and # must be last; a comment needs a line of its own");
     return std::nullopt;
   }
   return Rule{.effect = access == "deny" ? Effect::deny : Effect::allow,
@@ -48,8 +48,8 @@ Policy read_acl_file(const File& file, Report& report) {
     std::string_view rest = line.text;
     const std::string_view keyword = take_word(rest);
     if (std::ranges::find(keywords, keyword) == keywords.end()) {
-      report.error(line.source, fmt::format("{} does not start an ACL line", quote(keyword)),
-                   suggest(keyword, keywords, "start it with user, topic or pattern"));
+      report.error(line.source, fmt::format("{} is not an ACL keyword", quote(keyword)),
+                   suggest(keyword, keywords, "start the line with user, topic or pattern"));
     } else if (keyword == "user") {
       if (rest.empty() || !is_clean_utf8(rest)) {
         report.error(line.source, "user has no name in UTF-8", "write user NAME, and save the file as UTF-8");

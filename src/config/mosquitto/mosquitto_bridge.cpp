@@ -21,7 +21,7 @@ std::string_view take_word_before_comment(std::string_view& rest) {
   return take_word(rest);
 }
 
-// Mosquitto takes the port from after the last colon, so that IPv6 needs no brackets. Its usual port is never 8883.
+// Mosquitto takes the port from after the last colon, so IPv6 needs no brackets. The default is 1883, even with TLS.
 std::string spell_address(std::string_view written) {
   const std::size_t colon = written.rfind(':');
   if (colon == std::string_view::npos) {
@@ -252,7 +252,8 @@ Bridge MosquittoBridge::finish(Report& report) {
     bridge_.verify_name = bridge_.allow_tls12 = true;
   }
   if (bridge_.password.given() && bridge_.user_name.empty() && bridge_.version != BridgeVersion::v5) {
-    report.warn(keys_.where("password"), "remote_password has no effect without remote_username", "add the name");
+    report.warn(keys_.where("password"), "remote_password has no effect without remote_username",
+                "add remote_username");
     bridge_.password = {};
   }
   if (bridge_.client_id.empty()) {

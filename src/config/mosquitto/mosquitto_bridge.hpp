@@ -35,7 +35,7 @@ class MosquittoBridge {
   void set_secret(const Option& option);
   void set_tls(const Option& option);
 
-  // Notes where one of our keys is set. Mosquitto refuses a second value for a text.
+  // Records where a setting is given, and reports a repeat: Mosquitto refuses a second value for a string option.
   bool is_first(std::string_view key, const Option& option);
 
   FileSystem& files_;

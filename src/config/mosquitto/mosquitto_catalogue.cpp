@@ -49,33 +49,33 @@ struct Unsupported {
   Verdict verdict;
   std::string_view why;
   std::string_view fix = "remove it";
-  std::string_view harmless;  // Values that ask for nothing that we lack.
+  std::string_view harmless;  // Values that pass, because they ask for what we do anyway.
 };
 
 constexpr std::string_view off = "false 0";
-constexpr std::string_view with_care = "remove it only if nothing depends on it";
+constexpr std::string_view with_care = "remove it, after checking that your security does not rely on it";
 
 // clang-format off
 constexpr auto unsupported = std::to_array<Unsupported>({
     {"auth_plugin plugin global_plugin plugin_load plugin_use auth_opt_ plugin_opt_", Verdict::refused_for_security, "there are no plugins", "use password_file and acl_file"},
     {"psk_file psk_hint bridge_identity bridge_psk", Verdict::refused_for_security, "there are no pre-shared keys", "use certificates or passwords"},
-    {"mount_point", Verdict::refused_for_security, "all listeners share one tree of topics", "confine the clients with an acl_file"},
-    {"clientid_prefixes", Verdict::refused_for_security, "a client id is no login", "use password_file"},
+    {"mount_point", Verdict::refused_for_security, "all listeners share one topic tree", "restrict the clients' topics with an acl_file"},
+    {"clientid_prefixes", Verdict::refused_for_security, "client ids are not used for authentication", "use password_file"},
     {"bind_interface", Verdict::refused_for_security, "a listener binds addresses, not interfaces", "write the interface's address after the listener's port"},
-    {"bridge_bind_address", Verdict::refused_for_security, "the system chooses a bridge's own address", with_care},
-    {"check_retain_source", Verdict::refused_for_security, "a retained message outlives its author's rights", with_care, off},
+    {"bridge_bind_address", Verdict::refused_for_security, "the system chooses a bridge's source address", with_care},
+    {"check_retain_source", Verdict::refused_for_security, "a retained message is still delivered after its publisher loses access", with_care, off},
     {"tls_engine tls_engine_kpass_sha1 tls_keyform", Verdict::refused_for_security, "keys are read from PEM files", "name the key's file with keyfile", "pem"},
-    {"bridge_require_ocsp", Verdict::refused_for_security, "a bridge does not ask for OCSP", with_care, off},
-    {"bridge_ciphers bridge_ciphers_tls1.3", Verdict::refused_for_security, "a bridge's ciphers cannot be chosen", "set bridge_tls_version tlsv1.3 to keep older ones out"},
-    {"proxy_protocol_v2_require_tls", Verdict::refused_for_security, "only the address is taken from a PROXY header", "let the proxy refuse plain connections", off},
-    {"accept_protocol_versions", Verdict::refused_for_security, "every listener takes MQTT 3.1, 3.1.1 and 5", with_care, "3,4,5"},
-    {"start_type", Verdict::refused, "a bridge always keeps its link up", "write start_type automatic", "automatic"},
-    {"idle_timeout threshold", Verdict::warned, "a bridge always keeps its link up"},
+    {"bridge_require_ocsp", Verdict::refused_for_security, "a bridge does not check OCSP status", with_care, off},
+    {"bridge_ciphers bridge_ciphers_tls1.3", Verdict::refused_for_security, "a bridge's ciphers cannot be chosen", "remove it, and set bridge_tls_version tlsv1.3 to exclude older ciphers"},
+    {"proxy_protocol_v2_require_tls", Verdict::refused_for_security, "only the address is taken from a PROXY header", "remove it, and make the proxy refuse plain connections", off},
+    {"accept_protocol_versions", Verdict::refused_for_security, "every listener accepts MQTT 3.1, 3.1.1 and 5", with_care, "3,4,5"},
+    {"start_type", Verdict::refused, "a bridge always stays connected", "write start_type automatic", "automatic"},
+    {"idle_timeout threshold", Verdict::warned, "a bridge always stays connected"},
     {"round_robin", Verdict::warned, "a bridge tries its addresses in turn, and stays with the one that answers", "remove it", "true 1"},
-    {"local_username local_password", Verdict::warned, "a bridge needs no login here, and only its topic lines bind it"},
+    {"local_username local_password", Verdict::warned, "a bridge needs no local login, and only its topic lines limit what it forwards"},
     {"bridge_attempt_unsubscribe", Verdict::warned, "a bridge never unsubscribes", "remove it", off},
     {"bridge_max_topic_alias bridge_receive_maximum bridge_session_expiry_interval bridge_reload_type bridge_tcp_keepalive bridge_tcp_user_timeout", Verdict::warned, "a bridge cannot be tuned in this way"},
-    {"autosave_interval autosave_on_changes", Verdict::warned, "all is saved before it is acknowledged", "remove it", "false"},
+    {"autosave_interval autosave_on_changes", Verdict::warned, "every change is saved before it is acknowledged", "remove it", "false"},
     {"dhparamfile", Verdict::warned, "TLS 1.2 offers no DHE suites, only ECDHE"},
     {"disable_client_cert_date_checks", Verdict::warned, "a certificate's dates are always checked", "renew the clients' certificates", off},
     {"auth_plugin_deny_special_chars", Verdict::warned, "there are no plugins"},
@@ -86,7 +86,7 @@ constexpr auto unsupported = std::to_array<Unsupported>({
     {"max_topic_alias_broker", Verdict::warned, "no topic aliases are sent", "remove it", "0"},
     {"retain_expiry_interval", Verdict::warned, "expired retained messages are always freed"},
     {"http_dir", Verdict::warned, "a WebSocket listener serves no files", "serve them with a web server"},
-    {"websockets_log_level websockets_headers_size packet_buffer_size", Verdict::warned, "it tunes Mosquitto's own code"},
+    {"websockets_log_level websockets_headers_size packet_buffer_size", Verdict::warned, "it tunes Mosquitto's internals"},
     {"retry_interval store_clean_interval", Verdict::warned, "Mosquitto 2 does not use it either"},
 });
 // clang-format on
@@ -140,7 +140,7 @@ std::string mosquitto_reference() {
     text += fmt::format("| {} | {} |\n", entry.area, in_code_marks(entry.names));
   }
   for (const bool warned : {false, true}) {
-    text += fmt::format("\n### {}\n\n| Options | Why | Values that pass |\n|---|---|---|\n",
+    text += fmt::format("\n### {}\n\n| Options | Why | Values accepted silently |\n|---|---|---|\n",
                         warned ? "Ignored, with a warning" : "Refused: ternmq does not start");
     for (const Unsupported& entry : unsupported) {
       if (warned == (entry.verdict == Verdict::warned)) {

@@ -1,4 +1,5 @@
-// Every option of Mosquitto 2.0 and 2.1, with what becomes of it. It drives the refusals and the table in the docs.
+// Every option of Mosquitto 2.0 and 2.1, and whether we honour, ignore or refuse it. The diagnostics and the table in
+// the docs come from this.
 #pragma once
 #include <string>
 #include <string_view>

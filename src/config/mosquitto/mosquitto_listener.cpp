@@ -17,9 +17,10 @@ void check_tls(const MosquittoListener& draft, Report& report) {
     fail(fmt::format("has TLS settings but no {}", listener.certificate.given() ? "keyfile" : "certfile"),
          "give it both certfile and keyfile, after its listener line, or remove its TLS settings");
   } else if (listener.require_certificate && !listener.client_ca.given()) {
-    fail("requires certificates but has no cafile or capath", "name the authority that issues them");
+    fail("requires certificates but has no cafile or capath",
+         "add cafile, with the CA that issues the clients' certificates");
   } else if (draft.certificate_is_login() && !listener.require_certificate) {
-    fail("takes user names from certificates, but asks for none", "add require_certificate true");
+    fail("takes user names from certificates, but does not require one", "add require_certificate true");
   }
 }
 

@@ -30,7 +30,7 @@ struct MosquittoOption {
   [[nodiscard]] std::optional<std::string_view> one_of(std::initializer_list<std::string_view> words) const;
   // As in "14d". The units are h, d, w, m for months, and y.
   [[nodiscard]] std::optional<std::uint32_t> period_s() const;
-  // Of a lowest TLS version.
+  // Reads the value as the minimum TLS version.
   [[nodiscard]] bool allows_tls12() const;
 };
 

@@ -37,7 +37,7 @@ Config mosquitto_defaults() {
   return config;
 }
 
-// Setting most things on the default listener opens it.
+// As in Mosquitto, most listener options open the default listener if they come before any `listener` line.
 MosquittoListener& opened(MosquittoListener& draft, const Option& option) {
   if (draft.listener.source.line == 0) {
     draft.listener.source = option.source;
@@ -92,7 +92,7 @@ class ConfReader {
   void start_bridge(const Option& option);
   void apply_to_bridge(const Option& option);
 
-  // Mosquitto refuses a second value for a text.
+  // Reports a repeat: Mosquitto refuses a second value for a string option.
   bool is_first(const void* owner, const Option& option);
   File load(const Option& option) { return load_file(files_, std::string(option.value), option.source, report_); }
 
@@ -272,7 +272,7 @@ void ConfReader::set_socket(const Option& option) {
   }
 }
 
-// Either version of the header is taken, whichever is named.
+// Both versions of the PROXY header are accepted, whichever the option names.
 void ConfReader::set_proxy(const Option& option) {
   if (current_ == &default_ || !current_->listener.path.empty()) {
     option.error("belongs to no listener with a port", "move it below the listener line that it is meant for");
@@ -421,7 +421,7 @@ void ConfReader::set_expiration(const Option& option) {
   config_.limits.session_expiry_max_s = option.period_s().value_or(UINT32_MAX);
 }
 
-// Mosquitto's own file is left alone: the data directory stands beside it.
+// Mosquitto's persistence file is only imported. Our data directory is created next to it.
 void ConfReader::set_persistence(const Option& option) {
   if (option.name == "persistence_location" || option.name == "persistence_file") {
     if (is_first(this, option)) {
@@ -437,7 +437,7 @@ void ConfReader::set_persistence(const Option& option) {
 }
 
 void ConfReader::include_directory(const Option& option) {
-  if (in_included_file_) {  // Mosquitto skips it in silence, with whatever security settings it holds.
+  if (in_included_file_) {  // Mosquitto silently ignores a nested one, with any security settings in it.
     option.error("works only in the main file", "move it there");
     return;
   }
@@ -470,9 +470,10 @@ Config ConfReader::finish(const File& file, std::span<const std::uint16_t> ports
   config_.limits.receive_max = config_.limits.in_flight_max;
   const bool default_is_open = default_.listener.source.line != 0;
   if (default_is_open && !default_is_named_ && !listeners_.empty()) {
-    report_.warn(default_.listener.source,
-                 "this line stands before any listener, so it opens one more: port 1883, on all addresses",
-                 "move it below the listener line that it is meant for");
+    report_.warn(
+        default_.listener.source,
+        "this line comes before any listener line, so it opens an extra listener on port 1883, on all addresses",
+        "move it below the listener line that it is meant for");
   }
   if (default_is_open) {
     listeners_.push_back(default_);

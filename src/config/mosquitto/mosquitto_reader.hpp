@@ -1,5 +1,5 @@
-// Fills a configuration from a mosquitto.conf, with Mosquitto 2's meaning and defaults, but for its quota of
-// 1,000 queued messages, which loses what was acknowledged.
+// Reads a mosquitto.conf, with Mosquitto 2's meanings and defaults. The exception is its default quota of 1,000 queued
+// messages, which would drop acknowledged messages.
 #pragma once
 #include <cstdint>
 #include <span>

@@ -43,7 +43,7 @@ void tidy(const Section<Owner>& section, Owner& owner, const Source& place = {})
   });
 }
 
-// Within one list, no rule comes before another. Each gets one direction.
+// Order does not matter within one list. A rule for both publish and subscribe is split in two.
 void tidy(Rules& rules) {
   for (const Rule& rule : std::exchange(rules, {})) {
     for (const bool publish : {true, false}) {
@@ -90,7 +90,7 @@ Config canonical(Config config) {
   std::map<std::shared_ptr<const Policy>, std::shared_ptr<const Policy>> replacements;
   for (Listener& listener : config.listeners) {
     listener.source = {fmt::format("the listener on port {}", listener.port)};
-    listener.password_file = {};  // `accounts` has all that counts in it.
+    listener.password_file = {};  // Its content is already in `accounts`.
     tidy(listener_section, listener, listener.source);
     if (listener.policy != nullptr) {
       auto& replacement = replacements[listener.policy];

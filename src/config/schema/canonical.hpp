@@ -1,14 +1,15 @@
-// Gives the configurations that mean the same on a unikernel one form.
+// Normalises a configuration, so that two which mean the same on a unikernel are equal.
 #pragma once
 #include "config/model/config.hpp"
 
 namespace ternmq::config {
 
-// Sorts listeners, bridges, lists and rules, and forgets paths, line numbers, Unix sockets and the settings that need a
-// host.
+// Sorts listeners, bridges, lists and rules, and removes paths, line numbers, Unix sockets and the settings that only
+// the daemon uses.
 [[nodiscard]] Config canonical(Config config);
 
-// Gives it back what it has forgotten, from a daemon's own configuration. The control socket is left to the daemon.
+// Restores the daemon-only settings and Unix sockets from the daemon's own configuration. The daemon adds the control
+// socket itself.
 [[nodiscard]] Config with_host_settings(Config packed, const Config& own);
 
 }  // namespace ternmq::config

@@ -28,14 +28,14 @@ struct FieldFacts {
   std::string_view choices;         // Separated by '|', in the enumeration's order.
   std::string_view mosquitto;       // The mosquitto.conf option that sets this field directly, if any.
   std::string_view derived_choice;  // One more, after `choices`, that TOML cannot name.
-  std::string_view false_and_true;  // The two choices that a boolean stands for, where the key once took one.
+  std::string_view false_and_true;  // The choices that false and true mean, for a key that also accepts a boolean.
   bool needs_host = false;          // It means nothing on a unikernel, so packing leaves it out.
   bool is_ordered = false;
   bool is_hidden = false;    // It changes nothing that a user sees.
   bool max_is_none = false;  // The highest value lifts the limit.
 
   [[nodiscard]] std::vector<std::string_view> all_choices() const;
-  // Empty if a boolean stands for none.
+  // Empty if the key accepts no boolean.
   [[nodiscard]] std::string_view choice_for(bool value) const;
 };
 
@@ -98,7 +98,7 @@ void for_each_single_section(Config& config, Visit visit) {
   visit(telemetry_section, config.telemetry);
 }
 
-// The tables of docs/configuration.md.
+// The tables of docs/settings.md.
 std::string markdown_reference();
 
 }  // namespace ternmq::config

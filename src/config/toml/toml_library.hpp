@@ -1,11 +1,11 @@
-// toml++, without the assumptions that a bad file makes false.
+// Includes toml++ with two optimiser assumptions removed, since a malformed file can violate them.
 #pragma once
 
-// Under NDEBUG it assumes what it otherwise asserts. With neither, it reports such a file as an error.
+// With NDEBUG, toml++ turns its assertions into assumptions. With both off, it reports such a file as an error.
 #undef NDEBUG
 #define TOML_ASSERT(condition) static_assert(true)
 
-// Its test for white space takes letters such as "é" to be impossible. The answer for them is no.
+// Its white-space test marks letters such as "é" as unreachable. Make it return false for them.
 // clang-format off
 #if __has_include(<toml++/impl/preprocessor.hpp>)
 #include <toml++/impl/preprocessor.hpp>

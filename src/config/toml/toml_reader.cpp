@@ -43,11 +43,11 @@ struct Assignment {
   [[nodiscard]] const std::string* text_of(const toml::node& value) const {
     const auto* const text = value.as_string();
     if (text == nullptr) {
-      fail("takes text", "put the value in double quotes");
+      fail("must be a string", "put the value in double quotes");
       return nullptr;
     }
     if (!is_clean_utf8(text->get())) {
-      fail("has a control character", "remove it; a backslash needs single quotes around the text");
+      fail("has a control character", "remove it; put a string that contains a backslash in single quotes");
       return nullptr;
     }
     return &text->get();
@@ -79,7 +79,7 @@ struct Assignment {
     }
   }
 
-  // One text stands for a list of one.
+  // A single string is read as a list of one.
   void operator()(std::vector<std::string>* slot) const {
     slot->clear();
     if (const toml::array* const list = node.as_array()) {
@@ -157,7 +157,7 @@ struct Assignment {
   }
 };
 
-// Advice for a key that is unknown where it stands, but known elsewhere or to Mosquitto.
+// Advice for an unknown key that belongs in another section, or is a Mosquitto option.
 std::string advice_for_stray(std::string_view key, std::string otherwise) {
   constexpr auto equivalents = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"cafile", "client_ca"},
@@ -201,7 +201,7 @@ WrittenKeys read_table(const Document& document, const Section<Owner>& section, 
     } else if (!std::is_same_v<Owner, Bridge> || key.str() != bridge_topic_section.name) {
       const auto names = section.names(&FieldFacts::name);
       std::string fix = suggest(key.str(), names, "ternmq-ctl config reference lists the keys");
-      // A bridge has keys like a listener's, so a pointer to those would mislead.
+      // A bridge's keys resemble a listener's, so pointing to [[listener]] would mislead.
       if constexpr (!std::is_same_v<Owner, Bridge> && !std::is_same_v<Owner, BridgeTopic>) {
         fix = advice_for_stray(key.str(), fix);
       }
@@ -212,7 +212,7 @@ WrittenKeys read_table(const Document& document, const Section<Owner>& section, 
   return keys;
 }
 
-// `complete` sees only tables that were read cleanly, so that one slip gives one error.
+// `complete` is called only for tables without errors, so that one mistake gives one error.
 template <typename Owner, typename Complete>
 void read_each(const Document& document, const Section<Owner>& section, const toml::table& root, Complete complete) {
   const toml::node* const node = root.get(section.name);
@@ -328,7 +328,7 @@ Config read_toml(FileSystem& files, const File& file, Report& report, const Netw
   if (!parsed) {
     report.error(document.at(parsed.error().source()),
                  fmt::format("this is not TOML: {}", parsed.error().description()),
-                 R"(write key = value, with text in plain quotes; a mosquitto.conf must not be named *.toml)");
+                 R"(write key = value, with strings in straight quotes; a mosquitto.conf must not be named *.toml)");
     return config;
   }
   const toml::table& root = parsed.table();

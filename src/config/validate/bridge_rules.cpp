@@ -30,7 +30,7 @@ class BridgeCheck {
 
   void complete_addresses() {
     if (bridge_.address.empty()) {
-      error("address", "has no address", "name the other broker, as HOST or HOST:PORT");
+      error("address", "has no address", "give the remote broker's address, as HOST or HOST:PORT");
     } else {
       complete_address("address", bridge_.address);
     }
@@ -53,9 +53,10 @@ class BridgeCheck {
     if (bridge_.password.given() && password.empty()) {
       error("password", "has an empty password", "fill it in, or leave it out");
     } else if (password.size() > UINT16_MAX || password.find_first_of("\r\n") != std::string::npos) {
-      error("password", "has a password of several lines, or over 65535 bytes", "keep only the password in its file");
+      error("password", "has a password of several lines, or over 65535 bytes", "give only the password, on one line");
     } else if (bridge_.password.given() && bridge_.user_name.empty() && bridge_.version != BridgeVersion::v5) {
-      error("password", "has a password but no user name", "add the name: only MQTT 5 can do without");
+      error("password", "has a password but no user name",
+            "add a user name: only MQTT 5 allows a password without one");
     }
   }
 
@@ -80,7 +81,8 @@ class BridgeCheck {
             "give it both, or neither");
     }
     if (bridge_.alpn.size() > alpn_bytes_max) {
-      error("alpn", fmt::format("has an alpn of over {} bytes", alpn_bytes_max), "name one protocol, such as mqtt");
+      error("alpn", fmt::format("has an ALPN protocol of over {} bytes", alpn_bytes_max),
+            "name one protocol, such as mqtt");
     }
   }
 
@@ -95,13 +97,13 @@ class BridgeCheck {
 
   void check_counts() {
     if (bridge_.retry_min_s > bridge_.retry_max_s) {
-      error(
-          "retry_min_s",
-          fmt::format("has a first wait of {} s, above its longest of {} s", bridge_.retry_min_s, bridge_.retry_max_s),
-          "raise the longest wait");
+      error("retry_min_s",
+            fmt::format("has a minimum reconnect delay of {} s, above its maximum of {} s", bridge_.retry_min_s,
+                        bridge_.retry_max_s),
+            "raise the maximum, or lower the minimum");
     }
     if (bridge_.topics.empty()) {
-      error("topic", "has no topic", "add one, to say what crosses the bridge");
+      error("topic", "has no topic", "add a topic for the bridge to forward");
     } else if (bridge_.topics.size() > bridge_topics_max) {
       error("topic", fmt::format("has more than {} topics", bridge_topics_max), "cover several with a wildcard");
     }
@@ -165,7 +167,7 @@ void complete_bridge(Bridge& bridge, const WrittenKeys& keys, Report& report) {
     return;
   }
   if (bridge.name.size() > bridge_name_bytes_max || !is_clean_utf8(bridge.name)) {
-    report.error(keys.where("name"), fmt::format("{} cannot name a bridge", quote(bridge.name)),
+    report.error(keys.where("name"), fmt::format("{} is not a valid bridge name", quote(bridge.name)),
                  fmt::format("choose at most {} bytes of UTF-8", bridge_name_bytes_max));
     return;
   }
@@ -194,7 +196,7 @@ void check_bridge_topic(const BridgeTopic& topic, const Source& where, Report& r
     }
     if (!fits_a_packet(whole) || mqtt::check_topic_filter(whole) != nullptr) {
       report.error(where, fmt::format("{} is not a topic filter", quote(whole)),
-                   "+ and # take a whole level, and # only the last; a prefix usually ends in /");
+                   "+ and # must fill a whole level, and # must be last; a prefix usually ends in /");
       return;
     }
   }
@@ -209,9 +211,10 @@ void check_bridges_together(const std::vector<Bridge>& bridges, Report& report) 
   for (const Bridge& bridge : bridges) {
     const Bridge& first = *std::ranges::find(bridges, bridge.name, &Bridge::name);
     if (&first != &bridge && !bridge.name.empty()) {
-      report.error(bridge.source,
-                   fmt::format("{} already names the bridge at {}", quote(bridge.name), to_string(first.source)),
-                   "give each bridge its own name");
+      report.error(
+          bridge.source,
+          fmt::format("the name {} is already used by the bridge at {}", quote(bridge.name), to_string(first.source)),
+          "give each bridge its own name");
     }
   }
 }

@@ -18,7 +18,8 @@ inline constexpr std::size_t bridge_topics_max = 1000;
 [[nodiscard]] std::string host_in(std::string_view address);
 [[nodiscard]] std::uint16_t port_in(std::string_view address);
 
-// Fills in the ports, the client id and the topic for notifications, and checks all but the single topics.
+// Fills in the default ports, client id and notification topic, and checks the bridge. Each topic is checked
+// separately.
 void complete_bridge(Bridge& bridge, const WrittenKeys& keys, Report& report);
 void check_bridge_topic(const BridgeTopic& topic, const Source& where, Report& report);
 void check_bridges_together(const std::vector<Bridge>& bridges, Report& report);

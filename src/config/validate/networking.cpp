@@ -73,7 +73,7 @@ void check_address(std::string& text, const Source& where, Report& report) {
   } else if (!host) {
     fail("is not an IPv4 address with a prefix", "write it as in 203.0.113.7/24, with a prefix from 0 to 32");
   } else if (!is_unicast(host->address) || is_end_of_subnet(*host)) {
-    fail("cannot belong to a machine", "write the machine's own address, not that of its network");
+    fail("is not a valid host address", "write the machine's own address, not that of its network");
   } else {
     text = fmt::format("{}/{}", to_string(host->address), host->prefix_bits);
   }
@@ -88,7 +88,7 @@ void check_gateway(const Networking& network, const Source& where, Report& repor
   if (!gateway || !is_unicast(*gateway)) {
     fail("is not a router's IPv4 address", "write it without a prefix, as in 203.0.113.1");
   } else if (network.address.empty()) {
-    fail("has no effect without a static address", "add the address, or remove the gateway: DHCP brings its own");
+    fail("has no effect without a static address", "add the address, or remove the gateway: DHCP provides one");
   } else if (host && host->address == *gateway) {
     fail("is the machine's own address", "name the router, or remove the gateway if there is none");
   }
@@ -106,7 +106,7 @@ void check_address6(std::string& text, const Source& where, Report& report) {
   } else if (is_link_local(host->address)) {
     fail("is link-local", "write the address that other networks reach: the machine makes its own link-local one");
   } else if (!is_unicast(host->address)) {
-    fail("cannot belong to a machine", "write the machine's own address, as in 2001:db8::7/64");
+    fail("is not a valid host address", "write the machine's own address, as in 2001:db8::7/64");
   } else {
     text = fmt::format("{}/{}", to_string(host->address), host->prefix_bits);
   }
@@ -121,7 +121,7 @@ void check_gateway6(Networking& network, const Source& where, Report& report) {
   if (!gateway || !is_unicast(*gateway)) {
     fail("is not a router's IPv6 address", "write it without a prefix or an interface, as in fe80::1");
   } else if (network.address6.empty()) {
-    fail("has no effect without address6", "add address6, or remove gateway6: routers advertise themselves");
+    fail("has no effect without address6", "add address6, or remove gateway6: router advertisements provide one");
   } else if (host && host->address == *gateway) {
     fail("is the machine's own address", "name the router, or remove gateway6 if there is none");
   } else {
@@ -165,7 +165,7 @@ void check_name_servers(Networking& network, const Source& where, Report& report
   }
 }
 
-// Errs towards loopback, so that a listener which was meant to be private is never served in public.
+// Whether the host may mean loopback. In doubt it does, so that a listener meant to be private is never exposed.
 bool is_private(std::string host) {
   if (const auto address = parse_address(host)) {
     return !is_wildcard(*address) && !is_unicast(*address);
@@ -179,7 +179,7 @@ bool is_private(std::string host) {
   return host.contains(':') || host.starts_with("127.") || std::ranges::any_of(split(host, '.'), is_loopback_label);
 }
 
-// `covers` judges each address in `bind`.
+// `covers` is called for each address in `bind`.
 template <typename Covers>
 bool is_bound(const Listener& listener, Family family, Covers covers) {
   const auto counts = [&](const std::string& host) {
@@ -218,7 +218,7 @@ void warn_of_binds(const Listener& listener, const Networking& network, Report& 
     if (own && own->address != *address) {
       report.warn(listener.source,
                   fmt::format("port {} is bound to {}, which is not the static address", listener.port, host),
-                  "remove that address: a unikernel has only one of each version");
+                  "remove that address: a unikernel has only one IPv4 and one IPv6 address");
     }
   }
 }
@@ -245,8 +245,8 @@ void complete_network(Networking& network, const WrittenKeys& keys, const Networ
     report.error(where("mode", flags.mode), "the network is static, but has no address",
                  flags.mode ? "add --address 203.0.113.7/24" : R"(add address = "203.0.113.7/24" under [network])");
   } else if (!network.address.empty() && network.mode == NetworkMode::dhcp) {
-    report.error(where("address", flags.address), "the address has no effect in the mode dhcp",
-                 "remove it, or choose auto to fall back on it");
+    report.error(where("address", flags.address), "the address has no effect in dhcp mode",
+                 "remove it, or set the mode to auto to use it as a fallback");
   } else {
     if (!network.address.empty()) {
       check_address(network.address, where("address", flags.address), report);
@@ -293,8 +293,8 @@ void check_listeners_without_host(const Config& config, const Source& whole, Rep
       report.error(listener.source, "a unikernel cannot listen on port 0", "name the port, such as 8883");
     } else if (&first != &listener) {
       report.error(listener.source,
-                   fmt::format("port {} already has the listener at {}", listener.port, to_string(first.source)),
-                   "give each listener its own port: a unikernel has only one address of each version");
+                   fmt::format("port {} is already used by the listener at {}", listener.port, to_string(first.source)),
+                   "give each listener its own port: a unikernel has only one IPv4 and one IPv6 address");
     } else if (!is_reachable(listener)) {
       report.warn(listener.source,
                   fmt::format("port {} stays closed on a unikernel: it is bound only to {}", listener.port,

@@ -1,4 +1,4 @@
-// The [network] section, and what listeners can do on a unikernel, which has one address of each version and no
+// Checks the [network] section, and the listeners for a unikernel, which has one IPv4 address, one IPv6 address and no
 // loopback.
 #pragma once
 #include <optional>
@@ -39,10 +39,11 @@ void complete_network(Networking& network, const WrittenKeys& keys, const Networ
 [[nodiscard]] bool serves_family(const Listener& listener, Family family);
 // Whether it serves on this address of a unikernel. A host name in `bind` stands for all of them.
 [[nodiscard]] bool listens_on(const Listener& listener, const Address& address);
-// False for a listener on a Unix socket, or bound only to loopback, or only to an IPv6 that is off.
+// Whether clients could reach it on a unikernel: not on a Unix socket, on loopback only, or on IPv6 only while that is
+// off.
 [[nodiscard]] bool is_reachable_without_host(const Listener& listener, Ipv6Mode ipv6 = Ipv6Mode::automatic);
 
-// `whole` is the place of what is wrong with no single listener.
+// `whole` is the location for an error that concerns no single listener.
 void check_listeners_without_host(const Config& config, const Source& whole, Report& report);
 
 }  // namespace ternmq::config

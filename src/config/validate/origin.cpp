@@ -15,7 +15,7 @@ std::optional<std::string> parse_origin(std::string_view text) {
       lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.") != scheme_size) {
     return std::nullopt;
   }
-  // Apps and extensions have schemes of their own. A WebSocket's is that of the broker's address, and of no page.
+  // Apps and extensions have their own schemes, so any passes, except ws and wss: those name the broker, never a page.
   const std::string scheme = lower.substr(0, scheme_size);
   const std::uint16_t usual_port = scheme == "https" ? 443 : 80;
   auto place = with_port(std::string_view(lower).substr(scheme_size + separator.size()), usual_port);

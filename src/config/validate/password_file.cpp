@@ -55,7 +55,7 @@ std::string excess_of(const PasswordHash& hash) {
   if (hash.scheme != PasswordHash::Scheme::argon2id) {
     return fmt::format("has over {} rounds", password_rounds_max);
   }
-  return fmt::format("costs too much: m may be {} at most, and m * (t + 1) {}", password_memory_kib_max,
+  return fmt::format("costs too much: m may be at most {}, and m * (t + 1) at most {}", password_memory_kib_max,
                      password_rounds_max);
 }
 
@@ -97,7 +97,7 @@ Accounts read_password_file(const File& file, Dialect dialect, Report& report) {
     const std::size_t colon = line.text.find(':');
     const std::string_view name = trim(line.text.substr(0, colon));
     if (colon == std::string_view::npos || name.empty() || !is_clean_utf8(name)) {
-      (report.*bad_line)(line.source, "the line is not NAME:HASH with a name in UTF-8, so it gives no account", fix);
+      (report.*bad_line)(line.source, "the line is not NAME:HASH with a name in UTF-8, so it defines no account", fix);
       continue;
     }
     const std::string_view written = trim(line.text.substr(colon + 1));

@@ -6,7 +6,7 @@
 
 namespace ternmq::config {
 
-// A hash is checked on a shard's thread, so its cost has a limit.
+// Every login attempt computes the hash, so its cost is limited.
 inline constexpr std::uint32_t password_rounds_max = 1'000'000;
 inline constexpr std::uint32_t password_memory_kib_max = 256 * kib;
 

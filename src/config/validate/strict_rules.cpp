@@ -45,8 +45,7 @@ class ListenerCheck {
     require("key", R"(add key = "server.key")");
     if (listener_.protocol != Protocol::http &&
         (listener_.login == Login::anonymous || listener_.login == Login::address)) {
-      error("login", "a TLS listener logs in by certificate or by password, or with a token",
-            "choose certificate, password or jwt");
+      error("login", "a TLS listener does not allow anonymous or address login", "choose certificate, password or jwt");
     }
     if (!listener_.allow_tls12) {
       forbid({"tls12_ciphers"}, "without allow_tls12 = true");
@@ -56,7 +55,7 @@ class ListenerCheck {
   void check_socket() {
     forbid({"port", "bind", "allow_from", "allow_from_anywhere", "proxy_from"}, "on a Unix socket");
     if (listener_.path.empty()) {
-      error("path", "path is empty", "name the socket, or write a port in its place");
+      error("path", "path is empty", "give the socket's path, or set port instead");
     }
     if (listener_.login == Login::address) {
       error("login", "a client on a Unix socket has no address to log in by", "choose password, jwt or anonymous");
@@ -105,7 +104,7 @@ class ListenerCheck {
             "make one with: openssl rand -hex 32");
     }
     if (listener_.jwt_identity_claim.empty()) {
-      error("jwt_identity_claim", "jwt_identity_claim is empty", R"(name a claim, or remove it to take "sub")");
+      error("jwt_identity_claim", "jwt_identity_claim is empty", R"(name a claim, or remove it to use "sub")");
     }
   }
 
@@ -168,7 +167,7 @@ class ListenerCheck {
     report_.error(keys_.where(key), std::move(what), std::move(fix));
   }
 
-  // A setting that would have no effect suggests that its author believes in a protection that is not there.
+  // A key that has no effect is an error, since the user may be relying on it for protection.
   void forbid(std::initializer_list<std::string_view> keys, std::string_view when) {
     for (const std::string_view key : keys) {
       if (keys_.has(key)) {
@@ -192,7 +191,7 @@ std::optional<std::string> compile_pattern(const std::string& written, const Sou
   std::string pattern = with_mark(written, identity_placeholder, identity_mark);
   if (const mqtt::Violation* fault = mqtt::check_topic_filter(written)) {
     report.error(where, fmt::format("{} is not a topic filter: {}", quote(written), fault->text),
-                 "+ and # take a whole level, and # only the last");
+                 "+ and # must fill a whole level, and # must be last");
   } else if (pattern.contains('{') || written.contains("${") || pattern.contains("%u") || pattern.contains("%c")) {
     report.error(where, fmt::format("{} has an unknown placeholder", quote(written)), "the only one is {id}");
   } else if (std::ranges::any_of(split(written, '/'), [](std::string_view it) { return it == "*" || it == "**"; })) {
@@ -231,8 +230,8 @@ std::vector<Rules*> lists_bound_by(Policy& policy, const RuleEntry& entry, const
   if (!keys.has("identities") && !keys.has("roles")) {
     lists.push_back(&policy.everyone);
   } else if (entry.identities.empty() && entry.roles.empty()) {
-    report.error(keys.where(), "this rule binds nobody",
-                 "name someone, or leave identities and roles out to bind everyone");
+    report.error(keys.where(), "this rule applies to nobody",
+                 "list an identity or a role, or remove both keys to apply it to everyone");
   }
   return lists;
 }
@@ -352,7 +351,7 @@ void complete_management_keys(Access& access, const WrittenKeys& keys, Report& r
 void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report) {
   if (limits.memory_bytes_max != 0 && limits.memory_bytes_max < Limits::memory_bytes_min) {
     report.error(keys.where("memory_bytes_max"), "memory_bytes_max is less than the broker needs",
-                 fmt::format("it counts bytes: choose at least {}", Limits::memory_bytes_min));
+                 fmt::format("the unit is bytes: choose at least {}", Limits::memory_bytes_min));
   }
 }
 
@@ -363,9 +362,9 @@ void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report) {
     for (std::string& server : servers) {
       if (const auto address = with_port(server, usual_port); !address) {
         report.error(keys.where(key), fmt::format("{} has {}, which is not a host", key, quote(server)),
-                     "write a name or an address, and a colon and a port if need be");
+                     "write it as HOST or HOST:PORT");
       } else if (server = *address; !named.insert(to_lower(server)).second) {
-        report.error(keys.where(key), fmt::format("{} is named twice", quote(server)), "each server has one vote");
+        report.error(keys.where(key), fmt::format("{} is named twice", quote(server)), "list each server once");
       }
     }
   };
@@ -373,18 +372,18 @@ void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report) {
   complete("nts", time.nts, 4460);
   if (named.size() > time_servers_max) {
     report.error(keys.where(), fmt::format("there are more than {} time servers", time_servers_max),
-                 "three to five are enough");
+                 "remove some: three to five are enough");
   }
   if (time.nts.empty() == keys.has("nts_ca")) {
-    report.error(keys.where("nts_ca"), "nts and nts_ca need each other",
-                 "name the servers, and the file with the authorities of their certificates");
+    report.error(keys.where("nts_ca"), "nts and nts_ca must be set together",
+                 "list the servers in nts and give their CA certificates in nts_ca, or remove both");
   }
 }
 
 void complete_storage(Storage& storage, const WrittenKeys& keys, Report& report) {
   if (keys.has("directory") && storage.directory.empty()) {
     report.error(keys.where("directory"), "directory is empty",
-                 "name one, remove the key to take the default, or set enabled = false to keep nothing");
+                 "name one, remove the key to use the default, or set enabled = false to keep nothing");
   }
   if (!storage.enabled) {
     if (!storage.directory.empty()) {
@@ -409,7 +408,7 @@ void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report
                  "cover several with a wildcard");
   }
   if (telemetry.retention_bytes != 0 && telemetry.retention_bytes < retention_bytes_min) {
-    report.error(keys.where("retention_bytes"), "retention_bytes is less than two of the log's segments",
+    report.error(keys.where("retention_bytes"), "retention_bytes is smaller than two segments of the telemetry log",
                  fmt::format("choose at least {}, or switch the log off with filters = []", retention_bytes_min));
   }
 }

@@ -1,4 +1,5 @@
-// What a TOML configuration must satisfy beyond its types, and what follows from it: it is closed by default.
+// The checks of a TOML configuration beyond its types, and the defaults that depend on other keys. Access is denied by
+// default.
 #pragma once
 #include <functional>
 #include <string_view>
@@ -7,14 +8,14 @@
 
 namespace ternmq::config {
 
-// The keys that a table of the user's file has, with their places.
+// The keys that the user wrote in one table, each with its file and line.
 class WrittenKeys {
  public:
   explicit WrittenKeys(Source table) : table_(std::move(table)) {}
 
   void add(std::string_view key, Source where) { keys_.emplace(key, std::move(where)); }
   [[nodiscard]] bool has(std::string_view key) const { return keys_.contains(key); }
-  // The table's own place, for a key that is missing.
+  // For a missing key, the location of the table itself.
   [[nodiscard]] const Source& where(std::string_view key = {}) const {
     return has(key) ? keys_.find(key)->second : table_;
   }
@@ -40,7 +41,7 @@ void complete_management_keys(Access& access, const WrittenKeys& keys, Report& r
 void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report);
 // Fills in the servers' ports.
 void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report);
-// Forgets the paths if it is not enabled.
+// Clears the paths if storage is not enabled.
 void complete_storage(Storage& storage, const WrittenKeys& keys, Report& report);
 void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report);
 
