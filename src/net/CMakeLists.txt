@@ -6,6 +6,6 @@ ternmq_core_library(ternmq_net
   wire/dns_wire.cpp wire/tcp_wire.cpp wire/types.cpp wire/wire.cpp)
 target_link_libraries(ternmq_net PUBLIC ternmq_base)
 
-# Apart, because NTS needs TLS.
+# A separate library, because NTS needs TLS.
 ternmq_core_library(ternmq_time wire/ntp_wire.cpp time/time_client.cpp time/time_server.cpp)
 target_link_libraries(ternmq_time PUBLIC ternmq_net ternmq_tls)

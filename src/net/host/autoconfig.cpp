@@ -11,7 +11,7 @@ constexpr Ip link_local_network{0xFE80'0000, 0, 0, 0};
 constexpr Duration probe_wait = seconds{1};
 constexpr Duration taken_wait = seconds{60};
 constexpr Duration first_solicitation_gap = seconds{4};
-constexpr int solicitation_doublings_max = 9;  // RFC 7559: go on asking, ever more rarely.
+constexpr int solicitation_doublings_max = 9;  // RFC 7559: keep soliciting, with exponential backoff.
 constexpr Duration protected_life = std::chrono::hours{2};
 constexpr std::uint32_t advertised_mtu_max = 1500;
 
@@ -66,7 +66,7 @@ void Autoconfig::on_claimed(const Ip& address) {
   }
 }
 
-// A full list takes nothing new, so that a flood cannot push out what works.
+// A full list accepts nothing new, so that a flood of advertisements cannot evict working entries.
 template <typename T>
 void Autoconfig::renew(std::vector<Lent<T>>& list, const T& value, Duration valid_for, std::size_t size_max) {
   if (const auto known = std::ranges::find(list, value, &Lent<T>::value); known != list.end()) {
@@ -120,7 +120,7 @@ void Autoconfig::extend_address(const RouterAdvertisement::Offer& offer) {
   }
 }
 
-// A change ends the connections, so only an address that is plainly worse gives way.
+// Changing the address ends its connections, so only a clearly worse one is replaced.
 void Autoconfig::consider_address(const RouterAdvertisement::Offer& offer) {
   const Ip address = address_in(offer.prefix.address);
   if (!gives_address(offer) || offer.valid_for == seconds{0} || (routable_ && routable_->address == address)) {
@@ -136,7 +136,8 @@ void Autoconfig::consider_address(const RouterAdvertisement::Offer& offer) {
   }
 }
 
-// RFC 4291, appendix A. A server's address must be the same at each boot, and providers expect this one.
+// Modified EUI-64: RFC 4291, appendix A. A server's address must be the same at each boot, and providers expect this
+// one.
 Ip Autoconfig::address_in(const Ip& network) const {
   const Mac& mac = link_.facts().mac;
   return {network.words[0], network.words[1], (load32(mac, 0) ^ 0x0200'0000) | 0xFF,
@@ -180,7 +181,7 @@ void Autoconfig::expire() {
     solicit_at_ = context_.now;
   }
   if (routable_ && has_run_out(*routable_)) {
-    context_.log.print(LogLevel::warning, "the IPv6 address {} has run out", describe(routable_->address));
+    context_.log.print(LogLevel::warning, "the IPv6 address {} has expired", describe(routable_->address));
     routable_.reset();
   }
 }

@@ -15,7 +15,7 @@ class Autoconfig : Pinned {
   Autoconfig(Context& context, Link& link, const Ipv6Settings& settings);
 
   [[nodiscard]] bool hears(const Ip& group) const { return memberships_.has(group); }
-  // A router's advertisement, or a query for groups.
+  // Takes a router advertisement or an MLD query.
   [[nodiscard]] std::optional<Fault> receive(const IpPacket& packet);
   // Another machine has this address, or is about to take it.
   void on_claimed(const Ip& address);
@@ -24,7 +24,7 @@ class Autoconfig : Pinned {
   [[nodiscard]] RunTime next_deadline() const { return due_at_; }
 
  private:
-  // An address that we mean to use, once nobody else turns out to have it.
+  // An address that we use once duplicate address detection has passed.
   struct Claim {
     enum class Phase : std::uint8_t { fresh, probed, held, taken };
 
@@ -57,7 +57,7 @@ class Autoconfig : Pinned {
   void consider_address(const RouterAdvertisement::Offer& offer);
   [[nodiscard]] Ip address_in(const Ip& network) const;
   void expire();
-  // True when the address becomes ours.
+  // Advances duplicate address detection. True when the address becomes ours.
   bool pursue(Claim& claim);
   void solicit();
   [[nodiscard]] RunTime earliest_deadline() const;

@@ -58,7 +58,7 @@ std::optional<Addressing> DhcpClient::advance() {
   }
   std::optional<Addressing> decided;
   if (expires_at_ <= context_.now) {
-    decided = lose_lease("has run out");
+    decided = lose_lease("has expired");
   } else if (patience_ends_at_ <= context_.now) {
     decided = lose_patience();
   }
@@ -83,7 +83,7 @@ void DhcpClient::begin(Phase phase) {
   began_at_ = context_.now;
 }
 
-// The pause keeps a server that offers and then refuses from making a storm.
+// The backoff prevents a packet storm with a server that offers and then refuses.
 void DhcpClient::start_over() {
   begin(Phase::selecting);
   send_at_ = context_.now + backoff(failures_);
@@ -91,7 +91,7 @@ void DhcpClient::start_over() {
 }
 
 void DhcpClient::send() {
-  if (phase_ != Phase::requesting) {  // RFC 2131, 3.1: a request repeats the figure of its discovery.
+  if (phase_ != Phase::requesting) {  // RFC 2131, 3.1: a request repeats the `secs` of its discover.
     elapsed_s_ =
         static_cast<std::uint16_t>(std::min<std::int64_t>((context_.now - began_at_) / seconds{1}, UINT16_MAX));
   }
@@ -150,7 +150,7 @@ Addressing DhcpClient::take_lease(const DhcpReply& reply) {
   return lease_;
 }
 
-// This network has a server, so the search goes on, even from the fixed address.
+// This network has a DHCP server, so keep trying, even while on the static address.
 Addressing DhcpClient::lose_lease(std::string_view how) {
   context_.log.print(LogLevel::warning, "the DHCP lease of {} {}: {} until there is a new one",
                      to_string(to_address(lease_.address)), how,
@@ -161,12 +161,12 @@ Addressing DhcpClient::lose_lease(std::string_view how) {
   return fixed_.value_or(Addressing{});
 }
 
-// A fallback is final: a server that woke up later would take the address from under live connections.
+// The fallback to the static address is final: a later lease would change the address under live connections.
 std::optional<Addressing> DhcpClient::lose_patience() {
   if (!fixed_) {
     const bool serves_ipv6 = link_.addresses().v6.address != Ip{};
     context_.log.print(serves_ipv6 ? LogLevel::info : LogLevel::warning,
-                       "no DHCP server has given an address, and the search goes on: if this network has none, set a "
+                       "no DHCP server has given an address, still trying: if this network has none, set a "
                        "static address under [network]");
     patience_ends_at_ = context_.now + reminder_gap;
     return std::nullopt;

@@ -1,4 +1,4 @@
-// Gets a lease and keeps it, and falls back to the fixed address where there is one.
+// Gets and renews a DHCP lease, and falls back to the static address if there is one.
 #pragma once
 #include <optional>
 
@@ -13,7 +13,7 @@ class DhcpClient : Pinned {
   DhcpClient(Context& context, Link& link, const Settings& settings)
       : context_(context), link_(link), fixed_(settings.fixed), patience_(settings.dhcp_timeout) {}
 
-  // Both return the machine's addressing when that is decided anew.
+  // Both return the new addressing when a lease is gained, renewed or lost, or on fallback.
   [[nodiscard]] std::optional<Addressing> receive(Bytes message);
   [[nodiscard]] std::optional<Addressing> advance();
   [[nodiscard]] RunTime next_deadline() const { return std::min({send_at_, expires_at_, patience_ends_at_}); }
@@ -38,7 +38,7 @@ class DhcpClient : Pinned {
   std::uint32_t id_ = 0;
   std::uint16_t elapsed_s_ = 0;
   int attempts_ = 0;  // In this phase.
-  int failures_ = 0;  // Offers and leases that came to nothing, in a row.
+  int failures_ = 0;  // Consecutive refused offers and lost leases.
   Ipv4 server_{};
   Addressing lease_;  // Or the offer, while it is requested.
   Duration renewal_wait_min_{};

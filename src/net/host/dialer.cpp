@@ -11,7 +11,7 @@ using namespace std::string_view_literals;
 
 // Time for three SYNs. The last address gets all the time that is left.
 constexpr Duration attempt_patience = std::chrono::seconds{5};
-// Some name servers never answer for one of the two versions.
+// Some name servers never answer one of the A and AAAA queries.
 constexpr Duration second_lookup_patience = std::chrono::milliseconds{500};
 constexpr std::string_view no_address = "this machine has no address yet";
 
@@ -95,7 +95,7 @@ void Dialer::advance() {
     }
   }
   std::erase_if(dials_, [](const Dial& dial) { return dial.has_failed || dial.is_resolved(); });
-  for (const auto& [tag, why] : failures) {  // Last, since the owner may dial again.
+  for (const auto& [tag, why] : failures) {  // Last, since the handler may dial again.
     context_.owner.on_dial_failed(tag, why);
   }
   for (const auto& [tag, flow] : resolved) {
@@ -117,12 +117,12 @@ void Dialer::on_not_connected(const Flow& flow, Tcp::Failure failure) {
   TERNMQ_ASSERT(dial != dials_.end());
   dial->attempt.reset();
   due_at_ = context_.now;
-  if (failure == Tcp::Failure::address_lost) {  // That says nothing about the peer, so the next address tries again.
+  if (failure == Tcp::Failure::address_lost) {  // Not the peer's fault: retry it once we have an address.
     dial->untried.insert(dial->untried.begin(), flow.remote);
     dial->has_tried = false;
   } else {
-    dial->problem = describe_peer(flow) + (failure == Tcp::Failure::refused ? " refused the connection"
-                                                                            : " cannot be reached, says a router");
+    dial->problem = describe_peer(flow) +
+                    (failure == Tcp::Failure::refused ? " refused the connection" : " cannot be reached (ICMP error)");
   }
 }
 
@@ -154,7 +154,8 @@ void Dialer::look_up(Dial& dial) {
   }
 }
 
-// The versions alternate, so that a broken one costs one attempt (RFC 8305, 4). IPv6 leads, unless ours is private.
+// IPv6 and IPv4 alternate, so that a broken one costs one attempt (RFC 8305, 4). IPv6 is first, unless our address is
+// unique local.
 void Dialer::take_addresses(Dial& dial) {
   std::vector<Resolver> lookups = std::exchange(dial.lookups, {});
   dial.problem = uses_ipv6_ ? "the name has no address" : "the name has no IPv4 address, and IPv6 is off";
@@ -186,7 +187,7 @@ void Dialer::add_address(Dial& dial, const Ip& address) const {
   }
 }
 
-// While nothing could be tried, an address or a route may still come.
+// If no address is reachable yet, wait: we may still get an address or a route.
 void Dialer::try_next(Dial& dial) {
   dial.step_ends_at = never;
   const bool is_late = dial.ends_at <= context_.now;

@@ -1,4 +1,4 @@
-// Turns a host and a port into a connection: waits for an address, looks the name up, and tries each address in turn.
+// Opens outgoing connections: waits for a local address, resolves the name, and tries each address in turn.
 #pragma once
 #include <string>
 #include <vector>
@@ -19,7 +19,7 @@ class Dialer : Tcp::Caller {
   // It begins at the next `advance`. For UDP it ends with the first address that can be reached.
   void dial(DialTag tag, std::string_view host, std::uint16_t port, Protocol protocol);
   [[nodiscard]] std::optional<Fault> receive_answer(const Flow& flow, Bytes message);
-  // False unless it is about a question that is open.
+  // False unless it concerns a pending DNS query.
   [[nodiscard]] bool receive(const IcmpError& report);
   void advance();
   [[nodiscard]] RunTime next_deadline() const { return due_at_; }

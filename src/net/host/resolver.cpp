@@ -7,7 +7,7 @@ namespace {
 
 using std::chrono::seconds;
 
-// For each server, round by round.
+// The timeout for each server, in each round.
 constexpr std::array patiences{seconds{1}, seconds{2}, seconds{2}};
 
 }  // namespace
@@ -61,7 +61,7 @@ bool Resolver::receive(const Flow& flow, const DnsReply& reply) {
       pass_over(flow, "has an answer that is too long for UDP: use an address, or a name with fewer records");
       break;
     case DnsReply::Verdict::declined:
-      pass_over(flow, "could not or would not answer");
+      pass_over(flow, "failed or refused the query");
       break;
   }
   return true;
@@ -77,7 +77,7 @@ void Resolver::pass_over(const Flow& flow, std::string_view why) {
   std::erase_if(asked_, [&](const Asked& it) { return it.flow == flow; });
 }
 
-// Only records on the chain from our name count.
+// Only records on the CNAME chain from our name count.
 void Resolver::read_records(const std::vector<DnsReply::Record>& records) {
   const int earlier_aliases = aliases_;
   const auto is_alias = [&](const DnsReply::Record& it) {

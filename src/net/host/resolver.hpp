@@ -1,4 +1,4 @@
-// Asks the name servers, in turn, for one name's addresses of one version.
+// Asks the name servers, in turn, for one name's A or AAAA records.
 #pragma once
 #include <span>
 
@@ -25,7 +25,7 @@ class Resolver {
 
   [[nodiscard]] bool is_done() const { return is_done_; }
   [[nodiscard]] const std::vector<Ip>& addresses() const { return addresses_; }
-  // Why there are none so far. Empty if the name has none of this version.
+  // Why there are no addresses so far. Empty if the name has no record of this type.
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
  private:

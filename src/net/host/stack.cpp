@@ -170,12 +170,12 @@ class Stack::Layers {
     return std::nullopt;
   }
 
-  // Routers and neighbours also write to groups, and from another scope than they write to.
+  // Routers and neighbours also send to multicast groups, and their source's scope may differ from the destination's.
   std::optional<Fault> receive_icmp6(const IpPacket& packet, const Mac& sender) {
     const IpHeader& header = packet.header;
     const bool is_ours =
         link.is_own(header.to) || header.to == all_nodes || (autoconfig && autoconfig->hears(header.to));
-    if (!is_ours || (header.to.is_group() && sender == link.facts().mac)) {  // Some links bring our own frames back.
+    if (!is_ours || (header.to.is_group() && sender == link.facts().mac)) {  // Some links loop our own multicast back.
       return Fault::not_for_us;
     }
     if (packet.payload.size() < icmp_header_bytes) {
@@ -251,7 +251,7 @@ class Stack::Layers {
 Destination destination_of(Bytes frame) {
   const auto ethernet = parse_ethernet(frame);
   if (ethernet && ethernet->type == EtherType::arp) {
-    // A busy link is full of questions, and each would wake every CPU.
+    // A busy link is full of ARP requests, and each would wake every CPU.
     const auto arp = parse_arp(ethernet->payload);
     const bool is_news = arp && (!arp->is_request || arp->sender == arp->target);
     return {.kind = is_news ? Destination::Kind::every : Destination::Kind::first};

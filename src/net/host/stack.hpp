@@ -26,9 +26,10 @@ struct Settings {
   // Used at once without DHCP. With DHCP it is used after `dhcp_timeout`, and when the lease is lost.
   std::optional<Addressing> fixed;
   Duration dhcp_timeout = std::chrono::seconds{15};
-  std::uint16_t mtu = 0;       // If not zero, this holds whatever a lease says.
+  std::uint16_t mtu = 0;       // If not zero, it overrides the lease's MTU.
   std::uint16_t card_mtu = 0;  // If not zero, no MTU is larger.
-  // For all that this stack's connections hold together: unacknowledged, out of order, or received while paused.
+  // The limit for all of this stack's buffers together: data that is unacknowledged, out of order, or received while
+  // paused.
   std::size_t buffer_bytes_max = 64 * mib;
   std::optional<Ipv6Settings> ipv6;
   std::vector<Ip> name_servers;  // If there are none, those of the lease, or else of the routers.
@@ -38,7 +39,7 @@ struct Settings {
 struct Destination {
   enum class Kind : std::uint8_t {
     flow,   // TCP, a name server's answer, or an ICMP error about either.
-    every,  // What neighbours answer and announce.
+    every,  // ARP replies and announcements, and neighbour advertisements.
     first,  // All else, bad frames too.
   };
   Kind kind = Kind::first;
@@ -46,7 +47,7 @@ struct Destination {
 };
 [[nodiscard]] Destination destination_of(Bytes frame);
 
-// A turn is `begin_turn`, any `receive`, `advance`, the owner's work, then `flush`. All calls come from one thread.
+// A turn is `begin_turn`, any `receive`, `advance`, the handler's work, then `flush`. All calls come from one thread.
 // The pools of the buffers given to `send` must outlive the stack.
 class Stack : Pinned {
  public:
@@ -55,20 +56,20 @@ class Stack : Pinned {
 
   void begin_turn(RunTime now);
   void receive(const IncomingFrame& frame);
-  // Fires the timers that are due, and gives the events that wait.
+  // Fires the timers that are due, and delivers pending events to the handler.
   void advance();
-  // Transmits, and gives no event. The next turn is due at the time returned, or at the next frame.
+  // Transmits, without calling the handler. The next turn is due at the time returned, or at the next frame.
   [[nodiscard]] RunTime flush();
-  // The card refused a frame, so a turn is also due when it has room.
+  // True if the transmit ring was full, so that a turn is also due when it has room.
   [[nodiscard]] bool awaits_ring() const;
 
   [[nodiscard]] const Addresses& addresses() const;
-  // Rises with each change of them.
+  // Increases whenever the addresses change.
   [[nodiscard]] std::uint32_t addresses_version() const;
   void set_addressing(const Addressing& addressing);
   void set_addressing(const Addressing6& addressing);
 
-  // These mean what `Machine`'s methods of the same names do, and give no event before they return.
+  // As `Machine`'s methods of the same names. They do not call the handler before they return.
   void dial(DialTag tag, std::string_view host, std::uint16_t port);
   void send(Handle handle, Buffer bytes);
   void finish_sending(Handle handle);

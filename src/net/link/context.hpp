@@ -22,16 +22,16 @@ struct Context {
 
   void drop(Fault fault) { ++counters.faults[std::to_underlying(fault)]; }
 
-  // Stacks may share the key, so the time goes in too.
+  // Stacks may share the key, so the time is hashed too.
   std::uint64_t random() {
     const std::array<std::uint64_t, 2> input{++draws, static_cast<std::uint64_t>(now.time_since_epoch().count())};
     return owner.keyed_digest(std::bit_cast<std::array<std::uint8_t, sizeof(input)>>(input));
   }
 
-  // A flow to the peer from a port that nobody can foresee (RFC 6056, 3.3.1). Nothing if none seems to be free.
+  // A flow to the peer from a random local port (RFC 6056, 3.3.1). Nothing if no free port was found.
   template <typename IsFree>
   std::optional<Flow> draw_flow(const Ip& remote, std::uint16_t remote_port, IsFree is_free) {
-    constexpr int tries_max = 4096;  // Among 64 stacks, one port in 64 fits.
+    constexpr int tries_max = 4096;  // With 64 stacks, only one port in 64 is steered to this one.
     for (int tries = 0; tries < tries_max; ++tries) {
       const Flow flow{remote, remote_port, static_cast<std::uint16_t>(random() | 0x8000)};
       if (owner.may_begin(flow) && is_free(flow)) {
@@ -42,7 +42,7 @@ struct Context {
   }
 };
 
-// Bounds replies that anyone can provoke. A second's worth may go at once.
+// Rate-limits replies that anyone can provoke. It allows a burst of one second's worth.
 class ReplyLimit {
  public:
   explicit ReplyLimit(int per_second) : cost_(Duration{std::chrono::seconds{1}} / per_second) {}

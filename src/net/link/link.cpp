@@ -58,7 +58,7 @@ void Link::drop_waiting(bool is_v4) {
   });
 }
 
-// A lease's MTU is about the link, so it binds IPv6 too.
+// A lease's MTU describes the link, so it limits IPv6 too.
 std::uint16_t Link::mtu6() const {
   return own_.v4.address == Ipv4{} ? own_.v6.mtu : std::max(std::min(own_.v4.mtu, own_.v6.mtu), mtu_min6);
 }
@@ -210,7 +210,7 @@ void Link::transmit_or_keep(const OutgoingFrame& frame) {
   }
 }
 
-// Once refused, nothing goes out until `flush`, so that no frame overtakes one that waits.
+// Once the ring is full, nothing is sent until `flush`, so that no frame overtakes a queued one.
 bool Link::transmit(const OutgoingFrame& frame) {
   if (ring_is_full_) {
     return false;
@@ -220,7 +220,7 @@ bool Link::transmit(const OutgoingFrame& frame) {
   return !ring_is_full_;
 }
 
-// The oldest frames make room: their sender has most likely given them up.
+// A full queue drops its oldest frames, which have most likely timed out already.
 void Link::keep(WaitingRoom& room, const OutgoingFrame& frame, const Ip& hop) {
   const std::size_t size = frame.headers.size() + size_of(frame.payload);
   while (room.frames.size() == waiting_frames_max || room.bytes + size > waiting_bytes_max) {

@@ -1,4 +1,5 @@
-// Gets IP packets to their next hop: routes, neighbours, and the frames that wait for an answer or for the ring.
+// Sends IP packets to their next hop: routes, neighbours, and the frames that wait for a MAC address or for the
+// transmit ring.
 #pragma once
 #include <optional>
 
@@ -14,7 +15,7 @@ namespace ternmq::net {
 
 struct OutgoingPacket {
   IpHeader ip;
-  MutableBytes headers;  // The link fills those before the transport's.
+  MutableBytes headers;  // The link fills in the Ethernet and IP headers.
   std::span<const Bytes> payload;
   std::uint16_t checksum_start = 0;
   std::uint16_t segment_bytes = 0;
@@ -37,7 +38,7 @@ class Link : Neighbours::Listener {
 
   [[nodiscard]] const Nic::Facts& facts() const { return facts_; }
   [[nodiscard]] const Addresses& addresses() const { return own_; }
-  // Rises with each change of them.
+  // Increases whenever the addresses change.
   [[nodiscard]] std::uint32_t version() const { return version_; }
   void set_addressing(const Addressing& addressing);
   void set_addressing(const Addressing6& addressing);
@@ -52,14 +53,15 @@ class Link : Neighbours::Listener {
   [[nodiscard]] bool reaches(const Ip& peer) const { return source_for(peer) != Ip{} && next_hop(peer); }
   [[nodiscard]] bool is_silent(const Ip& gateway) const { return neighbours_.is_silent(gateway); }
 
-  // False only if refused. A packet with no route, or with no room to wait, is lost as it could be on the wire.
+  // False only if the ring is full and `if_full` is `refuse`. A packet with no route, or no room in the queue, is
+  // dropped.
   bool send(const OutgoingPacket& packet, IfRingIsFull if_full);
   void send_udp(const IpHeader& header, const Datagram& datagram);
   void receive(const Arp& arp);
   // Only a sender that `concerns_us` gets a new entry.
   void learn(const Ip& address, const Mac& mac, bool concerns_us);
 
-  // In link_discovery.cpp. A message goes to a group, or straight to a card.
+  // In link_discovery.cpp. Sends to the packet's multicast group, or to the MAC address if one is given.
   void send_control(const ControlPacket& packet, const std::optional<Mac>& card = std::nullopt);
   void receive(const NeighbourMessage& message, const IpHeader& header, const Mac& sender);
 

@@ -1,4 +1,4 @@
-// What ARP does for IPv4: RFC 4861, 7.2.
+// IPv6 neighbour discovery, the counterpart of ARP: RFC 4861, 7.2.
 #include "net/link/link.hpp"
 
 namespace ternmq::net {

@@ -1,4 +1,4 @@
-// Tells switches which multicast groups we hear, so that they pass on our neighbours' questions: MLD.
+// MLD: tells switches which multicast groups we listen to, so that they forward neighbour solicitations to us.
 #pragma once
 #include <vector>
 
@@ -10,7 +10,7 @@ class MulticastGroups : Pinned {
  public:
   MulticastGroups(Context& context, Link& link) : context_(context), link_(link) {}
 
-  // For good: an address from a router's prefix shares its group with the link-local one.
+  // A group is never left: an address from a router's prefix shares its group with the link-local one.
   void join(const Ip& group);
   [[nodiscard]] bool has(const Ip& group) const;
   void announce(const Ip& source) { report(source, Report::has_joined); }

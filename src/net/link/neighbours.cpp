@@ -115,7 +115,7 @@ void Neighbours::ask(Entry& entry, RunTime now) {
   listener_.ask_for(entry.address);
 }
 
-// The old answer stays in use while the question is out.
+// The cached MAC address stays in use while it is probed again.
 void Neighbours::on_timer(Entry& entry, RunTime now) {
   const bool fell_silent = entry.questions == questions_max;
   if (fell_silent) {

@@ -1,4 +1,4 @@
-// The table of ARP and neighbour discovery: which card has which address, and when to ask again.
+// The cache for ARP and neighbour discovery: the MAC of each IP address, and when to probe it again.
 #pragma once
 #include <optional>
 #include <vector>
@@ -19,7 +19,7 @@ class Neighbours : Pinned {
    public:
     virtual ~Listener() = default;
     virtual void ask_for(const Ip& address) = 0;
-    // A gateway is asked on and on, and this is said once for each silence.
+    // The address has stopped answering. A gateway is still probed afterwards, and this is called once for each outage.
     virtual void on_silent(const Ip& address, bool is_gateway) = 0;
   };
 
@@ -27,11 +27,12 @@ class Neighbours : Pinned {
 
   // Gateways are asked for at the next `advance`, kept fresh, and never evicted.
   void set_gateways(const std::vector<Ip>& addresses, RunTime now);
-  // Asks for an address that is new to it.
+  // Sends a request if the address is not in the cache.
   [[nodiscard]] std::optional<Mac> resolve(const Ip& address, RunTime now);
   // Only a sender that `concerns_us` gets a new entry. Returns whether the address was being waited for.
   bool learn(const Ip& address, const Mac& mac, bool concerns_us, RunTime now);
-  // For an answer that may not replace a card. It counts if it names ours or none, or if ours has gone silent.
+  // For an advertisement without the override flag. It counts if it has the cached MAC or none, or if the cached one
+  // has stopped answering.
   void confirm(const Ip& address, const std::optional<Mac>& mac, RunTime now);
   [[nodiscard]] bool has_card_of(const Ip& address) const;
   // Whether a gateway has stopped answering.

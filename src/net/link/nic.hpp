@@ -10,8 +10,8 @@
 namespace ternmq::net {
 
 struct IncomingFrame {
-  Bytes bytes;                       // From the Ethernet header on. Up to 64 KiB where the card joins segments.
-  bool checksum_is_trusted = false;  // The card vouches for the TCP or UDP checksum, which may then be unfinished.
+  Bytes bytes;                       // From the Ethernet header on. Up to 64 KiB with receive offload.
+  bool checksum_is_trusted = false;  // The card says not to verify the TCP or UDP checksum, which may be partial.
 };
 
 struct OutgoingFrame {

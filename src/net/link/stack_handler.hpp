@@ -1,4 +1,4 @@
-// What the stack tells and asks of the program that it serves.
+// The callbacks from the network stack to the program that uses it.
 #pragma once
 #include <cstdint>
 #include <memory>
@@ -13,13 +13,13 @@ namespace ternmq::net {
 
 // The stack's name for a connection, until it is closed or detached.
 enum class Handle : std::uint32_t {};
-// The owner's name for it.
+// The handler's name for it.
 enum class Tag : std::uint64_t {};
 
-// The owner's name for one `Stack::dial`.
+// The handler's name for one `Stack::dial`.
 enum class DialTag : std::uint64_t {};
 
-// A connection's whole state, between two stacks.
+// A connection's whole state, while it moves between two stacks.
 class MovingConnection : Pinned {
  public:
   virtual ~MovingConnection() = default;
@@ -39,16 +39,16 @@ class Owner : Pinned {
 
   // Asked for each SYN, and for any other segment that belongs to no connection.
   virtual Admission admit(const Flow& flow) = 0;
-  // Asked next, of an attempt that is new. One that is refused gets no answer, so its peer backs off.
+  // Rate-limits new attempts, after `admit`. One that is refused gets no answer, so its peer backs off.
   virtual bool has_time_for(const Flow& /*flow*/) { return true; }
   // Nothing if the connection is refused after all.
   virtual std::optional<Tag> on_accepted(const Flow& flow, Handle handle) = 0;
   // Nothing if the connection is no longer wanted.
   virtual std::optional<Tag> on_dialed(DialTag dial, const Flow& flow, Handle handle) = 0;
   virtual void on_dial_failed(DialTag dial, std::string_view why) = 0;
-  // The end of a `Stack::resolve` that does not fail.
+  // `Stack::resolve` has succeeded.
   virtual void on_resolved(DialTag /*dial*/, const Flow& /*flow*/) {}
-  // False unless it was awaited.
+  // False if the datagram was not expected.
   virtual bool on_datagram(const Flow& /*flow*/, Bytes /*payload*/) { return false; }
   // Whether this stack may begin the flow: its frames would come here, and no other stack has it.
   virtual bool may_begin(const Flow& flow) = 0;
@@ -58,7 +58,7 @@ class Owner : Pinned {
   virtual void on_receiving_ended(Tag tag) = 0;
   virtual void on_sent(Tag tag, bool succeeded) = 0;
   virtual void on_detached(Tag tag, std::unique_ptr<MovingConnection> connection) = 0;
-  // The last state of a connection that this stack adopted is gone. Not said of one that was detached again.
+  // The stack has no state left for a connection that it adopted. Not called for one that was detached again.
   virtual void on_adopted_flow_gone(const Flow& flow) = 0;
 
   // A cryptographic function of the bytes under a secret key: for cookies, initial sequence numbers, ports and ids.

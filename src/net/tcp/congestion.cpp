@@ -86,7 +86,7 @@ void Cubic::on_loss(CongestionWindow& window, std::uint32_t mss) {
   window.threshold = std::max(window.size * 7 / 10, 2 * mss);
 }
 
-// C is 0.4 segments a cubed second.
+// RFC 9438's constant C is 0.4 segments per second cubed.
 void Cubic::begin_epoch(std::uint32_t window_bytes, const Step& step) {
   epoch_ = step.now;
   credit_ = 0;

@@ -1,4 +1,4 @@
-// What a sender believes about the path: its round trip (RFC 6298) and its capacity (CUBIC, RFC 9438).
+// Round-trip time estimation (RFC 6298) and congestion control (CUBIC, RFC 9438).
 #pragma once
 #include <cstdint>
 
@@ -40,7 +40,7 @@ class Cubic {
   };
 
   void grow(CongestionWindow& window, Step step);
-  // For an acknowledgement while the window was not the limit: the curve stands still.
+  // For an acknowledgement while the sender was not limited by the window: that time does not advance the curve.
   void rest(RunTime now);
   // These set the threshold, and leave the window's size to the caller.
   void on_loss(CongestionWindow& window, std::uint32_t mss);

@@ -15,7 +15,7 @@ struct Connection;
 inline constexpr std::uint32_t receive_window_max = 4 * mib;
 inline constexpr std::uint8_t receive_window_shift = 7;
 
-// There is one while anything is unacknowledged or undelivered, or a time limit runs.
+// Exists only while data is unacknowledged or undelivered, or a timer is running.
 struct Transfer : Timer {
   Transfer(BlockPool* own_pool, Id<Connection> id, SendState& state, Counters& counters, RunTime now)
       : pool(own_pool), connection(id), sender(pool, state, counters, now), inbox(pool) {}
@@ -33,9 +33,9 @@ struct Transfer : Timer {
   Sender sender;
   ReassemblyQueue inbox;
   RunTime limit_at = never;     // When a SYN or SYN-ACK is sent again, or an orphan is given up.
-  RunTime gap_ends_at = never;  // When the bytes behind a hole that stays open are dropped.
+  RunTime gap_ends_at = never;  // When out-of-order bytes are dropped, if the gap has not filled.
   std::size_t charged_bytes = 0;
-  std::optional<Seq> early_fin;  // It came behind a hole.
+  std::optional<Seq> early_fin;  // A FIN that arrived out of order.
 };
 
 // RFC 9293's closing states are all `open` here: the two sides' FIN flags tell them apart.
@@ -51,14 +51,14 @@ enum class Holder : std::uint8_t {
 struct ReceiveState {
   Seq next;
   Seq acknowledged;   // The last `next` that the peer was told.
-  Seq window_edge;    // The furthest that it was ever allowed.
+  Seq window_edge;    // The highest right edge that we have advertised.
   Seq window_source;  // The segment that last told us the peer's window.
   std::uint32_t recent_timestamp = 0;
   std::uint16_t heard_at_hour = 0;
   std::uint16_t challenged_at_tick = 0;
 };
 
-// All that moves to another stack as it is.
+// The state that moves unchanged to another stack.
 struct ConnectionState {
   std::unique_ptr<Transfer, Transfer::Deleter> transfer;
   Flow flow;
@@ -67,14 +67,14 @@ struct ConnectionState {
   std::uint32_t timestamp_offset = 0;
   Stage stage = Stage::syn_received;
   std::uint8_t peer_window_shift : 4 = 0;
-  std::uint8_t peer_window_bits : 5 = 0;  // The width of the largest window that it offered.
+  std::uint8_t peer_window_bits : 5 = 0;  // The bit width of the peer's largest window.
   bool scales_windows : 1 = false;
   bool uses_timestamps : 1 = false;
   bool fin_was_received : 1 = false;
   bool closed_first : 1 = false;
   bool owes_ack : 1 = false;
   bool owes_window_probe : 1 = false;
-  bool lacks_room : 1 = false;  // Bytes in order were dropped, so the window is shut until the owner reads.
+  bool lacks_room : 1 = false;  // In-order data was dropped, so the window is zero until reading resumes.
 };
 
 struct Connection : ConnectionState {
@@ -84,7 +84,7 @@ struct Connection : ConnectionState {
   Holder holder = Holder::stack;
   bool is_adopted : 1 = false;
   bool is_paused : 1 = false;
-  bool is_sending : 1 = false;  // The owner awaits `on_sent`.
+  bool is_sending : 1 = false;  // The handler awaits `on_sent`.
   bool end_was_told : 1 = false;
   bool awaits_flush : 1 = false;
   bool awaits_events : 1 = false;

@@ -1,4 +1,4 @@
-// Received bytes that the owner has not had: those behind a hole, and those that came while it paused.
+// Received bytes not yet delivered to the handler: those out of order, and those that arrived while it was paused.
 #pragma once
 #include <array>
 #include <vector>
@@ -26,13 +26,13 @@ class ReassemblyQueue {
 
   // Keeps those bytes that are new. Nothing is kept if the runs are at their limit.
   [[nodiscard]] bool store(Seq begin, Bytes bytes);
-  // Empty if the number is in a hole.
+  // The contiguous stored range around this sequence number. Empty if the number is in a gap.
   [[nodiscard]] SeqRange stretch_around(Seq seq) const;
-  // For bytes that reached the owner straight from a frame.
+  // For bytes that reached the handler straight from a frame.
   void drop_before(Seq seq);
   void drop_from(Seq seq);
   Buffer take_first();
-  // The stretches behind holes, those that grew last first: RFC 2018, 4.
+  // Adds SACK blocks for the out-of-order ranges, the most recent first: RFC 2018, 4.
   void report(Seq next, SackBlocks& blocks) const;
 
   void rebind(BlockPool* pool);
@@ -52,7 +52,7 @@ class ReassemblyQueue {
   BlockPool* pool_;
   std::vector<Run> runs_;  // In order. They may touch, but never overlap.
   std::size_t memory_bytes_ = 0;
-  std::array<Seq, 4> recent_{};  // A number from each of the stretches that grew last.
+  std::array<Seq, 4> recent_{};  // A sequence number from each of the ranges that grew last.
 };
 
 }  // namespace ternmq::net

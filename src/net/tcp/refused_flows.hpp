@@ -1,5 +1,5 @@
-// Flows that were refused after their SYN was answered. Their peers think them open, and go on sending: those segments
-// must neither redeem a cookie later nor cost any more work.
+// Flows that were refused after their SYN was answered. Their peers consider them open and keep sending. Those segments
+// must be dropped cheaply, and never be accepted as a SYN cookie.
 #pragma once
 #include <cstdint>
 #include <vector>

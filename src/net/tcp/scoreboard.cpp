@@ -50,7 +50,7 @@ Delivery Scoreboard::on_acknowledged(Seq acknowledged, const SackBlocks& blocks,
     judged_ -= std::min(judged_, 1U);
     lost_from_ -= std::min(lost_from_, 1U);
   }
-  if (delivery.acknowledges_resent) {  // What came behind a filled hole has waited for it.
+  if (delivery.acknowledges_resent) {  // Segments after a filled gap were acknowledged late.
     delivery.round_trip.reset();
   }
   SackBlocks sorted = blocks;
@@ -113,7 +113,8 @@ void Scoreboard::forget_losses() {
     }
   }
   judged_ = 0;
-  newest_delivered_ = orders_ - (1U << 30);  // It may have been taken for a copy's, and would condemn them again.
+  newest_delivered_ =
+      orders_ - (1U << 30);  // It may have been credited to a retransmission, and would mark them lost again.
 }
 
 void Scoreboard::cut_to(std::uint32_t mss) {

@@ -1,4 +1,4 @@
-// The fate of each segment in flight: delivered, or lost by the test of RACK (RFC 8985).
+// The state of each segment in flight: delivered, or lost according to RACK (RFC 8985).
 #pragma once
 #include <optional>
 
@@ -8,7 +8,7 @@
 
 namespace ternmq::net {
 
-// What one acknowledgement told.
+// What was learned from one acknowledgement.
 struct Delivery {
   std::uint32_t bytes = 0;
   std::optional<Duration> round_trip;  // Of a segment that was sent once.
@@ -23,7 +23,7 @@ class Scoreboard {
 
   struct Arrival {
     RunTime now;
-    // A copy made after this time cannot be what arrived.
+    // A retransmission sent after this time cannot be what was acknowledged.
     RunTime sent_by;
   };
 
@@ -67,7 +67,7 @@ class Scoreboard {
   struct Sent {
     RunTime at;
     SeqRange range;
-    Seq order;  // Counts transmissions, since a whole turn's share one time.
+    Seq order;  // Transmission order, since all segments of one turn have the same time.
     Fate fate = Fate::in_flight;
     bool was_resent = false;
   };
@@ -89,7 +89,7 @@ class Scoreboard {
   RingQueue<Resend> resends_;  // In the order of time. Those that no longer match a segment are skipped.
   SackBlocks known_blocks_;
   Duration newest_round_trip_{};
-  Seq newest_delivered_;  // An order.
+  Seq newest_delivered_;  // A `Sent::order`.
   Seq orders_;
   std::optional<Seq> highest_delivered_;
   std::uint32_t judged_ = 0;     // No segment before this index is in flight for the first time.

@@ -54,7 +54,7 @@ class SendQueue {
   void rebind(BlockPool* pool) {
     chunks_.rebind(pool);
     for (std::size_t index = 0; index < chunks_.size(); ++index) {
-      chunks_[index].bytes.rebind(nullptr);  // They are the owner's sizes, which would lie unused in our pool.
+      chunks_[index].bytes.rebind(nullptr);  // They have the handler's block sizes, which our pool would not reuse.
     }
   }
 

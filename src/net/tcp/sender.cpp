@@ -13,7 +13,7 @@ constexpr Duration window_probe_gap_max = std::chrono::seconds{10};
 constexpr std::uint16_t minutes_until_full_mss = 10;  // RFC 1191, 6.3.
 constexpr std::uint8_t timeout_doublings_max = 10;
 
-// A path that swallows large segments without a word gets these, after so many timeouts in a row.
+// Path MTU black hole detection: the MSS to fall back to after so many timeouts in a row.
 struct Fallback {
   std::uint8_t timeouts;
   std::uint16_t mss;
@@ -130,7 +130,7 @@ void Sender::on_transmitted(const Transmission& sent, RunTime now) {
   }
 }
 
-// What went into a shut window was dropped, and need not wait for a timer that has backed off.
+// Data sent into a zero window was dropped, so it should not wait for a timer that has backed off.
 void Sender::on_window_opened(RunTime now) {
   progressed_at_ = now;
   state_->backoff = timeouts_ = 0;
@@ -151,7 +151,7 @@ bool Sender::on_timer(RunTime now, bool ring_is_full) {
     detect_losses(now);
     pace_recovery(0);
   }
-  // Silence says nothing about the path while our own card has not taken what should break it.
+  // Not a real timeout if our own full transmit ring has kept the probe or retransmission from being sent.
   const bool awaits_ring = ring_is_full && (owes_probe_ || (board_.lost_bytes() > 0 && bytes_in_flight() == 0));
   if (probe_at_ <= now || (timeout_at_ <= now && awaits_ring)) {
     owes_probe_ = owes_probe_ || probe_at_ <= now;

@@ -42,7 +42,7 @@ class Sender {
     bool changes_window = false;
   };
 
-  // A FIN counts as the number behind the queue's last byte.
+  // A FIN takes the sequence number after the queue's last byte.
   struct Transmission {
     SeqRange range;
     bool resends = false;
@@ -55,7 +55,7 @@ class Sender {
   [[nodiscard]] const SendQueue& queue() const { return queue_; }
   [[nodiscard]] std::uint32_t unsent_bytes() const { return state_->fin_was_sent ? 0 : queue_.end() - state_->next; }
   [[nodiscard]] bool is_idle() const { return queue_.empty() && board_.empty() && !owes_fin(); }
-  // Whether the owner should hold its next bytes back.
+  // Whether the handler should hold its next bytes back.
   [[nodiscard]] bool has_backlog() const;
   [[nodiscard]] Duration stalled_for(RunTime now) const { return is_idle() ? Duration{} : now - progressed_at_; }
   // As `stalled_for`, but a peer that has closed its window counts as alive while it answers.
@@ -79,7 +79,7 @@ class Sender {
  private:
   enum class Phase : std::uint8_t { open, recovering, timed_out };
 
-  // What it takes to see that a recovery was needless, and to take it back.
+  // The state needed to detect a spurious recovery and undo it.
   struct Undo {
     Cubic cubic;
     CongestionWindow congestion;

@@ -1,4 +1,4 @@
-// What acknowledgements tell a sender: growth, losses, recovery, and that a recovery was needless.
+// A sender's handling of acknowledgements: window growth, loss detection, recovery, and undoing a spurious recovery.
 #include "net/tcp/sender.hpp"
 
 namespace ternmq::net {
@@ -8,7 +8,7 @@ constexpr std::uint32_t duplicate_threshold = 3;
 constexpr std::uint8_t reordering_steps_max = 16;
 constexpr std::uint8_t recoveries_while_wide = 16;
 
-// RFC 2883: a first block that the same segment acknowledges in another way reports a duplicate.
+// D-SACK, RFC 2883: the first block reports a duplicate if the cumulative ACK or the second block covers it.
 std::optional<SeqRange> reported_duplicate(const Segment& segment) {
   const std::span<const SeqRange> blocks = segment.sacks.all();
   if (!blocks.empty() && blocks[0].begin < blocks[0].end &&
@@ -29,7 +29,7 @@ void Sender::on_acknowledged(const Acknowledgement& ack, RunTime now) {
   heard_at_ = now;
   queue_.release_before(state_->unacknowledged);
   RunTime sent_by = now - state_->round_trip.least();
-  if (advanced && ack.echoed_ms) {  // Behind a hole the echo stands still, and tells nothing.
+  if (advanced && ack.echoed_ms) {  // While there is a gap, the echoed timestamp does not advance.
     sent_by = std::min(sent_by, now - age_of(*ack.echoed_ms, now) + std::chrono::milliseconds{1});
   }
   Delivery delivery = board_.on_acknowledged(state_->unacknowledged, usable_blocks(ack.segment), {now, sent_by});
@@ -66,7 +66,7 @@ void Sender::on_acknowledged(const Acknowledgement& ack, RunTime now) {
   if (advanced) {
     progressed_at_ = now;
     timeouts_ = 0;
-    // These marks must not fall so far behind that they seem to be ahead.
+    // Keep these close to the window, or they would wrap around and compare as ahead of it.
     window_limited_until_ = std::max(window_limited_until_, state_->unacknowledged);
     widened_until_ = std::max(widened_until_, state_->unacknowledged);
     if (undo_ && state_->unacknowledged - undo_->from > 16 * congestion_window_max) {
@@ -135,7 +135,7 @@ void Sender::judge_probe(const Segment& segment, bool advanced, const std::optio
 
 bool Sender::was_needless(const Acknowledgement& ack, const Delivery& delivery,
                           const std::optional<SeqRange>& duplicate) {
-  // Every copy turned out to be a duplicate: RFC 3708.
+  // Every retransmission was reported as a duplicate: RFC 3708.
   if (duplicate && undo_->resent_bytes > 0 && SeqRange{undo_->from, state_->next}.contains(*duplicate)) {
     undo_->resent_bytes -= std::min(undo_->resent_bytes, duplicate->size());
     if (undo_->resent_bytes == 0) {
@@ -149,11 +149,11 @@ bool Sender::was_needless(const Acknowledgement& ack, const Delivery& delivery,
     return state_->unacknowledged > undo_->from && (board_.lost_bytes() == 0 || phase_ == Phase::timed_out);
   }
   if (!delivery.acknowledges_resent || std::exchange(undo_->echo_was_checked, true)) {
-    // A first copy that arrives after a timeout shows that the path was only slow: RFC 5682.
+    // An original transmission that is acknowledged after a timeout shows that the path was only slow: RFC 5682.
     return phase_ == Phase::timed_out && !ack.echoed_ms && state_->uses_sack && delivery.includes_original &&
            state_->unacknowledged <= recovery_end_ && ack.segment.sacks.all().empty();
   }
-  // The acknowledgement echoes a time before the copy was made: RFC 3522.
+  // The acknowledgement echoes a time before the retransmission: RFC 3522.
   return ack.echoed_ms ? Seq{*ack.echoed_ms} < Seq{*undo_->first_resent_ms}
                        : phase_ == Phase::timed_out && state_->uses_sack && delivery.includes_original;
 }

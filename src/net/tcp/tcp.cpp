@@ -1,4 +1,4 @@
-// The table of connections, their timers, and the calls and events between them and the owner.
+// The table of connections, their timers, and the calls and events between them and the handler.
 #include "net/tcp/tcp.hpp"
 
 namespace ternmq::net {
@@ -13,7 +13,7 @@ constexpr Duration silence_max = std::chrono::minutes{5};
 constexpr Duration stall_max_when_short = seconds{5};
 constexpr Duration sweep_period = std::chrono::minutes{10};
 constexpr std::uint32_t sweep_steps = 32;
-constexpr std::uint16_t probed_at_silent_hours = 3;  // Counted in changes of the hour, so two whole ones at least.
+constexpr std::uint16_t probed_at_silent_hours = 3;  // Counts hour boundaries, so it is at least two full hours.
 
 struct Parcel final : MovingConnection {
   [[nodiscard]] Flow flow() const override { return state.flow; }
@@ -42,7 +42,7 @@ void Tcp::advance() {
   while (!time_waits_.empty() && time_waits_.front().ends_at <= context_.now) {
     end_oldest_time_wait();
   }
-  // What an event causes waits for the next turn, so that no connection can keep this one going.
+  // Events that these cause wait for the next turn, so that no connection can prolong this turn.
   for (std::size_t left = awaiting_events_.size(); left > 0; --left) {
     if (Connection* const connection = connections_.find(awaiting_events_.pop_front())) {
       connection->awaits_events = false;
@@ -81,7 +81,7 @@ void Tcp::sweep_silent() {
   }
 }
 
-// Connections take turns. One that the ring refused outright keeps its place.
+// Round robin. A connection that could send nothing, because the ring was full, keeps its place.
 void Tcp::flush() {
   while (!awaiting_flush_.empty()) {
     Connection* const connection = connections_.find(awaiting_flush_.front());
@@ -104,7 +104,8 @@ void Tcp::flush() {
   ended_since_flush_ = 0;
 }
 
-// Behind a ring that stays full, ended connections would pile up. They pay for the search once they are half the queue.
+// While the ring stays full, closed connections would pile up in the queue. Scan for them once they are half of it,
+// which amortises the cost.
 void Tcp::free_ended() {
   if (ended_since_flush_ <= awaiting_flush_.size() / 2) {
     return;
@@ -272,7 +273,7 @@ void Tcp::recount(Connection& connection) {
 // The last quarter is kept for receiving.
 bool Tcp::is_short_of_memory() const { return context_.counters.buffered_bytes > buffer_bytes_max_ / 4 * 3; }
 
-// Only the bytes that came in order stay, for an owner that has yet to read them.
+// Only the bytes that came in order stay, for a handler that has yet to read them.
 void Tcp::end(Connection& connection) {
   if (connection.stage == Stage::closed) {
     return;
@@ -369,7 +370,7 @@ void Tcp::on_timer(Connection& connection) {
   } else if (is_short_of_memory() && transfer.sender.stalled_for(now) > stall_max_when_short) {
     ++context_.counters.evicted;
     context_.warnings.warn(now, [&] {
-      return fmt::format("reset {}: it takes no data, and the network's buffers are nearly full",
+      return fmt::format("reset {}: it is not accepting data, and the network's buffers are nearly full",
                          to_string(Endpoint{to_address(connection.flow.remote), connection.flow.remote_port}));
     });
     reset(connection);

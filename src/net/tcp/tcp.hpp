@@ -8,7 +8,7 @@
 
 namespace ternmq::net {
 
-// A connection's memory is freed only in `flush` and on detaching, so the owner may do anything during an event.
+// A connection's memory is freed only in `flush` and on detaching, so the handler may do anything during an event.
 class Tcp : Pinned {
  public:
   static constexpr std::size_t half_open_max = 1024;
@@ -17,7 +17,7 @@ class Tcp : Pinned {
 
   enum class Failure : std::uint8_t { refused, unreachable, address_lost };
 
-  // Hears how each `connect` ends.
+  // Receives the result of each `connect`.
   class Caller : Pinned {
    public:
     virtual ~Caller() = default;
@@ -58,7 +58,7 @@ class Tcp : Pinned {
   };
   enum class Outcome : std::uint8_t { finished, has_more, refused };
 
-  // tcp.cpp: the table, the timers and the owner's events.
+  // tcp.cpp: the table, the timers and the handler's events.
   [[nodiscard]] Connection* find(const Flow& flow);
   Connection& held(Handle handle);
   Connection& insert(ConnectionState state);

@@ -12,7 +12,7 @@ std::optional<Flow> Tcp::connect(const Ip& remote, std::uint16_t port) {
   }
   ConnectionState state = begin(*flow);
   state.stage = Stage::syn_sent;
-  state.scales_windows = state.uses_timestamps = state.out.uses_sack = true;  // Offered, until the peer has its say.
+  state.scales_windows = state.uses_timestamps = state.out.uses_sack = true;  // Offered: the SYN-ACK decides.
   Connection& connection = insert(std::move(state));
   transfer_of(connection).limit_at = context_.now + RoundTrip{}.timeout(0);
   connection.owes_ack = true;
@@ -26,7 +26,7 @@ void Tcp::abandon(const Flow& flow) {
   }
 }
 
-// A bare SYN is passed over. A peer that opens at the same moment answers ours too, and that completes the handshake.
+// A bare SYN is ignored. A peer that opens at the same moment answers ours too, and that completes the handshake.
 // Data in the SYN-ACK is not acknowledged, so the peer sends it again.
 void Tcp::receive_syn_sent(Connection& connection, const Segment& segment) {
   if (!segment.has(flag::ack) || segment.ack != connection.out.next) {

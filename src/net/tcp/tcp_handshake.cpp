@@ -6,7 +6,7 @@ namespace {
 
 constexpr std::uint16_t default_mss = 536;
 constexpr std::uint16_t default_mss6 = 1220;
-constexpr std::uint16_t mss_min = 128;  // Smaller segments would let a peer make us work for nothing.
+constexpr std::uint16_t mss_min = 128;  // Tiny segments would let a peer waste our CPU time.
 constexpr std::uint8_t syn_ack_repeats_max = 4;
 
 bool is_bare_syn(const Segment& segment) { return segment.has(flag::syn) && !segment.has(flag::ack); }
@@ -134,7 +134,7 @@ void Tcp::redeem_cookie(const Flow& flow, const Segment& segment) {
     ++context_.counters.segments_rejected;
     return;
   }
-  if (!has_time_for(flow)) {  // Cookies can be gathered, and redeemed all at once.
+  if (!has_time_for(flow)) {  // A peer could collect cookies and use them all at once.
     refused_.add(secrets_.hash(flow));
     return;
   }

@@ -100,7 +100,7 @@ void Tcp::receive_open(Connection& connection, const Segment& segment) {
   want_events(connection);
 }
 
-// False if the segment has been dealt with.
+// Checks that the segment is acceptable. False if it needs no further processing.
 bool Tcp::screen(Connection& connection, const Segment& segment) {
   if (segment.has(flag::rst)) {
     receive_reset(connection, segment);
@@ -139,7 +139,7 @@ void Tcp::receive_reset(Connection& connection, const Segment& segment) {
   }
 }
 
-// The limit is each connection's own: a shared one would tell a stranger about the others.
+// Sends a challenge ACK (RFC 5961). The rate limit is per connection, since a shared one would be a side channel.
 void Tcp::challenge(Connection& connection) {
   const auto tick = static_cast<std::uint16_t>(context_.now.time_since_epoch() / challenge_gap | 0x8000);
   if (std::exchange(connection.in.challenged_at_tick, tick) == tick) {
@@ -218,7 +218,7 @@ void Tcp::receive_in_order(Connection& connection, Bytes bytes) {
     }
     const Seq filled_to = inbox.stretch_around(connection.in.next).end;
     if (std::exchange(connection.in.next, filled_to) != filled_to) {
-      connection.transfer->gap_ends_at = never;  // The next hole gets its own time.
+      connection.transfer->gap_ends_at = never;  // The next gap gets a fresh timeout.
     }
   }
   if (is_direct) {
@@ -228,7 +228,7 @@ void Tcp::receive_in_order(Connection& connection, Bytes bytes) {
 }
 
 bool Tcp::store(Connection& connection, Seq begin, Bytes bytes) {
-  // Holes, which any peer can leave, must not make memory short for the others.
+  // Any peer can send out-of-order data, so that may use only half of the buffer limit.
   const std::size_t buffered = context_.counters.buffered_bytes;
   if (buffered + bytes.size() > buffer_bytes_max_ ||
       (begin != connection.in.next && buffered > buffer_bytes_max_ / 2) ||
@@ -269,7 +269,7 @@ void Tcp::deliver_unread(Connection& connection) {
     const Buffer run = connection.transfer->inbox.take_first();
     given += run.size();
     recount(connection);
-    // The peer hears of the room that this makes, if it may have run out.
+    // Send a window update if the peer may have run out of window.
     connection.owes_ack =
         connection.owes_ack || connection.in.window_edge - connection.in.next < receive_window_max / 2;
     want_flush(connection);

@@ -1,4 +1,4 @@
-// Turns what connections owe into segments.
+// Builds and sends segments: pending data, acknowledgements, probes and resets.
 #include "net/tcp/tcp.hpp"
 
 namespace ternmq::net {
@@ -10,7 +10,7 @@ constexpr std::uint32_t frame_payload_bytes_max = UINT16_MAX - transport_offset6
 
 unsigned window_shift_of(const Connection& connection) { return connection.scales_windows ? receive_window_shift : 0; }
 
-// While the owner is not reading, the edge stays where it was promised and the window closes as it fills.
+// While reading is paused, the window's right edge stays fixed, so the window closes as it fills.
 std::uint16_t window_field(const Connection& connection) {
   if (connection.lacks_room) {
     return 0;
@@ -90,7 +90,7 @@ bool Tcp::send_data(Connection& connection, const Sender::Transmission& transmis
   return true;
 }
 
-// If the ring refuses it, it stays owed.
+// If the ring is full, the acknowledgement stays pending.
 bool Tcp::send_ack(Connection& connection, std::optional<SeqRange> duplicate) {
   const Seq peer_edge = connection.out.unacknowledged + connection.out.peer_window;
   const bool window_shrank = connection.out.next > peer_edge + (connection.out.fin_was_sent ? 1 : 0);

@@ -1,4 +1,4 @@
-// The numbers that a stranger must not guess: initial sequence numbers, timestamp offsets and SYN cookies.
+// The numbers that an attacker must not guess: initial sequence numbers, timestamp offsets and SYN cookies.
 #pragma once
 #include <optional>
 
@@ -10,7 +10,7 @@ namespace ternmq::net {
 
 class TcpSecrets {
  public:
-  // A cookie holds for one to two of these.
+  // A cookie is valid for one to two of these periods.
   static constexpr Duration cookie_period = std::chrono::seconds{64};
 
   struct Origin {
@@ -35,7 +35,7 @@ class TcpSecrets {
   [[nodiscard]] std::uint32_t current_period() const;
 
   Context& context_;
-  std::optional<KeyedHash> hash_;  // Made at its first use: the owner may not be whole when the stack is built.
+  std::optional<KeyedHash> hash_;  // Made at first use: the handler may still be under construction with the stack.
 };
 
 }  // namespace ternmq::net

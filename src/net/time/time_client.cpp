@@ -36,7 +36,7 @@ Duration bounded_step(const ClockState& clock, const TimeSample& vote, Duration 
   if (is_free) {
     return wanted;
   }
-  // The floor has certainly passed: the way up to it is free, and only proof leads below it.
+  // The true time is never before the floor. So a step up to the floor is unlimited, and only NTS may step below it.
   const Duration above_floor = clock.wall_at_zero + clock.now.time_since_epoch() - clock.floor.time_since_epoch();
   const Duration back = vote.is_authenticated ? step_max : std::clamp(above_floor, Duration{}, step_max);
   return std::clamp(wanted, -back, step_max + std::max(-above_floor, Duration{}));
@@ -93,7 +93,8 @@ Duration TimeClient::end_round() {
     if (const auto& outcome = server.outcome()) {
       samples.push_back(*outcome);
     } else {
-      log_.print(LogLevel::info, "the time server {} told no time: {}", quote(server.address()), outcome.error());
+      log_.print(LogLevel::info, "the time server {} gave no usable time: {}", quote(server.address()),
+                 outcome.error());
     }
   }
   const std::optional<TimeSample> vote = count_votes(samples, servers_.size());
@@ -101,7 +102,7 @@ Duration TimeClient::end_round() {
   round_at_ = clock_.now + (vote ? interval_ : retry_after_);
   if (!vote) {
     log_.print(LogLevel::warning,
-               "the clock stays: {} of {} time servers answered, and no majority agrees within a second",
+               "the clock was not adjusted: {} of {} time servers answered, and no majority agrees within a second",
                samples.size(), servers_.size());
     return {};
   }
@@ -111,10 +112,11 @@ Duration TimeClient::end_round() {
   has_authenticated_ = has_authenticated_ || vote->is_authenticated;
   is_time_known_ = rest == Duration{};
   if (!is_time_known_) {
-    log_.print(LogLevel::warning, "the clock moved by {} s, which is as far as it may; the time servers want {} s more",
-               step / 1s, rest / 1s);
+    log_.print(LogLevel::warning,
+               "the clock moved by {} s, the most allowed in one step; the time servers differ by {} s more", step / 1s,
+               rest / 1s);
   } else {
-    log_.print(is_news ? LogLevel::notice : LogLevel::debug, "the clock moved by {} ms, by the word of {}", step / 1ms,
+    log_.print(is_news ? LogLevel::notice : LogLevel::debug, "the clock moved by {} ms, according to {}", step / 1ms,
                vote->is_authenticated ? "NTS" : "SNTP");
   }
   return step;

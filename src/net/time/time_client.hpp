@@ -1,4 +1,4 @@
-// Asks all time servers now and then, and says how far to move the clock when most of them agree.
+// Polls all time servers, and computes how far to move the clock when a majority agrees.
 #pragma once
 #include <deque>
 
@@ -7,11 +7,11 @@
 
 namespace ternmq::net {
 
-// The middle of the most samples that lie within a second, if they are more than half of `server_count`. One address
-// has one vote, and the result is authenticated only if such samples are a majority by themselves.
+// The median of the largest group of samples within one second, if that group is more than half of `server_count`. Each
+// address has one vote. The result is authenticated only if authenticated samples are a majority by themselves.
 [[nodiscard]] std::optional<TimeSample> count_votes(std::vector<TimeSample> samples, std::size_t server_count);
 
-// `is_free` lifts the bound, for the first answer that is authenticated.
+// The step towards the vote, limited to `step_max`. `is_free` lifts the limit, for the first authenticated answer.
 [[nodiscard]] Duration bounded_step(const ClockState& clock, const TimeSample& vote, Duration step_max, bool is_free);
 
 class TimeClient : Pinned {

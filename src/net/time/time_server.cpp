@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 constexpr int time_tries_max = 3;
 constexpr Duration time_patience = 2s;
 constexpr Duration exchange_patience = 10s;
-// Half of it may be error.
+// A sample can be wrong by half of its round trip.
 constexpr Duration round_trip_max = 1s;
 constexpr std::size_t time_request_bytes_max = mtu_min - ip_header_bytes - udp_header_bytes;
 
@@ -30,7 +30,7 @@ void TimeServer::begin(bool is_time_known) {
   outcome_.reset();
   tries_ = 0;
   if (has_sent_us_away_) {
-    fail("it has told this machine to stay away");
+    fail("it has denied this machine access (kiss-o'-death)");
   } else if (nts_ != nullptr && granted_.cookies.empty()) {
     stack_.dial(dial_tag(index_), config::host_in(address_), config::port_in(address_));
   } else {
@@ -133,7 +133,7 @@ void TimeServer::ask() {
   stack_.send_datagram(*flow_, to_bytes(request));
 }
 
-// A cookie is used once. Each placeholder asks for one more than the one that replaces it.
+// A cookie is used once. The reply brings one new cookie, and one more for each placeholder.
 bool TimeServer::protect(std::string& request) {
   constexpr std::size_t authenticator_bytes = 40;
   const std::string cookie = std::move(granted_.cookies.back());
@@ -189,7 +189,7 @@ bool TimeServer::on_datagram(const Flow& flow, Bytes packet) {
   const Duration round_trip = clock_.now - asked_at_;
   if (!reply->is_synchronised) {
     has_sent_us_away_ = reply->kiss == "DENY" || reply->kiss == "RSTR";
-    fail(reply->kiss.empty() ? "it does not know the time" : fmt::format("it says {}", quote(reply->kiss)));
+    fail(reply->kiss.empty() ? "it is not synchronised" : fmt::format("it sent the kiss code {}", quote(reply->kiss)));
   } else if (round_trip <= round_trip_max && std::chrono::abs(reply->sent - reply->received) <= round_trip_max) {
     const Duration theirs = reply->received + (reply->sent - reply->received) / 2;
     outcome_ = TimeSample{theirs - (asked_at_ + round_trip / 2).time_since_epoch(), flow.remote, nts_ != nullptr};

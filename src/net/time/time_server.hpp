@@ -20,7 +20,7 @@ struct TimeSample {
   bool is_authenticated = false;
 };
 
-// Its dials and its connection go by its index, and its owner hands it their events.
+// Its dials and its connection are tagged with its index. The stack's handler forwards their events to it.
 class TimeServer : Pinned {
  public:
   // The context is null for SNTP.
@@ -34,7 +34,7 @@ class TimeServer : Pinned {
   void advance();
   [[nodiscard]] RunTime next_deadline() const { return due_; }
   [[nodiscard]] bool is_done() const { return outcome_.has_value(); }
-  // An error says why it told no time.
+  // An error says why it gave no usable time.
   [[nodiscard]] const std::expected<TimeSample, std::string>& outcome() const {
     return *outcome_;
   }  // NOLINT(bugprone-unchecked-optional-access)

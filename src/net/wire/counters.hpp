@@ -51,10 +51,10 @@ struct Counters {
   std::uint64_t given_up = 0;  // Connections reset at a time limit,
   std::uint64_t evicted = 0;   // and for memory.
 
-  // These are levels, and go down too.
-  std::uint64_t connections = 0;  // With the next two, and TIME-WAIT.
+  // These are gauges.
+  std::uint64_t connections = 0;  // Includes half-open, orphaned and TIME-WAIT ones.
   std::uint64_t half_open = 0;
-  std::uint64_t orphans = 0;  // Closed by the owner, and not yet by the peer.
+  std::uint64_t orphans = 0;  // Closed by the handler, and not yet by the peer.
   std::uint64_t buffered_bytes = 0;
 
   [[nodiscard]] std::uint64_t dropped(Fault fault) const { return faults[std::to_underlying(fault)]; }

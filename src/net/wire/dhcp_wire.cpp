@@ -100,7 +100,7 @@ std::vector<Route> routes_of(const Options& options) {
   if (!routes.empty()) {
     return routes;
   }
-  // Servers that send only Microsoft's option expect the router option to hold as well.
+  // Servers that send only Microsoft's option expect the router option to apply as well.
   routes = parse_routes(options[code::microsoft_routes]);
   const Ipv4 router = options.address(code::router);
   if (is_host(router) && std::ranges::find(routes, 0, &Route::prefix_bits) == routes.end()) {

@@ -21,7 +21,7 @@ enum class Control : std::uint8_t {
   group_report = 143,
 };
 
-// The group in which the address is asked for.
+// The address's solicited-node multicast group.
 inline Ip solicited_group(const Ip& address) { return {0xFF02'0000, 0, 1, address.words[3] | 0xFF00'0000}; }
 inline bool is_group_mac(const Mac& mac) { return mac[0] == 0x33 && mac[1] == 0x33; }
 Mac mac_of_group(const Ip& group);
@@ -31,7 +31,7 @@ struct NeighbourMessage {
   bool is_solicited = false;
   bool overrides = false;
   Ip target;
-  std::optional<Mac> card;  // The sender's in a question, and the target's in an answer.
+  std::optional<Mac> card;  // The sender's MAC in a solicitation, and the target's in an advertisement.
 };
 
 struct RouterAdvertisement {

@@ -66,7 +66,7 @@ std::optional<DnsName> read_name(Bytes message, std::size_t& at) {
   return std::nullopt;
 }
 
-// False if it is malformed. A record of no use is passed over.
+// False if it is malformed. A record of another type or class is skipped.
 bool read_record(Bytes message, std::size_t& at, std::vector<DnsReply::Record>& records) {
   std::optional<DnsName> name = read_name(message, at);
   if (!name || message.size() - at < record_head_bytes) {
@@ -121,7 +121,7 @@ std::optional<DnsName> to_dns_name(std::string_view host) {
     return std::nullopt;
   }
   const std::vector<std::string_view> labels = split(host, '.');
-  // With digits alone at its end it is a mistyped address (RFC 1123, 2.1).
+  // If the last label is all digits, it is a mistyped address (RFC 1123, 2.1).
   if (!std::ranges::all_of(labels, is_label) || std::ranges::all_of(labels.back(), is_digit)) {
     return std::nullopt;
   }

@@ -12,7 +12,7 @@ namespace ternmq::net {
 
 inline constexpr std::uint16_t dns_port = 53;
 
-// Each label behind its length, in lower case, with a zero at the end.
+// Each label after its length, in lower case, with a zero at the end.
 using DnsName = std::string;
 
 // NOLINTNEXTLINE(performance-enum-size): it holds any type that an answer has.

@@ -144,7 +144,7 @@ std::expected<KeyResponse, std::string_view> parse_key_response(Bytes records) {
         break;
       default:
         if ((head & key_record_is_critical) != 0) {
-          return std::unexpected("insists on something unknown");
+          return std::unexpected("sent an unknown critical record");
         }
     }
   }

@@ -17,14 +17,14 @@ inline constexpr std::size_t nts_cookies_max = 8;
 
 struct NtpReply {
   std::uint64_t token = 0;  // The request's.
-  std::string_view kiss;    // Empty, or a code that says why it tells no time.
+  std::string_view kiss;    // The kiss-o'-death code, or empty.
   bool is_synchronised = false;
   // Since the Unix epoch, taken to lie between 2020 and 2156.
   Duration received{};
   Duration sent{};
 };
 
-// The token stands for the time of sending, which would tell the server of our clock and be easy to guess.
+// The random token replaces the transmit timestamp, which would reveal our clock and be easy to guess.
 [[nodiscard]] std::string write_ntp_request(std::uint64_t token);
 [[nodiscard]] std::optional<NtpReply> parse_ntp_reply(Bytes packet);
 

@@ -6,7 +6,7 @@
 namespace ternmq {
 namespace net {
 
-// Below zero if it lags.
+// How far `number` is ahead of `other`. Negative if it is behind.
 constexpr std::int32_t lead_of(std::uint32_t number, std::uint32_t other) {
   return static_cast<std::int32_t>(number - other);
 }

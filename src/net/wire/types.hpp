@@ -1,4 +1,4 @@
-// The names of things on an IP network.
+// Addresses, flows and routes.
 #pragma once
 #include <array>
 #include <cstdint>
@@ -16,7 +16,7 @@ using Mac = std::array<std::uint8_t, 6>;
 // In host byte order. Zero is no address.
 enum class Ipv4 : std::uint32_t {};
 
-// The machine has at most one address of each scope, and speaks to a peer from the one of the peer's scope.
+// The machine has at most one address of each scope, and uses the one of the peer's scope as the source.
 enum class Scope : std::uint8_t { ipv4, link_local, ipv6 };
 inline constexpr std::array all_scopes{Scope::ipv4, Scope::link_local, Scope::ipv6};
 
@@ -58,7 +58,7 @@ std::string describe(const Ip& address);
 [[nodiscard]] bool is_host(const Ip& address);
 [[nodiscard]] Ipv4 network_of(Ipv4 address, unsigned prefix_bits);
 
-// Names a TCP connection, or a question to a name server. The peer's scope tells our address, so that is left out.
+// Identifies a TCP connection or a UDP exchange. The local address follows from the peer's scope, so it is left out.
 struct Flow {
   Ip remote;
   std::uint16_t remote_port = 0;

@@ -43,7 +43,7 @@ std::optional<IpHeader> load_ip6_header(Bytes bytes) {
   return header.from.is_v4() || header.to.is_v4() ? std::nullopt : std::optional{header};
 }
 
-// RFC 8200, 4.2: an option's two highest bits say whether one who does not know it may go on.
+// RFC 8200, 4.2: an option's two highest bits say whether a receiver that does not know it may skip it.
 bool may_skip_options(Bytes options) {
   while (!options.empty()) {
     const bool is_one_byte = options[0] == 0;
@@ -230,7 +230,7 @@ Checksum icmp_sum(const IpHeader& header, std::size_t message_bytes) {
   return header.to.is_v4() ? Checksum{} : pseudo_header_sum(header, message_bytes);
 }
 
-// The words that a mapped address has in front add up to nothing, so one sum serves both versions.
+// The prefix of a mapped address is zero in ones' complement, so one sum serves IPv4 and IPv6.
 Checksum pseudo_header_sum(const IpHeader& header, std::size_t payload_bytes) {
   Checksum sum;
   for (std::size_t word = 0; word < header.to.words.size(); ++word) {

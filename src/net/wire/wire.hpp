@@ -101,7 +101,7 @@ struct Datagram {
 
 enum class Trouble : std::uint8_t { too_big, refused, unreachable };
 
-// A router's or a peer's word about a TCP segment or a datagram of ours.
+// An ICMP error about a TCP segment or a datagram that we sent.
 struct IcmpError {
   Trouble trouble{};
   Protocol protocol{};
@@ -114,7 +114,7 @@ struct IcmpError {
 [[nodiscard]] std::expected<Ethernet, Fault> parse_ethernet(Bytes frame);
 [[nodiscard]] std::expected<Arp, Fault> parse_arp(Bytes bytes);
 [[nodiscard]] std::expected<IpPacket, Fault> parse_ip(Bytes bytes);
-// Passes over the headers that hold options. Neither address of the result is a mapped IPv4 one.
+// Skips hop-by-hop and destination options. Neither address of the result is a mapped IPv4 one.
 [[nodiscard]] std::expected<IpPacket, Fault> parse_ip6(Bytes bytes);
 [[nodiscard]] std::expected<Datagram, Fault> parse_udp(const IpPacket& packet, bool checksum_is_trusted);
 // These two take a packet of its version's ICMP, and leave the checksum to the caller.
