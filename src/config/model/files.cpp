@@ -75,7 +75,7 @@ void warn_where_mosquitto_differs(const File& file, Report& report) {
     return line.is_blank_or_comment() ? !line.text.empty() && !line.raw.starts_with('#') : line.raw.contains('\t');
   });
   if (odd != lines.end()) {
-    report.warn(odd->source, "Mosquitto would misread a tab or an indented comment",
+    report.warn(odd->source, "Mosquitto would not read a tab or an indented comment correctly",
                 "use spaces, and start comments in the first column, if Mosquitto must read this too");
   }
 }

@@ -115,7 +115,7 @@ constexpr std::array network_fields{
 };
 
 constexpr std::array time_fields{
-    field<&Timekeeping::floor>({.name = "floor", .help = "Certificates are never checked against a time earlier than this, even if the clock is behind. `stored` is the last stored time, `build` is the build date, and `off` trusts the clock.", .choices = "stored|build|off"}),
+    field<&Timekeeping::floor>({.name = "floor", .help = "The source of a minimum time for certificate checks, used when the clock is behind it. `stored` is the last stored time, `build` is the build date, and `off` trusts the clock.", .choices = "stored|build|off"}),
     field<&Timekeeping::sntp>({.name = "sntp", .help = "SNTP time servers for the unikernel, as `HOST` or `HOST:PORT`. The daemon uses the system's clock."}),
     field<&Timekeeping::nts>({.name = "nts", .help = "Time servers that use NTS, which authenticates their answers. A port given here is that of the key exchange."}),
     field<&Timekeeping::nts_ca>({.name = "nts_ca", .help = "Required for NTS. The CA certificates that verify the NTS servers, in PEM."}),
