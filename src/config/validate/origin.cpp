@@ -31,9 +31,8 @@ std::optional<std::string> parse_origin(std::string_view text) {
 std::string read_origin(std::string_view written, const Source& where, Report& report) {
   auto origin = written == any_origin ? std::string(any_origin) : parse_origin(written);
   if (!origin) {
-    report.error(
-        where, fmt::format("{} is not the origin of a web page", quote(written)),
-        R"(write the page's scheme and host without a path, as in "https://dash.example.com", or "*" for any)");
+    report.error(where, fmt::format("{} is not the origin of a web page", quote(written)),
+                 "write the page's scheme and host without a path, as in https://dash.example.com, or * for any");
   }
   return std::move(origin).value_or("");
 }
