@@ -1,7 +1,7 @@
 set(CMAKE_UNITY_BUILD OFF)
 
-set(x86_64_sources acpi.cpp apic.cpp boot.S clock.cpp context.cpp cpu.cpp entry.S iommu.cpp keyboard.cpp multiboot.cpp
-                   serial.cpp short_cuts.S start.cpp traps.cpp)
+set(x86_64_sources acpi.cpp apic.cpp boot.S clock.cpp context.cpp cpu.cpp entry.S fast_paths.S iommu.cpp keyboard.cpp
+                   multiboot.cpp serial.cpp start.cpp traps.cpp)
 set(aarch64_sources acpi.cpp boot.S context.cpp cpu.cpp device_tree.cpp entry.S gic.cpp its.cpp modules.cpp serial.cpp
                     start.cpp traps.cpp uefi.cpp)
 list(TRANSFORM ${architecture}_sources PREPEND ${architecture}/)
@@ -9,8 +9,8 @@ add_library(ternmq_nucleus OBJECT bring_up.cpp calls.cpp console.cpp fatal.cpp m
                                   scheduler.cpp screen.cpp traps.cpp ${${architecture}_sources})
 target_include_directories(ternmq_nucleus PRIVATE . ${architecture} ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(ternmq_nucleus SYSTEM PRIVATE ${GRUB_FONT_DIR})
-# The vector registers stay the programs' own. An interrupt may use the stack just below the pointer. A direct boot of
-# aarch64 begins without translation, where every access must be aligned.
+# The kernel does not save the programs' vector registers on entry, so it must not use them. An interrupt overwrites the
+# red zone. A direct boot on aarch64 begins with the MMU off, where every access must be aligned.
 set(x86_64_flags -fno-pie -mno-sse -mno-mmx -mno-red-zone -fcf-protection=none)
 set(aarch64_flags -mgeneral-regs-only -mstrict-align -mno-outline-atomics -mbranch-protection=none)
 target_compile_options(ternmq_nucleus PRIVATE ${freestanding_flags} -O2 -fno-stack-protector ${${architecture}_flags})

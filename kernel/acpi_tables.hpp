@@ -21,7 +21,7 @@ struct Tables {
   std::uintptr_t root_pointer;  // 0 if there are none.
   std::uint64_t address_max;
 
-  // 0 if it is not there.
+  // Returns the table's address, or 0 if there is no such table.
   [[nodiscard]] std::uintptr_t find(std::string_view signature) const {
     if (root_pointer == 0) {
       return 0;
@@ -42,7 +42,8 @@ struct Tables {
   [[nodiscard]] bool is_reachable(std::uint64_t table) const { return table != 0 && table <= address_max; }
 };
 
-// The addresses of entries that each have a length at `LengthAt`, by default after a kind of the same width.
+// Iterates over the addresses of variable-length entries. Each has its length at the offset `LengthAt`, by default just
+// after a type field of the same width.
 template <typename Length, std::size_t LengthAt = sizeof(Length)>
 struct Entries {
   std::uintptr_t at;

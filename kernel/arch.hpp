@@ -1,4 +1,4 @@
-// What the nucleus needs of a processor architecture.
+// What the kernel needs of a processor architecture.
 #pragma once
 #include <cstdint>
 #include <optional>
@@ -12,20 +12,20 @@ namespace ternmq::nucleus::arch {
 
 inline constexpr std::uint64_t large_page_bytes = 2 << 20;
 
-// No kind is both writable and executable. A heap is writable, and has tags where the CPU has them.
+// No mapping is both writable and executable. `heap` is writable, and has memory tags if the CPU supports them.
 enum class Access : std::uint8_t { none, read, write, heap, execute, device };
 
-// The nucleus's own mappings are in every space, and closed to programs.
+// Every address space includes the kernel's mappings, which programs cannot access.
 class AddressSpace {
  public:
   static AddressSpace& of_nucleus();
   static AddressSpace for_program();
 
-  // Replaces what was there. The numbers are multiples of a page.
+  // Replaces any existing mapping. Both addresses and the size are multiples of the page size.
   void map(std::uintptr_t address, std::uint64_t physical, std::uint64_t bytes, Access access);
-  // Nothing unless a program may read there, and it is RAM.
+  // Empty unless the address is in RAM that a program may read.
   [[nodiscard]] std::optional<std::uint64_t> physical_of(std::uintptr_t address) const;
-  // In bytes, of a large page too. The address must be mapped.
+  // The bytes from `address` to the end of its page, small or large. The address must be mapped.
   [[nodiscard]] std::uint64_t rest_of_page(std::uintptr_t address) const;
   void enter() const;
   [[nodiscard]] std::uint64_t root() const { return root_; }
@@ -35,7 +35,7 @@ class AddressSpace {
   bool is_programs_ = false;
 };
 
-// Each CPU's stack has its own slot.
+// Each CPU's stack is in a slot of its own, so the stack's address identifies the CPU.
 [[nodiscard]] inline std::uint32_t this_cpu() {
   const auto stack = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   return stack < stacks_address ? 0 : static_cast<std::uint32_t>((stack - stacks_address) / stack_slot_bytes);
@@ -51,23 +51,23 @@ struct NewThread {
 };
 
 Context& make_context(const NewThread& thread);
-// Makes the thread start over. `frame` is null unless it is the one that was running.
+// Resets a thread to its entry point. `frame` is null unless that thread is the one that entered the kernel.
 void rewind(Context& context, Frame* frame, const NewThread& thread);
 extern "C" [[noreturn]] void return_to(Frame& frame);
-// Saves the thread that `frame` returns to, if any, and makes it return to another.
+// Saves the registers of `from`, if any, and changes `frame` so that the kernel returns to `to`.
 void switch_thread(Frame& frame, Context* from, Context& to);
 void grant_ports(std::uint16_t first, std::uint32_t count);
-// As the calls of the same names. A device is admitted once.
+// These implement the device calls of `abi::Call`. `admit_device` is called at most once for each device.
 void admit_device(std::uint16_t place);
 void share_page(std::uint64_t physical);
 void finish_sharing();
 void route_line(std::uint32_t line);
 
-// May interrupt early.
+// Sets this CPU's one-shot timer. It may fire early.
 void interrupt_after(std::uint64_t nanoseconds);
 void interrupt_cpu(std::uint32_t cpu);
 void await_interrupt();
-// While the broker alone has a use for this CPU, its sleeps and wakes may pass the scheduler by.
+// While only the broker needs this CPU, its sleep and wake calls may bypass the scheduler.
 void allow_short_cuts(bool allows);
 
 void refresh_wall_clock();
@@ -80,7 +80,7 @@ bool write_serial(std::string_view text);
 void stop_other_cpus();
 [[noreturn]] void halt();
 [[noreturn]] void restart();
-// Halts if the machine has no switch.
+// Halts if the firmware offers no way to power off.
 [[noreturn]] void power_off();
 
 }  // namespace ternmq::nucleus::arch

@@ -1,4 +1,4 @@
-// What the firmware and the boot loader say of the machine.
+// Information from the firmware and the boot loader.
 #pragma once
 #include <algorithm>
 #include <array>
@@ -34,7 +34,7 @@ struct BootFacts {
   decltype(abi::Start::command_line) command_line{};
   std::uint64_t acpi_root = 0;
 
-  // Up to its first zero. The letters may be wider than a byte, and keep their lowest.
+  // Copies the text up to its first NUL. Wide characters are truncated to their low byte.
   template <typename Letter>
   void set_command_line(const Letter* text, std::size_t letters_max = SIZE_MAX) {
     command_line = {};

@@ -78,7 +78,7 @@ bool await_next_cpu(void (*signal)(std::uint64_t id), std::uint64_t id) {
   }
   if (running_cpus == platform.cpu_count) {
     console::write_line(Line() << "CPU " << platform.cpu_count
-                               << " does not start, so it and those after it stay unused");
+                               << " did not start, so it and all later CPUs stay unused");
     return false;
   }
   ++platform.cpu_count;

@@ -1,4 +1,4 @@
-// The steps of a boot that every architecture takes.
+// The boot steps that all architectures share.
 #pragma once
 #include <cstdint>
 
@@ -7,16 +7,18 @@
 
 namespace ternmq::nucleus::bring_up {
 
-// The image and the modules.
+// Reserves the memory of the kernel image and of the boot modules.
 void reserve_own_memory(const BootFacts& facts);
-// Once RAM is mapped: the image's protections, the first stacks and the display, whose address it changes.
+// Call once RAM is mapped. Write-protects the image, and maps CPU 0's stacks and the display, whose address in `facts`
+// becomes the mapped one.
 void map_own_memory(BootFacts& facts);
 
-// Each returns an address: the top of the main stack, and that of the device.
+// These return the top of the CPU's main stack, and the device's virtual address.
 std::uintptr_t map_stacks(std::uint32_t cpu);
 std::uintptr_t map_device(std::uint64_t physical, std::uint64_t bytes, arch::Access access = arch::Access::device);
 
-// Counts the CPU if it starts. A busy host can take seconds to run it, and gets the signal again and again meanwhile.
+// Starts a CPU, and counts it in `platform` if it comes up. A busy host can take seconds to run it, so `signal` is
+// repeated meanwhile.
 [[nodiscard]] bool await_next_cpu(void (*signal)(std::uint64_t id), std::uint64_t id);
 
 // Starts the programs.

@@ -35,11 +35,11 @@ void require(bool holds, std::string_view otherwise) {
 
 std::uint64_t physical_of(std::uintptr_t address) {
   const auto physical = programs::space(scheduler::running_program()).physical_of(address);
-  require(physical.has_value(), "named memory that is not its own");
+  require(physical.has_value(), "passed an address outside its own memory");
   return *physical;
 }
 
-// The nucleus never follows a program's pointer: it looks the pages up, and reads them at its own address.
+// The kernel never dereferences a program's pointer. It looks the pages up, and reads them through its own mapping.
 template <typename Use>
 auto with_text(std::uintptr_t address, std::uint64_t bytes, Use use) {
   require(bytes <= abi::text_bytes_max, "passed too long a text");
@@ -52,13 +52,14 @@ auto with_text(std::uintptr_t address, std::uint64_t bytes, Use use) {
   return use(std::string_view(text.data(), bytes));
 }
 
-// With one thread, nothing else changes this space.
+// Makes pages read-only. It needs no lock: the program has one thread, so nothing else changes its address space.
 void seal(std::uintptr_t address, std::uint64_t bytes) {
   const Program program = scheduler::running_program();
   require(programs::thread_count(program) == 1, "sealed memory that another CPU may have cached");
   require((address | bytes) % abi::page_bytes == 0, "sealed part of a page");
   const Range file = programs::file_area(program);
-  require(address >= file.begin && address < file.end && bytes <= file.end - address, "sealed more than its file");
+  require(address >= file.begin && address < file.end && bytes <= file.end - address,
+          "sealed memory outside its ELF file");
   for (std::uint64_t done = 0; done < bytes; done += abi::page_bytes) {
     programs::space(program).map(address + done, physical_of(address + done), abi::page_bytes, arch::Access::read);
   }
@@ -77,7 +78,7 @@ void start_worker(abi::Region heap) {
   require(programs::thread_count(Program::worker) != 0, "started a worker, but the image has none");
   require(
       (heap.address | heap.bytes) % abi::page_bytes == 0 && heap.bytes != 0 && heap.bytes <= abi::worker_heap_bytes_max,
-      "gave the worker no proper heap");
+      "gave the worker an invalid heap");
   for (std::uint64_t done = 0; done < heap.bytes && platform.worker_starts == 0;) {
     physical_of(heap.address + done);
     done += programs::space(Program::broker).rest_of_page(heap.address + done);
@@ -92,22 +93,23 @@ std::uintptr_t map_device(std::uint64_t physical, std::uint64_t bytes) {
 }
 
 std::uint64_t serve_broker(Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
-  require(scheduler::running_program() == Program::broker, "made a call that is not open to it");
+  require(scheduler::running_program() == Program::broker, "made a system call that only the broker may make");
   const std::scoped_lock guard(layout_lock);
   switch (const auto number = static_cast<std::uint32_t>(first); call) {
     case Call::start_thread:
-      require(first < platform.cpu_count && !scheduler::has_thread(Program::broker, number), "named no free CPU");
+      require(first < platform.cpu_count && !scheduler::has_thread(Program::broker, number),
+              "started a thread on a missing or occupied CPU");
       physical_of(second);
       programs::start_thread(Program::broker, number, second, third);
       break;
     case Call::map_device:
       return map_device(first, second);
     case Call::grant_ports:
-      require(first < port_count && second <= port_count - first, "named ports that do not exist");
+      require(first < port_count && second <= port_count - first, "asked for I/O ports that do not exist");
       arch::grant_ports(static_cast<std::uint16_t>(first), static_cast<std::uint32_t>(second));
       break;
     case Call::admit_device:
-      require(first < admitted_devices.size(), "named a device that cannot exist");
+      require(first < admitted_devices.size(), "admitted a PCI device that cannot exist");
       if (!admitted_devices[first]) {
         admitted_devices[first] = true;
         arch::admit_device(static_cast<std::uint16_t>(first));
@@ -140,7 +142,7 @@ std::uint64_t serve_broker(Call call, std::uint64_t first, std::uint64_t second,
 }  // namespace
 
 std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
-  require(number <= static_cast<std::uint64_t>(Call::mark_serving), "made a call that does not exist");
+  require(number <= static_cast<std::uint64_t>(Call::mark_serving), "made a system call that does not exist");
   switch (const auto call = static_cast<Call>(number)) {
     case Call::sleep:
       scheduler::sleep_until(first);

@@ -1,4 +1,4 @@
-// Carries out what programs ask of the nucleus.
+// Handles the programs' system calls.
 #pragma once
 #include <cstdint>
 

@@ -1,5 +1,5 @@
-// Numbers that nobody outside the machine can foresee, for placing things. A host that emulates ring 0 cannot run the
-// CPU's random instructions there, so they come from the jitter of its counter.
+// Random numbers for address space randomisation, stack canaries and the like, but not for TLS. A host that emulates
+// ring 0 cannot run the CPU's random instructions there, so they come from the jitter of the cycle counter.
 #pragma once
 #include <bit>
 #include <cstdint>
@@ -8,10 +8,11 @@
 
 namespace ternmq::nucleus {
 
-// The firmware's or the CPU's own random numbers, where the nucleus can have any.
+// From the firmware's or the CPU's random number generator, if the kernel can use one.
 inline constinit std::uint64_t chance_seed = 0;
 
-// Each has fresh readings in it, so one that leaks does not give the next away. Two CPUs may spoil each other's pool.
+// Each result mixes in new counter readings, so a leaked one does not reveal the next. Two CPUs may overwrite each
+// other's update of the pool.
 inline std::uint64_t draw_by_chance() {
   constexpr std::uint64_t odd = 0x9E37'79B9'7F4A'7C15;
   static constinit std::uint64_t pool = 0;

@@ -1,4 +1,4 @@
-// The arithmetic of counters and calendars.
+// Converts counter ticks and calendar dates to time.
 #pragma once
 #include <chrono>
 #include <cstdint>
@@ -9,7 +9,7 @@ namespace ternmq::nucleus {
 
 inline constexpr std::uint64_t second_ns = 1'000'000'000;
 
-// For a counter that makes so many ticks in so many nanoseconds, up to four seconds.
+// The scale of a counter that advances by `ticks` in `nanoseconds`, which may be up to four seconds.
 constexpr abi::ClockScale clock_scale(std::uint64_t base_ticks, std::uint64_t ticks, std::uint64_t nanoseconds) {
   std::int8_t shift = 0;
   while ((nanoseconds << (32 - shift)) / ticks > UINT32_MAX) {

@@ -13,7 +13,7 @@ SpinLock lock;
 
 bool write_line(std::string_view heading, std::string_view rest, abi::Outlet outlet) {
   const std::scoped_lock guard(lock);
-  // The screen comes first, so that it shows whatever the serial port has said.
+  // Write to the screen first, so that it already shows any line that has appeared on the serial port.
   if (outlet == abi::Outlet::screen || outlet == abi::Outlet::serial_and_screen) {
     screen::write_line(heading, rest);
   }

@@ -1,4 +1,4 @@
-// The serial port and the screen, as one place to write to from any CPU.
+// Writes to the serial port and the screen. Safe to call from any CPU.
 #pragma once
 #include <string_view>
 
@@ -9,7 +9,7 @@ namespace ternmq::nucleus::console {
 // False if the serial port did not take all of it.
 bool write_line(std::string_view heading, std::string_view rest = {},
                 abi::Outlet outlet = abi::Outlet::serial_and_screen);
-// For a fatal error: the CPU that holds the console may have been stopped.
+// For a fatal error: the CPU that holds the console's lock may have been stopped.
 void seize();
 
 }  // namespace ternmq::nucleus::console

@@ -9,7 +9,7 @@
 namespace ternmq::nucleus::memory {
 namespace {
 
-// In rising order. A range that finds no place is left unused.
+// Sorted by address. A range is dropped if the array is full.
 class Ranges {
  public:
   [[nodiscard]] std::span<Range> all() { return {ranges_.data(), count_}; }

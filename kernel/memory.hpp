@@ -1,4 +1,4 @@
-// Hands out physical memory. All of it is shared out at boot, and none comes back.
+// Allocates physical memory. All of it is handed out at boot, and none is ever freed.
 #pragma once
 #include <cstdint>
 #include <span>
@@ -14,10 +14,11 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit = abi::
   return round_down(value + unit - 1, unit);
 }
 
-// The nucleus sees all RAM at its physical address, up to here.
+// The kernel identity-maps all RAM below this address, and uses no other.
 inline constexpr std::uint64_t address_limit = std::uint64_t{512} << 30;
 
-// RAM that the firmware still uses is released later. A range is reserved after it was added or released.
+// RAM that the firmware still uses is added as not free, and released later. `reserve` must follow the `add` or
+// `release` of its range.
 void add(Range ram, bool is_free = true);
 void release(Range ram);
 void reserve(Range used);
@@ -27,7 +28,7 @@ void reserve(Range used);
 [[nodiscard]] std::uint64_t top();
 [[nodiscard]] std::uint64_t free_bytes();
 
-// Whole pages, from the lowest place that has them. Running out is fatal.
+// Whole pages, from the lowest free range that is large enough. Running out is fatal.
 std::uint64_t take(std::uint64_t bytes);
 std::uint64_t take_cleared(std::uint64_t bytes);
 std::uint64_t take_aligned(std::uint64_t bytes, std::uint64_t alignment);  // Cleared too.

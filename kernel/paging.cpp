@@ -1,4 +1,4 @@
-// Four-level page tables. The nucleus has the root's first two slots, and programs have the rest of the lower half.
+// Four-level page tables. The root's first two entries are the kernel's, and programs have the rest of the lower half.
 #include <algorithm>
 
 #include "arch.hpp"
@@ -18,7 +18,7 @@ constinit AddressSpace nucleus_space;
 
 std::uint64_t* table_at(std::uint64_t entry) { return processor::at_address<std::uint64_t>(entry & frame_mask); }
 
-// Level 0 maps pages.
+// Level 0 is the lowest: its entries map small pages.
 std::uint64_t& entry_in(std::uint64_t table, std::uintptr_t address, int level) {
   return table_at(table)[(address >> (12 + 9 * level)) % table_entries];
 }
@@ -29,7 +29,7 @@ void fill(std::uint64_t* entries, std::uint64_t count, std::uint64_t first, std:
   }
 }
 
-// Makes the entry name a table, which says what the entry said.
+// Makes the entry point to a table: a new one if it was empty, or the equivalent small pages if it was a large page.
 std::uint64_t descend(std::uint64_t& entry, bool is_programs) {
   if (!is_present(entry)) {
     const std::uint64_t table = memory::take_cleared(abi::page_bytes);

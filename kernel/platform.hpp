@@ -1,4 +1,4 @@
-// The facts about CPUs and clocks that the nucleus shares with its programs.
+// The facts about CPUs and clocks that the kernel shares with its programs.
 #pragma once
 #include "arch.hpp"
 #include "unikernel/sys/processor.hpp"

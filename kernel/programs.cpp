@@ -44,7 +44,7 @@ struct Loaded {
     std::uintptr_t header;
   } last{};  // The thread that was made last.
 
-  // The gap before a region is its guard.
+  // Picks a random address for the next region. The unmapped gap before it acts as a guard.
   std::uintptr_t next_region(std::uint64_t alignment = abi::page_bytes) {
     next_address = memory::round_up(next_address + arch::large_page_bytes + draw_by_chance() % gap_spread, alignment);
     if (next_address > highest_region) {
@@ -68,8 +68,8 @@ arch::NewThread new_thread(Program program) {
   return {program, space(program), function, argument, stack_top, header};
 }
 
-// Pages are used where they lie, but for the data of the worker, which runs more than once. The linker script puts the
-// zeroed data in the file.
+// Segments are mapped in place from the image. Only the worker's data is copied, because the worker can be restarted.
+// The linker script puts .bss in the file.
 void map_segments(Program program, const Elf64_Ehdr& file) {
   for (const Elf64_Phdr& segment : std::span(at_address<Elf64_Phdr>(address_of(&file) + file.e_phoff), file.e_phnum)) {
     if (segment.p_type != PT_LOAD) {
@@ -93,7 +93,7 @@ void map_segments(Program program, const Elf64_Ehdr& file) {
   }
 }
 
-// Returns it at the nucleus's own address. The canary's zero byte stops a string that overruns.
+// Returns the header through the kernel's own mapping. The canary's zero byte stops a string overrun.
 const abi::ThreadHeader& write_header(Program program, std::uintptr_t header, std::uint32_t cpu) {
   return *at_address<abi::ThreadHeader>(space(program).physical_of(header).value_or(0)) = {
              .self = at_address<abi::ThreadHeader>(header), .cpu = cpu, .stack_canary = draw_by_chance() << 8};
@@ -108,7 +108,8 @@ abi::Region map_region(Program program, Range physical, Access access) {
   return {physical.bytes() == 0 ? 0 : map_anywhere(program, physical, access), physical.bytes()};
 }
 
-// Large pages come first. What stays behind is for threads, and for the tables that will map this and the devices.
+// Gives the broker its heap, large pages first. Some memory is kept for threads, and for the page tables of the heap
+// and the devices.
 void give_remaining_memory(Loaded& broker, abi::Start& start) {
   const std::uint64_t kept =
       platform.cpu_count * (stack_bytes + (64 << 10)) + (768 << 10) + (memory::free_bytes() >> 17);
@@ -190,7 +191,7 @@ void start_thread(Program program, std::uint32_t cpu, std::uintptr_t function, s
 void start_worker(abi::Region heap) {
   Loaded& worker = loaded(Program::worker);
   if (worker.start->heap.bytes == 0) {
-    // At the same offset in a large page, so that it is mapped with those too.
+    // Keep the same offset within a large page, so that the worker's mapping can use large pages too.
     worker.next_address = worker.next_region(arch::large_page_bytes) + heap.address % arch::large_page_bytes;
     worker.start->heap = {worker.next_address, heap.bytes};
     const arch::AddressSpace& brokers = space(Program::broker);

@@ -13,19 +13,20 @@ void start(const BootFacts& facts);
 
 [[nodiscard]] std::string_view name(abi::Program program);
 [[nodiscard]] arch::AddressSpace& space(abi::Program program);
-// Its file's address 0 lies at the beginning, which is drawn at each boot, as the place of every other region is.
+// The range for its ELF file, which begins at the load address. Like every region's address, that is random at each
+// boot.
 [[nodiscard]] Range file_area(abi::Program program);
 
 void start_thread(abi::Program program, std::uint32_t cpu, std::uintptr_t function, std::uint64_t argument);
 [[nodiscard]] std::uint32_t thread_count(abi::Program program);
-// The pages are the broker's. Only the first call's count.
+// Starts or restarts the worker. `heap` is part of the broker's memory, and only the first call's is used.
 void start_worker(abi::Region heap);
-// Makes the worker as it was loaded, on its own CPU.
+// Resets the worker to its freshly loaded state. Called on the worker's CPU.
 void rewind_worker(arch::Context& context, arch::Frame* frame);
-// Of the program that is running.
+// Reports a fault of the running program. The broker's stops the machine, and the worker's only the worker.
 [[noreturn]] void fault(std::string_view cause);
 
-// Returns the address. An unmapped gap lies on either side.
+// Maps the range at a random address, which it returns, with an unmapped gap on either side.
 std::uintptr_t map_anywhere(abi::Program program, Range physical, arch::Access access);
 
 }  // namespace ternmq::nucleus::programs

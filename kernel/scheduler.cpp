@@ -14,7 +14,7 @@ namespace {
 
 using abi::Program;
 
-// The longest that a busy program keeps a busy one waiting.
+// The time slice, when both programs can run on a CPU.
 constexpr std::uint64_t slice_ns = 2'000'000;
 constexpr std::uint64_t watch_period_ns = 1'000'000'000;
 
@@ -68,7 +68,7 @@ struct alignas(64) Cpu {
     return running == &broker ? &worker : &broker;
   }
 
-  // However long the host stops this CPU, that is one look.
+  // The watchdog. It counts checks, not time, so a long pause of this CPU by the host counts only once.
   void watch_broker(std::uint64_t now) {
     if (now < watch_at_ns || !broker.can_run()) {
       return;
@@ -83,7 +83,7 @@ struct alignas(64) Cpu {
     }
   }
 
-  // Set afresh each time: a live migration can lose it.
+  // The timer is set again every time, because a live migration can lose it.
   void set_timer(std::uint64_t now) const {
     const bool is_shared = broker.can_run() && worker.can_run();
     const std::uint64_t due =

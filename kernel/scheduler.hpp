@@ -10,15 +10,15 @@ namespace ternmq::nucleus::scheduler {
 // These three work from any CPU.
 void add_thread(abi::Program program, std::uint32_t cpu, arch::Context& context, const abi::ThreadHeader& header);
 void wake(abi::Program program, std::uint32_t cpu);
-// Its own CPU has the worker start over, and says so in `platform`.
+// The worker's CPU does the restart, and then increments `platform.worker_starts`.
 void restart_worker();
 
-// The rest concerns the CPU that calls.
+// The rest applies to the calling CPU.
 [[nodiscard]] abi::Program running_program();
 void sleep_until(std::uint64_t deadline_ns);
-// Until its next restart.
+// The worker stays stopped until `restart_worker`.
 void stop_worker();
-// Ends every visit from ring 3: waits until a thread can run, and makes the frame return to it.
+// The last step before returning to ring 3: waits until a thread can run, and makes `frame` return to it.
 void choose(arch::Frame& frame);
 
 }  // namespace ternmq::nucleus::scheduler

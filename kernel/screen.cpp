@@ -15,7 +15,7 @@ constexpr std::uint32_t columns_max = 128;
 constexpr std::uint32_t rows_max = 48;
 constexpr std::uint16_t grey_on_black = 0x0700;
 
-// As a text screen holds it, with blanks to its end.
+// A row in the VGA text format, padded with blanks.
 struct Row {
   std::array<std::uint16_t, columns_max> cells;
   std::uint32_t length;
@@ -30,7 +30,7 @@ constexpr Row blank_row = [] {
 // Video memory is slow to read, so the text is kept here, in a ring.
 std::array<Row, rows_max> ring;
 std::uint32_t rows_begun = 0;
-// What a framebuffer shows.
+// What the framebuffer shows, so that only changed cells are redrawn.
 std::array<Row, rows_max> painted;
 
 Display device;
@@ -39,7 +39,7 @@ std::uint32_t rows = 0;
 
 Row& begin_row() { return ring[rows_begun++ % rows_max] = blank_row; }
 
-// White and black are the same in every order of colours.
+// White and black are the same in RGB and BGR, so the pixel format does not matter.
 template <typename Word>
 void paint_glyph(std::uint32_t row, std::uint32_t column, std::uint8_t letter) {
   const std::uint32_t words_in_pixel = device.pixel_bytes / sizeof(Word);
@@ -54,7 +54,7 @@ void paint_glyph(std::uint32_t row, std::uint32_t column, std::uint8_t letter) {
   }
 }
 
-// Every line scrolls all rows while a shard waits, so this does as little as it can.
+// Each new line redraws all rows while a shard waits, so this does as little as it can.
 void paint(std::uint32_t place, const Row& row) {
   if (device.kind == Display::Kind::text) {
     __builtin_memcpy(processor::at_address<void>(device.address + place * device.line_bytes), row.cells.data(),

@@ -6,7 +6,7 @@
 
 namespace ternmq::nucleus::screen {
 
-// The display's address is one that the nucleus can write to. Calling this again keeps the text.
+// The display's address must be mapped for the kernel. Calling this again keeps the text.
 void attach(const Display& display);
 void write_line(std::string_view heading, std::string_view rest);
 

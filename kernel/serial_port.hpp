@@ -3,10 +3,11 @@
 
 namespace ternmq::nucleus {
 
-// A port that nobody reads on the host must not hold the broker up: it is waited for once, and then only tried.
+// A port that nobody reads on the host must not block the broker. After one timeout, each call polls it only once,
+// until it has room again.
 template <typename HasRoom>
 bool await_serial_room(HasRoom has_room) {
-  constexpr int polls_max = 2000;  // Each takes a microsecond or more, and a full FIFO leaves in 1.4 ms.
+  constexpr int polls_max = 2000;  // A poll takes at least 1 us, and a full FIFO drains in 1.4 ms.
   static bool is_stuck = false;
   for (int tries = is_stuck ? 1 : polls_max; tries > 0; --tries) {
     if (has_room()) {

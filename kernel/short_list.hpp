@@ -1,4 +1,4 @@
-// A list without a heap. What does not fit is left out.
+// A list of fixed capacity. Items that do not fit are dropped.
 #pragma once
 #include <array>
 #include <cstddef>

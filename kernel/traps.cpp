@@ -32,13 +32,13 @@ void leave() {
 
 void report(const Fault& fault) {
   Line line;
-  line << (fault.is_programs ? programs::name(scheduler::running_program()) : "the nucleus")
+  line << (fault.is_programs ? programs::name(scheduler::running_program()) : "the kernel")
        << deeds[static_cast<std::size_t>(fault.deed)];
   if (fault.deed == Deed::other) {
     line << fault.number;
   }
   if (shows_addresses()) {
-    // The instruction's address is given as addr2line wants it.
+    // A program's instruction address is relative to its load address, as addr2line expects.
     const std::uintptr_t base = fault.is_programs ? programs::file_area(scheduler::running_program()).begin : 0;
     line << (fault.deed == Deed::other ? " with code "sv : " at "sv) << Hex{fault.detail} << ", at instruction "
          << Hex{fault.instruction - base};

@@ -1,4 +1,4 @@
-// Reports a fault in words, and ends a visit from ring 3 early.
+// Reports faults, and leaves the kernel early from inside a system call or a fault.
 #pragma once
 #include <cstdint>
 
@@ -19,14 +19,14 @@ enum class Deed : std::uint8_t {
 struct Fault {
   bool is_programs;
   Deed deed;
-  std::uint64_t number;  // The processor's.
-  std::uint64_t detail;  // The address, or for `other` the processor's code.
+  std::uint64_t number;  // The exception's vector or class.
+  std::uint64_t detail;  // The faulting address, or for `other` the CPU's error code.
   std::uintptr_t instruction;
 };
 
-// At the start of a call or a fault.
+// Call at the start of a system call or a fault. It remembers the frame for `leave`.
 void begin(arch::Frame& frame);
-// Goes on as `scheduler::choose` says.
+// Returns to the thread that `scheduler::choose` picks.
 [[noreturn]] void leave();
 [[noreturn]] void report(const Fault& fault);
 

@@ -1,4 +1,4 @@
-// Reads the words of firmware tables and of devices.
+// Reads fields of firmware tables and device registers.
 #pragma once
 #include <cstdint>
 
@@ -11,7 +11,7 @@ constexpr std::uint64_t bits_of(std::uint64_t word, unsigned first, unsigned cou
   return word >> first & ((std::uint64_t{1} << count) - 1);
 }
 
-// Firmware tables keep no alignment.
+// An unaligned read: the fields of firmware tables need not be aligned.
 template <typename T>
 T peek(std::uintptr_t address) {
   T value;

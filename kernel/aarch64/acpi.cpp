@@ -54,7 +54,7 @@ void read_console(std::uintptr_t table) {
   }
 }
 
-// The first PCI root's first mapping, from the IO Remapping Table.
+// Reads the first ID mapping of the first PCI root complex from the IO Remapping Table (IORT).
 void read_device_ids(std::uintptr_t table) {
   constexpr std::uint8_t pci_root = 2;
   for (const std::uintptr_t node : Entries<std::uint16_t, 1>{table + peek<std::uint32_t>(table + 40), end_of(table)}) {
@@ -66,7 +66,8 @@ void read_device_ids(std::uintptr_t table) {
   }
 }
 
-// The table is byte code, but hypervisors write each device as its id, a fixed range of memory and an interrupt.
+// Scans the DSDT without an AML interpreter: hypervisors write each virtio-mmio device as its hardware id, a fixed
+// memory range and an interrupt.
 void read_virtio_slots(std::uintptr_t table) {
   constexpr std::string_view memory{"\x86\x09\x00", 3};
   constexpr std::string_view interrupt{"\x89\x06\x00", 3};

@@ -9,8 +9,8 @@ namespace ternmq::nucleus::arch {
 
 struct SerialPort {
   std::uint64_t address = 0;
-  bool is_pl011 = true;      // Or else a 16550,
-  std::uint32_t stride = 1;  // whose registers lie so far apart.
+  bool is_pl011 = true;      // Otherwise a 16550.
+  std::uint32_t stride = 1;  // Bytes between a 16550's registers.
 };
 
 struct Board {
@@ -19,12 +19,12 @@ struct Board {
   bool psci_is_hypervisors = false;
 
   std::uint64_t distributor = 0;
-  std::uint64_t cpu_interface = 0;                 // GICv2's.
-  ShortList<Range, abi::cpus_max> redistributors;  // GICv3's.
-  // Either turns a device's message into an interrupt.
+  std::uint64_t cpu_interface = 0;                 // GICv2 only.
+  ShortList<Range, abi::cpus_max> redistributors;  // GICv3 only.
+  // MSIs arrive through a GICv3 ITS or a GICv2m frame.
   std::uint64_t translator = 0;
   std::uint64_t message_frame = 0;
-  std::uint32_t first_device_id = 0;  // What the translator calls the PCI function 00:00.0.
+  std::uint32_t first_device_id = 0;  // The ITS device id of the PCI function 00:00.0.
 
   SerialPort serial;
   std::uint64_t battery_clock = 0;  // A PL031.
@@ -35,9 +35,10 @@ inline constinit Board board;
 
 // These fill `board`, and the PCI bus in `platform`.
 void read_acpi(std::uintptr_t root_pointer);
-// Also takes the modules and a seed. In a direct boot it tells `memory` of the RAM, and takes the command line.
+// Also reads the boot modules and a random seed. In a direct boot it also adds the RAM to `memory`, and reads the
+// command line.
 void read_device_tree(std::uintptr_t tree, BootFacts& facts, bool is_direct_boot);
-// GRUB brings the modules as one cpio archive. Anything else is the configuration alone.
+// GRUB passes the modules as one cpio archive. Any other initrd is taken to be the configuration.
 void split_modules(Range initial_disk, BootFacts& facts);
 
 }  // namespace ternmq::nucleus::arch

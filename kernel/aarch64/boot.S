@@ -1,4 +1,4 @@
-// From UEFI, from a hypervisor's direct boot and from another CPU's start, to C++ at EL1 with translation on.
+// The entry points for UEFI, a hypervisor's direct boot and secondary CPUs. They lead to C++ at EL1, with the MMU on.
         .set boot_stack_bytes, 16384
 
         .macro load_address register, symbol
@@ -28,7 +28,7 @@ optional_header:
         .long 4096, 4096
         .short 0, 0, 0, 0, 0, 0         // With an image version of 0, GRUB names the modules in the device tree.
         .long 0, image_end - header, code_begin - header, 0
-        .short 10, 0x0100               // A UEFI application that runs no data.
+        .short 10, 0x0100               // A UEFI application, NX-compatible.
         .quad 0, 0, 0, 0
         .long 0, 6
         .quad 0, 0, 0, 0, 0, 0
@@ -57,7 +57,7 @@ uefi_entry:
         add x4, x4, #24
         cmp x4, x5
         b.lo 2b
-        // The firmware's own stack lasts while its services do, and is large enough for them.
+        // Under UEFI, stay on the firmware's stack for now: it is large enough for the boot services.
         load_address x3, direct_main
         cmp x2, x3
         b.ne 3f
@@ -65,25 +65,25 @@ uefi_entry:
         mov sp, x3
 3:      br x2
 
-        // PSCI starts a CPU here, with the top of its stack.
+        // PSCI starts a secondary CPU here, with the top of its stack in x0.
         .globl other_cpu_entry, enter_own_space
 other_cpu_entry:
         load_address x1, other_cpu_main
         load_address x2, starting_root
         ldr x2, [x2]
 
-        // enter_own_space(stack top, function, root). It touches no data while translation is off.
+        // enter_own_space(stack top, function, root table). It writes no memory while the MMU is off.
 enter_own_space:
         msr daifset, #0xF
-        ldr x3, =0x30D00800             // SCTLR_EL1 with all off.
-        ldr x4, =0x04FFFF               // MAIR_EL1: RAM, heaps, which get their tags later, and devices.
-        ldr x5, =0x2080903510           // TCR_EL1: the lower 48 bits alone, cached tables, and a top byte that is free.
-        ldr x6, =0x34DDD81D             // SCTLR_EL1 with translation, caches, aligned stacks, and no writable code.
+        ldr x3, =0x30D00800             // SCTLR_EL1 with the MMU and caches off.
+        ldr x4, =0x04FFFF               // MAIR_EL1: RAM, heap (made tagged later) and device memory.
+        ldr x5, =0x2080903510           // TCR_EL1: 48-bit TTBR0 only, cacheable tables, top byte ignored.
+        ldr x6, =0x34DDD81D             // SCTLR_EL1 with the MMU, caches, stack alignment checks and WXN.
         mrs x7, CurrentEL
         cmp x7, #2 << 2
         b.ne at_el1
 
-        // EL2 is left with nothing to trap.
+        // Started at EL2: disable all its traps, then drop to EL1.
         ldr x7, =(1 << 56) | (3 << 40) | (1 << 31)
         msr hcr_el2, x7
         mov x7, #3

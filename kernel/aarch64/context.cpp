@@ -50,7 +50,7 @@ void switch_thread(Frame& frame, Context* from, Context& to) {
   resume(frame, to);
 }
 
-// A call costs little here, and there are no ports.
+// System calls are cheap on aarch64, so there are no fast paths. There are no I/O ports either.
 void allow_short_cuts(bool /*allows*/) {}
 void grant_ports(std::uint16_t /*first*/, std::uint32_t /*count*/) {}
 

@@ -1,11 +1,11 @@
-// A thread's registers while it does not run.
+// The saved registers of a thread that is not running.
 #pragma once
 #include <array>
 #include <cstdint>
 
 namespace ternmq::nucleus::arch {
 
-// As entry.S lays it on the stack.
+// In the order in which entry.S stores them on the stack.
 struct alignas(16) Frame {
   std::array<std::uint64_t, 31> x;
   std::uint64_t stack, instruction, state;
@@ -18,7 +18,7 @@ struct Context {
   Frame frame;
   std::uint64_t thread_header;
   const AddressSpace* space;
-  std::array<std::uint64_t, 2> return_key;  // Signs return addresses.
+  std::array<std::uint64_t, 2> return_key;  // The pointer authentication key for return addresses.
 };
 
 }  // namespace ternmq::nucleus::arch

@@ -61,19 +61,20 @@ std::uint64_t find_capabilities() {
   return bits;
 }
 
-// A pointer without a tag is not checked, so the allocator's own accesses need none, and no tag has to be set at boot.
+// Turns on MTE. Untagged pointers are not checked, so the allocator's own accesses need no tag, and no tags have to be
+// set at boot.
 void check_tags() {
   constexpr std::uint64_t tagged_ram = 0xF0;
   constexpr std::uint64_t all_have_tags = std::uint64_t{3} << 42;
   constexpr std::uint64_t faults_at_once = std::uint64_t{1} << 38;
   TERNMQ_WRITE(mair_el1, (TERNMQ_READ(mair_el1) & ~0xFF00ULL) | tagged_ram << 8);
   TERNMQ_WRITE(tcr_el1, TERNMQ_READ(tcr_el1) | std::uint64_t{1} << 57);
-  TERNMQ_WRITE(s3_0_c1_c0_6, 1);                                            // GCR_EL1: the tag 0 is never drawn.
+  TERNMQ_WRITE(s3_0_c1_c0_6, 1);                                            // GCR_EL1: never generate tag 0.
   TERNMQ_WRITE(s3_0_c1_c0_5, (bits_of(draw_by_chance(), 0, 16) | 1) << 8);  // RGSR_EL1: the seed.
   TERNMQ_WRITE(sctlr_el1, TERNMQ_READ(sctlr_el1) | all_have_tags | faults_at_once);
 }
 
-// QEMU 7.2 keeps two tags for a whole page, and would stop a sound program.
+// QEMU 7.2 stores only two tags for a whole page, which would make a correct program fault.
 bool tags_stay_apart() {
   const std::uintptr_t page = bring_up::map_device(memory::take(abi::page_bytes), abi::page_bytes, Access::heap);
   const std::uintptr_t first = page | std::uint64_t{1} << 56;
@@ -86,7 +87,7 @@ bool tags_stay_apart() {
 
 void enable_protections() {
   if (bits_of(TERNMQ_READ(id_aa64mmfr1_el1), 20, 4) != 0) {
-    // The nucleus then cannot touch a program's pages. It never can run them.
+    // PAN keeps the kernel from accessing a program's pages. PXN already keeps it from executing them.
     TERNMQ_WRITE(sctlr_el1, TERNMQ_READ(sctlr_el1) & ~(std::uint64_t{1} << 23));
     TERNMQ_WRITE(s3_0_c4_c2_3, 1 << 22);  // PAN.
   }
@@ -112,7 +113,7 @@ void set_up_this_cpu(std::uint32_t cpu) {
       chance_seed ^= drawn[0];
     }
     if (TERNMQ_READ(cntfrq_el0) == 0) {
-      refuse("the firmware has not said how fast the CPU's counter runs");
+      refuse("the firmware has not set the frequency of the CPU's counter (CNTFRQ_EL0)");
     }
     platform.cpus[0].clock = clock_scale(processor::ticks(), TERNMQ_READ(cntfrq_el0), second_ns);
   }
@@ -123,7 +124,7 @@ void set_up_this_cpu(std::uint32_t cpu) {
   enable_protections();
   if (cpu == 0 && processor::has(platform.machine, Capability::tags) && !tags_stay_apart()) {
     platform.machine.capabilities &= ~(std::uint64_t{1} << std::to_underlying(Capability::tags));
-    console::write_line("The CPU's memory tags do not work, so the heap has none");
+    console::write_line("The CPU's memory tags do not work, so heap tagging is off");
   }
 }
 
@@ -138,7 +139,7 @@ void interrupt_after(std::uint64_t nanoseconds) {
   TERNMQ_WRITE(cntv_ctl_el0, 1);
 }
 
-// The battery clock is too coarse to correct anything by.
+// The RTC counts whole seconds, which is too coarse for corrections.
 void refresh_wall_clock() {}
 
 void halt() {

@@ -4,9 +4,9 @@
 
 namespace ternmq::nucleus::arch {
 
-// On each CPU. The first also notes in `platform` what it can do, and the others are taken to be like it.
+// Called on each CPU. The first records its capabilities in `platform`, and the others are assumed to match.
 void set_up_this_cpu(std::uint32_t cpu);
-// It begins at `entry` without translation.
+// The CPU begins at `entry` with the MMU off.
 void start_cpu(std::uint64_t affinity, std::uintptr_t entry, std::uint64_t argument);
 
 }  // namespace ternmq::nucleus::arch

@@ -1,5 +1,5 @@
-// Reads a flattened device tree (Devicetree Specification 0.4, chapter 5). Debian's libfdt makes accesses that are not
-// aligned, which fault before translation is on. A bus that moves its children's addresses is not followed.
+// Reads a flattened device tree (Devicetree Specification 0.4, chapter 5). Debian's libfdt makes unaligned accesses,
+// which fault while the MMU is off. A bus's address translation for its children is not applied.
 #include <algorithm>
 #include <bit>
 
@@ -33,7 +33,7 @@ bool is_text(std::uintptr_t at, std::string_view text) {
 struct Value : Range {
   [[nodiscard]] std::size_t cells() const { return bytes() / 4; }
 
-  // 0 past its end.
+  // Cells past the end of the value are ignored.
   [[nodiscard]] std::uint64_t number(std::size_t first_cell, std::size_t count = 1) const {
     std::uint64_t result = 0;
     for (std::size_t cell = first_cell; cell < first_cell + count && cell < cells(); ++cell) {
@@ -77,7 +77,7 @@ struct Node {
   [[nodiscard]] bool is(std::string_view kind) const { return (*this)["compatible"].has(kind); }
   [[nodiscard]] bool is_on() const { return (*this)["status"].bytes() == 0 || (*this)["status"].has("okay"); }
 
-  // Empty past the last.
+  // One address range of the node's "reg" property. Empty if `index` is past the last.
   [[nodiscard]] Range place(std::size_t index = 0) const {
     const std::size_t address_cells = (*parent)["#address-cells"].whole();
     const std::size_t size_cells = (*parent)["#size-cells"].whole();

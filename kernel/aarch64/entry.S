@@ -1,4 +1,4 @@
-// Every way into the nucleus. Each builds a Frame, and returns to what it then holds.
+// The kernel's exception vectors. Each saves the registers in a Frame, and on return loads what the Frame then holds.
         .set frame_bytes, 34 * 8
 
         .macro each_pair operation
@@ -19,11 +19,11 @@ vectors:
         .balign 128
         stp x0, x1, [sp, #-frame_bytes]!
         mov x1, #slot
-        b enter_nucleus
+        b enter_kernel
         .set slot, slot + 1
         .endr
 
-enter_nucleus:
+enter_kernel:
         each_pair stp
         mrs x2, sp_el0
         stp x30, x2, [sp, #240]
@@ -46,7 +46,7 @@ return_to:
         each_pair ldp
         ldp x0, x1, [sp], #frame_bytes
         eret
-        dsb nsh                         // Nothing past the return is run on a guess.
+        dsb nsh                         // Stops speculation past the eret.
         isb
 
         // save_vectors(area) and load_vectors(area)
@@ -72,7 +72,7 @@ load_vectors:
         msr fpsr, x2
         ret
 
-        // The compiler may call these for any copy. They move words only where those are aligned.
+        // The compiler may call these for any copy. They use word accesses only at aligned addresses.
         .globl memcpy, memmove, memset
 memmove:
         sub x3, x0, x1

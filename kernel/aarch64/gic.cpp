@@ -20,7 +20,8 @@ constexpr std::uint32_t first_special_line = 1020;
 constexpr std::uint32_t first_message_line = 8192;
 constexpr std::uint8_t priority = 0xA0;
 
-// In the distributor, and for a CPU's own lines in a redistributor's second frame.
+// Register offsets in the distributor. A redistributor's second frame has the same ones for its CPU's private
+// interrupts.
 namespace offset {
 constexpr std::size_t control = 0x000;
 constexpr std::size_t type = 0x004;
@@ -38,7 +39,7 @@ std::uintptr_t distributor = 0;
 std::uintptr_t cpu_interface = 0;
 std::uint32_t line_count = 0;
 Range frame_lines;
-// Version 3's affinities, or version 2's bits.
+// How to address each CPU: its affinity in GICv3, or its target bit in GICv2.
 std::array<std::uint64_t, abi::cpus_max> targets;
 
 bool is_version3() { return board.redistributors.size() != 0; }
@@ -66,7 +67,7 @@ void route_edge(std::uint32_t line, std::uint32_t cpu) {
 
 void set_up_distributor() {
   if (board.distributor == 0 || (!is_version3() && board.cpu_interface == 0)) {
-    refuse("the firmware names no GICv2 or GICv3");
+    refuse("the firmware reports no GICv2 or GICv3 interrupt controller");
   }
   distributor = bring_up::map_device(board.distributor, is_version3() ? 64 << 10 : abi::page_bytes);
   cpu_interface = is_version3() ? 0 : bring_up::map_device(board.cpu_interface, abi::page_bytes);
@@ -106,7 +107,7 @@ Redistributor find_redistributor() {
   refuse("the GIC has no redistributor for a CPU");
 }
 
-// Returns where its own lines are set.
+// Returns the base of the registers for this CPU's private interrupts.
 std::uintptr_t set_up_version3(std::uint32_t cpu) {
   const Redistributor own = find_redistributor();
   volatile std::uint32_t& waker = device_word(own.address + 0x14);
@@ -125,7 +126,7 @@ std::uintptr_t set_up_version3(std::uint32_t cpu) {
 }
 
 std::uintptr_t set_up_version2(std::uint32_t cpu) {
-  targets[cpu] = std::max<std::uint64_t>(device_word(distributor + offset::targets) & 0xFF, 1);  // 0 if it is alone.
+  targets[cpu] = std::max<std::uint64_t>(device_word(distributor + offset::targets) & 0xFF, 1);  // 0 on one CPU.
   device_word(cpu_interface + 4) = 0xF0;
   device_word(cpu_interface) = 1;
   return distributor;
@@ -171,7 +172,7 @@ void take_interrupts() {
   for (;;) {
     const std::uint64_t word = is_version3() ? TERNMQ_READ(icc_iar1_el1) : device_word(cpu_interface + 0x0C);
     const std::uint64_t line = bits_of(word, 0, is_version3() ? 24 : 10);
-    asm volatile("dsb sy" : : : "memory");  // What the interrupt announces is read after it.
+    asm volatile("dsb sy" : : : "memory");  // Orders later reads of memory after the interrupt.
     if (line >= first_special_line && line < first_message_line) {
       return;
     }
@@ -190,7 +191,7 @@ void take_interrupts() {
   }
 }
 
-// The nucleus never takes an interrupt itself: one that is pending ends the wait though it is masked.
+// The kernel always runs with interrupts masked. A pending one still ends the WFI, and is then handled here.
 void await_interrupt() {
   asm volatile("dsb sy; wfi" : : : "memory");
   take_interrupts();

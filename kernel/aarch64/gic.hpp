@@ -4,9 +4,9 @@
 
 namespace ternmq::nucleus::arch {
 
-// On each CPU, the first before the others.
+// Called on each CPU, on CPU 0 before the others.
 void set_up_gic(std::uint32_t cpu);
-// Ends all that are pending, and wakes the broker for a device's.
+// Handles and acknowledges all pending interrupts. A device's interrupt wakes the broker.
 void take_interrupts();
 
 }  // namespace ternmq::nucleus::arch

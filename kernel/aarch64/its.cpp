@@ -1,5 +1,5 @@
-// Offsets and commands are those of IHI 0069, chapters 5 and 12. Not every service sees the caches, so all that it
-// reads is written back.
+// Offsets and commands are those of IHI 0069, chapters 5 and 12. Not every ITS is cache-coherent, so all memory that it
+// reads is written back from the cache.
 #include "aarch64/its.hpp"
 
 #include "aarch64/board.hpp"
@@ -49,7 +49,7 @@ void run(const Command& command) {
   wide_word(written) = next;
   for (const std::uint64_t until = now_ns() + 10'000'000'000; wide_word(read) != next;) {
     if (now_ns() > until && wide_word(read) != next) {
-      fatal("the GIC's translation service does not take a command");
+      fatal("a command to the GIC's ITS timed out");
     }
   }
 }
@@ -61,7 +61,7 @@ void give_table(volatile std::uint64_t& setting) {
   if (kind != for_devices && kind != for_collections) {
     return;
   }
-  // The size of a page may be fixed.
+  // Ask for 64 KiB pages, and read back the size, which may be fixed.
   setting = 2 << 8;
   const std::uint64_t page_choice = bits_of(setting, 8, 2);
   const std::uint64_t page_bytes = abi::page_bytes << 2 * page_choice;
@@ -120,7 +120,7 @@ void admit_device(std::uint16_t place) {
     return;
   }
   if (id >= device_id_limit || next_line + platform.cpu_count > 1U << line_bits) {
-    refuse("the machine has more PCI devices than the GIC's translation service takes; detach some");
+    refuse("the machine has more PCI devices than the GIC's ITS supports; detach some");
   }
   const std::uint64_t events = memory::take_cleared(abi::page_bytes);
   write_back(events, abi::page_bytes);

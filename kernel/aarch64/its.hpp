@@ -1,4 +1,4 @@
-// GICv3's interrupt translation service, through which a PCI device's message N wakes CPU N.
+// GICv3's Interrupt Translation Service (ITS). It is set up so that a PCI device's MSI with data N wakes CPU N.
 #pragma once
 #include <cstdint>
 
@@ -10,7 +10,7 @@ struct Redistributor {
   std::uint64_t type;
 };
 
-// On each CPU, the first before the others. It does nothing on a machine without one.
+// Called on each CPU, on CPU 0 before the others. It does nothing on a machine without an ITS.
 void set_up_translator(std::uint32_t cpu, const Redistributor& own);
 
 }  // namespace ternmq::nucleus::arch

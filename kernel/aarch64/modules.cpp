@@ -1,4 +1,5 @@
-// The boot protocol has room for one file, so the modules come in a cpio archive of the "newc" kind, in their order.
+// The boot protocol passes only one initrd, so the modules come in a "newc" cpio archive, in the order of
+// `abi::Module`.
 #include <algorithm>
 
 #include "aarch64/board.hpp"

@@ -1,4 +1,4 @@
-// The bits of a translation table's entries. boot.S gives the kinds of memory their numbers.
+// The bits of a translation table entry. boot.S sets the memory attributes (MAIR_EL1) that they select.
 #pragma once
 #include <array>
 #include <cstdint>

@@ -4,7 +4,7 @@
 
 #include "words.hpp"
 
-// A register is named in the instruction, so these cannot be functions.
+// The register's name is part of the instruction, so these must be macros.
 #define TERNMQ_READ(name)                              \
   [] {                                                 \
     std::uint64_t read_value = 0;                      \
@@ -15,11 +15,11 @@
 
 namespace ternmq::nucleus::arch {
 
-// As firmware, PSCI and the GIC name this CPU.
+// The bits of MPIDR_EL1 by which firmware, PSCI and the GIC identify a CPU.
 inline constexpr std::uint64_t affinity_mask = 0xFF'00FF'FFFF;
 inline std::uint64_t own_affinity() { return TERNMQ_READ(mpidr_el1) & affinity_mask; }
 
-// For a reader that sees no cache: a CPU without translation, or a device.
+// Cleans the data cache, for a reader that bypasses it: a CPU with its MMU off, or a device.
 inline void write_back(std::uintptr_t address, std::uint64_t bytes) {
   const std::uint64_t line_bytes = 4U << bits_of(TERNMQ_READ(ctr_el0), 16, 4);
   for (std::uintptr_t at = address / line_bytes * line_bytes; at < address + bytes; at += line_bytes) {

@@ -29,7 +29,7 @@ constinit BootFacts facts;
 std::uint64_t wall_clock_s = 0;
 std::uintptr_t serial_address = 0;
 
-// A hypervisor has many slots, most of them empty.
+// A hypervisor provides many virtio-mmio slots, most of them empty.
 void find_virtio_devices() {
   constexpr std::uint32_t magic = 0x7472'6976;
   abi::Buses& buses = platform.buses;
@@ -48,7 +48,7 @@ void start_other_cpus() {
       continue;
     }
     bring_up::map_stacks(platform.cpu_count);
-    // A CPU that has started refuses the call.
+    // Repeating this is safe: PSCI refuses it for a CPU that is already on.
     const auto signal = [](std::uint64_t it) {
       start_cpu(it, address_of(&other_cpu_entry), stack_top(platform.cpu_count));
     };
@@ -77,7 +77,7 @@ void start_other_cpus() {
 [[noreturn]] void translate() {
   bring_up::reserve_own_memory(facts);
   AddressSpace& space = AddressSpace::of_nucleus();
-  // Only RAM, since the CPU may read ahead in whatever is mapped as that.
+  // Map only RAM, since the CPU may read speculatively from anything that is mapped as normal memory.
   for (const Range ram : memory::all_ram()) {
     space.map(ram.begin, ram.begin, ram.bytes(), Access::write);
   }
@@ -91,7 +91,7 @@ void start_other_cpus() {
 
 }  // namespace
 
-// Translation is off. Only a hypervisor boots this way, and it keeps memory and caches in step until that is on.
+// The MMU is off. Only a hypervisor boots this way, and it keeps memory and caches coherent until the MMU is on.
 extern "C" [[noreturn]] void direct_main(std::uintptr_t device_tree) {
   read_device_tree(device_tree, facts, true);
   translate();
@@ -112,7 +112,7 @@ extern "C" std::uint64_t uefi_main(std::uintptr_t image, std::uintptr_t system) 
     read_acpi(facts.acpi_root);
   }
   if (!uefi::leave(image, system, facts.display)) {
-    uefi::say(system, "ternmq is refusing to serve: the firmware does not hand the machine over\r\n");
+    uefi::say(system, "ternmq is refusing to serve: the firmware's ExitBootServices failed\r\n");
     return load_error;
   }
   translate();

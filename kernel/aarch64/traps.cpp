@@ -1,4 +1,4 @@
-// Decides what a fault, an interrupt or a call leads to.
+// Dispatches faults, interrupts and system calls.
 #include "traps.hpp"
 
 #include "aarch64/gic.hpp"
@@ -11,7 +11,7 @@ namespace {
 
 using traps::Deed;
 
-// The classes in the syndrome. Those of the nucleus's own aborts are one higher.
+// Exception classes in ESR_EL1. For an abort in the kernel itself, the class is one higher.
 constexpr std::uint64_t call = 0x15;
 constexpr std::uint64_t bad_signature = 0x1C;
 constexpr std::uint64_t instruction_abort = 0x20;
@@ -20,7 +20,7 @@ constexpr std::uint64_t data_abort = 0x24;
 Deed deed_of(std::uint64_t syndrome, std::uint64_t address) {
   const std::uint64_t kind = bits_of(syndrome, 26, 6) & ~1ULL;
   const std::uint64_t cause = bits_of(syndrome, 0, 6);
-  // An older CPU spoils the address instead of faulting.
+  // On a failed pointer authentication, a CPU without FPAC corrupts the address instead of faulting.
   if (kind == bad_signature || (kind == instruction_abort && address >> 48 != 0)) {
     return Deed::forged_return;
   }
@@ -41,7 +41,7 @@ Deed deed_of(std::uint64_t syndrome, std::uint64_t address) {
 
 }  // namespace
 
-// The table has four slots for each origin: the second is an interrupt's.
+// The vector table has four slots for each origin of an exception. The second of each four is for IRQs.
 extern "C" void on_trap(Frame& frame, std::uint64_t slot) {
   const std::uint64_t syndrome = TERNMQ_READ(esr_el1);
   traps::begin(frame);

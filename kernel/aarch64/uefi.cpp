@@ -74,7 +74,7 @@ Display find_display(std::uintptr_t system) {
           .may_be_cached = false};
 }
 
-// It is taken to be UTC.
+// The firmware's clock is assumed to be in UTC.
 std::uint64_t read_clock_s(std::uintptr_t system) {
   struct alignas(4) {
     std::uint16_t year;
@@ -94,7 +94,7 @@ void for_each_range(Visit visit) {
   }
 }
 
-// The loader's and the boot services', code and data.
+// Code and data of the loader and of the boot services.
 bool is_free_later(std::uint32_t kind) { return kind >= 1 && kind <= 4; }
 
 }  // namespace
@@ -121,7 +121,7 @@ void say(std::uintptr_t system, std::string_view text) {
 
 bool leave(std::uintptr_t image, std::uintptr_t system, Display& display) {
   bool has_left = false;
-  // The map can change until the very call.
+  // ExitBootServices fails if the memory map has changed since it was read, so retry.
   for (int tries = 0; tries < 4 && !has_left; ++tries) {
     std::uint64_t key = 0;
     std::uint32_t version = 0;
@@ -137,7 +137,7 @@ bool leave(std::uintptr_t image, std::uintptr_t system, Display& display) {
     if (kind == free_kind || is_free_later(kind)) {
       memory::add(range, kind == free_kind);
     }
-    // A hypervisor reads a screen in RAM through its caches.
+    // A hypervisor reads a framebuffer in RAM through the caches, so it must be mapped as cacheable.
     display.may_be_cached |= kind != device_kind && range.begin <= display.address && display.address < range.end;
   });
   return true;

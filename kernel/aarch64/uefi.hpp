@@ -1,4 +1,4 @@
-// Takes what the nucleus needs from UEFI, and ends the firmware's boot services.
+// Takes what the kernel needs from UEFI, and ends the firmware's boot services.
 #pragma once
 #include <cstdint>
 
@@ -13,9 +13,10 @@ struct Findings {
 
 // Fills in the command line, the display and the ACPI tables.
 Findings ask(std::uintptr_t image, std::uintptr_t system, BootFacts& facts);
-// Says so on the firmware's console, while there is one.
+// Writes to the firmware's console. Only before `exit_boot_services`.
 void say(std::uintptr_t system, std::string_view text);
-// Tells `memory` of all RAM. The firmware's stack and translation tables are in the part that is not yet free.
+// Also adds all RAM to `memory`. The part with the firmware's stack and page tables stays in use until
+// `release_boot_memory`.
 [[nodiscard]] bool leave(std::uintptr_t image, std::uintptr_t system, Display& display);
 void release_its_memory();
 

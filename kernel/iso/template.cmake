@@ -23,7 +23,7 @@ if(TERNMQ_AARCH64 AND CMAKE_BUILD_TYPE STREQUAL "Release")
     set(more_arguments --aarch64 ${cross}/ternmq.kernel)
     list(APPEND inputs ${cross}/ternmq.kernel)
   else()
-    message(STATUS "The ISO is for x86-64 alone, for want of the aarch64 tools. scripts/setup boot installs them.")
+    message(STATUS "The ISO is for x86-64 only: the aarch64 tools are missing. scripts/setup boot installs them.")
   endif()
 endif()
 

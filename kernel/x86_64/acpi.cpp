@@ -39,14 +39,14 @@ void read_cpus(std::uintptr_t table, AcpiFacts& facts) {
       continue;
     }
     const std::uint32_t id = form == long_form ? peek<std::uint32_t>(entry + 4) : peek<std::uint8_t>(entry + 3);
-    // A device's message has eight bits for the id, and the last value means all.
+    // An MSI address has eight bits for the APIC id, and 0xFF means broadcast.
     if (id < 0xFF && std::ranges::count(facts.apic_ids, id) == 0) {
       facts.apic_ids.add(static_cast<std::uint8_t>(id));
     }
   }
 }
 
-// The table is byte code, but firmware always writes this name's value as a short package of plain numbers.
+// Scans the DSDT without an AML interpreter: firmware always writes _S5_ as a short package of plain numbers.
 std::uint8_t find_off_state(std::uintptr_t table) {
   constexpr std::uint8_t package = 0x12;
   constexpr std::uint8_t byte_follows = 0x0A;
@@ -58,7 +58,7 @@ std::uint8_t find_off_state(std::uintptr_t table) {
   return 0;
 }
 
-// VT-d, chapter 8. A scope is a kind, a length, a bus and a path.
+// VT-d, chapter 8. A device scope has a type, a length, a bus number and a path.
 void read_iommus(std::uintptr_t table, AcpiFacts& facts) {
   constexpr std::uint16_t unit = 0;
   constexpr std::uint16_t reserved_memory = 1;
@@ -71,7 +71,7 @@ void read_iommus(std::uintptr_t table, AcpiFacts& facts) {
   for (const std::uintptr_t entry : Entries<std::uint16_t>{table + header_bytes + 12, end_of(table)}) {
     const auto kind = peek<std::uint16_t>(entry);
     const std::uintptr_t end = entry + peek<std::uint16_t>(entry + 2);
-    // Built-in graphics has a unit to itself, and reads the screen through it.
+    // Skip the unit that serves only the integrated graphics, which reads the framebuffer through it.
     if (kind == unit && (end != entry + 16 + scope_bytes || place_of(entry + 16) != graphics)) {
       facts.iommus.add(peek<std::uint64_t>(entry + 8));
     } else if (kind == reserved_memory) {

@@ -1,4 +1,4 @@
-// Finds the CPUs, the fixed-rate timer, the power switch and the IOMMUs in the firmware's tables.
+// Finds the CPUs, the PM timer, the power-off register and the IOMMUs in the ACPI tables.
 #pragma once
 #include <cstdint>
 
@@ -7,7 +7,7 @@
 
 namespace ternmq::nucleus::arch {
 
-// Memory that the firmware goes on using through a device, such as a USB keyboard's.
+// Memory that a device keeps using for the firmware (an RMRR), as for a USB keyboard.
 struct FirmwareDma {
   Range memory;
   std::uint16_t device;
@@ -22,7 +22,7 @@ struct AcpiFacts {
   std::uint8_t off_state = 0;
 };
 
-// Searches the BIOS's area if `root_pointer` is 0. A machine without tables gives empty facts.
+// Searches the BIOS area if `root_pointer` is 0. Leaves `facts` empty on a machine without ACPI tables.
 void read_acpi(std::uintptr_t root_pointer, AcpiFacts& facts);
 
 }  // namespace ternmq::nucleus::arch

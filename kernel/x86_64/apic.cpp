@@ -9,11 +9,11 @@
 #include "x86_64/cpu.hpp"
 #include "x86_64/registers.hpp"
 
-// Shared with short_cuts.S.
+// Shared with fast_paths.S.
 extern "C" {
 std::array<std::uint8_t, ternmq::abi::cpus_max> apic_ids;
 std::uint64_t timer_scale;  // Ticks per nanosecond, times 2^24.
-std::uint32_t watch_ticks;  // In a second.
+std::uint32_t watch_ticks;  // Ticks per second, the watchdog's period.
 }
 
 namespace ternmq::nucleus::arch {
@@ -59,7 +59,7 @@ void write(Register name, std::uint32_t value) {
 void send(std::uint8_t id, std::uint32_t command) {
   constexpr std::uint32_t asserted = 1 << 14;
   if (uses_msrs) {
-    // This one write does not wait for earlier stores, which the other CPU is about to look at.
+    // A write to the x2APIC's ICR is not ordered after earlier stores, which the other CPU is about to read.
     asm volatile("mfence; lfence" : : : "memory");
     write_msr(msr_of(Register::command), std::uint64_t{id} << 32 | command | asserted);
     return;
@@ -95,7 +95,7 @@ void set_up_apic(std::uint32_t cpu) {
   if (cpu == 0) {
     uses_msrs = has_bit(processor::identify(1).ecx, 21);
     apic_address = bring_up::map_device(base & ~0xFFFULL, abi::page_bytes);
-    // The two legacy controllers stay silent.
+    // Mask the two legacy 8259 PICs.
     processor::write_port<std::uint8_t>(0x21, 0xFF);
     processor::write_port<std::uint8_t>(0xA1, 0xFF);
   }

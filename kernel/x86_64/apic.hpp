@@ -1,10 +1,10 @@
-// Each CPU's interrupt controller, with its timer.
+// Each CPU's local APIC, with its timer.
 #pragma once
 #include <cstdint>
 
 namespace ternmq::nucleus::arch {
 
-// On each CPU, once its clock runs. The first also times the timer.
+// Called on each CPU, once its clock runs. The first also calibrates the timer.
 void set_up_apic(std::uint32_t cpu);
 [[nodiscard]] std::uint8_t apic_id(std::uint32_t cpu);
 void end_interrupt();

@@ -1,4 +1,4 @@
-// From the boot loader, and from another CPU's start signal, to 64-bit C++.
+// The entry points for the boot loader and for secondary CPUs. They lead to 64-bit C++.
         .set code_selector, 0x08
         .set data_selector, 0x10
         .set boot_stack_bytes, 16384
@@ -33,7 +33,7 @@ multiboot2:
         tag 0, 0
 multiboot2_end:
 
-        // Turns on long mode with no-execute pages, and makes read-only pages bind the nucleus too.
+        // Turns on long mode with no-execute pages, and makes read-only pages apply to the kernel too (CR0.WP).
         .macro enter_long_mode target
         mov $1 << 5, %eax
         mov %eax, %cr4
@@ -129,7 +129,7 @@ trampoline_end:
 boot_gdt:
         .quad 0, 0x00AF9B000000FFFF, 0x00CF93000000FFFF
 
-        // The first 4 GiB at their own addresses, until the real tables are built.
+        // Identity-maps the first 4 GiB, until the real page tables are built.
         .data
         .balign 4096
 boot_root:

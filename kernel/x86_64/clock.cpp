@@ -52,7 +52,7 @@ std::uint8_t read_cmos(std::uint8_t index) {
   return processor::read_port<std::uint8_t>(0x71);
 }
 
-// It is taken to be UTC, in this century.
+// The RTC is assumed to be in UTC, and its year to be 20xx.
 std::uint64_t read_battery_clock_s() {
   const std::uint8_t format = read_cmos(0x0B);
   const auto number = [&](unsigned raw) { return has_bit(format, 2) ? raw : raw / 16 * 10 + raw % 16; };
@@ -63,7 +63,7 @@ std::uint64_t read_battery_clock_s() {
 }
 
 std::uint64_t battery_wall_at_zero_ns() {
-  // A reading that the clock's own update tore is not repeated.
+  // The RTC can tick in the middle of a reading, so read until two readings agree.
   std::uint64_t seconds = read_battery_clock_s();
   for (std::uint64_t again = read_battery_clock_s(); again != seconds; again = read_battery_clock_s()) {
     seconds = again;
@@ -84,7 +84,7 @@ void set_up_first_clock(std::uint16_t acpi_timer_port) {
   }
 }
 
-// The battery clock is too coarse to correct anything by.
+// Only KVM's clock is used: the RTC counts whole seconds, which is too coarse for corrections.
 void refresh_wall_clock() {
   if (has_kvm_clock()) {
     platform.wall_at_zero_ns = kvm_wall_at_zero_ns();

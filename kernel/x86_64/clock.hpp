@@ -1,4 +1,4 @@
-// Starts the clocks: KVM's where it offers one, and else the CPU's counter and the battery clock.
+// Starts the clocks: kvmclock if the host offers it, and otherwise the TSC and the RTC.
 #pragma once
 #include <cstdint>
 
@@ -12,7 +12,8 @@ struct Reading {
   std::uint64_t value;
 };
 
-// Reads two counters at one instant. A vCPU can be stopped between any two instructions, so the closest try counts.
+// Reads two counters at nearly the same instant. A vCPU can be paused between any two instructions, so the attempt with
+// the smallest gap is used.
 template <typename ReadReference, typename ReadValue>
 Reading read_together(ReadReference read_reference, ReadValue read_value) {
   Reading best{};

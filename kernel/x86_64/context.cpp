@@ -1,5 +1,5 @@
-// A host that emulates ring 0 cannot run XSAVE there. So a switch passes through ring 3, with interrupts masked, in an
-// address space that holds nothing but the contexts and two instructions.
+// A host that emulates ring 0 cannot run XSAVE there. So a thread switch swaps the vector registers in ring 3, with
+// interrupts masked, in an address space that maps only the contexts and the swapping code.
 #include "x86_64/context.hpp"
 
 #include <utility>

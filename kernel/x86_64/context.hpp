@@ -1,4 +1,4 @@
-// A thread's registers while it does not run.
+// The saved registers of a thread that is not running.
 #pragma once
 #include <array>
 #include <cstdint>
@@ -24,7 +24,7 @@ struct Context {
   bool may_use_ports;
 };
 
-// Whether the call in `frame` was the middle of a switch. The frame then returns to the new thread.
+// True if this entry to the kernel is the end of a thread switch's ring-3 step. `frame` then returns to the new thread.
 [[nodiscard]] bool finish_switch(Frame& frame);
 
 }  // namespace ternmq::nucleus::arch

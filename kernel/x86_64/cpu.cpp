@@ -30,7 +30,7 @@ struct [[gnu::packed]] TaskState {
 };
 static_assert(sizeof(TaskState) == 128 && offsetof(TaskState, port_map_offset) == 102);
 
-// All CPUs share the map that follows, in which a set bit closes a port.
+// All CPUs' TSSs share one I/O permission bitmap, in which a set bit denies access to a port.
 struct alignas(abi::page_bytes) Tasks {
   std::array<TaskState, abi::cpus_max> states;
   std::array<std::uint8_t, 8192 + 8> closed_ports;
@@ -96,7 +96,7 @@ void enable_features() {
   saves_by_xsave = has_bit(basic.ecx, 26);
   constexpr std::uint64_t vector_registers = 3 << 9;
   const std::uint64_t xsave = saves_by_xsave ? 1 << 18 : 0;
-  // The nucleus then neither runs nor touches a program's pages.
+  // With these, the kernel can neither execute nor access a program's pages.
   const std::uint64_t smep = has_bit(extended, 7) ? 1 << 20 : 0;
   const std::uint64_t smap = has_bit(extended, 20) ? 1 << 21 : 0;
   write_control<4>(read_control<4>() | vector_registers | xsave | smep | smap);
@@ -111,7 +111,7 @@ void build_descriptor_tables() {
   for (std::size_t vector = 0; vector < gates.size(); ++vector) {
     const auto name = static_cast<Vector>(vector);
     const std::uint64_t entry = address_of(entry_for(name));
-    const std::uint64_t kind = name == Vector::call ? 0xEE : 0x8E;  // Both mask interrupts. Programs may use the first.
+    const std::uint64_t kind = name == Vector::call ? 0xEE : 0x8E;  // Interrupt gates, with DPL 3 or DPL 0.
     const std::uint64_t stack = name == Vector::double_fault ? 1 : 0;
     gates[vector].low = (entry & 0xFFFF) | nucleus_code << 16 | stack << 32 | kind << 40 | entry >> 16 << 48;
   }
@@ -148,7 +148,7 @@ void restart() {
   processor::write_port<std::uint8_t>(0xCF9, 0x06);  // The chipset's reset.
   processor::write_port<std::uint8_t>(0x64, 0xFE);   // The keyboard controller's.
   const TablePointer no_gates{};
-  asm volatile("lidt %0; ud2" : : "m"(no_gates));  // A fault that cannot be delivered resets any machine.
+  asm volatile("lidt %0; ud2" : : "m"(no_gates));  // A triple fault resets any machine.
   halt();
 }
 

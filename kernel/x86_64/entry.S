@@ -1,4 +1,5 @@
-// Every way into the nucleus: faults, interrupts and calls. Each builds a Frame, and returns to what it then holds.
+// The kernel's entry points for faults, interrupts and system calls. Each saves the registers in a Frame, and on return
+// loads what the Frame then holds.
         .text
         .balign 16
         .globl trap_entries
@@ -11,24 +12,24 @@ trap_entries:
         push $0
         .endif
         push $vector
-        jmp enter_nucleus
+        jmp enter_kernel
         .set vector, vector + 1
         .endr
 
-enter_nucleus:
+enter_kernel:
         .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rbx, rbp, r12, r13, r14, r15
         push %\register
         .endr
         cld
         mov %rsp, %rdi
         call on_trap
-        jmp leave_nucleus
+        jmp leave_kernel
 
         // return_to(frame)
         .globl return_to
 return_to:
         mov %rdi, %rsp
-leave_nucleus:
+leave_kernel:
         .irp register, r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
         pop %\register
         .endr

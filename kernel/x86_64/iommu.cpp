@@ -1,4 +1,5 @@
-// A device's addresses are the physical ones, in one domain. Offsets are those of the VT-d specification, chapter 11.
+// All devices share one domain, which maps DMA addresses to the same physical ones. Offsets are those of the VT-d
+// specification, chapter 11.
 #include "x86_64/iommu.hpp"
 
 #include <algorithm>
@@ -41,7 +42,7 @@ constexpr std::uint64_t readable_and_writable = 3;
 constexpr std::uint64_t under_way = std::uint64_t{1} << 63;
 constexpr std::uint32_t reports_max = 8;
 
-// Four levels. RAM ends at 512 GiB, so its first entry names the whole table of a unit that has three.
+// The root of a four-level table. RAM ends at 512 GiB, so a three-level unit can use the table under its first entry.
 std::uint64_t page_root = 0;
 std::uint32_t reports = 0;
 bool all_see_caches = true;
@@ -68,7 +69,7 @@ std::uint64_t* table_below(std::uint64_t& entry, std::uint64_t flags) {
   return at_address<std::uint64_t>(memory::round_down(entry));
 }
 
-// A unit that does not answer is given up on, so that it cannot keep the machine from starting.
+// Times out, so that an unresponsive unit cannot keep the machine from starting.
 template <typename Condition>
 bool await(Condition holds) {
   for (const std::uint64_t until = now_ns() + 5'000'000'000; !holds() && now_ns() < until;) {
@@ -139,13 +140,13 @@ struct Unit {
       const std::uintptr_t record = base + records_offset() + 16 * index;
       const std::uint64_t facts = device_word<std::uint64_t>(record + 8);
       if (has_bit(facts, 63) && reports++ < reports_max) {
-        console::write_line(Line() << "The IOMMU kept the PCI device " << Hex{bits_of(facts, 8, 8)} << ":"
+        console::write_line(Line() << "The IOMMU blocked DMA by the PCI device " << Hex{bits_of(facts, 8, 8)} << ":"
                                    << Hex{bits_of(facts, 3, 5)} << "." << bits_of(facts, 0, 3)
-                                   << " from memory that is not shared with it");
+                                   << " to memory that is not shared with it");
       }
       device_word(record + 12) = 1U << 31;
     }
-    // A device that goes on straying must not keep the first CPU busy.
+    // Mask the interrupt after `reports_max` faults, so that a faulty device cannot keep CPU 0 busy.
     device_word(base + offset::fault_control) = reports < reports_max ? 0 : 1U << 31;
     device_word(base + offset::fault_status) = 1;
   }
@@ -202,10 +203,10 @@ void share_page(std::uint64_t physical) {
   store(table[bits_of(physical, 12, 9)], physical | readable_and_writable);
 }
 
-// An emulated unit caches what is absent too.
+// An emulated unit also caches entries that are not present, so new mappings need an invalidation too.
 void finish_sharing() { std::ranges::for_each(units, &Unit::forget_tables); }
 
-// Every device that a PC's broker drives has messages, or is polled.
+// Nothing to do: on x86-64 every device uses MSI or MSI-X, or is polled.
 void route_line(std::uint32_t /*line*/) {}
 
 }  // namespace ternmq::nucleus::arch

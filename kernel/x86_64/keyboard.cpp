@@ -8,7 +8,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// By the key's code. A key that only changes others has a zero.
+// Indexed by scan code. Modifier keys have a zero.
 constexpr std::string_view letters = "\0?1234567890-=\b?qwertyuiop[]\r\0asdfghjkl;'`\0\\zxcvbnm,./\0*\0 \0"sv;
 
 char read_keyboard() {

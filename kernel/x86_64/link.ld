@@ -15,4 +15,4 @@ SECTIONS {
   .init_array : { KEEP(*(.init_array*)) }
   /DISCARD/ : { *(.eh_frame .note.* .comment) }
 }
-ASSERT(SIZEOF(.init_array) == 0, "the nucleus runs no constructors")
+ASSERT(SIZEOF(.init_array) == 0, "the kernel runs no constructors")

@@ -1,4 +1,4 @@
-// Reads what a Multiboot 1 or 2 loader leaves behind.
+// Reads the boot information from a Multiboot 1 or 2 loader.
 #pragma once
 #include <cstdint>
 
@@ -6,7 +6,7 @@
 
 namespace ternmq::nucleus::arch {
 
-// Also tells `memory` of the RAM. Nothing refers to the loader's own tables afterwards, but `acpi_root`.
+// Also adds the RAM to `memory`. Afterwards only `acpi_root` still points into the loader's tables.
 void read_multiboot(std::uint32_t magic, std::uintptr_t information, BootFacts& facts);
 
 }  // namespace ternmq::nucleus::arch

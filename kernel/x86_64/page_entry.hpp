@@ -12,7 +12,7 @@ inline constexpr std::uint64_t present = 1;
 inline constexpr std::uint64_t writable = 1 << 1;
 inline constexpr std::uint64_t for_programs = 1 << 2;
 inline constexpr std::uint64_t uncached = 3 << 3;
-inline constexpr std::uint64_t accessed_and_dirty = 3 << 5;  // Set beforehand, which spares a hypervisor faults.
+inline constexpr std::uint64_t accessed_and_dirty = 3 << 5;  // Preset, to save faults in the hypervisor.
 inline constexpr std::uint64_t large = 1 << 7;
 inline constexpr std::uint64_t no_execute = std::uint64_t{1} << 63;
 inline constexpr std::uint64_t frame_mask = 0x000F'FFFF'FFFF'F000;
@@ -33,7 +33,7 @@ inline std::uint64_t for_large_page(Access access, bool is_programs) {
   return by_access[static_cast<std::size_t>(access)] | large | (is_programs ? for_programs : 0);
 }
 
-// The CPU sees its own stores when it walks the tables.
+// x86-64 needs no barrier: the page table walker sees the CPU's own stores.
 inline void publish() {}
 inline void use_root(std::uint64_t root) { write_control<3>(root); }
 

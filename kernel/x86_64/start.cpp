@@ -38,7 +38,7 @@ void start_other_cpus() {
     }
     starting_stack = bring_up::map_stacks(platform.cpu_count);
     send_reset_signal(id);
-    // A CPU that has started ignores the signal.
+    // Repeating this is safe: a CPU that has started ignores a startup IPI.
     if (!bring_up::await_next_cpu(
             [](std::uint64_t it) { send_start_signal(static_cast<std::uint8_t>(it), trampoline_address); }, id)) {
       send_reset_signal(id);

@@ -1,4 +1,4 @@
-// Decides what a fault, an interrupt or a call leads to.
+// Dispatches faults, interrupts and system calls.
 #include "traps.hpp"
 
 #include "calls.hpp"
@@ -64,7 +64,7 @@ extern "C" void on_trap(Frame& frame) {
   } else if (is_stopping()) {
     halt();
   } else {
-    return;  // A provider's console can send one, at any instruction.
+    return;  // Ignore the NMI: a hosting provider's console can send one at any time.
   }
   if (is_from_program(frame)) {
     scheduler::choose(frame);

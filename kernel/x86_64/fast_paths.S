@@ -1,5 +1,6 @@
-// The broker's sleep and wake, in about twenty instructions. A nested host that emulates ring 0 takes microseconds for
-// each, and an idle broker does little else. They need x2APIC, and the scheduler says when they are safe.
+// Fast paths for the broker's sleep and wake calls, in about twenty instructions. A nested host that emulates ring 0
+// takes microseconds for each instruction, and an idle broker does little else. They need x2APIC, and the scheduler
+// enables them only when they are safe.
         .set sleep_call, 0
         .set wake_call, 1
         .set call_vector, 3
@@ -8,14 +9,15 @@
         .set end_of_interrupt, 0x80B
         .set command, 0x830
         .set timer_start, 0x838
-        // Above the stack, and the five words that the processor pushes: the number of CPUs, or 0 to go the long way.
+        // The offset of the word above the CPU's five-word interrupt frame. It holds the number of CPUs, or 0 if the
+        // fast paths are off.
         .set allowed_cpus, 40
 
         .text
         .globl call_entry, timer_entry, device_entry
 call_entry:
         cmpq $0, allowed_cpus(%rsp)
-        je long_way
+        je slow_path
         cmp $sleep_call, %rax
         jne not_sleep
         imul timer_scale(%rip), %rsi
@@ -27,29 +29,29 @@ call_entry:
         sti
         hlt
 after_halt:
-        // Some other interrupt came, which the scheduler must hear of: this becomes a sleep that is over.
+        // Another interrupt came, which the scheduler must see. Take the slow path, as a sleep with a past deadline.
         cli
         mov $sleep_call, %eax
         xor %edi, %edi
-        jmp long_way
+        jmp slow_path
 
 not_sleep:
         cmp $wake_call, %rax
-        jne long_way
+        jne slow_path
         test %rdi, %rdi
-        jnz long_way
+        jnz slow_path
         cmp allowed_cpus(%rsp), %rsi
-        jae long_way
+        jae slow_path
         movzbl apic_ids(%rsi), %edx
         mov $device_vector, %eax
         mov $command, %ecx
         wrmsr
         iretq
 
-long_way:
+slow_path:
         jmp trap_entries + 16 * call_vector
 
-        // In the short cut's halt, ends the interrupt and returns from the sleep. %edx is still 0.
+        // If this interrupted the fast path's hlt, acknowledges it and returns from the sleep. %edx is still 0.
         .macro end_sleep vector
         cmpq $after_halt, (%rsp)
         jne trap_entries + 16 * \vector
@@ -59,7 +61,7 @@ long_way:
         mov $end_of_interrupt, %ecx
         wrmsr
         .if \vector == timer_vector
-        // The scheduler's watch needs a timer that runs. After any other interrupt, the sleep's still does.
+        // The watchdog needs a running timer. After any other interrupt, the sleep's timer is still running.
         mov watch_ticks(%rip), %eax
         mov $timer_start, %ecx
         wrmsr
