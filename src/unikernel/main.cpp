@@ -41,11 +41,11 @@ std::unique_ptr<NetworkCard> open_card(const Hardware& hardware, std::uint32_t s
 
 }  // namespace
 
-// Its objects live for good, since it never returns.
+// This never returns, so its local objects live as long as the machine runs.
 void program_main() {
   nucleus::write_line("");  // The firmware may have left a line open.
   nucleus::write_line("ternmq " TERNMQ_VERSION "");
-  if (word_value("trial")) {  // Whatever stops an update must end in a restart, which boots the old system.
+  if (word_value("trial")) {  // Any failure of an update must end in a restart, which boots the old system.
     nucleus::call(abi::Call::mark_serving);
   }
   Spinner::on_long_wait = [] { nucleus::call(abi::Call::pause); };

@@ -1,4 +1,4 @@
-// Memory that a device can reach.
+// Memory for DMA.
 #pragma once
 #include <cstdint>
 
@@ -6,7 +6,8 @@
 
 namespace ternmq::metal {
 
-// Starts on a page boundary, is cleared, and is never freed. Take it before the heap fills.
+// The memory is page-aligned, zeroed and never freed. Allocate it before the heap fills: only the heap's start is
+// physically contiguous.
 MutableBytes take_dma_memory(std::size_t bytes);
 std::uint64_t physical_address(const void* in_dma_memory);
 

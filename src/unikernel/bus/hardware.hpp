@@ -24,7 +24,7 @@ struct VirtioPlace {
 
 struct Hardware {
   std::vector<PciFunction> pci;
-  std::vector<VirtioPlace> virtio;  // On PCI or on no bus.
+  std::vector<VirtioPlace> virtio;  // On PCI or virtio-mmio.
 
   [[nodiscard]] static Hardware find();
   [[nodiscard]] std::vector<VirtioPlace> virtio_of(VirtioKind kind) const;

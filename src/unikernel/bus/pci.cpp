@@ -25,11 +25,12 @@ constexpr bool is_in_ports(std::uint32_t window) { return (window & 1) != 0; }
 constexpr bool is_wide(std::uint32_t window) { return (window & 7) == 4; }
 constexpr std::uint32_t base_of(std::uint32_t window) { return window & (is_in_ports(window) ? ~3U : ~15U); }
 
-// Where a PC has neither RAM nor fixed devices. They matter only under firmware that places nothing.
+// Addresses where a PC has neither RAM nor fixed devices. They are used only for BARs that the firmware left
+// unassigned.
 std::uint32_t next_free_memory = 0xF000'0000;
 std::uint32_t next_free_port = 0xC000;
 
-// Without it, the configuration is reached through two ports.
+// The memory-mapped configuration space (ECAM). Without it, the two configuration ports are used.
 std::optional<Registers> mapped_configuration;
 
 Registers word_of(std::uint16_t place, unsigned offset) {
@@ -88,7 +89,7 @@ class Search {
 
 }  // namespace
 
-// The bytes from `offset` to the end of its word.
+// Returns the bytes from `offset` to the end of its 32-bit word.
 std::uint32_t PciFunction::read(unsigned offset) const {
   return word_of(place_, offset).read<std::uint32_t>(0) >> (offset % 4 * 8);
 }
@@ -224,7 +225,7 @@ std::vector<PciFunction> find_pci_functions() {
   const unsigned bus_count = mapped_configuration ? buses.pci_bus_count : 256;
   Search search(bus_count);
   search.add_bus(0);
-  // No bridge leads to another root's bus. Its first slot is taken, and a look at that costs little.
+  // Other root buses are not behind a bridge. Each has a device in its first slot, and probing just that is cheap.
   for (unsigned bus = 1; bus < bus_count; ++bus) {
     if (PciFunction(static_cast<std::uint16_t>(bus << 8), 0).vendor() != no_vendor) {
       search.add_bus(bus);

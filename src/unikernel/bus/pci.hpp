@@ -9,7 +9,7 @@
 
 namespace ternmq::metal {
 
-// For one CPU at a time: all functions share the way to their configuration.
+// Not thread-safe: all functions share the same configuration ports.
 class PciFunction {
  public:
   PciFunction(std::uint16_t place, std::uint16_t alias) : place_(place), alias_(alias), ids_(read(0)) {}
@@ -28,9 +28,9 @@ class PciFunction {
   // The offsets of the capabilities of this kind.
   [[nodiscard]] std::vector<unsigned> capabilities(std::uint8_t kind) const;
 
-  // Lets it decode its windows and reach memory. Windows that the firmware left unplaced are placed.
+  // Enables its BARs and bus mastering. BARs that the firmware left unassigned get an address.
   void enable() const;
-  // Nothing if the window is not there, or cannot be mapped.
+  // Maps part of a BAR. Empty if there is no such BAR, or it cannot be mapped.
   [[nodiscard]] std::optional<Registers> map(unsigned window, std::size_t offset, std::size_t bytes) const;
 
   // Turns MSI-X on, with entry N waking CPU N. Returns how many entries it set: none if there is no MSI-X.
@@ -42,11 +42,11 @@ class PciFunction {
   void place_windows() const;
 
   std::uint16_t place_;  // Bus, device and function.
-  std::uint16_t alias_;  // What a bridge to conventional PCI makes its accesses seem to come from.
+  std::uint16_t alias_;  // The requester id of its DMA, which a bridge to conventional PCI changes.
   std::uint32_t ids_;
 };
 
-// Those behind bridges too.
+// Includes the functions behind bridges.
 std::vector<PciFunction> find_pci_functions();
 
 }  // namespace ternmq::metal

@@ -1,4 +1,4 @@
-// A window of a device's registers, in memory or in ports.
+// A block of a device's registers, memory-mapped or in I/O ports.
 #pragma once
 #include <cstdint>
 #include <optional>
@@ -7,13 +7,13 @@
 
 namespace ternmq::metal {
 
-// A write follows all earlier ones to memory, and a read comes before all later ones.
+// A register write is ordered after all earlier memory writes, and a register read before all later memory reads.
 class Registers {
  public:
   Registers() = default;
   Registers(std::uintptr_t base, bool are_ports) : base_(base), are_ports_(are_ports) {}
 
-  // Nothing if the range is not a device's.
+  // Empty if the range overlaps RAM, or is too large.
   [[nodiscard]] static std::optional<Registers> map(std::uint64_t physical, std::size_t bytes) {
     const std::uintptr_t address = nucleus::call(abi::Call::map_device, physical, bytes);
     return address == 0 ? std::nullopt : std::optional(Registers(address, false));
@@ -49,7 +49,7 @@ class Registers {
   bool are_ports_ = false;
 };
 
-// Sleeps between its looks, so it is for the boot alone. False if the device takes too long.
+// Polls until `holds` is true, and sleeps in between, so use it only at boot. False on a timeout.
 template <typename Condition>
 [[nodiscard]] bool await_at_boot(Duration patience, Condition holds) {
   const RunTime deadline = nucleus::run_time() + patience;

@@ -1,4 +1,4 @@
-// The driver of an AHCI controller (AHCI 1.3.1), and of its SATA disks (ACS-3). Each port uses its first slot alone.
+// The driver of an AHCI controller (AHCI 1.3.1) and its SATA disks (ACS-3). Each port uses only its first command slot.
 #include <fmt/core.h>
 
 #include <utility>
@@ -23,7 +23,7 @@ constexpr std::size_t owner = 0x28;
 constexpr std::size_t first_port = 0x100;
 constexpr std::size_t port_bytes = 0x80;
 
-// Within a port.
+// Offsets within a port's registers.
 constexpr std::size_t command_list = 0x00;
 constexpr std::size_t received_frames = 0x08;
 constexpr std::size_t causes = 0x10;
@@ -47,7 +47,7 @@ constexpr std::uint32_t busy_or_transferring = 0x88;
 constexpr std::uint32_t disk_signature = 0x0000'0101;
 constexpr std::uint32_t optical_signature = 0xEB14'0101;
 
-// Within a port's memory, behind its data.
+// Offsets within a port's DMA memory, after the data buffer.
 constexpr std::size_t list_at = disk_piece_bytes_max;
 constexpr std::size_t frames_at = list_at + 1024;
 constexpr std::size_t table_at = frames_at + 256;
@@ -70,7 +70,7 @@ class Port final : public BlockDevice {
         fibers_(fibers),
         memory_(take_dma_memory(list_at + abi::page_bytes)) {}
 
-  // False for a device that is no disk.
+  // False if the attached device is not a disk.
   std::expected<bool, std::string_view> start(const std::string& place) {
     const bool has_wide_addresses = controller_.read(capabilities) >> 31 != 0;
     if (!has_wide_addresses && physical_address(&memory_.back()) > UINT32_MAX) {
@@ -83,7 +83,7 @@ class Port final : public BlockDevice {
       return false;
     }
     if (!identify()) {
-      return std::unexpected("has a disk that does not say what it is");
+      return std::unexpected("has a disk that fails the IDENTIFY command");
     }
     std::array<std::uint8_t, 20> serial{};
     for (std::size_t at = 0; at < serial.size(); ++at) {
@@ -144,7 +144,7 @@ class Port final : public BlockDevice {
     return {};
   }
 
-  // These changes give no interrupt.
+  // Polls, because these bits change without an interrupt.
   bool await_clear(std::size_t offset, std::uint32_t bits) {
     return await_disk(fibers_, false, [&] { return (port_.read(offset) & bits) == 0; });
   }
@@ -154,7 +154,7 @@ class Port final : public BlockDevice {
     return await_clear(port_control, still_on);
   }
 
-  // Also after an error, which stops the port. The device has no use for its memory afterwards.
+  // Also used after an error, which stops the port. Afterwards no earlier command still uses the DMA memory.
   bool restart() {
     if (!switch_off(runs_commands, still_runs) || !switch_off(receives_frames, still_receives)) {
       return false;
@@ -168,7 +168,7 @@ class Port final : public BlockDevice {
       port_.write(link_control, port_.read(link_control) & ~0xFU);
     }
     if (!await_disk(fibers_, false, [&] {
-          port_.write(link_errors, UINT32_MAX);  // One of them holds the device's answer back.
+          port_.write(link_errors, UINT32_MAX);  // A pending link error blocks the device's reply.
           return (port_.read(task_file) & busy_or_transferring) == 0;
         })) {
       return false;
@@ -194,7 +194,7 @@ class Port final : public BlockDevice {
     fields::write(fields::write(&memory_[list_at], header), physical_address(&memory_[table_at]));
   }
 
-  // At most one of `out` and `in`.
+  // At most one of `out` and `in` may be non-empty.
   Outcome<> run(const Command& command, Bytes out = {}, MutableBytes in = {}) {
     if (has_failed_ && !restart()) {
       return fail("the disk does not answer");
@@ -205,13 +205,13 @@ class Port final : public BlockDevice {
     controller_.write(pending_ports, 1U << number_);
     port_.write(issued, 1);
     const auto has_error = [this] { return (port_.read(causes) & errors) != 0; };
-    // A command that moves its data in frames of its own may interrupt before its slot is free.
+    // IDENTIFY is polled: as a PIO command, it may interrupt before its slot is free.
     const bool is_answered = await_disk(fibers_, can_interrupt_ && command.code != Code::identify,
                                         [&] { return (port_.read(issued) & 1) == 0 || has_error(); });
     const std::uint32_t task = port_.read(task_file);
     has_failed_ = !is_answered || has_error() || (task & 1) != 0 ||
                   (!in.empty() && little_endian_at<std::uint32_t>(memory_, list_at + 4) != in.size());
-    port_.write(causes, UINT32_MAX);  // All ports share one interrupt, which this would hold up.
+    port_.write(causes, UINT32_MAX);  // Left pending, this would block the interrupt that all ports share.
     controller_.write(pending_ports, 1U << number_);
     if (has_failed_) {
       return fail(is_answered ? fmt::format("the disk reports an I/O error, with status {:#x}", task & 0xFFFF)
@@ -265,7 +265,7 @@ Added add_ahci(const PciFunction& function, Fibers& fibers, Devices& devices) {
   controller->write(ahci::control, works_as_ahci);
   const bool can_interrupt = function.route_one_message();
   const std::uint32_t ports = controller->read(ahci::ports);
-  Added added;  // A port that fails leaves the others working, for the diagnosis.
+  Added added;  // If a port fails, the others are still added, for the diagnosis.
   for (unsigned number = 0; number < 32 && devices.size() < disks_max; ++number) {
     if ((ports >> number & 1) == 0 ||
         !ahci::may_have_disk(*controller, controller->from(ahci::first_port + number * ahci::port_bytes))) {

@@ -1,4 +1,4 @@
-// The drivers of disks, and what they share. Each has one request at a time, through memory of its own.
+// The disk drivers, and what they share. Each runs one request at a time, through its own DMA buffer.
 #pragma once
 #include "storage/volume/block_device.hpp"
 #include "unikernel/bus/hardware.hpp"
@@ -14,7 +14,7 @@ inline constexpr std::size_t disks_max = 64;
 inline constexpr std::size_t disk_piece_bytes_max = 256 * kib;
 
 using Devices = std::vector<std::unique_ptr<storage::BlockDevice>>;
-// An error completes "the disk controller ...".
+// The error text continues the sentence "the disk controller ...".
 using Added = std::expected<void, std::string_view>;
 
 // Each adds the disks that the controller has.
@@ -23,10 +23,10 @@ using Added = std::expected<void, std::string_view>;
 [[nodiscard]] Added add_nvme(const PciFunction& function, Fibers& fibers, Devices& devices);
 [[nodiscard]] Added add_ahci(const PciFunction& function, Fibers& fibers, Devices& devices);
 
-// False if the request has taken a minute.
+// Waits for `is_done`. False after a timeout of one minute.
 [[nodiscard]] bool await_disk(Fibers& fibers, bool can_interrupt, const Fibers::Condition& is_done);
 
-// As in: , serial "vol-1". Empty if there is none.
+// Returns a suffix such as `, serial "vol-1"`, or nothing if the disk has no serial number.
 [[nodiscard]] std::string describe_serial(Bytes serial);
 // A disk whose sectors have another size than 512 or 4096 bytes counts as empty.
 void set_size(storage::Geometry& geometry, std::uint64_t sectors, std::uint64_t sector_bytes);

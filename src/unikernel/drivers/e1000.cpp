@@ -33,14 +33,14 @@ constexpr std::size_t own_address = 0x5400;
 constexpr std::size_t window_bytes = 0x6000;
 }  // namespace intel
 
-// Descriptors, each with a buffer of its own.
+// A descriptor ring, with one buffer for each descriptor.
 class IntelRing {
  public:
   static constexpr std::size_t buffer_bytes = 2 * kib;
 
   struct Descriptor {
     std::uint64_t address;
-    std::uint64_t facts;  // The length, and from bit 32 on the status, whose lowest bit says that it is done.
+    std::uint64_t facts;  // The length, and from bit 32 the status, whose lowest bit means done.
   };
 
   IntelRing(Registers registers, std::uint32_t count)
@@ -53,7 +53,7 @@ class IntelRing {
     hand_over_up_to(0);
   }
 
-  // A position only grows, and wraps as the ring does.
+  // Positions only increase, and are taken modulo the ring's size.
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(descriptors_.size()); }
   [[nodiscard]] MutableBytes buffer(std::uint32_t position) const {
     return buffers_.subspan(position % size() * buffer_bytes, buffer_bytes);
@@ -94,7 +94,7 @@ class IntelReceiveQueue final : public ReceiveQueue {
     return net::IncomingFrame{buffer.first(is_whole ? std::min<std::size_t>(facts & 0xFFFF, buffer.size()) : 0)};
   }
 
-  // One descriptor stays back, or a full ring would look empty.
+  // One descriptor is always left unused, or a full ring would look empty.
   void refill() override {
     for (; offered_ - next_ < ring_.size() - 1; ++offered_) {
       ring_.prepare(offered_, 0);
@@ -174,7 +174,7 @@ class IntelCard final : public NetworkCard {
   Registers registers_;
 };
 
-// It reads its address from its own memory meanwhile.
+// During the reset, the NIC loads its MAC address from its EEPROM.
 bool reset_intel_card(Registers card) {
   using namespace std::chrono_literals;
   constexpr std::uint32_t reset = 1 << 26;
@@ -183,7 +183,7 @@ bool reset_intel_card(Registers card) {
   constexpr std::uint32_t address_is_valid = 1U << 31;
   card.write(intel::mask, UINT32_MAX);
   card.write(intel::control, card.read(intel::control) | reset);
-  const RunTime settled = nucleus::run_time() + 20ms;  // It must not be read at once.
+  const RunTime settled = nucleus::run_time() + 20ms;  // Its registers must not be read before then.
   if (!await_at_boot(2s, [&] {
         return nucleus::run_time() >= settled && (card.read(intel::control) & reset) == 0 &&
                (card.read(intel::own_address + 4) & address_is_valid) != 0;

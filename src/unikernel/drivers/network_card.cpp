@@ -13,7 +13,7 @@ std::string NetworkCard::describe() const {
                   mac[4], mac[5], receiving.size(), receiving.size() == 1 ? "pair" : "pairs");
   text += facts.finishes_checksums ? ", checksum offload" : "";
   text += facts.cuts_segments ? ", segmentation offload" : "";
-  text += can_interrupt ? "" : ", polled for want of MSI";
+  text += can_interrupt ? "" : ", polled (no MSI)";
   return text;
 }
 

@@ -1,4 +1,4 @@
-// A network card of any kind, and the drivers that there are.
+// The interface of a NIC driver, and the functions that find and open NICs.
 #pragma once
 #include <expected>
 #include <functional>
@@ -11,7 +11,7 @@
 
 namespace ternmq::metal {
 
-// For one CPU.
+// Used by only one CPU.
 class ReceiveQueue : Pinned {
  public:
   virtual ~ReceiveQueue() = default;
@@ -19,15 +19,15 @@ class ReceiveQueue : Pinned {
   [[nodiscard]] virtual bool has_frame() const = 0;
   // The frame is borrowed until the next call of this or `refill`.
   virtual std::optional<net::IncomingFrame> next() = 0;
-  // Gives the device the buffers that have been read.
+  // Returns the buffers of the frames already read to the device.
   virtual void refill() = 0;
 
-  // For the next frame. False if one is there already.
+  // Asks for an interrupt when the next frame arrives. False if one is already waiting.
   [[nodiscard]] virtual bool ask_for_interrupt() = 0;
   virtual void decline_interrupts() = 0;
 };
 
-// For any CPU: a card can have fewer queues than the machine has CPUs.
+// Safe to use from any CPU, because a NIC can have fewer queues than the machine has CPUs.
 class TransmitQueue : Pinned {
  public:
   virtual ~TransmitQueue() = default;
@@ -42,7 +42,7 @@ class NetworkCard : Pinned {
  public:
   virtual ~NetworkCard() = default;
 
-  // The largest that it takes, or what the host advises, or 0.
+  // The NIC's largest MTU, or the one that the host advises, or 0 if unknown.
   [[nodiscard]] virtual std::uint16_t mtu() const = 0;
   [[nodiscard]] virtual bool has_link() const = 0;
   [[nodiscard]] std::string describe() const;
@@ -60,16 +60,16 @@ class NetworkCard : Pinned {
   std::vector<std::unique_ptr<TransmitQueue>> transmitting;
 };
 
-// An error completes "the network card ...".
+// The error text continues the sentence "the network card ...".
 using OpenedCard = std::expected<std::unique_ptr<NetworkCard>, std::string_view>;
 
 struct FoundCard {
   std::string place;
-  // For so many CPUs. The buffers take about `memory_bytes`.
+  // Opens it with queues for up to `cpus` CPUs. The buffers take about `memory_bytes`.
   std::function<OpenedCard(std::uint32_t cpus, std::size_t memory_bytes)> open;
 };
 
-// Those that have a driver, virtio's first.
+// The NICs that have a driver, with the virtio ones first.
 [[nodiscard]] std::vector<FoundCard> find_cards(const Hardware& hardware);
 [[nodiscard]] std::string describe_missing_card(const Hardware& hardware);
 

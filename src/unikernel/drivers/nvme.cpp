@@ -1,4 +1,4 @@
-// The driver of an NVMe controller (NVM Express 1.4), with one queue for its own commands and one for its disks'.
+// The driver of an NVMe controller (NVM Express 1.4), with the admin queue and one I/O queue for all its namespaces.
 #include <fmt/core.h>
 
 #include <atomic>
@@ -77,7 +77,7 @@ class Queue {
   std::size_t stride_;
   std::uint32_t size_;
   MutableBytes memory_;
-  std::uint32_t position_ = 0;  // In both rings, since each command is answered before the next.
+  std::uint32_t position_ = 0;  // The same in both rings, since each command completes before the next.
   std::uint32_t phase_ = 1;
 };
 
@@ -89,14 +89,14 @@ class Controller : Pinned {
         can_interrupt_(can_interrupt),
         fibers_(fibers),
         memory_(take_dma_memory(disk_piece_bytes_max + abi::page_bytes)) {
-    // The last page lists the others, from the second on.
+    // The last page holds the PRP list, which names the data pages from the second on.
     for (std::size_t page = 1; page < disk_piece_bytes_max / abi::page_bytes; ++page) {
       fields::write(&memory_[disk_piece_bytes_max + 8 * (page - 1)],
                     physical_address(&memory_[page * abi::page_bytes]));
     }
   }
 
-  // At most one of `out` and `in`.
+  // At most one of `out` and `in` may be non-empty.
   Outcome<> run(Queue& queue, Command command, Bytes out = {}, MutableBytes in = {}) {
     if (busy_ != nullptr && !await_status()) {
       return fail("the disk does not answer");
@@ -118,7 +118,7 @@ class Controller : Pinned {
     return {};
   }
 
-  // Of the controller, for the disk 0. Empty if it does not say.
+  // Returns a namespace's Identify data, or the controller's if `disk` is 0. Empty if the command fails.
   std::vector<std::uint8_t> describe(std::uint32_t disk) {
     std::vector<std::uint8_t> facts(abi::page_bytes);
     facts.resize(run(admin, {.code = identify, .disk = disk, .words = {disk == 0 ? 1U : 0U}}, {}, facts) ? facts.size()
@@ -153,7 +153,7 @@ class Controller : Pinned {
   bool can_interrupt_;
   Fibers& fibers_;
   MutableBytes memory_;
-  Queue* busy_ = nullptr;  // Also after a request has timed out, whose memory the device may still use.
+  Queue* busy_ = nullptr;  // Stays set after a timeout, since the device may still use the buffer.
 };
 
 class Namespace final : public BlockDevice {
@@ -271,7 +271,7 @@ Added add_nvme(const PciFunction& function, Fibers& fibers, Devices& devices) {
   }
   const std::vector<std::uint8_t> facts = (*controller)->describe(0);
   if (facts.empty()) {
-    return std::unexpected("does not say what it is");
+    return std::unexpected("fails the Identify command");
   }
   const auto last = std::min<std::uint32_t>(little_endian_at<std::uint32_t>(facts, 516), disks_max);
   for (std::uint32_t number = 1; number <= last && devices.size() < disks_max; ++number) {

@@ -1,6 +1,6 @@
 #include "unikernel/loop/entropy.hpp"
 
-// The plain digest: the EVP one could need the generator that it is seeding.
+// Uses the low-level SHA-512 functions, because the EVP interface could need the generator that is being seeded.
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
@@ -68,7 +68,7 @@ class Gatherer {
     return varies;
   }
 
-  // A request is always out, so that only the boot has to wait for one.
+  // One request is always outstanding, so that only the boot has to wait for the device.
   void ask_device() {
     queue_->offer(std::array{Virtqueue::Piece{buffer_.subspan(filled_), true}}, 0);
     if (queue_->publish()) {
@@ -138,7 +138,8 @@ std::uint64_t draw_stack_canary() {
 
 }  // namespace ternmq::metal
 
-// Once a full seed has gone into the chain, a source that fails later makes the next ones no weaker than that.
+// Each seed is chained to the earlier ones, so a source that fails after boot leaves later seeds as strong as the
+// first.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int getentropy(void* buffer, std::size_t bytes) {
   using namespace ternmq::metal;

@@ -14,7 +14,8 @@ inline constexpr std::string_view no_entropy_text =
     "there is no source of entropy; add a virtio-rng device, or choose a CPU model with RDRAND or RNDR";
 
 [[nodiscard]] std::uint64_t draw_stack_canary();
-// Replaces the nucleus's canary with one from those sources. No frame of this thread that exists may return afterwards.
+// Replaces the kernel's stack canary with one from those sources. No function that is already running on this thread
+// may return afterwards.
 [[gnu::always_inline]] inline void renew_stack_canary() {
   if (processor::has_canary_for_each_thread || nucleus::this_cpu() == 0) {
     processor::stack_canary() = draw_stack_canary();

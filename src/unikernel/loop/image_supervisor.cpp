@@ -41,7 +41,7 @@ std::expected<config::Config, std::string> ImageSupervisor::unpack(Bytes packed,
     return std::unexpected(std::move(*refusal));
   }
   const config::Config& config = opened->config;
-  // They are in use before the disk can be read.
+  // These settings are in use before a stored configuration can be read from the disk.
   if (config.server.shards != own.server.shards || config.storage != own.storage || config.telemetry != own.telemetry) {
     return std::unexpected("shards, [storage] and [telemetry] change only with a new image");
   }
@@ -63,7 +63,8 @@ void ImageSupervisor::restart() {
 }
 
 RunTime ImageSupervisor::restart_when_stopped(RunTime now) {
-  // All that was acknowledged is on disk. The last half second is for the records that void the wills.
+  // All that was acknowledged is already on disk. The last half second lets the records that cancel the wills be
+  // written.
   restart_at_ = std::min(restart_at_, now + (stopped_shards_ == shard_count_ ? 500ms : 6000ms));
   if (restart_at_ <= now) {
     log_.write_all();

@@ -1,4 +1,4 @@
-// The unikernel's Supervisor. Its own configuration is the image's, which never changes while it runs.
+// The unikernel's Supervisor. Its base configuration is the one in the image, which never changes while it runs.
 #pragma once
 #include <atomic>
 
@@ -12,10 +12,10 @@ class ImageSupervisor final : public Supervisor {
   // Refuses to serve if the configuration cannot be used.
   ImageSupervisor(config::Config config, std::uint32_t shard_count, bool has_disk, ConsoleLog& log);
 
-  // A restart stops the shards first, so that clients are told and their wills are void.
+  // A restart stops the shards first, so that clients are notified and their wills are cancelled.
   [[nodiscard]] bool is_stopping() const { return is_stopping_.load(std::memory_order_relaxed); }
   void note_shard_stopped() { ++stopped_shards_; }
-  // On the first shard, while it is stopping. Returns when it is due again.
+  // Called on the first shard while stopping. Returns when to call it again.
   [[nodiscard]] RunTime restart_when_stopped(RunTime now);
 
   SharedSetup first_setup() override { return first_setup_; }

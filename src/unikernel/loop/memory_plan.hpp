@@ -1,4 +1,4 @@
-// Shares out the machine's memory. There is no swap, so what would not fit is refused beforehand.
+// Divides the machine's memory between its uses. There is no swap, so work that would not fit is refused in advance.
 #pragma once
 #include <cstddef>
 
@@ -17,7 +17,7 @@ struct MemoryPlan {
 };
 
 MemoryPlan plan_memory(std::uint32_t shard_count);
-// The broker's budget does not know what TLS 1.2 connections keep in OpenSSL.
+// A separate check, because the broker's memory budget does not count what TLS 1.2 connections keep in OpenSSL.
 bool has_room_for_handshake();
 
 }  // namespace ternmq::metal

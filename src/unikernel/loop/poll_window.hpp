@@ -6,8 +6,8 @@
 
 namespace ternmq::metal {
 
-// Polling pays only if the next work comes sooner than a sleep would take. So the window opens when sleeps turn out
-// short, and closes when they turn out long: an idle machine does not poll at all.
+// Polling helps only if the next work comes sooner than a sleep would take. So the window grows after a short sleep,
+// and shrinks after a long one: an idle machine does not poll at all.
 class PollWindow {
  public:
   void on_work(RunTime now) { last_work_ = now; }

@@ -22,9 +22,11 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int frames_per_turn = 128;
-// For what gives no interrupt: a card without messages, and room in a transmit ring that has been full for long.
+// How often to poll for events without an interrupt: frames on a NIC without MSI, and room in a transmit ring that has
+// long been full.
 constexpr Duration look_again = 1ms;
-// The broker's timers count seconds. On this grid a fleet's keep-alives cost a few wakes a second, not one each.
+// The broker's timers count seconds. Rounding deadlines up to this grid makes many clients' keep-alives cost a few
+// wake-ups a second, not one each.
 constexpr auto timer_grid = 250ms;
 constexpr Duration link_check_period = 100ms;
 
@@ -178,7 +180,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     }
   }
 
-  // An address is of no use, and nothing is ready, while the link is down.
+  // Passes new addresses to all shards. It waits while the link is down, so that the machine is not announced as ready.
   RunTime share_address() {
     if (stack_.addresses_version() == shared_version_) {
       return never;
@@ -222,7 +224,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     return found == open.end() ? std::nullopt : std::optional(*found);
   }
 
-  // A client that is reset tries again at once, and one that is ignored backs off.
+  // A client that gets a reset retries at once, but one whose SYN is ignored backs off.
   net::Admission admit(const net::Flow& flow) override {
     const auto listener = listener_of(flow);
     if (!listener) {
@@ -254,7 +256,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   std::optional<net::Tag> on_dialed(net::DialTag dial, const net::Flow& flow, net::Handle handle) override {
     if (net::TimeServer* const server = wall_clock_.server_of(dial)) {
       server->on_dialed(handle);
-      return net::TimeClient::tag_of(dial);  // No connection's id has the generation 0.
+      return net::TimeClient::tag_of(dial);  // Unique: no ConnectionId has generation 0.
     }
     const auto id = shard_.on_dialed(DialId{std::to_underlying(dial)}, remote_of(flow), socket_of(handle));
     return id ? std::optional(std::bit_cast<net::Tag>(*id)) : std::nullopt;
@@ -349,7 +351,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 }  // namespace
 
 void run_shard(Site* site) {
-  if (nucleus::this_cpu() != 0) {  // The first has done so before its fibers began.
+  if (nucleus::this_cpu() != 0) {  // CPU 0 did this before its fibers started.
     renew_stack_canary();
   }
   std::make_unique<ShardLoop>(*site, nucleus::this_cpu())->run();

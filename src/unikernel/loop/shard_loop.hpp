@@ -1,10 +1,10 @@
-// One CPU's event loop: it joins the card, a network stack and a shard.
+// One CPU's event loop, which connects the NIC, a network stack and a shard.
 #pragma once
 #include "unikernel/loop/site.hpp"
 
 namespace ternmq::metal {
 
-// The shard's index is the CPU's.
+// Runs the shard whose index is this CPU's number.
 [[noreturn]] void run_shard(Site* site);
 
 }  // namespace ternmq::metal

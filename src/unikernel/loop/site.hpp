@@ -13,7 +13,7 @@
 namespace ternmq::metal {
 
 struct Site {
-  const config::Config& config;  // As at the start. Its ports and addresses stay until the next.
+  const config::Config& config;  // As at boot. Ports and addresses change only with a restart.
   ImageSupervisor& supervisor;
   ConsoleLog& log;
   NetworkCard& card;

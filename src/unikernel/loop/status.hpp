@@ -1,4 +1,4 @@
-// A line of figures for each shard in the log: every minute while they change, and every second when debugging.
+// Logs a line of counters for each shard: every minute while frames arrive, and every second at the debug level.
 #pragma once
 #include <string>
 

@@ -1,4 +1,5 @@
-// Keeps the wall clock with the host's, which runs on while the machine is paused, and with the time servers if any.
+// Keeps the wall clock in step with the time servers, if any, and with the host's clock, which runs on while the
+// machine is paused.
 #pragma once
 #include <openssl/rand.h>
 
@@ -53,7 +54,7 @@ class WallClock {
     const Duration before = nucleus::since_epoch(now);
     nucleus::call(abi::Call::refresh_wall_clock);
     if (std::chrono::abs(nucleus::since_epoch(now) - before) > 1s) {
-      RAND_poll();  // A leap can mean a restored snapshot, whose generators would repeat themselves.
+      RAND_poll();  // Reseed: a jump can mean a restored snapshot, which would repeat its random numbers.
       if (client_ != nullptr) {
         client_->start_over();
       }

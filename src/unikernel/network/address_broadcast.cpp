@@ -50,7 +50,7 @@ void AddressBroadcast::announce() {
     }
   }
   if (addresses.empty()) {
-    log_.print(LogLevel::warning, "the machine has lost its address, and serves nobody until it gets one");
+    log_.print(LogLevel::warning, "the machine has lost its address, and cannot serve clients until it gets one");
   } else if (!places.empty()) {
     nucleus::call(abi::Call::mark_serving);
     log_.announce("TERNMQ READY" + places);

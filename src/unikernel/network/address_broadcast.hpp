@@ -14,9 +14,9 @@ class AddressBroadcast : Pinned {
  public:
   AddressBroadcast(const config::Config& config, std::uint32_t shard_count, ConsoleLog& log);
 
-  // For the first shard, which is the one to learn of an address.
+  // Called by the first shard, which is the one that obtains addresses.
   void post(const net::Addresses& addresses);
-  // What was posted since this shard last asked.
+  // The addresses, if they were posted since this shard last asked.
   [[nodiscard]] std::optional<net::Addresses> take_news(ShardIndex self) {
     return seen_[self] == version_.load(std::memory_order_acquire) ? std::nullopt : std::optional(read(self));
   }
@@ -30,7 +30,7 @@ class AddressBroadcast : Pinned {
   ConsoleLog& log_;
   SpinLock lock_;
   net::Addresses addresses_;
-  std::array<net::Ip, 2> announced_;  // IPv4 and IPv6. A link-local address alone makes nothing ready.
+  std::array<net::Ip, 2> announced_;  // IPv4 and IPv6. A link-local address is not announced as ready.
   std::atomic<std::uint32_t> version_ = 0;
   std::vector<std::uint32_t> seen_;
 };

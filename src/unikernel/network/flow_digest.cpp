@@ -21,7 +21,7 @@ FlowDigest::FlowDigest(const Key& key) {
 std::uint64_t FlowDigest::operator()(Bytes bytes) {
   std::array<std::uint8_t, sizeof(std::uint64_t)> digest{};
   std::size_t digest_bytes = 0;
-  // With no key, this starts again under the same one.
+  // A null key resets the context, and keeps the previous key.
   TERNMQ_ASSERT(EVP_MAC_init(context_.get(), nullptr, 0, nullptr) == 1 &&
                 EVP_MAC_update(context_.get(), bytes.data(), bytes.size()) == 1 &&
                 EVP_MAC_final(context_.get(), digest.data(), &digest_bytes, digest.size()) == 1);

@@ -99,7 +99,7 @@ bool FlowSteering::route(ShardIndex self, const net::IncomingFrame& frame) {
   return self < takers;
 }
 
-// The flow can have moved on while the frame waited.
+// The flow may have moved to another shard while the frame waited in the inbox.
 bool FlowSteering::is_still_for(ShardIndex self, const net::IncomingFrame& frame) {
   const net::Destination destination = net::destination_of(frame.bytes);
   return destination.kind != Kind::flow || route_flow(self, destination.flow, frame);

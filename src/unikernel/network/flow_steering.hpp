@@ -1,4 +1,4 @@
-// Brings each frame to the shard that has its flow, whichever queue of the card it came in on.
+// Steers each frame to the shard that owns its flow, whichever NIC queue it arrived on.
 #pragma once
 #include <array>
 #include <atomic>
@@ -13,8 +13,8 @@
 
 namespace ternmq::metal {
 
-// A flow begins on the shard that its hash names. Only one that has moved to its session's shard is in a table.
-// A method's first argument is the shard that calls it.
+// A flow begins on the shard that its hash selects. Only flows that have moved to their session's shard are in a table.
+// The argument `self` is the calling shard.
 class FlowSteering : Pinned {
  public:
   FlowSteering(std::uint32_t shard_count, const KeyedHash& hash, std::size_t inbox_bytes_max);
@@ -39,18 +39,18 @@ class FlowSteering : Pinned {
   // Whether a flow that the caller opened would get its frames.
   [[nodiscard]] bool may_begin(ShardIndex self, const net::Flow& flow);
 
-  // The flow's frames are held from now until it arrives.
+  // The flow's frames are buffered from now until `end_move`.
   void begin_move(const net::Flow& flow);
   void end_move(ShardIndex self, const net::Flow& flow);
   void forget(const net::Flow& flow);
 
-  // False if frames wait. Otherwise a shard that brings one learns from `take_sleepers` that it must wake this one.
+  // False if frames are waiting. Otherwise, the next shard to post one is told by `take_sleepers` to wake this shard.
   [[nodiscard]] bool may_sleep(ShardIndex self);
   void end_sleep(ShardIndex self) { desks_[self].is_asleep.store(false, std::memory_order_relaxed); }
   // A bit for each shard to wake.
   [[nodiscard]] std::uint64_t take_sleepers(ShardIndex self) { return std::exchange(desks_[self].sleepers, 0); }
 
-  // Frames that found an inbox, or the room for moving flows, full.
+  // Frames dropped because an inbox, or the buffer for moving flows, was full.
   [[nodiscard]] std::uint64_t dropped_frames() const { return dropped_frames_; }
 
  private:
@@ -74,7 +74,7 @@ class FlowSteering : Pinned {
     Frames inbox;
     std::atomic<bool> has_frames = false;
     std::atomic<bool> is_asleep = false;
-    // The rest is the shard's own.
+    // Only the owning shard uses the rest.
     alignas(64) Frames being_read;
     std::uint64_t sleepers = 0;
   };

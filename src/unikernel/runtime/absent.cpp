@@ -1,5 +1,5 @@
-// Files, sockets and the like, which OpenSSL and SQLite can use and are never asked to. Each fails as POSIX says it
-// may. The real declarations stay out, since one body serves many of them.
+// Stubs for files, sockets and the like, which OpenSSL and SQLite link against but are never asked to use. Each fails
+// as POSIX allows. The real declarations are not included, since many stubs share one body.
 #include <cerrno>
 
 extern "C" {

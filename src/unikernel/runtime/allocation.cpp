@@ -13,7 +13,7 @@ namespace {
 
 constinit Heap the_heap;
 
-// Each CPU writes its own. A block can be freed on another, so only the sum means anything.
+// Each CPU updates its own counter. A block can be freed on another CPU, so only the sum is meaningful.
 struct alignas(64) Tally {
   std::atomic<std::size_t> bytes = 0;
 };

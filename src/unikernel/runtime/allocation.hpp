@@ -5,7 +5,7 @@
 namespace ternmq::metal {
 
 Heap& heap();
-// What came from malloc. Nearly all of it is OpenSSL's, for handshakes.
+// The bytes in use from malloc, but not from operator new. Nearly all are OpenSSL's, for handshakes.
 std::size_t library_bytes();
 
 }  // namespace ternmq::metal

@@ -17,9 +17,9 @@ void __throw_logic_error(const char* what) { fail(what); }
 void __throw_out_of_range(const char* what) { fail(what); }
 void __throw_out_of_range_fmt(const char* what, ...) { fail(what); }
 void __throw_system_error(int /*number*/) { fail("a lock was misused"); }
-void terminate() noexcept { fail("a library gave up"); }
+void terminate() noexcept { fail("a library called std::terminate"); }
 
-// Only code with type information can ask this.
+// Only code built with RTTI calls this.
 bool _Sp_make_shared_tag::_S_eq(const type_info& /*type*/) noexcept { return false; }
 
 }  // namespace std
@@ -38,7 +38,7 @@ void make_runtime_error() asm("_ZNSt13runtime_errorC1EPKc");
 void make_runtime_error() {}
 [[gnu::alias("_ZNSt13runtime_errorC1EPKc")]] void end_runtime_error() asm("_ZNSt13runtime_errorD1Ev");
 [[gnu::alias("_ZNSt13runtime_errorC1EPKc")]] void end_exception() asm("_ZNSt9exceptionD2Ev");
-std::array<void*, 5> exception_table asm("_ZTVSt9exception");  // Only unoptimised code names it.
+std::array<void*, 5> exception_table asm("_ZTVSt9exception");  // Only unoptimised builds refer to it.
 const char* text_of_runtime_error() asm("_ZNKSt13runtime_error4whatEv");
 const char* text_of_runtime_error() { return ""; }
 

@@ -4,7 +4,7 @@
 #undef FMT_SHARED
 #define FMT_HEADER_ONLY
 #define FMT_STATIC_THOUSANDS_SEPARATOR ','  // There are no locales.
-#define FMT_THROW(error) ::ternmq::metal::nucleus::fail("a format was wrong: " #error)
+#define FMT_THROW(error) ::ternmq::metal::nucleus::fail("invalid format string: " #error)
 #include <fmt/format.h>
 
 namespace ternmq::metal {

@@ -1,4 +1,4 @@
-// The clocks, and the other small parts of glibc that the libraries were built to expect and musl cannot stand in for.
+// The clocks, and the other small parts of glibc that the libraries expect and musl cannot provide.
 #include <sys/auxv.h>
 #include <sys/time.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-/* A ring-3 program. The nucleus maps its file in place, so every segment is whole pages, zeroed data included. */
+/* A ring-3 program. The kernel maps its file in place, so every segment is whole pages, zeroed data included. */
 ENTRY(program_entry)
 PHDRS {
   constants PT_LOAD FILEHDR PHDRS FLAGS(4);

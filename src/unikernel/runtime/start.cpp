@@ -1,4 +1,4 @@
-// A program's first instructions: it relocates itself, seals its pointers and runs its constructors.
+// A program's entry point: it relocates itself, makes the relocated data read-only and runs its constructors.
 #include <elf.h>
 
 #include <span>
@@ -20,7 +20,7 @@ extern "C" [[noreturn]] void program_entry(const ternmq::abi::Start* start) {
   using namespace ternmq;
   using processor::address_of;
   const std::uintptr_t base = address_of(&program_begin);
-  // A static PIE has one kind only: the base plus a constant.
+  // A static PIE has only one kind of relocation: the base plus a constant.
   for (const Elf64_Rela& relocation : std::span(&relocations_begin, &relocations_end)) {
     *processor::at_address<std::uintptr_t>(base + relocation.r_offset) = base + relocation.r_addend;
   }

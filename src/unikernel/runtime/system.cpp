@@ -1,4 +1,4 @@
-// What the broker's runtime needs that formats text: assertions, and two of glibc's functions for OpenSSL.
+// The parts of the broker's runtime that format text: assertions, and two glibc functions for OpenSSL.
 #include <fmt/core.h>
 #include <openssl/bio.h>
 

@@ -13,7 +13,7 @@ namespace {
 using ternmq::Spinner;
 using ternmq::metal::this_thread;
 
-// A lock's first word counts its readers, or is this.
+// A lock's first word holds its number of readers, or this value while a writer has it.
 constexpr int written = -1;
 
 std::atomic_ref<int> word_of(void* object) { return std::atomic_ref(*static_cast<int*>(object)); }
@@ -73,7 +73,7 @@ int pthread_once(pthread_once_t* once, void (*function)()) {
   return 0;
 }
 
-// No thread ends, so no destructor is due.
+// No thread ever ends, so the destructor is never called.
 int pthread_key_create(pthread_key_t* key, void (* /*destructor*/)(void*)) noexcept {
   *key = keys_made++;
   return *key < this_thread().values_by_key.size() ? 0 : EAGAIN;

@@ -1,4 +1,4 @@
-// What the C library keeps for each thread, in the page that the thread's pointer register names.
+// The C library's per-thread data, in the page that the thread pointer register points to.
 #pragma once
 #include <array>
 

@@ -1,4 +1,4 @@
-// The worker's assertions, and SQLite's locks, which a program with one thread does not need.
+// The worker's assertion handler, and no-op mutexes for SQLite, since the worker has one thread.
 #include "base/assert.hpp"
 #include "unikernel/sys/nucleus.hpp"
 

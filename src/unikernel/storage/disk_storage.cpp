@@ -12,7 +12,7 @@ namespace ternmq::metal {
 
 using namespace storage;
 
-// In the order of asking, so that a busy maintenance task delays a commit by one call at most.
+// A ticket lock: callers are served in order, so a busy maintenance task delays a commit by at most one call.
 template <typename Call>
 auto DiskStorage::alone(Call call) {
   if (const std::uint64_t turn = turns_asked_++; turn != turns_served_) {
@@ -52,12 +52,12 @@ class DiskStorage::SharedVolume final : public Volume {
 std::unique_ptr<DiskStorage> DiskStorage::open(Disks& disks, Fibers& fibers, const config::Config& config,
                                                std::uint32_t shard_count, ConsoleLog& log) {
   if (!config.storage.enabled) {
-    log.announce("storage is off, so nothing outlasts a restart");
-    if (!word_value("trial")) {  // An update is confirmed on the disk all the same.
+    log.announce("storage is off, so no data survives a restart");
+    if (!word_value("trial")) {  // An update on trial still needs the disk, to be confirmed.
       return nullptr;
     }
   }
-  // Serving without it would acknowledge what is not kept.
+  // An unreadable disk may be ours, and serving without it would acknowledge messages that are not stored.
   for (const Disk& disk : disks.all) {
     if (!disk.fault.empty()) {
       nucleus::refuse(fmt::format("{}: {}", disk.describe(), disk.fault));
@@ -69,7 +69,7 @@ std::unique_ptr<DiskStorage> DiskStorage::open(Disks& disks, Fibers& fibers, con
     if (word_value("system=")) {
       nucleus::refuse(fmt::format("there is no driver for the disk that it booted from; attach it as {}", disk_kinds));
     }
-    log.announce("no ternmq disk is attached, so nothing outlasts a restart");
+    log.announce("no ternmq disk is attached, so no data survives a restart");
     return nullptr;
   }
   if (std::ranges::count_if(disks.all, is_ours) > 1) {
@@ -140,7 +140,7 @@ void DiskStorage::fill_random(MutableBytes out) {
   TERNMQ_ASSERT(RAND_bytes(out.data(), static_cast<int>(out.size())) == 1);
 }
 
-// The first shard's turn follows the fibers'.
+// The first shard needs no wake-up: its turn runs right after the fibers.
 void DiskStorage::wake_shard(ShardIndex shard) {
   if (shard != 0) {
     nucleus::wake(abi::Program::broker, shard);

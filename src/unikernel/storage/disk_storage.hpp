@@ -9,14 +9,14 @@ namespace ternmq::metal {
 
 class DiskStorage final : private storage::Host {
  public:
-  // Null if no disk is one of ours, or none is needed. One that cannot be opened stops the machine.
+  // Null if no ternmq disk is attached, or none is needed. A disk that cannot be opened stops the machine.
   [[nodiscard]] static std::unique_ptr<DiskStorage> open(Disks& disks, Fibers& fibers, const config::Config& config,
                                                          std::uint32_t shard_count, ConsoleLog& log);
   DiskStorage(Disk& disk, Fibers& fibers, LogSink& log) : disk_(disk), fibers_(fibers), log_(log), worker_(fibers) {}
 
   // Null if storage is off.
   [[nodiscard]] Store* store() const { return engine_.get(); }
-  // The broker serves, so a system that runs on trial is the one to boot from now on.
+  // Called when the broker is serving. An update on trial then becomes the system to boot from now on.
   void note_ready() {
     is_ready_ = true;
     wake_task(storage::Task::maintenance);
@@ -29,7 +29,7 @@ class DiskStorage final : private storage::Host {
                                          std::uint32_t shard_count);
   [[noreturn]] void run(storage::Task task);
   void confirm_trial();
-  // The disk takes one call at a time.
+  // Runs `call` with exclusive use of the disk, which takes one request at a time.
   template <typename Call>
   auto alone(Call call);
 

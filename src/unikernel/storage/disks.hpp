@@ -12,18 +12,18 @@ inline constexpr std::string_view several_disks_text =
 
 struct Disk {
   std::unique_ptr<storage::BlockDevice> device;
-  std::optional<storage::Layout> layout;  // If it is one of ours.
-  std::string fault;                      // Why it cannot be used, though it may be.
+  std::optional<storage::Layout> layout;  // Set if it is a ternmq disk.
+  std::string fault;                      // Why it cannot be used. It may still be a ternmq disk.
 
   [[nodiscard]] std::string describe() const;
-  // Completes "it holds ...".
+  // Continues the sentence "it holds ...".
   [[nodiscard]] std::string content() const;
 };
 
 struct Disks {
   std::vector<Disk> all;  // Without those that hold the key or an ISO image.
   std::optional<storage::DiskKey> key;
-  std::vector<std::string> faults;  // Of controllers that cannot be used.
+  std::vector<std::string> faults;  // One for each controller that cannot be used.
 };
 
 // The key comes from the ISO, or else from a disk that starts with it.

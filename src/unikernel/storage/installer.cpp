@@ -23,7 +23,7 @@ struct Console final : LogSink {
   void write(LogLevel /*level*/, std::string_view line) override { write_line(line); }
 };
 
-// Nothing here is worth a restart, which could start the broker from the ISO.
+// Does not restart, because that could start the broker from the ISO.
 [[noreturn]] void give_up(std::string_view why) {
   write_line(fmt::format("ternmq was not installed: {}", why));
   write_line("The machine can be switched off.");
@@ -77,7 +77,7 @@ void erase(Disk& disk) {
   disk.layout = must(Layout::create(*disk.device, seed), disk);
 }
 
-// Marks a new store as encrypted or not. Of an old one it checks the format, and the key if one is at hand.
+// Marks a new store as encrypted or not. For an existing store, checks its format, and the key if there is one.
 void prepare_data(Disk& disk, const std::optional<DiskKey>& key) {
   Console console;
   const auto volume = must(DiskVolume::open(*disk.device, *disk.layout, console), disk);
@@ -103,7 +103,7 @@ void install(Disks& disks, bool replaces_configuration) {
   system.kernels[processor::is_aarch64 ? 1 : 0] = nucleus::module_bytes(abi::Module::kernel);
   if (system.is_signed() && !std::ranges::equal(configuration, nucleus::module_bytes(abi::Module::configuration))) {
     give_up(
-        "a signed system comes with its configuration, and the disk has another; choose U in the menu to replace it");
+        "a signed system must use its own configuration, but the disk has another; choose U in the menu to replace it");
   }
   if (!disk.layout) {
     erase(disk);
@@ -115,7 +115,7 @@ void install(Disks& disks, bool replaces_configuration) {
     const bool has_trial = must(Installation{*disk.device, *disk.layout}.choice(), disk)->trial != 0;
     write_line(fmt::format("TERNMQ UPDATED. Its data {}.{}",
                            kept.empty() ? "stays, and the configuration is the ISO's" : "and its configuration stay",
-                           has_trial ? " If the new system does not come up, the next boot is the old one's." : ""));
+                           has_trial ? " If the new system does not come up, the old one boots next." : ""));
   } else {
     write_line("TERNMQ INSTALLED.");
   }

@@ -4,7 +4,7 @@
 
 namespace ternmq::metal {
 
-// An update keeps the installed configuration, unless it is to take the ISO's.
+// An update keeps the installed configuration, unless `replaces_configuration` asks for the ISO's.
 [[noreturn]] void install(Disks& disks, bool replaces_configuration);
 
 }  // namespace ternmq::metal

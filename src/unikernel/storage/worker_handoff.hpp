@@ -1,4 +1,4 @@
-// Whose turn it is at the window. The word has the window's last page to itself.
+// The memory window that the broker and the worker share. A word in its last page says which of them may use it.
 #pragma once
 #include "storage/volume/worker_link.hpp"
 #include "unikernel/sys/nucleus.hpp"

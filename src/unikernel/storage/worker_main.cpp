@@ -1,4 +1,4 @@
-// The unikernel's database worker: SQLite, a heap, and the window.
+// The unikernel's database worker: SQLite with its own heap, which talks to the broker through the shared window.
 #include "unikernel/storage/worker_handoff.hpp"
 
 namespace ternmq::metal {
@@ -28,7 +28,7 @@ void program_main() {
   ToBroker link;
   await_turn();
   storage::run_worker(link);
-  nucleus::fail("it has ended");
+  nucleus::fail("its request loop ended");
 }
 
 }  // namespace ternmq::metal

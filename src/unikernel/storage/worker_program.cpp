@@ -8,8 +8,8 @@ namespace ternmq::metal {
 WorkerProgram::WorkerProgram(Fibers& fibers) : fibers_(fibers) {
   const std::size_t total_bytes = heap().total_bytes();
   working_bytes_ = std::clamp(total_bytes / 16 / mib * mib, 12 * mib, 48 * mib);
-  // It also has about 110 bytes for each stored queue and 70 for each retained topic. The limits allow one of each
-  // for 2 KiB of memory.
+  // Add room for the worker's indexes: about 110 bytes for each stored queue and 70 for each retained topic. The limits
+  // allow one of each per 2 KiB of memory.
   const std::size_t bytes = std::min(working_bytes_ + total_bytes / 12 / mib * mib, abi::worker_heap_bytes_max);
   heap_ = {static_cast<std::uint8_t*>(::operator new(bytes)), bytes};
   std::ranges::fill(heap_, 0);  // It may have held keys.

@@ -7,11 +7,11 @@ namespace ternmq::metal {
 
 class WorkerProgram final : public storage::WorkerLink {
  public:
-  // The worker's heap comes out of the broker's, for good.
+  // The worker's heap is taken from the broker's, and never returned.
   explicit WorkerProgram(Fibers& fibers);
 
   storage::Outcome<> restart() override;
-  // A fresh worker only sleeps.
+  // A restarted worker only sleeps, which is as good as stopped.
   void stop() override { std::ignore = restart(); }
   [[nodiscard]] std::size_t memory_bytes() const override { return working_bytes_; }
   MutableBytes window() override;

@@ -1,4 +1,4 @@
-// What the nucleus and its ring-3 programs agree on. They are linked into one image, so this has no version.
+// The interface between the kernel and its ring-3 programs. They are linked into one image, so it has no version.
 #pragma once
 #include <array>
 #include <atomic>
@@ -15,31 +15,31 @@ inline constexpr std::uint64_t no_deadline = INT64_MAX;
 inline constexpr std::size_t window_bytes = (1 << 20) + page_bytes;
 inline constexpr std::size_t worker_heap_bytes_max = std::size_t{1} << 30;
 
-// The broker owns the devices and the configuration. The worker sees only its own memory and the window.
+// The broker owns the devices and the configuration. The worker sees only its own memory and the shared window.
 enum class Program : std::uint8_t { broker, worker };
 inline constexpr std::size_t program_count = 2;
 
-// The files that the boot loader brings, in its order. The last two are for the installer.
+// The files that the boot loader passes, in order. The last two are for the installer.
 enum class Module : std::uint8_t { configuration, disk_key, kernel, loader };
 inline constexpr std::size_t module_count = 4;
 
-// A call that breaks these rules is a fault. The broker's fault stops the machine, and the worker's only the worker.
+// The system calls. An invalid one is a fault: the broker's stops the machine, and the worker's only the worker.
 enum class Call : std::uint8_t {
-  // (deadline_ns, the time until then up to sleep_ns_max): returns by then, or after a wake, or for no reason. A wake
-  // that came since the last sleep counts.
+  // (deadline_ns, nanoseconds until then, at most sleep_ns_max): returns at the deadline, after a wake, or spuriously.
+  // A wake that came since the last sleep ends it at once.
   sleep,
   wake,   // (program, cpu)
-  pause,  // (): lets the host see that this CPU waits for another, which it cannot in ring 3.
-  write,  // (text, bytes, outlet) Gives 1 if a stuck serial port lost some of the text.
-  fail,   // (text, bytes, is_refusal): a fault.
+  pause,  // (): spins in ring 0, where the host can detect that this CPU waits for another.
+  write,  // (text, bytes, outlet): returns 1 if a stuck serial port lost some of the text.
+  fail,   // (text, bytes, is_refusal): reports a fault, and does not return.
   seal,   // (address, bytes): makes pages read-only, before the program's second thread starts.
   // The rest is for the broker alone.
   start_thread,  // (cpu, function, argument)
-  map_device,    // (physical, bytes): returns the address, or 0 for a range that is not a device's.
+  map_device,    // (physical, bytes): returns the address, or 0 if the range cannot be device memory.
   grant_ports,   // (first, count)
-  // (bus, device and function): lets a PCI function send messages, and reach the memory that is shared.
+  // (bus, device and function): lets a PCI function send MSIs, and access the shared memory by DMA.
   admit_device,
-  share_memory,  // (address, bytes): whole pages. Without an IOMMU, all memory is shared.
+  share_memory,  // (address, bytes): opens whole pages to DMA. Without an IOMMU, all memory is open.
   route_line,    // (number): a rising edge of this interrupt line wakes the broker on the first CPU.
   read_key,      // (): returns a letter that was typed, or 0.
   // (address, bytes): starts the worker afresh, whatever it is doing. The first call gives it these pages as its heap.
@@ -50,7 +50,7 @@ enum class Call : std::uint8_t {
   mark_serving,  // From now on a fatal error ends in a restart.
 };
 
-// Where text goes. All but the last end the line.
+// Where text is written. All but `serial_unended` add a newline.
 enum class Outlet : std::uint8_t { serial, screen, serial_and_screen, serial_unended };
 
 // Turns the CPU's counter into nanoseconds. The layout is KVM's, which keeps it right through a live migration.
@@ -65,31 +65,30 @@ struct ClockScale {
 
 struct alignas(64) Cpu {
   ClockScale clock;
-  // A device that writes this message wakes the broker's thread on this CPU. The address is 0 if there is no such
-  // thing.
+  // The MSI that wakes the broker's thread on this CPU. The address is 0 if this CPU cannot receive MSIs.
   std::uint64_t message_address;
   std::uint32_t message_data;
 };
 
-// A virtio device that is on no bus.
+// A virtio-mmio device.
 struct MappedDevice {
   std::uint64_t physical;
   std::uint32_t line;
 };
 
 struct Buses {
-  // Where the configuration of all PCI functions is mapped, a mebibyte for each bus. Without it, ports lead there.
+  // The address of the PCI configuration space (ECAM), with 1 MiB for each bus. If it is 0, I/O ports are used instead.
   std::uint64_t pci_physical;
   std::uint32_t pci_bus_count;
-  std::uint32_t pci_free_memory;  // For the windows that no firmware has placed.
+  std::uint32_t pci_free_memory;  // Address space for BARs that the firmware has not assigned.
   std::array<MappedDevice, 32> mapped;
   std::uint32_t mapped_count;
 };
 
-// What only the nucleus can find out.
+// What only the kernel can find out.
 struct Machine {
   std::uint64_t ram_bytes;
-  std::uint64_t capabilities;  // Of a CPU that does not tell its programs: see its processor.hpp.
+  std::uint64_t capabilities;  // For aarch64, where programs cannot query the CPU: see its processor.hpp.
   std::uint32_t cpu_model;     // Likewise.
   bool has_uefi;
   bool has_host_clock;
@@ -107,7 +106,7 @@ struct alignas(page_bytes) Platform {
   std::atomic<std::uint32_t> worker_starts;
   std::atomic<std::uint32_t> worker_faults;
 
-  // Where the broker has least to do: its first shard also runs the card and the disk.
+  // The worker uses the last CPU, because the first shard also serves the NIC and the disk.
   [[nodiscard]] std::uint32_t worker_cpu() const { return cpu_count - 1; }
 };
 
@@ -119,17 +118,17 @@ struct Region {
 // The argument of a program's entry point. Its heap is not cleared.
 struct Start {
   const Platform* platform;
-  Region window;  // Shared by the two programs; empty if there is one.
+  Region window;  // Shared by the two programs. Empty if there is no worker.
   Region heap;
-  // This much of the heap's start is one piece of physical memory, which devices can use.
+  // The heap's first bytes are physically contiguous, so DMA can use them.
   std::size_t contiguous_bytes;
   std::uint64_t heap_physical;
   std::array<Region, module_count> modules;  // Only the broker sees them.
   std::array<char, 512> command_line;
-  std::uint64_t random;  // From timing jitter: good against a stranger's guess, not for keys.
+  std::uint64_t random;  // From timing jitter: hard to guess from outside, but not for keys.
 };
 
-// Each thread's pointer register names a cleared page of its own, which begins with this.
+// Each thread's pointer register points to a zeroed page of its own, which begins with this.
 struct ThreadHeader {
   ThreadHeader* self;
   std::uint32_t cpu;

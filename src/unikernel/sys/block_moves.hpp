@@ -18,7 +18,7 @@ struct Block {
   }
 };
 
-// For sizes from Count to 2 * Count blocks. All is read before any is written, so the two may overlap.
+// For sizes from Count to 2 * Count blocks. All is read before anything is written, so `to` and `from` may overlap.
 template <std::size_t Width, std::size_t Count = 1>
 [[gnu::always_inline]] inline void move_ends(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
   using B = Block<Width>;
@@ -103,7 +103,7 @@ template <std::size_t Width, std::size_t Count = 1>
   }
 }
 
-// For more than `short_bytes_max`. The caller makes the pattern, since only it may have the wide instructions for that.
+// For more than `short_bytes_max`. The caller builds the pattern, since only it may be compiled for wide vectors.
 template <std::size_t Width>
 [[gnu::always_inline]] inline void fill_long(std::uint8_t* to, const typename Block<Width>::Vector& pattern,
                                              std::size_t size) {

@@ -1,4 +1,4 @@
-// What the CPU says of itself. Each architecture has its own source for this.
+// The CPU's name and features. Each architecture has its own implementation.
 #pragma once
 #include <string>
 #include <string_view>

@@ -1,4 +1,4 @@
-// Lets code that waits share a CPU with its shard: each fiber has a stack, and gives way when it would wait.
+// Lets blocking code share a CPU with its shard: each fiber has its own stack, and yields when it would wait.
 #pragma once
 #include <functional>
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace ternmq::metal {
 
-// For one CPU alone.
+// Used by only one CPU.
 class Fibers : Pinned {
  public:
   using Condition = std::function<bool()>;
@@ -17,13 +17,13 @@ class Fibers : Pinned {
   // The body must not return. It starts at the next `run_ready`.
   void add(std::function<void()> body);
 
-  // False at the deadline. Whatever makes the condition true must wake this CPU, and the condition may ask for that.
-  // Outside a fiber, as at boot, the CPU sleeps instead.
+  // False if the deadline comes first. Whatever makes the condition true must also wake this CPU; the condition itself
+  // may request an interrupt for that. Outside a fiber, as at boot, the CPU sleeps instead.
   bool wait_until(const Condition& holds, RunTime deadline);
   // Lets the shard and the other fibers have a turn.
   void give_way();
 
-  // Runs each that can go on until it waits again. Returns whether any did.
+  // Runs each ready fiber until it waits again. Returns whether any ran.
   bool run_ready(RunTime now);
   [[nodiscard]] bool has_ready() const;
   [[nodiscard]] RunTime next_deadline() const;

@@ -17,7 +17,7 @@ using abi::page_bytes;
 constexpr std::size_t fine_bytes_max = 512;
 constexpr std::size_t small_bytes_max = 8192;
 
-// Steps of 16 bytes up to 512, where connections' objects lie, and then four steps to each doubling.
+// Size classes: steps of 16 bytes up to 512, the range of per-connection objects, and then four steps per doubling.
 constexpr std::size_t class_of(std::size_t bytes) {
   if (bytes <= fine_bytes_max) {
     return bytes == 0 ? 0 : (bytes - 1) / 16;
@@ -261,7 +261,7 @@ void Heap::release_small(PageIndex first, void* block) {
   if (slab.used_blocks-- == shapes[slab.size_class].blocks) {
     push(list, first);
   } else if (slab.used_blocks == 0 && (slab.next != no_page || slab.previous != no_page)) {
-    // The last one stays, so that one block that comes and goes costs no run.
+    // Keep the last slab, so that allocating and freeing one block repeatedly does not take a new run each time.
     unlink(list, first);
     give_back_run(first);
   }

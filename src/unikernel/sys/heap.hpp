@@ -11,9 +11,9 @@
 
 namespace ternmq::metal {
 
-// Any CPU may release any block. Blocks are aligned to 16 bytes, and one whose size is a power of two to its size, up
-// to a page. Memory is used from the start on, and a page that was never handed out is never touched.
-// Free memory is zero, and is checked for that when it is used again. Misuse fails an assertion.
+// Any CPU may release any block. Blocks are aligned to 16 bytes. A block whose size is a power of two is aligned to
+// that size, up to a page. Memory is used from the lowest address up, and a page that was never handed out is never
+// touched. In a hardened build, freed memory is zeroed, and checked when it is reused. Misuse fails an assertion.
 class Heap : Pinned {
  public:
   // The memory begins on a page boundary, and need not be cleared.
@@ -40,7 +40,8 @@ class Heap : Pinned {
 
   enum class Use : std::uint8_t { free, large, slab };
 
-  // Both words are masked, so that a stray write or read neither steers the heap nor shows an address.
+  // Both words are masked with the secret, so that a stray write cannot redirect the free list, and a stray read does
+  // not reveal an address.
   struct FreeBlock {
     std::uint64_t next;
     std::uint64_t mark;
@@ -57,11 +58,11 @@ class Heap : Pinned {
     std::uint8_t size_class;
     std::uint8_t cpu;
     std::uint16_t used_blocks;
-    std::uint16_t carved_blocks;  // Those behind them were never handed out.
+    std::uint16_t carved_blocks;  // The blocks after these were never handed out.
     FreeBlock* free_blocks;
   };
 
-  // The list's pages begin runs.
+  // A list of runs, linked through their first pages.
   struct RunList {
     PageIndex head = no_page;
   };

@@ -1,4 +1,4 @@
-// The configuration that the image carries, if the image may serve with it.
+// Opens the configuration that is packed into the image, and reads the kernel's command line.
 #pragma once
 #include <expected>
 #include <optional>
@@ -8,10 +8,10 @@
 
 namespace ternmq::metal {
 
-// Prints the fingerprint, if there is one.
+// Prints its fingerprint and signer. Fails if it is invalid, or if the kernel's command line does not allow it.
 [[nodiscard]] std::expected<config::Config, std::string> open_config(Bytes blob);
 
-// What follows the start of the first such word on the kernel's command line.
+// Finds the first word on the kernel's command line that begins with `start`, and returns the rest of that word.
 [[nodiscard]] std::optional<std::string_view> word_value(std::string_view start);
 
 // `card_mtu` is what the host advises, or 0.

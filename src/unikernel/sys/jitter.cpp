@@ -32,7 +32,8 @@ bool one_value_prevails(Durations durations) {
   return false;
 }
 
-// Half the samples must escape the best guess of the form "the same step as so many samples ago".
+// For each lag, predict that a sample changes as the one `lag` earlier did. At least half the predictions must be
+// wrong.
 bool is_predictable(Durations durations) {
   constexpr std::size_t lag_max = 128;
   for (std::size_t lag = 1; lag <= lag_max; ++lag) {

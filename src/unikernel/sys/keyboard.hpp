@@ -4,7 +4,7 @@
 
 namespace ternmq::metal::keyboard {
 
-// Only what is typed after the question counts.
+// Discards pending input, so that only keys typed after the question count.
 inline void prompt(std::string_view question) {
   for (int count = 0; count < 64; ++count) {
     nucleus::call(abi::Call::read_key);
@@ -12,7 +12,7 @@ inline void prompt(std::string_view question) {
   nucleus::write_line(question);
 }
 
-// A letter comes in lower case.
+// Letters are returned in lower case.
 inline char await_key() {
   for (;;) {
     if (const auto key = static_cast<char>(nucleus::call(abi::Call::read_key)); key != '\0') {

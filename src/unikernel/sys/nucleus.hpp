@@ -1,4 +1,4 @@
-// A program's side of the nucleus's calls. `abi::Call` says what each does.
+// Wrappers for the kernel's system calls. `abi::Call` says what each does.
 #pragma once
 #include <algorithm>
 #include <cstdint>
@@ -49,7 +49,7 @@ inline void sleep_until(RunTime deadline) {
 }
 
 inline void wake(abi::Program program, std::uint32_t cpu) {
-  std::atomic_thread_fence(std::memory_order_seq_cst);  // The interrupt could otherwise overtake what it announces.
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // Earlier stores must be visible before the interrupt.
   call(abi::Call::wake, static_cast<std::uint64_t>(program), cpu);
 }
 

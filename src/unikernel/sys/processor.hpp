@@ -25,18 +25,19 @@ inline std::uint64_t nanoseconds(const volatile abi::ClockScale& scale) {
   }
 }
 
-// Notes where this stack is, and goes on where the other one was left.
+// Saves the current stack pointer in `from`, and resumes on the stack `to`.
 extern "C" void switch_stacks(void** from, void* to);
-// Returns what to switch to, so that the function runs there. The stack's end is aligned to 16 bytes.
+// Returns a stack pointer for `switch_stacks` that starts `function`. The stack's end must be aligned to 16 bytes.
 void* prepare_stack(std::span<std::uintptr_t> stack, void (*function)(void*), void* argument);
 
-// Addresses cross the nucleus's interface, and come from devices, as numbers.
+// Addresses from system calls and from devices are integers.
 template <typename T>
 T* at_address(std::uintptr_t address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-// A hypervisor emulates only plain loads and stores, so the compiler must not learn how an address came about.
+// A hypervisor emulates only plain loads and stores. Hiding the address's origin keeps the compiler from using other
+// addressing modes.
 template <typename Word = std::uint32_t>
 volatile Word& device_word(std::uintptr_t address) {
   asm volatile("" : "+r"(address));

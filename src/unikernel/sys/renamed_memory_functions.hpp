@@ -1,4 +1,4 @@
-// The unikernel's memory functions under other names, so that a host program can hold them against its C library's.
+// The unikernel's memory functions under other names, so that a host program can compare them with its C library's.
 #pragma once
 #include <cstddef>
 

@@ -41,7 +41,7 @@ void SlicedJob::start(const std::function<void()>& job) {
   fiber_.emplace().add([this] {
     job_();
     job_ = nullptr;
-    fiber_->give_way();  // For good.
+    fiber_->give_way();  // Never resumed.
   });
 }
 

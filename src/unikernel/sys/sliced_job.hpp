@@ -1,4 +1,4 @@
-// Runs a password's hash on a stack of its own, a slice in each turn of its shard.
+// Runs a password hash on a fiber, for one time slice in each turn of its shard.
 #pragma once
 #include <functional>
 #include <optional>
@@ -7,8 +7,8 @@
 
 namespace ternmq::metal {
 
-// Nothing preempts it, and the libraries cannot pause. So the linker routes a call of each one's inner loop through
-// `checkpoint`, and the heap calls it while it checks or clears a large block.
+// There is no preemption, and the hash libraries cannot pause. So the linker wraps a function in each one's inner loop
+// to call `checkpoint`, and the heap calls it while it checks or clears a large block.
 class SlicedJob : Pinned {
  public:
   void start(const std::function<void()>& job);

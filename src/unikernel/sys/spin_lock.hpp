@@ -6,7 +6,7 @@
 
 namespace ternmq {
 
-// One wait for another CPU.
+// The state of one spin-wait for another CPU.
 class Spinner {
  public:
   // What to do when the wait is so long that the host has probably stopped that CPU.

@@ -58,10 +58,10 @@ Bytes VirtioReceiveQueue::take_buffer(Virtqueue::Done done) {
   return buffer(done.token).first(done.written_bytes);
 }
 
-// Buffers go round in order, so a frame's next part mostly lies right behind it.
+// Buffers are reused in order, so a frame's next part usually follows it in memory and needs no copy.
 Bytes VirtioReceiveQueue::join(Bytes frame, Bytes more) {
   if (frame.size() + more.size() > joined_bytes_max) {
-    return frame;  // It is now shorter than its header says, and the stack counts it as that.
+    return frame;  // The stack will count it as truncated.
   }
   if (frame.data() + frame.size() == more.data()) {
     return {frame.data(), frame.size() + more.size()};

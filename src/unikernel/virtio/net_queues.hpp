@@ -10,10 +10,10 @@
 
 namespace ternmq::metal {
 
-// How frames lie in buffers, by the features that were agreed.
+// The layout of frames in buffers, which depends on the negotiated features.
 struct Framing {
   std::size_t header_bytes;
-  bool header_stands_apart;  // An old legacy device wants it in a descriptor of its own.
+  bool header_stands_apart;  // For a legacy device without VIRTIO_F_ANY_LAYOUT.
   bool merges_buffers;
 };
 
@@ -59,7 +59,7 @@ class VirtioTransmitQueue final : public TransmitQueue {
   SpinLock lock_;
   std::unique_ptr<Virtqueue> queue_;
   Framing framing_;
-  // Frames follow each other round this. The positions only grow.
+  // A ring buffer of frames. The positions only increase, and are taken modulo its size.
   MutableBytes memory_;
   std::size_t used_begin_ = 0;
   std::size_t used_end_ = 0;

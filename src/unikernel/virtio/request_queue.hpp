@@ -1,4 +1,4 @@
-// A disk's virtqueue, used for one request at a time through memory of its own.
+// A disk's virtqueue, which runs one request at a time through its own DMA buffer.
 #pragma once
 #include "unikernel/drivers/disk_drivers.hpp"
 #include "unikernel/virtio/virtio_device.hpp"
@@ -9,10 +9,10 @@ class RequestQueue : Pinned {
  public:
   struct Request {
     Bytes head;
-    Bytes out;        // At most one of `out`
-    MutableBytes in;  // and `in`.
+    Bytes out;        // Data to write,
+    MutableBytes in;  // or room for data to read, but not both.
     MutableBytes answer;
-    bool answer_comes_first = false;  // Of what the device writes.
+    bool answer_comes_first = false;  // The device writes `answer` before `in`.
   };
 
   // Starts the device. Null if it has no such queue.
@@ -29,7 +29,7 @@ class RequestQueue : Pinned {
   bool can_interrupt_;
   Fibers& fibers_;
   MutableBytes memory_;
-  bool is_busy_ = false;  // With a request that timed out, whose memory the device may still use.
+  bool is_busy_ = false;  // Stays set after a timeout, since the device may still use the buffer.
 };
 
 }  // namespace ternmq::metal

@@ -28,7 +28,7 @@ constexpr std::size_t zeroed_sectors_max = 48;
 
 enum class RequestKind : std::uint8_t { read = 0, write = 1, flush = 4, identify = 8, discard = 11, write_zeroes = 13 };
 
-// Whatever the disk's own sectors are.
+// Virtio counts in 512-byte units, whatever the disk's sector size.
 constexpr std::uint64_t unit_bytes = 512;
 
 std::uint64_t choose_disk_features(std::uint64_t /*offered*/) {
@@ -51,7 +51,7 @@ class VirtioBlock final : public BlockDevice {
 
   Geometry geometry() override {
     std::uint64_t units = 0;
-    for (std::uint64_t before = 1; std::exchange(before, units) != units;) {  // It can change between its halves.
+    for (std::uint64_t before = 1; std::exchange(before, units) != units;) {  // It can change between the two reads.
       units = device_.settings().read<std::uint32_t>(setting::capacity) |
               std::uint64_t{device_.settings().read<std::uint32_t>(setting::capacity + 4)} << 32;
     }

@@ -1,4 +1,4 @@
-// The driver of a virtio network card, with a pair of queues for each CPU as far as it has them.
+// The virtio-net driver, with a queue pair for each CPU if the device has enough.
 #include <algorithm>
 
 #include "unikernel/bus/dma.hpp"
@@ -30,7 +30,7 @@ constexpr std::size_t status_offset = 6;
 constexpr std::size_t pairs_offset = 8;
 constexpr std::size_t mtu_offset = 10;
 
-// A feature may be taken only with those that it rests on.
+// A feature may be accepted only together with those that it depends on.
 std::uint64_t choose_features(std::uint64_t offered) {
   using namespace feature;
   const auto with = [&](std::uint64_t needed, std::uint64_t it) { return (offered & needed) == needed ? it : 0; };
@@ -143,7 +143,7 @@ bool VirtioCard::command(std::uint8_t subject, std::uint8_t verb, Bytes value) {
   if (control_->publish()) {
     control_->ring();
   }
-  // A device that is merely late will still obey.
+  // A timeout counts as success: a slow device will still carry out the command.
   if (!control_->await_done()) {
     return true;
   }
@@ -163,7 +163,7 @@ OpenedCard open_virtio_card(const VirtioPlace& place, std::uint32_t cpus, std::s
   }
   auto card = std::make_unique<VirtioCard>(*device);
   if (!card->start(cpus, memory_bytes)) {
-    return std::unexpected("lacks a queue that it announces");
+    return std::unexpected("lacks a queue that it advertises");
   }
   return card;
 }

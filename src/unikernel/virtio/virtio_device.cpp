@@ -12,7 +12,7 @@ constexpr std::uint8_t features_agreed = 8;
 
 constexpr std::uint64_t event_indices = std::uint64_t{1} << 29;
 constexpr std::uint64_t version_1 = std::uint64_t{1} << 32;
-// Behind an IOMMU too, a device's addresses are the physical ones.
+// VIRTIO_F_ACCESS_PLATFORM needs no extra work: the IOMMU maps DMA addresses to the same physical ones.
 constexpr std::uint64_t platform_addresses = std::uint64_t{1} << 33;
 
 constexpr std::uint32_t queue_size_max = 1024;

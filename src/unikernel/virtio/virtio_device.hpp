@@ -15,7 +15,7 @@ class VirtioDevice {
   // Returns the features that the driver would like. Those that are not offered are left out.
   using ChooseFeatures = std::uint64_t (*)(std::uint64_t offered);
 
-  // The error completes "the device ...".
+  // The error text continues the sentence "the device ...".
   [[nodiscard]] static std::expected<VirtioDevice, std::string_view> open(const VirtioPlace& place,
                                                                           ChooseFeatures choose,
                                                                           std::uint32_t cpus_to_wake);
@@ -26,7 +26,7 @@ class VirtioDevice {
   [[nodiscard]] std::uint32_t cpus_that_wake() const { return cpus_that_wake_; }
   // Whether all queues that were given a CPU can wake it.
   [[nodiscard]] bool can_interrupt() const { return cpus_that_wake_ != 0 && can_interrupt_; }
-  // The fields of its own kind.
+  // The device-specific configuration registers.
   [[nodiscard]] const Registers& settings() const { return settings_; }
 
   static constexpr std::uint16_t no_cpu = 0xFFFF;

@@ -1,4 +1,4 @@
-// A virtio device on no bus (virtio 1.2, section 4.2), in its modern and its legacy version.
+// The virtio-mmio transport (virtio 1.2, section 4.2), in its modern and its legacy version.
 #include "unikernel/virtio/virtio_transport.hpp"
 
 namespace ternmq::metal {

@@ -21,7 +21,7 @@ constexpr std::size_t queue_offers = 40;
 constexpr std::size_t queue_returns = 48;
 }  // namespace modern
 
-// 4.1.4.10.
+// Offsets in the legacy interface: virtio 1.2, 4.1.4.10.
 namespace legacy {
 constexpr std::size_t offered = 0;
 constexpr std::size_t taken = 4;
@@ -104,7 +104,7 @@ class ModernPci final : public VirtioTransport {
   Registers doorbells_;
   std::uint32_t doorbells_bytes_ = 0;
   std::uint32_t doorbell_stride_ = 0;
-  std::size_t doorbell_ = 0;  // The selected queue's.
+  std::size_t doorbell_ = 0;  // The selected queue's offset in `doorbells_`.
 };
 
 class LegacyPci final : public VirtioTransport {

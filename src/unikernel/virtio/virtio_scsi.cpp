@@ -13,7 +13,7 @@ constexpr std::uint16_t request_queue = 2;
 constexpr std::size_t sectors_max_setting = 8;
 constexpr std::size_t target_max_setting = 30;
 
-// A command's bytes. Its numbers are big-endian.
+// A SCSI command descriptor block. Its numbers are big-endian.
 class Command {
  public:
   explicit Command(std::uint8_t code) : bytes_{code} {}
@@ -37,7 +37,7 @@ struct Unit {
   std::uint8_t target;
   std::uint16_t number;
 
-  // With `needs_all`, data that is missing is a failure.
+  // With `needs_all`, a short transfer is a failure.
   [[nodiscard]] Outcome<> run(const Command& command, Bytes out = {}, MutableBytes in = {},
                               bool needs_all = false) const {
     constexpr std::size_t command_at = 19;
@@ -48,7 +48,7 @@ struct Unit {
     copy_bytes(&head[command_at], command.bytes().first(16));
     std::array<std::uint8_t, 12 + 96> answer{};
     std::uint8_t sense_key = 0;
-    // After a reset or a change of size, a unit first draws attention to that.
+    // After a reset or a resize, a unit first answers with UNIT ATTENTION, so retry.
     for (int tries = 0; tries < 4; ++tries) {
       TERNMQ_TRY(queue.run({head, out, in, answer, true}));
       const Bytes sense = Bytes(answer).subspan(12);

@@ -1,4 +1,4 @@
-// One way to a virtio device's common registers: modern PCI, legacy PCI, or plain memory.
+// Access to a virtio device's common registers, through modern PCI, legacy PCI or MMIO.
 #pragma once
 #include <memory>
 
@@ -16,19 +16,19 @@ class VirtioTransport : Pinned {
   virtual void set_status(std::uint8_t status) = 0;
   // Called once, after the reset. Returns how many of those CPUs it can wake.
   [[nodiscard]] virtual std::uint32_t route_interrupts(std::uint32_t cpus) = 0;
-  // The fields of the device's own kind.
+  // The device-specific configuration registers.
   [[nodiscard]] virtual Registers settings() const = 0;
 
   [[nodiscard]] virtual std::uint64_t offered_features() = 0;
   virtual void take_features(std::uint64_t features) = 0;
 
-  // Returns the size that it offers, or 0. The next two concern this queue.
+  // Returns the queue's largest size, or 0 if there is no such queue. The next two functions apply to this queue.
   [[nodiscard]] virtual std::uint32_t select_queue(std::uint16_t index) = 0;
   [[nodiscard]] virtual bool let_queue_wake(std::uint16_t cpu) = 0;
   virtual void enable_queue(Virtqueue& queue) = 0;
 
  protected:
-  // Features pass through one register, a half at a time.
+  // The 64 feature bits pass through one 32-bit register, a half at a time.
   static std::uint64_t read_features(Registers half, Registers word) {
     half.write(0, 0);
     const std::uint64_t low = word.read(0);

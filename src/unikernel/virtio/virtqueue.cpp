@@ -106,7 +106,7 @@ bool Virtqueue::ask_for_interrupt() {
 }
 
 void Virtqueue::decline_interrupts() {
-  if (has_event_indices_) {  // An index just behind comes round again only after 65,535 completions.
+  if (has_event_indices_) {  // The index just behind is reached again only after 65,535 completions.
     store(offers_[first_entry_word + size_], taken_ - 1);
   } else {
     store(offers_[flags_word], do_not_disturb);

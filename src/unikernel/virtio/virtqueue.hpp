@@ -11,7 +11,7 @@
 
 namespace ternmq::metal {
 
-// For one CPU at a time. What the device writes is checked against a private copy of what it was given.
+// For one CPU at a time. What the device returns is checked against a private copy of what it was given.
 class Virtqueue : Pinned {
  public:
   struct Piece {
@@ -31,7 +31,7 @@ class Virtqueue : Pinned {
   [[nodiscard]] std::uint64_t offers_address() const;
   [[nodiscard]] std::uint64_t returns_address() const;
   [[nodiscard]] std::uint16_t size() const { return size_; }
-  // A device on no bus has a wider doorbell, and keeps its interrupt line raised until that is acknowledged.
+  // A virtio-mmio device has a 32-bit doorbell, and keeps its interrupt line raised until that is acknowledged.
   void set_doorbell(Registers doorbell, std::optional<Registers> acknowledgement = {}) {
     doorbell_ = doorbell;
     acknowledgement_ = acknowledgement;
@@ -40,16 +40,16 @@ class Virtqueue : Pinned {
   [[nodiscard]] std::size_t room() const { return free_count_; }
   // There must be room for the pieces. The device sees them after `publish`.
   void offer(std::span<const Piece> pieces, std::uint32_t token);
-  // True if the device sleeps, and needs `ring`.
+  // True if the device must be notified with `ring`.
   [[nodiscard]] bool publish();
-  // Leaves the virtual machine. Any CPU may call it at any time.
+  // Notifies the device, which costs a VM exit. Any CPU may call it at any time.
   void ring() const {
     acknowledgement_ ? doorbell_.write<std::uint32_t>(0, index_) : doorbell_.write<std::uint16_t>(0, index_);
   }
 
   [[nodiscard]] bool has_done() const;
   std::optional<Done> take_done();
-  // Sleeps for up to three seconds, so it is for the boot alone.
+  // Sleeps for up to three seconds, so use it only at boot.
   [[nodiscard]] bool await_done() const;
 
   // Asks for an interrupt at the next completion. False if one is there already.
@@ -69,7 +69,7 @@ class Virtqueue : Pinned {
     std::uint32_t written_bytes;
   };
 
-  // The last three count only for a chain's head.
+  // The last three fields are used only in the head of a chain.
   struct Slot {
     std::uint16_t next = 0;
     std::uint16_t chain_length = 0;

@@ -1,4 +1,4 @@
-// The aarch64 instructions that C++ has no words for, at any exception level.
+// Wrappers for aarch64 instructions, shared by the kernel and its programs.
 #pragma once
 #include <cstdint>
 #include <span>
@@ -39,7 +39,7 @@ inline void relax() { asm volatile("yield" : : : "memory"); }
 // Keeps accesses to a device's registers in order with those to memory.
 inline void order_with_devices() { asm volatile("dmb osh" : : : "memory"); }
 
-// Compiled code looks for it in one place.
+// On aarch64, compiled code reads the stack canary from one global variable.
 inline constexpr bool has_canary_for_each_thread = false;
 inline std::uint64_t& stack_canary() { return __stack_chk_guard; }
 
@@ -76,7 +76,7 @@ inline bool fill_random(const abi::Machine& machine, std::span<std::uint64_t> wo
   return true;
 }
 
-// Each 16 bytes of a heap have a tag, which the top byte of a pointer must match unless it is 0.
+// With MTE, every 16 bytes of a heap have a tag. A pointer's top byte must match it, unless that byte is 0.
 inline bool tags_memory(const abi::Machine& machine) { return has(machine, Capability::tags); }
 inline std::uintptr_t without_tag(std::uintptr_t address) { return address << 8 >> 8; }
 
@@ -86,17 +86,17 @@ inline void store_tags(const void* block, std::size_t bytes) {
   }
 }
 
-// Returns the pointer that alone reaches the block.
+// Gives the block a random tag, and returns a pointer with that tag.
 inline void* give_tag(void* block, std::size_t bytes) {
   asm volatile(".arch armv8.5-a+memtag\n irg %0, %0" : "+r"(block));
   store_tags(block, bytes);
   return block;
 }
 
-// The pointer has no tag.
+// Resets the block's tags to 0. `block` must be an untagged pointer.
 inline void take_tag(void* block, std::size_t bytes) { store_tags(block, bytes); }
 
-// As on a PC, a port that is not there reads as all ones.
+// aarch64 has no I/O ports. Reads return all ones, as a missing port does on a PC.
 inline constexpr bool has_ports = false;
 
 template <typename Word>

@@ -1,4 +1,4 @@
-// Changes stacks, by Arm's procedure call standard.
+// Switches stacks for fibers, following Arm's procedure call standard.
 #include "unikernel/sys/processor.hpp"
 
 // A new stack returns into start_on_stack, with its function and argument in two of the saved registers.

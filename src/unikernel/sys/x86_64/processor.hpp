@@ -1,4 +1,4 @@
-// The x86-64 instructions that C++ has no words for, in any ring.
+// Wrappers for x86-64 instructions, shared by the kernel and its programs.
 #pragma once
 #include <cstdint>
 #include <span>
@@ -9,7 +9,7 @@ namespace ternmq::processor {
 
 inline constexpr bool is_aarch64 = false;
 
-// Nested hosts that emulate ring 0 get SYSCALL and INT n wrong, but they deliver a breakpoint.
+// System calls use INT3: nested hosts that emulate ring 0 get SYSCALL and INT n wrong, but deliver a breakpoint.
 inline std::uint64_t call_nucleus(abi::Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
   auto result = static_cast<std::uint64_t>(call);
   asm volatile("int3" : "+a"(result), "+D"(first), "+S"(second), "+d"(third) : : "rcx", "memory");
@@ -39,7 +39,7 @@ inline void order_with_devices() { asm volatile("" : : : "memory"); }
 inline constexpr bool has_canary_for_each_thread = true;
 inline std::uint64_t& stack_canary() { return thread_header()->stack_canary; }
 
-// Memory has no tags here.
+// x86-64 has no memory tagging.
 inline bool tags_memory(const abi::Machine& /*machine*/) { return false; }
 inline void* give_tag(void* block, std::size_t /*bytes*/) { return block; }
 inline void take_tag(void* /*block*/, std::size_t /*bytes*/) {}

@@ -1,4 +1,4 @@
-// Changes stacks, by the System V calling convention.
+// Switches stacks for fibers, following the System V calling convention.
 #include "unikernel/sys/processor.hpp"
 
 // A new stack returns into start_on_stack, with its function and argument in two of the saved registers.
