@@ -14,7 +14,7 @@ add_executable(ternmq-ctl
   ctl/support/toml_text.cpp)
 target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_host_storage
                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
-# Its own code is never hot, and takes half as long to compile this way.
+# Its own code is not performance-critical, and compiles twice as fast at -O1.
 target_compile_options(ternmq-ctl PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_executable(ternmq-load

@@ -24,7 +24,7 @@ void add_cert_kind(CLI::App& cert, const std::string& kind, const std::string& h
   if (request.purpose == Purpose::server) {
     app.add_option("hosts", request.hosts, "The names and addresses by which clients reach it")->required();
   } else if (request.purpose == Purpose::client) {
-    app.add_option("name", request.name, "Its identity, and the name of its files")->required();
+    app.add_option("name", request.name, "The client's identity, which also names its files")->required();
   } else {
     app.add_option("name", request.name, "The CA's name")->capture_default_str();
   }
@@ -41,7 +41,7 @@ void add_cert_kind(CLI::App& cert, const std::string& kind, const std::string& h
   app.add_option_function<std::string>("--key-type", set_key_type, "P-256, Ed25519 or RSA 2048")
       ->check(CLI::IsMember({"ecdsa", "ed25519", "rsa"}))
       ->default_str("ecdsa");
-  if (request.purpose != Purpose::authority) {  // A replaced CA would orphan every device.
+  if (request.purpose != Purpose::authority) {  // Replacing the CA would invalidate every certificate.
     app.add_flag("--force", command->replaces, "Replace files that exist");
   }
   app.callback([command] { ctl::run(*command); });
@@ -58,7 +58,7 @@ void add_cert(CLI::App& app) {
 }
 
 void add_rounds(CLI::App& app, std::uint32_t& rounds) {
-  app.add_option("--rounds", rounds, "PBKDF2 rounds. Each login waits for them")
+  app.add_option("--rounds", rounds, "PBKDF2 rounds. More rounds make each login slower")
       ->check(CLI::Range(1U, config::password_rounds_max))
       ->capture_default_str();
 }
@@ -73,7 +73,7 @@ void add_passwd(CLI::App& app) {
   passwd.callback([command] { ctl::run(*command); });
 }
 
-// An empty value, as from an unset variable, must not pass for a flag that was left out.
+// An empty value, as from an unset variable, must not be treated like an omitted flag.
 std::string check_is_not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
 
 CLI::Option* add_file(CLI::App& app, const std::string& name, std::string& path, const std::string& help) {
@@ -90,15 +90,15 @@ void add_network_flags(CLI::App& pack, config::NetworkFlags& flags) {
       ->check(CLI::IsMember({"auto", "dhcp", "static"}));
   pack.add_option("--address", flags.address, "The static address and its prefix, as in 203.0.113.7/24");
   pack.add_option("--gateway", flags.gateway, "The router for the static address");
-  pack.add_option("--mtu", flags.mtu, "From 576 to 9000");
+  pack.add_option("--mtu", flags.mtu, "The MTU, from 576 to 9000 bytes");
 }
 
 void add_pack(CLI::App& parent) {
   const auto command = std::make_shared<ctl::PackCommand>();
   CLI::App& pack = *parent.add_subcommand("pack", "Pack a configuration and its files for the unikernel");
-  add_file(pack, "file", command->file, "A *.toml file, or under any other name a mosquitto.conf")->required();
+  add_file(pack, "file", command->file, "A *.toml file; any other name is read as a mosquitto.conf")->required();
   add_file(pack, "-o,--output", command->output, "The blob or ISO to write. It holds private keys")->required();
-  add_file(pack, "--iso", command->iso_template, "Fill this template, or refill this ISO, and write an ISO");
+  add_file(pack, "--iso", command->iso_template, "Write an ISO, based on this template or configured ISO");
   add_file(pack, "--sign", command->signing_key_file, "Sign it with this Ed25519 key");
   add_file(pack, "--disk-key", command->disk_key_file, "Put this key in the ISO, which then encrypts the disk")
       ->needs("--iso");
@@ -116,7 +116,7 @@ void add_show(CLI::App& parent) {
 
 void add_verify(CLI::App& parent) {
   const auto command = std::make_shared<ctl::VerifyCommand>();
-  CLI::App& verify = *parent.add_subcommand("verify", "Check a packed configuration as a boot would");
+  CLI::App& verify = *parent.add_subcommand("verify", "Check a packed configuration as the unikernel does at boot");
   add_file(verify, "file", command->file, "A blob or an ISO")->required();
   verify.add_option("--signer", command->signer, "The key that must have signed it: 64 hex digits, or a PEM file")
       ->type_name("PUBLIC_KEY")
@@ -144,7 +144,7 @@ void add_reference(CLI::App& parent) {
   const auto command = std::make_shared<ctl::ReferenceCommand>();
   CLI::App& reference = *parent.add_subcommand("reference", "Print every TOML key, as Markdown");
   reference.add_flag("--mosquitto", command->is_for_mosquitto,
-                     "Print what becomes of each option of a mosquitto.conf instead");
+                     "Print how each mosquitto.conf option is handled instead");
   reference.callback([command] { ctl::run(*command); });
 }
 
@@ -160,18 +160,18 @@ void add_config(CLI::App& app) {
 
 void add_acl(CLI::App& app) {
   const auto command = std::make_shared<ctl::ExplainCommand>();
-  CLI::App& acl = *app.add_subcommand("acl", "Look into a configuration's access rules")->require_subcommand(1);
-  CLI::App& explain = *acl.add_subcommand("explain", "Say which rule decides what a client may do with a topic");
+  CLI::App& acl = *app.add_subcommand("acl", "Inspect a configuration's access rules")->require_subcommand(1);
+  CLI::App& explain = *acl.add_subcommand("explain", "Show which rule decides what a client may do with a topic");
   explain.add_option("topic", command->topic, "A topic name or a topic filter")->required();
   add_file(explain, "-c,--config-file", command->file, "A *.toml file, or a mosquitto.conf")->required();
-  explain.add_option("--identity", command->identity, "Its user name, or the name in its certificate");
+  explain.add_option("--identity", command->identity, "The client's user name, or the name in its certificate");
   explain.add_option("--client-id", command->client_id, "Its client id, for an ACL's %c");
   const auto set_role = [command](const std::string& name) {
     command->role = static_cast<config::Role>(std::ranges::find(config::role_names, name) - config::role_names.begin());
   };
   explain.add_option_function<std::string>("--role", set_role, "Its role (default: as [access] lists it, else device)")
       ->check(CLI::IsMember(std::vector<std::string>(config::role_names.begin(), config::role_names.end())));
-  explain.add_option("--port", command->port, "The listener that it uses (default: each in turn)");
+  explain.add_option("--port", command->port, "The port of the listener that it uses (default: all)");
   explain.callback([command] { ctl::run(*command); });
 }
 
@@ -182,7 +182,8 @@ void add_release(CLI::App& app) {
   add_file(verify, "directory", command->directory, "Where SHA256SUMS and SHA256SUMS.sig are")
       ->type_name("PATH")
       ->required();
-  verify.add_option("files", command->files, "Check only these, of those that it lists")->check(check_is_not_empty);
+  verify.add_option("files", command->files, "Check only these files (default: all in SHA256SUMS)")
+      ->check(check_is_not_empty);
   verify.add_option("--signer", command->signer, "The releaser's key: 64 hex digits, or a PEM file")
       ->type_name("PUBLIC_KEY")
       ->check(check_is_not_empty)
@@ -212,35 +213,37 @@ void add_disk(CLI::App& app) {
     }
     return *verb.callback([command, run] { run(*command); });
   };
-  add_verb("inspect", "Say what it holds", ctl::inspect_disk);
-  add_verb("check", "Read all of it, and report damage", ctl::check_disk);
-  add_file(add_verb("backup", "Copy its state and telemetry, as they are now", ctl::back_up_disk), "copy",
+  add_verb("inspect", "Show a summary of a store's contents", ctl::inspect_disk);
+  add_verb("check", "Read a whole store, and report any damage", ctl::check_disk);
+  add_file(add_verb("backup", "Copy a snapshot of a store's state and telemetry", ctl::back_up_disk), "copy",
            command->other, "The directory to make")
       ->type_name("PATH")
       ->required();
-  CLI::App& restore = add_verb("restore", "Replace its database with its own backup, or another", ctl::restore_disk);
-  add_file(restore, "--from", command->other, "What ternmq-ctl disk backup made")->type_name("PATH");
+  CLI::App& restore =
+      add_verb("restore", "Restore a store from its built-in backup, or from --from", ctl::restore_disk);
+  add_file(restore, "--from", command->other, "A directory written by ternmq-ctl disk backup")->type_name("PATH");
   restore.add_flag("--empty", command->starts_afresh, "Start with no state instead")->excludes("--from");
-  CLI::App& migrate = add_verb("migrate", "Copy it whole to a directory or an image", ctl::migrate_disk);
-  add_file(migrate, "target", command->other, "A new one is an image if its name ends in .img or .raw")
+  CLI::App& migrate = add_verb("migrate", "Copy a whole store to a directory or a disk image", ctl::migrate_disk);
+  add_file(migrate, "target", command->other,
+           "The destination. A new one is a disk image if its name ends in .img or .raw")
       ->type_name("PATH")
       ->required();
-  migrate.add_flag("--apply", command->applies, "Do it. Without this it only says what it would do");
-  migrate.add_flag("--replace", command->replaces, "Destroy a store that the target holds");
+  migrate.add_flag("--apply", command->applies, "Make the copy. Without this flag it is a dry run");
+  migrate.add_flag("--replace", command->replaces, "Overwrite an existing store in the target");
   add_file(migrate, "--new-key", command->new_key_file, "Encrypt the copy with this key instead");
   add_image_flags(migrate, *command);
   CLI::App& create = add_verb("create", "Make a raw disk image", ctl::create_disk, "The image to make");
   add_file(create, "--iso", command->iso, "Install this configured ISO in it, so that it boots");
   create
       .add_flag("--diagnostic", command->is_diagnostic,
-                "Leave the configuration out, so that it boots into the diagnosis")
+                "Leave the configuration out, so that it boots into hardware diagnostics")
       ->needs("--iso");
   add_image_flags(create, *command);
   add_verb("key", "Make a key for encryption at rest", ctl::make_disk_key, "Where to write it");
 }
 
 void add_connection_options(CLI::App& app, ctl::LiveBroker& broker) {
-  CLI::Option* const host = app.add_option("--host", broker.host, "Ask a broker over the network");
+  CLI::Option* const host = app.add_option("--host", broker.host, "Connect to the broker on this host");
   host->check(check_is_not_empty);
   app.add_option("--port", broker.port, "Its port (default 1883, or 8883 with --ca)")->needs(host);
   add_file(app, "--ca", broker.ca_file, "Use TLS, and trust this CA")->needs(host);
@@ -253,7 +256,7 @@ void add_connection_options(CLI::App& app, ctl::LiveBroker& broker) {
       ->capture_default_str();
 }
 
-// For what an operator may ask.
+// The connection options, plus the local control socket.
 void add_operator_options(CLI::App& app, ctl::LiveBroker& broker) {
   CLI::Option* const socket =
       add_file(app, "--socket", broker.socket,
@@ -266,9 +269,9 @@ void add_telemetry(CLI::App& app) {
   const auto command = std::make_shared<ctl::TelemetryCommand>();
   CLI::App& telemetry = *app.add_subcommand("telemetry", "Print the telemetry log");
   telemetry.add_option("filter", command->filter, "The topic filter")->required();
-  telemetry.add_option("--from", command->from, "As in 2026-03-01T12:00Z, or 2h for two hours ago")
+  telemetry.add_option("--from", command->from, "The start time, as in 2026-03-01T12:00Z, or 2h for two hours ago")
       ->check(check_is_not_empty);
-  telemetry.add_option("--to", command->to, "The first time that is left out")->check(check_is_not_empty);
+  telemetry.add_option("--to", command->to, "The end time (exclusive)")->check(check_is_not_empty);
   telemetry.add_option("--format", command->format, "JSON lines or CSV")
       ->check(CLI::IsMember({"json", "csv"}))
       ->capture_default_str();
@@ -288,7 +291,7 @@ CLI::Option* add_operand(CLI::App& app, std::vector<std::string>& words, const s
 
 void add_client_operands(CLI::App& app, std::vector<std::string>& words) {
   add_operand(app, words, "id", "The client id")->required();
-  add_operand(app, words, "identity", "Only this identity's, where several use that id");
+  add_operand(app, words, "identity", "The client's identity, if several identities use that id");
 }
 
 void add_console(CLI::App& app) {
@@ -300,10 +303,10 @@ void add_console(CLI::App& app) {
     return *verb.callback([command, run] { run(*command); });
   };
   std::vector<std::string>& operands = command->operands;
-  add_verb("status", "Show a running broker's health and figures", ctl::show_status)
+  add_verb("status", "Show a running broker's health and metrics", ctl::show_status)
       .add_flag("--check", command->needs_health, "Exit with 1 unless it is healthy");
   add_operand(add_verb("clients", "List who is connected, from where, and what is queued for them", ctl::show_clients),
-              operands, "prefix", "Only client ids that start so");
+              operands, "prefix", "List only client ids with this prefix");
   add_client_operands(add_verb("client", "Show one client's subscriptions and queue", ctl::show_client), operands);
   add_operand(add_verb("log", "Show the end of the log", ctl::show_log), operands, "lines", "How many (default 50)")
       ->type_name("UINT");
@@ -313,13 +316,14 @@ void add_console(CLI::App& app) {
   add_verb("devices", "List the device registry", ctl::show_devices);
   add_verb("revoked", "List the certificates, identities and serial numbers that are revoked", ctl::show_revoked);
   add_verb("accounts", "List the accounts that management has set or removed", ctl::show_accounts);
-  add_operand(add_verb("audit", "Show the latest commands and refusals", ctl::show_audit), operands, "lines",
-              "How many (default 50)")
+  add_operand(add_verb("audit", "Show the audit log of executed and refused commands", ctl::show_audit), operands,
+              "lines", "How many (default 50)")
       ->type_name("UINT");
   add_client_operands(
       add_verb("delete-session", "End a session, with its subscriptions and queue", ctl::delete_session), operands);
-  add_verb("reload", "Have the daemon read its files again, and report any error", ctl::reload);
-  add_verb("reset-time-floor", "Take the clock's word, even if it was later before", ctl::reset_time_floor);
+  add_verb("reload", "Reload the daemon's configuration files, and report any error", ctl::reload);
+  add_verb("reset-time-floor", "Reset the earliest time used for certificate checks to the system clock",
+           ctl::reset_time_floor);
 }
 
 void add_backup_options(CLI::App& verb, std::string& copy, std::string& disk_key_file) {
@@ -343,11 +347,11 @@ void add_top(CLI::App& app) {
     const double seconds = std::strtod(text.c_str(), nullptr);
     return seconds >= 0.05 && seconds <= 3600 ? "" : "write a number from 0.05 to 3600";
   };
-  top.add_option("--interval", command->interval_s, "The time between frames")
+  top.add_option("--interval", command->interval_s, "The time between updates")
       ->check(is_interval)
       ->type_name("SECONDS")
       ->capture_default_str();
-  top.add_option("--count", command->count, "Stop after this many frames")
+  top.add_option("--count", command->count, "Stop after this many updates")
       ->check(CLI::Range(1U, UINT32_MAX).description(""));
   add_operator_options(top, command->broker);
   top.callback([command] { ctl::run(*command); });
@@ -374,37 +378,41 @@ void add_management_verbs(CLI::App& manage, ctl::ManageCommand& command) {
     add_verb(name, help).add_option(list, operands, list_help)->required();
   };
   const char* const forms = "Each is a certificate's file, identity=NAME or serial=HEX";
-  add_list_verb("add-device", "List devices in the registry", "identities", "Their names");
-  add_list_verb("remove-device", "Take devices out of the registry", "identities", "Their names");
-  add_list_verb("revoke", "Close and refuse certificates or identities", "what", forms);
-  add_list_verb("unrevoke", "Admit them again", "what", forms);
+  add_list_verb("add-device", "Add devices to the registry", "identities", "Their names");
+  add_list_verb("remove-device", "Remove devices from the registry", "identities", "Their names");
+  add_list_verb("revoke", "Revoke certificates or identities, and disconnect their clients", "what", forms);
+  add_list_verb("unrevoke", "Undo a revocation", "what", forms);
   CLI::App& account = add_verb("set-account", "Set a password, read from the terminal or standard input");
   add_operand(account, operands, "name", "The account")->required();
   add_rounds(account, command.rounds);
-  add_list_verb("remove-account", "Close and refuse accounts, even those of a file", "names", "The accounts");
-  add_list_verb("forget-account", "Leave accounts to the password files again", "names", "The accounts");
+  add_list_verb("remove-account", "Disable accounts, even those in a password file, and disconnect them", "names",
+                "The accounts");
+  add_list_verb("forget-account", "Undo set-account or remove-account, so that the password files apply", "names",
+                "The accounts");
   add_client_operands(add_verb("disconnect", "Close a client's connection"), operands);
   add_client_operands(add_verb("delete-session", "End a session, with its subscriptions and queue"), operands);
   add_operand(add_verb("delete-retained", "Delete retained messages"), operands, "filter", "The topic filter")
       ->required();
-  add_backup_options(add_verb("backup", "Copy its state and telemetry, as they are now"), command.copy,
+  add_backup_options(add_verb("backup", "Copy a snapshot of the broker's state and telemetry"), command.copy,
                      command.disk_key_file);
   add_configure_options(add_verb("configure", "Try a configuration, and keep it if a new connection works"), command);
   add_verb("confirm", "Keep the configuration that is on trial");
-  add_verb("reload", "Have the daemon read its files again");
-  add_verb("reset-time-floor", "Take the clock's word, even if it was later before");
+  add_verb("reload", "Reload the daemon's configuration files");
+  add_verb("reset-time-floor", "Reset the earliest time used for certificate checks to the system clock");
   add_verb("reboot", "Restart the broker");
 }
 
 void add_manage(CLI::App& app) {
   const auto command = std::make_shared<ctl::ManageCommand>();
   CLI::App& manage = *app.add_subcommand("manage", "Change a running broker with a signed command");
-  add_file(manage, "--signing-key", command->signing_key_file, "As ternmq-ctl config keygen writes it")->required();
+  add_file(manage, "--signing-key", command->signing_key_file, "The private key, from ternmq-ctl config keygen")
+      ->required();
   manage.add_option("--valid-for", command->valid_for_s, "How long the broker accepts the command")
       ->check(CLI::Range(std::int64_t{1}, broker::SignedCommand::validity_s_max).description(""))
       ->type_name("SECONDS")
       ->capture_default_str();
-  manage.add_option("--sequence", command->sequence, "Its number (default: one above the broker's last)")
+  manage
+      .add_option("--sequence", command->sequence, "The command's sequence number (default: the broker's last plus 1)")
       ->check(CLI::Range(std::int64_t{1}, INT64_MAX).description(""));
   CLI::Option* const json = manage.add_flag("--json", command->is_json, "Print the reply as JSON");
   manage.add_flag("--print", command->only_prints, "Write the signed command to standard output, and do not send it")

@@ -107,9 +107,9 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
       throw std::runtime_error("there are too many open files: raise the limit with ulimit -n");
     }
     if (error || loop_.sources.empty()) {
-      return;  // Connecting meets the same error.
+      return;  // After an error, connecting fails too and reports it.
     }
-    // Without this, a port taken for one broker could not serve for another.
+    // Defer the choice of port to connect(), so that one port can be used for several destinations.
     const int on = 1;
     setsockopt(socket_.native_handle(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof(on));
     const asio::ip::address& source = loop_.sources[loop_.next_source++ % loop_.sources.size()];
@@ -131,7 +131,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
       } else if (socket_.is_open()) {
         socket_.set_option(tcp::no_delay(true));
         socket_.non_blocking(true);
-        // Not before, so that an attempt that is ignored costs no cryptography.
+        // Start TLS only now, so that an attempt that the broker ignores costs no cryptography.
         if (loop_.tls) {
           tls_.emplace(*loop_.tls, client_id_, std::exchange(ticket_, {}).get(), wire_);
         }
@@ -152,7 +152,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
           send();
         });
       } else if (error) {
-        wire_.clear();  // The read ends too, and may bring the broker's reason first.
+        wire_.clear();  // The read fails too, and may deliver the broker's reason code first.
       }
     }
   }

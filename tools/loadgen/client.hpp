@@ -17,7 +17,7 @@ class Client : Pinned {
  public:
   virtual ~Client() = default;
 
-  // Waits its turn, so that the broker's backlog of connections does not overflow.
+  // Limits concurrent connection attempts, so that the broker's listen backlog does not overflow.
   virtual void connect() = 0;
   virtual void connect_now(const Ticket& ticket) = 0;
 
@@ -26,7 +26,7 @@ class Client : Pinned {
   virtual void flush() = 0;
   // Sends DISCONNECT, and lets the broker close first, so that the ports in TIME_WAIT are not ours.
   virtual void leave() = 0;
-  // Resets the connection. As after `leave`, no callback follows.
+  // Resets the connection. As after `disconnect`, no callback follows.
   virtual void vanish() = 0;
 
   // Null without TLS.
@@ -37,11 +37,11 @@ class Client : Pinned {
   Clock::time_point dialled_at;
   Clock::time_point read_at;
   Clock::time_point reads_again_at;    // Until then, the socket is left unread.
-  bool may_be_closed = false;          // By the broker, and that is no failure.
+  bool may_be_closed = false;          // If set, a close by the broker is not an error.
   std::function<void()> on_connected;  // At CONNACK.
   std::function<void(const mqtt::Frame&)> on_packet;
   std::function<void()> after_read;
-  // If set, a connection that breaks before CONNACK is no failure.
+  // If set, a connection that breaks before CONNACK calls this instead of throwing.
   std::function<void()> on_turned_away;
 };
 

@@ -11,7 +11,7 @@ class Fleet : Pinned {
  public:
   Fleet(Crew& crew, std::size_t size, bool resumes) : crew_(crew), devices_(size), resumes_(resumes) {}
 
-  // A few at a time, up to device `end`.
+  // Connects the devices below `end`, a few at a time.
   void gather(std::size_t end, std::string_view phase) {
     const std::size_t first = std::exchange(gathered_, end);
     connected_ = 0;
@@ -23,14 +23,14 @@ class Fleet : Pinned {
     crew_.await_count(end - first, phase, progress());
   }
 
-  // Each device connects under a new name, leaves and connects again, until the time is up.
+  // Each device connects with a new client id, disconnects and connects again, until the time is up.
   void churn(Seconds time, std::string_view phase) {
     dialled_ = connected_ = resumed_ = 0;
     is_churning_ = true;
     crew_.for_clients(devices_.size(), [&](std::size_t i) { visit(i); });
     crew_.pass(time, phase, progress());
     is_churning_ = false;
-    crew_.on_each([](std::size_t /*loop*/) {});  // No visit begins after this.
+    crew_.on_each([](std::size_t /*loop*/) {});  // No connection attempt starts after this.
     crew_.await_count(dialled_, phase, progress());
   }
 

@@ -97,7 +97,7 @@ bool Crew::await(const std::function<bool()>& is_done, Seconds patience, std::st
   const Clock::time_point start = counted_at_ = Clock::now();
   std::uint64_t count = counted_ = progress.count();
   for (Clock::time_point moved_at = start; !is_done();) {
-    // Looks ever less often, so that a long wait costs nothing and a short one ends on time.
+    // Poll with a growing interval, so that a long wait costs nothing and a short one ends on time.
     const Clock::time_point now = Clock::now();
     sleep_until(now + std::clamp<Clock::duration>((now - start) / 100, 500us, 100ms));
     show(phase, progress);

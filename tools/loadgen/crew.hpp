@@ -1,4 +1,4 @@
-// The threads that run the clients, and the main thread's ways to steer and await them.
+// The threads that run the clients, and the main thread's calls to control them and wait for them.
 #pragma once
 #include <atomic>
 #include <condition_variable>
@@ -36,7 +36,7 @@ class Crew : Pinned {
   Crew(const Target& its_target, std::uint32_t threads, bool shows_progress);
 
   [[nodiscard]] std::size_t size() const { return loops_.size(); }
-  // Clients are dealt to the loops in turn.
+  // Clients are assigned to loops round-robin.
   Loop& loop_of(std::size_t client) { return loops_[client % size()]; }
 
   // Runs `task` on every loop's thread, with that loop's index, and waits for all.
@@ -45,12 +45,12 @@ class Crew : Pinned {
   void for_clients(std::size_t count, const std::function<void(std::size_t)>& task);
 
   void pass(Seconds time, std::string_view phase, const Progress& progress);
-  // Returns false if the progress stands still for `patience`.
+  // Returns false if the progress count does not change for `stall_timeout`.
   bool await(const std::function<bool()>& is_done, Seconds patience, std::string_view phase, const Progress& progress);
   // Throws if the count stops short of `goal`.
   void await_count(std::uint64_t goal, std::string_view phase, const Progress& progress);
 
-  // Gathers the loops' latencies, and starts them afresh.
+  // Merges the loops' latency histograms, and resets them.
   Histogram take_latencies();
   std::vector<double> cpu_seconds();
 

@@ -60,7 +60,7 @@ class Schedule : Pinned {
   Beat slots_;
   Clock::time_point end_;
   std::uint64_t given_ = 0;
-  std::uint32_t phase_ = 0;  // Tells a timer of the warm-up from a current one.
+  std::uint32_t phase_ = 0;  // Lets `tick` ignore timers left over from the warm-up.
 };
 
 class Flows : Pinned {
@@ -107,7 +107,7 @@ class Flows : Pinned {
     return result;
   }
 
-  // The stuck ones stop at even steps over two thirds of the time.
+  // The stuck subscribers stop reading one by one, evenly spread over the first two thirds of `time`.
   void start_lagging(Seconds time) {
     const Plan& plan = stage_.plan;
     const std::size_t first = clients_.size() - laggards_.size();

@@ -45,7 +45,7 @@ void set_key(X509* certificate, EVP_PKEY* key) {
                                              V_ASN1_OBJECT, OBJ_nid2obj(NID_X9_62_prime256v1), point, size) == 1);
 }
 
-// Through its encoding, since the form still holds its first key in decoded form.
+// Copies through DER, because the template still caches its first public key in decoded form.
 Owned<X509> copy_of(const X509* certificate) {
   unsigned char* der = nullptr;
   const int size = i2d_X509(certificate, &der);

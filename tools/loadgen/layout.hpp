@@ -26,7 +26,7 @@ class Layout {
  public:
   Layout(const Shape& shape, std::string_view run_name)
       : shape_(shape), run_name_(run_name), root_(fmt::format("{}/{}", shape.topic_prefix, run_name)) {
-    // Near the golden section, successive topics lie far apart. With no common factor, all are visited.
+    // A stride near the golden ratio scatters successive topics. Coprime with their count, it visits all of them.
     for (stride_ = shape.topics * 618ULL / 1000; std::gcd(stride_, shape.topics) != 1;) {
       ++stride_;
     }
@@ -45,7 +45,7 @@ class Layout {
     return is(Pattern::wildcards) ? shape_.subscriptions : subscribers();
   }
 
-  // Subscriptions are dealt to the subscribers in turn.
+  // Subscriptions are assigned to subscribers round-robin.
   [[nodiscard]] std::string filter(std::uint64_t subscription) const {
     if (is(Pattern::wildcards)) {
       return fmt::format("{}/{}/{}/{}", root_, subscription / devices_per_site, subscription % devices_per_site,
@@ -72,7 +72,7 @@ class Layout {
     }
   }
 
-  // The subscriber's seat in the publisher's ledger. Empty if this message is not for it.
+  // The subscriber's index in the publisher's `DeliveryTracker`. Empty if it should not get this message.
   [[nodiscard]] std::optional<std::uint32_t> seat(std::uint32_t subscriber, std::uint32_t publisher,
                                                   std::uint64_t number) const {
     if (is(Pattern::fan_out)) {

@@ -1,4 +1,4 @@
-// What has become of one publisher's messages, which are numbered from 0.
+// Tracks the delivery of one publisher's messages, which are numbered from 0.
 #pragma once
 #include <algorithm>
 #include <cstdint>
@@ -24,7 +24,7 @@ struct Tally {
 
 enum class Audience : std::uint8_t { every_seat, one_seat };
 
-// Each subscriber that may get these messages has a seat.
+// Each subscriber that may get these messages has a receiver index.
 class Ledger {
  public:
   Ledger(Audience audience, std::uint32_t seats)
@@ -43,7 +43,7 @@ class Ledger {
   // How many messages no longer count against the publisher's window.
   [[nodiscard]] std::uint64_t passed() const { return passed_; }
 
-  // What is still on its way counts as lost.
+  // A message that is still in flight counts as lost.
   void add_to(Tally& tally, std::uint64_t published) const {
     tally.published += published;
     for (const SequenceCheck& check : checks_) {
@@ -70,7 +70,7 @@ class Ledger {
     }
   }
 
-  // Seats overtake each other all the time, so order is judged for each by itself.
+  // Subscribers overtake each other all the time, so order is checked per subscriber.
   void see_once(std::uint64_t& next, std::uint64_t number) {
     const std::uint64_t word = number / 64;
     const std::uint64_t bit = std::uint64_t{1} << number % 64;

@@ -68,9 +68,9 @@ void add_connection_options(CLI::App& command, load::Target& target) {
   command.add_option_function<std::string>("--mqtt", set_version, "The protocol version")
       ->check(CLI::IsMember({"3.1.1", "5"}))
       ->default_str("3.1.1");
-  command.add_option("--keep-alive", target.keep_alive_s, "In seconds");
+  command.add_option("--keep-alive", target.keep_alive_s, "The keep-alive interval, in seconds");
   auto* const user = command.add_option("--user", target.user, "Log in with this name")->check(check_length);
-  command.add_option("--password", target.password, "And this password")->check(check_length)->needs(user);
+  command.add_option("--password", target.password, "The password for --user")->check(check_length)->needs(user);
 
   command.option_defaults()->group("TLS");
   const auto add_file = [&](const std::string& name, std::string& path, const std::string& help) {
@@ -112,9 +112,9 @@ class CommandLine : Pinned {
     command.option_defaults()->group("The run");
     it.number("--seconds", it.plan.seconds, "How long to measure", 0, 86'400);
     if (run != load::run_idle && run != load::run_storm) {
-      it.number("--warm-up", it.plan.warm_up_s, "Seconds to run before that", 0, 3600);
+      it.number("--warm-up", it.plan.warm_up_s, "Seconds to run before measuring", 0, 3600);
     }
-    it.count("--threads", flags.threads, "For the clients", 1, 256);
+    it.count("--threads", flags.threads, "Threads that run the clients", 1, 256);
     command.add_option("--topic", it.plan.shape.topic_prefix, "The start of each topic")->check(check_prefix);
     command.add_option("--broker-pid", flags.target.process, "Also report this local process's CPU time and memory")
         ->check(CLI::Range(0, INT32_MAX));
@@ -126,15 +126,15 @@ class CommandLine : Pinned {
 
   static Workload& with_messages(Workload& it, Count qos_max = 2) {
     it.count("--size", it.plan.payload_bytes, "Payload bytes", load::Payloads::bytes_min, 250'000'000);
-    return it.count("--qos", it.plan.qos, "Of both publishers and subscribers", 0, qos_max);
+    return it.count("--qos", it.plan.qos, "The QoS of publishers and subscribers", 0, qos_max);
   }
 
   Workload& add_flow(const std::string& name, const std::string& help, load::Shape shape) {
     Workload& it = with_messages(add(name, help, load::run_flows, {.shape = std::move(shape)}));
-    it.count("--window", it.plan.window, "One publisher's messages on their way", 1, UINT16_MAX);
-    it.number("--rate", it.plan.rate, "Publish this many a second in all, on a fixed schedule; 0 floods", 0, 1e9);
-    it.count("--stuck", it.plan.stuck, "Further subscribers to all topics, which stop reading one by one", 0, 1000);
-    it.count("--slow", it.plan.slow, "Further subscribers to all topics, which read at a tenth of the rate", 0, 1000);
+    it.count("--window", it.plan.window, "The most messages in flight per publisher", 1, UINT16_MAX);
+    it.number("--rate", it.plan.rate, "Total messages per second, on a fixed schedule; 0 is unlimited", 0, 1e9);
+    it.count("--stuck", it.plan.stuck, "Extra subscribers to all topics, which stop reading one by one", 0, 1000);
+    it.count("--slow", it.plan.slow, "Extra subscribers to all topics, which read at a tenth of the rate", 0, 1000);
     it.command.get_option("--slow")->needs("--rate");
     it.command.add_flag("--one-per-write", it.plan.one_per_write, "Give each message its own write and TLS record");
     return it;
@@ -142,47 +142,52 @@ class CommandLine : Pinned {
 
   void add_flows() {
     Workload& pairs = add_flow("pairs", "Each publisher has one subscriber", {});
-    pairs.count("--pairs", pairs.plan.shape.publishers, "How many");
+    pairs.count("--pairs", pairs.plan.shape.publishers, "The number of pairs");
 
     Workload& out = add_flow("fan-out", "Each publisher has many subscribers", {.subscribers = 100});
-    out.count("--publishers", out.plan.shape.publishers, "Each has its own topic");
-    out.count("--subscribers", out.plan.shape.subscribers, "For each publisher");
+    out.count("--publishers", out.plan.shape.publishers, "The number of publishers, each with its own topic");
+    out.count("--subscribers", out.plan.shape.subscribers, "Subscribers per publisher");
 
     Workload& in = add_flow("fan-in", "Many publishers share their subscribers", {Pattern::fan_in, 100});
-    in.count("--publishers", in.plan.shape.publishers, "Each has its own topic");
-    in.count("--subscribers", in.plan.shape.subscribers, "Each gets every message");
+    in.count("--publishers", in.plan.shape.publishers, "The number of publishers, each with its own topic");
+    in.count("--subscribers", in.plan.shape.subscribers, "The number of subscribers; each gets every message");
 
     Workload& shared = add_flow("shared", "A shared subscription divides the messages", {Pattern::shared, 16, 16});
-    shared.count("--publishers", shared.plan.shape.publishers, "Each has its own topic");
-    shared.count("--members", shared.plan.shape.subscribers, "Of the group");
+    shared.count("--publishers", shared.plan.shape.publishers, "The number of publishers, each with its own topic");
+    shared.count("--members", shared.plan.shape.subscribers, "The number of group members");
 
     Workload& wild = add_flow("wildcards", "Each of many topics matches one filter", {Pattern::wildcards, 1, 16});
-    wild.count("--publishers", wild.plan.shape.publishers, "They share the topics");
-    wild.count("--subscribers", wild.plan.shape.subscribers, "They share the subscriptions");
-    wild.count("--topics", wild.plan.shape.topics, "Distinct ones, in scattered order", 1, 1'000'000'000);
-    wild.count("--subscriptions", wild.plan.shape.subscriptions, "In all", 1, 100'000'000);
+    wild.count("--publishers", wild.plan.shape.publishers, "The number of publishers, which share the topics");
+    wild.count("--subscribers", wild.plan.shape.subscribers, "The number of subscribers, which share the filters");
+    wild.count("--topics", wild.plan.shape.topics, "The number of topics, used in scattered order", 1, 1'000'000'000);
+    wild.count("--subscriptions", wild.plan.shape.subscriptions, "The total number of subscriptions", 1, 100'000'000);
 
     with_messages(add("ping-pong", "One message at a time, for its latency", load::run_flows, {.window = 1}));
 
     Workload& retained = add("retained", "Fetch retained messages again and again", load::run_retained,
                              {.shape = {.topics = 10'000}, .window = 20});
-    with_messages(retained, 1).count("--topics", retained.plan.shape.topics, "How many", 1, 100'000'000);
-    retained.count("--subscribers", retained.plan.shape.subscribers, "Each fetches all");
+    with_messages(retained, 1)
+        .count("--topics", retained.plan.shape.topics, "The number of retained topics", 1, 100'000'000);
+    retained.count("--subscribers", retained.plan.shape.subscribers,
+                   "The number of subscribers; each fetches every topic");
   }
 
   void add_connecting() {
-    Workload& visits = add("handshakes", "Connect and leave, over and over", load::run_handshakes, {.connections = 16});
-    visits.count("--at-once", visits.plan.connections, "Connections under way");
-    Workload& surge = add("surge", "New clients arrive, whether or not others got in", load::run_surge, {.rate = 1000});
-    surge.number("--rate", surge.plan.rate, "This many a second", 1, 1e6);
-    Workload& storm = add("storm", "A fleet is cut off, and all of it reconnects at once", load::run_storm, {});
-    storm.count("--connections", storm.plan.connections, "How many");
+    Workload& visits =
+        add("handshakes", "Connect and disconnect repeatedly", load::run_handshakes, {.connections = 16});
+    visits.count("--at-once", visits.plan.connections, "Concurrent connections");
+    Workload& surge =
+        add("surge", "New clients connect at a fixed rate, even under overload", load::run_surge, {.rate = 1000});
+    surge.number("--rate", surge.plan.rate, "New clients per second", 1, 1e6);
+    Workload& storm = add("storm", "All clients lose their connections and reconnect at once", load::run_storm, {});
+    storm.count("--connections", storm.plan.connections, "The number of connections");
     for (Workload* const it : {&visits, &storm}) {
       it->command.add_flag("--resume", it->plan.resumes, "Offer the last session's ticket")->needs("--cafile");
     }
-    Workload& idle = add("idle", "Connect, and stay", load::run_idle, {});
-    idle.count("--connections", idle.plan.connections, "How many", 1, 10'000'000);
-    idle.count("--warm-up-connections", idle.plan.warm_up_connections, "These come first, and are not counted", 0);
+    Workload& idle = add("idle", "Connect, and stay idle", load::run_idle, {});
+    idle.count("--connections", idle.plan.connections, "The number of connections", 1, 10'000'000);
+    idle.count("--warm-up-connections", idle.plan.warm_up_connections,
+               "Extra connections that are made first, and not measured", 0);
   }
 
   std::deque<Workload> workloads_;
@@ -196,7 +201,7 @@ void check_sizes(const load::Plan& plan) {
     throw std::runtime_error("publishers times subscribers may be 10,000,000 at most");
   }
   if (plan.rate > 0 && plan.rate < 0.01) {
-    throw std::runtime_error("--rate may be 0.01 at least");
+    throw std::runtime_error("--rate must be at least 0.01");
   }
 }
 
@@ -206,7 +211,7 @@ int run(const Workload& workload, Flags& flags) {
   host::raise_open_file_limit();
   flags.target.run_name = fmt::format("{:06x}", std::random_device{}() % (1U << 24));
   flags.target.issues_services = workload.run == load::run_flows || workload.run == load::run_retained;
-  load::resident_bytes(flags.target.process);  // A wrong process id should not show only at the end.
+  load::resident_bytes(flags.target.process);  // Fail early on a wrong process id.
   load::Crew crew(flags.target, flags.threads, !flags.quiet);
   const load::Result result = workload.run(crew, plan);
   const std::string& name = workload.command.get_name();

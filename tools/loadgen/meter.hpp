@@ -11,7 +11,7 @@ namespace ternmq::load {
 struct Usage {
   double seconds = 0;
   double own_cpu_s = 0;
-  // Of the busiest thread, or of the CPUs that the threads share, if those are busier.
+  // The CPU share of our busiest thread, or the mean over the usable CPUs if that is higher.
   double own_busy_share = 0;
   std::optional<double> broker_cpu_s;  // User and system time, over all its threads.
 };
@@ -29,7 +29,7 @@ class Meter {
   Clock::time_point start_ = Clock::now();
 };
 
-// Empty without a process.
+// Empty if `process` is 0.
 std::optional<std::int64_t> resident_bytes(pid_t process);
 
 }  // namespace ternmq::load

@@ -19,14 +19,14 @@ void write_connect(Buffer& out, const Target& target, std::string_view client_id
 Welcome read_connack(const mqtt::Frame& frame, const Target& target);
 
 void write_subscribe(Buffer& out, mqtt::Version version, std::span<const std::string> filters, mqtt::Qos qos);
-// Demands that each filter was granted at `qos`.
+// Throws unless each filter was granted at `qos`.
 void read_suback(const mqtt::Frame& frame, mqtt::Version version, std::span<const std::string> filters, mqtt::Qos qos);
 
 // The caller appends the payload. The packet id follows from `number`.
 void write_publish_head(Buffer& out, mqtt::Version version, mqtt::OutgoingPublish head, std::uint64_t number);
-// Plays the publisher's part. Returns whether the exchange for a message has ended.
+// Handles PUBACK, PUBREC or PUBCOMP. Returns whether the message's exchange is complete.
 bool read_receipt(const mqtt::Frame& frame, mqtt::Version version, Buffer& out);
-// Plays the subscriber's part, for a PUBLISH or a PUBREL.
+// Handles PUBLISH or PUBREL, and appends any acknowledgement to `out`.
 std::optional<mqtt::Publish> read_delivery(const mqtt::Frame& frame, mqtt::Version version, Buffer& out);
 
 }  // namespace ternmq::load

@@ -1,4 +1,4 @@
-// Payloads that show whose they are, when they were due, and whether they or their topic were altered.
+// Payloads that carry their publisher, sequence number and due time, and a check of the payload and topic.
 #pragma once
 #include <chrono>
 #include <cstring>
@@ -18,7 +18,7 @@ struct Stamp {
   Clock::time_point due;
 };
 
-// Three words, and then a fixed pattern. Only the process that wrote them reads them, so their byte order is its own.
+// Three words, and then a fixed pattern. Only the process that wrote them reads them, so they use host byte order.
 class Payloads {
  public:
   static constexpr std::size_t bytes_min = 24;
@@ -64,7 +64,7 @@ class Payloads {
   };
   static_assert(sizeof(Head) == bytes_min);
 
-  // Odd factors lose no bit, so a change to any one word shows.
+  // Multiplying by an odd number is invertible, so a change to any one word changes the result.
   static std::uint64_t check_of(const Head& head, std::string_view topic) {
     return std::hash<std::string_view>{}(topic) + head.origin * 0x9E37'79B9'7F4A'7C15 +
            static_cast<std::uint64_t>(head.due) * 0xD1B5'4A32'D192'ED03;

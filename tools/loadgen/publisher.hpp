@@ -1,4 +1,4 @@
-// Sends numbered messages as its window and its schedule allow, and keeps their ledger.
+// Sends numbered messages as its window and its schedule allow, and tracks their delivery.
 #pragma once
 #include <atomic>
 #include <mutex>
@@ -40,7 +40,7 @@ class Publisher : Pinned {
     client->after_read = [this] { wake(); };
   }
 
-  // These three belong to its loop's thread.
+  // Call `begin`, `allow` and `stop` only on its loop's thread.
   void begin(const Beat& beat) {
     beat_ = beat;
     first_ = published();
@@ -73,7 +73,7 @@ class Publisher : Pinned {
     tally.unacknowledged += stage_.plan.qos == 0 ? 0 : count - acknowledged;
   }
 
-  std::mutex mutex;  // Guards the ledger, which subscribers on any thread write.
+  std::mutex mutex;  // Guards `tracker`, which subscribers on any thread write.
   Ledger ledger;
   const std::shared_ptr<Client> client;
 

@@ -7,7 +7,7 @@ namespace {
 
 using Report = nlohmann::ordered_json;
 
-// When both sides flood and wait for each other, neither is always busy, and the busier one sets the pace.
+// At an unlimited rate each side sometimes waits for the other, so the busier one counts as the bottleneck.
 bool was_bottleneck(const Usage& usage, bool floods) {
   const double share = usage.own_busy_share;
   return share >= 0.9 || (floods && usage.broker_cpu_s && share > std::max(0.5, *usage.broker_cpu_s / usage.seconds));
@@ -93,7 +93,7 @@ void print_report(const Heading& heading, const Result& result, bool as_json) {
   print_rows(report, "");
   if (was_bottleneck(result.usage, heading.floods)) {
     fmt::print(
-        "\nternmq-load set the pace, so the broker can do more. Give it more --threads, on CPUs of their own.\n");
+        "\nternmq-load was the bottleneck, so the broker can do more. Give it more --threads, on CPUs of their own.\n");
   }
 }
 

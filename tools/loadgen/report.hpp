@@ -9,7 +9,7 @@ namespace ternmq::load {
 struct Heading {
   std::string workload;
   std::string transport;
-  // Whether the load goes as fast as the broker lets it, with several things under way.
+  // Whether the load goes as fast as the broker lets it, with several operations in flight.
   bool floods = false;
 };
 

@@ -1,4 +1,4 @@
-// Subscribes to its share of the filters, checks each message, and enters it in its publisher's ledger.
+// Subscribes to its share of the filters, checks each message, and records it in its publisher's `DeliveryTracker`.
 #pragma once
 #include <deque>
 

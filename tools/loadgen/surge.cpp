@@ -32,7 +32,7 @@ class Surge : Pinned {
       return;
     }
     Loop& loop = crew_.loop_of(index);
-    // What a generator that cannot keep up has missed is not made up for, and shows in `attempts`.
+    // If the generator falls behind, it skips the missed attempts, and `attempts` shows that.
     const Clock::time_point now = Clock::now();
     for (due = std::max(due, now - 10ms); due <= now; due += std::chrono::ceil<Clock::duration>(gap_)) {
       dial(loop);

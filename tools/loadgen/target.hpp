@@ -28,7 +28,7 @@ struct Target {
   std::string key_file;
   std::string ca_key_file;  // Gives each connection a certificate of its own.
   bool issues_services = false;
-  // Named, because a system's defaults can make a handshake five times dearer.
+  // Fixed, because a system's defaults can make a handshake five times as expensive.
   std::string group = "X25519";
   std::string cipher = "TLS_AES_128_GCM_SHA256";
 };

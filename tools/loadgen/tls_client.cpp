@@ -56,7 +56,7 @@ TlsClient::TlsClient(TlsContext& context, const std::string& name, SSL_SESSION* 
   const std::string& host = context.target_.host;
   require(SSL_set1_host(ssl, host.c_str()) == 1 &&
           (parse_address(host) || SSL_set_tlsext_host_name(ssl, host.c_str()) == 1));
-  // Even with a ticket, since the broker may refuse that.
+  // Issue a certificate even with a ticket, since the broker may refuse to resume.
   if (context.issuer_) {
     const ctl::Credential own = context.issuer_->issue(name);
     require(SSL_use_cert_and_key(ssl, own.certificate.get(), own.key.get(), nullptr, 1) == 1);
@@ -67,7 +67,7 @@ TlsClient::TlsClient(TlsContext& context, const std::string& name, SSL_SESSION* 
   }
 }
 
-// libssl would otherwise mark the ticket as spoilt.
+// libssl would otherwise mark the session as not resumable.
 TlsClient::~TlsClient() { SSL_set_shutdown(ssl_.get(), SSL_SENT_SHUTDOWN); }
 
 bool TlsClient::open(Bytes records, Buffer& plaintext) {

@@ -30,7 +30,7 @@ class TlsClient : Pinned {
   TlsClient(TlsContext& context, const std::string& name, SSL_SESSION* ticket, Buffer& wire);
   ~TlsClient();
 
-  // Takes all of `records`, whole or not. Returns false once the broker has closed the session.
+  // Consumes all of `records`, even a partial record. Returns false once the broker has closed the session.
   bool open(Bytes records, Buffer& plaintext);
   void seal(Bytes plaintext);
 

@@ -18,7 +18,7 @@ struct Plan {
   std::uint32_t qos = 0;
   double rate = 0;  // Messages a second from all publishers. With 0 they flood.
   bool one_per_write = false;
-  std::uint32_t stuck = 0;  // These two count further subscribers: see `Laggard`.
+  std::uint32_t stuck = 0;  // `stuck` and `slow` count extra subscribers: see `SlowSubscriber`.
   std::uint32_t slow = 0;
 
   std::uint32_t connections = 1000;
@@ -49,11 +49,11 @@ struct Result {
 Result run_flows(Crew& crew, const Plan& plan);
 // Stores retained messages, has the subscribers fetch all of them again and again, and removes them.
 Result run_retained(Crew& crew, const Plan& plan);
-// `plan.connections` clients each connect, wait for CONNACK and leave, over and over.
+// `plan.connections` clients each connect, wait for CONNACK and disconnect, over and over.
 Result run_handshakes(Crew& crew, const Plan& plan);
-// `plan.rate` new clients a second connect, and leave at their CONNACK or when their patience ends.
+// `plan.rate` new clients a second connect, and disconnect after CONNACK or a timeout.
 Result run_surge(Crew& crew, const Plan& plan);
-// A connected fleet loses its connections, and all of it comes back at once, over and over.
+// All clients lose their connections and reconnect at once, repeatedly.
 Result run_storm(Crew& crew, const Plan& plan);
 // The clients connect and stay. They are then idle for `plan.seconds`.
 Result run_idle(Crew& crew, const Plan& plan);

@@ -20,7 +20,7 @@ namespace {
 
 using mqtt::PacketType;
 
-// Null, with errno set, if it fails. The timeout binds the connecting too.
+// Returns null and sets errno on failure. The timeout also applies to connect().
 tls::Owned<BIO> connect_to(const sockaddr* address, socklen_t size, std::uint32_t timeout_s) {
   const int socket = ::socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (socket < 0) {
@@ -103,7 +103,7 @@ void BrokerConnection::open_control_socket(const std::string& path) {
   socket_ = connect_to(reinterpret_cast<const sockaddr*>(&address), sizeof(address), timeout_s_);
   if (const int error = errno; socket_ == nullptr) {
     fail(fmt::format("cannot connect: {}; {}", host::error_text(error),
-                     error == EACCES ? "only root and the broker's user may, so try sudo"
+                     error == EACCES ? "only root and the broker's user have access, so try sudo"
                                      : "start ternmq with --control-socket, or name a broker with --socket or --host"));
   }
 }
@@ -169,7 +169,7 @@ mqtt::Frame BrokerConnection::receive() {
   for (;;) {
     const auto frame = mqtt::next_frame(input_.bytes(), 256 * mib);
     if (!frame) {
-      fail("what answers there is no ternmq broker; a TLS port needs --ca");
+      fail("the reply is not MQTT; a TLS port needs --ca");
     }
     if (!frame->empty()) {
       taken_ = frame->whole.size();
@@ -196,7 +196,7 @@ BrokerConnection::Answer BrokerConnection::ask(std::string_view topic, std::stri
   const mqtt::Frame frame = receive();
   const auto publish = mqtt::parse_publish(frame, mqtt::Version::v311);
   if (frame.type() != PacketType::publish || !publish) {
-    fail("the broker gave an answer that makes no sense");
+    fail("the broker sent an unexpected or malformed reply");
   }
   return {std::string(publish->topic), std::string(to_text(publish->payload))};
 }

@@ -1,4 +1,4 @@
-// A blocking MQTT 3.1.1 connection that asks a broker one thing at a time. Failures are exceptions.
+// A blocking MQTT 3.1.1 connection with one request at a time. Failures are exceptions.
 #pragma once
 #include "base/buffer.hpp"
 #include "base/pinned.hpp"
@@ -27,7 +27,7 @@ class BrokerConnection : Pinned {
   void secure(const LiveBroker& broker);
   void log_in(const std::string& user);
   void send(const Buffer& bytes);
-  // Valid until the next.
+  // The frame is valid until the next call.
   mqtt::Frame receive();
   [[noreturn]] void fail(std::string_view what) const;
 

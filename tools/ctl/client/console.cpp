@@ -59,7 +59,7 @@ Reply Console::exchange(std::string_view topic, std::string_view payload) {
   const auto is_shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth <= depth_max; };
   Reply reply = to_reply(Json::parse(answer.payload, is_shallow, false), "");
   if (answer.topic != broker::reply_topic || !reply["ok"].exists()) {
-    throw std::runtime_error("the answer is not that of a ternmq console: " + quote(answer.payload));
+    throw std::runtime_error("the reply is not from a ternmq console: " + quote(answer.payload));
   }
   if (!reply["ok"].is_true()) {
     throw Refusal(printable_lines(reply["error"].text));

@@ -1,4 +1,4 @@
-// Puts requests to a broker's console, and reads its JSON. Failures and refusals are exceptions.
+// Sends requests to a broker's console, and reads its JSON. Failures and refusals are exceptions.
 #pragma once
 #include <stdexcept>
 #include <string>
@@ -10,10 +10,10 @@ namespace ternmq::ctl {
 
 // A JSON value. A member that is missing reads as empty, since a broker leaves out what does not apply.
 struct Reply {
-  std::string name;          // As a member of an object.
-  std::string text;          // A string, or a number or truth value as it is written. It is not yet printable.
+  std::string name;          // The key, if this is a member of an object.
+  std::string text;          // A string, or the JSON text of a number or boolean. Not escaped for a terminal.
   std::vector<Reply> items;  // An object's members, or a list's elements.
-  std::string json;          // Only an object has it. It is all ASCII.
+  std::string json;          // For an object only: its JSON text, all ASCII.
 
   [[nodiscard]] const Reply& operator[](std::string_view member) const;
   [[nodiscard]] bool exists() const { return !name.empty(); }
@@ -21,7 +21,7 @@ struct Reply {
   [[nodiscard]] std::uint64_t number() const;
 };
 
-// The broker answered, and said no.
+// The broker replied with an error.
 struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

@@ -5,13 +5,13 @@
 
 namespace ternmq::ctl {
 
-// With neither a host nor a socket, it is the control socket that TERNMQ_SOCKET names, or else the package's.
+// With neither a host nor a socket, the control socket in TERNMQ_SOCKET is used, or else `usual_socket`.
 struct LiveBroker {
   static constexpr const char* usual_socket = "/run/ternmq/control.sock";
 
   std::string socket;
   std::string host;
-  std::uint16_t port = 0;  // 0 is MQTT's own, with TLS or without.
+  std::uint16_t port = 0;  // 0 means 1883, or 8883 with TLS.
   std::string ca_file;     // Switches TLS on.
   std::string certificate_file;
   std::string key_file;

@@ -1,4 +1,4 @@
-// ternmq-ctl acl explain: asks the broker's own access check, and prints its reasons.
+// ternmq-ctl acl explain: runs the broker's own access check, and prints its reasons.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -26,7 +26,7 @@ using config::Role;
 void check_operands(const ExplainCommand& command) {
   for (const std::string& name : {command.topic, command.identity, command.client_id}) {
     if (name.size() > UINT16_MAX || !is_clean_utf8(name)) {
-      throw std::runtime_error(quote(name) + " is not up to 65535 bytes of UTF-8 without control characters");
+      throw std::runtime_error(quote(name) + " must be at most 65535 bytes of UTF-8 without control characters");
     }
   }
   if (const mqtt::Violation* const fault = mqtt::check_topic_filter(command.topic)) {
@@ -50,7 +50,7 @@ std::string tabulate_verdicts(const config::Config& config, const broker::Actor&
   }
   add("subscribe", access.judge_subscribe(actor, filter));
   if (mqtt::has_wildcard(filter)) {
-    return table.str() + "  Each message is judged by its own topic; name one to see that.\n";
+    return table.str() + "  Delivery is checked for each message's topic; give a topic name to see that.\n";
   }
   add("receive", access.judge_receive(actor, filter));
   return table.str();
@@ -61,7 +61,7 @@ bool has_own_authority(const config::Listener& listener) {
   return authorities && std::ranges::any_of(*authorities, [](const auto& it) { return tls::is_own_authority(*it); });
 }
 
-// The role that was asked about, unless only a unit could give it and no unit counts on this listener.
+// The requested role, unless it must come from a certificate's organizational unit and this listener ignores those.
 Role role_to_explain(const ExplainCommand& command, const config::Access& access, const config::Listener& listener) {
   const Role listed = role_of(access, command.identity);
   const bool is_from_unit = command.role == Role::service || command.role == Role::operator_role;
@@ -85,9 +85,10 @@ std::string explain(const ExplainCommand& command, const config::Config& config,
   std::string text = fmt::format("On {}, {} {}:\n", place, is_anonymous ? "where every client is" : "for", who);
   text += tabulate_verdicts(config, {identity, command.client_id, index, role, has_certificate}, command.topic);
   if (const Role asked = command.role.value_or(role); asked != role && has_certificate) {
-    text += fmt::format("  No certificate's unit gives a role here; {}.\n", config::advice_on_unit(asked, identity));
+    text += fmt::format("  A certificate's organizational unit gives no role here; {}.\n",
+                        config::advice_on_unit(asked, identity));
   } else if (asked != role) {
-    text += "  Only a certificate gives another role, and this listener has another login.\n";
+    text += "  Other roles need a client certificate, and this listener does not log in by certificate.\n";
   }
   const auto needs_id = [](const config::Rule& rule) { return rule.pattern.contains(config::client_id_mark); };
   if (command.client_id.empty() && listener.policy != nullptr &&

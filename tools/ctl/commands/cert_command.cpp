@@ -59,13 +59,13 @@ void check_names(const Request& request) {
   const std::string& name = request.name;
   if (name.empty() || name.size() > common_name_bytes_max || !is_clean_utf8(name) || name != trim(name)) {
     throw std::runtime_error(
-        fmt::format("the name {} must be 1 to 64 bytes of UTF-8, without outer spaces", quote(name)));
+        fmt::format("the name {} must be 1 to 64 bytes of UTF-8, without leading or trailing spaces", quote(name)));
   }
   if (request.purpose == Purpose::client && name.find_first_of("/+#") != std::string::npos) {
     throw std::runtime_error(fmt::format("the name {} has /, + or #, so it could not be a topic level", quote(name)));
   }
   if (request.purpose == Purpose::client && (name == "ca" || name == "server")) {
-    throw std::runtime_error(fmt::format("the files of the name {} are reserved; choose another", quote(name)));
+    throw std::runtime_error(fmt::format("the name {} is reserved; choose another", quote(name)));
   }
 }
 

@@ -37,7 +37,7 @@ struct ShowCommand {
 
 struct VerifyCommand {
   std::string file;
-  std::string signer;  // Hex digits or a file's name. Empty accepts any signer, and none.
+  std::string signer;  // Hex digits or a file name. If empty, any signer or no signature is accepted.
 };
 
 struct KeygenCommand {
@@ -68,9 +68,9 @@ void run(const KeygenCommand& command);
 void run(const ReleaseCommand& command);
 void run(const ExplainCommand& command);
 
-// Reads the account's password from the terminal or standard input. The result is as a password file holds it.
+// Reads the account's password from the terminal or standard input. Returns the hash in password file format.
 std::string ask_for_password_hash(const std::string& name, std::uint32_t rounds);
-// Packs the file, unless it is a blob. The command has no output.
+// Packs the file, unless it is already a blob. `command.output` must be empty.
 std::string blob_to_send(const PackCommand& command);
 
 }  // namespace ternmq::ctl

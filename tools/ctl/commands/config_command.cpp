@@ -19,7 +19,7 @@
 namespace ternmq::ctl {
 namespace {
 
-// The real files, with a note of each that is read.
+// The real file system. Records the path of each file that is read.
 class NotedFiles final : public config::FileSystem {
  public:
   std::vector<std::string> paths;
@@ -38,7 +38,7 @@ class NotedFiles final : public config::FileSystem {
   host::HostFiles files_;
 };
 
-// `lead` goes before the error.
+// Returns the value, or throws the error prefixed with `lead`.
 template <typename Value>
 Value value_of(std::expected<Value, std::string> result, const std::string& lead = "") {
   if (!result) {

@@ -46,7 +46,7 @@ void receive_and_verify(const std::string& copy, const std::optional<DiskKey>& k
   bool is_whole = false;
   fetch([&](Bytes chunk) { return is_whole = must(receiver.add(chunk), copy); });
   if (!is_whole) {
-    throw std::runtime_error("the backup ended before it was whole; try again");
+    throw std::runtime_error("the backup is incomplete; try again");
   }
   const std::uint64_t damaged_bytes = receiver.damaged_bytes();
   if (damaged_bytes != 0) {
@@ -59,7 +59,7 @@ void receive_and_verify(const std::string& copy, const std::optional<DiskKey>& k
   volume.reset();
   Place place(copy, host::Use::read, key);
   if (!place.is_backup()) {
-    throw std::runtime_error(copy + ": what was sent is no backup");
+    throw std::runtime_error(copy + ": the received data is not a backup");
   }
   if (damaged_bytes != 0) {
     check_backups_pages(place);

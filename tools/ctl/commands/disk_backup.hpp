@@ -1,4 +1,4 @@
-// Makes and verifies the copy of a backup, wherever its chunks come from. Failures are exceptions.
+// Writes a backup to a directory and verifies it, whatever the source of its chunks. Failures are exceptions.
 #pragma once
 #include <functional>
 
@@ -10,14 +10,14 @@ namespace ternmq::ctl {
 // Returns whether the chunk was the last.
 using TakeChunk = std::function<bool(Bytes chunk)>;
 
-// Makes the directory `copy` of the chunks that `fetch` hands over, and says so. A failure leaves no directory.
+// Writes the chunks from `fetch` to the new directory `copy`, and prints the result. A failure leaves no directory.
 void write_backup(const std::string& copy, const std::string& key_file,
                   const std::function<void(const TakeChunk&)>& fetch);
 
-// Hands over the chunks of the backup that a command to this console has begun.
+// Passes each chunk of a backup to `take`. `begun` is the reply to the command that started the backup.
 void fetch_from_console(Console& console, const Reply& begun, const TakeChunk& take);
 
-// Reads all of a copy.
+// Reads the whole backup, and throws if it is damaged.
 void verify_backup(Place& copy);
 
 }  // namespace ternmq::ctl

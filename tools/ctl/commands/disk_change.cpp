@@ -1,4 +1,4 @@
-// The verbs of ternmq-ctl disk that write: key, create, restore and migrate.
+// The subcommands of ternmq-ctl disk that write: key, create, restore and migrate.
 #include <openssl/rand.h>
 
 #include <filesystem>
@@ -49,7 +49,7 @@ void check_target(const DiskCommand& command, const Place& target, std::uint64_t
 }  // namespace
 
 void make_disk_key(const DiskCommand& command) {
-  require_new(command.place);  // A replaced key could never open its disk again.
+  require_new(command.place);  // Overwriting a key would make its disk unreadable.
   DiskKey key{};
   TERNMQ_ASSERT(RAND_priv_bytes(key.data(), key.size()) == 1);
   save_secret(command.place, fmt::format("{}{}\n", disk_key_prefix, to_hex(key)));
@@ -97,7 +97,7 @@ void restore_disk(const DiskCommand& command) {
          place.path);
   }
   place.engine().close();
-  fmt::print("{} is {}\n", place.path, command.starts_afresh ? "empty, but for its telemetry log" : "restored");
+  fmt::print("{} is {}\n", place.path, command.starts_afresh ? "empty, except for its telemetry log" : "restored");
 }
 
 void migrate_disk(const DiskCommand& command) {
@@ -107,7 +107,7 @@ void migrate_disk(const DiskCommand& command) {
     throw std::runtime_error("the source and the target are the same");
   }
   if (Place(command.place, Use::read, key).engine().check_everything() != 0) {
-    fmt::print(stderr, "{} is damaged, and its copy will be in the same way\n", command.place);
+    fmt::print(stderr, "{} is damaged, and the copy will have the same damage\n", command.place);
   }
   const Place source(command.place, Use::read, key);
   const std::uint64_t bytes = must(measure_migration(source.volume()), source.path);

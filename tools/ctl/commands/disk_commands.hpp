@@ -7,10 +7,10 @@
 
 namespace ternmq::ctl {
 
-// Each verb uses some of these.
+// Each subcommand uses some of these.
 struct DiskCommand {
   std::string place;
-  std::string other;  // What it is copied to, or restored from.
+  std::string other;  // The destination of a copy, or the source of a restore.
   std::string key_file;
   std::string new_key_file;
   std::string iso;

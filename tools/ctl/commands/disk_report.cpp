@@ -80,14 +80,14 @@ void inspect_disk(const DiskCommand& command) {
 void check_disk(const DiskCommand& command) {
   Place place(command.place, host::Use::read, must(host::read_key_file(command.key_file), ""));
   if (place.layout && place.disk_volume->has_bad_superblock()) {
-    fmt::print(stderr, "one superblock is bad or behind, as after a power cut; the next start writes it anew\n");
+    fmt::print(stderr, "one superblock is damaged or out of date, as after a power cut; the next start rewrites it\n");
   }
   if (place.is_backup()) {
     verify_backup(place);
   } else if (const std::uint64_t faults = place.engine().check_everything(); faults != 0) {
-    throw std::runtime_error(fmt::format(
-        "{} is damaged; nothing was changed, and what is said above of restoring is what the next start will do",
-        place.path));
+    throw std::runtime_error(
+        fmt::format("{} is damaged; nothing was changed, and any restore mentioned above will happen at the next start",
+                    place.path));
   }
   fmt::print("{} is sound\n", place.path);
 }

@@ -17,7 +17,7 @@
 namespace ternmq::ctl {
 namespace {
 
-// The real files, and those that are about to be written.
+// The real file system, overlaid with the files that are about to be written.
 class PlannedFiles final : public ImportSite {
  public:
   explicit PlannedFiles(std::filesystem::path output) : output_(std::move(output)) {}

@@ -12,7 +12,7 @@
 namespace ternmq::ctl {
 
 void run(const KeygenCommand& command) {
-  if (std::filesystem::exists(command.file)) {  // A replaced key could never sign for its images again.
+  if (std::filesystem::exists(command.file)) {  // Overwriting a key would lock out the images that trust it.
     throw std::runtime_error(quote(command.file) + " exists; choose another name");
   }
   const tls::Owned<EVP_PKEY> key(EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519"));

@@ -1,4 +1,4 @@
-// What ternmq-ctl asks of a running broker. Failures are exceptions, whose text is for the user.
+// The subcommands that talk to a running broker. Failures are exceptions, whose text is for the user.
 #pragma once
 #include <optional>
 #include <string>

@@ -1,4 +1,4 @@
-// ternmq-ctl manage: signs a command for one broker and one moment, and sends it.
+// ternmq-ctl manage: signs a command that is valid for one broker and a short time, and sends it.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -55,7 +55,7 @@ std::string word_for_certificate(const std::string& path) {
   return fmt::format("certificate={}:{}", tls::issuer_hash_of(certificate), tls::serial_of(certificate));
 }
 
-// Only this side can read a file. The broker judges the other forms.
+// Replaces a certificate file by its issuer and serial number. The broker validates the other forms.
 std::string word_to_revoke(const std::string& operand) {
   if (constexpr std::string_view prefix = "file="; operand.starts_with(prefix)) {
     return word_for_certificate(operand.substr(prefix.size()));
@@ -89,24 +89,24 @@ Order compose(const ManageCommand& command) {
     order.attachment = blob_to_send(command.pack);
   }
   if (order.attachment.size() > attachment_bytes_max) {
-    throw std::runtime_error(fmt::format("packed, it has {}, and a command carries at most {}",
+    throw std::runtime_error(fmt::format("the packed configuration is {}, and a command carries at most {}",
                                          to_size_text(order.attachment.size()), to_size_text(attachment_bytes_max)));
   }
   return order;
 }
 
-// The broker's clock decides, so this machine's may be wrong.
+// The broker checks validity against its own clock, so use that and not this machine's.
 std::int64_t brokers_time(const Reply& status) {
   std::tm date{};
   if (strptime(status["time"].text.c_str(), "%Y-%m-%dT%H:%M:%S", &date) == nullptr) {
-    throw std::runtime_error("the broker gave no time, but " + quote(status["time"].text));
+    throw std::runtime_error("the broker's status has an invalid time: " + quote(status["time"].text));
   }
   return timegm(&date);
 }
 
 std::string signed_payload(const Order& order, const Reply& status, std::int64_t valid_for_s, EVP_PKEY& key) {
   const std::string& broker_id = status["broker_id"].text;
-  // Anything else in it could pass for other fields, and a command of the broker's choosing.
+  // Accept only hex: otherwise a hostile broker could inject fields, and get a command of its choice signed.
   if (broker_id.empty() || broker_id.find_first_not_of("0123456789abcdef") != std::string::npos) {
     throw std::runtime_error(
         broker_id.empty() ? "the broker takes no signed commands; give it management and management_keys under [access]"
@@ -131,7 +131,7 @@ Reply send_order(Console& console, const ManageCommand& command, std::string_vie
 } catch (const std::runtime_error& error) {
   const std::string advice =
       command.verb == "configure"
-          ? fmt::format("if the new configuration shuts this login out, it rolls back within {} s", command.trial_s)
+          ? fmt::format("if the new configuration locks this login out, it rolls back within {} s", command.trial_s)
           : "ternmq-ctl audit shows whether it was carried out";
   throw std::runtime_error(fmt::format("{}; the command was sent, and {}", error.what(), advice));
 }
@@ -145,7 +145,7 @@ void print(const ManageCommand& command, std::string_view outcome, const Reply& 
       text += fmt::format("; {}: {}", name, member.text);
     }
   }
-  text += reply["stored"].is_true() ? "" : "; not stored, so it holds only until a restart";
+  text += reply["stored"].is_true() ? "" : "; not stored, so it lasts only until a restart";
   fmt::print("{}\n", command.is_json ? reply.json : text);
   flush_output();
 }
@@ -208,7 +208,7 @@ void run(const ManageCommand& command) {
     print(command, trial, reply);
     return;
   }
-  fmt::print(stderr, "{}; connecting anew to confirm it\n", trial);
+  fmt::print(stderr, "{}; reconnecting to confirm it\n", trial);
   print(command, "confirmed", confirm(command, restarts, *key));
 }
 

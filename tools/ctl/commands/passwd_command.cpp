@@ -55,8 +55,8 @@ config::File read_if_there(const std::filesystem::path& path) {
 
 std::string ask_for_password_hash(const std::string& name, std::uint32_t rounds) {
   if (name.empty() || name != trim(name) || name.contains(':') || name.starts_with('#') || !is_clean_utf8(name)) {
-    throw std::runtime_error(
-        fmt::format("{} cannot be a name: it must be UTF-8 without a colon, a leading # or outer spaces", quote(name)));
+    throw std::runtime_error(fmt::format(
+        "{} cannot be a name: it must be UTF-8 without a colon, a leading # or surrounding spaces", quote(name)));
   }
   // Mosquitto 2.0 reads only salts of this size.
   config::PasswordHash hash{.rounds = rounds, .salt = std::vector<std::uint8_t>(12)};
@@ -72,7 +72,7 @@ std::string ask_for_password_hash(const std::string& name, std::uint32_t rounds)
 void run(const PasswdCommand& command) {
   std::string new_line =
       command.deletes ? "" : fmt::format("{}:{}\n", command.name, ask_for_password_hash(command.name, command.rounds));
-  // The file itself is replaced, so the lock against a second ternmq-ctl is on its directory.
+  // Lock the directory against a concurrent ternmq-ctl: a lock on the file would be lost when it is replaced.
   const auto parent = std::filesystem::weakly_canonical(std::filesystem::absolute(command.file)).parent_path();
   const host::Descriptor directory(::open(parent.c_str(), O_RDONLY | O_CLOEXEC));
   if (!directory || flock(directory.get(), LOCK_EX) != 0) {

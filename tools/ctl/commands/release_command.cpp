@@ -16,7 +16,7 @@ namespace {
 
 using Sums = std::map<std::string, config::Fingerprint>;
 
-// As sha256sum writes them. A name never leads out of the directory.
+// Parses sha256sum's format. Names with a slash are refused, so that none can escape the directory.
 Sums parse_sums(std::string_view text) {
   Sums sums;
   for (const std::string_view line : split(text, '\n')) {
@@ -24,7 +24,7 @@ Sums parse_sums(std::string_view text) {
     const std::string_view name = line.substr(std::min<std::size_t>(66, line.size()));
     if (!line.empty() && (name.empty() || name.contains('/') || !parse_hex(line.substr(0, 64), digest) ||
                           !sums.emplace(name, digest).second)) {
-      throw std::runtime_error("SHA256SUMS has a line that is not a digest and a name of its own: " + quote(line));
+      throw std::runtime_error("SHA256SUMS has a line that is not a digest and a unique file name: " + quote(line));
     }
   }
   if (sums.empty()) {
@@ -49,7 +49,7 @@ Sums read_signed_sums(const ReleaseCommand& command) {
   return parse_sums(sums);
 }
 
-// Empty if it is sound.
+// Returns what is wrong with the file, or an empty string.
 std::string_view fault_of(const std::filesystem::path& directory, const std::string& name, const Sums& sums) {
   const auto listed = sums.find(name);
   if (listed == sums.end()) {
@@ -59,7 +59,7 @@ std::string_view fault_of(const std::filesystem::path& directory, const std::str
     return "is missing; to check only some files, name them";
   }
   const bool is_same = tls::OpensslBlobCrypto().sha256(to_bytes(read_file(directory / name))) == listed->second;
-  return is_same ? "" : "was altered or cut short";
+  return is_same ? "" : "was altered or truncated";
 }
 
 }  // namespace

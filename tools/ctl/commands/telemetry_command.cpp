@@ -48,7 +48,7 @@ std::optional<StoredTime> parse_date(const std::string& text) {
   rest = rest != nullptr && *rest != '\0' ? strptime(rest, "%z", &date) : rest;
   const long offset_s = date.tm_gmtoff;
   const int day = date.tm_mday;
-  const std::time_t seconds = timegm(&date) - offset_s;  // It takes February 30 for a day in March.
+  const std::time_t seconds = timegm(&date) - offset_s;  // timegm turns February 30 into a March date.
   if (rest == nullptr || *rest != '\0' || date.tm_mday != day) {
     return std::nullopt;
   }
@@ -90,7 +90,7 @@ void print_json(const record::Reading& reading) {
   fmt::print("{}\n", line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
-// A spreadsheet would run it.
+// Whether a spreadsheet would evaluate the text as a formula.
 bool looks_like_formula(std::string_view text) {
   const std::string_view start = trim(text).substr(0, 1);
   return start.find_first_of("=@") == 0 ||
@@ -117,7 +117,7 @@ void print_csv(const record::Reading& reading) {
              is_plain ? csv_cell(payload) : to_hex(reading.payload));
 }
 
-// Prints each reading once its pieces have come, or as far as the log has them.
+// Reassembles payloads that are stored in pieces. Prints each record when it is complete, or truncated if not.
 class Printer {
  public:
   explicit Printer(bool is_csv) : is_csv_(is_csv) {}

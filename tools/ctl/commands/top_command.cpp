@@ -1,4 +1,4 @@
-// ternmq-ctl top: asks for the status again and again, and shows what changed in between.
+// ternmq-ctl top: polls the broker's status, and shows the rates between samples.
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -148,7 +148,7 @@ void run(const TopCommand& command) {
   Console console(command.broker);
   Sample old{console.ask("status"), Clock::now()};
   for (std::uint64_t frames = 0; command.count == 0 || frames < command.count; ++frames) {
-    // A person should not face an empty screen for a long interval.
+    // On a terminal, draw the first frame soon even if the interval is long.
     std::this_thread::sleep_for(
         Seconds(is_live && frames == 0 ? std::min(command.interval_s, 0.5) : command.interval_s));
     Sample now{console.ask("status"), Clock::now()};

@@ -27,7 +27,7 @@ bool is_loopback(const std::string& host) {
 }
 
 std::string listener_text(const Listener& listener) {
-  // No port has this number, so every port is written, and a socket's 0 is not.
+  // The default is an impossible port, so that every real port is written. A Unix socket's port 0 is omitted.
   const Listener defaults{.port = listener.path.empty() ? UINT32_MAX : 0};
   return "\n[[listener]]\n" + toml_lines(config::listener_section, listener, defaults, {"transport", "login"});
 }
@@ -106,11 +106,11 @@ class Import {
     }
     put_aside(authorities, fmt::format("{}-ca.crt", owner));
     warn(authorities.named_at,
-         fmt::format("TOML takes one file of authorities, so they are copied to {}", quote(authorities.path)),
+         fmt::format("TOML takes one CA file, so the CA certificates are copied to {}", quote(authorities.path)),
          "change them there from now on");
   }
 
-  // False if TOML has no login that is as closed.
+  // Returns false if TOML has no login method that is at least as restrictive.
   bool choose_login(Listener& listener) {
     const std::string place = config::place_of(listener);
     const auto leave_out = [&](std::string_view why) {
@@ -132,7 +132,7 @@ class Import {
     } else if (listener.login == Login::claimed && listener.require_certificate) {
       listener.login = Login::certificate;
       warn(listener.source,
-           fmt::format("clients on {} are now named by their certificates, not by the names they claim", place),
+           fmt::format("clients on {} are now named by their certificates, not by the user names they send", place),
            "check that the rules have those names");
     } else if (listener.login == Login::claimed) {
       if (listener.transport == Transport::tls) {
@@ -143,7 +143,7 @@ class Import {
     return true;
   }
 
-  // The slash keeps the name out of {id}, as Mosquitto keeps anonymous clients out of %u.
+  // The slash stops the name from matching {id}, just as %u matches no anonymous client in Mosquitto.
   void make_anonymous(Listener& listener) {
     listener.login = Login::anonymous;
     listener.identity = fmt::format("anonymous/{}", config_.listeners.size() + 1);
@@ -151,7 +151,7 @@ class Import {
     if (listener.policy != nullptr &&
         (!listener.policy->by_identity.empty() || std::ranges::any_of(listener.policy->everyone, has_name))) {
       warn(listener.source,
-           fmt::format("clients on {} can no longer claim a name, and all are anonymous", config::place_of(listener)),
+           fmt::format("clients on {} are all anonymous, and their user names are ignored", config::place_of(listener)),
            "give those that need a user's rights a password");
     }
   }
@@ -258,7 +258,7 @@ class Import {
     }
   }
 
-  // TOML has a lowest level, where Mosquitto has any choice of them.
+  // TOML sets a minimum level, whereas Mosquitto can enable any subset of levels.
   void convert_log() {
     config::Logging& log = config_.log;
     while (log.level != LogLevel::error && !log.wants(log.level)) {
@@ -266,7 +266,7 @@ class Import {
     }
     const unsigned all_levels = (2U << std::to_underlying(LogLevel::error)) - 1;
     if ((log.muted_levels & all_levels) >> std::to_underlying(log.level) != 0) {
-      warn(whole_, "log_type leaves a higher level out, and TOML logs all from the lowest on",
+      warn(whole_, "log_type leaves a higher level out, and TOML logs every level from the lowest one up",
            "check level under [log]");
     }
     if (!log.timestamp_format.empty()) {
@@ -282,7 +282,7 @@ class Import {
     const auto plain = std::ranges::count(config_.listeners, Transport::plain, &Listener::transport);
     if (plain != 0 && std::cmp_not_equal(plain, config_.listeners.size())) {
       warn(whole_, "under TOML plain and TLS listeners keep their sessions apart",
-           "let each client keep to one of the two");
+           "connect each client to only one of the two kinds");
     }
   }
 
@@ -291,16 +291,16 @@ class Import {
     if (storage.directory.empty()) {
       storage.enabled = !site_.is_for_daemon();
       if (!storage.enabled) {
-        warn(whole_, "the file has no persistence true, so storage stays off, and nothing outlasts a restart",
+        warn(whole_, "the file has no persistence true, so storage stays off, and nothing survives a restart",
              "remove enabled = false under [storage] to keep sessions and messages");
       }
     } else if (site_.is_for_daemon() && !storage.directory.starts_with('/') && !site_.exists(storage.directory) &&
                !site_.exists(storage.import_file)) {
-      warn(
-          whole_,
-          fmt::format("the path {} starts at the broker's working directory, and nothing is stored there from this one",
-                      quote(storage.import_file)),
-          "if the broker has run with persistence, import again from its working directory");
+      warn(whole_,
+           fmt::format(
+               "the path {} is relative to the broker's working directory, and does not exist in the current one",
+               quote(storage.import_file)),
+           "if the broker has run with persistence, import again from its working directory");
     }
   }
 

@@ -1,4 +1,4 @@
-// Turns what a mosquitto.conf means into a TOML file. Where TOML cannot say the same, it says something more closed.
+// Converts a mosquitto.conf to TOML. Where TOML has no equivalent, the result is more restrictive.
 #pragma once
 #include <map>
 
@@ -8,17 +8,17 @@ namespace ternmq::ctl {
 
 struct ImportedConfig {
   std::string toml;  // Empty if no listener is left.
-  // By path: what TOML needs in a file of its own, such as a bridge's password.
+  // Extra files that the TOML refers to, such as a bridge's password: contents by path.
   std::map<std::string, std::string> side_files;
   std::vector<config::Diagnostic> warnings;
 };
 
-// The place that the TOML file is meant for, and what only a library can say.
+// Where the TOML file will be used, and the checks that need a TLS library.
 class ImportSite : public config::FileSystem {
  public:
   // Mosquitto's relative paths start at the working directory, and TOML's at its file.
   [[nodiscard]] virtual std::string from_output(const std::string& relative_path) = 0;
-  // The path of a new file beside it, whose name has this ending.
+  // The path for a new file next to the TOML file, with this suffix.
   [[nodiscard]] virtual std::string beside_output(std::string_view ending) = 0;
   // If not, it is for a unikernel, which uses its disk whatever a mosquitto.conf says of persistence.
   [[nodiscard]] virtual bool is_for_daemon() const { return false; }
@@ -26,7 +26,7 @@ class ImportSite : public config::FileSystem {
   [[nodiscard]] virtual bool has_intermediate(const config::File& authorities) = 0;
 };
 
-// `whole` is the mosquitto.conf.
+// `whole` names the mosquitto.conf, for warnings that belong to no single line.
 ImportedConfig import_config(ImportSite& site, config::Config config, const config::Source& whole);
 
 }  // namespace ternmq::ctl

@@ -16,7 +16,7 @@ using config::Listener;
 using config::Login;
 using config::Policy;
 
-// A rule with one direction.
+// A rule for one direction: publish or subscribe.
 struct Right {
   Effect effect{};
   bool publish = false;
@@ -37,7 +37,7 @@ void add(Rights& rights, const config::Rules& rules) {
   }
 }
 
-// What a client has on this listener. With no name, that is what all its clients have.
+// A client's rights on this listener. With an empty name, the rights that all its clients share.
 Rights rights_on(const Listener& listener, const std::string& name) {
   if (listener.policy == nullptr) {
     return {{Effect::allow, true, "#"}, {Effect::allow, false, "#"}, {Effect::allow, false, "$SYS/#"}};
@@ -98,7 +98,7 @@ class RuleImport {
       Rights own = rights_of(name);
       std::erase_if(own, [&](const Right& it) { return common.contains(it); });
       if (name.contains('*') && !own.empty()) {
-        warn(fmt::format("TOML cannot name the user {}, so its grants are left out, and its denies bind all",
+        warn(fmt::format("TOML cannot name the user {}, so its grants are left out, and its denies apply to everyone",
                          quote(name)),
              "rename the user");
         std::ranges::copy_if(own, std::inserter(common, common.end()),
@@ -121,7 +121,7 @@ class RuleImport {
     }
   }
 
-  // A certificate can have any name, so the denies of its listener must bind everyone.
+  // A certificate can have any name, so the denies of its listener must apply to everyone.
   [[nodiscard]] Rights common_rights() const {
     std::set<Rights> choices;
     Rights for_certificates;
@@ -209,7 +209,7 @@ class RuleImport {
         "let such clients subscribe to what they may read");
     for (const config::Rule& rule : policy.everyone) {
       if (rule.effect == Effect::deny) {
-        warn("under TOML a pattern's deny beats a user's own grant",
+        warn("under TOML a pattern's deny overrides a user's own grant",
              "check that no user needs a topic that a pattern denies");
       }
     }
@@ -232,7 +232,7 @@ class RuleImport {
     const bool is_exact = std::ranges::all_of(levels, toml_can_write);
     if (mqtt::split_shared(right.pattern)) {
       warn(fmt::format("the ACL's filter {} is left out: rules apply to what follows $share/NAME/", original),
-           "write only that");
+           "remove the $share/NAME/ prefix");
       return std::nullopt;
     }
     if (!is_exact && right.effect == Effect::allow) {

@@ -25,7 +25,7 @@ void add_to_subject(X509* certificate, int part, std::string_view value) {
                                      static_cast<int>(value.size()), -1, 0) == 1);
 }
 
-// Built as objects, so that no character in a host name can add another.
+// Built as ASN.1 objects and not from a config string, so that a host name cannot inject another name.
 void add_hosts(X509* certificate, const std::vector<std::string>& hosts) {
   const Owned<GENERAL_NAMES> names(GENERAL_NAMES_new());
   for (const std::string& host : hosts) {
@@ -36,7 +36,7 @@ void add_hosts(X509* certificate, const std::vector<std::string>& hosts) {
   require(X509_add1_ext_i2d(certificate, NID_subject_alt_name, names.get(), 0, X509V3_ADD_DEFAULT) == 1);
 }
 
-// The broker knows a CA of ours by these, its serial number and its subject: see tls/auth/own_authority.cpp.
+// The broker recognises our CAs by these extensions, the serial number and the subject: see tls/auth/own_authority.cpp.
 void add_extensions(X509* certificate, X509* issuer, const Request& request) {
   X509V3_CTX context{};
   X509V3_set_ctx(&context, issuer, certificate, nullptr, nullptr, 0);

@@ -14,7 +14,7 @@ namespace {
 using config::Listener;
 using Texts = std::vector<std::string>;
 
-// `quote` cuts a long text, and here all of it matters.
+// Like `quote`, but never truncates.
 std::string quote_whole(std::string_view text) {
   std::string inside;
   while (!text.empty()) {
@@ -128,7 +128,7 @@ std::string written_pattern(const config::Rule& rule) {
   return quote_whole(text);
 }
 
-// `bound` has the lines that say whom the rules bind.
+// `bound` holds the TOML lines that select the clients to which the rules apply.
 std::string describe_rules(const config::Rules& rules, const std::string& bound) {
   std::string text;
   for (const config::Effect effect : {config::Effect::allow, config::Effect::deny}) {

@@ -12,7 +12,7 @@ struct PackOptions {
   EVP_PKEY* signing_key = nullptr;  // Ed25519.
 };
 
-// Makes the checks of a boot that are left once a configuration is read or opened.
+// Runs the checks that the unikernel makes at boot after it has parsed or unpacked a configuration.
 void check_for_boot(const config::Config& config, const config::Source& whole, config::Report& report);
 
 // The configuration must have passed `check_for_boot`.

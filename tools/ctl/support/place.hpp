@@ -10,7 +10,7 @@
 
 namespace ternmq::ctl {
 
-// The subject goes before the error.
+// Returns the value, or throws the error prefixed with `subject`.
 template <typename Value>
 Value must(storage::Outcome<Value> outcome, const std::string& subject) {
   if (!outcome) {
@@ -26,16 +26,16 @@ void require_new(const std::string& path);
 // Makes a sparse file with an empty ternmq disk in it.
 void create_image(const std::string& path, storage::Geometry geometry, std::optional<storage::Guid> seed = {});
 
-// One that is only read is seen through a shadow, so that it can be recovered in memory.
+// A read-only store is opened through a `ShadowVolume`, so that recovery writes only to memory.
 class Place final : private LogSink {
  public:
   Place(std::string its_path, host::Use use, const std::optional<storage::DiskKey>& key);
 
   [[nodiscard]] storage::Volume& volume() const { return is_backup() ? *backup_view_ : *volume_; }
-  // A copy that `disk backup` made, which is only read.
+  // Whether this is a copy made by `disk backup`. Those are read-only.
   [[nodiscard]] bool is_backup() const { return backup_view_ != nullptr; }
   [[nodiscard]] storage::Room room() const { return raw_->room(); }
-  // Recovers the store as a broker would, and prints what that has to say. It expires nothing.
+  // Recovers the store as a broker would, and prints any warnings. Nothing is expired.
   storage::Engine& engine();
   // Submits the query, and runs the engine until it is answered.
   [[nodiscard]] StoreReply ask(decltype(StoreQuery::what) question);

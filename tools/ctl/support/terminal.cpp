@@ -23,7 +23,7 @@ std::size_t width_of(std::string_view text) {
   return static_cast<std::size_t>(std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; }));
 }
 
-// With or without a unit.
+// Whether the cell is a number, with or without a unit.
 bool is_amount(std::string_view cell) {
   const std::size_t end = cell.find_first_not_of("0123456789,.-");
   return end == std::string_view::npos || (end != 0 && (cell.ends_with("iB") || cell.ends_with(" bytes")));

@@ -1,4 +1,4 @@
-// Lays out text for a terminal, where what clients have written must not act.
+// Formats text for a terminal, so that strings from clients cannot inject escape sequences.
 #pragma once
 #include <string>
 #include <string_view>
@@ -6,16 +6,16 @@
 
 namespace ternmq::ctl {
 
-// Escapes control characters, and those that turn the direction of writing. The text must be UTF-8.
+// Escapes control characters, including bidirectional ones. The text must be UTF-8.
 std::string printable(std::string_view text);
 
 // As in 1,234,567.
 std::string with_commas(std::uint64_t number);
 
-// Throws if standard output has lost anything.
+// Throws if standard output cannot be written.
 void flush_output();
 
-// Its cells are made printable. A column of numbers is set to the right.
+// Its cells are made printable. A column of numbers is right-aligned.
 class Table {
  public:
   using Row = std::vector<std::string>;

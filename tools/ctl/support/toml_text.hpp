@@ -1,4 +1,4 @@
-// Writes settings as TOML that the reader takes back, field by field, as the schema says.
+// Writes settings as TOML that can be loaded again, driven by the schema.
 #pragma once
 #include <string>
 #include <string_view>
@@ -12,7 +12,7 @@ std::string toml_value(const config::FieldFacts& facts, const config::Slot& slot
 
 // A line for each key that differs from `defaults`. Those among `always` get one in any case.
 template <typename Owner>
-// NOLINTNEXTLINE(performance-unnecessary-value-param): a slot is reached only through an owner that may change.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): `slot` needs a non-const owner.
 std::string toml_lines(const config::Section<Owner>& section, Owner owner, Owner defaults = {},
                        std::initializer_list<std::string_view> always = {}) {
   std::string text;
