@@ -13,7 +13,7 @@ COPY --from=build /image /
 USER 1883:1883
 WORKDIR /var/lib/ternmq
 VOLUME /var/lib/ternmq
-# Where a TOML file that names no directory keeps its state.
+# The storage directory, unless the TOML file sets one.
 ENV STATE_DIRECTORY=/var/lib/ternmq
 EXPOSE 1883 8883
 HEALTHCHECK --timeout=10s CMD ["/usr/bin/ternmq-ctl", "status", "--check"]

@@ -32,7 +32,7 @@ services:
   ternmq:
     <<: [*ternmq, *broker]
     command: [-c, /mosquitto/config/mosquitto.conf]
-    # Newer engines forbid io_uring by default, and the broker would take its slower loop.
+    # Newer engines forbid io_uring by default, and the broker would fall back to its slower event loop.
     security_opt: ["seccomp=unconfined"]
     healthcheck:
       interval: 5s

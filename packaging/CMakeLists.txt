@@ -14,7 +14,7 @@ foreach(page ternmq.8 ternmq-ctl.1 ternmq-load.1)
 endforeach()
 add_custom_target(ternmq-manuals ALL DEPENDS ${pages})
 
-# These have fixed places, so only the package has them.
+# These files depend on fixed paths, so only the Debian package installs them.
 set(only_in_package COMPONENT debian EXCLUDE_FROM_ALL)
 install(FILES ternmq.toml DESTINATION /etc/ternmq ${only_in_package})
 install(FILES systemd/defaults DESTINATION /etc/default RENAME ternmq ${only_in_package})

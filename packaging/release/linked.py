@@ -9,10 +9,10 @@ from typing import Literal
 
 ARM_ROOT = Path(__file__).resolve().parents[2] / "build/aarch64-root"
 FIELDS = "${Package} ${Version} ${Architecture} ${source:Package}\n"
-# Their headers only declare.
+# These packages' headers contain only declarations.
 WITHOUT_CODE = re.compile("libc6-dev|linux-libc-dev|libgcc-")
 
-# A header's code is in the product as an archive's is. GRUB lies beside the kernel.
+# "header" code is compiled into the product, like "static" code. GRUB is "bundled" beside the kernel.
 Use = Literal["static", "header", "bundled", "shared"]
 
 
@@ -41,7 +41,7 @@ def output_of(*command: str | Path) -> str:
 
 
 def installed_owners(paths: set[Path]) -> set[Package]:
-    # dpkg may know a file by its place from before /lib became a link.
+    # dpkg may know a file by its path from before the /usr merge.
     aliases = {str(it).removeprefix("/usr") for it in paths}
     listing = subprocess.run(["dpkg-query", "--search", *paths, *aliases], capture_output=True, text=True).stdout
     owners = {path: names.split(", ")[0] for names, _, path in (it.partition(": ") for it in listing.splitlines())}
@@ -67,7 +67,7 @@ def unpacked_owners(paths: set[Path]) -> set[Package]:
 
 
 def owners_of(files: list[str], build: Path) -> set[Package]:
-    """The project's own files have none."""
+    """The packages that own the files. The project's own files are skipped."""
     paths = {(build / it).resolve() for it in files}
     unpacked = {it for it in paths if it.is_relative_to(ARM_ROOT)}
     own = (ARM_ROOT.parents[1], build.resolve())
@@ -82,7 +82,7 @@ def uses_in(build: Path, programs: list[str]) -> dict[Package, Use]:
     objects = re.findall(r"(?m)^.*\.o$", output_of("ninja", "-C", build, "-t", "inputs", *programs))
     headers = re.findall(r"(?m)^    (.+)$", output_of("ninja", "-C", build, "-t", "deps", *objects))
     hosted = [build / it for it in programs if not it.endswith(".elf")]
-    # What this shell preloads is no part of a program.
+    # Libraries in LD_PRELOAD are not dependencies.
     loaded = "".join(output_of("env", "--unset=LD_PRELOAD", "ldd", it) for it in hosted)
     shared = owners_of(re.findall(r"=> (\S+)", loaded), build)
     static = owners_of(re.findall(r"(?m)^(\S.*?\.a)\(", maps), build)
