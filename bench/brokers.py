@@ -24,14 +24,14 @@ START_LIMIT_S = 30
 # The unikernel allows one subscription for each KiB. Pages that it never touches cost nothing.
 GUEST_MEMORY_MIB = 2048
 
-# By the name that the report gives a setting: the values that it puts into the template.
+# Maps a setting's name in the report to the values that it puts into the configuration template.
 Settings = dict[str, dict[str, str]]
 UNTUNED: Settings = {"": {}}
 NAGLE: Settings = {"Nagle on": {"nodelay": "false"}, "Nagle off": {"nodelay": "true"}}
 
 
 class Failure(Exception):
-    """It ends one run, and not the comparison."""
+    """Fails one run. The comparison continues."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Remote(Broker):
 
 @dataclass
 class Daemon(Broker):
-    # Its words are templates too.
+    # Each argument is expanded as a template too.
     command: list[str]
     template: Path
 
@@ -110,7 +110,7 @@ class Daemon(Broker):
         ports = free_ports(address)
         values = template_values(site, address, ports) | {"config": str(config)}
         values |= (self.settings | self.leanest)[setting]
-        # ternmq's default, beside its file.
+        # ternmq's default data directory, next to its configuration file.
         shutil.rmtree(site.directory / "data", ignore_errors=True)
         config.write_text(filled(self.template.read_text(), values))
         self.contender.configs.setdefault(setting, config.read_text())
@@ -178,7 +178,7 @@ def running(command: list[str], site: Site, is_ready: Callable[[str], bool]) -> 
         process = subprocess.Popen(
             ["taskset", "-c", str(site.cpu), *command],
             cwd=site.directory,
-            # FlashMQ keeps a lock there, which would exclude one that the user runs.
+            # FlashMQ keeps a lock file in HOME, which would conflict with the user's own FlashMQ.
             env=os.environ | {"HOME": str(site.directory)},
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -195,7 +195,7 @@ def running(command: list[str], site: Site, is_ready: Callable[[str], bool]) -> 
         yield process.pid
         check_alive()
     except Failure:
-        # Its death says more than the broken connection that the load saw.
+        # If the broker has exited, report that instead of the load generator's broken connection.
         check_alive()
         raise
     finally:
@@ -252,7 +252,7 @@ def known(kind: str, program: Path, *, is_ours: bool = False) -> Daemon:
 
 
 def other(name: str, command: str, template: Path) -> Broker:
-    """A template with $nodelay gets the trial of Nagle's algorithm."""
+    """A template that uses $nodelay is tried with Nagle's algorithm on and off."""
     try:
         words, text = shlex.split(command), template.read_text()
     except (ValueError, OSError) as error:

@@ -9,7 +9,7 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 RUNS = 9
-# A fresh page makes its CA after the click, which is the longest way.
+# A fresh page makes its CA after the click, which is the slowest case.
 MEASURE = """
 const found = async (selector) => {
   while (!document.querySelector(selector)) await new Promise((done) => setTimeout(done));

@@ -26,9 +26,9 @@ from results import Results
 from runner import Runner
 from workloads import Workload
 
-# A system's openssl.cnf may prefer a far dearer group, so the clients offer only these.
+# A system's openssl.cnf may prefer a much slower group, so the clients offer only these.
 KEY_EXCHANGE = ["--group", "X25519", "--cipher", "TLS_AES_128_GCM_SHA256"]
-# The link's relay could not carry the others.
+# The lossy link's relay is too slow for the other rows.
 LOSSY_ROWS = ("flow", "qos1", "handshake", "resumed", "ping-pong", "rate-1k")
 TROUBLE_STATUS = 2
 
@@ -62,10 +62,12 @@ def choose_workloads(options: argparse.Namespace) -> list[Workload]:
 
 
 def choose_brokers(options: argparse.Namespace) -> tuple[list[Broker], list[str]]:
-    """Also gives the notes on who is missing."""
+    """Also returns notes on the brokers that are left out."""
     if options.remote:
         chosen = [brokers.remote(*it, is_ours=index == 0) for index, it in enumerate(options.remote)]
-        return named_apart(chosen), ["A remote broker's CPU time and memory cannot be measured, so rates are judged."]
+        return with_unique_names(chosen), [
+            "A remote broker's CPU time and memory cannot be measured, so rates are judged."
+        ]
     chosen, notes = [brokers.known("ternmq", brokers.program_at(options.bin / "ternmq"), is_ours=True)], []
     chosen += [brokers.unikernel(options.bin)] if options.kvm else []
     if options.baseline:
@@ -82,10 +84,10 @@ def choose_brokers(options: argparse.Namespace) -> tuple[list[Broker], list[str]
         else:
             notes.append(f"{brokers.KINDS[kind].name} is not in this comparison. --peer {kind}=PATH adds it.")
     chosen += [brokers.other(name, command, Path(template)) for name, command, template in options.other]
-    return named_apart(chosen), notes
+    return with_unique_names(chosen), notes
 
 
-def named_apart(chosen: list[Broker]) -> list[Broker]:
+def with_unique_names(chosen: list[Broker]) -> list[Broker]:
     taken: Counter[str] = Counter()
     for contender in (it.contender for it in chosen):
         while taken[contender.name]:
@@ -96,7 +98,7 @@ def named_apart(chosen: list[Broker]) -> list[Broker]:
 
 
 def issue_tls_arguments(bin_dir: Path, directory: Path) -> list[str]:
-    """Makes certificates for every local place, and gives what ternmq-load needs to use them."""
+    """Issues certificates for every local address, and returns ternmq-load's arguments to use them."""
     brokers.issue_certificates(bin_dir, directory, [places.LOOPBACK, places.NEAR, places.GUEST])
     return [*KEY_EXCHANGE, "--cafile", str(directory / "ca.crt"), "--ca-key", str(directory / "ca.key")]
 
@@ -180,7 +182,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    # Brokers have their own sessions, so they end only if the harness unwinds.
+    # Brokers run in their own process sessions and miss these signals, so unwind the stack to stop them.
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:

@@ -1,4 +1,4 @@
-"""Holds a process or a thread to a share of one CPU, with a control group of its own."""
+"""Limits a process or a thread to a share of one CPU, with a control group of its own."""
 
 import contextlib
 import os
@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 ROOT = Path("/sys/fs/cgroup")
-# Short, so that the wait for the next period does not make the latency. Linux checks the quota at its ticks, and
-# with a period that is a multiple of those, a run would keep the length of slice that it began with by chance.
+# Short, so that waiting for the next period does not dominate latency. Linux checks the quota at timer ticks, so
+# the period is no multiple of the tick: otherwise a run's initial phase would fix the length of all its slices.
 PERIOD_US = 4100
 
 
 @contextlib.contextmanager
 def cpu_share(share: float, *, for_thread: bool = False) -> Iterator[Callable[[int], object]]:
-    """Gives a function that puts a process in, or one thread. It must have ended when the block does."""
+    """Yields a function that moves a process or thread into the group. That must exit before the block ends."""
     is_version_1 = (ROOT / "cpu/cpu.cfs_quota_us").exists()
     group = (ROOT / "cpu" if is_version_1 else ROOT) / f"ternmq-bench-{os.getpid()}"
     quota_us = round(PERIOD_US * share)

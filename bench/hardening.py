@@ -38,7 +38,7 @@ def cpu_us(runner: Runner, broker: Broker, workload: Workload) -> float:
 
 
 def cost_percent(runners: list[Runner], pair: list[Broker], workload: Workload, turn: int) -> float:
-    """Of the first of the pair over the second. They take turns to start first."""
+    """The extra CPU time of the pair's first broker over its second. They alternate in starting first."""
     step = -1 if turn % 2 else 1
     with concurrent.futures.ThreadPoolExecutor() as pool:
         hardened, plain = list(pool.map(cpu_us, runners, pair[::step], [workload] * 2))[::step]
@@ -50,8 +50,8 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--unhardened", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", choices=ROWS, action="append", help="may be repeated")
-    parser.add_argument("--seconds", type=float, default=2, help="of each run (default 2)")
-    parser.add_argument("--runs", type=int, default=10, help="of each row (default 10)")
+    parser.add_argument("--seconds", type=float, default=2, help="length of each run (default 2)")
+    parser.add_argument("--runs", type=int, default=10, help="runs of each row (default 10)")
     options = parser.parse_args()
     if options.seconds <= 0 or options.runs < 2:
         parser.error("--seconds must be above 0, and --runs 2 or more")

@@ -53,16 +53,16 @@ class LossyLink:
 
     def carry(self) -> None:
         other = {self.taps[0]: self.taps[1], self.taps[1]: self.taps[0]}
-        dice = {tap: random.Random(2 * self.seed + side) for side, tap in enumerate(self.taps)}
+        rngs = {tap: random.Random(2 * self.seed + side) for side, tap in enumerate(self.taps)}
         in_flight: list[tuple[float, int, int, bytes]] = []
         order = itertools.count()
         while True:
             timeout_s = max(0, in_flight[0][0] - time.monotonic()) if in_flight else None
             for tap in select.select(self.taps, [], [], timeout_s)[0]:
-                frame, roll = os.read(tap, 2048), dice[tap].random
-                if roll() >= self.loss:
-                    due = time.monotonic() + self.delay_s * (2 if roll() < self.reordering else 1)
-                    for _ in range(2 if roll() < self.duplication else 1):
+                frame, draw = os.read(tap, 2048), rngs[tap].random
+                if draw() >= self.loss:
+                    due = time.monotonic() + self.delay_s * (2 if draw() < self.reordering else 1)
+                    for _ in range(2 if draw() < self.duplication else 1):
                         heapq.heappush(in_flight, (due, next(order), other[tap], frame))
             while in_flight and in_flight[0][0] <= time.monotonic():
                 os.write(*heapq.heappop(in_flight)[2:])

@@ -1,4 +1,4 @@
-"""What the machine and its programs are, and which CPU does what."""
+"""Describes the machine and program versions, and assigns CPUs to the broker and the load."""
 
 import contextlib
 import os
@@ -59,7 +59,7 @@ def describe() -> str:
 
 
 def output_of(*command: str | Path) -> str:
-    """Empty if the program cannot say."""
+    """Empty if the program cannot be run or times out."""
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=ANSWER_LIMIT_S

@@ -11,7 +11,7 @@ from runner import PATIENCE_S
 
 ROOT = Path(__file__).resolve().parents[1]
 DEFAULT_OUT = ROOT / "build/bench"
-# By option of ternmq-load: what its value is.
+# Options that are passed on to ternmq-load, with their metavars.
 CREDENTIALS = {
     "cafile": "FILE",
     "cert": "FILE",
@@ -66,11 +66,17 @@ def make_parser() -> argparse.ArgumentParser:
     add("--list", action="store_true", help="names the rows, and stops")
     add("--only", action="append", metavar="TEXT", help="the row of this name, or all that mention it; repeatable")
     add("--full", action="store_true", help="more rows, and more and longer runs")
-    add("--runs", type=between(int, 1, 99), metavar="N", help="of each broker in each row")
+    add("--runs", type=between(int, 1, 99), metavar="N", help="runs of each broker in each row")
     add("--seconds", type=between(float, 0.01, 600), metavar="S", help="the timed phase of one run")
-    add("--connections", type=between(int, 1, 1_000_000), default=10_000, metavar="N", help="in the idle row")
+    add(
+        "--connections",
+        type=between(int, 1, 1_000_000),
+        default=10_000,
+        metavar="N",
+        help="connections in the idle row",
+    )
     add("--mqtt", choices=["3.1.1", "5"], default="3.1.1", help="the clients' protocol version")
-    add("--patience", type=between(float, 1, 3600), default=PATIENCE_S, metavar="S", help="for a run's set-up")
+    add("--patience", type=between(float, 1, 3600), default=PATIENCE_S, metavar="S", help="a run's set-up timeout")
 
     add = parser.add_argument_group("who runs").add_argument
     add("--peer", type=peer, action="append", default=[], metavar="KIND=PATH", help=f"one of {', '.join(KINDS)}")

@@ -36,11 +36,11 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Testbed:
     options: argparse.Namespace
     directory: Path
     cpus: machine.Cpus
-    # QEMU's network card then runs beside the load. Or else all of the process has the share, card and all.
+    # If set, only the vCPU is limited, and QEMU's network emulation runs on the load's CPUs. Otherwise all of QEMU is.
     confines_vcpu: bool = False
 
     @contextlib.contextmanager
@@ -71,9 +71,9 @@ class Stage:
             steady = pool.submit(
                 self.load, endpoint, f"pairs --pairs 1 --qos 1 --rate 200 --warm-up {warm_up + 1} {length}", [NEAR]
             )
-            time.sleep(1)  # They connect first.
+            time.sleep(1)  # Let the steady pair connect first.
             result = self.load(endpoint, f"{workload} --warm-up {warm_up} {length}", SOURCES)
-            # They measure once their warm-up's messages have arrived. If that was late, the load had ended by then.
+            # The pair measures once its warm-up has drained. If it finishes late, it did not measure under overload.
             passed = steady.result() if concurrent.futures.wait([steady], timeout=1).done else None
         if result is None:
             raise SystemExit(f"the load '{workload}' on {broker.contender.name} failed")
@@ -82,21 +82,21 @@ class Stage:
         return Outcome(attempts / result["seconds"], result["connections"] / result["seconds"], p99_ms)
 
     def measure(self, broker: brokers.Broker) -> tuple[float, list[Outcome]]:
-        """Its capacity, and an outcome for each factor. They take turns, since a machine's speed drifts."""
+        """Its capacity, and an outcome for each factor. The runs are interleaved, since a machine's speed drifts."""
         capacities, rounds = [], []
         for _ in range(self.options.runs):
             capacities.append(self.offer(broker, "handshakes", 1).completed_per_s)
             surges = (f"surge --rate {it * statistics.median(capacities)}" for it in self.options.factors)
             rounds.append([self.offer(broker, it, self.options.warm_up) for it in surges])
-        return statistics.median(capacities), [middle(list(it)) for it in zip(*rounds, strict=True)]
+        return statistics.median(capacities), [median_outcome(list(it)) for it in zip(*rounds, strict=True)]
 
-    def return_of_fleet(self, broker: brokers.Broker) -> str:
+    def reconnect_time(self, broker: brokers.Broker) -> str:
         with self.serving(broker) as endpoint:
             result = self.load(endpoint, f"storm --connections {self.options.fleet} --seconds 0.1", SOURCES)
         return f"{result['latency_us']['max'] / 1e6:.1f} s" if result else "failed"
 
 
-def middle(outcomes: list[Outcome]) -> Outcome:
+def median_outcome(outcomes: list[Outcome]) -> Outcome:
     latencies = [it.p99_ms for it in outcomes if it.p99_ms is not None]
     return Outcome(
         statistics.median(it.offered_per_s for it in outcomes),
@@ -127,7 +127,7 @@ def installed_mosquitto(_bin_dir: Path) -> brokers.Broker | None:
     return brokers.known("mosquitto", program) if program else None
 
 
-# How to find each, and whether its vCPU alone has the share.
+# How to find each broker, and whether the CPU limit applies only to its vCPU.
 CONTENDERS: dict[str, tuple[Callable[[Path], brokers.Broker | None], bool]] = {
     "daemon": (our_daemon, False),
     "unikernel": (brokers.unikernel, True),
@@ -141,10 +141,16 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", choices=CONTENDERS, action="append", help="may be repeated")
     parser.add_argument("--share", type=float, default=0.25, help="of one CPU, for the broker (default 0.25)")
-    parser.add_argument("--factors", type=float, nargs="+", default=FACTORS, help="of its capacity (default 1 4 16)")
-    parser.add_argument("--seconds", type=float, default=5, help="of each run (default 5)")
+    parser.add_argument(
+        "--factors",
+        type=float,
+        nargs="+",
+        default=FACTORS,
+        help="offered load, in multiples of its capacity (default 1 4 16)",
+    )
+    parser.add_argument("--seconds", type=float, default=5, help="length of each run (default 5)")
     parser.add_argument("--warm-up", type=float, default=6, help="seconds of overload before those (default 6)")
-    parser.add_argument("--runs", type=int, default=5, help="of each row (default 5)")
+    parser.add_argument("--runs", type=int, default=5, help="runs of each row (default 5)")
     parser.add_argument("--fleet", type=int, default=10_000, help="devices that reconnect at once; 0 leaves that out")
     parser.add_argument("--out", type=Path, default=DEFAULT_OUT, help="for overload.svg, which a report there shows")
     options = parser.parse_args()
@@ -165,8 +171,8 @@ def main() -> None:
             if (broker := find(options.bin)) is None:
                 print(f"{name} is not installed")
                 continue
-            stage = Stage(options, Path(directory), machine.divide_cpus(), confines_vcpu)
-            capacity, rows[name] = stage.measure(broker)
+            testbed = Testbed(options, Path(directory), machine.divide_cpus(), confines_vcpu)
+            capacity, rows[name] = testbed.measure(broker)
             peak = max(capacity, *(it.completed_per_s for it in rows[name]))
             print(f"{name}: capacity {capacity:.0f}/s")
             for it in rows[name]:
@@ -174,7 +180,7 @@ def main() -> None:
                 completed = f"completed {it.completed_per_s:.0f}/s, {it.completed_per_s / peak:.0%} of its peak"
                 print(f"  offered {it.offered_per_s / capacity:.1f} times that: {completed}; {latency}", flush=True)
             if options.fleet:
-                print(f"  {options.fleet} devices reconnect: {stage.return_of_fleet(broker)}", flush=True)
+                print(f"  {options.fleet} devices reconnect: {testbed.reconnect_time(broker)}", flush=True)
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "overload.svg").write_text(plot(rows, options.factors), "utf-8")
 

@@ -17,7 +17,7 @@ class Network:
     # Where a daemon listens, and the range that its clients come from.
     address: str
     clients: str
-    # What is started within this is on the clients' side.
+    # Processes and sockets created in this context are in the clients' network namespace.
     client_side: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 

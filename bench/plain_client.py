@@ -60,7 +60,7 @@ def visit_all(port: int, requests: Iterable[bytes]) -> None:
             for request, client in zip(batch, clients, strict=True):
                 client.sendall(request + DISCONNECT)
             for client in clients:
-                while client.recv(64):  # The broker closes first, so that this side runs out of no ports.
+                while client.recv(64):  # The broker closes first, so that TIME_WAIT does not use up our ports.
                     pass
 
 
@@ -71,7 +71,7 @@ def leave_sessions(port: int, count: int, topic_filter: str = "devices/{}/cmd", 
 
 
 def publish_all(port: int, packets: list[bytes], login: bytes = connect_packet("source", clean=True)) -> None:
-    """A thousand at a time, and twice as many in flight."""
+    """Sends batches of 1,000, with at most two batches in flight."""
     with connected(port, login) as (client, stream):
         read_packet(stream)
         owed = 0

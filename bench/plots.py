@@ -1,4 +1,4 @@
-"""Draws bar and line charts as SVG. Text stays text, and the ink is the colour of whatever holds the chart."""
+"""Draws bar and line charts as SVG. Text is not converted to paths, and inherits the page's colour."""
 
 import io
 import math
@@ -59,7 +59,7 @@ def svg_of(figure: Figure) -> str:
     out = io.StringIO()
     figure.savefig(out, format="svg", transparent=True, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     text = out.getvalue()
-    # Names of groups would repeat between the charts of one page.
+    # Drop the SVG group ids, which would be duplicated among the charts of one page.
     return in_tags(text[text.index("<svg") :], {r'^<g id="\w+(\.\w+)?"': "<g", "'DejaVu Sans'[^;\"]*": FONTS})
 
 

@@ -14,7 +14,7 @@ from plots import Bar, Group, Point
 from results import Contender, Results, Row
 from workloads import Measure
 
-# The denominators of their tails, which space them on a log scale.
+# Keyed by 1 / (1 - quantile), which is the position on the log scale.
 PERCENTILES = {2: "p50", 10: "p90", 100: "p99", 1000: "p99.9"}
 # Under a flood, latency is only the time that a window takes to drain.
 PERCENTILE_ROWS = ("devices", "ping-pong", "rate-10k", "rate-100k")

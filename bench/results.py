@@ -32,7 +32,7 @@ class Entry:
     setting: str
     runs: list[Sample]
     trials: dict[str, Sample] = field(default_factory=dict)
-    # The runs of other settings that took part in full.
+    # The full runs of the settings that lost to this one.
     beaten: dict[str, list[Sample]] = field(default_factory=dict)
 
 
@@ -45,7 +45,7 @@ class Row:
 @dataclass
 class Results:
     started: str
-    # Headed facts about the machine and the method.
+    # Descriptions of the machine and the method, by heading.
     facts: dict[str, str]
     notes: list[str]
     contenders: list[Contender]

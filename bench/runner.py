@@ -16,7 +16,7 @@ WARM_UP_SHARE = 0.2
 TRIAL_SHARE = 0.4
 # One short trial can mislead, so this many settings get all the runs, and the better median counts.
 FINALISTS = 2
-# What a run may take beyond its timed phase. Slow set-ups get more.
+# The time that a run may take beyond its timed phase. Slow set-ups get more.
 PATIENCE_S = 60
 SLOW_PATIENCE_FACTOR = 5
 FAULTS_STATUS = 2

@@ -37,8 +37,8 @@ def resident_mib_after_round(bin_dir: Path, directory: Path, port: int, pid: int
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench --soak", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--minutes", type=float, default=30, help="of the whole soak (default 30)")
-    parser.add_argument("--seconds", type=float, default=3, help="of each load in a round (default 3)")
+    parser.add_argument("--minutes", type=float, default=30, help="length of the whole soak (default 30)")
+    parser.add_argument("--seconds", type=float, default=3, help="length of each load in a round (default 3)")
     options = parser.parse_args()
     if min(options.minutes, options.seconds) <= 0:
         parser.error("every number must be above 0")

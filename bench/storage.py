@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import Any
 
 import brokers
+import job_cost
 import machine
 import storage_jobs
-import strain
 from places import LOOPBACK, Network
 from plain_client import PATIENCE_S, connect_packet, connected, leave_sessions, packet, publish_all, read_packet
 
@@ -43,8 +43,8 @@ class Bench:
         self.site = brokers.Site(self.directory, self.cpus.broker, Network(LOOPBACK, LOOPBACK))
         self.remote_port = brokers.free_ports(LOOPBACK)[0]
 
-    def scene(self, port: int) -> storage_jobs.Scene:
-        return storage_jobs.Scene(port, self.directory, self.bin_dir, self.remote_port)
+    def target(self, port: int) -> storage_jobs.JobTarget:
+        return storage_jobs.JobTarget(port, self.directory, self.bin_dir, self.remote_port)
 
     @contextlib.contextmanager
     def ternmq(self, more: str, *, keeps_data: bool = False) -> Iterator[int]:
@@ -211,7 +211,7 @@ def measure_job(bench: Bench, job: storage_jobs.Job) -> None:
     costs = []
     for size in (count // 10, count):
         with bench.ternmq(storage_on(f"backup_interval_s = 0\n{job.settings}")) as port:
-            costs.append(strain.measure(job, size, bench.scene(port), strain.Process(bench.pid)))
+            costs.append(job_cost.measure(job, size, bench.target(port), job_cost.Process(bench.pid)))
     small, large = costs
     each_us = 1e6 * large.cpu_s / count
     print(f"{count:,} {job.unit}: {each_us:.3g} µs and {large.written_bytes / count:,.0f} bytes written for each")
@@ -219,12 +219,14 @@ def measure_job(bench: Bench, job: storage_jobs.Job) -> None:
     print("  the goals are 12 times, 20 ms and 100 ms" + (f", and {job.bytes_max} bytes" if job.bytes_max else ""))
     if job.against_mosquitto:
         mosquitto = find_mosquitto()
-        # Or it would compare each recipient of a message with all before.
+        # Without this, Mosquitto compares each recipient of a message with all earlier ones.
         tuned = f"allow_duplicate_messages true\n{mosquitto.template.read_text()}"
         mosquitto.template = bench.directory / "tuned.conf"
         mosquitto.template.write_text(tuned)
         with mosquitto.serving(bench.site, "Nagle off") as endpoint:
-            theirs = strain.measure(job, count, bench.scene(endpoint.plain_port), strain.Process(endpoint.pid or 0))
+            theirs = job_cost.measure(
+                job, count, bench.target(endpoint.plain_port), job_cost.Process(endpoint.pid or 0)
+            )
         ratio = theirs.cpu_s / large.cpu_s
         goal = "; the goal is 2" if job.bytes_max else ""
         print(f"  Mosquitto in memory: {ratio * each_us:.3g} µs; ratio {ratio:.2f}{goal}; {theirs.bystander}")
@@ -247,7 +249,7 @@ def save_by_mosquitto(bench: Bench, count: int) -> None:
     (bench.directory / "saved").mkdir()
     command = [str(brokers.installed("mosquitto")), "-c", str(conf)]
     with brokers.running(command, bench.site, lambda log: "running" in log) as pid:
-        storage_jobs.prepare_commands(bench.scene(port), count)()
+        storage_jobs.prepare_commands(bench.target(port), count)()
         publish_all(port, storage_jobs.states(count // 10, 1))
         os.kill(pid, signal.SIGUSR1)
         while not (bench.directory / "saved/mosquitto.db").exists():
@@ -258,7 +260,7 @@ def measure_offline_work(bench: Bench) -> None:
     def run_import() -> float:
         command = [str(bench.bin_dir / "ternmq"), "-c", "mosquitto.conf"]
         with brokers.running(command, bench.site, lambda log: "is ready" in log) as pid:
-            return strain.Process(pid).cpu_s()
+            return job_cost.Process(pid).cpu_s()
 
     def run_tool(*arguments: str | Path) -> float:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -304,8 +306,8 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--dir", type=Path, help="a directory on the disk to measure (default: the build's)")
     parser.add_argument("--only", choices=rows, action="append", help="measure this alone; may be repeated")
-    parser.add_argument("--seconds", type=float, default=4, help="of each run (default 4)")
-    parser.add_argument("--runs", type=int, default=3, help="of each row (default 3)")
+    parser.add_argument("--seconds", type=float, default=4, help="length of each run (default 4)")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each row (default 3)")
     parser.add_argument("--retained", type=int, default=1_000_000, help="messages to start with")
     parser.add_argument("--sessions", type=int, default=100_000, help="sessions to start with")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes of the large jobs and queues")

@@ -33,7 +33,7 @@ PAYLOAD = bytes(200)
 
 
 @dataclass(frozen=True)
-class Scene:
+class JobTarget:
     """The broker that a job runs against."""
 
     port: int
@@ -58,116 +58,116 @@ def states(count: int, seed: int) -> list[bytes]:
 
 
 # Each prepares the broker, and returns the job.
-Preparation = Callable[[Scene, int], Callable[[], None]]
+Preparation = Callable[[JobTarget, int], Callable[[], None]]
 
 
-def prepare_retained(scene: Scene, count: int) -> Callable[[], None]:
+def prepare_retained(target: JobTarget, count: int) -> Callable[[], None]:
     packets = states(count, 1)
-    return lambda: publish_all(scene.port, packets)
+    return lambda: publish_all(target.port, packets)
 
 
-def prepare_replaced(scene: Scene, count: int) -> Callable[[], None]:
-    publish_all(scene.port, states(count // 4, 1))
+def prepare_replaced(target: JobTarget, count: int) -> Callable[[], None]:
+    publish_all(target.port, states(count // 4, 1))
     packets = states(count // 4, 2)
     packets = random.Random(3).choices(packets, k=count)
-    return lambda: publish_all(scene.port, packets)
+    return lambda: publish_all(target.port, packets)
 
 
-def prepare_commands(scene: Scene, count: int) -> Callable[[], None]:
-    leave_sessions(scene.port, count // 10)
+def prepare_commands(target: JobTarget, count: int) -> Callable[[], None]:
+    leave_sessions(target.port, count // 10)
     packets = commands(count // 10, 10)
-    return lambda: publish_all(scene.port, packets)
+    return lambda: publish_all(target.port, packets)
 
 
-def prepare_broadcasts(scene: Scene, count: int, broadcasts: int) -> Callable[[], None]:
+def prepare_broadcasts(target: JobTarget, count: int, broadcasts: int) -> Callable[[], None]:
     """Mosquitto searches a filter's subscribers for each new one, so they are spread over 128 that all match."""
     filters = ["/".join(["devices", *it]) for it in itertools.product("a+", repeat=7)]
     sessions = range(count // broadcasts)
-    visit_all(scene.port, (connect_packet(f"device-{it}") + subscribe_packet(filters[it % 128]) for it in sessions))
-    return lambda: publish_all(scene.port, [publish_packet(filters[0], PAYLOAD)] * broadcasts)
+    visit_all(target.port, (connect_packet(f"device-{it}") + subscribe_packet(filters[it % 128]) for it in sessions))
+    return lambda: publish_all(target.port, [publish_packet(filters[0], PAYLOAD)] * broadcasts)
 
 
-def prepare_ended(scene: Scene, count: int) -> Callable[[], None]:
+def prepare_ended(target: JobTarget, count: int) -> Callable[[], None]:
     sessions = max(count // 1000, 1)
-    leave_sessions(scene.port, sessions)
-    publish_all(scene.port, commands(sessions, 1000))
-    return lambda: visit_all(scene.port, (connect_packet(f"device-{it}", clean=True) for it in range(sessions)))
+    leave_sessions(target.port, sessions)
+    publish_all(target.port, commands(sessions, 1000))
+    return lambda: visit_all(target.port, (connect_packet(f"device-{it}", clean=True) for it in range(sessions)))
 
 
-def prepare_fetched(scene: Scene, count: int) -> Callable[[], None]:
-    prepare_commands(scene, count)()
+def prepare_fetched(target: JobTarget, count: int) -> Callable[[], None]:
+    prepare_commands(target, count)()
 
     def fetch_all() -> None:
         for number in shuffled(count // 10):
-            fetch(scene.port, f"device-{number}", 10)
+            fetch(target.port, f"device-{number}", 10)
 
     return fetch_all
 
 
-def prepare_large(scene: Scene, count: int) -> Callable[[], None]:
-    leave_sessions(scene.port, 1)
+def prepare_large(target: JobTarget, count: int) -> Callable[[], None]:
+    leave_sessions(target.port, 1)
     packets = [publish_packet("devices/0/cmd", bytes(1000 * count))]
 
     def pass_through() -> None:
-        publish_all(scene.port, packets)
-        fetch(scene.port, "device-0", 1)
+        publish_all(target.port, packets)
+        fetch(target.port, "device-0", 1)
 
     return pass_through
 
 
-def prepare_expired_sessions(scene: Scene, count: int) -> Callable[[], None]:
-    prepare_ended(scene, count)
+def prepare_expired_sessions(target: JobTarget, count: int) -> Callable[[], None]:
+    prepare_ended(target, count)
 
     def let_expire() -> None:
-        visit_all(scene.port, (connect5_packet(f"device-{it}", 2) for it in range(max(count // 1000, 1))))
+        visit_all(target.port, (connect5_packet(f"device-{it}", 2) for it in range(max(count // 1000, 1))))
         time.sleep(2)
 
     return let_expire
 
 
-def prepare_expired_messages(scene: Scene, count: int) -> Callable[[], None]:
+def prepare_expired_messages(target: JobTarget, count: int) -> Callable[[], None]:
     sessions = max(count // 100, 1)
-    leave_sessions(scene.port, sessions)
+    leave_sessions(target.port, sessions)
     expiries = [b"\5\2" + it.to_bytes(4, "big") for it in (3, 1, 2)]
     packets = [publish_packet(f"devices/{it % sessions}/cmd", expiries[it % 3] + PAYLOAD) for it in shuffled(count)]
 
     def let_expire() -> None:
-        publish_all(scene.port, packets, connect5_packet("source", 0))
+        publish_all(target.port, packets, connect5_packet("source", 0))
         time.sleep(4)
 
     return let_expire
 
 
-def prepare_qos2(scene: Scene, count: int) -> Callable[[], None]:
+def prepare_qos2(target: JobTarget, count: int) -> Callable[[], None]:
     sessions = max(count // 300, 1)
-    leave_sessions(scene.port, sessions, qos=2)
+    leave_sessions(target.port, sessions, qos=2)
     topics = [f"devices/{it % sessions}/cmd" for it in shuffled(300 * sessions)]
 
     def pass_through() -> None:
-        publish_all_at_qos2(scene.port, topics, PAYLOAD)
+        publish_all_at_qos2(target.port, topics, PAYLOAD)
         for number in shuffled(sessions):
-            fetch(scene.port, f"device-{number}", 300)
+            fetch(target.port, f"device-{number}", 300)
 
     return pass_through
 
 
-def prepare_group(scene: Scene, count: int) -> Callable[[], None]:
-    leave_sessions(scene.port, 3, "$share/workers/devices/+/cmd")
+def prepare_group(target: JobTarget, count: int) -> Callable[[], None]:
+    leave_sessions(target.port, 3, "$share/workers/devices/+/cmd")
     packets = commands(count, 1)
 
     def pass_through() -> None:
-        publish_all(scene.port, packets)
-        fetch(scene.port, "device-1", count)
+        publish_all(target.port, packets)
+        fetch(target.port, "device-1", count)
 
     return pass_through
 
 
-def prepare_bridge(scene: Scene, count: int) -> Callable[[], None]:
+def prepare_bridge(target: JobTarget, count: int) -> Callable[[], None]:
     packets = commands(count, 1)
 
     def pass_through() -> None:
-        publish_all(scene.port, packets)
-        with socket.create_server((LOOPBACK, scene.remote_port)) as server:
+        publish_all(target.port, packets)
+        with socket.create_server((LOOPBACK, target.remote_port)) as server:
             server.settimeout(PATIENCE_S)
             with server.accept()[0] as link, link.makefile("rb") as stream:
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -178,24 +178,24 @@ def prepare_bridge(scene: Scene, count: int) -> Callable[[], None]:
     return pass_through
 
 
-def prepare_scans(scene: Scene, count: int) -> Callable[[], None]:
-    publish_all(scene.port, [*states(count // 200, 1), publish_packet("devices/last/nothing", b"x", retain=True)])
+def prepare_scans(target: JobTarget, count: int) -> Callable[[], None]:
+    publish_all(target.port, [*states(count // 200, 1), publish_packet("devices/last/nothing", b"x", retain=True)])
 
     def scan_all() -> None:
         for _ in range(200):
             fetch_retained = connect_packet("scanner", clean=True) + subscribe_packet("devices/+/nothing")
-            with connected(scene.port, fetch_retained) as (client, stream):
+            with connected(target.port, fetch_retained) as (client, stream):
                 receive(client, stream, 1)
 
     return scan_all
 
 
-def prepare_queries(scene: Scene, count: int) -> Callable[[], None]:
+def prepare_queries(target: JobTarget, count: int) -> Callable[[], None]:
     packets = [publish_packet(f"devices/{it}/telemetry/t", PAYLOAD) for it in range(1000)]
-    publish_all(scene.port, [packets[it % 1000] for it in shuffled(count)])
+    publish_all(target.port, [packets[it % 1000] for it in shuffled(count)])
 
     def read_all() -> None:
-        with connected(scene.port, connect_packet("dashboard", clean=True)) as (client, stream):
+        with connected(target.port, connect_packet("dashboard", clean=True)) as (client, stream):
             stream.read(4)
             for topic_filter in ("devices/7/telemetry/#", "devices/+/telemetry/#"):
                 cursor = None
@@ -210,11 +210,11 @@ def prepare_queries(scene: Scene, count: int) -> Callable[[], None]:
     return read_all
 
 
-def prepare_backup(scene: Scene, count: int) -> Callable[[], None]:
-    prepare_commands(scene, count)()
-    copy = scene.directory / "copy"
+def prepare_backup(target: JobTarget, count: int) -> Callable[[], None]:
+    prepare_commands(target, count)()
+    copy = target.directory / "copy"
     shutil.rmtree(copy, ignore_errors=True)
-    return lambda: brokers.ctl(scene.bin_dir, "disk", "backup", scene.directory / "data", copy)
+    return lambda: brokers.ctl(target.bin_dir, "disk", "backup", target.directory / "data", copy)
 
 
 @dataclass(frozen=True)
@@ -222,10 +222,10 @@ class Job:
     unit: str
     count: int
     prepare: Preparation
-    # The most that it may write for each: five times the payload, and 32 bytes for each recipient.
+    # The goal for bytes written per item: five times the payload, and 32 bytes for each recipient.
     bytes_max: float | None = None
     against_mosquitto: bool = False
-    settings: str = ""  # They go on in the table [storage].
+    settings: str = ""  # TOML that is appended to the [storage] table.
 
 
 BRIDGE = f"""

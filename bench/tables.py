@@ -9,7 +9,7 @@ from workloads import Measure
 
 
 def printable(text: str) -> str:
-    """A broker's words must not steer the terminal or break a line."""
+    """Replaces control characters, so that a broker's output cannot inject escapes or line breaks."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 

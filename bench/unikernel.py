@@ -175,14 +175,14 @@ def bytes_per_connection(kind: str, bin_dir: Path, cpus: int, count: int) -> flo
 
 
 def stream_mbit_s(publisher: socket.socket, subscriber: socket.socket, seconds: float) -> float:
-    """Messages of 16 kB at QoS 0, with 2 MB on their way. The first two seconds do not count."""
+    """Messages of 16 kB at QoS 0, with 2 MB in flight. The first two seconds do not count."""
     subscriber.sendall(b"\x82\x0e\0\1\0\x09devices/a\0")
     subscriber.recv(5)
-    message, on_their_way = b"\x30\x80\x7d\0\x09devices/a".ljust(3 + 16_000), threading.Semaphore(125)
+    message, window = b"\x30\x80\x7d\0\x09devices/a".ljust(3 + 16_000), threading.Semaphore(125)
 
     def publish() -> None:
         with contextlib.suppress(OSError):
-            while on_their_way.acquire():
+            while window.acquire():
                 publisher.sendall(message)
 
     writer = threading.Thread(target=publish)
@@ -191,10 +191,10 @@ def stream_mbit_s(publisher: socket.socket, subscriber: socket.socket, seconds: 
     while time.monotonic() < began + seconds:
         if incoming.read(len(message)) != message:
             raise SystemExit("a message arrived changed")
-        on_their_way.release()
+        window.release()
         counted += time.monotonic() > began
     publisher.shutdown(socket.SHUT_RDWR)
-    on_their_way.release()
+    window.release()
     writer.join()
     return counted * len(message) * 8 / seconds / 1e6
 
@@ -238,8 +238,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bin", type=lambda it: Path(it).resolve(), required=True)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--seconds", type=float, default=20, help="of each idle and lossy run")
-    parser.add_argument("--runs", type=int, default=3, help="of each lossy flow, each with its own seed")
+    parser.add_argument("--seconds", type=float, default=20, help="length of each idle and lossy run")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each lossy flow, each with its own seed")
     parser.add_argument("--connections", type=int, default=10_000, help="for the memory figure")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()

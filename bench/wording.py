@@ -1,4 +1,4 @@
-"""How figures and verdicts are put, in the same words for the terminal, Markdown and the page."""
+"""Formats figures and verdicts, in the same words for the terminal, Markdown and the page."""
 
 import math
 
@@ -73,7 +73,7 @@ def trial(workload: Workload, runs: list[Sample]) -> str:
 
 
 def remarks(row: Row, measure: Measure, contender: Contender) -> list[str]:
-    """What must be known beside a figure."""
+    """The caveats to print beside a figure."""
     entry = row.entries[contender.name]
     found = verdicts.faults_of(row.workload, entry.runs)
     if verdicts.fell_behind(row.workload, entry):

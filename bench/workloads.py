@@ -23,7 +23,7 @@ GUEST_GOALS: Goals = {"unikernel": {"mosquitto": TIE_RATIO}}
 
 @dataclass(frozen=True)
 class Measure:
-    # A key of ternmq-load's report. A dot leads into an object.
+    # A key of ternmq-load's report. A dot selects a nested key.
     key: str
     label: str
     unit: str
@@ -45,7 +45,7 @@ class Workload:
     # The first one also decides the trials.
     measures: list[Measure]
     is_tls: bool = True
-    # A like load that is quicker to set up, on which the peers' settings are tried.
+    # A similar load that is quicker to set up, on which the peers' settings are tried.
     trial_arguments: str = ""
     # Its set-up takes so long that the default run does it once.
     is_slow: bool = False
@@ -216,7 +216,7 @@ def all_workloads(connections: int) -> list[Workload]:
 
 
 def judged_by_rate(workload: Workload) -> Workload:
-    """For places where a broker's CPU time is unknown or beside the point. No goal applies there."""
+    """For remote brokers and lossy links, where CPU time is unknown or irrelevant. No goal applies there."""
     rate = Measure(workload.rate_key, workload.rate_key.replace("_", " "), "/s")
     measures = [rate if "cpu" in it.key else replace(it, goals={}, at_most=None) for it in workload.measures]
     return replace(workload, measures=measures)

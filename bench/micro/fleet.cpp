@@ -76,7 +76,7 @@ class Fleet : Pinned {
       return false;
     }
     client.ticket.reset(SSL_get1_session(ssl));
-    SSL_set_shutdown(ssl, SSL_SENT_SHUTDOWN);  // Or freeing it would void the ticket.
+    SSL_set_shutdown(ssl, SSL_SENT_SHUTDOWN);  // Otherwise freeing it would invalidate the ticket.
     client.ssl.reset();
     return true;
   }

@@ -88,7 +88,9 @@ class MemoryMachine final : Machine, LogSink {
     sending_.push_back(socket);
     on_output(socket, bytes.bytes());
   }
-  void finish_sending(Socket socket) override { TERNMQ_ASSERT(!connection_of(socket)); }  // No client is to be closed.
+  void finish_sending(Socket socket) override {
+    TERNMQ_ASSERT(!connection_of(socket));
+  }  // No benchmark closes a client.
   void pause(Socket /*socket*/) override {}
   void resume(Socket /*socket*/) override {}
   void close(Socket /*socket*/) override {}

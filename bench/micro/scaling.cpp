@@ -1,4 +1,4 @@
-// What two shards carry, divided by what one does. Each shard's thread also plays that shard's clients, whose
+// The throughput of two shards relative to one. Each shard's thread also runs that shard's clients, whose
 // writes are made and encrypted before the clock starts.
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
@@ -28,7 +28,7 @@ struct Shape {
   std::uint64_t per_write;
 };
 
-// One client, with its coming writes. They are all of one size.
+// One client, with its prepared writes. They are all of one size.
 struct Script {
   Socket socket{};
   tls::Owned<SSL> ssl;
@@ -226,7 +226,7 @@ class Broker {
   std::uint64_t count_ = 0;
 };
 
-// What this machine gives two threads that share nothing. Two virtual CPUs can be halves of one core.
+// The machine's ceiling: two threads that share nothing. Two virtual CPUs can be halves of one core.
 Seconds carry_side_by_side(Broker& one, Broker& other) {
   const auto start = std::chrono::steady_clock::now();
   std::jthread beside([&] { other.carry(); });
@@ -253,7 +253,7 @@ void two_shards(benchmark::State& state) {
     apart.push_back(carry_side_by_side(one, other) / 2);
   }
   std::ranges::for_each(times, std::ranges::sort);
-  // A host's other guests only add time, so the best round of each kind is nearest to a machine of one's own.
+  // Other guests on the host only add time, so the best round is closest to a dedicated machine.
   for (const auto& [prefix, rank] : {std::pair<std::string, std::size_t>{"", alone.size() / 2}, {"best_", 0}}) {
     state.counters[prefix + "ratio"] = alone[rank] / together[rank];
     state.counters[prefix + "ceiling"] = alone[rank] / apart[rank];

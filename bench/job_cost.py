@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from plain_client import connect_packet, connected, fetch, publish_all, publish_packet, subscribe_packet, visit_all
-from storage_jobs import Job, Scene
+from storage_jobs import Job, JobTarget
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Process:
         return int(Path(f"/proc/{self.pid}/io").read_text().split()[3])
 
     def wait_until_idle(self) -> None:
-        """For longer than a transaction lasts, so that its commit is counted."""
+        """Waits for an idle period longer than a database transaction, so that the commit is counted."""
         marks = [self.cpu_s()]
         while len(marks) < 7 or marks[-1] - marks[-7] > 0.15:
             time.sleep(0.2)
@@ -92,9 +92,9 @@ class Cost:
     bystander: Bystander
 
 
-def measure(job: Job, count: int, scene: Scene, process: Process) -> Cost:
-    bystander = Bystander(scene.port)
-    run = job.prepare(scene, count)
+def measure(job: Job, count: int, target: JobTarget, process: Process) -> Cost:
+    bystander = Bystander(target.port)
+    run = job.prepare(target, count)
     process.wait_until_idle()
     cpu_s, written_bytes = process.cpu_s(), process.written_bytes()
     with bystander.watching():
