@@ -1,4 +1,4 @@
-// A disk in memory with a write cache, which a power cut empties in any order. What was never written is noise.
+// A disk in memory with a write cache, of which a power cut may keep any part. Unwritten blocks read as garbage.
 #pragma once
 #include <functional>
 #include <map>
@@ -27,23 +27,23 @@ class SimulatedDisk final : public storage::BlockDevice {
   storage::Geometry geometry() override { return shape; }
   storage::Outcome<> read_once(std::uint64_t offset, MutableBytes out) override;
   storage::Outcome<> write_once(std::uint64_t offset, Bytes bytes) override;
-  // One that fails loses the writes, though reads go on showing them.
+  // A failed flush loses the writes, though reads go on showing them.
   storage::Outcome<> flush() override;
-  // Leaves the content, which is the worst that it may do.
+  // Keeps the old content, which is the worst case for a discard.
   void release(std::uint64_t /*offset*/, std::uint64_t bytes) override { released_bytes += bytes; }
 
   [[nodiscard]] std::unique_ptr<SimulatedDisk> after(Cut cut, std::mt19937& random) const;
-  // As when only the machine dies.
+  // A copy that keeps the write cache, as after a crash without power loss.
   [[nodiscard]] std::unique_ptr<SimulatedDisk> with_its_cache() const;
   void flip_bit(std::uint64_t offset);
-  // Where the text is.
+  // The offset of the text's first occurrence in each block.
   [[nodiscard]] std::vector<std::uint64_t> find(std::string_view text) const;
 
   storage::Geometry shape;
   Duration wall_clock = std::chrono::seconds{std::time(nullptr)};  // It runs on while the power is off.
   std::function<void()> after_write;
   bool flushes_fail = false;
-  std::uint64_t failing_reads = 0;           // The next so many.
+  std::uint64_t failing_reads = 0;           // This many next reads fail.
   std::uint64_t accesses_until_failure = 0;  // That read, write or flush fails, once. 0 for none.
   std::uint64_t writes = 0;
   std::uint64_t read_bytes = 0;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t socket_buffer_bytes = 128 * kib;
 
-// Some tests let years pass, so the figures come only to those that ask for another interval.
+// Some tests simulate years, so $SYS topics are off unless a test sets a non-default interval.
 config::Config without_usual_figures(config::Config config) {
   if (config.server.sys_interval_s == config::Server{}.sys_interval_s) {
     config.server.sys_interval_s = 0;
@@ -278,7 +278,7 @@ void Simulator::settle() {
 void Simulator::advance(Duration span) {
   settle();
   for (const RunTime end = now_.run + span; now_.run < end; settle()) {
-    // The maintenance task looks round every second, and some tests let years pass.
+    // The maintenance task wakes every second and some tests simulate years, so cap its steps.
     RunTime next =
         storage_ != nullptr ? std::clamp(storage_->next_deadline(), std::min(end, now_.run + span / 10'000), end) : end;
     for (const auto& node : nodes_) {

@@ -63,7 +63,7 @@ class Simulator final : public Target {
 
   // When false, a read returns what is there without running the broker first.
   bool reads_settle = true;
-  // What the shards are told.
+  // What `Machine::memory` reports to the shards.
   Machine::Memory memory;
 
  private:

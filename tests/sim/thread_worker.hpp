@@ -1,4 +1,4 @@
-// The real database worker on a thread that runs only while it has the turn, so that a run repeats exactly.
+// The real database worker on a thread that runs only while the broker waits for it, so that a run repeats exactly.
 #pragma once
 #include <semaphore.h>
 
@@ -48,7 +48,7 @@ class ThreadWorker final : public storage::WorkerLink {
     return meddle ? meddle(window_) : Turn::returned;
   }
 
-  // Sees each of the worker's turns end, and says how it seems to have.
+  // Called whenever the worker hands back the window. It may alter the window, and picks the reported outcome.
   std::function<Turn(MutableBytes window)> meddle;
   std::size_t memory = 256 * kib;  // So little that SQLite spills pages in the middle of a transaction.
   int starts = 0;

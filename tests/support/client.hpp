@@ -27,7 +27,7 @@ class Client {
   // The summary is "closed" at the end of the stream, and "nothing" if no packet comes.
   Received next();
   Received expect(const std::string& summary, Where where = Where::current());
-  // MQTT 5 is told the reason first.
+  // In MQTT 5, expects a DISCONNECT with the reason first.
   void expect_closed_for(const std::string& reason, Where where = Where::current());
 
   // These play the whole exchange.
@@ -36,7 +36,7 @@ class Client {
   void publish(const Publish& message, Where where = Where::current());
   // Takes and acknowledges this many messages, or fewer if nothing more comes.
   std::vector<Publish> receive(std::size_t count);
-  // Returns once the server has closed its side too.
+  // `vanish` closes without DISCONNECT, and `leave` with one. Both wait for the server to close its side.
   void vanish();
   void leave();
 

@@ -15,7 +15,7 @@ class Wire : Pinned {
   virtual ~Wire() = default;
   virtual void write(const std::string& bytes) = 0;
   virtual void finish_writing() = 0;
-  // Waits for bytes. Empty if none will come, and nothing once the server has closed.
+  // Waits for bytes. Returns an empty string if none will come, and nullopt once the server has closed.
   virtual std::optional<std::string> read() = 0;
 };
 

@@ -16,10 +16,10 @@ class Ballast {
     is_wanted_ = is_wanted;
     is_deleted_ = false;
   }
-  // A cut may have taken the deletions back.
+  // A power cut may have undone the deletions.
   void on_start() { is_deleted_ = false; }
 
-  // Before each step of storage. Whenever the store takes more, it gets more.
+  // Before each step of storage. Adds a record whenever the store is healthy.
   void feed(Store& store, ShardIndex shard) {
     Buffer records;
     if (is_wanted_ && store.health() == StoreHealth::well) {

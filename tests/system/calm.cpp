@@ -3,7 +3,7 @@
 namespace ternmq::simulation {
 namespace {
 
-// A worker that failed too often rests for a minute, and TCP may have backed off as far.
+// A worker that failed too often is not restarted for a minute, and TCP may have backed off as long.
 constexpr Duration calm_patience = 5min;
 // Longer than the broker waits before it asks storage again.
 constexpr Duration calm_silence = 1500ms;
@@ -48,7 +48,7 @@ void await_rest(World& world) {
   });
 }
 
-// Some clients cannot come to rest meanwhile: a new session is refused, and so is each try of an MQTT 3 message.
+// Some clients cannot finish while the disk is full: a new session is refused, and so is each try of an MQTT 3 message.
 void restart_and_drain_on_full_disk(World& world) {
   Server& server = world.server;
   if (!server.keeps_disk_full()) {

@@ -1,4 +1,4 @@
-// One run's clock and record: its trace, a digest of all that happened, its tallies, and its first failure.
+// One run's clock and record: its trace, a digest of all that happened, its coverage counts, and its first failure.
 #pragma once
 #include <fmt/core.h>
 

@@ -23,7 +23,7 @@ class Caller : Pinned {
   virtual ~Caller() = default;
   virtual void on_connected() = 0;
   virtual void on_received(std::string_view bytes) = 0;
-  // Also if it never connected. The line is closed.
+  // Also if it never connected. The connection is already closed.
   virtual void on_ended() = 0;
 };
 
@@ -44,7 +44,7 @@ class ClientHost final : public net::Nic, public net::Owner, public LogSink {
   void drop_in(std::uint16_t port, std::string bytes);
   void write(Line line, const std::string& bytes);
   void set_reading(Line line, bool reads);
-  // Its caller hears no more of it.
+  // The connection's handler gets no more callbacks.
   void part(Line line, Parting how);
 
   void follow_clock() { stack_.begin_turn(chronicle_.now); }
@@ -80,7 +80,7 @@ class ClientHost final : public net::Nic, public net::Owner, public LogSink {
   void on_adopted_flow_gone(const net::Flow& /*flow*/) override {}
   std::uint64_t keyed_digest(Bytes bytes) override { return digest_under(secret_, bytes); }
   [[nodiscard]] bool wants(LogLevel /*level*/) const override { return false; }
-  void write(LogLevel /*level*/, std::string_view /*line*/) override {}
+  void write(LogLevel /*level*/, std::string_view /*text*/) override {}
 
   Chronicle& chronicle_;
   Dice& dice_;

@@ -20,7 +20,7 @@ enum PacketKind : std::uint8_t {
 
 // No step of the wall clock reaches this far.
 constexpr std::uint32_t long_expiry_s = 100 * 86'400;
-// Only a segment shows that the broker has started anew.
+// A client notices that the broker has restarted only when it sends a segment.
 constexpr auto probe_interval = 3s;
 constexpr unsigned request_id = 1000;
 constexpr std::size_t large_payload_bytes = 32 * kib;

@@ -31,7 +31,7 @@ class Device final : public Caller {
   void stop_reading(Duration span);
   // Ends its session, and stays away.
   void retire();
-  // Whatever it was waiting for, it goes on now.
+  // Fires its reconnect, ping and resume-reading timers at once.
   void hurry();
 
   [[nodiscard]] RunTime due() const { return std::min(timer_, reads_again_at_); }
@@ -61,7 +61,7 @@ class Device final : public Caller {
   };
   struct Request {
     std::string filter;
-    std::optional<unsigned> qos;  // Nothing to unsubscribe.
+    std::optional<unsigned> qos;  // Empty for an UNSUBSCRIBE.
     unsigned sendings = 0;
   };
   struct Ping {

@@ -1,4 +1,4 @@
-// All the chance that a run has. It owes nothing to the standard library, whose distributions differ by version.
+// A run's only source of randomness. It avoids the standard distributions, which differ between library versions.
 #pragma once
 #include <algorithm>
 #include <bit>

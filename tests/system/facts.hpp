@@ -35,11 +35,11 @@ struct Message {
   unsigned qos = 0;
   bool retain = false;
   bool is_will = false;
-  bool meets_no_fault = false;  // So it is owed even at QoS 0.
+  bool meets_no_fault = false;  // Sent after the faults ended, so it must arrive even at QoS 0.
 
   std::size_t number = 0;
   std::size_t client = 0;
-  std::vector<Tick> sent;  // Each time.
+  std::vector<Tick> sent;  // When it was sent, including repeats.
   Tick not_before = 0;     // The broker cannot have published it earlier.
   Tick accepted_at = not_yet;
   Tick settled_at = not_yet;  // The broker will not publish it later.
@@ -56,7 +56,7 @@ struct Message {
 
 // One SUBSCRIBE, for as long as it may hold.
 struct Subscription {
-  std::string name;    // As it was asked for.
+  std::string name;    // As written in SUBSCRIBE.
   std::string filter;  // Without "$share/NAME/".
   unsigned qos = 0;
   Tick asked_at = 0;

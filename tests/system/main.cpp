@@ -16,7 +16,7 @@ extern "C" [[gnu::weak]] void __sanitizer_set_death_callback(void (*)());  // NO
 namespace ternmq::simulation {
 namespace {
 
-// Fewer need not meet every situation.
+// With fewer seeds, some coverage points may not be reached.
 constexpr std::uint64_t seeds_for_tallies = 300;
 constexpr std::uint64_t seeds_replayed = 10;
 constexpr unsigned seconds_per_seed_max = 300;
@@ -55,7 +55,7 @@ std::string describe_failure(std::uint64_t seed, std::string_view why) {
   return fmt::format("seed {0} failed: {1}\n  replay: {2} --seeds {0} --trace\n", seed, why, program_invocation_name);
 }
 
-// Written ahead, since a signal handler may do little.
+// Formatted in advance, since a signal handler must not allocate.
 std::string last_words;
 
 void say_last_words() { std::ignore = ::write(STDOUT_FILENO, last_words.data(), last_words.size()); }

@@ -35,7 +35,7 @@ class Model {
   void on_closed_by_broker(std::size_t client);
 
   void on_publish(Message& message);
-  // Nothing stands for MQTT 3's acknowledgement, which a denied message gets too.
+  // `reason` is empty for MQTT 3, which acknowledges a denied message too.
   void on_acknowledged(Message& message, std::optional<unsigned> reason);
   void on_subscribe(std::size_t client, const std::string& name, unsigned qos);
   void on_suback(std::size_t client, unsigned code, bool was_repeated);
@@ -44,7 +44,7 @@ class Model {
   // Once for each QoS 2 exchange.
   void on_delivery(std::size_t client, const Delivery& delivery);
 
-  // Something that is owed and has not arrived. Empty if there is nothing.
+  // Describes a message that must be delivered and has not arrived. Empty if there is none.
   [[nodiscard]] std::string find_debt() const;
   // The same for one client, without what another member of its group may be holding.
   [[nodiscard]] std::string find_own_debt(std::size_t client) const { return find_debt(clients_[client], false); }

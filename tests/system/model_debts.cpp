@@ -1,4 +1,4 @@
-// What must arrive.
+// Which messages must be delivered. Such a message is "owed" to its subscriber.
 #include "system/model.hpp"
 
 namespace ternmq::simulation {
@@ -21,7 +21,7 @@ const Subscription* Model::owed_through(const Session& session, const Message& m
   return &*found;
 }
 
-// With a member that lost the right to it, or whose session ended in a QoS 2 exchange: v5 [MQTT-4.8.2-5].
+// It may be lost with a member that lost access to it, or whose session ended in a QoS 2 exchange: v5 [MQTT-4.8.2-5].
 bool Model::may_be_lost_in_group(const std::string& group, const Message& message) const {
   const Tick since = message.sent.front();
   return std::ranges::any_of(sessions_, [&](const Session& member) {

@@ -3,7 +3,7 @@
 
 namespace ternmq::simulation {
 
-// If both took effect, then in this order.
+// Whether `earlier` must have taken effect before `later`, if both did.
 bool Model::precedes(const Message& earlier, const Message& later) {
   const bool share_a_path = earlier.client == later.client && !earlier.is_will && !later.is_will;
   return (share_a_path ? earlier.sent.back() : earlier.settled_at) < later.sent.front();
@@ -23,7 +23,7 @@ bool Model::is_last_value(const Message& message) const {
                              [&](const Message* it) { return it == &message || precedes(*it, message); });
 }
 
-// Only live messages of two publishers may cross. A crash can take back a value, so each connection starts anew.
+// Only live messages from different publishers may be reordered. A crash can undo a value, so check per connection.
 void Model::check_retained(Client& client, const Message& message, const Subscription* scanned_for) {
   const bool is_stored = scanned_for != nullptr;
   const std::size_t number = client.session->client;

@@ -8,9 +8,9 @@ inline constexpr std::array plain_topics{"t/a/x", "t/a/y", "t/b/x", "t/b/y"};
 inline constexpr std::array retained_topics{"r/a/x", "r/b/x", "r/b/y"};
 inline constexpr std::array shared_topics{"jobs/a", "jobs/b"};
 
-// Clients do what they like, and things go wrong.
+// Clients act at random while faults are injected.
 void run_storm(World& world);
-// Nothing goes wrong any more: all that is owed must arrive, and once the clients have left nothing may remain.
+// No more faults: every required message must arrive, and once the clients have left nothing may remain.
 void run_calm(World& world);
 
 }  // namespace ternmq::simulation

@@ -25,7 +25,7 @@ std::unique_ptr<SimulatedDisk> prepare_disk(bool is_formatted, bool is_small = f
     }
     storage.engine->close();
   }
-  // Taken extents make the disk as good as smaller than any that can be made, so that it is filled quickly.
+  // Use up extents to get less free space than the smallest disk has, so that it fills quickly.
   for (storage::Volume& raw = *storage.raw_volume; is_small && raw.room().free_bytes > 20 * mib;) {
     const auto file = storage::FileName::envelope;
     TERNMQ_ASSERT(
@@ -223,7 +223,7 @@ void Server::run_storage() {
   is_in_storage_ = false;
 }
 
-// A real thread can lose its CPU anywhere. Here is where it matters most: what it has handed over is being read.
+// A real thread can be preempted anywhere. Simulate that here, where another shard reads what it has just sent.
 void Server::on_wake(ShardIndex index) {
   boot_->shards[index]->is_woken = true;
   if (!is_dead_ && depth_ != 0 && dice_.percent(overtaking_percent_)) {
@@ -253,7 +253,7 @@ void Server::write(LogLevel level, std::string_view line) {
   chronicle_.absorb(line);
   const bool journal_fails = line.starts_with("storage is failing");
   const bool has_filled = line.starts_with("storage is full") && has_small_disk();
-  // Both are right only for a disk that fails. No fill level may cause them.
+  // These errors are allowed only for a failing disk, never for a full one.
   if (journal_fails || line.starts_with("storage is faulty")) {
     if (line.contains("is full") || line.contains("no room")) {
       chronicle_.fail("the reserve was too small: {}", line);

@@ -24,7 +24,7 @@ class Server final : public LogSink {
   // One turn, one step of a storage task, or a start.
   void step();
 
-  // None of these may be called in an interlude, and all but `change_rules` need `is_running`.
+  // None of these may be called from within `RunOthers`, and all but `change_rules` need `is_running`.
   void change_rules(std::vector<Denial> denials);
   void stall_shard(Duration span);
   void step_wall_clock(Duration span);
@@ -32,12 +32,12 @@ class Server final : public LogSink {
   void stall_storage_task(Duration span);
   void fail_flushes(Duration span);
   void kill_worker(unsigned times);
-  // For a small disk. It stays full, through restarts and `heal`, until it is told otherwise.
+  // For a small disk. It stays full, through restarts and `stop_faults`, until it is told otherwise.
   void keep_disk_full(bool is_full);
   void cut_power();
   void cut_power_within(unsigned writes);
   void stop();
-  // No fault goes on, and none comes by itself.
+  // Ends the current faults, and injects no more.
   void heal();
 
   [[nodiscard]] bool has_disk() const { return disk_ != nullptr; }
@@ -49,10 +49,10 @@ class Server final : public LogSink {
   [[nodiscard]] bool is_running() const { return boot_ != nullptr && !is_dead_ && !is_stopping_; }
   [[nodiscard]] bool is_reloading() const { return is_reloading_; }
   [[nodiscard]] bool is_well() const;
-  // Something that the broker holds. Empty if there is nothing.
+  // Describes a resource that the broker still holds. Empty if there is none.
   [[nodiscard]] std::string find_leftover() const;
-  // Cuts the power, and fails the run if the disk has any state.
   void expect_no_drops() const;
+  // Cuts the power, and fails the run if the disk has any state.
   void expect_empty_disk();
 
  private:
@@ -86,7 +86,7 @@ class Server final : public LogSink {
   Path& to_clients_;
   Interlude interlude_;
 
-  // The seed's temperament.
+  // Parameters that the seed picks once for the run.
   std::string limits_;
   unsigned lag_percent_;
   unsigned overtaking_percent_;

@@ -1,4 +1,4 @@
-// What is done to the machine, how it ends, and what it must not have left.
+// Fault injection, shutdown, and the checks for leftover state.
 #include "system/boot.hpp"
 #include "system/settings.hpp"
 

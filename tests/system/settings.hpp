@@ -6,13 +6,13 @@
 
 namespace ternmq::simulation {
 
-// No rule ever binds the last.
+// No deny rule ever applies to the last identity.
 inline constexpr std::size_t identity_count = 3;
 
 // Each identity has a listener.
 inline std::uint16_t port_of(std::size_t identity) { return static_cast<std::uint16_t>(1883 + identity); }
 
-// Windows and marks that a few hundred messages reach. No quota is low enough to drop one.
+// Windows and thresholds that a few hundred messages reach. No quota is low enough to drop one.
 [[nodiscard]] std::string draw_limits(Dice& dice);
 [[nodiscard]] config::Config make_config(const std::string& limits, const std::vector<Denial>& denials);
 

@@ -39,13 +39,13 @@ class ShardHost final : public Machine, public net::Owner, public net::Nic {
   ~ShardHost() override;
 
   void take_turn(Now now, bool stops);
-  // By the machine's clock. A shard runs only for a cause, so a lost wake-up shows as a hang.
+  // By the machine's clock. A shard runs only when it has an event or deadline, so a lost wake-up shows as a hang.
   [[nodiscard]] RunTime due() const { return is_woken || !arrived.empty() ? RunTime{} : deadline_; }
 
   [[nodiscard]] const broker::Shard& shard() const { return shard_; }
   [[nodiscard]] const net::Counters& network() const { return stack_.counters(); }
 
-  std::vector<Frame> arrived;  // On its queue of the card.
+  std::vector<Frame> arrived;  // In its NIC receive queue.
   bool is_woken = true;
 
  private:

@@ -1,4 +1,4 @@
-// What must occur over a few hundred seeds, or a check has had nothing to find.
+// Coverage points: each must occur within a few hundred seeds, or some check was never exercised.
 #pragma once
 #include <algorithm>
 #include <array>

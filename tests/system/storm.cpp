@@ -100,7 +100,7 @@ class Storm {
     fault->happen();
   }
 
-  // A start is the dearest part of a run.
+  // Restarts are limited, since a start is the most expensive part of a run.
   void restart(const std::function<void()>& how) {
     if (restarts_left_ != 0) {
       --restarts_left_;
@@ -108,7 +108,7 @@ class Storm {
     }
   }
 
-  // It is gone before, or while, its connection moves.
+  // A client that disconnects before or while its connection moves to another shard.
   void drop_in() {
     const test::Connect connect{.id = fmt::format("stray-{}", ++strays_)};
     world_.clients.drop_in(port_of(0), encode(test::v5, connect) + encode(test::v5, test::Subscribe{{{"r/#", 1}}}));

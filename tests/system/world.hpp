@@ -9,7 +9,7 @@ class World : Pinned {
  public:
   World(std::uint64_t seed, Chronicle& its_chronicle);
 
-  // Less, if the run fails.
+  // Returns early if the run fails.
   void run_for(Duration span);
   // Loses every frame for a while.
   void cut_cable(Duration span) { cable_is_cut_until_ = chronicle.now + span; }

@@ -1,4 +1,4 @@
-// Password logins for the simple view. Only the hash outlives the call.
+// Password logins for the simple view. Only a password's hash is kept.
 import { toText } from "./bytes";
 import { hold } from "./files";
 import { Refusal } from "./findings";
@@ -42,7 +42,7 @@ export async function setAccount(project: Project, name: string, password: strin
   await write(project, [...linesOf(project).filter((it) => nameIn(it) !== name), line]);
 }
 
-// The port that the first account opened closes with the last.
+// Removing the last account also removes the listener that the first account added.
 export async function removeAccount(project: Project, name: string): Promise<void> {
   await write(
     project,

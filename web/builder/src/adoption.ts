@@ -11,7 +11,7 @@ type Files = Map<string, HeldFile>;
 const certificatesIn = (settings: Table, files: Files, setting: string): X509Certificate[] =>
   entriesOf(settings, "listener").flatMap((it) => files.get(fileNameIn(it[setting]))?.certificates ?? []);
 
-// Those that clients log in by or, if none does, those by which they know the server.
+// The client CAs or, if there are none, the CAs that issued the server's certificates.
 export function authoritiesInUse(settings: Table, files: Files): X509Certificate[] {
   const ofClients = certificatesIn(settings, files, "client_ca");
   if (ofClients.length > 0) return ofClients;

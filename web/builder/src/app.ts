@@ -1,4 +1,4 @@
-// What the views share: the state, where the user is, and the way from a verdict to an image.
+// What the views share: the project, the current view, and building the image.
 import { isName } from "./authority";
 import { type Finding, finding, findingOf } from "./findings";
 import { buildImage, type Image } from "./image";
@@ -11,7 +11,7 @@ export type View = "where" | "certificates" | "name" | "advanced" | "try" | "don
 export class App {
   view: View = "where";
   image?: Image;
-  // While so, the CA's key is in this tab alone.
+  // True while the CA's key exists only in this tab.
   hasUnsavedKeys = false;
   readonly importer: Importer;
 

@@ -36,7 +36,7 @@ function isAddress(host: string): boolean {
 export const isHost = (host: string): boolean =>
   isAddress(host) || (/^(\*\.)?\w[\w.-]{0,252}$/.test(host) && !/^[\d.]+$/.test(host));
 
-// It becomes a file's name, a topic level and a word of a command.
+// A name must be safe as a file name, a topic level and a shell argument.
 export const isName = (name: string): boolean =>
   /^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]*$/u.test(name) && new Blob([name]).size <= 64;
 
@@ -83,11 +83,11 @@ export const asPem = ({ certificate, key }: Pair): Credential => ({
   key: key.pem,
 });
 
-// The same request gets the same answer, so what the user has downloaded stays good.
+// Caches what it issues, so that files the user has already downloaded stay valid.
 export class Authority {
   private readonly issued = new Map<string, Promise<Pair>>();
 
-  // Without a CA to carry on with, it makes one.
+  // If no existing CA is given, it creates one.
   constructor(readonly given?: Pair) {}
 
   async root(): Promise<Pair> {

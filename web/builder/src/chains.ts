@@ -27,7 +27,7 @@ export async function firstWith<Item>(items: Item[], holds: (it: Item) => Promis
 export const isSignedBy = (it: X509Certificate, issuer: X509Certificate): Promise<boolean> =>
   it.verify({ publicKey: issuer, signatureOnly: true }).catch(() => false);
 
-// From the leaf up, as far as the pool's signatures lead. Of two versions of an issuer, the later to expire counts.
+// The chain from the leaf up, as far as `pool` has issuers. If several match, the last to expire is used.
 export async function chainOf(leaf: X509Certificate, pool: X509Certificate[]): Promise<X509Certificate[]> {
   const others = pool.filter((it) => !it.equal(leaf)).sort((a, b) => b.notAfter.getTime() - a.notAfter.getTime());
   const named = others.filter((it) => it.subject === leaf.issuer && isAuthority(it) && !isSelfIssued(leaf));

@@ -1,4 +1,4 @@
-// The broker's own C++, as web/builder/core/calls.cpp offers it.
+// Calls the broker's C++ code, compiled to WebAssembly: see web/builder/core/calls.cpp.
 import { type Bytes, sha256, toBytes, toText } from "./bytes";
 import type { HeldFile } from "./files";
 import { type Finding, Refusal } from "./findings";

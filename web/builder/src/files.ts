@@ -7,9 +7,9 @@ import { asPkcs8, attempt, type Key, pemOf, readKey } from "./keys";
 
 export interface HeldFile {
   name: string;
-  // The name that it came with, if another file had that.
+  // Its original name, if it was renamed to avoid a clash.
   givenAs?: string;
-  // DER has become PEM. All else is as it came.
+  // DER is converted to PEM. Anything else is unchanged.
   content: Bytes;
   // Its certificates and keys, written as OpenSSL writes them.
   pem: string;
@@ -18,7 +18,7 @@ export interface HeldFile {
   keys: Key[];
   // Such as "X509 CRL", for each block that could be read.
   labels: string[];
-  // Why a block could not be.
+  // Why a block could not be read.
   faults: Partial<Record<"key" | "other", Finding>>;
 }
 

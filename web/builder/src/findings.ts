@@ -1,13 +1,13 @@
-// What the page has to say about the user's input.
+// Errors, warnings and confirmations about the user's input.
 import { type Message, say } from "./messages";
 
 export interface Finding {
   tone: "error" | "warning" | "good";
-  // Asked when it is shown, in the language of that moment.
+  // Called at display time, so that it follows the current language.
   text: () => string;
   isEnglish?: boolean;
   place?: string;
-  // A button that answers it.
+  // A button that resolves it.
   action?: { id: string; label: () => string; run: () => Promise<Finding[]> };
 }
 

@@ -1,4 +1,4 @@
-// What the user takes away: the ISO, the archives, and the commands that go with them.
+// What the user downloads: the ISO, the archives, and the commands that go with them.
 import { zipSync } from "fflate";
 import { asPem, isHost } from "./authority";
 import { type Bytes, toBytes, toHex, toText } from "./bytes";
@@ -25,7 +25,7 @@ function archive(name: string, entries: [string, Bytes | string][]): Download {
   return { name, content: zipSync(Object.fromEntries(content), { level: 0, os: unix, attrs: 0o100600 << 16 }) };
 }
 
-// The entries of the archive of keys. None takes the place of another, even where names ignore capitals.
+// The entries of the archive of keys. Names are unique even on a case-insensitive file system.
 class Entries {
   readonly all: [string, Bytes | string][] = [];
   private readonly pemByName = new Map<string, string>();
@@ -45,7 +45,7 @@ class Entries {
     this.all.push([free, content]);
   }
 
-  // Those with a key or a certificate that is not in yet.
+  // Adds the files whose keys or certificates are not in the archive yet.
   addSpare(files: HeldFile[]): void {
     const known = new Set(this.pemByName.values());
     for (const { name, pem, content, labels } of files) {

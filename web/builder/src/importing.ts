@@ -7,10 +7,10 @@ import { attempt } from "./keys";
 import { type Project, serverFiles } from "./project";
 import { dropFolders } from "./settings";
 
-// The archive of a thousand clients fits.
+// Enough for the certificates and keys of a thousand clients.
 const filesMax = 2500;
 
-// A text that is no TOML changes nothing, and the core says what is wrong with it.
+// Invalid TOML leaves the project unchanged, and the core supplies the error message.
 export async function importToml(project: Project, name: string, content: Bytes): Promise<Finding[]> {
   const settings = attempt(() => parse(new TextDecoder("utf-8", { fatal: true }).decode(content)));
   if (!settings) {
@@ -23,11 +23,11 @@ export async function importToml(project: Project, name: string, content: Bytes)
   return [finding("good", "imported", name)];
 }
 
-// For each name that files came with, the name under which the first of them is held.
+// Maps an original file name to the name under which the first such file is stored.
 type Meanings = Map<string, string>;
 
 export class Importer {
-  // A mosquitto.conf that failed, perhaps for want of a file. It is tried again when more come.
+  // A mosquitto.conf that failed, perhaps because a file was missing. It is retried when more are added.
   private waiting?: { conf: HeldFile; meanings: Meanings };
 
   constructor(private readonly project: Project) {}
@@ -40,7 +40,7 @@ export class Importer {
     const conf = toml ? undefined : (find(/^mosquitto\.conf$/) ?? this.waiting?.conf ?? find(/\.conf$/));
     const meanings: Meanings = (conf && this.waiting?.meanings) ?? new Map<string, string>();
     const renamed: [name: string, heldAs: string][] = [];
-    // Another .conf is held too, since a mosquitto.conf may yet come that includes it.
+    // Other .conf files are stored too, since a later mosquitto.conf may include them.
     for (const file of files.filter((it) => it !== toml && it.name !== "mosquitto.conf")) {
       const heldAs = project.addFile(file);
       if (!meanings.has(file.name)) meanings.set(file.name, heldAs);
@@ -70,7 +70,7 @@ export class Importer {
     return [{ ...said, action: { id: `replace-${heldAs}`, label: finding("good", "replace", name).text, run } }];
   }
 
-  // Files that came earlier count too, where only the page's own stood in their way and no setting uses them.
+  // Adds earlier files that were renamed only to avoid the page's own file names, unless a setting uses them.
   private withEarlier(meanings: Meanings): Meanings {
     const { files } = this.project;
     const named = this.project.namedFiles();
@@ -100,7 +100,7 @@ export class Importer {
     return [...(await this.takeToml(conf.name, toBytes(toml), meanings)), ...findings];
   }
 
-  // A configuration means the files that came with it, so these get their own names, and others make way.
+  // A configuration refers to the files imported with it, so they get their original names, and others are renamed.
   private async takeToml(name: string, content: Bytes, ownMeanings: Meanings): Promise<Finding[]> {
     const { project } = this;
     const meanings = this.withEarlier(ownMeanings);

@@ -1,4 +1,4 @@
-// The checks of certificates and keys that ternmq-ctl leaves to OpenSSL, so that the machine does not halt over them.
+// The checks of certificates and keys that ternmq-ctl leaves to OpenSSL, so that the image does not halt at boot.
 import type { X509Certificate } from "@peculiar/x509";
 import { chainOf, isForServers, isSelfIssued, nameOf } from "./chains";
 import type { HeldFile } from "./files";
@@ -38,7 +38,7 @@ async function checkPair(file: HeldFile, keyFile: HeldFile, known: X509Certifica
   if (!(await isKeyOf(key, leaf))) return [finding("error", "wrongKey", keyFile.name, file.name)];
   const chain = await chainOf(leaf, known);
   const top = chain.at(-1) ?? leaf;
-  // Clients know a public root, so only the leaf's issuer has to be here. One of the right name has to fit.
+  // Clients may have a public root, so only the leaf's issuer must be here. An issuer with a matching name must verify.
   const isBroken = !isSelfIssued(top) && (top === leaf || known.some((it) => it.subject === top.issuer));
   return [
     ...(key.isWeak ? [finding("error", "weakKey", keyFile.name)] : []),
@@ -63,7 +63,7 @@ export async function inspect(settings: Table, files: HeldFile[], dropped: HeldF
     if (listeners.includes(owner) && certificate?.certificates[0] && !isForServers(certificate.certificates[0])) {
       findings.push(finding("warning", "notForServers", certificate.name));
     }
-    // A bundle may hold authorities that are long gone.
+    // A bundle may contain expired CAs, so warn only if none is valid.
     const outdated = (authorities?.certificates ?? []).map(checkDates);
     if (outdated.every((it) => it.length > 0)) findings.push(...outdated.flat());
     if (owner.tls12_ciphers ?? owner.tls13_ciphers) findings.push(finding("warning", "ciphers"));

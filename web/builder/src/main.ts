@@ -67,7 +67,7 @@ async function start(): Promise<void> {
   const core = await Core.start();
   const { version, sections } = core.schema();
   const app: App = new App(new Project(core, sections), new Release(version), (focus) => draw(app, focus));
-  // A file that misses its field would be opened in the page's place.
+  // Otherwise a file dropped outside a drop field would replace the page.
   for (const kind of ["dragover", "drop"]) addEventListener(kind, (event) => event.preventDefault());
   addEventListener("beforeunload", (event) => {
     if (app.hasUnsavedKeys) event.preventDefault();

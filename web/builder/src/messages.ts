@@ -27,7 +27,7 @@ export function say(message: Message, ...values: (string | number)[]): string {
   return catalogue[message].replace(/\{(\d)\}/g, (_, index: string) => String(values[Number(index)]));
 }
 
-// The choice lives in the address, since the page stores nothing.
+// The choice is kept in the URL, since the page stores nothing.
 export function preferredLanguage(): string {
   const wishes = [location.hash.slice(1), ...navigator.languages].map((it) => it.replace(/-.*/, ""));
   return wishes.find((it) => Object.hasOwn(languages, it)) ?? "en";

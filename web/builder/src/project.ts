@@ -32,7 +32,7 @@ export class Project {
   // Where the server's files come from: the page's CA, the drop field, or files that the settings name.
   source: "made" | "dropped" | "named" = "made";
   dropped: HeldFile[] = [];
-  // Those of the dropped CAs whose clients the user has let in.
+  // The dropped CAs that the user trusts for client certificates.
   trusted: X509Certificate[] = [];
   hosts = "";
   clientNames: Record<Role, string> = { device: "sensor-1", service: "dashboard" };
@@ -92,7 +92,7 @@ export class Project {
     return entriesOf(this.settings, "listener").some((it) => it.client_ca === serverFiles.client_ca);
   }
 
-  // Returns the name under which it is held: another, if a different file has its own.
+  // Returns the name under which the file is stored, which differs if its own name is taken.
   addFile(file: HeldFile): string {
     const twin = [...this.files.values()].find(
       (it) => (it.givenAs ?? it.name) === file.name && hasSameContent(it, file),
@@ -103,7 +103,7 @@ export class Project {
     return file.name;
   }
 
-  // Under a name that no file has and no setting asks for.
+  // Stores the file under a new name that no file or setting uses.
   keepApart(file: HeldFile): string {
     const named = this.namedFiles();
     const name = freeName(file.name, (it) => it === file.name || this.isTaken(it) || named.includes(it));
@@ -113,7 +113,7 @@ export class Project {
 
   useSource(source: "made" | "dropped"): void {
     this.source = source;
-    // A bridge's own ca.crt must not become the page's.
+    // Rename clashing files, so that the page's ca.crt does not replace a bridge's.
     for (const file of Object.values(serverFiles).flatMap((it) => this.files.get(it) ?? [])) {
       const heldAs = this.keepApart(file);
       this.files.delete(file.name);
@@ -147,7 +147,7 @@ export class Project {
     return { findings, files, fingerprint: hasError(findings) ? undefined : checked.fingerprint };
   }
 
-  // What there is to say about the CA that makes certificates, where an imported configuration had one.
+  // Findings about whether an imported configuration's CA is reused or replaced.
   authorityNotes(): Finding[] {
     const given = this.issuer()?.given?.certificate;
     const lost = this.source === "made" ? this.formerAuthorities.filter((it) => !given?.equal(it)) : [];
@@ -164,7 +164,7 @@ export class Project {
   private nameFaults(): Finding[] {
     const names = this.clients().map((it) => it.name);
     if (names.length > namesMax) return [finding("error", "tooManyNames", namesMax)];
-    // Some file systems do not tell capitals apart.
+    // Some file systems are case-insensitive.
     const stems = ["ca", "server", ...names.map((it) => it.toLowerCase())];
     return names.flatMap((name, at) => {
       if (!isName(name)) return [finding("error", "badName", name)];

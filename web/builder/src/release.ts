@@ -1,4 +1,4 @@
-// Fetches the ISO template, and gives it out only if the release's signature and its digest hold.
+// Fetches the ISO template, and verifies the release's signature and the template's digest.
 import { type Bytes, fromHex, sha256, toHex, toText } from "./bytes";
 import { type Finding, findingOf, Refusal } from "./findings";
 
@@ -33,7 +33,7 @@ async function isSigned(sums: Bytes, signature: Bytes, signer: string): Promise<
 
 export class Release {
   readonly signer = document.querySelector<HTMLMetaElement>("meta[name=ternmq-signer]")?.content ?? "";
-  // From 0 to 1, and not finite if the server keeps the size to itself.
+  // From 0 to 1, and not finite if the server sends no Content-Length.
   share = 0;
   template?: Bytes;
   failure?: Finding;

@@ -1,4 +1,4 @@
-// A configuration as TOML's tables. The core judges it, so any value may be of any type here.
+// A configuration as TOML's tables. The core validates it, so any value may be of any type here.
 import type { Section } from "./core";
 
 export type Table = Record<string, unknown>;
@@ -33,7 +33,7 @@ export function textOf(value: unknown): string {
   return typeof value === "string" || typeof value === "number" || typeof value === "boolean" ? String(value) : "";
 }
 
-// A browser knows no folders.
+// A browser gives files without their directories, so only the last path component counts.
 export const fileNameIn = (path: unknown): string => textOf(path).split(/[/\\]/).at(-1) ?? "";
 
 export function fileSettings(settings: Table, sections: Section[]): { owner: Table; name: string }[] {
@@ -44,7 +44,7 @@ export function fileSettings(settings: Table, sections: Section[]): { owner: Tab
   });
 }
 
-// Two paths that end alike stay as they are, for the core to refuse.
+// Strips directories from file settings. Paths with the same file name are left for the core to refuse.
 export function dropFolders(settings: Table, sections: Section[]): void {
   const named = fileSettings(settings, sections);
   const paths = [...new Set(named.map(({ owner, name }) => owner[name]))];

@@ -41,12 +41,12 @@ const certificatesOf = (dropped: HeldFile[]): X509Certificate[] =>
 const fileNameOf = (dropped: HeldFile[], part: X509Certificate | Key): string =>
   dropped.find((it) => [...it.certificates, ...it.keys].includes(part))?.name ?? "";
 
-// Nothing in a certificate says that its CA serves this user alone, so the page trusts none by itself.
+// A CA might be a public one that issues to anyone, so the page trusts none until the user selects it.
 export async function offersIn(dropped: HeldFile[]): Promise<Offer[]> {
   const certificates = certificatesOf(dropped);
   const keys = dropped.flatMap((it) => it.keys);
   const leaf = await likeliestLeaf(certificates, keys);
-  // By name, which also leads to whoever cross-signed. The loop visits what it adds.
+  // Follow issuers by name, to find cross-signers too. The loop also visits the names that it adds.
   const issuers = new Set(leaf && [leaf.issuer]);
   for (const name of issuers) {
     for (const it of certificates) if (it.subject === name) issuers.add(it.issuer);

@@ -88,7 +88,7 @@ function droppedFiles(project: Project, notes: Notes, check: () => Promise<Findi
   };
   const take = async (files: File[]): Promise<Finding[]> => {
     const held = await holdAll(files, project.dropped.length, droppedMax);
-    // Their names mean nothing here, so two may share one.
+    // Files are identified by content here, so two may have the same name.
     project.dropped = [...project.dropped, ...held].filter(
       (it, at, all) => all.findIndex((other) => other.name === it.name && hasSameContent(other, it)) === at,
     );

@@ -10,7 +10,7 @@ const linesIn = (text: string): string[] =>
     .map((it) => it.trim())
     .filter(Boolean);
 
-// What is not of the field's kind stays text, for the core to explain.
+// A value of the wrong type stays a string, so that the core reports the error.
 function valueOf({ kind }: Field, text: string): unknown {
   if (kind === "list") return linesIn(text);
   if (kind === "table") return Object.fromEntries(linesIn(text).map((it) => [...it.split(/\s*=\s*(.*)/, 2), ""]));

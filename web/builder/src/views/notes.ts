@@ -28,7 +28,7 @@ export class Notes {
     this.element = element("div", { id, "aria-live": "polite" });
   }
 
-  // An answer that a later question has overtaken is not shown.
+  // Shows the findings, unless a later call has superseded this one.
   async show(ask: () => Promise<Finding[]> | Finding[]): Promise<Finding[]> {
     clearTimeout(this.timer);
     const turn = ++this.latest;

@@ -13,7 +13,7 @@ import { buildButton } from "./release_status";
 
 const steps = ["where", "certificates", "name"] as const;
 
-// `finish` returns what there is to say. Without an error, the next step follows.
+// `finish` returns the step's findings. Without an error, the next step follows.
 export function stepFrame(
   app: App,
   step: (typeof steps)[number],
