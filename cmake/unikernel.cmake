@@ -53,7 +53,7 @@ function(ternmq_ring3_program name)
     BYPRODUCTS ${PROJECT_BINARY_DIR}/unikernel/${name}.stripped)
 endfunction()
 
-# Makes NAME.kernel in the build directory: the nucleus with a broker and, if one is named, a worker.
+# Makes NAME.kernel in the build directory: the kernel with a broker and, if one is named, a worker.
 function(ternmq_kernel_image name broker)
   set(script ${PROJECT_SOURCE_DIR}/kernel/${architecture}/link.ld)
   set(files ${CMAKE_CURRENT_BINARY_DIR}/${name}_program_files.S)
@@ -73,7 +73,7 @@ function(ternmq_kernel_image name broker)
   set(aarch64_place -static-pie LINKER:--no-dynamic-linker,-z,text,-z,norelro) # Its loader picks the address.
   target_link_options(${name}-kernel PRIVATE -nostdlib ${${architecture}_place} -T ${script}
                       LINKER:--gc-sections,--build-id=none,-z,max-page-size=4096)
-  target_link_libraries(${name}-kernel PRIVATE ternmq_nucleus)
+  target_link_libraries(${name}-kernel PRIVATE ternmq_kernel_objects)
   set_target_properties(${name}-kernel PROPERTIES SUFFIX .elf LINKER_LANGUAGE CXX LINK_DEPENDS ${script}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unikernel)
   add_custom_command(TARGET ${name}-kernel POST_BUILD

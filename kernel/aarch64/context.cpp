@@ -2,9 +2,9 @@
 
 #include "aarch64/registers.hpp"
 #include "arch.hpp"
-#include "chance.hpp"
 #include "memory.hpp"
 #include "platform.hpp"
+#include "random.hpp"
 
 extern "C" void save_vectors(void* area);
 extern "C" void load_vectors(const void* area);

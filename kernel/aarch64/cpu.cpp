@@ -6,12 +6,12 @@
 #include "aarch64/board.hpp"
 #include "aarch64/registers.hpp"
 #include "bring_up.hpp"
-#include "chance.hpp"
 #include "clocks.hpp"
 #include "console.hpp"
 #include "fatal.hpp"
 #include "memory.hpp"
 #include "platform.hpp"
+#include "random.hpp"
 
 namespace ternmq::nucleus::arch {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "aarch64/board.hpp"
 #include "acpi_tables.hpp"
-#include "chance.hpp"
 #include "memory.hpp"
 #include "platform.hpp"
+#include "random.hpp"
 
 namespace ternmq::nucleus::arch {
 namespace {

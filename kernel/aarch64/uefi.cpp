@@ -1,9 +1,9 @@
 // Tables and protocols are read by their offsets in UEFI 2.10.
 #include "aarch64/uefi.hpp"
 
-#include "chance.hpp"
 #include "clocks.hpp"
 #include "memory.hpp"
+#include "random.hpp"
 #include "words.hpp"
 
 namespace ternmq::nucleus::arch::uefi {

@@ -2,7 +2,7 @@
 #pragma once
 #include <cstdint>
 
-#include "boot_facts.hpp"
+#include "boot_info.hpp"
 
 namespace ternmq::nucleus::arch {
 

@@ -44,7 +44,7 @@ TEST_F(SimulatedAdmission, AnAddressThatNeverLogsInMakesRoomForAnother) {
 
   connect("honest");
   newest.expect("closed");
-  expect_log("its place was needed");
+  expect_log("was evicted for a new connection");
 }
 
 TEST_F(SimulatedAdmission, AnyNumberOfDevicesMayShareAnAddress) {
@@ -75,7 +75,7 @@ TEST_F(SimulatedAdmission, StalledHandshakesOfOneAddressDoNotKeepAnotherOut) {
   }
   simulator->advance(200ms);
   log_in("honest");
-  expect_log("it had not finished its TLS handshake, and its place was needed");
+  expect_log("it had not finished its TLS handshake, and was evicted for a new one");
 }
 
 TEST_F(SimulatedAdmission, ALongLineSpendsNoHandshakeOnThoseWhoHaveHungUp) {

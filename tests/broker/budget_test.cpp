@@ -35,7 +35,7 @@ TEST_F(SimulatedBudget, WhenMemoryIsTightThoseWhoAreStuckGoWorstFirst) {
   connect("newcomer");
   simulator->advance(2s);
   large.expect_closed_for("0x97");
-  expect_log("memory is short, and it holds some without making progress");
+  expect_log("memory is short, and this connection is stalled");
   small.send("x" + pingreq());
   small.expect("PINGRESP");
 }

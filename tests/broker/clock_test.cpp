@@ -87,7 +87,7 @@ TEST_F(SimulatedClock, AClockThatIsSetBackRevivesNoCertificateEvenAfterARestart)
   boot();
   hello(&for_a_day, {.id = "meter"}).expect("closed");
   expect_log("expired");
-  expect_log("so certificates are checked against that");
+  expect_log("so certificates are checked against the floor");
 
   boot("[time]\nfloor = 'off'");
   hello(&for_a_day, {.id = "meter"}).expect("CONNACK 0x00");

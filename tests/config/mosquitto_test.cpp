@@ -145,15 +145,15 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
       {"listener 1\ntls_version tlsv1.3", "has TLS settings but no certfile"},
       {"listener 1\nprotocol http_api", "http_api is not supported"},
       {"listener 0 # a socket", "listener 0 has no path"},
-      {"listener 0 a.sock\nlistener 0 a.sock", ":2: the socket \"a.sock\" already has the listener at"},
+      {"listener 0 a.sock\nlistener 0 a.sock", ":2: the socket \"a.sock\" is already used by the listener at"},
       {"listener 0 /" + std::string(107, 'a'), "has over 107 bytes"},
       {"listener 1\ncrlfile empty", "has TLS settings but no certfile"},
       {"enable_proxy_protocol 2", "belongs to no listener with a port"},
       {"listener 1\nenable_proxy_protocol 3", "from 1 to 2"},
       {"listener_allow_anonymous true", "belongs to no listener"},
-      {"acl_file bad.acl", "bad.acl:2: \"raed\" is not an access word\n  fix: did you mean read?"},
+      {"acl_file bad.acl", "bad.acl:2: \"raed\" is not an access type\n  fix: did you mean read?"},
       {"acl_file bad.acl", "bad.acl:3: \"c # note\" is not a topic filter"},
-      {"acl_file bad.acl", "bad.acl:4: \"usr\" does not start an ACL line"},
+      {"acl_file bad.acl", "bad.acl:4: \"usr\" is not an ACL keyword"},
       {"password_file argon", "Argon2"},
   };
   for (const auto& [text, message] : mistakes) {
@@ -246,7 +246,7 @@ TEST(MosquittoConf, MemoryLimitIsTheMemoryBudget) {
 }
 
 TEST(MosquittoConf, AListenerThatOpensUnaskedIsPointedOut) {
-  EXPECT_TRUE(load_conf("max_connections 5\nlistener 9").warnings.contains(":1: this line stands before any listener"));
+  EXPECT_TRUE(load_conf("max_connections 5\nlistener 9").warnings.contains(":1: this line comes before any listener"));
   EXPECT_FALSE(load_conf("port 5\nlistener 9").warnings.contains("before any listener"));
 }
 

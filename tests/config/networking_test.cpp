@@ -32,8 +32,8 @@ TEST(Networking, EachMistakeIsNamed) {
       {"address6 = '2001:db8::7/129'", "is not an IPv6 address with a prefix"},
       {"address6 = '::ffff:10.0.0.7/120'", "is not an IPv6 address with a prefix"},
       {"address6 = 'fe80::7/64'", "is link-local"},
-      {"address6 = 'ff02::1/64'", "cannot belong to a machine"},
-      {"address6 = '::1/128'", "cannot belong to a machine"},
+      {"address6 = 'ff02::1/64'", "is not a valid host address"},
+      {"address6 = '::1/128'", "is not a valid host address"},
       {"address6 = '2001:db8::7/64'\nmtu = 1279", "too small for IPv6"},
       {"gateway6 = 'fe80::1'", "has no effect without address6"},
       {"address6 = '2001:db8::7/64'\ngateway6 = 'fe80::1%eth0'", ":3: gateway6 \"fe80::1%eth0\" is not a router's"},
@@ -86,7 +86,7 @@ TEST(Networking, AUnixSocketStaysClosedAndTheTwoVersionsMayShareAPort) {
   config::Report overlapping;
   config::check_listeners_without_host(config, {}, overlapping);
   ASSERT_EQ(overlapping.errors.size(), 1);
-  EXPECT_TRUE(overlapping.errors[0].what.starts_with("port 1883 already has"));
+  EXPECT_TRUE(overlapping.errors[0].what.starts_with("port 1883 is already used"));
 }
 
 }  // namespace

@@ -182,9 +182,9 @@ TEST_F(NetDial, ResetsAndIcmpErrorsEndItAtOnce) {
   };
   EXPECT_EQ(outcome_of("192.0.2.7", 0, 0), "192.0.2.7:1883 refused the connection");
   EXPECT_EQ(outcome_of("192.0.2.7", 3, 3), "192.0.2.7:1883 refused the connection");
-  EXPECT_EQ(outcome_of("192.0.2.7", 3, 1), "192.0.2.7:1883 cannot be reached, says a router");
+  EXPECT_EQ(outcome_of("192.0.2.7", 3, 1), "192.0.2.7:1883 cannot be reached (ICMP error)");
   EXPECT_EQ(outcome_of("2001:db8:7::7", 1, 4), "[2001:db8:7::7]:1883 refused the connection");
-  EXPECT_EQ(outcome_of("2001:db8:7::7", 1, 0), "[2001:db8:7::7]:1883 cannot be reached, says a router");
+  EXPECT_EQ(outcome_of("2001:db8:7::7", 1, 0), "[2001:db8:7::7]:1883 cannot be reached (ICMP error)");
   EXPECT_EQ(host->counters().connections, 0);
 }
 
@@ -324,8 +324,8 @@ TEST_F(NetDial, EachRefusalOfAServerHasItsWords) {
   };
   EXPECT_EQ(outcome_of(plain_answer), "the name has no IPv4 address, and IPv6 is off");
   EXPECT_EQ(outcome_of(plain_answer | 3), "the name does not exist");
-  EXPECT_EQ(outcome_of(plain_answer | 5), "the name server 192.0.2.53 could not or would not answer");
-  EXPECT_EQ(outcome_of(0x8100), "the name server 192.0.2.53 could not or would not answer");
+  EXPECT_EQ(outcome_of(plain_answer | 5), "the name server 192.0.2.53 failed or refused the query");
+  EXPECT_EQ(outcome_of(0x8100), "the name server 192.0.2.53 failed or refused the query");
   EXPECT_TRUE(outcome_of(plain_answer | 0x0200).contains("too long for UDP"));
 }
 

@@ -329,7 +329,7 @@ TEST_F(NetDhcp, RebindsAtTheServersTimesAndThenLosesTheAddress) {
   EXPECT_EQ(questions_within(1300ms), discover);
   EXPECT_EQ(host->stack.addresses().v4, Addressing{});
   EXPECT_EQ(ours.ends, 1);
-  EXPECT_TRUE(host->log.contains("the DHCP lease of 10.0.0.2 has run out"));
+  EXPECT_TRUE(host->log.contains("the DHCP lease of 10.0.0.2 has expired"));
 }
 
 TEST_F(NetDhcp, FirstFallbackIsFinal) {

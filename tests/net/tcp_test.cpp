@@ -598,7 +598,7 @@ TEST_F(TcpSending, ShortMemoryHoldsSendersBackAndEvictsOnlyThoseThatStopped) {
   EXPECT_EQ(stuck.sends_failed, 1);
   EXPECT_EQ(healthy.ends, 0);
   EXPECT_EQ(counters().buffered_bytes, 0);
-  EXPECT_TRUE(host->log.contains("reset 192.0.2.7:40000: it takes no data"));
+  EXPECT_TRUE(host->log.contains("reset 192.0.2.7:40000: it is not accepting data"));
 }
 
 TEST_F(TcpSending, RouterLowersTheSegmentSizeOnlyForBytesInFlight) {

@@ -3,7 +3,7 @@
 
 using namespace ternmq::storage;
 
-// For any position, since a damaged control record can name one.
+// For any position, since a damaged manifest can name one.
 void prove_a_frame_fits_the_reader_and_leads_forward() {
   const std::uint64_t position = any_u64();
   const std::uint64_t next = any_u64();

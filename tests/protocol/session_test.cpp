@@ -236,7 +236,7 @@ TEST_F(Simulated, SessionsAndConnectionsHaveLimits) {
   connect({.id = "third"}, "CONNACK 0x97").vanish();
   connect_persistent({.id = "offline"}, "CONNACK 0x00 present");
   connect({.id = "online"}, "closed");
-  expect_log("the listener has its 2 connections");
+  expect_log("the listener has reached its limit of 2 connections");
   online.leave();
   connect("third");
 }

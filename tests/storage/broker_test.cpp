@@ -25,7 +25,7 @@ TEST_F(StoredBroker, AStoredMessageWithMalformedPropertiesReachesNoClient) {
   settle();
   cut_power();
   EXPECT_EQ(subscriber("reader", "#").receive(SIZE_MAX).size(), 1);
-  expect_log("3 stored records make no sense");
+  expect_log("skipped 3 invalid records");
 }
 
 TEST_F(StoredBroker, ARetainedMessagesAuthorIsStoredWithIt) {

@@ -115,7 +115,7 @@ TEST_F(StorageEngine, AWorkerThatCrashesOrHangsIsRestartedAndTheFifthTimeInAMinu
     rig->storage.worker.meddle = [left = fate](MutableBytes) mutable { return std::exchange(left, Turn::returned); };
     EXPECT_EQ(rig->queued(), first_items(10));
   }
-  EXPECT_TRUE(rig->log.contains("worker crashed; it is started again") && rig->log.contains("took over 30 seconds"));
+  EXPECT_TRUE(rig->log.contains("worker crashed; restarting it") && rig->log.contains("took over 30 seconds"));
   EXPECT_EQ(rig->errors, "");
 
   rig->storage.worker.meddle = [](MutableBytes) { return Turn::crashed; };
@@ -179,7 +179,7 @@ TEST_F(StorageEngine, AControlRecordWithAnImpossiblePlaceIsABadCopy) {
       control.*place = wrong;
       ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, 0, to_block(control, 0)));
       boot().open();
-      EXPECT_TRUE(rig->log.contains("one copy of the control record was bad"));
+      EXPECT_TRUE(rig->log.contains("one copy of the manifest (the file control) was bad"));
       rig->expect_at_least(3);
     }
   }
@@ -248,7 +248,7 @@ TEST_F(StorageEngine, WithTheJournalGoneTooTheReportSaysSinceWhenChangesAreLost)
   }
   boot().open();
   EXPECT_EQ(rig->retained(), first_items(10));
-  EXPECT_TRUE(rig->errors.contains("control record are damaged")) << rig->log;
+  EXPECT_TRUE(rig->errors.contains("(the file control) are damaged")) << rig->log;
 }
 
 TEST_F(StorageEngine, WithNoBackupTheErrorNamesTheCommandThatStartsAfresh) {

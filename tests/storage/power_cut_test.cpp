@@ -267,7 +267,7 @@ TEST_P(StoragePowerCut, InMigration) {
       after.open();
       after.expect_at_least(25);
     } else if (read_control(*after.storage.volume)->newest) {
-      EXPECT_TRUE(after.storage.open().error().text.contains("cut short"));
+      EXPECT_TRUE(after.storage.open().error().text.contains("was interrupted"));
       if (++refusals % 16 == 0) {
         ASSERT_TRUE(migrate(*rig.storage.volume, *after.storage.volume));
         after.open();

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json.hpp"
+
 namespace ternmq::load {
 namespace {
 
@@ -77,7 +79,7 @@ void print_rows(const Report& report, const std::string& prefix) {
     } else if (value.is_number_float()) {
       fmt::print("{:30} {:.3f}\n", prefix + name, value.get<double>());
     } else {
-      fmt::print("{:30} {}\n", prefix + name, value.is_string() ? value.get<std::string>() : value.dump());
+      fmt::print("{:30} {}\n", prefix + name, value.is_string() ? value.get<std::string>() : to_json_text(value));
     }
   }
 }
@@ -87,7 +89,7 @@ void print_rows(const Report& report, const std::string& prefix) {
 void print_report(const Heading& heading, const Result& result, bool as_json) {
   const Report report = make_report(heading, result);
   if (as_json) {
-    fmt::print("{}\n", report.dump());
+    fmt::print("{}\n", to_json_text(report));
     return;
   }
   print_rows(report, "");

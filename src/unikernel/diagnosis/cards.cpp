@@ -42,7 +42,7 @@ class AddressSeeker final : net::Owner, net::Nic, LogSink {
   [[nodiscard]] std::uint64_t frames_heard() const { return stack_.counters().frames_received; }
 
  private:
-  [[nodiscard]] Facts facts() const override { return card_.facts; }
+  [[nodiscard]] Capabilities capabilities() const override { return card_.facts; }
   bool transmit(const net::OutgoingFrame& frame) override { return card_.transmit_queue(0).add(frame); }
   [[nodiscard]] bool wants(LogLevel /*level*/) const override { return false; }
   void write(LogLevel /*level*/, std::string_view /*line*/) override {}

@@ -317,7 +317,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
   void wake(ShardIndex shard) override { nucleus::wake(abi::Program::broker, shard); }
 
-  [[nodiscard]] Facts facts() const override { return site_.card.facts; }
+  [[nodiscard]] Capabilities capabilities() const override { return site_.card.facts; }
 
   bool transmit(const net::OutgoingFrame& frame) override {
     const bool fits = transmitting_.add(frame);

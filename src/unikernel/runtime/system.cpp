@@ -33,5 +33,25 @@ int __sprintf_chk(char* text, int /*level*/, std::size_t room, const char* forma
   TERNMQ_ASSERT(static_cast<std::size_t>(length) < room);
   return length;
 }
+
+// The JSON library writes its escapes with one of these two, depending on _FORTIFY_SOURCE. Unlike glibc's, they return
+// -1 if the text does not fit. The assembler name keeps the first apart from the inline function in glibc's header.
+int plain_snprintf(char* text, std::size_t size, const char* format, ...) noexcept asm("snprintf");
+int plain_snprintf(char* text, std::size_t size, const char* format, ...) noexcept {
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = BIO_vsnprintf(text, size, format, arguments);
+  va_end(arguments);
+  return length;
+}
+
+int __snprintf_chk(char* text, std::size_t size, int /*level*/, std::size_t room, const char* format, ...) noexcept {
+  TERNMQ_ASSERT(size <= room);
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = BIO_vsnprintf(text, size, format, arguments);
+  va_end(arguments);
+  return length;
+}
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-identifier-naming)

@@ -123,7 +123,7 @@ def test_a_low_open_file_limit_is_raised_then_respected(serve):
     _clients = [RawClient(broker.port(), str(i)) for i in range(29)]
     with socket.create_connection(("127.0.0.1", broker.port())) as extra:
         assert extra.recv(1) == b""
-    broker.wait_for("the broker has its 29 connections")
+    broker.wait_for("the broker has reached its limit of 29 connections")
 
 
 @pytest.mark.release

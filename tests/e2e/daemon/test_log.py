@@ -126,7 +126,7 @@ def test_a_reload_leaves_a_stuck_file_and_keeps_the_log_from_a_bad_one(serve):
     moved.until(b"reloaded the configuration")
     Path("ternmq.toml").write_text(OPEN_PLAIN + '[log]\nstderr = false\nfile = "ca.crt/log"')
     ctl("reload", "--socket", "c")
-    broker.wait_for('the log stays where it was: cannot open the log file "')
+    broker.wait_for('keeping the previous log settings: cannot open the log file "')
     RawClient(broker.port(), "after")
     broker.wait_for('"after"')
     moved.until(b'"after"')

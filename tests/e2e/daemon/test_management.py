@@ -55,10 +55,11 @@ def test_every_request_gets_a_reply_and_only_operators_an_answer(fleet):
             ("stauts", "status"),
             ('log "', "quote"),
             ("log x", "number"),
-            ("client", "write client ID"),
+            ("client", "usage: client ID"),
             ("reload", "control socket"),
             ("delete-session olga", "control socket"),
             (b"\xff", "no command"),
+            ("été", "été"),
         ]:
             assert error in olga.ask("$ternmq/console", request)["error"]
         assert olga.ask("$ternmq/console", "log-level debug")["log_level"] == "debug"
@@ -68,7 +69,7 @@ def test_every_request_gets_a_reply_and_only_operators_an_answer(fleet):
         assert "listed under management" in olga.ask("$ternmq/manage", fleet.sign("reboot"))["error"]
     for client in (fleet.client("sensor"), fleet.client("dashboard"), fleet.account("ann", "first")):
         with client:
-            assert "only an operator" in client.ask("$ternmq/console", "status")["error"]
+            assert "needs an operator" in client.ask("$ternmq/console", "status")["error"]
             assert client.subscribe("$SYS/#") == NOT_AUTHORIZED
     login = ["--cafile", "ca.crt", "--cert", "olga.crt", "--key", "olga.key", "-p", fleet.ports["tls"]]
     asked = run("mosquitto_rr", *login, "-t", "$ternmq/console", "-e", "$ternmq/reply/7", "-m", "status")

@@ -32,7 +32,7 @@ def test_the_daemon_keeps_it_until_its_own_file_changes(private_network, backgro
         assert broker.stop() == 0
     own = Path("ternmq.toml")
     own.write_text(own.read_text().replace("persistent_sessions = true", "persistent_sessions = false"))
-    background(DAEMON, "-c", "ternmq.toml").wait_for("the machine's own configuration has changed", unless=SENT)
+    background(DAEMON, "-c", "ternmq.toml").wait_for("the local configuration has changed", unless=SENT)
     assert answer_to_subscribe(PLAIN_PORT) == NOT_AUTHORISED
 
 

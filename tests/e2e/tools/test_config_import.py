@@ -80,12 +80,12 @@ def test_limits_paths_and_bridges_keep_their_meaning():
 def test_storage_stays_as_the_conf_had_it():
     toml, warnings = imported("user root")
     assert toml["storage"] == {"enabled": False}
-    assert "nothing outlasts a restart" in warnings
-    assert "nothing is stored there" in imported("user root\npersistence true")[1]
+    assert "nothing survives a restart" in warnings
+    assert "does not exist in the current one" in imported("user root\npersistence true")[1]
     Path("mosquitto.db.ternmq").mkdir()
     toml, warnings = imported("user root\npersistence true")
     assert toml["storage"]["directory"] == "mosquitto.db.ternmq"
-    assert "stored" not in warnings
+    assert "does not exist" not in warnings
 
 
 def test_what_toml_cannot_say_is_named_and_closed():

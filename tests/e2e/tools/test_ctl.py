@@ -121,7 +121,7 @@ def test_status_finds_the_broker_by_option_or_environment(daemon):
     assert all(it in rows for it in (["health", "ok"], ["shards", "3"], ["retained messages", "0"]))
     assert "gone.sock: cannot connect: No such file" in refusal("status", "--socket", "gone.sock")
     assert "at most 107 bytes" in refusal("status", "--socket", "x" * 108)
-    assert "only an operator" in refusal("status", "--host", "localhost", "--port", daemon.port())
+    assert "needs an operator" in refusal("status", "--host", "localhost", "--port", daemon.port())
 
 
 def test_one_command_says_who_is_connected_and_what_is_queued(daemon):
@@ -209,8 +209,8 @@ def test_text_from_clients_does_not_act_on_the_terminal():
 @pytest.mark.parametrize(
     ("words", "replies", "message"),
     [
-        (["status"], [b"<html>"], "not that of a ternmq console"),
-        (["status"], [b"[" * 100_000 + b"]" * 100_000], "not that of a ternmq console"),
+        (["status"], [b"<html>"], "not from a ternmq console"),
+        (["status"], [b"[" * 100_000 + b"]" * 100_000], "not from a ternmq console"),
         (["status"], [b'{"ok":false,"error":"a\\u001b\\n b"}'], "a\\x1b\n b"),
         (["status", "--timeout", 1], [], "no answer came within 1 s"),
         (["devices"], [{"next": "a"}, {"next": "a"}], "the same page twice"),
@@ -410,7 +410,7 @@ def test_explain_names_the_rule_of_a_toml_file():
         "subscribe": 'allowed a rule of its role: subscribe = ["$SYS/#"]'
     }
     text = explained("-c", "a.toml", "--role", "service", "devices/a")[1]
-    assert all(it in text for it in ("name one with --identity", 'every client is "lan"', "Only a certificate gives"))
+    assert all(it in text for it in ("name one with --identity", 'every client is "lan"', "Other roles need a"))
     assert "no MQTT listener on port 9" in refusal("acl", "explain", "-c", "a.toml", "--port", 9, "a")
     assert "neither a topic name nor a filter" in refusal("acl", "explain", *tls, "a/#/b")
 

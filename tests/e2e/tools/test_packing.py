@@ -143,7 +143,7 @@ def test_flags_override_the_network_section_which_the_daemon_accepts():
     ("text", "flags", "message"),
     [
         (TLS.replace("8883", "0"), [], "my.toml:1: a unikernel cannot listen on port 0"),
-        (TLS + 'bind = "10.0.0.1"\n' + TLS + 'bind = "10.0.0.2"', [], "my.toml:7: port 8883 already has"),
+        (TLS + 'bind = "10.0.0.1"\n' + TLS + 'bind = "10.0.0.2"', [], "my.toml:7: port 8883 is already used"),
         (TLS + 'bind = ["localhost", "::1"]', [], "no listener can be reached"),
         (TLS.replace("server.key", "sensor.key"), [], "is not the key of"),
         (TLS, ["--address", "10.0.0.7"], 'the command line: the address "10.0.0.7" has no prefix'),

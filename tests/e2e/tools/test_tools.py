@@ -35,7 +35,7 @@ def test_certificates_pass_openssls_strict_checks(key_type):
         (["device", "ca", "--force"], "reserved"),
         (["device", "../outside"], "has /, + or #"),
         (["device", "x" * 65], "1 to 64 bytes"),
-        (["device", " a"], "without outer spaces"),
+        (["device", " a"], "without leading or trailing spaces"),
         (["server", "192.168.1.300", "--force"], "neither a host name nor an IP address"),
         (["server", "a,DNS:b", "--force"], "neither a host name nor an IP address"),
         (["device", "a", "--dir", "nowhere"], "make a CA first"),

@@ -198,7 +198,7 @@ def test_too_little_memory_is_named_as_the_cause(boot):
     [
         ("", "disable-modern=on", "legacy virtio-net"),
         ("", "disable-modern=on,any_layout=off,mrg_rxbuf=off,event_idx=off", "legacy virtio-net"),
-        ("", "disable-modern=on,vectors=0", "polled for want of MSI"),
+        ("", "disable-modern=on,vectors=0", "polled (no MSI)"),
         ("", "disable-legacy=on,mrg_rxbuf=off,event_idx=off,status=off,ctrl_vq=off", "modern virtio-net"),
         (
             "-device pci-bridge,id=a,chassis_nr=1 -device pci-bridge,id=b,bus=a,addr=3,chassis_nr=2",

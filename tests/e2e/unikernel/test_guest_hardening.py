@@ -52,7 +52,7 @@ def connect_with_tls(guest):
 )
 def test_the_nucleus_can_neither_run_nor_read_a_programs_memory(boot, code, report):
     kernel = patched("ternmq-kernel.elf", "finish_switch", bytes.fromhex(code))
-    assert f"FATAL: the nucleus {report}" in boot(*qemu.direct_boot(kernel, pack(guest_config())), until=HALTED).output
+    assert f"FATAL: the kernel {report}" in boot(*qemu.direct_boot(kernel, pack(guest_config())), until=HALTED).output
 
 
 @pytest.mark.aarch64
@@ -69,7 +69,7 @@ def test_nor_can_the_nucleus_on_aarch64(boot, instruction, report):
     struct.pack_into("<3I", image, offset, callers_address_to_x0, instruction, undefined)
     Path("patched.kernel").write_bytes(image)
     flags = qemu.direct_boot(Path("patched.kernel"), pack(guest_config()), qboot=False)
-    assert f"FATAL: the nucleus {report}" in boot(*flags, arm=True, until=HALTED).output
+    assert f"FATAL: the kernel {report}" in boot(*flags, arm=True, until=HALTED).output
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_card_that_is_sent_astray_leaves_memory_unchanged(boot):
         for descriptor in range(receiving["vring-num"]):
             struct.pack_into("<Q", memory, receiving["vring-desc"] + 16 * descriptor, nucleus)
         with socket.create_connection(("127.0.0.1", guest.monitor.forwarded_port(PLAIN_PORT))):
-            guest.wait_for("The IOMMU kept the PCI device")
+            guest.wait_for("The IOMMU blocked DMA by the PCI device")
         assert memory[nucleus : nucleus + 4096] == before
 
 

@@ -198,7 +198,7 @@ def test_a_client_past_the_limit_is_not_reset_and_gets_in_when_there_is_room(boo
     first, _second = client("first"), client("second")
     with concurrent.futures.ThreadPoolExecutor() as pool:
         third = pool.submit(client, "third")
-        guest.wait_for("the broker has its 2 connections")
+        guest.wait_for("the broker has reached its limit of 2 connections")
         first.reset()
         ping(third.result())
 

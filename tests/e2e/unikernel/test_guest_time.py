@@ -42,7 +42,7 @@ def ask_servers(boot_on_tap):
 
 
 def step_s(guest, source):
-    guest.wait_for(f"by the word of {source}", unless="told no time")
+    guest.wait_for(f"according to {source}", unless="gave no usable time")
     return int(re.search(r"the clock moved by (-?\d+) ms", guest.output)[1]) / 1000
 
 
@@ -56,12 +56,12 @@ def test_servers_that_disagree_move_nothing(ask_servers):
 
 def test_a_step_is_bounded(ask_servers):
     guest = ask_servers(86_400 * 365)
-    guest.wait_for("which is as far as it may")
+    guest.wait_for("the most allowed in one step")
     assert "the clock moved by 600 s" in guest.output
 
 
 def test_an_answer_from_one_who_did_not_see_the_request_is_ignored(ask_servers):
-    ask_servers(100, knows_request=False).wait_for("told no time", unless="the clock moved")
+    ask_servers(100, knows_request=False).wait_for("gave no usable time", unless="the clock moved")
 
 
 @pytest.mark.long
@@ -80,7 +80,7 @@ def test_nts_sets_a_clock_that_is_hours_off_only_if_chrony_proves_its_name(boot_
     more = f'[time]\nnts = ["{HOST}"]\nnts_ca = "ca.crt"'
     guest = boot_on_tap(*STATIC, more=more, flags=["-rtc", f"base={ahead}"], kvm=False)  # KVM tells the host's time.
     if certified == HOST:
-        guest.wait_for("by the word of NTS")
+        guest.wait_for("according to NTS")
         assert int(re.search(r"moved by (-?\d+) ms", guest.output)[1]) == pytest.approx(-7_200_000, abs=10_000)
     else:
         guest.wait_for("mismatch", unless="the clock moved")

@@ -61,8 +61,8 @@ def test_a_forbidden_act_stops_the_machine(trial, host, name, report):
     [
         ("worker-reads-broker", "the worker touched unmapped memory"),
         ("worker-gives-up", "the worker gave up"),
-        ("worker-prints-broker", "the worker named memory that is not its own"),
-        ("worker-maps-device", "the worker made a call that is not open to it"),
+        ("worker-prints-broker", "the worker passed an address outside its own memory"),
+        ("worker-maps-device", "the worker made a system call that only the broker may make"),
     ],
 )
 def test_the_workers_forbidden_act_stops_only_the_worker(trial, host, name, report):
@@ -173,7 +173,7 @@ def test_the_iommu_lets_an_admitted_device_reach_the_shared_page_alone(trial, io
     guest = trial("stray-dma", "-machine", "q35", *devices)
     arrivals = [figure(guest, it) for it in ("before it is admitted", "in the shared page", "in the next page")]
     assert arrivals == ([0, 1, 0] if iommu else [1, 1, 1])
-    assert ("The IOMMU kept the PCI device 0x0:0x5.0 from memory" in guest.output) == bool(iommu)
+    assert ("The IOMMU blocked DMA by the PCI device 0x0:0x5.0 to memory" in guest.output) == bool(iommu)
 
 
 def test_a_fault_report_names_no_address_unless_it_is_asked_to(trial):
