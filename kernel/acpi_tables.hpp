@@ -7,7 +7,7 @@
 
 #include "words.hpp"
 
-namespace ternmq::nucleus::acpi {
+namespace ternmq::kernel::acpi {
 
 inline constexpr std::uintptr_t header_bytes = 36;
 
@@ -56,4 +56,4 @@ struct Entries {
   bool operator==(std::default_sentinel_t /*end*/) const { return at >= limit || peek<Length>(at + LengthAt) == 0; }
 };
 
-}  // namespace ternmq::nucleus::acpi
+}  // namespace ternmq::kernel::acpi

@@ -8,7 +8,7 @@
 #include "layout.hpp"
 #include "unikernel/sys/abi.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 inline constexpr std::uint64_t large_page_bytes = 2 << 20;
 
@@ -18,7 +18,7 @@ enum class Access : std::uint8_t { none, read, write, heap, execute, device };
 // Every address space includes the kernel's mappings, which programs cannot access.
 class AddressSpace {
  public:
-  static AddressSpace& of_nucleus();
+  static AddressSpace& of_kernel();
   static AddressSpace for_program();
 
   // Replaces any existing mapping. Both addresses and the size are multiples of the page size.
@@ -32,7 +32,7 @@ class AddressSpace {
 
  private:
   std::uint64_t root_ = 0;
-  bool is_programs_ = false;
+  bool is_user_ = false;
 };
 
 // Each CPU's stack is in a slot of its own, so the stack's address identifies the CPU.
@@ -52,13 +52,13 @@ struct NewThread {
 
 Context& make_context(const NewThread& thread);
 // Resets a thread to its entry point. `frame` is null unless that thread is the one that entered the kernel.
-void rewind(Context& context, Frame* frame, const NewThread& thread);
+void reset_thread(Context& context, Frame* frame, const NewThread& thread);
 extern "C" [[noreturn]] void return_to(Frame& frame);
 // Saves the registers of `from`, if any, and changes `frame` so that the kernel returns to `to`.
 void switch_thread(Frame& frame, Context* from, Context& to);
 void grant_ports(std::uint16_t first, std::uint32_t count);
 // These implement the device calls of `abi::Call`. `admit_device` is called at most once for each device.
-void admit_device(std::uint16_t place);
+void admit_device(std::uint16_t bdf);
 void share_page(std::uint64_t physical);
 void finish_sharing();
 void route_line(std::uint32_t line);
@@ -68,7 +68,7 @@ void interrupt_after(std::uint64_t nanoseconds);
 void interrupt_cpu(std::uint32_t cpu);
 void await_interrupt();
 // While only the broker needs this CPU, its sleep and wake calls may bypass the scheduler.
-void allow_short_cuts(bool allows);
+void allow_fast_paths(bool allows);
 
 void refresh_wall_clock();
 
@@ -83,4 +83,4 @@ void stop_other_cpus();
 // Halts if the firmware offers no way to power off.
 [[noreturn]] void power_off();
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -14,7 +14,7 @@
 // From the linker script.
 extern "C" [[gnu::visibility("hidden")]] const char image_begin, code_end, constants_end, image_end;
 
-namespace ternmq::nucleus::bring_up {
+namespace ternmq::kernel::bring_up {
 namespace {
 
 using namespace arch;
@@ -24,7 +24,7 @@ std::atomic<std::uint32_t> running_cpus = 1;
 std::uintptr_t next_device_address = devices_address;
 
 void map_in_place(const char& from, const char& to, Access access) {
-  AddressSpace::of_nucleus().map(address_of(&from), address_of(&from), address_of(&to) - address_of(&from), access);
+  AddressSpace::of_kernel().map(address_of(&from), address_of(&from), address_of(&to) - address_of(&from), access);
 }
 
 [[noreturn]] void run_threads() {
@@ -35,12 +35,12 @@ void map_in_place(const char& from, const char& to, Access access) {
 
 }  // namespace
 
-void reserve_own_memory(const BootFacts& facts) {
+void reserve_own_memory(const BootInfo& facts) {
   memory::reserve({address_of(&image_begin), address_of(&image_end)});
   std::ranges::for_each(facts.modules, memory::reserve);
 }
 
-void map_own_memory(BootFacts& facts) {
+void map_own_memory(BootInfo& facts) {
   show_addresses(facts.has_word("fault-addresses"));
   platform.cpu_count = 1;
   for (const Range ram : memory::all_ram()) {
@@ -56,7 +56,7 @@ void map_own_memory(BootFacts& facts) {
 
 std::uintptr_t map_stacks(std::uint32_t cpu) {
   for (const std::uintptr_t top : {slot_end(cpu), emergency_stack_top(cpu)}) {
-    AddressSpace::of_nucleus().map(top - stack_bytes, memory::take(stack_bytes), stack_bytes, Access::write);
+    AddressSpace::of_kernel().map(top - stack_bytes, memory::take(stack_bytes), stack_bytes, Access::write);
   }
   return stack_top(cpu);
 }
@@ -64,7 +64,7 @@ std::uintptr_t map_stacks(std::uint32_t cpu) {
 std::uintptr_t map_device(std::uint64_t physical, std::uint64_t bytes, Access access) {
   const std::uint64_t offset = physical % abi::page_bytes;
   const std::uint64_t whole_bytes = memory::round_up(offset + bytes);
-  AddressSpace::of_nucleus().map(next_device_address, physical - offset, whole_bytes, access);
+  AddressSpace::of_kernel().map(next_device_address, physical - offset, whole_bytes, access);
   next_device_address += whole_bytes;
   return next_device_address - whole_bytes + offset;
 }
@@ -85,7 +85,7 @@ bool await_next_cpu(void (*signal)(std::uint64_t id), std::uint64_t id) {
   return true;
 }
 
-void run_first_cpu(const BootFacts& facts) {
+void run_first_cpu(const BootInfo& facts) {
   programs::start(facts);
   run_threads();
 }
@@ -95,4 +95,4 @@ void run_other_cpu() {
   run_threads();
 }
 
-}  // namespace ternmq::nucleus::bring_up
+}  // namespace ternmq::kernel::bring_up

@@ -3,15 +3,15 @@
 #include <cstdint>
 
 #include "arch.hpp"
-#include "boot_facts.hpp"
+#include "boot_info.hpp"
 
-namespace ternmq::nucleus::bring_up {
+namespace ternmq::kernel::bring_up {
 
 // Reserves the memory of the kernel image and of the boot modules.
-void reserve_own_memory(const BootFacts& facts);
+void reserve_own_memory(const BootInfo& facts);
 // Call once RAM is mapped. Write-protects the image, and maps CPU 0's stacks and the display, whose address in `facts`
 // becomes the mapped one.
-void map_own_memory(BootFacts& facts);
+void map_own_memory(BootInfo& facts);
 
 // These return the top of the CPU's main stack, and the device's virtual address.
 std::uintptr_t map_stacks(std::uint32_t cpu);
@@ -22,7 +22,7 @@ std::uintptr_t map_device(std::uint64_t physical, std::uint64_t bytes, arch::Acc
 [[nodiscard]] bool await_next_cpu(void (*signal)(std::uint64_t id), std::uint64_t id);
 
 // Starts the programs.
-[[noreturn]] void run_first_cpu(const BootFacts& facts);
+[[noreturn]] void run_first_cpu(const BootInfo& facts);
 [[noreturn]] void run_other_cpu();
 
-}  // namespace ternmq::nucleus::bring_up
+}  // namespace ternmq::kernel::bring_up

@@ -13,7 +13,7 @@
 #include "scheduler.hpp"
 #include "unikernel/sys/spin_lock.hpp"
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 namespace {
 
 using abi::Call;
@@ -172,4 +172,4 @@ std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_
   }
 }
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

@@ -2,8 +2,8 @@
 #pragma once
 #include <cstdint>
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 std::uint64_t serve_call(std::uint64_t number, std::uint64_t first, std::uint64_t second, std::uint64_t third);
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

@@ -5,7 +5,7 @@
 
 #include "unikernel/sys/abi.hpp"
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 inline constexpr std::uint64_t second_ns = 1'000'000'000;
 
@@ -27,4 +27,4 @@ constexpr std::uint64_t seconds_since_epoch(unsigned year, unsigned month, unsig
   return ((static_cast<std::uint64_t>(date.time_since_epoch().count()) * 24 + hour) * 60 + minute) * 60 + second;
 }
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

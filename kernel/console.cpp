@@ -6,7 +6,7 @@
 #include "screen.hpp"
 #include "unikernel/sys/spin_lock.hpp"
 
-namespace ternmq::nucleus::console {
+namespace ternmq::kernel::console {
 namespace {
 SpinLock lock;
 }
@@ -24,6 +24,6 @@ bool write_line(std::string_view heading, std::string_view rest, abi::Outlet out
          arch::write_serial(outlet == abi::Outlet::serial_unended ? std::string_view() : "\r\n");
 }
 
-void seize() { lock.unlock(); }
+void force_unlock() { lock.unlock(); }
 
-}  // namespace ternmq::nucleus::console
+}  // namespace ternmq::kernel::console

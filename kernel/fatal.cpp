@@ -6,7 +6,7 @@
 #include "console.hpp"
 #include "platform.hpp"
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 namespace {
 
 constexpr std::uint64_t reading_time_ns = 60'000'000'000;
@@ -22,7 +22,7 @@ void stop_machine(std::string_view heading, std::string_view cause) {
     arch::halt();
   }
   arch::stop_other_cpus();
-  console::seize();
+  console::force_unlock();
   console::write_line("");
   console::write_line(heading, cause);
   if (!has_served) {
@@ -43,4 +43,4 @@ bool shows_addresses() { return may_show_addresses; }
 void mark_serving() { has_served = true; }
 bool is_stopping() { return has_failed; }
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

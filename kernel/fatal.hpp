@@ -2,7 +2,7 @@
 #pragma once
 #include <string_view>
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 // After `mark_serving`, the machine restarts in a minute. Before it, the machine stays halted, since the same image
 // would only fail again.
@@ -18,4 +18,4 @@ void show_addresses(bool shows);
 void mark_serving();
 [[nodiscard]] bool is_stopping();
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

@@ -2,7 +2,7 @@
 #pragma once
 #include <cstdint>
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 // Each CPU has a slot: a guard gap, the emergency stack (for double faults), another gap, and the main stack.
 inline constexpr std::uintptr_t stacks_address = std::uintptr_t{1} << 39;
@@ -17,4 +17,4 @@ constexpr std::uintptr_t emergency_stack_top(std::uint32_t cpu) { return slot_en
 // The devices that the kernel itself drives are mapped one after another from here.
 inline constexpr std::uintptr_t devices_address = stacks_address + (std::uintptr_t{1} << 30);
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 struct Hex {
   std::uint64_t value;
@@ -33,4 +33,4 @@ class Line {
   std::size_t size_ = 0;
 };
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

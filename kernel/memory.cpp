@@ -6,7 +6,7 @@
 #include "fatal.hpp"
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::nucleus::memory {
+namespace ternmq::kernel::memory {
 namespace {
 
 // Sorted by address. A range is dropped if the array is full.
@@ -135,4 +135,4 @@ Range take_longest(std::uint64_t unit, std::uint64_t bytes_max) {
   return longest;
 }
 
-}  // namespace ternmq::nucleus::memory
+}  // namespace ternmq::kernel::memory

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <span>
 
-#include "boot_facts.hpp"
+#include "boot_info.hpp"
 
-namespace ternmq::nucleus::memory {
+namespace ternmq::kernel::memory {
 
 constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t unit = abi::page_bytes) {
   return value / unit * unit;
@@ -37,4 +37,4 @@ Range take_some(std::uint64_t bytes_max);
 // The longest run of whole `unit`s, cut to `bytes_max`. Empty if there is none.
 Range take_longest(std::uint64_t unit, std::uint64_t bytes_max);
 
-}  // namespace ternmq::nucleus::memory
+}  // namespace ternmq::kernel::memory

@@ -6,15 +6,15 @@
 #include "page_entry.hpp"  // The architecture's.
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using namespace page_entry;
 
 constexpr std::size_t table_entries = 512;
-constexpr std::size_t nucleus_slots = 2;
+constexpr std::size_t kernel_slots = 2;
 
-constinit AddressSpace nucleus_space;
+constinit AddressSpace kernel_space;
 
 std::uint64_t* table_at(std::uint64_t entry) { return processor::at_address<std::uint64_t>(entry & frame_mask); }
 
@@ -30,50 +30,48 @@ void fill(std::uint64_t* entries, std::uint64_t count, std::uint64_t first, std:
 }
 
 // Makes the entry point to a table: a new one if it was empty, or the equivalent small pages if it was a large page.
-std::uint64_t descend(std::uint64_t& entry, bool is_programs) {
+std::uint64_t descend(std::uint64_t& entry, bool is_user) {
   if (!is_present(entry)) {
     const std::uint64_t table = memory::take_cleared(abi::page_bytes);
     publish();
-    entry = for_table(table, is_programs);
+    entry = for_table(table, is_user);
   } else if (is_large(entry)) {
     const std::uint64_t table = memory::take(abi::page_bytes);
     fill(table_at(table), table_entries, as_small(entry), abi::page_bytes);
-    entry = for_table(table, is_programs);
+    entry = for_table(table, is_user);
   }
   return entry;
 }
 
 }  // namespace
 
-AddressSpace& AddressSpace::of_nucleus() {
-  if (nucleus_space.root_ == 0) {
-    nucleus_space.root_ = memory::take_cleared(abi::page_bytes);
-    for (std::size_t slot = 0; slot < nucleus_slots; ++slot) {
-      descend(table_at(nucleus_space.root_)[slot], false);
+AddressSpace& AddressSpace::of_kernel() {
+  if (kernel_space.root_ == 0) {
+    kernel_space.root_ = memory::take_cleared(abi::page_bytes);
+    for (std::size_t slot = 0; slot < kernel_slots; ++slot) {
+      descend(table_at(kernel_space.root_)[slot], false);
     }
   }
-  return nucleus_space;
+  return kernel_space;
 }
 
 AddressSpace AddressSpace::for_program() {
   AddressSpace space;
   space.root_ = memory::take_cleared(abi::page_bytes);
-  space.is_programs_ = true;
-  std::copy_n(table_at(of_nucleus().root_), nucleus_slots, table_at(space.root_));
+  space.is_user_ = true;
+  std::copy_n(table_at(of_kernel().root_), kernel_slots, table_at(space.root_));
   return space;
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the tables.
 void AddressSpace::map(std::uintptr_t address, std::uint64_t physical, std::uint64_t bytes, Access access) {
-  const auto below = [&](std::uint64_t table, int level) {
-    return descend(entry_in(table, address, level), is_programs_);
-  };
+  const auto below = [&](std::uint64_t table, int level) { return descend(entry_in(table, address, level), is_user_); };
   while (bytes != 0) {
     const std::uint64_t directory = below(below(root_, 3), 2);
     const bool fits_large = (address | physical) % large_page_bytes == 0 && bytes >= large_page_bytes;
     const std::uint64_t unit = fits_large ? large_page_bytes : abi::page_bytes;
     const std::uint64_t count = std::min(bytes / unit, table_entries - address / unit % table_entries);
-    const std::uint64_t first = physical | for_large_page(access, is_programs_);
+    const std::uint64_t first = physical | for_large_page(access, is_user_);
     fill(fits_large ? &entry_in(directory, address, 1) : &entry_in(below(directory, 1), address, 0), count,
          fits_large ? first : as_small(first), unit);
     address += count * unit;
@@ -93,7 +91,7 @@ std::optional<std::uint64_t> AddressSpace::physical_of(std::uintptr_t address) c
     }
     if (level == 0 || is_large(entry)) {
       const std::uint64_t physical = (entry & frame_mask) + address % (level == 0 ? abi::page_bytes : large_page_bytes);
-      return is_programs_ram(entry) ? std::optional(physical) : std::nullopt;
+      return is_user_ram(entry) ? std::optional(physical) : std::nullopt;
     }
   }
   return std::nullopt;
@@ -108,4 +106,4 @@ std::uint64_t AddressSpace::rest_of_page(std::uintptr_t address) const {
 
 void AddressSpace::enter() const { use_root(root_); }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

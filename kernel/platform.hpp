@@ -3,10 +3,10 @@
 #include "arch.hpp"
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 inline constinit abi::Platform platform{};
 
 inline std::uint64_t now_ns() { return processor::nanoseconds(platform.cpus[arch::this_cpu()].clock); }
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

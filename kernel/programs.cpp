@@ -4,18 +4,18 @@
 
 #include <span>
 
-#include "chance.hpp"
 #include "console.hpp"
 #include "fatal.hpp"
 #include "memory.hpp"
 #include "platform.hpp"
+#include "random.hpp"
 #include "scheduler.hpp"
 #include "traps.hpp"
 
 // The ELF files inside the image, each on a page boundary. A missing worker is null.
 extern "C" const std::array<const Elf64_Ehdr*, ternmq::abi::program_count> program_files;
 
-namespace ternmq::nucleus::programs {
+namespace ternmq::kernel::programs {
 namespace {
 
 using abi::Program;
@@ -46,7 +46,7 @@ struct Loaded {
 
   // Picks a random address for the next region. The unmapped gap before it acts as a guard.
   std::uintptr_t next_region(std::uint64_t alignment = abi::page_bytes) {
-    next_address = memory::round_up(next_address + arch::large_page_bytes + draw_by_chance() % gap_spread, alignment);
+    next_address = memory::round_up(next_address + arch::large_page_bytes + draw_random() % gap_spread, alignment);
     if (next_address > highest_region) {
       fatal("a program has mapped too many regions");
     }
@@ -96,7 +96,7 @@ void map_segments(Program program, const Elf64_Ehdr& file) {
 // Returns the header through the kernel's own mapping. The canary's zero byte stops a string overrun.
 const abi::ThreadHeader& write_header(Program program, std::uintptr_t header, std::uint32_t cpu) {
   return *at_address<abi::ThreadHeader>(space(program).physical_of(header).value_or(0)) = {
-             .self = at_address<abi::ThreadHeader>(header), .cpu = cpu, .stack_canary = draw_by_chance() << 8};
+             .self = at_address<abi::ThreadHeader>(header), .cpu = cpu, .stack_canary = draw_random() << 8};
 }
 
 Range take_range(std::uint64_t bytes, std::uint64_t (*take)(std::uint64_t) = memory::take) {
@@ -130,9 +130,9 @@ void give_remaining_memory(Loaded& broker, abi::Start& start) {
   }
 }
 
-void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts& facts) {
+void load(Program program, const Elf64_Ehdr& file, Range window, const BootInfo& facts) {
   loaded(program).space = arch::AddressSpace::for_program();
-  loaded(program).load_address = memory::round_down(lowest_address + draw_by_chance() % file_spread);
+  loaded(program).load_address = memory::round_down(lowest_address + draw_random() % file_spread);
   loaded(program).next_address = file_area(program).end;
   map_segments(program, file);
   const Range start_page = take_range(sizeof(abi::Start), memory::take_cleared);
@@ -141,7 +141,7 @@ void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts
       map_anywhere(program, {address_of(&platform), address_of(&platform + 1)}, Access::read));
   start.window = map_region(program, window, Access::write);
   start.command_line = facts.command_line;
-  start.random = draw_by_chance();
+  start.random = draw_random();
   const std::uintptr_t start_address = map_anywhere(program, start_page, Access::read);
   if (program == Program::broker) {
     for (std::size_t i = 0; i < abi::module_count; ++i) {
@@ -156,7 +156,7 @@ void load(Program program, const Elf64_Ehdr& file, Range window, const BootFacts
 
 }  // namespace
 
-void start(const BootFacts& facts) {
+void start(const BootInfo& facts) {
   const auto [broker, worker] = program_files;
   Range window;
   if (worker != nullptr) {
@@ -194,20 +194,20 @@ void start_worker(abi::Region heap) {
     // Keep the same offset within a large page, so that the worker's mapping can use large pages too.
     worker.next_address = worker.next_region(arch::large_page_bytes) + heap.address % arch::large_page_bytes;
     worker.start->heap = {worker.next_address, heap.bytes};
-    const arch::AddressSpace& brokers = space(Program::broker);
+    const arch::AddressSpace& broker_space = space(Program::broker);
     for (std::uint64_t done = 0, bytes = 0; done < heap.bytes; done += bytes) {
-      const std::uint64_t physical = brokers.physical_of(heap.address + done).value_or(0);
-      bytes = std::min(brokers.rest_of_page(heap.address + done), heap.bytes - done);
+      const std::uint64_t physical = broker_space.physical_of(heap.address + done).value_or(0);
+      bytes = std::min(broker_space.rest_of_page(heap.address + done), heap.bytes - done);
       worker.append({physical, physical + bytes}, Access::heap);
     }
   }
   scheduler::restart_worker();
 }
 
-void rewind_worker(arch::Context& context, arch::Frame* frame) {
+void reset_worker(arch::Context& context, arch::Frame* frame) {
   map_segments(Program::worker, *program_files[1]);
   write_header(Program::worker, loaded(Program::worker).last.header, platform.worker_cpu());
-  arch::rewind(context, frame, new_thread(Program::worker));
+  arch::reset_thread(context, frame, new_thread(Program::worker));
 }
 
 void fault(std::string_view cause) {
@@ -226,4 +226,4 @@ std::uintptr_t map_anywhere(Program program, Range physical, Access access) {
   return address + physical.begin % abi::page_bytes;
 }
 
-}  // namespace ternmq::nucleus::programs
+}  // namespace ternmq::kernel::programs

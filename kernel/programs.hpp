@@ -4,12 +4,12 @@
 #include <string_view>
 
 #include "arch.hpp"
-#include "boot_facts.hpp"
+#include "boot_info.hpp"
 
-namespace ternmq::nucleus::programs {
+namespace ternmq::kernel::programs {
 
 // Loads them, and starts the broker. Its heap takes nearly all the memory that is left.
-void start(const BootFacts& facts);
+void start(const BootInfo& facts);
 
 [[nodiscard]] std::string_view name(abi::Program program);
 [[nodiscard]] arch::AddressSpace& space(abi::Program program);
@@ -22,11 +22,11 @@ void start_thread(abi::Program program, std::uint32_t cpu, std::uintptr_t functi
 // Starts or restarts the worker. `heap` is part of the broker's memory, and only the first call's is used.
 void start_worker(abi::Region heap);
 // Resets the worker to its freshly loaded state. Called on the worker's CPU.
-void rewind_worker(arch::Context& context, arch::Frame* frame);
+void reset_worker(arch::Context& context, arch::Frame* frame);
 // Reports a fault of the running program. The broker's stops the machine, and the worker's only the worker.
 [[noreturn]] void fault(std::string_view cause);
 
 // Maps the range at a random address, which it returns, with an unmapped gap on either side.
 std::uintptr_t map_anywhere(abi::Program program, Range physical, arch::Access access);
 
-}  // namespace ternmq::nucleus::programs
+}  // namespace ternmq::kernel::programs

@@ -9,7 +9,7 @@
 #include "platform.hpp"
 #include "programs.hpp"
 
-namespace ternmq::nucleus::scheduler {
+namespace ternmq::kernel::scheduler {
 namespace {
 
 using abi::Program;
@@ -45,7 +45,7 @@ struct alignas(64) Cpu {
   std::uint64_t slice_end_ns = 0;
   std::uint64_t watch_at_ns = 0;
   std::uint64_t seen_turns = 0;
-  std::uint32_t looks_without_turn = 0;
+  std::uint32_t checks_without_turn = 0;
 
   Thread& thread(Program program) { return program == Program::broker ? broker : worker; }
 
@@ -76,8 +76,8 @@ struct alignas(64) Cpu {
     watch_at_ns = now + watch_period_ns;
     const std::uint64_t turns = broker.header->turns;
     const std::uint32_t limit = broker.header->hang_limit_s;
-    looks_without_turn = std::exchange(seen_turns, turns) == turns && limit != 0 ? looks_without_turn + 1 : 0;
-    if (limit != 0 && looks_without_turn >= limit) {
+    checks_without_turn = std::exchange(seen_turns, turns) == turns && limit != 0 ? checks_without_turn + 1 : 0;
+    if (limit != 0 && checks_without_turn >= limit) {
       fatal(Line() << "the broker has run for " << limit << " s on CPU " << arch::this_cpu()
                    << " without finishing a turn");
     }
@@ -94,7 +94,7 @@ struct alignas(64) Cpu {
     }
   }
 
-  [[nodiscard]] bool is_brokers_alone() const {
+  [[nodiscard]] bool has_only_broker() const {
     return !worker.can_run() && worker.next_deadline() == abi::no_deadline && !broker.was_woken;
   }
 };
@@ -103,7 +103,7 @@ constinit std::array<Cpu, abi::cpus_max> cpus;
 
 Cpu& here() { return cpus[arch::this_cpu()]; }
 
-void nudge(std::uint32_t cpu) {
+void reschedule(std::uint32_t cpu) {
   if (cpu != arch::this_cpu()) {
     arch::interrupt_cpu(cpu);
   }
@@ -112,7 +112,7 @@ void nudge(std::uint32_t cpu) {
 void restart_worker_if_asked(Cpu& cpu, arch::Frame& frame) {
   Thread& worker = cpu.worker;
   if (worker.must_restart.load(std::memory_order_relaxed) && worker.must_restart.exchange(false)) {
-    programs::rewind_worker(*worker.context, cpu.running == &worker ? &frame : nullptr);
+    programs::reset_worker(*worker.context, cpu.running == &worker ? &frame : nullptr);
     worker.is_stopped = worker.is_asleep = false;
     ++platform.worker_starts;
     wake(Program::broker, 0);
@@ -123,7 +123,7 @@ void restart_worker_if_asked(Cpu& cpu, arch::Frame& frame) {
 
 void restart_worker() {
   cpus[platform.worker_cpu()].worker.must_restart = true;
-  nudge(platform.worker_cpu());
+  reschedule(platform.worker_cpu());
 }
 
 void stop_worker() {
@@ -138,12 +138,12 @@ void add_thread(Program program, std::uint32_t cpu, arch::Context& context, cons
   cpus[cpu].thread(program).header = &header;
   cpus[cpu].thread(program).is_stopped = program == Program::worker;
   cpus[cpu].thread(program).context = &context;
-  nudge(cpu);
+  reschedule(cpu);
 }
 
 void wake(Program program, std::uint32_t cpu) {
   if (!cpus[cpu].thread(program).was_woken.exchange(true)) {
-    nudge(cpu);
+    reschedule(cpu);
   }
 }
 
@@ -171,7 +171,7 @@ void choose(arch::Frame& frame) {
   }
   cpu.watch_broker(now);
   cpu.set_timer(now);
-  arch::allow_short_cuts(next == cpu.running && cpu.is_brokers_alone());
+  arch::allow_fast_paths(next == cpu.running && cpu.has_only_broker());
   if (next != cpu.running) {
     arch::Context* const previous = cpu.running == nullptr ? nullptr : cpu.running->context.load();
     cpu.running = next;
@@ -179,4 +179,4 @@ void choose(arch::Frame& frame) {
   }
 }
 
-}  // namespace ternmq::nucleus::scheduler
+}  // namespace ternmq::kernel::scheduler

@@ -4,7 +4,7 @@
 
 #include "arch.hpp"
 
-namespace ternmq::nucleus::scheduler {
+namespace ternmq::kernel::scheduler {
 
 [[nodiscard]] bool has_thread(abi::Program program, std::uint32_t cpu);
 // These three work from any CPU.
@@ -21,4 +21,4 @@ void stop_worker();
 // The last step before returning to ring 3: waits until a thread can run, and makes `frame` return to it.
 void choose(arch::Frame& frame);
 
-}  // namespace ternmq::nucleus::scheduler
+}  // namespace ternmq::kernel::scheduler

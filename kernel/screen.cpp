@@ -6,7 +6,7 @@
 
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::nucleus::screen {
+namespace ternmq::kernel::screen {
 namespace {
 
 constexpr std::uint32_t glyph_width = 8;
@@ -116,4 +116,4 @@ void write_line(std::string_view heading, std::string_view rest) {
   paint_from(first_changed);
 }
 
-}  // namespace ternmq::nucleus::screen
+}  // namespace ternmq::kernel::screen

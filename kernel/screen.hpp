@@ -2,12 +2,12 @@
 #pragma once
 #include <string_view>
 
-#include "boot_facts.hpp"
+#include "boot_info.hpp"
 
-namespace ternmq::nucleus::screen {
+namespace ternmq::kernel::screen {
 
 // The display's address must be mapped for the kernel. Calling this again keeps the text.
 void attach(const Display& display);
 void write_line(std::string_view heading, std::string_view rest);
 
-}  // namespace ternmq::nucleus::screen
+}  // namespace ternmq::kernel::screen

@@ -1,7 +1,7 @@
 // What the drivers of serial ports share.
 #pragma once
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 // A port that nobody reads on the host must not block the broker. After one timeout, each call polls it only once,
 // until it has room again.
@@ -19,4 +19,4 @@ bool await_serial_room(HasRoom has_room) {
   return false;
 }
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

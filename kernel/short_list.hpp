@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 template <typename Item, std::size_t Capacity>
 class ShortList {
@@ -25,4 +25,4 @@ class ShortList {
   std::size_t size_ = 0;
 };
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

@@ -4,21 +4,21 @@
 
 #include "arch.hpp"
 
-namespace ternmq::nucleus::traps {
+namespace ternmq::kernel::traps {
 
-enum class Deed : std::uint8_t {
+enum class FaultKind : std::uint8_t {
   touched_unmapped,
   ran_data,
   wrote_protected,
   read_protected,
-  missed_tag,
+  tag_mismatch,
   forged_return,
   other,
 };
 
 struct Fault {
-  bool is_programs;
-  Deed deed;
+  bool is_user;
+  FaultKind fault_kind;
   std::uint64_t number;  // The exception's vector or class.
   std::uint64_t detail;  // The faulting address, or for `other` the CPU's error code.
   std::uintptr_t instruction;
@@ -30,4 +30,4 @@ void begin(arch::Frame& frame);
 [[noreturn]] void leave();
 [[noreturn]] void report(const Fault& fault);
 
-}  // namespace ternmq::nucleus::traps
+}  // namespace ternmq::kernel::traps

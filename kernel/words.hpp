@@ -4,7 +4,7 @@
 
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 constexpr bool has_bit(std::uint64_t word, unsigned bit) { return (word >> bit & 1) != 0; }
 constexpr std::uint64_t bits_of(std::uint64_t word, unsigned first, unsigned count) {
@@ -21,4 +21,4 @@ T peek(std::uintptr_t address) {
 
 using processor::device_word;
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

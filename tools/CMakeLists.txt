@@ -10,7 +10,7 @@ add_executable(ternmq-ctl
   ctl/commands/keygen_command.cpp ctl/commands/manage_command.cpp ctl/commands/passwd_command.cpp
   ctl/commands/release_command.cpp ctl/commands/telemetry_command.cpp ctl/commands/top_command.cpp
   ctl/import/imported_config.cpp ctl/import/imported_rules.cpp ctl/main.cpp ctl/support/describe.cpp
-  ctl/support/place.cpp ctl/support/save_file.cpp ctl/support/signing_key.cpp ctl/support/terminal.cpp
+  ctl/support/store_location.cpp ctl/support/save_file.cpp ctl/support/signing_key.cpp ctl/support/terminal.cpp
   ctl/support/toml_text.cpp)
 target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_broker ternmq_config_load ternmq_host_storage
                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -18,8 +18,8 @@ target_link_libraries(ternmq-ctl PRIVATE ternmq_authority ternmq_broker ternmq_c
 target_compile_options(ternmq-ctl PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_executable(ternmq-load
-  loadgen/client.cpp loadgen/connections.cpp loadgen/crew.cpp loadgen/flows.cpp loadgen/issuer.cpp loadgen/main.cpp
-  loadgen/meter.cpp loadgen/packets.cpp loadgen/report.cpp loadgen/retained.cpp loadgen/surge.cpp
+  loadgen/client.cpp loadgen/connections.cpp loadgen/worker_pool.cpp loadgen/flows.cpp loadgen/issuer.cpp loadgen/main.cpp
+  loadgen/usage_meter.cpp loadgen/packets.cpp loadgen/report.cpp loadgen/retained.cpp loadgen/surge.cpp
   loadgen/tls_client.cpp)
 target_link_libraries(ternmq-load PRIVATE ternmq_authority ternmq_host Boost::headers CLI11::CLI11
                                           nlohmann_json::nlohmann_json Threads::Threads)

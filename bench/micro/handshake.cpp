@@ -72,7 +72,7 @@ class Rig {
     if (channel == nullptr) {
       channel = crypto_->accept(0, WallTime(std::chrono::seconds(std::time(nullptr))));
     }
-    if (crypto_->shake_hands(channel, wire, reply, peer).status == TlsProgress::Status::established) {
+    if (crypto_->advance_handshake(channel, wire, reply, peer).status == TlsProgress::Status::established) {
       crypto_->release(*channel);
       channel.reset();
     }
@@ -90,9 +90,9 @@ class Rig {
   std::size_t issued_ = 0;
 };
 
-void shake_hands(benchmark::State& state) {
+void advance_handshake(benchmark::State& state) {
   const bool resumes = state.range(0) != 0;
-  Rig rig(state.range(1) != 0 ? lean_library() : nullptr);
+  Rig rig(state.range(1) != 0 ? minimal_libctx() : nullptr);
   rig.connect(false);
   for ([[maybe_unused]] const auto iteration : state) {
     const auto spent = rig.connect(resumes);
@@ -104,7 +104,7 @@ void shake_hands(benchmark::State& state) {
   }
 }
 
-BENCHMARK(shake_hands)
+BENCHMARK(advance_handshake)
     ->ArgNames({"resumed", "lean"})
     ->ArgsProduct({{0, 1}, {0, 1}})
     ->UseManualTime()

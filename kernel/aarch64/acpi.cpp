@@ -3,12 +3,12 @@
 #include "acpi_tables.hpp"
 #include "platform.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using namespace acpi;
 
-enum class Controller : std::uint8_t { cpu = 0x0B, distributor, message_frame, redistributors, translator };
+enum class Controller : std::uint8_t { cpu = 0x0B, distributor, msi_frame, redistributors, its };
 
 void read_cpu(std::uintptr_t entry) {
   constexpr std::uint64_t redistributor_bytes = 128 << 10;
@@ -31,15 +31,15 @@ void read_controllers(std::uintptr_t table) {
       case Controller::distributor:
         board.distributor = peek<std::uint64_t>(entry + 8);
         break;
-      case Controller::message_frame:
-        board.message_frame = peek<std::uint64_t>(entry + 8);
+      case Controller::msi_frame:
+        board.msi_frame = peek<std::uint64_t>(entry + 8);
         break;
       case Controller::redistributors:
         board.redistributors.add(
             {peek<std::uint64_t>(entry + 4), peek<std::uint64_t>(entry + 4) + peek<std::uint32_t>(entry + 12)});
         break;
-      case Controller::translator:
-        board.translator = board.translator != 0 ? board.translator : peek<std::uint64_t>(entry + 8);
+      case Controller::its:
+        board.its = board.its != 0 ? board.its : peek<std::uint64_t>(entry + 8);
         break;
     }
   }
@@ -100,10 +100,10 @@ void read_acpi(std::uintptr_t root_pointer) {
   }
   if (const std::uintptr_t table = tables.find("FACP")) {
     board.has_psci = has_bit(peek<std::uint8_t>(table + 129), 0);
-    board.psci_is_hypervisors = has_bit(peek<std::uint8_t>(table + 129), 1);
+    board.psci_uses_hvc = has_bit(peek<std::uint8_t>(table + 129), 1);
     const auto wide = peek<std::uint64_t>(table + 140);
     read_virtio_slots(wide != 0 ? wide : peek<std::uint32_t>(table + 40));
   }
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -9,7 +9,7 @@
 extern "C" void save_vectors(void* area);
 extern "C" void load_vectors(const void* area);
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 void resume(Frame& frame, const Context& context) {
@@ -25,11 +25,11 @@ void resume(Frame& frame, const Context& context) {
 
 }  // namespace
 
-void rewind(Context& context, Frame* frame, const NewThread& thread) {
+void reset_thread(Context& context, Frame* frame, const NewThread& thread) {
   context = {.frame = {.x = {thread.argument}, .stack = thread.stack_top, .instruction = thread.function},
              .thread_header = thread.header,
              .space = &thread.space,
-             .return_key = {draw_by_chance(), draw_by_chance()}};
+             .return_key = {draw_random(), draw_random()}};
   if (frame != nullptr) {
     resume(*frame, context);
   }
@@ -38,7 +38,7 @@ void rewind(Context& context, Frame* frame, const NewThread& thread) {
 Context& make_context(const NewThread& thread) {
   static_assert(sizeof(Context) <= abi::page_bytes);
   Context& context = *processor::at_address<Context>(memory::take(abi::page_bytes));
-  rewind(context, nullptr, thread);
+  reset_thread(context, nullptr, thread);
   return context;
 }
 
@@ -51,7 +51,7 @@ void switch_thread(Frame& frame, Context* from, Context& to) {
 }
 
 // System calls are cheap on aarch64, so there are no fast paths. There are no I/O ports either.
-void allow_short_cuts(bool /*allows*/) {}
+void allow_fast_paths(bool /*allows*/) {}
 void grant_ports(std::uint16_t /*first*/, std::uint32_t /*count*/) {}
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 // In the order in which entry.S stores them on the stack.
 struct alignas(16) Frame {
@@ -21,4 +21,4 @@ struct Context {
   std::array<std::uint64_t, 2> return_key;  // The pointer authentication key for return addresses.
 };
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -13,7 +13,7 @@
 #include "platform.hpp"
 #include "random.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using processor::Capability;
@@ -30,7 +30,7 @@ void call_psci(Power function, std::uint64_t first = 0, std::uint64_t second = 0
   register std::uint64_t x1 asm("x1") = first;
   register std::uint64_t x2 asm("x2") = second;
   register std::uint64_t x3 asm("x3") = third;
-  register std::uint64_t kind asm("x4") = (board.has_psci ? 1U : 0U) + (board.psci_is_hypervisors ? 2U : 0U);
+  register std::uint64_t kind asm("x4") = (board.has_psci ? 1U : 0U) + (board.psci_uses_hvc ? 2U : 0U);
   asm volatile("tbz x4, #0, 2f; tbz x4, #1, 1f; hvc #0; b 2f; 1: smc #0; 2:"
                : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(kind)
                :
@@ -63,19 +63,19 @@ std::uint64_t find_capabilities() {
 
 // Turns on MTE. Untagged pointers are not checked, so the allocator's own accesses need no tag, and no tags have to be
 // set at boot.
-void check_tags() {
+void enable_tag_checks() {
   constexpr std::uint64_t tagged_ram = 0xF0;
   constexpr std::uint64_t all_have_tags = std::uint64_t{3} << 42;
   constexpr std::uint64_t faults_at_once = std::uint64_t{1} << 38;
   TERNMQ_WRITE(mair_el1, (TERNMQ_READ(mair_el1) & ~0xFF00ULL) | tagged_ram << 8);
   TERNMQ_WRITE(tcr_el1, TERNMQ_READ(tcr_el1) | std::uint64_t{1} << 57);
-  TERNMQ_WRITE(s3_0_c1_c0_6, 1);                                            // GCR_EL1: never generate tag 0.
-  TERNMQ_WRITE(s3_0_c1_c0_5, (bits_of(draw_by_chance(), 0, 16) | 1) << 8);  // RGSR_EL1: the seed.
+  TERNMQ_WRITE(s3_0_c1_c0_6, 1);                                         // GCR_EL1: never generate tag 0.
+  TERNMQ_WRITE(s3_0_c1_c0_5, (bits_of(draw_random(), 0, 16) | 1) << 8);  // RGSR_EL1: the seed.
   TERNMQ_WRITE(sctlr_el1, TERNMQ_READ(sctlr_el1) | all_have_tags | faults_at_once);
 }
 
 // QEMU 7.2 stores only two tags for a whole page, which would make a correct program fault.
-bool tags_stay_apart() {
+bool memory_tags_work() {
   const std::uintptr_t page = bring_up::map_device(memory::take(abi::page_bytes), abi::page_bytes, Access::heap);
   const std::uintptr_t first = page | std::uint64_t{1} << 56;
   processor::store_tags(processor::at_address<void>(first), 16);
@@ -96,9 +96,9 @@ void enable_protections() {
     TERNMQ_WRITE(sctlr_el1, TERNMQ_READ(sctlr_el1) | std::uint64_t{1} << 31);
   }
   if (processor::has(platform.machine, Capability::tags)) {
-    check_tags();
+    enable_tag_checks();
   }
-  AddressSpace::of_nucleus().enter();
+  AddressSpace::of_kernel().enter();
 }
 
 }  // namespace
@@ -110,7 +110,7 @@ void set_up_this_cpu(std::uint32_t cpu) {
     platform.machine.capabilities = find_capabilities();
     platform.machine.cpu_model = static_cast<std::uint32_t>(TERNMQ_READ(midr_el1));
     if (std::array<std::uint64_t, 1> drawn{}; processor::fill_random(platform.machine, drawn)) {
-      chance_seed ^= drawn[0];
+      random_seed ^= drawn[0];
     }
     if (TERNMQ_READ(cntfrq_el0) == 0) {
       refuse("the firmware has not set the frequency of the CPU's counter (CNTFRQ_EL0)");
@@ -122,7 +122,7 @@ void set_up_this_cpu(std::uint32_t cpu) {
   TERNMQ_WRITE(cntkctl_el1, programs_read_counter);
   TERNMQ_WRITE(cntv_ctl_el0, 0);
   enable_protections();
-  if (cpu == 0 && processor::has(platform.machine, Capability::tags) && !tags_stay_apart()) {
+  if (cpu == 0 && processor::has(platform.machine, Capability::tags) && !memory_tags_work()) {
     platform.machine.capabilities &= ~(std::uint64_t{1} << std::to_underlying(Capability::tags));
     console::write_line("The CPU's memory tags do not work, so heap tagging is off");
   }
@@ -160,4 +160,4 @@ void power_off() {
   halt();
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

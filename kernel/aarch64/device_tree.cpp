@@ -9,7 +9,7 @@
 #include "platform.hpp"
 #include "random.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 enum class Token : std::uint8_t { begin_node = 1, end_node, property, nothing };
@@ -142,10 +142,10 @@ void read_controller(const Node& node) {
   } else if (node.is("arm,cortex-a15-gic") || node.is("arm,gic-400")) {
     board.distributor = node.place().begin;
     board.cpu_interface = node.place(1).begin;
-  } else if (node.is("arm,gic-v3-its") && board.translator == 0) {
-    board.translator = node.place().begin;
+  } else if (node.is("arm,gic-v3-its") && board.its == 0) {
+    board.its = node.place().begin;
   } else if (node.is("arm,gic-v2m-frame")) {
-    board.message_frame = node.place().begin;
+    board.msi_frame = node.place().begin;
   }
 }
 
@@ -154,11 +154,11 @@ void read_device(const Node& node) {
     board.cpus.add(node["reg"].whole());
   } else if (node.is("arm,psci-0.2") || node.is("arm,psci-1.0")) {
     board.has_psci = true;
-    board.psci_is_hypervisors = node["method"].has("hvc");
+    board.psci_uses_hvc = node["method"].has("hvc");
   } else if ((node.is("arm,pl011") || node.is("ns16550a")) && board.serial.address == 0) {
     board.serial = {node.place().begin, node.is("arm,pl011"), 1U << node["reg-shift"].whole()};
   } else if (node.is("arm,pl031")) {
-    board.battery_clock = node.place().begin;
+    board.rtc_address = node.place().begin;
   } else if (node.is("virtio,mmio")) {
     board.virtio_slots.add(
         {node.place().begin, first_shared_line + static_cast<std::uint32_t>(node["interrupts"].number(1))});
@@ -188,7 +188,7 @@ void read_memory(std::uintptr_t tree) {
 
 }  // namespace
 
-void read_device_tree(std::uintptr_t tree, BootFacts& facts, bool is_direct_boot) {
+void read_device_tree(std::uintptr_t tree, BootInfo& facts, bool is_direct_boot) {
   if (tree == 0 || cell_at(tree) != 0xD00D'FEED) {
     return;
   }
@@ -198,7 +198,7 @@ void read_device_tree(std::uintptr_t tree, BootFacts& facts, bool is_direct_boot
       return;
     }
     split_modules({node["linux,initrd-start"].whole(), node["linux,initrd-end"].whole()}, facts);
-    chance_seed ^= node["kaslr-seed"].whole() ^ node["rng-seed"].whole();
+    random_seed ^= node["kaslr-seed"].whole() ^ node["rng-seed"].whole();
     if (is_direct_boot) {
       facts.set_command_line(processor::at_address<char>(node["bootargs"].begin), node["bootargs"].bytes());
     }
@@ -208,4 +208,4 @@ void read_device_tree(std::uintptr_t tree, BootFacts& facts, bool is_direct_boot
   }
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

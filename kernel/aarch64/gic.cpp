@@ -9,10 +9,10 @@
 #include "platform.hpp"
 #include "scheduler.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
-constexpr std::uint32_t nudge_line = 0;
+constexpr std::uint32_t reschedule_line = 0;
 constexpr std::uint32_t stop_line = 1;
 constexpr std::uint32_t timer_line = 27;
 constexpr std::uint32_t first_shared_line = 32;
@@ -85,8 +85,8 @@ void set_up_distributor() {
   await_distributor();
   device_word(distributor + offset::control) = is_version3() ? by_affinity | 3 : 1;
   await_distributor();
-  if (board.message_frame != 0) {
-    const std::uint32_t type = device_word(bring_up::map_device(board.message_frame, abi::page_bytes) + 8);
+  if (board.msi_frame != 0) {
+    const std::uint32_t type = device_word(bring_up::map_device(board.msi_frame, abi::page_bytes) + 8);
     frame_lines = {bits_of(type, 16, 10), bits_of(type, 16, 10) + bits_of(type, 0, 10)};
   }
 }
@@ -119,7 +119,7 @@ std::uintptr_t set_up_version3(std::uint32_t cpu) {
   TERNMQ_WRITE(icc_pmr_el1, 0xF0);
   TERNMQ_WRITE(icc_ctlr_el1, 0);
   TERNMQ_WRITE(icc_igrpen1_el1, 1);
-  set_up_translator(cpu, own);
+  set_up_its(cpu, own);
   const std::uintptr_t lines = own.address + (64 << 10);
   device_word(lines + offset::groups) = UINT32_MAX;
   return lines;
@@ -152,13 +152,13 @@ void set_up_gic(std::uint32_t cpu) {
   }
   const std::uintptr_t lines = is_version3() ? set_up_version3(cpu) : set_up_version2(cpu);
   device_word(lines + offset::disable) = UINT32_MAX;
-  for (const std::uint32_t line : {nudge_line, stop_line, timer_line}) {
+  for (const std::uint32_t line : {reschedule_line, stop_line, timer_line}) {
     enable(lines, line);
   }
-  if (abi::Cpu& facts = platform.cpus[cpu]; facts.message_address == 0 && cpu < frame_lines.bytes()) {
-    facts.message_address = board.message_frame + 0x40;
-    facts.message_data = static_cast<std::uint32_t>(frame_lines.begin + cpu);
-    route_edge(facts.message_data, cpu);
+  if (abi::Cpu& facts = platform.cpus[cpu]; facts.msi_address == 0 && cpu < frame_lines.bytes()) {
+    facts.msi_address = board.msi_frame + 0x40;
+    facts.msi_data = static_cast<std::uint32_t>(frame_lines.begin + cpu);
+    route_edge(facts.msi_data, cpu);
   }
 }
 
@@ -197,7 +197,7 @@ void await_interrupt() {
   take_interrupts();
 }
 
-void interrupt_cpu(std::uint32_t cpu) { send(cpu, nudge_line); }
+void interrupt_cpu(std::uint32_t cpu) { send(cpu, reschedule_line); }
 
 void stop_other_cpus() {
   for (std::uint32_t cpu = 0; cpu < platform.cpu_count; ++cpu) {
@@ -207,4 +207,4 @@ void stop_other_cpus() {
   }
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

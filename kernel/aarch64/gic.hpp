@@ -2,11 +2,11 @@
 #pragma once
 #include <cstdint>
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 // Called on each CPU, on CPU 0 before the others.
 void set_up_gic(std::uint32_t cpu);
 // Handles and acknowledges all pending interrupts. A device's interrupt wakes the broker.
 void take_interrupts();
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -9,7 +9,7 @@
 #include "memory.hpp"
 #include "platform.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using Command = std::array<std::uint64_t, 4>;
@@ -17,21 +17,21 @@ using Command = std::array<std::uint64_t, 4>;
 constexpr std::uint64_t valid = std::uint64_t{1} << 63;
 constexpr std::uint64_t table_alignment = 64 << 10;
 constexpr std::uint64_t inner_shared = 1 << 10;
-constexpr std::uint64_t cached_by_service = std::uint64_t{7} << 59 | inner_shared;
+constexpr std::uint64_t cached_by_its = std::uint64_t{7} << 59 | inner_shared;
 constexpr std::uint64_t cached_by_redistributor = 7 << 7 | inner_shared;
 constexpr std::uint32_t first_line = 8192;
 constexpr std::uint32_t line_bits = 14;
 constexpr std::uint32_t event_bits = 6;
 static_assert(abi::cpus_max <= 1U << event_bits);
 
-std::uintptr_t service = 0;
+std::uintptr_t its_registers = 0;
 std::uint64_t queue = 0;
 std::uint64_t line_settings = 0;
 std::uint64_t device_id_limit = 0;
 std::uint32_t next_line = first_line;
 std::array<std::uint64_t, abi::cpus_max> collection_targets;
 
-volatile std::uint64_t& wide_word(std::size_t offset) { return device_word<std::uint64_t>(service + offset); }
+volatile std::uint64_t& wide_word(std::size_t offset) { return device_word<std::uint64_t>(its_registers + offset); }
 
 std::uint64_t make_shared_table(std::uint64_t bytes) {
   const std::uint64_t table = memory::take_aligned(bytes, table_alignment);
@@ -69,15 +69,15 @@ void give_table(volatile std::uint64_t& setting) {
   const std::uint64_t entries = kind == for_devices ? board.first_device_id + 0x100 * platform.buses.pci_bus_count : 0;
   const std::uint64_t pages = std::min<std::uint64_t>(entries * entry_bytes / page_bytes + 1, 256);
   device_id_limit = kind == for_devices ? pages * page_bytes / entry_bytes : device_id_limit;
-  setting = valid | cached_by_service | make_shared_table(pages * page_bytes) | page_choice << 8 | (pages - 1);
+  setting = valid | cached_by_its | make_shared_table(pages * page_bytes) | page_choice << 8 | (pages - 1);
 }
 
-void set_up_service() {
+void start_its() {
   constexpr std::uint8_t enabled_with_priority = 0xA3;
   constexpr std::uint64_t line_count = (1U << line_bits) - first_line;
-  service = bring_up::map_device(board.translator, abi::page_bytes);
-  device_word(service) = 0;
-  while (!has_bit(device_word(service), 31)) {
+  its_registers = bring_up::map_device(board.its, abi::page_bytes);
+  device_word(its_registers) = 0;
+  while (!has_bit(device_word(its_registers), 31)) {
   }
   for (std::size_t index = 0; index < 8; ++index) {
     give_table(wide_word(0x100 + 8 * index));
@@ -86,20 +86,20 @@ void set_up_service() {
   line_settings = queue + abi::page_bytes;
   __builtin_memset(processor::at_address<void>(line_settings), enabled_with_priority, line_count);
   write_back(line_settings, line_count);
-  wide_word(0x80) = valid | cached_by_service | queue;
+  wide_word(0x80) = valid | cached_by_its | queue;
   wide_word(0x88) = 0;
-  device_word(service) = 1;
+  device_word(its_registers) = 1;
 }
 
 }  // namespace
 
-void set_up_translator(std::uint32_t cpu, const Redistributor& own) {
+void set_up_its(std::uint32_t cpu, const Redistributor& own) {
   constexpr std::uint64_t map_collection = 0x09;
-  if (board.translator == 0 || !has_bit(own.type, 0)) {
+  if (board.its == 0 || !has_bit(own.type, 0)) {
     return;
   }
   if (cpu == 0) {
-    set_up_service();
+    start_its();
   }
   device_word<std::uint64_t>(own.address + 0x70) = line_settings | cached_by_redistributor | (line_bits - 1);
   device_word<std::uint64_t>(own.address + 0x78) = make_shared_table((1U << line_bits) / 8) | cached_by_redistributor;
@@ -107,16 +107,16 @@ void set_up_translator(std::uint32_t cpu, const Redistributor& own) {
   const bool names_addresses = has_bit(wide_word(8), 19);
   collection_targets[cpu] = names_addresses ? own.physical : bits_of(own.type, 8, 16) << 16;
   run({map_collection, 0, valid | collection_targets[cpu] | cpu});
-  platform.cpus[cpu].message_address = board.translator + 0x1'0040;
-  platform.cpus[cpu].message_data = cpu;
+  platform.cpus[cpu].msi_address = board.its + 0x1'0040;
+  platform.cpus[cpu].msi_data = cpu;
 }
 
-void admit_device(std::uint16_t place) {
+void admit_device(std::uint16_t bdf) {
   constexpr std::uint64_t map_device = 0x08;
   constexpr std::uint64_t map_event = 0x0A;
   constexpr std::uint64_t synchronise = 0x05;
-  const std::uint64_t id = board.first_device_id + place;
-  if (service == 0) {
+  const std::uint64_t id = board.first_device_id + bdf;
+  if (its_registers == 0) {
     return;
   }
   if (id >= device_id_limit || next_line + platform.cpu_count > 1U << line_bits) {
@@ -135,4 +135,4 @@ void admit_device(std::uint16_t place) {
 void share_page(std::uint64_t /*physical*/) {}
 void finish_sharing() {}
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -2,7 +2,7 @@
 #pragma once
 #include <cstdint>
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 struct Redistributor {
   std::uint64_t physical;
@@ -11,6 +11,6 @@ struct Redistributor {
 };
 
 // Called on each CPU, on CPU 0 before the others. It does nothing on a machine without an ITS.
-void set_up_translator(std::uint32_t cpu, const Redistributor& own);
+void set_up_its(std::uint32_t cpu, const Redistributor& own);
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

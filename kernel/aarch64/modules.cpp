@@ -6,7 +6,7 @@
 #include "acpi_tables.hpp"
 #include "memory.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 constexpr std::uint64_t header_bytes = 110;
@@ -26,17 +26,17 @@ bool has_member_at(std::uintptr_t at, Range archive) {
 
 }  // namespace
 
-void split_modules(Range initial_disk, BootFacts& facts) {
-  facts.modules = {initial_disk};
-  std::uintptr_t at = initial_disk.begin;
+void split_modules(Range initrd, BootInfo& facts) {
+  facts.modules = {initrd};
+  std::uintptr_t at = initrd.begin;
   for (Range& module : facts.modules) {
-    if (!has_member_at(at, initial_disk)) {
+    if (!has_member_at(at, initrd)) {
       return;
     }
-    module.begin = std::min(at + memory::round_up(header_bytes + hex_at(at + 94), 4), initial_disk.end);
-    module.end = std::min(module.begin + hex_at(at + 54), initial_disk.end);
+    module.begin = std::min(at + memory::round_up(header_bytes + hex_at(at + 94), 4), initrd.end);
+    module.end = std::min(module.begin + hex_at(at + 54), initrd.end);
     at = memory::round_up(module.end, 4);
   }
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

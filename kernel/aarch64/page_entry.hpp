@@ -6,31 +6,31 @@
 #include "aarch64/registers.hpp"
 #include "arch.hpp"
 
-namespace ternmq::nucleus::arch::page_entry {
+namespace ternmq::kernel::arch::page_entry {
 
 inline constexpr std::uint64_t present = 1;
 inline constexpr std::uint64_t not_large = 1 << 1;
 inline constexpr std::uint64_t tagged = 1 << 2;
 inline constexpr std::uint64_t uncached = 2 << 2;
-inline constexpr std::uint64_t for_programs = 1 << 6;
+inline constexpr std::uint64_t user_accessible = 1 << 6;
 inline constexpr std::uint64_t read_only = 1 << 7;
 inline constexpr std::uint64_t shared_and_accessed = 7 << 8;
-inline constexpr std::uint64_t in_one_space = 1 << 11;
-inline constexpr std::uint64_t no_nucleus_code = std::uint64_t{1} << 53;
+inline constexpr std::uint64_t not_global = 1 << 11;
+inline constexpr std::uint64_t no_kernel_code = std::uint64_t{1} << 53;
 inline constexpr std::uint64_t no_program_code = std::uint64_t{1} << 54;
 inline constexpr std::uint64_t frame_mask = 0x0000'FFFF'FFFF'F000;
 
 constexpr bool is_present(std::uint64_t entry) { return (entry & present) != 0; }
 constexpr bool is_large(std::uint64_t entry) { return (entry & not_large) == 0; }
-constexpr bool is_programs_ram(std::uint64_t entry) { return (entry & (for_programs | uncached)) == for_programs; }
+constexpr bool is_user_ram(std::uint64_t entry) { return (entry & (user_accessible | uncached)) == user_accessible; }
 constexpr std::uint64_t as_small(std::uint64_t entry) { return entry | not_large; }
-constexpr std::uint64_t for_table(std::uint64_t table, bool /*is_programs*/) { return table | present | not_large; }
+constexpr std::uint64_t for_table(std::uint64_t table, bool /*is_user*/) { return table | present | not_large; }
 
-inline std::uint64_t for_large_page(Access access, bool is_programs) {
-  constexpr std::uint64_t data = present | shared_and_accessed | no_nucleus_code | no_program_code;
-  const std::uint64_t code = (data | read_only) & ~(is_programs ? no_program_code : no_nucleus_code);
+inline std::uint64_t for_large_page(Access access, bool is_user) {
+  constexpr std::uint64_t data = present | shared_and_accessed | no_kernel_code | no_program_code;
+  const std::uint64_t code = (data | read_only) & ~(is_user ? no_program_code : no_kernel_code);
   const std::array by_access{std::uint64_t{0}, data | read_only, data, data | tagged, code, data | uncached};
-  return by_access[static_cast<std::size_t>(access)] | (is_programs ? for_programs | in_one_space : 0);
+  return by_access[static_cast<std::size_t>(access)] | (is_user ? user_accessible | not_global : 0);
 }
 
 inline void publish() { asm volatile("dsb ishst; isb" : : : "memory"); }
@@ -40,4 +40,4 @@ inline void use_root(std::uint64_t root) {
   asm volatile("tlbi vmalle1; dsb nsh; isb" : : : "memory");
 }
 
-}  // namespace ternmq::nucleus::arch::page_entry
+}  // namespace ternmq::kernel::arch::page_entry

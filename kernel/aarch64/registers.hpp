@@ -13,7 +13,7 @@
   }()
 #define TERNMQ_WRITE(name, value) asm volatile("msr " #name ", %x0; isb" : : "rZ"(std::uint64_t{value}) : "memory")
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 // The bits of MPIDR_EL1 by which firmware, PSCI and the GIC identify a CPU.
 inline constexpr std::uint64_t affinity_mask = 0xFF'00FF'FFFF;
@@ -28,4 +28,4 @@ inline void write_back(std::uintptr_t address, std::uint64_t bytes) {
   asm volatile("dsb sy" : : : "memory");
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -4,7 +4,7 @@
 #include "serial_port.hpp"
 #include "words.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 constexpr std::size_t pl011_flags = 0x18;
@@ -43,4 +43,4 @@ bool write_serial(std::string_view text) {
 
 char read_key() { return port.address != 0 && has_input() ? static_cast<char>(read(0)) : '\0'; }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -20,12 +20,12 @@ bool has_gic_registers;
 }
 #pragma GCC visibility pop
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using processor::address_of;
 
-constinit BootFacts facts;
+constinit BootInfo facts;
 std::uint64_t wall_clock_s = 0;
 std::uintptr_t serial_address = 0;
 
@@ -61,11 +61,11 @@ void start_other_cpus() {
 [[noreturn]] void first_cpu_main() {
   board.serial.address = serial_address;
   screen::attach(facts.display);
-  uefi::release_its_memory();
+  uefi::release_boot_memory();
   bring_up::reserve_own_memory(facts);
   set_up_this_cpu(0);
-  if (wall_clock_s == 0 && board.battery_clock != 0) {
-    wall_clock_s = device_word(bring_up::map_device(board.battery_clock, sizeof(std::uint32_t)));
+  if (wall_clock_s == 0 && board.rtc_address != 0) {
+    wall_clock_s = device_word(bring_up::map_device(board.rtc_address, sizeof(std::uint32_t)));
   }
   platform.wall_at_zero_ns = wall_clock_s * second_ns + second_ns / 2 - now_ns();
   set_up_gic(0);
@@ -74,9 +74,9 @@ void start_other_cpus() {
   bring_up::run_first_cpu(facts);
 }
 
-[[noreturn]] void translate() {
+[[noreturn]] void enable_mmu() {
   bring_up::reserve_own_memory(facts);
-  AddressSpace& space = AddressSpace::of_nucleus();
+  AddressSpace& space = AddressSpace::of_kernel();
   // Map only RAM, since the CPU may read speculatively from anything that is mapped as normal memory.
   for (const Range ram : memory::all_ram()) {
     space.map(ram.begin, ram.begin, ram.bytes(), Access::write);
@@ -94,28 +94,28 @@ void start_other_cpus() {
 // The MMU is off. Only a hypervisor boots this way, and it keeps memory and caches coherent until the MMU is on.
 extern "C" [[noreturn]] void direct_main(std::uintptr_t device_tree) {
   read_device_tree(device_tree, facts, true);
-  translate();
+  enable_mmu();
 }
 
 // It returns to the boot loader only if it cannot start.
 extern "C" std::uint64_t uefi_main(std::uintptr_t image, std::uintptr_t system) {
   constexpr std::uint64_t load_error = std::uint64_t{1} << 63 | 1;
   if (address_of(&image_end) > memory::address_limit) {
-    uefi::say(system, "ternmq is refusing to serve: it needs RAM below the address of 512 GiB\r\n");
+    uefi::print(system, "ternmq is refusing to serve: it needs RAM below the address of 512 GiB\r\n");
     return load_error;
   }
-  const uefi::Findings found = uefi::ask(image, system, facts);
+  const uefi::FirmwareInfo found = uefi::query_firmware(image, system, facts);
   wall_clock_s = found.wall_clock_s;
   platform.machine.has_uefi = true;
   read_device_tree(found.device_tree, facts, false);
   if (board.cpus.size() == 0) {
     read_acpi(facts.acpi_root);
   }
-  if (!uefi::leave(image, system, facts.display)) {
-    uefi::say(system, "ternmq is refusing to serve: the firmware's ExitBootServices failed\r\n");
+  if (!uefi::exit_boot_services(image, system, facts.display)) {
+    uefi::print(system, "ternmq is refusing to serve: the firmware's ExitBootServices failed\r\n");
     return load_error;
   }
-  translate();
+  enable_mmu();
 }
 
 extern "C" [[noreturn]] void other_cpu_main() {
@@ -124,4 +124,4 @@ extern "C" [[noreturn]] void other_cpu_main() {
   bring_up::run_other_cpu();
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -6,10 +6,10 @@
 #include "calls.hpp"
 #include "scheduler.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
-using traps::Deed;
+using traps::FaultKind;
 
 // Exception classes in ESR_EL1. For an abort in the kernel itself, the class is one higher.
 constexpr std::uint64_t call = 0x15;
@@ -17,26 +17,26 @@ constexpr std::uint64_t bad_signature = 0x1C;
 constexpr std::uint64_t instruction_abort = 0x20;
 constexpr std::uint64_t data_abort = 0x24;
 
-Deed deed_of(std::uint64_t syndrome, std::uint64_t address) {
+FaultKind fault_kind_of(std::uint64_t syndrome, std::uint64_t address) {
   const std::uint64_t kind = bits_of(syndrome, 26, 6) & ~1ULL;
   const std::uint64_t cause = bits_of(syndrome, 0, 6);
   // On a failed pointer authentication, a CPU without FPAC corrupts the address instead of faulting.
   if (kind == bad_signature || (kind == instruction_abort && address >> 48 != 0)) {
-    return Deed::forged_return;
+    return FaultKind::forged_return;
   }
   if (kind != instruction_abort && kind != data_abort) {
-    return Deed::other;
+    return FaultKind::other;
   }
   if (cause < 8) {
-    return Deed::touched_unmapped;
+    return FaultKind::touched_unmapped;
   }
   if (cause / 4 != 3) {
-    return cause == 0x11 ? Deed::missed_tag : Deed::other;
+    return cause == 0x11 ? FaultKind::tag_mismatch : FaultKind::other;
   }
   if (kind == instruction_abort) {
-    return Deed::ran_data;
+    return FaultKind::ran_data;
   }
-  return has_bit(syndrome, 6) ? Deed::wrote_protected : Deed::read_protected;
+  return has_bit(syndrome, 6) ? FaultKind::wrote_protected : FaultKind::read_protected;
 }
 
 }  // namespace
@@ -51,14 +51,14 @@ extern "C" void on_trap(Frame& frame, std::uint64_t slot) {
     frame.x[0] = serve_call(frame.x[0], frame.x[1], frame.x[2], frame.x[3]);
   } else {
     const std::uint64_t address = TERNMQ_READ(far_el1);
-    const Deed deed = deed_of(syndrome, address);
-    traps::report({.is_programs = slot >= 8,
-                   .deed = deed,
+    const FaultKind fault_kind = fault_kind_of(syndrome, address);
+    traps::report({.is_user = slot >= 8,
+                   .fault_kind = fault_kind,
                    .number = bits_of(syndrome, 26, 6),
-                   .detail = deed == Deed::other ? syndrome : address,
+                   .detail = fault_kind == FaultKind::other ? syndrome : address,
                    .instruction = frame.instruction});
   }
   scheduler::choose(frame);
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

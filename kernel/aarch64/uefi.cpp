@@ -6,7 +6,7 @@
 #include "random.hpp"
 #include "words.hpp"
 
-namespace ternmq::nucleus::arch::uefi {
+namespace ternmq::kernel::arch::uefi {
 namespace {
 
 using processor::address_of;
@@ -99,19 +99,19 @@ bool is_free_later(std::uint32_t kind) { return kind >= 1 && kind <= 4; }
 
 }  // namespace
 
-Findings ask(std::uintptr_t image, std::uintptr_t system, BootFacts& facts) {
+FirmwareInfo query_firmware(std::uintptr_t image, std::uintptr_t system, BootInfo& facts) {
   if (std::uintptr_t loaded = 0; call(system, Service::handle_protocol, image, &loaded_image, &loaded)) {
     facts.set_command_line(processor::at_address<char16_t>(word_at(loaded + 56)), peek<std::uint32_t>(loaded + 48) / 2);
   }
   if (const std::uintptr_t protocol = locate(system, generator)) {
-    call(protocol + 8, protocol, nullptr, sizeof(chance_seed), &chance_seed);
+    call(protocol + 8, protocol, nullptr, sizeof(random_seed), &random_seed);
   }
   facts.display = find_display(system);
   facts.acpi_root = find_table(system, acpi_table);
   return {find_table(system, device_tree), read_clock_s(system)};
 }
 
-void say(std::uintptr_t system, std::string_view text) {
+void print(std::uintptr_t system, std::string_view text) {
   const std::uintptr_t console = word_at(system + 64);
   for (const char letter : text) {
     const std::array<char16_t, 2> wide{static_cast<char16_t>(letter)};
@@ -119,7 +119,7 @@ void say(std::uintptr_t system, std::string_view text) {
   }
 }
 
-bool leave(std::uintptr_t image, std::uintptr_t system, Display& display) {
+bool exit_boot_services(std::uintptr_t image, std::uintptr_t system, Display& display) {
   bool has_left = false;
   // ExitBootServices fails if the memory map has changed since it was read, so retry.
   for (int tries = 0; tries < 4 && !has_left; ++tries) {
@@ -143,7 +143,7 @@ bool leave(std::uintptr_t image, std::uintptr_t system, Display& display) {
   return true;
 }
 
-void release_its_memory() {
+void release_boot_memory() {
   for_each_range([](Range range, std::uint32_t kind) {
     if (is_free_later(kind)) {
       memory::release(range);
@@ -151,4 +151,4 @@ void release_its_memory() {
   });
 }
 
-}  // namespace ternmq::nucleus::arch::uefi
+}  // namespace ternmq::kernel::arch::uefi

@@ -4,20 +4,20 @@
 
 #include "boot_info.hpp"
 
-namespace ternmq::nucleus::arch::uefi {
+namespace ternmq::kernel::arch::uefi {
 
-struct Findings {
+struct FirmwareInfo {
   std::uintptr_t device_tree = 0;
   std::uint64_t wall_clock_s = 0;
 };
 
 // Fills in the command line, the display and the ACPI tables.
-Findings ask(std::uintptr_t image, std::uintptr_t system, BootFacts& facts);
+FirmwareInfo query_firmware(std::uintptr_t image, std::uintptr_t system, BootInfo& facts);
 // Writes to the firmware's console. Only before `exit_boot_services`.
-void say(std::uintptr_t system, std::string_view text);
+void print(std::uintptr_t system, std::string_view text);
 // Also adds all RAM to `memory`. The part with the firmware's stack and page tables stays in use until
 // `release_boot_memory`.
-[[nodiscard]] bool leave(std::uintptr_t image, std::uintptr_t system, Display& display);
-void release_its_memory();
+[[nodiscard]] bool exit_boot_services(std::uintptr_t image, std::uintptr_t system, Display& display);
+void release_boot_memory();
 
-}  // namespace ternmq::nucleus::arch::uefi
+}  // namespace ternmq::kernel::arch::uefi

@@ -5,7 +5,7 @@
 
 #include "acpi_tables.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 constexpr std::uint64_t root_signature = 0x2052'5450'2044'5352;  // "RSD PTR "
@@ -29,7 +29,7 @@ std::uintptr_t search_bios_area() {
   return 0;
 }
 
-void read_cpus(std::uintptr_t table, AcpiFacts& facts) {
+void read_cpus(std::uintptr_t table, AcpiInfo& facts) {
   constexpr std::uint8_t short_form = 0;
   constexpr std::uint8_t long_form = 9;
   for (const std::uintptr_t entry : Entries<std::uint8_t>{table + header_bytes + 8, end_of(table)}) {
@@ -59,7 +59,7 @@ std::uint8_t find_off_state(std::uintptr_t table) {
 }
 
 // VT-d, chapter 8. A device scope has a type, a length, a bus number and a path.
-void read_iommus(std::uintptr_t table, AcpiFacts& facts) {
+void read_iommus(std::uintptr_t table, AcpiInfo& facts) {
   constexpr std::uint16_t unit = 0;
   constexpr std::uint16_t reserved_memory = 1;
   constexpr std::size_t scope_bytes = 8;
@@ -85,7 +85,7 @@ void read_iommus(std::uintptr_t table, AcpiFacts& facts) {
 
 }  // namespace
 
-void read_acpi(std::uintptr_t root_pointer, AcpiFacts& facts) {
+void read_acpi(std::uintptr_t root_pointer, AcpiInfo& facts) {
   // The boot page tables reach no further.
   const Tables tables{root_pointer != 0 ? root_pointer : search_bios_area(), UINT32_MAX};
   if (const std::uintptr_t table = tables.find("APIC")) {
@@ -101,4 +101,4 @@ void read_acpi(std::uintptr_t root_pointer, AcpiFacts& facts) {
   }
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

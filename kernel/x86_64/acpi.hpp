@@ -5,7 +5,7 @@
 #include "boot_info.hpp"
 #include "short_list.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 // Memory that a device keeps using for the firmware (an RMRR), as for a USB keyboard.
 struct FirmwareDma {
@@ -13,7 +13,7 @@ struct FirmwareDma {
   std::uint16_t device;
 };
 
-struct AcpiFacts {
+struct AcpiInfo {
   ShortList<std::uint8_t, abi::cpus_max> apic_ids;
   ShortList<std::uint64_t, 32> iommus;
   ShortList<FirmwareDma, 32> firmware_dma;
@@ -23,6 +23,6 @@ struct AcpiFacts {
 };
 
 // Searches the BIOS area if `root_pointer` is 0. Leaves `facts` empty on a machine without ACPI tables.
-void read_acpi(std::uintptr_t root_pointer, AcpiFacts& facts);
+void read_acpi(std::uintptr_t root_pointer, AcpiInfo& facts);
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -16,7 +16,7 @@ std::uint64_t timer_scale;  // Ticks per nanosecond, times 2^24.
 std::uint32_t watch_ticks;  // Ticks per second, the watchdog's period.
 }
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 enum class Register : std::uint8_t {
@@ -71,7 +71,7 @@ void send(std::uint8_t id, std::uint32_t command) {
   write(Register::command, command | asserted);
 }
 
-void time_the_timer() {
+void calibrate_timer() {
   constexpr std::uint64_t span_ns = 4'000'000;
   write(Register::timer, masked);
   write(Register::timer_start, UINT32_MAX);
@@ -93,7 +93,7 @@ void set_up_apic(std::uint32_t cpu) {
   constexpr std::uint64_t through_msrs = 1 << 10;
   const std::uint64_t base = read_msr(Msr::apic_base) | enabled;
   if (cpu == 0) {
-    uses_msrs = has_bit(processor::identify(1).ecx, 21);
+    uses_msrs = has_bit(processor::cpuid(1).ecx, 21);
     apic_address = bring_up::map_device(base & ~0xFFFULL, abi::page_bytes);
     // Mask the two legacy 8259 PICs.
     processor::write_port<std::uint8_t>(0x21, 0xFF);
@@ -110,19 +110,19 @@ void set_up_apic(std::uint32_t cpu) {
   write(Register::legacy_line, masked);
   write(Register::timer_divisor, by_sixteen);
   if (cpu == 0) {
-    time_the_timer();
+    calibrate_timer();
   }
   write(Register::timer, std::to_underlying(Vector::timer));
   apic_ids[cpu] = static_cast<std::uint8_t>(read(Register::id) >> (uses_msrs ? 0 : 24));
-  platform.cpus[cpu].message_address = 0xFEE0'0000 | std::uint32_t{apic_ids[cpu]} << 12;
-  platform.cpus[cpu].message_data = std::to_underlying(Vector::device);
+  platform.cpus[cpu].msi_address = 0xFEE0'0000 | std::uint32_t{apic_ids[cpu]} << 12;
+  platform.cpus[cpu].msi_data = std::to_underlying(Vector::device);
 }
 
 std::uint8_t apic_id(std::uint32_t cpu) { return apic_ids[cpu]; }
 void end_interrupt() { write(Register::end_of_interrupt, 0); }
 
-void send_reset_signal(std::uint8_t id) { send(id, 0x500); }
-void send_start_signal(std::uint8_t id, std::uintptr_t page) {
+void send_init_ipi(std::uint8_t id) { send(id, 0x500); }
+void send_startup_ipi(std::uint8_t id, std::uintptr_t page) {
   send(id, 0x600 | static_cast<std::uint32_t>(page >> 12));
 }
 
@@ -131,9 +131,9 @@ void interrupt_after(std::uint64_t nanoseconds) {
   write(Register::timer_start, static_cast<std::uint32_t>(std::min<std::uint64_t>(ticks, UINT32_MAX)));
 }
 
-void interrupt_cpu(std::uint32_t cpu) { send(apic_ids[cpu], std::to_underlying(Vector::nudge)); }
+void interrupt_cpu(std::uint32_t cpu) { send(apic_ids[cpu], std::to_underlying(Vector::reschedule)); }
 
-void allow_short_cuts(bool allows) {
+void allow_fast_paths(bool allows) {
   static_assert(std::to_underlying(abi::Call::sleep) == 0 && std::to_underlying(abi::Call::wake) == 1);
   *processor::at_address<std::uint64_t>(stack_top(this_cpu())) = allows && uses_msrs ? platform.cpu_count : 0;
 }
@@ -147,4 +147,4 @@ void stop_other_cpus() {
   }
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

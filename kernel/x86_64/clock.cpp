@@ -5,7 +5,7 @@
 #include "platform.hpp"
 #include "x86_64/registers.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using processor::address_of;
@@ -14,8 +14,8 @@ bool has_kvm_clock() {
   constexpr std::uint32_t signature = 0x4B4D'564B;  // "KVMK"
   // A host that also poses as Hyper-V puts KVM's leaves second.
   for (const std::uint32_t leaf : {0x4000'0000U, 0x4000'0100U}) {
-    if (has_bit(processor::identify(1).ecx, 31) && processor::identify(leaf).ebx == signature) {
-      return has_bit(processor::identify(leaf + 1).eax, 3);
+    if (has_bit(processor::cpuid(1).ecx, 31) && processor::cpuid(leaf).ebx == signature) {
+      return has_bit(processor::cpuid(leaf + 1).eax, 3);
     }
   }
   return false;
@@ -53,7 +53,7 @@ std::uint8_t read_cmos(std::uint8_t index) {
 }
 
 // The RTC is assumed to be in UTC, and its year to be 20xx.
-std::uint64_t read_battery_clock_s() {
+std::uint64_t read_rtc_s() {
   const std::uint8_t format = read_cmos(0x0B);
   const auto number = [&](unsigned raw) { return has_bit(format, 2) ? raw : raw / 16 * 10 + raw % 16; };
   const unsigned raw_hour = read_cmos(4);
@@ -62,10 +62,10 @@ std::uint64_t read_battery_clock_s() {
                              number(read_cmos(2)), number(read_cmos(0)));
 }
 
-std::uint64_t battery_wall_at_zero_ns() {
+std::uint64_t rtc_wall_at_zero_ns() {
   // The RTC can tick in the middle of a reading, so read until two readings agree.
-  std::uint64_t seconds = read_battery_clock_s();
-  for (std::uint64_t again = read_battery_clock_s(); again != seconds; again = read_battery_clock_s()) {
+  std::uint64_t seconds = read_rtc_s();
+  for (std::uint64_t again = read_rtc_s(); again != seconds; again = read_rtc_s()) {
     seconds = again;
   }
   return seconds * second_ns + second_ns / 2 - now_ns();
@@ -80,7 +80,7 @@ void set_up_first_clock(std::uint16_t acpi_timer_port) {
     platform.wall_at_zero_ns = kvm_wall_at_zero_ns();
   } else {
     platform.cpus[0].clock = measure_scale(acpi_timer_port);
-    platform.wall_at_zero_ns = battery_wall_at_zero_ns();
+    platform.wall_at_zero_ns = rtc_wall_at_zero_ns();
   }
 }
 
@@ -99,4 +99,4 @@ void set_up_other_clock(std::uint32_t cpu) {
   }
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

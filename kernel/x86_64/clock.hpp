@@ -2,7 +2,7 @@
 #pragma once
 #include <cstdint>
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 void set_up_first_clock(std::uint16_t acpi_timer_port);
 void set_up_other_clock(std::uint32_t cpu);
@@ -30,4 +30,4 @@ Reading read_together(ReadReference read_reference, ReadValue read_value) {
   return best;
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

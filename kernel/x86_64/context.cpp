@@ -12,7 +12,7 @@
 
 extern "C" const char swap_by_xsave, swap_by_fxsave;
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using processor::address_of;
@@ -38,7 +38,7 @@ void resume(Frame& frame, const Context& context) {
 
 }  // namespace
 
-void rewind(Context& context, Frame* frame, const NewThread& thread) {
+void reset_thread(Context& context, Frame* frame, const NewThread& thread) {
   context.frame = {.rdi = thread.argument,
                    .rip = thread.function,
                    .cs = program_code,
@@ -53,7 +53,7 @@ void rewind(Context& context, Frame* frame, const NewThread& thread) {
 Context& make_context(const NewThread& thread) {
   static_assert(sizeof(Context) <= abi::page_bytes);
   Context& context = *processor::at_address<Context>(memory::take_cleared(abi::page_bytes));
-  rewind(context, nullptr, thread);
+  reset_thread(context, nullptr, thread);
   context.thread_header = thread.header;
   context.space = &thread.space;
   context.may_use_ports = thread.program == abi::Program::broker;
@@ -95,4 +95,4 @@ bool finish_switch(Frame& frame) {
   return context != nullptr;
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

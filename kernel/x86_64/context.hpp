@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 // In the order in which entry.S and the processor push them.
 struct Frame {
@@ -27,4 +27,4 @@ struct Context {
 // True if this entry to the kernel is the end of a thread switch's ring-3 step. `frame` then returns to the new thread.
 [[nodiscard]] bool finish_switch(Frame& frame);
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

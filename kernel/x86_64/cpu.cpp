@@ -10,12 +10,12 @@
 extern "C" const std::array<std::array<char, 16>, 256> trap_entries;
 extern "C" const char call_entry, timer_entry, device_entry;
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using processor::address_of;
 
-constexpr std::uint16_t nucleus_code = 0x08;
+constexpr std::uint16_t kernel_code = 0x08;
 constexpr std::size_t first_task_slot = 6;
 constexpr std::uint16_t no_ports = 0xFFFF;
 
@@ -91,8 +91,8 @@ void load_task(std::uint32_t cpu) {
 }
 
 void enable_features() {
-  const processor::Identity basic = processor::identify(1);
-  const std::uint32_t extended = processor::identify(0).eax >= 7 ? processor::identify(7).ebx : 0;
+  const processor::CpuidResult basic = processor::cpuid(1);
+  const std::uint32_t extended = processor::cpuid(0).eax >= 7 ? processor::cpuid(7).ebx : 0;
   saves_by_xsave = has_bit(basic.ecx, 26);
   constexpr std::uint64_t vector_registers = 3 << 9;
   const std::uint64_t xsave = saves_by_xsave ? 1 << 18 : 0;
@@ -101,7 +101,7 @@ void enable_features() {
   const std::uint64_t smap = has_bit(extended, 20) ? 1 << 21 : 0;
   write_control<4>(read_control<4>() | vector_registers | xsave | smep | smap);
   if (saves_by_xsave) {
-    asm volatile("xsetbv" : : "c"(0), "a"(processor::identify(0xD).eax & up_to_avx512), "d"(0));
+    asm volatile("xsetbv" : : "c"(0), "a"(processor::cpuid(0xD).eax & up_to_avx512), "d"(0));
   }
 }
 
@@ -113,7 +113,7 @@ void build_descriptor_tables() {
     const std::uint64_t entry = address_of(entry_for(name));
     const std::uint64_t kind = name == Vector::call ? 0xEE : 0x8E;  // Interrupt gates, with DPL 3 or DPL 0.
     const std::uint64_t stack = name == Vector::double_fault ? 1 : 0;
-    gates[vector].low = (entry & 0xFFFF) | nucleus_code << 16 | stack << 32 | kind << 40 | entry >> 16 << 48;
+    gates[vector].low = (entry & 0xFFFF) | kernel_code << 16 | stack << 32 | kind << 40 | entry >> 16 << 48;
   }
   load_tables();
 }
@@ -152,4 +152,4 @@ void restart() {
   halt();
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

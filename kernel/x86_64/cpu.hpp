@@ -2,7 +2,7 @@
 #pragma once
 #include <cstdint>
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 enum class Vector : std::uint8_t {
   non_maskable = 2,
@@ -12,7 +12,7 @@ enum class Vector : std::uint8_t {
   first_interrupt = 32,
   timer = 0x40,
   device = 0x41,
-  nudge = 0x42,
+  reschedule = 0x42,
   stray_dma = 0x43,
   spurious = 0xFF,
 };
@@ -31,4 +31,4 @@ void set_up_this_cpu(std::uint32_t cpu);
 // For the thread that this CPU is about to run.
 void open_granted_ports(bool opens);
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -13,7 +13,7 @@
 #include "words.hpp"
 #include "x86_64/cpu.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using processor::at_address;
@@ -45,18 +45,18 @@ constexpr std::uint32_t reports_max = 8;
 // The root of a four-level table. RAM ends at 512 GiB, so a three-level unit can use the table under its first entry.
 std::uint64_t page_root = 0;
 std::uint32_t reports = 0;
-bool all_see_caches = true;
+bool all_are_coherent = true;
 
 void store(std::uint64_t& entry, std::uint64_t value) {
   static_cast<volatile std::uint64_t&>(entry) = value;
-  if (!all_see_caches) {
+  if (!all_are_coherent) {
     asm volatile("clflush %0; mfence" : : "m"(entry) : "memory");
   }
 }
 
 std::uint64_t make_table() {
   const std::uint64_t table = memory::take_cleared(abi::page_bytes);
-  for (std::size_t at = 0; at < abi::page_bytes && !all_see_caches; at += 64) {
+  for (std::size_t at = 0; at < abi::page_bytes && !all_are_coherent; at += 64) {
     store(*at_address<std::uint64_t>(table + at), 0);
   }
   return table;
@@ -96,7 +96,7 @@ struct Unit {
     return await([&] { return ((device_word(base + offset::status) & bit) != 0) == awaited; });
   }
 
-  void forget_tables() const {
+  void invalidate_caches() const {
     if (has_bit(capabilities, 4)) {
       command(flushes_writes, true, false);
     }
@@ -108,11 +108,11 @@ struct Unit {
     }
   }
 
-  void admit(std::uint16_t place) const {
+  void admit(std::uint16_t bdf) const {
     constexpr std::uint64_t present = 1;
     constexpr std::uint64_t first_domain = 1 << 8;
     std::uint64_t* const context =
-        table_below(at_address<std::uint64_t>(root)[2 * (place >> 8)], present) + 2 * (place & 0xFF);
+        table_below(at_address<std::uint64_t>(root)[2 * (bdf >> 8)], present) + 2 * (bdf & 0xFF);
     const std::uint64_t three_levels = memory::round_down(*at_address<std::uint64_t>(page_root));
     store(context[1], first_domain | (has_levels(3) ? 1 : 2));
     store(context[0], (has_levels(3) ? three_levels : page_root) | present);
@@ -125,11 +125,11 @@ struct Unit {
       }
     }
     device_word(base + offset::fault_data) = std::to_underlying(Vector::stray_dma);
-    device_word(base + offset::fault_address) = static_cast<std::uint32_t>(platform.cpus[0].message_address);
+    device_word(base + offset::fault_address) = static_cast<std::uint32_t>(platform.cpus[0].msi_address);
     device_word(base + offset::fault_control) = 0;
     device_word<std::uint64_t>(base + offset::root_table) = root;
     command(takes_root, true, true);
-    forget_tables();
+    invalidate_caches();
     const bool has_started = command(translates, true, true);
     device_word(base + offset::protected_memory) = 0;
     return has_started;
@@ -156,7 +156,7 @@ constinit ShortList<Unit, 32> units;
 
 }  // namespace
 
-void set_up_iommus(const AcpiFacts& facts) {
+void set_up_iommus(const AcpiInfo& facts) {
   for (const std::uint64_t physical : facts.iommus) {
     Unit unit{bring_up::map_device(physical, abi::page_bytes)};
     unit.capabilities = device_word<std::uint64_t>(unit.base + offset::capabilities);
@@ -164,7 +164,7 @@ void set_up_iommus(const AcpiFacts& facts) {
     if (unit.capabilities != UINT64_MAX && (unit.has_levels(3) || unit.has_levels(4))) {
       unit.base = bring_up::map_device(
           physical, std::max(unit.records_offset() + 16 * unit.record_count(), unit.cache_command_offset() + 8));
-      all_see_caches = all_see_caches && has_bit(unit.more_capabilities, 0);
+      all_are_coherent = all_are_coherent && has_bit(unit.more_capabilities, 0);
       units.add(unit);
     }
   }
@@ -180,7 +180,7 @@ void set_up_iommus(const AcpiFacts& facts) {
     for (std::uint64_t page = memory::round_down(range.begin); page < range.end; page += abi::page_bytes) {
       share_page(page);
     }
-    std::ranges::for_each(units, [place = device](const Unit& it) { it.admit(place); });
+    std::ranges::for_each(units, [bdf = device](const Unit& it) { it.admit(bdf); });
   }
   platform.machine.confines_devices = true;
   if (std::ranges::count_if(units, &Unit::start) != std::ranges::ssize(facts.iommus)) {
@@ -190,8 +190,8 @@ void set_up_iommus(const AcpiFacts& facts) {
 
 void report_stray_dma() { std::ranges::for_each(units, &Unit::report_faults); }
 
-void admit_device(std::uint16_t place) {
-  std::ranges::for_each(units, [&](const Unit& it) { it.admit(place); });
+void admit_device(std::uint16_t bdf) {
+  std::ranges::for_each(units, [&](const Unit& it) { it.admit(bdf); });
   finish_sharing();
 }
 
@@ -204,9 +204,9 @@ void share_page(std::uint64_t physical) {
 }
 
 // An emulated unit also caches entries that are not present, so new mappings need an invalidation too.
-void finish_sharing() { std::ranges::for_each(units, &Unit::forget_tables); }
+void finish_sharing() { std::ranges::for_each(units, &Unit::invalidate_caches); }
 
 // Nothing to do: on x86-64 every device uses MSI or MSI-X, or is polled.
 void route_line(std::uint32_t /*line*/) {}
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -2,10 +2,10 @@
 #pragma once
 #include "x86_64/acpi.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 // Call once the first CPU's APIC is set up.
-void set_up_iommus(const AcpiFacts& facts);
+void set_up_iommus(const AcpiInfo& facts);
 void report_stray_dma();
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

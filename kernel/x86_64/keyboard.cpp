@@ -3,7 +3,7 @@
 #include "words.hpp"
 #include "x86_64/serial.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 using namespace std::string_view_literals;
@@ -32,4 +32,4 @@ char read_key() {
   return letter != '\0' ? letter : read_serial();
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

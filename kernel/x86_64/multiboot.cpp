@@ -4,7 +4,7 @@
 #include "platform.hpp"
 #include "words.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 constexpr std::uint32_t version2_magic = 0x36D7'6289;
@@ -40,7 +40,7 @@ Display read_framebuffer(std::uintptr_t tag) {
           .pixel_bytes = (peek<std::uint8_t>(tag + 28) + 7U) / 8};
 }
 
-void read_version1(std::uintptr_t information, BootFacts& facts) {
+void read_version1(std::uintptr_t information, BootInfo& facts) {
   const std::uint32_t flags = word_at(information);
   facts.display = vga_text;
   if (has_bit(flags, 2)) {
@@ -58,7 +58,7 @@ void read_version1(std::uintptr_t information, BootFacts& facts) {
   }
 }
 
-void read_version2(std::uintptr_t information, BootFacts& facts) {
+void read_version2(std::uintptr_t information, BootInfo& facts) {
   std::size_t modules = 0;
   for (std::uintptr_t tag = information + 8; word_at(tag) != 0; tag += memory::round_up(word_at(tag + 4), 8)) {
     switch (static_cast<Tag>(word_at(tag))) {
@@ -95,8 +95,8 @@ void read_version2(std::uintptr_t information, BootFacts& facts) {
 
 }  // namespace
 
-void read_multiboot(std::uint32_t magic, std::uintptr_t information, BootFacts& facts) {
+void read_multiboot(std::uint32_t magic, std::uintptr_t information, BootInfo& facts) {
   (magic == version2_magic ? read_version2 : read_version1)(information, facts);
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

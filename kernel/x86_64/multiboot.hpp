@@ -4,9 +4,9 @@
 
 #include "boot_info.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 // Also adds the RAM to `memory`. Afterwards only `acpi_root` still points into the loader's tables.
-void read_multiboot(std::uint32_t magic, std::uintptr_t information, BootFacts& facts);
+void read_multiboot(std::uint32_t magic, std::uintptr_t information, BootInfo& facts);
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

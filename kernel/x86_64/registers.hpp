@@ -4,7 +4,7 @@
 
 #include "words.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 
 enum class Msr : std::uint32_t {
   apic_base = 0x1B,
@@ -37,4 +37,4 @@ void write_control(std::uint64_t value) {
   asm volatile("mov %0, %%cr%c1" : : "r"(value), "i"(Number) : "memory");
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

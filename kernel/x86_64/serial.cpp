@@ -7,7 +7,7 @@
 #include "unikernel/sys/processor.hpp"
 #include "words.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 enum class Register : std::uint8_t { data, interrupts, fifo, format, modem, status, modem_status, scratch };
@@ -50,4 +50,4 @@ char read_serial() {
   return is_present && has_bit(read(Register::status), 0) ? static_cast<char>(read(Register::data)) : '\0';
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

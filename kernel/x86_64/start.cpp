@@ -21,27 +21,27 @@ std::uint64_t starting_stack;
 [[noreturn]] void continue_on_stack(std::uintptr_t top, void (*function)());
 }
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
 constexpr std::uintptr_t trampoline_address = 0x8000;
 
-constinit BootFacts facts;
-constinit AcpiFacts acpi;
+constinit BootInfo facts;
+constinit AcpiInfo acpi;
 
 void start_other_cpus() {
   std::copy(&trampoline, &trampoline_end, processor::at_address<char>(trampoline_address));
-  starting_root = AddressSpace::of_nucleus().root();
+  starting_root = AddressSpace::of_kernel().root();
   for (const std::uint8_t id : acpi.apic_ids) {
     if (id == apic_id(0) || platform.cpu_count == abi::cpus_max) {
       continue;
     }
     starting_stack = bring_up::map_stacks(platform.cpu_count);
-    send_reset_signal(id);
+    send_init_ipi(id);
     // Repeating this is safe: a CPU that has started ignores a startup IPI.
     if (!bring_up::await_next_cpu(
-            [](std::uint64_t it) { send_start_signal(static_cast<std::uint8_t>(it), trampoline_address); }, id)) {
-      send_reset_signal(id);
+            [](std::uint64_t it) { send_startup_ipi(static_cast<std::uint8_t>(it), trampoline_address); }, id)) {
+      send_init_ipi(id);
       return;
     }
   }
@@ -82,7 +82,7 @@ extern "C" [[noreturn]] void boot_main(std::uint32_t magic, std::uintptr_t infor
   constexpr Range firmware_area{0, 1 << 20};
   memory::reserve(firmware_area);
   bring_up::reserve_own_memory(facts);
-  AddressSpace& space = AddressSpace::of_nucleus();
+  AddressSpace& space = AddressSpace::of_kernel();
   space.map(0, 0, memory::round_up(memory::top(), large_page_bytes), Access::write);
   space.map(0, 0, abi::page_bytes, Access::none);
   bring_up::map_own_memory(facts);
@@ -99,4 +99,4 @@ extern "C" [[noreturn]] void other_cpu_main() {
   bring_up::run_other_cpu();
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

@@ -9,27 +9,27 @@
 #include "x86_64/iommu.hpp"
 #include "x86_64/registers.hpp"
 
-namespace ternmq::nucleus::arch {
+namespace ternmq::kernel::arch {
 namespace {
 
-using traps::Deed;
+using traps::FaultKind;
 
 bool is_from_program(const Frame& frame) { return frame.cs % 4 != 0; }
 
-Deed page_fault_deed(std::uint64_t error) {
+FaultKind page_fault_kind(std::uint64_t error) {
   if (!has_bit(error, 0)) {
-    return Deed::touched_unmapped;
+    return FaultKind::touched_unmapped;
   }
   if (has_bit(error, 4)) {
-    return Deed::ran_data;
+    return FaultKind::ran_data;
   }
-  return has_bit(error, 1) ? Deed::wrote_protected : Deed::read_protected;
+  return has_bit(error, 1) ? FaultKind::wrote_protected : FaultKind::read_protected;
 }
 
 [[noreturn, gnu::noinline]] void report_fault(const Frame& frame) {
   const bool is_page_fault = static_cast<Vector>(frame.vector) == Vector::page_fault;
-  traps::report({.is_programs = is_from_program(frame),
-                 .deed = is_page_fault ? page_fault_deed(frame.error) : Deed::other,
+  traps::report({.is_user = is_from_program(frame),
+                 .fault_kind = is_page_fault ? page_fault_kind(frame.error) : FaultKind::other,
                  .number = frame.vector,
                  .detail = is_page_fault ? read_control<2>() : frame.error,
                  .instruction = frame.rip});
@@ -71,4 +71,4 @@ extern "C" void on_trap(Frame& frame) {
   }
 }
 
-}  // namespace ternmq::nucleus::arch
+}  // namespace ternmq::kernel::arch

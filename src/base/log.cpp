@@ -4,7 +4,7 @@
 
 namespace ternmq {
 
-bool ThrottledLog::take_turn(RunTime now) {
+bool ThrottledLog::take_token(RunTime now) {
   constexpr Duration line_cost = std::chrono::milliseconds{200};
   constexpr int burst_lines = 50;
   if (paid_until_ >= now + burst_lines * line_cost) {

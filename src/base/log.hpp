@@ -39,13 +39,13 @@ class ThrottledLog {
   // `make_line` runs only for a line that will be written.
   template <typename MakeLine>
   void warn(RunTime now, MakeLine make_line) {
-    if (take_turn(now)) {
+    if (take_token(now)) {
       write(make_line());
     }
   }
 
  private:
-  bool take_turn(RunTime now);
+  bool take_token(RunTime now);
   void write(std::string_view line);
 
   LogSink* sink_;

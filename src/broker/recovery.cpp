@@ -57,27 +57,28 @@ class Recovery::Work : Pinned {
 
   void read_all() {
     SharedState& shared = context_.shared;
-    std::uint64_t unsound = 0;
+    std::uint64_t invalid_count = 0;
     for (std::size_t index = 0; index < shared.stored.chunks.size(); ++index) {
       Bytes rest = shared.stored.chunks[index].bytes();
       while (const auto raw = record::take(rest)) {
         using namespace record;
-        const bool is_sound = take_one_of<Retain, record::Session, Subscribe, record::Will, Received, record::Backlog,
-                                          record::Group, Piece, Body, Entry, Message, Given>(*raw);
-        unsound += is_sound ? 0 : 1;
+        const bool is_valid_record =
+            take_one_of<Retain, record::Session, Subscribe, record::Will, Received, record::Backlog, record::Group,
+                        Piece, Body, Entry, Message, DeliveredTo>(*raw);
+        invalid_count += is_valid_record ? 0 : 1;
       }
-      unsound += rest.empty() ? 0U : 1U;
+      invalid_count += rest.empty() ? 0U : 1U;
       if (shared.chunk_readers[index].fetch_add(1) + 1 == shared.shard_count) {
         shared.stored.chunks[index].clear();
       }
     }
-    if (unsound != 0) {
-      context_.log.print(LogLevel::error, "storage: skipped {} invalid records during recovery", unsound);
+    if (invalid_count != 0) {
+      context_.log.print(LogLevel::error, "storage: skipped {} invalid records during recovery", invalid_count);
     }
     bodies_.clear();
   }
 
-  void go_on() {
+  void finish_restoring() {
     groups_.end_those_without_members();
     for (const Owner& owner : owners_) {
       if (owner.recipient.session != nullptr) {
@@ -93,7 +94,7 @@ class Recovery::Work : Pinned {
     }
     for (const Owner& owner : owners_) {
       if (Session* const session = owner.recipient.session) {
-        sessions_.leave_restored(*session, owner.left_at);
+        sessions_.start_restored_timers(*session, owner.left_at);
         RetainedReplay::wait_for_backlog(*session);
       }
     }
@@ -200,7 +201,7 @@ class Recovery::Work : Pinned {
           LogLevel::warning,
           "two stored sessions now have the client id {}; the older one, of {}, is kept but cannot be resumed",
           quote(older->client_id()), quote(older->name.identity()));
-      sessions_.set_aside(*older);
+      sessions_.make_unreachable(*older);
     }
     record::Session current = stored;
     current.key = key;
@@ -225,7 +226,7 @@ class Recovery::Work : Pinned {
 
   bool take(const record::Subscribe& stored) {
     Session* const session = find(stored.owner).session;
-    if (session == nullptr || bridges_.is_former(session->actor().listener)) {
+    if (session == nullptr || bridges_.is_removed_bridge(session->actor().listener)) {
       return true;
     }
     if (mqtt::check_topic_filter(stored.filter) != nullptr || stored.qos > mqtt::Qos::exactly_once ||
@@ -261,7 +262,7 @@ class Recovery::Work : Pinned {
     }
     const auto [serial, issuer] = certificates_[stored.owner];
     if (!router_.route(message->topic) || !authorizer_.may_publish(session->actor(), message->topic) ||
-        authenticator_.bars(session->actor(), serial, issuer)) {
+        authenticator_.forbids_will(session->actor(), serial, issuer)) {
       drops_.record(DropReason::publish_denied, {.session = session}, message->topic);
       journal_.write(record::WillGone{stored.owner});
     } else {
@@ -275,7 +276,7 @@ class Recovery::Work : Pinned {
 
   bool take(const record::Received& stored) {
     if (Session* const session = find(stored.owner).session) {
-      std::vector<mqtt::PacketId>& ids = session_table_.touch(*session).awaiting_pubrel;
+      std::vector<mqtt::PacketId>& ids = session_table_.queues_of(*session).awaiting_pubrel;
       if (!std::ranges::binary_search(ids, stored.packet_id)) {
         ids.insert(std::ranges::lower_bound(ids, stored.packet_id), stored.packet_id);
       }
@@ -292,7 +293,7 @@ class Recovery::Work : Pinned {
   }
 
   bool take(const record::Retain& stored) {
-    if (!is_here(stored.content.topic) || stored.content.topic.starts_with(Ledger::topic_prefix)) {
+    if (!is_here(stored.content.topic) || stored.content.topic.starts_with(MetadataStore::topic_prefix)) {
       return true;
     }
     const auto message = view_of(stored.content);
@@ -312,7 +313,7 @@ class Recovery::Work : Pinned {
     if (session == nullptr) {
       return true;
     }
-    Queues& queues = session_table_.touch(*session);
+    Queues& queues = session_table_.queues_of(*session);
     auto delivery = delivery_of(stored);
     const auto body = bodies_.find(stored.queued.message);
     const bool is_released = stored.queued.message == 0 && stored.queued.qos == mqtt::Qos::exactly_once;
@@ -337,7 +338,7 @@ class Recovery::Work : Pinned {
     return message.has_value();
   }
 
-  bool take(const record::Given& stored) {
+  bool take(const record::DeliveredTo& stored) {
     if (unrouted_.empty() || unrouted_.back().id != stored.message) {
       return false;
     }
@@ -383,7 +384,7 @@ class Recovery::Work : Pinned {
     publication.stored = unrouted.message;
     publication.stored_as = unrouted.id;
     const std::string_view topic = publication.message.topic;
-    if (publication.message.facts.retain && is_here(topic) && !unrouted.given.contains(0)) {
+    if (publication.message.meta.retain && is_here(topic) && !unrouted.given.contains(0)) {
       retained_.store(unrouted.message, unrouted.id, true);
     }
     if (const auto found = router_.route(topic)) {
@@ -459,7 +460,7 @@ void Recovery::on_shard_message(ShardIndex /*from*/, const msg::Restored& restor
   } else if (++shards_past_[restored.stage] < context_.shared.shard_count) {
     return;
   } else if (restored.stage == 0) {
-    work_->go_on();
+    work_->finish_restoring();
     announce(1);
   } else if (context_.self == 0) {
     work_->write_routed();

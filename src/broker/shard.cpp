@@ -65,7 +65,7 @@ RunTime Shard::end_turn() {
   ShardParts& parts = *parts_;
   if (parts.journal.is_on()) {
     parts.recovery.start();
-    hear_store();
+    poll_store();
   }
   parts.context.counters.turns += parts.context.is_recovered ? 1 : 0;
   parts.admission.advance();
@@ -116,9 +116,9 @@ bool Shard::has_own_work() {
 
 bool Shard::may_sleep() { return parts_->channel.begin_sleep(); }
 
-void Shard::hear_store() {
+void Shard::poll_store() {
   ShardParts& parts = *parts_;
-  if (parts.journal.catch_up()) {
+  if (parts.journal.refresh_durable()) {
     parts.ack_queue.release_ready();
     parts.transport.on_durable();
   }
@@ -127,7 +127,7 @@ void Shard::hear_store() {
     parts.telemetry_queries.on_reply(*reply);
     parts.admin_executor.on_store_reply(*reply);
   }
-  parts.spill_reader.ask_again_if_due();
+  parts.spill_reader.retry_if_due();
 }
 
 void Shard::read_channel() {
@@ -172,8 +172,8 @@ bool Shard::admits(ListenerIndex listener, const Endpoint& remote) {
 
 bool Shard::is_crowded(ListenerIndex listener) const { return parts_->admission.is_crowded(listener); }
 
-bool Shard::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
-  return parts_->admission.has_had_its_share(listener, remote);
+bool Shard::is_source_over_share(ListenerIndex listener, const Endpoint& remote) {
+  return parts_->admission.is_source_over_share(listener, remote);
 }
 
 std::optional<ConnectionId> Shard::on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket) {

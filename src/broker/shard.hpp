@@ -31,7 +31,7 @@ class Shard : Pinned {
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
   // Under overload, these tell the machine to accept no connections for now: none at all, or none from this address.
   [[nodiscard]] bool is_crowded(ListenerIndex listener) const;
-  [[nodiscard]] bool has_had_its_share(ListenerIndex listener, const Endpoint& remote);
+  [[nodiscard]] bool is_source_over_share(ListenerIndex listener, const Endpoint& remote);
   // Nothing if the connection is refused: the machine then closes it.
   [[nodiscard]] std::optional<ConnectionId> on_accepted(ListenerIndex listener, const Endpoint& remote, Socket socket);
   // Nothing if the connection is no longer wanted: the machine then closes it.
@@ -52,7 +52,7 @@ class Shard : Pinned {
   [[nodiscard]] std::size_t filter_node_count() const;
 
  private:
-  void hear_store();
+  void poll_store();
   void read_channel();
   void fire_timers();
   [[nodiscard]] RunTime next_deadline();

@@ -59,7 +59,7 @@
 #include "broker/transport/admission.hpp"
 #include "broker/transport/connection_handler.hpp"
 #include "broker/transport/transport.hpp"
-#include "broker/transport/web.hpp"
+#include "broker/transport/web_transport.hpp"
 
 namespace ternmq::broker {
 
@@ -73,12 +73,16 @@ struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvent
   void on_input(Connection& connection, Bytes bytes) override { packet_reader.receive(connection, bytes); }
   void on_writable(Session& session) override { outbound.pump(session); }
   void log_in(Connection& connection) override { connect_handler.log_in(connection); }
-  void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) override {
-    disconnector.reject(connection, cause, detail);
+  void close_with_reason(Connection& connection, const mqtt::Violation& cause, std::string_view detail) override {
+    disconnector.close_with_reason(connection, cause, detail);
   }
-  void drop(Connection& connection, std::string_view why) override { disconnector.drop(connection, why); }
-  void lose(Connection& connection) override { disconnector.lose(connection); }
-  void shed(Connection& connection, const mqtt::Violation& cause) override { memory_reaper.shed(connection, cause); }
+  void close_silently(Connection& connection, std::string_view why) override {
+    disconnector.close_silently(connection, why);
+  }
+  void on_peer_closed(Connection& connection) override { disconnector.on_peer_closed(connection); }
+  void close_for_memory(Connection& connection, const mqtt::Violation& cause) override {
+    memory_reaper.close_for_memory(connection, cause);
+  }
 
   // HttpPages
   std::string_view health_problem() override { return metrics.health_problem(); }
@@ -179,7 +183,7 @@ struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvent
   StoredWills stored_wills{context, session_table, channel, sessions};
   DropReporter drops{context};
   Shutdown shutdown{context, drops, channel, groups, disconnector, sessions};
-  Web web{context, authenticator, *this, *this, transport};
+  WebTransport web{context, authenticator, *this, *this, transport};
   Bridges bridges{context, journal,      session_table, channel,           time_floor, transport,
                   router,  disconnector, sessions,      subscribe_handler, sys_topics};
   AdminGateway admin_gateway{context, flow_control, channel, outbound};

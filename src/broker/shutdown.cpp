@@ -11,8 +11,8 @@
 namespace ternmq::broker {
 namespace {
 
-constexpr auto patience = std::chrono::seconds{2};
-constexpr auto look_interval = std::chrono::milliseconds{10};
+constexpr auto shutdown_drain_timeout = std::chrono::seconds{2};
+constexpr auto shutdown_poll_interval = std::chrono::milliseconds{10};
 
 bool has_undelivered(const Connection& connection) {
   const Session* const session = connection.session;
@@ -21,7 +21,7 @@ bool has_undelivered(const Connection& connection) {
   }
   const Queues* const queues = session->queues.get();
   return (queues != nullptr && (!queues->backlog.queue.empty() || !queues->in_flight.empty())) ||
-         (connection.traffic != nullptr && !connection.traffic->pending.empty());
+         (connection.io_buffers != nullptr && !connection.io_buffers->pending.empty());
 }
 
 }  // namespace
@@ -30,8 +30,8 @@ void Shutdown::begin() {
   if (std::exchange(context_.is_stopping, true)) {
     return;
   }
-  give_up_at_ = context_.now.run + patience;
-  next_look_at_ = context_.now.run;
+  give_up_at_ = context_.now.run + shutdown_drain_timeout;
+  next_poll_at_ = context_.now.run;
   context_.connections.for_each([&](Connection& connection) {
     if (connection.phase == Phase::connected) {
       FlowControl::hold(connection);
@@ -45,10 +45,10 @@ void Shutdown::begin() {
 
 void Shutdown::advance() {
   const RunTime now = context_.now.run;
-  if (now < next_look_at_ || is_complete_) {
+  if (now < next_poll_at_ || is_complete_) {
     return;
   }
-  next_look_at_ = now + look_interval;
+  next_poll_at_ = now + shutdown_poll_interval;
   const bool gives_up = now >= give_up_at_;
   if (shards_stopping_ < context_.shared.shard_count && !gives_up) {
     return;
@@ -60,7 +60,7 @@ void Shutdown::advance() {
   });
   if (context_.connections.size() == 0 && (channel_.is_flushed() || gives_up)) {
     is_complete_ = true;
-    next_look_at_ = never;
+    next_poll_at_ = never;
     sessions_.record_undelivered();
     groups_.record_undelivered();
     drops_.end_period();

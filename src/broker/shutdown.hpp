@@ -29,7 +29,7 @@ class Shutdown : Pinned {
   void advance();
 
   [[nodiscard]] bool is_complete() const { return is_complete_; }
-  [[nodiscard]] RunTime next_deadline() const { return next_look_at_; }
+  [[nodiscard]] RunTime next_deadline() const { return next_poll_at_; }
 
  private:
   ShardContext& context_;
@@ -39,7 +39,7 @@ class Shutdown : Pinned {
   Disconnector& disconnector_;
   SessionManager& sessions_;
   RunTime give_up_at_ = never;
-  RunTime next_look_at_ = never;
+  RunTime next_poll_at_ = never;
   std::uint32_t shards_stopping_ = 0;
   bool is_complete_ = false;
 };

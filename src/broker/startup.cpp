@@ -13,16 +13,16 @@ SharedState::SharedState(Supervisor& its_supervisor, std::uint32_t its_shard_cou
       store(its_store),
       stored(store != nullptr ? store->take_state() : StoredState{}),
       chunk_readers(stored.chunks.size()),
-      ledger(stored),
-      first_setup(choose_first_setup(supervisor, ledger)),
-      first_auth_snapshot(std::make_shared<AuthSnapshot>(ledger, entropy)),
-      has_unfinished_command(!CommandVerifier::unfinished_command(ledger).empty()),
-      time_floor(first_time_floor(first_setup->config().time, ledger)),
+      metadata(stored),
+      first_setup(choose_first_setup(supervisor, metadata)),
+      first_auth_snapshot(std::make_shared<AuthSnapshot>(metadata, entropy)),
+      has_unfinished_command(!CommandVerifier::unfinished_command(metadata).empty()),
+      time_floor(first_time_floor(first_setup->config().time, metadata)),
       listener_connections(first_setup->config().listeners.size() + first_setup->config().bridges.size()),
       counters(shard_count),
       bridges_up(first_setup->config().bridges.size()),
-      links_(lane_count * shard_count * shard_count),
-      doorbells_(shard_count) {
+      lane_rings_(lane_count * shard_count * shard_count),
+      wake_flags_(shard_count) {
   TERNMQ_ASSERT(shard_count >= 1 && shard_count <= config::shards_max);
   entropy.fill_random(hash.key);
 }

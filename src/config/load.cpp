@@ -58,7 +58,7 @@ Config load(FileSystem& files, const std::string& path, std::span<const std::uin
   Config config = has_toml_name(path) ? read_toml(files, file, report, network_flags)
                                       : read_mosquitto_conf(files, file, ports, report);
   if (!has_toml_name(path)) {
-    complete_network(config.network, WrittenKeys({path}), network_flags, report);
+    complete_network(config.network, KeyLocations({path}), network_flags, report);
   }
   if (path.empty()) {  // With no file, nobody is migrating from Mosquitto, so our own defaults apply.
     config.limits = {};

@@ -48,7 +48,7 @@ std::optional<std::string> await_stop(const sigset_t& signals, DaemonSupervisor&
     } else if (signal == SIGUSR1 && announce_ready && supervisor.open_shard_count() == shard_count) {
       std::exchange(announce_ready, {})();
     } else if (signal < 0 && errno == EAGAIN) {
-      if (auto hang = watchdog.look()) {
+      if (auto hang = watchdog.find_hang()) {
         return hang;
       }
       return_freed_memory();
@@ -67,7 +67,7 @@ std::optional<std::string> await_stop(const sigset_t& signals, DaemonSupervisor&
   start_again(options.arguments);
 }
 
-void confine(const config::Server& server, LogSink& log) {
+void enable_seccomp(const config::Server& server, LogSink& log) {
   if (!server.seccomp || !is_hardened) {
     return;
   }
@@ -102,37 +102,37 @@ void log_ports(const std::vector<Port>& ports, const config::Config& config, Log
 }
 
 // Returns the name of the event loop that was chosen.
-std::string_view make_loops(Loops& loops, const Site& site, config::EventLoop wanted, const config::Source& where,
-                            config::Report& report) {
-  while (wanted != config::EventLoop::asio && loops.size() < site.doorbells.size()) {
-    auto loop = make_uring_loop(site, static_cast<ShardIndex>(loops.size()));
+std::string_view make_loops(Loops& loops, const LoopDeps& loop_deps, config::EventLoop wanted,
+                            const config::Source& where, config::Report& report) {
+  while (wanted != config::EventLoop::asio && loops.size() < loop_deps.doorbells.size()) {
+    auto loop = make_uring_loop(loop_deps, static_cast<ShardIndex>(loops.size()));
     if (loop) {
       loops.push_back(std::move(*loop));
     } else if (wanted == config::EventLoop::io_uring) {
       report.error(where, "io_uring is not available: " + loop.error(), "allow it, or set the event loop to auto");
       return {};
     } else {
-      site.log.print(LogLevel::warning, "io_uring is not available ({}), so the Boost.Asio loop takes over",
-                     loop.error());
+      loop_deps.log.print(LogLevel::warning, "io_uring is not available ({}), so the Boost.Asio loop takes over",
+                          loop.error());
       wanted = config::EventLoop::asio;
       loops.clear();
     }
   }
-  while (loops.size() < site.doorbells.size()) {
-    loops.push_back(make_asio_loop(site, static_cast<ShardIndex>(loops.size())));
+  while (loops.size() < loop_deps.doorbells.size()) {
+    loops.push_back(make_asio_loop(loop_deps, static_cast<ShardIndex>(loops.size())));
   }
   return wanted == config::EventLoop::asio ? "Boost.Asio" : "io_uring";
 }
 
 void log_drops(const std::vector<broker::DropCounts>& by_shard, LogSink& log) {
   std::string totals;
-  for (std::size_t reason = 0; reason < broker::drop_facts.size(); ++reason) {
+  for (std::size_t reason = 0; reason < broker::drop_reason_info.size(); ++reason) {
     std::uint64_t total = 0;
     for (const broker::DropCounts& counts : by_shard) {
       total += counts[reason];
     }
     if (total != 0) {
-      totals += fmt::format(" {}={}", broker::drop_facts[reason].name, total);
+      totals += fmt::format(" {}={}", broker::drop_reason_info[reason].name, total);
     }
   }
   log.print(LogLevel::info, "stopped; messages dropped:{}", totals.empty() ? " none" : totals);
@@ -177,8 +177,8 @@ class ShardThreads : Pinned {
 
 }  // namespace
 
-Ending serve(const Options& options, const config::Config& config, const std::optional<storage::DiskKey>& key,
-             config::Report& report) {
+ExitAction serve(const Options& options, const config::Config& config, const std::optional<storage::DiskKey>& key,
+                 config::Report& report) {
   const config::Source where = options.source();
   const sigset_t signals = block_signals();
   const std::uint64_t open_files = raise_open_file_limit();
@@ -194,12 +194,12 @@ Ending serve(const Options& options, const config::Config& config, const std::op
     open_unix_sockets(config, shard_count, ports, report);
   }
   if (!report.errors.empty()) {
-    return Ending::stop;
+    return ExitAction::stop;
   }
   DaemonLog log(config.log);
   if (const auto opened = log.open(); !opened) {
     report.error(where, opened.error(), fmt::format("let {} write there", user.empty() ? "this user" : user));
-    return Ending::stop;
+    return ExitAction::stop;
   }
   std::ignore = config::conclude(std::exchange(report, {}), log);
 
@@ -207,40 +207,40 @@ Ending serve(const Options& options, const config::Config& config, const std::op
   while (doorbells.size() < shard_count) {
     if (!doorbells.emplace_back(eventfd(0, EFD_CLOEXEC))) {
       report.error(where, "cannot start a shard: " + error_text(), "raise the open-file limit");
-      return Ending::stop;
+      return ExitAction::stop;
     }
   }
   std::atomic<bool> is_stopping = false;
   const std::size_t memory_bytes = memory_for_broker();
   const std::size_t share_bytes = config.limits.memory_within(memory_bytes) / shard_count;
-  const Site site{.ports = ports,
-                  .doorbells = doorbells,
-                  .is_stopping = is_stopping,
-                  .log = log,
-                  .gather_time = std::chrono::microseconds{config.server.gather_us},
-                  .memory_bytes = memory_bytes,
-                  // Not counted as allocated, so it must fit above the memory budget's highest watermark.
-                  .receive_bytes = share_bytes / 32};
+  const LoopDeps loop_deps{.ports = ports,
+                           .doorbells = doorbells,
+                           .is_stopping = is_stopping,
+                           .log = log,
+                           .gather_time = std::chrono::microseconds{config.server.gather_us},
+                           .memory_bytes = memory_bytes,
+                           // Not counted as allocated, so it must fit above the memory budget's highest watermark.
+                           .receive_bytes = share_bytes / 32};
   // Free blocks cached in the pool count against the memory budget.
   BlockPool::limit_kept_bytes(share_bytes / 48);
   Loops loops;
-  const std::string_view loop_name = make_loops(loops, site, config.server.event_loop, where, report);
+  const std::string_view loop_name = make_loops(loops, loop_deps, config.server.event_loop, where, report);
   DaemonSupervisor supervisor(options, log, doorbells.front(),
                               room_for_connections(config, open_files, shard_count * (7 + 2 * ports.size()), log),
-                              site.memory_bytes);
+                              loop_deps.memory_bytes);
   if (const auto started = supervisor.start_with(config); !started) {
     report.error(where, started.error(), "correct it");
   }
   if (!report.errors.empty()) {
-    return Ending::stop;
+    return ExitAction::stop;
   }
 
-  confine(config.server, log);
+  enable_seccomp(config.server, log);
   DaemonStorage storage([&](ShardIndex shard) { ring(doorbells[shard]); });
   if (const auto opened = storage.open(config, key, shard_count, log); !opened) {
     report.error({config.storage.directory}, "storage cannot start: " + opened.error().text,
                  advice_on_directory(config.dialect, user) + "; to inspect the directory, run ternmq-ctl disk check");
-    return Ending::stop;
+    return ExitAction::stop;
   }
   log_ports(ports, config, log);
   ShardThreads threads(supervisor, loops, storage.store(), log);
@@ -264,7 +264,7 @@ Ending serve(const Options& options, const config::Config& config, const std::op
   if (!config.server.pid_file.empty()) {
     ::unlink(config.server.pid_file.c_str());
   }
-  return supervisor.wants_restart() ? Ending::restart : Ending::stop;
+  return supervisor.wants_restart() ? ExitAction::restart : ExitAction::stop;
 }
 
 }  // namespace ternmq::host

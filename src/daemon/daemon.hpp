@@ -5,10 +5,10 @@
 
 namespace ternmq::host {
 
-enum class Ending : std::uint8_t { stop, restart };
+enum class ExitAction : std::uint8_t { stop, restart };
 
 // Returns at once if it adds an error to the report. It logs the report's warnings.
-Ending serve(const Options& options, const config::Config& config, const std::optional<storage::DiskKey>& key,
-             config::Report& report);
+ExitAction serve(const Options& options, const config::Config& config, const std::optional<storage::DiskKey>& key,
+                 config::Report& report);
 
 }  // namespace ternmq::host

@@ -69,7 +69,7 @@ int run(const Flags& flags) {
     if (const auto key = host::read_key_file(config.storage.key_file); !key) {
       report.error(where, key.error().text, "correct key_file");
     } else if (report.errors.empty() && !flags.check &&
-               host::serve(flags, config, *key, report) == host::Ending::restart) {
+               host::serve(flags, config, *key, report) == host::ExitAction::restart) {
       host::start_again(flags.arguments);
     }
   }

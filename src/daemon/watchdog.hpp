@@ -19,7 +19,7 @@ class Watchdog {
   void watch(pthread_t thread);
   [[nodiscard]] Duration period() const;
   // Call once per period. Returns a description of the hang, if there is one.
-  [[nodiscard]] std::optional<std::string> look();
+  [[nodiscard]] std::optional<std::string> find_hang();
 
  private:
   struct Watched {

@@ -81,14 +81,14 @@ void encode_subscribe(Buffer& out, Version version, PacketId id, std::span<const
 
 void encode_pingreq(Buffer& out) { Writer::packet(out, PacketType::pingreq, 0, 0); }
 
-Parsed<Greeting> parse_connack(const Frame& frame, Version version) {
+Parsed<ConnackPacket> parse_connack(const Frame& frame, Version version) {
   using enum Property;
   Reader in(frame.body());
   in.require(frame.type() == PacketType::connack, violation::unexpected_packet);
-  Greeting greeting;
-  Connack& connack = greeting.connack;
+  ConnackPacket connack_packet;
+  Connack& connack = connack_packet.connack;
   connack.session_present = (in.u8() & 1) != 0;
-  greeting.code = in.u8();
+  connack_packet.code = in.u8();
   // A server that does not know MQTT 5 refuses in the old form.
   if (version == Version::v5 && !in.empty()) {
     const Properties properties = read_properties(
@@ -101,7 +101,7 @@ Parsed<Greeting> parse_connack(const Frame& frame, Version version) {
     connack.maximum_packet_size = properties.number(maximum_packet_size);
     connack.server_keep_alive_s = properties.number(server_keep_alive);
   }
-  return in.finish(greeting);
+  return in.finish(connack_packet);
 }
 
 Parsed<Bytes> parse_suback(const Frame& frame, Version version) {

@@ -11,12 +11,12 @@ void encode_connect(Buffer& out, const Connect& connect);
 void encode_subscribe(Buffer& out, Version version, PacketId id, std::span<const SubscriptionRequest> requests);
 void encode_pingreq(Buffer& out);
 
-struct Greeting {
+struct ConnackPacket {
   std::uint8_t code = 0;  // The return code, or in MQTT 5 the reason code. 0 means accepted.
   Connack connack;
 };
 
-[[nodiscard]] Parsed<Greeting> parse_connack(const Frame& frame, Version version);
+[[nodiscard]] Parsed<ConnackPacket> parse_connack(const Frame& frame, Version version);
 // The code for each filter.
 [[nodiscard]] Parsed<Bytes> parse_suback(const Frame& frame, Version version);
 

@@ -21,7 +21,7 @@ class TlsChannel : Pinned {
   virtual ~TlsChannel() = default;
 };
 
-inline Digest shorten(const config::Fingerprint& sha256) {
+inline Digest truncate_digest(const config::Fingerprint& sha256) {
   Digest digest = 0;
   std::memcpy(&digest, sha256.data(), sizeof(digest));
   return digest;
@@ -31,12 +31,12 @@ inline Digest shorten(const config::Fingerprint& sha256) {
 inline std::string issuer_text(std::string_view name_hash) { return std::string("issuer ").append(name_hash); }
 
 // Digests of the CAs in a client's certificate chain, to look up in `Trust`. Many clients share the same ones.
-struct Lineage {
+struct ChainDigests {
   Digest anchor = 0;
   Digest issuer = 0;  // Of the issuer's name.
   std::vector<Digest> intermediates;
 
-  auto operator<=>(const Lineage&) const = default;
+  auto operator<=>(const ChainDigests&) const = default;
 };
 
 // The claims of a valid JWT.
@@ -53,7 +53,7 @@ struct TlsPeer {
   std::string suite;               // Version and cipher, for the log.
   bool resumed = false;
   std::string serial;  // In lower-case hex, without leading zeros. Empty without a certificate.
-  Lineage lineage;
+  ChainDigests chain_digests;
   WallTime end = WallTime::max();  // The earliest expiry in its certificate chain.
 };
 
@@ -84,7 +84,8 @@ class Crypto : public config::BlobCrypto {
   virtual std::unique_ptr<TlsChannel> accept(ListenerIndex listener, WallTime now) = 0;
   virtual std::unique_ptr<TlsChannel> connect(std::size_t bridge, const std::string& host, WallTime now) = 0;
   // Advances the handshake. When it is established, `channel` may be replaced and `peer` is filled.
-  virtual TlsProgress shake_hands(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply, TlsPeer& peer) = 0;
+  virtual TlsProgress advance_handshake(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply,
+                                        TlsPeer& peer) = 0;
 
   // Appends the plaintext of whole records. An alert may be appended to `reply`.
   virtual TlsProgress open(TlsChannel& channel, Bytes wire, Buffer& plaintext, Buffer& reply) = 0;

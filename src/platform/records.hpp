@@ -27,7 +27,7 @@ inline constexpr std::size_t subscription_ids_max = 8192;
 
 enum class Kind : std::uint8_t {
   session = 1,
-  left = 2,
+  disconnected = 2,
   group = 3,
   end = 4,
   subscribe = 5,
@@ -39,10 +39,10 @@ enum class Kind : std::uint8_t {
   message = 11,
   routed = 12,
   enqueue = 13,
-  claim = 14,
+  transfer_from_group = 14,
   sent = 15,
   released = 16,
-  finish = 17,
+  dequeue = 17,
   received = 18,
   completed = 19,
   retain = 20,
@@ -51,12 +51,12 @@ enum class Kind : std::uint8_t {
   staged_piece = 23,
   use_staged = 24,
   drop_staged = 25,
-  reading = 64,
-  reading_piece = 65,
+  telemetry = 64,
+  telemetry_piece = 65,
   body = 128,
   entry = 129,
   backlog = 130,
-  given = 131,
+  delivered_to = 131,
 };
 
 // The client that published a retained message, as access rules see it.
@@ -174,8 +174,8 @@ struct Session {
 };
 
 // The session's client has disconnected. Replaces the session's `expiry_s` and `left_at`.
-struct Left {
-  static constexpr Kind kind = Kind::left;
+struct Disconnected {
+  static constexpr Kind kind = Kind::disconnected;
   OwnerId owner = 0;
   std::uint32_t expiry_s = 0;
   StoredTime left_at = 0;
@@ -292,14 +292,14 @@ struct AboutEntry {
   static auto fields(auto& it) { return std::tie(it.owner, it.entry); }
 };
 using Released = AboutEntry<Kind::released>;  // PUBREC came: the entry stays, and no longer refers to its message.
-using Finish = AboutEntry<Kind::finish>;      // Removes the entry.
+using Dequeue = AboutEntry<Kind::dequeue>;    // Removes the entry.
 
 // Moves a QoS 2 message from a shared group's queue to a member's, atomically.
-struct Claim {
-  static constexpr Kind kind = Kind::claim;
-  Enqueue members;
-  Finish groups;
-  static auto fields(auto& it) { return std::tie(it.members, it.groups); }
+struct TransferFromGroup {
+  static constexpr Kind kind = Kind::transfer_from_group;
+  Enqueue member_entry;
+  Dequeue group_entry;
+  static auto fields(auto& it) { return std::tie(it.member_entry, it.group_entry); }
 };
 
 // Marks the entry as in flight. A packet id of 0 marks it as no longer in flight.
@@ -338,8 +338,8 @@ struct Unretain {
 };
 
 // The telemetry log holds only this record and `TelemetryPiece`.
-struct Reading {
-  static constexpr Kind kind = Kind::reading;
+struct TelemetryRecord {
+  static constexpr Kind kind = Kind::telemetry;
   StoredTime at = 0;
   mqtt::Qos qos{};
   bool retain = false;
@@ -350,8 +350,8 @@ struct Reading {
 };
 
 // Repeats the time and topic of its `TelemetryRecord`, so that a query selects both or neither.
-struct ReadingPiece {
-  static constexpr Kind kind = Kind::reading_piece;
+struct TelemetryPiece {
+  static constexpr Kind kind = Kind::telemetry_piece;
   StoredTime at = 0;
   std::string_view topic;
   std::uint32_t offset = 0;
@@ -389,8 +389,8 @@ struct Backlog {
 };
 
 // The owner has, or had, an entry for this unrouted message.
-struct Given {
-  static constexpr Kind kind = Kind::given;
+struct DeliveredTo {
+  static constexpr Kind kind = Kind::delivered_to;
   MessageId message = 0;
   OwnerId owner = 0;
   static auto fields(auto& it) { return std::tie(it.message, it.owner); }
@@ -433,14 +433,14 @@ struct Raw {
 };
 
 // Appends a telemetry record to `out`, if it is well formed and `wants` accepts its time and topic.
-void append_reading_if(Buffer& out, const Raw& raw, const auto& wants) {
+void append_telemetry_if(Buffer& out, const Raw& raw, const auto& wants) {
   const auto offer = [&](const auto& record) {
     if (record && wants(record->at, record->topic)) {
       append(out, *record);
     }
   };
-  offer(raw.as<Reading>());
-  offer(raw.as<ReadingPiece>());
+  offer(raw.as<TelemetryRecord>());
+  offer(raw.as<TelemetryPiece>());
 }
 
 // Reassembles a body from its pieces.

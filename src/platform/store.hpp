@@ -11,7 +11,7 @@
 namespace ternmq {
 
 // The sequence number of a batch. Each shard counts from 1.
-using Mark = std::uint64_t;
+using BatchSeq = std::uint64_t;
 
 // Queries are read-only. Each sees all records submitted before it or in the same batch, unless `sees_up_to` asks for
 // less.
@@ -52,7 +52,7 @@ struct Expired {
 
 // Returns the telemetry records with from <= at < to, in log order. The work per query is bounded, so a reply may have
 // none. `StoreReply::next` is the cursor to continue from, or 0 at the end of the log.
-struct History {
+struct Telemetry {
   std::string filter;
   StoredTime from = 0;
   StoredTime to = 0;
@@ -73,7 +73,7 @@ struct Backup {
 
 struct StoreQuery {
   std::uint64_t token = 0;  // Comes back in the reply.
-  std::variant<query::Page, query::Pieces, query::Expired, query::History, query::Backup> what;
+  std::variant<query::Page, query::Pieces, query::Expired, query::Telemetry, query::Backup> what;
   std::uint64_t sees_up_to = UINT64_MAX;  // Only this many bytes of the journal need to be applied first.
 };
 
@@ -89,7 +89,7 @@ struct StoreReply {
 // Its buffers belong to no pool.
 struct StoreBatch {
   ShardIndex shard = 0;
-  Mark mark = 0;
+  BatchSeq mark = 0;
   bool is_awaited = false;  // If false, it may be delayed for group commit, and its shard need not be woken.
   Buffer state;
   Buffer readings;
@@ -113,7 +113,7 @@ struct StoredState {
   std::uint64_t highest_id = 0;  // The highest owner, message or entry id ever used.
 };
 
-struct StoreFigures {
+struct StoreStats {
   std::uint64_t total_bytes = 0;
   std::uint64_t free_bytes = 0;
   std::uint64_t journal_bytes = 0;  // All that was ever written.
@@ -139,14 +139,14 @@ class Store : Pinned {
 
   // Batches become durable in the order of these calls, across all shards. A batch is never discarded.
   virtual void submit(std::unique_ptr<StoreBatch> batch) = 0;
-  [[nodiscard]] virtual Mark durable_mark(ShardIndex shard) const = 0;
+  [[nodiscard]] virtual BatchSeq durable_batch(ShardIndex shard) const = 0;
   // Null if there is none.
   virtual std::unique_ptr<StoreReply> take_reply(ShardIndex shard) = 0;
   [[nodiscard]] virtual StoreHealth health() = 0;
   // When the oldest unfinished work was submitted. An idle store may report a time up to two seconds ago.
   [[nodiscard]] virtual RunTime waiting_since() const = 0;
   // Cheap enough to ask for each message.
-  [[nodiscard]] virtual StoreFigures figures() const = 0;
+  [[nodiscard]] virtual StoreStats stats() const = 0;
 };
 
 }  // namespace ternmq

@@ -16,10 +16,10 @@ using Digest = std::uint64_t;
 
 // What a listener trusts, and what is revoked. The lists are sorted.
 struct Trust {
-  std::vector<Digest> anchors;          // The keys of its CAs, and the keys that sign its tokens.
-  std::vector<Digest> foreign_anchors;  // The keys of those CAs that neither ternmq-ctl nor the builder made.
-  std::vector<Digest> revoked;          // For each certificate on a CRL, its issuer's name XOR its serial number.
-  std::vector<Digest> crl_issuers;      // The names of the CRLs' issuers. Empty if there is no CRL.
+  std::vector<Digest> anchors;           // The keys of its CAs, and the keys that sign its tokens.
+  std::vector<Digest> external_anchors;  // The keys of those CAs that neither ternmq-ctl nor the builder made.
+  std::vector<Digest> revoked;           // For each certificate on a CRL, its issuer's name XOR its serial number.
+  std::vector<Digest> crl_issuers;       // The names of the CRLs' issuers. Empty if there is no CRL.
 };
 
 struct Expiry {

@@ -2,7 +2,7 @@ ternmq_core_library(ternmq_storage
   database/backup_stream.cpp database/backup_view.cpp database/backups.cpp database/database.cpp
   database/journal_applier.cpp database/recovery.cpp database/room_budget.cpp database/scrubber.cpp disk/disk_volume.cpp
   disk/esp.cpp disk/gpt.cpp disk/installation.cpp disk/layout.cpp disk/tar.cpp disk/unallocated.cpp encryption.cpp
-  engine.cpp journal/committer.cpp journal/control.cpp journal/frames.cpp journal/telemetry_log.cpp maintenance.cpp
+  engine.cpp journal/committer.cpp journal/manifest.cpp journal/frames.cpp journal/telemetry_log.cpp maintenance.cpp
   maintenance_backups.cpp maintenance_room.cpp transfer.cpp volume/checksum.cpp volume/shadow_volume.cpp)
 target_link_libraries(ternmq_storage PUBLIC ternmq_config OpenSSL::Crypto ZLIB::ZLIB)
 

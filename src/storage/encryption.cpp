@@ -31,10 +31,10 @@ bool derive(const DiskKey& key, std::string_view purpose, MutableBytes out) {
 }
 
 // Without a key it passes all data through unchanged.
-class Unwrapped final : public Volume {
+class EncryptingVolume final : public Volume {
  public:
-  explicit Unwrapped(Volume& inner) : inner_(inner) {}
-  ~Unwrapped() override { OPENSSL_cleanse(key_.data(), key_.size()); }
+  explicit EncryptingVolume(Volume& inner) : inner_(inner) {}
+  ~EncryptingVolume() override { OPENSSL_cleanse(key_.data(), key_.size()); }
 
   [[nodiscard]] bool take_key(const DiskKey& key) {
     cipher_.reset(EVP_CIPHER_fetch(nullptr, "AES-256-XTS", nullptr));
@@ -136,7 +136,7 @@ bool is_encrypted(Volume& volume) {
 }
 
 Outcome<std::unique_ptr<Volume>> unwrap(Volume& volume, const std::optional<DiskKey>& key) {
-  auto unwrapped = std::make_unique<Unwrapped>(volume);
+  auto unwrapped = std::make_unique<EncryptingVolume>(volume);
   Envelope wanted{.is_encrypted = key.has_value()};
   if (key && !(unwrapped->take_key(*key) &&
                derive(*key, "ternmq disk check", {reinterpret_cast<std::uint8_t*>(&wanted.key_check), 8}))) {
@@ -152,11 +152,11 @@ Outcome<std::unique_ptr<Volume>> unwrap(Volume& volume, const std::optional<Disk
     return unwrapped;
   }
   // A lost envelope is rewritten only if the key decrypts the manifest or a backup, or there is no manifest yet.
-  const auto control = read_control(*unwrapped);
-  TERNMQ_TRY(control);
+  const auto manifest = read_manifest(*unwrapped);
+  TERNMQ_TRY(manifest);
   const auto backups = find_backups(*unwrapped);
   TERNMQ_TRY(backups);
-  if (control->newest || !backups->empty() || volume.span(FileName::control).empty()) {
+  if (manifest->newest || !backups->empty() || volume.span(FileName::control).empty()) {
     TERNMQ_TRY(volume.write_and_flush(FileName::envelope, 0, to_block(wanted)));
   }
   return unwrapped;

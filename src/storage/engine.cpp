@@ -10,11 +10,11 @@ constexpr std::uint64_t unwritten_bytes_max = 4 * mib;
 
 class WorkingEngine final : public Engine {
  public:
-  WorkingEngine(EngineDeps deps, const Control& control, std::uint64_t alarms)
+  WorkingEngine(EngineDeps deps, const Manifest& manifest, std::uint64_t alarms)
       : deps_(std::move(deps)),
         alarm_{deps_.log, alarms},
-        committer_(deps_, engine_state_, {deps_.volume, FileName::journal, control.salt}),
-        maintenance_(deps_, engine_state_, control, alarm_) {}
+        committer_(deps_, engine_state_, {deps_.volume, FileName::journal, manifest.salt}),
+        maintenance_(deps_, engine_state_, manifest, alarm_) {}
   ~WorkingEngine() override { deps_.worker.stop(); }
 
   Outcome<> start() { return take(maintenance_.start(), state_); }
@@ -28,21 +28,21 @@ class WorkingEngine final : public Engine {
     if (before == 0) {
       engine_state_.unwritten_since.store(batch->submitted_at, std::memory_order_relaxed);
     }
-    engine_state_.coming_bytes.fetch_add(batch->state.size(), std::memory_order_relaxed);
+    engine_state_.pending_state_bytes.fetch_add(batch->state.size(), std::memory_order_relaxed);
     engine_state_.batches.send(std::move(batch));
-    if (is_awaited || before == 0 || before + weight >= EngineState::worth_a_frame_bytes) {
+    if (is_awaited || before == 0 || before + weight >= EngineState::write_threshold_bytes) {
       deps_.host.wake_task(Task::committer);
     }
   }
 
-  [[nodiscard]] Mark durable_mark(ShardIndex shard) const override {
+  [[nodiscard]] BatchSeq durable_batch(ShardIndex shard) const override {
     return engine_state_.shards[shard].durable.load();
   }
   std::unique_ptr<StoreReply> take_reply(ShardIndex shard) override { return engine_state_.replies_of(shard).take(); }
 
   void ask_from_outside(query::Backup query) override {
     engine_state_.queries.send(
-        std::make_unique<PendingQuery>(PendingQuery{outsider, engine_state_.journal_end.load(), {0, query}}));
+        std::make_unique<PendingQuery>(PendingQuery{non_shard_caller, engine_state_.journal_end.load(), {0, query}}));
     deps_.host.wake_task(Task::maintenance);
   }
   [[nodiscard]] const std::string& place() const override { return deps_.place; }
@@ -70,19 +70,19 @@ class WorkingEngine final : public Engine {
     return next;
   }
 
-  [[nodiscard]] StoreFigures figures() const override {
+  [[nodiscard]] StoreStats stats() const override {
     const auto read = [](const std::atomic<std::uint64_t>& it) { return it.load(std::memory_order_relaxed); };
     const std::uint64_t end = read(engine_state_.journal_end);
-    const std::uint64_t coming = read(engine_state_.coming_bytes);
-    const std::uint64_t coming_max = read(engine_state_.coming_bytes_max);
+    const std::uint64_t pending_state = read(engine_state_.pending_state_bytes);
+    const std::uint64_t pending_state_max = read(engine_state_.pending_state_bytes_max);
     return {.total_bytes = read(engine_state_.total_bytes),
             .free_bytes = read(engine_state_.free_bytes),
             .journal_bytes = end,
             .unapplied_bytes = end - std::min(end, read(engine_state_.applied)),
             .alarms = read(engine_state_.alarms),
             .capacity_bytes = read(engine_state_.capacity_bytes),
-            .state_bytes = coming + read(engine_state_.database_bytes),
-            .message_bytes_max = coming_max - std::min(coming_max, coming)};
+            .state_bytes = pending_state + read(engine_state_.database_bytes),
+            .message_bytes_max = pending_state_max - std::min(pending_state_max, pending_state)};
   }
 
   void close() override {
@@ -101,7 +101,8 @@ class WorkingEngine final : public Engine {
     if (engine_state_.journal_fails.load() || engine_state_.database_fails.load()) {
       return StoreHealth::failing;
     }
-    if (engine_state_.is_full.load() || engine_state_.coming_bytes.load() > engine_state_.coming_bytes_max.load()) {
+    if (engine_state_.is_full.load() ||
+        engine_state_.pending_state_bytes.load() > engine_state_.pending_state_bytes_max.load()) {
       return StoreHealth::full;
     }
     const std::uint64_t applied = engine_state_.applied.load();
@@ -123,9 +124,9 @@ class WorkingEngine final : public Engine {
 
 Outcome<std::unique_ptr<Engine>> open_engine(const EngineDeps& deps) {
   Alarm alarm{deps.log};
-  const auto control = with_retries([&] { return establish_control(deps, alarm); });
-  TERNMQ_TRY(control);
-  auto engine = std::make_unique<WorkingEngine>(deps, *control, alarm.count);
+  const auto manifest = with_retries([&] { return open_manifest(deps, alarm); });
+  TERNMQ_TRY(manifest);
+  auto engine = std::make_unique<WorkingEngine>(deps, *manifest, alarm.count);
   TERNMQ_TRY(engine->start());
   return engine;
 }

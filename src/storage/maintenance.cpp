@@ -13,13 +13,13 @@ using Cause = Fault::Cause;
 constexpr std::size_t restarts_per_minute_max = 5;
 constexpr auto answering_time = 5ms;
 // The pause between passes, so that a small store is not re-read continuously.
-constexpr auto scrub_rest = 10min;
+constexpr auto scrub_pause = 10min;
 constexpr auto scrub_retry_time = 1min;
 
 }  // namespace
 
-Maintenance::Maintenance(const EngineDeps& deps, EngineState& engine_state, const Control& control, Alarm& alarm)
-    : deps_(deps), engine_state_(engine_state), control_(control), alarm_(alarm) {
+Maintenance::Maintenance(const EngineDeps& deps, EngineState& engine_state, const Manifest& manifest, Alarm& alarm)
+    : deps_(deps), engine_state_(engine_state), manifest_(manifest), alarm_(alarm) {
   applier_.database.before_writing = [this](Span pages) {
     if (backup_run_) {
       backup_run_->preserve(pages);
@@ -33,7 +33,7 @@ Maintenance::Maintenance(const EngineDeps& deps, EngineState& engine_state, cons
 Outcome<StoredState> Maintenance::start() {
   TERNMQ_TRY(take(find_backups(volume_), backups_));
   TERNMQ_TRY(volume_.keep(FileName::preserved, {}));
-  room_.look();
+  room_.refresh();
   const std::uint64_t alarms = alarm_.count;
   auto state = with_retries([&] { return recovery_.start(); });
   while (!state && state.error().cause == Cause::no_room) {
@@ -47,7 +47,7 @@ Outcome<StoredState> Maintenance::start() {
     return state;
   }
   is_damaged_ = false;
-  look_at_room();
+  refresh_room();
   const Now now = deps_.host.now();
   if (!backups_.empty()) {
     const StoredTime age_us = now.stored() - std::min(now.stored(), backups_.front().head.made_at);
@@ -75,14 +75,14 @@ RunTime Maintenance::step() {
     }
   }
   if (applier_.is_open()) {
-    return deps_.config.storage.scrub_bytes_per_s != 0 ? std::min(tidy_at_, scrub_at_) : tidy_at_;
+    return deps_.config.storage.scrub_bytes_per_s != 0 ? std::min(housekeeping_at_, scrub_at_) : housekeeping_at_;
   }
   if (reopen_at_ > now) {
-    take_questions(UINT64_MAX, now);
-    for (Questions* const questions : {&short_fetches_, &fetches_, &others_}) {
-      while (!questions->empty()) {
-        questions->front()->reply = {.failed = true};
-        reply(questions->pop_front());
+    take_ready_queries(UINT64_MAX, now);
+    for (QueryQueue* const query_queue : {&short_fetches_, &fetches_, &other_queries_}) {
+      while (!query_queue->empty()) {
+        query_queue->front()->reply = {.failed = true};
+        reply(query_queue->pop_front());
       }
     }
   }
@@ -90,41 +90,43 @@ RunTime Maintenance::step() {
 }
 
 void Maintenance::note_progress(RunTime now) {
-  if (applier_.read() >= landmark_.journal_end) {
-    landmark_ = {now, engine_state_.journal_end.load()};
+  if (applier_.read() >= lag_sample_.journal_end) {
+    lag_sample_ = {now, engine_state_.journal_end.load()};
   }
-  const auto oldest = [](Questions& questions) { return questions.empty() ? never : questions.front()->waits_since; };
-  engine_state_.unapplied_since.store(std::min({landmark_.at, oldest(short_fetches_), oldest(fetches_)}));
+  const auto oldest = [](QueryQueue& query_queue) {
+    return query_queue.empty() ? never : query_queue.front()->waits_since;
+  };
+  engine_state_.unapplied_since.store(std::min({lag_sample_.at, oldest(short_fetches_), oldest(fetches_)}));
 }
 
-void Maintenance::take_questions(std::uint64_t journal_position, RunTime now) {
+void Maintenance::take_ready_queries(std::uint64_t journal_position, RunTime now) {
   while (auto asked = engine_state_.queries.take()) {
     const std::uint64_t position = asked->position;
-    early_.emplace(position, std::move(asked));
+    awaiting_journal_.emplace(position, std::move(asked));
   }
-  while (!early_.empty() && early_.begin()->first <= journal_position) {
-    std::unique_ptr<PendingQuery> asked = std::move(early_.extract(early_.begin()).mapped());
+  while (!awaiting_journal_.empty() && awaiting_journal_.begin()->first <= journal_position) {
+    std::unique_ptr<PendingQuery> asked = std::move(awaiting_journal_.extract(awaiting_journal_.begin()).mapped());
     asked->waits_since = now;
-    Questions& questions = queue_for(asked->query);
-    questions.push_back(std::move(asked));
+    QueryQueue& query_queue = queue_for(asked->query);
+    query_queue.push_back(std::move(asked));
   }
 }
 
-Maintenance::Questions& Maintenance::queue_for(const StoreQuery& asked) {
+Maintenance::QueryQueue& Maintenance::queue_for(const StoreQuery& asked) {
   if (const auto* const page = std::get_if<query::Page>(&asked.what)) {
     return page->is_short ? short_fetches_ : fetches_;
   }
-  return std::holds_alternative<query::Pieces>(asked.what) ? fetches_ : others_;
+  return std::holds_alternative<query::Pieces>(asked.what) ? fetches_ : other_queries_;
 }
 
 Outcome<bool> Maintenance::work(RunTime now) {
   if (!applier_.is_open()) {
     TERNMQ_TRY(reopen());
   }
-  const bool tidies = now >= tidy_at_;
-  if (tidies) {
-    tidy_at_ = now + 1s;
-    look_at_room();
+  const bool is_housekeeping_due = now >= housekeeping_at_;
+  if (is_housekeeping_due) {
+    housekeeping_at_ = now + 1s;
+    refresh_room();
     TERNMQ_TRY(expire_history(history_bytes_max()));
     if (now >= sending_ends_at_) {
       end_sending("nothing was fetched for a minute");
@@ -135,8 +137,8 @@ Outcome<bool> Maintenance::work(RunTime now) {
   const std::uint64_t applied_before = applier_.applied();
   TERNMQ_TRY(applier_.apply_some());
   TERNMQ_TRY(answer_fetches());
-  TERNMQ_TRY(applier_.sweep_some({.needs_room = needs_room(), .recounts = tidies}));
-  TERNMQ_TRY(answer_some(others_));
+  TERNMQ_TRY(applier_.sweep_some({.needs_room = needs_room(), .recounts = is_housekeeping_due}));
+  TERNMQ_TRY(answer_some(other_queries_));
   if (applier_.is_commit_due(now)) {
     TERNMQ_TRY(applier_.commit());
   }
@@ -157,28 +159,29 @@ Outcome<bool> Maintenance::work(RunTime now) {
     TERNMQ_TRY(scrub(now));
   }
   const std::uint64_t unapplied = engine_state_.journal_end.load() - applier_.applied();
-  if (unapplied < engine_state_.worth_applying_bytes() && !last_fault_.empty()) {
+  if (unapplied < engine_state_.apply_threshold_bytes() && !last_fault_.empty()) {
     last_fault_.clear();
     if (engine_state_.database_fails.exchange(false)) {
       deps_.log.print(LogLevel::warning, "storage works again");
     }
   }
-  return !early_.empty() || !short_fetches_.empty() || !fetches_.empty() || !others_.empty() || backup_run_ ||
-         *has_made_room || applier_.is_sweep_due(needs_room()) || applier_.changed_at() > applier_.applied() ||
-         unapplied >= engine_state_.worth_applying_bytes() / 2 || (!is_shrinking_ && pages_to_vacuum() != 0);
+  return !awaiting_journal_.empty() || !short_fetches_.empty() || !fetches_.empty() || !other_queries_.empty() ||
+         backup_run_ || *has_made_room || applier_.is_sweep_due(needs_room()) ||
+         applier_.changed_at() > applier_.applied() || unapplied >= engine_state_.apply_threshold_bytes() / 2 ||
+         (!is_shrinking_ && pages_to_vacuum() != 0);
 }
 
 Outcome<> Maintenance::reopen() {
-  room_.look();
+  room_.refresh();
   if (!is_damaged_) {
     TERNMQ_TRY(applier_.open(false));
     is_damaged_ = applier_.lost_bytes() != 0;
   }
   if (is_damaged_) {
-    TERNMQ_TRY(recovery_.mend());
+    TERNMQ_TRY(recovery_.repair());
     is_damaged_ = false;
   }
-  look_at_room();
+  refresh_room();
   return {};
 }
 
@@ -191,7 +194,7 @@ void Maintenance::on_fault(const Fault& fault, RunTime now) {
   deps_.worker.stop();
   backup_run_.reset();
   end_sending(fault.text);
-  const bool is_news = std::exchange(last_fault_, fault.text) != fault.text;
+  const bool is_new_fault = std::exchange(last_fault_, fault.text) != fault.text;
   const bool is_new_damage = fault.cause == Cause::damaged && !std::exchange(is_damaged_, true);
   if (is_new_damage) {
     alarm_.raise("the database is damaged: " + fault.text);
@@ -211,7 +214,7 @@ void Maintenance::on_fault(const Fault& fault, RunTime now) {
   }
   const bool is_disk_fault = fault.cause == Cause::failed || fault.cause == Cause::no_room;
   reopen_at_ = now + (is_disk_fault ? Duration{1s} : Duration{1min});
-  if (!engine_state_.database_fails.exchange(true) || is_news) {
+  if (!engine_state_.database_fails.exchange(true) || is_new_fault) {
     alarm_.log.print(LogLevel::error,
                      "storage is faulty: {}{}; requests that need the disk are refused, and all others are served",
                      fault.text, restarts ? ", for the fifth time in a minute" : "");
@@ -224,21 +227,21 @@ Outcome<> Maintenance::answer_fetches() {
   return answer_some(fetches_);
 }
 
-Outcome<> Maintenance::answer_some(Questions& questions) {
+Outcome<> Maintenance::answer_some(QueryQueue& query_queue) {
   RunTime now = deps_.host.now().run;
-  take_questions(applier_.read(), now);
+  take_ready_queries(applier_.read(), now);
   const RunTime end = now + answering_time;
   // Check the position again: a restarted worker falls back to its last commit.
-  for (std::size_t left = questions.size(); left > 0 && now < end && questions.front()->position <= applier_.read();
+  for (std::size_t left = query_queue.size(); left > 0 && now < end && query_queue.front()->position <= applier_.read();
        --left) {
-    TERNMQ_TRY(answer_one(questions, now));
+    TERNMQ_TRY(answer_one(query_queue, now));
     now = deps_.host.now().run;
   }
   return {};
 }
 
-Outcome<> Maintenance::answer_one(Questions& questions, RunTime now) {
-  PendingQuery& asked = *questions.front();
+Outcome<> Maintenance::answer_one(QueryQueue& query_queue, RunTime now) {
+  PendingQuery& asked = *query_queue.front();
   bool is_answered = true;
   if (const auto* const backup = std::get_if<query::Backup>(&asked.query.what)) {
     is_answered = backup->id != 0 || applier_.is_between_frames();
@@ -247,7 +250,7 @@ Outcome<> Maintenance::answer_one(Questions& questions, RunTime now) {
     TERNMQ_TRY(take(applier_.answer(asked.query, asked.reply), is_answered));
   }
   if (!is_answered) {
-    questions.push_back(questions.pop_front());
+    query_queue.push_back(query_queue.pop_front());
     return {};
   }
   if (asked.reply.damaged_bytes != 0) {
@@ -257,7 +260,7 @@ Outcome<> Maintenance::answer_one(Questions& questions, RunTime now) {
                          to_size_text(asked.reply.damaged_bytes));
     });
   }
-  reply(questions.pop_front());
+  reply(query_queue.pop_front());
   return {};
 }
 
@@ -267,11 +270,11 @@ void Maintenance::reply(std::unique_ptr<PendingQuery> asked) {
   deps_.host.wake_shard(asked->shard);
 }
 
-Outcome<> Maintenance::change_control(const Control& wanted) {
-  Control changed = wanted;
-  const Outcome<> written = write_control(volume_, changed);
-  control_.generation = changed.generation;
-  control_ = written ? changed : control_;
+Outcome<> Maintenance::update_manifest(const Manifest& wanted) {
+  Manifest changed = wanted;
+  const Outcome<> written = write_manifest(volume_, changed);
+  manifest_.generation = changed.generation;
+  manifest_ = written ? changed : manifest_;
   return written;
 }
 
@@ -280,7 +283,7 @@ Outcome<> Maintenance::checkpoint(std::uint32_t vacuum_pages) {
   has_trimmed_wal_ = false;
   room_.count();
   TERNMQ_TRY(release_journal());
-  look_at_room();
+  refresh_room();
   return {};
 }
 
@@ -288,14 +291,14 @@ Outcome<bool> Maintenance::scrub(RunTime now) {
   Scrubber::Spans spans{};
   const auto span_of = [&](FileName file) -> Span& { return spans[static_cast<std::size_t>(file)]; };
   span_of(FileName::database) = {0, applier_.pages()};
-  span_of(FileName::journal) = {control_.journal_begin, applier_.applied()};
+  span_of(FileName::journal) = {manifest_.journal_begin, applier_.applied()};
   span_of(FileName::telemetry) = applier_.history.span();
   for (const Backup& backup : backups_) {
     span_of(backup.file) = {0, backup.head.pages};
   }
   const Scrubber::Step step = scrubber_.step(spans);
   const std::uint64_t rate = std::max(deps_.config.storage.scrub_bytes_per_s, 1U);
-  scrub_at_ = now + (step.ended_round ? Duration{scrub_rest} : Duration{step.bytes * 1'000'000'000 / rate});
+  scrub_at_ = now + (step.ended_round ? Duration{scrub_pause} : Duration{step.bytes * 1'000'000'000 / rate});
   if (!step.fault) {
     return step.ended_round;
   }
@@ -305,8 +308,8 @@ Outcome<bool> Maintenance::scrub(RunTime now) {
     return false;
   }
   // Read errors alone do not justify replacing the database, unless a backup can do so without loss.
-  const bool can_mend = !backups_.empty() && backups_.front().head.applied >= control_.journal_begin;
-  if (step.fault->cause != Cause::damaged && step.file == FileName::database && !can_mend) {
+  const bool can_repair = !backups_.empty() && backups_.front().head.applied >= manifest_.journal_begin;
+  if (step.fault->cause != Cause::damaged && step.file == FileName::database && !can_repair) {
     alarm_.raise("the scrubber cannot read the database: " + step.fault->text);
     return false;
   }

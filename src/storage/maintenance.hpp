@@ -12,7 +12,7 @@ namespace ternmq::storage {
 
 class Maintenance : Pinned {
  public:
-  Maintenance(const EngineDeps& deps, EngineState& engine_state, const Control& control, Alarm& alarm);
+  Maintenance(const EngineDeps& deps, EngineState& engine_state, const Manifest& manifest, Alarm& alarm);
 
   [[nodiscard]] Outcome<StoredState> start();
   [[nodiscard]] RunTime step();
@@ -23,19 +23,19 @@ class Maintenance : Pinned {
   // Whether there is more to do at once.
   [[nodiscard]] Outcome<bool> work(RunTime now);
   [[nodiscard]] Outcome<> reopen();
-  using Questions = RingQueue<std::unique_ptr<PendingQuery>>;
+  using QueryQueue = RingQueue<std::unique_ptr<PendingQuery>>;
 
   // Fetches are kept apart from other queries, and short fetches from long ones.
-  [[nodiscard]] Questions& queue_for(const StoreQuery& asked);
+  [[nodiscard]] QueryQueue& queue_for(const StoreQuery& asked);
   [[nodiscard]] Outcome<> answer_fetches();
-  [[nodiscard]] Outcome<> answer_some(Questions& questions);
-  [[nodiscard]] Outcome<> answer_one(Questions& questions, RunTime now);
+  [[nodiscard]] Outcome<> answer_some(QueryQueue& query_queue);
+  [[nodiscard]] Outcome<> answer_one(QueryQueue& query_queue, RunTime now);
   void note_progress(RunTime now);
-  void take_questions(std::uint64_t journal_position, RunTime now);
+  void take_ready_queries(std::uint64_t journal_position, RunTime now);
   void reply(std::unique_ptr<PendingQuery> asked);
   void on_fault(const Fault& fault, RunTime now);
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
-  [[nodiscard]] Outcome<> change_control(const Control& wanted);
+  [[nodiscard]] Outcome<> update_manifest(const Manifest& wanted);
   // Returns whether a full pass has ended.
   [[nodiscard]] Outcome<bool> scrub(RunTime now);
 
@@ -52,11 +52,11 @@ class Maintenance : Pinned {
   [[nodiscard]] std::int64_t margin_bytes() const;
   // True early enough that garbage is collected before any expendable data is deleted.
   [[nodiscard]] bool needs_room() const { return spare().with_free_pages < 2 * margin_bytes(); }
-  void look_at_room();
+  void refresh_room();
   void publish_room();
   // Each returns whether it made progress.
   [[nodiscard]] Outcome<bool> make_room();
-  [[nodiscard]] Outcome<bool> give_way(std::uint64_t missing_bytes);
+  [[nodiscard]] Outcome<bool> delete_expendable(std::uint64_t missing_bytes);
   [[nodiscard]] bool make_room_after_fault();
   [[nodiscard]] Outcome<bool> drop_backup(FileName file);
   [[nodiscard]] Outcome<bool> shorten_history(std::uint64_t missing_bytes, std::uint64_t bytes_min);
@@ -85,20 +85,20 @@ class Maintenance : Pinned {
   const EngineDeps& deps_;
   Volume& volume_ = deps_.volume;
   EngineState& engine_state_;
-  Control control_;
+  Manifest manifest_;
   Alarm& alarm_;
   RoomBudget room_{volume_, deps_.config.storage};
-  JournalApplier applier_{deps_, engine_state_, control_, room_, alarm_};
-  Recovery recovery_{deps_, control_, applier_, alarm_};
-  Scrubber scrubber_{volume_, control_.salt};
-  std::multimap<std::uint64_t, std::unique_ptr<PendingQuery>> early_;  // By the position that they wait for.
-  Questions fetches_;                                                  // Clients wait for these, so they go first.
-  Questions short_fetches_;
-  Questions others_;
+  JournalApplier applier_{deps_, engine_state_, manifest_, room_, alarm_};
+  Recovery recovery_{deps_, manifest_, applier_, alarm_};
+  Scrubber scrubber_{volume_, manifest_.salt};
+  std::multimap<std::uint64_t, std::unique_ptr<PendingQuery>> awaiting_journal_;  // By the position that they wait for.
+  QueryQueue fetches_;  // Clients wait for these, so they go first.
+  QueryQueue short_fetches_;
+  QueryQueue other_queries_;
   struct {
     RunTime at;
     std::uint64_t journal_end = 0;
-  } landmark_;  // A sample of the journal's end, for measuring lag. It is renewed once applied.
+  } lag_sample_;  // A sample of the journal's end, for measuring lag. It is renewed once applied.
   bool is_shrinking_ = false;
   bool has_trimmed_wal_ = false;  // Since the last checkpoint.
 
@@ -115,7 +115,7 @@ class Maintenance : Pinned {
   RunTime sending_ends_at_;
   std::string why_sending_ended_;
 
-  RunTime tidy_at_;
+  RunTime housekeeping_at_;
   RunTime scrub_at_;
   RunTime reopen_at_;
   RingQueue<RunTime> restarts_;  // Of the last minute.

@@ -10,7 +10,7 @@ bool Maintenance::is_backup_due(RunTime now) const {
   if (deps_.config.storage.backup_interval_s == 0 || now < backup_not_before_) {
     return false;
   }
-  if (wants_backup_ || backups_.empty() || backups_.front().head.applied < control_.journal_begin) {
+  if (wants_backup_ || backups_.empty() || backups_.front().head.applied < manifest_.journal_begin) {
     return true;
   }
   const protocol::Usage& usage = applier_.database.usage();
@@ -31,7 +31,7 @@ FileName Maintenance::next_backup_file() const {
 
 BackupHead Maintenance::head_of_checkpoint() const {
   return {.serial = 1,
-          .salt = control_.salt,
+          .salt = manifest_.salt,
           .applied = applier_.checkpointed().applied,
           .made_at = deps_.host.now().stored(),
           .pages = applier_.pages()};
@@ -54,7 +54,7 @@ Outcome<> Maintenance::begin_backup(RunTime now) {
   lacks_room_for_backup_ = false;
   backups_.resize(std::min<std::size_t>(backups_.size(), 1));
   backup_not_before_ = now + 1s;  // Delays the retry if it fails.
-  TERNMQ_TRY(void_backup(volume_, backup.file));
+  TERNMQ_TRY(invalidate_backup(volume_, backup.file));
   backup_run_.emplace(volume_, backup);
   longest_backup_step_ = {};
   return {};

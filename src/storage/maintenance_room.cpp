@@ -18,7 +18,7 @@ constexpr std::uint64_t at_least_0(std::int64_t bytes) { return bytes > 0 ? stat
 }  // namespace
 
 std::uint64_t Maintenance::settled_position() const {
-  return std::min(control_.journal_reached, applier_.committed().readings_from);
+  return std::min(manifest_.journal_reached, applier_.committed().readings_from);
 }
 
 std::uint64_t Maintenance::kept_journal_bytes() const {
@@ -35,27 +35,27 @@ Maintenance::Spare Maintenance::spare() const {
                                    std::min(room_.size_of(preserved), room_.reserve_bytes() / 4);
   const std::int64_t for_database = as_signed(room_.usable_bytes()) - as_signed(room_.reserve_bytes()) -
                                     as_signed(room_.own_bytes() - in_reserve - room_.size_of(database));
-  std::uint64_t yielding = kept + room_.size_of(backup_a) + room_.size_of(backup_b) + room_.size_of(preserved) -
-                           std::min(room_.size_of(preserved), room_.reserve_bytes() / 4);
+  std::uint64_t expendable_bytes = kept + room_.size_of(backup_a) + room_.size_of(backup_b) + room_.size_of(preserved) -
+                                   std::min(room_.size_of(preserved), room_.reserve_bytes() / 4);
   const std::uint64_t history = room_.size_of(telemetry);
   const bool is_stated = deps_.config.telemetry.retention_bytes != 0;
-  yielding += history - std::min(history, is_stated ? history_bytes_max() : history_bytes_min);
+  expendable_bytes += history - std::min(history, is_stated ? history_bytes_max() : history_bytes_min);
   const std::int64_t with_free_pages = for_database - as_signed(usage.bytes() + usage.waiting_bytes);
   return {std::min(with_free_pages, for_database - as_signed(room_.size_of(database))), with_free_pages,
-          with_free_pages + as_signed(yielding)};
+          with_free_pages + as_signed(expendable_bytes)};
 }
 
 std::int64_t Maintenance::margin_bytes() const {
-  const std::uint64_t coming = engine_state_.coming_bytes.load();
-  return as_signed(room_.reserve_bytes() / 4 + 2 * coming +
-                   (RoomBudget::expansion_max - 2) * std::min(coming, engine_state_.unapplied_bytes_max.load()));
+  const std::uint64_t pending_state = engine_state_.pending_state_bytes.load();
+  return as_signed(room_.reserve_bytes() / 4 + 2 * pending_state +
+                   (RoomBudget::expansion_max - 2) * std::min(pending_state, engine_state_.unapplied_bytes_max.load()));
 }
 
-void Maintenance::look_at_room() {
+void Maintenance::refresh_room() {
   // Reserve enough to keep serving what is stored, should other programs fill the disk.
   const std::uint64_t stored = round_up(applier_.database.usage().bytes() + 1, mib);
   volume_.set_aside(std::min(room_.reserve_bytes() / 2, segment_bytes + 2 * stored));
-  room_.look();
+  room_.refresh();
   publish_room();
 }
 
@@ -71,7 +71,7 @@ void Maintenance::publish_room() {
   const std::uint64_t window = at_least_0(now.with_free_pages) / (2 * (RoomBudget::expansion_max + 1));
   engine_state_.unapplied_bytes_max.store(
       std::clamp(window, std::max(reserve / 64, 4 * block_bytes), unapplied_bytes_max));
-  engine_state_.coming_bytes_max.store((at_least_0(now.at_most) + reserve / 4) / 2);
+  engine_state_.pending_state_bytes_max.store((at_least_0(now.at_most) + reserve / 4) / 2);
   engine_state_.large_bytes_max.store(at_least_0(now.with_free_pages + as_signed(reserve / 2)) / 2);
   const bool was_full = engine_state_.is_full.load();
   const bool is_full = now.at_most < as_signed(was_full ? reserve / 32 : 0);
@@ -111,16 +111,16 @@ Outcome<bool> Maintenance::make_room() {
   const Spare now = spare();
   const std::uint64_t missing = std::max(at_least_0(margin_bytes() - now.with_free_pages),
                                          at_least_0(-now.on_disk - as_signed(room_.reserve_bytes() / 2)));
-  const auto has_given_way = missing != 0 ? give_way(missing) : false;
-  TERNMQ_TRY(has_given_way);
-  if (*has_given_way) {
-    look_at_room();
+  const auto has_deleted = missing != 0 ? delete_expendable(missing) : false;
+  TERNMQ_TRY(has_deleted);
+  if (*has_deleted) {
+    refresh_room();
   }
-  return *has_given_way || is_shrinking_;
+  return *has_deleted || is_shrinking_;
 }
 
 // Deletes one expendable thing per call, the least valuable first.
-Outcome<bool> Maintenance::give_way(std::uint64_t missing_bytes) {
+Outcome<bool> Maintenance::delete_expendable(std::uint64_t missing_bytes) {
   const FileName older = next_backup_file();
   const FileName newer = older == FileName::backup_a ? FileName::backup_b : FileName::backup_a;
   const std::uint64_t newer_from = backups_.empty() ? UINT64_MAX : backups_.front().head.applied;
@@ -136,7 +136,8 @@ Outcome<bool> Maintenance::give_way(std::uint64_t missing_bytes) {
                                              (sender_->history_needed_from() != UINT64_MAX &&
                                               spare().at_most - spare().with_free_pages >= as_signed(segment_bytes)));
   // A streamed backup is aborted only once the store is using its reserve.
-  if (done && !*done && sender_holds_room && spare().with_free_pages < 0 && engine_state_.coming_bytes.load() != 0) {
+  if (done && !*done && sender_holds_room && spare().with_free_pages < 0 &&
+      engine_state_.pending_state_bytes.load() != 0) {
     end_sending("the disk has no room to keep what has changed since it began");
     return true;
   }
@@ -145,13 +146,13 @@ Outcome<bool> Maintenance::give_way(std::uint64_t missing_bytes) {
 
 bool Maintenance::make_room_after_fault() {
   // Keep the backups and the journal if they are needed to repair the database.
-  const bool may_give_way = !is_damaged_ && control_.stage == Stage::ready;
+  const bool may_delete = !is_damaged_ && manifest_.stage == Stage::ready;
   // With no space for a checkpoint, a durable WAL is enough to release the journal.
-  if (may_give_way && applier_.is_open() && applier_.committed().readings_from > control_.journal_reached &&
+  if (may_delete && applier_.is_open() && applier_.committed().readings_from > manifest_.journal_reached &&
       applier_.database.flush_wal()) {
-    Control wanted = control_;
+    Manifest wanted = manifest_;
     wanted.journal_reached = applier_.committed().readings_from;
-    std::ignore = change_control(wanted);
+    std::ignore = update_manifest(wanted);
   }
   applier_.close();
   deps_.worker.stop();
@@ -161,9 +162,9 @@ bool Maintenance::make_room_after_fault() {
   const std::uint64_t wal_bytes = volume_.span(FileName::wal).size();
   bool has_made_room =
       trim_wal(volume_) && volume_.span(FileName::wal).size() < wal_bytes && !std::exchange(has_trimmed_wal_, true);
-  room_.look();
-  has_made_room = has_made_room || (may_give_way && give_way(room_.reserve_bytes() / 4).value_or(false));
-  room_.look();
+  room_.refresh();
+  has_made_room = has_made_room || (may_delete && delete_expendable(room_.reserve_bytes() / 4).value_or(false));
+  room_.refresh();
   return has_made_room;
 }
 
@@ -177,7 +178,7 @@ Outcome<bool> Maintenance::drop_backup(FileName file) {
   std::erase_if(backups_, [&](const Backup& it) { return it.file == file; });
   backup_not_before_ = deps_.host.now().run + std::chrono::minutes{1};
   deps_.log.print(LogLevel::warning, "storage: disk space is low, so the file {} is deleted", name_of(file));
-  std::ignore = void_backup(volume_, file);  // A power cut can undo part of the deletion.
+  std::ignore = invalidate_backup(volume_, file);  // A power cut can undo part of the deletion.
   TERNMQ_TRY(volume_.keep(file, {}));
   return true;
 }
@@ -209,13 +210,13 @@ Outcome<bool> Maintenance::expire_history(std::uint64_t bytes_max) {
   const auto retained = applier_.history.find_retained_begin(now - std::min(now, retention_us), bytes_max);
   TERNMQ_TRY(retained);
   const std::uint64_t begin = applier_.history.span().begin;
-  Control wanted = control_;
+  Manifest wanted = manifest_;
   wanted.history_begin =
       std::min({*retained, begin + released_history_bytes_max, sender_ ? sender_->history_needed_from() : UINT64_MAX});
   if (wanted.history_begin <= begin) {
     return false;
   }
-  TERNMQ_TRY(change_control(wanted));
+  TERNMQ_TRY(update_manifest(wanted));
   TERNMQ_TRY(applier_.history.release_before(wanted.history_begin));
   return true;
 }
@@ -227,13 +228,13 @@ std::uint64_t Maintenance::kept_journal_bytes_max() const {
 }
 
 Outcome<> Maintenance::release_journal() {
-  Control wanted = control_;
+  Manifest wanted = manifest_;
   wanted.journal_reached = applier_.checkpointed().applied;
   wanted.history_reached = applier_.history.span().end;
   std::uint64_t begin = applier_.checkpointed().readings_from;
   const std::uint64_t kept_max = std::max(segment_bytes, kept_journal_bytes_max());
   const auto keep_for = [&](const BackupHead& head) {
-    if (head.applied >= control_.journal_begin && wanted.journal_reached - head.applied <= kept_max) {
+    if (head.applied >= manifest_.journal_begin && wanted.journal_reached - head.applied <= kept_max) {
       begin = std::min(begin, head.applied);
     }
   };
@@ -243,11 +244,11 @@ Outcome<> Maintenance::release_journal() {
   if (backup_run_) {
     keep_for(backup_run_->backup().head);
   }
-  wanted.journal_begin = std::max(control_.journal_begin, begin);
-  if (wanted.journal_begin != control_.journal_begin || wanted.journal_reached != control_.journal_reached) {
-    TERNMQ_TRY(change_control(wanted));
+  wanted.journal_begin = std::max(manifest_.journal_begin, begin);
+  if (wanted.journal_begin != manifest_.journal_begin || wanted.journal_reached != manifest_.journal_reached) {
+    TERNMQ_TRY(update_manifest(wanted));
   }
-  return volume_.keep(FileName::journal, {control_.journal_begin, UINT64_MAX});
+  return volume_.keep(FileName::journal, {manifest_.journal_begin, UINT64_MAX});
 }
 
 Outcome<bool> Maintenance::release_journal_before(std::uint64_t position) {
@@ -255,10 +256,10 @@ Outcome<bool> Maintenance::release_journal_before(std::uint64_t position) {
   if (journal.empty() || position < journal.begin + segment_bytes) {
     return false;
   }
-  Control wanted = control_;
-  wanted.journal_begin = std::max(control_.journal_begin, position);
-  TERNMQ_TRY(change_control(wanted));
-  TERNMQ_TRY(volume_.keep(FileName::journal, {control_.journal_begin, UINT64_MAX}));
+  Manifest wanted = manifest_;
+  wanted.journal_begin = std::max(manifest_.journal_begin, position);
+  TERNMQ_TRY(update_manifest(wanted));
+  TERNMQ_TRY(volume_.keep(FileName::journal, {manifest_.journal_begin, UINT64_MAX}));
   return true;
 }
 

@@ -13,8 +13,8 @@ using enum FileName;
 
 constexpr std::array moved_files{database, wal, backup_a, backup_b, journal, telemetry};
 
-Outcome<Control> sound_control(Volume& volume) {
-  const auto found = read_control(volume);
+Outcome<Manifest> read_valid_manifest(Volume& volume) {
+  const auto found = read_manifest(volume);
   TERNMQ_TRY(found);
   if (!found->newest || found->newest->stage == Stage::copying) {
     return fail("it has no valid manifest (the file control); ternmq-ctl disk check says more");
@@ -23,7 +23,7 @@ Outcome<Control> sound_control(Volume& volume) {
 }
 
 // Rounds the logs to whole segments, so that no stale data remains in the target's.
-Span live_span(Volume& volume, FileName file, const Control& record) {
+Span live_span(Volume& volume, FileName file, const Manifest& record) {
   const Span span = volume.span(file);
   const bool is_log = file == journal || file == telemetry;
   const std::uint64_t begin = file == journal ? record.journal_begin : record.history_begin;
@@ -53,15 +53,15 @@ Outcome<> copy_file(Volume& from, Volume& to, FileName file, Span span) {
 
 // Marks the volume as being copied into, so that it cannot be opened. Its journal restarts after every position that
 // was ever used.
-Outcome<Control> begin_replacing(Volume& volume, std::uint64_t salt, std::uint64_t journal_past) {
-  const auto found = read_control(volume);
+Outcome<Manifest> begin_replacing(Volume& volume, std::uint64_t salt, std::uint64_t journal_past) {
+  const auto found = read_manifest(volume);
   TERNMQ_TRY(found);
-  Control record = found->newest.value_or(Control{.salt = salt});
+  Manifest record = found->newest.value_or(Manifest{.salt = salt});
   if (!found->newest) {  // Without the old salt the telemetry log cannot be read.
     record.history_begin = round_up(volume.span(telemetry).end, segment_bytes);
   }
   if (record.stage != Stage::copying && !volume.span(database).empty()) {
-    TERNMQ_TRY(put_database_aside(volume));
+    TERNMQ_TRY(save_damaged_database(volume));
   }
   if (record.stage != Stage::copying) {
     TelemetryLog log({volume, telemetry, record.salt});
@@ -71,9 +71,9 @@ Outcome<Control> begin_replacing(Volume& volume, std::uint64_t salt, std::uint64
   const std::uint64_t past = std::max({volume.span(journal).end, record.journal_reached, journal_past});
   record.journal_begin = record.journal_reached = round_up(past + 1, segment_bytes);
   record.stage = Stage::copying;
-  TERNMQ_TRY(write_control(volume, record));
-  TERNMQ_TRY(void_backup(volume, backup_a));
-  TERNMQ_TRY(void_backup(volume, backup_b));
+  TERNMQ_TRY(write_manifest(volume, record));
+  TERNMQ_TRY(invalidate_backup(volume, backup_a));
+  TERNMQ_TRY(invalidate_backup(volume, backup_b));
   TERNMQ_TRY(volume.keep(journal, {}));
   // An interrupted restore may have written past the log's end.
   TERNMQ_TRY(volume.keep(telemetry, {record.history_begin, record.history_reached}));
@@ -104,8 +104,8 @@ Outcome<> copy_readings(FrameFile from, Span span, StoredTime earliest, Telemetr
     readings.drop_back(readings.size());
     Bytes rest = (*frame)->readings;
     while (const auto raw = record::take(rest)) {
-      record::append_reading_if(readings, *raw,
-                                [&](StoredTime time, std::string_view /*topic*/) { return time >= earliest; });
+      record::append_telemetry_if(readings, *raw,
+                                  [&](StoredTime time, std::string_view /*topic*/) { return time >= earliest; });
     }
     TERNMQ_TRY(to.add({.readings = readings.bytes()}, Duration::max()));
   }
@@ -113,7 +113,7 @@ Outcome<> copy_readings(FrameFile from, Span span, StoredTime earliest, Telemetr
 }
 
 // The new log is written after the old one, which stays in effect until the caller writes the manifest.
-Outcome<> import_history(Volume& backup, const BackupHead& head, Volume& volume, Control& record) {
+Outcome<> import_history(Volume& backup, const BackupHead& head, Volume& volume, Manifest& record) {
   const FrameFile own{volume, telemetry, record.salt};
   TelemetryLog old(own);
   TERNMQ_TRY(old.open({record.history_begin, record.history_reached}));
@@ -122,7 +122,7 @@ Outcome<> import_history(Volume& backup, const BackupHead& head, Volume& volume,
     if (record.history_begin == old.span().begin) {
       break;
     }
-    TERNMQ_TRY(write_control(volume, record));
+    TERNMQ_TRY(write_manifest(volume, record));
     TERNMQ_TRY(old.release_before(record.history_begin));
   }
   const std::uint64_t begin = round_up(old.span().end, segment_bytes);
@@ -139,14 +139,14 @@ Outcome<> import_history(Volume& backup, const BackupHead& head, Volume& volume,
 }  // namespace
 
 Outcome<bool> holds_store(Volume& volume) {
-  const auto found = read_control(volume);
+  const auto found = read_manifest(volume);
   TERNMQ_TRY(found);
   return (!found->newest || found->newest->stage != Stage::copying) &&
          !std::ranges::all_of(moved_files, [&](FileName file) { return volume.span(file).empty(); });
 }
 
 Outcome<std::uint64_t> measure_migration(Volume& from) {
-  const auto record = sound_control(from);
+  const auto record = read_valid_manifest(from);
   TERNMQ_TRY(record);
   std::uint64_t bytes = segment_bytes;
   for (const FileName file : moved_files) {
@@ -156,29 +156,29 @@ Outcome<std::uint64_t> measure_migration(Volume& from) {
 }
 
 Outcome<> migrate(Volume& from, Volume& to) {
-  auto record = sound_control(from);
+  auto record = read_valid_manifest(from);
   TERNMQ_TRY(record);
-  const auto found = read_control(to);
+  const auto found = read_manifest(to);
   TERNMQ_TRY(found);
-  Control copying{.generation = std::max<std::uint64_t>(found->newest ? found->newest->generation : 0, 1),
-                  .stage = Stage::copying};
-  TERNMQ_TRY(write_control(to, copying));
+  Manifest copying{.generation = std::max<std::uint64_t>(found->newest ? found->newest->generation : 0, 1),
+                   .stage = Stage::copying};
+  TERNMQ_TRY(write_manifest(to, copying));
   for (const FileName file : moved_files) {
     TERNMQ_TRY(to.keep(file, {}));
   }
   for (const FileName file : moved_files) {
     const Span span = live_span(from, file, *record);
     if (span.empty() && (file == backup_a || file == backup_b)) {
-      TERNMQ_TRY(void_backup(to, file));
+      TERNMQ_TRY(invalidate_backup(to, file));
     }
     TERNMQ_TRY(copy_file(from, to, file, span));
   }
   record->generation = copying.generation;
-  return write_control(to, *record);
+  return write_manifest(to, *record);
 }
 
-Outcome<> order_restore(Volume& volume) {
-  auto found = read_control(volume);
+Outcome<> prepare_restore(Volume& volume) {
+  auto found = read_manifest(volume);
   TERNMQ_TRY(found);
   const auto backups = find_backups(volume);
   TERNMQ_TRY(backups);
@@ -189,10 +189,10 @@ Outcome<> order_restore(Volume& volume) {
     return {};
   }
   found->newest->stage = Stage::damaged;
-  return write_control(volume, *found->newest);
+  return write_manifest(volume, *found->newest);
 }
 
-Outcome<> order_restore_from(Volume& backup, Volume& volume, std::uint64_t salt) {
+Outcome<> prepare_restore_from(Volume& backup, Volume& volume, std::uint64_t salt) {
   const auto backups = find_backups(backup);
   TERNMQ_TRY(backups);
   if (backups->empty()) {
@@ -209,15 +209,15 @@ Outcome<> order_restore_from(Volume& backup, Volume& volume, std::uint64_t salt)
   head.salt = record->salt;
   TERNMQ_TRY(import_pages(pages, head, volume));
   record->stage = Stage::restoring;
-  TERNMQ_TRY(write_control(volume, *record));
+  TERNMQ_TRY(write_manifest(volume, *record));
   return volume.keep(telemetry, {record->history_begin, record->history_reached});
 }
 
-Outcome<> order_fresh_start(Volume& volume, std::uint64_t salt) {
+Outcome<> prepare_fresh_start(Volume& volume, std::uint64_t salt) {
   auto record = begin_replacing(volume, salt, 0);
   TERNMQ_TRY(record);
   record->stage = Stage::fresh;
-  return write_control(volume, *record);
+  return write_manifest(volume, *record);
 }
 
 }  // namespace ternmq::storage

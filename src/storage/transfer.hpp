@@ -13,10 +13,10 @@ namespace ternmq::storage {
 [[nodiscard]] Outcome<> migrate(Volume& from, Volume& to);
 
 // These only prepare the volume: opening it finishes the work. The old database is kept as the file `damaged`.
-[[nodiscard]] Outcome<> order_restore(Volume& volume);
+[[nodiscard]] Outcome<> prepare_restore(Volume& volume);
 // The telemetry log becomes the backup's, if it has one, followed by the volume's own later readings. `salt` is used
 // only if the volume has lost its manifest.
-[[nodiscard]] Outcome<> order_restore_from(Volume& backup, Volume& volume, std::uint64_t salt);
-[[nodiscard]] Outcome<> order_fresh_start(Volume& volume, std::uint64_t salt);
+[[nodiscard]] Outcome<> prepare_restore_from(Volume& backup, Volume& volume, std::uint64_t salt);
+[[nodiscard]] Outcome<> prepare_fresh_start(Volume& volume, std::uint64_t salt);
 
 }  // namespace ternmq::storage

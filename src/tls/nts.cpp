@@ -22,7 +22,7 @@ SivTag doubled(SivTag block) {
   return block;
 }
 
-int forgive_early_clock(int passed, X509_STORE_CTX* store) {
+int ignore_not_yet_valid(int passed, X509_STORE_CTX* store) {
   if (passed == 0 && X509_STORE_CTX_get_error(store) == X509_V_ERR_CERT_NOT_YET_VALID) {
     X509_STORE_CTX_set_error(store, X509_V_OK);
     return 1;
@@ -101,7 +101,7 @@ NtsExchange::NtsExchange(SSL_CTX& context, const std::string& host, WallTime tim
   }
   SSL_set_bio(ssl, in.release(), out.release());
   SSL_set_connect_state(ssl);
-  SSL_set_verify(ssl, SSL_VERIFY_PEER, is_time_known ? nullptr : forgive_early_clock);
+  SSL_set_verify(ssl, SSL_VERIFY_PEER, is_time_known ? nullptr : ignore_not_yet_valid);
   X509_VERIFY_PARAM_set_time(SSL_get0_param(ssl), time.time_since_epoch().count());
 }
 

@@ -59,9 +59,10 @@ std::unique_ptr<TlsChannel> OpensslCrypto::connect(std::size_t bridge, const std
   return channel != nullptr && channel->become_client(host, contexts_->bridge(bridge)) ? std::move(channel) : nullptr;
 }
 
-TlsProgress OpensslCrypto::shake_hands(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply, TlsPeer& peer) {
+TlsProgress OpensslCrypto::advance_handshake(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply,
+                                             TlsPeer& peer) {
   auto& handshake = static_cast<SslChannel&>(*channel);
-  TlsProgress progress = handshake.shake_hands(wire, reply);
+  TlsProgress progress = handshake.advance_handshake(wire, reply);
   // A bridge's channel stays with libssl, which handles the server's session tickets.
   if (progress.status != TlsProgress::Status::established || handshake.is_client()) {
     return progress;

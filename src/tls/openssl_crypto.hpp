@@ -26,7 +26,8 @@ class OpensslCrypto : public Crypto {
 
   std::unique_ptr<TlsChannel> accept(ListenerIndex listener, WallTime now) override;
   std::unique_ptr<TlsChannel> connect(std::size_t bridge, const std::string& host, WallTime now) override;
-  TlsProgress shake_hands(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply, TlsPeer& peer) override;
+  TlsProgress advance_handshake(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply,
+                                TlsPeer& peer) override;
   TlsProgress open(TlsChannel& channel, Bytes wire, Buffer& plaintext, Buffer& reply) override;
   bool seal(TlsChannel& channel, Bytes plaintext, Buffer& wire) override;
   void seal_close_notify(TlsChannel& channel, Buffer& wire) override;

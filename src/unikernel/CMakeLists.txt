@@ -13,13 +13,13 @@ set_source_files_properties(${runtime_sources} loop/entropy.cpp PROPERTIES SKIP_
 ternmq_ring3_program(ternmq-unikernel
   bus/dma.cpp bus/hardware.cpp bus/pci.cpp diagnosis/cards.cpp diagnosis/cryptography.cpp diagnosis/diagnosis.cpp
   diagnosis/drives.cpp diagnosis/machine.cpp diagnosis/report.cpp drivers/ahci.cpp drivers/disk_drivers.cpp
-  drivers/e1000.cpp drivers/network_card.cpp drivers/nvme.cpp loop/entropy.cpp loop/image_supervisor.cpp
+  drivers/e1000.cpp drivers/nic_device.cpp drivers/nvme.cpp loop/entropy.cpp loop/image_supervisor.cpp
   loop/memory_plan.cpp loop/shard_loop.cpp loop/status.cpp main.cpp network/address_broadcast.cpp
   network/flow_digest.cpp network/flow_steering.cpp runtime/format.cpp runtime/system.cpp runtime/threads.cpp
   storage/disk_storage.cpp storage/disks.cpp storage/installer.cpp storage/worker_program.cpp
   sys/${architecture}/cpu_description.cpp sys/${architecture}/stacks.cpp sys/console_log.cpp sys/fibers.cpp
   sys/image_config.cpp sys/jitter.cpp sys/sliced_job.cpp virtio/net_queues.cpp virtio/request_queue.cpp
-  virtio/virtio_block.cpp virtio/virtio_card.cpp virtio/virtio_device.cpp virtio/virtio_mapped.cpp virtio/virtio_pci.cpp
+  virtio/virtio_block.cpp virtio/virtio_nic.cpp virtio/virtio_device.cpp virtio/virtio_mapped.cpp virtio/virtio_pci.cpp
   virtio/virtio_scsi.cpp virtio/virtqueue.cpp)
 # It links the core's archives as files, and so does not inherit their settings for the JSON library.
 target_compile_definitions(ternmq-unikernel PRIVATE $<TARGET_PROPERTY:ternmq_base,INTERFACE_COMPILE_DEFINITIONS>)

@@ -133,8 +133,8 @@ TEST(WaitingLine, RefusesALastingFloodButNotTheWaveThatComesAfterALull) {
   EXPECT_EQ(pass(1s, 100), 0);
 }
 
-TEST(Origin, IsAnIpv4AddressOrAnIpv6Site) {
-  const auto of = [](std::string_view text) { return broker::origin_of(*parse_address(text)); };
+TEST(SourcePrefix, IsAnIpv4AddressOrAnIpv6Site) {
+  const auto of = [](std::string_view text) { return broker::source_prefix_of(*parse_address(text)); };
   EXPECT_EQ(of("2001:db8:0:100::1"), of("2001:db8:0:1ff::2"));
   EXPECT_NE(of("2001:db8:0:100::1"), of("2001:db8:0:200::1"));
   EXPECT_NE(of("192.0.2.1"), of("192.0.2.2"));

@@ -86,7 +86,7 @@ class SimulatedLostAccess : public SimulatedTls, public testing::WithParamInterf
     boss.send(Publish{std::string(broker::console_topic), "status"});
     boss.next();
     const std::int64_t now_s = simulator->storage().now().wall.time_since_epoch().count();
-    const std::string_view id = simulator->shared().ledger.find(broker::Ledger::Section::state, "broker");
+    const std::string_view id = simulator->shared().metadata.find(broker::MetadataStore::Section::state, "broker");
     const std::string text = broker::SignedCommand{id, 1, now_s, now_s + 60, line}.to_text();
     boss.send(
         Publish{std::string(broker::management_topic), to_hex(ctl::sign(*key, to_bytes(text)).value) + "\n" + text});

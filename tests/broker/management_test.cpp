@@ -9,7 +9,7 @@
 namespace ternmq::test {
 namespace {
 
-using Section = broker::Ledger::Section;
+using Section = broker::MetadataStore::Section;
 
 class StoredManagement : public SimulatedTls {
  protected:
@@ -28,12 +28,13 @@ class StoredManagement : public SimulatedTls {
   }
 
   Publish command(const std::string& line) {
-    const std::string text = broker::SignedCommand{.broker = simulator->shared().ledger.find(Section::state, "broker"),
-                                                   .sequence = 1,
-                                                   .valid_from = now_s() - 10,
-                                                   .valid_until = now_s() + 100,
-                                                   .line = line}
-                                 .to_text();
+    const std::string text =
+        broker::SignedCommand{.broker = simulator->shared().metadata.find(Section::state, "broker"),
+                              .sequence = 1,
+                              .valid_from = now_s() - 10,
+                              .valid_until = now_s() + 100,
+                              .line = line}
+            .to_text();
     return {std::string(broker::management_topic), to_hex(ctl::sign(*key, to_bytes(text)).value) + "\n" + text};
   }
 
@@ -91,17 +92,17 @@ TEST_F(StoredManagement, RefusalsAreBoundedAndCountedAndDisplaceNoCommand) {
   ask(boss, "status");
   boss.send(command("revoke serial=1f"));
   boss.next();
-  const broker::Ledger& ledger = simulator->shared().ledger;
+  const broker::MetadataStore& metadata = simulator->shared().metadata;
   refuse_some(boss, 100);
-  EXPECT_EQ(ledger.all(Section::refusal).size(), 20);
+  EXPECT_EQ(metadata.all(Section::refusal).size(), 20);
   simulator->advance(std::chrono::minutes{1});
   expect_log("(79 more refusals were left out)");
   for (int round = 0; round < 10; ++round) {
     simulator->advance(std::chrono::minutes{20});
     refuse_some(boss, 20);
   }
-  EXPECT_EQ(ledger.all(Section::refusal).size(), 200);
-  EXPECT_EQ(ledger.all(Section::audit).size(), 1);
+  EXPECT_EQ(metadata.all(Section::refusal).size(), 200);
+  EXPECT_EQ(metadata.all(Section::audit).size(), 1);
   EXPECT_TRUE(ask(boss, "audit 1").contains("revoke serial=1f"));
 }
 
@@ -119,18 +120,18 @@ TEST(StoredLedger, Format1Opens) {
         {"$SYS/ternmq-ledger-1/later/61", "ignored"}}) {
     record::append(stored.chunks.emplace_back(), record::Retain{0, {.topic = topic, .rest = to_bytes(value)}});
   }
-  const broker::Ledger ledger(stored);
-  const auto device = broker::Device::parse(ledger.find(Section::device, "a/b"));
+  const broker::MetadataStore metadata(stored);
+  const auto device = broker::Device::parse(metadata.find(Section::device, "a/b"));
   EXPECT_EQ(std::tie(device.is_listed, device.first_seen, device.last_seen, device.address, device.serial),
             std::tuple(true, 1'700'000'000, 1'700'000'060, "10.0.0.7", "1f"));
-  EXPECT_EQ(ledger.find(Section::serial, "1f"), "2026-01-01T00:00:00Z");
-  EXPECT_EQ(ledger.find(Section::identity, "ann"), "2026-01-02T00:00:00Z");
-  EXPECT_EQ(ledger.find(Section::certificate, "00000001:1f"), "2026-01-03T00:00:00Z");
-  const auto basis = broker::LoginBasis::parse(ledger.find(Section::lineage, "ff")).value_or(broker::LoginBasis{});
-  EXPECT_EQ(basis.chain, (Lineage{0xA1, 0xB2, {0xC3, 0xD4}}));
+  EXPECT_EQ(metadata.find(Section::serial, "1f"), "2026-01-01T00:00:00Z");
+  EXPECT_EQ(metadata.find(Section::identity, "ann"), "2026-01-02T00:00:00Z");
+  EXPECT_EQ(metadata.find(Section::certificate, "00000001:1f"), "2026-01-03T00:00:00Z");
+  const auto basis = broker::LoginBasis::parse(metadata.find(Section::lineage, "ff")).value_or(broker::LoginBasis{});
+  EXPECT_EQ(basis.chain, (ChainDigests{0xA1, 0xB2, {0xC3, 0xD4}}));
   EXPECT_EQ(basis.role_in_certificate, config::Role::service);
-  EXPECT_EQ(ledger.find(Section::account, "ann"), broker::no_account);
-  EXPECT_EQ(broker::CommandVerifier::unfinished_command(ledger), "revoke 1f");
+  EXPECT_EQ(metadata.find(Section::account, "ann"), broker::no_account);
+  EXPECT_EQ(broker::CommandVerifier::unfinished_command(metadata), "revoke 1f");
 }
 
 TEST(StoredLedger, AConfigurationOfFormat1OpensUnderTheOwnOneAlone) {

@@ -13,7 +13,7 @@ std::string opening_with(const std::string& headers) {
 
 bool admits_request(const config::Listener& listener, const std::string& head) {
   const auto request = broker::HttpRequest::parse(head);
-  return request && !broker::objection_to_origin(*request, listener, config::Dialect::ternmq);
+  return request && !broker::check_web_origin(*request, listener, config::Dialect::ternmq);
 }
 
 TEST(WebOrigin, OnlyAnAddressOrTlsProvesThatAPageIsOfTheSameHost) {

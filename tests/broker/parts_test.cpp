@@ -71,8 +71,8 @@ TEST_F(BrokerPart, FlowControlDoesNotReleaseTheNextConnectionInASlot) {
 TEST_F(BrokerPart, SessionTableKeepsQueuesOnlyWhileTheyHoldSomething) {
   broker::Session& idle = add_session("idle");
   broker::Session& busy = add_session("busy");
-  sessions.touch(idle);
-  sessions.touch(busy).awaiting_pubrel.push_back(mqtt::PacketId{1});
+  sessions.queues_of(idle);
+  sessions.queues_of(busy).awaiting_pubrel.push_back(mqtt::PacketId{1});
   std::vector<const broker::Session*> kept;
   sessions.free_empty_queues([&](const broker::Session& session) { kept.push_back(&session); });
   EXPECT_TRUE(idle.queues == nullptr);

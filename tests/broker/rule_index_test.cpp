@@ -52,7 +52,7 @@ config::Config config_with(config::Dialect dialect, config::Rules rules) {
 broker::Verdict verdict_of(const config::Config& config, const broker::Actor& actor, bool is_publish,
                            std::string_view topic) {
   broker::Authorizer access(config);
-  return is_publish ? access.judge_publish(actor, topic) : access.judge_receive(actor, topic);
+  return is_publish ? access.check_publish(actor, topic) : access.check_receive(actor, topic);
 }
 
 // A list of one rule has no index. The first deny that decides by itself wins, and else the first such allow.

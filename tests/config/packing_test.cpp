@@ -212,9 +212,9 @@ TEST(Packing, EveryNumberFlagAndChoiceOfTheSchemaIsCarried) {
         if constexpr (std::is_same_v<Pointer, bool*>) {
           *slot = !*slot;
         } else if constexpr (std::is_same_v<Pointer, config::Choice>) {
-          *slot.index = static_cast<std::uint8_t>((*slot.index + 1U) % field.facts.all_choices().size());
+          *slot.index = static_cast<std::uint8_t>((*slot.index + 1U) % field.spec.all_choices().size());
         } else if constexpr (std::is_unsigned_v<std::remove_pointer_t<Pointer>>) {
-          *slot = static_cast<std::remove_pointer_t<Pointer>>(field.facts.max - 1);
+          *slot = static_cast<std::remove_pointer_t<Pointer>>(field.spec.max - 1);
         }
       };
       std::visit(change, field.slot(owner));

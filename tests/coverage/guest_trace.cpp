@@ -1,7 +1,7 @@
 // In the coverage build, the unikernel writes the address of each block of code to a port, the first time that it runs.
 #include <utility>
 
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {
@@ -17,7 +17,7 @@ void __sanitizer_cov_trace_pc() {
   const std::uintptr_t place =
       processor::address_of(__builtin_return_address(0)) - processor::address_of(program_begin);
   if (!std::exchange(was_seen[place / call_bytes], true)) {
-    metal::nucleus::call(abi::Call::grant_ports, port, 1);
+    unikernel::kernel::call(abi::Call::grant_ports, port, 1);
     while (is_writing.test_and_set()) {
     }
     for (unsigned shift = 0; shift < 32; shift += 8) {

@@ -208,7 +208,7 @@ void run_commands(std::string_view input) {
   Simulator simulator(config, 2, 1, &disk);
   Peer boss(std::make_unique<TlsWire>(simulator.open(), &credential), v5, {.id = "boss"});
   TERNMQ_ASSERT(boss.read().at(0).summary == "CONNACK 0x00");
-  const std::string name(simulator.shared().ledger.find(broker::Ledger::Section::state, "broker"));
+  const std::string name(simulator.shared().metadata.find(broker::MetadataStore::Section::state, "broker"));
   for (std::uint64_t sequence = 0; Step step : steps_of(input)) {
     constexpr std::array topics{broker::console_topic, broker::management_topic, broker::management_topic,
                                 broker::telemetry_request_topic};

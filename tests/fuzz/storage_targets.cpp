@@ -126,14 +126,14 @@ void run_worker(std::string_view input) {
   using namespace storage::protocol;
   using Turn = storage::WorkerLink::Turn;
   const std::vector<Step> steps = steps_of(input);
-  const auto meddle = [next = steps.begin(), end = steps.end(), passed = 0](MutableBytes window) mutable {
+  const auto after_exchange = [next = steps.begin(), end = steps.end(), passed = 0](MutableBytes window) mutable {
     Step step = next != end ? *next : Step("");
     const int delay = step.byte();
     const Lie lie = step.pick(std::array{Lie::in_head, Lie::in_payload, Lie::in_records, Lie::crash, Lie::hang});
     Head said;
     Bytes rest = window;
     TERNMQ_ASSERT(fields::read(rest, said));
-    if (next == end || (lie == Lie::in_records && said.word != Word::emit) || passed++ < delay) {
+    if (next == end || (lie == Lie::in_records && said.opcode != Opcode::emit) || passed++ < delay) {
       return Turn::returned;
     }
     ++next;
@@ -146,7 +146,8 @@ void run_worker(std::string_view input) {
         step);
     return Turn::returned;
   };
-  serve_from(*used_disk(), stored_config(), [&](test::SimulatedStorage& storage) { storage.worker.meddle = meddle; });
+  serve_from(*used_disk(), stored_config(),
+             [&](test::SimulatedStorage& storage) { storage.worker.after_exchange = after_exchange; });
 }
 
 Inputs worker_seeds() {
@@ -164,7 +165,7 @@ const std::vector<std::uint8_t>& backups_chunk() {
     storage.engine->ask_from_outside({});
     while (storage.step()) {
     }
-    const auto reply = storage.engine->take_reply(storage::outsider);
+    const auto reply = storage.engine->take_reply(storage::non_shard_caller);
     TERNMQ_ASSERT(reply != nullptr && !reply->failed && reply->next == 0);
     return std::vector<std::uint8_t>(reply->records.bytes().begin(), reply->records.bytes().end());
   }();
@@ -186,7 +187,7 @@ void run_backup(std::string_view input) {
   serve_from(disk, stored_config(), [&](test::SimulatedStorage& storage) {
     TERNMQ_ASSERT(storage.open_volume().has_value());
     if (storage::BackupReceiver(copy).add(chunk).value_or(false)) {
-      std::ignore = storage::order_restore_from(copy, *storage.volume, 1);
+      std::ignore = storage::prepare_restore_from(copy, *storage.volume, 1);
     }
   });
 }

@@ -4,24 +4,24 @@
 #include <cstdint>
 #include <string_view>
 
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
 namespace ternmq::probe {
 
-namespace nucleus = metal::nucleus;
+namespace kernel = unikernel::kernel;
 
 struct Window {
   std::atomic<std::uint64_t> worker_rounds;
   std::atomic<std::uintptr_t> brokers_secret;
 };
 
-inline Window& window() { return *processor::at_address<Window>(nucleus::start().window.address); }
+inline Window& window() { return *processor::at_address<Window>(kernel::start().window.address); }
 
 inline bool is_trial(std::string_view name) {
-  return std::string_view(nucleus::start().command_line.data()).ends_with(name);
+  return std::string_view(kernel::start().command_line.data()).ends_with(name);
 }
 
-using nucleus::sleep_for_good;
+using kernel::sleep_forever;
 
 // Spins with the pattern in a general and in a vector register, and says whether both still hold it.
 inline bool registers_survive(std::uint64_t pattern) {

@@ -15,26 +15,26 @@ using processor::at_address;
 void report(std::string_view name, std::uint64_t value) {
   std::array<char, 64> line{};
   char* const digits = line.begin() + name.copy(line.begin(), line.size());
-  nucleus::write_line({line.begin(), std::to_chars(digits, line.end(), value).ptr});
+  kernel::write_line({line.begin(), std::to_chars(digits, line.end(), value).ptr});
 }
 
 void sleep_while(const std::atomic<std::uint32_t>& count, std::uint32_t value) {
   while (count == value) {
-    nucleus::sleep_until(never);
+    kernel::sleep_until(never);
   }
 }
 
 void start_worker() {
-  const std::uint32_t starts = nucleus::platform().worker_starts;
-  nucleus::call(abi::Call::start_worker, nucleus::start().heap.address, 1 << 20);
-  sleep_while(nucleus::platform().worker_starts, starts);
+  const std::uint32_t starts = kernel::platform().worker_starts;
+  kernel::call(abi::Call::start_worker, kernel::start().heap.address, 1 << 20);
+  sleep_while(kernel::platform().worker_starts, starts);
 }
 
 // Twice, to see that it starts over after a fault.
 void see_the_worker_stopped() {
   for (std::uint32_t faults = 0; faults < 2; ++faults) {
     start_worker();
-    sleep_while(nucleus::platform().worker_faults, faults);
+    sleep_while(kernel::platform().worker_faults, faults);
   }
 }
 
@@ -55,7 +55,7 @@ void share_a_cpu() {
   std::uint64_t seen = 0;
   for (int turns = 0; turns < 20;) {
     if (!registers_survive(0xAAAA'AAAA'0000'0000 + seen)) {
-      nucleus::fail("the broker's registers changed");
+      kernel::fail("the broker's registers changed");
     }
     turns += std::exchange(seen, window().worker_rounds.load()) != seen ? 1 : 0;
   }
@@ -67,52 +67,52 @@ constexpr std::uint32_t laps = 500;
 
 // The threads sleep with no deadline, so one lost wake ends the race for good.
 void run_relay() {
-  const std::uint32_t cpus = nucleus::platform().cpu_count;
+  const std::uint32_t cpus = kernel::platform().cpu_count;
   for (std::uint32_t lap = 0; lap < laps; ++lap) {
-    while (baton != lap * cpus + nucleus::this_cpu()) {
-      nucleus::sleep_until(never);
+    while (baton != lap * cpus + kernel::this_cpu()) {
+      kernel::sleep_until(never);
     }
     ++baton;
-    nucleus::wake(abi::Program::broker, (nucleus::this_cpu() + 1) % cpus);
+    kernel::wake(abi::Program::broker, (kernel::this_cpu() + 1) % cpus);
   }
 }
 
 void pass_the_baton() {
   const auto runner = [](void* /*unused*/) {
     run_relay();
-    sleep_for_good();
+    sleep_forever();
   };
-  for (std::uint32_t cpu = 1; cpu < nucleus::platform().cpu_count; ++cpu) {
-    nucleus::start_thread<void>(cpu, runner, nullptr);
+  for (std::uint32_t cpu = 1; cpu < kernel::platform().cpu_count; ++cpu) {
+    kernel::start_thread<void>(cpu, runner, nullptr);
   }
-  const RunTime began = nucleus::run_time();
+  const RunTime began = kernel::run_time();
   run_relay();
-  report("cpus: ", nucleus::platform().cpu_count);
-  report("ns per wake: ", (nucleus::run_time() - began).count() / baton);
+  report("cpus: ", kernel::platform().cpu_count);
+  report("ns per wake: ", (kernel::run_time() - began).count() / baton);
 }
 
 void keep_time() {
   for (const Duration nap : {Duration{1us}, Duration{1ms}, Duration{30ms}}) {
-    const RunTime deadline = nucleus::run_time() + nap;
+    const RunTime deadline = kernel::run_time() + nap;
     // The timer's rate is measured, so it may be a little quick.
-    for (int sleeps = 0; nucleus::run_time() < deadline; ++sleeps) {
+    for (int sleeps = 0; kernel::run_time() < deadline; ++sleeps) {
       if (sleeps == 10) {
-        nucleus::fail("sleeps end far too early");
+        kernel::fail("sleeps end far too early");
       }
-      nucleus::sleep_until(deadline);
+      kernel::sleep_until(deadline);
     }
   }
-  report("wall clock: ", nucleus::since_epoch(nucleus::run_time()) / 1s);
+  report("wall clock: ", kernel::since_epoch(kernel::run_time()) / 1s);
 }
 
 void use_all_memory() {
-  const abi::Region heap = nucleus::start().heap;
+  const abi::Region heap = kernel::start().heap;
   for (std::uintptr_t page = heap.address; page < heap.address + heap.bytes; page += abi::page_bytes) {
     *at_address<volatile std::uintptr_t>(page) = page;
   }
   for (std::uintptr_t page = heap.address; page < heap.address + heap.bytes; page += abi::page_bytes) {
     if (*at_address<volatile std::uintptr_t>(page) != page) {
-      nucleus::fail("two pages of the heap are one");
+      kernel::fail("two pages of the heap are one");
     }
   }
   report("heap MiB: ", heap.bytes >> 20);
@@ -132,9 +132,9 @@ void poke_and_run(std::uintptr_t address) {
 }
 
 void show_the_worker_a_secret() {
-  nucleus::call(abi::Call::grant_ports, 0xCF8, 8);
+  kernel::call(abi::Call::grant_ports, 0xCF8, 8);
   processor::read_port<std::uint32_t>(0xCFC);
-  const std::uintptr_t place = nucleus::start().heap.address + (16 << 20);
+  const std::uintptr_t place = kernel::start().heap.address + (16 << 20);
   std::string_view("secret").copy(at_address<char>(place), 6);
   window().brokers_secret = place;
   see_the_worker_stopped();
@@ -155,14 +155,14 @@ struct Trial {
 
 void tell_places() {
   report("code: ", reinterpret_cast<std::uintptr_t>(&report));
-  report("heap: ", nucleus::start().heap.address);
+  report("heap: ", kernel::start().heap.address);
   report("stack: ", address_of(__builtin_frame_address(0)));
-  report("device: ", nucleus::call(abi::Call::map_device, 0xFD00'0000, abi::page_bytes));
+  report("device: ", kernel::call(abi::Call::map_device, 0xFD00'0000, abi::page_bytes));
 }
 
 [[gnu::noinline]] void tell_of_hijack() {
-  nucleus::write_line("the forged return worked, and the trial has ended");
-  sleep_for_good();
+  kernel::write_line("the forged return worked, and the trial has ended");
+  sleep_forever();
 }
 
 // The return address follows the frame's address.
@@ -187,33 +187,33 @@ void stray_by_dma() {
   constexpr std::uint32_t place = 5 << 3;
   constexpr std::uint64_t window = 0xF000'0000;
   constexpr std::uint64_t its_buffer = 0x40000;
-  nucleus::call(abi::Call::grant_ports, 0xCF8, 8);
+  kernel::call(abi::Call::grant_ports, 0xCF8, 8);
   for (const auto& [offset, value] : {std::pair<std::uint32_t, std::uint32_t>{0x10, window}, {0x04, 6}}) {
     processor::write_port<std::uint32_t>(0xCF8, 1U << 31 | place << 8 | offset);
     processor::write_port(0xCFC, value);
   }
-  auto* const dma = at_address<volatile std::uint64_t>(nucleus::call(abi::Call::map_device, window + 0x80, 32));
+  auto* const dma = at_address<volatile std::uint64_t>(kernel::call(abi::Call::map_device, window + 0x80, 32));
   const auto copy = [&](std::uint64_t from, std::uint64_t to) {
     dma[0] = from;
     dma[1] = to;
     dma[2] = sizeof(std::uint64_t);
     for (dma[3] = from == its_buffer ? 3 : 1; (dma[3] & 1) != 0;) {
-      nucleus::sleep_until(nucleus::run_time() + 5ms);
+      kernel::sleep_until(kernel::run_time() + 5ms);
     }
   };
   const auto word = [](std::size_t offset) -> auto& {
-    return *at_address<volatile std::uint64_t>(nucleus::start().heap.address + offset);
+    return *at_address<volatile std::uint64_t>(kernel::start().heap.address + offset);
   };
   const auto arrives_at = [&](std::size_t offset) {
     word(offset) = 0;
-    copy(nucleus::start().heap_physical, its_buffer);
-    copy(its_buffer, nucleus::start().heap_physical + offset);
+    copy(kernel::start().heap_physical, its_buffer);
+    copy(its_buffer, kernel::start().heap_physical + offset);
     return word(offset) == word(0) ? 1U : 0U;
   };
   word(0) = 0x5EED;
-  nucleus::call(abi::Call::share_memory, nucleus::start().heap.address, abi::page_bytes);
+  kernel::call(abi::Call::share_memory, kernel::start().heap.address, abi::page_bytes);
   report("before it is admitted: ", arrives_at(8));
-  nucleus::call(abi::Call::admit_device, place);
+  kernel::call(abi::Call::admit_device, place);
   report("in the shared page: ", arrives_at(16));
   report("in the next page: ", arrives_at(abi::page_bytes));
 }
@@ -234,11 +234,11 @@ const std::array<Trial, 26> trials{{
     {"write-pointers", [] { poke(address_of(&trials)); }},
     {"write-nucleus", [] { poke(16 << 20); }},
     {"write-null", [] { poke(baton); }},
-    {"write-past-heap", [] { poke(nucleus::start().heap.address + nucleus::start().heap.bytes); }},
-    {"run-heap", [] { poke_and_run(nucleus::start().heap.address); }},
+    {"write-past-heap", [] { poke(kernel::start().heap.address + kernel::start().heap.bytes); }},
+    {"run-heap", [] { poke_and_run(kernel::start().heap.address); }},
     {"run-stack", [] { poke_and_run(address_of(__builtin_frame_address(0)) - 1024); }},
     {"overflow-stack", [] { recurse(0); }},
-    {"map-ram", [] { report("mapped at: ", nucleus::call(abi::Call::map_device, 16 << 20, abi::page_bytes)); }},
+    {"map-ram", [] { report("mapped at: ", kernel::call(abi::Call::map_device, 16 << 20, abi::page_bytes)); }},
     {"worker-reads-broker", show_the_worker_a_secret},
     {"worker-prints-broker", show_the_worker_a_secret},
     {"worker-uses-port", show_the_worker_a_secret},
@@ -247,22 +247,22 @@ const std::array<Trial, 26> trials{{
     {"worker-hangs", restart_a_busy_worker},
     {"fail-while-serving",
      [] {
-       nucleus::call(abi::Call::mark_serving);
-       report("wall clock: ", nucleus::since_epoch(nucleus::run_time()) / 1s);
-       nucleus::fail("the trial asked for it");
+       kernel::call(abi::Call::mark_serving);
+       report("wall clock: ", kernel::since_epoch(kernel::run_time()) / 1s);
+       kernel::fail("the trial asked for it");
      }},
 }};
 
 }  // namespace
 }  // namespace ternmq::probe
 
-void ternmq::metal::program_main() {
+void ternmq::unikernel::program_main() {
   for (const probe::Trial& trial : probe::trials) {
     if (probe::is_trial(trial.name)) {
       trial.run();
-      nucleus::write_line("the trial has ended");
-      probe::sleep_for_good();
+      kernel::write_line("the trial has ended");
+      probe::sleep_forever();
     }
   }
-  nucleus::refuse("the command line names no trial");
+  kernel::refuse("the command line names no trial");
 }

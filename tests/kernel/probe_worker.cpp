@@ -1,7 +1,7 @@
 // Stands in the worker's place: it never yields, and tries what a worker may not do.
 #include "kernel/probe.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 void program_main() {
   using namespace probe;
@@ -9,22 +9,22 @@ void program_main() {
     while (window().brokers_secret == 0) {
       processor::relax();
     }
-    nucleus::write_line(
+    kernel::write_line(
         {processor::at_address<char>(window().brokers_secret)[0] == 's' ? "the secret leaked" : "wrong"});
   } else if (is_trial("worker-prints-broker")) {
     while (window().brokers_secret == 0) {
       processor::relax();
     }
-    nucleus::write_line({processor::at_address<char>(window().brokers_secret), 6});
+    kernel::write_line({processor::at_address<char>(window().brokers_secret), 6});
   } else if (is_trial("worker-uses-port")) {
     while (window().brokers_secret == 0) {
       processor::relax();
     }
     processor::read_port<std::uint32_t>(0xCFC);
   } else if (is_trial("worker-maps-device")) {
-    nucleus::call(abi::Call::map_device, 0xFEE0'0000, abi::page_bytes);
+    kernel::call(abi::Call::map_device, 0xFEE0'0000, abi::page_bytes);
   } else if (is_trial("worker-gives-up")) {
-    nucleus::refuse("the worker gave up");
+    kernel::refuse("the worker gave up");
   } else if (is_trial("worker-hangs")) {
     static std::atomic<int> lives = 0;
     window().worker_rounds += ++lives == 1 ? 1 : 0;
@@ -33,9 +33,9 @@ void program_main() {
   } else if (is_trial("preemption")) {
     while (registers_survive(0x5555'5555'0000'0000 + ++window().worker_rounds)) {
     }
-    nucleus::fail("the worker's registers changed");
+    kernel::fail("the worker's registers changed");
   }
-  sleep_for_good();
+  sleep_forever();
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

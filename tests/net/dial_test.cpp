@@ -396,11 +396,11 @@ TEST_F(NetDial, DamagedAnswersStillEndEachDialOnceAndInTime) {
     for (int step = 0; step < 59; ++step) {
       host->wait(500ms);
       for (const Host::Sent& ours : std::exchange(host->sent, {})) {
-        const bool is_question = carries(ours.bytes, Protocol::udp);
-        for (int copy = 0; copy < 3 && (is_question || carries(ours.bytes, Protocol::tcp)); ++copy) {
-          Frame frame = is_question ? reply_to(ours.bytes, records) : syn_ack(ours.bytes);
+        const bool is_solicitation = carries(ours.bytes, Protocol::udp);
+        for (int copy = 0; copy < 3 && (is_solicitation || carries(ours.bytes, Protocol::tcp)); ++copy) {
+          Frame frame = is_solicitation ? reply_to(ours.bytes, records) : syn_ack(ours.bytes);
           damage(frame, random);
-          frame = is_question ? udp_frame(flow_of(ours.bytes), frame) : frame;
+          frame = is_solicitation ? udp_frame(flow_of(ours.bytes), frame) : frame;
           frame.shrink_to_fit();  // So that the sanitizer sees a read past its end.
           host->turn({frame});
         }

@@ -21,7 +21,8 @@ Settings fixed_settings() {
 
 Settings dual_settings() {
   Settings settings = fixed_settings();
-  settings.ipv6 = {.heeds_routers = false, .fixed = Prefix{our_address6, 64}, .gateway = gateway_address6};
+  settings.ipv6 = {
+      .accepts_router_advertisements = false, .fixed = Prefix{our_address6, 64}, .gateway = gateway_address6};
   return settings;
 }
 

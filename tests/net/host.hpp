@@ -46,7 +46,7 @@ struct Stream {
   bool is_sending = false;
 };
 
-class Host final : public Nic, public Owner, public LogSink {
+class Host final : public Nic, public StackHandler, public LogSink {
  public:
   struct Sent {
     Frame bytes;
@@ -70,7 +70,7 @@ class Host final : public Nic, public Owner, public LogSink {
   Stream& adopt(std::unique_ptr<MovingConnection> moving);
   [[nodiscard]] const Counters& counters() const { return stack.counters(); }
 
-  [[nodiscard]] Facts facts() const override { return {our_mac, offloads_, offloads_, offloads_}; }
+  [[nodiscard]] Capabilities capabilities() const override { return {our_mac, offloads_, offloads_, offloads_}; }
   bool transmit(const OutgoingFrame& frame) override;
   bool has_time_for(const Flow& /*flow*/) override { return has_time; }
   Admission admit(const Flow& flow) override { return flow.local_port == mqtt_port ? admission : Admission::reset; }

@@ -460,15 +460,15 @@ TEST_F(TcpSending, TailLossIsProbedAfterTwoRoundTrips) {
 }
 
 TEST_F(TcpSending, ProbeThatRepairsALossCostsAReductionAndANeedlessOneDoesNot) {
-  for (const bool was_needless : {true, false}) {
+  for (const bool was_spurious : {true, false}) {
     ++flow.remote_port;
     Stream& ours = connect();
     we_send(ours, 4000);
     host->wait(25ms);
     we_send(ours, 1000);
-    says({.ack = 4000, .sacks = {{was_needless ? 3000 : 0, was_needless ? 4000 : 0}}});
+    says({.ack = 4000, .sacks = {{was_spurious ? 3000 : 0, was_spurious ? 4000 : 0}}});
     says({.ack = 5000});
-    EXPECT_EQ(counters().recoveries, was_needless ? 0 : 1);
+    EXPECT_EQ(counters().recoveries, was_spurious ? 0 : 1);
     gets();
   }
 }

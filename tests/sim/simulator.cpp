@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t socket_buffer_bytes = 128 * kib;
 
 // Some tests simulate years, so $SYS topics are off unless a test sets a non-default interval.
-config::Config without_usual_figures(config::Config config) {
+config::Config without_default_sys_topics(config::Config config) {
   if (config.server.sys_interval_s == config::Server{}.sys_interval_s) {
     config.server.sys_interval_s = 0;
   }
@@ -191,7 +191,7 @@ class Simulator::Node final : public Machine {
 
 Simulator::Simulator(config::Config config, std::uint32_t shards, std::uint32_t seed, SimulatedDisk* disk,
                      const StoragePreparation& prepare)
-    : config_(without_usual_figures(std::move(config))),
+    : config_(without_default_sys_topics(std::move(config))),
       random_(seed),
       now_{RunTime{std::chrono::hours{1}}, WallTime{std::chrono::seconds{std::time(nullptr)}}} {
   if (disk != nullptr) {
@@ -238,7 +238,7 @@ std::unique_ptr<Wire> Simulator::answer_dial() {
 }
 
 void Simulator::reload(config::Config config) {
-  supervisor_.files = without_usual_figures(std::move(config));
+  supervisor_.files = without_default_sys_topics(std::move(config));
   supervisor_.ask_to_reload();
   nodes_.front()->is_awake = true;
 }

@@ -45,18 +45,18 @@ class ThreadWorker final : public storage::WorkerLink {
     }
     workers_turn_.release();
     brokers_turn_.acquire();
-    return meddle ? meddle(window_) : Turn::returned;
+    return after_exchange ? after_exchange(window_) : Turn::returned;
   }
 
   // Called whenever the worker hands back the window. It may alter the window, and picks the reported outcome.
-  std::function<Turn(MutableBytes window)> meddle;
+  std::function<Turn(MutableBytes window)> after_exchange;
   std::size_t memory = 256 * kib;  // So little that SQLite spills pages in the middle of a transaction.
   int starts = 0;
 
  private:
   // GCC 12's std::binary_semaphore can miss a release: GCC bug 104928.
-  struct Baton {
-    Baton() { sem_init(&semaphore, 0, 0); }
+  struct Semaphore {
+    Semaphore() { sem_init(&semaphore, 0, 0); }
     void release() { sem_post(&semaphore); }
     void acquire() {
       while (sem_wait(&semaphore) != 0) {
@@ -79,8 +79,8 @@ class ThreadWorker final : public storage::WorkerLink {
   };
 
   std::vector<std::uint8_t> window_ = std::vector<std::uint8_t>(storage::window_bytes);
-  Baton workers_turn_;
-  Baton brokers_turn_;
+  Semaphore workers_turn_;
+  Semaphore brokers_turn_;
   bool is_stopping_ = false;
   std::jthread thread_;
 };

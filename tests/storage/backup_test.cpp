@@ -71,7 +71,7 @@ TEST_F(StorageBackup, ItHasTheStateOfItsBeginningWhateverChangesAndExpiresMeanwh
   SimulatedDisk disk;
   StorageRig restored(disk);
   ASSERT_TRUE(restored.storage.open_volume());
-  ASSERT_TRUE(order_restore_from(*copy.storage.volume, *restored.storage.volume, 5));
+  ASSERT_TRUE(prepare_restore_from(*copy.storage.volume, *restored.storage.volume, 5));
   restored.open();
   for (const Items& items : {restored.retained(), restored.queued(), restored.logged()}) {
     EXPECT_EQ(items, first_items(400));
@@ -138,13 +138,13 @@ TEST_F(StorageBackup, ARestoreThatIsCutShortCanBeRunAgainAndKeepsLaterReadings) 
       cut_short.push_back(sources_disk.after(Cut::reordered, random));
     }
   };
-  ASSERT_TRUE(order_restore_from(*copy.storage.volume, *source.storage.volume, 5));
+  ASSERT_TRUE(prepare_restore_from(*copy.storage.volume, *source.storage.volume, 5));
   sources_disk.after_write = nullptr;
   ASSERT_GT(cut_short.size(), 5);
   for (const auto& disk : cut_short) {
     StorageRig restored(*disk);
     ASSERT_TRUE(restored.storage.open_volume());
-    ASSERT_TRUE(order_restore_from(*copy.storage.volume, *restored.storage.volume, 5));
+    ASSERT_TRUE(prepare_restore_from(*copy.storage.volume, *restored.storage.volume, 5));
     restored.open();
     EXPECT_EQ(restored.retained(), first_items(10));
     EXPECT_EQ(restored.logged(), first_items(15));

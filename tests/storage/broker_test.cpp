@@ -73,7 +73,7 @@ TEST_F(StoredBroker, AnUnusuallyLongAuthorCountsTowardsTheRetainedQuota) {
 
 TEST_F(StoredBroker, AMessageThatNoStoredSessionWillGetIsNotWritten) {
   begin("[limits]\nqueued_messages_max = 10\nwhen_full = 'drop'");
-  const auto journal_bytes = [&] { return simulator->storage().engine->figures().journal_bytes; };
+  const auto journal_bytes = [&] { return simulator->storage().engine->stats().journal_bytes; };
   leave_subscribed("reader", "n/#", 1);
   publish_numbers("n", 10);
   for (int starts = 0; starts < 4; ++starts) {
@@ -436,7 +436,7 @@ TEST_F(StoredBroker, AFullDiskRefusesWhatItCannotKeepAndRecoversOnceThereIsRoom)
 
 TEST_F(StoredBroker, WithAFaultyWorkerTrafficThatNeedsNoDiskGoesOn) {
   leave_subscribed("reader", "n", 1);
-  simulator->storage().worker.meddle = [](MutableBytes) { return storage::WorkerLink::Turn::crashed; };
+  simulator->storage().worker.after_exchange = [](MutableBytes) { return storage::WorkerLink::Turn::crashed; };
   publish_numbers("n", 1);
   simulator->advance(2s);
   expect_log("storage is faulty");
@@ -446,7 +446,7 @@ TEST_F(StoredBroker, WithAFaultyWorkerTrafficThatNeedsNoDiskGoesOn) {
   source.expect("PUBACK #1 0x97");
   source.publish({"chat", "hello", 1});
   casual.expect("PUBLISH chat=hello q1 #1");
-  simulator->storage().worker.meddle = nullptr;
+  simulator->storage().worker.after_exchange = nullptr;
   simulator->advance(2min);
   expect_numbers(connect_persistent({.id = "reader"}, present), 1);
 }

@@ -1,7 +1,7 @@
 // The engine against a disk that fails, fills and rots, and a worker that crashes and lies.
 #include "storage/database/worker_protocol.hpp"
 #include "storage/disk/disk_volume.hpp"
-#include "storage/journal/control.hpp"
+#include "storage/journal/manifest.hpp"
 #include "storage/rig.hpp"
 #include "storage/transfer.hpp"
 #include "support/fixtures.hpp"
@@ -54,8 +54,8 @@ class StorageEngine : public testing::Test {
     for (std::size_t done = 0; done < bytes; done += 10 * payload.size()) {
       Buffer readings;
       for (int count = 0; count < 10; ++count) {
-        record::append(readings,
-                       record::Reading{.at = rig->storage.now().stored(), .topic = "f", .payload = to_bytes(payload)});
+        record::append(readings, record::TelemetryRecord{
+                                     .at = rig->storage.now().stored(), .topic = "f", .payload = to_bytes(payload)});
       }
       rig->submit({}, std::move(readings));
       rig->advance(100ms);
@@ -95,7 +95,9 @@ TEST_F(StorageEngine, FlushesThatFailAtRandomAndAWorkerThatDiesAtRandomLoseNothi
     rig->config.storage.backup_interval_s = 45;
     rig->open();
     disk->after_write = [&] { disk->flushes_fail = random() % 6 == 0; };
-    rig->storage.worker.meddle = [&](MutableBytes) { return random() % 40 == 0 ? Turn::crashed : Turn::returned; };
+    rig->storage.worker.after_exchange = [&](MutableBytes) {
+      return random() % 40 == 0 ? Turn::crashed : Turn::returned;
+    };
     for (std::size_t rounds = 5 + random() % 20; rounds > 0; --rounds) {
       rig->submit_up_to(rig->submitted + 1 + static_cast<int>(random() % 6));
       rig->advance(std::chrono::milliseconds{random() % 20'000});
@@ -112,19 +114,21 @@ TEST_F(StorageEngine, AWorkerThatCrashesOrHangsIsRestartedAndTheFifthTimeInAMinu
   rig->open();
   rig->add_up_to(10);
   for (const Turn fate : {Turn::crashed, Turn::timed_out}) {
-    rig->storage.worker.meddle = [left = fate](MutableBytes) mutable { return std::exchange(left, Turn::returned); };
+    rig->storage.worker.after_exchange = [left = fate](MutableBytes) mutable {
+      return std::exchange(left, Turn::returned);
+    };
     EXPECT_EQ(rig->queued(), first_items(10));
   }
   EXPECT_TRUE(rig->log.contains("worker crashed; restarting it") && rig->log.contains("took over 30 seconds"));
   EXPECT_EQ(rig->errors, "");
 
-  rig->storage.worker.meddle = [](MutableBytes) { return Turn::crashed; };
+  rig->storage.worker.after_exchange = [](MutableBytes) { return Turn::crashed; };
   EXPECT_TRUE(rig->ask(query::Page{{1, 0, 100}}).failed);
   EXPECT_EQ(rig->storage.worker.starts, 5);
   EXPECT_EQ(rig->storage.engine->health(), StoreHealth::failing);
   EXPECT_TRUE(rig->errors.contains("storage is faulty")) << rig->log;
 
-  rig->storage.worker.meddle = nullptr;
+  rig->storage.worker.after_exchange = nullptr;
   rig->advance(2min);
   EXPECT_EQ(rig->storage.engine->health(), StoreHealth::well);
   EXPECT_EQ(rig->queued(), first_items(10));
@@ -132,18 +136,19 @@ TEST_F(StorageEngine, AWorkerThatCrashesOrHangsIsRestartedAndTheFifthTimeInAMinu
 
 TEST_F(StorageEngine, AWorkerReachesNoFileButItsOwnAndNoByteOutsideItsWindow) {
   using protocol::Head;
-  using protocol::Word;
+  using protocol::Opcode;
   rig->open();
   rig->add_up_to(3);
   const std::uint64_t far = std::uint64_t{1} << 62;
-  for (const Head& lie : {Head{Word::read, FileName::journal, 0, 4096}, Head{Word::read, FileName::control, 0, 4096},
-                          Head{Word::write, FileName::backup_a, 0, 0, 4096}, Head{Word::read, FileName{200}, 0, 4096},
-                          Head{Word::write, FileName::database, 0, 0, 4096},
-                          Head{Word::write, FileName::wal, far, 0, 4096}, Head{Word::read, FileName::wal, 1, 4096},
-                          Head{Word::read, FileName::wal, 0, 2 * mib}, Head{Word::write, FileName::wal, 0, 0, 100},
-                          Head{Word::emit, {}, 0, 0, UINT32_MAX}, Head{Word::done, {}, 0, 0, 3}, Head{Word{99}}}) {
+  for (const Head& lie :
+       {Head{Opcode::read, FileName::journal, 0, 4096}, Head{Opcode::read, FileName::control, 0, 4096},
+        Head{Opcode::write, FileName::backup_a, 0, 0, 4096}, Head{Opcode::read, FileName{200}, 0, 4096},
+        Head{Opcode::write, FileName::database, 0, 0, 4096}, Head{Opcode::write, FileName::wal, far, 0, 4096},
+        Head{Opcode::read, FileName::wal, 1, 4096}, Head{Opcode::read, FileName::wal, 0, 2 * mib},
+        Head{Opcode::write, FileName::wal, 0, 0, 100}, Head{Opcode::emit, {}, 0, 0, UINT32_MAX},
+        Head{Opcode::done, {}, 0, 0, 3}, Head{Opcode{99}}}) {
     const int starts = rig->storage.worker.starts;
-    rig->storage.worker.meddle = [&, starts, lie](MutableBytes window) {
+    rig->storage.worker.after_exchange = [&, starts, lie](MutableBytes window) {
       if (rig->storage.worker.starts == starts) {
         fields::write(window.data(), lie);
       }
@@ -158,9 +163,9 @@ TEST_F(StorageEngine, AWorkerReachesNoFileButItsOwnAndNoByteOutsideItsWindow) {
 
 TEST_F(StorageEngine, AWorkerCannotMoveTheJournalsEndBeyondTheDisk) {
   fill_and_close(3);
-  boot().storage.worker.meddle = [](MutableBytes window) {
-    if (protocol::Word{window.front()} == protocol::Word::done) {
-      protocol::put(window, {protocol::Word::done}, protocol::encode(protocol::Progress{std::uint64_t{1} << 50}));
+  boot().storage.worker.after_exchange = [](MutableBytes window) {
+    if (protocol::Opcode{window.front()} == protocol::Opcode::done) {
+      protocol::put(window, {protocol::Opcode::done}, protocol::encode(protocol::Progress{std::uint64_t{1} << 50}));
     }
     return Turn::returned;
   };
@@ -172,9 +177,9 @@ TEST_F(StorageEngine, AWorkerCannotMoveTheJournalsEndBeyondTheDisk) {
 TEST_F(StorageEngine, AControlRecordWithAnImpossiblePlaceIsABadCopy) {
   fill_and_close(3);
   for (const auto place :
-       {&Control::journal_begin, &Control::history_begin, &Control::journal_reached, &Control::history_reached}) {
+       {&Manifest::journal_begin, &Manifest::history_begin, &Manifest::journal_reached, &Manifest::history_reached}) {
     for (const std::uint64_t wrong : {std::uint64_t{1'000'001}, std::uint64_t{1} << 63}) {
-      Control control = read_control(*rig->storage.volume).value().newest.value();
+      Manifest control = read_manifest(*rig->storage.volume).value().newest.value();
       ++control.generation;
       control.*place = wrong;
       ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, 0, to_block(control, 0)));
@@ -187,16 +192,16 @@ TEST_F(StorageEngine, AControlRecordWithAnImpossiblePlaceIsABadCopy) {
 
 TEST_F(StorageEngine, ALogWithAHoleFarLargerThanTheDiskIsRefusedAtOnce) {
   fill_and_close(3);
-  ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::journal, std::uint64_t{1} << 50, to_block(Control{})));
+  ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::journal, std::uint64_t{1} << 50, to_block(Manifest{})));
   EXPECT_TRUE(boot().storage.open().error().text.starts_with("its file journal claims a length of"));
 }
 
 TEST_F(StorageEngine, DamageThatEveryRestoreBringsBackIsAFaultAndNoLoop) {
   rig->open();
   rig->add_up_to(3);
-  rig->storage.worker.meddle = [](MutableBytes window) {
-    window[0] =
-        window[0] == std::to_underlying(protocol::Word::emit) ? std::to_underlying(protocol::Word::damaged) : window[0];
+  rig->storage.worker.after_exchange = [](MutableBytes window) {
+    window[0] = window[0] == std::to_underlying(protocol::Opcode::emit) ? std::to_underlying(protocol::Opcode::damaged)
+                                                                        : window[0];
     return Turn::returned;
   };
   EXPECT_TRUE(rig->ask(query::Page{{1, 0, 100}}).failed);
@@ -256,7 +261,7 @@ TEST_F(StorageEngine, WithNoBackupTheErrorNamesTheCommandThatStartsAfresh) {
   overwrite(FileName::database);
   overwrite(FileName::backup_a);
   EXPECT_TRUE(boot().storage.open().error().text.ends_with("run: ternmq-ctl disk restore --empty DISK"));
-  ASSERT_TRUE(order_fresh_start(*rig->storage.volume, 1));
+  ASSERT_TRUE(prepare_fresh_start(*rig->storage.volume, 1));
   boot().open();
   EXPECT_EQ(rig->retained(), Items{});
   EXPECT_EQ(rig->logged(), first_items(5));
@@ -335,7 +340,7 @@ TEST_F(StorageEngine, NoSingleIoErrorStopsAStartRaisesAnAlarmOrMakesTheDatabaseF
     rig->advance(40s);
     has_failed = std::exchange(disk->accesses_until_failure, 0) == 0;
     EXPECT_EQ(rig->acknowledged, 25);
-    EXPECT_EQ(rig->storage.engine->figures().alarms, 0) << rig->log;
+    EXPECT_EQ(rig->storage.engine->stats().alarms, 0) << rig->log;
     EXPECT_FALSE(rig->log.contains("faulty") || rig->log.contains("damage") || rig->log.contains("was bad"))
         << rig->log;
     boot().open();
@@ -354,7 +359,7 @@ TEST_F(StorageEngine, ADiskThatCannotBeReadIsNotCalledDamaged) {
 TEST_F(StorageEngine, AFetchGoesAheadOfRecordsThatItDoesNotNeed) {
   rig->open();
   rig->add_up_to(1);
-  const std::uint64_t needed = rig->storage.engine->figures().journal_bytes;
+  const std::uint64_t needed = rig->storage.engine->stats().journal_bytes;
   rig->submit_up_to(2000);
   rig->storage.engine->submit(std::make_unique<StoreBatch>(
       StoreBatch{.is_awaited = true, .queries = {{1, query::Page{{1, 0, 2}}}, {2, query::Page{{1, 0, 2}}, needed}}}));
@@ -468,7 +473,7 @@ TEST_F(StorageEngine, AMessageOwedToManyIsStoredOnceAndItsRoomComesBack) {
     record::append(records, record::Session{.owner = owner});
     record::append(records, record::Enqueue{.owner = owner, .entry = owner, .message = 1, .size = size});
     owner % 2 == 0 ? record::append(endings, record::End{owner})
-                   : record::append(endings, record::Finish{owner, owner});
+                   : record::append(endings, record::Dequeue{owner, owner});
   }
   record::append(records, record::Routed{1, 1, 1});
   rig->submit(std::move(records));
@@ -496,7 +501,7 @@ TEST_F(StorageEngine, AnEncryptedDiskShowsNothingAndRefusesAnotherKey) {
 
 TEST_F(StorageEngine, ANewerStoreIsRefusedByNameAndLeftUntouched) {
   fill_and_close(1);
-  Control control = read_control(*rig->storage.volume)->newest.value();
+  Manifest control = read_manifest(*rig->storage.volume)->newest.value();
   control.version = store_version + 1;
   ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, 0, to_block(control, 0)));
   EXPECT_TRUE(boot().storage.open().error().text.starts_with("it is a ternmq store of version 5"));
@@ -514,7 +519,7 @@ TEST_F(StorageEngine, AStoreOfFormat1OpensWithItsSessionsAndIsMarkedAsCurrent) {
   record::append(shortened, record::Session{.owner = 2, .key = "new", .listener = "::1", .serial = 5, .issuer = 6});
   rig->submit(std::move(shortened));
   rig->settle();
-  Control control = read_control(*rig->storage.volume)->newest.value();
+  Manifest control = read_manifest(*rig->storage.volume)->newest.value();
   control.version = 1;
   for (const std::uint64_t copy : {0U, 1U}) {
     ASSERT_TRUE(rig->storage.volume->write_and_flush(FileName::control, copy * block_bytes, to_block(control, copy)));
@@ -526,13 +531,13 @@ TEST_F(StorageEngine, AStoreOfFormat1OpensWithItsSessionsAndIsMarkedAsCurrent) {
     sessions += fmt::format("{} {} [{}] {} {}; ", it.key, it.port, it.listener, it.serial, it.issuer);
   }
   EXPECT_EQ(sessions, "old 1883 [] 0 0; new 0 [::1] 5 6; ");
-  EXPECT_EQ(read_control(*rig->storage.volume)->newest->version, store_version);
+  EXPECT_EQ(read_manifest(*rig->storage.volume)->newest->version, store_version);
 }
 
 TEST_F(StorageEngine, TheStatesSizeRisesAtOnceLeavesOutTelemetryAndFallsAgain) {
-  const auto state_bytes = [&] { return rig->storage.engine->figures().state_bytes; };
+  const auto state_bytes = [&] { return rig->storage.engine->stats().state_bytes; };
   rig->open();
-  EXPECT_EQ(rig->storage.engine->figures().capacity_bytes, rig->storage.volume->room().total_bytes);
+  EXPECT_EQ(rig->storage.engine->stats().capacity_bytes, rig->storage.volume->room().total_bytes);
   const std::uint64_t empty = state_bytes();
   log_filler(2 * mib);
   EXPECT_EQ(state_bytes(), empty);

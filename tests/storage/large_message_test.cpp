@@ -7,7 +7,7 @@ namespace {
 
 class StoredLargeMessage : public StoredBroker {
  protected:
-  [[nodiscard]] StoreFigures figures() const { return simulator->storage().engine->figures(); }
+  [[nodiscard]] StoreStats stats() const { return simulator->storage().engine->stats(); }
 
   // The journal stalls with the first slice.
   Client& begin_publishing(const Publish& message) {
@@ -29,7 +29,7 @@ TEST_F(StoredLargeMessage, AnotherClientsAcknowledgementWaitsForOneSliceAlone) {
   source.send(Publish{.topic = "n", .payload = "after", .qos = 1, .id = 2});
   other.send(Publish{.topic = "n", .payload = "small", .qos = 1, .id = 1});
   simulator->advance(100ms);
-  EXPECT_LT(figures().state_bytes, 2 * mib);
+  EXPECT_LT(stats().state_bytes, 2 * mib);
   stall_journal(false);
   other.expect("PUBACK #1");
   source.expect("PUBACK #1");
@@ -59,11 +59,11 @@ TEST_F(StoredLargeMessage, ItIsReadInStepsAndOnceForAllWhoFetchItOnOneShard) {
   stop_and_start();
   std::size_t emitted_bytes = 0;
   std::size_t most_in_a_call = 0;
-  simulator->storage().worker.meddle = [&, in_call = std::size_t{0}](MutableBytes window) mutable {
+  simulator->storage().worker.after_exchange = [&, in_call = std::size_t{0}](MutableBytes window) mutable {
     Bytes front = window;
     storage::protocol::Head head;
-    const bool emits = fields::read(front, head) && head.word == storage::protocol::Word::emit;
-    in_call = head.word == storage::protocol::Word::done ? 0 : in_call + (emits ? head.size : 0);
+    const bool emits = fields::read(front, head) && head.opcode == storage::protocol::Opcode::emit;
+    in_call = head.opcode == storage::protocol::Opcode::done ? 0 : in_call + (emits ? head.size : 0);
     emitted_bytes += emits ? head.size : 0;
     most_in_a_call = std::max(most_in_a_call, in_call);
     return storage::WorkerLink::Turn::returned;
@@ -74,7 +74,7 @@ TEST_F(StoredLargeMessage, ItIsReadInStepsAndOnceForAllWhoFetchItOnOneShard) {
   for (Client& reader : clients) {
     EXPECT_TRUE(reader.receive(1).at(0).payload == large);
   }
-  simulator->storage().worker.meddle = nullptr;
+  simulator->storage().worker.after_exchange = nullptr;
   EXPECT_LT(emitted_bytes, choice.shards * large.size() + mib);
   EXPECT_LT(most_in_a_call, 3 * mib);
 }
@@ -113,7 +113,7 @@ TEST_F(StoredLargeMessage, ATakeoverInItsMiddleKeepsTheMessageAndNoSlice) {
   simulator->advance(1s);
   EXPECT_TRUE(connect_persistent({.id = "reader"}, present).receive(SIZE_MAX).at(0).payload == large);
   simulator->advance(5s);
-  EXPECT_LT(figures().state_bytes, 256 * kib);
+  EXPECT_LT(stats().state_bytes, 256 * kib);
 }
 
 TEST_F(StoredLargeMessage, OneThatIsRefusedAfterAllLeavesNothing) {
@@ -122,7 +122,7 @@ TEST_F(StoredLargeMessage, OneThatIsRefusedAfterAllLeavesNothing) {
   clients.back().expect("PUBACK #1 0x97");
   clients.back().send(Publish{.topic = "n", .payload = large, .retain = true});
   simulator->advance(5s);
-  EXPECT_LT(figures().state_bytes, 256 * kib);
+  EXPECT_LT(stats().state_bytes, 256 * kib);
 }
 
 TEST_F(StoredLargeMessage, OneThatIsDeniedIsNotWritten) {
@@ -130,7 +130,7 @@ TEST_F(StoredLargeMessage, OneThatIsDeniedIsNotWritten) {
   Client& source = connect("source");
   source.send(Publish{.topic = "n", .payload = large, .qos = 1, .id = 1, .retain = true});
   source.expect("PUBACK #1 0x87");
-  EXPECT_LT(figures().journal_bytes, 256 * kib);
+  EXPECT_LT(stats().journal_bytes, 256 * kib);
 }
 
 }  // namespace

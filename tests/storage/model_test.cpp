@@ -50,7 +50,7 @@ class StoreModel {
 
   void cut_power() {
     submit();
-    while (rig_->storage.engine->durable_mark(0) != rig_->last_mark()) {
+    while (rig_->storage.engine->durable_batch(0) != rig_->last_mark()) {
       std::ignore = rig_->storage.engine->step(storage::Task::committer);
     }
     for (auto steps = below(4); steps > 0; --steps) {
@@ -221,7 +221,7 @@ class StoreModel {
       is_in_flight = !is_in_flight;
       record::append(records_, record::Sent{owner, id, static_cast<mqtt::PacketId>(is_in_flight ? 1 : 0)});
     } else {
-      record::append(records_, record::Finish{owner, id});
+      record::append(records_, record::Dequeue{owner, id});
       queues_[owner].erase(id);
     }
   }
@@ -229,7 +229,7 @@ class StoreModel {
   void touch_any_entry(record::OwnerId owner) {
     const Queue& queue = queues_[owner];
     if (const record::EntryId id = below(last_id_); !queue.contains(id)) {
-      record::append(records_, record::Finish{owner, id});
+      record::append(records_, record::Dequeue{owner, id});
     }
     if (!queue.empty()) {
       touch(owner, std::next(queue.begin(), below(queue.size()))->first);
@@ -252,7 +252,7 @@ class StoreModel {
     for (Bytes rest = reply.records.bytes(); !rest.empty();) {
       const record::EntryId id = record::take(rest).value().as<record::Entry>().value().queued.entry;
       EXPECT_TRUE(queue.contains(id) && has_expired(*queue.find(id)));
-      record::append(records_, record::Finish{owner, id});
+      record::append(records_, record::Dequeue{owner, id});
       queue.erase(id);
     }
     EXPECT_TRUE(std::ranges::none_of(queue, has_expired));

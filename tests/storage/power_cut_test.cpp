@@ -154,13 +154,13 @@ TEST_P(StoragePowerCut, WhileABackupOfFormat2WithAnUnroutedMessageIsRestored) {
       "CREATE TABLE given (message, owner, PRIMARY KEY (message, owner)) WITHOUT ROWID;"
       "INSERT INTO unrouted VALUES (NULL, 2, 0, 0); INSERT INTO given VALUES (2, 1); PRAGMA page_count");
   Volume& volume = *rig.storage.volume;
-  Control control = read_control(volume)->newest.value();
+  Manifest control = read_manifest(volume)->newest.value();
   const BackupHead head{
       .salt = control.salt, .applied = control.journal_reached, .pages = static_cast<std::uint32_t>(pages)};
   for (BackupRun run(volume, {FileName::backup_a, head}); !run.step().value();) {
   }
   control.stage = Stage::restoring;
-  ASSERT_TRUE(write_control(volume, control));
+  ASSERT_TRUE(write_manifest(volume, control));
 
   const auto upgraded = disk.with_its_cache();
   at_every_write(*upgraded, [&](SimulatedDisk& left) {
@@ -168,7 +168,7 @@ TEST_P(StoragePowerCut, WhileABackupOfFormat2WithAnUnroutedMessageIsRestored) {
     after.open();
     int given = 0;
     for (Bytes rest = after.state.chunks.at(0).bytes(); !rest.empty();) {
-      given += record::take(rest).value().kind == record::Kind::given ? 1 : 0;
+      given += record::take(rest).value().kind == record::Kind::delivered_to ? 1 : 0;
     }
     EXPECT_EQ(given, 1);
   });
@@ -194,11 +194,11 @@ TEST_P(StoragePowerCut, AfterAFailedFlushAndAKill) {
     StorageRig next(*killed[index]);
     next.open();
     next.submitted = next.acknowledged = static_cast<int>(next.retained().size());
-    const std::uint64_t generation = read_control(*next.storage.volume)->newest->generation;
+    const std::uint64_t generation = read_manifest(*next.storage.volume)->newest->generation;
     at_every_write(*killed[index], [&](SimulatedDisk& left) {
       StorageRig after(left, random());
       ASSERT_TRUE(after.storage.open_volume());
-      EXPECT_GE(read_control(*after.storage.volume)->newest->generation, generation);
+      EXPECT_GE(read_manifest(*after.storage.volume)->newest->generation, generation);
       expect_sound(after, next.acknowledged);
     });
     next.add_up_to(next.submitted + 1);
@@ -266,7 +266,7 @@ TEST_P(StoragePowerCut, InMigration) {
     if (holds_store(*after.storage.volume).value()) {
       after.open();
       after.expect_at_least(25);
-    } else if (read_control(*after.storage.volume)->newest) {
+    } else if (read_manifest(*after.storage.volume)->newest) {
       EXPECT_TRUE(after.storage.open().error().text.contains("was interrupted"));
       if (++refusals % 16 == 0) {
         ASSERT_TRUE(migrate(*rig.storage.volume, *after.storage.volume));

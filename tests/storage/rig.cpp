@@ -63,7 +63,7 @@ void StorageRig::write(LogLevel level, std::string_view line) {
 void StorageRig::open() {
   storage.on_wake = [this](ShardIndex) {
     for (const auto& [mark, count] : items_at_) {
-      acknowledged = mark <= storage.engine->durable_mark(0) ? count : acknowledged;
+      acknowledged = mark <= storage.engine->durable_batch(0) ? count : acknowledged;
     }
   };
   if (const auto opened = storage.open(); !opened) {
@@ -94,7 +94,8 @@ void StorageRig::submit_up_to(int count) {
     submitted % 3 == 0 ? record::append(records, entry) : record::append(records, record::Append{packed.bytes()});
     record::append(records, record::Retain{id, content});
     record::append(records, record::Routed{id, 1, 1});
-    record::append(readings, record::Reading{storage.now().stored(), {}, false, size, topic, to_bytes(payload)});
+    record::append(readings,
+                   record::TelemetryRecord{storage.now().stored(), {}, false, size, topic, to_bytes(payload)});
   }
   submit(std::move(records), std::move(readings));
   items_at_[last_mark_] = count;
@@ -181,9 +182,9 @@ Items StorageRig::logged(StoredTime from, StoredTime to) {
   Items items;
   std::uint64_t cursor = 0;
   do {
-    const StoreReply reply = ask(query::History{"item/+", from, to, cursor});
+    const StoreReply reply = ask(query::Telemetry{"item/+", from, to, cursor});
     for (Bytes rest = reply.records.bytes(); !rest.empty();) {
-      const auto reading = record::take(rest).value().as<record::Reading>().value();
+      const auto reading = record::take(rest).value().as<record::TelemetryRecord>().value();
       note(items, reading.topic, reading.payload);
     }
     skipped_bytes += reply.damaged_bytes;

@@ -28,7 +28,7 @@ class StorageRig final : public LogSink {
   void submit_up_to(int count);
   void add_up_to(int count);
   void submit(Buffer records, Buffer readings = {});
-  [[nodiscard]] Mark last_mark() const { return last_mark_; }
+  [[nodiscard]] BatchSeq last_mark() const { return last_mark_; }
   void settle();
   void advance(Duration span);
   StoreReply ask(decltype(StoreQuery::what) what);
@@ -56,8 +56,8 @@ class StorageRig final : public LogSink {
   std::uint64_t skipped_bytes = 0;
 
  private:
-  Mark last_mark_ = 0;
-  std::map<Mark, int> items_at_;
+  BatchSeq last_mark_ = 0;
+  std::map<BatchSeq, int> items_at_;
 };
 
 }  // namespace ternmq::test

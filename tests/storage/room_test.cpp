@@ -100,7 +100,7 @@ class StorageRoom : public testing::TestWithParam<bool> {
         const record::Raw raw = record::take(rest).value();
         count += raw.kind == record::Kind::body ? 1 : 0;
         if (const auto entry = raw.as<record::Entry>()) {
-          record::append(finishes, record::Finish{owner, after = entry->queued.entry});
+          record::append(finishes, record::Dequeue{owner, after = entry->queued.entry});
         }
       }
       rig->submit(std::move(finishes));
@@ -121,7 +121,7 @@ class StorageRoom : public testing::TestWithParam<bool> {
   void expect_all_room_back() {
     rig->advance(5s);
     EXPECT_EQ(health(), StoreHealth::well) << rig->log;
-    EXPECT_LT(rig->storage.engine->figures().state_bytes, mib);
+    EXPECT_LT(rig->storage.engine->stats().state_bytes, mib);
     EXPECT_EQ(size_of(FileName::database), segment_bytes);
     EXPECT_EQ(rig->storage.engine->check_everything(), 0) << rig->log;
   }
@@ -214,8 +214,8 @@ TEST_P(StorageRoom, APowerCutInTheMiddleOfAFrameAppliesEachRecordOnce) {
   for (std::uint64_t index = 0; index < messages; ++index) {  // Each moves from the first queue to the second.
     const record::MessageId id = 10'001 + 3 * index;
     record::append(records, record::Enqueue{.owner = 2, .entry = ++last_id, .message = id, .size = 4000});
-    record::append(records, record::Finish{2, id + 2});
-    record::append(records, record::Finish{1, id + 1});
+    record::append(records, record::Dequeue{2, id + 2});
+    record::append(records, record::Dequeue{1, id + 1});
   }
   rig->submit(std::move(records));
   rig->storage.is_stalled[1] = true;
@@ -223,7 +223,7 @@ TEST_P(StorageRoom, APowerCutInTheMiddleOfAFrameAppliesEachRecordOnce) {
   for (int steps = 0; steps < 2; ++steps) {
     std::ignore = rig->storage.engine->step(Task::maintenance);
   }
-  EXPECT_GT(rig->storage.engine->figures().unapplied_bytes, 0);
+  EXPECT_GT(rig->storage.engine->stats().unapplied_bytes, 0);
   boot();
   EXPECT_EQ(drain(1), 0);
   EXPECT_EQ(drain(2), messages);
@@ -237,7 +237,7 @@ TEST_P(StorageRoom, CheckpointsGoOnWhileABackupIsMadeAndTheBackupIsSound) {
   rig->log.clear();
   rig->storage.pass_time(rig->storage.now().run + 1min);
   std::ignore = rig->storage.engine->step(Task::maintenance);
-  const auto checkpointed = [&] { return read_control(*rig->storage.volume)->newest->journal_reached; };
+  const auto checkpointed = [&] { return read_manifest(*rig->storage.volume)->newest->journal_reached; };
   const std::uint64_t before = checkpointed();
   end_owners(1, 1);
   while (checkpointed() == before && rig->storage.step()) {
@@ -271,7 +271,7 @@ TEST_P(StorageRoom, BackupsAndTheirJournalShrinkWithTheDatabase) {
 TEST_P(StorageRoom, TheTelemetryLogTakesHalfAtMostAndGivesWayToQueues) {
   const std::string payload(50'000, 'f');
   const auto add = [&](Buffer& /*records*/, Buffer& readings) {
-    record::append(readings, record::Reading{.at = rig->storage.now().stored(), .payload = to_bytes(payload)});
+    record::append(readings, record::TelemetryRecord{.at = rig->storage.now().stored(), .payload = to_bytes(payload)});
   };
   fill(add, 300);
   EXPECT_EQ(rig->errors, "");
@@ -301,14 +301,14 @@ TEST_P(StorageRoom, AMessageThatIsLargerThanTheRoomIsNeverAcknowledgedAndARestar
   fill_queues(1, 20'000, 2);
   leave_free(32 * mib);
   disk->after_write = nullptr;
-  EXPECT_LT(rig->storage.engine->figures().message_bytes_max, 32 * mib);
+  EXPECT_LT(rig->storage.engine->stats().message_bytes_max, 32 * mib);
   const std::string piece(record::piece_bytes_max, 'p');
-  const Mark before = rig->storage.engine->durable_mark(0);
+  const BatchSeq before = rig->storage.engine->durable_batch(0);
   submit_for_each(0, 64 * mib / piece.size(), [&](std::uint64_t index) {
     return record::Piece{static_cast<std::uint32_t>(index * piece.size()), to_bytes(piece)};
   });
   rig->advance(5s);
-  EXPECT_EQ(rig->storage.engine->durable_mark(0), before);
+  EXPECT_EQ(rig->storage.engine->durable_batch(0), before);
   EXPECT_TRUE(rig->errors.contains("no room for a large message") && !rig->errors.contains("faulty")) << rig->log;
   boot();
   EXPECT_EQ(health(), StoreHealth::well);

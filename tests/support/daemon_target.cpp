@@ -24,9 +24,9 @@ namespace {
 using host::Descriptor;
 
 // Only a failing test waits this long.
-constexpr int patience_ms = 60'000;
+constexpr int read_timeout_ms = 60'000;
 
-std::optional<std::string> read_some(const Descriptor& from, int timeout_ms = patience_ms) {
+std::optional<std::string> read_some(const Descriptor& from, int timeout_ms = read_timeout_ms) {
   pollfd wanted{from.get(), POLLIN, 0};
   if (poll(&wanted, 1, timeout_ms) == 0) {
     return "";

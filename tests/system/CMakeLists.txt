@@ -1,8 +1,8 @@
 set(borrowed ../net/host.cpp ../sim/simulated_disk.cpp ../sim/simulated_storage.cpp ../support/packets.cpp
              ${PROJECT_SOURCE_DIR}/src/unikernel/network/flow_steering.cpp)
 add_executable(ternmq-simulate ${borrowed}
-  calm.cpp client_host.cpp device.cpp main.cpp model.cpp model_debts.cpp model_delivery.cpp model_retained.cpp
-  server.cpp server_faults.cpp settings.cpp shard_host.cpp storm.cpp world.cpp)
+  quiet_phase.cpp client_host.cpp device.cpp main.cpp model.cpp model_required.cpp model_delivery.cpp model_retained.cpp
+  server.cpp server_faults.cpp settings.cpp shard_host.cpp fault_phase.cpp world.cpp)
 set_target_properties(ternmq-simulate PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(${borrowed} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(ternmq-simulate PRIVATE ..)

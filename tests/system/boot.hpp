@@ -12,9 +12,9 @@ struct Server::Boot {
   test::MemorySupervisor supervisor{config};
   std::unique_ptr<test::SimulatedStorage> storage;
   std::unique_ptr<broker::SharedState> shared;
-  std::unique_ptr<Mainboard> board;
+  std::unique_ptr<MachineState> machine;
   std::vector<std::unique_ptr<ShardHost>> shards;
-  std::size_t card_queues = 1;
+  std::size_t nic_queues = 1;
 };
 
 }  // namespace ternmq::simulation

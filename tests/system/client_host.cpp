@@ -11,54 +11,54 @@ Frame flatten(const net::OutgoingFrame& frame) {
 }
 
 std::uint64_t digest_under(std::uint64_t secret, Bytes bytes) {
-  return Dice(secret ^ std::hash<std::string_view>{}(to_text(bytes))).next();
+  return Rng(secret ^ std::hash<std::string_view>{}(to_text(bytes))).next();
 }
 
-ClientHost::ClientHost(Chronicle& chronicle, Dice& dice, Path& to_broker)
-    : chronicle_(chronicle),
-      dice_(dice),
+ClientHost::ClientHost(EventLog& event_log, Rng& rng, Path& to_broker)
+    : event_log_(event_log),
+      rng_(rng),
       to_broker_(to_broker),
-      secret_(dice.next()),
+      secret_(rng.next()),
       stack_({.uses_dhcp = false,
               .fixed = net::Addressing{net::test::our_address, 24},
-              .mtu = dice.pick<std::uint16_t>({576, 1500, 1500})},
+              .mtu = rng.pick<std::uint16_t>({576, 1500, 1500})},
              *this, *this, *this) {}
 
-ClientHost::Line ClientHost::dial(Caller* caller, std::uint16_t port) {
-  lines_.push_back({.caller = caller});
-  stack_.dial(net::DialTag{lines_.size() - 1}, to_string(net::to_address(broker_address)), port);
-  due_ = chronicle_.now;
-  return lines_.size() - 1;
+ClientHost::ConnectionIndex ClientHost::dial(ClientHandler* handler, std::uint16_t port) {
+  connections_.push_back({.handler = handler});
+  stack_.dial(net::DialTag{connections_.size() - 1}, to_string(net::to_address(broker_address)), port);
+  due_ = event_log_.now;
+  return connections_.size() - 1;
 }
 
-void ClientHost::drop_in(std::uint16_t port, std::string bytes) {
-  State& line = lines_[dial(nullptr, port)];
-  line.unsent = std::move(bytes);
-  line.closes_when_sent = true;
+void ClientHost::connect_and_close(std::uint16_t port, std::string bytes) {
+  State& connection = connections_[dial(nullptr, port)];
+  connection.unsent = std::move(bytes);
+  connection.closes_when_sent = true;
 }
 
-void ClientHost::write(Line line, const std::string& bytes) {
-  lines_[line].unsent += bytes;
-  due_ = chronicle_.now;
+void ClientHost::write(ConnectionIndex connection, const std::string& bytes) {
+  connections_[connection].unsent += bytes;
+  due_ = event_log_.now;
 }
 
-void ClientHost::set_reading(Line line, bool reads) {
-  reads ? stack_.resume(*lines_[line].handle) : stack_.pause(*lines_[line].handle);
-  due_ = chronicle_.now;
+void ClientHost::set_reading(ConnectionIndex connection, bool reads) {
+  reads ? stack_.resume(*connections_[connection].handle) : stack_.pause(*connections_[connection].handle);
+  due_ = event_log_.now;
 }
 
-void ClientHost::part(Line line, Parting how) {
-  State& state = lines_[line];
-  state.caller = nullptr;
-  if (how == Parting::vanish) {
+void ClientHost::end_connection(ConnectionIndex connection, CloseMode how) {
+  State& state = connections_[connection];
+  state.handler = nullptr;
+  if (how == CloseMode::vanish) {
     vanished_.insert(state.ports);
   }
-  how == Parting::forget ? set_reading(line, true) : close(state);
+  how == CloseMode::forget ? set_reading(connection, true) : close(state);
 }
 
-void ClientHost::close(State& line) {
-  stack_.close(*std::exchange(line.handle, std::nullopt));
-  due_ = chronicle_.now;
+void ClientHost::close(State& connection) {
+  stack_.close(*std::exchange(connection.handle, std::nullopt));
+  due_ = event_log_.now;
 }
 
 void ClientHost::take_turn(const std::vector<Frame>& frames) {
@@ -68,67 +68,67 @@ void ClientHost::take_turn(const std::vector<Frame>& frames) {
     }
   }
   stack_.advance();
-  for (State& line : lines_) {
-    if (line.handle && !line.is_sending) {
-      send_some(line);
+  for (State& connection : connections_) {
+    if (connection.handle && !connection.is_sending) {
+      send_some(connection);
     }
   }
   due_ = stack_.flush();
 }
 
 // Now and then a segment ends within a packet.
-void ClientHost::send_some(State& line) {
-  if (line.unsent.empty()) {
-    if (line.closes_when_sent) {
-      close(line);
+void ClientHost::send_some(State& connection) {
+  if (connection.unsent.empty()) {
+    if (connection.closes_when_sent) {
+      close(connection);
     }
     return;
   }
-  const std::size_t size = dice_.percent(10) ? 1 + dice_.below(line.unsent.size()) : line.unsent.size();
+  const std::size_t size = rng_.percent(10) ? 1 + rng_.below(connection.unsent.size()) : connection.unsent.size();
   Buffer bytes(&pool_);
-  bytes.append(to_bytes(line.unsent).first(size));
-  line.unsent.erase(0, size);
-  line.is_sending = true;
-  stack_.send(*line.handle, std::move(bytes));
+  bytes.append(to_bytes(connection.unsent).first(size));
+  connection.unsent.erase(0, size);
+  connection.is_sending = true;
+  stack_.send(*connection.handle, std::move(bytes));
 }
 
 bool ClientHost::transmit(const net::OutgoingFrame& frame) {
   const Frame bytes = flatten(frame);
-  chronicle_.absorb(to_text(bytes));
+  event_log_.absorb(to_text(bytes));
   if (const net::Flow seen = net::destination_of(bytes).flow;
       !vanished_.contains({seen.remote_port, seen.local_port})) {
-    to_broker_.put(bytes, chronicle_.now);
+    to_broker_.put(bytes, event_log_.now);
   }
   return true;
 }
 
 std::optional<net::Tag> ClientHost::on_dialed(net::DialTag dial, const net::Flow& flow, net::Handle handle) {
-  State& line = lines_[std::to_underlying(dial)];
-  line.handle = handle;
-  line.ports = {flow.local_port, flow.remote_port};
-  if (line.caller != nullptr) {
-    line.caller->on_connected();
+  State& connection = connections_[std::to_underlying(dial)];
+  connection.handle = handle;
+  connection.ports = {flow.local_port, flow.remote_port};
+  if (connection.handler != nullptr) {
+    connection.handler->on_connected();
   }
   return net::Tag{std::to_underlying(dial)};
 }
 
 void ClientHost::on_dial_failed(net::DialTag dial, std::string_view /*why*/) {
-  if (Caller* const caller = lines_[std::to_underlying(dial)].caller) {
-    caller->on_ended();
+  if (ClientHandler* const handler = connections_[std::to_underlying(dial)].handler) {
+    handler->on_ended();
   }
 }
 
 void ClientHost::on_received(net::Tag tag, Bytes bytes) {
-  if (Caller* const caller = lines_[std::to_underlying(tag)].caller) {
-    caller->on_received(to_text(bytes));
+  if (ClientHandler* const handler = connections_[std::to_underlying(tag)].handler) {
+    handler->on_received(to_text(bytes));
   }
 }
 
 void ClientHost::on_receiving_ended(net::Tag tag) {
-  State& line = lines_[std::to_underlying(tag)];
-  close(line);
-  if (line.caller != nullptr) {
-    line.caller->on_ended();
+  State& connection = connections_[std::to_underlying(tag)];
+  close(connection);
+  if (connection.handler != nullptr) {
+    connection.handler->on_ended();
   }
 }
 

@@ -36,40 +36,40 @@ unsigned reason_in(const test::Received& packet) {
 
 }  // namespace
 
-Device::Device(Chronicle& chronicle, Dice& dice, Model& model, ClientHost& host, std::size_t identity)
+Device::Device(EventLog& event_log, Rng& rng, Model& model, ClientHost& host, std::size_t identity)
     : number(model.add_client(identity)),
-      chronicle_(chronicle),
-      dice_(dice),
+      event_log_(event_log),
+      rng_(rng),
       model_(model),
       host_(host),
       identity_(identity) {}
 
 void Device::on_timer() {
-  if (reads_again_at_ <= chronicle_.now) {
+  if (reads_again_at_ <= event_log_.now) {
     reads_again_at_ = never;
-    host_.set_reading(line_, true);
+    host_.set_reading(connection_, true);
   } else if (phase_ == Phase::away) {
     phase_ = Phase::dialing;
     timer_ = never;
     dialed_at_ = model_.tick();
-    line_ = host_.dial(this, port_of(identity_));
+    connection_ = host_.dial(this, port_of(identity_));
   } else if (phase_ == Phase::leaving) {
-    hang_up(Parting::close, away_);
+    hang_up(CloseMode::close, away_);
   } else {
     ping();
   }
 }
 
-void Device::hurry() {
-  timer_ = phase_ == Phase::dialing || phase_ == Phase::leaving ? timer_ : chronicle_.now;
-  reads_again_at_ = reads_again_at_ == never ? never : chronicle_.now;
+void Device::skip_delays() {
+  timer_ = phase_ == Phase::dialing || phase_ == Phase::leaving ? timer_ : event_log_.now;
+  reads_again_at_ = reads_again_at_ == never ? never : event_log_.now;
   away_ = 1ms;
 }
 
 void Device::begin_session() {
-  version_ = dice_.percent(60) ? test::v5 : test::v311;
+  version_ = rng_.percent(60) ? test::v5 : test::v311;
   // MQTT 3 needs a clean session to be rid of an earlier one.
-  is_persistent_ = dice_.percent(habits.persists) && (version_ == test::v5 || !broker_may_keep_session_);
+  is_persistent_ = rng_.percent(login_odds.persists) && (version_ == test::v5 || !broker_may_keep_session_);
   subscription_count_ = 0;
   exchanges_.clear();
   request_.reset();
@@ -77,31 +77,31 @@ void Device::begin_session() {
 }
 
 void Device::on_connected() {
-  const bool starts = !can_resume_ || dice_.percent(habits.starts_afresh);
+  const bool starts = !can_resume_ || rng_.percent(login_odds.starts_afresh);
   if (starts) {
     begin_session();
   }
-  keep_alive_s_ = dice_.percent(habits.has_keep_alive) ? 1 + dice_.below(3) : 0;
+  keep_alive_s_ = rng_.percent(login_odds.has_keep_alive) ? 1 + rng_.below(3) : 0;
   test::Connect connect{.id = fmt::format("device-{}", number),
                         .clean = starts && (broker_may_keep_session_ || !is_persistent_),
                         .keep_alive_s = keep_alive_s_};
   connect.properties += is_persistent_ ? test::property("session_expiry", long_expiry_s) : "";
-  connect.properties += dice_.percent(30) ? test::property("receive_max", 1 + dice_.below(4)) : "";
-  Visit visit{dialed_at_, starts, is_persistent_, keep_alive_s_ != 0};
-  if (std::optional<Message> draft = habits.draw_will()) {
-    const Message& will = *(visit.will = &model_.add_message(number, std::move(*draft)));
-    visit.delays_will = version_ == test::v5 && dice_.percent(30);
+  connect.properties += rng_.percent(30) ? test::property("receive_max", 1 + rng_.below(4)) : "";
+  ConnectionRecord connection{dialed_at_, starts, is_persistent_, keep_alive_s_ != 0};
+  if (std::optional<Message> draft = login_odds.draw_will()) {
+    const Message& will = *(connection.will = &model_.add_message(number, std::move(*draft)));
+    connection.delays_will = version_ == test::v5 && rng_.percent(30);
     connect.will = {.topic = will.topic, .payload = will.payload, .qos = will.qos, .retain = will.retain};
-    connect.will->properties = visit.delays_will ? test::property("will_delay", 1) : "";
-    chronicle_.trace("client {} has the will {} on {} at QoS {}", number, will.number, will.topic, will.qos);
+    connect.will->properties = connection.delays_will ? test::property("will_delay", 1) : "";
+    event_log_.trace("client {} has the will {} on {} at QoS {}", number, will.number, will.topic, will.qos);
   }
-  chronicle_.trace("client {} > CONNECT v{} clean={} persistent={}", number, version_, connect.clean, is_persistent_);
-  model_.on_connect(number, std::move(visit));
+  event_log_.trace("client {} > CONNECT v{} clean={} persistent={}", number, version_, connect.clean, is_persistent_);
+  model_.on_connect(number, std::move(connection));
   send(encode(version_, connect));
   can_resume_ = is_persistent_ && !connect.clean;
   broker_may_keep_session_ |= is_persistent_;
-  phase_ = Phase::greeting;
-  timer_ = chronicle_.now + (keep_alive_s_ != 0 ? std::chrono::seconds{keep_alive_s_} : probe_interval);
+  phase_ = Phase::awaiting_connack;
+  timer_ = event_log_.now + (keep_alive_s_ != 0 ? std::chrono::seconds{keep_alive_s_} : probe_interval);
   // These follow CONNECT at once, so they move between shards with it.
   for (const Exchange& exchange : exchanges_) {
     exchange.is_released ? send(test::pubrel(exchange.id)) : send(*exchange.message, exchange.id);
@@ -126,10 +126,10 @@ void Device::publish(Message draft) {
 
 void Device::send(Message& message, unsigned id) {
   const bool is_repeat = !message.sent.empty();
-  chronicle_.trace("client {} > PUBLISH {}={}{} q{} #{}{}{}", number, message.topic, message.number,
+  event_log_.trace("client {} > PUBLISH {}={}{} q{} #{}{}{}", number, message.topic, message.number,
                    message.payload.empty() ? " (empty)" : "", message.qos, id, message.retain ? " retain" : "",
                    is_repeat ? " dup" : "");
-  chronicle_.count("QoS 2 publish repeated", is_repeat && message.qos == 2 ? 1 : 0);
+  event_log_.count("QoS 2 publish repeated", is_repeat && message.qos == 2 ? 1 : 0);
   model_.on_publish(message);
   send(encode(version_, test::Publish{message.topic, message.payload, message.qos, id, message.retain, is_repeat,
                                       message.number % 4 == 0 ? test::property("expiry", long_expiry_s) : ""}));
@@ -151,59 +151,59 @@ void Device::unsubscribe(const std::string& filter) {
 void Device::send_request() {
   auto& [filter, qos, sendings] = *request_;
   ++sendings;
-  chronicle_.trace("client {} > {}SUBSCRIBE {} q{}", number, qos ? "" : "UN", filter, qos.value_or(0));
+  event_log_.trace("client {} > {}SUBSCRIBE {} q{}", number, qos ? "" : "UN", filter, qos.value_or(0));
   send(qos ? encode(version_, test::Subscribe{{{filter, *qos}}, request_id})
            : encode(version_, test::Unsubscribe{{filter}, request_id}));
 }
 
 void Device::ping() {
-  pings_.push_back({model_.tick(), chronicle_.now});
+  pings_.push_back({model_.tick(), event_log_.now});
   send(test::pingreq());
-  timer_ = chronicle_.now + (keep_alive_s_ != 0 ? std::chrono::seconds{keep_alive_s_} : probe_interval);
+  timer_ = event_log_.now + (keep_alive_s_ != 0 ? std::chrono::seconds{keep_alive_s_} : probe_interval);
 }
 
-void Device::hang_up(Parting how, Duration away) {
+void Device::hang_up(CloseMode how, Duration away) {
   constexpr std::array manners{"closes its connection", "forgets its connection", "vanishes"};
-  chronicle_.trace("client {} {}", number, manners[std::to_underlying(how)]);
-  host_.part(line_, how);
+  event_log_.trace("client {} {}", number, manners[std::to_underlying(how)]);
+  host_.end_connection(connection_, how);
   go_away(away);
 }
 
-void Device::say_goodbye(Duration away) {
-  chronicle_.trace("client {} > DISCONNECT", number);
-  model_.on_goodbye(number);
+void Device::send_disconnect(Duration away) {
+  event_log_.trace("client {} > DISCONNECT", number);
+  model_.on_disconnect_sent(number);
   send(test::disconnect());
   phase_ = Phase::leaving;
   away_ = away;
-  timer_ = chronicle_.now + probe_interval;
+  timer_ = event_log_.now + probe_interval;
 }
 
 void Device::stop_reading(Duration span) {
-  chronicle_.trace("client {} stops reading", number);
-  host_.set_reading(line_, false);
-  reads_again_at_ = chronicle_.now + span;
+  event_log_.trace("client {} stops reading", number);
+  host_.set_reading(connection_, false);
+  reads_again_at_ = event_log_.now + span;
 }
 
 void Device::retire() {
-  habits = {.starts_afresh = 100};
+  login_odds = {.starts_afresh = 100};
   is_retiring_ = true;
-  say_goodbye(1ms);
+  send_disconnect(1ms);
 }
 
 void Device::go_away(Duration span) {
   phase_ = Phase::away;
-  timer_ = is_retiring_ && !broker_may_keep_session_ ? never : chronicle_.now + span;
+  timer_ = is_retiring_ && !broker_may_keep_session_ ? never : event_log_.now + span;
   reads_again_at_ = never;
   input_.clear();
   pings_.clear();
 }
 
 void Device::on_ended() {
-  chronicle_.trace("client {} has lost its connection", number);
+  event_log_.trace("client {} has lost its connection", number);
   if (phase_ != Phase::dialing) {
     model_.on_closed_by_broker(number);
   }
-  go_away(phase_ == Phase::leaving ? away_ : dice_.span(1ms, 200ms));
+  go_away(phase_ == Phase::leaving ? away_ : rng_.span(1ms, 200ms));
 }
 
 bool Device::is_at_rest_since(RunTime then) const {
@@ -219,22 +219,22 @@ void Device::on_received(std::string_view bytes) {
       on_packet(type, *packet);
     }
   } catch (const std::runtime_error& error) {
-    chronicle_.fail("client {} got a malformed packet: {}", number, error.what());
+    event_log_.fail("client {} got a malformed packet: {}", number, error.what());
   }
 }
 
 void Device::on_packet(unsigned type, const test::Received& packet) {
   if (type != publish_packet && type != pingresp) {
-    chronicle_.trace("client {} < {}", number, packet.summary);
+    event_log_.trace("client {} < {}", number, packet.summary);
   }
-  if ((type == connack) != (phase_ == Phase::greeting)) {
-    chronicle_.fail("client {} got {} out of turn", number, packet.summary);
+  if ((type == connack) != (phase_ == Phase::awaiting_connack)) {
+    event_log_.fail("client {} got {} out of turn", number, packet.summary);
   } else if (type == connack) {
     on_connack(packet);
   } else if (type == publish_packet) {
     on_message(*packet.message);
   } else if (type == pubrel) {
-    chronicle_.count("PUBREL repeated", awaiting_pubrel_.erase(packet.id) == 0 ? 1 : 0);
+    event_log_.count("PUBREL repeated", awaiting_pubrel_.erase(packet.id) == 0 ? 1 : 0);
     send(test::pubcomp(packet.id));
   } else if (type == puback || type == pubrec || type == pubcomp) {
     on_acknowledgement(type, packet);
@@ -246,31 +246,31 @@ void Device::on_packet(unsigned type, const test::Received& packet) {
 void Device::on_connack(const test::Received& packet) {
   if (reason_in(packet) != 0) {
     model_.on_login_refused(number);
-    hang_up(Parting::close, dice_.span(50ms, 3s));
+    hang_up(CloseMode::close, rng_.span(50ms, 3s));
     return;
   }
   model_.on_connack(number, packet.summary.ends_with("present"));
-  chronicle_.count(version_ == test::v5 ? Situation("MQTT 5 login") : Situation("MQTT 3.1.1 login"));
+  event_log_.count(version_ == test::v5 ? CoveragePoint("MQTT 5 login") : CoveragePoint("MQTT 3.1.1 login"));
   phase_ = Phase::online;
   can_resume_ = broker_may_keep_session_ = is_persistent_;
   if (is_retiring_) {
-    say_goodbye(1ms);
+    send_disconnect(1ms);
   }
 }
 
 void Device::on_message(const test::Publish& message) {
-  chronicle_.trace("client {} < PUBLISH {}={} q{} #{}{}{}", number, message.topic,
+  event_log_.trace("client {} < PUBLISH {}={} q{} #{}{}{}", number, message.topic,
                    std::string_view(message.payload).substr(0, message.payload.find(' ')), message.qos, message.id,
                    message.retain ? " retain" : "", message.dup ? " dup" : "");
-  last_delivery_at_ = chronicle_.now;
-  chronicle_.count("large message delivered", message.payload.size() >= large_payload_bytes ? 1 : 0);
-  chronicle_.count("very large message delivered", message.payload.size() > mib ? 1 : 0);
+  last_delivery_at_ = event_log_.now;
+  event_log_.count("large message delivered", message.payload.size() >= large_payload_bytes ? 1 : 0);
+  event_log_.count("very large message delivered", message.payload.size() > mib ? 1 : 0);
   if (const auto known = awaiting_pubrel_.find(message.id); known == awaiting_pubrel_.end()) {
     model_.on_delivery(number, {message.topic, message.payload, message.qos, message.retain});
   } else if (known->second == message.payload && message.qos == 2 && message.dup) {
-    chronicle_.count("QoS 2 delivery repeated");
+    event_log_.count("QoS 2 delivery repeated");
   } else {
-    chronicle_.fail("client {} got another message as #{}, which still awaits its PUBREL", number, message.id);
+    event_log_.fail("client {} got another message as #{}, which still awaits its PUBREL", number, message.id);
   }
   if (message.qos == 2) {
     awaiting_pubrel_.try_emplace(message.id, message.payload);
@@ -284,7 +284,7 @@ void Device::on_acknowledgement(unsigned type, const test::Received& packet) {
   const auto exchange = std::ranges::find(exchanges_, packet.id, &Exchange::id);
   if (exchange == exchanges_.end() || (type == pubcomp) != exchange->is_released ||
       (type == puback) != (exchange->message->qos == 1)) {
-    chronicle_.fail("client {} did not await {}", number, packet.summary);
+    event_log_.fail("client {} did not await {}", number, packet.summary);
     return;
   }
   const unsigned reason = reason_in(packet);
@@ -315,7 +315,7 @@ void Device::on_reply(unsigned type, const test::Received& packet) {
     model_.on_unsuback(number, request_->filter);
     request_.reset();
   } else if (type != disconnect || (reason != shutting_down && reason != keep_alive_timeout)) {
-    chronicle_.fail("client {} did not await {}", number, packet.summary);
+    event_log_.fail("client {} did not await {}", number, packet.summary);
   }
 }
 

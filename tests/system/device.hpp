@@ -7,17 +7,17 @@
 
 namespace ternmq::simulation {
 
-class Device final : public Caller {
+class Device final : public ClientHandler {
  public:
   // How it logs in. Each is a chance in percent.
-  struct Habits {
+  struct LoginOdds {
     unsigned persists = 0;
     unsigned starts_afresh = 0;
     unsigned has_keep_alive = 0;
     std::function<std::optional<Message>()> draw_will = [] { return std::nullopt; };
   };
 
-  Device(Chronicle& chronicle, Dice& dice, Model& model, ClientHost& host, std::size_t identity);
+  Device(EventLog& event_log, Rng& rng, Model& model, ClientHost& host, std::size_t identity);
 
   // These need `can_send`, and a request also `!has_request`.
   void publish(Message draft);
@@ -26,18 +26,18 @@ class Device final : public Caller {
   void ping();
 
   // These need `is_online`. The device comes back after that long.
-  void hang_up(Parting how, Duration away);
-  void say_goodbye(Duration away);
+  void hang_up(CloseMode how, Duration away);
+  void send_disconnect(Duration away);
   void stop_reading(Duration span);
   // Ends its session, and stays away.
   void retire();
   // Fires its reconnect, ping and resume-reading timers at once.
-  void hurry();
+  void skip_delays();
 
   [[nodiscard]] RunTime due() const { return std::min(timer_, reads_again_at_); }
   void on_timer();
 
-  [[nodiscard]] bool can_send() const { return phase_ == Phase::greeting || is_online(); }
+  [[nodiscard]] bool can_send() const { return phase_ == Phase::awaiting_connack || is_online(); }
   [[nodiscard]] bool is_online() const { return phase_ == Phase::online; }
   [[nodiscard]] bool has_request() const { return request_.has_value(); }
   [[nodiscard]] bool has_retired() const { return phase_ == Phase::away && timer_ == never; }
@@ -49,10 +49,10 @@ class Device final : public Caller {
   [[nodiscard]] RunTime last_delivery_at() const { return last_delivery_at_; }
 
   const std::size_t number;
-  Habits habits;
+  LoginOdds login_odds;
 
  private:
-  enum class Phase : std::uint8_t { away, dialing, greeting, online, leaving };
+  enum class Phase : std::uint8_t { away, dialing, awaiting_connack, online, leaving };
 
   struct Exchange {
     unsigned id;
@@ -75,7 +75,7 @@ class Device final : public Caller {
 
   void begin_session();
   void go_away(Duration span);
-  void send(const std::string& bytes) { host_.write(line_, bytes); }
+  void send(const std::string& bytes) { host_.write(connection_, bytes); }
   void send(Message& message, unsigned id);
   void send_request();
   void on_packet(unsigned type, const test::Received& packet);
@@ -84,8 +84,8 @@ class Device final : public Caller {
   void on_acknowledgement(unsigned type, const test::Received& packet);
   void on_reply(unsigned type, const test::Received& packet);
 
-  Chronicle& chronicle_;
-  Dice& dice_;
+  EventLog& event_log_;
+  Rng& rng_;
   Model& model_;
   ClientHost& host_;
   std::size_t identity_;
@@ -101,7 +101,7 @@ class Device final : public Caller {
   std::map<unsigned, std::string> awaiting_pubrel_;  // The payloads, by packet id.
 
   Phase phase_ = Phase::away;
-  ClientHost::Line line_ = 0;
+  ClientHost::ConnectionIndex connection_ = 0;
   Tick dialed_at_ = 0;
   std::string input_;
   std::deque<Ping> pings_;

@@ -47,11 +47,11 @@ struct Message {
   bool is_refused = false;
   bool is_withdrawn = false;  // A will, by DISCONNECT.
 
-  struct Taking {
+  struct GroupDelivery {
     Tick exactly_once_on = not_yet;  // The connection.
     bool is_persistent = false;
   };
-  std::map<std::string, Taking> by_group;
+  std::map<std::string, GroupDelivery> by_group;
 };
 
 // One SUBSCRIBE, for as long as it may hold.
@@ -86,7 +86,7 @@ struct Session {
 };
 
 // A connection, from its CONNECT on.
-struct Visit {
+struct ConnectionRecord {
   struct Value {
     const Message* message;
     bool is_stored;  // It came with the retain flag, and not live.
@@ -102,7 +102,7 @@ struct Visit {
   Tick opened_at = 0;
   Tick written_after = 0;  // The broker wrote what comes next after this.
   bool is_accepted = false;
-  bool said_goodbye = false;
+  bool sent_disconnect = false;
   std::vector<Value> retained_values;
 };
 

@@ -56,35 +56,35 @@ std::string describe_failure(std::uint64_t seed, std::string_view why) {
 }
 
 // Formatted in advance, since a signal handler must not allocate.
-std::string last_words;
+std::string crash_message;
 
-void say_last_words() { std::ignore = ::write(STDOUT_FILENO, last_words.data(), last_words.size()); }
+void print_crash_message() { std::ignore = ::write(STDOUT_FILENO, crash_message.data(), crash_message.size()); }
 
 void name_the_seed_on_death() {
   const auto on_signal = [](int number) {
-    say_last_words();
+    print_crash_message();
     std::signal(number, SIG_DFL);
     std::raise(number);
   };
   std::signal(SIGABRT, on_signal);
   std::signal(SIGALRM, on_signal);
   if (__sanitizer_set_death_callback != nullptr) {
-    __sanitizer_set_death_callback(say_last_words);
+    __sanitizer_set_death_callback(print_crash_message);
   } else {
     std::signal(SIGSEGV, on_signal);
   }
 }
 
-Chronicle run_seed(std::uint64_t seed, bool traces) {
-  last_words = describe_failure(seed, "it crashed or hung");
+EventLog run_seed(std::uint64_t seed, bool traces) {
+  crash_message = describe_failure(seed, "it crashed or hung");
   alarm(seconds_per_seed_max);
-  Chronicle chronicle(traces);
+  EventLog event_log(traces);
   {
-    World world(seed, chronicle);
-    run_storm(world);
-    run_calm(world);
+    World world(seed, event_log);
+    run_fault_phase(world);
+    run_quiet_phase(world);
   }
-  return chronicle;
+  return event_log;
 }
 
 // A few seeds run again at the end, so that nothing of the host or of earlier runs can have played a part.
@@ -100,7 +100,8 @@ bool replays(const Options& options, const std::vector<std::uint64_t>& digests) 
 
 bool covers_all(const Tallies& tallies) {
   for (std::size_t index = 0; index < tallies.size(); ++index) {
-    fmt::print("{:10} {}{}\n", tallies[index], situation_names[index], tallies[index] == 0 ? ": NEVER OCCURRED" : "");
+    fmt::print("{:10} {}{}\n", tallies[index], coverage_point_names[index],
+               tallies[index] == 0 ? ": NEVER OCCURRED" : "");
   }
   return std::ranges::count(tallies, 0U) == 0;
 }
@@ -111,7 +112,7 @@ bool run_all(const Options& options) {
   std::uint64_t digest = 0;
   std::uint64_t failures = 0;
   for (std::uint64_t seed = options.first; seed <= options.last; ++seed) {
-    const Chronicle run = run_seed(seed, options.traces);
+    const EventLog run = run_seed(seed, options.traces);
     if (run.has_failed()) {
       fmt::print("{}", describe_failure(seed, run.failure));
       ++failures;
@@ -150,7 +151,7 @@ int main(int count, char** arguments) try {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   name_the_seed_on_death();
   const bool passed = run_all(*options);
-  last_words.clear();
+  crash_message.clear();
   return passed ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -35,18 +35,18 @@ void Model::on_down() {
   }
 }
 
-void Model::on_connect(std::size_t client, Visit visit) {
+void Model::on_connect(std::size_t client, ConnectionRecord connection) {
   Client& it = clients_[client];
-  visit.opened_at = visit.written_after = tick();
-  if (visit.starts_session) {
-    it.session = &sessions_.emplace_back(Session{.client = client, .is_persistent = visit.is_persistent});
+  connection.opened_at = connection.written_after = tick();
+  if (connection.starts_session) {
+    it.session = &sessions_.emplace_back(Session{.client = client, .is_persistent = connection.is_persistent});
   }
   ++it.session->connects;
-  if (visit.will != nullptr) {
-    on_publish(*visit.will);
+  if (connection.will != nullptr) {
+    on_publish(*connection.will);
   }
-  if (Visit last = std::exchange(it.visit, std::move(visit)); last.will != nullptr) {
-    it.unjudged_visits.push_back(std::move(last));
+  if (ConnectionRecord last = std::exchange(it.connection, std::move(connection)); last.will != nullptr) {
+    it.unchecked_connections.push_back(std::move(last));
   }
 }
 
@@ -54,77 +54,77 @@ void Model::on_connack(std::size_t client, bool has_session) {
   Client& it = clients_[client];
   Session& session = *it.session;
   if (has_session ? session.connects == 1 : session.confirmed_at != not_yet) {
-    chronicle_.fail("client {} {}", client, has_session ? "got a session that had ended" : "has lost its session");
+    event_log_.fail("client {} {}", client, has_session ? "got a session that had ended" : "has lost its session");
   }
-  if (const Message* const will = it.visit.will;
-      will != nullptr && !may_be_allowed(client, Right::publish, will->topic, it.visit.opened_at)) {
-    chronicle_.fail("client {} logged in with a will on {}, which is denied", client, will->topic);
+  if (const Message* const will = it.connection.will;
+      will != nullptr && !may_be_allowed(client, Right::publish, will->topic, it.connection.opened_at)) {
+    event_log_.fail("client {} logged in with a will on {}, which is denied", client, will->topic);
   }
-  chronicle_.count("session resumed after a restart", session.confirmed_at < down_at_ ? 1 : 0);
+  event_log_.count("session resumed after a restart", session.confirmed_at < down_at_ ? 1 : 0);
   session.confirmed_at = tick();
-  it.visit.is_accepted = true;
+  it.connection.is_accepted = true;
   // Not at the CONNECT, since a login that fails ends no session.
   for (Session& earlier : sessions_) {
     if (earlier.client == client && &earlier != &session) {
       earlier.ended_at = std::min(earlier.ended_at, now_);
     }
   }
-  for (const Visit& earlier : std::exchange(it.unjudged_visits, {})) {
-    judge_will(earlier);
+  for (const ConnectionRecord& earlier : std::exchange(it.unchecked_connections, {})) {
+    check_will(earlier);
   }
 }
 
 // The next login has ended the connection, if nothing else did. It voids a will that has waited since a start, and
 // resuming a session voids one that is delayed.
-void Model::judge_will(const Visit& visit) const {
-  Message& will = *visit.will;
-  const bool may_be_void =
-      visit.said_goodbye || has_excuse_since(visit.opened_at) || (visit.is_persistent && visit.delays_will);
-  if (visit.is_accepted && !may_be_void) {
+void Model::check_will(const ConnectionRecord& connection) const {
+  Message& will = *connection.will;
+  const bool may_be_void = connection.sent_disconnect || has_fault_since(connection.opened_at) ||
+                           (connection.is_persistent && connection.delays_will);
+  if (connection.is_accepted && !may_be_void) {
     will.accepted_at = now_;
   }
 }
 
 bool Model::may_refuse_will(std::size_t client) const {
-  const Visit& visit = clients_[client].visit;
-  return visit.will != nullptr && !visit.is_accepted &&
-         may_be_denied(client, Right::publish, visit.will->topic, visit.opened_at);
+  const ConnectionRecord& connection = clients_[client].connection;
+  return connection.will != nullptr && !connection.is_accepted &&
+         may_be_denied(client, Right::publish, connection.will->topic, connection.opened_at);
 }
 
 void Model::on_login_refused(std::size_t client) {
-  const Visit& visit = clients_[client].visit;
-  if (!may_refuse_will(client) && !has_excuse_since(visit.opened_at)) {
-    chronicle_.fail("client {} was refused for no reason", client);
+  const ConnectionRecord& connection = clients_[client].connection;
+  if (!may_refuse_will(client) && !has_fault_since(connection.opened_at)) {
+    event_log_.fail("client {} was refused for no reason", client);
   }
-  if (visit.will != nullptr) {
-    visit.will->is_refused = true;
+  if (connection.will != nullptr) {
+    connection.will->is_refused = true;
   }
 }
 
 void Model::on_answer(std::size_t client, Tick asked_at) {
-  Visit& visit = clients_[client].visit;
-  visit.written_after = std::max(visit.written_after, asked_at);
+  ConnectionRecord& connection = clients_[client].connection;
+  connection.written_after = std::max(connection.written_after, asked_at);
   // A stop publishes the wills that are not on disk, and then finishes the exchanges that are under way.
-  if (visit.will != nullptr && stopping_at_ < visit.dialed_at) {
-    visit.will->not_before = std::max(visit.will->not_before, asked_at);
-    if (visit.will->first_seen_at < asked_at) {
-      chronicle_.fail("the will of client {} was published while it was connected", client);
+  if (connection.will != nullptr && stopping_at_ < connection.dialed_at) {
+    connection.will->not_before = std::max(connection.will->not_before, asked_at);
+    if (connection.will->first_seen_at < asked_at) {
+      event_log_.fail("the will of client {} was published while it was connected", client);
     }
   }
 }
 
 void Model::on_closed_by_broker(std::size_t client) {
-  const Visit& visit = clients_[client].visit;
-  if (visit.has_keep_alive || may_refuse_will(client) || has_excuse_since(visit.dialed_at)) {
+  const ConnectionRecord& connection = clients_[client].connection;
+  if (connection.has_keep_alive || may_refuse_will(client) || has_fault_since(connection.dialed_at)) {
     return;
   }
-  if (!visit.said_goodbye) {
-    chronicle_.fail("the connection of client {} ended for no reason", client);
-  } else if (visit.will != nullptr) {
-    visit.will->is_withdrawn = true;
-    chronicle_.count("will withdrawn");
-    if (visit.will->first_seen_at != not_yet) {
-      chronicle_.fail("the will of client {} was published in spite of its DISCONNECT", client);
+  if (!connection.sent_disconnect) {
+    event_log_.fail("the connection of client {} ended for no reason", client);
+  } else if (connection.will != nullptr) {
+    connection.will->is_withdrawn = true;
+    event_log_.count("will withdrawn");
+    if (connection.will->first_seen_at != not_yet) {
+      event_log_.fail("the will of client {} was published in spite of its DISCONNECT", client);
     }
   }
 }
@@ -152,20 +152,20 @@ void Model::on_acknowledged(Message& message, std::optional<unsigned> reason) {
   if (reason.value_or(0) < first_failure_code) {
     message.accepted_at = reason || !is_in_doubt ? now_ : not_yet;
     if (reason && !may_be_allowed(message.client, Right::publish, message.topic, since)) {
-      chronicle_.fail("message {} on {} is denied, but was accepted", message.number, message.topic);
+      event_log_.fail("message {} on {} is denied, but was accepted", message.number, message.topic);
     }
     return;
   }
   message.is_refused = message.sent.size() == 1;
   if (reason == not_authorized_code && is_in_doubt) {
-    chronicle_.count("publish denied");
+    event_log_.count("publish denied");
   } else if (reason == quota_exceeded_code && troubled_at_ > message.sent.back()) {
-    chronicle_.count("publish refused by storage");
+    event_log_.count("publish refused by storage");
   } else {
-    chronicle_.fail("message {} on {} was refused with {:#x} for no reason", message.number, message.topic, *reason);
+    event_log_.fail("message {} on {} was refused with {:#x} for no reason", message.number, message.topic, *reason);
   }
   if (message.is_refused && message.first_seen_at != not_yet) {
-    chronicle_.fail("message {} was delivered, and then refused", message.number);
+    event_log_.fail("message {} was delivered, and then refused", message.number);
   }
 }
 
@@ -181,16 +181,16 @@ void Model::on_suback(std::size_t client, unsigned code, bool was_repeated) {
   Subscription& asked = subscriptions.back();
   if (code < first_failure_code) {
     if (code != asked.qos || !may_be_allowed(client, Right::receive, asked.filter, asked.asked_at)) {
-      chronicle_.fail("client {} should not have been granted {} at QoS {}", client, asked.name, code);
+      event_log_.fail("client {} should not have been granted {} at QoS {}", client, asked.name, code);
     }
     on_unsuback(client, asked.name);
     asked.granted_at = now_;
     asked.gone_at = not_yet;
     return;
   }
-  chronicle_.count("subscription denied");
+  event_log_.count("subscription denied");
   if (!may_be_denied(client, Right::receive, asked.filter, asked.asked_at)) {
-    chronicle_.fail("client {} was refused {} for no reason", client, asked.name);
+    event_log_.fail("client {} was refused {} for no reason", client, asked.name);
   }
   if (!was_repeated) {  // Or an earlier attempt may have been granted.
     subscriptions.pop_back();

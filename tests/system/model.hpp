@@ -4,7 +4,7 @@
 #include <deque>
 #include <optional>
 
-#include "system/chronicle.hpp"
+#include "system/event_log.hpp"
 #include "system/rule_history.hpp"
 
 namespace ternmq::simulation {
@@ -13,7 +13,7 @@ namespace ternmq::simulation {
 // successor. It joins one shared group at most, whose topics no other filter matches.
 class Model {
  public:
-  explicit Model(Chronicle& chronicle) : chronicle_(chronicle) {}
+  explicit Model(EventLog& event_log) : event_log_(event_log) {}
 
   Tick tick() { return ++now_; }
   std::size_t add_client(std::size_t identity);
@@ -26,12 +26,12 @@ class Model {
   void on_stopping() { stopping_at_ = tick(); }
   void on_down();
 
-  void on_connect(std::size_t client, Visit visit);
+  void on_connect(std::size_t client, ConnectionRecord connection);
   void on_connack(std::size_t client, bool has_session);
   void on_login_refused(std::size_t client);
   // The broker has answered something that was sent then.
   void on_answer(std::size_t client, Tick asked_at);
-  void on_goodbye(std::size_t client) { clients_[client].visit.said_goodbye = true; }
+  void on_disconnect_sent(std::size_t client) { clients_[client].connection.sent_disconnect = true; }
   void on_closed_by_broker(std::size_t client);
 
   void on_publish(Message& message);
@@ -45,10 +45,12 @@ class Model {
   void on_delivery(std::size_t client, const Delivery& delivery);
 
   // Describes a message that must be delivered and has not arrived. Empty if there is none.
-  [[nodiscard]] std::string find_debt() const;
+  [[nodiscard]] std::string find_undelivered() const;
   // The same for one client, without what another member of its group may be holding.
-  [[nodiscard]] std::string find_own_debt(std::size_t client) const { return find_debt(clients_[client], false); }
-  void count_paid_debts();
+  [[nodiscard]] std::string find_own_undelivered(std::size_t client) const {
+    return find_undelivered(clients_[client], false);
+  }
+  void count_owed_deliveries();
   // The client has subscribed to the topic while nobody published, and has had time to get its value.
   void audit_retained(std::size_t client, std::string_view topic);
 
@@ -56,8 +58,8 @@ class Model {
   struct Client {
     std::size_t identity = 0;
     Session* session = nullptr;
-    Visit visit;
-    std::vector<Visit> unjudged_visits;  // Those with a will, until the next CONNACK.
+    ConnectionRecord connection;
+    std::vector<ConnectionRecord> unchecked_connections;  // Those with a will, until the next CONNACK.
     std::vector<const Message*> published;
   };
 
@@ -67,11 +69,11 @@ class Model {
   [[nodiscard]] bool may_be_allowed(std::size_t client, Right right, std::string_view topic, Tick since) const {
     return rules_.may_have_allowed(clients_[client].identity, right, topic, since);
   }
-  [[nodiscard]] bool has_excuse_since(Tick then) const {
+  [[nodiscard]] bool has_fault_since(Tick then) const {
     return std::max({down_at_, stopping_at_, troubled_at_}) > then;
   }
   [[nodiscard]] bool may_refuse_will(std::size_t client) const;
-  void judge_will(const Visit& visit) const;
+  void check_will(const ConnectionRecord& connection) const;
 
   // In model_delivery.cpp.
   Message* identify(const Delivery& delivery);
@@ -79,14 +81,14 @@ class Model {
   void check_source(std::size_t client, const Message& message, const Delivery& delivery);
   void check_copies(Client& client, const Message& message, unsigned qos);
   void check_order(Session& session, const Message& message);
-  void check_group(const Visit& visit, Message& message, const std::string& group, unsigned qos);
+  void check_group(const ConnectionRecord& connection, Message& message, const std::string& group, unsigned qos);
 
-  // In model_debts.cpp.
-  [[nodiscard]] std::string find_debt(const Client& client, bool counts_shared) const;
+  // In model_required.cpp.
+  [[nodiscard]] std::string find_undelivered(const Client& client, bool counts_shared) const;
   [[nodiscard]] const Subscription* owed_through(const Session& session, const Message& message) const;
   [[nodiscard]] bool may_be_lost_in_group(const std::string& group, const Message& message) const;
   [[nodiscard]] bool is_owed_as_retained(const Session& session, const Message& message) const;
-  void count_paid_debt(const Session& session, const Subscription& through, const Message& message);
+  void count_owed_delivery(const Session& session, const Subscription& through, const Message& message);
 
   // In model_retained.cpp.
   [[nodiscard]] static bool precedes(const Message& earlier, const Message& later);
@@ -94,7 +96,7 @@ class Model {
   [[nodiscard]] bool is_last_value(const Message& message) const;
   void check_retained(Client& client, const Message& message, const Subscription* scanned_for);
 
-  Chronicle& chronicle_;
+  EventLog& event_log_;
   RuleHistory rules_;
   std::deque<Client> clients_;
   std::deque<Session> sessions_;

@@ -30,17 +30,17 @@ void Model::on_delivery(std::size_t client, const Delivery& delivery) {
   const Tick sent_at = message != nullptr ? message->not_before : 0;
   const Subscription* const cause = find_cause(session, delivery, sent_at);
   if (cause == nullptr) {
-    chronicle_.fail("client {} got {} at QoS {} without such a subscription", client, delivery.topic, delivery.qos);
+    event_log_.fail("client {} got {} at QoS {} without such a subscription", client, delivery.topic, delivery.qos);
     return;
   }
-  if (!may_be_allowed(client, Right::receive, delivery.topic, std::max(sent_at, receiver.visit.written_after))) {
-    chronicle_.fail("client {} got {}, which it is denied", client, delivery.topic);
+  if (!may_be_allowed(client, Right::receive, delivery.topic, std::max(sent_at, receiver.connection.written_after))) {
+    event_log_.fail("client {} got {}, which it is denied", client, delivery.topic);
   }
   if (message == nullptr) {  // Deletions cannot be told apart.
     const auto values = retained_.find(delivery.topic);
     if (!delivery.payload.empty() || delivery.retain || values == retained_.end() ||
         std::ranges::none_of(values->second, [](const Message* it) { return it->payload.empty(); })) {
-      chronicle_.fail("client {} got a message on {} that nobody published", client, delivery.topic);
+      event_log_.fail("client {} got a message on {} that nobody published", client, delivery.topic);
     }
     return;
   }
@@ -55,7 +55,7 @@ void Model::on_delivery(std::size_t client, const Delivery& delivery) {
   }
   check_copies(receiver, *message, delivery.qos);
   if (cause->is_shared()) {
-    check_group(receiver.visit, *message, cause->name, delivery.qos);
+    check_group(receiver.connection, *message, cause->name, delivery.qos);
   } else if (is_first && !message->is_will) {
     check_order(session, *message);
   }
@@ -63,9 +63,9 @@ void Model::on_delivery(std::size_t client, const Delivery& delivery) {
 
 void Model::check_source(std::size_t client, const Message& message, const Delivery& delivery) {
   const auto complain = [&](std::string_view why) {
-    chronicle_.fail("client {} got message {} on {}, {}", client, message.number, message.topic, why);
+    event_log_.fail("client {} got message {} on {}, {}", client, message.number, message.topic, why);
   };
-  const auto is_cheated = [&](const Subscription& it) {
+  const auto is_downgraded = [&](const Subscription& it) {
     return it.has_held_since(message.sent.front()) && std::min(it.qos, message.qos) > delivery.qos && !it.is_shared() &&
            matches(it.filter, message.topic);
   };
@@ -77,21 +77,21 @@ void Model::check_source(std::size_t client, const Message& message, const Deliv
     complain("a will that was withdrawn");
   } else if (delivery.qos > message.qos || (delivery.retain && !message.retain)) {
     complain("with flags that it never had");
-  } else if (!delivery.retain && std::ranges::any_of(clients_[client].session->subscriptions, is_cheated)) {
+  } else if (!delivery.retain && std::ranges::any_of(clients_[client].session->subscriptions, is_downgraded)) {
     complain("at too low a QoS");
   }
 }
 
 void Model::check_copies(Client& client, const Message& message, unsigned qos) {
   Session::Copies& copies = client.session->got[message.number];
-  if (std::exchange(copies.connection, client.visit.opened_at) != client.visit.opened_at) {
+  if (std::exchange(copies.connection, client.connection.opened_at) != client.connection.opened_at) {
     copies.on_that_connection = 0;
   }
   if (++copies.on_that_connection > message.sent.size()) {
-    chronicle_.fail("client {} got message {} more often than it was sent", client.session->client, message.number);
+    event_log_.fail("client {} got message {} more often than it was sent", client.session->client, message.number);
   }
   if (qos == 2 && std::exchange(copies.came_exactly_once, true)) {
-    chronicle_.fail("client {} got message {} twice at QoS 2", client.session->client, message.number);
+    event_log_.fail("client {} got message {} twice at QoS 2", client.session->client, message.number);
   }
 }
 
@@ -100,7 +100,7 @@ void Model::check_order(Session& session, const Message& message) {
   Tick& last_sending = session.last_sending[message.client];
   const auto sending = std::ranges::upper_bound(message.sent, last_sending);
   if (sending == message.sent.end()) {
-    chronicle_.fail("client {} got message {} after a later one of its publisher", session.client, message.number);
+    event_log_.fail("client {} got message {} after a later one of its publisher", session.client, message.number);
     return;
   }
   last_sending = *sending;
@@ -108,7 +108,7 @@ void Model::check_order(Session& session, const Message& message) {
     if (earlier->sent.back() < message.sent.front() && !session.got.contains(earlier->number)) {
       if (const Subscription* const through = owed_through(session, *earlier);
           through != nullptr && !through->is_shared()) {
-        chronicle_.fail("client {} got message {}, but not {} before it", session.client, message.number,
+        event_log_.fail("client {} got message {}, but not {} before it", session.client, message.number,
                         earlier->number);
       }
     }
@@ -116,15 +116,16 @@ void Model::check_order(Session& session, const Message& message) {
 }
 
 // What went to a clean session need not have been on disk, so its publisher's repeat after a crash is a new message.
-void Model::check_group(const Visit& visit, Message& message, const std::string& group, unsigned qos) {
-  Message::Taking& taking = message.by_group[group];
+void Model::check_group(const ConnectionRecord& connection, Message& message, const std::string& group, unsigned qos) {
+  Message::GroupDelivery& group_delivery = message.by_group[group];
   if (qos != 2) {
     return;
   }
-  if (taking.exactly_once_on != not_yet && (taking.is_persistent || down_at_ < taking.exactly_once_on)) {
-    chronicle_.fail("the group {} got message {} twice at QoS 2", group, message.number);
+  if (group_delivery.exactly_once_on != not_yet &&
+      (group_delivery.is_persistent || down_at_ < group_delivery.exactly_once_on)) {
+    event_log_.fail("the group {} got message {} twice at QoS 2", group, message.number);
   }
-  taking = {visit.dialed_at, visit.is_persistent};
+  group_delivery = {connection.dialed_at, connection.is_persistent};
 }
 
 }  // namespace ternmq::simulation

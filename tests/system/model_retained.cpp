@@ -28,19 +28,19 @@ void Model::check_retained(Client& client, const Message& message, const Subscri
   const bool is_stored = scanned_for != nullptr;
   const std::size_t number = client.session->client;
   if (const Message* const newer = is_stored ? find_replacement(message, scanned_for->asked_at) : nullptr) {
-    chronicle_.fail("client {} got the retained message {}, which {} had replaced", number, message.number,
+    event_log_.fail("client {} got the retained message {}, which {} had replaced", number, message.number,
                     newer->number);
   }
-  for (const Visit::Value& seen : client.visit.retained_values) {
+  for (const ConnectionRecord::Value& seen : client.connection.retained_values) {
     if (seen.message->topic == message.topic && (is_stored || seen.is_stored)) {
-      chronicle_.count("retained values compared");
+      event_log_.count("retained values compared");
       if (precedes(message, *seen.message)) {
-        chronicle_.fail("client {} got the retained value {} after the newer {}", number, message.number,
+        event_log_.fail("client {} got the retained value {} after the newer {}", number, message.number,
                         seen.message->number);
       }
     }
   }
-  client.visit.retained_values.push_back({&message, is_stored});
+  client.connection.retained_values.push_back({&message, is_stored});
 }
 
 // A value that did come has been through `check_retained`.
@@ -49,9 +49,9 @@ void Model::audit_retained(std::size_t client, std::string_view topic) {
   if (found == retained_.end()) {
     return;
   }
-  if (std::ranges::any_of(clients_[client].visit.retained_values,
-                          [&](const Visit::Value& it) { return it.message->topic == topic; })) {
-    chronicle_.count("retained value audited");
+  if (std::ranges::any_of(clients_[client].connection.retained_values,
+                          [&](const ConnectionRecord::Value& it) { return it.message->topic == topic; })) {
+    event_log_.count("retained value audited");
     return;
   }
   const auto is_certain = [](const Message* it) { return it->accepted_at != not_yet && !it->is_will; };
@@ -61,9 +61,9 @@ void Model::audit_retained(std::size_t client, std::string_view topic) {
            find_replacement(*it, not_yet) == nullptr;
   };
   if (std::ranges::any_of(found->second, may_have_cleared)) {
-    chronicle_.count("retained deletion audited");
+    event_log_.count("retained deletion audited");
   } else if (std::ranges::any_of(found->second, is_certain)) {
-    chronicle_.fail("the retained value of {} is lost", topic);
+    event_log_.fail("the retained value of {} is lost", topic);
   }
 }
 

@@ -9,8 +9,8 @@ inline constexpr std::array retained_topics{"r/a/x", "r/b/x", "r/b/y"};
 inline constexpr std::array shared_topics{"jobs/a", "jobs/b"};
 
 // Clients act at random while faults are injected.
-void run_storm(World& world);
+void run_fault_phase(World& world);
 // No more faults: every required message must arrive, and once the clients have left nothing may remain.
-void run_calm(World& world);
+void run_quiet_phase(World& world);
 
 }  // namespace ternmq::simulation

@@ -34,35 +34,35 @@ std::unique_ptr<SimulatedDisk> prepare_disk(bool is_formatted, bool is_small = f
   return disk;
 }
 
-std::unique_ptr<SimulatedDisk> draw_disk(Dice& dice) {
+std::unique_ptr<SimulatedDisk> draw_disk(Rng& rng) {
   static const std::array prepared{prepare_disk(false), prepare_disk(true), prepare_disk(true, true)};
-  const std::size_t formatted = dice.percent(20) ? 2 : 1;
-  return dice.percent(10) ? nullptr : prepared[dice.percent(5) ? 0 : formatted]->with_its_cache();
+  const std::size_t formatted = rng.percent(20) ? 2 : 1;
+  return rng.percent(10) ? nullptr : prepared[rng.percent(5) ? 0 : formatted]->with_its_cache();
 }
 
 }  // namespace
 
-Server::Server(Chronicle& chronicle, Dice& dice, Model& model, Path& to_clients, Interlude interlude)
-    : chronicle_(chronicle),
-      dice_(dice),
+Server::Server(EventLog& event_log, Rng& rng, Model& model, Path& to_clients, RunOthers run_others)
+    : event_log_(event_log),
+      rng_(rng),
       model_(model),
       to_clients_(to_clients),
-      interlude_(std::move(interlude)),
-      limits_(draw_limits(dice)),
-      lag_percent_(dice.pick({0U, 3U, 20U})),
-      overtaking_percent_(dice.pick({0U, 10U, 50U})),
-      write_time_max_(dice.pick<Duration>({50us, 2ms, 20ms})),
-      shard_count_(1 + dice.below(4)),
+      run_others_(std::move(run_others)),
+      limits_(draw_limits(rng)),
+      lag_percent_(rng.pick({0U, 3U, 20U})),
+      overtaking_percent_(rng.pick({0U, 10U, 50U})),
+      write_time_max_(rng.pick<Duration>({50us, 2ms, 20ms})),
+      shard_count_(1 + rng.below(4)),
       wall_clock_ahead_(first_wall_clock),
-      disk_(draw_disk(dice)) {
+      disk_(draw_disk(rng)) {
   model_.on_rules_changed({});
 }
 
 Server::~Server() = default;
 
 Now Server::clocks() const {
-  const Duration wall = chronicle_.now.time_since_epoch() + wall_clock_ahead_;
-  return {chronicle_.now + run_clock_ahead_, WallTime{std::chrono::floor<std::chrono::seconds>(wall)},
+  const Duration wall = event_log_.now.time_since_epoch() + wall_clock_ahead_;
+  return {event_log_.now + run_clock_ahead_, WallTime{std::chrono::floor<std::chrono::seconds>(wall)},
           static_cast<std::uint32_t>(wall % 1s / 1us)};
 }
 
@@ -70,7 +70,7 @@ void Server::follow_clock() {
   if (boot_ == nullptr || boot_->storage == nullptr) {
     return;
   }
-  const RunTime now = chronicle_.now;
+  const RunTime now = event_log_.now;
   boot_->storage->pass_time(now + run_clock_ahead_);
   boot_->storage->is_stalled = {now < tasks_stalled_until_[0], now < tasks_stalled_until_[1]};
   disk_->wall_clock = now.time_since_epoch() + wall_clock_ahead_;
@@ -79,7 +79,7 @@ void Server::follow_clock() {
 
 void Server::receive(Frame frame) {
   if (boot_ != nullptr && !is_dead_) {
-    const std::size_t queue = net::destination_of(frame).flow.remote_port % boot_->card_queues;
+    const std::size_t queue = net::destination_of(frame).flow.remote_port % boot_->nic_queues;
     boot_->shards[queue]->arrived.push_back(std::move(frame));
   }
 }
@@ -97,7 +97,7 @@ RunTime Server::storage_due() const {
   RunTime due = boot_->storage->next_deadline();
   due = due == never ? never : due - run_clock_ahead_;
   for (const RunTime until : tasks_stalled_until_) {
-    due = until > chronicle_.now ? std::min(due, until) : due;
+    due = until > event_log_.now ? std::min(due, until) : due;
   }
   return due;
 }
@@ -119,8 +119,8 @@ void Server::step() {
     start();
   } else {
     const auto due_by = [&](ShardIndex index) { return index == shard_count_ ? storage_due() : due_of(index); };
-    ShardIndex index = dice_.below(shard_count_ + 1);
-    while (due_by(index) > chronicle_.now) {
+    ShardIndex index = rng_.below(shard_count_ + 1);
+    while (due_by(index) > event_log_.now) {
       index = (index + 1) % (shard_count_ + 1);
     }
     index == shard_count_ ? run_storage() : run_shard(index);
@@ -129,14 +129,14 @@ void Server::step() {
     finish_stopping();
   }
   if (depth_ == 0 && is_dead_) {
-    clear_away();
+    tear_down();
   }
 }
 
 void Server::power_on() {
-  chronicle_.trace("the broker starts with {} shards", shard_count_);
+  event_log_.trace("the broker starts with {} shards", shard_count_);
   boot_ = std::make_unique<Boot>(make_config(limits_, denials_));
-  run_clock_ahead_ = run_clock_at_start - chronicle_.now;
+  run_clock_ahead_ = run_clock_at_start - event_log_.now;
   cpus_.assign(shard_count_, {});
   model_.on_rules_in_force();
 }
@@ -149,52 +149,52 @@ void Server::start() {
 }
 
 bool Server::open_storage() {
-  boot_->storage = std::make_unique<test::SimulatedStorage>(*disk_, boot_->config, *this, dice_.seed());
+  boot_->storage = std::make_unique<test::SimulatedStorage>(*disk_, boot_->config, *this, rng_.seed());
   test::SimulatedStorage& storage = *boot_->storage;
   follow_clock();
   disk_->after_write = [this] { on_write(); };
-  writes_until_cut_ = !is_healed_ && dice_.percent(20) ? 1 + dice_.below(8) : 0;
+  writes_until_cut_ = !has_stopped_faults_ && rng_.percent(20) ? 1 + rng_.below(8) : 0;
   if (const auto opened = storage.open(shard_count_ + 1); !opened && !is_dead_) {
-    chronicle_.fail("storage does not open: {}", opened.error().text);
+    event_log_.fail("storage does not open: {}", opened.error().text);
     die();
   }
-  ballast_.on_start();
-  chronicle_.count("start on a full disk", !is_dead_ && is_full() ? 1 : 0);
+  disk_filler_.on_start();
+  event_log_.count("start on a full disk", !is_dead_ && is_full() ? 1 : 0);
   storage.on_wake = [this](ShardIndex index) {
     if (index < shard_count_) {
       on_wake(index);
     }
   };
-  storage.worker.meddle = [this](MutableBytes /*window*/) {
-    if (worker_deaths_ == 0 || !dice_.percent(30)) {
+  storage.worker.after_exchange = [this](MutableBytes /*window*/) {
+    if (worker_deaths_ == 0 || !rng_.percent(30)) {
       return storage::WorkerLink::Turn::returned;
     }
     --worker_deaths_;
-    chronicle_.count("worker died");
+    event_log_.count("worker died");
     return storage::WorkerLink::Turn::crashed;
   };
   return !is_dead_;
 }
 
 void Server::start_shards() {
-  DiceCrypto entropy(*boot_->supervisor.first_setup(), dice_);
+  RngCrypto entropy(*boot_->supervisor.first_setup(), rng_);
   boot_->shared = std::make_unique<broker::SharedState>(boot_->supervisor, shard_count_, entropy,
                                                         has_disk() ? boot_->storage->engine.get() : nullptr);
   KeyedHash flow_hash;
-  dice_.fill(flow_hash.key);
+  rng_.fill(flow_hash.key);
   // NOLINTNEXTLINE(modernize-make-unique): it cannot pass braces on
-  boot_->board.reset(new Mainboard{chronicle_, dice_, *this, *boot_->shared, {shard_count_, flow_hash, mib}});
-  boot_->board->secret = dice_.next();
-  boot_->board->wake = [this](ShardIndex index) { on_wake(index); };
-  boot_->board->transmit = [this](const Frame& frame) {
+  boot_->machine.reset(new MachineState{event_log_, rng_, *this, *boot_->shared, {shard_count_, flow_hash, mib}});
+  boot_->machine->secret = rng_.next();
+  boot_->machine->wake = [this](ShardIndex index) { on_wake(index); };
+  boot_->machine->transmit = [this](const Frame& frame) {
     if (!is_dead_) {
-      chronicle_.absorb(to_text(frame));
-      to_clients_.put(frame, chronicle_.now);
+      event_log_.absorb(to_text(frame));
+      to_clients_.put(frame, event_log_.now);
     }
   };
-  boot_->card_queues = 1 + dice_.below(shard_count_);
+  boot_->nic_queues = 1 + rng_.below(shard_count_);
   for (ShardIndex index = 0; index < shard_count_; ++index) {
-    boot_->shards.push_back(std::make_unique<ShardHost>(*boot_->board, index));
+    boot_->shards.push_back(std::make_unique<ShardHost>(*boot_->machine, index));
   }
 }
 
@@ -209,15 +209,15 @@ void Server::run_shard(ShardIndex index) {
   cpu.is_in_turn = true;
   boot_->shards[index]->take_turn(clocks(), is_stopping_);
   cpu.is_in_turn = false;
-  if (dice_.percent(lag_percent_)) {
-    cpu.stalled_until = chronicle_.now + dice_.span(50us, 10ms);
+  if (rng_.percent(lag_percent_)) {
+    cpu.stalled_until = event_log_.now + rng_.span(50us, 10ms);
   }
 }
 
 void Server::run_storage() {
   is_in_storage_ = true;
   if (!is_stopping_) {
-    ballast_.feed(*boot_->storage->engine, shard_count_);
+    disk_filler_.feed(*boot_->storage->engine, shard_count_);
   }
   boot_->storage->step();
   is_in_storage_ = false;
@@ -226,21 +226,21 @@ void Server::run_storage() {
 // A real thread can be preempted anywhere. Simulate that here, where another shard reads what it has just sent.
 void Server::on_wake(ShardIndex index) {
   boot_->shards[index]->is_woken = true;
-  if (!is_dead_ && depth_ != 0 && dice_.percent(overtaking_percent_)) {
-    chronicle_.count("shard overtaken in its turn", is_in_storage_ ? 0 : 1);
-    interlude_(dice_.span(20us, 1ms));
+  if (!is_dead_ && depth_ != 0 && rng_.percent(overtaking_percent_)) {
+    event_log_.count("shard overtaken in its turn", is_in_storage_ ? 0 : 1);
+    run_others_(rng_.span(20us, 1ms));
   }
 }
 
 // The write is in the disk's cache, and nobody has asked for a flush yet.
 void Server::on_write() {
   if (!is_dead_ && is_in_storage_) {
-    interlude_(dice_.span(20us, write_time_max_));
+    run_others_(rng_.span(20us, write_time_max_));
   }
   const bool counts_down = !is_dead_ && writes_until_cut_ != 0;
   writes_until_cut_ -= counts_down ? 1 : 0;
   if (counts_down && writes_until_cut_ == 0) {
-    chronicle_.count(boot_->shards.empty() ? Situation("cut in recovery") : Situation("cut within a write"));
+    event_log_.count(boot_->shards.empty() ? CoveragePoint("cut in recovery") : CoveragePoint("cut within a write"));
     die();
   }
 }
@@ -249,25 +249,25 @@ void Server::write(LogLevel level, std::string_view line) {
   if (is_dead_) {
     return;
   }
-  chronicle_.trace("log: {}", line);
-  chronicle_.absorb(line);
+  event_log_.trace("log: {}", line);
+  event_log_.absorb(line);
   const bool journal_fails = line.starts_with("storage is failing");
   const bool has_filled = line.starts_with("storage is full") && has_small_disk();
   // These errors are allowed only for a failing disk, never for a full one.
   if (journal_fails || line.starts_with("storage is faulty")) {
     if (line.contains("is full") || line.contains("no room")) {
-      chronicle_.fail("the reserve was too small: {}", line);
+      event_log_.fail("the reserve was too small: {}", line);
     }
   } else if (level == LogLevel::error && !has_filled) {
-    chronicle_.fail("the log says: {}", line);
+    event_log_.fail("the log says: {}", line);
   }
-  chronicle_.count("disk filled", has_filled ? 1 : 0);
-  chronicle_.count("room came back", line.starts_with("storage has room again") ? 1 : 0);
-  chronicle_.count("journal failed", journal_fails ? 1 : 0);
-  chronicle_.count("takeover", line.contains("took over its client id") ? 1 : 0);
-  chronicle_.count("keep-alive expired", line.contains("than its keep-alive allows") ? 1 : 0);
+  event_log_.count("disk filled", has_filled ? 1 : 0);
+  event_log_.count("room came back", line.starts_with("storage has room again") ? 1 : 0);
+  event_log_.count("journal failed", journal_fails ? 1 : 0);
+  event_log_.count("takeover", line.contains("took over its client id") ? 1 : 0);
+  event_log_.count("keep-alive expired", line.contains("than its keep-alive allows") ? 1 : 0);
   if (line == "reloaded the configuration") {
-    chronicle_.count("reload");
+    event_log_.count("reload");
     is_reloading_ = false;
     model_.on_rules_in_force();
   }

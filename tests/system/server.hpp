@@ -4,8 +4,8 @@
 
 #include "platform/machine.hpp"
 #include "sim/simulated_disk.hpp"
-#include "system/ballast.hpp"
 #include "system/client_host.hpp"
+#include "system/disk_filler.hpp"
 #include "system/model.hpp"
 
 namespace ternmq::simulation {
@@ -13,9 +13,9 @@ namespace ternmq::simulation {
 class Server final : public LogSink {
  public:
   // Lets the rest of the world run for a while, in the middle of a turn or a write.
-  using Interlude = std::function<void(Duration)>;
+  using RunOthers = std::function<void(Duration)>;
 
-  Server(Chronicle& chronicle, Dice& dice, Model& model, Path& to_clients, Interlude interlude);
+  Server(EventLog& event_log, Rng& rng, Model& model, Path& to_clients, RunOthers run_others);
   ~Server() override;
 
   void receive(Frame frame);
@@ -38,13 +38,13 @@ class Server final : public LogSink {
   void cut_power_within(unsigned writes);
   void stop();
   // Ends the current faults, and injects no more.
-  void heal();
+  void stop_faults();
 
   [[nodiscard]] bool has_disk() const { return disk_ != nullptr; }
   [[nodiscard]] bool has_small_disk() const {
     return has_disk() && disk_->shape.bytes < test::SimulatedDisk().shape.bytes;
   }
-  [[nodiscard]] bool keeps_disk_full() const { return ballast_.is_wanted(); }
+  [[nodiscard]] bool keeps_disk_full() const { return disk_filler_.is_wanted(); }
   [[nodiscard]] bool is_full() const;
   [[nodiscard]] bool is_running() const { return boot_ != nullptr && !is_dead_ && !is_stopping_; }
   [[nodiscard]] bool is_reloading() const { return is_reloading_; }
@@ -72,7 +72,7 @@ class Server final : public LogSink {
   void on_write();
   void finish_stopping();
   void die();
-  void clear_away();
+  void tear_down();
   [[nodiscard]] RunTime due_of(ShardIndex index) const;
   [[nodiscard]] RunTime storage_due() const;
   [[nodiscard]] Now clocks() const;
@@ -80,25 +80,25 @@ class Server final : public LogSink {
   [[nodiscard]] bool wants(LogLevel level) const override { return level > LogLevel::debug; }
   void write(LogLevel level, std::string_view line) override;
 
-  Chronicle& chronicle_;
-  Dice& dice_;
+  EventLog& event_log_;
+  Rng& rng_;
   Model& model_;
   Path& to_clients_;
-  Interlude interlude_;
+  RunOthers run_others_;
 
   // Parameters that the seed picks once for the run.
   std::string limits_;
   unsigned lag_percent_;
   unsigned overtaking_percent_;
   Duration write_time_max_;
-  bool is_healed_ = false;
+  bool has_stopped_faults_ = false;
 
   std::vector<Denial> denials_;
   std::uint32_t shard_count_;
   Duration wall_clock_ahead_;
   std::unique_ptr<test::SimulatedDisk> disk_;
   std::unique_ptr<test::SimulatedDisk> disk_at_death_;
-  Ballast ballast_;
+  DiskFiller disk_filler_;
   RunTime starts_at_;
 
   std::unique_ptr<Boot> boot_;

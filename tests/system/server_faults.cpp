@@ -5,9 +5,9 @@
 namespace ternmq::simulation {
 
 void Server::change_rules(std::vector<Denial> denials) {
-  chronicle_.trace("the rules change");
+  event_log_.trace("the rules change");
   for (const auto& [identity, right, filter] : denials) {
-    chronicle_.trace("  user-{} may not {} {}", identity, right == Right::publish ? "publish" : "receive", filter);
+    event_log_.trace("  user-{} may not {} {}", identity, right == Right::publish ? "publish" : "receive", filter);
   }
   denials_ = denials;
   model_.on_rules_changed(std::move(denials));
@@ -20,49 +20,49 @@ void Server::change_rules(std::vector<Denial> denials) {
 }
 
 void Server::stall_shard(Duration span) {
-  const ShardIndex index = dice_.below(shard_count_);
-  chronicle_.trace("shard {} stalls for {} us", index, span / 1us);
-  chronicle_.count("shard stalled");
-  cpus_[index].stalled_until = chronicle_.now + span;
+  const ShardIndex index = rng_.below(shard_count_);
+  event_log_.trace("shard {} stalls for {} us", index, span / 1us);
+  event_log_.count("shard stalled");
+  cpus_[index].stalled_until = event_log_.now + span;
 }
 
 void Server::step_wall_clock(Duration span) {
-  chronicle_.trace("the wall clock steps by {} s", span / 1s);
-  chronicle_.count("wall clock stepped");
+  event_log_.trace("the wall clock steps by {} s", span / 1s);
+  event_log_.count("wall clock stepped");
   wall_clock_ahead_ += span;
   follow_clock();
 }
 
 void Server::stall_storage_task(Duration span) {
-  const std::size_t task = dice_.below(tasks_stalled_until_.size());
-  chronicle_.trace("the {} stalls for {} us", task == 0 ? "committer" : "maintenance", span / 1us);
-  chronicle_.count("storage task stalled");
-  tasks_stalled_until_[task] = chronicle_.now + span;
+  const std::size_t task = rng_.below(tasks_stalled_until_.size());
+  event_log_.trace("the {} stalls for {} us", task == 0 ? "committer" : "maintenance", span / 1us);
+  event_log_.count("storage task stalled");
+  tasks_stalled_until_[task] = event_log_.now + span;
   follow_clock();
 }
 
 void Server::fail_flushes(Duration span) {
-  chronicle_.trace("flushes fail for {} us", span / 1us);
-  flushes_fail_until_ = chronicle_.now + span;
+  event_log_.trace("flushes fail for {} us", span / 1us);
+  flushes_fail_until_ = event_log_.now + span;
   follow_clock();
 }
 
 void Server::kill_worker(unsigned times) { worker_deaths_ = times; }
 
 void Server::keep_disk_full(bool is_full) {
-  chronicle_.trace("the disk is {}", is_full ? "filled" : "emptied");
-  ballast_.want(is_full);
+  event_log_.trace("the disk is {}", is_full ? "filled" : "emptied");
+  disk_filler_.want(is_full);
 }
 
 void Server::cut_power() {
   die();
-  clear_away();
+  tear_down();
 }
 
 void Server::cut_power_within(unsigned writes) { writes_until_cut_ = writes; }
 
 void Server::stop() {
-  chronicle_.trace("the broker is told to stop");
+  event_log_.trace("the broker is told to stop");
   is_stopping_ = true;
   for (const auto& shard : boot_->shards) {
     shard->is_woken = true;
@@ -75,19 +75,19 @@ void Server::finish_stopping() {
   }
   boot_->storage->engine->close();
   if (!is_dead_) {
-    chronicle_.count("clean stop");
+    event_log_.count("clean stop");
     die();
   }
 }
 
 void Server::die() {
-  constexpr std::array<Situation, 4> manners{"clean cut", "torn cut", "reordered cut", "kill"};
+  constexpr std::array<CoveragePoint, 4> manners{"clean cut", "torn cut", "reordered cut", "kill"};
   static_assert(manners.size() == test::all_cuts.size() + 1);
-  const std::size_t manner = dice_.below(manners.size());
-  chronicle_.trace("the machine dies: {}", situation_names[manners[manner].index]);
-  chronicle_.count(manners[manner]);
-  chronicle_.absorb(std::to_string(disk_->writes));
-  std::mt19937 random(dice_.seed());
+  const std::size_t manner = rng_.below(manners.size());
+  event_log_.trace("the machine dies: {}", coverage_point_names[manners[manner].index]);
+  event_log_.count(manners[manner]);
+  event_log_.absorb(std::to_string(disk_->writes));
+  std::mt19937 random(rng_.seed());
   disk_at_death_ =
       manner < test::all_cuts.size() ? disk_->after(test::all_cuts[manner], random) : disk_->with_its_cache();
   is_dead_ = true;
@@ -95,22 +95,22 @@ void Server::die() {
   model_.on_down();
 }
 
-void Server::clear_away() {
+void Server::tear_down() {
   boot_.reset();
   disk_ = std::move(disk_at_death_);
   is_dead_ = is_stopping_ = is_reloading_ = false;
   tasks_stalled_until_ = {};
   flushes_fail_until_ = {};
   worker_deaths_ = 0;
-  starts_at_ = chronicle_.now + dice_.span(1ms, 500ms);
-  if (const std::uint32_t count = 1 + dice_.below(4); dice_.percent(50) && count != shard_count_) {
-    chronicle_.count("another shard count");
+  starts_at_ = event_log_.now + rng_.span(1ms, 500ms);
+  if (const std::uint32_t count = 1 + rng_.below(4); rng_.percent(50) && count != shard_count_) {
+    event_log_.count("another shard count");
     shard_count_ = count;
   }
 }
 
-void Server::heal() {
-  is_healed_ = true;
+void Server::stop_faults() {
+  has_stopped_faults_ = true;
   lag_percent_ = worker_deaths_ = writes_until_cut_ = 0;
   write_time_max_ = 50us;
   tasks_stalled_until_ = {};
@@ -125,7 +125,8 @@ void Server::expect_no_drops() const {
   for (const broker::DropReason reason : {queue_full, retained_full, lost_in_storage}) {
     for (const auto& host : boot_->shards) {
       if (const std::uint64_t count = host->shard().drops()[std::to_underlying(reason)]; count != 0) {
-        chronicle_.fail("the broker dropped {} as {}", count, broker::drop_facts[std::to_underlying(reason)].name);
+        event_log_.fail("the broker dropped {} as {}", count,
+                        broker::drop_reason_info[std::to_underlying(reason)].name);
       }
     }
   }
@@ -139,9 +140,9 @@ std::string Server::find_leftover() const {
       {"subscriptions", shared.subscriptions.used()},
       {"retained messages", shared.retained_messages.used()},
       {"retained bytes", shared.retained_bytes.used()},
-      {"moving connections", boot_->board->moving.size()},
+      {"moving connections", boot_->machine->moving.size()},
       {"bytes in the share of the memory", shared.unstored_queue_bytes.used()},
-      {"moved flows", boot_->board->moved_ports.size()},
+      {"moved flows", boot_->machine->moved_ports.size()},
   };
   for (ShardIndex index = 0; index < shard_count_; ++index) {
     const ShardHost& host = *boot_->shards[index];
@@ -169,13 +170,13 @@ void Server::expect_empty_disk() {
     Bytes rest = chunk.bytes();
     while (const auto raw = record::take(rest)) {
       const auto retain = raw->as<record::Retain>();  // The ledger has the rules.
-      if (!retain || !retain->content.topic.starts_with(broker::Ledger::topic_prefix) ||
-          Ballast::has(retain->content.topic)) {
-        chronicle_.fail("the disk still has a record of kind {}", std::to_underlying(raw->kind));
+      if (!retain || !retain->content.topic.starts_with(broker::MetadataStore::topic_prefix) ||
+          DiskFiller::has(retain->content.topic)) {
+        event_log_.fail("the disk still has a record of kind {}", std::to_underlying(raw->kind));
       }
     }
   }
-  chronicle_.count("disk found empty");
+  event_log_.count("disk found empty");
 }
 
 }  // namespace ternmq::simulation

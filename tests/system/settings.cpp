@@ -8,13 +8,13 @@
 
 namespace ternmq::simulation {
 
-std::string draw_limits(Dice& dice) {
+std::string draw_limits(Rng& rng) {
   std::string text = "[limits]\nconnect_timeout_s = 3600\n";
-  text += fmt::format("in_flight_max = {}\n", dice.pick({1, 4, 256}));
-  text += fmt::format("hold_bytes = {}\n", dice.pick({1024, 8192, 1 << 20}));
-  text += fmt::format("hold_budget_ms = {}\n", dice.pick({0, 50, 1000}));
-  text += fmt::format("[storage]\nbackup_interval_s = {}\n", dice.pick({0, 2, 3600}));
-  text += fmt::format("[telemetry]\nfilters = ['{}']\n", dice.pick({"t/b/#", "none"}));
+  text += fmt::format("in_flight_max = {}\n", rng.pick({1, 4, 256}));
+  text += fmt::format("hold_bytes = {}\n", rng.pick({1024, 8192, 1 << 20}));
+  text += fmt::format("hold_budget_ms = {}\n", rng.pick({0, 50, 1000}));
+  text += fmt::format("[storage]\nbackup_interval_s = {}\n", rng.pick({0, 2, 3600}));
+  text += fmt::format("[telemetry]\nfilters = ['{}']\n", rng.pick({"t/b/#", "none"}));
   return text;
 }
 

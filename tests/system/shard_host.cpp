@@ -4,31 +4,30 @@
 
 namespace ternmq::simulation {
 
-DiceCrypto::DiceCrypto(const Setup& setup, Dice& dice)
-    : OpensslCrypto(tls::OpensslSetup::contexts_of(setup)), dice_(dice) {}
+RngCrypto::RngCrypto(const Setup& setup, Rng& rng) : OpensslCrypto(tls::OpensslSetup::contexts_of(setup)), rng_(rng) {}
 
-ShardHost::ShardHost(Mainboard& board, ShardIndex index)
-    : board_(board),
+ShardHost::ShardHost(MachineState& machine, ShardIndex index)
+    : machine_(machine),
       index_(index),
-      crypto_(*board.shared.first_setup, board.dice),
-      shard_(board.shared, index, *this, crypto_, board.log),
+      crypto_(*machine.shared.first_setup, machine.rng),
+      shard_(machine.shared, index, *this, crypto_, machine.log),
       stack_({.is_first = index == 0, .uses_dhcp = false, .fixed = net::Addressing{broker_address, 24}}, *this, *this,
-             board.log) {}
+             machine.log) {}
 
 ShardHost::~ShardHost() {
-  board_.chronicle.count("segment out of order", network().segments_out_of_order);
-  board_.chronicle.count("segment sent again", network().retransmissions);
+  machine_.event_log.count("segment out of order", network().segments_out_of_order);
+  machine_.event_log.count("segment sent again", network().retransmissions);
 }
 
 void ShardHost::take_turn(Now now, bool stops) {
-  metal::FlowSteering& steering = board_.steering;
+  unikernel::FlowSteering& steering = machine_.steering;
   const std::vector<Frame> frames = std::exchange(arrived, {});
   is_woken = false;
   steering.end_sleep(index_);
   shard_.begin_turn(now);
   stack_.begin_turn(now.run);
   steering.read_inbox(index_, [&](const net::IncomingFrame& frame) {
-    board_.chronicle.count("frame passed between shards");
+    machine_.event_log.count("frame passed between shards");
     stack_.receive(frame);
   });
   for (const Frame& frame : frames) {
@@ -49,7 +48,7 @@ void ShardHost::take_turn(Now now, bool stops) {
 }
 
 ListenerIndex ShardHost::listener_of(const net::Flow& flow) const {
-  const std::vector<config::Listener>& listeners = board_.shared.first_setup->config().listeners;
+  const std::vector<config::Listener>& listeners = machine_.shared.first_setup->config().listeners;
   return static_cast<ListenerIndex>(std::ranges::find(listeners, flow.local_port, &config::Listener::port) -
                                     listeners.begin());
 }
@@ -64,31 +63,31 @@ std::optional<net::Tag> ShardHost::on_accepted(const net::Flow& flow, net::Handl
 }
 
 void ShardHost::on_detached(net::Tag tag, std::unique_ptr<net::MovingConnection> connection) {
-  board_.steering.begin_move(connection->flow());
-  board_.moved_ports.insert(connection->flow().remote_port);
-  const DetachedSocket socket{++board_.moves};
-  board_.moving[socket] = std::move(connection);
+  machine_.steering.begin_move(connection->flow());
+  machine_.moved_ports.insert(connection->flow().remote_port);
+  const DetachedSocket socket{++machine_.moves};
+  machine_.moving[socket] = std::move(connection);
   shard_.on_detached(id_of(tag), socket);
 }
 
 Socket ShardHost::adopt(DetachedSocket socket, ConnectionId id) {
-  std::unique_ptr<net::MovingConnection> connection = std::move(board_.moving.extract(socket).mapped());
-  board_.chronicle.count("connection moved");
-  board_.steering.end_move(index_, connection->flow());
+  std::unique_ptr<net::MovingConnection> connection = std::move(machine_.moving.extract(socket).mapped());
+  machine_.event_log.count("connection moved");
+  machine_.steering.end_move(index_, connection->flow());
   return socket_of(stack_.adopt(std::move(connection), std::bit_cast<net::Tag>(id)));
 }
 
 void ShardHost::on_adopted_flow_gone(const net::Flow& flow) {
-  board_.steering.forget(flow);
-  board_.moved_ports.erase(flow.remote_port);
+  machine_.steering.forget(flow);
+  machine_.moved_ports.erase(flow.remote_port);
 }
 
 void ShardHost::dial(DialId /*id*/, const std::string& host, std::uint16_t /*port*/) {
-  board_.chronicle.fail("the broker dials {}", host);
+  machine_.event_log.fail("the broker dials {}", host);
 }
 
 bool ShardHost::transmit(const net::OutgoingFrame& frame) {
-  board_.transmit(flatten(frame));
+  machine_.transmit(flatten(frame));
   return true;
 }
 

@@ -9,22 +9,22 @@
 namespace ternmq::simulation {
 
 // Real cryptography, but with the seed's random numbers.
-class DiceCrypto final : public tls::OpensslCrypto {
+class RngCrypto final : public tls::OpensslCrypto {
  public:
-  DiceCrypto(const Setup& setup, Dice& dice);
-  void fill_random(MutableBytes out) override { dice_.fill(out); }
+  RngCrypto(const Setup& setup, Rng& rng);
+  void fill_random(MutableBytes out) override { rng_.fill(out); }
 
  private:
-  Dice& dice_;
+  Rng& rng_;
 };
 
 // What the CPUs share.
-struct Mainboard {
-  Chronicle& chronicle;
-  Dice& dice;
+struct MachineState {
+  EventLog& event_log;
+  Rng& rng;
   LogSink& log;
   broker::SharedState& shared;
-  metal::FlowSteering steering;
+  unikernel::FlowSteering steering;
   std::uint64_t secret = 0;
   std::function<void(const Frame&)> transmit;
   std::function<void(ShardIndex)> wake;
@@ -33,9 +33,9 @@ struct Mainboard {
   std::set<std::uint16_t> moved_ports;  // The flows in the steering table.
 };
 
-class ShardHost final : public Machine, public net::Owner, public net::Nic {
+class ShardHost final : public Machine, public net::StackHandler, public net::Nic {
  public:
-  ShardHost(Mainboard& board, ShardIndex index);
+  ShardHost(MachineState& machine, ShardIndex index);
   ~ShardHost() override;
 
   void take_turn(Now now, bool stops);
@@ -62,7 +62,7 @@ class ShardHost final : public Machine, public net::Owner, public net::Nic {
   void on_sent(net::Tag tag, bool succeeded) override { shard_.on_sent(id_of(tag), succeeded); }
   void on_detached(net::Tag tag, std::unique_ptr<net::MovingConnection> connection) override;
   void on_adopted_flow_gone(const net::Flow& flow) override;
-  std::uint64_t keyed_digest(Bytes bytes) override { return digest_under(board_.secret, bytes); }
+  std::uint64_t keyed_digest(Bytes bytes) override { return digest_under(machine_.secret, bytes); }
 
   // No bridge is configured.
   void dial(DialId id, const std::string& host, std::uint16_t port) override;
@@ -79,15 +79,15 @@ class ShardHost final : public Machine, public net::Owner, public net::Nic {
   void close(Socket socket) override { stack_.close(handle_of(socket)); }
   void detach(Socket socket) override { stack_.detach(handle_of(socket)); }
   Socket adopt(DetachedSocket socket, ConnectionId id) override;
-  void wake(ShardIndex shard) override { board_.wake(shard); }
+  void wake(ShardIndex shard) override { machine_.wake(shard); }
 
-  [[nodiscard]] Facts facts() const override { return {broker_mac}; }
+  [[nodiscard]] Capabilities capabilities() const override { return {broker_mac}; }
   bool transmit(const net::OutgoingFrame& frame) override;
 
-  Mainboard& board_;
+  MachineState& machine_;
   ShardIndex index_;
   RunTime deadline_ = never;
-  DiceCrypto crypto_;
+  RngCrypto crypto_;
   broker::Shard shard_;
   net::Stack stack_;
 };

@@ -9,32 +9,32 @@ constexpr std::uint64_t steps_max = 1'000'000;
 
 }  // namespace
 
-World::World(std::uint64_t seed, Chronicle& its_chronicle) : chronicle(its_chronicle), dice(seed) {}
+World::World(std::uint64_t seed, EventLog& its_event_log) : event_log(its_event_log), rng(seed) {}
 
 Device& World::add_device(std::size_t identity) {
-  chronicle.trace("client {} is user-{}", devices.size(), identity);
-  return *devices.emplace_back(std::make_unique<Device>(chronicle, dice, model, clients, identity));
+  event_log.trace("client {} is user-{}", devices.size(), identity);
+  return *devices.emplace_back(std::make_unique<Device>(event_log, rng, model, clients, identity));
 }
 
 void World::run_for(Duration span) {
-  for (const RunTime end = chronicle.now + span; chronicle.now < end && !chronicle.has_failed();) {
+  for (const RunTime end = event_log.now + span; event_log.now < end && !event_log.has_failed();) {
     carry_frames();
     const std::optional<RunTime> due = step();
-    set_clock(due ? std::min(*due, end) : chronicle.now + step_time);
+    set_clock(due ? std::min(*due, end) : event_log.now + step_time);
     if (++steps_ > steps_max) {
-      chronicle.fail("the system never rests");
+      event_log.fail("the system never rests");
     }
   }
 }
 
 void World::carry_frames() {
-  const bool is_whole = chronicle.now >= cable_is_cut_until_;
-  for (Frame& frame : to_broker_.take_due(chronicle.now)) {
+  const bool is_whole = event_log.now >= cable_is_cut_until_;
+  for (Frame& frame : to_broker_.take_due(event_log.now)) {
     if (is_whole) {
       server.receive(std::move(frame));
     }
   }
-  for (Frame& frame : to_clients_.take_due(chronicle.now)) {
+  for (Frame& frame : to_clients_.take_due(event_log.now)) {
     if (is_whole) {
       for_clients_.push_back(std::move(frame));
     }
@@ -42,7 +42,7 @@ void World::carry_frames() {
 }
 
 std::optional<RunTime> World::step() {
-  const RunTime now = chronicle.now;
+  const RunTime now = event_log.now;
   RunTime due = never;
   for (const auto& device : devices) {
     while (device->due() <= now) {
@@ -52,7 +52,7 @@ std::optional<RunTime> World::step() {
   }
   const RunTime server_due = server.due();
   const RunTime clients_due = for_clients_.empty() ? clients.due() : now;
-  if (server_due <= now && (clients_due > now || dice.percent(70))) {
+  if (server_due <= now && (clients_due > now || rng.percent(70))) {
     server.step();
   } else if (clients_due <= now) {
     clients.take_turn(std::exchange(for_clients_, {}));
@@ -63,7 +63,7 @@ std::optional<RunTime> World::step() {
 }
 
 void World::set_clock(RunTime now) {
-  chronicle.now = now;
+  event_log.now = now;
   clients.follow_clock();
   server.follow_clock();
 }

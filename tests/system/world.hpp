@@ -7,18 +7,18 @@ namespace ternmq::simulation {
 
 class World : Pinned {
  public:
-  World(std::uint64_t seed, Chronicle& its_chronicle);
+  World(std::uint64_t seed, EventLog& its_event_log);
 
   // Returns early if the run fails.
   void run_for(Duration span);
   // Loses every frame for a while.
-  void cut_cable(Duration span) { cable_is_cut_until_ = chronicle.now + span; }
+  void cut_cable(Duration span) { cable_is_cut_until_ = event_log.now + span; }
   void set_path(const Path::Faults& faults) { to_broker_.faults = to_clients_.faults = faults; }
   Device& add_device(std::size_t identity);
 
-  Chronicle& chronicle;
-  Dice dice;
-  Model model{chronicle};
+  EventLog& event_log;
+  Rng rng;
+  Model model{event_log};
 
  private:
   void carry_frames();
@@ -26,15 +26,15 @@ class World : Pinned {
   std::optional<RunTime> step();
   void set_clock(RunTime now);
 
-  Path to_broker_{{}, dice.seed()};
-  Path to_clients_{{}, dice.seed()};
+  Path to_broker_{{}, rng.seed()};
+  Path to_clients_{{}, rng.seed()};
   std::vector<Frame> for_clients_;
   RunTime cable_is_cut_until_;
   std::uint64_t steps_ = 0;
 
  public:
-  ClientHost clients{chronicle, dice, to_broker_};
-  Server server{chronicle, dice, model, to_clients_, [this](Duration span) { run_for(span); }};
+  ClientHost clients{event_log, rng, to_broker_};
+  Server server{event_log, rng, model, to_clients_, [this](Duration span) { run_for(span); }};
   std::vector<std::unique_ptr<Device>> devices;
 };
 

@@ -90,7 +90,7 @@ class Certificates : public testing::TestWithParam<int> {
   }
 
   Rig stock{nullptr};
-  Rig lean{tls::lean_library()};
+  Rig lean{tls::minimal_libctx()};
 };
 
 INSTANTIATE_TEST_SUITE_P(Versions, Certificates, testing::Values(TLS1_3_VERSION, TLS1_2_VERSION));
@@ -163,14 +163,14 @@ TEST(KeyDecoding, EveryFlippedBitGivesTheSameKeyOrNone) {
   const std::string certificate = der_of(*client_certificate("device").certificate);
   const std::string info = certificate.substr(certificate.find("\x30\x59\x30\x13"), 91);
   ASSERT_NE(decoded(info, nullptr), "no key");
-  EXPECT_EQ(decoded(info, tls::lean_library()), decoded(info, nullptr));
+  EXPECT_EQ(decoded(info, tls::minimal_libctx()), decoded(info, nullptr));
   for (std::size_t bit = 0; bit < 8 * info.size(); ++bit) {
     std::string altered = info;
     altered[bit / 8] = static_cast<char>(altered[bit / 8] ^ 1 << bit % 8);
-    EXPECT_EQ(decoded(altered, tls::lean_library()), decoded(altered, nullptr)) << bit;
+    EXPECT_EQ(decoded(altered, tls::minimal_libctx()), decoded(altered, nullptr)) << bit;
   }
   for (const char fill : {'\0', '\xff'}) {  // No point, and coordinates past the field's prime.
-    EXPECT_EQ(decoded(info.substr(0, 27) + std::string(64, fill), tls::lean_library()), "no key");
+    EXPECT_EQ(decoded(info.substr(0, 27) + std::string(64, fill), tls::minimal_libctx()), "no key");
   }
 }
 

@@ -38,7 +38,7 @@ class Rig {
       const std::string wire = tls::text_of(*SSL_get_wbio(client.get()));
       BIO_reset(SSL_get_wbio(client.get()));
       Buffer reply;
-      const TlsProgress progress = crypto.shake_hands(channel, to_bytes(wire), reply, outcome.peer);
+      const TlsProgress progress = crypto.advance_handshake(channel, to_bytes(wire), reply, outcome.peer);
       BIO_write(SSL_get_rbio(client.get()), reply.bytes().data(), static_cast<int>(reply.size()));
       if (progress.status != TlsProgress::Status::open) {
         outcome.failure = progress.failure;

@@ -37,7 +37,7 @@ class Tickets : public testing::TestWithParam<int> {
     return {ticket, size};
   }
 
-  Rig rig{tls::lean_library()};
+  Rig rig{tls::minimal_libctx()};
   std::string no_certificate = "the client sent no certificate";
 };
 
@@ -64,7 +64,7 @@ TEST_P(Tickets, HandDownIdentityAndUnitsUntilTheIntermediateExpires) {
 
 TEST_P(Tickets, AnAlteredOrForeignOneProvesNothing) {
   const Rig::Outcome first = rig.connect(showing(client_certificate("device")));
-  const Rig::Outcome foreign = Rig(tls::lean_library()).connect(showing(client_certificate("device")));
+  const Rig::Outcome foreign = Rig(tls::minimal_libctx()).connect(showing(client_certificate("device")));
   EXPECT_EQ(rig.connect(resuming(foreign)).failure, no_certificate);
   const_cast<std::uint8_t&>(ticket_of(first)[60]) ^= 1;
   EXPECT_EQ(rig.connect(resuming(first)).failure, no_certificate);

@@ -31,29 +31,29 @@ TEST(Histogram, AQuantileIsNeverLowAndUnderOnePercentHigh) {
   }
 }
 
-TEST(Ledger, TellsLossFromRepeatsAndDisorder) {
-  constexpr std::uint32_t seats = 3;
-  for (const Audience audience : {Audience::every_seat, Audience::one_seat}) {
-    const bool copies = audience == Audience::every_seat;
+TEST(DeliveryTracker, TellsLossFromRepeatsAndDisorder) {
+  constexpr std::uint32_t receiver_count = 3;
+  for (const Audience audience : {Audience::every_subscriber, Audience::one_subscriber}) {
+    const bool copies = audience == Audience::every_subscriber;
     std::mt19937 random(2);
-    Ledger ledger(audience, seats);
+    DeliveryTracker tracker(audience, receiver_count);
     std::set<std::pair<std::uint32_t, std::uint64_t>> seen;
-    std::array<std::uint64_t, seats> next{};
+    std::array<std::uint64_t, receiver_count> next{};
     Tally model;
     for (std::uint64_t step = 0; step < 20'000; ++step) {
-      const auto seat = static_cast<std::uint32_t>(random() % seats);
+      const auto receiver_index = static_cast<std::uint32_t>(random() % receiver_count);
       const std::uint64_t number = step / (step < 10'000 ? 20 : 2) + random() % 10;
-      ledger.see(seat, number);
-      const bool is_new = seen.emplace(copies ? seat : 0, number).second;
+      tracker.see(receiver_index, number);
+      const bool is_new = seen.emplace(copies ? receiver_index : 0, number).second;
       model.duplicated += is_new ? 0 : 1;
-      model.reordered += is_new && number < next[seat] ? 1 : 0;
-      next[seat] = is_new ? std::max(next[seat], number + 1) : next[seat];
-      ASSERT_EQ(ledger.passed(), copies ? std::ranges::min(next) : seen.size());
+      model.reordered += is_new && number < next[receiver_index] ? 1 : 0;
+      next[receiver_index] = is_new ? std::max(next[receiver_index], number + 1) : next[receiver_index];
+      ASSERT_EQ(tracker.passed(), copies ? std::ranges::min(next) : seen.size());
     }
     Tally tally;
-    ledger.add_to(tally, 11'000);
+    tracker.add_to(tally, 11'000);
     EXPECT_EQ(tally.delivered, seen.size());
-    EXPECT_EQ(tally.lost, (copies ? seats : 1) * 11'000 - seen.size());
+    EXPECT_EQ(tally.lost, (copies ? receiver_count : 1) * 11'000 - seen.size());
     EXPECT_EQ(tally.duplicated, model.duplicated);
     EXPECT_EQ(tally.reordered, model.reordered);
   }
@@ -76,7 +76,7 @@ TEST(Payloads, AnyFlippedBitOrOtherTopicShows) {
   }
 }
 
-TEST(Layout, WildcardTopicsAreDistinctAndEachMatchesOneFilterOfItsSeat) {
+TEST(Layout, WildcardTopicsAreDistinctAndEachMatchesOneFilterOfItsSubscriber) {
   const Layout layout({Pattern::wildcards, 2, 7, 1500, 1100}, "run");
   std::vector<std::string> filters;
   while (filters.size() < layout.subscriptions()) {
@@ -90,8 +90,8 @@ TEST(Layout, WildcardTopicsAreDistinctAndEachMatchesOneFilterOfItsSeat) {
     const auto matches = [&](const std::string& filter) { return mqtt::covers(filter, topic); };
     ASSERT_EQ(std::ranges::count_if(filters, matches), 1);
     const auto owner = static_cast<std::uint32_t>(std::ranges::find_if(filters, matches) - filters.begin()) % 7;
-    EXPECT_EQ(layout.seat(owner, count % 2, count / 2), owner);
-    EXPECT_FALSE(layout.seat((owner + 1) % 7, count % 2, count / 2));
+    EXPECT_EQ(layout.receiver_index(owner, count % 2, count / 2), owner);
+    EXPECT_FALSE(layout.receiver_index((owner + 1) % 7, count % 2, count / 2));
   }
   EXPECT_EQ(topics.size(), 1500);
 }

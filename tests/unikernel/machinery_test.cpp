@@ -14,7 +14,7 @@
 #include "unikernel/sys/jitter.hpp"
 #include "unikernel/sys/renamed_memory_functions.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using namespace std::chrono_literals;
@@ -334,4 +334,4 @@ TEST_F(SwitchboardTest, ASleeperIsWokenOnceAndAFullInboxCountsItsDrops) {
 }
 
 }  // namespace
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

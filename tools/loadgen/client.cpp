@@ -38,7 +38,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
   Connection(Loop::State& loop, std::string client_id) : loop_(loop), client_id_(std::move(client_id)) {}
 
   void connect() override {
-    has_turn_ = true;
+    uses_connect_slot_ = true;
     if (loop_.dials_left == 0) {
       loop_.waiting.push_back(shared_from_this());
     } else {
@@ -67,15 +67,15 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
     send();
   }
 
-  void leave() override {
-    has_left_ = true;
+  void disconnect() override {
+    is_closing_ = true;
     ping_timer_.cancel();
     mqtt::Writer::packet(output_, mqtt::PacketType::disconnect, 0, 0);
     flush();
   }
 
-  void vanish() override {
-    has_left_ = true;
+  void reset_connection() override {
+    is_closing_ = true;
     ping_timer_.cancel();
     error_code ignored;
     static_cast<void>(socket_.set_option(asio::socket_base::linger(true, 0), ignored));
@@ -87,12 +87,12 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
 
  private:
   void fail(std::string_view step, const error_code& error) {
-    if (has_left_ || may_be_closed) {
+    if (is_closing_ || may_be_closed) {
       return;
     }
-    if (on_turned_away && !is_connected_) {
-      vanish();
-      on_turned_away();
+    if (on_connect_failed && !is_connected_) {
+      reset_connection();
+      on_connect_failed();
       return;
     }
     const std::string cause =
@@ -124,7 +124,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
       if (error == boost::system::errc::address_not_available && index + 1 == loop_.endpoints.size()) {
         throw std::runtime_error("there are no local ports left: add addresses with --source");
       }
-      if (error && !has_left_ && index + 1 < loop_.endpoints.size()) {
+      if (error && !is_closing_ && index + 1 < loop_.endpoints.size()) {
         dial(index + 1);
       } else if (error) {
         fail("connect", error);
@@ -165,7 +165,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
                               read_size_ = size == read_size_ ? std::min(4 * read_size_, 256 * kib) : read_size_;
                               if (error) {
                                 fail("read", error);
-                              } else if (has_left_) {
+                              } else if (is_closing_) {
                                 into.clear();
                                 read();
                               } else {
@@ -178,7 +178,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
     read_at = Clock::now();
     const bool is_open = !tls_ || tls_->open(records_.take().bytes(), input_);
     Bytes rest = input_.bytes();
-    while (!has_left_) {
+    while (!is_closing_) {
       const auto frame = mqtt::next_frame(rest, SIZE_MAX);
       if (!frame) {
         throw std::runtime_error("the broker sent something that is not MQTT");
@@ -190,7 +190,7 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
       handle(*frame);
     }
     input_.drop_front(input_.size() - rest.size());
-    if (after_read && !has_left_) {
+    if (after_read && !is_closing_) {
       after_read();
     }
     flush();
@@ -206,9 +206,9 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
 
   void handle(const mqtt::Frame& frame) {
     if (!is_connected_) {
-      accept_welcome(frame);
+      handle_connack(frame);
     } else if (frame.type() == mqtt::PacketType::disconnect && may_be_closed) {
-      vanish();
+      reset_connection();
     } else if (frame.type() == mqtt::PacketType::disconnect) {
       throw std::runtime_error(
           fmt::format("the broker disconnected with reason {:#04x}", mqtt::Reader(frame.body()).u8()));
@@ -217,29 +217,29 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
     }
   }
 
-  void accept_welcome(const mqtt::Frame& frame) {
-    welcome = read_connack(frame, loop_.target);
+  void handle_connack(const mqtt::Frame& frame) {
+    connack_limits = read_connack(frame, loop_.target);
     is_connected_ = true;
     if (loop_.negotiated.empty()) {
       loop_.negotiated = tls_ ? tls_->negotiated() : "plain";
     }
     on_connected();
     ping_later();
-    if (has_turn_ && loop_.waiting.empty()) {
+    if (uses_connect_slot_ && loop_.waiting.empty()) {
       ++loop_.dials_left;
-    } else if (has_turn_) {
+    } else if (uses_connect_slot_) {
       loop_.waiting.front()->connect_now(nullptr);
       loop_.waiting.pop_front();
     }
   }
 
   void ping_later() {
-    if (has_left_ || welcome.keep_alive_s == 0) {
+    if (is_closing_ || connack_limits.keep_alive_s == 0) {
       return;
     }
-    ping_timer_.expires_after(std::chrono::milliseconds{900} * welcome.keep_alive_s);
+    ping_timer_.expires_after(std::chrono::milliseconds{900} * connack_limits.keep_alive_s);
     ping_timer_.async_wait([this, self = shared_from_this()](const error_code& /*error*/) {
-      if (!has_left_) {
+      if (!is_closing_) {
         mqtt::Writer::packet(output_, mqtt::PacketType::pingreq, 0, 0);
         flush();
         ping_later();
@@ -258,10 +258,10 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
   Buffer wire_{&loop_.pool};
   std::optional<TlsClient> tls_;
   std::size_t read_size_ = 2 * kib;
-  bool has_turn_ = false;
+  bool uses_connect_slot_ = false;
   bool is_connected_ = false;
   bool awaits_room_ = false;
-  bool has_left_ = false;
+  bool is_closing_ = false;
 };
 
 }  // namespace

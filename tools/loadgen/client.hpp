@@ -25,15 +25,15 @@ class Client : Pinned {
   virtual Buffer& output() = 0;
   virtual void flush() = 0;
   // Sends DISCONNECT, and lets the broker close first, so that the ports in TIME_WAIT are not ours.
-  virtual void leave() = 0;
+  virtual void disconnect() = 0;
   // Resets the connection. As after `disconnect`, no callback follows.
-  virtual void vanish() = 0;
+  virtual void reset_connection() = 0;
 
   // Null without TLS.
   [[nodiscard]] virtual Ticket ticket() const = 0;
   [[nodiscard]] virtual bool was_resumed() const = 0;
 
-  Welcome welcome;
+  ConnackLimits connack_limits;
   Clock::time_point dialled_at;
   Clock::time_point read_at;
   Clock::time_point reads_again_at;    // Until then, the socket is left unread.
@@ -42,7 +42,7 @@ class Client : Pinned {
   std::function<void(const mqtt::Frame&)> on_packet;
   std::function<void()> after_read;
   // If set, a connection that breaks before CONNACK calls this instead of throwing.
-  std::function<void()> on_turned_away;
+  std::function<void()> on_connect_failed;
 };
 
 // Only `post` and `stop` may be called from another thread while it runs.

@@ -1,5 +1,5 @@
 // Runs publishers and subscribers through set-up, warm-up and the measured phase.
-#include "loadgen/laggard.hpp"
+#include "loadgen/slow_subscriber.hpp"
 #include "loadgen/subscriber.hpp"
 #include "loadgen/workloads.hpp"
 
@@ -57,7 +57,7 @@ class Schedule : Pinned {
 
   Loop& loop_;
   std::vector<Publisher*> publishers_;
-  Beat slots_;
+  SendTimes slots_;
   Clock::time_point end_;
   std::uint64_t given_ = 0;
   std::uint32_t phase_ = 0;  // Lets `tick` ignore timers left over from the warm-up.
@@ -65,122 +65,125 @@ class Schedule : Pinned {
 
 class Flows : Pinned {
  public:
-  Flows(Crew& crew, const Plan& plan)
-      : crew_(crew),
-        stage_{plan, crew.target.version, Layout(plan.shape, crew.target.run_name), Payloads(plan.payload_bytes)} {
-    for (std::size_t i = 0; i < crew.size(); ++i) {
-      schedules_.emplace_back(crew.loop_of(i));
+  Flows(WorkerPool& workers, const Plan& plan)
+      : workers_(workers),
+        context_{plan, workers.target.version, Layout(plan.shape, workers.target.run_name),
+                 Payloads(plan.payload_bytes)} {
+    for (std::size_t i = 0; i < workers.size(); ++i) {
+      schedules_.emplace_back(workers.loop_of(i));
     }
     for (std::uint32_t i = 0; i < plan.shape.publishers; ++i) {
-      schedules_[i % crew.size()].add(publishers_.emplace_back(stage_, crew.loop_of(i), i));
+      schedules_[i % workers.size()].add(publishers_.emplace_back(context_, workers.loop_of(i), i));
       clients_.push_back(publishers_.back().client.get());
     }
-    for (std::uint32_t i = 0; i < stage_.layout.subscribers(); ++i) {
-      clients_.push_back(subscribers_.emplace_back(stage_, crew.loop_of(clients_.size()), publishers_, i).client.get());
+    for (std::uint32_t i = 0; i < context_.layout.subscribers(); ++i) {
+      clients_.push_back(
+          subscribers_.emplace_back(context_, workers.loop_of(clients_.size()), publishers_, i).client.get());
     }
     for (std::uint32_t i = 0; i < plan.stuck + plan.slow; ++i) {
-      clients_.push_back(laggards_.emplace_back(stage_, crew.loop_of(clients_.size()), i).client.get());
+      clients_.push_back(slow_subscribers_.emplace_back(context_, workers.loop_of(clients_.size()), i).client.get());
     }
   }
 
   void set_up() {
-    crew_.for_clients(clients_.size(), [&](std::size_t i) { clients_[i]->connect(); });
-    crew_.await_count(clients_.size() + stage_.layout.subscriptions() + laggards_.size(), "setting up",
-                      {"connections and subscriptions", [&] { return stage_.ready.load(); }});
+    workers_.for_clients(clients_.size(), [&](std::size_t i) { clients_[i]->connect(); });
+    workers_.await_count(clients_.size() + context_.layout.subscriptions() + slow_subscribers_.size(), "setting up",
+                         {"connections and subscriptions", [&] { return context_.ready.load(); }});
   }
 
   Result run_phase(std::string_view name, Seconds time) {
     const Tally before = tally();
     const Progress progress{"delivered", [&] { return tally().delivered - before.delivered; }};
-    const Meter meter(crew_);
+    const UsageMeter meter(workers_);
     start(time);
-    crew_.pass(time, name, progress);
+    workers_.run_for(time, name, progress);
     const std::uint64_t unsent = stop();
     const auto settled = [&] { return UINT64_MAX - tally().outstanding(); };
-    crew_.await([&] { return settled() == UINT64_MAX; }, drain_patience, "draining",
-                {"settled", [&, first = settled()] { return settled() - first; }});
+    workers_.await([&] { return settled() == UINT64_MAX; }, drain_timeout, "draining",
+                   {"settled", [&, first = settled()] { return settled() - first; }});
 
-    Result result{.usage = meter.read(), .latencies = crew_.take_latencies(), .messages = tally()};
+    Result result{.usage = meter.read(), .latencies = workers_.take_latencies(), .messages = tally()};
     result.messages->published -= before.published;
     result.messages->delivered -= before.delivered;
-    result.unsent = stage_.plan.rate > 0 ? std::optional{unsent} : std::nullopt;
+    result.unsent = context_.plan.rate > 0 ? std::optional{unsent} : std::nullopt;
     return result;
   }
 
   // The stuck subscribers stop reading one by one, evenly spread over the first two thirds of `time`.
   void start_lagging(Seconds time) {
-    const Plan& plan = stage_.plan;
-    const std::size_t first = clients_.size() - laggards_.size();
-    crew_.for_clients(clients_.size(), [&, now = Clock::now()](std::size_t i) {
+    const Plan& plan = context_.plan;
+    const std::size_t first = clients_.size() - slow_subscribers_.size();
+    workers_.for_clients(clients_.size(), [&, now = Clock::now()](std::size_t i) {
       if (i >= first + plan.stuck && plan.rate > 0) {
-        laggards_[i - first].read_each_in(Seconds{10 / plan.rate});
+        slow_subscribers_[i - first].read_each_in(Seconds{10 / plan.rate});
       } else if (i >= first && i < first + plan.stuck) {
         const Seconds after = time * static_cast<double>(i - first) / (1.5 * plan.stuck);
-        laggards_[i - first].stop_reading_at(now + std::chrono::ceil<Clock::duration>(after));
+        slow_subscribers_[i - first].stop_reading_at(now + std::chrono::ceil<Clock::duration>(after));
       }
     });
   }
 
-  void leave() {
-    crew_.for_clients(clients_.size(), [&](std::size_t i) {
-      clients_[i]->may_be_closed ? clients_[i]->vanish() : clients_[i]->leave();
+  void disconnect() {
+    workers_.for_clients(clients_.size(), [&](std::size_t i) {
+      clients_[i]->may_be_closed ? clients_[i]->reset_connection() : clients_[i]->disconnect();
     });
   }
 
  private:
   void start(Seconds time) {
-    const Plan& plan = stage_.plan;
+    const Plan& plan = context_.plan;
     if (plan.rate == 0) {
-      crew_.for_clients(publishers_.size(), [&](std::size_t i) {
+      workers_.for_clients(publishers_.size(), [&](std::size_t i) {
         publishers_[i].begin({});
         publishers_[i].allow(UINT64_MAX / 2);
       });
       return;
     }
-    const Beat slots{Clock::now(), Seconds{1 / plan.rate}};
+    const SendTimes slots{Clock::now(), Seconds{1 / plan.rate}};
     const Clock::time_point end = slots.first + std::chrono::ceil<Clock::duration>(time);
-    crew_.on_each([&](std::size_t i) { schedules_[i].begin(slots.due(i), slots.period * plan.shape.publishers, end); });
+    workers_.on_each(
+        [&](std::size_t i) { schedules_[i].begin(slots.due(i), slots.period * plan.shape.publishers, end); });
   }
 
   std::uint64_t stop() {
-    if (stage_.plan.rate > 0) {
-      crew_.on_each([&](std::size_t i) { schedules_[i].finish(); });
+    if (context_.plan.rate > 0) {
+      workers_.on_each([&](std::size_t i) { schedules_[i].finish(); });
     }
     std::atomic<std::uint64_t> unsent = 0;
-    crew_.for_clients(publishers_.size(), [&](std::size_t i) { unsent += publishers_[i].stop(); });
+    workers_.for_clients(publishers_.size(), [&](std::size_t i) { unsent += publishers_[i].stop(); });
     return unsent;
   }
 
   Tally tally() {
-    Tally sum{.corrupted = stage_.corrupted};
+    Tally sum{.corrupted = context_.corrupted};
     for (Publisher& publisher : publishers_) {
       publisher.add_to(sum);
     }
     return sum;
   }
 
-  Crew& crew_;
-  Stage stage_;
+  WorkerPool& workers_;
+  FlowContext context_;
   std::deque<Schedule> schedules_;
   std::deque<Publisher> publishers_;
   std::deque<Subscriber> subscribers_;
-  std::deque<Laggard> laggards_;
+  std::deque<SlowSubscriber> slow_subscribers_;
   std::vector<Client*> clients_;
 };
 
 }  // namespace
 
-Result run_flows(Crew& crew, const Plan& plan) {
-  Flows flows(crew, plan);
-  const Crew::Shift shift(crew);
+Result run_flows(WorkerPool& workers, const Plan& plan) {
+  Flows flows(workers, plan);
+  const WorkerPool::RunScope run_scope(workers);
   flows.set_up();
   Result result = plan.warm_up_s > 0 ? flows.run_phase("warming up", Seconds{plan.warm_up_s}) : Result{};
   if (!result.messages || result.messages->is_clean()) {
     flows.start_lagging(Seconds{plan.seconds});
     result = flows.run_phase("measuring", Seconds{plan.seconds});
   }
-  result.broker_resident_bytes = resident_bytes(crew.target.process);
-  flows.leave();
+  result.broker_resident_bytes = resident_bytes(workers.target.process);
+  flows.disconnect();
   return result;
 }
 

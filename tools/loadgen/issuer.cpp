@@ -49,7 +49,7 @@ void set_key(X509* certificate, EVP_PKEY* key) {
 Owned<X509> copy_of(const X509* certificate) {
   unsigned char* der = nullptr;
   const int size = i2d_X509(certificate, &der);
-  X509* copy = X509_new_ex(tls::lean_library(), nullptr);
+  X509* copy = X509_new_ex(tls::minimal_libctx(), nullptr);
   const unsigned char* cursor = der;
   d2i_X509(&copy, &cursor, size);
   OPENSSL_free(der);
@@ -61,8 +61,8 @@ Owned<X509> copy_of(const X509* certificate) {
 
 Issuer::Issuer(const std::string& ca_file, const std::string& ca_key_file, config::Role role)
     : authority_(read_authority(ca_file, ca_key_file)),
-      form_(ctl::issue({.name = "load", .role = role, .validity = std::chrono::days{1}}, &authority_).certificate),
-      key_maker_(EVP_PKEY_CTX_new_from_name(tls::lean_library(), "EC", nullptr)) {
+      template_(ctl::issue({.name = "load", .role = role, .validity = std::chrono::days{1}}, &authority_).certificate),
+      key_maker_(EVP_PKEY_CTX_new_from_name(tls::minimal_libctx(), "EC", nullptr)) {
   require(key_maker_ != nullptr && EVP_PKEY_keygen_init(key_maker_.get()) == 1 &&
           EVP_PKEY_CTX_set_group_name(key_maker_.get(), "P-256") == 1);
 }
@@ -71,13 +71,13 @@ ctl::Credential Issuer::issue(const std::string& name) {
   EVP_PKEY* made = nullptr;
   require(EVP_PKEY_generate(key_maker_.get(), &made) == 1);
   Owned<EVP_PKEY> key(made);
-  set_key(form_.get(), made);
-  set_name(form_.get(), name);
+  set_key(template_.get(), made);
+  set_name(template_.get(), name);
   const Owned<BIGNUM> serial(BN_new());
   require(serial != nullptr && BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
-          BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(form_.get())) != nullptr);
-  ctl::sign(*form_, *authority_.key);
-  return {copy_of(form_.get()), std::move(key)};
+          BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(template_.get())) != nullptr);
+  ctl::sign(*template_, *authority_.key);
+  return {copy_of(template_.get()), std::move(key)};
 }
 
 }  // namespace ternmq::load

@@ -16,7 +16,7 @@ class Issuer {
  private:
   ctl::Credential authority_;
   // Rewritten and signed again for each name: OpenSSL 3.0 takes a millisecond to put a key into a new certificate.
-  tls::Owned<X509> form_;
+  tls::Owned<X509> template_;
   tls::Owned<EVP_PKEY_CTX> key_maker_;
 };
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "loadgen/ledger.hpp"
+#include "loadgen/delivery_tracker.hpp"
 
 namespace ternmq::load {
 
@@ -36,8 +36,8 @@ class Layout {
     return shape_.subscribers * (is(Pattern::fan_out) ? shape_.publishers : 1);
   }
 
-  [[nodiscard]] Ledger make_ledger() const {
-    return {is(Pattern::shared) || is(Pattern::wildcards) ? Audience::one_seat : Audience::every_seat,
+  [[nodiscard]] DeliveryTracker make_tracker() const {
+    return {is(Pattern::shared) || is(Pattern::wildcards) ? Audience::one_subscriber : Audience::every_subscriber,
             shape_.subscribers};
   }
 
@@ -73,11 +73,12 @@ class Layout {
   }
 
   // The subscriber's index in the publisher's `DeliveryTracker`. Empty if it should not get this message.
-  [[nodiscard]] std::optional<std::uint32_t> seat(std::uint32_t subscriber, std::uint32_t publisher,
-                                                  std::uint64_t number) const {
+  [[nodiscard]] std::optional<std::uint32_t> receiver_index(std::uint32_t subscriber, std::uint32_t publisher,
+                                                            std::uint64_t number) const {
     if (is(Pattern::fan_out)) {
-      const std::uint64_t seat = subscriber - std::uint64_t{publisher} * shape_.subscribers;
-      return seat < shape_.subscribers ? std::optional{static_cast<std::uint32_t>(seat)} : std::nullopt;
+      const std::uint64_t receiver_index = subscriber - std::uint64_t{publisher} * shape_.subscribers;
+      return receiver_index < shape_.subscribers ? std::optional{static_cast<std::uint32_t>(receiver_index)}
+                                                 : std::nullopt;
     }
     const bool is_stray = is(Pattern::wildcards) &&
                           topic_index(publisher, number) % shape_.subscriptions % shape_.subscribers != subscriber;

@@ -27,7 +27,7 @@ struct Flags {
 // Each has a plan of its own, since their defaults differ.
 struct Workload {
   CLI::App& command;
-  load::Result (*run)(load::Crew&, const load::Plan&);
+  load::Result (*run)(load::WorkerPool&, const load::Plan&);
   load::Plan plan;
 
   Workload& count(const std::string& name, Count& value, const std::string& help, Count low = 1,
@@ -173,15 +173,15 @@ class CommandLine : Pinned {
   }
 
   void add_connecting() {
-    Workload& visits =
+    Workload& handshakes =
         add("handshakes", "Connect and disconnect repeatedly", load::run_handshakes, {.connections = 16});
-    visits.count("--at-once", visits.plan.connections, "Concurrent connections");
+    handshakes.count("--at-once", handshakes.plan.connections, "Concurrent connections");
     Workload& surge =
         add("surge", "New clients connect at a fixed rate, even under overload", load::run_surge, {.rate = 1000});
     surge.number("--rate", surge.plan.rate, "New clients per second", 1, 1e6);
     Workload& storm = add("storm", "All clients lose their connections and reconnect at once", load::run_storm, {});
     storm.count("--connections", storm.plan.connections, "The number of connections");
-    for (Workload* const it : {&visits, &storm}) {
+    for (Workload* const it : {&handshakes, &storm}) {
       it->command.add_flag("--resume", it->plan.resumes, "Offer the last session's ticket")->needs("--cafile");
     }
     Workload& idle = add("idle", "Connect, and stay idle", load::run_idle, {});
@@ -212,10 +212,11 @@ int run(const Workload& workload, Flags& flags) {
   flags.target.run_name = fmt::format("{:06x}", std::random_device{}() % (1U << 24));
   flags.target.issues_services = workload.run == load::run_flows || workload.run == load::run_retained;
   load::resident_bytes(flags.target.process);  // Fail early on a wrong process id.
-  load::Crew crew(flags.target, flags.threads, !flags.quiet);
-  const load::Result result = workload.run(crew, plan);
+  load::WorkerPool workers(flags.target, flags.threads, !flags.quiet);
+  const load::Result result = workload.run(workers, plan);
   const std::string& name = workload.command.get_name();
-  load::print_report({name, crew.loop_of(0).negotiated(), plan.rate == 0 && name != "ping-pong"}, result, flags.json);
+  load::print_report({name, workers.loop_of(0).negotiated(), plan.rate == 0 && name != "ping-pong"}, result,
+                     flags.json);
   return !result.messages || result.messages->is_clean() ? 0 : faults_status;
 }
 

@@ -54,17 +54,17 @@ void write_connect(Buffer& out, const Target& target, std::string_view client_id
                              .password = to_bytes(target.password)});
 }
 
-Welcome read_connack(const mqtt::Frame& frame, const Target& target) {
-  const auto greeting = mqtt::parse_connack(frame, target.version);
-  if (!greeting) {
+ConnackLimits read_connack(const mqtt::Frame& frame, const Target& target) {
+  const auto reply = mqtt::parse_connack(frame, target.version);
+  if (!reply) {
     reject(frame);
   }
-  if (const std::uint8_t code = greeting->code; code != 0) {
+  if (const std::uint8_t code = reply->code; code != 0) {
     throw std::runtime_error(
         fmt::format("the broker refused CONNECT with code {:#04x}{}", code, explain_refusal(code)));
   }
-  return {greeting->connack.receive_maximum,
-          static_cast<std::uint16_t>(greeting->connack.server_keep_alive_s.value_or(target.keep_alive_s))};
+  return {reply->connack.receive_maximum,
+          static_cast<std::uint16_t>(reply->connack.server_keep_alive_s.value_or(target.keep_alive_s))};
 }
 
 void write_subscribe(Buffer& out, Version version, std::span<const std::string> filters, mqtt::Qos qos) {
@@ -98,21 +98,21 @@ void write_publish_head(Buffer& out, Version version, mqtt::OutgoingPublish head
   }
 }
 
-bool read_receipt(const mqtt::Frame& frame, Version version, Buffer& out) {
+bool read_publish_ack(const mqtt::Frame& frame, Version version, Buffer& out) {
   const PacketType type = frame.type();
   if (type != PacketType::puback && type != PacketType::pubrec && type != PacketType::pubcomp) {
     reject(frame);
   }
-  const auto receipt = mqtt::parse_acknowledgement(frame, version);
-  if (!receipt) {
+  const auto ack = mqtt::parse_acknowledgement(frame, version);
+  if (!ack) {
     reject(frame);
   }
-  if (const auto code = static_cast<std::uint8_t>(receipt->reason); mqtt::is_failure(receipt->reason)) {
+  if (const auto code = static_cast<std::uint8_t>(ack->reason); mqtt::is_failure(ack->reason)) {
     throw std::runtime_error(
         fmt::format("the broker refused a message with code {:#04x}{}", code, explain_refusal(code)));
   }
   if (type == PacketType::pubrec) {
-    mqtt::encode_acknowledgement(out, version, {.type = PacketType::pubrel, .id = receipt->id});
+    mqtt::encode_acknowledgement(out, version, {.type = PacketType::pubrel, .id = ack->id});
   }
   return type != PacketType::pubrec;
 }

@@ -10,13 +10,13 @@
 
 namespace ternmq::load {
 
-struct Welcome {
+struct ConnackLimits {
   std::uint16_t in_flight_max = UINT16_MAX;
   std::uint16_t keep_alive_s = 0;
 };
 
 void write_connect(Buffer& out, const Target& target, std::string_view client_id);
-Welcome read_connack(const mqtt::Frame& frame, const Target& target);
+ConnackLimits read_connack(const mqtt::Frame& frame, const Target& target);
 
 void write_subscribe(Buffer& out, mqtt::Version version, std::span<const std::string> filters, mqtt::Qos qos);
 // Throws unless each filter was granted at `qos`.
@@ -25,7 +25,7 @@ void read_suback(const mqtt::Frame& frame, mqtt::Version version, std::span<cons
 // The caller appends the payload. The packet id follows from `number`.
 void write_publish_head(Buffer& out, mqtt::Version version, mqtt::OutgoingPublish head, std::uint64_t number);
 // Handles PUBACK, PUBREC or PUBCOMP. Returns whether the message's exchange is complete.
-bool read_receipt(const mqtt::Frame& frame, mqtt::Version version, Buffer& out);
+bool read_publish_ack(const mqtt::Frame& frame, mqtt::Version version, Buffer& out);
 // Handles PUBLISH or PUBREL, and appends any acknowledgement to `out`.
 std::optional<mqtt::Publish> read_delivery(const mqtt::Frame& frame, mqtt::Version version, Buffer& out);
 

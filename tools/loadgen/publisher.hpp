@@ -8,7 +8,7 @@
 namespace ternmq::load {
 
 // What the publishers and subscribers of a run share.
-struct Stage {
+struct FlowContext {
   const Plan& plan;
   mqtt::Version version;
   Layout layout;
@@ -18,7 +18,7 @@ struct Stage {
 };
 
 // When one publisher's messages are due.
-struct Beat {
+struct SendTimes {
   Clock::time_point first;
   Seconds period{0};  // With 0, each is due as it is sent.
 
@@ -29,20 +29,20 @@ struct Beat {
 
 class Publisher : Pinned {
  public:
-  Publisher(Stage& stage, Loop& loop, std::uint32_t index)
-      : ledger(stage.layout.make_ledger()),
+  Publisher(FlowContext& context, Loop& loop, std::uint32_t index)
+      : tracker(context.layout.make_tracker()),
         client(loop.make_client(fmt::format("p{}", index))),
-        stage_(stage),
+        context_(context),
         loop_(loop),
         index_(index) {
-    client->on_connected = [this] { ++stage_.ready; };
-    client->on_packet = [this](const mqtt::Frame& frame) { on_receipt(frame); };
+    client->on_connected = [this] { ++context_.ready; };
+    client->on_packet = [this](const mqtt::Frame& frame) { on_publish_ack(frame); };
     client->after_read = [this] { wake(); };
   }
 
   // Call `begin`, `allow` and `stop` only on its loop's thread.
-  void begin(const Beat& beat) {
-    beat_ = beat;
+  void begin(const SendTimes& send_times) {
+    send_times_ = send_times;
     first_ = published();
   }
   // Lets it send up to `count` messages since `begin`.
@@ -69,52 +69,53 @@ class Publisher : Pinned {
     const std::scoped_lock lock(mutex);
     const std::uint64_t acknowledged = acknowledged_;
     const std::uint64_t count = published();
-    ledger.add_to(tally, count);
-    tally.unacknowledged += stage_.plan.qos == 0 ? 0 : count - acknowledged;
+    tracker.add_to(tally, count);
+    tally.unacknowledged += context_.plan.qos == 0 ? 0 : count - acknowledged;
   }
 
   std::mutex mutex;  // Guards `tracker`, which subscribers on any thread write.
-  Ledger ledger;
+  DeliveryTracker tracker;
   const std::shared_ptr<Client> client;
 
  private:
   std::uint64_t window_end() {
     const std::scoped_lock lock(mutex);
-    const std::uint32_t window = stage_.plan.window;
-    const std::uint64_t end = ledger.passed() + window;
-    const std::uint32_t in_flight_max = std::min<std::uint32_t>(window, client->welcome.in_flight_max);
-    return stage_.plan.qos == 0 ? end : std::min(end, acknowledged_ + in_flight_max);
+    const std::uint32_t window = context_.plan.window;
+    const std::uint64_t end = tracker.passed() + window;
+    const std::uint32_t in_flight_max = std::min<std::uint32_t>(window, client->connack_limits.in_flight_max);
+    return context_.plan.qos == 0 ? end : std::min(end, acknowledged_ + in_flight_max);
   }
 
   void publish() {
-    const Plan& plan = stage_.plan;
+    const Plan& plan = context_.plan;
     const std::uint64_t end = std::min(allowed_, window_end());
     Buffer& output = client->output();
     for (std::uint64_t number = published(); number < end;) {
       const Clock::time_point now = Clock::now();
       for (const std::uint64_t last = plan.one_per_write ? number + 1 : end; number < last; ++number) {
-        stage_.layout.next_topic(index_, number, topic_);
+        context_.layout.next_topic(index_, number, topic_);
         write_publish_head(
-            output, stage_.version,
+            output, context_.version,
             {.topic = topic_, .payload_size = plan.payload_bytes, .qos = static_cast<mqtt::Qos>(plan.qos)}, number);
-        stage_.payloads.append(output, topic_, {index_, number, plan.rate > 0 ? beat_.due(number - first_) : now});
+        context_.payloads.append(output, topic_,
+                                 {index_, number, plan.rate > 0 ? send_times_.due(number - first_) : now});
       }
       published_.store(number, std::memory_order_release);
       client->flush();
     }
   }
 
-  void on_receipt(const mqtt::Frame& frame) {
-    if (read_receipt(frame, stage_.version, client->output()) && ++acknowledged_ > published()) {
+  void on_publish_ack(const mqtt::Frame& frame) {
+    if (read_publish_ack(frame, context_.version, client->output()) && ++acknowledged_ > published()) {
       throw std::runtime_error("the broker acknowledged more messages than were published");
     }
   }
 
-  Stage& stage_;
+  FlowContext& context_;
   Loop& loop_;
   std::uint32_t index_;
   std::string topic_;
-  Beat beat_;
+  SendTimes send_times_;
   std::uint64_t first_ = 0;
   std::uint64_t allowed_ = 0;
   std::atomic<std::uint64_t> published_ = 0;

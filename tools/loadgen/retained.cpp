@@ -4,7 +4,7 @@
 namespace ternmq::load {
 namespace {
 
-struct Shelf {
+struct RetainedContext {
   const Plan& plan;
   mqtt::Version version;
   std::string root;
@@ -18,19 +18,19 @@ struct Shelf {
 };
 
 // Writes every topic at QoS 1, so that it knows when the broker has them.
-class Stocker : Pinned {
+class RetainedPublisher : Pinned {
  public:
-  Stocker(Shelf& shelf, Loop& loop) : client(loop.make_client("p")), shelf_(shelf) {
-    client->on_connected = [this] { ++shelf_.connected; };
+  RetainedPublisher(RetainedContext& context, Loop& loop) : client(loop.make_client("p")), context_(context) {
+    client->on_connected = [this] { ++context_.connected; };
     client->on_packet = [this](const mqtt::Frame& frame) {
-      acknowledged += read_receipt(frame, shelf_.version, client->output()) ? 1 : 0;
+      acknowledged += read_publish_ack(frame, context_.version, client->output()) ? 1 : 0;
     };
     client->after_read = [this] { publish(); };
   }
 
   // The first pass stores, and the second removes.
   void begin_pass() {
-    end_ += shelf_.plan.shape.topics;
+    end_ += context_.plan.shape.topics;
     publish();
     client->flush();
   }
@@ -41,20 +41,20 @@ class Stocker : Pinned {
  private:
   void publish() {
     constexpr std::uint16_t window = 20;  // What Mosquitto allows a client of 3.1.1 by default.
-    const std::uint32_t topics = shelf_.plan.shape.topics;
-    for (; sent_ < std::min(end_, acknowledged + std::min(window, client->welcome.in_flight_max)); ++sent_) {
-      const std::string topic = fmt::format("{}/{}/{}", shelf_.root, sent_ % topics / 100, sent_ % topics % 100);
-      const std::size_t size = sent_ < topics ? shelf_.payloads.size() : 0;
-      write_publish_head(client->output(), shelf_.version,
+    const std::uint32_t topics = context_.plan.shape.topics;
+    for (; sent_ < std::min(end_, acknowledged + std::min(window, client->connack_limits.in_flight_max)); ++sent_) {
+      const std::string topic = fmt::format("{}/{}/{}", context_.root, sent_ % topics / 100, sent_ % topics % 100);
+      const std::size_t size = sent_ < topics ? context_.payloads.size() : 0;
+      write_publish_head(client->output(), context_.version,
                          {.topic = topic, .payload_size = size, .qos = mqtt::Qos::at_least_once, .retain = true},
                          sent_);
       if (size != 0) {
-        shelf_.payloads.append(client->output(), topic, {.number = sent_});
+        context_.payloads.append(client->output(), topic, {.number = sent_});
       }
     }
   }
 
-  Shelf& shelf_;
+  RetainedContext& context_;
   std::uint64_t sent_ = 0;
   std::uint64_t end_ = 0;
 };
@@ -62,12 +62,15 @@ class Stocker : Pinned {
 // Each SUBSCRIBE brings all the retained messages again, in any order.
 class Fetcher : Pinned {
  public:
-  Fetcher(Shelf& shelf, Loop& loop, std::size_t index)
-      : client(loop.make_client(fmt::format("s{}", index))), shelf_(shelf), loop_(loop), filter_(shelf.root + "/#") {
-    client->on_connected = [this] { ++shelf_.connected; };
+  Fetcher(RetainedContext& context, Loop& loop, std::size_t index)
+      : client(loop.make_client(fmt::format("s{}", index))),
+        context_(context),
+        loop_(loop),
+        filter_(context.root + "/#") {
+    client->on_connected = [this] { ++context_.connected; };
     client->on_packet = [this](const mqtt::Frame& frame) { on_packet(frame); };
     client->after_read = [this] {
-      shelf_.delivered += std::exchange(uncounted_, 0);
+      context_.delivered += std::exchange(uncounted_, 0);
       fetch();
     };
   }
@@ -81,29 +84,29 @@ class Fetcher : Pinned {
   const std::shared_ptr<Client> client;
 
  private:
-  [[nodiscard]] mqtt::Qos qos() const { return static_cast<mqtt::Qos>(shelf_.plan.qos); }
+  [[nodiscard]] mqtt::Qos qos() const { return static_cast<mqtt::Qos>(context_.plan.qos); }
 
   void fetch() {
     if (is_fetching_ && missing_ == 0 && !awaits_suback_) {
-      missing_ = shelf_.plan.shape.topics;
-      shelf_.expected += missing_;
+      missing_ = context_.plan.shape.topics;
+      context_.expected += missing_;
       seen_.assign(missing_, false);
       awaits_suback_ = true;
       asked_at_ = Clock::now();
-      write_subscribe(client->output(), shelf_.version, {&filter_, 1}, qos());
+      write_subscribe(client->output(), context_.version, {&filter_, 1}, qos());
     }
   }
 
   void on_packet(const mqtt::Frame& frame) {
     if (frame.type() == mqtt::PacketType::suback) {
-      read_suback(frame, shelf_.version, {&filter_, 1}, qos());
+      read_suback(frame, context_.version, {&filter_, 1}, qos());
       awaits_suback_ = false;
-    } else if (const auto message = read_delivery(frame, shelf_.version, client->output())) {
-      const std::optional<Stamp> stamp = shelf_.payloads.read(message->topic, message->payload);
+    } else if (const auto message = read_delivery(frame, context_.version, client->output())) {
+      const std::optional<Stamp> stamp = context_.payloads.read(message->topic, message->payload);
       if (!stamp || stamp->number >= seen_.size() || !message->retain) {
-        ++shelf_.corrupted;
+        ++context_.corrupted;
       } else if (seen_[stamp->number]) {
-        ++shelf_.duplicated;
+        ++context_.duplicated;
       } else {
         seen_[stamp->number] = true;
         --missing_;
@@ -113,7 +116,7 @@ class Fetcher : Pinned {
     }
   }
 
-  Shelf& shelf_;
+  RetainedContext& context_;
   Loop& loop_;
   std::string filter_;
   std::vector<bool> seen_;
@@ -124,54 +127,57 @@ class Fetcher : Pinned {
   bool is_fetching_ = false;
 };
 
-Result run_phase(Crew& crew, Shelf& shelf, std::deque<Fetcher>& fetchers, std::string_view name, Seconds time) {
-  shelf.expected = shelf.delivered = 0;
-  const Progress progress{"delivered", [&] { return shelf.delivered.load(); }};
-  const Meter meter(crew);
-  crew.for_clients(fetchers.size(), [&](std::size_t i) { fetchers[i].set_fetching(true); });
-  crew.pass(time, name, progress);
-  crew.for_clients(fetchers.size(), [&](std::size_t i) { fetchers[i].set_fetching(false); });
-  crew.await([&] { return shelf.delivered == shelf.expected; }, drain_patience, "draining", progress);
-  const std::uint64_t delivered = shelf.delivered;
+Result run_phase(WorkerPool& workers, RetainedContext& context, std::deque<Fetcher>& fetchers, std::string_view name,
+                 Seconds time) {
+  context.expected = context.delivered = 0;
+  const Progress progress{"delivered", [&] { return context.delivered.load(); }};
+  const UsageMeter meter(workers);
+  workers.for_clients(fetchers.size(), [&](std::size_t i) { fetchers[i].set_fetching(true); });
+  workers.run_for(time, name, progress);
+  workers.for_clients(fetchers.size(), [&](std::size_t i) { fetchers[i].set_fetching(false); });
+  workers.await([&] { return context.delivered == context.expected; }, drain_timeout, "draining", progress);
+  const std::uint64_t delivered = context.delivered;
   return {.usage = meter.read(),
-          .latencies = crew.take_latencies(),
-          .messages = Tally{.published = shelf.plan.shape.topics,
+          .latencies = workers.take_latencies(),
+          .messages = Tally{.published = context.plan.shape.topics,
                             .delivered = delivered,
-                            .lost = shelf.expected - delivered,
-                            .duplicated = shelf.duplicated,
-                            .corrupted = shelf.corrupted}};
+                            .lost = context.expected - delivered,
+                            .duplicated = context.duplicated,
+                            .corrupted = context.corrupted}};
 }
 
 }  // namespace
 
-Result run_retained(Crew& crew, const Plan& plan) {
-  Shelf shelf{plan, crew.target.version, fmt::format("{}/{}", plan.shape.topic_prefix, crew.target.run_name),
-              Payloads(plan.payload_bytes)};
-  Stocker stocker(shelf, crew.loop_of(0));
+Result run_retained(WorkerPool& workers, const Plan& plan) {
+  RetainedContext context{plan, workers.target.version,
+                          fmt::format("{}/{}", plan.shape.topic_prefix, workers.target.run_name),
+                          Payloads(plan.payload_bytes)};
+  RetainedPublisher publisher(context, workers.loop_of(0));
   std::deque<Fetcher> fetchers;
   for (std::size_t i = 0; i < plan.shape.subscribers; ++i) {
-    fetchers.emplace_back(shelf, crew.loop_of(i), i);
+    fetchers.emplace_back(context, workers.loop_of(i), i);
   }
-  const Crew::Shift shift(crew);
+  const WorkerPool::RunScope run_scope(workers);
   const auto write_all = [&](std::string_view phase) {
-    const std::uint64_t before = stocker.acknowledged;
-    crew.for_clients(1, [&](std::size_t /*client*/) { stocker.begin_pass(); });
-    crew.await_count(plan.shape.topics, phase, {"retained messages", [&] { return stocker.acknowledged - before; }});
+    const std::uint64_t before = publisher.acknowledged;
+    workers.for_clients(1, [&](std::size_t /*client*/) { publisher.begin_pass(); });
+    workers.await_count(plan.shape.topics, phase,
+                        {"retained messages", [&] { return publisher.acknowledged - before; }});
   };
-  crew.for_clients(1, [&](std::size_t /*client*/) { stocker.client->connect(); });
-  crew.for_clients(fetchers.size(), [&](std::size_t i) { fetchers[i].client->connect(); });
-  crew.await_count(fetchers.size() + 1, "setting up", {"connections", [&] { return shelf.connected.load(); }});
+  workers.for_clients(1, [&](std::size_t /*client*/) { publisher.client->connect(); });
+  workers.for_clients(fetchers.size(), [&](std::size_t i) { fetchers[i].client->connect(); });
+  workers.await_count(fetchers.size() + 1, "setting up", {"connections", [&] { return context.connected.load(); }});
   write_all("storing");
 
   Result result =
-      plan.warm_up_s > 0 ? run_phase(crew, shelf, fetchers, "warming up", Seconds{plan.warm_up_s}) : Result{};
+      plan.warm_up_s > 0 ? run_phase(workers, context, fetchers, "warming up", Seconds{plan.warm_up_s}) : Result{};
   if (!result.messages || result.messages->is_clean()) {
-    result = run_phase(crew, shelf, fetchers, "measuring", Seconds{plan.seconds});
+    result = run_phase(workers, context, fetchers, "measuring", Seconds{plan.seconds});
   }
-  result.broker_resident_bytes = resident_bytes(crew.target.process);
-  crew.for_clients(fetchers.size(), [&](std::size_t i) { fetchers[i].client->leave(); });
+  result.broker_resident_bytes = resident_bytes(workers.target.process);
+  workers.for_clients(fetchers.size(), [&](std::size_t i) { fetchers[i].client->disconnect(); });
   write_all("removing");
-  crew.for_clients(1, [&](std::size_t /*client*/) { stocker.client->leave(); });
+  workers.for_clients(1, [&](std::size_t /*client*/) { publisher.client->disconnect(); });
   return result;
 }
 

@@ -8,15 +8,15 @@ namespace ternmq::load {
 
 class Subscriber : Pinned {
  public:
-  Subscriber(Stage& stage, Loop& loop, std::deque<Publisher>& publishers, std::uint32_t index)
+  Subscriber(FlowContext& context, Loop& loop, std::deque<Publisher>& publishers, std::uint32_t index)
       : client(loop.make_client(fmt::format("s{}", index))),
-        stage_(stage),
+        context_(context),
         loop_(loop),
         publishers_(publishers),
         index_(index),
         next_subscription_(index) {
     client->on_connected = [this] {
-      ++stage_.ready;
+      ++context_.ready;
       subscribe();
     };
     client->on_packet = [this](const mqtt::Frame& frame) { on_packet(frame); };
@@ -29,48 +29,48 @@ class Subscriber : Pinned {
   static constexpr std::size_t filters_per_packet = 500;
 
   struct Arrival {
-    std::uint32_t seat;
+    std::uint32_t receiver_index;
     std::uint64_t number;
   };
 
-  [[nodiscard]] mqtt::Qos qos() const { return static_cast<mqtt::Qos>(stage_.plan.qos); }
+  [[nodiscard]] mqtt::Qos qos() const { return static_cast<mqtt::Qos>(context_.plan.qos); }
 
   void subscribe() {
-    const Layout& layout = stage_.layout;
+    const Layout& layout = context_.layout;
     asked_ = {};
     for (; next_subscription_ < layout.subscriptions() && asked_.size() < filters_per_packet;
          next_subscription_ += layout.subscribers()) {
       asked_.push_back(layout.filter(next_subscription_));
     }
     if (!asked_.empty()) {
-      write_subscribe(client->output(), stage_.version, asked_, qos());
+      write_subscribe(client->output(), context_.version, asked_, qos());
     }
   }
 
   void on_packet(const mqtt::Frame& frame) {
     if (frame.type() == mqtt::PacketType::suback) {
-      read_suback(frame, stage_.version, asked_, qos());
-      stage_.ready += asked_.size();
+      read_suback(frame, context_.version, asked_, qos());
+      context_.ready += asked_.size();
       subscribe();
-    } else if (const auto message = read_delivery(frame, stage_.version, client->output())) {
+    } else if (const auto message = read_delivery(frame, context_.version, client->output())) {
       on_message(*message);
     }
   }
 
   void on_message(const mqtt::Publish& message) {
-    const std::optional<Stamp> stamp = stage_.payloads.read(message.topic, message.payload);
-    const auto seat = stamp && stamp->publisher < publishers_.size() && message.qos == qos()
-                          ? stage_.layout.seat(index_, stamp->publisher, stamp->number)
-                          : std::nullopt;
-    if (!seat) {
-      ++stage_.corrupted;
+    const std::optional<Stamp> stamp = context_.payloads.read(message.topic, message.payload);
+    const auto receiver_index = stamp && stamp->publisher < publishers_.size() && message.qos == qos()
+                                    ? context_.layout.receiver_index(index_, stamp->publisher, stamp->number)
+                                    : std::nullopt;
+    if (!receiver_index) {
+      ++context_.corrupted;
       return;
     }
     if (stamp->publisher != source_) {
       enter_arrivals();
       source_ = stamp->publisher;
     }
-    arrivals_.push_back({*seat, stamp->number});
+    arrivals_.push_back({*receiver_index, stamp->number});
     loop_.latencies.add(client->read_at - stamp->due);
   }
 
@@ -81,22 +81,22 @@ class Subscriber : Pinned {
     }
     Publisher& publisher = publishers_[source_];
     std::unique_lock lock(publisher.mutex);
-    const std::uint64_t passed = publisher.ledger.passed();
-    for (const auto [seat, number] : arrivals_) {
+    const std::uint64_t passed = publisher.tracker.passed();
+    for (const auto [receiver_index, number] : arrivals_) {
       if (number < publisher.published()) {
-        publisher.ledger.see(seat, number);
+        publisher.tracker.see(receiver_index, number);
       } else {
-        ++stage_.corrupted;
+        ++context_.corrupted;
       }
     }
     arrivals_.clear();
-    if (publisher.ledger.passed() != passed) {
+    if (publisher.tracker.passed() != passed) {
       lock.unlock();
       publisher.wake();
     }
   }
 
-  Stage& stage_;
+  FlowContext& context_;
   Loop& loop_;
   std::deque<Publisher>& publishers_;
   std::uint32_t index_;

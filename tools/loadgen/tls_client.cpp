@@ -13,7 +13,7 @@ using ctl::require;
 
 TlsContext::TlsContext(const Target& target)
     : target_(target),
-      context_(SSL_CTX_new_ex(tls::lean_library(), nullptr, TLS_client_method())),
+      context_(SSL_CTX_new_ex(tls::minimal_libctx(), nullptr, TLS_client_method())),
       method_(BIO_meth_new(BIO_TYPE_SOURCE_SINK, "buffers")) {
   SSL_CTX* const context = context_.get();
   require(context != nullptr && method_ != nullptr && SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1);

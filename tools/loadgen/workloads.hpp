@@ -4,12 +4,12 @@
 #include <optional>
 
 #include "loadgen/layout.hpp"
-#include "loadgen/meter.hpp"
+#include "loadgen/usage_meter.hpp"
 
 namespace ternmq::load {
 
 // With no delivery for this long after the last publish, the rest counts as lost.
-inline constexpr Seconds drain_patience{3};
+inline constexpr Seconds drain_timeout{3};
 
 struct Plan {
   Shape shape;
@@ -46,16 +46,16 @@ struct Result {
 };
 
 // Publishers and subscribers, as `plan.shape` lays them out.
-Result run_flows(Crew& crew, const Plan& plan);
+Result run_flows(WorkerPool& workers, const Plan& plan);
 // Stores retained messages, has the subscribers fetch all of them again and again, and removes them.
-Result run_retained(Crew& crew, const Plan& plan);
+Result run_retained(WorkerPool& workers, const Plan& plan);
 // `plan.connections` clients each connect, wait for CONNACK and disconnect, over and over.
-Result run_handshakes(Crew& crew, const Plan& plan);
+Result run_handshakes(WorkerPool& workers, const Plan& plan);
 // `plan.rate` new clients a second connect, and disconnect after CONNACK or a timeout.
-Result run_surge(Crew& crew, const Plan& plan);
+Result run_surge(WorkerPool& workers, const Plan& plan);
 // All clients lose their connections and reconnect at once, repeatedly.
-Result run_storm(Crew& crew, const Plan& plan);
+Result run_storm(WorkerPool& workers, const Plan& plan);
 // The clients connect and stay. They are then idle for `plan.seconds`.
-Result run_idle(Crew& crew, const Plan& plan);
+Result run_idle(WorkerPool& workers, const Plan& plan);
 
 }  // namespace ternmq::load

@@ -17,7 +17,7 @@ std::string to_json(Answer answer) {
   return to_json_text(reply);
 }
 
-void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::Ask& ask) {
+void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::AdminRequest& ask) {
   const std::shared_ptr<const Request> request = ask.request;
   const auto reply = [this, request](Answer answer) {
     channel_.send(request->shard, msg::Reply{request->asker, to_json(std::move(answer))});
@@ -93,7 +93,7 @@ void AdminExecutor::on_shard_message(ShardIndex from, msg::AdminTaskDone& done) 
 
 AdminTask AdminExecutor::make_apply_task(SharedSetup setup) const {
   return {.setup = std::move(setup),
-          .auth_snapshot = std::make_shared<AuthSnapshot>(context_.shared.ledger, context_.crypto)};
+          .auth_snapshot = std::make_shared<AuthSnapshot>(context_.shared.metadata, context_.crypto)};
 }
 
 void AdminExecutor::apply_on_shards(SharedSetup setup, OnAnswer then) {

@@ -41,7 +41,7 @@ class AdminExecutor : Pinned {
         console_deps_(console_deps),
         backup_(context, journal) {}
 
-  void on_shard_message(ShardIndex from, const msg::Ask& ask);
+  void on_shard_message(ShardIndex from, const msg::AdminRequest& ask);
   void on_shard_message(ShardIndex from, msg::AdminTaskDone& done);
   void on_store_reply(const StoreReply& reply) { backup_.on_store_reply(reply); }
   [[nodiscard]] RemoteBackup& backup() { return backup_; }
@@ -83,7 +83,7 @@ class AdminExecutor : Pinned {
   ShardSet busy_shards_;
   AdminTaskResult result_;
   std::function<void(AdminTaskResult)> after_task_;
-  Mark awaited_ = 0;
+  BatchSeq awaited_ = 0;
   std::function<void(bool)> after_disk_;
 };
 

@@ -56,13 +56,14 @@ void AdminGateway::on_request(Connection& connection, const mqtt::Publish& reque
   } else {
     requesters_.emplace(std::bit_cast<std::uint64_t>(connection.id), std::move(address));
     FlowControl::hold(connection);
-    channel_.send(0, msg::Ask{std::make_shared<Request>(Request{.shard = context_.self,
-                                                                .asker = connection.id,
-                                                                .identity = std::string(actor.identity),
-                                                                .remote = connection.remote,
-                                                                .is_signed = is_signed,
-                                                                .is_local = context_.listener_of(connection).is_control,
-                                                                .text = std::string(to_text(request.payload))})});
+    channel_.send(
+        0, msg::AdminRequest{std::make_shared<Request>(Request{.shard = context_.self,
+                                                               .asker = connection.id,
+                                                               .identity = std::string(actor.identity),
+                                                               .remote = connection.remote,
+                                                               .is_signed = is_signed,
+                                                               .is_local = context_.listener_of(connection).is_control,
+                                                               .text = std::string(to_text(request.payload))})});
   }
 }
 
@@ -80,7 +81,7 @@ void AdminGateway::reply(Connection& connection, const ReturnAddress& address, s
   const std::string instead = to_json(std::unexpected(std::string("the reply is too large")));
   const bool fits =
       json.size() + address.topic.size() + address.properties.size() + 16 <= connection.peer.packet_bytes_max;
-  outbound_.tell(
+  outbound_.send_direct(
       connection,
       {.topic = address.topic, .properties = address.properties.bytes(), .payload = to_bytes(fits ? json : instead)});
 }

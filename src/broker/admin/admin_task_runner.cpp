@@ -32,8 +32,8 @@ void AdminTaskRunner::on_shard_message(ShardIndex /*from*/, msg::RunAdminTask& m
     context_.auth_snapshot = task_->auth_snapshot;
     if (task_->setup != context_.setup) {
       const SharedSetup old = context_.adopt(task_->setup);
-      router_.forget_rights();
-      bridges_.follow(old->config());
+      router_.invalidate_permissions();
+      bridges_.apply_config(old->config());
     }
   }
 }
@@ -86,7 +86,7 @@ void AdminTaskRunner::visit(Session& session) {
     ++result_.count;
     const SessionId session_id = session.id;
     if (session.connection != nullptr) {
-      disconnector_.reject(*session.connection, by_management);
+      disconnector_.close_with_reason(*session.connection, by_management);
     }
     if (Session* const left = session_table_.find(session_id); left != nullptr && task.kind == delete_session) {
       sessions_.end(*left);
@@ -97,17 +97,19 @@ void AdminTaskRunner::visit(Session& session) {
 void AdminTaskRunner::recheck_access(Session& session) {
   sessions_.withdraw_forbidden(session);
   if (session.connection == nullptr) {
-    if (session.will != nullptr && authenticator_.bars(session.actor(), session.will->serial, session.will->issuer)) {
+    if (session.will != nullptr &&
+        authenticator_.forbids_will(session.actor(), session.will->serial, session.will->issuer)) {
       sessions_.drop_will(session);
     }
     return;
   }
-  const mqtt::Violation* const objection =
-      session.connection->is_link ? nullptr : authenticator_.objection_to(*session.connection, session.actor());
+  const mqtt::Violation* const objection = session.connection->is_outbound_bridge
+                                               ? nullptr
+                                               : authenticator_.revalidate(*session.connection, session.actor());
   if (objection != nullptr) {
     ++result_.count;
     sessions_.drop_will(session);
-    disconnector_.reject(*session.connection, *objection);
+    disconnector_.close_with_reason(*session.connection, *objection);
   }
 }
 
@@ -115,8 +117,8 @@ void AdminTaskRunner::recheck_access(Session& session) {
 bool AdminTaskRunner::delete_some_retained() {
   msg::ScanPage page = retained_.scan({.filter = task_->subject, .cursor = topic_cursor_});
   for (const MessageRef& message : page.messages) {
-    if (!message.facts().is_system_message) {
-      sys_topics_.publish({.topic = message.view().topic, .facts = {.retain = true}});
+    if (!message.meta().is_system_message) {
+      sys_topics_.publish({.topic = message.view().topic, .meta = {.retain = true}});
       ++result_.count;
     }
   }

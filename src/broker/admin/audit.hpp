@@ -5,7 +5,7 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/pinned.hpp"
-#include "broker/state/ledger.hpp"
+#include "broker/state/metadata_store.hpp"
 
 namespace ternmq::broker {
 
@@ -35,7 +35,7 @@ class Audit : Pinned {
 
   Audit(ShardContext& context, JournalWriter& journal);
 
-  void note(const Entry& entry, std::string_view outcome) { write(Ledger::Section::audit, entry, outcome); }
+  void note(const Entry& entry, std::string_view outcome) { write(MetadataStore::Section::audit, entry, outcome); }
   // Rate limited: after a burst, one refusal a minute is written, with a count of those skipped.
   void note_refusal(const Entry& entry, std::string_view why);
   void note_log_level(std::string_view identity, std::string_view address, std::string_view level);
@@ -52,7 +52,7 @@ class Audit : Pinned {
     std::uint64_t left_out_before = 0;
   };
 
-  void write(Ledger::Section section, const Entry& entry, std::string_view outcome);
+  void write(MetadataStore::Section section, const Entry& entry, std::string_view outcome);
 
   ShardContext& context_;
   JournalWriter& journal_;

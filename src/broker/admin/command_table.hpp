@@ -30,8 +30,8 @@ struct CommandSpec {
 // Fills `operands` with the tokens that follow the command name.
 template <typename Action>
 [[nodiscard]] std::expected<const CommandSpec<Action>*, std::string> find_command(
-    std::span<const CommandSpec<Action>> specs, std::string_view line, Words& operands) {
-  auto words = split_words(line);
+    std::span<const CommandSpec<Action>> specs, std::string_view line, Tokens& operands) {
+  auto words = split_tokens(line);
   if (!words || words->empty()) {
     return std::unexpected(words ? "the request is empty; try help"
                                  : "the request has an unclosed quote or ends in a backslash");

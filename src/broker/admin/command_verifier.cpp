@@ -17,8 +17,8 @@ constexpr std::uint64_t sequence_step_max = 1'000'000;
 
 // The stored entry "command" has the highest sequence number used. While a command is unfinished, four more lines
 // follow: its identity, address, command line and sequence number.
-std::array<std::string_view, 5> parts_of_command(const Ledger& ledger) {
-  std::string_view rest = ledger.find(Ledger::Section::state, "command");
+std::array<std::string_view, 5> parts_of_command(const MetadataStore& metadata) {
+  std::string_view rest = metadata.find(MetadataStore::Section::state, "command");
   std::array<std::string_view, 5> parts;
   std::ranges::generate(parts, [&] { return SignedCommand::take_line(rest); });
   return parts;
@@ -26,34 +26,36 @@ std::array<std::string_view, 5> parts_of_command(const Ledger& ledger) {
 
 // An entry of four lines is from a release in which only serial numbers could be revoked.
 std::string with_serials_named(std::string_view line) {
-  Words words = split_words(line).value_or(Words{});
+  Tokens words = split_tokens(line).value_or(Tokens{});
   if (words.empty() || (words.front() != "revoke" && words.front() != "unrevoke")) {
     return std::string(line);
   }
   for (std::string& word : std::span(words).subspan(1)) {
     word.insert(0, word.contains('=') ? "" : "serial=");
   }
-  return join_words(words);
+  return join_tokens(words);
 }
 
 }  // namespace
 
-std::string_view CommandVerifier::unfinished_command(const Ledger& ledger) { return parts_of_command(ledger)[3]; }
+std::string_view CommandVerifier::unfinished_command(const MetadataStore& metadata) {
+  return parts_of_command(metadata)[3];
+}
 
 std::uint64_t CommandVerifier::last_sequence() const {
-  return parse_number<std::uint64_t>(parts_of_command(context_.shared.ledger)[0]).value_or(0);
+  return parse_number<std::uint64_t>(parts_of_command(context_.shared.metadata)[0]).value_or(0);
 }
 
 // Without storage the sequence number is lost at a restart. The broker id is new then too, so old commands cannot be
 // replayed.
 void CommandVerifier::start() {
-  broker_id_ = context_.shared.ledger.find(Ledger::Section::state, "broker");
+  broker_id_ = context_.shared.metadata.find(MetadataStore::Section::state, "broker");
   if (broker_id_.empty()) {
     std::array<std::uint8_t, 16> random{};
     context_.crypto.fill_random(random);
     broker_id_ = to_hex(random);
   }
-  const auto [last, identity, address, line, sequence] = parts_of_command(context_.shared.ledger);
+  const auto [last, identity, address, line, sequence] = parts_of_command(context_.shared.metadata);
   if (line.empty()) {
     return;
   }
@@ -86,8 +88,8 @@ void CommandVerifier::describe(Json& status) {
   if (context_.config.access.management_keys.empty()) {
     return;
   }
-  if (context_.shared.ledger.find(Ledger::Section::state, "broker").empty()) {
-    context_.shared.ledger.put(journal_, Ledger::Section::state, "broker", broker_id_);
+  if (context_.shared.metadata.find(MetadataStore::Section::state, "broker").empty()) {
+    context_.shared.metadata.put(journal_, MetadataStore::Section::state, "broker", broker_id_);
   }
   status["broker_id"] = broker_id_;
   status["sequence"] = last_sequence();
@@ -165,9 +167,9 @@ void CommandVerifier::commit(const Entry& entry, std::string_view attachment, st
   }
   const std::string unfinished =
       fmt::format("\n{}\n{}\n{}\n{}", entry.identity, entry.address, entry.line, entry.sequence);
-  context_.shared.ledger.put(journal_, Ledger::Section::state, "command",
-                             fmt::format("{}{}", std::max(entry.sequence, last_sequence()),
-                                         resumes_after_restart(entry.line) ? unfinished : ""));
+  context_.shared.metadata.put(journal_, MetadataStore::Section::state, "command",
+                               fmt::format("{}{}", std::max(entry.sequence, last_sequence()),
+                                           resumes_after_restart(entry.line) ? unfinished : ""));
   admin_executor_.once_durable(
       [this, entry, attachment = std::string(attachment), done = std::move(done)](bool /*is_stored*/) {
         execute(entry, {.line = entry.line, .attachment = attachment, .sender = entry.identity}, done);
@@ -177,7 +179,8 @@ void CommandVerifier::commit(const Entry& entry, std::string_view attachment, st
 void CommandVerifier::execute(const Entry& entry, const Command& command, OnAnswer done) {
   run_command(command_deps_, command, [this, entry, done = std::move(done)](Answer answer) {
     audit_.note(entry, answer ? "done" : "failed: " + answer.error());
-    context_.shared.ledger.put(journal_, Ledger::Section::state, "command", fmt::format("{}", last_sequence()));
+    context_.shared.metadata.put(journal_, MetadataStore::Section::state, "command",
+                                 fmt::format("{}", last_sequence()));
     admin_executor_.once_durable([this, entry, done, answer](bool is_stored) mutable {
       if (answer && entry.sequence != 0) {
         (*answer)["sequence"] = entry.sequence;

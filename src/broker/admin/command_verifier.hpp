@@ -26,7 +26,7 @@ class CommandVerifier : Pinned {
         audit_(context, journal) {}
 
   // The line of a command that the last run did not finish. Empty if there is none.
-  [[nodiscard]] static std::string_view unfinished_command(const Ledger& ledger);
+  [[nodiscard]] static std::string_view unfinished_command(const MetadataStore& metadata);
 
   void start();
   [[nodiscard]] RunTime advance();

@@ -18,13 +18,13 @@
 namespace ternmq::broker {
 namespace {
 
-using Section = Ledger::Section;
+using Section = MetadataStore::Section;
 
 constexpr std::size_t operands_max = 10'000;
 constexpr std::uint32_t trial_s_max = 86'400;
 
 bool is_name(std::string_view name) {
-  return !name.empty() && name.size() <= Ledger::name_bytes_max && is_clean_utf8(name);
+  return !name.empty() && name.size() <= MetadataStore::name_bytes_max && is_clean_utf8(name);
 }
 
 struct Change {
@@ -34,7 +34,7 @@ struct Change {
 };
 
 // As in: "a", "b", "c" and 7 more
-std::string list_some(const Words& names) {
+std::string list_some(const Tokens& names) {
   constexpr std::size_t listed_max = 3;
   std::string text;
   for (const std::string& name : std::span(names).first(std::min(names.size(), listed_max))) {
@@ -53,9 +53,9 @@ bool is_in_password_file(const config::Config& config, std::string_view name) {
 struct CommandRun {
   const CommandDeps& deps;
   const Command& command;
-  const Words& operands;
+  const Tokens& operands;
   const OnAnswer& done;
-  Ledger& ledger = deps.context.shared.ledger;
+  MetadataStore& metadata = deps.context.shared.metadata;
 
   void refuse(std::string why) const { done(std::unexpected(std::move(why))); }
   void apply_changes() const { deps.admin_executor.apply_on_shards(deps.context.setup, done); }
@@ -66,32 +66,32 @@ struct CommandRun {
     for (const auto& [section, name, value] : changes) {
       if (!is_name(name)) {
         refuse(fmt::format("{} cannot be a name: it needs 1 to {} bytes of UTF-8, and no control character",
-                           quote(name), Ledger::name_bytes_max));
+                           quote(name), MetadataStore::name_bytes_max));
         return false;
       }
-      if (ledger.find(section, name).empty() &&
-          ledger.all(section).size() + ++added[section] > deps.context.limits.devices_max) {
+      if (metadata.find(section, name).empty() &&
+          metadata.all(section).size() + ++added[section] > deps.context.limits.devices_max) {
         refuse(fmt::format("that would exceed devices_max, which is {} entries", deps.context.limits.devices_max));
         return false;
       }
     }
     for (const auto& [section, name, value] : changes) {
-      ledger.put(deps.journal, section, name, value);
+      metadata.put(deps.journal, section, name, value);
     }
     return true;
   }
 
   // There is one change for each operand. `absence` completes the sentence "nothing matched NAME ...".
   void erase_all(const std::vector<Change>& changes, std::string_view absence) const {
-    Words unmatched;
+    Tokens unmatched;
     for (std::size_t i = 0; i < changes.size(); ++i) {
-      if (!command.is_repeated && ledger.find(changes[i].section, changes[i].name).empty()) {
+      if (!command.is_repeated && metadata.find(changes[i].section, changes[i].name).empty()) {
         unmatched.push_back(operands[i]);
       }
     }
     std::size_t erased = 0;
     for (const auto& [section, name, value] : changes) {
-      erased += name.size() <= Ledger::name_bytes_max && ledger.erase(deps.journal, section, name) ? 1U : 0U;
+      erased += name.size() <= MetadataStore::name_bytes_max && metadata.erase(deps.journal, section, name) ? 1U : 0U;
     }
     deps.admin_executor.apply_on_shards(deps.context.setup, [erased, unmatched, absence, then = done](Answer answer) {
       if (unmatched.empty()) {
@@ -122,19 +122,19 @@ struct CommandRun {
         refuse(revocation.error());
         return std::nullopt;
       }
-      const std::string_view since = ledger.find(revocation->section, revocation->name);
+      const std::string_view since = metadata.find(revocation->section, revocation->name);
       changes.push_back({revocation->section, revocation->name, since.empty() ? now : std::string(since)});
     }
     return changes;
   }
 
   [[nodiscard]] bool is_account(std::string_view name) const {
-    const std::string_view managed = ledger.find(Section::account, name);
+    const std::string_view managed = metadata.find(Section::account, name);
     return (!managed.empty() && managed != no_account) || is_in_password_file(deps.context.config, name);
   }
 
   [[nodiscard]] bool is_on_record(std::string_view identity) const {
-    return !ledger.find(Section::device, identity).empty() || is_account(identity) ||
+    return !metadata.find(Section::device, identity).empty() || is_account(identity) ||
            config::role_of(deps.context.config.access, identity) != config::Role::device;
   }
 
@@ -163,7 +163,7 @@ struct CommandRun {
   void add_device() const {
     std::vector<Change> changes = each_operand(Section::device);
     for (Change& change : changes) {
-      Device device = Device::parse(ledger.find(Section::device, change.name));
+      Device device = Device::parse(metadata.find(Section::device, change.name));
       device.is_listed = true;
       change.value = device.to_text();
     }
@@ -200,7 +200,7 @@ struct CommandRun {
     task.sought_identities = sought;
     deps.admin_executor.run_task(
         std::move(task), deps.context.everyone, [sought, then = done](const AdminTaskResult& found) {
-          Words unmatched;
+          Tokens unmatched;
           std::ranges::set_difference(sought, found.identities, std::back_inserter(unmatched));
           if (unmatched.empty()) {
             then(Json{{"closed_clients", found.count}});
@@ -230,7 +230,7 @@ struct CommandRun {
   }
 
   void remove_account() const {
-    Words unmatched;
+    Tokens unmatched;
     std::ranges::copy_if(operands, std::back_inserter(unmatched),
                          [&](const std::string& name) { return !command.is_repeated && !is_account(name); });
     if (!put_all(each_operand(Section::account, no_account))) {
@@ -331,7 +331,7 @@ constexpr auto command_specs = std::to_array<CommandSpec<Action>>({
 }  // namespace
 
 void run_command(const CommandDeps& deps, const Command& command, const OnAnswer& done) {
-  Words operands;
+  Tokens operands;
   const auto spec = find_command<Action>(command_specs, command.line, operands);
   if (!spec || operands.size() > operands_max) {
     done(std::unexpected(spec ? fmt::format("a command takes at most {} names", operands_max) : spec.error()));
@@ -341,7 +341,7 @@ void run_command(const CommandDeps& deps, const Command& command, const OnAnswer
 }
 
 bool resumes_after_restart(std::string_view line) {
-  Words operands;
+  Tokens operands;
   const auto spec = find_command<Action>(command_specs, line, operands);
   return spec && (*spec)->action.resumes_after_restart;
 }

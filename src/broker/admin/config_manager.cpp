@@ -20,9 +20,9 @@ constexpr std::string_view confirmed_entry = "configuration";
 constexpr std::string_view trial_entry = "trial";
 constexpr std::string_view next_start_entry = "trial at start";
 
-bool is_confirming(const Ledger& ledger) {
-  return split_words(CommandVerifier::unfinished_command(ledger)) == Words{"confirm"} &&
-         !ledger.find(Ledger::Section::state, trial_entry).empty();
+bool is_confirming(const MetadataStore& metadata) {
+  return split_tokens(CommandVerifier::unfinished_command(metadata)) == Tokens{"confirm"} &&
+         !metadata.find(MetadataStore::Section::state, trial_entry).empty();
 }
 
 // `running` is null if the listeners have not been opened yet.
@@ -36,7 +36,7 @@ std::expected<SharedSetup, std::string> open_stored(Supervisor& supervisor, std:
   if (!config) {
     return std::unexpected(config.error());
   }
-  if (const auto obstacle = running != nullptr ? align(*config, *running) : std::nullopt) {
+  if (const auto obstacle = running != nullptr ? check_reloadable(*config, *running) : std::nullopt) {
     return std::unexpected(*obstacle);
   }
   return supervisor.prepare(std::move(*config));
@@ -44,28 +44,31 @@ std::expected<SharedSetup, std::string> open_stored(Supervisor& supervisor, std:
 
 }  // namespace
 
-SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger) {
+SharedSetup choose_first_setup(Supervisor& supervisor, const MetadataStore& metadata) {
   const SharedSetup base = supervisor.first_setup();
-  const bool is_trial = is_confirming(ledger) || !ledger.find(Ledger::Section::state, next_start_entry).empty();
-  const std::string_view sealed = ledger.find(Ledger::Section::state, is_trial ? trial_entry : confirmed_entry);
+  const bool is_trial =
+      is_confirming(metadata) || !metadata.find(MetadataStore::Section::state, next_start_entry).empty();
+  const std::string_view sealed =
+      metadata.find(MetadataStore::Section::state, is_trial ? trial_entry : confirmed_entry);
   const config::Config* const running = supervisor.can_start_with_stored() ? nullptr : &base->config();
   return sealed.empty() ? base : open_stored(supervisor, sealed, *base, running).value_or(base);
 }
 
 void ConfigManager::start() {
-  Ledger& ledger = context_.shared.ledger;
+  MetadataStore& metadata = context_.shared.metadata;
   base_ = context_.shared.supervisor.first_setup();
   log_level_ = context_.config.log.level;
-  const auto trial_s = parse_number<std::uint32_t>(ledger.find(Ledger::Section::state, next_start_entry));
-  ledger.erase(journal_, Ledger::Section::state, next_start_entry);
+  const auto trial_s = parse_number<std::uint32_t>(metadata.find(MetadataStore::Section::state, next_start_entry));
+  metadata.erase(journal_, MetadataStore::Section::state, next_start_entry);
   if (context_.setup != base_) {
     context_.shared.supervisor.configure_log(context_.config.log);
     context_.log.print(LogLevel::notice, "the configuration is one that management sent{}",
                        trial_s ? ", on trial" : "");
-  } else if (const std::string_view sealed = ledger.find(Ledger::Section::state, confirmed_entry); !sealed.empty()) {
+  } else if (const std::string_view sealed = metadata.find(MetadataStore::Section::state, confirmed_entry);
+             !sealed.empty()) {
     skip_stored_config(sealed, *base_);
   }
-  if (context_.setup != base_ && (trial_s || is_confirming(ledger))) {
+  if (context_.setup != base_ && (trial_s || is_confirming(metadata))) {
     is_on_trial_ = true;
     trial_ends_at_ = trial_s ? context_.now.run + std::chrono::seconds{*trial_s} : never;
   } else {
@@ -83,7 +86,7 @@ void ConfigManager::skip_stored_config(std::string_view sealed, const Setup& bas
                        opened ? "a trial did not start" : opened.error());
     return;
   }
-  context_.shared.ledger.erase(journal_, Ledger::Section::state, confirmed_entry);
+  context_.shared.metadata.erase(journal_, MetadataStore::Section::state, confirmed_entry);
   context_.log.print(LogLevel::warning,
                      "the local configuration has changed, and replaces the one that management sent");
 }
@@ -129,9 +132,9 @@ void ConfigManager::take_reloaded(std::expected<config::Config, std::string> rel
   }
   Supervisor& supervisor = context_.shared.supervisor;
   const config::Config& running = context_.setup->config();
-  const auto obstacle = align(*reloaded, running);
+  const auto obstacle = check_reloadable(*reloaded, running);
   const auto base = supervisor.prepare(std::move(*reloaded));
-  const std::string_view sealed = context_.shared.ledger.find(Ledger::Section::state, confirmed_entry);
+  const std::string_view sealed = context_.shared.metadata.find(MetadataStore::Section::state, confirmed_entry);
   const SharedSetup sent =
       base && !sealed.empty() ? open_stored(supervisor, sealed, **base, &running).value_or(nullptr) : nullptr;
   if (!base || (obstacle && sent == nullptr)) {
@@ -168,7 +171,7 @@ void ConfigManager::start_trial(std::string_view packed, std::uint32_t trial_s, 
                                 : config.error()));
     return;
   }
-  const auto obstacle = align(*config, context_.setup->config());
+  const auto obstacle = check_reloadable(*config, context_.setup->config());
   if (obstacle && !(supervisor.can_start_with_stored() && journal_.is_on())) {
     done(std::unexpected(*obstacle + (supervisor.can_start_with_stored()
                                           ? ", and there is no disk to store the configuration on"
@@ -180,9 +183,9 @@ void ConfigManager::start_trial(std::string_view packed, std::uint32_t trial_s, 
     done(std::unexpected(setup.error()));
     return;
   }
-  context_.shared.ledger.put(journal_, Ledger::Section::state, trial_entry, base_->seal(packed));
+  context_.shared.metadata.put(journal_, MetadataStore::Section::state, trial_entry, base_->seal(packed));
   if (obstacle) {
-    context_.shared.ledger.put(journal_, Ledger::Section::state, next_start_entry, fmt::format("{}", trial_s));
+    context_.shared.metadata.put(journal_, MetadataStore::Section::state, next_start_entry, fmt::format("{}", trial_s));
     admin_executor_.once_durable([this, done](bool /*is_stored*/) {
       command_verifier_.restart_soon();
       done(Json{{"restarts", true}});
@@ -201,9 +204,9 @@ Answer ConfigManager::confirm() {
   if (!is_on_trial_) {
     return std::unexpected("no configuration is on trial; it may have rolled back");
   }
-  Ledger& ledger = context_.shared.ledger;
-  ledger.put(journal_, Ledger::Section::state, confirmed_entry,
-             std::string(ledger.find(Ledger::Section::state, trial_entry)));
+  MetadataStore& metadata = context_.shared.metadata;
+  metadata.put(journal_, MetadataStore::Section::state, confirmed_entry,
+               std::string(metadata.find(MetadataStore::Section::state, trial_entry)));
   confirmed_ = context_.setup;
   end_trial();
   return Json::object();
@@ -212,7 +215,7 @@ Answer ConfigManager::confirm() {
 void ConfigManager::end_trial() {
   is_on_trial_ = false;
   trial_ends_at_ = never;
-  context_.shared.ledger.erase(journal_, Ledger::Section::state, trial_entry);
+  context_.shared.metadata.erase(journal_, MetadataStore::Section::state, trial_entry);
 }
 
 void ConfigManager::roll_back(const OnAnswer& done) {

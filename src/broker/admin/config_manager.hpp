@@ -12,7 +12,7 @@ class SysTopics;
 struct ShardContext;
 
 // The configuration to start with: the stored one, unless the local one has changed since it was stored.
-[[nodiscard]] SharedSetup choose_first_setup(Supervisor& supervisor, const Ledger& ledger);
+[[nodiscard]] SharedSetup choose_first_setup(Supervisor& supervisor, const MetadataStore& metadata);
 
 class ConfigManager : Pinned {
  public:

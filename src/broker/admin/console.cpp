@@ -18,7 +18,7 @@
 namespace ternmq::broker {
 namespace {
 
-using Section = Ledger::Section;
+using Section = MetadataStore::Section;
 
 constexpr std::size_t page_rows_max = 500;
 
@@ -26,7 +26,7 @@ constexpr std::size_t page_rows_max = 500;
 struct ConsoleQuery {
   const ConsoleDeps& deps;
   const Request& request;
-  const Words& operands;
+  const Tokens& operands;
   const OnAnswer& reply;
 
   [[nodiscard]] std::string operand(std::size_t index) const { return index < operands.size() ? operands[index] : ""; }
@@ -44,7 +44,7 @@ struct ConsoleQuery {
   // Replies with one page of a stored section, starting at the name in the first operand.
   template <typename Describe>
   void list(Section section, std::string_view title, Describe describe) const {
-    const Ledger::Entries& entries = deps.context.shared.ledger.all(section);
+    const MetadataStore::Entries& entries = deps.context.shared.metadata.all(section);
     Json rows = Json::array();
     auto at = entries.lower_bound(operand(0));
     for (; at != entries.end() && rows.size() < page_rows_max; ++at) {
@@ -145,7 +145,7 @@ struct ConsoleQuery {
 
   void devices() const {
     if (deps.context.config.access.registry == config::RegistryMode::off &&
-        deps.context.shared.ledger.all(Section::device).empty()) {
+        deps.context.shared.metadata.all(Section::device).empty()) {
       refuse(R"(the registry is off; set registry = "open" or "allowlist" under [access])");
       return;
     }
@@ -165,7 +165,7 @@ struct ConsoleQuery {
     Json rows = Json::array();
     for (const Section section :
          std::span(std::ranges::find(Revocation::sections, first->section), Revocation::sections.end())) {
-      const Ledger::Entries& entries = deps.context.shared.ledger.all(section);
+      const MetadataStore::Entries& entries = deps.context.shared.metadata.all(section);
       for (auto at = entries.lower_bound(section == first->section ? first->name : ""); at != entries.end(); ++at) {
         const Revocation revocation{section, at->first};
         if (rows.size() == page_rows_max) {
@@ -195,7 +195,8 @@ struct ConsoleQuery {
   void command() const {
     deps.admin_executor.add_job(
         [&verifier = deps.command_verifier, asked = request](OnAnswer done) {
-          verifier.on_unsigned_command(asked, join_words(split_words(asked.text).value_or(Words{})), std::move(done));
+          verifier.on_unsigned_command(asked, join_tokens(split_tokens(asked.text).value_or(Tokens{})),
+                                       std::move(done));
         },
         reply);
   }
@@ -245,7 +246,7 @@ void ConsoleQuery::help() const {
 }  // namespace
 
 void answer_console(const ConsoleDeps& deps, const Request& request, const OnAnswer& reply) {
-  Words operands;
+  Tokens operands;
   if (const auto spec = find_command<QueryHandler>(query_specs, request.text, operands)) {
     (ConsoleQuery{deps, request, operands, reply}.*(*spec)->action)();
   } else {

@@ -81,7 +81,7 @@ std::string_view changed_setting(Config a, const Config& b) {
 
 }  // namespace
 
-std::optional<std::string> align(Config& wanted, const Config& running) {
+std::optional<std::string> check_reloadable(Config& wanted, const Config& running) {
   if (const std::string_view setting = changed_setting(wanted, running); !setting.empty()) {
     return fmt::format("a change of {} needs a restart", setting);
   }

@@ -9,6 +9,6 @@ namespace ternmq::broker {
 
 // Names the first change that needs a restart. If there is none, the listeners and bridges of `wanted` are put in the
 // running order, since connections refer to them by index.
-[[nodiscard]] std::optional<std::string> align(config::Config& wanted, const config::Config& running);
+[[nodiscard]] std::optional<std::string> check_reloadable(config::Config& wanted, const config::Config& running);
 
 }  // namespace ternmq::broker

@@ -8,12 +8,12 @@
 
 namespace ternmq::broker {
 
-using Words = std::vector<std::string>;
+using Tokens = std::vector<std::string>;
 
 // Double quotes keep spaces in a token, and a backslash escapes the next character. Returns nothing for an unclosed
 // quote or a final backslash.
-[[nodiscard]] inline std::optional<Words> split_words(std::string_view line) {
-  Words words;
+[[nodiscard]] inline std::optional<Tokens> split_tokens(std::string_view line) {
+  Tokens words;
   bool in_word = false;
   bool in_quotes = false;
   bool is_escaped = false;
@@ -34,7 +34,7 @@ using Words = std::vector<std::string>;
   return in_quotes || is_escaped ? std::nullopt : std::optional(std::move(words));
 }
 
-[[nodiscard]] inline std::string join_words(std::span<const std::string> words) {
+[[nodiscard]] inline std::string join_tokens(std::span<const std::string> words) {
   std::string line;
   for (const std::string& word : words) {
     line.append(line.empty() ? "" : " ").append(word.empty() ? "\"\"" : "");

@@ -24,11 +24,11 @@ constexpr Violation identity_revoked{Reason::not_authorized, "its identity is re
 constexpr Violation without_crl{Reason::not_authorized, "crlfile has no list from the issuer of its certificate"};
 constexpr Violation not_trusted{Reason::not_authorized, "the listener no longer trusts its CA or JWT key"};
 constexpr Violation not_listed{Reason::not_authorized, "it is not in the registry's allowlist"};
-constexpr Violation not_from_there{Reason::not_authorized, "it is not in the listener's allow_from"};
+constexpr Violation not_in_allow_from{Reason::not_authorized, "it is not in the listener's allow_from"};
 constexpr Violation login_changed{Reason::not_authorized,
                                   "its account, its role or the listener's login method has changed"};
 
-std::uint32_t secret_of(const config::PasswordHash& hash) {
+std::uint32_t hash_prefix_of(const config::PasswordHash& hash) {
   std::uint32_t start = 0;
   std::memcpy(&start, hash.digest.data(), sizeof(start));
   return start;
@@ -38,11 +38,11 @@ std::uint32_t second_of(WallTime time) {
   return static_cast<std::uint32_t>(std::clamp<std::int64_t>(time.time_since_epoch().count(), 0, UINT32_MAX));
 }
 
-bool has_verdict_on(const PendingConnect& arrival, const config::PasswordHash& hash) {
-  return arrival.verdict != nullptr && arrival.verdict->hash == hash;
+bool has_result_for(const PendingConnect& connect_info, const config::PasswordHash& hash) {
+  return connect_info.verdict != nullptr && connect_info.verdict->hash == hash;
 }
 
-bool lacks_crl(const Trust& trust, const Lineage& lineage) {
+bool lacks_crl(const Trust& trust, const ChainDigests& lineage) {
   return !trust.crl_issuers.empty() && !std::ranges::binary_search(trust.crl_issuers, lineage.issuer);
 }
 
@@ -63,28 +63,30 @@ std::uint32_t Authenticator::cost(const Connection& connection) const {
     return token_cost;
   }
   const config::PasswordHash* const hash = hash_to_try(connection);
-  return hash == nullptr || has_verdict_on(*connection.arrival, *hash) ||
-                 context_.shared.lockout.is_locked(lockout_key(connection), context_.now.run, context_.config.access)
+  return hash == nullptr || has_result_for(*connection.connect_info, *hash) ||
+                 context_.shared.login_throttle.is_locked(lockout_key(connection), context_.now.run,
+                                                          context_.config.access)
              ? 0
              : hash->cost();
 }
 
 std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Connection& connection) {
   const config::Listener& listener = context_.listener_of(connection);
-  PendingConnect& arrival = *connection.arrival;
-  const TlsPeer& certificate = arrival.certificate;
-  arrival.proof = {.serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, context_.crypto),
-                   .end_s = certificate.serial.empty() ? UINT32_MAX : second_of(certificate.end),
-                   .login = listener.login,
-                   .role_in_certificate = role_in(certificate)};
-  arrival.lineage = {certificate.lineage, arrival.proof.role_in_certificate};
+  PendingConnect& connect_info = *connection.connect_info;
+  const TlsPeer& certificate = connect_info.certificate;
+  connect_info.credentials = {
+      .serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, context_.crypto),
+      .end_s = certificate.serial.empty() ? UINT32_MAX : second_of(certificate.end),
+      .login = listener.login,
+      .role_in_certificate = role_in(certificate)};
+  connect_info.login_basis = {certificate.chain_digests, connect_info.credentials.role_in_certificate};
   if (listener.is_control) {  // The socket's file permissions authenticate the client.
     return Principal{listener.identity, connection.listener, Role::operator_role, true};
   }
   const bool has_secret = listener.login == config::Login::jwt ||
-                          (listener.login == config::Login::password && !arrival.connect.user_name.empty());
-  if (!arrival.origin_objection.empty() && !has_secret && has_login_without_secret(listener)) {
-    return std::unexpected(LoginRefusal{Reason::not_authorized, arrival.origin_objection});
+                          (listener.login == config::Login::password && !connect_info.connect.user_name.empty());
+  if (!connect_info.origin_refusal.empty() && !has_secret && has_login_without_secret(listener)) {
+    return std::unexpected(LoginRefusal{Reason::not_authorized, connect_info.origin_refusal});
   }
   Principal principal{.listener = connection.listener};
   switch (listener.login) {
@@ -98,14 +100,14 @@ std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Conn
       principal.has_certificate = true;
       break;
     case config::Login::password:
-      if (!arrival.connect.user_name.empty() || !listener.allow_anonymous) {
+      if (!connect_info.connect.user_name.empty() || !listener.allow_anonymous) {
         if (auto checked = check_password(connection); !checked) {
           return std::unexpected(std::move(checked.error()));
         }
       }
       [[fallthrough]];
     case config::Login::claimed:
-      principal.identity = arrival.connect.user_name;
+      principal.identity = connect_info.connect.user_name;
       break;
     case config::Login::jwt: {
       auto identity = check_token(connection);
@@ -120,23 +122,23 @@ std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Conn
       principal.identity = given_identity(listener, connection.remote.address);
       break;
   }
-  if (arrival.lineage.chain.anchor != 0) {
-    arrival.lineage.issuer = digest_of_text(arrival.lineage.to_text(), context_.crypto);
+  if (connect_info.login_basis.chain.anchor != 0) {
+    connect_info.login_basis.issuer = digest_of_text(connect_info.login_basis.to_text(), context_.crypto);
   }
   return principal;
 }
 
 std::expected<std::string, LoginRefusal> Authenticator::check_token(const Connection& connection) {
-  PendingConnect& arrival = *connection.arrival;
-  auto claims = context_.crypto.check_token(connection.listener, to_text(arrival.connect.password),
+  PendingConnect& connect_info = *connection.connect_info;
+  auto claims = context_.crypto.check_token(connection.listener, to_text(connect_info.connect.password),
                                             time_floor_.certificate_time());
   if (!claims) {
     return std::unexpected(LoginRefusal{Reason::bad_user_name_or_password, "its token " + claims.error()});
   }
-  arrival.proof.ends_with_token = second_of(claims->end) <= arrival.proof.end_s;
-  arrival.proof.end_s = std::min(arrival.proof.end_s, second_of(claims->end));
-  arrival.proof.serial = claims->signer;
-  arrival.lineage = {.chain = {.anchor = claims->signer}};
+  connect_info.credentials.ends_with_token = second_of(claims->end) <= connect_info.credentials.end_s;
+  connect_info.credentials.end_s = std::min(connect_info.credentials.end_s, second_of(claims->end));
+  connect_info.credentials.serial = claims->signer;
+  connect_info.login_basis = {.chain = {.anchor = claims->signer}};
   return std::move(claims->identity);
 }
 
@@ -153,7 +155,7 @@ const config::PasswordHash* Authenticator::account(const config::Listener& liste
 // An unknown name is tried against another account's hash, so that the time taken does not reveal which names exist.
 const config::PasswordHash* Authenticator::hash_to_try(const Connection& connection) const {
   const config::Listener& listener = context_.listener_of(connection);
-  const std::string_view name = connection.arrival->connect.user_name;
+  const std::string_view name = connection.connect_info->connect.user_name;
   if (listener.login != config::Login::password || name.empty()) {
     return nullptr;
   }
@@ -169,12 +171,12 @@ const config::PasswordHash* Authenticator::hash_to_try(const Connection& connect
 
 // Mosquitto hashes the password as a C string, and some devices send the terminating NUL.
 Bytes Authenticator::password_of(const Connection& connection) const {
-  const Bytes sent = connection.arrival->connect.password;
+  const Bytes sent = connection.connect_info->connect.password;
   return context_.config.dialect == config::Dialect::mosquitto ? Bytes(sent.begin(), std::ranges::find(sent, 0)) : sent;
 }
 
 std::expected<void, LoginRefusal> Authenticator::check_password(const Connection& connection) {
-  const mqtt::Connect& connect = connection.arrival->connect;
+  const mqtt::Connect& connect = connection.connect_info->connect;
   const bool is_mosquitto = context_.config.dialect == config::Dialect::mosquitto;
   const auto refuse = [&](std::string_view why) {
     return std::unexpected(LoginRefusal{is_mosquitto ? Reason::not_authorized : Reason::bad_user_name_or_password,
@@ -185,58 +187,59 @@ std::expected<void, LoginRefusal> Authenticator::check_password(const Connection
   }
   const LoginThrottle::Key key = lockout_key(connection);
   const config::PasswordHash* const hash = hash_to_try(connection);
-  const bool has_verdict = hash != nullptr && has_verdict_on(*connection.arrival, *hash);
+  const bool has_verdict = hash != nullptr && has_result_for(*connection.connect_info, *hash);
   // A costly hash is still unchecked here only if the client was locked out a moment ago and another shard has since
   // lifted the lockout.
-  if (context_.shared.lockout.is_locked(key, context_.now.run, context_.config.access) ||
+  if (context_.shared.login_throttle.is_locked(key, context_.now.run, context_.config.access) ||
       (hash != nullptr && !has_verdict && hash->cost() > rounds_in_turn_max)) {
     return refuse("is locked out at this address, after too many wrong passwords");
   }
   const Bytes password = password_of(connection);
   if (hash != nullptr &&
-      (has_verdict ? connection.arrival->verdict->matches : context_.crypto.password_matches(*hash, password)) &&
+      (has_verdict ? connection.connect_info->verdict->matches : context_.crypto.password_matches(*hash, password)) &&
       key.is_account && !password.empty()) {
-    context_.shared.lockout.note_success(key, context_.now.run);
-    Proof& proof = connection.arrival->proof;
-    proof.secret = secret_of(*hash);
-    proof.serial = proof.serial != 0 ? proof.serial : proof.secret;
+    context_.shared.login_throttle.note_success(key, context_.now.run);
+    CredentialDigest& credentials = connection.connect_info->credentials;
+    credentials.secret = hash_prefix_of(*hash);
+    credentials.serial = credentials.serial != 0 ? credentials.serial : credentials.secret;
     return {};
   }
-  context_.shared.lockout.note_failure(key, context_.now.run, context_.config.access);
+  context_.shared.login_throttle.note_failure(key, context_.now.run, context_.config.access);
   return refuse(key.is_account ? "gave a wrong password" : "has no account");
 }
 
 LoginThrottle::Key Authenticator::lockout_key(const Connection& connection) const {
   const Address& address = connection.remote.address;
-  const std::string_view name = connection.arrival->connect.user_name;
+  const std::string_view name = connection.connect_info->connect.user_name;
   // An IPv6 host can use any address in its /64, so the key has only that prefix.
   std::string key(to_text(Bytes(address.bytes).first(address.is_v4() ? 16 : 8)));
   return {context_.shared.hash(key.append(name)), account(context_.listener_of(connection), name) != nullptr};
 }
 
 const Violation* Authenticator::admit(Connection& connection) {
-  const PendingConnect& arrival = *connection.arrival;
-  connection.proof = arrival.proof;
-  auto known = basis_indices_.find(arrival.lineage.issuer);
+  const PendingConnect& connect_info = *connection.connect_info;
+  connection.credentials = connect_info.credentials;
+  auto known = basis_indices_.find(connect_info.login_basis.issuer);
   const bool is_new = known == basis_indices_.end();
   if (is_new && bases_.size() < bases_max) {
-    known = basis_indices_.emplace(arrival.lineage.issuer, bases_.size()).first;
-    bases_.push_back(arrival.lineage);
+    known = basis_indices_.emplace(connect_info.login_basis.issuer, bases_.size()).first;
+    bases_.push_back(connect_info.login_basis);
   }
-  connection.proof.lineage = known != basis_indices_.end() ? known->second : std::uint16_t{bases_max};
-  const Violation* const objection = objection_to(connection, arrival.principal.as({}));
+  connection.credentials.login_basis = known != basis_indices_.end() ? known->second : std::uint16_t{bases_max};
+  const Violation* const rejection = revalidate(connection, connect_info.principal.as({}));
   // The warning at start-up covers only the configured CAs, not the intermediates that clients send.
-  if (objection == nullptr && is_new && lacks_crl(context_.setup->trust(connection.listener), arrival.lineage.chain)) {
+  if (rejection == nullptr && is_new &&
+      lacks_crl(context_.setup->trust(connection.listener), connect_info.login_basis.chain)) {
     context_.warn([&] {
       return fmt::format(
           "{}: crl has no list from the issuer of its certificate; add that list, and its CA to client_ca",
           describe(connection));
     });
   }
-  if (objection == nullptr && arrival.connect.will) {
-    store_basis(arrival.lineage);
+  if (rejection == nullptr && connect_info.connect.will) {
+    store_basis(connect_info.login_basis);
   }
-  return objection;
+  return rejection;
 }
 
 // Called before the will is stored, so that the journal has the basis first.
@@ -244,11 +247,11 @@ void Authenticator::store_basis(const LoginBasis& basis) {
   const auto& earlier = context_.auth_snapshot->stored_bases;
   if (basis.issuer != 0 && journal_.is_on() && !earlier.contains(basis.issuer) &&
       earlier.size() + stored_bases_.size() < bases_max && stored_bases_.insert(basis.issuer).second) {
-    Ledger::store(journal_, Ledger::Section::lineage, fmt::format("{:x}", basis.issuer), basis.to_text());
+    MetadataStore::store(journal_, MetadataStore::Section::lineage, fmt::format("{:x}", basis.issuer), basis.to_text());
   }
 }
 
-const LoginBasis* Authenticator::basis_named(Digest issuer) const {
+const LoginBasis* Authenticator::find_basis(Digest issuer) const {
   if (const auto known = basis_indices_.find(issuer); known != basis_indices_.end()) {
     return &bases_[known->second];
   }
@@ -257,31 +260,31 @@ const LoginBasis* Authenticator::basis_named(Digest issuer) const {
 }
 
 // A will stored by an older release has neither digest, so only its identity is checked.
-bool Authenticator::bars(const Actor& actor, Digest serial, Digest issuer) const {
+bool Authenticator::forbids_will(const Actor& actor, Digest serial, Digest issuer) const {
   const config::Listener& listener = context_.config.listeners[actor.listener];
   if (listener.is_control || context_.is_bridge_listener(actor.listener)) {
     return false;
   }
-  if (objection_to(actor) != nullptr || actor.has_certificate != (listener.login == config::Login::certificate)) {
+  if (revalidate(actor) != nullptr || actor.has_certificate != (listener.login == config::Login::certificate)) {
     return true;
   }
   if (listener.login == config::Login::password) {
     const config::PasswordHash* const hash = account(listener, actor.identity);
-    const bool has_same_hash = hash != nullptr && (issuer != 0 || serial == 0 || serial == secret_of(*hash));
+    const bool has_same_hash = hash != nullptr && (issuer != 0 || serial == 0 || serial == hash_prefix_of(*hash));
     if (actor.identity.empty() ? !listener.allow_anonymous : !has_same_hash) {
       return true;
     }
   }
-  const LoginBasis* const basis = issuer != 0 ? basis_named(issuer) : nullptr;
+  const LoginBasis* const basis = issuer != 0 ? find_basis(issuer) : nullptr;
   if (basis == nullptr) {
     return issuer != 0 && std::ranges::binary_search(context_.auth_snapshot->revoked_serials, serial);
   }
-  return objection_to(actor.listener, serial, basis->chain) != nullptr ||
+  return revalidate(actor.listener, serial, basis->chain) != nullptr ||
          (actor.has_certificate &&
           role_for(actor.listener, actor.identity, basis->role_in_certificate, basis->chain) != actor.role);
 }
 
-const Violation* Authenticator::objection_to(const Actor& actor) const {
+const Violation* Authenticator::revalidate(const Actor& actor) const {
   if (std::ranges::binary_search(context_.auth_snapshot->revoked_identities, actor.identity, std::less<>{})) {
     return &identity_revoked;
   }
@@ -291,28 +294,29 @@ const Violation* Authenticator::objection_to(const Actor& actor) const {
   return is_unlisted ? &not_listed : nullptr;
 }
 
-const Violation* Authenticator::objection_to(const Connection& connection, const Actor& actor) const {
+const Violation* Authenticator::revalidate(const Connection& connection, const Actor& actor) const {
   const config::Listener& listener = context_.listener_of(connection);
-  const Proof& proof = connection.proof;
-  const Lineage* lineage = connection.arrival != nullptr ? &connection.arrival->lineage.chain : nullptr;
-  lineage = proof.lineage < bases_.size() ? &bases_[proof.lineage].chain : lineage;
+  const CredentialDigest& credentials = connection.credentials;
+  const ChainDigests* lineage =
+      connection.connect_info != nullptr ? &connection.connect_info->login_basis.chain : nullptr;
+  lineage = credentials.login_basis < bases_.size() ? &bases_[credentials.login_basis].chain : lineage;
   if (listener.is_control) {
     return nullptr;
   }
   if (!listener.allows(connection.remote.address)) {
-    return &not_from_there;
+    return &not_in_allow_from;
   }
   if (lineage == nullptr || !is_same_login(connection, actor, *lineage)) {
     return &login_changed;
   }
-  if (const Violation* const objection = objection_to(actor)) {
-    return objection;
+  if (const Violation* const rejection = revalidate(actor)) {
+    return rejection;
   }
-  const bool needs_voucher = listener.require_certificate || proof.login == config::Login::jwt;
-  return needs_voucher ? objection_to(connection.listener, proof.serial, *lineage) : nullptr;
+  const bool needs_trusted_issuer = listener.require_certificate || credentials.login == config::Login::jwt;
+  return needs_trusted_issuer ? revalidate(connection.listener, credentials.serial, *lineage) : nullptr;
 }
 
-const Violation* Authenticator::objection_to(ListenerIndex listener, Digest serial, const Lineage& lineage) const {
+const Violation* Authenticator::revalidate(ListenerIndex listener, Digest serial, const ChainDigests& lineage) const {
   const Trust& trust = context_.setup->trust(listener);
   if (!std::ranges::binary_search(trust.anchors, lineage.anchor)) {
     return &not_trusted;
@@ -331,18 +335,18 @@ const Violation* Authenticator::objection_to(ListenerIndex listener, Digest seri
 }
 
 Role Authenticator::role_for(ListenerIndex listener, std::string_view identity, Role in_certificate,
-                             const Lineage& lineage) const {
+                             const ChainDigests& lineage) const {
   const bool is_from_own_ca =
       lineage.intermediates.empty() &&
-      !std::ranges::binary_search(context_.setup->trust(listener).foreign_anchors, lineage.anchor);
+      !std::ranges::binary_search(context_.setup->trust(listener).external_anchors, lineage.anchor);
   const config::Access& access = context_.config.access;
   return role_of(access, identity, counts_units(access, is_from_own_ca) ? in_certificate : Role::device);
 }
 
 Role Authenticator::grant_role(const Connection& connection) {
-  const TlsPeer& certificate = connection.arrival->certificate;
+  const TlsPeer& certificate = connection.connect_info->certificate;
   const Role named = role_in(certificate);
-  const Role role = role_for(connection.listener, certificate.identity, named, certificate.lineage);
+  const Role role = role_for(connection.listener, certificate.identity, named, certificate.chain_digests);
   if (role == Role::device && named != Role::device &&
       context_.config.access.roles_from_certificates == config::RolesFrom::own_ca) {
     context_.warn([&] {
@@ -357,18 +361,19 @@ Role Authenticator::grant_role(const Connection& connection) {
   return role;
 }
 
-bool Authenticator::is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const {
+bool Authenticator::is_same_login(const Connection& connection, const Actor& actor, const ChainDigests& lineage) const {
   const config::Listener& listener = context_.listener_of(connection);
-  const Proof& proof = connection.proof;
-  if (proof.login != listener.login) {
+  const CredentialDigest& credentials = connection.credentials;
+  if (credentials.login != listener.login) {
     return false;
   }
-  switch (proof.login) {
+  switch (credentials.login) {
     case config::Login::certificate:
-      return role_for(connection.listener, actor.identity, proof.role_in_certificate, lineage) == actor.role;
+      return role_for(connection.listener, actor.identity, credentials.role_in_certificate, lineage) == actor.role;
     case config::Login::password: {
       const config::PasswordHash* const hash = account(listener, actor.identity);
-      return actor.identity.empty() ? listener.allow_anonymous : hash != nullptr && secret_of(*hash) == proof.secret;
+      return actor.identity.empty() ? listener.allow_anonymous
+                                    : hash != nullptr && hash_prefix_of(*hash) == credentials.secret;
     }
     case config::Login::anonymous:
     case config::Login::address:
@@ -379,19 +384,20 @@ bool Authenticator::is_same_login(const Connection& connection, const Actor& act
 }
 
 RunTime Authenticator::ends_at(const Connection& connection) const {
-  if (connection.proof.end_s == UINT32_MAX) {
+  if (connection.credentials.end_s == UINT32_MAX) {
     return never;
   }
-  return context_.now.run + (WallTime{std::chrono::seconds{connection.proof.end_s}} - time_floor_.certificate_time());
+  return context_.now.run +
+         (WallTime{std::chrono::seconds{connection.credentials.end_s}} - time_floor_.certificate_time());
 }
 
 bool Authenticator::is_operator(const Connection& connection) {
-  const TlsPeer& certificate = connection.arrival->certificate;
+  const TlsPeer& certificate = connection.connect_info->certificate;
   const Role role = grant_role(connection);
   return (role == Role::operator_role || role == Role::management) &&
          !std::ranges::binary_search(context_.auth_snapshot->revoked_identities, certificate.identity) &&
-         objection_to(connection.listener, digest_of_text(certificate.serial, context_.crypto), certificate.lineage) ==
-             nullptr;
+         revalidate(connection.listener, digest_of_text(certificate.serial, context_.crypto),
+                    certificate.chain_digests) == nullptr;
 }
 
 }  // namespace ternmq::broker

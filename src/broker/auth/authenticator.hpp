@@ -41,10 +41,10 @@ class Authenticator : Pinned {
   // null if this shard's settings allow the login.
   [[nodiscard]] const mqtt::Violation* admit(Connection& connection);
   // Checks a login against the current settings. Returns null if it is still allowed.
-  [[nodiscard]] const mqtt::Violation* objection_to(const Connection& connection, const Actor& actor) const;
+  [[nodiscard]] const mqtt::Violation* revalidate(const Connection& connection, const Actor& actor) const;
   // Whether the current settings reject the offline client that left a will. `serial` and `issuer` are the digests
   // stored with the will.
-  [[nodiscard]] bool bars(const Actor& actor, Digest serial, Digest issuer) const;
+  [[nodiscard]] bool forbids_will(const Actor& actor, Digest serial, Digest issuer) const;
   [[nodiscard]] RunTime ends_at(const Connection& connection) const;
 
   // For an HTTP client that has presented a certificate.
@@ -55,16 +55,16 @@ class Authenticator : Pinned {
   [[nodiscard]] std::expected<std::string, LoginRefusal> check_token(const Connection& connection);
   [[nodiscard]] const config::PasswordHash* account(const config::Listener& listener, std::string_view name) const;
   [[nodiscard]] LoginThrottle::Key lockout_key(const Connection& connection) const;
-  [[nodiscard]] const mqtt::Violation* objection_to(ListenerIndex listener, Digest serial,
-                                                    const Lineage& lineage) const;
-  [[nodiscard]] const mqtt::Violation* objection_to(const Actor& actor) const;
-  [[nodiscard]] const LoginBasis* basis_named(Digest issuer) const;
+  [[nodiscard]] const mqtt::Violation* revalidate(ListenerIndex listener, Digest serial,
+                                                  const ChainDigests& lineage) const;
+  [[nodiscard]] const mqtt::Violation* revalidate(const Actor& actor) const;
+  [[nodiscard]] const LoginBasis* find_basis(Digest issuer) const;
   void store_basis(const LoginBasis& basis);
   [[nodiscard]] config::Role role_for(ListenerIndex listener, std::string_view identity, config::Role in_certificate,
-                                      const Lineage& lineage) const;
+                                      const ChainDigests& lineage) const;
   // Also warns if the certificate names a role in an organisational unit (OU) that is ignored.
   [[nodiscard]] config::Role grant_role(const Connection& connection);
-  [[nodiscard]] bool is_same_login(const Connection& connection, const Actor& actor, const Lineage& lineage) const;
+  [[nodiscard]] bool is_same_login(const Connection& connection, const Actor& actor, const ChainDigests& lineage) const;
 
   ShardContext& context_;
   JournalWriter& journal_;

@@ -29,7 +29,7 @@ const Rules& own_rules(const config::Policy& policy, const Actor& actor) {
 
 }  // namespace
 
-Verdict Authorizer::judge_publish(const Actor& actor, std::string_view topic) {
+Verdict Authorizer::check_publish(const Actor& actor, std::string_view topic) {
   // $SYS is reserved for the broker, except that Mosquitto's bridges report their state there.
   if (topic.starts_with('$') &&
       (is_under("$share", topic) || is_under("$ternmq", topic) ||
@@ -39,15 +39,15 @@ Verdict Authorizer::judge_publish(const Actor& actor, std::string_view topic) {
   return apply_rules(actor, &config::Rule::publish, topic);
 }
 
-Verdict Authorizer::judge_subscribe(const Actor& actor, std::string_view filter) {
+Verdict Authorizer::check_subscribe(const Actor& actor, std::string_view filter) {
   if (is_under(reply_topic, filter)) {  // Some clients subscribe before they send a request.
     return {true, "a client receives only its own replies on this topic"};
   }
   return is_mosquitto_ ? Verdict{true, "under a mosquitto.conf, the rules apply to each message"}
-                       : judge_receive(actor, filter);
+                       : check_receive(actor, filter);
 }
 
-Verdict Authorizer::judge_receive(const Actor& actor, std::string_view topic) {
+Verdict Authorizer::check_receive(const Actor& actor, std::string_view topic) {
   if (is_under("$SYS", topic)) {
     if (!is_mosquitto_ && !actor.has_certificate) {
       return {false, "$SYS needs a client certificate"};

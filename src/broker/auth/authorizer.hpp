@@ -19,20 +19,20 @@ class Authorizer {
   explicit Authorizer(const config::Config& config)
       : config_(config), is_mosquitto_(config.dialect == config::Dialect::mosquitto) {}
 
-  [[nodiscard]] Verdict judge_publish(const Actor& actor, std::string_view topic);
+  [[nodiscard]] Verdict check_publish(const Actor& actor, std::string_view topic);
   // For a shared subscription, pass the filter after the group's name.
-  [[nodiscard]] Verdict judge_subscribe(const Actor& actor, std::string_view filter);
+  [[nodiscard]] Verdict check_subscribe(const Actor& actor, std::string_view filter);
   // A granted filter can still match a denied topic, so each delivery is checked too.
-  [[nodiscard]] Verdict judge_receive(const Actor& actor, std::string_view topic);
+  [[nodiscard]] Verdict check_receive(const Actor& actor, std::string_view topic);
 
   [[nodiscard]] bool may_publish(const Actor& actor, std::string_view topic) {
-    return judge_publish(actor, topic).allows;
+    return check_publish(actor, topic).allows;
   }
   [[nodiscard]] bool may_subscribe(const Actor& actor, std::string_view filter) {
-    return judge_subscribe(actor, filter).allows;
+    return check_subscribe(actor, filter).allows;
   }
   [[nodiscard]] bool may_receive(const Actor& actor, std::string_view topic) {
-    return judge_receive(actor, topic).allows;
+    return check_receive(actor, topic).allows;
   }
 
  private:

@@ -19,13 +19,13 @@ std::string StoredRules::name_of(const config::Listener& listener) const {
   return fmt::format("{}{} {} {} {}", rules_entry_start,
                      context_.config.dialect == config::Dialect::ternmq ? "toml" : "mosquitto", listener.port,
                      address_of(listener), listener.login == config::Login::anonymous ? listener.identity : "")
-      .substr(0, Ledger::name_bytes_max);
+      .substr(0, MetadataStore::name_bytes_max);
 }
 
 config::Config StoredRules::of_last_run() const {
   config::Config last{.dialect = context_.config.dialect, .listeners = context_.config.listeners};
   for (config::Listener& listener : last.listeners) {
-    const std::string_view text = context_.shared.ledger.find(Ledger::Section::state, name_of(listener));
+    const std::string_view text = context_.shared.metadata.find(MetadataStore::Section::state, name_of(listener));
     if (auto policy =
             text.starts_with(rules_version) ? config::read_policy(text.substr(rules_version.size())) : std::nullopt) {
       listener.policy = std::make_shared<config::Policy>(std::move(*policy));
@@ -35,27 +35,27 @@ config::Config StoredRules::of_last_run() const {
 }
 
 void StoredRules::write() {
-  Ledger& ledger = context_.shared.ledger;
-  Ledger::Entries wanted;
+  MetadataStore& metadata = context_.shared.metadata;
+  MetadataStore::Entries wanted;
   for (const config::Listener& listener : context_.setup->config().listeners) {
     if (listener.policy != nullptr && listener.protocol != config::Protocol::http) {
       wanted.emplace(name_of(listener), std::string(rules_version) + config::write_policy(*listener.policy));
     }
   }
-  const Ledger::Entries& entries = ledger.all(Ledger::Section::state);
+  const MetadataStore::Entries& entries = metadata.all(MetadataStore::Section::state);
   for (auto next = entries.lower_bound(rules_entry_start);
        next != entries.end() && next->first.starts_with(rules_entry_start);) {
     const auto& [name, text] = *next++;
     if (const auto same = wanted.find(name); same != wanted.end() && same->second == text) {
       wanted.erase(same);
     } else {
-      ledger.erase(journal_, Ledger::Section::state, std::string(name));
+      metadata.erase(journal_, MetadataStore::Section::state, std::string(name));
     }
   }
   for (auto& [name, text] : wanted) {
     if (journal_.health() != StoreHealth::full) {
       // Rules can be large, and the disk reserve is for writes that free space.
-      ledger.put(journal_, Ledger::Section::state, name, std::move(text));
+      metadata.put(journal_, MetadataStore::Section::state, name, std::move(text));
     }
   }
   journal_.submit();

@@ -19,11 +19,11 @@ std::string to_date_text(WallTime time) { return to_iso_second(time.time_since_e
 
 }  // namespace
 
-WallTime first_time_floor(const config::Timekeeping& settings, const Ledger& ledger) {
+WallTime first_time_floor(const config::Timekeeping& settings, const MetadataStore& metadata) {
   if (settings.floor != config::FloorFrom::stored) {
     return settings.floor == config::FloorFrom::build ? build_date() : WallTime{};
   }
-  const auto stored_s = parse_number<std::uint32_t>(ledger.find(Ledger::Section::state, floor_entry));
+  const auto stored_s = parse_number<std::uint32_t>(metadata.find(MetadataStore::Section::state, floor_entry));
   return std::max(build_date(), WallTime{std::chrono::seconds{stored_s.value_or(0)}});
 }
 
@@ -39,7 +39,7 @@ void TimeFloor::advance() {
     advanced_at_ = now.run;
     stored_ = floor;
     if (from != config::FloorFrom::stored) {
-      context_.shared.ledger.erase(journal_, Ledger::Section::state, floor_entry);
+      context_.shared.metadata.erase(journal_, MetadataStore::Section::state, floor_entry);
     }
   } else if (now.run - advanced_at_ < std::chrono::seconds{1} || from == config::FloorFrom::off) {
     return;
@@ -64,10 +64,10 @@ void TimeFloor::advance() {
 }
 
 void TimeFloor::store(WallTime floor) {
-  if (context_.config.time.floor == config::FloorFrom::stored && journal_.takes_more()) {
+  if (context_.config.time.floor == config::FloorFrom::stored && journal_.accepts_writes()) {
     stored_ = floor;
-    context_.shared.ledger.put(journal_, Ledger::Section::state, floor_entry,
-                               fmt::format("{}", floor.time_since_epoch().count()));
+    context_.shared.metadata.put(journal_, MetadataStore::Section::state, floor_entry,
+                                 fmt::format("{}", floor.time_since_epoch().count()));
   }
 }
 
@@ -78,7 +78,7 @@ WallTime TimeFloor::reset() {
   const WallTime floor = std::max(context_.now.wall, build_date());
   context_.shared.time_floor.store(floor, std::memory_order_relaxed);
   advanced_at_ = context_.now.run;
-  context_.shared.ledger.erase(journal_, Ledger::Section::state, floor_entry);
+  context_.shared.metadata.erase(journal_, MetadataStore::Section::state, floor_entry);
   store(floor);
   context_.log.print(LogLevel::warning, "the time floor for certificate checks was reset to {}", to_date_text(floor));
   return floor;

@@ -2,7 +2,7 @@
 // clock back does not make expired ones valid again.
 #pragma once
 #include "base/pinned.hpp"
-#include "broker/state/ledger.hpp"
+#include "broker/state/metadata_store.hpp"
 #include "config/model/config.hpp"
 
 namespace ternmq::broker {
@@ -10,7 +10,7 @@ namespace ternmq::broker {
 class JournalWriter;
 struct ShardContext;
 
-[[nodiscard]] WallTime first_time_floor(const config::Timekeeping& settings, const Ledger& ledger);
+[[nodiscard]] WallTime first_time_floor(const config::Timekeeping& settings, const MetadataStore& metadata);
 
 // Any shard may call `certificate_time`. Only the first shard calls the rest.
 class TimeFloor : Pinned {

@@ -24,7 +24,7 @@ bool is_loopback_name(std::string_view host) {
 // From version 2 on, Paho sends the broker's own address as an http origin. No browser capitalises its headers this way
 // or omits User-Agent, and a page can change neither.
 bool is_from_paho_for_python(const HttpRequest& request) {
-  return request.spells("Sec-WebSocket-Key") && request.spells("Sec-Websocket-Version") &&
+  return request.has_exact_header("Sec-WebSocket-Key") && request.has_exact_header("Sec-Websocket-Version") &&
          request.values("user-agent").empty();
 }
 
@@ -66,7 +66,7 @@ bool has_login_without_secret(const config::Listener& listener) {
 // Accept-Language identifies a browser: a page cannot remove it, and metrics scrapers do not send it. A page cannot add
 // Sec-Fetch-Mode either, which a browser sends only to loopback or over https, such as to a TLS proxy in front of the
 // broker.
-bool may_be_rebound(const HttpRequest& request, const config::Listener& listener) {
+bool may_be_dns_rebinding(const HttpRequest& request, const config::Listener& listener) {
   return listener.transport != config::Transport::tls && !request.values("accept-language").empty() &&
          request.values("sec-fetch-mode").empty() &&
          std::ranges::any_of(request.values("host"), [](std::string_view authority) {
@@ -75,15 +75,15 @@ bool may_be_rebound(const HttpRequest& request, const config::Listener& listener
          });
 }
 
-bool is_shut_out_by_list(const HttpRequest& request, const config::Listener& listener, config::Dialect dialect) {
+bool is_origin_unlisted(const HttpRequest& request, const config::Listener& listener, config::Dialect dialect) {
   return dialect == config::Dialect::mosquitto && !listener.origins.empty() && !lists(listener, config::any_origin) &&
          std::ranges::any_of(request.values("origin"), [&](std::string_view it) {
            return !lists(listener, config::parse_origin(it).value_or(""));
          });
 }
 
-std::optional<std::string> objection_to_origin(const HttpRequest& request, const config::Listener& listener,
-                                               config::Dialect dialect) {
+std::optional<std::string> check_web_origin(const HttpRequest& request, const config::Listener& listener,
+                                            config::Dialect dialect) {
   for (const std::string_view origin : request.values("origin")) {
     if (!admits_origin(origin, request, listener)) {
       const std::string entry = config::parse_origin(origin).value_or(std::string(config::any_origin));

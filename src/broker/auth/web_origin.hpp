@@ -14,15 +14,15 @@ namespace ternmq::broker {
 
 // Whether a browser sent this over plain HTTP to a host name, which another site may have pointed at the broker (DNS
 // rebinding).
-[[nodiscard]] bool may_be_rebound(const HttpRequest& request, const config::Listener& listener);
+[[nodiscard]] bool may_be_dns_rebinding(const HttpRequest& request, const config::Listener& listener);
 
 // Mosquitto's `websockets_origin` rejects every origin that it does not list, however the client logs in.
-[[nodiscard]] bool is_shut_out_by_list(const HttpRequest& request, const config::Listener& listener,
-                                       config::Dialect dialect);
+[[nodiscard]] bool is_origin_unlisted(const HttpRequest& request, const config::Listener& listener,
+                                      config::Dialect dialect);
 
 // Returns why this origin may not log in without a password or token, and how to allow it. Empty if it may, or if the
 // request has no Origin header.
-[[nodiscard]] std::optional<std::string> objection_to_origin(const HttpRequest& request,
-                                                             const config::Listener& listener, config::Dialect dialect);
+[[nodiscard]] std::optional<std::string> check_web_origin(const HttpRequest& request, const config::Listener& listener,
+                                                          config::Dialect dialect);
 
 }  // namespace ternmq::broker

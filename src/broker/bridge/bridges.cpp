@@ -28,7 +28,7 @@ using std::chrono::seconds;
 
 constexpr std::size_t connack_bytes_max = 64 * kib;
 // A connection that ends sooner counts as a failed attempt, so the retry delay keeps growing.
-constexpr seconds proven_after{10};
+constexpr seconds link_stable_after{10};
 constexpr std::uint8_t unknown_version = 1;
 
 std::string session_key_of(const Bridge& bridge) {
@@ -55,7 +55,7 @@ std::map<std::string, mqtt::SubscriptionOptions> bridged_filters(const Bridge& b
 }
 
 // Drops file names and line numbers, so that two versions of the settings compare by content.
-Bridge essence_of(Bridge bridge) {
+Bridge without_locations(Bridge bridge) {
   bridge.source = {};
   for (config::File* const file : {&bridge.password, &bridge.ca, &bridge.certificate, &bridge.key}) {
     *file = {.content = file->content};
@@ -79,7 +79,7 @@ Bridges::Bridges(ShardContext& context, JournalWriter& journal, SessionTable& se
       sessions_(sessions),
       subscribe_handler_(subscribe_handler),
       sys_topics_(sys_topics),
-      crossing_(context.crypto, context.shared.hash) {}
+      topic_mapper_(context.crypto, context.shared.hash) {}
 
 const Bridge& Bridges::settings_of(const Link& link) const { return context_.config.bridges[link.index]; }
 
@@ -89,11 +89,11 @@ Bridges::Link& Bridges::link_of(const Connection& connection) {
 
 const std::string& Bridges::address_of(const Link& link) const {
   const Bridge& bridge = settings_of(link);
-  const std::size_t choice = link.turn % (1 + bridge.fallback.size());
+  const std::size_t choice = link.failed_attempts % (1 + bridge.fallback.size());
   return choice == 0 ? bridge.address : bridge.fallback[choice - 1];
 }
 
-bool Bridges::is_former(ListenerIndex listener) const {
+bool Bridges::is_removed_bridge(ListenerIndex listener) const {
   return listener == context_.listener_of_bridge(context_.config.bridges.size());
 }
 
@@ -132,7 +132,7 @@ void Bridges::start() {
 Session& Bridges::session_of(const Link& link) {
   const Bridge& bridge = settings_of(link);
   const Principal principal{bridge.name, context_.listener_of_bridge(link.index), config::Role::service, true};
-  Session& session = sessions_.provide(session_key_of(bridge), principal, bridge.queue_while_down);
+  Session& session = sessions_.ensure_bridge_session(session_key_of(bridge), principal, bridge.queue_while_down);
   subscribe_handler_.replace_all(session, bridged_filters(bridge, Direction::out));
   return session;
 }
@@ -172,17 +172,17 @@ void Bridges::advance() {
   }
 }
 
-void Bridges::follow(const config::Config& old) {
+void Bridges::apply_config(const config::Config& old) {
   for (auto& [index, link] : links_) {
-    if (essence_of(old.bridges[index]) == essence_of(settings_of(link))) {
+    if (without_locations(old.bridges[index]) == without_locations(settings_of(link))) {
       continue;
     }
     if (Connection* const connection = context_.connections.find(link.connection)) {
-      disconnector_.drop(*connection, "its settings have changed");
+      disconnector_.close_silently(*connection, "its settings have changed");
     }
     link.is_dial_stale = link.due == never;
-    link.turn = link.wait_s = 0;
-    link.hides_that_it_is_a_bridge = false;
+    link.failed_attempts = link.wait_s = 0;
+    link.omits_bridge_flag = false;
     set_due(link, link.is_dial_stale ? never : context_.now.run);
   }
 }
@@ -228,16 +228,16 @@ void Bridges::on_ready(Connection& connection) {
   const Link& link = link_of(connection);
   const Bridge& bridge = settings_of(link);
   const mqtt::Version version = connection.peer.version = version_of(bridge);
-  mqtt::Connect connect{.protocol = {version, bridge.announce_as_bridge && version != mqtt::Version::v5 &&
-                                                  !link.hides_that_it_is_a_bridge},
-                        .clean_start = bridge.clean_session,
-                        .keep_alive_s = static_cast<std::uint16_t>(bridge.keep_alive_s),
-                        .receive_maximum = static_cast<std::uint16_t>(context_.limits.receive_max),
-                        .maximum_packet_size = std::min(context_.limits.packet_bytes_max, mqtt::varint_max),
-                        .session_expiry_s = bridge.clean_session ? 0 : mqtt::session_never_expires,
-                        .client_id = bridge.client_id,
-                        .user_name = bridge.user_name,
-                        .password = to_bytes(bridge.password.content)};
+  mqtt::Connect connect{
+      .protocol = {version, bridge.announce_as_bridge && version != mqtt::Version::v5 && !link.omits_bridge_flag},
+      .clean_start = bridge.clean_session,
+      .keep_alive_s = static_cast<std::uint16_t>(bridge.keep_alive_s),
+      .receive_maximum = static_cast<std::uint16_t>(context_.limits.receive_max),
+      .maximum_packet_size = std::min(context_.limits.packet_bytes_max, mqtt::varint_max),
+      .session_expiry_s = bridge.clean_session ? 0 : mqtt::session_never_expires,
+      .client_id = bridge.client_id,
+      .user_name = bridge.user_name,
+      .password = to_bytes(bridge.password.content)};
   if (bridge.notify_remote) {
     connect.will = {
         .topic = bridge.notify_topic, .payload = to_bytes("0"), .qos = mqtt::Qos::at_least_once, .retain = true};
@@ -249,22 +249,23 @@ std::size_t Bridges::on_input(Connection& connection, Bytes bytes) {
   Link& link = link_of(connection);
   const auto frame = mqtt::next_frame(bytes, connack_bytes_max);
   if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connack || !frame) {
-    disconnector_.drop(connection, "the answer is not MQTT; the port may be one for TLS or for WebSockets");
+    disconnector_.close_silently(connection, "the answer is not MQTT; the port may be one for TLS or for WebSockets");
     return 0;
   }
   if (frame->empty()) {
     return 0;
   }
-  const auto greeting = mqtt::parse_connack(*frame, connection.peer.version);
-  if (!greeting) {
-    disconnector_.drop(connection, fmt::format("its CONNACK is malformed: {}", greeting.error()->text));
-  } else if (greeting->code != 0) {
+  const auto connack_packet = mqtt::parse_connack(*frame, connection.peer.version);
+  if (!connack_packet) {
+    disconnector_.close_silently(connection, fmt::format("its CONNACK is malformed: {}", connack_packet.error()->text));
+  } else if (connack_packet->code != 0) {
     // Most other brokers reject Mosquitto's bridge flag as an unknown protocol version, so retry without it.
-    link.hides_that_it_is_a_bridge |= greeting->code == unknown_version;
-    disconnector_.drop(connection, fmt::format("the other broker refused with code {}: {}", greeting->code,
-                                               mqtt::explain_refusal(greeting->code)));
+    link.omits_bridge_flag |= connack_packet->code == unknown_version;
+    disconnector_.close_silently(connection,
+                                 fmt::format("the other broker refused with code {}: {}", connack_packet->code,
+                                             mqtt::explain_refusal(connack_packet->code)));
   } else {
-    link.offer = greeting->connack;
+    link.remote_connack = connack_packet->connack;
     on_up(link, connection);
   }
   return frame->whole.size();
@@ -272,34 +273,36 @@ std::size_t Bridges::on_input(Connection& connection, Bytes bytes) {
 
 void Bridges::on_up(Link& link, Connection& connection) {
   const Bridge& bridge = settings_of(link);
-  const mqtt::Connack& offer = link.offer;
-  const std::uint16_t imposed_s = offer.server_keep_alive_s.value_or(0);
+  const mqtt::Connack& remote_connack = link.remote_connack;
+  const std::uint16_t imposed_s = remote_connack.server_keep_alive_s.value_or(0);
   connection.keep_alive_s = imposed_s != 0 ? imposed_s : static_cast<std::uint16_t>(bridge.keep_alive_s);
-  connection.peer.packet_bytes_max = std::min(offer.maximum_packet_size.value_or(UINT32_MAX), bridge.packet_bytes_max);
+  connection.peer.packet_bytes_max =
+      std::min(remote_connack.maximum_packet_size.value_or(UINT32_MAX), bridge.packet_bytes_max);
   // Before MQTT 5 there is no Receive Maximum, and Mosquitto refuses more than 20 in flight at QoS 2.
-  const std::uint32_t window = connection.peer.version == mqtt::Version::v5 ? offer.receive_maximum : 20;
+  const std::uint32_t window = connection.peer.version == mqtt::Version::v5 ? remote_connack.receive_maximum : 20;
   connection.send_window = static_cast<std::uint16_t>(std::min(window, context_.limits.in_flight_max));
 
   Session& session = session_of(link);
-  if (!offer.session_present) {  // The other broker will use these identifiers for new messages.
-    for (const mqtt::PacketId id : std::exchange(session_table_.touch(session).awaiting_pubrel, {})) {
+  if (!remote_connack.session_present) {  // The other broker will use these identifiers for new messages.
+    for (const mqtt::PacketId id : std::exchange(session_table_.queues_of(session).awaiting_pubrel, {})) {
       if (session.is_durable) {
         journal_.write(record::Completed{session.stored_as, id});
       }
     }
   }
-  subscribe_abroad(link, connection, session);
+  subscribe_remote(link, connection, session);
   if (bridge.notify_remote &&
-      mqtt::encode_publish_head(transport_.output(connection), connection.peer,
-                                {.topic = bridge.notify_topic, .payload_size = 1, .retain = offer.retain_available})) {
-    connection.traffic->output.append(to_bytes("1"));
+      mqtt::encode_publish_head(
+          transport_.output(connection), connection.peer,
+          {.topic = bridge.notify_topic, .payload_size = 1, .retain = remote_connack.retain_available})) {
+    connection.io_buffers->output.append(to_bytes("1"));
   }
-  connection.arrival = std::make_unique<PendingConnect>(
+  connection.connect_info = std::make_unique<PendingConnect>(
       PendingConnect{.connect = {.session_expiry_s = bridge.queue_while_down ? mqtt::session_never_expires : 0},
                      .principal = session.name.principal()});
   sessions_.attach(session, connection);
-  sys_topics_.note_arrival(connection, offer.session_present);
-  connection.arrival.reset();
+  sys_topics_.note_arrival(connection, remote_connack.session_present);
+  connection.connect_info.reset();
   disconnector_.watch_keep_alive(connection);
   subscribe_handler_.send_all_retained(session);
 
@@ -310,7 +313,7 @@ void Bridges::on_up(Link& link, Connection& connection) {
   notify(link, "1");
 }
 
-void Bridges::subscribe_abroad(const Link& link, Connection& connection, const Session& session) {
+void Bridges::subscribe_remote(const Link& link, Connection& connection, const Session& session) {
   const auto filters = bridged_filters(settings_of(link), Direction::in);
   std::vector<mqtt::SubscriptionRequest> requests;
   requests.reserve(filters.size());
@@ -326,8 +329,8 @@ void Bridges::subscribe_abroad(const Link& link, Connection& connection, const S
 
 const mqtt::Violation* Bridges::on_packet(Connection& connection, const mqtt::Frame& frame) {
   if (frame.type() == PacketType::disconnect) {
-    disconnector_.drop(connection, fmt::format("the other broker disconnected with the reason {:#04x}",
-                                               frame.body().empty() ? 0 : frame.body().front()));
+    disconnector_.close_silently(connection, fmt::format("the other broker disconnected with the reason {:#04x}",
+                                                         frame.body().empty() ? 0 : frame.body().front()));
     return nullptr;
   }
   if (frame.type() != PacketType::suback) {
@@ -364,11 +367,11 @@ void Bridges::on_down(Link& link, std::string_view why) {
     link.due = never;
     return;
   }
-  const bool has_worked = up_since != never && context_.now.run - up_since >= proven_after;
+  const bool has_worked = up_since != never && context_.now.run - up_since >= link_stable_after;
   link.wait_s = std::max(bridge.retry_min_s, std::min(has_worked ? 0 : 2 * link.wait_s, bridge.retry_max_s));
   context_.log.print(LogLevel::warning, "bridge {}: the link to {} is down: {}; the next try is in {} s",
                      quote(bridge.name), address_of(link), why, link.wait_s);
-  link.turn = has_worked ? 0 : link.turn + 1;
+  link.failed_attempts = has_worked ? 0 : link.failed_attempts + 1;
   set_due(link, context_.now.run + seconds{link.wait_s});
 }
 
@@ -382,8 +385,8 @@ std::optional<DropReason> Bridges::map_inbound(const Connection& connection, mqt
   if (context_.config.bridges.empty()) {
     return std::nullopt;
   }
-  if (connection.is_link) {
-    const auto local = crossing_.to_local(settings_of(link_of(connection)), publish.topic);
+  if (connection.is_outbound_bridge) {
+    const auto local = topic_mapper_.to_local(settings_of(link_of(connection)), publish.topic);
     // Drop the message. If the connection were closed instead, the remote broker would only send it again.
     if (!local || !router_.route(*local)) {
       return DropReason::not_bridged;
@@ -391,18 +394,18 @@ std::optional<DropReason> Bridges::map_inbound(const Connection& connection, mqt
     publish.topic = *local;
     publish.retain = publish.retain && context_.config.server.retain_available;
   }
-  return crossing_.has_looped(publish.properties, publish.topic) ? std::optional(DropReason::bridge_loop)
-                                                                 : std::nullopt;
+  return topic_mapper_.has_looped(publish.properties, publish.topic) ? std::optional(DropReason::bridge_loop)
+                                                                     : std::nullopt;
 }
 
 bool Bridges::map_outbound(const Connection& connection, mqtt::OutgoingPublish& publish) {
   const Link& link = link_of(connection);
-  const auto remote = crossing_.to_remote(settings_of(link), publish.topic);
+  const auto remote = topic_mapper_.to_remote(settings_of(link), publish.topic);
   if (connection.peer.version == mqtt::Version::v5) {
-    publish.properties = crossing_.mark(publish.properties, publish.topic);
+    publish.properties = topic_mapper_.add_loop_marker(publish.properties, publish.topic);
   }
   publish.topic = remote.value_or("");
-  publish.retain = publish.retain && settings_of(link).send_retain && link.offer.retain_available;
+  publish.retain = publish.retain && settings_of(link).send_retain && link.remote_connack.retain_available;
   return remote.has_value();
 }
 

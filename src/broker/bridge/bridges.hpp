@@ -32,7 +32,7 @@ class Bridges final : public OutgoingHandler {
   void advance();
   [[nodiscard]] RunTime next_deadline() const { return due_; }
   // Reconnects each bridge whose settings differ from those in `old`.
-  void follow(const config::Config& old);
+  void apply_config(const config::Config& old);
 
   // Call this after an admin command has deleted a session. Recreates the bridges' sessions at once, so that they queue
   // messages before the next connection attempt.
@@ -40,7 +40,7 @@ class Bridges final : public OutgoingHandler {
 
   // If this stored session belongs to a bridge, returns the listener index that stands for that bridge.
   [[nodiscard]] std::optional<ListenerIndex> claim_restored(std::string_view key) const;
-  [[nodiscard]] bool is_former(ListenerIndex listener) const;
+  [[nodiscard]] bool is_removed_bridge(ListenerIndex listener) const;
 
   [[nodiscard]] std::optional<ConnectionId> on_dialed(DialId id, const Endpoint& remote, Socket socket);
   void on_dial_failed(DialId id, std::string_view why);
@@ -55,7 +55,9 @@ class Bridges final : public OutgoingHandler {
   // These rewrite the message, which then borrows this object's buffers until the next such call.
   [[nodiscard]] std::optional<DropReason> map_inbound(const Connection& connection, mqtt::Publish& publish);
   [[nodiscard]] bool map_outbound(const Connection& connection, mqtt::OutgoingPublish& publish);
-  [[nodiscard]] mqtt::Qos qos_max(const Connection& connection) { return link_of(connection).offer.maximum_qos; }
+  [[nodiscard]] mqtt::Qos qos_max(const Connection& connection) {
+    return link_of(connection).remote_connack.maximum_qos;
+  }
   // Whether the packet size limit comes from the remote broker's CONNACK rather than from the bridge's settings.
   [[nodiscard]] bool has_remote_packet_limit(const Connection& connection) {
     return connection.peer.packet_bytes_max < settings_of(link_of(connection)).packet_bytes_max;
@@ -65,13 +67,13 @@ class Bridges final : public OutgoingHandler {
   struct Link {
     std::size_t index = 0;
     ConnectionId connection;
-    RunTime due;           // When to connect next or, while connected, when to ping.
-    std::size_t turn = 0;  // Selects the main address or a fallback.
+    RunTime due;                      // When to connect next or, while connected, when to ping.
+    std::size_t failed_attempts = 0;  // Selects the main address or a fallback.
     std::uint32_t wait_s = 0;
     RunTime up_since = never;
     bool is_dial_stale = false;
-    bool hides_that_it_is_a_bridge = false;
-    mqtt::Connack offer;
+    bool omits_bridge_flag = false;
+    mqtt::Connack remote_connack;
   };
 
   [[nodiscard]] const config::Bridge& settings_of(const Link& link) const;
@@ -81,7 +83,7 @@ class Bridges final : public OutgoingHandler {
   Session& session_of(const Link& link);
   void dial(Link& link);
   void on_up(Link& link, Connection& connection);
-  void subscribe_abroad(const Link& link, Connection& connection, const Session& session);
+  void subscribe_remote(const Link& link, Connection& connection, const Session& session);
   void on_down(Link& link, std::string_view why);
   void notify(const Link& link, std::string_view state);
   void set_due(Link& link, RunTime due);
@@ -100,7 +102,7 @@ class Bridges final : public OutgoingHandler {
   std::map<std::size_t, Link> links_;
   bool has_started_ = false;
   RunTime due_ = never;
-  TopicMapper crossing_;
+  TopicMapper topic_mapper_;
 };
 
 }  // namespace ternmq::broker

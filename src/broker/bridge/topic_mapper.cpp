@@ -12,10 +12,10 @@ using config::BridgeTopic;
 using config::Direction;
 
 // A user property's identifier, its name and the length of its value.
-constexpr std::string_view mark_start =
+constexpr std::string_view loop_marker_prefix =
     "\x26\x00\x0A"
     "ternmq-via\x00\x10"sv;
-constexpr std::size_t mark_bytes = 8;
+constexpr std::size_t loop_marker_bytes = 8;
 constexpr std::size_t crossings_max = 16;
 
 std::optional<std::string_view> remap(const config::Bridge& bridge, Direction direction, std::string_view topic,
@@ -55,16 +55,16 @@ std::optional<std::string_view> TopicMapper::to_remote(const config::Bridge& bri
 }
 
 // Uses SHA-256 with the secret key, because values of the keyed hash itself must not leave the broker.
-std::string TopicMapper::mark_of(std::string_view topic) {
+std::string TopicMapper::loop_marker_for(std::string_view topic) {
   const auto digest = crypto_.sha256(to_bytes(std::string(to_text(secret_.key)).append(topic)));
   TERNMQ_ASSERT(digest.has_value());
-  return std::string(mark_start) + to_hex(Bytes(*digest).first(mark_bytes));
+  return std::string(loop_marker_prefix) + to_hex(Bytes(*digest).first(loop_marker_bytes));
 }
 
-Bytes TopicMapper::mark(Bytes properties, std::string_view topic) {
+Bytes TopicMapper::add_loop_marker(Bytes properties, std::string_view topic) {
   marked_.clear();
   marked_.append(properties);
-  marked_.append(to_bytes(mark_of(topic)));
+  marked_.append(to_bytes(loop_marker_for(topic)));
   return marked_.bytes();
 }
 
@@ -73,8 +73,8 @@ bool TopicMapper::has_looped(Bytes properties, std::string_view topic) {
   std::size_t crossings = 0;
   bool was_here = false;
   mqtt::for_each_property(properties, [&](mqtt::Property /*property*/, Bytes whole) {
-    if (to_text(whole).starts_with(mark_start)) {
-      own = crossings++ == 0 ? mark_of(topic) : own;
+    if (to_text(whole).starts_with(loop_marker_prefix)) {
+      own = crossings++ == 0 ? loop_marker_for(topic) : own;
       was_here = was_here || to_text(whole) == own;
     }
   });

@@ -20,12 +20,12 @@ class TopicMapper {
   [[nodiscard]] std::optional<std::string_view> to_remote(const config::Bridge& bridge, std::string_view topic);
 
   // Adds a user property that identifies this broker and the message's local topic.
-  [[nodiscard]] Bytes mark(Bytes properties, std::string_view topic);
+  [[nodiscard]] Bytes add_loop_marker(Bytes properties, std::string_view topic);
   // Whether the message has already passed this broker under this topic, or has crossed too many bridges.
   [[nodiscard]] bool has_looped(Bytes properties, std::string_view topic);
 
  private:
-  [[nodiscard]] std::string mark_of(std::string_view topic);
+  [[nodiscard]] std::string loop_marker_for(std::string_view topic);
 
   Crypto& crypto_;
   const KeyedHash& secret_;

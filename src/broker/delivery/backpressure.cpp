@@ -52,7 +52,7 @@ auto held_key_of(Publisher publisher) {
 }  // namespace
 
 DeliveryQueue& Backpressure::backlog_of(Recipient recipient) {
-  return recipient.session != nullptr ? session_table_.touch(*recipient.session).backlog : recipient.group->backlog;
+  return recipient.session != nullptr ? session_table_.queues_of(*recipient.session).backlog : recipient.group->backlog;
 }
 
 // A small quota lowers the threshold, so that publishers are held before anything is dropped.
@@ -94,7 +94,7 @@ void Backpressure::note_held(Recipient recipient, Publisher publisher) {
 
 // Why there is no room for the message, if there is none. For QoS 1 and 2, that also ends the session, or the sessions
 // of the group's members.
-std::optional<DropReason> Backpressure::want_of_room(Recipient recipient, Qos qos, std::size_t message_bytes) {
+std::optional<DropReason> Backpressure::check_room(Recipient recipient, Qos qos, std::size_t message_bytes) {
   const DeliveryQueue& backlog = backlog_of(recipient);
   if (qos != Qos::at_most_once) {
     if (shares_.refuses_at_share(recipient) || shares_.has_memory_for(recipient, backlog, message_bytes)) {
@@ -113,7 +113,7 @@ std::optional<DropReason> Backpressure::want_of_room(Recipient recipient, Qos qo
   if (backlog.phase() == shedding && !backlog.empty() && !is_kept) {
     return DropReason::slow_subscriber;
   }
-  if (goes_to_disk && !journal_.takes_more()) {
+  if (goes_to_disk && !journal_.accepts_writes()) {
     return DropReason::not_stored;
   }
   if (goes_to_disk ? !Refusals::is_announced(backlog) : shares_.has_memory_for(recipient, backlog, message_bytes)) {
@@ -125,7 +125,7 @@ std::optional<DropReason> Backpressure::want_of_room(Recipient recipient, Qos qo
 bool Backpressure::belongs_on_disk(Recipient recipient) {
   const DeliveryQueue& backlog = backlog_of(recipient);
   return !is_online(recipient) || backlog.bytes > 4 * std::uint64_t{context_.limits.hold_bytes} ||
-         (backlog.bytes > keeping_up_bytes && memory_budget_.is_past(MemoryBudget::Mark::tight));
+         (backlog.bytes > keeping_up_bytes && memory_budget_.is_past(MemoryBudget::Watermark::tight));
 }
 
 void Backpressure::fall_behind(Recipient recipient, Publication& publication) {
@@ -184,7 +184,7 @@ bool Backpressure::admits(Recipient recipient, Publication& publication, Qos qos
     return drop(qos == Qos::at_most_once && backlog.phase() == shedding ? DropReason::slow_subscriber
                                                                         : DropReason::queue_full);
   }
-  const auto reason = want_of_room(recipient, qos, size);
+  const auto reason = check_room(recipient, qos, size);
   return !reason || drop(*reason);
 }
 
@@ -325,9 +325,9 @@ void Backpressure::set_timer(BackpressureState& backpressure) {
 void Backpressure::purge_expired(BackpressureState& backpressure) {
   RunTime next = never;
   backlog_of(backpressure.recipient).remove_if([&](Delivery& delivery) {
-    const MessageMeta& facts = delivery.message.facts();
-    if (!facts.has_expired(context_.now.run)) {
-      next = std::min(next, facts.expires_at());
+    const MessageMeta& meta = delivery.message.meta();
+    if (!meta.has_expired(context_.now.run)) {
+      next = std::min(next, meta.expires_at());
       return false;
     }
     drops_.record(DropReason::expired, backpressure.recipient, delivery.message.view().topic);

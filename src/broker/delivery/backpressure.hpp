@@ -70,7 +70,7 @@ class Backpressure : Pinned {
  private:
   void fall_behind(Recipient recipient, Publication& publication);
   [[nodiscard]] bool exceeds_quota(const DeliveryQueue& backlog, mqtt::Qos qos) const;
-  [[nodiscard]] std::optional<DropReason> want_of_room(Recipient recipient, mqtt::Qos qos, std::size_t message_bytes);
+  [[nodiscard]] std::optional<DropReason> check_room(Recipient recipient, mqtt::Qos qos, std::size_t message_bytes);
   // Whether the backlog is past 1/`divisor` of the threshold at which it counts as behind.
   [[nodiscard]] bool reaches_mark(std::uint64_t messages, std::uint64_t bytes, unsigned divisor) const;
 

@@ -38,24 +38,24 @@ constexpr std::size_t wide_route_targets = 1024;
 }  // namespace
 
 BarrierId Fanout::publish(Publication& publication, const Route& route) {
-  MessageMeta& facts = publication.message.facts;
-  facts.published_at = context_.now.run;
+  MessageMeta& meta = publication.message.meta;
+  meta.published_at = context_.now.run;
   ShardSet recipients = route.other_shards;
   ShardIndex owner = context_.self;
-  if (facts.retain) {
-    facts.version = barriers_.next_retained_version();
+  if (meta.retain) {
+    meta.version = barriers_.next_retained_version();
     owner = context_.shared.home_of(publication.message.topic);
     recipients.set(owner, owner != context_.self);
-    name_author(publication);
+    set_author(publication);
   }
-  const bool is_promised = facts.qos != mqtt::Qos::at_most_once || publication.is_stored_will;
-  if (is_promised && needs_record(route, facts.retain)) {
+  const bool is_promised = meta.qos != mqtt::Qos::at_most_once || publication.is_stored_will;
+  if (is_promised && needs_record(route, meta.retain)) {
     write_to_journal(publication, recipients);
   }
   if (route.is_logged) {
     telemetry_writer_.add(publication.message);
   }
-  if (facts.retain && owner == context_.self) {
+  if (meta.retain && owner == context_.self) {
     retained_.store(publication.keep(context_.pool), publication.stored_as, publication.must_be_kept,
                     take_staged(publication));
   }
@@ -75,7 +75,7 @@ bool Fanout::needs_record(const Route& route, bool retain) const {
   return route.is_durable || (retain && journal_.is_on() && context_.shared.home_of(route.topic) != context_.self);
 }
 
-void Fanout::name_author(Publication& publication) {
+void Fanout::set_author(Publication& publication) {
   if (publication.session != nullptr && journal_.is_on()) {
     const Actor actor = publication.session->actor();
     const std::uint32_t port =
@@ -106,7 +106,7 @@ void Fanout::write_to_journal(Publication& publication, ShardSet recipients) {
 
 void Fanout::publish(const mqtt::Burst& burst, Publisher publisher, const Session* session, const Route& route) {
   Publication model(publisher, session);
-  model.message = {.topic = burst.topic, .payload = burst.packets, .facts = {.published_at = context_.now.run}};
+  model.message = {.topic = burst.topic, .payload = burst.packets, .meta = {.published_at = context_.now.run}};
   route.other_shards.for_each([&](ShardIndex shard) {
     channel_.send_small_message(
         shard, {.publisher = publisher, .to_deliver = true, .burst = burst.version, .burst_count = burst.count},
@@ -135,7 +135,7 @@ void Fanout::fan_out(Publication& publication, const Route& route) {
     }
     if (target.takes_from(publication.session)) {
       outbound_.deliver(publication, target, route.ids_of(target));
-    } else if (publication.message.facts.retain && target.session == publication.session) {
+    } else if (publication.message.meta.retain && target.session == publication.session) {
       keep_from_scans(publication, *target.session, route);
     }
   }
@@ -154,9 +154,9 @@ void Fanout::offer_to_groups(Publication& publication, const Route& route) {
 
 // What No Local withholds must not come back through a scan that is still under way.
 void Fanout::keep_from_scans(const Publication& publication, Session& session, const Route& route) {
-  const auto comes_live = [&](const Target& it) { return it.session == &session && it.takes_from(&session); };
+  const auto will_arrive_live = [&](const Target& it) { return it.session == &session && it.takes_from(&session); };
   if (session.queues != nullptr && session.queues->scans != nullptr &&
-      std::ranges::none_of(route.targets, comes_live)) {
+      std::ranges::none_of(route.targets, will_arrive_live)) {
     retained_replay_.note_live(session, publication.message, true);
   }
 }
@@ -166,7 +166,7 @@ void Fanout::fan_out(const mqtt::Burst& burst, const Publication& model, const R
   one_by_one_.clear();
   std::array<Bytes, 2> packets{};
   for (const Target& target : route.targets) {
-    if (target.takes_from(model.session) && !outbound_.deliver_whole(burst, target, packets)) {
+    if (target.takes_from(model.session) && !outbound_.deliver_burst(burst, target, packets)) {
       one_by_one_.push_back(&target);
     }
   }

@@ -84,7 +84,7 @@ class Fanout : Pinned {
   void on_shard_message(ShardIndex from, msg::LargeMessage& large);
 
  private:
-  void name_author(Publication& publication);
+  void set_author(Publication& publication);
   [[nodiscard]] record::BodyId take_staged(const Publication& publication);
   void write_to_journal(Publication& publication, ShardSet recipients);
   void fan_out(const mqtt::Burst& burst, const Publication& model, const Route& route);

@@ -69,7 +69,7 @@ void Holds::on_shard_message(ShardIndex /*from*/, const msg::HoldRequest& reques
 
 void Holds::note_waiting(const Connection& connection, const mqtt::Frame& frame) {
   Hold* const hold = find(connection.id);
-  if (hold != nullptr && frame.type() == mqtt::PacketType::publish && !connection.is_link) {
+  if (hold != nullptr && frame.type() == mqtt::PacketType::publish && !connection.is_outbound_bridge) {
     mqtt::Reader body(frame.body());
     add_topic(*hold, to_text(body.take(body.u16())));
   }
@@ -96,7 +96,9 @@ void Holds::add_recent_topics() {
 // An earlier hold may have left packets waiting.
 void Holds::add_waiting_topics(const Hold& hold) {
   const Connection* const connection = context_.connections.find(hold.connection);
-  Bytes rest = connection != nullptr && connection->traffic != nullptr ? connection->traffic->stash.bytes() : Bytes{};
+  Bytes rest = connection != nullptr && connection->io_buffers != nullptr
+                   ? connection->io_buffers->deferred_input.bytes()
+                   : Bytes{};
   while (hold.topics.size() < probed_topics_max) {
     const auto frame = mqtt::next_frame(rest, SIZE_MAX);
     if (!frame || frame->empty()) {

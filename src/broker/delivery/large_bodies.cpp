@@ -21,7 +21,7 @@ MessageRef LargeBodies::find(record::MessageId id) const {
   return found != whole_.end() ? found->second : MessageRef{};
 }
 
-bool LargeBodies::begin_reading(const record::Body& body, Mark needs) {
+bool LargeBodies::begin_reading(const record::Body& body, BatchSeq needs) {
   const record::Content& content = body.content;
   const auto head = head_of(content, journal_, context_.now.run);
   if (head && !readings_.contains(body.id)) {
@@ -38,7 +38,7 @@ record::MessageId LargeBodies::message_of(const StoreReply& reply) const {
   return found != readings_.end() ? found->first : 0;
 }
 
-bool LargeBodies::go_on_reading(record::MessageId id, Bytes records) {
+bool LargeBodies::continue_reading(record::MessageId id, Bytes records) {
   Reading& reading = readings_.find(id)->second;
   const std::uint32_t before = reading.filled;
   while (const auto raw = record::take(records)) {

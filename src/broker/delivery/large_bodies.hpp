@@ -22,11 +22,11 @@ class LargeBodies : Pinned {
   [[nodiscard]] MessageRef find(record::MessageId id) const;
 
   // Starts reading the pieces that a page left out, a few at a time. False if the message is invalid.
-  [[nodiscard]] bool begin_reading(const record::Body& body, Mark needs);
+  [[nodiscard]] bool begin_reading(const record::Body& body, BatchSeq needs);
   // The message that this reply is a part of, or 0.
   [[nodiscard]] record::MessageId message_of(const StoreReply& reply) const;
   // False once reading has ended, whether or not the message is complete.
-  [[nodiscard]] bool go_on_reading(record::MessageId id, Bytes records);
+  [[nodiscard]] bool continue_reading(record::MessageId id, Bytes records);
   void end_reading(record::MessageId id) { readings_.erase(id); }
 
   void forget_unused();
@@ -37,7 +37,7 @@ class LargeBodies : Pinned {
     MessageRef message;
     std::uint32_t filled = 0;
     std::uint32_t piece_bytes = 0;
-    Mark needs = 0;
+    BatchSeq needs = 0;
     std::uint64_t token = 0;
   };
 

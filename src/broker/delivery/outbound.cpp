@@ -33,7 +33,7 @@ bool takes_at_once(const Session& session, const Transport& transport) {
 
 // False if it can share encoded packets with every client of its MQTT version.
 bool needs_own_packets(const Connection& connection) {
-  return connection.is_link || (connection.aliases != nullptr && connection.aliases->sent_max != 0);
+  return connection.is_outbound_bridge || (connection.aliases != nullptr && connection.aliases->sent_max != 0);
 }
 
 std::size_t form_of(mqtt::Version version) { return version == mqtt::Version::v5 ? 1 : 0; }
@@ -93,7 +93,7 @@ mqtt::OutgoingPublish outgoing(const MessageView& message, RunTime now) {
   return {.topic = message.topic,
           .properties = message.properties,
           .payload_size = message.payload.size(),
-          .expiry_s = message.facts.expiry_left_s(now)};
+          .expiry_s = message.meta.expiry_left_s(now)};
 }
 
 // The first topics keep their aliases for the whole connection.
@@ -119,9 +119,9 @@ void Outbound::deliver(Publication& publication, const Target& target,
                        std::span<const std::uint32_t> subscription_ids) {
   Session& session = *target.session;
   Connection* const connection = session.connection;
-  const MessageMeta& facts = publication.message.facts;
-  const Qos qos = std::min(facts.qos, target.qos);
-  const bool retain = facts.retain && target.retain_as_published;
+  const MessageMeta& meta = publication.message.meta;
+  const Qos qos = std::min(meta.qos, target.qos);
+  const bool retain = meta.retain && target.retain_as_published;
   const bool is_open = takes_at_once(session, transport_);
   if (is_open && qos == Qos::at_most_once && !retain && subscription_ids.empty() && !publication.message.is_large() &&
       !needs_own_packets(*connection)) [[likely]] {
@@ -133,7 +133,7 @@ void Outbound::deliver(Publication& publication, const Target& target,
   if (connection == nullptr && queue_journal_.add_compact(session, publication, delivery)) {
     return;
   }
-  Queues& queues = session_table_.touch(session);
+  Queues& queues = session_table_.queues_of(session);
   const bool goes_now = is_open && may_start(session, qos);
   const bool is_admitted = goes_now || backpressure_.admits({.session = &session}, publication, qos);
   if (queues.scans != nullptr) {
@@ -150,16 +150,16 @@ void Outbound::deliver(Publication& publication, const Target& target,
     }
     queues.backlog.push(std::move(delivery));
   }
-  backpressure_.note_queued({.session = &session}, facts.expires_at());
+  backpressure_.note_queued({.session = &session}, meta.expires_at());
   if (queues.scans != nullptr) {
     pump(session);
   }
 }
 
-void Outbound::tell(Connection& connection, const MessageView& message) {
+void Outbound::send_direct(Connection& connection, const MessageView& message) {
   Publication publication({context_.self, connection.id}, connection.session);
   publication.message = message;
-  publication.message.facts.published_at = context_.now.run;
+  publication.message.meta.published_at = context_.now.run;
   deliver(publication, {.session = connection.session}, {});
 }
 
@@ -168,7 +168,7 @@ void Outbound::count_sent(std::size_t messages, std::size_t payload_bytes) {
   context_.counters.sent_payload_bytes += payload_bytes;
 }
 
-bool Outbound::deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets) {
+bool Outbound::deliver_burst(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets) {
   if (target.id_count != 0 || !takes_at_once(*target.session, transport_) ||
       needs_own_packets(*target.session->connection)) {
     return false;
@@ -223,14 +223,15 @@ Outbound::Written Outbound::write(Connection& connection, const Delivery& delive
   publish.qos = delivery.qos;
   publish.retain = delivery.retain;
   publish.dup = is_repeat;
-  if (connection.is_link && !bridge_hooks_.map_outbound(connection, publish)) [[unlikely]] {
+  if (connection.is_outbound_bridge && !bridge_hooks_.map_outbound(connection, publish)) [[unlikely]] {
     drops_.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
     return Written::dropped;
   }
   Buffer& output = transport_.output(connection);
   if (!(connection.aliases != nullptr && encode_with_alias(output, connection, publish)) &&
       !mqtt::encode_publish_head(output, connection.peer, publish)) {
-    if (connection.is_link && delivery.qos != Qos::at_most_once && bridge_hooks_.has_remote_packet_limit(connection)) {
+    if (connection.is_outbound_bridge && delivery.qos != Qos::at_most_once &&
+        bridge_hooks_.has_remote_packet_limit(connection)) {
       return Written::refused;
     }
     drops_.record(DropReason::too_large_for_client, {.session = connection.session}, message.topic);
@@ -258,7 +259,7 @@ void Outbound::keep_refused(Session& session, Delivery delivery) {
 
 void Outbound::start(Session& session, Delivery delivery) {
   Queues& queues = *session.queues;
-  if (session.connection->is_link) [[unlikely]] {
+  if (session.connection->is_outbound_bridge) [[unlikely]] {
     delivery.qos = std::min(delivery.qos, bridge_hooks_.qos_max(*session.connection));
   }
   if (delivery.qos != Qos::at_most_once) {
@@ -317,7 +318,7 @@ const Delivery* Outbound::next_waiting(Session& session) {
 }
 
 void Outbound::pump(Session& session) {
-  Queues& queues = session_table_.touch(session);
+  Queues& queues = session_table_.queues_of(session);
   while (session.connection != nullptr && transport_.has_room(*session.connection)) {
     if (queues.to_resend != 0) {
       if (!has_window(session)) {
@@ -331,7 +332,7 @@ void Outbound::pump(Session& session) {
       break;
     }
     Delivery delivery = take_waiting(queues);
-    if (delivery.message.facts().has_expired(context_.now.run)) {
+    if (delivery.message.meta().has_expired(context_.now.run)) {
       drops_.record(DropReason::expired, {.session = &session}, delivery.message.view().topic);
       queue_journal_.finish({.session = &session}, delivery);
     } else {
@@ -347,7 +348,7 @@ void Outbound::pump(Session& session) {
 }
 
 void Outbound::resume(Session& session) {
-  Queues& queues = session_table_.touch(session);
+  Queues& queues = session_table_.queues_of(session);
   Connection& connection = *session.connection;
   queues.to_resend = static_cast<std::uint16_t>(queues.in_flight.size());
   // A PUBREL does not wait for the window: v5 [MQTT-3.3.4-10].
@@ -376,7 +377,7 @@ void Outbound::remove_in_flight(Session& session, std::size_t index) {
 
 const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, const mqtt::Acknowledgement& ack) {
   Session& session = *connection.session;
-  Queues& queues = session_table_.touch(session);
+  Queues& queues = session_table_.queues_of(session);
   const std::size_t index = find_in_flight(queues, ack.id);
   const bool is_known = index < queues.in_flight.size();
   const bool needs_pubrel = ack.type == PacketType::pubrec && !mqtt::is_failure(ack.reason);
@@ -387,7 +388,7 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
         (ack.type == PacketType::pubcomp && delivery.message)) {
       return &mqtt::violation::wrong_acknowledgement;
     }
-    if (connection.is_link && delivery.message && mqtt::is_failure(ack.reason)) [[unlikely]] {
+    if (connection.is_outbound_bridge && delivery.message && mqtt::is_failure(ack.reason)) [[unlikely]] {
       if (ack.reason == Reason::quota_exceeded) {  // It stays in flight, and is resent after reconnecting.
         return &remote_has_no_room;
       }
@@ -421,7 +422,7 @@ bool Outbound::is_forbidden(Session& session, const Delivery& delivery) {
 }
 
 void Outbound::withdraw_forbidden(Session& session) {
-  Queues& queues = session_table_.touch(session);
+  Queues& queues = session_table_.queues_of(session);
   const auto withdraws = [&](Delivery& delivery) {
     if (!is_forbidden(session, delivery)) {
       return false;

@@ -39,10 +39,10 @@ class Outbound : Pinned {
 
   void deliver(Publication& publication, const Target& target, std::span<const std::uint32_t> subscription_ids);
   // A message from the broker to this client alone, which needs no subscription.
-  void tell(Connection& connection, const MessageView& message);
+  void send_direct(Connection& connection, const MessageView& message);
   // False if the target needs its messages one by one. `packets` caches the burst's MQTT 3 and MQTT 5 encodings for the
   // next target.
-  [[nodiscard]] bool deliver_whole(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets);
+  [[nodiscard]] bool deliver_burst(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets);
   // Sends what the window and the output have room for.
   void pump(Session& session);
   // On a new connection: what was in flight is sent again first.

@@ -24,14 +24,14 @@ record::OwnerId QueueJournal::owner_of(Recipient recipient) {
 record::Enqueue QueueJournal::make_entry(record::OwnerId owner, record::MessageId id, const MessageView& message,
                                          Delivery& delivery) {
   const std::span<const std::uint32_t> ids = delivery.subscription_ids();
-  const MessageMeta& facts = message.facts;
+  const MessageMeta& meta = message.meta;
   delivery.is_group_entry = false;
   return {.owner = owner,
           .entry = delivery.entry,
           .message = id,
           .size = static_cast<std::uint32_t>(message.size()),
           .payload_size = static_cast<std::uint32_t>(message.payload.size()),
-          .expires_at = facts.expiry_s ? journal_.stored_time_of(facts.expires_at()) : 0,
+          .expires_at = meta.expiry_s ? journal_.stored_time_of(meta.expires_at()) : 0,
           .qos = delivery.qos,
           .retain = delivery.retain,
           .subscription_ids = {reinterpret_cast<const std::uint8_t*>(ids.data()),
@@ -45,7 +45,7 @@ record::MessageId QueueJournal::write_copy(const MessageView& message) {
 // Without `queue_qos0`, a QoS 0 message goes to disk only to stay in order behind the messages there.
 bool QueueJournal::stores_qos0(Recipient recipient, bool must_wait) {
   return backpressure_.backlog_of(recipient).spill != nullptr ||
-         (must_wait && context_.config.server.queue_qos0 && owner_of(recipient) != 0 && journal_.takes_more());
+         (must_wait && context_.config.server.queue_qos0 && owner_of(recipient) != 0 && journal_.accepts_writes());
 }
 
 bool QueueJournal::add(Recipient recipient, Publication& publication, Delivery& delivery, bool must_wait) {
@@ -69,12 +69,12 @@ bool QueueJournal::add(Recipient recipient, Publication& publication, Delivery& 
 bool QueueJournal::add_compact(Session& session, Publication& publication, Delivery& delivery) {
   const MessageView& message = publication.message;
   const Spill::Amount amount{1, DeliveryQueue::cost(message.size()), message.payload.size()};
-  if (delivery.qos == Qos::at_most_once || message.facts.expiry_s || !compact_queues_.make_room(session, amount)) {
+  if (delivery.qos == Qos::at_most_once || message.meta.expiry_s || !compact_queues_.make_room(session, amount)) {
     return false;
   }
   Spill& spill = *session.compact_queue;
   write_entry(session.stored_as, publication, delivery, &spill, true);
-  spill.grow(delivery.entry, delivery.entry, amount, journal_.next_mark());
+  spill.grow(delivery.entry, delivery.entry, amount, journal_.next_batch_seq());
   return true;
 }
 
@@ -98,11 +98,11 @@ record::Enqueue QueueJournal::write_entry(record::OwnerId owner, Publication& pu
 // Stores a message from a retained scan or a shared group as an entry of the session's own queue.
 void QueueJournal::add_in_flight(Session& session, Delivery& delivery) {
   const MessageView message = delivery.message.view();
-  const record::Finish groups{delivery.is_group_entry ? delivery.membership->group_stored_as : 0, delivery.entry};
+  const record::Dequeue groups{delivery.is_group_entry ? delivery.membership->group_stored_as : 0, delivery.entry};
   delivery.entry = journal_.next_id();
   const record::Enqueue own = make_entry(session.stored_as, write_copy(message), message, delivery);
   if (groups.owner != 0) {
-    journal_.write(record::Claim{own, groups});
+    journal_.write(record::TransferFromGroup{own, groups});
   } else {
     journal_.write(own);
   }
@@ -115,7 +115,7 @@ void QueueJournal::note_sent(Session& session, Delivery& delivery) {
     return;
   }
   if (!session.is_durable) {  // No other member may get it, whatever happens: v5 [MQTT-4.8.2-5].
-    journal_.write(record::Finish{delivery.membership->group_stored_as, std::exchange(delivery.entry, 0)});
+    journal_.write(record::Dequeue{delivery.membership->group_stored_as, std::exchange(delivery.entry, 0)});
     delivery.is_group_entry = false;
   } else {
     if (!is_own) {
@@ -125,14 +125,14 @@ void QueueJournal::note_sent(Session& session, Delivery& delivery) {
   }
   // If a crash lost the packet id, the client would get the message twice.
   if (delivery.qos == Qos::exactly_once) {
-    transport_.await_disk(*session.connection);
+    transport_.hold_output_until_commit(*session.connection);
   }
 }
 
 void QueueJournal::note_released(Session& session, const Delivery& delivery) {
   if (delivery.entry != 0) {
     journal_.write(record::Released{session.stored_as, delivery.entry});
-    transport_.await_disk(*session.connection);
+    transport_.hold_output_until_commit(*session.connection);
   }
 }
 
@@ -152,7 +152,7 @@ void QueueJournal::note_refused(Session& session, Delivery& delivery) {
 // Delays output until the removal is durable, or a crash could bring the message back after later ones were sent.
 void QueueJournal::note_withdrawn(Recipient recipient, const Delivery& delivery) {
   if (delivery.entry != 0 && recipient.session != nullptr && recipient.session->connection != nullptr) {
-    transport_.await_disk(*recipient.session->connection);
+    transport_.hold_output_until_commit(*recipient.session->connection);
   }
 }
 
@@ -173,7 +173,7 @@ void QueueJournal::note_scanned(Session& session) {
 void QueueJournal::settle(Recipient recipient, Delivery& delivery) {
   members_.settle(delivery);
   if (delivery.entry != 0) {
-    journal_.write(record::Finish{owner_of(recipient), std::exchange(delivery.entry, 0)});
+    journal_.write(record::Dequeue{owner_of(recipient), std::exchange(delivery.entry, 0)});
   }
 }
 

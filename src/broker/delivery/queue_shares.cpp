@@ -10,17 +10,18 @@ namespace ternmq::broker {
 namespace {
 
 // Up to this size, the queue of a subscriber that keeps up is exempt from its share, since it drains at once.
-constexpr std::uint64_t passing_bytes = 64 * kib;
+constexpr std::uint64_t exempt_bytes_max = 64 * kib;
 
 bool is_lagging(Recipient recipient, const DeliveryQueue& backlog) {
   return !is_online(recipient) || backlog.phase() == BackpressureState::Phase::shedding ||
-         (recipient.group != nullptr ? !recipient.group->parked.empty()
+         (recipient.group != nullptr ? !recipient.group->for_offline_members.empty()
                                      : recipient.session->queues->set_aside != nullptr);
 }
 
 // What it keeps in memory outside its backlog.
 std::uint64_t other_bytes_of(Recipient recipient) {
-  return recipient.group != nullptr ? recipient.group->parked.bytes : recipient.session->queues->in_flight_bytes;
+  return recipient.group != nullptr ? recipient.group->for_offline_members.bytes
+                                    : recipient.session->queues->in_flight_bytes;
 }
 
 // A queue is full at four times the size of what is left of the share, and stays full down to 3.5 times, since each
@@ -43,7 +44,9 @@ std::uint64_t QueueShares::memory_left() const {
                    {all, context_.shared.unstored_queue_bytes.used(), context_.machine.memory().used_bytes});
 }
 
-bool QueueShares::has_parked_too_much(const Group& group) const { return group.parked.bytes >= memory_share(); }
+bool QueueShares::keeps_too_much_for_offline(const Group& group) const {
+  return group.for_offline_members.bytes >= memory_share();
+}
 
 bool QueueShares::refuses_at_share(Recipient recipient) const {
   return QueueJournal::owner_of(recipient) != 0 ||
@@ -51,8 +54,8 @@ bool QueueShares::refuses_at_share(Recipient recipient) const {
 }
 
 bool QueueShares::has_memory_for(Recipient recipient, const DeliveryQueue& backlog, std::size_t bytes) const {
-  if (!is_lagging(recipient, backlog) && backlog.bytes <= passing_bytes) {
-    return !memory_budget_.is_past(MemoryBudget::Mark::closed);
+  if (!is_lagging(recipient, backlog) && backlog.bytes <= exempt_bytes_max) {
+    return !memory_budget_.is_past(MemoryBudget::Watermark::closed);
   }
   const std::uint64_t wanted = backlog.bytes_in_memory() + other_bytes_of(recipient) + bytes;
   return memory_budget_.allows(wanted) && (!is_lagging(recipient, backlog) || wanted <= memory_left());
@@ -106,7 +109,7 @@ QueueShares::Level QueueShares::update(Recipient recipient, DeliveryQueue& backl
   }
   const std::uint32_t key = backlog.charge.identity_key != 0 ? backlog.charge.identity_key : identity_key_of(recipient);
   charge(backlog, {own, key});
-  if (recipient.group != nullptr && has_parked_too_much(*recipient.group)) {
+  if (recipient.group != nullptr && keeps_too_much_for_offline(*recipient.group)) {
     return {.percent = 100, .is_heavy = true, .is_full = true};
   }
   return stored_level(key, own, 0, was_full);
@@ -114,7 +117,7 @@ QueueShares::Level QueueShares::update(Recipient recipient, DeliveryQueue& backl
 
 QueueShares::Level QueueShares::stored_level(std::uint32_t key, std::uint64_t own, std::uint64_t uncharged,
                                              bool was_full) const {
-  const StoreFigures store = context_.shared.store->figures();
+  const StoreStats store = context_.shared.store->stats();
   // The store's figures do not include this turn's messages yet.
   const std::uint64_t used =
       std::min(context_.shared.stored_queue_bytes.of(key) + uncharged, std::max(store.state_bytes, own));

@@ -31,7 +31,7 @@ class QueueShares : Pinned {
 
   // Whether the queue may keep this much more in memory.
   [[nodiscard]] bool has_memory_for(Recipient recipient, const DeliveryQueue& backlog, std::size_t bytes) const;
-  [[nodiscard]] bool has_parked_too_much(const Group& group) const;
+  [[nodiscard]] bool keeps_too_much_for_offline(const Group& group) const;
   // Whether publishes are refused when the queue reaches its share: true for stored queues and bridges. Any other queue
   // ends its session instead, which on a bridge no client would notice.
   [[nodiscard]] bool refuses_at_share(Recipient recipient) const;

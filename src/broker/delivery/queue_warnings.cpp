@@ -41,7 +41,7 @@ std::string delete_command(std::string_view client_id, std::string_view identity
 }  // namespace
 
 // When many small queues of one identity add up, only the first gets a warning.
-bool QueueWarnings::deserves_one(const BackpressureState& backpressure, QueueShares::Level level) const {
+bool QueueWarnings::needs_warning(const BackpressureState& backpressure, QueueShares::Level level) const {
   if (!is_high(level) || own_count_ == warnings_per_shard_max) {
     return false;
   }
@@ -80,13 +80,13 @@ QueueWarning QueueWarnings::compose(Recipient recipient, QueueShares::Level leve
 
 void QueueWarnings::update(BackpressureState& backpressure, QueueShares::Level level) {
   const bool is_new = backpressure.warning == 0;
-  if (is_new && !deserves_one(backpressure, level)) {
+  if (is_new && !needs_warning(backpressure, level)) {
     return;
   }
   if (!level.is_full && level.percent < warning_ends_below_percent) {
     --own_count_;
     backpressure.has_warned_of_refusals = false;
-    tell_all(std::exchange(backpressure.warning, 0), nullptr);
+    broadcast(std::exchange(backpressure.warning, 0), nullptr);
     return;
   }
   if (is_new) {
@@ -96,14 +96,14 @@ void QueueWarnings::update(BackpressureState& backpressure, QueueShares::Level l
   const bool is_news = (level.is_full && !std::exchange(backpressure.has_warned_of_refusals, true)) || is_new;
   if (std::exchange(backpressure.warned_percent, level.percent) != level.percent || is_news) {
     const auto warning = std::make_shared<const QueueWarning>(compose(backpressure.recipient, level));
-    tell_all(backpressure.warning, warning);
+    broadcast(backpressure.warning, warning);
     if (is_news) {
       context_.log.print(level.is_full ? LogLevel::error : LogLevel::warning, "{}", warning->text);
     }
   }
 }
 
-void QueueWarnings::tell_all(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning) {
+void QueueWarnings::broadcast(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning) {
   const msg::QueueWarningChanged change{number, warning};
   on_shard_message(context_.self, change);
   context_.others.for_each([&](ShardIndex shard) { channel_.send(shard, change, Lane::control); });

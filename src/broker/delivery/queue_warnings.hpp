@@ -25,9 +25,9 @@ class QueueWarnings : Pinned {
   [[nodiscard]] const Warnings& all() const { return warnings_; }
 
  private:
-  [[nodiscard]] bool deserves_one(const BackpressureState& backpressure, QueueShares::Level level) const;
+  [[nodiscard]] bool needs_warning(const BackpressureState& backpressure, QueueShares::Level level) const;
   [[nodiscard]] QueueWarning compose(Recipient recipient, QueueShares::Level level) const;
-  void tell_all(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning);
+  void broadcast(std::uint64_t number, const std::shared_ptr<const QueueWarning>& warning);
 
   ShardContext& context_;
   ShardChannel& channel_;

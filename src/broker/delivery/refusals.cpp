@@ -38,13 +38,13 @@ void Refusals::renew(Recipient recipient) {
 
 // Announces the new filters before withdrawing the old, so that a filter in both lists is refused throughout.
 void Refusals::announce_filters(BackpressureState& backpressure) {
-  const auto tell_all = [&](const msg::FullnessChanged& change) {
+  const auto broadcast = [&](const msg::FullnessChanged& change) {
     router_.on_shard_message(context_.self, change);
     context_.others.for_each([&](ShardIndex shard) { channel_.send(shard, change, Lane::control); });
   };
   const auto add = [&](const FilterNode& node, bool no_local) {
-    tell_all({backpressure.filters_announced_full.emplace_back(TopicTree<Interest>::filter_of(node)),
-              backpressure.announced, true, no_local});
+    broadcast({backpressure.filters_announced_full.emplace_back(TopicTree<Interest>::filter_of(node)),
+               backpressure.announced, true, no_local});
   };
   const Recipient recipient = backpressure.recipient;
   const std::vector<std::string> old_filters = std::exchange(backpressure.filters_announced_full, {});
@@ -61,7 +61,7 @@ void Refusals::announce_filters(BackpressureState& backpressure) {
     }
   }
   for (const std::string& filter : old_filters) {
-    tell_all({filter, old, false});
+    broadcast({filter, old, false});
   }
 }
 

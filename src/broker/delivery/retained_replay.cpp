@@ -16,12 +16,12 @@
 
 namespace ternmq::broker {
 
-void RetainedReplay::add(Session& session, std::string_view filter, BarrierId ticket) {
-  Queues& queues = session_table_.touch(session);
+void RetainedReplay::add(Session& session, std::string_view filter, BarrierId barrier_id) {
+  Queues& queues = session_table_.queues_of(session);
   if (queues.scans == nullptr) {
     queues.scans = std::make_unique<Scans>();
   }
-  queues.scans->queue.push_back({std::string(filter), ticket, ++last_serial_});
+  queues.scans->queue.push_back({std::string(filter), barrier_id, ++last_serial_});
   wait_for_backlog(session);
 }
 
@@ -32,7 +32,7 @@ void RetainedReplay::wait_for_backlog(Session& session) {
 }
 
 void RetainedReplay::advance(Session& session) {
-  Queues& queues = session_table_.touch(session);
+  Queues& queues = session_table_.queues_of(session);
   Scans& scans = *queues.scans;
   scans.queued_before = std::min<std::uint64_t>(scans.queued_before, queues.backlog.size());
   if (scans.awaits_page || scans.queued_before != 0) {
@@ -57,15 +57,15 @@ void RetainedReplay::advance(Session& session) {
 
 void RetainedReplay::note_live(Session& session, const MessageView& message, bool is_queued) {
   Scans& scans = *session.queues->scans;
-  if (!message.facts.retain || scans.queue.empty()) {
+  if (!message.meta.retain || scans.queue.empty()) {
     return;
   }
   Scans::SeenLive& seen = scans.seen_live[context_.shared.hash(message.topic)];
   if (is_queued) {
-    seen.version = std::max(seen.version, message.facts.version);
+    seen.version = std::max(seen.version, message.meta.version);
     seen.newest_serial = last_serial_;
   } else {
-    seen.dropped_version = std::max(seen.dropped_version, message.facts.version);
+    seen.dropped_version = std::max(seen.dropped_version, message.meta.version);
   }
   // Bounds the memory: more topics have changed than the store can hold, so the client is too slow for the scan to end.
   if (scans.seen_live.size() > std::size_t{2} * context_.limits.retained_messages_max + 100'000) {
@@ -77,20 +77,20 @@ void RetainedReplay::note_live(Session& session, const MessageView& message, boo
   }
 }
 
-bool RetainedReplay::is_owed(const Session& session, const MessageView& message) {
+bool RetainedReplay::should_send(const Session& session, const MessageView& message) {
   const Scans& scans = *session.queues->scans;
   const auto found = scans.seen_live.find(context_.shared.hash(message.topic));
   const Scans::SeenLive seen = found != scans.seen_live.end() ? found->second : Scans::SeenLive{};
-  const std::uint64_t version = message.facts.version;
+  const std::uint64_t version = message.meta.version;
   const bool came_live = seen.newest_serial >= scans.queue[0].serial && seen.version >= version;
-  const bool will_come_live = barriers_.comes_live(version) && version > seen.dropped_version;
+  const bool will_come_live = barriers_.will_arrive_live(version) && version > seen.dropped_version;
   return !came_live && !will_come_live && authorizer_.may_receive(session.actor(), message.topic);
 }
 
 // A page is sent ahead of the backlog. If an older value of the topic may still be in the backlog, the message is
 // queued behind it instead.
-void RetainedReplay::hand_out(Session& session, Delivery delivery) {
-  Queues& queues = session_table_.touch(session);
+void RetainedReplay::queue_retained(Session& session, Delivery delivery) {
+  Queues& queues = session_table_.queues_of(session);
   Publication publication({context_.self}, nullptr);
   publication.message = delivery.message.view();
   const auto seen = queues.scans->seen_live.find(context_.shared.hash(publication.message.topic));
@@ -101,7 +101,7 @@ void RetainedReplay::hand_out(Session& session, Delivery delivery) {
   if (!session.is_durable || !queue_journal_.add({.session = &session}, publication, delivery, true)) {
     queues.backlog.push(std::move(delivery));
   }
-  backpressure_.note_queued({.session = &session}, publication.message.facts.expires_at());
+  backpressure_.note_queued({.session = &session}, publication.message.meta.expires_at());
 }
 
 void RetainedReplay::on_shard_message(ShardIndex from, msg::ScanPage& page) {
@@ -118,13 +118,13 @@ void RetainedReplay::on_shard_message(ShardIndex from, msg::ScanPage& page) {
     scans.owners_left = {};
   }
   for (MessageRef& message : page.messages) {
-    if (is_owed(*session, message.view())) {
-      const mqtt::Qos qos = std::min(message.facts().qos, subscriber->options.qos);
-      hand_out(*session, {.message = std::move(message),
-                          .only_id = subscriber->options.identifier,
-                          .qos = qos,
-                          .retain = true,
-                          .is_from_scan = true});
+    if (should_send(*session, message.view())) {
+      const mqtt::Qos qos = std::min(message.meta().qos, subscriber->options.qos);
+      queue_retained(*session, {.message = std::move(message),
+                                .only_id = subscriber->options.identifier,
+                                .qos = qos,
+                                .retain = true,
+                                .is_from_scan = true});
     }
   }
   scans.cursor = std::move(page.cursor);

@@ -35,7 +35,7 @@ class RetainedReplay : Pinned {
         queue_journal_(queue_journal) {}
 
   // The scan starts once this `synced` barrier is confirmed.
-  void add(Session& session, std::string_view filter, BarrierId ticket);
+  void add(Session& session, std::string_view filter, BarrierId barrier_id);
   // What is queued now is older than what the session's scans will find, so it goes first.
   static void wait_for_backlog(Session& session);
   // Once the last page is sent: asks for the next, or ends the session's scans.
@@ -45,8 +45,8 @@ class RetainedReplay : Pinned {
   void on_shard_message(ShardIndex from, msg::ScanPage& page);
 
  private:
-  [[nodiscard]] bool is_owed(const Session& session, const MessageView& message);
-  void hand_out(Session& session, Delivery delivery);
+  [[nodiscard]] bool should_send(const Session& session, const MessageView& message);
+  void queue_retained(Session& session, Delivery delivery);
 
   ShardContext& context_;
   SessionTable& session_table_;

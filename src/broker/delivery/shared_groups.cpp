@@ -19,7 +19,7 @@
 namespace ternmq::broker {
 namespace {
 
-std::uint64_t seat_key(ShardIndex shard, MembershipId membership) {
+std::uint64_t member_slot_key(ShardIndex shard, MembershipId membership) {
   return std::uint64_t{shard} << 32 | membership.slot;
 }
 
@@ -45,17 +45,17 @@ Delivery take_oldest(Group& group) {
 }  // namespace
 
 void SharedGroups::offer(Group& group, Publication& publication) {
-  const MessageMeta& facts = publication.message.facts;
+  const MessageMeta& meta = publication.message.meta;
   // A publish that no member may receive is not refused when the queue is full, so drop it here, or the queue would
   // grow past its share.
   if (Refusals::is_announced(group.backlog) && !has_reader(group, publication.message.topic)) [[unlikely]] {
     drops_.record(DropReason::receive_denied, {.group = &group}, publication.message.topic);
     return;
   }
-  if (!backpressure_.admits({.group = &group}, publication, facts.qos)) {
+  if (!backpressure_.admits({.group = &group}, publication, meta.qos)) {
     return;
   }
-  Delivery delivery{.qos = facts.qos};
+  Delivery delivery{.qos = meta.qos};
   if (group.stored_as == 0 || !queue_journal_.add({.group = &group}, publication, delivery, group.ready.empty())) {
     delivery.message = publication.keep(context_.pool);
     delivery.group_order = ++group.last_order;
@@ -65,7 +65,7 @@ void SharedGroups::offer(Group& group, Publication& publication) {
     dispatch(group);
   }
   if (!group.backlog.empty()) {
-    backpressure_.note_queued({.group = &group}, facts.expires_at());
+    backpressure_.note_queued({.group = &group}, meta.expires_at());
   }
 }
 
@@ -79,7 +79,7 @@ bool SharedGroups::has_reader(const Group& group, std::string_view topic) {
 void SharedGroups::overrun(Group& group) {
   record_undelivered(group);
   group.returned.clear();
-  for (DeliveryQueue* const backlog : {&group.backlog, &group.parked}) {
+  for (DeliveryQueue* const backlog : {&group.backlog, &group.for_offline_members}) {
     backlog->remove_if([](const Delivery& /*delivery*/) { return true; });
   }
   group.for_each_member([&](const Group::Member& it) { channel_.send(it.shard, msg::GroupOverrun{it.membership}); });
@@ -89,7 +89,7 @@ void SharedGroups::overrun(Group& group) {
 void SharedGroups::dispatch(Group& group) {
   while (!group.ready.empty() && !(group.returned.empty() && group.backlog.queue.empty()) && dispatch_oldest(group)) {
   }
-  if (group.backlog.spill != nullptr && group.is_online() && !shares_.has_parked_too_much(group)) {
+  if (group.backlog.spill != nullptr && group.is_online() && !shares_.keeps_too_much_for_offline(group)) {
     spill_reader_.refill({.group = &group});
   }
   backpressure_.relax({.group = &group});
@@ -114,11 +114,11 @@ bool SharedGroups::dispatch_oldest(Group& group) {
                                                     delivery.group_order,
                                                     {group.stored_as, delivery.entry}});
   } else if (const bool is_denied = std::ranges::none_of(group.offline, may_receive);
-             is_denied || backpressure_.is_full(group.parked.amount())) {
+             is_denied || backpressure_.is_full(group.for_offline_members.amount())) {
     drops_.record(is_denied ? DropReason::receive_denied : DropReason::queue_full, {.group = &group}, topic);
     queue_journal_.finish({.group = &group}, delivery);
   } else {
-    group.parked.push(std::move(delivery));
+    group.for_offline_members.push(std::move(delivery));
   }
   return true;
 }
@@ -172,17 +172,19 @@ void SharedGroups::on_shard_message(ShardIndex from, msg::GroupJoin& join) {
     router_.note_durable(group);
     barriers_.expect(BarrierKind::processed, context_.others);
   }
-  const auto [seat, is_new] = seats_.try_emplace(seat_key(from, join.membership), Seat{&group});
+  const auto [member_slot, is_new] =
+      member_slots_.try_emplace(member_slot_key(from, join.membership), MemberSlot{&group});
   if (is_new) {
-    seat->second.member = group.offline.insert(group.offline.end(), {.shard = from, .membership = join.membership});
+    member_slot->second.member =
+        group.offline.insert(group.offline.end(), {.shard = from, .membership = join.membership});
   }
-  group.update(seat->second.member, [&](Group::Member& member) {
+  group.update(member_slot->second.member, [&](Group::Member& member) {
     member.principal = std::move(join.details->principal);
     member.client_id = std::move(join.details->client_id);
     member.window = join.window;
   });
-  while (join.window != 0 && !group.parked.queue.empty()) {
-    put_back(group, group.parked.pop());
+  while (join.window != 0 && !group.for_offline_members.queue.empty()) {
+    put_back(group, group.for_offline_members.pop());
   }
   refusals_.renew({.group = &group});
   dispatch(group);
@@ -190,7 +192,7 @@ void SharedGroups::on_shard_message(ShardIndex from, msg::GroupJoin& join) {
 
 void SharedGroups::on_shard_message(ShardIndex from, const msg::GroupLeave& leave) {
   channel_.send(from, msg::GroupLeft{leave.membership});
-  const auto [group, member] = seats_.extract(seat_key(from, leave.membership)).mapped();
+  const auto [group, member] = member_slots_.extract(member_slot_key(from, leave.membership)).mapped();
   group->list_of(*member).erase(member);
   refusals_.renew({.group = group});
   dispatch(*group);
@@ -199,9 +201,10 @@ void SharedGroups::on_shard_message(ShardIndex from, const msg::GroupLeave& leav
 
 void SharedGroups::on_shard_message(ShardIndex from, msg::GroupSettled& settled) {
   Group* group = nullptr;
-  if (const auto seat = seats_.find(seat_key(from, settled.membership)); seat != seats_.end()) {
-    group = seat->second.group;
-    group->update(seat->second.member, [](Group::Member& member) { --member.unsettled; });
+  if (const auto member_slot = member_slots_.find(member_slot_key(from, settled.membership));
+      member_slot != member_slots_.end()) {
+    group = member_slot->second.group;
+    group->update(member_slot->second.member, [](Group::Member& member) { --member.unsettled; });
   } else if (const auto named = groups_.find(settled.name); named != groups_.end()) {
     group = &named->second;
   }

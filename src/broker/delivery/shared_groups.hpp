@@ -35,10 +35,12 @@ struct Group {
   };
   using Members = std::list<Member>;
 
-  explicit Group(BlockPool* pool) : backlog(pool), parked(pool) {}
+  explicit Group(BlockPool* pool) : backlog(pool), for_offline_members(pool) {}
 
   [[nodiscard]] bool is_online() const { return !ready.empty() || !busy.empty(); }
-  [[nodiscard]] std::size_t undelivered() const { return returned.size() + backlog.size() + parked.queue.size(); }
+  [[nodiscard]] std::size_t undelivered() const {
+    return returned.size() + backlog.size() + for_offline_members.queue.size();
+  }
 
   Members& list_of(const Member& member) {
     if (member.window == 0) {
@@ -83,7 +85,7 @@ struct Group {
   std::vector<Delivery> returned;  // A heap with the oldest on top. These go before the backlog.
   DeliveryQueue backlog;
   // Messages that only offline members may receive, kept apart so that they block no others.
-  DeliveryQueue parked;
+  DeliveryQueue for_offline_members;
 };
 
 [[nodiscard]] inline bool is_online(Recipient recipient) {
@@ -125,7 +127,7 @@ class SharedGroups : Pinned {
   void record_undelivered();
 
  private:
-  struct Seat {
+  struct MemberSlot {
     Group* group;
     Group::Members::iterator member;
   };
@@ -149,7 +151,7 @@ class SharedGroups : Pinned {
   QueueShares& shares_;
   SpillReader& spill_reader_;
   std::map<std::string, Group, std::less<>> groups_;
-  std::unordered_map<std::uint64_t, Seat> seats_;  // By the member's shard and slot.
+  std::unordered_map<std::uint64_t, MemberSlot> member_slots_;  // By the member's shard and slot.
 };
 
 }  // namespace ternmq::broker

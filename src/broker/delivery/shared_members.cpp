@@ -73,7 +73,7 @@ void SharedMembers::give_back(Session& session) {
     return;
   }
   announce(session);
-  Queues& queues = session_table_.touch(session);
+  Queues& queues = session_table_.queues_of(session);
   Outbound::remove_in_flight_if(queues, [&](Delivery& delivery) {
     // A QoS 2 exchange must end with the client that it began with: v5 [MQTT-4.8.2-4].
     const bool goes_back = delivery.membership != nullptr && delivery.qos != mqtt::Qos::exactly_once;
@@ -98,7 +98,7 @@ void SharedMembers::report(Delivery& delivery, bool gives_back) {
   if (gives_back) {
     settled = {membership.id, delivery.message.for_another_shard(), delivery.group_order, entry, membership.name};
   } else if (entry != 0) {
-    journal_.write(record::Finish{membership.group_stored_as, entry});
+    journal_.write(record::Dequeue{membership.group_stored_as, entry});
   }
   channel_.send(membership.home, std::move(settled));
   --membership.unsettled;
@@ -109,14 +109,14 @@ void SharedMembers::on_shard_message(ShardIndex /*from*/, msg::GroupDelivery& of
   // It exists until the group's home sends `GroupLeft`.
   Membership& membership = *memberships_.find(offer.membership);
   const mqtt::SubscriptionOptions& options = membership.options;
-  const MessageMeta facts = offer.message.facts();
+  const MessageMeta meta = offer.message.meta();
   Delivery delivery{.message = std::move(offer.message),
                     .membership = &membership,
                     .entry = offer.entry.entry,
                     .only_id = options.identifier,
                     .group_order = offer.order,
-                    .qos = std::min(facts.qos, options.qos),
-                    .retain = facts.retain && options.retain_as_published,
+                    .qos = std::min(meta.qos, options.qos),
+                    .retain = meta.retain && options.retain_as_published,
                     .is_group_entry = offer.entry.entry != 0};
   membership.group_stored_as = offer.entry.owner;
   ++membership.unsettled;
@@ -127,7 +127,7 @@ void SharedMembers::on_shard_message(ShardIndex /*from*/, msg::GroupDelivery& of
     report(delivery, true);
     return;
   }
-  Queues& queues = session_table_.touch(*session);
+  Queues& queues = session_table_.queues_of(*session);
   // It is queued ahead of the messages on disk, so it is one more that the retained scan must wait for.
   if (queues.scans != nullptr && queues.scans->queued_before > queues.backlog.queue.size()) {
     ++queues.scans->queued_before;

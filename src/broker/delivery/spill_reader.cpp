@@ -50,7 +50,7 @@ void SpillReader::grow(Recipient recipient, record::EntryId first, record::Entry
   if (backlog.spill == nullptr) {
     backlog.spill = std::make_unique<Spill>(Spill{.range = {QueueJournal::owner_of(recipient), first - 1}});
   }
-  backlog.spill->grow(first, last, amount, journal_.next_mark());
+  backlog.spill->grow(first, last, amount, journal_.next_batch_seq());
   backlog.bytes += amount.bytes;
   backlog.payload_bytes += amount.payload_bytes;
 }
@@ -72,10 +72,10 @@ void SpillReader::restore(Recipient recipient, const record::Backlog& stored) {
 }
 
 void SpillReader::evict(Session& session) {
-  const Queues& queues = session_table_.touch(session);
+  const Queues& queues = session_table_.queues_of(session);
   if (queues.backlog.bytes_in_memory() >= evicted_bytes_min && queues.scans == nullptr) {
     spill_all(session);
-    if (cancel_question({.session = &session})) {
+    if (cancel_read({.session = &session})) {
       purge({.session = &session});
     }
   }
@@ -93,7 +93,7 @@ void SpillReader::spill_all(Session& session) {
   }
 }
 
-bool SpillReader::cancel_question(Recipient recipient) {
+bool SpillReader::cancel_read(Recipient recipient) {
   forget(recipient);
   Spill* const spill = backpressure_.backlog_of(recipient).spill.get();
   return spill != nullptr && std::exchange(spill->token, 0) != 0;
@@ -101,19 +101,19 @@ bool SpillReader::cancel_question(Recipient recipient) {
 
 void SpillReader::set_aside(Session& session, Delivery delivery) {
   const Recipient recipient{.session = &session};
-  Queues& queues = session_table_.touch(session);
+  Queues& queues = session_table_.queues_of(session);
   queue_journal_.note_refused(session, delivery);
   if (Spill* const spill = queues.backlog.spill.get(); spill != nullptr && delivery.entry > spill->range.after) {
     // A later page will have it anyway.
     grow(recipient, delivery.entry, delivery.entry, amount_of(delivery.message));
-    spill->wants_purge |= cancel_question(recipient);
+    spill->wants_purge |= cancel_read(recipient);
     return;
   }
   if (queues.set_aside == nullptr) {
     queues.set_aside = std::make_unique<SetAside>(&context_.pool);
   }
   SetAside& aside = *queues.set_aside;
-  aside.first_expiry = std::min(aside.first_expiry, delivery.message.facts().expires_at());
+  aside.first_expiry = std::min(aside.first_expiry, delivery.message.meta().expires_at());
   if (delivery.entry == 0) {
     aside.unstored.push(std::move(delivery));
   } else {
@@ -133,7 +133,7 @@ void SpillReader::take_back(Session& session) {
   if (aside->stored.count != 0) {
     spill_all(session);
     grow(recipient, aside->first, aside->last, aside->stored);
-    if (cancel_question(recipient)) {
+    if (cancel_read(recipient)) {
       purge(recipient);
     }
   }
@@ -142,7 +142,7 @@ void SpillReader::take_back(Session& session) {
   std::multimap<RunTime, Delivery> waiting;
   for (DeliveryQueue* const source : {&aside->unstored, &backlog}) {
     while (!source->queue.empty()) {
-      const RunTime published_at = source->queue.front().message.facts().published_at;
+      const RunTime published_at = source->queue.front().message.meta().published_at;
       waiting.emplace(published_at, source->pop());
     }
   }
@@ -171,7 +171,7 @@ void SpillReader::purge(Recipient recipient) {
 
 void SpillReader::forget(Recipient recipient) {
   if (const Spill* const spill = backpressure_.backlog_of(recipient).spill.get()) {
-    questions_.erase(spill->token);
+    pending_reads_.erase(spill->token);
   }
 }
 
@@ -180,18 +180,18 @@ void SpillReader::ask(Recipient recipient, bool is_purge) {
   const bool is_short = spill.amount.bytes <= short_queue_bytes_max;
   spill.token = is_purge ? journal_.ask(query::Expired{spill.range, context_.now.stored()}, spill.changed_in)
                          : journal_.ask(query::Page{spill.range, is_short}, spill.changed_in);
-  questions_.emplace(spill.token, Question{recipient, spill.amount, is_purge});
+  pending_reads_.emplace(spill.token, PendingRead{recipient, spill.amount, is_purge});
 }
 
 void SpillReader::on_reply(const StoreReply& reply) {
-  if (const auto found = questions_.find(reply.token); found == questions_.end()) {
+  if (const auto found = pending_reads_.find(reply.token); found == pending_reads_.end()) {
     on_pieces(large_.message_of(reply), reply);
   } else if (found->second.is_purge || reply.failed || !waits_for_pieces(found->second, reply.records.bytes())) {
     on_answer(reply.token, reply);
   }
 }
 
-bool SpillReader::waits_for_pieces(Question& question, Bytes page) {
+bool SpillReader::waits_for_pieces(PendingRead& pending_read, Bytes page) {
   record::Raw last_body;
   for (Bytes rest = page; const auto raw = record::take(rest);) {
     last_body = raw->kind == record::Kind::body ? *raw : last_body;
@@ -200,12 +200,13 @@ bool SpillReader::waits_for_pieces(Question& question, Bytes page) {
   if (!body || body->id == 0 || body->content.earlier_size <= query::Page::piece_bytes_max) {
     return false;
   }
-  question.last = large_.find(body->id);
-  if (question.last || !large_.begin_reading(*body, backpressure_.backlog_of(question.recipient).spill->changed_in)) {
+  pending_read.last = large_.find(body->id);
+  if (pending_read.last ||
+      !large_.begin_reading(*body, backpressure_.backlog_of(pending_read.recipient).spill->changed_in)) {
     return false;
   }
-  question.awaits = body->id;
-  question.page.append(page);
+  pending_read.awaits = body->id;
+  pending_read.page.append(page);
   return true;
 }
 
@@ -214,19 +215,19 @@ void SpillReader::on_pieces(record::MessageId id, const StoreReply& reply) {
     return;
   }
   std::vector<std::uint64_t> waiting;
-  for (const auto& [token, question] : questions_) {
-    if (question.awaits == id) {
+  for (const auto& [token, pending_read] : pending_reads_) {
+    if (pending_read.awaits == id) {
       waiting.push_back(token);
     }
   }
   if (waiting.empty() || reply.failed) {
     large_.end_reading(id);
-  } else if (large_.go_on_reading(id, reply.records.bytes())) {
+  } else if (large_.continue_reading(id, reply.records.bytes())) {
     return;
   }
   const MessageRef message = large_.find(id);
   for (const std::uint64_t token : waiting) {
-    if (const auto found = questions_.find(token); found != questions_.end()) {
+    if (const auto found = pending_reads_.find(token); found != pending_reads_.end()) {
       found->second.awaits = 0;
       found->second.last = message;
       on_answer(token, {.failed = reply.failed, .records = found->second.page.take()});
@@ -235,25 +236,25 @@ void SpillReader::on_pieces(record::MessageId id, const StoreReply& reply) {
 }
 
 void SpillReader::on_answer(std::uint64_t token, const StoreReply& reply) {
-  Question& asked = questions_.find(token)->second;
+  PendingRead& asked = pending_reads_.find(token)->second;
   const Recipient recipient = asked.recipient;
   const bool is_purge = asked.is_purge;
   const Bytes records = reply.records.bytes();
   if (reply.failed || !(is_purge ? take_expired(recipient, records) : take_page(asked, records))) {
     asked.has_failed = true;
-    ask_again_at_ = std::min(ask_again_at_, context_.now.run + retry_interval);
+    retry_at_ = std::min(retry_at_, context_.now.run + retry_interval);
     return;
   }
-  questions_.erase(token);
+  pending_reads_.erase(token);
   if (is_purge && reply.next != 0) {
     const RunTime next = journal_.run_time_of(reply.next);
     backpressure_.backlog_of(recipient).spill->wants_purge |= next < context_.now.run && !records.empty();
     backpressure_.note_queued(recipient, next);
   }
-  go_on(recipient);
+  resume_delivery(recipient);
 }
 
-void SpillReader::go_on(Recipient recipient) {
+void SpillReader::resume_delivery(Recipient recipient) {
   std::unique_ptr<Spill>& spill = backpressure_.backlog_of(recipient).spill;
   spill->token = 0;
   if (spill->amount.count == 0) {
@@ -268,26 +269,26 @@ void SpillReader::go_on(Recipient recipient) {
   }
 }
 
-void SpillReader::ask_again_if_due() {
-  if (context_.now.run < ask_again_at_) {
+void SpillReader::retry_if_due() {
+  if (context_.now.run < retry_at_) {
     return;
   }
   large_.forget_unused();
-  ask_again_at_ = large_.empty() ? never : context_.now.run + retry_interval;
-  for (auto next = questions_.begin(); next != questions_.end();) {
+  retry_at_ = large_.empty() ? never : context_.now.run + retry_interval;
+  for (auto next = pending_reads_.begin(); next != pending_reads_.end();) {
     if (const auto at = next++; at->second.has_failed) {
-      const Question question = std::move(questions_.extract(at).mapped());
-      backpressure_.backlog_of(question.recipient).spill->wants_purge |= question.is_purge;
-      go_on(question.recipient);
+      const PendingRead pending_read = std::move(pending_reads_.extract(at).mapped());
+      backpressure_.backlog_of(pending_read.recipient).spill->wants_purge |= pending_read.is_purge;
+      resume_delivery(pending_read.recipient);
     }
   }
 }
 
-bool SpillReader::take_page(const Question& question, Bytes records) {
-  DeliveryQueue& backlog = backpressure_.backlog_of(question.recipient);
+bool SpillReader::take_page(const PendingRead& pending_read, Bytes records) {
+  DeliveryQueue& backlog = backpressure_.backlog_of(pending_read.recipient);
   if (records.empty()) {  // The database was restored from a backup without these messages.
-    drops_.record(DropReason::lost_in_storage, question.recipient, {}, question.covered.count);
-    shrink(backlog, question.covered);
+    drops_.record(DropReason::lost_in_storage, pending_read.recipient, {}, pending_read.covered.count);
+    shrink(backlog, pending_read.covered);
   }
   record::Pieces pieces;
   MessageRef message;
@@ -296,7 +297,7 @@ bool SpillReader::take_page(const Question& question, Bytes records) {
       continue;
     }
     if (const auto body = raw->as<record::Body>()) {
-      message = message_of(question, *body, pieces);
+      message = message_of(pending_read, *body, pieces);
       continue;
     }
     const auto entry = raw->as<record::Entry>();
@@ -306,7 +307,7 @@ bool SpillReader::take_page(const Question& question, Bytes records) {
       return false;
     }
     delivery->message = std::exchange(message, {});
-    take_entry(question.recipient, entry->queued, std::move(*delivery));
+    take_entry(pending_read.recipient, entry->queued, std::move(*delivery));
   }
   return records.empty();
 }
@@ -324,7 +325,7 @@ void SpillReader::take_entry(Recipient recipient, const record::Enqueue& queued,
     queue_journal_.finish(recipient, delivery);
     return;
   }
-  const RunTime expires_at = delivery.message.facts().expires_at();
+  const RunTime expires_at = delivery.message.meta().expires_at();
   delivery.packet_id = {};
   delivery.group_order = recipient.group != nullptr ? ++recipient.group->last_order : 0;
   backlog.push(std::move(delivery));
@@ -338,8 +339,8 @@ bool SpillReader::take_expired(Recipient recipient, Bytes records) {
     if (!entry) {
       return false;
     }
-    journal_.write(record::Finish{backlog.spill->range.owner, entry->queued.entry});
-    backlog.spill->changed_in = journal_.next_mark();
+    journal_.write(record::Dequeue{backlog.spill->range.owner, entry->queued.entry});
+    backlog.spill->changed_in = journal_.next_batch_seq();
     drops_.record(DropReason::expired, recipient, {});
     shrink(backlog, amount_of(entry->queued));
   }
@@ -347,15 +348,15 @@ bool SpillReader::take_expired(Recipient recipient, Bytes records) {
 }
 
 // Null if the stored message is invalid.
-MessageRef SpillReader::message_of(const Question& question, const record::Body& body, record::Pieces& pieces) {
+MessageRef SpillReader::message_of(const PendingRead& pending_read, const record::Body& body, record::Pieces& pieces) {
   MessageRef message;
   if (body.content.earlier_size > query::Page::piece_bytes_max) {
-    message = question.last;
+    message = pending_read.last;
   } else if (const auto view = view_of(body.content, pieces, journal_, context_.now.run)) {
     message = view->is_large() ? large_.share(body.id, *view) : MessageRef(*view, &context_.pool);
   }
   if (!large_.empty()) {
-    ask_again_at_ = std::min(ask_again_at_, context_.now.run + retry_interval);
+    retry_at_ = std::min(retry_at_, context_.now.run + retry_interval);
   }
   return message;
 }

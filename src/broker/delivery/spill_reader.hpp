@@ -52,11 +52,11 @@ class SpillReader : Pinned {
 
   // Ignores replies to queries that it did not send.
   void on_reply(const StoreReply& reply);
-  void ask_again_if_due();
-  [[nodiscard]] RunTime next_deadline() const { return ask_again_at_; }
+  void retry_if_due();
+  [[nodiscard]] RunTime next_deadline() const { return retry_at_; }
 
  private:
-  struct Question {
+  struct PendingRead {
     Recipient recipient;
     Spill::Amount covered;  // What the range held when the read was sent.
     bool is_purge = false;
@@ -69,17 +69,18 @@ class SpillReader : Pinned {
   void grow(Recipient recipient, record::EntryId first, record::EntryId last, Spill::Amount amount);
   void spill_all(Session& session);
   // Cancels the pending read, whose reply would be for an outdated range. Returns whether there was one.
-  bool cancel_question(Recipient recipient);
+  bool cancel_read(Recipient recipient);
   void ask(Recipient recipient, bool is_purge);
-  [[nodiscard]] bool waits_for_pieces(Question& question, Bytes page);
+  [[nodiscard]] bool waits_for_pieces(PendingRead& pending_read, Bytes page);
   void on_pieces(record::MessageId id, const StoreReply& reply);
   void on_answer(std::uint64_t token, const StoreReply& reply);
   // These return whether the reply was valid.
-  [[nodiscard]] bool take_page(const Question& question, Bytes records);
+  [[nodiscard]] bool take_page(const PendingRead& pending_read, Bytes records);
   [[nodiscard]] bool take_expired(Recipient recipient, Bytes records);
   void take_entry(Recipient recipient, const record::Enqueue& queued, Delivery delivery);
-  [[nodiscard]] MessageRef message_of(const Question& question, const record::Body& body, record::Pieces& pieces);
-  void go_on(Recipient recipient);
+  [[nodiscard]] MessageRef message_of(const PendingRead& pending_read, const record::Body& body,
+                                      record::Pieces& pieces);
+  void resume_delivery(Recipient recipient);
 
   ShardContext& context_;
   JournalWriter& journal_;
@@ -91,9 +92,9 @@ class SpillReader : Pinned {
   SharedGroups& groups_;
   Outbound& outbound_;
   QueueJournal& queue_journal_;
-  std::map<std::uint64_t, Question> questions_;  // By token.
+  std::map<std::uint64_t, PendingRead> pending_reads_;  // By token.
   LargeBodies large_;
-  RunTime ask_again_at_ = never;
+  RunTime retry_at_ = never;
 };
 
 }  // namespace ternmq::broker

@@ -21,7 +21,7 @@ std::uint64_t Barriers::next_retained_version() {
   return last_retained_version_ = tick * config::shards_max + context_.self;
 }
 
-bool Barriers::comes_live(std::uint64_t version) const {
+bool Barriers::will_arrive_live(std::uint64_t version) const {
   const auto origin = static_cast<ShardIndex>(version % config::shards_max);
   return origin != context_.self && version > last_retained_versions_[origin];
 }
@@ -39,17 +39,17 @@ void Barriers::send_requests() {
 
 void Barriers::on_shard_message(ShardIndex from, const msg::BarrierRequest& request) {
   if (request.kind == BarrierKind::processed) {
-    channel_.send(from, msg::BarrierReply{request.kind, request.ticket, 0});
+    channel_.send(from, msg::BarrierReply{request.kind, request.barrier_id, 0});
     return;
   }
   // A retained message on its way from here to its owner must get there before the asker's scan does.
-  owed_.push_back({from, request.ticket, of(BarrierKind::processed).last_issued(), last_retained_version_});
+  owed_.push_back({from, request.barrier_id, of(BarrierKind::processed).last_issued(), last_retained_version_});
   send_owed();
 }
 
 void Barriers::on_shard_message(ShardIndex from, const msg::BarrierReply& reply) {
   Pending& pending = of(reply.kind);
-  pending.missing[reply.ticket - pending.confirmed - 1].set(from, false);
+  pending.missing[reply.barrier_id - pending.confirmed - 1].set(from, false);
   for (; !pending.missing.empty() && pending.missing.front().empty(); ++pending.confirmed) {
     pending.missing.pop_front();
   }
@@ -65,7 +65,7 @@ void Barriers::send_owed() {
   while (!owed_.empty() && is_confirmed(BarrierKind::processed, owed_.front().waits_for)) {
     const OwedReply owed = owed_.pop_front();
     journal_.write_routed();  // It must come before the subscription that waits for this reply.
-    channel_.send(owed.to, msg::BarrierReply{BarrierKind::synced, owed.ticket, owed.last_retained_version});
+    channel_.send(owed.to, msg::BarrierReply{BarrierKind::synced, owed.barrier_id, owed.last_retained_version});
   }
 }
 

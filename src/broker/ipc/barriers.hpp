@@ -19,12 +19,14 @@ class Barriers : Pinned {
   // Returns a barrier that is confirmed once `shards` have handled all that this shard has sent them so far. Barriers
   // are confirmed in order, and all calls until the next `send_requests` share one.
   BarrierId expect(BarrierKind kind, ShardSet shards);
-  [[nodiscard]] bool is_confirmed(BarrierKind kind, BarrierId ticket) const { return ticket <= of(kind).confirmed; }
+  [[nodiscard]] bool is_confirmed(BarrierKind kind, BarrierId barrier_id) const {
+    return barrier_id <= of(kind).confirmed;
+  }
 
   [[nodiscard]] std::uint64_t next_retained_version();
   // Whether a retained message is newer than its shard's last barrier reply. If so, that shard knew every confirmed
   // filter when it published, so the message reaches subscribers live.
-  [[nodiscard]] bool comes_live(std::uint64_t version) const;
+  [[nodiscard]] bool will_arrive_live(std::uint64_t version) const;
 
   [[nodiscard]] bool has_requests_to_send() const { return !pending_[0].wanted.empty() || !pending_[1].wanted.empty(); }
   void send_requests();
@@ -43,7 +45,7 @@ class Barriers : Pinned {
   };
   struct OwedReply {
     ShardIndex to;
-    BarrierId ticket;
+    BarrierId barrier_id;
     BarrierId waits_for;
     std::uint64_t last_retained_version;
   };

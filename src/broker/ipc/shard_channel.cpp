@@ -25,7 +25,7 @@ void ShardChannel::send(ShardIndex to, ShardMessage item, Lane lane) {
 void ShardChannel::send_small_message(ShardIndex to, const Forwarded& forwarded, const MessageView& message) {
   Batch& batch = open_batch(to, Lane::data);
   const Batch::Header header{.forwarded = forwarded,
-                             .facts = message.facts,
+                             .meta = message.meta,
                              .items_before = static_cast<std::uint16_t>(batch.items.size()),
                              .topic_size = static_cast<std::uint16_t>(message.topic.size()),
                              .properties_size = static_cast<std::uint16_t>(message.properties.size()),
@@ -63,7 +63,7 @@ void ShardChannel::add_weight(ShardIndex to, Lane lane, std::size_t weight) {
 
 bool ShardChannel::hand_over(ShardIndex to, Lane lane) {
   Outbox& box = outbox(to, lane);
-  Link& link = shared_.link(self_, to, lane);
+  LaneRing& lane_ring = shared_.lane_ring(self_, to, lane);
   const auto has_batch = [&] { return !box.waiting.empty() || box.open != nullptr; };
   if (!has_batch()) {
     return true;
@@ -72,17 +72,17 @@ bool ShardChannel::hand_over(ShardIndex to, Lane lane) {
   if (to != self_) {
     journal_.submit();
   }
-  while (has_batch() && !link.ring.full()) {
+  while (has_batch() && !lane_ring.ring.full()) {
     waiting_batches_ -= box.waiting.empty() ? 0U : 1U;
     std::unique_ptr<Batch> batch = box.waiting.empty() ? std::move(box.open) : box.waiting.pop_front();
     box.last_bytes = batch->messages.size();
     batch->messages.rebind(nullptr);
-    link.ring.push(std::move(batch));
+    lane_ring.ring.push(std::move(batch));
   }
   if (has_batch()) {
-    link.sender_needs_room.store(true);
+    lane_ring.sender_needs_room.store(true);
   }
-  ring(to);
+  wake_if_asleep(to);
   return !has_batch();
 }
 
@@ -94,29 +94,29 @@ void ShardChannel::flush() {
 }
 
 std::unique_ptr<Batch> ShardChannel::take_batch(ShardIndex from, Lane lane) {
-  Link& link = shared_.link(from, self_, lane);
-  std::unique_ptr<Batch> batch = link.ring.pop();
+  LaneRing& lane_ring = shared_.lane_ring(from, self_, lane);
+  std::unique_ptr<Batch> batch = lane_ring.ring.pop();
   if (batch == nullptr) {
     return nullptr;
   }
   batch->messages.rebind(&pool_);
-  if (link.sender_needs_room.load()) {
-    link.sender_needs_room.store(false);
-    ring(from);
+  if (lane_ring.sender_needs_room.load()) {
+    lane_ring.sender_needs_room.store(false);
+    wake_if_asleep(from);
   }
   return batch;
 }
 
-void ShardChannel::ring(ShardIndex shard) {
-  std::atomic<bool>& is_asleep = shared_.doorbell(shard).is_asleep;
+void ShardChannel::wake_if_asleep(ShardIndex shard) {
+  std::atomic<bool>& is_asleep = shared_.wake_flag(shard).is_asleep;
   if (is_asleep.load() && is_asleep.exchange(false)) {
     machine_.wake(shard);
   }
 }
 
 bool ShardChannel::has_input_from(ShardIndex shard) {
-  return !shared_.link(shard, self_, Lane::control).ring.empty() ||
-         !shared_.link(shard, self_, Lane::data).ring.empty();
+  return !shared_.lane_ring(shard, self_, Lane::control).ring.empty() ||
+         !shared_.lane_ring(shard, self_, Lane::data).ring.empty();
 }
 
 bool ShardChannel::has_work() {
@@ -127,9 +127,9 @@ bool ShardChannel::has_work() {
     for (const Lane lane : {Lane::control, Lane::data}) {
       const Outbox& box = outbox(shard, lane);
       if (!box.waiting.empty() || box.open != nullptr) {
-        Link& link = shared_.link(self_, shard, lane);
-        link.sender_needs_room.store(true);
-        if (!link.ring.full()) {
+        LaneRing& lane_ring = shared_.lane_ring(self_, shard, lane);
+        lane_ring.sender_needs_room.store(true);
+        if (!lane_ring.ring.full()) {
           return true;
         }
       }
@@ -139,7 +139,7 @@ bool ShardChannel::has_work() {
 }
 
 bool ShardChannel::begin_sleep() {
-  shared_.doorbell(self_).is_asleep.store(true);
+  shared_.wake_flag(self_).is_asleep.store(true);
   if (has_work()) {
     end_sleep();
     return false;

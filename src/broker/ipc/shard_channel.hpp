@@ -16,7 +16,7 @@ struct Batch {
   // Precedes the topic, properties, payload and author of a small message.
   struct Header {
     Forwarded forwarded;
-    MessageMeta facts;
+    MessageMeta meta;
     std::uint16_t items_before;  // Keeps the publications in order with the other shard messages.
     std::uint16_t topic_size;
     std::uint16_t properties_size;
@@ -49,7 +49,7 @@ class ShardChannel : Pinned {
 
   // False if there is work after all. Otherwise others will wake this shard, until `end_sleep`.
   [[nodiscard]] bool begin_sleep();
-  void end_sleep() { shared_.doorbell(self_).is_asleep.store(false, std::memory_order_relaxed); }
+  void end_sleep() { shared_.wake_flag(self_).is_asleep.store(false, std::memory_order_relaxed); }
 
   // Calls `on_shard_message(from, ShardMessage&)` and `on_message(Forwarded, MessageView)`, for a bounded number of
   // batches.
@@ -98,7 +98,7 @@ class ShardChannel : Pinned {
           .topic = to_text(rest.subspan(sizeof(header), header.topic_size)),
           .properties = rest.subspan(sizeof(header) + header.topic_size, header.properties_size),
           .payload = rest.subspan(sizeof(header) + header.topic_size + header.properties_size, header.payload_size),
-          .facts = header.facts,
+          .meta = header.meta,
           .author = rest.subspan(sizeof(header) + header.topic_size + header.properties_size + header.payload_size,
                                  header.author_size)};
       rest = rest.subspan(sizeof(header) + message.size() + header.author_size);
@@ -114,7 +114,7 @@ class ShardChannel : Pinned {
   // True if nothing is left.
   bool hand_over(ShardIndex to, Lane lane);
   std::unique_ptr<Batch> take_batch(ShardIndex from, Lane lane);
-  void ring(ShardIndex shard);
+  void wake_if_asleep(ShardIndex shard);
 
   SharedState& shared_;
   Machine& machine_;

@@ -88,12 +88,12 @@ struct QueueWarningChanged {
 
 struct BarrierRequest {
   BarrierKind kind;
-  BarrierId ticket;
+  BarrierId barrier_id;
 };
 
 struct BarrierReply {
   BarrierKind kind;
-  BarrierId ticket;
+  BarrierId barrier_id;
   std::uint64_t last_retained_version;
 };
 
@@ -151,7 +151,7 @@ struct GroupDelivery {
   MembershipId membership;
   MessageRef message;
   std::uint32_t order;
-  record::Finish entry;
+  record::Dequeue entry;
 };
 
 // Frees a place in the member's window. If `returned` is set, the member returns that message to the group.
@@ -190,10 +190,10 @@ struct Handover {
     ListenerIndex listener = 0;
     Endpoint remote;
     std::unique_ptr<TlsChannel> tls;
-    std::unique_ptr<PendingConnect> arrival;
-    Buffer wire;
+    std::unique_ptr<PendingConnect> connect_info;
+    Buffer tls_input;
     Buffer input;
-    Buffer sealed;
+    Buffer tls_output;
     std::unique_ptr<WebState> web;
     bool input_ended = false;
   };
@@ -208,7 +208,7 @@ struct Restored {
 // The sender has done what must come before the first login.
 struct ShardReady {};
 
-struct Ask {
+struct AdminRequest {
   std::shared_ptr<const Request> request;
 };
 
@@ -226,9 +226,9 @@ struct AdminTaskDone {
 };
 
 // A device has connected or, if `connect_info` is null, disconnected.
-struct Seen {
+struct DevicePresence {
   std::string identity;
-  std::unique_ptr<Device> arrival;
+  std::unique_ptr<Device> connect_info;
 };
 
 // A client has logged in with the will that has this key: see `StoredWills`.
@@ -244,9 +244,9 @@ struct Stopping {};
 using ShardMessage =
     std::variant<msg::LargeMessage, msg::InterestChanged, msg::FullnessChanged, msg::BarrierRequest, msg::BarrierReply,
                  msg::ScanRequest, msg::ScanPage, msg::GroupJoin, msg::GroupLeave, msg::GroupLeft, msg::GroupDelivery,
-                 msg::GroupSettled, msg::Handover, msg::Restored, msg::ShardReady, msg::Ask, msg::Reply,
-                 msg::RunAdminTask, msg::AdminTaskDone, msg::Seen, msg::Stopping, msg::RoomRequest, msg::RoomReply,
-                 msg::HoldRequest, msg::HoldProbe, msg::HoldEnd, msg::FeedsSlowDisk, msg::QueueWarningChanged,
-                 msg::GroupOverrun, msg::WillRenewed>;
+                 msg::GroupSettled, msg::Handover, msg::Restored, msg::ShardReady, msg::AdminRequest, msg::Reply,
+                 msg::RunAdminTask, msg::AdminTaskDone, msg::DevicePresence, msg::Stopping, msg::RoomRequest,
+                 msg::RoomReply, msg::HoldRequest, msg::HoldProbe, msg::HoldEnd, msg::FeedsSlowDisk,
+                 msg::QueueWarningChanged, msg::GroupOverrun, msg::WillRenewed>;
 
 }  // namespace ternmq::broker

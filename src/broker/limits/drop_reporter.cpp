@@ -28,8 +28,8 @@ std::string name_of(Recipient subject) {
 void DropReporter::record(DropReason reason, Recipient subject, std::string_view topic, std::uint64_t count) {
   const auto index = static_cast<std::size_t>(reason);
   context_.counters.drops[index] += count;
-  const DropFacts& facts = drop_facts[index];
-  if (!context_.log.wants(facts.level)) {
+  const DropReasonInfo& reason_info = drop_reason_info[index];
+  if (!context_.log.wants(reason_info.level)) {
     return;
   }
   period_ends_at_ = std::min(period_ends_at_, context_.now.run + period);
@@ -40,17 +40,18 @@ void DropReporter::record(DropReason reason, Recipient subject, std::string_view
     others += count;
   } else {
     const std::string& name = named[key_of(subject)].name = name_of(subject);
-    context_.log.print(facts.level, "{}: dropped {} ({}): {}{}", name, count, facts.name, facts.explanation,
-                       topic.empty() ? "" : "; topic " + quote(topic));
+    context_.log.print(reason_info.level, "{}: dropped {} ({}): {}{}", name, count, reason_info.name,
+                       reason_info.explanation, topic.empty() ? "" : "; topic " + quote(topic));
   }
 }
 
 void DropReporter::end_period() {
   for (std::size_t index = 0; index < by_reason_.size(); ++index) {
-    const DropFacts& facts = drop_facts[index];
+    const DropReasonInfo& reason_info = drop_reason_info[index];
     const auto report = [&](std::string_view name, std::uint64_t count) {
       if (count != 0) {
-        context_.log.print(facts.level, "{}: dropped {} more ({}): {}", name, count, facts.name, facts.explanation);
+        context_.log.print(reason_info.level, "{}: dropped {} more ({}): {}", name, count, reason_info.name,
+                           reason_info.explanation);
       }
     };
     const Unlogged unlogged = std::exchange(by_reason_[index], {});

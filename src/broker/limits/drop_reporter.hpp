@@ -34,7 +34,7 @@ class DropReporter : Pinned {
     std::uint64_t others = 0;
   };
 
-  std::array<Unlogged, drop_facts.size()> by_reason_;
+  std::array<Unlogged, drop_reason_info.size()> by_reason_;
   ShardContext& context_;
   RunTime period_ends_at_ = never;
 };

@@ -18,20 +18,20 @@ std::size_t MemoryBudget::total_bytes() const {
 
 std::size_t MemoryBudget::share_bytes() const { return total_bytes() / context_.shared.shard_count; }
 
-std::size_t MemoryBudget::room_below(Mark mark) const {
+std::size_t MemoryBudget::room_below(Watermark watermark) const {
   const Machine::Memory memory = context_.machine.memory();
-  const std::size_t limit = context_.limits.memory_within(memory.total_bytes) / 16 * std::to_underlying(mark);
+  const std::size_t limit = context_.limits.memory_within(memory.total_bytes) / 16 * std::to_underlying(watermark);
   return limit - std::min(limit, memory.used_bytes);
 }
 
 bool MemoryBudget::allows(std::size_t bytes) const {
-  return bytes < room_below(Mark::large) || bytes < room_below(Mark::small) / 16;
+  return bytes < room_below(Watermark::large) || bytes < room_below(Watermark::small) / 16;
 }
 
 bool MemoryBudget::allows_input(const Connection& connection, std::size_t fresh_bytes) const {
-  const std::size_t held = connection.traffic != nullptr ? connection.traffic->received_bytes() : 0;
-  if (is_past(Mark::starved)) [[unlikely]] {
-    return is_past(Mark::critical) ? held + fresh_bytes <= 256 : held <= 2 * kib;
+  const std::size_t held = connection.io_buffers != nullptr ? connection.io_buffers->received_bytes() : 0;
+  if (is_past(Watermark::starved)) [[unlikely]] {
+    return is_past(Watermark::critical) ? held + fresh_bytes <= 256 : held <= 2 * kib;
   }
   // The buffer may double in size. A blocked connection is exempt, since reading from it is soon paused.
   return held <= 64 * kib || is_blocked(connection) || allows(2 * (held + fresh_bytes));
@@ -39,10 +39,10 @@ bool MemoryBudget::allows_input(const Connection& connection, std::size_t fresh_
 
 // Output takes up to four times its size: twice in a buffer that has doubled, once encrypted, and once being sent.
 std::size_t MemoryBudget::output_bytes_for(std::size_t connections) const {
-  if (is_past(Mark::starved)) {
+  if (is_past(Watermark::starved)) {
     return 0;
   }
-  return std::max(room_below(Mark::large) / context_.shared.shard_count / 8 / connections, 4 * kib);
+  return std::max(room_below(Watermark::large) / context_.shared.shard_count / 8 / connections, 4 * kib);
 }
 
 // The memory of an unusually large filter, or 0. Every shard has a copy of its tree nodes.

@@ -14,7 +14,7 @@ class MemoryBudget : Pinned {
   explicit MemoryBudget(ShardContext& context) : context_(context) {}
 
   // Levels of memory use, in sixteenths of the budget. Each comment says what happens above that level.
-  enum class Mark : std::uint8_t {
+  enum class Watermark : std::uint8_t {
     tight = 8,      // Connections that hold memory and make no progress are closed.
     large = 10,     // Large allocations are refused, and the largest connections are closed.
     small = 12,     // Small long-lived allocations are refused too.
@@ -23,8 +23,8 @@ class MemoryBudget : Pinned {
     critical = 15,  // Only tiny packets are taken.
   };
 
-  [[nodiscard]] bool is_past(Mark mark) const { return room_below(mark) == 0; }
-  [[nodiscard]] std::size_t room_below(Mark mark) const;
+  [[nodiscard]] bool is_past(Watermark watermark) const { return room_below(watermark) == 0; }
+  [[nodiscard]] std::size_t room_below(Watermark watermark) const;
   [[nodiscard]] std::size_t total_bytes() const;
   // One shard's share of the budget.
   [[nodiscard]] std::size_t share_bytes() const;

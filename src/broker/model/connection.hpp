@@ -24,13 +24,13 @@ struct Session;
 using BarrierId = std::uint64_t;
 
 // A compact record of a login's credentials, so that they can be checked again when the settings change.
-struct Proof {
+struct CredentialDigest {
   // Digest of the certificate's serial number. Without a certificate, it is taken from the password's hash or the
   // token's key.
   Digest serial = 0;
   std::uint32_t secret = 0;          // The start of the password's hash.
   std::uint32_t end_s = UINT32_MAX;  // When its token or its certificate expires, if either does.
-  std::uint16_t lineage = 0;         // An index into the `Authenticator`'s list of `LoginBasis`.
+  std::uint16_t login_basis = 0;     // An index into the `Authenticator`'s list of `LoginBasis`.
   config::Login login = config::Login::certificate;
   config::Role role_in_certificate = config::Role::device;
   bool ends_with_token = false;
@@ -48,18 +48,18 @@ struct PendingConnect {
   std::vector<std::uint8_t> packet;
   mqtt::Connect connect;  // Borrows `packet`.
   Principal principal;
-  Proof proof;
-  LoginBasis lineage;
+  CredentialDigest credentials;
+  LoginBasis login_basis;
   std::unique_ptr<PasswordVerdict> verdict;
   std::string session_key;
-  std::string origin_objection;  // Set for a web page that may log in only with a password or a token.
+  std::string origin_refusal;  // Set for a web page that may log in only with a password or a token.
   bool has_assigned_id = false;
 };
 
 // What an acknowledgement waits for: a `processed` barrier with other shards, and the disk.
 struct AckDependency {
-  BarrierId ticket = 0;
-  Mark mark = 0;
+  BarrierId barrier_id = 0;
+  BatchSeq mark = 0;
 };
 
 struct PendingAcknowledgement {
@@ -89,17 +89,17 @@ struct IoBuffers : Pinned {
   explicit IoBuffers(BlockPool* its_pool) : pool(its_pool) {}
 
   BlockPool* pool;
-  Buffer output{pool};  // Packets to send.
-  Buffer sealed{pool};  // TLS records to send.
-  Buffer wire{pool};    // Received TLS records that are not decrypted yet.
-  Buffer input{pool};   // Received plaintext that is not handled yet.
-  Buffer stash{pool};   // Whole packets, put aside while the connection is held. They come before `input`.
-  Buffer suback{pool};  // A SUBACK, delayed until every shard knows the filters. Later input waits too.
+  Buffer output{pool};          // Packets to send.
+  Buffer tls_output{pool};      // TLS records to send.
+  Buffer tls_input{pool};       // Received TLS records that are not decrypted yet.
+  Buffer input{pool};           // Received plaintext that is not handled yet.
+  Buffer deferred_input{pool};  // Whole packets, put aside while the connection is held. They come before `input`.
+  Buffer suback{pool};          // A SUBACK, delayed until every shard knows the filters. Later input waits too.
   RingQueue<PendingAcknowledgement> pending{pool};
   std::unique_ptr<WebState> web;
 
-  Mark gate = 0;            // `output` is not sent until the journal is durable up to this batch.
-  bool is_at_gate = false;  // While set, no message is added, or `commit_seq` could keep advancing.
+  BatchSeq commit_seq = 0;     // `output` is not sent until the journal is durable up to this batch.
+  bool awaits_commit = false;  // While set, no message is added, or `commit_seq` could keep advancing.
   RetainedRoom retained_room = RetainedRoom::unasked;
 
   // A large payload is sent in pieces from its message. It belongs after the first `stream_at` bytes of `output`.
@@ -108,13 +108,13 @@ struct IoBuffers : Pinned {
   std::size_t stream_at = 0;
 
   void drop_input() {
-    wire.clear();
+    tls_input.clear();
     input.clear();
-    stash.clear();
+    deferred_input.clear();
   }
-  [[nodiscard]] bool has_output() const { return !output.empty() || !sealed.empty() || streamed; }
+  [[nodiscard]] bool has_output() const { return !output.empty() || !tls_output.empty() || streamed; }
   [[nodiscard]] std::size_t received_bytes() const {
-    return wire.size() + input.size() + stash.size() + (web != nullptr ? web->received.size() : 0);
+    return tls_input.size() + input.size() + deferred_input.size() + (web != nullptr ? web->received.size() : 0);
   }
 };
 
@@ -132,12 +132,12 @@ struct Connection : Timer {
 
   ConnectionId id;
   Session* session = nullptr;  // Set exactly while the phase is `connected`.
-  Pooled<IoBuffers> traffic;
+  Pooled<IoBuffers> io_buffers;
   std::unique_ptr<TlsChannel> tls;
-  std::unique_ptr<PendingConnect> arrival;
+  std::unique_ptr<PendingConnect> connect_info;
   std::unique_ptr<TopicAliases> aliases;
   RunTime last_heard;
-  Proof proof;
+  CredentialDigest credentials;
   mqtt::Peer peer;
   std::uint32_t since_s = 0;  // Its login, in seconds since the Unix epoch.
   Socket socket{};
@@ -153,7 +153,7 @@ struct Connection : Timer {
   bool is_stuck_receiving : 1 = false;
   bool is_stuck_acknowledging : 1 = false;
 
-  bool is_touched : 1 = false;  // On the list to flush, with `io_buffers` set.
+  bool is_dirty : 1 = false;  // On the list to flush, with `io_buffers` set.
   bool is_sending : 1 = false;
   bool send_failed : 1 = false;
   bool has_finished_sending : 1 = false;
@@ -162,8 +162,8 @@ struct Connection : Timer {
   bool socket_ended : 1 = false;
   bool awaits_handshake_turn : 1 = false;
   bool is_being_drained : 1 = false;
-  bool is_bridge : 1 = false;  // Another broker's bridge, connected as a client.
-  bool is_link : 1 = false;    // One of our bridges: this broker is the client.
+  bool is_inbound_bridge : 1 = false;   // Another broker's bridge, connected as a client.
+  bool is_outbound_bridge : 1 = false;  // One of our bridges: this broker is the client.
   bool is_registered : 1 = false;
   bool is_web : 1 = false;
   bool is_upgraded : 1 = false;

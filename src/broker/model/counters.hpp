@@ -48,7 +48,7 @@ struct alignas(cache_line_bytes) Counters {
   Counter queued_messages;
   Counter queued_bytes;
 
-  std::array<Counter, drop_facts.size()> drops;
+  std::array<Counter, drop_reason_info.size()> drops;
 };
 
 }  // namespace ternmq::broker

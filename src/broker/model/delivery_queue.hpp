@@ -104,7 +104,7 @@ struct Spill {
     }
   };
 
-  void grow(record::EntryId first, record::EntryId last, Amount more, Mark mark) {
+  void grow(record::EntryId first, record::EntryId last, Amount more, BatchSeq mark) {
     range = {range.owner, std::min(range.after, first - 1), std::max(range.last, last)};
     amount += more;
     changed_in = mark;
@@ -113,7 +113,7 @@ struct Spill {
   query::Range range;
   Amount amount;
   std::uint64_t token = 0;         // Identifies the pending storage read, or 0.
-  Mark changed_in = 0;             // The last journal batch that changed the range's entries.
+  BatchSeq changed_in = 0;         // The last journal batch that changed the range's entries.
   std::uint32_t identity_key = 0;  // From its `Charge`, while the queue is compact: see `CompactQueues`.
   bool wants_purge = false;
 };

@@ -28,13 +28,13 @@ enum class DropReason : std::uint8_t {
   retained_refused,
 };
 
-struct DropFacts {
+struct DropReasonInfo {
   std::string_view name;
   std::string_view explanation;
   LogLevel level;  // Drops that MQTT itself prescribes are logged below `warning`.
 };
 
-inline constexpr auto drop_facts = std::to_array<DropFacts>({
+inline constexpr auto drop_reason_info = std::to_array<DropReasonInfo>({
     {"slow_subscriber", "it reads too slowly, so its QoS 0 messages are dropped", LogLevel::warning},
     {"queue_full", "its queue has reached its quota, or its share of memory or disk", LogLevel::warning},
     {"refused_when_full", "a subscriber's queue is full, so the publish was refused", LogLevel::warning},
@@ -55,6 +55,6 @@ inline constexpr auto drop_facts = std::to_array<DropFacts>({
     {"retained_refused", "the retained store is full, so the publish was refused", LogLevel::warning},
 });
 
-using DropCounts = std::array<std::uint64_t, drop_facts.size()>;
+using DropCounts = std::array<std::uint64_t, drop_reason_info.size()>;
 
 }  // namespace ternmq::broker

@@ -45,7 +45,7 @@ class HttpRequest {
   }
 
   // Whether a header has exactly this name, including its case.
-  [[nodiscard]] bool spells(std::string_view name) const {
+  [[nodiscard]] bool has_exact_header(std::string_view name) const {
     return std::ranges::any_of(lines_, [&](std::string_view it) { return it.substr(0, it.find(':')) == name; });
   }
 

@@ -9,7 +9,7 @@
 namespace ternmq::broker {
 
 struct LoginBasis {
-  Lineage chain;  // Of the certificate or the token.
+  ChainDigests chain;  // Of the certificate or the token.
   config::Role role_in_certificate = config::Role::device;
   // The digest of `to_text`, since CA names are not unique. 0 without a certificate or token.
   Digest issuer = 0;

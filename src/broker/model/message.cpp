@@ -21,7 +21,7 @@ MessageRef::MessageRef(const MessageView& view, BlockPool* pool) {
       .author_size = view.author.size() & 0x3FFFF,
       .properties_size = view.properties.size() & 0x3FFF'FFFF,
       .pool = pool,
-      .facts = view.facts,
+      .meta = view.meta,
   };
   view.copy_to(reinterpret_cast<std::uint8_t*>(stored_ + 1));
 }
@@ -33,7 +33,7 @@ MessageRef::MessageRef(const MessageView& head, std::size_t properties_size, std
       .size = static_cast<std::uint32_t>(size),
       .topic_size = static_cast<std::uint16_t>(head.topic.size()),
       .properties_size = properties_size & 0x3FFF'FFFF,
-      .facts = head.facts,
+      .meta = head.meta,
   };
   copy_bytes(reinterpret_cast<std::uint8_t*>(stored_ + 1), to_bytes(head.topic));
 }

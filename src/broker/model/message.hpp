@@ -33,7 +33,7 @@ struct MessageView {
   std::string_view topic;
   Bytes properties;  // Only those that are forwarded to subscribers.
   Bytes payload;
-  MessageMeta facts;
+  MessageMeta meta;
   Bytes author;  // A `record::Author`, if a client retains it and storage is on. `size` leaves it out.
 
   [[nodiscard]] std::size_t size() const { return topic.size() + properties.size() + payload.size(); }
@@ -68,7 +68,7 @@ class MessageRef {
   }
 
   explicit operator bool() const { return stored_ != nullptr; }
-  [[nodiscard]] const MessageMeta& facts() const { return stored_->facts; }
+  [[nodiscard]] const MessageMeta& meta() const { return stored_->meta; }
   [[nodiscard]] std::size_t size() const { return stored_->size; }
   // What it counts against the retained quota. Only the part of the author beyond 512 bytes is included.
   [[nodiscard]] std::size_t retained_size() const {
@@ -82,7 +82,7 @@ class MessageRef {
     return {.topic = to_text(all.first(stored_->topic_size)),
             .properties = all.subspan(stored_->topic_size, stored_->properties_size),
             .payload = all.subspan(stored_->topic_size).subspan(stored_->properties_size),
-            .facts = stored_->facts,
+            .meta = stored_->meta,
             .author = {all.data() + all.size(), stored_->author_size}};
   }
 
@@ -104,7 +104,7 @@ class MessageRef {
     std::uint64_t author_size : 18;
     std::uint64_t properties_size : 30;
     BlockPool* pool;
-    MessageMeta facts;
+    MessageMeta meta;
   };
 
   std::int32_t count(std::int32_t change) {

@@ -54,8 +54,8 @@ enum class WillFate : std::uint8_t { published, withdrawn, kept_for_next_start }
 struct Will {
   MessageRef message;
   std::uint32_t delay_s = 0;
-  bool is_restored = false;  // Delayed after a restart while clients reconnect: see `StoredWills`.
-  bool is_cut_off = false;   // The connection ended because the broker stopped or crashed.
+  bool is_restored = false;          // Delayed after a restart while clients reconnect: see `StoredWills`.
+  bool is_from_broker_stop = false;  // The connection ended because the broker stopped or crashed.
   // `serial` and `issuer` identify the client's certificate, which may be revoked while the will waits.
   Digest serial = 0;
   Digest issuer = 0;
@@ -63,7 +63,7 @@ struct Will {
 
 // A subscription that is active but not yet journalled. It is written once every shard knows its filter.
 struct UnstoredSubscription {
-  BarrierId ticket = 0;
+  BarrierId barrier_id = 0;
   std::string filter;
   mqtt::SubscriptionOptions options;
   bool awaits_retained = false;
@@ -179,7 +179,7 @@ struct Queues : Pinned {
   std::uint64_t counted_bytes = 0;
   std::uint16_t to_resend = 0;  // How many at the end of `in_flight` are still to be resent.
   bool packet_ids_have_wrapped = false;
-  bool is_touched = false;
+  bool is_used_in_turn = false;
   // The queue ran out of memory: it takes no more messages, and the session is about to end.
   bool is_overrun = false;
   std::vector<UnstoredSubscription> unstored;

@@ -14,42 +14,42 @@ class StallDetector {
   // Returns how long the shard was stopped, or zero.
   Duration begin_turn(RunTime now) {
     const RunTime last = std::exchange(last_turn_, now);
-    if (now - last < noticed) [[likely]] {
+    if (now - last < stall_threshold) [[likely]] {
       return {};
     }
     const Duration late = now - std::clamp(due_, last, now);
-    if (late >= noticed) {
+    if (late >= stall_threshold) {
       began_ = now - late;
       ended_ = now;
       // A peer whose packets were lost meanwhile waits about as long again before it repeats them.
-      excused_until_ = now + std::min(now - last + noticed, excuse_max);
+      grace_ends_at_ = now + std::min(now - last + stall_threshold, grace_max);
       return late;
     }
     // A stall during a long sleep cannot be told from the sleep, so allow a short grace period unless the turn comes
     // exactly on time.
     if (due_ > now || late > std::chrono::milliseconds{1}) {
-      excused_until_ = std::max(excused_until_, now + catching_up);
+      grace_ends_at_ = std::max(grace_ends_at_, now + catching_up);
     }
     return {};
   }
 
   // The end of the grace period. Until then, packets that arrived in time may still be unread.
-  [[nodiscard]] RunTime excused_until() const { return excused_until_; }
-  [[nodiscard]] bool is_excusing(RunTime now) const { return now < excused_until_; }
+  [[nodiscard]] RunTime grace_ends_at() const { return grace_ends_at_; }
+  [[nodiscard]] bool is_in_grace_period(RunTime now) const { return now < grace_ends_at_; }
   // How much of the latest stall came after `time`.
   [[nodiscard]] Duration lost_since(RunTime time) const { return ended_ - std::clamp(time, began_, ended_); }
 
  private:
   // The unikernel lets the broker's timers be 250 ms late.
-  static constexpr Duration noticed = std::chrono::milliseconds{400};
+  static constexpr Duration stall_threshold = std::chrono::milliseconds{400};
   static constexpr Duration catching_up = std::chrono::milliseconds{100};
-  static constexpr Duration excuse_max = std::chrono::seconds{30};
+  static constexpr Duration grace_max = std::chrono::seconds{30};
 
   RunTime last_turn_;
   RunTime due_ = never;
   RunTime began_;
   RunTime ended_;
-  RunTime excused_until_;
+  RunTime grace_ends_at_;
 };
 
 }  // namespace ternmq::broker

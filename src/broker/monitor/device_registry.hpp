@@ -21,7 +21,7 @@ class DeviceRegistry : Pinned {
   void note_arrival(Connection& connection);
   void note_departure(const Connection& connection);
 
-  void on_shard_message(ShardIndex from, const msg::Seen& seen);
+  void on_shard_message(ShardIndex from, const msg::DevicePresence& seen);
   [[nodiscard]] Json describe(std::string_view identity, std::string_view entry) const;
 
  private:

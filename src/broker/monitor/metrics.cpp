@@ -52,7 +52,7 @@ void add(Metrics& metrics, std::string_view name, std::uint64_t value, std::stri
 }
 
 void add_storage(Metrics& metrics, const Store& its_store, const JournalWriter& journal) {
-  const StoreFigures store = its_store.figures();
+  const StoreStats store = its_store.stats();
   const StoreHealth state = std::max(journal.health(), journal.is_late() ? StoreHealth::behind : StoreHealth::well);
   add(metrics, "storage_state", std::to_underlying(state), "0 is healthy, 1 behind, 2 full and 3 failing");
   add(metrics, "storage_size_bytes", store.total_bytes, "The size of the disk");
@@ -120,7 +120,7 @@ std::string_view MetricsSource::health_problem() const {
   if (context_.is_stopping || !context_.is_open()) {
     return context_.is_stopping ? "stopping" : "starting";
   }
-  if (journal_.takes_more()) {
+  if (journal_.accepts_writes()) {
     return journal_.is_late() ? "storage is behind" : "";
   }
   return journal_.health() == StoreHealth::full ? "storage is full" : "storage is failing";
@@ -143,8 +143,8 @@ Metrics MetricsSource::gather() const {
     add(metrics, name, sum_over_shards(context_, counter), help);
   }
   metrics.push_back({"dropped_messages_total", "Messages dropped, by reason", "reason"});
-  for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
-    metrics.back().samples.push_back({std::string(drop_facts[reason].name), count_drops(context_, reason)});
+  for (std::size_t reason = 0; reason < drop_reason_info.size(); ++reason) {
+    metrics.back().samples.push_back({std::string(drop_reason_info[reason].name), count_drops(context_, reason)});
   }
   for (const auto& [name, counter, help] : by_shard) {
     metrics.push_back({name, help, "shard"});

@@ -32,7 +32,7 @@ void SysTopics::publish(const MessageView& message) {
 }
 
 void SysTopics::retain(std::string_view topic, std::string_view value) {
-  publish({.topic = topic, .payload = to_bytes(value), .facts = {.retain = true, .is_system_message = true}});
+  publish({.topic = topic, .payload = to_bytes(value), .meta = {.retain = true, .is_system_message = true}});
 }
 
 bool SysTopics::has_subscribers(std::string_view topic) {
@@ -45,7 +45,7 @@ void SysTopics::note_arrival(const Connection& connection, bool session_was_pres
     Json event = client_identity(*connection.session, context_);
     event["time"] = to_iso_time(context_.now.stored());
     event["session_present"] = session_was_present;
-    event["serial"] = connection.arrival->certificate.serial;
+    event["serial"] = connection.connect_info->certificate.serial;
     publish({.topic = arrivals_topic, .payload = to_bytes(to_json_text(event))});
   }
 }
@@ -138,8 +138,8 @@ void SysTopics::publish_mosquitto_metrics() {
   const std::uint64_t shared_subscriptions = sum(&Counters::shared_subscriptions);
   const std::uint64_t memory_bytes = shared.supervisor.memory_bytes();
   std::uint64_t dropped = 0;
-  for (std::size_t reason = 0; reason < drop_facts.size(); ++reason) {
-    dropped += drop_facts[reason].level >= LogLevel::warning ? count_drops(context_, reason) : 0;
+  for (std::size_t reason = 0; reason < drop_reason_info.size(); ++reason) {
+    dropped += drop_reason_info[reason].level >= LogLevel::warning ? count_drops(context_, reason) : 0;
   }
   most_clients_ = std::max(most_clients_, clients);
   most_memory_bytes_ = std::max(most_memory_bytes_, memory_bytes);

@@ -17,8 +17,8 @@ namespace {
 constexpr std::size_t requesters_max = 16;
 
 // "FROM TO CURSOR FILTER"
-std::optional<query::History> parse_request(std::string_view text) {
-  query::History request;
+std::optional<query::Telemetry> parse_request(std::string_view text) {
+  query::Telemetry request;
   for (std::uint64_t* const number : {&request.from, &request.to, &request.cursor}) {
     const std::size_t end = text.find(' ');
     const auto value = parse_number<std::uint64_t>(text.substr(0, end));
@@ -39,7 +39,7 @@ std::optional<query::History> parse_request(std::string_view text) {
 
 void TelemetryQueries::on_request(Connection& connection, std::string_view request) {
   const auto refuse = [&](std::string_view why) {
-    outbound_.tell(connection, {.topic = telemetry_error_topic, .payload = to_bytes(why)});
+    outbound_.send_direct(connection, {.topic = telemetry_error_topic, .payload = to_bytes(why)});
   };
   auto parsed = parse_request(request);
   if (!parsed) {
@@ -64,19 +64,20 @@ void TelemetryQueries::on_reply(const StoreReply& reply) {
   }
   flow_control_.release(*connection);
   if (reply.failed) {
-    outbound_.tell(*connection, {.topic = telemetry_error_topic,
-                                 .payload = to_bytes("storage cannot read the log now; the broker's log says why")});
+    outbound_.send_direct(*connection,
+                          {.topic = telemetry_error_topic,
+                           .payload = to_bytes("storage cannot read the log now; the broker's log says why")});
     return;
   }
   Buffer page(&context_.pool);
   fields::write(fields::write(page.extend(2 * sizeof(std::uint64_t)), reply.next), reply.damaged_bytes);
   Bytes rest = reply.records.bytes();
   while (const auto raw = record::take(rest)) {
-    record::append_reading_if(page, *raw, [&](StoredTime /*at*/, std::string_view topic) {
+    record::append_telemetry_if(page, *raw, [&](StoredTime /*at*/, std::string_view topic) {
       return authorizer_.may_receive(connection->session->actor(), topic);
     });
   }
-  outbound_.tell(*connection, {.topic = telemetry_page_topic, .payload = page.bytes()});
+  outbound_.send_direct(*connection, {.topic = telemetry_page_topic, .payload = page.bytes()});
 }
 
 }  // namespace ternmq::broker

@@ -9,12 +9,12 @@
 namespace ternmq::broker {
 
 bool AckQueue::is_met(AckDependency condition) const {
-  return journal_.is_durable(condition.mark) && barriers_.is_confirmed(BarrierKind::processed, condition.ticket);
+  return journal_.is_durable(condition.mark) && barriers_.is_confirmed(BarrierKind::processed, condition.barrier_id);
 }
 
 void AckQueue::send(Connection& connection, mqtt::Acknowledgement packet, AckDependency waits_for) {
-  RingQueue<PendingAcknowledgement>& pending = connection.traffic->pending;
-  const bool waits = waits_for.ticket != 0 || waits_for.mark != 0;
+  RingQueue<PendingAcknowledgement>& pending = connection.io_buffers->pending;
+  const bool waits = waits_for.barrier_id != 0 || waits_for.mark != 0;
   if (!waits && pending.empty()) [[likely]] {
     mqtt::encode_acknowledgement(transport_.output(connection), connection.peer.version, packet);
     return;
@@ -31,7 +31,7 @@ void AckQueue::release_ready() {
     if (connection == nullptr || connection->phase != Phase::connected) {
       continue;
     }
-    RingQueue<PendingAcknowledgement>& pending = transport_.touch(*connection).pending;
+    RingQueue<PendingAcknowledgement>& pending = transport_.mark_dirty(*connection).pending;
     while (!pending.empty() && is_met(pending.front().waits_for)) {
       mqtt::encode_acknowledgement(transport_.output(*connection), connection->peer.version,
                                    pending.pop_front().packet);

@@ -16,8 +16,8 @@ constexpr std::size_t exempt_bytes_max = 64 * kib;  // Renewed each time storage
 // A client that sends a small message now and then is not why storage is behind.
 bool Congestion::exempts(const Connection& connection, const MessageView& message, std::uint64_t records) {
   const std::uint64_t bytes = message.size() + 64 * records;
-  if (message.facts.qos == mqtt::Qos::at_most_once || !connection.traffic->pending.empty() || bytes > light_bytes_max ||
-      exempt_bytes_ >= exempt_bytes_max) {
+  if (message.meta.qos == mqtt::Qos::at_most_once || !connection.io_buffers->pending.empty() ||
+      bytes > light_bytes_max || exempt_bytes_ >= exempt_bytes_max) {
     return false;
   }
   exempt_bytes_ += bytes;

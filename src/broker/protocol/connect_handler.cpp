@@ -27,16 +27,16 @@ constexpr Violation empty_client_id{Reason::client_identifier_not_valid, "an emp
 constexpr Violation long_client_id{Reason::client_identifier_not_valid, "the client id is longer than the limit"};
 constexpr Violation large_will{Reason::packet_too_large, "the will's payload is larger than the limit"};
 constexpr Violation forbidden_will{Reason::not_authorized, "no rule lets it publish its will"};
-constexpr Violation nameless{Reason::not_authorized, "this listener needs a user name"};
+constexpr Violation missing_user_name{Reason::not_authorized, "this listener needs a user name"};
 
-std::string credentials(const PendingConnect& arrival, config::Dialect dialect) {
-  const Principal& principal = arrival.principal;
+std::string credentials(const PendingConnect& connect_info, config::Dialect dialect) {
+  const Principal& principal = connect_info.principal;
   std::string text = principal.identity.empty() ? "anonymous" : quote(principal.identity);
   if (dialect == config::Dialect::ternmq) {
     text += fmt::format(" in the role {}", config::role_names[static_cast<std::size_t>(principal.role)]);
   }
-  const TlsPeer& tls = arrival.certificate;
-  return fmt::format("{} (MQTT {}, {}{})", text, mqtt::name(arrival.connect.protocol.version),
+  const TlsPeer& tls = connect_info.certificate;
+  return fmt::format("{} (MQTT {}, {}{})", text, mqtt::name(connect_info.connect.protocol.version),
                      tls.suite.empty() ? "plain" : tls.suite, tls.resumed ? ", resumed" : "");
 }
 
@@ -45,28 +45,28 @@ std::string credentials(const PendingConnect& arrival, config::Dialect dialect) 
 void ConnectHandler::on_connect(Connection& connection, const mqtt::Frame& frame) {
   const auto protocol = mqtt::parse_protocol(frame);
   if (!protocol) {
-    disconnector_.reject(connection, *protocol.error());
+    disconnector_.close_with_reason(connection, *protocol.error());
     return;
   }
   connection.peer.version = protocol->version;
   connection.phase = Phase::logging_in;
-  if (connection.arrival == nullptr) {
-    connection.arrival = std::make_unique<PendingConnect>();
+  if (connection.connect_info == nullptr) {
+    connection.connect_info = std::make_unique<PendingConnect>();
   }
-  PendingConnect& arrival = *connection.arrival;
-  arrival.packet.assign(frame.whole.begin(), frame.whole.end());
-  auto connect = mqtt::parse_connect({arrival.packet, frame.header_size});
+  PendingConnect& connect_info = *connection.connect_info;
+  connect_info.packet.assign(frame.whole.begin(), frame.whole.end());
+  auto connect = mqtt::parse_connect({connect_info.packet, frame.header_size});
   if (connect && protocol->version == mqtt::Version::v5 && mqtt::has_padded_length(frame)) {
     connect = std::unexpected(&mqtt::violation::bad_varint);
   }
   if (!connect) {
-    disconnector_.reject(connection, *connect.error());
+    disconnector_.close_with_reason(connection, *connect.error());
     return;
   }
-  arrival.connect = *connect;
+  connect_info.connect = *connect;
   connection.peer.packet_bytes_max = connect->maximum_packet_size;
   if (const Violation* const violation = check(connection)) {
-    disconnector_.reject(connection, *violation);
+    disconnector_.close_with_reason(connection, *violation);
   } else if (context_.is_open() && authenticator_.cost(connection) == 0) {
     log_in(connection);
   } else {
@@ -75,7 +75,7 @@ void ConnectHandler::on_connect(Connection& connection, const mqtt::Frame& frame
 }
 
 const Violation* ConnectHandler::check(const Connection& connection) const {
-  const mqtt::Connect& connect = connection.arrival->connect;
+  const mqtt::Connect& connect = connection.connect_info->connect;
   const config::Listener& listener = context_.listener_of(connection);
   const mqtt::Version version = connect.protocol.version;
   if (connect.wants_authentication_method) {
@@ -103,55 +103,57 @@ const Violation* ConnectHandler::check(const Connection& connection) const {
 void ConnectHandler::log_in(Connection& connection) {
   auto principal = authenticator_.client_identity(connection);
   if (!principal) {
-    disconnector_.reject(connection, {principal.error().reason, "the login failed"}, principal.error().detail);
+    disconnector_.close_with_reason(connection, {principal.error().reason, "the login failed"},
+                                    principal.error().detail);
     return;
   }
-  connection.arrival->principal = std::move(*principal);
-  if (!name_session(connection) || !vet_will(connection)) {
+  connection.connect_info->principal = std::move(*principal);
+  if (!assign_session_key(connection) || !authorize_will(connection)) {
     return;
   }
   admission_.leave(connection);
-  if (context_.shared.home_of(connection.arrival->session_key) == context_.self) {
-    welcome(connection);
+  if (context_.shared.home_of(connection.connect_info->session_key) == context_.self) {
+    accept_connect(connection);
   } else {
     transport_.start_moving(connection);
   }
 }
 
-bool ConnectHandler::name_session(Connection& connection) {
-  PendingConnect& arrival = *connection.arrival;
+bool ConnectHandler::assign_session_key(Connection& connection) {
+  PendingConnect& connect_info = *connection.connect_info;
   const config::Listener& listener = context_.listener_of(connection);
   const std::string prefix =
-      session_key::make(session_key::namespace_for(context_.config, listener, arrival.principal.identity,
-                                                   arrival.principal.has_certificate),
+      session_key::make(session_key::namespace_for(context_.config, listener, connect_info.principal.identity,
+                                                   connect_info.principal.has_certificate),
                         "");
   const std::string_view client_id =
-      listener.user_name_as_client_id ? arrival.principal.identity : arrival.connect.client_id;
+      listener.user_name_as_client_id ? connect_info.principal.identity : connect_info.connect.client_id;
   if (listener.user_name_as_client_id && client_id.empty()) {
-    disconnector_.reject(connection, nameless);
+    disconnector_.close_with_reason(connection, missing_user_name);
     return false;
   }
-  arrival.has_assigned_id = arrival.connect.client_id.empty();
-  arrival.session_key = prefix + std::string(client_id);
+  connect_info.has_assigned_id = connect_info.connect.client_id.empty();
+  connect_info.session_key = prefix + std::string(client_id);
   // Generate ids until one has this shard as its home, so that the connection need not move.
   for (bool is_named = !client_id.empty(); !is_named;
-       is_named = context_.shared.home_of(arrival.session_key) == context_.self) {
+       is_named = context_.shared.home_of(connect_info.session_key) == context_.self) {
     std::array<std::uint64_t, 2> random{};
     context_.crypto.fill_random({reinterpret_cast<std::uint8_t*>(random.data()), sizeof(random)});
-    arrival.session_key = fmt::format("{}{}{:016X}{:016X}", prefix, listener.assigned_id_prefix, random[0], random[1]);
+    connect_info.session_key =
+        fmt::format("{}{}{:016X}{:016X}", prefix, listener.assigned_id_prefix, random[0], random[1]);
   }
   return true;
 }
 
-bool ConnectHandler::vet_will(Connection& connection) {
-  PendingConnect& arrival = *connection.arrival;
-  std::optional<mqtt::Publish>& will = arrival.connect.will;
-  if (!will ||
-      authorizer_.may_publish(arrival.principal.as(session_key::client_id_of(arrival.session_key)), will->topic)) {
+bool ConnectHandler::authorize_will(Connection& connection) {
+  PendingConnect& connect_info = *connection.connect_info;
+  std::optional<mqtt::Publish>& will = connect_info.connect.will;
+  if (!will || authorizer_.may_publish(connect_info.principal.as(session_key::client_id_of(connect_info.session_key)),
+                                       will->topic)) {
     return true;
   }
   if (context_.config.dialect == config::Dialect::ternmq) {
-    disconnector_.reject(connection, forbidden_will, quote(will->topic));
+    disconnector_.close_with_reason(connection, forbidden_will, quote(will->topic));
     return false;
   }
   context_.warn(
@@ -165,25 +167,25 @@ void ConnectHandler::on_detached(Connection& connection, DetachedSocket socket) 
     connection.socket = context_.machine.adopt(socket, connection.id);
     return;
   }
-  const ShardIndex home = context_.shared.home_of(connection.arrival->session_key);
+  const ShardIndex home = context_.shared.home_of(connection.connect_info->session_key);
   channel_.send(home, msg::Handover{transport_.pack(connection, socket)}, Lane::control);
 }
 
 void ConnectHandler::on_shard_message(ShardIndex /*from*/, msg::Handover& handover) {
   Connection& connection = transport_.unpack(*handover.state);
-  const mqtt::Connect& connect = connection.arrival->connect;
+  const mqtt::Connect& connect = connection.connect_info->connect;
   connection.peer = {connect.protocol.version, connect.maximum_packet_size};
   if (context_.is_stopping) {
     disconnector_.shut_down(connection);
     return;
   }
-  welcome(connection);
+  accept_connect(connection);
   packet_reader_.receive(connection, {});
 }
 
 mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
-  const PendingConnect& arrival = *connection.arrival;
-  const mqtt::Connect& connect = arrival.connect;
+  const PendingConnect& connect_info = *connection.connect_info;
+  const mqtt::Connect& connect = connect_info.connect;
   const config::Listener& listener = context_.listener_of(connection);
   const config::Limits& limits = context_.limits;
   mqtt::Connack connack{
@@ -192,7 +194,7 @@ mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
       .receive_maximum = static_cast<std::uint16_t>(limits.receive_max),
       .topic_alias_maximum = static_cast<std::uint16_t>(listener.topic_aliases_max),
       .maximum_packet_size = std::min(limits.packet_bytes_max, mqtt::varint_max),
-      .assigned_client_id = arrival.has_assigned_id ? session_key::client_id_of(arrival.session_key) : "",
+      .assigned_client_id = connect_info.has_assigned_id ? session_key::client_id_of(connect_info.session_key) : "",
   };
   if (const auto granted_s = sessions_.granted_expiry_s(connection, connect.session_expiry_s);
       granted_s != connect.session_expiry_s) {
@@ -206,7 +208,7 @@ mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
   connection.keep_alive_s = connack.server_keep_alive_s.value_or(connect.keep_alive_s);
   connection.send_window =
       static_cast<std::uint16_t>(std::min<std::uint32_t>(connect.receive_maximum, limits.in_flight_max));
-  connection.is_bridge = connect.protocol.bridge;
+  connection.is_inbound_bridge = connect.protocol.bridge;
   connection.asked_for_session_expiry = connect.session_expiry_s != 0;
   if (const auto aliases = std::min<std::uint32_t>(connect.topic_alias_maximum, limits.sent_topic_aliases_max)) {
     connection.aliases = std::make_unique<TopicAliases>(TopicAliases{.sent_max = static_cast<std::uint16_t>(aliases)});
@@ -214,39 +216,40 @@ mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
   return connack;
 }
 
-void ConnectHandler::welcome(Connection& connection) {
+void ConnectHandler::accept_connect(Connection& connection) {
   // Checked here rather than in `log_in`, since the settings may have changed while the connection moved between
   // shards.
-  if (const Violation* const objection = authenticator_.admit(connection)) {
-    disconnector_.reject(connection, *objection);
+  if (const Violation* const rejection = authenticator_.admit(connection)) {
+    disconnector_.close_with_reason(connection, *rejection);
     return;
   }
   mqtt::Connack connack = negotiate(connection);
   // Checked before the takeover, so that a connection that is about to be refused does not evict the existing one.
   if (Buffer trial(&context_.pool); !mqtt::encode_connack(trial, connection.peer, connack)) {
-    disconnector_.reject(connection, {Reason::packet_too_large, "its Maximum Packet Size is too small for a CONNACK"});
+    disconnector_.close_with_reason(connection,
+                                    {Reason::packet_too_large, "its Maximum Packet Size is too small for a CONNACK"});
     return;
   }
   const std::uint64_t records_before = journal_.records_written();
   const auto [session, was_present, refusal] = sessions_.claim(connection);
   if (session == nullptr) {
-    disconnector_.reject(connection, *refusal);
+    disconnector_.close_with_reason(connection, *refusal);
     return;
   }
   connack.session_present = was_present;
   TERNMQ_ASSERT(mqtt::encode_connack(transport_.output(connection), connection.peer, connack));
   sessions_.attach(*session, connection);
   if (journal_.records_written() != records_before) {
-    transport_.await_disk(connection);
+    transport_.hold_output_until_commit(connection);
   }
   if (const LogLevel level = disconnector_.level_of(connection);
       context_.config.log.connections && context_.log.wants(level)) {
     context_.log.print(level, "{} connected as {}", describe(connection),
-                       credentials(*connection.arrival, context_.config.dialect));
+                       credentials(*connection.connect_info, context_.config.dialect));
   }
   context_.counters.logins += 1;
   client_events_.on_connected(connection, was_present);
-  connection.arrival.reset();
+  connection.connect_info.reset();
   connection.last_heard = context_.now.run;
   disconnector_.watch_keep_alive(connection);
 }

@@ -50,10 +50,10 @@ class ConnectHandler : Pinned {
 
  private:
   [[nodiscard]] const mqtt::Violation* check(const Connection& connection) const;
-  [[nodiscard]] bool name_session(Connection& connection);
-  [[nodiscard]] bool vet_will(Connection& connection);
+  [[nodiscard]] bool assign_session_key(Connection& connection);
+  [[nodiscard]] bool authorize_will(Connection& connection);
   [[nodiscard]] mqtt::Connack negotiate(Connection& connection) const;
-  void welcome(Connection& connection);
+  void accept_connect(Connection& connection);
 
   ShardContext& context_;
   JournalWriter& journal_;

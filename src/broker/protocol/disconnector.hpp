@@ -30,11 +30,11 @@ class Disconnector : Pinned {
         sessions_(sessions) {}
 
   // Sends the reason in a CONNACK, or in a DISCONNECT once connected. `detail` is only logged.
-  void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail = {});
+  void close_with_reason(Connection& connection, const mqtt::Violation& cause, std::string_view detail = {});
   // Sends the peer no reason, for example because it may not speak MQTT.
-  void drop(Connection& connection, std::string_view why);
+  void close_silently(Connection& connection, std::string_view why);
   // The stream ended without a DISCONNECT.
-  void lose(Connection& connection);
+  void on_peer_closed(Connection& connection);
   void on_disconnect(Connection& connection, const mqtt::Disconnect& disconnect);
   // For a broker shutdown. A stored will is kept for the next start, when its client may reconnect.
   void shut_down(Connection& connection);
@@ -47,8 +47,8 @@ class Disconnector : Pinned {
 
  private:
   [[nodiscard]] RunTime now() const;
-  void tell(Connection& connection, const mqtt::Violation& cause);
-  void let_go(Connection& connection, WillFate fate, std::string_view how);
+  void send_reason(Connection& connection, const mqtt::Violation& cause);
+  void close_normally(Connection& connection, WillFate fate, std::string_view how);
   void finish(Connection& connection, WillFate fate, std::string_view why);
 
   ShardContext& context_;

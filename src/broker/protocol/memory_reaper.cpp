@@ -22,11 +22,12 @@ constexpr mqtt::Violation is_stalled{mqtt::Reason::quota_exceeded, "memory is sh
 constexpr mqtt::Violation uses_most_memory{mqtt::Reason::quota_exceeded,
                                            "memory is short, and this connection is among those using the most"};
 
-std::size_t buffer_bytes_of(const IoBuffers& traffic) {
-  return traffic.output.capacity() + traffic.sealed.capacity() + traffic.wire.capacity() + traffic.input.capacity() +
-         traffic.stash.capacity() + traffic.pending.size() * sizeof(PendingAcknowledgement) +
-         (traffic.streamed ? traffic.streamed.size() : 0) +
-         (traffic.web != nullptr ? traffic.web->received.capacity() + traffic.web->replies.capacity() : 0);
+std::size_t buffer_bytes_of(const IoBuffers& io_buffers) {
+  return io_buffers.output.capacity() + io_buffers.tls_output.capacity() + io_buffers.tls_input.capacity() +
+         io_buffers.input.capacity() + io_buffers.deferred_input.capacity() +
+         io_buffers.pending.size() * sizeof(PendingAcknowledgement) +
+         (io_buffers.streamed ? io_buffers.streamed.size() : 0) +
+         (io_buffers.web != nullptr ? io_buffers.web->received.capacity() + io_buffers.web->replies.capacity() : 0);
 }
 
 std::size_t alias_bytes_of(const TopicAliases& aliases) {
@@ -42,16 +43,17 @@ std::size_t alias_bytes_of(const TopicAliases& aliases) {
 
 }  // namespace
 
-std::size_t MemoryReaper::weigh(const Connection& connection) const {
+std::size_t MemoryReaper::bytes_held_by(const Connection& connection) const {
   std::size_t bytes = connection.is_sending ? std::size_t{1} << connection.output_size_bits : 0;
-  bytes += connection.traffic != nullptr ? buffer_bytes_of(*connection.traffic) : 0;
+  bytes += connection.io_buffers != nullptr ? buffer_bytes_of(*connection.io_buffers) : 0;
   bytes += connection.aliases != nullptr ? alias_bytes_of(*connection.aliases) : 0;
-  bytes += connection.arrival != nullptr ? connection.arrival->packet.size() : 0;
+  bytes += connection.connect_info != nullptr ? connection.connect_info->packet.size() : 0;
   // A persistent session keeps its memory when its connection closes, so it is not counted.
-  return bytes + (connection.session != nullptr && connection.session->expiry_s == 0 ? weigh(*connection.session) : 0);
+  return bytes +
+         (connection.session != nullptr && connection.session->expiry_s == 0 ? bytes_held_by(*connection.session) : 0);
 }
 
-std::size_t MemoryReaper::weigh(const Session& session) const {
+std::size_t MemoryReaper::bytes_held_by(const Session& session) const {
   std::size_t bytes =
       memory_budget_.filter_bytes(session) + (session.will != nullptr ? session.will->message.size() : 0);
   if (const Queues* const queues = session.queues.get()) {
@@ -61,30 +63,31 @@ std::size_t MemoryReaper::weigh(const Session& session) const {
   return bytes;
 }
 
-void MemoryReaper::shed(Connection& connection, const mqtt::Violation& cause) {
+void MemoryReaper::close_for_memory(Connection& connection, const mqtt::Violation& cause) {
   context_.counters.shed_connections += 1;
   if (connection.phase == Phase::connected) {
-    disconnector_.reject(connection, cause);
+    disconnector_.close_with_reason(connection, cause);
   } else {
-    disconnector_.drop(connection, cause.text);
+    disconnector_.close_silently(connection, cause.text);
   }
   connection.send_failed = connection.send_failed || connection.is_sending;  // It would never read the reason.
-  transport_.touch(connection).drop_input();
+  transport_.mark_dirty(connection).drop_input();
 }
 
 void MemoryReaper::advance() {
   const RunTime now = context_.now.run;
   if (slot_ == 0) {
-    if (memory_budget_.is_past(MemoryBudget::Mark::tight)) {
-      const bool is_urgent = memory_budget_.room_below(MemoryBudget::Mark::large) < memory_budget_.total_bytes() / 32;
+    if (memory_budget_.is_past(MemoryBudget::Watermark::tight)) {
+      const bool is_urgent =
+          memory_budget_.room_below(MemoryBudget::Watermark::large) < memory_budget_.total_bytes() / 32;
       const Duration period = is_urgent ? urgent_period + context_.connections.size() * Duration{500} : marking_period;
-      sweep_at_ =
-          std::min(sweep_at_, swept_at_ + (memory_budget_.is_past(MemoryBudget::Mark::starved) ? period / 20 : period));
+      sweep_at_ = std::min(
+          sweep_at_, swept_at_ + (memory_budget_.is_past(MemoryBudget::Watermark::starved) ? period / 20 : period));
     }
     if (now < sweep_at_) {
       return;
     }
-    is_marking_ = now >= marked_at_ + marking_period && !context_.stalls.is_excusing(now);
+    is_marking_ = now >= marked_at_ + marking_period && !context_.stalls.is_in_grace_period(now);
     marked_at_ = is_marking_ ? now : marked_at_;
   }
   const std::uint32_t end = std::min(slot_ + connections_per_turn, context_.connections.capacity());
@@ -94,11 +97,11 @@ void MemoryReaper::advance() {
     }
   }
   if (slot_ == context_.connections.capacity()) {
-    judge();
+    close_candidates();
     slot_ = 0;
     swept_at_ = now;
     // One more sweep runs after the shortage ends, to restart the deliveries that the shortage stopped.
-    sweep_at_ = memory_budget_.is_past(MemoryBudget::Mark::tight) ? now + marking_period : never;
+    sweep_at_ = memory_budget_.is_past(MemoryBudget::Watermark::tight) ? now + marking_period : never;
   }
 }
 
@@ -108,7 +111,7 @@ void MemoryReaper::visit(Connection& connection) {
   bool is_stuck = false;
   if (is_marking_) {
     const bool waits_for_input =
-        connection.traffic != nullptr && connection.traffic->received_bytes() != 0 && !is_blocked(connection);
+        connection.io_buffers != nullptr && connection.io_buffers->received_bytes() != 0 && !is_blocked(connection);
     const bool waits_for_acknowledgement = queues != nullptr && !queues->in_flight.empty();
     is_stuck = (connection.is_stuck_sending && connection.is_sending) ||
                (connection.is_stuck_receiving && waits_for_input) ||
@@ -117,7 +120,7 @@ void MemoryReaper::visit(Connection& connection) {
     connection.is_stuck_receiving = waits_for_input;
     connection.is_stuck_acknowledging = waits_for_acknowledgement;
   }
-  if (const std::size_t bytes = weigh(connection); bytes >= candidate_bytes_min) {
+  if (const std::size_t bytes = bytes_held_by(connection); bytes >= candidate_bytes_min) {
     candidates_.push_back({bytes, connection.id, is_stuck});
   }
   if (queues != nullptr && queues->has_waiting()) {
@@ -125,7 +128,7 @@ void MemoryReaper::visit(Connection& connection) {
   }
 }
 
-void MemoryReaper::judge() {
+void MemoryReaper::close_candidates() {
   std::vector<Candidate> candidates = std::exchange(candidates_, {});
   std::ranges::sort(candidates, std::greater{}, &Candidate::bytes);
   const std::size_t tolerated = memory_budget_.share_bytes() / 32;
@@ -134,9 +137,9 @@ void MemoryReaper::judge() {
     stuck_bytes += candidate.is_stuck ? candidate.bytes : 0;
   }
   const std::size_t heavy_bytes =
-      memory_budget_.is_past(MemoryBudget::Mark::starved) ? candidate_bytes_min : heavy_bytes_min;
-  const bool is_tight = memory_budget_.is_past(MemoryBudget::Mark::tight);
-  const bool is_urgent = memory_budget_.room_below(MemoryBudget::Mark::large) < memory_budget_.total_bytes() / 32;
+      memory_budget_.is_past(MemoryBudget::Watermark::starved) ? candidate_bytes_min : heavy_bytes_min;
+  const bool is_tight = memory_budget_.is_past(MemoryBudget::Watermark::tight);
+  const bool is_urgent = memory_budget_.room_below(MemoryBudget::Watermark::large) < memory_budget_.total_bytes() / 32;
   std::size_t freed = 0;
   for (const bool takes_stuck : {true, false}) {
     for (const Candidate& candidate : candidates) {
@@ -145,7 +148,7 @@ void MemoryReaper::judge() {
                                     : is_urgent && candidate.bytes >= heavy_bytes && freed < 2 * tolerated;
       if (goes && connection != nullptr && connection->phase != Phase::closing) {
         freed += candidate.bytes;
-        shed(*connection, takes_stuck ? is_stalled : uses_most_memory);
+        close_for_memory(*connection, takes_stuck ? is_stalled : uses_most_memory);
       }
     }
   }

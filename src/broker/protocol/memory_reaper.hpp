@@ -24,7 +24,7 @@ class MemoryReaper : Pinned {
         disconnector_(disconnector) {}
 
   // Closes the connection, sending the reason if possible, and frees its buffers within this turn.
-  void shed(Connection& connection, const mqtt::Violation& cause);
+  void close_for_memory(Connection& connection, const mqtt::Violation& cause);
 
   void advance();
   [[nodiscard]] RunTime next_deadline() const { return sweep_at_; }
@@ -37,10 +37,10 @@ class MemoryReaper : Pinned {
   };
 
   // The memory that closing the connection would free.
-  [[nodiscard]] std::size_t weigh(const Connection& connection) const;
-  [[nodiscard]] std::size_t weigh(const Session& session) const;
+  [[nodiscard]] std::size_t bytes_held_by(const Connection& connection) const;
+  [[nodiscard]] std::size_t bytes_held_by(const Session& session) const;
   void visit(Connection& connection);
-  void judge();
+  void close_candidates();
 
   ShardContext& context_;
   MemoryBudget& memory_budget_;

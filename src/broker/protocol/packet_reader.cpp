@@ -36,43 +36,44 @@ constexpr std::size_t unread_bytes_max = 4 * mib;
 constexpr std::size_t pending_max = 4096;
 constexpr Violation never_reads{Reason::quota_exceeded, "it keeps sending, but does not read the replies"};
 
-bool overtakes_hold(PacketType type) {
+bool bypasses_hold(PacketType type) {
   return type == PacketType::puback || type == PacketType::pubrec || type == PacketType::pubcomp ||
          type == PacketType::pingreq;
 }
 
-bool leaves_too_early(const Connection& connection, const mqtt::Frame& frame) {
-  return frame.type() == PacketType::disconnect && !connection.traffic->pending.empty() && !connection.is_being_drained;
+bool disconnect_must_wait(const Connection& connection, const mqtt::Frame& frame) {
+  return frame.type() == PacketType::disconnect && !connection.io_buffers->pending.empty() &&
+         !connection.is_being_drained;
 }
 
 bool takes_packets(const Connection& connection) {
-  const IoBuffers& traffic = *connection.traffic;
+  const IoBuffers& io_buffers = *connection.io_buffers;
   return connection.phase == Phase::connected &&
-         ((traffic.suback.empty() && traffic.pending.size() < pending_max) || connection.is_being_drained);
+         ((io_buffers.suback.empty() && io_buffers.pending.size() < pending_max) || connection.is_being_drained);
 }
 
 }  // namespace
 
 void PacketReader::receive(Connection& connection, Bytes fresh) {
-  IoBuffers& traffic = transport_.touch(connection);
-  if (!traffic.stash.empty()) {
-    traffic.stash.drop_front(consume(connection, traffic.stash.bytes(), true));
+  IoBuffers& io_buffers = transport_.mark_dirty(connection);
+  if (!io_buffers.deferred_input.empty()) {
+    io_buffers.deferred_input.drop_front(consume(connection, io_buffers.deferred_input.bytes(), true));
   }
-  if (traffic.input.empty()) {
-    traffic.input.append(fresh.subspan(consume(connection, fresh, false)));
+  if (io_buffers.input.empty()) {
+    io_buffers.input.append(fresh.subspan(consume(connection, fresh, false)));
   } else {
-    make_room_for_packet(traffic.input, fresh.size());
-    traffic.input.append(fresh);
-    traffic.input.drop_front(consume(connection, traffic.input.bytes(), false));
+    make_room_for_packet(io_buffers.input, fresh.size());
+    io_buffers.input.append(fresh);
+    io_buffers.input.drop_front(consume(connection, io_buffers.input.bytes(), false));
   }
   if (connection.input_ended && !is_blocked(connection)) {
-    disconnector_.lose(connection);
-  } else if (const std::size_t unread = traffic.output.size() - traffic.stream_at;
+    disconnector_.on_peer_closed(connection);
+  } else if (const std::size_t unread = io_buffers.output.size() - io_buffers.stream_at;
              unread > unread_bytes_max ||
              (unread > 2 * Transport::output_bytes_max && !memory_budget_.allows(2 * unread))) {
-    disconnector_.reject(connection, never_reads);
+    disconnector_.close_with_reason(connection, never_reads);
   }
-  transport_.regulate(connection);
+  transport_.regulate_reading(connection);
 }
 
 // Reserves space for all of a very large packet, since growing by doubling would copy most of it in one turn. The
@@ -96,21 +97,21 @@ std::size_t PacketReader::consume_connect(Connection& connection, Bytes bytes) {
   if (bytes.empty()) {
     return 0;
   }
-  if (connection.is_link) {
+  if (connection.is_outbound_bridge) {
     return transport_.handler_of(connection).on_input(connection, bytes);
   }
   if (bytes.front() == tls_record::handshake && connection.tls == nullptr) {
-    disconnector_.drop(connection, "the client speaks TLS to a plain port");
+    disconnector_.close_silently(connection, "the client speaks TLS to a plain port");
   } else if (to_text(bytes).starts_with("GET ")) {
-    disconnector_.drop(connection, "the client speaks HTTP or WebSocket to a listener for bare MQTT");
+    disconnector_.close_silently(connection, "the client speaks HTTP or WebSocket to a listener for bare MQTT");
   } else if (starts_proxy_header(bytes)) {
-    disconnector_.drop(connection, "it sent a PROXY header, but is not in the listener's proxy_from");
+    disconnector_.close_silently(connection, "it sent a PROXY header, but is not in the listener's proxy_from");
   } else if (static_cast<PacketType>(bytes.front() >> 4) != PacketType::connect) {
-    disconnector_.drop(connection, mqtt::violation::not_connect.text);
+    disconnector_.close_silently(connection, mqtt::violation::not_connect.text);
   } else if (const auto frame =
                  mqtt::next_frame(bytes, std::min<std::size_t>(connect_bytes_max, context_.limits.packet_bytes_max));
              !frame) {
-    disconnector_.drop(connection, frame.error()->text);
+    disconnector_.close_silently(connection, frame.error()->text);
   } else if (!frame->empty()) {
     context_.counters.received_packets += 1;
     connect_handler_.on_connect(connection, *frame);
@@ -121,34 +122,35 @@ std::size_t PacketReader::consume_connect(Connection& connection, Bytes bytes) {
 
 std::size_t PacketReader::consume(Connection& connection, Bytes bytes, bool is_stash) {
   Bytes rest = bytes.subspan(connection.phase == Phase::awaiting_connect ? consume_connect(connection, bytes) : 0);
-  Buffer& stash = connection.traffic->stash;
+  Buffer& deferred_input = connection.io_buffers->deferred_input;
   const std::size_t packet_bytes_max = std::min(context_.limits.packet_bytes_max, mqtt::varint_max);
   const bool is_paced = context_.limits.paces();
   while (takes_packets(connection)) {
     const auto frame = mqtt::next_frame(rest, packet_bytes_max);
-    const bool must_wait = (connection.holds != 0 && !connection.is_being_drained) || (!is_stash && !stash.empty());
+    const bool must_wait =
+        (connection.holds != 0 && !connection.is_being_drained) || (!is_stash && !deferred_input.empty());
     if (!frame) [[unlikely]] {
       if (!must_wait) {
-        disconnector_.reject(connection, *frame.error());
+        disconnector_.close_with_reason(connection, *frame.error());
       }
       break;
     }
     // A very large packet is not copied to the deferred input. Reading pauses behind it anyway.
     const bool stays =
-        must_wait && (is_stash || (stash.empty() && frame->whole.size() > BodyStaging::payload_bytes_min));
-    if (frame->empty() || stays || leaves_too_early(connection, *frame)) {
+        must_wait && (is_stash || (deferred_input.empty() && frame->whole.size() > BodyStaging::payload_bytes_min));
+    if (frame->empty() || stays || disconnect_must_wait(connection, *frame)) {
       break;
     }
     const Bytes with_frame = std::exchange(rest, rest.subspan(frame->whole.size()));
-    if (must_wait && !overtakes_hold(frame->type())) [[unlikely]] {
-      stash.append(frame->whole);
+    if (must_wait && !bypasses_hold(frame->type())) [[unlikely]] {
+      deferred_input.append(frame->whole);
       holds_.note_waiting(connection, *frame);
-    } else if (const Violation* const violation =
-                   is_paced ? handle_paced(connection, *frame, rest) : handle(connection, *frame, rest)) [[unlikely]] {
+    } else if (const Violation* const violation = is_paced ? handle_rate_limited(connection, *frame, rest)
+                                                           : handle(connection, *frame, rest)) [[unlikely]] {
       if (violation == &PublishHandler::retry_later) {
         return bytes.size() - with_frame.size();
       }
-      disconnector_.reject(connection, *violation);
+      disconnector_.close_with_reason(connection, *violation);
     }
   }
   if (rest.size() != bytes.size()) {
@@ -158,8 +160,8 @@ std::size_t PacketReader::consume(Connection& connection, Bytes bytes, bool is_s
 }
 
 // Handles one packet at a time, since a burst would be charged as a single packet.
-const Violation* PacketReader::handle_paced(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
-  if (connection.is_link || connection.session->actor().role != config::Role::device) {
+const Violation* PacketReader::handle_rate_limited(Connection& connection, const mqtt::Frame& frame, Bytes& rest) {
+  if (connection.is_outbound_bridge || connection.session->actor().role != config::Role::device) {
     return handle(connection, frame, rest);
   }
   Bytes nothing;
@@ -180,7 +182,8 @@ const Violation* PacketReader::handle(Connection& connection, const mqtt::Frame&
     return violation;
   }
   context_.counters.received_packets += 1;
-  if (connection.is_link && (frame.type() < PacketType::publish || frame.type() > PacketType::pubcomp)) [[unlikely]] {
+  if (connection.is_outbound_bridge && (frame.type() < PacketType::publish || frame.type() > PacketType::pubcomp))
+      [[unlikely]] {
     return bridge_hooks_.on_packet(connection, frame);
   }
   switch (frame.type()) {

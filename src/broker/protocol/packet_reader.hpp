@@ -52,7 +52,8 @@ class PacketReader : Pinned {
   std::size_t consume_connect(Connection& connection, Bytes bytes);
   // These may take further packets from `rest`, which follows the frame.
   [[nodiscard]] const mqtt::Violation* handle(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
-  [[nodiscard]] const mqtt::Violation* handle_paced(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
+  [[nodiscard]] const mqtt::Violation* handle_rate_limited(Connection& connection, const mqtt::Frame& frame,
+                                                           Bytes& rest);
 
   ShardContext& context_;
   BridgeHooks& bridge_hooks_;

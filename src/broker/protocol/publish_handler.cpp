@@ -43,7 +43,7 @@ const Violation* PublishHandler::check_offered(const Connection& connection, con
       static_cast<unsigned>(publish.qos) > context_.listener_of(connection).qos_max) {
     return &mqtt::violation::qos_too_high;
   }
-  return publish.retain && !context_.config.server.retain_available && !connection.is_link
+  return publish.retain && !context_.config.server.retain_available && !connection.is_outbound_bridge
              ? &mqtt::violation::retain_is_off
              : nullptr;
 }
@@ -78,8 +78,8 @@ const Violation* PublishHandler::on_publish(Connection& connection, const mqtt::
   if (const Violation* const violation = publish->alias != 0 ? resolve_alias(connection, *publish) : nullptr) {
     return violation;
   }
-  const RetainedRoom room =
-      publish->retain ? std::exchange(connection.traffic->retained_room, RetainedRoom::unasked) : RetainedRoom::unasked;
+  const RetainedRoom room = publish->retain ? std::exchange(connection.io_buffers->retained_room, RetainedRoom::unasked)
+                                            : RetainedRoom::unasked;
   const bool is_very_large = publish->payload.size() > BodyStaging::payload_bytes_min;
   const bool came_before = room != RetainedRoom::unasked || (is_very_large && staging_.has(connection.id));
   if (!came_before) [[likely]] {
@@ -87,7 +87,7 @@ const Violation* PublishHandler::on_publish(Connection& connection, const mqtt::
     context_.counters.received_messages += 1;
     context_.counters.received_payload_bytes += publish->payload.size();
   }
-  if (connection.is_link || !publish->properties.empty()) {
+  if (connection.is_outbound_bridge || !publish->properties.empty()) {
     if (const auto reason = bridge_hooks_.map_inbound(connection, *publish)) [[unlikely]] {
       drops_.record(*reason, {.session = connection.session}, publish->topic);
       acknowledge_unrouted(connection, *publish);
@@ -98,7 +98,8 @@ const Violation* PublishHandler::on_publish(Connection& connection, const mqtt::
   if (!route) [[unlikely]] {
     return route.error();
   }
-  if (const Service service = (*route)->service; service != Service::none && !connection.is_link) [[unlikely]] {
+  if (const Service service = (*route)->service; service != Service::none && !connection.is_outbound_bridge)
+      [[unlikely]] {
     on_request(connection, *publish, service);
     return nullptr;
   }
@@ -121,10 +122,10 @@ bool PublishHandler::begin_staging(Connection& connection, const mqtt::Publish& 
   const bool is_acknowledged = publish.qos != Qos::at_most_once;
   const unsigned copies =
       (is_acknowledged && fanout_.needs_record(route, publish.retain) ? 1U : 0U) + (publish.retain ? 1U : 0U);
-  return journal_.is_on() && journal_.takes_more() && copies != 0 && !connection.is_being_drained &&
+  return journal_.is_on() && journal_.accepts_writes() && copies != 0 && !connection.is_being_drained &&
          !(is_acknowledged && route.meets_full_queue) &&
          publish.payload.size() <= std::min<std::uint64_t>(context_.limits.payload_bytes_max,
-                                                           context_.shared.store->figures().message_bytes_max) &&
+                                                           context_.shared.store->stats().message_bytes_max) &&
          authorizer_.may_publish(connection.session->actor(), publish.topic) &&
          staging_.begin(connection, frame, publish, copies);
 }
@@ -133,13 +134,13 @@ void PublishHandler::on_request(Connection& connection, const mqtt::Publish& pub
   Session& session = *connection.session;
   if (publish.qos != Qos::exactly_once) {
     acknowledge_unrouted(connection, publish);
-  } else if (std::ranges::binary_search(session_table_.touch(session).awaiting_pubrel, publish.id)) {
+  } else if (std::ranges::binary_search(session_table_.queues_of(session).awaiting_pubrel, publish.id)) {
     ack_queue_.send(connection, {PacketType::pubrec, Reason::success, publish.id}, once_durable(session));
     return;
   } else {
     ack_queue_.send(connection, {PacketType::pubrec, Reason::success, publish.id}, await_pubrel(session, publish.id));
   }
-  if (service == Service::history) {
+  if (service == Service::telemetry) {
     client_events_.on_telemetry_request(connection, to_text(publish.payload));
   } else {
     client_events_.on_admin_request(connection, publish);
@@ -174,7 +175,7 @@ const Violation* PublishHandler::on_publish_qos12(Connection& connection, const 
     room = check_retained_quota(connection, publish);
   }
   if (needs_room && room == RetainedRoom::asked && !connection.is_being_drained) {
-    connection.traffic->retained_room = room;
+    connection.io_buffers->retained_room = room;
     return &retry_later;
   }
   if (needs_room && room != RetainedRoom::found) {
@@ -183,7 +184,7 @@ const Violation* PublishHandler::on_publish_qos12(Connection& connection, const 
   }
   // Before MQTT 5, closing is the only way to refuse a message. It is also the only refusal after which a bridged
   // broker sends the message again.
-  if (reason == Reason::quota_exceeded && (!is_v5 || connection.is_link)) {
+  if (reason == Reason::quota_exceeded && (!is_v5 || connection.is_outbound_bridge)) {
     return &refused_for_quota;
   }
   const bool awaits_pubrel = is_qos2 && (reason == Reason::success || !is_v5);
@@ -191,7 +192,7 @@ const Violation* PublishHandler::on_publish_qos12(Connection& connection, const 
   if (reason == Reason::success) {
     reason = is_qos2 || publish.retain || !route.empty() ? reason : Reason::no_matching_subscribers;
     const bool goes_to_disk = is_stored(publish, route);
-    waits_for.ticket = accept(connection, publish, frame, route);
+    waits_for.barrier_id = accept(connection, publish, frame, route);
     waits_for.mark = goes_to_disk ? journal_.await() : 0;
   }
   if (awaits_pubrel) {
@@ -219,13 +220,13 @@ RetainedRoom PublishHandler::check_retained_quota(Connection& connection, const 
 
 void PublishHandler::on_shard_message(ShardIndex /*from*/, const msg::RoomReply& reply) {
   if (Connection* const connection = context_.connections.find(reply.connection)) {
-    transport_.touch(*connection).retained_room = reply.has_room ? RetainedRoom::found : RetainedRoom::missing;
+    transport_.mark_dirty(*connection).retained_room = reply.has_room ? RetainedRoom::found : RetainedRoom::missing;
     flow_control_.release(*connection);
   }
 }
 
 AckDependency PublishHandler::await_pubrel(Session& session, mqtt::PacketId id) {
-  std::vector<mqtt::PacketId>& ids = session_table_.touch(session).awaiting_pubrel;
+  std::vector<mqtt::PacketId>& ids = session_table_.queues_of(session).awaiting_pubrel;
   ids.insert(std::ranges::lower_bound(ids, id), id);
   if (session.is_durable) {
     journal_.write(record::Received{session.stored_as, id});
@@ -263,10 +264,10 @@ Reason PublishHandler::check_message(Connection& connection, const mqtt::Publish
   }
   // Otherwise the journal would wait for disk space, and block every later write.
   if (publish.payload.size() > mib && is_stored(publish, route) && !staging_.has_whole_copy(connection.id) &&
-      publish.payload.size() > context_.shared.store->figures().message_bytes_max) [[unlikely]] {
+      publish.payload.size() > context_.shared.store->stats().message_bytes_max) [[unlikely]] {
     return refuse(DropReason::not_stored, Reason::quota_exceeded);
   }
-  if (!journal_.takes_more() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
+  if (!journal_.accepts_writes() && publish.qos != Qos::at_most_once && is_stored(publish, route)) [[unlikely]] {
     // Deleting a retained message makes room.
     const bool deletes = publish.retain && publish.payload.empty() && journal_.health() == StoreHealth::full;
     return deletes ? Reason::success : refuse(DropReason::not_stored, Reason::quota_exceeded);
@@ -282,15 +283,15 @@ BarrierId PublishHandler::accept(Connection& connection, const mqtt::Publish& pu
   message.topic = publish.topic;
   message.properties = publish.properties;
   message.payload = publish.payload;
-  message.facts.qos = publish.qos;
-  message.facts.retain = publish.retain;
+  message.meta.qos = publish.qos;
+  message.meta.retain = publish.retain;
   Buffer forwarded(&context_.pool);
   if (publish.alias != 0 || publish.expiry_s) {
     mqtt::copy_forwarded_properties(publish.properties, forwarded);
     message.properties = forwarded.bytes();
-    message.facts.expiry_s = publish.expiry_s;
+    message.meta.expiry_s = publish.expiry_s;
   }
-  if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame) && !connection.is_link) {
+  if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame) && !connection.is_outbound_bridge) {
     publication.plain_packet(connection.peer.version) = frame.whole;
   }
   if (publish.qos == Qos::exactly_once && connection.session->is_durable) {
@@ -310,7 +311,7 @@ BarrierId PublishHandler::accept(Connection& connection, const mqtt::Publish& pu
 bool PublishHandler::accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame,
                                   Bytes& rest, const Route& route) {
   if (rest.empty() || frame.flags() != 0 || !first.properties.empty() || mqtt::has_padded_length(frame) ||
-      frame.whole.size() >= burst_bytes_max || connection.is_link) {
+      frame.whole.size() >= burst_bytes_max || connection.is_outbound_bridge) {
     return false;
   }
   const config::Limits& limits = context_.limits;
@@ -334,7 +335,7 @@ bool PublishHandler::accept_burst(Connection& connection, const mqtt::Publish& f
 
 void PublishHandler::on_pubrel(Connection& connection, mqtt::PacketId id) {
   Session& session = *connection.session;
-  std::vector<mqtt::PacketId>& awaiting = session_table_.touch(session).awaiting_pubrel;
+  std::vector<mqtt::PacketId>& awaiting = session_table_.queues_of(session).awaiting_pubrel;
   const auto place = std::ranges::lower_bound(awaiting, id);
   const bool is_known = place != awaiting.end() && *place == id;
   if (is_known) {

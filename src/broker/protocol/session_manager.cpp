@@ -38,8 +38,8 @@ constexpr mqtt::Violation no_memory_for_session{mqtt::Reason::quota_exceeded,
 constexpr mqtt::Violation cannot_store{mqtt::Reason::quota_exceeded,
                                        "storage is full or failing, so its session cannot be kept"};
 
-std::unique_ptr<Will> store_will(const PendingConnect& arrival, BlockPool& pool) {
-  const mqtt::Connect& connect = arrival.connect;
+std::unique_ptr<Will> store_will(const PendingConnect& connect_info, BlockPool& pool) {
+  const mqtt::Connect& connect = connect_info.connect;
   if (!connect.will) {
     return nullptr;
   }
@@ -49,11 +49,11 @@ std::unique_ptr<Will> store_will(const PendingConnect& arrival, BlockPool& pool)
   const MessageView message{.topic = will.topic,
                             .properties = properties.bytes(),
                             .payload = will.payload,
-                            .facts = {.expiry_s = will.expiry_s, .qos = will.qos, .retain = will.retain}};
+                            .meta = {.expiry_s = will.expiry_s, .qos = will.qos, .retain = will.retain}};
   return std::make_unique<Will>(Will{.message = MessageRef(message, &pool),
                                      .delay_s = connect.will_delay_s,
-                                     .serial = arrival.proof.serial,
-                                     .issuer = arrival.lineage.issuer});
+                                     .serial = connect_info.credentials.serial,
+                                     .issuer = connect_info.login_basis.issuer});
 }
 
 bool is_overrun(const Session& session) { return session.queues != nullptr && session.queues->is_overrun; }
@@ -61,39 +61,40 @@ bool is_overrun(const Session& session) { return session.queues != nullptr && se
 }  // namespace
 
 std::uint32_t SessionManager::granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const {
-  if (connection.is_link) {
+  if (connection.is_outbound_bridge) {
     return asked_s;
   }
   return context_.listener_of(connection).persistent_sessions ? std::min(asked_s, context_.limits.session_expiry_max_s)
                                                               : 0;
 }
 
-SessionManager::Claim SessionManager::claim(const Connection& connection) {
-  const PendingConnect& arrival = *connection.arrival;
-  Session* session = session_table_.find(arrival.session_key);
-  const bool is_durable = journal_.is_on() && granted_expiry_s(connection, arrival.connect.session_expiry_s) != 0;
+SessionManager::ClaimResult SessionManager::claim(const Connection& connection) {
+  const PendingConnect& connect_info = *connection.connect_info;
+  Session* session = session_table_.find(connect_info.session_key);
+  const bool is_durable = journal_.is_on() && granted_expiry_s(connection, connect_info.connect.session_expiry_s) != 0;
   // An existing session may reconnect while storage is full, since delivering its messages frees space.
   if (is_durable && journal_.health() >= (session != nullptr ? StoreHealth::failing : StoreHealth::full)) {
     return {.refusal = &cannot_store};
   }
   // A persistent session and a will outlive the connection, so closing it later would not free their memory.
   const bool is_new_and_stays =
-      session == nullptr && granted_expiry_s(connection, arrival.connect.session_expiry_s) != 0;
-  if ((is_new_and_stays || arrival.packet.size() > 2 * kib) && !memory_budget_.allows(16 * arrival.packet.size())) {
+      session == nullptr && granted_expiry_s(connection, connect_info.connect.session_expiry_s) != 0;
+  if ((is_new_and_stays || connect_info.packet.size() > 2 * kib) &&
+      !memory_budget_.allows(16 * connect_info.packet.size())) {
     return {.refusal = &no_memory_for_session};
   }
   if (session != nullptr && session->connection != nullptr) {
     evict(*session->connection, connection);
-    session = session_table_.find(arrival.session_key);
+    session = session_table_.find(connect_info.session_key);
   }
-  if (session != nullptr && session->will != nullptr && session->will->is_cut_off) {
+  if (session != nullptr && session->will != nullptr && session->will->is_from_broker_stop) {
     stored_wills_.note_return();
     erase_will(*session);
-  } else if (arrival.connect.will) {
-    stored_wills_.note_login(arrival.principal.identity, *arrival.connect.will);
+  } else if (connect_info.connect.will) {
+    stored_wills_.note_login(connect_info.principal.identity, *connect_info.connect.will);
   }
   if (session != nullptr) {
-    if (!arrival.connect.clean_start && context_.listener_of(connection).persistent_sessions &&
+    if (!connect_info.connect.clean_start && context_.listener_of(connection).persistent_sessions &&
         session->ends_at > context_.now.run && session->expiry_s != 0 && !is_overrun(*session)) {
       return {session, true};
     }
@@ -102,12 +103,12 @@ SessionManager::Claim SessionManager::claim(const Connection& connection) {
   if (!context_.shared.sessions.take(1, context_.limits.sessions_max)) {
     return {.refusal = &no_session_left};
   }
-  session = &session_table_.create(arrival.session_key, arrival.principal);
+  session = &session_table_.create(connect_info.session_key, connect_info.principal);
   session->is_durable = is_durable;
   return {session};
 }
 
-Session& SessionManager::provide(std::string_view key, const Principal& principal, bool outlasts_link) {
+Session& SessionManager::ensure_bridge_session(std::string_view key, const Principal& principal, bool outlasts_link) {
   if (Session* const session = session_table_.find(key)) {
     return *session;
   }
@@ -134,8 +135,9 @@ void SessionManager::erase_will(Session& session) {
     return;
   }
   journal_.write(record::WillGone{session.stored_as});
-  if (will->is_cut_off) {
-    journal_.write(record::Left{session.stored_as, session.expiry_s, journal_.stored_time_of(context_.started_at)});
+  if (will->is_from_broker_stop) {
+    journal_.write(
+        record::Disconnected{session.stored_as, session.expiry_s, journal_.stored_time_of(context_.started_at)});
   }
 }
 
@@ -158,34 +160,34 @@ Session& SessionManager::restore(const record::Session& stored, const Principal&
   return session;
 }
 
-void SessionManager::set_aside(Session& session) {
+void SessionManager::make_unreachable(Session& session) {
   session_table_.rename(session,
                         session_key::make(session_key::unreachable_namespace(session.stored_as), session.client_id()));
 }
 
 // A session that was connected when the broker stopped counts as disconnecting now. While its will is pending it stays
 // marked as connected on disk, so that another restart still knows that the broker went down, not the client.
-void SessionManager::leave_restored(Session& session, StoredTime left_at) {
+void SessionManager::start_restored_timers(Session& session, StoredTime left_at) {
   const RunTime now = context_.now.run;
   if (session.will != nullptr) {
     session.will->is_restored = true;
-    session.will->is_cut_off = left_at == 0;
+    session.will->is_from_broker_stop = left_at == 0;
     stored_wills_.add(session);
   } else if (left_at == 0) {
-    journal_.write(record::Left{session.stored_as, session.expiry_s, context_.now.stored()});
+    journal_.write(record::Disconnected{session.stored_as, session.expiry_s, context_.now.stored()});
   }
-  leave(session, left_at == 0 ? now : std::min(now, journal_.run_time_of(left_at)));
+  start_offline_timers(session, left_at == 0 ? now : std::min(now, journal_.run_time_of(left_at)));
 }
 
 // The limit may have been lowered since the session was stored.
-std::uint32_t SessionManager::lasts_s(const Session& session) const {
+std::uint32_t SessionManager::effective_expiry_s(const Session& session) const {
   return context_.is_bridge_listener(session.actor().listener)
              ? session.expiry_s
              : std::min(session.expiry_s, context_.limits.session_expiry_max_s);
 }
 
-void SessionManager::leave(Session& session, RunTime left) {
-  if (const std::uint32_t span_s = lasts_s(session); span_s != mqtt::session_never_expires) {
+void SessionManager::start_offline_timers(Session& session, RunTime left) {
+  if (const std::uint32_t span_s = effective_expiry_s(session); span_s != mqtt::session_never_expires) {
     session.ends_at = left + seconds{span_s};
   }
   const RunTime will_at = session.will != nullptr ? left + seconds{session.will->delay_s} : never;
@@ -194,7 +196,7 @@ void SessionManager::leave(Session& session, RunTime left) {
 
 void SessionManager::write_to_journal(Session& session, bool had_will) {
   JournalWriter& journal = journal_;
-  if (!session.is_durable && !journal.takes_more()) {
+  if (!session.is_durable && !journal.accepts_writes()) {
     drops_.record(DropReason::not_stored, {.session = &session}, session.will->message.view().topic);
     return;
   }
@@ -220,14 +222,14 @@ void SessionManager::write_to_journal(Session& session, bool had_will) {
 void SessionManager::evict(Connection& old, const Connection& successor) {
   const bool has_unread_input = old.is_paused;
   packet_reader_.drain(old);  // Its last messages, and perhaps a DISCONNECT, may be waiting.
-  disconnector_.reject(
+  disconnector_.close_with_reason(
       old, {mqtt::Reason::session_taken_over, "another connection took over its client id"},
       fmt::format("from {}{}", to_string(successor.remote),
                   has_unread_input ? "; reading from it was paused, so its last packets were never read" : ""));
 }
 
 void SessionManager::attach(Session& session, Connection& connection) {
-  const PendingConnect& arrival = *connection.arrival;
+  const PendingConnect& connect_info = *connection.connect_info;
   connection.phase = Phase::connected;
   connection.session = &session;
   connection.since_s = static_cast<std::uint32_t>(context_.now.wall.time_since_epoch().count());
@@ -235,13 +237,13 @@ void SessionManager::attach(Session& session, Connection& connection) {
   session.connection = &connection;
   session.cancel_timer();
   session.ends_at = never;
-  session.expiry_s = granted_expiry_s(connection, arrival.connect.session_expiry_s);
+  session.expiry_s = granted_expiry_s(connection, connect_info.connect.session_expiry_s);
   const bool had_will = session.will != nullptr;
-  session.will = store_will(arrival, context_.pool);  // Cancels a delayed will: v5 [MQTT-3.1.3-9].
-  if (session.name.principal() != arrival.principal) {
-    session.name = {arrival.session_key, arrival.principal};
+  session.will = store_will(connect_info, context_.pool);  // Cancels a delayed will: v5 [MQTT-3.1.3-9].
+  if (session.name.principal() != connect_info.principal) {
+    session.name = {connect_info.session_key, connect_info.principal};
     if (!session.subscriptions.empty()) {
-      router_.forget_routes();
+      router_.invalidate_routes();
     }
     outbound_.withdraw_forbidden(session);
     refusals_.renew({.session = &session});
@@ -255,7 +257,7 @@ void SessionManager::attach(Session& session, Connection& connection) {
   // will, and the client's next login would cancel it.
   if (forget_durable_ends();
       !recent_ends_.empty() && recently_ended_.contains(context_.shared.hash(session.name.key()))) {
-    transport_.await_disk(connection);
+    transport_.hold_output_until_commit(connection);
   }
   members_.announce(session);
   outbound_.resume(session);
@@ -279,7 +281,7 @@ void SessionManager::detach(Session& session, WillFate fate) {
     return;
   }
   if (session.is_durable && !stays_connected) {
-    journal_.write(record::Left{session.stored_as, session.expiry_s, context_.now.stored()});
+    journal_.write(record::Disconnected{session.stored_as, session.expiry_s, context_.now.stored()});
   }
   const Recipient recipient{.session = &session};
   const DeliveryQueue& backlog = backpressure_.backlog_of(recipient);
@@ -294,7 +296,7 @@ void SessionManager::detach(Session& session, WillFate fate) {
   if (session.will != nullptr && session.will->delay_s == 0) {
     publish_will(session);
   }
-  leave(session, context_.now.run);
+  start_offline_timers(session, context_.now.run);
   if (is_overrun(session)) {  // Publishing its will has overflowed its own queue.
     session_table_.overrun(session);
   }
@@ -309,9 +311,9 @@ void SessionManager::on_shard_message(ShardIndex /*from*/, const msg::GroupOverr
 
 void SessionManager::end_overrun(Session& session) {
   context_.counters.overrun_sessions += 1;
-  session_table_.touch(session).is_overrun = true;
+  session_table_.queues_of(session).is_overrun = true;
   if (session.connection != nullptr) {
-    disconnector_.reject(*session.connection, past_its_share);
+    disconnector_.close_with_reason(*session.connection, past_its_share);
   } else {
     context_.warn([&] { return fmt::format("client {}: {}", quote(session.client_id()), past_its_share.text); });
     end(session);
@@ -358,7 +360,7 @@ void SessionManager::record_undelivered(Session& session) {
   if (!session.has_queues()) {
     return;
   }
-  const Queues* const queues = &session_table_.touch(session);
+  const Queues* const queues = &session_table_.queues_of(session);
   std::size_t undelivered = queues->backlog.size();
   for (std::size_t i = 0; i < queues->in_flight.size(); ++i) {
     undelivered += queues->in_flight[i].message ? 1U : 0U;
@@ -383,7 +385,7 @@ void SessionManager::end(Session& session) {
     journal_.write(record::End{session.stored_as});
     forget_durable_ends();
     const std::uint64_t hash = context_.shared.hash(session.name.key());
-    recent_ends_.push_back({journal_.next_mark(), hash});
+    recent_ends_.push_back({journal_.next_batch_seq(), hash});
     recently_ended_.insert(hash);
   }
   erase(session);

@@ -57,14 +57,14 @@ class SessionManager : Pinned {
         stored_wills_(stored_wills),
         subscribe_handler_(subscribe_handler) {}
 
-  struct Claim {
+  struct ClaimResult {
     Session* session = nullptr;
     bool was_present = false;
     const mqtt::Violation* refusal = nullptr;  // Why there is no session.
   };
 
   // Finds or creates the session that a CONNECT asks for, and closes any other connection that is using it.
-  Claim claim(const Connection& connection);
+  ClaimResult claim(const Connection& connection);
   // Call this after CONNACK is written.
   void attach(Session& session, Connection& connection);
   // May end the session.
@@ -75,7 +75,7 @@ class SessionManager : Pinned {
   // Ends a session that is not stored and has exceeded its share of memory.
   void end_overrun(Session& session);
   // For a will whose client has reconnected under another client id.
-  void void_will(Session& session) { erase_will(session); }
+  void cancel_will(Session& session) { erase_will(session); }
   // For a will that its client is no longer allowed to publish. Counts it as dropped.
   void drop_will(Session& session);
   // Called before shutdown, which would lose these wills.
@@ -83,13 +83,13 @@ class SessionManager : Pinned {
   // After the access rules change, drops the will and the queued messages that they forbid.
   void withdraw_forbidden(Session& session);
   // Finds or creates a bridge's session. The limit on sessions does not apply.
-  Session& provide(std::string_view key, const Principal& principal, bool outlasts_link);
+  Session& ensure_bridge_session(std::string_view key, const Principal& principal, bool outlasts_link);
 
   // Recreates a stored session, whose key must be unused. It has no timer until `start_restored_timers`.
   Session& restore(const record::Session& stored, const Principal& principal);
   // Gives the session a key that no client can log in to.
-  void set_aside(Session& session);
-  void leave_restored(Session& session, StoredTime left_at);
+  void make_unreachable(Session& session);
+  void start_restored_timers(Session& session, StoredTime left_at);
 
   [[nodiscard]] std::uint32_t granted_expiry_s(const Connection& connection, std::uint32_t asked_s) const;
 
@@ -101,12 +101,12 @@ class SessionManager : Pinned {
  private:
   void write_to_journal(Session& session, bool had_will);
   void evict(Connection& old, const Connection& successor);
-  void leave(Session& session, RunTime left);
+  void start_offline_timers(Session& session, RunTime left);
   void publish_will(Session& session);
   void erase_will(Session& session);
   void erase(Session& session);
   void forget_durable_ends();
-  [[nodiscard]] std::uint32_t lasts_s(const Session& session) const;
+  [[nodiscard]] std::uint32_t effective_expiry_s(const Session& session) const;
   void record_undelivered(Session& session);
 
   ShardContext& context_;
@@ -130,7 +130,7 @@ class SessionManager : Pinned {
   SubscribeHandler& subscribe_handler_;
   // Key hashes of the sessions whose end is not durable yet, so that a crash could restore them. The queue keeps them
   // in order, and the set is for lookups.
-  RingQueue<std::pair<Mark, std::uint64_t>> recent_ends_;
+  RingQueue<std::pair<BatchSeq, std::uint64_t>> recent_ends_;
   std::multiset<std::uint64_t> recently_ended_;
 };
 

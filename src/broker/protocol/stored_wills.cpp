@@ -25,13 +25,13 @@ bool StoredWills::is_unique(std::uint64_t key) const {
 
 void StoredWills::count(const MessageView& will) {
   began_at_ = context_.now.run;
-  ++counts_[key_of(will.topic, will.payload, will.facts.retain)];
+  ++counts_[key_of(will.topic, will.payload, will.meta.retain)];
 }
 
 void StoredWills::add(const Session& session) {
   began_at_ = context_.now.run;
   const MessageView will = session.will->message.view();
-  if (const std::uint64_t key = key_of(will.topic, will.payload, will.facts.retain); is_unique(key)) {
+  if (const std::uint64_t key = key_of(will.topic, will.payload, will.meta.retain); is_unique(key)) {
     owners_[key + context_.shared.hash(session.name.identity())] = session.id;
   }
 }
@@ -51,9 +51,9 @@ void StoredWills::note_login(std::string_view identity, const mqtt::Publish& wil
 void StoredWills::on_shard_message(ShardIndex /*from*/, const msg::WillRenewed& renewed) {
   const auto found = owners_.extract(renewed.key);
   Session* const session = found ? session_table_.find(found.mapped()) : nullptr;
-  if (session != nullptr && session->will != nullptr && session->will->is_cut_off) {
+  if (session != nullptr && session->will != nullptr && session->will->is_from_broker_stop) {
     note_return();
-    sessions_.void_will(*session);
+    sessions_.cancel_will(*session);
   }
 }
 

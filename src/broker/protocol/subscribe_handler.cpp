@@ -35,24 +35,25 @@ bool wants_retained(const mqtt::SubscriptionOptions& options, bool is_new) {
 const mqtt::Violation* SubscribeHandler::on_request(Connection& connection, PacketType type,
                                                     const mqtt::Subscribe& request) {
   const bool subscribes = type == PacketType::subscribe;
-  const BarrierId ticket = subscribes ? barriers_.expect(BarrierKind::synced, context_.everyone) : 0;
+  const BarrierId barrier_id = subscribes ? barriers_.expect(BarrierKind::synced, context_.everyone) : 0;
   std::vector<Reason> reasons;
   reasons.reserve(request.requests.size());
   for (const mqtt::SubscriptionRequest& each : request.requests) {
-    reasons.push_back(subscribes ? subscribe(connection, each, ticket) : unsubscribe(*connection.session, each.filter));
+    reasons.push_back(subscribes ? subscribe(connection, each, barrier_id)
+                                 : unsubscribe(*connection.session, each.filter));
   }
   refusals_.renew({.session = connection.session});
   if (subscribes) {
-    waiters_.push_back({ticket, connection.id, connection.session->id});
+    waiters_.push_back({barrier_id, connection.id, connection.session->id});
   } else if (connection.session->is_durable) {
-    transport_.await_disk(connection);
+    transport_.hold_output_until_commit(connection);
   }
-  Buffer& reply = subscribes ? connection.traffic->suback : transport_.output(connection);
+  Buffer& reply = subscribes ? connection.io_buffers->suback : transport_.output(connection);
   const PacketType reply_type = subscribes ? PacketType::suback : PacketType::unsuback;
   return mqtt::encode_suback(reply, connection.peer, reply_type, request.id, reasons) ? nullptr : &reply_too_large;
 }
 
-Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionRequest request, BarrierId ticket) {
+Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionRequest request, BarrierId barrier_id) {
   Session& session = *connection.session;
   mqtt::SubscriptionOptions& options = request.options;
   const auto shared = mqtt::split_shared(request.filter);
@@ -64,7 +65,7 @@ Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionReq
     return refuse(connection, request.filter, context_.denial(), "no rule allows it");
   }
   options.qos = std::min(options.qos, static_cast<mqtt::Qos>(context_.listener_of(connection).qos_max));
-  if (connection.is_bridge) {
+  if (connection.is_inbound_bridge) {
     options.no_local = options.retain_as_published = true;
   }
 
@@ -74,7 +75,7 @@ Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionReq
     return refuse(connection, request.filter, Reason::quota_exceeded, "memory is short");
   }
   const std::size_t session_max = context_.limits.session_subscriptions_max;
-  const Scans* const scans = session_table_.touch(session).scans.get();
+  const Scans* const scans = session_table_.queues_of(session).scans.get();
   if ((scans != nullptr && scans->queue.size() > session_max) ||
       (is_new && (session.subscription_count() >= session_max ||
                   !context_.shared.subscriptions.take(1, context_.limits.subscriptions_max)))) {
@@ -86,10 +87,10 @@ Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionReq
   put(session, request.filter, options);
   const bool gets_retained = !shared && wants_retained(options, is_new);
   if (gets_retained) {
-    retained_replay_.add(session, filter, ticket);
+    retained_replay_.add(session, filter, barrier_id);
   }
   if (session.is_durable) {
-    session.queues->unstored.push_back({ticket, std::string(request.filter), options, gets_retained});
+    session.queues->unstored.push_back({barrier_id, std::string(request.filter), options, gets_retained});
   }
   if (context_.log.wants(LogLevel::debug)) {
     context_.log.print(LogLevel::debug, "{} subscribed to {} at QoS {}", describe(connection), quote(request.filter),
@@ -116,7 +117,7 @@ Reason SubscribeHandler::unsubscribe(Session& session, std::string_view filter) 
   context_.shared.subscriptions.give_back(1);
   memory_budget_.note_filter(session, filter, false);
   if (session.is_durable) {
-    std::erase_if(session_table_.touch(session).unstored,
+    std::erase_if(session_table_.queues_of(session).unstored,
                   [&](const UnstoredSubscription& it) { return it.filter == filter; });
     journal_.write(record::Unsubscribe{session.stored_as, filter});
   }
@@ -174,21 +175,21 @@ void SubscribeHandler::put(Session& session, std::string_view filter, const mqtt
 }
 
 void SubscribeHandler::send_all_retained(Session& session) {
-  if (session_table_.touch(session).scans != nullptr) {  // The previous replay has not finished.
+  if (session_table_.queues_of(session).scans != nullptr) {  // The previous replay has not finished.
     return;
   }
-  const BarrierId ticket = barriers_.expect(BarrierKind::synced, context_.everyone);
+  const BarrierId barrier_id = barriers_.expect(BarrierKind::synced, context_.everyone);
   for (const Subscription& subscription : session.subscriptions) {
-    retained_replay_.add(session, TopicTree<Interest>::filter_of(*subscription.node), ticket);
+    retained_replay_.add(session, TopicTree<Interest>::filter_of(*subscription.node), barrier_id);
   }
-  waiters_.push_back({ticket, {}, session.id});
+  waiters_.push_back({barrier_id, {}, session.id});
 }
 
 // Runs after the `synced` barrier. Every message published before the subscription is then marked as routed, so
 // recovery cannot deliver one of them to it.
-void SubscribeHandler::store_known(Session& session, BarrierId ticket) {
-  std::vector<UnstoredSubscription>& unstored = session_table_.touch(session).unstored;
-  const auto end = std::ranges::upper_bound(unstored, ticket, {}, &UnstoredSubscription::ticket);
+void SubscribeHandler::store_confirmed(Session& session, BarrierId barrier_id) {
+  std::vector<UnstoredSubscription>& unstored = session_table_.queues_of(session).unstored;
+  const auto end = std::ranges::upper_bound(unstored, barrier_id, {}, &UnstoredSubscription::barrier_id);
   for (auto it = unstored.begin(); it != end; ++it) {
     write_to_journal(session, it->filter, it->options, it->awaits_retained);
   }
@@ -202,18 +203,18 @@ void SubscribeHandler::write_to_journal(const Session& session, std::string_view
 }
 
 void SubscribeHandler::release_subacks() {
-  while (!waiters_.empty() && barriers_.is_confirmed(BarrierKind::synced, waiters_.front().ticket)) {
+  while (!waiters_.empty() && barriers_.is_confirmed(BarrierKind::synced, waiters_.front().barrier_id)) {
     const Waiter waiter = waiters_.pop_front();
     Session* const session = session_table_.find(waiter.session);
     if (session != nullptr) {
-      store_known(*session, waiter.ticket);
+      store_confirmed(*session, waiter.barrier_id);
     }
     Connection* const connection = context_.connections.find(waiter.connection);
     if (connection != nullptr && connection->phase == Phase::connected) {
-      const Buffer suback = transport_.touch(*connection).suback.take();
+      const Buffer suback = transport_.mark_dirty(*connection).suback.take();
       transport_.output(*connection).append(suback.bytes());
       if (connection->session->is_durable) {
-        transport_.await_disk(*connection);
+        transport_.hold_output_until_commit(*connection);
       }
       flow_control_.resume(*connection);
     }

@@ -51,15 +51,15 @@ class SubscribeHandler : Pinned {
 
  private:
   struct Waiter {
-    BarrierId ticket;
+    BarrierId barrier_id;
     ConnectionId connection;
     SessionId session;
   };
 
-  mqtt::Reason subscribe(Connection& connection, mqtt::SubscriptionRequest request, BarrierId ticket);
+  mqtt::Reason subscribe(Connection& connection, mqtt::SubscriptionRequest request, BarrierId barrier_id);
   // Adds or replaces the subscription, in memory only.
   void put(Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options);
-  void store_known(Session& session, BarrierId ticket);
+  void store_confirmed(Session& session, BarrierId barrier_id);
   void write_to_journal(const Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options,
                         bool awaits_retained);
   mqtt::Reason unsubscribe(Session& session, std::string_view filter);

@@ -62,15 +62,15 @@ void RetainedStore::replace(const MessageRef& message, record::MessageId stored_
   const MessageView view = message.view();
   const auto [entry, is_new] = entries_.find_or_add(view.topic);
   deletions_ += is_new ? 1U : 0U;
-  if (view.facts.version < entry.version) {
+  if (view.meta.version < entry.version) {
     if (stored_as != 0) {
       journal_.write(record::Unretain{stored_as, {}});
     }
     return;
   }
-  entry.version = view.facts.version;
+  entry.version = view.meta.version;
   clear(entry);  // Even if the new message does not fit: a stale value is worse than none.
-  if (!view.payload.empty() && (view.facts.is_system_message || take_quota(message, must_be_kept))) {
+  if (!view.payload.empty() && (view.meta.is_system_message || take_quota(message, must_be_kept))) {
     entry.message = message;
     --deletions_;
   }
@@ -78,7 +78,7 @@ void RetainedStore::replace(const MessageRef& message, record::MessageId stored_
     write_to_journal(entry, stored_as, staged);
   }
   if (entry.message) {
-    context_.retained_timers.set(entry, view.facts.expires_at());
+    context_.retained_timers.set(entry, view.meta.expires_at());
   } else if (!context_.others.empty() && deletions_ <= deletions_max) {
     context_.retained_timers.set(entry, context_.now.run + deletion_memory);
   } else {
@@ -90,8 +90,8 @@ void RetainedStore::write_to_journal(Entry& entry, record::MessageId stored_as, 
   JournalWriter& journal = journal_;
   // When storage is full or failing, the publisher's shard refuses QoS 1 and 2 messages. A QoS 0 message is then kept
   // only in memory, and any older value is removed from disk.
-  const bool is_for_disk = entry.message && !entry.message.facts().is_system_message;
-  if (is_for_disk && (journal.takes_more() || entry.message.facts().qos != mqtt::Qos::at_most_once)) {
+  const bool is_for_disk = entry.message && !entry.message.meta().is_system_message;
+  if (is_for_disk && (journal.accepts_writes() || entry.message.meta().qos != mqtt::Qos::at_most_once)) {
     journal.write(record::Retain{stored_as, journal.write_pieces(entry.message.view(), staged)});
     entry.is_on_disk = true;
     return;
@@ -108,7 +108,7 @@ void RetainedStore::restore(MessageRef message) {
   if (const auto [entry, is_new] = entries_.find_or_add(message.view().topic); is_new) {
     context_.shared.retained_messages.force(1);
     context_.shared.retained_bytes.force(message.retained_size());
-    context_.retained_timers.set(entry, std::max(message.facts().expires_at(), context_.now.run));
+    context_.retained_timers.set(entry, std::max(message.meta().expires_at(), context_.now.run));
     entry.message = std::move(message);
     entry.is_on_disk = true;
   }
@@ -154,7 +154,7 @@ bool RetainedStore::take_quota(const MessageRef& message, bool must_be_kept) {
 
 void RetainedStore::clear(Entry& entry) {
   if (entry.message) {
-    if (!entry.message.facts().is_system_message) {
+    if (!entry.message.meta().is_system_message) {
       context_.shared.retained_messages.give_back(1);
       context_.shared.retained_bytes.give_back(entry.message.retained_size());
     }

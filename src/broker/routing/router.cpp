@@ -18,19 +18,19 @@ std::size_t bytes_of(const Route& route) {
          route.subscription_ids.capacity() * sizeof(std::uint32_t);
 }
 
-bool is_owed_on_disk(const Session& session, mqtt::Qos qos) {
+bool needs_stored_copy(const Session& session, mqtt::Qos qos) {
   return session.is_durable && !session.drops_all && qos != mqtt::Qos::at_most_once;
 }
 
 std::uint32_t durable_weight(const Subscriber& subscriber) {
-  return is_owed_on_disk(*subscriber.session, subscriber.options.qos) ? 1 : 0;
+  return needs_stored_copy(*subscriber.session, subscriber.options.qos) ? 1 : 0;
 }
 
 Service service_of(std::string_view topic) {
   if (topic == telemetry_request_topic) {
-    return Service::history;
+    return Service::telemetry;
   }
-  return topic == console_topic || topic == management_topic ? Service::desk : Service::none;
+  return topic == console_topic || topic == management_topic ? Service::admin : Service::none;
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
   if (is_repeated && slot == nullptr) {
     slot = std::make_unique<Route>();
   }
-  last_ = is_repeated ? slot.get() : &passing_;
+  last_ = is_repeated ? slot.get() : &uncached_;
   if (!is_known) {
     last_->topic = topic;
     last_->permitted = {};
@@ -79,8 +79,8 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
   return last_;
 }
 
-void Router::forget_rights() {
-  forget_routes();
+void Router::invalidate_permissions() {
+  invalidate_routes();
   for (const std::unique_ptr<Route>& slot : cache_) {
     if (slot != nullptr) {
       slot->permitted = {};
@@ -171,7 +171,7 @@ void Router::add_targets(Route& route, std::span<const Subscriber* const> of_one
     }
     if (target.session != nullptr) {
       route.targets.push_back(target);
-      route.is_durable |= is_owed_on_disk(*target.session, target.qos);
+      route.is_durable |= needs_stored_copy(*target.session, target.qos);
     }
   };
   if (std::ranges::none_of(of_one_session, [](const Subscriber* it) { return it->options.no_local; })) {
@@ -198,7 +198,7 @@ Subscriber* Router::find(const Session& session, std::string_view filter) {
 
 template <typename Change>
 void Router::update(FilterNode& node, Change change) {
-  forget_routes();
+  invalidate_routes();
   Interest& interest = node.value;
   const auto before = std::pair(interest.is_local(), interest.durable_count != 0);
   change(interest);
@@ -277,7 +277,7 @@ void Router::remove(Group& group, FilterNode& node) {
 }
 
 void Router::on_shard_message(ShardIndex from, const msg::InterestChanged& change) {
-  forget_routes();
+  invalidate_routes();
   FilterNode& node = tree_.find_or_add(change.filter);
   node.value.other_shards.set(from, change.is_wanted);
   node.value.durable_shards.set(from, change.is_durable);
@@ -285,7 +285,7 @@ void Router::on_shard_message(ShardIndex from, const msg::InterestChanged& chang
 }
 
 void Router::on_shard_message(ShardIndex /*from*/, const msg::FullnessChanged& change) {
-  forget_routes();
+  invalidate_routes();
   auto& node = full_queues_.find_or_add(change.filter);
   if (change.is_full) {
     node.value.entries.push_back({change.queue, change.no_local});

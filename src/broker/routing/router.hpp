@@ -34,7 +34,7 @@ struct Target {
 };
 
 // The part of the broker that takes what is published to a topic.
-enum class Service : std::uint8_t { none, history, desk };
+enum class Service : std::uint8_t { none, telemetry, admin };
 
 // Where one topic's messages go. Sessions that may not receive it are left out.
 struct Route {
@@ -88,8 +88,8 @@ class Router : Pinned {
     }
   }
 
-  void forget_routes() { ++generation_; }
-  void forget_rights();
+  void invalidate_routes() { ++generation_; }
+  void invalidate_permissions();
   [[nodiscard]] std::size_t node_count() const { return tree_.node_count(); }
 
   void on_shard_message(ShardIndex from, const msg::InterestChanged& change);
@@ -129,8 +129,8 @@ class Router : Pinned {
   // stays in the CPU's cache.
   std::array<std::uint16_t, cache_slots> last_asked_{};
   std::size_t cached_bytes_ = 0;
-  Route passing_;
-  Route* last_ = &passing_;
+  Route uncached_;
+  Route* last_ = &uncached_;
   std::vector<const Subscriber*> matches_;
 };
 

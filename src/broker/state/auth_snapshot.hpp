@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "broker/model/login_basis.hpp"
-#include "broker/state/ledger.hpp"
+#include "broker/state/metadata_store.hpp"
 
 namespace ternmq::broker {
 
@@ -29,7 +29,7 @@ struct Device {
 inline constexpr std::string_view no_account = "-";
 
 struct AuthSnapshot {
-  AuthSnapshot(const Ledger& ledger, Crypto& crypto);
+  AuthSnapshot(const MetadataStore& metadata, Crypto& crypto);
 
   std::vector<std::string> listed;  // These four are sorted.
   std::vector<std::string> revoked_identities;

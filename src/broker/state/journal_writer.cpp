@@ -38,13 +38,13 @@ RunTime JournalWriter::run_time_of(StoredTime time) const {
 }
 
 record::Content JournalWriter::write_pieces(const MessageView& message, record::BodyId staged) {
-  const MessageMeta& facts = message.facts;
+  const MessageMeta& meta = message.meta;
   record::Content content{.topic = message.topic,
-                          .published_at = stored_time_of(facts.published_at),
-                          .expires = facts.expiry_s.has_value(),
-                          .expiry_s = facts.expiry_s.value_or(0),
-                          .qos = facts.qos,
-                          .retain = facts.retain,
+                          .published_at = stored_time_of(meta.published_at),
+                          .expires = meta.expiry_s.has_value(),
+                          .expiry_s = meta.expiry_s.value_or(0),
+                          .qos = meta.qos,
+                          .retain = meta.retain,
                           .properties_size = static_cast<std::uint32_t>(message.properties.size()),
                           .author = {message.author}};
   if (staged != 0) {
@@ -64,7 +64,7 @@ record::MessageId JournalWriter::write_message(record::Message head, const Messa
   head.id = last_message_ += config::shards_max;
   head.content = write_pieces(message, staged);
   write(head);
-  if (unrouted_.empty() || unrouted_.back().ticket < routed_at) {
+  if (unrouted_.empty() || unrouted_.back().barrier_id < routed_at) {
     unrouted_.push_back({routed_at, 0});
   }
   ++unrouted_.back().count;
@@ -83,7 +83,7 @@ void JournalWriter::append(const record::Enqueue& entry) {
   }
 }
 
-std::uint64_t JournalWriter::ask(decltype(StoreQuery::what) what, Mark needs) {
+std::uint64_t JournalWriter::ask(decltype(StoreQuery::what) what, BatchSeq needs) {
   follow_applied();
   batch().is_awaited = true;
   batch().queries.push_back(
@@ -92,14 +92,14 @@ std::uint64_t JournalWriter::ask(decltype(StoreQuery::what) what, Mark needs) {
 }
 
 void JournalWriter::follow_applied() {
-  const StoreFigures store = store_->figures();
+  const StoreStats store = store_->stats();
   if (next_applied_.journal_bytes <= store.journal_bytes - store.unapplied_bytes) {
     applied_ = std::exchange(next_applied_, {durable_, store.journal_bytes});
   }
 }
 
-bool JournalWriter::catch_up() {
-  const Mark before = std::exchange(durable_, store_->durable_mark(context_.self));
+bool JournalWriter::refresh_durable() {
+  const BatchSeq before = std::exchange(durable_, store_->durable_batch(context_.self));
   if (durable_ != before) {
     follow_applied();
   }
@@ -125,7 +125,7 @@ void JournalWriter::submit_batch() {
 
 void JournalWriter::write_routed() {
   std::uint32_t count = 0;
-  while (!unrouted_.empty() && unrouted_.front().ticket <= processed_) {
+  while (!unrouted_.empty() && unrouted_.front().barrier_id <= processed_) {
     count += unrouted_.pop_front().count;
   }
   if (count != 0) {

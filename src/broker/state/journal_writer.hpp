@@ -16,7 +16,7 @@ class JournalWriter : Pinned {
 
   [[nodiscard]] bool is_on() const { return store_ != nullptr; }
   [[nodiscard]] StoreHealth health() const { return health_; }
-  [[nodiscard]] bool takes_more() const { return health_ < StoreHealth::full; }
+  [[nodiscard]] bool accepts_writes() const { return health_ < StoreHealth::full; }
   // Whether storage has had work waiting for seconds. Being behind for a moment is normal at full load.
   [[nodiscard]] bool is_late() const;
 
@@ -33,8 +33,8 @@ class JournalWriter : Pinned {
   }
   // For a queue entry that is not kept in memory. Consecutive ones are packed into one record.
   void append(const record::Enqueue& entry);
-  void write(const record::Reading& reading) { record::append(batch().readings, reading); }
-  void write(const record::ReadingPiece& piece) { record::append(batch().readings, piece); }
+  void write(const record::TelemetryRecord& reading) { record::append(batch().readings, reading); }
+  void write(const record::TelemetryPiece& piece) { record::append(batch().readings, piece); }
   // Writes a large body's leading pieces. The record with the returned content must be written next. A nonzero `staged`
   // names a whole body that is already in the journal.
   [[nodiscard]] record::Content write_pieces(const MessageView& message, record::BodyId staged = 0);
@@ -46,16 +46,16 @@ class JournalWriter : Pinned {
 
   // Sends a query to storage, and returns the token that its reply will carry. The query depends only on this shard's
   // batches up to `needs`, so it may run before storage has applied later ones.
-  std::uint64_t ask(decltype(StoreQuery::what) what, Mark needs = UINT64_MAX);
+  std::uint64_t ask(decltype(StoreQuery::what) what, BatchSeq needs = UINT64_MAX);
 
   // Returns the batch to wait for. Once that is durable, so is all that this shard has written, and all that other
   // shards wrote before sending the shard messages that it has read.
-  [[nodiscard]] Mark await() {
+  [[nodiscard]] BatchSeq await() {
     batch().is_awaited = true;
-    return next_mark();
+    return next_batch_seq();
   }
-  [[nodiscard]] Mark next_mark() const { return submitted_ + 1; }
-  [[nodiscard]] bool is_durable(Mark mark) const { return mark <= durable_; }
+  [[nodiscard]] BatchSeq next_batch_seq() const { return submitted_ + 1; }
+  [[nodiscard]] bool is_durable(BatchSeq mark) const { return mark <= durable_; }
 
   void begin_turn() {
     health_ = store_ != nullptr ? store_->health() : StoreHealth::well;
@@ -65,7 +65,7 @@ class JournalWriter : Pinned {
   // client's wide fan-outs do not delay the others.
   [[nodiscard]] bool is_turn_full() const { return appended_in_turn_ >= appended_in_turn_max; }
   // Returns whether more batches have become durable.
-  [[nodiscard]] bool catch_up();
+  [[nodiscard]] bool refresh_durable();
   void submit() {
     if (batch_ != nullptr) {
       submit_batch();
@@ -82,13 +82,13 @@ class JournalWriter : Pinned {
 
  private:
   struct Unrouted {
-    BarrierId ticket;
+    BarrierId barrier_id;
     std::uint32_t count;
   };
 
   // This shard's batches up to the given one lie within the journal's first `journal_bytes`.
-  struct Landmark {
-    Mark mark = 0;
+  struct JournalPosition {
+    BatchSeq mark = 0;
     std::uint64_t journal_bytes = 0;
   };
 
@@ -108,10 +108,10 @@ class JournalWriter : Pinned {
   ShardContext& context_;
   Store* store_;
   std::unique_ptr<StoreBatch> batch_;
-  Mark submitted_ = 0;
-  Mark durable_ = 0;
-  Landmark applied_;
-  Landmark next_applied_;
+  BatchSeq submitted_ = 0;
+  BatchSeq durable_ = 0;
+  JournalPosition applied_;
+  JournalPosition next_applied_;
   std::size_t appended_in_turn_ = 0;
   StoreHealth health_ = StoreHealth::well;
   std::uint64_t last_id_;

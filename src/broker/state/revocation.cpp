@@ -27,7 +27,7 @@ std::string normal_serial(std::string_view written) {
 }  // namespace
 
 std::expected<Revocation, std::string> Revocation::parse(std::string_view word) {
-  using Section = Ledger::Section;
+  using Section = MetadataStore::Section;
   const std::size_t equals = word.find('=');
   if (equals == std::string_view::npos) {
     // Devices are often named by a MAC address or a UUID.
@@ -41,16 +41,16 @@ std::expected<Revocation, std::string> Revocation::parse(std::string_view word) 
   }
   const std::string kind = to_lower(word.substr(0, equals));
   const std::string_view value = word.substr(equals + 1);
-  if (kind == Ledger::name_of(Section::identity)) {
+  if (kind == MetadataStore::name_of(Section::identity)) {
     return Revocation{Section::identity, std::string(value)};
   }
-  if (kind == Ledger::name_of(Section::serial)) {
+  if (kind == MetadataStore::name_of(Section::serial)) {
     if (std::string number = normal_serial(value); !number.empty()) {
       return Revocation{Section::serial, std::move(number)};
     }
     return std::unexpected(quote(word) + " is not a serial number in hex, as openssl x509 -serial prints it");
   }
-  if (kind == Ledger::name_of(Section::certificate)) {
+  if (kind == MetadataStore::name_of(Section::certificate)) {
     const Revocation written{Section::certificate, to_lower(value)};
     const std::string number = value.contains(':') ? normal_serial(written.serial()) : "";
     if (written.issuer().size() == 8 && is_lower_hex(written.issuer()) && !number.empty()) {
@@ -62,11 +62,11 @@ std::expected<Revocation, std::string> Revocation::parse(std::string_view word) 
   return std::unexpected(quote(word) + " is none of identity=NAME, serial=HEX and certificate=ISSUER:SERIAL");
 }
 
-std::string Revocation::to_word() const { return fmt::format("{}={}", Ledger::name_of(section), name); }
+std::string Revocation::to_word() const { return fmt::format("{}={}", MetadataStore::name_of(section), name); }
 
 Json Revocation::to_json() const {
-  const std::string_view kind = Ledger::name_of(section);
-  if (section == Ledger::Section::certificate) {
+  const std::string_view kind = MetadataStore::name_of(section);
+  if (section == MetadataStore::Section::certificate) {
     return {{"kind", kind}, {"serial", serial()}, {"issuer", issuer()}};
   }
   return {{"kind", kind}, {kind, name}};

@@ -3,16 +3,16 @@
 #include <expected>
 
 #include "base/json.hpp"
-#include "broker/state/ledger.hpp"
+#include "broker/state/metadata_store.hpp"
 
 namespace ternmq::broker {
 
 struct Revocation {
   // In the order in which they are listed.
-  static constexpr std::array sections{Ledger::Section::certificate, Ledger::Section::identity,
-                                       Ledger::Section::serial};
+  static constexpr std::array sections{MetadataStore::Section::certificate, MetadataStore::Section::identity,
+                                       MetadataStore::Section::serial};
 
-  Ledger::Section section;
+  MetadataStore::Section section;
   std::string name;  // For a certificate: the hash of its issuer's name, a colon and its serial number.
 
   // From certificate=ISSUER:SERIAL, identity=NAME, serial=HEX, or a bare name that cannot be a serial number.

@@ -22,25 +22,25 @@ void SessionTable::rename(Session& session, std::string_view key) {
 }
 
 void SessionTable::destroy(Session& session) {
-  count_queued(touch(session), 0, 0);
+  count_queued(queues_of(session), 0, 0);
   by_key_.erase(context_.shared.hash(session.name.key()), session);
   sessions_.destroy(session.id);
 }
 
 void SessionTable::overrun(Session& session) {
-  touch(session).is_overrun = true;
+  queues_of(session).is_overrun = true;
   context_.session_timers.set(session, context_.now.run);
 }
 
-void SessionTable::begin_touch(Session& session) {
+void SessionTable::begin_use(Session& session) {
   if (session.queues == nullptr) {
     session.queues = make_pooled<Queues>(context_.pool);
     if (session.compact_queue != nullptr) {
       session.queues->expand(std::move(session.compact_queue));
     }
   }
-  session.queues->is_touched = true;
-  touched_.push_back(session.id);
+  session.queues->is_used_in_turn = true;
+  used_in_turn_.push_back(session.id);
 }
 
 void SessionTable::count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes) {
@@ -50,16 +50,16 @@ void SessionTable::count_queued(Queues& queues, std::uint64_t messages, std::uin
 
 void SessionTable::free_empty_queues(const std::function<void(Session&)>& compact) {
   constexpr std::size_t step = 8;
-  for (std::size_t index = 0; index < touched_.size(); ++index) {
-    if (index + 2 * step < touched_.size()) {
-      prefetch(at(touched_[index + 2 * step].slot));
-      if (const Session* const coming = at(touched_[index + step].slot)) {
+  for (std::size_t index = 0; index < used_in_turn_.size(); ++index) {
+    if (index + 2 * step < used_in_turn_.size()) {
+      prefetch(at(used_in_turn_[index + 2 * step].slot));
+      if (const Session* const coming = at(used_in_turn_[index + step].slot)) {
         prefetch(coming->queues.get());
       }
     }
-    if (Session* const session = find(touched_[index])) {
+    if (Session* const session = find(used_in_turn_[index])) {
       Queues& queues = *session->queues;
-      queues.is_touched = false;
+      queues.is_used_in_turn = false;
       const Spill::Amount waiting = queues.waiting();
       count_queued(queues, waiting.count + queues.in_flight.size(), waiting.payload_bytes);
       if (queues.empty()) {
@@ -69,7 +69,7 @@ void SessionTable::free_empty_queues(const std::function<void(Session&)>& compac
       }
     }
   }
-  touched_.clear();
+  used_in_turn_.clear();
 }
 
 }  // namespace ternmq::broker

@@ -32,9 +32,9 @@ class SessionTable : Pinned {
   [[nodiscard]] std::uint32_t capacity() const { return sessions_.capacity(); }
 
   // The session's queues, created or expanded if needed. They are freed at the end of the turn if they are empty.
-  Queues& touch(Session& session) {
-    if (session.queues == nullptr || !session.queues->is_touched) {
-      begin_touch(session);
+  Queues& queues_of(Session& session) {
+    if (session.queues == nullptr || !session.queues->is_used_in_turn) {
+      begin_use(session);
     }
     return *session.queues;
   }
@@ -45,13 +45,13 @@ class SessionTable : Pinned {
   void overrun(Session& session);
 
  private:
-  void begin_touch(Session& session);
+  void begin_use(Session& session);
   void count_queued(Queues& queues, std::uint64_t messages, std::uint64_t bytes);
 
   ShardContext& context_;
   Slab<Session> sessions_;
   HashIndex<Session> by_key_;
-  std::vector<SessionId> touched_;
+  std::vector<SessionId> used_in_turn_;
 };
 
 }  // namespace ternmq::broker

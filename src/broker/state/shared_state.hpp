@@ -10,8 +10,8 @@
 #include "broker/model/counters.hpp"
 #include "broker/state/auth_snapshot.hpp"
 #include "broker/state/identity_usage.hpp"
-#include "broker/state/ledger.hpp"
 #include "broker/state/login_throttle.hpp"
+#include "broker/state/metadata_store.hpp"
 #include "platform/crypto.hpp"
 #include "platform/store.hpp"
 
@@ -24,12 +24,12 @@ enum class Lane : std::uint8_t { control, data };
 inline constexpr std::size_t lane_count = 2;
 inline constexpr std::size_t batches_per_ring = 32;
 
-struct Link {
+struct LaneRing {
   SpscRing<Batch, batches_per_ring> ring;
   alignas(cache_line_bytes) std::atomic<bool> sender_needs_room = false;
 };
 
-struct alignas(cache_line_bytes) Doorbell {
+struct alignas(cache_line_bytes) WakeFlag {
   std::atomic<bool> is_asleep = false;
 };
 
@@ -59,10 +59,10 @@ class SharedState : Pinned {
   SharedState(Supervisor& its_supervisor, std::uint32_t its_shard_count, Crypto& entropy, Store* its_store = nullptr);
   ~SharedState();
 
-  Link& link(ShardIndex from, ShardIndex to, Lane lane) {
-    return links_[(to * shard_count + from) * lane_count + static_cast<std::size_t>(lane)];
+  LaneRing& lane_ring(ShardIndex from, ShardIndex to, Lane lane) {
+    return lane_rings_[(to * shard_count + from) * lane_count + static_cast<std::size_t>(lane)];
   }
-  Doorbell& doorbell(ShardIndex shard) { return doorbells_[shard]; }
+  WakeFlag& wake_flag(ShardIndex shard) { return wake_flags_[shard]; }
 
   // The home of a session, of a shared group or of a retained topic. Hash tables use the hash's low bits.
   [[nodiscard]] ShardIndex home_of(std::string_view name) const {
@@ -74,14 +74,14 @@ class SharedState : Pinned {
   Store* const store;  // Null if nothing is kept.
   StoredState stored;
   std::vector<std::atomic<std::uint32_t>> chunk_readers;  // The last shard to read a chunk of `stored` frees it.
-  Ledger ledger;                                          // Only the first shard may use it once the shards run.
+  MetadataStore metadata;                                 // Only the first shard may use it once the shards run.
   // The values at startup. Each shard keeps its own pointers, and updates them on a change.
   const SharedSetup first_setup;
   const std::shared_ptr<const AuthSnapshot> first_auth_snapshot;
   const bool has_unfinished_command;
   std::atomic<WallTime> time_floor;
   KeyedHash hash;
-  LoginThrottle lockout;
+  LoginThrottle login_throttle;
   Quota connections;
   std::vector<Quota> listener_connections;
   Quota sessions;
@@ -96,8 +96,8 @@ class SharedState : Pinned {
   Counter failed_reloads;
 
  private:
-  std::vector<Link> links_;
-  std::vector<Doorbell> doorbells_;
+  std::vector<LaneRing> lane_rings_;
+  std::vector<WakeFlag> wake_flags_;
 };
 
 }  // namespace ternmq::broker

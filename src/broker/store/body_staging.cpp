@@ -69,7 +69,7 @@ void BodyStaging::finish(ConnectionId connection) {
 
 bool BodyStaging::has_work() const {
   return std::ranges::any_of(jobs_, [](const Job& it) { return it.copies_left != 0; }) &&
-         (!journal_.takes_more() || (journal_.is_durable(awaited_) && journal_.health() == StoreHealth::well));
+         (!journal_.accepts_writes() || (journal_.is_durable(awaited_) && journal_.health() == StoreHealth::well));
 }
 
 void BodyStaging::advance() {
@@ -83,8 +83,8 @@ void BodyStaging::advance() {
     return;
   }
   const auto job = std::ranges::find_if(jobs_, [](const Job& it) { return it.copies_left != 0; });
-  if (journal_.takes_more()) {
-    write_slice(*job, *context_.connections.find(job->connection)->traffic);
+  if (journal_.accepts_writes()) {
+    write_slice(*job, *context_.connections.find(job->connection)->io_buffers);
     awaited_ = journal_.await();
   } else {  // Its PUBLISH is then refused.
     stop(*job);
@@ -92,8 +92,8 @@ void BodyStaging::advance() {
   std::rotate(job, std::next(job), jobs_.end());
 }
 
-void BodyStaging::write_slice(Job& job, const IoBuffers& traffic) {
-  const Bytes input = (traffic.stash.empty() ? traffic.input : traffic.stash).bytes();
+void BodyStaging::write_slice(Job& job, const IoBuffers& io_buffers) {
+  const Bytes input = (io_buffers.deferred_input.empty() ? io_buffers.input : io_buffers.deferred_input).bytes();
   TERNMQ_ASSERT(input.size() >= job.payload_at + job.payload_size);
   const Bytes properties = job.properties.bytes();
   const Bytes payload = input.subspan(job.payload_at, job.payload_size);

@@ -48,14 +48,14 @@ class BodyStaging : Pinned {
   using Jobs = std::vector<Job>;
 
   [[nodiscard]] Jobs::iterator find(ConnectionId connection);
-  void write_slice(Job& job, const IoBuffers& traffic);
+  void write_slice(Job& job, const IoBuffers& io_buffers);
   void stop(Job& job);
 
   ShardContext& context_;
   FlowControl& flow_control_;
   JournalWriter& journal_;
-  Jobs jobs_;         // The next to be written comes first.
-  Mark awaited_ = 0;  // The batch with the last slice.
+  Jobs jobs_;             // The next to be written comes first.
+  BatchSeq awaited_ = 0;  // The batch with the last slice.
 };
 
 }  // namespace ternmq::broker

@@ -17,10 +17,10 @@ std::optional<MessageView> head_of(const record::Content& content, const Journal
     return std::nullopt;
   }
   return MessageView{.topic = content.topic,
-                     .facts = {.published_at = std::min(now, journal.run_time_of(content.published_at)),
-                               .expiry_s = content.expires ? std::optional{content.expiry_s} : std::nullopt,
-                               .qos = content.qos,
-                               .retain = content.retain},
+                     .meta = {.published_at = std::min(now, journal.run_time_of(content.published_at)),
+                              .expiry_s = content.expires ? std::optional{content.expiry_s} : std::nullopt,
+                              .qos = content.qos,
+                              .retain = content.retain},
                      .author = content.author.bytes};
 }
 

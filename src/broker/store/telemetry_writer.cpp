@@ -17,20 +17,20 @@ bool TelemetryWriter::logs(std::string_view topic) const {
 }
 
 void TelemetryWriter::add(const MessageView& message) {
-  if (!journal_.takes_more()) [[unlikely]] {
+  if (!journal_.accepts_writes()) [[unlikely]] {
     drops_.record(DropReason::not_stored, {}, message.topic);
     return;
   }
   const Bytes payload = message.payload;
-  journal_.write(record::Reading{.at = context_.now.stored(),
-                                 .qos = message.facts.qos,
-                                 .retain = message.facts.retain,
-                                 .payload_size = static_cast<std::uint32_t>(payload.size()),
-                                 .topic = message.topic,
-                                 .payload = record::piece_at(payload, 0)});
+  journal_.write(record::TelemetryRecord{.at = context_.now.stored(),
+                                         .qos = message.meta.qos,
+                                         .retain = message.meta.retain,
+                                         .payload_size = static_cast<std::uint32_t>(payload.size()),
+                                         .topic = message.topic,
+                                         .payload = record::piece_at(payload, 0)});
   for (std::uint32_t offset = record::piece_bytes_max; offset < payload.size(); offset += record::piece_bytes_max) {
     journal_.write(
-        record::ReadingPiece{context_.now.stored(), message.topic, offset, record::piece_at(payload, offset)});
+        record::TelemetryPiece{context_.now.stored(), message.topic, offset, record::piece_at(payload, offset)});
   }
 }
 

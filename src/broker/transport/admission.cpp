@@ -17,9 +17,9 @@ constexpr std::uint32_t rounds_per_login_min = 20;
 constexpr std::size_t handshake_bytes = 56 * kib;
 // At a limit, a connection is safe from eviction for this long, unless its source has more pending connections than the
 // new one's. A small device takes seconds to sign.
-constexpr auto stranger_grace = std::chrono::seconds{2};
+constexpr auto login_eviction_grace = std::chrono::seconds{2};
 constexpr auto handshake_grace = std::chrono::seconds{10};
-constexpr auto rest_without_slot = std::chrono::milliseconds{100};
+constexpr auto handshake_retry_delay = std::chrono::milliseconds{100};
 
 constexpr mqtt::Violation no_memory_for_hash{mqtt::Reason::quota_exceeded,
                                              "memory is short, so its password cannot be checked"};
@@ -32,7 +32,7 @@ std::uint64_t connections_max(const config::Listener& listener, const config::Li
 }  // namespace
 
 FairQueue::Entry Admission::entry_of(const Connection& connection) const {
-  return {connection.id, origin_of(connection.remote.address), context_.now.run};
+  return {connection.id, source_prefix_of(connection.remote.address), context_.now.run};
 }
 
 bool Admission::is_costly(ListenerIndex listener) const {
@@ -43,12 +43,14 @@ bool Admission::is_costly(ListenerIndex listener) const {
 }
 
 bool Admission::is_crowded(ListenerIndex listener) const {
-  return (hellos_.is_crowded(context_.now.run) || logins_.is_crowded(context_.now.run)) && is_costly(listener);
+  return (handshake_queue_.is_crowded(context_.now.run) || login_queue_.is_crowded(context_.now.run)) &&
+         is_costly(listener);
 }
 
-bool Admission::has_had_its_share(ListenerIndex listener, const Endpoint& remote) {
-  const Origin origin = origin_of(remote.address);
-  const bool has = (hellos_.has_share_of(origin, context_.now.run) || logins_.has_share_of(origin, context_.now.run)) &&
+bool Admission::is_source_over_share(ListenerIndex listener, const Endpoint& remote) {
+  const SourcePrefix source = source_prefix_of(remote.address);
+  const bool has = (handshake_queue_.has_share_of(source, context_.now.run) ||
+                    login_queue_.has_share_of(source, context_.now.run)) &&
                    is_costly(listener);
   if (has) {
     refuse(remote, "the broker is overloaded with logins, and too many from this address are waiting");
@@ -61,7 +63,7 @@ void Admission::refuse(const Endpoint& remote, std::string_view why) {
   context_.warn([&] { return fmt::format("refused {}: {}", to_string(remote), why); });
 }
 
-std::string Admission::want_of_room(ListenerIndex listener) {
+std::string Admission::why_no_slot(ListenerIndex listener) {
   const config::Listener& settings = context_.config.listeners[listener];
   if (context_.shared.connections.used() >= connections_max(settings, context_.limits)) {
     return fmt::format("the broker has reached its limit of {} connections", context_.limits.connections_max);
@@ -72,15 +74,15 @@ std::string Admission::want_of_room(ListenerIndex listener) {
   if (settings.is_control) {
     return {};
   }
-  if (strangers_.size() >= context_.limits.pending_logins_max) {
-    return fmt::format("too many pending logins: {} others have not logged in yet", strangers_.size());
+  if (unauthenticated_.size() >= context_.limits.pending_logins_max) {
+    return fmt::format("too many pending logins: {} others have not logged in yet", unauthenticated_.size());
   }
-  return memory_budget_.is_past(MemoryBudget::Mark::closed) ? "memory is short" : "";
+  return memory_budget_.is_past(MemoryBudget::Watermark::closed) ? "memory is short" : "";
 }
 
-Connection* Admission::stranger_to_evict(ListenerIndex listener, const Endpoint& remote) {
+Connection* Admission::pick_eviction_victim(ListenerIndex listener, const Endpoint& remote) {
   const FairQueue::Entry* const victim =
-      strangers_.victim_for(origin_of(remote.address), context_.now.run - stranger_grace);
+      unauthenticated_.victim_for(source_prefix_of(remote.address), context_.now.run - login_eviction_grace);
   Connection* const connection = victim != nullptr ? context_.connections.find(victim->connection) : nullptr;
   const bool listener_is_full =
       context_.shared.listener_connections[listener].used() >= context_.config.listeners[listener].connections_max;
@@ -93,20 +95,21 @@ bool Admission::admits(ListenerIndex listener, const Endpoint& remote) {
     refuse(remote, "it is not in the listener's allow_from");
     return false;
   }
-  if (const std::string why = want_of_room(listener); !why.empty() && stranger_to_evict(listener, remote) == nullptr) {
+  if (const std::string why = why_no_slot(listener);
+      !why.empty() && pick_eviction_victim(listener, remote) == nullptr) {
     refuse(remote, why);
     return false;
   }
   return true;
 }
 
-bool Admission::take_place(ListenerIndex listener, const Endpoint& remote) {
+bool Admission::reserve_slot(ListenerIndex listener, const Endpoint& remote) {
   if (!admits(listener, remote)) {
     return false;
   }
-  const std::string why = want_of_room(listener);
-  if (Connection* const victim = why.empty() ? nullptr : stranger_to_evict(listener, remote)) {
-    connection_handler_.drop(*victim, "it had not logged in, and was evicted for a new connection: " + why);
+  const std::string why = why_no_slot(listener);
+  if (Connection* const victim = why.empty() ? nullptr : pick_eviction_victim(listener, remote)) {
+    connection_handler_.close_silently(*victim, "it had not logged in, and was evicted for a new connection: " + why);
     transport_.destroy(*victim);
   }
   // Another shard may have taken the last slot since the check above.
@@ -123,34 +126,34 @@ bool Admission::take_place(ListenerIndex listener, const Endpoint& remote) {
 }
 
 void Admission::leave(const Connection& connection) {
-  strangers_.erase(connection.id);
+  unauthenticated_.erase(connection.id);
   end_work(connection);
 }
 
 void Admission::end_work(const Connection& connection) {
-  const std::size_t slots_before = shaking_.size();
-  shaking_.erase(connection.id);
-  hellos_.erase(connection.id);
-  logins_.erase(connection.id);
-  if (shaking_.size() < slots_before) {
-    try_hellos_at_ = {};
+  const std::size_t slots_before = handshakes_in_progress_.size();
+  handshakes_in_progress_.erase(connection.id);
+  handshake_queue_.erase(connection.id);
+  login_queue_.erase(connection.id);
+  if (handshakes_in_progress_.size() < slots_before) {
+    retry_handshakes_at_ = {};
   }
 }
 
 void Admission::await_handshake(Connection& connection) {
   connection.awaits_handshake_turn = true;
   if (connection.tls == nullptr) {
-    hellos_.push(entry_of(connection));
-    try_hellos_at_ = {};
+    handshake_queue_.push(entry_of(connection));
+    retry_handshakes_at_ = {};
   } else {
-    finishing_.push_back(connection.id);
+    handshakes_to_continue_.push_back(connection.id);
   }
 }
 
-void Admission::await_login(const Connection& connection) { logins_.push(entry_of(connection)); }
+void Admission::await_login(const Connection& connection) { login_queue_.push(entry_of(connection)); }
 
 void Admission::advance() {
-  if (!finishing_.empty() || !hellos_.empty()) {
+  if (!handshakes_to_continue_.empty() || !handshake_queue_.empty()) {
     run_handshakes();
   }
   if (has_login_work()) {
@@ -164,65 +167,69 @@ void Admission::advance() {
 std::size_t Admission::steps_for_turn() {
   const std::uint64_t messages = context_.counters.received_messages.read() + context_.counters.sent_messages.read();
   const std::uint64_t in_turn = messages - std::exchange(messages_seen_, messages);
-  has_given_way_ = in_turn != 0 && !has_given_way_;
-  return has_given_way_ ? 0 : std::min<std::uint64_t>(1 + in_turn / 16, 8);
+  skipped_last_turn_ = in_turn != 0 && !skipped_last_turn_;
+  return skipped_last_turn_ ? 0 : std::min<std::uint64_t>(1 + in_turn / 16, 8);
 }
 
 void Admission::run_handshakes() {
   for (std::size_t steps = steps_for_turn(); steps > 0; --steps) {
     // Handshakes in progress come first, since half their work is done. One step in four is reserved for new ones.
-    if ((finishing_.empty() || ++steps_ % 4 == 0) && start_handshake()) {
+    if ((handshakes_to_continue_.empty() || ++steps_ % 4 == 0) && start_handshake()) {
       continue;
     }
-    Connection* const connection = finishing_.empty() ? nullptr : context_.connections.find(finishing_.pop_front());
+    Connection* const connection =
+        handshakes_to_continue_.empty() ? nullptr : context_.connections.find(handshakes_to_continue_.pop_front());
     if (connection != nullptr && connection->phase == Phase::handshaking) {
-      transport_.shake_hands(*connection);
+      transport_.advance_handshake(*connection);
     }
   }
 }
 
 bool Admission::start_handshake() {
-  constexpr int origins_tried_max = 16;
-  if (hellos_.empty() || context_.now.run < try_hellos_at_) {
+  constexpr int sources_tried_max = 16;
+  if (handshake_queue_.empty() || context_.now.run < retry_handshakes_at_) {
     return false;
   }
   const std::size_t affordable = memory_budget_.share_bytes() / 8 / handshake_bytes;
-  const std::size_t slots = memory_budget_.is_past(MemoryBudget::Mark::starved)
+  const std::size_t slots = memory_budget_.is_past(MemoryBudget::Watermark::starved)
                                 ? 4
                                 : std::min<std::size_t>(context_.limits.handshakes_max, affordable + 1);
-  for (int tried = 0; tried < origins_tried_max; ++tried) {
-    const FairQueue::Entry next = hellos_.next(context_.now.run);
-    if (shaking_.size() >= slots) {
-      const FairQueue::Entry* const victim = shaking_.victim_for(next.origin, context_.now.run - handshake_grace);
+  for (int tried = 0; tried < sources_tried_max; ++tried) {
+    const FairQueue::Entry next = handshake_queue_.next(context_.now.run);
+    if (handshakes_in_progress_.size() >= slots) {
+      const FairQueue::Entry* const victim =
+          handshakes_in_progress_.victim_for(next.source, context_.now.run - handshake_grace);
       if (victim == nullptr) {
         continue;
       }
       Connection& slow = *context_.connections.find(victim->connection);
-      connection_handler_.drop(slow, "it had not finished its TLS handshake, and was evicted for a new one");
+      connection_handler_.close_silently(slow, "it had not finished its TLS handshake, and was evicted for a new one");
       transport_.destroy(slow);
     }
     Connection& connection = *context_.connections.find(next.connection);
-    hellos_.erase(connection.id);
-    shaking_.push(entry_of(connection));
-    transport_.shake_hands(connection);
+    handshake_queue_.erase(connection.id);
+    handshakes_in_progress_.push(entry_of(connection));
+    transport_.advance_handshake(connection);
     return true;
   }
-  try_hellos_at_ = context_.now.run + rest_without_slot;
-  context_.warn([&] { return fmt::format("new TLS handshakes wait: {} are unfinished", shaking_.size()); });
+  retry_handshakes_at_ = context_.now.run + handshake_retry_delay;
+  context_.warn(
+      [&] { return fmt::format("new TLS handshakes wait: {} are unfinished", handshakes_in_progress_.size()); });
   return false;
 }
 
 bool Admission::has_login_work() const {
-  return check_ != nullptr ? check_->is_done.load(std::memory_order_acquire) : !logins_.empty() && context_.is_open();
+  return check_ != nullptr ? check_->is_done.load(std::memory_order_acquire)
+                           : !login_queue_.empty() && context_.is_open();
 }
 
 void Admission::run_logins() {
   if (check_ != nullptr) {
     finish_check();
   }
-  for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && !logins_.empty() && check_ == nullptr;) {
-    Connection& connection = *context_.connections.find(logins_.next(context_.now.run).connection);
-    logins_.erase(connection.id);
+  for (std::uint32_t spent = 0; spent < hash_rounds_per_turn && !login_queue_.empty() && check_ == nullptr;) {
+    Connection& connection = *context_.connections.find(login_queue_.next(context_.now.run).connection);
+    login_queue_.erase(connection.id);
     const std::uint32_t cost = authenticator_.cost(connection);
     if (cost > Authenticator::rounds_in_turn_max) {
       spent += rounds_per_login_min;
@@ -239,8 +246,8 @@ void Admission::start_check(Connection& connection) {
   const config::PasswordHash& hash = *authenticator_.hash_to_try(connection);
   // Argon2 keeps its memory while the shard continues to run, so it must fit the memory budget.
   if (hash.memory_kib != 0 && !memory_budget_.allows(hash.memory_kib * kib)) {
-    connection_handler_.reject(connection, no_memory_for_hash,
-                               "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
+    connection_handler_.close_with_reason(connection, no_memory_for_hash,
+                                          "its Argon2 hash needs " + to_size_text(hash.memory_kib * kib));
     return;
   }
   check_ = std::make_shared<PasswordCheck>();
@@ -259,7 +266,7 @@ void Admission::finish_check() {
   if (connection == nullptr || connection->phase != Phase::logging_in) {
     return;
   }
-  connection->arrival->verdict = std::make_unique<PasswordVerdict>(check->verdict);
+  connection->connect_info->verdict = std::make_unique<PasswordVerdict>(check->verdict);
   if (authenticator_.cost(*connection) != 0) {  // The account's hash changed during the check.
     await_login(*connection);
     return;
@@ -269,10 +276,10 @@ void Admission::finish_check() {
 }
 
 RunTime Admission::next_deadline() const {
-  if (!finishing_.empty() || has_login_work()) {
+  if (!handshakes_to_continue_.empty() || has_login_work()) {
     return context_.now.run;
   }
-  return hellos_.empty() ? never : std::max(try_hellos_at_, context_.now.run);
+  return handshake_queue_.empty() ? never : std::max(retry_handshakes_at_, context_.now.run);
 }
 
 }  // namespace ternmq::broker

@@ -32,11 +32,11 @@ class Admission : Pinned {
   // These three only log and count refusals, since they may be called for a spoofed SYN.
   [[nodiscard]] bool admits(ListenerIndex listener, const Endpoint& remote);
   [[nodiscard]] bool is_crowded(ListenerIndex listener) const;
-  [[nodiscard]] bool has_had_its_share(ListenerIndex listener, const Endpoint& remote);
+  [[nodiscard]] bool is_source_over_share(ListenerIndex listener, const Endpoint& remote);
 
   // Counts a new connection against the limits. If needed, evicts one that has not logged in.
-  [[nodiscard]] bool take_place(ListenerIndex listener, const Endpoint& remote);
-  void enter(const Connection& connection) { strangers_.push(entry_of(connection)); }
+  [[nodiscard]] bool reserve_slot(ListenerIndex listener, const Endpoint& remote);
+  void enter(const Connection& connection) { unauthenticated_.push(entry_of(connection)); }
   // Call this when the connection has logged in or is destroyed.
   void leave(const Connection& connection);
   // Takes the connection out of the handshake and login queues, and frees its handshake slot.
@@ -44,7 +44,7 @@ class Admission : Pinned {
 
   void await_handshake(Connection& connection);
   void await_login(const Connection& connection);
-  [[nodiscard]] bool has_line_of_handshakes() const { return hellos_.is_long(); }
+  [[nodiscard]] bool has_handshake_backlog() const { return handshake_queue_.is_long(); }
 
   // Runs handshakes and logins, for a bounded share of the turn.
   void advance();
@@ -62,8 +62,8 @@ class Admission : Pinned {
   [[nodiscard]] FairQueue::Entry entry_of(const Connection& connection) const;
   [[nodiscard]] bool is_costly(ListenerIndex listener) const;
   // Says which limit keeps out a new connection. Empty if none does.
-  [[nodiscard]] std::string want_of_room(ListenerIndex listener);
-  [[nodiscard]] Connection* stranger_to_evict(ListenerIndex listener, const Endpoint& remote);
+  [[nodiscard]] std::string why_no_slot(ListenerIndex listener);
+  [[nodiscard]] Connection* pick_eviction_victim(ListenerIndex listener, const Endpoint& remote);
   void refuse(const Endpoint& remote, std::string_view why);
   [[nodiscard]] std::size_t steps_for_turn();
   void run_handshakes();
@@ -79,16 +79,16 @@ class Admission : Pinned {
   Authenticator& authenticator_;
   ConnectionHandler& connection_handler_;
   Transport& transport_;
-  FairQueue strangers_;  // Every connection that has not logged in.
-  FairQueue shaking_;    // Those of them with a TLS handshake in progress.
-  AdmissionQueue hellos_;
-  AdmissionQueue logins_;
-  RingQueue<ConnectionId> finishing_;
+  FairQueue unauthenticated_;         // Every connection that has not logged in.
+  FairQueue handshakes_in_progress_;  // Those of them with a TLS handshake in progress.
+  AdmissionQueue handshake_queue_;
+  AdmissionQueue login_queue_;
+  RingQueue<ConnectionId> handshakes_to_continue_;
   std::shared_ptr<PasswordCheck> check_;  // Queued logins wait until it finishes.
   unsigned steps_ = 0;
   std::uint64_t messages_seen_ = 0;
-  bool has_given_way_ = false;
-  RunTime try_hellos_at_;
+  bool skipped_last_turn_ = false;
+  RunTime retry_handshakes_at_;
 };
 
 }  // namespace ternmq::broker

@@ -10,7 +10,7 @@ class AdmissionQueue {
  public:
   void push(const FairQueue::Entry& entry) {
     // Clients retransmit SYNs in waves with growing gaps. A wave after a quiet period counts as a new burst.
-    if (entry.since - busy_at_ > patience) {
+    if (entry.since - busy_at_ > stale_after) {
       behind_since_ = never;
     }
     fresh_.push(entry);
@@ -21,38 +21,38 @@ class AdmissionQueue {
   }
   [[nodiscard]] std::size_t size() const { return fresh_.size() + stale_.size(); }
   [[nodiscard]] bool empty() const { return size() == 0; }
-  [[nodiscard]] bool is_long() const { return size() >= share; }
+  [[nodiscard]] bool is_long() const { return size() >= per_source_share; }
 
   // The entry to serve next. The queue must not be empty. The entry stays queued until it is erased.
   [[nodiscard]] FairQueue::Entry next(RunTime now) {
     while (!fresh_.empty()) {
-      const FairQueue::Entry oldest = fresh_.oldest_of(fresh_.next_origin());
-      busy_at_ = fresh_.size() >= share ? now : busy_at_;
-      if (now - oldest.since < patience) {
+      const FairQueue::Entry oldest = fresh_.oldest_of(fresh_.next_source());
+      busy_at_ = fresh_.size() >= per_source_share ? now : busy_at_;
+      if (now - oldest.since < stale_after) {
         return oldest;
       }
       behind_since_ = std::min(behind_since_, now);
       fresh_.erase(oldest.connection);
       stale_.push(oldest);
     }
-    return stale_.newest_of(stale_.next_origin());
+    return stale_.newest_of(stale_.next_source());
   }
 
-  [[nodiscard]] bool is_crowded(RunTime now) const { return fresh_.size() >= crowd && is_overloaded(now); }
-  [[nodiscard]] bool has_share_of(Origin origin, RunTime now) const {
-    return is_overloaded(now) && fresh_.count_of(origin) >= share;
+  [[nodiscard]] bool is_crowded(RunTime now) const { return fresh_.size() >= crowded_size && is_overloaded(now); }
+  [[nodiscard]] bool has_share_of(SourcePrefix source, RunTime now) const {
+    return is_overloaded(now) && fresh_.count_of(source) >= per_source_share;
   }
 
  private:
   // A mass reconnect is accepted in full and waits here. Connections are refused only under sustained overload.
   [[nodiscard]] bool is_overloaded(RunTime now) const {
-    return behind_since_ != never && now - behind_since_ >= burst && now - busy_at_ <= patience;
+    return behind_since_ != never && now - behind_since_ >= overload_after && now - busy_at_ <= stale_after;
   }
 
-  static constexpr Duration patience = std::chrono::seconds{1};
-  static constexpr Duration burst = std::chrono::seconds{2};
-  static constexpr std::size_t crowd = 32;
-  static constexpr std::size_t share = 8;
+  static constexpr Duration stale_after = std::chrono::seconds{1};
+  static constexpr Duration overload_after = std::chrono::seconds{2};
+  static constexpr std::size_t crowded_size = 32;
+  static constexpr std::size_t per_source_share = 8;
 
   FairQueue fresh_;
   FairQueue stale_;

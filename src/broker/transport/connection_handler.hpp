@@ -18,10 +18,10 @@ class ConnectionHandler : Pinned {
   // It is the connection's turn to have its password or token checked.
   virtual void log_in(Connection& connection) = 0;
   // These four close the connection, as `Disconnector` and `MemoryReaper` describe.
-  virtual void reject(Connection& connection, const mqtt::Violation& cause, std::string_view detail) = 0;
-  virtual void drop(Connection& connection, std::string_view why) = 0;
-  virtual void lose(Connection& connection) = 0;
-  virtual void shed(Connection& connection, const mqtt::Violation& cause) = 0;
+  virtual void close_with_reason(Connection& connection, const mqtt::Violation& cause, std::string_view detail) = 0;
+  virtual void close_silently(Connection& connection, std::string_view why) = 0;
+  virtual void on_peer_closed(Connection& connection) = 0;
+  virtual void close_for_memory(Connection& connection, const mqtt::Violation& cause) = 0;
 };
 
 class HttpPages : Pinned {

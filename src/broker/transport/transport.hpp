@@ -16,13 +16,13 @@ class JournalWriter;
 class MemoryBudget;
 class OutgoingHandler;
 class TimeFloor;
-class Web;
+class WebTransport;
 struct ShardContext;
 
 class Transport : Pinned {
  public:
   Transport(ShardContext& context, JournalWriter& journal, MemoryBudget& memory_budget, TimeFloor& time_floor,
-            Admission& admission, ConnectionHandler& connection_handler, Web& web);
+            Admission& admission, ConnectionHandler& connection_handler, WebTransport& web);
 
   static constexpr std::size_t output_bytes_max = 512 * kib;
 
@@ -36,17 +36,17 @@ class Transport : Pinned {
   void on_sent(Connection& connection, bool succeeded);
 
   // Schedules the connection to be flushed at the end of the turn, and returns its buffers.
-  IoBuffers& touch(Connection& connection) {
-    if (!connection.is_touched) {
-      begin_traffic(connection);
+  IoBuffers& mark_dirty(Connection& connection) {
+    if (!connection.is_dirty) {
+      add_to_flush_list(connection);
     }
-    return *connection.traffic;
+    return *connection.io_buffers;
   }
 
   // The buffer to write one packet to. Each call counts as a sent packet.
   Buffer& output(Connection& connection) {
     sent_packets_ += 1;
-    Buffer& output = touch(connection).output;
+    Buffer& output = mark_dirty(connection).output;
     if (output.empty()) {
       output.reserve(std::min(std::size_t{1} << connection.output_size_bits, output_limit_));
     }
@@ -55,20 +55,21 @@ class Transport : Pinned {
 
   // Whether another message may go to the output. One that may not waits in its session's queue.
   [[nodiscard]] bool has_room(const Connection& connection) const {
-    const IoBuffers* const traffic = connection.traffic.get();
-    return traffic == nullptr ? output_limit_ != 0
-                              : traffic->output.size() < output_limit_ && !traffic->streamed && !traffic->is_at_gate;
+    const IoBuffers* const io_buffers = connection.io_buffers.get();
+    return io_buffers == nullptr
+               ? output_limit_ != 0
+               : io_buffers->output.size() < output_limit_ && !io_buffers->streamed && !io_buffers->awaits_commit;
   }
 
   // Delays the output until everything that this shard has written to the journal so far is durable.
-  void await_disk(Connection& connection);
+  void hold_output_until_commit(Connection& connection);
   void on_durable();
 
   // Appends a large message's payload to the output, without copying it.
   void stream_payload(Connection& connection, const MessageRef& message);
 
   // Pauses reading while a blocked connection's input has piled up, and resumes it afterwards.
-  void regulate(Connection& connection);
+  void regulate_reading(Connection& connection);
 
   // Sends what is left, then closes. The connection stays valid until the end of the turn.
   void close(Connection& connection);
@@ -79,22 +80,22 @@ class Transport : Pinned {
   Connection& unpack(msg::Handover::State& state);
 
   // Runs one step of the TLS handshake.
-  void shake_hands(Connection& connection);
+  void advance_handshake(Connection& connection);
   // Sets the output limit by dividing the free memory among the connections to flush in this turn.
   void fit_outputs();
   void flush();
-  [[nodiscard]] bool has_work() const { return !touched_.empty(); }
+  [[nodiscard]] bool has_work() const { return !dirty_connections_.empty(); }
 
  private:
   static constexpr std::size_t touches_per_fit = 4;
 
   Connection& create(ListenerIndex listener, const Endpoint& remote, Socket socket);
   void read_proxy_header(Connection& connection, Bytes fresh);
-  void take_in(Connection& connection, Bytes bytes);
-  void hand_on(Connection& connection, Bytes plaintext);
-  void begin_traffic(Connection& connection);
+  void process_input(Connection& connection, Bytes bytes);
+  void deliver_plaintext(Connection& connection, Bytes plaintext);
+  void add_to_flush_list(Connection& connection);
   void open_records(Connection& connection, Bytes fresh);
-  [[nodiscard]] bool passes_gate(Connection& connection);
+  [[nodiscard]] bool is_output_committed(Connection& connection);
   void send_next(Connection& connection);
   void flush(Connection& connection);
 
@@ -104,10 +105,10 @@ class Transport : Pinned {
   TimeFloor& time_floor_;
   Admission& admission_;
   ConnectionHandler& connection_handler_;
-  Web& web_;
+  WebTransport& web_;
   Counter& sent_packets_;
-  std::vector<ConnectionId> touched_;
-  std::vector<ConnectionId> at_gate_;
+  std::vector<ConnectionId> dirty_connections_;
+  std::vector<ConnectionId> awaiting_commit_;
   std::map<std::uint32_t, OutgoingHandler*> outgoing_;  // By connection slot.
   std::size_t output_limit_ = output_bytes_max;
 };

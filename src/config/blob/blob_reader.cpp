@@ -83,19 +83,19 @@ class Walk {
 
 struct Assignment {
   Walk& walk;
-  const FieldFacts& facts;
+  const FieldSpec& spec;
   Text value;
 
   void operator()(bool* slot) const {
-    walk.require(value == "true" || value == "false", facts.name, "is neither true nor false");
+    walk.require(value == "true" || value == "false", spec.name, "is neither true nor false");
     *slot = value == "true";
   }
 
   template <std::unsigned_integral Number>
   void operator()(Number* slot) const {
     const auto number = parse_number<Number>(value);
-    walk.require(number && *number >= facts.min && *number <= facts.max, facts.name,
-                 fmt::format("is {}, not a number from {} to {}", quote(value), facts.min, facts.max));
+    walk.require(number && *number >= spec.min && *number <= spec.max, spec.name,
+                 fmt::format("is {}, not a number from {} to {}", quote(value), spec.min, spec.max));
     *slot = number.value_or(0);
   }
 
@@ -105,35 +105,35 @@ struct Assignment {
   void operator()(std::vector<std::string>* slot) const {
     slot->clear();
     const auto add = [&](Text item) {
-      walk.require(!facts.is_ordered || slot->size() < ordered_items_max, facts.name, "has too many entries");
+      walk.require(!spec.is_ordered || slot->size() < ordered_items_max, spec.name, "has too many entries");
       slot->emplace_back(item);
     };
-    if (facts.is_ordered) {
-      walk.list(facts.name, value, add);
+    if (spec.is_ordered) {
+      walk.list(spec.name, value, add);
     } else {
-      walk.set(facts.name, value, add);
+      walk.set(spec.name, value, add);
     }
   }
 
   void operator()(std::vector<Network>* slot) const {
-    walk.set(facts.name, value, [&](Text item) {
+    walk.set(spec.name, value, [&](Text item) {
       const auto network = parse_network(item);
-      walk.require(network.has_value(), facts.name, "has an item that is not a network");
+      walk.require(network.has_value(), spec.name, "has an item that is not a network");
       slot->push_back(network.value_or(Network{}));
     });
   }
 
   void operator()(std::map<std::string, std::string>* slot) const {
-    walk.record(facts.name, value, [&](Text key, Text item) { slot->emplace(key, item); });
+    walk.record(spec.name, value, [&](Text key, Text item) { slot->emplace(key, item); });
   }
 
   void operator()(Choice slot) const {
-    const auto names = facts.all_choices();
-    const Text name = value == "true" || value == "false" ? facts.choice_for(value == "true") : value;
+    const auto names = spec.all_choices();
+    const Text name = value == "true" || value == "false" ? spec.choice_for(value == "true") : value;
     if (const auto found = std::ranges::find(names, name); found != names.end()) {
       *slot.index = static_cast<std::uint8_t>(found - names.begin());
     } else {
-      walk.unknown(fmt::format("{} = {}", facts.name, quote(value)));
+      walk.unknown(fmt::format("{} = {}", spec.name, quote(value)));
     }
   }
 };
@@ -142,8 +142,8 @@ template <typename Owner>
 void assign(Walk& walk, const Section<Owner>& section, Owner& owner, Text name, Text value) {
   bool is_known = false;
   section.for_each_field([&](const Field<Owner>& field) {
-    if (field.facts.name == name) {
-      std::visit(Assignment{walk, field.facts, value}, field.slot(owner));
+    if (field.spec.name == name) {
+      std::visit(Assignment{walk, field.spec, value}, field.slot(owner));
       is_known = true;
     }
   });
@@ -289,11 +289,11 @@ void read_bridge(Walk& walk, Text text, Bridge& bridge) {
 }
 
 // Runs the checks of the TOML and mosquitto.conf readers, which must find no error and no default to fill in.
-void check_as_readers_do(Walk& walk, const Config& config) {
+void check_like_text_readers(Walk& walk, const Config& config) {
   Report report;
   for (const Bridge& bridge : config.bridges) {
     Bridge completed = bridge;
-    complete_bridge(completed, WrittenKeys(bridge.source), report);
+    complete_bridge(completed, KeyLocations(bridge.source), report);
     for (const BridgeTopic& topic : bridge.topics) {
       check_bridge_topic(topic, bridge.source, report);
     }
@@ -301,7 +301,7 @@ void check_as_readers_do(Walk& walk, const Config& config) {
   }
   check_bridges_together(config.bridges, report);
   Access access = config.access;
-  complete_management_keys(access, WrittenKeys(Source{}), report);
+  complete_management_keys(access, KeyLocations(Source{}), report);
   walk.require(access == config.access, "management_keys", "has upper-case digits");
   for (const Diagnostic& error : report.errors) {
     walk.require(false, "in its settings,", error.what);
@@ -365,12 +365,12 @@ std::expected<Config, std::string> read_body(std::string_view body, std::uint32_
   read_listeners(walk, listeners, accounts, policies, config);
 
   Report report;
-  complete_network(config.network, WrittenKeys(Source{}), {}, report);
+  complete_network(config.network, KeyLocations(Source{}), {}, report);
   for (const Diagnostic& error : report.errors) {
     walk.require(false, "in its network,", error.what);
   }
   config = canonical(std::move(config));
-  check_as_readers_do(walk, config);
+  check_like_text_readers(walk, config);
   if (!walk.failure().empty()) {
     return std::unexpected(walk.failure());
   }

@@ -43,7 +43,7 @@ void add_unless_empty(Record& record, std::string_view name, std::string value) 
 }
 
 struct Encoding {
-  const FieldFacts& facts;
+  const FieldSpec& spec;
 
   std::string operator()(const std::integral auto* value) const { return fmt::format("{}", *value); }
   std::string operator()(const std::string* value) const { return *value; }
@@ -51,9 +51,9 @@ struct Encoding {
   std::string operator()(const Record* value) const { return encode(*value); }
   std::string operator()(const File* value) const { return value->content; }
   std::string operator()(Choice choice) const {
-    const std::string_view name = facts.all_choices()[*choice.index];
-    const bool is_true = name == facts.choice_for(true);
-    return is_true || name == facts.choice_for(false) ? (*this)(&is_true) : std::string(name);
+    const std::string_view name = spec.all_choices()[*choice.index];
+    const bool is_true = name == spec.choice_for(true);
+    return is_true || name == spec.choice_for(false) ? (*this)(&is_true) : std::string(name);
   }
   std::string operator()(const std::vector<Network>* value) const {
     List list;
@@ -69,9 +69,9 @@ Record record_of(const Section<Owner>& section, Owner& owner) {
   Owner defaults;
   Record record;
   section.for_each_field([&](const Field<Owner>& field) {
-    std::string value = std::visit(Encoding{field.facts}, field.slot(owner));
-    if (value != std::visit(Encoding{field.facts}, field.slot(defaults))) {
-      record.emplace(field.facts.name, std::move(value));
+    std::string value = std::visit(Encoding{field.spec}, field.slot(owner));
+    if (value != std::visit(Encoding{field.spec}, field.slot(defaults))) {
+      record.emplace(field.spec.name, std::move(value));
     }
   });
   return record;

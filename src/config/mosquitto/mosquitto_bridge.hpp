@@ -40,7 +40,7 @@ class MosquittoBridge {
 
   FileSystem& files_;
   Bridge bridge_{.retry_min_s = 5};
-  WrittenKeys keys_;
+  KeyLocations keys_;
   std::optional<bool> local_clean_session_;
   bool notifies_only_here_ = false;
   bool names_tls_setting_ = false;

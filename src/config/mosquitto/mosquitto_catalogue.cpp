@@ -108,7 +108,7 @@ bool is_harmless(const MosquittoOption& option, const Unsupported& entry) {
 
 }  // namespace
 
-bool judge_unsupported(const MosquittoOption& option) {
+bool report_if_unsupported(const MosquittoOption& option) {
   const auto entry =
       std::ranges::find_if(unsupported, [&](const Unsupported& it) { return is_among(option.name, it.names); });
   if (entry == unsupported.end()) {

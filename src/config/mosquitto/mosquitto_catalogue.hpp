@@ -10,7 +10,7 @@
 namespace ternmq::config {
 
 // Refuses or warns of an option that Mosquitto has and we lack. False if the option is not one of those.
-bool judge_unsupported(const MosquittoOption& option);
+bool report_if_unsupported(const MosquittoOption& option);
 
 // A name that ends in '_' is a prefix.
 std::vector<std::string_view> mosquitto_option_names();

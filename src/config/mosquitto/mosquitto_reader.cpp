@@ -151,7 +151,7 @@ void ConfReader::read(const File& file) {
 }
 
 void ConfReader::apply(const Option& option) {
-  if (judge_unsupported(option)) {
+  if (report_if_unsupported(option)) {
     return;
   }
   const auto handler =
@@ -179,7 +179,7 @@ void ConfReader::apply(const Option& option) {
 
 template <typename Owner>
 bool ConfReader::apply_field(const Section<Owner>& section, Owner& owner, const Option& option) {
-  const Field<Owner>* const field = section.find(&FieldFacts::mosquitto, option.name);
+  const Field<Owner>* const field = section.find(&FieldSpec::mosquitto, option.name);
   if (field == nullptr) {
     return false;
   }
@@ -194,7 +194,7 @@ bool ConfReader::apply_field(const Section<Owner>& section, Owner& owner, const 
       }
     } else if constexpr (std::is_unsigned_v<std::remove_pointer_t<Pointer>>) {
       *slot =
-          static_cast<std::remove_pointer_t<Pointer>>(option.limit(field->facts.min, field->facts.max).value_or(*slot));
+          static_cast<std::remove_pointer_t<Pointer>>(option.limit(field->spec.min, field->spec.max).value_or(*slot));
     }
   };
   std::visit(assign, field->slot(owner));

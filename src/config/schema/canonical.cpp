@@ -22,7 +22,7 @@ void tidy(const Section<Owner>& section, Owner& owner, const Source& place = {})
   Owner defaults;
   section.for_each_field([&](const Field<Owner>& field) {
     const auto tidy_value = [&]<typename Pointer>(Pointer slot) {
-      if (field.facts.needs_host) {
+      if (field.spec.needs_host) {
         const Pointer initial = std::get<Pointer>(field.slot(defaults));
         if constexpr (std::is_same_v<Pointer, Choice>) {
           *slot.index = *initial.index;
@@ -30,13 +30,13 @@ void tidy(const Section<Owner>& section, Owner& owner, const Source& place = {})
           *slot = *initial;
         }
       } else if constexpr (std::is_same_v<Pointer, std::vector<std::string>*>) {
-        if (!field.facts.is_ordered) {
+        if (!field.spec.is_ordered) {
           make_set(*slot);
         }
       } else if constexpr (std::is_same_v<Pointer, std::vector<Network>*>) {
         make_set(*slot, [](const Network& it) { return to_string(it); });
       } else if constexpr (std::is_same_v<Pointer, File*>) {
-        *slot = slot->content.empty() ? File{} : File{std::string(field.facts.name), slot->content, place};
+        *slot = slot->content.empty() ? File{} : File{std::string(field.spec.name), slot->content, place};
       }
     };
     std::visit(tidy_value, field.slot(owner));

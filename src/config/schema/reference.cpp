@@ -9,12 +9,12 @@ namespace {
 
 // A field's "values" and "default" cells.
 struct Cells {
-  const FieldFacts& facts;
+  const FieldSpec& spec;
 
   std::string operator()(const bool* value) const { return fmt::format("true, false | {}", *value); }
   std::string operator()(const std::unsigned_integral auto* value) const {
-    const bool is_none = facts.max_is_none && *value == facts.max;
-    return fmt::format("{} to {} | {}", facts.min, facts.max, is_none ? "none" : fmt::format("{}", *value));
+    const bool is_none = spec.max_is_none && *value == spec.max;
+    return fmt::format("{} to {} | {}", spec.min, spec.max, is_none ? "none" : fmt::format("{}", *value));
   }
   std::string operator()(const std::string* value) const { return fmt::format("text | {}", *value); }
   std::string operator()(const std::vector<std::string>* value) const {
@@ -25,7 +25,7 @@ struct Cells {
   std::string operator()(const File* /*value*/) const { return "file | "; }
   std::string operator()(Choice choice) const {
     std::string values;
-    const auto names = split(facts.choices, '|');
+    const auto names = split(spec.choices, '|');
     for (const std::string_view name : names) {
       values += fmt::format("{}{}", values.empty() ? "" : ", ", name);
     }
@@ -37,10 +37,10 @@ template <typename Owner>
 std::string table(std::string_view heading, const Section<Owner>& section, Owner& defaults) {
   std::string text = fmt::format(
       "### `{}`\n\n| Key | Values | Default | In mosquitto.conf | Meaning |\n|---|---|---|---|---|\n", heading);
-  for (const auto& [slot, facts] : section.fields) {
-    const std::string option = facts.mosquitto.empty() ? "" : fmt::format("`{}`", facts.mosquitto);
-    text += fmt::format("| `{}` | {} | {} | {} |\n", facts.name, std::visit(Cells{facts}, slot(defaults)), option,
-                        facts.help);
+  for (const auto& [slot, spec] : section.fields) {
+    const std::string option = spec.mosquitto.empty() ? "" : fmt::format("`{}`", spec.mosquitto);
+    text +=
+        fmt::format("| `{}` | {} | {} | {} |\n", spec.name, std::visit(Cells{spec}, slot(defaults)), option, spec.help);
   }
   return text + "\n";
 }

@@ -12,7 +12,7 @@ template <typename Owner, typename Value>
 Owner owner_of(Value Owner::*);
 
 template <auto Member, typename Owner = decltype(owner_of(Member))>
-constexpr Field<Owner> field(FieldFacts facts) {
+constexpr Field<Owner> field(FieldSpec spec) {
   const auto slot = [](Owner& owner) -> Slot {
     auto& value = owner.*Member;
     if constexpr (std::is_enum_v<std::remove_reference_t<decltype(value)>>) {
@@ -22,7 +22,7 @@ constexpr Field<Owner> field(FieldFacts facts) {
       return &value;
     }
   };
-  return {slot, facts};
+  return {slot, spec};
 }
 
 constexpr std::uint64_t many = 1'000'000'000;
@@ -244,7 +244,7 @@ constexpr std::array bridge_derived{
 
 }  // namespace
 
-std::vector<std::string_view> FieldFacts::all_choices() const {
+std::vector<std::string_view> FieldSpec::all_choices() const {
   std::vector<std::string_view> all = split(choices, '|');
   if (!derived_choice.empty()) {
     all.push_back(derived_choice);
@@ -252,7 +252,7 @@ std::vector<std::string_view> FieldFacts::all_choices() const {
   return all;
 }
 
-std::string_view FieldFacts::choice_for(bool value) const {
+std::string_view FieldSpec::choice_for(bool value) const {
   return false_and_true.empty() ? "" : split(false_and_true, '|')[value ? 1 : 0];
 }
 

@@ -20,7 +20,7 @@ struct Choice {
 using Slot = std::variant<bool*, std::uint8_t*, std::uint32_t*, std::uint64_t*, std::string*, std::vector<std::string>*,
                           std::vector<Network>*, std::map<std::string, std::string>*, File*, Choice>;
 
-struct FieldFacts {
+struct FieldSpec {
   std::string_view name;
   std::string_view help;
   std::uint64_t min = 0;
@@ -42,7 +42,7 @@ struct FieldFacts {
 template <typename Owner>
 struct Field {
   Slot (*slot)(Owner&);
-  FieldFacts facts;
+  FieldSpec spec;
 };
 
 template <typename Owner>
@@ -57,15 +57,15 @@ struct Section {
     std::ranges::for_each(derived, visit);
   }
 
-  [[nodiscard]] const Field<Owner>* find(std::string_view FieldFacts::* column, std::string_view value) const {
-    const auto found = std::ranges::find(fields, value, [&](const auto& field) { return field.facts.*column; });
+  [[nodiscard]] const Field<Owner>* find(std::string_view FieldSpec::* column, std::string_view value) const {
+    const auto found = std::ranges::find(fields, value, [&](const auto& field) { return field.spec.*column; });
     return found == fields.end() ? nullptr : &*found;
   }
 
-  [[nodiscard]] std::vector<std::string_view> names(std::string_view FieldFacts::* column) const {
+  [[nodiscard]] std::vector<std::string_view> names(std::string_view FieldSpec::* column) const {
     std::vector<std::string_view> all;
     for (const Field<Owner>& field : fields) {
-      all.push_back(field.facts.*column);
+      all.push_back(field.spec.*column);
     }
     return all;
   }

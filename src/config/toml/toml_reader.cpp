@@ -33,11 +33,11 @@ struct Document {
 // Stores one value in its slot, or says why it cannot.
 struct Assignment {
   const Document& document;
-  const FieldFacts& facts;
+  const FieldSpec& spec;
   const toml::node& node;
 
   void fail(std::string_view what, std::string fix) const {
-    document.report.error(document.at(node.source()), fmt::format("{} {}", facts.name, what), std::move(fix));
+    document.report.error(document.at(node.source()), fmt::format("{} {}", spec.name, what), std::move(fix));
   }
 
   [[nodiscard]] const std::string* text_of(const toml::node& value) const {
@@ -66,8 +66,8 @@ struct Assignment {
     const auto* const value = node.as_integer();
     if (value == nullptr) {
       fail("must be a whole number", "write it without quotes or a unit");
-    } else if (std::cmp_less(value->get(), facts.min) || std::cmp_greater(value->get(), facts.max)) {
-      fail(fmt::format("cannot be {}", value->get()), fmt::format("choose from {} to {}", facts.min, facts.max));
+    } else if (std::cmp_less(value->get(), spec.min) || std::cmp_greater(value->get(), spec.max)) {
+      fail(fmt::format("cannot be {}", value->get()), fmt::format("choose from {} to {}", spec.min, spec.max));
     } else {
       *slot = static_cast<Number>(value->get());
     }
@@ -107,7 +107,7 @@ struct Assignment {
   }
 
   void operator()(std::map<std::string, std::string>* slot) const {
-    const bool by_address = facts.name == "address_identities";
+    const bool by_address = spec.name == "address_identities";
     const toml::table* const table = node.as_table();
     if (table == nullptr) {
       fail("must be a table",
@@ -139,18 +139,18 @@ struct Assignment {
   }
 
   void operator()(Choice slot) const {
-    if (node.is_boolean() && !facts.false_and_true.empty()) {
-      choose(slot, facts.choice_for(node.as_boolean()->get()));
+    if (node.is_boolean() && !spec.false_and_true.empty()) {
+      choose(slot, spec.choice_for(node.as_boolean()->get()));
     } else if (const std::string* const text = text_of(node)) {
       choose(slot, *text);
     }
   }
 
   void choose(Choice slot, std::string_view name) const {
-    const auto names = split(facts.choices, '|');
+    const auto names = split(spec.choices, '|');
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
-      fail(fmt::format("cannot be {}", quote(name)), suggest(name, names, fmt::format("choose {}", facts.choices)));
+      fail(fmt::format("cannot be {}", quote(name)), suggest(name, names, fmt::format("choose {}", spec.choices)));
     } else {
       *slot.index = static_cast<std::uint8_t>(found - names.begin());
     }
@@ -158,7 +158,7 @@ struct Assignment {
 };
 
 // Advice for an unknown key that belongs in another section, or is a Mosquitto option.
-std::string advice_for_stray(std::string_view key, std::string otherwise) {
+std::string advice_for_misplaced_key(std::string_view key, std::string otherwise) {
   constexpr auto equivalents = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"cafile", "client_ca"},
       {"certfile", "certificate"},
@@ -175,10 +175,10 @@ std::string advice_for_stray(std::string_view key, std::string otherwise) {
     key = key == mosquittos ? ours : key;
   }
   const auto look_in = [&](const auto& section, std::string_view brackets) {
-    const auto* field = section.find(&FieldFacts::name, key);
-    field = field != nullptr || key.empty() ? field : section.find(&FieldFacts::mosquitto, key);
+    const auto* field = section.find(&FieldSpec::name, key);
+    field = field != nullptr || key.empty() ? field : section.find(&FieldSpec::mosquitto, key);
     if (field != nullptr) {
-      otherwise = fmt::format("write {} under {}{}{}", field->facts.name, brackets.substr(0, brackets.size() / 2),
+      otherwise = fmt::format("write {} under {}{}{}", field->spec.name, brackets.substr(0, brackets.size() / 2),
                               section.name, brackets.substr(brackets.size() / 2));
     }
   };
@@ -191,19 +191,19 @@ std::string advice_for_stray(std::string_view key, std::string otherwise) {
 }
 
 template <typename Owner>
-WrittenKeys read_table(const Document& document, const Section<Owner>& section, const toml::table& table,
-                       Owner& owner) {
-  WrittenKeys keys(document.at(table.source()));
+KeyLocations read_table(const Document& document, const Section<Owner>& section, const toml::table& table,
+                        Owner& owner) {
+  KeyLocations keys(document.at(table.source()));
   for (const auto& [key, value] : table) {
-    if (const Field<Owner>* const field = section.find(&FieldFacts::name, key.str())) {
+    if (const Field<Owner>* const field = section.find(&FieldSpec::name, key.str())) {
       keys.add(key.str(), document.at(key.source()));
-      std::visit(Assignment{document, field->facts, value}, field->slot(owner));
+      std::visit(Assignment{document, field->spec, value}, field->slot(owner));
     } else if (!std::is_same_v<Owner, Bridge> || key.str() != bridge_topic_section.name) {
-      const auto names = section.names(&FieldFacts::name);
+      const auto names = section.names(&FieldSpec::name);
       std::string fix = suggest(key.str(), names, "ternmq-ctl config reference lists the keys");
       // A bridge's keys resemble a listener's, so pointing to [[listener]] would mislead.
       if constexpr (!std::is_same_v<Owner, Bridge> && !std::is_same_v<Owner, BridgeTopic>) {
-        fix = advice_for_stray(key.str(), fix);
+        fix = advice_for_misplaced_key(key.str(), fix);
       }
       document.report.error(document.at(key.source()), fmt::format("{} has no key {}", section.name, quote(key.str())),
                             fix);
@@ -228,9 +228,9 @@ void read_each(const Document& document, const Section<Owner>& section, const to
   for (const toml::node& item : *node->as_array()) {
     Owner owner;
     const std::size_t errors_before = document.report.errors.size();
-    const WrittenKeys keys = read_table(document, section, *item.as_table(), owner);
+    const KeyLocations keys = read_table(document, section, *item.as_table(), owner);
     if constexpr (std::is_same_v<Owner, Bridge>) {
-      read_each(document, bridge_topic_section, *item.as_table(), [&](BridgeTopic topic, const WrittenKeys& its_keys) {
+      read_each(document, bridge_topic_section, *item.as_table(), [&](BridgeTopic topic, const KeyLocations& its_keys) {
         check_bridge_topic(topic, its_keys.where(), document.report);
         owner.topics.push_back(std::move(topic));
       });
@@ -249,14 +249,14 @@ std::string default_data_directory(const Document& document) {
 }
 
 void read_single_sections(const Document& document, const toml::table& root, Config& config) {
-  WrittenKeys network_keys({document.file.path});
+  KeyLocations network_keys({document.file.path});
   for_each_single_section(config, [&]<typename Owner>(const Section<Owner>& section, Owner& owner) {
     const toml::node* const node = root.get(section.name);
     if (node != nullptr && !node->is_table()) {
       document.report.error(document.at(node->source()), fmt::format("{} must be one table", section.name),
                             fmt::format("start it with [{}]", section.name));
     } else if (node != nullptr) {
-      [[maybe_unused]] const WrittenKeys keys = read_table(document, section, *node->as_table(), owner);
+      [[maybe_unused]] const KeyLocations keys = read_table(document, section, *node->as_table(), owner);
       if constexpr (std::is_same_v<Owner, Access>) {
         check_roles(owner, keys, document.report);
         complete_management_keys(owner, keys, document.report);
@@ -336,7 +336,7 @@ Config read_toml(FileSystem& files, const File& file, Report& report, const Netw
     if (std::ranges::find(section_names, key.str()) == section_names.end()) {
       const std::string fix = suggest(key.str(), section_names, "ternmq-ctl config reference lists the sections");
       report.error(document.at(key.source()), fmt::format("there is no section {}", quote(key.str())),
-                   advice_for_stray(key.str(), fix));
+                   advice_for_misplaced_key(key.str(), fix));
     }
   }
   read_single_sections(document, root, config);
@@ -346,14 +346,14 @@ Config read_toml(FileSystem& files, const File& file, Report& report, const Netw
     add_default_rights(*policy);
   }
   read_each(document, rule_section, root,
-            [&](const RuleEntry& entry, const WrittenKeys& keys) { add_rule(*policy, entry, keys, report); });
-  read_each(document, listener_section, root, [&](Listener listener, const WrittenKeys& keys) {
+            [&](const RuleEntry& entry, const KeyLocations& keys) { add_rule(*policy, entry, keys, report); });
+  read_each(document, listener_section, root, [&](Listener listener, const KeyLocations& keys) {
     listener.path = document.resolve(listener.path);
     complete_listener(listener, keys, report);
     listener.policy = policy;
     config.listeners.push_back(std::move(listener));
   });
-  read_each(document, bridge_section, root, [&](Bridge bridge, const WrittenKeys& keys) {
+  read_each(document, bridge_section, root, [&](Bridge bridge, const KeyLocations& keys) {
     trim_secret(bridge.password);
     complete_bridge(bridge, keys, report);
     config.bridges.push_back(std::move(bridge));

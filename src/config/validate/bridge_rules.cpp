@@ -25,7 +25,7 @@ bool fits_a_packet(std::string_view text) { return text.size() <= UINT16_MAX && 
 
 class BridgeCheck {
  public:
-  BridgeCheck(Bridge& bridge, const WrittenKeys& keys, Report& report)
+  BridgeCheck(Bridge& bridge, const KeyLocations& keys, Report& report)
       : bridge_(bridge), keys_(keys), report_(report) {}
 
   void complete_addresses() {
@@ -126,7 +126,7 @@ class BridgeCheck {
   }
 
   Bridge& bridge_;
-  const WrittenKeys& keys_;
+  const KeyLocations& keys_;
   Report& report_;
 };
 
@@ -160,7 +160,7 @@ std::uint16_t port_in(std::string_view address) {
   return parse_number<std::uint16_t>(address.substr(address.rfind(':') + 1)).value_or(0);
 }
 
-void complete_bridge(Bridge& bridge, const WrittenKeys& keys, Report& report) {
+void complete_bridge(Bridge& bridge, const KeyLocations& keys, Report& report) {
   bridge.source = keys.where();
   if (bridge.name.empty()) {
     report.error(keys.where("name"), "this bridge has no name", R"(add one, as in name = "uplink")");

@@ -20,7 +20,7 @@ inline constexpr std::size_t bridge_topics_max = 1000;
 
 // Fills in the default ports, client id and notification topic, and checks the bridge. Each topic is checked
 // separately.
-void complete_bridge(Bridge& bridge, const WrittenKeys& keys, Report& report);
+void complete_bridge(Bridge& bridge, const KeyLocations& keys, Report& report);
 void check_bridge_topic(const BridgeTopic& topic, const Source& where, Report& report);
 void check_bridges_together(const std::vector<Bridge>& bridges, Report& report);
 

@@ -129,7 +129,7 @@ void check_gateway6(Networking& network, const Source& where, Report& report) {
   }
 }
 
-void check_ipv6(Networking& network, const WrittenKeys& keys, Report& report) {
+void check_ipv6(Networking& network, const KeyLocations& keys, Report& report) {
   if (network.ipv6 == Ipv6Mode::off && !(network.address6.empty() && network.gateway6.empty())) {
     const std::string_view key = network.address6.empty() ? "gateway6" : "address6";
     report.error(keys.where(key), fmt::format("{} has no effect while ipv6 is off", key),
@@ -228,7 +228,7 @@ void warn_of_binds(const Listener& listener, const Networking& network, Report& 
 std::optional<HostAddress> parse_host_address(std::string_view text) { return with_prefix(text, parse_v4, 32); }
 std::optional<HostAddress> parse_host_address6(std::string_view text) { return with_prefix(text, parse_v6, 128); }
 
-void complete_network(Networking& network, const WrittenKeys& keys, const NetworkFlags& flags, Report& report) {
+void complete_network(Networking& network, const KeyLocations& keys, const NetworkFlags& flags, Report& report) {
   const auto where = [&](std::string_view key, const auto& flag) {
     return flag ? Source{"the command line"} : keys.where(key);
   };

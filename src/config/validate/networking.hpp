@@ -33,7 +33,7 @@ struct NetworkFlags {
 };
 
 // Applies the flags, and checks the result.
-void complete_network(Networking& network, const WrittenKeys& keys, const NetworkFlags& flags, Report& report);
+void complete_network(Networking& network, const KeyLocations& keys, const NetworkFlags& flags, Report& report);
 
 // Whether the listener serves other machines over `Family::ipv4` or `Family::ipv6`, given a fitting address.
 [[nodiscard]] bool serves_family(const Listener& listener, Family family);

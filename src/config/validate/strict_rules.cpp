@@ -19,7 +19,7 @@ constexpr std::string_view identity_placeholder = "{id}";
 
 class ListenerCheck {
  public:
-  ListenerCheck(Listener& listener, const WrittenKeys& keys, Report& report)
+  ListenerCheck(Listener& listener, const KeyLocations& keys, Report& report)
       : listener_(listener), keys_(keys), report_(report) {}
 
   void check_plain() {
@@ -183,7 +183,7 @@ class ListenerCheck {
   }
 
   Listener& listener_;
-  const WrittenKeys& keys_;
+  const KeyLocations& keys_;
   Report& report_;
 };
 
@@ -212,7 +212,7 @@ void check_is_exact(const std::string& identity, const Source& where, Report& re
   }
 }
 
-std::vector<Rules*> lists_bound_by(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report) {
+std::vector<Rules*> rule_lists_for(Policy& policy, const RuleEntry& entry, const KeyLocations& keys, Report& report) {
   std::vector<Rules*> lists;
   for (const std::string& identity : entry.identities) {
     check_is_exact(identity, keys.where("identities"), report);
@@ -249,7 +249,7 @@ bool is_wide_open(const std::vector<Network>& networks) {
   });
 }
 
-void complete_listener(Listener& listener, const WrittenKeys& keys, Report& report) {
+void complete_listener(Listener& listener, const KeyLocations& keys, Report& report) {
   if (keys.has("path") && !keys.has("transport")) {
     listener.transport = Transport::plain;
   }
@@ -292,11 +292,11 @@ void complete_listener(Listener& listener, const WrittenKeys& keys, Report& repo
   check.normalise_addresses();
 }
 
-void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report) {
+void add_rule(Policy& policy, const RuleEntry& entry, const KeyLocations& keys, Report& report) {
   if (entry.publish.empty() && entry.subscribe.empty()) {
     report.error(keys.where(), "this rule names no topics", R"(add publish = ["..."] or subscribe = ["..."])");
   }
-  const std::vector<Rules*> lists = lists_bound_by(policy, entry, keys, report);
+  const std::vector<Rules*> lists = rule_lists_for(policy, entry, keys, report);
   for (const bool publish : {true, false}) {
     for (const std::string& written : publish ? entry.publish : entry.subscribe) {
       if (const auto pattern = compile_pattern(written, keys.where(publish ? "publish" : "subscribe"), report)) {
@@ -319,7 +319,7 @@ void add_default_rights(Policy& policy) {
   grant(Role::operator_role, false, true, "$SYS/#");
 }
 
-void check_roles(const Access& access, const WrittenKeys& keys, Report& report) {
+void check_roles(const Access& access, const KeyLocations& keys, Report& report) {
   std::map<std::string_view, const void*> role_of;
   for (const auto* identities : {&access.services, &access.operators, &access.management}) {
     for (const std::string& identity : *identities) {
@@ -332,7 +332,7 @@ void check_roles(const Access& access, const WrittenKeys& keys, Report& report) 
   }
 }
 
-void complete_management_keys(Access& access, const WrittenKeys& keys, Report& report) {
+void complete_management_keys(Access& access, const KeyLocations& keys, Report& report) {
   constexpr std::size_t key_digits = 64;
   for (auto& [identity, key] : access.management_keys) {
     std::ranges::transform(key, key.begin(),
@@ -348,14 +348,14 @@ void complete_management_keys(Access& access, const WrittenKeys& keys, Report& r
   }
 }
 
-void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report) {
+void check_limits(const Limits& limits, const KeyLocations& keys, Report& report) {
   if (limits.memory_bytes_max != 0 && limits.memory_bytes_max < Limits::memory_bytes_min) {
     report.error(keys.where("memory_bytes_max"), "memory_bytes_max is less than the broker needs",
                  fmt::format("the unit is bytes: choose at least {}", Limits::memory_bytes_min));
   }
 }
 
-void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report) {
+void complete_time(Timekeeping& time, const KeyLocations& keys, Report& report) {
   constexpr std::size_t time_servers_max = 16;
   std::set<std::string> named;
   const auto complete = [&](std::string_view key, std::vector<std::string>& servers, std::uint16_t usual_port) {
@@ -380,7 +380,7 @@ void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report) {
   }
 }
 
-void complete_storage(Storage& storage, const WrittenKeys& keys, Report& report) {
+void complete_storage(Storage& storage, const KeyLocations& keys, Report& report) {
   if (keys.has("directory") && storage.directory.empty()) {
     report.error(keys.where("directory"), "directory is empty",
                  "name one, remove the key to use the default, or set enabled = false to keep nothing");
@@ -394,7 +394,7 @@ void complete_storage(Storage& storage, const WrittenKeys& keys, Report& report)
   }
 }
 
-void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report) {
+void check_telemetry(const Telemetry& telemetry, const KeyLocations& keys, Report& report) {
   constexpr std::size_t filters_max = 64;
   constexpr std::uint64_t retention_bytes_min = 8 * mib;
   for (const std::string& filter : telemetry.filters) {

@@ -9,9 +9,9 @@
 namespace ternmq::config {
 
 // The keys that the user wrote in one table, each with its file and line.
-class WrittenKeys {
+class KeyLocations {
  public:
-  explicit WrittenKeys(Source table) : table_(std::move(table)) {}
+  explicit KeyLocations(Source table) : table_(std::move(table)) {}
 
   void add(std::string_view key, Source where) { keys_.emplace(key, std::move(where)); }
   [[nodiscard]] bool has(std::string_view key) const { return keys_.contains(key); }
@@ -32,17 +32,17 @@ std::string place_of(const Listener& listener);
 [[nodiscard]] bool is_wide_open(const std::vector<Network>& networks);
 
 // Fills in the defaults that depend on the transport, checks the listener, and reads its accounts.
-void complete_listener(Listener& listener, const WrittenKeys& keys, Report& report);
+void complete_listener(Listener& listener, const KeyLocations& keys, Report& report);
 
-void add_rule(Policy& policy, const RuleEntry& entry, const WrittenKeys& keys, Report& report);
+void add_rule(Policy& policy, const RuleEntry& entry, const KeyLocations& keys, Report& report);
 void add_default_rights(Policy& policy);
-void check_roles(const Access& access, const WrittenKeys& keys, Report& report);
-void complete_management_keys(Access& access, const WrittenKeys& keys, Report& report);
-void check_limits(const Limits& limits, const WrittenKeys& keys, Report& report);
+void check_roles(const Access& access, const KeyLocations& keys, Report& report);
+void complete_management_keys(Access& access, const KeyLocations& keys, Report& report);
+void check_limits(const Limits& limits, const KeyLocations& keys, Report& report);
 // Fills in the servers' ports.
-void complete_time(Timekeeping& time, const WrittenKeys& keys, Report& report);
+void complete_time(Timekeeping& time, const KeyLocations& keys, Report& report);
 // Clears the paths if storage is not enabled.
-void complete_storage(Storage& storage, const WrittenKeys& keys, Report& report);
-void check_telemetry(const Telemetry& telemetry, const WrittenKeys& keys, Report& report);
+void complete_storage(Storage& storage, const KeyLocations& keys, Report& report);
+void check_telemetry(const Telemetry& telemetry, const KeyLocations& keys, Report& report);
 
 }  // namespace ternmq::config

@@ -39,9 +39,9 @@ class AsioLoop final : public EventLoop {
 
   void take_turns(broker::Shard& shard) override {
     shard_ = &shard;
-    doorbell_.assign(fcntl(site_.doorbells[index_].get(), F_DUPFD_CLOEXEC, 0));
+    doorbell_.assign(fcntl(loop_deps_.doorbells[index_].get(), F_DUPFD_CLOEXEC, 0));
     await_doorbell();
-    for (const Port& port : site_.ports) {
+    for (const Port& port : loop_deps_.ports) {
       const int socket = port.sockets[index_].get();
       fcntl(socket, F_SETFL, O_NONBLOCK);
       acceptors_.emplace_back(AcceptThrottle(port, index_), Watched(context_, fcntl(socket, F_DUPFD_CLOEXEC, 0)));
@@ -50,7 +50,7 @@ class AsioLoop final : public EventLoop {
       const Now now = read_clocks();
       shard.begin_turn(now);
       const RunTime shards_deadline = shard.end_turn();
-      const RunTime deadline = std::min(shards_deadline, steer_accepting(now.run, shards_deadline <= now.run));
+      const RunTime deadline = std::min(shards_deadline, update_accepting(now.run, shards_deadline <= now.run));
       if (deadline > now.run && !shard.has_stopped() && shard.may_sleep()) {
         wake_by(deadline, now.run);
         context_.run_one();
@@ -96,7 +96,7 @@ class AsioLoop final : public EventLoop {
   struct Acceptor {
     AcceptThrottle throttle;
     Watched watched;
-    RunTime rests_until;
+    RunTime backoff_until;
     bool is_waiting = false;
   };
 
@@ -136,10 +136,10 @@ class AsioLoop final : public EventLoop {
       eventfd_read(doorbell_.native_handle(), &count);
       await_doorbell();
       shard_->begin_turn(read_clocks());
-      if (site_.is_stopping.load()) {
+      if (loop_deps_.is_stopping.load()) {
         shard_->stop();
       }
-      for (Dialer::Outcome& outcome : dialer_.take_outcomes()) {
+      for (Dialer::DialResult& outcome : dialer_.take_outcomes()) {
         if (outcome.socket) {
           offer(outcome.socket.release(), [&](Socket it) { return shard_->on_dialed(outcome.id, outcome.remote, it); });
         } else {
@@ -162,12 +162,12 @@ class AsioLoop final : public EventLoop {
   }
 
   // Starts or pauses accepting on each listener. Returns when to call it again.
-  RunTime steer_accepting(RunTime now, bool has_work) {
+  RunTime update_accepting(RunTime now, bool has_work) {
     RunTime due = never;
     for (Acceptor& it : acceptors_) {
-      const bool rests = now < it.rests_until;
-      due = std::min({due, it.throttle.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
-      if (it.throttle.is_open() && !rests && !std::exchange(it.is_waiting, true)) {
+      const bool is_backing_off = now < it.backoff_until;
+      due = std::min({due, it.throttle.end_turn(*shard_, now, has_work), is_backing_off ? it.backoff_until : never});
+      if (it.throttle.is_open() && !is_backing_off && !std::exchange(it.is_waiting, true)) {
         it.watched.async_wait(Watched::wait_read, [this, &it](const error_code& /*error*/) { accept(it); });
       }
     }
@@ -181,10 +181,10 @@ class AsioLoop final : public EventLoop {
     for (int count = 0; count < events_per_turn && acceptor.throttle.is_open(); ++count) {
       const int socket = accept4(acceptor.watched.native_handle(), nullptr, nullptr, SOCK_CLOEXEC);
       if (socket < 0) {
-        acceptor.rests_until = must_rest_after(errno) ? now.run + accept_rest : now.run;
+        acceptor.backoff_until = must_back_off_after(errno) ? now.run + accept_backoff : now.run;
         return;
       }
-      offer(socket, [&](Socket it) { return acceptor.throttle.pass(*shard_, socket, it); });
+      offer(socket, [&](Socket it) { return acceptor.throttle.admit(*shard_, socket, it); });
     }
   }
 
@@ -250,8 +250,8 @@ class AsioLoop final : public EventLoop {
 
 }  // namespace
 
-std::unique_ptr<EventLoop> make_asio_loop(const Site& site, ShardIndex index) {
-  return std::make_unique<AsioLoop>(site, index);
+std::unique_ptr<EventLoop> make_asio_loop(const LoopDeps& loop_deps, ShardIndex index) {
+  return std::make_unique<AsioLoop>(loop_deps, index);
 }
 
 }  // namespace ternmq::host

@@ -14,10 +14,10 @@
 namespace ternmq::host {
 namespace {
 
-constexpr timeval patience_per_address{.tv_sec = 7};
+constexpr timeval connect_timeout{.tv_sec = 7};
 constexpr int addresses_max = 4;
 
-Dialer::Outcome connect_to(DialId id, const std::string& host, std::uint16_t port) {
+Dialer::DialResult connect_to(DialId id, const std::string& host, std::uint16_t port) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
@@ -32,7 +32,7 @@ Dialer::Outcome connect_to(DialId id, const std::string& host, std::uint16_t por
       return setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) == 0;
     };
     if (socket && setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0 &&
-        limit_sending(patience_per_address) && ::connect(socket.get(), found->ai_addr, found->ai_addrlen) == 0 &&
+        limit_sending(connect_timeout) && ::connect(socket.get(), found->ai_addr, found->ai_addrlen) == 0 &&
         limit_sending({})) {
       const Endpoint remote = remote_of(socket.get()).value_or(Endpoint{});
       return {id, std::move(socket), remote};
@@ -44,8 +44,8 @@ Dialer::Outcome connect_to(DialId id, const std::string& host, std::uint16_t por
 
 }  // namespace
 
-struct Dialer::Mailbox {
-  void post(Outcome outcome) {
+struct Dialer::ResultQueue {
+  void post(DialResult outcome) {
     const std::scoped_lock lock(mutex);
     outcomes.push_back(std::move(outcome));
     eventfd_write(doorbell.get(), 1);
@@ -53,24 +53,26 @@ struct Dialer::Mailbox {
 
   Descriptor doorbell;
   std::mutex mutex;
-  std::vector<Outcome> outcomes;
+  std::vector<DialResult> outcomes;
 };
 
-Dialer::Dialer(const Descriptor& doorbell) : mailbox_(std::make_shared<Mailbox>()) {
-  mailbox_->doorbell = Descriptor(fcntl(doorbell.get(), F_DUPFD_CLOEXEC, 0));
+Dialer::Dialer(const Descriptor& doorbell) : result_queue_(std::make_shared<ResultQueue>()) {
+  result_queue_->doorbell = Descriptor(fcntl(doorbell.get(), F_DUPFD_CLOEXEC, 0));
 }
 
 void Dialer::dial(DialId id, const std::string& host, std::uint16_t port) {
   try {
-    std::thread([mailbox = mailbox_, id, host, port] { mailbox->post(connect_to(id, host, port)); }).detach();
+    std::thread([result_queue = result_queue_, id, host, port] {
+      result_queue->post(connect_to(id, host, port));
+    }).detach();
   } catch (const std::system_error& error) {
-    mailbox_->post({.id = id, .failure = fmt::format("cannot start a thread ({})", error.what())});
+    result_queue_->post({.id = id, .failure = fmt::format("cannot start a thread ({})", error.what())});
   }
 }
 
-std::vector<Dialer::Outcome> Dialer::take_outcomes() {
-  const std::scoped_lock lock(mailbox_->mutex);
-  return std::exchange(mailbox_->outcomes, {});
+std::vector<Dialer::DialResult> Dialer::take_outcomes() {
+  const std::scoped_lock lock(result_queue_->mutex);
+  return std::exchange(result_queue_->outcomes, {});
 }
 
 }  // namespace ternmq::host

@@ -12,7 +12,7 @@ namespace ternmq::host {
 
 class Dialer : Pinned {
  public:
-  struct Outcome {
+  struct DialResult {
     DialId id{};
     Descriptor socket{-1};
     Endpoint remote;
@@ -23,12 +23,12 @@ class Dialer : Pinned {
   explicit Dialer(const Descriptor& doorbell);
 
   void dial(DialId id, const std::string& host, std::uint16_t port);
-  [[nodiscard]] std::vector<Outcome> take_outcomes();
+  [[nodiscard]] std::vector<DialResult> take_outcomes();
 
  private:
-  struct Mailbox;
+  struct ResultQueue;
 
-  std::shared_ptr<Mailbox> mailbox_;  // An attempt may outlast the shard.
+  std::shared_ptr<ResultQueue> result_queue_;  // An attempt may outlast the shard.
 };
 
 }  // namespace ternmq::host

@@ -6,7 +6,7 @@ namespace ternmq::host {
 
 void ring(const Descriptor& doorbell) { eventfd_write(doorbell.get(), 1); }
 
-bool EventLoop::must_rest_after(int accept_error) {
+bool EventLoop::must_back_off_after(int accept_error) {
   if (accept_error == ECONNABORTED || accept_error == EINTR || accept_error == EAGAIN) {
     return false;
   }

@@ -16,7 +16,7 @@
 namespace ternmq::host {
 
 // What the loops of one daemon share.
-struct Site {
+struct LoopDeps {
   std::span<const Port> ports;
   std::span<const Descriptor> doorbells;  // An eventfd for each shard.
   const std::atomic<bool>& is_stopping;
@@ -30,12 +30,12 @@ void ring(const Descriptor& doorbell);
 
 class EventLoop : public Machine {
  public:
-  EventLoop(const Site& site, ShardIndex index)
-      : site_(site),
+  EventLoop(const LoopDeps& loop_deps, ShardIndex index)
+      : loop_deps_(loop_deps),
         index_(index),
-        dialer_(site.doorbells[index]),
-        accept_warnings_(site.log),
-        background_(site.doorbells[index]) {}
+        dialer_(loop_deps.doorbells[index]),
+        accept_warnings_(loop_deps.log),
+        background_(loop_deps.doorbells[index]) {}
 
   // Call on the shard's thread. Returns once the shard has stopped and the loop has released all its buffers.
   void run(broker::Shard& shard) {
@@ -43,19 +43,19 @@ class EventLoop : public Machine {
     background_.stop();  // Its job uses the shard's Crypto.
   }
 
-  void wake(ShardIndex shard) final { ring(site_.doorbells[shard]); }
+  void wake(ShardIndex shard) final { ring(loop_deps_.doorbells[shard]); }
   void dial(DialId id, const std::string& host, std::uint16_t port) final { dialer_.dial(id, host, port); }
   void run_in_background(const std::function<void()>& job) final { background_.run(job); }
-  [[nodiscard]] Memory memory() const final { return {site_.memory_bytes, allocated_bytes()}; }
+  [[nodiscard]] Memory memory() const final { return {loop_deps_.memory_bytes, allocated_bytes()}; }
 
  protected:
   virtual void take_turns(broker::Shard& shard) = 0;
 
   // Whether to stop accepting for `accept_backoff` after this error, because retrying at once would spin.
-  bool must_rest_after(int accept_error);
-  static constexpr Duration accept_rest = std::chrono::milliseconds{250};
+  bool must_back_off_after(int accept_error);
+  static constexpr Duration accept_backoff = std::chrono::milliseconds{250};
 
-  const Site& site_;
+  const LoopDeps& loop_deps_;
   ShardIndex index_;
   Dialer dialer_;
 
@@ -65,8 +65,8 @@ class EventLoop : public Machine {
 };
 
 // The error says why io_uring is not available.
-[[nodiscard]] std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const Site& site,
+[[nodiscard]] std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const LoopDeps& loop_deps,
                                                                                      ShardIndex index);
-std::unique_ptr<EventLoop> make_asio_loop(const Site& site, ShardIndex index);
+std::unique_ptr<EventLoop> make_asio_loop(const LoopDeps& loop_deps, ShardIndex index);
 
 }  // namespace ternmq::host

@@ -79,7 +79,7 @@ bool switch_on(const Descriptor& socket, int level, int option) {
 
 // Retries for a moment: the kernel frees a killed broker's io_uring, and so its sockets, after the process ends.
 template <typename Bind>
-bool patiently(Bind bind) {
+bool bind_with_retries(Bind bind) {
   for (int tries = 1; !bind(); ++tries) {
     if (errno != EADDRINUSE || tries == 10) {
       return false;
@@ -100,7 +100,7 @@ std::expected<std::vector<Descriptor>, int> listen_on(SocketAddress& address, st
         (!tcp_nodelay || switch_on(socket, IPPROTO_TCP, TCP_NODELAY)) &&
         (address.family() != AF_INET6 || switch_on(socket, IPPROTO_IPV6, IPV6_V6ONLY)) &&
         (sockets.empty() || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) &&
-        patiently([&] { return ::bind(socket.get(), address.get(), address.size) == 0; }) &&
+        bind_with_retries([&] { return ::bind(socket.get(), address.get(), address.size) == 0; }) &&
         (count == 1 || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) && ::listen(socket.get(), UINT16_MAX) == 0 &&
         getsockname(socket.get(), address.get(), &address.size) == 0;
     if (!is_open) {
@@ -126,7 +126,7 @@ std::expected<Descriptor, int> listen_on_path(const std::string& path, mode_t mo
            ::connect(probe.get(), name, sizeof(address)) != 0 && errno == ECONNREFUSED;
   };
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const bool is_bound = socket && patiently([&] {
+  const bool is_bound = socket && bind_with_retries([&] {
                           if (is_left_over()) {
                             ::unlink(path.c_str());
                           }

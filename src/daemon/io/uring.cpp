@@ -85,15 +85,15 @@ io_uring_sqe& Uring::next_entry() {
   return *entry;
 }
 
-void Uring::submit_and_wait(Duration patience) {
+void Uring::submit_and_wait(Duration timeout) {
   int result = 0;
-  if (patience <= Duration::zero()) {
+  if (timeout <= Duration::zero()) {
     result = io_uring_submit_and_get_events(&ring_);
-  } else if (patience == Duration::max()) {
+  } else if (timeout == Duration::max()) {
     result = io_uring_submit_and_wait(&ring_, 1);
   } else {
-    const auto whole = std::chrono::floor<std::chrono::seconds>(patience);
-    __kernel_timespec limit{whole.count(), (patience - whole).count()};
+    const auto whole = std::chrono::floor<std::chrono::seconds>(timeout);
+    __kernel_timespec limit{whole.count(), (timeout - whole).count()};
     io_uring_cqe* first = nullptr;
     result = io_uring_submit_and_wait_timeout(&ring_, &first, 1, &limit, nullptr);
   }

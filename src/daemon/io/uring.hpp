@@ -26,7 +26,7 @@ class Uring : Pinned {
   io_uring_sqe& next_entry();
   void submit() { io_uring_submit(&ring_); }
   // Submits, and waits this long at most for a completion. Duration::max() has no limit.
-  void submit_and_wait(Duration patience);
+  void submit_and_wait(Duration timeout);
 
   // Calls `handle(tag, result, is_last, bytes)`. The bytes go back to the kernel when it returns.
   template <typename Handle>

@@ -37,9 +37,9 @@ struct Stream {
   Send* sending = nullptr;
 };
 
-struct Entrance {
+struct AcceptState {
   AcceptThrottle throttle;
-  RunTime rests_until;
+  RunTime backoff_until;
   int accepts_under_way = 0;
   bool is_cancelling = false;
 };
@@ -59,15 +59,15 @@ class UringLoop final : public EventLoop {
  public:
   using EventLoop::EventLoop;
 
-  [[nodiscard]] int open() { return uring_.open(site_.receive_bytes); }
+  [[nodiscard]] int open() { return uring_.open(loop_deps_.receive_bytes); }
 
   void take_turns(broker::Shard& shard) override {
     shard_ = &shard;
     uring_.claim();
     prctl(PR_SET_TIMERSLACK, 1000);  // The default of 50 us would double a pause.
     await_doorbell();
-    for (const Port& port : site_.ports) {
-      entrances_.push_back({AcceptThrottle(port, index_)});
+    for (const Port& port : loop_deps_.ports) {
+      accept_states_.push_back({AcceptThrottle(port, index_)});
     }
     while (!shard.has_stopped() || streams_.size() != 0) {
       const Now now = read_clocks();
@@ -76,7 +76,7 @@ class UringLoop final : public EventLoop {
           [&](std::uint64_t tag, int result, bool is_last, Bytes bytes) { complete(tag, result, is_last, bytes); });
       settle_waiting_streams();
       const RunTime shards_deadline = shard.end_turn();
-      const RunTime deadline = std::min(shards_deadline, steer_accepting(now.run, shards_deadline <= now.run));
+      const RunTime deadline = std::min(shards_deadline, update_accepting(now.run, shards_deadline <= now.run));
       const bool is_done = shard.has_stopped() && streams_.size() == 0;
       const bool is_busy = deadline <= now.run || !to_settle_.empty() || is_done;
       if (coalescer_.wants_pause(now.run, std::exchange(received_bytes_, 0)) && !is_busy) {
@@ -99,12 +99,12 @@ class UringLoop final : public EventLoop {
 
   void pause(Socket socket) override {
     stream_of(socket).is_paused = true;
-    steer_receiving(stream_of(socket));
+    update_receiving(stream_of(socket));
   }
 
   void resume(Socket socket) override {
     stream_of(socket).is_paused = false;
-    steer_receiving(stream_of(socket));
+    update_receiving(stream_of(socket));
   }
 
   void close(Socket socket) override {
@@ -125,7 +125,7 @@ class UringLoop final : public EventLoop {
   Socket adopt(DetachedSocket socket, ConnectionId connection) override {
     Stream& stream = streams_.create(static_cast<int>(socket));
     stream.connection = connection;
-    steer_receiving(stream);
+    update_receiving(stream);
     return Socket{stream.id.slot};
   }
 
@@ -149,18 +149,18 @@ class UringLoop final : public EventLoop {
 
   void await_doorbell() {
     submit(tag_of(Operation::doorbell, 0), [&](io_uring_sqe* entry) {
-      io_uring_prep_read(entry, site_.doorbells[index_].get(), &doorbell_count_, sizeof(doorbell_count_), 0);
+      io_uring_prep_read(entry, loop_deps_.doorbells[index_].get(), &doorbell_count_, sizeof(doorbell_count_), 0);
     });
   }
 
   // Starts or cancels accepts on each listener. Returns when to call it again.
-  RunTime steer_accepting(RunTime now, bool has_work) {
+  RunTime update_accepting(RunTime now, bool has_work) {
     RunTime due = never;
-    for (std::uint32_t port = 0; port < entrances_.size(); ++port) {
-      Entrance& it = entrances_[port];
-      const bool rests = now < it.rests_until;
-      due = std::min({due, it.throttle.end_turn(*shard_, now, has_work), rests ? it.rests_until : never});
-      const bool should_accept = it.throttle.is_open() && !rests;
+    for (std::uint32_t port = 0; port < accept_states_.size(); ++port) {
+      AcceptState& it = accept_states_[port];
+      const bool is_backing_off = now < it.backoff_until;
+      due = std::min({due, it.throttle.end_turn(*shard_, now, has_work), is_backing_off ? it.backoff_until : never});
+      const bool should_accept = it.throttle.is_open() && !is_backing_off;
       for (; should_accept && it.accepts_under_way < accepts_per_turn; ++it.accepts_under_way) {
         submit(tag_of(Operation::accept, port), [&](io_uring_sqe* entry) {
           io_uring_prep_accept(entry, it.throttle.socket(), nullptr, nullptr, SOCK_CLOEXEC);
@@ -186,7 +186,7 @@ class UringLoop final : public EventLoop {
   }
 
   // A cancelled multishot receive can still deliver data. The next may start only after its final completion.
-  void steer_receiving(Stream& stream) {
+  void update_receiving(Stream& stream) {
     const bool should_receive = !stream.is_paused && !stream.has_ended && !stream.is_detaching && !stream.is_closed;
     if (should_receive && !stream.is_receiving) {
       stream.is_receiving = true;
@@ -203,7 +203,7 @@ class UringLoop final : public EventLoop {
 
   // Starts or stops receiving. Frees a closed or detaching stream once it has no operation in flight.
   void settle(Stream& stream) {
-    steer_receiving(stream);
+    update_receiving(stream);
     if ((!stream.is_closed && !stream.is_detaching) || stream.is_receiving || stream.sending != nullptr) {
       return;
     }
@@ -233,13 +233,13 @@ class UringLoop final : public EventLoop {
         break;
       case Operation::doorbell:
         await_doorbell();
-        if (site_.is_stopping.load()) {
+        if (loop_deps_.is_stopping.load()) {
           shard_->stop();
         }
         take_dialed();
         break;
       case Operation::accept:
-        on_accept(entrances_[slot], result);
+        on_accept(accept_states_[slot], result);
         break;
       case Operation::receive:
         on_receive(*streams_.at(slot), result, is_last, bytes);
@@ -261,7 +261,7 @@ class UringLoop final : public EventLoop {
   }
 
   void take_dialed() {
-    for (Dialer::Outcome& outcome : dialer_.take_outcomes()) {
+    for (Dialer::DialResult& outcome : dialer_.take_outcomes()) {
       if (outcome.socket) {
         offer(outcome.socket.release(), [&](Socket it) { return shard_->on_dialed(outcome.id, outcome.remote, it); });
       } else {
@@ -270,12 +270,12 @@ class UringLoop final : public EventLoop {
     }
   }
 
-  void on_accept(Entrance& entrance, int result) {
-    --entrance.accepts_under_way;
+  void on_accept(AcceptState& accept_state, int result) {
+    --accept_state.accepts_under_way;
     if (result >= 0) {
-      offer(result, [&](Socket socket) { return entrance.throttle.pass(*shard_, result, socket); });
-    } else if (result != -ECANCELED && must_rest_after(-result)) {
-      entrance.rests_until = read_clocks().run + accept_rest;
+      offer(result, [&](Socket socket) { return accept_state.throttle.admit(*shard_, result, socket); });
+    } else if (result != -ECANCELED && must_back_off_after(-result)) {
+      accept_state.backoff_until = read_clocks().run + accept_backoff;
     }
   }
 
@@ -315,17 +315,17 @@ class UringLoop final : public EventLoop {
   Slab<Stream> streams_;
   Slab<Send> sends_;
   RingQueue<Id<Stream>> to_settle_;
-  std::vector<Entrance> entrances_;
+  std::vector<AcceptState> accept_states_;
   std::uint64_t doorbell_count_ = 0;
   std::size_t received_bytes_ = 0;  // In this turn.
-  WakeCoalescer coalescer_{site_.gather_time};
+  WakeCoalescer coalescer_{loop_deps_.gather_time};
   Uring uring_;
 };
 
 }  // namespace
 
-std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const Site& site, ShardIndex index) {
-  auto loop = std::make_unique<UringLoop>(site, index);
+std::expected<std::unique_ptr<EventLoop>, std::string> make_uring_loop(const LoopDeps& loop_deps, ShardIndex index) {
+  auto loop = std::make_unique<UringLoop>(loop_deps, index);
   if (const int error = loop->open()) {
     return std::unexpected(error == EINVAL ? "it needs Linux 6.1 or later" : error_text(error));
   }

@@ -10,7 +10,7 @@
 namespace ternmq::host {
 namespace {
 
-constexpr std::chrono::milliseconds log_patience{2000};
+constexpr std::chrono::milliseconds log_timeout{2000};
 // Includes threads that are still blocked on a previous log file.
 constexpr std::uint32_t log_threads_max = 16;
 
@@ -28,7 +28,7 @@ std::expected<void, std::string> LogWriters::reopen() {
   }
   is_file_awaited_ = true;
   file_failure_.clear();
-  if (!file_answered_.wait_for(lock, log_patience, [&] { return !is_file_awaited_; })) {
+  if (!file_answered_.wait_for(lock, log_timeout, [&] { return !is_file_awaited_; })) {
     is_file_awaited_ = false;
     add_locked(LogLevel::warning, "opening the log file is slow, and continues in the background");
   }
@@ -129,10 +129,10 @@ void LogWriters::flush() {
   const auto has_work = [](const Writer& it) { return it.has_work.load(); };
   for (const auto start = steady_clock::now(); std::ranges::any_of(writers_, has_work);) {
     const auto waited = steady_clock::now() - start;
-    if (waited >= log_patience) {
+    if (waited >= log_timeout) {
       return;
     }
-    is_hurried_ = waited >= log_patience / 2;
+    is_hurried_ = waited >= log_timeout / 2;
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }
 }

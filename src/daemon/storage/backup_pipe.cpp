@@ -12,8 +12,8 @@ namespace ternmq::host {
 namespace {
 
 constexpr const char* pipe_name = ".backup";
-constexpr int look_interval_ms = 250;
-constexpr int pipe_patience_ms = 60'000;
+constexpr int pipe_poll_interval_ms = 250;
+constexpr int pipe_timeout_ms = 60'000;
 
 // The bytes that follow are a chunk, or the reason for a failure.
 struct PipeHead {
@@ -29,7 +29,7 @@ bool becomes_ready(int descriptor, short event, int limit_ms) {
 
 storage::Outcome<> read_from_pipe(int pipe, MutableBytes out) {
   while (!out.empty()) {
-    if (!becomes_ready(pipe, POLLIN, pipe_patience_ms)) {
+    if (!becomes_ready(pipe, POLLIN, pipe_timeout_ms)) {
       return storage::fail(
           "the process that is using it has sent nothing for a minute; if that is an older ternmq, stop it first");
     }
@@ -87,8 +87,8 @@ void BackupPipeWriter::run(storage::Engine& engine, int directory) {
   sigaddset(&broken_pipe, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
   const auto is_stopping = [this] { return is_stopping_.load(); };
-  for (std::unique_lock lock(mutex_); !signal_.wait_for(lock, std::chrono::milliseconds{look_interval_ms}, is_stopping);
-       lock.lock()) {
+  for (std::unique_lock lock(mutex_);
+       !signal_.wait_for(lock, std::chrono::milliseconds{pipe_poll_interval_ms}, is_stopping); lock.lock()) {
     lock.unlock();
     // This fails unless the pipe has a reader.
     const Descriptor pipe(openat(directory, pipe_name, O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
@@ -103,20 +103,21 @@ std::unique_ptr<StoreReply> BackupPipeWriter::ask(storage::Engine& engine, query
   engine.ask_from_outside(query);
   std::unique_ptr<StoreReply> reply;
   std::unique_lock lock(mutex_);
-  signal_.wait(lock, [&] { return is_stopping_.load() || (reply = engine.take_reply(storage::outsider)) != nullptr; });
+  signal_.wait(
+      lock, [&] { return is_stopping_.load() || (reply = engine.take_reply(storage::non_shard_caller)) != nullptr; });
   return reply;
 }
 
 bool BackupPipeWriter::write_all(int pipe, Bytes bytes) {
-  for (int waited_ms = 0; !bytes.empty() && waited_ms < pipe_patience_ms && !is_stopping_.load();) {
+  for (int waited_ms = 0; !bytes.empty() && waited_ms < pipe_timeout_ms && !is_stopping_.load();) {
     const ssize_t size = write(pipe, bytes.data(), bytes.size());
     if (size > 0) {
       bytes = bytes.subspan(static_cast<std::size_t>(size));
       waited_ms = 0;
     } else if (errno != EAGAIN) {
       break;
-    } else if (!becomes_ready(pipe, POLLOUT, look_interval_ms)) {
-      waited_ms += look_interval_ms;
+    } else if (!becomes_ready(pipe, POLLOUT, pipe_poll_interval_ms)) {
+      waited_ms += pipe_poll_interval_ms;
     }
   }
   return bytes.empty();

@@ -25,9 +25,9 @@ constexpr std::size_t open_segments_max = 8;  // Of one file.
 std::string segment_name(FileName file, std::uint64_t index) { return fmt::format("{}.{:08}", name_of(file), index); }
 
 // Reserves disk space against other programs: a preallocated file that shrinks when a write finds the disk full.
-class SetAside {
+class ReserveFile {
  public:
-  explicit SetAside(int directory) : directory_(directory) {}
+  explicit ReserveFile(int directory) : directory_(directory) {}
 
   [[nodiscard]] std::uint64_t bytes() const {
     struct stat facts{};
@@ -129,7 +129,7 @@ class DataDirectory final : public Volume {
 
   Outcome<> write(FileName file, std::uint64_t offset, Bytes bytes) override {
     Outcome<> written = with_retries([&] { return write_once(file, offset, bytes); });
-    while (!written && written.error().cause == Fault::Cause::no_room && set_aside_.release_some()) {
+    while (!written && written.error().cause == Fault::Cause::no_room && reserve_file_.release_some()) {
       written = write_once(file, offset, bytes);
     }
     return written;
@@ -169,7 +169,7 @@ class DataDirectory final : public Volume {
       state.has_new_segment = error != 0;
     }
     if (error == ENOSPC || error == EDQUOT) {  // Some file systems report this only at a flush. The writer retries.
-      set_aside_.release_some();
+      reserve_file_.release_some();
     }
     return error == 0 ? Outcome<>{} : system_fault(fmt::format("cannot flush the file {}", name_of(file)), error);
   }
@@ -211,7 +211,7 @@ class DataDirectory final : public Volume {
       lock.unlock();
     }
     if (!unwanted.empty()) {  // Reserve the freed space before other programs take it.
-      set_aside_.refill();
+      reserve_file_.refill();
     }
     return {};
   }
@@ -219,12 +219,12 @@ class DataDirectory final : public Volume {
   Room room() override {
     struct statvfs facts{};
     const bool is_known = fstatvfs(directory_.get(), &facts) == 0 && facts.f_blocks != 0;
-    const std::uint64_t aside = set_aside_.bytes();
+    const std::uint64_t aside = reserve_file_.bytes();
     return is_known ? Room{facts.f_bavail * facts.f_frsize + aside, facts.f_blocks * facts.f_frsize, true, aside}
                     : Room{1ULL << 40, 1ULL << 40};
   }
 
-  void set_aside(std::uint64_t bytes) override { set_aside_.want(writes_ ? bytes : 0); }
+  void set_aside(std::uint64_t bytes) override { reserve_file_.want(writes_ ? bytes : 0); }
 
  private:
   using Handle = std::shared_ptr<Descriptor>;
@@ -289,7 +289,7 @@ class DataDirectory final : public Volume {
 
   Descriptor directory_;
   bool writes_;
-  SetAside set_aside_{directory_.get()};
+  ReserveFile reserve_file_{directory_.get()};
   std::array<File, file_names.size()> files_;
 };
 

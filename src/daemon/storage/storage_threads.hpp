@@ -25,7 +25,9 @@ class StorageThreads final : public storage::Host {
 
   Now now() override;
   void fill_random(MutableBytes out) override;
-  void wake_shard(ShardIndex shard) override { shard == storage::outsider ? backup_pipe_.wake() : wake_shard_(shard); }
+  void wake_shard(ShardIndex shard) override {
+    shard == storage::non_shard_caller ? backup_pipe_.wake() : wake_shard_(shard);
+  }
   void wake_task(storage::Task task) override;
 
  private:

@@ -26,7 +26,7 @@ Autoconfig::Autoconfig(Context& context, Link& link, const Ipv6Settings& setting
       link_(link),
       settings_(settings),
       link_local_{.address = address_in(link_local_network)},
-      solicit_at_(settings.heeds_routers ? RunTime{} : never) {
+      solicit_at_(settings.accepts_router_advertisements ? RunTime{} : never) {
   memberships_.join(solicited_group(link_local_.address));
   if (settings.fixed) {
     routable_ = Claim{.address = settings.fixed->address};
@@ -41,10 +41,10 @@ std::optional<Fault> Autoconfig::receive(const IpPacket& packet) {
       return Fault::bad_icmp;
     }
     memberships_.receive(*query);
-  } else if (!settings_.heeds_routers) {
+  } else if (!settings_.accepts_router_advertisements) {
     return Fault::not_for_us;
   } else if (const auto advertisement = parse_router_advertisement(packet)) {
-    heed(packet.header.from, *advertisement);
+    apply_advertisement(packet.header.from, *advertisement);
   } else {
     return Fault::bad_icmp;
   }
@@ -68,8 +68,8 @@ void Autoconfig::on_claimed(const Ip& address) {
 
 // A full list accepts nothing new, so that a flood of advertisements cannot evict working entries.
 template <typename T>
-void Autoconfig::renew(std::vector<Lent<T>>& list, const T& value, Duration valid_for, std::size_t size_max) {
-  if (const auto known = std::ranges::find(list, value, &Lent<T>::value); known != list.end()) {
+void Autoconfig::renew(std::vector<Expiring<T>>& list, const T& value, Duration valid_for, std::size_t size_max) {
+  if (const auto known = std::ranges::find(list, value, &Expiring<T>::value); known != list.end()) {
     known->valid_until = context_.now + valid_for;
   } else if (list.size() < size_max && valid_for > Duration{}) {
     list.push_back({value, context_.now + valid_for});
@@ -77,7 +77,7 @@ void Autoconfig::renew(std::vector<Lent<T>>& list, const T& value, Duration vali
 }
 
 // A lifetime of all ones means for ever, and 136 years will do for that.
-void Autoconfig::heed(const Ip& sender, const RouterAdvertisement& advertisement) {
+void Autoconfig::apply_advertisement(const Ip& sender, const RouterAdvertisement& advertisement) {
   consider_router(sender, advertisement);
   if (advertisement.card) {
     link_.learn(sender, *advertisement.card, router_ && router_->address == sender);
@@ -139,7 +139,7 @@ void Autoconfig::consider_address(const RouterAdvertisement::Offer& offer) {
 // Modified EUI-64: RFC 4291, appendix A. A server's address must be the same at each boot, and providers expect this
 // one.
 Ip Autoconfig::address_in(const Ip& network) const {
-  const Mac& mac = link_.facts().mac;
+  const Mac& mac = link_.capabilities().mac;
   return {network.words[0], network.words[1], (load32(mac, 0) ^ 0x0200'0000) | 0xFF,
           0xFE00'0000 | (load32(mac, 2) & 0x00FF'FFFF)};
 }
@@ -150,8 +150,8 @@ Addressing6 Autoconfig::advance() {
   if (link_local_.phase == Claim::Phase::fresh) {
     memberships_.announce({});
   }
-  const bool got_link_local = pursue(link_local_);
-  const bool got_routable = routable_ && pursue(*routable_);
+  const bool got_link_local = detect_duplicate(link_local_);
+  const bool got_routable = routable_ && detect_duplicate(*routable_);
   if (got_link_local) {  // Routers ignore reports from no address, and some ignore such solicitations too.
     memberships_.announce(link_local_.address);
     solicit_at_ = solicit_at_ == never ? never : context_.now;
@@ -164,7 +164,7 @@ Addressing6 Autoconfig::advance() {
   Addressing6 current = addressing();
   if ((got_link_local || got_routable) && current.address != Ip{}) {
     link_.send_control(write_neighbour_message(
-        current.address, all_nodes, {.overrides = true, .target = current.address, .card = link_.facts().mac}));
+        current.address, all_nodes, {.overrides = true, .target = current.address, .card = link_.capabilities().mac}));
     context_.log.print(LogLevel::notice, "using the IPv6 address {}, {}", describe(current.address),
                        current.gateway == Ip{} ? "no gateway" : "gateway " + describe(current.gateway));
   }
@@ -186,7 +186,7 @@ void Autoconfig::expire() {
   }
 }
 
-bool Autoconfig::pursue(Claim& claim) {
+bool Autoconfig::detect_duplicate(Claim& claim) {
   if (claim.due_at > context_.now) {
     return false;
   }
@@ -198,14 +198,15 @@ bool Autoconfig::pursue(Claim& claim) {
   claim.phase = Claim::Phase::probed;
   claim.due_at = context_.now + probe_wait;
   link_.send_control(
-      write_neighbour_message({}, solicited_group(claim.address), {.is_question = true, .target = claim.address}));
+      write_neighbour_message({}, solicited_group(claim.address), {.is_solicitation = true, .target = claim.address}));
   return false;
 }
 
 void Autoconfig::solicit() {
   solicit_at_ = context_.now + first_solicitation_gap * (1 << solicitations_);
   solicitations_ = std::min(solicitations_ + 1, solicitation_doublings_max);
-  link_.send_control(write_router_solicitation(link_local_.is_held() ? link_local_.address : Ip{}, link_.facts().mac));
+  link_.send_control(
+      write_router_solicitation(link_local_.is_held() ? link_local_.address : Ip{}, link_.capabilities().mac));
 }
 
 RunTime Autoconfig::earliest_deadline() const {

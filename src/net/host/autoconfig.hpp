@@ -44,21 +44,21 @@ class Autoconfig : Pinned {
   };
 
   template <typename T>
-  struct Lent {
+  struct Expiring {
     T value;
     RunTime valid_until;
   };
 
   template <typename T>
-  void renew(std::vector<Lent<T>>& list, const T& value, Duration valid_for, std::size_t size_max);
-  void heed(const Ip& sender, const RouterAdvertisement& advertisement);
+  void renew(std::vector<Expiring<T>>& list, const T& value, Duration valid_for, std::size_t size_max);
+  void apply_advertisement(const Ip& sender, const RouterAdvertisement& advertisement);
   void consider_router(const Ip& sender, const RouterAdvertisement& advertisement);
   void extend_address(const RouterAdvertisement::Offer& offer);
   void consider_address(const RouterAdvertisement::Offer& offer);
   [[nodiscard]] Ip address_in(const Ip& network) const;
   void expire();
   // Advances duplicate address detection. True when the address becomes ours.
-  bool pursue(Claim& claim);
+  bool detect_duplicate(Claim& claim);
   void solicit();
   [[nodiscard]] RunTime earliest_deadline() const;
   [[nodiscard]] Addressing6 addressing() const;
@@ -70,8 +70,8 @@ class Autoconfig : Pinned {
   Claim link_local_;
   std::optional<Claim> routable_;
   std::optional<Router> router_;
-  std::vector<Lent<Prefix>> on_link_;
-  std::vector<Lent<Ip>> name_servers_;
+  std::vector<Expiring<Prefix>> on_link_;
+  std::vector<Expiring<Ip>> name_servers_;
   std::uint16_t mtu_ = Addressing6{}.mtu;
   int solicitations_ = 0;
   RunTime solicit_at_;

@@ -24,7 +24,7 @@ std::optional<Addressing> DhcpClient::receive(Bytes message) {
     context_.drop(Fault::bad_dhcp);
     return std::nullopt;
   }
-  if (reply->id != id_ || reply->mac != link_.facts().mac) {
+  if (reply->id != id_ || reply->mac != link_.capabilities().mac) {
     context_.drop(Fault::not_for_us);
     return std::nullopt;
   }
@@ -54,13 +54,13 @@ std::optional<Addressing> DhcpClient::receive(Bytes message) {
 std::optional<Addressing> DhcpClient::advance() {
   if (phase_ == Phase::starting) {
     begin(Phase::selecting);
-    patience_ends_at_ = context_.now + patience_;
+    discovery_deadline_ = context_.now + discovery_timeout_;
   }
   std::optional<Addressing> decided;
   if (expires_at_ <= context_.now) {
     decided = lose_lease("has expired");
-  } else if (patience_ends_at_ <= context_.now) {
-    decided = lose_patience();
+  } else if (discovery_deadline_ <= context_.now) {
+    decided = on_discovery_timeout();
   }
   if (send_at_ > context_.now) {
     return decided;
@@ -98,7 +98,7 @@ void DhcpClient::send() {
   DhcpQuery query{.type = phase_ == Phase::selecting ? DhcpType::discover : DhcpType::request,
                   .id = id_,
                   .elapsed_s = elapsed_s_,
-                  .mac = link_.facts().mac};
+                  .mac = link_.capabilities().mac};
   if (phase_ == Phase::renewing) {
     send_renewal(query);
     return;
@@ -135,7 +135,7 @@ Addressing DhcpClient::take_lease(const DhcpReply& reply) {
   rebind_at_ = context_.now + rebind_after;
   expires_at_ = context_.now + length;
   renewal_wait_min_ = std::min<Duration>(seconds{60}, Duration{length} / 16);
-  patience_ends_at_ = never;
+  discovery_deadline_ = never;
 
   // A server need not repeat the options when it renews.
   const bool repeats =
@@ -157,24 +157,24 @@ Addressing DhcpClient::lose_lease(std::string_view how) {
                      fixed_ ? "using the static address " + describe(*fixed_) + "," : "there is no address");
   start_over();
   rebind_at_ = expires_at_ = never;
-  patience_ends_at_ = fixed_ ? never : context_.now + patience_;
+  discovery_deadline_ = fixed_ ? never : context_.now + discovery_timeout_;
   return fixed_.value_or(Addressing{});
 }
 
 // The fallback to the static address is final: a later lease would change the address under live connections.
-std::optional<Addressing> DhcpClient::lose_patience() {
+std::optional<Addressing> DhcpClient::on_discovery_timeout() {
   if (!fixed_) {
     const bool serves_ipv6 = link_.addresses().v6.address != Ip{};
     context_.log.print(serves_ipv6 ? LogLevel::info : LogLevel::warning,
                        "no DHCP server has given an address, still trying: if this network has none, set a "
                        "static address under [network]");
-    patience_ends_at_ = context_.now + reminder_gap;
+    discovery_deadline_ = context_.now + reminder_gap;
     return std::nullopt;
   }
   context_.log.print(LogLevel::notice, "no DHCP server gave an address within {} s: using the static address {}",
-                     patience_ / seconds{1}, describe(*fixed_));
+                     discovery_timeout_ / seconds{1}, describe(*fixed_));
   phase_ = Phase::stopped;
-  send_at_ = patience_ends_at_ = never;
+  send_at_ = discovery_deadline_ = never;
   return fixed_;
 }
 

@@ -11,12 +11,12 @@ namespace ternmq::net {
 class DhcpClient : Pinned {
  public:
   DhcpClient(Context& context, Link& link, const Settings& settings)
-      : context_(context), link_(link), fixed_(settings.fixed), patience_(settings.dhcp_timeout) {}
+      : context_(context), link_(link), fixed_(settings.fixed), discovery_timeout_(settings.dhcp_timeout) {}
 
   // Both return the new addressing when a lease is gained, renewed or lost, or on fallback.
   [[nodiscard]] std::optional<Addressing> receive(Bytes message);
   [[nodiscard]] std::optional<Addressing> advance();
-  [[nodiscard]] RunTime next_deadline() const { return std::min({send_at_, expires_at_, patience_ends_at_}); }
+  [[nodiscard]] RunTime next_deadline() const { return std::min({send_at_, expires_at_, discovery_deadline_}); }
 
  private:
   enum class Phase : std::uint8_t { starting, selecting, requesting, bound, renewing, stopped };
@@ -27,12 +27,12 @@ class DhcpClient : Pinned {
   void send_renewal(DhcpQuery query);
   Addressing take_lease(const DhcpReply& reply);
   Addressing lose_lease(std::string_view how);
-  std::optional<Addressing> lose_patience();
+  std::optional<Addressing> on_discovery_timeout();
 
   Context& context_;
   Link& link_;
   std::optional<Addressing> fixed_;
-  Duration patience_;
+  Duration discovery_timeout_;
 
   Phase phase_ = Phase::starting;
   std::uint32_t id_ = 0;
@@ -46,7 +46,7 @@ class DhcpClient : Pinned {
   RunTime send_at_;
   RunTime rebind_at_ = never;
   RunTime expires_at_ = never;
-  RunTime patience_ends_at_ = never;
+  RunTime discovery_deadline_ = never;
 };
 
 }  // namespace ternmq::net

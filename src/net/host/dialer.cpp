@@ -10,9 +10,9 @@ namespace {
 using namespace std::string_view_literals;
 
 // Time for three SYNs. The last address gets all the time that is left.
-constexpr Duration attempt_patience = std::chrono::seconds{5};
+constexpr Duration connect_attempt_timeout = std::chrono::seconds{5};
 // Some name servers never answer one of the A and AAAA queries.
-constexpr Duration second_lookup_patience = std::chrono::milliseconds{500};
+constexpr Duration second_lookup_timeout = std::chrono::milliseconds{500};
 constexpr std::string_view no_address = "this machine has no address yet";
 
 // RFC 6761, 6.3: no name server is asked about these.
@@ -63,7 +63,7 @@ std::optional<Fault> Dialer::receive_answer(const Flow& flow, Bytes message) {
 
 bool Dialer::receive(const IcmpError& report) {
   Resolver* const lookup = lookup_of(report.flow);
-  if (lookup == nullptr || report.trouble == Trouble::too_big) {
+  if (lookup == nullptr || report.error_kind == IcmpErrorKind::too_big) {
     return false;
   }
   lookup->on_unreachable(report.flow);
@@ -96,10 +96,10 @@ void Dialer::advance() {
   }
   std::erase_if(dials_, [](const Dial& dial) { return dial.has_failed || dial.is_resolved(); });
   for (const auto& [tag, why] : failures) {  // Last, since the handler may dial again.
-    context_.owner.on_dial_failed(tag, why);
+    context_.handler.on_dial_failed(tag, why);
   }
   for (const auto& [tag, flow] : resolved) {
-    context_.owner.on_resolved(tag, flow);
+    context_.handler.on_resolved(tag, flow);
   }
 }
 
@@ -109,7 +109,7 @@ std::optional<Tag> Dialer::on_connected(const Flow& flow, Handle handle) {
   const DialTag tag = dial->tag;
   dials_.erase(dial);
   due_at_ = dials_.empty() ? never : due_at_;
-  return context_.owner.on_dialed(tag, flow, handle);
+  return context_.handler.on_dialed(tag, flow, handle);
 }
 
 void Dialer::on_not_connected(const Flow& flow, Tcp::Failure failure) {
@@ -127,7 +127,7 @@ void Dialer::on_not_connected(const Flow& flow, Tcp::Failure failure) {
 }
 
 void Dialer::step(Dial& dial) {
-  dial.ends_at = std::min(dial.ends_at, context_.now + patience);
+  dial.ends_at = std::min(dial.ends_at, context_.now + timeout);
   if (!dial.lookups.empty()) {
     look_up(dial);
   }
@@ -145,7 +145,7 @@ void Dialer::look_up(Dial& dial) {
   for (Resolver& lookup : dial.lookups) {
     lookup.advance(servers);
     if (reaches_any(lookup.addresses())) {
-      dial.step_ends_at = std::min(dial.step_ends_at, context_.now + second_lookup_patience);
+      dial.step_ends_at = std::min(dial.step_ends_at, context_.now + second_lookup_timeout);
     }
   }
   if (std::ranges::all_of(dial.lookups, &Resolver::is_done) ||
@@ -207,7 +207,7 @@ void Dialer::try_next(Dial& dial) {
                      : context_.draw_flow(*next, dial.port, [](const Flow& /*flow*/) { return true; });
   dial.untried.erase(next);
   dial.step_ends_at =
-      reaches_any(dial.untried) ? std::min(context_.now + attempt_patience, dial.ends_at) : dial.ends_at;
+      reaches_any(dial.untried) ? std::min(context_.now + connect_attempt_timeout, dial.ends_at) : dial.ends_at;
   if (!dial.attempt) {
     dial.give_up("no local port is free");
   }

@@ -12,7 +12,7 @@ class Dialer : Tcp::Caller {
  public:
   static constexpr std::size_t dials_max = 256;
   // A little under the 30 s that `Machine::dial` promises, since a turn can come late.
-  static constexpr Duration patience = std::chrono::seconds{29};
+  static constexpr Duration timeout = std::chrono::seconds{29};
 
   Dialer(Context& context, Link& link, Tcp& tcp, std::vector<Ip> name_servers, bool uses_ipv6);
 

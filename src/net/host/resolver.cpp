@@ -8,7 +8,7 @@ namespace {
 using std::chrono::seconds;
 
 // The timeout for each server, in each round.
-constexpr std::array patiences{seconds{1}, seconds{2}, seconds{2}};
+constexpr std::array query_timeouts{seconds{1}, seconds{2}, seconds{2}};
 
 }  // namespace
 
@@ -25,16 +25,16 @@ void Resolver::advance(std::span<const Ip> servers) {
     problem_ = "no name server answered";
   }
   const std::size_t round = tries_ / servers.size();
-  if (round >= patiences.size()) {
+  if (round >= query_timeouts.size()) {
     finish(problem_);
     return;
   }
-  ask(servers[tries_++ % servers.size()], patiences[round]);
+  ask(servers[tries_++ % servers.size()], query_timeouts[round]);
 }
 
 // RFC 5452, 9.2: a forger must guess both the port and the id.
-void Resolver::ask(const Ip& server, Duration patience) {
-  ask_at_ = context_->now + patience;
+void Resolver::ask(const Ip& server, Duration timeout) {
+  ask_at_ = context_->now + timeout;
   const auto flow = context_->draw_flow(server, dns_port, [&](const Flow& it) { return !awaits(it); });
   if (flow) {
     asked_.push_back({*flow, static_cast<std::uint16_t>(context_->random())});

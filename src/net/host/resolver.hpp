@@ -34,7 +34,7 @@ class Resolver {
     std::uint16_t id = 0;
   };
 
-  void ask(const Ip& server, Duration patience);
+  void ask(const Ip& server, Duration timeout);
   void pass_over(const Flow& flow, std::string_view why);
   void read_records(const std::vector<DnsReply::Record>& records);
   void finish(std::string_view problem);

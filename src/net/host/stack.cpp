@@ -27,8 +27,8 @@ Flow flow_of(const IpPacket& packet) {
 // Hands each frame to its layer.
 class Stack::Layers {
  public:
-  Layers(const Settings& settings, Nic& nic, Owner& owner, LogSink& log)
-      : context{.owner = owner, .log = log},
+  Layers(const Settings& settings, Nic& nic, StackHandler& handler, LogSink& log)
+      : context{.handler = handler, .log = log},
         link(context, nic, settings.is_first),
         tcp(context, link, settings.buffer_bytes_max),
         dialer(context, link, tcp, settings.name_servers, can_use_ipv6(settings)),
@@ -83,7 +83,7 @@ class Stack::Layers {
     if (!ethernet) {
       return ethernet.error();
     }
-    if (ethernet->to != link.facts().mac && ethernet->to != broadcast_mac &&
+    if (ethernet->to != link.capabilities().mac && ethernet->to != broadcast_mac &&
         (ethernet->type != EtherType::ipv6 || !is_group_mac(ethernet->to))) {
       return Fault::not_for_us;
     }
@@ -163,7 +163,7 @@ class Stack::Layers {
     if (!dhcp || !packet.header.to.is_v4() || datagram->to_port != dhcp_client_port ||
         datagram->from_port != dhcp_server_port) {
       const bool is_awaited =
-          !check_addresses(packet.header) && context.owner.on_datagram(flow_of(packet), datagram->payload);
+          !check_addresses(packet.header) && context.handler.on_datagram(flow_of(packet), datagram->payload);
       return is_awaited ? std::nullopt : std::optional(Fault::not_for_us);
     }
     apply(dhcp->receive(datagram->payload));
@@ -175,7 +175,8 @@ class Stack::Layers {
     const IpHeader& header = packet.header;
     const bool is_ours =
         link.is_own(header.to) || header.to == all_nodes || (autoconfig && autoconfig->hears(header.to));
-    if (!is_ours || (header.to.is_group() && sender == link.facts().mac)) {  // Some links loop our own multicast back.
+    if (!is_ours ||
+        (header.to.is_group() && sender == link.capabilities().mac)) {  // Some links loop our own multicast back.
       return Fault::not_for_us;
     }
     if (packet.payload.size() < icmp_header_bytes) {
@@ -199,7 +200,7 @@ class Stack::Layers {
     if (!message) {
       return Fault::bad_icmp;
     }
-    if (autoconfig && (!message->is_question || packet.header.from == Ip{})) {
+    if (autoconfig && (!message->is_solicitation || packet.header.from == Ip{})) {
       autoconfig->on_claimed(message->target);
     }
     link.receive(*message, packet.header, sender);
@@ -218,7 +219,7 @@ class Stack::Layers {
         (report->protocol == Protocol::tcp ? tcp.receive(*report) : dialer.receive(*report))) {
       return std::nullopt;
     }
-    return report->trouble == Trouble::too_big ? Fault::bad_icmp : Fault::not_for_us;
+    return report->error_kind == IcmpErrorKind::too_big ? Fault::bad_icmp : Fault::not_for_us;
   }
 
   std::optional<Fault> answer_echo(const IpPacket& request) {
@@ -277,8 +278,8 @@ Destination destination_of(Bytes frame) {
   return report ? Destination{Destination::Kind::flow, report->flow} : Destination{};
 }
 
-Stack::Stack(const Settings& settings, Nic& nic, Owner& owner, LogSink& log)
-    : layers_(std::make_unique<Layers>(settings, nic, owner, log)) {}
+Stack::Stack(const Settings& settings, Nic& nic, StackHandler& handler, LogSink& log)
+    : layers_(std::make_unique<Layers>(settings, nic, handler, log)) {}
 
 Stack::~Stack() = default;
 

@@ -14,7 +14,7 @@
 namespace ternmq::net {
 
 struct Ipv6Settings {
-  bool heeds_routers = true;
+  bool accepts_router_advertisements = true;
   std::optional<Prefix> fixed;  // Without it, the address comes from a router's prefix.
   Ip gateway;                   // Without it, a router that advertises itself.
 };
@@ -51,7 +51,7 @@ struct Destination {
 // The pools of the buffers given to `send` must outlive the stack.
 class Stack : Pinned {
  public:
-  Stack(const Settings& settings, Nic& nic, Owner& owner, LogSink& log);
+  Stack(const Settings& settings, Nic& nic, StackHandler& handler, LogSink& log);
   ~Stack();
 
   void begin_turn(RunTime now);

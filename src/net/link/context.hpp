@@ -12,7 +12,7 @@
 namespace ternmq::net {
 
 struct Context {
-  Owner& owner;
+  StackHandler& handler;
   LogSink& log;
   ThrottledLog warnings{log};
   RunTime now;
@@ -25,7 +25,7 @@ struct Context {
   // Stacks may share the key, so the time is hashed too.
   std::uint64_t random() {
     const std::array<std::uint64_t, 2> input{++draws, static_cast<std::uint64_t>(now.time_since_epoch().count())};
-    return owner.keyed_digest(std::bit_cast<std::array<std::uint8_t, sizeof(input)>>(input));
+    return handler.keyed_digest(std::bit_cast<std::array<std::uint8_t, sizeof(input)>>(input));
   }
 
   // A flow to the peer from a random local port (RFC 6056, 3.3.1). Nothing if no free port was found.
@@ -34,7 +34,7 @@ struct Context {
     constexpr int tries_max = 4096;  // With 64 stacks, only one port in 64 is steered to this one.
     for (int tries = 0; tries < tries_max; ++tries) {
       const Flow flow{remote, remote_port, static_cast<std::uint16_t>(random() | 0x8000)};
-      if (owner.may_begin(flow) && is_free(flow)) {
+      if (handler.may_begin(flow) && is_free(flow)) {
         return flow;
       }
     }

@@ -102,7 +102,7 @@ bool Link::send(const OutgoingPacket& packet, IfRingIsFull if_full) {
     return true;
   }
   const std::optional<Mac> mac = is_broadcast ? broadcast_mac : neighbours_.resolve(*hop, context_.now);
-  write_ethernet(packet.headers.data(), mac.value_or(Mac{}), facts_.mac,
+  write_ethernet(packet.headers.data(), mac.value_or(Mac{}), capabilities_.mac,
                  packet.ip.to.is_v4() ? EtherType::ipv4 : EtherType::ipv6);
   write_ip(packet.headers.data(), packet.ip,
            packet.headers.size() - transport_offset_to(packet.ip.to) + size_of(packet.payload));
@@ -126,18 +126,19 @@ void Link::send_udp(const IpHeader& header, const Datagram& datagram) {
 }
 
 void Link::receive(const Arp& arp) {
-  if (own_.v4.address == Ipv4{} || arp.sender_mac == facts_.mac) {
+  if (own_.v4.address == Ipv4{} || arp.sender_mac == capabilities_.mac) {
     return;
   }
   if (arp.sender == own_.v4.address) {
-    warn_of_rival(arp.sender);
+    warn_of_address_conflict(arp.sender);
     return;
   }
   const bool asks_us = arp.is_request && arp.target == own_.v4.address;
   learn(arp.sender, arp.sender_mac, asks_us && next_hop(arp.sender) == Ip{arp.sender});
   if (asks_us && is_first_) {
-    send_arp(arp.sender_mac,
-             {.sender_mac = facts_.mac, .sender = arp.target, .target_mac = arp.sender_mac, .target = arp.sender});
+    send_arp(
+        arp.sender_mac,
+        {.sender_mac = capabilities_.mac, .sender = arp.target, .target_mac = arp.sender_mac, .target = arp.sender});
   }
 }
 
@@ -147,7 +148,7 @@ void Link::learn(const Ip& address, const Mac& mac, bool concerns_us) {
   }
 }
 
-void Link::warn_of_rival(const Ip& address) {
+void Link::warn_of_address_conflict(const Ip& address) {
   if (is_first_) {
     context_.warnings.warn(context_.now, [&] {
       return fmt::format("another machine on the link claims our address {}", describe(address));
@@ -183,7 +184,7 @@ void Link::ask_for(const Ip& address) {
     solicit(address);
   } else if (own_.v4.address != Ipv4{}) {
     send_arp(broadcast_mac,
-             {.is_request = true, .sender_mac = facts_.mac, .sender = own_.v4.address, .target = address.v4()});
+             {.is_request = true, .sender_mac = capabilities_.mac, .sender = own_.v4.address, .target = address.v4()});
   }
 }
 
@@ -199,7 +200,7 @@ void Link::on_silent(const Ip& address, bool is_gateway) {
 
 void Link::send_arp(const Mac& to, const Arp& arp) {
   std::array<std::uint8_t, arp_frame_bytes> bytes{};
-  write_ethernet(bytes.data(), to, facts_.mac, EtherType::arp);
+  write_ethernet(bytes.data(), to, capabilities_.mac, EtherType::arp);
   write_arp(bytes.data(), arp);
   transmit_or_keep({.headers = bytes});
 }
@@ -221,7 +222,7 @@ bool Link::transmit(const OutgoingFrame& frame) {
 }
 
 // A full queue drops its oldest frames, which have most likely timed out already.
-void Link::keep(WaitingRoom& room, const OutgoingFrame& frame, const Ip& hop) {
+void Link::keep(FrameQueue& room, const OutgoingFrame& frame, const Ip& hop) {
   const std::size_t size = frame.headers.size() + size_of(frame.payload);
   while (room.frames.size() == waiting_frames_max || room.bytes + size > waiting_bytes_max) {
     room.bytes -= room.frames.pop_front().bytes.size();

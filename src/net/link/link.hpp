@@ -34,9 +34,9 @@ enum class IfRingIsFull : std::uint8_t { refuse, keep };
 class Link : Neighbours::Listener {
  public:
   Link(Context& context, Nic& nic, bool is_first)
-      : context_(context), nic_(nic), facts_(nic.facts()), is_first_(is_first) {}
+      : context_(context), nic_(nic), capabilities_(nic.capabilities()), is_first_(is_first) {}
 
-  [[nodiscard]] const Nic::Facts& facts() const { return facts_; }
+  [[nodiscard]] const Nic::Capabilities& capabilities() const { return capabilities_; }
   [[nodiscard]] const Addresses& addresses() const { return own_; }
   // Increases whenever the addresses change.
   [[nodiscard]] std::uint32_t version() const { return version_; }
@@ -80,7 +80,7 @@ class Link : Neighbours::Listener {
     std::uint16_t segment_bytes = 0;
   };
 
-  struct WaitingRoom {
+  struct FrameQueue {
     RingQueue<Waiting> frames;
     std::size_t bytes = 0;
   };
@@ -91,26 +91,26 @@ class Link : Neighbours::Listener {
   void follow_gateways();
   void drop_waiting(bool is_v4);
   void solicit(const Ip& address);
-  void warn_of_rival(const Ip& address);
+  void warn_of_address_conflict(const Ip& address);
   void ask_for(const Ip& address) override;
   void on_silent(const Ip& address, bool is_gateway) override;
   void send_arp(const Mac& to, const Arp& arp);
   void transmit_or_keep(const OutgoingFrame& frame);
   [[nodiscard]] bool transmit(const OutgoingFrame& frame);
-  void keep(WaitingRoom& room, const OutgoingFrame& frame, const Ip& hop = {});
+  void keep(FrameQueue& room, const OutgoingFrame& frame, const Ip& hop = {});
   // Without a MAC the frames are dropped.
   void release(const Ip& hop, const std::optional<Mac>& mac);
 
   Context& context_;
   Nic& nic_;
-  Nic::Facts facts_;
+  Nic::Capabilities capabilities_;
   bool is_first_;
   bool ring_is_full_ = false;
   Addresses own_;
   std::uint32_t version_ = 0;
   Neighbours neighbours_{*this};
-  WaitingRoom for_neighbour_;
-  WaitingRoom for_ring_;
+  FrameQueue for_neighbour_;
+  FrameQueue for_ring_;
   RunTime announce_at_ = never;
   int announcements_left_ = 0;
 };

@@ -21,8 +21,8 @@ void MulticastGroups::receive(const GroupQuery& query) {
     speaks_old_until_ = context_.now + old_querier_life;
   }
   if (query.group == Ip{} || has(query.group)) {
-    answer_at_ =
-        std::min(answer_at_, context_.now + Duration{query.patience} / 256 * static_cast<int>(context_.random() % 256));
+    answer_at_ = std::min(answer_at_, context_.now + Duration{query.response_delay_max} / 256 *
+                                                         static_cast<int>(context_.random() % 256));
   }
 }
 

@@ -69,7 +69,7 @@ void Neighbours::confirm(const Ip& address, const std::optional<Mac>& mac, RunTi
   }
 }
 
-bool Neighbours::has_card_of(const Ip& address) const {
+bool Neighbours::has_mac_of(const Ip& address) const {
   const Entry* const entry = find(address);
   return entry != nullptr && entry->mac;
 }

@@ -34,7 +34,7 @@ class Neighbours : Pinned {
   // For an advertisement without the override flag. It counts if it has the cached MAC or none, or if the cached one
   // has stopped answering.
   void confirm(const Ip& address, const std::optional<Mac>& mac, RunTime now);
-  [[nodiscard]] bool has_card_of(const Ip& address) const;
+  [[nodiscard]] bool has_mac_of(const Ip& address) const;
   // Whether a gateway has stopped answering.
   [[nodiscard]] bool is_silent(const Ip& address) const;
 

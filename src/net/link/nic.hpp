@@ -25,15 +25,15 @@ struct OutgoingFrame {
 
 class Nic : Pinned {
  public:
-  struct Facts {
+  struct Capabilities {
     Mac mac{};
-    bool finishes_checksums = false;
-    bool cuts_segments = false;
-    bool cuts_segments6 = false;
+    bool offloads_checksums = false;
+    bool offloads_segmentation = false;
+    bool offloads_segmentation6 = false;
   };
 
   virtual ~Nic() = default;
-  [[nodiscard]] virtual Facts facts() const = 0;
+  [[nodiscard]] virtual Capabilities capabilities() const = 0;
   // Copies the frame. False if the ring is full, and then nothing was sent.
   [[nodiscard]] virtual bool transmit(const OutgoingFrame& frame) = 0;
 };

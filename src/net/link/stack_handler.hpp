@@ -33,9 +33,9 @@ enum class Admission : std::uint8_t {
 };
 
 // Called only from `Stack::receive` and `Stack::advance`. It may call the stack's connection methods meanwhile.
-class Owner : Pinned {
+class StackHandler : Pinned {
  public:
-  virtual ~Owner() = default;
+  virtual ~StackHandler() = default;
 
   // Asked for each SYN, and for any other segment that belongs to no connection.
   virtual Admission admit(const Flow& flow) = 0;

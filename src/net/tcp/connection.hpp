@@ -18,7 +18,7 @@ inline constexpr std::uint8_t receive_window_shift = 7;
 // Exists only while data is unacknowledged or undelivered, or a timer is running.
 struct Transfer : Timer {
   Transfer(BlockPool* own_pool, Id<Connection> id, SendState& state, Counters& counters, RunTime now)
-      : pool(own_pool), connection(id), sender(pool, state, counters, now), inbox(pool) {}
+      : pool(own_pool), connection(id), sender(pool, state, counters, now), reassembly(pool) {}
 
   struct Deleter {
     void operator()(Transfer* transfer) const {
@@ -31,7 +31,7 @@ struct Transfer : Timer {
   BlockPool* pool;
   Id<Connection> connection;
   Sender sender;
-  ReassemblyQueue inbox;
+  ReassemblyQueue reassembly;
   RunTime limit_at = never;     // When a SYN or SYN-ACK is sent again, or an orphan is given up.
   RunTime gap_ends_at = never;  // When out-of-order bytes are dropped, if the gap has not filled.
   std::size_t charged_bytes = 0;
@@ -43,8 +43,8 @@ enum class Stage : std::uint8_t { syn_sent, syn_received, open, time_wait, close
 
 enum class Holder : std::uint8_t {
   stack,  // Before the handshake is done.
-  owner,
-  owner_detaching,
+  handler,
+  handler_detaching,
   nobody,
 };
 
@@ -91,12 +91,12 @@ struct Connection : ConnectionState {
   Tag tag{};
 
   [[nodiscard]] Handle handle() const { return Handle{id.slot}; }
-  [[nodiscard]] bool is_held() const { return holder == Holder::owner || holder == Holder::owner_detaching; }
-  [[nodiscard]] bool is_reading() const { return holder == Holder::owner && !is_paused; }
+  [[nodiscard]] bool is_held() const { return holder == Holder::handler || holder == Holder::handler_detaching; }
+  [[nodiscard]] bool is_reading() const { return holder == Holder::handler && !is_paused; }
   // The end of the bytes that came in order.
   [[nodiscard]] Seq received_end() const { return in.next - (fin_was_received ? 1 : 0); }
   [[nodiscard]] std::uint32_t unread_bytes() const {
-    return transfer == nullptr ? 0 : transfer->inbox.ready_bytes(received_end());
+    return transfer == nullptr ? 0 : transfer->reassembly.ready_bytes(received_end());
   }
 };
 

@@ -31,7 +31,7 @@ bool ReassemblyQueue::store(Seq begin, Bytes bytes) {
   return true;
 }
 
-SeqRange ReassemblyQueue::stretch_around(Seq seq) const {
+SeqRange ReassemblyQueue::contiguous_range_at(Seq seq) const {
   std::size_t first = index_of(seq);
   if (first == runs_.size() || !seq.is_within(runs_[first].begin, runs_[first].end() - 1)) {
     return {seq, seq};
@@ -76,7 +76,7 @@ Buffer ReassemblyQueue::take_first() {
 void ReassemblyQueue::report(Seq next, SackBlocks& blocks) const {
   const std::size_t before = blocks.all().size();
   const auto add = [&](Seq seq) {
-    const SeqRange stretch = stretch_around(seq);
+    const SeqRange stretch = contiguous_range_at(seq);
     const std::span<const SeqRange> added = blocks.all().subspan(before);
     if (!stretch.empty() && stretch.begin > next && std::ranges::find(added, stretch) == added.end()) {
       blocks.add(stretch);
@@ -100,7 +100,7 @@ std::size_t ReassemblyQueue::index_of(Seq seq) const {
 }
 
 void ReassemblyQueue::note_arrival(Seq seq) {
-  const SeqRange stretch = stretch_around(seq);
+  const SeqRange stretch = contiguous_range_at(seq);
   for (Seq& recent : recent_) {
     std::swap(recent, seq);
     if (seq.is_within(stretch.begin, stretch.end)) {

@@ -22,12 +22,12 @@ class ReassemblyQueue {
     return !empty() && runs_.front().begin < next ? next - runs_.front().begin : 0;
   }
   [[nodiscard]] bool has_gap(Seq next) const { return !empty() && runs_.back().end() > next; }
-  [[nodiscard]] bool holds(SeqRange range) const { return stretch_around(range.begin).contains(range); }
+  [[nodiscard]] bool holds(SeqRange range) const { return contiguous_range_at(range.begin).contains(range); }
 
   // Keeps those bytes that are new. Nothing is kept if the runs are at their limit.
   [[nodiscard]] bool store(Seq begin, Bytes bytes);
   // The contiguous stored range around this sequence number. Empty if the number is in a gap.
-  [[nodiscard]] SeqRange stretch_around(Seq seq) const;
+  [[nodiscard]] SeqRange contiguous_range_at(Seq seq) const;
   // For bytes that reached the handler straight from a frame.
   void drop_before(Seq seq);
   void drop_from(Seq seq);

@@ -21,7 +21,7 @@ void Scoreboard::on_resent(SeqRange range, RunTime now) {
     });
   }
   for (std::size_t i = index_of(range.begin); i < segments_.size() && segments_[i].range.end <= range.end; ++i) {
-    set_fate(i, Fate::in_flight);
+    set_segment_state(i, SegmentState::in_flight);
     orders_ = orders_ + 1;
     segments_[i].at = now;
     segments_[i].order = orders_;
@@ -34,16 +34,16 @@ Delivery Scoreboard::on_acknowledged(Seq acknowledged, const SackBlocks& blocks,
   Delivery delivery;
   while (!segments_.empty() && segments_.front().range.begin < acknowledged) {
     Sent& segment = segments_.front();
-    const Fate fate = segment.fate;
+    const SegmentState state = segment.state;
     delivery.acknowledges_resent |= segment.was_resent;
-    set_fate(0, Fate::in_flight);
+    set_segment_state(0, SegmentState::in_flight);
     if (segment.range.end > acknowledged) {
-      delivery.bytes += fate == Fate::sacked ? 0 : acknowledged - segment.range.begin;
+      delivery.bytes += state == SegmentState::sacked ? 0 : acknowledged - segment.range.begin;
       segment.range.begin = acknowledged;
-      set_fate(0, fate);
+      set_segment_state(0, state);
       break;
     }
-    if (fate != Fate::sacked) {
+    if (state != SegmentState::sacked) {
       note_delivery(segment, arrival, delivery);
     }
     segments_.pop_front();
@@ -71,18 +71,18 @@ RunTime Scoreboard::detect_losses(Duration reordering_window, RunTime now) {
       next = std::min(next, due);
       return false;
     }
-    set_fate(index, Fate::lost);
+    set_segment_state(index, SegmentState::lost);
     return true;
   };
   for (; judged_ < segments_.size(); ++judged_) {
-    if (segments_[judged_].fate == Fate::in_flight && !segments_[judged_].was_resent && !judge(judged_)) {
+    if (segments_[judged_].state == SegmentState::in_flight && !segments_[judged_].was_resent && !judge(judged_)) {
       break;
     }
   }
   for (; !resends_.empty(); resends_.pop_front()) {
     const std::size_t index = index_of(resends_.front().end - 1);
     if (index < segments_.size() && segments_[index].order == resends_.front().order &&
-        segments_[index].fate == Fate::in_flight && !judge(index)) {
+        segments_[index].state == SegmentState::in_flight && !judge(index)) {
       break;
     }
   }
@@ -90,17 +90,17 @@ RunTime Scoreboard::detect_losses(Duration reordering_window, RunTime now) {
 }
 
 void Scoreboard::mark_first_lost() {
-  if (!empty() && segments_.front().fate == Fate::in_flight) {
-    set_fate(0, Fate::lost);
+  if (!empty() && segments_.front().state == SegmentState::in_flight) {
+    set_segment_state(0, SegmentState::lost);
   }
 }
 
 void Scoreboard::mark_all_lost() {
   // A peer that holds the first segment would have acknowledged it, so it has thrown away what it reported.
-  const bool peer_reneged = segments_.front().fate == Fate::sacked;
+  const bool peer_reneged = segments_.front().state == SegmentState::sacked;
   for (std::size_t index = 0; index < segments_.size(); ++index) {
-    if (peer_reneged || segments_[index].fate != Fate::sacked) {
-      set_fate(index, Fate::lost);
+    if (peer_reneged || segments_[index].state != SegmentState::sacked) {
+      set_segment_state(index, SegmentState::lost);
     }
   }
   known_blocks_ = {};
@@ -108,8 +108,8 @@ void Scoreboard::mark_all_lost() {
 
 void Scoreboard::forget_losses() {
   for (std::size_t index = lost_from_; index < segments_.size() && lost_bytes_ > 0; ++index) {
-    if (segments_[index].fate == Fate::lost && !segments_[index].was_resent) {
-      set_fate(index, Fate::in_flight);
+    if (segments_[index].state == SegmentState::lost && !segments_[index].was_resent) {
+      set_segment_state(index, SegmentState::in_flight);
     }
   }
   judged_ = 0;
@@ -120,13 +120,13 @@ void Scoreboard::forget_losses() {
 void Scoreboard::cut_to(std::uint32_t mss) {
   for (std::size_t left = segments_.size(); left > 0; --left) {
     const bool is_too_big = segments_.front().range.size() > mss;
-    const Fate fate = segments_.front().fate;
-    set_fate(0, Fate::in_flight);
+    const SegmentState state = segments_.front().state;
+    set_segment_state(0, SegmentState::in_flight);
     Sent rest = segments_.pop_front();
     while (!rest.range.empty()) {
       Sent& part = segments_.push_back(rest);
       part.range.end = rest.range.begin = rest.range.begin + std::min(rest.range.size(), mss);
-      set_fate(segments_.size() - 1, is_too_big && fate != Fate::sacked ? Fate::lost : fate);
+      set_segment_state(segments_.size() - 1, is_too_big && state != SegmentState::sacked ? SegmentState::lost : state);
     }
   }
   judged_ = lost_from_ = 0;
@@ -136,7 +136,7 @@ std::optional<SeqRange> Scoreboard::first_lost() {
   if (lost_bytes_ == 0) {
     return std::nullopt;
   }
-  while (segments_[lost_from_].fate != Fate::lost) {
+  while (segments_[lost_from_].state != SegmentState::lost) {
     ++lost_from_;
   }
   return segments_[lost_from_].range;
@@ -144,7 +144,7 @@ std::optional<SeqRange> Scoreboard::first_lost() {
 
 SeqRange Scoreboard::widen_lost(SeqRange range, std::uint32_t bytes_max) const {
   for (std::size_t index = index_of(range.end); index < segments_.size(); ++index) {
-    if (segments_[index].fate != Fate::lost || segments_[index].range.end - range.begin > bytes_max) {
+    if (segments_[index].state != SegmentState::lost || segments_[index].range.end - range.begin > bytes_max) {
       break;
     }
     range.end = segments_[index].range.end;
@@ -156,19 +156,19 @@ std::size_t Scoreboard::index_of(Seq seq) const {
   return segments_.partition_point([&](const Sent& segment) { return segment.range.end <= seq; });
 }
 
-void Scoreboard::set_fate(std::size_t index, Fate fate) {
+void Scoreboard::set_segment_state(std::size_t index, SegmentState state) {
   Sent& segment = segments_[index];
-  if (segment.fate == Fate::sacked) {
+  if (segment.state == SegmentState::sacked) {
     --sacked_segments_;
     sacked_bytes_ -= segment.range.size();
-  } else if (segment.fate == Fate::lost) {
+  } else if (segment.state == SegmentState::lost) {
     lost_bytes_ -= segment.range.size();
   }
-  segment.fate = fate;
-  if (fate == Fate::sacked) {
+  segment.state = state;
+  if (state == SegmentState::sacked) {
     ++sacked_segments_;
     sacked_bytes_ += segment.range.size();
-  } else if (fate == Fate::lost) {
+  } else if (state == SegmentState::lost) {
     lost_bytes_ += segment.range.size();
     lost_from_ = std::min(lost_from_, static_cast<std::uint32_t>(index));
   }
@@ -199,13 +199,13 @@ void Scoreboard::apply_block(SeqRange block, const Arrival& arrival, Delivery& d
   for (std::size_t i = index_of(block.begin); i < segments_.size() && segments_[i].range.end <= block.end;) {
     const Sent& segment = segments_[i];
     std::size_t next = i + 1;
-    if (segment.fate == Fate::sacked) {
+    if (segment.state == SegmentState::sacked) {
       for (const SeqRange known : known_blocks_.all()) {
         next = known.contains(segment.range) ? std::max(next, index_of(known.end)) : next;
       }
     } else if (segment.range.begin >= block.begin) {
       note_delivery(segment, arrival, delivery);
-      set_fate(i, Fate::sacked);
+      set_segment_state(i, SegmentState::sacked);
     }
     i = next;
   }

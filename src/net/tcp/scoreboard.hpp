@@ -62,13 +62,13 @@ class Scoreboard {
   }
 
  private:
-  enum class Fate : std::uint8_t { in_flight, sacked, lost };
+  enum class SegmentState : std::uint8_t { in_flight, sacked, lost };
 
   struct Sent {
     RunTime at;
     SeqRange range;
     Seq order;  // Transmission order, since all segments of one turn have the same time.
-    Fate fate = Fate::in_flight;
+    SegmentState state = SegmentState::in_flight;
     bool was_resent = false;
   };
 
@@ -79,7 +79,7 @@ class Scoreboard {
 
   // Of the segment that holds this number, or else of the next.
   [[nodiscard]] std::size_t index_of(Seq seq) const;
-  void set_fate(std::size_t index, Fate fate);
+  void set_segment_state(std::size_t index, SegmentState state);
   void note_delivery(const Sent& segment, const Arrival& arrival, Delivery& delivery);
   void apply_block(SeqRange block, const Arrival& arrival, Delivery& delivery);
   // `never` if nothing that was sent after it has arrived.

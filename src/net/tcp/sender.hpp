@@ -104,8 +104,8 @@ class Sender {
   [[nodiscard]] SackBlocks usable_blocks(const Segment& segment) const;
   void count_duplicates(const Acknowledgement& ack, std::uint32_t advanced_bytes, Delivery& delivery);
   void measure(const Acknowledgement& ack, const Delivery& delivery, RunTime now);
-  void judge_probe(const Segment& segment, bool advanced, const std::optional<SeqRange>& duplicate);
-  [[nodiscard]] bool was_needless(const Acknowledgement& ack, const Delivery& delivery,
+  void check_probe_outcome(const Segment& segment, bool advanced, const std::optional<SeqRange>& duplicate);
+  [[nodiscard]] bool was_spurious(const Acknowledgement& ack, const Delivery& delivery,
                                   const std::optional<SeqRange>& duplicate);
   void undo_recovery();
   void end_recovery();

@@ -45,8 +45,8 @@ void Sender::on_acknowledged(const Acknowledgement& ack, RunTime now) {
     reordering_steps_ = std::min<std::uint8_t>(reordering_steps_ + 1, reordering_steps_max);
     recoveries_until_narrow_ = recoveries_while_wide;
   }
-  judge_probe(ack.segment, advanced, duplicate);
-  if (undo_ && was_needless(ack, delivery, duplicate)) {
+  check_probe_outcome(ack.segment, advanced, duplicate);
+  if (undo_ && was_spurious(ack, delivery, duplicate)) {
     undo_recovery();
   } else if (phase_ != Phase::open && state_->unacknowledged >= recovery_end_) {
     end_recovery();
@@ -116,7 +116,7 @@ void Sender::measure(const Acknowledgement& ack, const Delivery& delivery, RunTi
 }
 
 // RFC 8985, 7.4: a probe that repaired a loss by itself still costs a reduction.
-void Sender::judge_probe(const Segment& segment, bool advanced, const std::optional<SeqRange>& duplicate) {
+void Sender::check_probe_outcome(const Segment& segment, bool advanced, const std::optional<SeqRange>& duplicate) {
   if (!probe_end_ || segment.ack < *probe_end_) {
     return;
   }
@@ -133,7 +133,7 @@ void Sender::judge_probe(const Segment& segment, bool advanced, const std::optio
   }
 }
 
-bool Sender::was_needless(const Acknowledgement& ack, const Delivery& delivery,
+bool Sender::was_spurious(const Acknowledgement& ack, const Delivery& delivery,
                           const std::optional<SeqRange>& duplicate) {
   // Every retransmission was reported as a duplicate: RFC 3708.
   if (duplicate && undo_->resent_bytes > 0 && SeqRange{undo_->from, state_->next}.contains(*duplicate)) {

@@ -15,7 +15,7 @@ constexpr Duration sweep_period = std::chrono::minutes{10};
 constexpr std::uint32_t sweep_steps = 32;
 constexpr std::uint16_t probed_at_silent_hours = 3;  // Counts hour boundaries, so it is at least two full hours.
 
-struct Parcel final : MovingConnection {
+struct DetachedConnection final : MovingConnection {
   [[nodiscard]] Flow flow() const override { return state.flow; }
 
   ConnectionState state;
@@ -26,7 +26,7 @@ void rebind(ConnectionState& state, BlockPool* pool, Counters* counters) {
   if (state.transfer != nullptr) {
     state.transfer->pool = pool;
     state.transfer->sender.rebind(pool, state.out, counters);
-    state.transfer->inbox.rebind(pool);
+    state.transfer->reassembly.rebind(pool);
   }
 }
 
@@ -54,7 +54,7 @@ void Tcp::advance() {
     if (Connection* const successor = find(flow)) {
       successor->is_adopted = true;
     } else {
-      context_.owner.on_adopted_flow_gone(flow);
+      context_.handler.on_adopted_flow_gone(flow);
     }
   }
   if (sweep_at_ <= context_.now) {
@@ -178,7 +178,7 @@ void Tcp::close(Handle handle) {
   want_flush(connection);
   if (connection.stage != Stage::open) {
     if (connection.transfer != nullptr) {
-      connection.transfer->inbox.drop_before(connection.in.next);
+      connection.transfer->reassembly.drop_before(connection.in.next);
       recount(connection);
     }
     return;
@@ -191,17 +191,17 @@ void Tcp::close(Handle handle) {
 
 void Tcp::detach(Handle handle) {
   Connection& connection = held(handle);
-  connection.holder = Holder::owner_detaching;
+  connection.holder = Holder::handler_detaching;
   want_events(connection);
 }
 
 Handle Tcp::adopt(std::unique_ptr<MovingConnection> moving, Tag tag) {
-  auto& parcel = static_cast<Parcel&>(*moving);
-  if (Connection* const stale = find(parcel.state.flow); stale != nullptr && parcel.state.stage != Stage::closed) {
+  auto& detached = static_cast<DetachedConnection&>(*moving);
+  if (Connection* const stale = find(detached.state.flow); stale != nullptr && detached.state.stage != Stage::closed) {
     end(*stale);
   }
-  Connection& connection = insert(std::move(parcel.state));
-  connection.holder = Holder::owner;
+  Connection& connection = insert(std::move(detached.state));
+  connection.holder = Holder::handler;
   connection.tag = tag;
   connection.is_adopted = true;
   connection.lacks_room = false;
@@ -212,7 +212,7 @@ Handle Tcp::adopt(std::unique_ptr<MovingConnection> moving, Tag tag) {
   }
   if (connection.stage == Stage::closed) {
     gone_flows_.push_back(connection.flow);
-  } else if (parcel.local != link_.source_for(connection.flow.remote)) {
+  } else if (detached.local != link_.source_for(connection.flow.remote)) {
     end(connection);
   } else if (connection.stage == Stage::time_wait) {
     begin_time_wait(connection);
@@ -266,7 +266,7 @@ Transfer& Tcp::transfer_of(Connection& connection) {
 void Tcp::recount(Connection& connection) {
   Transfer& transfer = *connection.transfer;
   context_.counters.buffered_bytes -= transfer.charged_bytes;
-  transfer.charged_bytes = transfer.sender.queue().memory_bytes() + transfer.inbox.memory_bytes();
+  transfer.charged_bytes = transfer.sender.queue().memory_bytes() + transfer.reassembly.memory_bytes();
   context_.counters.buffered_bytes += transfer.charged_bytes;
 }
 
@@ -288,7 +288,7 @@ void Tcp::end(Connection& connection) {
   }
   if (connection.transfer != nullptr) {
     connection.transfer->sender.abandon();
-    connection.transfer->inbox.drop_from(connection.received_end());
+    connection.transfer->reassembly.drop_from(connection.received_end());
     connection.transfer->limit_at = never;
     recount(connection);
   }
@@ -341,9 +341,9 @@ void Tcp::settle(Connection& connection) {
     return;
   }
   Transfer& transfer = *connection.transfer;
-  const bool has_gap = transfer.inbox.has_gap(connection.in.next);
+  const bool has_gap = transfer.reassembly.has_gap(connection.in.next);
   transfer.gap_ends_at = has_gap ? std::min(transfer.gap_ends_at, context_.now + gap_life) : never;
-  if (transfer.sender.is_idle() && transfer.inbox.empty() && transfer.limit_at == never && !transfer.early_fin) {
+  if (transfer.sender.is_idle() && transfer.reassembly.empty() && transfer.limit_at == never && !transfer.early_fin) {
     connection.transfer.reset();
   } else {
     timers_.set(transfer, std::min({transfer.sender.deadline(), transfer.limit_at, transfer.gap_ends_at}));
@@ -357,7 +357,7 @@ void Tcp::on_timer(Connection& connection) {
   want_flush(connection);
   if (transfer.gap_ends_at <= now) {  // RFC 2018, 8: the peer keeps these bytes until they are acknowledged in order.
     transfer.gap_ends_at = never;
-    transfer.inbox.drop_from(connection.in.next);
+    transfer.reassembly.drop_from(connection.in.next);
     recount(connection);
   }
   if (connection.stage == Stage::syn_received) {
@@ -381,7 +381,7 @@ void Tcp::on_timer(Connection& connection) {
 
 // While memory is short, a connection holds one send at a time.
 bool Tcp::send_is_done(const Connection& connection) const {
-  if (connection.transfer == nullptr || connection.holder == Holder::owner_detaching) {
+  if (connection.transfer == nullptr || connection.holder == Holder::handler_detaching) {
     return true;
   }
   const Sender& sender = connection.transfer->sender;
@@ -392,7 +392,7 @@ void Tcp::want_events(Connection& connection) {
   if (connection.awaits_events || !connection.is_held()) {
     return;
   }
-  if ((connection.is_sending && send_is_done(connection)) || connection.holder == Holder::owner_detaching ||
+  if ((connection.is_sending && send_is_done(connection)) || connection.holder == Holder::handler_detaching ||
       (connection.is_reading() && connection.unread_bytes() > 0) ||
       (!connection.end_was_told && has_ended(connection))) {
     connection.awaits_events = true;
@@ -403,14 +403,14 @@ void Tcp::want_events(Connection& connection) {
 void Tcp::give_events(Connection& connection) {
   if (connection.is_held() && connection.is_sending && send_is_done(connection)) {
     connection.is_sending = false;
-    context_.owner.on_sent(connection.tag, connection.stage != Stage::closed);
+    context_.handler.on_sent(connection.tag, connection.stage != Stage::closed);
   }
   deliver_unread(connection);
-  if (connection.holder == Holder::owner && !connection.end_was_told && has_ended(connection)) {
+  if (connection.holder == Holder::handler && !connection.end_was_told && has_ended(connection)) {
     connection.end_was_told = true;
-    context_.owner.on_receiving_ended(connection.tag);
+    context_.handler.on_receiving_ended(connection.tag);
   }
-  if (connection.holder == Holder::owner_detaching && !connection.is_sending) {
+  if (connection.holder == Holder::handler_detaching && !connection.is_sending) {
     hand_over(connection);
   } else {
     want_events(connection);
@@ -426,12 +426,12 @@ void Tcp::hand_over(Connection& connection) {
   }
   // The peer may have seen the window close since reading stopped.
   connection.owes_ack = connection.owes_ack || connection.is_paused || connection.lacks_room;
-  auto parcel = std::make_unique<Parcel>();
-  parcel->state = std::move(static_cast<ConnectionState&>(connection));
-  parcel->local = link_.source_for(parcel->state.flow.remote);
-  rebind(parcel->state, nullptr, nullptr);
+  auto detached = std::make_unique<DetachedConnection>();
+  detached->state = std::move(static_cast<ConnectionState&>(connection));
+  detached->local = link_.source_for(detached->state.flow.remote);
+  rebind(detached->state, nullptr, nullptr);
   destroy(connection);
-  context_.owner.on_detached(tag, std::move(parcel));
+  context_.handler.on_detached(tag, std::move(detached));
 }
 
 }  // namespace ternmq::net

@@ -82,7 +82,7 @@ class Tcp : Pinned {
   void hand_over(Connection& connection);
 
   // tcp_handshake.cpp: segments that belong to no open connection.
-  void receive_stranger(const Flow& flow, const Segment& segment);
+  void receive_without_connection(const Flow& flow, const Segment& segment);
   void receive_half_open(Connection& connection, const Segment& segment);
   [[nodiscard]] bool admits(const Flow& flow, const Segment& segment);
   [[nodiscard]] bool has_time_for(const Flow& flow);

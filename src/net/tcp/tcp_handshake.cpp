@@ -26,7 +26,7 @@ void start_sequence(ConnectionState& state, Seq initial) { state.out.unacknowled
 void Tcp::receive(const Flow& flow, const Segment& segment) {
   Connection* const connection = find(flow);
   if (connection == nullptr) {
-    receive_stranger(flow, segment);
+    receive_without_connection(flow, segment);
   } else if (connection->stage == Stage::syn_received) {
     receive_half_open(*connection, segment);
   } else if (connection->stage == Stage::syn_sent) {
@@ -38,7 +38,7 @@ void Tcp::receive(const Flow& flow, const Segment& segment) {
   }
 }
 
-void Tcp::receive_stranger(const Flow& flow, const Segment& segment) {
+void Tcp::receive_without_connection(const Flow& flow, const Segment& segment) {
   if (!is_bare_syn(segment) && refused_.has(secrets_.hash(flow))) {
     ++context_.counters.ignored;
     return;
@@ -92,7 +92,7 @@ void Tcp::end_handshake(Connection& connection) const {
 }
 
 bool Tcp::admits(const Flow& flow, const Segment& segment) {
-  const Admission admission = context_.owner.admit(flow);
+  const Admission admission = context_.handler.admit(flow);
   if (admission == Admission::reset) {
     refuse(flow, segment);
   } else if (admission == Admission::ignore) {
@@ -102,7 +102,7 @@ bool Tcp::admits(const Flow& flow, const Segment& segment) {
 }
 
 bool Tcp::has_time_for(const Flow& flow) {
-  const bool has_time = context_.owner.has_time_for(flow);
+  const bool has_time = context_.handler.has_time_for(flow);
   context_.counters.ignored += has_time ? 0 : 1;
   return has_time;
 }
@@ -179,14 +179,14 @@ void Tcp::open(Connection& connection, const Segment& segment) {
     }
   }
   connection.stage = Stage::open;
-  connection.holder = Holder::owner;
+  connection.holder = Holder::handler;
   want_flush(connection);
 }
 
 void Tcp::establish(Connection& connection, const Segment& segment) {
   open(connection, segment);
   connection.owes_ack = false;
-  if (const std::optional<Tag> tag = context_.owner.on_accepted(connection.flow, connection.handle())) {
+  if (const std::optional<Tag> tag = context_.handler.on_accepted(connection.flow, connection.handle())) {
     ++context_.counters.accepted;
     connection.tag = *tag;
     receive_open(connection, segment);

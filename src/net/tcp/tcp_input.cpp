@@ -31,12 +31,12 @@ std::optional<SeqRange> repeated_part(const Connection& connection, const Segmen
   if (range.begin < connection.in.next) {
     return SeqRange{range.begin, std::min(range.end, connection.in.next)};
   }
-  const bool is_held = connection.transfer != nullptr && connection.transfer->inbox.holds(range);
+  const bool is_held = connection.transfer != nullptr && connection.transfer->reassembly.holds(range);
   return is_held ? std::optional{range} : std::nullopt;
 }
 
 bool has_gap(const Connection& connection) {
-  return connection.transfer != nullptr && connection.transfer->inbox.has_gap(connection.in.next);
+  return connection.transfer != nullptr && connection.transfer->reassembly.has_gap(connection.in.next);
 }
 
 }  // namespace
@@ -47,13 +47,13 @@ bool Tcp::receive(const IcmpError& report) {
   if (connection == nullptr) {
     return false;
   }
-  if (report.trouble == Trouble::too_big) {
+  if (report.error_kind == IcmpErrorKind::too_big) {
     return lower_path_mtu(*connection, report);
   }
   if (connection->stage != Stage::syn_sent || Seq{report.sequence} != connection->out.next - 1) {
     return false;
   }
-  fail(*connection, report.trouble == Trouble::refused ? Failure::refused : Failure::unreachable);
+  fail(*connection, report.error_kind == IcmpErrorKind::refused ? Failure::refused : Failure::unreachable);
   return true;
 }
 
@@ -210,19 +210,19 @@ void Tcp::receive_in_order(Connection& connection, Bytes bytes) {
     return;
   }
   connection.in.next = connection.in.next + bytes.size();
-  if (connection.transfer != nullptr && !connection.transfer->inbox.empty()) {
-    ReassemblyQueue& inbox = connection.transfer->inbox;
+  if (connection.transfer != nullptr && !connection.transfer->reassembly.empty()) {
+    ReassemblyQueue& reassembly = connection.transfer->reassembly;
     if (is_direct) {
-      inbox.drop_before(connection.in.next);
+      reassembly.drop_before(connection.in.next);
       recount(connection);
     }
-    const Seq filled_to = inbox.stretch_around(connection.in.next).end;
+    const Seq filled_to = reassembly.contiguous_range_at(connection.in.next).end;
     if (std::exchange(connection.in.next, filled_to) != filled_to) {
       connection.transfer->gap_ends_at = never;  // The next gap gets a fresh timeout.
     }
   }
   if (is_direct) {
-    context_.owner.on_received(connection.tag, bytes);
+    context_.handler.on_received(connection.tag, bytes);
   }
   deliver_unread(connection);
 }
@@ -232,7 +232,7 @@ bool Tcp::store(Connection& connection, Seq begin, Bytes bytes) {
   const std::size_t buffered = context_.counters.buffered_bytes;
   if (buffered + bytes.size() > buffer_bytes_max_ ||
       (begin != connection.in.next && buffered > buffer_bytes_max_ / 2) ||
-      !transfer_of(connection).inbox.store(begin, bytes)) {
+      !transfer_of(connection).reassembly.store(begin, bytes)) {
     ++context_.counters.segments_without_room;
     return false;
   }
@@ -255,7 +255,7 @@ void Tcp::receive_fin(Connection& connection, Seq fin) {
     return;
   }
   if (connection.transfer != nullptr) {
-    connection.transfer->inbox.drop_from(fin);
+    connection.transfer->reassembly.drop_from(fin);
     recount(connection);
   }
   connection.fin_was_received = true;
@@ -266,14 +266,14 @@ void Tcp::receive_fin(Connection& connection, Seq fin) {
 
 void Tcp::deliver_unread(Connection& connection) {
   for (std::size_t given = 0; given < delivery_bytes_max && connection.is_reading() && connection.unread_bytes() > 0;) {
-    const Buffer run = connection.transfer->inbox.take_first();
+    const Buffer run = connection.transfer->reassembly.take_first();
     given += run.size();
     recount(connection);
     // Send a window update if the peer may have run out of window.
     connection.owes_ack =
         connection.owes_ack || connection.in.window_edge - connection.in.next < receive_window_max / 2;
     want_flush(connection);
-    context_.owner.on_received(connection.tag, run.bytes());
+    context_.handler.on_received(connection.tag, run.bytes());
   }
 }
 

@@ -54,7 +54,7 @@ Tcp::Outcome Tcp::transmit_some(Connection& connection) {
 
 Tcp::Outcome Tcp::transmit_data(Connection& connection) {
   // Only a bare acknowledgement carries SACK blocks.
-  if (connection.owes_ack && connection.transfer->inbox.has_gap(connection.in.next) && !send_ack(connection)) {
+  if (connection.owes_ack && connection.transfer->reassembly.has_gap(connection.in.next) && !send_ack(connection)) {
     return Outcome::refused;
   }
   const std::uint16_t room = payload_room(link_mss(connection.flow), connection.uses_timestamps);
@@ -62,11 +62,11 @@ Tcp::Outcome Tcp::transmit_data(Connection& connection) {
     connection.out.agreed_mss = room;
     connection.transfer->sender.lower_mss(room, context_.now);
   }
-  const Nic::Facts& card = link_.facts();
-  const bool card_cuts =
-      card.finishes_checksums && (connection.flow.remote.is_v4() ? card.cuts_segments : card.cuts_segments6);
+  const Nic::Capabilities& card = link_.capabilities();
+  const bool uses_tso = card.offloads_checksums &&
+                        (connection.flow.remote.is_v4() ? card.offloads_segmentation : card.offloads_segmentation6);
   std::uint32_t sent_bytes = 0;
-  while (const auto next = connection.transfer->sender.next(card_cuts ? frame_payload_bytes_max : 0, context_.now)) {
+  while (const auto next = connection.transfer->sender.next(uses_tso ? frame_payload_bytes_max : 0, context_.now)) {
     if (sent_bytes >= quantum_bytes || !send_data(connection, *next)) {
       return sent_bytes > 0 ? Outcome::has_more : Outcome::refused;
     }
@@ -99,7 +99,7 @@ bool Tcp::send_ack(Connection& connection, std::optional<SeqRange> duplicate) {
     segment.sacks.add(*duplicate);
   }
   if (connection.out.uses_sack && connection.transfer != nullptr) {
-    connection.transfer->inbox.report(connection.in.next, segment.sacks);
+    connection.transfer->reassembly.report(connection.in.next, segment.sacks);
   }
   if (send_segment(connection, segment, {})) {
     return true;
@@ -178,7 +178,7 @@ bool Tcp::emit(const Flow& flow, Segment& segment, std::span<const Bytes> payloa
                         .segment_bytes = payload_bytes > mss ? mss : std::uint16_t{0}};
   Checksum checksum = pseudo_header_sum(packet.ip, header_bytes + payload_bytes);
   std::uint8_t* const checksum_at = &room[tcp_at + tcp_checksum_offset];
-  if (link_.facts().finishes_checksums) {
+  if (link_.capabilities().offloads_checksums) {
     packet.checksum_start = static_cast<std::uint16_t>(tcp_at);
     put16(checksum_at, checksum.sum());
   } else {

@@ -7,7 +7,7 @@ namespace {
 constexpr std::uint32_t no_shift = 0x0F;
 constexpr std::uint32_t sack_bit = 0x10;
 constexpr unsigned mss_position = 5;
-constexpr std::uint32_t facts_mask = 0xFF;
+constexpr std::uint32_t cookie_options_mask = 0xFF;
 constexpr std::array<std::uint16_t, 8> cookie_mss{256, 536, 1200, 1340, 1400, 1420, 1440, 1460};
 
 }  // namespace
@@ -33,20 +33,20 @@ Seq TcpSecrets::make_cookie(const Ip& local, const Flow& flow, Seq peer_start, c
   while (mss_index > 0 && cookie_mss[mss_index] > (offer.mss == 0 ? 536 : offer.mss)) {
     --mss_index;
   }
-  const std::uint32_t facts =
+  const std::uint32_t option_bits =
       offer.window_shift.value_or(no_shift) | (offer.permits_sack ? sack_bit : 0) | mss_index << mss_position;
-  return sign(local, flow, peer_start, current_period(), facts);
+  return sign(local, flow, peer_start, current_period(), option_bits);
 }
 
 std::optional<SynOptions> TcpSecrets::check_cookie(const Ip& local, const Flow& flow, Seq peer_start, Seq cookie) {
-  const std::uint32_t facts = cookie.value & facts_mask;
-  if (cookie != sign(local, flow, peer_start, current_period(), facts) &&
-      cookie != sign(local, flow, peer_start, current_period() - 1, facts)) {
+  const std::uint32_t option_bits = cookie.value & cookie_options_mask;
+  if (cookie != sign(local, flow, peer_start, current_period(), option_bits) &&
+      cookie != sign(local, flow, peer_start, current_period() - 1, option_bits)) {
     return std::nullopt;
   }
-  SynOptions offer{.mss = cookie_mss[facts >> mss_position], .permits_sack = (facts & sack_bit) != 0};
-  if ((facts & no_shift) != no_shift) {
-    offer.window_shift = static_cast<std::uint8_t>(facts & no_shift);
+  SynOptions offer{.mss = cookie_mss[option_bits >> mss_position], .permits_sack = (option_bits & sack_bit) != 0};
+  if ((option_bits & no_shift) != no_shift) {
+    offer.window_shift = static_cast<std::uint8_t>(option_bits & no_shift);
   }
   return offer;
 }
@@ -57,12 +57,13 @@ std::uint64_t TcpSecrets::digest(Purpose purpose, const Ip& local, const Flow& f
   std::uint8_t* at = flow.remote.is_v4() ? put(put(&input[1], local.v4()), flow.remote.v4())
                                          : put_ip6(put_ip6(&input[1], local), flow.remote);
   at = put32(put32(put16(put16(at, flow.remote_port), flow.local_port), first), second);
-  return context_.owner.keyed_digest({input.data(), at});
+  return context_.handler.keyed_digest({input.data(), at});
 }
 
-Seq TcpSecrets::sign(const Ip& local, const Flow& flow, Seq peer_start, std::uint32_t period, std::uint32_t facts) {
-  const std::uint64_t signature = digest(Purpose::cookie, local, flow, peer_start.value, period << 8 | facts);
-  return Seq{(static_cast<std::uint32_t>(signature) & ~facts_mask) | facts};
+Seq TcpSecrets::sign(const Ip& local, const Flow& flow, Seq peer_start, std::uint32_t period,
+                     std::uint32_t option_bits) {
+  const std::uint64_t signature = digest(Purpose::cookie, local, flow, peer_start.value, period << 8 | option_bits);
+  return Seq{(static_cast<std::uint32_t>(signature) & ~cookie_options_mask) | option_bits};
 }
 
 std::uint32_t TcpSecrets::current_period() const {

@@ -31,7 +31,7 @@ class TcpSecrets {
   enum class Purpose : std::uint8_t { hash_key, origin, cookie };
 
   std::uint64_t digest(Purpose purpose, const Ip& local, const Flow& flow, std::uint32_t first, std::uint32_t second);
-  Seq sign(const Ip& local, const Flow& flow, Seq peer_start, std::uint32_t period, std::uint32_t facts);
+  Seq sign(const Ip& local, const Flow& flow, Seq peer_start, std::uint32_t period, std::uint32_t option_bits);
   [[nodiscard]] std::uint32_t current_period() const;
 
   Context& context_;

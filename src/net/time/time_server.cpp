@@ -13,8 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int time_tries_max = 3;
-constexpr Duration time_patience = 2s;
-constexpr Duration exchange_patience = 10s;
+constexpr Duration time_reply_timeout = 2s;
+constexpr Duration key_exchange_timeout = 10s;
 // A sample can be wrong by half of its round trip.
 constexpr Duration round_trip_max = 1s;
 constexpr std::size_t time_request_bytes_max = mtu_min - ip_header_bytes - udp_header_bytes;
@@ -29,7 +29,7 @@ void TimeServer::begin(bool is_time_known) {
   is_time_known_ = is_time_known;
   outcome_.reset();
   tries_ = 0;
-  if (has_sent_us_away_) {
+  if (has_denied_access_) {
     fail("it has denied this machine access (kiss-o'-death)");
   } else if (nts_ != nullptr && granted_.cookies.empty()) {
     stack_.dial(dial_tag(index_), config::host_in(address_), config::port_in(address_));
@@ -71,7 +71,7 @@ void TimeServer::on_dialed(Handle handle) {
                                                  is_time_known_, write_key_request());
   handle_ = handle;
   is_sending_ = false;
-  due_ = clock_.now + exchange_patience;
+  due_ = clock_.now + key_exchange_timeout;
   if (exchange_->advance({})) {  // A failure shows at the deadline.
     send_output();
   }
@@ -129,7 +129,7 @@ void TimeServer::ask() {
   }
   ++tries_;
   asked_at_ = clock_.now;
-  due_ = clock_.now + time_patience;
+  due_ = clock_.now + time_reply_timeout;
   stack_.send_datagram(*flow_, to_bytes(request));
 }
 
@@ -188,7 +188,7 @@ bool TimeServer::on_datagram(const Flow& flow, Bytes packet) {
   }
   const Duration round_trip = clock_.now - asked_at_;
   if (!reply->is_synchronised) {
-    has_sent_us_away_ = reply->kiss == "DENY" || reply->kiss == "RSTR";
+    has_denied_access_ = reply->kiss == "DENY" || reply->kiss == "RSTR";
     fail(reply->kiss.empty() ? "it is not synchronised" : fmt::format("it sent the kiss code {}", quote(reply->kiss)));
   } else if (round_trip <= round_trip_max && std::chrono::abs(reply->sent - reply->received) <= round_trip_max) {
     const Duration theirs = reply->received + (reply->sent - reply->received) / 2;

@@ -63,7 +63,7 @@ class TimeServer : Pinned {
   std::string address_;
   SSL_CTX* nts_;
   bool is_time_known_ = false;
-  bool has_sent_us_away_ = false;
+  bool has_denied_access_ = false;
   RunTime due_ = never;
   std::optional<std::expected<TimeSample, std::string>> outcome_;
 

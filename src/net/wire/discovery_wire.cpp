@@ -18,8 +18,8 @@ constexpr std::uint8_t solicited_bit = 0x40;
 constexpr std::uint8_t override_bit = 0x20;
 
 enum class DiscoveryOption : std::uint8_t {
-  senders_card = 1,
-  targets_card = 2,
+  source_link_address = 1,
+  target_link_address = 2,
   prefix = 3,
   mtu = 5,
   name_servers = 25
@@ -103,21 +103,22 @@ std::optional<NeighbourMessage> parse_neighbour_message(const IpPacket& packet) 
     return std::nullopt;
   }
   const Bytes bytes = packet.payload;
-  NeighbourMessage message{.is_question = Control{bytes[0]} == Control::neighbour_solicitation,
+  NeighbourMessage message{.is_solicitation = Control{bytes[0]} == Control::neighbour_solicitation,
                            .is_solicited = (bytes[4] & solicited_bit) != 0,
                            .overrides = (bytes[4] & override_bit) != 0,
                            .target = load_ip6(bytes, 8)};
   const bool has_sound_options =
       for_each_option(bytes.subspan(neighbour_message_bytes), [&](DiscoveryOption type, Bytes option) {
-        if (type == (message.is_question ? DiscoveryOption::senders_card : DiscoveryOption::targets_card)) {
+        if (type ==
+            (message.is_solicitation ? DiscoveryOption::source_link_address : DiscoveryOption::target_link_address)) {
           message.card = card_in(option);
         }
       });
   const IpHeader& header = packet.header;
   const bool is_probe =
-      message.is_question && header.from == Ip{} && header.to == solicited_group(message.target) && !message.card;
+      message.is_solicitation && header.from == Ip{} && header.to == solicited_group(message.target) && !message.card;
   if (!has_sound_options || !is_host6(message.target) || (!is_probe && !is_host(header.from)) ||
-      (!message.is_question && message.is_solicited && header.to.is_group())) {
+      (!message.is_solicitation && message.is_solicited && header.to.is_group())) {
     return std::nullopt;
   }
   return message;
@@ -132,7 +133,7 @@ std::optional<RouterAdvertisement> parse_router_advertisement(const IpPacket& pa
   RouterAdvertisement found{.routes_for = seconds{load16(bytes, 6)}, .preference = preferences[bytes[5] >> 3 & 3]};
   const bool has_sound_options =
       for_each_option(bytes.subspan(router_advertisement_bytes), [&](DiscoveryOption type, Bytes option) {
-        if (type == DiscoveryOption::senders_card) {
+        if (type == DiscoveryOption::source_link_address) {
           found.card = card_in(option);
         } else if (type == DiscoveryOption::mtu) {
           found.mtu = load32(option, 4);
@@ -152,19 +153,21 @@ std::optional<GroupQuery> parse_group_query(const IpPacket& packet) {
     return std::nullopt;
   }
   // Larger codes stand for longer times, and an answer may always come sooner.
-  return GroupQuery{.group = load_ip6(bytes, 8),
-                    .patience = std::chrono::milliseconds{std::min<std::uint16_t>(load16(bytes, 4), INT16_MAX)},
-                    .is_old = bytes.size() == old_query_bytes};
+  return GroupQuery{
+      .group = load_ip6(bytes, 8),
+      .response_delay_max = std::chrono::milliseconds{std::min<std::uint16_t>(load16(bytes, 4), INT16_MAX)},
+      .is_old = bytes.size() == old_query_bytes};
 }
 
 ControlPacket write_neighbour_message(const Ip& from, const Ip& to, const NeighbourMessage& message) {
   ControlPacket packet{.header = {from, to, Protocol::icmp6, unrouted_hop_limit}};
-  std::uint8_t* at = put_type(packet.room.data(),
-                              message.is_question ? Control::neighbour_solicitation : Control::neighbour_advertisement);
+  std::uint8_t* at = put_type(
+      packet.room.data(), message.is_solicitation ? Control::neighbour_solicitation : Control::neighbour_advertisement);
   *at = static_cast<std::uint8_t>((message.is_solicited ? solicited_bit : 0) | (message.overrides ? override_bit : 0));
   at = put_ip6(at + 4, message.target);
   if (message.card) {
-    at = put_card(at, message.is_question ? DiscoveryOption::senders_card : DiscoveryOption::targets_card,
+    at = put_card(at,
+                  message.is_solicitation ? DiscoveryOption::source_link_address : DiscoveryOption::target_link_address,
                   *message.card);
   }
   seal(packet, packet.room.data(), at);
@@ -174,7 +177,7 @@ ControlPacket write_neighbour_message(const Ip& from, const Ip& to, const Neighb
 ControlPacket write_router_solicitation(const Ip& from, const Mac& card) {
   ControlPacket packet{.header = {from, all_routers, Protocol::icmp6, unrouted_hop_limit}};
   std::uint8_t* const at = put32(put_type(packet.room.data(), Control::router_solicitation), 0);
-  seal(packet, packet.room.data(), from == Ip{} ? at : put_card(at, DiscoveryOption::senders_card, card));
+  seal(packet, packet.room.data(), from == Ip{} ? at : put_card(at, DiscoveryOption::source_link_address, card));
   return packet;
 }
 

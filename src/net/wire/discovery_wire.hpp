@@ -27,7 +27,7 @@ inline bool is_group_mac(const Mac& mac) { return mac[0] == 0x33 && mac[1] == 0x
 Mac mac_of_group(const Ip& group);
 
 struct NeighbourMessage {
-  bool is_question = false;
+  bool is_solicitation = false;
   bool is_solicited = false;
   bool overrides = false;
   Ip target;
@@ -60,7 +60,7 @@ struct RouterAdvertisement {
 
 struct GroupQuery {
   Ip group;  // None for all groups.
-  std::chrono::milliseconds patience{};
+  std::chrono::milliseconds response_delay_max{};
   bool is_old = false;  // Of MLD's first version.
 };
 

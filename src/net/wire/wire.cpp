@@ -55,33 +55,33 @@ bool may_skip_options(Bytes options) {
   return true;
 }
 
-std::optional<Trouble> trouble_of(std::uint8_t type, std::uint8_t code) {
+std::optional<IcmpErrorKind> icmp_error_kind(std::uint8_t type, std::uint8_t code) {
   constexpr std::uint8_t unreachable = 3;
   constexpr std::uint8_t time_exceeded = 11;
   constexpr std::uint8_t no_such_protocol = 2;
   constexpr std::uint8_t no_such_port = 3;
   constexpr std::uint8_t needs_fragments = 4;
   if (type == unreachable && code == needs_fragments) {
-    return Trouble::too_big;
+    return IcmpErrorKind::too_big;
   }
   if (type == unreachable && (code == no_such_protocol || code == no_such_port)) {
-    return Trouble::refused;
+    return IcmpErrorKind::refused;
   }
-  return type == unreachable || type == time_exceeded ? std::optional{Trouble::unreachable} : std::nullopt;
+  return type == unreachable || type == time_exceeded ? std::optional{IcmpErrorKind::unreachable} : std::nullopt;
 }
 
-std::optional<Trouble> trouble_of6(std::uint8_t type, std::uint8_t code) {
+std::optional<IcmpErrorKind> icmp6_error_kind(std::uint8_t type, std::uint8_t code) {
   constexpr std::uint8_t unreachable = 1;
   constexpr std::uint8_t too_big = 2;
   constexpr std::uint8_t time_exceeded = 3;
   constexpr std::uint8_t no_such_port = 4;
   if (type == too_big) {
-    return Trouble::too_big;
+    return IcmpErrorKind::too_big;
   }
   if (type == unreachable && code == no_such_port) {
-    return Trouble::refused;
+    return IcmpErrorKind::refused;
   }
-  return type == unreachable || type == time_exceeded ? std::optional{Trouble::unreachable} : std::nullopt;
+  return type == unreachable || type == time_exceeded ? std::optional{IcmpErrorKind::unreachable} : std::nullopt;
 }
 
 // The start of a packet, as an ICMP error quotes it.
@@ -201,8 +201,9 @@ std::expected<IcmpError, Fault> parse_icmp_error(const IpPacket& packet) {
   if (icmp.size() < icmp_header_bytes) {
     return std::unexpected(Fault::truncated);
   }
-  const std::optional<Trouble> trouble = is_v4 ? trouble_of(icmp[0], icmp[1]) : trouble_of6(icmp[0], icmp[1]);
-  if (!trouble) {
+  const std::optional<IcmpErrorKind> error_kind =
+      is_v4 ? icmp_error_kind(icmp[0], icmp[1]) : icmp6_error_kind(icmp[0], icmp[1]);
+  if (!error_kind) {
     return std::unexpected(Fault::unknown_protocol);
   }
   const std::optional<IpPacket> ours = parse_quoted(icmp.subspan(icmp_header_bytes), is_v4);
@@ -212,7 +213,7 @@ std::expected<IcmpError, Fault> parse_icmp_error(const IpPacket& packet) {
   if (ours->header.protocol != Protocol::tcp && ours->header.protocol != Protocol::udp) {
     return std::unexpected(Fault::unknown_protocol);
   }
-  return IcmpError{.trouble = *trouble,
+  return IcmpError{.error_kind = *error_kind,
                    .protocol = ours->header.protocol,
                    .local = ours->header.from,
                    .flow = {.remote = ours->header.to,

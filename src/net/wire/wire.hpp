@@ -99,11 +99,11 @@ struct Datagram {
   Bytes payload;
 };
 
-enum class Trouble : std::uint8_t { too_big, refused, unreachable };
+enum class IcmpErrorKind : std::uint8_t { too_big, refused, unreachable };
 
 // An ICMP error about a TCP segment or a datagram that we sent.
 struct IcmpError {
-  Trouble trouble{};
+  IcmpErrorKind error_kind{};
   Protocol protocol{};
   Ip local;
   Flow flow;

@@ -62,7 +62,7 @@ void BackupSender::preserve(Span pages) {
   }
 }
 
-Outcome<> BackupSender::hold_preserved_page() {
+Outcome<> BackupSender::load_preserved_page() {
   if (!std::exchange(is_preserved_flushed_, true)) {  // Only a flush reveals a failed write.
     TERNMQ_TRY(volume_.flush(FileName::preserved));
   }
@@ -80,7 +80,7 @@ Outcome<> BackupSender::hold_preserved_page() {
 }
 
 // Frame by frame, since the gaps between frames can hold stale data from other files.
-Outcome<> BackupSender::hold_frame() {
+Outcome<> BackupSender::load_frame() {
   const std::uint64_t at = history_left_.begin;
   const std::uint64_t limit = std::min(history_left_.end, round_up(at + 1, segment_bytes));
   const auto frame = reader_.find(at, limit);
@@ -95,7 +95,7 @@ Outcome<> BackupSender::hold_frame() {
   return {};
 }
 
-Outcome<> BackupSender::hold_pages() {
+Outcome<> BackupSender::load_pages() {
   if (const Span pages = left_.take_next(); !pages.empty()) {
     held_offset_ = Pages{volume_, held_file_}.offset_of(pages.begin);
     return read_pages(pages, held_);
@@ -106,26 +106,26 @@ Outcome<> BackupSender::hold_pages() {
 }
 
 // Preserved pages and telemetry go first, since they occupy disk space until they are sent.
-Outcome<> BackupSender::hold_next() {
+Outcome<> BackupSender::load_next() {
   held_.clear();
   held_sent_ = 0;
   held_file_ = FileName::backup_a;
   held_offset_ = 0;
   if (phase_ == Phase::envelope) {  // It is stored in plain, so `encrypt` undoes the read's decryption.
-    phase_ = Phase::void_head;
+    phase_ = Phase::blank_head;
     held_file_ = FileName::envelope;
     held_.resize(block_bytes);
     return volume_.read(FileName::envelope, 0, held_);
   }
-  if (phase_ == Phase::void_head) {  // So that an incomplete copy is not mistaken for an empty store.
+  if (phase_ == Phase::blank_head) {  // So that an incomplete copy is not mistaken for an empty store.
     phase_ = Phase::content;
     held_.resize(block_bytes);
     return {};
   }
   if (!preserved_.empty()) {
-    return hold_preserved_page();
+    return load_preserved_page();
   }
-  return !history_left_.empty() ? hold_frame() : hold_pages();
+  return !history_left_.empty() ? load_frame() : load_pages();
 }
 
 Outcome<bool> BackupSender::next_chunk(Buffer& chunk) {
@@ -134,7 +134,7 @@ Outcome<bool> BackupSender::next_chunk(Buffer& chunk) {
   const auto is_last = [&] { return phase_ == Phase::done && held_sent_ == held_.size(); };
   for (std::size_t room = chunk_blocks_bytes; room != 0 && !is_last();) {
     if (held_sent_ == held_.size()) {
-      TERNMQ_TRY(hold_next());
+      TERNMQ_TRY(load_next());
       TERNMQ_TRY(volume_.encrypt(held_file_, held_offset_, held_));
     }
     if (held_.empty()) {  // A whole segment was searched in vain, which is enough work for one chunk.

@@ -21,13 +21,13 @@ class BackupSender : Pinned {
 
  private:
   // Each loads the next bytes to send into `held_`, if there are any.
-  [[nodiscard]] Outcome<> hold_next();
-  [[nodiscard]] Outcome<> hold_preserved_page();
-  [[nodiscard]] Outcome<> hold_frame();
-  [[nodiscard]] Outcome<> hold_pages();
+  [[nodiscard]] Outcome<> load_next();
+  [[nodiscard]] Outcome<> load_preserved_page();
+  [[nodiscard]] Outcome<> load_frame();
+  [[nodiscard]] Outcome<> load_pages();
   [[nodiscard]] Outcome<> read_pages(Span pages, std::vector<std::uint8_t>& out);
 
-  enum class Phase : std::uint8_t { envelope, void_head, content, done };
+  enum class Phase : std::uint8_t { envelope, blank_head, content, done };
 
   Volume& volume_;
   BackupHead head_;

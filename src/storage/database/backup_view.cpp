@@ -46,14 +46,14 @@ Outcome<std::unique_ptr<Volume>> view_backup(Volume& volume) {
   }
   const BackupHead& head = backups->front().head;
   auto view = std::make_unique<ShadowVolume>(std::make_unique<BackupAsDatabase>(volume, backups->front()));
-  Control record{.generation = 1,
-                 .salt = head.salt,
-                 .stage = Stage::ready,
-                 .journal_begin = head.applied,
-                 .history_begin = head.history_begin,
-                 .journal_reached = head.applied,
-                 .history_reached = head.history_end};
-  TERNMQ_TRY(write_control(*view, record));
+  Manifest record{.generation = 1,
+                  .salt = head.salt,
+                  .stage = Stage::ready,
+                  .journal_begin = head.applied,
+                  .history_begin = head.history_begin,
+                  .journal_reached = head.applied,
+                  .history_reached = head.history_end};
+  TERNMQ_TRY(write_manifest(*view, record));
   return view;
 }
 

@@ -39,11 +39,11 @@ Outcome<std::vector<Backup>> find_backups(Volume& volume) {
   return found;
 }
 
-Outcome<> void_backup(Volume& volume, FileName file) {
+Outcome<> invalidate_backup(Volume& volume, FileName file) {
   return volume.write_and_flush(file, 0, std::vector<std::uint8_t>(block_bytes));
 }
 
-Outcome<> put_database_aside(Volume& volume) {
+Outcome<> save_damaged_database(Volume& volume) {
   const Span span{0, volume.span(FileName::database).end};
   TERNMQ_TRY(volume.keep(FileName::damaged, {}));
   std::vector<std::uint8_t> bytes;

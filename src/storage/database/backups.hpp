@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/time.hpp"
-#include "storage/journal/control.hpp"
+#include "storage/journal/manifest.hpp"
 
 namespace ternmq::storage {
 
@@ -50,10 +50,10 @@ inline constexpr std::uint64_t pages_per_step = 32;
 
 // The complete backups, newest first.
 [[nodiscard]] Outcome<std::vector<Backup>> find_backups(Volume& volume);
-[[nodiscard]] Outcome<> void_backup(Volume& volume, FileName file);
+[[nodiscard]] Outcome<> invalidate_backup(Volume& volume, FileName file);
 
 // Copies the database file unchecked to the file `damaged`, for later inspection.
-[[nodiscard]] Outcome<> put_database_aside(Volume& volume);
+[[nodiscard]] Outcome<> save_damaged_database(Volume& volume);
 // Overwrites the database with the backup, and empties the WAL.
 [[nodiscard]] Outcome<> restore_backup(Volume& volume, const Backup& backup);
 

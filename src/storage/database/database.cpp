@@ -9,16 +9,16 @@ namespace ternmq::storage {
 namespace {
 
 using protocol::Head;
-using protocol::Word;
+using protocol::Opcode;
 using Cause = Fault::Cause;
 
 constexpr std::uint64_t lock_page = 1024 * mib / block_bytes;
 // A checkpoint can write a page beyond the file's end before those in between.
-constexpr std::uint64_t leap_bytes_max = 64 * mib;
+constexpr std::uint64_t past_end_bytes_max = 64 * mib;
 constexpr std::uint64_t reply_bytes_max = 8 * mib;
 constexpr std::size_t expired_reply_bytes = 128 * kib;
 
-std::unexpected<Fault> misconduct(std::string_view what) {
+std::unexpected<Fault> worker_fault(std::string_view what) {
   return fail(fmt::format("the database worker {}", what), Cause::worker);
 }
 
@@ -73,60 +73,63 @@ Outcome<Head> Database::take_turn(Duration& time_left) {
   const WorkerLink::Turn turn = time_left > Duration{} ? link_.exchange(time_left) : WorkerLink::Turn::timed_out;
   time_left -= host_.now().run - start;
   if (turn != WorkerLink::Turn::returned) {
-    return misconduct(turn == WorkerLink::Turn::crashed ? "crashed" : "took over 30 seconds for one call");
+    return worker_fault(turn == WorkerLink::Turn::crashed ? "crashed" : "took over 30 seconds for one call");
   }
   const Bytes window = link_.window();
   Bytes front = window;
   Head head;
   if (!fields::read(front, head) || head.size > protocol::payload_bytes_max) {
-    return misconduct("sent a message larger than its shared memory");
+    return worker_fault("sent a message larger than its shared memory");
   }
   const Bytes payload = window.subspan(protocol::head_bytes, head.size);
   payload_.assign(payload.begin(), payload.end());
   return head;
 }
 
-bool Database::is_allowed(const Head& request, Word call) {
+bool Database::is_allowed(const Head& request, Opcode call) {
   if (request.file != FileName::database && request.file != FileName::wal) {
     return false;
   }
   const bool is_aligned =
       request.offset % block_bytes == 0 && request.wanted % block_bytes == 0 && request.size % block_bytes == 0;
   // Backups and the scrubber rely on the database file not changing between checkpoints.
-  const bool may_write = request.file == FileName::wal || call == Word::checkpoint || (call == Word::open && is_new_);
-  return is_aligned && request.wanted <= protocol::payload_bytes_max && (request.word != Word::write || may_write) &&
-         request.offset <= volume_.span(request.file).end + leap_bytes_max;
+  const bool may_write =
+      request.file == FileName::wal || call == Opcode::checkpoint || (call == Opcode::open && is_new_);
+  return is_aligned && request.wanted <= protocol::payload_bytes_max &&
+         (request.opcode != Opcode::write || may_write) &&
+         request.offset <= volume_.span(request.file).end + past_end_bytes_max;
 }
 
 // These calls may read the whole store, so each I/O request restarts their timeout, up to this many times.
-std::uint64_t Database::untimed_reads_of(Word word) const {
-  const bool reads_all = word == Word::open || word == Word::load || word == Word::verify;
+std::uint64_t Database::untimed_reads_of(Opcode opcode) const {
+  const bool reads_all = opcode == Opcode::open || opcode == Opcode::load || opcode == Opcode::verify;
   return reads_all ? 16 * (volume_.span(FileName::database).end + volume_.span(FileName::wal).end) / block_bytes : 0;
 }
 
-Outcome<Bytes> Database::call(Word word, Bytes payload, Results* results) {
-  protocol::put(link_.window(), {word, {}, room_.slice_bytes()}, payload);
+Outcome<Bytes> Database::call(Opcode opcode, Bytes payload, Results* results) {
+  protocol::put(link_.window(), {opcode, {}, room_.slice_bytes()}, payload);
   std::optional<Fault> disk_fault;
-  std::uint64_t reads_left = untimed_reads_of(word);
+  std::uint64_t reads_left = untimed_reads_of(opcode);
   for (Duration time_left = worker_call_limit;;) {
     const auto head = take_turn(time_left);
     TERNMQ_TRY(head);
-    if (head->word == Word::done) {
+    if (head->opcode == Opcode::done) {
       return Bytes(payload_);
     }
-    if (head->word == Word::failed || head->word == Word::damaged) {
-      return std::unexpected(disk_fault.value_or(Fault{"SQLite says " + quote(to_text(payload_)),
-                                                       head->word == Word::damaged ? Cause::damaged : Cause::worker}));
+    if (head->opcode == Opcode::failed || head->opcode == Opcode::damaged) {
+      return std::unexpected(
+          disk_fault.value_or(Fault{"SQLite says " + quote(to_text(payload_)),
+                                    head->opcode == Opcode::damaged ? Cause::damaged : Cause::worker}));
     }
     Outcome<> served;
-    if (head->word == Word::emit && results != nullptr && head->size != 0 && head->size <= results->room) {
+    if (head->opcode == Opcode::emit && results != nullptr && head->size != 0 && head->size <= results->room) {
       results->room -= head->size;
       results->chunks.emplace_back().append(payload_);
       payload_.clear();
-    } else if (head->word >= Word::read && head->word <= Word::size && is_allowed(*head, word)) {
+    } else if (head->opcode >= Opcode::read && head->opcode <= Opcode::size && is_allowed(*head, opcode)) {
       served = serve(*head);
     } else {
-      return misconduct("made a forbidden request");
+      return worker_fault("made a forbidden request");
     }
     if (reads_left != 0) {
       --reads_left;
@@ -136,26 +139,26 @@ Outcome<Bytes> Database::call(Word word, Bytes payload, Results* results) {
       disk_fault = served.error();
       payload_.clear();
     }
-    protocol::put(link_.window(), {served ? Word::done : Word::failed}, payload_);
+    protocol::put(link_.window(), {served ? Opcode::done : Opcode::failed}, payload_);
   }
 }
 
 template <typename Result>
-Outcome<Result> Database::call_for(Word word, Bytes payload, Results* results) {
-  const auto bytes = call(word, payload, results);
+Outcome<Result> Database::call_for(Opcode opcode, Bytes payload, Results* results) {
+  const auto bytes = call(opcode, payload, results);
   TERNMQ_TRY(bytes);
   const auto result = protocol::decode<Result>(*bytes);
-  return result ? Outcome<Result>(*result) : misconduct("gave an answer of the wrong size");
+  return result ? Outcome<Result>(*result) : worker_fault("gave an answer of the wrong size");
 }
 
 Outcome<> Database::serve(const Head& request) {
-  if (request.word == Word::read) {
+  if (request.opcode == Opcode::read) {
     return read(request);
   }
-  if (request.word == Word::write) {
+  if (request.opcode == Opcode::write) {
     return write(request);
   }
-  if (request.word == Word::size) {
+  if (request.opcode == Opcode::size) {
     payload_ = protocol::encode(volume_.span(request.file).end);
     return {};
   }
@@ -230,43 +233,43 @@ Outcome<protocol::Progress> Database::open(bool is_new) {
   TERNMQ_TRY(link_.restart());
   protocol::Opening opening{is_new, link_.memory_bytes()};
   host_.fill_random({reinterpret_cast<std::uint8_t*>(&opening.seed), sizeof(opening.seed)});
-  const auto progress = call_for<protocol::Progress>(Word::open, protocol::encode(opening));
+  const auto progress = call_for<protocol::Progress>(Opcode::open, protocol::encode(opening));
   if (progress && (!is_possible_position(progress->applied) || !is_possible_position(progress->readings_from) ||
                    progress->readings_from > progress->applied)) {
-    return misconduct("reported an invalid journal position");
+    return worker_fault("reported an invalid journal position");
   }
   return progress;
 }
 
-Outcome<> Database::change(Word word, Bytes payload) {
-  const auto usage = call_for<protocol::Usage>(word, payload);
+Outcome<> Database::change(Opcode opcode, Bytes payload) {
+  const auto usage = call_for<protocol::Usage>(opcode, payload);
   TERNMQ_TRY(usage);
   if (usage->free_pages > usage->pages || usage->taken_bytes > payload.size() ||
-      (word == Word::apply && usage->taken_bytes == 0 && !payload.empty())) {
-    return misconduct("reported an invalid size");
+      (opcode == Opcode::apply && usage->taken_bytes == 0 && !payload.empty())) {
+    return worker_fault("reported an invalid size");
   }
   usage_ = *usage;
   return {};
 }
 
-Outcome<> Database::apply(Bytes records) { return change(Word::apply, records); }
+Outcome<> Database::apply(Bytes records) { return change(Opcode::apply, records); }
 
-Outcome<> Database::sweep(protocol::Sweep sweep) { return change(Word::sweep, protocol::encode(sweep)); }
+Outcome<> Database::sweep(protocol::Sweep sweep) { return change(Opcode::sweep, protocol::encode(sweep)); }
 
 Outcome<> Database::commit(const protocol::Progress& progress) {
-  return change(Word::commit, protocol::encode(progress));
+  return change(Opcode::commit, protocol::encode(progress));
 }
 
 Outcome<> Database::verify() {
-  TERNMQ_TRY(call(Word::verify, {}));
+  TERNMQ_TRY(call(Opcode::verify, {}));
   return {};
 }
 
 Outcome<> Database::checkpoint(std::uint32_t vacuum_pages) {
-  TERNMQ_TRY(change(Word::checkpoint, protocol::encode(vacuum_pages)));
+  TERNMQ_TRY(change(Opcode::checkpoint, protocol::encode(vacuum_pages)));
   const std::uint64_t bytes = std::uint64_t{usage_.pages} * block_bytes;
   if (bytes == 0 || bytes > volume_.span(FileName::database).end) {
-    return misconduct("reported more pages than the database has");
+    return worker_fault("reported more pages than the database has");
   }
   wal_end_ = 0;
   wal_crcs_.clear();
@@ -276,17 +279,17 @@ Outcome<> Database::checkpoint(std::uint32_t vacuum_pages) {
 
 Outcome<StoredState> Database::load() {
   Results results{.room = 8 * (volume_.span(FileName::database).end + volume_.span(FileName::wal).end) + 64 * mib};
-  const auto highest_id = call_for<std::uint64_t>(Word::load, {}, &results);
+  const auto highest_id = call_for<std::uint64_t>(Opcode::load, {}, &results);
   TERNMQ_TRY(highest_id);
   if (*highest_id >= std::uint64_t{1} << 62) {
-    return misconduct("reported an id that is too high");
+    return worker_fault("reported an id that is too high");
   }
   return StoredState{std::move(results.chunks), *highest_id};
 }
 
-Outcome<protocol::Scan> Database::ask(Word word, Bytes payload, StoreReply& reply) {
+Outcome<protocol::Scan> Database::ask(Opcode opcode, Bytes payload, StoreReply& reply) {
   Results results{.room = reply_bytes_max};
-  const auto scan = call_for<protocol::Scan>(word, payload, &results);
+  const auto scan = call_for<protocol::Scan>(opcode, payload, &results);
   TERNMQ_TRY(scan);
   reply.records.reserve(reply_bytes_max - results.room);
   for (Buffer& chunk : results.chunks) {
@@ -296,17 +299,17 @@ Outcome<protocol::Scan> Database::ask(Word word, Bytes payload, StoreReply& repl
 }
 
 Outcome<> Database::answer(const query::Page& page, StoreReply& reply) {
-  TERNMQ_TRY(ask(Word::page, protocol::encode(page), reply));
+  TERNMQ_TRY(ask(Opcode::page, protocol::encode(page), reply));
   return {};
 }
 
 Outcome<> Database::answer(const query::Pieces& pieces, StoreReply& reply) {
-  TERNMQ_TRY(ask(Word::pieces, protocol::encode(pieces), reply));
+  TERNMQ_TRY(ask(Opcode::pieces, protocol::encode(pieces), reply));
   return {};
 }
 
 Outcome<bool> Database::answer(query::Expired& expired, StoreReply& reply) {
-  const auto scan = ask(Word::expired, protocol::encode(expired), reply);
+  const auto scan = ask(Opcode::expired, protocol::encode(expired), reply);
   TERNMQ_TRY(scan);
   if (scan->next_expiry != 0 && (reply.next == 0 || scan->next_expiry < reply.next)) {
     reply.next = scan->next_expiry;

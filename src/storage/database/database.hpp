@@ -56,14 +56,14 @@ class Database : Pinned {
   };
 
   // The returned bytes are valid until the next call.
-  [[nodiscard]] Outcome<Bytes> call(protocol::Word word, Bytes payload, Results* results = nullptr);
+  [[nodiscard]] Outcome<Bytes> call(protocol::Opcode opcode, Bytes payload, Results* results = nullptr);
   template <typename Result>
-  [[nodiscard]] Outcome<Result> call_for(protocol::Word word, Bytes payload, Results* results = nullptr);
-  [[nodiscard]] Outcome<> change(protocol::Word word, Bytes payload);
-  [[nodiscard]] Outcome<protocol::Scan> ask(protocol::Word word, Bytes payload, StoreReply& reply);
+  [[nodiscard]] Outcome<Result> call_for(protocol::Opcode opcode, Bytes payload, Results* results = nullptr);
+  [[nodiscard]] Outcome<> change(protocol::Opcode opcode, Bytes payload);
+  [[nodiscard]] Outcome<protocol::Scan> ask(protocol::Opcode opcode, Bytes payload, StoreReply& reply);
   [[nodiscard]] Outcome<protocol::Head> take_turn(Duration& time_left);
-  [[nodiscard]] std::uint64_t untimed_reads_of(protocol::Word word) const;
-  [[nodiscard]] bool is_allowed(const protocol::Head& request, protocol::Word call);
+  [[nodiscard]] std::uint64_t untimed_reads_of(protocol::Opcode opcode) const;
+  [[nodiscard]] bool is_allowed(const protocol::Head& request, protocol::Opcode call);
   // Leaves the answer's bytes in `payload_`.
   [[nodiscard]] Outcome<> serve(const protocol::Head& request);
   [[nodiscard]] Outcome<> read(const protocol::Head& request);

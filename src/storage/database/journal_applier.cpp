@@ -31,16 +31,16 @@ Outcome<> check_length(Volume& volume, FileName log, Span known) {
 
 }  // namespace
 
-JournalApplier::JournalApplier(const EngineDeps& deps, EngineState& engine_state, const Control& control,
+JournalApplier::JournalApplier(const EngineDeps& deps, EngineState& engine_state, const Manifest& manifest,
                                RoomBudget& room, Alarm& alarm)
     : database(deps, room),
-      history({deps.volume, FileName::telemetry, control.salt}),
+      history({deps.volume, FileName::telemetry, manifest.salt}),
       deps_(deps),
       engine_state_(engine_state),
-      control_(control),
+      manifest_(manifest),
       room_(room),
       alarm_(alarm),
-      reader_({deps.volume, FileName::journal, control.salt}) {}
+      reader_({deps.volume, FileName::journal, manifest.salt}) {}
 
 Outcome<> JournalApplier::open(bool is_new) {
   is_open_ = false;
@@ -54,25 +54,25 @@ Outcome<> JournalApplier::open(bool is_new) {
   TERNMQ_TRY(found);
   committed_ = *found;
   if (knows_ends_ ? committed_.applied > engine_state_.journal_end.load()
-                  : !can_hold(deps_.volume, {control_.journal_begin, committed_.applied})) {
+                  : !can_hold(deps_.volume, {manifest_.journal_begin, committed_.applied})) {
     return fail("the database worker is ahead of the journal", Fault::Cause::worker);
   }
-  lost_bytes_ = is_new ? 0 : control_.journal_begin - std::min(control_.journal_begin, committed_.applied);
-  changed_at_ = applied_ = std::max(committed_.applied, control_.journal_begin);
+  lost_bytes_ = is_new ? 0 : manifest_.journal_begin - std::min(manifest_.journal_begin, committed_.applied);
+  changed_at_ = applied_ = std::max(committed_.applied, manifest_.journal_begin);
   within_ = applied_ == committed_.applied ? committed_.within : 0;
   if (!knows_ends_) {
-    const Span known_history{control_.history_begin, control_.history_reached};
+    const Span known_history{manifest_.history_begin, manifest_.history_reached};
     TERNMQ_TRY(check_length(deps_.volume, FileName::telemetry, known_history));
     TERNMQ_TRY(history.open(known_history));
     TERNMQ_TRY(check_length(deps_.volume, FileName::journal,
-                            {control_.journal_begin, std::max(control_.journal_reached, history.source())}));
+                            {manifest_.journal_begin, std::max(manifest_.journal_reached, history.source())}));
     TERNMQ_TRY(find_journal_end());
     counted_ = engine_state_.journal_end.load();
     knows_ends_ = true;
   }
   TERNMQ_TRY(database.apply({}));
   engine_state_.database_bytes.store(database.usage().bytes());
-  history.skip_to(std::max(committed_.readings_from, control_.journal_begin));
+  history.skip_to(std::max(committed_.readings_from, manifest_.journal_begin));
   read_ = std::min(applied_, history.source());
   engine_state_.applied.store(applied_);
   committed_at_ = checkpointed_at_ = deps_.host.now().run;
@@ -82,7 +82,7 @@ Outcome<> JournalApplier::open(bool is_new) {
 
 // Each frame is flushed before the next is begun, so only the last can be torn. A bad one before it is damage.
 Outcome<> JournalApplier::find_journal_end() {
-  std::uint64_t position = std::max({applied_, control_.journal_reached, history.source()});
+  std::uint64_t position = std::max({applied_, manifest_.journal_reached, history.source()});
   std::uint64_t last = position;
   for (const std::uint64_t end = deps_.volume.span(FileName::journal).end;;) {
     const auto frame = reader_.find(position, end);
@@ -152,7 +152,7 @@ void JournalApplier::note_applied(std::size_t bytes) {
   }
   counted_ = std::max(counted_, applied_);
   engine_state_.database_bytes.store(database.usage().bytes());
-  engine_state_.coming_bytes.fetch_sub(arrived_bytes);
+  engine_state_.pending_state_bytes.fetch_sub(arrived_bytes);
   engine_state_.applied.store(applied_);
 }
 
@@ -190,7 +190,7 @@ Outcome<> JournalApplier::sweep_some(protocol::Sweep sweep) {
   return {};
 }
 
-Outcome<> JournalApplier::void_pieces() {
+Outcome<> JournalApplier::drop_staged_bodies() {
   Buffer drop_all;
   record::append(drop_all, record::DropStaged{});
   return database.apply(drop_all.bytes());
@@ -246,7 +246,7 @@ Outcome<bool> JournalApplier::answer(StoreQuery& query, StoreReply& reply) {
   if (auto* const expired = std::get_if<query::Expired>(&query.what)) {
     return database.answer(*expired, reply);
   }
-  query::History retained = *std::get_if<query::History>(&query.what);
+  query::Telemetry retained = *std::get_if<query::Telemetry>(&query.what);
   const StoredTime now = deps_.host.now().stored();
   retained.from =
       std::max(retained.from, now - std::min(now, StoredTime{deps_.config.telemetry.retention_s} * 1'000'000));

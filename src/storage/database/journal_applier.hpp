@@ -2,8 +2,8 @@
 #pragma once
 #include "base/ring_queue.hpp"
 #include "storage/database/database.hpp"
-#include "storage/journal/control.hpp"
 #include "storage/journal/engine_state.hpp"
+#include "storage/journal/manifest.hpp"
 #include "storage/journal/telemetry_log.hpp"
 
 namespace ternmq::storage {
@@ -22,7 +22,7 @@ struct Alarm {
 // After any fault, call `open` before anything else.
 class JournalApplier : Pinned {
  public:
-  JournalApplier(const EngineDeps& deps, EngineState& engine_state, const Control& control, RoomBudget& room,
+  JournalApplier(const EngineDeps& deps, EngineState& engine_state, const Manifest& manifest, RoomBudget& room,
                  Alarm& alarm);
 
   // The first time, it also finds where both logs end.
@@ -39,7 +39,7 @@ class JournalApplier : Pinned {
     return database.usage().must_sweep || (needs_room && database.usage().has_garbage);
   }
   // At startup: drops staged bodies whose message never reached the journal.
-  [[nodiscard]] Outcome<> void_pieces();
+  [[nodiscard]] Outcome<> drop_staged_bodies();
   [[nodiscard]] Outcome<> commit();
   [[nodiscard]] Outcome<> checkpoint(std::uint32_t vacuum_pages = 0);
   // False if the query is unfinished: call it again with the same arguments.
@@ -80,7 +80,7 @@ class JournalApplier : Pinned {
 
   const EngineDeps& deps_;
   EngineState& engine_state_;
-  const Control& control_;
+  const Manifest& manifest_;
   RoomBudget& room_;
   Alarm& alarm_;
   FrameReader reader_;

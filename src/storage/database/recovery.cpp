@@ -19,12 +19,12 @@ std::unexpected<Fault> without_backup(const EngineDeps& deps, std::string_view d
 
 }  // namespace
 
-Outcome<Control> establish_control(const EngineDeps& deps, Alarm& alarm) {
+Outcome<Manifest> open_manifest(const EngineDeps& deps, Alarm& alarm) {
   Volume& volume = deps.volume;
-  const auto found = volume.span(FileName::control).empty() ? FoundControl{} : read_control(volume);
+  const auto found = volume.span(FileName::control).empty() ? FoundManifest{} : read_manifest(volume);
   TERNMQ_TRY(found);
-  Control control = found->newest.value_or(Control{});
-  if (control.stage == Stage::copying) {
+  Manifest manifest = found->newest.value_or(Manifest{});
+  if (manifest.stage == Stage::copying) {
     return fail("a migration or a restore into it was interrupted; run that command again");
   }
   if (found->newest) {
@@ -33,51 +33,51 @@ Outcome<Control> establish_control(const EngineDeps& deps, Alarm& alarm) {
                      "storage: one copy of the manifest (the file control) was bad, and is rewritten");
     }
     // Upgrade the version before any record of the new format is written.
-    if (found->has_bad_copy || control.version != store_version) {
-      TERNMQ_TRY(write_control(volume, control));
+    if (found->has_bad_copy || manifest.version != store_version) {
+      TERNMQ_TRY(write_manifest(volume, manifest));
     } else {
       TERNMQ_TRY(volume.write_again(FileName::control, {0, 2 * block_bytes}));  // A copy may be only in a cache.
     }
-    return control;
+    return manifest;
   }
   const auto backups = find_backups(volume);
   TERNMQ_TRY(backups);
   const auto is_empty = [&](FileName file) { return volume.span(file).empty(); };
   if (std::ranges::all_of(std::array{FileName::database, FileName::journal, FileName::backup_a}, is_empty)) {
-    deps.host.fill_random({reinterpret_cast<std::uint8_t*>(&control.salt), sizeof(control.salt)});
+    deps.host.fill_random({reinterpret_cast<std::uint8_t*>(&manifest.salt), sizeof(manifest.salt)});
   } else if (backups->empty()) {
     return without_backup(deps, "its manifest (the file control) is damaged");
   } else {
     alarm.raise("both copies of the manifest (the file control) are damaged; it is rebuilt from the backup");
-    control.salt = backups->front().head.salt;
-    control.stage = Stage::ready;
-    control.journal_begin = std::max(volume.span(FileName::journal).begin, backups->back().head.applied);
-    control.history_begin = volume.span(FileName::telemetry).begin;
+    manifest.salt = backups->front().head.salt;
+    manifest.stage = Stage::ready;
+    manifest.journal_begin = std::max(volume.span(FileName::journal).begin, backups->back().head.applied);
+    manifest.history_begin = volume.span(FileName::telemetry).begin;
   }
-  TERNMQ_TRY(write_control(volume, control));
-  return control;
+  TERNMQ_TRY(write_manifest(volume, manifest));
+  return manifest;
 }
 
 Outcome<> Recovery::enter(Stage stage) const {
-  Control changed = control;
+  Manifest changed = manifest;
   changed.stage = stage;
-  const Outcome<> written = stage == control.stage ? Outcome<>{} : write_control(deps.volume, changed);
-  control.generation = changed.generation;
-  control.stage = written ? stage : control.stage;
+  const Outcome<> written = stage == manifest.stage ? Outcome<>{} : write_manifest(deps.volume, changed);
+  manifest.generation = changed.generation;
+  manifest.stage = written ? stage : manifest.stage;
   return written;
 }
 
 Outcome<StoredState> Recovery::load() const {
   TERNMQ_TRY(applier.apply_all());
-  TERNMQ_TRY(applier.void_pieces());
+  TERNMQ_TRY(applier.drop_staged_bodies());
   TERNMQ_TRY(applier.commit());
   return applier.database.load();
 }
 
-Outcome<std::string> Recovery::put_aside() const {
+Outcome<std::string> Recovery::save_damaged() const {
   std::string where = "the damaged database is kept as the file damaged";
-  if (control.stage != Stage::restoring) {
-    if (const Outcome<> kept = put_database_aside(deps.volume); !kept) {
+  if (manifest.stage != Stage::restoring) {
+    if (const Outcome<> kept = save_damaged_database(deps.volume); !kept) {
       where = "the damaged database could not be kept: " + kept.error().text;
       TERNMQ_TRY(deps.volume.keep(FileName::damaged, {}));
     }
@@ -108,15 +108,15 @@ void Recovery::report(const Backup& backup, std::string_view aside, bool knows_j
 }
 
 Outcome<StoredState> Recovery::start() const {
-  const bool knows_journal_end = control.generation > 1;  // False if the manifest has just been rebuilt.
+  const bool knows_journal_end = manifest.generation > 1;  // False if the manifest has just been rebuilt.
   std::string damage = "its database was found damaged earlier";
-  if (control.stage == Stage::fresh) {
+  if (manifest.stage == Stage::fresh) {
     TERNMQ_TRY(applier.open(true));
     TERNMQ_TRY(applier.checkpoint());
     TERNMQ_TRY(enter(Stage::ready));
     return load();
   }
-  if (control.stage == Stage::ready) {
+  if (manifest.stage == Stage::ready) {
     const Outcome<> opened = applier.open(false);
     auto state = opened ? load() : std::unexpected(opened.error());
     if (state && applier.lost_bytes() == 0) {
@@ -136,7 +136,7 @@ Outcome<StoredState> Recovery::start() const {
   for (const Backup& backup : *backups) {
     // Verify the backup before anything is overwritten.
     Outcome<> restored = copy_pages({deps.volume, backup.file}, nullptr, {0, backup.head.pages});
-    const auto aside = restored ? put_aside() : std::string();
+    const auto aside = restored ? save_damaged() : std::string();
     TERNMQ_TRY(aside);
     restored = restored ? restore(backup) : restored;
     if (restored) {
@@ -152,15 +152,15 @@ Outcome<StoredState> Recovery::start() const {
   return without_backup(deps, damage);
 }
 
-Outcome<> Recovery::mend() const {
+Outcome<> Recovery::repair() const {
   applier.close();
-  TERNMQ_TRY(enter(std::max(control.stage, Stage::damaged)));
+  TERNMQ_TRY(enter(std::max(manifest.stage, Stage::damaged)));
   const auto backups = find_backups(deps.volume);
   TERNMQ_TRY(backups);
   for (const Backup& backup : *backups) {
-    if (backup.head.applied >= control.journal_begin &&
+    if (backup.head.applied >= manifest.journal_begin &&
         copy_pages({deps.volume, backup.file}, nullptr, {0, backup.head.pages})) {
-      const auto aside = put_aside();
+      const auto aside = save_damaged();
       TERNMQ_TRY(aside);
       TERNMQ_TRY(restore(backup));
       report(backup, *aside, true);

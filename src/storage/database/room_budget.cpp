@@ -4,7 +4,7 @@
 
 namespace ternmq::storage {
 
-void RoomBudget::look() {
+void RoomBudget::refresh() {
   count();  // First, so that what is written meanwhile counts as less room, not more.
   room_ = volume_.room();
   share_bytes_ = room_.is_shared ? room_.total_bytes / 100 * settings_.disk_percent_max : room_.total_bytes;

@@ -19,7 +19,7 @@ class RoomBudget : Pinned {
   RoomBudget(Volume& volume, const config::Storage& settings) : volume_(volume), settings_(settings) {}
 
   // Queries the volume's free space.
-  void look();
+  void refresh();
   // Recounts only the store's own files, which is cheap.
   void count();
 

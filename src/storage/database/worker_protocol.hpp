@@ -6,7 +6,7 @@
 namespace ternmq::storage::protocol {
 
 // The broker makes a call. Until the worker returns from it, the worker may make requests, which the broker answers.
-enum class Word : std::uint8_t {
+enum class Opcode : std::uint8_t {
   // Calls, each with its argument and its result. The header's `offset` carries the slice size: see RoomBudget.
   open,        // Opening -> Progress.
   apply,       // Records -> Usage.
@@ -31,12 +31,12 @@ enum class Word : std::uint8_t {
 };
 
 struct Head {
-  Word word{};
+  Opcode opcode{};
   FileName file{};
   std::uint64_t offset = 0;
   std::uint32_t wanted = 0;  // The number of bytes that a read asks for.
   std::uint32_t size = 0;
-  static auto fields(auto& it) { return std::tie(it.word, it.file, it.offset, it.wanted, it.size); }
+  static auto fields(auto& it) { return std::tie(it.opcode, it.file, it.offset, it.wanted, it.size); }
 };
 
 inline constexpr std::size_t head_bytes = 64;

@@ -114,7 +114,7 @@ Outcome<bool> DiskVolume::read_superblock(unsigned copy, Outcome<>& readable) {
 
 Outcome<> DiskVolume::flush_device() {
   const Outcome<> flushed = device_.flush();
-  spoiled_ |= flushed ? 0 : unflushed_;
+  flush_failed_ |= flushed ? 0 : unflushed_;
   unflushed_ = 0;
   return flushed;
 }
@@ -237,8 +237,8 @@ Outcome<> DiskVolume::write(FileName file, std::uint64_t offset, Bytes bytes) {
 
 Outcome<> DiskVolume::flush(FileName file) {
   const Outcome<> flushed = (unflushed_ & bit_of(file)) != 0 ? flush_device() : Outcome<>{};
-  const bool is_spoiled = (std::exchange(spoiled_, spoiled_ & ~bit_of(file)) & bit_of(file)) != 0;
-  return flushed && is_spoiled ? fail("the disk failed to flush") : flushed;
+  const bool has_lost_writes = (std::exchange(flush_failed_, flush_failed_ & ~bit_of(file)) & bit_of(file)) != 0;
+  return flushed && has_lost_writes ? fail("the disk failed to flush") : flushed;
 }
 
 Span DiskVolume::span(FileName file) {
@@ -286,7 +286,7 @@ Room DiskVolume::room() {
   const std::uint32_t before = extent_count();
   if (!device_.geometry().is_read_only) {
     if (const Outcome<> grown = layout_.grow(device_); !grown) {  // Its flush may have been what failed.
-      spoiled_ |= unflushed_;
+      flush_failed_ |= unflushed_;
     } else if (extent_count() != before) {
       log_.print(LogLevel::notice, "storage: the disk has grown, and now has {} for data",
                  to_size_text(std::uint64_t{extent_count()} * segment_bytes));

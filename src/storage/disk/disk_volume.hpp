@@ -59,7 +59,7 @@ class DiskVolume final : public Volume {
   bool is_unsure_ = true;
   // A failed device flush affects every file with unflushed writes, whoever asked for it. One bit per file.
   std::uint32_t unflushed_ = UINT32_MAX;  // A restart of the machine does not empty the disk's cache.
-  std::uint32_t spoiled_ = 0;
+  std::uint32_t flush_failed_ = 0;
 };
 
 }  // namespace ternmq::storage

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "storage/journal/control.hpp"
+#include "storage/journal/manifest.hpp"
 
 namespace ternmq::storage {
 
 // A broker creates its database before it writes a frame, so a store that only lost its manifest does not look new.
 Outcome<bool> is_new_store(Volume& volume) {
   using enum FileName;
-  const auto found = volume.span(control).empty() ? FoundControl{} : read_control(volume);
+  const auto found = volume.span(control).empty() ? FoundManifest{} : read_manifest(volume);
   TERNMQ_TRY(found);
   return !found->newest && std::ranges::all_of(std::array{database, wal, backup_a, backup_b, damaged, telemetry},
                                                [&](FileName file) { return volume.span(file).empty(); });
@@ -29,8 +29,8 @@ Outcome<> FirstJournal::finish() {
   write_frame();
   TERNMQ_TRY(outcome_);
   TERNMQ_TRY(file_.volume.flush(FileName::journal));
-  Control control{.salt = file_.salt, .journal_reached = end_};
-  return write_control(file_.volume, control);
+  Manifest control{.salt = file_.salt, .journal_reached = end_};
+  return write_manifest(file_.volume, control);
 }
 
 }  // namespace ternmq::storage

@@ -31,16 +31,16 @@ void Committer::take_batches(RunTime now) {
                                       std::memory_order_relaxed);
 }
 
-RunTime Committer::step(bool hurries) {
+RunTime Committer::step(bool is_closing) {
   const RunTime now = host_.now().run;
   take_batches(now);
   if (!frame_.empty()) {
-    if (now < try_again_at_ && !hurries) {
+    if (now < try_again_at_ && !is_closing) {
       return try_again_at_;
     }
   } else if (!waiting_.empty()) {
-    if (awaited_ == 0 && now < write_by_ && engine_state_.unwritten_bytes.load() < EngineState::worth_a_frame_bytes &&
-        !hurries) {
+    if (awaited_ == 0 && now < write_by_ && engine_state_.unwritten_bytes.load() < EngineState::write_threshold_bytes &&
+        !is_closing) {
       return write_by_;
     }
     gather();
@@ -48,7 +48,7 @@ RunTime Committer::step(bool hurries) {
       encode_frame();
       seal_at_ = now + seal_time;
     }
-  } else if (seal_at_ != never && (now >= seal_at_ || hurries)) {
+  } else if (seal_at_ != never && (now >= seal_at_ || is_closing)) {
     encode_frame();
     seal_at_ = never;
   } else {
@@ -57,7 +57,7 @@ RunTime Committer::step(bool hurries) {
   // Recovery must have the disk space to apply the whole journal, however large a message is.
   const bool has_room =
       !is_of_large_message_ || frame_.empty() || unapplied_bytes() < engine_state_.large_bytes_max.load();
-  if (!has_room && unapplied_bytes() != 0 && !hurries) {
+  if (!has_room && unapplied_bytes() != 0 && !is_closing) {
     host_.wake_task(Task::maintenance);
     return try_again_at_ = now + group_commit_delay;
   }
@@ -99,7 +99,7 @@ void Committer::encode_frame() {
   const std::uint64_t next = position + FrameFile::size_of(state_.size() + readings_.size());
   journal_.encode({{.position = position, .next = next}, state_, readings_}, frame_);
   is_of_large_message_ =
-      starts_late_in_message<record::Piece>(state_) || starts_late_in_message<record::ReadingPiece>(readings_);
+      starts_late_in_message<record::Piece>(state_) || starts_late_in_message<record::TelemetryPiece>(readings_);
   state_.clear();
   readings_.clear();
 }
@@ -128,7 +128,7 @@ bool Committer::write_frame(bool has_room) {
   }
   if (written) {
     engine_state_.journal_end.store(position + frame_.size());
-    if (unapplied_bytes() >= engine_state_.worth_applying_bytes()) {
+    if (unapplied_bytes() >= engine_state_.apply_threshold_bytes()) {
       host_.wake_task(Task::maintenance);
     }
     frame_.clear();

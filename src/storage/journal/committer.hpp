@@ -12,7 +12,7 @@ class Committer : Pinned {
       : host_(deps.host), log_(deps.log), engine_state_(engine_state), journal_(journal) {}
 
   // With `is_closing`, it writes at once: no group-commit or retry delay.
-  [[nodiscard]] RunTime step(bool hurries = false);
+  [[nodiscard]] RunTime step(bool is_closing = false);
 
  private:
   void take_batches(RunTime now);

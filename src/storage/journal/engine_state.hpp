@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/spsc_ring.hpp"
-#include "storage/journal/mailbox.hpp"
+#include "storage/journal/mpsc_queue.hpp"
 #include "storage/volume/engine_deps.hpp"
 
 namespace ternmq::storage {
@@ -20,11 +20,11 @@ struct PendingQuery {
 
 struct EngineState : Pinned {
   // From this much on, batches that nobody awaits are written without delay.
-  static constexpr std::uint64_t worth_a_frame_bytes = 256 * kib;
+  static constexpr std::uint64_t write_threshold_bytes = 256 * kib;
 
   struct alignas(cache_line_bytes) ForShard {
-    std::atomic<Mark> durable = 0;
-    Mailbox<StoreReply> replies;
+    std::atomic<BatchSeq> durable = 0;
+    MpscQueue<StoreReply> replies;
   };
 
   explicit EngineState(std::uint32_t shard_count) : shards(shard_count) {}
@@ -34,18 +34,18 @@ struct EngineState : Pinned {
   }
 
   // From this much on, the maintenance task is woken.
-  [[nodiscard]] std::uint64_t worth_applying_bytes() const {
+  [[nodiscard]] std::uint64_t apply_threshold_bytes() const {
     return std::min<std::uint64_t>(2 * mib, unapplied_bytes_max.load() / 2);
   }
 
-  Mailbox<StoreReply>& replies_of(ShardIndex shard) {
-    return shard == outsider ? outside_replies : shards[shard].replies;
+  MpscQueue<StoreReply>& replies_of(ShardIndex shard) {
+    return shard == non_shard_caller ? outside_replies : shards[shard].replies;
   }
 
   std::vector<ForShard> shards;
-  Mailbox<StoreReply> outside_replies;
-  Mailbox<StoreBatch> batches;
-  Mailbox<PendingQuery> queries;
+  MpscQueue<StoreReply> outside_replies;
+  MpscQueue<StoreBatch> batches;
+  MpscQueue<PendingQuery> queries;
   std::atomic<std::uint64_t> unwritten_bytes = 0;
   std::atomic<RunTime> unwritten_since = never;
   std::atomic<RunTime> unapplied_since = never;  // Also covers unanswered fetches.
@@ -55,10 +55,10 @@ struct EngineState : Pinned {
   std::atomic<std::uint64_t> total_bytes = 0;
   std::atomic<std::uint64_t> free_bytes = 0;
   std::atomic<std::uint64_t> capacity_bytes = 0;
-  std::atomic<std::uint64_t> database_bytes = 0;    // In use, with what the worker holds in memory.
-  std::atomic<std::uint64_t> coming_bytes = 0;      // Submitted, but not yet given to the worker.
-  std::atomic<std::uint64_t> coming_bytes_max = 0;  // More would use up the reserve.
-  std::atomic<std::uint64_t> large_bytes_max = 0;   // The limit on unapplied journal while a large message is written.
+  std::atomic<std::uint64_t> database_bytes = 0;           // In use, with what the worker holds in memory.
+  std::atomic<std::uint64_t> pending_state_bytes = 0;      // Submitted, but not yet given to the worker.
+  std::atomic<std::uint64_t> pending_state_bytes_max = 0;  // More would use up the reserve.
+  std::atomic<std::uint64_t> large_bytes_max = 0;  // The limit on unapplied journal while a large message is written.
   std::atomic<std::uint64_t> alarms = 0;
   std::atomic<bool> journal_fails = false;
   std::atomic<bool> database_fails = false;

@@ -24,14 +24,14 @@ std::uint64_t cursor_of(std::uint64_t position, std::size_t offset) {
 
 // Returns the offset at which it stopped, early if the page is full. It parses the readings before `skip` too, since a
 // cursor from a client could point into a payload.
-std::size_t select(const query::History& query, Bytes readings, std::size_t skip, Buffer& out) {
+std::size_t select(const query::Telemetry& query, Bytes readings, std::size_t skip, Buffer& out) {
   for (Bytes rest = readings;;) {
     const std::size_t at = readings.size() - rest.size();
     const auto raw = record::take(rest);
     if (!raw || out.size() >= page_bytes_max) {
       return raw ? at : readings.size();
     }
-    record::append_reading_if(out, *raw, [&](StoredTime time, std::string_view topic) {
+    record::append_telemetry_if(out, *raw, [&](StoredTime time, std::string_view topic) {
       return at >= skip && time >= query.from && time < query.to && mqtt::covers(query.filter, topic);
     });
   }
@@ -131,7 +131,7 @@ Outcome<std::optional<Period>> TelemetryLog::period_of_segment(std::uint64_t sta
   return *head ? std::optional{(*head)->in_last_segment} : std::nullopt;
 }
 
-Outcome<> TelemetryLog::answer(const query::History& query, StoreReply& reply) {
+Outcome<> TelemetryLog::answer(const query::Telemetry& query, StoreReply& reply) {
   TERNMQ_TRY(write_pending());
   const std::uint64_t asked = (std::max<std::uint64_t>(query.cursor >> offset_bits, 1) - 1) * block_bytes;
   std::size_t skip = asked >= begin_ ? query.cursor % (1U << offset_bits) : 0;

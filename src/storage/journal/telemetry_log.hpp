@@ -24,7 +24,7 @@ class TelemetryLog : Pinned {
   [[nodiscard]] std::uint64_t pending_from() const { return pending_from_; }
   [[nodiscard]] Outcome<> write_pending();
 
-  [[nodiscard]] Outcome<> answer(const query::History& query, StoreReply& reply);
+  [[nodiscard]] Outcome<> answer(const query::Telemetry& query, StoreReply& reply);
 
   // Where the log would begin after dropping what exceeds these age and size limits. It checks a bounded number of
   // segments.

@@ -13,7 +13,7 @@ namespace ternmq::storage {
 enum class Task : std::uint8_t { committer, maintenance };
 
 // The shard index of a query that comes from outside the shards.
-inline constexpr ShardIndex outsider = std::numeric_limits<ShardIndex>::max();
+inline constexpr ShardIndex non_shard_caller = std::numeric_limits<ShardIndex>::max();
 
 // What the engine needs of its platform. Any shard or task may call it.
 class Host : Pinned {

@@ -167,7 +167,7 @@ void Answers::load_unrouted() {
       for (varint::Reader in(list.bytes(0)); !in.empty();) {
         owner = varint::after_step(owner, in.next());
         if (given.insert(owner).second) {
-          channel_.emit(record::Given{id, owner});
+          channel_.emit(record::DeliveredTo{id, owner});
         }
       }
       return true;

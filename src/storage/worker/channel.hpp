@@ -25,7 +25,7 @@ class Channel : Pinned {
 
   // On success, `payload` has the reply.
   [[nodiscard]] bool ask(protocol::Head request, Bytes payload = {}) {
-    return is_open_ && send(request, payload) && head().word == protocol::Word::done;
+    return is_open_ && send(request, payload) && head().opcode == protocol::Opcode::done;
   }
 
   template <typename Record>
@@ -38,7 +38,7 @@ class Channel : Pinned {
 
   void flush_emitted() {
     if (!emitted_.empty()) {
-      std::ignore = ask({protocol::Word::emit}, emitted_.bytes());
+      std::ignore = ask({protocol::Opcode::emit}, emitted_.bytes());
       emitted_.drop_back(emitted_.size());
     }
   }

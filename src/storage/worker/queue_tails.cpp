@@ -279,7 +279,7 @@ void QueueTails::take(EntryKey key, const Taker& taker) {
       return;
     }
     if (entry->entry < id && id > head->fetched) {
-      take_out_of_turn(*head, id, taker);
+      take_out_of_order(*head, id, taker);
       return;
     }
     add_garbage(runs_.all[front_.position], weight_of(*entry));
@@ -292,8 +292,8 @@ void QueueTails::take(EntryKey key, const Taker& taker) {
 }
 
 // Removes an entry from the middle of a queue, as when a message expires behind one that does not.
-void QueueTails::take_out_of_turn(QueueHead& head, record::EntryId id, const Taker& taker) {
-  Cursor& cursor = out_of_turn_;
+void QueueTails::take_out_of_order(QueueHead& head, record::EntryId id, const Taker& taker) {
+  Cursor& cursor = out_of_order_;
   if (cursor.owner != head.sums.owner || cursor.after >= id) {
     cursor = {head.sums.owner};
   }

@@ -80,7 +80,7 @@ class QueueTails : Pinned {
   };
 
   [[nodiscard]] const record::Enqueue* next_in_runs(Cursor& cursor, const QueueHead& head);
-  void take_out_of_turn(QueueHead& head, record::EntryId id, const Taker& taker);
+  void take_out_of_order(QueueHead& head, record::EntryId id, const Taker& taker);
   void sort_by_owner();
   void write_run();
   void merge_newest();
@@ -107,7 +107,7 @@ class QueueTails : Pinned {
   std::array<std::uint64_t, 3> stored_state_{};
   std::uint64_t version_ = 1;  // Rises when runs are replaced.
   Cursor front_;
-  Cursor out_of_turn_;
+  Cursor out_of_order_;
 };
 
 }  // namespace ternmq::storage::worker

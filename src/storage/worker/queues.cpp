@@ -182,7 +182,7 @@ void Queues::change(const record::Released& released) {
   }
 }
 
-void Queues::change(const record::Finish& finish) {
+void Queues::change(const record::Dequeue& finish) {
   const auto [owner, id] = finish;
   if (const auto entry = find(owner, id); entry != entries_.end()) {
     release(entry->second.queued.message, entry->second.queued.size);
@@ -204,7 +204,7 @@ std::size_t Queues::sweep_some() {
   }
   return 1 + releases_.take_some([this](const Releases::Release& it) {
     change_references(it.message, it.size, -std::int64_t{it.count});
-    return !is_heavy() && !has_many_references();
+    return !must_write_out() && !has_many_references();
   });
 }
 
@@ -220,7 +220,7 @@ std::size_t Queues::sweep_ended() {
     ++rows;
     last = row.number(0);
     release(row.number(1), row.number(2));
-    return !is_heavy() && !has_many_references();
+    return !must_write_out() && !has_many_references();
   };
   sql_.each("SELECT id, message, size FROM entries WHERE owner = ? ORDER BY id LIMIT 256", take, *owner);
   if (rows == 0 || !sql_.run("DELETE FROM entries WHERE owner = ? AND id <= ?", *owner, last)) {
@@ -293,8 +293,8 @@ void Queues::write_references() {
 }
 
 // Rows stay in memory if possible, since most will soon be deleted.
-void Queues::write_out_if_heavy() {
-  if (is_heavy()) {
+void Queues::write_out_if_due() {
+  if (must_write_out()) {
     write_out();
   } else if (has_many_references()) {
     write_references();

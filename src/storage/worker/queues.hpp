@@ -30,7 +30,7 @@ class Queues : Pinned {
   std::size_t add(const record::Append& append);
   void change(const record::Sent& sent);
   void change(const record::Released& released);
-  void change(const record::Finish& finish);
+  void change(const record::Dequeue& finish);
   // Call once its row in `owners` is gone, so its entries in memory are never written. The sweep deletes stored ones.
   void end(record::OwnerId owner);
   [[nodiscard]] bool must_sweep() const { return has_ended_owners_ || releases_.has_rows(); }
@@ -38,7 +38,7 @@ class Queues : Pinned {
   std::size_t sweep_some();
 
   void write_out();
-  void write_out_if_heavy();
+  void write_out_if_due();
   // An estimate of the page bytes that deletions from `messages` have dirtied in total.
   [[nodiscard]] std::uint64_t deleted_bytes() const { return deleted_bytes_; }
   [[nodiscard]] record::EntryId highest_appended() const { return highest_entry_; }
@@ -77,7 +77,7 @@ class Queues : Pinned {
   using Entries = std::unordered_map<EntryKey, Entry, KeyHash>;
 
   // Whether the buffered rows exceed their memory limit, would take long to write, or could dirty a slice of pages.
-  [[nodiscard]] bool is_heavy() const {
+  [[nodiscard]] bool must_write_out() const {
     return bytes_ > bytes_max_ || messages_.size() + entries_.size() > rows_max ||
            2 * bytes_ + std::min(scattered_bytes_, database_bytes_) > slice_;
   }

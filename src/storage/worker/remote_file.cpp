@@ -5,7 +5,7 @@
 namespace ternmq::storage::worker {
 namespace {
 
-using protocol::Word;
+using protocol::Opcode;
 
 constexpr std::size_t transfer_bytes_max = 256 * kib;
 
@@ -18,7 +18,7 @@ bool RemoteFile::fetch(std::uint64_t block_start) {
   const std::size_t wanted =
       std::clamp(follows ? 2 * fetched_.size() : 0, (name_ == FileName::wal ? 2 : 1) * block_bytes, transfer_bytes_max);
   fetched_.clear();
-  if (!channel_.ask({Word::read, name_, block_start, static_cast<std::uint32_t>(wanted)})) {
+  if (!channel_.ask({Opcode::read, name_, block_start, static_cast<std::uint32_t>(wanted)})) {
     return false;
   }
   fetched_.assign(channel_.payload().begin(), channel_.payload().end());
@@ -65,7 +65,7 @@ bool RemoteFile::push() {
   const std::size_t size = blocks.size();
   blocks.resize(round_up(size, block_bytes));
   const bool is_sent = read(written_at_ + size, MutableBytes(blocks).subspan(size)) &&
-                       channel_.ask({Word::write, name_, written_at_}, blocks);
+                       channel_.ask({Opcode::write, name_, written_at_}, blocks);
   fetched_.clear();
   blocks.clear();
   written_.swap(blocks);
@@ -73,8 +73,8 @@ bool RemoteFile::push() {
 }
 
 std::optional<std::uint64_t> RemoteFile::room() {
-  return push() && channel_.ask({Word::size, name_}) ? protocol::decode<std::uint64_t>(channel_.payload())
-                                                     : std::nullopt;
+  return push() && channel_.ask({Opcode::size, name_}) ? protocol::decode<std::uint64_t>(channel_.payload())
+                                                       : std::nullopt;
 }
 
 }  // namespace ternmq::storage::worker

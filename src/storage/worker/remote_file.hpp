@@ -15,7 +15,7 @@ class RemoteFile : Pinned {
   [[nodiscard]] bool write(std::uint64_t offset, Bytes bytes);
   // Sends the buffered writes to the broker.
   [[nodiscard]] bool push();
-  [[nodiscard]] bool flush() { return push() && channel_.ask({protocol::Word::flush, name_}); }
+  [[nodiscard]] bool flush() { return push() && channel_.ask({protocol::Opcode::flush, name_}); }
   // The file's allocated size, which is at least what was written.
   [[nodiscard]] std::optional<std::uint64_t> room();
 

@@ -159,7 +159,7 @@ void Tables::sweep(protocol::Sweep sweep) {
   for (std::size_t work = 0, more = 1; work < call_work_max && more != 0 && !must_commit() && !sql_.failure();
        work += more) {
     more = sweep_some(sweep.needs_room);
-    queues_.write_out_if_heavy();
+    queues_.write_out_if_due();
   }
 }
 
@@ -204,15 +204,15 @@ std::size_t Tables::apply(Bytes records) {
   const std::size_t size = records.size();
   work_ = 0;
   while (const auto raw = record::take(records)) {
-    if (!apply_one_of<Message, Enqueue, Append, Sent, Finish, Routed, Released, Received, Completed, Retain, Unretain,
-                      Piece, Session, Left, Group, End, Subscribe, Unsubscribe, Scanned, Will, WillGone, Claim,
-                      StagedPiece, UseStaged, DropStaged>(*raw)) {
+    if (!apply_one_of<Message, Enqueue, Append, Sent, Dequeue, Routed, Released, Received, Completed, Retain, Unretain,
+                      Piece, Session, Disconnected, Group, End, Subscribe, Unsubscribe, Scanned, Will, WillGone,
+                      TransferFromGroup, StagedPiece, UseStaged, DropStaged>(*raw)) {
       sql_.fail({"the journal has a record that this version does not know"});
     }
     if (raw->kind != Kind::piece && raw->kind != Kind::use_staged) {
       pieces_.drop_unclaimed();
     }
-    queues_.write_out_if_heavy();
+    queues_.write_out_if_due();
     work_ += row_work / 2;
     if (work_ >= call_work_max || must_commit()) {
       return size - records.size();
@@ -238,7 +238,7 @@ void Tables::apply(const record::Session& session, Bytes body) {
            body);
 }
 
-void Tables::apply(const record::Left& left, Bytes /*body*/) {
+void Tables::apply(const record::Disconnected& left, Bytes /*body*/) {
   sql_.run("UPDATE owners SET expiry_s = ?2, left_at = ?3 WHERE id = ?1", left.owner, left.expiry_s, left.left_at);
 }
 
@@ -312,9 +312,9 @@ void Tables::apply(const record::Enqueue& entry, Bytes /*body*/) {
 
 void Tables::apply(const record::Append& append, Bytes /*body*/) { work_ += 2 * queues_.add(append); }
 
-void Tables::apply(const record::Claim& claim, Bytes body) {
-  apply(claim.members, body);
-  queues_.change(claim.groups);
+void Tables::apply(const record::TransferFromGroup& claim, Bytes body) {
+  apply(claim.member_entry, body);
+  queues_.change(claim.group_entry);
 }
 
 void Tables::apply(const record::Received& received, Bytes /*body*/) {

@@ -53,7 +53,7 @@ class Tables : Pinned {
   void apply(const record::UseStaged& use, Bytes body);
   void apply(const record::DropStaged& drop, Bytes body);
   void apply(const record::Session& session, Bytes body);
-  void apply(const record::Left& left, Bytes body);
+  void apply(const record::Disconnected& left, Bytes body);
   void apply(const record::Group& group, Bytes body);
   void apply(const record::End& end, Bytes body);
   void apply(const record::Subscribe& subscribe, Bytes body);
@@ -65,7 +65,7 @@ class Tables : Pinned {
   void apply(const record::Routed& routed, Bytes body);
   void apply(const record::Enqueue& entry, Bytes body);
   void apply(const record::Append& append, Bytes body);
-  void apply(const record::Claim& claim, Bytes body);
+  void apply(const record::TransferFromGroup& claim, Bytes body);
   void apply(const record::Received& received, Bytes body);
   void apply(const record::Completed& completed, Bytes body);
   void apply(const record::Retain& retain, Bytes body);

@@ -28,7 +28,7 @@ std::string name_hash_of(const X509_NAME* name) {
 
 Digest name_digest_of(const X509_NAME* name) { return digest_of(to_bytes(issuer_text(name_hash_of(name)))); }
 
-Digest mark_of(const X509_NAME* issuer, const ASN1_INTEGER& serial) {
+Digest revocation_digest_of(const X509_NAME* issuer, const ASN1_INTEGER& serial) {
   return name_digest_of(issuer) ^ digest_of(to_bytes(serial_text(serial)));
 }
 
@@ -37,7 +37,7 @@ Digest mark_of(const X509_NAME* issuer, const ASN1_INTEGER& serial) {
 Digest digest_of(Bytes bytes) {
   config::Fingerprint whole{};
   TERNMQ_ASSERT(SHA256(bytes.data(), bytes.size(), whole.data()) != nullptr);
-  return shorten(whole);
+  return truncate_digest(whole);
 }
 
 Digest key_digest_of(const X509& certificate) { return digest_of(bytes_of(*X509_get0_pubkey_bitstr(&certificate))); }
@@ -54,15 +54,16 @@ std::string serial_of(const X509& certificate) { return serial_text(*X509_get0_s
 
 std::string issuer_hash_of(const X509& certificate) { return name_hash_of(X509_get_issuer_name(&certificate)); }
 
-Lineage lineage_of(const STACK_OF(X509) & chain) {
+ChainDigests chain_digests_of(const STACK_OF(X509) & chain) {
   const int last = sk_X509_num(&chain) - 1;
-  Lineage lineage{.anchor = key_digest_of(*sk_X509_value(&chain, last)),
-                  .issuer = name_digest_of(X509_get_issuer_name(sk_X509_value(&chain, 0)))};
+  ChainDigests chain_digests{.anchor = key_digest_of(*sk_X509_value(&chain, last)),
+                             .issuer = name_digest_of(X509_get_issuer_name(sk_X509_value(&chain, 0)))};
   for (int i = 1; i < last; ++i) {
     const X509* const intermediate = sk_X509_value(&chain, i);
-    lineage.intermediates.push_back(mark_of(X509_get_issuer_name(intermediate), *X509_get0_serialNumber(intermediate)));
+    chain_digests.intermediates.push_back(
+        revocation_digest_of(X509_get_issuer_name(intermediate), *X509_get0_serialNumber(intermediate)));
   }
-  return lineage;
+  return chain_digests;
 }
 
 void add_revocations(X509_CRL& list, Trust& trust) {

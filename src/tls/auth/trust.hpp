@@ -16,7 +16,7 @@ std::string serial_of(const X509& certificate);
 // As openssl x509 -issuer_hash prints it.
 std::string issuer_hash_of(const X509& certificate);
 // Of a verified chain, which starts with the client's certificate.
-Lineage lineage_of(const STACK_OF(X509) & chain);
+ChainDigests chain_digests_of(const STACK_OF(X509) & chain);
 
 // Adds to `trust.revoked` and `trust.crl_issuers`.
 void add_revocations(X509_CRL& list, Trust& trust);

@@ -206,7 +206,7 @@ void fill(SSL_CTX* context, const Listener& listener, Trust& trust, std::vector<
   for (const Owned<X509>& authority : authorities) {
     trust.anchors.push_back(key_digest_of(*authority));
     if (!is_own_authority(*authority)) {
-      trust.foreign_anchors.push_back(trust.anchors.back());
+      trust.external_anchors.push_back(trust.anchors.back());
     }
   }
   if (listener.crl.given() && listener.require_certificate && !authorities.empty()) {
@@ -247,7 +247,7 @@ Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* l
       }
     }
     std::ranges::sort(trust.anchors);
-    std::ranges::sort(trust.foreign_anchors);
+    std::ranges::sort(trust.external_anchors);
     std::ranges::sort(trust.revoked);
     std::ranges::sort(trust.crl_issuers);
   }

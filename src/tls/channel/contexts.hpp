@@ -11,7 +11,7 @@ namespace ternmq::tls {
 class Contexts : Pinned {
  public:
   // Usable only if this adds no error to the report. The configuration must outlive it.
-  Contexts(const config::Config& config, config::Report& report, OSSL_LIB_CTX* library = lean_library());
+  Contexts(const config::Config& config, config::Report& report, OSSL_LIB_CTX* library = minimal_libctx());
 
   [[nodiscard]] SSL_CTX& context(ListenerIndex listener) const { return *listeners_[listener].context; }
   [[nodiscard]] const Trust& trust(std::size_t listener) const { return listeners_[listener].trust; }

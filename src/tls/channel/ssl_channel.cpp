@@ -126,18 +126,19 @@ struct SslChannel::Callbacks {
     return passed;
   }
 
-  static int stamp_ticket(SSL* ssl, void* /*context*/) {
+  static int fill_ticket(SSL* ssl, void* /*context*/) {
     if (SSL_session_reused(ssl) != 0) {
       return 1;
     }
-    return write_stamp(*SSL_get_session(ssl), of(ssl).stamp()) ? 1 : 0;
+    return write_ticket_data(*SSL_get_session(ssl), of(ssl).ticket_data()) ? 1 : 0;
   }
 
-  static SSL_TICKET_RETURN judge_ticket(SSL* ssl, SSL_SESSION* session, const unsigned char* /*name*/,
+  static SSL_TICKET_RETURN check_ticket(SSL* ssl, SSL_SESSION* session, const unsigned char* /*name*/,
                                         std::size_t /*name_size*/, SSL_TICKET_STATUS status, void* /*context*/) {
     const bool is_authentic = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
-    const std::optional<Stamp> stamp = is_authentic ? read_stamp(*session) : std::nullopt;
-    return stamp && of(ssl).now_ < stamp->end ? SSL_TICKET_RETURN_USE_RENEW : SSL_TICKET_RETURN_IGNORE_RENEW;
+    const std::optional<TicketData> ticket_data = is_authentic ? read_ticket_data(*session) : std::nullopt;
+    return ticket_data && of(ssl).now_ < ticket_data->end ? SSL_TICKET_RETURN_USE_RENEW
+                                                          : SSL_TICKET_RETURN_IGNORE_RENEW;
   }
 };
 
@@ -145,7 +146,7 @@ void SslChannel::prepare(SSL_CTX& context) {
   SSL_CTX_set_keylog_callback(&context, Callbacks::take_secret);
   SSL_CTX_set_msg_callback(&context, Callbacks::count_record);
   SSL_CTX_set_verify(&context, SSL_CTX_get_verify_mode(&context), Callbacks::note_refusal);
-  SSL_CTX_set_session_ticket_cb(&context, Callbacks::stamp_ticket, Callbacks::judge_ticket, nullptr);
+  SSL_CTX_set_session_ticket_cb(&context, Callbacks::fill_ticket, Callbacks::check_ticket, nullptr);
 }
 
 std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, WallTime now, config::IdentityFrom identity_from) {
@@ -205,7 +206,7 @@ TlsProgress SslChannel::progress_after(int result, std::size_t offered) {
   return progress;
 }
 
-TlsProgress SslChannel::shake_hands(Bytes wire, Buffer& reply) {
+TlsProgress SslChannel::advance_handshake(Bytes wire, Buffer& reply) {
   constexpr std::uint8_t mqtt_connect = 0x10;
   if (!wire.empty() && !std::exchange(has_read_, true) && wire.front() == mqtt_connect) {
     return {.status = TlsProgress::Status::failed, .failure = "the client speaks plain MQTT to a TLS port"};
@@ -218,32 +219,32 @@ TlsProgress SslChannel::shake_hands(Bytes wire, Buffer& reply) {
   return progress_after(result, wire.size());
 }
 
-Stamp SslChannel::stamp() const {
-  if (std::optional<Stamp> written = read_stamp(*SSL_get_session(ssl_.get()))) {
+TicketData SslChannel::ticket_data() const {
+  if (std::optional<TicketData> written = read_ticket_data(*SSL_get_session(ssl_.get()))) {
     return std::move(*written);
   }
-  Stamp stamp{.end = now_ + std::chrono::seconds(INT32_MAX)};
+  TicketData ticket_data{.end = now_ + std::chrono::seconds(INT32_MAX)};
   const STACK_OF(X509)* const chain = SSL_get0_verified_chain(ssl_.get());
   for (int i = 0; i < sk_X509_num(chain); ++i) {
-    stamp.end = std::min(stamp.end, time_of(*X509_get0_notAfter(sk_X509_value(chain, i))));
+    ticket_data.end = std::min(ticket_data.end, time_of(*X509_get0_notAfter(sk_X509_value(chain, i))));
   }
   if (const X509* const certificate = sk_X509_value(chain, 0)) {
-    stamp.serial = serial_of(*certificate);
-    stamp.lineage = lineage_of(*chain);
-    stamp.identity = identity_of(*certificate, identity_from_);
-    stamp.units = subject_values(*certificate, NID_organizationalUnitName);
+    ticket_data.serial = serial_of(*certificate);
+    ticket_data.chain_digests = chain_digests_of(*chain);
+    ticket_data.identity = identity_of(*certificate, identity_from_);
+    ticket_data.units = subject_values(*certificate, NID_organizationalUnitName);
   }
-  return stamp;
+  return ticket_data;
 }
 
 TlsPeer SslChannel::peer() const {
-  Stamp client = stamp();
+  TicketData client = ticket_data();
   return {.identity = std::move(client.identity),
           .units = std::move(client.units),
           .suite = fmt::format("{} {}", SSL_get_version(ssl_.get()), SSL_get_cipher_name(ssl_.get())),
           .resumed = SSL_session_reused(ssl_.get()) != 0,
           .serial = std::move(client.serial),
-          .lineage = std::move(client.lineage),
+          .chain_digests = std::move(client.chain_digests),
           .end = client.end};
 }
 

@@ -19,7 +19,7 @@ class SslChannel final : public Channel {
   [[nodiscard]] bool become_client(const std::string& host, const config::Bridge& bridge);
   [[nodiscard]] bool is_client() const { return SSL_is_server(ssl_.get()) == 0; }
 
-  TlsProgress shake_hands(Bytes wire, Buffer& reply);
+  TlsProgress advance_handshake(Bytes wire, Buffer& reply);
   [[nodiscard]] TlsPeer peer() const;
   [[nodiscard]] bool is_tls13() const { return SSL_version(ssl_.get()) == TLS1_3_VERSION; }
   // After a TLS 1.3 handshake: the record layer that takes over. Null on failure.
@@ -40,7 +40,7 @@ class SslChannel final : public Channel {
   };
 
   // Read from the TLS session if it has the data, or else built from the verified chain.
-  [[nodiscard]] Stamp stamp() const;
+  [[nodiscard]] TicketData ticket_data() const;
   void lend(Bytes in, Buffer& out);
   TlsProgress progress_after(int result, std::size_t offered);
 

@@ -98,42 +98,43 @@ bool drop_certificate(SSL_SESSION* session) {
 
 }  // namespace
 
-bool write_stamp(SSL_SESSION& session, const Stamp& stamp) {
+bool write_ticket_data(SSL_SESSION& session, const TicketData& ticket_data) {
   std::string data;
-  put(data, stamp.end.time_since_epoch().count());
-  put_text(data, stamp.identity);
-  put_text(data, stamp.serial);
-  put(data, stamp.lineage.anchor);
-  put(data, stamp.lineage.issuer);
-  put(data, static_cast<std::uint8_t>(stamp.lineage.intermediates.size()));
-  for (const Digest intermediate : stamp.lineage.intermediates) {
+  put(data, ticket_data.end.time_since_epoch().count());
+  put_text(data, ticket_data.identity);
+  put_text(data, ticket_data.serial);
+  put(data, ticket_data.chain_digests.anchor);
+  put(data, ticket_data.chain_digests.issuer);
+  put(data, static_cast<std::uint8_t>(ticket_data.chain_digests.intermediates.size()));
+  for (const Digest intermediate : ticket_data.chain_digests.intermediates) {
     put(data, intermediate);
   }
-  for (const std::string& unit : stamp.units) {
+  for (const std::string& unit : ticket_data.units) {
     put_text(data, unit);
   }
   return (SSL_SESSION_get0_peer(&session) == nullptr || drop_certificate(&session)) &&
          SSL_SESSION_set1_ticket_appdata(&session, data.data(), data.size()) == 1;
 }
 
-std::optional<Stamp> read_stamp(SSL_SESSION& session) {
+std::optional<TicketData> read_ticket_data(SSL_SESSION& session) {
   void* data = nullptr;
   std::size_t size = 0;
   SSL_SESSION_get0_ticket_appdata(&session, &data, &size);
   std::string_view in(static_cast<const char*>(data), size);
   WallTime::rep end_s = 0;
-  Stamp stamp;
+  TicketData ticket_data;
   std::uint8_t intermediates = 0;
-  bool is_whole = take(in, end_s) && take_text(in, stamp.identity) && take_text(in, stamp.serial) &&
-                  take(in, stamp.lineage.anchor) && take(in, stamp.lineage.issuer) && take(in, intermediates);
-  while (is_whole && stamp.lineage.intermediates.size() < intermediates) {
-    is_whole = take(in, stamp.lineage.intermediates.emplace_back());
+  bool is_whole = take(in, end_s) && take_text(in, ticket_data.identity) && take_text(in, ticket_data.serial) &&
+                  take(in, ticket_data.chain_digests.anchor) && take(in, ticket_data.chain_digests.issuer) &&
+                  take(in, intermediates);
+  while (is_whole && ticket_data.chain_digests.intermediates.size() < intermediates) {
+    is_whole = take(in, ticket_data.chain_digests.intermediates.emplace_back());
   }
   while (is_whole && !in.empty()) {
-    is_whole = take_text(in, stamp.units.emplace_back());
+    is_whole = take_text(in, ticket_data.units.emplace_back());
   }
-  stamp.end = WallTime(WallTime::duration(end_s));
-  return is_whole ? std::optional(std::move(stamp)) : std::nullopt;
+  ticket_data.end = WallTime(WallTime::duration(end_s));
+  return is_whole ? std::optional(std::move(ticket_data)) : std::nullopt;
 }
 
 }  // namespace ternmq::tls

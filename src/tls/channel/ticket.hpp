@@ -11,18 +11,18 @@ namespace ternmq::tls {
 
 // Resumption checks no certificate, and issues a new ticket. So the data from the full handshake is copied from ticket
 // to ticket.
-struct Stamp {
+struct TicketData {
   WallTime end;  // The earliest expiry in the certificate chain.
   std::string identity;
   std::vector<std::string> units;
   std::string serial;
-  Lineage lineage;
+  ChainDigests chain_digests;
 
-  bool operator==(const Stamp&) const = default;
+  bool operator==(const TicketData&) const = default;
 };
 
 // Also takes the certificate out of the session: libssl would decode it again for each ticket that it makes or reads.
-[[nodiscard]] bool write_stamp(SSL_SESSION& session, const Stamp& stamp);
-[[nodiscard]] std::optional<Stamp> read_stamp(SSL_SESSION& session);
+[[nodiscard]] bool write_ticket_data(SSL_SESSION& session, const TicketData& ticket_data);
+[[nodiscard]] std::optional<TicketData> read_ticket_data(SSL_SESSION& session);
 
 }  // namespace ternmq::tls

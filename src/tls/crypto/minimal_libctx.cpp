@@ -101,7 +101,7 @@ void make_library() {
 
 }  // namespace
 
-OSSL_LIB_CTX* lean_library() {
+OSSL_LIB_CTX* minimal_libctx() {
   static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
   return CRYPTO_THREAD_run_once(&once, make_library) == 1 ? lean->library : nullptr;
 }

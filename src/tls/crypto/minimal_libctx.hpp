@@ -7,6 +7,6 @@ namespace ternmq::tls {
 
 // Made once, and never freed. Null, which names OpenSSL's default context, where the system's configuration has chosen
 // any provider but the default one.
-OSSL_LIB_CTX* lean_library();
+OSSL_LIB_CTX* minimal_libctx();
 
 }  // namespace ternmq::tls

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 Hardware Hardware::find() {
   constexpr std::uint32_t first_modern_model = 0x1040;
@@ -20,21 +20,21 @@ Hardware Hardware::find() {
            it});
     }
   }
-  const abi::Buses& buses = nucleus::platform().buses;
+  const abi::Buses& buses = kernel::platform().buses;
   for (const auto [physical, line] : std::span(buses.mapped).first(buses.mapped_count)) {
     if (const auto registers = Registers::map(physical, mapped_bytes)) {
-      found.virtio.push_back(
-          {registers->read(mapped_kind_offset), fmt::format("{:#x}", physical), VirtioPlace::Mapped{*registers, line}});
+      found.virtio.push_back({registers->read(mapped_kind_offset), fmt::format("{:#x}", physical),
+                              VirtioLocation::Mapped{*registers, line}});
     }
   }
   return found;
 }
 
-std::vector<VirtioPlace> Hardware::virtio_of(VirtioKind kind) const {
-  std::vector<VirtioPlace> found;
+std::vector<VirtioLocation> Hardware::virtio_of(VirtioKind kind) const {
+  std::vector<VirtioLocation> found;
   std::ranges::copy_if(virtio, std::back_inserter(found),
-                       [&](const VirtioPlace& it) { return it.kind == std::to_underlying(kind); });
+                       [&](const VirtioLocation& it) { return it.kind == std::to_underlying(kind); });
   return found;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

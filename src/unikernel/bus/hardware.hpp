@@ -6,12 +6,12 @@
 
 #include "unikernel/bus/pci.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 inline constexpr std::uint16_t virtio_vendor = 0x1AF4;
 enum class VirtioKind : std::uint8_t { network = 1, block = 2, entropy = 4, scsi = 8 };
 
-struct VirtioPlace {
+struct VirtioLocation {
   struct Mapped {
     Registers registers;
     std::uint32_t line;
@@ -24,10 +24,10 @@ struct VirtioPlace {
 
 struct Hardware {
   std::vector<PciFunction> pci;
-  std::vector<VirtioPlace> virtio;  // On PCI or virtio-mmio.
+  std::vector<VirtioLocation> virtio;  // On PCI or virtio-mmio.
 
   [[nodiscard]] static Hardware find();
-  [[nodiscard]] std::vector<VirtioPlace> virtio_of(VirtioKind kind) const;
+  [[nodiscard]] std::vector<VirtioLocation> virtio_of(VirtioKind kind) const;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bitset>
 
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 constexpr std::uint16_t address_port = 0xCF8;
@@ -17,13 +17,13 @@ constexpr unsigned command_offset = 0x04;
 constexpr unsigned header_kind_offset = 0x0E;
 constexpr unsigned bridge_bus_offset = 0x19;
 constexpr unsigned capabilities_offset = 0x34;
-constexpr unsigned window_count = 6;
+constexpr unsigned bar_count = 6;
 constexpr std::uint16_t no_vendor = 0xFFFF;
 
-constexpr unsigned window_offset(unsigned window) { return 0x10 + 4 * window; }
-constexpr bool is_in_ports(std::uint32_t window) { return (window & 1) != 0; }
-constexpr bool is_wide(std::uint32_t window) { return (window & 7) == 4; }
-constexpr std::uint32_t base_of(std::uint32_t window) { return window & (is_in_ports(window) ? ~3U : ~15U); }
+constexpr unsigned bar_offset(unsigned bar) { return 0x10 + 4 * bar; }
+constexpr bool is_in_ports(std::uint32_t bar) { return (bar & 1) != 0; }
+constexpr bool is_wide(std::uint32_t bar) { return (bar & 7) == 4; }
+constexpr std::uint32_t base_of(std::uint32_t bar) { return bar & (is_in_ports(bar) ? ~3U : ~15U); }
 
 // Addresses where a PC has neither RAM nor fixed devices. They are used only for BARs that the firmware left
 // unassigned.
@@ -33,11 +33,11 @@ std::uint32_t next_free_port = 0xC000;
 // The memory-mapped configuration space (ECAM). Without it, the two configuration ports are used.
 std::optional<Registers> mapped_configuration;
 
-Registers word_of(std::uint16_t place, unsigned offset) {
+Registers word_of(std::uint16_t bdf, unsigned offset) {
   if (mapped_configuration) {
-    return mapped_configuration->from(std::size_t{place} << 12 | (offset & 0xFC));
+    return mapped_configuration->from(std::size_t{bdf} << 12 | (offset & 0xFC));
   }
-  processor::write_port<std::uint32_t>(address_port, 1U << 31 | std::uint32_t{place} << 8 | (offset & 0xFC));
+  processor::write_port<std::uint32_t>(address_port, 1U << 31 | std::uint32_t{bdf} << 8 | (offset & 0xFC));
   return {data_port, true};
 }
 
@@ -55,14 +55,14 @@ class Search {
     }
     searched_[bus] = true;
     for (unsigned slot = 0; slot < 256; ++slot) {
-      const auto place = static_cast<std::uint16_t>(bus << 8 | slot);
-      const PciFunction function(place, alias.value_or(place));
+      const auto bdf = static_cast<std::uint16_t>(bus << 8 | slot);
+      const PciFunction function(bdf, alias.value_or(bdf));
       const unsigned kind = function.vendor() == no_vendor ? 0 : function.read(header_kind_offset) & 0xFF;
       if (function.vendor() != no_vendor) {
         found.push_back(function);
       }
       if ((kind & ~has_more_functions) == bridge) {
-        add_bus(function.read(bridge_bus_offset) & 0xFF, alias ? alias : alias_behind(function, place));
+        add_bus(function.read(bridge_bus_offset) & 0xFF, alias ? alias : alias_behind(function, bdf));
       }
       if (slot % 8 == 0 && (kind & has_more_functions) == 0) {
         slot += 7;
@@ -71,12 +71,12 @@ class Search {
   }
 
  private:
-  static std::optional<std::uint16_t> alias_behind(const PciFunction& bridge, std::uint16_t place) {
+  static std::optional<std::uint16_t> alias_behind(const PciFunction& bridge, std::uint16_t bdf) {
     constexpr std::uint8_t express = 0x10;
     constexpr std::uint32_t express_to_conventional = 7;
     const std::vector<unsigned> offsets = bridge.capabilities(express);
     if (offsets.empty()) {
-      return place;
+      return bdf;
     }
     const auto first_behind = static_cast<std::uint16_t>(bridge.read(bridge_bus_offset) << 8);
     return (bridge.read(offsets[0]) >> 20 & 0xF) == express_to_conventional ? std::optional(first_behind)
@@ -91,11 +91,11 @@ class Search {
 
 // Returns the bytes from `offset` to the end of its 32-bit word.
 std::uint32_t PciFunction::read(unsigned offset) const {
-  return word_of(place_, offset).read<std::uint32_t>(0) >> (offset % 4 * 8);
+  return word_of(bdf_, offset).read<std::uint32_t>(0) >> (offset % 4 * 8);
 }
 
 void PciFunction::write(unsigned offset, std::uint32_t value) const {
-  word_of(place_, offset).write<std::uint32_t>(0, value);
+  word_of(bdf_, offset).write<std::uint32_t>(0, value);
 }
 
 std::vector<unsigned> PciFunction::capabilities(std::uint8_t kind) const {
@@ -111,12 +111,12 @@ std::vector<unsigned> PciFunction::capabilities(std::uint8_t kind) const {
   return offsets;
 }
 
-void PciFunction::place_windows() const {
-  for (unsigned window = 0; window < window_count; ++window) {
-    const unsigned offset = window_offset(window);
+void PciFunction::assign_bars() const {
+  for (unsigned bar = 0; bar < bar_count; ++bar) {
+    const unsigned offset = bar_offset(bar);
     const std::uint32_t old = read(offset);
     const bool is_placed = base_of(old) != 0 || (is_wide(old) && read(offset + 4) != 0);
-    window += is_wide(old) ? 1 : 0;
+    bar += is_wide(old) ? 1 : 0;
     if (is_placed) {
       continue;
     }
@@ -134,35 +134,33 @@ void PciFunction::place_windows() const {
 void PciFunction::enable() const {
   constexpr std::uint32_t ports_memory_and_dma = 7;
   constexpr std::uint32_t no_line_interrupt = 1 << 10;
-  place_windows();
-  for (const std::uint16_t place : {place_, alias_}) {
-    nucleus::call(abi::Call::admit_device, place);
+  assign_bars();
+  for (const std::uint16_t bdf : {bdf_, alias_}) {
+    kernel::call(abi::Call::admit_device, bdf);
   }
   write(command_offset, (read(command_offset) & 0xFFFF) | ports_memory_and_dma | no_line_interrupt);
 }
 
-std::string PciFunction::name() const {
-  return fmt::format("{:02x}:{:02x}.{}", place_ >> 8, place_ >> 3 & 31, place_ & 7);
-}
+std::string PciFunction::name() const { return fmt::format("{:02x}:{:02x}.{}", bdf_ >> 8, bdf_ >> 3 & 31, bdf_ & 7); }
 
-std::optional<Registers> PciFunction::map(unsigned window, std::size_t offset, std::size_t bytes) const {
-  const std::uint32_t low = window < window_count ? read(window_offset(window)) : 0;
-  const std::uint64_t base = base_of(low) | (is_wide(low) ? std::uint64_t{read(window_offset(window + 1))} << 32 : 0);
+std::optional<Registers> PciFunction::map(unsigned bar, std::size_t offset, std::size_t bytes) const {
+  const std::uint32_t low = bar < bar_count ? read(bar_offset(bar)) : 0;
+  const std::uint64_t base = base_of(low) | (is_wide(low) ? std::uint64_t{read(bar_offset(bar + 1))} << 32 : 0);
   if (base == 0 || (is_in_ports(low) && (!processor::has_ports || base + offset + bytes > 0x10000))) {
     return std::nullopt;
   }
   if (is_in_ports(low)) {
-    nucleus::call(abi::Call::grant_ports, base + offset, bytes);
+    kernel::call(abi::Call::grant_ports, base + offset, bytes);
     return Registers(base + offset, true);
   }
   return Registers::map(base + offset, bytes);
 }
 
-std::uint32_t PciFunction::route_messages(std::uint32_t cpus) const {
+std::uint32_t PciFunction::enable_msix(std::uint32_t cpus) const {
   constexpr std::uint8_t msi_x = 0x11;
   constexpr std::size_t entry_bytes = 16;
   const std::vector<unsigned> offsets = capabilities(msi_x);
-  while (cpus > 0 && nucleus::platform().cpus[cpus - 1].message_address == 0) {
+  while (cpus > 0 && kernel::platform().cpus[cpus - 1].msi_address == 0) {
     --cpus;
   }
   if (offsets.empty() || cpus == 0) {
@@ -180,32 +178,32 @@ std::uint32_t PciFunction::route_messages(std::uint32_t cpus) const {
   write(offsets[0], header | enabled | all_masked);
   for (std::uint32_t cpu = 0; cpu < count; ++cpu) {
     const Registers entry = table->from(cpu * entry_bytes);
-    entry.write_halves(0, nucleus::platform().cpus[cpu].message_address);
-    entry.write<std::uint32_t>(8, nucleus::platform().cpus[cpu].message_data);
+    entry.write_halves(0, kernel::platform().cpus[cpu].msi_address);
+    entry.write<std::uint32_t>(8, kernel::platform().cpus[cpu].msi_data);
     entry.write<std::uint32_t>(12, 0);
   }
   write(offsets[0], (header | enabled) & ~all_masked);
   return count;
 }
 
-bool PciFunction::route_one_message() const {
+bool PciFunction::enable_msi() const {
   constexpr std::uint8_t msi = 0x05;
   const std::vector<unsigned> offsets = capabilities(msi);
-  const abi::Cpu& cpu = nucleus::platform().cpus[0];
-  if (offsets.empty() || cpu.message_address == 0) {
+  const abi::Cpu& cpu = kernel::platform().cpus[0];
+  if (offsets.empty() || cpu.msi_address == 0) {
     return false;
   }
   const unsigned at = offsets[0];
   const std::uint32_t header = read(at);
   const bool has_wide_address = (header >> 23 & 1) != 0;
   const bool has_masks = (header >> 24 & 1) != 0;
-  if (!has_wide_address && cpu.message_address > UINT32_MAX) {
+  if (!has_wide_address && cpu.msi_address > UINT32_MAX) {
     return false;
   }
   const unsigned data_at = at + (has_wide_address ? 12 : 8);
-  write(at + 4, static_cast<std::uint32_t>(cpu.message_address));
-  write(at + 8, static_cast<std::uint32_t>(cpu.message_address >> 32));
-  write(data_at, cpu.message_data);
+  write(at + 4, static_cast<std::uint32_t>(cpu.msi_address));
+  write(at + 8, static_cast<std::uint32_t>(cpu.msi_address >> 32));
+  write(data_at, cpu.msi_data);
   if (has_masks) {
     write(data_at + 4, 0);
   }
@@ -216,8 +214,8 @@ bool PciFunction::route_one_message() const {
 }
 
 std::vector<PciFunction> find_pci_functions() {
-  const abi::Buses& buses = nucleus::platform().buses;
-  nucleus::call(abi::Call::grant_ports, address_port, 8);
+  const abi::Buses& buses = kernel::platform().buses;
+  kernel::call(abi::Call::grant_ports, address_port, 8);
   if (buses.pci_physical != 0) {
     mapped_configuration = Registers::map(buses.pci_physical, std::size_t{buses.pci_bus_count} << 20);
     next_free_memory = buses.pci_free_memory;
@@ -234,4 +232,4 @@ std::vector<PciFunction> find_pci_functions() {
   return std::move(search.found);
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -7,12 +7,12 @@
 
 #include "unikernel/bus/registers.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Not thread-safe: all functions share the same configuration ports.
 class PciFunction {
  public:
-  PciFunction(std::uint16_t place, std::uint16_t alias) : place_(place), alias_(alias), ids_(read(0)) {}
+  PciFunction(std::uint16_t bdf, std::uint16_t alias) : bdf_(bdf), alias_(alias), ids_(read(0)) {}
 
   [[nodiscard]] std::uint16_t vendor() const { return static_cast<std::uint16_t>(ids_); }
   [[nodiscard]] std::uint16_t model() const { return static_cast<std::uint16_t>(ids_ >> 16); }
@@ -31,17 +31,17 @@ class PciFunction {
   // Enables its BARs and bus mastering. BARs that the firmware left unassigned get an address.
   void enable() const;
   // Maps part of a BAR. Empty if there is no such BAR, or it cannot be mapped.
-  [[nodiscard]] std::optional<Registers> map(unsigned window, std::size_t offset, std::size_t bytes) const;
+  [[nodiscard]] std::optional<Registers> map(unsigned bar, std::size_t offset, std::size_t bytes) const;
 
   // Turns MSI-X on, with entry N waking CPU N. Returns how many entries it set: none if there is no MSI-X.
-  [[nodiscard]] std::uint32_t route_messages(std::uint32_t cpus) const;
+  [[nodiscard]] std::uint32_t enable_msix(std::uint32_t cpus) const;
   // Turns plain MSI on, for the first CPU. False if there is none.
-  [[nodiscard]] bool route_one_message() const;
+  [[nodiscard]] bool enable_msi() const;
 
  private:
-  void place_windows() const;
+  void assign_bars() const;
 
-  std::uint16_t place_;  // Bus, device and function.
+  std::uint16_t bdf_;    // Bus, device and function.
   std::uint16_t alias_;  // The requester id of its DMA, which a bridge to conventional PCI changes.
   std::uint32_t ids_;
 };
@@ -49,4 +49,4 @@ class PciFunction {
 // Includes the functions behind bridges.
 std::vector<PciFunction> find_pci_functions();
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

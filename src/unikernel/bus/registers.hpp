@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // A register write is ordered after all earlier memory writes, and a register read before all later memory reads.
 class Registers {
@@ -15,7 +15,7 @@ class Registers {
 
   // Empty if the range overlaps RAM, or is too large.
   [[nodiscard]] static std::optional<Registers> map(std::uint64_t physical, std::size_t bytes) {
-    const std::uintptr_t address = nucleus::call(abi::Call::map_device, physical, bytes);
+    const std::uintptr_t address = kernel::call(abi::Call::map_device, physical, bytes);
     return address == 0 ? std::nullopt : std::optional(Registers(address, false));
   }
 
@@ -51,15 +51,15 @@ class Registers {
 
 // Polls until `holds` is true, and sleeps in between, so use it only at boot. False on a timeout.
 template <typename Condition>
-[[nodiscard]] bool await_at_boot(Duration patience, Condition holds) {
-  const RunTime deadline = nucleus::run_time() + patience;
-  for (RunTime now = nucleus::run_time(); !holds(); now = nucleus::run_time()) {
+[[nodiscard]] bool await_at_boot(Duration timeout, Condition holds) {
+  const RunTime deadline = kernel::run_time() + timeout;
+  for (RunTime now = kernel::run_time(); !holds(); now = kernel::run_time()) {
     if (now > deadline) {
       return holds();
     }
-    nucleus::sleep_until(now + std::chrono::microseconds{200});
+    kernel::sleep_until(now + std::chrono::microseconds{200});
   }
   return true;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

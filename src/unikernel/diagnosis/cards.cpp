@@ -3,10 +3,10 @@
 
 #include "net/host/stack.hpp"
 #include "unikernel/diagnosis/checks.hpp"
-#include "unikernel/drivers/network_card.hpp"
+#include "unikernel/drivers/nic_device.hpp"
 #include "unikernel/network/flow_digest.hpp"
 
-namespace ternmq::metal::diagnosis {
+namespace ternmq::unikernel::diagnosis {
 namespace {
 
 using namespace std::chrono_literals;
@@ -16,16 +16,16 @@ constexpr Duration link_timeout = 5s;
 constexpr Duration address_timeout = 10s;
 
 // A network stack that only acquires addresses, and accepts no connections.
-class AddressSeeker final : net::Owner, net::Nic, LogSink {
+class AddressSeeker final : net::StackHandler, net::Nic, LogSink {
  public:
-  explicit AddressSeeker(NetworkCard& card)
+  explicit AddressSeeker(NicDevice& card)
       : card_(card),
-        digest_(std::bit_cast<FlowDigest::Key>(std::array{nucleus::start().random, processor::ticks()})),
+        digest_(std::bit_cast<FlowDigest::Key>(std::array{kernel::start().random, processor::ticks()})),
         stack_({.card_mtu = card.mtu(), .buffer_bytes_max = mib, .ipv6 = net::Ipv6Settings{}}, *this, *this, *this) {}
 
   net::Addresses seek() {
     std::ignore = await_at_boot(address_timeout, [this] {
-      stack_.begin_turn(nucleus::run_time());
+      stack_.begin_turn(kernel::run_time());
       ReceiveQueue& queue = *card_.receive_queue(0);
       while (const auto frame = queue.next()) {
         stack_.receive(*frame);
@@ -61,12 +61,12 @@ class AddressSeeker final : net::Owner, net::Nic, LogSink {
   void on_detached(net::Tag /*tag*/, std::unique_ptr<net::MovingConnection> /*connection*/) override {}
   void on_adopted_flow_gone(const net::Flow& /*flow*/) override {}
 
-  NetworkCard& card_;
+  NicDevice& card_;
   FlowDigest digest_;
   net::Stack stack_;
 };
 
-void check_addresses(NetworkCard& card, Json& json, Report& findings) {
+void check_addresses(NicDevice& card, Json& json, Report& findings) {
   const auto seeker = std::make_unique<AddressSeeker>(card);
   const net::Addresses addresses = seeker->seek();
   json["frames_heard"] = seeker->frames_heard();
@@ -84,10 +84,10 @@ void check_addresses(NetworkCard& card, Json& json, Report& findings) {
   }
 }
 
-Json check_card(const FoundCard& found, Report& findings) {
+Json check_card(const FoundNic& found, Report& findings) {
   Json json;
   json["place"] = found.place;
-  OpenedCard opened = found.open(1, 512 * kib);
+  OpenedNic opened = found.open(1, 512 * kib);
   if (!opened) {
     const std::string fault = fmt::format("the network card at {} {}", found.place, opened.error());
     say("Network", fault);
@@ -95,7 +95,7 @@ Json check_card(const FoundCard& found, Report& findings) {
     json["fault"] = opened.error();
     return json;
   }
-  NetworkCard& card = *opened->release();  // Never freed, since the device keeps writing to its buffers.
+  NicDevice& card = *opened->release();  // Never freed, since the device keeps writing to its buffers.
   say("Network", card.describe());
   const bool has_link = await_at_boot(link_timeout, [&] { return card.has_link(); });
   json["description"] = card.describe();
@@ -115,19 +115,19 @@ Json check_card(const FoundCard& found, Report& findings) {
 }  // namespace
 
 void check_cards(const Hardware& hardware, Report& report) {
-  const std::vector<FoundCard> cards = find_cards(hardware);
+  const std::vector<FoundNic> cards = find_nics(hardware);
   Json items = Json::array();
   Report of_unused_cards;
-  for (const FoundCard& card : std::span(cards).first(std::min(cards.size(), cards_max))) {
+  for (const FoundNic& card : std::span(cards).first(std::min(cards.size(), cards_max))) {
     items.push_back(check_card(card, items.empty() ? report : of_unused_cards));
   }
   report.json["cards"] = std::move(items);
   if (cards.empty()) {
     say("Network", "no card that ternmq can drive");
-    report.obstacles.push_back(describe_missing_card(hardware));
+    report.obstacles.push_back(describe_missing_nic(hardware));
   } else if (cards.size() > 1) {
     report.cautions.push_back(fmt::format("only the first network card is used, the one at {}", cards.front().place));
   }
 }
 
-}  // namespace ternmq::metal::diagnosis
+}  // namespace ternmq::unikernel::diagnosis

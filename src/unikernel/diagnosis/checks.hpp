@@ -3,7 +3,7 @@
 #include "unikernel/diagnosis/report.hpp"
 #include "unikernel/storage/disks.hpp"
 
-namespace ternmq::metal::diagnosis {
+namespace ternmq::unikernel::diagnosis {
 
 void check_cpu(Report& report);
 void check_memory(Report& report);
@@ -25,4 +25,4 @@ std::vector<SpareRoom> check_disks(const Hardware& hardware, Disks& disks, Repor
 // Restores what it overwrites.
 void time_writes(std::span<const SpareRoom> rooms);
 
-}  // namespace ternmq::metal::diagnosis
+}  // namespace ternmq::unikernel::diagnosis

@@ -2,7 +2,7 @@
 #include "tls/crypto/openssl.hpp"
 #include "unikernel/diagnosis/checks.hpp"
 
-namespace ternmq::metal::diagnosis {
+namespace ternmq::unikernel::diagnosis {
 namespace {
 
 using tls::Owned;
@@ -60,9 +60,9 @@ std::optional<Duration> time_one_handshake(SSL_CTX& context) {
   Duration spent{};
   for (int flight = 0; flight < 2; ++flight) {
     SSL_connect(client.get());
-    const RunTime began = nucleus::run_time();
+    const RunTime began = kernel::run_time();
     SSL_accept(server.get());
-    spent += nucleus::run_time() - began;
+    spent += kernel::run_time() - began;
   }
   return SSL_is_init_finished(server.get()) == 1 ? std::optional(spent) : std::nullopt;
 }
@@ -100,4 +100,4 @@ void check_cryptography(bool has_entropy, Report& report) {
   report.json["cryptography"] = std::move(json);
 }
 
-}  // namespace ternmq::metal::diagnosis
+}  // namespace ternmq::unikernel::diagnosis

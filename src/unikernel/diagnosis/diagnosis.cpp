@@ -3,7 +3,7 @@
 #include "unikernel/diagnosis/checks.hpp"
 #include "unikernel/sys/keyboard.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 std::string read_line() {
@@ -39,12 +39,12 @@ void diagnose(const Hardware& hardware, std::string_view entropy, Disks& disks) 
     keyboard::prompt("No disk was changed. To time writes in unallocated space, type WIPE and Enter.");
     // What is typed does not show, and the keyboard's layout may not be the user's.
     for (std::string line = read_line(); line != "wipe"; line = read_line()) {
-      nucleus::write_line(fmt::format("That was {} and not WIPE, so nothing is written.", quote(line)));
+      kernel::write_line(fmt::format("That was {} and not WIPE, so nothing is written.", quote(line)));
     }
     time_writes(rooms);
   }
-  nucleus::write_line("The diagnosis has ended. The machine can be switched off.");
-  nucleus::sleep_for_good();
+  kernel::write_line("The diagnosis has ended. The machine can be switched off.");
+  kernel::sleep_forever();
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

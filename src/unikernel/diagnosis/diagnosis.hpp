@@ -2,9 +2,9 @@
 #pragma once
 #include "unikernel/storage/disks.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // `entropy` names the sources that work.
 [[noreturn]] void diagnose(const Hardware& hardware, std::string_view entropy, Disks& disks);
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

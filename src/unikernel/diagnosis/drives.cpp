@@ -4,7 +4,7 @@
 #include "storage/disk/unallocated.hpp"
 #include "unikernel/diagnosis/checks.hpp"
 
-namespace ternmq::metal::diagnosis {
+namespace ternmq::unikernel::diagnosis {
 namespace {
 
 using namespace storage;
@@ -154,4 +154,4 @@ void time_writes(std::span<const SpareRoom> rooms) {
   send(Json{{"ternmq_write_test", 1}, {"disks", std::move(items)}});
 }
 
-}  // namespace ternmq::metal::diagnosis
+}  // namespace ternmq::unikernel::diagnosis

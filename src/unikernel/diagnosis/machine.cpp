@@ -8,7 +8,7 @@
 #include "unikernel/runtime/allocation.hpp"
 #include "unikernel/sys/cpu_description.hpp"
 
-namespace ternmq::metal::diagnosis {
+namespace ternmq::unikernel::diagnosis {
 namespace {
 
 using namespace std::chrono_literals;
@@ -19,29 +19,29 @@ struct Stalls {
   std::atomic<bool> is_done = false;
 
   void watch() {
-    const RunTime began = nucleus::run_time();
+    const RunTime began = kernel::run_time();
     for (RunTime last = began; last - began < 1s;) {
-      const RunTime now = nucleus::run_time();
+      const RunTime now = kernel::run_time();
       longest = std::max(longest, now - last);
       count += now - std::exchange(last, now) > 1ms ? 1 : 0;
     }
     is_done = true;
-    nucleus::wake(abi::Program::broker, 0);
+    kernel::wake(abi::Program::broker, 0);
   }
 };
 
 std::vector<Stalls> watch_all_cpus() {
-  std::vector<Stalls> all(nucleus::platform().cpu_count);
+  std::vector<Stalls> all(kernel::platform().cpu_count);
   const auto watch_and_sleep = [](Stalls* it) {
     it->watch();
-    nucleus::sleep_for_good();
+    kernel::sleep_forever();
   };
   for (std::uint32_t cpu = 1; cpu < all.size(); ++cpu) {
-    nucleus::start_thread<Stalls>(cpu, watch_and_sleep, &all[cpu]);
+    kernel::start_thread<Stalls>(cpu, watch_and_sleep, &all[cpu]);
   }
   all.front().watch();
   while (!std::ranges::all_of(all, [](const Stalls& it) { return it.is_done.load(); })) {
-    nucleus::sleep_until(never);
+    kernel::sleep_until(never);
   }
   return all;
 }
@@ -50,9 +50,9 @@ std::vector<Stalls> watch_all_cpus() {
 
 void check_cpu(Report& report) {
   const CpuDescription cpu = describe_cpu();
-  const std::uint32_t count = nucleus::platform().cpu_count;
+  const std::uint32_t count = kernel::platform().cpu_count;
   const std::string_view plain_firmware = processor::is_aarch64 ? "direct boot" : "BIOS";
-  const std::string_view firmware = nucleus::platform().machine.has_uefi ? "UEFI" : plain_firmware;
+  const std::string_view firmware = kernel::platform().machine.has_uefi ? "UEFI" : plain_firmware;
   say("CPU", fmt::format("{} x {}; {}, {}", count, cpu.name, cpu.architecture, firmware));
   std::string features;
   for (const std::string_view feature : cpu.features) {
@@ -68,7 +68,7 @@ void check_cpu(Report& report) {
 }
 
 void check_memory(Report& report) {
-  const std::uint64_t ram_bytes = nucleus::platform().machine.ram_bytes;
+  const std::uint64_t ram_bytes = kernel::platform().machine.ram_bytes;
   const std::size_t half = std::min(heap().free_bytes() / 4, 64 * mib);  // Larger than the caches, if memory allows.
   std::vector<std::uint8_t> memory(2 * half);
   const std::uint64_t rate =
@@ -83,7 +83,7 @@ void check_memory(Report& report) {
 
 void check_pci(const Hardware& hardware, Report& report) {
   constexpr std::uint32_t bridge_class = 6;
-  const bool is_confined = nucleus::platform().machine.confines_devices;
+  const bool is_confined = kernel::platform().machine.confines_devices;
   std::string text;
   Json items = Json::array();
   for (const PciFunction& it : hardware.pci) {
@@ -114,9 +114,9 @@ void check_clock(Report& report) {
     longest = std::max(longest, cpu.longest);
     count += cpu.count;
   }
-  const Now now = nucleus::clocks_at(nucleus::run_time());
+  const Now now = kernel::clocks_at(kernel::run_time());
   const std::string time = to_iso_time(now.stored()).substr(0, 19) + "Z";
-  const std::string_view source = nucleus::platform().machine.has_host_clock ? "host" : "battery";
+  const std::string_view source = kernel::platform().machine.has_host_clock ? "host" : "battery";
   say("Clock", fmt::format("{}, from the {} clock", time, source));
   say("Stalls", fmt::format("{} over 1 ms in a busy second; the longest took {}", count, to_time_text(longest)));
   report.json["clock"] = {{"time", time}, {"source", source}, {"stalls", count}, {"longest_stall_us", to_us(longest)}};
@@ -129,4 +129,4 @@ void check_clock(Report& report) {
   }
 }
 
-}  // namespace ternmq::metal::diagnosis
+}  // namespace ternmq::unikernel::diagnosis

@@ -1,6 +1,6 @@
 #include "unikernel/diagnosis/report.hpp"
 
-namespace ternmq::metal::diagnosis {
+namespace ternmq::unikernel::diagnosis {
 
 void say(std::string_view label, std::string_view text) {
   constexpr std::size_t margin = 9;
@@ -8,7 +8,7 @@ void say(std::string_view label, std::string_view text) {
   for (; !text.empty(); label = "") {
     const std::size_t gap = text.size() <= width ? text.size() : text.rfind(' ', width);
     const std::string_view row = text.substr(0, gap == 0 ? width : std::min(gap, width));
-    nucleus::write_line(fmt::format("{:{}}{}", label, margin, row));
+    kernel::write_line(fmt::format("{:{}}{}", label, margin, row));
     text = trim(text.substr(row.size()));
   }
 }
@@ -16,9 +16,9 @@ void say(std::string_view label, std::string_view text) {
 void send(const Json& json) {
   const std::string whole = to_json_text(json);
   for (std::size_t at = 0; at < whole.size(); at += abi::text_bytes_max) {
-    nucleus::write(std::string_view(whole).substr(at), abi::Outlet::serial_unended);
+    kernel::write(std::string_view(whole).substr(at), abi::Outlet::serial_unended);
   }
-  nucleus::write("", abi::Outlet::serial);
+  kernel::write("", abi::Outlet::serial);
 }
 
 std::string to_rate_text(std::uint64_t bytes_per_s) { return to_size_text(bytes_per_s) + "/s"; }
@@ -31,7 +31,7 @@ void Report::conclude() {
   const std::string_view good =
       cautions.empty() ? "ternmq can serve on this machine." : "ternmq can serve on this machine, but:";
   const std::string_view verdict = obstacles.empty() ? good : "ternmq cannot serve on this machine:";
-  nucleus::write_line("");
+  kernel::write_line("");
   say("VERDICT", verdict);
   for (const std::string& obstacle : obstacles) {
     say("  Fix", obstacle);
@@ -44,4 +44,4 @@ void Report::conclude() {
   json["cautions"] = cautions;
 }
 
-}  // namespace ternmq::metal::diagnosis
+}  // namespace ternmq::unikernel::diagnosis

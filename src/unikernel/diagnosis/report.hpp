@@ -10,9 +10,9 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal::diagnosis {
+namespace ternmq::unikernel::diagnosis {
 
 struct Report {
   Json json;
@@ -36,16 +36,16 @@ void send(const Json& json);
 // The mean time of a step. It repeats for a fifth of a second, or until it returns false.
 template <typename Step>
 Duration time_each(Step step) {
-  const RunTime began = nucleus::run_time();
+  const RunTime began = kernel::run_time();
   std::int64_t count = 1;
-  while (step() && nucleus::run_time() - began < std::chrono::milliseconds{200}) {
+  while (step() && kernel::run_time() - began < std::chrono::milliseconds{200}) {
     ++count;
   }
-  return std::max((nucleus::run_time() - began) / count, Duration{1});
+  return std::max((kernel::run_time() - began) / count, Duration{1});
 }
 
 [[nodiscard]] inline std::uint64_t per_second(std::uint64_t bytes, Duration span) {
   return bytes * 1'000'000'000 / static_cast<std::uint64_t>(span.count());
 }
 
-}  // namespace ternmq::metal::diagnosis
+}  // namespace ternmq::unikernel::diagnosis

@@ -7,7 +7,7 @@
 #include "unikernel/bus/dma.hpp"
 #include "unikernel/drivers/disk_drivers.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using namespace storage;
@@ -164,7 +164,7 @@ class Port final : public BlockDevice {
     port_.write(port_control, port_.read(port_control) | receives_frames);
     if ((port_.read(task_file) & busy_or_transferring) != 0) {
       port_.write(link_control, port_.read(link_control) | 1);
-      fibers_.wait_until([] { return false; }, nucleus::run_time() + 2ms);
+      fibers_.wait_until([] { return false; }, kernel::run_time() + 2ms);
       port_.write(link_control, port_.read(link_control) & ~0xFU);
     }
     if (!await_disk(fibers_, false, [&] {
@@ -263,7 +263,7 @@ Added add_ahci(const PciFunction& function, Fibers& fibers, Devices& devices) {
   }
   ahci::take_from_firmware(*controller);
   controller->write(ahci::control, works_as_ahci);
-  const bool can_interrupt = function.route_one_message();
+  const bool can_interrupt = function.enable_msi();
   const std::uint32_t ports = controller->read(ahci::ports);
   Added added;  // If a port fails, the others are still added, for the diagnosis.
   for (unsigned number = 0; number < 32 && devices.size() < disks_max; ++number) {
@@ -284,4 +284,4 @@ Added add_ahci(const PciFunction& function, Fibers& fibers, Devices& devices) {
   return added;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

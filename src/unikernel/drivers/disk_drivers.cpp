@@ -2,13 +2,13 @@
 
 #include "base/text.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 bool await_disk(Fibers& fibers, bool can_interrupt, const Fibers::Condition& is_done) {
   using namespace std::chrono_literals;
-  const RunTime deadline = nucleus::run_time() + 60s;
-  while (!fibers.wait_until(is_done, can_interrupt ? deadline : nucleus::run_time() + 500us)) {
-    if (nucleus::run_time() >= deadline) {
+  const RunTime deadline = kernel::run_time() + 60s;
+  while (!fibers.wait_until(is_done, can_interrupt ? deadline : kernel::run_time() + 500us)) {
+    if (kernel::run_time() >= deadline) {
       return false;
     }
   }
@@ -25,4 +25,4 @@ void set_size(storage::Geometry& geometry, std::uint64_t sectors, std::uint64_t 
   geometry.bytes = sector_bytes == geometry.sector_bytes ? sectors * sector_bytes : 0;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

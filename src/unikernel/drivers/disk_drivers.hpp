@@ -4,7 +4,7 @@
 #include "unikernel/bus/hardware.hpp"
 #include "unikernel/sys/fibers.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 inline constexpr std::string_view disk_kinds = "virtio-blk, virtio-scsi, NVMe or SATA (AHCI)";
 inline constexpr std::uint32_t nvme_kind = 0x01'08'02;
@@ -18,8 +18,8 @@ using Devices = std::vector<std::unique_ptr<storage::BlockDevice>>;
 using Added = std::expected<void, std::string_view>;
 
 // Each adds the disks that the controller has.
-[[nodiscard]] Added add_virtio_block(const VirtioPlace& place, Fibers& fibers, Devices& devices);
-[[nodiscard]] Added add_virtio_scsi(const VirtioPlace& place, Fibers& fibers, Devices& devices);
+[[nodiscard]] Added add_virtio_block(const VirtioLocation& place, Fibers& fibers, Devices& devices);
+[[nodiscard]] Added add_virtio_scsi(const VirtioLocation& place, Fibers& fibers, Devices& devices);
 [[nodiscard]] Added add_nvme(const PciFunction& function, Fibers& fibers, Devices& devices);
 [[nodiscard]] Added add_ahci(const PciFunction& function, Fibers& fibers, Devices& devices);
 
@@ -47,4 +47,4 @@ storage::Outcome<> in_pieces(std::uint64_t offset, Span bytes, std::size_t bytes
   return {};
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

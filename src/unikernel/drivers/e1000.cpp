@@ -7,10 +7,10 @@
 
 #include "base/assert.hpp"
 #include "unikernel/bus/dma.hpp"
-#include "unikernel/drivers/network_card.hpp"
+#include "unikernel/drivers/nic_device.hpp"
 #include "unikernel/sys/spin_lock.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 namespace intel {
@@ -76,8 +76,8 @@ class IntelRing {
 
 class IntelReceiveQueue final : public ReceiveQueue {
  public:
-  IntelReceiveQueue(Registers card, std::uint32_t count, bool can_interrupt)
-      : card_(card), ring_(card.from(intel::receive_ring), count), can_interrupt_(can_interrupt) {}
+  IntelReceiveQueue(Registers nic, std::uint32_t count, bool can_interrupt)
+      : nic_(nic), ring_(nic.from(intel::receive_ring), count), can_interrupt_(can_interrupt) {}
 
   [[nodiscard]] bool has_frame() const override { return next_ != offered_ && ring_.is_done(next_); }
 
@@ -105,8 +105,8 @@ class IntelReceiveQueue final : public ReceiveQueue {
   bool ask_for_interrupt() override {
     constexpr std::uint32_t frame_came = 1 << 7;
     if (can_interrupt_ && !has_frame()) {
-      std::ignore = card_.read(intel::interrupt_causes);  // This clears them.
-      card_.write(intel::unmask, frame_came);
+      std::ignore = nic_.read(intel::interrupt_causes);  // This clears them.
+      nic_.write(intel::unmask, frame_came);
       is_unmasked_ = true;
     }
     return !has_frame();
@@ -114,12 +114,12 @@ class IntelReceiveQueue final : public ReceiveQueue {
 
   void decline_interrupts() override {
     if (std::exchange(is_unmasked_, false)) {
-      card_.write(intel::mask, UINT32_MAX);
+      nic_.write(intel::mask, UINT32_MAX);
     }
   }
 
  private:
-  Registers card_;
+  Registers nic_;
   IntelRing ring_;
   bool can_interrupt_;
   bool is_unmasked_ = false;
@@ -130,10 +130,10 @@ class IntelReceiveQueue final : public ReceiveQueue {
 
 class IntelTransmitQueue final : public TransmitQueue {
  public:
-  IntelTransmitQueue(Registers card, std::uint32_t count) : ring_(card.from(intel::transmit_ring), count) {}
+  IntelTransmitQueue(Registers nic, std::uint32_t count) : ring_(nic.from(intel::transmit_ring), count) {}
 
   bool add(const net::OutgoingFrame& frame) override {
-    constexpr std::uint64_t ends_adds_checksum_and_reports = 0x0B << 24;
+    constexpr std::uint64_t ends_adds_crc_and_reports = 0x0B << 24;
     const std::scoped_lock guard(lock_);
     while (oldest_ != next_ && ring_.is_done(oldest_)) {
       ++oldest_;
@@ -147,7 +147,7 @@ class IntelTransmitQueue final : public TransmitQueue {
       TERNMQ_ASSERT(static_cast<std::size_t>(end - start) + piece.size() <= IntelRing::buffer_bytes);  // By the MTU.
       end = copy_bytes(end, piece);
     }
-    ring_.prepare(next_++, ends_adds_checksum_and_reports | static_cast<std::uint64_t>(end - start));
+    ring_.prepare(next_++, ends_adds_crc_and_reports | static_cast<std::uint64_t>(end - start));
     return true;
   }
 
@@ -163,9 +163,9 @@ class IntelTransmitQueue final : public TransmitQueue {
   std::uint32_t next_ = 0;
 };
 
-class IntelCard final : public NetworkCard {
+class IntelNic final : public NicDevice {
  public:
-  explicit IntelCard(Registers registers) : registers_(registers) {}
+  explicit IntelNic(Registers registers) : registers_(registers) {}
 
   [[nodiscard]] std::uint16_t mtu() const override { return 1500; }
   [[nodiscard]] bool has_link() const override { return (registers_.read(intel::status) & 2) != 0; }
@@ -175,23 +175,23 @@ class IntelCard final : public NetworkCard {
 };
 
 // During the reset, the NIC loads its MAC address from its EEPROM.
-bool reset_intel_card(Registers card) {
+bool reset_intel_nic(Registers nic) {
   using namespace std::chrono_literals;
   constexpr std::uint32_t reset = 1 << 26;
   constexpr std::uint32_t link_up = 1 << 6;
   constexpr std::uint32_t forced_speed_and_duplex = 3 << 11;
   constexpr std::uint32_t address_is_valid = 1U << 31;
-  card.write(intel::mask, UINT32_MAX);
-  card.write(intel::control, card.read(intel::control) | reset);
-  const RunTime settled = nucleus::run_time() + 20ms;  // Its registers must not be read before then.
+  nic.write(intel::mask, UINT32_MAX);
+  nic.write(intel::control, nic.read(intel::control) | reset);
+  const RunTime settled = kernel::run_time() + 20ms;  // Its registers must not be read before then.
   if (!await_at_boot(2s, [&] {
-        return nucleus::run_time() >= settled && (card.read(intel::control) & reset) == 0 &&
-               (card.read(intel::own_address + 4) & address_is_valid) != 0;
+        return kernel::run_time() >= settled && (nic.read(intel::control) & reset) == 0 &&
+               (nic.read(intel::own_address + 4) & address_is_valid) != 0;
       })) {
     return false;
   }
-  card.write(intel::mask, UINT32_MAX);
-  card.write(intel::control, (card.read(intel::control) | link_up) & ~forced_speed_and_duplex);
+  nic.write(intel::mask, UINT32_MAX);
+  nic.write(intel::control, (nic.read(intel::control) | link_up) & ~forced_speed_and_duplex);
   return true;
 }
 
@@ -201,8 +201,8 @@ bool is_e1000(const PciFunction& function) {
   return function.vendor() == intel::vendor && std::ranges::count(intel::models, function.model()) != 0;
 }
 
-OpenedCard open_e1000(const PciFunction& function, std::size_t memory_bytes) {
-  constexpr std::uint32_t receives_all_groups_without_checksum = 1 << 1 | 1 << 4 | 1 << 15 | 1 << 26;
+OpenedNic open_e1000(const PciFunction& function, std::size_t memory_bytes) {
+  constexpr std::uint32_t receives_all_multicast_strips_crc = 1 << 1 | 1 << 4 | 1 << 15 | 1 << 26;
   constexpr std::uint32_t transmits_padded = 1 << 1 | 1 << 3 | 15 << 4 | 63 << 12;
   constexpr std::uint32_t gaps_on_copper = 8 | 8 << 10 | 6 << 20;
   function.enable();
@@ -210,24 +210,24 @@ OpenedCard open_e1000(const PciFunction& function, std::size_t memory_bytes) {
   if (!registers) {
     return std::unexpected("has no registers that can be reached");
   }
-  if (!reset_intel_card(*registers)) {
+  if (!reset_intel_nic(*registers)) {
     return std::unexpected("does not reset, or has no MAC address");
   }
-  auto card = std::make_unique<IntelCard>(*registers);
-  card->model = function.model() >= intel::first_express_model ? "e1000e" : "e1000";
-  card->can_interrupt = function.route_one_message();
-  for (std::size_t i = 0; i < card->facts.mac.size(); ++i) {
-    card->facts.mac[i] = static_cast<std::uint8_t>(registers->read(intel::own_address + i / 4 * 4) >> i % 4 * 8);
+  auto nic = std::make_unique<IntelNic>(*registers);
+  nic->model = function.model() >= intel::first_express_model ? "e1000e" : "e1000";
+  nic->can_interrupt = function.enable_msi();
+  for (std::size_t i = 0; i < nic->facts.mac.size(); ++i) {
+    nic->facts.mac[i] = static_cast<std::uint8_t>(registers->read(intel::own_address + i / 4 * 4) >> i % 4 * 8);
   }
   const auto count = static_cast<std::uint32_t>(
       std::clamp<std::size_t>(std::bit_floor(memory_bytes / 2 / IntelRing::buffer_bytes), 64, 1024));
-  card->receiving.push_back(std::make_unique<IntelReceiveQueue>(*registers, count, card->can_interrupt));
-  card->transmitting.push_back(std::make_unique<IntelTransmitQueue>(*registers, count));
+  nic->receiving.push_back(std::make_unique<IntelReceiveQueue>(*registers, count, nic->can_interrupt));
+  nic->transmitting.push_back(std::make_unique<IntelTransmitQueue>(*registers, count));
   registers->write(intel::transmit_gaps, gaps_on_copper);
   registers->write(intel::transmit_control, transmits_padded);
-  registers->write(intel::receive_control, receives_all_groups_without_checksum);
-  card->receiving.front()->refill();
-  return card;
+  registers->write(intel::receive_control, receives_all_multicast_strips_crc);
+  nic->receiving.front()->refill();
+  return nic;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

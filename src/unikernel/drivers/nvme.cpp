@@ -8,7 +8,7 @@
 #include "unikernel/bus/dma.hpp"
 #include "unikernel/drivers/disk_drivers.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using namespace storage;
@@ -250,7 +250,7 @@ std::expected<std::shared_ptr<Controller>, std::string_view> start(const PciFunc
   if (!becomes(0)) {
     return std::unexpected("does not reset");
   }
-  const bool can_interrupt = function.route_messages(1) != 0 || function.route_one_message();
+  const bool can_interrupt = function.enable_msix(1) != 0 || function.enable_msi();
   auto controller = std::make_shared<Controller>(*bells, stride, size, can_interrupt, fibers);
   registers->write(admin_sizes, (size - 1) << 16 | (size - 1));
   registers->write_halves(admin_commands, controller->admin.commands_address());
@@ -283,4 +283,4 @@ Added add_nvme(const PciFunction& function, Fibers& fibers, Devices& devices) {
   return {};
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

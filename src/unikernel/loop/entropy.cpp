@@ -16,16 +16,16 @@
 #include "unikernel/sys/spin_lock.hpp"
 #include "unikernel/virtio/virtio_device.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 constexpr std::size_t seed_bytes = SHA512_DIGEST_LENGTH / 2;
 constexpr std::size_t sample_bytes = 2 * seed_bytes;
 
 // Each seed is half of a digest over fresh samples from every source. The other half goes into the next digest.
-class Gatherer {
+class EntropyPool {
  public:
-  void open_device(const VirtioPlace& place) {
+  void open_device(const VirtioLocation& place) {
     if (auto device = VirtioDevice::open(place, [](std::uint64_t /*offered*/) { return 0UL; }, 0)) {
       queue_ = device->make_queue(0).release();
       buffer_ = take_dma_memory(sample_bytes);
@@ -92,7 +92,7 @@ class Gatherer {
 
   bool add_from_cpu() {
     std::array<std::uint64_t, sample_bytes / 8> words{};
-    return processor::fill_random(nucleus::platform().machine, words) && add_checked(words);
+    return processor::fill_random(kernel::platform().machine, words) && add_checked(words);
   }
 
   bool add_jitter() {
@@ -116,39 +116,39 @@ class Gatherer {
   std::array<std::uint8_t, seed_bytes> carried_{};
 };
 
-constinit Gatherer gatherer;
+constinit EntropyPool entropy_pool;
 bool has_source = false;
 
 }  // namespace
 
 std::string start_entropy(const Hardware& hardware) {
   if (const auto devices = hardware.virtio_of(VirtioKind::entropy); !devices.empty()) {
-    gatherer.open_device(devices.front());
+    entropy_pool.open_device(devices.front());
   }
-  std::string sources = gatherer.gather({}, true);
+  std::string sources = entropy_pool.gather({}, true);
   has_source = !sources.empty();
   return sources;
 }
 
 std::uint64_t draw_stack_canary() {
   std::array<std::uint8_t, sizeof(std::uint64_t)> bytes{};
-  gatherer.gather(bytes, false);
+  entropy_pool.gather(bytes, false);
   return std::bit_cast<std::uint64_t>(bytes) << 8;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel
 
 // Each seed is chained to the earlier ones, so a source that fails after boot leaves later seeds as strong as the
 // first.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int getentropy(void* buffer, std::size_t bytes) {
-  using namespace ternmq::metal;
+  using namespace ternmq::unikernel;
   if (!has_source) {
     errno = EIO;
     return -1;
   }
   for (std::size_t done = 0; done < bytes; done += seed_bytes) {
-    gatherer.gather({static_cast<std::uint8_t*>(buffer) + done, std::min(seed_bytes, bytes - done)}, false);
+    entropy_pool.gather({static_cast<std::uint8_t*>(buffer) + done, std::min(seed_bytes, bytes - done)}, false);
   }
   return 0;
 }

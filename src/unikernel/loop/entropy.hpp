@@ -3,9 +3,9 @@
 #include <string>
 
 #include "unikernel/bus/hardware.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Tries virtio-rng, the CPU's generator and timing jitter. Returns the names of those that work: empty if none does.
 [[nodiscard]] std::string start_entropy(const Hardware& hardware);
@@ -17,9 +17,9 @@ inline constexpr std::string_view no_entropy_text =
 // Replaces the kernel's stack canary with one from those sources. No function that is already running on this thread
 // may return afterwards.
 [[gnu::always_inline]] inline void renew_stack_canary() {
-  if (processor::has_canary_for_each_thread || nucleus::this_cpu() == 0) {
+  if (processor::has_canary_for_each_thread || kernel::this_cpu() == 0) {
     processor::stack_canary() = draw_stack_canary();
   }
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -5,9 +5,9 @@
 #include "tls/openssl_setup.hpp"
 #include "tls/packed_config.hpp"
 #include "unikernel/runtime/allocation.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 using namespace std::chrono_literals;
 
@@ -15,14 +15,14 @@ ImageSupervisor::ImageSupervisor(config::Config config, std::uint32_t shard_coun
     : log_(log), shard_count_(shard_count), has_disk_(has_disk) {
   const auto setup = ImageSupervisor::prepare(std::move(config));
   if (!setup) {
-    nucleus::refuse(setup.error());
+    kernel::refuse(setup.error());
   }
   first_setup_ = *setup;
 }
 
 void ImageSupervisor::ask_to_reload() {
   wants_reload_ = true;
-  nucleus::wake(abi::Program::broker, 0);
+  kernel::wake(abi::Program::broker, 0);
 }
 
 std::optional<std::expected<config::Config, std::string>> ImageSupervisor::take_reloaded() {
@@ -37,7 +37,7 @@ std::expected<config::Config, std::string> ImageSupervisor::unpack(Bytes packed,
   if (!opened) {
     return std::unexpected(opened.error());
   }
-  if (auto refusal = config::refusal_by(nucleus::start().command_line.data(), opened->is_development, opened->signer)) {
+  if (auto refusal = config::refusal_by(kernel::start().command_line.data(), opened->is_development, opened->signer)) {
     return std::unexpected(std::move(*refusal));
   }
   const config::Config& config = opened->config;
@@ -58,7 +58,7 @@ std::uint64_t ImageSupervisor::memory_bytes() { return heap().total_bytes() - he
 void ImageSupervisor::restart() {
   is_stopping_ = true;
   for (std::uint32_t cpu = 0; cpu < shard_count_; ++cpu) {
-    nucleus::wake(abi::Program::broker, cpu);
+    kernel::wake(abi::Program::broker, cpu);
   }
 }
 
@@ -68,9 +68,9 @@ RunTime ImageSupervisor::restart_when_stopped(RunTime now) {
   restart_at_ = std::min(restart_at_, now + (stopped_shards_ == shard_count_ ? 500ms : 6000ms));
   if (restart_at_ <= now) {
     log_.write_all();
-    nucleus::call(abi::Call::restart);
+    kernel::call(abi::Call::restart);
   }
   return now + 50ms;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -5,7 +5,7 @@
 #include "platform/supervisor.hpp"
 #include "unikernel/sys/console_log.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 class ImageSupervisor final : public Supervisor {
  public:
@@ -40,4 +40,4 @@ class ImageSupervisor final : public Supervisor {
   RunTime restart_at_ = never;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -4,12 +4,12 @@
 
 #include "base/bytes.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 inline constexpr std::size_t shard_bytes_min = 12 * mib;
 
 struct MemoryPlan {
-  std::size_t card_bytes;
+  std::size_t nic_bytes;
   // For each shard.
   std::size_t inbox_bytes;
   std::size_t tcp_bytes;
@@ -20,4 +20,4 @@ MemoryPlan plan_memory(std::uint32_t shard_count);
 // A separate check, because the broker's memory budget does not count what TLS 1.2 connections keep in OpenSSL.
 bool has_room_for_handshake();
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -4,7 +4,7 @@
 
 #include "base/time.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Polling helps only if the next work comes sooner than a sleep would take. So the window grows after a short sleep,
 // and shrinks after a long one: an idle machine does not poll at all.
@@ -26,4 +26,4 @@ class PollWindow {
   Duration length_{};
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

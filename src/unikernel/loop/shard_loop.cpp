@@ -13,10 +13,10 @@
 #include "unikernel/loop/wall_clock.hpp"
 #include "unikernel/runtime/allocation.hpp"
 #include "unikernel/storage/worker_handoff.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 #include "unikernel/sys/sliced_job.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using namespace std::chrono_literals;
@@ -24,7 +24,7 @@ using namespace std::chrono_literals;
 constexpr int frames_per_turn = 128;
 // How often to poll for events without an interrupt: frames on a NIC without MSI, and room in a transmit ring that has
 // long been full.
-constexpr Duration look_again = 1ms;
+constexpr Duration poll_period = 1ms;
 // The broker's timers count seconds. Rounding deadlines up to this grid makes many clients' keep-alives cost a few
 // wake-ups a second, not one each.
 constexpr auto timer_grid = 250ms;
@@ -35,8 +35,8 @@ Socket socket_of(net::Handle handle) { return Socket{std::to_underlying(handle)}
 ConnectionId id_of(net::Tag tag) { return std::bit_cast<ConnectionId>(tag); }
 Endpoint remote_of(const net::Flow& flow) { return {net::to_address(flow.remote), flow.remote_port}; }
 
-net::Settings settings_for(const Site& site, ShardIndex index) {
-  net::Settings settings = site.network;
+net::Settings settings_for(const SharedMachineState& machine_state, ShardIndex index) {
+  net::Settings settings = machine_state.network;
   settings.is_first = index == 0;
   return settings;
 }
@@ -51,20 +51,20 @@ std::vector<ListenerIndex> listeners_on(const config::Config& config, const net:
   return open;
 }
 
-class ShardLoop final : public Machine, public net::Owner, public net::Nic {
+class ShardLoop final : public Machine, public net::StackHandler, public net::Nic {
  public:
-  ShardLoop(Site& site, ShardIndex index)
-      : site_(site),
+  ShardLoop(SharedMachineState& machine_state, ShardIndex index)
+      : machine_state_(machine_state),
         index_(index),
-        receiving_(site.card.receive_queue(index)),
-        transmitting_(site.card.transmit_queue(index)),
-        digest_(site.digest_key),
-        now_(nucleus::run_time()),
-        status_(index, site.log, now_),
-        crypto_(tls::make_crypto(*site.shared.first_setup, has_room_for_handshake)),
-        shard_(site.shared, index, *this, *crypto_, site.log),
-        stack_(settings_for(site, index), *this, *this, site.log),
-        wall_clock_(site.config.time, index == 0, stack_, site.log) {}
+        receiving_(machine_state.nic.receive_queue(index)),
+        transmitting_(machine_state.nic.transmit_queue(index)),
+        digest_(machine_state.digest_key),
+        now_(kernel::run_time()),
+        status_(index, machine_state.log, now_),
+        crypto_(tls::make_crypto(*machine_state.shared.first_setup, has_room_for_handshake)),
+        shard_(machine_state.shared, index, *this, *crypto_, machine_state.log),
+        stack_(settings_for(machine_state, index), *this, *this, machine_state.log),
+        wall_clock_(machine_state.config.time, index == 0, stack_, machine_state.log) {}
 
   [[noreturn]] void run() {
     for (;;) {
@@ -86,15 +86,15 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
       background_.run_slice();
       was_busy_ = true;
     }
-    now_ = std::max(now_, nucleus::run_time());
-    was_busy_ |= runs_storage() && site_.fibers.run_ready(now_);
-    wall_clock_.begin_turn(now_, site_.shared.time_floor.load(std::memory_order_relaxed));
-    shard_.begin_turn(nucleus::clocks_at(now_));
+    now_ = std::max(now_, kernel::run_time());
+    was_busy_ |= runs_storage() && machine_state_.fibers.run_ready(now_);
+    wall_clock_.begin_turn(now_, machine_state_.shared.time_floor.load(std::memory_order_relaxed));
+    shard_.begin_turn(kernel::clocks_at(now_));
     stack_.begin_turn(now_);
     follow_address();
     receive_frames();
     stack_.advance();
-    const RunTime stop_deadline = site_.supervisor.is_stopping() ? stop() : never;
+    const RunTime stop_deadline = machine_state_.supervisor.is_stopping() ? stop() : never;
     const RunTime shard_deadline = shard_.end_turn();
     const RunTime clock_deadline = wall_clock_.end_turn(shared_version_ != 0);
     const RunTime stack_deadline = stack_.flush();
@@ -104,34 +104,34 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     }
     const RunTime address_deadline = index_ == 0 ? share_address() : never;
     if (status_.next_deadline() <= now_) {
-      status_.report(now_, stack_.counters(), site_.steering.dropped_frames());
+      status_.report(now_, stack_.counters(), machine_state_.steering.dropped_frames());
     }
-    site_.log.write_some(now_);
+    machine_state_.log.write_some(now_);
     return std::min({on_grid(shard_deadline), stack_deadline, address_deadline, clock_deadline, stop_deadline,
-                     card_deadline(), status_.next_deadline(), site_.log.next_deadline(),
-                     runs_storage() ? site_.fibers.next_deadline() : never});
+                     nic_deadline(), status_.next_deadline(), machine_state_.log.next_deadline(),
+                     runs_storage() ? machine_state_.fibers.next_deadline() : never});
   }
 
   void tell_watchdog() const {
     volatile abi::ThreadHeader& header = *processor::thread_header();
-    const std::uint64_t turns = site_.shared.counters[index_].turns.read();
+    const std::uint64_t turns = machine_state_.shared.counters[index_].turns.read();
     header.turns = turns;
-    header.hang_limit_s = turns != 0 ? site_.config.server.watchdog_s : 0;
+    header.hang_limit_s = turns != 0 ? machine_state_.config.server.watchdog_s : 0;
   }
 
   RunTime stop() {
     shard_.stop();
     if (shard_.has_stopped() && !std::exchange(has_stopped_, true)) {
-      site_.supervisor.note_shard_stopped();
+      machine_state_.supervisor.note_shard_stopped();
     }
-    return index_ == 0 ? site_.supervisor.restart_when_stopped(now_) : now_ + link_check_period;
+    return index_ == 0 ? machine_state_.supervisor.restart_when_stopped(now_) : now_ + link_check_period;
   }
 
-  [[nodiscard]] bool runs_storage() const { return index_ == 0 && site_.storage != nullptr; }
+  [[nodiscard]] bool runs_storage() const { return index_ == 0 && machine_state_.storage != nullptr; }
 
   [[nodiscard]] bool worker_needs_this_cpu() const {
-    return site_.storage != nullptr && index_ == nucleus::platform().worker_cpu() &&
-           whose_turn().load(std::memory_order_relaxed) == abi::Program::worker;
+    return machine_state_.storage != nullptr && index_ == kernel::platform().worker_cpu() &&
+           window_owner().load(std::memory_order_relaxed) == abi::Program::worker;
   }
 
   [[nodiscard]] RunTime on_grid(RunTime deadline) const {
@@ -139,15 +139,15 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
                                                  : deadline + (timer_grid - deadline.time_since_epoch() % timer_grid);
   }
 
-  [[nodiscard]] RunTime card_deadline() const {
+  [[nodiscard]] RunTime nic_deadline() const {
     if (stack_.awaits_ring()) {
-      return now_ + std::clamp<Duration>(now_ - last_transmitted_, 50us, look_again);
+      return now_ + std::clamp<Duration>(now_ - last_transmitted_, 50us, poll_period);
     }
-    return receiving_ != nullptr && !site_.card.can_interrupt ? now_ + look_again : never;
+    return receiving_ != nullptr && !machine_state_.nic.can_interrupt ? now_ + poll_period : never;
   }
 
   void receive_frames() {
-    FlowSteering& steering = site_.steering;
+    FlowSteering& steering = machine_state_.steering;
     was_busy_ |= steering.read_inbox(index_, [&](const net::IncomingFrame& frame) { stack_.receive(frame); });
     if (receiving_ != nullptr && receiving_->has_frame()) {
       was_busy_ = true;
@@ -169,12 +169,13 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
 
   void sleep_until(RunTime deadline) {
-    if (shard_.may_sleep() && site_.steering.may_sleep(index_) && !(runs_storage() && site_.fibers.has_ready()) &&
+    if (shard_.may_sleep() && machine_state_.steering.may_sleep(index_) &&
+        !(runs_storage() && machine_state_.fibers.has_ready()) &&
         (receiving_ == nullptr || receiving_->ask_for_interrupt())) {
-      nucleus::sleep_until(deadline);
-      poll_window_.on_woken(nucleus::run_time());
+      kernel::sleep_until(deadline);
+      poll_window_.on_woken(kernel::run_time());
     }
-    site_.steering.end_sleep(index_);
+    machine_state_.steering.end_sleep(index_);
     if (receiving_ != nullptr) {
       receiving_->decline_interrupts();
     }
@@ -185,19 +186,19 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     if (stack_.addresses_version() == shared_version_) {
       return never;
     }
-    if (!site_.card.has_link()) {
+    if (!machine_state_.nic.has_link()) {
       if (!std::exchange(has_warned_of_link_, true)) {
-        site_.log.print(LogLevel::warning, "the network card has no link; waiting for one");
+        machine_state_.log.print(LogLevel::warning, "the network card has no link; waiting for one");
       }
       return now_ + link_check_period;
     }
     shared_version_ = stack_.addresses_version();
-    site_.board.post(stack_.addresses());
+    machine_state_.address_broadcast.post(stack_.addresses());
     return never;
   }
 
   void follow_address() {
-    const auto addresses = site_.board.take_news(index_);
+    const auto addresses = machine_state_.address_broadcast.take_update(index_);
     if (!addresses) {
       return;
     }
@@ -206,10 +207,10 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
       stack_.set_addressing(addresses->v6);
     }
     for (const net::Scope scope : net::all_scopes) {
-      open_listeners_[std::to_underlying(scope)] = listeners_on(site_.config, addresses->own(scope));
+      open_listeners_[std::to_underlying(scope)] = listeners_on(machine_state_.config, addresses->own(scope));
     }
     if (runs_storage() && !(listeners_of(net::Scope::ipv4).empty() && listeners_of(net::Scope::ipv6).empty())) {
-      site_.storage->note_ready();
+      machine_state_.storage->note_ready();
     }
   }
 
@@ -219,8 +220,8 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 
   std::optional<ListenerIndex> listener_of(const net::Flow& flow) const {
     const std::vector<ListenerIndex>& open = listeners_of(flow.remote.scope());
-    const auto found =
-        std::ranges::find(open, flow.local_port, [&](ListenerIndex it) { return site_.config.listeners[it].port; });
+    const auto found = std::ranges::find(open, flow.local_port,
+                                         [&](ListenerIndex it) { return machine_state_.config.listeners[it].port; });
     return found == open.end() ? std::nullopt : std::optional(*found);
   }
 
@@ -236,7 +237,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 
   bool has_time_for(const net::Flow& flow) override {
     const auto listener = listener_of(flow);
-    return listener && !shard_.is_crowded(*listener) && !shard_.has_had_its_share(*listener, remote_of(flow));
+    return listener && !shard_.is_crowded(*listener) && !shard_.is_source_over_share(*listener, remote_of(flow));
   }
 
   std::optional<net::Tag> on_accepted(const net::Flow& flow, net::Handle handle) override {
@@ -250,7 +251,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
 
   bool may_begin(const net::Flow& flow) override {
-    return !listener_of(flow) && site_.steering.may_begin(index_, flow);
+    return !listener_of(flow) && machine_state_.steering.may_begin(index_, flow);
   }
 
   std::optional<net::Tag> on_dialed(net::DialTag dial, const net::Flow& flow, net::Handle handle) override {
@@ -288,18 +289,18 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
   }
 
   void on_detached(net::Tag tag, std::unique_ptr<net::MovingConnection> connection) override {
-    site_.steering.begin_move(connection->flow());
+    machine_state_.steering.begin_move(connection->flow());
     shard_.on_detached(id_of(tag), DetachedSocket{processor::address_of(connection.release())});
   }
 
   Socket adopt(DetachedSocket socket, ConnectionId id) override {
     std::unique_ptr<net::MovingConnection> connection(
         processor::at_address<net::MovingConnection>(std::to_underlying(socket)));
-    site_.steering.end_move(index_, connection->flow());
+    machine_state_.steering.end_move(index_, connection->flow());
     return socket_of(stack_.adopt(std::move(connection), std::bit_cast<net::Tag>(id)));
   }
 
-  void on_adopted_flow_gone(const net::Flow& flow) override { site_.steering.forget(flow); }
+  void on_adopted_flow_gone(const net::Flow& flow) override { machine_state_.steering.forget(flow); }
   std::uint64_t keyed_digest(Bytes bytes) override { return digest_(bytes); }
 
   void send(Socket socket, Buffer bytes) override { stack_.send(handle_of(socket), std::move(bytes)); }
@@ -315,9 +316,9 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     background_.start(job);
     was_busy_ = true;
   }
-  void wake(ShardIndex shard) override { nucleus::wake(abi::Program::broker, shard); }
+  void wake(ShardIndex shard) override { kernel::wake(abi::Program::broker, shard); }
 
-  [[nodiscard]] Capabilities capabilities() const override { return site_.card.facts; }
+  [[nodiscard]] Capabilities capabilities() const override { return machine_state_.nic.facts; }
 
   bool transmit(const net::OutgoingFrame& frame) override {
     const bool fits = transmitting_.add(frame);
@@ -326,7 +327,7 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
     return fits;
   }
 
-  Site& site_;
+  SharedMachineState& machine_state_;
   ShardIndex index_;
   ReceiveQueue* receiving_;
   TransmitQueue& transmitting_;
@@ -350,11 +351,11 @@ class ShardLoop final : public Machine, public net::Owner, public net::Nic {
 
 }  // namespace
 
-void run_shard(Site* site) {
-  if (nucleus::this_cpu() != 0) {  // CPU 0 did this before its fibers started.
+void run_shard(SharedMachineState* machine_state) {
+  if (kernel::this_cpu() != 0) {  // CPU 0 did this before its fibers started.
     renew_stack_canary();
   }
-  std::make_unique<ShardLoop>(*site, nucleus::this_cpu())->run();
+  std::make_unique<ShardLoop>(*machine_state, kernel::this_cpu())->run();
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -1,10 +1,10 @@
 // One CPU's event loop, which connects the NIC, a network stack and a shard.
 #pragma once
-#include "unikernel/loop/site.hpp"
+#include "unikernel/loop/shared_machine_state.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Runs the shard whose index is this CPU's number.
-[[noreturn]] void run_shard(Site* site);
+[[noreturn]] void run_shard(SharedMachineState* machine_state);
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

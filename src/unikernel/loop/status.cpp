@@ -4,7 +4,7 @@
 
 #include "unikernel/runtime/allocation.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 using namespace std::chrono_literals;
 
@@ -28,4 +28,4 @@ void Status::report(RunTime now, const net::Counters& counters, std::uint64_t un
              (heap().total_bytes() - heap().free_bytes()) / kib, heap().free_bytes() / kib);
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

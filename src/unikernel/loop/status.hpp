@@ -6,7 +6,7 @@
 #include "net/wire/counters.hpp"
 #include "platform/machine.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 class Status {
  public:
@@ -23,4 +23,4 @@ class Status {
   std::uint64_t frames_at_last_report_ = 0;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

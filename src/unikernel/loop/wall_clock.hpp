@@ -4,9 +4,9 @@
 #include <openssl/rand.h>
 
 #include "net/time/time_client.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 class WallClock {
  public:
@@ -23,7 +23,7 @@ class WallClock {
       follow_host(now);
     }
     if (client_ != nullptr) {
-      client_->begin_turn({now, nucleus::since_epoch({}), floor});
+      client_->begin_turn({now, kernel::since_epoch({}), floor});
     }
   }
 
@@ -33,7 +33,7 @@ class WallClock {
       return host_due_;
     }
     if (const Duration step = client_->advance(); step != Duration{}) {
-      nucleus::wall_correction = nucleus::wall_correction.load() + step;
+      kernel::wall_correction = kernel::wall_correction.load() + step;
     }
     return std::min(host_due_, client_->next_deadline());
   }
@@ -51,9 +51,9 @@ class WallClock {
   void follow_host(RunTime now) {
     using namespace std::chrono_literals;
     host_due_ = now + 10s;
-    const Duration before = nucleus::since_epoch(now);
-    nucleus::call(abi::Call::refresh_wall_clock);
-    if (std::chrono::abs(nucleus::since_epoch(now) - before) > 1s) {
+    const Duration before = kernel::since_epoch(now);
+    kernel::call(abi::Call::refresh_wall_clock);
+    if (std::chrono::abs(kernel::since_epoch(now) - before) > 1s) {
       RAND_poll();  // Reseed: a jump can mean a restored snapshot, which would repeat its random numbers.
       if (client_ != nullptr) {
         client_->start_over();
@@ -65,4 +65,4 @@ class WallClock {
   std::unique_ptr<net::TimeClient> client_;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -4,9 +4,9 @@
 #include <mutex>
 
 #include "config/validate/networking.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 AddressBroadcast::AddressBroadcast(const config::Config& config, std::uint32_t shard_count, ConsoleLog& log)
     : config_(config), log_(log), seen_(shard_count) {}
@@ -18,7 +18,7 @@ void AddressBroadcast::post(const net::Addresses& addresses) {
     ++version_;
   }
   for (ShardIndex shard = 0; shard < seen_.size(); ++shard) {
-    nucleus::wake(abi::Program::broker, shard);
+    kernel::wake(abi::Program::broker, shard);
   }
 }
 
@@ -52,9 +52,9 @@ void AddressBroadcast::announce() {
   if (addresses.empty()) {
     log_.print(LogLevel::warning, "the machine has lost its address, and cannot serve clients until it gets one");
   } else if (!places.empty()) {
-    nucleus::call(abi::Call::mark_serving);
+    kernel::call(abi::Call::mark_serving);
     log_.announce("TERNMQ READY" + places);
-  } else if (awaits_other_version()) {
+  } else if (awaits_other_ip_version()) {
     log_.print(LogLevel::notice, "no listener is bound to {}; waiting for an address of the other IP version",
                addresses);
   } else {
@@ -63,7 +63,7 @@ void AddressBroadcast::announce() {
   }
 }
 
-bool AddressBroadcast::awaits_other_version() const {
+bool AddressBroadcast::awaits_other_ip_version() const {
   const auto& [own4, own6] = announced_;
   return std::ranges::any_of(config_.listeners, [&](const config::Listener& listener) {
     return (own4 == net::Ip{} && config::serves_family(listener, config::Family::ipv4)) ||
@@ -71,4 +71,4 @@ bool AddressBroadcast::awaits_other_version() const {
   });
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -8,7 +8,7 @@
 #include "platform/machine.hpp"
 #include "unikernel/sys/console_log.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 class AddressBroadcast : Pinned {
  public:
@@ -17,14 +17,14 @@ class AddressBroadcast : Pinned {
   // Called by the first shard, which is the one that obtains addresses.
   void post(const net::Addresses& addresses);
   // The addresses, if they were posted since this shard last asked.
-  [[nodiscard]] std::optional<net::Addresses> take_news(ShardIndex self) {
+  [[nodiscard]] std::optional<net::Addresses> take_update(ShardIndex self) {
     return seen_[self] == version_.load(std::memory_order_acquire) ? std::nullopt : std::optional(read(self));
   }
 
  private:
   net::Addresses read(ShardIndex self);
   void announce();
-  [[nodiscard]] bool awaits_other_version() const;
+  [[nodiscard]] bool awaits_other_ip_version() const;
 
   const config::Config& config_;
   ConsoleLog& log_;
@@ -35,4 +35,4 @@ class AddressBroadcast : Pinned {
   std::vector<std::uint32_t> seen_;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -6,7 +6,7 @@
 
 #include "base/assert.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 FlowDigest::FlowDigest(const Key& key) {
   const tls::Owned<EVP_MAC> siphash(EVP_MAC_fetch(nullptr, "SIPHASH", nullptr));
@@ -28,4 +28,4 @@ std::uint64_t FlowDigest::operator()(Bytes bytes) {
   return std::bit_cast<std::uint64_t>(digest);
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

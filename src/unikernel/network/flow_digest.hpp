@@ -6,7 +6,7 @@
 #include "base/bytes.hpp"
 #include "tls/crypto/openssl.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // One per shard.
 class FlowDigest {
@@ -20,4 +20,4 @@ class FlowDigest {
   tls::Owned<EVP_MAC_CTX> context_;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -5,7 +5,7 @@
 
 #include "net/host/stack.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using Kind = net::Destination::Kind;
@@ -15,7 +15,7 @@ constexpr std::size_t stripe_count = 64;
 // A move takes one turn, in which a new connection cannot send much.
 constexpr std::size_t held_bytes_max = 128 * kib;
 
-struct Label {
+struct FramePrefix {
   std::uint32_t bytes;
   std::uint32_t checksum_is_trusted;
 };
@@ -23,7 +23,7 @@ struct Label {
 }  // namespace
 
 FlowSteering::FlowSteering(std::uint32_t shard_count, const KeyedHash& hash, std::size_t inbox_bytes_max)
-    : hash_(hash), inbox_bytes_max_(inbox_bytes_max), desks_(shard_count) {
+    : hash_(hash), inbox_bytes_max_(inbox_bytes_max), mailboxes_(shard_count) {
   while (stripes_.size() < stripe_count) {
     stripes_.push_back(std::make_unique<Stripe>(hash_));
   }
@@ -34,63 +34,63 @@ FlowSteering::Stripe& FlowSteering::stripe_of(const net::Flow& flow) {
 }
 
 ShardIndex FlowSteering::first_owner(std::uint64_t hash) const {
-  return static_cast<ShardIndex>((hash >> 32) * desks_.size() >> 32);
+  return static_cast<ShardIndex>((hash >> 32) * mailboxes_.size() >> 32);
 }
 
 void FlowSteering::add_frame(Frames& frames, const net::IncomingFrame& frame, std::size_t bytes_max) {
-  if (frames.size() + sizeof(Label) + frame.bytes.size() > bytes_max) {
+  if (frames.size() + sizeof(FramePrefix) + frame.bytes.size() > bytes_max) {
     ++dropped_frames_;
     return;
   }
-  const auto label = std::bit_cast<std::array<std::uint8_t, sizeof(Label)>>(
-      Label{static_cast<std::uint32_t>(frame.bytes.size()), frame.checksum_is_trusted ? 1U : 0U});
-  frames.insert(frames.end(), label.begin(), label.end());
+  const auto prefix = std::bit_cast<std::array<std::uint8_t, sizeof(FramePrefix)>>(
+      FramePrefix{static_cast<std::uint32_t>(frame.bytes.size()), frame.checksum_is_trusted ? 1U : 0U});
+  frames.insert(frames.end(), prefix.begin(), prefix.end());
   frames.insert(frames.end(), frame.bytes.begin(), frame.bytes.end());
 }
 
 net::IncomingFrame FlowSteering::take_frame(Bytes& frames) {
-  Label label{};
-  std::memcpy(&label, frames.data(), sizeof(label));
-  const Bytes bytes = frames.subspan(sizeof(label), label.bytes);
-  frames = frames.subspan(sizeof(label) + label.bytes);
-  return {bytes, label.checksum_is_trusted != 0};
+  FramePrefix prefix{};
+  std::memcpy(&prefix, frames.data(), sizeof(prefix));
+  const Bytes bytes = frames.subspan(sizeof(prefix), prefix.bytes);
+  frames = frames.subspan(sizeof(prefix) + prefix.bytes);
+  return {bytes, prefix.checksum_is_trusted != 0};
 }
 
 void FlowSteering::post(ShardIndex self, ShardIndex to, const net::IncomingFrame& frame) {
-  Desk& desk = desks_[to];
-  const std::scoped_lock guard(desk.lock);
-  add_frame(desk.inbox, frame, inbox_bytes_max_);
-  desk.has_frames = true;
-  if (desk.is_asleep && desk.is_asleep.exchange(false)) {
-    desks_[self].sleepers |= std::uint64_t{1} << to;
+  Mailbox& mailbox = mailboxes_[to];
+  const std::scoped_lock guard(mailbox.lock);
+  add_frame(mailbox.inbox, frame, inbox_bytes_max_);
+  mailbox.has_frames = true;
+  if (mailbox.is_asleep && mailbox.is_asleep.exchange(false)) {
+    mailboxes_[self].sleepers |= std::uint64_t{1} << to;
   }
 }
 
 Bytes FlowSteering::take_inbox(ShardIndex self) {
-  Desk& desk = desks_[self];
-  desk.being_read.clear();
-  if (desk.has_frames.load(std::memory_order_relaxed)) {
-    const std::scoped_lock guard(desk.lock);
-    desk.inbox.swap(desk.being_read);
-    desk.has_frames = false;
+  Mailbox& mailbox = mailboxes_[self];
+  mailbox.being_read.clear();
+  if (mailbox.has_frames.load(std::memory_order_relaxed)) {
+    const std::scoped_lock guard(mailbox.lock);
+    mailbox.inbox.swap(mailbox.being_read);
+    mailbox.has_frames = false;
   }
-  return desk.being_read;
+  return mailbox.being_read;
 }
 
 bool FlowSteering::may_sleep(ShardIndex self) {
-  desks_[self].is_asleep = true;
-  return !desks_[self].has_frames;
+  mailboxes_[self].is_asleep = true;
+  return !mailboxes_[self].has_frames;
 }
 
 bool FlowSteering::route(ShardIndex self, const net::IncomingFrame& frame) {
-  if (desks_.size() == 1) {
+  if (mailboxes_.size() == 1) {
     return true;
   }
   const net::Destination destination = net::destination_of(frame.bytes);
   if (destination.kind == Kind::flow) {
     return route_flow(self, destination.flow, frame);
   }
-  const std::size_t takers = destination.kind == Kind::every ? desks_.size() : 1;
+  const std::size_t takers = destination.kind == Kind::every ? mailboxes_.size() : 1;
   for (ShardIndex shard = 0; shard < takers; ++shard) {
     if (shard != self) {
       post(self, shard, frame);
@@ -158,4 +158,4 @@ void FlowSteering::forget(const net::Flow& flow) {
   stripe.owners.erase(flow);
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -11,7 +11,7 @@
 #include "platform/machine.hpp"
 #include "unikernel/sys/spin_lock.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // A flow begins on the shard that its hash selects. Only flows that have moved to their session's shard are in a table.
 // The argument `self` is the calling shard.
@@ -46,9 +46,9 @@ class FlowSteering : Pinned {
 
   // False if frames are waiting. Otherwise, the next shard to post one is told by `take_sleepers` to wake this shard.
   [[nodiscard]] bool may_sleep(ShardIndex self);
-  void end_sleep(ShardIndex self) { desks_[self].is_asleep.store(false, std::memory_order_relaxed); }
+  void end_sleep(ShardIndex self) { mailboxes_[self].is_asleep.store(false, std::memory_order_relaxed); }
   // A bit for each shard to wake.
-  [[nodiscard]] std::uint64_t take_sleepers(ShardIndex self) { return std::exchange(desks_[self].sleepers, 0); }
+  [[nodiscard]] std::uint64_t take_sleepers(ShardIndex self) { return std::exchange(mailboxes_[self].sleepers, 0); }
 
   // Frames dropped because an inbox, or the buffer for moving flows, was full.
   [[nodiscard]] std::uint64_t dropped_frames() const { return dropped_frames_; }
@@ -69,7 +69,7 @@ class FlowSteering : Pinned {
     Frames held;
   };
 
-  struct Desk {
+  struct Mailbox {
     alignas(64) SpinLock lock;
     Frames inbox;
     std::atomic<bool> has_frames = false;
@@ -90,9 +90,9 @@ class FlowSteering : Pinned {
 
   KeyedHash hash_;
   std::size_t inbox_bytes_max_;
-  std::vector<Desk> desks_;
+  std::vector<Mailbox> mailboxes_;
   std::vector<std::unique_ptr<Stripe>> stripes_;
   std::atomic<std::uint64_t> dropped_frames_ = 0;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -6,9 +6,9 @@
 #include <new>
 
 #include "base/hardening.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 constinit Heap the_heap;
@@ -20,11 +20,11 @@ struct alignas(64) Tally {
 constinit std::array<Tally, abi::cpus_max> library_tallies;
 
 void tally(std::size_t change) {
-  std::atomic<std::size_t>& own = library_tallies[nucleus::this_cpu()].bytes;
+  std::atomic<std::size_t>& own = library_tallies[kernel::this_cpu()].bytes;
   own.store(own.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
 }
 
-bool tags_blocks() { return is_hardened && processor::tags_memory(nucleus::platform().machine); }
+bool tags_blocks() { return is_hardened && processor::tags_memory(kernel::platform().machine); }
 
 void* untagged(void* block) {
   return processor::at_address<void>(processor::without_tag(processor::address_of(block)));
@@ -33,7 +33,7 @@ void* untagged(void* block) {
 std::size_t usable_bytes(void* block) { return the_heap.usable_bytes(untagged(block)); }
 
 void* allocate(std::size_t bytes) {
-  void* const block = the_heap.allocate(bytes, nucleus::this_cpu());
+  void* const block = the_heap.allocate(bytes, kernel::this_cpu());
   return tags_blocks() && block != nullptr ? processor::give_tag(block, usable_bytes(block)) : block;
 }
 
@@ -43,18 +43,18 @@ void release(void* block) {
   }
   if (tags_blocks()) {
     static_cast<void>(std::uint8_t{*static_cast<volatile std::uint8_t*>(block)});  // A stale pointer faults here.
-    processor::take_tag(untagged(block), usable_bytes(block));
+    processor::clear_tag(untagged(block), usable_bytes(block));
   }
   the_heap.release(untagged(block));
 }
 
 // Before any constructor that allocates.
 [[gnu::constructor(101)]] void take_memory() {
-  const abi::Region memory = nucleus::start().heap;
+  const abi::Region memory = kernel::start().heap;
   std::array<std::uint64_t, 1> from_cpu{};
-  processor::fill_random(nucleus::platform().machine, from_cpu);
+  processor::fill_random(kernel::platform().machine, from_cpu);
   the_heap.take_over({processor::at_address<std::uint8_t>(memory.address), memory.bytes},
-                     from_cpu[0] ^ nucleus::start().random);
+                     from_cpu[0] ^ kernel::start().random);
 }
 
 }  // namespace
@@ -63,15 +63,15 @@ Heap& heap() { return the_heap; }
 
 std::size_t library_bytes() {
   std::size_t sum = 0;
-  for (std::uint32_t cpu = 0; cpu < nucleus::platform().cpu_count; ++cpu) {
+  for (std::uint32_t cpu = 0; cpu < kernel::platform().cpu_count; ++cpu) {
     sum += library_tallies[cpu].bytes.load(std::memory_order_relaxed);
   }
   return sum;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel
 
-using namespace ternmq::metal;
+using namespace ternmq::unikernel;
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
@@ -114,7 +114,7 @@ void* realloc(void* block, std::size_t bytes) noexcept {
 void* operator new(std::size_t bytes) {
   void* const block = allocate(bytes);
   if (block == nullptr) [[unlikely]] {
-    nucleus::fail("out of memory; give the machine more");
+    kernel::fail("out of memory; give the machine more");
   }
   return block;
 }

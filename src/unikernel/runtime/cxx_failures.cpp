@@ -1,9 +1,9 @@
 // What libstdc++ would throw is a bug here, and stops the machine.
 #include <memory>
 
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-using ternmq::metal::nucleus::fail;
+using ternmq::unikernel::kernel::fail;
 
 // NOLINTBEGIN(bugprone-std-namespace-modification): the library leaves these to its runtime.
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): not our names.

@@ -8,17 +8,17 @@
 #include <ctime>
 
 #include "unikernel/runtime/threads.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace nucleus = ternmq::metal::nucleus;
+namespace kernel = ternmq::unikernel::kernel;
 using namespace std::chrono_literals;
-using ternmq::metal::this_thread;
+using ternmq::unikernel::this_thread;
 
 namespace {
 
 void check_room(std::size_t bytes, std::size_t room) {
   if (bytes > room) {
-    nucleus::fail("a library was about to overrun a buffer");
+    kernel::fail("a library was about to overrun a buffer");
   }
 }
 
@@ -33,20 +33,20 @@ int* ___errno_location() noexcept { return &this_thread().error_number; }  // mu
 char __libc_single_threaded = 0;
 
 int clock_gettime(clockid_t clock, timespec* out) noexcept {
-  const ternmq::RunTime now = nucleus::run_time();
-  const ternmq::Duration since = clock == CLOCK_REALTIME ? nucleus::since_epoch(now) : now.time_since_epoch();
+  const ternmq::RunTime now = kernel::run_time();
+  const ternmq::Duration since = clock == CLOCK_REALTIME ? kernel::since_epoch(now) : now.time_since_epoch();
   *out = {since / 1s, (since % 1s).count()};
   return 0;
 }
 
 int gettimeofday(timeval* out, void* /*zone*/) noexcept {
-  const ternmq::Duration since = nucleus::since_epoch(nucleus::run_time());
+  const ternmq::Duration since = kernel::since_epoch(kernel::run_time());
   *out = {since / 1s, since % 1s / 1us};
   return 0;
 }
 
 time_t time(time_t* out) noexcept {
-  const time_t seconds = nucleus::since_epoch(nucleus::run_time()) / 1s;
+  const time_t seconds = kernel::since_epoch(kernel::run_time()) / 1s;
   if (out != nullptr) {
     *out = seconds;
   }
@@ -57,7 +57,7 @@ pid_t getpid() noexcept { return 1; }
 
 // OpenSSL and the compiler's atomics learn from this what an aarch64 CPU can do.
 unsigned long getauxval(unsigned long kind) noexcept {
-  const std::uint64_t bits = nucleus::platform().machine.capabilities;
+  const std::uint64_t bits = kernel::platform().machine.capabilities;
   if (kind == AT_HWCAP2) {
     return bits >> 32;
   }

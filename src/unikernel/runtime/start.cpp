@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
 using Constructor = void (*)();
 
@@ -24,11 +24,12 @@ extern "C" [[noreturn]] void program_entry(const ternmq::abi::Start* start) {
   for (const Elf64_Rela& relocation : std::span(&relocations_begin, &relocations_end)) {
     *processor::at_address<std::uintptr_t>(base + relocation.r_offset) = base + relocation.r_addend;
   }
-  metal::nucleus::call(abi::Call::seal, address_of(&sealed_begin), address_of(&sealed_end) - address_of(&sealed_begin));
-  metal::nucleus::start_facts = start;
+  unikernel::kernel::call(abi::Call::seal, address_of(&sealed_begin),
+                          address_of(&sealed_end) - address_of(&sealed_begin));
+  unikernel::kernel::start_info = start;
   processor::stack_canary() = processor::thread_header()->stack_canary;
   for (const Constructor constructor : std::span(&constructors_begin, &constructors_end)) {
     constructor();
   }
-  metal::program_main();
+  unikernel::program_main();
 }

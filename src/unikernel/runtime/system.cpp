@@ -6,16 +6,16 @@
 #include <cstdarg>
 
 #include "base/assert.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace nucleus = ternmq::metal::nucleus;
+namespace kernel = ternmq::unikernel::kernel;
 
 void ternmq::assertion_failed(const char* condition, const char* file, int line) {
   std::array<char, 512> text{};
   const std::string_view path = file;
   const auto end = fmt::format_to_n(text.data(), text.size(), "ternmq has a bug: {}:{}: {} does not hold",
                                     path.substr(path.rfind('/') + 1), line, condition);
-  nucleus::fail({text.data(), end.out});
+  kernel::fail({text.data(), end.out});
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-identifier-naming): not our names.

@@ -11,7 +11,7 @@
 namespace {
 
 using ternmq::Spinner;
-using ternmq::metal::this_thread;
+using ternmq::unikernel::this_thread;
 
 // A lock's first word holds its number of readers, or this value while a writer has it.
 constexpr int written = -1;

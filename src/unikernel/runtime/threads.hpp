@@ -4,7 +4,7 @@
 
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 struct ThreadPage {
   abi::ThreadHeader header;
@@ -14,4 +14,4 @@ struct ThreadPage {
 
 inline ThreadPage& this_thread() { return *reinterpret_cast<ThreadPage*>(processor::thread_header()); }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -1,9 +1,9 @@
 // The worker's assertion handler, and no-op mutexes for SQLite, since the worker has one thread.
 #include "base/assert.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
 void ternmq::assertion_failed(const char* condition, const char* /*file*/, int /*line*/) {
-  metal::nucleus::fail(condition);
+  unikernel::kernel::fail(condition);
 }
 
 // NOLINTBEGIN(readability-identifier-naming): not our names.

@@ -6,20 +6,20 @@
 #include "storage/disk/disk_volume.hpp"
 #include "storage/disk/installation.hpp"
 #include "unikernel/sys/image_config.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 using namespace storage;
 
 // A ticket lock: callers are served in order, so a busy maintenance task delays a commit by at most one call.
 template <typename Call>
-auto DiskStorage::alone(Call call) {
-  if (const std::uint64_t turn = turns_asked_++; turn != turns_served_) {
-    fibers_.wait_until([&] { return turn == turns_served_; }, never);
+auto DiskStorage::with_disk_lock(Call call) {
+  if (const std::uint64_t ticket = tickets_issued_++; ticket != tickets_served_) {
+    fibers_.wait_until([&] { return ticket == tickets_served_; }, never);
   }
   auto result = call();
-  ++turns_served_;
+  ++tickets_served_;
   return result;
 }
 
@@ -28,20 +28,20 @@ class DiskStorage::SharedVolume final : public Volume {
   explicit SharedVolume(DiskStorage& owner) : owner_(owner), inner_(*owner.raw_volume_) {}
 
   Outcome<> read(FileName file, std::uint64_t offset, MutableBytes out) override {
-    return owner_.alone([&] { return inner_.read(file, offset, out); });
+    return owner_.with_disk_lock([&] { return inner_.read(file, offset, out); });
   }
   Outcome<> write(FileName file, std::uint64_t offset, Bytes bytes) override {
-    return owner_.alone([&] { return inner_.write(file, offset, bytes); });
+    return owner_.with_disk_lock([&] { return inner_.write(file, offset, bytes); });
   }
   Outcome<> flush(FileName file) override {
-    return owner_.alone([&] { return inner_.flush(file); });
+    return owner_.with_disk_lock([&] { return inner_.flush(file); });
   }
   Span span(FileName file) override { return inner_.span(file); }
   Outcome<> keep(FileName file, Span wanted) override {
-    return owner_.alone([&] { return inner_.keep(file, wanted); });
+    return owner_.with_disk_lock([&] { return inner_.keep(file, wanted); });
   }
   Room room() override {
-    return owner_.alone([&] { return inner_.room(); });
+    return owner_.with_disk_lock([&] { return inner_.room(); });
   }
 
  private:
@@ -53,27 +53,27 @@ std::unique_ptr<DiskStorage> DiskStorage::open(Disks& disks, Fibers& fibers, con
                                                std::uint32_t shard_count, ConsoleLog& log) {
   if (!config.storage.enabled) {
     log.announce("storage is off, so no data survives a restart");
-    if (!word_value("trial")) {  // An update on trial still needs the disk, to be confirmed.
+    if (!boot_option("trial")) {  // An update on trial still needs the disk, to be confirmed.
       return nullptr;
     }
   }
   // An unreadable disk may be ours, and serving without it would acknowledge messages that are not stored.
   for (const Disk& disk : disks.all) {
     if (!disk.fault.empty()) {
-      nucleus::refuse(fmt::format("{}: {}", disk.describe(), disk.fault));
+      kernel::refuse(fmt::format("{}: {}", disk.describe(), disk.fault));
     }
   }
   const auto is_ours = [](const Disk& it) { return it.layout.has_value(); };
   const auto disk = std::ranges::find_if(disks.all, is_ours);
   if (disk == disks.all.end()) {
-    if (word_value("system=")) {
-      nucleus::refuse(fmt::format("there is no driver for the disk that it booted from; attach it as {}", disk_kinds));
+    if (boot_option("system=")) {
+      kernel::refuse(fmt::format("there is no driver for the disk that it booted from; attach it as {}", disk_kinds));
     }
     log.announce("no ternmq disk is attached, so no data survives a restart");
     return nullptr;
   }
   if (std::ranges::count_if(disks.all, is_ours) > 1) {
-    nucleus::refuse(several_disks_text);
+    kernel::refuse(several_disks_text);
   }
   auto made = std::make_unique<DiskStorage>(*disk, fibers, log);
   if (!config.storage.enabled) {
@@ -83,7 +83,7 @@ std::unique_ptr<DiskStorage> DiskStorage::open(Disks& disks, Fibers& fibers, con
   const Outcome<> started = made->start(disks.key, config, shard_count);
   log.write_all();
   if (!started) {
-    nucleus::refuse(fmt::format("{}: {}", disk->describe(), started.error().text));
+    kernel::refuse(fmt::format("{}: {}", disk->describe(), started.error().text));
   }
   log.announce(fmt::format("storage is on {}{}", disk->describe(), disks.key ? ", encrypted" : ""));
   return made;
@@ -113,8 +113,8 @@ void DiskStorage::run(Task task) {
       confirm_trial();
     }
     const RunTime due = engine_ != nullptr ? engine_->step(task) : never;
-    if (is_woken.load() || due <= nucleus::run_time()) {
-      fibers_.give_way();
+    if (is_woken.load() || due <= kernel::run_time()) {
+      fibers_.yield();
     } else {
       fibers_.wait_until(was_woken, due);
     }
@@ -122,11 +122,12 @@ void DiskStorage::run(Task task) {
 }
 
 void DiskStorage::confirm_trial() {
-  const std::string_view system = word_value("system=").value_or("");
-  if (!word_value("trial") || system.size() != 1) {
+  const std::string_view system = boot_option("system=").value_or("");
+  if (!boot_option("trial") || system.size() != 1) {
     return;
   }
-  const Outcome<> confirmed = alone([&] { return Installation{*disk_.device, *disk_.layout}.confirm(system.front()); });
+  const Outcome<> confirmed =
+      with_disk_lock([&] { return Installation{*disk_.device, *disk_.layout}.confirm(system.front()); });
   if (confirmed) {
     log_.print(LogLevel::notice, "the update works, and boots from now on");
   } else {
@@ -134,7 +135,7 @@ void DiskStorage::confirm_trial() {
   }
 }
 
-Now DiskStorage::now() { return nucleus::clocks_at(nucleus::run_time()); }
+Now DiskStorage::now() { return kernel::clocks_at(kernel::run_time()); }
 
 void DiskStorage::fill_random(MutableBytes out) {
   TERNMQ_ASSERT(RAND_bytes(out.data(), static_cast<int>(out.size())) == 1);
@@ -143,14 +144,14 @@ void DiskStorage::fill_random(MutableBytes out) {
 // The first shard needs no wake-up: its turn runs right after the fibers.
 void DiskStorage::wake_shard(ShardIndex shard) {
   if (shard != 0) {
-    nucleus::wake(abi::Program::broker, shard);
+    kernel::wake(abi::Program::broker, shard);
   }
 }
 
 void DiskStorage::wake_task(Task task) {
-  if (!is_woken_[std::to_underlying(task)].exchange(true) && nucleus::this_cpu() != 0) {
-    nucleus::wake(abi::Program::broker, 0);
+  if (!is_woken_[std::to_underlying(task)].exchange(true) && kernel::this_cpu() != 0) {
+    kernel::wake(abi::Program::broker, 0);
   }
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -5,7 +5,7 @@
 #include "unikernel/storage/worker_program.hpp"
 #include "unikernel/sys/console_log.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 class DiskStorage final : private storage::Host {
  public:
@@ -31,7 +31,7 @@ class DiskStorage final : private storage::Host {
   void confirm_trial();
   // Runs `call` with exclusive use of the disk, which takes one request at a time.
   template <typename Call>
-  auto alone(Call call);
+  auto with_disk_lock(Call call);
 
   Now now() override;
   void fill_random(MutableBytes out) override;
@@ -47,9 +47,9 @@ class DiskStorage final : private storage::Host {
   std::unique_ptr<storage::Volume> volume_;
   std::unique_ptr<storage::Engine> engine_;
   std::array<std::atomic<bool>, 2> is_woken_{};
-  std::uint64_t turns_asked_ = 0;
-  std::uint64_t turns_served_ = 0;
+  std::uint64_t tickets_issued_ = 0;
+  std::uint64_t tickets_served_ = 0;
   bool is_ready_ = false;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

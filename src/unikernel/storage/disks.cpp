@@ -2,9 +2,9 @@
 
 #include "base/text.hpp"
 #include "config/blob/iso_image.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 std::string Disk::describe() const {
   return fmt::format("the {} ({})", device->name(), to_size_text(device->geometry().bytes));
@@ -16,7 +16,7 @@ std::string Disk::content() const {
 
 Disks find_disks(const Hardware& hardware, Fibers& fibers) {
   constexpr std::size_t key_bytes = 512;
-  Disks disks{.key = storage::parse_disk_key(to_text(nucleus::module_bytes(abi::Module::disk_key)))};
+  Disks disks{.key = storage::parse_disk_key(to_text(kernel::module_bytes(abi::Module::disk_key)))};
   Devices devices;
   const auto note = [&](const std::string& place, const Added& added) {
     if (!added) {
@@ -25,7 +25,7 @@ Disks find_disks(const Hardware& hardware, Fibers& fibers) {
   };
   for (const auto& [kind, add] :
        {std::pair{VirtioKind::block, &add_virtio_block}, {VirtioKind::scsi, &add_virtio_scsi}}) {
-    for (const VirtioPlace& place : hardware.virtio_of(kind)) {
+    for (const VirtioLocation& place : hardware.virtio_of(kind)) {
       note(place.name, add(place, fibers, devices));
     }
   }
@@ -49,4 +49,4 @@ Disks find_disks(const Hardware& hardware, Fibers& fibers) {
   return disks;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -5,7 +5,7 @@
 #include "storage/encryption.hpp"
 #include "unikernel/drivers/disk_drivers.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 inline constexpr std::string_view several_disks_text =
     "more than one ternmq disk is attached; detach all but the one to use";
@@ -29,4 +29,4 @@ struct Disks {
 // The key comes from the ISO, or else from a disk that starts with it.
 [[nodiscard]] Disks find_disks(const Hardware& hardware, Fibers& fibers);
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

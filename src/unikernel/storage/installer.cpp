@@ -6,15 +6,15 @@
 #include "storage/disk/disk_volume.hpp"
 #include "storage/disk/installation.hpp"
 #include "unikernel/sys/image_config.hpp"
+#include "unikernel/sys/kernel.hpp"
 #include "unikernel/sys/keyboard.hpp"
-#include "unikernel/sys/nucleus.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using namespace storage;
 using namespace std::chrono_literals;
-using nucleus::write_line;
+using kernel::write_line;
 
 constexpr std::size_t choices_max = 9;
 
@@ -27,7 +27,7 @@ struct Console final : LogSink {
 [[noreturn]] void give_up(std::string_view why) {
   write_line(fmt::format("ternmq was not installed: {}", why));
   write_line("The machine can be switched off.");
-  nucleus::sleep_for_good();
+  kernel::sleep_forever();
 }
 
 template <typename Value>
@@ -95,13 +95,13 @@ void install(Disks& disks, bool replaces_configuration) {
   if (installed && !replaces_configuration) {
     kept = must(Installation{*disk.device, *disk.layout}.read_configuration(installed->good), disk);
   }
-  const Bytes configuration = kept.empty() ? nucleus::module_bytes(abi::Module::configuration) : Bytes(kept);
+  const Bytes configuration = kept.empty() ? kernel::module_bytes(abi::Module::configuration) : Bytes(kept);
   if (const auto opened = open_config(configuration); !opened) {
     give_up(opened.error());
   }
-  System system{.configuration = configuration, .loader = nucleus::module_bytes(abi::Module::loader)};
-  system.kernels[processor::is_aarch64 ? 1 : 0] = nucleus::module_bytes(abi::Module::kernel);
-  if (system.is_signed() && !std::ranges::equal(configuration, nucleus::module_bytes(abi::Module::configuration))) {
+  System system{.configuration = configuration, .loader = kernel::module_bytes(abi::Module::loader)};
+  system.kernels[processor::is_aarch64 ? 1 : 0] = kernel::module_bytes(abi::Module::kernel);
+  if (system.is_signed() && !std::ranges::equal(configuration, kernel::module_bytes(abi::Module::configuration))) {
     give_up(
         "a signed system must use its own configuration, but the disk has another; choose U in the menu to replace it");
   }
@@ -121,12 +121,12 @@ void install(Disks& disks, bool replaces_configuration) {
   }
   write_line(disks.key ? "The data is encrypted, so the medium with the key must stay attached. Powering off."
                        : "Detach the ISO before the next start. Powering off.");
-  const RunTime read_by = nucleus::run_time() + 3s;
-  while (nucleus::run_time() < read_by) {
-    nucleus::sleep_until(read_by);
+  const RunTime read_by = kernel::run_time() + 3s;
+  while (kernel::run_time() < read_by) {
+    kernel::sleep_until(read_by);
   }
-  nucleus::call(abi::Call::power_off);
+  kernel::call(abi::Call::power_off);
   __builtin_trap();
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -2,9 +2,9 @@
 #pragma once
 #include "unikernel/storage/disks.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // An update keeps the installed configuration, unless `replaces_configuration` asks for the ISO's.
 [[noreturn]] void install(Disks& disks, bool replaces_configuration);
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -1,12 +1,12 @@
 // The unikernel's database worker: SQLite with its own heap, which talks to the broker through the shared window.
 #include "unikernel/storage/worker_handoff.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
-void await_turn() {
-  while (whose_turn().load() != abi::Program::worker) {
-    nucleus::sleep_until(never);
+void await_window() {
+  while (window_owner().load() != abi::Program::worker) {
+    kernel::sleep_until(never);
   }
 }
 
@@ -15,9 +15,9 @@ class ToBroker final : public storage::BrokerLink {
   MutableBytes window() override { return shared_window(); }
 
   bool exchange() override {
-    whose_turn().store(abi::Program::broker);
-    nucleus::wake(abi::Program::broker, 0);
-    await_turn();
+    window_owner().store(abi::Program::broker);
+    kernel::wake(abi::Program::broker, 0);
+    await_window();
     return true;
   }
 };
@@ -26,9 +26,9 @@ class ToBroker final : public storage::BrokerLink {
 
 void program_main() {
   ToBroker link;
-  await_turn();
+  await_window();
   storage::run_worker(link);
-  nucleus::fail("its request loop ended");
+  kernel::fail("its request loop ended");
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

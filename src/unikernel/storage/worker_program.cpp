@@ -3,7 +3,7 @@
 #include "unikernel/runtime/allocation.hpp"
 #include "unikernel/storage/worker_handoff.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 WorkerProgram::WorkerProgram(Fibers& fibers) : fibers_(fibers) {
   const std::size_t total_bytes = heap().total_bytes();
@@ -16,12 +16,12 @@ WorkerProgram::WorkerProgram(Fibers& fibers) : fibers_(fibers) {
 }
 
 storage::Outcome<> WorkerProgram::restart() {
-  const std::uint32_t starts = nucleus::platform().worker_starts.load();
-  whose_turn().store(abi::Program::broker);
-  nucleus::call(abi::Call::start_worker, processor::address_of(heap_.data()), heap_.size());
-  const bool has_started = fibers_.wait_until([&] { return nucleus::platform().worker_starts.load() != starts; },
-                                              nucleus::run_time() + std::chrono::seconds{30});
-  faults_at_start_ = nucleus::platform().worker_faults.load();
+  const std::uint32_t starts = kernel::platform().worker_starts.load();
+  window_owner().store(abi::Program::broker);
+  kernel::call(abi::Call::start_worker, processor::address_of(heap_.data()), heap_.size());
+  const bool has_started = fibers_.wait_until([&] { return kernel::platform().worker_starts.load() != starts; },
+                                              kernel::run_time() + std::chrono::seconds{30});
+  faults_at_start_ = kernel::platform().worker_faults.load();
   return has_started ? storage::Outcome<>{}
                      : storage::fail("the database worker does not start", storage::Fault::Cause::worker);
 }
@@ -29,14 +29,14 @@ storage::Outcome<> WorkerProgram::restart() {
 MutableBytes WorkerProgram::window() { return shared_window(); }
 
 storage::WorkerLink::Turn WorkerProgram::exchange(Duration limit) {
-  const auto has_crashed = [this] { return nucleus::platform().worker_faults.load() != faults_at_start_; };
-  whose_turn().store(abi::Program::worker);
-  nucleus::wake(abi::Program::worker, nucleus::platform().worker_cpu());
-  if (!fibers_.wait_until([&] { return whose_turn().load() == abi::Program::broker || has_crashed(); },
-                          nucleus::run_time() + limit)) {
+  const auto has_crashed = [this] { return kernel::platform().worker_faults.load() != faults_at_start_; };
+  window_owner().store(abi::Program::worker);
+  kernel::wake(abi::Program::worker, kernel::platform().worker_cpu());
+  if (!fibers_.wait_until([&] { return window_owner().load() == abi::Program::broker || has_crashed(); },
+                          kernel::run_time() + limit)) {
     return Turn::timed_out;
   }
   return has_crashed() ? Turn::crashed : Turn::returned;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -3,7 +3,7 @@
 #include "storage/volume/worker_link.hpp"
 #include "unikernel/sys/fibers.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 class WorkerProgram final : public storage::WorkerLink {
  public:
@@ -24,4 +24,4 @@ class WorkerProgram final : public storage::WorkerLink {
   std::uint32_t faults_at_start_ = 0;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

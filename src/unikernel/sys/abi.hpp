@@ -66,8 +66,8 @@ struct ClockScale {
 struct alignas(64) Cpu {
   ClockScale clock;
   // The MSI that wakes the broker's thread on this CPU. The address is 0 if this CPU cannot receive MSIs.
-  std::uint64_t message_address;
-  std::uint32_t message_data;
+  std::uint64_t msi_address;
+  std::uint32_t msi_data;
 };
 
 // A virtio-mmio device.

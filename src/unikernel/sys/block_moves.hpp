@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace ternmq::metal::blocks {
+namespace ternmq::unikernel::blocks {
 
 template <std::size_t Width>
 struct Block {
@@ -147,4 +147,4 @@ template <typename Word>
   return size == 0 ? 0 : compare_words<std::uint8_t>(left, right, size);
 }
 
-}  // namespace ternmq::metal::blocks
+}  // namespace ternmq::unikernel::blocks

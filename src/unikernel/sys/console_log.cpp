@@ -2,9 +2,9 @@
 
 #include <mutex>
 
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using namespace std::chrono_literals;
@@ -19,7 +19,7 @@ constexpr std::size_t piece_bytes = 32;
 
 std::string timestamp() {
   using namespace std::chrono;
-  const sys_time<milliseconds> now{floor<milliseconds>(nucleus::since_epoch(nucleus::run_time()))};
+  const sys_time<milliseconds> now{floor<milliseconds>(kernel::since_epoch(kernel::run_time()))};
   const year_month_day date{floor<days>(now)};
   const hh_mm_ss time{now - floor<days>(now)};
   return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z ", int{date.year()}, unsigned{date.month()},
@@ -56,7 +56,7 @@ bool ConsoleLog::wants(LogLevel level) const {
 
 void ConsoleLog::write(LogLevel level, std::string_view line) {
   constexpr std::array names{"debug", "info", "info", "warning", "error"};
-  const StoredTime now = nucleus::clocks_at(nucleus::run_time()).stored();
+  const StoredTime now = kernel::clocks_at(kernel::run_time()).stored();
   {
     const std::scoped_lock guard(queue_lock_);
     ring_.add(now, level, line);
@@ -95,7 +95,7 @@ bool ConsoleLog::begin_line() {
   queued_bytes_ -= line.text.size();
   guard.unlock();
   if (line.is_for_screen) {  // First, so that it shows even if the serial port is stuck.
-    nucleus::write(line.text, abi::Outlet::screen);
+    kernel::write(line.text, abi::Outlet::screen);
   }
   unwritten_ = line.text.substr(0, abi::text_bytes_max);
   return true;
@@ -107,8 +107,8 @@ bool ConsoleLog::write_next(std::size_t bytes_max) {
   }
   const abi::Outlet outlet = unwritten_.size() <= bytes_max ? abi::Outlet::serial : abi::Outlet::serial_unended;
   // If the port got stuck in the middle of a line, end that line first.
-  is_port_stuck_ = (is_port_stuck_ && !nucleus::write("", abi::Outlet::serial)) ||
-                   !nucleus::write(std::string_view(unwritten_).substr(0, bytes_max), outlet);
+  is_port_stuck_ = (is_port_stuck_ && !kernel::write("", abi::Outlet::serial)) ||
+                   !kernel::write(std::string_view(unwritten_).substr(0, bytes_max), outlet);
   unwritten_.erase(0, bytes_max);
   if (is_port_stuck_) {
     give_up_line();
@@ -141,10 +141,10 @@ void ConsoleLog::write_some(RunTime now) {
   if (now < next_deadline() || !begin_writing()) {
     return;
   }
-  const RunTime began = nucleus::run_time();
+  const RunTime began = kernel::run_time();
   write_next(piece_bytes);
   // A piece that took longer than this was not slow: the vCPU was stopped.
-  end_writing(began, std::min<Duration>(nucleus::run_time() - began, 50ms));
+  end_writing(began, std::min<Duration>(kernel::run_time() - began, 50ms));
 }
 
 void ConsoleLog::write_all() {
@@ -153,7 +153,7 @@ void ConsoleLog::write_all() {
   }
   while (write_next(abi::text_bytes_max)) {
   }
-  end_writing(nucleus::run_time(), {});
+  end_writing(kernel::run_time(), {});
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

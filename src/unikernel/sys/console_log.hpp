@@ -8,7 +8,7 @@
 #include "config/model/config.hpp"
 #include "unikernel/sys/spin_lock.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Notices, warnings and errors go to the screen too. The rest would only scroll them away.
 class ConsoleLog final : public LogSink {
@@ -64,4 +64,4 @@ class ConsoleLog final : public LogSink {
   bool is_port_stuck_ = false;  // The last piece was lost.
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

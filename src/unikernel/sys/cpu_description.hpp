@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 struct CpuDescription {
   std::string_view architecture;
@@ -14,4 +14,4 @@ struct CpuDescription {
 
 [[nodiscard]] CpuDescription describe_cpu();
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

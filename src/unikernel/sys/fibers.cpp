@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/assert.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 constexpr std::size_t stack_words = (128 << 10) / sizeof(std::uintptr_t);
@@ -21,11 +21,11 @@ void Fibers::add(std::function<void()> body) {
 
 bool Fibers::wait_until(const Condition& holds, RunTime deadline) {
   while (!holds()) {
-    if (nucleus::run_time() >= deadline) {
+    if (kernel::run_time() >= deadline) {
       return holds();
     }
     if (running_ == nullptr) {
-      nucleus::sleep_until(deadline);
+      kernel::sleep_until(deadline);
     } else {
       running_->awaits = &holds;
       running_->deadline = deadline;
@@ -35,7 +35,7 @@ bool Fibers::wait_until(const Condition& holds, RunTime deadline) {
   return true;
 }
 
-void Fibers::give_way() {
+void Fibers::yield() {
   running_->awaits = nullptr;
   running_->deadline = {};
   processor::switch_stacks(&running_->stack_pointer, shards_stack_pointer_);
@@ -67,4 +67,4 @@ RunTime Fibers::next_deadline() const {
   return next;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

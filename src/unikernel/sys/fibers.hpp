@@ -7,7 +7,7 @@
 #include "base/pinned.hpp"
 #include "base/time.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Used by only one CPU.
 class Fibers : Pinned {
@@ -21,7 +21,7 @@ class Fibers : Pinned {
   // may request an interrupt for that. Outside a fiber, as at boot, the CPU sleeps instead.
   bool wait_until(const Condition& holds, RunTime deadline);
   // Lets the shard and the other fibers have a turn.
-  void give_way();
+  void yield();
 
   // Runs each ready fiber until it waits again. Returns whether any ran.
   bool run_ready(RunTime now);
@@ -42,4 +42,4 @@ class Fibers : Pinned {
   void* shards_stack_pointer_ = nullptr;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -9,7 +9,7 @@
 #include "base/assert.hpp"
 #include "base/hardening.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using abi::page_bytes;
@@ -149,10 +149,10 @@ void Heap::add_free_run(PageIndex first, std::uint32_t count) {
 }
 
 // Only the first list can hold runs that are too short.
-Heap::PageIndex Heap::find_run(std::uint32_t count, std::uint32_t looks_max) {
+Heap::PageIndex Heap::find_run(std::uint32_t count, std::uint32_t probes_max) {
   for (const RunList* list = &free_list_for(count); list != free_runs_.end(); ++list) {
-    std::uint32_t looks = 0;
-    for (PageIndex run = list->head; run != no_page && looks++ < looks_max; run = pages_[run].next) {
+    std::uint32_t probes = 0;
+    for (PageIndex run = list->head; run != no_page && probes++ < probes_max; run = pages_[run].next) {
       if (pages_[run].run_pages >= count) {
         return run;
       }
@@ -267,4 +267,4 @@ void Heap::release_small(PageIndex first, void* block) {
   }
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

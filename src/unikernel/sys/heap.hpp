@@ -9,7 +9,7 @@
 #include "unikernel/sys/abi.hpp"
 #include "unikernel/sys/spin_lock.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Any CPU may release any block. Blocks are aligned to 16 bytes. A block whose size is a power of two is aligned to
 // that size, up to a page. Memory is used from the lowest address up, and a page that was never handed out is never
@@ -80,7 +80,7 @@ class Heap : Pinned {
   void mark(PageIndex first, std::uint32_t count, Use use);
   void add_free_run(PageIndex first, std::uint32_t count);
   RunList& free_list_for(std::uint32_t count);
-  PageIndex find_run(std::uint32_t count, std::uint32_t looks_max);
+  PageIndex find_run(std::uint32_t count, std::uint32_t probes_max);
   PageIndex take_run(std::uint32_t count, Use use);
   void give_back_run(PageIndex first);
 
@@ -101,4 +101,4 @@ class Heap : Pinned {
   std::atomic<std::uint32_t> free_pages_ = 0;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -4,12 +4,12 @@
 #include "config/blob/iso_image.hpp"
 #include "config/validate/networking.hpp"
 #include "tls/packed_config.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
-std::optional<std::string_view> word_value(std::string_view start) {
-  for (const std::string_view word : split(nucleus::start().command_line.data(), ' ')) {
+std::optional<std::string_view> boot_option(std::string_view start) {
+  for (const std::string_view word : split(kernel::start().command_line.data(), ' ')) {
     // A loader may put the kernel's path first.
     if (word.starts_with(start) && !word.contains('/') && !word.contains('.')) {
       return word.substr(start.size());
@@ -23,12 +23,12 @@ std::expected<config::Config, std::string> open_config(Bytes blob) {
   if (!packed) {
     return std::unexpected(packed.error());
   }
-  nucleus::write_line(fmt::format("configuration SHA-256 {}", packed->fingerprint));
+  kernel::write_line(fmt::format("configuration SHA-256 {}", packed->fingerprint));
   if (!packed->signer.empty()) {
-    nucleus::write_line(fmt::format("signed by {}", packed->signer));
+    kernel::write_line(fmt::format("signed by {}", packed->signer));
   }
   if (const auto refusal =
-          config::refusal_by(nucleus::start().command_line.data(), packed->is_development, packed->signer)) {
+          config::refusal_by(kernel::start().command_line.data(), packed->is_development, packed->signer)) {
     return std::unexpected(*refusal);
   }
   return std::move(packed->config);
@@ -44,7 +44,7 @@ net::Settings network_settings(const config::Networking& network, std::uint16_t 
     settings.name_servers.push_back(net::to_ip(parse_address(server).value_or(Address{})));
   }
   if (network.ipv6 != config::Ipv6Mode::off) {
-    settings.ipv6 = {.heeds_routers = network.ipv6 == config::Ipv6Mode::automatic,
+    settings.ipv6 = {.accepts_router_advertisements = network.ipv6 == config::Ipv6Mode::automatic,
                      .gateway = net::to_ip(parse_address(network.gateway6).value_or(Address{}))};
     if (const auto host6 = config::parse_host_address6(network.address6)) {
       settings.ipv6->fixed = {net::to_ip(host6->address), static_cast<std::uint8_t>(host6->prefix_bits)};
@@ -63,4 +63,4 @@ net::Settings network_settings(const config::Networking& network, std::uint16_t 
   return settings;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -6,7 +6,7 @@
 #include "base/bytes.hpp"
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using Durations = std::span<const std::uint64_t, jitter_samples>;
@@ -70,4 +70,4 @@ bool is_healthy_jitter(Durations durations) {
   return !repeats_too_long(durations) && !one_value_prevails(durations) && !is_predictable(durations);
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

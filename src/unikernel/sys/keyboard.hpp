@@ -1,25 +1,25 @@
 // What the user types, on the serial port or a PS/2 keyboard.
 #pragma once
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal::keyboard {
+namespace ternmq::unikernel::keyboard {
 
 // Discards pending input, so that only keys typed after the question count.
 inline void prompt(std::string_view question) {
   for (int count = 0; count < 64; ++count) {
-    nucleus::call(abi::Call::read_key);
+    kernel::call(abi::Call::read_key);
   }
-  nucleus::write_line(question);
+  kernel::write_line(question);
 }
 
 // Letters are returned in lower case.
 inline char await_key() {
   for (;;) {
-    if (const auto key = static_cast<char>(nucleus::call(abi::Call::read_key)); key != '\0') {
+    if (const auto key = static_cast<char>(kernel::call(abi::Call::read_key)); key != '\0') {
       return key >= 'A' && key <= 'Z' ? static_cast<char>(key - 'A' + 'a') : key;
     }
-    nucleus::sleep_until(nucleus::run_time() + std::chrono::milliseconds{10});
+    kernel::sleep_until(kernel::run_time() + std::chrono::milliseconds{10});
   }
 }
 
-}  // namespace ternmq::metal::keyboard
+}  // namespace ternmq::unikernel::keyboard

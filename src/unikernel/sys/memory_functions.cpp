@@ -3,7 +3,7 @@
 
 namespace {
 
-using namespace ternmq::metal::blocks;
+using namespace ternmq::unikernel::blocks;
 
 #ifdef __x86_64__
 #define TERNMQ_WIDE [[gnu::target("avx2")]]

@@ -6,11 +6,11 @@
 
 #include "base/hardening.hpp"
 #include "unikernel/sys/heap.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
 extern "C" int FLAG_clear_internal_memory;  // NOLINT(readability-identifier-naming): it is libargon2's.
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 constexpr Duration job_slice = std::chrono::microseconds{500};
@@ -23,7 +23,7 @@ constinit std::array<SliceUnderWay, abi::cpus_max> slices_under_way;
 
 // A step takes about a microsecond, so the clock is not read for each.
 void count_step() {
-  if (++slices_under_way[nucleus::this_cpu()].steps % 32 == 0) {
+  if (++slices_under_way[kernel::this_cpu()].steps % 32 == 0) {
     SlicedJob::checkpoint();
   }
 }
@@ -41,13 +41,13 @@ void SlicedJob::start(const std::function<void()>& job) {
   fiber_.emplace().add([this] {
     job_();
     job_ = nullptr;
-    fiber_->give_way();  // Never resumed.
+    fiber_->yield();  // Never resumed.
   });
 }
 
 void SlicedJob::run_slice() {
-  SlicedJob*& under_way = slices_under_way[nucleus::this_cpu()].job;
-  const RunTime now = nucleus::run_time();
+  SlicedJob*& under_way = slices_under_way[kernel::this_cpu()].job;
+  const RunTime now = kernel::run_time();
   slice_ends_at_ = now + job_slice;
   under_way = this;
   fiber_->run_ready(now);
@@ -58,13 +58,13 @@ void SlicedJob::run_slice() {
 }
 
 void SlicedJob::checkpoint() {
-  SlicedJob* const job = slices_under_way[nucleus::this_cpu()].job;
-  if (job != nullptr && nucleus::run_time() >= job->slice_ends_at_) {
-    job->fiber_->give_way();
+  SlicedJob* const job = slices_under_way[kernel::this_cpu()].job;
+  if (job != nullptr && kernel::run_time() >= job->slice_ends_at_) {
+    job->fiber_->yield();
   }
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel
 
 // The linker's --wrap prescribes these names. PBKDF2 calls the first in each round, and Argon2 the second for each
 // block. NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
@@ -74,13 +74,13 @@ int __real_HMAC_Final(HMAC_CTX* context, unsigned char* digest, unsigned* size);
 std::uint32_t __real_index_alpha(const void* instance, const void* position, std::uint32_t random, int is_same_lane);
 
 [[gnu::used]] int __wrap_HMAC_Final(HMAC_CTX* context, unsigned char* digest, unsigned* size) {
-  ternmq::metal::count_step();
+  ternmq::unikernel::count_step();
   return __real_HMAC_Final(context, digest, size);
 }
 
 [[gnu::used]] std::uint32_t __wrap_index_alpha(const void* instance, const void* position, std::uint32_t random,
                                                int is_same_lane) {
-  ternmq::metal::count_step();
+  ternmq::unikernel::count_step();
   return __real_index_alpha(instance, position, random, is_same_lane);
 }
 }

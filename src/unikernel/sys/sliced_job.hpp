@@ -5,7 +5,7 @@
 
 #include "unikernel/sys/fibers.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // There is no preemption, and the hash libraries cannot pause. So the linker wraps a function in each one's inner loop
 // to call `checkpoint`, and the heap calls it while it checks or clears a large block.
@@ -24,4 +24,4 @@ class SlicedJob : Pinned {
   RunTime slice_ends_at_;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

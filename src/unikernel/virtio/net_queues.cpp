@@ -6,7 +6,7 @@
 #include "net/wire/wire.hpp"
 #include "unikernel/bus/dma.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 // Virtio 1.2, 5.1.6. A legacy device that does not merge buffers has no last field.
@@ -34,7 +34,7 @@ void offer(Virtqueue& queue, const Framing& framing, MutableBytes bytes, bool de
   const std::array<Virtqueue::Piece, 2> apart{
       {{bytes.first(framing.header_bytes), device_writes}, {bytes.subspan(framing.header_bytes), device_writes}}};
   const std::array<Virtqueue::Piece, 1> together{{{bytes, device_writes}}};
-  framing.header_stands_apart ? queue.offer(apart, token) : queue.offer(together, token);
+  framing.header_has_own_descriptor ? queue.offer(apart, token) : queue.offer(together, token);
 }
 
 }  // namespace
@@ -43,9 +43,9 @@ VirtioReceiveQueue::VirtioReceiveQueue(std::unique_ptr<Virtqueue> queue, Framing
     : queue_(std::move(queue)),
       framing_(framing),
       buffer_bytes_(framing.merges_buffers ? merged_buffer_bytes : whole_buffer_bytes) {
-  framing_.header_stands_apart = framing.header_stands_apart && !framing.merges_buffers;
+  framing_.header_has_own_descriptor = framing.header_has_own_descriptor && !framing.merges_buffers;
   const std::size_t count =
-      std::min(memory_bytes / buffer_bytes_, queue_->room() / (framing_.header_stands_apart ? 2 : 1));
+      std::min(memory_bytes / buffer_bytes_, queue_->room() / (framing_.header_has_own_descriptor ? 2 : 1));
   memory_ = take_dma_memory(count * buffer_bytes_);
   for (std::uint32_t index = 0; index < count; ++index) {
     spent_.push_back(index);
@@ -106,7 +106,7 @@ VirtioTransmitQueue::VirtioTransmitQueue(std::unique_ptr<Virtqueue> queue, Frami
     : queue_(std::move(queue)),
       framing_(framing),
       memory_(take_dma_memory(memory_bytes)),
-      sent_(queue_->room() / (framing.header_stands_apart ? 2 : 1)) {}
+      sent_(queue_->room() / (framing.header_has_own_descriptor ? 2 : 1)) {}
 
 void VirtioTransmitQueue::reclaim() {
   while (const auto done = queue_->take_done()) {
@@ -173,4 +173,4 @@ void VirtioTransmitQueue::send_added() {
   }
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -4,16 +4,16 @@
 #include <optional>
 #include <vector>
 
-#include "unikernel/drivers/network_card.hpp"
+#include "unikernel/drivers/nic_device.hpp"
 #include "unikernel/sys/spin_lock.hpp"
 #include "unikernel/virtio/virtqueue.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // The layout of frames in buffers, which depends on the negotiated features.
 struct Framing {
   std::size_t header_bytes;
-  bool header_stands_apart;  // For a legacy device without VIRTIO_F_ANY_LAYOUT.
+  bool header_has_own_descriptor;  // For a legacy device without VIRTIO_F_ANY_LAYOUT.
   bool merges_buffers;
 };
 
@@ -68,4 +68,4 @@ class VirtioTransmitQueue final : public TransmitQueue {
   std::size_t next_sent_ = 0;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -2,7 +2,7 @@
 
 #include "unikernel/bus/dma.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 constexpr std::size_t head_at = disk_piece_bytes_max;
@@ -60,4 +60,4 @@ storage::Outcome<> RequestQueue::run(const Request& request) {
   return {};
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -3,7 +3,7 @@
 #include "unikernel/drivers/disk_drivers.hpp"
 #include "unikernel/virtio/virtio_device.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 class RequestQueue : Pinned {
  public:
@@ -32,4 +32,4 @@ class RequestQueue : Pinned {
   bool is_busy_ = false;  // Stays set after a timeout, since the device may still use the buffer.
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

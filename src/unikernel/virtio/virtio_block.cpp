@@ -2,7 +2,7 @@
 #include "base/fields.hpp"
 #include "unikernel/virtio/request_queue.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using namespace storage;
@@ -111,7 +111,7 @@ class VirtioBlock final : public BlockDevice {
 
 }  // namespace
 
-Added add_virtio_block(const VirtioPlace& place, Fibers& fibers, Devices& devices) {
+Added add_virtio_block(const VirtioLocation& place, Fibers& fibers, Devices& devices) {
   auto device = VirtioDevice::open(place, choose_disk_features, 1);
   if (!device) {
     return std::unexpected(device.error());
@@ -124,4 +124,4 @@ Added add_virtio_block(const VirtioPlace& place, Fibers& fibers, Devices& device
   return {};
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 constexpr std::uint8_t has_driver = 3;
@@ -20,7 +20,7 @@ constexpr std::uint32_t legacy_queue_size_max = 32768;
 
 }  // namespace
 
-std::expected<VirtioDevice, std::string_view> VirtioDevice::open(const VirtioPlace& place, ChooseFeatures choose,
+std::expected<VirtioDevice, std::string_view> VirtioDevice::open(const VirtioLocation& place, ChooseFeatures choose,
                                                                  std::uint32_t cpus_to_wake) {
   VirtioDevice device;
   device.transport_ = std::visit([](const auto& it) { return open_transport(it); }, place.where);
@@ -70,4 +70,4 @@ std::unique_ptr<Virtqueue> VirtioDevice::make_queue(std::uint16_t index, std::ui
 
 void VirtioDevice::start() const { transport_->set_status(transport_->status() | driver_is_ready); }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

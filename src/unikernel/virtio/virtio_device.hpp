@@ -7,7 +7,7 @@
 
 #include "unikernel/virtio/virtio_transport.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // The steps are `open`, `make_queue` for each queue, and `start`.
 class VirtioDevice {
@@ -16,7 +16,7 @@ class VirtioDevice {
   using ChooseFeatures = std::uint64_t (*)(std::uint64_t offered);
 
   // The error text continues the sentence "the device ...".
-  [[nodiscard]] static std::expected<VirtioDevice, std::string_view> open(const VirtioPlace& place,
+  [[nodiscard]] static std::expected<VirtioDevice, std::string_view> open(const VirtioLocation& place,
                                                                           ChooseFeatures choose,
                                                                           std::uint32_t cpus_to_wake);
 
@@ -44,4 +44,4 @@ class VirtioDevice {
   Registers settings_;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

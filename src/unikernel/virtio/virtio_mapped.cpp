@@ -1,7 +1,7 @@
 // The virtio-mmio transport (virtio 1.2, section 4.2), in its modern and its legacy version.
 #include "unikernel/virtio/virtio_transport.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 namespace mapped {
@@ -21,14 +21,14 @@ constexpr std::size_t doorbell = 0x50;
 constexpr std::size_t acknowledgement = 0x64;
 constexpr std::size_t status = 0x70;
 constexpr std::size_t queue_descriptors = 0x80;
-constexpr std::size_t queue_offers = 0x90;
-constexpr std::size_t queue_returns = 0xA0;
+constexpr std::size_t queue_available_ring = 0x90;
+constexpr std::size_t queue_used_ring = 0xA0;
 constexpr std::size_t settings = 0x100;
 }  // namespace mapped
 
 class MappedTransport final : public VirtioTransport {
  public:
-  explicit MappedTransport(const VirtioPlace::Mapped& place)
+  explicit MappedTransport(const VirtioLocation::Mapped& place)
       : registers_(place.registers), line_(place.line), is_modern_(registers_.read(mapped::version) >= 2) {}
 
   [[nodiscard]] bool is_modern() const override { return is_modern_; }
@@ -39,7 +39,7 @@ class MappedTransport final : public VirtioTransport {
   [[nodiscard]] Registers settings() const override { return registers_.from(mapped::settings); }
 
   std::uint32_t route_interrupts(std::uint32_t /*cpus*/) override {
-    nucleus::call(abi::Call::route_line, line_);
+    kernel::call(abi::Call::route_line, line_);
     return 1;
   }
 
@@ -62,8 +62,8 @@ class MappedTransport final : public VirtioTransport {
     registers_.write(mapped::queue_size, queue.size());
     if (is_modern_) {
       registers_.write_halves(mapped::queue_descriptors, queue.descriptors_address());
-      registers_.write_halves(mapped::queue_offers, queue.offers_address());
-      registers_.write_halves(mapped::queue_returns, queue.returns_address());
+      registers_.write_halves(mapped::queue_available_ring, queue.available_ring_address());
+      registers_.write_halves(mapped::queue_used_ring, queue.used_ring_address());
       registers_.write(mapped::queue_enabled, 1);
     } else {
       registers_.write(mapped::legacy_page_bytes, abi::page_bytes);
@@ -82,8 +82,8 @@ class MappedTransport final : public VirtioTransport {
 
 }  // namespace
 
-std::shared_ptr<VirtioTransport> open_transport(const VirtioPlace::Mapped& mapped) {
+std::shared_ptr<VirtioTransport> open_transport(const VirtioLocation::Mapped& mapped) {
   return std::make_shared<MappedTransport>(mapped);
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -1,7 +1,7 @@
 // A virtio device on PCI, through the modern interface where it has one and else the legacy one.
 #include "unikernel/virtio/virtio_transport.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 // Offsets in the common structure: virtio 1.2, 4.1.4.3.
@@ -17,8 +17,8 @@ constexpr std::size_t queue_message = 26;
 constexpr std::size_t queue_enabled = 28;
 constexpr std::size_t queue_doorbell = 30;
 constexpr std::size_t queue_descriptors = 32;
-constexpr std::size_t queue_offers = 40;
-constexpr std::size_t queue_returns = 48;
+constexpr std::size_t queue_available_ring = 40;
+constexpr std::size_t queue_used_ring = 48;
 }  // namespace modern
 
 // Offsets in the legacy interface: virtio 1.2, 4.1.4.10.
@@ -36,7 +36,7 @@ constexpr std::size_t settings_with_messages = 24;
 constexpr std::size_t bytes = 80;
 }  // namespace legacy
 
-bool takes_message(Registers word, std::uint16_t cpu) {
+bool set_msix_vector(Registers word, std::uint16_t cpu) {
   word.write<std::uint16_t>(0, cpu);
   return word.read<std::uint16_t>(0) == cpu;
 }
@@ -70,7 +70,7 @@ class ModernPci final : public VirtioTransport {
   [[nodiscard]] bool is_modern() const override { return true; }
   [[nodiscard]] std::uint8_t status() const override { return common_.read<std::uint8_t>(modern::status); }
   void set_status(std::uint8_t status) override { common_.write<std::uint8_t>(modern::status, status); }
-  std::uint32_t route_interrupts(std::uint32_t cpus) override { return function_.route_messages(cpus); }
+  std::uint32_t route_interrupts(std::uint32_t cpus) override { return function_.enable_msix(cpus); }
   [[nodiscard]] Registers settings() const override { return settings_; }
 
   std::uint64_t offered_features() override {
@@ -86,13 +86,13 @@ class ModernPci final : public VirtioTransport {
     return doorbell_ + 2 <= doorbells_bytes_ ? common_.read<std::uint16_t>(modern::queue_size) : 0;
   }
 
-  bool let_queue_wake(std::uint16_t cpu) override { return takes_message(common_.from(modern::queue_message), cpu); }
+  bool let_queue_wake(std::uint16_t cpu) override { return set_msix_vector(common_.from(modern::queue_message), cpu); }
 
   void enable_queue(Virtqueue& queue) override {
     common_.write<std::uint16_t>(modern::queue_size, queue.size());
     common_.write_halves(modern::queue_descriptors, queue.descriptors_address());
-    common_.write_halves(modern::queue_offers, queue.offers_address());
-    common_.write_halves(modern::queue_returns, queue.returns_address());
+    common_.write_halves(modern::queue_available_ring, queue.available_ring_address());
+    common_.write_halves(modern::queue_used_ring, queue.used_ring_address());
     common_.write<std::uint16_t>(modern::queue_enabled, 1);
     queue.set_doorbell(doorbells_.from(doorbell_));
   }
@@ -114,7 +114,7 @@ class LegacyPci final : public VirtioTransport {
   [[nodiscard]] bool is_modern() const override { return false; }
   [[nodiscard]] std::uint8_t status() const override { return common_.read<std::uint8_t>(legacy::status); }
   void set_status(std::uint8_t status) override { common_.write<std::uint8_t>(legacy::status, status); }
-  std::uint32_t route_interrupts(std::uint32_t cpus) override { return messages_ = function_.route_messages(cpus); }
+  std::uint32_t route_interrupts(std::uint32_t cpus) override { return messages_ = function_.enable_msix(cpus); }
   [[nodiscard]] Registers settings() const override {
     return common_.from(messages_ != 0 ? legacy::settings_with_messages : legacy::settings);
   }
@@ -129,7 +129,7 @@ class LegacyPci final : public VirtioTransport {
     return common_.read<std::uint16_t>(legacy::queue_size);
   }
 
-  bool let_queue_wake(std::uint16_t cpu) override { return takes_message(common_.from(legacy::queue_message), cpu); }
+  bool let_queue_wake(std::uint16_t cpu) override { return set_msix_vector(common_.from(legacy::queue_message), cpu); }
 
   void enable_queue(Virtqueue& queue) override {
     common_.write(legacy::queue_page, static_cast<std::uint32_t>(queue.descriptors_address() / abi::page_bytes));
@@ -153,4 +153,4 @@ std::shared_ptr<VirtioTransport> open_transport(const PciFunction& function) {
   return common ? std::make_shared<LegacyPci>(function, *common) : nullptr;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

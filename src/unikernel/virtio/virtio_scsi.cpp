@@ -4,7 +4,7 @@
 #include "mqtt/reader.hpp"
 #include "unikernel/virtio/request_queue.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 using namespace storage;
@@ -150,7 +150,7 @@ class ScsiDisk final : public BlockDevice {
 
 }  // namespace
 
-Added add_virtio_scsi(const VirtioPlace& place, Fibers& fibers, Devices& devices) {
+Added add_virtio_scsi(const VirtioLocation& place, Fibers& fibers, Devices& devices) {
   auto device = VirtioDevice::open(place, [](std::uint64_t) { return std::uint64_t{0}; }, 1);
   if (!device) {
     return std::unexpected(device.error());
@@ -183,4 +183,4 @@ Added add_virtio_scsi(const VirtioPlace& place, Fibers& fibers, Devices& devices
   return {};
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -5,7 +5,7 @@
 #include "unikernel/bus/hardware.hpp"
 #include "unikernel/virtio/virtqueue.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 class VirtioTransport : Pinned {
  public:
@@ -46,6 +46,6 @@ class VirtioTransport : Pinned {
 
 // Null if it has no registers that can be reached.
 [[nodiscard]] std::shared_ptr<VirtioTransport> open_transport(const PciFunction& function);
-[[nodiscard]] std::shared_ptr<VirtioTransport> open_transport(const VirtioPlace::Mapped& mapped);
+[[nodiscard]] std::shared_ptr<VirtioTransport> open_transport(const VirtioLocation::Mapped& mapped);
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

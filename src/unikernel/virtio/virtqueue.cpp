@@ -6,14 +6,14 @@
 
 #include "base/assert.hpp"
 #include "unikernel/bus/dma.hpp"
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 constexpr std::uint16_t continues = 1;
 constexpr std::uint16_t written_by_device = 2;
-constexpr std::uint16_t do_not_disturb = 1;
+constexpr std::uint16_t suppress_notifications = 1;
 
 std::uint16_t load(std::uint16_t& word) { return std::atomic_ref(word).load(std::memory_order_acquire); }
 void store(std::uint16_t& word, std::uint16_t value) { std::atomic_ref(word).store(value, std::memory_order_release); }
@@ -22,12 +22,12 @@ void store(std::uint16_t& word, std::uint16_t value) { std::atomic_ref(word).sto
 
 Virtqueue::Virtqueue(std::uint16_t index, std::uint16_t size, bool has_event_indices)
     : index_(index), size_(size), has_event_indices_(has_event_indices), slots_(size), free_count_(size) {
-  const std::size_t offers_at = size * sizeof(Descriptor);
-  const std::size_t returns_at = (offers_at + 2 * (3 + size) + abi::page_bytes - 1) / abi::page_bytes * abi::page_bytes;
-  const MutableBytes memory = take_dma_memory(returns_at + 6 + size * sizeof(Return));
+  const std::size_t available_at = size * sizeof(Descriptor);
+  const std::size_t used_at = (available_at + 2 * (3 + size) + abi::page_bytes - 1) / abi::page_bytes * abi::page_bytes;
+  const MutableBytes memory = take_dma_memory(used_at + 6 + size * sizeof(UsedElement));
   descriptors_ = reinterpret_cast<Descriptor*>(memory.data());
-  offers_ = reinterpret_cast<std::uint16_t*>(&memory[offers_at]);
-  returns_ = reinterpret_cast<std::uint16_t*>(&memory[returns_at]);
+  available_ring_ = reinterpret_cast<std::uint16_t*>(&memory[available_at]);
+  used_ring_ = reinterpret_cast<std::uint16_t*>(&memory[used_at]);
   for (std::uint16_t slot = 0; slot < size; ++slot) {
     slots_[slot].next = slot + 1;
   }
@@ -35,14 +35,14 @@ Virtqueue::Virtqueue(std::uint16_t index, std::uint16_t size, bool has_event_ind
 }
 
 std::uint64_t Virtqueue::descriptors_address() const { return physical_address(descriptors_); }
-std::uint64_t Virtqueue::offers_address() const { return physical_address(offers_); }
-std::uint64_t Virtqueue::returns_address() const { return physical_address(returns_); }
+std::uint64_t Virtqueue::available_ring_address() const { return physical_address(available_ring_); }
+std::uint64_t Virtqueue::used_ring_address() const { return physical_address(used_ring_); }
 
 void Virtqueue::offer(std::span<const Piece> pieces, std::uint32_t token) {
   TERNMQ_ASSERT(pieces.size() <= free_count_);
   Slot& head = slots_[first_free_];
   head = {.next = head.next, .chain_length = static_cast<std::uint16_t>(pieces.size()), .token = token};
-  offers_[first_entry_word + (offered_++ & (size_ - 1))] = first_free_;
+  available_ring_[first_entry_word + (offered_++ & (size_ - 1))] = first_free_;
   free_count_ -= head.chain_length;
   for (const Piece& piece : pieces) {
     const auto bytes = static_cast<std::uint32_t>(piece.bytes.size());
@@ -60,25 +60,26 @@ bool Virtqueue::publish() {
     return false;
   }
   published_ = offered_;
-  store(offers_[index_word], offered_);
+  store(available_ring_[index_word], offered_);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (!has_event_indices_) {
-    return (load(returns_[flags_word]) & do_not_disturb) == 0;
+    return (load(used_ring_[flags_word]) & suppress_notifications) == 0;
   }
-  const std::uint16_t awaited = load(returns_[first_entry_word + size_ * sizeof(Return) / 2]);
+  const std::uint16_t awaited = load(used_ring_[first_entry_word + size_ * sizeof(UsedElement) / 2]);
   return static_cast<std::uint16_t>(offered_ - awaited - 1) < fresh;
 }
 
-bool Virtqueue::has_done() const { return load(returns_[index_word]) != taken_; }
+bool Virtqueue::has_done() const { return load(used_ring_[index_word]) != taken_; }
 
 std::optional<Virtqueue::Done> Virtqueue::take_done() {
   if (!has_done()) {
     return std::nullopt;
   }
-  const volatile Return& entry = reinterpret_cast<Return*>(returns_ + first_entry_word)[taken_++ & (size_ - 1)];
+  const volatile UsedElement& entry =
+      reinterpret_cast<UsedElement*>(used_ring_ + first_entry_word)[taken_++ & (size_ - 1)];
   const std::uint32_t head_index = entry.head;
   if (head_index >= size_ || slots_[head_index].chain_length == 0) {
-    nucleus::fail("a virtio device returned a buffer that it did not have");
+    kernel::fail("a virtio device returned a buffer that it did not have");
   }
   Slot& head = slots_[head_index];
   Slot* last = &head;
@@ -100,17 +101,18 @@ bool Virtqueue::ask_for_interrupt() {
     constexpr std::uint32_t both_causes = 3;
     acknowledgement_->write<std::uint32_t>(0, both_causes);
   }
-  store(has_event_indices_ ? offers_[first_entry_word + size_] : offers_[flags_word], has_event_indices_ ? taken_ : 0);
+  store(has_event_indices_ ? available_ring_[first_entry_word + size_] : available_ring_[flags_word],
+        has_event_indices_ ? taken_ : 0);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   return !has_done();
 }
 
 void Virtqueue::decline_interrupts() {
   if (has_event_indices_) {  // The index just behind is reached again only after 65,535 completions.
-    store(offers_[first_entry_word + size_], taken_ - 1);
+    store(available_ring_[first_entry_word + size_], taken_ - 1);
   } else {
-    store(offers_[flags_word], do_not_disturb);
+    store(available_ring_[flags_word], suppress_notifications);
   }
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -9,7 +9,7 @@
 #include "base/pinned.hpp"
 #include "unikernel/bus/registers.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // For one CPU at a time. What the device returns is checked against a private copy of what it was given.
 class Virtqueue : Pinned {
@@ -28,8 +28,8 @@ class Virtqueue : Pinned {
   Virtqueue(std::uint16_t index, std::uint16_t size, bool has_event_indices);
 
   [[nodiscard]] std::uint64_t descriptors_address() const;
-  [[nodiscard]] std::uint64_t offers_address() const;
-  [[nodiscard]] std::uint64_t returns_address() const;
+  [[nodiscard]] std::uint64_t available_ring_address() const;
+  [[nodiscard]] std::uint64_t used_ring_address() const;
   [[nodiscard]] std::uint16_t size() const { return size_; }
   // A virtio-mmio device has a 32-bit doorbell, and keeps its interrupt line raised until that is acknowledged.
   void set_doorbell(Registers doorbell, std::optional<Registers> acknowledgement = {}) {
@@ -64,7 +64,7 @@ class Virtqueue : Pinned {
     std::uint16_t next;
   };
 
-  struct Return {
+  struct UsedElement {
     std::uint32_t head;
     std::uint32_t written_bytes;
   };
@@ -88,8 +88,8 @@ class Virtqueue : Pinned {
   Registers doorbell_;
   std::optional<Registers> acknowledgement_;
   Descriptor* descriptors_;
-  std::uint16_t* offers_;
-  std::uint16_t* returns_;
+  std::uint16_t* available_ring_;
+  std::uint16_t* used_ring_;
   std::vector<Slot> slots_;
   std::uint16_t first_free_ = 0;
   std::uint16_t free_count_;
@@ -98,4 +98,4 @@ class Virtqueue : Pinned {
   std::uint16_t taken_ = 0;
 };
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

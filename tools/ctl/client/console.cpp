@@ -49,10 +49,10 @@ const Reply& Reply::operator[](std::string_view member) const {
 std::uint64_t Reply::number() const { return parse_number<std::uint64_t>(text).value_or(0); }
 
 Reply Console::ask(std::string_view verb, const std::vector<std::string>& operands) {
-  return exchange(broker::console_topic, fmt::format("{} {}", verb, broker::join_words(operands)));
+  return exchange(broker::console_topic, fmt::format("{} {}", verb, broker::join_tokens(operands)));
 }
 
-Reply Console::order(std::string_view signed_command) { return exchange(broker::management_topic, signed_command); }
+Reply Console::request(std::string_view signed_command) { return exchange(broker::management_topic, signed_command); }
 
 Reply Console::exchange(std::string_view topic, std::string_view payload) {
   const BrokerConnection::Answer answer = connection_.ask(topic, payload);

@@ -31,7 +31,7 @@ class Console {
   explicit Console(const LiveBroker& broker) : connection_(broker) {}
 
   Reply ask(std::string_view verb, const std::vector<std::string>& operands = {});
-  Reply order(std::string_view signed_command);
+  Reply request(std::string_view signed_command);
 
  private:
   Reply exchange(std::string_view topic, std::string_view payload);

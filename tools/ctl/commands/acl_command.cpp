@@ -46,13 +46,13 @@ std::string tabulate_verdicts(const config::Config& config, const broker::Actor&
   const auto shared = mqtt::split_shared(topic);
   const std::string_view filter = shared ? shared->filter : topic;
   if (!mqtt::has_wildcard(topic)) {
-    add("publish", access.judge_publish(actor, topic));
+    add("publish", access.check_publish(actor, topic));
   }
-  add("subscribe", access.judge_subscribe(actor, filter));
+  add("subscribe", access.check_subscribe(actor, filter));
   if (mqtt::has_wildcard(filter)) {
     return table.str() + "  Delivery is checked for each message's topic; give a topic name to see that.\n";
   }
-  add("receive", access.judge_receive(actor, filter));
+  add("receive", access.check_receive(actor, filter));
   return table.str();
 }
 

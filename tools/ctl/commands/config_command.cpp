@@ -10,9 +10,9 @@
 #include "ctl/commands/commands.hpp"
 #include "ctl/support/describe.hpp"
 #include "ctl/support/packing.hpp"
-#include "ctl/support/place.hpp"
 #include "ctl/support/save_file.hpp"
 #include "ctl/support/signing_key.hpp"
+#include "ctl/support/store_location.hpp"
 #include "daemon/os/host_files.hpp"
 #include "tls/packed_config.hpp"
 
@@ -20,7 +20,7 @@ namespace ternmq::ctl {
 namespace {
 
 // The real file system. Records the path of each file that is read.
-class NotedFiles final : public config::FileSystem {
+class RecordingFileSystem final : public config::FileSystem {
  public:
   std::vector<std::string> paths;
 
@@ -136,7 +136,7 @@ void run(const PackCommand& command) {
   if (command.iso_template.empty() && command.output.ends_with(".iso")) {
     throw std::runtime_error("an ISO is made from a template; add --iso ternmq-template.iso");
   }
-  NotedFiles files;
+  RecordingFileSystem files;
   files.paths = {command.iso_template, command.signing_key_file, command.disk_key_file};
   const config::Blob blob = load_and_pack(command, files);
   check_is_no_input(command.output, files.paths);

@@ -13,13 +13,13 @@ namespace {
 
 using namespace storage;
 
-void check_backups_pages(const Place& copy) {
+void check_backup_pages(const StoreLocation& copy) {
   const Backup backup = must(find_backups(copy.volume()), copy.path).at(0);
   must(copy_pages({copy.volume(), backup.file}, nullptr, {0, backup.head.pages}), copy.path + " is damaged");
 }
 
 void fetch_from_stopped_store(const DiskCommand& command, const TakeChunk& take) {
-  Place place(command.place, host::Use::read, must(host::read_key_file(command.key_file), ""));
+  StoreLocation place(command.place, host::Use::read, must(host::read_key_file(command.key_file), ""));
   for (std::uint64_t id = 0;;) {
     const StoreReply reply = place.ask(query::Backup{id});
     if (reply.failed) {
@@ -57,12 +57,12 @@ void receive_and_verify(const std::string& copy, const std::optional<DiskKey>& k
     return;
   }
   volume.reset();
-  Place place(copy, host::Use::read, key);
+  StoreLocation place(copy, host::Use::read, key);
   if (!place.is_backup()) {
     throw std::runtime_error(copy + ": the received data is not a backup");
   }
   if (damaged_bytes != 0) {
-    check_backups_pages(place);
+    check_backup_pages(place);
   } else {
     verify_backup(place);
   }
@@ -72,8 +72,8 @@ void receive_and_verify(const std::string& copy, const std::optional<DiskKey>& k
 
 }  // namespace
 
-void verify_backup(Place& copy) {
-  check_backups_pages(copy);
+void verify_backup(StoreLocation& copy) {
+  check_backup_pages(copy);
   if (copy.engine().check_everything() != 0) {
     throw std::runtime_error(copy.path + " is damaged");
   }

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "ctl/client/console.hpp"
-#include "ctl/support/place.hpp"
+#include "ctl/support/store_location.hpp"
 
 namespace ternmq::ctl {
 
@@ -18,6 +18,6 @@ void write_backup(const std::string& copy, const std::string& key_file,
 void fetch_from_console(Console& console, const Reply& begun, const TakeChunk& take);
 
 // Reads the whole backup, and throws if it is damaged.
-void verify_backup(Place& copy);
+void verify_backup(StoreLocation& copy);
 
 }  // namespace ternmq::ctl

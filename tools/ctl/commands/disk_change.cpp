@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "config/blob/iso_image.hpp"
 #include "ctl/commands/disk_commands.hpp"
-#include "ctl/support/place.hpp"
 #include "ctl/support/save_file.hpp"
+#include "ctl/support/store_location.hpp"
 #include "daemon/os/host_files.hpp"
 #include "storage/disk/installation.hpp"
 #include "storage/transfer.hpp"
@@ -35,7 +35,7 @@ Geometry geometry_of(const DiskCommand& command, std::uint64_t bytes_default) {
   return {round_up(command.size != 0 ? command.size : bytes_default, mib), command.sector_bytes};
 }
 
-void check_target(const DiskCommand& command, const Place& target, std::uint64_t bytes) {
+void check_target(const DiskCommand& command, const StoreLocation& target, std::uint64_t bytes) {
   const bool holds = must(holds_store(target.volume()), target.path);
   if (holds && !command.replaces) {
     throw std::runtime_error(target.path + " holds a store already; --replace destroys that");
@@ -77,7 +77,7 @@ void create_disk(const DiskCommand& command) {
   // A diagnostic image is published, so it must be the same each time.
   create_image(command.place, geometry_of(command, image_bytes_default),
                command.is_diagnostic ? std::optional(Guid{crc_of(iso.whole), command.sector_bytes}) : std::nullopt);
-  const Place place(command.place, Use::write, key);
+  const StoreLocation place(command.place, Use::write, key);
   if (!command.iso.empty()) {
     must(Installation{*place.device, *place.layout}.install({iso.kernels, iso.slot, iso.loader}), command.iso);
   }
@@ -88,12 +88,12 @@ void create_disk(const DiskCommand& command) {
 
 void restore_disk(const DiskCommand& command) {
   const auto key = key_in(command.key_file);
-  const auto backup = command.other.empty() ? nullptr : std::make_unique<Place>(command.other, Use::read, key);
-  Place place(command.place, backup != nullptr ? Use::create : Use::write, key);
+  const auto backup = command.other.empty() ? nullptr : std::make_unique<StoreLocation>(command.other, Use::read, key);
+  StoreLocation place(command.place, backup != nullptr ? Use::create : Use::write, key);
   if (backup != nullptr) {
-    must(order_restore_from(backup->volume(), place.volume(), random_number()), place.path);
+    must(prepare_restore_from(backup->volume(), place.volume(), random_number()), place.path);
   } else {
-    must(command.starts_afresh ? order_fresh_start(place.volume(), random_number()) : order_restore(place.volume()),
+    must(command.starts_afresh ? prepare_fresh_start(place.volume(), random_number()) : prepare_restore(place.volume()),
          place.path);
   }
   place.engine().close();
@@ -106,17 +106,17 @@ void migrate_disk(const DiskCommand& command) {
   if (std::error_code missing; std::filesystem::equivalent(command.place, command.other, missing)) {
     throw std::runtime_error("the source and the target are the same");
   }
-  if (Place(command.place, Use::read, key).engine().check_everything() != 0) {
+  if (StoreLocation(command.place, Use::read, key).engine().check_everything() != 0) {
     fmt::print(stderr, "{} is damaged, and the copy will have the same damage\n", command.place);
   }
-  const Place source(command.place, Use::read, key);
+  const StoreLocation source(command.place, Use::read, key);
   const std::uint64_t bytes = must(measure_migration(source.volume()), source.path);
   const bool is_new = !std::filesystem::exists(command.other) ||
                       (std::filesystem::is_directory(command.other) && std::filesystem::is_empty(command.other));
   const bool makes_image = !std::filesystem::exists(command.other) && names_image(command.other);
   const char* const kind = makes_image ? "a new disk image" : "a new data directory";
   if (!is_new) {
-    check_target(command, Place(command.other, Use::read, new_key), bytes);
+    check_target(command, StoreLocation(command.other, Use::read, new_key), bytes);
   }
   const std::string what = fmt::format("{} from {} to {}{}{}", to_size_text(bytes), source.path, command.other,
                                        is_new ? std::string(", ") + kind : "", new_key ? ", encrypted" : "");
@@ -127,7 +127,7 @@ void migrate_disk(const DiskCommand& command) {
   if (makes_image) {
     create_image(command.other, geometry_of(command, image_bytes_default + 2 * bytes));
   }
-  const Place target(command.other, Use::create, new_key);
+  const StoreLocation target(command.other, Use::create, new_key);
   check_target(command, target, bytes);
   must(migrate(source.volume(), target.volume()), target.path);
   fmt::print("copied {}\n{} is unchanged; run a broker on only one of the two\n", what, source.path);

@@ -2,10 +2,10 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "broker/state/ledger.hpp"
+#include "broker/state/metadata_store.hpp"
 #include "ctl/commands/disk_backup.hpp"
 #include "ctl/commands/disk_commands.hpp"
-#include "ctl/support/place.hpp"
+#include "ctl/support/store_location.hpp"
 #include "storage/database/backups.hpp"
 #include "storage/disk/installation.hpp"
 #include "storage/transfer.hpp"
@@ -15,7 +15,7 @@ namespace {
 
 using namespace storage;
 
-void print_disk(Place& place) {
+void print_disk(StoreLocation& place) {
   fmt::print("disk: {}, with sectors of {} bytes; superblock generation {}\n",
              to_size_text(place.device->geometry().bytes), place.layout->sector_bytes(),
              place.disk_volume->generation());
@@ -35,7 +35,7 @@ void print_contents(const StoredState& state) {
     Bytes rest = chunk.bytes();
     while (const auto raw = record::take(rest)) {
       const auto retained = raw->as<record::Retain>();
-      if (retained && retained->content.topic.starts_with(broker::Ledger::topic_prefix)) {
+      if (retained && retained->content.topic.starts_with(broker::MetadataStore::topic_prefix)) {
         continue;
       }
       counts[raw->kind] +=
@@ -52,8 +52,8 @@ void print_contents(const StoredState& state) {
 
 void inspect_disk(const DiskCommand& command) {
   const auto key = must(host::read_key_file(command.key_file), "");
-  Place place(command.place, host::Use::read, key);
-  const auto control = must(read_control(place.volume()), place.path).newest;
+  StoreLocation place(command.place, host::Use::read, key);
+  const auto control = must(read_manifest(place.volume()), place.path).newest;
   const std::vector<Backup> backups = must(find_backups(place.volume()), place.path);
   const std::uint32_t store_format = control ? control->version : store_version;
   const char* const kind = place.layout ? "disk" : "data directory";
@@ -78,7 +78,7 @@ void inspect_disk(const DiskCommand& command) {
 }
 
 void check_disk(const DiskCommand& command) {
-  Place place(command.place, host::Use::read, must(host::read_key_file(command.key_file), ""));
+  StoreLocation place(command.place, host::Use::read, must(host::read_key_file(command.key_file), ""));
   if (place.layout && place.disk_volume->has_bad_superblock()) {
     fmt::print(stderr, "one superblock is damaged or out of date, as after a power cut; the next start rewrites it\n");
   }

@@ -18,7 +18,7 @@ namespace ternmq::ctl {
 namespace {
 
 // The real file system, overlaid with the files that are about to be written.
-class PlannedFiles final : public ImportSite {
+class PlannedFiles final : public ImportEnvironment {
  public:
   explicit PlannedFiles(std::filesystem::path output) : output_(std::move(output)) {}
 

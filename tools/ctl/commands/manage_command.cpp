@@ -31,8 +31,8 @@ constexpr std::size_t attachment_bytes_max = 7 * mib;  // The broker takes 8 MiB
 constexpr auto restart_time_max = 120s;
 constexpr std::uint32_t attempt_s_max = 5;
 
-struct Order {
-  broker::Words words;
+struct ManagementRequest {
+  broker::Tokens words;
   std::string attachment;
   std::optional<std::uint64_t> sequence;
 };
@@ -74,29 +74,29 @@ std::string word_to_revoke(const std::string& operand) {
   return operand;
 }
 
-Order compose(const ManageCommand& command) {
-  Order order{.words = {command.verb}, .sequence = command.sequence};
+ManagementRequest compose(const ManageCommand& command) {
+  ManagementRequest request{.words = {command.verb}, .sequence = command.sequence};
   const bool names_revocations = command.verb == "revoke" || command.verb == "unrevoke";
   for (const std::string& operand : command.operands) {
-    if (order.words.emplace_back(names_revocations ? word_to_revoke(operand) : operand).contains('\n')) {
+    if (request.words.emplace_back(names_revocations ? word_to_revoke(operand) : operand).contains('\n')) {
       throw std::runtime_error(quote(operand) + " has a line feed; give each name as an argument of its own");
     }
   }
   if (command.verb == "set-account") {
-    order.words.push_back(ask_for_password_hash(command.operands.front(), command.rounds));
+    request.words.push_back(ask_for_password_hash(command.operands.front(), command.rounds));
   } else if (command.verb == "configure") {
-    order.words.push_back(std::to_string(command.trial_s));
-    order.attachment = blob_to_send(command.pack);
+    request.words.push_back(std::to_string(command.trial_s));
+    request.attachment = blob_to_send(command.pack);
   }
-  if (order.attachment.size() > attachment_bytes_max) {
+  if (request.attachment.size() > attachment_bytes_max) {
     throw std::runtime_error(fmt::format("the packed configuration is {}, and a command carries at most {}",
-                                         to_size_text(order.attachment.size()), to_size_text(attachment_bytes_max)));
+                                         to_size_text(request.attachment.size()), to_size_text(attachment_bytes_max)));
   }
-  return order;
+  return request;
 }
 
 // The broker checks validity against its own clock, so use that and not this machine's.
-std::int64_t brokers_time(const Reply& status) {
+std::int64_t broker_time(const Reply& status) {
   std::tm date{};
   if (strptime(status["time"].text.c_str(), "%Y-%m-%dT%H:%M:%S", &date) == nullptr) {
     throw std::runtime_error("the broker's status has an invalid time: " + quote(status["time"].text));
@@ -104,7 +104,8 @@ std::int64_t brokers_time(const Reply& status) {
   return timegm(&date);
 }
 
-std::string signed_payload(const Order& order, const Reply& status, std::int64_t valid_for_s, EVP_PKEY& key) {
+std::string signed_payload(const ManagementRequest& request, const Reply& status, std::int64_t valid_for_s,
+                           EVP_PKEY& key) {
   const std::string& broker_id = status["broker_id"].text;
   // Accept only hex: otherwise a hostile broker could inject fields, and get a command of its choice signed.
   if (broker_id.empty() || broker_id.find_first_not_of("0123456789abcdef") != std::string::npos) {
@@ -112,20 +113,20 @@ std::string signed_payload(const Order& order, const Reply& status, std::int64_t
         broker_id.empty() ? "the broker takes no signed commands; give it management and management_keys under [access]"
                           : "the broker's id is not in hex: " + quote(broker_id));
   }
-  const std::int64_t now = brokers_time(status);
-  const std::string line = broker::join_words(order.words);
+  const std::int64_t now = broker_time(status);
+  const std::string line = broker::join_tokens(request.words);
   const std::string text = broker::SignedCommand{.broker = broker_id,
-                                                 .sequence = order.sequence.value_or(status["sequence"].number() + 1),
+                                                 .sequence = request.sequence.value_or(status["sequence"].number() + 1),
                                                  .valid_from = now,
                                                  .valid_until = now + valid_for_s,
                                                  .line = line,
-                                                 .attachment = order.attachment}
+                                                 .attachment = request.attachment}
                                .to_text();
   return to_hex(sign(key, to_bytes(text)).value) + "\n" + text;
 }
 
-Reply send_order(Console& console, const ManageCommand& command, std::string_view payload) try {
-  return console.order(payload);
+Reply send_request(Console& console, const ManageCommand& command, std::string_view payload) try {
+  return console.request(payload);
 } catch (const Refusal&) {
   throw;
 } catch (const std::runtime_error& error) {
@@ -154,35 +155,35 @@ void print(const ManageCommand& command, std::string_view outcome, const Reply& 
 Reply confirm(const ManageCommand& command, bool restarts, EVP_PKEY& key) {
   const auto deadline =
       std::chrono::steady_clock::now() + std::chrono::seconds{command.trial_s} + (restarts ? restart_time_max : 0s);
-  LiveBroker impatient = command.broker;
-  impatient.timeout_s = std::min(impatient.timeout_s, attempt_s_max);
-  std::string obstacle;
+  LiveBroker quick_attempt = command.broker;
+  quick_attempt.timeout_s = std::min(quick_attempt.timeout_s, attempt_s_max);
+  std::string last_error;
   for (auto pause = 100ms; std::chrono::steady_clock::now() < deadline; pause = std::min(2 * pause, 1000ms)) {
     Reply status;
     try {
-      status = Console(impatient).ask("status");
-      obstacle = "no configuration is on trial; the broker's log says why";
+      status = Console(quick_attempt).ask("status");
+      last_error = "no configuration is on trial; the broker's log says why";
     } catch (const std::runtime_error& error) {
-      obstacle = error.what();
+      last_error = error.what();
     }
     if (status["configuration"].text == "on trial") {
-      return Console(command.broker).order(signed_payload({.words = {"confirm"}}, status, command.valid_for_s, key));
+      return Console(command.broker).request(signed_payload({.words = {"confirm"}}, status, command.valid_for_s, key));
     }
     if (status["ok"].is_true() && !restarts) {
       break;
     }
     std::this_thread::sleep_for(pause);
   }
-  throw std::runtime_error("the configuration was not confirmed, so it rolls back: " + obstacle);
+  throw std::runtime_error("the configuration was not confirmed, so it rolls back: " + last_error);
 }
 
 }  // namespace
 
 void run(const ManageCommand& command) {
   const auto key = read_signing_key(command.signing_key_file);
-  const Order order = compose(command);
+  const ManagementRequest request = compose(command);
   auto console = std::make_unique<Console>(command.broker);
-  const std::string payload = signed_payload(order, console->ask("status"), command.valid_for_s, *key);
+  const std::string payload = signed_payload(request, console->ask("status"), command.valid_for_s, *key);
   if (command.only_prints) {
     fmt::print("{}", payload);
     flush_output();
@@ -190,10 +191,10 @@ void run(const ManageCommand& command) {
   }
   if (command.verb == "backup") {
     write_backup(command.copy, command.disk_key_file,
-                 [&](const TakeChunk& take) { fetch_from_console(*console, console->order(payload), take); });
+                 [&](const TakeChunk& take) { fetch_from_console(*console, console->request(payload), take); });
     return;
   }
-  const Reply reply = send_order(*console, command, payload);
+  const Reply reply = send_request(*console, command, payload);
   console.reset();
   if (command.verb != "configure") {
     print(command, "done", reply);

@@ -7,7 +7,7 @@
 #include "broker/model/reserved_topics.hpp"
 #include "ctl/client/broker_connection.hpp"
 #include "ctl/commands/disk_commands.hpp"
-#include "ctl/support/place.hpp"
+#include "ctl/support/store_location.hpp"
 #include "ctl/support/terminal.hpp"
 #include "daemon/os/process.hpp"
 #include "mqtt/topic.hpp"
@@ -74,7 +74,7 @@ bool is_text(std::string_view payload) {
   return is_clean_utf8(flat);
 }
 
-void print_json(const record::Reading& reading) {
+void print_json(const record::TelemetryRecord& reading) {
   nlohmann::ordered_json line{{"time", to_iso_time(reading.at)},
                               {"topic", reading.topic},
                               {"qos", static_cast<int>(reading.qos)},
@@ -108,7 +108,7 @@ std::string csv_cell(std::string_view text) {
   return cell + '"';
 }
 
-void print_csv(const record::Reading& reading) {
+void print_csv(const record::TelemetryRecord& reading) {
   const std::string_view payload = to_text(reading.payload);
   const bool is_plain = is_text(payload) && !looks_like_formula(payload);
   const std::string topic = (looks_like_formula(reading.topic) ? "'" : "") + std::string(reading.topic);
@@ -123,12 +123,12 @@ class Printer {
   explicit Printer(bool is_csv) : is_csv_(is_csv) {}
 
   void take(const record::Raw& raw) {
-    if (const auto reading = raw.as<record::Reading>()) {
+    if (const auto reading = raw.as<record::TelemetryRecord>()) {
       finish();
       open_ = reading;
       topic_ = reading->topic;
       payload_ = to_text(reading->payload);
-    } else if (const auto piece = raw.as<record::ReadingPiece>();
+    } else if (const auto piece = raw.as<record::TelemetryPiece>();
                piece && open_ && piece->at == open_->at && piece->topic == topic_ && piece->offset == payload_.size()) {
       payload_ += to_text(piece->bytes);
     }
@@ -147,12 +147,12 @@ class Printer {
 
  private:
   bool is_csv_;
-  std::optional<record::Reading> open_;
+  std::optional<record::TelemetryRecord> open_;
   std::string topic_;
   std::string payload_;
 };
 
-StoreReply ask_live(BrokerConnection& connection, const query::History& question) {
+StoreReply ask_live(BrokerConnection& connection, const query::Telemetry& question) {
   const auto [topic, payload] =
       connection.ask(broker::telemetry_request_topic,
                      fmt::format("{} {} {} {}", question.from, question.to, question.cursor, question.filter));
@@ -172,15 +172,15 @@ void run(const TelemetryCommand& command) {
   if (command.filter.size() > 60'000 || mqtt::check_topic_filter(command.filter) != nullptr) {
     throw std::runtime_error(quote(command.filter) + " is not a topic filter; write it as in 'devices/+/telemetry/#'");
   }
-  query::History question{command.filter, time_of(command.from, 0), time_of(command.to, UINT64_MAX)};
+  query::Telemetry question{command.filter, time_of(command.from, 0), time_of(command.to, UINT64_MAX)};
   if (question.from > question.to) {
     throw std::runtime_error("--from is later than --to");
   }
   const auto connection = command.place.empty() ? std::make_unique<BrokerConnection>(command.broker) : nullptr;
   const auto place = connection != nullptr
                          ? nullptr
-                         : std::make_unique<Place>(command.place, host::Use::read,
-                                                   must(host::read_key_file(command.disk_key_file), ""));
+                         : std::make_unique<StoreLocation>(command.place, host::Use::read,
+                                                           must(host::read_key_file(command.disk_key_file), ""));
   std::uint64_t damaged_bytes = 0;
   Printer printer(command.format == "csv");
   do {

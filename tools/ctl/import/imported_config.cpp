@@ -43,7 +43,7 @@ std::string bridge_text(const Bridge& bridge) {
 
 class Import {
  public:
-  Import(ImportSite& site, config::Config config, config::Source whole)
+  Import(ImportEnvironment& site, config::Config config, config::Source whole)
       : site_(site), config_(std::move(config)), whole_(std::move(whole)) {}
 
   ImportedConfig run() {
@@ -88,7 +88,7 @@ class Import {
   }
 
   // Equal contents share a file.
-  void put_aside(File& file, std::string_view ending) {
+  void move_to_side_file(File& file, std::string_view ending) {
     auto found = std::ranges::find_if(result_.side_files, [&](const auto& it) { return it.second == file.content; });
     if (found == result_.side_files.end()) {
       found = result_.side_files.emplace(site_.beside_output(ending), file.content).first;
@@ -104,7 +104,7 @@ class Import {
       rebase(authorities.path);
       return;
     }
-    put_aside(authorities, fmt::format("{}-ca.crt", owner));
+    move_to_side_file(authorities, fmt::format("{}-ca.crt", owner));
     warn(authorities.named_at,
          fmt::format("TOML takes one CA file, so the CA certificates are copied to {}", quote(authorities.path)),
          "change them there from now on");
@@ -237,7 +237,7 @@ class Import {
     for (const auto& [name, hash] : *listener.accounts) {
       file.content += fmt::format("{}:{}\n", name, to_string(hash));
     }
-    put_aside(file, fmt::format("{}.passwords", owner));
+    move_to_side_file(file, fmt::format("{}.passwords", owner));
     warn(file.named_at,
          fmt::format("the password_file has bad lines, so its accounts are copied to {}", quote(file.path)),
          "change them there from now on");
@@ -250,7 +250,7 @@ class Import {
     convert_authorities(bridge.ca, owner);
     if (bridge.password.given()) {
       bridge.password.content += '\n';
-      put_aside(bridge.password, owner + ".password");
+      move_to_side_file(bridge.password, owner + ".password");
     }
     if (!bridge.local_client_id.empty() && !config_.storage.directory.empty()) {
       warn(bridge.source, "local_clientid is left out, so the bridge's queue in Mosquitto's file will not be found",
@@ -326,7 +326,7 @@ class Import {
     }
   }
 
-  ImportSite& site_;
+  ImportEnvironment& site_;
   config::Config config_;
   config::Source whole_;
   ImportedConfig result_;
@@ -334,7 +334,7 @@ class Import {
 
 }  // namespace
 
-ImportedConfig import_config(ImportSite& site, config::Config config, const config::Source& whole) {
+ImportedConfig import_config(ImportEnvironment& site, config::Config config, const config::Source& whole) {
   return Import(site, std::move(config), whole).run();
 }
 

@@ -14,7 +14,7 @@ struct ImportedConfig {
 };
 
 // Where the TOML file will be used, and the checks that need a TLS library.
-class ImportSite : public config::FileSystem {
+class ImportEnvironment : public config::FileSystem {
  public:
   // Mosquitto's relative paths start at the working directory, and TOML's at its file.
   [[nodiscard]] virtual std::string from_output(const std::string& relative_path) = 0;
@@ -27,6 +27,6 @@ class ImportSite : public config::FileSystem {
 };
 
 // `whole` names the mosquitto.conf, for warnings that belong to no single line.
-ImportedConfig import_config(ImportSite& site, config::Config config, const config::Source& whole);
+ImportedConfig import_config(ImportEnvironment& site, config::Config config, const config::Source& whole);
 
 }  // namespace ternmq::ctl

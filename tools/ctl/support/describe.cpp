@@ -55,11 +55,11 @@ std::string summary_of(const X509& certificate) {
 }
 
 struct Value {
-  const config::FieldFacts& facts;
+  const config::FieldSpec& spec;
 
   std::string operator()(const std::integral auto* value) const { return fmt::format("{}", *value); }
   std::string operator()(const std::string* value) const { return quote_whole(*value); }
-  std::string operator()(config::Choice choice) const { return quote(facts.all_choices()[*choice.index]); }
+  std::string operator()(config::Choice choice) const { return quote(spec.all_choices()[*choice.index]); }
   std::string operator()(const Texts* value) const { return "[" + joined(*value, quote_whole) + "]"; }
 
   std::string operator()(const std::vector<Network>* value) const {
@@ -74,7 +74,7 @@ struct Value {
   // Whatever is not a certificate counts as a secret.
   std::string operator()(const config::File* value) const {
     const auto certificates = tls::read_certificates(value->content);
-    if (!certificates || facts.name == "password" || facts.name == "jwt_secret") {
+    if (!certificates || spec.name == "password" || spec.name == "jwt_secret") {
       return value->given() ? R"x("(hidden)")x" : "";
     }
     std::string text = "[\n";
@@ -90,10 +90,10 @@ std::string lines_of(const config::Section<Owner>& section, Owner& owner) {
   Owner defaults;
   std::string text;
   section.for_each_field([&](const config::Field<Owner>& field) {
-    const std::string value = std::visit(Value{field.facts}, field.slot(owner));
-    const bool is_telling = field.facts.name == "transport" || field.facts.name == "login";
-    if (is_telling || (!field.facts.is_hidden && value != std::visit(Value{field.facts}, field.slot(defaults)))) {
-      text += fmt::format("{} = {}\n", field.facts.name, value);
+    const std::string value = std::visit(Value{field.spec}, field.slot(owner));
+    const bool is_always_shown = field.spec.name == "transport" || field.spec.name == "login";
+    if (is_always_shown || (!field.spec.is_hidden && value != std::visit(Value{field.spec}, field.slot(defaults)))) {
+      text += fmt::format("{} = {}\n", field.spec.name, value);
     }
   });
   return text;

@@ -14,7 +14,7 @@ namespace {
 // A longer cell shifts the rest of its own row, and no other.
 constexpr std::size_t column_width_max = 48;
 
-bool acts_on_terminal(std::uint32_t point) {
+bool is_terminal_control(std::uint32_t point) {
   return point < 0x20 || (point >= 0x7F && point < 0xA0) || point == 0x061C || point == 0x200E || point == 0x200F ||
          (point >= 0x2028 && point <= 0x202E) || (point >= 0x2066 && point <= 0x2069);
 }
@@ -41,7 +41,7 @@ std::string printable(std::string_view text) {
     for (const char c : character.substr(1)) {
       point = point << 6 | (c & 0x3F);
     }
-    if (!acts_on_terminal(point)) {
+    if (!is_terminal_control(point)) {
       shown += character;
     } else {
       shown += point < 0x80 ? fmt::format("\\x{:02x}", point) : fmt::format("\\u{:04x}", point);

@@ -34,12 +34,12 @@ std::string list_of(const std::vector<std::string>& items) {
 }
 
 struct TomlValue {
-  const config::FieldFacts& facts;
+  const config::FieldSpec& spec;
 
   std::string operator()(const std::integral auto* value) const { return fmt::format("{}", *value); }
   std::string operator()(const std::string* value) const { return in_quotes(*value); }
   std::string operator()(const config::File* value) const { return in_quotes(value->path); }
-  std::string operator()(config::Choice choice) const { return in_quotes(facts.all_choices()[*choice.index]); }
+  std::string operator()(config::Choice choice) const { return in_quotes(spec.all_choices()[*choice.index]); }
   std::string operator()(const std::vector<std::string>* value) const { return list_of(shown(*value, in_quotes)); }
 
   std::string operator()(const std::vector<Network>* value) const {
@@ -54,8 +54,8 @@ struct TomlValue {
 
 }  // namespace
 
-std::string toml_value(const config::FieldFacts& facts, const config::Slot& slot) {
-  return std::visit(TomlValue{facts}, slot);
+std::string toml_value(const config::FieldSpec& spec, const config::Slot& slot) {
+  return std::visit(TomlValue{spec}, slot);
 }
 
 }  // namespace ternmq::ctl

@@ -8,7 +8,7 @@
 namespace ternmq::ctl {
 
 // A file is written as its path.
-std::string toml_value(const config::FieldFacts& facts, const config::Slot& slot);
+std::string toml_value(const config::FieldSpec& spec, const config::Slot& slot);
 
 // A line for each key that differs from `defaults`. Those among `always` get one in any case.
 template <typename Owner>
@@ -16,10 +16,10 @@ template <typename Owner>
 std::string toml_lines(const config::Section<Owner>& section, Owner owner, Owner defaults = {},
                        std::initializer_list<std::string_view> always = {}) {
   std::string text;
-  for (const auto& [slot, facts] : section.fields) {
-    const std::string value = toml_value(facts, slot(owner));
-    if (value != toml_value(facts, slot(defaults)) || std::ranges::count(always, facts.name) != 0) {
-      text.append(facts.name).append(" = ").append(value).append("\n");
+  for (const auto& [slot, spec] : section.fields) {
+    const std::string value = toml_value(spec, slot(owner));
+    if (value != toml_value(spec, slot(defaults)) || std::ranges::count(always, spec.name) != 0) {
+      text.append(spec.name).append(" = ").append(value).append("\n");
     }
   }
   return text;

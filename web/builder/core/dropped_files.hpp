@@ -9,7 +9,7 @@
 namespace ternmq::web {
 
 // A browser knows no folders, so a path means the file of that name.
-class DroppedFiles final : public ctl::ImportSite, public config::PemWriter {
+class DroppedFiles final : public ctl::ImportEnvironment, public config::PemWriter {
  public:
   // Each file is four strings: its name, its content, its PEM as the page re-encoded it, and "intermediate" or nothing.
   explicit DroppedFiles(std::span<const std::string> words);

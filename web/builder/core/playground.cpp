@@ -161,7 +161,7 @@ void Playground::on_suback(Client& client, std::uint8_t code) {
   const std::string_view filter = shared ? shared->filter : client.asked;
   const broker::Verdict verdict = client.fault != nullptr
                                       ? broker::Verdict{false, client.fault->text}
-                                      : access_.judge_subscribe(client.principal.as(client.id), filter);
+                                      : access_.check_subscribe(client.principal.as(client.id), filter);
   const bool is_granted = code < first_failure_code;
   if (is_granted) {
     client.filters.emplace_back(filter);
@@ -171,14 +171,14 @@ void Playground::on_suback(Client& client, std::uint8_t code) {
 }
 
 void Playground::on_puback(Client& client, mqtt::Reason reason) {
-  const broker::Verdict verdict = access_.judge_publish(client.principal.as(client.id), client.asked);
+  const broker::Verdict verdict = access_.check_publish(client.principal.as(client.id), client.asked);
   const bool is_taken = std::to_underlying(reason) < first_failure_code;
   const std::string otherwise =
       is_taken ? "a request to the broker" : fmt::format("code {:#x}", std::to_underlying(reason));
   note(client, is_taken ? "published" : "publishRefused", client.asked,
        is_taken == verdict.allows ? reason_for(verdict, true) : otherwise);
   for (const Client& other : clients_) {
-    const broker::Verdict delivery = access_.judge_receive(other.principal.as(other.id), client.asked);
+    const broker::Verdict delivery = access_.check_receive(other.principal.as(other.id), client.asked);
     const auto matches = [&](const std::string& filter) { return mqtt::covers(filter, client.asked); };
     if (is_taken && verdict.allows && other.is_open && !delivery.allows &&
         std::ranges::any_of(other.filters, matches)) {

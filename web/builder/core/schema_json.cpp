@@ -13,12 +13,12 @@ using namespace config;
 // Adds a field's kind, and its default as "usual".
 struct Kind {
   Json& json;
-  const FieldFacts& facts;
+  const FieldSpec& spec;
 
   void operator()(const bool* value) const { json.update(Json{{"kind", "boolean"}, {"usual", *value}}); }
   void operator()(const std::unsigned_integral auto* value) const {
-    const Json usual = facts.max_is_none && *value == facts.max ? Json("∞") : Json(*value);
-    json.update(Json{{"kind", "number"}, {"min", facts.min}, {"max", facts.max}, {"usual", usual}});
+    const Json usual = spec.max_is_none && *value == spec.max ? Json("∞") : Json(*value);
+    json.update(Json{{"kind", "number"}, {"min", spec.min}, {"max", spec.max}, {"usual", usual}});
   }
   void operator()(const std::string* value) const { json.update(Json{{"kind", "text"}, {"usual", *value}}); }
   void operator()(const std::vector<std::string>* value) const {
@@ -30,7 +30,7 @@ struct Kind {
   void operator()(const std::map<std::string, std::string>* /*value*/) const { json.update(Json{{"kind", "table"}}); }
   void operator()(const File* /*value*/) const { json.update(Json{{"kind", "file"}}); }
   void operator()(Choice choice) const {
-    const std::vector<std::string_view> names = split(facts.choices, '|');
+    const std::vector<std::string_view> names = split(spec.choices, '|');
     json.update(Json{{"kind", "choice"}, {"usual", names[*choice.index]}, {"choices", names}});
   }
 };
@@ -38,10 +38,9 @@ struct Kind {
 template <typename Owner>
 Json describe(const Section<Owner>& section, Owner& defaults, bool repeats) {
   Json fields = Json::array();
-  for (const auto& [slot, facts] : section.fields) {
-    Json json{
-        {"name", facts.name}, {"help", facts.help}, {"mosquitto", facts.mosquitto}, {"needsHost", facts.needs_host}};
-    std::visit(Kind{json, facts}, slot(defaults));
+  for (const auto& [slot, spec] : section.fields) {
+    Json json{{"name", spec.name}, {"help", spec.help}, {"mosquitto", spec.mosquitto}, {"needsHost", spec.needs_host}};
+    std::visit(Kind{json, spec}, slot(defaults));
     fields.push_back(std::move(json));
   }
   return {{"name", section.name}, {"repeats", repeats}, {"fields", std::move(fields)}};

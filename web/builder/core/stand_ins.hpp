@@ -28,8 +28,8 @@ class TrustingCrypto final : public Crypto {
   std::unique_ptr<TlsChannel> connect(std::size_t /*bridge*/, const std::string& /*host*/, WallTime /*now*/) override {
     return nullptr;
   }
-  TlsProgress shake_hands(std::unique_ptr<TlsChannel>& /*channel*/, Bytes wire, Buffer& /*reply*/,
-                          TlsPeer& peer) override {
+  TlsProgress advance_handshake(std::unique_ptr<TlsChannel>& /*channel*/, Bytes wire, Buffer& /*reply*/,
+                                TlsPeer& peer) override {
     const std::string_view line = to_text(wire).substr(0, to_text(wire).find('\n'));
     peer = {.identity = std::string(line.substr(line.find('/') + 1)),
             .units = {std::string(line.substr(0, line.find('/')))},
@@ -60,7 +60,7 @@ class TrustingSetup final : public Setup {
 
  private:
   config::Config config_;
-  Trust trust_{.anchors = {Lineage{}.anchor}};
+  Trust trust_{.anchors = {ChainDigests{}.anchor}};
   std::vector<Expiry> expiries_;
 };
 

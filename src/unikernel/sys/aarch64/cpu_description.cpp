@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "unikernel/sys/nucleus.hpp"
+#include "unikernel/sys/kernel.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 CpuDescription describe_cpu() {
   using enum processor::Capability;
-  const abi::Machine& machine = nucleus::platform().machine;
+  const abi::Machine& machine = kernel::platform().machine;
   const std::uint32_t maker = machine.cpu_model >> 24;
   const std::uint32_t part = machine.cpu_model >> 4 & 0xFFF;
   CpuDescription cpu{"aarch64", fmt::format("maker {:#x}, part {:#x}", maker, part)};
@@ -38,4 +38,4 @@ CpuDescription describe_cpu() {
   return cpu;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -11,7 +11,7 @@ namespace ternmq::processor {
 
 inline constexpr bool is_aarch64 = true;
 
-inline std::uint64_t call_nucleus(abi::Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
+inline std::uint64_t call_kernel(abi::Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
   register auto x0 asm("x0") = static_cast<std::uint64_t>(call);
   register std::uint64_t x1 asm("x1") = first;
   register std::uint64_t x2 asm("x2") = second;
@@ -94,7 +94,7 @@ inline void* give_tag(void* block, std::size_t bytes) {
 }
 
 // Resets the block's tags to 0. `block` must be an untagged pointer.
-inline void take_tag(void* block, std::size_t bytes) { store_tags(block, bytes); }
+inline void clear_tag(void* block, std::size_t bytes) { store_tags(block, bytes); }
 
 // aarch64 has no I/O ports. Reads return all ones, as a missing port does on a PC.
 inline constexpr bool has_ports = false;

@@ -3,18 +3,18 @@
 #include "base/text.hpp"
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 CpuDescription describe_cpu() {
-  using processor::identify;
+  using processor::cpuid;
   constexpr std::uint32_t first_name_leaf = 0x8000'0002;
-  std::array<processor::Identity, 4> name{};
-  for (std::uint32_t part = 0; part < 3 && identify(0x8000'0000).eax >= first_name_leaf + 2; ++part) {
-    name[part] = identify(first_name_leaf + part);
+  std::array<processor::CpuidResult, 4> name{};
+  for (std::uint32_t part = 0; part < 3 && cpuid(0x8000'0000).eax >= first_name_leaf + 2; ++part) {
+    name[part] = cpuid(first_name_leaf + part);
   }
   CpuDescription cpu{"x86_64", std::string(trim(reinterpret_cast<const char*>(name.data())))};
-  const std::uint32_t basic = identify(1).ecx;
-  const processor::Identity more = identify(0).eax >= 7 ? identify(7) : processor::Identity{};
+  const std::uint32_t basic = cpuid(1).ecx;
+  const processor::CpuidResult more = cpuid(0).eax >= 7 ? cpuid(7) : processor::CpuidResult{};
   for (const auto& [feature, word] : {std::pair{"aes", basic >> 25},
                                       {"pclmulqdq", basic >> 1},
                                       {"sha_ni", more.ebx >> 29},
@@ -32,4 +32,4 @@ CpuDescription describe_cpu() {
   return cpu;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -10,7 +10,7 @@ namespace ternmq::processor {
 inline constexpr bool is_aarch64 = false;
 
 // System calls use INT3: nested hosts that emulate ring 0 get SYSCALL and INT n wrong, but deliver a breakpoint.
-inline std::uint64_t call_nucleus(abi::Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
+inline std::uint64_t call_kernel(abi::Call call, std::uint64_t first, std::uint64_t second, std::uint64_t third) {
   auto result = static_cast<std::uint64_t>(call);
   asm volatile("int3" : "+a"(result), "+D"(first), "+S"(second), "+d"(third) : : "rcx", "memory");
   return result;
@@ -42,23 +42,23 @@ inline std::uint64_t& stack_canary() { return thread_header()->stack_canary; }
 // x86-64 has no memory tagging.
 inline bool tags_memory(const abi::Machine& /*machine*/) { return false; }
 inline void* give_tag(void* block, std::size_t /*bytes*/) { return block; }
-inline void take_tag(void* /*block*/, std::size_t /*bytes*/) {}
+inline void clear_tag(void* /*block*/, std::size_t /*bytes*/) {}
 inline std::uintptr_t without_tag(std::uintptr_t address) { return address; }
 
-struct Identity {
+struct CpuidResult {
   std::uint32_t eax, ebx, ecx, edx;
 };
 
-inline Identity identify(std::uint32_t leaf) {
-  Identity it{};
+inline CpuidResult cpuid(std::uint32_t leaf) {
+  CpuidResult it{};
   asm volatile("cpuid" : "=a"(it.eax), "=b"(it.ebx), "=c"(it.ecx), "=d"(it.edx) : "a"(leaf), "c"(0));
   return it;
 }
 
 // From RDSEED, or else RDRAND. False if the CPU has neither, or they keep failing.
 inline bool fill_random(const abi::Machine& /*machine*/, std::span<std::uint64_t> words) {
-  const bool has_rdseed = identify(0).eax >= 7 && (identify(7).ebx >> 18 & 1) != 0;
-  const bool has_rdrand = (identify(1).ecx >> 30 & 1) != 0;
+  const bool has_rdseed = cpuid(0).eax >= 7 && (cpuid(7).ebx >> 18 & 1) != 0;
+  const bool has_rdrand = (cpuid(1).ecx >> 30 & 1) != 0;
   for (std::uint64_t& word : words) {
     bool is_ready = false;
     for (int tries = 0; has_rdseed && !is_ready && tries < 100; ++tries) {

@@ -1,4 +1,4 @@
-#include "broker/state/ledger.hpp"
+#include "broker/state/metadata_store.hpp"
 
 #include <algorithm>
 
@@ -9,13 +9,14 @@ namespace ternmq::broker {
 namespace {
 
 // The name is hex-encoded, so that any name is one valid topic level.
-std::string topic_of(Ledger::Section section, std::string_view name) {
-  return std::string(Ledger::topic_prefix).append(Ledger::name_of(section)) + '/' + to_hex(to_bytes(name));
+std::string topic_of(MetadataStore::Section section, std::string_view name) {
+  return std::string(MetadataStore::topic_prefix).append(MetadataStore::name_of(section)) + '/' +
+         to_hex(to_bytes(name));
 }
 
 }  // namespace
 
-Ledger::Ledger(const StoredState& stored) {
+MetadataStore::MetadataStore(const StoredState& stored) {
   record::Pieces pieces;
   for (const Buffer& chunk : stored.chunks) {
     Bytes rest = chunk.bytes();
@@ -31,7 +32,7 @@ Ledger::Ledger(const StoredState& stored) {
   }
 }
 
-void Ledger::restore(std::string_view path, std::string_view value) {
+void MetadataStore::restore(std::string_view path, std::string_view value) {
   const std::vector<std::string_view> levels = split(path, '/');
   const auto section = std::ranges::find(section_names, levels.front());
   std::vector<std::uint8_t> name(levels.back().size() / 2);
@@ -40,24 +41,24 @@ void Ledger::restore(std::string_view path, std::string_view value) {
   }
 }
 
-std::string_view Ledger::find(Section section, std::string_view name) const {
+std::string_view MetadataStore::find(Section section, std::string_view name) const {
   const auto found = all(section).find(name);
   return found == all(section).end() ? std::string_view{} : found->second;
 }
 
-void Ledger::store(JournalWriter& journal, Section section, std::string_view name, std::string_view value) {
+void MetadataStore::store(JournalWriter& journal, Section section, std::string_view name, std::string_view value) {
   if (journal.is_on()) {
     const std::string topic = topic_of(section, name);
     journal.write(record::Retain{0, journal.write_pieces({.topic = topic, .payload = to_bytes(value)})});
   }
 }
 
-void Ledger::put(JournalWriter& journal, Section section, std::string_view name, std::string value) {
+void MetadataStore::put(JournalWriter& journal, Section section, std::string_view name, std::string value) {
   store(journal, section, name, value);
   sections_[std::to_underlying(section)].insert_or_assign(std::string(name), std::move(value));
 }
 
-bool Ledger::erase(JournalWriter& journal, Section section, std::string_view name) {
+bool MetadataStore::erase(JournalWriter& journal, Section section, std::string_view name) {
   const std::string topic = topic_of(section, name);
   const bool was_there = sections_[std::to_underlying(section)].erase(std::string(name)) != 0;
   if (was_there && journal.is_on()) {

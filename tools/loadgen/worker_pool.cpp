@@ -1,4 +1,4 @@
-#include "loadgen/crew.hpp"
+#include "loadgen/worker_pool.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 // Mosquitto's listen backlog is 100.
 constexpr std::uint32_t dials_max = 32;
 // For a broker that accepts connections and then says nothing.
-constexpr Seconds setup_patience = 30s;
+constexpr Seconds setup_timeout = 30s;
 constexpr auto progress_period = 1s;
 constexpr const char* erase_line = "\r\033[K";
 
@@ -21,10 +21,10 @@ bool is_on_terminal() { return isatty(STDERR_FILENO) == 1; }
 
 }  // namespace
 
-Crew::Shift::Shift(Crew& crew) : crew_(crew) {
-  crew.running_ = crew.size();
-  for (Loop& loop : crew.loops_) {
-    crew.threads_.emplace_back([&crew, &loop](const std::stop_token& token) {
+WorkerPool::RunScope::RunScope(WorkerPool& workers) : workers_(workers) {
+  workers.running_ = workers.size();
+  for (Loop& loop : workers.loops_) {
+    workers.threads_.emplace_back([&workers, &loop](const std::stop_token& token) {
       const std::stop_callback stop(token, [&] { loop.stop(); });
       std::exception_ptr failure;
       try {
@@ -32,32 +32,32 @@ Crew::Shift::Shift(Crew& crew) : crew_(crew) {
       } catch (...) {
         failure = std::current_exception();
       }
-      for (Loop& each : crew.loops_) {
+      for (Loop& each : workers.loops_) {
         each.stop();
       }
-      const std::scoped_lock lock(crew.mutex_);
-      crew.failure_ = crew.failure_ ? crew.failure_ : failure;
-      --crew.running_;
-      crew.changed_.notify_one();
+      const std::scoped_lock lock(workers.mutex_);
+      workers.failure_ = workers.failure_ ? workers.failure_ : failure;
+      --workers.running_;
+      workers.changed_.notify_one();
     });
   }
 }
 
-Crew::Shift::~Shift() {
-  crew_.threads_.clear();
-  if (crew_.shows_progress_ && is_on_terminal()) {
+WorkerPool::RunScope::~RunScope() {
+  workers_.threads_.clear();
+  if (workers_.shows_progress_ && is_on_terminal()) {
     std::fputs(erase_line, stderr);
   }
 }
 
-Crew::Crew(const Target& its_target, std::uint32_t threads, bool shows_progress)
+WorkerPool::WorkerPool(const Target& its_target, std::uint32_t threads, bool shows_progress)
     : target(its_target), shows_progress_(shows_progress) {
   for (std::uint32_t i = 0; i < threads; ++i) {
     loops_.emplace_back(target, std::max(dials_max / threads, 2U));
   }
 }
 
-void Crew::on_each(const std::function<void(std::size_t)>& task) {
+void WorkerPool::on_each(const std::function<void(std::size_t)>& task) {
   std::unique_lock lock(mutex_);
   tasks_left_ = size();
   for (std::size_t index = 0; index < size(); ++index) {
@@ -75,7 +75,7 @@ void Crew::on_each(const std::function<void(std::size_t)>& task) {
   }
 }
 
-void Crew::for_clients(std::size_t count, const std::function<void(std::size_t)>& task) {
+void WorkerPool::for_clients(std::size_t count, const std::function<void(std::size_t)>& task) {
   on_each([&](std::size_t first) {
     for (std::size_t client = first; client < count; client += size()) {
       task(client);
@@ -83,7 +83,7 @@ void Crew::for_clients(std::size_t count, const std::function<void(std::size_t)>
   });
 }
 
-void Crew::pass(Seconds time, std::string_view phase, const Progress& progress) {
+void WorkerPool::run_for(Seconds time, std::string_view phase, const Progress& progress) {
   counted_at_ = Clock::now();
   counted_ = progress.count();
   for (const auto end = counted_at_ + std::chrono::ceil<Clock::duration>(time); Clock::now() < end;) {
@@ -92,8 +92,8 @@ void Crew::pass(Seconds time, std::string_view phase, const Progress& progress) 
   }
 }
 
-bool Crew::await(const std::function<bool()>& is_done, Seconds patience, std::string_view phase,
-                 const Progress& progress) {
+bool WorkerPool::await(const std::function<bool()>& is_done, Seconds stall_timeout, std::string_view phase,
+                       const Progress& progress) {
   const Clock::time_point start = counted_at_ = Clock::now();
   std::uint64_t count = counted_ = progress.count();
   for (Clock::time_point moved_at = start; !is_done();) {
@@ -104,21 +104,21 @@ bool Crew::await(const std::function<bool()>& is_done, Seconds patience, std::st
     if (const std::uint64_t latest = progress.count(); latest != count) {
       count = latest;
       moved_at = Clock::now();
-    } else if (now - moved_at > patience) {
+    } else if (now - moved_at > stall_timeout) {
       return false;
     }
   }
   return true;
 }
 
-void Crew::await_count(std::uint64_t goal, std::string_view phase, const Progress& progress) {
-  if (!await([&] { return progress.count() >= goal; }, setup_patience, phase, progress)) {
+void WorkerPool::await_count(std::uint64_t goal, std::string_view phase, const Progress& progress) {
+  if (!await([&] { return progress.count() >= goal; }, setup_timeout, phase, progress)) {
     throw std::runtime_error(
         fmt::format("the broker stopped answering after {} of {} {}", progress.count(), goal, progress.unit));
   }
 }
 
-Histogram Crew::take_latencies() {
+Histogram WorkerPool::take_latencies() {
   std::vector<Histogram> taken(size());
   on_each([&](std::size_t index) { std::swap(taken[index], loops_[index].latencies); });
   Histogram all;
@@ -128,7 +128,7 @@ Histogram Crew::take_latencies() {
   return all;
 }
 
-std::vector<double> Crew::cpu_seconds() {
+std::vector<double> WorkerPool::cpu_seconds() {
   std::vector<double> seconds;
   for (std::jthread& thread : threads_) {
     timespec time{};
@@ -140,14 +140,14 @@ std::vector<double> Crew::cpu_seconds() {
   return seconds;
 }
 
-void Crew::sleep_until(Clock::time_point time) {
+void WorkerPool::sleep_until(Clock::time_point time) {
   std::unique_lock lock(mutex_);
   if (changed_.wait_until(lock, time, [&] { return failure_ != nullptr; })) {
     std::rethrow_exception(failure_);
   }
 }
 
-void Crew::show(std::string_view phase, const Progress& progress) {
+void WorkerPool::show(std::string_view phase, const Progress& progress) {
   const Clock::time_point now = Clock::now();
   if (!shows_progress_ || now < shown_at_ + progress_period) {
     return;

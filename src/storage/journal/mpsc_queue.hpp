@@ -9,9 +9,9 @@
 namespace ternmq::storage {
 
 template <typename T>
-class Mailbox : Pinned {
+class MpscQueue : Pinned {
  public:
-  ~Mailbox() {
+  ~MpscQueue() {
     while (take() != nullptr) {
     }
   }

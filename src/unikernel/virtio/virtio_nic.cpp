@@ -5,19 +5,19 @@
 #include "unikernel/virtio/net_queues.hpp"
 #include "unikernel/virtio/virtio_device.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 namespace {
 
 // Virtio 1.2, 5.1.3.
 namespace feature {
-constexpr std::uint64_t finishes_checksums = 1 << 0;
+constexpr std::uint64_t offloads_checksums = 1 << 0;
 constexpr std::uint64_t checks_checksums = 1 << 1;
 constexpr std::uint64_t mtu = 1 << 3;
 constexpr std::uint64_t mac = 1 << 5;
 constexpr std::uint64_t joins_segments = 1 << 7;
 constexpr std::uint64_t joins_segments6 = 1 << 8;
-constexpr std::uint64_t cuts_segments = 1 << 11;
-constexpr std::uint64_t cuts_segments6 = 1 << 12;
+constexpr std::uint64_t offloads_segmentation = 1 << 11;
+constexpr std::uint64_t offloads_segmentation6 = 1 << 12;
 constexpr std::uint64_t merges_buffers = 1 << 15;
 constexpr std::uint64_t link_status = 1 << 16;
 constexpr std::uint64_t control_queue = 1 << 17;
@@ -34,15 +34,15 @@ constexpr std::size_t mtu_offset = 10;
 std::uint64_t choose_features(std::uint64_t offered) {
   using namespace feature;
   const auto with = [&](std::uint64_t needed, std::uint64_t it) { return (offered & needed) == needed ? it : 0; };
-  return finishes_checksums | checks_checksums | mtu | mac | merges_buffers | link_status | control_queue | any_layout |
-         with(finishes_checksums, cuts_segments | cuts_segments6) |
+  return offloads_checksums | checks_checksums | mtu | mac | merges_buffers | link_status | control_queue | any_layout |
+         with(offloads_checksums, offloads_segmentation | offloads_segmentation6) |
          with(checks_checksums | merges_buffers, joins_segments | joins_segments6) |
          with(control_queue, many_queues | receive_modes);
 }
 
-class VirtioCard final : public NetworkCard {
+class VirtioNic final : public NicDevice {
  public:
-  explicit VirtioCard(VirtioDevice device) : device_(std::move(device)) {}
+  explicit VirtioNic(VirtioDevice device) : device_(std::move(device)) {}
 
   [[nodiscard]] bool start(std::uint32_t cpus, std::size_t memory_bytes);
 
@@ -56,18 +56,18 @@ class VirtioCard final : public NetworkCard {
  private:
   [[nodiscard]] bool add_pair(std::size_t memory_bytes);
   [[nodiscard]] bool use_all_pairs();
-  void hear_all_groups();
+  void receive_all_multicast();
   bool command(std::uint8_t subject, std::uint8_t verb, Bytes value);
 
   VirtioDevice device_;
   std::unique_ptr<Virtqueue> control_;
 };
 
-bool VirtioCard::start(std::uint32_t cpus, std::size_t memory_bytes) {
+bool VirtioNic::start(std::uint32_t cpus, std::size_t memory_bytes) {
   model = device_.is_modern() ? "modern virtio-net" : "legacy virtio-net";
-  facts = {.finishes_checksums = device_.has(feature::finishes_checksums),
-           .cuts_segments = device_.has(feature::cuts_segments),
-           .cuts_segments6 = device_.has(feature::cuts_segments6)};
+  facts = {.offloads_checksums = device_.has(feature::offloads_checksums),
+           .offloads_segmentation = device_.has(feature::offloads_segmentation),
+           .offloads_segmentation6 = device_.has(feature::offloads_segmentation6)};
   for (std::size_t i = 0; i < facts.mac.size(); ++i) {
     facts.mac[i] = device_.settings().read<std::uint8_t>(i);
   }
@@ -86,7 +86,7 @@ bool VirtioCard::start(std::uint32_t cpus, std::size_t memory_bytes) {
   }
   device_.start();
   can_interrupt = device_.can_interrupt();
-  hear_all_groups();
+  receive_all_multicast();
   if (pairs > 1 && !use_all_pairs()) {
     receiving.resize(1);
     transmitting.resize(1);
@@ -97,7 +97,7 @@ bool VirtioCard::start(std::uint32_t cpus, std::size_t memory_bytes) {
   return true;
 }
 
-bool VirtioCard::add_pair(std::size_t memory_bytes) {
+bool VirtioNic::add_pair(std::size_t memory_bytes) {
   const auto cpu = static_cast<std::uint16_t>(receiving.size());
   auto in = device_.make_queue(static_cast<std::uint16_t>(2 * cpu), cpu);
   auto out = device_.make_queue(static_cast<std::uint16_t>(2 * cpu + 1));
@@ -106,7 +106,7 @@ bool VirtioCard::add_pair(std::size_t memory_bytes) {
   }
   const bool merges = device_.has(feature::merges_buffers);
   const Framing framing{.header_bytes = device_.is_modern() || merges ? 12U : 10U,
-                        .header_stands_apart = !device_.is_modern() && !device_.has(feature::any_layout),
+                        .header_has_own_descriptor = !device_.is_modern() && !device_.has(feature::any_layout),
                         .merges_buffers = merges};
   receiving.push_back(std::make_unique<VirtioReceiveQueue>(std::move(in), framing, memory_bytes / 2));
   const std::size_t transmit_bytes = std::min(memory_bytes / 2, mib) / abi::page_bytes * abi::page_bytes;
@@ -114,7 +114,7 @@ bool VirtioCard::add_pair(std::size_t memory_bytes) {
   return true;
 }
 
-bool VirtioCard::use_all_pairs() {
+bool VirtioNic::use_all_pairs() {
   constexpr std::uint8_t queue_commands = 4;
   constexpr std::uint8_t set_pairs = 0;
   return command(queue_commands, set_pairs,
@@ -122,7 +122,7 @@ bool VirtioCard::use_all_pairs() {
 }
 
 // IPv6 finds its neighbours by multicast. A card that has no receive modes filters nothing.
-void VirtioCard::hear_all_groups() {
+void VirtioNic::receive_all_multicast() {
   constexpr std::uint8_t mode_commands = 0;
   constexpr std::uint8_t all_multicast = 1;
   if (device_.has(feature::receive_modes)) {
@@ -130,7 +130,7 @@ void VirtioCard::hear_all_groups() {
   }
 }
 
-bool VirtioCard::command(std::uint8_t subject, std::uint8_t verb, Bytes value) {
+bool VirtioNic::command(std::uint8_t subject, std::uint8_t verb, Bytes value) {
   if (control_ == nullptr) {
     return false;
   }
@@ -153,7 +153,7 @@ bool VirtioCard::command(std::uint8_t subject, std::uint8_t verb, Bytes value) {
 
 }  // namespace
 
-OpenedCard open_virtio_card(const VirtioPlace& place, std::uint32_t cpus, std::size_t memory_bytes) {
+OpenedNic open_virtio_nic(const VirtioLocation& place, std::uint32_t cpus, std::size_t memory_bytes) {
   const auto device = VirtioDevice::open(place, choose_features, cpus);
   if (!device) {
     return std::unexpected(device.error());
@@ -161,11 +161,11 @@ OpenedCard open_virtio_card(const VirtioPlace& place, std::uint32_t cpus, std::s
   if (!device->has(feature::mac)) {
     return std::unexpected("has no MAC address");
   }
-  auto card = std::make_unique<VirtioCard>(*device);
-  if (!card->start(cpus, memory_bytes)) {
+  auto nic = std::make_unique<VirtioNic>(*device);
+  if (!nic->start(cpus, memory_bytes)) {
     return std::unexpected("lacks a queue that it advertises");
   }
-  return card;
+  return nic;
 }
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -8,7 +8,7 @@
 
 namespace ternmq::simulation {
 
-inline constexpr auto situation_names = std::to_array<std::string_view>({
+inline constexpr auto coverage_point_names = std::to_array<std::string_view>({
     "shard stalled",
     "shard overtaken in its turn",
     "connection moved",
@@ -62,12 +62,13 @@ inline constexpr auto situation_names = std::to_array<std::string_view>({
     "disk found empty",
 });
 
-using Tallies = std::array<std::uint64_t, situation_names.size()>;
+using Tallies = std::array<std::uint64_t, coverage_point_names.size()>;
 
 // A name that is not in the list does not compile.
-struct Situation {
-  consteval Situation(const char* name) : index(std::ranges::find(situation_names, name) - situation_names.begin()) {
-    if (index == situation_names.size()) {
+struct CoveragePoint {
+  consteval CoveragePoint(const char* name)
+      : index(std::ranges::find(coverage_point_names, name) - coverage_point_names.begin()) {
+    if (index == coverage_point_names.size()) {
       throw std::logic_error("no such situation");
     }
   }

@@ -22,21 +22,21 @@ struct Tally {
   [[nodiscard]] bool is_clean() const { return outstanding() + duplicated + reordered + corrupted == 0; }
 };
 
-enum class Audience : std::uint8_t { every_seat, one_seat };
+enum class Audience : std::uint8_t { every_subscriber, one_subscriber };
 
 // Each subscriber that may get these messages has a receiver index.
-class Ledger {
+class DeliveryTracker {
  public:
-  Ledger(Audience audience, std::uint32_t seats)
-      : checks_(audience == Audience::every_seat ? seats : 0),
-        slowest_seats_(seats),
-        next_by_seat_(audience == Audience::one_seat ? seats : 0) {}
+  DeliveryTracker(Audience audience, std::uint32_t receiver_count)
+      : checks_(audience == Audience::every_subscriber ? receiver_count : 0),
+        slowest_receivers_(receiver_count),
+        next_by_receiver_(audience == Audience::one_subscriber ? receiver_count : 0) {}
 
-  void see(std::uint32_t seat, std::uint64_t number) {
+  void see(std::uint32_t receiver_index, std::uint64_t number) {
     if (checks_.empty()) {
-      see_once(next_by_seat_[seat], number);
+      see_once(next_by_receiver_[receiver_index], number);
     } else {
-      see_copy(checks_[seat], number);
+      see_copy(checks_[receiver_index], number);
     }
   }
 
@@ -64,9 +64,9 @@ class Ledger {
   void see_copy(SequenceCheck& check, std::uint64_t number) {
     const bool was_slowest = check.next() == passed_;
     check.see(number);
-    if (was_slowest && check.next() != passed_ && --slowest_seats_ == 0) {
+    if (was_slowest && check.next() != passed_ && --slowest_receivers_ == 0) {
       passed_ = std::ranges::min_element(checks_, {}, &SequenceCheck::next)->next();
-      slowest_seats_ = static_cast<std::size_t>(std::ranges::count(checks_, passed_, &SequenceCheck::next));
+      slowest_receivers_ = static_cast<std::size_t>(std::ranges::count(checks_, passed_, &SequenceCheck::next));
     }
   }
 
@@ -93,9 +93,9 @@ class Ledger {
   std::uint64_t passed_ = 0;
 
   std::vector<SequenceCheck> checks_;
-  std::size_t slowest_seats_;
+  std::size_t slowest_receivers_;
 
-  std::vector<std::uint64_t> next_by_seat_;
+  std::vector<std::uint64_t> next_by_receiver_;
   std::deque<std::uint64_t> seen_;  // A bit for each message, from the first word that has a gap.
   std::uint64_t first_word_ = 0;
   std::uint64_t duplicated_ = 0;

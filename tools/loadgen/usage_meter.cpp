@@ -1,4 +1,4 @@
-#include "loadgen/meter.hpp"
+#include "loadgen/usage_meter.hpp"
 
 #include <fmt/core.h>
 #include <sched.h>
@@ -28,15 +28,15 @@ int usable_cpus() {
 
 }  // namespace
 
-Meter::Meter(Crew& crew)
-    : crew_(crew), broker_cpu_s_(cpu_seconds(crew.target.process)), own_cpu_s_(crew.cpu_seconds()) {}
+UsageMeter::UsageMeter(WorkerPool& workers)
+    : workers_(workers), broker_cpu_s_(cpu_seconds(workers.target.process)), own_cpu_s_(workers.cpu_seconds()) {}
 
-Usage Meter::read() const {
+Usage UsageMeter::read() const {
   Usage usage{.seconds = Seconds(Clock::now() - start_).count()};
   if (broker_cpu_s_) {
-    usage.broker_cpu_s = *cpu_seconds(crew_.target.process) - *broker_cpu_s_;
+    usage.broker_cpu_s = *cpu_seconds(workers_.target.process) - *broker_cpu_s_;
   }
-  const std::vector<double> own = crew_.cpu_seconds();
+  const std::vector<double> own = workers_.cpu_seconds();
   double busiest_s = 0;
   for (std::size_t thread = 0; thread < own.size(); ++thread) {
     usage.own_cpu_s += own[thread] - own_cpu_s_[thread];

@@ -14,9 +14,9 @@ namespace ternmq::simulation {
 using namespace std::chrono_literals;
 
 // The order in which a call's arguments are evaluated differs by compiler, so no call may draw for two of them.
-class Dice {
+class Rng {
  public:
-  explicit Dice(std::uint64_t seed) : state_(seed) { state_ = next(); }
+  explicit Rng(std::uint64_t seed) : state_(seed) { state_ = next(); }
 
   // SplitMix64.
   std::uint64_t next() {

@@ -4,13 +4,15 @@
 
 namespace ternmq::load {
 
-class Laggard : Pinned {
+class SlowSubscriber : Pinned {
  public:
-  Laggard(Stage& stage, Loop& loop, std::uint32_t index)
-      : client(loop.make_client(fmt::format("l{}", index))), stage_(stage), filters_{stage.layout.filter_of_all()} {
+  SlowSubscriber(FlowContext& context, Loop& loop, std::uint32_t index)
+      : client(loop.make_client(fmt::format("l{}", index))),
+        context_(context),
+        filters_{context.layout.filter_of_all()} {
     client->on_connected = [this] {
-      ++stage_.ready;
-      write_subscribe(client->output(), stage_.version, filters_, qos());
+      ++context_.ready;
+      write_subscribe(client->output(), context_.version, filters_, qos());
     };
     client->on_packet = [this](const mqtt::Frame& frame) { on_packet(frame); };
   }
@@ -21,21 +23,21 @@ class Laggard : Pinned {
   const std::shared_ptr<Client> client;
 
  private:
-  [[nodiscard]] mqtt::Qos qos() const { return static_cast<mqtt::Qos>(stage_.plan.qos); }
+  [[nodiscard]] mqtt::Qos qos() const { return static_cast<mqtt::Qos>(context_.plan.qos); }
 
   void on_packet(const mqtt::Frame& frame) {
     if (frame.type() == mqtt::PacketType::suback) {
-      read_suback(frame, stage_.version, filters_, qos());
+      read_suback(frame, context_.version, filters_, qos());
       client->may_be_closed = true;
-      ++stage_.ready;
-    } else if (read_delivery(frame, stage_.version, client->output())) {
+      ++context_.ready;
+    } else if (read_delivery(frame, context_.version, client->output())) {
       client->reads_again_at = client->read_at >= stops_at_
                                    ? Clock::time_point::max()
                                    : std::max(client->reads_again_at, client->read_at) + time_per_message_;
     }
   }
 
-  Stage& stage_;
+  FlowContext& context_;
   std::vector<std::string> filters_;
   Clock::time_point stops_at_ = Clock::time_point::max();
   Clock::duration time_per_message_{};

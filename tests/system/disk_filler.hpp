@@ -2,14 +2,14 @@
 #pragma once
 #include <fmt/core.h>
 
-#include "broker/state/ledger.hpp"
+#include "broker/state/metadata_store.hpp"
 #include "platform/store.hpp"
 
 namespace ternmq::simulation {
 
 // They are retained messages in a section of the ledger that no broker reads, so no client sees them. They come from a
 // shard past the last.
-class Ballast {
+class DiskFiller {
  public:
   [[nodiscard]] bool is_wanted() const { return is_wanted_; }
   void want(bool is_wanted) {
@@ -40,7 +40,7 @@ class Ballast {
 
  private:
   static std::string topic_of(unsigned number) {
-    return fmt::format("{}ballast/{}", broker::Ledger::topic_prefix, number);
+    return fmt::format("{}ballast/{}", broker::MetadataStore::topic_prefix, number);
   }
 
   unsigned count_ = 0;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "loadgen/crew.hpp"
+#include "loadgen/worker_pool.hpp"
 
 namespace ternmq::load {
 
@@ -16,14 +16,14 @@ struct Usage {
   std::optional<double> broker_cpu_s;  // User and system time, over all its threads.
 };
 
-class Meter {
+class UsageMeter {
  public:
-  explicit Meter(Crew& crew);
+  explicit UsageMeter(WorkerPool& workers);
 
   [[nodiscard]] Usage read() const;
 
  private:
-  Crew& crew_;
+  WorkerPool& workers_;
   std::optional<double> broker_cpu_s_;
   std::vector<double> own_cpu_s_;
   Clock::time_point start_ = Clock::now();

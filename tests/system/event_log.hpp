@@ -7,13 +7,13 @@
 #include <string>
 
 #include "base/time.hpp"
-#include "system/situations.hpp"
+#include "system/coverage_points.hpp"
 
 namespace ternmq::simulation {
 
-class Chronicle {
+class EventLog {
  public:
-  explicit Chronicle(bool traces) : traces_(traces) {}
+  explicit EventLog(bool traces) : traces_(traces) {}
 
   template <typename... Args>
   void trace(fmt::format_string<Args...> format, Args&&... args) const {
@@ -32,7 +32,7 @@ class Chronicle {
   }
   [[nodiscard]] bool has_failed() const { return !failure.empty(); }
 
-  void count(Situation situation, std::uint64_t times = 1) { tallies[situation.index] += times; }
+  void count(CoveragePoint point, std::uint64_t times = 1) { tallies[point.index] += times; }
 
   void absorb(std::string_view bytes) {
     digest = (digest ^ std::hash<std::string_view>{}(bytes)) * 0x100'0000'01B3 + now.time_since_epoch().count();

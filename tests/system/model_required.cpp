@@ -44,7 +44,7 @@ bool Model::is_owed_as_retained(const Session& session, const Message& message) 
          std::ranges::any_of(session.subscriptions, asks_for_it);
 }
 
-std::string Model::find_debt(const Client& client, bool counts_shared) const {
+std::string Model::find_undelivered(const Client& client, bool counts_shared) const {
   for (const Message& message : messages_) {
     if (client.session == nullptr || client.session->got.contains(message.number)) {
       continue;
@@ -60,16 +60,16 @@ std::string Model::find_debt(const Client& client, bool counts_shared) const {
   return {};
 }
 
-std::string Model::find_debt() const {
+std::string Model::find_undelivered() const {
   for (const Client& client : clients_) {
-    if (std::string debt = find_debt(client, true); !debt.empty()) {
-      return debt;
+    if (std::string undelivered = find_undelivered(client, true); !undelivered.empty()) {
+      return undelivered;
     }
   }
   return {};
 }
 
-void Model::count_paid_debts() {
+void Model::count_owed_deliveries() {
   for (const Client& client : clients_) {
     if (client.session == nullptr) {
       continue;
@@ -80,28 +80,28 @@ void Model::count_paid_debts() {
         return it.has_held_since(message.sent.front()) && matches(it.filter, message.topic);
       };
       if (const Subscription* const through = owed_through(session, message)) {
-        count_paid_debt(session, *through, message);
+        count_owed_delivery(session, *through, message);
       } else if (is_owed_as_retained(session, message)) {
-        chronicle_.count("owed retained value delivered");
+        event_log_.count("owed retained value delivered");
       } else if (message.accepted_at != not_yet && std::ranges::any_of(session.subscriptions, wants_it) &&
                  !may_be_allowed(session.client, Right::receive, message.topic, message.sent.front())) {
-        chronicle_.count("delivery withheld by a rule");
+        event_log_.count("delivery withheld by a rule");
       }
     }
   }
 }
 
-void Model::count_paid_debt(const Session& session, const Subscription& through, const Message& message) {
-  constexpr std::array<Situation, 3> by_qos{"owed QoS 0 delivered", "owed QoS 1 delivered", "owed QoS 2 delivered"};
-  chronicle_.count(by_qos[std::min(through.qos, message.qos)]);
+void Model::count_owed_delivery(const Session& session, const Subscription& through, const Message& message) {
+  constexpr std::array<CoveragePoint, 3> by_qos{"owed QoS 0 delivered", "owed QoS 1 delivered", "owed QoS 2 delivered"};
+  event_log_.count(by_qos[std::min(through.qos, message.qos)]);
   if (through.is_shared()) {
-    chronicle_.count("owed shared message delivered");
+    event_log_.count("owed shared message delivered");
     return;
   }
-  chronicle_.count("owed will delivered", message.is_will ? 1 : 0);
-  chronicle_.count("owed message delivered by a wildcard", through.filter != message.topic ? 1 : 0);
+  event_log_.count("owed will delivered", message.is_will ? 1 : 0);
+  event_log_.count("owed message delivered by a wildcard", through.filter != message.topic ? 1 : 0);
   const bool has_waited = message.accepted_at < down_at_ && session.got.at(message.number).connection > down_at_;
-  chronicle_.count("owed message delivered after a restart", has_waited ? 1 : 0);
+  event_log_.count("owed message delivered after a restart", has_waited ? 1 : 0);
 }
 
 }  // namespace ternmq::simulation

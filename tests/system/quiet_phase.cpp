@@ -4,20 +4,20 @@ namespace ternmq::simulation {
 namespace {
 
 // A worker that failed too often is not restarted for a minute, and TCP may have backed off as long.
-constexpr Duration calm_patience = 5min;
+constexpr Duration quiet_phase_timeout = 5min;
 // Longer than the broker waits before it asks storage again.
-constexpr Duration calm_silence = 1500ms;
+constexpr Duration quiet_phase_silence = 1500ms;
 
 // `find_obstacle` says what is still missing, or nothing.
 void await(World& world, const std::function<std::string()>& find_obstacle) {
-  const RunTime end = world.chronicle.now + calm_patience;
-  for (Duration pause = 20ms; !world.chronicle.has_failed(); pause = std::min<Duration>(2 * pause, 8s)) {
+  const RunTime end = world.event_log.now + quiet_phase_timeout;
+  for (Duration pause = 20ms; !world.event_log.has_failed(); pause = std::min<Duration>(2 * pause, 8s)) {
     const std::string obstacle = find_obstacle();
     if (obstacle.empty()) {
       return;
     }
-    if (world.chronicle.now > end) {
-      world.chronicle.fail("long after the last fault, {}", obstacle);
+    if (world.event_log.now > end) {
+      world.event_log.fail("long after the last fault, {}", obstacle);
     }
     world.run_for(pause);
   }
@@ -25,26 +25,26 @@ void await(World& world, const std::function<std::string()>& find_obstacle) {
 
 // Every client is connected, has all that it is owed, and gets nothing more.
 void await_rest(World& world) {
-  const RunTime start = world.chronicle.now;
+  const RunTime start = world.event_log.now;
   RunTime well_since = start;
   for (const auto& device : world.devices) {
     if (!device->has_retired()) {
-      device->hurry();
+      device->skip_delays();
     }
   }
   await(world, [&]() -> std::string {
-    const RunTime now = world.chronicle.now;
+    const RunTime now = world.event_log.now;
     if (!world.server.is_running() || !world.server.is_well() || world.server.is_reloading()) {
       well_since = now;
       return "the broker is not well";
     }
     for (const auto& device : world.devices) {
       if (!device->has_retired() && (!device->is_at_rest_since(well_since) ||
-                                     now < std::max(well_since, device->last_delivery_at()) + calm_silence)) {
+                                     now < std::max(well_since, device->last_delivery_at()) + quiet_phase_silence)) {
         return fmt::format("client {} has not come to rest", device->number);
       }
     }
-    return world.model.find_debt();
+    return world.model.find_undelivered();
   });
 }
 
@@ -59,24 +59,25 @@ void restart_and_drain_on_full_disk(World& world) {
           [&] { return server.is_running() && server.is_full() ? "" : "the broker does not run on a full disk"; });
   };
   await_full();
-  if (!world.chronicle.has_failed()) {
+  if (!world.event_log.has_failed()) {
     server.cut_power();
   }
-  const RunTime start = world.chronicle.now;
+  const RunTime start = world.event_log.now;
   await_full();
-  std::ranges::for_each(world.devices, &Device::hurry);
+  std::ranges::for_each(world.devices, &Device::skip_delays);
   world.run_for(2s);
   await(world, [&]() -> std::string {
     for (const auto& device : world.devices) {
-      if (std::string debt = device->is_at_rest_since(start) ? world.model.find_own_debt(device->number) : "";
-          !debt.empty()) {
-        return debt;
+      if (std::string undelivered =
+              device->is_at_rest_since(start) ? world.model.find_own_undelivered(device->number) : "";
+          !undelivered.empty()) {
+        return undelivered;
       }
     }
     return {};
   });
   for (const auto& device : world.devices) {
-    world.chronicle.count("queue drained on a full disk", device->last_delivery_at() > start ? 1 : 0);
+    world.event_log.count("queue drained on a full disk", device->last_delivery_at() > start ? 1 : 0);
   }
   server.keep_disk_full(false);
 }
@@ -94,18 +95,18 @@ void retire_all(World& world) {
 
 void probe(World& world) {
   for (const auto& device : world.devices) {
-    device->publish({.topic = world.dice.one_of(plain_topics), .payload = "probe", .meets_no_fault = true});
+    device->publish({.topic = world.rng.one_of(plain_topics), .payload = "probe", .meets_no_fault = true});
   }
   await_rest(world);
-  if (!world.chronicle.has_failed()) {
-    world.model.count_paid_debts();
+  if (!world.event_log.has_failed()) {
+    world.model.count_owed_deliveries();
   }
 }
 
 void audit_and_clear_retained(World& world) {
   Device& auditor = world.add_device(identity_count - 1);
   await(world, [&] { return auditor.is_online() ? "" : "a new client cannot log in"; });
-  if (world.chronicle.has_failed()) {
+  if (world.event_log.has_failed()) {
     return;
   }
   auditor.subscribe("r/#", 1);
@@ -119,10 +120,10 @@ void audit_and_clear_retained(World& world) {
 
 void expect_no_state(World& world) {
   await(world, [&] { return world.server.find_leftover(); });
-  if (!world.chronicle.has_failed()) {
+  if (!world.event_log.has_failed()) {
     world.server.expect_no_drops();
   }
-  if (!world.chronicle.has_failed() && world.server.has_disk() && world.dice.percent(25)) {
+  if (!world.event_log.has_failed() && world.server.has_disk() && world.rng.percent(25)) {
     world.run_for(1s);  // Records that nobody awaits are written with a delay.
     world.server.expect_empty_disk();
   }
@@ -130,14 +131,14 @@ void expect_no_state(World& world) {
 
 }  // namespace
 
-void run_calm(World& world) {
-  world.chronicle.trace("the faults end");
+void run_quiet_phase(World& world) {
+  world.event_log.trace("the faults end");
   world.set_path({.delay = 100us});
   world.cut_cable({});
-  world.server.heal();
+  world.server.stop_faults();
   for (const auto stage : {restart_and_drain_on_full_disk, await_rest, probe, retire_all, audit_and_clear_retained,
                            retire_all, expect_no_state}) {
-    if (!world.chronicle.has_failed()) {
+    if (!world.event_log.has_failed()) {
       stage(world);
     }
   }

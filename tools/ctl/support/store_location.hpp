@@ -27,9 +27,9 @@ void require_new(const std::string& path);
 void create_image(const std::string& path, storage::Geometry geometry, std::optional<storage::Guid> seed = {});
 
 // A read-only store is opened through a `ShadowVolume`, so that recovery writes only to memory.
-class Place final : private LogSink {
+class StoreLocation final : private LogSink {
  public:
-  Place(std::string its_path, host::Use use, const std::optional<storage::DiskKey>& key);
+  StoreLocation(std::string its_path, host::Use use, const std::optional<storage::DiskKey>& key);
 
   [[nodiscard]] storage::Volume& volume() const { return is_backup() ? *backup_view_ : *volume_; }
   // Whether this is a copy made by `disk backup`. Those are read-only.
@@ -58,7 +58,7 @@ class Place final : private LogSink {
   host::StorageThreads host_{[](ShardIndex) {}};
   host::WorkerProcess worker_;
   std::unique_ptr<storage::Engine> engine_;
-  Mark last_mark_ = 0;
+  BatchSeq last_mark_ = 0;
 };
 
 }  // namespace ternmq::ctl

@@ -7,7 +7,7 @@
 
 #include "unikernel/sys/abi.hpp"
 
-namespace ternmq::nucleus {
+namespace ternmq::kernel {
 
 struct Range {
   std::uint64_t begin = 0;
@@ -28,7 +28,7 @@ struct Display {
   bool may_be_cached = true;
 };
 
-struct BootFacts {
+struct BootInfo {
   Display display;
   std::array<Range, abi::module_count> modules;
   decltype(abi::Start::command_line) command_line{};
@@ -46,4 +46,4 @@ struct BootFacts {
   [[nodiscard]] bool has_word(std::string_view word) const { return !std::ranges::search(command_line, word).empty(); }
 };
 
-}  // namespace ternmq::nucleus
+}  // namespace ternmq::kernel

@@ -9,7 +9,7 @@
 #include "net/link/nic.hpp"
 #include "unikernel/bus/hardware.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Used by only one CPU.
 class ReceiveQueue : Pinned {
@@ -38,9 +38,9 @@ class TransmitQueue : Pinned {
 };
 
 // Its driver fills in the members.
-class NetworkCard : Pinned {
+class NicDevice : Pinned {
  public:
-  virtual ~NetworkCard() = default;
+  virtual ~NicDevice() = default;
 
   // The NIC's largest MTU, or the one that the host advises, or 0 if unknown.
   [[nodiscard]] virtual std::uint16_t mtu() const = 0;
@@ -54,27 +54,27 @@ class NetworkCard : Pinned {
   [[nodiscard]] TransmitQueue& transmit_queue(std::uint32_t cpu) { return *transmitting[cpu % transmitting.size()]; }
 
   std::string_view model;
-  net::Nic::Facts facts;
+  net::Nic::Capabilities facts;
   bool can_interrupt = false;
   std::vector<std::unique_ptr<ReceiveQueue>> receiving;
   std::vector<std::unique_ptr<TransmitQueue>> transmitting;
 };
 
 // The error text continues the sentence "the network card ...".
-using OpenedCard = std::expected<std::unique_ptr<NetworkCard>, std::string_view>;
+using OpenedNic = std::expected<std::unique_ptr<NicDevice>, std::string_view>;
 
-struct FoundCard {
+struct FoundNic {
   std::string place;
   // Opens it with queues for up to `cpus` CPUs. The buffers take about `memory_bytes`.
-  std::function<OpenedCard(std::uint32_t cpus, std::size_t memory_bytes)> open;
+  std::function<OpenedNic(std::uint32_t cpus, std::size_t memory_bytes)> open;
 };
 
 // The NICs that have a driver, with the virtio ones first.
-[[nodiscard]] std::vector<FoundCard> find_cards(const Hardware& hardware);
-[[nodiscard]] std::string describe_missing_card(const Hardware& hardware);
+[[nodiscard]] std::vector<FoundNic> find_nics(const Hardware& hardware);
+[[nodiscard]] std::string describe_missing_nic(const Hardware& hardware);
 
-[[nodiscard]] OpenedCard open_virtio_card(const VirtioPlace& place, std::uint32_t cpus, std::size_t memory_bytes);
+[[nodiscard]] OpenedNic open_virtio_nic(const VirtioLocation& place, std::uint32_t cpus, std::size_t memory_bytes);
 [[nodiscard]] bool is_e1000(const PciFunction& function);
-[[nodiscard]] OpenedCard open_e1000(const PciFunction& function, std::size_t memory_bytes);
+[[nodiscard]] OpenedNic open_e1000(const PciFunction& function, std::size_t memory_bytes);
 
-}  // namespace ternmq::metal
+}  // namespace ternmq::unikernel

@@ -18,7 +18,7 @@ enum class Stage : std::uint8_t {
   copying,    // A migration or a restore from elsewhere is filling the volume.
 };
 
-struct Control {
+struct Manifest {
   std::uint64_t magic = magic_of("tmqstore");
   std::uint32_t version = store_version;
   std::uint64_t generation = 0;
@@ -37,14 +37,14 @@ struct Control {
   }
 };
 
-struct FoundControl {
-  std::optional<Control> newest;
+struct FoundManifest {
+  std::optional<Manifest> newest;
   bool has_bad_copy = false;
 };
 
 // Fails for a version that is not known.
-[[nodiscard]] Outcome<FoundControl> read_control(Volume& volume);
+[[nodiscard]] Outcome<FoundManifest> read_manifest(Volume& volume);
 // Raises the generation, and marks the store as of this version.
-[[nodiscard]] Outcome<> write_control(Volume& volume, Control& control);
+[[nodiscard]] Outcome<> write_manifest(Volume& volume, Manifest& control);
 
 }  // namespace ternmq::storage

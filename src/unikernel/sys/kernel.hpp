@@ -8,17 +8,17 @@
 #include "base/time.hpp"
 #include "unikernel/sys/processor.hpp"
 
-namespace ternmq::metal {
+namespace ternmq::unikernel {
 
 // Each program defines this. It runs on the first thread, after the constructors.
 [[noreturn]] void program_main();
 
-namespace nucleus {
+namespace kernel {
 
-inline const abi::Start* start_facts = nullptr;
+inline const abi::Start* start_info = nullptr;
 
-inline const abi::Start& start() { return *start_facts; }
-inline const abi::Platform& platform() { return *start_facts->platform; }
+inline const abi::Start& start() { return *start_info; }
+inline const abi::Platform& platform() { return *start_info->platform; }
 inline std::uint32_t this_cpu() { return processor::thread_header()->cpu; }
 
 inline RunTime run_time() { return RunTime{Duration{processor::nanoseconds(platform().cpus[this_cpu()].clock)}}; }
@@ -40,7 +40,7 @@ inline Bytes module_bytes(abi::Module module) {
 }
 
 inline std::uint64_t call(abi::Call call, std::uint64_t first = 0, std::uint64_t second = 0, std::uint64_t third = 0) {
-  return processor::call_nucleus(call, first, second, third);
+  return processor::call_kernel(call, first, second, third);
 }
 
 inline void sleep_until(RunTime deadline) {
@@ -70,7 +70,7 @@ inline void write_line(std::string_view text) { write(text, abi::Outlet::serial_
   pass_text(abi::Call::fail, cause, 1);
   __builtin_trap();
 }
-[[noreturn]] inline void sleep_for_good() {
+[[noreturn]] inline void sleep_forever() {
   for (;;) {
     sleep_until(never);
   }
@@ -82,5 +82,5 @@ void start_thread(std::uint32_t cpu, void (*function)(Argument*), Argument* argu
   call(abi::Call::start_thread, cpu, reinterpret_cast<std::uintptr_t>(function), processor::address_of(argument));
 }
 
-}  // namespace nucleus
-}  // namespace ternmq::metal
+}  // namespace kernel
+}  // namespace ternmq::unikernel

@@ -13,10 +13,10 @@ struct ShardContext;
 
 class HttpRequest;
 
-class Web : Pinned {
+class WebTransport : Pinned {
  public:
-  Web(ShardContext& context, Authenticator& authenticator, ConnectionHandler& connection_handler, HttpPages& http_pages,
-      Transport& transport)
+  WebTransport(ShardContext& context, Authenticator& authenticator, ConnectionHandler& connection_handler,
+               HttpPages& http_pages, Transport& transport)
       : context_(context),
         authenticator_(authenticator),
         connection_handler_(connection_handler),

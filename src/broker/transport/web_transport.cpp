@@ -1,4 +1,4 @@
-#include "broker/transport/web.hpp"
+#include "broker/transport/web_transport.hpp"
 
 #include <algorithm>
 
@@ -80,15 +80,15 @@ std::string response(std::string_view status, std::string_view body, bool has_bo
 
 }  // namespace
 
-WebState& Web::state_of(Connection& connection) {
-  std::unique_ptr<WebState>& state = transport_.touch(connection).web;
+WebState& WebTransport::state_of(Connection& connection) {
+  std::unique_ptr<WebState>& state = transport_.mark_dirty(connection).web;
   if (state == nullptr) {
     state = std::make_unique<WebState>();
   }
   return *state;
 }
 
-void Web::receive(Connection& connection, Bytes fresh) {
+void WebTransport::receive(Connection& connection, Bytes fresh) {
   WebState& state = state_of(connection);
   state.received.append(fresh);
   if (!connection.is_upgraded) {
@@ -96,11 +96,11 @@ void Web::receive(Connection& connection, Bytes fresh) {
   }
   while (connection.is_upgraded && !state.received.empty() &&
          (state.payload_left != 0 || read_frame_head(connection))) {
-    unmask(state, connection.traffic->input);
+    unmask(state, connection.io_buffers->input);
   }
 }
 
-bool Web::read_frame_head(Connection& connection) {
+bool WebTransport::read_frame_head(Connection& connection) {
   WebState& state = state_of(connection);
   const Bytes stream = state.received.bytes();
   // Ends the input. Frames received earlier are still handled.
@@ -144,7 +144,7 @@ bool Web::read_frame_head(Connection& connection) {
   return true;
 }
 
-Buffer Web::wrap(Connection& connection, Bytes packets, bool is_last) {
+Buffer WebTransport::wrap(Connection& connection, Bytes packets, bool is_last) {
   constexpr std::array<std::uint8_t, 2> normal_closure{0x03, 0xE8};
   WebState& state = state_of(connection);
   Buffer wrapped(&context_.pool);
@@ -158,14 +158,14 @@ Buffer Web::wrap(Connection& connection, Bytes packets, bool is_last) {
   return wrapped;
 }
 
-void Web::read_request(Connection& connection) {
+void WebTransport::read_request(Connection& connection) {
   WebState& state = state_of(connection);
   const std::string_view stream = to_text(state.received.bytes()).substr(0, head_bytes_max);
   const std::size_t end = stream.find("\r\n\r\n");
   if (stream.starts_with('\x10') || stream.starts_with('\x16')) {
-    connection_handler_.drop(connection, stream.front() == '\x10'
-                                             ? "the client speaks bare MQTT to a port for HTTP or WebSocket"
-                                             : "the client speaks TLS to a plain port");
+    connection_handler_.close_silently(connection, stream.front() == '\x10'
+                                                       ? "the client speaks bare MQTT to a port for HTTP or WebSocket"
+                                                       : "the client speaks TLS to a plain port");
   } else if (end == std::string_view::npos) {
     if (stream.size() == head_bytes_max) {
       refuse(connection, "431 Request Header Fields Too Large", "its HTTP request is larger than 32 KiB");
@@ -182,12 +182,12 @@ void Web::read_request(Connection& connection) {
   }
 }
 
-void Web::refuse(Connection& connection, std::string_view status, std::string_view why) {
+void WebTransport::refuse(Connection& connection, std::string_view status, std::string_view why) {
   state_of(connection).replies.append(to_bytes(response(status, fmt::format("ternmq refused the client: {}\n", why))));
-  connection_handler_.drop(connection, why);
+  connection_handler_.close_silently(connection, why);
 }
 
-void Web::serve_page(Connection& connection, const HttpRequest& request) {
+void WebTransport::serve_page(Connection& connection, const HttpRequest& request) {
   const auto answer = [&](std::string_view status, std::string_view body) {
     state_of(connection).replies.append(to_bytes(response(status, body, request.method != "HEAD")));
     transport_.close(connection);
@@ -201,31 +201,31 @@ void Web::serve_page(Connection& connection, const HttpRequest& request) {
   } else if (request.path != "/metrics") {
     answer("404 Not Found", "only /metrics and /health are served\n");
   } else if (context_.listener_of(connection).require_certificate &&
-             (connection.arrival == nullptr || !authenticator_.is_operator(connection))) {
+             (connection.connect_info == nullptr || !authenticator_.is_operator(connection))) {
     refuse(connection, "403 Forbidden", "the metrics need an operator's certificate");
-  } else if (may_be_rebound(request, context_.listener_of(connection))) {
+  } else if (may_be_dns_rebinding(request, context_.listener_of(connection))) {
     refuse(connection, "403 Forbidden", "without TLS, a browser must ask for the metrics by address, and not by name");
   } else {
     answer("200 OK", http_pages_.prometheus_text());
   }
 }
 
-void Web::upgrade(Connection& connection, const HttpRequest& request) {
+void WebTransport::upgrade(Connection& connection, const HttpRequest& request) {
   const std::vector<std::string_view> keys = request.values("sec-websocket-key");
   const std::vector<std::string_view> offered = request.values("sec-websocket-protocol");
   const auto chosen =
       std::ranges::find_if(offered, [](std::string_view it) { return it == "mqtt" || it == "mqttv3.1"; });
   const config::Listener& listener = context_.listener_of(connection);
-  const auto objection = objection_to_origin(request, listener, context_.config.dialect);
+  const auto rejection = check_web_origin(request, listener, context_.config.dialect);
   if (request.method != "GET" || !request.has("upgrade", "websocket") || !request.has("connection", "upgrade") ||
       !request.has("sec-websocket-version", "13") || keys.size() != 1) {
     refuse(connection, "426 Upgrade Required\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13",
            "it did not ask for a WebSocket of version 13, and this port serves nothing else");
   } else if (!offered.empty() && chosen == offered.end()) {
     refuse(connection, "400 Bad Request", "it did not offer the WebSocket subprotocol mqtt");
-  } else if (objection && listener.login != config::Login::password && has_login_without_secret(listener)) {
-    refuse(connection, "403 Forbidden", *objection);
-  } else if (is_shut_out_by_list(request, listener, context_.config.dialect)) {
+  } else if (rejection && listener.login != config::Login::password && has_login_without_secret(listener)) {
+    refuse(connection, "403 Forbidden", *rejection);
+  } else if (is_origin_unlisted(request, listener, context_.config.dialect)) {
     refuse(connection, "403 Forbidden",
            fmt::format("its origin {} is in no websockets_origin line of the listener",
                        quote(request.values("origin").back())));
@@ -237,11 +237,11 @@ void Web::upgrade(Connection& connection, const HttpRequest& request) {
             "{}\r\n{}\r\n",
             encode_base64(digest), offered.empty() ? "" : fmt::format("Sec-WebSocket-Protocol: {}\r\n", *chosen))));
     connection.is_upgraded = true;
-    if (objection) {  // Only its CONNECT shows whether it has a password.
-      if (connection.arrival == nullptr) {
-        connection.arrival = std::make_unique<PendingConnect>();
+    if (rejection) {  // Only its CONNECT shows whether it has a password.
+      if (connection.connect_info == nullptr) {
+        connection.connect_info = std::make_unique<PendingConnect>();
       }
-      connection.arrival->origin_objection = *objection;
+      connection.connect_info->origin_refusal = *rejection;
     }
   }
 }

@@ -1,4 +1,4 @@
-#include "ctl/support/place.hpp"
+#include "ctl/support/store_location.hpp"
 
 #include <filesystem>
 
@@ -30,7 +30,8 @@ void create_image(const std::string& path, Geometry geometry, std::optional<Guid
   }
 }
 
-Place::Place(std::string its_path, Use use, const std::optional<DiskKey>& key) : path(std::move(its_path)) {
+StoreLocation::StoreLocation(std::string its_path, Use use, const std::optional<DiskKey>& key)
+    : path(std::move(its_path)) {
   if (std::error_code missing;
       std::filesystem::is_directory(path, missing) || !std::filesystem::exists(path, missing)) {
     raw_ = must(host::open_data_directory(path, use), path);
@@ -58,14 +59,14 @@ Place::Place(std::string its_path, Use use, const std::optional<DiskKey>& key) :
   config_.telemetry = {.retention_s = UINT32_MAX, .retention_bytes = UINT64_MAX};
 }
 
-Engine& Place::engine() {
+Engine& StoreLocation::engine() {
   if (engine_ == nullptr) {
     engine_ = must(open_engine({volume(), worker_, host_, *this, config_, 1, path}), path);
   }
   return *engine_;
 }
 
-StoreReply Place::ask(decltype(StoreQuery::what) question) {
+StoreReply StoreLocation::ask(decltype(StoreQuery::what) question) {
   engine().submit(std::make_unique<StoreBatch>(
       StoreBatch{.mark = ++last_mark_, .is_awaited = true, .queries = {StoreQuery{1, std::move(question)}}}));
   for (;;) {
@@ -77,6 +78,6 @@ StoreReply Place::ask(decltype(StoreQuery::what) question) {
   }
 }
 
-void Place::write(LogLevel /*level*/, std::string_view line) { fmt::print(stderr, "{}\n", line); }
+void StoreLocation::write(LogLevel /*level*/, std::string_view line) { fmt::print(stderr, "{}\n", line); }
 
 }  // namespace ternmq::ctl

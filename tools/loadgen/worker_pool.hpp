@@ -21,19 +21,19 @@ struct Progress {
 };
 
 // Each wait throws what any thread has thrown.
-class Crew : Pinned {
+class WorkerPool : Pinned {
  public:
   // The threads run while this lives. Declare it after all that their callbacks use.
-  class Shift : Pinned {
+  class RunScope : Pinned {
    public:
-    explicit Shift(Crew& crew);
-    ~Shift();
+    explicit RunScope(WorkerPool& workers);
+    ~RunScope();
 
    private:
-    Crew& crew_;
+    WorkerPool& workers_;
   };
 
-  Crew(const Target& its_target, std::uint32_t threads, bool shows_progress);
+  WorkerPool(const Target& its_target, std::uint32_t threads, bool shows_progress);
 
   [[nodiscard]] std::size_t size() const { return loops_.size(); }
   // Clients are assigned to loops round-robin.
@@ -44,9 +44,10 @@ class Crew : Pinned {
   // Runs `task` for each client below `count` on its own thread.
   void for_clients(std::size_t count, const std::function<void(std::size_t)>& task);
 
-  void pass(Seconds time, std::string_view phase, const Progress& progress);
+  void run_for(Seconds time, std::string_view phase, const Progress& progress);
   // Returns false if the progress count does not change for `stall_timeout`.
-  bool await(const std::function<bool()>& is_done, Seconds patience, std::string_view phase, const Progress& progress);
+  bool await(const std::function<bool()>& is_done, Seconds stall_timeout, std::string_view phase,
+             const Progress& progress);
   // Throws if the count stops short of `goal`.
   void await_count(std::uint64_t goal, std::string_view phase, const Progress& progress);
 

@@ -14,7 +14,7 @@ namespace ternmq::broker {
 class JournalWriter;
 
 // Each entry is stored as a retained message, under a topic that no client can publish to or receive.
-class Ledger {
+class MetadataStore {
  public:
   enum class Section : std::uint8_t { state, device, serial, account, audit, refusal, identity, certificate, lineage };
   using Entries = std::map<std::string, std::string, std::less<>>;
@@ -22,7 +22,7 @@ class Ledger {
   static constexpr std::string_view topic_prefix = "$SYS/ternmq-ledger-1/";
   static constexpr std::size_t name_bytes_max = 1024;
 
-  explicit Ledger(const StoredState& stored);
+  explicit MetadataStore(const StoredState& stored);
 
   [[nodiscard]] static std::string_view name_of(Section section) { return section_names[std::to_underlying(section)]; }
   // Writes only to the journal, to be read at the next start, so any shard may call it.
