@@ -164,7 +164,8 @@ TEST_F(NetLink, SilentNeighbourIsGivenUpAndASilentGatewayReported) {
   gets_within(10s);
   EXPECT_EQ(host->counters().frames_unsent, 1);
   EXPECT_EQ(gets_within(4s), "who has 10.0.0.1; who has 10.0.0.1");
-  EXPECT_EQ(host->log, "the gateway 10.0.0.1 does not answer ARP: check it under [network]\n");
+  EXPECT_EQ(host->log,
+            "the gateway 10.0.0.1 does not answer ARP: check it under [network], or where it was given when packing\n");
 }
 
 TEST_F(NetLink, GatewayIsRefreshedWhileInUseAndFollowed) {
@@ -203,7 +204,7 @@ TEST_F(NetLink, RivalForOurAddressAndAMissingRouteAreLogged) {
   EXPECT_EQ(gets({arp_reply("10.0.0.2", other_mac), syn_from("192.0.2.7")}), "who has 10.0.0.2");
   EXPECT_EQ(host->log,
             "another machine on the link claims our address 10.0.0.2\n"
-            "there is no route to 192.0.2.7: set a gateway under [network]\n");
+            "there is no route to 192.0.2.7: set a gateway under [network], or when packing\n");
 }
 
 TEST_F(NetLink, GatewayOutsideTheSubnetWorks) {

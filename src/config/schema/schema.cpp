@@ -68,7 +68,7 @@ constexpr std::array limits_fields{
     field<&Limits::sessions_max>({.name = "sessions_max", .help = "The most sessions, online and offline together.", .min = 1, .max = many, .mosquitto = "global_max_clients"}),
     field<&Limits::subscriptions_max>({.name = "subscriptions_max", .help = "The most subscriptions, over all sessions.", .min = 1, .max = many}),
     field<&Limits::session_subscriptions_max>({.name = "session_subscriptions_max", .help = "The most subscriptions of one session.", .min = 1, .max = many}),
-    field<&Limits::retained_messages_max>({.name = "retained_messages_max", .help = "The most retained messages. At the limit, one for a new topic is delivered but not retained. With storage on, it is refused instead if its QoS is 1 or 2.", .min = 1, .max = many}),
+    field<&Limits::retained_messages_max>({.name = "retained_messages_max", .help = "The most retained messages. At the limit, one for a new topic is refused if its QoS is 1 or 2. At QoS 0 it is delivered, but not retained.", .min = 1, .max = many}),
     field<&Limits::retained_bytes_max>({.name = "retained_bytes_max", .help = "The limit on the total size of retained messages.", .min = 1, .max = tib}),
     field<&Limits::queued_messages_max>({.name = "queued_messages_max", .help = "The most messages queued for one session or shared group. The highest value means no quota: only disk space or memory limits the queue.", .min = 1, .max = Limits::no_message_quota, .mosquitto = "max_queued_messages", .max_is_none = true}),
     field<&Limits::queued_bytes_max>({.name = "queued_bytes_max", .help = "The most bytes queued for one session or shared group. The highest value means no quota.", .min = 1, .max = Limits::no_byte_quota, .mosquitto = "max_queued_bytes", .max_is_none = true}),

@@ -67,7 +67,7 @@ void check_address(std::string& text, const Source& where, Report& report) {
   };
   const auto host = parse_host_address(text);
   if (text.contains("::") || std::ranges::count(text, ':') > 1) {
-    fail("is IPv6", "write it as address6, or write an IPv4 address, as in 203.0.113.7/24");
+    fail("is IPv6", "write an IPv4 address, as in 203.0.113.7/24; an IPv6 one goes in address6 of a TOML file");
   } else if (parse_v4(text)) {
     fail("has no prefix", fmt::format("add its length, as in {}/24 for the netmask 255.255.255.0", text));
   } else if (!host) {

@@ -167,7 +167,7 @@ std::optional<Addressing> DhcpClient::on_discovery_timeout() {
     const bool serves_ipv6 = link_.addresses().v6.address != Ip{};
     context_.log.print(serves_ipv6 ? LogLevel::info : LogLevel::warning,
                        "no DHCP server has given an address, still trying: if this network has none, set a "
-                       "static address under [network]");
+                       "static address under [network], or with --address when packing");
     discovery_deadline_ = context_.now + reminder_gap;
     return std::nullopt;
   }

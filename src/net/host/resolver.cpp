@@ -17,7 +17,7 @@ void Resolver::advance(std::span<const Ip> servers) {
     return;
   }
   if (servers.empty()) {
-    problem_ = "no name server is known or can be reached: set dns under [network]";
+    problem_ = "no name server is known or can be reached: set dns under [network], which only a TOML file has";
     ask_at_ = never;
     return;
   }

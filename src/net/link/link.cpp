@@ -96,7 +96,7 @@ bool Link::send(const OutgoingPacket& packet, IfRingIsFull if_full) {
   if (!hop) {
     ++context_.counters.frames_unsent;
     context_.warnings.warn(context_.now, [&] {
-      return fmt::format("there is no route to {}: set {} under [network]", describe(packet.ip.to),
+      return fmt::format("there is no route to {}: set {} under [network], or when packing", describe(packet.ip.to),
                          packet.ip.to.is_v4() ? "a gateway" : "gateway6");
     });
     return true;
@@ -192,8 +192,9 @@ void Link::on_silent(const Ip& address, bool is_gateway) {
   release(address, std::nullopt);
   if (is_gateway && is_first_) {
     context_.warnings.warn(context_.now, [&] {
-      return fmt::format("the gateway {} does not answer {}: check it under [network]", describe(address),
-                         address.is_v4() ? "ARP" : "neighbour discovery");
+      return fmt::format(
+          "the gateway {} does not answer {}: check it under [network], or where it was given when packing",
+          describe(address), address.is_v4() ? "ARP" : "neighbour discovery");
     });
   }
 }

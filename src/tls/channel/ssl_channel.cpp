@@ -41,7 +41,8 @@ std::string explain_library_error() {
       return "the client sent no certificate";
     case SSL_R_UNSUPPORTED_PROTOCOL:
     case SSL_R_VERSION_TOO_LOW:
-      return "the client's TLS version is too old for this listener (allow_tls12 admits TLS 1.2)";
+      return "the client's TLS version is too old for this listener (to admit TLS 1.2, set allow_tls12, or tls_version "
+             "in a mosquitto.conf)";
     case SSL_R_NO_SHARED_CIPHER:
       return "the client offers no cipher that this listener and its key can use";
     case SSL_R_TLSV1_ALERT_UNKNOWN_CA:

@@ -76,7 +76,8 @@ void check_addresses(NicDevice& card, Json& json, Report& findings) {
   } else {
     say("", fmt::format("link up; no answer from DHCP in {} s, and {} frames received", address_timeout / 1s,
                         seeker->frames_heard()));
-    findings.cautions.emplace_back("DHCP gives no address; put the provider's address and gateway under [network]");
+    findings.cautions.emplace_back(
+        "DHCP gives no address; put the provider's address and gateway under [network], or give them when packing");
   }
   if (const net::Ip own = addresses.own(net::Scope::ipv6); own != net::Ip{}) {
     say("", "a router gives " + describe(own));
