@@ -74,7 +74,7 @@ bool parse_hex(std::string_view digits, MutableBytes out) {
 std::string to_lower(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) {
-    c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    c = to_lower(c);
   }
   return lower;
 }

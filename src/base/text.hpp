@@ -27,6 +27,7 @@ std::string to_size_text(std::uint64_t bytes);
 std::string to_hex(Bytes bytes);
 // False unless the digits fill `out` exactly.
 [[nodiscard]] bool parse_hex(std::string_view digits, MutableBytes out);
+constexpr char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 std::string to_lower(std::string_view text);
 
 // Valid UTF-8 without control characters or Unicode non-characters.

@@ -20,6 +20,9 @@ class SharedGroups;
 class TelemetryWriter;
 struct ShardContext;
 
+// MQTT 3.1 and 3.1.1 encode a PUBLISH in the same form.
+constexpr std::size_t form_of(mqtt::Version version) { return version == mqtt::Version::v5 ? 1 : 0; }
+
 // A message during its fan-out, with what its recipients can share.
 struct Publication {
   Publication(Publisher its_publisher, const Session* its_session) : publisher(its_publisher), session(its_session) {}
@@ -46,7 +49,7 @@ struct Publication {
   }
 
   // The whole PUBLISH at QoS 0 with no flag, alias or identifier. Empty until someone encodes it.
-  Bytes& plain_packet(mqtt::Version version) { return plain_packets[version == mqtt::Version::v5 ? 1 : 0]; }
+  Bytes& plain_packet(mqtt::Version version) { return plain_packets[form_of(version)]; }
 };
 
 class Fanout : Pinned {

@@ -36,8 +36,6 @@ bool needs_own_packets(const Connection& connection) {
   return connection.is_outbound_bridge || (connection.aliases != nullptr && connection.aliases->sent_max != 0);
 }
 
-std::size_t form_of(mqtt::Version version) { return version == mqtt::Version::v5 ? 1 : 0; }
-
 bool has_window(const Session& session) {
   const Queues& queues = *session.queues;
   return queues.in_flight.size() - queues.to_resend < session.connection->send_window;

@@ -74,13 +74,16 @@ void MemoryReaper::close_for_memory(Connection& connection, const mqtt::Violatio
   transport_.mark_dirty(connection).drop_input();
 }
 
+bool MemoryReaper::is_urgent() const {
+  return memory_budget_.room_below(MemoryBudget::Watermark::large) < memory_budget_.total_bytes() / 32;
+}
+
 void MemoryReaper::advance() {
   const RunTime now = context_.now.run;
   if (slot_ == 0) {
     if (memory_budget_.is_past(MemoryBudget::Watermark::tight)) {
-      const bool is_urgent =
-          memory_budget_.room_below(MemoryBudget::Watermark::large) < memory_budget_.total_bytes() / 32;
-      const Duration period = is_urgent ? urgent_period + context_.connections.size() * Duration{500} : marking_period;
+      const Duration period =
+          is_urgent() ? urgent_period + context_.connections.size() * Duration{500} : marking_period;
       sweep_at_ = std::min(
           sweep_at_, swept_at_ + (memory_budget_.is_past(MemoryBudget::Watermark::starved) ? period / 20 : period));
     }
@@ -139,13 +142,13 @@ void MemoryReaper::close_candidates() {
   const std::size_t heavy_bytes =
       memory_budget_.is_past(MemoryBudget::Watermark::starved) ? candidate_bytes_min : heavy_bytes_min;
   const bool is_tight = memory_budget_.is_past(MemoryBudget::Watermark::tight);
-  const bool is_urgent = memory_budget_.room_below(MemoryBudget::Watermark::large) < memory_budget_.total_bytes() / 32;
+  const bool was_urgent = is_urgent();
   std::size_t freed = 0;
   for (const bool takes_stuck : {true, false}) {
     for (const Candidate& candidate : candidates) {
       Connection* const connection = context_.connections.find(candidate.connection);
       const bool goes = takes_stuck ? is_tight && candidate.is_stuck && stuck_bytes - freed > tolerated
-                                    : is_urgent && candidate.bytes >= heavy_bytes && freed < 2 * tolerated;
+                                    : was_urgent && candidate.bytes >= heavy_bytes && freed < 2 * tolerated;
       if (goes && connection != nullptr && connection->phase != Phase::closing) {
         freed += candidate.bytes;
         close_for_memory(*connection, takes_stuck ? is_stalled : uses_most_memory);

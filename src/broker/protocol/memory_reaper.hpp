@@ -39,6 +39,7 @@ class MemoryReaper : Pinned {
   // The memory that closing the connection would free.
   [[nodiscard]] std::size_t bytes_held_by(const Connection& connection) const;
   [[nodiscard]] std::size_t bytes_held_by(const Session& session) const;
+  [[nodiscard]] bool is_urgent() const;
   void visit(Connection& connection);
   void close_candidates();
 

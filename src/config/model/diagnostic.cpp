@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "base/text.hpp"
 
 namespace ternmq::config {
 namespace {
@@ -14,15 +15,13 @@ namespace {
 // More than this would not help with a file that is wrong throughout.
 constexpr std::size_t diagnostics_max = 20;
 
-char fold_case(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
-
 std::size_t edit_distance(std::string_view given, std::string_view known) {
   std::vector<std::size_t> row(known.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (const char c : given) {
     std::size_t diagonal = row[0]++;
     for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (fold_case(c) == known[i - 1] ? 0 : 1);
+      const std::size_t replaced = diagonal + (to_lower(c) == known[i - 1] ? 0 : 1);
       diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
     }
   }

@@ -46,9 +46,8 @@ std::optional<std::string_view> take_filter(std::string_view& rest) {
   return filter;
 }
 
-std::optional<Direction> direction_of(std::string word) {
-  std::ranges::transform(word, word.begin(),
-                         [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; });
+std::optional<Direction> direction_of(std::string_view written) {
+  const std::string word = to_lower(written);
   if (word.empty() || word == "out") {
     return Direction::out;
   }

@@ -170,9 +170,7 @@ bool is_private(std::string host) {
   if (const auto address = parse_address(host)) {
     return !is_wildcard(*address) && !is_unicast(*address);
   }
-  for (char& c : host) {
-    c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  }
+  host = to_lower(host);
   const auto is_loopback_label = [](std::string_view label) {
     return label.starts_with(loopback_host) || label.starts_with("ip6-");
   };

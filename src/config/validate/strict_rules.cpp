@@ -335,8 +335,7 @@ void check_roles(const Access& access, const KeyLocations& keys, Report& report)
 void complete_management_keys(Access& access, const KeyLocations& keys, Report& report) {
   constexpr std::size_t key_digits = 64;
   for (auto& [identity, key] : access.management_keys) {
-    std::ranges::transform(key, key.begin(),
-                           [](char c) { return c >= 'A' && c <= 'F' ? static_cast<char>(c - 'A' + 'a') : c; });
+    key = to_lower(key);
     if (std::ranges::find(access.management, identity) == access.management.end()) {
       report.error(keys.where("management_keys"),
                    fmt::format("{} has a key, but not the management role", quote(identity)),

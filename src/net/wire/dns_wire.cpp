@@ -24,18 +24,17 @@ constexpr std::uint16_t offers_recursion = 0x0080;
 constexpr std::uint16_t code_bits = 0x000F;
 constexpr std::uint16_t name_error = 3;
 
-char lower(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter; }
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 bool is_label(std::string_view label) {
   return !label.empty() && label.size() <= label_bytes_max && std::ranges::all_of(label, [](char it) {
-    return (lower(it) >= 'a' && lower(it) <= 'z') || is_digit(it) || it == '-' || it == '_';
+    return (to_lower(it) >= 'a' && to_lower(it) <= 'z') || is_digit(it) || it == '-' || it == '_';
   });
 }
 
 void append_label(DnsName& name, std::string_view label) {
   name.push_back(static_cast<char>(label.size()));
-  std::ranges::transform(label, std::back_inserter(name), lower);
+  std::ranges::transform(label, std::back_inserter(name), to_lower);
 }
 
 // Moves `at` past the name as it is written there.

@@ -1,5 +1,6 @@
 // What the user types, on the serial port or a PS/2 keyboard.
 #pragma once
+#include "base/text.hpp"
 #include "unikernel/sys/kernel.hpp"
 
 namespace ternmq::unikernel::keyboard {
@@ -16,7 +17,7 @@ inline void prompt(std::string_view question) {
 inline char await_key() {
   for (;;) {
     if (const auto key = static_cast<char>(kernel::call(abi::Call::read_key)); key != '\0') {
-      return key >= 'A' && key <= 'Z' ? static_cast<char>(key - 'A' + 'a') : key;
+      return to_lower(key);
     }
     kernel::sleep_until(kernel::run_time() + std::chrono::milliseconds{10});
   }

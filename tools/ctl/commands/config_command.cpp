@@ -10,6 +10,7 @@
 #include "ctl/commands/commands.hpp"
 #include "ctl/support/describe.hpp"
 #include "ctl/support/packing.hpp"
+#include "ctl/support/print_report.hpp"
 #include "ctl/support/save_file.hpp"
 #include "ctl/support/signing_key.hpp"
 #include "ctl/support/store_location.hpp"
@@ -45,13 +46,6 @@ Value value_of(std::expected<Value, std::string> result, const std::string& lead
     throw std::runtime_error(lead + result.error());
   }
   return std::move(*result);
-}
-
-void print_and_stop_at_errors(const config::Report& report, const char* consequence) {
-  fmt::print(stderr, "{}", to_string(report));
-  if (!report.errors.empty()) {
-    throw std::runtime_error(consequence);
-  }
 }
 
 void check_is_no_input(const std::string& output, const std::vector<std::string>& inputs) {

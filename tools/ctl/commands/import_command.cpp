@@ -10,6 +10,7 @@
 #include "config/mosquitto/mosquitto_catalogue.hpp"
 #include "config/schema/schema.hpp"
 #include "ctl/import/imported_config.hpp"
+#include "ctl/support/print_report.hpp"
 #include "ctl/support/save_file.hpp"
 #include "daemon/os/host_files.hpp"
 #include "tls/crypto/pem.hpp"
@@ -62,13 +63,6 @@ class PlannedFiles final : public ImportEnvironment {
   std::filesystem::path output_;
 };
 
-void stop_at_errors(const config::Report& report, const char* consequence) {
-  fmt::print(stderr, "{}", to_string(report));
-  if (!report.errors.empty()) {
-    throw std::runtime_error(consequence);
-  }
-}
-
 }  // namespace
 
 void run(const ImportCommand& command) {
@@ -78,7 +72,7 @@ void run(const ImportCommand& command) {
   PlannedFiles files(command.output);
   config::Report report;
   config::Config config = config::load(files, command.file, {}, report);
-  stop_at_errors(report, "nothing was written");
+  print_and_stop_at_errors(report, "nothing was written");
   if (command.file.empty() || config.dialect != config::Dialect::mosquitto) {
     throw std::runtime_error(quote(command.file) + " is not a mosquitto.conf");
   }
@@ -93,7 +87,7 @@ void run(const ImportCommand& command) {
   files.planned[command.output] = imported.toml;
   config::Report trial;
   config::load(files, command.output, {}, trial);
-  stop_at_errors(trial, "the TOML file would not load, so nothing was written");
+  print_and_stop_at_errors(trial, "the TOML file would not load, so nothing was written");
 
   for (const auto& [path, content] : files.planned) {
     if (!command.replaces && std::filesystem::exists(std::filesystem::symlink_status(path))) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/base64.hpp"
+#include "base/json.hpp"
 #include "base/text.hpp"
 #include "broker/model/reserved_topics.hpp"
 #include "ctl/client/broker_connection.hpp"
@@ -87,7 +88,7 @@ void print_json(const record::TelemetryRecord& reading) {
   if (reading.payload_size != reading.payload.size()) {
     line["cut_from_bytes"] = reading.payload_size;
   }
-  fmt::print("{}\n", line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  fmt::print("{}\n", to_json_text(line));
 }
 
 // Whether a spreadsheet would evaluate the text as a formula.
