@@ -104,7 +104,7 @@ void log_ports(const std::vector<Port>& ports, const config::Config& config, Log
 // Returns the name of the event loop that was chosen.
 std::string_view make_loops(Loops& loops, const LoopDeps& loop_deps, config::EventLoop wanted,
                             const config::Source& where, config::Report& report) {
-  while (wanted != config::EventLoop::asio && loops.size() < loop_deps.doorbells.size()) {
+  while (wanted != config::EventLoop::asio && loops.size() < loop_deps.wake_events.size()) {
     auto loop = make_uring_loop(loop_deps, static_cast<ShardIndex>(loops.size()));
     if (loop) {
       loops.push_back(std::move(*loop));
@@ -118,7 +118,7 @@ std::string_view make_loops(Loops& loops, const LoopDeps& loop_deps, config::Eve
       loops.clear();
     }
   }
-  while (loops.size() < loop_deps.doorbells.size()) {
+  while (loops.size() < loop_deps.wake_events.size()) {
     loops.push_back(make_asio_loop(loop_deps, static_cast<ShardIndex>(loops.size())));
   }
   return wanted == config::EventLoop::asio ? "Boost.Asio" : "io_uring";
@@ -203,9 +203,9 @@ ExitAction serve(const Options& options, const config::Config& config, const std
   }
   std::ignore = config::conclude(std::exchange(report, {}), log);
 
-  std::vector<Descriptor> doorbells;
-  while (doorbells.size() < shard_count) {
-    if (!doorbells.emplace_back(eventfd(0, EFD_CLOEXEC))) {
+  std::vector<Descriptor> wake_events;
+  while (wake_events.size() < shard_count) {
+    if (!wake_events.emplace_back(eventfd(0, EFD_CLOEXEC))) {
       report.error(where, "cannot start a shard: " + error_text(), "raise the open-file limit");
       return ExitAction::stop;
     }
@@ -214,7 +214,7 @@ ExitAction serve(const Options& options, const config::Config& config, const std
   const std::size_t memory_bytes = memory_for_broker();
   const std::size_t share_bytes = config.limits.memory_within(memory_bytes) / shard_count;
   const LoopDeps loop_deps{.ports = ports,
-                           .doorbells = doorbells,
+                           .wake_events = wake_events,
                            .is_stopping = is_stopping,
                            .log = log,
                            .gather_time = std::chrono::microseconds{config.server.gather_us},
@@ -225,7 +225,7 @@ ExitAction serve(const Options& options, const config::Config& config, const std
   BlockPool::limit_kept_bytes(share_bytes / 48);
   Loops loops;
   const std::string_view loop_name = make_loops(loops, loop_deps, config.server.event_loop, where, report);
-  DaemonSupervisor supervisor(options, log, doorbells.front(),
+  DaemonSupervisor supervisor(options, log, wake_events.front(),
                               room_for_connections(config, open_files, shard_count * (7 + 2 * ports.size()), log),
                               loop_deps.memory_bytes);
   if (const auto started = supervisor.start_with(config); !started) {
@@ -236,7 +236,7 @@ ExitAction serve(const Options& options, const config::Config& config, const std
   }
 
   enable_seccomp(config.server, log);
-  DaemonStorage storage([&](ShardIndex shard) { ring(doorbells[shard]); });
+  DaemonStorage storage([&](ShardIndex shard) { ring(wake_events[shard]); });
   if (const auto opened = storage.open(config, key, shard_count, log); !opened) {
     report.error({config.storage.directory}, "storage cannot start: " + opened.error().text,
                  advice_on_directory(config.dialect, user) + "; to inspect the directory, run ternmq-ctl disk check");
@@ -256,7 +256,7 @@ ExitAction serve(const Options& options, const config::Config& config, const std
   notify_service_manager("STOPPING=1");
   log.print(LogLevel::info, "stopping");
   is_stopping.store(true);
-  std::ranges::for_each(doorbells, ring);
+  std::ranges::for_each(wake_events, ring);
   const std::vector<broker::DropCounts>& drops = threads.join();
   storage.close();
   log_drops(drops, log);

@@ -35,7 +35,7 @@ void DaemonSupervisor::read_files() {
   const std::scoped_lock lock(mutex_);
   reloaded_ = std::move(config);
   has_reloaded_ = true;
-  eventfd_write(first_doorbell_.get(), 1);
+  eventfd_write(first_wake_event_.get(), 1);
 }
 
 void DaemonSupervisor::ask_to_reload() {

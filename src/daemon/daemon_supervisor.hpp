@@ -15,11 +15,11 @@ namespace ternmq::host {
 class DaemonSupervisor final : public Supervisor {
  public:
   // On the main thread, which must wait for SIGHUP, SIGTERM and SIGUSR1.
-  DaemonSupervisor(const Options& options, DaemonLog& log, const Descriptor& first_doorbell,
+  DaemonSupervisor(const Options& options, DaemonLog& log, const Descriptor& first_wake_event,
                    std::uint64_t connections_max, std::size_t memory_bytes)
       : options_(options),
         log_(log),
-        first_doorbell_(first_doorbell),
+        first_wake_event_(first_wake_event),
         connections_max_(connections_max),
         memory_bytes_(memory_bytes) {}
 
@@ -45,7 +45,7 @@ class DaemonSupervisor final : public Supervisor {
  private:
   const Options& options_;
   DaemonLog& log_;
-  const Descriptor& first_doorbell_;
+  const Descriptor& first_wake_event_;
   std::uint64_t connections_max_;
   std::size_t memory_bytes_;
   pthread_t main_thread_ = pthread_self();

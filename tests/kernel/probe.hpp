@@ -1,4 +1,4 @@
-// What the two programs of the nucleus's test image share. The image's command line names the trial to run.
+// What the two programs of the kernel's test image share. The image's command line names the trial to run.
 #pragma once
 #include <atomic>
 #include <cstdint>

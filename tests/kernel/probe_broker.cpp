@@ -1,4 +1,4 @@
-// Stands in the broker's place, and tries the nucleus's services and protections.
+// Stands in the broker's place, and tries the kernel's services and protections.
 #include <array>
 #include <charconv>
 #include <utility>
@@ -232,7 +232,7 @@ const std::array<Trial, 26> trials{{
     {"memory", use_all_memory},
     {"write-code", [] { poke(reinterpret_cast<std::uintptr_t>(&report)); }},
     {"write-pointers", [] { poke(address_of(&trials)); }},
-    {"write-nucleus", [] { poke(16 << 20); }},
+    {"write-kernel", [] { poke(16 << 20); }},
     {"write-null", [] { poke(baton); }},
     {"write-past-heap", [] { poke(kernel::start().heap.address + kernel::start().heap.bytes); }},
     {"run-heap", [] { poke_and_run(kernel::start().heap.address); }},

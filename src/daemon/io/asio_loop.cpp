@@ -39,8 +39,8 @@ class AsioLoop final : public EventLoop {
 
   void take_turns(broker::Shard& shard) override {
     shard_ = &shard;
-    doorbell_.assign(fcntl(loop_deps_.doorbells[index_].get(), F_DUPFD_CLOEXEC, 0));
-    await_doorbell();
+    wake_event_.assign(fcntl(loop_deps_.wake_events[index_].get(), F_DUPFD_CLOEXEC, 0));
+    await_wake_event();
     for (const Port& port : loop_deps_.ports) {
       const int socket = port.sockets[index_].get();
       fcntl(socket, F_SETFL, O_NONBLOCK);
@@ -130,11 +130,11 @@ class AsioLoop final : public EventLoop {
     }
   }
 
-  void await_doorbell() {
-    doorbell_.async_wait(Watched::wait_read, [this](const error_code& /*error*/) {
+  void await_wake_event() {
+    wake_event_.async_wait(Watched::wait_read, [this](const error_code& /*error*/) {
       eventfd_t count = 0;
-      eventfd_read(doorbell_.native_handle(), &count);
-      await_doorbell();
+      eventfd_read(wake_event_.native_handle(), &count);
+      await_wake_event();
       shard_->begin_turn(read_clocks());
       if (loop_deps_.is_stopping.load()) {
         shard_->stop();
@@ -240,7 +240,7 @@ class AsioLoop final : public EventLoop {
 
   broker::Shard* shard_ = nullptr;
   asio::io_context context_{1};
-  Watched doorbell_{context_};
+  Watched wake_event_{context_};
   asio::steady_timer alarm_{context_};
   RunTime alarm_at_ = never;
   std::deque<Acceptor> acceptors_;

@@ -48,16 +48,16 @@ struct Dialer::ResultQueue {
   void post(DialResult outcome) {
     const std::scoped_lock lock(mutex);
     outcomes.push_back(std::move(outcome));
-    eventfd_write(doorbell.get(), 1);
+    eventfd_write(wake_event.get(), 1);
   }
 
-  Descriptor doorbell;
+  Descriptor wake_event;
   std::mutex mutex;
   std::vector<DialResult> outcomes;
 };
 
-Dialer::Dialer(const Descriptor& doorbell) : result_queue_(std::make_shared<ResultQueue>()) {
-  result_queue_->doorbell = Descriptor(fcntl(doorbell.get(), F_DUPFD_CLOEXEC, 0));
+Dialer::Dialer(const Descriptor& wake_event) : result_queue_(std::make_shared<ResultQueue>()) {
+  result_queue_->wake_event = Descriptor(fcntl(wake_event.get(), F_DUPFD_CLOEXEC, 0));
 }
 
 void Dialer::dial(DialId id, const std::string& host, std::uint16_t port) {

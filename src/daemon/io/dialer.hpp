@@ -20,7 +20,7 @@ class Dialer : Pinned {
   };
 
   // The eventfd is signalled when an attempt ends.
-  explicit Dialer(const Descriptor& doorbell);
+  explicit Dialer(const Descriptor& wake_event);
 
   void dial(DialId id, const std::string& host, std::uint16_t port);
   [[nodiscard]] std::vector<DialResult> take_outcomes();

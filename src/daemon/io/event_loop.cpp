@@ -4,7 +4,7 @@
 
 namespace ternmq::host {
 
-void ring(const Descriptor& doorbell) { eventfd_write(doorbell.get(), 1); }
+void ring(const Descriptor& wake_event) { eventfd_write(wake_event.get(), 1); }
 
 bool EventLoop::must_back_off_after(int accept_error) {
   if (accept_error == ECONNABORTED || accept_error == EINTR || accept_error == EAGAIN) {

@@ -18,7 +18,7 @@ namespace ternmq::host {
 // What the loops of one daemon share.
 struct LoopDeps {
   std::span<const Port> ports;
-  std::span<const Descriptor> doorbells;  // An eventfd for each shard.
+  std::span<const Descriptor> wake_events;  // An eventfd for each shard.
   const std::atomic<bool>& is_stopping;
   LogSink& log;
   Duration gather_time;
@@ -26,16 +26,16 @@ struct LoopDeps {
   std::size_t receive_bytes;  // For one shard's receive buffers.
 };
 
-void ring(const Descriptor& doorbell);
+void ring(const Descriptor& wake_event);
 
 class EventLoop : public Machine {
  public:
   EventLoop(const LoopDeps& loop_deps, ShardIndex index)
       : loop_deps_(loop_deps),
         index_(index),
-        dialer_(loop_deps.doorbells[index]),
+        dialer_(loop_deps.wake_events[index]),
         accept_warnings_(loop_deps.log),
-        background_(loop_deps.doorbells[index]) {}
+        background_(loop_deps.wake_events[index]) {}
 
   // Call on the shard's thread. Returns once the shard has stopped and the loop has released all its buffers.
   void run(broker::Shard& shard) {
@@ -43,7 +43,7 @@ class EventLoop : public Machine {
     background_.stop();  // Its job uses the shard's Crypto.
   }
 
-  void wake(ShardIndex shard) final { ring(loop_deps_.doorbells[shard]); }
+  void wake(ShardIndex shard) final { ring(loop_deps_.wake_events[shard]); }
   void dial(DialId id, const std::string& host, std::uint16_t port) final { dialer_.dial(id, host, port); }
   void run_in_background(const std::function<void()>& job) final { background_.run(job); }
   [[nodiscard]] Memory memory() const final { return {loop_deps_.memory_bytes, allocated_bytes()}; }

@@ -12,7 +12,7 @@
 namespace ternmq::host {
 namespace {
 
-enum class Operation : std::uint8_t { cancel, doorbell, accept, receive, send };
+enum class Operation : std::uint8_t { cancel, wake_event, accept, receive, send };
 
 struct Send {
   Send(Id<Send> its_id, Buffer its_bytes) : id(its_id), bytes(std::move(its_bytes)) {}
@@ -65,7 +65,7 @@ class UringLoop final : public EventLoop {
     shard_ = &shard;
     uring_.claim();
     prctl(PR_SET_TIMERSLACK, 1000);  // The default of 50 us would double a pause.
-    await_doorbell();
+    await_wake_event();
     for (const Port& port : loop_deps_.ports) {
       accept_states_.push_back({AcceptThrottle(port, index_)});
     }
@@ -147,9 +147,9 @@ class UringLoop final : public EventLoop {
     return entry;
   }
 
-  void await_doorbell() {
-    submit(tag_of(Operation::doorbell, 0), [&](io_uring_sqe* entry) {
-      io_uring_prep_read(entry, loop_deps_.doorbells[index_].get(), &doorbell_count_, sizeof(doorbell_count_), 0);
+  void await_wake_event() {
+    submit(tag_of(Operation::wake_event, 0), [&](io_uring_sqe* entry) {
+      io_uring_prep_read(entry, loop_deps_.wake_events[index_].get(), &wake_event_count_, sizeof(wake_event_count_), 0);
     });
   }
 
@@ -231,8 +231,8 @@ class UringLoop final : public EventLoop {
     switch (static_cast<Operation>(tag & 7)) {
       case Operation::cancel:
         break;
-      case Operation::doorbell:
-        await_doorbell();
+      case Operation::wake_event:
+        await_wake_event();
         if (loop_deps_.is_stopping.load()) {
           shard_->stop();
         }
@@ -316,7 +316,7 @@ class UringLoop final : public EventLoop {
   Slab<Send> sends_;
   RingQueue<Id<Stream>> to_settle_;
   std::vector<AcceptState> accept_states_;
-  std::uint64_t doorbell_count_ = 0;
+  std::uint64_t wake_event_count_ = 0;
   std::size_t received_bytes_ = 0;  // In this turn.
   WakeCoalescer coalescer_{loop_deps_.gather_time};
   Uring uring_;

@@ -28,7 +28,7 @@ void BackgroundThread::serve(const std::stop_token& stop) {
     const std::function<void()> job = std::exchange(job_, nullptr);
     lock.unlock();
     job();
-    eventfd_write(doorbell_.get(), 1);
+    eventfd_write(wake_event_.get(), 1);
   }
 }
 

@@ -13,7 +13,7 @@ namespace ternmq::host {
 class BackgroundThread : Pinned {
  public:
   // The eventfd is signalled after each job.
-  explicit BackgroundThread(const Descriptor& doorbell) : doorbell_(doorbell) {}
+  explicit BackgroundThread(const Descriptor& wake_event) : wake_event_(wake_event) {}
 
   void run(const std::function<void()>& job);
   // Waits for the job that is running.
@@ -22,7 +22,7 @@ class BackgroundThread : Pinned {
  private:
   void serve(const std::stop_token& stop);
 
-  const Descriptor& doorbell_;
+  const Descriptor& wake_event_;
   std::mutex mutex_;  // Held only to pass a job on.
   std::condition_variable_any has_job_;
   std::function<void()> job_;

@@ -1,4 +1,4 @@
-"""The aarch64 kernel on the boards that hypervisors offer. test_nucleus.py has its protections."""
+"""The aarch64 kernel on the boards that hypervisors offer. test_kernel.py has its protections."""
 
 import re
 
@@ -92,7 +92,7 @@ def test_openssl_uses_the_cpus_aes_and_sha(boot):
     assert features & (aes | sha256 | carryless_multiply) == aes | sha256 | carryless_multiply
 
 
-def test_the_nucleus_leaves_the_vector_registers_to_its_programs():
+def test_the_kernel_leaves_the_vector_registers_to_its_programs():
     code = run("aarch64-linux-gnu-objdump", "-d", ARM_KERNEL.parent / "unikernel/ternmq-kernel.elf").stdout
     functions = re.findall(r"(?ms)^\w+ <(\w+)>:\n(.*?)\n\n", code)
     users = [name for name, body in functions if re.search(r"\t\{?(v\d+\.|[qd]\d+,)", body)]

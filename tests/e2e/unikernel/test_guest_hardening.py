@@ -50,7 +50,7 @@ def connect_with_tls(guest):
     ],
     ids=["smep", "smap"],
 )
-def test_the_nucleus_can_neither_run_nor_read_a_programs_memory(boot, code, report):
+def test_the_kernel_can_neither_run_nor_read_a_programs_memory(boot, code, report):
     kernel = patched("ternmq-kernel.elf", "finish_switch", bytes.fromhex(code))
     assert f"FATAL: the kernel {report}" in boot(*qemu.direct_boot(kernel, pack(guest_config())), until=HALTED).output
 
@@ -61,7 +61,7 @@ def test_the_nucleus_can_neither_run_nor_read_a_programs_memory(boot, code, repo
     [(0xD61F_0000, "ran data as code"), (0x3940_0000, "read protected memory")],  # br x0, and ldrb w0, [x0].
     ids=["pxn", "pan"],
 )
-def test_nor_can_the_nucleus_on_aarch64(boot, instruction, report):
+def test_nor_can_the_kernel_on_aarch64(boot, instruction, report):
     symbols = run("nm", "-C", ARM_KERNEL.parent / "unikernel/ternmq-kernel.elf").stdout
     image = bytearray(ARM_KERNEL.read_bytes())
     callers_address_to_x0, undefined = 0xD538_4020, 0
@@ -95,14 +95,14 @@ def test_a_card_that_is_sent_astray_leaves_memory_unchanged(boot):
     guest = boot(*direct(), "-machine", "q35", "-device", "intel-iommu", *card, *MEMORY_IN_FILE, card=False)
     path = next(it["path"] for it in guest.monitor.ask("x-query-virtio") if it["name"] == "virtio-net")
     receiving = guest.monitor.ask("x-query-virtio-queue-status", path=path, queue=0)
-    nucleus = 16 << 20
+    kernel = 16 << 20
     with Path("ram").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
-        before = memory[nucleus : nucleus + 4096]
+        before = memory[kernel : kernel + 4096]
         for descriptor in range(receiving["vring-num"]):
-            struct.pack_into("<Q", memory, receiving["vring-desc"] + 16 * descriptor, nucleus)
+            struct.pack_into("<Q", memory, receiving["vring-desc"] + 16 * descriptor, kernel)
         with socket.create_connection(("127.0.0.1", guest.monitor.forwarded_port(PLAIN_PORT))):
             guest.wait_for("The IOMMU blocked DMA by the PCI device")
-        assert memory[nucleus : nucleus + 4096] == before
+        assert memory[kernel : kernel + 4096] == before
 
 
 def test_a_handler_that_hangs_is_reported(boot):

@@ -1,4 +1,4 @@
-"""The nucleus, with the two programs of tests/kernel in place of the broker and its worker."""
+"""The kernel, with the two programs of tests/kernel in place of the broker and its worker."""
 
 import datetime
 import re
@@ -41,7 +41,7 @@ def figure(guest, name):
     [
         ("write-code", "the broker wrote to protected memory"),
         ("write-pointers", "the broker wrote to protected memory"),
-        ("fault-addresses write-nucleus", "the broker wrote to protected memory at 0x1000000"),
+        ("fault-addresses write-kernel", "the broker wrote to protected memory at 0x1000000"),
         ("fault-addresses write-null", "the broker touched unmapped memory at 0x0,"),
         ("write-past-heap", "the broker touched unmapped memory"),
         ("overflow-stack", "the broker touched unmapped memory"),
@@ -51,7 +51,7 @@ def figure(guest, name):
     ],
 )
 def test_a_forbidden_act_stops_the_machine(trial, host, name, report):
-    if host["arm"] and "write-nucleus" in name:
+    if host["arm"] and "write-kernel" in name:
         report = "the broker touched unmapped memory at 0x1000000"  # It lies where its loader put it.
     assert f"TERNMQ FATAL: {report}" in trial(name, until=HALTED, **host).output
 
