@@ -22,7 +22,7 @@ int read(sqlite3_file* handle, void* to, int size, sqlite3_int64 offset) {
   const File& file = file_of(handle);
   const MutableBytes out(static_cast<std::uint8_t*>(to), static_cast<std::size_t>(size));
   // SQLite reads the header before it checks the WAL for a newer one. That read is optional, so it gets zeros.
-  if (!file.exists() || (!file.is_wal && out.size() < block_bytes)) {
+  if (!file.exists() || (!file.is_wal && static_cast<std::uint64_t>(offset) + out.size() < block_bytes)) {
     std::ranges::fill(out, 0);
     return SQLITE_IOERR_SHORT_READ;
   }
