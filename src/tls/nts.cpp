@@ -83,6 +83,7 @@ std::expected<Owned<SSL_CTX>, std::string> make_nts_context(std::string_view aut
   for (const Owned<X509>& authority : *authorities) {
     X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), authority.get());
   }
+  SSL_CTX_set_options(context.get(), no_certificate_compression);
   SSL_CTX_set_min_proto_version(context.get(), TLS1_3_VERSION);
   SSL_CTX_set_alpn_protos(context.get(), to_bytes(nts_protocols).data(), nts_protocols.size());
   return context;

@@ -3,7 +3,8 @@ target_include_directories(ternmq_ring3_start PUBLIC ${PROJECT_SOURCE_DIR}/src)
 # Without -fno-builtin, the compiler would turn the loops of memmove into calls of memmove.
 target_compile_options(ternmq_ring3_start PRIVATE ${freestanding_flags} -O2 -fno-stack-protector -fno-builtin)
 
-add_library(ternmq_ring3_runtime OBJECT sys/heap.cpp runtime/absent.cpp runtime/allocation.cpp runtime/glibc.cpp)
+add_library(ternmq_ring3_runtime OBJECT sys/heap.cpp runtime/absent.cpp runtime/allocation.cpp runtime/glibc.cpp
+                                        runtime/libstdcxx.cpp)
 target_link_libraries(ternmq_ring3_runtime PUBLIC ternmq_ring3_start)
 target_compile_options(ternmq_ring3_runtime PRIVATE ${freestanding_flags})
 # These files define functions that the system's headers declare differently, so each is compiled alone.

@@ -34,7 +34,7 @@ bool is_label(std::string_view label) {
 
 void append_label(DnsName& name, std::string_view label) {
   name.push_back(static_cast<char>(label.size()));
-  std::ranges::transform(label, std::back_inserter(name), to_lower);
+  std::ranges::transform(label, std::back_inserter(name), [](char letter) { return to_lower(letter); });
 }
 
 // Moves `at` past the name as it is written there.

@@ -28,7 +28,8 @@ void fail(Report& report, const File& file, std::string_view what, std::string f
 
 void set_protocol(SSL_CTX* context, const Listener& listener, Report& report) {
   SSL_CTX_set_min_proto_version(context, listener.allow_tls12 ? TLS1_2_VERSION : TLS1_3_VERSION);
-  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA |
+                                   no_certificate_compression);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
   SSL_CTX_set_max_cert_list(context, handshake_bytes_max);
   // Each ticket costs a good part of a handshake, and a client needs one.
@@ -222,7 +223,7 @@ void fill(SSL_CTX* context, const Listener& listener, Trust& trust, std::vector<
 void fill(SSL_CTX* context, const config::Bridge& bridge, std::vector<Expiry>& expiries, Report& report) {
   Loader loader(context, "bridge " + bridge.name, expiries, report);
   SSL_CTX_set_min_proto_version(context, bridge.allow_tls12 ? TLS1_2_VERSION : TLS1_3_VERSION);
-  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | no_certificate_compression);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   loader.trust_authorities(bridge.ca);
   if (bridge.certificate.given()) {

@@ -34,7 +34,9 @@ std::string_view explain_certificate(int error) {
 }
 
 std::string explain_library_error() {
-  const int reason = ERR_GET_REASON(ERR_peek_error());
+  // Newer versions of OpenSSL report their provider's error first.
+  const int last_reason = ERR_GET_REASON(ERR_peek_last_error());
+  const int reason = last_reason == SSL_R_BAD_SIGNATURE ? last_reason : ERR_GET_REASON(ERR_peek_error());
   const std::string original = take_error();
   switch (reason) {
     case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
@@ -43,6 +45,8 @@ std::string explain_library_error() {
     case SSL_R_VERSION_TOO_LOW:
       return "the client's TLS version is too old for this listener (to admit TLS 1.2, set allow_tls12, or tls_version "
              "in a mosquitto.conf)";
+    case SSL_R_BAD_SIGNATURE:
+      return "bad signature: the client does not have the key of its certificate";
     case SSL_R_NO_SHARED_CIPHER:
       return "the client offers no cipher that this listener and its key can use";
     case SSL_R_TLSV1_ALERT_UNKNOWN_CA:

@@ -56,6 +56,10 @@ inline std::string take_error() {
   return reason != nullptr ? reason : "OpenSSL gave no reason";
 }
 
+// OpenSSL 3.2 and later would compress certificates, with a library that the unikernel lacks. These two bits are
+// SSL_OP_NO_TX_CERTIFICATE_COMPRESSION and SSL_OP_NO_RX_CERTIFICATE_COMPRESSION, which 3.0 does not define or use.
+inline constexpr std::uint64_t no_certificate_compression = std::uint64_t{3} << 32;
+
 // What a memory BIO holds.
 inline std::string text_of(BIO& bio) {
   char* data = nullptr;

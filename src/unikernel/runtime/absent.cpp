@@ -52,6 +52,14 @@ TERNMQ_MINUS_ONE(sigdelset) TERNMQ_MINUS_ONE(sigfillset) TERNMQ_MINUS_ONE(sigpro
 TERNMQ_MINUS_ONE(usleep) TERNMQ_MINUS_ONE(pthread_create) TERNMQ_MINUS_ONE(pthread_join)
 TERNMQ_ZERO(dladdr) TERNMQ_ZERO(dlerror) TERNMQ_ZERO(dlopen) TERNMQ_ZERO(dlsym)
 TERNMQ_ZERO(getenv) TERNMQ_ZERO(makecontext) TERNMQ_ZERO(pthread_exit) TERNMQ_ZERO(secure_getenv) TERNMQ_ZERO(sleep)
+TERNMQ_MINUS_ONE(swapcontext)
+// Zstandard, which Debian 13's OpenSSL links for compressed certificates. Those are turned off.
+TERNMQ_MINUS_ONE(ZSTD_compress) TERNMQ_MINUS_ONE(ZSTD_compressStream2) TERNMQ_MINUS_ONE(ZSTD_decompress)
+TERNMQ_MINUS_ONE(ZSTD_decompressStream) TERNMQ_MINUS_ONE(ZSTD_endStream) TERNMQ_MINUS_ONE(ZSTD_flushStream)
+TERNMQ_MINUS_ONE(ZSTD_initCStream) TERNMQ_MINUS_ONE(ZSTD_initDStream) TERNMQ_MINUS_ONE(ZSTD_isError)
+TERNMQ_ZERO(ZSTD_CStreamInSize) TERNMQ_ZERO(ZSTD_DStreamInSize) TERNMQ_ZERO(ZSTD_createCStream_advanced)
+TERNMQ_ZERO(ZSTD_createDStream_advanced) TERNMQ_ZERO(ZSTD_freeCStream) TERNMQ_ZERO(ZSTD_freeDStream)
+TERNMQ_ZERO(ZSTD_getErrorName)
     // clang-format on
 
     void* absent_stdin asm("stdin") = nullptr;

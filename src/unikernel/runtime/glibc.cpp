@@ -79,5 +79,21 @@ void* __memset_chk(void* to, int value, std::size_t bytes, std::size_t room) noe
   check_room(bytes, room);
   return std::memset(to, value, bytes);
 }
+
+void __explicit_bzero_chk(void* to, std::size_t bytes, std::size_t room) noexcept {
+  check_room(bytes, room);
+  std::memset(to, 0, bytes);
+  asm volatile("" : : "r"(to) : "memory");  // Keeps the stores.
+}
+
+// From glibc 2.38 on, programs call these in place of strtol and its kin. musl has only the older names.
+#define TERNMQ_C23_NUMBER_PARSER(Number, name)                                               \
+  Number musl_##name(const char* text, char** end, int base) noexcept asm(#name);            \
+  Number c23_##name(const char* text, char** end, int base) noexcept asm("__isoc23_" #name); \
+  Number c23_##name(const char* text, char** end, int base) noexcept { return musl_##name(text, end, base); }
+
+TERNMQ_C23_NUMBER_PARSER(long, strtol)
+TERNMQ_C23_NUMBER_PARSER(long long, strtoll)
+TERNMQ_C23_NUMBER_PARSER(unsigned long long, strtoull)
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-identifier-naming)

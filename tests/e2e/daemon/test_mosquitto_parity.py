@@ -251,7 +251,7 @@ def test_a_browser_talks_to_a_device_over_a_websocket(on_both):
 
     def exchange(port, websocket_port):
         events = queue.Queue()
-        browser = paho.Client("browser", transport="websockets")
+        browser = paho.Client(client_id="browser", transport="websockets")
         browser.username_pw_set(*LOGINS[1])
         browser.on_connect = lambda client, *_: client.subscribe("lamp", 1)
         browser.on_message = lambda _client, _data, message: events.put(message.payload)

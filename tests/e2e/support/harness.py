@@ -145,7 +145,7 @@ class PahoClient:
         self.events = queue.Queue()
         self.messages = queue.Queue()
         self.ends = queue.Queue()
-        self.client = paho.Client(name, protocol=protocol, transport=transport, reconnect_on_failure=False)
+        self.client = paho.Client(client_id=name, protocol=protocol, transport=transport, reconnect_on_failure=False)
         self.client.on_connect = lambda _client, _data, _flags, code, *_: self.events.put(getattr(code, "value", code))
         self.client.on_subscribe = lambda _client, _data, _id, codes, *_: self.events.put(
             getattr(codes[0], "value", codes[0])
