@@ -1,6 +1,6 @@
 ternmq_core_library(ternmq_base
   base/address.cpp base/assert.cpp base/base64.cpp base/buffer.cpp base/build_date.cpp base/json.cpp
-  base/keyed_hash.cpp base/log.cpp base/log_ring.cpp base/text.cpp base/timer_wheel.cpp)
+  base/keyed_hash.cpp base/log.cpp base/log_ring.cpp base/text.cpp base/containers/timer_wheel.cpp)
 set_target_properties(ternmq_base PROPERTIES UNITY_BUILD OFF) # The storage worker links only a part of it.
 target_include_directories(ternmq_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(ternmq_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "base/containers/ring_queue.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
-#include "base/ring_queue.hpp"
 #include "base/text.hpp"
 
 namespace ternmq {

@@ -1,6 +1,6 @@
 // Asks the CPU to load an object that will be needed shortly.
 #pragma once
-#include "base/spsc_ring.hpp"
+#include "base/containers/spsc_ring.hpp"
 
 namespace ternmq {
 

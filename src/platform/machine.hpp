@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/buffer.hpp"
+#include "base/containers/slab.hpp"
 #include "base/pinned.hpp"
-#include "base/slab.hpp"
 
 namespace ternmq {
 

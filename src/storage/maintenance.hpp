@@ -3,7 +3,7 @@
 #pragma once
 #include <map>
 
-#include "base/ring_queue.hpp"
+#include "base/containers/ring_queue.hpp"
 #include "storage/database/backup_stream.hpp"
 #include "storage/database/recovery.hpp"
 #include "storage/database/scrubber.hpp"

@@ -9,11 +9,11 @@
 #include <thread>
 
 #include "base/buffer.hpp"
-#include "base/hash_index.hpp"
-#include "base/ring_queue.hpp"
-#include "base/slab.hpp"
-#include "base/spsc_ring.hpp"
-#include "base/timer_wheel.hpp"
+#include "base/containers/hash_index.hpp"
+#include "base/containers/ring_queue.hpp"
+#include "base/containers/slab.hpp"
+#include "base/containers/spsc_ring.hpp"
+#include "base/containers/timer_wheel.hpp"
 #include "broker/model/topic_tree.hpp"
 #include "broker/routing/topic_index.hpp"
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/address.hpp"
-#include "base/ring_queue.hpp"
-#include "base/timer_wheel.hpp"
+#include "base/containers/ring_queue.hpp"
+#include "base/containers/timer_wheel.hpp"
 #include "broker/model/login_basis.hpp"
 #include "broker/model/message.hpp"
 #include "broker/model/principal.hpp"

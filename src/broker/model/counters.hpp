@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "base/spsc_ring.hpp"
+#include "base/containers/spsc_ring.hpp"
 #include "broker/model/drop_reason.hpp"
 
 namespace ternmq::broker {

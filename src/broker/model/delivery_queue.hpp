@@ -9,8 +9,8 @@
 #include <tuple>
 #include <vector>
 
-#include "base/ring_queue.hpp"
-#include "base/timer_wheel.hpp"
+#include "base/containers/ring_queue.hpp"
+#include "base/containers/timer_wheel.hpp"
 #include "broker/model/message.hpp"
 #include "platform/store.hpp"
 

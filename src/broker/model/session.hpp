@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/slab.hpp"
+#include "base/containers/slab.hpp"
 #include "broker/model/connection.hpp"
 #include "broker/model/delivery_queue.hpp"
 #include "broker/model/session_name.hpp"

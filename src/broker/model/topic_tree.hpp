@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "base/hash_index.hpp"
+#include "base/containers/hash_index.hpp"
+#include "base/containers/spsc_ring.hpp"
 #include "base/keyed_hash.hpp"
 #include "base/pinned.hpp"
-#include "base/spsc_ring.hpp"
 #include "mqtt/topic.hpp"
 
 namespace ternmq::broker {

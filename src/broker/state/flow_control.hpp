@@ -1,7 +1,7 @@
 // Pauses the handling of a connection's input, and lists the connections whose input is to be resumed.
 #pragma once
+#include "base/containers/ring_queue.hpp"
 #include "base/pinned.hpp"
-#include "base/ring_queue.hpp"
 #include "broker/model/connection.hpp"
 
 namespace ternmq::broker {

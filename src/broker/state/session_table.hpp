@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/hash_index.hpp"
+#include "base/containers/hash_index.hpp"
 #include "base/pinned.hpp"
 #include "broker/model/session.hpp"
 

@@ -1,7 +1,7 @@
 // What every part of a shard may use: its settings, its clock, its log and its memory. It refers to none of the parts.
 #pragma once
+#include "base/containers/slab.hpp"
 #include "base/log.hpp"
-#include "base/slab.hpp"
 #include "broker/model/connection.hpp"
 #include "broker/model/shard_set.hpp"
 #include "broker/model/stall_detector.hpp"

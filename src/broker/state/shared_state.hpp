@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "base/containers/spsc_ring.hpp"
 #include "base/keyed_hash.hpp"
-#include "base/spsc_ring.hpp"
 #include "broker/model/counters.hpp"
 #include "broker/state/auth_snapshot.hpp"
 #include "broker/state/identity_usage.hpp"

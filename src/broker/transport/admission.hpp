@@ -4,8 +4,8 @@
 #include <atomic>
 #include <memory>
 
+#include "base/containers/ring_queue.hpp"
 #include "base/pinned.hpp"
-#include "base/ring_queue.hpp"
 #include "broker/model/connection.hpp"
 #include "broker/transport/admission_queue.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "base/ring_queue.hpp"
+#include "base/containers/ring_queue.hpp"
 #include "daemon/io/event_loop.hpp"
 #include "daemon/io/uring.hpp"
 #include "daemon/io/wake_coalescer.hpp"

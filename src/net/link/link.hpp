@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/buffer.hpp"
-#include "base/ring_queue.hpp"
+#include "base/containers/ring_queue.hpp"
 #include "net/link/context.hpp"
 #include "net/link/neighbours.hpp"
 #include "net/link/nic.hpp"

@@ -3,10 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "base/hash_index.hpp"
-#include "base/ring_queue.hpp"
-#include "base/slab.hpp"
-#include "base/timer_wheel.hpp"
+#include "base/containers/hash_index.hpp"
+#include "base/containers/ring_queue.hpp"
+#include "base/containers/slab.hpp"
+#include "base/containers/timer_wheel.hpp"
 #include "net/wire/types.hpp"
 
 namespace ternmq::net {

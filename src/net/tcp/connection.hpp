@@ -2,8 +2,8 @@
 #pragma once
 #include <memory>
 
-#include "base/slab.hpp"
-#include "base/timer_wheel.hpp"
+#include "base/containers/slab.hpp"
+#include "base/containers/timer_wheel.hpp"
 #include "net/link/stack_handler.hpp"
 #include "net/tcp/reassembly_queue.hpp"
 #include "net/tcp/sender.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 #include <optional>
 
-#include "base/ring_queue.hpp"
+#include "base/containers/ring_queue.hpp"
 #include "base/time.hpp"
 #include "net/wire/tcp_wire.hpp"
 

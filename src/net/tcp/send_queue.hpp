@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/buffer.hpp"
-#include "base/ring_queue.hpp"
+#include "base/containers/ring_queue.hpp"
 #include "net/wire/sequence.hpp"
 
 namespace ternmq::net {

@@ -1,6 +1,6 @@
 // One stack's TCP connections. Each group of private methods has its own file.
 #pragma once
-#include "base/hash_index.hpp"
+#include "base/containers/hash_index.hpp"
 #include "net/link/link.hpp"
 #include "net/tcp/connection.hpp"
 #include "net/tcp/refused_flows.hpp"

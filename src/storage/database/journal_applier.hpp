@@ -1,6 +1,6 @@
 // Applies the journal to the database and to the telemetry log.
 #pragma once
-#include "base/ring_queue.hpp"
+#include "base/containers/ring_queue.hpp"
 #include "storage/database/database.hpp"
 #include "storage/journal/engine_state.hpp"
 #include "storage/journal/manifest.hpp"

@@ -1,6 +1,6 @@
 // Writes the shards' batches to the journal with group commit: batches that arrive during one flush share the next.
 #pragma once
-#include "base/ring_queue.hpp"
+#include "base/containers/ring_queue.hpp"
 #include "storage/journal/engine_state.hpp"
 #include "storage/journal/frames.hpp"
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "base/spsc_ring.hpp"
+#include "base/containers/spsc_ring.hpp"
 #include "storage/journal/mpsc_queue.hpp"
 #include "storage/volume/engine_deps.hpp"
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
-#include "base/hash_index.hpp"
-#include "base/slab.hpp"
+#include "base/containers/hash_index.hpp"
+#include "base/containers/slab.hpp"
 #include "platform/records.hpp"
 #include "storage/worker/sql.hpp"
 

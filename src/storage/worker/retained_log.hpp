@@ -4,9 +4,9 @@
 #include <random>
 #include <set>
 
-#include "base/hash_index.hpp"
+#include "base/containers/hash_index.hpp"
+#include "base/containers/slab.hpp"
 #include "base/keyed_hash.hpp"
-#include "base/slab.hpp"
 #include "base/varint.hpp"
 #include "storage/worker/piece_table.hpp"
 

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <string>
 
+#include "base/containers/ring_queue.hpp"
 #include "base/log_ring.hpp"
-#include "base/ring_queue.hpp"
 #include "config/model/config.hpp"
 #include "unikernel/sys/spin_lock.hpp"
 

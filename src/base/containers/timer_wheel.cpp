@@ -1,4 +1,4 @@
-#include "base/timer_wheel.hpp"
+#include "base/containers/timer_wheel.hpp"
 
 #include <algorithm>
 #include <bit>
