@@ -12,7 +12,7 @@ require_free_port() {
 }
 
 build_template() {
-  grep -qs ternmq-template build/release/build.ninja || cmake --preset release -DTERNMQ_UNIKERNEL=ON >/dev/null
+  grep -qs ternmq-aarch64 build/release/build.ninja || cmake --preset release -DTERNMQ_UNIKERNEL=ON >/dev/null
   cmake --build --preset release --target ternmq-ctl ternmq-template
 }
 
