@@ -15,7 +15,7 @@
 
 // Shared with the assembly.
 extern "C" {
-extern const char trampoline, trampoline_end;
+extern const char trampoline[], trampoline_end[];  // NOLINT(modernize-avoid-c-arrays): their sizes are unknown here.
 std::uint64_t starting_root;
 std::uint64_t starting_stack;
 [[noreturn]] void continue_on_stack(std::uintptr_t top, void (*function)());
@@ -30,7 +30,7 @@ constinit BootInfo facts;
 constinit AcpiInfo acpi;
 
 void start_other_cpus() {
-  std::copy(&trampoline, &trampoline_end, processor::at_address<char>(trampoline_address));
+  std::copy(trampoline, trampoline_end, processor::at_address<char>(trampoline_address));
   starting_root = AddressSpace::of_kernel().root();
   for (const std::uint8_t id : acpi.apic_ids) {
     if (id == apic_id(0) || platform.cpu_count == abi::cpus_max) {

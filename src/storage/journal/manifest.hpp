@@ -45,6 +45,6 @@ struct FoundManifest {
 // Fails for a version that is not known.
 [[nodiscard]] Outcome<FoundManifest> read_manifest(Volume& volume);
 // Raises the generation, and marks the store as of this version.
-[[nodiscard]] Outcome<> write_manifest(Volume& volume, Manifest& control);
+[[nodiscard]] Outcome<> write_manifest(Volume& volume, Manifest& manifest);
 
 }  // namespace ternmq::storage
