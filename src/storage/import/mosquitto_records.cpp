@@ -23,20 +23,25 @@ constexpr std::int64_t second_us = 1'000'000;
 
 bool serves_mqtt(const Listener& listener) { return listener.protocol != config::Protocol::http; }
 
-// Scores how likely it is that the client connected through this listener. Mosquitto forgets the port at a restart.
+// Scores how likely it is that the client connected through this listener. Mosquitto forgets the port at a restart,
+// and newer versions do at a disconnect.
 int likelihood(const Listener& listener, const Client& client) {
   if (!serves_mqtt(listener)) {
     return 0;
   }
   if (client.port != 0 && client.port == listener.port) {
-    return 4;
+    return 5;
   }
   const bool takes_any_name = listener.login == Login::claimed || listener.login == Login::anonymous;
   if (client.user_name.empty() ? listener.allow_anonymous || takes_any_name
                                : listener.accounts != nullptr && listener.accounts->contains(client.user_name)) {
-    return 3;
+    return 4;
   }
-  return !client.user_name.empty() && listener.login != Login::password ? 2 : 1;
+  if (client.user_name.empty() || listener.login == Login::password) {
+    return 1;
+  }
+  // A certificate always gives a name, and an anonymous client seldom sends one.
+  return listener.login == Login::certificate ? 3 : 2;
 }
 
 class Conversion {
