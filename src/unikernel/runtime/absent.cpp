@@ -41,7 +41,8 @@ TERNMQ_MINUS_ONE(accept) TERNMQ_MINUS_ONE(bind) TERNMQ_MINUS_ONE(connect) TERNMQ
 TERNMQ_MINUS_ONE(getnameinfo) TERNMQ_MINUS_ONE(getsockname) TERNMQ_MINUS_ONE(getsockopt) TERNMQ_MINUS_ONE(listen)
 TERNMQ_MINUS_ONE(recvfrom) TERNMQ_MINUS_ONE(recvmsg) TERNMQ_MINUS_ONE(select) TERNMQ_MINUS_ONE(sendfile)
 TERNMQ_MINUS_ONE(sendmsg) TERNMQ_MINUS_ONE(sendto) TERNMQ_MINUS_ONE(setsockopt) TERNMQ_MINUS_ONE(shutdown)
-TERNMQ_MINUS_ONE(socket)
+TERNMQ_MINUS_ONE(socket) TERNMQ_MINUS_ONE(getpeername) TERNMQ_MINUS_ONE(poll) TERNMQ_MINUS_ONE(recvmmsg)
+TERNMQ_MINUS_ONE(sendmmsg) TERNMQ_MINUS_ONE(socketpair)
 TERNMQ_ZERO(freeaddrinfo) TERNMQ_ZERO(gai_strerror) TERNMQ_ZERO(gethostbyname) TERNMQ_ZERO(__fdelt_chk)
 // Processes and their memory.
 TERNMQ_MINUS_ONE(dlclose) TERNMQ_MINUS_ONE(getcontext) TERNMQ_MINUS_ONE(madvise) TERNMQ_MINUS_ONE(mlock)
@@ -52,7 +53,8 @@ TERNMQ_MINUS_ONE(sigdelset) TERNMQ_MINUS_ONE(sigfillset) TERNMQ_MINUS_ONE(sigpro
 TERNMQ_MINUS_ONE(usleep) TERNMQ_MINUS_ONE(pthread_create) TERNMQ_MINUS_ONE(pthread_join)
 TERNMQ_ZERO(dladdr) TERNMQ_ZERO(dlerror) TERNMQ_ZERO(dlopen) TERNMQ_ZERO(dlsym)
 TERNMQ_ZERO(getenv) TERNMQ_ZERO(makecontext) TERNMQ_ZERO(pthread_exit) TERNMQ_ZERO(secure_getenv) TERNMQ_ZERO(sleep)
-TERNMQ_MINUS_ONE(swapcontext)
+TERNMQ_MINUS_ONE(nanosleep) TERNMQ_MINUS_ONE(pthread_attr_destroy) TERNMQ_MINUS_ONE(pthread_attr_init)
+TERNMQ_MINUS_ONE(pthread_attr_setdetachstate) TERNMQ_MINUS_ONE(swapcontext)
 // Zstandard, which Debian 13's OpenSSL links for compressed certificates. Those are turned off.
 TERNMQ_MINUS_ONE(ZSTD_compress) TERNMQ_MINUS_ONE(ZSTD_compressStream2) TERNMQ_MINUS_ONE(ZSTD_decompress)
 TERNMQ_MINUS_ONE(ZSTD_decompressStream) TERNMQ_MINUS_ONE(ZSTD_endStream) TERNMQ_MINUS_ONE(ZSTD_flushStream)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <cstdlib>
 #include <new>
 
@@ -46,6 +47,11 @@ void release(void* block) {
     processor::clear_tag(untagged(block), usable_bytes(block));
   }
   the_heap.release(untagged(block));
+}
+
+// The heap aligns a small block whose size is a power of two to that size, and a large one to a page.
+std::size_t naturally_aligned_size(std::size_t bytes) {
+  return bytes < abi::page_bytes * 2 ? std::bit_ceil(bytes) : bytes;
 }
 
 // Before any constructor that allocates.
@@ -97,6 +103,14 @@ void* calloc(std::size_t count, std::size_t each) noexcept {
   return block == nullptr ? nullptr : std::memset(block, 0, bytes);
 }
 
+int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexcept {
+  if (alignment > ternmq::abi::page_bytes) {
+    return EINVAL;
+  }
+  *block = malloc(naturally_aligned_size(std::max(bytes, alignment)));
+  return *block != nullptr ? 0 : ENOMEM;
+}
+
 void* realloc(void* block, std::size_t bytes) noexcept {
   const std::size_t old_bytes = block == nullptr ? 0 : usable_bytes(block);
   if (block != nullptr && bytes <= old_bytes && bytes >= old_bytes / 2) {
@@ -120,7 +134,7 @@ void* operator new(std::size_t bytes) {
 }
 
 void* operator new(std::size_t bytes, std::align_val_t /*alignment*/) {
-  return operator new(bytes < ternmq::abi::page_bytes * 2 ? std::bit_ceil(bytes) : bytes);
+  return operator new(naturally_aligned_size(bytes));
 }
 void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return allocate(bytes); }
 void* operator new[](std::size_t bytes) { return operator new(bytes); }

@@ -59,6 +59,45 @@ int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
   return 0;
 }
 
+int pthread_mutex_init(pthread_mutex_t* mutex, const pthread_mutexattr_t* /*attributes*/) noexcept {
+  word_of(mutex) = 0;
+  return 0;
+}
+
+int pthread_mutex_destroy(pthread_mutex_t* /*mutex*/) noexcept { return 0; }
+
+int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
+  return word_of(mutex).exchange(written, std::memory_order_acquire) == 0 ? 0 : EBUSY;
+}
+
+int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
+  for (Spinner spinner; pthread_mutex_trylock(mutex) != 0;) {
+    spinner.spin();
+  }
+  return 0;
+}
+
+int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
+  word_of(mutex).store(0, std::memory_order_release);
+  return 0;
+}
+
+// A wait may end without a signal, and its caller checks the condition again. So a condition variable needs no state.
+int pthread_cond_init(pthread_cond_t* /*condition*/, const pthread_condattr_t* /*attributes*/) noexcept { return 0; }
+int pthread_cond_destroy(pthread_cond_t* /*condition*/) noexcept { return 0; }
+int pthread_cond_signal(pthread_cond_t* /*condition*/) noexcept { return 0; }
+int pthread_cond_broadcast(pthread_cond_t* /*condition*/) noexcept { return 0; }
+
+int pthread_cond_wait(pthread_cond_t* /*condition*/, pthread_mutex_t* mutex) {
+  pthread_mutex_unlock(mutex);
+  Spinner().spin();
+  return pthread_mutex_lock(mutex);
+}
+
+int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex, const timespec* /*deadline*/) {
+  return pthread_cond_wait(condition, mutex);
+}
+
 int pthread_once(pthread_once_t* once, void (*function)()) {
   constexpr int running = 1;
   constexpr int done = 2;
