@@ -90,7 +90,7 @@ class Rig {
   std::size_t issued_ = 0;
 };
 
-void advance_handshake(benchmark::State& state) {
+void tls_handshake(benchmark::State& state) {
   const bool resumes = state.range(0) != 0;
   Rig rig(state.range(1) != 0 ? minimal_libctx() : nullptr);
   rig.connect(false);
@@ -104,7 +104,7 @@ void advance_handshake(benchmark::State& state) {
   }
 }
 
-BENCHMARK(advance_handshake)
+BENCHMARK(tls_handshake)
     ->ArgNames({"resumed", "lean"})
     ->ArgsProduct({{0, 1}, {0, 1}})
     ->UseManualTime()
