@@ -78,7 +78,7 @@ def broker(request, serve):
     flags = ["--event-loop", loop, "--shards", shards]
     if loop in ("io_uring", "asio"):
         return serve(NO_STORAGE + OPEN_PLAIN + MUTUAL_TLS, *flags)
-    if request.node.get_closest_marker("heavy") and not (loop == "direct" and qemu.has_kvm()):
+    if request.node.get_closest_marker("heavy") and not qemu.has_kvm():
         pytest.skip("there is no KVM, and an emulated CPU is too slow for this")
     launcher = {"program": ROOT / "tests/e2e/support/guest_broker.py", "env": os.environ | {"TERNMQ_BIN": str(BIN)}}
     return serve(NO_STORAGE + OPEN_PLAIN + MUTUAL_TLS, *flags, "--memory", 2560, **launcher)
