@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import machine
 from plain_client import connect_packet, connected, fetch, publish_all, publish_packet, subscribe_packet, visit_all
 from storage_jobs import Job, JobTarget
 
@@ -18,13 +19,10 @@ class Process:
 
     pid: int
 
-    def tasks(self) -> list[Path]:
-        own = list(Path(f"/proc/{self.pid}/task").iterdir())
-        children = [child for it in own for child in (it / "children").read_text().split()]
-        return own + [Path("/proc", it) for it in children]
-
     def cpu_s(self) -> float:
-        return sum(int((it / "schedstat").read_text().split()[0]) for it in self.tasks()) / 1e9
+        lists = Path(f"/proc/{self.pid}/task").glob("*/children")
+        children = [child for it in lists for child in it.read_text().split()]
+        return machine.cpu_seconds_of(self.pid) + sum(map(machine.cpu_seconds_of, children))
 
     def written_bytes(self) -> int:
         return int(Path(f"/proc/{self.pid}/io").read_text().split()[3])

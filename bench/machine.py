@@ -45,6 +45,11 @@ def allow_all_open_files() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files_max(), open_files_max()))
 
 
+def cpu_seconds_of(pid: int | str) -> float:
+    """The CPU time of a process's running threads."""
+    return sum(int(it.read_text().split()[0]) for it in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
 def describe() -> str:
     cpu_info = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.+)", cpu_info, re.MULTILINE)

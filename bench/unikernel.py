@@ -73,8 +73,7 @@ class Running:
         return found
 
     def cpu_s(self) -> float:
-        tasks = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
-        return sum(int(it.read_text().split()[0]) for it in tasks) / 1e9
+        return machine.cpu_seconds_of(self.pid)
 
     def resident_kib(self) -> int:
         return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * resource.getpagesize() // 1024

@@ -10,12 +10,6 @@ constexpr std::size_t chunk_bytes = 30 * kib;
 // Over three quarters garbage. With random updates, compaction then adds about a third to the writes.
 constexpr std::uint32_t due_level = 7;
 
-std::uint32_t stored_size(bool is_deletion, std::uint64_t pieces, std::size_t content_size) {
-  std::array<std::uint8_t, 2 * varint::bytes_max> head{};
-  const auto* const end = varint::write(varint::write(head.data(), is_deletion ? 0 : pieces + 1), content_size);
-  return static_cast<std::uint32_t>(static_cast<std::size_t>(end - head.data()) + content_size);
-}
-
 }  // namespace
 
 RetainedLog::RetainedLog(Sql& sql, PieceTable& pieces, std::mt19937_64& random) : sql_(sql), pieces_(pieces) {
@@ -28,6 +22,10 @@ void RetainedLog::open() {
   has_old_rows_ = sql_.has_table("retained") && sql_.number("SELECT 1 FROM retained");
   open_id_ = sql_.number("SELECT max(id) FROM retained_log").value_or(0) + 1;
   for_each_stored([&](const Value& value, Place place) { note(value, place); });
+}
+
+Bytes RetainedLog::Value::write_head(Head& head) const {
+  return {head.data(), varint::write(varint::write(head.data(), is_deletion ? 0 : pieces + 1), content.size())};
 }
 
 std::optional<RetainedLog::Value> RetainedLog::read_value(varint::Reader& in, std::size_t offset) {
@@ -66,7 +64,8 @@ void RetainedLog::append(const Value& value) {
   if (const std::uint64_t replaced = note(value, open_id_ << 16 | open_.size()); replaced != value.pieces) {
     pieces_.drop(replaced);
   }
-  varint::append(open_, value.is_deletion ? 0 : value.pieces + 1, value.content.size());
+  Value::Head head;
+  open_.append(value.write_head(head));
   open_.append(value.content);
   is_open_written_ = false;
   if (open_.size() >= chunk_bytes) {
@@ -98,7 +97,8 @@ std::uint64_t RetainedLog::note(const Value& value, Place place) {
   }
   deleted_topics_ += std::size_t{value.is_deletion ? 1U : 0U} - topic->is_deleted;
   topic->place = place;
-  topic->size = stored_size(value.is_deletion, value.pieces, value.content.size()) & 0x7FFFFFFFU;
+  Value::Head head;
+  topic->size = (value.write_head(head).size() + value.content.size()) & 0x7FFFFFFFU;
   topic->is_deleted = value.is_deletion ? 1 : 0;
   ++topic->copies;
   change_chunk(place >> 16, {topic->size, topic->counts() ? 0U : topic->size});

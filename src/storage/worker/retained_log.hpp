@@ -1,5 +1,6 @@
 // The retained messages, as a log in which a topic's latest value wins. Writes are appends in any order of topics.
 #pragma once
+#include <array>
 #include <map>
 #include <random>
 #include <set>
@@ -48,6 +49,10 @@ class RetainedLog : Pinned {
   using Place = std::uint64_t;                // A chunk's id, and then 16 bits of offset.
 
   struct Value {
+    using Head = std::array<std::uint8_t, 2 * varint::bytes_max>;
+    // What comes before `content` in a chunk.
+    Bytes write_head(Head& head) const;
+
     bool is_deletion = false;
     std::uint64_t pieces = 0;
     std::string_view topic;
