@@ -71,12 +71,16 @@ class MemoryMachine final : Machine, LogSink {
   // Ends a turn, and begins the next.
   void turn() {
     static_cast<void>(shard_.end_turn());
+    static_cast<void>(shard_.may_sleep());
     shard_.begin_turn({.wall = started_at_});
     for (const Socket socket : sending_) {
       shard_.on_sent(connection_of(socket), true);
     }
     sending_.clear();
   }
+
+  // Whether another shard has left work for this one.
+  [[nodiscard]] bool is_wanted() { return !shard_.may_sleep(); }
 
   // It must not call the machine.
   std::function<void(Socket, Bytes)> on_output = [](Socket /*socket*/, Bytes /*bytes*/) {};

@@ -1,5 +1,5 @@
-// The throughput of two shards relative to one. Each shard's thread also runs that shard's clients, whose
-// writes are made and encrypted before the clock starts.
+// What more shards cost and gain. Each shard's thread also runs that shard's clients, whose writes are made and
+// encrypted before the clock starts.
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
@@ -104,23 +104,30 @@ class Clients : Pinned {
 
   void turn() { machine_.turn(); }
 
+  void start_counting() {
+    machine_.on_output = [this](Socket socket, Bytes bytes) { take(socket, bytes); };
+  }
+
+  // One turn, in which each publisher writes up to its `count`th message, as far as its window allows.
+  void step(std::uint64_t count) {
+    for (Pair* const pair : publishing_) {
+      const std::uint64_t end = std::min(count, pair->delivered.load() + window);
+      for (; pair->published < end && end - pair->published >= shape_.per_write; pair->published += shape_.per_write) {
+        pair->publisher.play_next(machine_);
+      }
+    }
+    machine_.turn();
+    for (Pair* const pair : by_subscriber_) {
+      if (pair != nullptr && shape_.qos != mqtt::Qos::at_most_once) {
+        acknowledge(*pair);
+      }
+    }
+  }
+
   // Until every pair, on any shard, has had this many messages.
   void run(const std::deque<Pair>& pairs, std::uint64_t count) {
-    machine_.on_output = [this](Socket socket, Bytes bytes) { take(socket, bytes); };
     while (!std::ranges::all_of(pairs, [&](const Pair& it) { return it.delivered.load() == count; })) {
-      for (Pair* const pair : publishing_) {
-        const std::uint64_t end = std::min(count, pair->delivered.load() + window);
-        for (; pair->published < end && end - pair->published >= shape_.per_write;
-             pair->published += shape_.per_write) {
-          pair->publisher.play_next(machine_);
-        }
-      }
-      machine_.turn();
-      for (Pair* const pair : by_subscriber_) {
-        if (pair != nullptr && shape_.qos != mqtt::Qos::at_most_once) {
-          acknowledge(*pair);
-        }
-      }
+      step(count);
     }
   }
 
@@ -172,22 +179,26 @@ class Clients : Pinned {
   std::vector<Pair*> by_subscriber_;
 };
 
-// With two shards, half of the pairs cross between them, as with homes that a hash picks.
+// Which pairs have their two clients on different shards. Only the first two shards have clients.
+enum class Crossing : std::uint8_t { none, half, all };
+
 class Broker {
  public:
-  Broker(std::uint32_t shard_count, Shape shape)
+  Broker(std::uint32_t shard_count, Shape shape, Crossing crossing = Crossing::none, std::uint32_t pairs = pair_count)
       : site_(shape.is_tls ? tls_.listener() : Site::open_listener(), shard_count), shape_(shape) {
     for (ShardIndex index = 0; index < shard_count; ++index) {
       shards_.emplace_back(site_, index, tls_, shape);
     }
-    for (std::uint32_t index = 0; index < pair_count; ++index) {
+    for (std::uint32_t index = 0; index < pairs; ++index) {
       const std::string topic = fmt::format("devices/sensor-{}/telemetry", 4711 + index);
-      shards_[index % shard_count].add_publisher(pairs_.emplace_back(), topic);
-      shards_[index / 2 % shard_count].add_subscriber(pairs_.back(), topic);
+      const bool is_half = crossing == Crossing::half;
+      shards_[is_half ? index % 2 : 0].add_publisher(pairs_.emplace_back(), topic);
+      shards_[is_half ? index / 2 % 2 : crossing == Crossing::all].add_subscriber(pairs_.back(), topic);
     }
     for (int round = 0; round < 10; ++round) {  // For the SUBACKs.
       std::ranges::for_each(shards_, &Clients::turn);
     }
+    std::ranges::for_each(shards_, &Clients::start_counting);
   }
 
   // The broker numbers a subscriber's packets from 1, so their acknowledgements can be written ahead.
@@ -217,6 +228,17 @@ class Broker {
     return std::chrono::steady_clock::now() - start;
   }
 
+  // On this thread, with one write of each publisher in a turn. Not inlined, so that callgrind can count it alone.
+  [[gnu::noinline]] void carry_in_turns(Crossing crossing) {
+    for (std::uint64_t count = count_ - messages_per_pair + 1; count <= count_; ++count) {
+      shards_[0].step(count);
+      if (crossing == Crossing::all) {
+        shards_[1].step(count);
+      }
+      TERNMQ_ASSERT(pairs_.back().delivered.load() == count);
+    }
+  }
+
  private:
   MemoryTls tls_;
   Site site_;
@@ -239,7 +261,7 @@ void two_shards(benchmark::State& state) {
   const Shape shape{state.range(0) != 0, static_cast<mqtt::Qos>(state.range(1)),
                     static_cast<std::uint64_t>(state.range(2))};
   Broker one(1, shape);
-  Broker two(2, shape);
+  Broker two(2, shape, Crossing::half);
   Broker other(1, shape);
   std::array<std::vector<Seconds>, 3> times;
   auto& [alone, together, apart] = times;
@@ -261,6 +283,56 @@ void two_shards(benchmark::State& state) {
   state.counters["one_per_s"] = pair_count * messages_per_pair / alone[alone.size() / 2].count();
 }
 
+// Mutual TLS at QoS 1. The cost must not grow with the number of shards.
+void publish_among_shards(benchmark::State& state) {
+  const Crossing crossing = state.range(1) != 0 ? Crossing::all : Crossing::none;
+  Broker broker(static_cast<std::uint32_t>(state.range(0)), {true, mqtt::Qos::at_least_once, 1}, crossing,
+                static_cast<std::uint32_t>(state.range(2)));
+  for ([[maybe_unused]] const auto iteration : state) {
+    state.PauseTiming();
+    broker.prepare();
+    state.ResumeTiming();
+    broker.carry_in_turns(crossing);
+  }
+  state.SetItemsProcessed(state.iterations() * state.range(2) * static_cast<std::int64_t>(messages_per_pair));
+}
+
+// `pair_count` clients arrive on the first shard in one turn. The others take turns only if there is work for them.
+[[gnu::noinline]] void arrive_in_turns(std::deque<MemoryMachine>& shards, std::size_t& arrived, bool subscribes) {
+  for (std::uint32_t index = 0; index < pair_count; ++index) {
+    const Socket socket = shards[0].accept();
+    shards[0].receive(socket, MemoryMachine::connect_packet("").bytes());
+    if (subscribes) {
+      shards[0].receive(socket, MemoryMachine::subscribe_packet(fmt::format("devices/{}/command", ++arrived),
+                                                                mqtt::Qos::at_least_once)
+                                    .bytes());
+    }
+  }
+  for (bool is_busy = true; is_busy;) {
+    shards[0].turn();
+    is_busy = false;
+    for (MemoryMachine& shard : shards) {
+      if (shard.is_wanted()) {
+        shard.turn();
+        is_busy = true;
+      }
+    }
+  }
+}
+
+void arrive_among_shards(benchmark::State& state) {
+  Site site(Site::open_listener(), static_cast<std::uint32_t>(state.range(0)));
+  std::deque<MemoryMachine> shards;
+  for (ShardIndex index = 0; index < state.range(0); ++index) {
+    shards.emplace_back(site, index);
+  }
+  std::size_t arrived = 0;
+  for ([[maybe_unused]] const auto iteration : state) {
+    arrive_in_turns(shards, arrived, state.range(1) != 0);
+  }
+  state.SetItemsProcessed(state.iterations() * pair_count);
+}
+
 void shapes(benchmark::internal::Benchmark* cases) {
   for (const std::int64_t is_tls : {1, 0}) {
     cases->Args({is_tls, 0, 100})->Args({is_tls, 0, 1})->Args({is_tls, 1, 20})->Args({is_tls, 1, 1});
@@ -268,6 +340,12 @@ void shapes(benchmark::internal::Benchmark* cases) {
 }
 
 BENCHMARK(two_shards)->ArgNames({"tls", "qos", "per_write"})->Apply(shapes)->UseRealTime();
+BENCHMARK(publish_among_shards)
+    ->ArgNames({"shards", "across", "pairs"})
+    ->ArgsProduct({{1}, {0}, {1, pair_count}})
+    ->ArgsProduct({{2, 8, 64}, {0, 1}, {1, pair_count}})
+    ->Iterations(2);
+BENCHMARK(arrive_among_shards)->ArgNames({"shards", "subscribe"})->ArgsProduct({{1, 2, 8, 64}, {0, 1}})->Iterations(50);
 
 }  // namespace
 }  // namespace ternmq::bench

@@ -33,10 +33,12 @@ void TimerWheel::place(Timer& timer) {
   }
   head = &timer;
   used_[level] |= std::uint64_t{1} << slot;
+  used_levels_ |= 1U << level;
 }
 
 TimerWheel::Position TimerWheel::first_used(bool skips_empty) const {
-  for (unsigned level = 0; level < levels; ++level) {
+  for (unsigned rest = used_levels_; rest != 0; rest &= rest - 1) {
+    const auto level = static_cast<unsigned>(std::countr_zero(rest));
     for (std::uint64_t used = used_[level]; used != 0; used &= used - 1) {
       const auto slot = static_cast<unsigned>(std::countr_zero(used));
       if (skips_empty && heads_[level][slot] == nullptr) {
@@ -62,6 +64,7 @@ Timer* TimerWheel::pop_due(RunTime now) {
       place(*timer);
     }
     used_[first.level] &= ~(std::uint64_t{1} << first.slot);
+    used_levels_ &= ~((used_[first.level] == 0 ? 1U : 0U) << first.level);
   }
   now_ms_ = std::max(now_ms_, now_ms);
   return nullptr;

@@ -71,6 +71,7 @@ class TimerWheel : Pinned {
   std::array<std::array<Timer*, slots>, levels> heads_{};
   std::array<std::uint64_t, levels> used_{};  // May overstate: a cancelled timer leaves its bit set.
   std::uint64_t now_ms_ = 0;
+  unsigned used_levels_ = 0;  // A bit for each level whose `used_` is not 0. Every turn asks several empty wheels.
 };
 
 }  // namespace ternmq

@@ -82,8 +82,19 @@ bool ShardChannel::hand_over(ShardIndex to, Lane lane) {
   if (has_batch()) {
     lane_ring.sender_needs_room.store(true);
   }
+  note_sender(self_, to);
   wake_if_asleep(to);
   return !has_batch();
+}
+
+// Call it after the push. The receiver clears the bit before it reads the rings, so it misses no batch.
+void ShardChannel::note_sender(ShardIndex from, ShardIndex to) {
+  shared_.wake_flag(to).senders.fetch_or(std::uint64_t{1} << from);
+}
+
+ShardSet ShardChannel::take_senders() {
+  std::atomic<std::uint64_t>& senders = shared_.wake_flag(self_).senders;
+  return ShardSet{senders.load() == 0 ? 0 : senders.exchange(0)};
 }
 
 void ShardChannel::flush() {
@@ -120,22 +131,18 @@ bool ShardChannel::has_input_from(ShardIndex shard) {
 }
 
 bool ShardChannel::has_work() {
-  for (ShardIndex shard = 0; shard < shared_.shard_count; ++shard) {
-    if (has_input_from(shard)) {
-      return true;
-    }
+  bool can_send = false;
+  unsent_to_.for_each([&](ShardIndex shard) {
     for (const Lane lane : {Lane::control, Lane::data}) {
       const Outbox& box = outbox(shard, lane);
       if (!box.waiting.empty() || box.open != nullptr) {
         LaneRing& lane_ring = shared_.lane_ring(self_, shard, lane);
         lane_ring.sender_needs_room.store(true);
-        if (!lane_ring.ring.full()) {
-          return true;
-        }
+        can_send = can_send || !lane_ring.ring.full();
       }
     }
-  }
-  return false;
+  });
+  return can_send || shared_.wake_flag(self_).senders.load() != 0;
 }
 
 bool ShardChannel::begin_sleep() {

@@ -56,7 +56,7 @@ class ShardChannel : Pinned {
   template <typename OnShardMessage, typename OnMessage>
   void receive(OnShardMessage on_shard_message, OnMessage on_message) {
     constexpr int batches_per_visit = 4;
-    for (ShardIndex from = 0; from < shared_.shard_count; ++from) {
+    take_senders().for_each([&](ShardIndex from) {
       for (const Lane lane : {Lane::control, Lane::data}) {
         for (int i = 0; i < batches_per_visit; ++i) {
           const std::unique_ptr<Batch> batch = take_batch(from, lane);
@@ -66,7 +66,10 @@ class ShardChannel : Pinned {
           open(*batch, [&](ShardMessage& item) { on_shard_message(from, item); }, on_message);
         }
       }
-    }
+      if (has_input_from(from)) {
+        note_sender(from, self_);
+      }
+    });
   }
 
  private:
@@ -113,6 +116,8 @@ class ShardChannel : Pinned {
   void add_weight(ShardIndex to, Lane lane, std::size_t weight);
   // True if nothing is left.
   bool hand_over(ShardIndex to, Lane lane);
+  void note_sender(ShardIndex from, ShardIndex to);
+  [[nodiscard]] ShardSet take_senders();
   std::unique_ptr<Batch> take_batch(ShardIndex from, Lane lane);
   void wake_if_asleep(ShardIndex shard);
 

@@ -16,6 +16,7 @@ class ShardSet {
   static ShardSet first(std::uint32_t count) { return ShardSet{UINT64_MAX >> (config::shards_max - count)}; }
 
   ShardSet() = default;
+  explicit ShardSet(std::uint64_t bits) : bits_(bits) {}
 
   [[nodiscard]] bool empty() const { return bits_ == 0; }
   [[nodiscard]] bool has(ShardIndex shard) const { return (bits_ >> shard & 1) != 0; }
@@ -31,8 +32,6 @@ class ShardSet {
   }
 
  private:
-  explicit ShardSet(std::uint64_t bits) : bits_(bits) {}
-
   std::uint64_t bits_ = 0;
 };
 

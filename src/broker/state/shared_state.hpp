@@ -31,6 +31,8 @@ struct LaneRing {
 
 struct alignas(cache_line_bytes) WakeFlag {
   std::atomic<bool> is_asleep = false;
+  // A bit for each shard whose rings to this one may hold batches, so that a turn looks at no others.
+  std::atomic<std::uint64_t> senders = 0;
 };
 
 // Counts something that has a limit over all shards.
