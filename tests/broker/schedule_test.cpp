@@ -1,6 +1,7 @@
 // Properties that must hold however the shards' turns interleave. A failure names its seed, which replays exactly.
 #include <numeric>
 
+#include "base/text.hpp"
 #include "broker/state/shared_state.hpp"
 #include "support/fixtures.hpp"
 
@@ -34,6 +35,20 @@ class SimulatedSchedule : public Simulated {
 
   std::mt19937 random;
 };
+
+TEST_F(SimulatedSchedule, OnOneShardADeliveryIsSentBeforeItsAcknowledgement) {
+  choice.shards = 1;
+  configure("");
+  connect("reader").subscribe("t", 1);
+  Client& source = connect("source");
+  simulator->advance(1s);
+  std::string first_bytes;
+  simulator->on_send = [&](Bytes bytes) { first_bytes += to_hex(bytes.first(1)); };
+  source.send(Publish{.topic = "t", .qos = 1});
+  settle();
+  simulator->on_send = [](Bytes /*bytes*/) {};
+  EXPECT_EQ(first_bytes, "3240");
+}
 
 TEST_F(SimulatedSchedule, ASubscriberConvergesOnRetainedValuesAndNeverGoesBack) {
   for_each_seed("[limits]\nqueued_messages_max = 64", [&] {

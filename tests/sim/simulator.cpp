@@ -111,6 +111,7 @@ class Simulator::Node final : public Machine {
   void send(Socket socket, Buffer bytes) override {
     Stream& stream = streams_.at(socket);
     TERNMQ_ASSERT(stream.sending.empty() && !bytes.empty() && !stream.pipe->server_has_finished);
+    world_.on_send(bytes.bytes());
     stream.sending = std::move(bytes);
   }
   void finish_sending(Socket socket) override { streams_.at(socket).pipe->server_has_finished = true; }

@@ -65,6 +65,8 @@ class Simulator final : public Target {
   bool reads_settle = true;
   // What `Machine::memory` reports to the shards.
   Machine::Memory memory;
+  // Sees each send of each shard, in their order.
+  std::function<void(Bytes)> on_send = [](Bytes /*bytes*/) {};
 
  private:
   struct Pipe;

@@ -187,15 +187,14 @@ void Transport::add_to_flush_list(Connection& connection) {
     connection.io_buffers = make_pooled<IoBuffers>(context_.pool);
   }
   connection.is_dirty = true;
-  dirty_connections_.push_back(connection.id);
-  if (dirty_connections_.size() % touches_per_fit == 0) {
+  (connection.last_heard == context_.now.run ? dirty_senders_ : dirty_connections_).push_back(connection.id);
+  if (dirty_count() % touches_per_fit == 0) {
     fit_outputs();
   }
 }
 
 void Transport::fit_outputs() {
-  output_limit_ =
-      std::min(output_bytes_max, memory_budget_.output_bytes_for(dirty_connections_.size() + touches_per_fit));
+  output_limit_ = std::min(output_bytes_max, memory_budget_.output_bytes_for(dirty_count() + touches_per_fit));
 }
 
 void Transport::advance_handshake(Connection& connection) {
@@ -276,8 +275,12 @@ void Transport::regulate_reading(Connection& connection) {
 }
 
 void Transport::flush() {
-  // Refilling one connection's output can mark another dirty, so the list may grow.
-  for (std::size_t i = 0; i < dirty_connections_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+  // Refilling one connection's output can mark another dirty, so the lists may grow.
+  for (std::size_t i = 0; i < dirty_count(); ++i) {
+    if (i == dirty_connections_.size()) {
+      dirty_connections_.insert(dirty_connections_.end(), dirty_senders_.begin(), dirty_senders_.end());
+      dirty_senders_.clear();
+    }
     if (Connection* const connection = context_.connections.find(dirty_connections_[i])) {
       flush(*connection);
     }

@@ -84,11 +84,12 @@ class Transport : Pinned {
   // Sets the output limit by dividing the free memory among the connections to flush in this turn.
   void fit_outputs();
   void flush();
-  [[nodiscard]] bool has_work() const { return !dirty_connections_.empty(); }
+  [[nodiscard]] bool has_work() const { return dirty_count() != 0; }
 
  private:
   static constexpr std::size_t touches_per_fit = 4;
 
+  [[nodiscard]] std::size_t dirty_count() const { return dirty_connections_.size() + dirty_senders_.size(); }
   Connection& create(ListenerIndex listener, const Endpoint& remote, Socket socket);
   void read_proxy_header(Connection& connection, Bytes fresh);
   void process_input(Connection& connection, Bytes bytes);
@@ -108,6 +109,8 @@ class Transport : Pinned {
   WebTransport& web_;
   Counter& sent_packets_;
   std::vector<ConnectionId> dirty_connections_;
+  // Those that were heard from in this turn. They are flushed last, so that a delivery goes before its acknowledgement.
+  std::vector<ConnectionId> dirty_senders_;
   std::vector<ConnectionId> awaiting_commit_;
   std::map<std::uint32_t, OutgoingHandler*> outgoing_;  // By connection slot.
   std::size_t output_limit_ = output_bytes_max;
