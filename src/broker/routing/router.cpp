@@ -1,6 +1,7 @@
 #include "broker/routing/router.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "broker/auth/authorizer.hpp"
 #include "broker/ipc/shard_channel.hpp"
@@ -12,6 +13,12 @@ namespace ternmq::broker {
 namespace {
 
 constexpr std::size_t cached_bytes_max = 16 * mib;
+
+// A power of two. The limit on sessions is fitted to the machine's memory.
+std::size_t cache_slots_for(const ShardContext& context) {
+  return std::clamp<std::size_t>(std::bit_floor(context.limits.sessions_max / 16 / context.shared.shard_count), 4096,
+                                 16384);
+}
 
 std::size_t bytes_of(const Route& route) {
   return route.topic.capacity() + route.targets.capacity() * sizeof(Target) + route.groups.capacity() * sizeof(void*) +
@@ -41,13 +48,25 @@ Router::Router(ShardContext& context, TelemetryWriter& telemetry_writer, ShardCh
       channel_(channel),
       authorizer_(authorizer),
       tree_(context.shared.hash),
-      full_queues_(context.shared.hash) {}
+      full_queues_(context.shared.hash),
+      cache_(cache_slots_for(context)),
+      marks_(cache_.size()) {}
 
 mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
   const std::uint64_t hash = context_.shared.hash(topic);
   const auto mark = static_cast<std::uint16_t>(hash >> 48);
-  const bool is_repeated = std::exchange(last_asked_[hash % cache_slots], mark) == mark;
-  std::unique_ptr<Route>& slot = cache_[hash % cache_slots];
+  const std::size_t set = hash & (marks_.size() - slots_per_set);
+  std::size_t index = set;
+  bool is_repeated = false;
+  for (std::size_t at = set; at < set + slots_per_set; ++at) {  // Without branches, since the slot is unpredictable.
+    index = marks_[at] == mark ? at : index;
+    is_repeated |= marks_[at] == mark;
+  }
+  if (!is_repeated) {
+    index = set + (++misses_ * 0x9E3779B97F4A7C15 >> 32) % slots_per_set;
+    marks_[index] = mark;
+  }
+  std::unique_ptr<Route>& slot = cache_[index];
   const bool is_known = is_repeated && slot != nullptr && slot->topic == topic;
   if (is_known && slot->generation == generation_) {
     return last_ = slot.get();

@@ -1,6 +1,5 @@
 // Knows who wants which filter, and caches the answer for each topic name.
 #pragma once
-#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -96,7 +95,8 @@ class Router : Pinned {
   void on_shard_message(ShardIndex from, const msg::FullnessChanged& change);
 
  private:
-  static constexpr std::size_t cache_slots = 4096;
+  // A topic can be in any slot of one set, so that a few thousand topics do not keep displacing each other.
+  static constexpr std::size_t slots_per_set = 4;
 
   struct FullQueues {
     struct Entry {
@@ -124,10 +124,11 @@ class Router : Pinned {
   TopicTree<Interest> tree_;
   TopicTree<FullQueues> full_queues_;
   std::uint64_t generation_ = 1;
-  std::array<std::unique_ptr<Route>, cache_slots> cache_;
-  // A topic is cached only when it is looked up twice in a row for its slot. Until then it uses `uncached_`, which
-  // stays in the CPU's cache.
-  std::array<std::uint16_t, cache_slots> last_asked_{};
+  std::vector<std::unique_ptr<Route>> cache_;
+  // For each slot, some bits of the hash of the topic that last asked for it. A topic is cached only if it finds its
+  // mark still there. Until then it uses `uncached_`, which stays in the CPU's cache.
+  std::vector<std::uint16_t> marks_;
+  std::size_t misses_ = 0;
   std::size_t cached_bytes_ = 0;
   Route uncached_;
   Route* last_ = &uncached_;
