@@ -1,5 +1,5 @@
-// The server's side of a mutual TLS 1.3 handshake in memory: P-256, X25519, AES-128-GCM and one ticket. Each full
-// handshake has a new client certificate. Read the Time column, since the CPU column includes the client.
+// The server's side of a mutual TLS 1.3 handshake in memory: P-256, X25519, AES-128-GCM and one ticket. Read the Time
+// column, since the CPU column includes the client.
 #include <benchmark/benchmark.h>
 
 #include <chrono>
@@ -13,6 +13,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+enum class Client : std::uint8_t { is_new, resumes, returns };
+
 config::Config config_for(const ctl::Credential& authority) {
   const ctl::Credential server = ctl::issue({.purpose = ctl::Purpose::server, .name = "localhost"}, &authority);
   return {.listeners = {{.certificate = {"server.crt", server.certificate_pem()},
@@ -24,13 +26,15 @@ config::Config config_for(const ctl::Credential& authority) {
 class Rig {
  public:
   explicit Rig(OSSL_LIB_CTX* library) : contexts_(config_, report_, library) {
+    crypto_->use_ticket_secrets({});
     SSL_CTX_set1_groups_list(clients_.get(), "X25519");
     SSL_CTX_set_ciphersuites(clients_.get(), "TLS_AES_128_GCM_SHA256");
   }
 
   // Returns the server's time, or nothing if the handshake did not end as asked.
-  std::optional<Clock::duration> connect(bool resumes) {
-    const Owned<SSL> client = make_client(resumes);
+  std::optional<Clock::duration> connect(Client kind) {
+    const bool resumes = kind == Client::resumes;
+    const Owned<SSL> client = make_client(kind);
     std::unique_ptr<TlsChannel> channel;
     TlsPeer peer;
     Clock::duration spent{};
@@ -53,16 +57,18 @@ class Rig {
   }
 
  private:
-  Owned<SSL> make_client(bool resumes) {
+  Owned<SSL> make_client(Client kind) {
     Owned<SSL> client(SSL_new(clients_.get()));
     SSL_set_bio(client.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
-    if (resumes) {
+    if (kind == Client::is_new) {
+      name_ = "sensor-" + std::to_string(++issued_);
+      credential_ = ctl::issue({.name = name_}, &authority_);
+    }
+    if (kind == Client::resumes) {
       SSL_set_session(client.get(), ticket_.get());
     } else {
-      name_ = "sensor-" + std::to_string(++issued_);
-      const ctl::Credential credential = ctl::issue({.name = name_}, &authority_);
-      SSL_use_certificate(client.get(), credential.certificate.get());
-      SSL_use_PrivateKey(client.get(), credential.key.get());
+      SSL_use_certificate(client.get(), credential_.certificate.get());
+      SSL_use_PrivateKey(client.get(), credential_.key.get());
     }
     return client;
   }
@@ -86,16 +92,16 @@ class Rig {
   BlockPool pool_;
   Owned<SSL_CTX> clients_{SSL_CTX_new(TLS_client_method())};
   Owned<SSL_SESSION> ticket_;
+  ctl::Credential credential_;
   std::string name_;
   std::size_t issued_ = 0;
 };
 
-void tls_handshake(benchmark::State& state) {
-  const bool resumes = state.range(0) != 0;
-  Rig rig(state.range(1) != 0 ? minimal_libctx() : nullptr);
-  rig.connect(false);
+void tls_handshake(benchmark::State& state, Client kind) {
+  Rig rig(state.range(0) != 0 ? minimal_libctx() : nullptr);
+  rig.connect(Client::is_new);
   for ([[maybe_unused]] const auto iteration : state) {
-    const auto spent = rig.connect(resumes);
+    const auto spent = rig.connect(kind);
     if (!spent) {
       state.SkipWithError("a handshake failed");
       break;
@@ -104,11 +110,13 @@ void tls_handshake(benchmark::State& state) {
   }
 }
 
-BENCHMARK(tls_handshake)
-    ->ArgNames({"resumed", "lean"})
-    ->ArgsProduct({{0, 1}, {0, 1}})
-    ->UseManualTime()
-    ->Unit(benchmark::kMicrosecond);
+void in_both_contexts(benchmark::internal::Benchmark* it) {
+  it->ArgName("lean")->DenseRange(0, 1)->UseManualTime()->Unit(benchmark::kMicrosecond);
+}
+
+BENCHMARK_CAPTURE(tls_handshake, new_certificate, Client::is_new)->Apply(in_both_contexts);
+BENCHMARK_CAPTURE(tls_handshake, returning, Client::returns)->Apply(in_both_contexts);
+BENCHMARK_CAPTURE(tls_handshake, resumed, Client::resumes)->Apply(in_both_contexts);
 
 }  // namespace
 }  // namespace ternmq::tls

@@ -1,5 +1,6 @@
 // The cryptography that the broker uses, without the library behind it.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <expected>
@@ -36,8 +37,19 @@ struct ChainDigests {
   Digest issuer = 0;  // Of the issuer's name.
   std::vector<Digest> intermediates;
 
+  // Whether the client's certificate or an intermediate is in a list like `Trust::revoked`.
+  [[nodiscard]] bool is_on(const std::vector<Digest>& revoked, Digest serial) const {
+    const auto is_listed = [&](Digest it) { return std::ranges::binary_search(revoked, it); };
+    return is_listed(issuer ^ serial) || std::ranges::any_of(intermediates, is_listed);
+  }
+
   auto operator<=>(const ChainDigests&) const = default;
 };
+
+// New session tickets are made with the first. Those of the second are still accepted.
+using TicketSecrets = std::array<std::array<std::uint8_t, 32>, 2>;
+// The longest that TLS 1.3 allows. A device may stay connected for days before it needs its ticket.
+inline constexpr std::chrono::days ticket_lifetime{7};
 
 // The claims of a valid JWT.
 struct Claims {
@@ -70,6 +82,8 @@ class Crypto : public config::BlobCrypto {
  public:
   // Applies to new handshakes and token checks. Existing channels keep their settings.
   virtual void use(SharedSetup setup) = 0;
+  // Call it before the first `accept`.
+  virtual void use_ticket_secrets(const TicketSecrets& secrets) = 0;
 
   virtual void fill_random(MutableBytes out) = 0;
   // Only for the WebSocket handshake, which requires SHA-1 but does not rely on its security.

@@ -19,6 +19,12 @@ Channel& ours(TlsChannel& channel) { return static_cast<Channel&>(channel); }
 void OpensslCrypto::use(SharedSetup setup) {
   setup_ = std::move(setup);
   contexts_ = &OpensslSetup::contexts_of(*setup_);
+  ticket_keys_.clear();
+}
+
+void OpensslCrypto::use_ticket_secrets(const TicketSecrets& secrets) {
+  ticket_secrets_ = secrets;
+  ticket_keys_.clear();
 }
 
 void OpensslCrypto::fill_random(MutableBytes out) {
@@ -51,20 +57,31 @@ std::unique_ptr<TlsChannel> OpensslCrypto::accept(ListenerIndex listener, WallTi
   if (has_room_ != nullptr && !has_room_()) {
     return nullptr;
   }
-  return SslChannel::create(contexts_->context(listener), now, contexts_->listener(listener).identity_from);
+  return SslChannel::create(contexts_->context(listener), now, listener, contexts_->listener(listener).identity_from);
 }
 
 std::unique_ptr<TlsChannel> OpensslCrypto::connect(std::size_t bridge, const std::string& host, WallTime now) {
-  auto channel = SslChannel::create(contexts_->bridge_context(bridge), now, {});
+  auto channel = SslChannel::create(contexts_->bridge_context(bridge), now, {}, {});
   return channel != nullptr && channel->become_client(host, contexts_->bridge(bridge)) ? std::move(channel) : nullptr;
 }
 
 TlsProgress OpensslCrypto::advance_handshake(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply,
                                              TlsPeer& peer) {
   auto& handshake = static_cast<SslChannel&>(*channel);
-  TlsProgress progress = handshake.advance_handshake(wire, reply);
   // A bridge's channel stays with libssl, which handles the server's session tickets.
-  if (progress.status != TlsProgress::Status::established || handshake.is_client()) {
+  if (handshake.is_client()) {
+    return handshake.advance_handshake(wire, reply, nullptr);
+  }
+  TERNMQ_ASSERT(ticket_secrets_.has_value());
+  const ListenerIndex listener = handshake.listener();
+  const TicketKeys& keys =
+      ticket_keys_.try_emplace(listener, *ticket_secrets_, contexts_->listener(listener)).first->second;
+  const SslChannel::Server server{contexts_->trust(listener), contexts_->verified_chains(), keys};
+  TlsProgress progress = handshake.advance_handshake(wire, reply, &server);
+  if (!keys.is_usable()) {
+    ticket_keys_.erase(listener);
+  }
+  if (progress.status != TlsProgress::Status::established) {
     return progress;
   }
   peer = handshake.peer();

@@ -1,8 +1,11 @@
 // The broker's Crypto, on OpenSSL.
 #pragma once
+#include <map>
 #include <memory>
+#include <optional>
 
 #include "platform/crypto.hpp"
+#include "tls/channel/ticket_keys.hpp"
 #include "tls/crypto/aead.hpp"
 
 namespace ternmq::tls {
@@ -17,6 +20,7 @@ class OpensslCrypto : public Crypto {
       : contexts_(&contexts), has_room_(has_room) {}
 
   void use(SharedSetup setup) override;
+  void use_ticket_secrets(const TicketSecrets& secrets) override;
   void fill_random(MutableBytes out) override;
   std::optional<config::Fingerprint> sha256(Bytes bytes) override;
   std::array<std::uint8_t, 20> sha1(Bytes bytes) override;
@@ -37,6 +41,8 @@ class OpensslCrypto : public Crypto {
   SharedSetup setup_;
   const Contexts* contexts_;
   bool (*has_room_)();
+  std::optional<TicketSecrets> ticket_secrets_;
+  std::map<ListenerIndex, TicketKeys> ticket_keys_;  // Each is derived when it is first needed.
   Aead aead_;
 };
 

@@ -65,6 +65,25 @@ TEST_F(SimulatedClock, AStopDoesNotUseUpTheTimeToLogIn) {
   late.expect("CONNACK 0x00");
 }
 
+TEST_F(SimulatedClock, TicketSecretsOutlastARestartAndOneIsReplacedEachWeek) {
+  const auto secrets_after_a_restart = [&] {
+    boot();
+    return simulator->shared().first_auth_snapshot->tickets.secrets;
+  };
+  const TicketSecrets first = secrets_after_a_restart();
+  const auto serve_after = [&](days span) {
+    simulator->step_wall_clock(span);
+    hello(nullptr, {.id = "wakes-the-shard"});
+    settle();
+  };
+  serve_after(days{6});
+  EXPECT_EQ(secrets_after_a_restart(), first);
+  serve_after(days{8});
+  const TicketSecrets later = secrets_after_a_restart();
+  EXPECT_EQ(later[1], first[0]);
+  EXPECT_NE(later[0], first[1]);
+}
+
 TEST_F(SimulatedClock, TimersIgnoreStepsOfTheWallClock) {
   configure("");
   Client& client = connect({.id = "steady", .keep_alive_s = 10});

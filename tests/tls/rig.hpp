@@ -10,19 +10,29 @@ namespace ternmq::test {
 
 class Rig {
  public:
+  static constexpr TicketSecrets first_secrets{{{2}, {1}}};
+
   struct Outcome {
     std::string failure;
     TlsPeer peer;
     tls::Owned<SSL_SESSION> ticket;
   };
 
-  explicit Rig(OSSL_LIB_CTX* library) : contexts_(config_, report_, library) {
+  // Two rigs are like one broker before and after a reload, if `change` alters what the reload would.
+  explicit Rig(OSSL_LIB_CTX* library, const std::function<void(config::Config&)>& change = {})
+      : config_(make_config(change)), contexts_(config_, report_, library) {
     SSL_CTX_set_security_level(clients_.get(), 0);
     SSL_CTX_set1_groups_list(clients_.get(), "X25519:P-256");
   }
 
   // Threads may share the rig, if each has a Crypto of its own.
-  [[nodiscard]] std::unique_ptr<Crypto> make_crypto() const { return tls::make_crypto(contexts_); }
+  [[nodiscard]] std::unique_ptr<Crypto> make_crypto() const {
+    std::unique_ptr<Crypto> crypto = tls::make_crypto(contexts_);
+    crypto->use_ticket_secrets(first_secrets);
+    return crypto;
+  }
+  void use_ticket_secrets(const TicketSecrets& secrets) { crypto_->use_ticket_secrets(secrets); }
+  [[nodiscard]] std::uint64_t verified_chains() const { return contexts_.verified_chains().misses(); }
 
   Outcome connect(const std::function<void(SSL*)>& prepare) { return connect(*crypto_, prepare); }
 
@@ -57,16 +67,20 @@ class Rig {
   WallTime now{std::chrono::seconds(std::time(nullptr))};
 
  private:
-  static config::Config make_config() {
+  static config::Config make_config(const std::function<void(config::Config&)>& change) {
     Files files = with_server_files({});
-    return {.listeners = {{.certificate = {"server.crt", files["server.crt"]},
-                           .key = {"server.key", files["server.key"]},
-                           .client_ca = {"ca.crt", files["ca.crt"]},
-                           .allow_tls12 = true,
-                           .require_certificate = true}}};
+    config::Config config{.listeners = {{.certificate = {"server.crt", files["server.crt"]},
+                                         .key = {"server.key", files["server.key"]},
+                                         .client_ca = {"ca.crt", files["ca.crt"]},
+                                         .allow_tls12 = true,
+                                         .require_certificate = true}}};
+    if (change) {
+      change(config);
+    }
+    return config;
   }
 
-  config::Config config_ = make_config();
+  config::Config config_;
   config::Report report_;
   tls::Contexts contexts_;
   std::unique_ptr<Crypto> crypto_ = make_crypto();

@@ -64,7 +64,9 @@ TEST_P(Tickets, HandDownIdentityAndUnitsUntilTheIntermediateExpires) {
 
 TEST_P(Tickets, AnAlteredOrForeignOneProvesNothing) {
   const Rig::Outcome first = rig.connect(showing(client_certificate("device")));
-  const Rig::Outcome foreign = Rig(tls::minimal_libctx()).connect(showing(client_certificate("device")));
+  Rig other(tls::minimal_libctx());
+  other.use_ticket_secrets({{{8}, {9}}});
+  const Rig::Outcome foreign = other.connect(showing(client_certificate("device")));
   EXPECT_EQ(rig.connect(resuming(foreign)).failure, no_certificate);
   const_cast<std::uint8_t&>(ticket_of(first)[60]) ^= 1;
   EXPECT_EQ(rig.connect(resuming(first)).failure, no_certificate);
@@ -81,6 +83,43 @@ TEST_P(Tickets, AnExpiredOneLendsNothingToTheCertificateThatFollowsIt) {
   EXPECT_FALSE(fresh.peer.resumed);
   EXPECT_EQ(fresh.peer.identity, "new");
   EXPECT_TRUE(fresh.peer.units.empty());
+}
+
+TEST_P(Tickets, OneOutlastsOneNewSecretButNotTwo) {
+  const Rig::Outcome first = rig.connect(showing(client_certificate("device")));
+  const Rig::Outcome second = rig.connect(showing(client_certificate("device")));
+  rig.use_ticket_secrets({{{3}, Rig::first_secrets[0]}});
+  const Rig::Outcome renewed = rig.connect(resuming(first));
+  EXPECT_TRUE(renewed.peer.resumed);
+  rig.use_ticket_secrets({{{4}, {3}}});
+  EXPECT_EQ(rig.connect(resuming(second)).failure, no_certificate);
+  EXPECT_EQ(rig.connect(resuming(renewed)).peer.identity, "device");
+}
+
+TEST_P(Tickets, OneOutlastsAReloadUnlessThatChangesWhatItProves) {
+  const ctl::Credential client = client_certificate("device");
+  const ctl::Credential authority = ctl::issue({.purpose = ctl::Purpose::authority, .name = "new"}, nullptr);
+  const ctl::Credential server = ctl::issue({.purpose = ctl::Purpose::server, .name = "localhost"}, &test_authority());
+  const auto resumes_after = [&](const std::function<void(config::Listener&)>& change) {
+    Rig reloaded(tls::minimal_libctx(), [&](config::Config& config) { change(config.listeners[0]); });
+    return reloaded.connect(resuming(rig.connect(showing(client)))).peer.resumed;
+  };
+  EXPECT_TRUE(resumes_after([&](config::Listener& it) { it.client_ca.content += authority.certificate_pem(); }));
+  EXPECT_FALSE(resumes_after([&](config::Listener& it) { it.client_ca.content = authority.certificate_pem(); }));
+  EXPECT_FALSE(resumes_after([](config::Listener& it) { it.identity_from = config::IdentityFrom::subject; }));
+  EXPECT_FALSE(resumes_after([](config::Listener& it) { it.require_certificate = false; }));
+  EXPECT_FALSE(resumes_after([](config::Listener& it) { ++it.port; }));
+  EXPECT_FALSE(resumes_after([&](config::Listener& it) {
+    it.certificate.content = server.certificate_pem();
+    it.key.content = server.key_pem();
+  }));
+}
+
+TEST_P(Tickets, OneWithoutACertificateIsNoUseOnceTheListenerWantsOne) {
+  Rig open(tls::minimal_libctx(), [](config::Config& config) { config.listeners[0].require_certificate = false; });
+  const auto anonymous = [&] { return open.connect([](SSL* ssl) { SSL_set_max_proto_version(ssl, GetParam()); }); };
+  EXPECT_TRUE(open.connect(resuming(anonymous())).peer.resumed);
+  EXPECT_EQ(rig.connect(resuming(anonymous())).failure, no_certificate);
 }
 
 TEST_P(Tickets, ShardsIssueAndTakeThemAtTheSameTime) {

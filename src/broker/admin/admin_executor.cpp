@@ -36,8 +36,28 @@ void AdminExecutor::on_shard_message(ShardIndex /*from*/, const msg::AdminReques
 
 void AdminExecutor::open() {
   is_open_ = true;
+  ticket_secrets_made_at_ = context_.auth_snapshot->tickets.made_at;
   config_manager_.start();
   command_verifier_.start();
+}
+
+// Stores the first secrets. After each ticket lifetime, a new secret replaces the older of the two.
+void AdminExecutor::renew_ticket_secrets() {
+  const WallTime now = context_.now.wall;
+  const bool is_due = !ticket_secrets_made_at_ || std::chrono::abs(now - *ticket_secrets_made_at_) >= ticket_lifetime;
+  if (!is_due || !journal_.accepts_writes() ||
+      std::ranges::count(context_.setup->config().listeners, config::Transport::tls, &config::Listener::transport) ==
+          0) {
+    return;
+  }
+  StoredTicketSecrets tickets = context_.auth_snapshot->tickets;
+  if (ticket_secrets_made_at_) {
+    tickets.secrets[1] = tickets.secrets[0];
+    context_.crypto.fill_random(tickets.secrets[0]);
+    add_job([this](OnAnswer done) { apply_on_shards(context_.setup, std::move(done)); });
+  }
+  ticket_secrets_made_at_ = tickets.made_at = now;
+  context_.shared.metadata.put(journal_, MetadataStore::Section::state, StoredTicketSecrets::entry, tickets.to_text());
 }
 
 RunTime AdminExecutor::advance() {
@@ -48,6 +68,7 @@ RunTime AdminExecutor::advance() {
     open();
   }
   time_floor_.advance();
+  renew_ticket_secrets();
   const RunTime due = std::min({config_manager_.advance(), command_verifier_.advance(), sys_topics_.advance()});
   if (const bool is_durable = journal_.is_durable(awaited_);
       after_disk_ && (is_durable || journal_.health() == StoreHealth::failing)) {

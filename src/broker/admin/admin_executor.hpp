@@ -67,6 +67,7 @@ class AdminExecutor : Pinned {
   };
 
   void open();
+  void renew_ticket_secrets();
 
   ShardContext& context_;
   JournalWriter& journal_;
@@ -77,6 +78,7 @@ class AdminExecutor : Pinned {
   ConfigManager& config_manager_;
   const ConsoleDeps& console_deps_;
   RemoteBackup backup_;
+  std::optional<WallTime> ticket_secrets_made_at_;
   bool is_open_ = false;
   bool is_busy_ = false;
   RingQueue<Job> jobs_;

@@ -30,6 +30,7 @@ void AdminTaskRunner::on_shard_message(ShardIndex /*from*/, msg::RunAdminTask& m
   slot_ = task_->first_slot;
   if (task_->kind == apply_setup) {
     context_.auth_snapshot = task_->auth_snapshot;
+    context_.crypto.use_ticket_secrets(context_.auth_snapshot->tickets.secrets);
     if (task_->setup != context_.setup) {
       const SharedSetup old = context_.adopt(task_->setup);
       router_.invalidate_permissions();

@@ -324,13 +324,10 @@ const Violation* Authenticator::revalidate(ListenerIndex listener, Digest serial
   if (context_.config.dialect == config::Dialect::mosquitto && lacks_crl(trust, lineage)) {
     return &without_crl;
   }
-  const auto is_on_crl = [&](Digest mark) {
-    return std::ranges::binary_search(trust.revoked, mark) ||
-           std::ranges::binary_search(context_.auth_snapshot->revoked_certificates, mark);
-  };
+  const AuthSnapshot& auth = *context_.auth_snapshot;
   const bool is_revoked =
-      serial != 0 && (std::ranges::binary_search(context_.auth_snapshot->revoked_serials, serial) ||
-                      is_on_crl(lineage.issuer ^ serial) || std::ranges::any_of(lineage.intermediates, is_on_crl));
+      serial != 0 && (std::ranges::binary_search(auth.revoked_serials, serial) ||
+                      lineage.is_on(trust.revoked, serial) || lineage.is_on(auth.revoked_certificates, serial));
   return is_revoked ? &revoked : nullptr;
 }
 

@@ -19,7 +19,8 @@ std::string Device::to_text() const {
   return fmt::format("{} {} {} {} {}", is_listed ? "listed" : "seen", first_seen, last_seen, address, serial);
 }
 
-AuthSnapshot::AuthSnapshot(const MetadataStore& metadata, Crypto& crypto) {
+AuthSnapshot::AuthSnapshot(const MetadataStore& metadata, Crypto& crypto)
+    : tickets(StoredTicketSecrets::read(metadata, crypto)) {
   using enum MetadataStore::Section;
   for (const auto& [name, entry] : metadata.all(device)) {
     if (entry.starts_with("listed")) {

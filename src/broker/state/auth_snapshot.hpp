@@ -1,5 +1,5 @@
-// The accounts, listed devices and revocations set by management commands. It is immutable: a command makes a new
-// snapshot, which all shards then share.
+// The accounts, listed devices and revocations set by management commands, and the secrets of TLS tickets. It is
+// immutable: a change makes a new snapshot, which all shards then share.
 #pragma once
 #include <map>
 #include <memory>
@@ -9,6 +9,7 @@
 
 #include "broker/model/login_basis.hpp"
 #include "broker/state/metadata_store.hpp"
+#include "broker/state/ticket_secrets.hpp"
 
 namespace ternmq::broker {
 
@@ -38,6 +39,7 @@ struct AuthSnapshot {
   std::map<std::string, std::optional<config::PasswordHash>, std::less<>> accounts;
   std::optional<config::PasswordHash> any_hash;  // The hash of any one account that is not removed.
   std::map<Digest, LoginBasis> stored_bases;     // For checking the wills stored by earlier runs.
+  StoredTicketSecrets tickets;
 };
 
 [[nodiscard]] Digest digest_of_text(std::string_view text, Crypto& crypto);

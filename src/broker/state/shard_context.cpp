@@ -29,6 +29,7 @@ ShardContext::ShardContext(SharedState& its_shared, ShardIndex index, Machine& i
       config(for_a_shard(setup->config())) {
   others.set(self, false);
   crypto.use(setup);
+  crypto.use_ticket_secrets(auth_snapshot->tickets.secrets);
 }
 
 SharedSetup ShardContext::adopt(SharedSetup new_setup) {

@@ -21,6 +21,8 @@ using config::Report;
 constexpr const char* record_layer_suites =
     "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
 constexpr long handshake_bytes_max = 64 * kib;
+// About 40 bytes each. The limit on sessions applies too, since that is fitted to the machine's memory.
+constexpr std::size_t verified_chains_max = 1'000'000;
 
 void fail(Report& report, const File& file, std::string_view what, std::string fix) {
   report.error(file.named_at, fmt::format("{} {}", quote(file.path), what), std::move(fix));
@@ -34,6 +36,7 @@ void set_protocol(SSL_CTX* context, const Listener& listener, Report& report) {
   SSL_CTX_set_max_cert_list(context, handshake_bytes_max);
   // Each ticket costs a good part of a handshake, and a client needs one.
   SSL_CTX_set_num_tickets(context, 1);
+  SSL_CTX_set_timeout(context, std::chrono::seconds{ticket_lifetime}.count());
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   const Bytes name = to_bytes("ternmq");
   SSL_CTX_set_session_id_context(context, name.data(), static_cast<unsigned>(name.size()));
@@ -233,7 +236,8 @@ void fill(SSL_CTX* context, const config::Bridge& bridge, std::vector<Expiry>& e
 
 }  // namespace
 
-Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* library) : config_(config) {
+Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* library)
+    : config_(config), verified_chains_(std::clamp<std::size_t>(config.limits.sessions_max, 1, verified_chains_max)) {
   for (const Listener& listener : config.listeners) {
     auto& [context, trust, token_keys] = listeners_.emplace_back();
     if (listener.transport == config::Transport::tls) {

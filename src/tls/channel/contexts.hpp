@@ -1,9 +1,10 @@
-// Each listener's and bridge's keys and settings in libssl's form. All shards share them, and so their ticket keys.
+// Each listener's and bridge's keys and settings in libssl's form. All shards share them.
 #pragma once
 #include <vector>
 
 #include "config/model/config.hpp"
 #include "tls/auth/jwt.hpp"
+#include "tls/auth/verified_chains.hpp"
 #include "tls/crypto/minimal_libctx.hpp"
 
 namespace ternmq::tls {
@@ -20,6 +21,8 @@ class Contexts : Pinned {
   [[nodiscard]] SSL_CTX& bridge_context(std::size_t bridge) const { return *bridges_[bridge]; }
   [[nodiscard]] const config::Bridge& bridge(std::size_t index) const { return config_.bridges[index]; }
   [[nodiscard]] const std::vector<Expiry>& expiries() const { return expiries_; }
+  // Empty after each reload, so no change of trust can leave a stale entry.
+  [[nodiscard]] VerifiedChains& verified_chains() const { return verified_chains_; }
 
  private:
   struct OfListener {
@@ -32,6 +35,7 @@ class Contexts : Pinned {
   std::vector<OfListener> listeners_;
   std::vector<Owned<SSL_CTX>> bridges_;
   std::vector<Expiry> expiries_;
+  mutable VerifiedChains verified_chains_;
 };
 
 }  // namespace ternmq::tls

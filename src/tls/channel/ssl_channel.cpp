@@ -65,6 +65,9 @@ BIO_METHOD* bio_method = nullptr;
 
 struct SslChannel::Callbacks {
   static SslChannel& of(const SSL* ssl) { return *static_cast<SslChannel*>(SSL_get_app_data(ssl)); }
+  static SslChannel& of(const X509_STORE_CTX* store) {
+    return of(static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx())));
+  }
 
   // libssl reads no further than the record that it needs, so data behind Finished stays with the caller.
   static int read(BIO* bio, char* to, std::size_t wanted, std::size_t* got) {
@@ -118,17 +121,26 @@ struct SslChannel::Callbacks {
     }
   }
 
+  static int verify_chain(X509_STORE_CTX* store, void* /*context*/) {
+    return of(store).server_->verified_chains.verify(*store);
+  }
+
   static int note_refusal(int passed, X509_STORE_CTX* store) {
     if (passed == 0) {
-      const auto* ssl = static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
       const X509* const certificate = X509_STORE_CTX_get_current_cert(store);
       const int error = X509_STORE_CTX_get_error(store);
-      of(ssl).refused_certificate_ =
+      of(store).refused_certificate_ =
           fmt::format("the certificate of {} {} ({})",
                       quote(certificate != nullptr ? identity_of(*certificate, config::IdentityFrom::subject) : ""),
                       explain_certificate(error), X509_verify_cert_error_string(error));
     }
     return passed;
+  }
+
+  static int set_ticket_key(SSL* ssl, std::uint8_t* name, std::uint8_t* iv, EVP_CIPHER_CTX* cipher, EVP_MAC_CTX* mac,
+                            int seals) {
+    const TicketKeys& keys = of(ssl).server_->ticket_keys;
+    return seals != 0 ? keys.start_sealing(name, iv, *cipher, *mac) : keys.start_opening(name, iv, *cipher, *mac);
   }
 
   static int fill_ticket(SSL* ssl, void* /*context*/) {
@@ -142,8 +154,8 @@ struct SslChannel::Callbacks {
                                         std::size_t /*name_size*/, SSL_TICKET_STATUS status, void* /*context*/) {
     const bool is_authentic = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
     const std::optional<TicketData> ticket_data = is_authentic ? read_ticket_data(*session) : std::nullopt;
-    return ticket_data && of(ssl).now_ < ticket_data->end ? SSL_TICKET_RETURN_USE_RENEW
-                                                          : SSL_TICKET_RETURN_IGNORE_RENEW;
+    return ticket_data && of(ssl).may_resume(*ticket_data) ? SSL_TICKET_RETURN_USE_RENEW
+                                                           : SSL_TICKET_RETURN_IGNORE_RENEW;
   }
 };
 
@@ -151,10 +163,13 @@ void SslChannel::prepare(SSL_CTX& context) {
   SSL_CTX_set_keylog_callback(&context, Callbacks::take_secret);
   SSL_CTX_set_msg_callback(&context, Callbacks::count_record);
   SSL_CTX_set_verify(&context, SSL_CTX_get_verify_mode(&context), Callbacks::note_refusal);
+  SSL_CTX_set_cert_verify_callback(&context, Callbacks::verify_chain, nullptr);
+  SSL_CTX_set_tlsext_ticket_key_evp_cb(&context, Callbacks::set_ticket_key);
   SSL_CTX_set_session_ticket_cb(&context, Callbacks::fill_ticket, Callbacks::check_ticket, nullptr);
 }
 
-std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, WallTime now, config::IdentityFrom identity_from) {
+std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, WallTime now, ListenerIndex listener,
+                                               config::IdentityFrom identity_from) {
   static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
   CRYPTO_THREAD_run_once(&once, Callbacks::make_bio_method);
   auto channel = std::make_unique<SslChannel>();
@@ -171,6 +186,7 @@ std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, WallTime now, c
   SSL_set_accept_state(ssl);
   X509_VERIFY_PARAM_set_time(SSL_get0_param(ssl), now.time_since_epoch().count());
   channel->now_ = now;
+  channel->listener_ = listener;
   channel->identity_from_ = identity_from;
   return channel;
 }
@@ -211,24 +227,38 @@ TlsProgress SslChannel::progress_after(int result, std::size_t offered) {
   return progress;
 }
 
-TlsProgress SslChannel::advance_handshake(Bytes wire, Buffer& reply) {
+TlsProgress SslChannel::advance_handshake(Bytes wire, Buffer& reply, const Server* server) {
   constexpr std::uint8_t mqtt_connect = 0x10;
   if (!wire.empty() && !std::exchange(has_read_, true) && wire.front() == mqtt_connect) {
     return {.status = TlsProgress::Status::failed, .failure = "the client speaks plain MQTT to a TLS port"};
   }
   lend(wire, reply);
+  server_ = server;
   const int result = SSL_do_handshake(ssl_.get());
+  server_ = nullptr;
   if (result == 1) {
     return {.status = TlsProgress::Status::established, .consumed = wire.size() - in_.size()};
   }
   return progress_after(result, wire.size());
 }
 
+// The ticket may be from earlier settings. A client that is not let resume can still show a newer certificate.
+bool SslChannel::may_resume(const TicketData& client) const {
+  const bool needs_certificate = (SSL_get_verify_mode(ssl_.get()) & SSL_VERIFY_PEER) != 0;
+  if (now_ >= client.end || client.serial.empty() == needs_certificate) {
+    return false;
+  }
+  return !needs_certificate ||
+         (client.identity_from == identity_from_ &&
+          std::ranges::binary_search(server_->trust.anchors, client.chain_digests.anchor) &&
+          !client.chain_digests.is_on(server_->trust.revoked, digest_of(to_bytes(client.serial))));
+}
+
 TicketData SslChannel::ticket_data() const {
   if (std::optional<TicketData> written = read_ticket_data(*SSL_get_session(ssl_.get()))) {
     return std::move(*written);
   }
-  TicketData ticket_data{.end = now_ + std::chrono::seconds(INT32_MAX)};
+  TicketData ticket_data{.end = now_ + std::chrono::seconds(INT32_MAX), .identity_from = identity_from_};
   const STACK_OF(X509)* const chain = SSL_get0_verified_chain(ssl_.get());
   for (int i = 0; i < sk_X509_num(chain); ++i) {
     ticket_data.end = std::min(ticket_data.end, time_of(*X509_get0_notAfter(sk_X509_value(chain, i))));

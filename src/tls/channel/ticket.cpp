@@ -7,7 +7,7 @@
 namespace ternmq::tls {
 namespace {
 
-// Numbers are in native byte order, since ticket keys do not outlive the process.
+// Numbers are in native byte order, which is little-endian on every supported machine.
 template <typename T>
 void put(std::string& out, T value) {
   out.append(reinterpret_cast<const char*>(&value), sizeof(value));
@@ -101,6 +101,7 @@ bool drop_certificate(SSL_SESSION* session) {
 bool write_ticket_data(SSL_SESSION& session, const TicketData& ticket_data) {
   std::string data;
   put(data, ticket_data.end.time_since_epoch().count());
+  put(data, ticket_data.identity_from);
   put_text(data, ticket_data.identity);
   put_text(data, ticket_data.serial);
   put(data, ticket_data.chain_digests.anchor);
@@ -124,9 +125,9 @@ std::optional<TicketData> read_ticket_data(SSL_SESSION& session) {
   WallTime::rep end_s = 0;
   TicketData ticket_data;
   std::uint8_t intermediates = 0;
-  bool is_whole = take(in, end_s) && take_text(in, ticket_data.identity) && take_text(in, ticket_data.serial) &&
-                  take(in, ticket_data.chain_digests.anchor) && take(in, ticket_data.chain_digests.issuer) &&
-                  take(in, intermediates);
+  bool is_whole = take(in, end_s) && take(in, ticket_data.identity_from) && take_text(in, ticket_data.identity) &&
+                  take_text(in, ticket_data.serial) && take(in, ticket_data.chain_digests.anchor) &&
+                  take(in, ticket_data.chain_digests.issuer) && take(in, intermediates);
   while (is_whole && ticket_data.chain_digests.intermediates.size() < intermediates) {
     is_whole = take(in, ticket_data.chain_digests.intermediates.emplace_back());
   }

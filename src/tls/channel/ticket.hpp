@@ -13,6 +13,7 @@ namespace ternmq::tls {
 // to ticket.
 struct TicketData {
   WallTime end;  // The earliest expiry in the certificate chain.
+  config::IdentityFrom identity_from{};
   std::string identity;
   std::vector<std::string> units;
   std::string serial;

@@ -161,11 +161,22 @@ def test_what_is_revoked_is_closed_cannot_resume_and_stays_revoked(fleet, kind):
         assert bystander.subscribe("devices/#") == 1
     assert resumer.log_in(fleet.ports["tls"]) == (5, True)
     fleet.start_again()
+    assert resumer.log_in(fleet.ports["tls"]) == (5, True)
     assert fleet.client("sensor").code == NOT_AUTHORIZED
     fleet.process.wait_for(f"its {'identity' if kind == 'identity' else 'certificate'} is revoked")
     assert [it["kind"] for it in fleet.console("revoked")["revoked"]] == [kind]
     fleet.manage("unrevoke", word)
     assert fleet.client("sensor").code == 0
+
+
+def test_a_ticket_outlasts_a_kill_and_a_new_configuration_but_not_a_crl(fleet):
+    fleet.start()
+    sensor, olga = Resumer("sensor"), Resumer("olga")
+    assert [it.log_in(fleet.ports["tls"]) for it in (sensor, olga)] == [(0, False)] * 2
+    fleet.manage("add-device", "any")  # Its reply shows that all earlier writes are on disk.
+    write_crl("olga")
+    fleet.start(more=READS_NEWS)
+    assert [it.log_in(fleet.ports["tls"]) for it in (sensor, olga)] == [(0, True), (5, False)]
 
 
 def test_a_revoked_service_does_not_publish_its_will(fleet):

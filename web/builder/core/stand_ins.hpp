@@ -11,6 +11,7 @@ namespace ternmq::web {
 // A client's first line replaces the TLS handshake: its certificate's OU, a slash, and its identity.
 class TrustingCrypto final : public Crypto {
  public:
+  void use_ticket_secrets(const TicketSecrets& /*secrets*/) override {}
   void use(SharedSetup /*setup*/) override {}
   void fill_random(MutableBytes out) override { fill_from_page(out.data(), out.size()); }
   std::optional<config::Fingerprint> sha256(Bytes /*bytes*/) override { return std::nullopt; }
