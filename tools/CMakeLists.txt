@@ -20,7 +20,7 @@ target_compile_options(ternmq-ctl PRIVATE $<$<CONFIG:Release>:-O1>)
 add_executable(ternmq-load
   loadgen/client.cpp loadgen/connections.cpp loadgen/worker_pool.cpp loadgen/flows.cpp loadgen/issuer.cpp loadgen/main.cpp
   loadgen/usage_meter.cpp loadgen/packets.cpp loadgen/report.cpp loadgen/retained.cpp loadgen/surge.cpp
-  loadgen/tls_client.cpp)
+  loadgen/tls_client.cpp loadgen/websocket_client.cpp)
 target_link_libraries(ternmq-load PRIVATE ternmq_authority ternmq_host Boost::headers CLI11::CLI11
                                           nlohmann_json::nlohmann_json Threads::Threads)
 if(TERNMQ_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -9,6 +9,7 @@
 #include <deque>
 
 #include "loadgen/tls_client.hpp"
+#include "loadgen/websocket_client.hpp"
 #include "mqtt/reader.hpp"
 #include "mqtt/writer.hpp"
 
@@ -35,7 +36,11 @@ namespace {
 
 class Connection final : public Client, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Loop::State& loop, std::string client_id) : loop_(loop), client_id_(std::move(client_id)) {}
+  Connection(Loop::State& loop, std::string client_id) : loop_(loop), client_id_(std::move(client_id)) {
+    if (loop.target.uses_websocket) {
+      websocket_ = std::make_unique<WebSocketClient>(loop.target, &loop.pool);
+    }
+  }
 
   void connect() override {
     uses_connect_slot_ = true;
@@ -57,12 +62,16 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
   Buffer& output() override { return output_; }
 
   void flush() override {
-    if (!output_.empty() && !tls_ && wire_.empty()) {
-      wire_ = output_.take();
-    } else if (!output_.empty() && !tls_) {
-      wire_.append(output_.take().bytes());
-    } else if (!output_.empty() && tls_->is_established()) {
-      tls_->seal(output_.take().bytes());
+    if (websocket_) {
+      websocket_->wrap(output_, frames_);
+    }
+    Buffer& plaintext = websocket_ ? frames_ : output_;
+    if (!plaintext.empty() && !tls_ && wire_.empty()) {
+      wire_ = plaintext.take();
+    } else if (!plaintext.empty() && !tls_) {
+      wire_.append(plaintext.take().bytes());
+    } else if (!plaintext.empty() && tls_->is_established()) {
+      tls_->seal(plaintext.take().bytes());
     }
     send();
   }
@@ -157,8 +166,10 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
     }
   }
 
+  Buffer& received_plaintext() { return websocket_ ? websocket_->received : input_; }
+
   void read() {
-    Buffer& into = tls_ ? records_ : input_;
+    Buffer& into = tls_ ? records_ : received_plaintext();
     socket_.async_read_some(asio::buffer(into.extend(read_size_), read_size_),
                             [this, &into, self = shared_from_this()](const error_code& error, std::size_t size) {
                               into.drop_back(read_size_ - size);
@@ -176,7 +187,8 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
 
   void on_read() {
     read_at = Clock::now();
-    const bool is_open = !tls_ || tls_->open(records_.take().bytes(), input_);
+    const bool is_tls_open = !tls_ || tls_->open(records_.take().bytes(), received_plaintext());
+    const bool is_open = (!websocket_ || websocket_->unwrap(input_)) && is_tls_open;
     Bytes rest = input_.bytes();
     while (!is_closing_) {
       const auto frame = mqtt::next_frame(rest, SIZE_MAX);
@@ -255,8 +267,10 @@ class Connection final : public Client, public std::enable_shared_from_this<Conn
   Buffer records_{&loop_.pool};
   Buffer input_{&loop_.pool};
   Buffer output_{&loop_.pool};
+  Buffer frames_{&loop_.pool};
   Buffer wire_{&loop_.pool};
   std::optional<TlsClient> tls_;
+  std::unique_ptr<WebSocketClient> websocket_;
   std::size_t read_size_ = 2 * kib;
   bool uses_connect_slot_ = false;
   bool is_connected_ = false;

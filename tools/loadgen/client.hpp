@@ -1,4 +1,4 @@
-// MQTT clients on one thread, over TCP or TLS. A failure is thrown out of Loop::run.
+// MQTT clients on one thread, over TCP or TLS, with or without WebSocket. A failure is thrown out of Loop::run.
 #pragma once
 #include <functional>
 #include <memory>

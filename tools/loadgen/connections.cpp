@@ -9,7 +9,8 @@ using namespace std::chrono_literals;
 // Devices that each have one connection at a time. Device `i` belongs to the thread of `workers.loop_of(i)`.
 class Fleet : Pinned {
  public:
-  Fleet(WorkerPool& workers, std::size_t size, bool resumes) : workers_(workers), devices_(size), resumes_(resumes) {}
+  Fleet(WorkerPool& workers, std::size_t size, const Plan& plan)
+      : workers_(workers), plan_(plan), layout_(plan.shape, workers.target.run_name), devices_(size) {}
 
   // Connects the devices below `end`, a few at a time.
   void connect_up_to(std::size_t end, std::string_view phase) {
@@ -17,10 +18,11 @@ class Fleet : Pinned {
     connected_ = 0;
     workers_.for_clients(end, [&](std::size_t i) {
       if (i >= first) {
-        make_client(i, fmt::format("d{}", i), [] {}).connect();
+        make_client(i, fmt::format("d{}", i), [this, i] { subscribe_if_planned(i); }).connect();
       }
     });
     workers_.await_count(end - first, phase, progress());
+    workers_.await_count(plan_.subscribes ? end : 0, phase, {"subscriptions", [this] { return subscribed_.load(); }});
   }
 
   // Each device connects with a new client id, disconnects and connects again, until the time is up.
@@ -78,12 +80,25 @@ class Fleet : Pinned {
     device.client->on_connected = [this, &device, &loop, then = std::move(then)] {
       const Client& client = *device.client;
       loop.latencies.add(client.read_at - device.offline_since.value_or(client.dialled_at));
-      device.ticket = resumes_ ? client.ticket() : nullptr;
+      device.ticket = plan_.resumes ? client.ticket() : nullptr;
       resumed_ += client.was_resumed() ? 1 : 0;
       ++connected_;
       then();
     };
     return *device.client;
+  }
+
+  void subscribe_if_planned(std::size_t i) {
+    if (!plan_.subscribes) {
+      return;
+    }
+    const mqtt::Version version = workers_.target.version;
+    const std::array filters{layout_.filter(i)};
+    write_subscribe(devices_[i].client->output(), version, filters, mqtt::Qos::at_least_once);
+    devices_[i].client->on_packet = [=, this](const mqtt::Frame& frame) {
+      read_suback(frame, version, filters, mqtt::Qos::at_least_once);
+      ++subscribed_;
+    };
   }
 
   void connect_and_disconnect(std::size_t i) {
@@ -108,21 +123,23 @@ class Fleet : Pinned {
   }
 
   WorkerPool& workers_;
+  const Plan& plan_;
+  Layout layout_;
   std::vector<Device> devices_;
-  bool resumes_;
   std::size_t gathered_ = 0;
   std::atomic<bool> is_churning_ = false;
   std::atomic<std::uint64_t> next_client_number_ = 0;
   std::atomic<std::uint64_t> dialled_ = 0;
   std::atomic<std::uint64_t> connected_ = 0;
   std::atomic<std::uint64_t> resumed_ = 0;
+  std::atomic<std::uint64_t> subscribed_ = 0;
   std::atomic<std::uint64_t> retries_ = 0;
 };
 
 }  // namespace
 
 Result run_handshakes(WorkerPool& workers, const Plan& plan) {
-  Fleet fleet(workers, plan.connections, plan.resumes);
+  Fleet fleet(workers, plan.connections, plan);
   const WorkerPool::RunScope run_scope(workers);
   if (plan.resumes || plan.warm_up_s > 0) {
     fleet.churn(Seconds{plan.warm_up_s}, "warming up");
@@ -134,7 +151,7 @@ Result run_handshakes(WorkerPool& workers, const Plan& plan) {
 }
 
 Result run_storm(WorkerPool& workers, const Plan& plan) {
-  Fleet fleet(workers, plan.connections, plan.resumes);
+  Fleet fleet(workers, plan.connections, plan);
   const WorkerPool::RunScope run_scope(workers);
   fleet.connect_up_to(plan.connections, "setting up");
   fleet.reset_counters();
@@ -150,7 +167,7 @@ Result run_storm(WorkerPool& workers, const Plan& plan) {
 
 Result run_idle(WorkerPool& workers, const Plan& plan) {
   const std::size_t size = std::size_t{plan.warm_up_connections} + plan.connections;
-  Fleet fleet(workers, size, false);
+  Fleet fleet(workers, size, plan);
   const WorkerPool::RunScope run_scope(workers);
   fleet.connect_up_to(plan.warm_up_connections, "warming up");
   fleet.reset_counters();

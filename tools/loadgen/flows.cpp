@@ -1,4 +1,7 @@
 // Runs publishers and subscribers through set-up, warm-up and the measured phase.
+#include <cmath>
+
+#include "loadgen/schedule.hpp"
 #include "loadgen/slow_subscriber.hpp"
 #include "loadgen/subscriber.hpp"
 #include "loadgen/workloads.hpp"
@@ -6,75 +9,22 @@
 namespace ternmq::load {
 namespace {
 
-// The fixed schedule of one loop. Its slots go to that loop's publishers in turn.
-class Schedule : Pinned {
- public:
-  explicit Schedule(Loop& loop) : loop_(loop) {}
-
-  void add(Publisher& publisher) { publishers_.push_back(&publisher); }
-
-  // Each publisher gets a slot in every `period`, from `first` until `end`.
-  void begin(Clock::time_point first, Seconds period, Clock::time_point end) {
-    if (publishers_.empty()) {
-      return;
-    }
-    slots_ = {first, period / static_cast<double>(publishers_.size())};
-    end_ = end;
-    given_ = 0;
-    for (std::size_t i = 0; i < publishers_.size(); ++i) {
-      publishers_[i]->begin({slots_.due(i), period});
-    }
-    tick(++phase_);
-  }
-
-  void finish() {
-    if (!publishers_.empty()) {
-      give_slots();
-    }
-    ++phase_;
-  }
-
- private:
-  void give_slots() {
-    const Seconds elapsed = std::min(Clock::now(), end_ - Clock::duration{1}) - slots_.first;
-    const std::uint64_t due = elapsed.count() < 0 ? 0 : static_cast<std::uint64_t>(elapsed / slots_.period) + 1;
-    const std::size_t count = publishers_.size();
-    for (std::uint64_t slot = std::max(given_, due - std::min(due, count)); slot < due; ++slot) {
-      publishers_[slot % count]->allow(slot / count + 1);
-    }
-    given_ = due;
-  }
-
-  void tick(std::uint32_t phase) {
-    if (phase != phase_) {
-      return;
-    }
-    give_slots();
-    if (slots_.due(given_) < end_) {
-      loop_.call_at(slots_.due(given_), [this, phase] { tick(phase); });
-    }
-  }
-
-  Loop& loop_;
-  std::vector<Publisher*> publishers_;
-  SendTimes slots_;
-  Clock::time_point end_;
-  std::uint64_t given_ = 0;
-  std::uint32_t phase_ = 0;  // Lets `tick` ignore timers left over from the warm-up.
-};
-
 class Flows : Pinned {
  public:
   Flows(WorkerPool& workers, const Plan& plan)
       : workers_(workers),
         context_{plan, workers.target.version, Layout(plan.shape, workers.target.run_name),
-                 Payloads(plan.payload_bytes)} {
+                 Payloads(plan.payload_bytes),
+                 plan.has_properties ? make_sample_properties() : std::vector<std::uint8_t>{}} {
     for (std::size_t i = 0; i < workers.size(); ++i) {
       schedules_.emplace_back(workers.loop_of(i));
     }
     for (std::uint32_t i = 0; i < plan.shape.publishers; ++i) {
       schedules_[i % workers.size()].add(publishers_.emplace_back(context_, workers.loop_of(i), i));
       clients_.push_back(publishers_.back().client.get());
+    }
+    for (std::uint32_t i = 0; i < workers.size(); ++i) {
+      schedules_[i].place(plan.is_scattered ? std::optional{i} : std::nullopt);
     }
     for (std::uint32_t i = 0; i < context_.layout.subscribers(); ++i) {
       clients_.push_back(
@@ -91,11 +41,11 @@ class Flows : Pinned {
                          {"connections and subscriptions", [&] { return context_.ready.load(); }});
   }
 
-  Result run_phase(std::string_view name, Seconds time) {
+  Result run_phase(std::string_view name, Seconds time, double rate) {
     const Tally before = tally();
     const Progress progress{"delivered", [&] { return tally().delivered - before.delivered; }};
     const UsageMeter meter(workers_);
-    start(time);
+    start(time, rate);
     workers_.run_for(time, name, progress);
     const std::uint64_t unsent = stop();
     const auto settled = [&] { return UINT64_MAX - tally().outstanding(); };
@@ -130,19 +80,19 @@ class Flows : Pinned {
   }
 
  private:
-  void start(Seconds time) {
+  void start(Seconds time, double rate) {
     const Plan& plan = context_.plan;
-    if (plan.rate == 0) {
+    if (rate == 0) {
       workers_.for_clients(publishers_.size(), [&](std::size_t i) {
         publishers_[i].begin({});
         publishers_[i].allow(UINT64_MAX / 2);
       });
       return;
     }
-    const SendTimes slots{Clock::now(), Seconds{1 / plan.rate}};
+    const SendTimes slots{Clock::now(), Seconds{1 / rate}};
     const Clock::time_point end = slots.first + std::chrono::ceil<Clock::duration>(time);
     workers_.on_each(
-        [&](std::size_t i) { schedules_[i].begin(slots.due(i), slots.period * plan.shape.publishers, end); });
+        [&](std::size_t i) { schedules_[i].begin({slots.due(i), slots.period * plan.shape.publishers}, end); });
   }
 
   std::uint64_t stop() {
@@ -171,16 +121,55 @@ class Flows : Pinned {
   std::vector<Client*> clients_;
 };
 
+// Doubles or halves the rate until it has one that keeps the limit and one that does not, then narrows the gap between
+// them to 5 %. Returns the phase at the highest rate that kept the limit, or the first with a fault.
+Result find_highest_rate(Flows& flows, const Plan& plan) {
+  constexpr double gap_max = 1.05;
+  constexpr double range = 1024;
+  std::optional<Result> best;
+  double kept = 0;
+  double missed = 0;
+  for (double rate = plan.rate; rate >= plan.rate / range && rate <= plan.rate * range;) {
+    Result phase = flows.run_phase(fmt::format("trying {:.0f} a second", rate), Seconds{plan.seconds}, rate);
+    if (!phase.messages->is_clean()) {
+      return phase;
+    }
+    if (phase.latencies.empty()) {
+      break;
+    }
+    if (phase.unsent <= phase.messages->published / 100 &&
+        phase.latencies.quantile(0.99) < Seconds{plan.p99_limit_ms / 1000}) {
+      kept = rate;
+      best = std::move(phase);
+    } else {
+      missed = rate;
+    }
+    if (missed != 0 && missed <= kept * gap_max) {
+      break;
+    }
+    if (kept != 0 && missed != 0) {
+      rate = std::sqrt(kept * missed);
+    } else {
+      rate = kept != 0 ? 2 * kept : missed / 2;
+    }
+  }
+  if (!best) {
+    throw std::runtime_error(fmt::format("no rate that was tried kept p99 under {} ms", plan.p99_limit_ms));
+  }
+  return std::move(*best);
+}
+
 }  // namespace
 
 Result run_flows(WorkerPool& workers, const Plan& plan) {
   Flows flows(workers, plan);
   const WorkerPool::RunScope run_scope(workers);
   flows.set_up();
-  Result result = plan.warm_up_s > 0 ? flows.run_phase("warming up", Seconds{plan.warm_up_s}) : Result{};
+  Result result = plan.warm_up_s > 0 ? flows.run_phase("warming up", Seconds{plan.warm_up_s}, plan.rate) : Result{};
   if (!result.messages || result.messages->is_clean()) {
     flows.start_lagging(Seconds{plan.seconds});
-    result = flows.run_phase("measuring", Seconds{plan.seconds});
+    result = plan.p99_limit_ms > 0 ? find_highest_rate(flows, plan)
+                                   : flows.run_phase("measuring", Seconds{plan.seconds}, plan.rate);
   }
   result.broker_resident_bytes = resident_bytes(workers.target.process);
   flows.disconnect();

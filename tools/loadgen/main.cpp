@@ -59,6 +59,7 @@ void add_connection_options(CLI::App& command, load::Target& target) {
   command.add_option("--host", target.host, "The broker");
   command.add_option("--port", target.port, "Its port")->check(CLI::Range(1, 65'535));
   command.add_flag("--keep-sessions", target.keeps_sessions, "Ask for persistent sessions, which stay in the broker");
+  command.add_flag("--websocket", target.uses_websocket, "Speak MQTT over WebSocket, on the path /mqtt");
   command.add_option("--source", target.sources, "Local addresses to connect from, in turn")
       ->delimiter(',')
       ->default_str("");
@@ -133,6 +134,12 @@ class CommandLine : Pinned {
     Workload& it = with_messages(add(name, help, load::run_flows, {.shape = std::move(shape)}));
     it.count("--window", it.plan.window, "The most messages in flight per publisher", 1, UINT16_MAX);
     it.number("--rate", it.plan.rate, "Total messages per second, on a fixed schedule; 0 is unlimited", 0, 1e9);
+    it.command.add_flag("--scatter", it.plan.is_scattered, "Give each publisher a random place in the schedule")
+        ->needs("--rate");
+    it.number("--p99-under", it.plan.p99_limit_ms, "Search for the highest rate that keeps p99 under so many ms", 0,
+              1e6);
+    it.command.get_option("--p99-under")->needs("--rate");
+    it.command.add_flag("--properties", it.plan.has_properties, "Give each message three MQTT 5 properties");
     it.count("--stuck", it.plan.stuck, "Extra subscribers to all topics, which stop reading one by one", 0, 1000);
     it.count("--slow", it.plan.slow, "Extra subscribers to all topics, which read at a tenth of the rate", 0, 1000);
     it.command.get_option("--slow")->needs("--rate");
@@ -183,11 +190,15 @@ class CommandLine : Pinned {
     storm.count("--connections", storm.plan.connections, "The number of connections");
     for (Workload* const it : {&handshakes, &storm}) {
       it->command.add_flag("--resume", it->plan.resumes, "Offer the last session's ticket")->needs("--cafile");
+      it->count("--certificates", flags.target.certificates, "Each thread reuses this many, as returning devices do",
+                0);
+      it->command.get_option("--certificates")->needs("--ca-key");
     }
     Workload& idle = add("idle", "Connect, and stay idle", load::run_idle, {});
     idle.count("--connections", idle.plan.connections, "The number of connections", 1, 10'000'000);
     idle.count("--warm-up-connections", idle.plan.warm_up_connections,
                "Extra connections that are made first, and not measured", 0);
+    idle.command.add_flag("--subscribe", idle.plan.subscribes, "Each client subscribes to a topic of its own");
   }
 
   std::deque<Workload> workloads_;
@@ -208,6 +219,9 @@ void check_sizes(const load::Plan& plan) {
 int run(const Workload& workload, Flags& flags) {
   const load::Plan& plan = workload.plan;
   check_sizes(plan);
+  if (plan.has_properties && flags.target.version != mqtt::Version::v5) {
+    throw std::runtime_error("--properties needs --mqtt 5");
+  }
   host::raise_open_file_limit();
   flags.target.run_name = fmt::format("{:06x}", std::random_device{}() % (1U << 24));
   flags.target.issues_services = workload.run == load::run_flows || workload.run == load::run_retained;

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "mqtt/client_side.hpp"
+#include "mqtt/properties.hpp"
 #include "mqtt/reader.hpp"
+#include "mqtt/writer.hpp"
 
 namespace ternmq::load {
 namespace {
@@ -89,6 +91,28 @@ void read_suback(const mqtt::Frame& frame, Version version, std::span<const std:
                                                          filter, code, explain_refusal(code)));
     }
   }
+}
+
+std::vector<std::uint8_t> make_sample_properties() {
+  Buffer out;
+  const auto add = [&](mqtt::Property property, std::initializer_list<std::string_view> texts) {
+    mqtt::Writer(out, 1).u8(property);
+    for (const std::string_view text : texts) {
+      mqtt::Writer(out, 2 + text.size()).text(text);
+    }
+  };
+  add(mqtt::Property::content_type, {"application/octet-stream"});
+  add(mqtt::Property::correlation_data, {"0123456789abcdef"});
+  add(mqtt::Property::user_property, {"firmware", "1.2.3"});
+  return {out.bytes().begin(), out.bytes().end()};
+}
+
+bool has_properties(Bytes received, Bytes sent) {
+  bool has_all = true;
+  mqtt::for_each_property(sent, [&](mqtt::Property /*which*/, Bytes whole) {
+    has_all = has_all && to_text(received).contains(to_text(whole));
+  });
+  return has_all;
 }
 
 void write_publish_head(Buffer& out, Version version, mqtt::OutgoingPublish head, std::uint64_t number) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "loadgen/payload.hpp"
 #include "loadgen/target.hpp"
@@ -21,6 +22,11 @@ ConnackLimits read_connack(const mqtt::Frame& frame, const Target& target);
 void write_subscribe(Buffer& out, mqtt::Version version, std::span<const std::string> filters, mqtt::Qos qos);
 // Throws unless each filter was granted at `qos`.
 void read_suback(const mqtt::Frame& frame, mqtt::Version version, std::span<const std::string> filters, mqtt::Qos qos);
+
+// What an application's messages typically carry under MQTT 5: a content type, correlation data and a user property.
+std::vector<std::uint8_t> make_sample_properties();
+// Whether `received` has each of the `sent` properties. A broker may change their order.
+bool has_properties(Bytes received, Bytes sent);
 
 // The caller appends the payload. The packet id follows from `number`.
 void write_publish_head(Buffer& out, mqtt::Version version, mqtt::OutgoingPublish head, std::uint64_t number);

@@ -13,6 +13,7 @@ struct FlowContext {
   mqtt::Version version;
   Layout layout;
   Payloads payloads;
+  std::vector<std::uint8_t> properties;
   std::atomic<std::uint64_t> ready = 0;  // Connections and granted subscriptions.
   std::atomic<std::uint64_t> corrupted = 0;
 };
@@ -94,11 +95,14 @@ class Publisher : Pinned {
       const Clock::time_point now = Clock::now();
       for (const std::uint64_t last = plan.one_per_write ? number + 1 : end; number < last; ++number) {
         context_.layout.next_topic(index_, number, topic_);
-        write_publish_head(
-            output, context_.version,
-            {.topic = topic_, .payload_size = plan.payload_bytes, .qos = static_cast<mqtt::Qos>(plan.qos)}, number);
-        context_.payloads.append(output, topic_,
-                                 {index_, number, plan.rate > 0 ? send_times_.due(number - first_) : now});
+        write_publish_head(output, context_.version,
+                           {.topic = topic_,
+                            .properties = context_.properties,
+                            .payload_size = plan.payload_bytes,
+                            .qos = static_cast<mqtt::Qos>(plan.qos)},
+                           number);
+        context_.payloads.append(
+            output, topic_, {index_, number, send_times_.period > Seconds{0} ? send_times_.due(number - first_) : now});
       }
       published_.store(number, std::memory_order_release);
       client->flush();

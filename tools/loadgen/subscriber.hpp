@@ -59,7 +59,8 @@ class Subscriber : Pinned {
 
   void on_message(const mqtt::Publish& message) {
     const std::optional<Stamp> stamp = context_.payloads.read(message.topic, message.payload);
-    const auto receiver_index = stamp && stamp->publisher < publishers_.size() && message.qos == qos()
+    const auto receiver_index = stamp && stamp->publisher < publishers_.size() && message.qos == qos() &&
+                                        has_properties(message.properties, context_.properties)
                                     ? context_.layout.receiver_index(index_, stamp->publisher, stamp->number)
                                     : std::nullopt;
     if (!receiver_index) {

@@ -20,13 +20,15 @@ struct Target {
   mqtt::Version version = mqtt::Version::v311;
   std::uint16_t keep_alive_s = 600;
   bool keeps_sessions = false;
+  bool uses_websocket = false;
   std::string user;
   std::string password;
 
   std::string ca_file;  // Switches TLS on.
   std::string certificate_file;
   std::string key_file;
-  std::string ca_key_file;  // Gives each connection a certificate of its own.
+  std::string ca_key_file;         // Gives each connection a certificate of its own.
+  std::uint32_t certificates = 0;  // If not 0, each thread issues only so many, and then uses them again in turn.
   bool issues_services = false;
   // Fixed, because a system's defaults can make a handshake five times as expensive.
   std::string group = "X25519";

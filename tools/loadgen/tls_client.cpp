@@ -45,6 +45,16 @@ TlsContext::TlsContext(const Target& target)
   }
 }
 
+const ctl::Credential& TlsContext::credential_for(const std::string& name) {
+  if (target_.certificates == 0) {
+    issued_.clear();
+  }
+  if (issued_.empty() || issued_.size() < target_.certificates) {
+    return issued_.emplace_back(issuer_->issue(name));
+  }
+  return issued_[connections_++ % issued_.size()];
+}
+
 TlsClient::TlsClient(TlsContext& context, const std::string& name, SSL_SESSION* ticket, Buffer& wire)
     : wire_(wire), ssl_(SSL_new(context.context_.get())) {
   SSL* const ssl = ssl_.get();
@@ -58,7 +68,7 @@ TlsClient::TlsClient(TlsContext& context, const std::string& name, SSL_SESSION* 
           (parse_address(host) || SSL_set_tlsext_host_name(ssl, host.c_str()) == 1));
   // Issue a certificate even with a ticket, since the broker may refuse to resume.
   if (context.issuer_) {
-    const ctl::Credential own = context.issuer_->issue(name);
+    const ctl::Credential& own = context.credential_for(name);
     require(SSL_use_cert_and_key(ssl, own.certificate.get(), own.key.get(), nullptr, 1) == 1);
   }
   require(SSL_set_session(ssl, ticket) == 1);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/buffer.hpp"
 #include "loadgen/issuer.hpp"
@@ -18,10 +19,15 @@ class TlsContext : Pinned {
  private:
   friend class TlsClient;
 
+  // Valid until the next call.
+  const ctl::Credential& credential_for(const std::string& name);
+
   const Target& target_;
   tls::Owned<SSL_CTX> context_;
   tls::Owned<BIO_METHOD> method_;
   std::optional<Issuer> issuer_;
+  std::vector<ctl::Credential> issued_;
+  std::size_t connections_ = 0;
 };
 
 class TlsClient : Pinned {

@@ -16,7 +16,10 @@ struct Plan {
   std::uint32_t payload_bytes = 64;
   std::uint32_t window = 1000;  // Messages of one publisher that are not yet delivered and acknowledged.
   std::uint32_t qos = 0;
-  double rate = 0;  // Messages a second from all publishers. With 0 they flood.
+  double rate = 0;            // Messages a second from all publishers. With 0 they flood.
+  bool is_scattered = false;  // Each publisher has a random place in the schedule's period.
+  double p99_limit_ms = 0;    // If not 0, `rate` is only where the search for the highest rate starts.
+  bool has_properties = false;
   bool one_per_write = false;
   std::uint32_t stuck = 0;  // `stuck` and `slow` count extra subscribers: see `SlowSubscriber`.
   std::uint32_t slow = 0;
@@ -24,6 +27,7 @@ struct Plan {
   std::uint32_t connections = 1000;
   std::uint32_t warm_up_connections = 0;
   bool resumes = false;
+  bool subscribes = false;
 
   double warm_up_s = 0;
   double seconds = 5;

@@ -87,11 +87,40 @@ def test_every_message_workload_is_clean(tls_port):
         "shared --publishers 2 --members 3 --window 50 --mqtt 5": 1,
         "wildcards --subscriptions 1500 --subscribers 2 --publishers 2 --window 50": 1,
         "ping-pong --qos 1": 1,
+        "pairs --pairs 20 --qos 1 --rate 1000 --scatter --mqtt 5 --properties": 1,
     }.items():
         report = load(arguments, tls_port, *ISSUING, "--threads", 2)
         assert report["delivered"] == copies * report["published"] > 0, arguments
         assert 0 < report["latency_us"]["p50"] <= report["latency_us"]["p999"] <= report["latency_us"]["max"]
     assert report["transport"] == "TLSv1.3 TLS_AES_128_GCM_SHA256 x25519"
+
+
+@pytest.mark.parametrize("over_tls", [False, True])
+def test_messages_of_each_frame_size_cross_a_websocket(serve, over_tls):
+    broker = serve((MUTUAL_TLS if over_tls else OPEN_PLAIN) + 'protocol = "websocket"\n')
+    port = int(re.search(r"127\.0\.0\.1:(\d+)", broker.output)[1])
+    for size in (24, 300, 70_000):
+        report = load(f"pairs --websocket --qos 1 --window 3 --size {size}", port, *(ISSUING if over_tls else []))
+        assert report["delivered"] == report["published"] > 0
+
+
+@pytest.mark.release
+def test_the_search_for_the_highest_rate_ends_below_what_a_slow_broker_can_carry(relay):
+    # It takes at least 5 ms over each message.
+    relay.tamper = lambda it: it.pinged.wait(0.005) or it.seen[-1]
+    report = load("pairs --window 1 --rate 800 --p99-under 200 --seconds 0.3", relay.port)
+    assert 0 < report["messages_per_second"] <= 200
+    assert report["latency_us"]["p99"] < 200_000
+    assert "no rate" in load("pairs --rate 20 --p99-under 1", relay.port, status=1)
+
+
+def test_returning_devices_share_a_few_certificates(serve):
+    broker = serve(MUTUAL_TLS)
+    report = load("handshakes --at-once 1 --certificates 2 --seconds 0.5", broker.port("TLS"), *ISSUING)
+    broker.child.terminate()
+    broker.finish()
+    assert report["connections"] > report["resumed"] == 0
+    assert len(set(re.findall(r' as "(.+?)" in the role', broker.output))) == min(2, report["connections"])
 
 
 def test_retained_messages_come_in_whole_rounds_and_are_removed(tls_port):
@@ -123,7 +152,7 @@ def test_handshakes_are_full_unless_they_are_to_resume(tls_port):
 
 def test_an_idle_fleet_has_certificates_of_its_own_and_its_broker_is_measured(serve):
     broker = serve(MUTUAL_TLS)
-    arguments = f"idle --connections 50 --warm-up-connections 5 --broker-pid {broker.child.pid}"
+    arguments = f"idle --connections 50 --warm-up-connections 5 --subscribe --broker-pid {broker.child.pid}"
     report = load(arguments, broker.port("TLS"), *ISSUING)
     assert report["connections"] == 50
     assert report["broker_cpu_us_per_connection"] > 0
@@ -199,6 +228,8 @@ def test_failures_name_their_cause(serve):
         "pairs --rate nan": "is not a number",
         "pairs --topic a/#": "without + or #",
         "handshakes --resume": "requires --cafile",
+        "pairs --properties": "needs --mqtt 5",
+        "pairs --scatter": "requires --rate",
     }.items():
         assert cause in load(arguments, port, status=1)
     with socket.socket() as unused:
