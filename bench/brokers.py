@@ -69,6 +69,8 @@ class Site:
     directory: Path
     cpu: int
     network: Network
+    # The plain listener then takes WebSocket.
+    is_websocket: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,18 @@ class Daemon(Broker):
 
 
 @dataclass
+class Relay(Broker):
+    program: Path
+
+    @contextlib.contextmanager
+    def serving(self, site: Site, setting: str) -> Iterator[Endpoint]:
+        address = site.network.address
+        port = free_ports(address)[0]
+        with running([str(self.program), address, str(port)], site, lambda _: is_listening(address, port)) as pid:
+            yield Endpoint(address, port, port, pid)
+
+
+@dataclass
 class Guest(Broker):
     bin_dir: Path
 
@@ -144,6 +158,8 @@ def template_values(site: Site, address: str, ports: tuple[int, int]) -> dict[st
         "address": address,
         "plain_port": str(ports[0]),
         "tls_port": str(ports[1]),
+        "protocol": "websockets" if site.is_websocket else "mqtt",
+        "toml_protocol": "websocket" if site.is_websocket else "mqtt",
         "clients": site.network.clients,
         "directory": str(site.directory),
         "open_files": str(machine.open_files_max()),
@@ -271,6 +287,11 @@ def unikernel(bin_dir: Path, *, is_ours: bool = True) -> Broker:
     version = machine.version_of(program_at("qemu-system-x86_64"), "--version").partition(" (")[0]
     version += f", {GUEST_MEMORY_MIB} MiB, {'with' if qemu.has_own_vhost_threads() else 'without'} vhost-net"
     return Guest(Contender("unikernel", "unikernel", is_ours, version, machine.openssl_of(kernel)), bin_dir)
+
+
+def relay(bin_dir: Path) -> Relay | None:
+    program = bin_dir / "ternmq-relay"
+    return Relay(Contender("bare relay", "relay", False, "", ""), program) if program.exists() else None
 
 
 def remote(host: str, port: int, *, is_ours: bool) -> Broker:

@@ -50,6 +50,7 @@ def choose_workloads(options: argparse.Namespace) -> list[Workload]:
         # A remote broker has one port, and its memory cannot be seen.
         is_tls = options.cafile is not None
         rows = [it for it in rows if it.is_tls and it.section != workloads.MEMORY and (is_tls or not it.resumes)]
+        rows = [it for it in rows if "--certificates" not in it.arguments or getattr(options, "ca-key")]
         rows = [replace(it, is_tls=is_tls) for it in rows]
         rows = [replace(it, title="CONNECT") if it.command == "handshakes" and not is_tls else it for it in rows]
     if options.remote or options.lossy:
@@ -109,10 +110,20 @@ def make_runner(options: argparse.Namespace, directory: Path) -> Runner:
     seconds = options.seconds or (2 if options.full else 0.5) * (5 if place.link else 1)
     runs = options.runs or (5 if options.full else 3)
     slow_runs = options.runs or (3 if options.full else 1)
-    common_arguments = ["--mqtt", options.mqtt, *options.credentials]
-    cpus = machine.divide_cpus()
+    cpus, relay = machine.divide_cpus(), None if place.is_remote else brokers.relay(options.bin)
     return Runner(
-        load, directory, cpus, place, common_arguments, tls_arguments, seconds, runs, slow_runs, options.patience
+        load,
+        directory,
+        cpus,
+        place,
+        options.mqtt,
+        options.credentials,
+        tls_arguments,
+        seconds,
+        runs,
+        slow_runs,
+        options.patience,
+        relay,
     )
 
 
@@ -162,7 +173,7 @@ def main() -> int:
     options = command_line.parse()
     rows = choose_workloads(options)
     if options.list:
-        print("\n".join(f"{it.name:16}{it.title:42}{it.arguments}" for it in rows))
+        print("\n".join(f"{it.name:20}{it.title:76}{it.arguments}" for it in rows))
         return 0
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)

@@ -27,7 +27,8 @@ def contenders(bin_dir: Path) -> dict[str, Broker]:
 def make_runner(options: argparse.Namespace, directory: Path, cpus: machine.Cpus) -> Runner:
     directory.mkdir()
     tls = issue_tls_arguments(options.bin, directory)
-    return Runner(options.bin / "ternmq-load", directory, cpus, Place(has_guest=True), [], tls, options.seconds, 1, 1)
+    load = options.bin / "ternmq-load"
+    return Runner(load, directory, cpus, Place(has_guest=True), "3.1.1", [], tls, options.seconds, 1, 1)
 
 
 def cpu_us(runner: Runner, broker: Broker, workload: Workload) -> float:

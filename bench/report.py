@@ -17,7 +17,8 @@ from workloads import Measure
 # Keyed by 1 / (1 - quantile), which is the position on the log scale.
 PERCENTILES = {2: "p50", 10: "p90", 100: "p99", 1000: "p99.9"}
 # Under a flood, latency is only the time that a window takes to drain.
-PERCENTILE_ROWS = ("devices", "ping-pong", "rate-10k", "rate-100k")
+PERCENTILE_ROWS = ("p2p", "group", "devices", "ping-pong", "rate-10k", "rate-100k")
+HEADLINE_ROWS = ("p2p", "p2p-tls", "group", "broadcast", "saturated", "flow", "qos1", "handshake", "returning")
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,9 @@ def offered_panels(results: Results) -> list[Panel]:
 
 
 def headline(results: Results) -> str | None:
-    """The flows and the handshake, or else whatever ran. There is none without a peer."""
-    rows = [it for it in results.rows if it.workload.section == workloads.BATCHED or it.workload.name == "handshake"]
+    """The CPU time of the fleets, two batched flows and the handshakes, or else whatever ran. It needs a peer."""
+    rows = [it for it in results.rows if it.workload.name in HEADLINE_ROWS]
+    rows = [replace(it, workload=replace(it.workload, measures=it.workload.measures[:1])) for it in rows]
     rows, ours = rows or results.rows, results.ours[0]
     if not (rows and results.peers):
         return None
@@ -146,8 +148,6 @@ def headline(results: Results) -> str | None:
     groups = [replace(group, bars=[replace(it, goal=None) for it in group.bars]) for group in groups]
     is_cpu = all("cpu" in measure.key for row in rows for measure in row.workload.measures)
     caption = f"The peer's CPU time divided by {ours.name}'s" if is_cpu else f"How many times better {ours.name} is"
-    if is_cpu:
-        caption += ", over mutual TLS unless plain"
     legend = {f"against {it.name}": colours_of(results)[it.name] for it in results.peers}
     return plots.svg_of(plots.ratios(groups, legend, caption))
 

@@ -40,6 +40,8 @@ class Entry:
 class Row:
     workload: Workload
     entries: dict[str, Entry]
+    # The same load on the bare relay, in plain MQTT.
+    relay: Entry | None = None
 
 
 @dataclass
@@ -57,6 +59,10 @@ class Results:
         return [it for it in self.contenders if it.is_ours]
 
     @property
+    def has_relay(self) -> bool:
+        return any(it.relay for it in self.rows)
+
+    @property
     def peers(self) -> list[Contender]:
         return [it for it in self.contenders if not it.is_ours]
 
@@ -68,7 +74,8 @@ def save(results: Results, path: Path) -> None:
 def row_from(raw: dict[str, Any]) -> Row:
     measures = [Measure(**it) for it in raw["workload"]["measures"]]
     entries = {name: Entry(**it) for name, it in raw["entries"].items()}
-    return Row(Workload(**raw["workload"] | {"measures": measures}), entries)
+    relay = Entry(**raw["relay"]) if raw.get("relay") else None
+    return Row(Workload(**raw["workload"] | {"measures": measures}), entries, relay)
 
 
 def read(path: Path) -> Results:

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import verdicts
@@ -28,6 +28,8 @@ class Runner:
     directory: Path
     cpus: Cpus
     place: Place
+    # The protocol version of the rows that name none.
+    mqtt: str
     # Arguments of ternmq-load for every run, and for those over TLS.
     common_arguments: list[str]
     tls_arguments: list[str]
@@ -35,12 +37,15 @@ class Runner:
     runs: int
     slow_runs: int
     patience_s: float = PATIENCE_S
+    relay: Broker | None = None
     # Rows with the same trial share it.
-    trials: dict[tuple[str, str, bool], dict[str, Sample]] = field(default_factory=dict)
+    trials: dict[tuple[str, str, bool, bool], dict[str, Sample]] = field(default_factory=dict)
 
     def generate(self, workload: Workload, arguments: str, endpoint: Endpoint, seconds: float) -> Sample:
         command = [str(self.load), *arguments.split(), "--json", "--quiet", "--seconds", f"{seconds:g}"]
         command += ["--host", endpoint.host, "--threads", str(len(self.cpus.load)), *self.common_arguments]
+        command += [] if "--mqtt" in command else ["--mqtt", self.mqtt]
+        command += ["--websocket"] if workload.is_websocket else []
         command += ["--port", str(endpoint.tls_port if workload.is_tls else endpoint.plain_port)]
         command += self.tls_arguments if workload.is_tls else []
         command += ["--warm-up", f"{seconds * WARM_UP_SHARE:g}"] if workload.sends_messages else []
@@ -64,7 +69,9 @@ class Runner:
         try:
             with (
                 self.place.network(seed) as network,
-                broker.serving(Site(self.directory, self.cpus.broker, network), setting) as endpoint,
+                broker.serving(
+                    Site(self.directory, self.cpus.broker, network, workload.is_websocket), setting
+                ) as endpoint,
                 network.client_side(),
             ):
                 if workload.command == "handshakes":
@@ -80,7 +87,7 @@ class Runner:
         if len(settings) <= count:
             return [Entry(it, []) for it in settings]
         arguments, seconds = workload.trial_arguments or workload.arguments, self.seconds * TRIAL_SHARE
-        key = (broker.contender.name, arguments, workload.is_tls)
+        key = (broker.contender.name, arguments, workload.is_tls, workload.is_websocket)
         if key not in self.trials:
             self.trials[key] = {it: self.run(broker, it, workload, arguments, seconds, 0) for it in settings}
         trials = self.trials[key]
@@ -89,14 +96,18 @@ class Runner:
 
     def measure(self, workload: Workload, brokers: list[Broker]) -> Row:
         finalists = {it.contender.name: self.finalists(it, workload) for it in brokers}
-        turns = [(broker, entry) for broker in brokers for entry in finalists[broker.contender.name]]
+        turns = [(broker, entry, workload) for broker in brokers for entry in finalists[broker.contender.name]]
+        relay = None
+        if self.relay and workload.suits_relay:
+            relay = Entry("", [])
+            turns.append((self.relay, relay, replace(workload, is_tls=False, is_websocket=False)))
         for turn in range(self.slow_runs if workload.is_slow else self.runs):
             first = turn % len(turns)
-            for broker, entry in turns[first:] + turns[:first]:
+            for broker, entry, load in turns[first:] + turns[:first]:
                 if not verdicts.failure_of(entry):
-                    seed, seconds = turn + 1, self.seconds * workload.time_factor
-                    entry.runs.append(self.run(broker, entry.setting, workload, workload.arguments, seconds, seed))
-        return Row(workload, {name: winner(workload, entries) for name, entries in finalists.items()})
+                    seed, seconds = turn + 1, self.seconds * load.time_factor
+                    entry.runs.append(self.run(broker, entry.setting, load, load.arguments, seconds, seed))
+        return Row(workload, {name: winner(workload, entries) for name, entries in finalists.items()}, relay)
 
 
 def winner(workload: Workload, finalists: list[Entry]) -> Entry:

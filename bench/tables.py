@@ -47,6 +47,7 @@ def terminal_row(results: Results, row: Row) -> str:
     for measure in row.workload.measures:
         lines.append(f"{row.workload.name}: {row.workload.title}; {measure.label}")
         lines += [terminal_line(results, row, measure, it) for it in results.contenders]
+        lines += [f"  bare relay: {wording.relay_figure(results, row, measure)}"] if row.relay else []
     return "\n".join(printable(it).rstrip() for it in lines)
 
 
@@ -77,10 +78,12 @@ def markdown(results: Results) -> str:
             for it in results.contenders
         ]
         judged = [wording.judgement(verdicts.judge(row, measure, ours, peer)) for ours, peer in pairs]
-        return [row.workload.title, measure.label, *figures, *judged]
+        relay = [wording.relay_figure(results, row, measure)] if results.has_relay else []
+        return [row.workload.title, measure.label, *figures, *relay, *judged]
 
     pairs = [(ours, peer) for ours in results.ours for peer in results.peers]
     head = ["Workload", "Figure", *(it.name for it in results.contenders)]
+    head += ["Bare relay"] if results.has_relay else []
     head += [f"{ours.name} against {peer.name}" for ours, peer in pairs]
     table = [head, ["---"] * len(head), *(cells(row, measure) for row, measure in verdicts.lines_of(results))]
     below = closing_lines(results) + results.notes + [f"{name}: {text}" for name, text in results.facts.items()]

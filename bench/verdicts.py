@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from results import Contender, Entry, Results, Row, Sample
-from workloads import TIE_RATIO, Measure, Workload
+from workloads import NEAR_RELAY_RATIO, TIE_RATIO, Measure, Workload
 
 FAULTS = ("lost", "duplicated", "reordered", "corrupted", "unacknowledged")
 # Each client's first handshake is a full one, so not all can be resumed.
@@ -32,12 +32,14 @@ class Verdict:
     ratio: Spread | None
     goal: float | None
     why_void: str = ""
+    # Our cost is so near the bare relay's that this meets the goal too.
+    is_near_relay: bool = False
 
     @property
     def meets_goal(self) -> bool:
         if self.goal is None or self.ratio is None or self.outcome == "void":
             return False
-        return self.outcome != "loss" and self.ratio.median >= self.goal
+        return self.outcome != "loss" and (self.ratio.median >= self.goal or self.is_near_relay)
 
 
 def value_of(sample: Sample, key: str) -> float | None:
@@ -104,6 +106,15 @@ def ratio_of(measure: Measure, ours: Spread | None, theirs: Spread | None) -> Sp
     return Spread(above.median / below.median, above.low / below.high, above.high / below.low, count)
 
 
+def times_relay(row: Row, measure: Measure, contender: Contender) -> float | None:
+    """How many times worse than the bare relay. None if either had a fault."""
+    entry = row.entries[contender.name]
+    if not row.relay or faults_of(row.workload, row.relay.runs + entry.runs):
+        return None
+    ratio = ratio_of(measure, spread_of(row.relay, measure.key), spread_of(entry, measure.key))
+    return ratio.median if ratio else None
+
+
 def judge(row: Row, measure: Measure, ours: Contender, peer: Contender) -> Verdict:
     mine, theirs = row.entries[ours.name], row.entries[peer.name]
     goal = measure.goals.get(ours.kind, {}).get(peer.kind)
@@ -118,9 +129,11 @@ def judge(row: Row, measure: Measure, ours: Contender, peer: Contender) -> Verdi
         return Verdict("void", ratio, goal, "neither kept up")
     if ratio is None:
         return Verdict("void", None, goal, "too small to measure")
+    excess = times_relay(row, measure, ours) if measure.accepts_near_relay else None
+    is_near_relay = excess is not None and excess <= NEAR_RELAY_RATIO
     if ratio.median >= TIE_RATIO:
-        return Verdict("win", ratio, goal)
-    return Verdict("loss" if 1 / ratio.median >= TIE_RATIO else "tie", ratio, goal)
+        return Verdict("win", ratio, goal, is_near_relay=is_near_relay)
+    return Verdict("loss" if 1 / ratio.median >= TIE_RATIO else "tie", ratio, goal, is_near_relay=is_near_relay)
 
 
 def lines_of(results: Results) -> Iterator[tuple[Row, Measure]]:

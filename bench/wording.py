@@ -85,6 +85,17 @@ def remarks(row: Row, measure: Measure, contender: Contender) -> list[str]:
     return found
 
 
+def relay_figure(results: Results, row: Row, measure: Measure) -> str:
+    """Empty in a row that the relay cannot serve."""
+    if not row.relay:
+        return ""
+    ours = results.ours[0]
+    parts = [figure(row.relay, measure), *verdicts.faults_of(row.workload, row.relay.runs)]
+    if excess := verdicts.times_relay(row, measure, ours):
+        parts.append(f"{ours.name} {number(1 / excess if measure.more_is_better else excess)}× that")
+    return "; ".join(parts)
+
+
 def outcome(verdict: Verdict) -> str:
     if verdict.ratio is None or verdict.outcome == "void":
         return f"no verdict: {verdict.why_void}"
@@ -100,6 +111,8 @@ def goal(verdict: Verdict) -> str:
     wanted = "level" if verdict.goal == LEVEL else f"{verdict.goal:g}×"
     if verdict.outcome == "void":
         return f"goal {wanted}"
+    if verdict.meets_goal and verdict.ratio and verdict.ratio.median < verdict.goal:
+        return f"goal {wanted}: at the relay's limit"
     return f"goal {wanted}: {'met' if verdict.meets_goal else 'missed'}"
 
 

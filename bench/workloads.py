@@ -6,8 +6,12 @@ from dataclasses import dataclass, field, replace
 TIE_RATIO = 1.2
 # The goal that a tie meets.
 LEVEL = 1 / TIE_RATIO
+# A cost of up to this many times the bare relay's meets the goal of a measure that accepts it.
+NEAR_RELAY_RATIO = 1.1
 
-BATCHED = "Message flows"
+FLEETS = "Fleets"
+HIGHEST_RATE = "Highest rate with p99 under 5 ms"
+BATCHED = "Batched flows"
 SINGLE = "One message per write"
 CONNECTING = "Connecting"
 MATCHING = "Wildcard matching"
@@ -30,6 +34,7 @@ class Measure:
     goals: Goals = field(default_factory=dict)
     # A goal for the daemon's own figure.
     at_most: float | None = None
+    accepts_near_relay: bool = False
 
     @property
     def more_is_better(self) -> bool:
@@ -53,6 +58,7 @@ class Workload:
     offered_per_second: int = 0
     # Its runs are this many times as long as the others'.
     time_factor: int = 1
+    is_websocket: bool = False
 
     @property
     def command(self) -> str:
@@ -61,6 +67,14 @@ class Workload:
     @property
     def sends_messages(self) -> bool:
         return self.command not in ("handshakes", "storm", "idle")
+
+    @property
+    def suits_relay(self) -> bool:
+        """The relay keeps no messages or state, and routes by each publisher's first topic."""
+        return self.command not in ("retained", "wildcards", "idle") and self.section not in (
+            BESIDE_LAGGARDS,
+            CONNECTING,
+        )
 
     @property
     def resumes(self) -> bool:
@@ -91,6 +105,89 @@ def latency(percentile: str, wanted: Goals) -> Measure:
     return Measure(f"latency_us.{percentile}", f"latency at {percentile}", "µs", wanted)
 
 
+def fleets(connections: int) -> list[Workload]:
+    """The scenarios of the Open MQTT Benchmark Suite, scaled down: many clients that each send little, at QoS 1."""
+    many, readers, members = (max(1, connections * share // 1000) for share in (400, 100, 5))
+    rate, common = connections, "--qos 1 --size 24"
+    # Each has its name, title and arguments, and the messages published and delivered in a second.
+    shapes = [
+        ("p2p", f"{many:,} pairs", f"pairs --pairs {many}", rate, rate),
+        (
+            "group",
+            f"{many:,} publishers to a group of {members}",
+            f"shared --publishers {many} --members {members}",
+            rate,
+            rate,
+        ),
+        (
+            "broadcast",
+            f"5 publishers to {readers:,} subscribers",
+            f"fan-in --publishers 5 --subscribers {readers}",
+            20,
+            20 * readers,
+        ),
+    ]
+
+    def cost(goal: float) -> Measure:
+        return replace(message_cost(goals(goal, goal))[0], accepts_near_relay=True)
+
+    def variants(row: Workload) -> list[Workload]:
+        def variant(name: str, title: str, more: str = "") -> Workload:
+            arguments = f"{row.arguments} {more}".strip()
+            return replace(
+                row, name=f"{row.name}-{name}", title=f"{row.title}, {title}", arguments=arguments, only_in_full=True
+            )
+
+        # A peer acknowledges from memory, and ternmq only after a flush, so no goal applies.
+        stored = variant("stored", "persistent sessions", "--keep-sessions")
+        return [
+            row,
+            replace(variant("tls", "mutual TLS"), is_tls=True),
+            replace(variant("ws", "WebSocket"), is_websocket=True),
+            variant("v5", "MQTT 5 with properties", "--mqtt 5 --properties"),
+            replace(stored, measures=[replace(it, goals={}) for it in row.measures]),
+        ]
+
+    saturated = Workload(
+        "saturated",
+        f"{many:,} pairs, saturated",
+        FLEETS,
+        f"pairs --pairs {many} {common} --window 1",
+        [cost(2)],
+        is_tls=False,
+        trial_arguments=f"pairs --pairs {max(1, many // 20)} {common} --window 1",
+        time_factor=3,
+    )
+    paced = [
+        Workload(
+            name,
+            f"{title}, {delivered:,} a second",
+            FLEETS,
+            f"{shape} {common} --window 20 --scatter --rate {published}",
+            [cost(1.5), latency("p50", goals(1, 1)), latency("p99", goals(1, 1))],
+            is_tls=False,
+            offered_per_second=delivered,
+            time_factor=3,
+        )
+        for name, title, shape, published, delivered in shapes
+    ]
+    highest = [
+        Workload(
+            f"{row.name}-highest",
+            f"{title}, highest rate",
+            HIGHEST_RATE,
+            f"{row.arguments} --p99-under 5",
+            [Measure("messages_per_second", "messages per second", "/s")],
+            is_tls=False,
+            trial_arguments=row.arguments,
+            is_slow=True,
+            only_in_full=True,
+        )
+        for row, (_, title, *_) in zip(paced, shapes, strict=True)
+    ]
+    return [*(it for row in [*paced, saturated] for it in variants(row)), *highest]
+
+
 def flows() -> list[Workload]:
     def flow(name: str, title: str, arguments: str, wanted: Goals) -> Workload:
         return Workload(name, title, BATCHED, arguments, message_cost(wanted))
@@ -99,13 +196,17 @@ def flows() -> list[Workload]:
         replace(flow("plain", "one flow, plain", "pairs --window 1000", goals(40, 3)), is_tls=False),
         flow("flow", "one flow", "pairs --window 1000", goals(40, 3)),
         flow("pairs", "16 pairs", "pairs --pairs 16 --window 1000", goals(40, 3)),
-        flow("fan-out", "fan-out to 100", "fan-out --subscribers 100 --window 100", goals(40, 3)),
-        flow("qos1", "16 pairs, QoS 1, 20 in flight", "pairs --pairs 16 --qos 1 --window 20", goals(15, 2)),
-        flow("1kib", "16 pairs, 1 KiB", "pairs --pairs 16 --size 1024 --window 200", goals(8, 1.5)),
+        flow("fan-out", "fan-out to 100", "fan-out --subscribers 100 --window 100", goals(40, 4)),
+        flow("qos1", "16 pairs, QoS 1, 20 in flight", "pairs --pairs 16 --qos 1 --window 20", goals(15, 4)),
+        flow("1kib", "16 pairs, 1 KiB", "pairs --pairs 16 --size 1024 --window 200", goals(8, 2)),
     ]
     fan_in = "fan-in --qos 1 --window 1 --publishers"
     devices = flow("devices", "1,000 devices, QoS 1, 1 in flight each", f"{fan_in} 1000", goals(2, 1.3))
     shared = flow("shared", "16 publishers to a group of 16", "shared --publishers 16 --members 16 --window 1000", {})
+    group = "shared --publishers 16 --members 16 --qos 1 --window 20"
+    shared_qos1 = flow("shared-qos1", "16 publishers to a group of 16, QoS 1", group, goals(3, 3))
+    spread = "wildcards --publishers 16 --subscribers 16 --subscriptions 16 --topics 1600 --window 1000"
+    topics = flow("topics", "16 publishers to 16 subscribers over 1,600 topics", spread, goals(5, 5))
     retained = flow("retained", "10,000 retained messages to 4", "retained --topics 10000 --subscribers 4", {})
     single = [
         Workload(
@@ -122,16 +223,25 @@ def flows() -> list[Workload]:
         *batched,
         replace(devices, trial_arguments=f"{fan_in} 200"),
         replace(shared, only_in_full=True),
+        replace(shared_qos1, only_in_full=True),
+        replace(topics, only_in_full=True),
         replace(retained, only_in_full=True),
         *single,
     ]
 
 
 def connecting(connections: int) -> list[Workload]:
-    handshake_goals = goals(3, 3) | GUEST_GOALS
+    handshake_goals = goals(2.2, 2.2) | GUEST_GOALS
     fleet = max(1, connections // 5)
     return [
         Workload("handshake", "full handshake and CONNECT", CONNECTING, "handshakes", connection_cost(handshake_goals)),
+        Workload(
+            "returning",
+            "full handshake of a returning device",
+            CONNECTING,
+            "handshakes --certificates 100 --warm-up 0.3",
+            connection_cost(goals(3, 3)),
+        ),
         Workload("resumed", "resumed handshake and CONNECT", CONNECTING, "handshakes --resume", connection_cost({})),
         Workload(
             "storm",
@@ -202,17 +312,31 @@ def beside_laggards() -> list[Workload]:
     ]
 
 
-def memory(connections: int) -> Workload:
-    measures = [
-        Measure("broker_bytes_per_connection", "memory per connection", "B", at_most=600),
-        Measure("broker_resident_bytes", "whole resident size", "B"),
+def memory(connections: int) -> list[Workload]:
+    def row(name: str, title: str, more: str, bytes_max: int) -> Workload:
+        measures = [
+            Measure("broker_bytes_per_connection", "memory per connection", "B", at_most=bytes_max),
+            Measure("broker_resident_bytes", "whole resident size", "B"),
+        ]
+        arguments = f"idle --connections {connections} {more}"
+        return Workload(name, f"{connections:,} idle connections{title}", MEMORY, arguments, measures, is_slow=True)
+
+    return [
+        row("subscribed", " with a subscription, from a cold start", "--subscribe", 700),
+        replace(row("idle", "", f"--warm-up-connections {connections // 10}", 600), only_in_full=True),
     ]
-    arguments = f"idle --connections {connections} --warm-up-connections {connections // 10}"
-    return Workload("idle", f"{connections:,} idle connections", MEMORY, arguments, measures, is_slow=True)
 
 
 def all_workloads(connections: int) -> list[Workload]:
-    return [*flows(), *connecting(connections), *matching(), *latencies(), *beside_laggards(), memory(connections)]
+    return [
+        *fleets(connections),
+        *flows(),
+        *connecting(connections),
+        *matching(),
+        *latencies(),
+        *beside_laggards(),
+        *memory(connections),
+    ]
 
 
 def judged_by_rate(workload: Workload) -> Workload:

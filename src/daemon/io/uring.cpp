@@ -77,12 +77,44 @@ void Uring::provide(std::uint16_t buffer) {
   std::atomic_ref(table->resv).store(++provided_, std::memory_order_release);
 }
 
-io_uring_sqe& Uring::next_entry() {
+io_uring_sqe* Uring::next_entry() {
   io_uring_sqe* entry = io_uring_get_sqe(&ring_);
   for (; entry == nullptr; entry = io_uring_get_sqe(&ring_)) {
     io_uring_submit(&ring_);
   }
-  return *entry;
+  return entry;
+}
+
+void Uring::accept(std::uint64_t tag, int listener) {
+  io_uring_sqe* const entry = next_entry();
+  io_uring_prep_accept(entry, listener, nullptr, nullptr, SOCK_CLOEXEC);
+  entry->user_data = tag;
+}
+
+void Uring::receive(std::uint64_t tag, int socket) {
+  io_uring_sqe* const entry = next_entry();
+  io_uring_prep_recv_multishot(entry, socket, nullptr, 0, 0);
+  entry->flags |= IOSQE_BUFFER_SELECT;
+  entry->buf_group = buffer_group;
+  entry->user_data = tag;
+}
+
+void Uring::send(std::uint64_t tag, int socket, Bytes bytes) {
+  io_uring_sqe* const entry = next_entry();
+  io_uring_prep_send(entry, socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  entry->user_data = tag;
+}
+
+void Uring::read(std::uint64_t tag, int descriptor, std::uint64_t& into) {
+  io_uring_sqe* const entry = next_entry();
+  io_uring_prep_read(entry, descriptor, &into, sizeof(into), 0);
+  entry->user_data = tag;
+}
+
+void Uring::cancel(std::uint64_t tag, std::uint64_t cancelled_tag, int flags) {
+  io_uring_sqe* const entry = next_entry();
+  io_uring_prep_cancel64(entry, cancelled_tag, flags);
+  entry->user_data = tag;
 }
 
 void Uring::submit_and_wait(Duration timeout) {

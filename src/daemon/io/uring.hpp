@@ -12,7 +12,6 @@ namespace ternmq::host {
 
 class Uring : Pinned {
  public:
-  static constexpr std::uint16_t buffer_group = 0;
   static constexpr unsigned buffer_count = 128;
 
   ~Uring();
@@ -22,8 +21,13 @@ class Uring : Pinned {
   [[nodiscard]] int open(std::size_t receive_bytes);
   void claim() const;
 
-  // Prepare the entry before asking for the next.
-  io_uring_sqe& next_entry();
+  // Each of these queues one operation, whose completions carry `tag`.
+  void accept(std::uint64_t tag, int listener);
+  void receive(std::uint64_t tag, int socket);  // Multishot, into the ring's buffers.
+  void send(std::uint64_t tag, int socket, Bytes bytes);
+  void read(std::uint64_t tag, int descriptor, std::uint64_t& into);
+  void cancel(std::uint64_t tag, std::uint64_t cancelled_tag, int flags);
+
   void submit() { io_uring_submit(&ring_); }
   // Submits, and waits this long at most for a completion. Duration::max() has no limit.
   void submit_and_wait(Duration timeout);
@@ -45,12 +49,15 @@ class Uring : Pinned {
   }
 
  private:
+  static constexpr std::uint16_t buffer_group = 0;
   static constexpr std::size_t table_bytes = 64 * kib;  // A whole page on every architecture.
 
   [[nodiscard]] std::size_t mapping_bytes() const { return table_bytes + buffer_count * buffer_bytes_; }
   [[nodiscard]] std::uint8_t* address_of(std::uint16_t buffer) const {
     return mapping_ + table_bytes + buffer * buffer_bytes_;
   }
+  // Prepare the entry before asking for the next.
+  io_uring_sqe* next_entry();
   void provide(std::uint16_t buffer);
   [[nodiscard]] int restrict_operations() const;
 

@@ -139,18 +139,8 @@ class UringLoop final : public EventLoop {
     uring_.submit_and_wait({});
   }
 
-  template <typename Prepare>
-  io_uring_sqe& submit(std::uint64_t tag, Prepare prepare) {
-    io_uring_sqe& entry = uring_.next_entry();
-    prepare(&entry);
-    entry.user_data = tag;
-    return entry;
-  }
-
   void await_wake_event() {
-    submit(tag_of(Operation::wake_event, 0), [&](io_uring_sqe* entry) {
-      io_uring_prep_read(entry, loop_deps_.wake_events[index_].get(), &wake_event_count_, sizeof(wake_event_count_), 0);
-    });
+    uring_.read(tag_of(Operation::wake_event, 0), loop_deps_.wake_events[index_].get(), wake_event_count_);
   }
 
   // Starts or cancels accepts on each listener. Returns when to call it again.
@@ -162,9 +152,7 @@ class UringLoop final : public EventLoop {
       due = std::min({due, it.throttle.end_turn(*shard_, now, has_work), is_backing_off ? it.backoff_until : never});
       const bool should_accept = it.throttle.is_open() && !is_backing_off;
       for (; should_accept && it.accepts_under_way < accepts_per_turn; ++it.accepts_under_way) {
-        submit(tag_of(Operation::accept, port), [&](io_uring_sqe* entry) {
-          io_uring_prep_accept(entry, it.throttle.socket(), nullptr, nullptr, SOCK_CLOEXEC);
-        });
+        uring_.accept(tag_of(Operation::accept, port), it.throttle.socket());
       }
       if (!should_accept && it.accepts_under_way != 0 && !it.is_cancelling) {
         cancel(tag_of(Operation::accept, port), IORING_ASYNC_CANCEL_ALL);
@@ -174,15 +162,10 @@ class UringLoop final : public EventLoop {
     return due;
   }
 
-  void cancel(std::uint64_t tag, int flags = 0) {
-    submit(tag_of(Operation::cancel, 0), [&](io_uring_sqe* entry) { io_uring_prep_cancel64(entry, tag, flags); });
-  }
+  void cancel(std::uint64_t tag, int flags = 0) { uring_.cancel(tag_of(Operation::cancel, 0), tag, flags); }
 
   void send_rest(Stream& stream) {
-    submit(tag_of(Operation::send, stream), [&](io_uring_sqe* entry) {
-      const Bytes bytes = stream.sending->bytes.bytes();
-      io_uring_prep_send(entry, stream.descriptor.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    });
+    uring_.send(tag_of(Operation::send, stream), stream.descriptor.get(), stream.sending->bytes.bytes());
   }
 
   // A cancelled multishot receive can still deliver data. The next may start only after its final completion.
@@ -190,11 +173,7 @@ class UringLoop final : public EventLoop {
     const bool should_receive = !stream.is_paused && !stream.has_ended && !stream.is_detaching && !stream.is_closed;
     if (should_receive && !stream.is_receiving) {
       stream.is_receiving = true;
-      io_uring_sqe& entry = submit(tag_of(Operation::receive, stream), [&](io_uring_sqe* fresh) {
-        io_uring_prep_recv_multishot(fresh, stream.descriptor.get(), nullptr, 0, 0);
-      });
-      entry.flags |= IOSQE_BUFFER_SELECT;
-      entry.buf_group = Uring::buffer_group;
+      uring_.receive(tag_of(Operation::receive, stream), stream.descriptor.get());
     } else if (!should_receive && stream.is_receiving && !stream.is_cancelling) {
       stream.is_cancelling = true;
       cancel(tag_of(Operation::receive, stream));

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -113,6 +114,14 @@ def test_verdicts(name, ours, theirs, verdict):
     assert judged(row_of(WORKLOADS[name], ours, theirs)) == verdict
 
 
+def test_a_cost_near_the_bare_relays_meets_a_fleets_goal_unless_the_relay_had_a_fault():
+    def with_relay(*runs):
+        return judged(replace(row_of(WORKLOADS["p2p"], [10], [13]), relay=Entry("", list(runs))))
+
+    assert with_relay(sample(9.2)) == "win 1.30×, goal 1.5×: at the relay's limit"
+    assert with_relay(sample(9)) == with_relay(sample(9.2, lost=1)) == "win 1.30×, goal 1.5×: missed"
+
+
 def test_a_higher_rate_wins_and_has_no_goal():
     assert judged(row_of(workloads.judged_by_rate(WORKLOADS["flow"]), [1], [3])) == "win 3.00×"
 
@@ -128,7 +137,7 @@ def test_a_name_selects_one_row_and_other_text_many():
     rows = list(WORKLOADS.values())
     assert [it.name for it in workloads.select(rows, ["qos1"])] == ["qos1"]
     named = [it.name for it in workloads.select(rows, ["qos 1"])]
-    assert named == ["qos1", "devices", "qos1-single", "stuck-qos1", "slow-qos1"]
+    assert named == ["qos1", "devices", "shared-qos1", "qos1-single", "stuck-qos1", "slow-qos1"]
 
 
 def test_the_table_shows_faults_failures_and_different_tls():
@@ -196,8 +205,10 @@ def test_bad_arguments_are_refused(arguments, message):
 
 
 def test_a_tiny_comparison_with_mosquitto():
-    output, found = tiny_run("plain qos1-single handshake ping-pong idle", "--connections=50")
+    output, found = tiny_run("plain qos1-single handshake ping-pong idle group", "--connections=50")
     assert_all_measured(found)
+    assert verdicts.faults_of(found.rows[0].workload, found.rows[0].relay.runs) == []
+    assert "bare relay: " in output
     assert "FlashMQ was left out" in output
     assert f"Negotiated: {TLS}, in every TLS run" in output
     peer, key = found.rows[0].entries["Mosquitto"], found.rows[0].workload.cpu_key
