@@ -165,9 +165,9 @@ struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvent
   RetainedStore retained{context, journal, drops, channel};
   RetainedReplay retained_replay{context,    session_table, drops,        barriers, channel,
                                  authorizer, router,        backpressure, outbound, queue_journal};
-  SharedGroups groups{context, journal,      drops,         barriers, channel, authorizer,
-                      router,  backpressure, queue_journal, refusals, shares,  spill_reader};
-  SharedMembers members{context, journal, session_table, channel, authorizer, outbound};
+  SharedGroups groups{context,      journal,       drops,    barriers, channel, authorizer,  router,
+                      backpressure, queue_journal, refusals, shares,   members, spill_reader};
+  SharedMembers members{context, journal, session_table, channel, authorizer, outbound, groups};
   Barriers barriers{context, journal, channel};
   QueueJournal queue_journal{context, journal, channel, transport, backpressure, compact_queues, members, spill_reader};
   SpillReader spill_reader{context,      journal,        session_table, drops,    authorizer,

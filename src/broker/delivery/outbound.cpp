@@ -255,6 +255,16 @@ void Outbound::keep_refused(Session& session, Delivery delivery) {
   backpressure_.relax(recipient);
 }
 
+bool Outbound::can_start(Session& session, Qos qos) {
+  if (!takes_at_once(session, transport_)) {
+    return false;
+  }
+  if (qos != Qos::at_most_once) {
+    std::ignore = session_table_.queues_of(session);
+  }
+  return may_start(session, qos);
+}
+
 void Outbound::start(Session& session, Delivery delivery) {
   Queues& queues = *session.queues;
   if (session.connection->is_outbound_bridge) [[unlikely]] {

@@ -43,6 +43,11 @@ class Outbound : Pinned {
   // False if the target needs its messages one by one. `packets` caches the burst's MQTT 3 and MQTT 5 encodings for the
   // next target.
   [[nodiscard]] bool deliver_burst(const mqtt::Burst& burst, const Target& target, std::array<Bytes, 2>& packets);
+  // Whether a message would be sent now: nothing waits, and the output and the window have room.
+  [[nodiscard]] bool can_start(Session& session, mqtt::Qos qos);
+  // Sends a message now. It requires a call to `SessionTable::queues_of` earlier in this turn, which `can_start` makes
+  // at QoS 1 and 2.
+  void start(Session& session, Delivery delivery);
   // Sends what the window and the output have room for.
   void pump(Session& session);
   // On a new connection: what was in flight is sent again first.
@@ -72,7 +77,6 @@ class Outbound : Pinned {
   void count_sent(std::size_t messages, std::size_t payload_bytes);
   void send_plain(Connection& connection, Publication& publication);
   // These require a call to `SessionTable::queues_of` earlier in this turn.
-  void start(Session& session, Delivery delivery);
   void resend_next(Session& session);
   // If the access rules deny the delivery, also records the drop.
   [[nodiscard]] bool is_forbidden(Session& session, const Delivery& delivery);

@@ -8,6 +8,7 @@
 #include "broker/delivery/queue_journal.hpp"
 #include "broker/delivery/queue_shares.hpp"
 #include "broker/delivery/refusals.hpp"
+#include "broker/delivery/shared_members.hpp"
 #include "broker/delivery/spill_reader.hpp"
 #include "broker/ipc/barriers.hpp"
 #include "broker/ipc/shard_channel.hpp"
@@ -45,6 +46,9 @@ Delivery take_oldest(Group& group) {
 }  // namespace
 
 void SharedGroups::offer(Group& group, Publication& publication) {
+  if (bypass_queue(group, publication)) {
+    return;
+  }
   const MessageMeta& meta = publication.message.meta;
   // A publish that no member may receive is not refused when the queue is full, so drop it here, or the queue would
   // grow past its share.
@@ -67,6 +71,30 @@ void SharedGroups::offer(Group& group, Publication& publication) {
   if (!group.backlog.empty()) {
     backpressure_.note_queued({.group = &group}, meta.expires_at());
   }
+}
+
+// Sends a message that needs no record straight to the next member, if that is on this shard and keeps up.
+bool SharedGroups::bypass_queue(Group& group, Publication& publication) {
+  const auto member = group.ready.begin();
+  if (member == group.ready.end() || member->shard != context_.self || group.has_waiting() ||
+      (group.stored_as != 0 && publication.message.meta.qos != mqtt::Qos::at_most_once)) {
+    return false;
+  }
+  const std::optional<mqtt::Qos> qos = members_.qos_if_ready(member->membership, publication.message);
+  if (qos) {
+    group.update(member, [&](Group::Member& it) { it.unsettled += qos != mqtt::Qos::at_most_once ? 1U : 0U; });
+    members_.send_now(member->membership, *qos, publication, ++group.last_order);
+  }
+  return qos.has_value();
+}
+
+bool SharedGroups::settle_at_once(MembershipId membership) {
+  const auto found = member_slots_.find(member_slot_key(context_.self, membership));
+  if (found == member_slots_.end() || found->second.group->has_waiting()) {
+    return false;
+  }
+  found->second.group->update(found->second.member, [](Group::Member& member) { --member.unsettled; });
+  return true;
 }
 
 bool SharedGroups::has_reader(const Group& group, std::string_view topic) {
@@ -109,10 +137,16 @@ bool SharedGroups::dispatch_oldest(Group& group) {
   Delivery delivery = take_oldest(group);
   if (chosen != group.ready.end()) {
     group.update(chosen, [](Group::Member& member) { ++member.unsettled; });
-    channel_.send(chosen->shard, msg::GroupDelivery{chosen->membership,
-                                                    delivery.message.for_another_shard(),
-                                                    delivery.group_order,
-                                                    {group.stored_as, delivery.entry}});
+    const bool is_here = chosen->shard == context_.self;
+    msg::GroupDelivery offer{chosen->membership,
+                             is_here ? std::move(delivery.message) : delivery.message.for_another_shard(),
+                             delivery.group_order,
+                             {group.stored_as, delivery.entry}};
+    if (is_here) {  // Not through the ring, where a message that bypasses the queue could overtake it.
+      members_.on_shard_message(context_.self, offer);
+    } else {
+      channel_.send(chosen->shard, std::move(offer));
+    }
   } else if (const bool is_denied = std::ranges::none_of(group.offline, may_receive);
              is_denied || backpressure_.is_full(group.for_offline_members.amount())) {
     drops_.record(is_denied ? DropReason::receive_denied : DropReason::queue_full, {.group = &group}, topic);

@@ -21,6 +21,7 @@ class QueueShares;
 class Refusals;
 class Router;
 class ShardChannel;
+class SharedMembers;
 class SpillReader;
 struct ShardContext;
 
@@ -38,6 +39,7 @@ struct Group {
   explicit Group(BlockPool* pool) : backlog(pool), for_offline_members(pool) {}
 
   [[nodiscard]] bool is_online() const { return !ready.empty() || !busy.empty(); }
+  [[nodiscard]] bool has_waiting() const { return !returned.empty() || !backlog.empty(); }
   [[nodiscard]] std::size_t undelivered() const {
     return returned.size() + backlog.size() + for_offline_members.queue.size();
   }
@@ -96,7 +98,8 @@ class SharedGroups : Pinned {
  public:
   SharedGroups(ShardContext& context, JournalWriter& journal, DropReporter& drops, Barriers& barriers,
                ShardChannel& channel, Authorizer& authorizer, Router& router, Backpressure& backpressure,
-               QueueJournal& queue_journal, Refusals& refusals, QueueShares& shares, SpillReader& spill_reader)
+               QueueJournal& queue_journal, Refusals& refusals, QueueShares& shares, SharedMembers& members,
+               SpillReader& spill_reader)
       : context_(context),
         journal_(journal),
         drops_(drops),
@@ -108,10 +111,14 @@ class SharedGroups : Pinned {
         queue_journal_(queue_journal),
         refusals_(refusals),
         shares_(shares),
+        members_(members),
         spill_reader_(spill_reader) {}
 
   void offer(Group& group, Publication& publication);
   void dispatch(Group& group);
+  // Frees a place in the window of a member on this shard. False if messages wait for that place: they are dispatched
+  // on a `GroupSettled`, since the caller may be in the middle of the member's queue.
+  [[nodiscard]] bool settle_at_once(MembershipId membership);
   // For a queue that is not stored and has outgrown its share: it is emptied, and the members' sessions end.
   void overrun(Group& group);
 
@@ -136,6 +143,7 @@ class SharedGroups : Pinned {
   void record_undelivered(Group& group);
   void end_if_without_members(Group& group);
   [[nodiscard]] bool has_reader(const Group& group, std::string_view topic);
+  [[nodiscard]] bool bypass_queue(Group& group, Publication& publication);
   [[nodiscard]] bool dispatch_oldest(Group& group);
 
   ShardContext& context_;
@@ -149,6 +157,7 @@ class SharedGroups : Pinned {
   QueueJournal& queue_journal_;
   Refusals& refusals_;
   QueueShares& shares_;
+  SharedMembers& members_;
   SpillReader& spill_reader_;
   std::map<std::string, Group, std::less<>> groups_;
   std::unordered_map<std::uint64_t, MemberSlot> member_slots_;  // By the member's shard and slot.

@@ -4,15 +4,32 @@
 
 #include "broker/auth/authorizer.hpp"
 #include "broker/delivery/outbound.hpp"
+#include "broker/delivery/shared_groups.hpp"
 #include "broker/ipc/shard_channel.hpp"
+#include "broker/routing/router.hpp"
 #include "broker/state/journal_writer.hpp"
 #include "broker/state/session_table.hpp"
 #include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {
 namespace {
+
 // Limits how many messages a stuck member can withhold from the others.
 constexpr std::uint32_t member_window_max = 256;
+
+Delivery make_delivery(Membership& membership, MessageRef message, std::uint32_t order, record::EntryId entry) {
+  const mqtt::SubscriptionOptions& options = membership.options;
+  const MessageMeta meta = message.meta();
+  return {.message = std::move(message),
+          .membership = &membership,
+          .entry = entry,
+          .only_id = options.identifier,
+          .group_order = order,
+          .qos = std::min(meta.qos, options.qos),
+          .retain = meta.retain && options.retain_as_published,
+          .is_group_entry = entry != 0};
+}
+
 }  // namespace
 
 Membership* SharedMembers::find(const Session& session, std::string_view name) {
@@ -93,31 +110,47 @@ void SharedMembers::give_back(Session& session) {
 
 void SharedMembers::report(Delivery& delivery, bool gives_back) {
   Membership& membership = *std::exchange(delivery.membership, nullptr);
-  msg::GroupSettled settled{.membership = membership.id};
   const record::EntryId entry = std::exchange(delivery.is_group_entry, false) ? std::exchange(delivery.entry, 0) : 0;
   if (gives_back) {
-    settled = {membership.id, delivery.message.for_another_shard(), delivery.group_order, entry, membership.name};
-  } else if (entry != 0) {
-    journal_.write(record::Dequeue{membership.group_stored_as, entry});
+    channel_.send(membership.home, msg::GroupSettled{membership.id, delivery.message.for_another_shard(),
+                                                     delivery.group_order, entry, membership.name});
+  } else {
+    if (entry != 0) {
+      journal_.write(record::Dequeue{membership.group_stored_as, entry});
+    }
+    if (membership.home != context_.self || !groups_.settle_at_once(membership.id)) {
+      channel_.send(membership.home, msg::GroupSettled{.membership = membership.id});
+    }
   }
-  channel_.send(membership.home, std::move(settled));
   --membership.unsettled;
   destroy_if_done(membership);
+}
+
+std::optional<mqtt::Qos> SharedMembers::qos_if_ready(MembershipId id, const MessageView& message) {
+  const Membership& membership = *memberships_.find(id);
+  const mqtt::Qos qos = std::min(message.meta.qos, membership.options.qos);
+  Session* const session = membership.session;
+  const bool is_ready = session != nullptr && outbound_.can_start(*session, qos) &&
+                        authorizer_.may_receive(session->actor(), message.topic);
+  return is_ready ? std::optional(qos) : std::nullopt;
+}
+
+void SharedMembers::send_now(MembershipId id, mqtt::Qos qos, Publication& publication, std::uint32_t order) {
+  Membership& membership = *memberships_.find(id);
+  const mqtt::SubscriptionOptions& options = membership.options;
+  if (qos == mqtt::Qos::at_most_once) {
+    outbound_.deliver(publication, {.session = membership.session, .retain_as_published = options.retain_as_published},
+                      {&options.identifier, options.identifier != 0 ? 1U : 0U});
+  } else {
+    ++membership.unsettled;
+    outbound_.start(*membership.session, make_delivery(membership, publication.keep(context_.pool), order, 0));
+  }
 }
 
 void SharedMembers::on_shard_message(ShardIndex /*from*/, msg::GroupDelivery& offer) {
   // It exists until the group's home sends `GroupLeft`.
   Membership& membership = *memberships_.find(offer.membership);
-  const mqtt::SubscriptionOptions& options = membership.options;
-  const MessageMeta meta = offer.message.meta();
-  Delivery delivery{.message = std::move(offer.message),
-                    .membership = &membership,
-                    .entry = offer.entry.entry,
-                    .only_id = options.identifier,
-                    .group_order = offer.order,
-                    .qos = std::min(meta.qos, options.qos),
-                    .retain = meta.retain && options.retain_as_published,
-                    .is_group_entry = offer.entry.entry != 0};
+  Delivery delivery = make_delivery(membership, std::move(offer.message), offer.order, offer.entry.entry);
   membership.group_stored_as = offer.entry.owner;
   ++membership.unsettled;
   Session* const session = membership.session;

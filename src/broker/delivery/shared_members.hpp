@@ -1,5 +1,6 @@
 // This shard's sessions as members of shared groups.
 #pragma once
+#include <optional>
 #include <string_view>
 
 #include "base/pinned.hpp"
@@ -12,18 +13,21 @@ class JournalWriter;
 class Outbound;
 class SessionTable;
 class ShardChannel;
+class SharedGroups;
+struct Publication;
 struct ShardContext;
 
 class SharedMembers : Pinned {
  public:
   SharedMembers(ShardContext& context, JournalWriter& journal, SessionTable& session_table, ShardChannel& channel,
-                Authorizer& authorizer, Outbound& outbound)
+                Authorizer& authorizer, Outbound& outbound, SharedGroups& groups)
       : context_(context),
         journal_(journal),
         session_table_(session_table),
         channel_(channel),
         authorizer_(authorizer),
-        outbound_(outbound) {}
+        outbound_(outbound),
+        groups_(groups) {}
 
   [[nodiscard]] static Membership* find(const Session& session, std::string_view name);
   void join(Session& session, std::string_view name, const mqtt::SubscriptionOptions& options);
@@ -33,6 +37,10 @@ class SharedMembers : Pinned {
   void announce(const Session& session);
   // For a session that has gone offline: other members get what it has not acknowledged.
   void give_back(Session& session);
+  // For a group whose home is this shard: the QoS at which the member can be sent the message now, if it can.
+  [[nodiscard]] std::optional<mqtt::Qos> qos_if_ready(MembershipId id, const MessageView& message);
+  // Call it after `qos_if_ready`. A message at QoS 0 is not settled.
+  void send_now(MembershipId id, mqtt::Qos qos, Publication& publication, std::uint32_t order);
   // The delivery needs no other member: it is done, refused or dropped.
   void settle(Delivery& delivery) {
     if (delivery.membership != nullptr) [[unlikely]] {
@@ -56,6 +64,7 @@ class SharedMembers : Pinned {
   ShardChannel& channel_;
   Authorizer& authorizer_;
   Outbound& outbound_;
+  SharedGroups& groups_;
   Slab<Membership> memberships_;
 };
 
