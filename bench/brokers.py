@@ -79,6 +79,7 @@ class Endpoint:
     plain_port: int
     tls_port: int
     pid: int | None = None
+    vcpu_thread: int | None = None
 
 
 @dataclass
@@ -145,7 +146,7 @@ class Guest(Broker):
         self.contender.configs.setdefault(setting, config.read_text())
         command = guest_command(self.bin_dir, config, memory_mib=GUEST_MEMORY_MIB, vhost=qemu.has_own_vhost_threads())
         with running(command, site, lambda log: "TERNMQ READY" in log) as pid:
-            yield Endpoint(GUEST, *ports, pid)
+            yield Endpoint(GUEST, *ports, pid, first_vcpu_of(pid))
 
 
 def filled(template: str, values: dict[str, str]) -> str:

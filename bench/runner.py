@@ -50,6 +50,7 @@ class Runner:
         command += self.tls_arguments if workload.is_tls else []
         command += ["--warm-up", f"{seconds * WARM_UP_SHARE:g}"] if workload.sends_messages else []
         command += ["--broker-pid", str(endpoint.pid)] if endpoint.pid else []
+        command += ["--broker-thread", str(endpoint.vcpu_thread)] if endpoint.vcpu_thread else []
         limit_s = 2 * seconds + self.patience_s * (SLOW_PATIENCE_FACTOR if workload.is_slow else 1)
         try:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=limit_s)

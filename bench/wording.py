@@ -78,6 +78,10 @@ def remarks(row: Row, measure: Measure, contender: Contender) -> list[str]:
     found = verdicts.faults_of(row.workload, entry.runs)
     if verdicts.fell_behind(row.workload, entry):
         found.append(f"carried only {median(entry, row.workload.rate_key, '/s')}")
+    if measure.key == row.workload.cpu_key and (
+        vcpu := median(entry, measure.key.replace("broker", "broker_thread"), measure.unit)
+    ):
+        found.append(f"its vCPU {vcpu}")
     spread = verdicts.spread_of(entry, measure.key)
     if spread and measure.at_most and contender.is_ours and contender.kind == "ternmq":
         is_met = 0 < spread.median <= measure.at_most

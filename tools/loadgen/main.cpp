@@ -119,6 +119,9 @@ class CommandLine : Pinned {
     command.add_option("--topic", it.plan.shape.topic_prefix, "The start of each topic")->check(check_prefix);
     command.add_option("--broker-pid", flags.target.process, "Also report this local process's CPU time and memory")
         ->check(CLI::Range(0, INT32_MAX));
+    command.add_option("--broker-thread", flags.target.thread, "Also report the CPU time of this one of its threads")
+        ->check(CLI::Range(0, INT32_MAX))
+        ->needs("--broker-pid");
     command.add_flag("--json", flags.json, "Report in JSON");
     command.add_flag("--quiet", flags.quiet, "Show no progress");
     command.option_defaults()->group("Options");

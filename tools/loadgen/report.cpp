@@ -64,6 +64,9 @@ Report make_report(const Heading& heading, const Result& result) {
   if (usage.broker_cpu_s && count > 0) {
     report["broker_cpu_us_per_" + unit] = *usage.broker_cpu_s * 1e6 / count;
   }
+  if (usage.broker_thread_cpu_s && count > 0) {
+    report["broker_thread_cpu_us_per_" + unit] = *usage.broker_thread_cpu_s * 1e6 / count;
+  }
   add_if_known(report, "broker_resident_bytes", result.broker_resident_bytes);
   if (result.broker_growth_bytes) {
     report["broker_bytes_per_connection"] = std::llround(static_cast<double>(*result.broker_growth_bytes) / count);

@@ -15,6 +15,7 @@ struct Target {
   std::uint16_t port = 1883;
   std::vector<std::string> sources;  // Local addresses, used in turn.
   pid_t process = 0;                 // Of a local broker.
+  pid_t thread = 0;                  // One of that process.
   std::string run_name;              // In client ids and topics, so that runs can share a broker.
 
   mqtt::Version version = mqtt::Version::v311;

@@ -21,6 +21,18 @@ std::optional<double> cpu_seconds(pid_t process) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
+// No clock can be had for a thread of another process.
+std::optional<double> thread_cpu_seconds(const Target& target) {
+  if (target.thread == 0) {
+    return std::nullopt;
+  }
+  std::uint64_t nanoseconds = 0;
+  if (!(std::ifstream(fmt::format("/proc/{}/task/{}/schedstat", target.process, target.thread)) >> nanoseconds)) {
+    throw std::runtime_error(fmt::format("process {} has no thread {}", target.process, target.thread));
+  }
+  return static_cast<double>(nanoseconds) / 1e9;
+}
+
 int usable_cpus() {
   cpu_set_t cpus;
   return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : CPU_SETSIZE;
@@ -29,12 +41,18 @@ int usable_cpus() {
 }  // namespace
 
 UsageMeter::UsageMeter(WorkerPool& workers)
-    : workers_(workers), broker_cpu_s_(cpu_seconds(workers.target.process)), own_cpu_s_(workers.cpu_seconds()) {}
+    : workers_(workers),
+      broker_cpu_s_(cpu_seconds(workers.target.process)),
+      broker_thread_cpu_s_(thread_cpu_seconds(workers.target)),
+      own_cpu_s_(workers.cpu_seconds()) {}
 
 Usage UsageMeter::read() const {
   Usage usage{.seconds = Seconds(Clock::now() - start_).count()};
   if (broker_cpu_s_) {
     usage.broker_cpu_s = *cpu_seconds(workers_.target.process) - *broker_cpu_s_;
+  }
+  if (broker_thread_cpu_s_) {
+    usage.broker_thread_cpu_s = *thread_cpu_seconds(workers_.target) - *broker_thread_cpu_s_;
   }
   const std::vector<double> own = workers_.cpu_seconds();
   double busiest_s = 0;

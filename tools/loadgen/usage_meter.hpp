@@ -14,6 +14,7 @@ struct Usage {
   // The CPU share of our busiest thread, or the mean over the usable CPUs if that is higher.
   double own_busy_share = 0;
   std::optional<double> broker_cpu_s;  // User and system time, over all its threads.
+  std::optional<double> broker_thread_cpu_s;
 };
 
 class UsageMeter {
@@ -25,6 +26,7 @@ class UsageMeter {
  private:
   WorkerPool& workers_;
   std::optional<double> broker_cpu_s_;
+  std::optional<double> broker_thread_cpu_s_;
   std::vector<double> own_cpu_s_;
   Clock::time_point start_ = Clock::now();
 };

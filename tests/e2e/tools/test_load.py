@@ -153,9 +153,10 @@ def test_handshakes_are_full_unless_they_are_to_resume(tls_port):
 def test_an_idle_fleet_has_certificates_of_its_own_and_its_broker_is_measured(serve):
     broker = serve(MUTUAL_TLS)
     arguments = f"idle --connections 50 --warm-up-connections 5 --subscribe --broker-pid {broker.child.pid}"
-    report = load(arguments, broker.port("TLS"), *ISSUING)
+    report = load(f"{arguments} --broker-thread {broker.child.pid}", broker.port("TLS"), *ISSUING)
     assert report["connections"] == 50
-    assert report["broker_cpu_us_per_connection"] > 0
+    # The first thread serves no clients.
+    assert report["broker_cpu_us_per_connection"] > report["broker_thread_cpu_us_per_connection"] >= 0
     assert report["broker_resident_bytes"] > 50 * report["broker_bytes_per_connection"]
     broker.wait_for('d54"')
 
