@@ -215,21 +215,43 @@ TEST(Jitter, TheHealthTestsRefuseWhatCanBeForeseen) {
   EXPECT_FALSE(is_healthy([&](std::size_t i) { return i / 512 == 3 && i % 50 != 49 ? 900 : random(); }));
 }
 
-TEST(Polling, ItBeginsUnderLoadAndEndsWhenWorkIsRare) {
+class Polling : public testing::Test {
+ protected:
+  // Each piece of work comes `gap` after the last. If `is_starved`, that time starts only when the shard stops polling.
+  // Returns how long the shard polled.
+  Duration work(int count, Duration gap, bool is_starved = false) {
+    Duration polled{};
+    for (; count > 0; --count) {
+      window.on_work(now);
+      const RunTime start = now;
+      for (; !window.has_ended(now) && (is_starved || now < start + gap); now += 1us) {
+        window.on_polled();
+      }
+      polled += now - start;
+      if (is_starved || now < start + gap) {
+        now = (is_starved ? now : start) + gap;
+        window.on_woken(now);
+      }
+    }
+    return polled;
+  }
+
   PollWindow window;
   RunTime now{1s};
-  const auto work_every = [&](Duration gap) {
-    for (int count = 0; count < 10; ++count) {
-      window.on_work(now);
-      window.on_woken(now += gap);
-    }
-    window.on_work(now);
-  };
-  work_every(100us);
-  EXPECT_FALSE(window.has_ended(now + 150us));
-  EXPECT_TRUE(window.has_ended(now + 1ms));
-  work_every(50ms);
-  EXPECT_TRUE(window.has_ended(now));
+};
+
+TEST_F(Polling, ItBeginsUnderLoadAndEndsWhenWorkIsRare) {
+  work(10, 150us);
+  EXPECT_EQ(work(1000, 150us), 1000 * 150us);
+  EXPECT_LT(work(1, 1ms), 1ms);
+  work(10, 50ms);
+  EXPECT_EQ(work(10, 50ms), Duration{});
+}
+
+TEST_F(Polling, ItIsRareWhileItOnlyDelaysTheWork) {
+  EXPECT_LT(work(10'000, 50us, true), 10'000 * 3us);
+  work(1000, 50us);
+  EXPECT_EQ(work(1000, 50us), 1000 * 50us);
 }
 
 class SwitchboardTest : public testing::Test {

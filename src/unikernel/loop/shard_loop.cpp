@@ -75,6 +75,7 @@ class ShardLoop final : public Machine, public net::StackHandler, public net::Ni
       } else if (poll_window_.has_ended(now_) || worker_needs_this_cpu()) {
         sleep_until(deadline);
       } else {
+        poll_window_.on_polled();
         processor::relax();
       }
     }
