@@ -148,6 +148,7 @@ class ShardThreads : Pinned {
       threads_.emplace_back([&, index] {
         pthread_setname_np(pthread_self(), fmt::format("shard-{}", index).c_str());
         count_in_batches();
+        const OpensslSpares spares;
         const std::unique_ptr<Crypto> crypto = tls::make_crypto(*shared_.first_setup);
         broker::Shard shard(shared_, index, *loops[index], *crypto, log);
         loops[index]->run(shard);

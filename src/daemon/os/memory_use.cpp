@@ -24,6 +24,7 @@ struct alignas(64) Allocated {
 constinit Allocated allocated;
 constinit thread_local std::int64_t unreported_bytes = 0;
 constinit thread_local std::int64_t batch_bytes = 0;
+constinit thread_local SpareBlocks* spare_blocks = nullptr;
 
 void count(void* block, int sign) {
   constexpr std::int64_t header_bytes = sizeof(std::size_t);
@@ -92,16 +93,31 @@ std::size_t memory_for_broker() {
 
 void count_openssl_memory() {
   CRYPTO_set_mem_functions(
-      [](std::size_t bytes, const char* /*file*/, int /*line*/) { return counted(std::malloc(bytes)); },
+      [](std::size_t bytes, const char* /*file*/, int /*line*/) {
+        void* const spare = spare_blocks != nullptr ? spare_blocks->take(bytes) : nullptr;
+        return spare != nullptr ? spare : counted(std::malloc(bytes));
+      },
       [](void* block, std::size_t bytes, const char* /*file*/, int /*line*/) {
         count(block, -1);
         void* const moved = std::realloc(block, std::max<std::size_t>(bytes, 1));
         return moved != nullptr ? counted(moved) : nullptr;
       },
-      [](void* block, const char* /*file*/, int /*line*/) { free_counted(block); });
+      [](void* block, const char* /*file*/, int /*line*/) {
+        if (block != nullptr && (spare_blocks == nullptr || !spare_blocks->keep(block))) {
+          free_counted(block);
+        }
+      });
 }
 
 void count_in_batches() { batch_bytes = 64 * kib; }
+
+// Not under a sanitizer, where a kept block would hide a use after free.
+OpensslSpares::OpensslSpares() { spare_blocks = TERNMQ_IS_SANITIZED ? nullptr : &blocks_; }
+
+OpensslSpares::~OpensslSpares() {
+  spare_blocks = nullptr;
+  blocks_.for_each(free_counted);
+}
 
 std::size_t allocated_bytes() { return std::max<std::int64_t>(allocated.now.load(std::memory_order_relaxed), 0); }
 
