@@ -103,6 +103,7 @@ class Clients : Pinned {
   }
 
   void turn() { machine_.turn(); }
+  [[nodiscard]] bool is_wanted() { return machine_.is_wanted(); }
 
   void start_counting() {
     machine_.on_output = [this](Socket socket, Bytes bytes) { take(socket, bytes); };
@@ -195,7 +196,7 @@ class Broker {
       shards_[is_half ? index % 2 : 0].add_publisher(pairs_.emplace_back(), topic);
       shards_[is_half ? index / 2 % 2 : crossing == Crossing::all].add_subscriber(pairs_.back(), topic);
     }
-    for (int round = 0; round < 10; ++round) {  // For the SUBACKs.
+    while (std::ranges::any_of(shards_, &Clients::is_wanted)) {  // For the SUBACKs.
       std::ranges::for_each(shards_, &Clients::turn);
     }
     std::ranges::for_each(shards_, &Clients::start_counting);

@@ -40,6 +40,21 @@ std::string credentials(const PendingConnect& connect_info, config::Dialect dial
                      tls.suite.empty() ? "plain" : tls.suite, tls.resumed ? ", resumed" : "");
 }
 
+// A random key whose home is this shard, so that the connection need not move.
+std::string assign_key(ShardContext& context, const std::string& prefix) {
+  std::array<std::uint64_t, 2> random{};
+  context.crypto.fill_random({reinterpret_cast<std::uint8_t*>(random.data()), sizeof(random)});
+  std::string key = fmt::format("{}{:016X}{:016X}", prefix, random[0], random[1]);
+  // It takes about one try for each shard, so a try changes only the last four digits.
+  while (context.shared.home_of(key) != context.self) {
+    ++random[1];
+    for (std::size_t digit = 0; digit < 4; ++digit) {
+      key[key.size() - 1 - digit] = "0123456789ABCDEF"[random[1] >> 4 * digit & 15];
+    }
+  }
+  return key;
+}
+
 }  // namespace
 
 void ConnectHandler::on_connect(Connection& connection, const mqtt::Frame& frame) {
@@ -133,15 +148,8 @@ bool ConnectHandler::assign_session_key(Connection& connection) {
     return false;
   }
   connect_info.has_assigned_id = connect_info.connect.client_id.empty();
-  connect_info.session_key = prefix + std::string(client_id);
-  // Generate ids until one has this shard as its home, so that the connection need not move.
-  for (bool is_named = !client_id.empty(); !is_named;
-       is_named = context_.shared.home_of(connect_info.session_key) == context_.self) {
-    std::array<std::uint64_t, 2> random{};
-    context_.crypto.fill_random({reinterpret_cast<std::uint8_t*>(random.data()), sizeof(random)});
-    connect_info.session_key =
-        fmt::format("{}{}{:016X}{:016X}", prefix, listener.assigned_id_prefix, random[0], random[1]);
-  }
+  connect_info.session_key =
+      client_id.empty() ? assign_key(context_, prefix + listener.assigned_id_prefix) : prefix + std::string(client_id);
   return true;
 }
 
