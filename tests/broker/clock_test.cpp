@@ -74,7 +74,7 @@ TEST_F(SimulatedClock, TicketSecretsOutlastARestartAndOneIsReplacedEachWeek) {
   const auto serve_after = [&](days span) {
     simulator->step_wall_clock(span);
     hello(nullptr, {.id = "wakes-the-shard"});
-    settle();
+    simulator->advance(1min);
   };
   serve_after(days{6});
   EXPECT_EQ(secrets_after_a_restart(), first);

@@ -117,10 +117,14 @@ def test_a_store_that_two_abandoned_sessions_filled_ends_one_starts_and_serves_t
 
 def test_a_store_that_retained_messages_filled_starts_and_lets_them_be_deleted(disk):
     broker = disk.start()
-    count = publish_until_refused(broker.port(), "r/{}".format, bytes(1100), retain=True)
-    broker.wait_for("storage is full")
-    assert isinstance(disk, GuestDisk) or disk.used() <= SIZE * 0.8
-    broker = restart(disk, broker)
+    count = 0
+    # A full store refuses until it has some room to spare, but a new start takes any room. So it may need topping up.
+    while added := publish_until_refused(broker.port(), lambda it, n=count: f"r/{n + it}", bytes(1100), retain=True):
+        count += added
+        broker.wait_for("storage is full")
+        assert isinstance(disk, GuestDisk) or disk.used() <= SIZE * 0.8
+        broker = restart(disk, broker)
+    assert count * 1100 > SIZE * 0.25
     broker.wait_for("storage is full")
     assert publish_until_refused(broker.port(), "r/{}".format, b"", retain=True, count_max=count) == count
     broker.wait_for("storage has room again")

@@ -151,7 +151,7 @@ def test_handshakes_are_full_unless_they_are_to_resume(tls_port):
 
 
 def test_an_idle_fleet_has_certificates_of_its_own_and_its_broker_is_measured(serve):
-    broker = serve(MUTUAL_TLS)
+    broker = serve(MUTUAL_TLS + '[[rule]]\nsubscribe = ["devices/#"]\n')
     arguments = f"idle --connections 50 --warm-up-connections 5 --subscribe --broker-pid {broker.child.pid}"
     report = load(f"{arguments} --broker-thread {broker.child.pid}", broker.port("TLS"), *ISSUING)
     assert report["connections"] == 50
