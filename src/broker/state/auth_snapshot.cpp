@@ -20,7 +20,8 @@ std::string Device::to_text() const {
 }
 
 AuthSnapshot::AuthSnapshot(const MetadataStore& metadata, Crypto& crypto)
-    : tickets(StoredTicketSecrets::read(metadata, crypto)) {
+    : tickets(StoredTicketSecrets::from_text(metadata.find(MetadataStore::Section::state, StoredTicketSecrets::entry),
+                                             crypto)) {
   using enum MetadataStore::Section;
   for (const auto& [name, entry] : metadata.all(device)) {
     if (entry.starts_with("listed")) {

@@ -1,6 +1,8 @@
 // The secrets behind TLS session tickets, as the metadata store keeps them.
 #pragma once
-#include "broker/state/metadata_store.hpp"
+#include <optional>
+#include <string>
+
 #include "platform/crypto.hpp"
 
 namespace ternmq::broker {
@@ -8,8 +10,8 @@ namespace ternmq::broker {
 struct StoredTicketSecrets {
   static constexpr std::string_view entry = "tickets";
 
-  // Gives new secrets, without a date, if the store has none.
-  [[nodiscard]] static StoredTicketSecrets read(const MetadataStore& metadata, Crypto& crypto);
+  // Gives new secrets, without a date, if the text is empty or of another version.
+  [[nodiscard]] static StoredTicketSecrets from_text(std::string_view text, Crypto& crypto);
   [[nodiscard]] std::string to_text() const;
 
   std::optional<WallTime> made_at;
