@@ -194,7 +194,8 @@ class Broker {
       const std::string topic = fmt::format("devices/sensor-{}/telemetry", 4711 + index);
       const bool is_half = crossing == Crossing::half;
       shards_[is_half ? index % 2 : 0].add_publisher(pairs_.emplace_back(), topic);
-      shards_[is_half ? index / 2 % 2 : crossing == Crossing::all].add_subscriber(pairs_.back(), topic);
+      const bool is_on_second = is_half ? index / 2 % 2 != 0 : crossing == Crossing::all;
+      shards_[is_on_second ? 1 : 0].add_subscriber(pairs_.back(), topic);
     }
     while (std::ranges::any_of(shards_, &Clients::is_wanted)) {  // For the SUBACKs.
       std::ranges::for_each(shards_, &Clients::turn);

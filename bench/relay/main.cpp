@@ -44,11 +44,14 @@ class Relay : Pinned {
         const auto socket = static_cast<int>(tag >> 8);
         switch (static_cast<Operation>(tag & 0xFF)) {
           case Operation::accept:
-            return on_accept(result);
+            on_accept(result);
+            break;
           case Operation::receive:
-            return on_receive(socket, result, is_last, bytes);
+            on_receive(socket, result, is_last, bytes);
+            break;
           case Operation::send:
-            return on_send(socket, result);
+            on_send(socket, result);
+            break;
         }
       });
       for (const int socket : to_flush_) {
