@@ -109,6 +109,7 @@ def fleets(connections: int) -> list[Workload]:
     """The scenarios of the Open MQTT Benchmark Suite, scaled down: many clients that each send little, at QoS 1."""
     many, readers, members = (max(1, connections * share // 1000) for share in (400, 100, 5))
     rate, common = connections, "--qos 1 --size 24"
+    scattered, broadcast = f"{common} --window 20 --scatter --rate", "fan-in --publishers 5 --subscribers"
     # Each has its name, title and arguments, and the messages published and delivered in a second.
     shapes = [
         ("p2p", f"{many:,} pairs", f"pairs --pairs {many}", rate, rate),
@@ -122,7 +123,7 @@ def fleets(connections: int) -> list[Workload]:
         (
             "broadcast",
             f"5 publishers to {readers:,} subscribers",
-            f"fan-in --publishers 5 --subscribers {readers}",
+            f"{broadcast} {readers}",
             20,
             20 * readers,
         ),
@@ -163,7 +164,7 @@ def fleets(connections: int) -> list[Workload]:
             name,
             f"{title}, {delivered:,} a second",
             FLEETS,
-            f"{shape} {common} --window 20 --scatter --rate {published}",
+            f"{shape} {scattered} {published}",
             [cost(1.5), latency("p50", goals(1, 1)), latency("p99", goals(1, 1))],
             is_tls=False,
             offered_per_second=delivered,
@@ -171,19 +172,22 @@ def fleets(connections: int) -> list[Workload]:
         )
         for name, title, shape, published, delivered in shapes
     ]
+    # One message to all the readers can take 5 ms by itself.
+    few = max(1, readers // 10)
+    searched = [*shapes[:2], ("broadcast", f"5 publishers to {few:,} subscribers", f"{broadcast} {few}", 200, 0)]
     highest = [
         Workload(
-            f"{row.name}-highest",
+            f"{name}-highest",
             f"{title}, highest rate",
             HIGHEST_RATE,
-            f"{row.arguments} --p99-under 5",
+            f"{shape} {scattered} {published} --p99-under 5",
             [Measure("messages_per_second", "messages per second", "/s")],
             is_tls=False,
-            trial_arguments=row.arguments,
+            trial_arguments=f"{shape} {scattered} {published}",
             is_slow=True,
             only_in_full=True,
         )
-        for row, (_, title, *_) in zip(paced, shapes, strict=True)
+        for name, title, shape, published, _ in searched
     ]
     return [*(it for row in [*paced, saturated] for it in variants(row)), *highest]
 

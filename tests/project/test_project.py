@@ -110,7 +110,7 @@ RUNTIME = re.compile(
     r"|std::__cxx11::basic_string<|std::__detail::_Prime_rehash_policy|std::_Sp_make_shared_tag"
     r"|std::__detail::_List_node_base|(d2i|i2d)_SSL_SESSION$|argon2_ctx$"
     r"|(ASN1|BIO|BN|CRYPTO|ECDSA|ERR|EVP|GENERAL_NAMES?|OPENSSL|OSSL|PEM|PKCS5|RAND|SSL|TLS|X509)_"
-    r"|SHA(1|256)$|i2d_(ECDSA_SIG|PUBKEY)$|ISSUING_DIST_POINT_free$|OBJ_obj2nid$"
+    r"|SHA(1|256)$|i2d_(ECDSA_SIG|PUBKEY|X509)$|ISSUING_DIST_POINT_free$|OBJ_obj2nid$"
     # For the JSON library. It makes exception objects, and throws none.
     r"|strto(d|ll|ull)$|localeconv$|snprintf$|__snprintf_chk$|__errno_location$|std::(runtime_error|exception)::"
 )

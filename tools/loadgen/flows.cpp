@@ -122,11 +122,12 @@ class Flows : Pinned {
 };
 
 // Doubles or halves the rate until it has one that keeps the limit and one that does not, then narrows the gap between
-// them to 5 %. Returns the phase at the highest rate that kept the limit, or the first with a fault.
+// them to 5 %. Returns the phase at the highest rate that kept the limit, or the first with a fault. If no rate kept
+// it, the result has no messages.
 Result find_highest_rate(Flows& flows, const Plan& plan) {
   constexpr double gap_max = 1.05;
   constexpr double range = 1024;
-  std::optional<Result> best;
+  Result best{.usage = {.seconds = plan.seconds}, .messages = Tally{}};
   double kept = 0;
   double missed = 0;
   for (double rate = plan.rate; rate >= plan.rate / range && rate <= plan.rate * range;) {
@@ -153,10 +154,7 @@ Result find_highest_rate(Flows& flows, const Plan& plan) {
       rate = kept != 0 ? 2 * kept : missed / 2;
     }
   }
-  if (!best) {
-    throw std::runtime_error(fmt::format("no rate that was tried kept p99 under {} ms", plan.p99_limit_ms));
-  }
-  return std::move(*best);
+  return best;
 }
 
 }  // namespace

@@ -111,7 +111,7 @@ def test_the_search_for_the_highest_rate_ends_below_what_a_slow_broker_can_carry
     report = load("pairs --window 1 --rate 800 --p99-under 200 --seconds 0.3", relay.port)
     assert 0 < report["messages_per_second"] <= 200
     assert report["latency_us"]["p99"] < 200_000
-    assert "no rate" in load("pairs --rate 20 --p99-under 1", relay.port, status=1)
+    assert load("pairs --rate 20 --p99-under 1", relay.port)["messages_per_second"] == 0
 
 
 def test_returning_devices_share_a_few_certificates(serve):
