@@ -458,6 +458,25 @@ TEST_F(StorageEngine, ARecordThatNamesBillionsOfMessagesDoesNotHangTheWorker) {
   EXPECT_EQ(rig->queued(), first_items(6));
 }
 
+// Each statement leaves a row that a scan finds and a lookup of its key does not, on pages with right checksums.
+class StorageBadKey : public StorageEngine, public testing::WithParamInterface<const char*> {};
+
+TEST_P(StorageBadKey, IsDamageAndNoEndlessLoop) {
+  fill_and_close(3);
+  std::ignore = rig->run_sql(GetParam());
+  boot().open();
+  rig->advance(10s);
+  EXPECT_TRUE(rig->errors.contains("restored the backup of")) << rig->log;
+  boot().open();
+  rig->expect_at_least(3);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Storage, StorageBadKey,
+    testing::Values("UPDATE entries SET owner = 1.5", "DROP TABLE ended; CREATE TABLE ended AS SELECT 1.5 AS owner",
+                    "DROP TABLE dropped_pieces; CREATE TABLE dropped_pieces AS SELECT 1.5 AS body",
+                    "DROP TABLE releases; CREATE TABLE releases AS SELECT 1.5 AS id, x'' AS list"));
+
 TEST_F(StorageEngine, AMessageOwedToManyIsStoredOnceAndItsRoomComesBack) {
   rig->config.storage.backup_interval_s = 0;
   rig->open();

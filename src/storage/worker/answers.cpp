@@ -141,11 +141,13 @@ void Answers::load_entries() {
     }
     return true;
   };
-  for (auto owner = sql_.number("SELECT owner FROM entries ORDER BY owner"); owner;
-       owner = sql_.number("SELECT owner FROM entries WHERE owner > ? ORDER BY owner", *owner)) {
+  for (auto owner = sql_.number("SELECT owner FROM entries ORDER BY owner"); owner;) {
     if (exists(*owner)) {
       sql_.each("SELECT * FROM entries WHERE owner = ? ORDER BY id", take, *owner);
     }
+    const auto next = sql_.number("SELECT owner FROM entries WHERE owner > ? ORDER BY owner", *owner);
+    sql_.check_progress(!next || *next > *owner);
+    owner = next;
   }
   end_backlog();
 }

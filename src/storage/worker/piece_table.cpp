@@ -72,8 +72,11 @@ void PieceTable::drop(std::uint64_t key) {
 void PieceTable::sweep_some() {
   const std::optional<std::uint64_t> key = sql_.number("SELECT body FROM dropped_pieces");
   if (key) {
-    sql_.run("DELETE FROM pieces WHERE rowid = (SELECT rowid FROM pieces WHERE body = ? LIMIT 1)", *key);
-    sql_.run("DELETE FROM dropped_pieces WHERE body = ?1 AND NOT EXISTS (SELECT 1 FROM pieces WHERE body = ?1)", *key);
+    const bool had_piece =
+        sql_.run("DELETE FROM pieces WHERE rowid = (SELECT rowid FROM pieces WHERE body = ? LIMIT 1)", *key);
+    const bool is_done = sql_.run(
+        "DELETE FROM dropped_pieces WHERE body = ?1 AND NOT EXISTS (SELECT 1 FROM pieces WHERE body = ?1)", *key);
+    sql_.check_progress(had_piece || is_done);
   }
   has_dropped_ = key.has_value();
 }

@@ -224,7 +224,7 @@ std::size_t Queues::sweep_ended() {
   };
   sql_.each("SELECT id, message, size FROM entries WHERE owner = ? ORDER BY id LIMIT 256", take, *owner);
   if (rows == 0 || !sql_.run("DELETE FROM entries WHERE owner = ? AND id <= ?", *owner, last)) {
-    sql_.run("DELETE FROM ended WHERE owner = ?", *owner);
+    sql_.check_progress(sql_.run("DELETE FROM ended WHERE owner = ?", *owner));
   }
   return rows + 1;
 }

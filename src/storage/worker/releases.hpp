@@ -53,6 +53,7 @@ class Releases : Pinned {
     std::vector<std::uint8_t> bytes;
     const std::optional<std::uint64_t> id = sql_.number("SELECT id FROM releases");
     has_rows_ = id && sql_.copy("SELECT list FROM releases WHERE id = ?", bytes, *id);
+    sql_.check_progress(!id || has_rows_);
     Row rest;
     Release it;
     std::size_t taken = 0;

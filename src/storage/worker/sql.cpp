@@ -30,6 +30,12 @@ void Sql::check(int result) {
   }
 }
 
+void Sql::check_progress(bool has_progressed) {
+  if (!has_progressed) {
+    fail({"a table has a key that is invalid or out of order", true});
+  }
+}
+
 void Sql::run_script(const char* text) {
   if (!failure_) {
     check(sqlite3_exec(database_, text, nullptr, nullptr, nullptr));

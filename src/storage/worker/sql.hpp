@@ -83,6 +83,8 @@ class Sql : Pinned {
   };
   void fail(Failure failure) { failure_ = failure_ ? failure_ : std::move(failure); }
   void check(int result);
+  // For a loop over keys, which would never end if a damaged table did not find a key that it has just returned.
+  void check_progress(bool has_progressed);
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
   // The total size of all bound blobs, which approximates the bytes written.
   [[nodiscard]] std::uint64_t bound_bytes() const { return bound_bytes_; }
