@@ -21,11 +21,11 @@ void match_topic(benchmark::State& state) {
   KeyedHash hash;
   std::ranges::generate(hash.key, [&] { return static_cast<std::uint8_t>(random()); });
   TopicTree<Wanted> tree(hash);
-  tree.find_or_add("devices/#").value.is_wanted = true;
-  tree.find_or_add("devices/+/telemetry").value.is_wanted = true;
+  tree.find_or_add("devices/#").value->is_wanted = true;
+  tree.find_or_add("devices/+/telemetry").value->is_wanted = true;
   std::vector<std::string> topics;
   for (std::int64_t device = 0; device < state.range(); ++device) {
-    tree.find_or_add(fmt::format("devices/sensor-{}/cmd/#", device)).value.is_wanted = true;
+    tree.find_or_add(fmt::format("devices/sensor-{}/cmd/#", device)).value->is_wanted = true;
     topics.push_back(fmt::format("devices/sensor-{}/cmd/reboot", random() % state.range()));
   }
   std::size_t next = 0;

@@ -27,6 +27,11 @@
 #include "broker/store/record_decoder.hpp"
 
 namespace ternmq::broker {
+namespace {
+
+bool is_filter(std::string_view text) { return text.size() <= UINT16_MAX && mqtt::check_topic_filter(text) == nullptr; }
+
+}  // namespace
 
 // Each `take` returns whether the record was valid.
 class Recovery::Work : Pinned {
@@ -214,8 +219,7 @@ class Recovery::Work : Pinned {
   }
 
   bool take(const record::Group& stored) {
-    if (!mqtt::split_shared(stored.name) || mqtt::check_topic_filter(stored.name) != nullptr ||
-        !follows_last(stored.owner)) {
+    if (!mqtt::split_shared(stored.name) || !is_filter(stored.name) || !follows_last(stored.owner)) {
       return false;
     }
     if (is_here(stored.name)) {
@@ -229,9 +233,8 @@ class Recovery::Work : Pinned {
     if (session == nullptr || bridges_.is_removed_bridge(session->actor().listener)) {
       return true;
     }
-    if (mqtt::check_topic_filter(stored.filter) != nullptr || stored.qos > mqtt::Qos::exactly_once ||
-        stored.identifier > mqtt::varint_max || SharedMembers::find(*session, stored.filter) != nullptr ||
-        router_.find(*session, stored.filter) != nullptr) {
+    if (!is_filter(stored.filter) || stored.qos > mqtt::Qos::exactly_once || stored.identifier > mqtt::varint_max ||
+        SharedMembers::find(*session, stored.filter) != nullptr || router_.find(*session, stored.filter) != nullptr) {
       return false;
     }
     mqtt::SubscriptionOptions options;

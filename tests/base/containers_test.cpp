@@ -197,6 +197,17 @@ TEST(TimerWheel, ACancelledTimerWakesNobody) {
   EXPECT_EQ(wheel.next_deadline(), never);
 }
 
+TEST(TopicTree, KeepsTheLongestLevelAndFindsOnlyWholeFilters) {
+  const KeyedHash hash{};
+  broker::TopicTree<std::string> tree(hash);
+  const std::string longest(UINT16_MAX, 'x');
+  for (const std::string& filter : {longest, std::string("a/b")}) {
+    *tree.find_or_add(filter).value = "wanted";
+    EXPECT_EQ(tree.filter_of(*tree.find(filter)), filter);
+  }
+  EXPECT_EQ(tree.find("a"), nullptr);
+}
+
 TEST(TopicTree, MatchesWhatThePlainRuleDoesAndFreesItsNodes) {
   struct Named {
     std::string filter;
@@ -216,7 +227,7 @@ TEST(TopicTree, MatchesWhatThePlainRuleDoesAndFreesItsNodes) {
   std::set<std::string> filters;
   const auto toggle = [&](const std::string& filter) {
     auto& node = tree.find_or_add(filter);
-    node.value.filter = filters.erase(filter) != 0 ? "" : *filters.insert(filter).first;
+    node.value->filter = filters.erase(filter) != 0 ? "" : *filters.insert(filter).first;
     EXPECT_EQ(tree.filter_of(node), filter);
     tree.prune(node);
   };

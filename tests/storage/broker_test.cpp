@@ -28,6 +28,17 @@ TEST_F(StoredBroker, AStoredMessageWithMalformedPropertiesReachesNoClient) {
   expect_log("skipped 3 invalid records");
 }
 
+TEST_F(StoredBroker, AStoredFilterThatFitsNoPacketIsSkipped) {
+  const std::string name = "$share/g/" + std::string(UINT16_MAX + 1, 'x');
+  Buffer records;
+  record::append(records, record::Group{.owner = 64, .name = name});
+  simulator->storage().engine->submit(
+      std::make_unique<StoreBatch>(StoreBatch{.is_awaited = true, .state = std::move(records)}));
+  settle();
+  cut_power();
+  expect_log("skipped 1 invalid records");
+}
+
 TEST_F(StoredBroker, ARetainedMessagesAuthorIsStoredWithIt) {
   begin("[limits]\nclient_id_bytes_max = 65535");
   const std::string long_id(65'520, 'i');

@@ -8,7 +8,7 @@ namespace ternmq::broker {
 namespace {
 
 constexpr std::size_t usual_filter_bytes = 512;
-constexpr std::size_t filter_level_bytes = sizeof(FilterNode) + 32;
+constexpr std::size_t filter_level_bytes = sizeof(FilterNode) + 48;  // With the heap's overhead and its table entry.
 
 }  // namespace
 

@@ -45,7 +45,7 @@ struct Subscription {
   FilterNode* node;
   std::uint32_t place_in_node;
 
-  [[nodiscard]] Subscriber& subscriber() const { return node->value.subscribers[place_in_node]; }
+  [[nodiscard]] Subscriber& subscriber() const { return node->value->subscribers[place_in_node]; }
 };
 
 // What the end of a connection means for its will.

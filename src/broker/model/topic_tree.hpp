@@ -2,11 +2,13 @@
 #pragma once
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/assert.hpp"
 #include "base/containers/hash_index.hpp"
 #include "base/containers/spsc_ring.hpp"
 #include "base/keyed_hash.hpp"
@@ -16,12 +18,14 @@
 namespace ternmq::broker {
 
 // All edges live in one hash table, so a level with a million children costs what one with two does.
-// A Value says through `empty()` whether its node may be freed.
+// Filters must be valid, and fit in a packet. A Value says through `empty()` whether it may be freed.
 template <typename Value>
 class TopicTree : Pinned {
+  using LevelSize = std::uint16_t;
+
  public:
+  // Its level's length and text follow it in the same allocation, since a fleet has several nodes for each device.
   struct Node {
-    std::string level;
     Node* parent = nullptr;
     Node* plus = nullptr;
     Node* hash_sign = nullptr;
@@ -29,13 +33,19 @@ class TopicTree : Pinned {
     std::uintptr_t named_sum = 0;
     std::uint32_t hash = 0;
     std::uint32_t named_children = 0;
-    Value value;
+    std::unique_ptr<Value> value;  // Only where a filter ends.
+
+    // The root has none.
+    [[nodiscard]] std::string_view level() const {
+      const char* const after = reinterpret_cast<const char*>(this + 1);
+      LevelSize size = 0;
+      std::memcpy(&size, after, sizeof(size));
+      return {after + sizeof(size), size};
+    }
   };
 
   explicit TopicTree(const KeyedHash& hash) : hash_(hash) {}
-  ~TopicTree() {
-    edges_.for_each([](const Node& node) { delete &node; });
-  }
+  ~TopicTree() { edges_.for_each(destroy); }
 
   [[nodiscard]] std::size_t node_count() const { return edges_.size(); }
 
@@ -45,7 +55,7 @@ class TopicTree : Pinned {
       const std::string_view level = levels.next();
       node = child(*node, level, hash_(level));
     }
-    return node;
+    return node != nullptr && node->value != nullptr ? node : nullptr;
   }
 
   Node& find_or_add(std::string_view filter) {
@@ -56,20 +66,27 @@ class TopicTree : Pinned {
       Node* const next = child(*node, level, level_hash);
       node = next != nullptr ? next : &add_child(*node, level, level_hash);
     }
+    if (node->value == nullptr) {
+      node->value = std::make_unique<Value>();
+    }
     return *node;
   }
 
-  // Frees the node if it is unused, then each ancestor that this leaves unused.
+  // Frees the node's value if it is empty, then the node and each ancestor that this leaves unused.
   void prune(Node& start) {
+    if (start.value->empty()) {
+      start.value.reset();
+    }
     for (Node* node = &start; node != &root_ && is_unused(*node);) {
-      const std::unique_ptr<Node> unused(std::exchange(node, node->parent));
-      edges_.erase(unused->hash, *unused);
-      if (Node** const shortcut = wildcard_edge(*node, unused->level)) {
+      Node& unused = *std::exchange(node, node->parent);
+      edges_.erase(unused.hash, unused);
+      if (Node** const shortcut = wildcard_edge(*node, unused.level())) {
         *shortcut = nullptr;
       } else {
         --node->named_children;
-        node->named_sum -= reinterpret_cast<std::uintptr_t>(unused.get());
+        node->named_sum -= reinterpret_cast<std::uintptr_t>(&unused);
       }
+      destroy(unused);
     }
   }
 
@@ -87,9 +104,9 @@ class TopicTree : Pinned {
   }
 
   static std::string filter_of(const Node& leaf) {
-    std::string filter = leaf.level;
+    std::string filter(leaf.level());
     for (const Node* node = leaf.parent; node->parent != nullptr; node = node->parent) {
-      filter.insert(0, node->level + '/');
+      filter.insert(0, 1, '/').insert(0, node->level());
     }
     return filter;
   }
@@ -105,11 +122,11 @@ class TopicTree : Pinned {
   void follow(Node* node, mqtt::Levels levels, Visit& visit) {
     while (node != nullptr) {
       if (node->hash_sign != nullptr) {  // "a/#" matches "a" too.
-        visit(node->hash_sign->value);
+        visit(*node->hash_sign->value);
       }
       if (levels.done()) {
-        if (!node->value.empty()) {
-          visit(node->value);
+        if (node->value != nullptr) {
+          visit(*node->value);
         }
         return;
       }
@@ -133,20 +150,20 @@ class TopicTree : Pinned {
   }
 
   static bool is_unused(const Node& node) {
-    return node.value.empty() && node.named_children == 0 && node.plus == nullptr && node.hash_sign == nullptr;
+    return node.value == nullptr && node.named_children == 0 && node.plus == nullptr && node.hash_sign == nullptr;
   }
 
   Node* child(const Node& parent, std::string_view level, std::uint64_t level_hash) const {
     return edges_.find(edge_hash(parent, level_hash), [&](const Node& node) {
       prefetch_branch(node);
-      return node.parent == &parent && mqtt::is_same_level(node.level, level);
+      return node.parent == &parent && mqtt::is_same_level(node.level(), level);
     });
   }
 
   // A filter's new nodes are allocated one after another, so the memory after a node mostly holds the rest of its
   // branch. In a large tree, each node would otherwise be a separate cache miss.
   static void prefetch_branch(const Node& node) {
-    for (std::size_t offset = cache_line_bytes; offset <= 4 * sizeof(Node); offset += cache_line_bytes) {
+    for (std::size_t offset = cache_line_bytes; offset <= 5 * cache_line_bytes; offset += cache_line_bytes) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past any object.
       __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(&node) + offset));
     }
@@ -155,13 +172,29 @@ class TopicTree : Pinned {
   Node* named_child(const Node& parent, std::string_view level) const {
     if (parent.named_children == 1) {
       auto* const only = reinterpret_cast<Node*>(parent.named_sum);  // NOLINT(performance-no-int-to-ptr)
-      return mqtt::is_same_level(only->level, level) ? only : nullptr;
+      return mqtt::is_same_level(only->level(), level) ? only : nullptr;
     }
     return parent.named_children == 0 ? nullptr : child(parent, level, hash_(level));
   }
 
+  static Node& create(std::string_view level) {
+    const auto size = static_cast<LevelSize>(level.size());
+    TERNMQ_ASSERT(size == level.size());
+    auto* const place = static_cast<char*>(::operator new(sizeof(Node) + sizeof(size) + size));
+    std::memcpy(place + sizeof(Node), &size, sizeof(size));
+    level.copy(place + sizeof(Node) + sizeof(size), size);
+    return *new (place) Node;
+  }
+
+  static void destroy(Node& node) {
+    std::destroy_at(&node);
+    ::operator delete(&node);
+  }
+
   Node& add_child(Node& parent, std::string_view level, std::uint64_t level_hash) {
-    Node& node = *new Node{.level = std::string(level), .parent = &parent, .hash = edge_hash(parent, level_hash)};
+    Node& node = create(level);
+    node.parent = &parent;
+    node.hash = edge_hash(parent, level_hash);
     edges_.insert(node.hash, node);  // The table owns the nodes.
     if (Node** const shortcut = wildcard_edge(parent, level)) {
       *shortcut = &node;

@@ -206,7 +206,7 @@ Subscriber* Router::find(const Session& session, std::string_view filter) {
   if (node == nullptr) {
     return nullptr;
   }
-  std::vector<Subscriber>& subscribers = node->value.subscribers;
+  std::vector<Subscriber>& subscribers = node->value->subscribers;
   if (subscribers.size() <= session.subscriptions.size()) {  // Either list can be long, but seldom both.
     const auto found = std::ranges::find(subscribers, &session, &Subscriber::session);
     return found == subscribers.end() ? nullptr : &*found;
@@ -218,7 +218,7 @@ Subscriber* Router::find(const Session& session, std::string_view filter) {
 template <typename Change>
 void Router::update(FilterNode& node, Change change) {
   invalidate_routes();
-  Interest& interest = node.value;
+  Interest& interest = *node.value;
   const auto before = std::pair(interest.is_local(), interest.durable_count != 0);
   change(interest);
   if (const auto now = std::pair(interest.is_local(), interest.durable_count != 0);
@@ -298,8 +298,8 @@ void Router::remove(Group& group, FilterNode& node) {
 void Router::on_shard_message(ShardIndex from, const msg::InterestChanged& change) {
   invalidate_routes();
   FilterNode& node = tree_.find_or_add(change.filter);
-  node.value.other_shards.set(from, change.is_wanted);
-  node.value.durable_shards.set(from, change.is_durable);
+  node.value->other_shards.set(from, change.is_wanted);
+  node.value->durable_shards.set(from, change.is_durable);
   tree_.prune(node);
 }
 
@@ -307,9 +307,9 @@ void Router::on_shard_message(ShardIndex /*from*/, const msg::FullnessChanged& c
   invalidate_routes();
   auto& node = full_queues_.find_or_add(change.filter);
   if (change.is_full) {
-    node.value.entries.push_back({change.queue, change.no_local});
+    node.value->entries.push_back({change.queue, change.no_local});
   } else {
-    std::erase_if(node.value.entries, [&](const FullQueues::Entry& it) { return it.queue == change.queue; });
+    std::erase_if(node.value->entries, [&](const FullQueues::Entry& it) { return it.queue == change.queue; });
   }
   full_queues_.prune(node);
 }
