@@ -2,8 +2,8 @@ find_package(benchmark REQUIRED)
 
 include_directories(${PROJECT_SOURCE_DIR}/tests)
 
-add_executable(ternmq-micro codec.cpp handshake.cpp matching.cpp records.cpp scaling.cpp shard.cpp)
-target_link_libraries(ternmq-micro PRIVATE ternmq_authority ternmq_broker benchmark::benchmark_main)
+add_executable(ternmq-micro codec.cpp handshake.cpp matching.cpp records.cpp scaling.cpp shard.cpp stack.cpp)
+target_link_libraries(ternmq-micro PRIVATE ternmq_authority ternmq_broker ternmq_net benchmark::benchmark_main)
 ternmq_link_optimised(ternmq-micro)
 if(TARGET ternmq_renamed_memory_functions)
   target_sources(ternmq-micro PRIVATE memory.cpp)
