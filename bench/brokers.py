@@ -236,12 +236,14 @@ def kernel_in(bin_dir: Path) -> Path:
     return bin_dir.parent / "ternmq.kernel"
 
 
-def guest_command(bin_dir: Path, config: Path, *, memory_mib: int, cpus: int = 1, vhost: bool = False) -> list[str]:
+def guest_command(
+    bin_dir: Path, config: Path, *, memory_mib: int, cpus: int = 1, vhost: bool = False, command_line: str = ""
+) -> list[str]:
     blob = config.with_suffix(".blob")
     ctl(bin_dir, "config", "pack", config, "-o", blob)
     command = qemu.machine(cpus=cpus, memory_mib=memory_mib, kvm=True) + qemu.tap_network(TAP, vhost=vhost)
     command += ["-name", "debug-threads=on"]
-    return command + qemu.card() + qemu.direct_boot(kernel_in(bin_dir), blob)
+    return command + qemu.card() + qemu.direct_boot(kernel_in(bin_dir), blob, command_line)
 
 
 def first_vcpu_of(qemu_pid: int) -> int:

@@ -1,4 +1,4 @@
-"""Measures the unikernel on KVM beside the daemon: boot time, idle cost, memory, and one flow over a lossy link."""
+"""Measures the unikernel on KVM beside the daemon: boot time, idle cost, memory, latency, and one lossy flow."""
 
 import argparse
 import concurrent.futures
@@ -86,11 +86,12 @@ class Running:
 
 
 @contextlib.contextmanager
-def start(kind: str, bin_dir: Path, cpus: int = 1, log_level: str = "info") -> Iterator[Running]:
+def start(kind: str, bin_dir: Path, cpus: int = 1, log_level: str = "info", boot_option: str = "") -> Iterator[Running]:
     Path(f"{kind}.toml").write_text(f'{CONFIG}level = "{log_level}"\n')
     command = [str(bin_dir / "ternmq"), "-c", f"{kind}.toml", "--shards", str(cpus)]
     if kind == "unikernel":
-        command = brokers.guest_command(bin_dir, Path(f"{kind}.toml"), memory_mib=64, cpus=cpus)
+        config = Path(f"{kind}.toml")
+        command = brokers.guest_command(bin_dir, config, memory_mib=64, cpus=cpus, command_line=boot_option)
     began = time.monotonic()
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -173,6 +174,18 @@ def bytes_per_connection(kind: str, bin_dir: Path, cpus: int, count: int) -> flo
         return (used_kib() - before) * 1024 / count
 
 
+def ping_pong_us(kind: str, bin_dir: Path, boot_option: str) -> float:
+    """The median latency of a lone message. The vCPU has a CPU to itself, and QEMU's card runs beside the load."""
+    cpus = machine.divide_cpus()
+    with places.clean_network(), start(kind, bin_dir, boot_option=boot_option) as broker:
+        own_thread = brokers.first_vcpu_of(broker.pid) if kind == "unikernel" else None
+        for thread in (int(it.name) for it in Path(f"/proc/{broker.pid}/task").iterdir()):
+            os.sched_setaffinity(thread, [cpus.broker] if own_thread in (None, thread) else cpus.load)
+        command = ["taskset", "-c", ",".join(map(str, cpus.load)), str(bin_dir / "ternmq-load"), "ping-pong", "--json"]
+        command += ["--quiet", "--seconds", "1", "--host", broker.address, "--port", str(PLAIN_PORT)]
+        return float(json.loads(subprocess.check_output(command, timeout=60))["latency_us"]["p50"])
+
+
 def stream_mbit_s(publisher: socket.socket, subscriber: socket.socket, seconds: float) -> float:
     """Messages of 16 kB at QoS 0, with 2 MB in flight. The first two seconds do not count."""
     subscriber.sendall(b"\x82\x0e\0\1\0\x09devices/a\0")
@@ -220,6 +233,9 @@ def measure(options: argparse.Namespace) -> Iterator[tuple[str, dict[str, list[f
         if "memory" in options.only:
             sizes = {it: [bytes_per_connection(it, bin_dir, cpus, options.connections)] for it in KINDS}
             yield f"bytes per idle connection, {on}", sizes
+    if "latency" in options.only:
+        for title, boot_option in (("µs for a lone message", ""), ("the same, if the guest never sleeps", "idle=poll")):
+            yield title, {it: [ping_pong_us(it, bin_dir, boot_option) for _ in range(options.runs)] for it in KINDS}
     for loss, outward in itertools.product((0.001, 0.005) if "loss" in options.only else (), (True, False)):
         rates: dict[str, list[float]] = {it: [] for it in KINDS}
         for seed, kind in itertools.product(range(options.runs), KINDS):
@@ -233,12 +249,12 @@ def describe(values: list[float]) -> str:
 
 
 def main() -> None:
-    parts = ["start", "idle", "memory", "loss"]
+    parts = ["start", "idle", "memory", "latency", "loss"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bin", type=lambda it: Path(it).resolve(), required=True)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seconds", type=float, default=20, help="length of each idle and lossy run")
-    parser.add_argument("--runs", type=int, default=3, help="runs of each lossy flow, each with its own seed")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each ping-pong and lossy flow")
     parser.add_argument("--connections", type=int, default=10_000, help="for the memory figure")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()

@@ -13,6 +13,7 @@
 #include "unikernel/loop/wall_clock.hpp"
 #include "unikernel/runtime/allocation.hpp"
 #include "unikernel/storage/worker_handoff.hpp"
+#include "unikernel/sys/image_config.hpp"
 #include "unikernel/sys/kernel.hpp"
 #include "unikernel/sys/sliced_job.hpp"
 
@@ -72,7 +73,7 @@ class ShardLoop final : public Machine, public net::StackHandler, public net::Ni
       tell_watchdog();
       if (std::exchange(was_busy_, false) || deadline <= now_) {
         poll_window_.on_work(now_);
-      } else if (poll_window_.has_ended(now_) || worker_needs_this_cpu()) {
+      } else if ((poll_window_.has_ended(now_) && !always_polls_) || worker_needs_this_cpu()) {
         sleep_until(deadline);
       } else {
         poll_window_.on_polled();
@@ -337,6 +338,7 @@ class ShardLoop final : public Machine, public net::StackHandler, public net::Ni
   RunTime last_transmitted_;
   Status status_;
   PollWindow poll_window_;
+  bool always_polls_ = boot_option("idle=") == "poll";
   SlicedJob background_;
   bool was_busy_ = false;
   bool has_unsent_ = false;

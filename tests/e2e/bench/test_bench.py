@@ -284,6 +284,16 @@ def test_the_unikernel_contends_over_a_tap():
 @pytest.mark.long
 @needs_root
 @pytest.mark.skipif(not qemu.has_kvm(), reason="there is no KVM")
+def test_a_lone_message_is_timed_beside_a_guest_that_never_sleeps():
+    command = [sys.executable, "-B", ROOT / "bench/unikernel.py", "--bin", BIN, "--only=latency", "--runs=1", "--json"]
+    rows = json.loads(run(*command).stdout)
+    assert list(rows) == ["µs for a lone message", "the same, if the guest never sleeps"]
+    assert all(row[kind][0] > 0 for row in rows.values() for kind in ("unikernel", "daemon"))
+
+
+@pytest.mark.long
+@needs_root
+@pytest.mark.skipif(not qemu.has_kvm(), reason="there is no KVM")
 def test_two_builds_serve_side_by_side():
     flags = ["--bin", BIN, "--unhardened", BIN, "--only=qos1", "--runs=2", "--seconds=0.3"]
     lines = run(sys.executable, "-B", ROOT / "bench/hardening.py", *flags).stdout.splitlines()
