@@ -29,7 +29,7 @@
 namespace ternmq::broker {
 namespace {
 
-bool is_filter(std::string_view text) { return text.size() <= UINT16_MAX && mqtt::check_topic_filter(text) == nullptr; }
+bool is_filter(std::string_view text) { return mqtt::check_topic_filter(text) == nullptr; }
 
 }  // namespace
 

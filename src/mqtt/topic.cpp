@@ -53,7 +53,7 @@ const Violation* check_topic_filter(std::string_view filter) {
       return &violation::bad_filter;
     }
   }
-  return filter.empty() ? &violation::bad_filter : nullptr;
+  return filter.empty() || filter.size() > UINT16_MAX ? &violation::bad_filter : nullptr;
 }
 
 std::size_t count_levels(std::string_view topic) {

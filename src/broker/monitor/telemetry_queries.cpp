@@ -28,7 +28,7 @@ std::optional<query::Telemetry> parse_request(std::string_view text) {
     *number = *value;
     text.remove_prefix(end + 1);
   }
-  if (text.size() > UINT16_MAX || mqtt::check_topic_filter(text) != nullptr) {
+  if (mqtt::check_topic_filter(text) != nullptr) {
     return std::nullopt;
   }
   request.filter = text;

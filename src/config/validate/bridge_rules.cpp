@@ -194,7 +194,7 @@ void check_bridge_topic(const BridgeTopic& topic, const Source& where, Report& r
       report.error(where, fmt::format("the prefix {} has a wildcard", quote(prefix)), "keep + and # in the filter");
       return;
     }
-    if (!fits_a_packet(whole) || mqtt::check_topic_filter(whole) != nullptr) {
+    if (mqtt::check_topic_filter(whole) != nullptr) {
       report.error(where, fmt::format("{} is not a topic filter", quote(whole)),
                    "+ and # must fill a whole level, and # must be last; a prefix usually ends in /");
       return;
