@@ -18,13 +18,14 @@
 namespace ternmq::broker {
 
 // All edges live in one hash table, so a level with a million children costs what one with two does.
+// A filter without a wildcard, as most of a fleet's are, is a single node whose "level" is the whole filter.
 // Filters must be valid, and fit in a packet. A Value says through `empty()` whether it may be freed.
 template <typename Value>
 class TopicTree : Pinned {
   using LevelSize = std::uint16_t;
 
  public:
-  // Its level's length and text follow it in the same allocation, since a fleet has several nodes for each device.
+  // Its level's length and text follow it in the same allocation, since a fleet has a node or more for each device.
   struct Node {
     Node* parent = nullptr;
     Node* plus = nullptr;
@@ -35,7 +36,7 @@ class TopicTree : Pinned {
     std::uint32_t named_children = 0;
     std::unique_ptr<Value> value;  // Only where a filter ends.
 
-    // The root has none.
+    // The roots have none.
     [[nodiscard]] std::string_view level() const {
       const char* const after = reinterpret_cast<const char*>(this + 1);
       LevelSize size = 0;
@@ -50,22 +51,17 @@ class TopicTree : Pinned {
   [[nodiscard]] std::size_t node_count() const { return edges_.size(); }
 
   [[nodiscard]] Node* find(std::string_view filter) {
-    Node* node = &root_;
-    for (mqtt::Levels levels(filter); node != nullptr && !levels.done();) {
-      const std::string_view level = levels.next();
-      node = child(*node, level, hash_(level));
-    }
+    Node* const node =
+        descend(filter, [&](Node& parent, std::string_view level) { return child(parent, level, hash_(level)); });
     return node != nullptr && node->value != nullptr ? node : nullptr;
   }
 
   Node& find_or_add(std::string_view filter) {
-    Node* node = &root_;
-    for (mqtt::Levels levels(filter); !levels.done();) {
-      const std::string_view level = levels.next();
+    Node* const node = descend(filter, [&](Node& parent, std::string_view level) {
       const std::uint64_t level_hash = hash_(level);
-      Node* const next = child(*node, level, level_hash);
-      node = next != nullptr ? next : &add_child(*node, level, level_hash);
-    }
+      Node* const next = child(parent, level, level_hash);
+      return next != nullptr ? next : &add_child(parent, level, level_hash);
+    });
     if (node->value == nullptr) {
       node->value = std::make_unique<Value>();
     }
@@ -77,7 +73,7 @@ class TopicTree : Pinned {
     if (start.value->empty()) {
       start.value.reset();
     }
-    for (Node* node = &start; node != &root_ && is_unused(*node);) {
+    for (Node* node = &start; node->parent != nullptr && is_unused(*node);) {
       Node& unused = *std::exchange(node, node->parent);
       edges_.erase(unused.hash, unused);
       if (Node** const shortcut = wildcard_edge(*node, unused.level())) {
@@ -93,6 +89,9 @@ class TopicTree : Pinned {
   // Calls `visit` once with the value of each matching filter. It must not change the tree.
   template <typename Visit>
   void match(std::string_view topic, Visit visit) {
+    if (Node* const exact = named_child(exact_root_, topic)) {
+      visit(*exact->value);
+    }
     mqtt::Levels levels(topic);
     Node* const start = topic.starts_with('$') ? named_child(root_, levels.next()) : &root_;  // v5 [MQTT-4.7.2-1]
     follow(start, levels, visit);
@@ -117,6 +116,18 @@ class TopicTree : Pinned {
     Node* node;
     mqtt::Levels levels;
   };
+
+  template <typename Step>
+  Node* descend(std::string_view filter, Step step) {
+    if (!mqtt::has_wildcard(filter)) {
+      return step(exact_root_, filter);
+    }
+    Node* node = &root_;
+    for (mqtt::Levels levels(filter); node != nullptr && !levels.done();) {
+      node = step(*node, levels.next());
+    }
+    return node;
+  }
 
   template <typename Visit>
   void follow(Node* node, mqtt::Levels levels, Visit& visit) {
@@ -207,6 +218,7 @@ class TopicTree : Pinned {
 
   const KeyedHash& hash_;
   Node root_{};
+  Node exact_root_{};
   HashIndex<Node> edges_;
   std::vector<Fork> forks_;
 };
