@@ -40,7 +40,7 @@ class Relay : Pinned {
     accept();
     for (;;) {
       uring_.submit_and_wait(Duration::max());
-      uring_.reap([&](std::uint64_t tag, int result, bool is_last, Bytes bytes) {
+      uring_.reap(uring_.ready_count(), [&](std::uint64_t tag, int result, bool is_last, Bytes bytes) {
         const auto socket = static_cast<int>(tag >> 8);
         switch (static_cast<Operation>(tag & 0xFF)) {
           case Operation::accept:

@@ -39,6 +39,7 @@ class BlockPool : Pinned {
       FreeBlock*& head = pool->free_[block_sizes::class_of(size)];
       if (head != nullptr) {
         pool->kept_bytes_ -= block_size(size);
+        __builtin_prefetch(head->next);  // A fan-out takes thousands of blocks that have left the CPU's cache.
         return std::exchange(head, head->next);
       }
     }

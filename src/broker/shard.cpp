@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.hpp"
 #include "broker/shard_parts.hpp"
 
 namespace ternmq::broker {
@@ -185,6 +186,31 @@ std::optional<ConnectionId> Shard::on_dialed(DialId id, const Endpoint& remote, 
 }
 
 void Shard::on_dial_failed(DialId id, std::string_view why) { parts_->bridges.on_dial_failed(id, why); }
+
+// One pass for each link of the chain, so that no load waits for one that was just begun.
+void Shard::expect_input(std::span<const ConnectionId> connections) {
+  Slab<Connection>& all = parts_->context.connections;
+  for (const ConnectionId id : connections) {
+    prefetch(all.at(id.slot));
+  }
+  for (int depth = 0; depth < 3; ++depth) {
+    for (const ConnectionId id : connections) {
+      const Connection* const connection = all.at(id.slot);
+      const Session* const session = connection != nullptr ? connection->session : nullptr;
+      if (session == nullptr) {
+        continue;
+      }
+      if (depth == 0) {
+        prefetch(session);
+        prefetch(connection->tls.get());
+      } else if (depth == 1) {
+        prefetch(session->queues.get());
+      } else if (session->queues != nullptr && !session->queues->in_flight.empty()) {
+        prefetch(&session->queues->in_flight.front());
+      }
+    }
+  }
+}
 
 void Shard::on_received(ConnectionId connection, Bytes bytes) {
   parts_->transport.on_received(connection_of(*parts_, connection), bytes);

@@ -2,6 +2,7 @@
 #pragma once
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "base/address.hpp"
 #include "base/log.hpp"
@@ -38,6 +39,8 @@ class Shard : Pinned {
   [[nodiscard]] std::optional<ConnectionId> on_dialed(DialId id, const Endpoint& remote, Socket socket);
   void on_dial_failed(DialId id, std::string_view why);
   // The bytes are borrowed for the call.
+  // Optional: loads the state of connections that are about to receive into the CPU's cache.
+  void expect_input(std::span<const ConnectionId> connections);
   void on_received(ConnectionId connection, Bytes bytes);
   // The peer has finished, or the stream has failed.
   void on_receiving_ended(ConnectionId connection);

@@ -20,13 +20,14 @@ namespace ternmq::broker {
 namespace {
 
 // From this many targets on, their sessions do not fit the CPU's cache, so they are prefetched.
-constexpr std::size_t wide_route_targets = 1024;
+constexpr std::size_t wide_route_targets = 256;
 
 // Prefetches in stages: each pointer is read a few recipients after the object that holds it was prefetched.
-[[gnu::always_inline]] inline void prefetch_queues(std::span<const Target> coming) {
+[[gnu::always_inline]] inline void prefetch_recipients(std::span<const Target> coming) {
   constexpr std::size_t step = 4;
   if (coming.size() > 3 * step) {
     prefetch(coming[3 * step].session);
+    prefetch(coming[2 * step].session->connection);
     prefetch(coming[2 * step].session->compact_queue.get());
     prefetch(coming[2 * step].session->queues.get());
     if (const Queues* const queues = coming[step].session->queues.get()) {
@@ -128,10 +129,10 @@ void Fanout::forward(ShardIndex to, Publication& publication, const Forwarded& f
 }
 
 void Fanout::fan_out(Publication& publication, const Route& route) {
-  const bool prefetches = route.is_durable && route.targets.size() >= wide_route_targets;
+  const bool prefetches = route.targets.size() >= wide_route_targets;
   for (const Target& target : route.targets) {
     if (prefetches) [[unlikely]] {
-      prefetch_queues({&target, &route.targets.back()});
+      prefetch_recipients({&target, &route.targets.back()});
     }
     if (target.takes_from(publication.session)) {
       outbound_.deliver(publication, target, route.ids_of(target));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/prefetch.hpp"
 #include "broker/auth/time_floor.hpp"
 #include "broker/limits/memory_budget.hpp"
 #include "broker/state/journal_writer.hpp"
@@ -274,6 +275,17 @@ void Transport::regulate_reading(Connection& connection) {
   }
 }
 
+[[gnu::always_inline]] inline void Transport::prefetch_for_flush(std::size_t index) {
+  constexpr std::size_t step = 4;
+  if (index + 2 * step < dirty_connections_.size()) {
+    prefetch(context_.connections.at(dirty_connections_[index + 2 * step].slot));
+    if (const Connection* const coming = context_.connections.at(dirty_connections_[index + step].slot)) {
+      prefetch(coming->io_buffers.get());
+      prefetch(coming->session);
+    }
+  }
+}
+
 void Transport::flush() {
   // Refilling one connection's output can mark another dirty, so the lists may grow.
   for (std::size_t i = 0; i < dirty_count(); ++i) {
@@ -281,6 +293,7 @@ void Transport::flush() {
       dirty_connections_.insert(dirty_connections_.end(), dirty_senders_.begin(), dirty_senders_.end());
       dirty_senders_.clear();
     }
+    prefetch_for_flush(i);
     if (Connection* const connection = context_.connections.find(dirty_connections_[i])) {
       flush(*connection);
     }

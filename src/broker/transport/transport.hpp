@@ -98,6 +98,7 @@ class Transport : Pinned {
   void open_records(Connection& connection, Bytes fresh);
   [[nodiscard]] bool is_output_committed(Connection& connection);
   void send_next(Connection& connection);
+  void prefetch_for_flush(std::size_t index);
   void flush(Connection& connection);
 
   ShardContext& context_;

@@ -32,11 +32,15 @@ class Uring : Pinned {
   // Submits, and waits this long at most for a completion. Duration::max() has no limit.
   void submit_and_wait(Duration timeout);
 
-  // Calls `handle(tag, result, is_last, bytes)`. The bytes go back to the kernel when it returns.
+  [[nodiscard]] unsigned ready_count() const { return io_uring_cq_ready(&ring_); }
+  [[nodiscard]] std::uint64_t ready_tag(unsigned index) const { return ready(index).user_data; }
+
+  // Calls `handle(tag, result, is_last, bytes)` for `count` ready completions. The bytes go back to the kernel when it
+  // returns.
   template <typename Handle>
-  void reap(Handle handle) {
-    for (unsigned left = io_uring_cq_ready(&ring_); left > 0; --left) {
-      const io_uring_cqe done = ring_.cq.cqes[*ring_.cq.khead & ring_.cq.ring_mask];
+  void reap(unsigned count, Handle handle) {
+    for (; count > 0; --count) {
+      const io_uring_cqe done = ready(0);
       io_uring_cq_advance(&ring_, 1);
       const bool has_buffer = (done.flags & IORING_CQE_F_BUFFER) != 0;
       const auto buffer = static_cast<std::uint16_t>(done.flags >> IORING_CQE_BUFFER_SHIFT);
@@ -55,6 +59,9 @@ class Uring : Pinned {
   [[nodiscard]] std::size_t mapping_bytes() const { return table_bytes + buffer_count * buffer_bytes_; }
   [[nodiscard]] std::uint8_t* address_of(std::uint16_t buffer) const {
     return mapping_ + table_bytes + buffer * buffer_bytes_;
+  }
+  [[nodiscard]] const io_uring_cqe& ready(unsigned index) const {
+    return ring_.cq.cqes[(*ring_.cq.khead + index) & ring_.cq.ring_mask];
   }
   // Prepare the entry before asking for the next.
   io_uring_sqe* next_entry();

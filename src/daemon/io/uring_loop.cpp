@@ -54,6 +54,8 @@ std::uint64_t tag_of(Operation operation, std::uint32_t slot, std::uint32_t gene
 std::uint64_t tag_of(Operation operation, const Stream& stream) {
   return tag_of(operation, stream.id.slot, stream.id.generation);
 }
+Operation operation_of(std::uint64_t tag) { return static_cast<Operation>(tag & 7); }
+std::uint32_t slot_of(std::uint64_t tag) { return static_cast<std::uint32_t>(tag >> 32); }
 
 class UringLoop final : public EventLoop {
  public:
@@ -72,8 +74,7 @@ class UringLoop final : public EventLoop {
     while (!shard.has_stopped() || streams_.size() != 0) {
       const Now now = read_clocks();
       shard.begin_turn(now);
-      uring_.reap(
-          [&](std::uint64_t tag, int result, bool is_last, Bytes bytes) { complete(tag, result, is_last, bytes); });
+      complete_ready();
       settle_waiting_streams();
       const RunTime shards_deadline = shard.end_turn();
       const RunTime deadline = std::min(shards_deadline, update_accepting(now.run, shards_deadline <= now.run));
@@ -205,9 +206,30 @@ class UringLoop final : public EventLoop {
     }
   }
 
+  // In groups, so that the cache misses of their connections overlap.
+  void complete_ready() {
+    std::array<ConnectionId, 16> receivers;
+    for (unsigned left = uring_.ready_count(); left > 0;) {
+      const unsigned count = std::min<unsigned>(left, receivers.size());
+      std::size_t receiver_count = 0;
+      for (unsigned index = 0; index < count; ++index) {
+        if (const std::uint64_t tag = uring_.ready_tag(index); operation_of(tag) == Operation::receive) {
+          receivers[receiver_count++] = streams_.at(slot_of(tag))->connection;
+        }
+      }
+      if (receiver_count > 1) {
+        shard_->expect_input(std::span(receivers).first(receiver_count));
+      }
+      uring_.reap(count, [&](std::uint64_t tag, int result, bool is_last, Bytes bytes) {
+        complete(tag, result, is_last, bytes);
+      });
+      left -= count;
+    }
+  }
+
   void complete(std::uint64_t tag, int result, bool is_last, Bytes bytes) {
-    const auto slot = static_cast<std::uint32_t>(tag >> 32);
-    switch (static_cast<Operation>(tag & 7)) {
+    const std::uint32_t slot = slot_of(tag);
+    switch (operation_of(tag)) {
       case Operation::cancel:
         break;
       case Operation::wake_event:
