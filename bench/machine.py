@@ -18,6 +18,11 @@ class Cpus:
     broker: int
     load: list[int]
 
+    def load_command(self, bin_dir: Path, arguments: str) -> list[str]:
+        """ternmq-load on the load's CPUs, with its report in JSON."""
+        pinned = ["taskset", "-c", ",".join(map(str, self.load))]
+        return [*pinned, str(bin_dir / "ternmq-load"), *arguments.split(), "--json", "--quiet"]
+
     def __str__(self) -> str:
         if self.broker in self.load:
             return "there is one CPU, which each broker shares with the load"

@@ -57,8 +57,8 @@ class Testbed:
 
     def load(self, endpoint: brokers.Endpoint, workload: str, sources: list[str]) -> dict[str, Any] | None:
         """None if it failed."""
-        command = ["taskset", "-c", ",".join(map(str, self.cpus.load)), self.options.bin / "ternmq-load"]
-        command += [*workload.split(), "--json", "--host", endpoint.host, "--port", str(endpoint.tls_port)]
+        command = self.cpus.load_command(self.options.bin, workload)
+        command += ["--host", endpoint.host, "--port", str(endpoint.tls_port)]
         command += ["--cafile", "ca.crt", "--ca-key", "ca.key", *(word for it in sources for word in ("--source", it))]
         with contextlib.suppress(subprocess.TimeoutExpired):
             done = subprocess.run(command, cwd=self.directory, capture_output=True, timeout=FLEET_LIMIT_S, check=False)

@@ -59,8 +59,7 @@ class Bench:
             yield ports[0]
 
     def load(self, port: int, arguments: str) -> dict[str, Any]:
-        command = ["taskset", "-c", ",".join(map(str, self.cpus.load)), str(self.bin_dir / "ternmq-load")]
-        command += [*arguments.split(), "--port", str(port), "--json", "--quiet", "--seconds", str(self.seconds)]
+        command = self.cpus.load_command(self.bin_dir, f"{arguments} --port {port} --seconds {self.seconds}")
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
         if done.returncode != 0:
             raise SystemExit(f"ternmq-load failed: {done.stderr or done.stdout}")

@@ -181,8 +181,7 @@ def ping_pong_us(kind: str, bin_dir: Path, boot_option: str) -> float:
         own_thread = brokers.first_vcpu_of(broker.pid) if kind == "unikernel" else None
         for thread in (int(it.name) for it in Path(f"/proc/{broker.pid}/task").iterdir()):
             os.sched_setaffinity(thread, [cpus.broker] if own_thread in (None, thread) else cpus.load)
-        command = ["taskset", "-c", ",".join(map(str, cpus.load)), str(bin_dir / "ternmq-load"), "ping-pong", "--json"]
-        command += ["--quiet", "--seconds", "1", "--host", broker.address, "--port", str(PLAIN_PORT)]
+        command = cpus.load_command(bin_dir, f"ping-pong --seconds 1 --host {broker.address} --port {PLAIN_PORT}")
         return float(json.loads(subprocess.check_output(command, timeout=60))["latency_us"]["p50"])
 
 
