@@ -127,6 +127,8 @@ class Flows : Pinned {
 Result find_highest_rate(Flows& flows, const Plan& plan) {
   constexpr double gap_max = 1.05;
   constexpr double range = 1024;
+  constexpr int tries_max = 3;  // One stall of the machine would otherwise cap the whole search.
+  int failed_tries = 0;
   Result best{.usage = {.seconds = plan.seconds}, .messages = Tally{}};
   double kept = 0;
   double missed = 0;
@@ -142,9 +144,12 @@ Result find_highest_rate(Flows& flows, const Plan& plan) {
         phase.latencies.quantile(0.99) < Seconds{plan.p99_limit_ms / 1000}) {
       kept = rate;
       best = std::move(phase);
+    } else if (++failed_tries < tries_max) {
+      continue;
     } else {
       missed = rate;
     }
+    failed_tries = 0;
     if (missed != 0 && missed <= kept * gap_max) {
       break;
     }

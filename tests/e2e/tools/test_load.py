@@ -114,6 +114,13 @@ def test_the_search_for_the_highest_rate_ends_below_what_a_slow_broker_can_carry
     assert load("pairs --rate 20 --p99-under 1", relay.port)["messages_per_second"] == 0
 
 
+@pytest.mark.release
+def test_one_stall_does_not_cap_the_search_for_the_highest_rate(relay):
+    relay.tamper = lambda it: it.pinged.wait(0.5 if len(it.seen) == 1 else 0.002) or it.seen[-1]
+    report = load("pairs --window 1 --rate 10 --p99-under 300 --warm-up 0 --seconds 0.3", relay.port)
+    assert report["published"] > 3
+
+
 def test_returning_devices_share_a_few_certificates(serve):
     broker = serve(MUTUAL_TLS)
     report = load("handshakes --at-once 1 --certificates 2 --seconds 0.5", broker.port("TLS"), *ISSUING)
