@@ -94,6 +94,8 @@ class Crypto : public config::BlobCrypto {
   // Compares in constant time. This is the only function that may be called from `Machine::run_in_background`.
   [[nodiscard]] virtual bool password_matches(const config::PasswordHash& hash, Bytes password) = 0;
 
+  // How many connections the whole broker has, which bounds what is remembered of their certificates.
+  virtual void note_connections(std::size_t /*count*/) {}
   // Null if the library is out of memory.
   virtual std::unique_ptr<TlsChannel> accept(ListenerIndex listener, WallTime now) = 0;
   virtual std::unique_ptr<TlsChannel> connect(std::size_t bridge, const std::string& host, WallTime now) = 0;

@@ -53,6 +53,8 @@ std::expected<Claims, std::string> OpensslCrypto::check_token(ListenerIndex list
   return contexts_->token_keys(listener).check(contexts_->listener(listener), token, now);
 }
 
+void OpensslCrypto::note_connections(std::size_t count) { contexts_->verified_chains().note_connections(count); }
+
 std::unique_ptr<TlsChannel> OpensslCrypto::accept(ListenerIndex listener, WallTime now) {
   if (has_room_ != nullptr && !has_room_()) {
     return nullptr;

@@ -28,6 +28,7 @@ class OpensslCrypto : public Crypto {
   bool password_matches(const config::PasswordHash& hash, Bytes password) override;
   std::expected<Claims, std::string> check_token(ListenerIndex listener, std::string_view token, WallTime now) override;
 
+  void note_connections(std::size_t count) override;
   std::unique_ptr<TlsChannel> accept(ListenerIndex listener, WallTime now) override;
   std::unique_ptr<TlsChannel> connect(std::size_t bridge, const std::string& host, WallTime now) override;
   TlsProgress advance_handshake(std::unique_ptr<TlsChannel>& channel, Bytes wire, Buffer& reply,

@@ -32,6 +32,7 @@ class Rig {
     return crypto;
   }
   void use_ticket_secrets(const TicketSecrets& secrets) { crypto_->use_ticket_secrets(secrets); }
+  void note_connections(std::size_t count) { crypto_->note_connections(count); }
   [[nodiscard]] std::uint64_t verified_chains() const { return contexts_.verified_chains().misses(); }
 
   Outcome connect(const std::function<void(SSL*)>& prepare) { return connect(*crypto_, prepare); }

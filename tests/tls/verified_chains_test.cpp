@@ -77,5 +77,19 @@ TEST_F(KnownChains, AFullTableKeepsSomeAndAdmitsAll) {
   EXPECT_LE(small.verified_chains(), 12);
 }
 
+TEST_F(KnownChains, TheTableGrowsOnlyWithTheNumberOfConnections) {
+  const std::array fleet{client_certificate("a"), client_certificate("a"), client_certificate("a")};
+  const auto checks_in_two_rounds = [&](std::size_t connections) {
+    Rig sized(tls::minimal_libctx(), [](config::Config& config) { config.limits.sessions_max = 64; });
+    sized.note_connections(connections);
+    for (std::size_t at = 0; at < 2 * fleet.size(); ++at) {
+      EXPECT_EQ(verdict(sized, fleet[at % fleet.size()]), "a");
+    }
+    return sized.verified_chains();
+  };
+  EXPECT_GT(checks_in_two_rounds(1), fleet.size());
+  EXPECT_EQ(checks_in_two_rounds(2), fleet.size());
+}
+
 }  // namespace
 }  // namespace ternmq::test

@@ -201,6 +201,7 @@ void Transport::fit_outputs() {
 void Transport::advance_handshake(Connection& connection) {
   connection.awaits_handshake_turn = false;
   if (connection.tls == nullptr) {
+    context_.crypto.note_connections(context_.shared.connections.used());
     connection.tls = context_.crypto.accept(connection.listener, time_floor_.certificate_time());
   }
   IoBuffers& io_buffers = mark_dirty(connection);

@@ -2,6 +2,7 @@
 
 #include <openssl/rand.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/assert.hpp"
@@ -84,9 +85,10 @@ bool VerifiedChains::contains(const Key& key) const {
 // Two shards can add the same key at once, which only wastes an entry.
 void VerifiedChains::add(const Key& key) {
   TERNMQ_ASSERT(CRYPTO_THREAD_write_lock(lock_.get()) == 1);
-  const bool is_full = keys_.size() == capacity_;
+  const std::size_t wanted = std::max(capacity_ / 64 + 1, 2 * connections_.load(std::memory_order_relaxed));
+  const bool is_full = keys_.size() >= std::min(wanted, capacity_);
   // Replacing the oldest would give no hits at all to a larger fleet that returns in the same order.
-  Key& entry = is_full ? keys_[key[1] % capacity_] : keys_.emplace_back();
+  Key& entry = is_full ? keys_[key[1] % keys_.size()] : keys_.emplace_back();
   if (is_full) {
     index_.erase(entry[0], entry);
   }

@@ -1,6 +1,7 @@
 // Remembers the certificate chains whose signatures have been verified, so that a returning client costs less.
 #pragma once
 #include <array>
+#include <atomic>
 #include <deque>
 #include <optional>
 
@@ -13,8 +14,11 @@ namespace ternmq::tls {
 // All shards share it.
 class VerifiedChains : Pinned {
  public:
-  // Past its capacity, each new chain replaces a random one.
+  // It grows to a 64th of its capacity, and further only to twice the number of connections, so that certificates which
+  // never return do not fill it. Past that, each new chain replaces a random one.
   explicit VerifiedChains(std::size_t capacity);
+
+  void note_connections(std::size_t count) { connections_.store(count, std::memory_order_relaxed); }
 
   // As X509_verify_cert. OpenSSL builds the chain and checks its purposes and constraints every time, and a known
   // chain's dates are checked too. Only the signatures are skipped.
@@ -33,6 +37,7 @@ class VerifiedChains : Pinned {
   void add(const Key& key);
 
   const std::size_t capacity_;
+  std::atomic<std::size_t> connections_ = 0;
   std::array<std::uint8_t, 32> salt_{};
   const Owned<EVP_MD> sha256_{EVP_MD_fetch(nullptr, "SHA2-256", nullptr)};
   const std::unique_ptr<CRYPTO_RWLOCK, decltype(&CRYPTO_THREAD_lock_free)> lock_{CRYPTO_THREAD_lock_new(),
