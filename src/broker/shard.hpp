@@ -38,9 +38,9 @@ class Shard : Pinned {
   // Nothing if the connection is no longer wanted: the machine then closes it.
   [[nodiscard]] std::optional<ConnectionId> on_dialed(DialId id, const Endpoint& remote, Socket socket);
   void on_dial_failed(DialId id, std::string_view why);
-  // The bytes are borrowed for the call.
   // Optional: loads the state of connections that are about to receive into the CPU's cache.
   void expect_input(std::span<const ConnectionId> connections);
+  // The bytes are borrowed for the call.
   void on_received(ConnectionId connection, Bytes bytes);
   // The peer has finished, or the stream has failed.
   void on_receiving_ended(ConnectionId connection);
