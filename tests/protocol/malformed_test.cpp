@@ -1,4 +1,5 @@
 // A bad packet closes its own connection, with its reason, and harms no other.
+#include "mqtt/topic.hpp"
 #include "support/fixtures.hpp"
 
 namespace ternmq::test {
@@ -139,6 +140,12 @@ TEST_P(BothVersions, AnOversizedPacketIsRefusedByItsHeader) {
   client.publish(largest);
   EXPECT_EQ(client.next().size, 100);
   expect_violation(u8(0x30) + varint(99), "0x95");
+}
+
+// Filters also come from files and commands, where no length field bounds them.
+TEST(TopicFilter, MustFitAPacket) {
+  EXPECT_EQ(mqtt::check_topic_filter(std::string(UINT16_MAX, 'a')), nullptr);
+  EXPECT_EQ(mqtt::check_topic_filter(std::string(UINT16_MAX + 1, 'a')), &mqtt::violation::bad_filter);
 }
 
 TEST_P(BothVersions, TopicDepthHasALimit) {
