@@ -17,6 +17,7 @@ add_custom_target(ternmq-manuals ALL DEPENDS ${pages})
 # These files depend on fixed paths, so only the Debian package installs them.
 set(only_in_package COMPONENT debian EXCLUDE_FROM_ALL)
 install(FILES ternmq.toml DESTINATION /etc/ternmq ${only_in_package})
+install(FILES fail2ban.conf DESTINATION /etc/fail2ban/filter.d RENAME ternmq.conf ${only_in_package})
 install(FILES systemd/defaults DESTINATION /etc/default RENAME ternmq ${only_in_package})
 install(FILES systemd/ternmq.service DESTINATION lib/systemd/system ${only_in_package})
 install(FILES systemd/logrotate.conf DESTINATION lib/systemd/system/logrotate.service.d RENAME ternmq.conf
