@@ -19,12 +19,14 @@ target_link_libraries(ternmq_mqtt PUBLIC ternmq_base)
 
 ternmq_core_library(ternmq_config
   config/blob/blob.cpp config/blob/blob_reader.cpp config/blob/blob_writer.cpp config/blob/iso_image.cpp
-  config/blob/packing.cpp config/model/diagnostic.cpp config/model/files.cpp config/model/memory_fit.cpp
+  config/blob/packing.cpp config/dynsec/control_commands.cpp config/dynsec/json_form.cpp
+  config/dynsec/security_file.cpp config/dynsec/snapshot.cpp config/model/diagnostic.cpp config/model/files.cpp config/model/memory_fit.cpp
   config/model/rights.cpp config/mosquitto/acl_file.cpp config/mosquitto/mosquitto_bridge.cpp
   config/mosquitto/mosquitto_catalogue.cpp config/mosquitto/mosquitto_listener.cpp config/mosquitto/mosquitto_option.cpp
+  config/mosquitto/mosquitto_plugins.cpp
   config/mosquitto/mosquitto_reader.cpp config/schema/canonical.cpp config/schema/reference.cpp config/schema/schema.cpp
   config/validate/bridge_rules.cpp config/validate/networking.cpp config/validate/origin.cpp
-  config/validate/password_file.cpp config/validate/strict_rules.cpp)
+  config/validate/password_file.cpp config/validate/psk_file.cpp config/validate/strict_rules.cpp)
 target_link_libraries(ternmq_config PUBLIC ternmq_mqtt)
 
 # A separate library, because toml++ brings iostreams with it.

@@ -100,7 +100,8 @@ class MemoryMachine final : Machine, LogSink {
   void close(Socket /*socket*/) override {}
   void detach(Socket /*socket*/) override {}
   Socket adopt(DetachedSocket /*socket*/, ConnectionId /*connection*/) override { return {}; }
-  void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/) override {}
+  void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/,
+            const std::string& /*source*/) override {}
   void wake(ShardIndex /*shard*/) override {}
   [[nodiscard]] bool wants(LogLevel /*level*/) const override { return false; }
   void write(LogLevel /*level*/, std::string_view /*line*/) override {}

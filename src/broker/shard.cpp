@@ -140,7 +140,7 @@ void Shard::read_channel() {
                          parts.retained_replay, parts.groups, parts.members, parts.publish_handler, parts.congestion,
                          parts.connect_handler, parts.recovery, parts.shutdown, parts.admin_gateway,
                          parts.admin_executor, parts.admin_tasks, parts.device_registry, parts.holds,
-                         parts.queue_warnings, parts.stored_wills, parts.sessions);
+                         parts.queue_warnings, parts.stored_wills, parts.sessions, parts.control_topics);
         },
         item);
     if (const auto* const reply = std::get_if<msg::BarrierReply>(&item)) {

@@ -7,6 +7,7 @@
 #include "broker/admin/commands.hpp"
 #include "broker/admin/config_manager.hpp"
 #include "broker/admin/console.hpp"
+#include "broker/admin/control_topics.hpp"
 #include "broker/auth/authenticator.hpp"
 #include "broker/auth/authorizer.hpp"
 #include "broker/auth/stored_rules.hpp"
@@ -98,6 +99,13 @@ struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvent
   bool map_outbound(const Connection& connection, mqtt::OutgoingPublish& publish) override {
     return bridges.map_outbound(connection, publish);
   }
+  bool sets_aside(const Connection& connection, const Delivery& delivery) override {
+    return bridges.sets_aside(connection, delivery);
+  }
+  void on_sent(Connection& connection, const Delivery& delivery) override { bridges.on_sent(connection, delivery); }
+  void on_acknowledged(Connection& connection, const Delivery& delivery) override {
+    bridges.on_acknowledged(connection, delivery);
+  }
   mqtt::Qos qos_max(const Connection& connection) override { return bridges.qos_max(connection); }
   bool has_remote_packet_limit(const Connection& connection) override {
     return bridges.has_remote_packet_limit(connection);
@@ -118,6 +126,9 @@ struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvent
   }
   void on_admin_request(Connection& connection, const mqtt::Publish& publish) override {
     admin_gateway.on_request(connection, publish);
+  }
+  void on_control_request(Connection& connection, const mqtt::Publish& publish) override {
+    control_topics.on_request(connection, publish);
   }
 
   ShardContext context;
@@ -184,9 +195,11 @@ struct ShardParts final : ConnectionHandler, HttpPages, BridgeHooks, ClientEvent
   DropReporter drops{context};
   Shutdown shutdown{context, drops, channel, groups, disconnector, sessions};
   WebTransport web{context, authenticator, *this, *this, transport};
-  Bridges bridges{context, journal,      session_table, channel,           time_floor, transport,
-                  router,  disconnector, sessions,      subscribe_handler, sys_topics};
+  Bridges bridges{context, journal,  session_table, channel,  time_floor,        transport,
+                  router,  outbound, disconnector,  sessions, subscribe_handler, sys_topics};
   AdminGateway admin_gateway{context, flow_control, channel, outbound};
+  ControlTopics control_topics{context,         flow_control, channel,    outbound,      disconnector,
+                               publish_handler, sessions,     sys_topics, admin_executor};
   AdminTaskRunner admin_tasks{context, session_table, channel,  authenticator, retained,
                               router,  disconnector,  sessions, sys_topics,    bridges};
   DeviceRegistry device_registry{context, journal, channel};

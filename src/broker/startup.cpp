@@ -19,6 +19,8 @@ SharedState::SharedState(Supervisor& its_supervisor, std::uint32_t its_shard_cou
       has_unfinished_command(!CommandVerifier::unfinished_command(metadata).empty()),
       time_floor(first_time_floor(first_setup->config().time, metadata)),
       listener_connections(first_setup->config().listeners.size() + first_setup->config().bridges.size()),
+      address_connections(
+          first_setup->config().limits.address_connections_max != 0 ? first_setup->config().limits.connections_max : 0),
       counters(shard_count),
       bridges_up(first_setup->config().bridges.size()),
       lane_rings_(lane_count * shard_count * shard_count),

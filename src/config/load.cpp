@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/dynsec/security_file.hpp"
 #include "config/mosquitto/mosquitto_reader.hpp"
 #include "config/toml/toml_reader.hpp"
 #include "config/validate/bridge_rules.hpp"
@@ -15,7 +16,9 @@ bool clash(const Listener& a, const Listener& b) {
   if (!a.path.empty()) {
     return a.path == b.path;
   }
-  return a.port == b.port && a.port != 0 &&
+  const bool differ_in_family = a.family != b.family && a.family != Family::both && b.family != Family::both;
+  const bool differ_in_interface = a.interface != b.interface && !a.interface.empty() && !b.interface.empty();
+  return a.port == b.port && a.port != 0 && !differ_in_family && !differ_in_interface &&
          (a.bind.empty() || b.bind.empty() || std::ranges::find_first_of(a.bind, b.bind) != a.bind.end());
 }
 
@@ -63,6 +66,9 @@ Config load(FileSystem& files, const std::string& path, std::span<const std::uin
   if (path.empty()) {  // With no file, nobody is migrating from Mosquitto, so our own defaults apply.
     config.limits = {};
     config.server.tcp_nodelay = true;
+  }
+  if (!config.access.dynamic_security_file.empty()) {
+    dynsec::load(files, config.access, {path}, report);
   }
   check_listeners(config.listeners, report);
   check_bridges_together(config.bridges, report);

@@ -1,17 +1,18 @@
 # What the tools share with the daemon.
-add_library(ternmq_host STATIC os/host_files.cpp os/process.cpp)
+add_library(ternmq_host STATIC os/host_files.cpp os/process.cpp os/replace_file.cpp)
 target_link_libraries(ternmq_host PUBLIC ternmq_config)
 
 add_library(ternmq_host_storage STATIC
   storage/backup_pipe.cpp storage/data_directory.cpp storage/image_file.cpp storage/mosquitto_import.cpp
-  storage/storage_threads.cpp storage/worker_process.cpp)
+  storage/mosquitto_sqlite.cpp storage/storage_threads.cpp storage/worker_process.cpp)
 target_link_libraries(ternmq_host_storage PUBLIC ternmq_host ternmq_import ternmq_worker PkgConfig::seccomp
                                                  Threads::Threads)
 
 add_executable(ternmq
   daemon.cpp daemon_supervisor.cpp io/asio_loop.cpp io/dialer.cpp io/event_loop.cpp io/listening.cpp io/uring.cpp
-  io/uring_loop.cpp log/daemon_log.cpp log/log_destination.cpp log/log_writers.cpp main.cpp options.cpp
-  os/background_thread.cpp os/huge_pages.cpp os/memory_use.cpp os/sandbox.cpp storage/daemon_storage.cpp watchdog.cpp)
+  io/uring_loop.cpp log/daemon_log.cpp log/log_destination.cpp log/log_writers.cpp main.cpp new_security_file.cpp
+  options.cpp os/background_thread.cpp os/huge_pages.cpp os/launcher.cpp os/memory_use.cpp os/sandbox.cpp
+  storage/daemon_storage.cpp watchdog.cpp)
 if(TERNMQ_SANITIZE)
   target_compile_definitions(ternmq PRIVATE TERNMQ_IS_SANITIZED=true)
 else()

@@ -14,6 +14,7 @@
 #include "daemon/daemon_supervisor.hpp"
 #include "daemon/io/event_loop.hpp"
 #include "daemon/log/daemon_log.hpp"
+#include "daemon/new_security_file.hpp"
 #include "daemon/os/process.hpp"
 #include "daemon/os/sandbox.hpp"
 #include "daemon/storage/daemon_storage.hpp"
@@ -45,6 +46,8 @@ std::optional<std::string> await_stop(const sigset_t& signals, DaemonSupervisor&
     signal = sigtimedwait(&signals, nullptr, &period);
     if (signal == SIGHUP) {
       supervisor.read_files();
+    } else if (signal == SIGUSR2) {
+      supervisor.run_waiting_job();
     } else if (signal == SIGUSR1 && announce_ready && supervisor.open_shard_count() == shard_count) {
       std::exchange(announce_ready, {})();
     } else if (signal < 0 && errno == EAGAIN) {
@@ -74,6 +77,25 @@ void enable_seccomp(const config::Server& server, LogSink& log) {
   if (const auto forbidden = forbid_unneeded_calls(!has_service_manager()); !forbidden) {
     log.print(LogLevel::warning, "the daemon runs without its seccomp filter: {}", forbidden.error());
   }
+}
+
+// Mosquitto serves without its log file. A TOML file that names one gets it, or no broker.
+bool open_log(DaemonLog& log, const config::Config& config, const std::string& user, const config::Source& where,
+              config::Report& report) {
+  const auto opened = log.open();
+  if (opened) {
+    return true;
+  }
+  const std::string fix = fmt::format("let {} write there", user.empty() ? "this user" : user);
+  config::Logging instead = config.log;
+  instead.file.clear();
+  instead.to_stderr = true;
+  if (config.dialect != config::Dialect::mosquitto || !log.open(instead)) {
+    report.error(where, opened.error(), fix);
+    return false;
+  }
+  log.write(LogLevel::error, fmt::format("{}, so the log goes to standard error; {}, and reload", opened.error(), fix));
+  return true;
 }
 
 // Caps connections below the open-file limit, so that the shards refuse them with a reason before accept fails.
@@ -178,8 +200,8 @@ class ShardThreads : Pinned {
 
 }  // namespace
 
-ExitAction serve(const Options& options, const config::Config& config, const std::optional<storage::DiskKey>& key,
-                 config::Report& report) {
+ExitAction serve(const Options& options, config::Config& config, const std::optional<storage::DiskKey>& key,
+                 Launcher& launcher, config::Report& report) {
   const config::Source where = options.source();
   const sigset_t signals = block_signals();
   const std::uint64_t open_files = raise_open_file_limit();
@@ -198,11 +220,11 @@ ExitAction serve(const Options& options, const config::Config& config, const std
     return ExitAction::stop;
   }
   DaemonLog log(config.log);
-  if (const auto opened = log.open(); !opened) {
-    report.error(where, opened.error(), fmt::format("let {} write there", user.empty() ? "this user" : user));
+  if (!open_log(log, config, user, where, report)) {
     return ExitAction::stop;
   }
   std::ignore = config::conclude(std::exchange(report, {}), log);
+  create_security_file(config.access, log, report);
 
   std::vector<Descriptor> wake_events;
   while (wake_events.size() < shard_count) {
@@ -249,6 +271,7 @@ ExitAction serve(const Options& options, const config::Config& config, const std
     log.print(LogLevel::info, "ternmq {} is ready: {} {} on {}{}", TERNMQ_VERSION, shard_count,
               shard_count == 1 ? "shard" : "shards", loop_name, user.empty() ? "" : ", as the user " + user);
     notify_service_manager("READY=1");
+    launcher.report_ready();
   };
   Watchdog watchdog = threads.make_watchdog(std::chrono::seconds{config.server.watchdog_s});
   if (const auto hang = await_stop(signals, supervisor, watchdog, shard_count, announce_ready)) {

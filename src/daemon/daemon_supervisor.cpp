@@ -7,6 +7,7 @@
 #include "config/model/memory_fit.hpp"
 #include "config/schema/canonical.hpp"
 #include "daemon/os/process.hpp"
+#include "daemon/os/replace_file.hpp"
 #include "tls/openssl_setup.hpp"
 #include "tls/packed_config.hpp"
 
@@ -68,6 +69,30 @@ std::expected<SharedSetup, std::string> DaemonSupervisor::prepare(config::Config
       static_cast<std::uint32_t>(std::min<std::uint64_t>(config.limits.connections_max, connections_max_));
   config::fit_to_memory(config.limits, memory_bytes_, !config.storage.directory.empty(), log_);
   return tls::OpensslSetup::make(std::move(config), log_);
+}
+
+void DaemonSupervisor::run_job(const std::function<void()>& job) {
+  const std::scoped_lock lock(mutex_);
+  job_ = job;
+  pthread_kill(main_thread_, SIGUSR2);
+}
+
+void DaemonSupervisor::run_waiting_job() {
+  std::unique_lock lock(mutex_);
+  const std::function<void()> job = std::exchange(job_, {});
+  lock.unlock();
+  if (job) {
+    job();
+    eventfd_write(first_wake_event_.get(), 1);
+  }
+}
+
+// The owner is not kept: the daemon has given up the right to change it.
+std::expected<void, std::string> DaemonSupervisor::replace_file(const std::string& path, std::string_view content) {
+  if (path.empty()) {
+    return Supervisor::replace_file(path, content);
+  }
+  return host::replace_file(path, content, 0600, Inherits::mode);
 }
 
 void DaemonSupervisor::configure_log(const config::Logging& settings) {

@@ -1,4 +1,4 @@
-// The daemon's Supervisor. Files are read on the main thread, so that a slow disk stalls no shard.
+// The daemon's Supervisor. Files are read and written on the main thread, so that a slow disk stalls no shard.
 #pragma once
 #include <pthread.h>
 
@@ -14,7 +14,7 @@ namespace ternmq::host {
 
 class DaemonSupervisor final : public Supervisor {
  public:
-  // On the main thread, which must wait for SIGHUP, SIGTERM and SIGUSR1.
+  // On the main thread, which must wait for SIGHUP, SIGTERM, SIGUSR1 and SIGUSR2.
   DaemonSupervisor(const Options& options, DaemonLog& log, const Descriptor& first_wake_event,
                    std::uint64_t connections_max, std::size_t memory_bytes)
       : options_(options),
@@ -26,6 +26,8 @@ class DaemonSupervisor final : public Supervisor {
   [[nodiscard]] std::expected<void, std::string> start_with(config::Config config);
   // After SIGHUP.
   void read_files();
+  // After SIGUSR2.
+  void run_waiting_job();
   // After SIGUSR1.
   [[nodiscard]] std::uint32_t open_shard_count() const { return open_shard_count_; }
   [[nodiscard]] bool wants_restart() const { return wants_restart_; }
@@ -36,6 +38,8 @@ class DaemonSupervisor final : public Supervisor {
   std::expected<config::Config, std::string> unpack(Bytes packed, const config::Config& own) override;
   std::expected<SharedSetup, std::string> prepare(config::Config config) override;
   [[nodiscard]] bool can_start_with_stored() const override { return false; }
+  void run_job(const std::function<void()>& job) override;
+  std::expected<void, std::string> replace_file(const std::string& path, std::string_view content) override;
   void configure_log(const config::Logging& settings) override;
   std::vector<LogLine> recent_log(std::uint64_t after, std::size_t count) override { return log_.latest(after, count); }
   void on_shard_open() override;
@@ -52,6 +56,7 @@ class DaemonSupervisor final : public Supervisor {
   SharedSetup first_setup_;
   std::mutex mutex_;
   std::optional<std::expected<config::Config, std::string>> reloaded_;
+  std::function<void()> job_;
   std::atomic<bool> has_reloaded_ = false;
   std::atomic<std::uint32_t> open_shard_count_ = 0;
   std::atomic<bool> wants_restart_ = false;

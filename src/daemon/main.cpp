@@ -19,6 +19,7 @@ using namespace ternmq;
 
 struct Flags : host::Options {
   bool check = false;
+  bool in_background = false;
 };
 
 void describe(CLI::App& app, Flags& flags) {
@@ -29,7 +30,15 @@ void describe(CLI::App& app, Flags& flags) {
       ->type_name("PORT")
       ->allow_extra_args(false);
   app.add_flag("-v,--verbose", flags.verbose, "Log everything");
-  app.add_flag("--check", flags.check, "Check the configuration and its files, then exit");
+  app.add_flag("-q,--quiet", flags.quiet, "Log nothing");
+  app.add_flag("-d,--daemon", flags.in_background, "Move to the background, and return once the broker is ready");
+  app.add_flag("--check,--test-config", flags.check, "Check the configuration and its files, then exit");
+  app.add_option("--tls-keylog")->group("")->check([](const std::string& /*path*/) {
+    return "not supported, since its file would open every TLS connection; log the keys in the client instead";
+  });
+  app.add_option("--address-connections-max", flags.address_connections_max,
+                 "The most connections from one address (default: no limit)")
+      ->check(CLI::Range(0U, 1'000'000U));
   app.add_option("--shards", flags.shards, "Threads that serve clients (default: one for each allowed CPU)")
       ->check(CLI::Range(1U, config::shards_max));
   app.add_option("--event-loop", flags.event_loop, "How to wait for the network (default auto)")
@@ -52,9 +61,13 @@ void check_data_directory(const config::Config& config, config::Report& report) 
 }
 
 int run(const Flags& flags) {
+  host::Launcher launcher;
+  if (flags.in_background && !flags.check) {
+    launcher.move_to_background();
+  }
   config::Report report;
   const config::Source where = flags.source();
-  const config::Config config = flags.load(report);
+  config::Config config = flags.load(report);
   if (report.errors.empty()) {
     config::Report of_keys;
     const tls::Contexts trial(config, of_keys);
@@ -69,11 +82,12 @@ int run(const Flags& flags) {
     if (const auto key = host::read_key_file(config.storage.key_file); !key) {
       report.error(where, key.error().text, "correct key_file");
     } else if (report.errors.empty() && !flags.check &&
-               host::serve(flags, config, *key, report) == host::ExitAction::restart) {
+               host::serve(flags, config, *key, launcher, report) == host::ExitAction::restart) {
       host::start_again(flags.arguments);
     }
   }
   fmt::print(stderr, "{}", to_string(report));
+  launcher.report(to_string(report));
   if (flags.check && report.errors.empty()) {
     fmt::print("{} is valid\n", where.file);
   }

@@ -56,6 +56,11 @@ void Options::apply_to(config::Config& config, config::Report& report) const {
     config.log.level = LogLevel::debug;
     config.log.muted_levels = 0;
   }
+  if (quiet) {
+    config.log.muted_levels = UINT8_MAX;
+    config.log.subscriptions = config.log.unsubscriptions = false;
+  }
+  config.limits.address_connections_max = address_connections_max.value_or(config.limits.address_connections_max);
   if (const auto listener = metrics_listener(metrics)) {
     config.listeners.push_back(*listener);
   } else if (!metrics.empty()) {

@@ -13,6 +13,8 @@ struct Options {
   std::string config_file;
   std::vector<std::uint16_t> ports;
   bool verbose = false;
+  bool quiet = false;
+  std::optional<std::uint32_t> address_connections_max;
   std::optional<std::uint32_t> shards;
   std::string event_loop;
   std::string control_socket;

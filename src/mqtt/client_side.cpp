@@ -98,6 +98,7 @@ Parsed<ConnackPacket> parse_connack(const Frame& frame, Version version) {
     connack.retain_available = properties.number(retain_available) != 0;
     connack.maximum_qos = static_cast<Qos>(properties.number(maximum_qos).value_or(2));
     connack.receive_maximum = static_cast<std::uint16_t>(properties.number(receive_maximum).value_or(UINT16_MAX));
+    connack.topic_alias_maximum = static_cast<std::uint16_t>(properties.number(topic_alias_maximum).value_or(0));
     connack.maximum_packet_size = properties.number(maximum_packet_size);
     connack.server_keep_alive_s = properties.number(server_keep_alive);
   }
@@ -127,6 +128,10 @@ std::string_view explain_refusal(std::uint8_t code) {
     case 5:
     case 0x87:
       return "the bridge is not authorised";
+    case 0x9A:
+      return "it has no retained messages";
+    case 0x9B:
+      return "it does not offer the QoS of the will";
     default:
       return "it cannot serve the bridge now";
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "mqtt/properties.hpp"
 #include "mqtt/reader.hpp"
 #include "mqtt/topic.hpp"
@@ -31,11 +32,10 @@ constexpr auto release_reasons = std::to_array<std::uint8_t>({0x00, 0x92});
 
 bool bit(unsigned flags, unsigned index) { return (flags >> index & 1) != 0; }
 
+// The rules for reserved bits came with MQTT 3.1.1.
 Reader open(const Frame& frame, Version version, unsigned required_flags) {
   Reader in(frame.body());
-  // MQTT 3.1 marks a repeated PUBREL, SUBSCRIBE or UNSUBSCRIBE with DUP.
-  const unsigned ignored = version == Version::v31 && required_flags != 0 ? 0x08 : 0;
-  in.require((frame.flags() & ~ignored) == required_flags, violation::bad_flags);
+  in.require(frame.flags() == required_flags || version == Version::v31, violation::bad_flags);
   return in;
 }
 
@@ -85,7 +85,7 @@ void read_publish_properties(Reader& in, Publish& publish) {
 }
 
 SubscriptionOptions read_options(Reader& in, Version version, std::uint32_t identifier) {
-  const unsigned bits = in.u8();
+  const unsigned bits = in.u8() & (version == Version::v31 ? 3U : 0xFFU);
   in.require((bits & (version == Version::v5 ? 0xC0 : 0xFC)) == 0, violation::bad_options);
   in.require((bits & 3) != 3 && (bits >> 4 & 3) != 3, violation::bad_option_value);
   return {.qos = static_cast<Qos>(bits & 3),
@@ -105,14 +105,16 @@ Parsed<Protocol> parse_protocol(const Frame& frame) {
 }
 
 Parsed<Connect> parse_connect(const Frame& frame) {
-  Reader in = open(frame, Version::v311, 0);
+  Reader in(frame.body());
   Connect connect{.protocol = read_protocol(in)};
   const Version version = connect.protocol.version;
+  in.require(frame.flags() == 0 || version == Version::v31, violation::bad_flags);
   const unsigned flags = in.u8();
   const bool has_will = bit(flags, 2);
   const bool has_password = bit(flags, 6);
   const bool has_user_name = bit(flags, 7);
-  in.require(!bit(flags, 0) && (has_will || (flags & 0x38) == 0), violation::bad_connect_flags);
+  in.require(version == Version::v31 || (!bit(flags, 0) && (has_will || (flags & 0x38) == 0)),
+             violation::bad_connect_flags);
   in.require(version == Version::v5 || has_user_name || !has_password, violation::bad_connect_flags);
   connect.clean_start = bit(flags, 1);
   connect.keep_alive_s = in.u16();
@@ -144,7 +146,7 @@ Parsed<Publish> parse_publish(const Frame& frame, Version version) {
   publish.retain = bit(frame.flags(), 0);
   publish.topic = to_text(in.binary());
   if (publish.qos == Qos::at_most_once) {
-    in.require(!bit(frame.flags(), 3), violation::dup_at_qos0);
+    in.require(!bit(frame.flags(), 3) || version == Version::v31, violation::dup_at_qos0);
   } else {
     in.require(publish.qos <= Qos::exactly_once, violation::bad_qos);
     publish.id = in.packet_id();
@@ -214,11 +216,33 @@ Parsed<Disconnect> parse_disconnect(const Frame& frame, Version version) {
   return in.finish(disconnect);
 }
 
-const Violation* check_empty_packet(const Frame& frame) {
-  if (frame.flags() != 0) {
-    return &violation::bad_flags;
+const Violation* check_empty_packet(const Frame& frame, Version version) {
+  if (const Violation* const fault = open(frame, version, 0).failure()) {
+    return fault;
   }
   return frame.body().empty() ? nullptr : &violation::trailing_bytes;
+}
+
+std::string describe(const Frame& frame, Version version) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"a packet of type 0", "CONNECT", "CONNACK", "PUBLISH", "PUBACK", "PUBREC", "PUBREL", "PUBCOMP", "SUBSCRIBE",
+       "SUBACK", "UNSUBSCRIBE", "UNSUBACK", "PINGREQ", "PINGRESP", "DISCONNECT", "AUTH"});
+  const std::string text = "in " + std::string(names[std::to_underlying(frame.type())]);
+  Reader in(frame.body());
+  std::string_view topic = frame.type() == PacketType::publish ? to_text(in.binary()) : "";
+  if (frame.type() == PacketType::subscribe || frame.type() == PacketType::unsubscribe) {
+    in.u16();
+    if (version == Version::v5) {
+      read_properties(in, {subscription_id, user_property});
+    }
+    for (bool is_sound = true; is_sound && !in.empty();) {
+      const std::string_view filter = to_text(in.binary());
+      in.take(frame.type() == PacketType::subscribe ? 1 : 0);
+      is_sound = check_topic_filter(filter) == nullptr;
+      topic = is_sound ? "" : filter;
+    }
+  }
+  return topic.empty() ? text : text + ' ' + quote(topic);
 }
 
 }  // namespace ternmq::mqtt

@@ -2,6 +2,7 @@
 #pragma once
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -85,6 +86,9 @@ inline constexpr std::size_t filters_per_packet_max = 100'000;
 [[nodiscard]] Parsed<Subscribe> parse_subscribe(const Frame& frame, Version version);
 [[nodiscard]] Parsed<Disconnect> parse_disconnect(const Frame& frame, Version version);
 // For PINGREQ. Null if it is well formed.
-[[nodiscard]] const Violation* check_empty_packet(const Frame& frame);
+[[nodiscard]] const Violation* check_empty_packet(const Frame& frame, Version version);
+
+// For the log of a refused packet: its type, and its topic or its first malformed filter.
+[[nodiscard]] std::string describe(const Frame& frame, Version version);
 
 }  // namespace ternmq::mqtt

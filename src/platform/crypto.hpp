@@ -60,12 +60,13 @@ struct Claims {
 
 // What a finished handshake says of the client.
 struct TlsPeer {
-  std::string identity;            // Empty without a certificate, or if it names no single identity.
+  std::string identity;            // Of its certificate or pre-shared key. Empty if there is no single one.
   std::vector<std::string> units;  // The subject's organisational units.
   std::string suite;               // Version and cipher, for the log.
   bool resumed = false;
   std::string serial;  // In lower-case hex, without leading zeros. Empty without a certificate.
   ChainDigests chain_digests;
+  Digest pre_shared_key = 0;       // As in `Trust`.
   WallTime end = WallTime::max();  // The earliest expiry in its certificate chain.
 };
 
@@ -93,6 +94,8 @@ class Crypto : public config::BlobCrypto {
                                                                        WallTime now) = 0;
   // Compares in constant time. This is the only function that may be called from `Machine::run_in_background`.
   [[nodiscard]] virtual bool password_matches(const config::PasswordHash& hash, Bytes password) = 0;
+  // With a new salt. Nothing if the library fails. This may be called from `Supervisor::run_job`.
+  [[nodiscard]] virtual std::optional<config::PasswordHash> hash_new_password(Bytes password) = 0;
 
   // How many connections the whole broker has, which bounds what is remembered of their certificates.
   virtual void note_connections(std::size_t /*count*/) {}

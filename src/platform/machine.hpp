@@ -48,8 +48,9 @@ class Machine : Pinned {
   // Starts receiving on a stream that another shard detached.
   virtual Socket adopt(DetachedSocket socket, ConnectionId connection) = 0;
 
-  // Resolves the host and connects, within 30 seconds. Reports `on_dialed` or `on_dial_failed`.
-  virtual void dial(DialId id, const std::string& host, std::uint16_t port) = 0;
+  // Resolves the host and connects, within 30 seconds. Reports `on_dialed` or `on_dial_failed`. `source` is the local
+  // address to connect from, or empty for any.
+  virtual void dial(DialId id, const std::string& host, std::uint16_t port, const std::string& source) = 0;
 
   struct Memory {
     std::size_t total_bytes = SIZE_MAX;

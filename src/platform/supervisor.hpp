@@ -1,6 +1,7 @@
 // What the broker needs of the program around it in order to be managed: configurations, the log and a restart.
 #pragma once
 #include <expected>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,7 @@ struct Trust {
   std::vector<Digest> external_anchors;  // The keys of those CAs that neither ternmq-ctl nor the builder made.
   std::vector<Digest> revoked;           // For each certificate on a CRL, its issuer's name XOR its serial number.
   std::vector<Digest> crl_issuers;       // The names of the CRLs' issuers. Empty if there is no CRL.
+  std::vector<Digest> pre_shared_keys;   // Each with its identity.
 };
 
 struct Expiry {
@@ -60,6 +62,15 @@ class Supervisor : Pinned {
   [[nodiscard]] virtual std::expected<SharedSetup, std::string> prepare(config::Config config) = 0;
   // Whether a restart can apply a stored configuration that changes the listeners or the network address.
   [[nodiscard]] virtual bool can_start_with_stored() const = 0;
+
+  // Runs a slow job without blocking a shard, and then wakes the first shard, which has one job at a time. Only a job
+  // may call `replace_file`.
+  virtual void run_job(const std::function<void()>& job) { job(); }
+  // A crash leaves the old content or the new.
+  [[nodiscard]] virtual std::expected<void, std::string> replace_file(const std::string& /*path*/,
+                                                                      std::string_view /*content*/) {
+    return std::unexpected("this is part of a packed configuration; change its source, and pack or send it again");
+  }
 
   virtual void configure_log(const config::Logging& settings) = 0;
   // As `LogRing::latest`.

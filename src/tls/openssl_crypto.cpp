@@ -48,6 +48,10 @@ bool OpensslCrypto::password_matches(const config::PasswordHash& hash, Bytes pas
   return digest && CRYPTO_memcmp(digest->data(), hash.digest.data(), digest->size()) == 0;
 }
 
+std::optional<config::PasswordHash> OpensslCrypto::hash_new_password(Bytes password) {
+  return tls::hash_new_password(password);
+}
+
 std::expected<Claims, std::string> OpensslCrypto::check_token(ListenerIndex listener, std::string_view token,
                                                               WallTime now) {
   return contexts_->token_keys(listener).check(contexts_->listener(listener), token, now);
@@ -59,11 +63,12 @@ std::unique_ptr<TlsChannel> OpensslCrypto::accept(ListenerIndex listener, WallTi
   if (has_room_ != nullptr && !has_room_()) {
     return nullptr;
   }
-  return SslChannel::create(contexts_->context(listener), now, listener, contexts_->listener(listener).identity_from);
+  return SslChannel::create(contexts_->context(listener), now, listener, contexts_->listener(listener).identity_from,
+                            contexts_->dialect());
 }
 
 std::unique_ptr<TlsChannel> OpensslCrypto::connect(std::size_t bridge, const std::string& host, WallTime now) {
-  auto channel = SslChannel::create(contexts_->bridge_context(bridge), now, {}, {});
+  auto channel = SslChannel::create(contexts_->bridge_context(bridge), now, {}, {}, contexts_->dialect());
   return channel != nullptr && channel->become_client(host, contexts_->bridge(bridge)) ? std::move(channel) : nullptr;
 }
 
@@ -78,7 +83,8 @@ TlsProgress OpensslCrypto::advance_handshake(std::unique_ptr<TlsChannel>& channe
   const ListenerIndex listener = handshake.listener();
   const TicketKeys& keys =
       ticket_keys_.try_emplace(listener, *ticket_secrets_, contexts_->listener(listener)).first->second;
-  const SslChannel::Server server{contexts_->trust(listener), contexts_->verified_chains(), keys};
+  const SslChannel::Server server{contexts_->trust(listener), contexts_->verified_chains(), keys,
+                                  contexts_->pre_shared_keys(listener)};
   TlsProgress progress = handshake.advance_handshake(wire, reply, &server);
   if (!keys.is_usable()) {
     ticket_keys_.erase(listener);

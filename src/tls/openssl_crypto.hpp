@@ -26,6 +26,7 @@ class OpensslCrypto : public Crypto {
   std::array<std::uint8_t, 20> sha1(Bytes bytes) override;
   bool is_valid(const config::Signature& signature, Bytes message) override;
   bool password_matches(const config::PasswordHash& hash, Bytes password) override;
+  std::optional<config::PasswordHash> hash_new_password(Bytes password) override;
   std::expected<Claims, std::string> check_token(ListenerIndex listener, std::string_view token, WallTime now) override;
 
   void note_connections(std::size_t count) override;

@@ -26,7 +26,10 @@ class MachineWithoutSockets final : public Machine {
     ADD_FAILURE();
     return {};
   }
-  void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/) override { ADD_FAILURE(); }
+  void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/,
+            const std::string& /*source*/) override {
+    ADD_FAILURE();
+  }
   void wake(ShardIndex /*shard*/) override { ADD_FAILURE(); }
 };
 

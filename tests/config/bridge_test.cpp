@@ -143,7 +143,7 @@ TEST(Bridges, MosquittosOptionsReachTheirFields) {
   EXPECT_EQ(std::tuple(bridge.keep_alive_s, bridge.retry_min_s, bridge.retry_max_s, bridge.packet_bytes_max),
             std::tuple(5, 2, 8, 1000));
   EXPECT_EQ(std::tuple(bridge.notify_topic, bridge.ca.content, bridge.key.content, bridge.alpn, bridge.version),
-            std::tuple("state", "hashed\nsystem\n", "PEM", "mqtt", config::BridgeVersion::v5));
+            std::tuple("state", "system\nhashed\n", "PEM", "mqtt", config::BridgeVersion::v5));
   EXPECT_TRUE(bridge.clean_session && bridge.notify && bridge.transport == config::Transport::tls);
   EXPECT_FALSE(bridge.queue_while_down || bridge.announce_as_bridge || bridge.notify_remote || bridge.send_retain ||
                bridge.verify_name || bridge.allow_tls12);
@@ -163,12 +163,12 @@ TEST(Bridges, EachMistakeInAMosquittoConfIsNamed) {
       {up + "addresses b", ":4: addresses is set twice"},
       {up + "clientid a\nremote_clientid b", "is set twice"},
       {up + "topic a sideways", "cannot have the direction"},
-      {up + "topic a out here/ there/", "cannot have the QoS \"here/\""},
+      {up + "topic a out 3", "from 0 to 2"},
       {up + "topic \"a b", "is not closed"},
       {up + "topic \"\" out 0 a", "has no filter"},
       {up + "restart_timeout 9 3", "above its maximum"},
       {up + "bridge_certfile pem\nbridge_keyfile pem", "has TLS settings but no bridge_cafile"},
-      {up + "start_type lazy", "start_type is not supported"},
+      {up + "start_type manual", "choose from automatic"},
   };
   for (const auto& [text, message] : mistakes) {
     const std::string errors = load_with("mosquitto.conf", text).errors;

@@ -129,10 +129,8 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
       {"[[listener]]", "must end in .toml"},
       {"allow_anonymous yes", "choose from true, false, 1, 0"},
       {"allow_anonymous", "has no value"},
-      {"max_packet_size 100k", "cannot be \"100k\""},
       {"listener 70000", "from 1 to 65535"},
       {"persistent_client_expiration 5", "as in 14d"},
-      {"acl_file empty\nacl_file empty", ":2: acl_file is set twice"},
       {"password_file \"empty\"", "quotes and a trailing comment count as part of the path"},
       {"include_dir missing", "cannot be opened"},
       {"allow_anonymous true\nper_listener_settings true", "move it to the top"},
@@ -142,8 +140,11 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
       {"listener 1\ncafile empty\ncertfile empty", "has TLS settings but no keyfile"},
       {"listener 1\ncertfile empty\nkeyfile empty\nrequire_certificate true", "has no cafile or capath"},
       {"listener 1\ncertfile empty\nkeyfile empty\nuse_identity_as_username true", "add require_certificate true"},
-      {"listener 1\ntls_version tlsv1.3", "has TLS settings but no certfile"},
-      {"listener 1\nprotocol http_api", "http_api is not supported"},
+      {"listener 1\npsk_hint house", "has a psk_hint but no psk_file"},
+      {"plugin x.so", "\"x.so\" cannot be loaded"},
+      {"plugin mosquitto_acl_file.so", "add plugin_opt_acl_file"},
+      {"auth_opt_db x", "belongs to no plugin"},
+      {"listener 1\nplugin_use x", "which is not loaded"},
       {"listener 0 # a socket", "listener 0 has no path"},
       {"listener 0 a.sock\nlistener 0 a.sock", ":2: the socket \"a.sock\" is already used by the listener at"},
       {"listener 0 /" + std::string(107, 'a'), "has over 107 bytes"},
@@ -162,11 +163,22 @@ TEST(MosquittoConf, EachMistakeStopsTheStart) {
   }
 }
 
+TEST(MosquittoConf, WhatMosquittoLetsPassStartsWithAWarning) {
+  const std::vector<std::pair<std::string, std::string>> quirks{
+      {"max_packet_size 100k", "\"100k\" is read as 100"},
+      {"acl_file empty\nacl_file empty", ":2: acl_file"},
+      {"listener 1\nallow_anonymous true\ntls_version tlsv1.3", "tls_version"},
+  };
+  for (const auto& [text, message] : quirks) {
+    const Loaded loaded = load_conf(text);
+    EXPECT_EQ(loaded.errors, "") << text;
+    EXPECT_TRUE(loaded.warnings.contains(message)) << text << "\n-- gave --\n" << loaded.warnings;
+  }
+}
+
 TEST(MosquittoConf, AnUnsupportedSecuritySettingIsNeverIgnored) {
   for (const char* line :
-       {"bridge_psk 00", "bridge_require_ocsp true", "accept_protocol_versions 5", "psk_file x", "psk_hint x",
-        "auth_plugin x", "plugin x", "auth_opt_db x", "mount_point x/", "clientid_prefixes x", "bind_interface lo",
-        "check_retain_source true", "tls_engine x", "tls_keyform engine"}) {
+       {"bridge_require_ocsp true", "proxy_protocol_v2_require_tls true", "tls_engine x", "tls_keyform engine"}) {
     EXPECT_TRUE(load_conf(line).errors.contains("is a security setting that is not supported")) << line;
   }
   EXPECT_EQ(load_conf("check_retain_source false\ntls_keyform pem").errors, "");
@@ -182,7 +194,7 @@ TEST(MosquittoConf, EveryOptionInTheTableHasAnEffectOrIsNamed) {
     const std::string said = loaded.errors + loaded.warnings;
     EXPECT_FALSE(said.contains("there is no option")) << said;
     const bool is_judged = said.contains(name + " has no effect: ") || said.contains("not supported: ");
-    EXPECT_NE(is_judged, honoured.contains("`" + name + "`")) << said;
+    EXPECT_NE(is_judged, honoured.contains("`" + name + (name.ends_with('_') ? "*`" : "`"))) << said;
   }
 }
 
@@ -242,7 +254,7 @@ TEST(MosquittoConf, MemoryLimitIsTheMemoryBudget) {
   EXPECT_EQ(tight.config.limits.memory_bytes_max, 32 * mib);
   EXPECT_TRUE(tight.warnings.contains(":1: memory_limit is raised to 33554432"));
   EXPECT_EQ(load_conf("memory_limit 1000000\nmemory_limit 0").config.limits.memory_bytes_max, 0);
-  EXPECT_TRUE(load_conf("memory_limit 100M").errors.contains("without a unit"));
+  EXPECT_TRUE(load_conf("memory_limit 100M").warnings.contains("without a unit"));
 }
 
 TEST(MosquittoConf, AListenerThatOpensUnaskedIsPointedOut) {

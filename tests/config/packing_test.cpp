@@ -7,6 +7,7 @@
 
 #include "config/blob/blob_body.hpp"
 #include "config/blob/iso_image.hpp"
+#include "config/dynsec/security_file.hpp"
 #include "config/schema/canonical.hpp"
 #include "config/schema/schema.hpp"
 #include "ctl/support/packing.hpp"
@@ -173,6 +174,21 @@ TEST(Packing, TheGoldenBlobsOfVersion2Open) {
             std::tuple(500, config::Limits::no_byte_quota));
 }
 
+TEST(Packing, TheLayoutOfAKeyFileChangesNothing) {
+  const auto packed = [](const std::string& keys) {
+    return packed_bytes({{"ternmq.toml", "[[listener]]\nport = 1\npsk_file = 'keys'\n"}, {"keys", keys}});
+  };
+  EXPECT_EQ(packed("fan:0a\nlamp:bb\n"), packed("\xEF\xBB\xBF# Hall\r\n lamp : BB \r\n\r\nfan:a"));
+  EXPECT_NE(packed("fan:0a\n"), packed("fan:0b\n"));
+  EXPECT_TRUE(opened(packed("")).config.listeners.front().psk_file.given());
+}
+
+TEST(Packing, TheGoldenBlobWithDynamicSecurityOpens) {
+  const Config config = opened(golden("dynamic-v2.blob")).config;
+  EXPECT_TRUE(config.listeners.front().dynamic_security);
+  EXPECT_EQ(config::dynsec::write_file(config.access.dynamic_security->data()), golden("security.json"));
+}
+
 // The stored configuration of an upgraded broker opens only under the key of the release that stored it.
 TEST(Packing, TheSealingKeyIsThatOfVersion1) {
   for (const auto& [source, name] : {std::pair{"ternmq.toml", "toml"}, {"mosquitto.conf", "mosquitto"}}) {
@@ -223,13 +239,16 @@ TEST(Packing, EveryNumberFlagAndChoiceOfTheSchemaIsCarried) {
   config::for_each_single_section(source, change_all);
   change_all(config::listener_section, source.listeners.at(0));
   source.listeners.at(0).login = config::Login::anonymous;
+  source.access.dynamic_security = std::make_shared<const config::dynsec::Snapshot>(config::dynsec::Data{});
   source.network.address6 = "2001:db8::7/64";
   config::Bridge& bridge = source.bridges.emplace_back(config::Bridge{
       .name = "up", .address = "a:1", .client_id = "id", .notify_topic = "state", .topics = {{.filter = "#"}}});
   change_all(config::bridge_section, bridge);
   change_all(config::bridge_topic_section, bridge.topics.at(0));
+  bridge.start = config::BridgeStart::once;  // A lazy one needs its queue.
   const auto result = config::read_body(config::write_body(source));
   ASSERT_TRUE(result) << result.error();
+  source.access.dynamic_security = result->access.dynamic_security;  // Snapshots compare by address.
   EXPECT_TRUE(is_same(*result, config::canonical(source)));
   EXPECT_TRUE(result->limits == source.limits && result->access == source.access);
 }

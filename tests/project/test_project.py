@@ -27,7 +27,7 @@ LAYERS = [
 ]
 # The same holds inside a layer, where the files outside any subfolder come last.
 FOLDERS = {
-    "config": "model validate schema mosquitto toml blob",
+    "config": "model validate dynsec schema mosquitto toml blob",
     "tls": "crypto auth channel",
     "storage": "volume disk journal database worker import",
     "broker": "model state limits store ipc auth transport routing delivery protocol monitor bridge admin",
@@ -109,8 +109,8 @@ RUNTIME = re.compile(
     r"|__cxa_(atexit|pure_virtual)$|__stack_chk_fail$|__libc_single_threaded$|fmt::|std::__throw_|std::_Rb_tree_"
     r"|std::__cxx11::basic_string<|std::__detail::_Prime_rehash_policy|std::_Sp_make_shared_tag"
     r"|std::__detail::_List_node_base|(d2i|i2d)_SSL_SESSION$|argon2_ctx$"
-    r"|(ASN1|BIO|BN|CRYPTO|ECDSA|ERR|EVP|GENERAL_NAMES?|OPENSSL|OSSL|PEM|PKCS5|RAND|SSL|TLS|X509)_"
-    r"|SHA(1|256)$|i2d_(ECDSA_SIG|PUBKEY|X509)$|ISSUING_DIST_POINT_free$|OBJ_obj2nid$"
+    r"|(ASN1|BIO|BN|CRYPTO|ECDSA|ERR|EVP|GENERAL_NAMES?|OPENSSL|OSSL|PEM|PKCS5|RAND|SSL|TLS|UI|X509)_"
+    r"|SHA(1|256)$|i2d_(ECDSA_SIG|PUBKEY|X509)$|ISSUING_DIST_POINT_free$|OBJ_(obj2nid|nid2obj)$"
     # For the JSON library. It makes exception objects, and throws none.
     r"|strto(d|ll|ull)$|localeconv$|snprintf$|__snprintf_chk$|__errno_location$|std::(runtime_error|exception)::"
 )

@@ -31,6 +31,13 @@ class MemorySupervisor final : public Supervisor, public LogSink {
     return tls::OpensslSetup::make(std::move(config), *this);
   }
   [[nodiscard]] bool can_start_with_stored() const override { return false; }
+  std::expected<void, std::string> replace_file(const std::string& path, std::string_view content) override {
+    if (path.starts_with("read-only")) {
+      return std::unexpected("cannot write it");
+    }
+    written[path] = content;
+    return {};
+  }
   void configure_log(const config::Logging& /*settings*/) override {}
   std::vector<LogLine> recent_log(std::uint64_t after, std::size_t count) override {
     return ring_.latest(after, count);
@@ -45,6 +52,7 @@ class MemorySupervisor final : public Supervisor, public LogSink {
   }
 
   config::Config files;
+  std::map<std::string, std::string> written;
   std::string log;
   int restarts = 0;
 

@@ -118,7 +118,9 @@ class Simulator::Node final : public Machine {
   void pause(Socket socket) override { streams_.at(socket).is_paused = true; }
   void resume(Socket socket) override { streams_.at(socket).is_paused = false; }
   void detach(Socket socket) override { streams_.at(socket).is_detaching = true; }
-  void dial(DialId id, const std::string& /*host*/, std::uint16_t /*port*/) override { dials.push_back(id); }
+  void dial(DialId id, const std::string& /*host*/, std::uint16_t /*port*/, const std::string& /*source*/) override {
+    dials.push_back(id);
+  }
   void wake(ShardIndex other) override { world_.nodes_[other]->is_awake = true; }
 
   void close(Socket socket) override {

@@ -50,6 +50,7 @@ class Simulator final : public Target {
   std::unique_ptr<Wire> answer_dial();
 
   [[nodiscard]] const std::string& log() const { return supervisor_.log; }
+  [[nodiscard]] const std::string& written_file(const std::string& path) { return supervisor_.written[path]; }
   [[nodiscard]] std::uint64_t drops(broker::DropReason reason) const;
   [[nodiscard]] std::uint64_t all_drops() const;
   [[nodiscard]] std::size_t filter_nodes() const;

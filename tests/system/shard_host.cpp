@@ -82,7 +82,7 @@ void ShardHost::on_adopted_flow_gone(const net::Flow& flow) {
   machine_.moved_ports.erase(flow.remote_port);
 }
 
-void ShardHost::dial(DialId /*id*/, const std::string& host, std::uint16_t /*port*/) {
+void ShardHost::dial(DialId /*id*/, const std::string& host, std::uint16_t /*port*/, const std::string& /*source*/) {
   machine_.event_log.fail("the broker dials {}", host);
 }
 

@@ -65,7 +65,7 @@ class ShardHost final : public Machine, public net::StackHandler, public net::Ni
   std::uint64_t keyed_digest(Bytes bytes) override { return digest_under(machine_.secret, bytes); }
 
   // No bridge is configured.
-  void dial(DialId id, const std::string& host, std::uint16_t port) override;
+  void dial(DialId id, const std::string& host, std::uint16_t port, const std::string& source) override;
   bool may_begin(const net::Flow& /*flow*/) override { return false; }
   std::optional<net::Tag> on_dialed(net::DialTag /*dial*/, const net::Flow& /*flow*/, net::Handle /*handle*/) override {
     return std::nullopt;

@@ -75,6 +75,10 @@ RunTime AdminExecutor::advance() {
     std::exchange(after_disk_, {})(is_durable);
     return context_.now.run;
   }
+  if (after_work_ && is_work_done_->load()) {
+    std::exchange(after_work_, {})();
+    return context_.now.run;
+  }
   if (is_busy_ || jobs_.empty()) {
     // Poll while waiting for the disk, since a storage failure does not wake the shard.
     return after_disk_ ? std::min(due, context_.now.run + std::chrono::seconds{1}) : due;
@@ -106,6 +110,7 @@ void AdminExecutor::on_shard_message(ShardIndex from, msg::AdminTaskDone& done) 
   result_.next_slot = done.result->next_slot;
   std::ranges::move(done.result->rows, std::back_inserter(result_.rows));
   result_.identities.merge(done.result->identities);
+  result_.addresses.merge(done.result->addresses);
   busy_shards_.set(from, false);
   if (busy_shards_.empty()) {
     std::exchange(after_task_, {})(std::exchange(result_, {}));
@@ -120,6 +125,15 @@ AdminTask AdminExecutor::make_apply_task(SharedSetup setup) const {
 void AdminExecutor::apply_on_shards(SharedSetup setup, OnAnswer then) {
   run_task(make_apply_task(std::move(setup)), context_.everyone,
            [then = std::move(then)](const AdminTaskResult& result) { then(Json{{"closed_clients", result.count}}); });
+}
+
+void AdminExecutor::run_off_shard(std::function<void()> work, std::function<void()> then) {
+  is_work_done_ = std::make_shared<std::atomic<bool>>(false);
+  after_work_ = std::move(then);
+  context_.shared.supervisor.run_job([work = std::move(work), is_done = is_work_done_] {
+    work();
+    is_done->store(true);
+  });
 }
 
 void AdminExecutor::once_durable(std::function<void(bool)> then) {

@@ -1,5 +1,6 @@
 // Runs console requests and management commands, one job at a time, on the first shard only.
 #pragma once
+#include <atomic>
 #include <expected>
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -57,6 +58,8 @@ class AdminExecutor : Pinned {
   [[nodiscard]] AdminTask make_apply_task(SharedSetup setup) const;
   // Applies the setup and a fresh auth snapshot on all shards. `then` gets the number of clients that this closed.
   void apply_on_shards(SharedSetup setup, OnAnswer then);
+  // Runs `work` in the supervisor's job, and then `then` on this shard.
+  void run_off_shard(std::function<void()> work, std::function<void()> then);
   // Calls `then` with true once all journal writes so far are on disk, or with false if storage fails.
   void once_durable(std::function<void(bool)> then);
 
@@ -85,6 +88,8 @@ class AdminExecutor : Pinned {
   ShardSet busy_shards_;
   AdminTaskResult result_;
   std::function<void(AdminTaskResult)> after_task_;
+  std::shared_ptr<std::atomic<bool>> is_work_done_;  // The work may outlast the shard.
+  std::function<void()> after_work_;
   BatchSeq awaited_ = 0;
   std::function<void(bool)> after_disk_;
 };

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 #include "broker/auth/authenticator.hpp"
+#include "broker/auth/dynamic_authorizer.hpp"
 #include "broker/bridge/bridges.hpp"
 #include "broker/ipc/shard_channel.hpp"
 #include "broker/monitor/client_json.hpp"
@@ -35,6 +36,14 @@ void AdminTaskRunner::on_shard_message(ShardIndex /*from*/, msg::RunAdminTask& m
       const SharedSetup old = context_.adopt(task_->setup);
       router_.invalidate_permissions();
       bridges_.apply_config(old->config());
+    }
+  } else if (task_->kind == apply_dynamic_security) {
+    if (task_->dynamic_security != nullptr) {
+      context_.config.access.dynamic_security = task_->dynamic_security;
+      router_.invalidate_permissions();
+    }
+    if (task_->concerned.empty() && task_->sought_identities.empty() && !task_->changes_default_access) {
+      slot_ = session_table_.capacity();
     }
   }
 }
@@ -74,6 +83,10 @@ void AdminTaskRunner::visit(Session& session) {
     recheck_access(session);
     return;
   }
+  if (task.kind == apply_dynamic_security) {
+    review_dynamic_user(session);
+    return;
+  }
   const std::string_view id = session.client_id();
   if ((task.kind == list_clients ? !id.starts_with(task.subject) : id != task.subject) ||
       (task.identity && *task.identity != session.name.identity())) {
@@ -111,6 +124,30 @@ void AdminTaskRunner::recheck_access(Session& session) {
     ++result_.count;
     sessions_.drop_will(session);
     disconnector_.close_with_reason(*session.connection, *objection);
+  }
+}
+
+// As in Mosquitto, a client that the change concerns is disconnected without its will, and may log in again.
+void AdminTaskRunner::review_dynamic_user(Session& session) {
+  const AdminTask& task = *task_;
+  const config::Listener& listener = context_.config.listeners[session.actor().listener];
+  if (!listener.dynamic_security) {
+    return;
+  }
+  const std::string_view user = dynamic_user_of(listener, session.name.identity());
+  if (session.connection != nullptr && task.sought_identities.contains(user)) {
+    result_.addresses.emplace(user, to_string(session.connection->remote.address));
+  }
+  const bool is_concerned = task.concerned.contains(user);
+  if (session.connection == nullptr && is_concerned) {
+    recheck_access(session);
+  } else if (is_concerned || task.changes_default_access) {
+    sessions_.withdraw_forbidden(session);
+  }
+  if (is_concerned && session.connection != nullptr &&
+      (task.asker.shard != context_.self || task.asker.connection != session.connection->id)) {
+    sessions_.cancel_will(session);
+    disconnector_.close_with_reason(*session.connection, dynamic_security_changed);
   }
 }
 

@@ -44,6 +44,7 @@ class AdminTaskRunner : Pinned {
 
   void visit(Session& session);
   void recheck_access(Session& session);
+  void review_dynamic_user(Session& session);
 
   ShardContext& context_;
   SessionTable& session_table_;

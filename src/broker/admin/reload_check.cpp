@@ -20,7 +20,8 @@ bool is_same_set(const std::vector<Item>& a, const std::vector<Item>& b) {
 
 bool is_same_socket(const config::Listener& a, const config::Listener& b) {
   const auto facts = [](const config::Listener& it) {
-    return std::tie(it.port, it.path, it.transport, it.protocol, it.family, it.identity_from, it.is_control);
+    return std::tie(it.port, it.path, it.transport, it.protocol, it.family, it.identity_from, it.is_control,
+                    it.interface, it.mount_point);
   };
   return facts(a) == facts(b) && is_same_set(a.bind, b.bind);
 }
@@ -70,6 +71,11 @@ std::string_view changed_setting(Config a, const Config& b) {
       {a.server.control_socket != b.server.control_socket, "control_socket"},
       {a.limits.topic_levels_max != b.limits.topic_levels_max, "topic_levels_max"},
       {a.limits.when_full != b.limits.when_full, "when_full"},
+      {(a.limits.address_connections_max == 0) != (b.limits.address_connections_max == 0),
+       "address_connections_max, to or from 0,"},
+      {a.access.dynamic_security_file != b.access.dynamic_security_file ||
+           (a.access.dynamic_security == nullptr) != (b.access.dynamic_security == nullptr),
+       "dynamic security's file"},
       {a.network != b.network, "[network]"},
       {a.time != b.time, "[time]"},
       {a.storage != b.storage, "[storage], or persistence,"},

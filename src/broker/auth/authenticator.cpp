@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "broker/auth/dynamic_authorizer.hpp"
 #include "broker/auth/time_floor.hpp"
 #include "broker/auth/web_origin.hpp"
 #include "broker/state/journal_writer.hpp"
 #include "broker/state/shard_context.hpp"
 #include "config/model/rights.hpp"
+#include "platform/session_key.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -23,6 +25,9 @@ constexpr Violation revoked{Reason::not_authorized, "its certificate is revoked"
 constexpr Violation identity_revoked{Reason::not_authorized, "its identity is revoked"};
 constexpr Violation without_crl{Reason::not_authorized, "crlfile has no list from the issuer of its certificate"};
 constexpr Violation not_trusted{Reason::not_authorized, "the listener no longer trusts its CA or JWT key"};
+constexpr Violation key_removed{Reason::not_authorized, "its pre-shared key was changed or removed"};
+constexpr Violation disabled{Reason::not_authorized, "dynamic security has disabled its account"};
+constexpr Violation other_client_id{Reason::not_authorized, "dynamic security ties its account to another client id"};
 constexpr Violation not_listed{Reason::not_authorized, "it is not in the registry's allowlist"};
 constexpr Violation not_in_allow_from{Reason::not_authorized, "it is not in the listener's allow_from"};
 constexpr Violation login_changed{Reason::not_authorized,
@@ -44,6 +49,14 @@ bool has_result_for(const PendingConnect& connect_info, const config::PasswordHa
 
 bool lacks_crl(const Trust& trust, const ChainDigests& lineage) {
   return !trust.crl_issuers.empty() && !std::ranges::binary_search(trust.crl_issuers, lineage.issuer);
+}
+
+// Null for an anonymous client too.
+const config::dynsec::Client* dynamic_client(const config::Access& access, const config::Listener& listener,
+                                             std::string_view identity) {
+  const auto* const user =
+      listener.has_dynamic_accounts() ? access.dynamic_security->find(dynamic_user_of(listener, identity)) : nullptr;
+  return user != nullptr ? user->client : nullptr;
 }
 
 Role role_in(const TlsPeer& certificate) {
@@ -74,11 +87,12 @@ std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Conn
   const config::Listener& listener = context_.listener_of(connection);
   PendingConnect& connect_info = *connection.connect_info;
   const TlsPeer& certificate = connect_info.certificate;
-  connect_info.credentials = {
-      .serial = certificate.serial.empty() ? 0 : digest_of_text(certificate.serial, context_.crypto),
-      .end_s = certificate.serial.empty() ? UINT32_MAX : second_of(certificate.end),
-      .login = listener.login,
-      .role_in_certificate = role_in(certificate)};
+  connect_info.credentials = {.serial = certificate.serial.empty()
+                                            ? certificate.pre_shared_key
+                                            : digest_of_text(certificate.serial, context_.crypto),
+                              .end_s = certificate.serial.empty() ? UINT32_MAX : second_of(certificate.end),
+                              .login = listener.login,
+                              .role_in_certificate = role_in(certificate)};
   connect_info.login_basis = {certificate.chain_digests, connect_info.credentials.role_in_certificate};
   if (listener.is_control) {  // The socket's file permissions authenticate the client.
     return Principal{listener.identity, connection.listener, Role::operator_role, true};
@@ -98,6 +112,9 @@ std::expected<Principal, LoginRefusal> Authenticator::client_identity(const Conn
       principal.identity = certificate.identity;
       principal.role = grant_role(connection);
       principal.has_certificate = true;
+      break;
+    case config::Login::psk:
+      principal.identity = certificate.identity;
       break;
     case config::Login::password:
       if (!connect_info.connect.user_name.empty() || !listener.allow_anonymous) {
@@ -143,6 +160,10 @@ std::expected<std::string, LoginRefusal> Authenticator::check_token(const Connec
 }
 
 const config::PasswordHash* Authenticator::account(const config::Listener& listener, std::string_view name) const {
+  if (const auto* const client = dynamic_client(context_.config.access, listener, name)) {
+    const std::optional<config::PasswordHash>& hash = client->password;
+    return hash ? &*hash : nullptr;
+  }
   if (const auto managed = context_.auth_snapshot->accounts.find(name);
       managed != context_.auth_snapshot->accounts.end()) {
     const std::optional<config::PasswordHash>& hash = managed->second;
@@ -164,6 +185,9 @@ const config::PasswordHash* Authenticator::hash_to_try(const Connection& connect
   }
   if (!listener.accounts->empty()) {
     return &listener.accounts->begin()->second;
+  }
+  if (listener.has_dynamic_accounts() && context_.config.access.dynamic_security->any_hash() != nullptr) {
+    return context_.config.access.dynamic_security->any_hash();
   }
   const std::optional<config::PasswordHash>& managed = context_.auth_snapshot->any_hash;
   return managed ? &*managed : nullptr;
@@ -226,7 +250,8 @@ const Violation* Authenticator::admit(Connection& connection) {
     bases_.push_back(connect_info.login_basis);
   }
   connection.credentials.login_basis = known != basis_indices_.end() ? known->second : std::uint16_t{bases_max};
-  const Violation* const rejection = revalidate(connection, connect_info.principal.as({}));
+  const Violation* const rejection =
+      revalidate(connection, connect_info.principal.as(session_key::client_id_of(connect_info.session_key)));
   // The warning at start-up covers only the configured CAs, not the intermediates that clients send.
   if (rejection == nullptr && is_new &&
       lacks_crl(context_.setup->trust(connection.listener), connect_info.login_basis.chain)) {
@@ -268,9 +293,13 @@ bool Authenticator::forbids_will(const Actor& actor, Digest serial, Digest issue
   if (revalidate(actor) != nullptr || actor.has_certificate != (listener.login == config::Login::certificate)) {
     return true;
   }
+  if (has_lost_key(actor.listener, serial)) {
+    return true;
+  }
   if (listener.login == config::Login::password) {
     const config::PasswordHash* const hash = account(listener, actor.identity);
-    const bool has_same_hash = hash != nullptr && (issuer != 0 || serial == 0 || serial == hash_prefix_of(*hash));
+    const bool has_same_hash =
+        hash != nullptr && (issuer != 0 || serial == 0 || listener.psk_file.given() || serial == hash_prefix_of(*hash));
     if (actor.identity.empty() ? !listener.allow_anonymous : !has_same_hash) {
       return true;
     }
@@ -284,7 +313,22 @@ bool Authenticator::forbids_will(const Actor& actor, Digest serial, Digest issue
           role_for(actor.listener, actor.identity, basis->role_in_certificate, basis->chain) != actor.role);
 }
 
+bool Authenticator::has_lost_key(ListenerIndex listener, Digest serial) const {
+  return context_.config.listeners[listener].psk_file.given() &&
+         !std::ranges::binary_search(context_.setup->trust(listener).pre_shared_keys, serial);
+}
+
 const Violation* Authenticator::revalidate(const Actor& actor) const {
+  const config::Listener& listener = context_.config.listeners[actor.listener];
+  if (const auto* const client = dynamic_client(context_.config.access, listener, actor.identity)) {
+    if (client->is_disabled) {
+      return &disabled;
+    }
+    if (listener.login == config::Login::password && !client->client_id.empty() &&
+        client->client_id != actor.client_id) {
+      return &other_client_id;
+    }
+  }
   if (std::ranges::binary_search(context_.auth_snapshot->revoked_identities, actor.identity, std::less<>{})) {
     return &identity_revoked;
   }
@@ -311,6 +355,9 @@ const Violation* Authenticator::revalidate(const Connection& connection, const A
   }
   if (const Violation* const rejection = revalidate(actor)) {
     return rejection;
+  }
+  if (has_lost_key(connection.listener, credentials.serial)) {
+    return &key_removed;
   }
   const bool needs_trusted_issuer = listener.require_certificate || credentials.login == config::Login::jwt;
   return needs_trusted_issuer ? revalidate(connection.listener, credentials.serial, *lineage) : nullptr;

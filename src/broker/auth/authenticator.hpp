@@ -58,6 +58,7 @@ class Authenticator : Pinned {
   [[nodiscard]] const mqtt::Violation* revalidate(ListenerIndex listener, Digest serial,
                                                   const ChainDigests& lineage) const;
   [[nodiscard]] const mqtt::Violation* revalidate(const Actor& actor) const;
+  [[nodiscard]] bool has_lost_key(ListenerIndex listener, Digest serial) const;
   [[nodiscard]] const LoginBasis* find_basis(Digest issuer) const;
   void store_basis(const LoginBasis& basis);
   [[nodiscard]] config::Role role_for(ListenerIndex listener, std::string_view identity, config::Role in_certificate,

@@ -23,7 +23,8 @@ std::string StoredRules::name_of(const config::Listener& listener) const {
 }
 
 config::Config StoredRules::of_last_run() const {
-  config::Config last{.dialect = context_.config.dialect, .listeners = context_.config.listeners};
+  config::Config last{
+      .dialect = context_.config.dialect, .access = context_.config.access, .listeners = context_.config.listeners};
   for (config::Listener& listener : last.listeners) {
     const std::string_view text = context_.shared.metadata.find(MetadataStore::Section::state, name_of(listener));
     if (auto policy =

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "broker/auth/time_floor.hpp"
+#include "broker/delivery/outbound.hpp"
 #include "broker/ipc/shard_channel.hpp"
 #include "broker/monitor/sys_topics.hpp"
 #include "broker/protocol/disconnector.hpp"
@@ -16,6 +17,7 @@
 #include "broker/transport/transport.hpp"
 #include "config/validate/bridge_rules.hpp"
 #include "mqtt/client_side.hpp"
+#include "mqtt/reader.hpp"
 
 namespace ternmq::broker {
 namespace {
@@ -29,15 +31,13 @@ using std::chrono::seconds;
 constexpr std::size_t connack_bytes_max = 64 * kib;
 // A connection that ends sooner counts as a failed attempt, so the retry delay keeps growing.
 constexpr seconds link_stable_after{10};
-constexpr std::uint8_t unknown_version = 1;
+constexpr std::uint32_t probe_wait_min_s = 5;
+constexpr std::uint32_t probe_wait_max_s = 300;
+// In a `DialId`, marks an attempt that only asks whether the main address answers.
+constexpr std::uint64_t probe_mark = std::uint64_t{1} << 16;
 
 std::string session_key_of(const Bridge& bridge) {
   return session_key::make(session_key::bridge_namespace, bridge.name);
-}
-
-mqtt::Version version_of(const Bridge& bridge) {
-  constexpr std::array versions{mqtt::Version::v31, mqtt::Version::v311, mqtt::Version::v5};
-  return versions[std::to_underlying(bridge.version)];
 }
 
 // The filters to subscribe to: the local ones for `Direction::out`, and the remote ones for `Direction::in`.
@@ -57,7 +57,7 @@ std::map<std::string, mqtt::SubscriptionOptions> bridged_filters(const Bridge& b
 // Drops file names and line numbers, so that two versions of the settings compare by content.
 Bridge without_locations(Bridge bridge) {
   bridge.source = {};
-  for (config::File* const file : {&bridge.password, &bridge.ca, &bridge.certificate, &bridge.key}) {
+  for (config::File* const file : {&bridge.password, &bridge.ca, &bridge.certificate, &bridge.key, &bridge.psk}) {
     *file = {.content = file->content};
   }
   return bridge;
@@ -66,8 +66,9 @@ Bridge without_locations(Bridge bridge) {
 }  // namespace
 
 Bridges::Bridges(ShardContext& context, JournalWriter& journal, SessionTable& session_table, ShardChannel& channel,
-                 TimeFloor& time_floor, Transport& transport, Router& router, Disconnector& disconnector,
-                 SessionManager& sessions, SubscribeHandler& subscribe_handler, SysTopics& sys_topics)
+                 TimeFloor& time_floor, Transport& transport, Router& router, Outbound& outbound,
+                 Disconnector& disconnector, SessionManager& sessions, SubscribeHandler& subscribe_handler,
+                 SysTopics& sys_topics)
     : context_(context),
       journal_(journal),
       session_table_(session_table),
@@ -75,11 +76,12 @@ Bridges::Bridges(ShardContext& context, JournalWriter& journal, SessionTable& se
       time_floor_(time_floor),
       transport_(transport),
       router_(router),
+      outbound_(outbound),
       disconnector_(disconnector),
       sessions_(sessions),
       subscribe_handler_(subscribe_handler),
       sys_topics_(sys_topics),
-      topic_mapper_(context.crypto, context.shared.hash) {}
+      topic_mapper_(context.crypto, context.shared.hash, context.config.dialect) {}
 
 const Bridge& Bridges::settings_of(const Link& link) const { return context_.config.bridges[link.index]; }
 
@@ -89,8 +91,8 @@ Bridges::Link& Bridges::link_of(const Connection& connection) {
 
 const std::string& Bridges::address_of(const Link& link) const {
   const Bridge& bridge = settings_of(link);
-  const std::size_t choice = link.failed_attempts % (1 + bridge.fallback.size());
-  return choice == 0 ? bridge.address : bridge.fallback[choice - 1];
+  return link.address == 0 || link.address > bridge.fallback.size() ? bridge.address
+                                                                    : bridge.fallback[link.address - 1];
 }
 
 bool Bridges::is_removed_bridge(ListenerIndex listener) const {
@@ -159,17 +161,77 @@ void Bridges::advance() {
   }
   due_ = never;
   for (auto& [index, link] : links_) {
+    if (link.up_since != never) {
+      watch(link, *context_.connections.find(link.connection));
+    }
     if (link.due > context_.now.run) {
       set_due(link, link.due);
     } else if (Connection* const connection = context_.connections.find(link.connection)) {
-      mqtt::encode_pingreq(transport_.output(*connection));
-      set_due(link, context_.now.run + seconds{connection->keep_alive_s});
+      ping(link, *connection);
     } else if (!context_.is_open()) {
       set_due(link, context_.now.run + std::chrono::milliseconds{10});
     } else if (!context_.is_stopping) {
-      dial(link);
+      dial_when_wanted(link);
     }
   }
+}
+
+// The reasons to leave a link that works.
+void Bridges::watch(Link& link, Connection& connection) {
+  const Bridge& bridge = settings_of(link);
+  const RunTime now = context_.now.run;
+  const Queues& queues = session_table_.queues_of(*connection.session);
+  const RunTime idle_at =
+      bridge.start == config::BridgeStart::lazy ? link.last_message_at + seconds{bridge.lazy_idle_s} : never;
+  if (idle_at <= now && !queues.has_waiting() && queues.in_flight.empty()) {
+    leave(link, "it was idle");
+    return;
+  }
+  if (link.rejections.retry_at() <= now) {
+    link.rejections.retry();
+    if (queues.set_aside != nullptr) {  // They are queued again when the link ends.
+      leave(link, "the messages that were set aside are due for another try");
+      return;
+    }
+  }
+  if (link.probe_at <= now) {
+    link.probe_at = never;
+    context_.machine.dial(DialId{link.index | probe_mark}, config::host_in(bridge.address),
+                          config::port_in(bridge.address), bridge.bind);
+  }
+  due_ = std::min({due_, std::max(idle_at, now + seconds{1}), link.rejections.retry_at(), link.probe_at});
+}
+
+void Bridges::leave(Link& link, std::string_view why) {
+  if (Connection* const connection = context_.connections.find(link.connection)) {
+    link.is_leaving = true;
+    disconnector_.close_silently(*connection, why);
+  }
+}
+
+void Bridges::ping(Link& link, Connection& connection) {
+  mqtt::encode_pingreq(transport_.output(connection));
+  ++link.unanswered_pings;
+  link.owes_ping = false;
+  set_due(link, context_.now.run + seconds{connection.keep_alive_s});
+}
+
+// The answer to a ping shows that the remote broker has read all that came before it.
+void Bridges::confirm_by_ping(Link& link, Connection& connection) {
+  connection.awaits_confirmation = link.is_confirmed_by_ping = link.owes_ping = true;
+  set_due(link, context_.now.run);
+}
+
+void Bridges::on_pingresp(Link& link, Connection& connection) {
+  link.unanswered_pings -= link.unanswered_pings != 0 ? 1 : 0;
+  if (link.unanswered_pings != 0 || link.owes_ping || !std::exchange(link.is_confirmed_by_ping, false)) {
+    return;
+  }
+  if (const auto message = link.rejections.unconfirmed()) {
+    link.rejections.on_confirmed(*message, context_.now.run);
+  }
+  connection.awaits_confirmation = false;
+  outbound_.pump(*connection.session);
 }
 
 void Bridges::apply_config(const config::Config& old) {
@@ -177,32 +239,47 @@ void Bridges::apply_config(const config::Config& old) {
     if (without_locations(old.bridges[index]) == without_locations(settings_of(link))) {
       continue;
     }
-    if (Connection* const connection = context_.connections.find(link.connection)) {
-      disconnector_.close_silently(*connection, "its settings have changed");
-    }
-    link.is_dial_stale = link.due == never;
-    link.failed_attempts = link.wait_s = 0;
-    link.omits_bridge_flag = false;
+    leave(link, "its settings have changed");
+    link = {.index = index, .is_dial_stale = link.due == never && !link.has_given_up};
     set_due(link, link.is_dial_stale ? never : context_.now.run);
   }
 }
 
-void Bridges::dial(Link& link) {
-  if (settings_of(link).queue_while_down) {
-    session_of(link);
+void Bridges::dial_when_wanted(Link& link) {
+  const Bridge& bridge = settings_of(link);
+  const std::uint64_t waiting = bridge.queue_while_down ? session_of(link).waiting().count : 0;
+  if (bridge.start == config::BridgeStart::lazy && waiting < bridge.lazy_threshold) {
+    set_due(link, context_.now.run + std::chrono::milliseconds{250});
+    return;
   }
   const std::string_view address = address_of(link);
   link.due = never;
   link.is_dial_stale = false;
-  context_.machine.dial(DialId{link.index}, config::host_in(address), config::port_in(address));
+  context_.machine.dial(DialId{link.index}, config::host_in(address), config::port_in(address), bridge.bind);
 }
 
 void Bridges::on_dial_failed(DialId id, std::string_view why) {
-  on_down(links_.find(std::to_underlying(id))->second, why);
+  Link& link = links_.find(std::to_underlying(id) & ~probe_mark)->second;
+  if ((std::to_underlying(id) & probe_mark) == 0) {
+    on_down(link, why);
+  } else if (link.up_since != never && link.address != 0) {
+    link.probe_at = context_.now.run + seconds{probe_wait_min_s};
+    due_ = std::min(due_, link.probe_at);
+  }
 }
 
 std::optional<ConnectionId> Bridges::on_dialed(DialId id, const Endpoint& remote, Socket socket) {
-  Link& link = links_.find(std::to_underlying(id))->second;
+  Link& link = links_.find(std::to_underlying(id) & ~probe_mark)->second;
+  if ((std::to_underlying(id) & probe_mark) != 0) {
+    if (link.up_since != never && link.address != 0) {
+      leave(link, "its first address answers again");
+      link.address = 0;
+      link.terms = {};
+      // In case that address takes connections, but refuses the bridge.
+      link.probe_wait_s = std::min(2 * link.probe_wait_s + probe_wait_min_s, probe_wait_max_s);
+    }
+    return std::nullopt;
+  }
   if (link.is_dial_stale || context_.is_stopping) {
     set_due(link, context_.now.run);
     return std::nullopt;
@@ -226,22 +303,8 @@ std::optional<ConnectionId> Bridges::on_dialed(DialId id, const Endpoint& remote
 
 void Bridges::on_ready(Connection& connection) {
   const Link& link = link_of(connection);
-  const Bridge& bridge = settings_of(link);
-  const mqtt::Version version = connection.peer.version = version_of(bridge);
-  mqtt::Connect connect{
-      .protocol = {version, bridge.announce_as_bridge && version != mqtt::Version::v5 && !link.omits_bridge_flag},
-      .clean_start = bridge.clean_session,
-      .keep_alive_s = static_cast<std::uint16_t>(bridge.keep_alive_s),
-      .receive_maximum = static_cast<std::uint16_t>(context_.limits.receive_max),
-      .maximum_packet_size = std::min(context_.limits.packet_bytes_max, mqtt::varint_max),
-      .session_expiry_s = bridge.clean_session ? 0 : mqtt::session_never_expires,
-      .client_id = bridge.client_id,
-      .user_name = bridge.user_name,
-      .password = to_bytes(bridge.password.content)};
-  if (bridge.notify_remote) {
-    connect.will = {
-        .topic = bridge.notify_topic, .payload = to_bytes("0"), .qos = mqtt::Qos::at_least_once, .retain = true};
-  }
+  const mqtt::Connect connect = link.terms.connect_for(settings_of(link), context_.limits);
+  connection.peer.version = connect.protocol.version;
   mqtt::encode_connect(transport_.output(connection), connect);
 }
 
@@ -259,11 +322,12 @@ std::size_t Bridges::on_input(Connection& connection, Bytes bytes) {
   if (!connack_packet) {
     disconnector_.close_silently(connection, fmt::format("its CONNACK is malformed: {}", connack_packet.error()->text));
   } else if (connack_packet->code != 0) {
-    // Most other brokers reject Mosquitto's bridge flag as an unknown protocol version, so retry without it.
-    link.omits_bridge_flag |= connack_packet->code == unknown_version;
-    disconnector_.close_silently(connection,
-                                 fmt::format("the other broker refused with code {}: {}", connack_packet->code,
-                                             mqtt::explain_refusal(connack_packet->code)));
+    const std::uint8_t code = connack_packet->code;
+    const std::string_view change = link.terms.adapt(settings_of(link), code);
+    link.has_adapted = !change.empty();
+    disconnector_.close_silently(
+        connection, fmt::format("the other broker refused with code {}: {}{}{}", code, mqtt::explain_refusal(code),
+                                link.has_adapted ? ", so the bridge goes on " : "", change));
   } else {
     link.remote_connack = connack_packet->connack;
     on_up(link, connection);
@@ -281,6 +345,17 @@ void Bridges::on_up(Link& link, Connection& connection) {
   // Before MQTT 5 there is no Receive Maximum, and Mosquitto refuses more than 20 in flight at QoS 2.
   const std::uint32_t window = connection.peer.version == mqtt::Version::v5 ? remote_connack.receive_maximum : 20;
   connection.send_window = static_cast<std::uint16_t>(std::min(window, context_.limits.in_flight_max));
+
+  if (const auto aliases = std::min<std::uint32_t>(remote_connack.topic_alias_maximum, bridge.topic_aliases_max)) {
+    connection.aliases = std::make_unique<TopicAliases>(TopicAliases{.sent_max = static_cast<std::uint16_t>(aliases)});
+  }
+  link.up_since = link.last_message_at = context_.now.run;
+  link.unanswered_pings = 0;
+  link.is_confirmed_by_ping = false;
+  set_due(link, context_.now.run + seconds{connection.keep_alive_s});
+  if (link.rejections.on_up(context_.now.run)) {
+    confirm_by_ping(link, connection);  // So that no message is blamed for a refused filter.
+  }
 
   Session& session = session_of(link);
   if (!remote_connack.session_present) {  // The other broker will use these identifiers for new messages.
@@ -306,24 +381,23 @@ void Bridges::on_up(Link& link, Connection& connection) {
   disconnector_.watch_keep_alive(connection);
   subscribe_handler_.send_all_retained(session);
 
-  link.up_since = context_.now.run;
   context_.shared.bridges_up[link.index] += 1;
-  set_due(link, context_.now.run + seconds{connection.keep_alive_s});
+  const bool probes = bridge.failover == config::Failover::prefer_first && link.address != 0;
+  link.probe_at = probes ? context_.now.run + seconds{probe_wait_min_s + link.probe_wait_s} : never;
+  due_ = context_.now.run;  // So that `watch` sets its deadlines.
   context_.log.print(LogLevel::notice, "bridge {}: the link to {} is up", quote(bridge.name), address_of(link));
   notify(link, "1");
 }
 
-void Bridges::subscribe_remote(const Link& link, Connection& connection, const Session& session) {
-  const auto filters = bridged_filters(settings_of(link), Direction::in);
-  std::vector<mqtt::SubscriptionRequest> requests;
-  requests.reserve(filters.size());
-  for (const auto& [filter, options] : filters) {
-    requests.push_back({filter, options});
-  }
-  if (!requests.empty()) {
-    // Use the packet id opposite the in-flight range, to avoid a collision.
-    const auto id = static_cast<mqtt::PacketId>((session.last_packet_id + UINT16_MAX / 2) % UINT16_MAX + 1);
-    mqtt::encode_subscribe(transport_.output(connection), connection.peer.version, id, requests);
+// One filter to a packet, since some brokers limit their number. The packet ids are opposite those in flight.
+void Bridges::subscribe_remote(Link& link, Connection& connection, const Session& session) {
+  std::size_t number = session.last_packet_id + UINT16_MAX / 2;
+  for (const auto& [filter, options] : bridged_filters(settings_of(link), Direction::in)) {
+    const auto id = static_cast<mqtt::PacketId>(number++ % UINT16_MAX + 1);
+    mqtt::SubscriptionRequest request{filter, options};
+    request.options.qos = std::min(options.qos, link.remote_connack.maximum_qos);
+    mqtt::encode_subscribe(transport_.output(connection), connection.peer.version, id, {&request, 1});
+    link.unanswered_filters[id] = filter;
   }
 }
 
@@ -333,22 +407,24 @@ const mqtt::Violation* Bridges::on_packet(Connection& connection, const mqtt::Fr
                                                          frame.body().empty() ? 0 : frame.body().front()));
     return nullptr;
   }
-  if (frame.type() != PacketType::suback) {
-    return frame.type() == PacketType::pingresp ? nullptr : &mqtt::violation::unexpected_packet;
+  Link& link = link_of(connection);
+  if (frame.type() == PacketType::pingresp) {
+    on_pingresp(link, connection);
+    return nullptr;
   }
-  auto codes = mqtt::parse_suback(frame, connection.peer.version);
+  if (frame.type() != PacketType::suback) {
+    return &mqtt::violation::unexpected_packet;
+  }
+  const auto codes = mqtt::parse_suback(frame, connection.peer.version);
   if (!codes) {
     return codes.error();
   }
-  const Bridge& bridge = settings_of(link_of(connection));
-  std::size_t at = 0;
-  for (const auto& [filter, options] : bridged_filters(bridge, Direction::in)) {
-    if (at < codes->size() && mqtt::is_failure(mqtt::Reason{(*codes)[at]})) {
-      context_.warn([&, &refused = filter] {
-        return fmt::format("bridge {}: the other broker refused the filter {}", quote(bridge.name), quote(refused));
-      });
-    }
-    ++at;
+  const auto filter = link.unanswered_filters.extract(mqtt::PacketId{mqtt::Reader(frame.body()).u16()});
+  if (filter && !codes->empty() && mqtt::is_failure(mqtt::Reason{codes->front()})) {
+    context_.warn([&] {
+      return fmt::format("bridge {}: the other broker refused the filter {}", quote(settings_of(link).name),
+                         quote(filter.mapped()));
+    });
   }
   return nullptr;
 }
@@ -357,7 +433,9 @@ void Bridges::on_closed(const Connection& connection, std::string_view why) { on
 
 void Bridges::on_down(Link& link, std::string_view why) {
   const Bridge& bridge = settings_of(link);
+  const RunTime now = context_.now.run;
   const RunTime up_since = std::exchange(link.up_since, never);
+  const auto unanswered = std::exchange(link.unanswered_filters, {});
   link.connection = {};
   if (up_since != never) {
     context_.shared.bridges_up[link.index] -= 1;
@@ -367,11 +445,50 @@ void Bridges::on_down(Link& link, std::string_view why) {
     link.due = never;
     return;
   }
-  const bool has_worked = up_since != never && context_.now.run - up_since >= link_stable_after;
+  std::string line = fmt::format("bridge {}: the link to {} is down: {}", quote(bridge.name), address_of(link), why);
+  if (std::exchange(link.is_leaving, false)) {
+    context_.log.print(LogLevel::notice, "{}", line);
+    set_due(link, now);
+    return;
+  }
+  if (!unanswered.empty()) {
+    line += fmt::format("; it had not answered the filter {}", quote(unanswered.begin()->second));
+  }
+  const auto unconfirmed = link.rejections.unconfirmed();
+  const auto finding = up_since != never ? link.rejections.on_down(now) : RejectionFinder::Finding::nothing;
+  if (unconfirmed && finding == RejectionFinder::Finding::rejected) {
+    line += fmt::format("; it does so for a message of {} bytes on {}, so such messages are set aside for {} s",
+                        unconfirmed->bytes, quote(link.unconfirmed_topic),
+                        std::max(link.rejections.retry_at() - now, Duration{}) / seconds{1});
+  }
+  choose_next_attempt(link, up_since != never && now - up_since >= link_stable_after,
+                      finding != RejectionFinder::Finding::nothing);
+  context_.log.print(LogLevel::warning, "{}; {}", line,
+                     link.has_given_up ? "it was to connect only once"
+                                       : fmt::format("the next try is in {} s", (link.due - now) / seconds{1}));
+}
+
+void Bridges::choose_next_attempt(Link& link, bool has_worked, bool is_for_message) {
+  const Bridge& bridge = settings_of(link);
+  const bool has_adapted = std::exchange(link.has_adapted, false);
+  if (bridge.start == config::BridgeStart::once && !has_adapted) {
+    link.has_given_up = true;
+    link.due = never;
+    return;
+  }
+  if (has_adapted || is_for_message) {  // The remote broker is there, and the next attempt will differ.
+    set_due(link, context_.now.run + seconds{1});
+    return;
+  }
+  if (has_worked && link.address == 0) {
+    link.probe_wait_s = 0;
+  }
+  const bool starts_over = has_worked && bridge.failover != config::Failover::round_robin;
+  const std::size_t next = starts_over ? 0 : (link.address + 1) % (1 + bridge.fallback.size());
+  if (std::exchange(link.address, next) != next) {
+    link.terms = {};
+  }
   link.wait_s = std::max(bridge.retry_min_s, std::min(has_worked ? 0 : 2 * link.wait_s, bridge.retry_max_s));
-  context_.log.print(LogLevel::warning, "bridge {}: the link to {} is down: {}; the next try is in {} s",
-                     quote(bridge.name), address_of(link), why, link.wait_s);
-  link.failed_attempts = has_worked ? 0 : link.failed_attempts + 1;
   set_due(link, context_.now.run + seconds{link.wait_s});
 }
 
@@ -386,7 +503,9 @@ std::optional<DropReason> Bridges::map_inbound(const Connection& connection, mqt
     return std::nullopt;
   }
   if (connection.is_outbound_bridge) {
-    const auto local = topic_mapper_.to_local(settings_of(link_of(connection)), publish.topic);
+    Link& link = link_of(connection);
+    link.last_message_at = context_.now.run;
+    const auto local = topic_mapper_.to_local(settings_of(link), publish.topic);
     // Drop the message. If the connection were closed instead, the remote broker would only send it again.
     if (!local || !router_.route(*local)) {
       return DropReason::not_bridged;
@@ -407,6 +526,35 @@ bool Bridges::map_outbound(const Connection& connection, mqtt::OutgoingPublish& 
   publish.topic = remote.value_or("");
   publish.retain = publish.retain && settings_of(link).send_retain && link.remote_connack.retain_available;
   return remote.has_value();
+}
+
+RejectionFinder::Sample Bridges::sample_of(const Delivery& delivery) const {
+  const std::uint64_t flags = 2U * std::to_underlying(delivery.qos) + (delivery.retain ? 1 : 0);
+  const MessageView message = delivery.message.view();
+  return {context_.shared.hash(message.topic) + flags, message.properties.size() + message.payload.size()};
+}
+
+bool Bridges::sets_aside(const Connection& connection, const Delivery& delivery) {
+  return link_of(connection).rejections.sets_aside(sample_of(delivery));
+}
+
+void Bridges::on_sent(Connection& connection, const Delivery& delivery) {
+  Link& link = link_of(connection);
+  link.last_message_at = context_.now.run;
+  if (!link.rejections.on_sent(sample_of(delivery), context_.now.run)) {
+    return;
+  }
+  link.unconfirmed_topic = delivery.message.view().topic;
+  connection.awaits_confirmation = true;
+  if (delivery.qos == mqtt::Qos::at_most_once) {
+    confirm_by_ping(link, connection);
+  }
+}
+
+void Bridges::on_acknowledged(Connection& connection, const Delivery& delivery) {
+  if (link_of(connection).rejections.on_confirmed(sample_of(delivery), context_.now.run)) {
+    connection.awaits_confirmation = false;
+  }
 }
 
 }  // namespace ternmq::broker

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "broker/bridge/link_terms.hpp"
+#include "broker/bridge/rejection_finder.hpp"
 #include "broker/bridge/topic_mapper.hpp"
 #include "broker/model/session.hpp"
 #include "broker/transport/outgoing_handler.hpp"
@@ -12,6 +14,7 @@ namespace ternmq::broker {
 
 class Disconnector;
 class JournalWriter;
+class Outbound;
 class Router;
 class SessionManager;
 class SessionTable;
@@ -25,7 +28,7 @@ struct ShardContext;
 class Bridges final : public OutgoingHandler {
  public:
   Bridges(ShardContext& context, JournalWriter& journal, SessionTable& session_table, ShardChannel& channel,
-          TimeFloor& time_floor, Transport& transport, Router& router, Disconnector& disconnector,
+          TimeFloor& time_floor, Transport& transport, Router& router, Outbound& outbound, Disconnector& disconnector,
           SessionManager& sessions, SubscribeHandler& subscribe_handler, SysTopics& sys_topics);
 
   // Call this in each turn. Starts the connection attempts and sends the pings that are due.
@@ -55,6 +58,10 @@ class Bridges final : public OutgoingHandler {
   // These rewrite the message, which then borrows this object's buffers until the next such call.
   [[nodiscard]] std::optional<DropReason> map_inbound(const Connection& connection, mqtt::Publish& publish);
   [[nodiscard]] bool map_outbound(const Connection& connection, mqtt::OutgoingPublish& publish);
+  // These three are `BridgeHooks`' too.
+  [[nodiscard]] bool sets_aside(const Connection& connection, const Delivery& delivery);
+  void on_sent(Connection& connection, const Delivery& delivery);
+  void on_acknowledged(Connection& connection, const Delivery& delivery);
   [[nodiscard]] mqtt::Qos qos_max(const Connection& connection) {
     return link_of(connection).remote_connack.maximum_qos;
   }
@@ -67,12 +74,24 @@ class Bridges final : public OutgoingHandler {
   struct Link {
     std::size_t index = 0;
     ConnectionId connection;
-    RunTime due;                      // When to connect next or, while connected, when to ping.
-    std::size_t failed_attempts = 0;  // Selects the main address or a fallback.
+    RunTime due;              // When to connect next or, while connected, when to ping.
+    std::size_t address = 0;  // 0 is the main address, and the fallbacks follow.
     std::uint32_t wait_s = 0;
     RunTime up_since = never;
+    RunTime last_message_at;
+    RunTime probe_at = never;  // When to try whether the main address answers again.
+    std::uint32_t probe_wait_s = 0;
     bool is_dial_stale = false;
-    bool omits_bridge_flag = false;
+    bool is_leaving = false;  // We close the connection, and not for a failure.
+    bool has_adapted = false;
+    bool has_given_up = false;
+    bool is_confirmed_by_ping = false;
+    bool owes_ping = false;
+    std::uint32_t unanswered_pings = 0;
+    std::map<mqtt::PacketId, std::string> unanswered_filters;
+    LinkTerms terms;
+    RejectionFinder rejections;
+    std::string unconfirmed_topic;
     mqtt::Connack remote_connack;
   };
 
@@ -81,9 +100,16 @@ class Bridges final : public OutgoingHandler {
   [[nodiscard]] const std::string& address_of(const Link& link) const;
   void start();
   Session& session_of(const Link& link);
-  void dial(Link& link);
+  void dial_when_wanted(Link& link);
+  void ping(Link& link, Connection& connection);
+  void confirm_by_ping(Link& link, Connection& connection);
+  void on_pingresp(Link& link, Connection& connection);
+  void watch(Link& link, Connection& connection);
+  void leave(Link& link, std::string_view why);
+  void choose_next_attempt(Link& link, bool has_worked, bool is_for_message);
+  [[nodiscard]] RejectionFinder::Sample sample_of(const Delivery& delivery) const;
   void on_up(Link& link, Connection& connection);
-  void subscribe_remote(const Link& link, Connection& connection, const Session& session);
+  void subscribe_remote(Link& link, Connection& connection, const Session& session);
   void on_down(Link& link, std::string_view why);
   void notify(const Link& link, std::string_view state);
   void set_due(Link& link, RunTime due);
@@ -95,6 +121,7 @@ class Bridges final : public OutgoingHandler {
   TimeFloor& time_floor_;
   Transport& transport_;
   Router& router_;
+  Outbound& outbound_;
   Disconnector& disconnector_;
   SessionManager& sessions_;
   SubscribeHandler& subscribe_handler_;

@@ -19,7 +19,8 @@ constexpr std::size_t loop_marker_bytes = 8;
 constexpr std::size_t crossings_max = 16;
 
 std::optional<std::string_view> remap(const config::Bridge& bridge, Direction direction, std::string_view topic,
-                                      std::string& out) {
+                                      bool prefers_prefixes, std::string& out) {
+  bool matches_without_prefix = false;
   for (const BridgeTopic& entry : bridge.topics) {
     std::string_view from = direction == Direction::out ? entry.local_prefix : entry.remote_prefix;
     const std::string& to = direction == Direction::out ? entry.remote_prefix : entry.local_prefix;
@@ -29,6 +30,10 @@ std::optional<std::string_view> remap(const config::Bridge& bridge, Direction di
       filter = shared->filter;
     }
     if ((entry.direction != direction && entry.direction != Direction::both) || !mqtt::covers(filter, topic)) {
+      continue;
+    }
+    if (prefers_prefixes && entry.local_prefix.empty() && entry.remote_prefix.empty()) {
+      matches_without_prefix = true;
       continue;
     }
     // "a/#" matches "a" too, which is shorter than the prefix "a/".
@@ -41,17 +46,17 @@ std::optional<std::string_view> remap(const config::Bridge& bridge, Direction di
       return out;
     }
   }
-  return std::nullopt;
+  return matches_without_prefix ? std::optional<std::string_view>(out.assign(topic)) : std::nullopt;
 }
 
 }  // namespace
 
 std::optional<std::string_view> TopicMapper::to_local(const config::Bridge& bridge, std::string_view topic) {
-  return remap(bridge, Direction::in, topic, local_);
+  return remap(bridge, Direction::in, topic, prefers_prefixes_, local_);
 }
 
 std::optional<std::string_view> TopicMapper::to_remote(const config::Bridge& bridge, std::string_view topic) {
-  return remap(bridge, Direction::out, topic, remote_);
+  return remap(bridge, Direction::out, topic, prefers_prefixes_, remote_);
 }
 
 // Uses SHA-256 with the secret key, because values of the keyed hash itself must not leave the broker.

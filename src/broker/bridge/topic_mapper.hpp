@@ -13,9 +13,11 @@ namespace ternmq::broker {
 // Each result borrows this object's buffers, until the next call of the same function.
 class TopicMapper {
  public:
-  TopicMapper(Crypto& crypto, const KeyedHash& secret) : crypto_(crypto), secret_(secret) {}
+  TopicMapper(Crypto& crypto, const KeyedHash& secret, config::Dialect dialect)
+      : crypto_(crypto), secret_(secret), prefers_prefixes_(dialect == config::Dialect::mosquitto) {}
 
-  // These use the first of the bridge's topic entries that matches. Empty if none does.
+  // These use the first of the bridge's topic entries that matches, or under a mosquitto.conf the first such entry that
+  // has a prefix. Empty if none matches.
   [[nodiscard]] std::optional<std::string_view> to_local(const config::Bridge& bridge, std::string_view topic);
   [[nodiscard]] std::optional<std::string_view> to_remote(const config::Bridge& bridge, std::string_view topic);
 
@@ -29,6 +31,7 @@ class TopicMapper {
 
   Crypto& crypto_;
   const KeyedHash& secret_;
+  bool prefers_prefixes_;
   std::string local_;
   std::string remote_;
   Buffer marked_;

@@ -173,7 +173,11 @@ bool Backpressure::admits(Recipient recipient, Publication& publication, Qos qos
     return drop(DropReason::session_ended);
   }
   if (!is_online(recipient)) {
-    if (qos == Qos::at_most_once && !context_.config.server.queue_qos0) {
+    const auto is_lazy_bridge = [&] {  // It connects only once messages wait.
+      return recipient.session != nullptr &&
+             context_.config.listeners[recipient.session->actor().listener].is_lazy_bridge;
+    };
+    if (qos == Qos::at_most_once && !context_.config.server.queue_qos0 && !is_lazy_bridge()) {
       return drop(DropReason::offline);
     }
   } else if (backlog.phase() != flowing ||

@@ -77,7 +77,7 @@ bool Fanout::needs_record(const Route& route, bool retain) const {
 }
 
 void Fanout::set_author(Publication& publication) {
-  if (publication.session != nullptr && journal_.is_on()) {
+  if (publication.session != nullptr && (journal_.is_on() || context_.config.server.check_retain_source)) {
     const Actor actor = publication.session->actor();
     const std::uint32_t port =
         context_.is_bridge_listener(actor.listener) ? 0 : context_.config.listeners[actor.listener].port;

@@ -33,7 +33,8 @@ bool takes_at_once(const Session& session, const Transport& transport) {
 
 // False if it can share encoded packets with every client of its MQTT version.
 bool needs_own_packets(const Connection& connection) {
-  return connection.is_outbound_bridge || (connection.aliases != nullptr && connection.aliases->sent_max != 0);
+  return connection.is_outbound_bridge || connection.is_mounted ||
+         (connection.aliases != nullptr && connection.aliases->sent_max != 0);
 }
 
 bool has_window(const Session& session) {
@@ -92,6 +93,12 @@ mqtt::OutgoingPublish outgoing(const MessageView& message, RunTime now) {
           .properties = message.properties,
           .payload_size = message.payload.size(),
           .expiry_s = message.meta.expiry_left_s(now)};
+}
+
+// A reply from the broker itself may have a topic outside the mount point.
+std::string_view unmounted(std::string_view topic, const config::Listener& listener) {
+  const std::string& prefix = listener.mount_point;
+  return topic.size() > prefix.size() && topic.starts_with(prefix) ? topic.substr(prefix.size()) : topic;
 }
 
 // The first topics keep their aliases for the whole connection.
@@ -225,6 +232,16 @@ Outbound::Written Outbound::write(Connection& connection, const Delivery& delive
     drops_.record(DropReason::not_bridged, {.session = connection.session}, message.topic);
     return Written::dropped;
   }
+  if (connection.is_outbound_bridge && bridge_hooks_.sets_aside(connection, delivery)) [[unlikely]] {
+    if (delivery.qos != Qos::at_most_once) {
+      return Written::refused;
+    }
+    drops_.record(DropReason::bridge_refused, {.session = connection.session}, message.topic);
+    return Written::dropped;
+  }
+  if (connection.is_mounted) [[unlikely]] {
+    publish.topic = unmounted(publish.topic, context_.listener_of(connection));
+  }
   Buffer& output = transport_.output(connection);
   if (!(connection.aliases != nullptr && encode_with_alias(output, connection, publish)) &&
       !mqtt::encode_publish_head(output, connection.peer, publish)) {
@@ -241,6 +258,9 @@ Outbound::Written Outbound::write(Connection& connection, const Delivery& delive
     output.append(message.payload);
   }
   count_sent(1, message.payload.size());
+  if (connection.is_outbound_bridge) [[unlikely]] {
+    bridge_hooks_.on_sent(connection, delivery);
+  }
   return Written::sent;
 }
 
@@ -395,6 +415,9 @@ const mqtt::Violation* Outbound::on_acknowledgement(Connection& connection, cons
     if ((ack.type == PacketType::puback) != (delivery.qos == Qos::at_least_once) ||
         (ack.type == PacketType::pubcomp && delivery.message)) {
       return &mqtt::violation::wrong_acknowledgement;
+    }
+    if (connection.is_outbound_bridge && delivery.message) [[unlikely]] {
+      bridge_hooks_.on_acknowledged(connection, delivery);
     }
     if (connection.is_outbound_bridge && delivery.message && mqtt::is_failure(ack.reason)) [[unlikely]] {
       if (ack.reason == Reason::quota_exceeded) {  // It stays in flight, and is resent after reconnecting.

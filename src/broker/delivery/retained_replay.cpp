@@ -84,7 +84,34 @@ bool RetainedReplay::should_send(const Session& session, const MessageView& mess
   const std::uint64_t version = message.meta.version;
   const bool came_live = seen.newest_serial >= scans.queue[0].serial && seen.version >= version;
   const bool will_come_live = barriers_.will_arrive_live(version) && version > seen.dropped_version;
-  return !came_live && !will_come_live && authorizer_.may_receive(session.actor(), message.topic);
+  return !came_live && !will_come_live && authorizer_.may_receive(session.actor(), message.topic) &&
+         (!context_.config.server.check_retain_source || may_author_publish(message));
+}
+
+// The broker's own messages and a bridge's pass. If the author's listener is gone or unknown, any listener's rules do.
+bool RetainedReplay::may_author_publish(const MessageView& message) {
+  record::Author author;
+  if (Bytes encoded = message.author; !fields::read(encoded, author) || author.role >= config::role_names.size()) {
+    return true;
+  }
+  const config::Role role{author.role};
+  const auto listeners = std::span(context_.config.listeners).first(context_.listener_of_bridge(0));
+  const auto is_its_port = [&](const config::Listener& it) { return it.port == author.port && !it.is_control; };
+  if (author.port == 0 && author.has_certificate && role != config::Role::device) {
+    return true;
+  }
+  const bool is_known = std::ranges::any_of(listeners, is_its_port);
+  for (std::size_t index = 0; index < listeners.size(); ++index) {
+    const config::Listener& listener = listeners[index];
+    const bool is_candidate =
+        is_known ? is_its_port(listener) : !listener.is_control && listener.protocol != config::Protocol::http;
+    if (is_candidate && authorizer_.may_publish({author.identity, to_text(author.client_id.bytes),
+                                                 static_cast<ListenerIndex>(index), role, author.has_certificate},
+                                                message.topic)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 // A page is sent ahead of the backlog. If an older value of the topic may still be in the backlog, the message is
@@ -119,7 +146,8 @@ void RetainedReplay::on_shard_message(ShardIndex from, msg::ScanPage& page) {
   }
   for (MessageRef& message : page.messages) {
     if (should_send(*session, message.view())) {
-      const mqtt::Qos qos = std::min(message.meta().qos, subscriber->options.qos);
+      const mqtt::Qos highest = subscriber->options.qos;
+      const mqtt::Qos qos = context_.config.server.upgrade_qos ? highest : std::min(message.meta().qos, highest);
       queue_retained(*session, {.message = std::move(message),
                                 .only_id = subscriber->options.identifier,
                                 .qos = qos,

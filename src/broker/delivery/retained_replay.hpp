@@ -46,6 +46,7 @@ class RetainedReplay : Pinned {
 
  private:
   [[nodiscard]] bool should_send(const Session& session, const MessageView& message);
+  [[nodiscard]] bool may_author_publish(const MessageView& message);
   void queue_retained(Session& session, Delivery delivery);
 
   ShardContext& context_;

@@ -34,6 +34,24 @@ struct Request {
   std::string text;
 };
 
+// Commands for dynamic security.
+struct ControlRequest {
+  ShardIndex shard = 0;
+  ConnectionId asker;
+  std::string user;
+  std::string description;  // Of the connection, for the log.
+  mqtt::Qos qos{};
+  mqtt::PacketId packet_id{};
+  std::string text;
+};
+
+struct ControlReply {
+  std::shared_ptr<const ControlRequest> request;
+  std::string response;
+  bool concerns_asker = false;
+  bool has_failed = false;
+};
+
 // Describes a full queue. A publish is refused only if one of the queue's readers is allowed to receive it.
 struct FullQueue {
   struct Reader {
@@ -217,6 +235,14 @@ struct Reply {
   std::string json;
 };
 
+struct ControlRequest {
+  std::shared_ptr<const broker::ControlRequest> request;
+};
+
+struct ControlReply {
+  std::unique_ptr<broker::ControlReply> reply;
+};
+
 struct RunAdminTask {
   std::shared_ptr<const AdminTask> task;
 };
@@ -247,6 +273,6 @@ using ShardMessage =
                  msg::GroupSettled, msg::Handover, msg::Restored, msg::ShardReady, msg::AdminRequest, msg::Reply,
                  msg::RunAdminTask, msg::AdminTaskDone, msg::DevicePresence, msg::Stopping, msg::RoomRequest,
                  msg::RoomReply, msg::HoldRequest, msg::HoldProbe, msg::HoldEnd, msg::FeedsSlowDisk,
-                 msg::QueueWarningChanged, msg::GroupOverrun, msg::WillRenewed>;
+                 msg::QueueWarningChanged, msg::GroupOverrun, msg::WillRenewed, msg::ControlRequest, msg::ControlReply>;
 
 }  // namespace ternmq::broker

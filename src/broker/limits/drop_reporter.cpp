@@ -1,6 +1,7 @@
 #include "broker/limits/drop_reporter.hpp"
 
 #include "base/text.hpp"
+#include "broker/model/group.hpp"
 #include "broker/state/shard_context.hpp"
 
 namespace ternmq::broker {

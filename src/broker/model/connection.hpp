@@ -25,8 +25,8 @@ using BarrierId = std::uint64_t;
 
 // A compact record of a login's credentials, so that they can be checked again when the settings change.
 struct CredentialDigest {
-  // Digest of the certificate's serial number. Without a certificate, it is taken from the password's hash or the
-  // token's key.
+  // Digest of the certificate's serial number. Without a certificate, it is taken from the pre-shared key, the
+  // password's hash or the token's key.
   Digest serial = 0;
   std::uint32_t secret = 0;          // The start of the password's hash.
   std::uint32_t end_s = UINT32_MAX;  // When its token or its certificate expires, if either does.
@@ -52,6 +52,7 @@ struct PendingConnect {
   LoginBasis login_basis;
   std::unique_ptr<PasswordVerdict> verdict;
   std::string session_key;
+  std::string mounted_will_topic;
   std::string origin_refusal;  // Set for a web page that may log in only with a password or a token.
   bool has_assigned_id = false;
 };
@@ -169,6 +170,8 @@ struct Connection : Timer {
   bool is_upgraded : 1 = false;
   bool awaits_proxy_header : 1 = false;
   bool asked_for_session_expiry : 1 = false;
+  bool is_mounted : 1 = false;           // Its listener has a mount point.
+  bool awaits_confirmation : 1 = false;  // A bridge sends no message until the last one is confirmed.
 };
 
 // As in: client "meter-7" at 10.0.0.7:50412

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include "base/text.hpp"
 #include "broker/delivery/fanout.hpp"
+#include "broker/model/reserved_topics.hpp"
 #include "broker/monitor/client_json.hpp"
 #include "broker/monitor/metrics.hpp"
 #include "broker/routing/router.hpp"
@@ -89,7 +90,11 @@ void SysTopics::publish_log() {
   constexpr std::string_view items = "DINWE";
   for (const LogLine& line : context_.shared.supervisor.recent_log(last_log_line_, LogRing::lines_max)) {
     last_log_line_ = line.number;
-    if (line.level != LogLevel::debug) {
+    if (line.text.starts_with(subscribe_log_start) || line.text.starts_with(unsubscribe_log_start)) {
+      const std::string_view text = line.text;
+      publish({.topic = fmt::format("$SYS/broker/log/M/{}", text.substr(0, text.find(':'))),
+               .payload = to_bytes(text.substr(text.find(' ') + 1))});
+    } else if (line.level != LogLevel::debug) {
       publish({.topic = fmt::format("$SYS/broker/log/{}", items[std::to_underlying(line.level)]),
                .payload = to_bytes(line.text)});
     }

@@ -6,6 +6,7 @@
 #include "broker/auth/authenticator.hpp"
 #include "broker/auth/authorizer.hpp"
 #include "broker/ipc/shard_channel.hpp"
+#include "broker/model/mount_point.hpp"
 #include "broker/protocol/client_events.hpp"
 #include "broker/protocol/disconnector.hpp"
 #include "broker/protocol/packet_reader.hpp"
@@ -25,6 +26,9 @@ using mqtt::Violation;
 constexpr Violation no_enhanced_login{Reason::bad_authentication_method, "enhanced authentication is not supported"};
 constexpr Violation empty_client_id{Reason::client_identifier_not_valid, "an empty client id is not allowed here"};
 constexpr Violation long_client_id{Reason::client_identifier_not_valid, "the client id is longer than the limit"};
+constexpr Violation other_id_prefix{Reason::not_authorized, "the client id does not start with the listener's prefix"};
+constexpr Violation version_not_served{Reason::unsupported_protocol_version,
+                                       "this listener does not serve that version of MQTT"};
 constexpr Violation large_will{Reason::packet_too_large, "the will's payload is larger than the limit"};
 constexpr Violation forbidden_will{Reason::not_authorized, "no rule lets it publish its will"};
 constexpr Violation missing_user_name{Reason::not_authorized, "this listener needs a user name"};
@@ -89,10 +93,13 @@ void ConnectHandler::on_connect(Connection& connection, const mqtt::Frame& frame
   }
 }
 
-const Violation* ConnectHandler::check(const Connection& connection) const {
-  const mqtt::Connect& connect = connection.connect_info->connect;
+const Violation* ConnectHandler::check(Connection& connection) const {
+  mqtt::Connect& connect = connection.connect_info->connect;
   const config::Listener& listener = context_.listener_of(connection);
   const mqtt::Version version = connect.protocol.version;
+  if (!listener.versions.empty() && std::ranges::count(listener.versions, mqtt::name(version)) == 0) {
+    return &version_not_served;
+  }
   if (connect.wants_authentication_method) {
     return &no_enhanced_login;
   }
@@ -103,8 +110,16 @@ const Violation* ConnectHandler::check(const Connection& connection) const {
   if (connect.client_id.size() > context_.limits.client_id_bytes_max) {
     return &long_client_id;
   }
+  if (!(connect.client_id.empty() ? listener.assigned_id_prefix : connect.client_id)
+           .starts_with(listener.client_id_prefix)) {
+    return &other_id_prefix;
+  }
   if (!connect.will) {
     return nullptr;
+  }
+  if (const Violation* const violation =
+          mount_topic(listener, connect.will->topic, connection.connect_info->mounted_will_topic)) {
+    return violation;
   }
   if (mqtt::count_levels(connect.will->topic) > context_.limits.topic_levels_max) {
     return &mqtt::violation::topic_too_deep;
@@ -218,7 +233,9 @@ mqtt::Connack ConnectHandler::negotiate(Connection& connection) const {
       static_cast<std::uint16_t>(std::min<std::uint32_t>(connect.receive_maximum, limits.in_flight_max));
   connection.is_inbound_bridge = connect.protocol.bridge;
   connection.asked_for_session_expiry = connect.session_expiry_s != 0;
-  if (const auto aliases = std::min<std::uint32_t>(connect.topic_alias_maximum, limits.sent_topic_aliases_max)) {
+  connection.is_mounted = !listener.mount_point.empty();
+  if (const auto aliases = std::min<std::uint32_t>(
+          connect.topic_alias_maximum, std::max(limits.sent_topic_aliases_max, listener.sent_topic_aliases_max))) {
     connection.aliases = std::make_unique<TopicAliases>(TopicAliases{.sent_max = static_cast<std::uint16_t>(aliases)});
   }
   return connack;

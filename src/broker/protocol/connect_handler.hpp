@@ -49,7 +49,8 @@ class ConnectHandler : Pinned {
   void log_in(Connection& connection);
 
  private:
-  [[nodiscard]] const mqtt::Violation* check(const Connection& connection) const;
+  // Also puts the listener's mount point before the will's topic.
+  [[nodiscard]] const mqtt::Violation* check(Connection& connection) const;
   [[nodiscard]] bool assign_session_key(Connection& connection);
   [[nodiscard]] bool authorize_will(Connection& connection);
   [[nodiscard]] mqtt::Connack negotiate(Connection& connection) const;

@@ -150,7 +150,7 @@ std::size_t PacketReader::consume(Connection& connection, Bytes bytes, bool is_s
       if (violation == &PublishHandler::retry_later) {
         return bytes.size() - with_frame.size();
       }
-      disconnector_.close_with_reason(connection, *violation);
+      disconnector_.close_with_reason(connection, *violation, mqtt::describe(*frame, connection.peer.version));
     }
   }
   if (rest.size() != bytes.size()) {
@@ -204,7 +204,7 @@ const Violation* PacketReader::handle(Connection& connection, const mqtt::Frame&
       return request ? subscribe_handler_.on_request(connection, frame.type(), *request) : request.error();
     }
     case PacketType::pingreq: {
-      const Violation* const violation = mqtt::check_empty_packet(frame);
+      const Violation* const violation = mqtt::check_empty_packet(frame, version);
       if (violation == nullptr) {
         mqtt::encode_pingresp(transport_.output(connection));
       }

@@ -8,6 +8,8 @@
 #include "broker/limits/drop_reporter.hpp"
 #include "broker/limits/memory_budget.hpp"
 #include "broker/model/bridge_hooks.hpp"
+#include "broker/model/mount_point.hpp"
+#include "broker/model/reserved_topics.hpp"
 #include "broker/protocol/ack_queue.hpp"
 #include "broker/protocol/client_events.hpp"
 #include "broker/protocol/congestion.hpp"
@@ -78,6 +80,12 @@ const Violation* PublishHandler::on_publish(Connection& connection, const mqtt::
   if (const Violation* const violation = publish->alias != 0 ? resolve_alias(connection, *publish) : nullptr) {
     return violation;
   }
+  if (connection.is_mounted) [[unlikely]] {
+    if (const Violation* const violation =
+            mount_topic(context_.listener_of(connection), publish->topic, mounted_topic_)) {
+      return violation;
+    }
+  }
   const RetainedRoom room = publish->retain ? std::exchange(connection.io_buffers->retained_room, RetainedRoom::unasked)
                                             : RetainedRoom::unasked;
   const bool is_very_large = publish->payload.size() > BodyStaging::payload_bytes_min;
@@ -132,18 +140,35 @@ bool PublishHandler::begin_staging(Connection& connection, const mqtt::Publish& 
 
 void PublishHandler::on_request(Connection& connection, const mqtt::Publish& publish, Service service) {
   Session& session = *connection.session;
-  if (publish.qos != Qos::exactly_once) {
-    acknowledge_unrouted(connection, publish);
-  } else if (std::ranges::binary_search(session_table_.queues_of(session).awaiting_pubrel, publish.id)) {
+  if (publish.qos == Qos::exactly_once &&
+      std::ranges::binary_search(session_table_.queues_of(session).awaiting_pubrel, publish.id)) {
     ack_queue_.send(connection, {PacketType::pubrec, Reason::success, publish.id}, once_durable(session));
     return;
-  } else {
-    ack_queue_.send(connection, {PacketType::pubrec, Reason::success, publish.id}, await_pubrel(session, publish.id));
   }
+  if (service == Service::control) {
+    if (authorizer_.may_publish(session.actor(), publish.topic)) {
+      client_events_.on_control_request(connection, publish);
+    } else {
+      drops_.record(DropReason::publish_denied, {.session = &session}, publish.topic);
+      acknowledge_request(connection, publish.qos, publish.id, context_.denial());
+    }
+    return;
+  }
+  acknowledge_request(connection, publish.qos, publish.id, Reason::success);
   if (service == Service::telemetry) {
     client_events_.on_telemetry_request(connection, to_text(publish.payload));
   } else {
     client_events_.on_admin_request(connection, publish);
+  }
+}
+
+void PublishHandler::acknowledge_request(Connection& connection, Qos qos, mqtt::PacketId id, Reason reason) {
+  if (qos == Qos::at_least_once) {
+    ack_queue_.send(connection, {PacketType::puback, reason, id}, {});
+  } else if (qos == Qos::exactly_once) {
+    const bool awaits_pubrel = reason == Reason::success || connection.peer.version != mqtt::Version::v5;
+    ack_queue_.send(connection, {PacketType::pubrec, reason, id},
+                    awaits_pubrel ? await_pubrel(*connection.session, id) : AckDependency{});
   }
 }
 
@@ -234,9 +259,17 @@ AckDependency PublishHandler::await_pubrel(Session& session, mqtt::PacketId id) 
   return once_durable(session);
 }
 
+// With `upgrade_qos`, a message travels at QoS 2, which each subscription lowers to its own. A QoS 0 message cannot be
+// refused, so it stays as it is where a higher QoS would be.
+Qos PublishHandler::routed_qos(const mqtt::Publish& publish, const Route& route) const {
+  const bool is_raised = context_.config.server.upgrade_qos &&
+                         (publish.qos != Qos::at_most_once || (journal_.accepts_writes() && !route.meets_full_queue));
+  return is_raised ? Qos::exactly_once : publish.qos;
+}
+
 bool PublishHandler::is_stored(const mqtt::Publish& publish, const Route& route) const {
-  return route.is_logged || (route.is_durable && publish.qos != Qos::at_most_once) ||
-         (publish.retain && journal_.is_on());
+  return route.is_logged || (route.is_durable && routed_qos(publish, route) != Qos::at_most_once) ||
+         ((publish.retain || route.is_sparkplug_birth) && journal_.is_on());
 }
 
 AckDependency PublishHandler::once_durable(const Session& session) {
@@ -283,7 +316,7 @@ BarrierId PublishHandler::accept(Connection& connection, const mqtt::Publish& pu
   message.topic = publish.topic;
   message.properties = publish.properties;
   message.payload = publish.payload;
-  message.meta.qos = publish.qos;
+  message.meta.qos = routed_qos(publish, route);
   message.meta.retain = publish.retain;
   Buffer forwarded(&context_.pool);
   if (publish.alias != 0 || publish.expiry_s) {
@@ -291,7 +324,8 @@ BarrierId PublishHandler::accept(Connection& connection, const mqtt::Publish& pu
     message.properties = forwarded.bytes();
     message.meta.expiry_s = publish.expiry_s;
   }
-  if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame) && !connection.is_outbound_bridge) {
+  if (frame.flags() == 0 && publish.alias == 0 && !mqtt::has_padded_length(frame) && !connection.is_outbound_bridge &&
+      !connection.is_mounted) {
     publication.plain_packet(connection.peer.version) = frame.whole;
   }
   if (publish.qos == Qos::exactly_once && connection.session->is_durable) {
@@ -300,18 +334,36 @@ BarrierId PublishHandler::accept(Connection& connection, const mqtt::Publish& pu
   publication.must_be_kept = publish.qos != Qos::at_most_once;
   const bool adds_to_disk = is_stored(publish, route);
   const std::uint64_t records_before = journal_.records_written();
-  const BarrierId waits_for = fanout_.publish(publication, route);
+  BarrierId waits_for = fanout_.publish(publication, route);
+  if (route.is_sparkplug_birth) [[unlikely]] {
+    waits_for = std::max(waits_for, retain_birth_certificate(message));
+  }
   const bool is_exempt = adds_to_disk && journal_.health() == StoreHealth::behind &&
                          congestion_.exempts(connection, message, journal_.records_written() - records_before);
   congestion_.hold_if_congested(connection, adds_to_disk && !is_exempt);
   return waits_for;
 }
 
+// This asks the router for another route, so the birth's own is invalid afterwards.
+BarrierId PublishHandler::retain_birth_certificate(const MessageView& birth) {
+  const std::string topic = std::string(sparkplug_certificates_root).append(birth.topic);
+  const auto route = router_.route(topic);
+  if (!route || topic.size() > UINT16_MAX) {
+    drops_.record(DropReason::retained_full, {}, birth.topic);
+    return 0;
+  }
+  Publication certificate({context_.self}, nullptr);
+  certificate.message = {.topic = topic, .properties = birth.properties, .payload = birth.payload, .meta = birth.meta};
+  certificate.message.meta.retain = true;
+  return fanout_.publish(certificate, **route);
+}
+
 // Returns false, having done nothing, if the packet does not start a burst.
 bool PublishHandler::accept_burst(Connection& connection, const mqtt::Publish& first, const mqtt::Frame& frame,
                                   Bytes& rest, const Route& route) {
   if (rest.empty() || frame.flags() != 0 || !first.properties.empty() || mqtt::has_padded_length(frame) ||
-      frame.whole.size() >= burst_bytes_max || connection.is_outbound_bridge) {
+      frame.whole.size() >= burst_bytes_max || connection.is_outbound_bridge || connection.is_mounted ||
+      route.is_sparkplug_birth || context_.config.server.upgrade_qos) {
     return false;
   }
   const config::Limits& limits = context_.limits;

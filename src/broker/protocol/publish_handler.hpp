@@ -57,6 +57,8 @@ class PublishHandler : Pinned {
   // It may take further packets from `rest`, which follows the frame.
   [[nodiscard]] const mqtt::Violation* on_publish(Connection& connection, const mqtt::Frame& frame, Bytes& rest);
   void on_pubrel(Connection& connection, mqtt::PacketId id);
+  // For a PUBLISH that the broker itself has taken.
+  void acknowledge_request(Connection& connection, mqtt::Qos qos, mqtt::PacketId id, mqtt::Reason reason);
   void on_shard_message(ShardIndex from, const msg::RoomReply& reply);
 
   // Whether the listener offers this message's QoS and retain flag.
@@ -74,6 +76,8 @@ class PublishHandler : Pinned {
   BarrierId accept(Connection& connection, const mqtt::Publish& publish, const mqtt::Frame& frame, Route& route);
   [[nodiscard]] const mqtt::Violation* on_publish_qos12(Connection& connection, const mqtt::Publish& publish,
                                                         const mqtt::Frame& frame, Route& route, RetainedRoom room);
+  [[nodiscard]] mqtt::Qos routed_qos(const mqtt::Publish& publish, const Route& route) const;
+  [[nodiscard]] BarrierId retain_birth_certificate(const MessageView& birth);
   [[nodiscard]] bool is_stored(const mqtt::Publish& publish, const Route& route) const;
   [[nodiscard]] AckDependency await_pubrel(Session& session, mqtt::PacketId id);
   [[nodiscard]] AckDependency once_durable(const Session& session);
@@ -97,6 +101,7 @@ class PublishHandler : Pinned {
   AckQueue& ack_queue_;
   ClientEvents& client_events_;
   Congestion& congestion_;
+  std::string mounted_topic_;
 };
 
 }  // namespace ternmq::broker

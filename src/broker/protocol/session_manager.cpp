@@ -38,7 +38,7 @@ constexpr mqtt::Violation no_memory_for_session{mqtt::Reason::quota_exceeded,
 constexpr mqtt::Violation cannot_store{mqtt::Reason::quota_exceeded,
                                        "storage is full or failing, so its session cannot be kept"};
 
-std::unique_ptr<Will> store_will(const PendingConnect& connect_info, BlockPool& pool) {
+std::unique_ptr<Will> store_will(const PendingConnect& connect_info, bool upgrades_qos, BlockPool& pool) {
   const mqtt::Connect& connect = connect_info.connect;
   if (!connect.will) {
     return nullptr;
@@ -46,10 +46,12 @@ std::unique_ptr<Will> store_will(const PendingConnect& connect_info, BlockPool& 
   const mqtt::Publish& will = *connect.will;
   Buffer properties(&pool);
   mqtt::copy_forwarded_properties(will.properties, properties);
-  const MessageView message{.topic = will.topic,
-                            .properties = properties.bytes(),
-                            .payload = will.payload,
-                            .meta = {.expiry_s = will.expiry_s, .qos = will.qos, .retain = will.retain}};
+  const MessageView message{
+      .topic = will.topic,
+      .properties = properties.bytes(),
+      .payload = will.payload,
+      .meta = {
+          .expiry_s = will.expiry_s, .qos = upgrades_qos ? mqtt::Qos::exactly_once : will.qos, .retain = will.retain}};
   return std::make_unique<Will>(Will{.message = MessageRef(message, &pool),
                                      .delay_s = connect.will_delay_s,
                                      .serial = connect_info.credentials.serial,
@@ -145,6 +147,7 @@ void SessionManager::withdraw_forbidden(Session& session) {
   if (session.will != nullptr && !authorizer_.may_publish(session.actor(), session.will->message.view().topic)) {
     drop_will(session);
   }
+  subscribe_handler_.remove_forbidden(session);
   if (session.has_queues()) {
     outbound_.withdraw_forbidden(session);
     outbound_.pump(session);
@@ -239,7 +242,8 @@ void SessionManager::attach(Session& session, Connection& connection) {
   session.ends_at = never;
   session.expiry_s = granted_expiry_s(connection, connect_info.connect.session_expiry_s);
   const bool had_will = session.will != nullptr;
-  session.will = store_will(connect_info, context_.pool);  // Cancels a delayed will: v5 [MQTT-3.1.3-9].
+  // Cancels a delayed will: v5 [MQTT-3.1.3-9].
+  session.will = store_will(connect_info, context_.config.server.upgrade_qos, context_.pool);
   if (session.name.principal() != connect_info.principal) {
     session.name = {connect_info.session_key, connect_info.principal};
     if (!session.subscriptions.empty()) {
@@ -259,6 +263,7 @@ void SessionManager::attach(Session& session, Connection& connection) {
       !recent_ends_.empty() && recently_ended_.contains(context_.shared.hash(session.name.key()))) {
     transport_.hold_output_until_commit(connection);
   }
+  subscribe_handler_.remove_forbidden(session);
   members_.announce(session);
   outbound_.resume(session);
 }

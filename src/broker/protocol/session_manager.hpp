@@ -74,13 +74,13 @@ class SessionManager : Pinned {
   void end(Session& session);
   // Ends a session that is not stored and has exceeded its share of memory.
   void end_overrun(Session& session);
-  // For a will whose client has reconnected under another client id.
+  // For a will whose client has reconnected under another client id, or is told to log in again.
   void cancel_will(Session& session) { erase_will(session); }
   // For a will that its client is no longer allowed to publish. Counts it as dropped.
   void drop_will(Session& session);
   // Called before shutdown, which would lose these wills.
   void publish_unstored_wills();
-  // After the access rules change, drops the will and the queued messages that they forbid.
+  // After the access rules change, drops the will, the subscriptions and the queued messages that they forbid.
   void withdraw_forbidden(Session& session);
   // Finds or creates a bridge's session. The limit on sessions does not apply.
   Session& ensure_bridge_session(std::string_view key, const Principal& principal, bool outlasts_link);

@@ -10,6 +10,8 @@
 #include "broker/delivery/shared_members.hpp"
 #include "broker/ipc/barriers.hpp"
 #include "broker/limits/memory_budget.hpp"
+#include "broker/model/mount_point.hpp"
+#include "broker/model/reserved_topics.hpp"
 #include "broker/routing/router.hpp"
 #include "broker/state/flow_control.hpp"
 #include "broker/state/journal_writer.hpp"
@@ -30,6 +32,19 @@ bool wants_retained(const mqtt::SubscriptionOptions& options, bool is_new) {
          (options.retain_handling == mqtt::RetainHandling::send_if_new && is_new);
 }
 
+std::map<std::string, mqtt::Qos> filters_of(const Session& session) {
+  std::map<std::string, mqtt::Qos> present;
+  for (const Subscription& subscription : session.subscriptions) {
+    present[TopicTree<Interest>::filter_of(*subscription.node)] = subscription.subscriber().options.qos;
+  }
+  if (session.memberships != nullptr) {
+    for (const auto& [name, membership] : *session.memberships) {
+      present[membership->name] = membership->options.qos;
+    }
+  }
+  return present;
+}
+
 }  // namespace
 
 const mqtt::Violation* SubscribeHandler::on_request(Connection& connection, PacketType type,
@@ -38,9 +53,12 @@ const mqtt::Violation* SubscribeHandler::on_request(Connection& connection, Pack
   const BarrierId barrier_id = subscribes ? barriers_.expect(BarrierKind::synced, context_.everyone) : 0;
   std::vector<Reason> reasons;
   reasons.reserve(request.requests.size());
-  for (const mqtt::SubscriptionRequest& each : request.requests) {
-    reasons.push_back(subscribes ? subscribe(connection, each, barrier_id)
-                                 : unsubscribe(*connection.session, each.filter));
+  std::string mounted;
+  for (mqtt::SubscriptionRequest each : request.requests) {
+    if (connection.is_mounted) {
+      each.filter = mounted = mount_filter(context_.listener_of(connection), each.filter);
+    }
+    reasons.push_back(subscribes ? subscribe(connection, each, barrier_id) : unsubscribe(connection, each.filter));
   }
   refusals_.renew({.session = connection.session});
   if (subscribes) {
@@ -61,7 +79,10 @@ Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionReq
   if (mqtt::count_levels(filter) > context_.limits.topic_levels_max) {
     return refuse(connection, request.filter, Reason::topic_filter_invalid, "it has too many levels");
   }
-  if (!authorizer_.may_subscribe(session.actor(), filter)) {
+  if (connection.is_mounted && mqtt::check_topic_filter(request.filter) != nullptr) {
+    return refuse(connection, request.filter, Reason::topic_filter_invalid, "with the mount_point it is not a filter");
+  }
+  if (!authorizer_.may_subscribe(session.actor(), filter, request.filter)) {
     return refuse(connection, request.filter, context_.denial(), "no rule allows it");
   }
   options.qos = std::min(options.qos, static_cast<mqtt::Qos>(context_.listener_of(connection).qos_max));
@@ -92,7 +113,10 @@ Reason SubscribeHandler::subscribe(Connection& connection, mqtt::SubscriptionReq
   if (session.is_durable) {
     session.queues->unstored.push_back({barrier_id, std::string(request.filter), options, gets_retained});
   }
-  if (context_.log.wants(LogLevel::debug)) {
+  if (context_.config.log.subscriptions) {
+    context_.log.write(LogLevel::notice, fmt::format("{}{} {} {}", subscribe_log_start, session.client_id(),
+                                                     static_cast<int>(options.qos), request.filter));
+  } else if (context_.log.wants(LogLevel::debug)) {
     context_.log.print(LogLevel::debug, "{} subscribed to {} at QoS {}", describe(connection), quote(request.filter),
                        static_cast<int>(options.qos));
   }
@@ -104,6 +128,18 @@ Reason SubscribeHandler::refuse(const Connection& connection, std::string_view f
   context_.warn(
       [&] { return fmt::format("{} may not subscribe to {}: {}", describe(connection), quote(filter), why); });
   return reason;
+}
+
+Reason SubscribeHandler::unsubscribe(const Connection& connection, std::string_view filter) {
+  Session& session = *connection.session;
+  if (!authorizer_.may_unsubscribe(session.actor(), filter)) {
+    context_.warn([&] { return fmt::format("{} may not unsubscribe from {}", describe(connection), quote(filter)); });
+    return context_.denial();
+  }
+  if (context_.config.log.unsubscriptions) {
+    context_.log.write(LogLevel::notice, fmt::format("{}{} {}", unsubscribe_log_start, session.client_id(), filter));
+  }
+  return unsubscribe(session, filter);
 }
 
 Reason SubscribeHandler::unsubscribe(Session& session, std::string_view filter) {
@@ -135,16 +171,25 @@ void SubscribeHandler::remove_all(Session& session) {
   }
 }
 
-void SubscribeHandler::replace_all(Session& session, const std::map<std::string, mqtt::SubscriptionOptions>& wanted) {
-  std::map<std::string, mqtt::Qos> present;
-  for (const Subscription& subscription : session.subscriptions) {
-    present[TopicTree<Interest>::filter_of(*subscription.node)] = subscription.subscriber().options.qos;
+void SubscribeHandler::remove_forbidden(Session& session) {
+  if (!context_.config.listeners[session.actor().listener].has_dynamic_rules()) {
+    return;
   }
-  if (session.memberships != nullptr) {
-    for (const auto& [name, membership] : *session.memberships) {
-      present[membership->name] = membership->options.qos;
+  for (const auto& [whole, qos] : filters_of(session)) {
+    const auto shared = mqtt::split_shared(whole);
+    if (!authorizer_.may_subscribe(session.actor(), shared ? shared->filter : whole, whole)) {
+      context_.warn([&, &filter = whole] {
+        return fmt::format("client {} loses its subscription to {}: no rule allows it any more",
+                           quote(session.client_id()), quote(filter));
+      });
+      unsubscribe(session, whole);
+      refusals_.renew({.session = &session});
     }
   }
+}
+
+void SubscribeHandler::replace_all(Session& session, const std::map<std::string, mqtt::SubscriptionOptions>& wanted) {
+  const std::map<std::string, mqtt::Qos> present = filters_of(session);
   for (const auto& [filter, qos] : present) {
     if (!wanted.contains(filter)) {
       unsubscribe(session, filter);
@@ -175,7 +220,9 @@ void SubscribeHandler::put(Session& session, std::string_view filter, const mqtt
 }
 
 void SubscribeHandler::send_all_retained(Session& session) {
-  if (session_table_.queues_of(session).scans != nullptr) {  // The previous replay has not finished.
+  // A replay that has begun has missed some changes, so one more may wait behind it.
+  const Scans* const scans = session_table_.queues_of(session).scans.get();
+  if (scans != nullptr && std::cmp_greater(scans->queue.size(), std::ranges::distance(session.subscriptions))) {
     return;
   }
   const BarrierId barrier_id = barriers_.expect(BarrierKind::synced, context_.everyone);

@@ -44,6 +44,9 @@ class SubscribeHandler : Pinned {
   // Sends each SUBACK whose filters every shard now knows.
   void release_subacks();
   void remove_all(Session& session);
+  // Dynamic security usually lets a client receive all that it has subscribed to, so its subscriptions are checked
+  // again.
+  void remove_forbidden(Session& session);
 
   // For a bridge's session, whose filters come from the configuration.
   void replace_all(Session& session, const std::map<std::string, mqtt::SubscriptionOptions>& wanted);
@@ -62,6 +65,7 @@ class SubscribeHandler : Pinned {
   void store_confirmed(Session& session, BarrierId barrier_id);
   void write_to_journal(const Session& session, std::string_view filter, const mqtt::SubscriptionOptions& options,
                         bool awaits_retained);
+  mqtt::Reason unsubscribe(const Connection& connection, std::string_view filter);
   mqtt::Reason unsubscribe(Session& session, std::string_view filter);
   mqtt::Reason refuse(const Connection& connection, std::string_view filter, mqtt::Reason reason, std::string_view why);
 

@@ -33,7 +33,17 @@ std::uint32_t durable_weight(const Subscriber& subscriber) {
   return needs_stored_copy(*subscriber.session, subscriber.options.qos) ? 1 : 0;
 }
 
-Service service_of(std::string_view topic) {
+bool is_sparkplug_birth(std::string_view topic) {
+  return topic.starts_with("spBv1.0/") &&
+         (mqtt::covers("spBv1.0/+/NBIRTH/+", topic) || mqtt::covers("spBv1.0/+/DBIRTH/+/+", topic));
+}
+
+Service service_of(std::string_view topic, const config::Config& config) {
+  // Such a request may hold passwords, so it goes to no subscriber even where nothing serves it.
+  if (topic.starts_with(control_root) &&
+      (config.dialect == config::Dialect::mosquitto || config.access.dynamic_security != nullptr)) {
+    return Service::control;
+  }
   if (topic == telemetry_request_topic) {
     return Service::telemetry;
   }
@@ -89,7 +99,7 @@ mqtt::Parsed<Route*> Router::look_up(std::string_view topic) {
     last_->topic = topic;
     last_->permitted = {};
     last_->is_logged = telemetry_writer_.logs(topic);
-    last_->service = service_of(topic);
+    last_->service = service_of(topic, context_.config);
   }
   build(*last_);
   if (is_repeated) {
@@ -141,6 +151,7 @@ void Router::build(Route& route) {
   route.subscription_ids.clear();
   route.other_shards = {};
   route.meets_full_queue = route.is_durable = false;
+  route.is_sparkplug_birth = context_.config.server.sparkplug_aware && is_sparkplug_birth(route.topic);
   if (full_queues_.node_count() != 0) {
     note_full_queues(route);
   }

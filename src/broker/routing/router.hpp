@@ -33,7 +33,7 @@ struct Target {
 };
 
 // The part of the broker that takes what is published to a topic.
-enum class Service : std::uint8_t { none, telemetry, admin };
+enum class Service : std::uint8_t { none, telemetry, admin, control };
 
 // Where one topic's messages go. Sessions that may not receive it are left out.
 struct Route {
@@ -50,6 +50,7 @@ struct Route {
   bool meets_full_queue = false;
   bool is_durable = false;  // Its QoS 1 and 2 messages go to a stored queue on some shard.
   bool is_logged = false;   // Its messages go to the telemetry log.
+  bool is_sparkplug_birth = false;
   Service service = Service::none;
 
   [[nodiscard]] bool empty() const { return targets.empty() && groups.empty() && other_shards.empty(); }

@@ -6,12 +6,14 @@ namespace {
 config::Config for_a_shard(config::Config config) {
   for (config::Listener& listener : config.listeners) {
     listener.password_file = listener.crl = {};  // These can be large, and are already parsed.
+    listener.psk_file.content = {};
   }
   const auto add_listener = [&](config::Transport transport) {
     config.listeners.push_back({.transport = transport, .topic_aliases_max = 0});
   };
   for (const config::Bridge& bridge : config.bridges) {
     add_listener(bridge.transport);
+    config.listeners.back().is_lazy_bridge = bridge.start == config::BridgeStart::lazy;
   }
   add_listener(config::Transport::plain);
   return config;
@@ -34,7 +36,11 @@ ShardContext::ShardContext(SharedState& its_shared, ShardIndex index, Machine& i
 
 SharedSetup ShardContext::adopt(SharedSetup new_setup) {
   SharedSetup old = std::exchange(setup, std::move(new_setup));
+  auto running = config.access.dynamic_security;
   config = for_a_shard(setup->config());
+  if (!config.access.dynamic_security_file.empty()) {  // The reload may have read the file before the latest change.
+    config.access.dynamic_security = std::move(running);
+  }
   crypto.use(setup);
   return old;
 }

@@ -8,6 +8,7 @@
 #include "base/containers/spsc_ring.hpp"
 #include "base/keyed_hash.hpp"
 #include "broker/model/counters.hpp"
+#include "broker/state/address_counts.hpp"
 #include "broker/state/auth_snapshot.hpp"
 #include "broker/state/identity_usage.hpp"
 #include "broker/state/login_throttle.hpp"
@@ -86,6 +87,7 @@ class SharedState : Pinned {
   LoginThrottle login_throttle;
   Quota connections;
   std::vector<Quota> listener_connections;
+  AddressCounts address_connections;
   Quota sessions;
   Quota subscriptions;
   Quota retained_messages;

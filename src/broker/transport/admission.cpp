@@ -89,10 +89,48 @@ Connection* Admission::pick_eviction_victim(ListenerIndex listener, const Endpoi
   return connection != nullptr && (!listener_is_full || connection->listener == listener) ? connection : nullptr;
 }
 
+bool Admission::limits_addresses(ListenerIndex listener) const {
+  return context_.shared.address_connections.is_on() && !context_.is_bridge_listener(listener) &&
+         context_.config.listeners[listener].path.empty();
+}
+
+std::uint64_t Admission::hash_of(const Endpoint& remote) const {
+  const SourcePrefix source = source_prefix_of(remote.address);
+  return context_.shared.hash({reinterpret_cast<const char*>(&source), sizeof(source)});
+}
+
+std::string Admission::address_limit_text() const {
+  return fmt::format("its address has reached the limit of {} connections", context_.limits.address_connections_max);
+}
+
+bool Admission::count_address(Connection& connection) {
+  if (!limits_addresses(connection.listener)) {
+    return true;
+  }
+  AddressCounts& counts = context_.shared.address_connections;
+  const std::uint64_t hash = hash_of(connection.remote);
+  if (counts.add(hash) && counts.of(hash) <= context_.limits.address_connections_max) {
+    return true;
+  }
+  connection_handler_.close_silently(connection, address_limit_text());
+  return false;
+}
+
+void Admission::uncount_address(const Connection& connection) {
+  if (limits_addresses(connection.listener) && !connection.awaits_proxy_header) {
+    context_.shared.address_connections.remove(hash_of(connection.remote));
+  }
+}
+
 bool Admission::admits(ListenerIndex listener, const Endpoint& remote) {
   const config::Listener& settings = context_.config.listeners[listener];
   if (!settings.allows(remote.address) && !settings.is_proxy(remote.address)) {
     refuse(remote, "it is not in the listener's allow_from");
+    return false;
+  }
+  if (limits_addresses(listener) && !settings.is_proxy(remote.address) &&
+      context_.shared.address_connections.of(hash_of(remote)) >= context_.limits.address_connections_max) {
+    refuse(remote, address_limit_text());
     return false;
   }
   if (const std::string why = why_no_slot(listener);

@@ -37,6 +37,9 @@ class Admission : Pinned {
   // Counts a new connection against the limits. If needed, evicts one that has not logged in.
   [[nodiscard]] bool reserve_slot(ListenerIndex listener, const Endpoint& remote);
   void enter(const Connection& connection) { unauthenticated_.push(entry_of(connection)); }
+  // Counts the connection against its address's limit, once that address is known. Closes it if it is one too many.
+  [[nodiscard]] bool count_address(Connection& connection);
+  void uncount_address(const Connection& connection);
   // Call this when the connection has logged in or is destroyed.
   void leave(const Connection& connection);
   // Takes the connection out of the handshake and login queues, and frees its handshake slot.
@@ -59,6 +62,9 @@ class Admission : Pinned {
     std::atomic<bool> is_done = false;
   };
 
+  [[nodiscard]] bool limits_addresses(ListenerIndex listener) const;
+  [[nodiscard]] std::uint64_t hash_of(const Endpoint& remote) const;
+  [[nodiscard]] std::string address_limit_text() const;
   [[nodiscard]] FairQueue::Entry entry_of(const Connection& connection) const;
   [[nodiscard]] bool is_costly(ListenerIndex listener) const;
   // Says which limit keeps out a new connection. Empty if none does.

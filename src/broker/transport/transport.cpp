@@ -77,6 +77,7 @@ std::optional<ConnectionId> Transport::accept(ListenerIndex listener, const Endp
   connection.is_web = settings.protocol != config::Protocol::mqtt;
   connection.awaits_proxy_header = settings.is_proxy(remote.address);
   admission_.enter(connection);
+  std::ignore = connection.awaits_proxy_header || admission_.count_address(connection);
   return connection.id;
 }
 
@@ -133,6 +134,9 @@ void Transport::read_proxy_header(Connection& connection, Bytes fresh) {
     connection.awaits_proxy_header = false;
     connection.remote = header->client.value_or(connection.remote);
     const Buffer all = tls_input.take();
+    if (!admission_.count_address(connection)) {
+      return;
+    }
     if (!context_.listener_of(connection).allows(connection.remote.address)) {
       connection_handler_.close_silently(connection, "it is not in the listener's allow_from");
     } else if (all.size() > header->size) {
@@ -405,6 +409,7 @@ void Transport::destroy(Connection& connection) {
   }
   context_.machine.close(connection.socket);
   admission_.leave(connection);
+  admission_.uncount_address(connection);
   context_.shared.connections.give_back(1);
   context_.shared.listener_connections[connection.listener].give_back(1);
   if (connection.tls != nullptr) {

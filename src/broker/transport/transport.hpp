@@ -56,6 +56,9 @@ class Transport : Pinned {
   // Whether another message may go to the output. One that may not waits in its session's queue.
   [[nodiscard]] bool has_room(const Connection& connection) const {
     const IoBuffers* const io_buffers = connection.io_buffers.get();
+    if (connection.awaits_confirmation) [[unlikely]] {
+      return false;
+    }
     return io_buffers == nullptr
                ? output_limit_ != 0
                : io_buffers->output.size() < output_limit_ && !io_buffers->streamed && !io_buffers->awaits_commit;

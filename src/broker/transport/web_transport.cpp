@@ -200,6 +200,9 @@ void WebTransport::serve_page(Connection& connection, const HttpRequest& request
            fmt::format("{}\n", trouble.empty() ? "ok" : trouble));
   } else if (request.path != "/metrics") {
     answer("404 Not Found", "only /metrics and /health are served\n");
+  } else if (context_.listener_of(connection).hides_metrics) {
+    refuse(connection, "403 Forbidden",
+           "this listener has logins or rules, which do not cover the metrics; use --metrics");
   } else if (context_.listener_of(connection).require_certificate &&
              (connection.connect_info == nullptr || !authenticator_.is_operator(connection))) {
     refuse(connection, "403 Forbidden", "the metrics need an operator's certificate");

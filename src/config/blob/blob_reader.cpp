@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "config/blob/blob_body.hpp"
+#include "config/dynsec/security_file.hpp"
 #include "config/schema/canonical.hpp"
 #include "config/schema/schema.hpp"
 #include "config/validate/bridge_rules.hpp"
@@ -226,15 +227,22 @@ class Shared {
 };
 
 // What the TOML and mosquitto.conf readers guarantee, and the broker relies on.
-void check_listener(Walk& walk, const Listener& listener, Dialect dialect) {
+void check_listener(Walk& walk, const Listener& listener, const Config& config) {
+  const Dialect dialect = config.dialect;
   const std::string subject = fmt::format("the listener on port {}", listener.port);
   const auto is_name = [](Text name) { return !name.empty() && name.size() <= UINT16_MAX && is_clean_utf8(name); };
   const bool is_plain = listener.transport == Transport::plain;
   walk.require(listener.login != Login::password || listener.accounts != nullptr, subject, "has no accounts");
   walk.require(listener.login != Login::certificate || (!is_plain && listener.require_certificate), subject,
                "uses certificate login, but does not require a certificate");
+  const bool has_psk = !listener.psk_file.content.empty();
+  walk.require(has_psk ? !is_plain && !listener.require_certificate : listener.login != Login::psk, subject,
+               "cannot check pre-shared keys");
+  walk.require(!listener.dynamic_security || config.access.dynamic_security != nullptr, subject,
+               "uses dynamic security, which is missing");
   walk.require(!is_plain || !listener.allow_from.empty() || listener.allow_from_anywhere, subject, "has no allow_from");
-  walk.require(dialect == Dialect::mosquitto || (listener.policy != nullptr && listener.login != Login::claimed),
+  walk.require(dialect == Dialect::mosquitto ||
+                   ((listener.policy != nullptr || listener.has_dynamic_rules()) && listener.login != Login::claimed),
                subject, "is open in a way that only a mosquitto.conf can ask for");
   walk.require(is_name(listener.identity) &&
                    std::ranges::all_of(listener.address_identities, [&](const auto& it) { return is_name(it.second); }),
@@ -268,7 +276,7 @@ void read_listeners(Walk& walk, Text text, const Shared<Accounts>& accounts, con
         assign(walk, listener_section, listener, name, value);
       }
     });
-    check_listener(walk, listener, config.dialect);
+    check_listener(walk, listener, config);
   });
   walk.require(!config.listeners.empty(), "it", "has no listener");
 }
@@ -300,6 +308,9 @@ void check_like_text_readers(Walk& walk, const Config& config) {
     walk.require(completed == bridge, bridge.source.file, "lacks a port, a client id or a topic for notifications");
   }
   check_bridges_together(config.bridges, report);
+  for (const Listener& listener : config.listeners) {
+    check_mount_point(listener.mount_point, listener.source, report);
+  }
   Access access = config.access;
   complete_management_keys(access, KeyLocations(Source{}), report);
   walk.require(access == config.access, "management_keys", "has upper-case digits");
@@ -345,12 +356,17 @@ std::expected<Config, std::string> read_body(std::string_view body, std::uint32_
   Config config = defaults_of(version);
   Shared<Accounts> accounts;
   Shared<Policy> policies;
+  Report report;
   Text listeners;
   walk.record("its body", body, [&](Text name, Text value) {
     if (name == "accounts") {
       accounts.read(walk, name, value, read_accounts);
     } else if (name == "policies") {
       policies.read(walk, name, value, walk_policy);
+    } else if (name == "dynamic_security") {
+      config.access.dynamic_security =
+          std::make_shared<const dynsec::Snapshot>(dynsec::read_file({.content = std::string(value)}, report));
+      walk.require(report.errors.empty(), name, "cannot be read");
     } else if (name == "listeners") {
       listeners = value;
     } else if (name == "bridges") {
@@ -364,7 +380,6 @@ std::expected<Config, std::string> read_body(std::string_view body, std::uint32_
   });
   read_listeners(walk, listeners, accounts, policies, config);
 
-  Report report;
   complete_network(config.network, KeyLocations(Source{}), {}, report);
   for (const Diagnostic& error : report.errors) {
     walk.require(false, "in its network,", error.what);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "config/blob/blob_body.hpp"
+#include "config/dynsec/security_file.hpp"
 #include "config/schema/canonical.hpp"
 #include "config/schema/schema.hpp"
 #include "config/validate/password_file.hpp"
@@ -170,6 +171,9 @@ std::string write_body(const Config& config) {
   }
   add_unless_empty(root, "accounts", encode(accounts));
   add_unless_empty(root, "bridges", encode(bridges));
+  if (tidy.access.dynamic_security != nullptr) {
+    root.emplace("dynamic_security", dynsec::write_file(tidy.access.dynamic_security->data()));
+  }
   add_unless_empty(root, "listeners", encode(listeners));
   add_unless_empty(root, "policies", encode(policies));
   return encode(root);
@@ -181,6 +185,9 @@ std::string write_sealing_body(Config config) {
   config.limits = {};  // They are fitted to the machine, so they change with its size.
   config.log = {};
   config.server = {};
+  if (!config.access.dynamic_security_file.empty()) {  // The broker itself changes that file.
+    config.access.dynamic_security = nullptr;
+  }
   if (config.access.roles_from_certificates == RolesFrom::any_ca) {  // Version 1 left it out, as its default.
     config.access.roles_from_certificates = Access{}.roles_from_certificates;
   }

@@ -15,6 +15,10 @@
 
 namespace ternmq::config {
 
+namespace dynsec {
+class Snapshot;
+}
+
 inline constexpr std::uint32_t shards_max = 64;
 inline constexpr std::uint32_t listeners_max = 256;
 inline constexpr std::uint32_t bridges_max = 256;
@@ -40,13 +44,15 @@ enum class LogFormat : std::uint8_t { text, json };
 enum class RegistryMode : std::uint8_t { off, open, allowlist };
 enum class Protocol : std::uint8_t { mqtt, websocket, http };
 enum class BridgeVersion : std::uint8_t { v31, v311, v5 };
+enum class BridgeStart : std::uint8_t { automatic, lazy, once };
+enum class Failover : std::uint8_t { in_order, prefer_first, round_robin };
 enum class Direction : std::uint8_t { out, in, both };
 // Which authorities' certificates may name a role. `own_ca` is one that ternmq-ctl or the builder made.
 enum class RolesFrom : std::uint8_t { own_ca, any_ca, none };
 enum class IdentityFrom : std::uint8_t { common_name, san_uri, subject };
 
 // `claimed` trusts the name in CONNECT, as Mosquitto does without a password file. TOML cannot choose it.
-enum class Login : std::uint8_t { certificate, password, anonymous, address, jwt, claimed };
+enum class Login : std::uint8_t { certificate, password, anonymous, address, jwt, psk, claimed };
 
 struct File {
   std::string path;  // Empty if none was named.
@@ -66,6 +72,9 @@ struct Server {
   bool tcp_nodelay = true;
   bool retain_available = true;
   bool queue_qos0 = false;
+  bool upgrade_qos = false;
+  bool check_retain_source = false;
+  bool sparkplug_aware = false;
   std::uint32_t will_wait_max_s = 300;
   std::uint32_t sys_interval_s = 10;
   std::uint32_t watchdog_s = 30;
@@ -87,6 +96,8 @@ struct Logging {
   std::string file;
   bool timestamps = true;
   bool connections = true;
+  bool subscriptions = false;
+  bool unsubscriptions = false;
   std::uint32_t expiry_warning_days = 30;
 
   // Only a mosquitto.conf sets these.
@@ -111,6 +122,7 @@ struct Limits {
   std::uint32_t topic_levels_max = 200;
   std::uint32_t client_id_bytes_max = 1024;
   std::uint32_t connections_max = 2'000'000;
+  std::uint32_t address_connections_max = 0;
   std::uint32_t sessions_max = 4'000'000;
   std::uint32_t subscriptions_max = 20'000'000;
   std::uint32_t session_subscriptions_max = 100'000;
@@ -155,6 +167,11 @@ struct Access {
   bool conceal_refusals = false;
   std::uint32_t login_failures_max = 5;
   std::uint32_t lockout_s = 60;
+  std::string dynamic_security_file;
+  std::string dynamic_security_password_file;
+
+  // Null without dynamic security. A running shard replaces it after each change.
+  std::shared_ptr<const dynsec::Snapshot> dynamic_security;
 
   bool operator==(const Access&) const = default;
 };
@@ -220,6 +237,7 @@ struct Listener {
   Source source;
   std::uint32_t port = 0;
   std::vector<std::string> bind;
+  std::string interface;
   std::string path;  // Of a Unix socket, which then has no port.
   Transport transport = Transport::tls;
   Protocol protocol = Protocol::mqtt;
@@ -227,9 +245,13 @@ struct Listener {
   bool allow_from_anywhere = false;
   std::vector<Network> proxy_from;
   std::vector<std::string> origins;  // As config/validate/origin.hpp spells them.
+  std::vector<std::string> versions;
+  std::string mount_point;
 
   Login login = Login::certificate;
   File password_file;
+  bool dynamic_security = false;
+  std::string client_id_prefix;
   std::string identity = "anonymous";
   std::map<std::string, std::string> address_identities;
   File jwt_keys;
@@ -245,6 +267,8 @@ struct Listener {
   File key;
   File client_ca;
   File crl;
+  File psk_file;
+  std::string psk_hint;
   IdentityFrom identity_from = IdentityFrom::common_name;
   bool allow_tls12 = false;
   std::string tls12_ciphers;
@@ -261,11 +285,20 @@ struct Listener {
   bool allow_empty_client_id = true;
   bool user_name_as_client_id = false;
   std::string assigned_id_prefix = "auto-";
+  std::uint32_t sent_topic_aliases_max = 0;  // Raises the limit of the same name.
+  bool hides_metrics = false;
+  // In Mosquitto, a password or ACL plugin that comes before dynamic security never lets it decide.
+  bool ignores_dynamic_accounts = false;
+  bool ignores_dynamic_rules = false;
 
-  bool is_control = false;  // The control socket, whose clients are operators. The daemon adds it, and no file can.
+  bool is_control = false;      // The control socket, whose clients are operators. The daemon adds it, and no file can.
+  bool is_lazy_bridge = false;  // The broker adds a listener without a socket for each bridge.
 
   std::shared_ptr<const Accounts> accounts;  // Set where `login` is password.
   std::shared_ptr<const Policy> policy;      // Null for Mosquitto's "no ACL file", which allows all.
+
+  [[nodiscard]] bool has_dynamic_accounts() const { return dynamic_security && !ignores_dynamic_accounts; }
+  [[nodiscard]] bool has_dynamic_rules() const { return dynamic_security && !ignores_dynamic_rules; }
 
   [[nodiscard]] bool allows(const Address& address) const {
     return allow_from.empty() ||
@@ -294,6 +327,11 @@ struct Bridge {
   std::string name;
   std::string address;  // HOST:PORT, with an IPv6 address in brackets. The readers fill in a missing port.
   std::vector<std::string> fallback;
+  Failover failover = Failover::in_order;
+  std::string bind;
+  BridgeStart start = BridgeStart::automatic;
+  std::uint32_t lazy_threshold = 10;
+  std::uint32_t lazy_idle_s = 60;
   BridgeVersion version = BridgeVersion::v311;
   std::string client_id;
   std::string user_name;
@@ -309,6 +347,9 @@ struct Bridge {
   bool notify_remote = false;
   std::string notify_topic;
   std::uint32_t packet_bytes_max = 256 * mib;
+  std::uint32_t receive_max = 0;
+  std::uint32_t session_expiry_s = UINT32_MAX;
+  std::uint32_t topic_aliases_max = 0;
 
   Transport transport = Transport::tls;
   File ca;
@@ -317,6 +358,10 @@ struct Bridge {
   bool verify_name = true;
   bool allow_tls12 = true;
   std::string alpn;
+  std::string tls12_ciphers;
+  std::string tls13_ciphers;
+  std::string psk_identity;
+  File psk;  // In hex. The readers cut its line ending off.
 
   std::vector<BridgeTopic> topics;
 

@@ -20,7 +20,7 @@ std::string_view path_advice(std::string_view path) {
 
 }  // namespace
 
-File load_file(FileSystem& files, const std::string& path, const Source& named_at, Report& report) {
+File load_file(FileSystem& files, const std::string& path, const Source& named_at, Report& report, bool may_be_binary) {
   File file{.path = path, .named_at = named_at};
   auto content = files.read(path);
   if (!content) {
@@ -28,13 +28,18 @@ File load_file(FileSystem& files, const std::string& path, const Source& named_a
                  std::string(path_advice(path)));
   } else if (content->starts_with("\xFF\xFE") || content->starts_with("\xFE\xFF")) {
     report.error({path}, "the file is saved as UTF-16", "save it as UTF-8");
-  } else if (content->contains('\0')) {
-    report.error(named_at, fmt::format("{} is not UTF-8 text", quote(path)),
-                 "save it as UTF-8; convert a DER certificate or key to PEM");
+  } else if (content->contains('\0') && !(may_be_binary && is_der(*content))) {
+    report.error(named_at, fmt::format("{} is not UTF-8 text", quote(path)), "save it as UTF-8");
   } else {
     file.content = std::move(*content);
   }
   return file;
+}
+
+bool is_der(std::string_view content) {
+  // An Ed25519 key is short enough for a length of one byte, which is followed by its version, the integer 0.
+  return content.size() > 4 && content[0] == '\x30' &&
+         ((content[1] & 0xF8) == 0x80 || content.substr(2).starts_with("\x02\x01"));
 }
 
 void trim_secret(File& file) {

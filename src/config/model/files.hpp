@@ -16,6 +16,8 @@ class FileSystem : Pinned {
  public:
   virtual ~FileSystem() = default;
   [[nodiscard]] virtual std::expected<std::string, std::string> read(const std::string& path) = 0;
+  // False only if nothing has that path.
+  [[nodiscard]] virtual bool exists(const std::string& path) { return read(path).has_value(); }
   // The names of a directory's files, without its subdirectories.
   [[nodiscard]] virtual std::expected<std::vector<std::string>, std::string> list(const std::string& path) = 0;
   [[nodiscard]] virtual std::optional<std::string> environment(const std::string& name) = 0;
@@ -32,7 +34,11 @@ struct Line {
 };
 
 // Reports a file that cannot be read or is not text, and returns it empty.
-File load_file(FileSystem& files, const std::string& path, const Source& named_at, Report& report);
+File load_file(FileSystem& files, const std::string& path, const Source& named_at, Report& report,
+               bool may_be_binary = false);
+
+// Whether it starts as DER and PKCS #12 do, with an ASN.1 sequence that cannot be taken for text.
+[[nodiscard]] bool is_der(std::string_view content);
 
 // Strips a byte-order mark and trailing line endings, which an editor may have added.
 void trim_secret(File& file);

@@ -59,18 +59,23 @@ std::optional<Direction> direction_of(std::string_view written) {
 
 }  // namespace
 
-const std::array<MosquittoBridge::Handler, 9> MosquittoBridge::handlers{{
+const std::array<MosquittoBridge::Handler, 10> MosquittoBridge::handlers{{
     {"address addresses", &MosquittoBridge::set_addresses},
     {"topic", &MosquittoBridge::add_topic},
-    {"remote_clientid clientid local_clientid remote_username username notification_topic", &MosquittoBridge::set_text},
+    {"remote_clientid clientid local_clientid remote_username username notification_topic bridge_bind_address",
+     &MosquittoBridge::set_text},
     {"cleansession local_cleansession try_private notifications notifications_local_only bridge_outgoing_retain "
-     "bridge_insecure",
+     "bridge_insecure round_robin",
      &MosquittoBridge::set_flag},
-    {"keepalive_interval bridge_max_packet_size", &MosquittoBridge::set_number},
+    {"keepalive_interval bridge_max_packet_size bridge_receive_maximum bridge_session_expiry_interval "
+     "bridge_max_topic_alias threshold idle_timeout",
+     &MosquittoBridge::set_number},
     {"restart_timeout", &MosquittoBridge::set_retries},
+    {"start_type", &MosquittoBridge::set_start},
     {"bridge_protocol_version bridge_tls_version", &MosquittoBridge::set_version},
     {"remote_password password", &MosquittoBridge::set_secret},
-    {"bridge_cafile bridge_capath bridge_tls_use_os_certs bridge_certfile bridge_keyfile bridge_alpn",
+    {"bridge_cafile bridge_capath bridge_tls_use_os_certs bridge_certfile bridge_keyfile bridge_alpn "
+     "bridge_ciphers bridge_ciphers_tls1.3 bridge_identity bridge_psk",
      &MosquittoBridge::set_tls},
 }};
 
@@ -118,17 +123,15 @@ void MosquittoBridge::add_topic(const Option& option) {
   const std::string_view direction_word = take_word_before_comment(rest);
   const std::string_view qos_word = take_word_before_comment(rest);
   const auto direction = direction_of(std::string(direction_word));
-  const auto qos = parse_number<std::uint32_t>(qos_word.empty() ? "0" : qos_word);
   BridgeTopic& topic = bridge_.topics.emplace_back();
   const char* const form = "write topic FILTER [out|in|both [QOS [LOCAL_PREFIX REMOTE_PREFIX]]]";
   if (!filter) {
     option.error("has a quote that is not closed", form);
   } else if (!direction) {
     option.error(fmt::format("cannot have the direction {}", quote(direction_word)), form);
-  } else if (!qos || *qos > 2) {
-    option.error(fmt::format("cannot have the QoS {}", quote(qos_word)), form);
-  } else {
-    topic = {.filter = std::string(*filter), .direction = *direction, .qos = *qos};
+  } else if (const auto qos =
+                 Option{"topic's QoS", qos_word.empty() ? "0" : qos_word, option.source, option.report}.number(0, 2)) {
+    topic = {.filter = std::string(*filter), .direction = *direction, .qos = static_cast<std::uint32_t>(*qos)};
     for (std::string* const prefix : {&topic.local_prefix, &topic.remote_prefix}) {
       const std::string_view word = take_word_before_comment(rest);
       *prefix = word == empty_word ? "" : word;
@@ -147,6 +150,8 @@ void MosquittoBridge::set_text(const Option& option) {
     set("local_client_id", bridge_.local_client_id);
   } else if (option.name == "notification_topic") {
     set("notify_topic", bridge_.notify_topic);
+  } else if (option.name == "bridge_bind_address") {
+    set("bind", bridge_.bind);
   } else if (option.name.ends_with("clientid")) {
     set("client_id", bridge_.client_id);
   } else {
@@ -168,19 +173,39 @@ void MosquittoBridge::set_flag(const Option& option) {
     notifies_only_here_ = on;
   } else if (option.name == "bridge_outgoing_retain") {
     bridge_.send_retain = on;
+  } else if (option.name == "round_robin") {
+    is_round_robin_ = on;
   } else {
     bridge_.verify_name = !on;
   }
 }
 
 void MosquittoBridge::set_number(const Option& option) {
-  constexpr std::uint64_t keep_alive_min_s = 5;  // Mosquitto raises a lower one.
+  // Mosquitto raises a value that is below `least`.
+  const auto read = [&](std::uint64_t least, std::uint64_t most) {
+    return static_cast<std::uint32_t>(std::max(option.number(0, most).value_or(0), least));
+  };
   if (option.name == "keepalive_interval") {
-    bridge_.keep_alive_s =
-        static_cast<std::uint32_t>(std::max(option.number(0, UINT16_MAX).value_or(0), keep_alive_min_s));
-  } else {
+    bridge_.keep_alive_s = read(5, UINT16_MAX);
+  } else if (option.name == "bridge_receive_maximum") {
+    bridge_.receive_max = read(0, UINT16_MAX);
+  } else if (option.name == "bridge_session_expiry_interval") {
+    bridge_.session_expiry_s = read(0, UINT32_MAX);
+  } else if (option.name == "bridge_max_topic_alias") {
+    bridge_.topic_aliases_max = read(0, UINT16_MAX);
+  } else if (option.name == "bridge_max_packet_size") {
     const std::uint32_t no_limit = Bridge{}.packet_bytes_max;
     bridge_.packet_bytes_max = static_cast<std::uint32_t>(option.limit(20, no_limit).value_or(no_limit));
+  } else {
+    (option.name == "threshold" ? bridge_.lazy_threshold : bridge_.lazy_idle_s) = read(1, 1'000'000'000);
+  }
+}
+
+void MosquittoBridge::set_start(const Option& option) {
+  const auto type = option.one_of({"automatic", "lazy", "once"});
+  bridge_.start = type == "lazy" ? BridgeStart::lazy : BridgeStart::automatic;
+  if (type == "once") {
+    bridge_.start = BridgeStart::once;
   }
 }
 
@@ -220,28 +245,34 @@ void MosquittoBridge::set_secret(const Option& option) {
 
 void MosquittoBridge::set_tls(const Option& option) {
   if (option.name == "bridge_tls_use_os_certs") {
-    if (option.boolean().value_or(false)) {
-      const std::string path = files_.environment("SSL_CERT_FILE").value_or(std::string(system_authorities));
-      add_authorities(files_, {"bridge_cafile", path, option.source, option.report}, bridge_.ca);
-    }
+    const std::string path = files_.environment("SSL_CERT_FILE").value_or(std::string(system_authorities));
+    system_ca_file_ = {.path = option.boolean().value_or(false) ? path : "", .named_at = option.source};
     return;
   }
-  if (!is_first(option.name, option)) {
+  if (option.name != "bridge_keyfile" && !is_first(option.name, option)) {  // 2.1 takes the last key.
     return;
   }
   names_tls_setting_ = true;
-  if (option.name == "bridge_alpn") {
-    bridge_.alpn = option.value;
+  if (option.name == "bridge_alpn" || option.name == "bridge_identity") {
+    (option.name == "bridge_alpn" ? bridge_.alpn : bridge_.psk_identity) = option.value;
+  } else if (option.name.starts_with("bridge_ciphers")) {
+    (option.name == "bridge_ciphers" ? bridge_.tls12_ciphers : bridge_.tls13_ciphers) = option.value;
+  } else if (option.name == "bridge_psk") {
+    bridge_.psk = {option.source.file, std::string(option.value), option.source};
   } else if (option.name == "bridge_cafile" || option.name == "bridge_capath") {
-    add_authorities(files_, option, bridge_.ca);
+    (option.name == "bridge_cafile" ? ca_file_ : ca_path_) = option.file();
   } else {
-    (option.name == "bridge_certfile" ? bridge_.certificate : bridge_.key) =
-        load_file(files_, std::string(option.value), option.source, option.report);
+    (option.name == "bridge_certfile" ? bridge_.certificate : bridge_.key) = option.file();
   }
 }
 
 Bridge MosquittoBridge::finish(Report& report) {
-  bridge_.transport = bridge_.ca.given() ? Transport::tls : Transport::plain;
+  add_authorities(files_, system_ca_file_, {}, bridge_.ca, report);
+  add_authorities(files_, ca_file_, ca_path_, bridge_.ca, report);
+  load_named(files_, bridge_.certificate, report, true);
+  load_named(files_, bridge_.key, report, true);
+  const bool has_tls = bridge_.ca.given() || bridge_.psk.given() || !bridge_.psk_identity.empty();
+  bridge_.transport = has_tls ? Transport::tls : Transport::plain;
   if (bridge_.transport == Transport::plain) {
     if (names_tls_setting_) {  // Mosquitto would send its password and messages in plain text.
       report.error(keys_.where(),
@@ -258,7 +289,11 @@ Bridge MosquittoBridge::finish(Report& report) {
   if (bridge_.client_id.empty()) {
     bridge_.client_id = fmt::format("{}.{}", files_.host_name(), bridge_.name);
   }
-  bridge_.queue_while_down = !local_clean_session_.value_or(bridge_.clean_session);
+  if (!bridge_.fallback.empty()) {
+    bridge_.failover = is_round_robin_ ? Failover::round_robin : Failover::prefer_first;
+  }
+  bridge_.queue_while_down =
+      bridge_.start == BridgeStart::lazy || !local_clean_session_.value_or(bridge_.clean_session);
   bridge_.notify_remote = bridge_.notify && !notifies_only_here_;
   complete_bridge(bridge_, keys_, report);
   return std::move(bridge_);

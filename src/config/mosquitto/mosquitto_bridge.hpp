@@ -23,7 +23,7 @@ class MosquittoBridge {
     std::string_view names;  // Separated by spaces.
     void (MosquittoBridge::*handle)(const Option&);
   };
-  static const std::array<Handler, 9> handlers;
+  static const std::array<Handler, 10> handlers;
 
   void set_addresses(const Option& option);
   void add_topic(const Option& option);
@@ -31,6 +31,7 @@ class MosquittoBridge {
   void set_flag(const Option& option);
   void set_number(const Option& option);
   void set_retries(const Option& option);
+  void set_start(const Option& option);
   void set_version(const Option& option);
   void set_secret(const Option& option);
   void set_tls(const Option& option);
@@ -42,6 +43,10 @@ class MosquittoBridge {
   Bridge bridge_{.retry_min_s = 5};
   KeyLocations keys_;
   std::optional<bool> local_clean_session_;
+  File ca_file_;
+  File ca_path_;
+  File system_ca_file_;
+  bool is_round_robin_ = false;
   bool notifies_only_here_ = false;
   bool names_tls_setting_ = false;
 };

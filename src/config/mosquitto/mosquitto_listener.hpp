@@ -2,20 +2,20 @@
 #pragma once
 #include <optional>
 
-#include "config/model/files.hpp"
+#include "config/mosquitto/mosquitto_plugins.hpp"
 
 namespace ternmq::config {
 
-// The settings that are global, or per listener under per_listener_settings.
+// The settings that are global, or per listener under per_listener_settings. The files are named, but not read yet.
 struct MosquittoSecurity {
   std::optional<Source> first_set_at;
   std::optional<bool> allow_anonymous;
   bool allow_empty_client_id = true;
   std::string assigned_id_prefix = "auto-";
   File password_file;
-  std::shared_ptr<const Accounts> accounts;
-  std::shared_ptr<const Policy> policy;
-  Source acl_named_at;
+  File acl_file;
+  File psk_file;
+  std::vector<const MosquittoPlugin*> plugins;  // These apply with or without per_listener_settings.
 };
 
 struct MosquittoListener {
@@ -25,13 +25,35 @@ struct MosquittoListener {
   std::optional<bool> own_allow_anonymous;
   std::optional<std::string> own_id_prefix;
 
+  File ca_file;
+  File ca_path;
   bool uses_common_name = false;
   bool uses_subject = false;
-  bool names_tls_setting = false;
+  bool names_tls_version = false;
 
-  [[nodiscard]] bool certificate_is_login() const { return uses_common_name || uses_subject; }
+  [[nodiscard]] bool tls_is_login() const { return uses_common_name || uses_subject; }
 };
 
-Listener complete_listener(MosquittoListener draft, const MosquittoSecurity& security, Report& report);
+// Reads each password and ACL file once, however many listeners use it.
+class ListenerCompleter {
+ public:
+  ListenerCompleter(FileSystem& files, const MosquittoSecurity& global, bool is_per_listener, Report& report)
+      : files_(files), global_(global), is_per_listener_(is_per_listener), report_(report) {}
+
+  [[nodiscard]] Listener complete(MosquittoListener draft);
+
+ private:
+  void complete_tls(MosquittoListener& draft, const MosquittoSecurity& security);
+  // Returns the ACL file that applies.
+  File choose_files(MosquittoListener& draft);
+  void read_files(Listener& listener, File acl_file);
+
+  FileSystem& files_;
+  const MosquittoSecurity& global_;
+  bool is_per_listener_;
+  Report& report_;
+  std::map<std::string, std::pair<File, std::shared_ptr<const Accounts>>> accounts_;
+  std::map<std::string, std::shared_ptr<const Policy>> policies_;
+};
 
 }  // namespace ternmq::config

@@ -37,24 +37,35 @@ std::optional<bool> MosquittoOption::boolean() const {
 }
 
 std::optional<std::uint64_t> MosquittoOption::number(std::uint64_t min, std::uint64_t max) const {
-  const auto number = parse_number<std::uint64_t>(first_word());
-  if (!number || *number < min || *number > max) {
+  std::string_view word = first_word();
+  const bool is_negative = word.starts_with('-');
+  word.remove_prefix(is_negative || word.starts_with('+') ? 1 : 0);
+  const std::string_view digits = word.substr(0, word.find_first_not_of("0123456789"));
+  const auto number = is_negative || digits.empty() ? 0 : parse_number<std::uint64_t>(digits);
+  if (first_word().empty() || !number || *number < min || *number > max) {
     error(fmt::format("cannot be {}", quote(first_word())),
           fmt::format("write a whole number from {} to {}, without a unit", min, max));
     return std::nullopt;
+  }
+  if (digits.empty() || digits != word) {
+    warn(fmt::format("{} is read as {}, as Mosquitto reads it", quote(first_word()), *number),
+         "write a whole number, without a unit");
   }
   return number;
 }
 
 std::optional<std::uint64_t> MosquittoOption::limit(std::uint64_t min, std::uint64_t max) const {
-  if (min > 0 && (first_word() == "0" || first_word() == "-1")) {
-    return max;
+  if (min == 0) {
+    return number(min, max);
   }
-  if (min > 0 && parse_number<std::uint64_t>(first_word()) > max) {
+  const auto written = number(0, UINT64_MAX);
+  if (written > max) {
     warn(fmt::format("is lowered to {}", max), "write 0 for the highest limit");
+  }
+  if (written == 0 || written > max) {
     return max;
   }
-  return number(min, max);
+  return written && *written < min ? number(min, max) : written;
 }
 
 std::optional<std::string_view> MosquittoOption::one_of(std::initializer_list<std::string_view> words) const {
@@ -70,16 +81,17 @@ std::optional<std::string_view> MosquittoOption::one_of(std::initializer_list<st
 }
 
 std::optional<std::uint32_t> MosquittoOption::period_s() const {
-  constexpr std::string_view units = "hdwmy";
-  constexpr std::array<std::uint64_t, 5> unit_hours{1, 24, 168, 720, 8760};
+  constexpr std::string_view units = "shdwmy";
+  constexpr std::uint64_t day = 86'400;
+  constexpr std::array<std::uint64_t, 6> unit_s{1, 3600, day, 7 * day, 30 * day, 365 * day};
   const std::string_view word = first_word();
   const std::size_t unit = units.find(word.substr(word.size() - 1));
   const auto count = parse_number<std::uint32_t>(word.substr(0, word.size() - 1));
   if (unit == std::string_view::npos || count.value_or(0) == 0) {
-    error(fmt::format("cannot be {}", quote(word)), "write a number and h, d, w, m (months) or y, as in 14d");
+    error(fmt::format("cannot be {}", quote(word)), "write a number and s, h, d, w, m (months) or y, as in 14d");
     return std::nullopt;
   }
-  return static_cast<std::uint32_t>(std::min<std::uint64_t>(count.value_or(0) * unit_hours[unit] * 3600, UINT32_MAX));
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(count.value_or(0) * unit_s[unit], UINT32_MAX));
 }
 
 bool MosquittoOption::allows_tls12() const {
@@ -105,21 +117,33 @@ std::vector<std::string> list_directory(FileSystem& files, const MosquittoOption
   return *names;
 }
 
-void add_authorities(FileSystem& files, const MosquittoOption& option, File& authorities) {
-  const auto add = [&](const std::string& path) {
-    authorities.content += load_file(files, path, option.source, option.report).content + "\n";
+void load_named(FileSystem& files, File& file, Report& report, bool may_be_binary) {
+  if (file.given()) {
+    file = load_file(files, file.path, file.named_at, report, may_be_binary);
+  }
+}
+
+void add_authorities(FileSystem& files, const File& ca_file, const File& ca_path, File& authorities, Report& report) {
+  const auto add = [&](const File& named, const std::string& path, bool may_be_binary) {
+    authorities.content += load_file(files, path, named.named_at, report, may_be_binary).content + "\n";
   };
-  authorities.path = option.value;
-  authorities.named_at = option.source;
-  if (option.name.ends_with("cafile")) {
-    add(authorities.path);
+  for (const File* const named : {&ca_file, &ca_path}) {
+    if (named->given()) {
+      authorities.path = named->path;
+      authorities.named_at = named->named_at;
+    }
+  }
+  if (ca_file.given()) {
+    add(ca_file, ca_file.path, !ca_path.given());  // Only PEM can be joined to other certificates.
+  }
+  if (!ca_path.given()) {
     return;
   }
-  for (const std::string& name : list_directory(files, option)) {
+  for (const std::string& name : list_directory(files, {"capath", ca_path.path, ca_path.named_at, report})) {
     // OpenSSL trusts only the links that `openssl rehash` makes, such as 1a2b3c4d.0, and no other file there.
     if (name.size() > 9 && name[8] == '.' && parse_number<std::uint32_t>(name.substr(0, 8), 16) &&
         parse_number<std::uint32_t>(name.substr(9))) {
-      add(authorities.path + "/" + name);
+      add(ca_path, ca_path.path + "/" + name, false);
     }
   }
 }

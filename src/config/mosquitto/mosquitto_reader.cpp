@@ -7,14 +7,13 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "config/mosquitto/acl_file.hpp"
 #include "config/mosquitto/mosquitto_bridge.hpp"
 #include "config/mosquitto/mosquitto_catalogue.hpp"
 #include "config/mosquitto/mosquitto_listener.hpp"
 #include "config/mosquitto/mosquitto_option.hpp"
 #include "config/schema/schema.hpp"
 #include "config/validate/origin.hpp"
-#include "config/validate/password_file.hpp"
+#include "config/validate/strict_rules.hpp"
 
 namespace ternmq::config {
 namespace {
@@ -64,7 +63,7 @@ class ConfReader {
     std::string_view names;  // Separated by spaces.
     void (ConfReader::*handle)(const Option&);
   };
-  static const std::array<Handler, 19> handlers;
+  static const std::array<Handler, 23> handlers;
 
   void apply(const Option& option);
   template <typename Owner>
@@ -76,12 +75,16 @@ class ConfReader {
   void set_socket(const Option& option);
   void set_proxy(const Option& option);
   void add_origin(const Option& option);
+  void set_versions(const Option& option);
+  void set_listener_text(const Option& option);
   void set_tls_file(const Option& option);
   void set_tls_version(const Option& option);
   void set_listener_flag(const Option& option);
   void set_per_listener(const Option& option);
   void set_security(const Option& option);
   void set_listener_security(const Option& option);
+  void set_client_id_prefix(const Option& option);
+  void apply_to_plugins(const Option& option);
   void set_log_destination(const Option& option);
   void set_log_type(const Option& option);
   void set_log_format(const Option& option);
@@ -94,7 +97,12 @@ class ConfReader {
 
   // Reports a repeat: Mosquitto refuses a second value for a string option.
   bool is_first(const void* owner, const Option& option);
-  File load(const Option& option) { return load_file(files_, std::string(option.value), option.source, report_); }
+  // Warns of a repeat, for the options of which Mosquitto 2.1 takes the last.
+  void note_repeat(const void* owner, const Option& option);
+  // Reports an option that needs a `listener` line above it.
+  bool has_listener(const Option& option);
+  void add_default_listeners(const File& file, std::span<const std::uint16_t> ports);
+  void finish_storage();
 
   FileSystem& files_;
   Report& report_;
@@ -105,10 +113,12 @@ class ConfReader {
   std::deque<MosquittoBridge> bridges_;
   MosquittoBridge* current_bridge_ = nullptr;
   MosquittoSecurity global_;
+  MosquittoPlugins plugins_;
+  std::string client_id_prefix_;
   std::set<std::pair<const void*, std::string>> texts_set_;
   bool default_is_named_ = false;
   bool per_listener_ = false;
-  bool in_included_file_ = false;
+  std::string included_directory_;  // Set while its files are read.
   bool log_destination_set_ = false;
   bool log_type_set_ = false;
   bool persists_ = false;
@@ -116,19 +126,24 @@ class ConfReader {
   std::string persistence_file_ = "mosquitto.db";
 };
 
-const std::array<ConfReader::Handler, 19> ConfReader::handlers{{
+const std::array<ConfReader::Handler, 23> ConfReader::handlers{{
     {"listener", &ConfReader::start_listener},
     {"port bind_address", &ConfReader::set_default_listener},
-    {"protocol socket_domain max_connections", &ConfReader::set_socket},
+    {"protocol socket_domain max_connections max_topic_alias_broker", &ConfReader::set_socket},
     {"enable_proxy_protocol", &ConfReader::set_proxy},
     {"websockets_origin", &ConfReader::add_origin},
+    {"accept_protocol_versions", &ConfReader::set_versions},
+    {"mount_point psk_hint ciphers ciphers_tls1.3", &ConfReader::set_listener_text},
     {"certfile keyfile crlfile cafile capath", &ConfReader::set_tls_file},
     {"tls_version", &ConfReader::set_tls_version},
     {"require_certificate use_identity_as_username use_subject_as_username use_username_as_clientid",
      &ConfReader::set_listener_flag},
     {"per_listener_settings", &ConfReader::set_per_listener},
-    {"allow_anonymous password_file acl_file allow_zero_length_clientid auto_id_prefix", &ConfReader::set_security},
+    {"allow_anonymous password_file acl_file psk_file allow_zero_length_clientid auto_id_prefix",
+     &ConfReader::set_security},
     {"listener_allow_anonymous listener_auto_id_prefix", &ConfReader::set_listener_security},
+    {"clientid_prefixes", &ConfReader::set_client_id_prefix},
+    {"plugin auth_plugin global_plugin plugin_load plugin_use plugin_opt_ auth_opt_", &ConfReader::apply_to_plugins},
     {"log_dest", &ConfReader::set_log_destination},
     {"log_type", &ConfReader::set_log_type},
     {"log_timestamp_format log_facility", &ConfReader::set_log_format},
@@ -140,6 +155,7 @@ const std::array<ConfReader::Handler, 19> ConfReader::handlers{{
 }};
 
 void ConfReader::read(const File& file) {
+  plugins_.start_file();
   warn_where_mosquitto_differs(file, report_);
   for (const Line& line : lines_of(file)) {
     if (!line.is_blank_or_comment()) {
@@ -221,6 +237,20 @@ bool ConfReader::is_first(const void* owner, const Option& option) {
   return first;
 }
 
+void ConfReader::note_repeat(const void* owner, const Option& option) {
+  if (!texts_set_.emplace(owner, option.name).second) {
+    option.warn("is set twice, and the last counts",
+                "keep one; an option of a listener goes below that listener's line");
+  }
+}
+
+bool ConfReader::has_listener(const Option& option) {
+  if (current_ == &default_) {
+    option.error("belongs to no listener", "move it below the listener line that it is meant for");
+  }
+  return current_ != &default_;
+}
+
 void ConfReader::start_listener(const Option& option) {
   current_ = &opened(listeners_.emplace_back(), option);
   Listener& listener = current_->listener;
@@ -255,14 +285,14 @@ void ConfReader::set_socket(const Option& option) {
   if (option.name == "protocol") {
     const auto protocol = option.one_of({"mqtt", "websockets", "http_api"});
     current_->listener.protocol = Protocol::mqtt;
-    if (protocol == "websockets") {
-      opened(*current_, option).listener.protocol = Protocol::websocket;
-    } else if (protocol == "http_api") {
-      option.error("http_api is not supported", "remove this listener; a TOML file can serve /metrics and /health");
+    if (protocol == "websockets" || protocol == "http_api") {
+      opened(*current_, option).listener.protocol = protocol == "http_api" ? Protocol::http : Protocol::websocket;
     }
+  } else if (option.name == "max_topic_alias_broker") {
+    current_->listener.sent_topic_aliases_max = static_cast<std::uint32_t>(option.number(0, UINT16_MAX).value_or(0));
   } else if (option.name == "socket_domain") {
     opened(*current_, option).listener.family = option.one_of({"ipv4", "ipv6"}) == "ipv4" ? Family::ipv4 : Family::ipv6;
-  } else if (option.first_word() == "-1") {
+  } else if (option.first_word().starts_with('-')) {
     current_->listener.connections_max = Listener{}.connections_max;
   } else {
     // Mosquitto takes 0 for no limit too.
@@ -282,31 +312,53 @@ void ConfReader::set_proxy(const Option& option) {
 }
 
 void ConfReader::add_origin(const Option& option) {
-  if (current_ == &default_) {
-    option.error("belongs to no listener", "move it below the listener line that it is meant for");
-  } else {
+  if (has_listener(option)) {
     current_->listener.origins.push_back(read_origin(option.first_word(), option.source, report_));
+  }
+}
+
+void ConfReader::set_versions(const Option& option) {
+  std::string levels(option.value.substr(0, option.value.find('#')));
+  std::ranges::replace_if(levels, [](char c) { return c == ',' || c == '\t'; }, ' ');
+  std::vector<std::string>& versions = current_->listener.versions = {};
+  for (const auto& [level, version] : {std::pair{"3", "3.1"}, {"4", "3.1.1"}, {"5", "5"}}) {
+    if (std::ranges::count(split(levels, ' '), level) != 0) {
+      versions.emplace_back(version);
+    }
+  }
+  if (has_listener(option) && versions.empty()) {
+    option.error("names no version", "choose from 3 for MQTT 3.1, 4 for 3.1.1, and 5");
+  }
+}
+
+void ConfReader::set_listener_text(const Option& option) {
+  note_repeat(current_, option);
+  Listener& listener = opened(*current_, option).listener;
+  if (option.name == "mount_point") {
+    listener.mount_point = option.value;
+    check_mount_point(listener.mount_point, option.source, report_);
+  } else if (option.name == "psk_hint") {
+    listener.psk_hint = option.value;
+  } else {
+    (option.name == "ciphers" ? listener.tls12_ciphers : listener.tls13_ciphers) = option.value;
   }
 }
 
 void ConfReader::set_tls_file(const Option& option) {
   Listener& listener = opened(*current_, option).listener;
-  current_->names_tls_setting = true;
-  if (!is_first(current_, option)) {
-    return;
-  }
+  note_repeat(current_, option);
   if (option.name == "certfile" || option.name == "keyfile") {
-    (option.name == "certfile" ? listener.certificate : listener.key) = load(option);
+    (option.name == "certfile" ? listener.certificate : listener.key) = option.file();
   } else if (option.name == "crlfile") {
-    listener.crl = load(option);
+    listener.crl = option.file();
   } else {
-    add_authorities(files_, option, listener.client_ca);
+    (option.name == "cafile" ? current_->ca_file : current_->ca_path) = option.file();
   }
 }
 
 void ConfReader::set_tls_version(const Option& option) {
   current_->listener.allow_tls12 = option.allows_tls12();
-  opened(*current_, option).names_tls_setting = true;
+  current_->names_tls_version = true;
 }
 
 void ConfReader::set_listener_flag(const Option& option) {
@@ -339,30 +391,45 @@ void ConfReader::set_security(const Option& option) {
     security.allow_anonymous = option.boolean();
   } else if (option.name == "allow_zero_length_clientid") {
     security.allow_empty_client_id = option.boolean().value_or(true);
-  } else if (!is_first(&security, option)) {
-    return;
   } else if (option.name == "auto_id_prefix") {
-    security.assigned_id_prefix = id_prefix_of(option);
-  } else if (option.name == "acl_file") {
-    security.policy = std::make_shared<Policy>(read_acl_file(load(option), report_));
-    security.acl_named_at = option.source;
+    security.assigned_id_prefix = is_first(&security, option) ? id_prefix_of(option) : "";
   } else {
-    security.password_file = load(option);
-    security.accounts =
-        std::make_shared<Accounts>(read_password_file(security.password_file, Dialect::mosquitto, report_));
+    note_repeat(&security, option);
+    File& of_logins = option.name == "psk_file" ? security.psk_file : security.password_file;
+    (option.name == "acl_file" ? security.acl_file : of_logins) = option.file();
   }
-  if (per_listener_ && (security.accounts != nullptr || !security.allow_empty_client_id)) {
+  if (per_listener_ && (security.password_file.given() || !security.allow_empty_client_id)) {
     opened(*current_, option);
   }
 }
 
 void ConfReader::set_listener_security(const Option& option) {
-  if (current_ == &default_) {
-    option.error("belongs to no listener", "move it below the listener line that it is meant for");
-  } else if (option.name == "listener_allow_anonymous") {
+  if (!has_listener(option)) {
+    return;
+  }
+  if (option.name == "listener_allow_anonymous") {
     current_->own_allow_anonymous = option.boolean();
   } else if (is_first(current_, option)) {
     current_->own_id_prefix = id_prefix_of(option);
+  }
+}
+
+void ConfReader::set_client_id_prefix(const Option& option) {
+  note_repeat(this, option);
+  client_id_prefix_ = option.value;
+}
+
+void ConfReader::apply_to_plugins(const Option& option) {
+  const MosquittoPlugin* const plugin = plugins_.apply(option);
+  if (plugin == nullptr || (option.name == "plugin_use" && !has_listener(option))) {
+    return;
+  }
+  const bool is_for_listener = option.name == "plugin_use" || (per_listener_ && option.name != "global_plugin");
+  MosquittoSecurity& security = is_for_listener ? current_->security : global_;
+  security.plugins.insert(std::ranges::upper_bound(security.plugins, plugin->position, {}, &MosquittoPlugin::position),
+                          plugin);
+  if (option.name == "plugin" || option.name == "auth_plugin") {
+    security.first_set_at = security.first_set_at.value_or(option.source);
   }
 }
 
@@ -395,7 +462,10 @@ void ConfReader::set_log_type(const Option& option) {
   if (!std::exchange(log_type_set_, true) || type == "none") {
     log.level = LogLevel::debug;
     log.muted_levels = UINT8_MAX;
+    log.subscriptions = log.unsubscriptions = false;
   }
+  log.subscriptions |= type == "subscribe" || type == "all";
+  log.unsubscriptions |= type == "unsubscribe" || type == "all";
   const auto index = std::ranges::find(levels, type) - levels.begin();
   log.muted_levels &= static_cast<std::uint8_t>(type == "all" ? 0 : ~level_bit(static_cast<LogLevel>(index)));
 }
@@ -421,7 +491,6 @@ void ConfReader::set_expiration(const Option& option) {
   config_.limits.session_expiry_max_s = option.period_s().value_or(UINT32_MAX);
 }
 
-// Mosquitto's persistence file is only imported. Our data directory is created next to it.
 void ConfReader::set_persistence(const Option& option) {
   if (option.name == "persistence_location" || option.name == "persistence_file") {
     if (is_first(this, option)) {
@@ -430,20 +499,33 @@ void ConfReader::set_persistence(const Option& option) {
   } else {
     persists_ = option.boolean().value_or(false);
   }
-  const bool needs_slash = !persistence_location_.empty() && !persistence_location_.ends_with('/');
-  const std::string file = fmt::format("{}{}{}", persistence_location_, needs_slash ? "/" : "", persistence_file_);
-  config_.storage.import_file = persists_ ? file : "";
-  config_.storage.directory = persists_ ? file + ".ternmq" : "";
+}
+
+// What Mosquitto has stored is only imported. Our data directory is created next to it.
+void ConfReader::finish_storage() {
+  std::string location = files_.environment("MOSQUITTO_PERSISTENCE_LOCATION").value_or(persistence_location_);
+  location += location.empty() || location.ends_with('/') ? "" : "/";
+  std::string file = plugins_.database_file(location, report_);
+  if (file.empty() && persists_) {
+    file = location + persistence_file_;
+  }
+  config_.storage.import_file = file;
+  config_.storage.directory = file.empty() ? "" : file + ".ternmq";
 }
 
 void ConfReader::include_directory(const Option& option) {
-  if (in_included_file_) {  // Mosquitto silently ignores a nested one, with any security settings in it.
+  // Mosquitto 2.0 silently ignores a nested one, with any security settings in it.
+  if (option.value == included_directory_) {
+    option.warn("is ignored in an included file", "remove it");
+    return;
+  }
+  if (!included_directory_.empty()) {
     option.error("works only in the main file", "move it there");
     return;
   }
   MosquittoListener* const outer = current_;
   MosquittoBridge* const outer_bridge = current_bridge_;
-  in_included_file_ = true;
+  included_directory_ = option.value;
   for (const std::string& name : list_directory(files_, option)) {
     if (name.ends_with(".conf") && name != ".conf") {
       current_ = &default_;
@@ -451,7 +533,7 @@ void ConfReader::include_directory(const Option& option) {
       read(load_file(files_, fmt::format("{}/{}", option.value, name), option.source, report_));
     }
   }
-  in_included_file_ = false;
+  included_directory_.clear();
   current_ = outer;
   current_bridge_ = outer_bridge;
 }
@@ -466,8 +548,7 @@ void ConfReader::apply_to_bridge(const Option& option) {
   }
 }
 
-Config ConfReader::finish(const File& file, std::span<const std::uint16_t> ports) {
-  config_.limits.receive_max = config_.limits.in_flight_max;
+void ConfReader::add_default_listeners(const File& file, std::span<const std::uint16_t> ports) {
   const bool default_is_open = default_.listener.source.line != 0;
   if (default_is_open && !default_is_named_ && !listeners_.empty()) {
     report_.warn(
@@ -488,14 +569,36 @@ Config ConfReader::finish(const File& file, std::span<const std::uint16_t> ports
       local.port = port;
       local.bind = {std::string(loopback_host)};
     }
-  } else if (!default_is_open && default_.security.first_set_at) {
-    report_.error(*default_.security.first_set_at, "under per_listener_settings, this setting belongs to no listener",
-                  "move it below the listener line that it is meant for");
-  } else if (!ports.empty()) {
+    return;
+  }
+  if (const MosquittoSecurity& unused = default_.security; !default_is_open && unused.first_set_at) {
+    // Mosquitto ignores it, which is unsafe only if it was meant to keep someone out.
+    const bool restricts = unused.acl_file.given() || unused.psk_file.given() || !unused.plugins.empty();
+    (report_.*(restricts ? &Report::error : &Report::warn))(
+        *unused.first_set_at, "under per_listener_settings, this setting belongs to no listener",
+        "move it below the listener line that it is meant for");
+  }
+  if (!default_is_open && default_.names_tls_version) {
+    report_.warn({file.path}, "a tls_version belongs to no listener, and has no effect",
+                 "move it below the listener line that it is meant for");
+  }
+  if (!ports.empty()) {
     report_.warn({file.path}, "-p is ignored, since the file has listeners", "leave it out");
   }
+}
+
+Config ConfReader::finish(const File& file, std::span<const std::uint16_t> ports) {
+  config_.limits.receive_max = config_.limits.in_flight_max;
+  add_default_listeners(file, ports);
+  plugins_.finish(config_, report_);
+  finish_storage();
+  ListenerCompleter completer(files_, global_, per_listener_, report_);
   for (const MosquittoListener& draft : listeners_) {
-    config_.listeners.push_back(complete_listener(draft, per_listener_ ? draft.security : global_, report_));
+    Listener& listener = config_.listeners.emplace_back(completer.complete(draft));
+    listener.client_id_prefix = listener.protocol == Protocol::http ? "" : client_id_prefix_;
+  }
+  if (std::ranges::none_of(config_.listeners, &Listener::dynamic_security)) {
+    config_.access.dynamic_security_file = config_.access.dynamic_security_password_file = "";
   }
   for (MosquittoBridge& draft : bridges_) {
     config_.bridges.push_back(draft.finish(report_));

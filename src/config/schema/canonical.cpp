@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "config/schema/schema.hpp"
+#include "config/validate/psk_file.hpp"
 
 namespace ternmq::config {
 namespace {
@@ -68,6 +69,16 @@ std::shared_ptr<const Policy> tidied(Policy policy) {
   return std::make_shared<Policy>(std::move(policy));
 }
 
+// Never empty, since a file without keys still chooses the kind of TLS.
+std::string tidied_keys(const File& psk_file) {
+  Report ignored;
+  std::string text = "\n";
+  for (const auto& [identity, key] : read_psk_file(psk_file, ignored)) {
+    text += fmt::format("{}:{}\n", identity, to_hex(key));
+  }
+  return text;
+}
+
 }  // namespace
 
 Config with_host_settings(Config packed, const Config& own) {
@@ -75,7 +86,8 @@ Config with_host_settings(Config packed, const Config& own) {
     return std::tie(it.server.event_loop, it.server.gather_us, it.server.seccomp, it.server.user, it.server.pid_file,
                     it.server.control_socket, it.log.to_stderr, it.log.to_stdout, it.log.to_syslog, it.log.file,
                     it.log.syslog_facility, it.storage.directory, it.storage.key_file, it.storage.import_file,
-                    it.storage.disk_percent_max, it.network);
+                    it.storage.disk_percent_max, it.network, it.access.dynamic_security_file,
+                    it.access.dynamic_security_password_file);
   };
   of_host(packed) = of_host(own);
   std::ranges::copy_if(own.listeners, std::back_inserter(packed.listeners),
@@ -91,6 +103,9 @@ Config canonical(Config config) {
   for (Listener& listener : config.listeners) {
     listener.source = {fmt::format("the listener on port {}", listener.port)};
     listener.password_file = {};  // Its content is already in `accounts`.
+    if (listener.psk_file.given()) {
+      listener.psk_file.content = tidied_keys(listener.psk_file);
+    }
     tidy(listener_section, listener, listener.source);
     if (listener.policy != nullptr) {
       auto& replacement = replacements[listener.policy];

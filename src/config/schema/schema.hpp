@@ -31,8 +31,9 @@ struct FieldSpec {
   std::string_view false_and_true;  // The choices that false and true mean, for a key that also accepts a boolean.
   bool needs_host = false;          // It means nothing on a unikernel, so packing leaves it out.
   bool is_ordered = false;
-  bool is_hidden = false;    // It changes nothing that a user sees.
-  bool max_is_none = false;  // The highest value lifts the limit.
+  bool may_be_binary = false;  // A file that may be DER or PKCS #12.
+  bool is_hidden = false;      // It changes nothing that a user sees.
+  bool max_is_none = false;    // The highest value lifts the limit.
 
   [[nodiscard]] std::vector<std::string_view> all_choices() const;
   // Empty if the key accepts no boolean.

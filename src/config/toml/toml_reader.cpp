@@ -130,7 +130,7 @@ struct Assignment {
     }
     const Source where = document.at(node.source());
     if (!path->starts_with(from_environment)) {
-      *slot = load_file(document.files, document.resolve(*path), where, document.report);
+      *slot = load_file(document.files, document.resolve(*path), where, document.report, spec.may_be_binary);
     } else if (auto content = document.files.environment(path->substr(from_environment.size()))) {
       *slot = {*path, std::move(*content), where};
     } else {
@@ -276,8 +276,10 @@ void read_single_sections(const Document& document, const toml::table& root, Con
   if (document.report.errors.empty()) {
     complete_network(config.network, network_keys, document.network_flags, document.report);
   }
-  for (std::string* const path : {&config.log.file, &config.server.pid_file, &config.server.control_socket,
-                                  &config.storage.directory, &config.storage.key_file, &config.storage.import_file}) {
+  for (std::string* const path :
+       {&config.log.file, &config.server.pid_file, &config.server.control_socket, &config.storage.directory,
+        &config.storage.key_file, &config.storage.import_file, &config.access.dynamic_security_file,
+        &config.access.dynamic_security_password_file}) {
     *path = document.resolve(*path);
   }
   if (config.storage.enabled && config.storage.directory.empty()) {
@@ -350,14 +352,18 @@ Config read_toml(FileSystem& files, const File& file, Report& report, const Netw
   read_each(document, listener_section, root, [&](Listener listener, const KeyLocations& keys) {
     listener.path = document.resolve(listener.path);
     complete_listener(listener, keys, report);
-    listener.policy = policy;
+    listener.policy = listener.dynamic_security ? nullptr : policy;
     config.listeners.push_back(std::move(listener));
   });
   read_each(document, bridge_section, root, [&](Bridge bridge, const KeyLocations& keys) {
     trim_secret(bridge.password);
+    trim_secret(bridge.psk);
     complete_bridge(bridge, keys, report);
     config.bridges.push_back(std::move(bridge));
   });
+  if (report.errors.empty()) {
+    check_dynamic_security(config, {file.path}, report);
+  }
   if (config.listeners.empty() && report.errors.empty()) {
     report.error({file.path}, "there is no listener", "add a [[listener]] with port, certificate, key and client_ca");
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "config/validate/psk_file.hpp"
 #include "mqtt/topic.hpp"
 
 namespace ternmq::config {
@@ -40,6 +41,10 @@ class BridgeCheck {
     if (bridge_.fallback.size() > bridge_fallbacks_max) {
       error("fallback", fmt::format("has more than {} addresses", bridge_fallbacks_max + 1), "name fewer");
     }
+    if (!bridge_.bind.empty() && !parse_address(bridge_.bind)) {
+      error("bind", fmt::format("would connect from {}, which is not an IP address", quote(bridge_.bind)),
+            "write one of this machine's addresses, without a port");
+    }
   }
 
   void complete_login() {
@@ -72,7 +77,9 @@ class BridgeCheck {
   }
 
   void check_tls() {
-    if (!bridge_.ca.given()) {
+    if (bridge_.psk.given() || !bridge_.psk_identity.empty()) {
+      check_pre_shared_key();
+    } else if (!bridge_.ca.given()) {
       error("ca", "uses TLS but has no ca", R"(add ca = "ca.crt", or set transport = "plain")");
     }
     if (bridge_.certificate.given() != bridge_.key.given()) {
@@ -86,8 +93,17 @@ class BridgeCheck {
     }
   }
 
+  void check_pre_shared_key() {
+    if (!is_psk_identity(bridge_.psk_identity) || !parse_psk(bridge_.psk.content)) {
+      error("psk", "lacks a valid pre-shared key or its identity", std::string(psk_advice));
+    } else if (bridge_.ca.given() || bridge_.certificate.given()) {
+      error("psk", "has both a pre-shared key and certificates", "keep one of the two");
+    }
+  }
+
   void check_plain() {
-    for (const std::string_view key : {"ca", "certificate", "key", "verify_name", "allow_tls12", "alpn"}) {
+    for (const std::string_view key : {"ca", "certificate", "key", "verify_name", "allow_tls12", "alpn",
+                                       "tls12_ciphers", "tls13_ciphers", "psk", "psk_identity"}) {
       if (keys_.has(key)) {
         report_.error(keys_.where(key), fmt::format("{} has no effect on a plain bridge", key),
                       "remove it, or change the bridge to use TLS");
@@ -101,6 +117,9 @@ class BridgeCheck {
             fmt::format("has a minimum reconnect delay of {} s, above its maximum of {} s", bridge_.retry_min_s,
                         bridge_.retry_max_s),
             "raise the maximum, or lower the minimum");
+    }
+    if (bridge_.start == BridgeStart::lazy && !bridge_.queue_while_down) {
+      error("start", "is lazy but queues nothing, so it would never connect", "remove queue_while_down = false");
     }
     if (bridge_.topics.empty()) {
       error("topic", "has no topic", "add a topic for the bridge to forward");

@@ -287,6 +287,9 @@ void check_listeners_without_host(const Config& config, const Source& whole, Rep
       report.warn(listener.source,
                   fmt::format("the socket {} stays closed on a unikernel, which has no files", quote(listener.path)),
                   "remove the listener, or give it a port");
+    } else if (!listener.interface.empty()) {
+      report.error(listener.source, "a unikernel has one network card, and no named interfaces",
+                   "remove the interface, and limit the clients with allow_from");
     } else if (listener.port == 0) {
       report.error(listener.source, "a unikernel cannot listen on port 0", "name the port, such as 8883");
     } else if (&first != &listener) {
@@ -300,6 +303,12 @@ void check_listeners_without_host(const Config& config, const Source& whole, Rep
                   "remove the listener, or let it serve clients on other machines");
     } else {
       warn_of_binds(listener, config.network, report);
+    }
+  }
+  for (const Bridge& bridge : config.bridges) {
+    if (!bridge.bind.empty()) {
+      report.error(bridge.source, "a unikernel has one address of each family, so a bridge cannot choose its own",
+                   "remove the bridge's bind address");
     }
   }
   if (std::ranges::none_of(config.listeners, is_reachable)) {

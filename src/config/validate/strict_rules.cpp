@@ -23,9 +23,10 @@ class ListenerCheck {
       : listener_(listener), keys_(keys), report_(report) {}
 
   void check_plain() {
-    forbid({"certificate", "key", "allow_tls12", "tls12_ciphers", "tls13_ciphers"}, "on a plain listener");
-    if (listener_.login == Login::certificate) {
-      error("login", "a plain listener cannot check certificates",
+    forbid({"certificate", "key", "allow_tls12", "tls12_ciphers", "tls13_ciphers", "psk_file", "psk_hint"},
+           "on a plain listener");
+    if (listener_.login == Login::certificate || listener_.login == Login::psk) {
+      error("login", "a plain listener cannot check certificates or pre-shared keys",
             "choose password, jwt, anonymous or address, or use TLS");
     }
     if (!listener_.path.empty()) {
@@ -41,8 +42,13 @@ class ListenerCheck {
   }
 
   void check_tls() {
-    require("certificate", R"(add certificate = "server.crt", or set transport = "plain")");
-    require("key", R"(add key = "server.key")");
+    if (keys_.has("psk_file") || listener_.login == Login::psk) {
+      check_pre_shared_keys();
+    } else {
+      require("certificate", R"(add certificate = "server.crt", or set transport = "plain")");
+      require("key", R"(add key = "server.key")");
+      forbid({"psk_hint"}, "without psk_file");
+    }
     if (listener_.protocol != Protocol::http &&
         (listener_.login == Login::anonymous || listener_.login == Login::address)) {
       error("login", "a TLS listener does not allow anonymous or address login", "choose certificate, password or jwt");
@@ -52,8 +58,25 @@ class ListenerCheck {
     }
   }
 
+  void check_pre_shared_keys() {
+    require("psk_file", "name a file with one IDENTITY:HEX to a line, or choose another login");
+    forbid({"certificate", "key"}, "beside psk_file");
+    if (listener_.login == Login::certificate) {
+      error("login", "a listener with psk_file cannot check certificates", "choose psk, password or jwt");
+    }
+  }
+
+  void check_clients() {
+    for (const std::string& version : listener_.versions) {
+      if (version != "3.1" && version != "3.1.1" && version != "5") {
+        error("versions", fmt::format("there is no MQTT version {}", quote(version)), "choose from 3.1, 3.1.1 and 5");
+      }
+    }
+    check_mount_point(listener_.mount_point, keys_.where("mount_point"), report_);
+  }
+
   void check_socket() {
-    forbid({"port", "bind", "allow_from", "allow_from_anywhere", "proxy_from"}, "on a Unix socket");
+    forbid({"port", "bind", "interface", "allow_from", "allow_from_anywhere", "proxy_from"}, "on a Unix socket");
     if (listener_.path.empty()) {
       error("path", "path is empty", "give the socket's path, or set port instead");
     }
@@ -79,7 +102,8 @@ class ListenerCheck {
 
   void check_http() {
     forbid({"login", "password_file", "identity", "address_identities", "identity_from", "jwt_keys", "jwt_secret",
-            "jwt_issuer", "jwt_audience", "jwt_identity_claim", "persistent_sessions", "qos_max", "topic_aliases_max"},
+            "jwt_issuer", "jwt_audience", "jwt_identity_claim", "persistent_sessions", "qos_max", "topic_aliases_max",
+            "versions", "mount_point", "dynamic_security", "client_id_prefix", "psk_file"},
            "on an HTTP listener");
     if (listener_.transport == Transport::plain) {
       forbid({"client_ca", "crl"}, "on a plain listener");
@@ -115,7 +139,9 @@ class ListenerCheck {
       require("client_ca", R"(add client_ca = "ca.crt", or set login = "password")");
     }
     if (listener_.login == Login::password) {
-      require("password_file", "make one with ternmq-ctl passwd, or choose another login");
+      if (!listener_.dynamic_security) {
+        require("password_file", "make one with ternmq-ctl passwd, or choose another login");
+      }
       listener_.accounts =
           std::make_shared<Accounts>(read_password_file(listener_.password_file, Dialect::ternmq, report_));
     } else {
@@ -260,6 +286,8 @@ void complete_listener(Listener& listener, const KeyLocations& keys, Report& rep
     listener.login = Login::anonymous;
   } else if (plain && !keys.has("login")) {
     listener.login = Login::password;
+  } else if (keys.has("psk_file") && !keys.has("login")) {
+    listener.login = Login::psk;
   }
   listener.is_persistent_by_default = plain && !keys.has("persistent_sessions");
   listener.require_certificate = http ? !plain && keys.has("client_ca") : listener.login == Login::certificate;
@@ -287,9 +315,33 @@ void complete_listener(Listener& listener, const KeyLocations& keys, Report& rep
     check.check_http();
     return;
   }
+  check.check_clients();
   check.check_login();
   check.check_tokens();
   check.normalise_addresses();
+}
+
+void check_mount_point(const std::string& mount_point, const Source& where, Report& report) {
+  if (mount_point.empty()) {
+    return;
+  }
+  if (mqtt::check_topic_name(mount_point) != nullptr || mount_point.size() > kib) {
+    report.error(where, fmt::format("the mount_point {} cannot start a topic name", quote(mount_point)),
+                 "write at most 1024 bytes, without + and #");
+  } else if (!mount_point.ends_with('/')) {
+    report.warn(where, fmt::format("the mount_point {} does not end in /", quote(mount_point)),
+                "add the /: without it, filters that start with + or # are refused");
+  }
+}
+
+void check_dynamic_security(const Config& config, const Source& whole, Report& report) {
+  const auto user = std::ranges::find(config.listeners, true, &Listener::dynamic_security);
+  if (user != config.listeners.end() && config.access.dynamic_security_file.empty()) {
+    report.error(user->source, "this listener has dynamic_security, but no file is named for it",
+                 R"(under [access], add dynamic_security_file = "dynamic-security.json")");
+  } else if (user == config.listeners.end() && !config.access.dynamic_security_file.empty()) {
+    report.error(whole, "no listener uses dynamic_security_file", "add dynamic_security = true to one, or remove it");
+  }
 }
 
 void add_rule(Policy& policy, const RuleEntry& entry, const KeyLocations& keys, Report& report) {

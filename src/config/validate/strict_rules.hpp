@@ -45,4 +45,8 @@ void complete_time(Timekeeping& time, const KeyLocations& keys, Report& report);
 void complete_storage(Storage& storage, const KeyLocations& keys, Report& report);
 void check_telemetry(const Telemetry& telemetry, const KeyLocations& keys, Report& report);
 
+void check_mount_point(const std::string& mount_point, const Source& where, Report& report);
+// That the file is named if, and only if, a listener uses it.
+void check_dynamic_security(const Config& config, const Source& whole, Report& report);
+
 }  // namespace ternmq::config

@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <sys/eventfd.h>
 
+#include <expected>
 #include <mutex>
 #include <thread>
 
@@ -17,17 +18,35 @@ namespace {
 constexpr timeval connect_timeout{.tv_sec = 7};
 constexpr int addresses_max = 4;
 
-Dialer::DialResult connect_to(DialId id, const std::string& host, std::uint16_t port) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+
+std::expected<Addresses, std::string> look_up(const std::string& host, std::uint16_t port, int family) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
-    return {.id = id, .failure = fmt::format("cannot resolve its host name ({})", gai_strerror(error))};
+    return std::unexpected(gai_strerror(error));
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  return Addresses(found, freeaddrinfo);
+}
+
+Dialer::DialResult connect_to(DialId id, const std::string& host, std::uint16_t port, const std::string& source) {
+  const auto sources = source.empty() ? Addresses(nullptr, freeaddrinfo) : look_up(source, 0, AF_UNSPEC);
+  if (!sources) {
+    return {.id = id, .failure = fmt::format("cannot connect from {} ({})", source, sources.error())};
+  }
+  const addrinfo* const local = sources->get();
+  const auto remotes = look_up(host, port, local != nullptr ? local->ai_family : AF_UNSPEC);
+  if (!remotes) {
+    return {.id = id, .failure = fmt::format("cannot resolve its host name ({})", remotes.error())};
+  }
+  const addrinfo* found = remotes->get();
   std::string failure;
   const int on = 1;
   for (int tried = 0; found != nullptr && tried < addresses_max; found = found->ai_next, ++tried) {
     Descriptor socket(::socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (socket && local != nullptr && ::bind(socket.get(), local->ai_addr, local->ai_addrlen) != 0) {
+      return {.id = id, .failure = fmt::format("cannot connect from {} ({})", source, error_text())};
+    }
     const auto limit_sending = [&](timeval limit) {
       return setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) == 0;
     };
@@ -60,10 +79,10 @@ Dialer::Dialer(const Descriptor& wake_event) : result_queue_(std::make_shared<Re
   result_queue_->wake_event = Descriptor(fcntl(wake_event.get(), F_DUPFD_CLOEXEC, 0));
 }
 
-void Dialer::dial(DialId id, const std::string& host, std::uint16_t port) {
+void Dialer::dial(DialId id, const std::string& host, std::uint16_t port, const std::string& source) {
   try {
-    std::thread([result_queue = result_queue_, id, host, port] {
-      result_queue->post(connect_to(id, host, port));
+    std::thread([result_queue = result_queue_, id, host, port, source] {
+      result_queue->post(connect_to(id, host, port, source));
     }).detach();
   } catch (const std::system_error& error) {
     result_queue_->post({.id = id, .failure = fmt::format("cannot start a thread ({})", error.what())});

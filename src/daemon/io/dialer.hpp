@@ -22,7 +22,7 @@ class Dialer : Pinned {
   // The eventfd is signalled when an attempt ends.
   explicit Dialer(const Descriptor& wake_event);
 
-  void dial(DialId id, const std::string& host, std::uint16_t port);
+  void dial(DialId id, const std::string& host, std::uint16_t port, const std::string& source);
   [[nodiscard]] std::vector<DialResult> take_outcomes();
 
  private:

@@ -44,7 +44,9 @@ class EventLoop : public Machine {
   }
 
   void wake(ShardIndex shard) final { ring(loop_deps_.wake_events[shard]); }
-  void dial(DialId id, const std::string& host, std::uint16_t port) final { dialer_.dial(id, host, port); }
+  void dial(DialId id, const std::string& host, std::uint16_t port, const std::string& source) final {
+    dialer_.dial(id, host, port, source);
+  }
   void run_in_background(const std::function<void()>& job) final { background_.run(job); }
   [[nodiscard]] Memory memory() const final { return {loop_deps_.memory_bytes, allocated_bytes()}; }
 

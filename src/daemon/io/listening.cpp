@@ -90,7 +90,8 @@ bool bind_with_retries(Bind bind) {
 }
 
 // Fills in the port, if it was 0. An error is an errno. Accepted sockets inherit the options.
-std::expected<std::vector<Descriptor>, int> listen_on(SocketAddress& address, std::uint32_t count, bool tcp_nodelay) {
+std::expected<std::vector<Descriptor>, int> listen_on(SocketAddress& address, const std::string& interface,
+                                                      std::uint32_t count, bool tcp_nodelay) {
   std::vector<Descriptor> sockets;
   while (sockets.size() < count) {
     Descriptor socket(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -99,6 +100,8 @@ std::expected<std::vector<Descriptor>, int> listen_on(SocketAddress& address, st
         socket && switch_on(socket, SOL_SOCKET, SO_REUSEADDR) && switch_on(socket, SOL_SOCKET, SO_KEEPALIVE) &&
         (!tcp_nodelay || switch_on(socket, IPPROTO_TCP, TCP_NODELAY)) &&
         (address.family() != AF_INET6 || switch_on(socket, IPPROTO_IPV6, IPV6_V6ONLY)) &&
+        (interface.empty() || setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
+                                         static_cast<socklen_t>(interface.size())) == 0) &&
         (sockets.empty() || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) &&
         bind_with_retries([&] { return ::bind(socket.get(), address.get(), address.size) == 0; }) &&
         (count == 1 || switch_on(socket, SOL_SOCKET, SO_REUSEPORT)) && ::listen(socket.get(), UINT16_MAX) == 0 &&
@@ -145,6 +148,8 @@ std::string advice_for(int error) {
       return "stop the program that has this port (ss -ltnp names it), or choose another port";
     case EACCES:
       return "a port below 1024 needs root or CAP_NET_BIND_SERVICE";
+    case ENODEV:
+      return "name one of this machine's interfaces, as ip link lists them";
     default:
       return "use one of this machine's addresses";
   }
@@ -169,7 +174,7 @@ std::vector<Port> open_ports(const config::Config& config, std::uint32_t shard_c
       }
       for (auto& [address, is_optional] : *candidates) {
         address.set_port(port);
-        if (auto sockets = listen_on(address, shard_count, config.server.tcp_nodelay)) {
+        if (auto sockets = listen_on(address, listener.interface, shard_count, config.server.tcp_nodelay)) {
           ports.push_back({static_cast<ListenerIndex>(index), address.endpoint(), std::move(*sockets)});
           port = address.endpoint().port;
         } else if (!is_optional || (sockets.error() != EAFNOSUPPORT && sockets.error() != EADDRNOTAVAIL)) {

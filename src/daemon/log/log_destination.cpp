@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <spdlog/details/os.h>
 #include <spdlog/pattern_formatter.h>
 #include <syslog.h>
 
@@ -19,7 +20,9 @@ class OwnTimestamp final : public spdlog::custom_flag_formatter {
  public:
   explicit OwnTimestamp(std::string format) : format_(std::move(format)) {}
 
-  void format(const spdlog::details::log_msg& /*message*/, const std::tm& time, spdlog::memory_buf_t& out) override {
+  void format(const spdlog::details::log_msg& message, const std::tm& /*unset*/, spdlog::memory_buf_t& out) override {
+    // spdlog fills in the time only for its own flags.
+    const std::tm time = spdlog::details::os::localtime(spdlog::log_clock::to_time_t(message.time));
     std::array<char, 128> text{};
     out.append(text.data(), text.data() + std::strftime(text.data(), text.size(), format_.c_str(), &time));
   }

@@ -34,6 +34,8 @@ std::expected<std::string, std::string> HostFiles::read(const std::string& path)
   return std::unexpected("it is larger than 256 MiB");
 }
 
+bool HostFiles::exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0 || errno != ENOENT; }
+
 std::expected<std::vector<std::string>, std::string> HostFiles::list(const std::string& path) {
   std::vector<std::string> names;
   std::error_code error;

@@ -7,6 +7,7 @@ namespace ternmq::host {
 class HostFiles final : public config::FileSystem {
  public:
   std::expected<std::string, std::string> read(const std::string& path) override;
+  bool exists(const std::string& path) override;
   std::expected<std::vector<std::string>, std::string> list(const std::string& path) override;
   std::optional<std::string> environment(const std::string& name) override;
   std::string host_name() override;

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "daemon/os/descriptor.hpp"
 #include "daemon/storage/data_directory.hpp"
+#include "daemon/storage/mosquitto_sqlite.hpp"
 #include "storage/import/mosquitto_records.hpp"
 
 namespace ternmq::host {
@@ -18,7 +19,7 @@ using storage::Outcome;
 // It is read whole. Mosquitto held as much in memory.
 constexpr std::uint64_t file_bytes_max = std::uint64_t{16} * 1024 * mib;
 
-// A missing file reads as empty. Mosquitto also treats the two alike.
+// A missing file reads as empty. Mosquitto also treats the two alike. Of an SQLite database, only the start is read.
 Outcome<std::vector<std::uint8_t>> read_or_empty(const std::string& path) try {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file && errno == ENOENT) {
@@ -32,7 +33,11 @@ Outcome<std::vector<std::uint8_t>> read_or_empty(const std::string& path) try {
     return storage::fail(S_ISREG(facts.st_mode) ? "it is larger than " + to_size_text(file_bytes_max)
                                                 : "it is not a file");
   }
-  std::vector<std::uint8_t> bytes(static_cast<std::size_t>(facts.st_size));
+  std::vector<std::uint8_t> bytes(sqlite_magic.size());
+  if (read_at(file.get(), 0, bytes) == 0 && to_text(bytes) == sqlite_magic) {
+    return bytes;
+  }
+  bytes.resize(static_cast<std::size_t>(facts.st_size));
   if (const int error = read_at(file.get(), 0, bytes)) {
     return system_fault("it cannot be read", error);
   }
@@ -44,6 +49,9 @@ Outcome<std::vector<std::uint8_t>> read_or_empty(const std::string& path) try {
 void log_counts(const std::string& path, const storage::ImportCounts& counts, LogSink& log) {
   log.print(LogLevel::notice, "imported {}: sessions={} subscriptions={} queued={} retained={} expired={}", quote(path),
             counts.sessions, counts.subscriptions, counts.queued, counts.retained, counts.expired);
+  for (const std::string& record : counts.first_unusable) {
+    log.print(LogLevel::warning, "the import skipped {}", record);
+  }
   if (counts.unusable != 0) {
     log.print(LogLevel::warning,
               "the import skipped {} records: they refer to a missing session or message, or break a rule of MQTT "
@@ -81,7 +89,9 @@ Outcome<> import_if_new(storage::Volume& volume, const config::Config& config, s
     log.print(LogLevel::info, "there is nothing to import from {}", quote(path));
     return {};
   }
-  const auto file = storage::read_mosquitto_file(*bytes);
+  std::deque<std::string> texts;
+  const auto file =
+      to_text(*bytes) == sqlite_magic ? read_mosquitto_sqlite(path, texts) : storage::read_mosquitto_file(*bytes);
   if (!file) {
     return refuse(file.error());
   }

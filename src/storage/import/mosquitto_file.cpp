@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "mqtt/properties.hpp"
-#include "mqtt/topic.hpp"
 
 namespace ternmq::storage {
 namespace {
@@ -35,11 +34,7 @@ Number take_native(Reader& in) {
   return number;
 }
 
-std::string_view take_text(Reader& in, std::size_t size) {
-  const std::string_view text = to_text(in.take(size));
-  in.require(is_clean_utf8(text), unsound);
-  return text;
-}
+std::string_view take_text(Reader& in, std::size_t size) { return to_text(in.take(size)); }
 
 Qos take_qos(Reader& in) {
   const std::uint8_t qos = in.u8();
@@ -66,23 +61,15 @@ MosquittoFile::Message read_message(Reader& in) {
   message.client_id = to_text(in.take(client_id_size));
   message.user_name = to_text(in.take(user_name_size));
   message.topic = take_text(in, topic_size);
-  in.fail_if(mqtt::check_topic_name(message.topic));
   message.payload = in.take(payload_size);
   if (!in.empty()) {
     Reader block(in.rest());
     message.properties = mqtt::read_properties(block, mqtt::forwarded_properties).encoded;
-    message.has_odd_property = block.failure() == &mqtt::violation::bad_property_value;
+    message.has_odd_property =
+        block.failure() == &mqtt::violation::bad_property_value || block.failure() == &mqtt::violation::bad_text;
     in.require(message.has_odd_property || (block.failure() == nullptr && block.empty()), unsound);
   }
   return message;
-}
-
-// By the numbers of Mosquitto's states.
-Step outgoing_step(std::uint8_t state) {
-  if (state == 6 || state == 9) {
-    return Step::released;
-  }
-  return state >= 2 && state <= 5 ? Step::sent : Step::queued;
 }
 
 MosquittoFile::Delivery read_delivery(Reader& in) {
@@ -94,7 +81,7 @@ MosquittoFile::Delivery read_delivery(Reader& in) {
   delivery.retain = in.u8() >> 4 != 0;
   const std::uint8_t is_outgoing = in.u8();
   in.require(state <= last_state && is_outgoing <= 1, unsound);
-  delivery.step = is_outgoing == 1 ? outgoing_step(state) : Step::received;
+  delivery.step = MosquittoFile::step_of(is_outgoing == 1, state);
   in.require(delivery.step != Step::released || delivery.qos == Qos::exactly_once, unsound);
   delivery.client_id = take_text(in, id_size);
   if (!in.empty()) {
@@ -161,6 +148,16 @@ bool read_chunk(std::uint32_t type, Reader& in, std::uint32_t version, Mosquitto
 }
 
 }  // namespace
+
+Step MosquittoFile::step_of(bool is_outgoing, std::uint8_t state) {
+  if (!is_outgoing) {
+    return Step::received;
+  }
+  if (state == 6 || state == 9) {
+    return Step::released;
+  }
+  return state >= 2 && state <= 5 ? Step::sent : Step::queued;
+}
 
 Outcome<MosquittoFile> read_mosquitto_file(Bytes bytes) {
   Reader in(bytes);

@@ -8,7 +8,8 @@
 
 namespace ternmq::storage {
 
-// It borrows the file's bytes, and keeps the file's order. Times are seconds since 1970, or 0 for none.
+// It borrows the file's bytes, and keeps the file's order. Its texts may be anything. Times are seconds since 1970, or
+// 0 for none.
 struct MosquittoFile {
   struct Message {
     std::uint64_t id = 0;
@@ -38,6 +39,9 @@ struct MosquittoFile {
     released,  // PUBREC came.
     received,  // From the client, and held back until its PUBREL.
   };
+
+  // `state` is one of Mosquitto's numbers.
+  [[nodiscard]] static Step step_of(bool is_outgoing, std::uint8_t state);
 
   struct Delivery {
     std::string_view client_id;

@@ -4,6 +4,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/text.hpp"
+#include "config/dynsec/snapshot.hpp"
 #include "config/model/rights.hpp"
 #include "mqtt/topic.hpp"
 #include "platform/packed_entries.hpp"
@@ -25,7 +27,7 @@ bool serves_mqtt(const Listener& listener) { return listener.protocol != config:
 
 // Scores how likely it is that the client connected through this listener. Mosquitto forgets the port at a restart,
 // and newer versions do at a disconnect.
-int likelihood(const Listener& listener, const Client& client) {
+int likelihood(const Listener& listener, const config::Access& access, const Client& client) {
   if (!serves_mqtt(listener)) {
     return 0;
   }
@@ -33,15 +35,17 @@ int likelihood(const Listener& listener, const Client& client) {
     return 5;
   }
   const bool takes_any_name = listener.login == Login::claimed || listener.login == Login::anonymous;
-  if (client.user_name.empty() ? listener.allow_anonymous || takes_any_name
-                               : listener.accounts != nullptr && listener.accounts->contains(client.user_name)) {
+  const bool has_account =
+      (listener.accounts != nullptr && listener.accounts->contains(client.user_name)) ||
+      (listener.has_dynamic_accounts() && access.dynamic_security->find(client.user_name) != nullptr);
+  if (client.user_name.empty() ? listener.allow_anonymous || takes_any_name : has_account) {
     return 4;
   }
   if (client.user_name.empty() || listener.login == Login::password) {
     return 1;
   }
   // A certificate always gives a name, and an anonymous client seldom sends one.
-  return listener.login == Login::certificate ? 3 : 2;
+  return listener.login == Login::certificate || listener.login == Login::psk ? 3 : 2;
 }
 
 class Conversion {
@@ -94,10 +98,19 @@ class Conversion {
     return mqtt::count_levels(topic) > config_.limits.topic_levels_max;
   }
 
+  void skip(std::string_view what, std::string_view name) {
+    constexpr std::size_t named_max = 100;
+    if (++counts_.unusable <= named_max) {
+      counts_.first_unusable.push_back(std::string(what).append(quote(name)));
+    }
+  }
+
+  static bool fits_a_packet(std::string_view text) { return text.size() <= UINT16_MAX && is_clean_utf8(text); }
+
   void add_client(const Client& client) {
     const auto [found, is_first] = owners_.try_emplace(client.id);
-    if (!is_first || client.id.empty()) {
-      ++counts_.unusable;
+    if (!is_first || client.id.empty() || !fits_a_packet(client.id) || !fits_a_packet(client.user_name)) {
+      skip("the session ", client.id);
       return;
     }
     const auto bridge = std::ranges::find_if(config_.bridges, [&](const config::Bridge& it) {
@@ -120,8 +133,8 @@ class Conversion {
       counts_.expired += expiry_s != 0 ? 1U : 0U;  // Mosquitto also saves sessions that end with their connection.
       return 0;
     }
-    const Listener& listener =
-        *std::ranges::max_element(config_.listeners, {}, [&](const Listener& it) { return likelihood(it, client); });
+    const Listener& listener = *std::ranges::max_element(
+        config_.listeners, {}, [&](const Listener& it) { return likelihood(it, config_.access, client); });
     const bool is_sure = client.port == listener.port || std::ranges::count_if(config_.listeners, serves_mqtt) == 1;
     counts_.guessed += is_sure ? 0U : 1U;
 
@@ -146,18 +159,20 @@ class Conversion {
 
   Owner owner_of(std::string_view client_id) {
     const auto found = owners_.find(client_id);
-    counts_.unusable += found == owners_.end() ? 1U : 0U;
+    if (found == owners_.end()) {
+      skip("a record of the missing session ", client_id);
+    }
     return found == owners_.end() ? Owner{} : found->second;
   }
 
-  // A bridge takes its subscriptions from the configuration. Mosquitto stores no shared ones.
+  // A bridge takes its subscriptions from the configuration.
   void add_subscription(const MosquittoFile::Subscription& it) {
     const Owner owner = owner_of(it.client_id);
     if (owner.id == 0 || owner.is_bridge) {
       return;
     }
-    if (mqtt::check_topic_filter(it.filter) != nullptr || mqtt::split_shared(it.filter) || is_too_deep(it.filter)) {
-      ++counts_.unusable;
+    if (mqtt::check_topic_filter(it.filter) != nullptr || is_too_deep(it.filter)) {
+      skip("a subscription to ", it.filter);
       return;
     }
     journal_.write(record::Subscribe{owner.id, it.filter, it.qos, it.no_local, it.retain_as_published, it.identifier});
@@ -168,9 +183,10 @@ class Conversion {
     constexpr std::size_t packet_head_bytes = 8;  // The topic's length, the packet id and the properties' length.
     const auto found = messages_.find(id);
     const Message* const it = found == messages_.end() ? nullptr : found->second;
-    if (it == nullptr || it->has_odd_property || is_too_deep(it->topic) ||
+    if (it == nullptr || it->has_odd_property || it->topic.size() > UINT16_MAX ||
+        mqtt::check_topic_name(it->topic) != nullptr || is_too_deep(it->topic) ||
         packet_head_bytes + it->topic.size() + it->properties.size() + it->payload.size() > mqtt::varint_max) {
-      ++counts_.unusable;
+      skip(it != nullptr ? "a message on " : "the missing message ", it != nullptr ? it->topic : std::to_string(id));
       return nullptr;
     }
     return it;

@@ -14,6 +14,7 @@ struct ImportCounts {
   std::uint64_t expired = 0;   // Sessions and messages.
   std::uint64_t unusable = 0;  // Records that refer to something missing, or that ternmq would have refused.
   std::uint64_t guessed = 0;   // Sessions for which one of several listeners had to be chosen.
+  std::vector<std::string> first_unusable;  // As in: a message on "a/b"
 };
 
 ImportCounts write_records(const MosquittoFile& file, const config::Config& config, StoredTime now,

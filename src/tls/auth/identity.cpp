@@ -43,9 +43,11 @@ std::string print_name(const X509_NAME& name) {
   return text != nullptr && X509_NAME_print_ex(text.get(), &name, 0, XN_FLAG_RFC2253) > 0 ? text_of(*text) : "";
 }
 
-std::string identity_of(const X509& certificate, config::IdentityFrom from) {
+std::string identity_of(const X509& certificate, config::IdentityFrom from, config::Dialect dialect) {
   const std::vector<std::string> names = names_of(certificate, from);
-  return names.size() == 1 && is_clean_utf8(names.front()) ? names.front() : "";
+  return (dialect == config::Dialect::mosquitto ? !names.empty() : names.size() == 1) && is_clean_utf8(names.front())
+             ? names.front()
+             : "";
 }
 
 std::vector<std::string> subject_values(const X509& certificate, int part) {

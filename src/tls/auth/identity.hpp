@@ -9,7 +9,8 @@
 namespace ternmq::tls {
 
 // Empty unless there is exactly one such name, in clean UTF-8.
-std::string identity_of(const X509& certificate, config::IdentityFrom from);
+// Of several names, Mosquitto takes the first.
+std::string identity_of(const X509& certificate, config::IdentityFrom from, config::Dialect dialect);
 
 // As RFC 2253 writes it. Empty if memory is short.
 std::string print_name(const X509_NAME& name);

@@ -42,6 +42,10 @@ Digest digest_of(Bytes bytes) {
 
 Digest key_digest_of(const X509& certificate) { return digest_of(bytes_of(*X509_get0_pubkey_bitstr(&certificate))); }
 
+Digest psk_digest_of(std::string_view identity, Bytes key) {
+  return digest_of(to_bytes(std::string(identity).append(1, '\0').append(to_text(key))));
+}
+
 WallTime time_of(const ASN1_TIME& time) {
   const std::unique_ptr<ASN1_TIME, decltype(&ASN1_TIME_free)> epoch(ASN1_TIME_set(nullptr, 0), ASN1_TIME_free);
   int days = 0;

@@ -22,5 +22,6 @@ ChainDigests chain_digests_of(const STACK_OF(X509) & chain);
 void add_revocations(X509_CRL& list, Trust& trust);
 // Returns the CA that signed the CRL. An error completes the sentence "the file ...".
 [[nodiscard]] std::expected<X509*, std::string> find_signer(X509_CRL& list, std::span<const Owned<X509>> authorities);
+[[nodiscard]] Digest psk_digest_of(std::string_view identity, Bytes key);
 
 }  // namespace ternmq::tls

@@ -28,6 +28,25 @@ void fail(Report& report, const File& file, std::string_view what, std::string f
   report.error(file.named_at, fmt::format("{} {}", quote(file.path), what), std::move(fix));
 }
 
+// For a listener or a bridge.
+void set_ciphers(SSL_CTX* context, const auto& owner, Report& report) {
+  const std::string suites = owner.tls13_ciphers.empty() ? record_layer_suites : owner.tls13_ciphers;
+  const auto is_ours = [](std::string_view suite) {
+    return std::ranges::count(split(record_layer_suites, ':'), suite) != 0;
+  };
+  if (!std::ranges::all_of(split(suites, ':'), is_ours) || SSL_CTX_set_ciphersuites(context, suites.c_str()) != 1) {
+    report.error(owner.source, fmt::format("the TLS 1.3 suites {} are not all supported", quote(suites)),
+                 fmt::format("choose from {}", record_layer_suites));
+  }
+  if (!owner.tls12_ciphers.empty() &&
+      SSL_CTX_set_cipher_list(context, (owner.tls12_ciphers + ":!eNULL:!aNULL").c_str()) != 1) {
+    report.error(
+        owner.source,
+        fmt::format("the cipher list {} selects no cipher that encrypts and authenticates", quote(owner.tls12_ciphers)),
+        "try it with openssl ciphers");
+  }
+}
+
 void set_protocol(SSL_CTX* context, const Listener& listener, Report& report) {
   SSL_CTX_set_min_proto_version(context, listener.allow_tls12 ? TLS1_2_VERSION : TLS1_3_VERSION);
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA |
@@ -40,22 +59,7 @@ void set_protocol(SSL_CTX* context, const Listener& listener, Report& report) {
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   const Bytes name = to_bytes("ternmq");
   SSL_CTX_set_session_id_context(context, name.data(), static_cast<unsigned>(name.size()));
-
-  const std::string suites = listener.tls13_ciphers.empty() ? record_layer_suites : listener.tls13_ciphers;
-  const auto is_ours = [](std::string_view suite) {
-    return std::ranges::count(split(record_layer_suites, ':'), suite) != 0;
-  };
-  if (!std::ranges::all_of(split(suites, ':'), is_ours) || SSL_CTX_set_ciphersuites(context, suites.c_str()) != 1) {
-    report.error(listener.source, fmt::format("the TLS 1.3 suites {} are not all supported", quote(suites)),
-                 fmt::format("choose from {}", record_layer_suites));
-  }
-  if (!listener.tls12_ciphers.empty() &&
-      SSL_CTX_set_cipher_list(context, (listener.tls12_ciphers + ":!eNULL:!aNULL").c_str()) != 1) {
-    report.error(listener.source,
-                 fmt::format("the cipher list {} selects no cipher that encrypts and authenticates",
-                             quote(listener.tls12_ciphers)),
-                 "try it with openssl ciphers");
-  }
+  set_ciphers(context, listener, report);
 }
 
 // An indirect CRL revokes other issuers' certificates, and a delta CRL only extends a complete one. Neither is
@@ -65,6 +69,23 @@ bool is_complete_and_direct(const X509_CRL& list) {
       static_cast<ISSUING_DIST_POINT*>(X509_CRL_get_ext_d2i(&list, NID_issuing_distribution_point, nullptr, nullptr)),
       ISSUING_DIST_POINT_free);
   return (scope == nullptr || scope->indirectCRL <= 0) && X509_CRL_get_ext_by_NID(&list, NID_delta_crl, -1) < 0;
+}
+
+// OpenSSL ends a chain only at a root, or at a certificate that is marked as trusted. Beside a root, an intermediate is
+// not marked: it may be a public CA's that is only there to complete the server's chain.
+void trust_intermediates(std::span<const Owned<X509>> authorities) {
+  if (std::ranges::any_of(authorities, [](const Owned<X509>& it) { return X509_self_signed(it.get(), 0) == 1; })) {
+    return;
+  }
+  for (const Owned<X509>& authority : authorities) {
+    const auto issued_it = [&](const Owned<X509>& it) {
+      return X509_check_issued(it.get(), authority.get()) == X509_V_OK;
+    };
+    if (X509_check_ca(authority.get()) != 0 && X509_trusted(authority.get()) == 0 &&
+        std::ranges::none_of(authorities, issued_it)) {
+      X509_add1_trust_object(authority.get(), OBJ_nid2obj(NID_anyExtendedKeyUsage));
+    }
+  }
 }
 
 // Fills one context from its files, and notes when they expire.
@@ -81,6 +102,7 @@ class Loader {
       return {};
     }
     WallTime last_end = WallTime::min();  // The latest expiry, since a bundle may hold long-expired CAs.
+    trust_intermediates(*authorities);
     for (const Owned<X509>& authority : *authorities) {
       X509_STORE_add_cert(SSL_CTX_get_cert_store(context_), authority.get());
       last_end = std::max(last_end, end_of(*authority));
@@ -98,7 +120,7 @@ class Loader {
   void read_crl(const File& file, std::span<const Owned<X509>> authorities, Trust& trust) {
     const auto lists = read_revocation_lists(file.content);
     if (!lists) {
-      fail(report_, file, lists.error(), "name a CRL in PEM; openssl crl -inform DER converts one");
+      fail(report_, file, lists.error(), "name a CRL in PEM or DER");
       return;
     }
     std::vector<Digest> signers;
@@ -139,7 +161,7 @@ class Loader {
     }
     if (!key) {
       fail(report_, key_file, key.error(),
-           fmt::format("name the {} key in PEM; openssl pkey removes a passphrase", whose));
+           fmt::format("name the {} key; openssl pkey or openssl pkcs12 -noenc removes a passphrase", whose));
     }
     if (!chain || !key) {
       return;
@@ -216,7 +238,14 @@ void fill(SSL_CTX* context, const Listener& listener, Trust& trust, std::vector<
   if (listener.crl.given() && listener.require_certificate && !authorities.empty()) {
     loader.read_crl(listener.crl, authorities, trust);
   }
-  loader.use_certificate(listener.certificate, listener.key, true);
+  if (listener.psk_file.given()) {
+    SslChannel::prepare_for_pre_shared_keys(*context);
+    if (!listener.psk_hint.empty() && SSL_CTX_use_psk_identity_hint(context, listener.psk_hint.c_str()) != 1) {
+      report.error(listener.source, "the psk_hint is too long", "write at most 256 bytes");
+    }
+  } else {
+    loader.use_certificate(listener.certificate, listener.key, true);
+  }
   if (listener.require_certificate) {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   }
@@ -228,7 +257,12 @@ void fill(SSL_CTX* context, const config::Bridge& bridge, std::vector<Expiry>& e
   SSL_CTX_set_min_proto_version(context, bridge.allow_tls12 ? TLS1_2_VERSION : TLS1_3_VERSION);
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | no_certificate_compression);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-  loader.trust_authorities(bridge.ca);
+  if (!bridge.tls12_ciphers.empty() || !bridge.tls13_ciphers.empty() || bridge.psk.given()) {
+    set_ciphers(context, bridge, report);
+  }
+  if (!bridge.psk.given()) {
+    loader.trust_authorities(bridge.ca);
+  }
   if (bridge.certificate.given()) {
     loader.use_certificate(bridge.certificate, bridge.key, false);
   }
@@ -239,7 +273,11 @@ void fill(SSL_CTX* context, const config::Bridge& bridge, std::vector<Expiry>& e
 Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* library)
     : config_(config), verified_chains_(std::clamp<std::size_t>(config.limits.sessions_max, 1, verified_chains_max)) {
   for (const Listener& listener : config.listeners) {
-    auto& [context, trust, token_keys] = listeners_.emplace_back();
+    auto& [context, trust, token_keys, pre_shared_keys] = listeners_.emplace_back();
+    pre_shared_keys = config::read_psk_file(listener.psk_file, report);
+    for (const auto& [identity, key] : pre_shared_keys) {
+      trust.pre_shared_keys.push_back(psk_digest_of(identity, key));
+    }
     if (listener.transport == config::Transport::tls) {
       context = new_context(library, TLS_server_method(), listener.source, report);
     }
@@ -251,6 +289,7 @@ Contexts::Contexts(const config::Config& config, Report& report, OSSL_LIB_CTX* l
         fail(report, listener.jwt_keys, loaded.error(), "name the issuer's public keys in PEM");
       }
     }
+    std::ranges::sort(trust.pre_shared_keys);
     std::ranges::sort(trust.anchors);
     std::ranges::sort(trust.external_anchors);
     std::ranges::sort(trust.revoked);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "config/model/config.hpp"
+#include "config/validate/psk_file.hpp"
 #include "tls/auth/jwt.hpp"
 #include "tls/auth/verified_chains.hpp"
 #include "tls/crypto/minimal_libctx.hpp"
@@ -17,6 +18,10 @@ class Contexts : Pinned {
   [[nodiscard]] SSL_CTX& context(ListenerIndex listener) const { return *listeners_[listener].context; }
   [[nodiscard]] const Trust& trust(std::size_t listener) const { return listeners_[listener].trust; }
   [[nodiscard]] const TokenKeys& token_keys(ListenerIndex listener) const { return listeners_[listener].token_keys; }
+  [[nodiscard]] const config::PreSharedKeys& pre_shared_keys(ListenerIndex listener) const {
+    return listeners_[listener].pre_shared_keys;
+  }
+  [[nodiscard]] config::Dialect dialect() const { return config_.dialect; }
   [[nodiscard]] const config::Listener& listener(ListenerIndex index) const { return config_.listeners[index]; }
   [[nodiscard]] SSL_CTX& bridge_context(std::size_t bridge) const { return *bridges_[bridge]; }
   [[nodiscard]] const config::Bridge& bridge(std::size_t index) const { return config_.bridges[index]; }
@@ -29,6 +34,7 @@ class Contexts : Pinned {
     Owned<SSL_CTX> context;  // Null for a listener without TLS.
     Trust trust;
     TokenKeys token_keys;
+    config::PreSharedKeys pre_shared_keys;
   };
 
   const config::Config& config_;

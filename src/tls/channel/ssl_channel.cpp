@@ -33,7 +33,27 @@ std::string_view explain_certificate(int error) {
   }
 }
 
-std::string explain_library_error() {
+std::string explain_old_version(const SSL& ssl, config::Dialect dialect) {
+  if (SSL_client_version(&ssl) < TLS1_2_VERSION) {
+    return "the client's TLS version is too old: it has only TLS 1.1 or less, and no setting admits less than 1.2; "
+           "update it, or put a TLS proxy before the broker";
+  }
+  return fmt::format("the client's TLS version is too old for this listener; to admit TLS 1.2, set {}",
+                     dialect == config::Dialect::ternmq ? "allow_tls12 = true" : "tls_version tlsv1.2");
+}
+
+std::string explain_server_certificate(long error, config::Dialect dialect) {
+  std::string text = fmt::format("its certificate is refused: {}", X509_verify_cert_error_string(error));
+  if (error == X509_V_ERR_IP_ADDRESS_MISMATCH || error == X509_V_ERR_HOSTNAME_MISMATCH) {
+    text += fmt::format(
+        " (an IP address counts only as a subject alternative name, not as the common name; issue it again "
+        "with the name or address that the bridge connects to, or skip this check with {})",
+        dialect == config::Dialect::ternmq ? "verify_name = false" : "bridge_insecure true");
+  }
+  return text;
+}
+
+std::string explain_library_error(const SSL& ssl, config::Dialect dialect) {
   // Newer versions of OpenSSL report their provider's error first.
   const int last_reason = ERR_GET_REASON(ERR_peek_last_error());
   const int reason = last_reason == SSL_R_BAD_SIGNATURE ? last_reason : ERR_GET_REASON(ERR_peek_error());
@@ -43,8 +63,7 @@ std::string explain_library_error() {
       return "the client sent no certificate";
     case SSL_R_UNSUPPORTED_PROTOCOL:
     case SSL_R_VERSION_TOO_LOW:
-      return "the client's TLS version is too old for this listener (to admit TLS 1.2, set allow_tls12, or tls_version "
-             "in a mosquitto.conf)";
+      return explain_old_version(ssl, dialect);
     case SSL_R_BAD_SIGNATURE:
       return "bad signature: the client does not have the key of its certificate";
     case SSL_R_NO_SHARED_CIPHER:
@@ -129,12 +148,38 @@ struct SslChannel::Callbacks {
     if (passed == 0) {
       const X509* const certificate = X509_STORE_CTX_get_current_cert(store);
       const int error = X509_STORE_CTX_get_error(store);
-      of(store).refused_certificate_ =
-          fmt::format("the certificate of {} {} ({})",
-                      quote(certificate != nullptr ? identity_of(*certificate, config::IdentityFrom::subject) : ""),
-                      explain_certificate(error), X509_verify_cert_error_string(error));
+      of(store).refusal_ = fmt::format(
+          "the certificate of {} {} ({})",
+          quote(certificate != nullptr ? identity_of(*certificate, config::IdentityFrom::subject, of(store).dialect_)
+                                       : ""),
+          explain_certificate(error), X509_verify_cert_error_string(error));
     }
     return passed;
+  }
+
+  // These two return the key's size, or 0 if there is none.
+  static unsigned find_psk(SSL* ssl, const char* identity, std::uint8_t* key, unsigned key_room) {
+    const config::PreSharedKeys& keys = of(ssl).server_->pre_shared_keys;
+    const std::string_view name = identity != nullptr ? identity : "";
+    const auto found = keys.find(name);
+    if (found == keys.end() || found->second.size() > key_room) {
+      of(ssl).refusal_ = fmt::format("there is no pre-shared key for {}", quote(name));
+      return 0;
+    }
+    of(ssl).psk_ = std::make_unique<const config::PreSharedKeys::value_type>(*found);
+    std::ranges::copy(found->second, key);
+    return static_cast<unsigned>(found->second.size());
+  }
+
+  static unsigned offer_psk(SSL* ssl, const char* /*hint*/, char* identity, unsigned identity_room, std::uint8_t* key,
+                            unsigned key_room) {
+    const auto& [name, bytes] = *of(ssl).psk_;
+    if (name.size() >= identity_room || bytes.size() > key_room) {
+      return 0;
+    }
+    *std::ranges::copy(name, identity).out = '\0';
+    std::ranges::copy(bytes, key);
+    return static_cast<unsigned>(bytes.size());
   }
 
   static int set_ticket_key(SSL* ssl, std::uint8_t* name, std::uint8_t* iv, EVP_CIPHER_CTX* cipher, EVP_MAC_CTX* mac,
@@ -168,8 +213,15 @@ void SslChannel::prepare(SSL_CTX& context) {
   SSL_CTX_set_session_ticket_cb(&context, Callbacks::fill_ticket, Callbacks::check_ticket, nullptr);
 }
 
+// Without tickets, each handshake names its key, which may have been removed since the last one.
+void SslChannel::prepare_for_pre_shared_keys(SSL_CTX& context) {
+  SSL_CTX_set_psk_server_callback(&context, Callbacks::find_psk);
+  SSL_CTX_set_options(&context, SSL_OP_NO_TICKET);
+  SSL_CTX_set_num_tickets(&context, 0);
+}
+
 std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, WallTime now, ListenerIndex listener,
-                                               config::IdentityFrom identity_from) {
+                                               config::IdentityFrom identity_from, config::Dialect dialect) {
   static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
   CRYPTO_THREAD_run_once(&once, Callbacks::make_bio_method);
   auto channel = std::make_unique<SslChannel>();
@@ -188,6 +240,7 @@ std::unique_ptr<SslChannel> SslChannel::create(SSL_CTX& context, WallTime now, L
   channel->now_ = now;
   channel->listener_ = listener;
   channel->identity_from_ = identity_from;
+  channel->dialect_ = dialect;
   return channel;
 }
 
@@ -195,6 +248,10 @@ bool SslChannel::become_client(const std::string& host, const config::Bridge& br
   SSL* const ssl = ssl_.get();
   SSL_set_connect_state(ssl);
   has_read_ = true;
+  if (auto key = config::parse_psk(bridge.psk.content)) {
+    psk_ = std::make_unique<const config::PreSharedKeys::value_type>(bridge.psk_identity, std::move(*key));
+    SSL_set_psk_client_callback(ssl, Callbacks::offer_psk);
+  }
   const std::string protocols = static_cast<char>(bridge.alpn.size()) + bridge.alpn;
   const Bytes alpn = to_bytes(protocols);
   return (!bridge.verify_name || SSL_set1_host(ssl, host.c_str()) == 1) &&
@@ -216,12 +273,15 @@ TlsProgress SslChannel::progress_after(int result, std::size_t offered) {
   } else if (error != SSL_ERROR_WANT_READ) {
     has_failed_ = true;
     progress.status = TlsProgress::Status::failed;
-    progress.failure = is_client() ? take_error() : explain_library_error();
+    progress.failure = is_client() ? take_error() : explain_library_error(*ssl_, dialect_);
     if (const long verdict = SSL_get_verify_result(ssl_.get()); is_client() && verdict != X509_V_OK) {
-      progress.failure = fmt::format("its certificate is refused: {}", X509_verify_cert_error_string(verdict));
+      progress.failure = explain_server_certificate(verdict, dialect_);
     }
-    if (!refused_certificate_.empty()) {
-      progress.failure = refused_certificate_;
+    if (psk_ != nullptr && !is_client() && SSL_is_init_finished(ssl_.get()) == 0) {
+      progress.failure =
+          fmt::format("the pre-shared key of {} does not match ({})", quote(psk_->first), progress.failure);
+    } else if (!refusal_.empty() && psk_ == nullptr) {
+      progress.failure = refusal_;
     }
   }
   return progress;
@@ -266,17 +326,22 @@ TicketData SslChannel::ticket_data() const {
   if (const X509* const certificate = sk_X509_value(chain, 0)) {
     ticket_data.serial = serial_of(*certificate);
     ticket_data.chain_digests = chain_digests_of(*chain);
-    ticket_data.identity = identity_of(*certificate, identity_from_);
+    ticket_data.identity = identity_of(*certificate, identity_from_, dialect_);
     ticket_data.units = subject_values(*certificate, NID_organizationalUnitName);
   }
   return ticket_data;
 }
 
 TlsPeer SslChannel::peer() const {
+  std::string suite = fmt::format("{} {}", SSL_get_version(ssl_.get()), SSL_get_cipher_name(ssl_.get()));
+  if (psk_ != nullptr) {
+    return {
+        .identity = psk_->first, .suite = std::move(suite), .pre_shared_key = psk_digest_of(psk_->first, psk_->second)};
+  }
   TicketData client = ticket_data();
   return {.identity = std::move(client.identity),
           .units = std::move(client.units),
-          .suite = fmt::format("{} {}", SSL_get_version(ssl_.get()), SSL_get_cipher_name(ssl_.get())),
+          .suite = std::move(suite),
           .resumed = SSL_session_reused(ssl_.get()) != 0,
           .serial = std::move(client.serial),
           .chain_digests = std::move(client.chain_digests),

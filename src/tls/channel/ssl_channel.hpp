@@ -4,6 +4,7 @@
 #include <string>
 
 #include "config/model/config.hpp"
+#include "config/validate/psk_file.hpp"
 #include "tls/auth/verified_chains.hpp"
 #include "tls/channel/channel.hpp"
 #include "tls/channel/ticket.hpp"
@@ -18,13 +19,15 @@ class SslChannel final : public Channel {
     const Trust& trust;
     VerifiedChains& verified_chains;
     const TicketKeys& ticket_keys;
+    const config::PreSharedKeys& pre_shared_keys;
   };
 
   // Installs the callbacks that channels rely on.
   static void prepare(SSL_CTX& context);
+  static void prepare_for_pre_shared_keys(SSL_CTX& context);
   // Null if libssl is out of memory.
   static std::unique_ptr<SslChannel> create(SSL_CTX& context, WallTime now, ListenerIndex listener,
-                                            config::IdentityFrom identity_from);
+                                            config::IdentityFrom identity_from, config::Dialect dialect);
   // Before the handshake.
   [[nodiscard]] bool become_client(const std::string& host, const config::Bridge& bridge);
   [[nodiscard]] bool is_client() const { return SSL_is_server(ssl_.get()) == 0; }
@@ -65,9 +68,11 @@ class SslChannel final : public Channel {
   Secret client_secret_;
   Secret server_secret_;
   std::uint64_t records_under_server_secret_ = 0;
-  std::string refused_certificate_;  // The error message, if a certificate was refused.
+  std::string refusal_;  // The error message, if a certificate or the identity of a pre-shared key was refused.
+  std::unique_ptr<const config::PreSharedKeys::value_type> psk_;  // The one in use, with its identity.
   ListenerIndex listener_ = 0;
   config::IdentityFrom identity_from_ = config::IdentityFrom::common_name;
+  config::Dialect dialect_ = config::Dialect::ternmq;
   bool has_read_ = false;
   bool has_failed_ = false;
 };

@@ -24,9 +24,11 @@ TicketKeys::TicketKeys(const TicketSecrets& secrets, const config::Listener& lis
   const std::string label = fmt::format("ternmq tickets {} for port {}", ticket_version, listener.port);
   for (std::size_t i = 0; i < keys_.size(); ++i) {
     const Owned<EVP_KDF_CTX> context(EVP_KDF_CTX_new(hkdf.get()));
-    const std::array parameters{sha256_as(OSSL_KDF_PARAM_DIGEST), octets(OSSL_KDF_PARAM_SALT, secrets[i]),
-                                octets(OSSL_KDF_PARAM_KEY, to_bytes(listener.key.content)),
-                                octets(OSSL_KDF_PARAM_INFO, to_bytes(label)), end_of_parameters};
+    const std::array parameters{
+        sha256_as(OSSL_KDF_PARAM_DIGEST), octets(OSSL_KDF_PARAM_SALT, secrets[i]),
+        octets(OSSL_KDF_PARAM_KEY,
+               to_bytes(listener.psk_file.given() ? listener.psk_file.content : listener.key.content)),
+        octets(OSSL_KDF_PARAM_INFO, to_bytes(label)), end_of_parameters};
     is_derived_ =
         is_derived_ && context != nullptr &&
         EVP_KDF_derive(context.get(), reinterpret_cast<std::uint8_t*>(&keys_[i]), sizeof(Key), parameters.data()) == 1;

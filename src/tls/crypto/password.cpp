@@ -1,6 +1,7 @@
 #include "tls/crypto/password.hpp"
 
 #include <argon2.h>
+#include <openssl/rand.h>
 
 #include "tls/crypto/openssl.hpp"
 
@@ -42,6 +43,17 @@ std::optional<config::PasswordHash::Digest> hash_password(const config::Password
                              EVP_sha512(), static_cast<int>(digest.size()), digest.data()) == 1;
   }
   return done ? std::optional{digest} : std::nullopt;
+}
+
+std::optional<config::PasswordHash> hash_new_password(Bytes password, std::uint32_t rounds) {
+  config::PasswordHash hash{.rounds = rounds, .salt = std::vector<std::uint8_t>(12)};
+  const bool is_salted = RAND_bytes(hash.salt.data(), static_cast<int>(hash.salt.size())) == 1;
+  const auto digest = hash_password(hash, password);
+  if (!is_salted || !digest) {
+    return std::nullopt;
+  }
+  hash.digest = *digest;
+  return hash;
 }
 
 }  // namespace ternmq::tls

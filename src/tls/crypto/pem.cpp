@@ -2,16 +2,22 @@
 
 #include <fmt/core.h>
 #include <openssl/pem.h>
+#include <openssl/store.h>
+#include <openssl/ui.h>
 
 #include "config/model/files.hpp"
 
 namespace ternmq::tls {
 namespace {
 
-// Pasted PEM comes indented, or with any line ending.
+// Pasted PEM comes indented, with any line ending, or joined to the next block without one.
 Owned<BIO> open_tidied(std::string_view pem) {
   Owned<BIO> bio(BIO_new(BIO_s_secmem()));
-  const config::File file{.content = std::string(pem)};
+  config::File file{.content = std::string(pem)};
+  constexpr std::string_view joint = "----------BEGIN";
+  for (std::size_t at = file.content.find(joint); at != std::string::npos; at = file.content.find(joint, at)) {
+    file.content.insert(at + 5, 1, '\n');
+  }
   for (const config::Line& line : config::lines_of(file)) {
     if (!line.text.empty()) {
       BIO_write(bio.get(), line.text.data(), static_cast<int>(line.text.size()));
@@ -22,12 +28,53 @@ Owned<BIO> open_tidied(std::string_view pem) {
   return bio;
 }
 
+// The keys, certificates and CRLs of a DER or PKCS #12 file, as PEM.
+std::expected<std::string, std::string> pem_of_der(std::string_view der) {
+  bool needs_passphrase = false;
+  const auto note_request = [](char* /*buffer*/, int /*size*/, int /*writing*/, void* flag) {
+    *static_cast<bool*>(flag) = true;
+    return -1;
+  };
+  const std::unique_ptr<UI_METHOD, decltype(&UI_destroy_method)> asker(UI_UTIL_wrap_read_pem_callback(note_request, 0),
+                                                                       UI_destroy_method);
+  const Owned<BIO> in(BIO_new_mem_buf(der.data(), static_cast<int>(der.size())));
+  const Owned<BIO> out(BIO_new(BIO_s_secmem()));
+  const std::unique_ptr<OSSL_STORE_CTX, decltype(&OSSL_STORE_close)> store(
+      OSSL_STORE_attach(in.get(), "file", nullptr, nullptr, asker.get(), &needs_passphrase, nullptr, nullptr, nullptr),
+      OSSL_STORE_close);
+  while (OSSL_STORE_INFO* const item = store != nullptr ? OSSL_STORE_load(store.get()) : nullptr) {
+    if (const EVP_PKEY* const key = OSSL_STORE_INFO_get0_PKEY(item)) {
+      PEM_write_bio_PrivateKey(out.get(), key, nullptr, nullptr, 0, nullptr, nullptr);
+    } else if (const X509* const certificate = OSSL_STORE_INFO_get0_CERT(item)) {
+      PEM_write_bio_X509(out.get(), certificate);
+    } else if (const X509_CRL* const list = OSSL_STORE_INFO_get0_CRL(item)) {
+      PEM_write_bio_X509_CRL(out.get(), list);
+    }
+    OSSL_STORE_INFO_free(item);
+  }
+  const std::string cause = take_error();
+  if (BIO_ctrl_pending(out.get()) == 0) {
+    return std::unexpected(needs_passphrase ? "is protected by a passphrase"
+                                            : "cannot be read as DER or PKCS #12: " + cause);
+  }
+  return text_of(*out);
+}
+
+std::expected<std::string, std::string> as_pem(std::string_view content) {
+  return config::is_der(content) ? pem_of_der(content) : std::string(content);
+}
+
 int no_passphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*context*/) { return -1; }
 
 template <typename Item>
-std::expected<std::vector<Owned<Item>>, std::string> read_all(std::string_view pem, std::string_view kind,
+std::expected<std::vector<Owned<Item>>, std::string> read_all(std::string_view content, std::string_view kind,
                                                               Item* (*read_next)(BIO*, Item**, pem_password_cb*,
                                                                                  void*)) {
+  const auto converted = as_pem(content);
+  if (!converted) {
+    return std::unexpected(converted.error());
+  }
+  const std::string& pem = *converted;
   const Owned<BIO> bio = open_tidied(pem);
   std::vector<Owned<Item>> items;
   ERR_clear_error();
@@ -48,12 +95,12 @@ std::expected<std::vector<Owned<Item>>, std::string> read_all(std::string_view p
 
 }  // namespace
 
-std::expected<std::vector<Owned<X509>>, std::string> read_certificates(std::string_view pem) {
-  return read_all(pem, "certificate", PEM_read_bio_X509_AUX);
+std::expected<std::vector<Owned<X509>>, std::string> read_certificates(std::string_view content) {
+  return read_all(content, "certificate", PEM_read_bio_X509_AUX);
 }
 
-std::expected<std::vector<Owned<X509_CRL>>, std::string> read_revocation_lists(std::string_view pem) {
-  return read_all(pem, "CRL", PEM_read_bio_X509_CRL);
+std::expected<std::vector<Owned<X509_CRL>>, std::string> read_revocation_lists(std::string_view content) {
+  return read_all(content, "CRL", PEM_read_bio_X509_CRL);
 }
 
 // PEM_read_bio_PUBKEY cannot tell the end of the text from a damaged key.
@@ -71,7 +118,12 @@ std::expected<std::vector<Owned<EVP_PKEY>>, std::string> read_public_keys(std::s
   return keys;
 }
 
-std::expected<Owned<EVP_PKEY>, std::string> read_private_key(std::string_view pem) {
+std::expected<Owned<EVP_PKEY>, std::string> read_private_key(std::string_view content) {
+  const auto converted = as_pem(content);
+  if (!converted) {
+    return std::unexpected(converted.error());
+  }
+  const std::string& pem = *converted;
   Owned<EVP_PKEY> key(PEM_read_bio_PrivateKey(open_tidied(pem).get(), nullptr, no_passphrase, nullptr));
   ERR_clear_error();
   if (key != nullptr) {

@@ -248,7 +248,7 @@ class ShardLoop final : public Machine, public net::StackHandler, public net::Ni
     return id ? std::optional(std::bit_cast<net::Tag>(*id)) : std::nullopt;
   }
 
-  void dial(DialId id, const std::string& host, std::uint16_t port) override {
+  void dial(DialId id, const std::string& host, std::uint16_t port, const std::string& /*source*/) override {
     stack_.dial(net::DialTag{std::to_underlying(id)}, host, port);
   }
 

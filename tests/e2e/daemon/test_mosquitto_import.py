@@ -1,12 +1,16 @@
 """Mosquitto's persistence file, written by the real one, fills a new data directory."""
 
+import lzma
 import os
+import shutil
 import socket
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import DAEMON, MOSQUITTO, PATIENCE_S, PahoClient, RawClient, ctl, free_port, packet, run, text
+from harness import DAEMON, MOSQUITTO, PATIENCE_S, ROOT, PahoClient, RawClient, ctl, free_port, packet, run, text
 
 DB = Path("mosquitto.db")
 LARGE = os.urandom(700_000)
@@ -230,8 +234,8 @@ def test_a_bad_file_stops_the_start_until_it_is_mended_or_gone(mosquitto, serve,
         (sound[:-3], "cut short"),
         (sound[:22] + b"\7" + sound[23:], "has the format 7"),
         (sound[:22] + b"\4" + sound[23:], "old format 4"),
-        (sound.replace(b"state", b"sta#e"), "is damaged, in the record at byte"),
-        (b"SQLite format 3\0" * 9, "not Mosquitto's persistence file"),
+        (b"SQLite format 3\0" * 9, "is not the database of Mosquitto's plugin"),
+        (b"mosquitto.conf\n" * 9, "not Mosquitto's persistence file"),
     ):
         DB.write_bytes(content)
         done = run(DAEMON, "-c", "mosquitto.conf", check=False)
@@ -242,6 +246,50 @@ def test_a_bad_file_stops_the_start_until_it_is_mended_or_gone(mosquitto, serve,
     expect_three(port)
     ours.stop()
     assert "nothing to import" in serve(conf + "persistence_file gone.db", name="mosquitto.conf").output
+
+
+@pytest.mark.parametrize(("topic", "shown"), [(b"caf\xe9!", r'"caf\xe9!"'), (b"caf#!", '"caf#!"')])
+def test_a_topic_that_mqtt_forbids_is_skipped_and_named(mosquitto, serve, conf, port, topic, shown):
+    queue_three(mosquitto, port)
+    theirs = mosquitto()
+    Client5(port, "writer", expiry_s=0).publish("cafe!", b"open", retain=True)
+    theirs.stop()
+    DB.write_bytes(DB.read_bytes().replace(b"cafe!", topic))
+    assert shown in serve(conf, name="mosquitto.conf").output
+    expect_three(port)
+
+
+@pytest.mark.parametrize("has_crashed", [False, True])
+def test_the_sqlite_plugins_database_is_imported_and_left_untouched(serve, conf, port, has_crashed):
+    os.mkdir("live")
+    written_by_mosquitto = lzma.decompress((ROOT / "tests/config/golden/mosquitto-2.1.sqlite3.xz").read_bytes())
+    Path("live/mosquitto.sqlite3").write_bytes(written_by_mosquitto)
+    with closing(sqlite3.connect("live/mosquitto.sqlite3", isolation_level=None)) as database:
+        database.execute("UPDATE clients SET listener_port = ?, session_expiry_time = unixepoch() + 3600", [port])
+        database.execute("INSERT INTO subscriptions VALUES ('away', '$share/pool/jobs', 1, 0)")
+        if has_crashed:  # These changes are only in the write-ahead log.
+            shutil.copytree("live", "state")
+    if not has_crashed:
+        os.rename("live", "state")
+
+    def files():
+        return {it.name: (it.read_bytes(), it.stat().st_mtime_ns) for it in Path("state").glob("*") if it.is_file()}
+
+    before = files()
+    settings = "persistence_location state\nglobal_plugin /usr/lib/mosquitto_persist_sqlite.so\n"
+    ours = serve(conf.replace("persistence true\n", settings), name="mosquitto.conf")
+    assert "sessions=1 subscriptions=2 queued=3 retained=1" in ours.output
+    assert "warning" not in ours.output
+    away = Client5(port, "away")
+    first_byte, topic, _, properties, payload = away.receive()
+    assert (first_byte, topic, payload) == (0x34, "a", b"1")
+    assert properties.replace(b"\x0b\x09", b"", 1) == PROPERTIES != properties
+    assert [away.receive()[4] for _ in range(2)] == [b"2", b"3"]
+    Client5(port, "writer", expiry_s=0).publish("jobs", b"shared")
+    assert away.receive()[4] == b"shared"
+    assert RawClient(port, "new").subscribe("state").read_message() == ("state", b"on")
+    ours.stop()
+    assert files() == before
 
 
 def test_an_imported_toml_finds_the_sessions(mosquitto, serve, port):

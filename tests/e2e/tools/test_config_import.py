@@ -166,7 +166,7 @@ def test_a_capath_becomes_one_file():
 @pytest.mark.parametrize(
     ("conf", "output", "message"),
     [
-        ("mount_point a/", "new.toml", "mount_point is a security setting"),
+        ("tls_engine x", "new.toml", "tls_engine is a security setting"),
         (f"listener 1\nallow_anonymous true\n{TLS}", "new.toml", "none of the listeners"),
         ("pid_file a\tb", "new.toml", "would not load"),
         ("", "new.conf", "must end in .toml"),

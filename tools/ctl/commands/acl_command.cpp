@@ -40,7 +40,11 @@ std::string tabulate_verdicts(const config::Config& config, const broker::Actor&
   Table table;
   const auto add = [&](std::string_view action, const broker::Verdict& verdict) {
     const std::string rule =
-        verdict.rule != nullptr ? ": " + as_written(*verdict.rule, config.dialect, action == "publish") : "";
+        verdict.rule != nullptr
+            ? ": " + as_written(*verdict.rule,
+                                config.listeners[actor.listener].dynamic_security ? Dialect::mosquitto : config.dialect,
+                                action == "publish")
+            : "";
     table.add({fmt::format("  {}", action), verdict.allows ? "allowed" : "refused", std::string(verdict.why) + rule});
   };
   const auto shared = mqtt::split_shared(topic);
@@ -48,7 +52,7 @@ std::string tabulate_verdicts(const config::Config& config, const broker::Actor&
   if (!mqtt::has_wildcard(topic)) {
     add("publish", access.check_publish(actor, topic));
   }
-  add("subscribe", access.check_subscribe(actor, filter));
+  add("subscribe", access.check_subscribe(actor, filter, topic));
   if (mqtt::has_wildcard(filter)) {
     return table.str() + "  Delivery is checked for each message's topic; give a topic name to see that.\n";
   }

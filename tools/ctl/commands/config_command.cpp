@@ -33,6 +33,7 @@ class RecordingFileSystem final : public config::FileSystem {
     return files_.list(path);
   }
   std::optional<std::string> environment(const std::string& name) override { return files_.environment(name); }
+  bool exists(const std::string& path) override { return files_.exists(path); }
   std::string host_name() override { return files_.host_name(); }
 
  private:

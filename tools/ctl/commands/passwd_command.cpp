@@ -1,7 +1,6 @@
 // ternmq-ctl passwd: sets or deletes one account, and leaves the file's other lines as they are.
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <openssl/rand.h>
 #include <sys/file.h>
 
 #include <algorithm>
@@ -59,14 +58,11 @@ std::string ask_for_password_hash(const std::string& name, std::uint32_t rounds)
         "{} cannot be a name: it must be UTF-8 without a colon, a leading # or surrounding spaces", quote(name)));
   }
   // Mosquitto 2.0 reads only salts of this size.
-  config::PasswordHash hash{.rounds = rounds, .salt = std::vector<std::uint8_t>(12)};
-  const bool is_salted = RAND_bytes(hash.salt.data(), static_cast<int>(hash.salt.size())) == 1;
-  const auto digest = tls::hash_password(hash, to_bytes(read_password()));
-  if (!is_salted || !digest) {
+  const auto hash = tls::hash_new_password(to_bytes(read_password()), rounds);
+  if (!hash) {
     throw std::runtime_error("OpenSSL failed: " + tls::take_error());
   }
-  hash.digest = *digest;
-  return to_string(hash);
+  return to_string(*hash);
 }
 
 void run(const PasswdCommand& command) {

@@ -27,6 +27,15 @@ bool is_loopback(const std::string& host) {
 }
 
 std::string listener_text(const Listener& listener) {
+  if (listener.protocol == config::Protocol::http) {  // TOML refuses MQTT's keys here.
+    const Listener unset{.port = UINT32_MAX,
+                         .versions = listener.versions,
+                         .mount_point = listener.mount_point,
+                         .login = listener.login,
+                         .qos_max = listener.qos_max,
+                         .topic_aliases_max = listener.topic_aliases_max};
+    return "\n[[listener]]\n" + toml_lines(config::listener_section, listener, unset, {"transport"});
+  }
   // The default is an impossible port, so that every real port is written. A Unix socket's port 0 is omitted.
   const Listener defaults{.port = listener.path.empty() ? UINT32_MAX : 0};
   return "\n[[listener]]\n" + toml_lines(config::listener_section, listener, defaults, {"transport", "login"});
@@ -58,7 +67,14 @@ class Import {
     if (config_.listeners.empty()) {
       return std::move(result_);
     }
-    const auto rules = import_rules(config_.listeners, whole_, result_.warnings);
+    std::vector<Listener> with_rules = config_.listeners;
+    std::erase_if(with_rules,
+                  [](const Listener& it) { return it.dynamic_security || it.protocol == config::Protocol::http; });
+    const auto rules =
+        with_rules.empty() ? std::vector<config::RuleEntry>{} : import_rules(with_rules, whole_, result_.warnings);
+    if (std::ranges::none_of(config_.listeners, &Listener::dynamic_security)) {
+      config_.access.dynamic_security_file = config_.access.dynamic_security_password_file = "";
+    }
     for (std::size_t index = 0; index < config_.bridges.size(); ++index) {
       convert(config_.bridges[index], index + 1);
     }
@@ -68,7 +84,8 @@ class Import {
     config_.access.default_rights = false;
     config_.access.roles_from_certificates = config::RolesFrom::none;
     for (std::string* const path :
-         {&config_.log.file, &config_.server.pid_file, &config_.storage.directory, &config_.storage.import_file}) {
+         {&config_.log.file, &config_.server.pid_file, &config_.storage.directory, &config_.storage.import_file,
+          &config_.access.dynamic_security_file, &config_.access.dynamic_security_password_file}) {
       rebase(*path);
     }
     write(rules);
@@ -118,8 +135,19 @@ class Import {
            "add a [[listener]] with one login: certificate or password");
       return false;
     };
+    if (listener.protocol == config::Protocol::http) {
+      return !listener.hides_metrics || leave_out("TOML would serve /metrics on it without a login");
+    }
+    if (listener.ignores_dynamic_accounts || listener.ignores_dynamic_rules) {
+      return leave_out("under TOML no file comes before dynamic security");
+    }
+    if (listener.dynamic_security && listener.policy != nullptr) {
+      warn(listener.source,
+           fmt::format("the acl_file is left out on {}, where only dynamic security now gives rights", place),
+           "turn its lines into roles");
+    }
     if (listener.login == Login::password) {
-      if (!listener.password_file.given()) {
+      if (!listener.password_file.given() && !listener.dynamic_security) {
         return leave_out("nobody can log in on it");
       }
       if (listener.require_certificate) {
@@ -129,10 +157,11 @@ class Import {
         warn(listener.source, fmt::format("allow_anonymous is left out, so all clients on {} need a password", place),
              "give anonymous clients a listener of their own");
       }
-    } else if (listener.login == Login::claimed && listener.require_certificate) {
-      listener.login = Login::certificate;
+    } else if (listener.login == Login::claimed && (listener.require_certificate || listener.psk_file.given())) {
+      listener.login = listener.require_certificate ? Login::certificate : Login::psk;
       warn(listener.source,
-           fmt::format("clients on {} are now named by their certificates, not by the user names they send", place),
+           fmt::format("clients on {} are now named by their {}, not by the user names they send", place,
+                       listener.require_certificate ? "certificates" : "pre-shared keys"),
            "check that the rules have those names");
     } else if (listener.login == Login::claimed) {
       if (listener.transport == Transport::tls) {
@@ -185,6 +214,8 @@ class Import {
   }
 
   void convert_client_ids(const Listener& listener) {
+    std::uint32_t& aliases_max = config_.limits.sent_topic_aliases_max;
+    aliases_max = std::max(aliases_max, listener.sent_topic_aliases_max);
     if (listener.user_name_as_client_id) {
       config_.server.client_id_scope = config::ClientIdScope::identity;
       warn(listener.source, "use_username_as_clientid is left out; each identity has its own client ids instead",
@@ -201,7 +232,7 @@ class Import {
 
   void convert_files(Listener& listener) {
     const std::string owner = fmt::format("listener-{}", config_.listeners.size() + 1);
-    if (listener.login != Login::certificate) {
+    if (!listener.require_certificate) {
       if (listener.client_ca.given() && site_.has_intermediate(listener.client_ca)) {
         warn(listener.client_ca.named_at, "the intermediates in cafile no longer complete the server's chain",
              "append those that it needs to the server's certificate");
@@ -212,8 +243,8 @@ class Import {
       listener.tls12_ciphers.clear();
     }
     listener.allow_tls12 &= listener.transport == Transport::tls;
-    for (std::string* const path :
-         {&listener.path, &listener.certificate.path, &listener.key.path, &listener.crl.path}) {
+    for (std::string* const path : {&listener.path, &listener.certificate.path, &listener.key.path, &listener.crl.path,
+                                    &listener.psk_file.path}) {
       rebase(*path);
     }
     convert_authorities(listener.client_ca, owner);
@@ -251,6 +282,10 @@ class Import {
     if (bridge.password.given()) {
       bridge.password.content += '\n';
       move_to_side_file(bridge.password, owner + ".password");
+    }
+    if (bridge.psk.given()) {
+      bridge.psk.content += '\n';
+      move_to_side_file(bridge.psk, owner + ".psk");
     }
     if (!bridge.local_client_id.empty() && !config_.storage.directory.empty()) {
       warn(bridge.source, "local_clientid is left out, so the bridge's queue in Mosquitto's file will not be found",

@@ -22,7 +22,6 @@ class ImportEnvironment : public config::FileSystem {
   [[nodiscard]] virtual std::string beside_output(std::string_view ending) = 0;
   // If not, it is for a unikernel, which uses its disk whatever a mosquitto.conf says of persistence.
   [[nodiscard]] virtual bool is_for_daemon() const { return false; }
-  [[nodiscard]] virtual bool exists(const std::string& path) = 0;
   [[nodiscard]] virtual bool has_intermediate(const config::File& authorities) = 0;
 };
 

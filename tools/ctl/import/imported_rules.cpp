@@ -53,6 +53,10 @@ Rights rights_on(const Listener& listener, const std::string& name) {
   return rights;
 }
 
+bool takes_any_name(const Listener& listener) {
+  return listener.login == Login::certificate || listener.login == Login::psk;
+}
+
 bool grants(const Rights& rights, const Right& wanted) {
   return rights.contains(wanted) || std::ranges::any_of(rights, [&](const Right& it) {
            return it.effect == Effect::allow && it.publish == wanted.publish &&
@@ -127,7 +131,7 @@ class RuleImport {
     Rights for_certificates;
     for (const Listener& listener : listeners_) {
       const Rights& rights = *choices.insert(rights_on(listener, "")).first;
-      if (listener.login == Login::certificate) {
+      if (takes_any_name(listener)) {
         for_certificates.insert(rights.begin(), rights.end());
       }
     }
@@ -158,7 +162,7 @@ class RuleImport {
   }
 
   [[nodiscard]] bool may_log_in(const std::string& name, const Listener& listener) const {
-    if (listener.login == Login::certificate) {
+    if (takes_any_name(listener)) {
       return std::ranges::none_of(
           listeners_, [&](const Listener& it) { return it.login == Login::anonymous && it.identity == name; });
     }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "config/dynsec/snapshot.hpp"
 #include "config/schema/schema.hpp"
 #include "ctl/support/authority.hpp"
 #include "tls/crypto/pem.hpp"
@@ -105,7 +106,9 @@ std::string describe_listener(Listener& listener) {
     text += fmt::format("accounts = [{}]  # Their password hashes are hidden.\n",
                         joined(*listener.accounts, [](const auto& it) { return quote_whole(it.first); }));
   }
-  return listener.policy != nullptr ? text : text + "# It has no rules, so every client may use every topic.\n";
+  return listener.policy != nullptr || listener.has_dynamic_rules()
+             ? text
+             : text + "# It has no rules, so every client may use every topic.\n";
 }
 
 std::string describe_bridge(config::Bridge& bridge) {
@@ -188,6 +191,10 @@ std::string describe(config::Config config) {
       text += fmt::format("\n[{}]\n{}", section.name, lines);
     }
   });
+  if (const auto& security = config.access.dynamic_security) {
+    text += fmt::format("\n# Dynamic security has {} clients, {} groups and {} roles.\n",
+                        security->data().clients.size(), security->data().groups.size(), security->data().roles.size());
+  }
   for (Listener& listener : config.listeners) {
     text += describe_listener(listener);
   }

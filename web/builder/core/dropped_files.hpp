@@ -20,7 +20,6 @@ class DroppedFiles final : public ctl::ImportEnvironment, public config::PemWrit
 
   std::string from_output(const std::string& relative_path) override { return relative_path; }
   std::string beside_output(std::string_view ending) override { return "imported-" + std::string(ending); }
-  bool exists(const std::string& /*path*/) override { return false; }
   bool has_intermediate(const config::File& authorities) override;
 
   std::vector<std::string> certificates_in(const config::File& file) override { return blocks_in(file, "CERTIFICATE"); }

@@ -55,7 +55,8 @@ class Playground final : Machine, LogSink {
   // There is one shard, and no bridge.
   void detach(Socket /*socket*/) override {}
   Socket adopt(DetachedSocket /*socket*/, ConnectionId /*connection*/) override { return {}; }
-  void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/) override {}
+  void dial(DialId /*id*/, const std::string& /*host*/, std::uint16_t /*port*/,
+            const std::string& /*source*/) override {}
   void wake(ShardIndex /*shard*/) override {}
   [[nodiscard]] bool wants(LogLevel level) const override { return level >= LogLevel::warning; }
   void write(LogLevel level, std::string_view line) override;

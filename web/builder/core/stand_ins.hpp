@@ -18,6 +18,7 @@ class TrustingCrypto final : public Crypto {
   std::array<std::uint8_t, 20> sha1(Bytes /*bytes*/) override { return {}; }
   bool is_valid(const config::Signature& /*signature*/, Bytes /*message*/) override { return false; }
   bool password_matches(const config::PasswordHash& /*hash*/, Bytes /*password*/) override { return true; }
+  std::optional<config::PasswordHash> hash_new_password(Bytes /*password*/) override { return std::nullopt; }
   std::expected<Claims, std::string> check_token(ListenerIndex /*listener*/, std::string_view token,
                                                  WallTime now) override {
     return Claims{std::string(token), now + std::chrono::days{1}};
