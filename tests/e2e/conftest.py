@@ -1,10 +1,12 @@
 import os
+import re
 import shutil
 
 import browser
 import pytest
 import qemu
 import tap
+from conf_broker import ConfBroker
 from fleet import Fleet
 from guests import HALTED, PLAIN_PORT, READY, TLS_PORT, Monitor
 from harness import BIN, DAEMON, MUTUAL_TLS, NO_STORAGE, OPEN_PLAIN, ROOT, Process, ctl, make_signer
@@ -64,6 +66,17 @@ def serve(background, tmp_path):
     yield start
     for broker in brokers:
         assert broker.stop() == 0, broker.output[-5000:]
+
+
+@pytest.fixture
+def conf(request, background):
+    """A broker for a mosquitto.conf: ternmq, unless `observes` chooses. Its files must have each option named there."""
+    program, options = getattr(request, "param", ("ternmq", ""))
+    made = ConfBroker(program, background)
+    yield made
+    made.stop()
+    for option in options.split():
+        assert re.search(f"^{re.escape(option)}[ ]", made.texts.replace("_opt_", "_opt_ "), re.MULTILINE), option
 
 
 GUESTS = [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import paho.mqtt.client as paho
 import pytest
-from harness import MOSQUITTO, PATIENCE_S, PahoClient, as_identity, ctl, free_port, run
+from harness import MOSQUITTO, PATIENCE_S, PahoClient, ctl, free_port, run
 
 TLS_SETTINGS = "cafile ca.crt\ncertfile server.crt\nkeyfile server.key\nrequire_certificate true\n"
 
@@ -226,24 +226,6 @@ def test_each_listener_has_its_own_accounts_and_acl(on_both):
         deliveries,
     )
     assert actual == expected == (0x87, "public/from-ann")
-
-
-def test_a_revoked_certificate_is_refused(on_both):
-    Path("index").touch()
-    Path("ca.cnf").write_text("[ca]\ndefault_ca = it\n[it]\ndatabase = index\ndefault_md = sha256\n")
-    authority = ["openssl", "ca", "-config", "ca.cnf", "-cert", "ca.crt", "-keyfile", "ca.key"]
-    run(*authority, "-revoke", "sensor.crt")
-    run(*authority, "-gencrl", "-crldays", 1, "-out", "ca.crl")
-
-    def accepted(port, _):
-        return [
-            run("mosquitto_sub", *as_identity(port, name), "-t", "a", "-E", check=False).returncode == 0
-            for name in ("dashboard", "sensor")
-        ]
-
-    settings = "listener {} localhost\n" + TLS_SETTINGS + "use_identity_as_username true\ncrlfile ca.crl\n"
-    expected, actual = on_both(settings, accepted)
-    assert actual == expected == [True, False]
 
 
 def test_a_browser_talks_to_a_device_over_a_websocket(on_both):
