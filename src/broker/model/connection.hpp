@@ -147,7 +147,7 @@ struct Connection : Timer {
   Endpoint remote;
   std::uint16_t keep_alive_s = 0;
   std::uint16_t send_window = 0;
-  Phase phase = Phase::awaiting_connect;
+  Phase phase : 3 = Phase::awaiting_connect;
   std::uint8_t output_size_bits : 5 = 0;  // Of the last flush: a guess for the next buffer's size.
   // `MemoryReaper` sets these three, and progress clears them.
   bool is_stuck_sending : 1 = false;
@@ -173,6 +173,7 @@ struct Connection : Timer {
   bool is_mounted : 1 = false;           // Its listener has a mount point.
   bool awaits_confirmation : 1 = false;  // A bridge sends no message until the last one is confirmed.
 };
+static_assert(sizeof(Connection) <= 152, "every idle client pays for a further word");
 
 // As in: client "meter-7" at 10.0.0.7:50412
 std::string describe(const Connection& connection);

@@ -34,8 +34,8 @@ struct MessageView {
   Bytes properties;  // Only those that are forwarded to subscribers.
   Bytes payload;
   MessageMeta meta;
-  Bytes author;  // A `record::Author`, if a client retains it and storage or `check_retain_source` is on. `size` leaves
-                 // it out.
+  // A `record::Author`, if a client retains it and storage or `check_retain_source` is on. `size` leaves it out.
+  Bytes author;
 
   [[nodiscard]] std::size_t size() const { return topic.size() + properties.size() + payload.size(); }
   [[nodiscard]] bool is_large() const { return size() >= large_message_bytes; }

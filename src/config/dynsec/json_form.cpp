@@ -11,6 +11,7 @@ namespace {
 constexpr std::int64_t priority_max = 100'000;
 
 // Runs before the text is parsed into a value: copying a value recurses, and finding a key scans.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the parser is a template, and calls these by name.
 struct ShapeCheck : nlohmann::detail::json_sax_acceptor<Json> {
   static constexpr std::size_t depth_max = 16;
   static constexpr std::size_t keys_max = 256;
@@ -34,6 +35,7 @@ struct ShapeCheck : nlohmann::detail::json_sax_acceptor<Json> {
   std::vector<std::size_t> key_counts;
   std::size_t fault_at = 0;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 Json named(const char* key, const std::string& name, const Texts& texts) {
   Json json = Json::object();

@@ -46,6 +46,19 @@ def test_the_table_has_every_option_that_mosquitto_documents(manual):
     assert [name for name in (it.replace("\\&", "") for it in names) if f"`{name}`" not in table] == []
 
 
+def test_a_listeners_and_a_bridges_further_options_get_keys():
+    toml, _ = imported(
+        "psk_file keys\nupgrade_outgoing_qos true\nclientid_prefixes ok-\nplugin mosquitto_sparkplug_aware.so\n"
+        "listener 8883\npsk_hint house\nuse_identity_as_username true\nbind_interface lo\nmount_point house/\n"
+        "accept_protocol_versions 4,5\nconnection up\naddresses a:1 b:2\ntopic # out 1\nstart_type lazy\nthreshold 3\n",
+        keys="lamp:00ff\n",
+    )
+    listener = {"login": "psk", "interface": "lo", "mount_point": "house/", "client_id_prefix": "ok-"}
+    assert toml["listener"][0].items() >= (listener | {"versions": ["3.1.1", "5"]}).items()
+    assert toml["bridge"][0].items() >= {"start": "lazy", "lazy_threshold": 3, "failover": "prefer_first"}.items()
+    assert toml["server"].items() >= {"upgrade_qos": True, "sparkplug_aware": True}.items()
+
+
 def test_limits_paths_and_bridges_keep_their_meaning():
     add_accounts("ann")
     Path("etc").mkdir()
