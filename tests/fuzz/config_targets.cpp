@@ -40,10 +40,12 @@ Inputs toml_seeds() {
 void run_mosquitto(std::string_view input) { load_files("mosquitto.conf", input); }
 
 Inputs mosquitto_seeds() {
+  const std::string with_plugin =
+      "plugin_load d mosquitto_dynamic_security.so\nplugin_opt_config_file security.json\npsk_file keys\n"
+      "listener 1\npsk_hint h\nmount_point m/\naccept_protocol_versions 4, 5\nplugin_use d\n";
   return {
-      script({"plugin_load d mosquitto_dynamic_security.so\nplugin_opt_config_file security.json\npsk_file keys\n"
-              "listener 1\npsk_hint h\nmount_point m/\naccept_protocol_versions 4, 5\nplugin_use d\n",
-              "", "", "", golden("config/golden/security.json"), "lamp:00112233445566778899aabbccddeeff\n"}),
+      script(
+          {with_plugin, "", "", "", golden("config/golden/security.json"), "lamp:00112233445566778899aabbccddeeff\n"}),
       script({golden("config/golden/mosquitto.conf"), golden("config/golden/passwords"), golden("config/golden/acl")}),
       script({"include_dir conf.d\npersistence true\nlog_dest stdout\nlistener 0 /run/m.sock\nprotocol websockets\n",
               "", "",

@@ -29,7 +29,7 @@ class ControlTopics : Pinned {
   // The client may publish to the topic. It is acknowledged once its changes are on disk and in force.
   void on_request(Connection& connection, const mqtt::Publish& publish);
   void on_shard_message(ShardIndex from, const msg::ControlRequest& request);
-  void on_shard_message(ShardIndex from, const msg::ControlReply& reply);
+  void on_shard_message(ShardIndex from, const msg::ControlReply& message);
 
  private:
   struct Run;

@@ -419,6 +419,7 @@ def test_an_absent_client_expires(conf):
 
 
 @observes("persistent_client_expiration")
+@pytest.mark.release  # libfaketime and the sanitizers both replace the clock.
 def test_an_absent_client_expires_after_an_hour(conf):
     settings = OPEN + "persistent_client_expiration 1h\npersistence true\nsys_interval 1"
     faked = {
@@ -426,7 +427,6 @@ def test_an_absent_client_expires_after_an_hour(conf):
         "FAKETIME_TIMESTAMP_FILE": "offset",
         "FAKETIME_NO_CACHE": "1",
         "DONT_FAKE_MONOTONIC": "1",
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
     }
     Path("offset").write_text("+0")
     conf.start(settings, env=None if conf.is_ours else os.environ | faked)
