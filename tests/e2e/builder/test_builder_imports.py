@@ -149,3 +149,19 @@ def test_a_waiting_mosquitto_conf_is_tried_again_with_a_file_that_was_replaced(p
     page.click("replace-own-rules")
     assert "mosquitto.conf was imported" in page.text("import-notes")
     assert b"mended/#" in build_again(page)["ternmq.toml"]
+
+
+@pytest.mark.long
+def test_dynamic_security_and_pre_shared_keys_are_imported(page):
+    run("mosquitto_ctrl", "dynsec", "init", "security.json", "admin", "secret")
+    Path("psk").write_text("lamp:00112233445566778899aabbccddeeff\n")
+    Path("mosquitto.conf").write_text(
+        "plugin /usr/lib/mosquitto_dynamic_security.so\nplugin_opt_config_file /mosquitto/config/security.json\n"
+        "psk_file psk\nlistener 8883\npsk_hint house\n"
+    )
+    page.click("view-advanced")
+    page.give("import", "mosquitto.conf", "security.json", "psk")
+    assert "mosquitto.conf was imported" in page.text("import-notes")
+    archive = build_again(page)
+    assert all(archive[it] == Path(it).read_bytes() for it in ("security.json", "psk"))
+    assert b'dynamic_security_file = "security.json"' in archive["ternmq.toml"]

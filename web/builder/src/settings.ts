@@ -1,5 +1,5 @@
 // A configuration as TOML's tables. The core validates it, so any value may be of any type here.
-import type { Section } from "./core";
+import type { Field, Section } from "./core";
 
 export type Table = Record<string, unknown>;
 
@@ -36,10 +36,13 @@ export function textOf(value: unknown): string {
 // A browser gives files without their directories, so only the last path component counts.
 export const fileNameIn = (path: unknown): string => textOf(path).split(/[/\\]/).at(-1) ?? "";
 
+// Dynamic security's file is only a path in the schema, since the daemon writes to it.
+const namesFile = ({ kind, name }: Field): boolean => kind === "file" || name === "dynamic_security_file";
+
 export function fileSettings(settings: Table, sections: Section[]): { owner: Table; name: string }[] {
   return sections.flatMap((section) => {
     const owners = section.repeats ? entriesOf(settings, section.name) : [sectionOf(settings, section.name)];
-    const names = section.fields.filter((it) => it.kind === "file").map((it) => it.name);
+    const names = section.fields.filter(namesFile).map((it) => it.name);
     return owners.flatMap((owner) => names.filter((name) => name in owner).map((name) => ({ owner, name })));
   });
 }
