@@ -301,6 +301,11 @@ Outcome<> create(const std::string& path) {
   return !parent || fsync(parent.get()) == 0 ? Outcome<>{} : system_fault("cannot flush its parent", errno);
 }
 
+// A service can often write nowhere else, so dynamic security's files may be here before the store is.
+bool may_share_directory(std::string_view name) {
+  return name == "lost+found" || name.starts_with('.') || name.ends_with(".json") || name.ends_with(".json.pw");
+}
+
 }  // namespace
 
 int read_at(int descriptor, std::uint64_t offset, MutableBytes out) {
@@ -355,7 +360,7 @@ Outcome<std::unique_ptr<Volume>> open_data_directory(const std::string& path, Us
     std::error_code unsized;
     if (const std::uint64_t size = entry.file_size(unsized); !unsized && volume->adopt(name, size)) {
       has_ours = true;
-    } else if (name != "lost+found" && !name.starts_with('.')) {
+    } else if (!may_share_directory(name)) {
       other = std::max(other, name);
     }
   }

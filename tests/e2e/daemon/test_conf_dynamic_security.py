@@ -275,6 +275,15 @@ def test_a_missing_file_is_created_with_an_admin(conf, source):
     assert {it.stat().st_mode & 0o777 for it in Path().glob(f"{FILE}*")} == {0o600}
 
 
+def test_the_file_may_be_in_a_new_data_directory(serve):
+    os.mkdir("state")
+    listener = 'port = 0\ntransport = "plain"\nallow_from = "127.0.0.1"\nlogin = "password"\ndynamic_security = true'
+    broker = serve(
+        f'access.dynamic_security_file = "state/{FILE}"\nstorage.directory = "state"\n[[listener]]\n{listener}'
+    )
+    assert PahoClient(broker.port(), login=Path(f"state/{FILE}.pw").read_text().split()).code == 0
+
+
 def test_a_file_from_an_editor_is_read_and_a_broken_one_is_named_and_kept(conf):
     clean = FILE.read_text()
     FILE.write_bytes(("\ufeff \n" + clean).replace("\n", " \r\n").encode())
