@@ -79,15 +79,19 @@ class SqliteReader {
 
   storage::Outcome<MosquittoFile> read() {
     std::int64_t schema = 0;
+    bool has_wills = false;
     for_each_row("PRAGMA locking_mode = EXCLUSIVE", [] {});
-    for_each_row("SELECT major FROM version_info WHERE component = 'database_schema'", [&] { schema = number(); });
+    for_each_row("SELECT major, minor FROM version_info WHERE component = 'database_schema'", [&] {
+      schema = number();
+      has_wills = number() >= 1;
+    });
     if (failure_.empty() && schema != 1) {
       return storage::fail(fmt::format("it has the schema {}, and this release reads only 1", schema));
     }
     for_each_row(
         "SELECT store_id, expiry_time, qos, retain, topic, payload, source_id, source_username, source_port, "
         "properties FROM base_msgs",
-        [&] { read_message(); });
+        [&] { file_.messages.push_back(read_message()); });
     for_each_row(
         "SELECT client_id, username, listener_port, session_expiry_interval, session_expiry_time FROM clients",
         [&] { file_.clients.push_back({text(), text(), number<std::uint16_t>(), number<std::uint32_t>(), number()}); });
@@ -98,6 +102,12 @@ class SqliteReader {
         "ORDER BY rowid",
         [&] { read_delivery(); });
     for_each_row("SELECT store_id FROM retains", [&] { file_.retained.push_back(number<std::uint64_t>()); });
+    if (has_wills) {
+      for_each_row(
+          "SELECT 0, 0, qos, retain, topic, payload, client_id, username, listener_port, properties, "
+          "will_delay_interval FROM wills LEFT JOIN clients USING (client_id)",
+          [&] { file_.wills.push_back({read_message(), number<std::uint32_t>()}); });
+    }
     if (!failure_.empty()) {
       return storage::fail("it is damaged, or is not the database of Mosquitto's plugin: " + failure_);
     }
@@ -137,7 +147,7 @@ class SqliteReader {
   static mqtt::Qos qos_in(unsigned bits) { return static_cast<mqtt::Qos>(std::min(bits & 3, 2U)); }
   std::uint32_t subscription_id() { return std::min(number<std::uint32_t>(), mqtt::varint_max); }
 
-  void read_message() {
+  MosquittoFile::Message read_message() {
     MosquittoFile::Message message{.id = number<std::uint64_t>(),
                                    .expires_at_s = number(),
                                    .qos = qos(),
@@ -152,7 +162,7 @@ class SqliteReader {
       message.has_odd_property = !properties;
       message.properties = to_bytes(texts_.emplace_back(properties.value_or("")));
     }
-    file_.messages.push_back(message);
+    return message;
   }
 
   void read_subscription() {

@@ -33,6 +33,12 @@ struct MosquittoFile {
     std::int64_t expires_at_s = 0;
   };
 
+  // Only the SQLite plugin stores wills.
+  struct Will {
+    Message message;
+    std::uint32_t delay_s = 0;
+  };
+
   enum class Step : std::uint8_t {
     queued,
     sent,      // Or about to be, under its packet id.
@@ -64,6 +70,7 @@ struct MosquittoFile {
 
   std::vector<Message> messages;
   std::vector<Client> clients;
+  std::vector<Will> wills;
   std::vector<Delivery> deliveries;
   std::vector<Subscription> subscriptions;
   std::vector<std::uint64_t> retained;

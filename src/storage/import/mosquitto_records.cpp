@@ -70,6 +70,9 @@ class Conversion {
       add_delivery(delivery);
     }
     write_entries();
+    for (const MosquittoFile::Will& will : file_.wills) {
+      add_will(will);
+    }
     return counts_;
   }
 
@@ -179,17 +182,25 @@ class Conversion {
     ++counts_.subscriptions;
   }
 
-  const Message* usable_message(std::uint64_t id) {
+  // Null, and counted as skipped, if MQTT or the limits forbid it.
+  const Message* if_usable(const Message& it) {
     constexpr std::size_t packet_head_bytes = 8;  // The topic's length, the packet id and the properties' length.
-    const auto found = messages_.find(id);
-    const Message* const it = found == messages_.end() ? nullptr : found->second;
-    if (it == nullptr || it->has_odd_property || it->topic.size() > UINT16_MAX ||
-        mqtt::check_topic_name(it->topic) != nullptr || is_too_deep(it->topic) ||
-        packet_head_bytes + it->topic.size() + it->properties.size() + it->payload.size() > mqtt::varint_max) {
-      skip(it != nullptr ? "a message on " : "the missing message ", it != nullptr ? it->topic : std::to_string(id));
+    if (it.has_odd_property || it.topic.size() > UINT16_MAX || mqtt::check_topic_name(it.topic) != nullptr ||
+        is_too_deep(it.topic) ||
+        packet_head_bytes + it.topic.size() + it.properties.size() + it.payload.size() > mqtt::varint_max) {
+      skip("a message on ", it.topic);
       return nullptr;
     }
-    return it;
+    return &it;
+  }
+
+  const Message* usable_message(std::uint64_t id) {
+    const auto found = messages_.find(id);
+    if (found == messages_.end()) {
+      skip("the missing message ", std::to_string(id));
+      return nullptr;
+    }
+    return if_usable(*found->second);
   }
 
   // The caller must write the record that has this content next.
@@ -233,6 +244,19 @@ class Conversion {
     if (message != nullptr && !is_past(message->expires_at_s)) {
       journal_.write(record::Message{.id = ++last_id_, .publisher = owner, .content = write_pieces(*message)});
       ++counts_.queued;
+    }
+  }
+
+  // As at Mosquitto's own start, a will waits only if it has a delay and a session. The first start routes any other.
+  void add_will(const MosquittoFile::Will& will) {
+    if (if_usable(will.message) == nullptr) {
+      return;
+    }
+    const auto owner = owners_.find(will.message.client_id);
+    if (will.delay_s != 0 && owner != owners_.end() && owner->second.id != 0) {
+      journal_.write(record::Will{owner->second.id, will.delay_s, write_pieces(will.message)});
+    } else {
+      journal_.write(record::Message{.id = ++last_id_, .content = write_pieces(will.message)});
     }
   }
 

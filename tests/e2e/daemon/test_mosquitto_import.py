@@ -259,13 +259,32 @@ def test_a_topic_that_mqtt_forbids_is_skipped_and_named(mosquitto, serve, conf, 
     expect_three(port)
 
 
+SQLITE_PLUGIN = "persistence_location state\nglobal_plugin /usr/lib/mosquitto_persist_sqlite.so\n"
+
+
+def open_mosquittos_database(folder, port):
+    """One that Mosquitto 2.1 wrote, with the session "away" moved to this port and this hour."""
+    os.mkdir(folder)
+    file = Path(folder, "mosquitto.sqlite3")
+    file.write_bytes(lzma.decompress((ROOT / "tests/config/golden/mosquitto-2.1.sqlite3.xz").read_bytes()))
+    database = sqlite3.connect(file, isolation_level=None)
+    database.execute("UPDATE clients SET listener_port = ?, session_expiry_time = unixepoch() + 3600", [port])
+    return closing(database)
+
+
+def test_the_wills_in_the_sqlite_plugins_database_are_published(serve, conf, port):
+    with open_mosquittos_database("state", port) as database:
+        database.execute("UPDATE clients SET will_delay_interval = 1")
+        for client in ("away", "without a session"):
+            database.execute("INSERT INTO wills VALUES (?, x'30', ?, 1, 1, 1, NULL)", [client, f"gone/{client}"])
+    serve(conf.replace("persistence true\n", SQLITE_PLUGIN), name="mosquitto.conf")
+    watcher = RawClient(port, "new").subscribe("gone/#")
+    assert {watcher.read_message() for _ in range(2)} == {("gone/without a session", b"0"), ("gone/away", b"0")}
+
+
 @pytest.mark.parametrize("has_crashed", [False, True])
 def test_the_sqlite_plugins_database_is_imported_and_left_untouched(serve, conf, port, has_crashed):
-    os.mkdir("live")
-    written_by_mosquitto = lzma.decompress((ROOT / "tests/config/golden/mosquitto-2.1.sqlite3.xz").read_bytes())
-    Path("live/mosquitto.sqlite3").write_bytes(written_by_mosquitto)
-    with closing(sqlite3.connect("live/mosquitto.sqlite3", isolation_level=None)) as database:
-        database.execute("UPDATE clients SET listener_port = ?, session_expiry_time = unixepoch() + 3600", [port])
+    with open_mosquittos_database("live", port) as database:
         database.execute("INSERT INTO subscriptions VALUES ('away', '$share/pool/jobs', 1, 0)")
         if has_crashed:  # These changes are only in the write-ahead log.
             shutil.copytree("live", "state")
@@ -276,8 +295,7 @@ def test_the_sqlite_plugins_database_is_imported_and_left_untouched(serve, conf,
         return {it.name: (it.read_bytes(), it.stat().st_mtime_ns) for it in Path("state").glob("*") if it.is_file()}
 
     before = files()
-    settings = "persistence_location state\nglobal_plugin /usr/lib/mosquitto_persist_sqlite.so\n"
-    ours = serve(conf.replace("persistence true\n", settings), name="mosquitto.conf")
+    ours = serve(conf.replace("persistence true\n", SQLITE_PLUGIN), name="mosquitto.conf")
     assert "sessions=1 subscriptions=2 queued=3 retained=1" in ours.output
     assert "warning" not in ours.output
     away = Client5(port, "away")
