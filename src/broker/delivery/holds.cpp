@@ -71,7 +71,12 @@ void Holds::note_waiting(const Connection& connection, const mqtt::Frame& frame)
   Hold* const hold = find(connection.id);
   if (hold != nullptr && frame.type() == mqtt::PacketType::publish && !connection.is_outbound_bridge) {
     mqtt::Reader body(frame.body());
-    add_topic(*hold, context_.listener_of(connection).mount_point + std::string(to_text(body.take(body.u16()))));
+    const std::string_view topic = to_text(body.take(body.u16()));
+    if (connection.is_mounted) {
+      add_topic(*hold, context_.listener_of(connection).mount_point + std::string(topic));
+    } else {
+      add_topic(*hold, topic);
+    }
   }
 }
 

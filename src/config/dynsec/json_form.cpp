@@ -150,14 +150,13 @@ void sort_acls(std::vector<Acl>& acls) {
   std::ranges::transform(sorted, acls.begin(), [](auto& it) { return std::move(it.second); });
 }
 
-bool add_link(Links& links, Link link) {
+void add_link(Links& links, Link link) {
   if (std::ranges::count(links, link.name, &Link::name) != 0) {
-    return false;
+    return;
   }
   const auto rank = [](const Link& it) { return std::pair<int, std::string_view>(-it.priority, it.name); };
   const auto place = std::ranges::lower_bound(links, rank(link), {}, rank);
   links.insert(place, std::move(link));
-  return true;
 }
 
 ByName<Links> members_by_group(const Data& data) {

@@ -31,8 +31,8 @@ void read_texts(const Json& object, Texts& texts);
 // Leaves out the incomplete ones and the repeats.
 [[nodiscard]] std::vector<Acl> read_acls(const Json& role);
 void sort_acls(std::vector<Acl>& acls);
-// False if it has that name already.
-bool add_link(Links& links, Link link);
+// Does nothing if it has that name already.
+void add_link(Links& links, Link link);
 
 // Each group's clients, by name, with the priority that the group has for them.
 [[nodiscard]] ByName<Links> members_by_group(const Data& data);

@@ -46,6 +46,7 @@ std::optional<config::PasswordHash::Digest> hash_password(const config::Password
 }
 
 std::optional<config::PasswordHash> hash_new_password(Bytes password, std::uint32_t rounds) {
+  // Mosquitto 2.0 reads only salts of this size.
   config::PasswordHash hash{.rounds = rounds, .salt = std::vector<std::uint8_t>(12)};
   const bool is_salted = RAND_bytes(hash.salt.data(), static_cast<int>(hash.salt.size())) == 1;
   const auto digest = hash_password(hash, password);

@@ -49,6 +49,14 @@ def topics_before_end(reader):
     return list(iter(lambda: reader.receive().topic, "end"))
 
 
+def topics_open_to_sensor(port):
+    with PahoClient(port, tls=SENSOR) as client:
+        client.subscribe("#")
+        for topic in ("other", "mine", "end"):
+            client.publish(topic)
+        return topics_before_end(client)
+
+
 def queued_for_absent(conf, payloads, qos=1):
     """How many of the messages a client gets on its return, if it acknowledges none."""
     away = log_in(conf.port, "away", flags=0).subscribe("a", 1)
@@ -231,11 +239,7 @@ def test_a_certificates_name_is_the_user(conf):
     Path("acl").write_text("user sensor\ntopic mine\ntopic end\n")
     conf.start("acl_file acl\nlistener {port} 127.0.0.1\n" + MUTUAL + "use_identity_as_username true")
     assert run("mosquitto_pub", "-p", conf.port, "--cafile", "ca.crt", "-t", "a", "-n", check=False).returncode != 0
-    with PahoClient(conf.port, tls=SENSOR) as client:
-        client.subscribe("#")
-        for topic in ("other", "mine", "end"):
-            client.publish(topic)
-        assert topics_before_end(client) == ["mine"]
+    assert topics_open_to_sensor(conf.port) == ["mine"]
 
 
 @observes("use_subject_as_username capath")
@@ -247,11 +251,7 @@ def test_a_certificates_subject_is_the_user(conf):
     run("openssl", "rehash", "trusted")
     settings = "capath trusted\nrequire_certificate true\nuse_subject_as_username true"
     conf.start("acl_file acl\nlistener {port} 127.0.0.1\n" + TLS + settings)
-    with PahoClient(conf.port, tls=SENSOR) as client:
-        client.subscribe("#")
-        for topic in ("other", "mine", "end"):
-            client.publish(topic)
-        assert topics_before_end(client) == ["mine"]
+    assert topics_open_to_sensor(conf.port) == ["mine"]
 
 
 @observes("crlfile")

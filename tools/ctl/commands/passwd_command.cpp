@@ -57,7 +57,6 @@ std::string ask_for_password_hash(const std::string& name, std::uint32_t rounds)
     throw std::runtime_error(fmt::format(
         "{} cannot be a name: it must be UTF-8 without a colon, a leading # or surrounding spaces", quote(name)));
   }
-  // Mosquitto 2.0 reads only salts of this size.
   const auto hash = tls::hash_new_password(to_bytes(read_password()), rounds);
   if (!hash) {
     throw std::runtime_error("OpenSSL failed: " + tls::take_error());
